@@ -1,0 +1,1 @@
+//! The weft program: mpirun and the compiler wrappers.

@@ -1,0 +1,18 @@
+//! MPI itself. The modules follow the chapters of the standard.
+
+pub mod collective;
+pub mod comm;
+pub mod datatype;
+pub mod dynamic;
+pub mod environment;
+pub mod error;
+pub mod file;
+pub mod group;
+pub mod info;
+pub mod op;
+pub mod p2p;
+pub mod tool;
+pub mod window;
+
+pub use error::{Error, ErrorClass, Result};
+pub use weft_transport::{Peer, ProcessName};

@@ -1,0 +1,1 @@
+//! The C entry points of MPI, each declared once.

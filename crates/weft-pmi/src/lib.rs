@@ -1,0 +1,1 @@
+//! How ranks find each other: both ends of the PMI wire protocol.

@@ -1,0 +1,19 @@
+use crate::table::settings;
+use crate::value::{Bytes, Transports};
+
+settings! {
+    /// Settings that are not tied to one network or to the launcher.
+    General {
+        /// The transports that Weft may choose from for each pair of ranks.
+        transports: Transports = Transports { shm: true, rdma: true, tcp: true },
+        /// The most payload that a rank holds for messages it has not yet asked for. A lower limit
+        /// saves memory, and makes senders wait for the receive sooner.
+        unexpected_limit: Bytes = Bytes(256 << 20),
+        /// Copy large messages straight between the processes of a host, where the kernel allows
+        /// it. When off they pass through shared memory, which costs a second copy.
+        single_copy: bool = true,
+        /// For tests: deal the ranks of each host out to this many pretend hosts, which talk over
+        /// the loopback interface.
+        pretend_hosts: u32 = 1,
+    }
+}

@@ -1,0 +1,78 @@
+//! What every transport takes and reports.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::peer::Peer;
+
+/// A transport's answer to a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Post {
+    /// The frame is the transport's now, and arrives with no further call from the sender.
+    Done,
+    /// There is no room, and nothing was written. Poll, then try again.
+    Again,
+}
+
+/// The sizes that suit the path to one peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most bytes in one frame; at least 256. It never shrinks.
+    pub frame: usize,
+    /// Messages up to this size are best sent at once in frames, and larger ones on request.
+    pub eager: usize,
+}
+
+/// What a peer may do to exposed memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    ReadWrite,
+}
+
+/// Memory that its owner has exposed to a peer. It travels to that peer inside a frame.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct Region {
+    pub address: u64,
+    pub len: u64,
+    /// Meaningful only to the transport that made the region.
+    pub key: [u32; 4],
+}
+
+/// The caller's name for a read or a write of a [`Region`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token(pub u32);
+
+/// Why the job cannot go on, in words for the user: what happened, where, and the fix.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
+
+/// How this process has reached one peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Path {
+    pub peer: Peer,
+    /// `shm`, `tcp` or `rdma`.
+    pub transport: &'static str,
+    /// The device and its parameters, alike for all ranks of one pair of hosts.
+    pub detail: String,
+}
+
+/// Takes what a poll finds.
+pub trait Sink {
+    /// The next frame from `from`. `kind` is the sender's own byte, and `bytes` may be unaligned.
+    fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]);
+
+    /// A read or write has ended, and its local memory is no longer touched. After a failure any
+    /// part of it may have been moved, and the caller moves the data in frames instead.
+    fn transfer_ended(&mut self, token: Token, succeeded: bool);
+
+    /// The job goes on, but worse than the user would expect. Equal texts are shown once.
+    fn warning(&mut self, text: String);
+
+    /// Delivery has become impossible.
+    fn fault(&mut self, fault: Fault);
+}

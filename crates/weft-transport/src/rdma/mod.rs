@@ -1,0 +1,1 @@
+//! Reliable connections over verbs devices.

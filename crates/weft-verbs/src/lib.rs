@@ -1,0 +1,1 @@
+//! libibverbs and librdmacm loaded at run time, and the device inventory.

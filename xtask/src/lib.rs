@@ -1,0 +1,1 @@
+//! Builds, installs, tests and measures Weft.
