@@ -1,0 +1,164 @@
+//! The seam between sequenced delivery and a path that is faster than TCP.
+//!
+//! A [`Link`] moves batches of bytes in order while it works, and says when it has stopped
+//! working. It keeps nothing for a resend and knows nothing of sequence numbers: after a failure
+//! the layer above closes it at both ends and resends over TCP. It finds its peers through opaque
+//! messages, which that layer carries over its authenticated connection.
+
+mod pool;
+
+use std::net::IpAddr;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use weft_settings::Settings;
+
+pub use pool::{Batch, Pool, SEGMENT_BYTES, SLAB_BYTES, Segment};
+
+use crate::peer::Peer;
+use crate::post::{Access, Region, Token};
+
+/// The first bytes of every batch belong to the link, for its credits and flags.
+pub const LINK_HEADER_BYTES: usize = 4;
+
+/// The most bytes in a batch given to [`Link::send_copy`].
+pub const COPY_BYTES: usize = 16;
+
+/// The most bytes in a message given to [`Events::tell`].
+pub const MESSAGE_BYTES: usize = 60_000;
+
+/// What the authenticated connection knows about a peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Meeting<'a> {
+    /// True at exactly one of the two ends.
+    pub leads: bool,
+    pub local_host: &'a str,
+    pub remote_host: &'a str,
+    /// The ends of the connection, which is known to carry traffic.
+    pub local_ip: IpAddr,
+    pub remote_ip: IpAddr,
+}
+
+/// Why a link is not used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Completes "cannot use RDMA: ...". It may go on over indented lines, and is alike for all
+    /// ranks of one pair of hosts, so that it is shown once.
+    pub reason: String,
+    /// Whether the user would have expected RDMA, and so is warned. False for a host without it.
+    pub surprising: bool,
+}
+
+/// Takes what a link reports. No method calls back into the link.
+pub trait Events {
+    /// The next batch from `from`, whole and with its link header. It may come before `ready`.
+    fn batch(&mut self, from: Peer, bytes: &[u8]);
+
+    /// Sends `message` to [`Link::handle_message`] at the other end, in order.
+    fn tell(&mut self, peer: Peer, message: &[u8]);
+
+    /// Batches can be sent to `peer`. `detail` names the device and its parameters.
+    fn ready(&mut self, peer: Peer, detail: String);
+
+    /// The path cannot be set up, or has died. One end saying so is enough: [`Link::close`]
+    /// follows at both.
+    fn failed(&mut self, peer: Peer, failure: Failure);
+
+    /// See [`Sink::transfer_ended`](crate::Sink::transfer_ended).
+    fn transfer_ended(&mut self, token: Token, succeeded: bool);
+
+    /// See [`Sink::warning`](crate::Sink::warning).
+    fn warning(&mut self, text: String);
+}
+
+/// A path to many peers. It is dropped before the [`Pool`] whose slabs it has seen.
+pub trait Link: Send + Sized {
+    /// Fails if this host has nothing to offer.
+    fn open(settings: &Settings) -> Result<Self, Failure>;
+
+    /// Starts setting up the path. Both ends call it, at most once for a peer and before any
+    /// message from it. It ends in `ready` or `failed` within a bounded time.
+    fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, events: &mut impl Events);
+
+    /// Takes a message that the link at the other end told this one.
+    fn handle_message(
+        &mut self,
+        peer: Peer,
+        message: &[u8],
+        now: Instant,
+        events: &mut impl Events,
+    );
+
+    /// Shuts the path for good. Afterwards the peer cannot touch this process's memory, every
+    /// transfer with it has been reported as ended, and nothing more is reported about it.
+    fn close(&mut self, peer: Peer, events: &mut impl Events);
+
+    /// Sends a batch straight from the pool, or returns false if there is no room, in which case a
+    /// later poll finds work once there is. The bytes stay as they are until the peer has
+    /// received them or the path is closed, so the link need not say when it is done with them.
+    fn send(&mut self, peer: Peer, batch: Batch) -> bool;
+
+    /// Like `send`, for an acknowledgement of up to [`COPY_BYTES`] that lives nowhere.
+    fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool;
+
+    /// The data path. True if anything happened.
+    fn poll(&mut self, events: &mut impl Events) -> bool;
+
+    /// Timers and device events. Called when `control_fd` is readable, and every 50 ms.
+    fn service(&mut self, now: Instant, events: &mut impl Events);
+
+    /// Readable when `service` has work. The same for life.
+    fn control_fd(&self) -> BorrowedFd<'_>;
+
+    /// Readable when `poll` has work, once `prepare_sleep` has returned true. The same for life.
+    fn data_fd(&self) -> BorrowedFd<'_>;
+
+    /// Clears and arms `data_fd`. False if `poll` has work already.
+    fn prepare_sleep(&mut self) -> bool;
+
+    /// Messages up to this size are best sent in frames.
+    fn eager_limit(&self, peer: Peer) -> usize;
+
+    /// Lets a ready `peer` reach some memory. `key[3]` is left 0, for the layer above.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until it is concealed.
+    unsafe fn expose(
+        &mut self,
+        peer: Peer,
+        address: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<Region>;
+
+    /// Ends an exposure, also after `close`.
+    fn conceal(&mut self, peer: Peer, region: &Region);
+
+    /// Starts reading a range that lies within `region`. False if it cannot be done.
+    ///
+    /// # Safety
+    /// `into` stays writable for `len` bytes until the transfer has ended.
+    unsafe fn read(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+        token: Token,
+    ) -> bool;
+
+    /// Like `read`. It ends once the data is in the peer's memory.
+    ///
+    /// # Safety
+    /// `from` stays readable for `len` bytes until the transfer has ended.
+    unsafe fn write(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+        token: Token,
+    ) -> bool;
+}

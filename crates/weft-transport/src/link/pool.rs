@@ -1,0 +1,104 @@
+//! The memory in which frames wait to be acknowledged, shared by all peers.
+
+use std::ptr::{self, NonNull};
+
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+
+/// The most bytes in a batch: 8 KiB of data with room for every layer's header.
+pub const SEGMENT_BYTES: usize = 8192 + 256;
+
+/// The unit of mapping, and so of registration. A multiple of every page size.
+pub const SLAB_BYTES: usize = 256 << 10;
+
+/// Hands out segments. Its slabs stay mapped until it is dropped, so a link may keep them
+/// registered.
+#[derive(Debug, Default)]
+pub struct Pool {
+    slabs: Vec<NonNull<u8>>,
+    /// A stack, so that the segment most likely to be in the cache is used next.
+    free: Vec<Segment>,
+}
+
+/// The sole right to [`SEGMENT_BYTES`] of a pool. It must not be used once the pool is gone.
+#[derive(Debug)]
+pub struct Segment {
+    start: NonNull<u8>,
+    slab_start: NonNull<u8>,
+    slab: u32,
+}
+
+/// Whole records, back to back in one segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    /// The link may overwrite the first [`LINK_HEADER_BYTES`](super::LINK_HEADER_BYTES).
+    pub start: *mut u8,
+    pub len: usize,
+    /// Slabs are numbered from 0 in the order in which they were mapped.
+    pub slab: usize,
+    /// Where that slab's [`SLAB_BYTES`] begin.
+    pub slab_start: *mut u8,
+}
+
+// SAFETY: the pool owns its mappings, which are tied to no thread.
+unsafe impl Send for Pool {}
+// SAFETY: a segment is the only handle to its bytes.
+unsafe impl Send for Segment {}
+
+impl Pool {
+    /// `None` if the system has no more memory.
+    #[inline]
+    pub fn take(&mut self) -> Option<Segment> {
+        if self.free.is_empty() {
+            self.grow();
+        }
+        self.free.pop()
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, segment: Segment) {
+        self.free.push(segment);
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let mapped =
+            unsafe { mmap_anonymous(ptr::null_mut(), SLAB_BYTES, protection, MapFlags::PRIVATE) };
+        let Some(slab_start) = mapped.ok().and_then(|start| NonNull::new(start.cast::<u8>()))
+        else {
+            return;
+        };
+        let slab = self.slabs.len() as u32;
+        self.slabs.push(slab_start);
+        self.free.extend((0..SLAB_BYTES / SEGMENT_BYTES).rev().map(|index| Segment {
+            // SAFETY: the segment lies within the slab.
+            start: unsafe { slab_start.add(index * SEGMENT_BYTES) },
+            slab_start,
+            slab,
+        }));
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for slab in &self.slabs {
+            // SAFETY: the pool made this mapping, and its segments are no longer used.
+            let _ = unsafe { munmap(slab.as_ptr().cast(), SLAB_BYTES) };
+        }
+    }
+}
+
+impl Segment {
+    /// The bytes from `start` to `end`.
+    #[inline]
+    pub fn batch(&self, start: usize, end: usize) -> Batch {
+        assert!(start <= end && end <= SEGMENT_BYTES);
+        Batch {
+            start: self.start.as_ptr().wrapping_add(start),
+            len: end - start,
+            slab: self.slab as usize,
+            slab_start: self.slab_start.as_ptr(),
+        }
+    }
+}
