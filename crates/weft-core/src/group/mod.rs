@@ -1,1 +1,136 @@
-//! Groups of processes.
+//! Ordered sets of processes (MPI 5.0, section 7.3).
+//!
+//! Nearly every group in a real program is evenly spaced: the world, a row, a column, one host. Such
+//! a group is three numbers however large it is, and both look-ups are arithmetic. Any other group
+//! is a shared list, whose reverse index is built when it is first needed.
+
+mod algebra;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use weft_transport::Peer;
+
+pub use algebra::{Comparison, RankRange};
+
+/// An immutable list of distinct processes. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub struct Group {
+    size: usize,
+    members: Members,
+}
+
+#[derive(Clone, Debug)]
+enum Members {
+    /// Normalised, so that equal groups have equal fields: with fewer than two members the stride is
+    /// 1, and with none `first` is 0.
+    Strided { first: i64, stride: i64 },
+    /// Never evenly spaced.
+    Listed(Arc<List>),
+}
+
+#[derive(Debug)]
+struct List {
+    peers: Box<[Peer]>,
+    ranks: OnceLock<HashMap<Peer, u32>>,
+}
+
+impl Group {
+    pub const EMPTY: Group = Group { size: 0, members: Members::Strided { first: 0, stride: 1 } };
+
+    /// `len` consecutive peers.
+    pub fn range(first: Peer, len: usize) -> Self {
+        Self::strided(first, 1, len)
+    }
+
+    /// The group whose rank `i` is `peers[i]`. The peers must be distinct.
+    pub fn from_peers(peers: Vec<Peer>) -> Self {
+        let step = |pair: &[Peer]| i64::from(pair[1].0) - i64::from(pair[0].0);
+        let stride = match peers[..] {
+            [] => return Self::EMPTY,
+            [only] => return Self::range(only, 1),
+            _ => step(&peers),
+        };
+        if stride != 0 && peers.windows(2).all(|pair| step(pair) == stride) {
+            return Self::strided(peers[0], stride, peers.len());
+        }
+        let list = List { peers: peers.into(), ranks: OnceLock::new() };
+        Self { size: list.peers.len(), members: Members::Listed(Arc::new(list)) }
+    }
+
+    fn strided(first: Peer, stride: i64, size: usize) -> Self {
+        if size == 0 {
+            return Self::EMPTY;
+        }
+        let stride = if size == 1 { 1 } else { stride };
+        Self { size, members: Members::Strided { first: first.0.into(), stride } }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.size == 0
+    }
+
+    /// The member with this rank, which must be below [`size`](Self::size).
+    #[inline]
+    pub fn peer(&self, rank: usize) -> Peer {
+        debug_assert!(rank < self.size, "rank {rank} in a group of {}", self.size);
+        match &self.members {
+            Members::Strided { first, stride } => Peer((first + stride * rank as i64) as u32),
+            Members::Listed(list) => list.peers[rank],
+        }
+    }
+
+    pub fn rank_of(&self, peer: Peer) -> Option<usize> {
+        match &self.members {
+            Members::Strided { first, stride } => {
+                let offset = i64::from(peer.0) - first;
+                let rank = usize::try_from(offset / stride).ok()?;
+                (offset % stride == 0 && rank < self.size).then_some(rank)
+            }
+            Members::Listed(list) => {
+                let ranks = list.ranks.get_or_init(|| self.peers().zip(0..).collect());
+                ranks.get(&peer).map(|&rank| rank as usize)
+            }
+        }
+    }
+
+    pub fn contains(&self, peer: Peer) -> bool {
+        self.rank_of(peer).is_some()
+    }
+
+    /// The members in rank order.
+    pub fn peers(&self) -> impl DoubleEndedIterator<Item = Peer> + ExactSizeIterator + Clone {
+        (0..self.size).map(|rank| self.peer(rank))
+    }
+}
+
+impl FromIterator<Peer> for Group {
+    fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
+        Self::from_peers(peers.into_iter().collect())
+    }
+}
+
+/// The same members in the same order.
+impl PartialEq for Group {
+    fn eq(&self, other: &Self) -> bool {
+        use Members::{Listed, Strided};
+        self.size == other.size
+            && match (&self.members, &other.members) {
+                (Strided { first: a, stride: s }, Strided { first: b, stride: t }) => {
+                    (a, s) == (b, t)
+                }
+                (Listed(a), Listed(b)) => Arc::ptr_eq(a, b) || a.peers == b.peers,
+                _ => false,
+            }
+    }
+}
+
+impl Eq for Group {}
