@@ -1,1 +1,15 @@
 //! How ranks find each other: both ends of the PMI wire protocol.
+//!
+//! The protocol is PMI 1.1, which Hydra and Slurm speak too: lines of `key=value` fields on a
+//! socket that the rank inherits. Weft's own launcher says so in its first answer, and only then
+//! does the client use the extra commands, whose names start with `weft_`.
+
+mod client;
+mod line;
+mod mapping;
+mod server;
+mod spawn;
+
+pub use client::{Client, PmiError};
+pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
+pub use spawn::{Spawn, SpawnCommand};

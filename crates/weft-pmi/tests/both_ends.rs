@@ -1,0 +1,120 @@
+//! The client against the server, over a socket pair.
+
+use std::ffi::OsString;
+use std::io::{Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use weft_pmi::{
+    Answer, Client, Event, JobFacts, Phase, PmiError, Question, Server, Spawn, SpawnCommand,
+};
+
+fn facts() -> JobFacts {
+    JobFacts { name: "job".to_owned(), hosts: vec![0, 1, 1], universe_size: 8, wants_report: true }
+}
+
+/// Runs `body` as rank 0, alone on its host, and returns what the server passed on.
+fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Question>, Phase) {
+    let (near, mut far) = UnixStream::pair().unwrap();
+    near.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    let mut server = Server::new(facts(), [(0, 4)]);
+    let mut questions = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| body(Client::over(near, 0, 3).unwrap()));
+        // A small buffer cuts the lines at odd places.
+        let mut bytes = [0; 13];
+        while let count @ 1.. = far.read(&mut bytes).unwrap() {
+            server.handle_input(0, &bytes[..count]);
+            while let Some(event) = server.poll_event() {
+                match event {
+                    Event::Reply { line, .. } => {
+                        assert!(line.len() <= 1024);
+                        far.write_all(line.as_bytes()).unwrap();
+                    }
+                    Event::Question { question: Question::FenceFull(pairs), .. } => {
+                        server.handle_answer(Answer::Fence(pairs));
+                    }
+                    Event::Question { rank, question } => {
+                        if matches!(question, Question::Spawn(_)) {
+                            server.handle_answer(Answer::Spawn {
+                                rank,
+                                outcome: Err("no room".into()),
+                            });
+                        }
+                        questions.push(question);
+                    }
+                }
+            }
+        }
+    });
+    (questions, server.phase(0))
+}
+
+#[test]
+fn a_rank_learns_its_job() {
+    let (_, phase) = serve(|client| {
+        assert_eq!((client.appnum(), client.universe_size()), (Some(4), Some(8)));
+        assert_eq!((client.job_name(), client.host_count()), ("job", Some(2)));
+        assert_eq!([0, 2, 3].map(|rank| client.host_of(rank)), [Some(0), Some(1), None]);
+        assert!(client.wants_report());
+    });
+    assert_eq!(phase, Phase::Initialized);
+}
+
+#[test]
+fn values_of_any_length_come_back() {
+    let lengths = || [0, 1, 5000].into_iter().chain(480..495);
+    let value = |length: usize| (0..length).map(|at| (at * 7) as u8).collect::<Vec<_>>();
+    let (_, phase) = serve(|mut client| {
+        for length in lengths() {
+            client.put(&format!("a key={length}"), &value(length)).unwrap();
+        }
+        client.fence().unwrap();
+        for length in lengths() {
+            assert_eq!(client.get(&format!("a key={length}")).unwrap(), value(length));
+        }
+        assert!(matches!(client.get("other"), Err(PmiError::Missing(_))));
+        client.finalize().unwrap();
+    });
+    assert_eq!(phase, Phase::Finalized);
+}
+
+#[test]
+fn texts_and_arguments_arrive_unchanged() {
+    let command = SpawnCommand {
+        ranks: 2,
+        program: "a b".into(),
+        arguments: vec!["".into(), OsString::from_vec(vec![0xff, b'\n', b'=']), "".into()],
+        directory: "/".into(),
+        hosts: Some("a:2,b".to_owned()),
+    };
+    let spawn = Spawn { commands: vec![command; 2], environment: vec![("A".into(), "1 2".into())] };
+    let (questions, phase) = serve(|mut client| {
+        client.warn("x = 100%");
+        client.warn("x = 100%");
+        assert_eq!(client.spawn(&spawn).unwrap_err().to_string(), "no room");
+        client.abort(-3, "two\nlines");
+    });
+    let abort = Question::Abort { code: -3, message: "two\nlines".to_owned() };
+    assert_eq!(
+        questions,
+        [Question::Warning("x = 100%".to_owned()), Question::Spawn(spawn), abort]
+    );
+    assert_eq!(phase, Phase::Aborted);
+}
+
+#[test]
+fn a_fence_waits_for_every_rank_and_counts_none_twice() {
+    let mut server = Server::new(facts(), [(1, 0), (2, 0)]);
+    let mut input = |rank, text: &str| {
+        server.handle_input(rank, text.as_bytes());
+        match server.poll_event() {
+            Some(Event::Question { question, .. }) if server.poll_event().is_none() => question,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(input(1, "cmd=barrier_in\n"), Question::FenceBegun);
+    assert_eq!(input(1, "cmd=barrier_in\n"), Question::Garbled("cmd=barrier_in".to_owned()));
+    assert_eq!(input(2, "cmd=barrier_in\n"), Question::FenceFull(Vec::new()));
+}
