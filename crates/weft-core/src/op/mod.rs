@@ -1,1 +1,12 @@
-//! Reduction operations.
+//! Reduction operations (MPI 5.0, section 6.9).
+//!
+//! A built-in operation is a kernel over packed elements. Contiguous buffers are given to it as
+//! they are; any others go through a small stage on the stack.
+
+mod builtin;
+mod kernel;
+mod location;
+mod operation;
+
+pub use builtin::Builtin;
+pub use operation::Op;

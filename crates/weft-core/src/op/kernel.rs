@@ -1,0 +1,229 @@
+//! The loop for each built-in operation on each kind of element.
+
+use std::cmp::Ordering;
+use std::num::Wrapping;
+use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+
+use half::f16;
+use multiversion::multiversion;
+
+use super::builtin::Builtin;
+use super::location::Location;
+use crate::datatype::wide_float::Quad;
+#[cfg(target_arch = "x86_64")]
+use crate::datatype::wide_float::X87;
+use crate::datatype::{Class, Element, Format};
+
+type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
+
+#[derive(Clone, Copy)]
+pub(super) enum Kernel {
+    Loop(Loop),
+    Location(Location),
+}
+
+impl Kernel {
+    /// `None` if the operation is not defined on the element.
+    pub fn find(op: Builtin, element: Element) -> Option<Self> {
+        let found = match (element.class(), element.size()) {
+            (Class::Integer(Format::Signed), 1) => integer::<i8, u8>(op),
+            (Class::Integer(Format::Signed), 2) => integer::<i16, u16>(op),
+            (Class::Integer(Format::Signed), 4) => integer::<i32, u32>(op),
+            (Class::Integer(Format::Signed), 8) => integer::<i64, u64>(op),
+            (Class::Integer(Format::Signed), 16) => integer::<i128, u128>(op),
+            (Class::Integer(Format::Unsigned), 1) => integer::<u8, u8>(op),
+            (Class::Integer(Format::Unsigned), 2) => integer::<u16, u16>(op),
+            (Class::Integer(Format::Unsigned), 4) => integer::<u32, u32>(op),
+            (Class::Integer(Format::Unsigned), 8) => integer::<u64, u64>(op),
+            (Class::Real(Format::Ieee), 2) => real::<f16>(op),
+            (Class::Real(Format::Ieee), 4) => real::<f32>(op),
+            (Class::Real(Format::Ieee), 8) => real::<f64>(op),
+            (Class::Real(Format::Ieee), 16) => real::<Quad>(op),
+            (Class::Complex(Format::Ieee), 4) => arithmetic::<Complex<f16>>(op),
+            (Class::Complex(Format::Ieee), 8) => arithmetic::<Complex<f32>>(op),
+            (Class::Complex(Format::Ieee), 16) => arithmetic::<Complex<f64>>(op),
+            (Class::Complex(Format::Ieee), 32) => arithmetic::<Complex<Quad>>(op),
+            #[cfg(target_arch = "x86_64")]
+            (Class::Real(Format::X87), _) => real::<X87>(op),
+            #[cfg(target_arch = "x86_64")]
+            (Class::Complex(Format::X87), _) => arithmetic::<Complex<X87>>(op),
+            (Class::Logical, 1) => logical::<u8>(op),
+            (Class::Logical, 2) => logical::<u16>(op),
+            (Class::Logical, 4) => logical::<u32>(op),
+            (Class::Logical, 8) => logical::<u64>(op),
+            (Class::Logical, 16) => logical::<u128>(op),
+            (Class::Byte, _) => bitwise::<u8>(op),
+            (Class::Pair(value, index), _) => {
+                let wanted = match op {
+                    Builtin::MinLoc => Ordering::Less,
+                    Builtin::MaxLoc => Ordering::Greater,
+                    _ => return None,
+                };
+                return Some(Self::Location(Location::new(wanted, value, index)));
+            }
+            _ => None,
+        };
+        found.map(Self::Loop)
+    }
+
+    /// `out = left op right`, over `len` bytes of packed elements at any alignment.
+    ///
+    /// # Safety
+    /// All three must be valid for `len` bytes, a whole number of elements. `out` must be equal to
+    /// `left` or to `right`, or overlap neither.
+    #[inline]
+    pub unsafe fn run(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self {
+                Self::Loop(function) => function(left, right, out, len),
+                Self::Location(location) => location.run(left, right, out, len),
+            }
+        }
+    }
+}
+
+/// The [`Loop`] that applies a closure to elements of a type.
+macro_rules! looped {
+    ($type:ty, $closure:expr) => {
+        // SAFETY: this is called as a `Loop`, under the contract of `Kernel::run`.
+        Some(|left, right, out, len| unsafe { each::<$type, _>(left, right, out, len, $closure) })
+    };
+}
+
+/// # Safety
+/// As for [`Kernel::run`].
+#[multiversion(targets("x86_64+avx+avx2"))]
+unsafe fn each<T: Copy, F: Fn(T, T) -> T>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    len: usize,
+    combine: F,
+) {
+    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
+    let count = len / size_of::<T>();
+    // The vectoriser guards a loop with a test for overlap, which equal pointers would fail. So
+    // each way of working in place has a loop in which it can see that they are one pointer.
+    // SAFETY: the caller vouches for `count` elements of each.
+    unsafe {
+        if right == out {
+            plain_loop(left, out, out, count, combine);
+        } else if left == out {
+            plain_loop(out, right, out, count, combine);
+        } else {
+            plain_loop(left, right, out, count, combine);
+        }
+    }
+}
+
+/// # Safety
+/// Each pointer must be valid for `count` elements.
+#[inline(always)]
+unsafe fn plain_loop<T>(
+    left: *const T,
+    right: *const T,
+    out: *mut T,
+    count: usize,
+    combine: impl Fn(T, T) -> T,
+) {
+    for index in 0..count {
+        // SAFETY: the index is below `count`.
+        unsafe {
+            let (left, right) =
+                (left.add(index).read_unaligned(), right.add(index).read_unaligned());
+            out.add(index).write_unaligned(combine(left, right));
+        }
+    }
+}
+
+trait Ring: Copy + Add<Output = Self> + Mul<Output = Self> {}
+impl<T: Copy + Add<Output = T> + Mul<Output = T>> Ring for T {}
+
+trait Bits:
+    Copy + Eq + From<bool> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
+    fn is_true(self) -> bool {
+        self != false.into()
+    }
+}
+impl Bits for u8 {}
+impl Bits for u16 {}
+impl Bits for u32 {}
+impl Bits for u64 {}
+impl Bits for u128 {}
+
+/// Only ordering depends on the sign; all else is done on the unsigned type `U`, and wraps.
+fn integer<T: Copy + PartialOrd, U: Bits>(op: Builtin) -> Option<Loop>
+where
+    Wrapping<U>: Ring,
+{
+    match op {
+        Builtin::Land => looped!(U, |a, b| (a.is_true() & b.is_true()).into()),
+        Builtin::Lor => looped!(U, |a, b| (a.is_true() | b.is_true()).into()),
+        Builtin::Lxor => looped!(U, |a, b| (a.is_true() ^ b.is_true()).into()),
+        _ => arithmetic::<Wrapping<U>>(op).or(ordering::<T>(op)).or(bitwise::<u8>(op)),
+    }
+}
+
+fn real<T: Ring + PartialOrd>(op: Builtin) -> Option<Loop> {
+    arithmetic::<T>(op).or(ordering::<T>(op))
+}
+
+fn arithmetic<T: Ring>(op: Builtin) -> Option<Loop> {
+    match op {
+        Builtin::Sum => looped!(T, |a, b| a + b),
+        Builtin::Prod => looped!(T, |a, b| a * b),
+        _ => None,
+    }
+}
+
+fn ordering<T: Copy + PartialOrd>(op: Builtin) -> Option<Loop> {
+    match op {
+        Builtin::Min => looped!(T, |a, b| if a < b { a } else { b }),
+        Builtin::Max => looped!(T, |a, b| if a > b { a } else { b }),
+        _ => None,
+    }
+}
+
+fn bitwise<T: Bits>(op: Builtin) -> Option<Loop> {
+    match op {
+        Builtin::Band => looped!(T, |a, b| a & b),
+        Builtin::Bor => looped!(T, |a, b| a | b),
+        Builtin::Bxor => looped!(T, |a, b| a ^ b),
+        _ => None,
+    }
+}
+
+/// A true result is one of the operands, because Fortran compilers disagree on the bits of `.TRUE.`.
+fn logical<T: Bits>(op: Builtin) -> Option<Loop> {
+    match op {
+        Builtin::Land => looped!(T, |a, b| if a.is_true() { b } else { a }),
+        Builtin::Lor => looped!(T, |a, b| if a.is_true() { a } else { b }),
+        Builtin::Lxor => {
+            looped!(T, |a, b| if a.is_true() && b.is_true() { false.into() } else { a | b })
+        }
+        _ => None,
+    }
+}
+
+/// Ours, because the wide formats have only the three operators used here.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Complex<T>(T, T);
+
+impl<T: Ring> Add for Complex<T> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0, self.1 + other.1)
+    }
+}
+
+impl<T: Ring + Sub<Output = T>> Mul for Complex<T> {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        Self(self.0 * other.0 - self.1 * other.1, self.0 * other.1 + self.1 * other.0)
+    }
+}

@@ -1,0 +1,207 @@
+//! Applies built-in and user operations to buffers.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::builtin::Builtin;
+use super::kernel::Kernel;
+use crate::datatype::{Buffer, Datatype};
+use crate::{Result, error};
+
+/// Bytes of each operand staged at a time when a buffer is not contiguous.
+const STAGE: usize = 2048;
+
+/// Called with the addresses of the input and the in-out buffer, and their count.
+type UserFunction = dyn Fn(*mut u8, *mut u8, usize) + Send + Sync;
+
+/// An operation. Cloning a built-in one is a plain copy.
+#[derive(Clone)]
+pub struct Op(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Builtin(Builtin),
+    User { function: Arc<UserFunction>, commutative: bool, max_count: usize },
+}
+
+impl Op {
+    pub const fn builtin(op: Builtin) -> Self {
+        Self(Kind::Builtin(op))
+    }
+
+    /// `function(input, inout, count)` is never given more than `max_count` elements at once, so a
+    /// callback whose length is an `int` can serve any count.
+    pub fn user(
+        function: impl Fn(*mut u8, *mut u8, usize) + Send + Sync + 'static,
+        commutative: bool,
+        max_count: usize,
+    ) -> Self {
+        Self(Kind::User { function: Arc::new(function), commutative, max_count: max_count.max(1) })
+    }
+
+    #[inline]
+    pub fn as_builtin(&self) -> Option<Builtin> {
+        match self.0 {
+            Kind::Builtin(op) => Some(op),
+            Kind::User { .. } => None,
+        }
+    }
+
+    #[inline]
+    pub fn is_commutative(&self) -> bool {
+        match self.0 {
+            Kind::Builtin(op) => !matches!(op, Builtin::Replace | Builtin::NoOp),
+            Kind::User { commutative, .. } => commutative,
+        }
+    }
+
+    /// Checks that a reduction may use this operation on `datatype`. A built-in operation also
+    /// takes a derived type that is made of one predefined type.
+    pub fn check(&self, datatype: &Datatype) -> Result<()> {
+        match self.0 {
+            Kind::User { .. } => Ok(()),
+            Kind::Builtin(op @ (Builtin::Replace | Builtin::NoOp)) => {
+                Err(error!(Op, "op is {}, which only one-sided calls may use", op.name()))
+            }
+            Kind::Builtin(op) => op.check(datatype),
+        }
+    }
+
+    /// `inout = input op inout`, for each element of `inout`.
+    ///
+    /// # Safety
+    /// As for [`Op::combine`].
+    #[inline]
+    pub unsafe fn apply(&self, input: Buffer, inout: Buffer) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.combine(input, inout, inout) }
+    }
+
+    /// `out = left op right`, for each element of `out`.
+    ///
+    /// # Safety
+    /// The buffers must be valid. For a user operation they must have the same datatype. `out`
+    /// must be `right` or overlap neither operand; if the operation is commutative it may also be
+    /// `left`, and a user operation then sees its operands swapped.
+    ///
+    /// # Panics
+    /// If [`Op::check`] refuses `out`'s datatype, or an operand is shorter than `out`.
+    pub unsafe fn combine(&self, left: Buffer, right: Buffer, out: Buffer) {
+        if out.is_empty() {
+            return;
+        }
+        assert!(left.len().min(right.len()) >= out.len(), "an operand is too short");
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match &self.0 {
+                Kind::Builtin(op) => op.combine(left, right, out, 0, out.len()),
+                Kind::User { function, max_count, .. } => {
+                    let input = if out.address() == left.address() {
+                        right
+                    } else {
+                        out.copy_from(right);
+                        left
+                    };
+                    for first in (0..out.count()).step_by(*max_count) {
+                        let count = (out.count() - first).min(*max_count);
+                        let part =
+                            |buffer: Buffer| buffer.elements(first as isize, count).address();
+                        function(part(input), part(out), count);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.as_builtin().map_or("a user operation", Builtin::name))
+    }
+}
+
+impl Builtin {
+    /// Checks that the operation is defined on `datatype`. `Replace` and `NoOp` take any.
+    pub fn check(self, datatype: &Datatype) -> Result<()> {
+        let name = self.name();
+        match datatype.element() {
+            _ if matches!(self, Self::Replace | Self::NoOp) || datatype.size() == 0 => Ok(()),
+            Some(element) if Kernel::find(self, element).is_some() => Ok(()),
+            Some(element) => Err(error!(Op, "op is {name}, which is not defined on {element}")),
+            None => Err(error!(Op, "op is {name}, but the datatype mixes predefined types")),
+        }
+    }
+
+    /// `target = bytes op target`, for the packed bytes of `target` from `offset` on.
+    ///
+    /// # Safety
+    /// `target` must be writable and must not overlap `bytes`.
+    ///
+    /// # Panics
+    /// If [`Builtin::check`] refuses the datatype, or the range cuts an element or ends after
+    /// `target`.
+    pub unsafe fn accumulate(self, bytes: &[u8], target: Buffer, offset: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match self {
+                _ if bytes.is_empty() => {}
+                Self::NoOp => {}
+                Self::Replace => target.unpack(offset, bytes),
+                _ => self.combine(Buffer::from_bytes(bytes), target, target, offset, bytes.len()),
+            }
+        }
+    }
+
+    /// Combines the first `len` packed bytes of `left` with those from `offset` on of the others.
+    ///
+    /// # Safety
+    /// As for [`Op::combine`], and `left` and `right` must hold their ranges.
+    #[inline]
+    unsafe fn combine(self, left: Buffer, right: Buffer, out: Buffer, offset: usize, len: usize) {
+        let element = out.datatype().element().expect("the datatype was checked");
+        let kernel = Kernel::find(self, element).expect("the operation was checked");
+        if (offset, len) != (0, out.len()) {
+            let size = element.size();
+            assert!(offset < out.len() && len <= out.len() - offset, "range outside the buffer");
+            assert!(
+                offset.is_multiple_of(size) && len.is_multiple_of(size),
+                "range cuts an element"
+            );
+        }
+        // SAFETY: the ranges are whole elements within the buffers.
+        unsafe {
+            match (left.contiguous(), right.contiguous(), out.contiguous()) {
+                (Some(left), Some(right), Some(out)) => {
+                    kernel.run(left, right.add(offset), out.add(offset), len);
+                }
+                _ => combine_staged(kernel, element.size(), [left, right, out], offset, len),
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Builtin::combine`], and the kernel's elements must have `size` bytes.
+#[inline(never)]
+unsafe fn combine_staged(
+    kernel: Kernel,
+    size: usize,
+    [left, right, out]: [Buffer; 3],
+    offset: usize,
+    len: usize,
+) {
+    let mut stages = [MaybeUninit::<[u8; STAGE]>::uninit(); 2];
+    let [first, second] = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
+    let piece = STAGE - STAGE % size;
+    for done in (0..len).step_by(piece) {
+        let len = piece.min(len - done);
+        // SAFETY: each stage holds a piece, which is a whole number of elements.
+        unsafe {
+            left.pack_to(done, first, len);
+            right.pack_to(offset + done, second, len);
+            kernel.run(first, second, second, len);
+            out.unpack_from(offset + done, second, len);
+        }
+    }
+}
