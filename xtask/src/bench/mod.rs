@@ -1,0 +1,154 @@
+//! `cargo xtask bench`: one benchmark source under Weft and four other MPIs.
+//!
+//! A machine's speed drifts, so the MPIs take turns within each round, and only the ratios within
+//! one run mean anything.
+
+mod figures;
+mod rdma;
+mod rows;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::install::{self, Profile};
+use crate::lab::Driver;
+use crate::mpi::{Mpi, Peer};
+use crate::places;
+use figures::{cell, median, ratio};
+use rows::{ROWS, Row};
+
+const SECONDS_PER_KERNEL: &str = "0.1";
+/// A launch's time limit is this for starting, and this again for each of its rows.
+const LIMIT_SECONDS: u64 = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The rows to measure, by name or by the part before a dash, such as `rate,pingpong`
+    #[arg(long, value_name = "ROWS", value_delimiter = ',', conflicts_with = "rdma")]
+    only: Vec<String>,
+    /// How many turns each MPI takes
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The MPIs to compare with; with no value, none [default: all]
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with = "rdma")]
+    peers: Option<Vec<Peer>>,
+    /// Measure between the lab's guests, beside ib_send_lat and ib_write_bw
+    #[arg(long, value_name = "DRIVER", num_args = 0..=1, default_missing_value = "rxe")]
+    rdma: Option<Driver>,
+}
+
+/// An MPI with the benchmark built for it.
+struct Contender {
+    mpi: Mpi,
+    program: PathBuf,
+    /// By row name.
+    samples: HashMap<&'static str, Vec<f64>>,
+}
+
+impl Contender {
+    fn new(mpi: Mpi) -> Result<Contender> {
+        let program = places::target("bench")?.join(mpi.name.to_lowercase().replace(' ', "-"));
+        mpi.compile(&places::root().join("bench/bench.c"), &["-O3"], &program)?;
+        Ok(Contender { mpi, program, samples: HashMap::new() })
+    }
+
+    /// Measures rows that share a launch.
+    fn measure(&mut self, rows: &[&Row]) -> Result<()> {
+        let setting = rows[0].setting;
+        let mut job = self.mpi.launch(setting.ranks).arg(&self.program).arg(SECONDS_PER_KERNEL);
+        if setting.tcp {
+            job = job.assign(self.mpi.tcp_only);
+        }
+        let job = job.args(rows.iter().filter_map(|row| row.kernel));
+        let outcome = job.limit(LIMIT_SECONDS * (1 + rows.len() as u64)).run()?;
+        for row in rows {
+            let figure = match row.kernel {
+                Some(kernel) => figures::result_of(kernel, &outcome.stdout),
+                None => (outcome.status == 0).then_some(outcome.elapsed.as_secs_f64() * 1e3),
+            };
+            if figure.is_none() {
+                let why = outcome.stderr.lines().next().unwrap_or("");
+                let how = if outcome.timed_out() { "timed out" } else { "failed" };
+                eprintln!("{} {how} before a result for {}. {why}", self.mpi.name, row.name);
+            }
+            self.samples.entry(row.name).or_default().extend(figure);
+        }
+        Ok(())
+    }
+
+    /// A row that gave nothing the first time is not waited for again.
+    fn still_runs(&self, row: &Row) -> bool {
+        self.samples.get(row.name).is_none_or(|samples| !samples.is_empty())
+    }
+
+    fn median(&self, row: &Row) -> Option<f64> {
+        median(self.samples.get(row.name)?)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let rows = select(&options.only)?;
+    let weft = Contender::new(Mpi::weft(&install::stage(Profile::default())?))?;
+    if let Some(driver) = options.rdma {
+        return rdma::run(&weft.mpi, &weft.program, driver, options.rounds);
+    }
+    let mut contenders = vec![weft];
+    for peer in options.peers.as_deref().unwrap_or(Peer::value_variants()) {
+        match peer.install().and_then(Contender::new) {
+            Ok(contender) => contenders.push(contender),
+            Err(error) => eprintln!("Leaving out {}: {error:#}", peer.name()),
+        }
+    }
+
+    let share_a_launch =
+        |a: &&Row, b: &&Row| a.setting == b.setting && a.kernel.and(b.kernel).is_some();
+    for round in 0..options.rounds as usize {
+        eprintln!("Round {} of {}", round + 1, options.rounds);
+        for launch in rows.chunk_by(share_a_launch) {
+            // A different MPI goes first in each round.
+            for turn in round..round + contenders.len() {
+                let index = turn % contenders.len();
+                let contender = &mut contenders[index];
+                let mut rows = launch.to_vec();
+                rows.retain(|row| contender.still_runs(row));
+                if !rows.is_empty() {
+                    contender.measure(&rows)?;
+                }
+            }
+        }
+    }
+    report(&rows, &contenders, options.rounds);
+    Ok(())
+}
+
+fn select(only: &[String]) -> Result<Vec<&'static Row>> {
+    let names = |row: &Row, word: &String| {
+        row.name == word || row.name.split_once('-').is_some_and(|(family, _)| family == word)
+    };
+    for word in only {
+        let known: Vec<_> = ROWS.iter().map(|row| row.name).collect();
+        let exists = ROWS.iter().any(|row| names(row, word));
+        ensure!(exists, "no row is called `{word}`; the rows are {}", known.join(", "));
+    }
+    let wanted = |row: &&Row| only.is_empty() || only.iter().any(|word| names(row, word));
+    Ok(ROWS.iter().filter(wanted).collect())
+}
+
+fn report(rows: &[&Row], contenders: &[Contender], rounds: u32) {
+    let names = contenders.iter().map(|contender| contender.mpi.name);
+    let heading = ["Row"].into_iter().chain(names).chain(["Weft / best peer"]);
+    let mut table = vec![heading.map(String::from).collect()];
+    for row in rows {
+        let medians: Vec<_> = contenders.iter().map(|contender| contender.median(row)).collect();
+        let best_peer = medians[1..].iter().flatten().copied().reduce(f64::min);
+        let mut line = vec![row.title.to_owned()];
+        line.extend(medians.iter().copied().map(cell));
+        line.push(ratio(medians[0], best_peer));
+        table.push(line);
+    }
+    println!("Medians of {rounds} rounds, in microseconds unless stated. Lower is better.\n");
+    figures::print_table(&table);
+}

@@ -1,0 +1,57 @@
+//! The rows of the comparison.
+
+/// How a job is launched. Rows with the same setting share a launch.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Setting {
+    pub ranks: u32,
+    pub tcp: bool,
+}
+
+pub struct Row {
+    /// What `--only` calls it.
+    pub name: &'static str,
+    pub title: &'static str,
+    pub setting: Setting,
+    /// The argument for bench/bench.c. With none, the row is the time that the whole job takes.
+    pub kernel: Option<&'static str>,
+}
+
+const PAIR: Setting = Setting { ranks: 2, tcp: false };
+const TCP: Setting = Setting { ranks: 2, tcp: true };
+const CROWD: Setting = Setting { ranks: 16, tcp: false };
+
+const fn row(
+    name: &'static str,
+    setting: Setting,
+    kernel: &'static str,
+    title: &'static str,
+) -> Row {
+    Row { name, title, setting, kernel: Some(kernel) }
+}
+
+// `memory` comes before the rows that would swell it, and `fetch-add` after those that an MPI
+// without it can still run.
+pub const ROWS: &[Row] = &[
+    row("memory", PAIR, "memory", "resident memory of a rank (MB)"),
+    row("pingpong-8", PAIR, "pingpong:8", "ping-pong 8 B, one way"),
+    row("pingpong-1k", PAIR, "pingpong:1024", "ping-pong 1 KiB"),
+    row("pingpong-32k", PAIR, "touched:32768", "ping-pong 32 KiB, written and read"),
+    row("pingpong-1m", PAIR, "touched:1048576", "ping-pong 1 MiB, written and read"),
+    row("pingpong-16m", PAIR, "pingpong:16777216", "ping-pong 16 MiB"),
+    row("rate", PAIR, "rate:8", "8 B messages, 64 in flight, each"),
+    row("barrier", PAIR, "barrier:8", "barrier"),
+    row("allreduce-8", PAIR, "allreduce:8", "allreduce 8 B"),
+    row("allreduce-1m", PAIR, "allreduce:1048576", "allreduce 1 MiB of doubles"),
+    row("bcast", PAIR, "bcast:1048576", "bcast 1 MiB"),
+    row("alltoall", PAIR, "alltoall:65536", "alltoall 64 KiB"),
+    row("strided", PAIR, "strided:65536", "sendrecv of 65,536 doubles at stride 2"),
+    row("reverse", PAIR, "reverse:10000", "10,000 tags received in reverse order"),
+    row("fetch-add", PAIR, "fetch_add:8", "fetch-and-add with flush"),
+    row("tcp-8", TCP, "pingpong:8", "TCP loopback ping-pong 8 B"),
+    row("tcp-1m", TCP, "touched:1048576", "TCP loopback 1 MiB, written and read"),
+    row("tcp-rate", TCP, "rate:8", "TCP loopback 8 B, 64 in flight, each"),
+    row("crowd-allreduce", CROWD, "allreduce:8", "16 ranks, allreduce 8 B"),
+    row("crowd-alltoall", CROWD, "alltoall:65536", "16 ranks, alltoall 64 KiB"),
+    Row { name: "start-2", title: "start to exit, 2 ranks (ms)", setting: PAIR, kernel: None },
+    Row { name: "start-16", title: "start to exit, 16 ranks (ms)", setting: CROWD, kernel: None },
+];

@@ -1,0 +1,211 @@
+//! Builds Weft and lays out the install tree. Tests, benchmarks and users all get it from here.
+//!
+//! Nothing in the tree names its own place: links are relative, and the `weft` program and the
+//! pkg-config files find the prefix from where they are.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::job::{self, Job};
+use crate::places;
+
+const PROGRAM: &str = "bin/weft";
+
+/// Each file in the tree that has other names, and those names, which sit in the same folder.
+const ALIASES: &[(&str, &[&str])] = &[
+    (PROGRAM, &["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++"]),
+    ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
+    (
+        "lib/weft/mpich/libmpi.so.12",
+        &[
+            // MPICH and Intel MPI. Their wrappers add these libraries even to plain C and C++.
+            "libmpicxx.so.12",
+            "libmpifort.so.12",
+            // Debian's MPICH.
+            "libmpich.so.12",
+            "libmpichcxx.so.12",
+            // MVAPICH 4.
+            "libmpi.so.0",
+            "libmpicxx.so.0",
+        ],
+    ),
+    // The names that CMake's FindMPI asks pkg-config for.
+    ("lib/pkgconfig/weft.pc", &["mpi-c.pc", "mpi-cxx.pc"]),
+];
+
+const PKG_CONFIG: &str = concat!(
+    "prefix=${pcfiledir}/../..\n",
+    "includedir=${prefix}/include\n",
+    "libdir=${prefix}/lib\n\n",
+    "Name: Weft\n",
+    "Description: MPI with the MPI 5.0 standard ABI\n",
+    "Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\nCflags: -I${includedir}\n",
+    "Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi\n",
+);
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Profile {
+    /// Build without optimisation: quick to build, slow to run
+    #[arg(long)]
+    debug: bool,
+}
+
+impl Profile {
+    pub fn name(self) -> &'static str {
+        if self.debug { "dev" } else { "release" }
+    }
+}
+
+/// An installed Weft.
+pub struct Tree {
+    pub prefix: PathBuf,
+}
+
+impl Tree {
+    pub fn bin(&self) -> PathBuf {
+        self.prefix.join("bin")
+    }
+}
+
+/// Installs under the target folder, for the tasks that run Weft.
+pub fn stage(profile: Profile) -> Result<Tree> {
+    install(&places::target(profile.name())?.join("weft"), profile)
+}
+
+pub fn install(prefix: &Path, profile: Profile) -> Result<Tree> {
+    let prefix = std::path::absolute(prefix).context("the prefix is empty")?;
+    refuse_to_replace_another_mpi(&prefix)?;
+    lay_out(&build(profile)?, &prefix)?;
+    Ok(Tree { prefix })
+}
+
+fn refuse_to_replace_another_mpi(prefix: &Path) -> Result<()> {
+    if prefix.join(PROGRAM).exists() {
+        return Ok(());
+    }
+    for name in ["bin/mpirun", "bin/mpiexec", "bin/mpicc", "include/mpi.h", "lib/libmpi_abi.so.1"] {
+        let path = prefix.join(name);
+        if path.exists() {
+            bail!("{} belongs to another MPI; choose a different --prefix", path.display());
+        }
+    }
+    Ok(())
+}
+
+struct Products {
+    program: PathBuf,
+    header: String,
+    standard_library: PathBuf,
+    mpich_library: PathBuf,
+}
+
+fn build(profile: Profile) -> Result<Products> {
+    let output = job::cargo()
+        .args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()])
+        .args(["-p", "weft-cli", "-p", "weft-abi-standard", "-p", "weft-abi-mpich"])
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot run cargo")?;
+    ensure!(output.status.success(), "Weft did not build");
+
+    let mut built = Vec::new();
+    for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>() {
+        let message = message?;
+        let files = message["filenames"].as_array().into_iter().flatten();
+        built.extend(files.filter_map(Value::as_str).map(PathBuf::from));
+    }
+    let find = |name: &str| {
+        let found = built.iter().find(|path| path.ends_with(name));
+        found.cloned().with_context(|| format!("the build made no {name}"))
+    };
+    Ok(Products {
+        program: find("weft")?,
+        header: Job::new(find("weft-header")?).output()?,
+        standard_library: find("libmpi_abi.so")?,
+        mpich_library: find("libmpi_mpich.so")?,
+    })
+}
+
+fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
+    // The program goes first: it marks the tree as ours, so a broken-off install can be rerun.
+    for (source, name) in [
+        (&products.program, PROGRAM),
+        (&products.standard_library, "lib/libmpi_abi.so.1"),
+        (&products.mpich_library, "lib/weft/mpich/libmpi.so.12"),
+    ] {
+        replace(&prefix.join(name), |new| fs::copy(source, new).map(drop))?;
+    }
+    replace(&prefix.join("include/mpi.h"), |new| fs::write(new, &products.header))?;
+    replace(&prefix.join("lib/pkgconfig/weft.pc"), |new| fs::write(new, PKG_CONFIG))?;
+    for (name, aliases) in ALIASES {
+        let file = prefix.join(name);
+        let link_text = file.file_name().context("an alias needs a file")?;
+        for alias in *aliases {
+            replace(&file.with_file_name(alias), |new| symlink(link_text, new))?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes a file beside `path` and renames it. Writing in place would crash running jobs, which
+/// have the old library mapped.
+fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+    let folder = places::made(path.parent().context("a file needs a folder")?.to_owned())?;
+    let attempt = || {
+        let scratch = tempfile::tempdir_in(&folder)?;
+        let new = scratch.path().join("new");
+        make(&new)?;
+        fs::rename(&new, path)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn products(folder: &Path, text: &str) -> Products {
+        let file = folder.join(text);
+        fs::write(&file, text).unwrap();
+        Products {
+            program: file.clone(),
+            header: text.to_owned(),
+            standard_library: file.clone(),
+            mpich_library: file,
+        }
+    }
+
+    #[test]
+    fn a_second_install_leaves_open_files_alone_and_survives_a_move() {
+        let folder = tempfile::tempdir().unwrap();
+        let (prefix, moved) = (folder.path().join("prefix"), folder.path().join("moved"));
+        lay_out(&products(folder.path(), "old"), &prefix).unwrap();
+        let in_use = fs::File::open(prefix.join("lib/libmpi_abi.so")).unwrap();
+
+        refuse_to_replace_another_mpi(&prefix).unwrap();
+        lay_out(&products(folder.path(), "new"), &prefix).unwrap();
+        fs::rename(&prefix, &moved).unwrap();
+
+        assert_eq!(io::read_to_string(in_use).unwrap(), "old");
+        for name in ["bin/mpirun", "lib/libmpi_abi.so", "lib/weft/mpich/libmpi.so.0"] {
+            assert_eq!(places::read(&moved.join(name)).unwrap(), "new");
+        }
+    }
+
+    #[test]
+    fn a_prefix_that_holds_another_mpi_is_refused() {
+        let prefix = tempfile::tempdir().unwrap();
+        fs::create_dir(prefix.path().join("include")).unwrap();
+        fs::write(prefix.path().join("include/mpi.h"), "").unwrap();
+        let error = refuse_to_replace_another_mpi(prefix.path()).unwrap_err();
+        assert!(error.to_string().contains("include/mpi.h belongs to another MPI"));
+    }
+}

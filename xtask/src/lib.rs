@@ -1,1 +1,0 @@
-//! Builds, installs, tests and measures Weft.

@@ -1,0 +1,71 @@
+//! Builds, installs, tests and measures Weft. Run as `cargo xtask`.
+
+mod bench;
+mod demo;
+mod install;
+mod job;
+mod lab;
+mod mpi;
+mod places;
+mod provision;
+mod tally;
+mod test;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use install::Profile;
+
+/// Builds, installs, tests and measures Weft.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build Weft and lay out its programs, header and libraries under a folder
+    Install {
+        /// Where to install. The tree can be moved afterwards
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+        #[command(flatten)]
+        profile: Profile,
+    },
+    /// Build Weft, compile an example with mpicc, and run it on two ranks
+    Demo {
+        /// Put the ranks on two emulated hosts that are joined by RDMA
+        #[arg(long)]
+        rdma: bool,
+        #[command(flatten)]
+        profile: Profile,
+    },
+    /// Measure Weft beside other MPIs
+    Bench(bench::Options),
+    /// Run every test, installing the packages that they need
+    Test(test::Options),
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Install { prefix, profile } => {
+            let tree = install::install(&prefix, profile)?;
+            println!("Installed. Add {} to PATH.", tree.bin().display());
+            Ok(())
+        }
+        Task::Demo { rdma, profile } => demo::run(rdma, profile),
+        Task::Bench(options) => bench::run(&options),
+        Task::Test(options) => test::run(&options),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            if !error.is::<tally::Failures>() {
+                eprintln!("error: {error:#}");
+            }
+            ExitCode::FAILURE
+        }
+    }
+}

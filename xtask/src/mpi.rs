@@ -1,0 +1,114 @@
+//! How to compile for and launch under Weft and each of the MPIs that it is compared with.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::install::Tree;
+use crate::job::Job;
+use crate::provision::{conda, debian, pypi};
+
+/// Keeps the peers' network libraries and launchers on the loopback interface.
+const LOOPBACK_ONLY: &[&str] = &[
+    "UCX_NET_DEVICES=lo",
+    "FI_TCP_IFACE=lo",
+    "FI_SOCKETS_IFACE=lo",
+    "FI_PROVIDER=tcp",
+    "OMPI_MCA_btl_tcp_if_include=lo",
+    "PRTE_MCA_prte_if_include=lo",
+    "I_MPI_HYDRA_IFACE=lo",
+];
+const HYDRA_ON_LOOPBACK: &[&str] = &["-localhost", "127.0.0.1", "-hosts", "127.0.0.1"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Peer {
+    OpenMpi,
+    Mpich,
+    Mvapich,
+    Intel,
+}
+
+impl Peer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Peer::OpenMpi => "Open MPI",
+            Peer::Mpich => "MPICH",
+            Peer::Mvapich => "MVAPICH",
+            Peer::Intel => "Intel MPI",
+        }
+    }
+
+    pub fn install(self) -> Result<Mpi> {
+        let prefix = match self {
+            Peer::OpenMpi => conda::install("openmpi", "5.0.11"),
+            Peer::Mpich => conda::install("mpich", "5.0.2"),
+            Peer::Mvapich => conda::install("mvapich", "4.1"),
+            Peer::Intel => pypi::INTEL_MPI.install(),
+        }?;
+        // conda's wrappers call conda's own compiler, which is not installed.
+        let libraries = prefix.join("lib");
+        let compiler = Job::new("cc").arg("-I").arg(prefix.join("include"));
+        let link = vec![
+            format!("-L{}", libraries.display()),
+            format!("-Wl,-rpath,{}", libraries.display()),
+            "-Wl,--allow-shlib-undefined".to_owned(),
+            "-lmpi".to_owned(),
+        ];
+        let launcher = Job::new(prefix.join("bin/mpiexec")).assign(LOOPBACK_ONLY);
+        let (launcher, tcp_only): (Job, &[&str]) = match self {
+            Peer::OpenMpi => (
+                launcher.args(["--allow-run-as-root", "--oversubscribe"]),
+                &["OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp"],
+            ),
+            // The other launchers bind ranks to cores unasked.
+            Peer::Mpich | Peer::Mvapich => (
+                launcher.args(HYDRA_ON_LOOPBACK).args(["-bind-to", "core"]),
+                &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"],
+            ),
+            Peer::Intel => (
+                launcher.env("I_MPI_ROOT", &prefix).args(HYDRA_ON_LOOPBACK),
+                &["I_MPI_FABRICS=ofi"],
+            ),
+        };
+        Ok(Mpi { name: self.name(), compiler, link, launcher, tcp_only })
+    }
+}
+
+#[derive(Clone)]
+pub struct Mpi {
+    pub name: &'static str,
+    compiler: Job,
+    link: Vec<String>,
+    launcher: Job,
+    /// The settings that make ranks on one host talk over TCP.
+    pub tcp_only: &'static [&'static str],
+}
+
+impl Mpi {
+    pub fn weft(tree: &Tree) -> Mpi {
+        Mpi {
+            name: "Weft",
+            compiler: Job::new(tree.bin().join("mpicc")),
+            link: Vec::new(),
+            launcher: Job::new(tree.bin().join("mpirun")),
+            tcp_only: &["WEFT_TRANSPORTS=tcp"],
+        }
+    }
+
+    /// The same launcher, for programs that are compiled against Debian's MPICH.
+    pub fn with_mpich_compiler(&self) -> Result<Mpi> {
+        debian::install(&["libmpich-dev"])?;
+        Ok(Mpi { compiler: Job::new("mpicc.mpich"), link: Vec::new(), ..self.clone() })
+    }
+
+    pub fn compile(&self, source: &Path, flags: &[&str], program: &Path) -> Result<()> {
+        let compile = self.compiler.clone().args(flags).arg("-o").arg(program).arg(source);
+        compile.args(&self.link).args(["-pthread", "-lm"]).output().map(drop)
+    }
+
+    /// The launcher's command, to which the program has still to be added.
+    pub fn launch(&self, ranks: u32) -> Job {
+        self.launcher.clone().arg("-n").arg(ranks.to_string())
+    }
+}

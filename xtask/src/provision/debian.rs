@@ -1,0 +1,49 @@
+//! Debian packages, installed on the system.
+
+use std::sync::Once;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::job::Job;
+
+/// Installs whichever of the packages are missing.
+pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
+    let missing = missing(packages.iter().map(AsRef::as_ref).collect())?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    let apt_get = privileged_apt_get()
+        .with_context(|| format!("needs root to run `apt-get install {names}`"))?;
+    eprintln!("Installing Debian packages: {names}");
+    static UPDATE: Once = Once::new();
+    // One unreachable source fails the update. Whether that matters shows in the install.
+    UPDATE.call_once(|| drop(apt_get.clone().arg("update").run()));
+    apt_get.args(["install", "--no-install-recommends"]).args(missing).output().map(drop)
+}
+
+fn missing(mut packages: Vec<&str>) -> Result<Vec<&str>> {
+    if packages.is_empty() {
+        return Ok(packages);
+    }
+    let query = Job::new("dpkg-query").args(["-W", "-f", "${Package} ${db:Status-Status}\\n"]);
+    let answer = query.args(&packages).run()?;
+    ensure!(answer.status <= 1, "needs a Debian system with {}", packages.join(" "));
+    let installed: Vec<_> =
+        answer.stdout.lines().filter_map(|line| line.strip_suffix(" installed")).collect();
+    packages.retain(|package| !installed.contains(package));
+    Ok(packages)
+}
+
+/// As root, or through a `sudo` that asks for no password.
+fn privileged_apt_get() -> Option<Job> {
+    let env = if rustix::process::geteuid().is_root() {
+        Job::new("env")
+    } else {
+        let sudo = Job::new("sudo").arg("-n");
+        sudo.clone().arg("true").output().ok()?;
+        sudo.arg("env")
+    };
+    let apt_get = env.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]);
+    Some(apt_get.args(["-qq", "-y", "-o", "DPkg::Lock::Timeout=300"]))
+}

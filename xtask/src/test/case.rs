@@ -1,0 +1,218 @@
+//! Finds the test files, and expands each into the cases that it declares.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::declaration::{Declaration, Ranks, Route, Status};
+use crate::job::Outcome;
+use crate::lab::Driver;
+use crate::places;
+
+pub struct TestFile {
+    /// The path under `tests/`, without its extension.
+    pub name: String,
+    pub path: PathBuf,
+    pub declared: Declaration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Abi {
+    Standard,
+    Mpich,
+}
+
+pub enum Kind {
+    Program { abi: Abi, ranks: Ranks },
+    Script,
+}
+
+/// One run of one test file.
+pub struct Case {
+    pub name: String,
+    pub file: Rc<TestFile>,
+    pub kind: Kind,
+    pub route: Route,
+    pub arguments: Vec<String>,
+}
+
+impl Case {
+    pub fn lab_driver(&self) -> Option<Driver> {
+        match self.route {
+            Route::Lab(driver) => Some(driver),
+            _ => None,
+        }
+    }
+
+    /// Holds what happened against what the file declared.
+    pub fn judge(&self, outcome: &Outcome) -> Result<()> {
+        let declared = &self.file.declared;
+        let (as_declared, expected) = match declared.status {
+            Status::Success => (outcome.status == 0, "success".to_owned()),
+            Status::AnyFailure => (outcome.status != 0, "failure".to_owned()),
+            Status::Exactly(status) => (outcome.status == status, format!("status {status}")),
+        };
+        ensure!(as_declared && !outcome.timed_out(), "expected {expected}");
+        for text in &declared.prints {
+            let printed = outcome.stdout.contains(text) || outcome.stderr.contains(text);
+            ensure!(printed, "expected the output to contain `{text}`");
+        }
+        if let Kind::Program { ranks, .. } = self.kind
+            && declared.status == Status::Success
+            && declared.prints.is_empty()
+        {
+            // The count also catches a job whose ranks each took themselves for the only one.
+            let line = format!("passed on {} ranks", ranks.count());
+            ensure!(outcome.stdout.contains(&line), "expected `{line}`, from test_finish()");
+            ensure!(outcome.stderr.is_empty(), "expected nothing on standard error");
+        }
+        Ok(())
+    }
+}
+
+/// The cases of every `tests/mpi/CHAPTER/NAME.c` and `tests/system/NAME.sh`.
+pub fn discover() -> Result<Vec<Case>> {
+    let tests = places::root().join("tests");
+    let mut folders = places::entries(&tests.join("mpi"))?;
+    folders.push(tests.join("system"));
+    let mut cases = Vec::new();
+    for folder in folders.iter().filter(|path| path.is_dir()) {
+        for path in places::entries(folder)? {
+            cases.extend(cases_of(&path, &tests).with_context(|| path.display().to_string())?);
+        }
+    }
+    Ok(cases)
+}
+
+fn cases_of(path: &Path, tests: &Path) -> Result<Vec<Case>> {
+    let expand = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("c") => program_runs,
+        Some("sh") => script_runs,
+        _ => return Ok(Vec::new()),
+    };
+    let file = Rc::new(TestFile {
+        name: path.strip_prefix(tests)?.with_extension("").display().to_string(),
+        path: path.to_owned(),
+        declared: Declaration::parse(&places::read(path)?)?,
+    });
+    let mut variants = file.declared.arguments.clone();
+    if variants.is_empty() {
+        variants.push(Vec::new());
+    }
+    let mut cases = Vec::new();
+    for arguments in variants {
+        for (kind, route) in expand(&file.declared)? {
+            let name = name_of(&file, &arguments, &kind, route);
+            cases.push(Case {
+                name,
+                file: file.clone(),
+                kind,
+                route,
+                arguments: arguments.clone(),
+            });
+        }
+    }
+    Ok(cases)
+}
+
+fn name_of(file: &TestFile, arguments: &[String], kind: &Kind, route: Route) -> String {
+    let mut words = [std::slice::from_ref(&file.name), arguments].concat();
+    match kind {
+        Kind::Program { ranks: Ranks::Singleton, .. } => words.push("singleton".to_owned()),
+        Kind::Program { ranks, .. } => words.push(format!("n={}", ranks.count())),
+        Kind::Script => {}
+    }
+    words.push(format!("on={}", route.name()));
+    if let Kind::Program { abi, .. } = kind {
+        words.push(if *abi == Abi::Mpich { "abi=mpich" } else { "abi=standard" }.to_owned());
+    }
+    words.join(" ")
+}
+
+fn script_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
+    let routes = if declared.routes.is_empty() { &[Route::Shm] } else { &declared.routes[..] };
+    Ok(routes.iter().map(|&route| (Kind::Script, route)).collect())
+}
+
+fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
+    let default = [Route::Shm, Route::Tcp, Route::Mixed];
+    let routes = if declared.routes.is_empty() { &default } else { &declared.routes[..] };
+    // Emulation is slow, so the lab runs one rank count.
+    let lab_ranks = declared.ranks.iter().find(|ranks| ranks.count() > 1);
+    let mut runs = Vec::new();
+    for &ranks in &declared.ranks {
+        let adds_something = |route: &&Route| match route {
+            Route::Shm => true,
+            Route::TwoCopy | Route::Tcp => ranks.count() > 1 || !routes.contains(&Route::Shm),
+            // Two ranks on two pretend hosts are two ranks on TCP.
+            Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
+            Route::Lab(_) => Some(&ranks) == lab_ranks,
+        };
+        for &route in routes.iter().filter(adds_something) {
+            runs.push((Kind::Program { abi: Abi::Standard, ranks }, route));
+        }
+        // An ABI knows nothing of transports, so one route is enough. Without mpirun, a program
+        // built for MPICH would load MPICH.
+        if !declared.standard_abi_only
+            && ranks != Ranks::Singleton
+            && let Some(&route) = routes.iter().find(|route| !matches!(route, Route::Lab(_)))
+        {
+            runs.push((Kind::Program { abi: Abi::Mpich, ranks }, route));
+        }
+    }
+    if runs.is_empty() {
+        bail!("nothing to run: add a line such as `// @ranks 2 5`");
+    }
+    Ok(runs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cases(source: &str) -> Result<Vec<Case>> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("t.c");
+        std::fs::write(&path, source)?;
+        cases_of(&path, folder.path())
+    }
+
+    fn outcome(status: i32, stdout: &str, stderr: &str) -> Outcome {
+        Outcome { status, stdout: stdout.into(), stderr: stderr.into(), ..Outcome::default() }
+    }
+
+    #[test]
+    fn runs_that_would_repeat_another_are_left_out() {
+        let cases = cases("// @ranks 1 2 3\n// @on shm tcp mixed rxe\n// @abi standard").unwrap();
+        let names: Vec<_> =
+            cases.iter().map(|case| case.name.replace(" abi=standard", "")).collect();
+        assert_eq!(
+            names.join(", "),
+            "t n=1 on=shm, t n=2 on=shm, t n=2 on=tcp, t n=2 on=rxe, \
+             t n=3 on=shm, t n=3 on=tcp, t n=3 on=mixed"
+        );
+    }
+
+    #[test]
+    fn a_program_without_rank_counts_is_an_error() {
+        assert!(cases("int main(void) {}").is_err());
+    }
+
+    #[test]
+    fn passing_takes_the_status_the_last_line_and_silence() {
+        let case = &cases("// @ranks 2").unwrap()[0];
+        assert!(case.judge(&outcome(0, "passed on 2 ranks\n", "")).is_ok());
+        assert!(case.judge(&outcome(1, "passed on 2 ranks\n", "")).is_err());
+        assert!(case.judge(&outcome(0, "passed on 1 ranks\n", "")).is_err());
+        assert!(case.judge(&outcome(0, "passed on 2 ranks\n", "warning")).is_err());
+    }
+
+    #[test]
+    fn a_hang_is_not_the_failure_that_a_test_expects() {
+        let case = &cases("// @ranks 2\n// @status failure\n// @prints bad tag").unwrap()[0];
+        assert!(case.judge(&outcome(1, "", "error: bad tag")).is_ok());
+        assert!(case.judge(&outcome(1, "", "something else")).is_err());
+        assert!(case.judge(&outcome(124, "", "error: bad tag")).is_err());
+    }
+}

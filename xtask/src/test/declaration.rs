@@ -1,0 +1,153 @@
+//! What a test file says about itself, in comment lines such as `// @ranks 2 5`.
+//! docs/testing.md describes each word.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::lab::Driver;
+use crate::provision::pypi::Wheels;
+
+const DEFAULT_LIMIT_SECONDS: u64 = 120;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ranks {
+    /// Started without `mpirun`.
+    Singleton,
+    Launched(u32),
+}
+
+impl Ranks {
+    pub fn count(self) -> u32 {
+        match self {
+            Ranks::Singleton => 1,
+            Ranks::Launched(count) => count,
+        }
+    }
+}
+
+/// What carries a test's messages.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Shm,
+    TwoCopy,
+    Tcp,
+    Mixed,
+    Lab(Driver),
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Route::Shm => "shm",
+            Route::TwoCopy => "two-copy",
+            Route::Tcp => "tcp",
+            Route::Mixed => "mixed",
+            Route::Lab(driver) => driver.name(),
+        }
+    }
+
+    pub fn settings(self) -> &'static [&'static str] {
+        match self {
+            Route::Shm => &[],
+            Route::TwoCopy => &["WEFT_SINGLE_COPY=off"],
+            Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
+            Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
+            // With TCP ruled out, only RDMA can carry a message between the guests.
+            Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
+        }
+    }
+
+    fn parse(word: &str) -> Result<Route> {
+        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed];
+        let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
+        routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Status {
+    #[default]
+    Success,
+    AnyFailure,
+    Exactly(i32),
+}
+
+#[derive(Default)]
+pub struct Declaration {
+    pub ranks: Vec<Ranks>,
+    /// Empty for the default.
+    pub routes: Vec<Route>,
+    pub env: Vec<String>,
+    /// Each entry is the arguments of one run.
+    pub arguments: Vec<Vec<String>>,
+    pub standard_abi_only: bool,
+    pub limit_seconds: u64,
+    pub status: Status,
+    pub prints: Vec<String>,
+    pub debian: Vec<String>,
+    pub wheels: Vec<&'static Wheels>,
+}
+
+impl Declaration {
+    pub fn parse(source: &str) -> Result<Declaration> {
+        let mut declaration =
+            Declaration { limit_seconds: DEFAULT_LIMIT_SECONDS, ..Declaration::default() };
+        for line in source.lines() {
+            if let Some(text) = line.strip_prefix("// @").or_else(|| line.strip_prefix("# @")) {
+                let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+                declaration.add(word, rest.trim()).with_context(|| format!("in `{line}`"))?;
+            }
+        }
+        Ok(declaration)
+    }
+
+    fn add(&mut self, word: &str, rest: &str) -> Result<()> {
+        ensure!(!rest.is_empty(), "a value is missing");
+        let words = rest.split_whitespace();
+        match (word, rest) {
+            ("ranks", _) => self.ranks = words.map(parse_ranks).collect::<Result<_>>()?,
+            ("on", _) => self.routes = words.map(Route::parse).collect::<Result<_>>()?,
+            ("env", _) => {
+                ensure!(words.clone().all(|word| word.contains('=')), "expected NAME=VALUE");
+                self.env.extend(words.map(String::from));
+            }
+            ("args", _) => self.arguments.push(words.map(String::from).collect()),
+            ("abi", "standard") => self.standard_abi_only = true,
+            ("timeout", _) => self.limit_seconds = rest.parse::<std::num::NonZeroU64>()?.get(),
+            ("status", "failure") => self.status = Status::AnyFailure,
+            ("status", _) => self.status = Status::Exactly(rest.parse()?),
+            ("prints", _) => self.prints.push(rest.to_owned()),
+            ("debian", _) => self.debian.extend(words.map(String::from)),
+            ("pypi", _) => self.wheels = words.map(Wheels::named).collect::<Result<_>>()?,
+            _ => bail!("unknown declaration; docs/testing.md lists them"),
+        }
+        Ok(())
+    }
+}
+
+fn parse_ranks(word: &str) -> Result<Ranks> {
+    if word == "singleton" {
+        return Ok(Ranks::Singleton);
+    }
+    Ok(Ranks::Launched(word.parse::<std::num::NonZeroU32>()?.get()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_declarations_and_passes_over_other_comments() {
+        let source = "// About @ranks.\n// @ranks singleton 4\n// @on tcp siw\n# @status 3\n";
+        let declaration = Declaration::parse(source).unwrap();
+        assert_eq!(declaration.ranks, [Ranks::Singleton, Ranks::Launched(4)]);
+        assert_eq!(declaration.routes, [Route::Tcp, Route::Lab(Driver::Siw)]);
+        assert_eq!(declaration.status, Status::Exactly(3));
+    }
+
+    #[test]
+    fn a_misspelt_declaration_is_an_error() {
+        for line in ["@rank 2", "@ranks 0", "@ranks", "@on udp", "@env X", "@timeout 0", "@abi x"] {
+            assert!(Declaration::parse(&format!("// {line}")).is_err(), "{line}");
+        }
+    }
+}

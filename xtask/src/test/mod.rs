@@ -1,0 +1,90 @@
+//! `cargo xtask test`. docs/testing.md describes the kinds of test and how to add one.
+
+mod case;
+mod declaration;
+mod runner;
+mod rust;
+
+use anyhow::{Result, ensure};
+
+use crate::install::{self, Profile};
+use crate::lab::Driver;
+use crate::mpi::{Mpi, Peer};
+use crate::places;
+use crate::tally::Tally;
+use case::{Abi, Case, Kind};
+use declaration::Route;
+use runner::Runner;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run the cases whose names contain every word of FILTER, outside the lab unless --lab is
+    /// given. May be repeated
+    #[arg(long, value_name = "FILTER")]
+    only: Vec<String>,
+    /// Run only the cases that need the RDMA lab
+    #[arg(long)]
+    lab: bool,
+    /// Print the names of the cases instead of running them
+    #[arg(long)]
+    list: bool,
+    /// Check the C tests themselves, by running them under another MPI on shared memory
+    #[arg(long, value_name = "MPI", conflicts_with = "lab")]
+    against: Option<Peer>,
+    #[command(flatten)]
+    profile: Profile,
+}
+
+impl Options {
+    fn selects(&self, name: &str, in_lab: bool) -> bool {
+        if self.only.is_empty() {
+            return in_lab || !self.lab;
+        }
+        let matches = |filter: &String| filter.split_whitespace().all(|word| name.contains(word));
+        in_lab == self.lab && self.only.iter().any(matches)
+    }
+
+    fn selects_case(&self, case: &Case) -> bool {
+        let suits_a_peer = case.route == Route::Shm
+            && matches!(case.kind, Kind::Program { abi: Abi::Standard, .. });
+        self.selects(&case.name, case.lab_driver().is_some())
+            && (self.against.is_none() || suits_a_peer)
+    }
+
+    fn runner(&self) -> Result<Runner> {
+        if let Some(peer) = self.against {
+            return Ok(Runner::new(peer.install()?, None, places::target("peer/tests")?));
+        }
+        let tree = install::stage(self.profile)?;
+        let programs = places::target(&format!("{}/tests", self.profile.name()))?;
+        Ok(Runner::new(Mpi::weft(&tree), Some(tree.prefix), programs))
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let with_rust = options.against.is_none() && options.selects(rust::NAME, false);
+    let mut cases = case::discover()?;
+    cases.retain(|case| options.selects_case(case));
+    ensure!(with_rust || !cases.is_empty(), "no test matches; `--list` alone prints every name");
+    if options.list {
+        if with_rust {
+            println!("{}", rust::NAME);
+        }
+        cases.iter().for_each(|case| println!("{}", case.name));
+        return Ok(());
+    }
+
+    let mut tally = Tally::new();
+    if with_rust {
+        rust::run(&mut tally)?;
+    }
+    if !cases.is_empty() {
+        let mut runner = options.runner()?;
+        let on = |driver| cases.iter().filter(move |case| case.lab_driver() == driver);
+        on(None).try_for_each(|case| runner.run_here(case, &mut tally))?;
+        for driver in Driver::ALL {
+            runner.run_in_lab(driver, &on(Some(driver)).collect::<Vec<_>>(), &mut tally);
+        }
+    }
+    tally.finish()
+}
