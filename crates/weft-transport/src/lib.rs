@@ -1,5 +1,6 @@
 //! Ordered, exactly-once delivery between two ranks, over shared memory, TCP or RDMA.
 
+pub mod link;
 pub mod net;
 pub mod rdma;
 
