@@ -15,14 +15,19 @@ mod buffer;
 mod build;
 mod constructor;
 mod copy;
+mod external;
 mod fortran;
 mod handle;
 mod layout;
 mod predefined;
+#[cfg(test)]
+pub(crate) mod reference;
 mod runs;
 mod scratch;
 mod shape;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod walk;
 pub(crate) mod wide_float;
 mod wire;

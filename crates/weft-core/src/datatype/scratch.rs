@@ -18,10 +18,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(count: usize, datatype: &Datatype) -> Result<Self> {
-        let span = match datatype.packed_len(count)? {
-            0 => 0..0,
-            _ => datatype.spread(padded_data(datatype), count)?,
-        };
+        let span = datatype.footprint(count)?;
         // The address must be aligned, not the first byte.
         let start = span.start & !(CELL as isize - 1);
         let len = span.end.abs_diff(start);
@@ -41,15 +38,16 @@ impl Scratch {
     }
 }
 
-/// One element's data and the padding around it, which an operation that assigns whole C structs
-/// writes too. Bounds that lie far from the data are not padding.
-fn padded_data(datatype: &Datatype) -> std::ops::Range<isize> {
-    let start = datatype.true_lower_bound();
-    let end = start + datatype.true_extent();
-    let (lower, extent) = (datatype.lower_bound(), datatype.extent());
-    if lower < end && start < lower + extent {
-        start.min(lower)..end.max(lower + extent)
-    } else {
-        start..end
+impl Datatype {
+    /// [`Datatype::span`] with the padding around the data, which an operation that assigns whole
+    /// C structs writes too. Bounds that lie far from the data are not padding.
+    pub(crate) fn footprint(&self, count: usize) -> Result<std::ops::Range<isize>> {
+        if self.packed_len(count)? == 0 {
+            return Ok(0..0);
+        }
+        let (start, end) = (self.true_lower_bound(), self.true_lower_bound() + self.true_extent());
+        let (lower, upper) = (self.lower_bound(), self.lower_bound() + self.extent());
+        let padded = lower < end && start < upper;
+        self.spread(if padded { start.min(lower)..end.max(upper) } else { start..end }, count)
     }
 }

@@ -19,6 +19,7 @@ const LEADING: u32 = FRACTION_BITS + GUARD_BITS;
 pub struct Quad(pub u128);
 
 impl Quad {
+    pub const ONE: Self = Self((BIAS as u128) << FRACTION_BITS);
     const NAN: Self = Self(INFINITY | QUIET);
 
     fn magnitude(self) -> u128 {
@@ -149,6 +150,10 @@ pub struct X87(pub u128);
 
 const X87_FRACTION: u128 = (1 << 63) - 1;
 const X87_MISSING_BITS: u32 = FRACTION_BITS - 63;
+
+impl X87 {
+    pub const ONE: Self = Self((BIAS as u128) << 64 | 1 << 63);
+}
 
 impl From<X87> for Quad {
     fn from(X87(bits): X87) -> Self {

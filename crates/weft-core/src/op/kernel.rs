@@ -2,16 +2,14 @@
 
 use std::cmp::Ordering;
 use std::num::Wrapping;
-use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+use std::ops::{Add, BitOr, Mul, Sub};
 
 use half::f16;
 use multiversion::multiversion;
 
 use super::builtin::Builtin;
 use super::location::Location;
-use crate::datatype::wide_float::Quad;
-#[cfg(target_arch = "x86_64")]
-use crate::datatype::wide_float::X87;
+use crate::datatype::wide_float::{Quad, X87};
 use crate::datatype::{Class, Element, Format};
 
 type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
@@ -52,7 +50,7 @@ impl Kernel {
             (Class::Logical, 4) => logical::<u32>(op),
             (Class::Logical, 8) => logical::<u64>(op),
             (Class::Logical, 16) => logical::<u128>(op),
-            (Class::Byte, _) => bitwise::<u8>(op),
+            (Class::Byte, _) => bitwise(op),
             (Class::Pair(value, index), _) => {
                 let wanted = match op {
                     Builtin::MinLoc => Ordering::Less,
@@ -140,34 +138,65 @@ unsafe fn plain_loop<T>(
 trait Ring: Copy + Add<Output = Self> + Mul<Output = Self> {}
 impl<T: Copy + Add<Output = T> + Mul<Output = T>> Ring for T {}
 
-trait Bits:
-    Copy + Eq + From<bool> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
-{
+/// A number read as C reads a condition.
+trait Truth: Copy + PartialOrd {
+    const FALSE: Self;
+    const TRUE: Self;
+
     fn is_true(self) -> bool {
-        self != false.into()
+        self != Self::FALSE
+    }
+
+    fn of(truth: bool) -> Self {
+        if truth { Self::TRUE } else { Self::FALSE }
     }
 }
-impl Bits for u8 {}
-impl Bits for u16 {}
-impl Bits for u32 {}
-impl Bits for u64 {}
-impl Bits for u128 {}
+
+macro_rules! truth {
+    ($($type:ty: $zero:expr, $one:expr;)*) => {
+        $(impl Truth for $type {
+            const FALSE: Self = $zero;
+            const TRUE: Self = $one;
+        })*
+    };
+}
+
+truth! {
+    u8: 0, 1;
+    u16: 0, 1;
+    u32: 0, 1;
+    u64: 0, 1;
+    u128: 0, 1;
+    f16: f16::ZERO, f16::ONE;
+    f32: 0.0, 1.0;
+    f64: 0.0, 1.0;
+    Quad: Quad(0), Quad::ONE;
+    X87: X87(0), X87::ONE;
+}
 
 /// Only ordering depends on the sign; all else is done on the unsigned type `U`, and wraps.
-fn integer<T: Copy + PartialOrd, U: Bits>(op: Builtin) -> Option<Loop>
+fn integer<T: Copy + PartialOrd, U: Truth>(op: Builtin) -> Option<Loop>
 where
     Wrapping<U>: Ring,
 {
-    match op {
-        Builtin::Land => looped!(U, |a, b| (a.is_true() & b.is_true()).into()),
-        Builtin::Lor => looped!(U, |a, b| (a.is_true() | b.is_true()).into()),
-        Builtin::Lxor => looped!(U, |a, b| (a.is_true() ^ b.is_true()).into()),
-        _ => arithmetic::<Wrapping<U>>(op).or(ordering::<T>(op)).or(bitwise::<u8>(op)),
-    }
+    arithmetic::<Wrapping<U>>(op)
+        .or_else(|| ordering::<T>(op))
+        .or_else(|| bitwise(op))
+        .or_else(|| conditions::<U>(op))
 }
 
-fn real<T: Ring + PartialOrd>(op: Builtin) -> Option<Loop> {
-    arithmetic::<T>(op).or(ordering::<T>(op))
+/// The standard has no logical operations on reals, but programs built for MPICH may use them.
+fn real<T: Ring + Truth>(op: Builtin) -> Option<Loop> {
+    arithmetic::<T>(op).or_else(|| ordering::<T>(op)).or_else(|| conditions::<T>(op))
+}
+
+fn conditions<T: Truth>(op: Builtin) -> Option<Loop> {
+    match op {
+        Builtin::Land => looped!(T, |a, b| T::of(a.is_true() & b.is_true())),
+        Builtin::Lor => looped!(T, |a, b| T::of(a.is_true() | b.is_true())),
+        Builtin::Lxor => looped!(T, |a, b| T::of(a.is_true() ^ b.is_true())),
+        _ => None,
+    }
 }
 
 fn arithmetic<T: Ring>(op: Builtin) -> Option<Loop> {
@@ -186,22 +215,22 @@ fn ordering<T: Copy + PartialOrd>(op: Builtin) -> Option<Loop> {
     }
 }
 
-fn bitwise<T: Bits>(op: Builtin) -> Option<Loop> {
+fn bitwise(op: Builtin) -> Option<Loop> {
     match op {
-        Builtin::Band => looped!(T, |a, b| a & b),
-        Builtin::Bor => looped!(T, |a, b| a | b),
-        Builtin::Bxor => looped!(T, |a, b| a ^ b),
+        Builtin::Band => looped!(u8, |a, b| a & b),
+        Builtin::Bor => looped!(u8, |a, b| a | b),
+        Builtin::Bxor => looped!(u8, |a, b| a ^ b),
         _ => None,
     }
 }
 
 /// A true result is one of the operands, because Fortran compilers disagree on the bits of `.TRUE.`.
-fn logical<T: Bits>(op: Builtin) -> Option<Loop> {
+fn logical<T: Truth + BitOr<Output = T>>(op: Builtin) -> Option<Loop> {
     match op {
         Builtin::Land => looped!(T, |a, b| if a.is_true() { b } else { a }),
         Builtin::Lor => looped!(T, |a, b| if a.is_true() { a } else { b }),
         Builtin::Lxor => {
-            looped!(T, |a, b| if a.is_true() && b.is_true() { false.into() } else { a | b })
+            looped!(T, |a, b| if a.is_true() && b.is_true() { T::FALSE } else { a | b })
         }
         _ => None,
     }

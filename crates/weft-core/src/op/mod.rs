@@ -7,6 +7,8 @@ mod builtin;
 mod kernel;
 mod location;
 mod operation;
+#[cfg(test)]
+mod tests;
 
 pub use builtin::Builtin;
 pub use operation::Op;
