@@ -16,6 +16,7 @@ const LOOPBACK_ONLY: &[&str] = &[
     "FI_PROVIDER=tcp",
     "OMPI_MCA_btl_tcp_if_include=lo",
     "PRTE_MCA_prte_if_include=lo",
+    "PMIX_MCA_pif_base_retain_loopback=1",
     "I_MPI_HYDRA_IFACE=lo",
 ];
 const HYDRA_ON_LOOPBACK: &[&str] = &["-localhost", "127.0.0.1", "-hosts", "127.0.0.1"];

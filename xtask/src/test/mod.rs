@@ -13,7 +13,7 @@ use crate::mpi::{Mpi, Peer};
 use crate::places;
 use crate::tally::Tally;
 use case::{Abi, Case, Kind};
-use declaration::Route;
+use declaration::{Ranks, Route};
 use runner::Runner;
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ impl Options {
 
     fn selects_case(&self, case: &Case) -> bool {
         let suits_a_peer = case.route == Route::Shm
-            && matches!(case.kind, Kind::Program { abi: Abi::Standard, .. });
+            && matches!(case.kind, Kind::Program { abi: Abi::Standard, ranks: Ranks::Launched(_) });
         self.selects(&case.name, case.lab_driver().is_some())
             && (self.against.is_none() || suits_a_peer)
     }
