@@ -1,0 +1,211 @@
+//! Reads and writes of exposed memory over TCP, with no copy in this process. No I/O.
+//!
+//! They are not sequenced: when a connection breaks they fail, and the caller sends frames instead.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::record::{Class, Garbled, Header, Span};
+use crate::post::{Access, Region, Token};
+
+/// Frames wait behind at most this much bulk data.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// The last word of a region's key, which a link leaves 0.
+const TCP_REGION: u32 = 1;
+
+/// A range of the user's memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub start: *mut u8,
+    pub len: usize,
+}
+
+// SAFETY: whoever lent the memory keeps it valid for every thread until it is given back.
+unsafe impl Send for Memory {}
+
+impl Memory {
+    pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0 };
+
+    /// Removes and returns up to `len` bytes from the front.
+    pub fn split_off(&mut self, len: usize) -> Self {
+        let front = Self { start: self.start, len: len.min(self.len) };
+        *self = Self { start: self.start.wrapping_add(front.len), len: self.len - front.len };
+        front
+    }
+}
+
+/// A record, and the memory that follows it on the wire.
+pub struct Chunk {
+    pub header: Header,
+    pub span: Span,
+    pub memory: Memory,
+}
+
+/// The bytes that follow a data record, while they arrive.
+#[derive(Debug)]
+pub struct Arrival {
+    /// What is still to come. It has no `start` worth using if `is_discarded`.
+    pub memory: Memory,
+    pub is_discarded: bool,
+    pub class: Class,
+    pub is_last: bool,
+    pub span: Span,
+}
+
+impl Arrival {
+    pub fn is_write_into(&self, exposure: u64) -> bool {
+        self.class == Class::WriteData && self.span.exposure.get() == exposure
+    }
+}
+
+#[derive(Debug)]
+enum Job {
+    /// The peer's read. Its memory is looked up for each chunk, since it may be concealed.
+    Answer(Span),
+    Write(Span, Memory),
+}
+
+#[derive(Debug)]
+struct Transfer {
+    token: Token,
+    /// The part of a read's destination that no record has claimed. `None` for a write.
+    unfilled: Option<Memory>,
+}
+
+/// The exposures and transfers between this process and one peer.
+#[derive(Debug, Default)]
+pub struct Bulk {
+    exposures: HashMap<u64, (Memory, Access)>,
+    transfers: HashMap<u64, Transfer>,
+    jobs: VecDeque<Job>,
+    /// Names are never used twice, so a stale one finds nothing.
+    last_name: u64,
+}
+
+/// The name of a region that [`Bulk::expose`] made.
+pub fn exposure_of(region: &Region) -> Option<u64> {
+    let [low, high, _, tag] = region.key;
+    (tag == TCP_REGION).then_some(u64::from(high) << 32 | u64::from(low))
+}
+
+impl Bulk {
+    pub fn expose(&mut self, memory: Memory, access: Access) -> Region {
+        self.last_name += 1;
+        self.exposures.insert(self.last_name, (memory, access));
+        let key = [self.last_name as u32, (self.last_name >> 32) as u32, 0, TCP_REGION];
+        Region { address: memory.start as u64, len: memory.len as u64, key }
+    }
+
+    pub fn conceal(&mut self, exposure: u64) {
+        self.exposures.remove(&exposure);
+    }
+
+    /// The exposed memory that `span` names, if all of it may be used that way.
+    fn look_up(&self, span: &Span, wanted: Access) -> Option<Memory> {
+        let &(memory, access) = self.exposures.get(&span.exposure.get())?;
+        let end = span.offset.get().checked_add(span.len.get())?;
+        (end <= memory.len as u64 && (wanted == Access::Read || access == Access::ReadWrite)).then(
+            || Memory {
+                start: memory.start.wrapping_add(span.offset.get() as usize),
+                len: span.len.get() as usize,
+            },
+        )
+    }
+
+    fn start(&mut self, exposure: u64, offset: usize, len: usize, transfer: Transfer) -> Span {
+        self.last_name += 1;
+        self.transfers.insert(self.last_name, transfer);
+        let [transfer, exposure, offset, len] =
+            [self.last_name, exposure, offset as u64, len as u64].map(Into::into);
+        Span { transfer, exposure, offset, len }
+    }
+
+    /// Returns the body of the [`Class::Read`] record to send.
+    pub fn start_read(&mut self, exposure: u64, offset: usize, into: Memory, token: Token) -> Span {
+        self.start(exposure, offset, into.len, Transfer { token, unfilled: Some(into) })
+    }
+
+    pub fn start_write(&mut self, exposure: u64, offset: usize, from: Memory, token: Token) {
+        let span = self.start(exposure, offset, from.len, Transfer { token, unfilled: None });
+        self.jobs.push_back(Job::Write(span, from));
+    }
+
+    pub fn handle_read(&mut self, span: Span) {
+        self.jobs.push_back(Job::Answer(span));
+    }
+
+    pub fn has_transfers(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
+    #[inline]
+    pub fn has_chunks(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    pub fn next_chunk(&mut self) -> Option<Chunk> {
+        let job = self.jobs.pop_front()?;
+        let (class, mut span, mut rest) = match job {
+            Job::Write(span, memory) => (Class::WriteData, span, memory),
+            Job::Answer(span) => match self.look_up(&span, Access::Read) {
+                Some(memory) => (Class::ReadData, span, memory),
+                None => {
+                    let header = Header::new(Class::TransferEnd, false, size_of::<Span>());
+                    return Some(Chunk { header, span, memory: Memory::EMPTY });
+                }
+            },
+        };
+        let memory = rest.split_off(CHUNK_BYTES);
+        span.len.set(memory.len as u64);
+        if rest.len > 0 {
+            let later =
+                Span { offset: span.offset + span.len, len: (rest.len as u64).into(), ..span };
+            self.jobs.push_front(match job {
+                Job::Write(..) => Job::Write(later, rest),
+                Job::Answer(_) => Job::Answer(later),
+            });
+        }
+        Some(Chunk { header: Header::new(class, rest.len == 0, size_of::<Span>()), span, memory })
+    }
+
+    /// Finds the place for the bytes that follow a data record.
+    pub fn handle_data(
+        &mut self,
+        class: Class,
+        is_last: bool,
+        span: Span,
+    ) -> Result<Arrival, Garbled> {
+        if span.len.get() > CHUNK_BYTES as u64 {
+            return Err(Garbled("an oversized piece of a transfer"));
+        }
+        let len = span.len.get() as usize;
+        let place = if class == Class::ReadData {
+            let transfer = self.transfers.get_mut(&span.transfer.get());
+            match transfer.and_then(|transfer| transfer.unfilled.as_mut()) {
+                Some(unfilled) if len <= unfilled.len && is_last == (len == unfilled.len) => {
+                    Some(unfilled.split_off(len))
+                }
+                _ => return Err(Garbled("data that was not asked for")),
+            }
+        } else {
+            // Whatever refuses one chunk of a write refuses the later ones too, so the answer to
+            // the last is right for them all.
+            self.look_up(&span, Access::ReadWrite)
+        };
+        let memory = place.unwrap_or(Memory { len, ..Memory::EMPTY });
+        Ok(Arrival { memory, is_discarded: place.is_none(), class, is_last, span })
+    }
+
+    pub fn end(&mut self, span: &Span) -> Result<Token, Garbled> {
+        let transfer = self.transfers.remove(&span.transfer.get());
+        transfer.map(|transfer| transfer.token).ok_or(Garbled("the end of an unknown transfer"))
+    }
+
+    /// Forgets every transfer, but no exposure.
+    pub fn fail_all(&mut self) -> impl Iterator<Item = Token> {
+        self.jobs.clear();
+        self.transfers.drain().map(|(_, transfer)| transfer.token)
+    }
+}

@@ -1,0 +1,270 @@
+//! Everything about one peer: its frames, its connection, and the route that the frames take.
+
+use zerocopy::IntoBytes;
+
+use super::address::Contact;
+use super::bulk::{Arrival, Bulk};
+use super::input::{Broken, Input, Reader};
+use super::os::Socket;
+use super::output::{Flushed, Output};
+use super::record::{Class, Garbled, Header, Span, take_record};
+use super::sequence::Sequencer;
+use crate::link::{Failure, Link, Pool};
+use crate::peer::Peer;
+use crate::post::Sink;
+
+/// The way that frames go. It only moves down this list.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Route {
+    /// There has been no connection yet.
+    Undecided,
+    /// Frames wait for the link.
+    Negotiating,
+    Link,
+    /// Our end of the link is shut. Frames wait until the peer's is too, or a late write over the
+    /// link could land on newer data.
+    Leaving(Failure),
+    Tcp,
+    /// The peer has closed, or cannot be reached. Frames are thrown away.
+    Gone,
+}
+
+/// Something that changes a channel's route or connection, and so waits until neither is in use.
+#[derive(Debug)]
+pub enum Notice {
+    LinkMessage(Vec<u8>),
+    LinkReady(String),
+    LinkFailed(Failure),
+    /// The peer has shut its end.
+    LinkDown(Failure),
+    Goodbye,
+    Broken(Broken),
+}
+
+/// An authenticated connection.
+#[derive(Debug)]
+pub struct Stream {
+    pub socket: Socket,
+    pub output: Output,
+    pub input: Input,
+    pub is_blocked: bool,
+}
+
+pub struct Channel {
+    pub peer: Peer,
+    pub contact: Contact,
+    pub route: Route,
+    pub frames: Sequencer,
+    pub bulk: Bulk,
+    pub stream: Option<Stream>,
+    /// The number of the newest connection, which both ends agree on. The first is 1.
+    pub generation: u32,
+    /// The transport and device last used.
+    pub path: Option<(&'static str, String)>,
+    /// Ask for an acknowledgement once every frame has left.
+    pub wants_ack: bool,
+    /// It is in the list of channels with something to send.
+    pub is_pending: bool,
+    /// A poll's number, and how many writes there have been since that poll.
+    pub burst: (u64, u32),
+}
+
+impl Channel {
+    pub fn new(peer: Peer, contact: Contact) -> Self {
+        Self {
+            peer,
+            contact,
+            route: Route::Undecided,
+            frames: Sequencer::default(),
+            bulk: Bulk::default(),
+            stream: None,
+            generation: 0,
+            path: None,
+            wants_ack: false,
+            is_pending: false,
+            burst: (0, 0),
+        }
+    }
+
+    pub fn uses_link(&self) -> bool {
+        matches!(self.route, Route::Negotiating | Route::Link)
+    }
+
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.is_blocked)
+    }
+
+    /// Changes whenever a flush sends something.
+    #[inline]
+    pub fn progress(&self) -> (usize, Option<u64>) {
+        (self.frames.unsent_bytes(), self.stream.as_ref().map(|stream| stream.output.written))
+    }
+
+    /// Queues an unsequenced record. It is lost with the connection, or if there is none.
+    pub fn tell(&mut self, class: Class, flag: bool, body: &[u8]) {
+        if let Some(stream) = &mut self.stream {
+            stream.output.push(Header::new(class, flag, body.len()), body);
+        }
+    }
+
+    /// Gives the link all that it has room for. True if nothing is left.
+    #[inline]
+    pub fn flush_link(&mut self, link: &mut impl Link) -> bool {
+        while self.frames.unsent_bytes() > 0 {
+            let batch = self.frames.unsent().next().expect("there are unsent bytes");
+            if !link.send(self.peer, batch) {
+                return false;
+            }
+            self.frames.advance(batch.len);
+        }
+        if self.wants_ack || self.frames.ack_is_due() {
+            let ack = Header::ack(self.frames.take_ack(), self.wants_ack);
+            if !link.send_copy(self.peer, ack.as_bytes()) {
+                self.frames.hasten_ack();
+                return false;
+            }
+            self.wants_ack = false;
+        }
+        true
+    }
+
+    #[inline]
+    pub fn flush_stream(&mut self, pool: &mut Pool) -> Flushed {
+        let Some(stream) = &mut self.stream else { return Flushed::All };
+        let carries_frames = self.route == Route::Tcp;
+        loop {
+            // The request must follow the frames that it asks about.
+            let asks = self.wants_ack && self.frames.unsent_bytes() == 0;
+            if carries_frames && (asks || self.frames.ack_is_due()) {
+                stream.output.push(Header::ack(self.frames.take_ack(), asks), &[]);
+                self.wants_ack &= !asks;
+            }
+            let frames = carries_frames.then_some(&mut self.frames);
+            let flushed = stream.output.flush(&stream.socket, frames, &mut self.bulk);
+            self.frames.release(pool);
+            match flushed {
+                Ok(Flushed::All) if carries_frames && self.wants_ack => {}
+                Ok(flushed) => return flushed,
+                Err(_) => {
+                    // The reader reports the loss, after any goodbye that explains it.
+                    stream.socket.shut();
+                    return Flushed::All;
+                }
+            }
+        }
+    }
+
+    /// Reads the connection. True if anything came.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        buffer: &mut [u8],
+        pool: &mut Pool,
+        notices: &mut Vec<(Peer, Notice)>,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let Self { peer, frames, bulk, stream: Some(stream), .. } = self else { return false };
+        let expects_bulk = bulk.has_transfers();
+        let output = &mut stream.output;
+        let mut reader = StreamReader { peer: *peer, frames, bulk, output, pool, notices, sink };
+        let received = stream.input.receive(&stream.socket, buffer, expects_bulk, &mut reader);
+        received.unwrap_or_else(|broken| {
+            notices.push((*peer, Notice::Broken(broken)));
+            true
+        })
+    }
+
+    /// Whether what was received calls for something to be sent.
+    #[inline]
+    pub fn has_answer(&self) -> bool {
+        self.frames.ack_is_due()
+            || self.bulk.has_chunks()
+            || self.stream.as_ref().is_some_and(|stream| stream.output.has_records())
+    }
+
+    /// Takes a batch from the link.
+    #[inline]
+    pub fn handle_batch(
+        &mut self,
+        mut bytes: &[u8],
+        pool: &mut Pool,
+        sink: &mut impl Sink,
+    ) -> Result<(), Garbled> {
+        while !bytes.is_empty() {
+            let (header, body) = take_record(&mut bytes).ok_or(Garbled("part of a record"))?;
+            handle_sequenced(self.peer, &mut self.frames, header, body, pool, sink)?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn handle_sequenced(
+    peer: Peer,
+    frames: &mut Sequencer,
+    header: &Header,
+    body: &[u8],
+    pool: &mut Pool,
+    sink: &mut impl Sink,
+) -> Result<(), Garbled> {
+    let class = header.class()?;
+    if !matches!(class, Class::Frame | Class::Ack) {
+        return Err(Garbled("a record that belongs on TCP"));
+    }
+    frames.handle_ack(pool, header.ack.get())?;
+    if class == Class::Frame {
+        if frames.handle_frame(header.sequence.get(), body.len())? {
+            sink.frame(peer, header.kind, body);
+        }
+    } else if header.flag() {
+        frames.hasten_ack();
+    }
+    Ok(())
+}
+
+struct StreamReader<'a, S> {
+    peer: Peer,
+    frames: &'a mut Sequencer,
+    bulk: &'a mut Bulk,
+    output: &'a mut Output,
+    pool: &'a mut Pool,
+    notices: &'a mut Vec<(Peer, Notice)>,
+    sink: &'a mut S,
+}
+
+impl<S: Sink> Reader for StreamReader<'_, S> {
+    #[inline]
+    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<Arrival>, Garbled> {
+        match header.class()? {
+            Class::Frame | Class::Ack => {
+                handle_sequenced(self.peer, self.frames, header, body, self.pool, self.sink)?;
+            }
+            Class::LinkMessage => self.notices.push((self.peer, Notice::LinkMessage(body.into()))),
+            Class::LinkDown => {
+                let reason = String::from_utf8_lossy(body).into_owned();
+                let failure = Failure { reason, surprising: header.flag() };
+                self.notices.push((self.peer, Notice::LinkDown(failure)));
+            }
+            Class::Goodbye => self.notices.push((self.peer, Notice::Goodbye)),
+            Class::Read => self.bulk.handle_read(Span::parse(body)?),
+            class @ (Class::ReadData | Class::WriteData) => {
+                return self.bulk.handle_data(class, header.flag(), Span::parse(body)?).map(Some);
+            }
+            Class::TransferEnd => {
+                self.sink.transfer_ended(self.bulk.end(&Span::parse(body)?)?, header.flag());
+            }
+        }
+        Ok(None)
+    }
+
+    fn arrived(&mut self, arrival: Arrival) -> Result<(), Garbled> {
+        if arrival.is_last && arrival.class == Class::ReadData {
+            self.sink.transfer_ended(self.bulk.end(&arrival.span)?, true);
+        } else if arrival.is_last {
+            let header = Header::new(Class::TransferEnd, !arrival.is_discarded, size_of::<Span>());
+            self.output.push(header, arrival.span.as_bytes());
+        }
+        Ok(())
+    }
+}

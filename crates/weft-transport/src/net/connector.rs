@@ -1,0 +1,318 @@
+//! Turns dialled and accepted sockets into authenticated connections.
+
+use std::io::{self, IoSlice};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use slab::Slab;
+use weft_settings::tcp::Tcp;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::address::{Address, Contact, Reach, published_ips};
+use super::dial::{Dial, Step, Unreachable};
+use super::handshake::{Challenge, Hello, Proof, Verdict};
+use super::os::{self, Interface, Key, Poller, Socket};
+use crate::peer::{Peer, ProcessName};
+
+/// Past this many handshakes, each new caller displaces the one that has waited longest.
+const MAX_HANDSHAKES: usize = 1024;
+
+pub enum Outcome {
+    /// `peer` has accepted our connection.
+    Dialled { peer: Peer, socket: Socket, generation: u32 },
+    /// A caller has proved itself, and waits for [`send_verdict`].
+    Called { contact: Contact, socket: Socket, generation: u32 },
+}
+
+/// What a handshake waits for.
+#[derive(Clone, Copy)]
+enum Stage {
+    Connection(Attempt),
+    Challenge(Attempt, Hello),
+    Verdict(Attempt),
+    Hello,
+    Proof(Hello, Challenge),
+}
+
+#[derive(Clone, Copy)]
+struct Attempt {
+    peer: Peer,
+    candidate: usize,
+}
+
+struct Handshake {
+    socket: Socket,
+    stage: Stage,
+    received: Vec<u8>,
+    started: Instant,
+}
+
+pub struct Connector {
+    pub me: Contact,
+    reach: Reach,
+    interfaces: Vec<Interface>,
+    timeout: Duration,
+    listeners: Vec<Socket>,
+    dials: HashMap<Peer, Dial>,
+    handshakes: Slab<Handshake>,
+}
+
+impl Connector {
+    pub fn open(
+        name: ProcessName,
+        secret: [u8; 32],
+        has_link: bool,
+        settings: &Tcp,
+        reach: Reach,
+        poller: &Poller,
+    ) -> io::Result<Self> {
+        let (interfaces, binds): (_, [IpAddr; 2]) = match reach {
+            Reach::Loopback => (vec![], [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
+            Reach::Anywhere => {
+                (os::interfaces()?, [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()])
+            }
+        };
+        let only = settings.tcp_interface.as_deref().filter(|_| reach == Reach::Anywhere);
+        if let Some(only) = only
+            && interfaces.iter().all(|interface| interface.name != only)
+        {
+            let mut names: Vec<_> = interfaces.iter().map(|own| own.name.as_str()).collect();
+            names.sort_unstable();
+            names.dedup();
+            return Err(io::Error::other(format!(
+                "WEFT_TCP_INTERFACE={only} is not among the interfaces with an address ({})",
+                names.join(", ")
+            )));
+        }
+
+        let mut listeners = Vec::new();
+        let ports = binds.map(|ip| {
+            let (mut socket, port) = Socket::listen(ip)?;
+            socket.watch(poller, Key::Listener(listeners.len() as u32), false)?;
+            listeners.push(socket);
+            Ok::<_, io::Error>(port)
+        });
+        let [port_v4, port_v6] = match ports {
+            [Err(error), Err(_)] => return Err(error),
+            ports => ports.map(Result::unwrap_or_default),
+        };
+        let ips = published_ips(&interfaces, only);
+        let address = Address { host: os::host_name(), has_link, port_v4, port_v6, ips };
+        Ok(Self {
+            me: Contact { name, secret, address },
+            reach,
+            interfaces,
+            timeout: Duration::from_secs(settings.tcp_connect_timeout.max(1).into()),
+            listeners,
+            dials: HashMap::default(),
+            handshakes: Slab::new(),
+        })
+    }
+
+    /// The name of the interface that has `ip`.
+    pub fn interface_name(&self, ip: IpAddr) -> &str {
+        self.interfaces.iter().find(|own| own.ip == ip).map_or("lo", |own| &own.name)
+    }
+
+    /// Has the next `poll_dials` start connecting. False if that is under way already.
+    pub fn dial(&mut self, peer: Peer, contact: &Contact, generation: u32) -> bool {
+        if self.dials.contains_key(&peer) {
+            return false;
+        }
+        let candidates = contact.address.candidates(&self.interfaces, self.reach);
+        self.dials.insert(peer, Dial::new(contact.clone(), generation, candidates));
+        true
+    }
+
+    pub fn is_committed(&self, peer: Peer) -> bool {
+        self.dials.get(&peer).is_some_and(|dial| dial.is_committed)
+    }
+
+    pub fn cancel(&mut self, peer: Peer) -> Option<Dial> {
+        let dial = self.dials.remove(&peer)?;
+        self.close_attempts(peer, None);
+        Some(dial)
+    }
+
+    fn close_attempts(&mut self, peer: Peer, except: Option<usize>) {
+        self.handshakes.retain(|index, handshake| {
+            Some(index) == except || handshake.attempt().is_none_or(|attempt| attempt.peer != peer)
+        });
+    }
+
+    /// Makes the attempts that are due, and returns the peers for which none is left.
+    pub fn poll_dials(&mut self, now: Instant, poller: &Poller) -> Vec<(Peer, Unreachable)> {
+        let mut failed = Vec::new();
+        for (&peer, dial) in &mut self.dials {
+            loop {
+                match dial.poll(now, self.timeout) {
+                    Step::Wait => break,
+                    Step::GiveUp => break failed.push(peer),
+                    Step::Try(candidate, address) => {
+                        let stage = Stage::Connection(Attempt { peer, candidate });
+                        let begun = Socket::dial(address).and_then(|socket| {
+                            begin(&mut self.handshakes, socket, stage, now, poller)
+                        });
+                        if let Err(error) = begun {
+                            dial.handle_failure(candidate, error, now);
+                        }
+                    }
+                }
+            }
+        }
+        failed.into_iter().filter_map(|peer| Some((peer, self.cancel(peer)?.give_up()))).collect()
+    }
+
+    pub fn drop_silent_callers(&mut self, now: Instant) {
+        self.handshakes.retain(|_, handshake| {
+            handshake.attempt().is_some() || now < handshake.started + self.timeout
+        });
+    }
+
+    /// Fails when the process has no room for even one caller. The listener is then closed, as
+    /// it would stay readable for ever.
+    pub fn handle_listener(&mut self, index: u32, now: Instant, poller: &Poller) -> io::Result<()> {
+        let Some(listener) = self.listeners.get(index as usize) else { return Ok(()) };
+        match listener.accept() {
+            Ok(socket) => {
+                if self.handshakes.len() >= MAX_HANDSHAKES {
+                    self.drop_oldest_caller();
+                }
+                begin(&mut self.handshakes, socket, Stage::Hello, now, poller)
+            }
+            Err(error) => {
+                let is_exhausted =
+                    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+                if is_exhausted && !self.drop_oldest_caller() {
+                    self.listeners.clear();
+                    return Err(error);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn drop_oldest_caller(&mut self) -> bool {
+        let callers = self.handshakes.iter().filter(|(_, caller)| caller.attempt().is_none());
+        let oldest = callers.min_by_key(|(_, caller)| caller.started).map(|(index, _)| index);
+        oldest.map(|index| self.handshakes.remove(index)).is_some()
+    }
+
+    pub fn handle_handshake(
+        &mut self,
+        index: u32,
+        now: Instant,
+        poller: &Poller,
+    ) -> Option<Outcome> {
+        let attempt = self.handshakes.get(index as usize)?.attempt();
+        self.step(index as usize, now, poller).unwrap_or_else(|error| {
+            self.handshakes.try_remove(index as usize);
+            let Attempt { peer, candidate } = attempt?;
+            self.dials.get_mut(&peer)?.handle_failure(candidate, error, now);
+            None
+        })
+    }
+
+    fn step(&mut self, index: usize, now: Instant, poller: &Poller) -> io::Result<Option<Outcome>> {
+        let stranger = || io::Error::other("answered by a process that is not the expected rank");
+        let handshake = &mut self.handshakes[index];
+        match handshake.stage {
+            Stage::Connection(attempt) => {
+                let listener = self.dials[&attempt.peer].contact.name;
+                let hello = Hello::new(self.me.name, listener, os::random()?);
+                match send(&handshake.socket, &hello) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+                    sent => sent?,
+                }
+                handshake.socket.watch(poller, Key::Handshake(index as u32), false)?;
+                handshake.stage = Stage::Challenge(attempt, hello);
+            }
+            Stage::Challenge(attempt, hello) => {
+                let Some(challenge) = handshake.receive()? else { return Ok(None) };
+                let dial = self.dials.get_mut(&attempt.peer).expect("attempts end with their dial");
+                let proof =
+                    hello.prove(&challenge, &dial.contact.secret, &self.me, dial.generation);
+                send(&handshake.socket, &proof.ok_or_else(stranger)?)?;
+                handshake.stage = Stage::Verdict(attempt);
+                dial.commit();
+                self.close_attempts(attempt.peer, Some(index));
+            }
+            Stage::Verdict(Attempt { peer, .. }) => {
+                let Some(verdict) = handshake.receive::<Verdict>()? else { return Ok(None) };
+                let socket = self.handshakes.remove(index).socket;
+                let dial = self.dials.get_mut(&peer).expect("attempts end with their dial");
+                if verdict.accepted != 0 {
+                    let generation = dial.generation;
+                    self.dials.remove(&peer);
+                    return Ok(Some(Outcome::Dialled { peer, socket, generation }));
+                }
+                dial.handle_refusal(verdict.generation.get(), now);
+            }
+            Stage::Hello => {
+                let Some(hello) = handshake.receive::<Hello>()? else { return Ok(None) };
+                let challenge = hello.challenge(&self.me, os::random()?).ok_or_else(stranger)?;
+                send(&handshake.socket, &challenge)?;
+                handshake.stage = Stage::Proof(hello, challenge);
+            }
+            Stage::Proof(hello, challenge) => {
+                let Some(proof) = handshake.receive::<Proof>()? else { return Ok(None) };
+                let (contact, generation) =
+                    hello.verify(&challenge, &proof, &self.me.secret).ok_or_else(stranger)?;
+                let socket = self.handshakes.remove(index).socket;
+                return Ok(Some(Outcome::Called { contact, socket, generation }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Handshake {
+    /// `None` for a connection that we accepted.
+    fn attempt(&self) -> Option<Attempt> {
+        match self.stage {
+            Stage::Connection(attempt) | Stage::Challenge(attempt, _) | Stage::Verdict(attempt) => {
+                Some(attempt)
+            }
+            Stage::Hello | Stage::Proof(..) => None,
+        }
+    }
+
+    /// Reads no further than the message, since records may follow it.
+    fn receive<T: FromBytes>(&mut self) -> io::Result<Option<T>> {
+        let mut missing = vec![0; size_of::<T>() - self.received.len()];
+        let len = self.socket.receive(&mut missing)?;
+        self.received.extend(&missing[..len]);
+        Ok(T::read_from_bytes(&self.received).ok().inspect(|_| self.received.clear()))
+    }
+}
+
+fn begin(
+    handshakes: &mut Slab<Handshake>,
+    mut socket: Socket,
+    stage: Stage,
+    now: Instant,
+    poller: &Poller,
+) -> io::Result<()> {
+    let key = Key::Handshake(handshakes.vacant_key() as u32);
+    socket.watch(poller, key, matches!(stage, Stage::Connection(_)))?;
+    handshakes.insert(Handshake { socket, stage, received: Vec::new(), started: now });
+    Ok(())
+}
+
+/// A connected socket that has carried nothing else has room for any handshake message.
+fn send(socket: &Socket, message: &(impl IntoBytes + Immutable)) -> io::Result<()> {
+    match socket.send(&[IoSlice::new(message.as_bytes())])? {
+        0 => Err(io::ErrorKind::WouldBlock.into()),
+        sent if sent < size_of_val(message) => Err(io::ErrorKind::WriteZero.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Ends the handshake of an [`Outcome::Called`]. A failure shows when the socket is next read.
+pub fn send_verdict(socket: &Socket, accepted: bool, generation: u32) {
+    if send(socket, &Verdict { accepted: accepted.into(), generation: generation.into() }).is_err()
+    {
+        socket.shut();
+    }
+}

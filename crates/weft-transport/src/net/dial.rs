@@ -1,0 +1,124 @@
+//! When to try which of a peer's addresses, and when to give up. No I/O.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use super::address::Contact;
+
+/// The head start of each address over the next.
+const STAGGER: Duration = Duration::from_millis(100);
+
+/// The pause between rounds. If the peer has died, the rounds leave its launcher time to say so.
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// How often every address may fail outright.
+const ROUNDS: u32 = 6;
+
+/// Why a peer could not be reached.
+#[derive(Debug)]
+pub struct Unreachable {
+    /// Each address and what it did.
+    pub tried: Vec<String>,
+    /// Its host answered that nothing listens on the port.
+    pub was_refused: bool,
+}
+
+/// The attempt to get one connection to one peer.
+pub struct Dial {
+    pub contact: Contact,
+    /// The generation that the connection would have.
+    pub generation: u32,
+    /// Our proof is on its way, so the peer may already count the connection as made.
+    pub is_committed: bool,
+    candidates: Vec<(SocketAddr, Option<io::Error>)>,
+    next_candidate: usize,
+    open_attempts: usize,
+    rounds: u32,
+    /// The deadline and the time of the next attempt, once the first is made.
+    times: Option<(Instant, Instant)>,
+}
+
+pub enum Step {
+    Wait,
+    Try(usize, SocketAddr),
+    GiveUp,
+}
+
+impl Dial {
+    pub fn new(contact: Contact, generation: u32, candidates: Vec<SocketAddr>) -> Self {
+        Self {
+            contact,
+            generation,
+            is_committed: false,
+            candidates: candidates.into_iter().map(|address| (address, None)).collect(),
+            next_candidate: 0,
+            open_attempts: 0,
+            rounds: 0,
+            times: None,
+        }
+    }
+
+    pub fn poll(&mut self, now: Instant, timeout: Duration) -> Step {
+        let (deadline, next_try) = self.times.get_or_insert((now + timeout, now));
+        if now > *deadline || self.rounds == ROUNDS || self.candidates.is_empty() {
+            return Step::GiveUp;
+        }
+        let index = self.next_candidate;
+        match self.candidates.get_mut(index) {
+            Some((address, error)) if now >= *next_try && !self.is_committed => {
+                *error = None;
+                *next_try = now + STAGGER;
+                self.next_candidate += 1;
+                self.open_attempts += 1;
+                Step::Try(index, *address)
+            }
+            _ => Step::Wait,
+        }
+    }
+
+    /// One attempt has found the peer, and the others have been closed.
+    pub fn commit(&mut self) {
+        self.is_committed = true;
+        self.open_attempts = 1;
+    }
+
+    pub fn handle_failure(&mut self, candidate: usize, error: io::Error, now: Instant) {
+        self.candidates[candidate].1 = Some(error);
+        self.open_attempts -= 1;
+        if self.is_committed
+            || (self.open_attempts, self.next_candidate) == (0, self.candidates.len())
+        {
+            self.rounds += 1;
+            self.start_round(now);
+        } else if let Some((_, next_try)) = &mut self.times {
+            *next_try = now;
+        }
+    }
+
+    /// The peer prefers a connection of its own, and knows of `generation`. That connection
+    /// normally arrives during the pause, and ends this dial.
+    pub fn handle_refusal(&mut self, generation: u32, now: Instant) {
+        self.generation = self.generation.max(generation.saturating_add(1));
+        self.start_round(now);
+    }
+
+    fn start_round(&mut self, now: Instant) {
+        (self.is_committed, self.open_attempts, self.next_candidate) = (false, 0, 0);
+        if let Some((_, next_try)) = &mut self.times {
+            *next_try = now + PAUSE;
+        }
+    }
+
+    pub fn give_up(self) -> Unreachable {
+        let tried = self.candidates.iter().map(|(address, error)| match error {
+            Some(error) => format!("{address}: {error}"),
+            None => format!("{address}: no answer"),
+        });
+        let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
+        Unreachable {
+            tried: tried.collect(),
+            was_refused: errors.any(|error| error.kind() == io::ErrorKind::ConnectionRefused),
+        }
+    }
+}

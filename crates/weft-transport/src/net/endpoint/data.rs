@@ -1,0 +1,202 @@
+//! The data path: sending, polling and going to sleep.
+
+use std::time::Duration;
+
+use super::Endpoint;
+use crate::link::Link;
+use crate::net::channel::{Notice, Route};
+use crate::net::os::Key;
+use crate::net::output::Flushed;
+use crate::net::record::FRAME_BYTES;
+use crate::peer::Peer;
+use crate::post::{Post, Sink};
+
+/// With this few connections, reading each is cheaper than asking which are readable.
+const DIRECT_STREAMS: usize = 2;
+
+/// After this many writes to a peer with no poll between them, the rank is taken to be streaming,
+/// and its frames share system calls.
+const PROMPT_WRITES: u32 = 3;
+
+/// Frames are held back until there are this many bytes, or a poll, or the alarm.
+const HOLD_BYTES: usize = 64 << 10;
+
+/// How long frames wait for the rank before the service thread sends them.
+const HOLD_TIME: Duration = Duration::from_millis(1);
+
+impl<L: Link> Endpoint<L> {
+    /// Takes a frame of `len` bytes, which `fill` writes, and connects if need be. A frame of the
+    /// greatest length is taken as a sign that more follow.
+    #[inline]
+    pub fn try_send(
+        &mut self,
+        peer: Peer,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Post {
+        let mut entry = self.table.entry(peer);
+        let channel = &mut *entry.channel;
+        if !channel.frames.push(entry.pool, kind, len, fill) {
+            return Post::Again;
+        }
+        channel.wants_ack |= self.is_draining;
+        let writes_now = match (&channel.route, &mut self.link, &channel.stream) {
+            (Route::Link, Ok(link), _) => {
+                if channel.flush_link(link) {
+                    return Post::Done;
+                }
+                false
+            }
+            (Route::Tcp, _, Some(stream)) => {
+                if channel.burst.0 != self.polls {
+                    channel.burst = (self.polls, 0);
+                }
+                let is_prompt = len < FRAME_BYTES && channel.burst.1 < PROMPT_WRITES;
+                channel.burst.1 += u32::from(is_prompt);
+                !stream.is_blocked && (is_prompt || channel.frames.unsent_bytes() >= HOLD_BYTES)
+            }
+            _ => {
+                self.await_route(peer);
+                return Post::Done;
+            }
+        };
+        if writes_now {
+            self.flush_soon(peer);
+        } else {
+            entry.mark_pending();
+            self.alarm.set(HOLD_TIME);
+        }
+        Post::Done
+    }
+
+    /// Sees to it that frames with no route get one.
+    #[cold]
+    pub(super) fn await_route(&mut self, peer: Peer) {
+        let entry = self.table.entry(peer);
+        let channel = entry.channel;
+        if channel.route == Route::Gone {
+            channel.frames.abandon(entry.pool);
+        } else if channel.stream.is_none()
+            && self.connector.dial(peer, &channel.contact, channel.generation.saturating_add(1))
+        {
+            self.alarm.set(Duration::from_nanos(1));
+        }
+    }
+
+    /// Sends what it can now, and leaves the rest to the next poll or to the service thread.
+    #[inline]
+    pub(super) fn flush_soon(&mut self, peer: Peer) {
+        if !self.flush(peer) {
+            self.table.entry(peer).mark_pending();
+            self.alarm.set(HOLD_TIME);
+        }
+    }
+
+    /// True if nothing is left to send.
+    fn flush(&mut self, peer: Peer) -> bool {
+        let entry = self.table.entry(peer);
+        let channel = entry.channel;
+        let link_is_done = match &mut self.link {
+            Ok(link) if channel.route == Route::Link => channel.flush_link(link),
+            _ => true,
+        };
+        let flushed = channel.flush_stream(entry.pool);
+        if let Some(stream) = &mut channel.stream {
+            stream.is_blocked = flushed == Flushed::Blocked;
+            let poller = if channel.route == Route::Tcp { &self.data } else { &self.control };
+            if let Err(error) = stream.socket.watch(poller, Key::Stream(peer.0), stream.is_blocked)
+            {
+                entry.notices.push((peer, Notice::Broken(error.into())));
+            }
+        }
+        link_is_done && flushed == Flushed::All
+    }
+
+    /// True if anything left.
+    #[inline]
+    fn flush_pending(&mut self) -> bool {
+        let waits_for_room = self.tcp_peers.len() > DIRECT_STREAMS;
+        let mut moved = false;
+        let mut index = 0;
+        while let Some(&peer) = self.table.pending.get(index) {
+            let channel = self.table.entry(peer).channel;
+            if waits_for_room && channel.route == Route::Tcp && channel.is_blocked() {
+                index += 1;
+                continue;
+            }
+            let before = channel.progress();
+            let is_done = self.flush(peer);
+            let channel = self.table.entry(peer).channel;
+            moved |= channel.progress() != before;
+            if is_done {
+                channel.is_pending = false;
+                self.table.pending.swap_remove(index);
+            } else {
+                index += 1;
+            }
+        }
+        moved
+    }
+
+    /// Delivers what has arrived and sends what is waiting. True if anything happened.
+    #[inline]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        self.polls += 1;
+        let mut happened = self.flush_pending();
+        if let Ok(link) = &mut self.link {
+            happened |= link.poll(&mut self.table.events(sink));
+        }
+        if self.tcp_peers.len() <= DIRECT_STREAMS {
+            for index in 0..self.tcp_peers.len() {
+                happened |= self.receive(self.tcp_peers[index], sink);
+            }
+        } else {
+            self.data.ready(&mut self.ready);
+            for index in 0..self.ready.len() {
+                if let Key::Stream(peer) = self.ready[index] {
+                    happened |= self.handle_stream(Peer(peer), sink);
+                }
+            }
+        }
+        if !self.table.notices.is_empty() {
+            self.handle_notices(sink);
+            happened = true;
+        }
+        if happened && !self.table.pending.is_empty() {
+            self.flush_pending();
+            if !self.table.pending.is_empty() {
+                self.alarm.set(HOLD_TIME);
+            }
+        }
+        happened
+    }
+
+    /// The connection to `peer` has input, or room for output.
+    pub(super) fn handle_stream(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let was_blocked = match &mut self.table.entry(peer).channel.stream {
+            Some(stream) => std::mem::take(&mut stream.is_blocked),
+            None => false,
+        };
+        self.receive(peer, sink) | was_blocked
+    }
+
+    #[inline]
+    fn receive(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let mut entry = self.table.entry(peer);
+        let received = entry.channel.receive(&mut self.buffer, entry.pool, entry.notices, sink);
+        if received && entry.channel.has_answer() {
+            entry.mark_pending();
+        }
+        received
+    }
+
+    /// False if there is work for `poll`. After true, any such work makes `data_fd` readable.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.bell.clear();
+        self.may_be_asleep = !self.flush_pending()
+            && self.table.notices.is_empty()
+            && self.link.as_mut().map_or(true, Link::prepare_sleep);
+        self.may_be_asleep
+    }
+}

@@ -1,0 +1,224 @@
+//! One process's end of the network.
+
+mod data;
+mod routing;
+mod service;
+mod transfers;
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use weft_settings::Settings;
+
+use super::address::{Address, Contact, Reach};
+use super::channel::{Channel, Route};
+use super::connector::Connector;
+use super::input::BUFFER_BYTES;
+use super::os::{self, Alarm, Bell, Key, Poller};
+use super::record::{Class, FRAME_BYTES};
+use super::table::Table;
+use crate::link::{Failure, Link};
+use crate::peer::{Peer, ProcessName};
+use crate::post::{Fault, Limits, Path};
+
+/// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
+pub struct Endpoint<L: Link> {
+    /// Declared before `table`, whose pool must outlive it. Without one, the reason.
+    link: Result<L, Failure>,
+    table: Table,
+    connector: Connector,
+    /// Listeners, handshakes, and connections that carry no frames.
+    control: Poller,
+    /// Connections that carry frames: those to `tcp_peers`.
+    data: Poller,
+    tcp_peers: Vec<Peer>,
+    /// Calls the service thread.
+    alarm: Alarm,
+    /// Wakes the rank when the service thread has taken what it was sleeping for.
+    bell: Bell,
+    may_be_asleep: bool,
+    ready: Vec<Key>,
+    buffer: Box<[u8]>,
+    polls: u64,
+    /// The time of the last `service`, and of the last that ran the timers.
+    times: Option<(Instant, Instant)>,
+    is_draining: bool,
+    allows_tcp: bool,
+    tcp_eager_limit: usize,
+}
+
+impl<L: Link> Endpoint<L> {
+    /// Starts listening. Only a process that is told `secret` can connect.
+    pub fn open(
+        me: ProcessName,
+        secret: [u8; 32],
+        settings: &Settings,
+        reach: Reach,
+    ) -> Result<Self, Fault> {
+        let transports = settings.general.transports;
+        let link = if !transports.rdma {
+            Err(Failure { reason: "WEFT_TRANSPORTS leaves it out".to_owned(), surprising: false })
+        } else if reach == Reach::Loopback && transports.tcp {
+            Err(Failure { reason: "all ranks are on one machine".to_owned(), surprising: false })
+        } else {
+            L::open(settings)
+        };
+        Self::with_link(link, me, secret, settings, reach)
+    }
+
+    pub(super) fn with_link(
+        link: Result<L, Failure>,
+        me: ProcessName,
+        secret: [u8; 32],
+        settings: &Settings,
+        reach: Reach,
+    ) -> Result<Self, Fault> {
+        let allows_tcp = settings.general.transports.tcp;
+        if let Err(Failure { reason, .. }) = &link
+            && !allows_tcp
+        {
+            let host = os::host_name();
+            return Err(routing::tcp_forbidden(&format!("{host} cannot use RDMA: {reason}")));
+        }
+        let open = || -> io::Result<Self> {
+            let (control, data) = (Poller::new()?, Poller::new()?);
+            if let Ok(link) = &link {
+                control.add(link.control_fd(), Key::Other)?;
+                data.add(link.data_fd(), Key::Other)?;
+            }
+            Ok(Self {
+                connector: Connector::open(
+                    me,
+                    secret,
+                    link.is_ok(),
+                    &settings.tcp,
+                    reach,
+                    &control,
+                )?,
+                link,
+                table: Table::default(),
+                alarm: Alarm::new(&control)?,
+                bell: Bell::new(&data)?,
+                control,
+                data,
+                tcp_peers: Vec::new(),
+                may_be_asleep: false,
+                ready: Vec::new(),
+                buffer: vec![0; BUFFER_BYTES].into(),
+                polls: 0,
+                times: None,
+                is_draining: false,
+                allows_tcp,
+                tcp_eager_limit: settings.tcp.tcp_eager_limit.0,
+            })
+        };
+        open().map_err(|error| {
+            Fault(format!("{} cannot listen for other ranks: {error}", os::host_name()))
+        })
+    }
+
+    /// What another process passes to `introduce`, along with this one's name and secret.
+    pub fn address(&self) -> Vec<u8> {
+        self.connector.me.address.encode()
+    }
+
+    /// Makes `peer` known, and connects to nothing.
+    pub fn introduce(
+        &mut self,
+        peer: Peer,
+        name: ProcessName,
+        secret: [u8; 32],
+        address: &[u8],
+    ) -> Result<(), Fault> {
+        if !self.knows(peer) {
+            let address = Address::decode(address).ok_or_else(|| {
+                Fault(format!(
+                    "rank {} published an address that cannot be read\n  \
+                     fix      use the same version of Weft on every host",
+                    name.rank
+                ))
+            })?;
+            self.table.insert(Channel::new(peer, Contact { name, secret, address }));
+        }
+        Ok(())
+    }
+
+    /// Whether `peer` has been introduced, or has connected.
+    #[inline]
+    pub fn knows(&self, peer: Peer) -> bool {
+        self.table.get(peer).is_some()
+    }
+
+    #[inline]
+    pub fn limits(&self, peer: Peer) -> Limits {
+        let eager = match (&self.link, self.table.get(peer).map(|channel| &channel.route)) {
+            (Ok(link), Some(Route::Link)) => link.eager_limit(peer),
+            _ => self.tcp_eager_limit,
+        };
+        Limits { frame: FRAME_BYTES, eager }
+    }
+
+    /// Readable when `service` has work.
+    pub fn control_fd(&self) -> BorrowedFd<'_> {
+        self.control.fd()
+    }
+
+    /// Readable when `poll` has work, once `prepare_sleep` has returned true.
+    pub fn data_fd(&self) -> BorrowedFd<'_> {
+        self.data.fd()
+    }
+
+    /// From now on, asks peers to acknowledge frames at once.
+    pub fn begin_drain(&mut self) {
+        self.is_draining = true;
+        self.table.for_each(|mut entry| {
+            if !entry.channel.frames.is_drained() {
+                entry.channel.wants_ack = true;
+                entry.mark_pending();
+            }
+        });
+    }
+
+    /// Whether every frame has been acknowledged, or its peer has closed.
+    pub fn is_drained(&self) -> bool {
+        self.table.iter().all(|channel| channel.frames.is_drained())
+    }
+
+    pub fn paths(&self) -> Vec<Path> {
+        let path = |channel: &Channel| {
+            let (transport, detail) = channel.path.clone()?;
+            Some(Path { peer: channel.peer, transport, detail })
+        };
+        self.table.iter().filter_map(path).collect()
+    }
+
+    /// Breaks the connection to `peer` as a network fault would, losing what is in flight.
+    #[cfg(test)]
+    pub(super) fn cut(&mut self, peer: Peer) {
+        if let Some(stream) = &self.table.entry(peer).channel.stream {
+            stream.socket.shut();
+            while stream.socket.receive(&mut self.buffer).is_ok_and(|len| len > 0) {}
+        }
+    }
+}
+
+impl<L: Link> Drop for Endpoint<L> {
+    /// Says goodbye, so that no peer takes the closing for a fault.
+    fn drop(&mut self) {
+        self.table.for_each(|entry| {
+            let channel = entry.channel;
+            // The memory of a transfer may be gone by now.
+            channel.bulk.fail_all().for_each(drop);
+            let Some(stream) = &mut channel.stream else { return };
+            if stream.output.has_body() {
+                return;
+            }
+            // Closing with input unread would reset the connection, and discard the goodbye.
+            let _ = stream.socket.receive(&mut self.buffer);
+            channel.flush_stream(entry.pool);
+            channel.tell(Class::Goodbye, false, &[]);
+            channel.flush_stream(entry.pool);
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! Exposed memory, and reads and writes of it, over whichever path is in use.
+
+use zerocopy::IntoBytes;
+
+use super::Endpoint;
+use crate::link::Link;
+use crate::net::bulk::{Memory, exposure_of};
+use crate::net::channel::{Channel, Route};
+use crate::net::record::Class;
+use crate::peer::Peer;
+use crate::post::{Access, Region, Token};
+
+/// How a region can be reached at present.
+enum Way<'a, L> {
+    Link(&'a mut L),
+    Tcp(&'a mut Channel, u64),
+}
+
+impl<L: Link> Endpoint<L> {
+    /// Lets `peer` reach some memory. `None` if the path cannot, or is not chosen yet.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until it is concealed.
+    pub unsafe fn expose(
+        &mut self,
+        peer: Peer,
+        address: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<Region> {
+        let channel = self.table.entry(peer).channel;
+        let may_get_link = self.link.is_ok() && channel.contact.address.has_link;
+        match (&channel.route, &mut self.link) {
+            // SAFETY: the caller's promise is the link's condition.
+            (Route::Link, Ok(link)) => unsafe { link.expose(peer, address, len, access) },
+            (Route::Undecided, _) if may_get_link => None,
+            (Route::Negotiating | Route::Gone, _) => None,
+            _ => Some(channel.bulk.expose(Memory { start: address, len }, access)),
+        }
+    }
+
+    /// Ends an exposure. The memory is not touched again, even by a transfer under way.
+    pub fn conceal(&mut self, peer: Peer, region: &Region) {
+        let channel = self.table.entry(peer).channel;
+        if let Some(exposure) = exposure_of(region) {
+            channel.bulk.conceal(exposure);
+            if let Some(stream) = &mut channel.stream {
+                stream.output.conceal(exposure);
+                stream.input.conceal(exposure);
+            }
+        } else if let Ok(link) = &mut self.link {
+            link.conceal(peer, region);
+        }
+    }
+
+    /// Starts reading part of a region that `peer` exposed. False if it cannot be done.
+    ///
+    /// # Safety
+    /// `into` stays writable for `len` bytes until the transfer has ended.
+    pub unsafe fn read(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        match self.way_to(peer, region, offset, len) {
+            // SAFETY: the caller's promise is the link's condition.
+            Some(Way::Link(link)) => unsafe { link.read(peer, region, offset, into, len, token) },
+            Some(Way::Tcp(channel, exposure)) => {
+                let into = Memory { start: into, len };
+                let span = channel.bulk.start_read(exposure, offset, into, token);
+                channel.tell(Class::Read, false, span.as_bytes());
+                self.flush_soon(peer);
+                true
+            }
+            None => false,
+        }
+    }
+
+    /// Like `read`. It ends once the data is in the peer's memory.
+    ///
+    /// # Safety
+    /// `from` stays readable for `len` bytes until the transfer has ended.
+    pub unsafe fn write(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        match self.way_to(peer, region, offset, len) {
+            // SAFETY: the caller's promise is the link's condition.
+            Some(Way::Link(link)) => unsafe { link.write(peer, region, offset, from, len, token) },
+            Some(Way::Tcp(channel, exposure)) => {
+                let from = Memory { start: from.cast_mut(), len };
+                channel.bulk.start_write(exposure, offset, from, token);
+                self.flush_soon(peer);
+                true
+            }
+            None => false,
+        }
+    }
+
+    fn way_to(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        len: usize,
+    ) -> Option<Way<'_, L>> {
+        if offset.checked_add(len)? as u64 > region.len {
+            return None;
+        }
+        let channel = self.table.entry(peer).channel;
+        match (exposure_of(region), &channel.route) {
+            (None, Route::Link) => self.link.as_mut().ok().map(Way::Link),
+            (Some(exposure), Route::Tcp) if channel.stream.is_some() => {
+                Some(Way::Tcp(channel, exposure))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! How each end of a new connection proves that it knows the listener's secret. No I/O.
+//!
+//! ```text
+//! dialer -> Hello      both names, a nonce
+//!        <- Challenge  a nonce, and the listener's proof
+//!        -> Proof      the dialer's proof, and how to call it back
+//!        <- Verdict    whether this connection is the one to use
+//! ```
+//!
+//! Both proofs cover both names and both nonces, so neither can be replayed or reflected. What
+//! follows the handshake is neither encrypted nor signed.
+
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::address::{ADDRESS_BYTES, Address, Contact};
+use crate::peer::ProcessName;
+
+/// Its last byte is the version of everything on the wire.
+const MAGIC: [u8; 8] = *b"weftnet\x01";
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Hello {
+    magic: [u8; 8],
+    dialer: [U64; 2],
+    listener: [U64; 2],
+    nonce: [u8; 32],
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Challenge {
+    nonce: [u8; 32],
+    mac: [u8; 32],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Proof {
+    claim: Claim,
+    mac: [u8; 32],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Claim {
+    generation: U32,
+    masked_secret: [u8; 32],
+    address: [u8; ADDRESS_BYTES],
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Verdict {
+    pub accepted: u8,
+    /// The newest connection between the two that the listener knows of.
+    pub generation: U32,
+}
+
+fn wire_name(name: ProcessName) -> [U64; 2] {
+    [name.job.into(), name.rank.into()]
+}
+
+impl Hello {
+    pub fn new(dialer: ProcessName, listener: ProcessName, nonce: [u8; 32]) -> Self {
+        Self { magic: MAGIC, dialer: wire_name(dialer), listener: wire_name(listener), nonce }
+    }
+
+    /// The listener's answer, if the hello is meant for it.
+    pub fn challenge(&self, me: &Contact, nonce: [u8; 32]) -> Option<Challenge> {
+        let is_for_me = self.magic == MAGIC && self.listener == wire_name(me.name);
+        (is_for_me && self.dialer != self.listener).then(|| {
+            let mac = self.mac(&me.secret, b'L', &nonce).finalize().into_bytes().into();
+            Challenge { nonce, mac }
+        })
+    }
+
+    /// The dialer's answer, if the challenge came from the holder of `secret`.
+    pub fn prove(
+        &self,
+        challenge: &Challenge,
+        secret: &[u8; 32],
+        me: &Contact,
+        generation: u32,
+    ) -> Option<Proof> {
+        self.mac(secret, b'L', &challenge.nonce).verify_slice(&challenge.mac).ok()?;
+        let mut claim = Claim {
+            generation: generation.into(),
+            masked_secret: self.mask(secret, challenge, me.secret),
+            address: [0; ADDRESS_BYTES],
+        };
+        let address = me.address.encode();
+        claim.address[..address.len()].copy_from_slice(&address);
+        let mac = self.mac(secret, b'D', &challenge.nonce).chain_update(claim.as_bytes());
+        Some(Proof { claim, mac: mac.finalize().into_bytes().into() })
+    }
+
+    /// Who dialled, and the generation that it proposes, if it holds `secret`.
+    pub fn verify(
+        &self,
+        challenge: &Challenge,
+        proof: &Proof,
+        secret: &[u8; 32],
+    ) -> Option<(Contact, u32)> {
+        let mac = self.mac(secret, b'D', &challenge.nonce).chain_update(proof.claim.as_bytes());
+        mac.verify_slice(&proof.mac).ok()?;
+        let contact = Contact {
+            name: ProcessName { job: self.dialer[0].get(), rank: self.dialer[1].get() },
+            secret: self.mask(secret, challenge, proof.claim.masked_secret),
+            address: Address::decode(&proof.claim.address)?,
+        };
+        Some((contact, proof.claim.generation.get()))
+    }
+
+    fn mac(&self, secret: &[u8; 32], purpose: u8, listener_nonce: &[u8; 32]) -> Hmac<Sha256> {
+        Hmac::new_from_slice(secret)
+            .expect("HMAC takes a key of any length")
+            .chain_update([purpose])
+            .chain_update(self.as_bytes())
+            .chain_update(listener_nonce)
+    }
+
+    /// Hides or reveals the dialer's own secret with a pad that is used once.
+    fn mask(&self, secret: &[u8; 32], challenge: &Challenge, bytes: [u8; 32]) -> [u8; 32] {
+        let pad = Hmac::finalize(self.mac(secret, b'M', &challenge.nonce)).into_bytes();
+        std::array::from_fn(|index| bytes[index] ^ pad[index])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn contact(rank: u8) -> Contact {
+        let address =
+            Address { host: "node".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
+        Contact { name: ProcessName { job: 7, rank: rank.into() }, secret: [rank; 32], address }
+    }
+
+    fn exchange(dialer: &Contact, listener: &Contact) -> (Hello, Challenge, Proof) {
+        let hello = Hello::new(dialer.name, listener.name, [10; 32]);
+        let challenge = hello.challenge(listener, [11; 32]).unwrap();
+        let proof = hello.prove(&challenge, &listener.secret, dialer, 3).unwrap();
+        (hello, challenge, proof)
+    }
+
+    #[test]
+    fn the_listener_learns_the_dialer_and_no_secret_is_on_the_wire() {
+        let (dialer, listener) = (contact(1), contact(2));
+        let (hello, challenge, proof) = exchange(&dialer, &listener);
+        let (learnt, generation) = hello.verify(&challenge, &proof, &listener.secret).unwrap();
+        assert_eq!((learnt.name, learnt.secret, generation), (dialer.name, dialer.secret, 3));
+        assert_eq!(learnt.address, dialer.address);
+        let wire = [hello.as_bytes(), challenge.as_bytes(), proof.as_bytes()].concat();
+        assert!(wire.windows(32).all(|bytes| bytes != dialer.secret && bytes != listener.secret));
+    }
+
+    #[test]
+    fn each_end_notices_a_wrong_secret_or_name() {
+        let (dialer, listener) = (contact(1), contact(2));
+        let (hello, challenge, proof) = exchange(&dialer, &listener);
+        assert!(hello.challenge(&contact(3), [11; 32]).is_none());
+        assert!(hello.prove(&challenge, &[9; 32], &dialer, 3).is_none());
+        assert!(hello.verify(&challenge, &proof, &[9; 32]).is_none());
+    }
+
+    #[test]
+    fn a_proof_cannot_be_altered_or_used_twice() {
+        let listener = contact(2);
+        let (hello, challenge, mut proof) = exchange(&contact(1), &listener);
+        let fresh = hello.challenge(&listener, [12; 32]).unwrap();
+        assert!(hello.verify(&fresh, &proof, &listener.secret).is_none());
+        proof.claim.generation += 1;
+        assert!(hello.verify(&challenge, &proof, &listener.secret).is_none());
+    }
+}

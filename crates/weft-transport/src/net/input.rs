@@ -1,0 +1,122 @@
+//! The receiving half of a connection: finds the records, and steers bulk data into its place.
+
+use std::{io, ptr, slice};
+
+use super::bulk::Arrival;
+use super::os::Socket;
+use super::record::{Garbled, Header, take_record};
+
+/// One buffer serves all connections. It holds the longest record twice over.
+pub const BUFFER_BYTES: usize = 192 << 10;
+
+/// Whatever bulk data lands in the buffer is copied again, so little is read when some is expected.
+const CAUTIOUS_BYTES: usize = 9 << 10;
+
+/// The most system calls in one turn, so that one peer cannot keep the others waiting.
+const MAX_READS: usize = 8;
+
+#[derive(Debug)]
+pub enum Broken {
+    Lost(io::Error),
+    Garbled(Garbled),
+}
+
+impl From<io::Error> for Broken {
+    fn from(error: io::Error) -> Self {
+        Self::Lost(error)
+    }
+}
+
+impl From<Garbled> for Broken {
+    fn from(garbled: Garbled) -> Self {
+        Self::Garbled(garbled)
+    }
+}
+
+/// Takes what arrives.
+pub trait Reader {
+    /// Returns the place for the bulk data that follows the record, if any does.
+    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<Arrival>, Garbled>;
+
+    fn arrived(&mut self, arrival: Arrival) -> Result<(), Garbled>;
+}
+
+#[derive(Debug, Default)]
+pub struct Input {
+    /// The start of a record whose end has not come.
+    partial: Vec<u8>,
+    arrival: Option<Arrival>,
+}
+
+impl Input {
+    /// Stops writing into `exposure`.
+    pub fn conceal(&mut self, exposure: u64) {
+        if let Some(arrival) = &mut self.arrival
+            && arrival.is_write_into(exposure)
+        {
+            arrival.is_discarded = true;
+        }
+    }
+
+    /// Reads what has come. True if there was anything.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        socket: &Socket,
+        buffer: &mut [u8],
+        mut expects_bulk: bool,
+        reader: &mut impl Reader,
+    ) -> Result<bool, Broken> {
+        for turn in 0..MAX_READS {
+            let (asked, received);
+            if let Some(arrival) = self.arrival.as_mut().filter(|arrival| !arrival.is_discarded) {
+                asked = arrival.memory.len;
+                // SAFETY: the memory is lent until it is concealed or its read ends.
+                let place = unsafe { slice::from_raw_parts_mut(arrival.memory.start, asked) };
+                received = socket.receive(place)?;
+                arrival.memory.split_off(received);
+                expects_bulk = true;
+                self.parse(&[], reader)?;
+            } else {
+                let kept = self.partial.len();
+                asked = if expects_bulk { CAUTIOUS_BYTES } else { buffer.len() - kept };
+                received = socket.receive(&mut buffer[kept..kept + asked])?;
+                if received > 0 {
+                    buffer[..kept].copy_from_slice(&self.partial);
+                    self.parse(&buffer[..kept + received], reader)?;
+                }
+                expects_bulk = false;
+            }
+            // A short read has emptied the socket, and another would only say so.
+            if received < asked {
+                return Ok(turn > 0 || received > 0);
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn parse(&mut self, mut bytes: &[u8], reader: &mut impl Reader) -> Result<(), Garbled> {
+        loop {
+            if let Some(arrival) = &mut self.arrival {
+                let place = arrival.memory.split_off(bytes.len());
+                if !arrival.is_discarded && place.len > 0 {
+                    // SAFETY: the memory is lent to us, and is not the receive buffer.
+                    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), place.start, place.len) };
+                }
+                bytes = &bytes[place.len..];
+                match self.arrival.take_if(|arrival| arrival.memory.len == 0) {
+                    Some(arrival) => reader.arrived(arrival)?,
+                    None => break,
+                }
+            }
+            let Some((header, body)) = take_record(&mut bytes) else { break };
+            if let Some(arrival) = reader.record(header, body)? {
+                self.arrival = Some(arrival);
+            }
+        }
+        self.partial.clear();
+        self.partial.extend_from_slice(bytes);
+        Ok(())
+    }
+}

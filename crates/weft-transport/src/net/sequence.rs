@@ -1,0 +1,200 @@
+//! Ordered, exactly-once delivery of frames over paths that may lose their tail. No I/O.
+//!
+//! A frame is written once, behind the last one in a pooled segment, and stays there until it is
+//! acknowledged. Sending moves a cursor over the segments, and changing path moves it back.
+
+use std::collections::VecDeque;
+use std::slice;
+
+use zerocopy::IntoBytes;
+
+use super::record::{FRAME_BYTES, Garbled, HEADER_BYTES, Header};
+use crate::link::{Batch, Pool, SEGMENT_BYTES, Segment};
+
+/// The most segments that wait for one peer: about 1 MiB.
+pub const WINDOW_SEGMENTS: usize = 128;
+
+/// Any two neighbouring segments hold more than one segment's worth, so a full window has passed
+/// this mark twice over, and its sender never waits for a timer.
+const ACK_AFTER_BYTES: usize = WINDOW_SEGMENTS * SEGMENT_BYTES / 4;
+
+/// Compares sequence numbers, which wrap.
+#[inline]
+fn precedes(earlier: u32, later: u32) -> bool {
+    (later.wrapping_sub(earlier) as i32) > 0
+}
+
+#[derive(Debug)]
+struct Held {
+    segment: Segment,
+    len: usize,
+    /// One past the sequence number of its last frame.
+    end: u32,
+}
+
+/// Both directions of the conversation with one peer.
+#[derive(Debug, Default)]
+pub struct Sequencer {
+    held: VecDeque<Held>,
+    /// The first unsent byte is `sent_bytes` into `held[sent_segments]`, or would be if a frame
+    /// were added there.
+    sent_segments: usize,
+    sent_bytes: usize,
+    unsent: usize,
+    next: u32,
+    acknowledged: u32,
+
+    expected: u32,
+    /// Received since the last acknowledgement.
+    owed_bytes: usize,
+}
+
+impl Sequencer {
+    /// Adds a frame, unless the window is full.
+    #[inline]
+    pub fn push(
+        &mut self,
+        pool: &mut Pool,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        assert!(len <= FRAME_BYTES, "a frame of {len} bytes is over the limit");
+        let size = HEADER_BYTES + len;
+        if self.held.back().is_none_or(|last| last.len + size > SEGMENT_BYTES) {
+            if self.held.len() == WINDOW_SEGMENTS {
+                return false;
+            }
+            let Some(segment) = pool.take() else { return false };
+            self.held.push_back(Held { segment, len: 0, end: self.next });
+            // Steps the cursor into the new segment if it was at the end of the last.
+            self.advance(0);
+        }
+        let header = Header::frame(kind, len, self.next, self.take_ack());
+        let last = self.held.back_mut().expect("a segment with room is at the back");
+        let room = last.segment.batch(last.len, last.len + size);
+        // SAFETY: the segment is ours, and no path has been shown this part of it.
+        let room = unsafe { slice::from_raw_parts_mut(room.start, room.len) };
+        room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+        fill(&mut room[HEADER_BYTES..]);
+        self.next = self.next.wrapping_add(1);
+        last.len += size;
+        last.end = self.next;
+        self.unsent += size;
+        true
+    }
+
+    #[inline]
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent
+    }
+
+    /// The bytes that the present path has not been given. Each batch ends with a whole record.
+    #[inline]
+    pub fn unsent(&self) -> impl Iterator<Item = Batch> {
+        let mut start = self.sent_bytes;
+        self.held
+            .range(self.sent_segments..)
+            .map(move |held| held.segment.batch(std::mem::take(&mut start), held.len))
+            .filter(|batch| batch.len > 0)
+    }
+
+    /// Notes that the path has taken `bytes` more.
+    #[inline]
+    pub fn advance(&mut self, bytes: usize) {
+        self.unsent -= bytes;
+        self.sent_bytes += bytes;
+        while self.sent_segments + 1 < self.held.len()
+            && self.sent_bytes >= self.held[self.sent_segments].len
+        {
+            self.sent_bytes -= self.held[self.sent_segments].len;
+            self.sent_segments += 1;
+        }
+    }
+
+    /// Starts again on a new path. The old one may have lost acknowledgements too.
+    pub fn rewind(&mut self, pool: &mut Pool) {
+        (self.sent_segments, self.sent_bytes) = (0, 0);
+        self.unsent = self.held.iter().map(|held| held.len).sum();
+        self.release(pool);
+        self.hasten_ack();
+    }
+
+    /// Gives up on every frame that has not been acknowledged.
+    pub fn abandon(&mut self, pool: &mut Pool) {
+        self.acknowledged = self.next;
+        self.rewind(pool);
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.acknowledged == self.next
+    }
+
+    #[inline]
+    pub fn handle_ack(&mut self, pool: &mut Pool, ack: u32) -> Result<(), Garbled> {
+        if precedes(self.next, ack) {
+            return Err(Garbled("an acknowledgement of a frame that was never sent"));
+        }
+        if precedes(self.acknowledged, ack) {
+            self.acknowledged = ack;
+            self.release(pool);
+        }
+        Ok(())
+    }
+
+    /// Returns acknowledged segments to the pool. One that is partly sent stays, because a stream
+    /// may be in the middle of one of its records.
+    #[inline]
+    pub fn release(&mut self, pool: &mut Pool) {
+        while let Some(first) = self.held.front()
+            && !precedes(self.acknowledged, first.end)
+        {
+            if self.sent_segments > 0 {
+                self.sent_segments -= 1;
+            } else if self.sent_bytes == first.len {
+                self.sent_bytes = 0;
+            } else if self.sent_bytes == 0 {
+                self.unsent -= first.len;
+            } else {
+                break;
+            }
+            pool.give_back(self.held.pop_front().expect("it has a first").segment);
+        }
+    }
+
+    /// Whether a frame of `len` bytes is the next one, and not a duplicate.
+    #[inline]
+    pub fn handle_frame(&mut self, sequence: u32, len: usize) -> Result<bool, Garbled> {
+        if precedes(self.expected, sequence) {
+            return Err(Garbled("a frame out of order"));
+        }
+        self.owed_bytes += HEADER_BYTES + len;
+        let is_next = sequence == self.expected;
+        self.expected = self.expected.wrapping_add(is_next.into());
+        Ok(is_next)
+    }
+
+    pub fn owes_ack(&self) -> bool {
+        self.owed_bytes > 0
+    }
+
+    /// Whether an acknowledgement should leave now, with no frame to ride on.
+    #[inline]
+    pub fn ack_is_due(&self) -> bool {
+        self.owed_bytes >= ACK_AFTER_BYTES
+    }
+
+    pub fn hasten_ack(&mut self) {
+        self.owed_bytes = ACK_AFTER_BYTES;
+    }
+
+    /// The acknowledgement to send, which the caller now answers for.
+    #[inline]
+    pub fn take_ack(&mut self) -> u32 {
+        self.owed_bytes = 0;
+        self.expected
+    }
+}
+
+#[cfg(test)]
+mod tests;

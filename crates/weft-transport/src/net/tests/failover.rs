@@ -1,0 +1,96 @@
+use std::sync::{Arc, Mutex};
+
+use super::fake_link::Wire;
+use super::*;
+
+fn linked(settings: &Settings) -> (Job, Arc<Mutex<Wire>>) {
+    let wire = Arc::default();
+    let job = Job::open([0, 1].map(|rank| Ok(FakeLink::new(rank, &wire))), settings);
+    (job.introduced(), wire)
+}
+
+fn without_tcp() -> Settings {
+    let mut settings = Settings::default();
+    settings.general.transports.tcp = false;
+    settings
+}
+
+#[test]
+fn frames_take_the_link_from_the_first() {
+    let (mut job, wire) = linked(&without_tcp());
+    job.send(0, 1, 0..1);
+    job.run_until(|job| !job.ranks[1].log.frames.is_empty());
+    assert!(wire.lock().unwrap().batches > 0);
+    job.send(0, 1, 1..500);
+    job.drain();
+    job.assert_received(0, 1, 500);
+    assert_eq!([job.path(0), job.path(1)], ["rdma fake0"; 2]);
+    assert_eq!(job.ranks[0].net.limits(peer(1)).eager, 1234);
+}
+
+#[test]
+fn a_dead_link_is_replaced_by_tcp_with_one_warning() {
+    for breaks in [[true, false], [false, true], [true, true]] {
+        let (job, wire) = linked(&Settings::default());
+        let mut job = job.connected();
+        job.send(0, 1, 0..300);
+        job.send(1, 0, 0..100);
+        wire.lock().unwrap().breaks = breaks;
+        job.run_until(|job| (0..2).any(|rank| job.path(rank).starts_with("tcp")));
+        assert_eq!(wire.lock().unwrap().is_closed, [true; 2]);
+        job.send(0, 1, 300..400);
+        job.drain();
+        job.assert_received(0, 1, 400);
+        job.assert_received(1, 0, 100);
+        let [warning] = &job.ranks[0].log.warnings[..] else { panic!("not one warning") };
+        assert!(warning.contains("use TCP, not RDMA") && warning.ends_with("the cable pulled"));
+        assert_eq!(job.ranks[0].log.warnings, job.ranks[1].log.warnings);
+    }
+}
+
+#[test]
+fn a_dead_link_is_a_fault_where_tcp_is_forbidden() {
+    let (job, wire) = linked(&without_tcp());
+    let mut job = job.connected();
+    wire.lock().unwrap().breaks[0] = true;
+    job.run_until(|job| !job.ranks[1].log.faults.is_empty());
+    let fault = &job.ranks[1].log.faults[0];
+    assert!(fault.contains("the cable pulled") && fault.contains("WEFT_TRANSPORTS"), "{fault}");
+}
+
+#[test]
+fn the_link_is_shut_with_the_connection_beside_it() {
+    let (job, wire) = linked(&Settings::default());
+    let mut job = job.connected();
+    job.send(0, 1, 0..100);
+    job.ranks[0].net.cut(peer(1));
+    job.drain();
+    job.assert_received(0, 1, 100);
+    assert_eq!(wire.lock().unwrap().is_closed, [true; 2]);
+}
+
+#[test]
+fn a_peer_without_a_link_gets_tcp_and_no_warning() {
+    let settings = Settings::default();
+    let links = [Ok(FakeLink::new(0, &Arc::default())), FakeLink::open(&settings)];
+    let job = Job::open(links, &settings).introduced().connected();
+    assert_eq!(job.path(0), "tcp lo, IPv4");
+    assert!(job.ranks.iter().all(|rank| rank.log.warnings.is_empty()));
+}
+
+#[test]
+fn a_link_that_dies_because_its_peer_closed_is_not_mentioned() {
+    let (job, wire) = linked(&Settings::default());
+    let mut job = job.connected();
+    job.ranks.pop();
+    wire.lock().unwrap().breaks[0] = true;
+    job.send(0, 1, 0..9);
+    job.drain();
+    assert!(job.ranks[0].log.faults.is_empty() && job.ranks[0].log.warnings.is_empty());
+}
+
+#[test]
+fn with_neither_path_the_network_does_not_open() {
+    let opened = Endpoint::<FakeLink>::open(name(0), secret(0), &without_tcp(), Reach::Loopback);
+    assert!(opened.err().unwrap().0.contains("cannot use RDMA: there is no device"));
+}

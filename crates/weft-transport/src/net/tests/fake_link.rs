@@ -1,0 +1,139 @@
+//! A link between ranks 0 and 1 that lives in memory, and fails on request.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rustix::event::{EventfdFlags, eventfd};
+use weft_settings::Settings;
+
+use crate::link::{Batch, Events, Failure, LINK_HEADER_BYTES, Link, Meeting};
+use crate::peer::Peer;
+use crate::post::{Access, Region, Token};
+
+const CREDITS: usize = 4;
+
+/// Each array is by rank.
+#[derive(Default)]
+pub struct Wire {
+    inboxes: [VecDeque<Vec<u8>>; 2],
+    /// The rank reports a failure at its next poll.
+    pub breaks: [bool; 2],
+    pub is_closed: [bool; 2],
+    pub batches: usize,
+}
+
+pub struct FakeLink {
+    rank: usize,
+    wire: Arc<Mutex<Wire>>,
+    never_readable: OwnedFd,
+}
+
+impl FakeLink {
+    pub fn new(rank: usize, wire: &Arc<Mutex<Wire>>) -> Self {
+        Self {
+            rank,
+            wire: wire.clone(),
+            never_readable: eventfd(0, EventfdFlags::CLOEXEC).unwrap(),
+        }
+    }
+}
+
+impl Link for FakeLink {
+    fn open(_: &Settings) -> Result<Self, Failure> {
+        Err(Failure { reason: "there is no device".to_owned(), surprising: false })
+    }
+
+    fn connect(&mut self, peer: Peer, meeting: Meeting, _: Instant, events: &mut impl Events) {
+        events.tell(peer, &[meeting.leads.into()]);
+    }
+
+    fn handle_message(&mut self, peer: Peer, message: &[u8], _: Instant, events: &mut impl Events) {
+        assert_eq!(message, [u8::from(self.rank == 1)]);
+        events.ready(peer, "fake0".to_owned());
+    }
+
+    fn close(&mut self, _: Peer, _: &mut impl Events) {
+        let was_closed =
+            std::mem::replace(&mut self.wire.lock().unwrap().is_closed[self.rank], true);
+        assert!(!was_closed);
+    }
+
+    fn send(&mut self, peer: Peer, batch: Batch) -> bool {
+        // SAFETY: the batch is valid, and its first bytes are the link's.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(batch.start, batch.len) };
+        bytes[..LINK_HEADER_BYTES].fill(0xff);
+        self.send_copy(peer, bytes)
+    }
+
+    fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool {
+        let mut wire = self.wire.lock().unwrap();
+        assert!(!wire.is_closed[self.rank]);
+        let has_room = wire.inboxes[peer.index()].len() < CREDITS;
+        wire.inboxes[peer.index()].extend(has_room.then(|| bytes.to_vec()));
+        wire.batches += usize::from(has_room);
+        has_room
+    }
+
+    fn poll(&mut self, events: &mut impl Events) -> bool {
+        let (mut wire, peer) = (self.wire.lock().unwrap(), Peer(1 - self.rank as u32));
+        if wire.is_closed[self.rank] {
+            return false;
+        }
+        if wire.breaks[self.rank] {
+            let reason = format!("rank {} saw the cable pulled", self.rank);
+            events.failed(peer, Failure { reason, surprising: true });
+            return true;
+        }
+        wire.inboxes[self.rank].pop_front().map(|batch| events.batch(peer, &batch)).is_some()
+    }
+
+    fn service(&mut self, _: Instant, _: &mut impl Events) {}
+
+    fn control_fd(&self) -> BorrowedFd<'_> {
+        self.never_readable.as_fd()
+    }
+
+    fn data_fd(&self) -> BorrowedFd<'_> {
+        self.never_readable.as_fd()
+    }
+
+    fn prepare_sleep(&mut self) -> bool {
+        false
+    }
+
+    fn eager_limit(&self, _: Peer) -> usize {
+        1234
+    }
+
+    unsafe fn expose(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<Region> {
+        None
+    }
+
+    fn conceal(&mut self, _: Peer, _: &Region) {}
+
+    unsafe fn read(
+        &mut self,
+        _: Peer,
+        _: &Region,
+        _: usize,
+        _: *mut u8,
+        _: usize,
+        _: Token,
+    ) -> bool {
+        false
+    }
+
+    unsafe fn write(
+        &mut self,
+        _: Peer,
+        _: &Region,
+        _: usize,
+        _: *const u8,
+        _: usize,
+        _: Token,
+    ) -> bool {
+        false
+    }
+}

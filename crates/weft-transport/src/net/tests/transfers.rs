@@ -1,0 +1,118 @@
+use super::*;
+use crate::post::{Access, Region};
+
+/// More than the socket buffers hold, so that a transfer can be caught half way.
+const LARGE: usize = 24 << 20;
+
+/// Rank 1 exposes, and rank 0 reads and writes. Each test keeps its vectors until its job has ended
+/// or the memory is given back.
+impl Job {
+    fn expose(&mut self, memory: &mut [u8], access: Access) -> Region {
+        // SAFETY: see above.
+        unsafe { self.ranks[1].net.expose(peer(0), memory.as_mut_ptr(), memory.len(), access) }
+            .unwrap()
+    }
+
+    fn read(&mut self, region: &Region, offset: usize, into: &mut [u8]) -> bool {
+        // SAFETY: see above.
+        unsafe {
+            self.ranks[0].net.read(peer(1), region, offset, into.as_mut_ptr(), into.len(), Token(5))
+        }
+    }
+
+    fn write(&mut self, region: &Region, offset: usize, from: &[u8]) -> bool {
+        // SAFETY: see above.
+        unsafe {
+            self.ranks[0].net.write(peer(1), region, offset, from.as_ptr(), from.len(), Token(5))
+        }
+    }
+
+    fn transfer_succeeds(&mut self) -> bool {
+        self.run_until(|job| !job.ranks[0].log.transfers.is_empty());
+        let (token, succeeded) = self.ranks[0].log.transfers.remove(0);
+        assert_eq!(token, Token(5));
+        succeeded
+    }
+}
+
+#[test]
+fn reads_and_writes_of_every_size_mix_with_frames() {
+    let mut job = Job::new(2).connected();
+    let sizes = [0, 1, 9000, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, LARGE];
+    for (round, len) in sizes.into_iter().enumerate() {
+        let mut exposed = vec![0; len + 10];
+        let region = job.expose(&mut exposed, Access::ReadWrite);
+        let (written, mut read) = (pattern(round, len), vec![0; len]);
+        assert!(job.write(&region, 3, &written));
+        job.send(0, 1, round * 400..(round + 1) * 400);
+        assert!(job.transfer_succeeds());
+        assert!(job.read(&region, 3, &mut read));
+        job.send(1, 0, round * 400..(round + 1) * 400);
+        assert!(job.transfer_succeeds());
+        job.ranks[1].net.conceal(peer(0), &region);
+        assert!(read == written && exposed == [&[0; 3], &written[..], &[0; 7]].concat());
+    }
+    job.drain();
+    job.assert_received(0, 1, sizes.len() * 400);
+    job.assert_received(1, 0, sizes.len() * 400);
+}
+
+#[test]
+fn the_owner_checks_bounds_and_access() {
+    let mut job = Job::new(2).connected();
+    let mut memory = vec![1; 200];
+    let writable = job.expose(&mut memory[..100], Access::ReadWrite);
+    let readable = job.expose(&mut memory[100..], Access::Read);
+    let mut local = [2; 50];
+    assert!(!job.read(&writable, 51, &mut local));
+    let overstated = Region { len: u64::MAX, ..writable };
+    for offset in [51, usize::MAX - 50] {
+        assert!(job.read(&overstated, offset, &mut local) && !job.transfer_succeeds());
+        assert!(job.write(&overstated, offset, &local) && !job.transfer_succeeds());
+    }
+    assert!(job.write(&readable, 0, &local) && !job.transfer_succeeds());
+    assert!(memory == [1; 200] && local == [2; 50]);
+}
+
+#[test]
+fn memory_concealed_during_a_read_is_not_sent() {
+    let mut job = Job::new(2).connected();
+    let (mut exposed, mut read) = (vec![1; LARGE], vec![0; LARGE]);
+    let region = job.expose(&mut exposed, Access::Read);
+    assert!(job.read(&region, 0, &mut read));
+    (0..3).for_each(|_| job.service(1));
+    job.ranks[1].net.conceal(peer(0), &region);
+    exposed.fill(2);
+    assert!(!job.transfer_succeeds());
+    assert!(read[0] == 1 && !read.contains(&2));
+    job.send(1, 0, 0..9);
+    job.drain();
+    job.assert_received(1, 0, 9);
+}
+
+#[test]
+fn memory_concealed_during_a_write_is_left_alone() {
+    let mut job = Job::new(2).connected();
+    let (mut exposed, written) = (vec![0; LARGE], vec![1; LARGE]);
+    let region = job.expose(&mut exposed, Access::ReadWrite);
+    assert!(job.write(&region, 0, &written));
+    job.service(1);
+    job.ranks[1].net.conceal(peer(0), &region);
+    exposed.fill(2);
+    assert!(!job.transfer_succeeds());
+    assert!(!exposed.contains(&1));
+}
+
+#[test]
+fn a_cut_connection_fails_its_transfers_and_keeps_its_exposures() {
+    let mut job = Job::new(2).connected();
+    let (mut exposed, mut read) = (pattern(1, LARGE), vec![0; LARGE]);
+    let region = job.expose(&mut exposed, Access::Read);
+    assert!(job.read(&region, 0, &mut read));
+    job.service(1);
+    job.ranks[1].net.cut(peer(0));
+    assert!(!job.transfer_succeeds());
+    let mut job = job.connected();
+    assert!(job.read(&region, 0, &mut read) && job.transfer_succeeds());
+    assert!(read == exposed);
+}
