@@ -8,15 +8,14 @@ use crate::install::Tree;
 use crate::job::Job;
 use crate::provision::{conda, debian, pypi};
 
-/// Keeps the peers' network libraries and launchers on the loopback interface.
+/// Keeps the peers' network libraries on the loopback interface. On one host, the launchers of
+/// Open MPI and Intel MPI then use no other.
 const LOOPBACK_ONLY: &[&str] = &[
     "UCX_NET_DEVICES=lo",
     "FI_TCP_IFACE=lo",
     "FI_SOCKETS_IFACE=lo",
     "FI_PROVIDER=tcp",
     "OMPI_MCA_btl_tcp_if_include=lo",
-    "PRTE_MCA_prte_if_include=lo",
-    "PMIX_MCA_pif_base_retain_loopback=1",
     "I_MPI_HYDRA_IFACE=lo",
 ];
 const HYDRA_ON_LOOPBACK: &[&str] = &["-localhost", "127.0.0.1", "-hosts", "127.0.0.1"];
@@ -67,10 +66,7 @@ impl Peer {
                 launcher.args(HYDRA_ON_LOOPBACK).args(["-bind-to", "core"]),
                 &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"],
             ),
-            Peer::Intel => (
-                launcher.env("I_MPI_ROOT", &prefix).args(HYDRA_ON_LOOPBACK),
-                &["I_MPI_FABRICS=ofi"],
-            ),
+            Peer::Intel => (launcher.env("I_MPI_ROOT", &prefix), &["I_MPI_FABRICS=ofi"]),
         };
         Ok(Mpi { name: self.name(), compiler, link, launcher, tcp_only })
     }
