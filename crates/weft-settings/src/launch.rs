@@ -1,9 +1,17 @@
 use crate::table::settings;
 
 settings! {
-    /// Settings of `mpirun`.
+    /// Settings of `mpirun` and the compiler wrappers.
     Launch {
-        /// The command that starts a program on another host.
-        remote_shell: String = "ssh".to_owned(),
+        /// The command that starts a program on another host. It is split at spaces, and is given
+        /// the host and a shell command as two more arguments.
+        remote_shell: String = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=15".to_owned(),
+        /// The seconds that a host has to answer at the start of a job. A longer time suits slow
+        /// logins, and delays the report of a host that is down.
+        launch_timeout: u32 = 20,
+        /// The compiler that `mpicc` runs. It is split at spaces.
+        cc: String = "cc".to_owned(),
+        /// The compiler that `mpicxx` runs. It is split at spaces.
+        cxx: String = "c++".to_owned(),
     }
 }

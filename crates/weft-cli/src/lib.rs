@@ -1,1 +1,0 @@
-//! The weft program: mpirun and the compiler wrappers.

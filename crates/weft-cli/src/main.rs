@@ -1,0 +1,59 @@
+//! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc` and `mpicxx` it is those tools.
+
+mod compiler;
+mod mpirun;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+use compiler::Language;
+
+/// Weft, an MPI for shared memory, TCP and RDMA
+#[derive(Parser)]
+#[command(name = "weft", version)]
+enum Tool {
+    /// Start a job, as mpirun does
+    Run(Verbatim),
+    /// Compile and link a C program, as mpicc does
+    Cc(Verbatim),
+    /// Compile and link a C++ program, as mpicxx does
+    Cxx(Verbatim),
+}
+
+/// Arguments in a grammar that is older than clap's, which the tool reads itself.
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+struct Verbatim {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    let mut words = std::env::args_os();
+    let name = words.next().unwrap_or_default();
+    let arguments: Vec<OsString> = words.collect();
+    if arguments == [weft_launch::AGENT_FLAG] {
+        // SAFETY: no thread has been started.
+        return unsafe { weft_launch::serve_as_agent() }.into();
+    }
+    // Distributions add a suffix to tell MPIs apart, as in `mpirun.weft`.
+    let tool = match Path::new(&name).file_stem().and_then(|stem| stem.to_str()) {
+        Some("mpirun" | "mpiexec") => Tool::Run(Verbatim { arguments }),
+        Some("mpicc") => Tool::Cc(Verbatim { arguments }),
+        Some("mpicxx" | "mpic++" | "mpiCC") => Tool::Cxx(Verbatim { arguments }),
+        _ => Tool::parse(),
+    };
+    let outcome = match tool {
+        Tool::Run(Verbatim { arguments }) => mpirun::run(arguments),
+        Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
+        Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
+    };
+    outcome.map(ExitCode::from).unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,224 @@
+//! The command line of `mpirun`.
+//!
+//! Options are whole words after one dash or two (`-np`, `--np`), end at the program's name, and
+//! begin again after a `:`. No argument library has that grammar.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use weft_launch::{Binding, HostList, MOST_RANKS, Program, Request};
+use weft_settings::Settings;
+
+const HELP: &str = "\
+Start an MPI job
+
+Usage: mpirun [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...
+
+Options for one program:
+  -np, -n N             Number of ranks [default: one for each slot]
+  -host, -H LIST        Hosts, as a,b or with slots as a:2,b:2 [default: this host]
+  -hostfile, -f FILE    Hosts, one a line, as `a`, `a:2` or `a slots=2`
+  -wdir DIRECTORY       Working directory [default: this one]
+  -env NAME VALUE       Set a variable
+
+Options for the whole job:
+  -x NAME[=VALUE]       Set a variable, or pass on its value here
+  -genv NAME VALUE      Set a variable
+  -ppn, -N N            Give every host N slots
+  --bind-to core|none   One core for each rank, or no binding [default: equal shares]
+  --report-bindings     Print the CPUs of each rank
+  --report              Print the transport and device that each pair of hosts used
+  -h, --help            Print this help
+  -V, --version         Print the version
+";
+
+pub fn run(arguments: Vec<OsString>) -> Result<u8> {
+    match parse(arguments)? {
+        Wish::Print(text) => Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?),
+        Wish::Run(request) => {
+            // A bad setting is reported here once, instead of by every rank.
+            let settings = Settings::from_lookup(&|name| {
+                let given = request.environment.iter().rfind(|(key, _)| key == name);
+                let value =
+                    given.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name));
+                value.map(|value| value.to_string_lossy().into_owned())
+            })?;
+            Ok(weft_launch::run(&request, &settings.launch)?)
+        }
+    }
+}
+
+enum Wish {
+    Print(String),
+    Run(Request),
+}
+
+type Words = std::vec::IntoIter<OsString>;
+
+fn parse(arguments: Vec<OsString>) -> Result<Wish> {
+    let mut request = Request::default();
+    for group in arguments.split(|word| word == ":") {
+        let mut words: Words = Vec::from(group).into_iter();
+        let mut program = Program::default();
+        let name = loop {
+            let Some(word) = words.next() else { break None };
+            match word.as_bytes() {
+                b"--" => break words.next(),
+                b"-h" | b"-help" | b"--help" => return Ok(Wish::Print(HELP.to_owned())),
+                b"-V" | b"-version" | b"--version" => {
+                    return Ok(Wish::Print(format!(
+                        "mpirun (Weft) {}\n",
+                        env!("CARGO_PKG_VERSION")
+                    )));
+                }
+                [b'-', ..] => Flag::new(&word, &mut words).apply(&mut request, &mut program)?,
+                _ => break Some(word),
+            }
+        };
+        let name = name.filter(|name| !name.is_empty());
+        program.name =
+            name.context("there is no program to run; try `mpirun -np 2 ./program`, or --help")?;
+        program.arguments = words.collect();
+        request.programs.push(program);
+    }
+    Ok(Wish::Run(request))
+}
+
+/// An option, with the words that its values come from.
+struct Flag<'a> {
+    spelling: String,
+    /// The value in `--name=value`.
+    attached: Option<OsString>,
+    words: &'a mut Words,
+}
+
+impl<'a> Flag<'a> {
+    fn new(word: &OsStr, words: &'a mut Words) -> Self {
+        let (spelling, attached) = split_assignment(word);
+        Self { spelling: spelling.display().to_string(), attached, words }
+    }
+
+    fn apply(mut self, request: &mut Request, program: &mut Program) -> Result<()> {
+        let spelling = self.spelling.clone();
+        match spelling.strip_prefix("--").unwrap_or(&spelling[1..]) {
+            "np" | "n" | "c" => program.ranks = Some(self.count()?),
+            "host" | "hosts" | "H" => {
+                set_hosts(program, HostList::parse(&self.value()?.to_string_lossy())?)?;
+            }
+            "hostfile" | "machinefile" | "f" => {
+                set_hosts(program, HostList::read(Path::new(&self.value()?))?)?
+            }
+            "wdir" | "wd" => program.directory = Some(self.value()?),
+            "env" => program.environment.push(self.variable()?),
+            "genv" => request.environment.push(self.variable()?),
+            "x" => {
+                let (name, value) = split_assignment(&self.value()?);
+                ensure!(!name.is_empty(), "-x needs NAME or NAME=VALUE");
+                // Scripts pass on variables that may be unset, and those stay unset.
+                let value = value.or_else(|| std::env::var_os(&name));
+                request.environment.extend(value.map(|value| (name, value)));
+            }
+            "ppn" | "N" | "npernode" => request.ranks_per_host = Some(self.count()?),
+            "bind-to" => {
+                request.binding = match self.value()? {
+                    value if value == "core" => Binding::Core,
+                    value if value == "none" => Binding::None,
+                    value => bail!("{spelling} takes core or none, not `{}`", value.display()),
+                }
+            }
+            "report-bindings" => request.report_bindings = true,
+            "report" => request.report_paths = true,
+            // Weft does both without being asked.
+            "oversubscribe" | "allow-run-as-root" => {}
+            _ => bail!("there is no option {spelling}; `mpirun --help` lists them"),
+        }
+        ensure!(self.attached.is_none(), "{spelling} takes no value");
+        Ok(())
+    }
+
+    fn value(&mut self) -> Result<OsString> {
+        let value = self.attached.take().or_else(|| self.words.next());
+        value.with_context(|| format!("{} needs a value", self.spelling))
+    }
+
+    fn count(&mut self) -> Result<u32> {
+        let value = self.value()?;
+        let count = value.to_str().and_then(|text| text.trim().parse().ok());
+        count.filter(|count| (1..=MOST_RANKS).contains(count)).with_context(|| {
+            format!(
+                "{} takes a number from 1 to {MOST_RANKS}, not `{}`",
+                self.spelling,
+                value.display()
+            )
+        })
+    }
+
+    /// Reads `NAME VALUE` or `NAME=VALUE`.
+    fn variable(&mut self) -> Result<(OsString, OsString)> {
+        let (name, value) = split_assignment(&self.value()?);
+        ensure!(!name.is_empty(), "{} needs a name and a value", self.spelling);
+        Ok((name, value.map_or_else(|| self.value(), Ok)?))
+    }
+}
+
+fn set_hosts(program: &mut Program, hosts: HostList) -> Result<()> {
+    ensure!(
+        program.hosts.replace(hosts).is_none(),
+        "give a program one -host list or one -hostfile, not several"
+    );
+    Ok(())
+}
+
+fn split_assignment(word: &OsStr) -> (OsString, Option<OsString>) {
+    let mut parts = word
+        .as_bytes()
+        .splitn(2, |&byte| byte == b'=')
+        .map(|part| OsStr::from_bytes(part).to_owned());
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(line: &str) -> Result<Request> {
+        match parse(line.split_whitespace().map(OsString::from).collect())? {
+            Wish::Run(request) => Ok(request),
+            Wish::Print(text) => bail!(text),
+        }
+    }
+
+    #[test]
+    fn options_end_at_the_program_and_begin_again_after_a_colon() {
+        let request = request("--np=2 -x A=b=c one -np 7 --help : -n 3 -env B 1 -- -two").unwrap();
+        let [one, two] = &request.programs[..] else { panic!("{request:?}") };
+        assert_eq!((one.ranks, two.ranks), (Some(2), Some(3)));
+        assert_eq!(one.arguments, ["-np", "7", "--help"]);
+        assert_eq!(two.name, "-two");
+        assert_eq!(request.environment, [("A".into(), "b=c".into())]);
+        assert_eq!(two.environment, [("B".into(), "1".into())]);
+    }
+
+    #[test]
+    fn mistakes_name_the_option_and_the_value() {
+        for (line, message) in [
+            ("", "there is no program"),
+            ("-np 2 a :", "there is no program"),
+            ("-np", "-np needs a value"),
+            ("-np 0 a", "-np takes a number from 1 to 1048576, not `0`"),
+            ("-n ./a", "not `./a`"),
+            ("-nq 2 a", "there is no option -nq"),
+            ("- a", "there is no option -"),
+            ("--report=yes a", "--report takes no value"),
+            ("--bind-to moon a", "not `moon`"),
+            ("-x =1 a", "-x needs NAME"),
+            ("-host a -host b c", "not several"),
+        ] {
+            let error = request(line).unwrap_err().to_string();
+            assert!(error.contains(message), "{line}: {error}");
+        }
+    }
+}

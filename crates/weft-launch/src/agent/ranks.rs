@@ -1,0 +1,243 @@
+//! The ranks on this host: their processes, their PMI sockets and their standard streams.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+
+use rustix::event::PollFd;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use weft_pmi::{Answer, Event, Question, Server};
+
+use super::keeper;
+use super::start::{Launched, Prepared};
+use super::watched::Watched;
+use crate::install::Install;
+use crate::link::Outbox;
+use crate::request::Binding;
+use crate::topology::Topology;
+use crate::wire::{Exit, JobId, Notice, RankId, Start, StartFailure, Stream};
+
+struct Running {
+    id: RankId,
+    /// The agent has told it to end, so its exit is no news.
+    doomed: bool,
+}
+
+pub(super) struct Ranks {
+    install: Install,
+    running: HashMap<Pid, Running>,
+    has_children: bool,
+    servers: BTreeMap<JobId, Server>,
+    sockets: Watched<RankId>,
+    socket_keys: BTreeMap<RankId, u64>,
+    input: Option<Outbox>,
+    pub outputs: Watched<(RankId, Stream)>,
+    pub notices: Vec<Notice>,
+}
+
+impl Ranks {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            install: Install::find()?,
+            running: HashMap::new(),
+            has_children: false,
+            servers: BTreeMap::new(),
+            sockets: Watched::new()?,
+            socket_keys: BTreeMap::new(),
+            input: None,
+            outputs: Watched::new()?,
+            notices: Vec::new(),
+        })
+    }
+
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        [self.sockets.interest()].into_iter().chain(self.input.as_ref().and_then(Outbox::interest))
+    }
+
+    /// Whether the last [`Ranks::reap`] left any child, rank or orphan.
+    pub fn any_left(&self) -> bool {
+        self.has_children
+    }
+
+    pub fn start(&mut self, start: &Start) {
+        let outcome = self.try_start(start);
+        if outcome.is_err() {
+            self.cancel(start.job);
+        }
+        self.notices.push(Notice::Started(start.job, outcome));
+    }
+
+    fn try_start(&mut self, start: &Start) -> Result<Vec<Vec<usize>>, StartFailure> {
+        let failure = |reason: String| StartFailure { status: 1, reason };
+        // Every program is checked before any runs. Those of other hosts need not exist here.
+        let mut programs = BTreeMap::new();
+        for ranks in start.ranks.chunk_by(|a, b| a.1 == b.1) {
+            let invocation = start.invocations.get(ranks[0].1 as usize);
+            let invocation =
+                invocation.ok_or_else(|| failure("a rank has no program".to_owned()))?;
+            programs.insert(ranks[0].1, Prepared::new(start, invocation, &self.install)?);
+        }
+        let count = start.ranks.len();
+        let shares = match start.binding {
+            Binding::None => None,
+            binding => Topology::detect().divide(count, binding),
+        };
+        let shares = shares.unwrap_or_else(|| vec![Vec::new(); count]);
+        self.servers
+            .insert(start.job, Server::new(start.facts.clone(), start.ranks.iter().copied()));
+        for (index, &(rank, program)) in start.ranks.iter().enumerate() {
+            let launched = programs[&program].launch(start, index, &shares[index])?;
+            self.adopt(RankId { job: start.job, rank }, launched)
+                .map_err(|error| failure(format!("cannot watch rank {rank}: {error}")))?;
+        }
+        Ok(shares)
+    }
+
+    fn adopt(&mut self, id: RankId, launched: Launched) -> io::Result<()> {
+        self.running.insert(launched.pid, Running { id, doomed: false });
+        self.socket_keys.insert(id, self.sockets.add(id, launched.pmi)?);
+        self.outputs.add((id, Stream::Stdout), launched.stdout)?;
+        self.outputs.add((id, Stream::Stderr), launched.stderr)?;
+        if let Some(stdin) = launched.stdin {
+            self.input = Some(Outbox::new(stdin)?);
+        }
+        Ok(())
+    }
+
+    pub fn cancel(&mut self, job: JobId) {
+        for (&pid, rank) in self.running.iter_mut().filter(|(_, rank)| rank.id.job == job) {
+            rank.doomed = true;
+            signal_rank(pid, Signal::KILL);
+        }
+    }
+
+    pub fn signal(&self, signal: i32) {
+        if let Some(signal) = Signal::from_named_raw(signal) {
+            self.running.keys().for_each(|&pid| signal_rank(pid, signal));
+        }
+    }
+
+    /// Signals the ranks, and the orphans that they have left.
+    pub fn end_all(&mut self, signal: i32) {
+        self.running.values_mut().for_each(|rank| rank.doomed = true);
+        let signal = Signal::from_named_raw(signal).unwrap_or(Signal::KILL);
+        // Orphans are listed first: a process that gets the signal with its rank's group, and is
+        // orphaned by it, must not get it twice.
+        for orphan in keeper::children().into_iter().filter(|pid| !self.running.contains_key(pid)) {
+            signal_rank(orphan, signal);
+        }
+        self.signal(signal.as_raw());
+    }
+
+    /// Collects the children that have exited. True if others remain.
+    pub fn reap(&mut self) -> bool {
+        self.has_children = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => {
+                    let exit = match status.terminating_signal() {
+                        Some(signal) => Exit::Signal(signal),
+                        None => Exit::Status(status.exit_status().unwrap_or(1) as u8),
+                    };
+                    self.note_exit(pid, exit);
+                }
+                Ok(None) => break true,
+                Err(_) => break false,
+            }
+        };
+        self.has_children
+    }
+
+    fn note_exit(&mut self, pid: Pid, exit: Exit) {
+        let Some(Running { id, doomed }) = self.running.remove(&pid) else { return };
+        // Its last words decide what the exit means.
+        if let Some(key) = self.socket_keys.remove(&id) {
+            while let Some(bytes) = self.sockets.read(key, id) {
+                self.take_pmi(id, &bytes);
+            }
+        }
+        if let Some(server) = self.servers.get(&id.job).filter(|_| !doomed) {
+            self.notices.push(Notice::Exited(id, exit, server.phase(id.rank)));
+        }
+        if self
+            .socket_keys
+            .range(RankId { rank: 0, ..id }..=RankId { rank: u32::MAX, ..id })
+            .next()
+            .is_none()
+        {
+            self.servers.remove(&id.job);
+        }
+    }
+
+    pub fn serve_pmi(&mut self) {
+        // A bound, so that a talkative rank cannot keep the agent from its other work.
+        for _ in 0..256 {
+            let Some((id, bytes)) = self.sockets.read_any() else { return };
+            self.take_pmi(id, &bytes);
+        }
+    }
+
+    fn take_pmi(&mut self, id: RankId, bytes: &[u8]) {
+        if let Some(server) = self.servers.get_mut(&id.job) {
+            server.handle_input(id.rank, bytes);
+            self.act_for(id.job);
+        }
+    }
+
+    pub fn answer(&mut self, job: JobId, answer: Answer) {
+        if let Some(server) = self.servers.get_mut(&job) {
+            server.handle_answer(answer);
+            self.act_for(job);
+        }
+    }
+
+    fn act_for(&mut self, job: JobId) {
+        while let Some(event) = self.servers.get_mut(&job).and_then(Server::poll_event) {
+            match event {
+                Event::Reply { rank, line } => self.reply(RankId { job, rank }, &line),
+                Event::Question { rank, question } => {
+                    self.notices.push(Notice::Question(RankId { job, rank }, question));
+                }
+            }
+        }
+    }
+
+    /// A rank waits for each answer before it asks again, so its socket has room for a line.
+    fn reply(&mut self, id: RankId, line: &str) {
+        let Some(socket) = self.socket_keys.get(&id).and_then(|&key| self.sockets.get(key, id))
+        else {
+            return;
+        };
+        let cut_short = match rustix::io::write(socket, line.as_bytes()) {
+            Ok(written) => written < line.len(),
+            Err(errno) => errno == rustix::io::Errno::AGAIN,
+        };
+        if cut_short {
+            let question = Question::Garbled("requests whose answers it does not read".to_owned());
+            self.notices.push(Notice::Question(id, question));
+        }
+    }
+
+    pub fn give_input(&mut self, bytes: &[u8]) {
+        match &mut self.input {
+            Some(input) if !bytes.is_empty() => input.push(bytes),
+            _ => self.input = None,
+        }
+    }
+
+    /// Once the rank has closed its input, no more is asked for.
+    pub fn feed_input(&mut self) {
+        let Some(input) = self.input.as_mut().filter(|input| !input.is_empty()) else { return };
+        match input.flush() {
+            Ok(()) if input.is_empty() => self.notices.push(Notice::InputTaken),
+            Ok(()) => {}
+            Err(_) => self.input = None,
+        }
+    }
+}
+
+/// Signals the group that the child `pid` leads, or the child alone if it leads none.
+fn signal_rank(pid: Pid, signal: Signal) {
+    let _ = match process::getpgid(Some(pid)) {
+        Ok(group) if group == pid => process::kill_process_group(pid, signal),
+        _ => process::kill_process(pid, signal),
+    };
+}

@@ -1,0 +1,161 @@
+//! Turns an order into running processes.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::fs::{Access, Mode, OFlags};
+use rustix::io::FdFlags;
+use rustix::process::{Pid, Resource, Signal};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, OptionalActions, OutputModes};
+use rustix::thread::CpuSet;
+
+use super::family::{Environment, provide_library};
+use crate::install::Install;
+use crate::system::follow_parent;
+use crate::wire::{Invocation, RankId, Start, StartFailure};
+
+/// A program that has been found on this host, with the environment that it gets.
+pub(super) struct Prepared<'a> {
+    invocation: &'a Invocation,
+    path: PathBuf,
+    environment: Environment,
+}
+
+/// A new rank, and the agent's ends of its channels.
+pub(super) struct Launched {
+    pub pid: Pid,
+    pub pmi: OwnedFd,
+    pub stdin: Option<OwnedFd>,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(
+        start: &Start,
+        invocation: &'a Invocation,
+        install: &Install,
+    ) -> Result<Self, StartFailure> {
+        let directory = Path::new(&invocation.directory);
+        if let Err(errno) = rustix::fs::access(directory.join("."), Access::EXEC_OK) {
+            let reason = format!("cannot enter the directory {}: {errno}", directory.display());
+            return Err(StartFailure { status: 1, reason });
+        }
+        let mut environment: Environment = std::env::vars_os().collect();
+        environment.extend(start.environment.iter().cloned());
+        // These would describe the place of mpirun in some outer job.
+        environment.retain(|name, _| !name.as_bytes().starts_with(b"PMI_"));
+        environment.insert("PWD".into(), invocation.directory.clone());
+        environment.extend(invocation.environment.iter().cloned());
+        let Some(path) = find(&invocation.name, directory, environment.get(OsStr::new("PATH")))
+        else {
+            return Err(cannot_run(invocation, 127, "there is no such program"));
+        };
+        provide_library(&path, install, &mut environment)
+            .map_err(|reason| cannot_run(invocation, 126, &reason))?;
+        Ok(Self { invocation, path, environment })
+    }
+
+    /// Starts the rank at `index` of `start.ranks`, on `cpus` unless that is empty.
+    pub fn launch(
+        &self,
+        start: &Start,
+        index: usize,
+        cpus: &[usize],
+    ) -> Result<Launched, StartFailure> {
+        self.try_launch(start, index, cpus).map_err(|error| {
+            let reason = match error.raw_os_error() {
+                Some(libc::EMFILE) => format!(
+                    "{} ranks need about {} open files, and the limit (ulimit -Hn) is {}",
+                    start.ranks.len(),
+                    3 * start.ranks.len() + 20,
+                    rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+                ),
+                Some(libc::ENOENT) => {
+                    "the interpreter or loader that it names is missing".to_owned()
+                }
+                _ => error.to_string(),
+            };
+            cannot_run(self.invocation, 126, &reason)
+        })
+    }
+
+    fn try_launch(&self, start: &Start, index: usize, cpus: &[usize]) -> io::Result<Launched> {
+        let id = RankId { job: start.job, rank: start.ranks[index].0 };
+        let (pmi, rank_pmi) = UnixStream::pair()?;
+        let pipe = || io::pipe().map(|(read, write)| (OwnedFd::from(read), OwnedFd::from(write)));
+        let terminal = start.stdout_is_terminal.then(open_terminal).and_then(Result::ok);
+        let (stdout, rank_stdout) = terminal.map_or_else(pipe, Ok)?;
+        let (stderr, rank_stderr) = pipe()?;
+
+        let mut command = Command::new(&self.path);
+        command
+            .arg0(&self.invocation.name)
+            .args(&self.invocation.arguments)
+            .current_dir(&self.invocation.directory)
+            .env_clear()
+            .envs(&self.environment)
+            .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
+            .env("PMI_RANK", id.rank.to_string())
+            .env("PMI_SIZE", start.facts.hosts.len().to_string())
+            .env("MPI_LOCALRANKID", index.to_string())
+            .env("MPI_LOCALNRANKS", start.ranks.len().to_string())
+            .stdin(if id == RankId::FIRST { Stdio::piped() } else { Stdio::null() })
+            .stdout(rank_stdout)
+            .stderr(rank_stderr)
+            // A signal for the rank then also reaches the program inside a wrapper script.
+            .process_group(0);
+        let mut mask = CpuSet::new();
+        cpus.iter().for_each(|&cpu| mask.set(cpu));
+        let (agent, pmi_fd, bound) =
+            (rustix::process::getpid(), rank_pmi.as_raw_fd(), !cpus.is_empty());
+        // SAFETY: the closure only makes system calls, and `rank_pmi` is open until after `spawn`.
+        unsafe {
+            command.pre_exec(move || {
+                rustix::io::fcntl_setfd(BorrowedFd::borrow_raw(pmi_fd), FdFlags::empty())?;
+                if bound {
+                    // Binding only helps speed, so a sandbox that forbids it does not stop the job.
+                    let _ = rustix::thread::sched_setaffinity(None, &mask);
+                }
+                follow_parent(agent, Signal::KILL)
+            });
+        }
+        let mut child = command.spawn()?;
+        let stdin = child.stdin.take().map(OwnedFd::from);
+        Ok(Launched { pid: Pid::from_child(&child), pmi: pmi.into(), stdin, stdout, stderr })
+    }
+}
+
+fn cannot_run(invocation: &Invocation, status: u8, why: &str) -> StartFailure {
+    StartFailure { status, reason: format!("cannot run {}: {why}", invocation.name.display()) }
+}
+
+/// Searches as a shell does, and then the working directory, because `mpirun a.out` is customary.
+fn find(name: &OsStr, directory: &Path, search_path: Option<&OsString>) -> Option<PathBuf> {
+    let search_path = search_path.map_or(OsStr::new("/usr/bin:/bin"), OsString::as_os_str);
+    let runnable =
+        |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
+    let folders = std::env::split_paths(search_path).filter(|_| !name.as_bytes().contains(&b'/'));
+    let on_path = folders.map(|folder| directory.join(folder).join(name)).find(runnable);
+    on_path.or_else(|| Some(directory.join(name)).filter(|path| path.exists()))
+}
+
+/// A pseudo-terminal that changes no byte. On one, a program buffers its output by lines, as it
+/// would if it ran on the user's terminal directly.
+fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    pty::unlockpt(&ours)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let theirs = rustix::fs::open(pty::ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
+    let mut modes = termios::tcgetattr(&theirs)?;
+    modes.output_modes.remove(OutputModes::OPOST);
+    termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    Ok((ours, theirs))
+}

@@ -1,0 +1,65 @@
+//! A set of descriptors that is waited for as one, at a cost that does not grow with the ranks.
+
+use std::collections::HashMap;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec, epoll};
+use rustix::io::Errno;
+
+const CHUNK: usize = 1 << 16;
+
+/// Readable descriptors, each with a label.
+pub(super) struct Watched<L> {
+    epoll: OwnedFd,
+    sources: HashMap<u64, (L, OwnedFd)>,
+    buffer: Vec<u8>,
+}
+
+impl<L: Copy + PartialEq> Watched<L> {
+    pub fn new() -> io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        Ok(Self { epoll, sources: HashMap::new(), buffer: vec![0; CHUNK] })
+    }
+
+    /// Returns the key for [`Watched::get`], which holds until the descriptor's end is read.
+    pub fn add(&mut self, label: L, fd: OwnedFd) -> io::Result<u64> {
+        let key = fd.as_raw_fd() as u64;
+        rustix::io::ioctl_fionbio(&fd, true)?;
+        epoll::add(&self.epoll, &fd, epoll::EventData::new_u64(key), epoll::EventFlags::IN)?;
+        self.sources.insert(key, (label, fd));
+        Ok(key)
+    }
+
+    pub fn get(&self, key: u64, label: L) -> Option<&OwnedFd> {
+        self.sources.get(&key).filter(|source| source.0 == label).map(|source| &source.1)
+    }
+
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(&self.epoll, PollFlags::IN)
+    }
+
+    /// Reads from one ready descriptor; they take turns. No bytes mean that it has ended.
+    pub fn read_any(&mut self) -> Option<(L, Vec<u8>)> {
+        let mut space = [MaybeUninit::uninit(); 1];
+        let (events, _) = epoll::wait(&self.epoll, &mut space, Some(&Timespec::default())).ok()?;
+        let key = events.first()?.data.u64();
+        let label = self.sources.get(&key)?.0;
+        Some((label, self.read(key, label)?))
+    }
+
+    pub fn read(&mut self, key: u64, label: L) -> Option<Vec<u8>> {
+        let (_, fd) = self.sources.get(&key).filter(|source| source.0 == label)?;
+        match rustix::io::read(fd, &mut self.buffer[..]) {
+            Ok(count @ 1..) => Some(self.buffer[..count].to_vec()),
+            Err(Errno::AGAIN | Errno::INTR) => None,
+            // A pseudo-terminal ends with an error.
+            Ok(0) | Err(_) => {
+                let _ = epoll::delete(&self.epoll, fd);
+                self.sources.remove(&key);
+                Some(Vec::new())
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The launcher's own standard streams.
+//!
+//! They are shared with the user's shell, so they must stay blocking. A thread for each direction
+//! keeps a slow reader or a quiet keyboard from delaying the control of the job.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags};
+use rustix::io::Errno;
+
+use super::lines::Lines;
+use crate::placement::HostId;
+use crate::system;
+use crate::wire::{RankId, Stream};
+
+pub(super) enum ConsoleEvent {
+    /// Empty at the end of the input.
+    Input(Vec<u8>),
+    Written(HostId, usize),
+    /// The stream takes no more; what follows for it is dropped.
+    Broken(Stream, io::Error),
+    Closed,
+}
+
+enum Text {
+    Rank(HostId, RankId, Stream, Vec<u8>),
+    Own(String),
+    Last(String),
+}
+
+#[derive(Clone)]
+struct Reporter {
+    events: Sender<ConsoleEvent>,
+    bell: Arc<OwnedFd>,
+}
+
+impl Reporter {
+    fn report(&self, event: ConsoleEvent) {
+        let _ = self.events.send(event);
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    }
+}
+
+pub(super) struct Console {
+    texts: Sender<Text>,
+    input_requests: Sender<()>,
+    events: Receiver<ConsoleEvent>,
+    bell: Arc<OwnedFd>,
+}
+
+impl Console {
+    pub fn open() -> io::Result<Self> {
+        let bell =
+            Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let (sender, events) = channel();
+        let (texts, text_queue) = channel();
+        let (input_requests, request_queue) = channel();
+        let reporter = Reporter { events: sender, bell: bell.clone() };
+        let writer = Writer::new(reporter.clone());
+        std::thread::Builder::new().spawn(move || writer.run(&text_queue))?;
+        std::thread::Builder::new().spawn(move || read_input(&request_queue, &reporter))?;
+        Ok(Self { texts, input_requests, events, bell })
+    }
+
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(&self.bell, PollFlags::IN)
+    }
+
+    pub fn take_events(&self) -> Vec<ConsoleEvent> {
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        self.events.try_iter().collect()
+    }
+
+    /// Asks for one [`ConsoleEvent::Input`].
+    pub fn request_input(&self) {
+        let _ = self.input_requests.send(());
+    }
+
+    pub fn forward(&self, host: HostId, rank: RankId, stream: Stream, bytes: Vec<u8>) {
+        let _ = self.texts.send(Text::Rank(host, rank, stream, bytes));
+    }
+
+    /// Writes a line to standard error.
+    pub fn say(&self, line: String) {
+        let _ = self.texts.send(Text::Own(line + "\n"));
+    }
+
+    /// Writes all that is held, then `last_words` to standard error, and reports `Closed`.
+    pub fn close(&self, last_words: String) {
+        let _ = self.texts.send(Text::Last(last_words));
+    }
+}
+
+fn read_input(requests: &Receiver<()>, reporter: &Reporter) {
+    // A read of the terminal from the background then fails, instead of stopping the process.
+    system::change_mask(libc::SIG_BLOCK, &[libc::SIGTTIN]);
+    let stdin = io::stdin();
+    let mut buffer = vec![0; 1 << 16];
+    for () in requests {
+        let count = loop {
+            match rustix::io::read(&stdin, &mut buffer[..]) {
+                Ok(count) => break count,
+                Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) => {
+                    drop(system::wait(&mut [PollFd::new(&stdin, PollFlags::IN)], None))
+                }
+                // No signal tells a running job that it has been brought to the foreground.
+                Err(Errno::IO) if rustix::termios::tcgetpgrp(&stdin).is_ok() => {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+                Err(_) => break 0,
+            }
+        };
+        reporter.report(ConsoleEvent::Input(buffer[..count].to_vec()));
+    }
+}
+
+struct Lane {
+    stream: Stream,
+    /// `None` is the launcher itself.
+    lines: Lines<Option<RankId>>,
+    broken: bool,
+    in_mid_line: bool,
+}
+
+struct Writer {
+    lanes: [Lane; 2],
+    reporter: Reporter,
+}
+
+impl Writer {
+    fn new(reporter: Reporter) -> Self {
+        let lane = |stream| Lane { stream, lines: Lines::new(), broken: false, in_mid_line: false };
+        Self { lanes: [Stream::Stdout, Stream::Stderr].map(lane), reporter }
+    }
+
+    fn run(mut self, texts: &Receiver<Text>) {
+        // This clock stands still during writes, so a slow reader uses up no rank's patience.
+        let mut now = Duration::ZERO;
+        loop {
+            let deadline = self.lanes.iter().filter_map(|lane| lane.lines.deadline()).min();
+            let before = Instant::now();
+            let text =
+                texts.recv_timeout(deadline.map_or(Duration::MAX, |due| due.saturating_sub(now)));
+            now += before.elapsed();
+            let mut taken = None;
+            match text {
+                Ok(Text::Rank(host, rank, stream, bytes)) => {
+                    self.lanes[stream as usize].lines.push(Some(rank), &bytes, now);
+                    taken = (!bytes.is_empty()).then_some(ConsoleEvent::Written(host, bytes.len()));
+                }
+                Ok(Text::Own(line)) => {
+                    self.lanes[Stream::Stderr as usize].lines.push(None, line.as_bytes(), now);
+                }
+                Ok(Text::Last(words)) => return self.finish(&words, now),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            for lane in &mut self.lanes {
+                let bytes = lane.lines.release(now);
+                lane.write(&bytes, &self.reporter);
+            }
+            taken.into_iter().for_each(|event| self.reporter.report(event));
+        }
+    }
+
+    fn finish(mut self, last_words: &str, now: Duration) {
+        for lane in &mut self.lanes {
+            let bytes = lane.lines.finish(now);
+            lane.write(&bytes, &self.reporter);
+        }
+        if !last_words.is_empty() {
+            let stderr = &mut self.lanes[Stream::Stderr as usize];
+            let newline = if stderr.in_mid_line { "\n" } else { "" };
+            stderr.write(format!("{newline}{last_words}").as_bytes(), &self.reporter);
+        }
+        self.reporter.report(ConsoleEvent::Closed);
+    }
+}
+
+impl Lane {
+    fn write(&mut self, bytes: &[u8], reporter: &Reporter) {
+        if self.broken || bytes.is_empty() {
+            return;
+        }
+        self.in_mid_line = !bytes.ends_with(b"\n");
+        let outcome = match self.stream {
+            Stream::Stdout => write_all(io::stdout().as_fd(), bytes),
+            Stream::Stderr => write_all(io::stderr().as_fd(), bytes),
+        };
+        if let Err(error) = outcome {
+            self.broken = true;
+            reporter.report(ConsoleEvent::Broken(self.stream, error));
+        }
+    }
+}
+
+fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(fd, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::INTR) => {}
+            // Whoever shares the descriptor may have made it non-blocking.
+            Err(Errno::AGAIN) => system::wait(&mut [PollFd::new(&fd, PollFlags::OUT)], None)?,
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,269 @@
+//! Every decision about running jobs: fences, spawns, and when and why it all ends. No I/O is done
+//! here; notices go in and actions come out.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use weft_pmi::{Answer, Phase, Question, Spawn};
+
+use super::plan::{Plan, Planner};
+use super::report::{Paths, describe_binding};
+use super::verdict::Failure;
+use crate::placement::{HostId, Roster};
+use crate::request::Request;
+use crate::wire::{Exit, JobId, Order, RankId, StartFailure};
+
+/// Ranks often fail together while one of them prints why. This lets it finish.
+const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(200);
+/// For what the ranks leave running, such as a `tee` that still writes their log.
+const GRACE_AFTER_SUCCESS: Duration = Duration::from_secs(1);
+
+pub(super) enum Action {
+    Send(HostId, Order),
+    Say(String),
+    ReadInput,
+    End { grace: Duration, signal: i32 },
+}
+
+#[derive(Default)]
+struct Fence {
+    begun: bool,
+    full_hosts: usize,
+    pairs: Vec<(String, String)>,
+}
+
+struct Job {
+    /// The host of each rank.
+    hosts: Vec<HostId>,
+    ranks_by_host: BTreeMap<HostId, Vec<u32>>,
+    parent: Option<RankId>,
+    hosts_starting: usize,
+    running: usize,
+    cancelled: bool,
+    fence: Fence,
+    /// A rank that has exited, and so will enter no more fences.
+    departed: Option<u32>,
+}
+
+pub(super) struct Jobs<'a> {
+    request: &'a Request,
+    planner: Planner<'a>,
+    jobs: Vec<Job>,
+    warnings: HashSet<String>,
+    paths: Paths,
+    failure: Option<Failure>,
+    ending: bool,
+    pub actions: Vec<Action>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(request: &'a Request) -> Result<Self, String> {
+        let mut planner = Planner::new(request);
+        let plan = planner.first_job()?;
+        let mut jobs = Self {
+            request,
+            planner,
+            jobs: Vec::new(),
+            warnings: HashSet::new(),
+            paths: Paths::default(),
+            failure: None,
+            ending: false,
+            actions: Vec::new(),
+        };
+        jobs.start(plan, None);
+        Ok(jobs)
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.planner.roster
+    }
+
+    pub fn host_of(&self, id: RankId) -> Option<HostId> {
+        self.jobs.get(id.job)?.hosts.get(id.rank as usize).copied()
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ending
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        self.failure.as_ref().map_or(0, |failure| failure.status)
+    }
+
+    /// The table of paths, if it was asked for.
+    pub fn report(&self) -> String {
+        if self.request.report_paths { self.paths.table(self.roster()) } else { String::new() }
+    }
+
+    /// The message about the failure, if there was one.
+    pub fn reason(&self) -> String {
+        let failure = self.failure.as_ref().filter(|failure| !failure.message.is_empty());
+        failure.map(|failure| format!("error: {}\n", failure.message)).unwrap_or_default()
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        if failure.ends_job() {
+            self.end(GRACE_AFTER_FAILURE, libc::SIGTERM);
+        }
+        if self.failure.as_ref().is_none_or(|earlier| failure.outranks(earlier)) {
+            self.failure = Some(failure);
+        }
+    }
+
+    pub fn end(&mut self, grace: Duration, signal: i32) {
+        if !std::mem::replace(&mut self.ending, true) || grace.is_zero() {
+            self.actions.push(Action::End { grace, signal });
+        }
+    }
+
+    fn start(&mut self, plan: Plan, parent: Option<RankId>) {
+        let mut ranks_by_host = BTreeMap::new();
+        for (host, start) in plan.starts {
+            ranks_by_host.insert(host, start.ranks.iter().map(|&(rank, _)| rank).collect());
+            self.actions.push(Action::Send(host, Order::Start(start)));
+        }
+        self.jobs.push(Job {
+            running: plan.hosts.len(),
+            hosts: plan.hosts,
+            hosts_starting: ranks_by_host.len(),
+            ranks_by_host,
+            parent,
+            cancelled: false,
+            fence: Fence::default(),
+            departed: None,
+        });
+    }
+
+    pub fn handle_started(
+        &mut self,
+        host: HostId,
+        id: JobId,
+        outcome: Result<Vec<Vec<usize>>, StartFailure>,
+    ) {
+        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.cancelled) else { return };
+        job.hosts_starting = job.hosts_starting.saturating_sub(1);
+        match (outcome, job.parent) {
+            (Ok(_), Some(parent)) if job.hosts_starting == 0 => self.answer_spawn(parent, Ok(())),
+            (Ok(_), Some(_)) => {}
+            (Ok(shares), None) => {
+                let ranks = job.ranks_by_host.get(&host).cloned().unwrap_or_default();
+                if ranks.first() == Some(&RankId::FIRST.rank) {
+                    self.actions.push(Action::ReadInput);
+                }
+                for (rank, cpus) in
+                    ranks.into_iter().zip(shares).filter(|_| self.request.report_bindings)
+                {
+                    let who = self.who(RankId { job: id, rank });
+                    self.actions.push(Action::Say(format!("{who} {}", describe_binding(cpus))));
+                }
+            }
+            (Err(StartFailure { status, reason }), parent) => {
+                let message = format!("on {}: {reason}", self.planner.roster.name(host));
+                let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
+                (job.cancelled, job.running) = (true, 0);
+                let cancel = |&host| Action::Send(host, Order::Cancel(id));
+                self.actions.extend(job.ranks_by_host.keys().map(cancel));
+                self.answer_spawn(parent, Err(message));
+            }
+        }
+    }
+
+    pub fn handle_question(&mut self, id: RankId, question: Question) {
+        let Some(host) = self.host_of(id).filter(|_| !self.jobs[id.job].cancelled) else { return };
+        match question {
+            Question::FenceBegun => {
+                self.jobs[id.job].fence.begun = true;
+                self.check_fence(id.job);
+            }
+            Question::FenceFull(pairs) => self.fill_fence(id.job, pairs),
+            Question::Abort { code, message } => {
+                self.fail(Failure::from_abort(&self.who(id), code, &message))
+            }
+            Question::Warning(text) => {
+                if self.warnings.insert(text.clone()) {
+                    self.actions.push(Action::Say(format!("warning: {}", text.trim_end())));
+                }
+            }
+            Question::Path { peer, transport, detail } => {
+                if let Some(peer_host) = self.host_of(RankId { rank: peer, ..id }) {
+                    self.paths.add(host, peer_host, transport, detail);
+                }
+            }
+            Question::Spawn(spawn) => self.spawn(id, spawn),
+            Question::Garbled(text) => {
+                let message =
+                    format!("{} sent the launcher what it cannot serve: {text:?}", self.who(id));
+                self.fail(Failure::new(1, message));
+            }
+        }
+    }
+
+    pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase) {
+        if self.host_of(id).is_none() || self.jobs[id.job].cancelled {
+            return;
+        }
+        let who = self.who(id);
+        if let Some(failure) = Failure::from_exit(&who, exit, phase) {
+            self.fail(failure);
+        } else if phase == Phase::Silent && self.jobs[id.job].parent.is_some() {
+            self.fail(Failure::new(
+                1,
+                format!("{who} exited without calling MPI_Init, and its parent waits for it"),
+            ));
+        }
+        let job = &mut self.jobs[id.job];
+        job.running = job.running.saturating_sub(1);
+        job.departed.get_or_insert(id.rank);
+        self.check_fence(id.job);
+        if self.jobs.iter().all(|job| job.running == 0) {
+            self.end(GRACE_AFTER_SUCCESS, libc::SIGTERM);
+        }
+    }
+
+    fn fill_fence(&mut self, id: JobId, pairs: Vec<(String, String)>) {
+        let job = &mut self.jobs[id];
+        job.fence.pairs.extend(pairs);
+        job.fence.full_hosts += 1;
+        if job.fence.full_hosts == job.ranks_by_host.len() {
+            let answer = Answer::Fence(std::mem::take(&mut job.fence).pairs);
+            let release = |&host| Action::Send(host, Order::Answer(id, answer.clone()));
+            self.actions.extend(job.ranks_by_host.keys().map(release));
+        }
+    }
+
+    /// A fence that lacks a rank for good would hang the job.
+    fn check_fence(&mut self, job: JobId) {
+        if let Some(rank) = self.jobs[job].departed.filter(|_| self.jobs[job].fence.begun) {
+            let who = self.who(RankId { job, rank });
+            self.fail(Failure::new(
+                1,
+                format!(
+                    "{who} has exited, and other ranks wait for it in MPI_Init or MPI_Finalize"
+                ),
+            ));
+        }
+    }
+
+    fn spawn(&mut self, parent: RankId, spawn: Spawn) {
+        if self.ending {
+            return;
+        }
+        match self.planner.spawned_job(self.jobs.len(), spawn) {
+            Ok(plan) => self.start(plan, Some(parent)),
+            Err(reason) => self.answer_spawn(parent, Err(reason)),
+        }
+    }
+
+    fn answer_spawn(&mut self, parent: RankId, outcome: Result<(), String>) {
+        let order = Order::Answer(parent.job, Answer::Spawn { rank: parent.rank, outcome });
+        self.actions.extend(self.host_of(parent).map(|host| Action::Send(host, order)));
+    }
+
+    fn who(&self, id: RankId) -> String {
+        let host = self.host_of(id).map_or("an unknown host", |host| self.roster().name(host));
+        match id.job {
+            0 => format!("rank {} on {host}", id.rank),
+            job => format!("rank {} of spawned job {job} on {host}", id.rank),
+        }
+    }
+}

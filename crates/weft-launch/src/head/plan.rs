@@ -1,0 +1,180 @@
+//! From what is asked for to what each host must start.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use weft_pmi::{JobFacts, Spawn};
+
+use crate::hosts::HostList;
+use crate::placement::{HostId, Roster, Slots};
+use crate::request::{Binding, MOST_RANKS, Program, Request};
+use crate::topology::Topology;
+use crate::wire::{Invocation, JobId, Start, Variables};
+
+/// Variables that describe a host or a login, by the start of `NAME=`. Other hosts keep their own.
+const NOT_CARRIED: [&str; 9] = [
+    "HOST=",
+    "HOSTNAME=",
+    "DISPLAY=",
+    "XAUTHORITY=",
+    "KRB5CCNAME=",
+    "DBUS_SESSION_BUS_ADDRESS=",
+    "XDG_RUNTIME_DIR=",
+    "XDG_SESSION_",
+    "SSH_",
+];
+
+/// One job, placed.
+pub(super) struct Plan {
+    /// The host of each rank.
+    pub hosts: Vec<HostId>,
+    pub starts: BTreeMap<HostId, Start>,
+}
+
+/// Places the first job and those that it spawns.
+pub(super) struct Planner<'a> {
+    request: &'a Request,
+    pub roster: Roster,
+    /// Where ranks go when no host is named for them.
+    slots: Option<Slots>,
+    universe_size: u32,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        Self { request, roster: Roster::new(), slots: None, universe_size: 0 }
+    }
+
+    pub fn first_job(&mut self) -> Result<Plan, String> {
+        self.place(0, &self.request.programs)
+    }
+
+    pub fn spawned_job(&mut self, job: JobId, spawn: Spawn) -> Result<Plan, String> {
+        let mut programs = Vec::new();
+        for command in spawn.commands {
+            let hosts = command.hosts.as_deref().map(HostList::parse).transpose();
+            programs.push(Program {
+                ranks: Some(command.ranks),
+                hosts: hosts.map_err(|error| error.to_string())?,
+                name: command.program,
+                arguments: command.arguments,
+                directory: Some(command.directory),
+                environment: spawn.environment.clone(),
+            });
+        }
+        self.place(job, &programs)
+    }
+
+    fn place(&mut self, job: JobId, programs: &[Program]) -> Result<Plan, String> {
+        let mut hosts = Vec::new();
+        let mut local_ranks: BTreeMap<HostId, Vec<(u32, u32)>> = BTreeMap::new();
+        for (index, program) in programs.iter().enumerate() {
+            for host in self.deal(job, program, MOST_RANKS - hosts.len() as u32)? {
+                local_ranks.entry(host).or_default().push((hosts.len() as u32, index as u32));
+                hosts.push(host);
+            }
+        }
+        if hosts.is_empty() {
+            return Err("the job has no ranks".to_owned());
+        }
+        self.universe_size = self.universe_size.max(hosts.len() as u32);
+        let facts = self.facts(job, &hosts);
+        let invocations: Vec<_> =
+            programs.iter().map(|program| self.invocation(program)).collect::<Result<_, _>>()?;
+        let start = |(host, ranks)| {
+            let start = Start {
+                job,
+                facts: facts.clone(),
+                invocations: invocations.clone(),
+                ranks,
+                environment: if host == Roster::LOCAL { Vec::new() } else { carried_environment() },
+                // The first job has divided the cores among itself.
+                binding: if job == 0 { self.request.binding } else { Binding::None },
+                stdout_is_terminal: std::io::stdout().is_terminal(),
+            };
+            (host, start)
+        };
+        Ok(Plan { hosts, starts: local_ranks.into_iter().map(start).collect() })
+    }
+
+    /// The host of each rank of `program`.
+    fn deal(&mut self, job: JobId, program: &Program, room: u32) -> Result<Vec<HostId>, String> {
+        let each = self.request.ranks_per_host.filter(|_| job == 0);
+        let (mut slots, is_new) = match (&program.hosts, &self.slots) {
+            (Some(list), _) => (Slots::new(list, each, &mut self.roster), true),
+            (None, Some(slots)) => (slots.clone(), false),
+            (None, None) => {
+                let cores = Topology::detect().cores().max(1) as u32;
+                let list = HostList::single("localhost".to_owned(), cores);
+                (Slots::new(&list, each, &mut self.roster), true)
+            }
+        };
+        let ranks = program.ranks.unwrap_or(slots.count());
+        if ranks > room {
+            return Err(format!("a job can have at most {MOST_RANKS} ranks"));
+        }
+        let hosts = (0..ranks).map(|_| slots.take()).collect();
+        if job == 0 && is_new {
+            self.universe_size = self.universe_size.saturating_add(slots.count()).min(MOST_RANKS);
+        }
+        if job == 0 || !is_new {
+            self.slots = Some(slots);
+        }
+        Ok(hosts)
+    }
+
+    fn facts(&self, job: JobId, hosts: &[HostId]) -> JobFacts {
+        // PMI numbers a job's hosts from 0, without gaps.
+        let mut numbers = BTreeMap::new();
+        let number = |host| {
+            let next = numbers.len() as u32;
+            *numbers.entry(host).or_insert(next)
+        };
+        let nanos = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        JobFacts {
+            name: format!("weft-{:x}-{nanos:x}-{job}", std::process::id()),
+            hosts: hosts.iter().map(number).collect(),
+            universe_size: self.universe_size,
+            wants_report: self.request.report_paths,
+        }
+    }
+
+    fn invocation(&self, program: &Program) -> Result<Invocation, String> {
+        let directory = match program.directory.as_ref().map(Path::new) {
+            Some(absolute) if absolute.is_absolute() => absolute.to_owned(),
+            Some(relative) => working_directory()?.join(relative),
+            None => working_directory()?,
+        };
+        Ok(Invocation {
+            name: program.name.clone(),
+            arguments: program.arguments.clone(),
+            directory: directory.into(),
+            environment: [&self.request.environment[..], &program.environment].concat(),
+        })
+    }
+}
+
+/// Prefers the shell's spelling: where an automounter or a link leads may differ between hosts.
+fn working_directory() -> Result<PathBuf, String> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_here = |path: &PathBuf| {
+        path.is_absolute() && identity(path).is_some_and(|id| Some(id) == identity(Path::new(".")))
+    };
+    match std::env::var_os("PWD").map(PathBuf::from).filter(is_here) {
+        Some(path) => Ok(path),
+        None => std::env::current_dir()
+            .map_err(|error| format!("cannot find the working directory: {error}")),
+    }
+}
+
+fn carried_environment() -> Variables {
+    let is_carried = |(name, _): &(OsString, OsString)| {
+        let assignment = [name.as_bytes(), b"="].concat();
+        !NOT_CARRIED.iter().any(|start| assignment.starts_with(start.as_bytes()))
+    };
+    std::env::vars_os().filter(is_carried).collect()
+}

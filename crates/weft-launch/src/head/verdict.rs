@@ -1,0 +1,78 @@
+//! Why a job failed: the one message and the exit status.
+
+use weft_pmi::Phase;
+
+use crate::system::describe_signal;
+use crate::wire::Exit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    /// A rank failed after `MPI_Finalize`. Nobody waits for it, so the others may finish.
+    AfterFinalize,
+    Abort,
+    Crash,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Failure {
+    pub status: u8,
+    /// Empty if the user needs no telling.
+    pub message: String,
+    kind: Kind,
+}
+
+impl Failure {
+    pub fn new(status: u8, message: String) -> Self {
+        Self { status, message, kind: Kind::Other }
+    }
+
+    pub fn from_signal(signal: i32, message: String) -> Self {
+        Self::new((128 + signal) as u8, message)
+    }
+
+    pub fn from_abort(who: &str, code: i32, text: &str) -> Self {
+        // An exit status has eight bits, and a failure must not turn into success.
+        let status = if code != 0 && code as u8 == 0 { 1 } else { code as u8 };
+        let message = match text.trim_end() {
+            "" => format!("{who} called MPI_Abort with code {code}"),
+            text => format!("{who}: {text}"),
+        };
+        Self { status, message, kind: Kind::Abort }
+    }
+
+    /// `None` for an exit that is in order, or that an abort has explained.
+    pub fn from_exit(who: &str, exit: Exit, phase: Phase) -> Option<Self> {
+        let (status, what, kind) = match (exit, phase) {
+            (_, Phase::Aborted) | (Exit::Status(0), Phase::Silent | Phase::Finalized) => {
+                return None;
+            }
+            (Exit::Signal(signal), _) => (
+                (128 + signal) as u8,
+                format!("was killed by {}", describe_signal(signal)),
+                Kind::Crash,
+            ),
+            (Exit::Status(status), Phase::Initialized) => (
+                status.max(1),
+                format!("exited with status {status} without calling MPI_Finalize"),
+                Kind::Other,
+            ),
+            (Exit::Status(status), _) => {
+                let kind =
+                    if phase == Phase::Finalized { Kind::AfterFinalize } else { Kind::Other };
+                (status, format!("exited with status {status}"), kind)
+            }
+        };
+        Some(Self { status, message: format!("{who} {what}"), kind })
+    }
+
+    pub fn ends_job(&self) -> bool {
+        self.kind != Kind::AfterFinalize
+    }
+
+    /// Whether this failure, though heard of later, is the better explanation. The peers of a
+    /// crashed rank may notice and abort before the news of the crash arrives.
+    pub fn outranks(&self, earlier: &Failure) -> bool {
+        (earlier.kind, self.kind) == (Kind::Abort, Kind::Crash)
+    }
+}

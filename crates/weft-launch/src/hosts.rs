@@ -1,0 +1,217 @@
+//! Host lists, from the command line and from hostfiles.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::net::Ipv6Addr;
+use std::path::Path;
+
+use crate::request::MOST_RANKS;
+
+const LARGEST_HOSTFILE: u64 = 64 << 20;
+
+/// A host list that cannot be used. The text says where and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct HostError(String);
+
+/// Hosts in the order of their first mention, each with its number of slots. Never empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostList(Vec<(String, u32)>);
+
+impl HostList {
+    /// Reads `a,b` or `a:2,b:2`.
+    pub fn parse(list: &str) -> Result<Self, HostError> {
+        let fail = |why: String| HostError(format!("in the host list `{list}`: {why}"));
+        let mut entries = Vec::new();
+        for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (name, slots) = parse_entry(entry).map_err(fail)?;
+            entries.push((name, slots.unwrap_or(1)));
+        }
+        Self::merge(entries).ok_or_else(|| fail("there is no host with a slot".to_owned()))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, HostError> {
+        let fail = |why: String| HostError(format!("hostfile {}: {why}", path.display()));
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(LARGEST_HOSTFILE + 1).read_to_end(&mut bytes))
+            .map_err(|error| fail(error.to_string()))?;
+        if bytes.len() as u64 > LARGEST_HOSTFILE {
+            return Err(fail(format!("it is larger than {} MiB", LARGEST_HOSTFILE >> 20)));
+        }
+        Self::parse_file(&bytes).map_err(fail)
+    }
+
+    pub(crate) fn single(name: String, slots: u32) -> Self {
+        Self(vec![(name, slots)])
+    }
+
+    pub(crate) fn entries(&self) -> &[(String, u32)] {
+        &self.0
+    }
+
+    fn parse_file(bytes: &[u8]) -> Result<Self, String> {
+        let text = decode(bytes).replace("\r\n", "\n");
+        let mut entries = Vec::new();
+        for (index, line) in text.split(['\n', '\r']).enumerate() {
+            entries.extend(parse_line(line).map_err(|why| {
+                let printable = |c: char| if c.is_control() { ' ' } else { c };
+                let shown: String = line.chars().take(200).map(printable).collect();
+                format!("line {number}: {why}\n  {number} | {shown}", number = index + 1)
+            })?);
+        }
+        Self::merge(entries).ok_or_else(|| "there is no host with a slot".to_owned())
+    }
+
+    /// Schedulers write a host once for each slot, so repeats add up.
+    fn merge(entries: Vec<(&str, u32)>) -> Option<Self> {
+        let mut hosts: Vec<(String, u32)> = Vec::new();
+        let mut places = HashMap::new();
+        for (name, slots) in entries.into_iter().filter(|&(_, slots)| slots > 0) {
+            let place = *places.entry(name).or_insert_with(|| {
+                hosts.push((name.to_owned(), 0));
+                hosts.len() - 1
+            });
+            hosts[place].1 = hosts[place].1.saturating_add(slots);
+        }
+        (!hosts.is_empty()).then_some(Self(hosts))
+    }
+}
+
+/// Windows tools write UTF-16, and begin with a byte order mark.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(
+            &bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),
+        )
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    text.replace('\u{feff}', "")
+}
+
+/// `None` for a line without a host.
+fn parse_line(line: &str) -> Result<Option<(&str, u32)>, String> {
+    let line = line.split('#').next().unwrap_or_default().trim();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    let (entry, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let (name, mut slots) = parse_entry(entry)?;
+    let mut most = None;
+    let spaced = rest.replace('=', " = ");
+    let words: Vec<&str> = spaced.split_whitespace().collect();
+    for option in words.chunks(3) {
+        let key = option[0].to_ascii_lowercase().replace('-', "_");
+        let (target, value) = match (key.as_str(), &option[1..]) {
+            ("slots" | "slot" | "cpu" | "count", ["=", value]) => (&mut slots, value),
+            ("max_slots", ["=", value]) => (&mut most, value),
+            _ => {
+                return Err(format!(
+                    "expected slots=N after the host, found `{}`",
+                    excerpt(option[0])
+                ));
+            }
+        };
+        if target.replace(parse_slots(value)?).is_some() {
+            return Err("the number of slots is given twice".to_owned());
+        }
+    }
+    Ok(Some((name, slots.or(most).unwrap_or(1))))
+}
+
+/// Reads `host`, `host:N`, a bare IPv6 address or `[address]:N`.
+fn parse_entry(entry: &str) -> Result<(&str, Option<u32>), String> {
+    let is_ipv6 = |text: &str| {
+        let address = text.rsplit('@').next().and_then(|text| text.split('%').next());
+        address.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
+    };
+    let (name, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((address, "")) => (address, None),
+        Some((address, rest)) => (address, Some(rest.strip_prefix(':').unwrap_or(entry))),
+        None if is_ipv6(entry) => (entry, None),
+        None => entry.split_once(':').map_or((entry, None), |(name, slots)| (name, Some(slots))),
+    };
+    // The name becomes an argument of ssh, where a leading dash would make it an option.
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@%:".contains(c);
+    if name.is_empty() || name.len() > 320 || name.starts_with('-') || !name.chars().all(allowed) {
+        return Err(format!("`{}` is not a host name or address", excerpt(entry)));
+    }
+    Ok((name, slots.map(parse_slots).transpose()?))
+}
+
+fn parse_slots(text: &str) -> Result<u32, String> {
+    let slots = text.parse().ok().filter(|&slots| slots <= MOST_RANKS);
+    slots.ok_or_else(|| format!("`{}` is not a number of slots", excerpt(text)))
+}
+
+fn excerpt(text: &str) -> String {
+    text.chars().take(80).flat_map(char::escape_debug).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(entries: &[(&str, u32)]) -> HostList {
+        HostList(entries.iter().map(|&(name, slots)| (name.to_owned(), slots)).collect())
+    }
+
+    #[test]
+    fn lists_take_counts_repeats_and_addresses() {
+        assert_eq!(HostList::parse("a:2, b,a,").unwrap(), list(&[("a", 3), ("b", 1)]));
+        assert_eq!(
+            HostList::parse("fd00::2,[fd00::3]:4,[::1],fe80::1%eth0,me@10.0.0.1:2").unwrap(),
+            list(&[
+                ("fd00::2", 1),
+                ("fd00::3", 4),
+                ("::1", 1),
+                ("fe80::1%eth0", 1),
+                ("me@10.0.0.1", 2)
+            ])
+        );
+    }
+
+    #[test]
+    fn bad_lists_are_refused() {
+        for text in
+            ["", ",", "a:0", "a:", "a:x", "a:-1", ":2", "-v", "a b", "a;b", "[::1]2", "[::1"]
+        {
+            assert!(HostList::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn hostfiles_read_the_same_however_they_were_saved() {
+        let plain = "# two hosts\n\na slots=2\nb:1 # first\n\tb\tSlots = 2 max-slots=8 \nc slots=0";
+        let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let files = [
+            plain.into(),
+            format!("\u{feff}{}", plain.replace('\n', "\r\n")).into_bytes(),
+            plain.replace('\n', "\r").into_bytes(),
+            plain.replace(' ', "\u{a0}").into_bytes(),
+            [b"# caf\xe9\n", plain.as_bytes()].concat(),
+            utf16,
+        ];
+        for file in files {
+            assert_eq!(HostList::parse_file(&file).unwrap(), list(&[("a", 2), ("b", 3)]));
+        }
+    }
+
+    #[test]
+    fn a_wrong_line_is_shown_with_its_number() {
+        assert_eq!(
+            HostList::parse_file(b"a\r\n\r\nb slots=two\r\n").unwrap_err(),
+            "line 3: `two` is not a number of slots\n  3 | b slots=two"
+        );
+        for line in ["a b", "a 4", "a,b", "a slots", "a slots=", "a:2 slots=3", "slots=2"] {
+            assert!(
+                HostList::parse_file(line.as_bytes()).unwrap_err().starts_with("line 1"),
+                "{line}"
+            );
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which host each rank runs on.
+
+use std::collections::HashMap;
+
+use crate::hosts::HostList;
+use crate::locality::ThisHost;
+
+/// The number of a host, the same for all jobs of one launch.
+pub(crate) type HostId = usize;
+
+/// Every host that has been named. All names of the local host share one number.
+#[derive(Debug)]
+pub(crate) struct Roster {
+    this_host: ThisHost,
+    names: Vec<String>,
+    ids: HashMap<String, HostId>,
+}
+
+impl Roster {
+    pub const LOCAL: HostId = 0;
+
+    pub fn new() -> Self {
+        let this_host = ThisHost::new();
+        Self { names: vec![this_host.name().to_owned()], this_host, ids: HashMap::new() }
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        &self.names[host]
+    }
+
+    fn id(&mut self, name: &str) -> HostId {
+        if self.this_host.is_called(name) {
+            return Self::LOCAL;
+        }
+        *self.ids.entry(name.to_owned()).or_insert_with(|| {
+            self.names.push(name.to_owned());
+            self.names.len() - 1
+        })
+    }
+}
+
+/// Deals out slots: it fills each host in turn, and starts again when all are full.
+#[derive(Clone, Debug)]
+pub(crate) struct Slots {
+    hosts: Vec<(HostId, u32)>,
+    current: usize,
+    taken: u32,
+}
+
+impl Slots {
+    pub fn new(list: &HostList, each: Option<u32>, roster: &mut Roster) -> Self {
+        let entry = |(name, slots): &(String, u32)| (roster.id(name), each.unwrap_or(*slots));
+        Self { hosts: list.entries().iter().map(entry).collect(), current: 0, taken: 0 }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.hosts.iter().fold(0, |sum, &(_, slots)| sum.saturating_add(slots))
+    }
+
+    pub fn take(&mut self) -> HostId {
+        if self.taken >= self.hosts[self.current].1 {
+            (self.current, self.taken) = ((self.current + 1) % self.hosts.len(), 0);
+        }
+        self.taken += 1;
+        self.hosts[self.current].0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn deal(list: &str, each: Option<u32>, ranks: usize) -> Vec<HostId> {
+        let mut slots = Slots::new(&HostList::parse(list).unwrap(), each, &mut Roster::new());
+        (0..ranks).map(|_| slots.take()).collect()
+    }
+
+    #[test]
+    fn hosts_fill_in_turn_and_then_again() {
+        assert_eq!(deal("a.test:2,b.test", None, 5), [1, 1, 2, 1, 1]);
+        assert_eq!(deal("a.test,b.test:9", Some(2), 5), [1, 1, 2, 2, 1]);
+    }
+
+    #[test]
+    fn the_local_host_is_one_host_under_all_its_names() {
+        assert_eq!(deal("localhost,a.test,127.0.0.1,::1", None, 4), [0, 1, 0, 0]);
+    }
+}

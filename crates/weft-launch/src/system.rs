@@ -1,0 +1,94 @@
+//! Small system services that the head and the agent share.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+
+/// Signals as events that a poll loop can wait for.
+pub(crate) struct Signals(SignalDelivery<UnixStream, SignalOnly>);
+
+impl Signals {
+    /// Catches `signals`, except a SIGHUP that `nohup` has set to be ignored.
+    pub fn catch(signals: &[i32]) -> io::Result<Self> {
+        let wanted =
+            signals.iter().filter(|&&signal| signal != libc::SIGHUP || !is_ignored(signal));
+        let (read, write) = UnixStream::pair()?;
+        let delivery = SignalDelivery::with_pipe(read, write, SignalOnly, wanted)?;
+        // The mask is inherited, and some parents leave signals blocked.
+        change_mask(libc::SIG_UNBLOCK, signals);
+        Ok(Self(delivery))
+    }
+
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(self.0.get_read(), PollFlags::IN)
+    }
+
+    pub fn take(&mut self) -> Vec<i32> {
+        self.0.pending().collect()
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the present one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Blocks or unblocks `signals` in the calling thread.
+pub(crate) fn change_mask(how: i32, signals: &[i32]) {
+    // SAFETY: the set is initialized by `sigemptyset` before any other use.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    }
+}
+
+/// Such as `signal 11 (SIGSEGV)`.
+pub(crate) fn describe_signal(signal: i32) -> String {
+    match signal_hook::low_level::signal_name(signal) {
+        Some(name) => format!("signal {signal} ({name})"),
+        None => format!("signal {signal}"),
+    }
+}
+
+/// Sleeps until a descriptor is ready, a signal comes or the deadline passes.
+pub(crate) fn wait(interests: &mut [PollFd], deadline: Option<Instant>) -> io::Result<()> {
+    let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+    match rustix::event::poll(interests, timeout.as_ref()) {
+        Ok(_) | Err(Errno::INTR) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Has `signal` sent to this process when `parent` dies. Safe between fork and exec.
+pub(crate) fn follow_parent(parent: Pid, signal: Signal) -> io::Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(signal))?;
+    // The parent may have died before the request was in place.
+    if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
+}
+
+/// Raises the soft limit on open files, for this process and the ranks that inherit it.
+pub(crate) fn raise_open_file_limit() {
+    // Some programs close every possible descriptor, and some containers allow a billion.
+    const ENOUGH: u64 = 1 << 20;
+    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
+    if current.is_some_and(|current| current < wanted) {
+        let _ =
+            rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
