@@ -1,1 +1,5 @@
-//! The MPICH ABI: libmpi.so.12.
+//! `libmpi.so.12`: the ABI of MPICH, Intel MPI and MVAPICH.
+
+mod symbols;
+
+weft_ffi::export_entry_points!(weft_ffi::abi::Abi::Mpich, std::ffi::c_int);

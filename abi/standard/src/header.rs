@@ -1,0 +1,5 @@
+//! Prints `mpi.h`.
+
+fn main() {
+    print!("{}", weft_ffi::header::mpi_h());
+}

@@ -1,0 +1,133 @@
+//! Writes the generated code: for each declaration one function that converts, calls and reports,
+//! and a macro with which each ABI's crate exports it.
+//!
+//! The output is text with an item to a line, so that the compiler's messages about it are short.
+
+use crate::declaration::{Declaration, Parameter, Returns};
+use crate::scan::Module;
+
+pub fn entry_points(modules: &[Module]) -> String {
+    let (mut code, mut list, mut exports) = (String::new(), String::new(), String::new());
+    for module in modules {
+        let (name, source) = (module.path.join("_"), module.path.join("::"));
+        code += &format!(
+            "pub mod {name} {{
+use crate::{{prelude::*, api::{chapter}::*, api::{source}::*}};
+use crate::api::{source} as source;\n",
+            chapter = module.path[0],
+        );
+        for declaration in &module.declarations {
+            let forms: &[&str] = match declaration.has_large_twin(&module.declarations) {
+                true => &["Small", "Large"],
+                false => &["Small"],
+            };
+            let path = format!("{name}::{}_entry", declaration.name);
+            code += &entry(declaration, forms);
+            list += &format!("&{path}::FUNCTION,\n");
+            exports.extend(forms.iter().map(|form| export(declaration, &path, form)));
+        }
+        code += "}\n";
+    }
+    format!(
+        "{code}
+pub static FUNCTIONS: &[&crate::function::Function] = &[\n{list}];
+
+/// Exports every entry point under its `MPI_` and `PMPI_` names, given an `Abi` and its handle type.
+#[macro_export]
+macro_rules! export_entry_points {{ ($abi:expr, $handle:ty) => {{\n{exports}}} }}
+"
+    )
+}
+
+fn entry(declaration: &Declaration, forms: &[&str]) -> String {
+    let name = &declaration.name;
+    let (mut widths, mut described, mut words) = (String::new(), String::new(), String::new());
+    for (index, (c_name, rust_type)) in declaration.passed().enumerate() {
+        widths += &format!("pub type Width{index} = <{rust_type} as Param>::Width;\n");
+        described += &format!("Parameter::of::<{rust_type}>({c_name:?}), ");
+        words += &format!("word{index}, ");
+    }
+    let signature = format!("abi: Abi, form: Form, {}", words.replace(',', ": i64,"));
+    let forms: String = forms.iter().map(|form| format!("Form::{form}, ")).collect();
+    let call = format!("source::{}({})", declaration.source, arguments(declaration));
+    let begin = if declaration.is_always_available() { "begin_any_time()" } else { "begin()?" };
+    let raise = if name.starts_with("MPI_T_") { "raise_in_tool" } else { "raise" };
+    let inline = if declaration.is_hot { "#[inline(always)]" } else { "" };
+
+    let (c_type, result, success, failure) = match &declaration.returns {
+        Returns::Code => ("\"int\"".to_owned(), "i64", format!("{call}?; Ok(0)"), "code.into()"),
+        Returns::Seconds => ("\"double\"".to_owned(), "f64", format!("Ok({call})"), "0.0"),
+        Returns::Value(rust_type) => {
+            widths += &format!("pub type ResultWidth = <{rust_type} as Returned>::Width;\n");
+            let success = format!("Ok(Returned::into_word({call}, abi))");
+            (format!("<{rust_type} as Returned>::C_TYPE"), "i64", success, "0")
+        }
+    };
+    format!(
+        "pub mod {name}_entry {{
+use super::*;
+use crate::{{call::Call, function::{{Function, Parameter}}, param::{{Param, Returned}}}};
+{widths}pub const FUNCTION: Function = Function {{
+    name: {name:?}, returns: {c_type}, forms: &[{forms}],
+    parameters: &[{described}],
+}};
+#[inline(always)]
+unsafe fn run({signature}) -> std::result::Result<{result}, crate::error::Failure> {{
+    let _call = Call::{begin};
+    unsafe {{ {success} }}
+}}
+{inline}
+pub unsafe fn call({signature}) -> {result} {{
+    match unsafe {{ run(abi, form, {words}) }} {{
+        Ok(result) => result,
+        Err(failure) => {{
+            let owner = [{words} 0][const {{ FUNCTION.owner_or_len() }}];
+            let code = crate::error::{raise}(&FUNCTION, abi, form, owner, failure);
+            {failure}
+        }}
+    }}
+}}
+}}
+"
+    )
+}
+
+fn arguments(declaration: &Declaration) -> String {
+    let mut words = 0..;
+    let each = declaration.parameters.iter().map(|parameter| match parameter {
+        Parameter::Supplied(text) => (*text).to_owned(),
+        Parameter::Passed { name, .. } => {
+            let index = words.next().unwrap_or_default();
+            format!("\n        Param::convert(word{index}, Arg::new(&{name:?}, abi, form))?, ")
+        }
+    });
+    each.collect()
+}
+
+/// Two plain functions and no alias: that is all that works with every linker, and the optimiser
+/// merges the bodies.
+fn export(declaration: &Declaration, path: &str, form: &str) -> String {
+    let path = format!("$crate::entry::{path}");
+    let machine_type =
+        |width: &str| format!("<{path}::{width} as $crate::word::Width>::{form}<$handle>");
+    let (mut parameters, mut words) = (String::new(), String::new());
+    for index in 0..declaration.passed().count() {
+        parameters += &format!("word{index}: {}, ", machine_type(&format!("Width{index}")));
+        words += &format!("word{index} as i64, ");
+    }
+    let result = match declaration.returns {
+        Returns::Code => "std::ffi::c_int".to_owned(),
+        Returns::Seconds => "f64".to_owned(),
+        Returns::Value(_) => machine_type("ResultWidth"),
+    };
+    let name = format!("{}{}", declaration.name, if form == "Large" { "_c" } else { "" });
+    let definition = |prefix| {
+        format!(
+            "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}{name}({parameters}) -> {result} {{
+    // SAFETY: the standard makes the C caller answerable for the arguments.
+    unsafe {{ {path}::call($abi, $crate::abi::Form::{form}, {words}) as _ }}
+}}\n"
+        )
+    };
+    definition("") + &definition("P")
+}

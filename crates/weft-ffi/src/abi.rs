@@ -1,0 +1,46 @@
+//! The binary interfaces that Weft speaks.
+//!
+//! An ABI is a value, not a type parameter: each entry point is compiled once and shared by every
+//! library and by its `_c` twin. The exported functions pass constants, so in the entry points that
+//! are inlined into them every `match` on the ABI folds away.
+
+/// Which constants, handle encoding and status layout the caller was compiled with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    /// The MPI 5.0 standard ABI.
+    Standard,
+    /// MPICH's, shared by Intel MPI and MVAPICH.
+    Mpich,
+}
+
+impl Abi {
+    /// The size in memory of a handle such as `MPI_Comm`.
+    #[inline]
+    pub const fn handle_bytes(self) -> usize {
+        match self {
+            Self::Standard => size_of::<usize>(),
+            Self::Mpich => size_of::<i32>(),
+        }
+    }
+}
+
+/// Which twin of a function was called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// The function whose counts are `int`.
+    Small,
+    /// The `_c` function, whose counts are `MPI_Count`.
+    Large,
+}
+
+impl Form {
+    #[inline]
+    pub const fn is_large(self) -> bool {
+        matches!(self, Self::Large)
+    }
+
+    /// What this form adds to a function's name.
+    pub const fn suffix(self) -> &'static str {
+        if self.is_large() { "_c" } else { "" }
+    }
+}

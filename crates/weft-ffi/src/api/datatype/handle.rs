@@ -1,0 +1,52 @@
+//! Datatypes as handles.
+
+use std::sync::Arc;
+
+use weft_core::Result;
+use weft_core::datatype::{Datatype, Predefined};
+
+use crate::constants::names::MPI_DATATYPE_NULL;
+use crate::constants::{Constant, handles};
+use crate::handle_kind;
+use crate::param::Handle;
+
+/// The named datatype of each code, counted from `MPI_DATATYPE_NULL`.
+static NAMED: [Option<Predefined>; 256] = {
+    let mut named = [None; 256];
+    let mut rest = Predefined::ALL;
+    while let [predefined, others @ ..] = rest {
+        let code = handles::DATATYPES.find(predefined.name()).code();
+        named[(code - MPI_DATATYPE_NULL.code()) as usize] = Some(*predefined);
+        rest = others;
+    }
+    named
+};
+
+handle_kind!(Datatype, Datatype, {
+    #[inline]
+    fn builtin(code: i32) -> Option<&'static Self> {
+        let index = code.wrapping_sub(MPI_DATATYPE_NULL.code()) as u32;
+        NAMED.get(index as usize)?.map(Datatype::predefined)
+    }
+
+    fn builtin_handle(&self) -> Option<Constant> {
+        self.named().map(|predefined| handles::DATATYPES.find(predefined.name()))
+    }
+
+    fn share_builtin(&self) -> Option<Arc<Self>> {
+        Some(Arc::new(self.clone()))
+    }
+});
+
+impl Handle<Datatype> {
+    /// The datatype, for use in communication.
+    #[inline(always)]
+    pub fn committed(&self) -> Result<&Datatype> {
+        let datatype = self.get()?;
+        if !datatype.id().is_builtin() && !datatype.is_committed() {
+            return Err(self.invalid("which has not been committed"));
+        }
+        // SAFETY: the borrow is tied to an argument of the current call.
+        Ok(unsafe { datatype.borrow_for_call() })
+    }
+}

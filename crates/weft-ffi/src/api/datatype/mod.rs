@@ -1,0 +1,4 @@
+//! Datatypes.
+
+pub mod buffer;
+pub mod handle;

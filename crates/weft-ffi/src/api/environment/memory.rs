@@ -1,0 +1,17 @@
+//! Memory for communication.
+
+use weft_core::environment::Allocations;
+
+use crate::prelude::*;
+
+static ALLOCATIONS: Allocations = Allocations::new();
+
+pub fn MPI_Alloc_mem(size: Aint, info: Option<Ref<Info>>, baseptr: OutPointer) -> Result<()> {
+    baseptr.non_null()?;
+    baseptr.set(ALLOCATIONS.allocate(size.non_negative(ErrorClass::Arg)?, &hints(info))?)
+}
+
+pub fn MPI_Free_mem(base: Pointer) -> Result<()> {
+    // SAFETY: the caller is giving the block up.
+    unsafe { ALLOCATIONS.free(base.address().cast()) }
+}

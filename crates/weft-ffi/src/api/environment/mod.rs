@@ -1,0 +1,4 @@
+//! Start-up, shutdown and enquiries.
+
+pub mod enquiry;
+pub mod memory;

@@ -1,0 +1,3 @@
+//! Error classes, strings and handlers.
+
+pub mod codes;

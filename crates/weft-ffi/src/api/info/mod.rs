@@ -1,0 +1,3 @@
+//! Info objects.
+
+pub mod handle;

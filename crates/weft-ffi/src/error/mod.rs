@@ -1,0 +1,9 @@
+//! From an error to what the caller sees: a code, a string and a call to an error handler.
+
+pub mod code;
+pub mod errhandler;
+mod failure;
+mod raise;
+
+pub use failure::Failure;
+pub use raise::{Owner, abort, raise, raise_in_tool};

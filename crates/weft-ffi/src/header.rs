@@ -1,0 +1,47 @@
+//! Writes `mpi.h` for the standard ABI, from the tables of constants and the entry points.
+
+use crate::constants::{self, Section, Spelling};
+use crate::entry::FUNCTIONS;
+
+pub fn mpi_h() -> String {
+    let constants: Vec<_> = constants::sections().map(section).collect();
+    include_str!("mpi.h.in")
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@CONSTANTS@\n", &constants.join("\n"))
+        .replace("@FUNCTIONS@\n", &prototypes(""))
+        .replace("@PROFILING_FUNCTIONS@\n", &prototypes("P"))
+}
+
+fn section(section: &Section) -> String {
+    let rows = section.constants.iter().map(|constant| (constant.name, constant.code()));
+    let body: String = match section.spelling {
+        Spelling::Plain => rows
+            .map(|(name, value)| match value {
+                0.. => format!("#define {name} {value}\n"),
+                _ => format!("#define {name} ({value})\n"),
+            })
+            .collect(),
+        Spelling::Cast(c_type) => {
+            rows.map(|(name, value)| format!("#define {name} (({c_type}){value})\n")).collect()
+        }
+        Spelling::Enum(c_type) => {
+            let members: Vec<_> =
+                rows.map(|(name, value)| format!("    {name} = {value}")).collect();
+            format!("typedef enum {c_type} {{\n{}\n}} {c_type};\n", members.join(",\n"))
+        }
+    };
+    format!("/*{} */\n{body}", section.title)
+}
+
+fn prototypes(prefix: &str) -> String {
+    let mut functions = FUNCTIONS.to_vec();
+    functions.sort_by_key(|function| function.name);
+    let mut text = String::new();
+    for function in functions {
+        for &form in function.forms {
+            text += &function.prototype(prefix, form);
+            text += ";\n";
+        }
+    }
+    text
+}
