@@ -66,7 +66,10 @@ impl Peer {
                 launcher.args(HYDRA_ON_LOOPBACK).args(["-bind-to", "core"]),
                 &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"],
             ),
-            Peer::Intel => (launcher.env("I_MPI_ROOT", &prefix), &["I_MPI_FABRICS=ofi"]),
+            Peer::Intel => (
+                launcher.env("I_MPI_ROOT", &prefix).env("FI_PROVIDER_PATH", &libraries),
+                &["I_MPI_FABRICS=ofi"],
+            ),
         };
         Ok(Mpi { name: self.name(), compiler, link, launcher, tcp_only })
     }

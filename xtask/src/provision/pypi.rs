@@ -17,7 +17,7 @@ pub struct Wheels {
 }
 
 pub const INTEL_MPI: Wheels =
-    Wheels { name: "intel-mpi", requirements: &["impi-rt==2021.19.3", "impi-devel==2021.19.0"] };
+    Wheels { name: "intel-mpi", requirements: &["impi-rt==2021.18.1", "impi-devel==2021.18.1"] };
 /// Has `include/mpi_abi.h`, the reference for the standard ABI.
 pub const MPICH5: Wheels = Wheels { name: "mpich5", requirements: &["mpich==5.0.2"] };
 
@@ -43,8 +43,12 @@ impl Wheels {
         // The prefix appears only when it is whole, so a broken download is not taken for done.
         let scratch = tempfile::tempdir_in(&cache)?;
         let unpacked = scratch.path().join("prefix");
-        let install = pip()?.args(["install", "--no-deps", "--only-binary=:all:", "--target"]);
-        install.arg(&unpacked).args(self.requirements).output()?;
+        let install = pip()?.args(["install", "--no-deps", "--only-binary=:all:"]);
+        let install = install.args(["--ignore-installed", "--prefix"]).arg(&unpacked);
+        install.args(self.requirements).output()?;
+        // Debian's Python adds `local` to every prefix.
+        let unpacked =
+            Some(unpacked.join("local")).filter(|path| path.exists()).unwrap_or(unpacked);
         if let Err(error) = fs::rename(&unpacked, &prefix)
             && !prefix.exists()
         {
