@@ -101,7 +101,8 @@ static double in_flight(const struct work *work, int repeats, int window) {
     for (int i = 0; i < repeats; i++) {
         for (int slot = 0; slot < window; slot++) {
             size_t at = slot * work->words;
-            if (rank == 0) MPI_Isend(work->out + at, work->size, MPI_BYTE, 1, 0, WORLD, &requests[slot]);
+            if (rank == 0)
+                MPI_Isend(work->out + at, work->size, MPI_BYTE, 1, 0, WORLD, &requests[slot]);
             else MPI_Irecv(work->in + at, work->size, MPI_BYTE, 0, 0, WORLD, &requests[slot]);
         }
         MPI_Waitall(window, requests, MPI_STATUSES_IGNORE);
@@ -113,7 +114,9 @@ static double in_flight(const struct work *work, int repeats, int window) {
     return seconds;
 }
 
-static double rate(const struct work *work, int repeats) { return in_flight(work, repeats, WINDOW); }
+static double rate(const struct work *work, int repeats) {
+    return in_flight(work, repeats, WINDOW);
+}
 
 static double stream(const struct work *work, int repeats) { return in_flight(work, repeats, 4); }
 
@@ -128,7 +131,8 @@ static double allreduce(const struct work *work, int repeats) {
     double *out = (void *)work->out, *in = (void *)work->in;
     for (size_t i = 0; i < work->words; i++) out[i] = (double)i + repeats + rank;
     double start = started();
-    for (int i = 0; i < repeats; i++) MPI_Allreduce(out, in, work->words, MPI_DOUBLE, MPI_SUM, WORLD);
+    for (int i = 0; i < repeats; i++)
+        MPI_Allreduce(out, in, work->words, MPI_DOUBLE, MPI_SUM, WORLD);
     double seconds = each(start, repeats);
     for (size_t i = 0; i < work->words; i++)
         require(in[i] == ranks * ((double)i + repeats + (ranks - 1) / 2.0), "wrong sum");
@@ -165,7 +169,8 @@ static double strided(const struct work *work, int repeats) {
     fill(work->out, 2 * (size_t)work->size, repeats + rank);
     double start = started();
     for (int i = 0; i < repeats; i++)
-        MPI_Sendrecv(work->out, 1, type, peer, 0, work->in, 1, type, peer, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(work->out, 1, type, peer, 0, work->in, 1, type, peer, 0, WORLD,
+                     MPI_STATUS_IGNORE);
     double seconds = each(start, repeats);
     for (int i = 0; i < 2 * work->size; i += 2) verify(work->in + i, 1, repeats + peer + i);
     MPI_Type_free(&type);
@@ -297,7 +302,8 @@ int main(int argc, char **argv) {
             result = resident_megabytes();
         } else {
             int parsed = sscanf(argv[i], "%31[^:]:%d", name, &size);
-            require(parsed == 2 && size > 0 && size % 8 == 0, "expected KERNEL:SIZE, in steps of 8");
+            require(parsed == 2 && size > 0 && size % 8 == 0,
+                    "expected KERNEL:SIZE, in steps of 8");
             result = microseconds(name, size, atof(argv[1]));
         }
         if (rank == 0) printf("result %s %.4f\n", argv[i], result);

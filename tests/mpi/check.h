@@ -33,25 +33,25 @@ fail_at(const char *file, int line, const char *format, ...) {
 #define CHECK_MSG(condition, ...) ((condition) ? (void)0 : FAIL(__VA_ARGS__))
 
 // For integers.
-#define CHECK_EQ(actual, expected)                                                               \
-    do {                                                                                         \
-        long long actual_ = (long long)(actual), expected_ = (long long)(expected);              \
-        CHECK_MSG(actual_ == expected_, "%s is %lld, not %lld", #actual, actual_, expected_);    \
+#define CHECK_EQ(actual, expected)                                                                 \
+    do {                                                                                           \
+        long long actual_ = (long long)(actual), expected_ = (long long)(expected);                \
+        CHECK_MSG(actual_ == expected_, "%s is %lld, not %lld", #actual, actual_, expected_);      \
     } while (0)
 
-#define CHECK_STR(actual, expected)                                                              \
-    do {                                                                                         \
-        const char *actual_ = (actual), *expected_ = (expected);                                 \
-        CHECK_MSG(strcmp(actual_, expected_) == 0, "%s is \"%s\", not \"%s\"", #actual, actual_, \
-                  expected_);                                                                    \
+#define CHECK_STR(actual, expected)                                                                \
+    do {                                                                                           \
+        const char *actual_ = (actual), *expected_ = (expected);                                   \
+        CHECK_MSG(strcmp(actual_, expected_) == 0, "%s is \"%s\", not \"%s\"", #actual, actual_,   \
+                  expected_);                                                                      \
     } while (0)
 
 // The call returns an error of this class. Its object needs MPI_ERRORS_RETURN.
-#define CHECK_ERROR(call, expected)                                                              \
-    do {                                                                                         \
-        int class_ = -1;                                                                         \
-        MPI_Error_class((call), &class_);                                                        \
-        CHECK_MSG(class_ == (expected), "%s gave class %d, not %s", #call, class_, #expected);   \
+#define CHECK_ERROR(call, expected)                                                                \
+    do {                                                                                           \
+        int class_ = -1;                                                                           \
+        MPI_Error_class((call), &class_);                                                          \
+        CHECK_MSG(class_ == (expected), "%s gave class %d, not %s", #call, class_, #expected);     \
     } while (0)
 
 // Initialises MPI, unless the test already has.
@@ -116,10 +116,10 @@ static inline size_t pattern_holds_until(const void *buffer, size_t bytes, uint6
     return bytes % 8 && memcmp(from + 8 * words, &last, bytes % 8) != 0 ? 8 * words : bytes;
 }
 
-#define CHECK_PATTERN(buffer, bytes, seed)                                                       \
-    do {                                                                                         \
-        size_t bytes_ = (size_t)(bytes), good_ = pattern_holds_until((buffer), bytes_, (seed));  \
-        CHECK_MSG(good_ == bytes_, "%s is wrong from byte %zu of %zu", #buffer, good_, bytes_);  \
+#define CHECK_PATTERN(buffer, bytes, seed)                                                         \
+    do {                                                                                           \
+        size_t bytes_ = (size_t)(bytes), good_ = pattern_holds_until((buffer), bytes_, (seed));    \
+        CHECK_MSG(good_ == bytes_, "%s is wrong from byte %zu of %zu", #buffer, good_, bytes_);    \
     } while (0)
 
 #endif

@@ -9,7 +9,9 @@ static void meet_outside_mpi(void) {
     for (int rank = 0; rank < world_size; rank++) await_mark(rank);
 }
 
-static uint64_t seed_of(int from, int to, int i) { return (from * world_size + to) * PROTOCOLS + i; }
+static uint64_t seed_of(int from, int to, int i) {
+    return (from * world_size + to) * PROTOCOLS + i;
+}
 
 int main(void) {
     test_start();

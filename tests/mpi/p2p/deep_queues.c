@@ -16,7 +16,8 @@ static void match_in_reverse(enum arrival arrival, int depth) {
     } else {
         if (arrival == UNEXPECTED) await_signal_from(0);
         for (int tag = depth - 1; tag >= 0; tag--)
-            MPI_Irecv(&values[tag], 1, MPI_INT, tag % 2 ? 0 : MPI_ANY_SOURCE, tag, WORLD, &requests[tag]);
+            MPI_Irecv(&values[tag], 1, MPI_INT, tag % 2 ? 0 : MPI_ANY_SOURCE, tag, WORLD,
+                      &requests[tag]);
         if (arrival == EXPECTED) signal_to(0);
     }
     MPI_Waitall(depth, requests, MPI_STATUSES_IGNORE);

@@ -28,8 +28,8 @@ static void withstand(int messages, size_t heap_before) {
 
     // Every message is waiting now. Past the limit only its envelope may be here.
     size_t heap = heap_in_use(), flooded = (size_t)(world_size - 1) * messages * BYTES;
-    CHECK_MSG(heap < heap_before + MIB + flooded / 4, "the heap grew by %zu bytes in a flood of %zu",
-              heap - heap_before, flooded);
+    CHECK_MSG(heap < heap_before + MIB + flooded / 4,
+              "the heap grew by %zu bytes in a flood of %zu", heap - heap_before, flooded);
 
     for (int i = 0; i < messages; i++)
         for (int from = 1; from < world_size; from++) receive_pattern(BYTES, from, 0, from + i);

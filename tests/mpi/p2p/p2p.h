@@ -49,11 +49,11 @@ static inline int bytes_in(const MPI_Status *status) {
     return bytes;
 }
 
-#define CHECK_STATUS(status, source, tag, bytes)                                                 \
-    do {                                                                                         \
-        CHECK_EQ((status).MPI_SOURCE, source);                                                   \
-        CHECK_EQ((status).MPI_TAG, tag);                                                         \
-        CHECK_EQ(bytes_in(&(status)), bytes);                                                    \
+#define CHECK_STATUS(status, source, tag, bytes)                                                   \
+    do {                                                                                           \
+        CHECK_EQ((status).MPI_SOURCE, source);                                                     \
+        CHECK_EQ((status).MPI_TAG, tag);                                                           \
+        CHECK_EQ(bytes_in(&(status)), bytes);                                                      \
     } while (0)
 
 // Bytes around a receive buffer, which no receive may change.
@@ -69,8 +69,8 @@ static inline int is_fence(const void *memory) {
 // Whether the receive is posted before its message arrives, or after.
 enum arrival { EXPECTED, UNEXPECTED };
 
-static inline void send_when(enum arrival arrival, const void *buffer, int count,
-                             MPI_Datatype type, int to) {
+static inline void send_when(enum arrival arrival, const void *buffer, int count, MPI_Datatype type,
+                             int to) {
     if (arrival == EXPECTED) await_signal_from(to);
     MPI_Send(buffer, count, type, to, 0, WORLD);
 }
@@ -110,7 +110,8 @@ struct outbox {
 };
 
 static inline struct outbox outbox_for(int sends) {
-    return (struct outbox){0, allocate(sends * sizeof(MPI_Request)), allocate(sends * sizeof(void *))};
+    return (struct outbox){0, allocate(sends * sizeof(MPI_Request)),
+                           allocate(sends * sizeof(void *))};
 }
 
 static inline void post_pattern(struct outbox *outbox, int bytes, int to, int tag, uint64_t seed) {

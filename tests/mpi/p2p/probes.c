@@ -33,7 +33,8 @@ static void claim_then_receive(int bytes) {
     char *buffer = allocate(bytes + 1);
     MPI_Mprobe(0, MPI_ANY_TAG, WORLD, &first, &status);
     CHECK_STATUS(status, 0, 1, bytes);
-    for (int found = 0; !found;) MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &found, &second, &status);
+    for (int found = 0; !found;)
+        MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &found, &second, &status);
     CHECK_STATUS(status, 0, 2, bytes + 1);
     nothing_matches(MPI_ANY_SOURCE, MPI_ANY_TAG);
 

@@ -31,7 +31,8 @@ static void exchange(int round) {
     MPI_Request *requests = allocate(count * sizeof(MPI_Request));
     for (int slot = 0; slot < count; slot++) {
         int peer = slot % world_size, i = slot / world_size;
-        uint64_t out = seed_of(round, world_rank, peer, i), in = seed_of(round, peer, world_rank, i);
+        uint64_t out = seed_of(round, world_rank, peer, i),
+                 in = seed_of(round, peer, world_rank, i);
         post_pattern(&outbox, size_of(out), peer, tag_of(out), out);
         incoming[slot] = (struct incoming){in, peer, allocate(size_of(in))};
         MPI_Irecv(incoming[slot].buffer, size_of(in), MPI_BYTE, peer,

@@ -18,7 +18,8 @@ static void oldest_first(enum arrival arrival, int sender, MPI_Comm comm) {
         MPI_Request requests[3];
         if (world_rank == sender) {
             if (arrival == EXPECTED) await_signal_from(0);
-            for (int i = 0; i < 3; i++) MPI_Isend(&values[i], 1, MPI_INT, 0, TAG, comm, &requests[i]);
+            for (int i = 0; i < 3; i++)
+                MPI_Isend(&values[i], 1, MPI_INT, 0, TAG, comm, &requests[i]);
             if (arrival == UNEXPECTED) signal_to(0);
             MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
         } else if (world_rank == 0) {
@@ -45,7 +46,8 @@ static void stays_in_its_communicator(MPI_Comm comm) {
     MPI_Request request;
     MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &request);
     int next = (world_rank + 1) % world_size, previous = (world_rank + world_size - 1) % world_size;
-    MPI_Sendrecv(&done, 1, MPI_INT, next, TAG, &sum, 1, MPI_INT, previous, TAG, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(&done, 1, MPI_INT, next, TAG, &sum, 1, MPI_INT, previous, TAG, WORLD,
+                 MPI_STATUS_IGNORE);
     MPI_Allreduce(&done, &sum, 1, MPI_INT, MPI_SUM, comm);
     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     CHECK(!done);
@@ -65,7 +67,8 @@ static void from_everyone(void) {
     char *buffer = allocate(LARGEST_PROTOCOL_SIZE);
     for (int left = (world_size - 1) * PROTOCOLS; left > 0; left--) {
         MPI_Status status;
-        MPI_Recv(buffer, LARGEST_PROTOCOL_SIZE, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+        MPI_Recv(buffer, LARGEST_PROTOCOL_SIZE, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+                 &status);
         int source = status.MPI_SOURCE;
         CHECK(source > 0 && source < world_size && next_of[source] < PROTOCOLS);
         int i = next_of[source]++;
