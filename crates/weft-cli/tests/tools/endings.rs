@@ -1,0 +1,132 @@
+//! Exit statuses, messages, and that nothing is left running.
+
+use rustix::process::Signal;
+
+use crate::support::{Outcome, Running, eventually, process_state, run, script, send};
+
+/// Rank 1 does `what` while the others, there and on another host, would run for ever.
+fn when_rank_1(what: &str) -> Outcome {
+    let text =
+        format!("init; ask barrier_in; if [ $PMI_RANK = 1 ]; then {what}; fi; exec sleep 600");
+    run(&mut script("-host localhost,a.test:2", &text))
+}
+
+#[test]
+fn a_failing_rank_ends_the_job_and_gives_its_status() {
+    when_rank_1("kill -SEGV $$").assert_failed(139, &["rank 1 on a.test", "SIGSEGV"]);
+    when_rank_1("exit 3").assert_failed(3, &["rank 1 on a.test", "without calling MPI_Finalize"]);
+    when_rank_1("exit 0").assert_failed(1, &["rank 1 on a.test", "without calling MPI_Finalize"]);
+    when_rank_1("tell nonsense").assert_failed(1, &["rank 1 on a.test", "nonsense"]);
+    run(&mut script("-np 2", "[ $PMI_RANK = 0 ] && exec sleep 600; exit 4"))
+        .assert_failed(4, &["rank 1"]);
+}
+
+#[test]
+fn an_abort_gives_its_code() {
+    when_rank_1("tell abort exitcode=42; exit 1")
+        .assert_failed(42, &["rank 1", "MPI_Abort with code 42"]);
+    when_rank_1("tell abort exitcode=256").assert_failed(1, &["code 256"]);
+    when_rank_1("tell abort exitcode=0; exit 0").assert_failed(0, &["code 0"]);
+    run(&mut script("-np 8", "init; tell abort exitcode=5 message=bad%20tag; exit 5"))
+        .assert_failed(5, &[": bad tag"]);
+}
+
+#[test]
+fn a_failure_after_finalize_lets_the_others_finish() {
+    let outcome = run(&mut script(
+        "-np 2",
+        "init; ask finalize; [ $PMI_RANK = 1 ] && exit 6; sleep 1; echo saved",
+    ));
+    outcome.assert_failed(6, &["rank 1", "status 6"]);
+    assert_eq!(outcome.stdout, b"saved\n");
+}
+
+#[test]
+fn a_rank_that_never_joins_does_not_hang_the_others() {
+    let outcome = run(&mut script(
+        "-host localhost,a.test",
+        "[ $PMI_RANK = 1 ] && exit; init; ask barrier_in",
+    ));
+    outcome.assert_failed(1, &["rank 1 on a.test has exited"]);
+}
+
+/// A job on two hosts whose ranks each have a child, and an orphan in a session of its own.
+struct Family {
+    job: Running,
+    ranks: Vec<i32>,
+    everyone: Vec<i32>,
+}
+
+impl Family {
+    fn start(before: &str, after: &str) -> Self {
+        let text = format!(
+            "{before}\nsleep 600 & echo $$ $! $(setsid sleep 600 >/dev/null & echo $!) $PPID\n{after}"
+        );
+        let mut job = Running::start(&mut script("-host localhost,a.test", &text));
+        let mut read =
+            || job.line().split(' ').map(|pid| pid.parse().unwrap()).collect::<Vec<i32>>();
+        let lines = [read(), read()];
+        Self { job, ranks: lines.iter().map(|pids| pids[0]).collect(), everyone: lines.concat() }
+    }
+
+    fn finish(self) -> Outcome {
+        let outcome = self.job.finish();
+        let all_dead = || self.everyone.iter().all(|&pid| process_state(pid).is_none());
+        eventually("every process ends", all_dead);
+        outcome
+    }
+}
+
+fn parent(pid: i32) -> i32 {
+    process_state(pid).unwrap().1
+}
+
+#[test]
+fn a_job_that_succeeds_leaves_nothing() {
+    assert_eq!(Family::start("", "").finish().text(), "");
+}
+
+#[test]
+fn ctrl_c_ends_even_ranks_that_ignore_it() {
+    let family = Family::start("trap '' INT TERM", "wait");
+    send(family.job.pid(), Signal::INT);
+    family.finish().assert_failed(130, &["SIGINT"]);
+}
+
+#[test]
+fn killing_the_launcher_leaves_nothing() {
+    let family = Family::start("trap '' TERM", "wait");
+    send(family.job.pid(), Signal::KILL);
+    assert_eq!(family.finish().status, None);
+}
+
+#[test]
+fn killing_an_agent_or_its_keeper_leaves_nothing() {
+    for (rank, is_keeper) in [(0, false), (1, false), (0, true), (1, true)] {
+        let family = Family::start("", "wait");
+        let agent = parent(family.ranks[rank]);
+        send(if is_keeper { parent(agent) } else { agent }, Signal::KILL);
+        family.finish().assert_failed(if is_keeper { 143 } else { 1 }, &["agent"]);
+    }
+}
+
+#[test]
+fn signals_reach_the_ranks() {
+    let traps = "trap 'echo checkpoint' USR1; trap 'echo goodbye; exit' TERM; exec 2>/dev/null";
+    let mut family = Family::start(traps, "for _ in 1 2 3; do sleep 600 & wait $!; done");
+    let launcher = family.job.pid();
+    send(launcher, Signal::USR1);
+    assert_eq!([family.job.line(), family.job.line()], ["checkpoint"; 2]);
+
+    let all_stopped =
+        || family.ranks.iter().chain([&launcher]).all(|&pid| process_state(pid).unwrap().0 == 'T');
+    send(launcher, Signal::TSTP);
+    eventually("the job stops", all_stopped);
+    send(launcher, Signal::CONT);
+    eventually("the job goes on", || process_state(family.ranks[0]).unwrap().0 != 'T');
+
+    send(launcher, Signal::TERM);
+    let outcome = family.finish();
+    outcome.assert_failed(143, &["SIGTERM"]);
+    assert_eq!(outcome.stdout, b"goodbye\ngoodbye\n");
+}

@@ -1,0 +1,91 @@
+//! Jobs on several hosts.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use crate::support::{mpirun, run, scratch, script};
+
+const WHERE: &str = "echo $PMI_RANK ${ON_HOST:-here}";
+
+#[test]
+fn ranks_fill_the_slots_in_order() {
+    let lines = |options: &str| run(&mut script(options, WHERE)).sorted_lines().join(", ");
+    assert_eq!(lines("-host a.test:2,b.test"), "0 a.test, 1 a.test, 2 b.test");
+    assert_eq!(lines("-np 3 -host chatty.test,localhost"), "0 chatty.test, 1 here, 2 chatty.test");
+    assert_eq!(lines("-host [2001:db8::7]:2,::1"), "0 2001:db8::7, 1 2001:db8::7, 2 here");
+}
+
+#[test]
+fn this_host_needs_no_ssh_under_its_own_name() {
+    let name = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+    let mut command = script(&format!("-host {name},127.0.0.1"), "echo $MPI_LOCALNRANKS");
+    assert_eq!(run(command.env("WEFT_REMOTE_SHELL", "false")).text(), "2\n2\n");
+}
+
+#[test]
+fn hostfiles_are_read_or_their_fault_is_shown() {
+    let (_folder, path) = scratch();
+    let with = |text: &str| {
+        std::fs::write(path.join("hosts"), text).unwrap();
+        run(script("-hostfile hosts", WHERE).current_dir(&path))
+    };
+    let good = with("\u{feff}a.test\tslots=1 # one\r\n\r\nb.test:1\r\na.test");
+    assert_eq!(good.sorted_lines(), ["0 a.test", "1 a.test", "2 b.test"]);
+    with("a.test\nb.test slots=x\n").assert_failed(1, &["hostfile hosts", "2 | b.test slots=x"]);
+}
+
+#[test]
+fn arguments_directory_and_environment_arrive_byte_for_byte() {
+    let (_folder, path) = scratch();
+    let awkward = b"a 'b' \"c\" $d `e` \\ * ;\n\xff";
+    let directory = path.join(OsStr::from_bytes(awkward));
+    std::fs::create_dir(&directory).unwrap();
+    let text = r#"printf '%s|' "$@" "$(pwd -P)" "$PLAIN" "$WEFT_TRANSPORTS" "$DISPLAY" "$SSH_TTY""#;
+    let mut command = script("-host a.test -x DISPLAY", text);
+    command.args([OsStr::new("name"), OsStr::from_bytes(awkward), OsStr::new("")]);
+    command.current_dir(&directory).env("PLAIN", OsStr::from_bytes(awkward));
+    command.envs([("WEFT_TRANSPORTS", "tcp"), ("DISPLAY", ":1"), ("SSH_TTY", "here")]);
+    let expected: [&[u8]; 8] =
+        [awkward, b"", directory.as_os_str().as_bytes(), awkward, b"tcp", b":1", b"", b""];
+    assert_eq!(run(&mut command).stdout, expected.join(&b'|'));
+}
+
+#[test]
+fn values_cross_hosts_at_each_fence() {
+    let text = "init
+        for round in a b; do
+            ask put kvsname=x key=$round$PMI_RANK value=$round$PMI_RANK; ask barrier_in
+            ask get kvsname=x key=$round$(((PMI_RANK + 1) % 4)); got+=${answer##*=}
+        done
+        ask get kvsname=x key=PMI_process_mapping; echo $PMI_RANK $got ${answer##*=}; ask finalize";
+    let outcome = run(&mut script("-host a.test:2,localhost:2", text));
+    let expected =
+        ["0 a1b1", "1 a2b2", "2 a3b3", "3 a0b0"].map(|start| format!("{start} (vector,(0,2,2))"));
+    assert_eq!(outcome.sorted_lines(), expected);
+}
+
+#[test]
+fn equal_warnings_and_paths_are_shown_once() {
+    let text = "init; tell weft_warn text=slow%20link
+        tell weft_path peer=$((PMI_RANK < 2 ? 2 : 0)) transport=rdma detail=$ON_HOST%20port; ask finalize";
+    let outcome = run(&mut script("--report -host a.test:2,b.test", text));
+    let expected = [
+        "warning: slow link",
+        "from    to      transport  device",
+        "a.test  b.test  rdma       a.test port",
+        "b.test  a.test  rdma       b.test port",
+    ];
+    assert_eq!(outcome.stderr.lines().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_host_that_fails_is_named_with_the_evidence() {
+    let with = |host: &str| mpirun(&format!("-host localhost,{host} sleep 600"));
+    run(&mut with("down.test")).assert_failed(1, &["on down.test", "No route to host"]);
+    run(&mut with("bare.test")).assert_failed(1, &["on bare.test", "/no/such/weft", "same path"]);
+    run(&mut with("old.test")).assert_failed(1, &["old.test has Weft \"0.0.0\""]);
+    run(with("mute.test").env("WEFT_LAUNCH_TIMEOUT", "1"))
+        .assert_failed(1, &["on mute.test", "no answer"]);
+    run(with("a.test").env("WEFT_REMOTE_SHELL", "no-such-shell"))
+        .assert_failed(1, &["a.test", "no-such-shell"]);
+}

@@ -1,0 +1,9 @@
+//! `mpirun` and `mpicc` as a user meets them. The ranks are plain programs, and `bin/ssh` makes
+//! this machine stand in for other hosts.
+
+mod endings;
+mod hosts;
+mod libraries;
+mod starting;
+mod streams;
+mod support;
