@@ -1,11 +1,23 @@
 //! Ordered, exactly-once delivery between two ranks, over shared memory, TCP or RDMA.
+//!
+//! [`Transport`] is what the message protocols see, and [`Fabric`] implements it.
 
 pub mod link;
 pub mod net;
 pub mod rdma;
 
+mod contact;
+mod fabric;
 mod peer;
 mod post;
+mod random;
+mod shm;
+mod transport;
 
+pub use contact::fingerprint;
+pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
 pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token};
+pub use random::random;
+pub use shm::SharedMemory;
+pub use transport::Transport;

@@ -1,0 +1,379 @@
+//! All transports as one: chooses the path to each peer on first use, and hands calls to it.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+use foldhash::HashMap;
+use weft_settings::Settings;
+use zerocopy::IntoBytes;
+
+use crate::contact::{Card, host_id};
+use crate::net::{Network, Reach};
+use crate::peer::{Peer, Peers, ProcessName};
+use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token};
+use crate::random::random;
+use crate::shm::{self, LinkId, Shm};
+use crate::transport::Transport;
+
+/// Looks up the contact that a rank of this job has published.
+pub type Directory = Box<dyn FnMut(u32) -> Result<Vec<u8>, Fault> + Send>;
+
+/// A process's place in its job.
+pub struct Placement {
+    pub name: ProcessName,
+    pub job_size: u32,
+    pub local_ranks: u32,
+    pub is_on_one_host: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Unknown,
+    Shm(LinkId),
+    Network,
+}
+
+pub struct Fabric {
+    shm: Option<Shm>,
+    network: Option<Box<Network>>,
+    /// By peer, up to the highest one spoken to.
+    routes: Vec<Route>,
+    peers: Peers,
+    card: Card,
+    /// Contacts that came in messages and not from the directory.
+    met: HashMap<Peer, Vec<u8>>,
+    directory: Directory,
+    settings: Settings,
+    fault: Option<Fault>,
+}
+
+impl Fabric {
+    pub fn open(
+        place: &Placement,
+        settings: &Settings,
+        directory: Directory,
+    ) -> Result<Self, Fault> {
+        let general = &settings.general;
+        let pretend_hosts = general.pretend_hosts.max(1);
+        let shm = (general.transports.shm)
+            .then(|| Shm::open(place.name, place.local_ranks as usize, general.single_copy))
+            .transpose()?;
+        // With no shared memory, each process is a host of its own.
+        let host =
+            shm.as_ref().map_or_else(random, |_| host_id(place.name.rank as u32 % pretend_hosts));
+        let mut fabric = Self {
+            card: Card::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
+            shm,
+            network: None,
+            routes: Vec::new(),
+            peers: Peers::new(place.name, place.job_size),
+            met: HashMap::default(),
+            directory,
+            settings: settings.clone(),
+            fault: None,
+        };
+        if !place.is_on_one_host {
+            fabric.open_network(Reach::Anywhere)?;
+        } else if pretend_hosts > 1 || fabric.shm.is_none() {
+            fabric.open_network(Reach::Loopback)?;
+        }
+        Ok(fabric)
+    }
+
+    /// Starts to listen for other hosts, unless it does so already or the settings forbid it.
+    /// Contacts made before this lack the address.
+    pub fn open_network(&mut self, reach: Reach) -> Result<(), Fault> {
+        let allowed = self.settings.general.transports;
+        if self.network.is_none() && (allowed.tcp || allowed.rdma) {
+            let network = Network::open(self.card.name, self.card.secret, &self.settings, reach)?;
+            self.network = Some(Box::new(network));
+        }
+        Ok(())
+    }
+
+    /// Equal in processes that can share memory.
+    pub fn host_id(&self) -> u64 {
+        self.card.host
+    }
+
+    pub fn name_of(&self, peer: Peer) -> ProcessName {
+        self.peers.name(peer)
+    }
+
+    /// What lets another process reach `peer`, which may be this process. It holds secrets.
+    pub fn contact(&mut self, peer: Peer) -> Result<Vec<u8>, Fault> {
+        if self.peers.name(peer) == self.card.name {
+            let address = self.network.as_ref().map(|network| network.address());
+            return Ok([self.card.as_bytes(), &address.unwrap_or_default()].concat());
+        }
+        match self.met.get(&peer) {
+            Some(contact) => Ok(contact.clone()),
+            None if peer.0 < self.peers.job_size() => (self.directory)(peer.0),
+            None => Err(Fault("no address is known for a process of another job".to_owned())),
+        }
+    }
+
+    /// Learns of a process from its [`Self::contact`].
+    pub fn meet(&mut self, contact: &[u8]) -> Result<Peer, Fault> {
+        let name = Card::parse(contact)?.0.name;
+        let peer = (self.peers.intern(name))
+            .ok_or_else(|| Fault(format!("this job has no rank {}", name.rank)))?;
+        // A contact made before its owner opened the network must not replace a later one.
+        let known = self.met.entry(peer).or_default();
+        if contact.len() > known.len() {
+            *known = contact.to_vec();
+        }
+        Ok(peer)
+    }
+
+    #[inline(always)]
+    fn route(&mut self, peer: Peer) -> Route {
+        match self.routes.get(peer.index()) {
+            None | Some(Route::Unknown) => self.find_route(peer),
+            Some(&route) => route,
+        }
+    }
+
+    #[cold]
+    fn find_route(&mut self, peer: Peer) -> Route {
+        let route = self.choose_route(peer).unwrap_or_else(|fault| {
+            self.fault.get_or_insert(fault);
+            Route::Unknown
+        });
+        if self.routes.len() <= peer.index() {
+            self.routes.resize(peer.index() + 1, Route::Unknown);
+        }
+        self.routes[peer.index()] = route;
+        route
+    }
+
+    /// A peer that spoke first has said how to answer, so the service thread, which only ever
+    /// answers, never has to ask the launcher.
+    fn choose_route(&mut self, peer: Peer) -> Result<Route, Fault> {
+        if let Some(link) = self.shm.as_ref().and_then(|shm| shm.link(peer)) {
+            return Ok(Route::Shm(link));
+        }
+        if self.network.as_ref().is_some_and(|network| network.knows(peer)) {
+            return Ok(Route::Network);
+        }
+        let contact = self.contact(peer)?;
+        let (card, address) = Card::parse(&contact)?;
+        if let (Some(shm), Some(door), true) =
+            (&mut self.shm, card.shm(), card.host == self.card.host)
+        {
+            return Ok(Route::Shm(shm.introduce(peer, door)));
+        }
+        match &mut self.network {
+            Some(network) if !address.is_empty() => {
+                network.introduce(peer, card.name, card.secret, address)?;
+                Ok(Route::Network)
+            }
+            _ => Err(self.no_route(card.name)),
+        }
+    }
+
+    fn no_route(&self, to: ProcessName) -> Fault {
+        let allowed = self.settings.general.transports;
+        let (cause, fix) = if allowed.tcp || allowed.rdma {
+            (
+                "they cannot share memory, and one of them does not listen on the network",
+                "give every rank the same WEFT_TRANSPORTS, and the ranks of a host one network namespace",
+            )
+        } else {
+            (
+                "they are on different hosts, and WEFT_TRANSPORTS allows only shm",
+                "unset WEFT_TRANSPORTS, or add rdma or tcp to it",
+            )
+        };
+        Fault(format!(
+            "rank {} on {} cannot reach rank {}\n  cause    {cause}\n  fix      {fix}",
+            self.card.name.rank,
+            rustix::system::uname().nodename().to_string_lossy(),
+            to.rank,
+        ))
+    }
+
+    /// Accepts connections, and runs timers. Due whenever a control descriptor is readable, and
+    /// on every tick while [`Self::has_timers`]. True if a peer on this host had called.
+    pub fn service(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
+        if let Some(network) = &mut self.network {
+            network.service(now, &mut self.peers, sink);
+        }
+        self.shm.as_mut().is_some_and(|shm| shm.service(&mut self.peers))
+    }
+
+    pub fn has_timers(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// Copies of the descriptors that are readable when [`Self::service`] has work.
+    pub fn control_fds(&self) -> io::Result<Vec<OwnedFd>> {
+        let network = self.network.as_deref().map(Network::control_fd);
+        duplicate([self.shm.as_ref().map(Shm::control_fd), network])
+    }
+
+    /// Copies of the descriptors that end a sleep.
+    pub fn data_fds(&self) -> io::Result<Vec<OwnedFd>> {
+        let network = self.network.as_deref().map(Network::data_fd);
+        duplicate([self.shm.as_ref().map(Shm::data_fd), network])
+    }
+
+    /// Arranges for a data descriptor to become readable at the next event. False if one waits.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.fault.is_none()
+            && self.shm.as_mut().is_none_or(Shm::prepare_sleep)
+            && self.network.as_deref_mut().is_none_or(Network::prepare_sleep)
+    }
+
+    /// Quiets the bell that ended a sleep, and says whether it had rung.
+    pub fn silence(&mut self) -> bool {
+        self.shm.as_mut().is_some_and(Shm::silence)
+    }
+
+    /// Spares the peers the work of waking this process.
+    pub fn stay_awake(&mut self) {
+        if let Some(shm) = &mut self.shm {
+            shm.stay_awake();
+        }
+    }
+
+    /// Asks peers to acknowledge what they have.
+    pub fn begin_drain(&mut self) {
+        if let Some(network) = &mut self.network {
+            network.begin_drain();
+        }
+    }
+
+    /// Whether every frame would still arrive if this process ended now.
+    pub fn is_drained(&self) -> bool {
+        self.network.as_deref().is_none_or(Network::is_drained)
+    }
+
+    /// Gives a process of this host a copy of `descriptor`, which it takes by `label`. `None` if
+    /// the two do not talk through shared memory.
+    pub fn pass_descriptor(
+        &mut self,
+        peer: Peer,
+        label: u64,
+        descriptor: BorrowedFd,
+    ) -> Option<Post> {
+        let Route::Shm(link) = self.route(peer) else { return None };
+        Some(self.shm.as_mut()?.pass_descriptor(link, label, descriptor))
+    }
+
+    pub fn take_descriptor(&mut self, label: u64) -> Option<OwnedFd> {
+        self.shm.as_mut()?.take_descriptor(label)
+    }
+
+    pub fn paths(&self) -> Vec<Path> {
+        let remote = self.network.iter().flat_map(|network| network.paths());
+        self.shm.iter().flat_map(Shm::paths).chain(remote).collect()
+    }
+
+    /// Closes every connection and listener.
+    pub fn close(&mut self) {
+        (self.shm, self.network) = (None, None);
+    }
+}
+
+fn duplicate(descriptors: [Option<BorrowedFd>; 2]) -> io::Result<Vec<OwnedFd>> {
+    descriptors.into_iter().flatten().map(|descriptor| descriptor.try_clone_to_owned()).collect()
+}
+
+/// The address of `len` bytes at `offset`, if the region holds them.
+fn address_in(region: &Region, offset: usize, len: usize) -> Option<u64> {
+    let end = offset.checked_add(len)? as u64;
+    region.address.checked_add(offset as u64).filter(|_| end <= region.len)
+}
+
+impl Transport for Fabric {
+    #[inline(always)]
+    fn limits(&mut self, peer: Peer) -> Limits {
+        match (self.route(peer), &self.network) {
+            (Route::Network, Some(network)) => network.limits(peer),
+            _ => shm::LIMITS,
+        }
+    }
+
+    #[inline(always)]
+    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+        match (self.route(peer), &mut self.shm, &mut self.network) {
+            (Route::Shm(link), Some(shm), _) => shm.try_send(link, kind, len, fill),
+            (Route::Network, _, Some(network)) => network.try_send(peer, kind, len, fill),
+            _ => Post::Again,
+        }
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        if let Some(fault) = &self.fault {
+            sink.fault(fault.clone());
+        }
+        let local = self.shm.as_mut().is_some_and(|shm| shm.poll(sink));
+        self.network.as_mut().is_some_and(|network| network.poll(sink)) || local
+    }
+
+    unsafe fn expose(
+        &mut self,
+        peer: Peer,
+        address: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<Region> {
+        match self.route(peer) {
+            Route::Shm(_) => self.shm.as_ref()?.expose(address, len),
+            // SAFETY: the caller's promise.
+            Route::Network => unsafe { self.network.as_mut()?.expose(peer, address, len, access) },
+            Route::Unknown => None,
+        }
+    }
+
+    fn conceal(&mut self, peer: Peer, region: &Region) {
+        if let (Route::Network, Some(network)) = (self.route(peer), &mut self.network) {
+            network.conceal(peer, region);
+        }
+    }
+
+    unsafe fn read(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        let Some(from) = address_in(region, offset, len) else { return false };
+        match (self.route(peer), &mut self.shm, &mut self.network) {
+            // SAFETY: the caller's promise.
+            (Route::Shm(link), Some(shm), _) => unsafe { shm.read(link, from, into, len, token) },
+            // SAFETY: the caller's promise.
+            (Route::Network, _, Some(network)) => unsafe {
+                network.read(peer, region, offset, into, len, token)
+            },
+            _ => false,
+        }
+    }
+
+    unsafe fn write(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        let Some(into) = address_in(region, offset, len) else { return false };
+        match (self.route(peer), &mut self.shm, &mut self.network) {
+            // SAFETY: the caller's promise.
+            (Route::Shm(link), Some(shm), _) => unsafe { shm.write(link, from, into, len, token) },
+            // SAFETY: the caller's promise.
+            (Route::Network, _, Some(network)) => unsafe {
+                network.write(peer, region, offset, from, len, token)
+            },
+            _ => false,
+        }
+    }
+}

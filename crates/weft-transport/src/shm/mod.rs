@@ -1,0 +1,324 @@
+//! Shared memory between the processes of one host.
+//!
+//! A sender makes a ring on its first message and passes the descriptor through the receiver's
+//! door. It needs no answer, and each direction has its own ring, so there is no race when both
+//! sides start at once.
+
+mod cross_memory;
+mod door;
+mod link;
+mod mapping;
+mod ring;
+mod segment;
+mod share;
+mod single_copy;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{Ordering::SeqCst, fence};
+
+use foldhash::HashMap;
+
+use self::cross_memory::{AddressSpace, Beacon};
+pub use self::door::Address;
+use self::door::{Door, Letter};
+use self::link::{HELP, Inbound, Link};
+pub use self::mapping::SharedMemory;
+use self::ring::{Reader, Writer};
+use self::segment::{FRAME, Segment};
+use self::single_copy::Copies;
+use crate::peer::{Peer, Peers, ProcessName};
+use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token};
+use crate::random::random;
+
+/// Up to here two pipelined copies through the ring beat one through the kernel.
+pub const LIMITS: Limits = Limits { frame: FRAME, eager: 64 << 10 };
+
+/// Frames taken from one ring in one poll, so that a busy peer cannot starve the others.
+const BATCH: usize = 64;
+
+/// Names one peer's [`Link`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkId(u32);
+
+pub struct Shm {
+    me: ProcessName,
+    door: Door,
+    local_ranks: usize,
+    single_copy: bool,
+    /// Boxed, because peers know its address.
+    beacon_word: Box<u64>,
+    links: Vec<Link>,
+    link_of: HashMap<Peer, LinkId>,
+    /// Apart from `links`, so that an idle poll walks one small array.
+    inbound: Vec<Inbound>,
+    copies: Copies,
+    descriptors: HashMap<u64, OwnedFd>,
+    fault: Option<Fault>,
+}
+
+impl Shm {
+    pub fn open(me: ProcessName, local_ranks: usize, single_copy: bool) -> Result<Self, Fault> {
+        let door = Door::open().map_err(|error| failure(me, "open a local socket", error))?;
+        if single_copy && local_ranks > 1 {
+            cross_memory::admit_siblings();
+        }
+        Ok(Self {
+            me,
+            door,
+            local_ranks,
+            single_copy,
+            beacon_word: Box::new(random()),
+            links: Vec::new(),
+            link_of: HashMap::default(),
+            inbound: Vec::new(),
+            copies: Copies::default(),
+            descriptors: HashMap::default(),
+            fault: None,
+        })
+    }
+
+    pub fn address(&self) -> Address {
+        self.door.address()
+    }
+
+    /// Readable when [`Self::service`] has work.
+    pub fn control_fd(&self) -> BorrowedFd<'_> {
+        self.door.door_fd()
+    }
+
+    /// Readable when a peer has answered [`Self::prepare_sleep`].
+    pub fn data_fd(&self) -> BorrowedFd<'_> {
+        self.door.bell_fd()
+    }
+
+    pub fn link(&self, peer: Peer) -> Option<LinkId> {
+        self.link_of.get(&peer).copied()
+    }
+
+    pub fn introduce(&mut self, peer: Peer, address: Address) -> LinkId {
+        *self.link_of.entry(peer).or_insert_with(|| {
+            self.links.push(Link::new(peer, address));
+            LinkId(self.links.len() as u32 - 1)
+        })
+    }
+
+    #[inline(always)]
+    pub fn try_send(
+        &mut self,
+        id: LinkId,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Post {
+        if self.links[id.0 as usize].outbound.is_none() {
+            self.connect(id);
+        }
+        self.links[id.0 as usize].push(&self.door, kind.into(), len, fill)
+    }
+
+    #[cold]
+    fn connect(&mut self, id: LinkId) {
+        let link = &mut self.links[id.0 as usize];
+        let ring = link.undelivered.take().map_or_else(|| Segment::create(self.local_ranks), Ok);
+        let (segment, descriptor) = match ring {
+            Ok(ring) => ring,
+            Err(error) => return self.fail("make a shared-memory ring", error),
+        };
+        let post = self.send_letter(id, true, 0, descriptor.as_fd());
+        let link = &mut self.links[id.0 as usize];
+        match post {
+            Post::Done => link.outbound = Some(Writer::new(segment)),
+            Post::Again => link.undelivered = Some((segment, descriptor)),
+        }
+    }
+
+    /// Gives the peer a copy of `descriptor`, which it takes by `label`.
+    pub fn pass_descriptor(&mut self, id: LinkId, label: u64, descriptor: BorrowedFd) -> Post {
+        self.send_letter(id, false, label, descriptor)
+    }
+
+    pub fn take_descriptor(&mut self, label: u64) -> Option<OwnedFd> {
+        self.descriptors.remove(&label)
+    }
+
+    fn send_letter(&mut self, id: LinkId, is_ring: bool, label: u64, fd: BorrowedFd) -> Post {
+        let letter = Letter {
+            from: self.me,
+            reply_to: self.address(),
+            beacon: Beacon::new(&self.beacon_word),
+            is_ring: is_ring.into(),
+            label,
+        };
+        let link = &self.links[id.0 as usize];
+        match self.door.send(&link.address, letter, fd) {
+            Ok(true) => return Post::Done,
+            Ok(false) => {}
+            Err(error) => self.fail(&format!("reach rank {} on its own host", link.peer.0), error),
+        }
+        Post::Again
+    }
+
+    /// Takes in what has come through the door. True if anything had.
+    pub fn service(&mut self, peers: &mut Peers) -> bool {
+        let mut any = false;
+        loop {
+            let admitted = match self.door.receive() {
+                Ok(None) => return any,
+                Ok(Some((letter, descriptor))) => self.admit(&letter, descriptor, peers),
+                Err(error) => Err(error),
+            };
+            any = true;
+            if let Err(error) = admitted {
+                self.fail("accept a peer's shared memory", error);
+                return any;
+            }
+        }
+    }
+
+    fn admit(&mut self, letter: &Letter, descriptor: OwnedFd, peers: &mut Peers) -> io::Result<()> {
+        if letter.is_ring == 0 {
+            self.descriptors.insert(letter.label, descriptor);
+            return Ok(());
+        }
+        let peer = peers.intern(letter.from).ok_or(io::ErrorKind::InvalidData)?;
+        let reader = Reader::new(Segment::open(descriptor.as_fd())?);
+        let link = self.introduce(peer, letter.reply_to).0 as usize;
+        self.links[link].memory = self.single_copy.then(|| AddressSpace::new(letter.beacon));
+        self.inbound.push(Inbound { reader, peer, link: link as u32 });
+        Ok(())
+    }
+
+    #[inline]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let mut any = false;
+        for inbound in &mut self.inbound {
+            let (peer, mut help, mut taken) = (inbound.peer, None, 0);
+            while taken < BATCH
+                && inbound.reader.pop(|label, bytes| match label {
+                    HELP => help = single_copy::parse_request(bytes),
+                    kind => sink.frame(peer, kind as u8, bytes),
+                })
+            {
+                taken += 1;
+            }
+            if taken == 0 {
+                continue;
+            }
+            any = true;
+            let (segment, link) = (&inbound.reader.memory, inbound.link as usize);
+            if let Some(job) = help {
+                single_copy::help(&job, segment, &mut self.links[link]);
+            }
+            if segment.writer().needs_waking() {
+                self.door.ring(&self.links[link].address);
+            }
+        }
+        if !self.copies.is_idle() {
+            any |= self.copies.advance(&mut self.links, &self.door, sink);
+        }
+        if let Some(fault) = &self.fault {
+            sink.fault(fault.clone());
+        }
+        any
+    }
+
+    /// Any mapped memory can be read in place, so exposing it costs nothing.
+    pub fn expose(&self, address: *mut u8, len: usize) -> Option<Region> {
+        let address = address.expose_provenance() as u64;
+        self.single_copy.then_some(Region { address, len: len as u64, key: [0; 4] })
+    }
+
+    /// # Safety
+    /// `into` stays valid for `len` bytes of writes until `token` is reported.
+    pub unsafe fn read(
+        &mut self,
+        id: LinkId,
+        from: u64,
+        into: *mut u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        if self.links[id.0 as usize].reachable_memory().is_none() {
+            return false;
+        }
+        if self.links[id.0 as usize].outbound.is_none() {
+            self.connect(id);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.copies.start_read(id.0 as usize, from, into, len, token) };
+        true
+    }
+
+    /// # Safety
+    /// `from` is valid for `len` bytes of reads.
+    pub unsafe fn write(
+        &mut self,
+        id: LinkId,
+        from: *const u8,
+        into: u64,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        let Some(memory) = self.links[id.0 as usize].reachable_memory() else { return false };
+        // SAFETY: the caller's promise.
+        self.copies.report(token, unsafe { memory.write(from, into, len) });
+        true
+    }
+
+    /// Asks every peer to ring our bell when it next gives us something to do. False if one
+    /// already has.
+    pub fn prepare_sleep(&mut self) -> bool {
+        self.ask_to_be_woken(true);
+        fence(SeqCst);
+        let frame_waits = self.inbound.iter().any(|inbound| inbound.reader.has_frame());
+        let room_waits = self.links.iter_mut().fold(false, |any, link| any | link.take_new_room());
+        !(frame_waits || room_waits || self.copies.can_advance(&self.links) || self.fault.is_some())
+    }
+
+    /// Withdraws [`Self::prepare_sleep`]'s request.
+    pub fn stay_awake(&mut self) {
+        self.ask_to_be_woken(false);
+    }
+
+    /// Quiets [`Self::data_fd`], and says whether it was readable.
+    pub fn silence(&mut self) -> bool {
+        self.door.silence()
+    }
+
+    fn ask_to_be_woken(&self, asleep: bool) {
+        for inbound in &self.inbound {
+            inbound.reader.memory.reader().set(asleep);
+        }
+        for link in &self.links {
+            if let Some(writer) = &link.outbound {
+                writer.memory.writer().set(asleep && link.waits_for_reader());
+            }
+        }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = Path> {
+        self.links.iter().map(|link| {
+            let detail = match link.memory.as_ref().and_then(AddressSpace::known_reachable) {
+                Some(false) => "the kernel forbids single copy",
+                _ if !self.single_copy => "single copy is switched off",
+                _ => "",
+            };
+            Path { peer: link.peer, transport: "shm", detail: detail.to_owned() }
+        })
+    }
+
+    fn fail(&mut self, attempt: &str, error: io::Error) {
+        self.fault.get_or_insert_with(|| failure(self.me, attempt, error));
+    }
+}
+
+fn failure(me: ProcessName, attempt: &str, error: io::Error) -> Fault {
+    let advice = match error.raw_os_error() {
+        Some(libc::ECONNREFUSED) => "\n  cause    that process has ended",
+        Some(libc::EMFILE) => "\n  fix      raise the open-file limit (`ulimit -n`)",
+        Some(libc::ENOMEM) => "\n  fix      raise `ulimit -v` or the sysctl vm.max_map_count",
+        _ => "",
+    };
+    Fault(format!("rank {} cannot {attempt}: {error}{advice}", me.rank))
+}

@@ -1,0 +1,185 @@
+//! A lock-free ring of frames with one writer and one reader.
+//!
+//! Each frame takes one cell, which is one cache line: a stamp, and the frame itself if it fits.
+//! So a small message crosses between cores once. A larger frame lies in a second ring of plain
+//! bytes, at a place that both ends work out from the lengths alone. Payload never lands where a
+//! stamp is read, so nobody has to clear anything.
+
+use std::sync::atomic::Ordering::{self, Acquire, Release};
+
+pub const LINE: usize = 64;
+/// The longest frame that travels inside its cell.
+pub const INLINE: usize = LINE - size_of::<u64>();
+
+/// The atomic operations that the rings use, so that tests can put loom's in their place.
+pub trait Word {
+    fn load(&self, order: Ordering) -> u64;
+    fn store(&self, value: u64, order: Ordering);
+}
+
+impl Word for std::sync::atomic::AtomicU64 {
+    #[inline(always)]
+    fn load(&self, order: Ordering) -> u64 {
+        self.load(order)
+    }
+
+    #[inline(always)]
+    fn store(&self, value: u64, order: Ordering) {
+        self.store(value, order);
+    }
+}
+
+/// Where a frame's bytes are.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Cell(usize),
+    Data(usize),
+}
+
+/// The storage of one ring, zeroed at first.
+pub trait Memory {
+    type Word: Word;
+
+    /// A power of two.
+    fn cells(&self) -> u32;
+    /// A power of two, and at least twice the longest frame.
+    fn data_len(&self) -> u32;
+    /// `cell` is below [`Self::cells`].
+    fn stamp(&self, cell: usize) -> &Self::Word;
+    /// The reader's [`Cursor`].
+    fn consumed(&self) -> &Self::Word;
+
+    /// # Safety
+    /// The bytes lie within the ring, and the other end does not touch them meanwhile.
+    unsafe fn write(&self, place: Place, len: usize, fill: impl FnOnce(&mut [u8]));
+
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn read(&self, place: Place, len: usize, take: impl FnOnce(&[u8]));
+}
+
+/// Cells and data bytes since the start, both wrapping.
+#[derive(Clone, Copy, Debug, Default)]
+struct Cursor {
+    cells: u32,
+    bytes: u32,
+}
+
+impl Cursor {
+    /// Where the next frame of `len` bytes goes, and the cursor after it.
+    #[inline(always)]
+    fn advance(self, len: usize, memory: &impl Memory) -> (Place, Cursor) {
+        let cells = self.cells.wrapping_add(1);
+        if len <= INLINE {
+            return (Place::Cell(self.cell(memory)), Cursor { cells, ..self });
+        }
+        let size = memory.data_len() as usize;
+        assert!(len <= size / 2, "a frame of {len} bytes does not fit its shared-memory ring");
+        let padded = len.next_multiple_of(LINE);
+        let offset = self.bytes as usize & (size - 1);
+        let (start, skipped) =
+            if offset + padded > size { (0, size - offset) } else { (offset, 0) };
+        let bytes = self.bytes.wrapping_add((skipped + padded) as u32);
+        (Place::Data(start), Cursor { cells, bytes })
+    }
+
+    #[inline(always)]
+    fn cell(self, memory: &impl Memory) -> usize {
+        (self.cells & (memory.cells() - 1)) as usize
+    }
+
+    #[inline(always)]
+    fn to_word(self) -> u64 {
+        u64::from(self.cells) << 32 | u64::from(self.bytes)
+    }
+
+    fn from_word(word: u64) -> Self {
+        Cursor { cells: (word >> 32) as u32, bytes: word as u32 }
+    }
+}
+
+// A stamp is the frame's number (32 bits), its length (23) and its label (9).
+const LABEL_BITS: u32 = 9;
+
+pub struct Writer<M> {
+    pub memory: M,
+    next: Cursor,
+    /// The reader's cursor as last seen. It is read again only when the ring looks full.
+    consumed: Cursor,
+}
+
+impl<M: Memory> Writer<M> {
+    pub fn new(memory: M) -> Self {
+        Self { memory, next: Cursor::default(), consumed: Cursor::default() }
+    }
+
+    #[inline(always)]
+    fn fits(&self, end: Cursor) -> bool {
+        end.cells.wrapping_sub(self.consumed.cells) <= self.memory.cells()
+            && end.bytes.wrapping_sub(self.consumed.bytes) <= self.memory.data_len()
+    }
+
+    /// Adds a frame with a label of 9 bits, unless the ring is full.
+    #[inline(always)]
+    pub fn push(&mut self, label: u16, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let (place, end) = self.next.advance(len, &self.memory);
+        if !self.fits(end) {
+            self.consumed = Cursor::from_word(self.memory.consumed().load(Acquire));
+            if !self.fits(end) {
+                return false;
+            }
+        }
+        // SAFETY: `advance` keeps the place within the ring. The reader has released these bytes,
+        // and does not look at them again before it sees the stamp.
+        unsafe { self.memory.write(place, len, fill) };
+        let stamp = u64::from(end.cells) << 32 | (len as u64) << LABEL_BITS | u64::from(label);
+        self.memory.stamp(self.next.cell(&self.memory)).store(stamp, Release);
+        self.next = end;
+        true
+    }
+
+    /// Whether the reader has taken anything since the last refused push.
+    pub fn has_new_room(&self) -> bool {
+        self.memory.consumed().load(Acquire) != self.consumed.to_word()
+    }
+}
+
+pub struct Reader<M> {
+    pub memory: M,
+    next: Cursor,
+}
+
+impl<M: Memory> Reader<M> {
+    pub fn new(memory: M) -> Self {
+        Self { memory, next: Cursor::default() }
+    }
+
+    #[inline(always)]
+    fn waiting_stamp(&self) -> Option<u32> {
+        let stamp = self.memory.stamp(self.next.cell(&self.memory)).load(Acquire);
+        ((stamp >> 32) as u32 == self.next.cells.wrapping_add(1)).then_some(stamp as u32)
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.waiting_stamp().is_some()
+    }
+
+    /// Shows the oldest frame and its label to `take`, and frees it. False if there is none.
+    #[inline(always)]
+    pub fn pop(&mut self, take: impl FnOnce(u16, &[u8])) -> bool {
+        let Some(stamp) = self.waiting_stamp() else { return false };
+        let len = (stamp >> LABEL_BITS) as usize;
+        let label = (stamp & ((1 << LABEL_BITS) - 1)) as u16;
+        let (place, end) = self.next.advance(len, &self.memory);
+        // SAFETY: `advance` keeps the place within the ring. The stamp says that the writer is
+        // done with these bytes, and it leaves them alone until `consumed` has passed them.
+        unsafe { self.memory.read(place, len, |bytes| take(label, bytes)) };
+        self.memory.consumed().store(end.to_word(), Release);
+        self.next = end;
+        true
+    }
+}
+
+#[cfg(test)]
+mod loom_tests;
