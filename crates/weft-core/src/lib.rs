@@ -4,6 +4,7 @@ pub mod collective;
 pub mod comm;
 pub mod datatype;
 pub mod dynamic;
+pub mod engine;
 pub mod environment;
 pub mod error;
 pub mod file;
@@ -11,6 +12,7 @@ pub mod group;
 pub mod info;
 pub mod op;
 pub mod p2p;
+pub mod process;
 pub mod tool;
 pub mod window;
 

@@ -1,0 +1,206 @@
+//! Acts on the frames that a poll finds. Every length and request in them is checked first.
+
+use smallvec::SmallVec;
+use weft_transport::{Fault, Peer, Region, Sink, Token};
+use zerocopy::FromBytes;
+
+use super::message::{Envelope, Status};
+use super::request::{Request, Sending, Stage, Work};
+use super::state::{Arrival, Body, Deferred, Incoming, Notice, State};
+use super::wire::{self, Accept, Announcement, Cancel, Control, Stream};
+use crate::error;
+
+/// No transport sends more than this unasked.
+const LONGEST_EAGER: usize = 64 << 20;
+
+impl Sink for State {
+    #[inline(always)]
+    fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
+        let handled = match kind {
+            wire::SHORT => self.handle_short(from, bytes),
+            _ => self.handle_other(from, kind, bytes),
+        };
+        if handled.is_none() {
+            self.reject(from, kind, bytes.len());
+        }
+    }
+
+    fn transfer_ended(&mut self, token: Token, succeeded: bool) {
+        let request = Request::from_index(token.0);
+        let slot = &mut self.requests[request];
+        if matches!(slot.work, Work::Receive(_)) {
+            return self.end_read(request, succeeded);
+        }
+        if !succeeded {
+            slot.completion.error = Some(error!(Other, "the path could not move the memory"));
+        }
+        self.complete(request);
+    }
+
+    fn warning(&mut self, text: String) {
+        self.notices.push(Notice::Warning(text));
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        self.notices.push(Notice::Fault(fault));
+    }
+}
+
+impl State {
+    #[cold]
+    fn reject(&mut self, from: Peer, kind: u8, len: usize) {
+        let (me, from) = (self.me.0, from.0);
+        self.fault(Fault(format!(
+            "rank {me} got a frame from rank {from} that breaks the protocol (kind {kind}, {len} bytes)"
+        )));
+    }
+
+    #[inline(always)]
+    fn handle_short(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
+        let (envelope, data) = Envelope::read_from_prefix(bytes).ok()?;
+        let len = data.len();
+        match self.posted.take(&envelope) {
+            Some(receive) => {
+                self.note_match(receive, &envelope, len);
+                self.receiving(receive).payload.write(0, data);
+                self.finish_eager(receive, from, Request::SENT, len);
+            }
+            None => {
+                let body = Body::Held(SmallVec::from_slice(data));
+                self.unexpected_bytes += len;
+                self.unexpected.push(envelope, Arrival { from, len, send: Request::SENT, body });
+            }
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn handle_other(&mut self, from: Peer, kind: u8, bytes: &[u8]) -> Option<()> {
+        match kind {
+            wire::MORE => self.handle_more(from, bytes),
+            wire::EAGER => self.handle_eager(from, bytes),
+            wire::OFFER => self.handle_offer(from, bytes),
+            wire::STREAM => self.handle_stream(from, bytes),
+            _ => self.handle_control(from, Control::decode(kind, bytes)?),
+        }
+    }
+
+    fn handle_eager(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
+        let (Announcement { envelope, len, send, .. }, data) =
+            FromBytes::read_from_prefix(bytes).ok()?;
+        let len = usize::try_from(len).ok().filter(|&len| len <= LONGEST_EAGER)?;
+        let incoming = match self.posted.take(&envelope) {
+            Some(receive) => {
+                self.note_match(receive, &envelope, len);
+                Incoming::Matched { receive, send, arrived: 0, len, is_eager: true }
+            }
+            None => Incoming::Unmatched { envelope, send, bytes: Vec::with_capacity(len), len },
+        };
+        self.begin(from, incoming, data)
+    }
+
+    fn handle_stream(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
+        let (Stream { receive }, data) = FromBytes::read_from_prefix(bytes).ok()?;
+        let Work::Receive(receiving) = self.requests.work(receive)? else { return None };
+        receiving.offer.filter(|&(sender, _)| sender == from)?;
+        let len = self.requests[receive].completion.status.bytes;
+        let send = Request::SENT;
+        self.begin(
+            from,
+            Incoming::Matched { receive, send, arrived: 0, len, is_eager: false },
+            data,
+        )
+    }
+
+    fn begin(&mut self, from: Peer, incoming: Incoming, data: &[u8]) -> Option<()> {
+        match self.channel(from).incoming.replace(incoming) {
+            None => self.handle_more(from, data),
+            Some(_) => None,
+        }
+    }
+
+    fn handle_more(&mut self, from: Peer, data: &[u8]) -> Option<()> {
+        let mut incoming = self.channel(from).incoming.take()?;
+        let missing = match &mut incoming {
+            Incoming::Matched { receive, arrived, len, .. } => {
+                let missing = (*len - *arrived).checked_sub(data.len())?;
+                self.receiving(*receive).payload.write(*arrived, data);
+                *arrived += data.len();
+                missing
+            }
+            Incoming::Unmatched { bytes, len, .. } => {
+                let missing = (*len - bytes.len()).checked_sub(data.len())?;
+                bytes.extend_from_slice(data);
+                missing
+            }
+        };
+        match incoming {
+            _ if missing > 0 => self.channel(from).incoming = Some(incoming),
+            Incoming::Matched { receive, is_eager: false, .. } => self.complete(receive),
+            Incoming::Matched { receive, send, len, .. } => {
+                self.finish_eager(receive, from, send, len)
+            }
+            Incoming::Unmatched { envelope, send, bytes, len } => {
+                self.arrive(envelope, Arrival { from, len, send, body: Body::Held(bytes.into()) });
+            }
+        }
+        Some(())
+    }
+
+    fn handle_offer(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
+        let (Announcement { envelope, len, send, .. }, rest) =
+            FromBytes::read_from_prefix(bytes).ok()?;
+        let region = if rest.is_empty() { None } else { Some(Region::read_from_bytes(rest).ok()?) };
+        let len = usize::try_from(len).ok()?;
+        self.arrive(envelope, Arrival { from, len, send, body: Body::Offered(region) });
+        Some(())
+    }
+
+    fn handle_control(&mut self, from: Peer, control: Control) -> Option<()> {
+        match control {
+            Control::Credit(bytes) => {
+                let credit = &mut self.channel(from).credit;
+                *credit = credit.checked_add(usize::try_from(bytes).ok()?)?;
+            }
+            Control::Accept(Accept { send, receive, len }) => {
+                let sending = self.waiting_send(from, send)?;
+                let len = usize::try_from(len).ok().filter(|&len| len <= sending.payload.len())?;
+                sending.stage = Stage::Accepted { receive, len };
+                self.backlogged(from).sends.push_back(send);
+            }
+            Control::Done(send) | Control::Cancelled(send) => {
+                self.waiting_send(from, send)?.stage = Stage::Answered;
+                if matches!(control, Control::Cancelled(_)) {
+                    self.requests[send].completion.status = Status::CANCELLED;
+                }
+                self.deferred.push_back(Deferred::FinishSend(send));
+            }
+            Control::Cancel(Cancel { envelope, send, .. }) => {
+                if self.withdraw_message(&envelope, from, send) {
+                    self.tell(from, Control::Cancelled(send));
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn waiting_send(&mut self, peer: Peer, send: Request) -> Option<&mut Sending> {
+        match self.requests.work(send)? {
+            Work::Send(sending @ Sending { stage: Stage::Waiting, .. }) if sending.to == peer => {
+                Some(sending)
+            }
+            _ => None,
+        }
+    }
+
+    /// Drops the message of one send, unless a receive has matched it.
+    pub fn withdraw_message(&mut self, envelope: &Envelope, from: Peer, send: Request) -> bool {
+        let is_it = |arrival: &Arrival| arrival.from == from && arrival.send == send;
+        let Some(arrival) = self.unexpected.withdraw(envelope, is_it) else { return false };
+        if let Body::Held(_) = arrival.body {
+            self.unexpected_bytes -= arrival.len;
+            self.repay(from, arrival.len);
+        }
+        true
+    }
+}

@@ -1,0 +1,85 @@
+//! Receives that wait for a message.
+
+use std::collections::VecDeque;
+
+use super::index::Index;
+use super::{SCAN, UNINDEXED, patterns_of, shape};
+use crate::engine::message::{Envelope, Pattern};
+
+pub struct Posted<T> {
+    recent: VecDeque<(Pattern, T)>,
+    /// Each with its age, to choose between lists.
+    index: Index<(u64, T), 1>,
+    ever_indexed: u64,
+    indexed_by_shape: [usize; 4],
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        Self {
+            recent: VecDeque::new(),
+            index: Index::default(),
+            ever_indexed: 0,
+            indexed_by_shape: [0; 4],
+        }
+    }
+}
+
+impl<T: PartialEq> Posted<T> {
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Pattern, receive: T) {
+        if self.recent.len() == UNINDEXED {
+            self.index_oldest();
+        }
+        self.recent.push_back((pattern, receive));
+    }
+
+    /// Removes the oldest receive that matches.
+    #[inline(always)]
+    pub fn take(&mut self, envelope: &Envelope) -> Option<T> {
+        if self.index.is_empty() && self.recent.front()?.0.matches(envelope) {
+            return self.recent.pop_front().map(|(_, receive)| receive);
+        }
+        self.search(envelope)
+    }
+
+    fn search(&mut self, envelope: &Envelope) -> Option<T> {
+        let oldest_indexed = (patterns_of(envelope).iter().enumerate())
+            .filter(|&(shape, _)| self.indexed_by_shape[shape] > 0)
+            .filter_map(|(shape, pattern)| Some((shape, self.index.first(pattern)?)))
+            .min_by_key(|&(_, key)| self.index.get(key).0);
+        if let Some((shape, key)) = oldest_indexed {
+            self.indexed_by_shape[shape] -= 1;
+            return Some(self.index.remove(key).1);
+        }
+        let found = self.recent.iter().position(|(pattern, _)| pattern.matches(envelope));
+        let passed = found.unwrap_or(self.recent.len());
+        let receive = found.and_then(|position| self.recent.remove(position));
+        if passed > SCAN {
+            (0..passed).for_each(|_| self.index_oldest());
+        }
+        receive.map(|(_, receive)| receive)
+    }
+
+    /// Removes one receive, and says whether it was still waiting.
+    pub fn withdraw(&mut self, pattern: &Pattern, receive: &T) -> bool {
+        if let Some(position) = self.recent.iter().position(|(_, other)| other == receive) {
+            return self.recent.remove(position).is_some();
+        }
+        let Some(key) = self.index.find(pattern, |(_, other)| other == receive) else {
+            return false;
+        };
+        self.index.remove(key);
+        self.indexed_by_shape[shape(pattern)] -= 1;
+        true
+    }
+
+    #[cold]
+    fn index_oldest(&mut self) {
+        if let Some((pattern, receive)) = self.recent.pop_front() {
+            self.index.push([pattern], (self.ever_indexed, receive));
+            self.ever_indexed += 1;
+            self.indexed_by_shape[shape(&pattern)] += 1;
+        }
+    }
+}

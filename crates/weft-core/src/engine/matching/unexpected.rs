@@ -1,0 +1,90 @@
+//! Messages that wait for a receive.
+
+use std::collections::VecDeque;
+
+use super::index::{Index, Key};
+use super::{SCAN, UNINDEXED, patterns_of};
+use crate::engine::message::{Envelope, Pattern};
+
+enum Position {
+    Recent(usize),
+    Indexed(Key),
+}
+
+pub struct Unexpected<T> {
+    recent: VecDeque<(Envelope, T)>,
+    /// Each under all four patterns that match it.
+    index: Index<(Envelope, T), 4>,
+}
+
+impl<T> Default for Unexpected<T> {
+    fn default() -> Self {
+        Self { recent: VecDeque::new(), index: Index::default() }
+    }
+}
+
+impl<T> Unexpected<T> {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.index.is_empty()
+    }
+
+    #[inline]
+    pub fn push(&mut self, envelope: Envelope, message: T) {
+        if self.recent.len() == UNINDEXED {
+            self.index_oldest();
+        }
+        self.recent.push_back((envelope, message));
+    }
+
+    /// The oldest message that matches.
+    pub fn peek(&mut self, pattern: &Pattern) -> Option<&(Envelope, T)> {
+        Some(match self.search(pattern)? {
+            Position::Recent(position) => &self.recent[position],
+            Position::Indexed(key) => self.index.get(key),
+        })
+    }
+
+    /// Removes the oldest message that matches.
+    #[inline]
+    pub fn take(&mut self, pattern: &Pattern) -> Option<(Envelope, T)> {
+        match self.search(pattern)? {
+            Position::Recent(0) => self.recent.pop_front(),
+            Position::Recent(position) => self.recent.remove(position),
+            Position::Indexed(key) => Some(self.index.remove(key)),
+        }
+    }
+
+    /// Removes one message that has this envelope, if it is still waiting.
+    pub fn withdraw(&mut self, envelope: &Envelope, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let is_it = |entry: &(Envelope, T)| entry.0 == *envelope && wanted(&entry.1);
+        if let Some(position) = self.recent.iter().position(is_it) {
+            return self.recent.remove(position).map(|(_, message)| message);
+        }
+        let key = self.index.find(&patterns_of(envelope)[0], is_it)?;
+        Some(self.index.remove(key).1)
+    }
+
+    #[inline]
+    fn search(&mut self, pattern: &Pattern) -> Option<Position> {
+        if !self.index.is_empty()
+            && let Some(key) = self.index.first(pattern)
+        {
+            return Some(Position::Indexed(key));
+        }
+        let found = self.recent.iter().position(|(envelope, _)| pattern.matches(envelope));
+        let passed = found.unwrap_or(self.recent.len());
+        if passed <= SCAN {
+            return found.map(Position::Recent);
+        }
+        (0..passed).for_each(|_| self.index_oldest());
+        found.map(|_| Position::Recent(0))
+    }
+
+    #[cold]
+    fn index_oldest(&mut self) {
+        if let Some(entry) = self.recent.pop_front() {
+            self.index.push(patterns_of(&entry.0), entry);
+        }
+    }
+}

@@ -1,0 +1,358 @@
+//! Matching and the message protocols, over any [`Transport`].
+//!
+//! The engine does no I/O of its own, takes no lock, reads no clock and never waits. [`Process`]
+//! does those things around it.
+//!
+//! Flow control: each peer may have a fixed allowance of eager payload outstanding at a receiver,
+//! and gets it back as receives take the messages. A message that the allowance does not cover
+//! travels as an envelope alone, and its data follows when a receive has matched. So the payload
+//! that a receiver holds is bounded, and a posted receive never waits behind unmatched data.
+//!
+//! [`Process`]: crate::process::Process
+
+mod incoming;
+mod matching;
+mod message;
+mod outgoing;
+mod payload;
+mod receive;
+mod request;
+mod state;
+mod wire;
+
+use smallvec::smallvec;
+use weft_transport::{Fabric, Peer, Post, Region, Sink, Token, Transport};
+use zerocopy::IntoBytes;
+
+pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
+use self::payload::{Payload, copy_bytes};
+pub use self::request::{Completion, Request};
+pub(crate) use self::request::{Phase, Requests, Work};
+use self::request::{Receiving, Sending, Stage};
+pub use self::state::Notice;
+use self::state::{Arrival, Body, State};
+use crate::Result;
+use crate::datatype::Buffer;
+
+/// A message that a matched probe has taken out of the queue.
+pub struct Message {
+    envelope: Envelope,
+    arrival: Arrival,
+}
+
+impl Message {
+    pub fn status(&self) -> Status {
+        Status::of(&self.envelope, self.arrival.len)
+    }
+
+    pub fn context(&self) -> Context {
+        self.envelope.context.base()
+    }
+}
+
+/// Levels that tools can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counters {
+    /// Payload held for messages that no receive has taken.
+    pub unexpected_bytes: usize,
+    pub requests: usize,
+    /// Processes that this one has exchanged messages with.
+    pub peers: usize,
+}
+
+pub struct Engine<T = Fabric> {
+    state: State,
+    transport: T,
+}
+
+impl<T: Transport> Engine<T> {
+    /// `allowance` is the eager payload that each peer may have outstanding; all must agree on it.
+    pub fn new(transport: T, me: Peer, allowance: usize) -> Self {
+        Self { state: State::new(me, allowance), transport }
+    }
+
+    pub fn transport(&mut self) -> &mut T {
+        &mut self.transport
+    }
+
+    /// The transport, and the sink for what it reports outside a poll.
+    pub fn transport_and_sink(&mut self) -> (&mut T, &mut impl Sink) {
+        (&mut self.transport, &mut self.state)
+    }
+
+    /// Changes whenever something has happened that a waiter may be waiting for.
+    #[inline(always)]
+    pub fn events(&self) -> u64 {
+        self.state.events
+    }
+
+    pub fn note_event(&mut self) {
+        self.state.events += 1;
+    }
+
+    #[inline(always)]
+    pub fn notices(&mut self) -> &mut Vec<Notice> {
+        &mut self.state.notices
+    }
+
+    #[inline(always)]
+    pub(crate) fn requests(&mut self) -> &mut Requests {
+        &mut self.state.requests
+    }
+
+    pub fn counters(&self) -> Counters {
+        Counters {
+            unexpected_bytes: self.state.unexpected_bytes,
+            requests: self.state.requests.count(),
+            peers: self.state.channels.iter().flatten().count(),
+        }
+    }
+
+    /// Whether frames wait for room in the transport.
+    pub fn has_backlog(&self) -> bool {
+        !self.state.backlog.is_empty()
+    }
+
+    #[inline]
+    pub fn progress(&mut self) {
+        self.state.events += u64::from(self.transport.poll(&mut self.state));
+        self.state.flush(&mut self.transport);
+    }
+
+    /// # Safety
+    /// `data` stays valid and unchanged until the request completes.
+    #[inline(always)]
+    pub unsafe fn isend(
+        &mut self,
+        data: Buffer,
+        to: Peer,
+        envelope: Envelope,
+        mode: SendMode,
+    ) -> Request {
+        let len = data.len();
+        if let Some(Some(channel)) = self.state.channels.get_mut(to.index())
+            && mode == SendMode::Standard
+            && len < channel.short_below
+            && len <= channel.credit
+            && !channel.is_backlogged
+        {
+            let post = self.transport.try_send(to, wire::SHORT, wire::SHORT_HEADER + len, |slot| {
+                let (header, rest) = slot.split_at_mut(wire::SHORT_HEADER);
+                header.copy_from_slice(envelope.as_bytes());
+                // SAFETY: the caller vouches for `data`, which has as many bytes as `rest`.
+                unsafe {
+                    match data.contiguous() {
+                        Some(from) => copy_bytes(from, rest.as_mut_ptr(), rest.len()),
+                        None => data.pack(0, rest),
+                    }
+                }
+            });
+            if post == Post::Done {
+                channel.credit -= len;
+                return Request::SENT;
+            }
+        }
+        // SAFETY: the caller's promise.
+        self.queue_send(unsafe { Payload::new(data) }, to, envelope, mode)
+    }
+
+    #[inline(never)]
+    fn queue_send(
+        &mut self,
+        payload: Payload,
+        to: Peer,
+        envelope: Envelope,
+        mode: SendMode,
+    ) -> Request {
+        if to == self.state.me {
+            return self.send_to_self(payload, envelope, mode);
+        }
+        // A rank that only sends never polls, so its credit may be waiting in the transport.
+        if (self.state.channel(to).credit + 1..=self.state.allowance).contains(&payload.len()) {
+            self.progress();
+        }
+        let send = self.add_send(payload, to, envelope, mode);
+        self.state.backlogged(to).sends.push_back(send);
+        self.state.flush(&mut self.transport);
+        send
+    }
+
+    fn add_send(
+        &mut self,
+        payload: Payload,
+        to: Peer,
+        envelope: Envelope,
+        mode: SendMode,
+    ) -> Request {
+        let stage = if to == self.state.me { Stage::Waiting } else { Stage::New };
+        let sending =
+            Sending { payload, envelope, to, mode, stage, region: None, cancel_wanted: false };
+        self.state.requests.add(envelope.context, Work::Send(sending))
+    }
+
+    fn send_to_self(&mut self, payload: Payload, envelope: Envelope, mode: SendMode) -> Request {
+        let (from, len) = (self.state.me, payload.len());
+        let receive = self.state.posted.take(&envelope);
+        let channel = self.state.channel(from);
+        channel.credit += std::mem::take(&mut channel.owed);
+        let (send, body) =
+            if receive.is_none() && mode == SendMode::Standard && len <= channel.credit {
+                channel.credit -= len;
+                let mut bytes = smallvec![0; len];
+                payload.read(0, &mut bytes);
+                (Request::SENT, Body::Held(bytes))
+            } else {
+                (self.add_send(payload, from, envelope, mode), Body::Offered(None))
+            };
+        let arrival = Arrival { from, len, send, body };
+        match receive {
+            Some(receive) => self.state.deliver(receive, &envelope, arrival),
+            None => self.state.arrive(envelope, arrival),
+        }
+        send
+    }
+
+    /// # Safety
+    /// `data` stays valid for writes, and untouched, until the request completes.
+    #[inline(always)]
+    pub unsafe fn irecv(&mut self, data: Buffer, pattern: Pattern) -> Request {
+        // SAFETY: the caller's promise.
+        let receive = unsafe { self.add_receive(data, pattern) };
+        if self.state.unexpected.is_empty() || !self.match_unexpected(receive, &pattern) {
+            self.state.posted.push(pattern, receive);
+        }
+        receive
+    }
+
+    /// # Safety
+    /// As for [`Self::irecv`].
+    #[inline(always)]
+    unsafe fn add_receive(&mut self, data: Buffer, pattern: Pattern) -> Request {
+        // SAFETY: the caller's promise.
+        let receiving = Receiving { payload: unsafe { Payload::new(data) }, pattern, offer: None };
+        self.state.requests.add(pattern.context, Work::Receive(receiving))
+    }
+
+    #[inline(never)]
+    fn match_unexpected(&mut self, receive: Request, pattern: &Pattern) -> bool {
+        let Some((envelope, arrival)) = self.state.unexpected.take(pattern) else { return false };
+        self.state.deliver(receive, &envelope, arrival);
+        self.state.flush(&mut self.transport);
+        true
+    }
+
+    /// The oldest message that a receive with this pattern would get now.
+    pub fn probe(&mut self, pattern: &Pattern) -> Option<Status> {
+        let (envelope, arrival) = self.state.unexpected.peek(pattern)?;
+        Some(Status::of(envelope, arrival.len))
+    }
+
+    /// Like [`Self::probe`], and keeps the message from every other receive.
+    pub fn claim(&mut self, pattern: &Pattern) -> Option<Message> {
+        let (envelope, arrival) = self.state.unexpected.take(pattern)?;
+        Some(Message { envelope, arrival })
+    }
+
+    /// # Safety
+    /// As for [`Self::irecv`].
+    pub unsafe fn receive_claimed(&mut self, data: Buffer, message: Message) -> Request {
+        let pattern = Pattern { context: message.envelope.context, source: None, tag: None };
+        // SAFETY: the caller's promise.
+        let receive = unsafe { self.add_receive(data, pattern) };
+        self.state.deliver(receive, &message.envelope, message.arrival);
+        self.state.flush(&mut self.transport);
+        receive
+    }
+
+    /// Starts to copy `len` bytes from `offset` in a peer's region. `None` if the path cannot.
+    /// If the request ends with an error, the caller must move the data in messages instead.
+    ///
+    /// # Safety
+    /// `into` stays valid for `len` bytes of writes until the request completes.
+    pub unsafe fn read(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        into: *mut u8,
+        len: usize,
+    ) -> Option<Request> {
+        // SAFETY: the caller's promise.
+        self.transfer(|transport, token| unsafe {
+            transport.read(peer, region, offset, into, len, token)
+        })
+    }
+
+    /// Like [`Self::read`], the other way. It completes when the data is in the peer's memory.
+    ///
+    /// # Safety
+    /// `from` stays valid for `len` bytes of reads until the request completes.
+    pub unsafe fn write(
+        &mut self,
+        peer: Peer,
+        region: &Region,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+    ) -> Option<Request> {
+        // SAFETY: the caller's promise.
+        self.transfer(|transport, token| unsafe {
+            transport.write(peer, region, offset, from, len, token)
+        })
+    }
+
+    fn transfer(&mut self, start: impl FnOnce(&mut T, Token) -> bool) -> Option<Request> {
+        let request = self.state.requests.add(Context::SELF, Work::None);
+        if start(&mut self.transport, Token(request.index())) {
+            return Some(request);
+        }
+        self.state.requests.release(request);
+        None
+    }
+
+    /// Frees a send, a receive or a transfer if it has completed, and says how it ended.
+    #[inline(always)]
+    pub fn test(&mut self, request: Request) -> Option<Result<Status>> {
+        let requests = &mut self.state.requests;
+        (requests[request].phase == Phase::Complete)
+            .then(|| requests.release(request).into_result())
+    }
+
+    /// Lets a send, a receive or a transfer end unobserved.
+    pub fn detach(&mut self, request: Request) {
+        if self.test(request).is_none() {
+            self.state.requests[request].phase = Phase::Detached;
+        }
+    }
+
+    /// Tries to take back a send or a receive. The request completes either way, and its status
+    /// says which (MPI 5.0, section 3.8.4).
+    pub fn cancel(&mut self, request: Request) {
+        let state = &mut self.state;
+        match &mut state.requests[request].work {
+            Work::Receive(receiving) if state.posted.withdraw(&receiving.pattern, &request) => {
+                state.requests[request].completion.status = Status::CANCELLED;
+                state.complete(request);
+            }
+            Work::Send(sending) if !sending.cancel_wanted => {
+                sending.cancel_wanted = true;
+                self.cancel_send(request);
+            }
+            _ => {}
+        }
+        self.state.flush(&mut self.transport);
+    }
+
+    fn cancel_send(&mut self, send: Request) {
+        let state = &mut self.state;
+        let &mut Sending { to, envelope, stage, .. } = state.sending(send);
+        match stage {
+            Stage::New | Stage::Offering => state.channel(to).sends.retain(|&other| other != send),
+            Stage::Waiting if to != state.me => return state.ask_to_cancel(send),
+            Stage::Waiting if state.withdraw_message(&envelope, to, send) => {}
+            _ => return,
+        }
+        state.requests[send].completion.status = Status::CANCELLED;
+        state.finish_send(&mut self.transport, send);
+    }
+}

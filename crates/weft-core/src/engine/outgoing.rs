@@ -1,0 +1,193 @@
+//! Turns queued sends and replies into frames, as far as the transport has room.
+
+use weft_transport::{Access, Limits, Peer, Post, Token, Transport};
+use zerocopy::IntoBytes;
+
+use super::message::SendMode;
+use super::payload::Payload;
+use super::request::{Request, Sending, Stage, Work};
+use super::state::{Deferred, State};
+use super::wire::{self, Announcement, Cancel, Control, Stream};
+
+/// Frames for one peer in one go. Receiving in between keeps two-way traffic flowing.
+const BURST: usize = 32;
+
+/// Sends `header`, then as much of `payload[range]` as fits. Says how much that was.
+#[inline(always)]
+fn post(
+    transport: &mut impl Transport,
+    (to, limits): (Peer, Limits),
+    (kind, header): (u8, &[u8]),
+    payload: &Payload,
+    range: std::ops::Range<usize>,
+) -> Option<usize> {
+    let len = range.len().min(limits.frame - header.len());
+    let post = transport.try_send(to, kind, header.len() + len, |slot| {
+        let (head, rest) = slot.split_at_mut(header.len());
+        head.copy_from_slice(header);
+        payload.read(range.start, rest);
+    });
+    (post == Post::Done).then_some(len)
+}
+
+impl State {
+    pub fn sending(&mut self, send: Request) -> &mut Sending {
+        match &mut self.requests[send].work {
+            Work::Send(sending) => sending,
+            _ => unreachable!("only sends are queued"),
+        }
+    }
+
+    #[inline(always)]
+    pub fn flush(&mut self, transport: &mut impl Transport) {
+        if !self.deferred.is_empty() || !self.backlog.is_empty() {
+            self.flush_all(transport);
+        }
+    }
+
+    #[inline(never)]
+    fn flush_all(&mut self, transport: &mut impl Transport) {
+        while let Some(work) = self.deferred.pop_front() {
+            match work {
+                Deferred::FinishSend(send) => self.finish_send(transport, send),
+                Deferred::Read { receive, region } => {
+                    let len = self.requests[receive].completion.status.bytes;
+                    let receiving = self.receiving(receive);
+                    let (from, _) = receiving.offer.expect("only offers are read");
+                    // SAFETY: the payload holds `len` bytes, and is lent to the receive, which
+                    // stays pending until the token is reported.
+                    let started = receiving.payload.contiguous().is_some_and(|into| unsafe {
+                        transport.read(from, &region, 0, into, len, Token(receive.index()))
+                    });
+                    if !started {
+                        self.end_read(receive, false);
+                    }
+                }
+            }
+        }
+        let mut position = 0;
+        while let Some(&peer) = self.backlog.get(position) {
+            if self.flush_channel(transport, peer).is_some() {
+                self.channel(peer).is_backlogged = false;
+                self.backlog.swap_remove(position);
+            } else {
+                position += 1;
+            }
+        }
+    }
+
+    /// `None` if something is left.
+    fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
+        let limits = transport.limits(peer);
+        self.channel(peer).short_below = limits.eager.min(limits.frame - wire::SHORT_HEADER) + 1;
+        for _ in 0..BURST {
+            let channel = self.channel(peer);
+            if let Some(control) = channel.controls.front() {
+                let (kind, bytes) = control.encode();
+                let post =
+                    transport.try_send(peer, kind, bytes.len(), |slot| slot.copy_from_slice(bytes));
+                (post == Post::Done).then(|| channel.controls.pop_front())?;
+            } else if let Some(&send) = channel.sends.front() {
+                self.transmit(transport, (peer, limits), send)?;
+            } else {
+                return Some(());
+            }
+            self.events += 1;
+        }
+        None
+    }
+
+    /// Takes the oldest send of a channel one step on. `None` if the transport has no room.
+    fn transmit(
+        &mut self,
+        transport: &mut impl Transport,
+        path: (Peer, Limits),
+        send: Request,
+    ) -> Option<()> {
+        let (peer, limits) = path;
+        let credit = self.channel(peer).credit;
+        let sending = self.sending(send);
+        let (payload, envelope, len) = (&sending.payload, sending.envelope, sending.payload.len());
+        let announce = |send| Announcement { envelope, len: len as u64, send, reserved: 0 };
+        let stage = match sending.stage {
+            Stage::New if len <= limits.eager.min(credit) => {
+                let then_wait = sending.mode == SendMode::Synchronous;
+                let announcement = announce(if then_wait { send } else { Request::SENT });
+                let header = if !then_wait && wire::SHORT_HEADER + len <= limits.frame {
+                    (wire::SHORT, envelope.as_bytes())
+                } else {
+                    (wire::EAGER, announcement.as_bytes())
+                };
+                let sent = post(transport, path, header, payload, 0..len)?;
+                self.channel(peer).credit -= len;
+                Stage::Streaming { sent, len, then_wait }
+            }
+            Stage::New => {
+                // A small message that lacks only credit is not worth pinning.
+                let address = payload.contiguous().filter(|_| len > limits.eager);
+                // SAFETY: the payload is lent to the send, and `finish_send` conceals it first.
+                sending.region = address.and_then(|address| unsafe {
+                    transport.expose(peer, address, len, Access::Read)
+                });
+                Stage::Offering
+            }
+            Stage::Offering => {
+                let announcement = announce(send);
+                let region = sending.region.as_ref().map_or(&[][..], IntoBytes::as_bytes);
+                let size = size_of::<Announcement>();
+                let post = transport.try_send(peer, wire::OFFER, size + region.len(), |slot| {
+                    slot[..size].copy_from_slice(announcement.as_bytes());
+                    slot[size..].copy_from_slice(region);
+                });
+                (post == Post::Done).then_some(Stage::Waiting)?
+            }
+            Stage::Accepted { receive, len } => {
+                let stream = Stream { receive };
+                let sent =
+                    post(transport, path, (wire::STREAM, stream.as_bytes()), payload, 0..len)?;
+                Stage::Streaming { sent, len, then_wait: false }
+            }
+            Stage::Streaming { sent, len, then_wait } => {
+                let sent = sent + post(transport, path, (wire::MORE, &[]), payload, sent..len)?;
+                Stage::Streaming { sent, len, then_wait }
+            }
+            Stage::Waiting | Stage::Answered => unreachable!("these have left the queue"),
+        };
+        self.enter(transport, peer, send, stage);
+        Some(())
+    }
+
+    /// Moves the oldest send of a channel to `stage`, and out of the queue if it has said its all.
+    fn enter(&mut self, transport: &mut impl Transport, peer: Peer, send: Request, stage: Stage) {
+        match stage {
+            Stage::Streaming { sent, len, then_wait: false } if sent == len => {
+                self.channel(peer).sends.pop_front();
+                self.finish_send(transport, send);
+            }
+            Stage::Streaming { sent, len, .. } if sent == len => {
+                self.enter(transport, peer, send, Stage::Waiting);
+            }
+            Stage::Waiting => {
+                self.channel(peer).sends.pop_front();
+                self.sending(send).stage = stage;
+                if self.sending(send).cancel_wanted {
+                    self.ask_to_cancel(send);
+                }
+            }
+            _ => self.sending(send).stage = stage,
+        }
+    }
+
+    pub fn ask_to_cancel(&mut self, send: Request) {
+        let &mut Sending { to, envelope, .. } = self.sending(send);
+        self.tell(to, Control::Cancel(Cancel { envelope, send, reserved: 0 }));
+    }
+
+    pub fn finish_send(&mut self, transport: &mut impl Transport, send: Request) {
+        let sending = self.sending(send);
+        if let Some(region) = &sending.region {
+            transport.conceal(sending.to, region);
+        }
+        self.complete(send);
+    }
+}

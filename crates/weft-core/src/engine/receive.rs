@@ -1,0 +1,115 @@
+//! Joins a receive and a message, whichever came first.
+
+use weft_transport::{Peer, Region};
+
+use super::message::{Envelope, Status};
+use super::request::{Receiving, Request, Work};
+use super::state::{Arrival, Body, Deferred, State};
+use super::wire::{Accept, Control};
+use crate::{Error, error};
+
+impl State {
+    #[inline(always)]
+    pub fn receiving(&mut self, receive: Request) -> &mut Receiving {
+        match &mut self.requests[receive].work {
+            Work::Receive(receiving) => receiving,
+            _ => unreachable!("only receives are matched"),
+        }
+    }
+
+    /// Records that `receive` has matched a message of `len` bytes.
+    #[inline(always)]
+    pub fn note_match(&mut self, receive: Request, envelope: &Envelope, len: usize) {
+        let capacity = self.receiving(receive).payload.len();
+        let completion = &mut self.requests[receive].completion;
+        completion.status = Status::of(envelope, len.min(capacity));
+        if len > capacity {
+            completion.error = Some(truncation(envelope, len, capacity));
+        }
+    }
+
+    /// Completes a receive that has all its eager bytes.
+    #[inline(always)]
+    pub fn finish_eager(&mut self, receive: Request, from: Peer, send: Request, len: usize) {
+        self.complete(receive);
+        self.repay(from, len);
+        if send != Request::SENT {
+            self.tell(from, Control::Done(send));
+        }
+    }
+
+    /// Gives a whole message or an offer to the oldest receive that wants it, or else queues it.
+    pub fn arrive(&mut self, envelope: Envelope, arrival: Arrival) {
+        if let Body::Held(bytes) = &arrival.body {
+            self.unexpected_bytes += bytes.len();
+        }
+        match self.posted.take(&envelope) {
+            Some(receive) => self.deliver(receive, &envelope, arrival),
+            None => self.unexpected.push(envelope, arrival),
+        }
+        self.events += 1;
+    }
+
+    #[inline]
+    pub fn deliver(&mut self, receive: Request, envelope: &Envelope, arrival: Arrival) {
+        let Arrival { from, len, send, body } = arrival;
+        self.note_match(receive, envelope, len);
+        match body {
+            Body::Held(bytes) => {
+                self.receiving(receive).payload.write(0, &bytes);
+                self.unexpected_bytes -= len;
+                self.finish_eager(receive, from, send, len);
+            }
+            Body::Offered(_) if from == self.me => self.copy_locally(send, receive),
+            Body::Offered(region) => self.answer_offer(receive, from, send, region),
+        }
+    }
+
+    fn copy_locally(&mut self, send: Request, receive: Request) {
+        match (&self.requests[send].work, &self.requests[receive].work) {
+            (Work::Send(send), Work::Receive(receive)) => receive.payload.copy_from(&send.payload),
+            _ => unreachable!("a local offer's send waits until it is matched or withdrawn"),
+        }
+        self.complete(send);
+        self.complete(receive);
+    }
+
+    fn answer_offer(
+        &mut self,
+        receive: Request,
+        from: Peer,
+        send: Request,
+        region: Option<Region>,
+    ) {
+        self.receiving(receive).offer = Some((from, send));
+        match region {
+            _ if self.requests[receive].completion.status.bytes == 0 => {
+                self.end_read(receive, true)
+            }
+            Some(region) => self.deferred.push_back(Deferred::Read { receive, region }),
+            None => self.end_read(receive, false),
+        }
+    }
+
+    /// Ends the attempt to read an offer in place. If it failed, the sender streams the data.
+    pub fn end_read(&mut self, receive: Request, succeeded: bool) {
+        let (from, send) = self.receiving(receive).offer.expect("only offers are read");
+        if succeeded {
+            self.tell(from, Control::Done(send));
+            self.complete(receive);
+        } else {
+            let len = self.requests[receive].completion.status.bytes as u64;
+            self.tell(from, Control::Accept(Accept { send, receive, len }));
+        }
+    }
+}
+
+#[cold]
+fn truncation(envelope: &Envelope, len: usize, capacity: usize) -> Error {
+    let Envelope { source, tag, .. } = envelope;
+    error!(
+        Truncate,
+        "the message from rank {source} with tag {tag} has {len} bytes, but count and datatype \
+         give room for {capacity}"
+    )
+}

@@ -1,0 +1,219 @@
+//! The table of operations in flight (MPI 5.0, section 3.7).
+
+use std::any::Any;
+
+use weft_transport::{Peer, Region};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::message::{Context, Envelope, Pattern, SendMode, Status};
+use super::payload::Payload;
+use crate::{Error, Result, error};
+
+/// Names an operation. It is small enough to sit inside a C handle of any ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Request(u32);
+
+impl Request {
+    /// Stands for every send that was complete when it started, and needs no entry of its own.
+    pub const SENT: Request = Request(0);
+    const LIMIT: usize = 1 << 25;
+
+    #[inline(always)]
+    pub fn index(self) -> u32 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn from_index(index: u32) -> Self {
+        Self(index)
+    }
+}
+
+/// How an operation ended.
+#[derive(Clone, Debug)]
+pub struct Completion {
+    pub status: Status,
+    pub error: Option<Error>,
+    /// The base context of the operation's communicator, which leads to its error handler.
+    pub context: Context,
+}
+
+impl Completion {
+    pub const EMPTY: Completion = Completion::of(Status::EMPTY, Context::SELF);
+
+    #[inline(always)]
+    pub const fn of(status: Status, context: Context) -> Self {
+        Self { status, error: None, context: context.base() }
+    }
+
+    #[inline(always)]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+pub struct Sending {
+    pub payload: Payload,
+    pub envelope: Envelope,
+    pub to: Peer,
+    pub mode: SendMode,
+    pub stage: Stage,
+    pub region: Option<Region>,
+    pub cancel_wanted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stage {
+    /// Nothing has left yet.
+    New,
+    /// Too large to send unasked; the offer has not left yet.
+    Offering,
+    /// The receiver has to answer.
+    Waiting,
+    Accepted {
+        receive: Request,
+        len: usize,
+    },
+    Streaming {
+        sent: usize,
+        len: usize,
+        then_wait: bool,
+    },
+    /// The receiver has answered for the last time, and only the region is left to conceal.
+    Answered,
+}
+
+pub struct Receiving {
+    pub payload: Payload,
+    pub pattern: Pattern,
+    /// The sender and its send, once an offer has matched.
+    pub offer: Option<(Peer, Request)>,
+}
+
+pub enum Work {
+    None,
+    Send(Sending),
+    Receive(Receiving),
+    /// The state of a request that a layer above drives.
+    Foreign(Box<dyn Any + Send>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Free,
+    Pending,
+    /// Pending, and nobody will ask how it ended.
+    Detached,
+    Complete,
+}
+
+pub struct Slot {
+    pub phase: Phase,
+    pub completion: Completion,
+    pub work: Work,
+}
+
+pub struct Requests {
+    slots: Vec<Slot>,
+    free: Vec<Request>,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        let sent = Slot { phase: Phase::Complete, completion: Completion::EMPTY, work: Work::None };
+        Self { slots: vec![sent], free: Vec::new() }
+    }
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn add(&mut self, context: Context, work: Work) -> Request {
+        let request = self.free.pop().unwrap_or_else(|| self.grow());
+        let slot = &mut self[request];
+        slot.phase = Phase::Pending;
+        slot.completion.status = Status::EMPTY;
+        slot.completion.context = context.base();
+        // A free slot holds nothing, so there is nothing to drop.
+        std::mem::forget(std::mem::replace(&mut slot.work, work));
+        request
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Request {
+        let index = self.slots.len();
+        assert!(index < Request::LIMIT, "{index} requests exist at once; are they ever completed?");
+        self.slots.push(Slot {
+            phase: Phase::Free,
+            completion: Completion::EMPTY,
+            work: Work::None,
+        });
+        Request(index as u32)
+    }
+
+    /// Checks a request that came from the user.
+    #[inline(always)]
+    pub fn get(&mut self, request: Request) -> Result<&mut Slot> {
+        match self.slots.get_mut(request.0 as usize) {
+            Some(slot) if matches!(slot.phase, Phase::Pending | Phase::Complete) => Ok(slot),
+            _ => Err(stale(request)),
+        }
+    }
+
+    /// Checks a request that came off the wire.
+    pub fn work(&mut self, request: Request) -> Option<&mut Work> {
+        self.slots.get_mut(request.0 as usize).map(|slot| &mut slot.work)
+    }
+
+    /// Ends a send, a receive or a transfer, and lets go of its memory.
+    #[inline(always)]
+    pub fn complete(&mut self, request: Request) {
+        let slot = &mut self[request];
+        slot.work = Work::None;
+        if slot.phase == Phase::Detached {
+            self.release(request);
+        } else {
+            slot.phase = Phase::Complete;
+        }
+    }
+
+    /// Frees a request that has no work left, and says how it ended.
+    #[inline(always)]
+    pub fn release(&mut self, request: Request) -> Completion {
+        if request == Request::SENT {
+            return Completion::EMPTY;
+        }
+        self.free.push(request);
+        let slot = &mut self[request];
+        debug_assert!(matches!(slot.work, Work::None));
+        slot.phase = Phase::Free;
+        let Completion { status, context, .. } = slot.completion;
+        Completion { status, context, error: slot.completion.error.take() }
+    }
+
+    /// Requests that exist now.
+    pub fn count(&self) -> usize {
+        self.slots.len() - 1 - self.free.len()
+    }
+}
+
+#[cold]
+fn stale(request: Request) -> Error {
+    error!(Request, "request {} does not exist: it was completed or freed before", request.0)
+}
+
+impl std::ops::Index<Request> for Requests {
+    type Output = Slot;
+
+    #[inline(always)]
+    fn index(&self, request: Request) -> &Slot {
+        &self.slots[request.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<Request> for Requests {
+    #[inline(always)]
+    fn index_mut(&mut self, request: Request) -> &mut Slot {
+        &mut self.slots[request.0 as usize]
+    }
+}

@@ -1,0 +1,155 @@
+//! The protocols' state: everything but the transport, so that a poll can borrow it.
+
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+use weft_transport::{Fault, Peer, Region};
+
+use super::matching::{Posted, Unexpected};
+use super::message::Envelope;
+use super::request::{Request, Requests};
+use super::wire::Control;
+
+/// A message that no receive has taken yet.
+pub struct Arrival {
+    pub from: Peer,
+    pub len: usize,
+    /// The send that waits for an answer, or [`Request::SENT`].
+    pub send: Request,
+    pub body: Body,
+}
+
+pub enum Body {
+    Held(SmallVec<[u8; 64]>),
+    /// The data is still with the sender, which may be this process.
+    Offered(Option<Region>),
+}
+
+/// A message whose `MORE` frames are on their way.
+pub enum Incoming {
+    /// Its receive is known. Bytes past the end of that buffer are dropped.
+    Matched { receive: Request, send: Request, arrived: usize, len: usize, is_eager: bool },
+    /// It joins the unexpected queue when it is whole. Nothing can overtake it meanwhile.
+    Unmatched { envelope: Envelope, send: Request, bytes: Vec<u8>, len: usize },
+}
+
+/// What this process keeps for one peer that it has spoken to.
+#[derive(Default)]
+pub struct Channel {
+    /// Messages shorter than this fit one frame. Zero until the first send has looked.
+    pub short_below: usize,
+    /// Eager payload that the peer will still hold for us.
+    pub credit: usize,
+    /// Eager payload that we have let go of, and not yet told the peer about.
+    pub owed: usize,
+    /// Sends with frames to transmit, oldest first.
+    pub sends: VecDeque<Request>,
+    pub controls: VecDeque<Control>,
+    pub is_backlogged: bool,
+    pub incoming: Option<Incoming>,
+}
+
+/// Work that needs the transport, found while the transport was polling.
+pub enum Deferred {
+    Read { receive: Request, region: Region },
+    FinishSend(Request),
+}
+
+/// Something that the user has to hear of.
+pub enum Notice {
+    Warning(String),
+    Fault(Fault),
+}
+
+pub struct State {
+    pub me: Peer,
+    /// The eager payload that one peer may have outstanding here.
+    pub allowance: usize,
+    /// Grows whenever something happens that a waiter may be waiting for.
+    pub events: u64,
+    pub requests: Requests,
+    pub posted: Posted<Request>,
+    pub unexpected: Unexpected<Arrival>,
+    pub channels: Vec<Option<Box<Channel>>>,
+    /// The peers whose channels have something to transmit.
+    pub backlog: Vec<Peer>,
+    pub deferred: VecDeque<Deferred>,
+    pub notices: Vec<Notice>,
+    pub unexpected_bytes: usize,
+}
+
+impl State {
+    pub fn new(me: Peer, allowance: usize) -> Self {
+        Self {
+            me,
+            allowance,
+            events: 0,
+            requests: Requests::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            channels: Vec::new(),
+            backlog: Vec::new(),
+            deferred: VecDeque::new(),
+            notices: Vec::new(),
+            unexpected_bytes: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn channel(&mut self, peer: Peer) -> &mut Channel {
+        if !matches!(self.channels.get(peer.index()), Some(Some(_))) {
+            self.add_channel(peer);
+        }
+        self.channels[peer.index()].as_mut().expect("it was just added")
+    }
+
+    #[cold]
+    fn add_channel(&mut self, peer: Peer) {
+        if self.channels.len() <= peer.index() {
+            self.channels.resize_with(peer.index() + 1, || None);
+        }
+        let channel = Channel { credit: self.allowance, ..Channel::default() };
+        self.channels[peer.index()] = Some(Box::new(channel));
+    }
+
+    /// The channel, noted as having something to transmit.
+    pub fn backlogged(&mut self, peer: Peer) -> &mut Channel {
+        if !std::mem::replace(&mut self.channel(peer).is_backlogged, true) {
+            self.backlog.push(peer);
+        }
+        // A sleeping thread has to wake, to ask for a call when there is room.
+        self.events += 1;
+        self.channel(peer)
+    }
+
+    pub fn tell(&mut self, peer: Peer, control: Control) {
+        self.backlogged(peer).controls.push_back(control);
+    }
+
+    #[inline(always)]
+    pub fn complete(&mut self, request: Request) {
+        self.requests.complete(request);
+        self.events += 1;
+    }
+
+    /// Accounts for `len` bytes of the peer's eager payload that are no longer held here.
+    #[inline(always)]
+    pub fn repay(&mut self, peer: Peer, len: usize) {
+        let batch = self.allowance / 4;
+        let channel = self.channel(peer);
+        channel.owed += len;
+        if channel.owed > batch {
+            self.return_credit(peer);
+        }
+    }
+
+    #[cold]
+    fn return_credit(&mut self, peer: Peer) {
+        let owed = std::mem::take(&mut self.channel(peer).owed);
+        if peer == self.me {
+            self.channel(peer).credit += owed;
+        } else {
+            self.tell(peer, Control::Credit(owed as u64));
+        }
+    }
+}

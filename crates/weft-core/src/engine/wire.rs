@@ -1,0 +1,105 @@
+//! The frames of the message protocols.
+//!
+//! | Protocol | Frames |
+//! |---|---|
+//! | short | `SHORT` |
+//! | eager | `EAGER`, `MORE`..., and for a synchronous send `DONE` back |
+//! | rendezvous, read by the receiver | `OFFER`, `DONE` back |
+//! | rendezvous, streamed | `OFFER`, `ACCEPT` back, `STREAM`, `MORE`... |
+//!
+//! Only control frames come between the `MORE` frames of a message, so they need no header.
+
+use weft_transport::Region;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::message::Envelope;
+use super::request::Request;
+
+/// An [`Envelope`] and a whole message.
+pub const SHORT: u8 = 0;
+/// An [`Announcement`] and the start of its message.
+pub const EAGER: u8 = 1;
+/// The next bytes of the message in progress.
+pub const MORE: u8 = 2;
+/// An [`Announcement`], and a [`Region`] if the data can be read in place.
+pub const OFFER: u8 = 3;
+/// A [`Stream`] and the start of its message.
+pub const STREAM: u8 = 4;
+const ACCEPT: u8 = 5;
+const DONE: u8 = 6;
+const CREDIT: u8 = 7;
+const CANCEL: u8 = 8;
+const CANCELLED: u8 = 9;
+
+pub const SHORT_HEADER: usize = size_of::<Envelope>();
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Announcement {
+    pub envelope: Envelope,
+    pub len: u64,
+    /// The send that waits for an answer, or [`Request::SENT`] if none does.
+    pub send: Request,
+    pub reserved: u32,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Stream {
+    pub receive: Request,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Accept {
+    pub send: Request,
+    pub receive: Request,
+    /// Less than the message's length if the receive's buffer is shorter.
+    pub len: u64,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Cancel {
+    pub envelope: Envelope,
+    pub send: Request,
+    pub reserved: u32,
+}
+
+const _: () = assert!(size_of::<Envelope>() == 16);
+const _: () = assert!(size_of::<Announcement>() + size_of::<Region>() == 64);
+
+/// A frame with no payload. It may overtake messages.
+#[derive(Clone, Copy)]
+pub enum Control {
+    Accept(Accept),
+    /// The receiver needs nothing more from this send.
+    Done(Request),
+    /// The receiver has let go of this many bytes of eager payload.
+    Credit(u64),
+    Cancel(Cancel),
+    Cancelled(Request),
+}
+
+impl Control {
+    pub fn encode(&self) -> (u8, &[u8]) {
+        match self {
+            Control::Accept(accept) => (ACCEPT, accept.as_bytes()),
+            Control::Done(send) => (DONE, send.as_bytes()),
+            Control::Credit(bytes) => (CREDIT, bytes.as_bytes()),
+            Control::Cancel(cancel) => (CANCEL, cancel.as_bytes()),
+            Control::Cancelled(send) => (CANCELLED, send.as_bytes()),
+        }
+    }
+
+    pub fn decode(kind: u8, bytes: &[u8]) -> Option<Control> {
+        Some(match kind {
+            ACCEPT => Control::Accept(FromBytes::read_from_bytes(bytes).ok()?),
+            DONE => Control::Done(FromBytes::read_from_bytes(bytes).ok()?),
+            CREDIT => Control::Credit(FromBytes::read_from_bytes(bytes).ok()?),
+            CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),
+            CANCELLED => Control::Cancelled(FromBytes::read_from_bytes(bytes).ok()?),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! The memory that buffered sends are copied into (MPI 5.0, section 3.6).
+//!
+//! The bookkeeping lives outside that memory, so a message needs less than any ABI promises.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use weft_transport::Peer;
+
+use super::Process;
+use crate::datatype::Buffer;
+use crate::engine::{Context, Envelope, Request, SendMode};
+use crate::{Result, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BufferOwner {
+    Process,
+    Session(u64),
+    Comm(Context),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMemory {
+    /// Weft allocates what each message needs.
+    Automatic,
+    User {
+        address: usize,
+        len: usize,
+    },
+}
+
+/// A buffered message that has not left yet.
+struct Parcel {
+    send: Request,
+    serial: u64,
+    len: usize,
+    _automatic: Vec<u8>,
+}
+
+struct Attached {
+    memory: SendMemory,
+    /// By address.
+    parcels: BTreeMap<usize, Parcel>,
+}
+
+impl Attached {
+    /// The first gap of `len` bytes. The one after the last parcel is tried first, since finding
+    /// it takes no walk.
+    fn find_room(&self, start: usize, size: usize, len: usize) -> Option<usize> {
+        let end_of = |(address, parcel): (&usize, &Parcel)| address + parcel.len;
+        let last = self.parcels.last_key_value().map_or(start, end_of);
+        if start + size - last >= len {
+            return Some(last);
+        }
+        let gap_starts = std::iter::once(start).chain(self.parcels.iter().map(end_of));
+        gap_starts
+            .zip(self.parcels.keys())
+            .find(|&(gap, next)| next - gap >= len)
+            .map(|(gap, _)| gap)
+    }
+
+    fn reclaim(&mut self, process: &Process) {
+        process.with_engine(|engine| {
+            self.parcels.retain(|_, parcel| engine.test(parcel.send).is_none())
+        });
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    buffers: HashMap<BufferOwner, Attached>,
+    parcels_made: u64,
+}
+
+#[derive(Default)]
+pub struct Attachments(Mutex<Table>);
+
+impl Attachments {
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Process {
+    /// # Safety
+    /// The memory stays valid, and is left alone, until it is detached.
+    pub unsafe fn attach_buffer(&self, owner: BufferOwner, memory: SendMemory) -> Result<()> {
+        let buffers = &mut self.attachments.lock().buffers;
+        if buffers.contains_key(&owner) {
+            return Err(error!(Buffer, "a buffer is attached already; detach it first"));
+        }
+        buffers.insert(owner, Attached { memory, parcels: BTreeMap::new() });
+        Ok(())
+    }
+
+    /// Waits until the buffer's messages have left. `None` if none is attached.
+    pub fn detach_buffer(&self, owner: BufferOwner) -> Option<SendMemory> {
+        self.wait_until(|| self.has_flushed(owner, u64::MAX).then_some(()));
+        self.attachments.lock().buffers.remove(&owner).map(|attached| attached.memory)
+    }
+
+    /// A mark for [`Self::has_flushed`] that covers the messages buffered so far.
+    pub fn buffered_so_far(&self) -> u64 {
+        self.attachments.lock().parcels_made
+    }
+
+    pub fn has_flushed(&self, owner: BufferOwner, mark: u64) -> bool {
+        self.attachments.lock().buffers.get_mut(&owner).is_none_or(|attached| {
+            attached.reclaim(self);
+            attached.parcels.values().all(|parcel| parcel.serial > mark)
+        })
+    }
+
+    pub(super) fn flush_every_buffer(&self) {
+        let owners: Vec<_> = self.attachments.lock().buffers.keys().copied().collect();
+        for owner in owners {
+            self.detach_buffer(owner);
+        }
+    }
+
+    /// Copies `data` into the buffer of the first of `owners` that has one, and sends it from there.
+    ///
+    /// # Safety
+    /// `data` is valid for reads.
+    pub unsafe fn send_buffered(
+        &self,
+        owners: &[BufferOwner],
+        data: Buffer,
+        to: Peer,
+        envelope: Envelope,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let attempt = || unsafe { self.try_buffered(owners, data, to, envelope) };
+        attempt().or_else(|_| {
+            // Answers that free some room may be waiting.
+            self.progress();
+            attempt()
+        })
+    }
+
+    /// # Safety
+    /// `data` is valid for reads.
+    unsafe fn try_buffered(
+        &self,
+        owners: &[BufferOwner],
+        data: Buffer,
+        to: Peer,
+        envelope: Envelope,
+    ) -> Result<()> {
+        let len = data.len();
+        let table = &mut *self.attachments.lock();
+        let owner = owners.iter().find(|owner| table.buffers.contains_key(owner));
+        let Some(attached) = owner.and_then(|owner| table.buffers.get_mut(owner)) else {
+            if len > 0 {
+                return Err(error!(
+                    Buffer,
+                    "a buffered send of {len} bytes needs MPI_Buffer_attach first"
+                ));
+            }
+            // SAFETY: there is no memory to keep valid.
+            let send = unsafe { self.isend(Buffer::empty(), to, envelope, SendMode::Standard) };
+            self.with_engine(|engine| engine.detach(send));
+            return Ok(());
+        };
+        // Rarely enough that a long queue of parcels does not make each send walk it.
+        if attached.parcels.len().is_power_of_two() {
+            attached.reclaim(self);
+        }
+        let mut automatic = Vec::<u8>::new();
+        let address = match attached.memory {
+            SendMemory::Automatic => {
+                (automatic.try_reserve_exact(len))
+                    .map_err(|_| error!(NoMem, "cannot allocate {len} bytes for a buffered send"))?;
+                automatic.as_mut_ptr().expose_provenance()
+            }
+            SendMemory::User { address, len: size } => (attached.find_room(address, size, len))
+                .or_else(|| {
+                    attached.reclaim(self);
+                    attached.find_room(address, size, len)
+                })
+                .ok_or_else(|| {
+                    let used: usize = attached.parcels.values().map(|parcel| parcel.len).sum();
+                    error!(Buffer, "the message has {len} bytes; the attached buffer has {size}, of which {used} are in use")
+                })?,
+        };
+        let room = std::ptr::with_exposed_provenance_mut(address);
+        // SAFETY: `room` is `len` bytes that no other parcel uses, and that stay reserved until the
+        // send has completed. The caller vouches for `data`.
+        let send = unsafe {
+            data.pack_to(0, room, len);
+            let packed = Buffer::new(room, len, Buffer::empty().datatype());
+            self.isend(packed, to, envelope, SendMode::Standard)
+        };
+        self.with_engine(|engine| match len {
+            0 => engine.detach(send),
+            _ if engine.test(send).is_some() => {}
+            _ => {
+                table.parcels_made += 1;
+                let parcel =
+                    Parcel { send, serial: table.parcels_made, len, _automatic: automatic };
+                attached.parcels.insert(address, parcel);
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,90 @@
+//! What a process tells its launcher, or the terminal if it has none.
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use weft_pmi::{Client, PmiError};
+use weft_transport::{Fault, Path};
+
+pub struct Launcher(Option<Mutex<Client>>);
+
+fn contact_key(rank: u32) -> String {
+    format!("weft-{rank}")
+}
+
+impl Launcher {
+    pub fn new(client: Option<Client>) -> Self {
+        Self(client.map(Mutex::new))
+    }
+
+    pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
+        self.0.as_ref().map(|client| client.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The client, unless another thread is in a long call such as a fence.
+    fn free_client(&self) -> Option<MutexGuard<'_, Client>> {
+        let client = self.0.as_ref()?;
+        (0..20).find_map(|_| {
+            client.try_lock().map_err(|_| std::thread::sleep(Duration::from_millis(1))).ok()
+        })
+    }
+
+    /// Returns once every rank of the job has published its own.
+    pub fn publish_contact(&self, contact: &[u8]) -> Result<(), PmiError> {
+        let Some(mut client) = self.client() else { return Ok(()) };
+        let key = contact_key(client.rank());
+        client.put(&key, contact)?;
+        client.fence()
+    }
+
+    pub fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {
+        let failed =
+            |why: &dyn std::fmt::Display| Fault(format!("cannot look up rank {rank}: {why}"));
+        let mut client = self.client().ok_or_else(|| failed(&"there is no launcher"))?;
+        client.get(&contact_key(rank)).map_err(|error| failed(&error))
+    }
+
+    /// Returns once every rank of the job has called this.
+    pub fn finalize(&self, paths: impl Iterator<Item = Path>) -> Result<(), PmiError> {
+        let Some(mut client) = self.client() else { return Ok(()) };
+        if client.wants_report() {
+            let job_size = client.size();
+            for path in paths.filter(|path| path.peer.0 < job_size) {
+                client.report_path(path.peer.0, path.transport, &path.detail);
+            }
+        }
+        client.fence()?;
+        client.finalize()
+    }
+
+    pub fn warn(&self, text: &str) {
+        match self.free_client() {
+            Some(mut client) => client.warn(text),
+            None => print("warning", text),
+        }
+    }
+
+    /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        // What the program has printed is often the only clue to why it gave up.
+        // SAFETY: a null stream means every open one.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        match self.free_client() {
+            Some(mut client) => client.abort(code, message),
+            None if message.is_empty() => {
+                print("error", &format!("MPI_Abort was called with code {code}"))
+            }
+            None => print("error", message),
+        }
+        // An exit status has eight bits, and a failure must not look like success.
+        let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
+        // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
+        unsafe { libc::_exit(status) }
+    }
+}
+
+/// One write, so that the lines of several ranks do not mix.
+fn print(level: &str, text: &str) {
+    let _ = std::io::stderr().write_all(format!("{level}: {text}\n").as_bytes());
+}

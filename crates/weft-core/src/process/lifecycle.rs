@@ -1,0 +1,119 @@
+//! The start and the end of a process (MPI 5.0, section 11.2).
+
+use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use weft_pmi::Client;
+use weft_settings::Settings;
+use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
+
+use super::Process;
+use super::launcher::Launcher;
+use super::service::Service;
+use super::shared::Core;
+use crate::engine::Engine;
+use crate::{Error, ErrorClass, Result};
+
+/// The most eager payload from one peer. More would not let a sender run any further ahead
+/// to any purpose.
+const LARGEST_ALLOWANCE: usize = 16 << 20;
+
+/// The error for something that failed below MPI and explains itself.
+pub(super) fn failure(cause: impl Display) -> Error {
+    Error::new(ErrorClass::Other, cause.to_string())
+}
+
+fn placement(client: Option<&Client>) -> Placement {
+    let Some(client) = client else {
+        let name = ProcessName { job: random(), rank: 0 };
+        return Placement { name, job_size: 1, local_ranks: 1, is_on_one_host: true };
+    };
+    let (rank, job_size) = (client.rank(), client.size());
+    let is_local = |&other: &u32| client.host_of(other) == client.host_of(rank);
+    Placement {
+        name: ProcessName { job: fingerprint(&[client.job_name().as_bytes()]), rank: rank.into() },
+        job_size,
+        local_ranks: (0..job_size).filter(is_local).count() as u32,
+        is_on_one_host: job_size == 1 || client.host_count() == Some(1),
+    }
+}
+
+/// A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come late,
+/// and a rank that is killed would take its last ones with it.
+fn buffer_output_by_line() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: `stdout` is C's own stream, and with no buffer given the call only sets its mode.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+}
+
+impl Process {
+    /// Joins the job that the launcher started, or with no launcher makes a job of one.
+    pub fn start(settings: Settings) -> Result<Arc<Process>> {
+        let client = Client::from_env().map_err(failure)?;
+        if client.is_some() {
+            buffer_output_by_line();
+        }
+        let place = placement(client.as_ref());
+        let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
+        let launcher = Arc::new(Launcher::new(client));
+        let directory = {
+            let launcher = launcher.clone();
+            Box::new(move |rank| launcher.contact(rank))
+        };
+        let mut fabric = Fabric::open(&place, &settings, directory).map_err(failure)?;
+        launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
+
+        let host_id = fabric.host_id();
+        let allowance = (settings.general.unexpected_limit.0 / size).min(LARGEST_ALLOWANCE);
+        let core = Core::new(Engine::new(fabric, me, allowance), launcher).map_err(failure)?;
+        let core = Arc::new(core);
+        let service = Service::start(core.clone())
+            .map_err(|error| failure(format!("cannot start the service thread: {error}")))?;
+        Ok(Arc::new(Process {
+            core,
+            service: Mutex::new(Some(service)),
+            tasks: Default::default(),
+            crowding: Default::default(),
+            attachments: Default::default(),
+            settings,
+            name: place.name,
+            size,
+            host_id,
+            contexts_made: AtomicU64::new(0),
+        }))
+    }
+
+    /// Delivers what is still on its way, waits for the other ranks, and closes everything.
+    pub fn finalize(&self) -> Result<()> {
+        self.flush_every_buffer();
+        self.wait_until(|| {
+            self.with_engine(|engine| {
+                if engine.has_backlog() {
+                    return None;
+                }
+                engine.transport().begin_drain();
+                engine.transport().is_drained().then_some(())
+            })
+        });
+        let paths = self.with_engine(|engine| engine.transport().paths());
+        // Slower ranks may still need acknowledgements, or the data of a send that was freed.
+        self.core.leave();
+        let finalized = self.core.launcher.finalize(paths.into_iter());
+        drop(self.service.lock().unwrap_or_else(PoisonError::into_inner).take());
+        self.core.with(|shared| shared.close());
+        finalized.map_err(failure)
+    }
+
+    /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        self.core.launcher.abort(code, message)
+    }
+
+    /// Shows the user a warning, once for the job if the launcher is Weft's.
+    pub fn warn(&self, text: &str) {
+        self.core.launcher.warn(text);
+    }
+}

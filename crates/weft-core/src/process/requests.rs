@@ -1,0 +1,363 @@
+//! Requests of every kind, as the program sees them (MPI 5.0, sections 3.7 to 3.9 and 13.2).
+//!
+//! Whatever holds a user's callback is called and dropped outside the engine's lock.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::Process;
+use super::tasks::poll_once;
+use crate::engine::{Completion, Context, Phase, Request, Requests, Status, Work};
+use crate::{Result, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestState {
+    /// Persistent, and not started.
+    Inactive,
+    Pending,
+    Complete,
+}
+
+/// The user's side of a generalized request.
+pub trait Generalized: Send + Sync {
+    fn query(&self) -> Completion;
+    fn free(&self) -> Result<()>;
+    fn cancel(&self, is_complete: bool) -> Result<()>;
+}
+
+type Starter = Box<dyn FnMut(&Process) -> Result<Request> + Send>;
+
+/// A request that the engine does not drive.
+enum Special {
+    Persistent {
+        /// Absent while it runs.
+        starter: Option<Starter>,
+        active: Option<Request>,
+        attachment: Option<Arc<dyn Any + Send + Sync>>,
+    },
+    Generalized(Arc<dyn Generalized>),
+}
+
+fn special(requests: &mut Requests, request: Request) -> Option<&mut Special> {
+    match &mut requests[request].work {
+        Work::Foreign(state) => state.downcast_mut(),
+        _ => None,
+    }
+}
+
+/// What a look at a request finds.
+enum Found {
+    Ended { completion: Completion, survives: bool },
+    Generalized(Arc<dyn Generalized>),
+}
+
+#[inline(always)]
+fn state(requests: &mut Requests, request: Request) -> Result<RequestState> {
+    let slot = requests.get(request)?;
+    Ok(match (slot.phase, &slot.work) {
+        (Phase::Complete, _) => RequestState::Complete,
+        (_, Work::Foreign(_)) => special_state(requests, request),
+        _ => RequestState::Pending,
+    })
+}
+
+fn special_state(requests: &mut Requests, request: Request) -> RequestState {
+    match special(requests, request) {
+        Some(Special::Persistent { active: None, .. }) => RequestState::Inactive,
+        Some(&mut Special::Persistent { active: Some(active), .. }) => match requests[active].phase
+        {
+            Phase::Complete => RequestState::Complete,
+            _ => RequestState::Pending,
+        },
+        _ => RequestState::Pending,
+    }
+}
+
+/// Frees or deactivates a request, unless it is pending.
+#[inline(always)]
+fn take(requests: &mut Requests, request: Request) -> Option<Result<Found>> {
+    match requests.get(request) {
+        Err(error) => Some(Err(error)),
+        Ok(slot) => match (slot.phase, &slot.work) {
+            (_, Work::Foreign(_)) => take_special(requests, request).map(Ok),
+            (Phase::Complete, _) => {
+                Some(Ok(Found::Ended { completion: requests.release(request), survives: false }))
+            }
+            _ => None,
+        },
+    }
+}
+
+fn take_special(requests: &mut Requests, request: Request) -> Option<Found> {
+    if matches!(state(requests, request), Ok(RequestState::Pending)) {
+        return None;
+    }
+    let context = requests[request].completion.context;
+    match special(requests, request)? {
+        Special::Persistent { active, .. } => {
+            let completion =
+                active.take().map_or(Completion::EMPTY, |active| requests.release(active));
+            Some(Found::Ended { completion: Completion { context, ..completion }, survives: true })
+        }
+        Special::Generalized(user) => {
+            let user = user.clone();
+            remove(requests, request);
+            Some(Found::Generalized(user))
+        }
+    }
+}
+
+/// Frees a special request's slot, and hands back what it held.
+fn remove(requests: &mut Requests, request: Request) -> Work {
+    let work = std::mem::replace(&mut requests[request].work, Work::None);
+    requests.release(request);
+    work
+}
+
+impl Found {
+    #[inline(always)]
+    fn conclude(self) -> (Completion, bool) {
+        match self {
+            Found::Ended { completion, survives } => (completion, survives),
+            Found::Generalized(user) => {
+                let mut completion = user.query();
+                completion.error = user.free().err().or(completion.error);
+                (completion, false)
+            }
+        }
+    }
+}
+
+impl Process {
+    #[inline(always)]
+    fn with_requests<R>(&self, work: impl FnOnce(&mut Requests) -> R) -> R {
+        self.with_engine(|engine| work(engine.requests()))
+    }
+
+    /// Makes no progress.
+    #[inline]
+    pub fn state(&self, request: Request) -> Result<RequestState> {
+        self.with_requests(|requests| state(requests, request))
+    }
+
+    /// Ends a request that is not pending. The flag says that its handle lives on, as a
+    /// persistent request's does.
+    #[inline]
+    pub fn take(&self, request: Request) -> Result<(Completion, bool)> {
+        let found = self.with_requests(|requests| take(requests, request));
+        found
+            .unwrap_or_else(|| Err(error!(Pending, "the request is still pending")))
+            .map(Found::conclude)
+    }
+
+    /// Waits for a request, then does as [`Self::take`].
+    #[inline]
+    pub fn wait(&self, request: Request) -> Result<(Completion, bool)> {
+        self.wait_for(|engine| take(engine.requests(), request)).map(Found::conclude)
+    }
+
+    /// Waits for a send, a receive or a task that no handle names, and frees it.
+    #[inline(always)]
+    pub fn wait_unnamed(&self, request: Request) -> Completion {
+        self.wait_for(
+            #[inline(always)]
+            |engine| {
+                let requests = engine.requests();
+                (requests[request].phase == Phase::Complete).then(|| requests.release(request))
+            },
+        )
+    }
+
+    /// Ready when a send, a receive or a task has completed; frees it.
+    #[inline]
+    pub fn completion(&self, request: Request) -> impl Future<Output = Result<Status>> + Send {
+        poll_fn(move |_| {
+            if request == Request::SENT {
+                return Poll::Ready(Ok(Status::EMPTY));
+            }
+            self.with_engine(|engine| engine.test(request)).map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// How a request that is not pending ended. It stays as it is.
+    pub fn peek(&self, request: Request) -> Result<Completion> {
+        let found = self.with_requests(|requests| -> Result<Found> {
+            let context = requests.get(request)?.completion.context;
+            let ended = match special(requests, request) {
+                Some(Special::Generalized(user)) => return Ok(Found::Generalized(user.clone())),
+                Some(Special::Persistent { active, .. }) => active.unwrap_or(Request::SENT),
+                None => request,
+            };
+            let completion = Completion { context, ..requests[ended].completion.clone() };
+            Ok(Found::Ended { completion, survives: true })
+        })?;
+        Ok(match found {
+            Found::Ended { completion, .. } => completion,
+            Found::Generalized(user) => user.query(),
+        })
+    }
+
+    /// The base context of the communicator that a request belongs to.
+    pub fn context_of(&self, request: Request) -> Result<Context> {
+        self.with_requests(|requests| Ok(requests.get(request)?.completion.context))
+    }
+
+    /// A request that is complete from the start.
+    pub fn completed(&self, context: Context, outcome: Result<Status>) -> Request {
+        let request = self.with_requests(|requests| requests.add(context, Work::None));
+        self.finish(request, outcome);
+        request
+    }
+
+    pub(super) fn finish(&self, request: Request, outcome: Result<Status>) {
+        self.with_engine(|engine| {
+            let completion = &mut engine.requests()[request].completion;
+            match outcome {
+                Ok(status) => completion.status = status,
+                Err(error) => completion.error = Some(error),
+            }
+            engine.requests().complete(request);
+            engine.note_event();
+        });
+    }
+
+    /// Polls `future` now, and then whenever a thread of the program makes progress.
+    pub fn spawn(
+        &self,
+        context: Context,
+        future: impl Future<Output = Result<Status>> + Send + 'static,
+    ) -> Request {
+        self.spawn_boxed(context, Box::pin(future))
+    }
+
+    fn spawn_boxed(&self, context: Context, mut work: super::tasks::Work) -> Request {
+        if let Some(outcome) = poll_once(work.as_mut()) {
+            return self.completed(context, outcome);
+        }
+        let request = self.with_requests(|requests| requests.add(context, Work::None));
+        self.tasks.add(request, work);
+        self.with_engine(|engine| engine.note_event());
+        request
+    }
+
+    fn add_special(&self, context: Context, special: Special) -> Request {
+        let work = Work::Foreign(Box::new(special));
+        self.with_requests(|requests| requests.add(context, work))
+    }
+
+    /// An inactive request. Each start runs `starter`, whose send, receive or task it then follows.
+    pub fn persistent(
+        &self,
+        context: Context,
+        starter: impl FnMut(&Process) -> Result<Request> + Send + 'static,
+    ) -> Request {
+        let starter: Option<Starter> = Some(Box::new(starter));
+        self.add_special(context, Special::Persistent { starter, active: None, attachment: None })
+    }
+
+    /// Keeps `state` with a persistent request, for [`Self::attachment`].
+    pub fn attach(&self, request: Request, state: Arc<dyn Any + Send + Sync>) {
+        self.with_requests(|requests| {
+            if let Some(Special::Persistent { attachment, .. }) = special(requests, request) {
+                *attachment = Some(state);
+            }
+        });
+    }
+
+    pub fn attachment<T: Any + Send + Sync>(&self, request: Request) -> Result<Option<Arc<T>>> {
+        let state = self.with_requests(|requests| -> Result<_> {
+            requests.get(request)?;
+            Ok(match special(requests, request) {
+                Some(Special::Persistent { attachment, .. }) => attachment.clone(),
+                _ => None,
+            })
+        })?;
+        Ok(state.and_then(|state| state.downcast().ok()))
+    }
+
+    pub fn start_request(&self, request: Request) -> Result<()> {
+        let mut start = self.with_requests(|requests| {
+            requests.get(request)?;
+            match special(requests, request) {
+                Some(Special::Persistent { starter, active, .. }) => {
+                    (starter.take_if(|_| active.is_none())).ok_or_else(|| {
+                        error!(Request, "request is active: complete it before starting it again")
+                    })
+                }
+                _ => Err(error!(Request, "request is not persistent, so it cannot be started")),
+            }
+        })?;
+        let started = start(self);
+        self.with_requests(|requests| {
+            if let Some(Special::Persistent { starter, active, .. }) = special(requests, request) {
+                (*starter, *active) = (Some(start), started.as_ref().ok().copied());
+            }
+        });
+        started.map(drop)
+    }
+
+    pub fn generalized(&self, user: Arc<dyn Generalized>) -> Request {
+        self.add_special(Context::SELF, Special::Generalized(user))
+    }
+
+    pub fn complete_generalized(&self, request: Request) -> Result<()> {
+        let freed = self.with_engine(|engine| {
+            engine.note_event();
+            let requests = engine.requests();
+            let user = match requests.work(request).is_some().then(|| special(requests, request)) {
+                Some(Some(Special::Generalized(user))) => user.clone(),
+                _ => return Err(error!(Request, "request is not a generalized request")),
+            };
+            if requests[request].phase == Phase::Detached {
+                remove(requests, request);
+                return Ok(Some(user));
+            }
+            requests[request].phase = Phase::Complete;
+            Ok(None)
+        })?;
+        freed.map_or(Ok(()), |user| user.free())
+    }
+
+    pub fn cancel(&self, request: Request) -> Result<()> {
+        let generalized = self.with_engine(|engine| {
+            let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
+            match special(engine.requests(), request) {
+                Some(Special::Generalized(user)) => return Ok(Some((user.clone(), is_complete))),
+                Some(&mut Special::Persistent { active: Some(active), .. }) => {
+                    engine.cancel(active)
+                }
+                Some(Special::Persistent { .. }) => {
+                    return Err(error!(
+                        Request,
+                        "request is inactive, so there is nothing to cancel"
+                    ));
+                }
+                None => engine.cancel(request),
+            }
+            Ok(None)
+        })?;
+        generalized.map_or(Ok(()), |(user, is_complete)| user.cancel(is_complete))
+    }
+
+    /// Gives up the handle. An operation in flight still runs to its end.
+    pub fn free_request(&self, request: Request) -> Result<()> {
+        let (generalized, _dropped_unlocked) = self.with_engine(|engine| -> Result<_> {
+            let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
+            let generalized = match special(engine.requests(), request) {
+                Some(Special::Generalized(user)) if is_complete => Some(user.clone()),
+                Some(&mut Special::Persistent { active, .. }) => {
+                    engine.detach(active.unwrap_or(Request::SENT));
+                    None
+                }
+                _ => {
+                    engine.detach(request);
+                    return Ok((None, Work::None));
+                }
+            };
+            Ok((generalized, remove(engine.requests(), request)))
+        })?;
+        generalized.map_or(Ok(()), |user| user.free())
+    }
+}

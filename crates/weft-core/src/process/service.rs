@@ -1,0 +1,135 @@
+//! The thread that is awake while the rank computes.
+//!
+//! It always sleeps on the listeners, timers and device events. When the program has stayed out
+//! of MPI for a whole tick, it sleeps on the data paths too and drives the engine in the program's
+//! place, until the program is back. It runs no callback of the user's and takes no signal.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::shared::{Core, Descriptors, Shared};
+
+/// The transports' timers run this often. Rare enough to be no noise to a computing rank.
+const TICK: Duration = Duration::from_millis(50);
+
+/// The tick while other processes may be waiting on an agent here.
+const ATTENTIVE_TICK: Duration = Duration::from_millis(2);
+
+/// Stops the thread when dropped.
+pub struct Service {
+    core: Arc<Core>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Service {
+    pub fn start(core: Arc<Core>) -> io::Result<Self> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let descriptors = core.with(|shared| shared.descriptors.clone());
+        let run = {
+            let (core, stop) = (core.clone(), stop.clone());
+            move || {
+                let serve = AssertUnwindSafe(|| Watch::new(&core, descriptors).run(&stop));
+                if catch_unwind(serve).is_err() {
+                    core.launcher.abort(1, "Weft's service thread met an internal error");
+                }
+            }
+        };
+        let builder = std::thread::Builder::new().name("weft-service".to_owned());
+        let thread = Some(with_signals_blocked(|| builder.spawn(run))?);
+        Ok(Self { core, stop, thread })
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        self.core.service_alarm.ring();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// A new thread inherits the mask, so there is no moment at which it could take a signal.
+fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` fills `all` before it is read, and `before` is only written.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let result = work();
+    // SAFETY: the call above filled `before`.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    result
+}
+
+struct Watch<'a> {
+    core: &'a Core,
+    descriptors: Arc<Descriptors>,
+    /// The program's activity count at the last look.
+    activity: u32,
+    stands_in: bool,
+    has_more_work: bool,
+}
+
+impl<'a> Watch<'a> {
+    fn new(core: &'a Core, descriptors: Arc<Descriptors>) -> Self {
+        Self { core, descriptors, activity: 0, stands_in: false, has_more_work: false }
+    }
+
+    fn run(&mut self, stop: &AtomicBool) {
+        let (mut looked_at, mut served_at) = (Instant::now(), Instant::now());
+        while !stop.load(Relaxed) {
+            let tick = if self.core.has_agents.load(Relaxed) { ATTENTIVE_TICK } else { TICK };
+            let (control_is_ready, data_is_ready) =
+                self.sleep(tick.saturating_sub(looked_at.elapsed()));
+            let now = Instant::now();
+            let is_tick = now - looked_at >= tick;
+            let stood_in = self.stands_in;
+            let activity = self.core.activity.load(Relaxed);
+            self.stands_in = self.core.has_left.load(Relaxed)
+                || (activity == self.activity && (stood_in || is_tick));
+            if is_tick {
+                (looked_at, self.activity) = (now, activity);
+            }
+            let has_data_work =
+                self.stands_in && (!stood_in || data_is_ready || self.has_more_work);
+            if !stop.load(Relaxed) && (control_is_ready || has_data_work || now - served_at >= TICK)
+            {
+                served_at = now;
+                self.core.borrow(|shared| self.serve(shared, now, control_is_ready));
+            }
+        }
+    }
+
+    /// Says whether a control descriptor and whether a data descriptor is readable.
+    fn sleep(&self, limit: Duration) -> (bool, bool) {
+        let Descriptors { control, data } = &*self.descriptors;
+        let data = if self.stands_in { &data[..] } else { &[] };
+        let limit = if self.stands_in && self.has_more_work { Duration::ZERO } else { limit };
+        let readable = self.core.service_alarm.sleep(control.iter().chain(data), limit);
+        (readable & ((1 << control.len()) - 1) != 0, readable >> control.len() != 0)
+    }
+
+    fn serve(&mut self, shared: &mut Shared, now: Instant, control_is_ready: bool) {
+        self.descriptors = shared.descriptors.clone();
+        // A thread that sleeps inside MPI watches the data paths itself.
+        self.stands_in &= shared.sleepers.is_empty();
+        let (fabric, sink) = shared.engine.transport_and_sink();
+        let rang = self.stands_in && fabric.silence();
+        if fabric.service(now, sink) || control_is_ready || rang {
+            shared.engine.note_event();
+        }
+        if self.stands_in {
+            let events = shared.engine.events();
+            shared.progress();
+            self.has_more_work =
+                shared.engine.events() != events || !shared.engine.transport().prepare_sleep();
+        }
+    }
+}

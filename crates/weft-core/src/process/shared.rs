@@ -1,0 +1,179 @@
+//! What the program's threads and the service thread share.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
+use smallvec::SmallVec;
+
+use super::agents::Agents;
+use super::launcher::Launcher;
+use super::lock::BiasedLock;
+use crate::engine::{Engine, Notice};
+
+/// Wakes one sleeping thread.
+pub struct Alarm(OwnedFd);
+
+impl Alarm {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+    }
+
+    pub fn ring(&self) {
+        // This fails only when the counter is full, and then the alarm is ringing.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+
+    /// Sleeps until the alarm rings, one of `others` is readable, or `limit` has passed. Bit `i`
+    /// of the answer says that `others[i]` is readable.
+    pub fn sleep<'a>(&'a self, others: impl Iterator<Item = &'a OwnedFd>, limit: Duration) -> u32 {
+        let watch = |fd: BorrowedFd<'a>| PollFd::from_borrowed_fd(fd, PollFlags::IN);
+        let mut watched: SmallVec<[PollFd; 8]> =
+            std::iter::once(&self.0).chain(others).map(|fd| watch(fd.as_fd())).collect();
+        // A signal only ends the sleep early.
+        let _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
+        let readable = |fd: &PollFd| !fd.revents().is_empty();
+        if readable(&watched[0]) {
+            let _ = rustix::io::read(&self.0, &mut [0; 8]);
+        }
+        watched[1..].iter().rev().fold(0, |bits, fd| bits << 1 | u32::from(readable(fd)))
+    }
+}
+
+/// Copies of the transports' descriptors, which a thread can sleep on without the lock.
+#[derive(Default)]
+pub struct Descriptors {
+    pub control: Vec<OwnedFd>,
+    pub data: Vec<OwnedFd>,
+}
+
+/// Everything under the lock.
+pub struct Shared {
+    pub engine: Engine,
+    pub agents: Agents,
+    pub descriptors: Arc<Descriptors>,
+    /// The program's threads that sleep, each with the engine's event count when it lay down.
+    pub sleepers: Vec<(Arc<Alarm>, u64)>,
+    pub spare_alarms: Vec<Arc<Alarm>>,
+}
+
+impl Shared {
+    #[inline(always)]
+    pub fn progress(&mut self) {
+        self.engine.progress();
+        self.agents.poll(&mut self.engine);
+    }
+
+    pub fn refresh_descriptors(&mut self) -> io::Result<()> {
+        let fabric = self.engine.transport();
+        self.descriptors =
+            Arc::new(Descriptors { control: fabric.control_fds()?, data: fabric.data_fds()? });
+        self.engine.note_event();
+        Ok(())
+    }
+
+    pub fn close(&mut self) {
+        self.engine.transport().close();
+        self.descriptors = Arc::default();
+        self.spare_alarms.clear();
+    }
+
+    #[inline(always)]
+    fn wake_sleepers(&mut self) {
+        if !self.sleepers.is_empty() {
+            self.wake_outdated_sleepers();
+        }
+    }
+
+    #[cold]
+    fn wake_outdated_sleepers(&mut self) {
+        let events = self.engine.events();
+        self.sleepers
+            .extract_if(.., |(_, seen)| *seen != events)
+            .for_each(|(alarm, _)| alarm.ring());
+    }
+}
+
+pub struct Core {
+    lock: BiasedLock<Shared>,
+    pub launcher: Arc<Launcher>,
+    pub service_alarm: Alarm,
+    /// Changes whenever the program drives progress. Threads may lose counts; only change matters.
+    pub activity: AtomicU32,
+    /// Peers may be waiting on an agent here, so the service thread steps in sooner.
+    pub has_agents: AtomicBool,
+    /// The program is in finalize and owes nothing more. The service thread answers for it.
+    pub has_left: AtomicBool,
+}
+
+impl Core {
+    pub fn new(engine: Engine, launcher: Arc<Launcher>) -> io::Result<Self> {
+        let mut shared = Shared {
+            engine,
+            agents: Agents::default(),
+            descriptors: Arc::default(),
+            sleepers: Vec::new(),
+            spare_alarms: vec![Arc::new(Alarm::new()?)],
+        };
+        shared.refresh_descriptors()?;
+        Ok(Self {
+            lock: BiasedLock::new(shared),
+            launcher,
+            service_alarm: Alarm::new()?,
+            activity: AtomicU32::new(0),
+            has_agents: AtomicBool::new(false),
+            has_left: AtomicBool::new(false),
+        })
+    }
+
+    /// For the program's threads.
+    #[inline(always)]
+    pub fn with<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
+        self.lock.with(
+            #[inline(always)]
+            |shared| {
+                let result = work(shared);
+                shared.wake_sleepers();
+                result
+            },
+        )
+    }
+
+    /// For the service thread.
+    pub fn borrow<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
+        self.lock.borrow(|shared| {
+            let result = work(shared);
+            self.report_notices(&mut shared.engine);
+            shared.wake_sleepers();
+            result
+        })
+    }
+
+    pub fn leave(&self) {
+        self.has_left.store(true, Relaxed);
+        self.service_alarm.ring();
+    }
+
+    #[inline(always)]
+    pub fn report_notices(&self, engine: &mut Engine) {
+        if !engine.notices().is_empty() {
+            self.report(engine.notices());
+        }
+    }
+
+    #[cold]
+    fn report(&self, notices: &mut Vec<Notice>) {
+        // Once a rank has left, its peers may close first. One that still needs it complains itself.
+        let has_left = self.has_left.load(Relaxed);
+        for notice in notices.drain(..).filter(|_| !has_left) {
+            match notice {
+                Notice::Warning(text) => self.launcher.warn(&text),
+                Notice::Fault(fault) => self.launcher.abort(1, &fault.0),
+            }
+        }
+    }
+}
