@@ -1,1 +1,3 @@
 //! Attribute caching.
+
+pub mod keyval;

@@ -1,3 +1,4 @@
 //! Info objects.
 
+pub mod entries;
 pub mod handle;

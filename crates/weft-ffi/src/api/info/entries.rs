@@ -1,0 +1,95 @@
+//! Making info objects, and reading and changing their entries.
+
+use crate::prelude::*;
+
+/// Some ABIs count the terminator in `MPI_MAX_INFO_KEY` and some do not. This suits both.
+const LONGEST_KEY: usize = 255;
+
+fn checked(key: &Text) -> Result<&[u8]> {
+    if key.address.is_null() {
+        return Err(error!(InfoKey, "key is a null pointer"));
+    }
+    let bytes = key.bytes()?;
+    match bytes.len() {
+        1..=LONGEST_KEY => Ok(bytes),
+        len => Err(error!(InfoKey, "key has {len} characters, but must have 1 to {LONGEST_KEY}")),
+    }
+}
+
+/// Sets `flag`, and passes the value to `found` if there is one.
+fn read(
+    info: &Info,
+    key: Text,
+    flag: Out<bool>,
+    found: impl FnOnce(&[u8]) -> Result<()>,
+) -> Result<()> {
+    flag.set(info.lock().get_bytes(checked(&key)?).map(found).transpose()?.is_some())
+}
+
+pub fn MPI_Info_create(info: Out<Info>) -> Result<()> {
+    info.set(Info::default())
+}
+
+pub fn MPI_Info_dup(info: Ref<Info>, newinfo: Out<Info>) -> Result<()> {
+    let copy = info.lock().clone();
+    newinfo.set(Info::from(copy))
+}
+
+pub fn MPI_Info_free(info: InOut<Info>) -> Result<()> {
+    info.free().map(drop)
+}
+
+pub fn MPI_Info_set(abi: Abi, info: Ref<Info>, key: Text, value: Text) -> Result<()> {
+    let key = checked(&key)?;
+    let value = value.bytes().map_err(|_| error!(InfoValue, "value is a null pointer"))?;
+    let (len, limit) = (value.len(), MPI_MAX_INFO_VAL.value(abi) as usize);
+    if len > limit {
+        return Err(error!(InfoValue, "value has {len} characters, but the most is {limit}"));
+    }
+    info.lock().set(key, value);
+    Ok(())
+}
+
+pub fn MPI_Info_delete(info: Ref<Info>, key: Text) -> Result<()> {
+    info.lock().delete(checked(&key)?)
+}
+
+pub fn MPI_Info_get_string(
+    info: Ref<Info>,
+    key: Text,
+    buflen: InOut<Int>,
+    value: OutText,
+    flag: Out<bool>,
+) -> Result<()> {
+    read(&info, key, flag, |found| value.set_sized(found, &buflen))
+}
+
+pub fn MPI_Info_get(
+    info: Ref<Info>,
+    key: Text,
+    valuelen: Int,
+    value: OutText,
+    flag: Out<bool>,
+) -> Result<()> {
+    let capacity = valuelen.non_negative(ErrorClass::Arg)? + 1;
+    read(&info, key, flag, |found| value.set_within(found, capacity).map(drop))
+}
+
+pub fn MPI_Info_get_valuelen(
+    info: Ref<Info>,
+    key: Text,
+    valuelen: Out<Int>,
+    flag: Out<bool>,
+) -> Result<()> {
+    read(&info, key, flag, |found| valuelen.set(found.len()))
+}
+
+pub fn MPI_Info_get_nkeys(info: Ref<Info>, nkeys: Out<Int>) -> Result<()> {
+    nkeys.set(info.lock().len())
+}
+
+pub fn MPI_Info_get_nthkey(info: Ref<Info>, n: Int, key: OutText) -> Result<()> {
+    let info = info.lock();
+    let found = info.nth_key(n.below(info.len(), ErrorClass::Arg)?).unwrap_or_default();
+    key.set_within(found, LONGEST_KEY + 1).map(drop)
+}
