@@ -1,0 +1,35 @@
+//! A rank's place in a binomial tree. Each subtree is a run of ranks that starts at its top.
+
+use super::powers_of_two;
+use crate::collective::link::Link;
+
+pub struct Node {
+    pub parent: Option<usize>,
+    /// The number of ranks in this subtree, this one included.
+    pub span: usize,
+}
+
+pub struct Child {
+    /// How many places after its parent it comes.
+    pub distance: usize,
+    pub span: usize,
+}
+
+impl Node {
+    pub fn new(link: &Link<'_>, root: usize) -> Self {
+        match link.distance_from(root) {
+            0 => Self { parent: None, span: link.size() },
+            place => {
+                let step = 1 << place.trailing_zeros();
+                Self { parent: Some(link.before(step)), span: step.min(link.size() - place) }
+            }
+        }
+    }
+
+    /// Nearest first.
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = Child> + Send + use<> {
+        let span = self.span;
+        powers_of_two(span)
+            .map(move |distance| Child { distance, span: distance.min(span - distance) })
+    }
+}

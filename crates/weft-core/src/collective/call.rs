@@ -1,0 +1,85 @@
+//! The blocking, nonblocking and persistent forms of each operation (MPI 5.0, 6.12 and 6.13).
+
+use std::sync::Arc;
+
+use super::algorithm::neighbor::Neighbors;
+use super::blocks::{Blocks, Shares};
+use super::exchange::Root;
+use super::kept::{Keep, Lend};
+use super::team::Team;
+use crate::Result;
+use crate::datatype::Buffer;
+use crate::op::Op;
+use crate::process::{Request, Status};
+
+/// A collective call that is about to be made: its form and its team.
+///
+/// Each method runs the [`Exchange`](super::Exchange) method of the same name, and returns a
+/// request unless the call is blocking. It takes the tag, and copies or holds every argument but
+/// the data, before it returns.
+pub enum Call<'a> {
+    Blocking(&'a Team),
+    Nonblocking(Arc<Team>),
+    Persistent(Arc<Team>),
+}
+
+macro_rules! forms {
+    ($($operation:ident($($argument:ident: $type:ty),*);)*) => {
+        #[allow(unused_unsafe, reason = "a barrier has no buffers")]
+        impl Call<'_> {$(
+            /// # Safety
+            /// The buffers must be valid, as [`Exchange::bcast`](super::Exchange::bcast) describes,
+            /// whenever the operation is active.
+            #[inline]
+            pub unsafe fn $operation(self, $($argument: $type),*) -> Result<Option<Request>> {
+                let (reservation, persistent) = match self {
+                    Call::Blocking(team) => {
+                        let exchange = team.begin();
+                        // SAFETY: the caller vouches for the buffers, and the future runs to its end.
+                        let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
+                        return team.process().block_on(future).map(|()| None);
+                    }
+                    Call::Nonblocking(team) => (team.reserve(), false),
+                    Call::Persistent(team) => (team.reserve_persistent(), true),
+                };
+                let kept = Arc::new((reservation, $(Keep::keep($argument),)*));
+                let team = kept.0.team();
+                let (process, context) = (team.process(), team.context());
+                let shared = Arc::clone(&kept);
+                let run = move || {
+                    let kept = Arc::clone(&shared);
+                    async move {
+                        let (reservation, $($argument,)*) = &*kept;
+                        let exchange = reservation.exchange();
+                        // SAFETY: as above.
+                        unsafe { exchange.$operation($(Lend::lend($argument)),*) }.await?;
+                        Ok(Status::EMPTY)
+                    }
+                };
+                Ok(Some(if persistent {
+                    process.persistent(context, move |process| Ok(process.spawn(context, run())))
+                } else {
+                    process.spawn(context, run())
+                }))
+            }
+        )*}
+    };
+}
+
+forms! {
+    barrier();
+    bcast(buffer: Buffer<'_>, root: Root);
+    gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root);
+    gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
+    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root);
+    scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
+    allgather(send: Option<Buffer<'_>>, into: Blocks<'_>);
+    alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
+    reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root);
+    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
+    reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op);
+    scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
+    exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
+    neighbor_allgather(neighbors: Neighbors<'_>, send: Buffer<'_>, into: Blocks<'_>);
+    neighbor_alltoall(neighbors: Neighbors<'_>, send: Blocks<'_>, into: Blocks<'_>);
+}

@@ -1,0 +1,132 @@
+//! The processes that take part in a collective call, and the tags that keep calls apart.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use super::exchange::Exchange;
+use super::link::TAG_BITS;
+use crate::group::Group;
+use crate::process::{Context, Process};
+
+const COLLECTIVE_LANE: u64 = 1;
+
+/// Set in the tags of persistent calls, which can outlive a whole lap of the other counter.
+const PERSISTENT: u32 = 1 << (TAG_BITS - 1);
+
+/// What a communicator is to the message layer: one or two groups, and a matching space.
+pub struct Team {
+    process: Arc<Process>,
+    context: AtomicU64,
+    rank: usize,
+    local: Group,
+    remote: Option<Group>,
+    calls: AtomicU32,
+    persistent_calls: AtomicU32,
+}
+
+impl Team {
+    /// # Panics
+    /// If `local` does not hold this process.
+    pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
+        let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
+        let context = AtomicU64::new(context.0);
+        let (calls, persistent_calls) = Default::default();
+        Self { process, context, rank, local, remote: None, calls, persistent_calls }
+    }
+
+    /// The team of an intercommunicator. Both groups use the same `context`.
+    pub fn inter(process: Arc<Process>, context: Context, local: Group, remote: Group) -> Self {
+        Self { remote: Some(remote), ..Self::new(process, context, local) }
+    }
+
+    #[inline]
+    pub fn process(&self) -> &Arc<Process> {
+        &self.process
+    }
+
+    #[inline]
+    pub fn context(&self) -> Context {
+        Context(self.context.load(Relaxed))
+    }
+
+    /// For `MPI_Comm_idup`, which hands out a communicator before its context is known. Nothing
+    /// may be sent on the team until then.
+    pub fn set_context(&self, context: Context) {
+        self.context.store(context.0, Relaxed);
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The size of the local group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.local.size()
+    }
+
+    #[inline]
+    pub fn local(&self) -> &Group {
+        &self.local
+    }
+
+    #[inline]
+    pub fn remote(&self) -> Option<&Group> {
+        self.remote.as_ref()
+    }
+
+    /// The group that a destination, source or root is a rank of.
+    #[inline]
+    pub fn targets(&self) -> &Group {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// Takes the next place in the order of collective calls, which every member must do alike.
+    #[inline]
+    pub fn begin(&self) -> Exchange<'_> {
+        self.exchange(next_tag(&self.calls))
+    }
+
+    /// Like [`Team::begin`], for a future that outlives the call that makes it.
+    pub fn reserve(self: &Arc<Self>) -> Reservation {
+        Reservation { team: Arc::clone(self), tag: next_tag(&self.calls) }
+    }
+
+    /// Like [`Team::reserve`], for a call that can be started again at any later time.
+    pub fn reserve_persistent(self: &Arc<Self>) -> Reservation {
+        Reservation { team: Arc::clone(self), tag: PERSISTENT | next_tag(&self.persistent_calls) }
+    }
+
+    #[inline]
+    fn exchange(&self, tag: u32) -> Exchange<'_> {
+        let context = self.context().lane(COLLECTIVE_LANE);
+        Exchange::new(&self.process, context, tag, self.rank, &self.local, self.remote())
+    }
+}
+
+/// The standard has the program order the collective calls on one communicator, even from several
+/// threads, so this needs no locked instruction.
+#[inline]
+fn next_tag(counter: &AtomicU32) -> u32 {
+    let tag = counter.load(Relaxed);
+    counter.store((tag + 1) % PERSISTENT, Relaxed);
+    tag
+}
+
+/// A place in a team's order of collective calls, which keeps the team alive.
+pub struct Reservation {
+    team: Arc<Team>,
+    tag: u32,
+}
+
+impl Reservation {
+    pub fn team(&self) -> &Arc<Team> {
+        &self.team
+    }
+
+    /// All exchanges of one reservation have the same tag, so use them one after another.
+    pub fn exchange(&self) -> Exchange<'_> {
+        self.team.exchange(self.tag)
+    }
+}
