@@ -1,1 +1,169 @@
-//! Communicators.
+//! Communicators (MPI 5.0, chapter 7) and their virtual topologies (chapter 8).
+//!
+//! No constructor negotiates a context. One member makes one that is unique everywhere and tells the
+//! others, so constructors that run at once, in threads or as requests, cannot disturb each other. A
+//! message that arrives before its communicator exists simply waits in the matcher.
+//!
+//! A constructor returns `None` where C gets `MPI_COMM_NULL`.
+
+mod channel;
+mod create;
+mod hardware;
+mod hints;
+mod inter;
+mod split;
+pub mod topology;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::collective::Team;
+use crate::group::{Comparison, Group};
+use crate::info::{Attributes, Info};
+use crate::process::{Context, Process};
+use crate::{Peer, Result, error};
+
+pub use hardware::hardware_resources;
+use hints::Hints;
+pub use inter::Link;
+pub use split::SplitType;
+use topology::Topology;
+
+/// The largest tag, and the value of the `MPI_TAG_UB` attribute.
+pub const TAG_UPPER_BOUND: i32 = i32::MAX;
+
+pub struct Comm {
+    team: Arc<Team>,
+    topology: Option<Arc<Topology>>,
+    attributes: Attributes,
+    name: Mutex<Vec<u8>>,
+    hints: Mutex<Hints>,
+}
+
+impl Comm {
+    pub fn world(process: &Arc<Process>) -> Arc<Comm> {
+        let group = Group::range(Peer(0), process.size());
+        Self::new(Team::new(process.clone(), Context::WORLD, group)).named("MPI_COMM_WORLD")
+    }
+
+    /// `MPI_COMM_SELF`.
+    pub fn own(process: &Arc<Process>) -> Arc<Comm> {
+        let group = Group::range(process.me(), 1);
+        Self::new(Team::new(process.clone(), Context::SELF, group)).named("MPI_COMM_SELF")
+    }
+
+    fn new(team: Team) -> Self {
+        Self {
+            team: Arc::new(team),
+            topology: None,
+            attributes: Attributes::new(),
+            name: Mutex::default(),
+            hints: Mutex::default(),
+        }
+    }
+
+    fn named(self, name: &str) -> Arc<Comm> {
+        self.set_name(name.as_bytes());
+        Arc::new(self)
+    }
+
+    fn child(&self, context: Context, local: Group, remote: Option<Group>) -> Comm {
+        let (process, local) = (self.process().clone(), local.in_session(self.session()));
+        Self::new(match remote {
+            Some(remote) => Team::inter(process, context, local, remote.in_session(self.session())),
+            None => Team::new(process, context, local),
+        })
+    }
+
+    #[inline]
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    pub fn shared_team(&self) -> Arc<Team> {
+        self.team.clone()
+    }
+
+    #[inline]
+    pub fn process(&self) -> &Arc<Process> {
+        self.team.process()
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.team.rank()
+    }
+
+    /// The size of the local group.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.team.size()
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.team.remote().is_some()
+    }
+
+    /// The session that it descends from, if any.
+    pub fn session(&self) -> Option<u64> {
+        self.team.local().session()
+    }
+
+    pub fn remote_group(&self) -> Result<&Group> {
+        self.team.remote().ok_or_else(|| error!(Comm, "comm is not an intercommunicator"))
+    }
+
+    /// For calls that the standard defines on intracommunicators only.
+    pub fn require_intra(&self) -> Result<()> {
+        if self.is_inter() {
+            return Err(error!(Comm, "comm is an intercommunicator, which this call cannot use"));
+        }
+        Ok(())
+    }
+
+    pub fn compare(&self, other: &Comm) -> Comparison {
+        if std::ptr::eq(self, other) {
+            return Comparison::Identical;
+        }
+        let remote = match (self.team.remote(), other.team.remote()) {
+            (Some(ours), Some(theirs)) => ours.compare(theirs),
+            (None, None) => Comparison::Identical,
+            _ => Comparison::Unequal,
+        };
+        self.team.local().compare(other.team.local()).max(remote).max(Comparison::Congruent)
+    }
+
+    pub fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+
+    /// Empty until it is set.
+    pub fn name(&self) -> Vec<u8> {
+        lock(&self.name).clone()
+    }
+
+    /// Trailing spaces are not part of a name.
+    pub fn set_name(&self, name: &[u8]) {
+        let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
+        *lock(&self.name) = name[..len].to_vec();
+    }
+
+    /// The hints in force, defaults included.
+    pub fn info(&self) -> Info {
+        lock(&self.hints).to_info()
+    }
+
+    /// Changes only the hints that `info` names. Unknown keys and values are ignored.
+    pub fn set_info(&self, info: &Info) {
+        lock(&self.hints).update(info);
+    }
+
+    fn with_info(self, info: &Info) -> Arc<Comm> {
+        self.set_info(info);
+        Arc::new(self)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -3,7 +3,7 @@
 use foldhash::{HashSet, HashSetExt};
 
 use super::{Group, Members};
-use crate::{Result, error};
+use crate::{Peer, Result, error};
 
 /// How alike two groups or communicators are, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,21 +45,22 @@ impl Group {
 
     /// This group, then the members that only `other` has.
     pub fn union(&self, other: &Group) -> Group {
-        self.peers().chain(other.peers().filter(|&peer| !self.contains(peer))).collect()
+        let peers = self.peers().chain(other.peers().filter(|&peer| !self.contains(peer)));
+        Self::from_iter(peers).in_session(self.session.or(other.session))
     }
 
     pub fn intersection(&self, other: &Group) -> Group {
-        self.peers().filter(|&peer| other.contains(peer)).collect()
+        self.derive(self.peers().filter(|&peer| other.contains(peer)))
     }
 
     pub fn difference(&self, other: &Group) -> Group {
-        self.peers().filter(|&peer| !other.contains(peer)).collect()
+        self.derive(self.peers().filter(|&peer| !other.contains(peer)))
     }
 
     /// The members with these ranks, in this order.
     pub fn include(&self, ranks: &[i32]) -> Result<Group> {
         self.check_ranks(ranks)?;
-        Ok(ranks.iter().map(|&rank| self.peer(rank as usize)).collect())
+        Ok(self.derive(ranks.iter().map(|&rank| self.peer(rank as usize))))
     }
 
     pub fn exclude(&self, ranks: &[i32]) -> Result<Group> {
@@ -71,7 +72,8 @@ impl Group {
             (ranges, &self.members)
         {
             let len = self.range_len(0, *range)?;
-            return Ok(Self::strided(self.peer(*first as usize), stride * i64::from(*step), len));
+            let group = Self::strided(self.peer(*first as usize), stride * i64::from(*step), len);
+            return Ok(group.in_session(self.session));
         }
         let mut seen = HashSet::new();
         let mut peers = Vec::new();
@@ -84,7 +86,7 @@ impl Group {
                 peers.push(self.peer(rank as usize));
             }
         }
-        Ok(Self::from_peers(peers))
+        Ok(self.derive(peers))
     }
 
     pub fn exclude_ranges(&self, ranges: &[RankRange]) -> Result<Group> {
@@ -95,9 +97,15 @@ impl Group {
     pub fn prefix(&self, len: usize) -> Group {
         match self.members {
             _ if len >= self.size => self.clone(),
-            Members::Strided { stride, .. } => Self::strided(self.peer(0), stride, len),
-            Members::Listed(_) => self.peers().take(len).collect(),
+            Members::Strided { stride, .. } => {
+                Self::strided(self.peer(0), stride, len).in_session(self.session)
+            }
+            Members::Listed(_) => self.derive(self.peers().take(len)),
         }
+    }
+
+    fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Group {
+        Self::from_iter(peers).in_session(self.session)
     }
 
     fn has_rank(&self, rank: i64) -> bool {

@@ -20,6 +20,7 @@ pub use algebra::{Comparison, RankRange};
 pub struct Group {
     size: usize,
     members: Members,
+    session: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +39,8 @@ struct List {
 }
 
 impl Group {
-    pub const EMPTY: Group = Group { size: 0, members: Members::Strided { first: 0, stride: 1 } };
+    pub const EMPTY: Group =
+        Group { size: 0, members: Members::Strided { first: 0, stride: 1 }, session: None };
 
     /// `len` consecutive peers.
     pub fn range(first: Peer, len: usize) -> Self {
@@ -57,7 +59,7 @@ impl Group {
             return Self::strided(peers[0], stride, peers.len());
         }
         let list = List { peers: peers.into(), ranks: OnceLock::new() };
-        Self { size: list.peers.len(), members: Members::Listed(Arc::new(list)) }
+        Self { size: list.peers.len(), members: Members::Listed(Arc::new(list)), session: None }
     }
 
     fn strided(first: Peer, stride: i64, size: usize) -> Self {
@@ -65,7 +67,16 @@ impl Group {
             return Self::EMPTY;
         }
         let stride = if size == 1 { 1 } else { stride };
-        Self { size, members: Members::Strided { first: first.0.into(), stride } }
+        Self { size, members: Members::Strided { first: first.0.into(), stride }, session: None }
+    }
+
+    /// Marks the group as a session's. Groups and communicators made from it keep the mark.
+    pub fn in_session(self, session: Option<u64>) -> Self {
+        Self { session, ..self }
+    }
+
+    pub fn session(&self) -> Option<u64> {
+        self.session
     }
 
     #[inline]

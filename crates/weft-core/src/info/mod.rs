@@ -1,6 +1,7 @@
 //! What users attach to MPI's objects: info hints (MPI 5.0, chapter 10) and cached attributes.
 
 mod attributes;
+mod program;
 
 pub use attributes::{Attributes, Keyval, Owner};
 

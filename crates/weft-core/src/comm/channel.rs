@@ -1,0 +1,97 @@
+//! Messages between processes that do not yet share the communicator they are making.
+//!
+//! A rank in the new group would not do as a message's source. A process may join two groups in
+//! turn under one tag, and an early message for the second must not be taken for the first. So the
+//! envelope's source and tag together hold a 62-bit digest of the call's label and the sender's name.
+
+use weft_transport::fingerprint;
+use zerocopy::IntoBytes;
+
+use crate::datatype::Buffer;
+use crate::group::Group;
+use crate::process::{Context, Envelope, Pattern, Process, SendMode};
+use crate::{Peer, Result, error};
+
+const CONSTRUCTION_LANE: u64 = 2;
+
+pub(super) struct Channel<'a> {
+    process: &'a Process,
+    context: Context,
+    label: u64,
+}
+
+impl<'a> Channel<'a> {
+    /// Calls that may run at the same time need different contexts, purposes or tags.
+    pub fn new(process: &'a Process, context: Context, purpose: &str, tag: &[u8]) -> Self {
+        let label = fingerprint(&[purpose.as_bytes(), tag]);
+        Self { process, context: context.lane(CONSTRUCTION_LANE), label }
+    }
+
+    /// A new context for `group`, of which this process is member `rank`. It travels down a
+    /// binomial tree.
+    pub async fn share_context(&self, group: &Group, rank: usize) -> Result<Context> {
+        let mut context = 0u64;
+        let span = if rank == 0 {
+            context = self.process.new_context().0;
+            group.size().next_power_of_two()
+        } else {
+            let span = 1 << rank.trailing_zeros();
+            self.receive(group.peer(rank - span), context.as_mut_bytes()).await?;
+            span
+        };
+        let children = (0..span.trailing_zeros()).rev().map(|level| rank + (1 << level));
+        for child in children.filter(|&child| child < group.size()) {
+            self.send(group.peer(child), context.as_bytes()).await?;
+        }
+        Ok(Context(context))
+    }
+
+    /// Gives `bytes` to `peer`, which makes the same call, and returns what it gave.
+    pub async fn swap(&self, peer: Peer, bytes: &[u8]) -> Result<Vec<u8>> {
+        let mut len = 0u64;
+        self.trade(peer, (bytes.len() as u64).as_bytes(), len.as_mut_bytes()).await?;
+        let mut theirs = Vec::new();
+        theirs
+            .try_reserve_exact(len as usize)
+            .map_err(|_| error!(NoMem, "the remote leader announced {len} bytes"))?;
+        theirs.resize(len as usize, 0);
+        self.trade(peer, bytes, &mut theirs).await?;
+        Ok(theirs)
+    }
+
+    /// One side sends first and the other receives first, so neither relies on buffering.
+    async fn trade(&self, peer: Peer, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
+        if self.process.name_of(self.process.me()) < self.process.name_of(peer) {
+            self.send(peer, ours).await?;
+            self.receive(peer, theirs).await
+        } else {
+            self.receive(peer, theirs).await?;
+            self.send(peer, ours).await
+        }
+    }
+
+    async fn send(&self, to: Peer, bytes: &[u8]) -> Result<()> {
+        let (envelope, buffer) = (self.envelope(self.process.me()), Buffer::from_bytes(bytes));
+        // SAFETY: `bytes` is borrowed until the send completes, and this future is never abandoned.
+        let request = unsafe { self.process.isend(buffer, to, envelope, SendMode::Standard) };
+        self.process.completion(request).await.map(drop)
+    }
+
+    async fn receive(&self, from: Peer, bytes: &mut [u8]) -> Result<()> {
+        let Envelope { context, source, tag } = self.envelope(from);
+        let (pattern, len) =
+            (Pattern { context, source: Some(source), tag: Some(tag) }, bytes.len());
+        // SAFETY: as in `send`.
+        let request = unsafe { self.process.irecv(Buffer::from_bytes_mut(bytes), pattern) };
+        match self.process.completion(request).await?.bytes {
+            arrived if arrived == len => Ok(()),
+            arrived => Err(error!(Intern, "a peer sent {arrived} bytes where {len} were due")),
+        }
+    }
+
+    fn envelope(&self, sender: Peer) -> Envelope {
+        let key = fingerprint(&[self.label.as_bytes(), self.process.name_of(sender).as_bytes()]);
+        let (source, tag) = (key as i32 & i32::MAX, (key >> 33) as i32);
+        Envelope { context: self.context, source, tag }
+    }
+}

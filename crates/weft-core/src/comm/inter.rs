@@ -1,0 +1,193 @@
+//! Making and merging intercommunicators (MPI 5.0, section 7.6).
+//!
+//! The two leaders trade descriptions of their groups, and each tells its own. Within one job a
+//! description is a list of ranks. Otherwise it holds each member's contact, and nobody goes on until
+//! everybody has met the other side.
+
+use std::sync::Arc;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::Comm;
+use super::channel::Channel;
+use super::create::common_context;
+use crate::collective::Exchange;
+use crate::group::Group;
+use crate::info::Info;
+use crate::process::{Context, Process};
+use crate::{Error, Peer, Result, error};
+
+/// How one leader reaches the other.
+pub struct Link {
+    peer: Peer,
+    context: Context,
+    tag: Vec<u8>,
+}
+
+impl Link {
+    /// To a process that this one has met. Both give the same `tag`, which no other link between
+    /// them has at the time.
+    pub fn new(peer: Peer, tag: &[u8]) -> Self {
+        Self { peer, context: Context::SELF, tag: tag.to_vec() }
+    }
+
+    /// To a rank of a communicator that both leaders are in.
+    pub fn through(bridge: &Comm, rank: usize, tag: i32) -> Self {
+        let (peer, context) = (bridge.team.targets().peer(rank), bridge.team.context());
+        Self { peer, context, tag: tag.as_bytes().to_vec() }
+    }
+}
+
+/// The start of a description: the sender's offer of a context, and 1 if contacts follow or 0 if
+/// ranks do.
+type Header = [u64; 2];
+
+impl Comm {
+    /// The intercommunicator between this group and another that makes the same call. Only `leader`
+    /// calls `link`; if that fails, the call fails in all of this group.
+    pub fn join(&self, leader: usize, link: impl FnOnce() -> Result<Link>) -> Result<Arc<Comm>> {
+        self.require_intra()?;
+        let link = (self.rank() == leader).then(link).transpose();
+        Ok(Arc::new(self.process().block_on(self.join_over(leader, link))?))
+    }
+
+    /// `MPI_Intercomm_create_from_groups`. The leaders are ranks in their groups.
+    pub fn from_groups(
+        process: &Arc<Process>,
+        (local, leader): (&Group, usize),
+        (remote, remote_leader): (&Group, usize),
+        tag: &[u8],
+        info: &Info,
+    ) -> Result<Arc<Comm>> {
+        let ours = Self::parentless(process, local, "from groups", tag)?;
+        let link = (ours.rank() == leader).then(|| Link {
+            peer: remote.peer(remote_leader),
+            context: Context::WORLD,
+            // Longer than any tag of `Link::through`.
+            tag: [b"groups", tag].concat(),
+        });
+        Ok(process.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
+    }
+
+    /// One intracommunicator of both groups. The group that says `high` comes second.
+    pub fn merge(&self, high: bool) -> Result<Arc<Comm>> {
+        let (process, local, remote) = (self.process(), self.team.local(), self.remote_group()?);
+        process.block_on(async {
+            let exchange = self.team.begin();
+            let context = common_context(&self.team, &exchange, process.new_context()).await?;
+            let mut ours = u8::from(high);
+            exchange.bcast_value(&mut ours, 0).await?;
+            let theirs = exchange.swap_vec(&[ours]).await?;
+            let name = |group: &Group| process.name_of(group.peer(0));
+            let first = (&[ours][..], name(local)) < (&theirs[..], name(remote));
+            let group = if first { local.union(remote) } else { remote.union(local) };
+            Ok(Arc::new(self.child(context, group, None)))
+        })
+    }
+
+    async fn join_over(&self, leader: usize, link: Result<Option<Link>>) -> Result<Comm> {
+        let (process, local, exchange) = (self.process(), self.team.local(), self.team.begin());
+        let link = link.and_then(|link| match link {
+            Some(Link { peer, .. }) if local.contains(peer) => {
+                Err(error!(Rank, "remote_leader is a member of the local group"))
+            }
+            link => Ok(link),
+        });
+        let link = exchange.agree(link).await?;
+        let link =
+            link.map(|link| (Channel::new(process, link.context, "leaders", &link.tag), link.peer));
+
+        let traded = match &link {
+            Some((channel, peer)) => self.trade_descriptions(channel, *peer).await,
+            None => Ok(Vec::new()),
+        };
+        let mut description = exchange.agree(traded).await?;
+        exchange.bcast_vec(&mut description, leader).await?;
+        let ([context, foreign], members) =
+            Header::read_from_prefix(&description).map_err(|_| malformed())?;
+        let remote = if foreign == 0 {
+            read_ranks(process, members)?
+        } else {
+            confirm(&exchange, link.as_ref(), meet_all(process, members)).await?
+        };
+        if !remote.is_disjoint(local) {
+            return Err(error!(Comm, "the local and remote groups have a process in common"));
+        }
+        Ok(self.child(Context(context), local.clone(), Some(remote)))
+    }
+
+    /// The other group's description, with the context that both sides will use.
+    async fn trade_descriptions(&self, channel: &Channel<'_>, peer: Peer) -> Result<Vec<u8>> {
+        let (process, local) = (self.process(), self.team.local());
+        let is_foreign = |peer: Peer| peer.index() >= process.size();
+        let foreign = is_foreign(peer) || local.peers().any(is_foreign);
+        let ours: Header = [process.new_context().0, foreign.into()];
+        let theirs = channel.swap(peer, ours.as_bytes()).await?;
+        let theirs = Header::read_from_bytes(&theirs).map_err(|_| malformed())?;
+        let header: Header = [ours[0].min(theirs[0]), ours[1] | theirs[1]];
+
+        let members = match header[1] {
+            0 => Ok(local.peers().flat_map(|peer| peer.0.to_le_bytes()).collect()),
+            _ => contacts(process, local),
+        };
+        // After a failure the other leader gets an empty description, and fails too.
+        let theirs = channel.swap(peer, members.as_deref().unwrap_or_default()).await?;
+        members?;
+        if theirs.is_empty() {
+            return Err(error!(Other, "the remote leader could not describe its group"));
+        }
+        Ok([header.as_bytes(), &theirs].concat())
+    }
+}
+
+/// Succeeds only once every member of both groups has.
+async fn confirm(
+    exchange: &Exchange<'_>,
+    link: Option<&(Channel<'_>, Peer)>,
+    outcome: Result<Group>,
+) -> Result<Group> {
+    let mut outcome = exchange.agree(outcome).await;
+    if let Some((channel, peer)) = link {
+        let theirs = channel.swap(*peer, &[outcome.is_ok().into()]).await;
+        outcome = outcome.and_then(|group| match theirs?[..] {
+            [1] => Ok(group),
+            _ => Err(error!(Other, "the remote group could not reach this one")),
+        });
+    }
+    exchange.agree(outcome).await
+}
+
+fn read_ranks(process: &Process, bytes: &[u8]) -> Result<Group> {
+    let (ranks, []) = bytes.as_chunks() else { return Err(malformed()) };
+    let peers = ranks.iter().map(|&rank| Peer(u32::from_le_bytes(rank)));
+    peers
+        .map(|peer| (peer.index() < process.size()).then_some(peer).ok_or_else(malformed))
+        .collect()
+}
+
+/// Each member's contact, after its length.
+fn contacts(process: &Process, group: &Group) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for peer in group.peers() {
+        let contact = process.contact(peer)?;
+        bytes.extend((contact.len() as u32).to_le_bytes());
+        bytes.extend(contact);
+    }
+    Ok(bytes)
+}
+
+fn meet_all(process: &Process, mut bytes: &[u8]) -> Result<Group> {
+    let mut peers = Vec::new();
+    while !bytes.is_empty() {
+        let (len, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
+        let contact;
+        (contact, bytes) =
+            rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(malformed)?;
+        peers.push(process.meet(contact)?);
+    }
+    Ok(Group::from_peers(peers))
+}
+
+fn malformed() -> Error {
+    error!(Intern, "the remote leader's description of its group is malformed")
+}
