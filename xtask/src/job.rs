@@ -21,11 +21,13 @@ pub struct Job {
     env: Vec<String>,
     words: Vec<String>,
     limit_seconds: u64,
+    /// By default an empty one, which is removed afterwards.
+    folder: Option<String>,
 }
 
 impl Job {
     pub fn new(program: impl AsRef<OsStr>) -> Job {
-        Job { env: Vec::new(), words: Vec::new(), limit_seconds: 1800 }.arg(program)
+        Job { env: Vec::new(), words: Vec::new(), limit_seconds: 1800, folder: None }.arg(program)
     }
 
     pub fn arg(mut self, word: impl AsRef<OsStr>) -> Job {
@@ -47,6 +49,11 @@ impl Job {
         self
     }
 
+    pub fn in_folder(mut self, folder: &Path) -> Job {
+        self.folder = Some(folder.display().to_string());
+        self
+    }
+
     pub fn limit(mut self, seconds: u64) -> Job {
         self.limit_seconds = seconds;
         self
@@ -59,8 +66,10 @@ impl Job {
     /// `timeout` ends the job's whole process group, and does so even if xtask has been killed.
     fn command_line(&self) -> Vec<String> {
         let limit = self.limit_seconds.to_string();
-        let prefix = ["timeout", "-k", "5", &limit, "env"].map(String::from);
-        prefix.into_iter().chain(self.env.iter().chain(&self.words).cloned()).collect()
+        let mut line = ["timeout", "-k", "5", &limit, "env"].map(String::from).to_vec();
+        line.extend(self.folder.iter().map(|folder| format!("--chdir={folder}")));
+        line.extend(self.env.iter().chain(&self.words).cloned());
+        line
     }
 
     /// The job and its time limit, as one line for a shell.
@@ -68,21 +77,22 @@ impl Job {
         quote_all(&self.command_line())
     }
 
-    pub fn run_in(&self, folder: &Path) -> Result<Outcome> {
+    pub fn run(&self) -> Result<Outcome> {
+        let empty_folder = tempfile::tempdir()?;
         // Files and not pipes: a process that the job left behind cannot keep us waiting.
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let line = self.command_line();
         let start = Instant::now();
         let status = Command::new(&line[0])
             .args(&line[1..])
-            .current_dir(folder)
+            .current_dir(&empty_folder)
             // `cargo run` points this at its own folders, which a user's programs would not see.
             .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null())
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?)
             .status()
-            .with_context(|| format!("cannot start `{self}` in {}", folder.display()))?;
+            .with_context(|| format!("cannot start `{self}`"))?;
         Ok(Outcome {
             status: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
             elapsed: start.elapsed(),
@@ -91,20 +101,11 @@ impl Job {
         })
     }
 
-    /// Runs the job in an empty folder, which is then removed.
-    pub fn run(&self) -> Result<Outcome> {
-        self.run_in(tempfile::tempdir()?.path())
-    }
-
     /// Runs a job that has to succeed, and gives its standard output.
-    pub fn output_in(&self, folder: &Path) -> Result<String> {
-        let outcome = self.run_in(folder)?;
+    pub fn output(&self) -> Result<String> {
+        let outcome = self.run()?;
         ensure!(outcome.status == 0, "`{self}`: {outcome}");
         Ok(outcome.stdout)
-    }
-
-    pub fn output(&self) -> Result<String> {
-        self.output_in(tempfile::tempdir()?.path())
     }
 }
 

@@ -84,11 +84,6 @@ pub fn prepare() -> Result<()> {
     debian::install(PACKAGES)
 }
 
-/// `mpirun`'s arguments that spread ranks evenly over the two guests.
-pub fn hosts(ranks: u32) -> [String; 2] {
-    ["-host".to_owned(), format!("node1:{},node2:{}", ranks.div_ceil(2), (ranks / 2).max(1))]
-}
-
 /// Runs the jobs in order, and hands over each one's index and outcome as it ends.
 pub fn run(driver: Driver, jobs: &[Job], mut ended: impl FnMut(usize, LabOutcome)) -> Result<()> {
     let mut script = PRELUDE.to_owned();

@@ -2,12 +2,15 @@
 
 mod bench;
 mod demo;
+mod filter;
 mod install;
 mod job;
 mod lab;
 mod mpi;
 mod places;
 mod provision;
+mod route;
+mod suite;
 mod tally;
 mod test;
 
@@ -43,6 +46,8 @@ enum Task {
     Bench(bench::Options),
     /// Run every test, installing the packages that they need
     Test(test::Options),
+    /// Fetch someone else's test suite and run it on Weft
+    Suite(suite::Options),
 }
 
 fn run(task: Task) -> Result<()> {
@@ -54,6 +59,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Demo { rdma, profile } => demo::run(rdma, profile),
         Task::Bench(options) => bench::run(&options),
+        Task::Suite(options) => suite::run(&options),
         Task::Test(options) => test::run(&options),
     }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::install::Tree;
 use crate::job::Job;
 use crate::provision::{conda, debian, pypi};
+use crate::route::Route;
 
 /// Keeps the peers' network libraries on the loopback interface. On one host, the launchers of
 /// Open MPI and Intel MPI then use no other.
@@ -56,6 +57,8 @@ impl Peer {
             "-lmpi".to_owned(),
         ];
         let launcher = Job::new(prefix.join("bin/mpiexec")).assign(LOOPBACK_ONLY);
+        // For programs that were not linked here.
+        let launcher = launcher.env("LD_LIBRARY_PATH", &libraries);
         let (launcher, tcp_only): (Job, &[&str]) = match self {
             Peer::OpenMpi => (
                 launcher.args(["--allow-run-as-root", "--oversubscribe"]),
@@ -110,5 +113,9 @@ impl Mpi {
     /// The launcher's command, to which the program has still to be added.
     pub fn launch(&self, ranks: u32) -> Job {
         self.launcher.clone().arg("-n").arg(ranks.to_string())
+    }
+
+    pub fn launch_on(&self, route: Route, ranks: u32) -> Job {
+        self.launch(ranks).assign(route.settings()).args(route.placement(ranks))
     }
 }

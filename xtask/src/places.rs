@@ -26,6 +26,27 @@ pub fn cache(name: &str) -> Result<PathBuf> {
     made(base.join("weft").join(name))
 }
 
+/// A folder in the cache. If it is not there yet, `make` prepares one inside a scratch folder and
+/// names it. It appears only when it is whole, so a broken download is never taken for done.
+pub fn cached(
+    shelf: &str,
+    name: &str,
+    make: impl FnOnce(&Path) -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    let shelf = cache(shelf)?;
+    let folder = shelf.join(name);
+    if !folder.exists() {
+        let scratch = tempfile::tempdir_in(&shelf)?;
+        // Another run may have got there first, which is as good.
+        if let Err(error) = fs::rename(make(scratch.path())?, &folder)
+            && !folder.exists()
+        {
+            return Err(error).with_context(|| format!("cannot create {}", folder.display()));
+        }
+    }
+    Ok(folder)
+}
+
 pub fn made(folder: PathBuf) -> Result<PathBuf> {
     fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     Ok(folder)

@@ -8,6 +8,7 @@ use super::figures::{self, cell, median, ratio};
 use crate::job::Job;
 use crate::lab::{self, Driver};
 use crate::mpi::Mpi;
+use crate::route::Route;
 
 const LATENCY_KERNEL: &str = "pingpong:8";
 const BANDWIDTH_KERNEL: &str = "stream:1048576";
@@ -27,7 +28,7 @@ pub fn run(weft: &Mpi, program: &Path, driver: Driver, rounds: u32) -> Result<()
         // -R connects through rdma_cm, which iWARP needs. -F accepts the emulator's clock.
         Job::new("bash").args(["-c", PERFTEST_PAIR, "perftest"]).args(words).args(["-R", "-F"])
     };
-    let mpirun = weft.launch(2).env("WEFT_TRANSPORTS", "rdma").args(lab::hosts(2));
+    let mpirun = weft.launch_on(Route::Lab(driver), 2);
     let round = [
         mpirun.arg(program).args(["0.5", LATENCY_KERNEL, BANDWIDTH_KERNEL]),
         perftest(&["ib_send_lat", "-s", "8", "-n", "500"]),

@@ -1,10 +1,13 @@
-//! Debian packages, installed on the system.
+//! Debian's binary packages, installed on the system, and its source packages.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::job::Job;
+use crate::places;
 
 /// Installs whichever of the packages are missing.
 pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
@@ -20,6 +23,32 @@ pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
     // One unreachable source fails the update. Whether that matters shows in the install.
     UPDATE.call_once(|| drop(apt_get.clone().arg("update").run()));
     apt_get.args(["install", "--no-install-recommends"]).args(missing).output().map(drop)
+}
+
+/// Fetches the files of a source package into a folder. The system's apt is left as it is: its
+/// binary sources are listed again as `deb-src`, with indexes of their own.
+pub fn download_source(package: &str, folder: &Path) -> Result<()> {
+    let format = "deb-src $(REPO_URI) $(RELEASE) main";
+    let targets = Job::new("apt-get").args(["indextargets", "--format", format]);
+    let sources = targets.args(["Origin: Debian", "Component: main", "Identifier: Packages"]);
+    let sources = sources.output()?;
+    ensure!(!sources.is_empty(), "apt knows no Debian archive; run `apt-get update`");
+
+    let state = tempfile::tempdir()?;
+    let state = state.path();
+    fs::write(state.join("sources.list"), sources)?;
+    places::made(state.join("partial"))?;
+    let mut apt_get = Job::new("apt-get").in_folder(folder);
+    for (option, path) in [
+        ("Dir::Etc::SourceList", state.join("sources.list").as_path()),
+        ("Dir::Etc::SourceParts", Path::new("-")),
+        ("Dir::State::Lists", state),
+        ("Dir::Cache", state),
+    ] {
+        apt_get = apt_get.arg("-o").arg(format!("{option}={}", path.display()));
+    }
+    apt_get.clone().arg("update").output()?;
+    apt_get.args(["source", "--download-only", package]).output().map(drop)
 }
 
 fn missing(mut packages: Vec<&str>) -> Result<Vec<&str>> {

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::declaration::{Declaration, Ranks, Route, Status};
+use super::declaration::{Declaration, Ranks, Status};
 use crate::job::Outcome;
-use crate::lab::Driver;
 use crate::places;
+use crate::route::Route;
 
 pub struct TestFile {
     /// The path under `tests/`, without its extension.
@@ -38,13 +38,6 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn lab_driver(&self) -> Option<Driver> {
-        match self.route {
-            Route::Lab(driver) => Some(driver),
-            _ => None,
-        }
-    }
-
     /// Holds what happened against what the file declared.
     pub fn judge(&self, outcome: &Outcome) -> Result<()> {
         let declared = &self.file.declared;

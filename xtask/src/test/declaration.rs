@@ -3,8 +3,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::lab::Driver;
 use crate::provision::pypi::Wheels;
+use crate::route::Route;
 
 const DEFAULT_LIMIT_SECONDS: u64 = 120;
 
@@ -21,45 +21,6 @@ impl Ranks {
             Ranks::Singleton => 1,
             Ranks::Launched(count) => count,
         }
-    }
-}
-
-/// What carries a test's messages.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Route {
-    Shm,
-    TwoCopy,
-    Tcp,
-    Mixed,
-    Lab(Driver),
-}
-
-impl Route {
-    pub fn name(self) -> &'static str {
-        match self {
-            Route::Shm => "shm",
-            Route::TwoCopy => "two-copy",
-            Route::Tcp => "tcp",
-            Route::Mixed => "mixed",
-            Route::Lab(driver) => driver.name(),
-        }
-    }
-
-    pub fn settings(self) -> &'static [&'static str] {
-        match self {
-            Route::Shm => &[],
-            Route::TwoCopy => &["WEFT_SINGLE_COPY=off"],
-            Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
-            Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
-            // With TCP ruled out, only RDMA can carry a message between the guests.
-            Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
-        }
-    }
-
-    fn parse(word: &str) -> Result<Route> {
-        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed];
-        let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
-        routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }
 }
 
@@ -105,7 +66,7 @@ impl Declaration {
         let words = rest.split_whitespace();
         match (word, rest) {
             ("ranks", _) => self.ranks = words.map(parse_ranks).collect::<Result<_>>()?,
-            ("on", _) => self.routes = words.map(Route::parse).collect::<Result<_>>()?,
+            ("on", _) => self.routes = words.map(str::parse).collect::<Result<_>>()?,
             ("env", _) => {
                 ensure!(words.clone().all(|word| word.contains('=')), "expected NAME=VALUE");
                 self.env.extend(words.map(String::from));
@@ -134,6 +95,7 @@ fn parse_ranks(word: &str) -> Result<Ranks> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::lab::Driver;
 
     #[test]
     fn reads_declarations_and_passes_over_other_comments() {

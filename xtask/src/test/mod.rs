@@ -7,22 +7,22 @@ mod rust;
 
 use anyhow::{Result, ensure};
 
+use crate::filter::Filter;
 use crate::install::{self, Profile};
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
+use crate::route::Route;
 use crate::tally::Tally;
 use case::{Abi, Case, Kind};
-use declaration::{Ranks, Route};
+use declaration::Ranks;
 use runner::Runner;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run the cases whose names contain every word of FILTER, outside the lab unless --lab is
-    /// given. May be repeated
-    #[arg(long, value_name = "FILTER")]
-    only: Vec<String>,
-    /// Run only the cases that need the RDMA lab
+    #[command(flatten)]
+    filter: Filter,
+    /// Run only the cases that need the RDMA lab. With --only alone, those are left out
     #[arg(long)]
     lab: bool,
     /// Print the names of the cases instead of running them
@@ -37,17 +37,14 @@ pub struct Options {
 
 impl Options {
     fn selects(&self, name: &str, in_lab: bool) -> bool {
-        if self.only.is_empty() {
-            return in_lab || !self.lab;
-        }
-        let matches = |filter: &String| filter.split_whitespace().all(|word| name.contains(word));
-        in_lab == self.lab && self.only.iter().any(matches)
+        let everything = self.filter.is_empty() && !self.lab;
+        everything || in_lab == self.lab && self.filter.admits(name)
     }
 
     fn selects_case(&self, case: &Case) -> bool {
         let suits_a_peer = case.route == Route::Shm
             && matches!(case.kind, Kind::Program { abi: Abi::Standard, ranks: Ranks::Launched(_) });
-        self.selects(&case.name, case.lab_driver().is_some())
+        self.selects(&case.name, case.route.lab_driver().is_some())
             && (self.against.is_none() || suits_a_peer)
     }
 
@@ -80,7 +77,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if !cases.is_empty() {
         let mut runner = options.runner()?;
-        let on = |driver| cases.iter().filter(move |case| case.lab_driver() == driver);
+        let on = |driver| cases.iter().filter(move |case| case.route.lab_driver() == driver);
         on(None).try_for_each(|case| runner.run_here(case, &mut tally))?;
         for driver in Driver::ALL {
             runner.run_in_lab(driver, &on(Some(driver)).collect::<Vec<_>>(), &mut tally);

@@ -91,7 +91,7 @@ impl Runner {
             variables.push(format!("{}={}", wheels.variable(), prefix.display()));
         }
         let mut limit = declared.limit_seconds;
-        if let Some(driver) = case.lab_driver() {
+        if let Some(driver) = case.route.lab_driver() {
             variables.push(format!("TEST_LAB={}", driver.name()));
             limit *= LAB_SLOWDOWN;
         }
@@ -108,9 +108,9 @@ impl Runner {
     fn launch(&self, case: &Case, ranks: Ranks, variables: &[String], program: PathBuf) -> Job {
         let Ranks::Launched(count) = ranks else { return Job::new(program) };
         let mut job = self.mpi.launch(count);
-        if case.lab_driver().is_some() {
+        if case.route.lab_driver().is_some() {
             let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
-            job = job.args(lab::hosts(count)).args(names.flat_map(|name| ["-x", name]));
+            job = job.args(case.route.placement(count)).args(names.flat_map(|name| ["-x", name]));
         }
         job.arg(program)
     }
@@ -118,7 +118,7 @@ impl Runner {
     fn script(&self, case: &Case) -> Result<Job> {
         let prefix = self.prefix.as_ref().context("scripts test Weft only")?;
         // In the lab, `ssh` is in /run/bin.
-        let inherited = match case.lab_driver() {
+        let inherited = match case.route.lab_driver() {
             Some(_) => "/run/bin:/usr/sbin:/usr/bin".to_owned(),
             None => env::var("PATH").context("PATH is not set")?,
         };

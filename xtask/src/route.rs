@@ -1,0 +1,62 @@
+//! What carries a test's messages, and the settings that make it so.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result};
+
+use crate::lab::Driver;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Shm,
+    TwoCopy,
+    Tcp,
+    Mixed,
+    Lab(Driver),
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Route::Shm => "shm",
+            Route::TwoCopy => "two-copy",
+            Route::Tcp => "tcp",
+            Route::Mixed => "mixed",
+            Route::Lab(driver) => driver.name(),
+        }
+    }
+
+    pub fn settings(self) -> &'static [&'static str] {
+        match self {
+            Route::Shm => &[],
+            Route::TwoCopy => &["WEFT_SINGLE_COPY=off"],
+            Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
+            Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
+            // With TCP ruled out, only RDMA can carry a message between the guests.
+            Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
+        }
+    }
+
+    pub fn lab_driver(self) -> Option<Driver> {
+        match self {
+            Route::Lab(driver) => Some(driver),
+            _ => None,
+        }
+    }
+
+    /// `mpirun`'s arguments that place the ranks: in the lab, evenly over the two guests.
+    pub fn placement(self, ranks: u32) -> Vec<String> {
+        let hosts = format!("node1:{},node2:{}", ranks.div_ceil(2), (ranks / 2).max(1));
+        if self.lab_driver().is_some() { vec!["-host".to_owned(), hosts] } else { Vec::new() }
+    }
+}
+
+impl FromStr for Route {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Route> {
+        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed];
+        let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
+        routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
+    }
+}

@@ -1,0 +1,82 @@
+//! mpi4py's own tests, run with its unmodified wheel. Each test module is a job of its own, so
+//! that a crash or a hang costs one module.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Plan, Trial};
+use crate::job::Outcome;
+use crate::places;
+use crate::provision::{self, pypi};
+
+const LIMIT_SECONDS: u64 = 600;
+const PRINT_LIBRARY: &str = "from mpi4py import MPI; print(MPI.Get_library_version())";
+
+pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
+    let packages = packages_in(&pypi::MPI4PY.install()?)?;
+    let source = places::cached("suites", "mpi4py", |scratch| {
+        pypi::MPI4PY.download_source(scratch)?;
+        provision::unpack(scratch, ".tar.gz", "test")
+    })?;
+    let python = |ranks| {
+        let job = plan.launch(ranks, LIMIT_SECONDS).env("PYTHONPATH", &packages);
+        // numpy would start a thread for each core in each rank.
+        job.env("OPENBLAS_NUM_THREADS", "1").arg("python3")
+    };
+
+    let library = python(1).args(["-c", PRINT_LIBRARY]).output()?;
+    ensure!(
+        plan.weft.is_none() || library.contains("Weft"),
+        "mpi4py loaded another MPI: {library}"
+    );
+    println!("mpi4py loads {}", library.lines().next().unwrap_or_default());
+
+    let files = places::entries(&source.join("test"))?;
+    let stems = files.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".py"));
+    let modules: Vec<_> = stems.filter(|stem| stem.starts_with("test_")).collect();
+    let mut trials = Vec::new();
+    for ranks in 1..=3 {
+        for module in &modules {
+            let job = python(ranks).arg(source.join("test/main.py")).args(["-q", module]);
+            trials.push(Trial { name: format!("{module} n={ranks}"), job, judge });
+        }
+    }
+    Ok(trials)
+}
+
+/// `lib/python3.N/site-packages`, or Debian's `dist-packages`.
+fn packages_in(prefix: &Path) -> Result<PathBuf> {
+    let python = places::entries(&prefix.join("lib"))?.pop().context("no Python folder")?;
+    places::entries(&python)?.pop().context("no packages folder")
+}
+
+fn judge(outcome: &Outcome) -> Result<()> {
+    ensure!(outcome.status == 0, "expected success");
+    Ok(())
+}
+
+/// Python's own counts of tests, taken from one rank of each job.
+#[derive(Default)]
+pub struct Counts {
+    ran: u64,
+    skipped: u64,
+}
+
+impl Counts {
+    pub fn add(&mut self, outcome: &Outcome) {
+        let number_after = |label: &str| {
+            let rest = outcome.stderr.split_once(label)?.1;
+            rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
+        };
+        self.ran += number_after("\nRan ").unwrap_or(0);
+        self.skipped += number_after("skipped=").unwrap_or(0);
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "The modules held {} tests, and skipped {} of them.", self.ran, self.skipped)
+    }
+}
