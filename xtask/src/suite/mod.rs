@@ -65,7 +65,11 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     fn launch(&self, ranks: u32, limit_seconds: u64) -> Job {
-        let job = self.mpi.launch_on(self.options.on, ranks);
+        let mut job = self.mpi.launch_on(self.options.on, ranks);
+        if self.options.on.lab_driver().is_none() {
+            // The suites open ports, which would otherwise be offered on every interface.
+            job = job.env("WEFT_TCP_INTERFACE", "lo");
+        }
         job.limit(self.options.timeout.unwrap_or(limit_seconds))
     }
 }

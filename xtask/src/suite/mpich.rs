@@ -127,6 +127,9 @@ impl Build {
 
 /// Gives nothing for a test that the list marks as going beyond the standard.
 fn parse(line: &str) -> Result<Option<Entry>> {
+    if line.to_lowercase().contains(" strict=false") {
+        return Ok(None);
+    }
     let mut words = line.split_whitespace();
     let mut entry = Entry {
         program: words.next().context("no program")?.to_owned(),
@@ -137,13 +140,14 @@ fn parse(line: &str) -> Result<Option<Entry>> {
     };
     for word in words {
         match word.split_once('=') {
-            Some(("strict", "false" | "FALSE")) => return Ok(None),
             Some(("arg", argument)) => entry.arguments.push(argument.to_owned()),
             Some(("timeLimit", seconds)) => entry.limit_seconds = seconds.parse()?,
             Some(("resultTest", "TestStatus" | "TestErrFatal")) => entry.must_fail = true,
             Some(("env", setting)) if setting.starts_with("MPIR_CVAR_") => {}
             // `xfail` marks MPICH's own faults, which are no excuse for Weft.
             Some(("mem" | "mpiversion" | "xfail", _)) => {}
+            // One list has a stray word, which the suite's own runner passes over too.
+            None => {}
             _ => bail!("unknown option `{word}`"),
         }
     }
