@@ -1,0 +1,96 @@
+//! A send and a receive in one call (MPI 5.0, sections 3.2.7 and 3.7.2).
+
+use super::receive::{Source, irecv};
+use super::send::{Dest, address, finish};
+use crate::comm::Comm;
+use crate::datatype::Buffer;
+use crate::process::{Completion, Request, SendMode};
+
+/// A buffer, the other rank, and the tag.
+type Outgoing<'a> = (Buffer<'a>, Dest, i32);
+type Incoming<'a> = (Buffer<'a>, Source, Option<i32>);
+
+/// Returns the send and the receive. The send goes first, since the peer is waiting for it.
+///
+/// # Safety
+/// Both buffers stay valid until their requests complete.
+#[inline(always)]
+unsafe fn start(
+    comm: &Comm,
+    (data, dest, tag): Outgoing,
+    incoming: Incoming,
+) -> (Request, Request) {
+    let send = match dest {
+        Dest::Null => Request::SENT,
+        Dest::Rank(rank) => {
+            let (to, envelope) = address(comm, rank, tag);
+            // SAFETY: the caller's promise.
+            unsafe { comm.team().process().isend(data, to, envelope, SendMode::Standard) }
+        }
+    };
+    // SAFETY: the caller's promise.
+    (send, unsafe { irecv(comm, incoming.0, incoming.1, incoming.2) })
+}
+
+/// # Safety
+/// Both buffers are valid.
+pub unsafe fn sendrecv(comm: &Comm, outgoing: Outgoing, incoming: Incoming) -> Completion {
+    let process = comm.team().process();
+    // SAFETY: both requests end before this call does.
+    let (send, receive) = unsafe { start(comm, outgoing, incoming) };
+    let mut completion = process.wait_unnamed(receive);
+    if send != Request::SENT {
+        completion.error = completion.error.or(finish(process, send).err());
+    }
+    completion
+}
+
+/// # Safety
+/// `data` is valid for reads and writes.
+pub unsafe fn sendrecv_replace(
+    comm: &Comm,
+    data: Buffer,
+    (dest, send_tag): (Dest, i32),
+    (source, tag): (Source, Option<i32>),
+) -> Completion {
+    // SAFETY: the caller's promise; the copy outlives the exchange.
+    unsafe {
+        let copy = data.to_vec();
+        sendrecv(comm, (Buffer::from_bytes(&copy), dest, send_tag), (data, source, tag))
+    }
+}
+
+/// # Safety
+/// Both buffers stay valid until the request completes.
+pub unsafe fn isendrecv(comm: &Comm, outgoing: Outgoing, incoming: Incoming) -> Request {
+    // SAFETY: the caller's promise.
+    join(comm, unsafe { start(comm, outgoing, incoming) }, Vec::new())
+}
+
+/// # Safety
+/// `data` stays valid for reads and writes until the request completes.
+pub unsafe fn isendrecv_replace(
+    comm: &Comm,
+    data: Buffer,
+    (dest, send_tag): (Dest, i32),
+    (source, tag): (Source, Option<i32>),
+) -> Request {
+    // SAFETY: the caller's promise; `join` keeps the copy until the send has ended.
+    unsafe {
+        let copy = data.to_vec();
+        let requests =
+            start(comm, (Buffer::from_bytes(&copy), dest, send_tag), (data, source, tag));
+        join(comm, requests, copy)
+    }
+}
+
+/// One request for both, with the receive's status.
+fn join(comm: &Comm, (send, receive): (Request, Request), sent_bytes: Vec<u8>) -> Request {
+    let process = comm.team().process().clone();
+    comm.team().process().spawn(comm.team().context(), async move {
+        let sent = process.completion(send).await;
+        drop(sent_bytes);
+        let received = process.completion(receive).await;
+        sent.and(received)
+    })
+}

@@ -1,0 +1,309 @@
+//! Partitioned communication (MPI 5.0, chapter 4).
+//!
+//! The two init calls match through one message, in which the sender names a fresh context. Each
+//! of the sender's partitions is then a message in that context, with its number as the tag.
+
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::receive::{Source, pattern};
+use super::send::{Dest, address};
+use crate::comm::Comm;
+use crate::datatype::{Buffer, KeptBuffer};
+use crate::process::{
+    Context, Envelope, Pattern, Process, Request, RequestState, SendMode, Status,
+};
+use crate::{Error, Peer, Result, error};
+
+/// Keeps the init calls from matching ordinary messages.
+const LANE: u64 = 7;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Terms {
+    context: Context,
+    partitions: u64,
+    partition_len: u64,
+}
+
+/// The state of the round that a start has begun.
+type Round<T> = Mutex<Option<T>>;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Sender {
+    data: KeptBuffer,
+    partitions: usize,
+    /// `None` for the null process.
+    to: Option<Peer>,
+    context: Context,
+    /// The send of each partition that is ready.
+    round: Round<Vec<Option<Request>>>,
+}
+
+/// `data` is the whole of the `partitions` equal partitions.
+///
+/// # Safety
+/// Each partition stays valid and unchanged from its [`pready`] until the request completes.
+pub unsafe fn psend_init(
+    comm: &Comm,
+    data: Buffer,
+    partitions: usize,
+    dest: Dest,
+    tag: i32,
+) -> Request {
+    let process = comm.team().process();
+    let context = process.new_context();
+    let mut to = None;
+    if let Dest::Rank(rank) = dest {
+        let partition_len = data.len().checked_div(partitions).unwrap_or(0) as u64;
+        let terms = Terms { context, partitions: partitions as u64, partition_len };
+        let (peer, envelope) = address(comm, rank, tag);
+        announce(
+            process,
+            terms,
+            peer,
+            Envelope { context: envelope.context.lane(LANE), ..envelope },
+        );
+        to = Some(peer);
+    }
+    let sender =
+        Arc::new(Sender { data: data.keep(), partitions, to, context, round: Mutex::new(None) });
+    let (state, kept) = (sender.clone(), process.clone());
+    let request = process.persistent(comm.team().context(), move |process| {
+        *lock(&sender.round) = Some(vec![None; partitions]);
+        Ok(process.spawn(context, sender.clone().finish_round(kept.clone())))
+    });
+    process.attach(request, state);
+    request
+}
+
+fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) {
+    let kept = process.clone();
+    let task = process.spawn(envelope.context, async move {
+        // SAFETY: `terms` lives in this task, which runs until the send has ended.
+        let send = unsafe {
+            kept.isend(Buffer::from_bytes(terms.as_bytes()), to, envelope, SendMode::Standard)
+        };
+        kept.completion(send).await
+    });
+    process.with_engine(|engine| engine.detach(task));
+}
+
+impl Sender {
+    async fn finish_round(self: Arc<Self>, process: Arc<Process>) -> Result<Status> {
+        for partition in 0..self.partitions {
+            let ready = |_: &mut std::task::Context| {
+                lock(&self.round)
+                    .as_ref()
+                    .and_then(|sends| sends[partition])
+                    .map_or(Poll::Pending, Poll::Ready)
+            };
+            process.completion(poll_fn(ready).await).await?;
+        }
+        *lock(&self.round) = None;
+        Ok(Status::EMPTY)
+    }
+}
+
+fn check_partition(partition: i64, partitions: usize) -> Result<usize> {
+    (usize::try_from(partition).ok().filter(|&partition| partition < partitions)).ok_or_else(|| {
+        error!(Arg, "partition is {partition}, but the request has {partitions} partitions")
+    })
+}
+
+/// Marks partitions as ready, and starts to send them.
+pub fn pready(
+    process: &Process,
+    request: Request,
+    partitions: impl Iterator<Item = i64>,
+) -> Result<()> {
+    let sender = (process.attachment::<Sender>(request)?)
+        .ok_or_else(|| error!(Request, "request is not a partitioned send"))?;
+    let mut round = lock(&sender.round);
+    for partition in partitions {
+        let partition = check_partition(partition, sender.partitions)?;
+        let sends =
+            round.as_mut().ok_or_else(|| error!(Request, "request has not been started"))?;
+        if sends[partition].is_some() {
+            return Err(error!(Arg, "partition is {partition}, which is marked ready already"));
+        }
+        let data = sender.data.get();
+        let count = data.count() / sender.partitions;
+        let data = data.elements((partition * count) as isize, count);
+        let envelope = Envelope { context: sender.context, source: 0, tag: partition as i32 };
+        // SAFETY: the promise of `psend_init`'s caller.
+        let send = |to| unsafe { process.isend(data, to, envelope, SendMode::Standard) };
+        sends[partition] = Some(sender.to.map_or(Request::SENT, send));
+    }
+    // A thread that waits for the request has to look again.
+    process.with_engine(|engine| engine.note_event());
+    Ok(())
+}
+
+/// The sender's terms and the status of a whole round, or why the terms cannot be met.
+type Agreement = Result<(Terms, Status)>;
+
+struct Receiver {
+    process: Arc<Process>,
+    data: KeptBuffer,
+    partitions: usize,
+    agreed: Arc<Mutex<Option<Agreement>>>,
+    round: Round<Arrivals>,
+}
+
+struct Arrivals {
+    /// The receive of each of the sender's partitions, until it has arrived.
+    receives: Vec<Option<Request>>,
+    /// Every partition before this one has arrived.
+    settled: usize,
+    /// In use when the sender's partitions end in the middle of our elements.
+    staging: Vec<u8>,
+    error: Option<Error>,
+}
+
+/// `data` is the whole of the `partitions` equal partitions.
+///
+/// # Safety
+/// From each start, each partition stays valid for writes, and untouched, until it has arrived.
+pub unsafe fn precv_init(
+    comm: &Comm,
+    data: Buffer,
+    partitions: usize,
+    source: Source,
+    tag: i32,
+) -> Request {
+    let process = comm.team().process();
+    let agreed = Arc::new(Mutex::new(None));
+    let (kept, slot, len) = (process.clone(), agreed.clone(), data.len());
+    let pattern = pattern(comm, source, Some(tag));
+    let task = process.spawn(comm.team().context(), async move {
+        let terms = hear_terms(&kept, pattern, len).await;
+        *lock(&slot) = Some(terms);
+        Ok(Status::EMPTY)
+    });
+    process.with_engine(|engine| engine.detach(task));
+
+    let round = Mutex::new(None);
+    let receiver = Arc::new(Receiver {
+        process: process.clone(),
+        data: data.keep(),
+        partitions,
+        agreed,
+        round,
+    });
+    let state = receiver.clone();
+    let request = process.persistent(comm.team().context(), move |process| {
+        *lock(&receiver.round) = None;
+        Ok(process.spawn(Context::SELF, receiver.clone().run_round()))
+    });
+    process.attach(request, state);
+    request
+}
+
+async fn hear_terms(process: &Process, pattern: Option<Pattern>, len: usize) -> Agreement {
+    let mut terms = Terms::new_zeroed();
+    let Some(pattern) = pattern else { return Ok((terms, Status::PROC_NULL)) };
+    let pattern = Pattern { context: pattern.context.lane(LANE), ..pattern };
+    // SAFETY: `terms` lives in a task, which runs until the receive has ended.
+    let receive = unsafe { process.irecv(Buffer::from_bytes_mut(terms.as_mut_bytes()), pattern) };
+    let status = process.completion(receive).await?;
+    match terms.partitions.checked_mul(terms.partition_len) {
+        Some(bytes) if bytes <= len as u64 => {
+            Ok((terms, Status { bytes: bytes as usize, ..status }))
+        }
+        _ => Err(error!(
+            Truncate,
+            "the send has {} partitions of {} bytes, but the receive has room for {len} bytes",
+            terms.partitions,
+            terms.partition_len
+        )),
+    }
+}
+
+impl Receiver {
+    fn agreed(&self) -> Option<Agreement> {
+        lock(&self.agreed).clone()
+    }
+
+    async fn run_round(self: Arc<Self>) -> Result<Status> {
+        let (terms, status) = poll_fn(|_| self.agreed().map_or(Poll::Pending, Poll::Ready)).await?;
+        *lock(&self.round) = Some(self.post(&terms));
+        poll_fn(|_| {
+            let mut round = lock(&self.round);
+            let arrivals = round.as_mut().expect("only the next start clears it");
+            while arrivals.settled < arrivals.receives.len() {
+                if !self.has_arrived(arrivals, &terms, arrivals.settled) {
+                    return Poll::Pending;
+                }
+                arrivals.settled += 1;
+            }
+            Poll::Ready(arrivals.error.take().map_or(Ok(status), Err))
+        })
+        .await
+    }
+
+    fn post(&self, terms: &Terms) -> Arrivals {
+        let (data, len) = (self.data.get(), terms.partition_len as usize);
+        let element_len = data.datatype().size().max(1);
+        let is_staged = !len.is_multiple_of(element_len);
+        let mut staging = vec![0; if is_staged { terms.partitions as usize * len } else { 0 }];
+        let (target, count) = match is_staged {
+            true => (Buffer::from_bytes_mut(&mut staging), len),
+            false => (data, len / element_len),
+        };
+        let post = |partition: usize| {
+            let pattern =
+                Pattern { context: terms.context, source: Some(0), tag: Some(partition as i32) };
+            let piece = target.elements((partition * count) as isize, count);
+            // SAFETY: `hear_terms` checked that the pieces fit the buffer, for which `precv_init`'s
+            // caller vouches. The staging memory lives until the round has ended.
+            Some(unsafe { self.process.irecv(piece, pattern) })
+        };
+        let receives = (0..terms.partitions as usize).map(post).collect();
+        Arrivals { receives, settled: 0, staging, error: None }
+    }
+
+    /// Whether one of the sender's partitions is in the user's buffer.
+    fn has_arrived(&self, arrivals: &mut Arrivals, terms: &Terms, partition: usize) -> bool {
+        let Some(receive) = arrivals.receives[partition] else { return true };
+        let Some(outcome) = self.process.with_engine(|engine| engine.test(receive)) else {
+            return false;
+        };
+        arrivals.receives[partition] = None;
+        arrivals.error = arrivals.error.take().or(outcome.err());
+        if !arrivals.staging.is_empty() {
+            let len = terms.partition_len as usize;
+            // SAFETY: the promise of `precv_init`'s caller; `hear_terms` checked the range.
+            unsafe {
+                self.data.get().unpack(partition * len, &arrivals.staging[partition * len..][..len])
+            };
+        }
+        true
+    }
+}
+
+/// Whether one of the receiver's partitions is complete.
+pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<bool> {
+    let receiver = (process.attachment::<Receiver>(request)?)
+        .ok_or_else(|| error!(Request, "request is not a partitioned receive"))?;
+    let partition = check_partition(partition, receiver.partitions)?;
+    process.progress();
+    if process.state(request)? != RequestState::Pending {
+        return Ok(true);
+    }
+    let mut round = lock(&receiver.round);
+    let (Some(arrivals), Some(Ok((terms, _)))) = (round.as_mut(), receiver.agreed()) else {
+        return Ok(false);
+    };
+    let (own_len, sent_len) =
+        (receiver.data.get().len() / receiver.partitions, terms.partition_len.max(1) as usize);
+    let end = ((partition + 1) * own_len).div_ceil(sent_len).min(arrivals.receives.len());
+    Ok((partition * own_len / sent_len..end)
+        .all(|sent| receiver.has_arrived(arrivals, &terms, sent)))
+}

@@ -1,0 +1,61 @@
+//! Probes, and matched probes with their receives (MPI 5.0, section 3.8).
+
+use super::receive::{Source, pattern};
+use crate::comm::Comm;
+use crate::datatype::Buffer;
+use crate::process::{Completion, Context, Message, Process, Request, Status};
+
+/// What a matched probe has claimed.
+pub enum Probed {
+    Message(Message),
+    /// `MPI_MESSAGE_NO_PROC`.
+    NoProcess,
+}
+
+impl Probed {
+    pub fn status(&self) -> Status {
+        match self {
+            Probed::Message(message) => message.status(),
+            Probed::NoProcess => Status::PROC_NULL,
+        }
+    }
+}
+
+pub fn iprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Status> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Some(Status::PROC_NULL) };
+    comm.team().process().test_for(|engine| engine.probe(&pattern))
+}
+
+pub fn probe(comm: &Comm, source: Source, tag: Option<i32>) -> Status {
+    let Some(pattern) = pattern(comm, source, tag) else { return Status::PROC_NULL };
+    comm.team().process().wait_for(|engine| engine.probe(&pattern))
+}
+
+pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Some(Probed::NoProcess) };
+    comm.team().process().test_for(|engine| engine.claim(&pattern)).map(Probed::Message)
+}
+
+pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
+    let Some(pattern) = pattern(comm, source, tag) else { return Probed::NoProcess };
+    Probed::Message(comm.team().process().wait_for(|engine| engine.claim(&pattern)))
+}
+
+/// # Safety
+/// `data` stays valid for writes, and untouched, until the request completes.
+pub unsafe fn imrecv(process: &Process, data: Buffer, probed: Probed) -> Request {
+    match probed {
+        Probed::Message(message) => {
+            // SAFETY: the caller's promise.
+            process.with_engine(|engine| unsafe { engine.receive_claimed(data, message) })
+        }
+        Probed::NoProcess => process.completed(Context::SELF, Ok(Status::PROC_NULL)),
+    }
+}
+
+/// # Safety
+/// `data` is valid for writes.
+pub unsafe fn mrecv(process: &Process, data: Buffer, probed: Probed) -> Completion {
+    // SAFETY: the receive ends before this call does.
+    process.wait_unnamed(unsafe { imrecv(process, data, probed) })
+}

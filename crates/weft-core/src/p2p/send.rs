@@ -1,0 +1,120 @@
+//! Sends in all four modes (MPI 5.0, sections 3.4, 3.6, 3.7 and 3.9).
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use crate::comm::Comm;
+use crate::datatype::Buffer;
+use crate::process::{BufferOwner, Context, Envelope, Process, Request, SendMode, Status};
+use crate::{Peer, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dest {
+    Rank(usize),
+    Null,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standard,
+    Synchronous,
+    Buffered,
+    /// Sent as a standard send is, which the standard allows.
+    Ready,
+}
+
+#[inline(always)]
+pub(super) fn address(comm: &Comm, rank: usize, tag: i32) -> (Peer, Envelope) {
+    let team = comm.team();
+    let envelope = Envelope { context: team.context(), source: team.rank() as i32, tag };
+    (team.targets().peer(rank), envelope)
+}
+
+/// # Safety
+/// `data` stays valid and unchanged until the request completes.
+#[inline(always)]
+unsafe fn start(
+    process: &Process,
+    data: Buffer,
+    (to, envelope): (Peer, Envelope),
+    mode: Mode,
+    session: impl FnOnce() -> Option<u64>,
+) -> Result<Request> {
+    let mode = match mode {
+        Mode::Standard | Mode::Ready => SendMode::Standard,
+        Mode::Synchronous => SendMode::Synchronous,
+        Mode::Buffered => {
+            let fallback = session().map_or(BufferOwner::Process, BufferOwner::Session);
+            let owners = [BufferOwner::Comm(envelope.context), fallback, BufferOwner::Process];
+            // SAFETY: the caller's promise.
+            return unsafe { process.send_buffered(&owners, data, to, envelope) }
+                .map(|()| Request::SENT);
+        }
+    };
+    // SAFETY: the caller's promise.
+    Ok(unsafe { process.isend(data, to, envelope, mode) })
+}
+
+/// # Safety
+/// `data` stays valid and unchanged until the request completes.
+#[inline(always)]
+pub unsafe fn isend(
+    comm: &Comm,
+    data: Buffer,
+    dest: Dest,
+    tag: i32,
+    mode: Mode,
+) -> Result<Request> {
+    let Dest::Rank(rank) = dest else { return Ok(Request::SENT) };
+    // SAFETY: the caller's promise.
+    unsafe { start(comm.team().process(), data, address(comm, rank, tag), mode, || comm.session()) }
+}
+
+/// # Safety
+/// `data` is valid for reads.
+#[inline(always)]
+pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Result<()> {
+    // SAFETY: the send ends before this call does.
+    match unsafe { isend(comm, data, dest, tag, mode) }? {
+        Request::SENT => Ok(()),
+        request => finish(comm.team().process(), request),
+    }
+}
+
+#[inline(never)]
+pub(super) fn finish(process: &Process, send: Request) -> Result<()> {
+    process.wait_unnamed(send).into_result().map(drop)
+}
+
+/// # Safety
+/// `data` stays valid and unchanged from each start until its completion.
+pub unsafe fn send_init(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Request {
+    let (data, session) = (data.keep(), comm.session());
+    let target = match dest {
+        Dest::Rank(rank) => Some(address(comm, rank, tag)),
+        Dest::Null => None,
+    };
+    comm.team().process().persistent(comm.team().context(), move |process| match target {
+        // SAFETY: the promise of `send_init`'s caller.
+        Some(target) => unsafe { start(process, data.get(), target, mode, || session) },
+        None => Ok(Request::SENT),
+    })
+}
+
+/// Waits until the messages that are in `owner`'s buffer have left.
+pub fn flush_buffer(process: &Process, owner: BufferOwner) {
+    let mark = process.buffered_so_far();
+    process.wait_until(|| process.has_flushed(owner, mark).then_some(()));
+}
+
+/// Completes when the messages that are in `owner`'s buffer now have left.
+pub fn iflush_buffer(process: &Arc<Process>, owner: BufferOwner) -> Request {
+    let (mark, kept) = (process.buffered_so_far(), process.clone());
+    let context = if let BufferOwner::Comm(context) = owner { context } else { Context::SELF };
+    let flushed = poll_fn(move |_| match kept.has_flushed(owner, mark) {
+        true => Poll::Ready(Ok(Status::EMPTY)),
+        false => Poll::Pending,
+    });
+    process.spawn(context, flushed)
+}
