@@ -14,7 +14,7 @@ mod random;
 mod shm;
 mod transport;
 
-pub use contact::fingerprint;
+pub use contact::{fingerprint, host_id};
 pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
 pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token};

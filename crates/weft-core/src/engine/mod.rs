@@ -356,3 +356,6 @@ impl<T: Transport> Engine<T> {
         state.finish_send(&mut self.transport, send);
     }
 }
+
+#[cfg(test)]
+mod tests;

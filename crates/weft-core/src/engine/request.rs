@@ -191,6 +191,12 @@ impl Requests {
         Completion { status, context, error: slot.completion.error.take() }
     }
 
+    pub fn any_detached(&self, context: Context) -> bool {
+        let is_one =
+            |slot: &Slot| slot.phase == Phase::Detached && slot.completion.context == context;
+        self.slots.iter().any(is_one)
+    }
+
     /// Requests that exist now.
     pub fn count(&self) -> usize {
         self.slots.len() - 1 - self.free.len()

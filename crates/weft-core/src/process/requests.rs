@@ -341,6 +341,11 @@ impl Process {
         generalized.map_or(Ok(()), |(user, is_complete)| user.cancel(is_complete))
     }
 
+    /// Waits for the operations in `context` whose handles were freed.
+    pub fn settle(&self, context: Context) {
+        self.wait_for(|engine| (!engine.requests().any_detached(context.base())).then_some(()));
+    }
+
     /// Gives up the handle. An operation in flight still runs to its end.
     pub fn free_request(&self, request: Request) -> Result<()> {
         let (generalized, _dropped_unlocked) = self.with_engine(|engine| -> Result<_> {

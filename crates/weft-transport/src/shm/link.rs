@@ -29,6 +29,8 @@ pub struct Link {
     pub memory: Option<AddressSpace>,
     /// The peer may be copying a part of a message for us.
     pub is_helping: bool,
+    /// The peer is of another job, and has written to us.
+    pub is_foreign: bool,
     was_refused: bool,
 }
 
@@ -41,6 +43,7 @@ impl Link {
             undelivered: None,
             memory: None,
             is_helping: false,
+            is_foreign: false,
             was_refused: false,
         }
     }

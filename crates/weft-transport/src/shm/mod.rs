@@ -154,6 +154,11 @@ impl Shm {
         match self.door.send(&link.address, letter, fd) {
             Ok(true) => return Post::Done,
             Ok(false) => {}
+            // A process of another job may end once it has sent its last message, and does not
+            // need the credit that we return for it.
+            Err(error) if link.is_foreign && error.kind() == io::ErrorKind::ConnectionRefused => {
+                return Post::Done;
+            }
             Err(error) => self.fail(&format!("reach rank {} on its own host", link.peer.0), error),
         }
         Post::Again
@@ -185,6 +190,7 @@ impl Shm {
         let reader = Reader::new(Segment::open(descriptor.as_fd())?);
         let link = self.introduce(peer, letter.reply_to).0 as usize;
         self.links[link].memory = self.single_copy.then(|| AddressSpace::new(letter.beacon));
+        self.links[link].is_foreign = letter.from.job != self.me.job;
         self.inbound.push(Inbound { reader, peer, link: link as u32 });
         Ok(())
     }

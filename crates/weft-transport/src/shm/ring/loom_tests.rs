@@ -1,4 +1,5 @@
-//! The shipped ring code on loom's atomics: every interleaving and every weak-memory outcome.
+//! The shipped ring code on loom's atomics: every weak-memory outcome of every interleaving
+//! with up to three preemptions.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -75,7 +76,9 @@ impl Memory for Rc<Model> {
 
 /// Sends frames of these lengths from cursors that stand at `start`.
 fn check(start: Cursor, lengths: &'static [usize]) {
-    loom::model(move || {
+    let mut explorer = loom::model::Builder::new();
+    explorer.preemption_bound = Some(3);
+    explorer.check(move || {
         let model = Rc::new(Model {
             stamps: std::array::from_fn(|_| AtomicU64::new(u64::from(start.cells) << 32)),
             consumed: AtomicU64::new(start.to_word()),

@@ -1,0 +1,205 @@
+//! Several engines in one thread, over a wire that delays, refuses and fails at random.
+
+mod wire;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use self::wire::{Dice, LIMITS, Network, Wire};
+use super::*;
+use crate::ErrorClass;
+
+const RANKS: usize = 3;
+const ALLOWANCE: usize = 3000;
+/// Turns after which something that has not completed never will.
+const PATIENCE: usize = 100_000;
+
+struct Job {
+    engines: Vec<Engine<Wire>>,
+    network: Rc<RefCell<Network>>,
+}
+
+/// An operation and the memory that it works on.
+struct Operation {
+    rank: usize,
+    request: Request,
+    bytes: Vec<u8>,
+}
+
+fn content(serial: usize, len: usize) -> Vec<u8> {
+    (0..len).map(|position| (position * 7 + serial * 31 + position / 251) as u8).collect()
+}
+
+impl Job {
+    fn new(seed: u64) -> Self {
+        let network = Network::new(seed, RANKS);
+        let engine = |rank| {
+            Engine::new(Wire { me: Peer(rank), network: network.clone() }, Peer(rank), ALLOWANCE)
+        };
+        Self { engines: (0..RANKS as u32).map(engine).collect(), network }
+    }
+
+    fn turn(&mut self) {
+        let engine = &mut self.engines[self.network.borrow_mut().dice.roll(RANKS)];
+        engine.progress();
+        assert!(engine.notices().is_empty());
+        assert!(engine.counters().unexpected_bytes <= RANKS * ALLOWANCE);
+    }
+
+    fn send(
+        &mut self,
+        (rank, to): (usize, usize),
+        tag: i32,
+        bytes: Vec<u8>,
+        mode: SendMode,
+    ) -> Operation {
+        let envelope = Envelope { context: Context::WORLD, source: rank as i32, tag };
+        // SAFETY: the operation keeps the bytes until `finish`.
+        let request = unsafe {
+            self.engines[rank].isend(Buffer::from_bytes(&bytes), Peer(to as u32), envelope, mode)
+        };
+        Operation { rank, request, bytes }
+    }
+
+    fn receive(
+        &mut self,
+        (from, rank): (usize, usize),
+        tag: Option<i32>,
+        room: usize,
+    ) -> Operation {
+        let pattern = Pattern { context: Context::WORLD, source: Some(from as i32), tag };
+        let mut bytes = vec![0; room];
+        // SAFETY: the operation keeps the bytes until `finish`.
+        let request =
+            unsafe { self.engines[rank].irecv(Buffer::from_bytes_mut(&mut bytes), pattern) };
+        Operation { rank, request, bytes }
+    }
+
+    fn finish(&mut self, operation: &Operation) -> Result<Status> {
+        let outcome = (0..PATIENCE).find_map(|_| {
+            self.turn();
+            self.engines[operation.rank].test(operation.request)
+        });
+        outcome.expect("the operation hangs")
+    }
+
+    /// Nothing is held, exposed or pending, and no credit has been lost or made.
+    fn check_at_rest(&mut self) {
+        (0..500).for_each(|_| self.turn());
+        assert!(self.network.borrow().exposed.is_empty());
+        for rank in 0..RANKS {
+            let counters = self.engines[rank].counters();
+            assert_eq!((counters.requests, counters.unexpected_bytes), (0, 0));
+            for other in 0..RANKS {
+                let credit = self.engines[rank].state.channel(Peer(other as u32)).credit;
+                let owed = self.engines[other].state.channel(Peer(rank as u32)).owed;
+                assert_eq!(credit + owed, ALLOWANCE);
+            }
+        }
+    }
+}
+
+fn length(dice: &mut Dice) -> usize {
+    let edge =
+        [1, LIMITS.frame - 32, LIMITS.frame - 16, LIMITS.eager, ALLOWANCE, 5000][dice.roll(6)];
+    edge + dice.roll(3) - 1
+}
+
+fn mode(dice: &mut Dice) -> SendMode {
+    if dice.roll(4) == 0 { SendMode::Synchronous } else { SendMode::Standard }
+}
+
+#[test]
+fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
+    for seed in 0..100 {
+        let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
+        let messages: Vec<_> =
+            (0..80).map(|_| ((dice.roll(RANKS), dice.roll(RANKS)), length(dice))).collect();
+        let (mut sends, mut receives) = (Vec::new(), Vec::new());
+        while sends.len() + receives.len() < 2 * messages.len() {
+            match (dice.roll(3), messages.get(sends.len()), messages.get(receives.len())) {
+                (0, Some(&(pair, len)), _) => {
+                    sends.push(job.send(
+                        pair,
+                        sends.len() as i32,
+                        content(sends.len(), len),
+                        mode(dice),
+                    ));
+                }
+                (1, _, Some(&(pair, len))) => {
+                    let room = if dice.roll(8) == 0 { len / 2 } else { len + dice.roll(2) };
+                    receives.push(job.receive(pair, None, room));
+                }
+                _ => job.turn(),
+            }
+        }
+        for (serial, (receive, &((from, _), len))) in receives.iter().zip(&messages).enumerate() {
+            let kept = len.min(receive.bytes.len());
+            let status =
+                Status { source: from as i32, tag: serial as i32, bytes: len, cancelled: false };
+            let expected = if kept < len { Err(ErrorClass::Truncate) } else { Ok(status) };
+            assert_eq!(job.finish(receive).map_err(|error| error.class()), expected, "seed {seed}");
+            assert_eq!(receive.bytes[..kept], content(serial, kept), "seed {seed}");
+        }
+        sends.iter().for_each(|send| assert_eq!(job.finish(send), Ok(Status::EMPTY)));
+        job.check_at_rest();
+    }
+}
+
+#[test]
+fn a_posted_receive_is_satisfied_behind_a_flood() {
+    let mut job = Job::new(1);
+    let sends: Vec<_> = (0..200)
+        .map(|tag| job.send((0, 1), tag, content(tag as usize, 900), SendMode::Standard))
+        .collect();
+    for tag in (0..200).rev() {
+        let receive = job.receive((0, 1), Some(tag), 900);
+        job.finish(&receive).unwrap();
+        assert_eq!(receive.bytes, content(tag as usize, 900));
+    }
+    sends.iter().for_each(|send| assert!(job.finish(send).is_ok()));
+    job.check_at_rest();
+}
+
+#[test]
+fn a_synchronous_send_waits_for_its_receive() {
+    for (to, len) in [(0, 0), (0, 8), (1, 0), (1, 8), (1, 900), (1, 5000)] {
+        let mut job = Job::new(2);
+        let send = job.send((0, to), 0, content(0, len), SendMode::Synchronous);
+        (0..200).for_each(|_| job.turn());
+        assert_eq!(job.engines[0].test(send.request), None);
+        let receive = job.receive((0, to), None, len);
+        assert!(job.finish(&send).is_ok() && job.finish(&receive).is_ok());
+    }
+}
+
+#[test]
+fn a_message_is_cancelled_or_received_and_never_both() {
+    let mut outcomes = [0; 2];
+    for seed in 0..300 {
+        let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
+        let (pair, len) = ((0, dice.roll(2)), length(dice));
+        let send = job.send(pair, 1, content(1, len), mode(dice));
+        (0..dice.roll(20)).for_each(|_| job.turn());
+        job.engines[0].cancel(send.request);
+        (0..dice.roll(20)).for_each(|_| job.turn());
+        let receive = job.receive(pair, None, len);
+        let was_cancelled = job.finish(&send).unwrap().cancelled;
+        (0..200).for_each(|_| job.turn());
+        job.engines[pair.1].cancel(receive.request);
+        assert_eq!(job.finish(&receive).unwrap().cancelled, was_cancelled, "seed {seed}");
+        assert_eq!(receive.bytes, if was_cancelled { vec![0; len] } else { content(1, len) });
+        outcomes[usize::from(was_cancelled)] += 1;
+        job.check_at_rest();
+    }
+    assert!(outcomes.iter().all(|&count| count > 20), "{outcomes:?}");
+}
+
+#[test]
+fn a_frame_that_breaks_the_protocol_is_a_fault() {
+    for kind in 0..=10 {
+        let mut engine = Job::new(3).engines.remove(0);
+        engine.state.frame(Peer(1), kind, &[0xff; 4]);
+        assert!(matches!(engine.notices()[..], [Notice::Fault(_)]), "kind {kind}");
+    }
+}

@@ -1,0 +1,130 @@
+//! A transport in memory whose every choice comes from a seed.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+
+use weft_transport::{Access, Limits, Peer, Post, Region, Sink, Token, Transport};
+
+pub const LIMITS: Limits = Limits { frame: 256, eager: 1000 };
+const FRAMES_IN_FLIGHT: usize = 6;
+
+pub struct Dice(pub u64);
+
+impl Dice {
+    /// A number below `bound`, by SplitMix64.
+    pub fn roll(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        ((mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 33) as usize % bound
+    }
+}
+
+type Frames = VecDeque<(u8, Vec<u8>)>;
+
+pub struct Network {
+    pub dice: Dice,
+    /// By receiver, then by sender.
+    pub frames: Vec<Vec<Frames>>,
+    pub exposed: HashSet<u64>,
+    reads: HashMap<Peer, Vec<(Region, *mut u8, usize, Token)>>,
+}
+
+impl Network {
+    pub fn new(seed: u64, ranks: usize) -> Rc<RefCell<Self>> {
+        let frames = vec![vec![Frames::new(); ranks]; ranks];
+        let (exposed, reads) = Default::default();
+        Rc::new(RefCell::new(Self { dice: Dice(seed), frames, exposed, reads }))
+    }
+}
+
+pub struct Wire {
+    pub me: Peer,
+    pub network: Rc<RefCell<Network>>,
+}
+
+impl Transport for Wire {
+    fn limits(&mut self, _: Peer) -> Limits {
+        LIMITS
+    }
+
+    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+        assert!(len <= LIMITS.frame && peer != self.me);
+        let network = &mut *self.network.borrow_mut();
+        let frames = &mut network.frames[peer.index()][self.me.index()];
+        if frames.len() == FRAMES_IN_FLIGHT || network.dice.roll(4) == 0 {
+            return Post::Again;
+        }
+        let mut bytes = vec![0xee; len];
+        fill(&mut bytes);
+        frames.push_back((kind, bytes));
+        Post::Done
+    }
+
+    fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        let network = &mut *self.network.borrow_mut();
+        for (from, frames) in network.frames[self.me.index()].iter_mut().enumerate() {
+            for (kind, bytes) in frames.drain(..network.dice.roll(frames.len() + 1)) {
+                sink.frame(Peer(from as u32), kind, &bytes);
+            }
+        }
+        let reads = network.reads.entry(self.me).or_default();
+        if !reads.is_empty() {
+            let (region, into, len, token) = reads.swap_remove(network.dice.roll(reads.len()));
+            assert!(network.exposed.contains(&region.address) && len as u64 <= region.len);
+            let succeeded = network.dice.roll(4) > 0;
+            let moved = if succeeded { len } else { len / 2 };
+            // SAFETY: the source is still exposed, and the reader vouched for `into`.
+            unsafe { std::ptr::copy(region.address as *const u8, into, moved) };
+            sink.transfer_ended(token, succeeded);
+        }
+        true
+    }
+
+    unsafe fn expose(
+        &mut self,
+        _: Peer,
+        address: *mut u8,
+        len: usize,
+        _: Access,
+    ) -> Option<Region> {
+        let network = &mut *self.network.borrow_mut();
+        let region = Region { address: address as u64, len: len as u64, key: [0; 4] };
+        (network.dice.roll(4) > 0 && network.exposed.insert(region.address)).then_some(region)
+    }
+
+    fn conceal(&mut self, _: Peer, region: &Region) {
+        assert!(self.network.borrow_mut().exposed.remove(&region.address));
+    }
+
+    unsafe fn read(
+        &mut self,
+        _: Peer,
+        region: &Region,
+        _: usize,
+        into: *mut u8,
+        len: usize,
+        token: Token,
+    ) -> bool {
+        let network = &mut *self.network.borrow_mut();
+        let accepted = network.dice.roll(4) > 0;
+        network
+            .reads
+            .entry(self.me)
+            .or_default()
+            .extend(accepted.then_some((*region, into, len, token)));
+        accepted
+    }
+
+    unsafe fn write(
+        &mut self,
+        _: Peer,
+        _: &Region,
+        _: usize,
+        _: *const u8,
+        _: usize,
+        _: Token,
+    ) -> bool {
+        false
+    }
+}
