@@ -1,1 +1,22 @@
 //! libibverbs and librdmacm loaded at run time, and the device inventory.
+//!
+//! The transport is written against [`Verbs`] and [`Device`]. [`System`] implements them with the
+//! host's libraries; a simulator, or a wrapper that imitates some adapter's limits, takes its place
+//! at compile time.
+
+mod error;
+mod memlock;
+mod seam;
+mod sys;
+mod sysfs;
+mod system;
+
+pub mod inventory;
+
+pub use error::{Error, Result};
+pub use memlock::raise_memlock_limit;
+pub use seam::{
+    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
+    QueuePairSizes, ReadDepths, Receive, Route, SendRequest, Status, Verbs,
+};
+pub use system::System;

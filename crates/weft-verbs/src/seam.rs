@@ -1,0 +1,306 @@
+//! The verbs that a reliable-connection transport needs.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::os::fd::BorrowedFd;
+
+use crate::error::{Error, Result};
+use crate::inventory::{Address, Inventory};
+use crate::sys::ibv;
+
+/// A host's RDMA stack.
+pub trait Verbs: Send {
+    type Device: Device;
+
+    /// The devices as they are now.
+    fn inventory(&mut self) -> Inventory;
+
+    /// Takes one of the device's contexts, of which some cards have very few. `address` is one of
+    /// the device's own.
+    fn open(&mut self, name: &str, address: &Address) -> Result<Self::Device>;
+
+    /// The bytes that this process may pin, if there is a limit.
+    fn memlock_limit(&mut self) -> Option<u64>;
+}
+
+/// An open device with one protection domain. What it creates may be dropped in any order, and must
+/// be passed only to the device that created it.
+pub trait Device: Send {
+    type Registration: Send;
+    type CompletionQueue: Send;
+    type SharedQueue: Send;
+    type QueuePair: Send;
+
+    fn limits(&self) -> DeviceLimits;
+
+    /// Fails with `ENETDOWN` unless the port is active.
+    fn port_limits(&self, port: u8) -> Result<PortLimits>;
+
+    /// # Safety
+    /// The memory stays mapped, and valid for `access`, until the registration is dropped.
+    unsafe fn register(
+        &self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Result<(Self::Registration, Keys)>;
+
+    fn create_completion_queue(&self, entries: u32) -> Result<Self::CompletionQueue>;
+
+    fn create_shared_queue(&self, receives: u32) -> Result<Self::SharedQueue>;
+
+    /// Returns the queue pair, its number, and the inline size that the device granted.
+    fn create_queue_pair(
+        &self,
+        sizes: QueuePairSizes,
+        completions: &Self::CompletionQueue,
+        shared: Option<&Self::SharedQueue>,
+    ) -> Result<(Self::QueuePair, u32, u32)>;
+
+    /// Ties a new queue pair to a port, after which it takes receives. iWARP has no partitions.
+    fn bind(
+        &self,
+        pair: &mut Self::QueuePair,
+        port: u8,
+        partition_index: Option<u16>,
+    ) -> Result<()>;
+
+    /// InfiniBand and RoCE: makes a bound queue pair ready to send. On RoCE this waits for the
+    /// kernel to find the peer's MAC address.
+    fn connect(&self, pair: &mut Self::QueuePair, route: &Route) -> Result<()>;
+
+    /// iWARP: waits for one connection that shows `proof`, and returns the port that it is to dial.
+    /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
+    fn expect_call(
+        &self,
+        pair: &mut Self::QueuePair,
+        at: IpAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        traffic_class: u8,
+    ) -> Result<u16>;
+
+    /// iWARP: the other end of `expect_call`, with the same events. This end must send first.
+    fn call(
+        &self,
+        pair: &mut Self::QueuePair,
+        from: IpAddr,
+        to: SocketAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        traffic_class: u8,
+    ) -> Result<()>;
+
+    /// Stops all traffic for good. Outstanding requests complete as flushed.
+    fn shut(&self, pair: &mut Self::QueuePair) -> Result<()>;
+
+    /// # Safety
+    /// The buffer is registered, and stays so until the request or a later one has completed.
+    unsafe fn post_send(&self, pair: &mut Self::QueuePair, request: &SendRequest) -> Result<()>;
+
+    /// # Safety
+    /// Each buffer is registered for writing, and is the device's until it has completed.
+    unsafe fn post_receives(&self, pair: &mut Self::QueuePair, receives: &[Receive]) -> Result<()>;
+
+    /// # Safety
+    /// As for `post_receives`.
+    unsafe fn post_shared_receives(
+        &self,
+        queue: &mut Self::SharedQueue,
+        receives: &[Receive],
+    ) -> Result<()>;
+
+    /// Fills the start of `into`, and says how far.
+    fn poll(&self, queue: &mut Self::CompletionQueue, into: &mut [Completion]) -> Result<usize>;
+
+    /// Makes the queue's next completion turn `wakeup_fd` readable.
+    fn arm(&self, queue: &mut Self::CompletionQueue) -> Result<()>;
+
+    fn wakeup_fd(&self) -> BorrowedFd<'_>;
+
+    fn clear_wakeups(&self);
+
+    /// One of these is readable while `next_event` has something.
+    fn event_fds(&self) -> Vec<BorrowedFd<'_>>;
+
+    fn next_event(&self) -> Option<Event>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceLimits {
+    pub queue_depth: u32,
+    pub completion_entries: u32,
+    /// 0 if the device has no shared receive queues. Only creating one proves that it has.
+    pub shared_receives: u32,
+    pub reads: ReadDepths,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PortLimits {
+    pub lid: u16,
+    /// In bytes.
+    pub mtu: u32,
+    /// The most bytes in one request.
+    pub message_bytes: u32,
+    pub needs_route_header: bool,
+}
+
+/// How many RDMA reads may be outstanding on a queue pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct ReadDepths {
+    pub outgoing: u8,
+    pub incoming: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct QueuePairSizes {
+    pub sends: u32,
+    /// Ignored with a shared receive queue.
+    pub receives: u32,
+    pub inline_bytes: u32,
+}
+
+/// What the device may do to registered memory. It may always read it for this process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    pub local_write: bool,
+    pub remote_read: bool,
+    /// Implies `local_write`.
+    pub remote_write: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Keys {
+    pub local: u32,
+    pub remote: u32,
+}
+
+/// The way to a peer's queue pair on InfiniBand or RoCE.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub port: u8,
+    pub remote_lid: u16,
+    pub remote_number: u32,
+    /// The index of our GID and the peer's GID, if packets carry a global route header.
+    pub route_header: Option<(u8, Ipv6Addr)>,
+    /// A power of two from 256 to 4096.
+    pub mtu: u32,
+    pub first_packet_out: u32,
+    pub first_packet_in: u32,
+    pub depths: ReadDepths,
+    pub service_level: u8,
+    pub traffic_class: u8,
+    /// The wait for an acknowledgement is 4.096 µs times two to this power.
+    pub ack_timeout: u8,
+}
+
+/// Part of a registration.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    pub address: u64,
+    pub len: u32,
+    pub key: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Send,
+    Read { address: u64, key: u32 },
+    Write { address: u64, key: u32 },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SendRequest {
+    pub id: u64,
+    pub operation: Operation,
+    pub buffer: Buffer,
+    /// A hint to copy the data into the request. Some devices ignore it.
+    pub inline: bool,
+    /// Whether success is reported. Failure always is.
+    pub signalled: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Receive {
+    pub id: u64,
+    pub buffer: Buffer,
+}
+
+/// A finished request, in the form in which the device's library writes it.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Completion(ibv::ibv_wc);
+
+impl Completion {
+    pub fn new(id: u64, queue_pair: u32, status: Status, len: u32) -> Self {
+        let (wr_id, qp_num, status, byte_len) = (id, queue_pair, status.0, len);
+        Self(ibv::ibv_wc { wr_id, qp_num, status, byte_len, ..Default::default() })
+    }
+
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.0.wr_id
+    }
+
+    #[inline]
+    pub fn queue_pair(&self) -> u32 {
+        self.0.qp_num
+    }
+
+    #[inline]
+    pub fn status(&self) -> Status {
+        Status(self.0.status)
+    }
+
+    /// Valid only for a receive that succeeded.
+    #[inline]
+    pub fn received_bytes(&self) -> usize {
+        self.0.byte_len as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub u32);
+
+impl Status {
+    pub const SUCCESS: Self = Self(ibv::IBV_WC_SUCCESS);
+    /// The request was not tried, because the queue pair had failed or been shut.
+    pub const FLUSHED: Self = Self(ibv::IBV_WC_WR_FLUSH_ERR);
+    pub const RETRIES_EXCEEDED: Self = Self(ibv::IBV_WC_RETRY_EXC_ERR);
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let meaning = match self.0 {
+            ibv::IBV_WC_SUCCESS => "success",
+            ibv::IBV_WC_LOC_LEN_ERR => "a message was too long",
+            ibv::IBV_WC_LOC_QP_OP_ERR => "the device could not carry out a request",
+            ibv::IBV_WC_LOC_PROT_ERR => "the device was denied local memory",
+            ibv::IBV_WC_WR_FLUSH_ERR => "the connection was closed",
+            ibv::IBV_WC_REM_INV_REQ_ERR => "the peer's device rejected a request",
+            ibv::IBV_WC_REM_ACCESS_ERR => "the peer's device denied access to memory",
+            ibv::IBV_WC_REM_OP_ERR => "the peer's device could not carry out a request",
+            ibv::IBV_WC_RETRY_EXC_ERR => "the peer's device did not answer",
+            ibv::IBV_WC_RNR_RETRY_EXC_ERR => "the peer had no buffer",
+            _ => "a request failed",
+        };
+        write!(f, "{meaning} (status {})", self.0)
+    }
+}
+
+/// Something that happened outside any request. Queue pairs are given by number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Connected(u32),
+    ConnectionFailed(u32, Error),
+    /// The peer closed an iWARP connection, or it was lost.
+    Disconnected(u32),
+    /// The device put the queue pair in its error state.
+    QueuePairFailed(u32),
+    PortDown(u8),
+    PortUp(u8),
+    /// The inventory is out of date.
+    AddressesChanged,
+    /// Nothing more can be done with the device, or with queues that all its connections share.
+    DeviceFailed,
+}

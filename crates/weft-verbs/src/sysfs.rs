@@ -1,0 +1,272 @@
+//! Reads the inventory from sysfs.
+
+use std::fs;
+use std::net::{IpAddr, Ipv6Addr};
+use std::path::{Path, PathBuf};
+
+use crate::inventory::{
+    Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
+};
+
+/// An IP address of a network interface, in the form of a GID.
+struct Subnet {
+    interface: String,
+    gid: Ipv6Addr,
+    prefix_bits: u8,
+}
+
+pub struct Sysfs {
+    classes: PathBuf,
+    subnets: Vec<Subnet>,
+}
+
+impl Sysfs {
+    /// `None` on a host with no RDMA device.
+    pub fn of_this_host() -> Option<Self> {
+        let classes = PathBuf::from("/sys/class");
+        fs::read_dir(classes.join("infiniband")).ok()?.next()?.ok()?;
+        let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+        let subnets = interfaces.into_iter().map(|interface| {
+            let (gid, prefix_bits) = match interface.addr {
+                if_addrs::IfAddr::V4(v4) => (v4.ip.to_ipv6_mapped(), 96 + v4.prefixlen),
+                if_addrs::IfAddr::V6(v6) => (v6.ip, v6.prefixlen),
+            };
+            // A second IPv4 address may be labelled `eth0:1`.
+            let name = interface.name.split(':').next().unwrap_or_default();
+            Subnet { interface: name.to_owned(), gid, prefix_bits }
+        });
+        Some(Self { classes, subnets: subnets.collect() })
+    }
+
+    pub fn inventory(&self) -> Inventory {
+        let folder = self.classes.join("infiniband");
+        let devices = names_in(&folder).into_iter().map(|name| {
+            let device = folder.join(&name);
+            let is_iwarp = read(&device, "node_type").ends_with("RNIC");
+            let ports = numbers_in(&device.join("ports"))
+                .map(|number| self.port(&device.join(format!("ports/{number}")), number, is_iwarp));
+            Adapter { name, obstacle: None, ports: ports.collect() }
+        });
+        Inventory { devices: devices.collect() }
+    }
+
+    /// Explains why libibverbs does not list a device that the kernel has.
+    pub fn why_unlisted(&self, device: &str) -> String {
+        let folder = self.classes.join("infiniband_verbs");
+        let is_its_node = |node: &String| read(&folder.join(node), "ibdev") == device;
+        let Some(node) = names_in(&folder).into_iter().find(is_its_node) else {
+            return "the kernel offers it to no program; run `modprobe ib_uverbs`".to_owned();
+        };
+        let path = format!("/dev/infiniband/{node}");
+        if let Err(error) = fs::File::options().read(true).write(true).open(&path) {
+            return format!(
+                "cannot open {path}: {error}; check its mode, and give a container the device"
+            );
+        }
+        format!(
+            "libibverbs has no provider for it (kernel ABI {}); install the one that matches the \
+             kernel's driver (ibverbs-providers on Debian)",
+            read(&folder.join(node), "abi_version")
+        )
+    }
+
+    fn port(&self, port: &Path, number: u8, is_iwarp: bool) -> Port {
+        let link = match read(port, "link_layer").as_str() {
+            "InfiniBand" => LinkLayer::InfiniBand,
+            "Ethernet" => LinkLayer::Ethernet,
+            _ => LinkLayer::Other,
+        };
+        let state = if read(port, "state").contains("ACTIVE") {
+            PortState::Active
+        } else if read(port, "phys_state").ends_with("LinkUp") {
+            PortState::Inactive
+        } else {
+            PortState::Down
+        };
+        let gigabits = read(port, "rate").split(' ').next().and_then(|n| n.parse::<f64>().ok());
+        let (addresses, partitions) = match link {
+            _ if state != PortState::Active => Default::default(),
+            _ if is_iwarp => (self.iwarp_addresses(port), Vec::new()),
+            LinkLayer::Ethernet => (self.roce_addresses(port), Vec::new()),
+            LinkLayer::InfiniBand => (infiniband_address(port), partitions(port)),
+            LinkLayer::Other => Default::default(),
+        };
+        let megabits = (gigabits.unwrap_or(0.0) * 1000.0) as u32;
+        Port { number, link, state, megabits, addresses, partitions }
+    }
+
+    /// The table has gaps. An address handle has eight bits for the index, so the rest is no use.
+    fn roce_addresses(&self, port: &Path) -> Vec<Address> {
+        let entry = |index: u8| {
+            let gid = gid(port, index)?;
+            // Kernels from before RoCE v2 have no such file.
+            let is_v2 = read(port, &format!("gid_attrs/types/{index}")).ends_with("v2");
+            let protocol = if is_v2 { Protocol::RoceV2 } else { Protocol::RoceV1 };
+            let subnet = self.subnets.iter().find(|subnet| subnet.gid == gid);
+            let usual_bits = if gid.to_canonical().is_ipv4() { 96 + 24 } else { 64 };
+            let prefix_bits = subnet.map_or(usual_bits, |subnet| subnet.prefix_bits);
+            Some(Address { protocol, gid, prefix_bits, index })
+        };
+        (0..=u8::MAX).filter_map(entry).collect()
+    }
+
+    /// An iWARP port's GID starts with its MAC address, which VLANs on top of it share.
+    fn iwarp_addresses(&self, port: &Path) -> Vec<Address> {
+        let gid = gid(port, 0).unwrap_or(Ipv6Addr::UNSPECIFIED).octets();
+        let mac = gid[..6].iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
+        let named = read(port, "gid_attrs/ndevs/0");
+        let is_on_port = |subnet: &&Subnet| {
+            subnet.interface == named
+                || read(&self.classes.join("net").join(&subnet.interface), "address") == mac
+        };
+        // rdma_cm needs a scope for a link-local address, which means nothing to the peer.
+        let is_usable = |subnet: &&Subnet| {
+            !subnet.gid.is_unicast_link_local() && !IpAddr::is_loopback(&subnet.gid.to_canonical())
+        };
+        let subnets = self.subnets.iter().filter(is_usable).filter(is_on_port);
+        subnets
+            .map(|&Subnet { gid, prefix_bits, .. }| Address {
+                protocol: Protocol::Iwarp,
+                gid,
+                prefix_bits,
+                index: 0,
+            })
+            .collect()
+    }
+}
+
+fn infiniband_address(port: &Path) -> Vec<Address> {
+    let address = |gid| Address { protocol: Protocol::InfiniBand, gid, prefix_bits: 64, index: 0 };
+    gid(port, 0).map(address).into_iter().collect()
+}
+
+fn partitions(port: &Path) -> Vec<Partition> {
+    let entry = |index: u16| {
+        let text = read(port, &format!("pkeys/{index}"));
+        let key = u16::from_str_radix(text.strip_prefix("0x")?, 16).ok()?;
+        Some(Partition { key, index }).filter(|partition| partition.number() != 0)
+    };
+    numbers_in(&port.join("pkeys")).filter_map(entry).collect()
+}
+
+/// `None` for an empty entry, which some drivers show as a bare link-local prefix.
+fn gid(port: &Path, index: u8) -> Option<Ipv6Addr> {
+    let gid: Ipv6Addr = read(port, &format!("gids/{index}")).parse().ok()?;
+    let bare_prefix = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 0);
+    (!gid.is_unspecified() && gid != bare_prefix).then_some(gid)
+}
+
+/// Empty if the file is missing or refuses to be read, as those of empty table entries do.
+fn read(folder: &Path, file: &str) -> String {
+    fs::read_to_string(folder.join(file)).unwrap_or_default().trim().to_owned()
+}
+
+/// Sorted so that `mlx5_2` comes before `mlx5_10`.
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> =
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+    names
+}
+
+fn numbers_in<T: std::str::FromStr>(folder: &Path) -> impl Iterator<Item = T> + use<T> {
+    names_in(folder).into_iter().filter_map(|name| name.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `files` has a path and its contents on each line.
+    fn host(files: &str, subnets: &[(&str, &str, u8)]) -> (tempfile::TempDir, Sysfs) {
+        let folder = tempfile::tempdir().unwrap();
+        for (path, text) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
+            let path = folder.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{text}\n")).unwrap();
+        }
+        let subnets = subnets.iter().map(|&(interface, gid, prefix_bits)| Subnet {
+            interface: interface.to_owned(),
+            gid: gid.parse().unwrap(),
+            prefix_bits,
+        });
+        let sysfs = Sysfs { classes: folder.path().to_owned(), subnets: subnets.collect() };
+        (folder, sysfs)
+    }
+
+    fn summary(port: &Port) -> Vec<String> {
+        let line =
+            |a: &Address| format!("{} {} {} /{}", a.index, a.protocol, a.ip(), a.prefix_bits);
+        port.addresses.iter().map(line).collect()
+    }
+
+    #[test]
+    fn one_card_may_have_an_infiniband_port_and_a_roce_port_with_gaps() {
+        let (_folder, sysfs) = host(
+            "infiniband/mlx4_0/node_type 1: CA
+             infiniband/mlx4_0/ports/1/link_layer InfiniBand
+             infiniband/mlx4_0/ports/1/state 4: ACTIVE
+             infiniband/mlx4_0/ports/1/rate 56 Gb/sec (4X FDR)
+             infiniband/mlx4_0/ports/1/gids/0 fe80:0000:0000:0000:0002:c903:0000:0001
+             infiniband/mlx4_0/ports/1/pkeys/0 0x7fff
+             infiniband/mlx4_0/ports/1/pkeys/1 0x0000
+             infiniband/mlx4_0/ports/1/pkeys/10 0x8005
+             infiniband/mlx4_0/ports/2/link_layer Ethernet
+             infiniband/mlx4_0/ports/2/state 4: ACTIVE
+             infiniband/mlx4_0/ports/2/gids/0 0000:0000:0000:0000:0000:0000:0000:0000
+             infiniband/mlx4_0/ports/2/gids/1 fe80:0000:0000:0000:0000:0000:0000:0000
+             infiniband/mlx4_0/ports/2/gids/6 0000:0000:0000:0000:0000:ffff:0a01:0001
+             infiniband/mlx4_0/ports/2/gid_attrs/types/6 IB/RoCE v1
+             infiniband/mlx4_0/ports/2/gids/7 0000:0000:0000:0000:0000:ffff:0a01:0001
+             infiniband/mlx4_0/ports/2/gid_attrs/types/7 RoCE v2",
+            &[("eth1", "::ffff:10.1.0.1", 112)],
+        );
+        let ports = &sysfs.inventory().devices[0].ports;
+        assert_eq!(summary(&ports[0]), ["0 InfiniBand fe80::2:c903:0:1 /64"]);
+        assert_eq!(ports[0].megabits, 56_000);
+        assert_eq!(
+            ports[0].partitions,
+            [Partition { key: 0x7fff, index: 0 }, Partition { key: 0x8005, index: 10 }]
+        );
+        assert_eq!(summary(&ports[1]), ["6 RoCE v1 10.1.0.1 /112", "7 RoCE v2 10.1.0.1 /112"]);
+    }
+
+    #[test]
+    fn an_iwarp_port_has_the_addresses_of_the_interfaces_with_its_mac() {
+        let (_folder, sysfs) = host(
+            "infiniband/siw0/node_type 4: RNIC
+             infiniband/siw0/ports/1/link_layer Ethernet
+             infiniband/siw0/ports/1/state 4: ACTIVE
+             infiniband/siw0/ports/1/gids/0 5254:0000:0101:0000:0000:0000:0000:0000
+             net/eth0/address 52:54:00:00:00:01
+             net/eth1/address 52:54:00:00:01:01",
+            &[
+                ("eth0", "::ffff:10.0.0.1", 120),
+                ("eth1", "::ffff:10.1.0.1", 120),
+                ("eth1", "fe80::1", 64),
+            ],
+        );
+        assert_eq!(summary(&sysfs.inventory().devices[0].ports[0]), ["0 iWARP 10.1.0.1 /120"]);
+    }
+
+    #[test]
+    fn a_link_without_a_subnet_manager_is_told_from_a_dead_one() {
+        let (_folder, sysfs) = host(
+            "infiniband/mlx5_10/ports/1/state 1: DOWN
+             infiniband/mlx5_10/ports/1/phys_state 2: Polling
+             infiniband/mlx5_2/ports/1/state 2: INIT
+             infiniband/mlx5_2/ports/1/phys_state 5: LinkUp",
+            &[],
+        );
+        let states: Vec<_> = sysfs.inventory().devices.iter().map(|d| d.ports[0].state).collect();
+        assert_eq!(states, [PortState::Inactive, PortState::Down]);
+    }
+
+    #[test]
+    fn an_unlisted_device_is_explained() {
+        let (_folder, sysfs) = host("infiniband_verbs/uverbs900/ibdev mlx5_0", &[]);
+        assert!(sysfs.why_unlisted("mlx5_0").starts_with("cannot open /dev/infiniband/uverbs900"));
+        assert!(sysfs.why_unlisted("mlx5_1").contains("modprobe ib_uverbs"));
+    }
+}

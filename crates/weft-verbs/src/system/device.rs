@@ -1,0 +1,467 @@
+//! An open device of this host.
+
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::BorrowedFd;
+use std::ptr;
+use std::sync::Arc;
+
+use super::calls::{Calls, Terms};
+use super::objects::{
+    Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
+    set_nonblocking,
+};
+use crate::error::{Error, Result};
+use crate::seam::{
+    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
+    QueuePairSizes, ReadDepths, Receive, Route, SendRequest,
+};
+use crate::sys::ibv::*;
+
+/// With 7, the largest count, rxe never gives up.
+const RETRIES: u8 = 6;
+/// A shared receive queue may run dry, so a sender waits 0.64 ms and tries again, without limit.
+const RNR_TIMER: u8 = 12;
+const RNR_RETRY_FOR_EVER: u8 = 7;
+
+pub struct SystemDevice {
+    poll_cq: PollCq,
+    post_send: PostSend,
+    post_recv: PostRecv,
+    post_srq_recv: Option<PostSrqRecv>,
+    req_notify_cq: ReqNotifyCq,
+    ibv: &'static Ibv,
+    limits: DeviceLimits,
+    calls: Option<Arc<Calls>>,
+    channel: Channel,
+    domain: Domain,
+    context: Arc<Context>,
+}
+
+pub struct QueuePair {
+    owned: RawQueuePair,
+    number: u32,
+    calls: Option<Arc<Calls>>,
+}
+
+impl Drop for QueuePair {
+    /// The kernel's connection holds the queue pair, and some drivers wait for it to let go.
+    fn drop(&mut self) {
+        if let Some(calls) = &self.calls {
+            calls.hang_up(self.number);
+        }
+    }
+}
+
+impl SystemDevice {
+    pub(super) fn new(context: Context, calls: Option<Calls>) -> Result<Self> {
+        let (ibv, raw, context) = (context.ibv, context.raw, Arc::new(context));
+        let mut attributes = ibv_device_attr::default();
+        // SAFETY: the context is open, and each new object holds it.
+        let (table, domain, channel) = unsafe {
+            Error::check("ibv_query_device", (ibv.ibv_query_device)(raw, &mut attributes))?;
+            let (destroy, parent) = (ibv.ibv_dealloc_pd, context.clone());
+            let domain = Owned::new("ibv_alloc_pd", (ibv.ibv_alloc_pd)(raw), destroy, parent)?;
+            let (destroy, parent) = (ibv.ibv_destroy_comp_channel, context.clone());
+            let channel = (ibv.ibv_create_comp_channel)(raw);
+            let channel = Owned::new("ibv_create_comp_channel", channel, destroy, parent)?;
+            set_nonblocking((*channel.raw).fd)?;
+            set_nonblocking((*raw).async_fd)?;
+            (*raw, domain, channel)
+        };
+        let count = |limit: i32| u32::try_from(limit).unwrap_or(0);
+        let depth = |limit: i32| count(limit).min(u8::MAX.into()) as u8;
+        let has_shared = attributes.max_srq > 0 && attributes.max_srq_sge > 0;
+        let limits = DeviceLimits {
+            queue_depth: count(attributes.max_qp_wr),
+            completion_entries: count(attributes.max_cqe),
+            shared_receives: if has_shared { count(attributes.max_srq_wr) } else { 0 },
+            reads: ReadDepths {
+                outgoing: depth(attributes.max_qp_init_rd_atom),
+                incoming: depth(attributes.max_qp_rd_atom),
+            },
+        };
+        Ok(Self {
+            poll_cq: table.poll_cq.ok_or(unsupported("ibv_poll_cq"))?,
+            post_send: table.post_send.ok_or(unsupported("ibv_post_send"))?,
+            post_recv: table.post_recv.ok_or(unsupported("ibv_post_recv"))?,
+            post_srq_recv: table.post_srq_recv,
+            req_notify_cq: table.req_notify_cq.ok_or(unsupported("ibv_req_notify_cq"))?,
+            ibv,
+            limits,
+            calls: calls.map(Arc::new),
+            channel: Arc::new(channel),
+            domain: Arc::new(domain),
+            context,
+        })
+    }
+
+    fn modify(
+        &self,
+        verb: &'static str,
+        pair: &QueuePair,
+        mut to: ibv_qp_attr,
+        mask: i32,
+    ) -> Result<()> {
+        // SAFETY: the queue pair is alive.
+        Error::check(verb, unsafe {
+            (self.ibv.ibv_modify_qp)(pair.owned.raw, &mut to, IBV_QP_STATE | mask)
+        })
+    }
+
+    fn calls(&self) -> Result<&Calls> {
+        self.calls.as_deref().ok_or(unsupported("rdma_create_id"))
+    }
+
+    /// `None` once there are no more.
+    fn next_device_event(&self) -> Option<Event> {
+        loop {
+            let mut raw = ibv_async_event::default();
+            // SAFETY: the context is open. An event's object cannot be destroyed until the event
+            // is acknowledged, and its type says which member of the union is set.
+            let event = unsafe {
+                if (self.ibv.ibv_get_async_event)(self.context.raw, &mut raw) != 0 {
+                    return None;
+                }
+                let port = || (&raw const raw.element).cast::<i32>().read() as u8;
+                let event = match raw.event_type {
+                    IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
+                        Some(Event::QueuePairFailed((*(raw.element as *const ibv_qp)).qp_num))
+                    }
+                    IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR | IBV_EVENT_DEVICE_FATAL => {
+                        Some(Event::DeviceFailed)
+                    }
+                    IBV_EVENT_PORT_ERR => Some(Event::PortDown(port())),
+                    IBV_EVENT_PORT_ACTIVE => Some(Event::PortUp(port())),
+                    IBV_EVENT_GID_CHANGE
+                    | IBV_EVENT_LID_CHANGE
+                    | IBV_EVENT_PKEY_CHANGE
+                    | IBV_EVENT_SM_CHANGE
+                    | IBV_EVENT_CLIENT_REREGISTER => Some(Event::AddressesChanged),
+                    _ => None,
+                };
+                (self.ibv.ibv_ack_async_event)(&mut raw);
+                event
+            };
+            if event.is_some() {
+                return event;
+            }
+        }
+    }
+}
+
+impl Device for SystemDevice {
+    type Registration = Registration;
+    type CompletionQueue = CompletionQueue;
+    type SharedQueue = SharedQueue;
+    type QueuePair = QueuePair;
+
+    fn limits(&self) -> DeviceLimits {
+        self.limits
+    }
+
+    fn port_limits(&self, port: u8) -> Result<PortLimits> {
+        // The exported function fills the fields up to `flags`, and old releases leave that zero.
+        let mut attributes = ibv_port_attr::default();
+        // SAFETY: the context is open.
+        Error::check("ibv_query_port", unsafe {
+            (self.ibv.ibv_query_port)(self.context.raw, port, &mut attributes)
+        })?;
+        if attributes.state < IBV_PORT_ACTIVE {
+            return Err(Error { verb: "ibv_query_port", errno: libc::ENETDOWN });
+        }
+        Ok(PortLimits {
+            lid: attributes.lid,
+            mtu: 128 << attributes.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096),
+            message_bytes: attributes.max_msg_sz,
+            needs_route_header: attributes.flags & IBV_QPF_GRH_REQUIRED != 0,
+        })
+    }
+
+    unsafe fn register(
+        &self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Result<(Registration, Keys)> {
+        let flag = |wanted: bool, flag: i32| if wanted { flag } else { 0 };
+        let flags = flag(access.local_write || access.remote_write, IBV_ACCESS_LOCAL_WRITE)
+            | flag(access.remote_read, IBV_ACCESS_REMOTE_READ)
+            | flag(access.remote_write, IBV_ACCESS_REMOTE_WRITE);
+        // SAFETY: the domain is alive and held, and the caller vouches for the memory.
+        unsafe {
+            let raw = (self.ibv.ibv_reg_mr)(self.domain.raw, start.cast(), len, flags);
+            let owned = Owned::new("ibv_reg_mr", raw, self.ibv.ibv_dereg_mr, self.domain.clone())?;
+            Ok((Registration(owned), Keys { local: (*raw).lkey, remote: (*raw).rkey }))
+        }
+    }
+
+    fn create_completion_queue(&self, entries: u32) -> Result<CompletionQueue> {
+        let (ibv, entries) = (self.ibv, i32::try_from(entries).unwrap_or(i32::MAX));
+        // SAFETY: the channel is alive and held, and holds the context.
+        let owned = unsafe {
+            let raw = (ibv.ibv_create_cq)(
+                self.context.raw,
+                entries,
+                ptr::null_mut(),
+                self.channel.raw,
+                0,
+            );
+            Owned::new("ibv_create_cq", raw, ibv.ibv_destroy_cq, self.channel.clone())
+        }?;
+        Ok(CompletionQueue(Arc::new(owned)))
+    }
+
+    fn create_shared_queue(&self, receives: u32) -> Result<SharedQueue> {
+        let mut wanted = ibv_srq_init_attr { max_wr: receives, max_sge: 1, ..Default::default() };
+        // SAFETY: the domain is alive and held.
+        let owned = unsafe {
+            let raw = (self.ibv.ibv_create_srq)(self.domain.raw, &mut wanted);
+            Owned::new("ibv_create_srq", raw, self.ibv.ibv_destroy_srq, self.domain.clone())
+        }?;
+        Ok(SharedQueue(Arc::new(owned)))
+    }
+
+    fn create_queue_pair(
+        &self,
+        sizes: QueuePairSizes,
+        completions: &CompletionQueue,
+        shared: Option<&SharedQueue>,
+    ) -> Result<(QueuePair, u32, u32)> {
+        let mut wanted = ibv_qp_init_attr {
+            send_cq: completions.0.raw,
+            recv_cq: completions.0.raw,
+            srq: shared.map_or(ptr::null_mut(), |queue| queue.0.raw),
+            cap: ibv_qp_cap {
+                max_send_wr: sizes.sends,
+                max_recv_wr: if shared.is_some() { 0 } else { sizes.receives },
+                max_send_sge: 1,
+                max_recv_sge: shared.is_none().into(),
+                max_inline_data: sizes.inline_bytes,
+            },
+            qp_type: IBV_QPT_RC,
+            ..Default::default()
+        };
+        let parents = (self.domain.clone(), completions.clone(), shared.cloned());
+        // SAFETY: the parents are alive and held.
+        let (owned, number) = unsafe {
+            let raw = (self.ibv.ibv_create_qp)(self.domain.raw, &mut wanted);
+            (Owned::new("ibv_create_qp", raw, self.ibv.ibv_destroy_qp, parents)?, (*raw).qp_num)
+        };
+        let pair = QueuePair { owned, number, calls: self.calls.clone() };
+        Ok((pair, number, wanted.cap.max_inline_data))
+    }
+
+    fn bind(&self, pair: &mut QueuePair, port: u8, partition_index: Option<u16>) -> Result<()> {
+        let init = ibv_qp_attr {
+            qp_state: IBV_QPS_INIT,
+            port_num: port,
+            pkey_index: partition_index.unwrap_or(0),
+            qp_access_flags: (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE) as u32,
+            ..Default::default()
+        };
+        let mask =
+            IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | partition_index.map_or(0, |_| IBV_QP_PKEY_INDEX);
+        self.modify("ibv_modify_qp to INIT", pair, init, mask)
+    }
+
+    fn connect(&self, pair: &mut QueuePair, route: &Route) -> Result<()> {
+        let grh = route.route_header.map(|(sgid_index, gid)| ibv_global_route {
+            dgid: [(gid.to_bits() >> 64) as u64, gid.to_bits() as u64].map(u64::to_be),
+            flow_label: 0,
+            sgid_index,
+            hop_limit: u8::MAX,
+            traffic_class: route.traffic_class,
+        });
+        let ready_to_receive = ibv_qp_attr {
+            qp_state: IBV_QPS_RTR,
+            ah_attr: ibv_ah_attr {
+                grh: grh.unwrap_or_default(),
+                is_global: grh.is_some().into(),
+                dlid: route.remote_lid,
+                sl: route.service_level,
+                port_num: route.port,
+                ..Default::default()
+            },
+            path_mtu: (route.mtu / 128).trailing_zeros(),
+            dest_qp_num: route.remote_number,
+            rq_psn: route.first_packet_in,
+            max_dest_rd_atomic: route.depths.incoming,
+            min_rnr_timer: RNR_TIMER,
+            ..Default::default()
+        };
+        let mask = IBV_QP_AV
+            | IBV_QP_PATH_MTU
+            | IBV_QP_DEST_QPN
+            | IBV_QP_RQ_PSN
+            | IBV_QP_MAX_DEST_RD_ATOMIC
+            | IBV_QP_MIN_RNR_TIMER;
+        self.modify("ibv_modify_qp to RTR", pair, ready_to_receive, mask)?;
+
+        let ready_to_send = ibv_qp_attr {
+            qp_state: IBV_QPS_RTS,
+            sq_psn: route.first_packet_out,
+            timeout: route.ack_timeout,
+            retry_cnt: RETRIES,
+            rnr_retry: RNR_RETRY_FOR_EVER,
+            max_rd_atomic: route.depths.outgoing,
+            ..Default::default()
+        };
+        let mask = IBV_QP_SQ_PSN
+            | IBV_QP_TIMEOUT
+            | IBV_QP_RETRY_CNT
+            | IBV_QP_RNR_RETRY
+            | IBV_QP_MAX_QP_RD_ATOMIC;
+        self.modify("ibv_modify_qp to RTS", pair, ready_to_send, mask)
+    }
+
+    fn expect_call(
+        &self,
+        pair: &mut QueuePair,
+        at: IpAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        traffic_class: u8,
+    ) -> Result<u16> {
+        self.calls()?.expect(at, Terms { queue_pair: pair.number, proof, depths, traffic_class })
+    }
+
+    fn call(
+        &self,
+        pair: &mut QueuePair,
+        from: IpAddr,
+        to: SocketAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        traffic_class: u8,
+    ) -> Result<()> {
+        self.calls()?.call(
+            from,
+            to,
+            Terms { queue_pair: pair.number, proof, depths, traffic_class },
+        )
+    }
+
+    fn shut(&self, pair: &mut QueuePair) -> Result<()> {
+        let error = ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() };
+        let shut = self.modify("ibv_modify_qp to ERR", pair, error, 0);
+        if let Some(calls) = &self.calls {
+            calls.hang_up(pair.number);
+        }
+        shut
+    }
+
+    #[inline]
+    unsafe fn post_send(&self, pair: &mut QueuePair, request: &SendRequest) -> Result<()> {
+        let (opcode, remote_addr, rkey) = match request.operation {
+            Operation::Send => (IBV_WR_SEND, 0, 0),
+            Operation::Read { address, key } => (IBV_WR_RDMA_READ, address, key),
+            Operation::Write { address, key } => (IBV_WR_RDMA_WRITE, address, key),
+        };
+        let mut buffer = scatter_entry(request.buffer);
+        let mut raw = ibv_send_wr {
+            wr_id: request.id,
+            sg_list: &mut buffer,
+            num_sge: 1,
+            opcode,
+            send_flags: if request.inline { IBV_SEND_INLINE } else { 0 }
+                | if request.signalled { IBV_SEND_SIGNALED } else { 0 },
+            remote_addr,
+            rkey,
+            ..Default::default()
+        };
+        // SAFETY: the queue pair is alive, and the caller vouches for the buffer.
+        Error::check("ibv_post_send", unsafe {
+            (self.post_send)(pair.owned.raw, &mut raw, &mut ptr::null_mut())
+        })
+    }
+
+    unsafe fn post_receives(&self, pair: &mut QueuePair, receives: &[Receive]) -> Result<()> {
+        // SAFETY: the queue pair is alive, and the caller vouches for the buffers.
+        post_chained("ibv_post_recv", receives, |chain| unsafe {
+            (self.post_recv)(pair.owned.raw, chain, &mut ptr::null_mut())
+        })
+    }
+
+    unsafe fn post_shared_receives(
+        &self,
+        queue: &mut SharedQueue,
+        receives: &[Receive],
+    ) -> Result<()> {
+        let post = self.post_srq_recv.ok_or(unsupported("ibv_post_srq_recv"))?;
+        // SAFETY: the queue is alive, and the caller vouches for the buffers.
+        post_chained("ibv_post_srq_recv", receives, |chain| unsafe {
+            post(queue.0.raw, chain, &mut ptr::null_mut())
+        })
+    }
+
+    #[inline]
+    fn poll(&self, queue: &mut CompletionQueue, into: &mut [Completion]) -> Result<usize> {
+        let room = i32::try_from(into.len()).unwrap_or(i32::MAX);
+        // SAFETY: the queue is alive, and a `Completion` is an `ibv_wc`.
+        let count = unsafe { (self.poll_cq)(queue.0.raw, room, into.as_mut_ptr().cast()) };
+        usize::try_from(count).map_err(|_| Error { verb: "ibv_poll_cq", errno: libc::EIO })
+    }
+
+    fn arm(&self, queue: &mut CompletionQueue) -> Result<()> {
+        // SAFETY: the queue is alive.
+        Error::check("ibv_req_notify_cq", unsafe { (self.req_notify_cq)(queue.0.raw, 0) })
+    }
+
+    fn wakeup_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the channel keeps its descriptor open.
+        unsafe { BorrowedFd::borrow_raw((*self.channel.raw).fd) }
+    }
+
+    fn clear_wakeups(&self) {
+        let (mut queue, mut unused) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the channel is alive, and a queue cannot be destroyed before this acknowledgement.
+        unsafe {
+            while (self.ibv.ibv_get_cq_event)(self.channel.raw, &mut queue, &mut unused) == 0 {
+                (self.ibv.ibv_ack_cq_events)(queue, 1);
+            }
+        }
+    }
+
+    fn event_fds(&self) -> Vec<BorrowedFd<'_>> {
+        let calls = self.calls.as_ref().map(|calls| calls.fd());
+        // SAFETY: the context and the connection manager keep their descriptors open.
+        unsafe {
+            let fds = calls.into_iter().chain([(*self.context.raw).async_fd]);
+            fds.map(|fd| BorrowedFd::borrow_raw(fd)).collect()
+        }
+    }
+
+    fn next_event(&self) -> Option<Event> {
+        self.next_device_event().or_else(|| self.calls.as_ref()?.next_event())
+    }
+}
+
+fn unsupported(verb: &'static str) -> Error {
+    Error { verb, errno: libc::EOPNOTSUPP }
+}
+
+#[inline]
+fn scatter_entry(buffer: Buffer) -> ibv_sge {
+    ibv_sge { addr: buffer.address, length: buffer.len, lkey: buffer.key }
+}
+
+/// Posts receives in linked lists, so that many share one doorbell.
+fn post_chained(
+    verb: &'static str,
+    receives: &[Receive],
+    mut post: impl FnMut(*mut ibv_recv_wr) -> i32,
+) -> Result<()> {
+    const CHAIN: usize = 32;
+    for chunk in receives.chunks(CHAIN) {
+        let mut entries = [MaybeUninit::<ibv_sge>::uninit(); CHAIN];
+        let mut requests = [MaybeUninit::<ibv_recv_wr>::uninit(); CHAIN];
+        let mut next = ptr::null_mut();
+        for ((receive, entry), request) in chunk.iter().zip(&mut entries).zip(&mut requests).rev() {
+            let sg_list = entry.write(scatter_entry(receive.buffer));
+            next = request.write(ibv_recv_wr { wr_id: receive.id, next, sg_list, num_sge: 1 });
+        }
+        Error::check(verb, post(next))?;
+    }
+    Ok(())
+}
