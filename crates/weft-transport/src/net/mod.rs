@@ -15,7 +15,6 @@
 //! | Sequencing | `sequence`, `record` |
 //! | System calls | `os` |
 
-mod absent;
 mod address;
 mod bulk;
 mod channel;
@@ -36,4 +35,4 @@ pub use address::Reach;
 pub use endpoint::Endpoint;
 
 /// One process's end of the network.
-pub type Network = Endpoint<absent::Absent>;
+pub type Network = Endpoint<crate::rdma::Rdma>;

@@ -1,0 +1,302 @@
+//! Which paths between two hosts are worth trying, and in what order. All of it is pure.
+//!
+//! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
+//! settled for each try by [`Terms::agree`].
+
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use weft_settings::rdma::Rdma as Settings;
+use weft_verbs::inventory::{
+    Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
+};
+
+pub use terms::{Abilities, Adjustments, Terms};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Host<'a> {
+    pub name: &'a str,
+    pub inventory: &'a Inventory,
+}
+
+/// One host's end of a path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub device: String,
+    pub port: u8,
+    pub address: Address,
+    /// Only on InfiniBand.
+    pub partition: Option<Partition>,
+}
+
+/// The ends are in the order in which the hosts were given.
+pub type Candidate = [End; 2];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ranking {
+    /// Best first.
+    pub candidates: Vec<Candidate>,
+    /// Each port or pair of ports that gave no candidate, and why.
+    pub rejections: Vec<String>,
+}
+
+/// Orders candidates, field by field.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Preference {
+    /// A failed try costs seconds and a slow link costs the whole job, so speed comes before
+    /// everything but this.
+    is_long_shot: bool,
+    megabits: Reverse<u32>,
+    /// Hosts are usually cabled alike: first port to first port, and so on.
+    is_crosswise: bool,
+    protocol: Protocol,
+    is_routed: bool,
+    is_ipv6: bool,
+}
+
+struct UsablePort<'a> {
+    host: &'a str,
+    device: &'a str,
+    port: &'a Port,
+    /// Among all the host's ports, so that a dead one does not shift the others.
+    position: usize,
+}
+
+pub fn rank(hosts: [Host; 2]) -> Ranking {
+    let mut rejections = Vec::new();
+    let [first, second] = hosts.map(|host| {
+        let (usable, obstacles) = sort_ports(host);
+        rejections.extend(obstacles.iter().map(|line| format!("{} {line}", host.name)));
+        usable
+    });
+    let mut ranked = Vec::new();
+    for (a, b) in first.iter().flat_map(|a| second.iter().map(move |b| (a, b))) {
+        match pair(a, b) {
+            Ok(candidates) => ranked.extend(candidates),
+            Err(reason) => rejections.push(format!("{a} to {b}: {reason}")),
+        }
+    }
+    ranked.sort_by(|a, b| a.0.cmp(&b.0));
+    Ranking { candidates: ranked.into_iter().map(|(_, candidate)| candidate).collect(), rejections }
+}
+
+/// If a host has no usable port, says what is wrong with each.
+pub fn why_unusable(inventory: &Inventory) -> Option<Vec<String>> {
+    let (usable, obstacles) = sort_ports(Host { name: "", inventory });
+    usable.is_empty().then_some(obstacles)
+}
+
+/// Rules out what the settings forbid.
+pub fn restrict(mut inventory: Inventory, settings: &Settings) -> Inventory {
+    for device in &mut inventory.devices {
+        if let Some(wanted) = settings.rdma_device.as_ref().filter(|&name| *name != device.name) {
+            device.obstacle = Some(format!("WEFT_RDMA_DEVICE is {wanted}"));
+        }
+        let Some(index) = settings.rdma_gid_index else { continue };
+        let has_addresses =
+            |device: &Adapter| device.ports.iter().any(|port| !port.addresses.is_empty());
+        let had_addresses = has_addresses(device);
+        for port in &mut device.ports {
+            let is_roce =
+                |address: &Address| matches!(address.protocol, Protocol::RoceV1 | Protocol::RoceV2);
+            port.addresses.retain(|address| !is_roce(address) || address.index == index);
+        }
+        if had_addresses && !has_addresses(device) {
+            device
+                .obstacle
+                .get_or_insert(format!("WEFT_RDMA_GID_INDEX is {index}, and that entry is empty"));
+        }
+    }
+    inventory
+}
+
+fn sort_ports(host: Host<'_>) -> (Vec<UsablePort<'_>>, Vec<String>) {
+    let (mut usable, mut obstacles, mut first_position) = (Vec::new(), Vec::new(), 0);
+    for device in &host.inventory.devices {
+        if let Some(obstacle) = &device.obstacle {
+            obstacles.push(format!("{}: {obstacle}", device.name));
+        } else {
+            for (position, port) in (first_position..).zip(&device.ports) {
+                match port_obstacle(port) {
+                    Some(why) => {
+                        obstacles.push(format!("{} port {}: {why}", device.name, port.number))
+                    }
+                    None => usable.push(UsablePort {
+                        host: host.name,
+                        device: &device.name,
+                        port,
+                        position,
+                    }),
+                }
+            }
+        }
+        first_position += device.ports.len();
+    }
+    (usable, obstacles)
+}
+
+fn port_obstacle(port: &Port) -> Option<&'static str> {
+    Some(match (port.link, port.state) {
+        (LinkLayer::Other, _) => {
+            "it is neither InfiniBand nor Ethernet, and has no reliable connections"
+        }
+        (_, PortState::Down) => "the link is down",
+        (LinkLayer::InfiniBand, PortState::Inactive) => {
+            "the link is up but not active; check that a subnet manager is running"
+        }
+        (LinkLayer::Ethernet, PortState::Inactive) => {
+            "the link is up but not active; bring its interface up, and in a virtual machine check \
+             the hypervisor's RDMA set-up"
+        }
+        _ if port.addresses.is_empty() => {
+            "it has no address; give its interface one in this network namespace"
+        }
+        _ => return None,
+    })
+}
+
+/// The candidates between two ports: the best pair of addresses for each protocol and family.
+fn pair(a: &UsablePort, b: &UsablePort) -> Result<Vec<(Preference, Candidate)>, String> {
+    let protocols = |port: &Port| {
+        let mut all: Vec<_> = port.addresses.iter().map(|address| address.protocol).collect();
+        all.sort();
+        all.dedup();
+        all.iter().map(Protocol::to_string).collect::<Vec<_>>().join(" and ")
+    };
+    let mut reason = format!("one has {}, the other {}", protocols(a.port), protocols(b.port));
+    let mut found = Vec::new();
+    for &from in &a.port.addresses {
+        for &to in b.port.addresses.iter().filter(|to| to.protocol == from.protocol) {
+            match path(a, from, b, to) {
+                Ok(candidate) => found.push(candidate),
+                Err(why) => reason = why,
+            }
+        }
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut kinds = Vec::new();
+    found.retain(|(_, [end, _])| {
+        let kind = (end.address.protocol, family(&end.address));
+        let is_new = !kinds.contains(&kind);
+        kinds.push(kind);
+        is_new
+    });
+    if found.is_empty() { Err(reason) } else { Ok(found) }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Family {
+    Ipv4,
+    Ipv6,
+    LinkLocal,
+}
+
+fn family(address: &Address) -> Family {
+    match address.ip() {
+        ip if ip.is_ipv4() => Family::Ipv4,
+        _ if address.gid.is_unicast_link_local() => Family::LinkLocal,
+        _ => Family::Ipv6,
+    }
+}
+
+fn path(
+    a: &UsablePort,
+    from: Address,
+    b: &UsablePort,
+    to: Address,
+) -> Result<(Preference, Candidate), String> {
+    let (protocol, is_routed) = (from.protocol, !from.shares_subnet_with(&to));
+    let is_infiniband = protocol == Protocol::InfiniBand;
+    if is_infiniband && is_routed {
+        return Err("they are in different InfiniBand subnets".to_owned());
+    }
+    if family(&from) != family(&to) {
+        return Err("their addresses are of different families".to_owned());
+    }
+    // Such a packet would never leave the host. InfiniBand goes by LID, and virtual functions may
+    // all have the same empty GUID.
+    if from.gid == to.gid && a.host != b.host && !is_infiniband {
+        return Err(format!("both have the address {}", from.ip()));
+    }
+    let partitions =
+        if is_infiniband { shared_partition(a.port, b.port)?.map(Some) } else { [None; 2] };
+    let is_crosswise =
+        a.position != b.position && (a.device, a.port.number) != (b.device, b.port.number);
+    let preference = Preference {
+        is_long_shot: !is_infiniband
+            && (family(&from) == Family::LinkLocal
+                || is_routed && (is_crosswise || protocol == Protocol::RoceV1)),
+        megabits: Reverse(a.port.megabits.min(b.port.megabits)),
+        is_crosswise,
+        protocol,
+        is_routed,
+        is_ipv6: family(&from) != Family::Ipv4,
+    };
+    let end = |port: &UsablePort, address, partition| End {
+        device: port.device.to_owned(),
+        port: port.port.number,
+        address,
+        partition,
+    };
+    Ok((preference, [end(a, from, partitions[0]), end(b, to, partitions[1])]))
+}
+
+/// Two limited members of a partition cannot talk to each other.
+fn shared_partition(a: &Port, b: &Port) -> Result<[Partition; 2], String> {
+    let pairs = a.partitions.iter().flat_map(|&a| b.partitions.iter().map(move |&b| [a, b]));
+    let limited_members =
+        |pair: &[Partition; 2]| pair.iter().filter(|key| !key.is_full_member()).count();
+    let usable =
+        pairs.filter(|pair| pair[0].number() == pair[1].number() && limited_members(pair) < 2);
+    usable.min_by_key(limited_members).ok_or_else(|| {
+        let keys = |port: &Port| {
+            let keys: Vec<_> =
+                port.partitions.iter().map(|entry| format!("{:#06x}", entry.key)).collect();
+            keys.join(" ")
+        };
+        format!(
+            "they share no partition with a full member (P_Keys [{}] and [{}])",
+            keys(a),
+            keys(b)
+        )
+    })
+}
+
+impl End {
+    /// RoCE has one partition, and iWARP none.
+    pub fn partition_index(&self) -> Option<u16> {
+        let index = self.partition.map_or(0, |partition| partition.index);
+        (self.address.protocol != Protocol::Iwarp).then_some(index)
+    }
+
+    /// Whether this end is one that `inventory` offers.
+    pub fn is_in(&self, inventory: &Inventory) -> bool {
+        let (usable, _) = sort_ports(Host { name: "", inventory });
+        usable.iter().any(|UsablePort { device, port, .. }| {
+            (*device, port.number) == (&self.device, self.port)
+                && port.addresses.contains(&self.address)
+                && self.partition.is_none_or(|partition| port.partitions.contains(&partition))
+        })
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} port {} ", self.device, self.port)?;
+        match self.partition {
+            Some(partition) => write!(f, "(P_Key {:#06x})", partition.key),
+            None => write!(f, "({})", self.address.ip()),
+        }
+    }
+}
+
+impl fmt::Display for UsablePort<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {} port {}", self.host, self.device, self.port.number)
+    }
+}

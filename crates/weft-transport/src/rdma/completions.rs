@@ -1,0 +1,79 @@
+//! The completion queues of a rail.
+//!
+//! An overrun is fatal, and a failed queue pair completes everything that it holds, signalled or
+//! not. So each connection reserves entries for all of that. Not every device can resize a queue,
+//! so when one is spoken for, a larger one is added.
+
+use weft_verbs::{Completion, Device, Error};
+
+const GROWTH: u32 = 8;
+
+pub struct Completions<D: Device> {
+    queues: Vec<Queue<D>>,
+    /// The connections that the next queue is to have room for.
+    next_connections: u32,
+    /// Any one queue may get all the completions of a shared receive queue.
+    shared_receives: u32,
+    /// The queue that is asked first, in turn, so that a busy one starves no other.
+    first: usize,
+}
+
+struct Queue<D: Device> {
+    queue: D::CompletionQueue,
+    unreserved: u32,
+}
+
+impl<D: Device> Completions<D> {
+    pub fn new(first_connections: u32, shared_receives: u32) -> Self {
+        Self { queues: Vec::new(), next_connections: first_connections, shared_receives, first: 0 }
+    }
+
+    /// Returns the index of a queue that had `entries` to spare.
+    pub fn reserve(&mut self, device: &D, entries: u32) -> Result<usize, Error> {
+        let index = match self.queues.iter().position(|queue| queue.unreserved >= entries) {
+            Some(index) => index,
+            None => {
+                let most = device.limits().completion_entries.saturating_sub(self.shared_receives);
+                let ample = entries.saturating_mul(self.next_connections).min(most).max(entries);
+                let queue = self.create(device, ample).or_else(|_| self.create(device, entries))?;
+                self.next_connections = self.next_connections.saturating_mul(GROWTH);
+                self.queues.push(queue);
+                self.queues.len() - 1
+            }
+        };
+        self.queues[index].unreserved -= entries;
+        Ok(index)
+    }
+
+    pub fn unreserve(&mut self, (index, entries): (usize, u32)) {
+        self.queues[index].unreserved += entries;
+    }
+
+    pub fn queue(&self, index: usize) -> &D::CompletionQueue {
+        &self.queues[index].queue
+    }
+
+    /// Fills the start of `into`, and says how far.
+    #[inline]
+    pub fn poll(&mut self, device: &D, into: &mut [Completion]) -> Result<usize, Error> {
+        for _ in 0..self.queues.len() {
+            self.first = if self.first + 1 < self.queues.len() { self.first + 1 } else { 0 };
+            let found = device.poll(&mut self.queues[self.first].queue, into)?;
+            if found > 0 {
+                return Ok(found);
+            }
+        }
+        Ok(0)
+    }
+
+    pub fn arm(&mut self, device: &D) -> Result<(), Error> {
+        self.queues.iter_mut().try_for_each(|queue| device.arm(&mut queue.queue))
+    }
+
+    /// A new queue starts armed, because another thread may already be asleep.
+    fn create(&self, device: &D, entries: u32) -> Result<Queue<D>, Error> {
+        let mut queue = device.create_completion_queue(entries + self.shared_receives)?;
+        device.arm(&mut queue)?;
+        Ok(Queue { queue, unreserved: entries })
+    }
+}

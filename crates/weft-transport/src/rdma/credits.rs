@@ -1,0 +1,138 @@
+//! Flow control, so that a send always finds a receive buffer. On iWARP one that does not ends the
+//! connection.
+//!
+//! A message costs one credit, and its receiver returns the credit in the header of any later
+//! message. With nothing to send, it returns credits in a message of their own, which costs none:
+//! otherwise two ends with no credits would wait for each other. It does so only once it owes half
+//! the window. No more than a window of credits exists, so at most two such messages are under way,
+//! and two spare buffers always hold them.
+
+/// Receive buffers beyond the window, for messages that carry only credits.
+pub const SPARE_RECEIVES: u32 = 2;
+
+/// The most credits that a peer may grant.
+pub const MAX_WINDOW: u16 = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Credits {
+    available: u16,
+    /// What the peer granted at the start.
+    granted: u16,
+    owed: u16,
+    window: u16,
+}
+
+impl Credits {
+    /// Nothing can be sent before `start`.
+    pub fn new(window: u16) -> Self {
+        Self { available: 0, granted: 0, owed: 0, window }
+    }
+
+    pub fn window(&self) -> u16 {
+        self.window
+    }
+
+    pub fn start(&mut self, peers_window: u16) {
+        (self.available, self.granted) = (peers_window, peers_window);
+    }
+
+    #[inline]
+    pub fn can_send(&self) -> bool {
+        self.available > 0
+    }
+
+    /// Pays for a message, and returns the credits that it is to carry.
+    #[inline]
+    pub fn spend(&mut self) -> u16 {
+        self.available -= 1;
+        self.repay()
+    }
+
+    /// Whether the peer needs a message of credits alone.
+    #[inline]
+    pub fn must_repay(&self) -> bool {
+        self.owed * 2 >= self.window
+    }
+
+    #[inline]
+    pub fn repay(&mut self) -> u16 {
+        std::mem::take(&mut self.owed)
+    }
+
+    /// Accounts for a message from the peer. False if it breaks the rules.
+    #[inline]
+    pub fn receive(&mut self, returned: u16, was_paid_for: bool) -> bool {
+        let owed = self.owed + u16::from(was_paid_for);
+        let is_valid = returned <= self.granted - self.available && owed <= self.window;
+        if is_valid {
+            (self.available, self.owed) = (self.available + returned, owed);
+        }
+        is_valid
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    struct End {
+        credits: Credits,
+        /// Messages in this end's buffers: their credits, and whether they were paid for.
+        inbox: VecDeque<(u16, bool)>,
+    }
+
+    fn pair(windows: [u16; 2]) -> [End; 2] {
+        [0, 1].map(|side| {
+            let mut credits = Credits::new(windows[side]);
+            credits.start(windows[1 - side]);
+            End { credits, inbox: VecDeque::new() }
+        })
+    }
+
+    fn receive(ends: &mut [End; 2], side: usize) {
+        if let Some((returned, was_paid_for)) = ends[side].inbox.pop_front() {
+            assert!(ends[side].credits.receive(returned, was_paid_for));
+        }
+        if ends[side].credits.must_repay() {
+            let message = (ends[side].credits.repay(), false);
+            ends[1 - side].inbox.push_back(message);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn buffers_never_overflow_and_senders_never_starve(
+            windows in [2..9u16, 2..9u16],
+            steps in prop::collection::vec((0..2usize, any::<bool>()), 0..300),
+        ) {
+            let mut ends = pair(windows);
+            for (side, sends) in steps {
+                if !sends {
+                    receive(&mut ends, side);
+                } else if ends[side].credits.can_send() {
+                    let message = (ends[side].credits.spend(), true);
+                    ends[1 - side].inbox.push_back(message);
+                }
+                for (end, window) in ends.iter().zip(windows) {
+                    prop_assert!(end.inbox.len() as u32 <= u32::from(window) + SPARE_RECEIVES);
+                }
+            }
+            for side in [0, 1].repeat(40) {
+                receive(&mut ends, side);
+            }
+            prop_assert!(ends.iter().all(|end| end.inbox.is_empty() && end.credits.can_send()));
+        }
+    }
+
+    #[test]
+    fn a_peer_cannot_invent_credits_or_overrun_the_window() {
+        let [End { mut credits, .. }, _] = pair([2, 2]);
+        assert!(!credits.receive(1, false));
+        assert!(credits.receive(0, true) && credits.receive(0, true));
+        assert!(!credits.receive(0, true));
+    }
+}

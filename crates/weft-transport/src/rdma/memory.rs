@@ -1,0 +1,131 @@
+//! Registered memory: our own buffers, and the program's for the length of a transfer.
+
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
+use weft_verbs::{Access, Buffer, Device, Error, Keys};
+
+use crate::link::SEGMENT_BYTES;
+
+pub const LOCAL_WRITE: Access =
+    Access { local_write: true, remote_read: false, remote_write: false };
+
+struct Mapping {
+    start: *mut u8,
+    len: usize,
+}
+
+// SAFETY: a mapping is tied to no thread.
+unsafe impl Send for Mapping {}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and is no longer registered.
+        let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// Whole pages of our own, registered for as long as they are mapped.
+pub struct Pinned<D: Device> {
+    _registration: D::Registration,
+    mapping: Mapping,
+    pub keys: Keys,
+}
+
+impl<D: Device> Pinned<D> {
+    pub fn new(device: &D, len: usize, access: Access) -> Result<Self, Error> {
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe { mmap_anonymous(ptr::null_mut(), len, protection, MapFlags::PRIVATE) }
+            .map_err(|errno| Error { verb: "mmap", errno: errno.raw_os_error() })?;
+        let mapping = Mapping { start: start.cast(), len };
+        // A child has no use for these pages, and `fork` would have to copy them.
+        // SAFETY: the advice changes nothing in this process.
+        let _ = unsafe { madvise(start, len, Advice::LinuxDontFork) };
+        // SAFETY: the registration is dropped before the mapping.
+        let (_registration, keys) = unsafe { device.register(mapping.start, len, access) }?;
+        Ok(Self { _registration, mapping, keys })
+    }
+
+    #[inline]
+    pub fn buffer(&self, offset: usize, len: usize) -> Buffer {
+        assert!(offset + len <= self.mapping.len);
+        buffer(self.mapping.start.wrapping_add(offset), len, self.keys.local)
+    }
+}
+
+#[inline]
+pub fn buffer(start: *mut u8, len: usize, key: u32) -> Buffer {
+    Buffer { address: start as u64, len: len as u32, key }
+}
+
+/// Buffers of [`SEGMENT_BYTES`] that all connections of a rail borrow.
+pub struct Staging<D: Device> {
+    memory: Pinned<D>,
+    free: Vec<u32>,
+}
+
+/// The sole right to one buffer of a [`Staging`].
+pub struct Slot(u32);
+
+impl<D: Device> Staging<D> {
+    pub fn new(device: &D, slots: u32, access: Access) -> Result<Self, Error> {
+        let memory = Pinned::new(device, slots as usize * SEGMENT_BYTES, access)?;
+        Ok(Self { memory, free: (0..slots).rev().collect() })
+    }
+
+    pub fn take(&mut self, len: usize) -> Option<(Slot, Buffer)> {
+        let index = if len <= SEGMENT_BYTES { self.free.pop()? } else { return None };
+        Some((Slot(index), self.memory.buffer(index as usize * SEGMENT_BYTES, len)))
+    }
+
+    pub fn give_back(&mut self, slot: Slot) {
+        self.free.push(slot.0);
+    }
+}
+
+/// The bytes of the program's memory that may still be registered.
+#[derive(Clone)]
+pub struct Allowance(Arc<AtomicU64>);
+
+/// Some of the program's memory, registered.
+pub struct Borrowed<D: Device> {
+    _registration: D::Registration,
+    pub keys: Keys,
+    allowance: Allowance,
+    len: u64,
+}
+
+impl Allowance {
+    pub fn new(bytes: u64) -> Self {
+        Self(Arc::new(AtomicU64::new(bytes)))
+    }
+
+    /// `None` if the memory is too much, or of a kind that the device cannot pin.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until the result is dropped.
+    pub unsafe fn register<D: Device>(
+        &self,
+        device: &D,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<Borrowed<D>> {
+        if len == 0 || len as u64 > self.0.load(Ordering::Relaxed) {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        let (_registration, keys) = unsafe { device.register(start, len, access) }.ok()?;
+        self.0.fetch_sub(len as u64, Ordering::Relaxed);
+        Some(Borrowed { _registration, keys, allowance: self.clone(), len: len as u64 })
+    }
+}
+
+impl<D: Device> Drop for Borrowed<D> {
+    fn drop(&mut self) {
+        self.allowance.0.fetch_add(self.len, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,169 @@
+//! Makes a rail and its connections as large as the device and the memory limit allow.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use slab::Slab;
+use weft_verbs::{Access, Completion, Device, Error, QueuePairSizes};
+
+use super::{POLL_BATCH, Rail, Shared};
+use crate::peer::Peer;
+use crate::rdma::completions::Completions;
+use crate::rdma::connection::Connection;
+use crate::rdma::memory::{Allowance, Staging};
+use crate::rdma::receives::{OWN_RECEIVE, Receives, SHARED_RECEIVE};
+use crate::rdma::send_queue::SendQueue;
+use crate::rdma::sizes::{Sizes, most_slabs};
+
+/// No attribute gives the inline limit, so it is found by trying. Larger sizes only make every
+/// request larger.
+const INLINE_SIZES: [u32; 7] = [220, 128, 96, 80, 48, 32, 0];
+
+impl<D: Device> Rail<D> {
+    /// iWARP cannot overbook a shared receive queue, so it would gain nothing from one.
+    pub fn new(
+        device: D,
+        is_iwarp: bool,
+        may_share_receives: bool,
+        memlock: Option<u64>,
+        allowance: Allowance,
+    ) -> Result<Self, Error> {
+        let access = Access { local_write: true, remote_read: false, remote_write: is_iwarp };
+        let layouts = Sizes::fitting(memlock, device.limits().queue_depth);
+        let (sizes, staging) = first_success(layouts, |sizes| {
+            Ok((sizes, Staging::new(&device, sizes.staging_slots, access)?))
+        })?;
+        let wants_shared = may_share_receives && !is_iwarp;
+        let shared = wants_shared.then(|| Shared::new(&device, sizes, memlock)).flatten();
+        let shared_receives = shared.as_ref().map_or(0, |shared| shared.capacity);
+        Ok(Self {
+            connections: Slab::new(),
+            by_number: HashMap::default(),
+            shared,
+            completions: Completions::new(sizes.first_connections, shared_receives),
+            found: [Completion::default(); POLL_BATCH],
+            unhandled: 0,
+            notices: VecDeque::new(),
+            slabs: Vec::new(),
+            most_slabs: most_slabs(memlock),
+            slab_pause: None,
+            staging,
+            allowance,
+            sizes,
+            inline_bytes: INLINE_SIZES[0],
+            ports_down: Vec::new(),
+            has_failed: false,
+            is_iwarp,
+            device,
+        })
+    }
+
+    /// Makes a connection that is bound to `port`, with its receives posted. Returns its index.
+    pub fn add_connection(
+        &mut self,
+        peer: Peer,
+        port: u8,
+        partition_index: Option<u16>,
+    ) -> Result<usize, Error> {
+        if self.has_failed {
+            return Err(Error { verb: "ibv_create_qp", errno: libc::EIO });
+        }
+        let connection = first_success(self.sizes.and_smaller(), |sizes| {
+            let entries =
+                sizes.send_depth + if self.shared.is_some() { 0 } else { sizes.receives() };
+            let reservation = (self.completions.reserve(&self.device, entries)?, entries);
+            self.build_connection(peer, (port, partition_index), sizes, reservation)
+                .inspect_err(|_| self.completions.unreserve(reservation))
+        })?;
+        let number = connection.number;
+        let index = self.connections.insert(connection);
+        self.by_number.insert(number, index);
+        if let Some(shared) = &mut self.shared {
+            // Too few buffers only make senders retry.
+            let wanted = self.sizes.receives().saturating_mul(self.connections.len() as u32);
+            let _ = shared.grow_to(&self.device, wanted);
+        }
+        Ok(index)
+    }
+
+    fn build_connection(
+        &mut self,
+        peer: Peer,
+        (port, partition_index): (u8, Option<u16>),
+        sizes: Sizes,
+        reservation: (usize, u32),
+    ) -> Result<Connection<D>, Error> {
+        let device = &self.device;
+        let mut receives =
+            self.shared.is_none().then(|| Receives::new(OWN_RECEIVE, sizes.refill_after));
+        if let Some(receives) = &mut receives {
+            receives.grow(device, sizes.receives())?;
+        }
+        let inline_sizes = INLINE_SIZES.into_iter().filter(|&size| size <= self.inline_bytes);
+        let (asked, (mut pair, number, granted)) = first_success(inline_sizes, |inline_bytes| {
+            let wanted = QueuePairSizes {
+                sends: sizes.send_depth,
+                receives: sizes.receives(),
+                inline_bytes,
+            };
+            let shared = self.shared.as_ref().map(|shared| &shared.queue);
+            let completions = self.completions.queue(reservation.0);
+            Ok((inline_bytes, device.create_queue_pair(wanted, completions, shared)?))
+        })?;
+        // A refusal may be logged by the kernel, so it is not provoked again.
+        self.inline_bytes = asked;
+        device.bind(&mut pair, port, partition_index)?;
+        let queue = SendQueue::new(pair, sizes.send_depth, granted.min(asked));
+        let mut connection =
+            Connection::new(device, (peer, number, port), queue, sizes.window, self.is_iwarp)?;
+        (connection.receives, connection.reservation) = (receives, reservation);
+        connection.replenish(device)?;
+        Ok(connection)
+    }
+}
+
+impl<D: Device> Shared<D> {
+    /// `None` if the device turns out to have no shared receive queues.
+    fn new(device: &D, sizes: Sizes, memlock: Option<u64>) -> Option<Self> {
+        let limits = device.limits();
+        let most = limits.shared_receives.min(limits.completion_entries / 2);
+        let capacity = sizes.most_shared_receives(memlock).min(most);
+        if capacity < sizes.receives() {
+            return None;
+        }
+        let queue = device.create_shared_queue(capacity).ok()?;
+        let receives = Receives::new(SHARED_RECEIVE, sizes.refill_after);
+        let mut shared = Self { queue, receives, capacity };
+        shared.grow_to(device, sizes.receives()).ok()?;
+        Some(shared)
+    }
+
+    fn grow_to(&mut self, device: &D, wanted: u32) -> Result<(), Error> {
+        let missing = wanted.min(self.capacity).saturating_sub(self.receives.len());
+        if missing > 0 {
+            self.receives.grow(device, missing)?;
+        }
+        self.refill(device)
+    }
+
+    #[inline]
+    pub(super) fn refill(&mut self, device: &D) -> Result<(), Error> {
+        // SAFETY: the buffers are registered, and nobody reads them until they complete.
+        self.receives.refill(|empty| unsafe { device.post_shared_receives(&mut self.queue, empty) })
+    }
+}
+
+/// Tries each choice in turn, and returns the first success or the last failure.
+fn first_success<C, T>(
+    choices: impl Iterator<Item = C>,
+    mut attempt: impl FnMut(C) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut failure = None;
+    for choice in choices {
+        match attempt(choice) {
+            Ok(made) => return Ok(made),
+            Err(error) => failure = Some(error),
+        }
+    }
+    Err(failure.expect("every list of choices ends in one that is always offered"))
+}

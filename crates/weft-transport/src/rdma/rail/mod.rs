@@ -1,0 +1,131 @@
+//! An open device, its connections, and what they share.
+
+mod building;
+mod traffic;
+mod upkeep;
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use slab::Slab;
+use weft_verbs::{Access, Completion, Device};
+
+use super::completions::Completions;
+use super::connection::{Connection, State, Trouble};
+use super::memory::{Allowance, Borrowed, Staging};
+use super::receives::Receives;
+use super::sizes::Sizes;
+use super::timer::Timer;
+use crate::peer::Peer;
+
+const POLL_BATCH: usize = 16;
+
+/// Something about a connection that the rail does not handle itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// An iWARP connection has been made.
+    Connected,
+    /// Both of the peer's probes have arrived.
+    Probed,
+    Failed(Trouble),
+}
+
+/// The fields are dropped in order: queue pairs stop before their buffers go.
+pub struct Rail<D: Device> {
+    connections: Slab<Connection<D>>,
+    by_number: HashMap<u32, usize>,
+    shared: Option<Shared<D>>,
+    completions: Completions<D>,
+    /// The first `unhandled` were found while preparing to sleep.
+    found: [Completion; POLL_BATCH],
+    unhandled: usize,
+    notices: VecDeque<(Peer, usize, Notice)>,
+    /// The registration and key of each of the send pool's slabs.
+    slabs: Vec<Option<(D::Registration, u32)>>,
+    most_slabs: usize,
+    /// Runs after a slab could not be registered, so that not every send tries again.
+    slab_pause: Option<Timer>,
+    staging: Staging<D>,
+    allowance: Allowance,
+    sizes: Sizes,
+    /// The largest inline size that the device has not refused.
+    inline_bytes: u32,
+    ports_down: Vec<(u8, Timer)>,
+    has_failed: bool,
+    is_iwarp: bool,
+    device: D,
+}
+
+struct Shared<D: Device> {
+    queue: D::SharedQueue,
+    receives: Receives<D>,
+    capacity: u32,
+}
+
+impl<D: Device> Rail<D> {
+    pub fn device(&self) -> &D {
+        &self.device
+    }
+
+    pub fn connection(&mut self, index: usize) -> (&D, &mut Connection<D>) {
+        (&self.device, &mut self.connections[index])
+    }
+
+    #[inline]
+    pub fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
+    pub fn next_notice(&mut self) -> Option<(Peer, usize, Notice)> {
+        self.notices.pop_front()
+    }
+
+    /// # Safety
+    /// The memory stays valid for `access` until the result is dropped.
+    pub unsafe fn register(
+        &self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Option<Borrowed<D>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.allowance.register(&self.device, start, len, access) }
+    }
+
+    fn notify(&mut self, index: usize, notice: Notice) {
+        self.notices.push_back((self.connections[index].peer, index, notice));
+    }
+
+    /// Only a connection's first trouble is reported: the rest follow from it.
+    #[cold]
+    fn fail(&mut self, index: usize, trouble: Trouble) {
+        let connection = &mut self.connections[index];
+        if connection.is_open() {
+            connection.state = State::Failed;
+            // `release` shuts it again, and deals with a refusal.
+            let _ = self.device.shut(&mut connection.queue.pair);
+            self.notify(index, Notice::Failed(trouble));
+        }
+    }
+
+    #[inline]
+    fn check<T>(&mut self, index: usize, result: Result<T, impl Into<Trouble>>) {
+        if let Err(trouble) = result {
+            self.fail(index, trouble.into());
+        }
+    }
+
+    #[cold]
+    fn fail_where(&mut self, trouble: Trouble, is_hit: impl Fn(&Connection<D>) -> bool) {
+        let hit = self.connections.iter().filter(|(_, connection)| is_hit(connection));
+        for index in hit.map(|(index, _)| index).collect::<Vec<_>>() {
+            self.fail(index, trouble);
+        }
+    }
+
+    #[cold]
+    fn fail_device(&mut self, trouble: Trouble) {
+        self.has_failed = true;
+        self.fail_where(trouble, |_| true);
+    }
+}

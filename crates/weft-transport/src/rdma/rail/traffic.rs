@@ -1,0 +1,195 @@
+//! The data path of a rail.
+
+use std::time::Duration;
+use std::{ptr, slice};
+
+use weft_verbs::{Access, Completion, Device, Status};
+
+use super::{Notice, Rail};
+use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
+use crate::rdma::connection::{Kind, State, Trouble};
+use crate::rdma::memory::{LOCAL_WRITE, buffer};
+use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
+use crate::rdma::timer::Timer;
+use crate::rdma::transfers::{Backing, Direction, Order};
+
+const SLAB_PAUSE: Duration = Duration::from_secs(1);
+
+impl<D: Device> Rail<D> {
+    /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
+    #[inline]
+    pub fn send(&mut self, index: usize, batch: Batch) -> bool {
+        debug_assert!((LINK_HEADER_BYTES..=SEGMENT_BYTES).contains(&batch.len));
+        let connection = &mut self.connections[index];
+        if !connection.can_send() {
+            return false;
+        }
+        let Some(&Some((_, key))) = self.slabs.get(batch.slab) else {
+            return self.send_unregistered(index, batch);
+        };
+        let buffer = buffer(batch.start, batch.len, key);
+        // SAFETY: `Link::send` is promised this of the batch, and its slab stays registered.
+        let sent = unsafe { connection.send(&self.device, Kind::Batch, buffer, false) };
+        self.check(index, sent);
+        true
+    }
+
+    #[inline(never)]
+    fn send_unregistered(&mut self, index: usize, batch: Batch) -> bool {
+        if self.register_slab(batch) {
+            return self.send(index, batch);
+        }
+        let Some((slot, buffer)) = self.staging.take(batch.len) else { return false };
+        // SAFETY: the slot is ours, and both ranges have this length.
+        unsafe { ptr::copy_nonoverlapping(batch.start, buffer.address as *mut u8, batch.len) };
+        let sent = self.connections[index].send_staged(&self.device, slot, buffer);
+        self.check(index, sent);
+        true
+    }
+
+    fn register_slab(&mut self, batch: Batch) -> bool {
+        if batch.slab >= self.most_slabs || self.slab_pause.is_some() {
+            return false;
+        }
+        // SAFETY: the pool keeps its slabs mapped for longer than the link lives.
+        let registered = unsafe { self.device.register(batch.slab_start, SLAB_BYTES, LOCAL_WRITE) };
+        let Ok((registration, keys)) = registered else {
+            self.slab_pause = Some(Timer::new(SLAB_PAUSE));
+            return false;
+        };
+        self.slabs.resize_with(self.slabs.len().max(batch.slab + 1), || None);
+        self.slabs[batch.slab] = Some((registration, keys.local));
+        true
+    }
+
+    pub fn send_copy(&mut self, index: usize, bytes: &[u8]) -> bool {
+        let connection = &mut self.connections[index];
+        if !connection.can_send() {
+            return false;
+        }
+        let sent = connection.send_copy(&self.device, Kind::Batch, bytes, false);
+        self.check(index, sent);
+        true
+    }
+
+    /// False if the transfer cannot be made. A small one is copied, which is far cheaper than a
+    /// registration.
+    ///
+    /// # Safety
+    /// The order's local memory stays valid until the transfer has ended.
+    pub unsafe fn start_transfer(&mut self, index: usize, order: Order) -> bool {
+        let connection = &self.connections[index];
+        let Order { direction, local, len, remote, .. } = order;
+        let is_range = len > 0 && remote.checked_add(len as u64).is_some();
+        if !(is_range && connection.is_open() && connection.transfers.are_possible()) {
+            return false;
+        }
+        let backing = if let Some((slot, buffer)) = self.staging.take(len) {
+            if direction == Direction::Write {
+                // SAFETY: the slot is ours, and the caller vouches for the source.
+                unsafe { ptr::copy_nonoverlapping(local, buffer.address as *mut u8, len) };
+            }
+            Backing::Staged(slot, buffer)
+        } else {
+            let is_read = direction == Direction::Read;
+            let access = Access {
+                local_write: is_read,
+                remote_read: false,
+                remote_write: is_read && self.is_iwarp,
+            };
+            // SAFETY: the registration is dropped when the transfer ends.
+            let Some(memory) = (unsafe { self.register(local, len, access) }) else { return false };
+            Backing::Registered(memory)
+        };
+        let connection = &mut self.connections[index];
+        connection.transfers.push(order, backing);
+        let advanced = connection.transfers.advance(&self.device, &mut connection.queue);
+        self.check(index, advanced);
+        true
+    }
+
+    /// True if anything completed.
+    #[inline]
+    pub fn poll(&mut self, events: &mut impl Events) -> bool {
+        if self.unhandled == 0 {
+            self.find_completions();
+        }
+        let count = std::mem::take(&mut self.unhandled);
+        for position in 0..count {
+            self.handle(self.found[position], events);
+        }
+        count > 0
+    }
+
+    /// False if `poll` has work.
+    pub fn prepare_sleep(&mut self) -> bool {
+        if self.unhandled == 0 {
+            self.device.clear_wakeups();
+            if let Err(error) = self.completions.arm(&self.device) {
+                self.fail_device(error.into());
+            }
+            // What completed before the arming wakes nobody.
+            self.find_completions();
+        }
+        self.unhandled == 0 && !self.has_notices()
+    }
+
+    #[inline]
+    fn find_completions(&mut self) {
+        match self.completions.poll(&self.device, &mut self.found) {
+            Ok(count) => self.unhandled = count,
+            Err(error) => self.fail_device(error.into()),
+        }
+    }
+
+    fn handle(&mut self, completion: Completion, events: &mut impl Events) {
+        let (id, status) = (completion.id(), completion.status());
+        let index = self.by_number.get(&completion.queue_pair()).copied();
+        let index =
+            index.filter(|&index| !matches!(self.connections[index].state, State::Released(_)));
+        // A shared buffer comes back whatever has become of the connection that took it.
+        let receives = match index {
+            _ if id & SHARED_RECEIVE != 0 => {
+                self.shared.as_mut().map(|shared| &mut shared.receives)
+            }
+            Some(index) if id & OWN_RECEIVE != 0 => self.connections[index].receives.as_mut(),
+            _ => None,
+        };
+        let received = receives.and_then(|receives| receives.complete(id));
+        match (index, received) {
+            (None, _) => {}
+            (Some(index), _) if status == Status::FLUSHED => self.fail(index, Trouble::Closed),
+            (Some(index), _) if status != Status::SUCCESS => {
+                self.fail(index, Trouble::Completion(status))
+            }
+            (Some(index), Some(start)) => {
+                let len = completion.received_bytes().min(SEGMENT_BYTES);
+                // SAFETY: the device has finished with the buffer, which is posted again below.
+                self.deliver(index, unsafe { slice::from_raw_parts(start, len) }, events);
+            }
+            (Some(index), None) => {
+                let done =
+                    self.connections[index].complete(&self.device, id, &mut self.staging, events);
+                self.check(index, done);
+            }
+        }
+        if let Some(Err(error)) = self.shared.as_mut().map(|shared| shared.refill(&self.device)) {
+            self.fail_device(error.into());
+        }
+        if let Some(index) = index {
+            let replenished = self.connections[index].replenish(&self.device);
+            self.check(index, replenished);
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, index: usize, message: &[u8], events: &mut impl Events) {
+        let connection = &mut self.connections[index];
+        match connection.receive(message) {
+            Ok(Kind::Batch) => events.batch(connection.peer, message),
+            Ok(Kind::Credits | Kind::SmallProbe) => {}
+            Ok(Kind::LargeProbe) => self.notify(index, Notice::Probed),
+            Err(trouble) => self.fail(index, trouble),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Device events, time limits, and the end of connections.
+
+use std::time::{Duration, Instant};
+
+use weft_verbs::{Device, Event};
+
+use super::{Notice, Rail};
+use crate::link::Events;
+use crate::rdma::connection::{State, Trouble};
+use crate::rdma::timer::Timer;
+
+/// Not every device says when a shut queue pair has completed its last request.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Connections outlive a short flap. After a longer one they are given up without waiting for an
+/// error, because with its own cable pulled a device may never report one.
+const FLAP_LIMIT: Duration = Duration::from_secs(5);
+
+/// Bounds one call's work while peers keep sending.
+const MOST_POLLS: usize = 64;
+
+impl<D: Device> Rail<D> {
+    /// Shuts a connection and ends its transfers. Nothing more is reported about it.
+    pub fn release(&mut self, index: usize, events: &mut impl Events) {
+        self.notices.retain(|&(_, about, _)| about != index);
+        let connection = &mut self.connections[index];
+        connection.state = State::Released(Timer::new(LINGER));
+        if self.device.shut(&mut connection.queue.pair).is_ok() {
+            connection.let_go(&mut self.staging, events);
+            return;
+        }
+        // Destroying the queue pair is the only other way to stop it.
+        let connection = self.connections.remove(index);
+        self.by_number.remove(&connection.number);
+        self.completions.unreserve(connection.reservation);
+        connection.destroy(&mut self.staging, events);
+    }
+
+    /// True if the device's addresses may have changed.
+    pub fn service(&mut self, now: Instant, events: &mut impl Events) -> bool {
+        let is_drained = (0..MOST_POLLS).any(|_| !self.poll(events));
+        let mut has_changed = false;
+        while let Some(event) = self.device.next_event() {
+            has_changed |=
+                matches!(event, Event::AddressesChanged | Event::PortUp(_) | Event::PortDown(_));
+            self.handle_event(event);
+        }
+        self.slab_pause.take_if(|pause| pause.is_up(now));
+        self.give_up_dead_ports(now);
+
+        let mut silent = Vec::new();
+        self.connections.retain(|index, connection| {
+            match &mut connection.state {
+                State::Open => {
+                    silent.extend(connection.watch(&self.device, now).err().map(|why| (index, why)))
+                }
+                State::Failed => {}
+                State::Released(linger) => {
+                    if linger.is_up(now) && is_drained {
+                        self.by_number.remove(&connection.number);
+                        self.completions.unreserve(connection.reservation);
+                        return false;
+                    }
+                }
+            }
+            true
+        });
+        silent.into_iter().for_each(|(index, trouble)| self.fail(index, trouble));
+        has_changed
+    }
+
+    fn handle_event(&mut self, event: Event) {
+        let (number, trouble) = match event {
+            Event::Connected(number) => (number, None),
+            Event::ConnectionFailed(number, error) => (number, Some(error.into())),
+            // Some iWARP devices report a peer that has closed as a fatal error.
+            Event::QueuePairFailed(number) if !self.is_iwarp => (number, Some(Trouble::Device)),
+            Event::QueuePairFailed(number) | Event::Disconnected(number) => {
+                (number, Some(Trouble::Closed))
+            }
+            Event::PortDown(port) => return self.ports_down.push((port, Timer::new(FLAP_LIMIT))),
+            Event::PortUp(port) => return self.ports_down.retain(|&(down, _)| down != port),
+            Event::DeviceFailed => return self.fail_device(Trouble::Device),
+            Event::AddressesChanged => return,
+        };
+        let Some(&index) = self.by_number.get(&number) else { return };
+        match trouble {
+            Some(trouble) => self.fail(index, trouble),
+            None if self.connections[index].is_open() => self.notify(index, Notice::Connected),
+            None => {}
+        }
+    }
+
+    fn give_up_dead_ports(&mut self, now: Instant) {
+        let expired: Vec<_> = self.ports_down.extract_if(.., |(_, flap)| flap.is_up(now)).collect();
+        for (port, _) in expired {
+            if self.device.port_limits(port).is_err() {
+                self.fail_where(Trouble::PortDown, |connection| connection.port == port);
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The receive buffers of one queue.
+
+use weft_verbs::{Device, Error, Receive};
+
+use super::memory::{LOCAL_WRITE, Pinned};
+use crate::link::SEGMENT_BYTES;
+
+/// These bits of a request's id tell receives from sends, which a failed completion does not.
+pub const OWN_RECEIVE: u64 = 1 << 63;
+pub const SHARED_RECEIVE: u64 = 1 << 62;
+
+pub struct Receives<D: Device> {
+    /// Indexed by the low half of their ids.
+    all: Vec<Receive>,
+    /// Those that wait to be posted.
+    empty: Vec<Receive>,
+    refill_after: usize,
+    kind: u64,
+    memory: Vec<Pinned<D>>,
+}
+
+impl<D: Device> Receives<D> {
+    /// `kind` is [`OWN_RECEIVE`] or [`SHARED_RECEIVE`].
+    pub fn new(kind: u64, refill_after: u32) -> Self {
+        let refill_after = refill_after as usize;
+        Self { all: Vec::new(), empty: Vec::new(), refill_after, kind, memory: Vec::new() }
+    }
+
+    pub fn len(&self) -> u32 {
+        self.all.len() as u32
+    }
+
+    /// Adds buffers, which `refill` will post.
+    pub fn grow(&mut self, device: &D, count: u32) -> Result<(), Error> {
+        let memory = Pinned::new(device, count as usize * SEGMENT_BYTES, LOCAL_WRITE)?;
+        for index in 0..count as usize {
+            let buffer = memory.buffer(index * SEGMENT_BYTES, SEGMENT_BYTES);
+            let receive = Receive { id: self.kind | self.all.len() as u64, buffer };
+            self.all.push(receive);
+            self.empty.push(receive);
+        }
+        self.empty.reserve(self.all.len());
+        self.memory.push(memory);
+        Ok(())
+    }
+
+    /// Takes a completed buffer back, and returns where it starts. It keeps its contents until the
+    /// next `refill`.
+    #[inline]
+    pub fn complete(&mut self, id: u64) -> Option<*const u8> {
+        let receive = *self.all.get(id as u32 as usize)?;
+        self.empty.push(receive);
+        Some(receive.buffer.address as *const u8)
+    }
+
+    /// Posts the empty buffers, unless there are too few to be worth a call.
+    #[inline]
+    pub fn refill(
+        &mut self,
+        post: impl FnOnce(&[Receive]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if self.empty.len() <= self.refill_after {
+            return Ok(());
+        }
+        let posted = post(&self.empty);
+        self.empty.clear();
+        posted
+    }
+}

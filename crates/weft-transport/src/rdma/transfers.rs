@@ -1,0 +1,178 @@
+//! The RDMA reads and writes of one connection, cut into pieces that both devices accept.
+//!
+//! A write's completion does not prove that the data is in the peer's memory: on iWARP it may not
+//! have left this host, and elsewhere it may still be in the peer's adapter. A read is carried out
+//! only after the writes before it, so every write ends by reading back its last byte.
+
+use std::collections::VecDeque;
+use std::ptr;
+
+use weft_verbs::{Buffer, Device, Error, Operation};
+
+use super::memory::{Borrowed, Slot, Staging};
+use super::send_queue::SendQueue;
+use crate::link::Events;
+use crate::post::Token;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// A transfer as its caller sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub direction: Direction,
+    pub local: *mut u8,
+    pub len: usize,
+    pub remote: u64,
+    pub remote_key: u32,
+    pub token: Token,
+}
+
+// SAFETY: the caller lends the local memory to the transfer, whichever thread ends it.
+unsafe impl Send for Order {}
+
+/// What the device uses in place of the local memory, or to reach it.
+pub enum Backing<D: Device> {
+    Staged(Slot, Buffer),
+    Registered(Borrowed<D>),
+}
+
+struct Transfer<D: Device> {
+    order: Order,
+    backing: Backing<D>,
+    posted_bytes: usize,
+    /// The number of its last request, once that is posted.
+    last: u64,
+}
+
+pub struct Transfers<D: Device> {
+    waiting: VecDeque<Transfer<D>>,
+    posted: VecDeque<Transfer<D>>,
+    /// The numbers of the outstanding reads.
+    reads: VecDeque<u64>,
+    /// Reads beyond what the devices allow would hold up the messages behind them.
+    most_reads: usize,
+    piece_bytes: usize,
+    /// A byte to read into when only the answer matters.
+    sink: Buffer,
+}
+
+impl<D: Device> Transfers<D> {
+    /// No transfer is possible before `start`.
+    pub fn new(sink: Buffer) -> Self {
+        let (waiting, posted, reads) = Default::default();
+        Self { waiting, posted, reads, most_reads: 0, piece_bytes: 0, sink }
+    }
+
+    pub fn start(&mut self, most_reads: u8, piece_bytes: u32) {
+        (self.most_reads, self.piece_bytes) = (most_reads.into(), piece_bytes as usize);
+    }
+
+    pub fn are_possible(&self) -> bool {
+        self.most_reads > 0
+    }
+
+    pub fn push(&mut self, order: Order, backing: Backing<D>) {
+        self.waiting.push_back(Transfer { order, backing, posted_bytes: 0, last: 0 });
+    }
+
+    /// Posts as much as there is room for.
+    pub fn advance(&mut self, device: &D, queue: &mut SendQueue<D>) -> Result<(), Error> {
+        while self.can_post(queue)
+            && let Some(transfer) = self.waiting.front_mut()
+        {
+            let Order { direction, len, remote, remote_key: key, .. } = transfer.order;
+            let offset = transfer.posted_bytes;
+            let piece = transfer.piece(self.piece_bytes);
+            transfer.posted_bytes += piece.len as usize;
+            let (address, is_all_posted) = (remote + offset as u64, transfer.posted_bytes == len);
+            if direction == Direction::Write && offset < len {
+                // The read that follows the last piece reports for it.
+                // SAFETY: the backing is kept until that read is complete.
+                unsafe {
+                    queue.post(device, Operation::Write { address, key }, piece, !is_all_posted)
+                }?;
+                continue;
+            }
+            let (address, into) = match direction {
+                Direction::Read => (address, piece),
+                Direction::Write => (address - 1, self.sink),
+            };
+            // SAFETY: the backing is kept until the last read is complete, and the sink for ever.
+            transfer.last =
+                unsafe { queue.post(device, Operation::Read { address, key }, into, true) }?;
+            self.reads.push_back(transfer.last);
+            if is_all_posted {
+                self.posted.extend(self.waiting.pop_front());
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a byte of the peer's, to see whether its device answers. False if there is no room.
+    pub fn ping(
+        &mut self,
+        device: &D,
+        queue: &mut SendQueue<D>,
+        address: u64,
+        key: u32,
+    ) -> Result<bool, Error> {
+        if !self.can_post(queue) {
+            return Ok(false);
+        }
+        // SAFETY: the sink lives as long as the connection.
+        let number =
+            unsafe { queue.post(device, Operation::Read { address, key }, self.sink, true) }?;
+        self.reads.push_back(number);
+        Ok(true)
+    }
+
+    /// Ends the transfers whose requests are all numbered `completed` or lower.
+    pub fn complete(&mut self, completed: u64, staging: &mut Staging<D>, events: &mut impl Events) {
+        while self.reads.pop_front_if(|number| *number <= completed).is_some() {}
+        while let Some(transfer) = self.posted.pop_front_if(|transfer| transfer.last <= completed) {
+            transfer.end(true, staging, events);
+        }
+    }
+
+    /// Ends every transfer. The queue pair must have been shut.
+    pub fn fail(&mut self, staging: &mut Staging<D>, events: &mut impl Events) {
+        for transfer in self.posted.drain(..).chain(self.waiting.drain(..)) {
+            transfer.end(false, staging, events);
+        }
+    }
+
+    fn can_post(&self, queue: &SendQueue<D>) -> bool {
+        self.reads.len() < self.most_reads && queue.has_room_for_transfers()
+    }
+}
+
+impl<D: Device> Transfer<D> {
+    /// The local side of the next piece, which is empty once all are posted.
+    fn piece(&self, most_bytes: usize) -> Buffer {
+        let (start, key) = match &self.backing {
+            Backing::Staged(_, buffer) => (buffer.address, buffer.key),
+            Backing::Registered(memory) => (self.order.local as u64, memory.keys.local),
+        };
+        let len = (self.order.len - self.posted_bytes).min(most_bytes) as u32;
+        Buffer { address: start + self.posted_bytes as u64, len, key }
+    }
+
+    fn end(self, succeeded: bool, staging: &mut Staging<D>, events: &mut impl Events) {
+        let Order { direction, local, len, token, .. } = self.order;
+        match self.backing {
+            Backing::Staged(slot, buffer) => {
+                if succeeded && direction == Direction::Read {
+                    // SAFETY: the device has filled the slot, and the caller still lends `local`.
+                    unsafe { ptr::copy_nonoverlapping(buffer.address as *const u8, local, len) };
+                }
+                staging.give_back(slot);
+            }
+            Backing::Registered(memory) => drop(memory),
+        }
+        events.transfer_ended(token, succeeded);
+    }
+}
