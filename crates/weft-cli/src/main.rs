@@ -40,6 +40,9 @@ fn main() -> ExitCode {
         // SAFETY: no thread has been started.
         return unsafe { weft_launch::serve_as_agent() }.into();
     }
+    if arguments == [weft_pmi::Spawn::FLAG] {
+        return exit_code(mpirun::run_spawned_job());
+    }
     // Distributions add a suffix to tell MPIs apart, as in `mpirun.weft`.
     let tool = match Path::new(&name).file_stem().and_then(|stem| stem.to_str()) {
         Some("mpirun" | "mpiexec") => Tool::Run(Verbatim { arguments }),
@@ -47,11 +50,14 @@ fn main() -> ExitCode {
         Some("mpicxx" | "mpic++" | "mpiCC") => Tool::Cxx(Verbatim { arguments }),
         _ => Tool::parse(),
     };
-    let outcome = match tool {
+    exit_code(match tool {
         Tool::Run(Verbatim { arguments }) => mpirun::run(arguments),
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
-    };
+    })
+}
+
+fn exit_code(outcome: anyhow::Result<u8>) -> ExitCode {
     outcome.map(ExitCode::from).unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "error: {error:#}");
         ExitCode::FAILURE

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use weft_launch::{Binding, HostList, MOST_RANKS, Program, Request};
+use weft_pmi::Spawn;
 use weft_settings::Settings;
 
 const HELP: &str = "\
@@ -49,6 +50,13 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
             Ok(weft_launch::run(&request, &settings.launch)?)
         }
     }
+}
+
+/// Runs the job that the MPI library has written to standard input.
+pub fn run_spawned_job() -> Result<u8> {
+    let spawn = Spawn::decode(&std::io::read_to_string(std::io::stdin())?);
+    let request = Request::from_spawn(spawn.context("standard input does not describe a job")?)?;
+    Ok(weft_launch::run(&request, &Settings::from_env()?.launch)?)
 }
 
 enum Wish {

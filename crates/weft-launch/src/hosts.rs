@@ -5,8 +5,8 @@ use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-use crate::request::MOST_RANKS;
-
+/// A bound that turns a mistyped count into a message instead of an exhausted memory.
+pub const MOST_RANKS: u32 = 1 << 20;
 const LARGEST_HOSTFILE: u64 = 64 << 20;
 
 /// A host list that cannot be used. The text says where and why.

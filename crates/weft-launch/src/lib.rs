@@ -23,7 +23,7 @@ mod wire;
 
 pub use agent::serve_as_agent;
 pub use head::run;
-pub use hosts::{HostError, HostList};
+pub use hosts::{HostError, HostList, MOST_RANKS};
 pub use install::Install;
-pub use request::{Binding, MOST_RANKS, Program, Request};
+pub use request::{Binding, Program, Request};
 pub use wire::AGENT_FLAG;

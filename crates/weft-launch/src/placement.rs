@@ -28,6 +28,10 @@ impl Roster {
         &self.names[host]
     }
 
+    pub fn is_only_this_host(&self) -> bool {
+        self.ids.is_empty()
+    }
+
     fn id(&mut self, name: &str) -> HostId {
         if self.this_host.is_called(name) {
             return Self::LOCAL;

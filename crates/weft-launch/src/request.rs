@@ -3,11 +3,9 @@
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
+use weft_pmi::Spawn;
 
-use crate::hosts::HostList;
-
-/// A bound that turns a mistyped count into a message instead of an exhausted memory.
-pub const MOST_RANKS: u32 = 1 << 20;
+use crate::hosts::{HostError, HostList};
 
 /// A job.
 #[derive(Debug, Default)]
@@ -20,6 +18,24 @@ pub struct Request {
     pub binding: Binding,
     pub report_bindings: bool,
     pub report_paths: bool,
+}
+
+impl Request {
+    /// A spawned job is unbound, because its parents are using the same cores.
+    pub fn from_spawn(spawn: Spawn) -> Result<Self, HostError> {
+        let mut programs = Vec::new();
+        for command in spawn.commands {
+            programs.push(Program {
+                ranks: Some(command.ranks),
+                hosts: command.hosts.as_deref().map(HostList::parse).transpose()?,
+                name: command.program,
+                arguments: command.arguments,
+                directory: Some(command.directory),
+                environment: spawn.environment.clone(),
+            });
+        }
+        Ok(Self { programs, binding: Binding::None, ..Self::default() })
+    }
 }
 
 /// One of a job's programs. They get their ranks in order.

@@ -49,6 +49,7 @@ pub struct Client {
     longest_value: usize,
     launcher_is_weft: bool,
     wants_report: bool,
+    stays_on_one_host: bool,
     warned: HashSet<String>,
 }
 
@@ -78,12 +79,14 @@ impl Client {
             longest_value: 0,
             launcher_is_weft: false,
             wants_report: false,
+            stays_on_one_host: false,
             warned: HashSet::new(),
         };
         let greeting =
             client.demand("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
         client.launcher_is_weft = greeting.field("weft").is_some();
         client.wants_report = greeting.field("weft_report") == Some("1");
+        client.stays_on_one_host = greeting.field("weft_one_host") == Some("1");
         client.longest_value =
             client.demand("cmd=get_maxes", "maxes")?.number("vallen_max").unwrap_or(PORTABLE_LINE);
         client.appnum = client.ask("cmd=get_appnum", "appnum")?.number("appnum");
@@ -207,17 +210,40 @@ impl Client {
         self.launcher_is_weft
     }
 
+    /// Whether a job that is spawned without naming hosts is sure to be on this one.
+    pub fn spawns_on_this_host(&self) -> bool {
+        self.stays_on_one_host
+    }
+
     /// Starts a new job, and waits until all its processes exist.
     pub fn spawn(&mut self, spawn: &Spawn) -> Result<(), PmiError> {
-        let request = format!("cmd=weft_spawn{}", spawn.to_fields());
-        if !self.can_spawn() || request.len() >= line::LONGEST {
-            return Err(PmiError::Refused("the launcher cannot take this request".to_owned()));
+        let request = format!("cmd=weft_spawn{}", spawn.encode());
+        if !self.can_spawn() {
+            return Err(PmiError::Refused("the launcher is not Weft's".to_owned()));
         }
         let answer = self.ask(&request, "spawn_result")?;
         if answer.succeeded() {
             return Ok(());
         }
         Err(PmiError::Refused(answer.text("msg").unwrap_or_default()))
+    }
+
+    /// Enters a name in the launcher's table. False if it refuses, as it does for a name in use.
+    pub fn publish(&mut self, service: &[u8], port: &[u8]) -> Result<bool, PmiError> {
+        let request = format!("cmd=publish_name service={} port={}", escape(service), escape(port));
+        Ok(self.ask(&request, "publish_result")?.succeeded())
+    }
+
+    /// False if the name is not in the table.
+    pub fn unpublish(&mut self, service: &[u8]) -> Result<bool, PmiError> {
+        let request = format!("cmd=unpublish_name service={}", escape(service));
+        Ok(self.ask(&request, "unpublish_result")?.succeeded())
+    }
+
+    pub fn lookup(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>, PmiError> {
+        let answer =
+            self.ask(&format!("cmd=lookup_name service={}", escape(service)), "lookup_result")?;
+        Ok(answer.field("port").filter(|_| answer.succeeded()).and_then(line::unescape))
     }
 
     fn get_text(&mut self, key: &str) -> Result<Option<String>, PmiError> {
@@ -238,6 +264,12 @@ impl Client {
     }
 
     fn ask(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
+        let longest = if self.launcher_is_weft { line::LONGEST } else { PORTABLE_LINE };
+        if request.len() >= longest {
+            return Err(PmiError::Refused(format!(
+                "the launcher takes no request over {longest} bytes"
+            )));
+        }
         self.send(request)?;
         let mut bytes = Vec::new();
         self.socket.by_ref().take(line::LONGEST as u64).read_until(b'\n', &mut bytes)?;

@@ -32,9 +32,9 @@ impl Line {
         Some(String::from_utf8_lossy(&unescape(self.field(name)?)?).into_owned())
     }
 
-    /// Servers leave `rc` out of answers that cannot fail.
+    /// Servers leave `rc` out of answers that cannot fail, and Slurm says `info=fail` instead.
     pub fn succeeded(&self) -> bool {
-        self.field("rc").is_none_or(|code| code == "0")
+        self.field("rc").is_none_or(|code| code == "0") && self.field("info") != Some("fail")
     }
 
     /// Enough of the line for a message.

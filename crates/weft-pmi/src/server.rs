@@ -17,6 +17,8 @@ pub struct JobFacts {
     pub hosts: Vec<u32>,
     pub universe_size: u32,
     pub wants_report: bool,
+    /// Whether this job, and any that it spawns without naming hosts, is on a single host.
+    pub stays_on_one_host: bool,
 }
 
 /// How far a rank has come, which decides what its exit means.
@@ -58,6 +60,17 @@ pub enum Question {
     },
     /// Needs [`Answer::Spawn`].
     Spawn(Spawn),
+    /// These three need the [`Answer`] of the same name. Their texts stay as they were on the wire.
+    Publish {
+        service: String,
+        port: String,
+    },
+    Unpublish {
+        service: String,
+    },
+    Lookup {
+        service: String,
+    },
     /// The rank sent this, which is not PMI, and will get no answer.
     Garbled(String),
 }
@@ -67,6 +80,9 @@ pub enum Question {
 pub enum Answer {
     Fence(Vec<(String, String)>),
     Spawn { rank: u32, outcome: Result<(), String> },
+    Publish { rank: u32, done: bool },
+    Unpublish { rank: u32, done: bool },
+    Lookup { rank: u32, port: Option<String> },
 }
 
 #[derive(Debug, Default)]
@@ -138,6 +154,16 @@ impl Server {
                     }
                 }
             }
+            Answer::Publish { rank, done } => {
+                self.reply(rank, &format!("publish_result {}", verdict(done)))
+            }
+            Answer::Unpublish { rank, done } => {
+                self.reply(rank, &format!("unpublish_result {}", verdict(done)))
+            }
+            Answer::Lookup { rank, port } => {
+                let field = port.as_ref().map(|port| format!("port={port} ")).unwrap_or_default();
+                self.reply(rank, &format!("lookup_result {field}{}", verdict(port.is_some())));
+            }
             Answer::Spawn { rank, outcome: Ok(()) } => self.reply(rank, "spawn_result rc=0"),
             Answer::Spawn { rank, outcome: Err(reason) } => {
                 self.reply(rank, &format!("spawn_result rc=-1 msg={}", escape(reason)));
@@ -153,8 +179,10 @@ impl Server {
                 // A script may run one MPI program after another on the same socket.
                 state.phase = Phase::Initialized;
                 format!(
-                    "response_to_init pmi_version=1 pmi_subversion=1 rc=0 weft=1 weft_report={}",
-                    u8::from(self.facts.wants_report)
+                    "response_to_init pmi_version=1 pmi_subversion=1 rc=0 weft=1 weft_report={} \
+                     weft_one_host={}",
+                    u8::from(self.facts.wants_report),
+                    u8::from(self.facts.stays_on_one_host)
                 )
             }
             "init" => "response_to_init pmi_version=1 pmi_subversion=1 rc=-1".to_owned(),
@@ -212,12 +240,22 @@ impl Server {
     }
 }
 
+fn verdict(done: bool) -> &'static str {
+    if done { "info=ok rc=0" } else { "info=fail rc=1" }
+}
+
 fn question(command: &str, line: &Line) -> Option<Question> {
+    let service = || line.field("service").map(str::to_owned);
     Some(match command {
         "abort" => Question::Abort {
             code: line.number("exitcode").unwrap_or(1),
             message: line.text("message").unwrap_or_default(),
         },
+        "publish_name" => {
+            Question::Publish { service: service()?, port: line.field("port")?.to_owned() }
+        }
+        "unpublish_name" => Question::Unpublish { service: service()? },
+        "lookup_name" => Question::Lookup { service: service()? },
         "weft_warn" => Question::Warning(line.text("text")?),
         "weft_path" => Question::Path {
             peer: line.number("peer")?,

@@ -28,7 +28,15 @@ pub struct SpawnCommand {
 }
 
 impl Spawn {
-    pub(crate) fn to_fields(&self) -> String {
+    /// With this argument the `weft` program runs the encoded job on its standard input. That is
+    /// how a process spawns if it has no launcher of Weft's.
+    pub const FLAG: &str = "--run-spawned-job";
+
+    pub fn decode(text: &str) -> Option<Self> {
+        Self::from_line(&Line(text.to_owned()))
+    }
+
+    pub fn encode(&self) -> String {
         let mut text = String::new();
         let mut add = |name: &str, value: &[u8]| text += &format!(" {name}={}", escape(value));
         for (name, value) in &self.environment {

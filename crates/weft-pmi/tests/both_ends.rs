@@ -11,7 +11,13 @@ use weft_pmi::{
 };
 
 fn facts() -> JobFacts {
-    JobFacts { name: "job".to_owned(), hosts: vec![0, 1, 1], universe_size: 8, wants_report: true }
+    JobFacts {
+        name: "job".to_owned(),
+        hosts: vec![0, 1, 1],
+        universe_size: 8,
+        wants_report: true,
+        stays_on_one_host: false,
+    }
 }
 
 /// Runs `body` as rank 0, alone on its host, and returns what the server passed on.

@@ -1,7 +1,7 @@
 use crate::table::settings;
 
 settings! {
-    /// Settings of `mpirun` and the compiler wrappers.
+    /// Settings of `mpirun`, of the compiler wrappers, and of jobs that connect to others.
     Launch {
         /// The command that starts a program on another host. It is split at spaces, and is given
         /// the host and a shell command as two more arguments.
@@ -9,6 +9,12 @@ settings! {
         /// The seconds that a host has to answer at the start of a job. A longer time suits slow
         /// logins, and delays the report of a host that is down.
         launch_timeout: u32 = 20,
+        /// The seconds that `MPI_Comm_connect` waits for the other side to accept. A longer time
+        /// suits a busy server, and delays the error when it will never accept.
+        connect_timeout: u32 = 120,
+        /// A directory for the names of `MPI_Publish_name`, which separate jobs can then share. By
+        /// default a name is known only to the jobs of one `mpirun`.
+        name_directory: Option<String> = None,
         /// The compiler that `mpicc` runs. It is split at spaces.
         cc: String = "cc".to_owned(),
         /// The compiler that `mpicxx` runs. It is split at spaces.

@@ -1,7 +1,7 @@
 //! Every decision about running jobs: fences, spawns, and when and why it all ends. No I/O is done
 //! here; notices go in and actions come out.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use weft_pmi::{Answer, Phase, Question, Spawn};
@@ -50,6 +50,8 @@ pub(super) struct Jobs<'a> {
     planner: Planner<'a>,
     jobs: Vec<Job>,
     warnings: HashSet<String>,
+    /// The port that is published for each service, for all jobs alike.
+    ports: HashMap<String, String>,
     paths: Paths,
     failure: Option<Failure>,
     ending: bool,
@@ -65,6 +67,7 @@ impl<'a> Jobs<'a> {
             planner,
             jobs: Vec::new(),
             warnings: HashSet::new(),
+            ports: HashMap::new(),
             paths: Paths::default(),
             failure: None,
             ending: false,
@@ -190,6 +193,19 @@ impl<'a> Jobs<'a> {
                 }
             }
             Question::Spawn(spawn) => self.spawn(id, spawn),
+            Question::Publish { service, port } => {
+                let done = !self.ports.contains_key(&service);
+                self.ports.entry(service).or_insert(port);
+                self.answer(id, Answer::Publish { rank: id.rank, done });
+            }
+            Question::Unpublish { service } => {
+                let done = self.ports.remove(&service).is_some();
+                self.answer(id, Answer::Unpublish { rank: id.rank, done });
+            }
+            Question::Lookup { service } => {
+                let port = self.ports.get(&service).cloned();
+                self.answer(id, Answer::Lookup { rank: id.rank, port });
+            }
             Question::Garbled(text) => {
                 let message =
                     format!("{} sent the launcher what it cannot serve: {text:?}", self.who(id));
@@ -255,8 +271,12 @@ impl<'a> Jobs<'a> {
     }
 
     fn answer_spawn(&mut self, parent: RankId, outcome: Result<(), String>) {
-        let order = Order::Answer(parent.job, Answer::Spawn { rank: parent.rank, outcome });
-        self.actions.extend(self.host_of(parent).map(|host| Action::Send(host, order)));
+        self.answer(parent, Answer::Spawn { rank: parent.rank, outcome });
+    }
+
+    fn answer(&mut self, id: RankId, answer: Answer) {
+        let order = Order::Answer(id.job, answer);
+        self.actions.extend(self.host_of(id).map(|host| Action::Send(host, order)));
     }
 
     fn who(&self, id: RankId) -> String {

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use weft_pmi::{JobFacts, Spawn};
 
-use crate::hosts::HostList;
+use crate::hosts::{HostList, MOST_RANKS};
 use crate::placement::{HostId, Roster, Slots};
-use crate::request::{Binding, MOST_RANKS, Program, Request};
+use crate::request::{Binding, Program, Request};
 use crate::topology::Topology;
 use crate::wire::{Invocation, JobId, Start, Variables};
 
@@ -54,18 +54,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn spawned_job(&mut self, job: JobId, spawn: Spawn) -> Result<Plan, String> {
-        let mut programs = Vec::new();
-        for command in spawn.commands {
-            let hosts = command.hosts.as_deref().map(HostList::parse).transpose();
-            programs.push(Program {
-                ranks: Some(command.ranks),
-                hosts: hosts.map_err(|error| error.to_string())?,
-                name: command.program,
-                arguments: command.arguments,
-                directory: Some(command.directory),
-                environment: spawn.environment.clone(),
-            });
-        }
+        let programs = Request::from_spawn(spawn).map_err(|error| error.to_string())?.programs;
         self.place(job, &programs)
     }
 
@@ -140,6 +129,7 @@ impl<'a> Planner<'a> {
             hosts: hosts.iter().map(number).collect(),
             universe_size: self.universe_size,
             wants_report: self.request.report_paths,
+            stays_on_one_host: self.roster.is_only_this_host(),
         }
     }
 
