@@ -12,6 +12,7 @@ pub fn entry_points(modules: &[Module]) -> String {
         let (name, source) = (module.path.join("_"), module.path.join("::"));
         code += &format!(
             "pub mod {name} {{
+use std::ffi::c_int;
 use crate::{{prelude::*, api::{chapter}::*, api::{source}::*}};
 use crate::api::{source} as source;\n",
             chapter = module.path[0],

@@ -13,6 +13,7 @@ pub mod handle;
 pub mod header;
 pub mod param;
 pub mod prelude;
+pub mod runtime;
 pub mod word;
 
 /// For each declared function, the code that converts its arguments, calls it and reports errors.

@@ -92,6 +92,9 @@ impl Owner {
 
 /// Ends the job.
 pub fn abort(status: c_int, message: &str) -> ! {
+    if let Some(process) = crate::runtime::started() {
+        process.abort(status, message)
+    }
     // SAFETY: a null stream asks for all to be flushed, so that the program's last words are seen.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     eprintln!("error: {message}");

@@ -128,29 +128,14 @@ impl<K: Kind> Id<K> {
         Ok(Self::from_code(code))
     }
 
-    /// A handle whose object does not exist yet. It is invalid until [`Self::fill`].
-    pub fn reserve() -> Result<Self> {
-        Table::of(K::CLASS).insert(K::CLASS, std::ptr::null()).map(Self::from_code)
-    }
-
-    /// Gives a reserved handle its object, unless the handle has been released meanwhile.
-    pub fn fill(self, object: Arc<K>) {
-        if Table::of(K::CLASS).fill(self.0, Arc::as_ptr(&object).cast()) {
-            let _ = Arc::into_raw(object);
-        }
-    }
-
-    /// Ends the handle and returns its object, if it was made at run time and has one. No [`Ref`]
+    /// Ends the handle and returns its object; `None` for a built-in or stale one. No [`Ref`]
     /// to the object may be used once the result is dropped.
     pub fn release(self) -> Option<Arc<K>> {
         if self.is_builtin() {
             return None;
         }
-        let object = Table::of(K::CLASS).remove(self.0);
-        if K::CLASS.payload(self.0).is_some() {
-            detach(self.0);
-        }
-        let object = object?;
+        let object = Table::of(K::CLASS).remove(self.0)?;
+        detach(self.0);
         // SAFETY: `register` left this reference with the table, which gives it up only once.
         Some(unsafe { Arc::from_raw(object.cast().as_ptr()) })
     }

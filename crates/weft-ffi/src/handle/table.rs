@@ -25,7 +25,6 @@ struct Slot {
     code: AtomicI32,
     /// While vacant: the generation and slot of the next vacancy.
     next_freed: AtomicU32,
-    /// Null while vacant or reserved.
     object: AtomicPtr<()>,
 }
 
@@ -78,17 +77,9 @@ impl Table {
     /// The object of a handle made at run time, which means a negative `code`.
     #[inline]
     pub(super) fn get(&self, code: i32) -> Option<NonNull<()>> {
-        NonNull::new(self.taken_slot(code)?.object.load(Ordering::Acquire))
+        NonNull::new(self.taken_slot(code)?.object.load(Ordering::Relaxed))
     }
 
-    /// Gives a reserved handle its object; false if it is not a reserved handle.
-    pub(super) fn fill(&self, code: i32, object: *const ()) -> bool {
-        let _vacancies = self.vacancies.lock().unwrap();
-        let slot = self.taken_slot(code).filter(|_| code < 0 && self.get(code).is_none());
-        slot.map(|slot| slot.object.store(object.cast_mut(), Ordering::Release)).is_some()
-    }
-
-    /// A null `object` reserves the handle.
     pub(super) fn insert(&self, class: HandleClass, object: *const ()) -> Result<i32> {
         let mut vacancies = self.vacancies.lock().unwrap();
         let payload = if vacancies.freed > QUARANTINE || vacancies.first_unused == SLOTS {
@@ -175,15 +166,6 @@ mod tests {
             table.remove(code).unwrap();
         }
         assert!(table.vacancies.lock().unwrap().first_unused as usize <= QUARANTINE + 1);
-    }
-
-    #[test]
-    fn a_reserved_handle_leads_nowhere_until_it_is_filled_once() {
-        let table = Table::new();
-        let code = table.insert(HandleClass::Comm, ptr::null()).unwrap();
-        assert_eq!(table.get(code), None);
-        assert!(table.fill(code, object(0)) && !table.fill(code, object(1)));
-        assert_eq!(table.remove(code).unwrap().as_ptr().cast_const(), object(0));
     }
 
     #[test]

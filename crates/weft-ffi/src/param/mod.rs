@@ -11,13 +11,19 @@ mod handle;
 mod integer;
 mod out;
 mod pointer;
+mod request;
+mod status;
 mod text;
 mod traits;
 
 pub use array::{Array, OutArray};
 pub use handle::Handle;
-pub use integer::{Aint, Count, Displacement, Extent, Int, Integer, LargeCount, Offset, Tag};
+pub use integer::{
+    Aint, CInteger, Count, Displacement, Extent, Int, Integer, LargeCount, Offset, Tag,
+};
 pub use out::{InOut, Out};
 pub use pointer::{OutPointer, Pointer};
+pub use request::RequestHandle;
+pub use status::{OutStatus, OutStatuses, StatusRef};
 pub use text::{OutText, Text};
 pub use traits::{Element, Param, Returned, Role, Store};

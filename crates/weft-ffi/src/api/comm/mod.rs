@@ -1,1 +1,3 @@
 //! Communicators.
+
+pub mod handle;

@@ -1,3 +1,4 @@
 //! Error classes, strings and handlers.
 
 pub mod codes;
+pub mod handlers;

@@ -1,1 +1,14 @@
-//! Point-to-point communication.
+//! Point-to-point communication (MPI 5.0, chapters 3 and 4).
+
+pub mod buffered;
+pub mod exchange;
+pub mod generalized;
+mod outcome;
+pub mod partitioned;
+pub mod probe;
+mod rank;
+pub mod receive;
+pub mod request;
+pub mod requests;
+pub mod send;
+pub mod status;

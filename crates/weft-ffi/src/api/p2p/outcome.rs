@@ -1,0 +1,96 @@
+//! Telling the caller how operations ended.
+
+use std::ffi::c_int;
+
+use weft_core::process::{Completion, Context, Status};
+
+use crate::api::comm::handle::with_context;
+use crate::error::code;
+use crate::prelude::*;
+
+/// Sends the error of an operation to its communicator's handler.
+#[cold]
+#[inline(never)]
+pub fn failure(error: Error, context: Context) -> Failure {
+    match with_context(context) {
+        Some(comm) => Failure::on(comm, error),
+        None => error.into(),
+    }
+}
+
+/// For a call that ends one operation.
+#[inline(always)]
+pub fn report(completion: Completion, status: &OutStatus) -> Result<(), Failure> {
+    status.set(&completion.status);
+    completion.error.map_or(Ok(()), |error| Err(failure(error, completion.context)))
+}
+
+/// What a null or inactive request gives.
+#[inline]
+pub fn report_nothing(status: Option<StatusRef>) {
+    if let Some(status) = status {
+        status.set(&Status::EMPTY);
+        status.set_field(MPI_F_ERROR, 0);
+    }
+}
+
+/// For a call that ends several operations. The statuses' error fields are written only if one of
+/// them fails (MPI 5.0, section 3.7.5).
+pub struct Batch {
+    function: &'static str,
+    statuses: OutStatus,
+    len: usize,
+    first_failure: Option<Failure>,
+}
+
+impl Batch {
+    #[inline]
+    pub fn new(function: &'static str, statuses: OutStatus) -> Self {
+        Self { function, statuses, len: 0, first_failure: None }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn push_nothing(&mut self) {
+        report_nothing(self.statuses.at(self.len));
+        self.len += 1;
+    }
+
+    /// `request` is the argument that `completion` came from.
+    #[inline(always)]
+    pub fn push(&mut self, completion: Completion, request: Arg) {
+        if let Some(status) = self.statuses.at(self.len) {
+            status.set(&completion.status);
+        }
+        if completion.error.is_some() || self.first_failure.is_some() {
+            self.note(completion.error, completion.context, request);
+        }
+        self.len += 1;
+    }
+
+    #[cold]
+    fn note(&mut self, error: Option<Error>, context: Context, request: Arg) {
+        let Some(error) = error else { return self.set_error(self.len, 0) };
+        self.set_error(self.len, code::encode(&error, self.function, request.abi));
+        if self.first_failure.is_none() {
+            (0..self.len).for_each(|earlier| self.set_error(earlier, 0));
+            let summary = error!(InStatus, "{request} failed: {error}");
+            self.first_failure = Some(failure(summary, context));
+        }
+    }
+
+    fn set_error(&self, position: usize, code: c_int) {
+        if let Some(status) = self.statuses.at(position) {
+            status.set_field(MPI_F_ERROR, code);
+        }
+    }
+
+    #[inline]
+    pub fn finish(self) -> Result<(), Failure> {
+        self.first_failure.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,242 @@
+//! Waiting for and testing any, some or all of an array of requests (MPI 5.0, section 3.7.5).
+
+use weft_core::process::{Completion, Process, RequestState};
+
+use super::outcome::{Batch, report, report_nothing};
+use super::request::state;
+use crate::prelude::*;
+
+struct Requests<'a> {
+    process: &'static Process,
+    handles: &'a Array<Request>,
+    len: usize,
+    /// The same array, if completed requests are to be freed and not just looked at.
+    writable: Option<&'a OutArray<Request>>,
+}
+
+/// What a search for a completed request finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    Complete(usize),
+    OnlyPending,
+    NoneActive,
+}
+
+impl<'a> Requests<'a> {
+    fn to_inspect(count: Int, handles: &'a Array<Request>) -> Result<Self> {
+        Ok(Self { process: process()?, handles, len: count.count()?, writable: None })
+    }
+
+    fn to_complete(count: Int, handles: &'a OutArray<Request>) -> Result<Self> {
+        Ok(Self { writable: Some(handles), ..Self::to_inspect(count, handles)? })
+    }
+
+    fn state(&self, index: usize) -> Result<RequestState> {
+        state(self.process, self.handles.at(index)?)
+    }
+
+    fn search(&self) -> Result<Found> {
+        let mut found = Found::NoneActive;
+        for index in 0..self.len {
+            match self.state(index)? {
+                RequestState::Complete => return Ok(Found::Complete(index)),
+                RequestState::Pending => found = Found::OnlyPending,
+                RequestState::Inactive => {}
+            }
+        }
+        Ok(found)
+    }
+
+    fn test(&self) -> Result<Found> {
+        self.process.progress();
+        self.search()
+    }
+
+    fn wait(&self) -> Result<Found> {
+        self.process
+            .wait_until(|| Some(self.search()).filter(|found| *found != Ok(Found::OnlyPending)))
+    }
+
+    /// How a completed request ended.
+    fn conclude(&self, index: usize) -> Result<Completion> {
+        let request = self.handles.at(index)?.get()?;
+        let Some(handles) = self.writable else { return self.process.peek(request) };
+        let (completion, survives) = self.process.take(request)?;
+        if !survives {
+            handles.set(index, MPI_REQUEST_NULL)?;
+        }
+        Ok(completion)
+    }
+
+    fn report_any(&self, found: Found, index: Out<Int>, status: OutStatus) -> Result<(), Failure> {
+        if let Found::Complete(first) = found {
+            index.set(first)?;
+            return report(self.conclude(first)?, &status);
+        }
+        if found == Found::NoneActive {
+            report_nothing(status.at(0));
+        }
+        Ok(index.set(MPI_UNDEFINED)?)
+    }
+
+    fn test_any(&self, index: Out<Int>, flag: Out<bool>, status: OutStatus) -> Result<(), Failure> {
+        let found = self.test()?;
+        flag.set(found != Found::OnlyPending)?;
+        self.report_any(found, index, status)
+    }
+
+    fn report_some(
+        &self,
+        found: Found,
+        outcount: Out<Int>,
+        indices: OutArray<Int>,
+        mut batch: Batch,
+    ) -> Result<(), Failure> {
+        let first = match found {
+            Found::Complete(first) => first,
+            Found::OnlyPending => self.len,
+            Found::NoneActive => return Ok(outcount.set(MPI_UNDEFINED)?),
+        };
+        for index in first..self.len {
+            if self.state(index)? == RequestState::Complete {
+                indices.set(batch.count(), index)?;
+                batch.push(self.conclude(index)?, self.handles.arg.element(index));
+            }
+        }
+        outcount.set(batch.count())?;
+        batch.finish()
+    }
+
+    fn test_all(&self, flag: Out<bool>, mut batch: Batch) -> Result<(), Failure> {
+        self.process.progress();
+        for index in 0..self.len {
+            if self.state(index)? == RequestState::Pending {
+                return Ok(flag.set(false)?);
+            }
+        }
+        for index in 0..self.len {
+            match self.state(index)? {
+                RequestState::Inactive => batch.push_nothing(),
+                _ => batch.push(self.conclude(index)?, self.handles.arg.element(index)),
+            }
+        }
+        flag.set(true)?;
+        batch.finish()
+    }
+}
+
+/// Waiting for one request drives them all, so the order of waiting costs nothing.
+#[inline]
+pub fn MPI_Waitall(
+    count: Int,
+    array_of_requests: OutArray<Request>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let (process, count) = (process()?, count.count()?);
+    let mut batch = Batch::new("MPI_Waitall", array_of_statuses.for_count(count)?);
+    for index in 0..count {
+        let handle = array_of_requests.at(index)?;
+        let Some(request) = handle.optional()? else {
+            batch.push_nothing();
+            continue;
+        };
+        let (completion, survives) = process.wait(request).map_err(|_| handle.invalid())?;
+        if !survives {
+            array_of_requests.set(index, MPI_REQUEST_NULL)?;
+        }
+        batch.push(completion, handle.arg);
+    }
+    batch.finish()
+}
+
+pub fn MPI_Testall(
+    count: Int,
+    array_of_requests: OutArray<Request>,
+    flag: Out<bool>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let requests = Requests::to_complete(count, &array_of_requests)?;
+    requests.test_all(flag, Batch::new("MPI_Testall", array_of_statuses.for_count(requests.len)?))
+}
+
+pub fn MPI_Request_get_status_all(
+    count: Int,
+    array_of_requests: Array<Request>,
+    flag: Out<bool>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let requests = Requests::to_inspect(count, &array_of_requests)?;
+    requests.test_all(
+        flag,
+        Batch::new("MPI_Request_get_status_all", array_of_statuses.for_count(requests.len)?),
+    )
+}
+
+pub fn MPI_Waitany(
+    count: Int,
+    array_of_requests: OutArray<Request>,
+    index: Out<Int>,
+    status: OutStatus,
+) -> Result<(), Failure> {
+    let requests = Requests::to_complete(count, &array_of_requests)?;
+    requests.report_any(requests.wait()?, index, status)
+}
+
+pub fn MPI_Testany(
+    count: Int,
+    array_of_requests: OutArray<Request>,
+    index: Out<Int>,
+    flag: Out<bool>,
+    status: OutStatus,
+) -> Result<(), Failure> {
+    Requests::to_complete(count, &array_of_requests)?.test_any(index, flag, status)
+}
+
+pub fn MPI_Request_get_status_any(
+    count: Int,
+    array_of_requests: Array<Request>,
+    index: Out<Int>,
+    flag: Out<bool>,
+    status: OutStatus,
+) -> Result<(), Failure> {
+    Requests::to_inspect(count, &array_of_requests)?.test_any(index, flag, status)
+}
+
+pub fn MPI_Waitsome(
+    incount: Int,
+    array_of_requests: OutArray<Request>,
+    outcount: Out<Int>,
+    array_of_indices: OutArray<Int>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let requests = Requests::to_complete(incount, &array_of_requests)?;
+    let batch = Batch::new("MPI_Waitsome", array_of_statuses.for_count(requests.len)?);
+    // Otherwise a request that is always complete already could starve the others.
+    requests.process.progress();
+    requests.report_some(requests.wait()?, outcount, array_of_indices, batch)
+}
+
+pub fn MPI_Testsome(
+    incount: Int,
+    array_of_requests: OutArray<Request>,
+    outcount: Out<Int>,
+    array_of_indices: OutArray<Int>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let requests = Requests::to_complete(incount, &array_of_requests)?;
+    let batch = Batch::new("MPI_Testsome", array_of_statuses.for_count(requests.len)?);
+    requests.report_some(requests.test()?, outcount, array_of_indices, batch)
+}
+
+pub fn MPI_Request_get_status_some(
+    incount: Int,
+    array_of_requests: Array<Request>,
+    outcount: Out<Int>,
+    array_of_indices: OutArray<Int>,
+    array_of_statuses: OutStatuses,
+) -> Result<(), Failure> {
+    let requests = Requests::to_inspect(incount, &array_of_requests)?;
+    let batch =
+        Batch::new("MPI_Request_get_status_some", array_of_statuses.for_count(requests.len)?);
+    requests.report_some(requests.test()?, outcount, array_of_indices, batch)
+}
