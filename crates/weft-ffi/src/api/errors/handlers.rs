@@ -16,11 +16,11 @@ fn create(class: HandleClass, function: *mut std::ffi::c_void) -> Result<Id<Errh
     Errhandler::create(class, unsafe { std::mem::transmute::<*mut _, HandlerFunction>(function) })
 }
 
-fn get<K: Kind>(object: Id<K>) -> Id<Errhandler> {
+pub fn get<K: Kind>(object: Id<K>) -> Id<Errhandler> {
     errhandler::of(K::CLASS, object.code()).retain()
 }
 
-fn call<K: Kind>(object: Id<K>, errorcode: Int) -> Result<()> {
+pub fn call<K: Kind>(object: Id<K>, errorcode: Int) -> Result<()> {
     let (code, abi) = (errorcode.int(), errorcode.arg.abi);
     let text = code::explain(code, abi).map(|(_, text)| text).unwrap_or_default();
     let message = format!("the program raised error {code}: {}", String::from_utf8_lossy(&text));
