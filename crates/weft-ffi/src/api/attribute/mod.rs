@@ -1,3 +1,6 @@
 //! Attribute caching.
 
+pub mod comm;
 pub mod keyval;
+
+pub use keyval::Key;

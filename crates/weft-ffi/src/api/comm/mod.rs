@@ -1,3 +1,6 @@
 //! Communicators.
 
+pub mod create;
 pub mod handle;
+pub mod inter;
+pub mod properties;

@@ -4,7 +4,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::threads::ThreadLevel;
+use crate::api::attribute;
 use crate::api::comm::handle::{self as comms, SELF, WORLD};
+use crate::api::info::environment::describe_job;
 use crate::prelude::*;
 use crate::runtime::{self, User};
 
@@ -40,7 +42,9 @@ fn init(level: ThreadLevel) -> Result<()> {
             "MPI has been initialized before, and that can be done only once"
         ));
     }
-    comms::open_builtins(runtime::acquire(User::World, level == ThreadLevel::Multiple)?);
+    let process = runtime::acquire(User::World, level == ThreadLevel::Multiple)?;
+    comms::open_builtins(process);
+    describe_job(process.size(), level.constant().name);
     WORLD_MODEL.get_or_init(|| World { level, main_thread: this_thread() });
     Ok(())
 }
@@ -60,7 +64,7 @@ pub fn MPI_Init_thread(
     provided.set(level.constant())
 }
 
-pub fn MPI_Finalize(abi: Abi) -> Result<()> {
+pub fn MPI_Finalize() -> Result<()> {
     world()?;
     if FINALIZE_CALLED.swap(true, Ordering::AcqRel) {
         return Err(error!(Other, "MPI_Finalize has been called before"));
@@ -68,8 +72,8 @@ pub fn MPI_Finalize(abi: Abi) -> Result<()> {
     // Libraries hang their own clean-up on these attributes, and it may still use all of MPI.
     for id in [SELF, WORLD] {
         if let Some(comm) = id.get() {
-            let cleared = comm.attributes().clear(weft_core::info::Owner(id.raw(abi) as usize));
-            cleared.inspect_err(|_| FINALIZE_CALLED.store(false, Ordering::Release))?;
+            attribute::comm::clear(comm)
+                .inspect_err(|_| FINALIZE_CALLED.store(false, Ordering::Release))?;
         }
     }
     let released = runtime::release();

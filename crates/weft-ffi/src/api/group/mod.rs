@@ -1,3 +1,4 @@
 //! Groups.
 
 pub mod handle;
+pub mod operations;

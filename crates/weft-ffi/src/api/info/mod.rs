@@ -1,4 +1,5 @@
 //! Info objects.
 
 pub mod entries;
+pub mod environment;
 pub mod handle;

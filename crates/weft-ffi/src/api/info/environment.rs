@@ -1,0 +1,38 @@
+//! Info objects that describe how and where the program runs.
+
+use std::ffi::{CStr, c_char};
+
+use weft_core::comm::hardware_resources;
+
+use super::handle::ENVIRONMENT;
+use crate::prelude::*;
+
+pointer_param!(Arguments, "char *{}[]");
+
+/// Programs size their buffers by `MPI_MAX_INFO_VAL`, often forgetting the terminator.
+const LONGEST_VALUE: usize = MPI_MAX_INFO_VAL.value(Abi::Standard) as usize - 1;
+
+/// Fills `MPI_INFO_ENV` when MPI starts. `thread_level` is the name of the level's constant.
+pub fn describe_job(size: usize, thread_level: &str) {
+    let mut info = weft_core::info::Info::about_program(Vec::new(), LONGEST_VALUE);
+    info.set("maxprocs", size.to_string());
+    info.set("thread_level", thread_level);
+    *ENVIRONMENT.lock() = info;
+}
+
+pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Result<()> {
+    let count = argc.non_negative(ErrorClass::Arg)?;
+    let mut words: &[*const c_char] = &[];
+    if !argv.address.is_null() {
+        // SAFETY: the caller passed `argc` pointers.
+        words = unsafe { std::slice::from_raw_parts(argv.address.cast(), count) };
+    }
+    let words = words.iter().take_while(|word| !word.is_null());
+    // SAFETY: each is a C string.
+    let words = words.map(|&word| unsafe { CStr::from_ptr(word) }.to_bytes().to_vec());
+    info.set(Info::from(weft_core::info::Info::about_program(words.collect(), LONGEST_VALUE)))
+}
+
+pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result<()> {
+    hw_info.set(Info::from(hardware_resources()))
+}
