@@ -11,11 +11,17 @@ use crate::{Result, error};
 
 impl Datatype {
     pub fn new(constructor: Constructor<Datatype>) -> Result<Datatype> {
+        Self::from_call(constructor, false)
+    }
+
+    /// Also records the answer to [`Datatype::has_large_counts`].
+    pub fn from_call(constructor: Constructor<Datatype>, large_counts: bool) -> Result<Datatype> {
         let (shape, bounds) = shape_of(&constructor)?;
         let mut node = shape.finish(bounds)?;
         if let Constructor::Dup { old } = &constructor {
             node.committed = old.is_committed().into();
         }
+        node.large_counts = large_counts;
         node.origin = Some(Box::new(constructor));
         Ok(node.into())
     }

@@ -33,7 +33,7 @@ pub struct DarrayDimension {
 
 /// One call of a constructor on old types `T`. Strides and displacements count extents of the old
 /// type, except in the `H` forms and `Struct`, where they count bytes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Constructor<T> {
     Dup { old: T },
     Contiguous { count: usize, old: T },
@@ -53,9 +53,10 @@ pub enum Constructor<T> {
     ValueIndex { value: Predefined, index: Predefined },
 }
 
-impl<T> Constructor<T> {
-    pub fn old_types(&self) -> &[T] {
-        match self {
+/// The body of `old_types` and of its mutable twin.
+macro_rules! old_types {
+    ($constructor:expr, $only:path) => {
+        match $constructor {
             Self::Dup { old }
             | Self::Contiguous { old, .. }
             | Self::Vector { old, .. }
@@ -66,13 +67,23 @@ impl<T> Constructor<T> {
             | Self::HindexedBlock { old, .. }
             | Self::Subarray { old, .. }
             | Self::Darray { old, .. }
-            | Self::Resized { old, .. } => std::slice::from_ref(old),
+            | Self::Resized { old, .. } => $only(old),
             Self::Struct { types, .. } => types,
             Self::F90Integer { .. }
             | Self::F90Real { .. }
             | Self::F90Complex { .. }
-            | Self::ValueIndex { .. } => &[],
+            | Self::ValueIndex { .. } => Default::default(),
         }
+    };
+}
+
+impl<T> Constructor<T> {
+    pub fn old_types(&self) -> &[T] {
+        old_types!(self, std::slice::from_ref)
+    }
+
+    pub(super) fn old_types_mut(&mut self) -> &mut [T] {
+        old_types!(self, std::slice::from_mut)
     }
 
     /// Whether the result counts as predefined: committed from the start, and never freed.

@@ -27,6 +27,7 @@ pub(super) struct Node {
     pub shape: Shape,
     /// `None` for named types and for the inner levels of a type.
     pub origin: Option<Box<Constructor<Datatype>>>,
+    pub large_counts: bool,
     pub committed: AtomicBool,
 }
 
@@ -135,7 +136,15 @@ impl Node {
             true => 1,
             false => 0,
         };
-        Self { layout, dense_count, facts, shape, origin: None, committed: AtomicBool::new(false) }
+        Self {
+            layout,
+            dense_count,
+            facts,
+            shape,
+            origin: None,
+            large_counts: false,
+            committed: AtomicBool::new(false),
+        }
     }
 }
 
@@ -180,6 +189,11 @@ impl Datatype {
     /// The call that made this type. `None` for a named type.
     pub fn constructor(&self) -> Option<&Constructor<Datatype>> {
         self.node().origin.as_deref()
+    }
+
+    /// Whether that call was a large-count one, which changes how its arguments are reported.
+    pub fn has_large_counts(&self) -> bool {
+        self.node().large_counts
     }
 
     /// Bytes of data in one copy.
@@ -256,6 +270,13 @@ impl Datatype {
     #[cold]
     fn too_many(&self, count: usize) -> crate::Error {
         error!(Count, "count is {count}, and so many of {self:?} exceed the address space")
+    }
+}
+
+/// Identity, as for handles in C: two types with the same type map are not equal.
+impl PartialEq for Datatype {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
     }
 }
 

@@ -12,7 +12,7 @@ struct Amount {
 }
 
 /// A scalar type, or a pair's two.
-fn members(element: Element) -> (Predefined, Option<Predefined>) {
+pub(super) fn members(element: Element) -> (Predefined, Option<Predefined>) {
     match (element, element.class()) {
         (Element::Pair { value, index }, _) | (_, Class::Pair(value, index)) => {
             (value, Some(index))

@@ -135,6 +135,16 @@ proptest! {
     }
 
     #[test]
+    fn ascending_means_that_every_byte_follows_the_last(Sample(datatype) in any_datatype(LEAVES)) {
+        let map = TypeMap::of(&datatype);
+        let ascending = map.bytes(1).is_sorted_by(|first, second| first < second);
+        assert_eq!(datatype.progression() == Progression::Ascending, ascending);
+        if map.entries.is_sorted_by_key(|entry| entry.1) {
+            assert_ne!(datatype.progression(), Progression::Backward);
+        }
+    }
+
+    #[test]
     fn scratch_covers_the_data(Sample(datatype) in any_datatype(LEAVES), count in 0..4usize) {
         let offsets = TypeMap::of(&datatype).bytes(count);
         let (span, footprint) = (datatype.span(count).unwrap(), datatype.footprint(count).unwrap());

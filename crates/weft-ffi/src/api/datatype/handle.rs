@@ -7,6 +7,7 @@ use weft_core::datatype::{Datatype, Predefined};
 
 use crate::constants::names::MPI_DATATYPE_NULL;
 use crate::constants::{Constant, handles};
+use crate::handle::Id;
 use crate::handle_kind;
 use crate::param::Handle;
 
@@ -49,4 +50,20 @@ impl Handle<Datatype> {
         // SAFETY: the borrow is tied to an argument of the current call.
         Ok(unsafe { datatype.borrow_for_call() })
     }
+}
+
+/// Runs `work` with a handle of `datatype` to give a callback: `known` if the program has not
+/// freed it meanwhile, and otherwise one that lasts only that long.
+pub fn with_handle<T>(
+    datatype: &Datatype,
+    known: Id<Datatype>,
+    work: impl FnOnce(Id<Datatype>) -> T,
+) -> Result<T> {
+    if known.get().is_some_and(|found| found.is(datatype)) {
+        return Ok(work(known));
+    }
+    let lent = Id::register(datatype.clone())?;
+    let result = work(lent);
+    lent.release();
+    Ok(result)
 }

@@ -1,1 +1,6 @@
 //! Reduction operations.
+
+pub mod entries;
+pub mod handle;
+
+pub use handle::bind;

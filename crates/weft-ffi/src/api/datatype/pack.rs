@@ -1,0 +1,126 @@
+//! Packing and unpacking (MPI 5.0, sections 5.2 and 5.3). Packed data has no header.
+
+use std::ffi::c_void;
+use std::slice;
+
+use crate::prelude::*;
+
+pointer_param!(
+    /// A [`Text`] that the standard declares as an array.
+    TextArray,
+    "const char {}[]"
+);
+
+/// The address of the `len` bytes at `position` in a buffer of `size` bytes, and their end.
+fn window<T>(
+    buffer: Result<*mut c_void>,
+    size: Integer<T>,
+    position: Integer<T>,
+    len: usize,
+) -> Result<(*mut u8, usize)> {
+    let start = position.non_negative(ErrorClass::Arg)?;
+    if size.non_negative(ErrorClass::Arg)? < start + len {
+        let reason = format!("but {len} bytes are needed from position {start}");
+        return Err(size.invalid(ErrorClass::Truncate, &reason));
+    }
+    let address =
+        if len == 0 { std::ptr::dangling_mut() } else { buffer?.cast::<u8>().wrapping_add(start) };
+    Ok((address, start + len))
+}
+
+fn require_external32(datarep: Text) -> Result<()> {
+    match datarep.get()? {
+        "external32" => Ok(()),
+        other => Err(error!(UnsupportedDatarep, "datarep is \"{other}\", not \"external32\"")),
+    }
+}
+
+pub fn MPI_Pack(
+    inbuf: SendBuffer,
+    incount: Count,
+    datatype: Handle<Datatype>,
+    outbuf: Pointer,
+    outsize: Count,
+    position: InOut<Count>,
+    comm: Handle<Comm>,
+) -> Result<()> {
+    comm.get()?;
+    let data = inbuf.of(incount, &datatype)?;
+    let (out, end) = window(outbuf.non_null(), outsize, position.get(), data.len())?;
+    // SAFETY: the caller vouches for its data and for `outsize` bytes, which hold the window.
+    unsafe { data.pack_to(0, out, data.len()) };
+    position.set(end)
+}
+
+pub fn MPI_Unpack(
+    inbuf: SendBuffer,
+    insize: Count,
+    position: InOut<Count>,
+    outbuf: RecvBuffer,
+    outcount: Count,
+    datatype: Handle<Datatype>,
+    comm: Handle<Comm>,
+) -> Result<()> {
+    comm.get()?;
+    let data = outbuf.of(outcount, &datatype)?;
+    let (packed, end) = window(inbuf.non_null(), insize, position.get(), data.len())?;
+    // SAFETY: the caller vouches for its data and for `insize` bytes, which hold the window.
+    unsafe { data.unpack_from(0, packed, data.len()) };
+    position.set(end)
+}
+
+pub fn MPI_Pack_size(
+    incount: Count,
+    datatype: Ref<Datatype>,
+    comm: Handle<Comm>,
+    size: Out<Count>,
+) -> Result<()> {
+    comm.get()?;
+    size.set_or_undefined(datatype.packed_len(incount.count()?)?)
+}
+
+pub fn MPI_Pack_external(
+    datarep: Text,
+    inbuf: SendBuffer,
+    incount: Count,
+    datatype: Handle<Datatype>,
+    outbuf: Pointer,
+    outsize: Extent,
+    position: InOut<Extent>,
+) -> Result<()> {
+    require_external32(datarep)?;
+    let data = inbuf.of(incount, &datatype)?;
+    let len = data.datatype().external_len(data.count())?;
+    let (out, end) = window(outbuf.non_null(), outsize, position.get(), len)?;
+    // SAFETY: as in `MPI_Pack`.
+    unsafe { data.pack_external(slice::from_raw_parts_mut(out, len)) }?;
+    position.set(end)
+}
+
+pub fn MPI_Unpack_external(
+    datarep: TextArray,
+    inbuf: SendBuffer,
+    insize: Extent,
+    position: InOut<Extent>,
+    outbuf: RecvBuffer,
+    outcount: Count,
+    datatype: Handle<Datatype>,
+) -> Result<()> {
+    require_external32(Text { address: datarep.address, arg: datarep.arg })?;
+    let data = outbuf.of(outcount, &datatype)?;
+    let len = data.datatype().external_len(data.count())?;
+    let (packed, end) = window(inbuf.non_null(), insize, position.get(), len)?;
+    // SAFETY: as in `MPI_Unpack`.
+    unsafe { data.unpack_external(slice::from_raw_parts(packed, len)) };
+    position.set(end)
+}
+
+pub fn MPI_Pack_external_size(
+    datarep: Text,
+    incount: Count,
+    datatype: Ref<Datatype>,
+    size: Out<Extent>,
+) -> Result<()> {
+    require_external32(datarep)?;
+    size.set(datatype.external_len(incount.count()?)?)
+}
