@@ -129,8 +129,8 @@ fn build(profile: Profile) -> Result<Products> {
     Ok(Products {
         program: find("weft")?,
         header: Job::new(find("weft-header")?).output()?,
-        standard_library: find("libweft_abi_standard.so")?,
-        mpich_library: find("libweft_abi_mpich.so")?,
+        standard_library: find("libmpi_abi.so")?,
+        mpich_library: find("libmpi_mpich.so")?,
     })
 }
 
