@@ -7,7 +7,6 @@
 
 mod pool;
 
-use std::net::IpAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
@@ -34,9 +33,6 @@ pub struct Meeting<'a> {
     pub leads: bool,
     pub local_host: &'a str,
     pub remote_host: &'a str,
-    /// The ends of the connection, which is known to carry traffic.
-    pub local_ip: IpAddr,
-    pub remote_ip: IpAddr,
 }
 
 /// Why a link is not used.

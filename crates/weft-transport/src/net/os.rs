@@ -120,10 +120,8 @@ impl Socket {
         }
     }
 
-    /// The local and the remote address.
-    pub fn ends(&self) -> Option<(IpAddr, IpAddr)> {
-        let local = self.inner.local_addr().ok()?.as_socket()?;
-        Some((local.ip(), self.inner.peer_addr().ok()?.as_socket()?.ip()))
+    pub fn local_ip(&self) -> Option<IpAddr> {
+        Some(self.inner.local_addr().ok()?.as_socket()?.ip())
     }
 
     /// The number of bytes taken, which is 0 when there is no room.

@@ -33,7 +33,6 @@ impl<L: Link> Endpoint<L> {
         sink: &mut impl Sink,
     ) {
         let leads = self.leads(peer);
-        let ends = socket.ends();
         let mut entry = self.table.entry(peer);
         // Flushing is what puts the socket in a poller.
         entry.mark_pending();
@@ -46,10 +45,10 @@ impl<L: Link> Endpoint<L> {
             is_blocked: false,
         });
         let remote = channel.contact.address.clone();
-        let failure = match (&channel.route, &mut self.link, ends) {
-            (Route::Leaving(failure), ..) => Some(failure.clone()),
-            (Route::Tcp, ..) => None,
-            (_, Err(failure), _) => {
+        let failure = match (&channel.route, &mut self.link) {
+            (Route::Leaving(failure), _) => Some(failure.clone()),
+            (Route::Tcp, _) => None,
+            (_, Err(failure)) => {
                 if failure.surprising {
                     let host = &self.connector.me.address.host;
                     sink.warning(format!("{host} uses TCP, not RDMA: {}", failure.reason));
@@ -59,10 +58,10 @@ impl<L: Link> Endpoint<L> {
             _ if !remote.has_link => {
                 Some(Failure { reason: format!("{} has none", remote.host), surprising: false })
             }
-            (_, Ok(link), Some((local_ip, remote_ip))) if generation == 1 => {
+            (_, Ok(link)) if generation == 1 => {
                 channel.route = Route::Negotiating;
                 let (local_host, remote_host) = (&self.connector.me.address.host, &remote.host);
-                let meeting = Meeting { leads, local_host, remote_host, local_ip, remote_ip };
+                let meeting = Meeting { leads, local_host, remote_host };
                 return link.connect(peer, meeting, now, &mut self.table.events(sink));
             }
             _ => {
@@ -94,8 +93,8 @@ impl<L: Link> Endpoint<L> {
         channel.route = Route::Tcp;
         channel.frames.rewind(entry.pool);
         channel.wants_ack = self.is_draining;
-        let ends = channel.stream.as_ref().and_then(|stream| stream.socket.ends());
-        let detail = ends.map(|(ip, _)| {
+        let ip = channel.stream.as_ref().and_then(|stream| stream.socket.local_ip());
+        let detail = ip.map(|ip| {
             let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
             format!("{}, {family}", self.connector.interface_name(ip))
         });
