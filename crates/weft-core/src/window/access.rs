@@ -1,0 +1,276 @@
+//! The communication calls (MPI 5.0, section 12.3).
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::action::{Action, Operands};
+use super::client::{Job, Operation, Ticket};
+use super::control::{Control, LockKind};
+use super::memory::Flavor;
+use super::{Window, lock};
+use crate::datatype::{Buffer, Class, Datatype};
+use crate::op::Builtin;
+use crate::process::{Request, Status};
+use crate::{Error, Result, error};
+
+/// Memory in a window. `rank` is one of the window's, and `packed_len` accepts `count`.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub rank: usize,
+    /// In the target's displacement units, or an address in a dynamic window.
+    pub displacement: isize,
+    pub count: usize,
+    pub datatype: &'a Datatype,
+}
+
+/// An operation that has been started. The default is one that has also ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Issued(Option<Ticket>);
+
+impl Target<'_> {
+    fn len(&self) -> usize {
+        self.count * self.datatype.size()
+    }
+}
+
+impl Window {
+    /// # Safety
+    /// Here and in the other operations, the buffers stay valid until the operation is complete at
+    /// the origin, and nothing else writes to them.
+    pub unsafe fn put(&self, origin: Buffer, target: Target) -> Result<Issued> {
+        fits("origin", origin.len(), "target", target.len())?;
+        // SAFETY: the caller's promise.
+        unsafe { self.issue(Action::Put, origin, Buffer::empty(), target, origin.len()) }
+    }
+
+    /// # Safety
+    /// As for [`Self::put`].
+    pub unsafe fn get(&self, result: Buffer, target: Target) -> Result<Issued> {
+        fits("target", target.len(), "origin", result.len())?;
+        // SAFETY: the caller's promise.
+        unsafe { self.issue(Action::Get, Buffer::empty(), result, target, target.len()) }
+    }
+
+    /// # Safety
+    /// As for [`Self::put`].
+    pub unsafe fn accumulate(&self, origin: Buffer, target: Target, op: Builtin) -> Result<Issued> {
+        if op == Builtin::NoOp {
+            return Err(error!(Op, "op is MPI_NO_OP, which only calls that fetch may use"));
+        }
+        check_operand(origin, target, op)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.issue(Action::Accumulate(op), origin, Buffer::empty(), target, origin.len()) }
+    }
+
+    /// `origin` is ignored if `op` is `NoOp`.
+    ///
+    /// # Safety
+    /// As for [`Self::put`].
+    pub unsafe fn get_accumulate(
+        &self,
+        origin: Buffer,
+        result: Buffer,
+        target: Target,
+        op: Builtin,
+    ) -> Result<Issued> {
+        fits("target", target.len(), "result", result.len())?;
+        let action = Action::GetAccumulate(op);
+        if op != Builtin::NoOp {
+            check_operand(origin, target, op)?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if op == Builtin::NoOp || origin.len() == target.len() {
+                return self.issue(action, origin, result, target, target.len());
+            }
+            // The whole target is fetched, and only its start is changed. That start is fetched
+            // again, so that its old values are those that the change replaced.
+            self.issue(Action::GetAccumulate(Builtin::NoOp), origin, result, target, target.len())
+                .and_then(|whole| self.finish(whole.0.into_iter().collect()))?;
+            self.issue(action, origin, result, target, origin.len())
+        }
+    }
+
+    /// Each buffer, like the target, is one element.
+    ///
+    /// # Safety
+    /// As for [`Self::put`].
+    pub unsafe fn compare_and_swap(
+        &self,
+        new: Buffer,
+        expected: Buffer,
+        result: Buffer,
+        target: Target,
+    ) -> Result<Issued> {
+        let is_predefined = target.datatype.named().is_some();
+        let class =
+            target.datatype.element().filter(|_| is_predefined).map(|element| element.class());
+        if !matches!(class, Some(Class::Integer(_) | Class::Logical | Class::Byte)) {
+            let name = target.datatype.named().map_or("a derived type", |named| named.name());
+            return Err(error!(Type, "datatype is {name}, not an integer, logical or byte type"));
+        }
+        let (len, mut operands) = (target.len(), Operands::default());
+        // SAFETY: the caller's promise. `issue` copies the operands if it has to keep them.
+        unsafe {
+            expected.pack(0, &mut operands[..len]);
+            new.pack(0, &mut operands[len..2 * len]);
+            self.issue(Action::CompareAndSwap, Buffer::from_bytes(&operands), result, target, len)
+        }
+    }
+
+    /// A request that completes when the operation has at the origin.
+    pub fn request(self: &Arc<Self>, issued: Issued) -> Request {
+        let Some(ticket) = issued.0 else {
+            return self.process().completed(self.context(), Ok(Status::EMPTY));
+        };
+        let window = self.clone();
+        let completion = poll_fn(move |_| match window.poll(ticket) {
+            Some(outcome) => Poll::Ready(outcome.map(|()| Status::EMPTY)),
+            None => Poll::Pending,
+        });
+        self.process().spawn(self.context(), completion)
+    }
+
+    /// Does `action` to the first `len` packed bytes of `target`.
+    #[inline]
+    unsafe fn issue(
+        &self,
+        action: Action,
+        data: Buffer,
+        result: Buffer,
+        target: Target,
+        len: usize,
+    ) -> Result<Issued> {
+        let (rank, is_dynamic) = (target.rank, self.flavor() == Flavor::Dynamic);
+        let mut origin = lock(&self.origin);
+        if origin.epochs.admit(rank)? {
+            self.submit(&mut origin, rank, Job::Lock(LockKind::Shared));
+        }
+        if target.displacement < 0 && !is_dynamic {
+            return Err(error!(Disp, "target_disp is {}, which is negative", target.displacement));
+        }
+        if len == 0 {
+            return Ok(Issued(None));
+        }
+        let unit = self.memory.parts[rank].displacement_unit as isize;
+        let bytes = target.displacement.checked_mul(unit).ok_or_else(|| self.outside(target))?;
+        let displacement = std::ptr::without_provenance_mut(bytes as usize);
+        // SAFETY: this buffer is only a description, which is checked before it is used.
+        let place = unsafe { Buffer::new(displacement, target.count, target.datatype) };
+
+        if let Some(control) = self.memory.control(rank) {
+            drop(origin);
+            let place =
+                self.memory.locate(rank, place, 0, len).ok_or_else(|| self.outside(target))?;
+            // SAFETY: the target lies in the window, and the caller vouches for the rest.
+            unsafe { apply_here(action, control, data, result, place, len) };
+            return Ok(Issued(None));
+        }
+
+        if !is_dynamic && !self.memory.holds(rank, place) {
+            return Err(self.outside(target));
+        }
+        let mut operands = Operands::default();
+        if action == Action::CompareAndSwap {
+            // SAFETY: the data of a compare-and-swap is its operands.
+            unsafe { data.pack(0, &mut operands) };
+        }
+        let job =
+            Job::Access(Operation::new(action, [data, result, place], operands, len, !is_dynamic));
+        // SAFETY: the caller's promise.
+        let ticket =
+            self.process().with_engine(|engine| unsafe { origin.client.submit(engine, rank, job) });
+        if origin.client.is_congested(rank) {
+            drop(origin);
+            self.finish(smallvec![ticket])?;
+        }
+        Ok(Issued(Some(ticket)))
+    }
+
+    #[cold]
+    fn outside(&self, Target { rank, displacement, count, .. }: Target) -> Error {
+        if self.flavor() == Flavor::Dynamic {
+            return error!(
+                RmaRange,
+                "target_disp is {displacement:#x}, where rank {rank} has not attached enough memory"
+            );
+        }
+        let part = &self.memory.parts[rank];
+        error!(
+            RmaRange,
+            "target_disp is {displacement} units of {} bytes and target_count {count}, which \
+             reaches outside the {} bytes of rank {rank}",
+            part.displacement_unit,
+            part.size
+        )
+    }
+}
+
+/// Does a whole operation with loads and stores.
+#[inline]
+unsafe fn apply_here(
+    action: Action,
+    control: &Control,
+    data: Buffer,
+    result: Buffer,
+    target: Buffer,
+    len: usize,
+) {
+    // SAFETY: the caller has checked the target, and that the other buffers cover `len`.
+    unsafe {
+        match action {
+            Action::Put => return target.copy_from(data),
+            Action::Get => return result.copy_from(target),
+            _ => {}
+        }
+        let piece_len = action.piece_len(target.datatype());
+        let (mut staged, mut fetched) = (SmallVec::<Operands>::new(), SmallVec::<Operands>::new());
+        for offset in (0..len).step_by(piece_len) {
+            let len = piece_len.min(len - offset);
+            let piece = match (action.data_len(len), data.contiguous()) {
+                (0, _) => &[],
+                (data_len, Some(start)) => std::slice::from_raw_parts(start.add(offset), data_len),
+                (data_len, None) => {
+                    staged.resize(data_len, 0);
+                    data.pack(offset, &mut staged);
+                    &staged[..]
+                }
+            };
+            fetched.resize(if action.fetches() { len } else { 0 }, 0);
+            action.apply(control, target, offset, piece, &mut fetched);
+            if action.fetches() {
+                result.unpack(offset, &fetched);
+            }
+        }
+    }
+}
+
+/// As with a send and a receive, the data may be shorter than the room for it.
+fn fits(source: &str, len: usize, destination: &str, room: usize) -> Result<()> {
+    if len > room {
+        return Err(error!(
+            Truncate,
+            "{source}_count and {source}_datatype make {len} bytes, but {destination}_count and \
+             {destination}_datatype give room for {room}"
+        ));
+    }
+    Ok(())
+}
+
+fn check_operand(origin: Buffer, target: Target, op: Builtin) -> Result<()> {
+    fits("origin", origin.len(), "target", target.len())?;
+    op.check(target.datatype)?;
+    let Some(theirs) = target.datatype.element().filter(|_| !origin.is_empty()) else {
+        return Ok(());
+    };
+    let is_alike = op == Builtin::Replace
+        || (origin.datatype().element())
+            .is_some_and(|ours| (ours.class(), ours.size()) == (theirs.class(), theirs.size()));
+    if !is_alike || !origin.len().is_multiple_of(theirs.size()) {
+        return Err(error!(Type, "origin_datatype is not made of {theirs}, as target_datatype is"));
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! What a one-sided call does to the target's memory, in whichever process it runs.
+
+use super::control::Control;
+use crate::datatype::{Buffer, Datatype};
+use crate::op::Builtin;
+
+/// The most data in one piece of an operation. With its command it fits one network frame.
+pub const PIECE_BYTES: usize = 8192;
+
+/// Room for both operands of the widest compare-and-swap.
+pub type Operands = [u8; 32];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Put,
+    Get,
+    Accumulate(Builtin),
+    GetAccumulate(Builtin),
+    /// Its data is the value to compare with, and then the new one.
+    CompareAndSwap,
+}
+
+impl Action {
+    /// Whether the target's old data goes back to the origin.
+    pub fn fetches(self) -> bool {
+        !matches!(self, Self::Put | Self::Accumulate(_))
+    }
+
+    pub fn is_atomic(self) -> bool {
+        !matches!(self, Self::Put | Self::Get)
+    }
+
+    /// The bytes that the origin gives for `len` bytes of the target.
+    pub fn data_len(self, len: usize) -> usize {
+        match self {
+            Self::Get | Self::GetAccumulate(Builtin::NoOp) => 0,
+            Self::CompareAndSwap => 2 * len,
+            _ => len,
+        }
+    }
+
+    /// The bytes of `datatype` that no piece may split, since they change at once or not at all.
+    pub fn unit(self, datatype: &Datatype) -> usize {
+        datatype.element().filter(|_| self.is_atomic()).map_or(1, |element| element.size())
+    }
+
+    pub fn piece_len(self, datatype: &Datatype) -> usize {
+        PIECE_BYTES - PIECE_BYTES % self.unit(datatype)
+    }
+
+    /// Does one piece, on the packed bytes of `target` from `offset` on.
+    ///
+    /// # Safety
+    /// Those bytes are valid, and any operation is defined on their type.
+    #[inline]
+    pub unsafe fn apply(
+        self,
+        control: &Control,
+        target: Buffer,
+        offset: usize,
+        data: &[u8],
+        fetched: &mut [u8],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Put => target.unpack(offset, data),
+                Self::Get => target.pack(offset, fetched),
+                Self::Accumulate(op) => control.atomically(|| op.accumulate(data, target, offset)),
+                Self::GetAccumulate(op) => control.atomically(|| {
+                    target.pack(offset, fetched);
+                    op.accumulate(data, target, offset);
+                }),
+                Self::CompareAndSwap => control.atomically(|| {
+                    let (expected, new) = data.split_at(fetched.len());
+                    target.pack(offset, fetched);
+                    if fetched == expected {
+                        target.unpack(offset, new);
+                    }
+                }),
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The memory that is attached to a dynamic window (MPI 5.0, section 12.2.4).
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::{Result, error};
+
+#[derive(Default)]
+pub struct Attached {
+    /// The end of each region, by its start.
+    regions: BTreeMap<usize, usize>,
+    /// Empty regions overlap nothing, and so may share a start with any other.
+    empty: Vec<usize>,
+}
+
+impl Attached {
+    pub fn attach(&mut self, start: usize, size: usize) -> Result<()> {
+        let end = start.checked_add(size).ok_or_else(|| {
+            error!(RmaAttach, "size is {size}, which from base {start:#x} passes the end of memory")
+        })?;
+        match self.regions.range(..end).next_back() {
+            _ if size == 0 => self.empty.push(start),
+            Some((other, &other_end)) if other_end > start => {
+                return Err(error!(
+                    RmaAttach,
+                    "base is {start:#x} and size {size}, which overlaps what is attached at {other:#x}"
+                ));
+            }
+            _ => _ = self.regions.insert(start, end),
+        }
+        Ok(())
+    }
+
+    pub fn detach(&mut self, start: usize) -> Result<()> {
+        match self.empty.iter().position(|&other| other == start) {
+            Some(index) => _ = self.empty.swap_remove(index),
+            None if self.regions.remove(&start).is_some() => {}
+            None => return Err(error!(Base, "base is {start:#x}, where nothing is attached")),
+        }
+        Ok(())
+    }
+
+    /// Whether every byte is attached, in one region or in several that touch.
+    pub fn covers(&self, mut range: Range<usize>) -> bool {
+        while !range.is_empty() {
+            match self.regions.range(..=range.start).next_back() {
+                Some((_, &end)) if end > range.start => range.start = end,
+                _ => return false,
+            }
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regions_may_touch_but_not_overlap() {
+        let mut attached = Attached::default();
+        for (start, size) in [(100, 10), (110, 10), (130, 10), (105, 0)] {
+            attached.attach(start, size).unwrap();
+        }
+        for (start, size) in [(95, 6), (119, 5), (90, 100), (usize::MAX, 2)] {
+            assert!(attached.attach(start, size).is_err(), "{start}");
+        }
+        assert!(attached.covers(100..120) && attached.covers(135..140));
+        assert!(![99..101, 115..135, 139..141].into_iter().any(|range| attached.covers(range)));
+        attached.detach(105).unwrap();
+        attached.detach(110).unwrap();
+        assert!(attached.detach(110).is_err() && !attached.covers(100..111));
+    }
+}
