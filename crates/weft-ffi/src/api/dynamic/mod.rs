@@ -1,1 +1,6 @@
 //! Process creation and connection.
+
+pub mod connect;
+pub mod names;
+pub mod spawn;
+pub mod state;

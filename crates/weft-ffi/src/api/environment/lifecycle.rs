@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::threads::ThreadLevel;
 use crate::api::attribute;
 use crate::api::comm::handle::{self as comms, SELF, WORLD};
+use crate::api::dynamic;
 use crate::api::info::environment::describe_job;
 use crate::prelude::*;
 use crate::runtime::{self, User};
@@ -46,7 +47,7 @@ fn init(level: ThreadLevel) -> Result<()> {
     comms::open_builtins(process);
     describe_job(process.size(), level.constant().name);
     WORLD_MODEL.get_or_init(|| World { level, main_thread: this_thread() });
-    Ok(())
+    WORLD.get().map_or(Ok(()), |world| dynamic::state::meet_parent(&world))
 }
 
 pub fn MPI_Init(_argc: Option<InOut<Int>>, _argv: ArgumentVector) -> Result<()> {
@@ -76,6 +77,7 @@ pub fn MPI_Finalize() -> Result<()> {
                 .inspect_err(|_| FINALIZE_CALLED.store(false, Ordering::Release))?;
         }
     }
+    dynamic::state::finish(process()?);
     let released = runtime::release();
     FINALIZED.store(true, Ordering::Release);
     released.map(|()| comms::close_builtins())

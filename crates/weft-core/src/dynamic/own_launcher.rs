@@ -1,0 +1,106 @@
+//! Spawning from a process that Weft's `mpirun` did not start: it runs an `mpirun` of its own.
+//!
+//! The two jobs still end as they would under one launcher. If the children fail, the parent
+//! aborts; if the parent dies, the children are ended; and the parent's finalize waits for them.
+
+use std::ffi::{CStr, OsStr};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+
+use rustix::process::Signal;
+use weft_pmi::Spawn;
+
+use crate::process::Process;
+use crate::{Result, error};
+
+/// The threads that watch this process's own launchers. Each ends when its launcher does.
+#[derive(Default)]
+pub struct OwnLaunchers(Mutex<Vec<JoinHandle<io::Result<i32>>>>);
+
+impl OwnLaunchers {
+    /// Starts `job`, and waits until it `has_called`.
+    pub(super) fn launch(
+        &self,
+        process: &Arc<Process>,
+        job: &Spawn,
+        has_called: impl Fn() -> bool,
+    ) -> Result<()> {
+        let program = find_program().ok_or_else(|| {
+            error!(Spawn, "cannot find bin/weft in the tree that holds Weft's library")
+        })?;
+        // Whoever sets this first decides whether a failure is the spawn's, or a running job's.
+        let settled = Arc::new(AtomicBool::new(false));
+        let watch = {
+            let (process, settled, description) = (process.clone(), settled.clone(), job.encode());
+            move || {
+                let outcome = run(&program, &description);
+                if let (true, &Ok(status @ 1..)) = (settled.swap(true, SeqCst), &outcome) {
+                    process.abort(status, "a job that this process spawned has failed");
+                }
+                outcome
+            }
+        };
+        let failed = |cause: io::Error| error!(Spawn, "cannot start Weft's launcher: {cause}");
+        let watcher = std::thread::Builder::new()
+            .name("weft-spawn".to_owned())
+            .spawn(watch)
+            .map_err(failed)?;
+        process.wait_until(|| (has_called() || settled.load(SeqCst)).then_some(()));
+        if settled.swap(true, SeqCst) {
+            let status = watcher.join().expect("the watcher does not panic").map_err(failed)?;
+            return Err(error!(
+                Spawn,
+                "the new job ended with status {status} before it called MPI_Init"
+            ));
+        }
+        let mut watchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        watchers.retain(|watcher| !watcher.is_finished());
+        watchers.push(watcher);
+        Ok(())
+    }
+
+    /// Waits until the jobs that this process launched have ended.
+    pub fn wait(&self, process: &Process) {
+        let watchers = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        process.wait_until(|| watchers.iter().all(JoinHandle::is_finished).then_some(()));
+    }
+}
+
+/// Returns the launcher's exit status. The kernel ties the launcher's life to the calling thread.
+fn run(program: &Path, description: &str) -> io::Result<i32> {
+    let mut command = Command::new(program);
+    command.arg(Spawn::FLAG).stdin(Stdio::piped());
+    // SAFETY: the closure only makes a system call.
+    unsafe {
+        command
+            .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?));
+    }
+    let mut launcher = command.spawn()?;
+    if let Some(mut input) = launcher.stdin.take() {
+        // If the launcher has gone, its status tells.
+        let _ = input.write_all(description.as_bytes());
+    }
+    // A program that reaps its own children may have taken the status first.
+    Ok(launcher.wait().map_or(0, |status| status.code().unwrap_or(1)))
+}
+
+/// The `weft` program of the tree that this library was loaded from. Another might not match it.
+fn find_program() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and after a success its file name is null or a C
+    // string that lives as long as this library.
+    let library = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(find_program as *const libc::c_void, &mut info) != 0;
+        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
+    // The library is in `lib` or in `lib/weft/ABI`.
+    let prefixes = [2, 4].into_iter().filter_map(|depth| library.ancestors().nth(depth));
+    prefixes.map(|prefix| prefix.join("bin/weft")).find(|program| program.is_file())
+}

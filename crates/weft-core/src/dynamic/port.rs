@@ -1,0 +1,275 @@
+//! Ports, at both ends.
+//!
+//! A port is a TCP listener of its own, and not an address in the engine. A contact is too long for
+//! a port's name; and a name that has gone stale must give an error, where the engine would end the
+//! job over a peer that it cannot reach.
+//!
+//! The caller knocks, and waits. An accept answers one caller, which confirms. A caller that has
+//! given up has closed its socket instead, and the accept goes on to the next.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use if_addrs::{IfAddr, Interface};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
+use weft_transport::random;
+
+use super::port_name::PortName;
+use super::site::this_machine;
+use super::stream::Stream;
+use crate::process::Process;
+use crate::{Result, error};
+
+/// Connections that have not knocked yet. Past this, the oldest is dropped as a stray.
+const MOST_UNPROVEN: usize = 64;
+const TIME_PER_ADDRESS: Duration = Duration::from_secs(4);
+
+struct Port {
+    name: PortName,
+    listener: TcpListener,
+    unproven: VecDeque<TcpStream>,
+}
+
+impl Port {
+    /// The longest-waiting connection that has knocked, if there is one.
+    fn next_caller(&mut self) -> io::Result<Option<TcpStream>> {
+        match self.listener.accept() {
+            Ok((socket, _)) => {
+                socket.set_nonblocking(true)?;
+                socket.set_nodelay(true)?;
+                self.unproven.push_back(socket);
+            }
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                return Err(error);
+            }
+            // Nobody is there, or that one connection has failed.
+            Err(_) => {}
+        }
+        let mut caller = None;
+        for mut socket in std::mem::take(&mut self.unproven) {
+            let mut knock = [0; 16];
+            let is_early = match socket.peek(&mut knock) {
+                _ if caller.is_some() => true,
+                Ok(count) => (1..knock.len()).contains(&count),
+                Err(error) => error.kind() == io::ErrorKind::WouldBlock,
+            };
+            if is_early {
+                self.unproven.push_back(socket);
+            } else if socket.read_exact(&mut knock).is_ok()
+                && u128::from_le_bytes(knock) == self.name.knock
+            {
+                caller = Some(socket);
+            }
+        }
+        self.unproven.drain(..self.unproven.len().saturating_sub(MOST_UNPROVEN));
+        Ok(caller)
+    }
+}
+
+/// The ports that a process has open.
+#[derive(Default)]
+pub struct Ports(Mutex<Vec<Port>>);
+
+impl Ports {
+    /// Returns the new port's name.
+    pub fn open(&self, process: &Process) -> Result<String> {
+        let failed = |cause| error!(Port, "cannot open a port: {cause}");
+        let listener = listen().map_err(failed)?;
+        let local = listener.local_addr().map_err(failed)?;
+        let only = process.settings().tcp.tcp_interface.as_deref();
+        let mut addresses: Vec<IpAddr> = interfaces()
+            .iter()
+            .filter(|own| only.is_none_or(|name| name == own.name) && !own.is_loopback())
+            .map(Interface::ip)
+            .filter(|ip| match ip {
+                IpAddr::V4(_) => true,
+                IpAddr::V6(ip) => local.is_ipv6() && !ip.is_unicast_link_local(),
+            })
+            .collect();
+        addresses.sort_by_key(IpAddr::is_ipv6);
+        let (knock, answer) = (random(), random());
+        let name =
+            PortName { machine: this_machine(), knock, answer, tcp_port: local.port(), addresses };
+        let text = name.text();
+        self.lock().push(Port { name, listener, unproven: VecDeque::new() });
+        Ok(text)
+    }
+
+    /// Callers that still wait get an error.
+    pub fn close(&self, name: &[u8]) -> Result<()> {
+        let mut ports = self.lock();
+        let place = find(&ports, name)?;
+        ports.swap_remove(place);
+        Ok(())
+    }
+
+    pub fn close_all(&self) {
+        self.lock().clear();
+    }
+
+    /// Waits for a caller that knows the port's name and has not given up.
+    pub(super) fn admit(&self, process: &Process, name: &[u8]) -> Result<TcpStream> {
+        let next_caller = || -> Result<Option<_>> {
+            let mut ports = self.lock();
+            let place = find(&ports, name)?;
+            let caller = ports[place].next_caller();
+            let caller =
+                caller.map_err(|cause| error!(Port, "cannot accept a connection: {cause}"))?;
+            Ok(caller.map(|socket| (socket, ports[place].name.answer)))
+        };
+        loop {
+            let (socket, answer) = process.wait_until(|| next_caller().transpose())?;
+            let stream = Stream { process, socket: socket.as_fd() };
+            if stream
+                .send(&answer.to_le_bytes())
+                .and_then(|()| stream.receive(&mut [0], None))
+                .is_ok()
+            {
+                return Ok(socket);
+            }
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Port>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Connects to a port, and waits up to `timeout` for its owner to accept.
+pub(super) fn call(process: &Process, text: &[u8], timeout: Duration) -> Result<TcpStream> {
+    let name = parse(text)?;
+    let deadline = Instant::now().checked_add(timeout);
+    let mut attempts = Vec::new();
+    for ip in candidates(&name) {
+        let address = SocketAddr::new(ip, name.tcp_port);
+        let socket = TcpStream::connect_timeout(&address, TIME_PER_ADDRESS);
+        match socket.and_then(|socket| knock(process, socket, &name, deadline)) {
+            Ok(socket) => return Ok(socket),
+            Err(cause)
+                if cause.kind() == io::ErrorKind::TimedOut
+                    && deadline.is_some_and(|d| d <= Instant::now()) =>
+            {
+                return Err(error!(
+                    Port,
+                    "nobody accepted at port_name ({address}) within {timeout:?}"
+                ));
+            }
+            Err(cause) => attempts.push(format!("{address}: {cause}")),
+        }
+    }
+    if attempts.is_empty() {
+        return Err(error!(
+            Port,
+            "port_name is on another host, which has no address that this one can use"
+        ));
+    }
+    Err(error!(Port, "port_name is closed or out of reach: {}", attempts.join("; ")))
+}
+
+fn knock(
+    process: &Process,
+    socket: TcpStream,
+    name: &PortName,
+    deadline: Option<Instant>,
+) -> io::Result<TcpStream> {
+    socket.set_nodelay(true)?;
+    let stream = Stream { process, socket: socket.as_fd() };
+    stream.send(&name.knock.to_le_bytes())?;
+    let mut answer = [0; 16];
+    stream.receive(&mut answer, deadline)?;
+    if u128::from_le_bytes(answer) != name.answer {
+        return Err(io::Error::other("something else listens there"));
+    }
+    stream.send(&[1])?;
+    Ok(socket)
+}
+
+/// Where to try, with the addresses on this host's own subnets first.
+fn candidates(name: &PortName) -> Vec<IpAddr> {
+    if name.machine == this_machine() {
+        return vec![Ipv4Addr::LOCALHOST.into()];
+    }
+    let interfaces = interfaces();
+    let is_near = |own: &Interface, ip: IpAddr| match (&own.addr, ip) {
+        (IfAddr::V4(own), IpAddr::V4(ip)) => own.ip & own.netmask == ip & own.netmask,
+        (IfAddr::V6(own), IpAddr::V6(ip)) => own.ip & own.netmask == ip & own.netmask,
+        _ => false,
+    };
+    let mut addresses = name.addresses.clone();
+    // An address that both hosts own, such as docker0's, would lead back to this one.
+    addresses.retain(|&ip| interfaces.iter().all(|own| own.ip() != ip));
+    addresses.sort_by_key(|&ip| !interfaces.iter().any(|own| is_near(own, ip)));
+    addresses
+}
+
+fn interfaces() -> Vec<Interface> {
+    if_addrs::get_if_addrs().unwrap_or_default()
+}
+
+/// One socket for IPv4 and IPv6, or for IPv4 alone where the kernel has no IPv6.
+fn listen() -> io::Result<TcpListener> {
+    let bind = |family, ip: IpAddr| -> io::Result<TcpListener> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
+        if ip.is_ipv6() {
+            sockopt::set_ipv6_v6only(&socket, false)?;
+        }
+        rustix::net::bind(&socket, &SocketAddr::new(ip, 0))?;
+        // Callers wait in this queue until there is an accept, so it is as long as the kernel allows.
+        rustix::net::listen(&socket, i32::MAX)?;
+        Ok(socket.into())
+    };
+    bind(AddressFamily::INET6, Ipv6Addr::UNSPECIFIED.into())
+        .or_else(|_| bind(AddressFamily::INET, Ipv4Addr::UNSPECIFIED.into()))
+}
+
+fn parse(text: &[u8]) -> Result<PortName> {
+    // Only the start is shown, since a name that is merely damaged still holds secrets.
+    let start = text[..text.len().min(24)].escape_ascii();
+    PortName::parse(text)
+        .ok_or_else(|| error!(Port, "port_name (\"{start}\") did not come from MPI_Open_port"))
+}
+
+fn find(ports: &[Port], text: &[u8]) -> Result<usize> {
+    let knock = parse(text)?.knock;
+    let place = ports.iter().position(|port| port.name.knock == knock);
+    place.ok_or_else(|| error!(Port, "port_name is not a port that this process has open"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn only_a_connection_that_knows_the_name_is_a_caller() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let name = PortName {
+            machine: 0,
+            knock: 7,
+            answer: 8,
+            tcp_port: address.port(),
+            addresses: Vec::new(),
+        };
+        let mut port = Port { name, listener, unproven: VecDeque::new() };
+        let knock = 7u128.to_le_bytes();
+        let connections = [&[][..], &knock[..5], &6u128.to_le_bytes(), &knock].map(|bytes| {
+            let mut connection = TcpStream::connect(address).unwrap();
+            connection.write_all(bytes).unwrap();
+            connection
+        });
+        let caller = (0..10_000).find_map(|_| {
+            std::thread::sleep(Duration::from_millis(1));
+            port.next_caller().unwrap()
+        });
+        assert_eq!(caller.unwrap().peer_addr().unwrap(), connections[3].local_addr().unwrap());
+        assert!(port.next_caller().unwrap().is_none());
+    }
+}
