@@ -1,12 +1,13 @@
 // Messages of 0 B to 64 MiB arrive whole, and touch nothing beside their buffer.
 //
-// Every threshold in Weft is a power of two, less at most a header. So the sizes are all of those
-// just below each power, and the tests need no list of thresholds.
+// Each threshold in Weft lies within a header of a power of two: below it where the header has to
+// fit too, and above it where a buffer has room for one. So the sizes are all of those near each
+// power, and the test needs no list of thresholds.
 // @ranks 2
 // @on shm two-copy tcp rxe siw
 #include "p2p.h"
 
-enum { EVERY_SIZE_UP_TO = 300, LONGEST_HEADER = 130 };
+enum { EVERY_SIZE_UP_TO = 300, BELOW_A_POWER = 130, ABOVE_A_POWER = 260 };
 
 static unsigned char *memory;
 static uint64_t deliveries;
@@ -45,10 +46,10 @@ int main(void) {
 
     for (int bytes = 0; bytes <= EVERY_SIZE_UP_TO; bytes++) try_size(bytes);
     for (int power = 512; power <= largest; power *= 2) {
-        int below = power <= headers_matter_up_to ? LONGEST_HEADER : 1;
-        if (power <= both_sides_up_to)
-            for (int bytes = power - below; bytes <= power; bytes++) try_size(bytes);
-        try_size(power + 1);
+        int below = power <= headers_matter_up_to ? BELOW_A_POWER : 1;
+        int above = power <= headers_matter_up_to / 8 ? ABOVE_A_POWER : 1;
+        int first = power <= both_sides_up_to ? power - below : power + 1;
+        for (int bytes = first; bytes <= power + above; bytes++) try_size(bytes);
     }
 
     free(memory);
