@@ -107,7 +107,15 @@ impl Sysfs {
             let prefix_bits = subnet.map_or(usual_bits, |subnet| subnet.prefix_bits);
             Some(Address { protocol, gid, prefix_bits, index })
         };
-        (0..=u8::MAX).filter_map(entry).collect()
+        let mut addresses: Vec<_> = (0..=u8::MAX).filter_map(entry).collect();
+        // Containers that share a device may see each other's entries. One that has no interface
+        // on the device sees only the host's, which may still work.
+        let is_ours =
+            |address: &Address| self.subnets.iter().any(|subnet| subnet.gid == address.gid);
+        if addresses.iter().any(is_ours) {
+            addresses.retain(|address| is_ours(address) || address.gid.is_unicast_link_local());
+        }
+        addresses
     }
 
     /// An iWARP port's GID starts with its MAC address, which VLANs on top of it share.
@@ -202,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn one_card_may_have_an_infiniband_port_and_a_roce_port_with_gaps() {
+    fn one_card_may_have_an_infiniband_port_and_a_roce_port_with_gaps_and_foreign_entries() {
         let (_folder, sysfs) = host(
             "infiniband/mlx4_0/node_type 1: CA
              infiniband/mlx4_0/ports/1/link_layer InfiniBand
@@ -216,6 +224,7 @@ mod tests {
              infiniband/mlx4_0/ports/2/state 4: ACTIVE
              infiniband/mlx4_0/ports/2/gids/0 0000:0000:0000:0000:0000:0000:0000:0000
              infiniband/mlx4_0/ports/2/gids/1 fe80:0000:0000:0000:0000:0000:0000:0000
+             infiniband/mlx4_0/ports/2/gids/4 0000:0000:0000:0000:0000:ffff:0a01:0063
              infiniband/mlx4_0/ports/2/gids/6 0000:0000:0000:0000:0000:ffff:0a01:0001
              infiniband/mlx4_0/ports/2/gid_attrs/types/6 IB/RoCE v1
              infiniband/mlx4_0/ports/2/gids/7 0000:0000:0000:0000:0000:ffff:0a01:0001

@@ -3,32 +3,28 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use slab::Slab;
 use weft_verbs::Device;
 
 use super::memory::Borrowed;
 use super::rail::Rail;
 use crate::post::{Access, Region};
 
-/// Memory that is exposed to many peers at once, as a window is, is registered once for each rail.
-/// That cannot go stale, since every exposure promises that the memory stays mapped.
-pub struct Exposures<D: Device>(HashMap<Key, Exposure<D>>);
+/// In a region's key, in place of the index of a read-only exposure.
+const WRITABLE: u32 = u32::MAX;
 
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    rail: u32,
-    address: u64,
-    len: u64,
-    is_writable: bool,
-}
-
-struct Exposure<D: Device> {
-    memory: Borrowed<D>,
-    count: usize,
+pub struct Exposures<D: Device> {
+    /// Each has its own registration. A program that has freed a send's request may learn that the
+    /// message arrived, and map new memory at that address, before the exposure has ended.
+    readable: Slab<Borrowed<D>>,
+    /// A window is exposed to many peers at once, and is registered once for each rail. By rail,
+    /// address and length, with the number of exposures.
+    writable: HashMap<(u32, u64, u64), (Borrowed<D>, usize)>,
 }
 
 impl<D: Device> Default for Exposures<D> {
     fn default() -> Self {
-        Self(HashMap::default())
+        Self { readable: Slab::new(), writable: HashMap::default() }
     }
 }
 
@@ -43,33 +39,34 @@ impl<D: Device> Exposures<D> {
         len: usize,
         access: Access,
     ) -> Option<Region> {
-        let is_writable = access == Access::ReadWrite;
-        let key = Key { rail: rail_index, address: start as u64, len: len as u64, is_writable };
-        let exposure = match self.0.entry(key) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                // Asking for no more than is needed lets read-only pages be sent.
-                let access = weft_verbs::Access {
-                    local_write: is_writable,
-                    remote_read: true,
-                    remote_write: is_writable,
-                };
-                // SAFETY: the registration ends with the last of its exposures.
-                let memory = unsafe { rail.register(start, len, access) }?;
-                entry.insert(Exposure { memory, count: 0 })
-            }
+        // Asking for no more than is needed lets read-only pages be sent.
+        let remote_write = access == Access::ReadWrite;
+        let needed =
+            weft_verbs::Access { local_write: remote_write, remote_read: true, remote_write };
+        // SAFETY: the registration ends with the last of its exposures.
+        let register = || unsafe { rail.register(start, len, needed) };
+        let (address, len) = (start as u64, len as u64);
+        let (keys, index) = if remote_write {
+            let (memory, count) = match self.writable.entry((rail_index, address, len)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert((register()?, 0)),
+            };
+            *count += 1;
+            (memory.keys, WRITABLE)
+        } else {
+            let memory = register()?;
+            (memory.keys, self.readable.insert(memory) as u32)
         };
-        exposure.count += 1;
-        let key = [exposure.memory.keys.remote, rail_index, is_writable.into(), 0];
-        Some(Region { address: start as u64, len: len as u64, key })
+        Some(Region { address, len, key: [keys.remote, rail_index, index, 0] })
     }
 
     pub fn conceal(&mut self, region: &Region) {
-        let Region { address, len, key: [_, rail, is_writable, _] } = *region;
-        let key = Key { rail, address, len, is_writable: is_writable != 0 };
-        if let Entry::Occupied(mut entry) = self.0.entry(key) {
-            entry.get_mut().count -= 1;
-            if entry.get().count == 0 {
+        let Region { address, len, key: [_, rail, index, _] } = *region;
+        if index != WRITABLE {
+            self.readable.try_remove(index as usize);
+        } else if let Entry::Occupied(mut entry) = self.writable.entry((rail, address, len)) {
+            entry.get_mut().1 -= 1;
+            if entry.get().1 == 0 {
                 entry.remove();
             }
         }

@@ -23,6 +23,8 @@ mod receives;
 mod send_queue;
 mod setup;
 mod sizes;
+#[cfg(test)]
+mod tests;
 mod timer;
 mod transfers;
 mod watchdog;

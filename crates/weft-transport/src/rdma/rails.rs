@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use rustix::event::epoll;
 use weft_settings::rdma::Rdma as Settings;
 use weft_verbs::inventory::{Inventory, Protocol};
@@ -11,6 +12,7 @@ use weft_verbs::{Device, Error, Verbs};
 
 use super::choice::{self, End};
 use super::memory::Allowance;
+use super::messages::Trial;
 use super::rail::{Notice, Rail};
 use super::sizes::most_user_bytes;
 use super::timer::Timer;
@@ -41,6 +43,8 @@ impl Place {
 pub struct Rails<V: Verbs> {
     open: Vec<Rail<V::Device>>,
     names: Vec<String>,
+    /// By host: what last worked, so that its other ranks need not wait for the same failures.
+    pub proven: HashMap<String, Trial>,
     inventory: Inventory,
     /// `None` once the inventory is known to be out of date.
     inventory_life: Option<Timer>,
@@ -75,6 +79,7 @@ impl<V: Verbs> Rails<V> {
         Ok(Self {
             open: Vec::new(),
             names: Vec::new(),
+            proven: HashMap::default(),
             inventory,
             inventory_life: Some(Timer::new(INVENTORY_LIFE)),
             settings,
@@ -123,6 +128,13 @@ impl<V: Verbs> Rails<V> {
         for rail in &mut self.open {
             if rail.service(now, events) {
                 self.inventory_life = None;
+            }
+            if rail.has_failed() {
+                // The descriptors of a device that has been removed stay readable for ever.
+                let _ = epoll::delete(&self.data, rail.device().wakeup_fd());
+                for fd in rail.device().event_fds() {
+                    let _ = epoll::delete(&self.control, fd);
+                }
             }
         }
     }

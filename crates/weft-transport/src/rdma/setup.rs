@@ -24,7 +24,7 @@ const MOST_TRIES: u32 = 8;
 
 /// For probes to be acknowledged, which takes only the peer's device.
 const PROBE_WAIT: Duration = Duration::from_secs(5);
-/// For the peer's probes or its iWARP connection, which take the peer's process too.
+/// On iWARP, where a finished send proves nothing: for the connection and the peer's probes.
 const ECHO_WAIT: Duration = Duration::from_secs(15);
 /// For a message from the peer. Longer than the others, so that the end that knows more speaks first.
 const MESSAGE_WAIT: Duration = Duration::from_secs(60);
@@ -108,7 +108,7 @@ impl Setup {
         self.message_wait.restart();
         let step = match (serde_json::from_slice(bytes), self.leads) {
             (Ok(Message::Inventory(theirs)), true) if self.number == 0 => {
-                self.make_plan(rails.inventory(), &theirs);
+                self.make_plan(rails, &theirs);
                 return self.propose(rails, events);
             }
             (Ok(Message::Accept { number, .. } | Message::Refuse { number, .. }), true)
@@ -122,7 +122,7 @@ impl Setup {
                 };
                 self.theirs = Some(offer);
                 self.probe_wait = invitation.is_none().then_some(Timer::new(PROBE_WAIT));
-                self.echo_wait = Some(Timer::new(ECHO_WAIT));
+                self.echo_wait = invitation.is_some().then_some(Timer::new(ECHO_WAIT));
                 attempt.proceed(&offer, invitation, rails)
             }
             (Ok(Message::Refuse { setback, .. }), true) => {
@@ -207,8 +207,8 @@ impl Setup {
         self.propose(rails, events)
     }
 
-    fn make_plan(&mut self, ours: &Inventory, theirs: &Inventory) {
-        let inventories = in_order(self.side, ours, theirs);
+    fn make_plan<V: Verbs>(&mut self, rails: &Rails<V>, theirs: &Inventory) {
+        let inventories = in_order(self.side, rails.inventory(), theirs);
         let ranking = choice::rank(
             [0, 1].map(|side| Host { name: &self.hosts[side], inventory: inventories[side] }),
         );
@@ -217,6 +217,12 @@ impl Setup {
             .into_iter()
             .map(|ends| Trial { ends, adjustments: Adjustments::default() });
         (self.plan, self.skipped) = (trials.collect(), ranking.rejections);
+        if let Some(proven) = rails.proven.get(&self.hosts[1 - self.side])
+            && let Some(position) = self.plan.iter().position(|trial| trial.ends == proven.ends)
+        {
+            self.plan.remove(position);
+            self.plan.push_front(proven.clone());
+        }
     }
 
     /// Records why the current try failed, as seen from `side`.
@@ -290,6 +296,7 @@ impl Setup {
             return self.fail("the path failed as soon as it had been proved");
         };
         attempt.finish(theirs, rails);
+        rails.proven.insert(self.hosts[1 - self.side].clone(), attempt.trial.clone());
         let description = self.describe(&attempt.trial);
         let mtu = terms.mtu;
         if attempt.trial.adjustments.most_mtu.is_some() {

@@ -10,6 +10,8 @@ pub struct Sizes {
     pub window: u16,
     /// Emptied receive buffers wait until there are more than this, and are then posted together.
     pub refill_after: u32,
+    /// The buffers that each peer adds to a shared receive queue. Senders retry when it is empty.
+    pub shared_receives: u32,
     pub send_depth: u32,
     /// Buffers through which data is copied when it is small or cannot be registered.
     pub staging_slots: u32,
@@ -23,6 +25,7 @@ const LAYOUTS: [Sizes; 3] = [
     Sizes {
         window: 32,
         refill_after: 7,
+        shared_receives: 40,
         send_depth: 64,
         staging_slots: 32,
         first_connections: 8,
@@ -31,6 +34,7 @@ const LAYOUTS: [Sizes; 3] = [
     Sizes {
         window: 8,
         refill_after: 1,
+        shared_receives: 10,
         send_depth: 32,
         staging_slots: 8,
         first_connections: 4,
@@ -39,6 +43,7 @@ const LAYOUTS: [Sizes; 3] = [
     Sizes {
         window: 2,
         refill_after: 0,
+        shared_receives: 2,
         send_depth: 8,
         staging_slots: 1,
         first_connections: 1,
@@ -63,7 +68,7 @@ impl Sizes {
         LAYOUTS.into_iter().filter(move |sizes| sizes.needs <= self.needs)
     }
 
-    /// The receive buffers that one peer needs.
+    /// The receive buffers of a connection that has its own.
     pub fn receives(self) -> u32 {
         u32::from(self.window) + SPARE_RECEIVES + self.refill_after
     }
@@ -71,7 +76,7 @@ impl Sizes {
     /// How far a shared receive queue may grow: to a quarter of the limit.
     pub fn most_shared_receives(self, memlock: Option<u64>) -> u32 {
         let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / SEGMENT_BYTES as u64);
-        affordable.clamp(self.receives().into(), MOST_SHARED_RECEIVES.into()) as u32
+        affordable.clamp(self.shared_receives.into(), MOST_SHARED_RECEIVES.into()) as u32
     }
 }
 

@@ -2,23 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-/// A wait that starts when it is first checked. It may run long, but never short.
+/// A wait that may run long, but never short. It starts at its second check, because the time
+/// given to the first may have been read before the work that led to the wait, and that can block.
 #[derive(Clone, Copy, Debug)]
 pub struct Timer {
     limit: Duration,
+    was_checked: bool,
     started: Option<Instant>,
 }
 
 impl Timer {
     pub fn new(limit: Duration) -> Self {
-        Self { limit, started: None }
+        Self { limit, was_checked: false, started: None }
     }
 
     pub fn is_up(&mut self, now: Instant) -> bool {
-        now.saturating_duration_since(*self.started.get_or_insert(now)) >= self.limit
+        std::mem::replace(&mut self.was_checked, true)
+            && now.saturating_duration_since(*self.started.get_or_insert(now)) >= self.limit
     }
 
     pub fn restart(&mut self) {
-        self.started = None;
+        *self = Self::new(self.limit);
     }
 }

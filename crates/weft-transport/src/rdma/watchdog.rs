@@ -14,7 +14,7 @@ use super::timer::Timer;
 use super::transfers::Transfers;
 
 const PING_INTERVAL: Duration = Duration::from_secs(2);
-const SILENCE_LIMIT: Duration = Duration::from_secs(15);
+const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Watchdog {
     /// The address and key of the peer's byte.

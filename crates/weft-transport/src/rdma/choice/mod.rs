@@ -160,7 +160,8 @@ fn port_obstacle(port: &Port) -> Option<&'static str> {
     })
 }
 
-/// The candidates between two ports: the best pair of addresses for each protocol and family.
+/// The candidates between two ports. Each protocol and family gives one for every subnet that the
+/// ports share, or else one that is routed.
 fn pair(a: &UsablePort, b: &UsablePort) -> Result<Vec<(Preference, Candidate)>, String> {
     let protocols = |port: &Port| {
         let mut all: Vec<_> = port.addresses.iter().map(|address| address.protocol).collect();
@@ -179,12 +180,14 @@ fn pair(a: &UsablePort, b: &UsablePort) -> Result<Vec<(Preference, Candidate)>, 
         }
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));
-    let mut kinds = Vec::new();
-    found.retain(|(_, [end, _])| {
-        let kind = (end.address.protocol, family(&end.address));
-        let is_new = !kinds.contains(&kind);
-        kinds.push(kind);
-        is_new
+    let mut seen: Vec<Address> = Vec::new();
+    found.retain(|(preference, [End { address, .. }, _])| {
+        let is_covered = seen.iter().any(|better| {
+            (better.protocol, family(better)) == (address.protocol, family(address))
+                && (preference.is_routed || better.shares_subnet_with(address))
+        });
+        seen.push(*address);
+        !is_covered
     });
     if found.is_empty() { Err(reason) } else { Ok(found) }
 }
@@ -218,9 +221,8 @@ fn path(
     if family(&from) != family(&to) {
         return Err("their addresses are of different families".to_owned());
     }
-    // Such a packet would never leave the host. InfiniBand goes by LID, and virtual functions may
-    // all have the same empty GUID.
-    if from.gid == to.gid && a.host != b.host && !is_infiniband {
+    // Such a packet would never leave the host.
+    if from.gid == to.gid && a.host != b.host {
         return Err(format!("both have the address {}", from.ip()));
     }
     let partitions =

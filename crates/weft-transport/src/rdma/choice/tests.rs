@@ -171,6 +171,20 @@ fn gids_are_matched_by_value_whatever_their_indices() {
 }
 
 #[test]
+fn each_shared_vlan_is_tried_once() {
+    let ranking = alike(|n| {
+        let ips = [format!("10.1.0.{n}"), format!("10.1.0.1{n}"), format!("10.2.0.{n}")];
+        host(&[(
+            "x",
+            &[ethernet(25, &[(1, RoceV2, &ips[0]), (2, RoceV2, &ips[1]), (3, RoceV2, &ips[2])])],
+        )])
+    });
+    let indices: Vec<_> =
+        ranking.candidates.iter().map(|[a, b]| [a.address.index, b.address.index]).collect();
+    assert_eq!(indices, [[1, 1], [3, 3]]);
+}
+
+#[test]
 fn a_fast_routed_rail_comes_before_a_slow_one_on_the_same_subnet() {
     let ranking = alike(|n| {
         let slow = ethernet(25, &[(3, RoceV2, &format!("10.0.0.{n}"))]);

@@ -80,7 +80,7 @@ impl<D: Device> Rail<D> {
         self.by_number.insert(number, index);
         if let Some(shared) = &mut self.shared {
             // Too few buffers only make senders retry.
-            let wanted = self.sizes.receives().saturating_mul(self.connections.len() as u32);
+            let wanted = self.sizes.shared_receives.saturating_mul(self.connections.len() as u32);
             let _ = shared.grow_to(&self.device, wanted);
         }
         Ok(index)
@@ -128,13 +128,13 @@ impl<D: Device> Shared<D> {
         let limits = device.limits();
         let most = limits.shared_receives.min(limits.completion_entries / 2);
         let capacity = sizes.most_shared_receives(memlock).min(most);
-        if capacity < sizes.receives() {
+        if capacity < sizes.shared_receives {
             return None;
         }
         let queue = device.create_shared_queue(capacity).ok()?;
         let receives = Receives::new(SHARED_RECEIVE, sizes.refill_after);
         let mut shared = Self { queue, receives, capacity };
-        shared.grow_to(device, sizes.receives()).ok()?;
+        shared.grow_to(device, sizes.shared_receives).ok()?;
         Some(shared)
     }
 

@@ -67,6 +67,10 @@ impl<D: Device> Rail<D> {
         &self.device
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
     pub fn connection(&mut self, index: usize) -> (&D, &mut Connection<D>) {
         (&self.device, &mut self.connections[index])
     }

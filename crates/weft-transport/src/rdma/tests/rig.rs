@@ -1,0 +1,161 @@
+//! Two links on one wire, with a clock that the test turns.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use weft_settings::Settings;
+
+use super::adapter::Host;
+use super::wire::{Profile, Wire};
+use crate::link::{Events, Failure, LINK_HEADER_BYTES, Link, Meeting, Pool, SEGMENT_BYTES};
+use crate::peer::Peer;
+use crate::post::Token;
+use crate::rdma::Rdma;
+
+/// What a link has reported.
+#[derive(Default)]
+pub struct Log {
+    pub batches: BTreeMap<Peer, Vec<Vec<u8>>>,
+    pub ready: Vec<String>,
+    pub failures: Vec<Failure>,
+    pub transfers: Vec<(Token, bool)>,
+    pub warnings: Vec<String>,
+    told: Vec<(Peer, Vec<u8>)>,
+}
+
+impl Events for Log {
+    fn batch(&mut self, from: Peer, bytes: &[u8]) {
+        self.batches.entry(from).or_default().push(bytes[LINK_HEADER_BYTES..].to_vec());
+    }
+
+    fn tell(&mut self, peer: Peer, message: &[u8]) {
+        self.told.push((peer, message.to_vec()));
+    }
+
+    fn ready(&mut self, _: Peer, detail: String) {
+        self.ready.push(detail);
+    }
+
+    fn failed(&mut self, _: Peer, failure: Failure) {
+        self.failures.push(failure);
+    }
+
+    fn transfer_ended(&mut self, token: Token, succeeded: bool) {
+        self.transfers.push((token, succeeded));
+    }
+
+    fn warning(&mut self, text: String) {
+        self.warnings.push(text);
+    }
+}
+
+/// Each link knows the other under any number of peers' names.
+pub struct Rig {
+    pub links: [Rdma<Host>; 2],
+    pub logs: [Log; 2],
+    pub now: Instant,
+    host: Host,
+    pool: Pool,
+}
+
+impl Rig {
+    pub fn new(profiles: [Profile; 2]) -> Self {
+        let wire = Arc::new(Mutex::new(Wire::new(profiles)));
+        let open =
+            |index| Rdma::with_verbs(Host { wire: wire.clone(), index }, &Settings::default());
+        let links = [0, 1].map(|index| open(index).unwrap());
+        let host = Host { wire, index: 0 };
+        Self { links, logs: Default::default(), now: Instant::now(), host, pool: Pool::default() }
+    }
+
+    pub fn wire(&self) -> MutexGuard<'_, Wire> {
+        self.host.wire()
+    }
+
+    /// The ends take turns to lead.
+    pub fn start_connecting(&mut self, peer: Peer) {
+        for side in [0, 1] {
+            let [local_host, remote_host] = if side == 0 { ["a", "b"] } else { ["b", "a"] };
+            let meeting = Meeting { leads: peer.index() % 2 == side, local_host, remote_host };
+            self.links[side].connect(peer, meeting, self.now, &mut self.logs[side]);
+        }
+    }
+
+    pub fn connect(&mut self, peer: Peer) {
+        let before = self.logs[0].ready.len();
+        self.start_connecting(peer);
+        self.until(|logs| logs.iter().all(|log| log.ready.len() > before));
+    }
+
+    pub fn turn(&mut self) {
+        self.now += Duration::from_millis(50);
+        self.wire().run();
+        for side in [0, 1] {
+            for (peer, message) in std::mem::take(&mut self.logs[1 - side].told) {
+                self.links[side].handle_message(peer, &message, self.now, &mut self.logs[side]);
+            }
+            self.links[side].service(self.now, &mut self.logs[side]);
+        }
+    }
+
+    /// Returns how long it took, which must be under half a minute.
+    pub fn until(&mut self, is_done: impl Fn(&[Log; 2]) -> bool) -> Duration {
+        let start = self.now;
+        while !is_done(&self.logs) {
+            assert!(
+                self.now - start < Duration::from_secs(30),
+                "{:?}",
+                self.logs.each_ref().map(|log| &log.failures)
+            );
+            self.turn();
+        }
+        self.now - start
+    }
+
+    /// Sends one batch of the numbered series, if there is room.
+    pub fn send(&mut self, side: usize, peer: Peer, number: usize) -> bool {
+        let bytes = [&[0; LINK_HEADER_BYTES][..], &payload(number)].concat();
+        if bytes.len() <= crate::link::COPY_BYTES {
+            return self.links[side].send_copy(peer, &bytes);
+        }
+        let segment = self.pool.take().unwrap();
+        let batch = segment.batch(0, bytes.len());
+        // SAFETY: the segment is ours, and is never given back once it has been sent.
+        unsafe { batch.start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        let is_sent = self.links[side].send(peer, batch);
+        if !is_sent {
+            self.pool.give_back(segment);
+        }
+        is_sent
+    }
+
+    /// Sends as fast as the links allow from each of `sides` to each peer, and checks what arrives.
+    pub fn flood(&mut self, sides: &[usize], peers: &[Peer], count: usize) {
+        let streams = sides.iter().flat_map(|&side| peers.iter().map(move |&peer| (side, peer, 0)));
+        let mut streams: Vec<_> = streams.collect();
+        for _ in 0..2 * count * peers.len() {
+            for (side, peer, sent) in &mut streams {
+                while *sent < count && self.send(*side, *peer, *sent) {
+                    *sent += 1;
+                }
+            }
+            let has_arrived = |&(side, peer, _): &(usize, Peer, usize)| {
+                self.logs[1 - side].batches.get(&peer).is_some_and(|all| all.len() >= count)
+            };
+            if streams.iter().all(has_arrived) {
+                break;
+            }
+            self.turn();
+        }
+        let expected: Vec<_> = (0..count).map(payload).collect();
+        for (side, peer, _) in streams {
+            assert!(self.logs[1 - side].batches.remove(&peer).unwrap() == expected);
+        }
+    }
+}
+
+fn payload(number: usize) -> Vec<u8> {
+    let lens = [1, 12, 40, 90, 216, 217, 3000, SEGMENT_BYTES - LINK_HEADER_BYTES];
+    vec![number as u8; lens[number % lens.len()]]
+}
