@@ -1,0 +1,11 @@
+// RDMA works, by copying, under the 64 KiB of locked memory that many systems allow.
+// @ranks 2
+// @on rxe siw
+// @abi standard
+#include "rdma.h"
+
+int main(void) {
+    limit_memlock(64 * KIB);
+    test_start();
+    return pass_messages_and_finish();
+}

@@ -1,0 +1,25 @@
+// Messages that are under way when the rail dies arrive over TCP, once each and in order.
+// @ranks 2
+// @on rxe siw
+// @abi standard
+// @env WEFT_TCP_INTERFACE=eth0
+// @args down
+// @args silent
+// @prints node1 and node2 use TCP, not RDMA: the path from node1
+#include "rdma.h"
+
+static void take_down(void) { change("ip link set eth1 down", "ip link set eth1 up"); }
+
+static void drop_everything(void) {
+    change("tc qdisc add dev eth1 root netem loss 100%", "tc qdisc delete dev eth1 root");
+}
+
+int main(int argc, char **argv) {
+    CHECK_EQ(argc, 2);
+    void (*cut)(void) = strcmp(argv[1], "down") == 0 ? take_down : drop_everything;
+    allow_tcp();
+    test_start();
+    pass_messages(1, NULL);
+    pass_messages(1, lab_node() == 2 ? cut : NULL);
+    return pass_messages_and_finish();
+}

@@ -1,0 +1,84 @@
+// For tests that change the lab's network, and then move checked data over it.
+#ifndef RDMA_H
+#define RDMA_H
+
+#include "../check.h"
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// 1 or 2. It also keeps these tests from touching a machine that is not a lab guest.
+static inline int lab_node(void) {
+    char name[64] = {0};
+    CHECK(gethostname(name, sizeof name - 1) == 0);
+    CHECK_MSG(access("/run/lab/config", R_OK) == 0 && strncmp(name, "node", 4) == 0,
+              "this test runs only in the lab");
+    return atoi(name + 4);
+}
+
+// Runs a shell command on this guest, with its number in $node.
+static inline void shell(const char *command) {
+    char line[512];
+    snprintf(line, sizeof line, "PATH=/usr/sbin:/usr/bin; node=%d; %s", lab_node(), command);
+    CHECK_MSG(system(line) == 0, "failed: %s", command);
+}
+
+static const char *undo_command;
+
+static inline void undo(void) { shell(undo_command); }
+
+// Makes a change that is undone on exit, because other tests run in the same boot.
+static inline void change(const char *command, const char *reverse) {
+    shell(command);
+    undo_command = reverse;
+    atexit(undo);
+}
+
+static inline void allow_tcp(void) { setenv("WEFT_TRANSPORTS", "shm,rdma,tcp", 1); }
+
+// Limits locked memory as it is for an ordinary user.
+static inline void limit_memlock(size_t bytes) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+    CHECK(syscall(SYS_capget, &header, sets) == 0);
+    sets[0].effective &= ~(1u << CAP_IPC_LOCK);
+    CHECK(syscall(SYS_capset, &header, sets) == 0);
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){bytes, bytes}) == 0);
+}
+
+// Sends messages of every kind to the rank `distance` ahead, and checks those from behind.
+// `meanwhile`, if any, is called while they are under way.
+static inline void pass_messages(int distance, void (*meanwhile)(void)) {
+    static const int sizes[] = {0, 8, 300, 1000, 5000, 20000, 100000, 400000, 16, 8432};
+    static uint64_t round;
+    enum { COUNT = LENGTH(sizes) };
+    int to = (world_rank + distance) % world_size;
+    int from = (world_rank + world_size - distance) % world_size;
+    void *out[COUNT], *in[COUNT];
+    MPI_Request requests[2 * COUNT];
+    round++;
+    for (int i = 0; i < COUNT; i++) {
+        out[i] = allocate(sizes[i]);
+        in[i] = allocate(sizes[i]);
+        fill_pattern(out[i], sizes[i], (round * COUNT + i) * world_size + world_rank);
+        MPI_Irecv(in[i], sizes[i], MPI_BYTE, from, 0, MPI_COMM_WORLD, &requests[i]);
+        MPI_Isend(out[i], sizes[i], MPI_BYTE, to, 0, MPI_COMM_WORLD, &requests[COUNT + i]);
+    }
+    if (meanwhile) meanwhile();
+    for (int i = 0; i < 2 * COUNT; i++) MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    for (int i = 0; i < COUNT; i++) {
+        CHECK_PATTERN(in[i], sizes[i], (round * COUNT + i) * world_size + from);
+        free(out[i]);
+        free(in[i]);
+    }
+}
+
+// The first round makes the connections, so only the second can move data without copying.
+static inline int pass_messages_and_finish(void) {
+    for (int round = 0; round < 2; round++)
+        for (int distance = 1; distance < world_size; distance++) pass_messages(distance, NULL);
+    return test_finish();
+}
+
+#endif
