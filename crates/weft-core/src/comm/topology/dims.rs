@@ -1,7 +1,7 @@
 //! Balanced grids for `MPI_Dims_create`.
 //!
 //! The best grid has the least difference between its longest and shortest sides; among equals, the
-//! shortest long sides. Handing out prime factors greedily misses it (12 x 6 for 72, not 9 x 8), so
+//! longest short sides. Handing out prime factors greedily misses it (12 x 6 for 72, not 9 x 8), so
 //! this is a bounded search through the divisors.
 
 use crate::{Result, error};
@@ -49,7 +49,12 @@ impl Search {
     fn extend(&mut self, candidates: &[u64], rest: u64, count: u32) {
         if let (1, Some(&longest), Some(&last)) = (rest, self.sides.first(), self.sides.last()) {
             let spread = longest - if count == 0 { last } else { 1 };
-            if spread < self.best_spread {
+            // Fewer sides here means more sides of 1.
+            let longer = || {
+                let by_count = self.sides.len().cmp(&self.best.len());
+                by_count.then_with(|| self.sides.iter().rev().cmp(self.best.iter().rev())).is_gt()
+            };
+            if spread < self.best_spread || (spread == self.best_spread && longer()) {
                 (self.best, self.best_spread) = (self.sides.clone(), spread);
             }
             return;
@@ -59,8 +64,8 @@ impl Search {
                 continue;
             }
             let longest = self.sides.first().copied().unwrap_or(side);
-            let shortest_that_wins = (longest + 1).saturating_sub(self.best_spread);
-            if shortest_that_wins.saturating_pow(count - 1) > rest / side {
+            let shortest_that_ties = longest.saturating_sub(self.best_spread);
+            if shortest_that_ties.saturating_pow(count - 1) > rest / side {
                 break;
             }
             self.sides.push(side);
@@ -85,7 +90,7 @@ mod tests {
             let pairs = (1..=nodes).flat_map(|a| (1..=a).map(move |b| (a, b)));
             let grids =
                 pairs.filter(|(a, b)| nodes % (a * b) == 0).map(|(a, b)| [a, b, nodes / a / b]);
-            let best = grids.filter(|[_, b, c]| c <= b).min_by_key(|&[a, b, c]| (a - c, a, b));
+            let best = grids.filter(|[_, b, c]| c <= b).min_by_key(|&[a, b, c]| (a - c, -c, -b));
             assert_eq!(filled(nodes, [0; 3]).ok(), best);
         }
     }
@@ -93,6 +98,7 @@ mod tests {
     #[test]
     fn fixed_sides_stay() {
         assert_eq!(filled(360, [0, 5, 0]), Ok([9, 5, 8]));
+        assert_eq!(filled(10080, [0, 0, 2, 0]), Ok([21, 16, 2, 15]));
         assert_eq!(filled(6, [2, 3]), Ok([2, 3]));
         assert_eq!(filled(1, []), Ok([]));
         assert_eq!(filled(7, [0, 3, 0]), Err(ErrorClass::Dims));

@@ -1,7 +1,7 @@
 //! Attribute keys and their C callbacks, for communicators, datatypes and windows alike.
 //!
 //! A key that the program has freed keeps its handle until the last attribute under it is gone:
-//! callbacks are given that handle, and may use it.
+//! callbacks are given that handle and may use it, even to free the key again.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -111,8 +111,7 @@ pub fn create<K: Kind>(
 pub fn free<K: Kind>(key: InOut<Key>) -> Result<()> {
     // Keeps the handle's object alive until the end of this function.
     let _keyval = look_up::<K>(key.get())?;
-    let held = key.object()?.held.lock().unwrap().take();
-    held.ok_or_else(|| key.get().invalid("which has already been freed"))?;
+    key.object()?.held.lock().unwrap().take();
     key.set(Id::<Key>::NULL)
 }
 

@@ -33,6 +33,7 @@ pub fn MPI_Cart_create(
     _reorder: bool,
     comm_cart: Out<Comm>,
 ) -> Result<()> {
+    comm_cart.set(Id::<Comm>::NULL)?;
     deliver(comm_old, comm_old.with_grid(grid(ndims, dims, periods)?)?, &comm_cart)
 }
 

@@ -29,6 +29,7 @@ pub fn MPI_Graph_create(
     _reorder: bool,
     comm_graph: Out<Comm>,
 ) -> Result<()> {
+    comm_graph.set(Id::<Comm>::NULL)?;
     deliver(comm_old, comm_old.with_graph(graph(&comm_old, nnodes, indx, edges)?)?, &comm_graph)
 }
 
