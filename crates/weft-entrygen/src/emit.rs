@@ -8,7 +8,9 @@ use crate::scan::Module;
 
 pub fn entry_points(modules: &[Module]) -> String {
     let (mut code, mut list, mut exports) = (String::new(), String::new(), String::new());
+    let mut vendor_exports = String::new();
     for module in modules {
+        let is_standard = module.path[0] != "vendor";
         let (name, source) = (module.path.join("_"), module.path.join("::"));
         code += &format!(
             "pub mod {name} {{
@@ -18,14 +20,17 @@ use crate::api::{source} as source;\n",
             chapter = module.path[0],
         );
         for declaration in &module.declarations {
-            let forms: &[&str] = match declaration.has_large_twin(&module.declarations) {
-                true => &["Small", "Large"],
-                false => &["Small"],
-            };
+            let has_twin = is_standard && declaration.has_large_twin(&module.declarations);
+            let forms: &[&str] = if has_twin { &["Small", "Large"] } else { &["Small"] };
             let path = format!("{name}::{}_entry", declaration.name);
             code += &entry(declaration, forms);
-            list += &format!("&{path}::FUNCTION,\n");
-            exports.extend(forms.iter().map(|form| export(declaration, &path, form)));
+            let definitions = forms.iter().map(|form| export(declaration, &path, form));
+            if is_standard {
+                list += &format!("&{path}::FUNCTION,\n");
+                exports.extend(definitions);
+            } else {
+                vendor_exports.extend(definitions);
+            }
         }
         code += "}\n";
     }
@@ -36,6 +41,10 @@ pub static FUNCTIONS: &[&crate::function::Function] = &[\n{list}];
 /// Exports every entry point under its `MPI_` and `PMPI_` names, given an `Abi` and its handle type.
 #[macro_export]
 macro_rules! export_entry_points {{ ($abi:expr, $handle:ty) => {{\n{exports}}} }}
+
+/// Likewise for the functions in `api::vendor`, which are not the standard's.
+#[macro_export]
+macro_rules! export_vendor_entry_points {{ ($abi:expr, $handle:ty) => {{\n{vendor_exports}}} }}
 "
     )
 }

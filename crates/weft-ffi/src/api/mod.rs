@@ -17,4 +17,5 @@ pub mod p2p;
 pub mod session;
 pub mod tool;
 pub mod topology;
+pub mod vendor;
 pub mod window;

@@ -4,6 +4,7 @@ pub mod errors;
 pub mod handles;
 pub mod integers;
 pub mod pointers;
+pub mod removed;
 mod table;
 pub mod tool;
 

@@ -3,7 +3,9 @@
 pub mod code;
 pub mod errhandler;
 mod failure;
+mod owner;
 mod raise;
 
 pub use failure::Failure;
-pub use raise::{Owner, abort, raise, raise_in_tool};
+pub use owner::{Owner, abort};
+pub use raise::{raise, raise_in_tool};

@@ -5,16 +5,21 @@ use std::ffi::c_int;
 use weft_core::process::{Completion, Context, Status};
 
 use crate::api::comm::handle::with_context;
+use crate::api::window::Window;
 use crate::error::code;
 use crate::prelude::*;
 
-/// Sends the error of an operation to its communicator's handler.
+/// Sends the error of an operation to the handler of its communicator or window.
 #[cold]
 #[inline(never)]
 pub fn failure(error: Error, context: Context) -> Failure {
-    match with_context(context) {
-        Some(comm) => Failure::on(comm, error),
-        None => error.into(),
+    let is_it = |other: Context| other.base() == context.base();
+    if let Some(comm) = with_context(context) {
+        Failure::on(comm, error)
+    } else if let Some(window) = Id::find(|window: &Window| is_it(window.core.context())) {
+        Failure::on(window, error)
+    } else {
+        error.into()
     }
 }
 

@@ -1,0 +1,102 @@
+//! Choosing an error's handler, and calling it (MPI 5.0, section 9.3).
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::code;
+use super::errhandler::{self, Errhandler};
+use crate::abi::{Abi, Form};
+use crate::constants::names::*;
+use crate::function::Function;
+use crate::handle::{self, HandleCell, HandleClass, Id};
+use crate::param::Role;
+use crate::word::{Arg, AsHandle, AsPointer, Width};
+
+/// An object, or the stand-in for one, together with its error handler.
+pub struct Owner {
+    class: HandleClass,
+    code: i32,
+    handler: Arc<Errhandler>,
+}
+
+impl Owner {
+    /// A valid object.
+    pub fn new(class: HandleClass, code: i32) -> Self {
+        Self { class, code, handler: errhandler::of(class, code) }
+    }
+
+    /// For errors that concern no valid object. Since MPI 4.0 they belong to `MPI_COMM_SELF`. Older
+    /// programs expect `MPI_COMM_WORLD`, so its handler serves until `MPI_COMM_SELF` is given one.
+    fn nobody() -> Self {
+        let (own, world) = (MPI_COMM_SELF.code(), MPI_COMM_WORLD.code());
+        let old_style = errhandler::assigned(own).is_none();
+        Self::new(HandleClass::Comm, if old_style { world } else { own })
+    }
+
+    /// The owner that `word`, the function's [`owner`](Function::owner) argument, names.
+    pub(super) fn named_by(function: &Function, word: i64, abi: Abi) -> Self {
+        let handle = match function.owner().map(|index| function.parameters[index].role) {
+            Some(Role::Handle(class)) => Some((class, word)),
+            Some(Role::PointerToHandle(class)) if word != 0 => {
+                let (address, arg) = (word as *const u8, Arg::new(&"", abi, Form::Small));
+                let load =
+                    if class == HandleClass::File { AsPointer::load } else { AsHandle::load };
+                // SAFETY: the caller passed the address of a handle of this class.
+                Some((class, unsafe { load(address, 0, arg) }))
+            }
+            _ => None,
+        };
+        match handle.map(|(class, word)| (class, class.decode(word, abi))) {
+            Some((HandleClass::File, code)) if handle::is_live(HandleClass::File, code) => {
+                Self::new(HandleClass::File, code)
+            }
+            _ if function.is_about_files() => Self::new(HandleClass::File, MPI_FILE_NULL.code()),
+            Some((HandleClass::Errhandler, code)) => Self::yet_to_be_made(function, code),
+            Some((class, code)) if handle::is_live(class, code) => Self::new(class, code),
+            _ => Self::nobody(),
+        }
+    }
+
+    /// For a function that makes an object and takes its error handler as an argument.
+    fn yet_to_be_made(function: &Function, handler: i32) -> Self {
+        let class = if function.name == "MPI_Session_init" {
+            HandleClass::Session
+        } else {
+            HandleClass::Comm
+        };
+        match Id::<Errhandler>::from_code(handler).get() {
+            Some(handler) if handler.check_for(class).is_ok() => {
+                Self { class, code: class.null().code(), handler: handler.shared() }
+            }
+            _ => Self::nobody(),
+        }
+    }
+
+    /// Calls the handler. `message` is what the user reads if that ends the job.
+    pub fn handle(&self, mut code: c_int, message: &str, abi: Abi) {
+        match &*self.handler {
+            Errhandler::Return => {}
+            Errhandler::Fatal | Errhandler::Abort => {
+                let class = code::explain(code, abi).map(|(class, _)| class);
+                abort(class.filter(|class| (1..128).contains(class)).unwrap_or(1), message)
+            }
+            Errhandler::User(user) => {
+                let mut object = HandleCell::new(self.class, self.code, abi);
+                // SAFETY: the program registered this function for objects of this class.
+                unsafe { (user.function)(object.as_mut_ptr(), &mut code) };
+            }
+        }
+    }
+}
+
+/// Ends the job.
+pub fn abort(status: c_int, message: &str) -> ! {
+    if let Some(process) = crate::runtime::started() {
+        process.abort(status, message)
+    }
+    // SAFETY: a null stream asks for all to be flushed, so that the program's last words are seen.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    eprintln!("error: {message}");
+    // SAFETY: no precondition. Exit handlers are skipped because they may call MPI.
+    unsafe { libc::_exit(status) }
+}
