@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use weft_launch::{Binding, HostList, MOST_RANKS, Program, Request};
@@ -30,6 +31,7 @@ Options for the whole job:
   -genv NAME VALUE      Set a variable
   -ppn, -N N            Give every host N slots
   --bind-to core|none   One core for each rank, or no binding [default: equal shares]
+  --timeout SECONDS     End the job after this long [default: $MPIEXEC_TIMEOUT]
   --report-bindings     Print the CPUs of each rank
   --report              Print the transport and device that each pair of hosts used
   -h, --help            Print this help
@@ -68,6 +70,9 @@ type Words = std::vec::IntoIter<OsString>;
 
 fn parse(arguments: Vec<OsString>) -> Result<Wish> {
     let mut request = Request::default();
+    if let Some(value) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|value| !value.is_empty()) {
+        request.timeout = time_limit("MPIEXEC_TIMEOUT", &value)?;
+    }
     for group in arguments.split(|word| word == ":") {
         let mut words: Words = Vec::from(group).into_iter();
         let mut program = Program::default();
@@ -137,6 +142,7 @@ impl<'a> Flag<'a> {
                     value => bail!("{spelling} takes core or none, not `{}`", value.display()),
                 }
             }
+            "timeout" => request.timeout = time_limit(&spelling, &self.value()?)?,
             "report-bindings" => request.report_bindings = true,
             "report" => request.report_paths = true,
             // Weft does both without being asked.
@@ -170,6 +176,14 @@ impl<'a> Flag<'a> {
         ensure!(!name.is_empty(), "{} needs a name and a value", self.spelling);
         Ok((name, value.map_or_else(|| self.value(), Ok)?))
     }
+}
+
+/// Zero or less means no limit, as it does to other launchers.
+fn time_limit(source: &str, value: &OsStr) -> Result<Option<Duration>> {
+    let seconds: Option<i32> = value.to_str().and_then(|text| text.trim().parse().ok());
+    let seconds = seconds
+        .with_context(|| format!("{source} takes whole seconds, not `{}`", value.display()))?;
+    Ok((seconds > 0).then(|| Duration::from_secs(seconds as u64)))
 }
 
 fn set_hosts(program: &mut Program, hosts: HostList) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What the user asks to have run.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_pmi::Spawn;
@@ -18,6 +19,8 @@ pub struct Request {
     pub binding: Binding,
     pub report_bindings: bool,
     pub report_paths: bool,
+    /// The job is ended if it runs for longer.
+    pub timeout: Option<Duration>,
 }
 
 impl Request {

@@ -15,7 +15,7 @@ pub struct JobFacts {
     pub name: String,
     /// The host of each rank.
     pub hosts: Vec<u32>,
-    pub universe_size: u32,
+    pub universe_size: Option<u32>,
     pub wants_report: bool,
     /// Whether this job, and any that it spawns without naming hosts, is on a single host.
     pub stays_on_one_host: bool,
@@ -188,7 +188,9 @@ impl Server {
             "init" => "response_to_init pmi_version=1 pmi_subversion=1 rc=-1".to_owned(),
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_appnum" => format!("appnum appnum={}", state.appnum),
-            "get_universe_size" => format!("universe_size size={}", self.facts.universe_size),
+            "get_universe_size" => {
+                format!("universe_size size={}", self.facts.universe_size.map_or(-1, i64::from))
+            }
             "get_my_kvsname" => format!("my_kvsname kvsname={}", self.facts.name),
             "put" => {
                 self.fresh.push((line.field("key")?.to_owned(), line.field("value")?.to_owned()));

@@ -14,7 +14,7 @@ fn facts() -> JobFacts {
     JobFacts {
         name: "job".to_owned(),
         hosts: vec![0, 1, 1],
-        universe_size: 8,
+        universe_size: Some(8),
         wants_report: true,
         stays_on_one_host: false,
     }

@@ -65,6 +65,29 @@ fn values_cross_hosts_at_each_fence() {
 }
 
 #[test]
+fn the_universe_has_a_size_only_while_slots_are_free() {
+    let text = "init; ask get_universe_size; echo ${answer##*=}; ask finalize";
+    assert_eq!(run(&mut script("-np 1 -host localhost:2,a.test:3", text)).text(), "5\n");
+    assert_eq!(run(&mut script("-host localhost", text)).text(), "-1\n");
+}
+
+#[test]
+fn a_spawn_reaches_a_new_host_or_fails_as_a_whole() {
+    let text = r#"init
+        nap="ranks=1 program=sleep directory=/ hosts=a.test argument=600"
+        ask weft_spawn $nap ranks=1 program=absent directory=/ hosts=b.test; echo $answer
+        ask weft_spawn ranks=1 program=bash directory=/ hosts=c.test argument=${0// /%20}; echo $answer
+        ask finalize"#;
+    let (_folder, path) = scratch();
+    let child = "echo child on $ON_HOST; echo cmd=finalize >&$PMI_FD";
+    std::fs::write(path.join("child"), child).unwrap();
+    let outcome = run(script("-np 1", text).arg(path.join("child")));
+    let [child, failed, started] = outcome.sorted_lines()[..] else { panic!("{outcome:?}") };
+    assert_eq!((child, started), ("child on c.test", "cmd=spawn_result rc=0"));
+    assert!(failed.contains("rc=-1") && failed.contains("b.test") && failed.contains("absent"));
+}
+
+#[test]
 fn equal_warnings_and_paths_are_shown_once() {
     let text = "init; tell weft_warn text=slow%20link
         tell weft_path peer=$((PMI_RANK < 2 ? 2 : 0)) transport=rdma detail=$ON_HOST%20port; ask finalize";

@@ -44,6 +44,7 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         console: Console::open()?,
         connections: BTreeMap::new(),
         leave_by: None,
+        time_limit: request.timeout.map(|timeout| (Instant::now() + timeout, timeout)),
     };
     head.run()
 }
@@ -57,6 +58,8 @@ struct Head<'a> {
     connections: BTreeMap<HostId, Connection>,
     /// Set by a signal, after which not even output that nobody reads may keep the launcher.
     leave_by: Option<Instant>,
+    /// When the job runs out of time, and how much it had.
+    time_limit: Option<(Instant, Duration)>,
 }
 
 impl Head<'_> {
@@ -67,9 +70,11 @@ impl Head<'_> {
             self.take_signals();
             self.take_console_events();
             self.take_notices();
+            self.check_time_limit();
             self.act();
         }
         self.connections.clear();
+        self.time_limit = None;
         let explained = self.jobs.exit_status() != 0;
         self.console.close(self.jobs.report() + &self.jobs.reason());
         self.leave_by = self.leave_by.map(|_| Instant::now() + Duration::from_millis(500));
@@ -84,6 +89,15 @@ impl Head<'_> {
         Ok(self.jobs.exit_status())
     }
 
+    fn check_time_limit(&mut self) {
+        let expired = self.time_limit.take_if(|(deadline, _)| *deadline <= Instant::now());
+        if let Some((_, timeout)) = expired.filter(|_| !self.jobs.is_ending()) {
+            // The status is that of `timeout`.
+            self.jobs
+                .fail(Failure::new(124, format!("the job ran past its time limit of {timeout:?}")));
+        }
+    }
+
     fn must_leave(&self) -> bool {
         self.leave_by.is_some_and(|time| time <= Instant::now())
     }
@@ -92,7 +106,10 @@ impl Head<'_> {
         let mut interests = vec![self.signals.interest(), self.console.interest()];
         interests.extend(self.connections.values().flat_map(Connection::interests));
         let deadlines = self.connections.values().filter_map(Connection::deadline);
-        system::wait(&mut interests, deadlines.chain(self.leave_by).min())
+        system::wait(
+            &mut interests,
+            deadlines.chain(self.leave_by).chain(self.time_limit.map(|limit| limit.0)).min(),
+        )
     }
 
     fn take_signals(&mut self) {

@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
         if hosts.is_empty() {
             return Err("the job has no ranks".to_owned());
         }
-        self.universe_size = self.universe_size.max(hosts.len() as u32);
+
         let facts = self.facts(job, &hosts);
         let invocations: Vec<_> =
             programs.iter().map(|program| self.invocation(program)).collect::<Result<_, _>>()?;
@@ -127,7 +127,8 @@ impl<'a> Planner<'a> {
         JobFacts {
             name: format!("weft-{:x}-{nanos:x}-{job}", std::process::id()),
             hosts: hosts.iter().map(number).collect(),
-            universe_size: self.universe_size,
+            // Programs read a full universe as "spawning will fail", which is never so here.
+            universe_size: Some(self.universe_size).filter(|&size| size as usize > hosts.len()),
             wants_report: self.request.report_paths,
             stays_on_one_host: self.roster.is_only_this_host(),
         }
