@@ -10,14 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Not every MPI has one-sided communication, and the other kernels must link without it.
-#pragma weak MPI_Win_allocate
-#pragma weak MPI_Win_free
-#pragma weak MPI_Win_lock_all
-#pragma weak MPI_Win_unlock_all
-#pragma weak MPI_Win_flush
-#pragma weak MPI_Fetch_and_op
-
 #define WORLD MPI_COMM_WORLD
 enum { WINDOW = 64, BATCHES = 5 };
 
@@ -199,7 +191,6 @@ static double reverse(const struct work *work, int repeats) {
 }
 
 static double fetch_add(const struct work *work, int repeats) {
-    require(MPI_Win_allocate != NULL, "this MPI has no one-sided communication");
     long *counter, one = 1, before = -1;
     MPI_Win window;
     MPI_Win_allocate(work->size, 1, MPI_INFO_NULL, WORLD, &counter, &window);

@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::install::{self, Profile};
+use crate::install::Subject;
 use crate::job::{Job, Outcome};
 use crate::lab::{self, Driver};
 use crate::mpi::Mpi;
 use crate::places;
 
-pub fn run(rdma: bool, profile: Profile) -> Result<()> {
+pub fn run(rdma: bool, subject: &Subject) -> Result<()> {
     if rdma {
         lab::prepare().context("cannot set up the RDMA lab")?;
     }
-    let weft = Mpi::weft(&install::stage(profile)?);
+    let weft = Mpi::weft(&subject.tree()?);
     let program = places::target("demo")?.join("pingpong");
     println!("$ mpicc -O2 -o pingpong examples/pingpong.c");
     weft.compile(&places::root().join("examples/pingpong.c"), &["-O2"], &program)?;

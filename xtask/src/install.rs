@@ -4,6 +4,7 @@
 //! pkg-config files find the prefix from where they are.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -51,7 +52,7 @@ const PKG_CONFIG: &str = concat!(
     "Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi\n",
 );
 
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct Profile {
     /// Build without optimisation: quick to build, slow to run
     #[arg(long)]
@@ -59,7 +60,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         if self.debug { "dev" } else { "release" }
     }
 }
@@ -73,11 +74,33 @@ impl Tree {
     pub fn bin(&self) -> PathBuf {
         self.prefix.join("bin")
     }
+
+    /// A folder for programs that are built with this tree. They name it, so each tree has its own.
+    pub fn programs(&self, name: &str) -> Result<PathBuf> {
+        let mut hasher = DefaultHasher::new();
+        self.prefix.hash(&mut hasher);
+        places::target(&format!("{name}-{:08x}", hasher.finish() as u32))
+    }
 }
 
-/// Installs under the target folder, for the tasks that run Weft.
-pub fn stage(profile: Profile) -> Result<Tree> {
-    install(&places::target(profile.name())?.join("weft"), profile)
+/// Which Weft a task runs.
+#[derive(clap::Args)]
+pub struct Subject {
+    #[command(flatten)]
+    profile: Profile,
+    /// Use the Weft that is installed under DIR, instead of building one
+    #[arg(long, value_name = "DIR", conflicts_with = "debug")]
+    installed: Option<PathBuf>,
+}
+
+impl Subject {
+    pub fn tree(&self) -> Result<Tree> {
+        let Some(prefix) = &self.installed else {
+            return install(&places::target(self.profile.name())?.join("weft"), self.profile);
+        };
+        ensure!(prefix.join(PROGRAM).exists(), "{} has no {PROGRAM}", prefix.display());
+        Ok(Tree { prefix: prefix.canonicalize()? })
+    }
 }
 
 pub fn install(prefix: &Path, profile: Profile) -> Result<Tree> {

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use install::Profile;
+use install::{Profile, Subject};
 
 /// Builds, installs, tests and measures Weft.
 #[derive(Parser)]
@@ -40,7 +40,7 @@ enum Task {
         #[arg(long)]
         rdma: bool,
         #[command(flatten)]
-        profile: Profile,
+        subject: Subject,
     },
     /// Measure Weft beside other MPIs
     Bench(bench::Options),
@@ -57,7 +57,7 @@ fn run(task: Task) -> Result<()> {
             println!("Installed. Add {} to PATH.", tree.bin().display());
             Ok(())
         }
-        Task::Demo { rdma, profile } => demo::run(rdma, profile),
+        Task::Demo { rdma, subject } => demo::run(rdma, &subject),
         Task::Bench(options) => bench::run(&options),
         Task::Suite(options) => suite::run(&options),
         Task::Test(options) => test::run(&options),

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::install::{self, Profile};
+use crate::install::Subject;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
@@ -38,6 +38,8 @@ pub struct Options {
     /// Measure between the lab's guests, beside ib_send_lat and ib_write_bw
     #[arg(long, value_name = "DRIVER", num_args = 0..=1, default_missing_value = "rxe")]
     rdma: Option<Driver>,
+    #[command(flatten)]
+    subject: Subject,
 }
 
 /// An MPI with the benchmark built for it.
@@ -91,7 +93,7 @@ impl Contender {
 
 pub fn run(options: &Options) -> Result<()> {
     let rows = select(&options.only)?;
-    let weft = Contender::new(Mpi::weft(&install::stage(Profile::default())?))?;
+    let weft = Contender::new(Mpi::weft(&options.subject.tree()?))?;
     if let Some(driver) = options.rdma {
         return rdma::run(&weft.mpi, &weft.program, driver, options.rounds);
     }

@@ -29,8 +29,7 @@ const fn row(
     Row { name, title, setting, kernel: Some(kernel) }
 }
 
-// `memory` comes before the rows that would swell it, and `fetch-add` after those that an MPI
-// without it can still run.
+// `memory` comes before the rows that would swell it.
 pub const ROWS: &[Row] = &[
     row("memory", PAIR, "memory", "resident memory of a rank (MB)"),
     row("pingpong-8", PAIR, "pingpong:8", "ping-pong 8 B, one way"),

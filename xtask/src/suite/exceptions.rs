@@ -16,17 +16,25 @@ impl Exceptions {
     }
 }
 
-pub fn read(suite: &str) -> Result<Exceptions> {
-    parse(&places::read(&places::root().join(format!("tests/suites/{suite}-exceptions.txt")))?)
+pub fn read(suite: &str, abi: &str) -> Result<Exceptions> {
+    let file = places::root().join(format!("tests/suites/{suite}-exceptions.txt"));
+    parse(&places::read(&file)?, abi)
 }
 
-fn parse(text: &str) -> Result<Exceptions> {
-    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let entry = |line: &str| {
+/// The lines under a heading such as `[abi=mpich]` hold for that ABI only.
+fn parse(text: &str, abi: &str) -> Result<Exceptions> {
+    let (mut reasons, mut applies) = (HashMap::new(), true);
+    for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some(heading) = line.strip_prefix("[abi=") {
+            applies = heading.strip_suffix(']') == Some(abi);
+            continue;
+        }
         let (test, reason) = line.split_once(": ").with_context(|| format!("no reason: {line}"))?;
-        Ok((test.to_owned(), reason.to_owned()))
-    };
-    lines.map(entry).collect::<Result<_>>().map(Exceptions)
+        if applies {
+            reasons.insert(test.to_owned(), reason.to_owned());
+        }
+    }
+    Ok(Exceptions(reasons))
 }
 
 #[cfg(test)]
@@ -35,9 +43,10 @@ mod tests {
 
     #[test]
     fn an_exception_needs_a_reason_and_covers_one_program() {
-        let exceptions = parse("# comment\n\nrma/put: why: because\n").unwrap();
+        let exceptions = parse("# comment\n\nrma/put: why: because\n[abi=a]\nx/y: z", "b").unwrap();
         assert_eq!(exceptions.reason_for("rma/put n=2"), Some("why: because"));
         assert_eq!(exceptions.reason_for("rma/putfence n=2"), None);
-        assert!(parse("rma/put").is_err());
+        assert_eq!(exceptions.reason_for("x/y n=2"), None);
+        assert!(parse("rma/put", "b").is_err());
     }
 }

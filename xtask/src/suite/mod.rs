@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 
 use crate::filter::Filter;
-use crate::install::{self, Profile, Tree};
+use crate::install::{Subject, Tree};
 use crate::job::{Job, Outcome};
 use crate::lab;
 use crate::mpi::{Mpi, Peer};
@@ -45,7 +45,7 @@ pub struct Options {
     #[arg(long, value_name = "MPI", conflicts_with = "on")]
     against: Option<Peer>,
     #[command(flatten)]
-    profile: Profile,
+    subject: Subject,
 }
 
 /// One job of a suite, and how to tell that it passed.
@@ -78,12 +78,13 @@ pub fn run(options: &Options) -> Result<()> {
     let plan = match options.against {
         Some(peer) => Plan { options, mpi: peer.install()?, weft: None },
         None => {
-            let tree = install::stage(options.profile)?;
+            let tree = options.subject.tree()?;
             Plan { options, mpi: Mpi::weft(&tree), weft: Some(tree) }
         }
     };
+    let abi = if options.standard_abi { "standard" } else { "mpich" };
     let (mut trials, exceptions) = match options.suite {
-        Suite::Mpich => (mpich::trials(&plan)?, exceptions::read("mpich")?),
+        Suite::Mpich => (mpich::trials(&plan)?, exceptions::read("mpich", abi)?),
         Suite::Mpi4py => (mpi4py::trials(&plan)?, Default::default()),
         Suite::Imb => (imb::trials(&plan)?, Default::default()),
     };

@@ -58,6 +58,11 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
         // The spawn tests look for their children in the current folder.
         let job =
             plan.launch(entry.ranks, entry.limit_seconds).in_folder(&build.folder.join(folder));
+        // Some tests wait for a connection that never comes, and shorten only MPICH's wait.
+        let job = job.env("WEFT_CONNECT_TIMEOUT", "20");
+        // This one hangs on purpose, to see the launcher end it.
+        let job =
+            if entry.program == "init/timeout" { job.env("MPIEXEC_TIMEOUT", "3") } else { job };
         let job = job.arg(format!("./{program}")).args(&entry.arguments);
         trials.push(Trial { name, job, judge: if entry.must_fail { failed } else { no_errors } });
     }
@@ -72,9 +77,8 @@ impl Build {
             provision::unpack(scratch, ".orig.tar", "test/mpi")
         })?;
         let (compiler, folder) = match &plan.weft {
-            // These programs name the tree that built them, so they stay beside it.
             Some(weft) if plan.options.standard_abi => {
-                (weft.bin().join("mpicc"), places::made(weft.prefix.with_file_name("mpich-tests"))?)
+                (weft.bin().join("mpicc"), weft.programs("mpich-suite")?)
             }
             _ => ("mpicc.mpich".into(), places::cache("suites/mpich/build-mpich")?),
         };

@@ -8,7 +8,7 @@ mod rust;
 use anyhow::{Result, ensure};
 
 use crate::filter::Filter;
-use crate::install::{self, Profile};
+use crate::install::Subject;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(long, value_name = "MPI", conflicts_with = "lab")]
     against: Option<Peer>,
     #[command(flatten)]
-    profile: Profile,
+    subject: Subject,
 }
 
 impl Options {
@@ -50,10 +50,10 @@ impl Options {
 
     fn runner(&self) -> Result<Runner> {
         if let Some(peer) = self.against {
-            return Ok(Runner::new(peer.install()?, None, places::target("peer/tests")?));
+            return Ok(Runner::new(peer.install()?, None, places::target("tests-peer")?));
         }
-        let tree = install::stage(self.profile)?;
-        let programs = places::target(&format!("{}/tests", self.profile.name()))?;
+        let tree = self.subject.tree()?;
+        let programs = tree.programs("tests")?;
         Ok(Runner::new(Mpi::weft(&tree), Some(tree.prefix), programs))
     }
 }
