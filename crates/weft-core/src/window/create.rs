@@ -180,7 +180,10 @@ fn map_host(
     let mapping = process.block_on(exchange.agree(opened))?;
 
     for (index, (rank, start)) in ranks.into_iter().zip(starts).enumerate() {
-        parts[rank].base = mapping.address().wrapping_add(start);
+        // An empty part with no neighbours has no place, and programs test for that with null.
+        if parts[rank].size > 0 || alignment == 1 {
+            parts[rank].base = mapping.address().wrapping_add(start);
+        }
         parts[rank].control = mapping.address().cast::<Control>().wrapping_add(index);
     }
     Ok(mapping)
