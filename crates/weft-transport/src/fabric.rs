@@ -314,6 +314,10 @@ impl Transport for Fabric {
         self.network.as_mut().is_some_and(|network| network.poll(sink)) || local
     }
 
+    fn streams_faster(&mut self, peer: Peer, len: usize) -> bool {
+        matches!((self.route(peer), &self.shm), (Route::Shm(_), Some(shm)) if shm.streams_faster(len))
+    }
+
     unsafe fn expose(
         &mut self,
         peer: Peer,

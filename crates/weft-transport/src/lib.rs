@@ -17,7 +17,7 @@ mod transport;
 pub use contact::{fingerprint, host_id};
 pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
-pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token};
+pub use post::{Access, BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token};
 pub use random::random;
 pub use shm::SharedMemory;
 pub use transport::Transport;

@@ -13,6 +13,12 @@ pub trait Transport {
     /// Hands `sink` whatever has arrived. True if anything happened.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
 
+    /// Whether `len` bytes reach `peer` sooner in frames than by a read, given a sender that has
+    /// nothing else to do.
+    fn streams_faster(&mut self, _peer: Peer, _len: usize) -> bool {
+        false
+    }
+
     /// Lets `peer` reach `len` bytes at `address`. `None` if this path moves data only in frames.
     ///
     /// # Safety

@@ -1,7 +1,7 @@
 //! Acts on the frames that a poll finds. Every length and request in them is checked first.
 
 use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, Region, Sink, Token};
+use weft_transport::{BEYOND_CACHE, Fault, Peer, Region, Sink, Token};
 use zerocopy::FromBytes;
 
 use super::message::{Envelope, Status};
@@ -86,9 +86,10 @@ impl State {
     }
 
     fn handle_eager(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (Announcement { envelope, len, send, .. }, data) =
+        let (Announcement { envelope, len, send, .. }, _) =
             FromBytes::read_from_prefix(bytes).ok()?;
         let len = usize::try_from(len).ok().filter(|&len| len <= LONGEST_EAGER)?;
+        let data = bytes.get(wire::eager_header(len)..)?;
         let incoming = match self.posted.take(&envelope) {
             Some(receive) => {
                 self.note_match(receive, &envelope, len);
@@ -100,7 +101,8 @@ impl State {
     }
 
     fn handle_stream(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (Stream { receive }, data) = FromBytes::read_from_prefix(bytes).ok()?;
+        let (Stream { receive }, _) = FromBytes::read_from_prefix(bytes).ok()?;
+        let data = bytes.get(wire::PADDED_HEADER..)?;
         let Work::Receive(receiving) = self.requests.work(receive)? else { return None };
         receiving.offer.filter(|&(sender, _)| sender == from)?;
         let len = self.requests[receive].completion.status.bytes;
@@ -124,7 +126,12 @@ impl State {
         let missing = match &mut incoming {
             Incoming::Matched { receive, arrived, len, .. } => {
                 let missing = (*len - *arrived).checked_sub(data.len())?;
-                self.receiving(*receive).payload.write(*arrived, data);
+                let payload = &self.receiving(*receive).payload;
+                if *len >= BEYOND_CACHE {
+                    payload.write_past_cache(*arrived, data);
+                } else {
+                    payload.write(*arrived, data);
+                }
                 *arrived += data.len();
                 missing
             }

@@ -67,6 +67,8 @@ impl Pattern {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendMode {
     Standard,
+    /// Standard, from a sender that does nothing but wait for it, and so can help to copy.
+    Attended,
     /// Completes only once a receive has matched.
     Synchronous,
 }

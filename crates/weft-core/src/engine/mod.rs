@@ -10,6 +10,7 @@
 //!
 //! [`Process`]: crate::process::Process
 
+mod copy;
 mod incoming;
 mod matching;
 mod message;
@@ -24,8 +25,9 @@ use smallvec::smallvec;
 use weft_transport::{Fabric, Peer, Post, Region, Sink, Token, Transport};
 use zerocopy::IntoBytes;
 
+use self::copy::copy_bytes;
 pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
-use self::payload::{Payload, copy_bytes};
+use self::payload::Payload;
 pub use self::request::{Completion, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
@@ -131,7 +133,7 @@ impl<T: Transport> Engine<T> {
     ) -> Request {
         let len = data.len();
         if let Some(Some(channel)) = self.state.channels.get_mut(to.index())
-            && mode == SendMode::Standard
+            && mode != SendMode::Synchronous
             && len < channel.short_below
             && len <= channel.credit
             && !channel.is_backlogged
@@ -196,7 +198,7 @@ impl<T: Transport> Engine<T> {
         let channel = self.state.channel(from);
         channel.credit += std::mem::take(&mut channel.owed);
         let (send, body) =
-            if receive.is_none() && mode == SendMode::Standard && len <= channel.credit {
+            if receive.is_none() && mode != SendMode::Synchronous && len <= channel.credit {
                 channel.credit -= len;
                 let mut bytes = smallvec![0; len];
                 payload.read(0, &mut bytes);

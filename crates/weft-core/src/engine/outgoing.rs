@@ -7,7 +7,7 @@ use super::message::SendMode;
 use super::payload::Payload;
 use super::request::{Request, Sending, Stage, Work};
 use super::state::{Deferred, State};
-use super::wire::{self, Announcement, Cancel, Control, Stream};
+use super::wire::{self, Announcement, Cancel, Control, Stream, padded};
 
 /// Frames for one peer in one go. Receiving in between keeps two-way traffic flowing.
 const BURST: usize = 32;
@@ -112,11 +112,11 @@ impl State {
         let stage = match sending.stage {
             Stage::New if len <= limits.eager.min(credit) => {
                 let then_wait = sending.mode == SendMode::Synchronous;
-                let announcement = announce(if then_wait { send } else { Request::SENT });
+                let announcement = padded(announce(if then_wait { send } else { Request::SENT }));
                 let header = if !then_wait && wire::SHORT_HEADER + len <= limits.frame {
                     (wire::SHORT, envelope.as_bytes())
                 } else {
-                    (wire::EAGER, announcement.as_bytes())
+                    (wire::EAGER, &announcement[..wire::eager_header(len)])
                 };
                 let sent = post(transport, path, header, payload, 0..len)?;
                 self.channel(peer).credit -= len;
@@ -124,7 +124,9 @@ impl State {
             }
             Stage::New => {
                 // A small message that lacks only credit is not worth pinning.
-                let address = payload.contiguous().filter(|_| len > limits.eager);
+                let is_read = len > limits.eager
+                    && !(sending.mode == SendMode::Attended && transport.streams_faster(peer, len));
+                let address = payload.contiguous().filter(|_| is_read);
                 // SAFETY: the payload is lent to the send, and `finish_send` conceals it first.
                 sending.region = address.and_then(|address| unsafe {
                     transport.expose(peer, address, len, Access::Read)
@@ -142,9 +144,8 @@ impl State {
                 (post == Post::Done).then_some(Stage::Waiting)?
             }
             Stage::Accepted { receive, len } => {
-                let stream = Stream { receive };
-                let sent =
-                    post(transport, path, (wire::STREAM, stream.as_bytes()), payload, 0..len)?;
+                let stream = padded(Stream { receive });
+                let sent = post(transport, path, (wire::STREAM, &stream), payload, 0..len)?;
                 Stage::Streaming { sent, len, then_wait: false }
             }
             Stage::Streaming { sent, len, then_wait } => {

@@ -1,7 +1,6 @@
 //! The user's memory, as an operation in flight holds it.
 
-use std::ptr::copy_nonoverlapping;
-
+use super::copy::{copy_bytes, copy_past_cache};
 use crate::datatype::{Buffer, KeptBuffer};
 
 pub struct Payload {
@@ -43,6 +42,14 @@ impl Payload {
         }
     }
 
+    /// Whether a message of `len` bytes would leave a basic element half written. Only memory
+    /// with gaps knows its elements.
+    #[inline(always)]
+    pub fn is_cut_by(&self, len: usize) -> bool {
+        matches!(&self.memory, Memory::Typed(buffer)
+            if len < self.len && buffer.get().datatype().elements_in(len).is_none())
+    }
+
     /// Fills `out` with the packed bytes from `offset`.
     #[inline(always)]
     pub fn read(&self, offset: usize, out: &mut [u8]) {
@@ -74,6 +81,17 @@ impl Payload {
         }
     }
 
+    /// Like [`Self::write`], for a piece of a message too large to stay in the caches.
+    pub fn write_past_cache(&self, offset: usize, bytes: &[u8]) {
+        match self.contiguous() {
+            Some(start) if offset + bytes.len() <= self.len => {
+                // SAFETY: the range lies within the memory that `new` was promised.
+                unsafe { copy_past_cache(bytes, start.wrapping_add(offset)) }
+            }
+            _ => self.write(offset, bytes),
+        }
+    }
+
     /// Stores as much of `source` as fits.
     pub fn copy_from(&self, source: &Payload) {
         let len = self.len.min(source.len);
@@ -87,27 +105,6 @@ impl Payload {
             let piece = &mut piece[..(len - offset).min(4096)];
             source.read(offset, piece);
             self.write(offset, piece);
-        }
-    }
-}
-
-/// `memcpy`, without the call for the shortest messages.
-///
-/// # Safety
-/// The ranges are valid and apart. With a `len` of 0 the pointers may be null.
-#[inline(always)]
-pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: each pair of copies covers exactly the `len` bytes, overlapping in the middle.
-    unsafe {
-        let both_ends = |size: usize| {
-            copy_nonoverlapping(from, to, size);
-            copy_nonoverlapping(from.add(len - size), to.add(len - size), size);
-        };
-        match len {
-            8..=16 => both_ends(8),
-            4..8 => both_ends(4),
-            0 => {}
-            _ => copy_nonoverlapping(from, to, len),
         }
     }
 }

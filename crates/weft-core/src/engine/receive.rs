@@ -20,11 +20,14 @@ impl State {
     /// Records that `receive` has matched a message of `len` bytes.
     #[inline(always)]
     pub fn note_match(&mut self, receive: Request, envelope: &Envelope, len: usize) {
-        let capacity = self.receiving(receive).payload.len();
+        let payload = &self.receiving(receive).payload;
+        let (capacity, is_cut) = (payload.len(), payload.is_cut_by(len));
         let completion = &mut self.requests[receive].completion;
         completion.status = Status::of(envelope, len.min(capacity));
         if len > capacity {
             completion.error = Some(truncation(envelope, len, capacity));
+        } else if is_cut {
+            completion.error = Some(mismatch(envelope, len));
         }
     }
 
@@ -111,5 +114,15 @@ fn truncation(envelope: &Envelope, len: usize, capacity: usize) -> Error {
         Truncate,
         "the message from rank {source} with tag {tag} has {len} bytes, but count and datatype \
          give room for {capacity}"
+    )
+}
+
+#[cold]
+fn mismatch(envelope: &Envelope, len: usize) -> Error {
+    let Envelope { source, tag, .. } = envelope;
+    error!(
+        Type,
+        "the message from rank {source} with tag {tag} has {len} bytes, which end in the middle of \
+         an element of datatype"
     )
 }

@@ -33,6 +33,21 @@ const CANCELLED: u8 = 9;
 
 pub const SHORT_HEADER: usize = size_of::<Envelope>();
 
+/// A header before a long payload fills a cache line. The frames then cut the user's buffer at
+/// line boundaries, where copying is fastest.
+pub const PADDED_HEADER: usize = 64;
+
+pub fn padded(header: impl IntoBytes + Immutable) -> [u8; PADDED_HEADER] {
+    let mut line = [0; PADDED_HEADER];
+    line[..size_of_val(&header)].copy_from_slice(header.as_bytes());
+    line
+}
+
+/// Where the payload starts in the `EAGER` frame of a message of `len` bytes.
+pub fn eager_header(len: usize) -> usize {
+    if len <= PADDED_HEADER { size_of::<Announcement>() } else { PADDED_HEADER }
+}
+
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Announcement {

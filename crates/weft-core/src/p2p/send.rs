@@ -76,7 +76,16 @@ pub unsafe fn isend(
 #[inline(always)]
 pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Result<()> {
     // SAFETY: the send ends before this call does.
-    match unsafe { isend(comm, data, dest, tag, mode) }? {
+    let request = unsafe {
+        match (dest, mode) {
+            (Dest::Rank(rank), Mode::Standard | Mode::Ready) => {
+                let (to, envelope) = address(comm, rank, tag);
+                comm.team().process().isend(data, to, envelope, SendMode::Attended)
+            }
+            _ => isend(comm, data, dest, tag, mode)?,
+        }
+    };
+    match request {
         Request::SENT => Ok(()),
         request => finish(comm.team().process(), request),
     }

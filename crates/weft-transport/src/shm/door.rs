@@ -3,7 +3,7 @@
 //! Both are datagram sockets with abstract names. So a process holds two descriptors however many
 //! peers it has, and leaves no file behind.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -28,9 +28,11 @@ pub struct Address {
 }
 
 impl Address {
+    /// Built on the stack, since a small send may have to ring a bell.
     fn socket(&self, role: &str) -> SocketAddrUnix {
-        let name = format!("weft-{role}-{:016x}", self.name);
-        SocketAddrUnix::new_abstract_name(name.as_bytes()).expect("the name is short")
+        let mut name = [0; "weft-role-0123456789abcdef".len()];
+        write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("a role has four letters");
+        SocketAddrUnix::new_abstract_name(&name).expect("the name is short")
     }
 }
 

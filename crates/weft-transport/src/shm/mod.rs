@@ -25,10 +25,10 @@ use self::door::{Door, Letter};
 use self::link::{HELP, Inbound, Link};
 pub use self::mapping::SharedMemory;
 use self::ring::{Reader, Writer};
-use self::segment::{FRAME, Segment};
+use self::segment::{FRAME, FULL_SIZE_RANKS, Segment};
 use self::single_copy::Copies;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token};
+use crate::post::{BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token};
 use crate::random::random;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
@@ -227,6 +227,12 @@ impl Shm {
             sink.fault(fault.clone());
         }
         any
+    }
+
+    /// Beyond the caches, one core that only reads memory and one that only writes it beat two
+    /// that copy through the kernel. That needs the full-sized rings of a host with few ranks.
+    pub fn streams_faster(&self, len: usize) -> bool {
+        len >= BEYOND_CACHE && self.local_ranks <= FULL_SIZE_RANKS
     }
 
     /// Any mapped memory can be read in place, so exposing it costs nothing.

@@ -101,7 +101,7 @@ impl Job {
 
 fn length(dice: &mut Dice) -> usize {
     let edge =
-        [1, LIMITS.frame - 32, LIMITS.frame - 16, LIMITS.eager, ALLOWANCE, 5000][dice.roll(6)];
+        [1, LIMITS.frame - 64, LIMITS.frame - 16, LIMITS.eager, ALLOWANCE, 5000][dice.roll(6)];
     edge + dice.roll(3) - 1
 }
 

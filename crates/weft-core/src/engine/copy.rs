@@ -1,0 +1,80 @@
+//! Copies for the two sizes at which `memcpy` is not the fastest.
+
+use std::ptr::copy_nonoverlapping;
+
+/// `memcpy`, without the call for the shortest messages.
+///
+/// # Safety
+/// The ranges are valid and apart. With a `len` of 0 the pointers may be null.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each pair of copies covers exactly the `len` bytes, overlapping in the middle.
+    unsafe {
+        let both_ends = |size: usize| {
+            copy_nonoverlapping(from, to, size);
+            copy_nonoverlapping(from.add(len - size), to.add(len - size), size);
+        };
+        match len {
+            8..=16 => both_ends(8),
+            4..8 => both_ends(4),
+            0 => {}
+            _ => copy_nonoverlapping(from, to, len),
+        }
+    }
+}
+
+/// Writes straight to memory, without first fetching the lines that it overwrites. `memcpy` does
+/// that only for one huge copy, and cannot know that a frame is a piece of one.
+///
+/// # Safety
+/// `to` is valid for `from.len()` bytes of writes, apart from `from`.
+#[cfg(target_arch = "x86_64")]
+pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    let (head, rest) = from.split_at(to.align_offset(64).min(from.len()));
+    let (lines, tail) = rest.as_chunks::<64>();
+    // SAFETY: the three parts cover exactly the caller's range, and the middle one starts on a
+    // line. SSE2 is part of x86-64. The fence orders its stores before whatever follows.
+    unsafe {
+        copy_bytes(head.as_ptr(), to, head.len());
+        for (index, piece) in lines.as_flattened().chunks_exact(16).enumerate() {
+            _mm_stream_si128(
+                to.add(head.len() + 16 * index).cast(),
+                _mm_loadu_si128(piece.as_ptr().cast()),
+            );
+        }
+        _mm_sfence();
+        copy_bytes(tail.as_ptr(), to.add(from.len() - tail.len()), tail.len());
+    }
+}
+
+/// Other processors notice a run of whole-line stores by themselves.
+///
+/// # Safety
+/// `to` is valid for `from.len()` bytes of writes, apart from `from`.
+#[cfg(not(target_arch = "x86_64"))]
+pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe { copy_bytes(from.as_ptr(), to, from.len()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_copies_write_exactly_their_range_at_any_alignment() {
+        let source: Vec<u8> = (1..=200).collect();
+        for (start, len) in (0..64).flat_map(|start| (0..=200).map(move |len| (start, len))) {
+            let (mut short, mut streamed, mut expected) = ([0; 300], [0; 300], [0; 300]);
+            expected[start..][..len].copy_from_slice(&source[..len]);
+            // SAFETY: 64 + 200 bytes fit each array.
+            unsafe {
+                copy_bytes(source.as_ptr(), short[start..].as_mut_ptr(), len);
+                copy_past_cache(&source[..len], streamed[start..].as_mut_ptr());
+            }
+            assert_eq!((short, streamed), (expected, expected), "{len} bytes at {start}");
+        }
+    }
+}
