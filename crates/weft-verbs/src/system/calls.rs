@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::RawFd;
-use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{ptr, thread};
 
 use socket2::SockAddr;
 
-use super::objects::set_nonblocking;
+use super::objects::{RawQueuePair, set_nonblocking};
 use crate::error::{Error, Result};
 use crate::seam::{Event, ReadDepths};
 use crate::sys::cm::*;
@@ -22,7 +22,7 @@ const BACKLOG: i32 = 4096;
 /// The connections of one device.
 pub struct Calls {
     channel: Arc<Channel>,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
@@ -30,17 +30,21 @@ struct State {
     listeners: HashMap<IpAddr, (Id, u16)>,
     /// By queue pair number.
     calls: HashMap<u32, Call>,
+    /// Left by the threads of `dial`.
+    failures: Vec<Event>,
 }
 
+/// The id goes first: it holds the queue pair in the kernel, and some drivers wait for it to let go.
 struct Call {
-    terms: Terms,
     /// `None` while the peer has yet to call.
-    id: Option<Id>,
+    id: Option<Arc<Id>>,
+    terms: Terms,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Terms {
     pub queue_pair: u32,
+    pub _keep_alive: Arc<RawQueuePair>,
     pub proof: [u8; 16],
     pub depths: ReadDepths,
     pub traffic_class: u8,
@@ -51,7 +55,7 @@ impl Calls {
         // SAFETY: the call has no preconditions.
         let raw = unsafe { (cm.rdma_create_event_channel)() };
         let channel = Channel { cm, raw: Error::check_pointer("rdma_create_event_channel", raw)? };
-        let calls = Self { channel: Arc::new(channel), state: Mutex::default() };
+        let calls = Self { channel: Arc::new(channel), state: Arc::default() };
         // SAFETY: the channel is open.
         unsafe { set_nonblocking(calls.fd()) }?;
         Ok(calls)
@@ -101,12 +105,16 @@ impl Calls {
         Error::check("rdma_resolve_addr", unsafe {
             resolve(id.raw, from.as_ptr().cast(), to.as_ptr().cast(), RESOLVE_MILLISECONDS)
         })?;
-        self.state().calls.insert(terms.queue_pair, Call { terms, id: Some(id) });
+        self.state().calls.insert(terms.queue_pair, Call { terms, id: Some(Arc::new(id)) });
         Ok(())
     }
 
     pub fn hang_up(&self, queue_pair: u32) {
-        self.state().calls.remove(&queue_pair);
+        let mut state = self.state();
+        state.calls.remove(&queue_pair);
+        state.failures.retain(
+            |event| !matches!(event, Event::ConnectionFailed(about, _) if *about == queue_pair),
+        );
     }
 
     pub fn next_event(&self) -> Option<Event> {
@@ -117,7 +125,7 @@ impl Calls {
             // are acknowledged, which must happen before their id is destroyed.
             let (event, proof) = unsafe {
                 if (cm.rdma_get_cm_event)(self.channel.raw, &mut raw) != 0 {
-                    return None;
+                    return self.state().failures.pop();
                 }
                 let event = *raw;
                 let has_proof = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
@@ -150,7 +158,7 @@ impl Calls {
         // SAFETY: the id is alive, and has a request waiting.
         let code = unsafe { (self.channel.cm.rdma_accept)(id.raw, &mut parameters) };
         let error = Error::check("rdma_accept", code).err();
-        call.id = Some(id);
+        call.id = Some(Arc::new(id));
         Some(Event::ConnectionFailed(call.terms.queue_pair, error?))
     }
 
@@ -158,7 +166,7 @@ impl Calls {
         let cm = self.channel.cm;
         let state = self.state();
         let has_id = |call: &&Call| call.id.as_ref().is_some_and(|id| id.raw == event.id);
-        let terms = &state.calls.values().find(has_id)?.terms;
+        let Call { id: Some(id), terms } = state.calls.values().find(has_id)? else { return None };
         let reported = |verb| {
             let errno = if event.status < 0 { -event.status } else { libc::ECONNREFUSED };
             Err(Error { verb, errno })
@@ -168,17 +176,7 @@ impl Calls {
             RDMA_CM_EVENT_ADDR_RESOLVED => Error::check("rdma_resolve_route", unsafe {
                 (cm.rdma_resolve_route)(event.id, RESOLVE_MILLISECONDS)
             }),
-            RDMA_CM_EVENT_ROUTE_RESOLVED => {
-                let mut parameters = rdma_conn_param {
-                    private_data: terms.proof.as_ptr().cast(),
-                    private_data_len: terms.proof.len() as u8,
-                    ..terms.parameters()
-                };
-                // SAFETY: the id is alive, and the library copies the private data.
-                Error::check("rdma_connect", unsafe {
-                    (cm.rdma_connect)(event.id, &mut parameters)
-                })
-            }
+            RDMA_CM_EVENT_ROUTE_RESOLVED => self.dial(id.clone(), terms.clone()),
             RDMA_CM_EVENT_ESTABLISHED => return Some(Event::Connected(terms.queue_pair)),
             RDMA_CM_EVENT_DISCONNECTED => return Some(Event::Disconnected(terms.queue_pair)),
             RDMA_CM_EVENT_ADDR_ERROR => reported("rdma_resolve_addr"),
@@ -191,9 +189,43 @@ impl Calls {
         step.err().map(|error| Event::ConnectionFailed(terms.queue_pair, error))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Connects from a thread of its own, because siw does not return from `rdma_connect` until TCP
+    /// has connected or given up, which can take two minutes. Destroying the id or the queue pair
+    /// would wait as long, so the thread holds both.
+    fn dial(&self, id: Arc<Id>, terms: Terms) -> Result<()> {
+        let state = self.state.clone();
+        let connect = move || {
+            let mut parameters = rdma_conn_param {
+                private_data: terms.proof.as_ptr().cast(),
+                private_data_len: terms.proof.len() as u8,
+                ..terms.parameters()
+            };
+            // SAFETY: the id is alive, and the library copies the private data.
+            let code = unsafe { (id.channel.cm.rdma_connect)(id.raw, &mut parameters) };
+            if let Err(error) = Error::check("rdma_connect", code) {
+                let mut state = lock(&state);
+                if state.calls.contains_key(&terms.queue_pair) {
+                    state.failures.push(Event::ConnectionFailed(terms.queue_pair, error));
+                }
+            }
+            drop(id);
+            drop(terms);
+        };
+        thread::Builder::new().name("weft-dial".to_owned()).spawn(connect).map(drop).map_err(
+            |error| Error {
+                verb: "pthread_create",
+                errno: error.raw_os_error().unwrap_or(libc::EAGAIN),
+            },
+        )
     }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+}
+
+fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Terms {
@@ -231,6 +263,8 @@ struct Id {
 
 // SAFETY: librdmacm is thread-safe.
 unsafe impl Send for Id {}
+// SAFETY: as above.
+unsafe impl Sync for Id {}
 
 impl Id {
     fn new(channel: &Arc<Channel>) -> Result<Self> {

@@ -39,13 +39,24 @@ pub struct SystemDevice {
 }
 
 pub struct QueuePair {
-    owned: RawQueuePair,
+    owned: Arc<RawQueuePair>,
     number: u32,
     calls: Option<Arc<Calls>>,
 }
 
+impl QueuePair {
+    fn terms(&self, proof: [u8; 16], depths: ReadDepths, traffic_class: u8) -> Terms {
+        Terms {
+            queue_pair: self.number,
+            _keep_alive: self.owned.clone(),
+            proof,
+            depths,
+            traffic_class,
+        }
+    }
+}
+
 impl Drop for QueuePair {
-    /// The kernel's connection holds the queue pair, and some drivers wait for it to let go.
     fn drop(&mut self) {
         if let Some(calls) = &self.calls {
             calls.hang_up(self.number);
@@ -248,7 +259,7 @@ impl Device for SystemDevice {
             let raw = (self.ibv.ibv_create_qp)(self.domain.raw, &mut wanted);
             (Owned::new("ibv_create_qp", raw, self.ibv.ibv_destroy_qp, parents)?, (*raw).qp_num)
         };
-        let pair = QueuePair { owned, number, calls: self.calls.clone() };
+        let pair = QueuePair { owned: Arc::new(owned), number, calls: self.calls.clone() };
         Ok((pair, number, wanted.cap.max_inline_data))
     }
 
@@ -323,7 +334,7 @@ impl Device for SystemDevice {
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<u16> {
-        self.calls()?.expect(at, Terms { queue_pair: pair.number, proof, depths, traffic_class })
+        self.calls()?.expect(at, pair.terms(proof, depths, traffic_class))
     }
 
     fn call(
@@ -335,11 +346,7 @@ impl Device for SystemDevice {
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<()> {
-        self.calls()?.call(
-            from,
-            to,
-            Terms { queue_pair: pair.number, proof, depths, traffic_class },
-        )
+        self.calls()?.call(from, to, pair.terms(proof, depths, traffic_class))
     }
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
