@@ -3,7 +3,6 @@
 // @on rxe
 // @abi standard
 #include "rdma.h"
-#include <sys/wait.h>
 
 static void fork_and_run_a_program(void) {
     int status;

@@ -8,18 +8,21 @@
 // @prints node1 and node2 use TCP, not RDMA: the path from node1
 #include "rdma.h"
 
-static void take_down(void) { change("ip link set eth1 down", "ip link set eth1 up"); }
+static void take_down(void) { shell("ip link set eth1 down"); }
 
-static void drop_everything(void) {
-    change("tc qdisc add dev eth1 root netem loss 100%", "tc qdisc delete dev eth1 root");
-}
+static void drop_everything(void) { shell("tc qdisc add dev eth1 root netem loss 100%"); }
 
 int main(int argc, char **argv) {
     CHECK_EQ(argc, 2);
-    void (*cut)(void) = strcmp(argv[1], "down") == 0 ? take_down : drop_everything;
+    int is_down = strcmp(argv[1], "down") == 0;
+    void (*cut)(void) = NULL;
+    if (lab_node() == 2) {
+        afterwards(is_down ? "ip link set eth1 up" : "tc qdisc delete dev eth1 root");
+        cut = is_down ? take_down : drop_everything;
+    }
     allow_tcp();
     test_start();
     pass_messages(1, NULL);
-    pass_messages(1, lab_node() == 2 ? cut : NULL);
+    pass_messages(1, cut);
     return pass_messages_and_finish();
 }

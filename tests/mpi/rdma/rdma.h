@@ -4,8 +4,10 @@
 
 #include "../check.h"
 #include <linux/capability.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // 1 or 2. It also keeps these tests from touching a machine that is not a lab guest.
@@ -24,15 +26,22 @@ static inline void shell(const char *command) {
     CHECK_MSG(system(line) == 0, "failed: %s", command);
 }
 
-static const char *undo_command;
+// Returns in a child process, and runs the command once that has ended in any way. Other tests run
+// in the same boot, and a device cannot be deleted while the rank has it open.
+static inline void afterwards(const char *command) {
+    int status;
+    pid_t rank = fork();
+    CHECK(rank >= 0);
+    if (rank == 0) return;
+    signal(SIGTERM, SIG_IGN);
+    CHECK_EQ(waitpid(rank, &status, 0), rank);
+    shell(command);
+    exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
 
-static inline void undo(void) { shell(undo_command); }
-
-// Makes a change that is undone on exit, because other tests run in the same boot.
 static inline void change(const char *command, const char *reverse) {
     shell(command);
-    undo_command = reverse;
-    atexit(undo);
+    afterwards(reverse);
 }
 
 static inline void allow_tcp(void) { setenv("WEFT_TRANSPORTS", "shm,rdma,tcp", 1); }
