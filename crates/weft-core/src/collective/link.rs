@@ -1,7 +1,9 @@
 //! The messages of one collective call.
 //!
 //! A transfer that fails is noted and the algorithm goes on. Stopping would leave the other ranks
-//! waiting, and requests in flight pointing at freed memory.
+//! waiting, and requests in flight pointing at freed memory. From then on the rank sends empty
+//! messages instead of what it has gathered or reduced. They are too short, so the failure spreads
+//! to every rank whose result depends on it.
 //!
 //! The methods here are safe to call only because they are private to `collective`: every buffer is
 //! a workspace, or one that the caller of an `unsafe` method of `Exchange` has vouched for, and an
@@ -62,6 +64,12 @@ impl Link<'_> {
 
     #[inline]
     pub fn start_send(&self, buffer: Buffer<'_>, to: usize) -> Transfer {
+        self.start_send_own(if self.failure.get().is_none() { buffer } else { Buffer::empty() }, to)
+    }
+
+    /// For the user's own data, which is good whatever has failed.
+    #[inline]
+    pub fn start_send_own(&self, buffer: Buffer<'_>, to: usize) -> Transfer {
         let envelope = Envelope { context: self.context, source: self.rank as i32, tag: self.tag };
         let peer = self.peers.peer(to);
         // SAFETY: the buffer is valid until the transfer is finished; see the module's comment.
@@ -89,7 +97,8 @@ impl Link<'_> {
             Ok(status) if transfer.at_least == 0 || status.bytes >= transfer.at_least => {}
             Ok(status) => self.fail(error!(
                 Other,
-                "rank {} sent {} bytes where {} were expected: the counts or datatypes disagree",
+                "rank {} sent {} bytes where {} were expected: the ranks' counts or datatypes \
+                 disagree",
                 status.source,
                 status.bytes,
                 transfer.at_least
@@ -109,6 +118,20 @@ impl Link<'_> {
         while let Some(transfer) = transfers.pop() {
             self.finish(transfer).await;
         }
+    }
+
+    /// Runs one transfer with each rank but `except`, a window at a time.
+    pub async fn with_each(&self, except: Option<usize>, start: impl Fn(usize) -> Transfer) {
+        let mut transfers = Transfers::new();
+        for rank in 0..self.size() {
+            if Some(rank) != except {
+                transfers.push(start(rank));
+            }
+            if transfers.len() == WINDOW {
+                self.finish_all(&mut transfers).await;
+            }
+        }
+        self.finish_all(&mut transfers).await;
     }
 
     pub async fn send(&self, buffer: Buffer<'_>, to: usize) {

@@ -43,7 +43,7 @@ pub async fn pairwise(
         for distance in window {
             let to = (link.rank + distance) % circle;
             if to < link.size() && !send.get(to).is_empty() {
-                transfers.push(link.start_send(send.get(to), to));
+                transfers.push(link.start_send_own(send.get(to), to));
             }
         }
         link.finish_all(&mut transfers).await;
@@ -61,7 +61,9 @@ async fn swap_in_place(link: &Link<'_>, blocks: Blocks<'_>) -> Result<()> {
         if partner != link.rank && !block.is_empty() {
             let send = outgoing.part(0, block.len());
             link.copy(block, send);
-            link.send_receive(send, partner, block, partner).await;
+            let sending = link.start_send_own(send, partner);
+            link.receive(block, partner).await;
+            link.finish(sending).await;
         }
     }
     Ok(())

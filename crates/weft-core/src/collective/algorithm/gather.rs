@@ -3,7 +3,7 @@
 use super::binomial::Node;
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::link::{Link, Transfers, WINDOW};
+use crate::collective::link::{Link, Transfers};
 use crate::collective::selection::{self, Rooted};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
@@ -33,17 +33,14 @@ pub async fn direct(link: &Link<'_>, send: Option<Buffer<'_>>, blocks: Blocks<'_
     receive_each(link, blocks, Some(root)).await;
 }
 
+/// Receives into the user's blocks, which the messages need not fill.
 pub async fn receive_each(link: &Link<'_>, blocks: Blocks<'_>, except: Option<usize>) {
-    let mut receives = Transfers::new();
-    for from in 0..link.size() {
-        if Some(from) != except {
-            receives.push(link.start_receive_at_most(blocks.get(from), from));
-        }
-        if receives.len() == WINDOW {
-            link.finish_all(&mut receives).await;
-        }
-    }
-    link.finish_all(&mut receives).await;
+    link.with_each(except, |from| link.start_receive_at_most(blocks.get(from), from)).await;
+}
+
+/// Receives blocks that are parts of something larger, and so must be filled.
+pub async fn fill_each(link: &Link<'_>, blocks: Blocks<'_>, except: Option<usize>) {
+    link.with_each(except, |from| link.start_receive(blocks.get(from), from)).await;
 }
 
 async fn binomial(

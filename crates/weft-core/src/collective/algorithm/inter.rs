@@ -117,7 +117,7 @@ impl Bridge<'_> {
         }
         let sending = self.remote.start_send(send, LEADER);
         if self.leads() {
-            gather::receive_each(&self.remote, Blocks::Listed(&parts), None).await;
+            gather::fill_each(&self.remote, Blocks::Listed(&parts), None).await;
         }
         self.remote.finish(sending).await;
         bcast::bcast(&self.local, packed.buffer(), LEADER).await?;
@@ -159,6 +159,10 @@ impl Bridge<'_> {
         op: &Op,
     ) -> Result<()> {
         let ours = self.reduce_at_leader(input.whole, op).await?;
+        if !self.leads() {
+            self.local.receive(result, LEADER).await;
+            return Ok(());
+        }
         let theirs = Workspace::like(ours.buffer())?;
         self.leaders_swap(ours.buffer(), theirs.buffer()).await;
         let theirs = Split { whole: theirs.buffer(), ..*input };

@@ -22,13 +22,14 @@ pub struct Partial<'a> {
     slots: [Buffer<'a>; 2],
     /// The slot with the value. `None` while that is still the input, which may be read-only.
     holder: Option<usize>,
+    absorbed_any: bool,
 }
 
 impl<'a> Partial<'a> {
     /// All three buffers have one count and datatype. `input` may be `result` itself.
     pub fn new(op: &'a Op, input: Buffer<'a>, result: Buffer<'a>, spare: Buffer<'a>) -> Self {
         let holder = (input.address() == result.address()).then_some(0);
-        Self { op, input, slots: [result, spare], holder }
+        Self { op, input, slots: [result, spare], holder, absorbed_any: false }
     }
 
     pub fn value(&self) -> Buffer<'a> {
@@ -36,11 +37,13 @@ impl<'a> Partial<'a> {
     }
 
     /// `side`, or the other one if the operation commutes and that saves a copy.
+    ///
+    /// The answer is the same in place, so that the result has the same bits.
     pub fn cheapest(&self, side: Side) -> Side {
-        match (self.op.is_commutative(), self.holder) {
+        match (self.op.is_commutative(), self.absorbed_any) {
             (false, _) => side,
-            (true, None) => Side::After,
-            (true, Some(_)) => Side::Before,
+            (true, false) => Side::After,
+            (true, true) => Side::Before,
         }
     }
 
@@ -53,11 +56,15 @@ impl<'a> Partial<'a> {
         let landed = self.landing_slot(side);
         let (left, right, holder) = match side {
             Side::Before => (self.slots[landed], self.value(), 1 - landed),
+            // A built-in operation can overwrite either operand.
+            Side::After if self.op.as_builtin().is_some() => (self.value(), self.slots[landed], 0),
             Side::After => (self.value(), self.slots[landed], landed),
         };
-        // SAFETY: as in `combine`. The result goes to `right`, or to the slot of neither operand.
+        // SAFETY: as in `combine`. The result replaces `left` only for a built-in operation, and
+        // those commute.
         unsafe { self.op.combine(left, right, self.slots[holder]) };
         self.holder = Some(holder);
+        self.absorbed_any = true;
     }
 
     /// Receives and absorbs an operand.

@@ -72,7 +72,7 @@ async fn split(
     if link.rank == root {
         let result = Split::even(result, link.size());
         reduce_scatter(link, &input, result.share(root), op).await?;
-        gather::receive_each(link, Blocks::Split(&result), Some(root)).await;
+        gather::fill_each(link, Blocks::Split(&result), Some(root)).await;
     } else {
         let share = Workspace::like(input.share(link.rank))?;
         reduce_scatter(link, &input, share.buffer(), op).await?;

@@ -3,7 +3,7 @@
 use super::binomial::Node;
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::link::{Link, Transfers, WINDOW};
+use crate::collective::link::{Link, Transfers};
 use crate::collective::selection::{self, Rooted};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
@@ -35,16 +35,7 @@ pub async fn direct(link: &Link<'_>, blocks: Blocks<'_>, into: Option<Buffer<'_>
 }
 
 pub async fn send_each(link: &Link<'_>, blocks: Blocks<'_>, except: Option<usize>) {
-    let mut sends = Transfers::new();
-    for to in 0..link.size() {
-        if Some(to) != except {
-            sends.push(link.start_send(blocks.get(to), to));
-        }
-        if sends.len() == WINDOW {
-            link.finish_all(&mut sends).await;
-        }
-    }
-    link.finish_all(&mut sends).await;
+    link.with_each(except, |to| link.start_send(blocks.get(to), to)).await;
 }
 
 async fn binomial(
