@@ -145,7 +145,7 @@ static struct movement next_movement(const struct team *team, int units, enum va
 }
 
 static void check_all(const struct team *team, int units) {
-    for (int in_place = 0; in_place <= !team->inter; in_place++)
+    for (int in_place = 0; in_place < (team->inter ? 1 : 2); in_place++)
         for (enum variety variety = EVEN; variety <= TYPED; variety++) {
             struct movement m = next_movement(team, units, variety, in_place);
             check_alltoall(&m);

@@ -1,5 +1,5 @@
 // Once warm, small blocking collectives do not call the allocator.
-// @ranks 1
+// @ranks 1 2 5
 // @on shm
 #include "collective.h"
 

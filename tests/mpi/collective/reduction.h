@@ -198,7 +198,7 @@ static void check_scans(const struct reduction *r) {
 
 static void check_reductions(const struct team *team, int count) {
     static uint64_t seed;
-    for (int in_place = 0; in_place <= !team->inter; in_place++)
+    for (int in_place = 0; in_place < (team->inter ? 1 : 2); in_place++)
         for (enum operation operation = BUILT_IN_SUM; operation < OPERATIONS; operation++) {
             seed++;
             int shape = operation == BUILT_IN_SUM ? 0 : (int)(mix(seed, 0) % LENGTH(shapes));
