@@ -7,6 +7,10 @@ use std::time::Duration;
 use weft_pmi::{Client, PmiError};
 use weft_transport::{Fault, Path};
 
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
 pub struct Launcher(Option<Mutex<Client>>);
 
 fn contact_key(rank: u32) -> String {
@@ -15,6 +19,12 @@ fn contact_key(rank: u32) -> String {
 
 impl Launcher {
     pub fn new(client: Option<Client>) -> Self {
+        // A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come
+        // late, and a rank that is killed would take its last ones with it.
+        if client.is_some() {
+            // SAFETY: `stdout` is C's own stream, and with no buffer given this only sets its mode.
+            unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+        }
         Self(client.map(Mutex::new))
     }
 
@@ -67,9 +77,10 @@ impl Launcher {
 
     /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
     pub fn abort(&self, code: i32, message: &str) -> ! {
-        // What the program has printed is often the only clue to why it gave up.
-        // SAFETY: a null stream means every open one.
-        unsafe { libc::fflush(std::ptr::null_mut()) };
+        // What the program has printed is often the only clue to why it gave up. Flushing
+        // every stream would wait for a thread that is blocked reading standard input.
+        // SAFETY: `stdout` is C's own stream.
+        unsafe { libc::fflush(stdout) };
         match self.free_client() {
             Some(mut client) => client.abort(code, message),
             None if message.is_empty() => {

@@ -39,23 +39,10 @@ fn placement(client: Option<&Client>) -> Placement {
     }
 }
 
-/// A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come late,
-/// and a rank that is killed would take its last ones with it.
-fn buffer_output_by_line() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    // SAFETY: `stdout` is C's own stream, and with no buffer given the call only sets its mode.
-    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
-}
-
 impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
     pub fn start(settings: Settings) -> Result<Arc<Process>> {
         let client = Client::from_env().map_err(failure)?;
-        if client.is_some() {
-            buffer_output_by_line();
-        }
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
         let launcher = Arc::new(Launcher::new(client));
