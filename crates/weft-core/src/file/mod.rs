@@ -1,1 +1,25 @@
-//! MPI-IO.
+//! Parallel I/O (MPI 5.0, chapter 14), on the POSIX interface. `docs/io.md` is the user's view.
+//!
+//! Nothing is cached, and no byte is written that the caller did not give: there is no
+//! read-modify-write, so writers of disjoint bytes need no locks on a coherent file system.
+
+mod access;
+mod aggregate;
+mod handle;
+mod hints;
+mod independent;
+mod mode;
+mod pointer;
+mod representation;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod view;
+
+pub use access::Place;
+pub use handle::{File, Whence};
+pub use mode::{Access, Direction, Mode};
+pub use representation::{Conversion, Representation, UserRepresentation};
+pub use storage::delete;
+pub use view::View;

@@ -1,0 +1,186 @@
+//! Reading and writing, in all their forms (MPI 5.0, section 14.4).
+
+use std::sync::Arc;
+
+use super::aggregate::Plan;
+use super::handle::File;
+use super::independent;
+use super::mode::{Access, Direction};
+use super::pointer::advanced;
+use super::transfer::Transfer;
+use crate::collective::Exchange;
+use crate::datatype::Buffer;
+use crate::process::{Request, Status};
+use crate::{Result, error};
+
+/// Where in the view a transfer starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// At the etype with this number.
+    At(u64),
+    /// At this process's file pointer.
+    Own,
+    /// At the shared file pointer; in a collective call, in rank order.
+    Shared,
+}
+
+impl File {
+    /// # Safety
+    /// `buffer` must be valid for `direction` until the transfer is complete.
+    pub unsafe fn access(
+        &self,
+        direction: Direction,
+        place: Place,
+        buffer: Buffer,
+    ) -> Result<Status> {
+        // SAFETY: passed on from the caller.
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
+        let len = self.move_alone(&transfer)?;
+        transfer.finish(len)
+    }
+
+    /// The nonblocking form, whose work is done by the time it returns.
+    ///
+    /// # Safety
+    /// As for [`File::access`].
+    pub unsafe fn start_access(
+        &self,
+        direction: Direction,
+        place: Place,
+        buffer: Buffer,
+    ) -> Result<Request> {
+        // SAFETY: passed on from the caller.
+        let status = unsafe { self.access(direction, place, buffer) }?;
+        Ok(self.team.process().completed(self.team.context(), Ok(status)))
+    }
+
+    /// The collective form.
+    ///
+    /// # Safety
+    /// As for [`File::access`].
+    pub unsafe fn access_all(
+        &self,
+        direction: Direction,
+        place: Result<Place>,
+        buffer: Result<Buffer>,
+    ) -> Result<Status> {
+        let transfer = self.require_no_split().and(place.clone()).and(buffer).and_then(|buffer| {
+            // SAFETY: passed on from the caller.
+            unsafe { self.prepare(direction, buffer) }
+        });
+        self.collectively(async |exchange| {
+            let placed = if place == Ok(Place::Shared) {
+                let etypes = transfer.as_ref().map_or(0, |transfer| transfer.etypes);
+                let first = self.shared.add_in_order(exchange, etypes).await?;
+                transfer.and_then(|transfer| transfer.place(first))
+            } else {
+                transfer.and_then(|transfer| self.place(transfer, place?))
+            };
+            match placed {
+                Ok(transfer) => self.move_together(exchange, transfer).await,
+                Err(refusal) => self
+                    .move_together(exchange, Transfer::nothing(direction))
+                    .await
+                    .and(Err(refusal)),
+            }
+        })
+    }
+
+    /// The nonblocking collective form, for an explicit offset or the individual pointer.
+    ///
+    /// # Safety
+    /// As for [`File::access`].
+    pub unsafe fn start_access_all(
+        self: &Arc<Self>,
+        direction: Direction,
+        place: Place,
+        buffer: Buffer,
+    ) -> Result<Request> {
+        // SAFETY: passed on from the caller.
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
+        let (file, reservation) = (self.clone(), self.team.reserve());
+        let work = async move { file.move_together(&reservation.exchange(), transfer).await };
+        Ok(self.team.process().spawn(self.team.context(), work))
+    }
+
+    /// The first half of a split collective call, which does all the work.
+    ///
+    /// # Safety
+    /// As for [`File::access`].
+    pub unsafe fn begin_split(
+        &self,
+        direction: Direction,
+        place: Result<Place>,
+        buffer: Result<Buffer>,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        let status = unsafe { self.access_all(direction, place, buffer) }?;
+        self.state().split = Some((direction, status));
+        Ok(())
+    }
+
+    pub fn end_split(&self, direction: Direction) -> Result<Status> {
+        let begun = self.state().split.take_if(|split| split.0 == direction);
+        let (_, status) =
+            begun.ok_or_else(|| error!(Io, "fh has begun no such split collective call"))?;
+        Ok(status)
+    }
+
+    /// # Safety
+    /// As for [`File::access`].
+    unsafe fn prepare(&self, direction: Direction, buffer: Buffer) -> Result<Transfer> {
+        self.mode.allow(direction)?;
+        // SAFETY: passed on from the caller.
+        unsafe { Transfer::new(direction, self.view(), buffer) }
+    }
+
+    /// A file pointer moves by the amount asked for, even if a read then meets the end of the file.
+    fn place(&self, transfer: Transfer, place: Place) -> Result<Transfer> {
+        match place {
+            Place::At(first) => self.mode.allow_random_access().and(transfer.place(first)),
+            Place::Own => {
+                self.mode.allow_random_access()?;
+                let mut state = self.state();
+                let transfer = transfer.place(state.position)?;
+                state.position = advanced(state.position, transfer.etypes)?;
+                Ok(transfer)
+            }
+            Place::Shared if transfer.etypes == 0 => Ok(transfer),
+            Place::Shared => {
+                let first = self.shared.fetch_add(transfer.etypes)?;
+                transfer.place(first)
+            }
+        }
+    }
+
+    /// Returns how many bytes of the file moved.
+    fn move_alone(&self, transfer: &Transfer) -> Result<usize> {
+        let Transfer { direction, view, positions, .. } = transfer;
+        let (storage, memory) = (&self.storage, transfer.memory());
+        // SAFETY: a transfer's memory is valid for its direction.
+        let work = || unsafe {
+            match direction {
+                Direction::Read => independent::read(storage, view, positions.start, memory),
+                Direction::Write => independent::write(storage, view, positions.start, memory)
+                    .map(|()| memory.len()),
+            }
+        };
+        let contested = self.mode.access != Access::ReadOnly && (self.on_nfs || self.is_atomic());
+        if contested && !positions.is_empty() {
+            storage.locked(*direction, view.hull(positions), work)
+        } else {
+            work()
+        }
+    }
+
+    async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
+        let (atomic, hints) = (self.is_atomic(), self.state().buffering);
+        // Aggregators would each let a different rank win where writes overlap.
+        let plan = if atomic { None } else { Plan::new(self, exchange, &transfer, hints).await? };
+        let len = match plan {
+            Some(plan) => plan.run(exchange, &transfer).await?,
+            None => self.move_alone(&transfer)?,
+        };
+        transfer.finish(len)
+    }
+}

@@ -1,0 +1,298 @@
+//! Two-phase collective I/O: a few ranks access the file in large pieces for all the others.
+//!
+//! The file is cut into equal chunks, dealt to the aggregators in turn. In each round every
+//! aggregator handles one chunk: the ranks tell it which pieces they want, and the data follows
+//! or comes back. Stretches of the file that nobody wants cost no rounds.
+
+use std::convert::Infallible;
+use std::ops::Range;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::handle::File;
+use super::hints::Buffering;
+use super::independent::READABLE_GAP;
+use super::mode::{Access, Direction};
+use super::transfer::Transfer;
+use crate::collective::{Blocks, Exchange};
+use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::{Result, error};
+
+/// Ranks that each move no more than this gain from one write even if they do not interleave.
+const SMALL_REQUEST: u64 = 16 << 10;
+/// Sharing of data shrinks a chunk no further than this.
+const SMALL_CHUNK: u64 = 64 << 10;
+
+/// One rank's part in a collective call.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Demand {
+    start: u64,
+    end: u64,
+    len: u64,
+    /// Non-zero if the view does not ascend, so that a chunk is no single range of its data.
+    tangled: u64,
+}
+
+/// Some bytes of a chunk.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Piece {
+    start: u32,
+    len: u32,
+}
+
+impl Piece {
+    fn range(self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.len as usize
+    }
+}
+
+/// How the file is divided for one call.
+pub(super) struct Plan<'a> {
+    file: &'a File,
+    chunk_size: u64,
+    aggregators: &'a [usize],
+}
+
+impl<'a> Plan<'a> {
+    /// Collective. `None` if each rank does better by itself.
+    pub async fn new(
+        file: &'a File,
+        exchange: &Exchange<'_>,
+        transfer: &Transfer,
+        hints: Buffering,
+    ) -> Result<Option<Self>> {
+        if exchange.size() == 1 || hints.is_forbidden() {
+            return Ok(None);
+        }
+        let Range { start, end } = transfer.view.hull(&transfer.positions);
+        let (len, tangled) =
+            (transfer.positions.len() as u64, (!transfer.view.is_ascending()).into());
+        let mut demands = exchange.allgather_value(Demand { start, end, len, tangled }).await?;
+        demands.retain(|demand| demand.len != 0);
+        if demands.is_empty() || demands.iter().any(|demand| demand.tangled != 0) {
+            return Ok(None);
+        }
+        demands.sort_unstable_by_key(|demand| demand.start);
+        let span = demands.iter().map(|demand| demand.end).max().unwrap_or(0) - demands[0].start;
+        let total = demands.iter().fold(0u64, |total, demand| total.saturating_add(demand.len));
+        let interleaved = demands.windows(2).any(|pair| pair[1].start < pair[0].end);
+        let small = demands.iter().all(|demand| demand.len <= SMALL_REQUEST);
+        let adjoining = demands.len() > 1 && total == span;
+        if !(hints.is_forced() || interleaved || (small && adjoining)) {
+            return Ok(None);
+        }
+        // An aggregator holds a copy of a byte for each rank that wants it.
+        let largest =
+            (hints.buffer_size / total.div_ceil(span)).max(SMALL_CHUNK.min(hints.buffer_size));
+        let share = span.div_ceil(hints.aggregators).next_multiple_of(hints.block_size);
+        let whole_blocks = Some(largest - largest % hints.block_size).filter(|&size| size != 0);
+        Ok(Some(Self {
+            file,
+            chunk_size: share.min(whole_blocks.unwrap_or(largest)),
+            aggregators: &file.candidates[..hints.aggregators as usize],
+        }))
+    }
+
+    /// Collective. Returns how many bytes moved for this rank. If any aggregator fails, all fail.
+    pub async fn run(&self, exchange: &Exchange<'_>, transfer: &Transfer) -> Result<usize> {
+        let view = &transfer.view;
+        let mut left = transfer.positions.clone();
+        if transfer.direction == Direction::Read {
+            left.end = view.first_from(self.file.agreed_size(exchange).await?, left.clone());
+        }
+        let len = left.len();
+        let mut desk = Desk { plan: self, chunk: Vec::new(), outcome: Ok(()) };
+        let (mut stage, mut held) = (Vec::new(), Vec::new());
+        let (memory, writing) = (transfer.memory(), transfer.direction == Direction::Write);
+        loop {
+            let next = if left.is_empty() { u64::MAX } else { view.offset_of(left.start) };
+            let next = exchange.allreduce_value(next, u64::min).await?;
+            if next == u64::MAX {
+                return exchange.agree(desk.outcome).await.map(|()| len);
+            }
+            let (first_chunk, done) =
+                (next / self.chunk_size, left.start - transfer.positions.start);
+            let (pieces, shares) = self.divide(transfer, first_chunk, &mut left, exchange.size());
+            let round = done..left.start - transfer.positions.start;
+            let wanted = exchange.alltoall_vec(&pieces).await?;
+            let offset = self.own_chunk(exchange.rank(), first_chunk) * self.chunk_size;
+
+            let direct = bytes_of(memory, &round);
+            stage.resize(if direct.is_some() { 0 } else { round.len() }, 0);
+            if writing {
+                // SAFETY: the memory of a write is readable.
+                unsafe { memory.pack(done, &mut stage) };
+            }
+            let own = parts(direct.unwrap_or(Buffer::from_bytes_mut(&mut stage)), &shares);
+            let ranges = end_to_end(&wanted);
+            held.resize(ranges.last().map_or(0, |last| last.end), 0);
+            if !writing {
+                desk.serve(Direction::Read, offset, &wanted, &mut held);
+            }
+            let theirs = parts(Buffer::from_bytes_mut(&mut held), &ranges);
+            let (from, to) = if writing { (&own, &theirs) } else { (&theirs, &own) };
+            // SAFETY: the transfer's memory is valid for its direction, and the rest is ours.
+            unsafe { exchange.alltoall(Some(Blocks::Listed(from)), Blocks::Listed(to)) }.await?;
+            if writing {
+                desk.serve(Direction::Write, offset, &wanted, &mut held);
+            } else {
+                // SAFETY: the memory of a read is writable.
+                unsafe { memory.unpack(done, &stage) };
+            }
+        }
+    }
+
+    /// Takes a round's data off the front of `left`. Returns, for each rank, the pieces of its
+    /// chunk that the data fills, and which of the bytes taken those are.
+    fn divide(
+        &self,
+        transfer: &Transfer,
+        first_chunk: u64,
+        left: &mut Range<usize>,
+        ranks: usize,
+    ) -> (Vec<Vec<Piece>>, Vec<Range<usize>>) {
+        let (mut pieces, mut shares) = (vec![Vec::new(); ranks], vec![0..0; ranks]);
+        let (view, round_start, turn) = (&transfer.view, left.start, self.aggregators.len() as u64);
+        while left.start < left.end {
+            let chunk = view.offset_of(left.start) / self.chunk_size;
+            if chunk - first_chunk >= turn {
+                break;
+            }
+            let (aggregator, base) =
+                (self.aggregators[(chunk % turn) as usize], chunk * self.chunk_size);
+            let end = view.first_from(base + self.chunk_size, left.clone());
+            let Ok(()) = view.try_for_each_run::<Infallible>(left.start..end, |offset, len| {
+                pieces[aggregator].push(Piece { start: (offset - base) as u32, len: len as u32 });
+                Ok(())
+            });
+            shares[aggregator] = left.start - round_start..end - round_start;
+            left.start = end;
+        }
+        (pieces, shares)
+    }
+
+    /// The chunk that `rank` handles in the round that starts at `first_chunk`, if it aggregates.
+    fn own_chunk(&self, rank: usize, first_chunk: u64) -> u64 {
+        let turn = self.aggregators.len() as u64;
+        let place = self.aggregators.iter().position(|&each| each == rank).unwrap_or(0) as u64;
+        first_chunk + (place + turn - first_chunk % turn) % turn
+    }
+}
+
+fn parts<'a>(bytes: Buffer<'a>, ranges: &[Range<usize>]) -> Vec<Buffer<'a>> {
+    ranges.iter().map(|range| bytes.elements(range.start as isize, range.len())).collect()
+}
+
+/// Some packed bytes of `memory` in place, if it is contiguous.
+fn bytes_of<'a>(memory: Buffer<'a>, range: &Range<usize>) -> Option<Buffer<'a>> {
+    let first = memory.contiguous()?.wrapping_add(range.start);
+    // SAFETY: these bytes are part of the buffer.
+    Some(unsafe { Buffer::new(first, range.len(), Datatype::predefined(Predefined::Byte)) })
+}
+
+/// Where each rank's data lies when all is laid end to end.
+fn end_to_end(wanted: &[Vec<Piece>]) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let range = |pieces: &Vec<Piece>| {
+        let start = end;
+        end += pieces.iter().map(|piece| piece.len as usize).sum::<usize>();
+        start..end
+    };
+    wanted.iter().map(range).collect()
+}
+
+/// The least ranges that cover the pieces, bridging holes of at most `gap` bytes.
+fn cover(wanted: &[Vec<Piece>], gap: usize) -> Vec<Range<usize>> {
+    let mut pieces = wanted.concat();
+    // The stable sort merges the ranks' lists, each of which is in order.
+    pieces.sort_by_key(|piece| piece.start);
+    let mut ranges: Vec<Range<usize>> = Vec::new();
+    for range in pieces.into_iter().map(Piece::range) {
+        match ranges.last_mut() {
+            Some(last) if range.start <= last.end + gap => last.end = last.end.max(range.end),
+            _ => ranges.push(range),
+        }
+    }
+    ranges
+}
+
+/// An aggregator's work on the file. After a failure it only keeps the rounds going.
+struct Desk<'a> {
+    plan: &'a Plan<'a>,
+    chunk: Vec<u8>,
+    outcome: Result<()>,
+}
+
+impl Desk<'_> {
+    /// Moves `held`, which is the wanted pieces end to end, to or from the chunk at `offset`.
+    fn serve(&mut self, direction: Direction, offset: u64, wanted: &[Vec<Piece>], held: &mut [u8]) {
+        if self.outcome.is_err() || held.is_empty() {
+            return;
+        }
+        // A write never bridges a hole, which belongs to someone else.
+        let ranges =
+            cover(wanted, if direction == Direction::Read { READABLE_GAP as usize } else { 0 });
+        let (start, end) = (ranges[0].start, ranges[ranges.len() - 1].end);
+        if end as u64 > self.plan.chunk_size {
+            self.outcome =
+                Err(error!(NotSame, "the ranks are not making the same collective call"));
+            return;
+        }
+        self.chunk.resize(self.chunk.len().max(end), 0);
+        let file = self.plan.file;
+        let mut work = || match direction {
+            Direction::Write => self.write(offset, wanted, held, &ranges),
+            Direction::Read => self.read(offset, wanted, held, &ranges),
+        };
+        self.outcome = if file.on_nfs && file.mode.access != Access::ReadOnly {
+            file.storage.locked(direction, offset + start as u64..offset + end as u64, work)
+        } else {
+            work()
+        };
+    }
+
+    fn write(
+        &mut self,
+        offset: u64,
+        wanted: &[Vec<Piece>],
+        mut held: &[u8],
+        ranges: &[Range<usize>],
+    ) -> Result<()> {
+        for piece in wanted.iter().flatten() {
+            let bytes = held.split_off(..piece.len as usize).expect("every piece is held");
+            self.chunk[piece.range()].copy_from_slice(bytes);
+        }
+        let storage = &self.plan.file.storage;
+        ranges.iter().try_for_each(|range| {
+            storage.write(offset + range.start as u64, &self.chunk[range.clone()])
+        })
+    }
+
+    fn read(
+        &mut self,
+        offset: u64,
+        wanted: &[Vec<Piece>],
+        mut held: &mut [u8],
+        ranges: &[Range<usize>],
+    ) -> Result<()> {
+        let storage = &self.plan.file.storage;
+        for range in ranges {
+            if storage.read(offset + range.start as u64, &mut self.chunk[range.clone()])?
+                < range.len()
+            {
+                return Err(error!(
+                    Io,
+                    "{} shrank while it was being read",
+                    storage.path().display()
+                ));
+            }
+        }
+        for piece in wanted.iter().flatten() {
+            let bytes = held.split_off_mut(..piece.len as usize).expect("every piece is held");
+            bytes.copy_from_slice(&self.chunk[piece.range()]);
+        }
+        Ok(())
+    }
+}
