@@ -53,7 +53,11 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
         }
         let (folder, program) = entry.program.rsplit_once('/').context("a test has a folder")?;
         if made.insert(folder) {
-            build.make(folder)?;
+            build.make(folder, "all")?;
+        }
+        // Strict mode leaves out some programs whose functions have since become standard.
+        if !build.folder.join(&entry.program).exists() {
+            build.make(folder, program)?;
         }
         // The spawn tests look for their children in the current folder.
         let job =
@@ -92,17 +96,17 @@ impl Build {
                 .in_folder(&build.folder)
                 .output()?;
         }
-        ["dtpools", "util"].into_iter().try_for_each(|folder| build.make(folder))?;
+        ["dtpools", "util"].into_iter().try_for_each(|folder| build.make(folder, "all"))?;
         Ok(build)
     }
 
     /// A program that does not build is reported here, and fails when its turn comes.
-    fn make(&self, folder: &str) -> Result<()> {
+    fn make(&self, folder: &str, target: &str) -> Result<()> {
         let cores = thread::available_parallelism()?;
-        let make = Job::new("make").args(["-s", "-k", &format!("-j{cores}")]);
+        let make = Job::new("make").args(["-s", "-k", &format!("-j{cores}"), target]);
         let outcome = make.in_folder(&self.folder.join(folder)).run()?;
         if outcome.status != 0 {
-            eprintln!("Not all of {folder} was built: {outcome}");
+            eprintln!("`make {target}` failed in {folder}: {outcome}");
         }
         Ok(())
     }
@@ -168,8 +172,9 @@ fn no_errors(outcome: &Outcome) -> Result<()> {
 }
 
 fn failed(outcome: &Outcome) -> Result<()> {
-    // From 124 to 127, the job hung or never started.
-    ensure!(!matches!(outcome.status, 0 | 124..=127), "expected the program to fail");
+    // From 124 to 127, the job hung or never started, unless mpirun's own time limit ended it.
+    let ended_by_mpirun = outcome.stderr.contains("ran past its time limit");
+    ensure!(ended_by_mpirun || !matches!(outcome.status, 0 | 124..=127), "expected a failure");
     Ok(())
 }
 
