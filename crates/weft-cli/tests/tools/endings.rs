@@ -52,8 +52,8 @@ fn a_rank_that_never_joins_does_not_hang_the_others() {
 
 #[test]
 fn a_time_limit_ends_the_job() {
-    run(&mut script("-np 2 --timeout 1", "sleep 600")).assert_failed(124, &["time limit of 1s"]);
-    run(script("-np 2", "sleep 600").env("MPIEXEC_TIMEOUT", "1")).assert_failed(124, &["1s"]);
+    run(&mut script("-np 2 --timeout 1", "sleep 600")).assert_failed(110, &["time limit of 1s"]);
+    run(script("-np 2", "sleep 600").env("MPIEXEC_TIMEOUT", "1")).assert_failed(110, &["1s"]);
 }
 
 /// A job on two hosts whose ranks each have a child, and an orphan in a session of its own.

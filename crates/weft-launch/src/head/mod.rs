@@ -92,9 +92,9 @@ impl Head<'_> {
     fn check_time_limit(&mut self) {
         let expired = self.time_limit.take_if(|(deadline, _)| *deadline <= Instant::now());
         if let Some((_, timeout)) = expired.filter(|_| !self.jobs.is_ending()) {
-            // The status is that of `timeout`.
+            // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
             self.jobs
-                .fail(Failure::new(124, format!("the job ran past its time limit of {timeout:?}")));
+                .fail(Failure::new(110, format!("the job ran past its time limit of {timeout:?}")));
         }
     }
 
