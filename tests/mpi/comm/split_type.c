@@ -33,6 +33,43 @@ static int bind_to_one_cpu(MPI_Comm host, int host_size) {
     return sharing;
 }
 
+#if MPI_VERSION >= 5
+static int process_set_size(MPI_Comm parent, const char *name) {
+    MPI_Info info;
+    MPI_Comm comm;
+    int size = 0;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_pset_name", name);
+    MPI_Comm_split_type(parent, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &comm);
+    MPI_Info_free(&info);
+    if (comm == MPI_COMM_NULL) return 0;
+    MPI_Comm_size(comm, &size);
+    MPI_Comm_free(&comm);
+    return size;
+}
+
+// Process sets have names only in what descends from a session.
+static void process_sets(void) {
+    MPI_Session session;
+    MPI_Group all, same;
+    MPI_Comm comm, copy;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    MPI_Group_excl(all, 0, NULL, &same);
+    MPI_Comm_create_from_group(same, "sets", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_dup(comm, &copy);
+    CHECK_EQ(process_set_size(copy, "mpi://WORLD"), world_size);
+    CHECK_EQ(process_set_size(copy, "mpi://SELF"), 1);
+    CHECK_EQ(process_set_size(copy, "mpi://OTHER"), 0);
+    CHECK_EQ(process_set_size(MPI_COMM_WORLD, "mpi://WORLD"), 0);
+    MPI_Comm_free(&copy);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&same);
+    MPI_Group_free(&all);
+    MPI_Session_finalize(&session);
+}
+#endif
+
 int main(void) {
     MPI_Comm host;
     int host_size, host_rank;
@@ -64,6 +101,7 @@ int main(void) {
     CHECK(flag && strcmp(value, "true") == 0);
     MPI_Info_free(&hardware);
     CHECK_EQ(split_size(MPI_COMM_TYPE_RESOURCE_GUIDED, "weft://PU"), sharing);
+    process_sets();
 #endif
     MPI_Comm_free(&host);
     return test_finish();
