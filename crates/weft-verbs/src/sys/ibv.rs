@@ -85,7 +85,7 @@ structures! {
         max_ee_rd_atom: c_int,
         max_res_rd_atom: c_int,
         max_qp_init_rd_atom: c_int,
-        _unused: [c_int; 12],
+        _unused: [c_int; 13],
         max_srq: c_int,
         max_srq_wr: c_int,
         max_srq_sge: c_int,
