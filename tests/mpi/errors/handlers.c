@@ -12,6 +12,11 @@ static void note(MPI_Comm *comm, int *code, ...) {
     last_code = *code;
 }
 
+static void forgive(MPI_Comm *comm, int *code, ...) {
+    (void)comm;
+    *code = MPI_SUCCESS;
+}
+
 #define CHECK_GOES_TO(call, comm, class)                                                           \
     do {                                                                                           \
         calls = 0;                                                                                 \
@@ -87,6 +92,11 @@ int main(void) {
     MPI_Win_create_errhandler((MPI_Win_errhandler_function *)note, &handler);
     CHECK_GOES_TO(MPI_Comm_set_errhandler(copy, handler), copy, MPI_ERR_ARG);
     MPI_Errhandler_free(&handler);
+
+    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_set_errhandler(copy, handler);
+    MPI_Errhandler_free(&handler);
+    CHECK_EQ(MPI_Comm_size(copy, NULL), MPI_SUCCESS);
 
     MPI_Comm_free(&copy);
     return_errors();

@@ -72,8 +72,9 @@ impl Owner {
         }
     }
 
-    /// Calls the handler. `message` is what the user reads if that ends the job.
-    pub fn handle(&self, mut code: c_int, message: &str, abi: Abi) {
+    /// Calls the handler. `message` is what the user reads if that ends the job. Returns the code,
+    /// which the program's handler may have changed.
+    pub fn handle(&self, mut code: c_int, message: &str, abi: Abi) -> c_int {
         match &*self.handler {
             Errhandler::Return => {}
             Errhandler::Fatal | Errhandler::Abort => {
@@ -86,6 +87,7 @@ impl Owner {
                 unsafe { (user.function)(object.as_mut_ptr(), &mut code) };
             }
         }
+        code
     }
 }
 

@@ -20,8 +20,7 @@ pub fn raise(function: &Function, abi: Abi, form: Form, owner: i64, failure: Fai
     };
     let name = format!("{}{}", function.name, form.suffix());
     let code = code::encode(&error, &name, abi);
-    owner.handle(code, &format!("{name}: {error}"), abi);
-    code
+    owner.handle(code, &format!("{name}: {error}"), abi)
 }
 
 /// The same for the tool interface, which only ever returns its own codes.

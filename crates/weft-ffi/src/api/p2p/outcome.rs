@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use weft_core::file::File;
 use weft_core::process::{Completion, Context, Status};
 
 use crate::api::comm::handle::with_context;
@@ -9,7 +10,7 @@ use crate::api::window::Window;
 use crate::error::code;
 use crate::prelude::*;
 
-/// Sends the error of an operation to the handler of its communicator or window.
+/// Sends the error of an operation to the handler of its communicator, window or file.
 #[cold]
 #[inline(never)]
 pub fn failure(error: Error, context: Context) -> Failure {
@@ -18,6 +19,8 @@ pub fn failure(error: Error, context: Context) -> Failure {
         Failure::on(comm, error)
     } else if let Some(window) = Id::find(|window: &Window| is_it(window.core.context())) {
         Failure::on(window, error)
+    } else if let Some(file) = Id::find(|file: &File| is_it(file.team().context())) {
+        Failure::on(file, error)
     } else {
         error.into()
     }

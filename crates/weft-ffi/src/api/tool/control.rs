@@ -1,7 +1,7 @@
 //! Control variables: each setting under its environment name, as the same text. A tool may write
 //! them until MPI starts.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use weft_settings::{Description, Settings};
 
@@ -25,6 +25,13 @@ handle_kind!(ControlHandle, Cvar);
 fn value(index: usize) -> ToolResult<String> {
     let settings = runtime::settings().map_err(|_| MPI_T_ERR_NOT_ACCESSIBLE)?;
     Ok(settings.describe().swap_remove(index).value)
+}
+
+/// A tool that first looks after MPI has started can only ever read. The first answer stands,
+/// because the standard lets no variable's description change.
+fn settings_scope() -> Constant {
+    static SCOPE: OnceLock<Constant> = OnceLock::new();
+    *SCOPE.get_or_init(|| runtime::started().map_or(MPI_T_SCOPE_ALL_EQ, |_| MPI_T_SCOPE_READONLY))
 }
 
 pub fn MPI_T_cvar_get_num(num_cvar: Out<Int>) -> ToolResult {
@@ -54,7 +61,7 @@ pub fn MPI_T_cvar_get_info(
     give(datatype, MPI_CHAR)?;
     give(enumtype, MPI_T_ENUM_NULL)?;
     give(bind, MPI_T_BIND_NO_OBJECT)?;
-    Ok(give(scope, MPI_T_SCOPE_ALL_EQ)?)
+    Ok(give(scope, settings_scope())?)
 }
 
 pub fn MPI_T_cvar_handle_alloc(
