@@ -109,6 +109,8 @@ static void bad_arguments(void) {
     CHECK_ERROR(MPI_Type_contiguous(1, MPI_DATATYPE_NULL, &type), MPI_ERR_TYPE);
     CHECK_ERROR(MPI_Type_create_subarray(1, &two, &two, &one, MPI_ORDER_C, MPI_INT, &type), MPI_ERR_ARG);
     CHECK_ERROR(MPI_Type_free(&named), MPI_ERR_TYPE);
+    CHECK_ERROR(MPI_Send(data, 1, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, MPI_COMM_SELF), MPI_ERR_TYPE);
+    CHECK_EQ(MPI_Send(data, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, MPI_COMM_SELF), MPI_SUCCESS);
     CHECK_ERROR(MPI_Type_get_contents(MPI_INT, 2, 0, 0, data, NULL, NULL), MPI_ERR_TYPE);
     MPI_Type_vector(1, 1, 1, MPI_INT, &type);
     CHECK_ERROR(MPI_Type_get_contents(type, 2, 0, 1, data, NULL, &named), MPI_ERR_ARG);

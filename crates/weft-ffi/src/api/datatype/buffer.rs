@@ -19,7 +19,13 @@ macro_rules! buffer_param {
                 count: Integer<T>,
                 datatype: &'a Handle<Datatype>,
             ) -> Result<Buffer<'a>> {
-                self.with(count.count()?, datatype.committed()?)
+                let count = count.count()?;
+                match datatype.committed() {
+                    Ok(datatype) => self.with(count, datatype),
+                    // Erroneous, but harmless, and programs built for MPICH rely on it.
+                    Err(_) if count == 0 && datatype.is_null() => Ok(Buffer::empty()),
+                    Err(error) => Err(error),
+                }
             }
 
             #[inline(always)]
