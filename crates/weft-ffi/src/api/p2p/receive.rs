@@ -5,7 +5,7 @@ use weft_core::p2p;
 use super::rank::source_in;
 use crate::prelude::*;
 
-#[inline]
+#[inline(always)]
 pub fn MPI_Recv(
     buf: RecvBuffer,
     count: Count,
@@ -22,7 +22,7 @@ pub fn MPI_Recv(
     completion.error.map_or(Ok(()), Err)
 }
 
-#[inline]
+#[inline(always)]
 pub fn MPI_Irecv(
     buf: RecvBuffer,
     count: Count,

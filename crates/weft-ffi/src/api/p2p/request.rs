@@ -5,7 +5,7 @@ use weft_core::process::{Process, RequestState};
 use super::outcome::{failure, report, report_nothing};
 use crate::prelude::*;
 
-#[inline]
+#[inline(always)]
 pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failure> {
     let handle = request.get();
     let Some(operation) = handle.optional()? else {

@@ -126,7 +126,7 @@ impl<'a> Requests<'a> {
 }
 
 /// Waiting for one request drives them all, so the order of waiting costs nothing.
-#[inline]
+#[inline(always)]
 pub fn MPI_Waitall(
     count: Int,
     array_of_requests: OutArray<Request>,

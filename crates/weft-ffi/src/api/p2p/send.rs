@@ -50,7 +50,7 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn MPI_Send(
     buf: SendBuffer,
     count: Count,
@@ -95,7 +95,7 @@ pub fn MPI_Rsend(
     Outgoing::new(buf, count, &datatype, dest, tag, comm)?.send(Mode::Ready)
 }
 
-#[inline]
+#[inline(always)]
 pub fn MPI_Isend(
     buf: SendBuffer,
     count: Count,
