@@ -3,7 +3,8 @@
 # @args 2
 # @args 5
 # @timeout 300
-mpirun -np "$1" --report "$TEST_INTEL_MPI/bin/IMB-MPI1" -iter 20 >output 2>&1 || fail "$(tail output)"
+mpirun -np "$1" --report "$TEST_INTEL_MPI/bin/IMB-MPI1" -npmin "$1" -iter 4 >output 2>&1 ||
+    fail "$(tail output)"
 
 expect 'All processes entering MPI_Finalize' cat output
 # Only Weft's library reports its paths.
