@@ -38,6 +38,10 @@ static void share(MPI_Comm host, int may_have_gaps) {
     }
     MPI_Win_unlock_all(win);
 
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &theirs);
+    CHECK_EQ(bytes, 0);
+    CHECK(!may_have_gaps || theirs == NULL);
+
     MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &theirs);
     CHECK_EQ(bytes, size > 1 ? ints_of(1) * sizeof(int) : 0);
     CHECK(size == 1 || theirs[0] == 100);
