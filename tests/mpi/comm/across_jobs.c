@@ -6,7 +6,8 @@
 static void check_sum(MPI_Comm comm, int number, int expected) {
     int inter, size, sum = 0, numbers[8], got[8];
     MPI_Comm_test_inter(comm, &inter);
-    (inter ? MPI_Comm_remote_size : MPI_Comm_size)(comm, &size);
+    if (inter) MPI_Comm_remote_size(comm, &size);
+    else MPI_Comm_size(comm, &size);
     for (int i = 0; i < size; i++) numbers[i] = number;
     MPI_Alltoall(numbers, 1, MPI_INT, got, 1, MPI_INT, comm);
     for (int i = 0; i < size; i++) sum += got[i];
