@@ -54,7 +54,7 @@ const PKG_CONFIG: &str = concat!(
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Profile {
-    /// Build without optimisation: quick to build, slow to run
+    /// Build with little optimisation: quick to build, slow to run
     #[arg(long)]
     debug: bool,
 }
