@@ -4,22 +4,67 @@
 //! library and by its `_c` twin. The exported functions pass constants, so in the entry points that
 //! are inlined into them every `match` on the ABI folds away.
 
-/// Which constants, handle encoding and status layout the caller was compiled with.
+/// Which constants, error codes and status layout the caller was compiled with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abi {
+pub enum Family {
     /// The MPI 5.0 standard ABI.
     Standard,
     /// MPICH's, shared by Intel MPI and MVAPICH.
     Mpich,
+    /// That of Open MPI 3.0 to 5.0.
+    OpenMpi,
+}
+
+/// A [`Family`] and the caller's language, which together decide how handles are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abi {
+    Standard,
+    Mpich,
+    OpenMpi,
+    StandardFortran,
+    MpichFortran,
+    OpenMpiFortran,
 }
 
 impl Abi {
+    #[inline]
+    pub const fn family(self) -> Family {
+        match self {
+            Self::Standard | Self::StandardFortran => Family::Standard,
+            Self::Mpich | Self::MpichFortran => Family::Mpich,
+            Self::OpenMpi | Self::OpenMpiFortran => Family::OpenMpi,
+        }
+    }
+
+    #[inline]
+    pub const fn is_fortran(self) -> bool {
+        matches!(self, Self::StandardFortran | Self::MpichFortran | Self::OpenMpiFortran)
+    }
+
+    #[inline]
+    pub const fn in_c(self) -> Self {
+        match self.family() {
+            Family::Standard => Self::Standard,
+            Family::Mpich => Self::Mpich,
+            Family::OpenMpi => Self::OpenMpi,
+        }
+    }
+
+    #[inline]
+    pub const fn in_fortran(self) -> Self {
+        match self.family() {
+            Family::Standard => Self::StandardFortran,
+            Family::Mpich => Self::MpichFortran,
+            Family::OpenMpi => Self::OpenMpiFortran,
+        }
+    }
+
     /// The size in memory of a handle such as `MPI_Comm`.
     #[inline]
     pub const fn handle_bytes(self) -> usize {
         match self {
-            Self::Standard => size_of::<usize>(),
-            Self::Mpich => size_of::<i32>(),
+            Self::Standard | Self::OpenMpi => size_of::<usize>(),
+            _ => size_of::<i32>(),
         }
     }
 }

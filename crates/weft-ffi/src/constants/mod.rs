@@ -4,9 +4,9 @@ pub mod errors;
 pub mod handles;
 pub mod integers;
 pub mod pointers;
-pub mod removed;
 mod table;
 pub mod tool;
+pub mod vendor;
 
 pub use table::{Constant, Section, Spelling};
 

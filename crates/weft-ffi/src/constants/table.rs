@@ -1,6 +1,6 @@
-//! The macro that turns rows of `NAME = standard value, MPICH value` into constants.
+//! The macro that turns rows of `NAME = standard value, MPICH value, Open MPI value` into constants.
 
-use crate::abi::Abi;
+use crate::abi::{Abi, Family};
 
 /// One named constant, with its value in every ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,19 +8,23 @@ pub struct Constant {
     pub name: &'static str,
     standard: i32,
     mpich: i32,
+    open_mpi: i32,
 }
 
 impl Constant {
     /// MPICH's handles are written as unsigned numbers, and wrap here as they do in C.
-    pub(super) const fn new(name: &'static str, standard: i32, mpich: i64) -> Self {
-        Self { name, standard, mpich: mpich as i32 }
+    pub(super) const fn new(name: &'static str, standard: i32, mpich: i64, open_mpi: i32) -> Self {
+        Self { name, standard, mpich: mpich as i32, open_mpi }
     }
 
+    /// For a handle of Open MPI this is its number in Fortran. In C it is an address, which
+    /// [`HandleClass::word_of`](crate::handle::HandleClass::word_of) gives.
     #[inline]
     pub const fn value(self, abi: Abi) -> i32 {
-        match abi {
-            Abi::Standard => self.standard,
-            Abi::Mpich => self.mpich,
+        match abi.family() {
+            Family::Standard => self.standard,
+            Family::Mpich => self.mpich,
+            Family::OpenMpi => self.open_mpi,
         }
     }
 
@@ -71,11 +75,12 @@ impl Section {
 
 macro_rules! constants {
     ($(#[doc = $title:literal] $section:ident: $spelling:ident $(($type:literal))? {
-        $($name:ident = $standard:literal, $mpich:literal;)*
+        $($name:ident = $standard:literal, $mpich:literal, $open_mpi:literal;)*
     })*) => {
         pub mod names {
             use $crate::constants::table::Constant;
-            $($(pub const $name: Constant = Constant::new(stringify!($name), $standard, $mpich);)*)*
+            $($(pub const $name: Constant =
+                Constant::new(stringify!($name), $standard, $mpich, $open_mpi);)*)*
         }
 
         $(#[doc = $title]

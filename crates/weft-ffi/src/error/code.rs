@@ -3,6 +3,9 @@
 //! A code is a class in its low seven bits, as in MPICH, and above them the number of a message.
 //! Each class keeps its latest 127 different messages, which bounds the memory and keeps every code
 //! under the standard ABI's `MPI_ERR_LASTCODE`. The program's own classes and codes lie above that.
+//!
+//! Open MPI's `MPI_ERR_LASTCODE` leaves no such room, and its programs compare codes with classes.
+//! There a code is its class, whose string includes the latest message.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -10,7 +13,7 @@ use std::sync::Mutex;
 
 use weft_core::{Error, ErrorClass};
 
-use crate::abi::Abi;
+use crate::abi::{Abi, Family};
 use crate::constants::errors::{ERROR_CLASSES, TOOL_ERRORS};
 use crate::constants::names::{MPI_ERR_LASTCODE, MPI_MAX_ERROR_STRING};
 
@@ -22,6 +25,7 @@ const MESSAGES_PER_CLASS: usize = 127;
 struct Recent {
     messages: Vec<String>,
     oldest: usize,
+    latest: usize,
 }
 
 static RECENT: Mutex<BTreeMap<c_int, Recent>> = Mutex::new(BTreeMap::new());
@@ -56,8 +60,14 @@ pub fn encode(error: &Error, function: &str, abi: Abi) -> c_int {
     }
     let mut message = format!("{function}: {error}");
     message.truncate(message.floor_char_boundary(MPI_MAX_ERROR_STRING.value(abi) as usize - 1));
-    let index = RECENT.lock().unwrap().entry(class).or_default().remember(message);
-    (index as c_int + 1) << CLASS_BITS | class
+    let mut all = RECENT.lock().unwrap();
+    let recent = all.entry(class).or_default();
+    recent.latest = recent.remember(message);
+    if abi.family() == Family::OpenMpi {
+        class
+    } else {
+        (recent.latest as c_int + 1) << CLASS_BITS | class
+    }
 }
 
 impl Recent {
@@ -84,7 +94,12 @@ pub fn explain(code: c_int, abi: Abi) -> Option<(c_int, Vec<u8>)> {
             .get(&code)
             .map(|found| (found.class, found.string.clone().unwrap_or_default()));
     }
-    if let Some(text) = describe_class(code, abi) {
+    if let Some(mut text) = describe_class(code, abi) {
+        if let Some(recent) =
+            RECENT.lock().unwrap().get(&code).filter(|_| abi.family() == Family::OpenMpi)
+        {
+            text += &format!("; last seen in {}", recent.messages[recent.latest]);
+        }
         return Some((code, text.into()));
     }
     let class = code & CLASS_MASK;
@@ -135,6 +150,15 @@ mod tests {
                 assert_eq!(explain(code, abi), Some((class, message.into())));
             }
             assert_eq!(RECENT.lock().unwrap()[&class].messages.len(), MESSAGES_PER_CLASS);
+        }
+    }
+
+    #[test]
+    fn a_code_of_open_mpi_is_its_class() {
+        for tag in [-7, -8, -7] {
+            assert_eq!(encode(&error!(Tag, "tag is {tag}"), "MPI_Send", Abi::OpenMpi), 4);
+            let text = String::from_utf8(explain(4, Abi::OpenMpi).unwrap().1).unwrap();
+            assert!(text.contains(&format!("; last seen in MPI_Send: tag is {tag}")), "{text}");
         }
     }
 

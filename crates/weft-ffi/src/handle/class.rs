@@ -2,8 +2,9 @@
 
 use weft_core::{Error, ErrorClass};
 
-use crate::abi::Abi;
-use crate::constants::{Constant, handles, tool};
+use super::objects;
+use crate::abi::{Abi, Family};
+use crate::constants::{Constant, handles, tool, vendor};
 use crate::word::Arg;
 
 macro_rules! classes {
@@ -83,6 +84,21 @@ static MPICH_DATATYPES: [(i32, i32); 512] = {
     slots
 };
 
+/// Our code for each of Open MPI's Fortran numbers.
+static OPEN_MPI_DATATYPES: [i32; 128] = {
+    let mut codes = [GARBAGE; 128];
+    let mut sections: &[_] = &[handles::DATATYPES, vendor::DATATYPES];
+    while let [section, later @ ..] = sections {
+        let mut rest = section.constants;
+        while let [datatype, others @ ..] = rest {
+            codes[datatype.value(Abi::OpenMpi) as usize] = datatype.code();
+            rest = others;
+        }
+        sections = later;
+    }
+    codes
+};
+
 impl HandleClass {
     #[inline]
     pub const fn null(self) -> Constant {
@@ -102,37 +118,104 @@ impl HandleClass {
         if self.code(payload) == code { Some(payload) } else { None }
     }
 
+    /// Whether C knows the built-in handles as the addresses of [`objects`].
+    #[inline]
+    const fn has_objects(self, abi: Abi) -> bool {
+        use HandleClass::*;
+        matches!(abi, Abi::OpenMpi)
+            && !matches!(self, Keyval | ToolEnum | Cvar | Pvar | PvarSession)
+    }
+
+    /// The built-in handles, with those that only the vendors have.
+    #[inline]
+    fn named(self) -> impl Iterator<Item = &'static Constant> {
+        let more = if self == Self::Datatype { vendor::DATATYPES.constants } else { &[] };
+        self.builtins().iter().chain(more)
+    }
+
+    /// The word by which a caller knows a built-in handle.
+    #[inline]
+    pub fn word_of(self, builtin: Constant, abi: Abi) -> i64 {
+        if self.has_objects(abi) {
+            return objects::address_of(builtin.code());
+        }
+        builtin.value(abi).into()
+    }
+
     /// The code of a caller's handle. A bad handle gives a code that nothing has.
     #[inline]
     pub fn decode(self, word: i64, abi: Abi) -> i32 {
-        let Ok(handle) = i32::try_from(word) else { return GARBAGE };
-        match abi {
-            Abi::Standard => handle,
-            Abi::Mpich if handle as u32 >= MADE_AT_RUN_TIME => handle,
-            Abi::Mpich if self == Self::Datatype => {
+        if self.has_objects(abi) && word >= 0 {
+            return objects::code_at(word).unwrap_or(GARBAGE);
+        }
+        i32::try_from(word).map_or(GARBAGE, |handle| self.code_of_integer(handle, abi))
+    }
+
+    /// The word by which a caller knows the handle with this code.
+    #[inline]
+    pub fn encode(self, code: i32, abi: Abi) -> i64 {
+        if self.has_objects(abi) && code >= 0 {
+            return objects::address_of(code);
+        }
+        self.integer_of_code(code, abi).into()
+    }
+
+    /// The code of a handle as Fortran knows it.
+    #[inline]
+    pub fn code_of_integer(self, handle: i32, abi: Abi) -> i32 {
+        match abi.family() {
+            Family::Standard => handle,
+            Family::Mpich if handle as u32 >= MADE_AT_RUN_TIME => handle,
+            Family::Mpich if self == Self::Datatype => {
                 let (known, code) = MPICH_DATATYPES[mpich_datatype_slot(handle)];
                 if known == handle { code } else { GARBAGE }
             }
-            Abi::Mpich => {
+            Family::OpenMpi if self.payload(handle).is_some() => handle,
+            Family::OpenMpi if self == Self::Datatype => {
+                OPEN_MPI_DATATYPES.get(handle as usize).copied().unwrap_or(GARBAGE)
+            }
+            Family::Mpich | Family::OpenMpi => {
                 let found = self.builtins().iter().find(|builtin| builtin.value(abi) == handle);
                 found.map_or(GARBAGE, |builtin| builtin.code())
             }
         }
     }
 
-    /// The word by which a caller knows the handle with this code.
+    /// The integer by which Fortran knows the handle with this code.
     #[inline]
-    pub fn encode(self, code: i32, abi: Abi) -> i64 {
-        if code < 0 || abi == Abi::Standard {
-            return code.into();
+    pub fn integer_of_code(self, code: i32, abi: Abi) -> i32 {
+        if code < 0 || abi.family() == Family::Standard {
+            return code;
         }
-        let found = self.builtins().iter().find(|builtin| builtin.code() == code);
-        found.map_or(code, |builtin| builtin.value(abi)).into()
+        let found = self.named().find(|builtin| builtin.code() == code);
+        found.map_or(code, |builtin| builtin.value(abi))
+    }
+
+    /// A handle of C as Fortran knows it. An invalid handle stays invalid.
+    #[inline]
+    pub fn to_integer(self, word: i64, abi: Abi) -> i32 {
+        if self.has_objects(abi) {
+            return self.integer_of_code(self.decode(word, abi), abi);
+        }
+        word.try_into().unwrap_or(GARBAGE)
+    }
+
+    /// Undoes [`Self::to_integer`].
+    #[inline]
+    pub fn from_integer(self, handle: i32, abi: Abi) -> i64 {
+        if self.has_objects(abi) {
+            return self.encode(self.code_of_integer(handle, abi), abi);
+        }
+        handle.into()
+    }
+
+    fn named_by(self, word: i64, abi: Abi) -> Option<&'static Constant> {
+        self.named().find(|&&builtin| self.word_of(builtin, abi) == word)
     }
 
     /// A handle as its user would recognise it: its name, or else its value.
     pub fn show(self, word: i64, abi: Abi) -> String {
-        match self.builtins().iter().find(|builtin| builtin.matches(word, abi)) {
+        match self.named_by(word, abi) {
             Some(builtin) => builtin.name.to_owned(),
             None => i32::try_from(word).map_or(format!("{word:#x}"), |word| format!("{word:#x}")),
         }
@@ -143,9 +226,9 @@ impl HandleClass {
     #[inline(never)]
     pub fn invalid(self, word: i64, arg: Arg) -> Error {
         let (shown, noun) = (self.show(word, arg.abi), self.noun());
-        let message = if self.null().matches(word, arg.abi) {
+        let message = if self.word_of(self.null(), arg.abi) == word {
             format!("{arg} is {shown}")
-        } else if self.builtins().iter().any(|builtin| builtin.matches(word, arg.abi)) {
+        } else if self.named_by(word, arg.abi).is_some() {
             format!("{arg} is {shown}, which is not available here")
         } else if self.payload(self.decode(word, arg.abi)).is_some() {
             format!("{arg} is {shown}, but that {noun} has been freed or never existed")
@@ -165,8 +248,12 @@ mod tests {
         for &class in HandleClass::ALL {
             let builtin = class.builtins().iter().map(|builtin| builtin.code());
             for code in builtin.chain([class.code(0), class.code(PAYLOAD_MASK)]) {
-                for abi in [Abi::Standard, Abi::Mpich] {
-                    assert_eq!(class.decode(class.encode(code, abi), abi), code, "{class:?}");
+                for abi in [Abi::Standard, Abi::Mpich, Abi::OpenMpi, Abi::OpenMpiFortran] {
+                    let integer = class.integer_of_code(code, abi);
+                    assert_eq!(class.code_of_integer(integer, abi), code, "{class:?}");
+                    if code < 0 || !class.has_objects(abi) {
+                        assert_eq!(class.decode(class.encode(code, abi), abi), code, "{class:?}");
+                    }
                 }
             }
         }

@@ -14,6 +14,7 @@
 mod attachment;
 mod class;
 mod id;
+pub mod objects;
 mod table;
 
 pub use attachment::{attach, attachment, detach};

@@ -39,7 +39,7 @@ impl<K: Kind> Handle<K> {
 
     #[inline]
     pub fn is(&self, builtin: Constant) -> bool {
-        builtin.matches(self.word, self.arg.abi)
+        self.word == K::CLASS.word_of(builtin, self.arg.abi)
     }
 
     #[inline]
@@ -118,7 +118,7 @@ impl<K: Kind> Store<K> for Id<K> {
 
 impl<K: Kind> Store<K> for Constant {
     fn into_word(self, arg: Arg) -> Result<i64> {
-        Ok(self.value(arg.abi).into())
+        Ok(K::CLASS.word_of(self, arg.abi))
     }
 }
 

@@ -30,7 +30,7 @@ impl RequestHandle {
     /// `None` for `MPI_REQUEST_NULL`.
     #[inline]
     pub fn optional(&self) -> Result<Option<Request>> {
-        if MPI_REQUEST_NULL.matches(self.word, self.arg.abi) {
+        if self.word == CLASS.word_of(MPI_REQUEST_NULL, self.arg.abi) {
             return Ok(None);
         }
         self.get().map(Some)
@@ -85,6 +85,6 @@ impl Store<Request> for Request {
 impl Store<Request> for Constant {
     #[inline]
     fn into_word(self, arg: Arg) -> Result<i64> {
-        Ok(self.value(arg.abi).into())
+        Ok(CLASS.word_of(self, arg.abi))
     }
 }

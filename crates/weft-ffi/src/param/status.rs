@@ -6,7 +6,7 @@ use weft_core::Result;
 use weft_core::process::Status;
 
 use super::traits::Param;
-use crate::abi::{Abi, Form};
+use crate::abi::{Abi, Family, Form};
 use crate::constants::Constant;
 use crate::constants::names::*;
 use crate::word::{Arg, AsPointer};
@@ -31,13 +31,14 @@ impl StatusRef {
         unsafe { self.fields.add(index as usize).write(value) }
     }
 
-    /// Where the two private fields start. They hold the low half of the length, then the high half
-    /// shifted up past a bit that says "cancelled": MPICH's packing, which serves for both ABIs.
+    /// Where the private fields start. Open MPI has a flag for "cancelled", then the length as a
+    /// `size_t`. The other two have MPICH's packing: the low half of the length, then the high half
+    /// shifted up past that flag.
     #[inline]
     fn private(self) -> i32 {
-        match self.abi {
-            Abi::Standard => 3,
-            Abi::Mpich => 0,
+        match self.abi.family() {
+            Family::Standard | Family::OpenMpi => 3,
+            Family::Mpich => 0,
         }
     }
 
@@ -51,17 +52,35 @@ impl StatusRef {
         self.write(field.value(self.abi), value);
     }
 
+    /// Open MPI's length. A status from Fortran is aligned only as an `int` is.
+    #[inline]
+    fn whole_length(self) -> *mut usize {
+        self.fields.wrapping_add(self.private() as usize + 1).cast()
+    }
+
     pub fn bytes(self) -> usize {
+        if self.abi.family() == Family::OpenMpi {
+            // SAFETY: the caller passed a status, which has this field.
+            return unsafe { self.whole_length().read_unaligned() };
+        }
         let (low, high) = (self.read(self.private()) as u32, self.read(self.private() + 1) as u32);
         (u64::from(high >> 1) << 32 | u64::from(low)) as usize
     }
 
     pub fn is_cancelled(self) -> bool {
-        self.read(self.private() + 1) & 1 != 0
+        match self.abi.family() {
+            Family::OpenMpi => self.read(self.private()) != 0,
+            Family::Standard | Family::Mpich => self.read(self.private() + 1) & 1 != 0,
+        }
     }
 
     #[inline]
     pub fn set_outcome(self, bytes: usize, cancelled: bool) {
+        if self.abi.family() == Family::OpenMpi {
+            self.write(self.private(), cancelled.into());
+            // SAFETY: the caller passed a status, which has this field.
+            return unsafe { self.whole_length().write_unaligned(bytes) };
+        }
         self.write(self.private(), bytes as c_int);
         self.write(self.private() + 1, ((bytes as u64 >> 32) << 1 | u64::from(cancelled)) as c_int);
     }
@@ -77,8 +96,9 @@ impl StatusRef {
 
     /// Runs `work` on a status of our own in the caller's layout, and returns what it leaves there.
     pub fn lend<R>(abi: Abi, work: impl FnOnce(*mut c_int) -> R) -> (Status, R) {
-        let mut fields = [0; MPI_F_STATUS_SIZE.code() as usize];
-        let lent = Self { fields: fields.as_mut_ptr(), abi };
+        // The standard ABI's is the largest, and Open MPI's is aligned as a `size_t` is.
+        let mut fields = [0_u64; MPI_F_STATUS_SIZE.code() as usize / 2];
+        let lent = Self { fields: fields.as_mut_ptr().cast(), abi };
         lent.set(&Status::EMPTY);
         let result = work(lent.fields);
         let (source, tag) =

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use weft_core::comm::SplitType;
 use weft_core::process::{BufferOwner, Status};
 
+use super::handle::SELF;
+use crate::abi::Family;
 use crate::api::attribute::comm::cache;
 use crate::api::attribute::keyval::Cache;
 use crate::api::info::handle::hints;
@@ -113,6 +115,14 @@ pub fn MPI_Comm_split(comm: Ref<Comm>, color: Int, key: Int, newcomm: Out<Comm>)
     deliver(comm, comm.split(colour, key.int())?, &newcomm)
 }
 
+/// The hardware that one of `OMPI_COMM_TYPE_HWTHREAD` to `OMPI_COMM_TYPE_HOST` stands for.
+fn open_mpi_resource(split_type: Int) -> Option<&'static str> {
+    const FROM_ONE: [&str; 9] =
+        ["hwthread", "core", "l1cache", "l2cache", "l3cache", "socket", "numa", "host", "host"];
+    let index = usize::try_from(split_type.value() - 1).ok()?;
+    FROM_ONE.get(index).copied().filter(|_| split_type.arg.abi.family() == Family::OpenMpi)
+}
+
 pub fn MPI_Comm_split_type(
     comm: Ref<Comm>,
     split_type: Int,
@@ -120,6 +130,15 @@ pub fn MPI_Comm_split_type(
     info: Option<Ref<Info>>,
     newcomm: Out<Comm>,
 ) -> Result<()> {
+    if let Some(resource) = open_mpi_resource(split_type) {
+        let guide = [("mpi_hw_resource_type", resource)].into_iter().collect();
+        let split = match comm.split_type(Some(SplitType::HardwareGuided), key.int(), &guide)? {
+            // Open MPI leaves a rank that is not confined to one such resource on its own.
+            None if !comm.is_inter() => SELF.get().map_or(Ok(None), |own| own.split(Some(0), 0))?,
+            split => split,
+        };
+        return deliver(comm, split, &newcomm);
+    }
     let kinds = [
         (MPI_COMM_TYPE_SHARED, Some(SplitType::Shared)),
         (MPI_COMM_TYPE_HW_GUIDED, Some(SplitType::HardwareGuided)),

@@ -2,6 +2,7 @@
 
 use weft_core::environment;
 
+use crate::abi::Family;
 use crate::prelude::*;
 
 pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {
@@ -10,9 +11,10 @@ pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {
 }
 
 pub fn MPI_Get_library_version(abi: Abi, version: OutText, resultlen: Out<Int>) -> Result<()> {
-    let interface = match abi {
-        Abi::Standard => "standard ABI",
-        Abi::Mpich => "libmpi.so.12 ABI",
+    let interface = match abi.family() {
+        Family::Standard => "standard ABI",
+        Family::Mpich => "libmpi.so.12 ABI",
+        Family::OpenMpi => "libmpi.so.40 ABI",
     };
     let text = format!("Weft {} (MPI 5.0, {interface})", env!("CARGO_PKG_VERSION"));
     resultlen.set(version.set(text, MPI_MAX_LIBRARY_VERSION_STRING)?)

@@ -1,5 +1,5 @@
-//! Handles as integers (MPI 5.0, section 20.4.5). Every handle's value fits in an `int`, so these
-//! are casts, and an invalid handle stays invalid.
+//! Handles as integers (MPI 5.0, section 20.4.5). The integers are those of Fortran, and an
+//! invalid handle stays invalid.
 
 use std::ffi::c_int;
 
@@ -9,7 +9,7 @@ use crate::word::{AsHandle, AsPointer};
 
 macro_rules! handle_values {
     ($($name:ident: $class:ident, $width:ty;)*) => {$(
-        /// A handle that is not looked up.
+        /// A handle that is not looked up, held as its integer.
         pub struct $name(c_int);
 
         impl Param for $name {
@@ -19,8 +19,8 @@ macro_rules! handle_values {
                 format!("{} {name}", Self::C_TYPE)
             }
 
-            unsafe fn convert(word: i64, _: Arg) -> Result<Self> {
-                Ok(Self(word.try_into().unwrap_or(c_int::MAX)))
+            unsafe fn convert(word: i64, arg: Arg) -> Result<Self> {
+                Ok(Self(HandleClass::$class.to_integer(word, arg.abi)))
             }
         }
 
@@ -28,8 +28,8 @@ macro_rules! handle_values {
             type Width = $width;
             const C_TYPE: &'static str = HandleClass::$class.c_type();
 
-            fn into_word(self, _: Abi) -> i64 {
-                self.0.into()
+            fn into_word(self, abi: Abi) -> i64 {
+                HandleClass::$class.from_integer(self.0, abi)
             }
         }
     )*};

@@ -36,7 +36,7 @@ fn world() -> Result<&'static World> {
     WORLD_MODEL.get().ok_or_else(|| error!(Other, "called before MPI_Init"))
 }
 
-fn init(level: ThreadLevel) -> Result<()> {
+fn init(level: ThreadLevel, abi: Abi) -> Result<()> {
     if INIT_CALLED.swap(true, Ordering::AcqRel) {
         return Err(error!(
             Other,
@@ -45,13 +45,13 @@ fn init(level: ThreadLevel) -> Result<()> {
     }
     let process = runtime::acquire(User::World, level == ThreadLevel::Multiple)?;
     comms::open_builtins(process);
-    describe_job(process.size(), level.constant().name);
+    describe_job(process.size(), level.constant().name, abi);
     WORLD_MODEL.get_or_init(|| World { level, main_thread: this_thread() });
     WORLD.get().map_or(Ok(()), |world| dynamic::state::meet_parent(&world))
 }
 
-pub fn MPI_Init(_argc: Option<InOut<Int>>, _argv: ArgumentVector) -> Result<()> {
-    init(ThreadLevel::Single)
+pub fn MPI_Init(abi: Abi, _argc: Option<InOut<Int>>, _argv: ArgumentVector) -> Result<()> {
+    init(ThreadLevel::Single, abi)
 }
 
 pub fn MPI_Init_thread(
@@ -61,7 +61,7 @@ pub fn MPI_Init_thread(
     provided: Out<Int>,
 ) -> Result<()> {
     let level = ThreadLevel::covering(required);
-    init(level)?;
+    init(level, required.arg.abi)?;
     provided.set(level.constant())
 }
 

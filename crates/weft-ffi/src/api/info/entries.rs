@@ -1,18 +1,29 @@
 //! Making info objects, and reading and changing their entries.
 
+use crate::abi::Family;
 use crate::prelude::*;
 
 /// Some ABIs count the terminator in `MPI_MAX_INFO_KEY` and some do not. This suits both.
-const LONGEST_KEY: usize = 255;
+const fn longest_key(abi: Abi) -> usize {
+    match abi.family() {
+        Family::Standard | Family::Mpich => 255,
+        Family::OpenMpi => MPI_MAX_INFO_KEY.value(abi) as usize - 1,
+    }
+}
+
+/// The keys that a caller can know of. Some of the standard's own are too long for Open MPI.
+fn keys(info: &weft_core::info::Info, abi: Abi) -> impl Iterator<Item = &[u8]> {
+    info.iter().map(|(key, _)| key).filter(move |key| key.len() <= longest_key(abi))
+}
 
 fn checked(key: &Text) -> Result<&[u8]> {
     if key.address.is_null() {
         return Err(error!(InfoKey, "key is a null pointer"));
     }
-    let bytes = key.bytes()?;
+    let (bytes, longest) = (key.bytes()?, longest_key(key.arg.abi));
     match bytes.len() {
-        1..=LONGEST_KEY => Ok(bytes),
-        len => Err(error!(InfoKey, "key has {len} characters, but must have 1 to {LONGEST_KEY}")),
+        len if (1..=longest).contains(&len) => Ok(bytes),
+        len => Err(error!(InfoKey, "key has {len} characters, but must have 1 to {longest}")),
     }
 }
 
@@ -85,11 +96,11 @@ pub fn MPI_Info_get_valuelen(
 }
 
 pub fn MPI_Info_get_nkeys(info: Ref<Info>, nkeys: Out<Int>) -> Result<()> {
-    nkeys.set(info.lock().len())
+    nkeys.set(keys(&info.lock(), nkeys.arg.abi).count())
 }
 
 pub fn MPI_Info_get_nthkey(info: Ref<Info>, n: Int, key: OutText) -> Result<()> {
-    let info = info.lock();
-    let found = info.nth_key(n.below(info.len(), ErrorClass::Arg)?).unwrap_or_default();
-    key.set_within(found, LONGEST_KEY + 1).map(drop)
+    let (info, abi) = (info.lock(), key.arg.abi);
+    let index = n.below(keys(&info, abi).count(), ErrorClass::Arg)?;
+    key.set_within(keys(&info, abi).nth(index).unwrap_or_default(), longest_key(abi) + 1).map(drop)
 }

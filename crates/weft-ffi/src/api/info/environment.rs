@@ -10,11 +10,13 @@ use crate::prelude::*;
 pointer_param!(Arguments, "char *{}[]");
 
 /// Programs size their buffers by `MPI_MAX_INFO_VAL`, often forgetting the terminator.
-const LONGEST_VALUE: usize = MPI_MAX_INFO_VAL.value(Abi::Standard) as usize - 1;
+const fn longest_value(abi: Abi) -> usize {
+    MPI_MAX_INFO_VAL.value(abi) as usize - 1
+}
 
 /// Fills `MPI_INFO_ENV` when MPI starts. `thread_level` is the name of the level's constant.
-pub fn describe_job(size: usize, thread_level: &str) {
-    let mut info = weft_core::info::Info::about_program(Vec::new(), LONGEST_VALUE);
+pub fn describe_job(size: usize, thread_level: &str, abi: Abi) {
+    let mut info = weft_core::info::Info::about_program(Vec::new(), longest_value(abi));
     info.set("maxprocs", size.to_string());
     info.set("thread_level", thread_level);
     *ENVIRONMENT.lock() = info;
@@ -30,7 +32,8 @@ pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Resul
     let words = words.iter().take_while(|word| !word.is_null());
     // SAFETY: each is a C string.
     let words = words.map(|&word| unsafe { CStr::from_ptr(word) }.to_bytes().to_vec());
-    info.set(Info::from(weft_core::info::Info::about_program(words.collect(), LONGEST_VALUE)))
+    let longest = longest_value(info.arg.abi);
+    info.set(Info::from(weft_core::info::Info::about_program(words.collect(), longest)))
 }
 
 pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result<()> {

@@ -4,11 +4,12 @@ use weft_core::p2p::{self, Source};
 
 use super::rank::{dest_in, source_in};
 use super::request::act_on;
+use crate::abi::Family;
 use crate::prelude::*;
 use crate::word::AsLong;
 
-/// The count of `MPI_Psend_init` and `MPI_Precv_init`. MPI 4.0 made it an `MPI_Count`, which MPICH's
-/// ABI keeps. An erratum made it an `int` and added `_c` twins, which the standard ABI follows.
+/// The count of `MPI_Psend_init` and `MPI_Precv_init`. MPI 4.0 made it an `MPI_Count`, which the
+/// vendors keep. An erratum made it an `int` and added `_c` twins, which the standard ABI follows.
 /// It travels in a register, of which an `int` fills only the lower half.
 pub struct PartitionLength(LargeCount);
 
@@ -20,9 +21,9 @@ impl Param for PartitionLength {
     }
 
     unsafe fn convert(word: i64, arg: Arg) -> Result<Self> {
-        let count = match arg.abi {
-            Abi::Standard => (word as i32).into(),
-            Abi::Mpich => word,
+        let count = match arg.abi.family() {
+            Family::Standard => (word as i32).into(),
+            Family::Mpich | Family::OpenMpi => word,
         };
         Ok(Self(LargeCount::item(count, arg)))
     }

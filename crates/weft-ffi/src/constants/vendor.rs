@@ -1,0 +1,12 @@
+//! Constants that are not in MPI 5.0. The standard ABI has no value for them, so the first column
+//! is a code of Weft's choosing.
+
+super::table::constants! {
+    /// Datatypes that lead to no object: MPI-1's markers of bounds, and Open MPI's complex pairs
+    DATATYPES: Cast("MPI_Datatype") {
+        MPI_LB = 0x2f0, 0x4c000010, 4;
+        MPI_UB = 0x2f1, 0x4c000011, 3;
+        MPI_2COMPLEX = 0x2f2, 0x0c000000, 26;
+        MPI_2DOUBLE_COMPLEX = 0x2f3, 0x0c000000, 27;
+    }
+}
