@@ -1,4 +1,4 @@
-# Both libraries export every function of the standard with its PMPI_ twin, and nothing of Rust's.
+# Each library exports every function of the standard with its PMPI_ twin, and nothing of Rust's.
 # @pypi mpich5
 
 {
@@ -8,9 +8,12 @@
 } | sort -u >standard
 [[ $(grep -c '^MPI_' standard) == 664 ]] || fail "MPICH's header does not give the 664 functions"
 
-for library in libmpi_abi.so.1 weft/mpich/libmpi.so.12; do
+for library in libmpi_abi.so.1 weft/mpich/libmpi.so.12 weft/openmpi/libmpi.so.40; do
     nm -D --defined-only --format=just-symbols "$TEST_PREFIX/lib/$library" | sort >exported
     missing=$(comm -23 standard exported)
     [[ -z $missing ]] || fail "$library lacks" "$missing"
-    if grep -vE '^P?MPI[RX]?_' exported; then fail "$library exports names that are not MPI's"; fi
+    # mpi4py takes a library that has any of Open MPI's names for Open MPI.
+    allowed='^P?MPI[RX]?_'
+    [[ $library != *openmpi* ]] || allowed+='|^(ompi_|OMPI_C_|_ZN3MPI)'
+    if grep -vE "$allowed" exported; then fail "$library exports names that are not MPI's"; fi
 done

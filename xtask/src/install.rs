@@ -18,7 +18,7 @@ use crate::places;
 
 const PROGRAM: &str = "bin/weft";
 
-/// Each file in the tree that has other names, and those names, which sit in the same folder.
+/// Each file in the tree that has other names, and those names, which sit in its folder or below.
 const ALIASES: &[(&str, &[&str])] = &[
     (PROGRAM, &["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++"]),
     ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
@@ -31,13 +31,37 @@ const ALIASES: &[(&str, &[&str])] = &[
             // Debian's MPICH.
             "libmpich.so.12",
             "libmpichcxx.so.12",
+            "libmpichfort.so.12",
             // MVAPICH 4.
             "libmpi.so.0",
             "libmpicxx.so.0",
+            "libmpifort.so.0",
+            // For `LD_PRELOAD`.
+            "libweft-mpich.so",
         ],
     ),
-    // The names that CMake's FindMPI asks pkg-config for.
-    ("lib/pkgconfig/weft.pc", &["mpi-c.pc", "mpi-cxx.pc"]),
+    (
+        "lib/weft/openmpi/libmpi.so.40",
+        &[
+            "libmpi_cxx.so.40",
+            "libmpi_mpifh.so.40",
+            "libmpi_usempi.so.40",
+            "libmpi_usempi_ignore_tkr.so.40",
+            "libmpi_usempif08.so.40",
+            // Debian's, for programs that name their compiler.
+            "libmpi_mpifh-gfortran.so.40",
+            "libmpi_usempi_ignore_tkr-gfortran.so.40",
+            "libmpi_usempif08-gfortran.so.40",
+            // Programs list these and call nothing in them.
+            "runtime/libopen-pal.so.40",
+            "runtime/libopen-pal.so.80",
+            "runtime/libopen-rte.so.40",
+            // For `LD_PRELOAD`.
+            "libweft-openmpi.so",
+        ],
+    ),
+    // The names that CMake's FindMPI and Meson ask pkg-config for.
+    ("lib/pkgconfig/weft.pc", &["mpi-c.pc", "mpi-cxx.pc", "ompi-c.pc", "ompi-cxx.pc"]),
 ];
 
 const PKG_CONFIG: &str = concat!(
@@ -128,12 +152,15 @@ struct Products {
     header: String,
     standard_library: PathBuf,
     mpich_library: PathBuf,
+    open_mpi_library: PathBuf,
+    auditor: PathBuf,
 }
 
 fn build(profile: Profile) -> Result<Products> {
     let output = job::cargo()
         .args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()])
         .args(["-p", "weft-cli", "-p", "weft-abi-standard", "-p", "weft-abi-mpich"])
+        .args(["-p", "weft-abi-openmpi", "-p", "weft-audit"])
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
@@ -154,6 +181,8 @@ fn build(profile: Profile) -> Result<Products> {
         header: Job::new(find("weft-header")?).output()?,
         standard_library: find("libmpi_abi.so")?,
         mpich_library: find("libmpi_mpich.so")?,
+        open_mpi_library: find("libmpi_openmpi.so")?,
+        auditor: find("libweft_audit.so")?,
     })
 }
 
@@ -163,6 +192,8 @@ fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
         (&products.program, PROGRAM),
         (&products.standard_library, "lib/libmpi_abi.so.1"),
         (&products.mpich_library, "lib/weft/mpich/libmpi.so.12"),
+        (&products.open_mpi_library, "lib/weft/openmpi/libmpi.so.40"),
+        (&products.auditor, "lib/weft/libweft-audit.so"),
     ] {
         replace(&prefix.join(name), |new| fs::copy(source, new).map(drop))?;
     }
@@ -170,8 +201,9 @@ fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
     replace(&prefix.join("lib/pkgconfig/weft.pc"), |new| fs::write(new, PKG_CONFIG))?;
     for (name, aliases) in ALIASES {
         let file = prefix.join(name);
-        let link_text = file.file_name().context("an alias needs a file")?;
+        let target = file.file_name().context("an alias needs a file")?;
         for alias in *aliases {
+            let link_text = Path::new(&"../".repeat(alias.matches('/').count())).join(target);
             replace(&file.with_file_name(alias), |new| symlink(link_text, new))?;
         }
     }
@@ -202,7 +234,9 @@ mod tests {
             program: file.clone(),
             header: text.to_owned(),
             standard_library: file.clone(),
-            mpich_library: file,
+            mpich_library: file.clone(),
+            open_mpi_library: file.clone(),
+            auditor: file,
         }
     }
 
@@ -218,7 +252,12 @@ mod tests {
         fs::rename(&prefix, &moved).unwrap();
 
         assert_eq!(io::read_to_string(in_use).unwrap(), "old");
-        for name in ["bin/mpirun", "lib/libmpi_abi.so", "lib/weft/mpich/libmpi.so.0"] {
+        for name in [
+            "bin/mpirun",
+            "lib/libmpi_abi.so",
+            "lib/weft/mpich/libmpi.so.0",
+            "lib/weft/openmpi/runtime/libopen-pal.so.40",
+        ] {
             assert_eq!(places::read(&moved.join(name)).unwrap(), "new");
         }
     }

@@ -1,6 +1,7 @@
 //! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc` and `mpicxx` it is those tools.
 
 mod compiler;
+mod env;
 mod mpirun;
 
 use std::ffi::OsString;
@@ -22,6 +23,8 @@ enum Tool {
     Cc(Verbatim),
     /// Compile and link a C++ program, as mpicxx does
     Cxx(Verbatim),
+    /// Print the variables that put programs on Weft without mpirun: eval "$(weft env)"
+    Env,
 }
 
 /// Arguments in a grammar that is older than clap's, which the tool reads itself.
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Tool::Run(Verbatim { arguments }) => mpirun::run(arguments),
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
+        Tool::Env => env::run(),
     })
 }
 

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use weft_loader::Libraries;
+
 /// The tree that this program is part of.
 #[derive(Clone, Debug)]
 pub struct Install {
@@ -30,7 +32,7 @@ impl Install {
         self.prefix().join("lib")
     }
 
-    pub fn mpich_lib(&self) -> PathBuf {
-        self.prefix().join("lib/weft/mpich")
+    pub fn libraries(&self) -> Libraries<'_> {
+        Libraries { prefix: self.prefix() }
     }
 }

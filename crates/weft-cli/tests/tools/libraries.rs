@@ -1,5 +1,6 @@
 //! The install tree: what `mpicc` links, and which library `mpirun` gives a program. The
-//! libraries here have one function, which says whose they are.
+//! libraries here have one function, which says whose they are. The tree has no auditor, as if glibc
+//! were old: `tests/system/finding_the_abi.sh` tests that.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -30,9 +31,11 @@ fn build_tree(prefix: &Path) {
     build_library(&prefix.join("lib/libmpi_abi.so.1"), "weft standard");
     symlink("libmpi_abi.so.1", prefix.join("lib/libmpi_abi.so")).unwrap();
     build_library(&prefix.join("lib/weft/mpich/libmpi.so.12"), "weft mpich");
-    for name in ["libmpich.so.12", "libmpi.so.0"] {
+    for name in ["libmpich.so.12", "libmpi.so.0", "libweft-mpich.so"] {
         symlink("libmpi.so.12", prefix.join("lib/weft/mpich").join(name)).unwrap();
     }
+    build_library(&prefix.join("lib/weft/openmpi/libmpi.so.40"), "weft openmpi");
+    symlink("libmpi.so.40", prefix.join("lib/weft/openmpi/libweft-openmpi.so")).unwrap();
 }
 
 /// Runs a tool of the tree in the folder that holds the tree.
@@ -91,11 +94,13 @@ fn the_wrappers_answer_build_systems() {
 }
 
 #[test]
-fn programs_of_the_mpich_family_get_weft() {
+fn programs_of_both_families_get_weft() {
     let (_folder, path) = scratch();
     let prefixes = [path.join("plain"), path.join("with space")];
     prefixes.iter().for_each(|prefix| build_tree(prefix));
     for (soname, path_tag) in [
+        ("libmpi.so.40", "-Wl,--disable-new-dtags"),
+        ("libmpi.so.40", "-Wl,--enable-new-dtags"),
         ("libmpich.so.12", "-Wl,--enable-new-dtags"),
         ("libmpi.so.12", "-Wl,--disable-new-dtags"),
         ("libmpi.so.0", "-Wl,--disable-new-dtags"),
@@ -106,7 +111,7 @@ fn programs_of_the_mpich_family_get_weft() {
         for prefix in &prefixes {
             assert_eq!(
                 tool(prefix, "mpirun -np 1 ./program").text(),
-                "weft mpich\n",
+                if soname.ends_with("40") { "weft openmpi\n" } else { "weft mpich\n" },
                 "{soname} {path_tag}"
             );
         }
@@ -116,14 +121,20 @@ fn programs_of_the_mpich_family_get_weft() {
 }
 
 #[test]
-fn programs_for_open_mpi_are_refused_whatever_their_soname() {
+fn programs_for_an_old_open_mpi_or_an_unknown_mpi_are_refused() {
     let (_folder, path) = scratch();
     build_tree(&path.join("tree"));
     let uses_handle =
         "extern int ompi_mpi_comm_world;\nint main(void) { return ompi_mpi_comm_world; }\n";
-    for (soname, source) in [("libmpi.so.40", PROGRAM), ("libmpi.so.12", uses_handle)] {
+    for (soname, source, reason) in [
+        ("libmpi.so.20", PROGRAM, "built for Open MPI 1.x or 2.x (libmpi.so.20)"),
+        ("libmpi_f77.so.1", PROGRAM, "built for Open MPI 1.x or 2.x (libmpi_f77.so.1)"),
+        ("libmpi.so.12", uses_handle, "built for Open MPI 1.x or 2.x (libmpi.so.12)"),
+        ("libmpi.so", PROGRAM, "it uses libmpi.so, an MPI whose"),
+        ("libmpi_abi.so.0", PROGRAM, "it uses libmpi_abi.so.0, an MPI whose"),
+    ] {
         build_foreign(&path, soname, "-Wl,--enable-new-dtags", source);
         tool(&path.join("tree"), "mpirun -np 2 ./program")
-            .assert_failed(126, &["built for Open MPI"]);
+            .assert_failed(126, &[reason, "rebuild it"]);
     }
 }
