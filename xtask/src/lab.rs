@@ -40,6 +40,7 @@ packets() {
     if [[ -e $counter ]]; then echo "$(<$counter)"; else echo 0; fi
 }
 job() {
+    ((SECONDS <= ${last_start:-SECONDS})) || exit 0
     mkdir "/run/lab/job$((++jobs))" && cd "/run/lab/job$jobs" || exit
     local before=$(packets) status=0 stream line
     echo "start "
@@ -85,8 +86,21 @@ pub fn prepare() -> Result<()> {
 }
 
 /// Runs the jobs in order, and hands over each one's index and outcome as it ends.
-pub fn run(driver: Driver, jobs: &[Job], mut ended: impl FnMut(usize, LabOutcome)) -> Result<()> {
+pub fn run(driver: Driver, jobs: &[Job], ended: impl FnMut(usize, LabOutcome)) -> Result<()> {
+    run_until(driver, jobs, None, ended)
+}
+
+/// The same, but no job is started after `deadline`, which the boot delays.
+pub fn run_until(
+    driver: Driver,
+    jobs: &[Job],
+    deadline: Option<Instant>,
+    mut ended: impl FnMut(usize, LabOutcome),
+) -> Result<()> {
     let mut script = PRELUDE.to_owned();
+    if let Some(deadline) = deadline {
+        writeln!(script, "last_start={}", (deadline - Instant::now()).as_secs())?;
+    }
     jobs.iter().try_for_each(|job| writeln!(script, "job {}", job.shell_line()))?;
     let file = tempfile::NamedTempFile::new_in(places::target("lab")?)?;
     fs::write(&file, script)?;
@@ -118,6 +132,7 @@ pub fn run(driver: Driver, jobs: &[Job], mut ended: impl FnMut(usize, LabOutcome
         }
     }
     let status = lab.wait()?;
-    ensure!(count == jobs.len(), "the lab ended after {count} of {} jobs ({status})", jobs.len());
+    let is_whole = count == jobs.len() || (deadline.is_some() && status.success());
+    ensure!(is_whole, "the lab ended after {count} of {} jobs ({status})", jobs.len());
     Ok(())
 }

@@ -37,12 +37,14 @@ pub fn download_source(package: &str, folder: &Path) -> Result<()> {
     let state = tempfile::tempdir()?;
     let state = state.path();
     fs::write(state.join("sources.list"), sources)?;
-    places::made(state.join("partial"))?;
+    // A folder of their own, because an update removes every other file from it.
+    let lists = state.join("lists");
+    places::made(lists.join("partial"))?;
     let mut apt_get = Job::new("apt-get").in_folder(folder);
     for (option, path) in [
         ("Dir::Etc::SourceList", state.join("sources.list").as_path()),
-        ("Dir::Etc::SourceParts", Path::new("-")),
-        ("Dir::State::Lists", state),
+        ("Dir::Etc::SourceParts", Path::new("/dev/null")),
+        ("Dir::State::Lists", lists.as_path()),
         ("Dir::Cache", state),
     ] {
         apt_get = apt_get.arg("-o").arg(format!("{option}={}", path.display()));

@@ -24,7 +24,7 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
         for ranks in [2, 4] {
             let job = plan.launch(ranks, LIMIT_SECONDS).arg(bin.join(program)).args(*arguments);
             let job = job.env("OMP_NUM_THREADS", "2").env("OMP_WAIT_POLICY", "passive");
-            trials.push(Trial { name: format!("{program} n={ranks}"), job, judge });
+            trials.push(Trial { name: format!("{program} n={ranks}"), job, judge, lack: None });
         }
     }
     Ok(trials)

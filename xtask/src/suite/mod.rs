@@ -4,20 +4,26 @@ mod exceptions;
 mod imb;
 mod mpi4py;
 mod mpich;
+mod results;
+mod runner;
 
-use std::time::Duration;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
+use clap::ValueEnum;
 
+use self::exceptions::Exceptions;
+use self::results::Results;
 use crate::filter::Filter;
 use crate::install::{Subject, Tree};
 use crate::job::{Job, Outcome};
-use crate::lab;
 use crate::mpi::{Mpi, Peer};
+use crate::places;
 use crate::route::Route;
 use crate::tally::{Tally, Verdict};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     /// MPICH's test/mpi, from Debian's source package
     Mpich,
@@ -41,6 +47,15 @@ pub struct Options {
     /// The time limit of each case [default: the suite's own]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
+    /// Run only the cases that have not passed since the last run without this option
+    #[arg(long)]
+    resume: bool,
+    /// Start no case after this long. `--resume` goes on from there
+    #[arg(long, value_name = "SECONDS")]
+    stop_after: Option<u64>,
+    /// How many cases run at once, except in the lab
+    #[arg(long, short, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
     /// Run under another MPI instead, to compare
     #[arg(long, value_name = "MPI", conflicts_with = "on")]
     against: Option<Peer>,
@@ -48,11 +63,31 @@ pub struct Options {
     subject: Subject,
 }
 
+impl Options {
+    /// The ABI that the suite's programs are built for, as a list of exceptions names it.
+    fn abi(&self) -> &'static str {
+        if self.standard_abi { "standard" } else { "mpich" }
+    }
+
+    /// Each suite, ABI and route or other MPI has results of its own.
+    fn results(&self) -> Result<Results> {
+        let on = self.against.map_or(self.on.name().to_owned(), word_for);
+        let name = format!("{}-{}-{on}.tsv", word_for(self.suite), self.abi());
+        Results::open(&places::target("suite-results")?.join(name), self.resume)
+    }
+}
+
+fn word_for(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
+}
+
 /// One job of a suite, and how to tell that it passed.
 struct Trial {
     name: String,
     job: Job,
     judge: fn(&Outcome) -> Result<()>,
+    /// What this machine lacks for it, if anything.
+    lack: Option<String>,
 }
 
 /// What a suite needs to know in order to make its trials.
@@ -61,6 +96,8 @@ struct Plan<'a> {
     mpi: Mpi,
     /// Absent under another MPI.
     weft: Option<Tree>,
+    exceptions: Exceptions,
+    results: Results,
 }
 
 impl Plan<'_> {
@@ -72,51 +109,63 @@ impl Plan<'_> {
         }
         job.limit(self.options.timeout.unwrap_or(limit_seconds))
     }
+
+    /// Whether a case is to be run, and so has to be built.
+    fn wants(&self, name: &str) -> bool {
+        self.options.filter.admits(name)
+            && self.exceptions.reason_for(name).is_none()
+            && !self.results.get(name).is_some_and(|record| record.passed)
+    }
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let plan = match options.against {
-        Some(peer) => Plan { options, mpi: peer.install()?, weft: None },
-        None => {
-            let tree = options.subject.tree()?;
-            Plan { options, mpi: Mpi::weft(&tree), weft: Some(tree) }
-        }
+    let deadline = options.stop_after.map(|seconds| Instant::now() + Duration::from_secs(seconds));
+    let (mpi, weft) = match options.against {
+        Some(peer) => (peer.install()?, None),
+        None => options.subject.tree().map(|tree| (Mpi::weft(&tree), Some(tree)))?,
     };
-    let abi = if options.standard_abi { "standard" } else { "mpich" };
-    let (mut trials, exceptions) = match options.suite {
-        Suite::Mpich => (mpich::trials(&plan)?, exceptions::read("mpich", abi)?),
-        Suite::Mpi4py => (mpi4py::trials(&plan)?, Default::default()),
-        Suite::Imb => (imb::trials(&plan)?, Default::default()),
+    let exceptions = match options.suite {
+        Suite::Mpich if weft.is_some() => exceptions::read("mpich", options.abi())?,
+        _ => Exceptions::default(),
+    };
+    let mut plan = Plan { options, mpi, weft, exceptions, results: options.results()? };
+    let mut trials = match options.suite {
+        Suite::Mpich => mpich::trials(&plan)?,
+        Suite::Mpi4py => mpi4py::trials(&plan)?,
+        Suite::Imb => imb::trials(&plan)?,
     };
     trials.retain(|trial| options.filter.admits(&trial.name));
     ensure!(!trials.is_empty(), "no case matches");
 
     let mut tally = Tally::default();
-    trials.retain(|trial| {
-        let reason = exceptions.reason_for(&trial.name).filter(|_| plan.weft.is_some());
-        if let Some(reason) = reason {
-            tally.record(&trial.name, Verdict::Skipped(reason.to_owned()), Duration::ZERO);
+    trials.retain(|Trial { name, lack, .. }| {
+        match plan.exceptions.reason_for(name).or(lack.as_deref()) {
+            Some(reason) => tally.record(name, Verdict::Skipped(reason.into()), Duration::ZERO),
+            None if plan.wants(name) => return true,
+            None => tally.count(name, true),
         }
-        reason.is_none()
+        false
     });
+    // Known failures go last, or one that hangs would use up every slice.
+    trials.sort_by_key(|trial| plan.results.get(&trial.name).is_some());
 
-    let mut unit_tests = mpi4py::Counts::default();
-    let mut record = |Trial { name, job, judge }: &Trial, outcome: &Outcome| {
-        let result = judge(outcome).map_err(|error| anyhow!("{job}\n{error}; got {outcome}"));
-        tally.record(name, result.into(), outcome.elapsed);
-        unit_tests.add(outcome);
-    };
-    if let Some(driver) = options.on.lab_driver() {
-        lab::prepare()?;
-        let jobs: Vec<_> = trials.iter().map(|trial| trial.job.clone()).collect();
-        lab::run(driver, &jobs, |index, ended| record(&trials[index], &ended.outcome))?;
-    } else {
-        for trial in &trials {
-            record(trial, &trial.job.run()?);
-        }
+    let (mut left, mut saved) = (trials.len(), Ok(()));
+    if left > 0 {
+        runner::run(&trials, options, deadline, |Trial { name, job, judge, .. }, outcome| {
+            let result = judge(outcome).map_err(|error| anyhow!("{job}\n{error}; got {outcome}"));
+            let (passed, seconds) = (result.is_ok(), outcome.elapsed.as_secs_f64());
+            let (tests, skips) = mpi4py::count_tests(outcome);
+            if saved.is_ok() {
+                saved = plan.results.add(name, results::Record { passed, seconds, tests, skips });
+            }
+            tally.record(name, result.into(), outcome.elapsed);
+            left -= 1;
+        })?;
     }
     if matches!(options.suite, Suite::Mpi4py) {
-        println!("\n{unit_tests}");
+        mpi4py::print_counts(&plan);
     }
-    tally.finish()
+    let finished = tally.finish();
+    ensure!(left == 0, "{left} cases were not started in time; go on with --resume");
+    saved.and(finished)
 }

@@ -1,7 +1,7 @@
 //! mpi4py's own tests, run with its unmodified wheel. Each test module is a job of its own, so
 //! that a crash or a hang costs one module.
 
-use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use crate::places;
 use crate::provision::{self, pypi};
 
 const LIMIT_SECONDS: u64 = 600;
+const RANKS: RangeInclusive<u32> = 1..=3;
 const PRINT_LIBRARY: &str = "from mpi4py import MPI; print(MPI.Get_library_version())";
 
 pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
@@ -37,10 +38,11 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     let stems = files.iter().filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".py"));
     let modules: Vec<_> = stems.filter(|stem| stem.starts_with("test_")).collect();
     let mut trials = Vec::new();
-    for ranks in 1..=3 {
+    for ranks in RANKS {
         for module in &modules {
-            let job = python(ranks).arg(source.join("test/main.py")).args(["-q", module]);
-            trials.push(Trial { name: format!("{module} n={ranks}"), job, judge });
+            let job = python(ranks).arg(source.join("test/main.py"));
+            let job = job.args(["--quiet", "--no-builddir", module]);
+            trials.push(Trial { name: format!("{module} n={ranks}"), job, judge, lack: None });
         }
     }
     Ok(trials)
@@ -57,26 +59,24 @@ fn judge(outcome: &Outcome) -> Result<()> {
     Ok(())
 }
 
-/// Python's own counts of tests, taken from one rank of each job.
-#[derive(Default)]
-pub struct Counts {
-    ran: u64,
-    skipped: u64,
+/// Python's own counts of the tests that a job held and skipped. Each is the most of any rank.
+pub fn count_tests(outcome: &Outcome) -> (u64, u64) {
+    let most_after = |label: &str| {
+        let number = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        outcome.stderr.split(label).skip(1).filter_map(number).max().unwrap_or(0)
+    };
+    (most_after("\nRan "), most_after("skipped="))
 }
 
-impl Counts {
-    pub fn add(&mut self, outcome: &Outcome) {
-        let number_after = |label: &str| {
-            let rest = outcome.stderr.split_once(label)?.1;
-            rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
-        };
-        self.ran += number_after("\nRan ").unwrap_or(0);
-        self.skipped += number_after("skipped=").unwrap_or(0);
-    }
-}
-
-impl fmt::Display for Counts {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "The modules held {} tests, and skipped {} of them.", self.ran, self.skipped)
+pub fn print_counts(plan: &Plan) {
+    println!();
+    for ranks in RANKS {
+        let suffix = format!(" n={ranks}");
+        let counts = (plan.results.all())
+            .filter(|(name, _)| name.ends_with(&suffix) && plan.options.filter.admits(name))
+            .map(|(_, record)| (record.tests, record.skips));
+        if let Some((tests, skips)) = counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
+            println!("With n={ranks} the modules held {tests} tests, and skipped {skips} of them.");
+        }
     }
 }

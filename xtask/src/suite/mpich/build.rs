@@ -1,0 +1,92 @@
+//! Fetches, configures and compiles the suite, once for each ABI.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::job::Job;
+use crate::places;
+use crate::provision::{self, debian};
+use crate::suite::Plan;
+
+/// Without these, the tests of functions from MPI 3.0 do nothing unless the header is MPICH's.
+const ALL_TESTS: &str = "-DTEST_NEIGHB_COLL=1 -DTEST_HINDEXED_BLOCK=1";
+/// The suite calls three functions of MPI 4.1 by the names of their drafts.
+const FINAL_NAMES: &str = "-DMPIX_Delete_error_class=MPI_Remove_error_class \
+    -DMPIX_Delete_error_code=MPI_Remove_error_code \
+    -DMPIX_Delete_error_string=MPI_Remove_error_string";
+
+/// What differs between the builds.
+struct Toolchain {
+    folder: PathBuf,
+    c_compiler: PathBuf,
+    definitions: &'static str,
+}
+
+impl Toolchain {
+    fn of(plan: &Plan) -> Result<Toolchain> {
+        Ok(match (&plan.weft, plan.options.abi()) {
+            (Some(weft), "standard") => Toolchain {
+                folder: weft.programs("mpich-suite")?,
+                c_compiler: weft.bin().join("mpicc"),
+                definitions: FINAL_NAMES,
+            },
+            _ => Toolchain {
+                folder: places::cache("suites/mpich/build-mpich")?,
+                c_compiler: "mpicc.mpich".into(),
+                definitions: "",
+            },
+        })
+    }
+}
+
+pub struct Build {
+    pub source: PathBuf,
+    pub folder: PathBuf,
+    jobs: usize,
+}
+
+impl Build {
+    pub fn configure(plan: &Plan) -> Result<Build> {
+        debian::install(&["libmpich-dev", "make", "xz-utils"])?;
+        let source = places::cached("suites/mpich", "source", |scratch| {
+            debian::download_source("mpich", scratch)?;
+            provision::unpack(scratch, ".orig.tar", "test/mpi")
+        })?;
+        let Toolchain { folder, c_compiler, definitions } = Toolchain::of(plan)?;
+        let build =
+            Build { source: source.join("test/mpi"), folder, jobs: plan.options.jobs.get() };
+        if !build.folder.join("dtpools/Makefile").exists() {
+            eprintln!("Configuring MPICH's tests in {}", build.folder.display());
+            Job::new(build.source.join("configure"))
+                .args(["--disable-fortran", "--disable-cxx", "--disable-perftest"])
+                .args(["--disable-shared", "--disable-dependency-tracking"])
+                .args(["--disable-collalgo-tests", "CFLAGS=-O0", "MPIEXEC=false"])
+                .arg(format!("CPPFLAGS={ALL_TESTS} {definitions}"))
+                .args(["CC", "MPICC"].map(|name| format!("{name}={}", c_compiler.display())))
+                .in_folder(&build.folder)
+                .output()?;
+        }
+        // Most of the suite's time goes to these libraries, which fill and check its buffers.
+        for folder in ["dtpools", "util"] {
+            build.make_in(folder).args(["CFLAGS=-O2", "all"]).output()?;
+        }
+        Ok(build)
+    }
+
+    /// A program that does not build is reported here, and fails when its turn comes.
+    pub fn make(&self, folder: &str, programs: &[&str]) -> Result<()> {
+        let linker = places::root().join("tests/suites/link-directly.sh");
+        let make = self.make_in(folder).arg(format!("LIBTOOL={}", linker.display()));
+        let outcome = make.args(programs).run()?;
+        if outcome.status != 0 {
+            eprintln!("`make` failed in {folder}: {outcome}");
+        }
+        Ok(())
+    }
+
+    fn make_in(&self, folder: &str) -> Job {
+        let make = Job::new("make").args(["-s", "-k", &format!("-j{}", self.jobs)]);
+        make.in_folder(&self.folder.join(folder))
+    }
+}
