@@ -55,7 +55,7 @@ impl Drop for Service {
 }
 
 /// A new thread inherits the mask, so there is no moment at which it could take a signal.
-fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+pub(super) fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` fills `all` before it is read, and `before` is only written.
     unsafe {
