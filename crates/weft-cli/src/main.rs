@@ -2,6 +2,7 @@
 
 mod compiler;
 mod env;
+mod info;
 mod mpirun;
 
 use std::ffi::OsString;
@@ -25,6 +26,8 @@ enum Tool {
     Cxx(Verbatim),
     /// Print the variables that put programs on Weft without mpirun: eval "$(weft env)"
     Env,
+    /// List every setting, with its value and where that came from
+    Info(info::Info),
 }
 
 /// Arguments in a grammar that is older than clap's, which the tool reads itself.
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
         Tool::Env => env::run(),
+        Tool::Info(info) => info::run(info),
     })
 }
 

@@ -118,9 +118,7 @@ fn end_on_panic() {
 }
 
 fn read_settings(overrides: &BTreeMap<String, String>) -> Result<Settings> {
-    let from_environment =
-        |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    Settings::from_lookup(&|name| overrides.get(name).cloned().or_else(|| from_environment(name)))
+    Settings::with_overrides(std::env::vars_os(), overrides)
         .map_err(|problem| error!(Other, "{problem}"))
 }
 

@@ -12,6 +12,10 @@ settings! {
         /// Copy large messages straight between the processes of a host, where the kernel allows
         /// it. When off they pass through shared memory, which costs a second copy.
         single_copy: bool = true,
+        /// Show a warning once for the job. When off, every rank that meets it is heard.
+        aggregate_warnings: bool = true,
+        /// A settings file that is read after the site's and the user's, and so overrides them.
+        settings_file: Option<String> = None,
         /// For tests: deal the ranks of each host out to this many pretend hosts, which talk over
         /// the loopback interface.
         pretend_hosts: u32 = 1,

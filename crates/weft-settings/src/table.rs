@@ -1,15 +1,15 @@
 //! The macro that turns a list of settings into a struct, its reader and its description.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::source::{Given, Source};
 use crate::value::Value;
 
-/// A setting whose text does not parse.
+/// A setting, a settings file or another MPI's parameter that makes no sense.
 #[derive(Debug, thiserror::Error)]
-#[error("{name}={text} is not valid: expected {expected}")]
-pub struct SettingError {
-    name: String,
-    text: String,
-    expected: &'static str,
-}
+#[error("{0}")]
+pub struct SettingError(pub(crate) String);
 
 /// One setting, as a user sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,29 +18,47 @@ pub struct Description {
     pub help: &'static str,
     pub default: String,
     pub value: String,
+    pub source: Source,
 }
 
-pub(crate) fn variable_name(field: &str) -> String {
-    format!("WEFT_{}", field.to_ascii_uppercase())
+/// The texts that win, by the name of their setting.
+pub(crate) type Texts = BTreeMap<String, Given>;
+
+/// `rdma-device`, `rdma_device` and `WEFT_RDMA_DEVICE` are all the last of these.
+pub fn variable_name(name: &str) -> String {
+    let name = name.trim().to_ascii_uppercase().replace('-', "_");
+    format!("WEFT_{}", name.strip_prefix("WEFT_").unwrap_or(&name))
 }
 
-/// An empty variable counts as unset, because that is how job scripts clear one.
 pub(crate) fn read<T: Value>(
     field: &str,
-    lookup: &dyn Fn(&str) -> Option<String>,
+    range: Option<RangeInclusive<u64>>,
+    texts: &Texts,
 ) -> Result<Option<T>, SettingError> {
     let name = variable_name(field);
-    let Some(text) = lookup(&name).filter(|text| !text.trim().is_empty()) else {
-        return Ok(None);
+    let Some(Given { text, source }) = texts.get(&name) else { return Ok(None) };
+    let is_in_range = |range: &RangeInclusive<u64>| {
+        text.parse().ok().is_none_or(|number: u64| range.contains(&number))
     };
-    match T::parse(text.trim()) {
-        Some(value) => Ok(Some(value)),
-        None => Err(SettingError { name, text, expected: T::EXPECTED }),
+    if let Some(value) = T::parse(text).filter(|_| range.as_ref().is_none_or(is_in_range)) {
+        return Ok(Some(value));
     }
+    let expected = range.map_or_else(
+        || T::EXPECTED.to_owned(),
+        |range| format!("a number from {} to {}", range.start(), range.end()),
+    );
+    let origin = match source {
+        Source::Variable(variable) if *variable == name => String::new(),
+        _ => format!(" (from {source})"),
+    };
+    Err(SettingError(format!("{name}={text} is not valid: expected {expected}{origin}")))
 }
 
+/// A number's default may be followed by its range, as in `level: u8 = 0; 0..=15,`.
 macro_rules! settings {
-    ($(#[$meta:meta])* $group:ident { $($(#[doc = $help:literal])+ $field:ident: $type:ty = $default:expr,)* }) => {
+    ($(#[$meta:meta])* $group:ident {
+        $($(#[doc = $help:literal])+ $field:ident: $type:ty = $default:expr $(; $range:expr)?,)*
+    }) => {
         $(#[$meta])*
         #[derive(Clone, Debug)]
         pub struct $group {
@@ -54,11 +72,10 @@ macro_rules! settings {
         }
 
         impl $group {
-            pub(crate) fn read(
-                lookup: &dyn Fn(&str) -> Option<String>,
-            ) -> Result<Self, $crate::SettingError> {
+            pub(crate) fn read(texts: &$crate::table::Texts) -> Result<Self, $crate::SettingError> {
                 Ok(Self {
-                    $($field: $crate::table::read(stringify!($field), lookup)?.unwrap_or($default),)*
+                    $($field: $crate::table::read(stringify!($field), [$(Some($range),)? None][0].clone(), texts)?
+                        .unwrap_or($default),)*
                 })
             }
 
@@ -68,6 +85,7 @@ macro_rules! settings {
                     help: concat!($($help),+).trim(),
                     default: $crate::Value::show(&Self::default().$field),
                     value: $crate::Value::show(&self.$field),
+                    source: $crate::Source::Default,
                 },)*]
             }
         }

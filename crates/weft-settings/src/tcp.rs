@@ -1,11 +1,17 @@
+use crate::ports::Ports;
+use crate::selection::Interfaces;
 use crate::table::settings;
 use crate::value::Bytes;
 
 settings! {
     /// Settings of the TCP transport.
     Tcp {
-        /// The only network interface that TCP may use. By default Weft tries them all.
-        tcp_interface: Option<String> = None,
+        /// The network interfaces that TCP may use, by name or subnet, as in `eth0,10.1.0.0/16`.
+        /// A list that starts with `^` names those to leave out.
+        tcp_interface: Interfaces = Interfaces::ALL,
+        /// The ports that ranks listen on, as in `50000-50999`, for hosts behind a firewall. Each
+        /// rank of a host needs one, and so does each `MPI_Open_port`. By default the kernel chooses.
+        tcp_ports: Option<Ports> = None,
         /// Seconds after which a rank that does not answer counts as unreachable. Raise it when
         /// ranks are stopped in a debugger.
         tcp_connect_timeout: u32 = 60,

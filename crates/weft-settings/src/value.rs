@@ -49,12 +49,12 @@ from_str_values! {
     String: "text",
 }
 
-/// `None` is a setting left to Weft's own choice.
+/// `None` is a setting left to Weft's own choice. `auto` asks for that over a settings file.
 impl<T: Value> Value for Option<T> {
     const EXPECTED: &'static str = T::EXPECTED;
 
     fn parse(text: &str) -> Option<Self> {
-        T::parse(text).map(Some)
+        if text == "auto" { Some(None) } else { T::parse(text).map(Some) }
     }
 
     fn show(&self) -> String {

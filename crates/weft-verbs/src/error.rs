@@ -19,6 +19,10 @@ impl Error {
         Self { verb, errno: io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO) }
     }
 
+    pub(crate) fn unsupported(verb: &'static str) -> Self {
+        Self { verb, errno: libc::EOPNOTSUPP }
+    }
+
     /// Checks a return code. Verbs return an errno, librdmacm returns -1 and sets `errno`, and some
     /// providers return a negated errno.
     #[inline]

@@ -14,9 +14,16 @@ pub struct Inventory {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Adapter {
     pub name: String,
-    /// Why this process cannot use the device, with the fix.
-    pub obstacle: Option<String>,
+    /// Why this process cannot use the device.
+    pub obstacle: Option<Obstacle>,
     pub ports: Vec<Port>,
+}
+
+/// Why something cannot be used, and what the user can do about it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Obstacle {
+    pub cause: String,
+    pub fix: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +36,10 @@ pub struct Port {
     pub addresses: Vec<Address>,
     /// The partitions that an InfiniBand port belongs to.
     pub partitions: Vec<Partition>,
+    /// The cables behind the port: more than one under a bond that spreads its traffic.
+    pub links: u8,
+    /// Set when a setting rules the port out.
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +84,18 @@ pub struct Address {
 pub struct Partition {
     pub key: u16,
     pub index: u16,
+}
+
+impl Obstacle {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}; {}", self.cause, self.fix)
+    }
 }
 
 impl Address {

@@ -1,8 +1,7 @@
 //! libibverbs and librdmacm loaded at run time, and the device inventory.
 //!
 //! The transport is written against [`Verbs`] and [`Device`]. [`System`] implements them with the
-//! host's libraries; a simulator, or a wrapper that imitates some adapter's limits, takes its place
-//! at compile time.
+//! host's libraries; a simulator takes its place at compile time.
 
 mod error;
 mod memlock;
@@ -19,4 +18,5 @@ pub use seam::{
     Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
     QueuePairSizes, ReadDepths, Receive, Route, SendRequest, Status, Verbs,
 };
-pub use system::System;
+pub use sysfs::{Subnet, Sysfs};
+pub use system::{System, fork_is_safe};

@@ -19,6 +19,11 @@ pub trait Verbs: Send {
     /// the device's own.
     fn open(&mut self, name: &str, address: &Address) -> Result<Self::Device>;
 
+    /// Like `open`, for an InfiniBand or RoCE device that is to make calls as well.
+    fn open_for_calls(&mut self, name: &str, address: &Address) -> Result<Self::Device> {
+        self.open(name, address)
+    }
+
     /// The bytes that this process may pin, if there is a limit.
     fn memlock_limit(&mut self) -> Option<u64>;
 }
@@ -32,6 +37,16 @@ pub trait Device: Send {
     type QueuePair: Send;
 
     fn limits(&self) -> DeviceLimits;
+
+    /// The queue pairs that the device has for all processes together, if it says.
+    fn most_queue_pairs(&self) -> Option<u32> {
+        None
+    }
+
+    /// Likewise for registrations.
+    fn most_regions(&self) -> Option<u32> {
+        None
+    }
 
     /// Fails with `ENETDOWN` unless the port is active.
     fn port_limits(&self, port: u8) -> Result<PortLimits>;
@@ -65,11 +80,21 @@ pub trait Device: Send {
         partition_index: Option<u16>,
     ) -> Result<()>;
 
-    /// InfiniBand and RoCE: makes a bound queue pair ready to send. On RoCE this waits for the
-    /// kernel to find the peer's MAC address.
+    /// InfiniBand and RoCE: makes a bound queue pair ready to send. On RoCE the kernel must find the
+    /// peer's MAC address. If that takes long, this fails with `EINPROGRESS`, and
+    /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     fn connect(&self, pair: &mut Self::QueuePair, route: &Route) -> Result<()>;
 
-    /// iWARP: waits for one connection that shows `proof`, and returns the port that it is to dial.
+    /// The IP address at which the port with `address` makes and takes calls.
+    fn call_address(&self, address: &Address) -> Result<IpAddr> {
+        Ok(address.ip())
+    }
+
+    /// InfiniBand and RoCE: lets a bound queue pair use `expect_call` or `call` in place of
+    /// `connect`. The call then decides the peer's address and the packet numbers.
+    fn prepare_call(&self, _pair: &mut Self::QueuePair, _route: &Route) {}
+
+    /// Waits for one connection that shows `proof`, and returns the port that it is to dial.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     fn expect_call(
         &self,
@@ -80,7 +105,7 @@ pub trait Device: Send {
         traffic_class: u8,
     ) -> Result<u16>;
 
-    /// iWARP: the other end of `expect_call`, with the same events. This end must send first.
+    /// The other end of `expect_call`, with the same events. This end must send first.
     fn call(
         &self,
         pair: &mut Self::QueuePair,
@@ -293,7 +318,7 @@ impl fmt::Display for Status {
 pub enum Event {
     Connected(u32),
     ConnectionFailed(u32, Error),
-    /// The peer closed an iWARP connection, or it was lost.
+    /// The peer closed a connection that was made by a call, or it was lost.
     Disconnected(u32),
     /// The device put the queue pair in its error state.
     QueuePairFailed(u32),

@@ -5,17 +5,19 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 
 use crate::inventory::{
-    Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
+    Adapter, Address, Inventory, LinkLayer, Obstacle, Partition, Port, PortState, Protocol,
 };
 
 /// An IP address of a network interface, in the form of a GID.
-struct Subnet {
-    interface: String,
-    gid: Ipv6Addr,
-    prefix_bits: u8,
+pub struct Subnet {
+    pub interface: String,
+    pub gid: Ipv6Addr,
+    pub prefix_bits: u8,
 }
 
+/// What the kernel says about a host's RDMA devices.
 pub struct Sysfs {
+    root: PathBuf,
     classes: PathBuf,
     subnets: Vec<Subnet>,
 }
@@ -23,8 +25,7 @@ pub struct Sysfs {
 impl Sysfs {
     /// `None` on a host with no RDMA device.
     pub fn of_this_host() -> Option<Self> {
-        let classes = PathBuf::from("/sys/class");
-        fs::read_dir(classes.join("infiniband")).ok()?.next()?.ok()?;
+        fs::read_dir("/sys/class/infiniband").ok()?.next()?.ok()?;
         let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
         let subnets = interfaces.into_iter().map(|interface| {
             let (gid, prefix_bits) = match interface.addr {
@@ -35,7 +36,12 @@ impl Sysfs {
             let name = interface.name.split(':').next().unwrap_or_default();
             Subnet { interface: name.to_owned(), gid, prefix_bits }
         });
-        Some(Self { classes, subnets: subnets.collect() })
+        Some(Self::at(Path::new("/"), subnets.collect()))
+    }
+
+    /// A host whose `sys`, `dev` and `etc` are under `root`.
+    pub fn at(root: &Path, subnets: Vec<Subnet>) -> Self {
+        Self { root: root.to_owned(), classes: root.join("sys/class"), subnets }
     }
 
     pub fn inventory(&self) -> Inventory {
@@ -51,23 +57,79 @@ impl Sysfs {
     }
 
     /// Explains why libibverbs does not list a device that the kernel has.
-    pub fn why_unlisted(&self, device: &str) -> String {
+    pub fn why_unlisted(&self, device: &str) -> Obstacle {
         let folder = self.classes.join("infiniband_verbs");
         let is_its_node = |node: &String| read(&folder.join(node), "ibdev") == device;
         let Some(node) = names_in(&folder).into_iter().find(is_its_node) else {
-            return "the kernel offers it to no program; run `modprobe ib_uverbs`".to_owned();
+            return Obstacle::new("the kernel offers it to no program", "run `modprobe ib_uverbs`");
         };
-        let path = format!("/dev/infiniband/{node}");
-        if let Err(error) = fs::File::options().read(true).write(true).open(&path) {
-            return format!(
-                "cannot open {path}: {error}; check its mode, and give a container the device"
-            );
+        self.why_closed(&node, "ib_uverbs").unwrap_or_else(|| {
+            self.why_no_provider(device, &read(&folder.join(node), "abi_version"))
+        })
+    }
+
+    /// Why `/dev/infiniband/NODE`, which the kernel's `module` makes, cannot be opened.
+    pub(crate) fn why_closed(&self, node: &str, module: &str) -> Option<Obstacle> {
+        let path = format!("dev/infiniband/{node}");
+        let error = fs::File::options().read(true).write(true).open(self.root.join(&path)).err()?;
+        let fix = match error.raw_os_error() {
+            Some(libc::EACCES) => format!("run `chmod 666 /{path}`, as rdma-core's udev rules do"),
+            Some(libc::EPERM) => "start the container with `--device /dev/infiniband`".to_owned(),
+            _ => format!(
+                "run `modprobe {module}`, or start the container with `--device /dev/infiniband`"
+            ),
+        };
+        Some(Obstacle::new(format!("cannot open /{path}: {error}"), fix))
+    }
+
+    /// A provider is usually named like its devices or their kernel driver. That is only a guess,
+    /// so it chooses the words and nothing else.
+    fn why_no_provider(&self, device: &str, abi: &str) -> Obstacle {
+        let link = fs::read_link(self.classes.join(format!("infiniband/{device}/device/driver")));
+        let driver = link.ok().and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+        let kernel = match &driver {
+            Some(driver) => format!("kernel driver {driver}, ABI {abi}"),
+            None => format!("kernel ABI {abi}"),
+        };
+        let files = names_in(&self.root.join("etc/libibverbs.d"));
+        let is_its_own = |provider: &&str| {
+            device.starts_with(provider) || driver.as_ref().is_some_and(|d| d.starts_with(provider))
+        };
+        match files.iter().filter_map(|file| file.strip_suffix(".driver")).find(is_its_own) {
+            Some(provider) => Obstacle::new(
+                format!("the {provider} provider of libibverbs does not accept it ({kernel})"),
+                "install the provider that came with the kernel's driver, in a container too",
+            ),
+            None => Obstacle::new(
+                format!("libibverbs has no provider for it ({kernel})"),
+                "install ibverbs-providers (libibverbs on Red Hat), or the vendor's provider",
+            ),
         }
-        format!(
-            "libibverbs has no provider for it (kernel ABI {}); install the one that matches the \
-             kernel's driver (ibverbs-providers on Debian)",
-            read(&folder.join(node), "abi_version")
-        )
+    }
+
+    /// The IP address of the IPoIB interface on the port with `gid`. Its hardware address ends in
+    /// the port's GUID, as the GID does.
+    pub(crate) fn ip_over_infiniband(&self, gid: Ipv6Addr) -> Option<IpAddr> {
+        let guid = hardware_address(&gid.octets()[8..]);
+        let is_on_port = |subnet: &&Subnet| {
+            !subnet.gid.is_unicast_link_local()
+                && self.of_interface(&subnet.interface, "address").ends_with(&guid)
+        };
+        self.subnets.iter().find(is_on_port).map(|subnet| subnet.gid.to_canonical())
+    }
+
+    fn of_interface(&self, interface: &str, file: &str) -> String {
+        read(&self.classes.join("net").join(interface), file)
+    }
+
+    fn links(&self, port: &Path, addresses: &[Address]) -> u8 {
+        let members = |address: &Address| {
+            let interface = read(port, &format!("gid_attrs/ndevs/{}", address.index));
+            let spreads = ["802.3ad", "balance-xor", "balance-rr"]
+                .contains(&self.of_interface(&interface, "bonding/mode").split(' ').next()?);
+            spreads.then(|| self.of_interface(&interface, "bonding/slaves").split(' ').count())
+        };
+        addresses.iter().filter_map(members).max().map_or(1, |count| count.min(255) as u8)
     }
 
     fn port(&self, port: &Path, number: u8, is_iwarp: bool) -> Port {
@@ -92,7 +154,8 @@ impl Sysfs {
             LinkLayer::Other => Default::default(),
         };
         let megabits = (gigabits.unwrap_or(0.0) * 1000.0) as u32;
-        Port { number, link, state, megabits, addresses, partitions }
+        let links = self.links(port, &addresses);
+        Port { number, link, state, megabits, addresses, partitions, links, obstacle: None }
     }
 
     /// The table has gaps. An address handle has eight bits for the index, so the rest is no use.
@@ -121,11 +184,10 @@ impl Sysfs {
     /// An iWARP port's GID starts with its MAC address, which VLANs on top of it share.
     fn iwarp_addresses(&self, port: &Path) -> Vec<Address> {
         let gid = gid(port, 0).unwrap_or(Ipv6Addr::UNSPECIFIED).octets();
-        let mac = gid[..6].iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":");
+        let mac = hardware_address(&gid[..6]);
         let named = read(port, "gid_attrs/ndevs/0");
         let is_on_port = |subnet: &&Subnet| {
-            subnet.interface == named
-                || read(&self.classes.join("net").join(&subnet.interface), "address") == mac
+            subnet.interface == named || self.of_interface(&subnet.interface, "address") == mac
         };
         // rdma_cm needs a scope for a link-local address, which means nothing to the peer.
         let is_usable = |subnet: &&Subnet| {
@@ -141,6 +203,10 @@ impl Sysfs {
             })
             .collect()
     }
+}
+
+fn hardware_address(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
 }
 
 fn infiniband_address(port: &Path) -> Vec<Address> {
@@ -186,10 +252,11 @@ fn numbers_in<T: std::str::FromStr>(folder: &Path) -> impl Iterator<Item = T> + 
 mod tests {
     use super::*;
 
-    /// `files` has a path and its contents on each line.
+    /// `files` has a path and its contents on each line. Relative paths are in `/sys/class`.
     fn host(files: &str, subnets: &[(&str, &str, u8)]) -> (tempfile::TempDir, Sysfs) {
         let folder = tempfile::tempdir().unwrap();
         for (path, text) in files.lines().filter_map(|line| line.trim().split_once(' ')) {
+            let path = path.strip_prefix('/').map_or(format!("sys/class/{path}"), str::to_owned);
             let path = folder.path().join(path);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, format!("{text}\n")).unwrap();
@@ -199,7 +266,7 @@ mod tests {
             gid: gid.parse().unwrap(),
             prefix_bits,
         });
-        let sysfs = Sysfs { classes: folder.path().to_owned(), subnets: subnets.collect() };
+        let sysfs = Sysfs::at(folder.path(), subnets.collect());
         (folder, sysfs)
     }
 
@@ -274,8 +341,43 @@ mod tests {
 
     #[test]
     fn an_unlisted_device_is_explained() {
-        let (_folder, sysfs) = host("infiniband_verbs/uverbs900/ibdev mlx5_0", &[]);
-        assert!(sysfs.why_unlisted("mlx5_0").starts_with("cannot open /dev/infiniband/uverbs900"));
-        assert!(sysfs.why_unlisted("mlx5_1").contains("modprobe ib_uverbs"));
+        let (_folder, sysfs) = host(
+            "infiniband_verbs/uverbs0/ibdev mlx5_0
+             infiniband_verbs/uverbs1/ibdev qedr0
+             infiniband_verbs/uverbs1/abi_version 8
+             infiniband_verbs/uverbs2/ibdev bnxt_re0
+             infiniband_verbs/uverbs2/abi_version 6
+             /dev/infiniband/uverbs1 -
+             /dev/infiniband/uverbs2 -
+             /etc/libibverbs.d/bnxt_re.driver driver bnxt_re",
+            &[],
+        );
+        for (device, start) in [
+            ("mlx5_0", "cannot open /dev/infiniband/uverbs0: No such file"),
+            ("mlx5_1", "the kernel offers it to no program; run `modprobe ib_uverbs`"),
+            (
+                "qedr0",
+                "libibverbs has no provider for it (kernel ABI 8); install ibverbs-providers",
+            ),
+            ("bnxt_re0", "the bnxt_re provider of libibverbs does not accept it (kernel ABI 6)"),
+        ] {
+            let obstacle = sysfs.why_unlisted(device).to_string();
+            assert!(obstacle.starts_with(start), "{obstacle}");
+        }
+    }
+
+    #[test]
+    fn only_a_bond_that_spreads_its_traffic_has_several_links() {
+        for (mode, links) in [("802.3ad 4", 2), ("active-backup 1", 1)] {
+            let files = format!(
+                "infiniband/mlx5_bond_0/ports/1/link_layer Ethernet
+                 infiniband/mlx5_bond_0/ports/1/state 4: ACTIVE
+                 infiniband/mlx5_bond_0/ports/1/gids/3 0000:0000:0000:0000:0000:ffff:0a01:0001
+                 infiniband/mlx5_bond_0/ports/1/gid_attrs/ndevs/3 bond0
+                 net/bond0/bonding/slaves eth0 eth1
+                 net/bond0/bonding/mode {mode}"
+            );
+            assert_eq!(host(&files, &[]).1.inventory().devices[0].ports[0].links, links);
+        }
     }
 }

@@ -78,12 +78,13 @@ impl Ports {
     /// Returns the new port's name.
     pub fn open(&self, process: &Process) -> Result<String> {
         let failed = |cause| error!(Port, "cannot open a port: {cause}");
-        let listener = listen().map_err(failed)?;
+        let tcp = &process.settings().tcp;
+        let listener =
+            weft_settings::Ports::listen_within(tcp.tcp_ports, listen).map_err(failed)?;
         let local = listener.local_addr().map_err(failed)?;
-        let only = process.settings().tcp.tcp_interface.as_deref();
         let mut addresses: Vec<IpAddr> = interfaces()
             .iter()
-            .filter(|own| only.is_none_or(|name| name == own.name) && !own.is_loopback())
+            .filter(|own| tcp.tcp_interface.allows(&own.name, own.ip()) && !own.is_loopback())
             .map(Interface::ip)
             .filter(|ip| match ip {
                 IpAddr::V4(_) => true,
@@ -211,14 +212,15 @@ fn interfaces() -> Vec<Interface> {
 }
 
 /// One socket for IPv4 and IPv6, or for IPv4 alone where the kernel has no IPv6.
-fn listen() -> io::Result<TcpListener> {
+fn listen(port: u16) -> io::Result<TcpListener> {
     let bind = |family, ip: IpAddr| -> io::Result<TcpListener> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
         if ip.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, false)?;
         }
-        rustix::net::bind(&socket, &SocketAddr::new(ip, 0))?;
+        sockopt::set_socket_reuseaddr(&socket, port != 0)?;
+        rustix::net::bind(&socket, &SocketAddr::new(ip, port))?;
         // Callers wait in this queue until there is an accept, so it is as long as the kernel allows.
         rustix::net::listen(&socket, i32::MAX)?;
         Ok(socket.into())

@@ -4,6 +4,8 @@
 use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use weft_settings::Interfaces;
+
 use super::os::Interface;
 use crate::peer::ProcessName;
 
@@ -92,12 +94,12 @@ impl Address {
 }
 
 /// The addresses worth publishing, on the fastest interfaces first.
-pub fn published_ips(interfaces: &[Interface], only: Option<&str>) -> Vec<IpAddr> {
+pub fn published_ips(interfaces: &[Interface], allowed: &Interfaces) -> Vec<IpAddr> {
     // A link-local IPv6 address is useless without the reader's own interface number.
     let needs_scope = |ip| matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local());
     let mut usable: Vec<_> = interfaces
         .iter()
-        .filter(|interface| only.is_none_or(|name| name == interface.name))
+        .filter(|interface| allowed.allows(&interface.name, interface.ip))
         .filter(|interface| !interface.ip.is_loopback() && !needs_scope(interface.ip))
         .collect();
     usable.sort_by_key(|own| (own.is_down, Reverse(own.speed), own.ip.is_ipv6()));
@@ -169,7 +171,13 @@ mod tests {
             interface("eth1", "2001:db8::1", 25_000),
             interface("eth1", "198.51.100.1", 25_000),
         ];
-        assert_eq!(shown(published_ips(&all, None)), "198.51.100.1 2001:db8::1 192.0.2.1");
-        assert_eq!(shown(published_ips(&all, Some("eth0"))), "192.0.2.1");
+        assert_eq!(
+            shown(published_ips(&all, &Interfaces::ALL)),
+            "198.51.100.1 2001:db8::1 192.0.2.1"
+        );
+        for list in ["eth0", "^eth1", "192.0.2.0/24"] {
+            let allowed = weft_settings::Value::parse(list).unwrap();
+            assert_eq!(shown(published_ips(&all, &allowed)), "192.0.2.1");
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slab::Slab;
 use weft_settings::tcp::Tcp;
+use weft_settings::{Ports, Value};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::{Address, Contact, Reach, published_ips};
@@ -73,31 +74,39 @@ impl Connector {
                 (os::interfaces()?, [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()])
             }
         };
-        let only = settings.tcp_interface.as_deref().filter(|_| reach == Reach::Anywhere);
-        if let Some(only) = only
-            && interfaces.iter().all(|interface| interface.name != only)
+        let allowed = &settings.tcp_interface;
+        if reach == Reach::Anywhere
+            && !allowed.is_all()
+            && !interfaces.iter().any(|own| allowed.allows(&own.name, own.ip))
         {
             let mut names: Vec<_> = interfaces.iter().map(|own| own.name.as_str()).collect();
             names.sort_unstable();
             names.dedup();
             return Err(io::Error::other(format!(
-                "WEFT_TCP_INTERFACE={only} is not among the interfaces with an address ({})",
+                "WEFT_TCP_INTERFACE={} allows none of the interfaces with an address ({})\n  \
+                 fix      name one of them; `weft info` shows where the setting comes from",
+                allowed.show(),
                 names.join(", ")
             )));
         }
 
         let mut listeners = Vec::new();
         let ports = binds.map(|ip| {
-            let (mut socket, port) = Socket::listen(ip)?;
+            let (mut socket, port) =
+                Ports::listen_within(settings.tcp_ports, |port| Socket::listen(ip, port))?;
             socket.watch(poller, Key::Listener(listeners.len() as u32), false)?;
             listeners.push(socket);
             Ok::<_, io::Error>(port)
         });
         let [port_v4, port_v6] = match ports {
             [Err(error), Err(_)] => return Err(error),
+            // A host may lack a family, but one whose ports are all taken cannot be reached.
+            [Err(error), _] | [_, Err(error)] if error.kind() == io::ErrorKind::AddrInUse => {
+                return Err(error);
+            }
             ports => ports.map(Result::unwrap_or_default),
         };
-        let ips = published_ips(&interfaces, only);
+        let ips = published_ips(&interfaces, allowed);
         let address = Address { host: os::host_name(), has_link, port_v4, port_v6, ips };
         Ok(Self {
             me: Contact { name, secret, address },

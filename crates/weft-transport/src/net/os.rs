@@ -92,10 +92,12 @@ impl Socket {
         Ok(Self { inner, watcher: None })
     }
 
-    /// Listens on a port of the kernel's choice, for the family of `ip` only.
-    pub fn listen(ip: IpAddr) -> io::Result<(Self, u16)> {
-        let address = SocketAddr::new(ip, 0);
+    /// Listens for the family of `ip` only. The kernel chooses the port if it is 0.
+    pub fn listen(ip: IpAddr, port: u16) -> io::Result<(Self, u16)> {
+        let address = SocketAddr::new(ip, port);
         let socket = Self::new(address)?;
+        // The closed connections of the last job would keep its ports for a minute.
+        socket.inner.set_reuse_address(port != 0)?;
         if ip.is_ipv6() {
             socket.inner.set_only_v6(true)?;
         }

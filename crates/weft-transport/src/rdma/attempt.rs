@@ -1,7 +1,8 @@
 //! One end's part in one try of a path.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
+use weft_settings::rdma::Connect;
 use weft_verbs::inventory::Protocol;
 use weft_verbs::{Device, Error, Route, Verbs};
 
@@ -9,13 +10,11 @@ use super::choice::{Abilities, Adjustments, End, Terms};
 use super::credits::MAX_WINDOW;
 use super::messages::{Invitation, Offer, Remedy, Setback, Trial};
 use super::rails::{Place, Rails};
+use super::shortage;
 use super::watchdog::Watchdog;
 use crate::link::Events;
 use crate::peer::Peer;
 use crate::random::random;
-
-/// Finding a MAC address can time out merely because many ranks ask at once.
-const RESOLVE_TRIES: usize = 3;
 
 pub struct Attempt {
     pub place: Place,
@@ -23,6 +22,10 @@ pub struct Attempt {
     /// Known once the peer's offer is.
     pub terms: Option<Terms>,
     pub trial: Trial,
+    /// Whether our queue pair is still being connected. A notice says when it is.
+    pub is_resolving: bool,
+    /// Whether the connection goes through rdma_cm.
+    is_call: bool,
     /// Which of the trial's ends is ours.
     side: usize,
 }
@@ -38,10 +41,8 @@ impl Attempt {
     ) -> Result<Self, Setback> {
         let end = &trial.ends[side];
         let first_packet = random::<u32>() & 0xff_ffff;
-        let place = rails.add_connection(peer, end).map_err(|error| Setback {
-            text: explain(error, rails.memlock()),
-            remedy: Remedy::AvoidDevice,
-        })?;
+        let place = (rails.add_connection(peer, end))
+            .map_err(|error| shortage::setback(error, (&end.device, peer), rails, events))?;
         let (device, connection) = rails[place].connection(place.connection());
         let port = match device.port_limits(end.port) {
             Ok(port) => port,
@@ -63,7 +64,15 @@ impl Attempt {
             },
             ping_target: connection.ping_target(),
         };
-        Ok(Self { place, offer, terms: None, trial: trial.clone(), side })
+        Ok(Self {
+            place,
+            offer,
+            terms: None,
+            trial: trial.clone(),
+            is_resolving: false,
+            is_call: false,
+            side,
+        })
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -84,36 +93,53 @@ impl Attempt {
         theirs: &Offer,
         rails: &mut Rails<V>,
     ) -> Result<Option<Invitation>, Setback> {
-        let terms = self.agree(theirs, rails)?;
-        if self.protocol() != Protocol::Iwarp {
-            return self.connect(theirs, terms, rails).map(|()| None);
+        let route = self.agree(theirs, rails)?;
+        let is_asked = rails.settings().rdma_connect == Connect::Rdmacm
+            && !self.trial.adjustments.avoid_rdma_cm;
+        if self.protocol() != Protocol::Iwarp && !is_asked {
+            return self.connect(&route, rails).map(|()| None);
         }
-        let class = rails.settings().rdma_traffic_class;
-        let (device, connection) = rails[self.place].connection(self.place.connection());
-        let (at, proof) = (self.ours().address.ip(), random());
-        let port = device.expect_call(&mut connection.queue.pair, at, proof, terms.reads, class);
-        Ok(Some(Invitation { port: port.map_err(next_path)?, proof }))
+        self.through_rdma_cm(&route, rails, |device, pair, ip| {
+            let proof = random();
+            let port = device.expect_call(pair, ip, proof, route.depths, route.traffic_class)?;
+            Ok(Some(Invitation { ip, port, proof }))
+        })
     }
 
-    /// The leader's step. It sends the probes, or on iWARP makes the call that they wait for.
+    /// The leader's step. It sends the probes, or starts the connection that they wait for.
     pub fn proceed<V: Verbs>(
         &mut self,
         theirs: &Offer,
         invitation: Option<Invitation>,
         rails: &mut Rails<V>,
     ) -> Result<(), Setback> {
-        let terms = self.agree(theirs, rails)?;
-        let Some(Invitation { port, proof }) = invitation else {
-            self.connect(theirs, terms, rails)?;
-            return self.send_probes(rails);
+        let route = self.agree(theirs, rails)?;
+        let Some(Invitation { ip, port, proof }) = invitation else {
+            self.connect(&route, rails)?;
+            return if self.is_resolving { Ok(()) } else { self.send_probes(rails) };
         };
-        let class = rails.settings().rdma_traffic_class;
+        self.through_rdma_cm(&route, rails, |device, pair, from| {
+            let to = SocketAddr::new(ip, port);
+            device.call(pair, from, to, proof, route.depths, route.traffic_class)
+        })
+    }
+
+    /// Takes our end's `step` in a call, which gets our IP address.
+    fn through_rdma_cm<V: Verbs, T>(
+        &mut self,
+        route: &Route,
+        rails: &mut Rails<V>,
+        step: impl FnOnce(&V::Device, &mut <V::Device as Device>::QueuePair, IpAddr) -> Result<T, Error>,
+    ) -> Result<T, Setback> {
+        self.is_call = true;
         let (device, connection) = rails[self.place].connection(self.place.connection());
-        let (from, to) =
-            (self.ours().address.ip(), SocketAddr::new(self.theirs().address.ip(), port));
-        device
-            .call(&mut connection.queue.pair, from, to, proof, terms.reads, class)
-            .map_err(next_path)
+        let pair = &mut connection.queue.pair;
+        if self.protocol() != Protocol::Iwarp {
+            device.prepare_call(pair, route);
+        }
+        let outcome =
+            device.call_address(&self.ours().address).and_then(|ip| step(device, pair, ip));
+        outcome.map_err(|error| self.after_failure(error.to_string(), rails))
     }
 
     pub fn send_probes<V: Verbs>(&self, rails: &mut Rails<V>) -> Result<(), Setback> {
@@ -136,11 +162,49 @@ impl Attempt {
         }
     }
 
+    /// What the user should hear about a path that has been proved. The launcher shows each text
+    /// once, and puts all who sent it in the place of `{ranks}`.
+    pub fn warnings<V: Verbs>(&self, rails: &Rails<V>) -> Vec<String> {
+        let (adjustments, device) = (self.trial.adjustments, &self.ours().device);
+        let narrow = self.terms.filter(|_| adjustments.most_mtu.is_some()).map(|terms| {
+            format!(
+                "RDMA carries only {} B a packet for {{ranks}}, less than their ports offer\n  \
+                 cause    something between the hosts drops frames of the hosts' MTU\n  \
+                 fix      raise the MTU of the switches, or lower that of the interfaces",
+                terms.mtu
+            )
+        });
+        let failure = rails.rdma_cm_failure.as_ref().filter(|_| adjustments.avoid_rdma_cm);
+        let without_cm = failure.map(|failure| {
+            format!(
+                "rdma_cm failed for {{ranks}}, so RDMA was set up without it\n  \
+                 tried    {device}: {failure}\n  \
+                 fix      give the port an IP address, install librdmacm1 and run `modprobe \
+                 rdma_ucm`; or do not ask for rdmacm"
+            )
+        });
+        narrow.into_iter().chain(without_cm).collect()
+    }
+
+    /// What `--report` adds to the description of the path.
+    pub fn detail(&self, theirs: &Offer) -> String {
+        let Some(terms) = self.terms.filter(|_| self.protocol() != Protocol::Iwarp) else {
+            return String::new();
+        };
+        let mut offered = [self.offer.abilities.mtu, theirs.abilities.mtu];
+        offered.rotate_left(self.side);
+        let mut text = format!(", MTU {}", terms.mtu);
+        if offered != [terms.mtu; 2] {
+            text += &format!(" (the ports offer {} and {})", offered[0], offered[1]);
+        }
+        if self.is_call { text + ", through rdma_cm" } else { text }
+    }
+
     /// Explains a connection that failed or fell silent, for the reason `symptom`.
     pub fn diagnose<V: Verbs>(&self, symptom: String, rails: &mut Rails<V>) -> Setback {
         let only_small_passed = self.probes_sent(rails) == 1 && self.protocol() != Protocol::Iwarp;
         let Some(Terms { mtu, .. }) = self.terms.filter(|_| only_small_passed) else {
-            return Setback { text: symptom, remedy: Remedy::NextPath };
+            return self.after_failure(symptom, rails);
         };
         // 1024 is what fits an ordinary Ethernet frame.
         let most_mtu = Some((mtu / 2).min(1024));
@@ -151,7 +215,18 @@ impl Attempt {
         }
     }
 
-    fn agree<V: Verbs>(&mut self, theirs: &Offer, rails: &mut Rails<V>) -> Result<Terms, Setback> {
+    /// InfiniBand and RoCE do not need rdma_cm, so a path that fails with it is tried without.
+    fn after_failure<V: Verbs>(&self, text: String, rails: &mut Rails<V>) -> Setback {
+        if !self.is_call || self.protocol() == Protocol::Iwarp {
+            return Setback { text, remedy: Remedy::NextPath };
+        }
+        rails.rdma_cm_failure = Some(text.clone());
+        let adjustments = Adjustments { avoid_rdma_cm: true, ..self.trial.adjustments };
+        Setback { text, remedy: Remedy::Adjust(adjustments) }
+    }
+
+    /// Settles the terms, and returns the way to the peer's queue pair.
+    fn agree<V: Verbs>(&mut self, theirs: &Offer, rails: &mut Rails<V>) -> Result<Route, Setback> {
         if !(2..=MAX_WINDOW).contains(&theirs.window) {
             let text = format!("the peer offered {} credits", theirs.window);
             return Err(Setback { text, remedy: Remedy::NextPath });
@@ -165,18 +240,10 @@ impl Attempt {
         let (_, connection) = rails[self.place].connection(self.place.connection());
         connection.credits.start(theirs.window);
         connection.transfers.start(terms.reads.outgoing, terms.piece_bytes);
-        Ok(*self.terms.insert(terms))
-    }
-
-    fn connect<V: Verbs>(
-        &self,
-        theirs: &Offer,
-        terms: Terms,
-        rails: &mut Rails<V>,
-    ) -> Result<(), Setback> {
+        self.terms = Some(terms);
         let settings = rails.settings();
         let route_header = (self.ours().address.index, self.theirs().address.gid);
-        let route = Route {
+        Ok(Route {
             port: self.ours().port,
             remote_lid: theirs.lid,
             remote_number: theirs.queue_pair,
@@ -188,44 +255,28 @@ impl Attempt {
             service_level: settings.rdma_service_level,
             traffic_class: settings.rdma_traffic_class,
             ack_timeout: settings.rdma_ack_timeout,
-        };
+        })
+    }
+
+    fn connect<V: Verbs>(&mut self, route: &Route, rails: &mut Rails<V>) -> Result<(), Setback> {
         let (device, connection) = rails[self.place].connection(self.place.connection());
-        let mut connected = device.connect(&mut connection.queue.pair, &route);
-        for _ in 1..RESOLVE_TRIES {
-            if connected.is_err_and(|error| error.errno == libc::ETIMEDOUT) {
-                connected = device.connect(&mut connection.queue.pair, &route);
+        let Err(error) = device.connect(&mut connection.queue.pair, route) else { return Ok(()) };
+        match error.errno {
+            libc::EINPROGRESS => {
+                self.is_resolving = true;
+                Ok(())
             }
-        }
-        connected.map_err(|error| match error.errno {
             // Older kernels and libraries do not say that a virtual function needs the header.
-            libc::EINVAL if !terms.uses_route_header => {
+            libc::EINVAL if route.route_header.is_none() => {
                 let adjustments =
                     Adjustments { force_route_header: true, ..self.trial.adjustments };
-                Setback { text: error.to_string(), remedy: Remedy::Adjust(adjustments) }
+                Err(Setback { text: error.to_string(), remedy: Remedy::Adjust(adjustments) })
             }
-            _ => next_path(error),
-        })
+            _ => Err(next_path(error)),
+        }
     }
 }
 
 fn next_path(error: Error) -> Setback {
     Setback { text: error.to_string(), remedy: Remedy::NextPath }
-}
-
-/// Adds the likely cause to a failure to open a device or to make a queue pair.
-fn explain(error: Error, memlock: Option<u64>) -> String {
-    match (error.verb, error.errno, memlock) {
-        ("ibv_open_device", ..) => {
-            format!("{error}; the device may have too few contexts for this many ranks")
-        }
-        ("ibv_create_qp", libc::EOPNOTSUPP, _) => {
-            format!("{error}; the device has no reliable connections")
-        }
-        (_, libc::ENOMEM | libc::EPERM | libc::EAGAIN, Some(limit)) => format!(
-            "{error}; a rank may lock only {} KiB of memory: raise memlock in \
-             /etc/security/limits.conf, with LimitMEMLOCK= or with --ulimit memlock",
-            limit >> 10
-        ),
-        _ => error.to_string(),
-    }
 }

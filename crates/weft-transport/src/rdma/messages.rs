@@ -1,5 +1,7 @@
 //! What the two ends tell each other while they set up a path.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 use weft_verbs::inventory::Inventory;
 
@@ -38,9 +40,10 @@ pub struct Offer {
     pub ping_target: (u64, u32),
 }
 
-/// How to call the follower on iWARP.
+/// How to call the follower through rdma_cm.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Invitation {
+    pub ip: IpAddr,
     pub port: u16,
     /// Random and good for one call. Only a peer that has authenticated itself is told it.
     pub proof: [u8; 16],
@@ -58,6 +61,8 @@ pub enum Remedy {
     NextPath,
     /// The device at the end that failed is no use for any other path either.
     AvoidDevice,
+    /// The end that failed can use no device, and has warned of it. The pair says no more.
+    Shortage,
     /// Try the same path again, thus.
     Adjust(Adjustments),
 }

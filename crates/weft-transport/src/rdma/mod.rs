@@ -22,6 +22,7 @@ mod rails;
 mod receives;
 mod send_queue;
 mod setup;
+mod shortage;
 mod sizes;
 #[cfg(test)]
 mod tests;
@@ -69,7 +70,7 @@ impl<V: Verbs> Rdma<V> {
     pub fn with_verbs(verbs: V, settings: &Settings) -> Result<Self, Failure> {
         Ok(Self {
             places: Vec::new(),
-            rails: Rails::new(verbs, settings.rdma.clone())?,
+            rails: Rails::new(verbs, settings)?,
             exposures: Exposures::default(),
             setups: HashMap::default(),
             descriptions: HashMap::default(),

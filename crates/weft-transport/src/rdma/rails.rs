@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::event::epoll;
-use weft_settings::rdma::Rdma as Settings;
-use weft_verbs::inventory::{Inventory, Protocol};
+use weft_settings::rdma::{Connect, Rdma as Settings};
+use weft_verbs::inventory::{Inventory, Obstacle, Protocol};
 use weft_verbs::{Device, Error, Verbs};
 
 use super::choice::{self, End};
@@ -48,7 +48,13 @@ pub struct Rails<V: Verbs> {
     inventory: Inventory,
     /// `None` once the inventory is known to be out of date.
     inventory_life: Option<Timer>,
+    /// By device: why it last had no room for us. One that would not open is not asked again until
+    /// the next inventory, because the kernel may log every try.
+    refusals: HashMap<String, Error>,
+    /// Why rdma_cm last failed, where only the settings ask for it.
+    pub rdma_cm_failure: Option<String>,
     settings: Settings,
+    allows_tcp: bool,
     memlock: Option<u64>,
     allowance: Allowance,
     control: OwnedFd,
@@ -58,18 +64,16 @@ pub struct Rails<V: Verbs> {
 
 impl<V: Verbs> Rails<V> {
     /// Fails unless some port could be used. Opens no device.
-    pub fn new(mut verbs: V, settings: Settings) -> Result<Self, Failure> {
+    pub fn new(mut verbs: V, all: &weft_settings::Settings) -> Result<Self, Failure> {
+        let settings = all.rdma.clone();
         let surprise = |reason| Failure { reason, surprising: true };
         let inventory = choice::restrict(verbs.inventory(), &settings);
         if inventory.devices.is_empty() {
             let reason = "there is no RDMA device".to_owned();
-            return Err(Failure { reason, surprising: settings.rdma_device.is_some() });
+            return Err(Failure { reason, surprising: settings.rdma_device.names_any() });
         }
-        check(&settings).map_err(surprise)?;
-        if let Some(obstacles) = choice::why_unusable(&inventory) {
-            let lines: String =
-                obstacles.iter().map(|line| format!("\n  skipped  {line}")).collect();
-            return Err(surprise(format!("no port is usable{lines}")));
+        if let Some(obstacles) = choice::obstacles_if_unusable(&inventory) {
+            return Err(surprise(format!("no port is usable{}", account_of(&obstacles))));
         }
         let new_epoll = || {
             epoll::create(epoll::CreateFlags::CLOEXEC)
@@ -82,7 +86,10 @@ impl<V: Verbs> Rails<V> {
             proven: HashMap::default(),
             inventory,
             inventory_life: Some(Timer::new(INVENTORY_LIFE)),
+            refusals: HashMap::default(),
+            rdma_cm_failure: None,
             settings,
+            allows_tcp: all.general.transports.tcp,
             memlock,
             allowance: Allowance::new(most_user_bytes(memlock)),
             control: new_epoll()?,
@@ -97,6 +104,21 @@ impl<V: Verbs> Rails<V> {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn allows_tcp(&self) -> bool {
+        self.allows_tcp
+    }
+
+    /// The queue pairs that an open device has for all processes together.
+    pub fn most_queue_pairs(&self, device: &str) -> Option<u32> {
+        self.open[self.position(device)?].device().most_queue_pairs()
+    }
+
+    /// Whether every usable device has refused us, and none carries `peer` already.
+    pub fn has_no_room_for(&self, peer: Peer) -> bool {
+        choice::usable_devices(&self.inventory).all(|name| self.refusals.contains_key(name))
+            && !self.open.iter().any(|rail| rail.is_connected_to(peer))
     }
 
     pub fn memlock(&self) -> Option<u64> {
@@ -120,6 +142,7 @@ impl<V: Verbs> Rails<V> {
         if self.inventory_life.as_mut().is_none_or(|life| life.is_up(now)) {
             self.inventory = choice::restrict(self.verbs.inventory(), &self.settings);
             self.inventory_life = Some(Timer::new(INVENTORY_LIFE));
+            self.refusals.clear();
         }
     }
 
@@ -148,19 +171,36 @@ impl<V: Verbs> Rails<V> {
 
     /// Makes a connection at our `end` of a path, and opens its device if this is the first.
     pub fn add_connection(&mut self, peer: Peer, end: &End) -> Result<Place, Error> {
-        let rail = match self.names.iter().position(|name| *name == end.device) {
-            Some(rail) => rail,
-            None => self.open_device(end)?,
+        let outcome = self.try_connection(peer, end);
+        match outcome {
+            Ok(_) => self.refusals.remove(&end.device),
+            Err(error) => self.refusals.insert(end.device.clone(), error),
+        };
+        outcome
+    }
+
+    fn position(&self, device: &str) -> Option<usize> {
+        self.names.iter().position(|name| name == device)
+    }
+
+    fn try_connection(&mut self, peer: Peer, end: &End) -> Result<Place, Error> {
+        let rail = match (self.position(&end.device), self.refusals.get(&end.device)) {
+            (Some(rail), _) => rail,
+            (None, Some(&error)) => return Err(error),
+            (None, None) => self.open_device(end)?,
         };
         let connection = self.open[rail].add_connection(peer, end.port, end.partition_index())?;
         Ok(Place { rail: rail as u32, connection: connection as u32 })
     }
 
     fn open_device(&mut self, end: &End) -> Result<usize, Error> {
-        let device = self.verbs.open(&end.device, &end.address)?;
+        let device = match self.settings.rdma_connect {
+            Connect::Exchange => self.verbs.open(&end.device, &end.address)?,
+            Connect::Rdmacm => self.verbs.open_for_calls(&end.device, &end.address)?,
+        };
         let is_iwarp = end.address.protocol == Protocol::Iwarp;
-        let may_share = self.settings.rdma_shared_receives;
-        let rail = Rail::new(device, is_iwarp, may_share, self.memlock, self.allowance.clone())?;
+        let rail =
+            Rail::new(device, is_iwarp, &self.settings, self.memlock, self.allowance.clone())?;
         let watch = |set: &OwnedFd, fd| {
             epoll::add(set, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .map_err(|errno| Error { verb: "epoll_ctl", errno: errno.raw_os_error() })
@@ -173,17 +213,16 @@ impl<V: Verbs> Rails<V> {
     }
 }
 
-fn check(settings: &Settings) -> Result<(), String> {
-    let ranges = [
-        ("WEFT_RDMA_SERVICE_LEVEL", settings.rdma_service_level, 0, 15),
-        ("WEFT_RDMA_ACK_TIMEOUT", settings.rdma_ack_timeout, 1, 31),
-    ];
-    match ranges.into_iter().find(|&(_, value, least, most)| !(least..=most).contains(&value)) {
-        Some((name, value, least, most)) => {
-            Err(format!("{name}={value} is not valid: expected a number from {least} to {most}"))
+/// A line for each obstacle, and then one for each different fix.
+fn account_of(obstacles: &[(String, Obstacle)]) -> String {
+    let skipped = obstacles.iter().map(|(what, why)| format!("\n  skipped  {what}: {}", why.cause));
+    let mut lines: Vec<_> = skipped.collect();
+    for line in obstacles.iter().map(|(_, why)| format!("\n  fix      {}", why.fix)) {
+        if !lines.contains(&line) {
+            lines.push(line);
         }
-        None => Ok(()),
     }
+    lines.concat()
 }
 
 impl<V: Verbs> Index<Place> for Rails<V> {

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use weft_verbs::Verbs;
-use weft_verbs::inventory::{Inventory, Protocol};
+use weft_verbs::inventory::Inventory;
 
 use super::attempt::Attempt;
 use super::choice::{self, Adjustments, Host};
@@ -55,6 +55,8 @@ pub struct Setup {
     plan: VecDeque<Trial>,
     tried: Vec<String>,
     skipped: Vec<String>,
+    /// Whether one end has told the user why it can use no device.
+    has_warned: bool,
 }
 
 impl Setup {
@@ -81,6 +83,7 @@ impl Setup {
             plan: VecDeque::new(),
             tried: Vec::new(),
             skipped: Vec::new(),
+            has_warned: false,
         };
         if !leads {
             let mut inventory = rails.inventory().clone();
@@ -163,7 +166,13 @@ impl Setup {
                 self.probe_wait = Some(Timer::new(PROBE_WAIT));
                 attempt.send_probes(rails)
             }
-            (Notice::Connected, false) => Ok(()),
+            (Notice::Connected, false) => {
+                if attempt.is_resolving {
+                    let (number, offer) = (self.number, attempt.offer);
+                    self.tell(&Message::Accept { number, offer, invitation: None }, events);
+                }
+                Ok(())
+            }
             (Notice::Failed(trouble), _) => Err(attempt.diagnose(trouble.to_string(), rails)),
         };
         self.go_on(step, rails, events)
@@ -236,6 +245,10 @@ impl Setup {
         ));
         match setback.remedy {
             Remedy::NextPath => {}
+            Remedy::Shortage => {
+                self.plan.clear();
+                self.has_warned = true;
+            }
             Remedy::AvoidDevice => {
                 self.plan.retain(|other| other.ends[side].device != trial.ends[side].device)
             }
@@ -266,7 +279,7 @@ impl Setup {
         let [first, second] = &self.hosts;
         let lines: String = tried.chain(skipped).collect();
         let reason = format!("no path between {first} and {second} works{lines}");
-        Outcome::Failed(Failure { reason, surprising: true })
+        Outcome::Failed(Failure { reason, surprising: !self.has_warned })
     }
 
     fn accept<V: Verbs>(
@@ -285,12 +298,14 @@ impl Setup {
         let attempt =
             self.attempt.insert(Attempt::begin(self.peer, trial, self.side, rails, events)?);
         let (invitation, offer) = (attempt.accept(theirs, rails)?, attempt.offer);
-        self.tell(&Message::Accept { number: self.number, offer, invitation }, events);
+        if !attempt.is_resolving {
+            self.tell(&Message::Accept { number: self.number, offer, invitation }, events);
+        }
         Ok(())
     }
 
     fn finish<V: Verbs>(&mut self, rails: &mut Rails<V>, events: &mut impl Events) -> Outcome {
-        let (Some(attempt @ Attempt { terms: Some(terms), .. }), Some(theirs)) =
+        let (Some(attempt @ Attempt { terms: Some(_), .. }), Some(theirs)) =
             (&self.attempt, &self.theirs)
         else {
             return self.fail("the path failed as soon as it had been proved");
@@ -298,18 +313,8 @@ impl Setup {
         attempt.finish(theirs, rails);
         rails.proven.insert(self.hosts[1 - self.side].clone(), attempt.trial.clone());
         let description = self.describe(&attempt.trial);
-        let mtu = terms.mtu;
-        if attempt.trial.adjustments.most_mtu.is_some() {
-            events.warning(format!(
-                "RDMA from {description} carries only {mtu} B a packet, less than its ports offer\n  \
-                 cause    something between the hosts drops frames of the hosts' MTU\n  \
-                 fix      raise the MTU of the switches, or lower that of both interfaces"
-            ));
-        }
-        let detail = match attempt.protocol() {
-            Protocol::Iwarp => description.clone(),
-            _ => format!("{description}, MTU {mtu}"),
-        };
+        attempt.warnings(rails).into_iter().for_each(|text| events.warning(text));
+        let detail = format!("{description}{}", attempt.detail(theirs));
         Outcome::Ready { place: attempt.place, description, detail }
     }
 

@@ -1,6 +1,8 @@
 //! How much memory a rail pins. All of it counts against the limit on locked memory, as do the
 //! queues of most adapters, so there are smaller layouts for when that limit is low.
 
+use weft_settings::rdma::Rdma as Settings;
+
 use super::credits::SPARE_RECEIVES;
 use crate::link::{SEGMENT_BYTES, SLAB_BYTES};
 
@@ -17,6 +19,8 @@ pub struct Sizes {
     pub staging_slots: u32,
     /// The connections that the first completion queue has room for.
     pub first_connections: u32,
+    /// The size of the shared receive queue, if the user has given one.
+    asked_shared_receives: Option<u32>,
     /// The lowest limit on locked memory under which this layout is tried.
     needs: u64,
 }
@@ -29,6 +33,7 @@ const LAYOUTS: [Sizes; 3] = [
         send_depth: 64,
         staging_slots: 32,
         first_connections: 8,
+        asked_shared_receives: None,
         needs: 8 << 20,
     },
     Sizes {
@@ -38,6 +43,7 @@ const LAYOUTS: [Sizes; 3] = [
         send_depth: 32,
         staging_slots: 8,
         first_connections: 4,
+        asked_shared_receives: None,
         needs: 512 << 10,
     },
     Sizes {
@@ -47,6 +53,7 @@ const LAYOUTS: [Sizes; 3] = [
         send_depth: 8,
         staging_slots: 1,
         first_connections: 1,
+        asked_shared_receives: None,
         needs: 0,
     },
 ];
@@ -63,9 +70,35 @@ impl Sizes {
         })
     }
 
+    /// This layout with the buffer counts that the settings give, as far as the device allows.
+    pub fn as_asked(self, settings: &Settings, queue_depth: u32) -> Sizes {
+        let (peer, shared) = (settings.rdma_peer_buffers, settings.rdma_shared_buffers);
+        // Emptied buffers that wait to be posted must never be all that there are.
+        let fewest = peer.into_iter().chain(shared).min();
+        let Some(refill_after) = fewest.map(|count| self.refill_after.min(count / 4)) else {
+            return self;
+        };
+        let deepest = queue_depth.saturating_sub(SPARE_RECEIVES + refill_after).max(2);
+        Sizes {
+            window: peer.map_or(self.window, |count| count.min(deepest) as u16),
+            refill_after,
+            shared_receives: self.shared_receives.min(shared.unwrap_or(u32::MAX)),
+            asked_shared_receives: shared,
+            // So that the plain layout is the next to be tried.
+            needs: self.needs + 1,
+            ..self
+        }
+    }
+
     /// This layout and the smaller ones.
     pub fn and_smaller(self) -> impl Iterator<Item = Sizes> {
-        LAYOUTS.into_iter().filter(move |sizes| sizes.needs <= self.needs)
+        let smaller = LAYOUTS.into_iter().filter(move |sizes| sizes.needs < self.needs);
+        std::iter::once(self).chain(smaller)
+    }
+
+    /// The buffers that a shared receive queue should have for so many connections.
+    pub fn shared_receives_for(self, connections: u32) -> u32 {
+        self.asked_shared_receives.unwrap_or(self.shared_receives.saturating_mul(connections))
     }
 
     /// The receive buffers of a connection that has its own.
@@ -76,7 +109,8 @@ impl Sizes {
     /// How far a shared receive queue may grow: to a quarter of the limit.
     pub fn most_shared_receives(self, memlock: Option<u64>) -> u32 {
         let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / SEGMENT_BYTES as u64);
-        affordable.clamp(self.shared_receives.into(), MOST_SHARED_RECEIVES.into()) as u32
+        let most = self.asked_shared_receives.unwrap_or(MOST_SHARED_RECEIVES);
+        affordable.clamp(self.shared_receives.into(), most.into()) as u32
     }
 }
 
@@ -89,4 +123,29 @@ pub fn most_slabs(memlock: Option<u64>) -> usize {
 /// large messages never leave a new connection without buffers.
 pub fn most_user_bytes(memlock: Option<u64>) -> u64 {
     memlock.map_or(u64::MAX, |limit| limit / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn asked_counts_are_used_as_far_as_the_device_and_the_limit_allow() {
+        let asked = |peer, shared| {
+            let settings = Settings {
+                rdma_peer_buffers: peer,
+                rdma_shared_buffers: shared,
+                ..Settings::default()
+            };
+            LAYOUTS[0].as_asked(&settings, 128)
+        };
+        assert_eq!(asked(None, None), LAYOUTS[0]);
+        assert_eq!(asked(Some(64), None).window, 64);
+        assert_eq!(asked(Some(1024), None).receives(), 128);
+        assert_eq!(asked(Some(64), None).and_smaller().nth(1), Some(LAYOUTS[0]));
+        assert_eq!(asked(None, Some(1024)).most_shared_receives(None), 1024);
+        assert_eq!(asked(None, Some(1024)).most_shared_receives(Some(8 << 20)), 248);
+        let least = asked(None, Some(2));
+        assert_eq!((least.most_shared_receives(None), least.refill_after), (2, 0));
+    }
 }

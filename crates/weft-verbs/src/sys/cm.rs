@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use libc::sockaddr;
 
-use super::ibv::ibv_context;
+use super::ibv::{ibv_context, ibv_qp_attr};
 
 library! {
     Cm = "librdmacm.so.1" {
@@ -23,7 +23,10 @@ library! {
         fn rdma_connect(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
         fn rdma_accept(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
     }
-    optional {}
+    optional {
+        fn rdma_init_qp_attr(*mut rdma_cm_id, *mut ibv_qp_attr, *mut c_int) -> c_int;
+        fn rdma_establish(*mut rdma_cm_id) -> c_int;
+    }
 }
 
 structures! {
@@ -62,6 +65,7 @@ constants! {
     RDMA_CM_EVENT_ROUTE_RESOLVED: c_uint = 2;
     RDMA_CM_EVENT_ROUTE_ERROR: c_uint = 3;
     RDMA_CM_EVENT_CONNECT_REQUEST: c_uint = 4;
+    RDMA_CM_EVENT_CONNECT_RESPONSE: c_uint = 5;
     RDMA_CM_EVENT_CONNECT_ERROR: c_uint = 6;
     RDMA_CM_EVENT_UNREACHABLE: c_uint = 7;
     RDMA_CM_EVENT_REJECTED: c_uint = 8;

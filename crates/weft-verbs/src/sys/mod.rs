@@ -50,10 +50,10 @@ macro_rules! constants {
 /// is never unloaded, because providers leave handlers and open contexts behind.
 macro_rules! library {
     ($table:ident = $file:literal { $(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)* }
-     optional { $(fn $optional:ident() -> $optional_result:ty;)* }) => {
+     optional { $(fn $optional:ident($($optional_argument:ty),*) -> $optional_result:ty;)* }) => {
         pub struct $table {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            $(pub $optional: Option<unsafe extern "C" fn() -> $optional_result>,)*
+            $(pub $optional: Option<unsafe extern "C" fn($($optional_argument),*) -> $optional_result>,)*
             _library: libloading::Library,
         }
 

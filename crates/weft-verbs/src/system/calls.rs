@@ -1,26 +1,30 @@
-//! iWARP connections, made through librdmacm for queue pairs that already exist.
+//! Connections that librdmacm makes, for queue pairs that already exist.
+//!
+//! On iWARP the kernel takes the queue pair through its states. On InfiniBand and RoCE it only
+//! carries the details across, and each end applies them.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::RawFd;
+use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{ptr, thread};
 
-use socket2::SockAddr;
-
+use super::cm_objects::{Channel, Dialling, Id};
+use super::connecting::{RETRIES, RNR_RETRY_FOR_EVER, in_background, make_ready};
 use super::objects::{RawQueuePair, set_nonblocking};
 use crate::error::{Error, Result};
-use crate::seam::{Event, ReadDepths};
+use crate::inventory::{Address, Protocol};
+use crate::seam::{Event, ReadDepths, Route};
 use crate::sys::cm::*;
-use crate::sys::ibv::ibv_context;
-
-const RESOLVE_MILLISECONDS: i32 = 2000;
+use crate::sys::ibv::{IBV_QPS_RTR, IBV_QPS_RTS, Ibv, ibv_context};
+use crate::sysfs::Sysfs;
 
 /// A full backlog rejects callers. The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
 
 /// The connections of one device.
 pub struct Calls {
+    ibv: &'static Ibv,
     channel: Arc<Channel>,
     state: Arc<Mutex<State>>,
 }
@@ -39,23 +43,27 @@ struct Call {
     /// `None` while the peer has yet to call.
     id: Option<Arc<Id>>,
     terms: Terms,
+    /// Only at the end that calls.
+    dialling: Option<Dialling>,
 }
 
 #[derive(Clone)]
 pub struct Terms {
     pub queue_pair: u32,
-    pub _keep_alive: Arc<RawQueuePair>,
+    pub owned: Arc<RawQueuePair>,
+    /// `None` on iWARP.
+    pub route: Option<Route>,
     pub proof: [u8; 16],
     pub depths: ReadDepths,
     pub traffic_class: u8,
 }
 
 impl Calls {
-    pub fn new(cm: &'static Cm) -> Result<Self> {
+    pub fn new(ibv: &'static Ibv, cm: &'static Cm) -> Result<Self> {
         // SAFETY: the call has no preconditions.
         let raw = unsafe { (cm.rdma_create_event_channel)() };
         let channel = Channel { cm, raw: Error::check_pointer("rdma_create_event_channel", raw)? };
-        let calls = Self { channel: Arc::new(channel), state: Arc::default() };
+        let calls = Self { ibv, channel: Arc::new(channel), state: Arc::default() };
         // SAFETY: the channel is open.
         unsafe { set_nonblocking(calls.fd()) }?;
         Ok(calls)
@@ -92,20 +100,17 @@ impl Calls {
                 port
             }
         };
-        state.calls.insert(terms.queue_pair, Call { terms, id: None });
+        state.calls.insert(terms.queue_pair, Call { terms, id: None, dialling: None });
         Ok(port)
     }
 
     pub fn call(&self, from: IpAddr, to: SocketAddr, terms: Terms) -> Result<()> {
         let id = Id::new(&self.channel)?;
         id.set_traffic_class(terms.traffic_class)?;
-        let (from, to) = (SockAddr::from(SocketAddr::new(from, 0)), SockAddr::from(to));
-        let resolve = self.channel.cm.rdma_resolve_addr;
-        // SAFETY: the id is alive, and the library copies the addresses.
-        Error::check("rdma_resolve_addr", unsafe {
-            resolve(id.raw, from.as_ptr().cast(), to.as_ptr().cast(), RESOLVE_MILLISECONDS)
-        })?;
-        self.state().calls.insert(terms.queue_pair, Call { terms, id: Some(Arc::new(id)) });
+        let dialling = Dialling::new(from, to);
+        id.resolve_address(dialling)?;
+        let call = Call { terms, id: Some(Arc::new(id)), dialling: Some(dialling) };
+        self.state().calls.insert(call.terms.queue_pair, call);
         Ok(())
     }
 
@@ -155,27 +160,66 @@ impl Calls {
             |call: &&mut Call| call.id.is_none() && u128::from_ne_bytes(call.terms.proof) == proof;
         let call = state.calls.values_mut().find(is_awaited)?;
         let mut parameters = call.terms.parameters();
-        // SAFETY: the id is alive, and has a request waiting.
-        let code = unsafe { (self.channel.cm.rdma_accept)(id.raw, &mut parameters) };
-        let error = Error::check("rdma_accept", code).err();
+        let accept = |()| {
+            // SAFETY: the id is alive, and has a request waiting.
+            let code = unsafe { (self.channel.cm.rdma_accept)(id.raw, &mut parameters) };
+            Error::check("rdma_accept", code)
+        };
+        let error = self.join(&id, &call.terms).and_then(accept).err();
         call.id = Some(Arc::new(id));
         Some(Event::ConnectionFailed(call.terms.queue_pair, error?))
     }
 
+    /// Points our queue pair at the peer's, as the connection manager describes it.
+    fn join(&self, id: &Id, terms: &Terms) -> Result<()> {
+        let Some(ours) = terms.route else { return Ok(()) };
+        let (receiving, sending) = (id.attributes(IBV_QPS_RTR)?, id.attributes(IBV_QPS_RTS)?);
+        let (address, header) = (receiving.ah_attr, receiving.ah_attr.grh);
+        let [high, low] = header.dgid.map(|half| u128::from(u64::from_be(half)));
+        let found = (header.sgid_index, Ipv6Addr::from_bits(high << 64 | low));
+        let route = Route {
+            remote_lid: address.dlid,
+            remote_number: receiving.dest_qp_num,
+            route_header: (address.is_global != 0).then_some(found).or(ours.route_header),
+            first_packet_in: receiving.rq_psn & 0xff_ffff,
+            first_packet_out: sending.sq_psn & 0xff_ffff,
+            // The fabric's own choices stand, unless the site has made one.
+            service_level: if ours.service_level == 0 { address.sl } else { ours.service_level },
+            traffic_class: if ours.traffic_class == 0 {
+                header.traffic_class
+            } else {
+                ours.traffic_class
+            },
+            ..ours
+        };
+        make_ready(self.ibv, &terms.owned, &route)
+    }
+
     fn advance(&self, event: &rdma_cm_event) -> Option<Event> {
-        let cm = self.channel.cm;
-        let state = self.state();
-        let has_id = |call: &&Call| call.id.as_ref().is_some_and(|id| id.raw == event.id);
-        let Call { id: Some(id), terms } = state.calls.values().find(has_id)? else { return None };
+        let mut state = self.state();
+        let has_id = |call: &&mut Call| call.id.as_ref().is_some_and(|id| id.raw == event.id);
+        let Call { id: Some(id), terms, dialling } = state.calls.values_mut().find(has_id)? else {
+            return None;
+        };
         let reported = |verb| {
             let errno = if event.status < 0 { -event.status } else { libc::ECONNREFUSED };
             Err(Error { verb, errno })
         };
+        let timed_out = event.status == -libc::ETIMEDOUT;
         let step = match event.event {
-            // SAFETY: the id is alive.
-            RDMA_CM_EVENT_ADDR_RESOLVED => Error::check("rdma_resolve_route", unsafe {
-                (cm.rdma_resolve_route)(event.id, RESOLVE_MILLISECONDS)
-            }),
+            RDMA_CM_EVENT_ADDR_RESOLVED => id.resolve_route((*dialling)?),
+            RDMA_CM_EVENT_ADDR_ERROR if timed_out && dialling.as_mut()?.wait_longer() => {
+                id.resolve_address((*dialling)?)
+            }
+            RDMA_CM_EVENT_ROUTE_ERROR if timed_out && dialling.as_mut()?.wait_longer() => {
+                id.resolve_route((*dialling)?)
+            }
+            RDMA_CM_EVENT_CONNECT_RESPONSE => {
+                match self.join(id, terms).and_then(|()| id.establish()) {
+                    Ok(()) => return Some(Event::Connected(terms.queue_pair)),
+                    failed => failed,
+                }
+            }
             RDMA_CM_EVENT_ROUTE_RESOLVED => self.dial(id.clone(), terms.clone()),
             RDMA_CM_EVENT_ESTABLISHED => return Some(Event::Connected(terms.queue_pair)),
             RDMA_CM_EVENT_DISCONNECTED => return Some(Event::Disconnected(terms.queue_pair)),
@@ -211,12 +255,7 @@ impl Calls {
             drop(id);
             drop(terms);
         };
-        thread::Builder::new().name("weft-dial".to_owned()).spawn(connect).map(drop).map_err(
-            |error| Error {
-                verb: "pthread_create",
-                errno: error.raw_os_error().unwrap_or(libc::EAGAIN),
-            },
-        )
+        in_background("weft-dial", connect)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -228,77 +267,24 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// See [`Device::call_address`](crate::Device::call_address).
+pub fn call_address(address: &Address) -> Result<IpAddr> {
+    if address.protocol != Protocol::InfiniBand {
+        return Ok(address.ip());
+    }
+    let ip = Sysfs::of_this_host().and_then(|sysfs| sysfs.ip_over_infiniband(address.gid));
+    ip.ok_or(Error { verb: "finding the port's IPoIB address", errno: libc::EADDRNOTAVAIL })
+}
+
 impl Terms {
     fn parameters(&self) -> rdma_conn_param {
         rdma_conn_param {
             responder_resources: self.depths.incoming,
             initiator_depth: self.depths.outgoing,
+            retry_count: RETRIES,
+            rnr_retry_count: RNR_RETRY_FOR_EVER,
             qp_num: self.queue_pair,
             ..Default::default()
         }
-    }
-}
-
-struct Channel {
-    cm: &'static Cm,
-    raw: *mut rdma_event_channel,
-}
-
-// SAFETY: librdmacm is thread-safe.
-unsafe impl Send for Channel {}
-// SAFETY: as above.
-unsafe impl Sync for Channel {}
-
-impl Drop for Channel {
-    fn drop(&mut self) {
-        // SAFETY: every id holds the channel, so they are gone.
-        unsafe { (self.cm.rdma_destroy_event_channel)(self.raw) };
-    }
-}
-
-struct Id {
-    channel: Arc<Channel>,
-    raw: *mut rdma_cm_id,
-}
-
-// SAFETY: librdmacm is thread-safe.
-unsafe impl Send for Id {}
-// SAFETY: as above.
-unsafe impl Sync for Id {}
-
-impl Id {
-    fn new(channel: &Arc<Channel>) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: the channel is alive.
-        Error::check("rdma_create_id", unsafe {
-            (channel.cm.rdma_create_id)(channel.raw, &mut raw, ptr::null_mut(), RDMA_PS_TCP)
-        })?;
-        Ok(Self { channel: channel.clone(), raw })
-    }
-
-    fn bind(&self, ip: IpAddr) -> Result<()> {
-        let address = SockAddr::from(SocketAddr::new(ip, 0));
-        // SAFETY: the id is alive, and the library copies the address.
-        Error::check("rdma_bind_addr", unsafe {
-            (self.channel.cm.rdma_bind_addr)(self.raw, address.as_ptr().cast())
-        })
-    }
-
-    fn set_traffic_class(&self, mut class: u8) -> Result<()> {
-        if class == 0 {
-            return Ok(());
-        }
-        let set = self.channel.cm.rdma_set_option;
-        // SAFETY: the id is alive, and this option is one byte.
-        Error::check("rdma_set_option", unsafe {
-            set(self.raw, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, (&raw mut class).cast(), 1)
-        })
-    }
-}
-
-impl Drop for Id {
-    fn drop(&mut self) {
-        // SAFETY: the id is ours, and every event is acknowledged as soon as it is read.
-        unsafe { (self.channel.cm.rdma_destroy_id)(self.raw) };
     }
 }

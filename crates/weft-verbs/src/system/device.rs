@@ -6,23 +6,19 @@ use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::Arc;
 
-use super::calls::{Calls, Terms};
+use super::calls::{Calls, Terms, call_address};
+use super::connecting::{Connector, modify};
 use super::objects::{
     Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
     set_nonblocking,
 };
 use crate::error::{Error, Result};
+use crate::inventory::Address;
 use crate::seam::{
     Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
     QueuePairSizes, ReadDepths, Receive, Route, SendRequest,
 };
 use crate::sys::ibv::*;
-
-/// With 7, the largest count, rxe never gives up.
-const RETRIES: u8 = 6;
-/// A shared receive queue may run dry, so a sender waits 0.64 ms and tries again, without limit.
-const RNR_TIMER: u8 = 12;
-const RNR_RETRY_FOR_EVER: u8 = 7;
 
 pub struct SystemDevice {
     poll_cq: PollCq,
@@ -32,7 +28,11 @@ pub struct SystemDevice {
     req_notify_cq: ReqNotifyCq,
     ibv: &'static Ibv,
     limits: DeviceLimits,
-    calls: Option<Arc<Calls>>,
+    most_queue_pairs: u32,
+    most_regions: u32,
+    /// Without them, the reason.
+    calls: Result<Arc<Calls>>,
+    connector: Connector,
     channel: Channel,
     domain: Domain,
     context: Arc<Context>,
@@ -41,6 +41,8 @@ pub struct SystemDevice {
 pub struct QueuePair {
     owned: Arc<RawQueuePair>,
     number: u32,
+    /// For a call on InfiniBand or RoCE.
+    route: Option<Route>,
     calls: Option<Arc<Calls>>,
 }
 
@@ -48,7 +50,8 @@ impl QueuePair {
     fn terms(&self, proof: [u8; 16], depths: ReadDepths, traffic_class: u8) -> Terms {
         Terms {
             queue_pair: self.number,
-            _keep_alive: self.owned.clone(),
+            owned: self.owned.clone(),
+            route: self.route,
             proof,
             depths,
             traffic_class,
@@ -65,7 +68,7 @@ impl Drop for QueuePair {
 }
 
 impl SystemDevice {
-    pub(super) fn new(context: Context, calls: Option<Calls>) -> Result<Self> {
+    pub(super) fn new(context: Context, calls: Result<Calls>) -> Result<Self> {
         let (ibv, raw, context) = (context.ibv, context.raw, Arc::new(context));
         let mut attributes = ibv_device_attr::default();
         // SAFETY: the context is open, and each new object holds it.
@@ -93,35 +96,25 @@ impl SystemDevice {
             },
         };
         Ok(Self {
-            poll_cq: table.poll_cq.ok_or(unsupported("ibv_poll_cq"))?,
-            post_send: table.post_send.ok_or(unsupported("ibv_post_send"))?,
-            post_recv: table.post_recv.ok_or(unsupported("ibv_post_recv"))?,
+            poll_cq: table.poll_cq.ok_or(Error::unsupported("ibv_poll_cq"))?,
+            post_send: table.post_send.ok_or(Error::unsupported("ibv_post_send"))?,
+            post_recv: table.post_recv.ok_or(Error::unsupported("ibv_post_recv"))?,
             post_srq_recv: table.post_srq_recv,
-            req_notify_cq: table.req_notify_cq.ok_or(unsupported("ibv_req_notify_cq"))?,
+            req_notify_cq: table.req_notify_cq.ok_or(Error::unsupported("ibv_req_notify_cq"))?,
             ibv,
             limits,
+            most_queue_pairs: count(attributes.max_qp),
+            most_regions: count(attributes.max_mr),
             calls: calls.map(Arc::new),
+            connector: Connector::new(ibv),
             channel: Arc::new(channel),
             domain: Arc::new(domain),
             context,
         })
     }
 
-    fn modify(
-        &self,
-        verb: &'static str,
-        pair: &QueuePair,
-        mut to: ibv_qp_attr,
-        mask: i32,
-    ) -> Result<()> {
-        // SAFETY: the queue pair is alive.
-        Error::check(verb, unsafe {
-            (self.ibv.ibv_modify_qp)(pair.owned.raw, &mut to, IBV_QP_STATE | mask)
-        })
-    }
-
     fn calls(&self) -> Result<&Calls> {
-        self.calls.as_deref().ok_or(unsupported("rdma_create_id"))
+        self.calls.as_deref().map_err(|&error| error)
     }
 
     /// `None` once there are no more.
@@ -169,6 +162,14 @@ impl Device for SystemDevice {
 
     fn limits(&self) -> DeviceLimits {
         self.limits
+    }
+
+    fn most_queue_pairs(&self) -> Option<u32> {
+        Some(self.most_queue_pairs)
+    }
+
+    fn most_regions(&self) -> Option<u32> {
+        Some(self.most_regions)
     }
 
     fn port_limits(&self, port: u8) -> Result<PortLimits> {
@@ -259,7 +260,12 @@ impl Device for SystemDevice {
             let raw = (self.ibv.ibv_create_qp)(self.domain.raw, &mut wanted);
             (Owned::new("ibv_create_qp", raw, self.ibv.ibv_destroy_qp, parents)?, (*raw).qp_num)
         };
-        let pair = QueuePair { owned: Arc::new(owned), number, calls: self.calls.clone() };
+        let pair = QueuePair {
+            owned: Arc::new(owned),
+            number,
+            route: None,
+            calls: self.calls.clone().ok(),
+        };
         Ok((pair, number, wanted.cap.max_inline_data))
     }
 
@@ -273,57 +279,19 @@ impl Device for SystemDevice {
         };
         let mask =
             IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | partition_index.map_or(0, |_| IBV_QP_PKEY_INDEX);
-        self.modify("ibv_modify_qp to INIT", pair, init, mask)
+        modify(self.ibv, "ibv_modify_qp to INIT", &pair.owned, init, mask)
     }
 
     fn connect(&self, pair: &mut QueuePair, route: &Route) -> Result<()> {
-        let grh = route.route_header.map(|(sgid_index, gid)| ibv_global_route {
-            dgid: [(gid.to_bits() >> 64) as u64, gid.to_bits() as u64].map(u64::to_be),
-            flow_label: 0,
-            sgid_index,
-            hop_limit: u8::MAX,
-            traffic_class: route.traffic_class,
-        });
-        let ready_to_receive = ibv_qp_attr {
-            qp_state: IBV_QPS_RTR,
-            ah_attr: ibv_ah_attr {
-                grh: grh.unwrap_or_default(),
-                is_global: grh.is_some().into(),
-                dlid: route.remote_lid,
-                sl: route.service_level,
-                port_num: route.port,
-                ..Default::default()
-            },
-            path_mtu: (route.mtu / 128).trailing_zeros(),
-            dest_qp_num: route.remote_number,
-            rq_psn: route.first_packet_in,
-            max_dest_rd_atomic: route.depths.incoming,
-            min_rnr_timer: RNR_TIMER,
-            ..Default::default()
-        };
-        let mask = IBV_QP_AV
-            | IBV_QP_PATH_MTU
-            | IBV_QP_DEST_QPN
-            | IBV_QP_RQ_PSN
-            | IBV_QP_MAX_DEST_RD_ATOMIC
-            | IBV_QP_MIN_RNR_TIMER;
-        self.modify("ibv_modify_qp to RTR", pair, ready_to_receive, mask)?;
+        self.connector.connect(pair.owned.clone(), pair.number, *route)
+    }
 
-        let ready_to_send = ibv_qp_attr {
-            qp_state: IBV_QPS_RTS,
-            sq_psn: route.first_packet_out,
-            timeout: route.ack_timeout,
-            retry_cnt: RETRIES,
-            rnr_retry: RNR_RETRY_FOR_EVER,
-            max_rd_atomic: route.depths.outgoing,
-            ..Default::default()
-        };
-        let mask = IBV_QP_SQ_PSN
-            | IBV_QP_TIMEOUT
-            | IBV_QP_RETRY_CNT
-            | IBV_QP_RNR_RETRY
-            | IBV_QP_MAX_QP_RD_ATOMIC;
-        self.modify("ibv_modify_qp to RTS", pair, ready_to_send, mask)
+    fn call_address(&self, address: &Address) -> Result<IpAddr> {
+        call_address(address)
+    }
+
+    fn prepare_call(&self, pair: &mut QueuePair, route: &Route) {
+        pair.route = Some(*route);
     }
 
     fn expect_call(
@@ -351,8 +319,8 @@ impl Device for SystemDevice {
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
         let error = ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() };
-        let shut = self.modify("ibv_modify_qp to ERR", pair, error, 0);
-        if let Some(calls) = &self.calls {
+        let shut = modify(self.ibv, "ibv_modify_qp to ERR", &pair.owned, error, 0);
+        if let Ok(calls) = &self.calls {
             calls.hang_up(pair.number);
         }
         shut
@@ -395,7 +363,7 @@ impl Device for SystemDevice {
         queue: &mut SharedQueue,
         receives: &[Receive],
     ) -> Result<()> {
-        let post = self.post_srq_recv.ok_or(unsupported("ibv_post_srq_recv"))?;
+        let post = self.post_srq_recv.ok_or(Error::unsupported("ibv_post_srq_recv"))?;
         // SAFETY: the queue is alive, and the caller vouches for the buffers.
         post_chained("ibv_post_srq_recv", receives, |chain| unsafe {
             post(queue.0.raw, chain, &mut ptr::null_mut())
@@ -431,7 +399,7 @@ impl Device for SystemDevice {
     }
 
     fn event_fds(&self) -> Vec<BorrowedFd<'_>> {
-        let calls = self.calls.as_ref().map(|calls| calls.fd());
+        let calls = self.calls().map(Calls::fd);
         // SAFETY: the context and the connection manager keep their descriptors open.
         unsafe {
             let fds = calls.into_iter().chain([(*self.context.raw).async_fd]);
@@ -440,12 +408,9 @@ impl Device for SystemDevice {
     }
 
     fn next_event(&self) -> Option<Event> {
-        self.next_device_event().or_else(|| self.calls.as_ref()?.next_event())
+        let event = self.next_device_event().or_else(|| self.connector.next_event());
+        event.or_else(|| self.calls().ok()?.next_event())
     }
-}
-
-fn unsupported(verb: &'static str) -> Error {
-    Error { verb, errno: libc::EOPNOTSUPP }
 }
 
 #[inline]

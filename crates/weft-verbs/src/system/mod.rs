@@ -1,17 +1,19 @@
 //! The verbs of this host's libibverbs and librdmacm.
 
 mod calls;
+mod cm_objects;
+mod connecting;
 mod device;
 mod objects;
 
 use std::sync::Once;
 
-use calls::Calls;
+use calls::{Calls, call_address};
 use device::SystemDevice;
 use objects::{Context, DeviceList};
 
 use crate::error::{Error, Result};
-use crate::inventory::{Adapter, Address, Inventory, Protocol};
+use crate::inventory::{Adapter, Address, Inventory, Obstacle, Protocol};
 use crate::seam::Verbs;
 use crate::sys::cm::Cm;
 use crate::sys::ibv::{IBV_FORK_UNNEEDED, Ibv};
@@ -32,33 +34,65 @@ impl Verbs for System {
         let listed = load().map(DeviceList::new);
         for device in &mut inventory.devices {
             device.obstacle = match &listed {
-                Err(error) => Some(format!("{error}; install libibverbs1 and ibverbs-providers")),
+                Err(error) => Some(Obstacle::new(
+                    *error,
+                    "install libibverbs1 and ibverbs-providers (libibverbs on Red Hat)",
+                )),
                 Ok(list) if list.find(&device.name).is_none() => {
                     Some(sysfs.why_unlisted(&device.name))
                 }
-                Ok(_) => iwarp_obstacle(device),
+                Ok(_) => iwarp_obstacle(device, &sysfs),
             };
         }
         inventory
     }
 
     fn open(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
-        let missing = |verb| Error { verb, errno: libc::ELIBACC };
-        let ibv = load().map_err(|_| missing("loading libibverbs"))?;
-        if address.protocol != Protocol::Iwarp {
-            return SystemDevice::new(Context::open(ibv, name)?, None);
+        if address.protocol == Protocol::Iwarp {
+            return self.open_for_calls(name, address);
         }
-        // librdmacm opens a context of its own in any case, so use that one.
-        let cm = Cm::get().map_err(|_| missing("loading librdmacm"))?;
-        let calls = Calls::new(cm)?;
-        // SAFETY: librdmacm keeps its contexts open for as long as it is loaded.
-        let context = unsafe { Context::borrow(ibv, calls.context_at(address.ip())?, name) }?;
-        SystemDevice::new(context, Some(calls))
+        let ibv = load().map_err(|_| missing("loading libibverbs"))?;
+        SystemDevice::new(Context::open(ibv, name)?, Err(Error::unsupported("rdma_create_id")))
+    }
+
+    /// librdmacm opens a context of its own in any case, so that is the one to use. Where it cannot,
+    /// it hides the reason. Opening the device directly then either gives that reason, or a device
+    /// that can do everything but make calls.
+    fn open_for_calls(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
+        let ibv = load().map_err(|_| missing("loading libibverbs"))?;
+        let borrow = || {
+            let calls = Calls::new(ibv, Cm::get().map_err(|_| missing("loading librdmacm"))?)?;
+            let raw = calls.context_at(call_address(address)?)?;
+            // SAFETY: librdmacm keeps its contexts open for as long as it is loaded.
+            Ok((unsafe { Context::borrow(ibv, raw, name) }?, calls))
+        };
+        match borrow() {
+            Ok((context, calls)) => SystemDevice::new(context, Ok(calls)),
+            Err(error) => {
+                let context = Context::open(ibv, name)?;
+                if address.protocol == Protocol::Iwarp {
+                    return Err(error);
+                }
+                SystemDevice::new(context, Err(error))
+            }
+        }
     }
 
     fn memlock_limit(&mut self) -> Option<u64> {
         crate::memlock::raise_memlock_limit()
     }
+}
+
+fn missing(verb: &'static str) -> Error {
+    Error { verb, errno: libc::ELIBACC }
+}
+
+/// Whether the kernel gives the child of a `fork` its own copy of pinned pages. `None` if
+/// libibverbs is missing, or too old to say.
+pub fn fork_is_safe() -> Option<bool> {
+    let ask = Ibv::get().ok()?.ibv_is_fork_initialized?;
+    // SAFETY: the call has no preconditions.
+    Some(unsafe { ask() } == IBV_FORK_UNNEEDED)
 }
 
 fn load() -> std::result::Result<&'static Ibv, &'static str> {
@@ -71,23 +105,19 @@ fn load() -> std::result::Result<&'static Ibv, &'static str> {
         // pinned, unless they are hidden from the child. `ibv_fork_init` has the library hide them
         // while they are registered. It fails only if the program has registered memory itself, and
         // has so made its own choice.
-        // SAFETY: neither call has preconditions.
-        unsafe {
-            if ibv.ibv_is_fork_initialized.is_none_or(|ask| ask() != IBV_FORK_UNNEEDED) {
-                (ibv.ibv_fork_init)();
-            }
+        if fork_is_safe() != Some(true) {
+            // SAFETY: the call has no preconditions.
+            unsafe { (ibv.ibv_fork_init)() };
         }
     });
     Ok(ibv)
 }
 
-fn iwarp_obstacle(device: &Adapter) -> Option<String> {
+fn iwarp_obstacle(device: &Adapter, sysfs: &Sysfs) -> Option<Obstacle> {
     let mut addresses = device.ports.iter().flat_map(|port| &port.addresses);
     addresses.find(|address| address.protocol == Protocol::Iwarp)?;
-    if let Err(error) = Cm::get() {
-        return Some(format!("{error}; install librdmacm1"));
+    match Cm::get() {
+        Ok(_) => sysfs.why_closed("rdma_cm", "rdma_ucm"),
+        Err(error) => Some(Obstacle::new(error, "install librdmacm1 (librdmacm on Red Hat)")),
     }
-    let node = "/dev/infiniband/rdma_cm";
-    let error = std::fs::File::options().read(true).write(true).open(node).err()?;
-    Some(format!("cannot open {node}: {error}; run `modprobe rdma_ucm`"))
 }

@@ -3,6 +3,7 @@
 //! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
 //! settled for each try by [`Terms::agree`].
 
+mod obstacles;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,9 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use weft_settings::rdma::Rdma as Settings;
-use weft_verbs::inventory::{
-    Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
-};
+use weft_verbs::inventory::{Address, Inventory, Obstacle, Partition, Port, Protocol};
 
+pub use obstacles::{port_obstacle, restrict};
 pub use terms::{Abilities, Adjustments, Terms};
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +70,9 @@ pub fn rank(hosts: [Host; 2]) -> Ranking {
     let mut rejections = Vec::new();
     let [first, second] = hosts.map(|host| {
         let (usable, obstacles) = sort_ports(host);
-        rejections.extend(obstacles.iter().map(|line| format!("{} {line}", host.name)));
+        rejections.extend(
+            obstacles.iter().map(|(what, why)| format!("{} {what}: {}", host.name, why.cause)),
+        );
         usable
     });
     let mut ranked = Vec::new();
@@ -85,46 +86,33 @@ pub fn rank(hosts: [Host; 2]) -> Ranking {
     Ranking { candidates: ranked.into_iter().map(|(_, candidate)| candidate).collect(), rejections }
 }
 
-/// If a host has no usable port, says what is wrong with each.
+/// If a host has no usable port, says what is wrong with each, and how to fix it.
 pub fn why_unusable(inventory: &Inventory) -> Option<Vec<String>> {
+    let line = |(what, obstacle)| format!("{what}: {obstacle}");
+    Some(obstacles_if_unusable(inventory)?.into_iter().map(line).collect())
+}
+
+/// The same, with the name of each device or port apart from its obstacle.
+pub fn obstacles_if_unusable(inventory: &Inventory) -> Option<Vec<(String, Obstacle)>> {
     let (usable, obstacles) = sort_ports(Host { name: "", inventory });
     usable.is_empty().then_some(obstacles)
 }
 
-/// Rules out what the settings forbid.
-pub fn restrict(mut inventory: Inventory, settings: &Settings) -> Inventory {
-    for device in &mut inventory.devices {
-        if let Some(wanted) = settings.rdma_device.as_ref().filter(|&name| *name != device.name) {
-            device.obstacle = Some(format!("WEFT_RDMA_DEVICE is {wanted}"));
-        }
-        let Some(index) = settings.rdma_gid_index else { continue };
-        let has_addresses =
-            |device: &Adapter| device.ports.iter().any(|port| !port.addresses.is_empty());
-        let had_addresses = has_addresses(device);
-        for port in &mut device.ports {
-            let is_roce =
-                |address: &Address| matches!(address.protocol, Protocol::RoceV1 | Protocol::RoceV2);
-            port.addresses.retain(|address| !is_roce(address) || address.index == index);
-        }
-        if had_addresses && !has_addresses(device) {
-            device
-                .obstacle
-                .get_or_insert(format!("WEFT_RDMA_GID_INDEX is {index}, and that entry is empty"));
-        }
-    }
-    inventory
+/// The names of the devices that have a usable port.
+pub fn usable_devices(inventory: &Inventory) -> impl Iterator<Item = &str> {
+    sort_ports(Host { name: "", inventory }).0.into_iter().map(|usable| usable.device)
 }
 
-fn sort_ports(host: Host<'_>) -> (Vec<UsablePort<'_>>, Vec<String>) {
+fn sort_ports(host: Host<'_>) -> (Vec<UsablePort<'_>>, Vec<(String, Obstacle)>) {
     let (mut usable, mut obstacles, mut first_position) = (Vec::new(), Vec::new(), 0);
     for device in &host.inventory.devices {
         if let Some(obstacle) = &device.obstacle {
-            obstacles.push(format!("{}: {obstacle}", device.name));
+            obstacles.push((device.name.clone(), obstacle.clone()));
         } else {
             for (position, port) in (first_position..).zip(&device.ports) {
                 match port_obstacle(port) {
                     Some(why) => {
-                        obstacles.push(format!("{} port {}: {why}", device.name, port.number))
+                        obstacles.push((format!("{} port {}", device.name, port.number), why))
                     }
                     None => usable.push(UsablePort {
                         host: host.name,
@@ -138,26 +126,6 @@ fn sort_ports(host: Host<'_>) -> (Vec<UsablePort<'_>>, Vec<String>) {
         first_position += device.ports.len();
     }
     (usable, obstacles)
-}
-
-fn port_obstacle(port: &Port) -> Option<&'static str> {
-    Some(match (port.link, port.state) {
-        (LinkLayer::Other, _) => {
-            "it is neither InfiniBand nor Ethernet, and has no reliable connections"
-        }
-        (_, PortState::Down) => "the link is down",
-        (LinkLayer::InfiniBand, PortState::Inactive) => {
-            "the link is up but not active; check that a subnet manager is running"
-        }
-        (LinkLayer::Ethernet, PortState::Inactive) => {
-            "the link is up but not active; bring its interface up, and in a virtual machine check \
-             the hypervisor's RDMA set-up"
-        }
-        _ if port.addresses.is_empty() => {
-            "it has no address; give its interface one in this network namespace"
-        }
-        _ => return None,
-    })
 }
 
 /// The candidates between two ports. Each protocol and family gives one for every subnet that the

@@ -25,6 +25,8 @@ pub struct Abilities {
 pub struct Adjustments {
     pub most_mtu: Option<u32>,
     pub force_route_header: bool,
+    /// The settings ask for rdma_cm, and it has failed.
+    pub avoid_rdma_cm: bool,
 }
 
 /// One end's view. The other's differs only in having the read depths swapped.

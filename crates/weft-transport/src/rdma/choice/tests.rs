@@ -1,7 +1,9 @@
 use std::net::IpAddr;
 
+use weft_settings::Settings;
 use weft_verbs::ReadDepths;
 use weft_verbs::inventory::Protocol::{InfiniBand, Iwarp, RoceV1, RoceV2};
+use weft_verbs::inventory::{Adapter, LinkLayer, PortState};
 
 use super::*;
 
@@ -24,6 +26,8 @@ fn ethernet(gigabits: u32, addresses: &[(u8, Protocol, &str)]) -> Port {
             .map(|&(index, protocol, ip)| address(index, protocol, ip))
             .collect(),
         partitions: Vec::new(),
+        links: 1,
+        obstacle: None,
     }
 }
 
@@ -109,8 +113,10 @@ fn a_card_with_both_fabrics_offers_both_and_never_mixes_them() {
 #[test]
 fn a_route_header_is_sent_on_ethernet_and_where_either_end_needs_one() {
     let virtual_function = Abilities { needs_route_header: true, ..PLAIN };
-    let (usual, forced) =
-        (Adjustments::default(), Adjustments { force_route_header: true, most_mtu: None });
+    let (usual, forced) = (
+        Adjustments::default(),
+        Adjustments { force_route_header: true, ..Adjustments::default() },
+    );
     assert!(!Terms::agree(InfiniBand, usual, PLAIN, PLAIN).uses_route_header);
     assert!(Terms::agree(InfiniBand, usual, PLAIN, virtual_function).uses_route_header);
     assert!(Terms::agree(InfiniBand, usual, virtual_function, PLAIN).uses_route_header);
@@ -236,19 +242,42 @@ fn ports_that_cannot_meet_say_why() {
 }
 
 #[test]
-fn settings_pin_the_device_and_the_gid() {
-    let port = || ethernet(10, &[(0, RoceV2, "fe80::1"), (3, RoceV2, "10.0.0.1")]);
-    let both = || host(&[("x", &[port()]), ("y", &[port()])]);
-    let pinned = |index| Settings {
-        rdma_device: Some("y".to_owned()),
-        rdma_gid_index: Some(index),
-        ..Settings::default()
+fn settings_pin_the_device_the_port_the_gid_and_the_partition() {
+    let roce = ethernet(10, &[(0, RoceV2, "fe80::1"), (3, RoceV2, "10.0.0.1")]);
+    let both = [roce.clone(), infiniband(56, "fe80::9", &[0xffff, 0x8005])];
+    let all = host(&[("x", &[roce]), ("y", &both)]);
+    let kept = |variables: &[(&str, &str)]| {
+        let lookup = |name: &str| {
+            let found = variables.iter().find(|(end, _)| name == format!("WEFT_RDMA_{end}"));
+            found.map(|(_, text)| text.to_string())
+        };
+        restrict(all.clone(), &Settings::from_lookup(&lookup).unwrap().rdma)
     };
-    let kept = restrict(both(), &pinned(0));
-    let ranking = rank([Host { name: "a", inventory: &kept }; 2]);
-    assert_eq!(paths(&ranking), ["RoCE v2 y port 1 (fe80::1) y port 1 (fe80::1)"]);
+    let left = |inventory| paths(&rank([Host { name: "a", inventory: &inventory }; 2]));
     assert_eq!(
-        why_unusable(&restrict(both(), &pinned(9))).unwrap(),
-        ["x: WEFT_RDMA_DEVICE is y", "y: WEFT_RDMA_GID_INDEX is 9, and that entry is empty"]
+        left(kept(&[("DEVICE", "y:1"), ("GID_INDEX", "0")])),
+        ["RoCE v2 y port 1 (fe80::1) y port 1 (fe80::1)"]
     );
+    assert_eq!(
+        left(kept(&[("DEVICE", "^x,y:1"), ("PKEY", "5")])),
+        ["InfiniBand y port 2 (P_Key 0x8005) y port 2 (P_Key 0x8005)"]
+    );
+    let none = kept(&[("DEVICE", "y"), ("GID_INDEX", "9"), ("PKEY", "0x8007")]);
+    let obstacles = obstacles_if_unusable(&none).unwrap();
+    assert_eq!(
+        obstacles.iter().map(|(what, why)| format!("{what}: {}", why.cause)).collect::<Vec<_>>(),
+        [
+            "x: WEFT_RDMA_DEVICE is y",
+            "y port 1: WEFT_RDMA_GID_INDEX is 9, and its entries are 0, 3",
+            "y port 2: WEFT_RDMA_PKEY is 0x0007, and its P_Keys are 0xffff, 0x8005",
+        ]
+    );
+}
+
+#[test]
+fn old_and_new_cards_meet_in_the_version_that_both_have() {
+    let new = ethernet(100, &[(2, RoceV1, "10.0.0.1"), (3, RoceV2, "10.0.0.1")]);
+    let old = ethernet(40, &[(0, RoceV1, "10.0.0.2")]);
+    let ranking = between(&host(&[("new", &[new])]), &host(&[("old", &[old])]));
+    assert_eq!(paths(&ranking), ["RoCE v1 new port 1 (10.0.0.1) old port 1 (10.0.0.2)"]);
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use slab::Slab;
+use weft_settings::rdma::Rdma as Settings;
 use weft_verbs::{Access, Completion, Device, Error, QueuePairSizes};
 
 use super::{POLL_BATCH, Rail, Shared};
@@ -24,16 +25,17 @@ impl<D: Device> Rail<D> {
     pub fn new(
         device: D,
         is_iwarp: bool,
-        may_share_receives: bool,
+        settings: &Settings,
         memlock: Option<u64>,
         allowance: Allowance,
     ) -> Result<Self, Error> {
         let access = Access { local_write: true, remote_read: false, remote_write: is_iwarp };
-        let layouts = Sizes::fitting(memlock, device.limits().queue_depth);
+        let depth = device.limits().queue_depth;
+        let layouts = Sizes::fitting(memlock, depth).map(|sizes| sizes.as_asked(settings, depth));
         let (sizes, staging) = first_success(layouts, |sizes| {
             Ok((sizes, Staging::new(&device, sizes.staging_slots, access)?))
         })?;
-        let wants_shared = may_share_receives && !is_iwarp;
+        let wants_shared = settings.rdma_shared_receives && !is_iwarp;
         let shared = wants_shared.then(|| Shared::new(&device, sizes, memlock)).flatten();
         let shared_receives = shared.as_ref().map_or(0, |shared| shared.capacity);
         Ok(Self {
@@ -80,10 +82,14 @@ impl<D: Device> Rail<D> {
         self.by_number.insert(number, index);
         if let Some(shared) = &mut self.shared {
             // Too few buffers only make senders retry.
-            let wanted = self.sizes.shared_receives.saturating_mul(self.connections.len() as u32);
+            let wanted = self.sizes.shared_receives_for(self.connections.len() as u32);
             let _ = shared.grow_to(&self.device, wanted);
         }
         Ok(index)
+    }
+
+    pub fn is_connected_to(&self, peer: Peer) -> bool {
+        self.connections.iter().any(|(_, other)| other.peer == peer && other.is_open())
     }
 
     fn build_connection(

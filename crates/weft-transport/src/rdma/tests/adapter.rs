@@ -70,6 +70,8 @@ impl Verbs for Host {
             megabits: 100_000,
             addresses: vec![Address { protocol, gid, prefix_bits: 120, index: 0 }],
             partitions: vec![Partition { key: 0xffff, index: 0 }],
+            links: 1,
+            obstacle: None,
         };
         Inventory {
             devices: vec![Adapter { name: "card".to_owned(), obstacle: None, ports: vec![port] }],

@@ -180,7 +180,9 @@ fn a_narrow_path_is_found_once_for_each_host() {
     rig.connect(PEER);
     assert_eq!(
         rig.logs[0].ready,
-        ["a card port 1 (10.0.0.1) to b card port 1 (10.0.0.2), RoCE v2, MTU 1024"]
+        [
+            "a card port 1 (10.0.0.1) to b card port 1 (10.0.0.2), RoCE v2, MTU 1024 (the ports offer 4096 and 4096)"
+        ]
     );
     assert!(rig.logs[0].warnings[0].contains("carries only 1024 B a packet"));
     rig.start_connecting(Peer(1));
@@ -205,7 +207,8 @@ fn a_path_that_cannot_be_set_up_says_where_and_why() {
         rig.start_connecting(PEER);
         rig.until(|logs| !logs[0].failures.is_empty());
         let failure = &rig.logs[0].failures[0];
-        assert!(failure.surprising && failure.reason.contains(expected), "{}", failure.reason);
+        assert!(failure.reason.contains(expected), "{}", failure.reason);
+        assert_eq!(usize::from(failure.surprising) + rig.logs[1].warnings.len(), 1);
     }
 }
 

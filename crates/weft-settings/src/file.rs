@@ -1,0 +1,50 @@
+//! Settings files: lines of `name = value`. Each host reads its own.
+
+use std::path::{Path, PathBuf};
+
+use crate::source::{Environment, Given, Source};
+use crate::spelling;
+use crate::table::{SettingError, Texts, variable_name};
+
+const SITE_FOLDER: &str = "/etc";
+const NAME_IN_FOLDER: &str = "weft/settings.conf";
+const NAMED_FILE: &str = "WEFT_SETTINGS_FILE";
+
+/// Reads the site's file, the user's and the named one. A later line beats an earlier one.
+pub(crate) fn read_all(environment: &Environment, known: &[String]) -> Result<Texts, SettingError> {
+    let path_in = |name| environment.text(name).map(PathBuf::from);
+    let user_folder = path_in("XDG_CONFIG_HOME").or_else(|| Some(path_in("HOME")?.join(".config")));
+    let folders = [Some(SITE_FOLDER.into()), user_folder].into_iter().flatten();
+    let usual = folders.map(|folder: PathBuf| folder.join(NAME_IN_FOLDER));
+    let mut texts = Texts::new();
+    for path in usual.filter(|path| path.exists()).chain(path_in(NAMED_FILE)) {
+        read(&path, known, &mut texts)?;
+    }
+    Ok(texts)
+}
+
+fn read(path: &Path, known: &[String], texts: &mut Texts) -> Result<(), SettingError> {
+    let shown = path.display();
+    let contents = std::fs::read_to_string(path)
+        .map_err(|error| SettingError(format!("cannot read the settings file {shown}: {error}")))?;
+    for (number, line) in (1..).zip(contents.lines()) {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        if line.is_empty() {
+            continue;
+        }
+        let place = format!("{shown}:{number}");
+        let Some((name, text)) = line.split_once('=') else {
+            return Err(SettingError(format!("{place}: expected NAME = VALUE, not `{line}`")));
+        };
+        let name = variable_name(name);
+        spelling::require_known(&name, known, &place)?;
+        if name == NAMED_FILE {
+            return Err(SettingError(format!("{place}: one settings file cannot name another")));
+        }
+        match text.trim().trim_matches('"') {
+            "" => texts.remove(&name),
+            text => texts.insert(name, Given { text: text.into(), source: Source::File(place) }),
+        };
+    }
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! Settings on a command line. They reach the ranks as environment variables.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use crate::foreign::MCA_PREFIX;
+use crate::table::{SettingError, variable_name};
+use crate::{Settings, spelling};
+
+/// Lists the variables that stand for flags, so that every rank gives them a flag's weight.
+pub(crate) const SET_BY_FLAG: &str = "WEFT_SET_BY_FLAG";
+
+/// The `--set` and `--mca` flags of one command.
+#[derive(Debug, Default)]
+pub struct Flags(BTreeMap<String, String>);
+
+impl Flags {
+    /// Takes the value of `--set`, which is `NAME=VALUE`.
+    pub fn set(&mut self, assignment: &str) -> Result<(), SettingError> {
+        let Some((name, text)) = assignment.split_once('=') else {
+            return Err(SettingError(format!("--set takes NAME=VALUE, not `{assignment}`")));
+        };
+        let name = variable_name(name);
+        spelling::require_known(&name, &Settings::names(), "--set")?;
+        self.0.insert(name, text.to_owned());
+        Ok(())
+    }
+
+    /// Takes the two values of `--mca`.
+    pub fn mca(&mut self, name: &str, text: &str) {
+        self.0.insert(format!("{MCA_PREFIX}{name}"), text.to_owned());
+    }
+
+    /// What to add to the environment of every rank.
+    pub fn variables(self) -> Vec<(OsString, OsString)> {
+        let names = self.0.keys().cloned().collect::<Vec<_>>().join(",");
+        let list = (!names.is_empty()).then(|| (SET_BY_FLAG.to_owned(), names));
+        self.0.into_iter().chain(list).map(|(name, text)| (name.into(), text.into())).collect()
+    }
+}
+
+/// The flag that `variable` stands for.
+pub(crate) fn spelling(variable: &str) -> String {
+    variable.strip_prefix(MCA_PREFIX).map_or("--set".to_owned(), |name| format!("--mca {name}"))
+}

@@ -1,0 +1,197 @@
+//! Flags, variables, files and other MPIs' parameters, as job scripts give them.
+
+use std::ffi::OsString;
+use std::fs;
+
+use weft_settings::{Flags, NOTES_SHOWN, SettingError, Settings, Source};
+
+/// `line` holds `NAME=VALUE`, `--set NAME=VALUE` and `--mca NAME VALUE`.
+fn read(line: &str) -> Result<Settings, SettingError> {
+    let (mut flags, mut variables) = (Flags::default(), Vec::<(OsString, OsString)>::new());
+    let mut words = line.split_whitespace();
+    while let Some(word) = words.next() {
+        match word {
+            "--set" => flags.set(words.next().unwrap())?,
+            "--mca" => flags.mca(words.next().unwrap(), words.next().unwrap()),
+            _ => variables.extend(word.split_once('=').map(|(a, b)| (a.into(), b.into()))),
+        }
+    }
+    Settings::from_variables(variables.into_iter().chain(flags.variables()))
+}
+
+/// The settings that `line` changes. It must cause no note.
+fn changes(line: &str) -> String {
+    let settings = read(line).unwrap();
+    assert_eq!(settings.notes, [""; 0], "{line}");
+    let changed = settings.describe().into_iter().filter(|one| one.value != one.default);
+    let texts: Vec<_> = changed.map(|one| format!("{}={}", &one.name[5..], one.value)).collect();
+    texts.join(" ")
+}
+
+#[test]
+fn each_source_beats_the_one_before_it() {
+    let home = tempfile::tempdir().unwrap();
+    let (users, named) = (home.path().join(".config/weft/settings.conf"), home.path().join("job"));
+    fs::create_dir_all(users.parent().unwrap()).unwrap();
+    fs::write(&users, "# Ours.\r\n\r\nrdma-device = a  # the fast one\r\n").unwrap();
+    fs::write(&named, "WEFT_RDMA_DEVICE=\"b\"").unwrap();
+    let mut line = String::new();
+    for (more, device, source) in [
+        (String::new(), "all", "default".to_owned()),
+        (format!("HOME={}", home.path().display()), "a", format!("file {}:3", users.display())),
+        (
+            format!("WEFT_SETTINGS_FILE={}", named.display()),
+            "b",
+            format!("file {}:1", named.display()),
+        ),
+        ("MV2_IBA_HCA=c:d".into(), "c,d", "variable MV2_IBA_HCA".into()),
+        ("UCX_NET_DEVICES=e:1".into(), "e:1", "variable UCX_NET_DEVICES".into()),
+        (
+            "OMPI_MCA_btl_openib_if_include=f".into(),
+            "f",
+            "variable OMPI_MCA_btl_openib_if_include".into(),
+        ),
+        ("WEFT_RDMA_DEVICE=g".into(), "g", "variable WEFT_RDMA_DEVICE".into()),
+        ("--mca btl_openib_if_exclude h".into(), "^h", "flag --mca btl_openib_if_exclude".into()),
+        ("--set rdma-device=i".into(), "i", "flag --set".into()),
+    ] {
+        line = format!("{line} {more}");
+        let all = read(&line).unwrap().describe();
+        let found = all.iter().find(|one| one.name == "WEFT_RDMA_DEVICE").unwrap();
+        assert_eq!((found.value.as_str(), found.source.to_string()), (device, source));
+    }
+}
+
+#[test]
+fn a_tool_beats_a_flag() {
+    let mut flags = Flags::default();
+    flags.mca("btl", "tcp,self");
+    let written = [("WEFT_TRANSPORTS".to_owned(), "shm".to_owned())].into();
+    let settings = Settings::with_overrides(flags.variables(), &written).unwrap();
+    assert!(!settings.general.transports.tcp);
+    assert_eq!(settings.sources["WEFT_TRANSPORTS"], Source::Tool);
+}
+
+#[test]
+fn a_mistake_in_a_file_is_named_with_its_line() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let line = format!("WEFT_SETTINGS_FILE={}", file.path().display());
+    for (contents, message) in [
+        (
+            "\nrdma_devise = a",
+            ":2: there is no setting WEFT_RDMA_DEVISE; did you mean WEFT_RDMA_DEVICE?",
+        ),
+        ("colour = blue", ":1: there is no setting WEFT_COLOUR; `weft info` lists them"),
+        ("transports tcp", ":1: expected NAME = VALUE"),
+        ("settings_file = other", ":1: one settings file cannot name another"),
+        ("rdma_service_level = 16", "expected a number from 0 to 15 (from file /"),
+    ] {
+        fs::write(&file, contents).unwrap();
+        let error = read(&line).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+    drop(file);
+    assert!(read(&line).unwrap_err().to_string().starts_with("cannot read the settings file /"));
+}
+
+#[test]
+fn a_btl_list_is_read_for_its_intent() {
+    for (line, transports) in [
+        ("--mca btl openib,self,vader", "shm,rdma"),
+        ("OMPI_MCA_btl=openib,sm,self", "shm,rdma"),
+        ("--mca btl openib,self", "rdma"),
+        ("--mca btl tcp,self", "tcp"),
+        ("--mca pml ob1 --mca btl self,vader,tcp", "shm,tcp"),
+        ("--mca pml ^ucx --mca btl self,vader,tcp", "shm,tcp"),
+        ("OMPI_MCA_pml=ucx --mca btl tcp,self", "tcp"),
+        ("--mca btl ^tcp", "shm,rdma"),
+        ("--mca btl ^vader", "rdma,tcp"),
+        ("--mca btl ^openib", ""),
+        ("--mca pml ob1 --mca btl ^openib,uct,smcuda", ""),
+        ("--mca btl ^vader,tcp,openib", ""),
+        ("--mca btl self,vader", ""),
+        ("--mca pml ucx", ""),
+        ("--mca pml ucx --mca btl tcp,self", ""),
+        ("--mca pml ucx --mca btl ^vader,tcp,openib,uct", ""),
+        ("WEFT_TRANSPORTS=shm,rdma --mca btl ^openib", "shm,rdma"),
+    ] {
+        assert_eq!(changes(line).trim_start_matches("TRANSPORTS="), transports, "{line}");
+    }
+}
+
+#[test]
+fn other_mpis_parameters_become_settings() {
+    for (line, expected) in [
+        ("--mca btl_openib_if_include mlx4_0:2,mlx4_1", "RDMA_DEVICE=mlx4_0:2,mlx4_1"),
+        ("--mca btl_tcp_if_include 10.1.0.0/16,eth0", "TCP_INTERFACE=10.1.0.0/16,eth0"),
+        ("--mca btl_tcp_if_exclude lo,docker0", "TCP_INTERFACE=^lo,docker0"),
+        ("OMPI_MCA_btl_tcp_if_exclude=lo --mca btl_tcp_if_include a", "TCP_INTERFACE=a"),
+        ("--mca btl_openib_gid_index 3", "RDMA_GID_INDEX=3"),
+        ("--mca btl_openib_pkey 0x8005", "RDMA_PKEY=0x0005"),
+        ("--mca btl_openib_pkey 0", ""),
+        ("--mca btl_openib_cpc_include rdmacm", "RDMA_CONNECT=rdmacm"),
+        ("--mca btl_openib_cpc_exclude udcm", "RDMA_CONNECT=rdmacm"),
+        ("WEFT_RDMA_CONNECT=rdmacm --mca btl_openib_cpc_include udcm", ""),
+        ("WEFT_RDMA_CONNECT=rdmacm --mca btl_openib_cpc_include oob", ""),
+        ("--mca btl_openib_cpc_include rdmacm,udcm", ""),
+        (
+            "--mca btl_openib_receive_queues \
+             P,128,64,32,32,32:S,2048,1024,128,32:S,12288,1024,128,32:S,65536,1024,128,32",
+            "RDMA_PEER_BUFFERS=64 RDMA_SHARED_BUFFERS=1024",
+        ),
+        (
+            "--mca btl_openib_receive_queues P,65536,256,,128",
+            "RDMA_SHARED_RECEIVES=off RDMA_PEER_BUFFERS=256",
+        ),
+        ("--mca orte_base_help_aggregate 0", "AGGREGATE_WARNINGS=off"),
+        ("--mca btl_vader_single_copy_mechanism none", "SINGLE_COPY=off"),
+        ("--mca btl_tcp_port_min_v4 5000 --mca btl_tcp_port_range_v4 100", "TCP_PORTS=5000-5099"),
+        ("UCX_NET_DEVICES=all", ""),
+        ("UCX_NET_DEVICES=mlx5_0:1,eth0", "RDMA_DEVICE=mlx5_0:1 TCP_INTERFACE=eth0"),
+        ("UCX_NET_DEVICES=^mlx5_1:1", "RDMA_DEVICE=^mlx5_1:1"),
+        ("UCX_NET_DEVICES=eth0", "TRANSPORTS=shm,tcp TCP_INTERFACE=eth0"),
+        ("--mca btl_openib_allow_ib 1 OMPI_MCA_plm_slurm_args=--external-launcher", ""),
+    ] {
+        assert_eq!(changes(line), expected, "{line}");
+    }
+}
+
+#[test]
+fn a_bad_parameter_is_named_as_it_was_given() {
+    for (line, message) in [
+        ("--mca btl opneib,self", "flag --mca btl: `opneib` is none of"),
+        ("OMPI_MCA_btl_openib_gid_index=x", "(from variable OMPI_MCA_btl_openib_gid_index)"),
+        ("--mca btl_openib_cpc_include magic", "expected a list of rdmacm, udcm and oob"),
+        ("--mca btl_tcp_if_include a --mca btl_tcp_if_exclude b", "contradict each other"),
+        ("--mca btl_openib_receive_queues Q,128,64", "in `Q,128,64`, the kind must be"),
+        ("--mca btl_openib_receive_queues P,128,64:S,2048", "in `S,2048`, a buffer size and"),
+        ("--mca btl_openib_receive_queues P,128,0", "a buffer count must follow"),
+        ("--mca btl_openib_receive_queues P,128,many", "only whole numbers"),
+        ("--mca btl_openib_receive_queues P,128,9,8,7,6,5", "at most 5 numbers"),
+        ("--mca btl_openib_receive_queues S,128,64,64", "the low mark must be less"),
+        ("--mca btl_tcp_port_range_v4 0", "expected a number from 1 to 65535"),
+        ("--set rdma_pkey=0x8000", "expected a partition key"),
+        ("--set tcp-ports=9-1", "expected a range of ports"),
+        ("--set rdma_ack_timeout=0", "expected a number from 1 to 31 (from flag --set)"),
+        ("--set transport=tcp", "did you mean WEFT_TRANSPORTS?"),
+        ("--set transports", "--set takes NAME=VALUE"),
+    ] {
+        let error = read(line).unwrap_err().to_string();
+        assert!(error.contains(message), "{line}: {error}");
+    }
+}
+
+#[test]
+fn what_has_no_effect_gets_one_note() {
+    let line = "WEFT_TRANSPORT=tcp WEFT_GID_INDEX=3 WEFT_ROOT=/opt/weft \
+                --mca coll ^hcoll OMPI_MCA_osc=ucx --mca btl ^openib";
+    assert_eq!(
+        read(line).unwrap().notes,
+        [
+            "WEFT_GID_INDEX is not a setting, and is ignored; did you mean WEFT_RDMA_GID_INDEX?",
+            "WEFT_TRANSPORT is not a setting, and is ignored; did you mean WEFT_TRANSPORTS?",
+            "Open MPI parameters that mean nothing to Weft are ignored: coll, osc",
+        ]
+    );
+    assert_eq!(changes(&format!("{line} {NOTES_SHOWN}=1")), "");
+}

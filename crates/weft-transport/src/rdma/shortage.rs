@@ -1,0 +1,81 @@
+//! Explains a device that has no room for a rank, or for one more of its connections.
+
+use weft_verbs::inventory::Obstacle;
+use weft_verbs::{Error, Verbs};
+
+use super::messages::{Remedy, Setback};
+use super::rails::Rails;
+use crate::link::Events;
+use crate::peer::Peer;
+
+const RAISE_MEMLOCK: &str =
+    "raise memlock in /etc/security/limits.conf, with LimitMEMLOCK= or with --ulimit memlock";
+
+/// What follows from `error`, which `device` gave in place of a connection to `peer`.
+///
+/// If no device is left, the rank warns at once. The text is the same for every rank in that plight,
+/// so the launcher shows it once and puts them all in the place of `{ranks}`.
+pub fn setback<V: Verbs>(
+    error: Error,
+    (device, peer): (&str, Peer),
+    rails: &Rails<V>,
+    events: &mut impl Events,
+) -> Setback {
+    let Some(Obstacle { cause, fix }) =
+        explain(error, rails.memlock(), rails.most_queue_pairs(device))
+    else {
+        return Setback { text: error.to_string(), remedy: Remedy::AvoidDevice };
+    };
+    let text = format!("{error}\n  cause    {cause}\n  fix      {fix}");
+    if !rails.has_no_room_for(peer) {
+        return Setback { text, remedy: Remedy::AvoidDevice };
+    }
+    if rails.allows_tcp() {
+        events.warning(format!("TCP, not RDMA, is used by {{ranks}}\n  tried    {device}: {text}"));
+    }
+    Setback { text, remedy: Remedy::Shortage }
+}
+
+fn explain(error: Error, memlock: Option<u64>, queue_pairs: Option<u32>) -> Option<Obstacle> {
+    use libc::{EACCES, EAGAIN, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
+    let low_memlock = memlock.map(|limit| {
+        Obstacle::new(format!("a rank may lock only {} KiB of memory", limit >> 10), RAISE_MEMLOCK)
+    });
+    match (error.verb, error.errno) {
+        (_, EMFILE) => Some(Obstacle::new("the rank has too many open files", "raise `ulimit -n`")),
+        ("ibv_open_device", EACCES | EPERM | ENOENT | ENODEV | EIO) => None,
+        // Drivers differ in the errno that they give for this.
+        ("ibv_open_device", _) => Some(Obstacle::new(
+            "the device has no context left, and each rank needs one",
+            "run fewer ranks on each host, or give the card more contexts; `dmesg` may say how",
+        )),
+        ("ibv_create_qp", EOPNOTSUPP) => Some(Obstacle::new(
+            "the device has no reliable connections",
+            "Weft cannot use such a device; WEFT_TRANSPORTS=shm,tcp ends this warning",
+        )),
+        ("ibv_create_qp", ENOMEM | EAGAIN) => {
+            let most = queue_pairs.map_or("too few".to_owned(), |most| most.to_string());
+            let mut found = Obstacle::new(
+                format!(
+                    "the device has {most} queue pairs for the whole host, and each rank needs one \
+                     for every rank on another host that it talks to"
+                ),
+                "run fewer ranks, with more threads each",
+            );
+            // Most adapters count their queues as locked memory.
+            if let Some(Obstacle { cause, fix }) = low_memlock {
+                found.cause = format!("{cause}; or {}", found.cause);
+                found.fix = format!("{fix}; or {}", found.fix);
+            }
+            Some(found)
+        }
+        (_, ENOMEM | EPERM | EAGAIN) => low_memlock.or_else(|| {
+            Some(Obstacle::new(
+                "the device or the kernel can pin no more memory, though memlock is unlimited",
+                "run fewer ranks on each host, or raise vm.max_map_count or the driver's limit on \
+                 registrations (log_num_mtt on mlx4)",
+            ))
+        }),
+        _ => None,
+    }
+}
