@@ -314,6 +314,13 @@ impl Transport for Fabric {
         self.network.as_mut().is_some_and(|network| network.poll(sink)) || local
     }
 
+    fn stream_frame(&mut self, peer: Peer) -> usize {
+        match (self.route(peer), &self.shm) {
+            (Route::Shm(_), Some(shm)) => shm.stream_frame(),
+            _ => self.limits(peer).frame,
+        }
+    }
+
     fn streams_faster(&mut self, peer: Peer, len: usize) -> bool {
         matches!((self.route(peer), &self.shm), (Route::Shm(_), Some(shm)) if shm.streams_faster(len))
     }

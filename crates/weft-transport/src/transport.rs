@@ -7,7 +7,12 @@ use crate::post::{Access, Limits, Post, Region, Sink, Token};
 pub trait Transport {
     fn limits(&mut self, peer: Peer) -> Limits;
 
-    /// Lends `fill` a slot of `len` bytes, at most [`Limits::frame`], and sends it.
+    /// The frame length for messages beyond the eager limit; at least [`Limits::frame`].
+    fn stream_frame(&mut self, peer: Peer) -> usize {
+        self.limits(peer).frame
+    }
+
+    /// Lends `fill` a slot of `len` bytes, at most [`Self::stream_frame`], and sends it.
     fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
 
     /// Hands `sink` whatever has arrived. True if anything happened.

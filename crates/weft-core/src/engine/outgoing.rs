@@ -21,7 +21,8 @@ fn post(
     payload: &Payload,
     range: std::ops::Range<usize>,
 ) -> Option<usize> {
-    let len = range.len().min(limits.frame - header.len());
+    let frame = if range.end > limits.eager { transport.stream_frame(to) } else { limits.frame };
+    let len = range.len().min(frame - header.len());
     let post = transport.try_send(to, kind, header.len() + len, |slot| {
         let (head, rest) = slot.split_at_mut(header.len());
         head.copy_from_slice(header);

@@ -25,7 +25,7 @@ use self::door::{Door, Letter};
 use self::link::{HELP, Inbound, Link};
 pub use self::mapping::SharedMemory;
 use self::ring::{Reader, Writer};
-use self::segment::{FRAME, FULL_SIZE_RANKS, Segment};
+use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token};
@@ -229,16 +229,21 @@ impl Shm {
         any
     }
 
+    /// The ring holds several, so that neither end waits for the other.
+    pub fn stream_frame(&self) -> usize {
+        (segment::data_len(self.local_ranks) / 8).clamp(FRAME, STREAM_FRAME)
+    }
+
     /// Beyond the caches, one core that only reads memory and one that only writes it beat two
-    /// that copy through the kernel. That needs the full-sized rings of a host with few ranks.
+    /// that copy through the kernel. That needs the large rings of a host with few ranks.
     pub fn streams_faster(&self, len: usize) -> bool {
-        len >= BEYOND_CACHE && self.local_ranks <= FULL_SIZE_RANKS
+        len >= BEYOND_CACHE && self.stream_frame() == STREAM_FRAME
     }
 
     /// Any mapped memory can be read in place, so exposing it costs nothing.
     pub fn expose(&self, address: *mut u8, len: usize) -> Option<Region> {
         let address = address.expose_provenance() as u64;
-        self.single_copy.then_some(Region { address, len: len as u64, key: [0; 4] })
+        self.single_copy.then_some(Region { address, len: len as u64, key: Default::default() })
     }
 
     /// # Safety

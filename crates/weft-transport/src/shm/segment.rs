@@ -12,12 +12,19 @@ const CELLS: usize = 256;
 const CELLS_START: usize = size_of::<Header>();
 const DATA_START: usize = CELLS_START + CELLS * LINE;
 
-/// The longest frame. Short enough that the reader copies one while the writer copies the next.
+/// The longest frame of an eager message. Short enough that the reader copies one while the writer
+/// copies the next.
 pub const FRAME: usize = 8 << 10;
 
-/// Up to this many ranks on a host, each ring has [`FULL_SIZE`] bytes for its longer frames.
-pub const FULL_SIZE_RANKS: usize = 8;
-const FULL_SIZE: usize = 256 << 10;
+/// The longest frame of a stream. A long message loses nothing by a late start, and each frame
+/// costs a handshake between the cores.
+pub const STREAM_FRAME: usize = 32 << 10;
+
+/// The bytes that a ring has for its longer frames. Rings shrink as a host's ranks multiply, since
+/// there can be one for every pair.
+pub fn data_len(local_ranks: usize) -> usize {
+    ((2 << 20) / local_ranks.next_power_of_two()).clamp(4 * FRAME, 1 << 20)
+}
 
 /// Two lines, because processors fetch lines in pairs.
 #[repr(C, align(128))]
@@ -59,10 +66,8 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Rings shrink as a host's ranks multiply, since there can be one for every pair.
     pub fn create(local_ranks: usize) -> io::Result<(Self, OwnedFd)> {
-        let data_len = (FULL_SIZE * FULL_SIZE_RANKS / local_ranks.next_power_of_two())
-            .clamp(4 * FRAME, FULL_SIZE);
+        let data_len = data_len(local_ranks);
         let (mapping, descriptor) = SharedMemory::create(DATA_START + data_len)?;
         Ok((Self { mapping, data_len: data_len as u32 }, descriptor))
     }
