@@ -106,7 +106,10 @@ static void a_full_disk(void) {
                 MPI_ERR_NO_SPACE);
     MPI_File_iwrite_at_all(file, world_rank, "a", 1, MPI_CHAR, &request);
     CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_NO_SPACE);
-    CHECK_EQ(handled, 3);
+    static char large[100000];
+    CHECK_EQ(MPI_File_iwrite(file, large, sizeof large, MPI_CHAR, &request), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_NO_SPACE);
+    CHECK_EQ(handled, 4);
     CHECK_EQ(MPI_File_close(&file), MPI_SUCCESS);
     MPI_Info_free(&info);
 }
@@ -127,7 +130,9 @@ static void a_short_write(void) {
 
 static void a_failed_close(int *error) {
     MPI_Errhandler handler;
-    MPI_File file = open_file("data", MPI_MODE_WRONLY | MPI_MODE_CREATE, MPI_INFO_NULL);
+    MPI_Info info = one_hint("sync_on_close", "true");
+    MPI_File file = open_file("data", MPI_MODE_WRONLY | MPI_MODE_CREATE, info);
+    MPI_Info_free(&info);
     MPI_File_write_at(file, 0, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
     MPI_File_create_errhandler(count_error, &handler);
     MPI_File_set_errhandler(file, handler);
@@ -138,6 +143,16 @@ static void a_failed_close(int *error) {
     CHECK(file == MPI_FILE_NULL && handled == 1);
 }
 
+static void a_close_without_sync(void) {
+    MPI_Info info = one_hint("sync_on_close", "false");
+    MPI_File file = open_file("data", MPI_MODE_WRONLY, info);
+    MPI_File_write_at(file, 0, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
+    sync_error = EIO;
+    MPI_File_close(&file);
+    CHECK_EQ(sync_error, EIO);
+    MPI_Info_free(&info);
+}
+
 int main(void) {
     test_start();
     opening_and_sizing();
@@ -145,6 +160,7 @@ int main(void) {
     a_short_write();
     a_failed_close(&sync_error);
     a_failed_close(&close_error);
+    a_close_without_sync();
     if (world_rank == 0) CHECK_EQ(MPI_File_delete("data", MPI_INFO_NULL), MPI_SUCCESS);
     return test_finish();
 }

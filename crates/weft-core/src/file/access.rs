@@ -13,6 +13,9 @@ use crate::datatype::Buffer;
 use crate::process::{Request, Status};
 use crate::{Result, error};
 
+/// A nonblocking transfer of fewer bytes is done at once: handing it over would take as long.
+const SMALLEST_IN_BACKGROUND: usize = 64 << 10;
+
 /// Where in the view a transfer starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -39,19 +42,20 @@ impl File {
         transfer.finish(len)
     }
 
-    /// The nonblocking form, whose work is done by the time it returns.
+    /// The nonblocking form.
     ///
     /// # Safety
     /// As for [`File::access`].
     pub unsafe fn start_access(
-        &self,
+        self: &Arc<Self>,
         direction: Direction,
         place: Place,
         buffer: Buffer,
     ) -> Result<Request> {
         // SAFETY: passed on from the caller.
-        let status = unsafe { self.access(direction, place, buffer) }?;
-        Ok(self.team.process().completed(self.team.context(), Ok(status)))
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
+        let work = self.clone().move_in_background(transfer);
+        Ok(self.team.process().spawn(self.team.context(), work))
     }
 
     /// The collective form.
@@ -99,7 +103,14 @@ impl File {
         // SAFETY: passed on from the caller.
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
         let (file, reservation) = (self.clone(), self.team.reserve());
-        let work = async move { file.move_together(&reservation.exchange(), transfer).await };
+        let work = async move {
+            let exchange = reservation.exchange();
+            let Some(plan) = file.plan(&exchange, &transfer).await? else {
+                return file.move_in_background(transfer).await;
+            };
+            let len = plan.run(&exchange, &transfer).await?;
+            transfer.finish(len)
+        };
         Ok(self.team.process().spawn(self.team.context(), work))
     }
 
@@ -173,11 +184,27 @@ impl File {
         }
     }
 
-    async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
+    async fn move_in_background(self: Arc<Self>, transfer: Transfer) -> Result<Status> {
+        let (len, transfer) = if transfer.memory().len() < SMALLEST_IN_BACKGROUND {
+            (self.move_alone(&transfer), transfer)
+        } else {
+            let file = self.clone();
+            let work = move || (file.move_alone(&transfer), transfer);
+            self.worker.run(self.team.process(), work).await
+        };
+        // This may call the user's conversion, so it is not the worker's to do.
+        transfer.finish(len?)
+    }
+
+    /// `None` if each rank is to work alone.
+    async fn plan(&self, exchange: &Exchange<'_>, transfer: &Transfer) -> Result<Option<Plan<'_>>> {
         let (atomic, hints) = (self.is_atomic(), self.state().buffering);
         // Aggregators would each let a different rank win where writes overlap.
-        let plan = if atomic { None } else { Plan::new(self, exchange, &transfer, hints).await? };
-        let len = match plan {
+        if atomic { Ok(None) } else { Plan::new(self, exchange, transfer, hints).await }
+    }
+
+    async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
+        let len = match self.plan(exchange, &transfer).await? {
             Some(plan) => plan.run(exchange, &transfer).await?,
             None => self.move_alone(&transfer)?,
         };

@@ -16,7 +16,7 @@ use crate::collective::{Exchange, Team};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::info::Info;
-use crate::process::Status;
+use crate::process::{Status, Worker};
 use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,8 @@ pub struct File {
     pub(super) candidates: Vec<usize>,
     /// NFS clients keep stale pages and write whole ones back, except under a lock.
     pub(super) on_nfs: bool,
+    /// Carries out large nonblocking transfers.
+    pub(super) worker: Worker,
     name: PathBuf,
     state: Mutex<State>,
 }
@@ -50,6 +52,7 @@ pub(super) struct State {
     /// The outcome of a split collective that has begun.
     pub split: Option<(Direction, Status)>,
     access_style: Option<String>,
+    sync_on_close: bool,
 }
 
 /// Fails on every rank unless each has a value and all are equal.
@@ -131,6 +134,7 @@ impl File {
                 buffering: Buffering::new(hosts),
                 split: None,
                 access_style: None,
+                sync_on_close: !storage.is_local(),
             };
             Result::<Self>::Ok(Self {
                 team: team.clone(),
@@ -139,6 +143,7 @@ impl File {
                 mode,
                 shared: SharedPointer::new(position, counter),
                 candidates,
+                worker: Worker::default(),
                 name: name.into(),
                 state: Mutex::new(state),
             })
@@ -147,10 +152,12 @@ impl File {
         Ok(file)
     }
 
-    /// Writes everything through to storage first, so that no failure goes unreported. The file is
-    /// closed even if this fails.
+    /// A file server may report a full disk only when the data reach it, so by default they are
+    /// written through first. The file is closed even if this fails.
     pub fn close(&self) -> Result<()> {
-        let synced = if self.mode.delete_on_close { Ok(()) } else { self.storage.sync() };
+        self.worker.finish();
+        let syncs = self.state().sync_on_close && !self.mode.delete_on_close;
+        let synced = if syncs { self.storage.sync() } else { Ok(()) };
         let closed = synced.and(self.storage.close()).and(self.require_no_split());
         self.collectively(async |exchange| {
             let closed = exchange.agree(closed).await;
@@ -199,6 +206,7 @@ impl File {
     }
 
     pub fn sync(&self) -> Result<()> {
+        self.worker.finish();
         let synced = self.storage.sync();
         self.collectively(async |exchange| exchange.agree(synced).await)?;
         self.revalidate()
@@ -244,6 +252,7 @@ impl File {
         let (state, mut info) = (self.state(), Info::default());
         state.buffering.describe(&mut info);
         info.set("filename", self.name.as_os_str().as_bytes());
+        info.set("sync_on_close", state.sync_on_close.to_string());
         if let Some(style) = &state.access_style {
             info.set("access_style", style);
         }
@@ -256,6 +265,7 @@ impl File {
         self.collectively(async |exchange| exchange.bcast_value(&mut buffering, 0).await)?;
         let mut state = self.state();
         state.buffering = buffering;
+        state.sync_on_close = info.parse("sync_on_close").unwrap_or(state.sync_on_close);
         if let Some(style) = info.get("access_style") {
             self.storage.advise(hints::advice(style));
             state.access_style = Some(style.to_owned());

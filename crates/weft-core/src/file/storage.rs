@@ -19,6 +19,10 @@ use crate::{Error, ErrorClass, Result, error};
 /// Programs written for ROMIO put these before a name to choose its driver.
 const DRIVER_PREFIXES: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "panfs:", "xfs:"];
 
+/// What `statfs` calls ext4, XFS, Btrfs, F2FS, ZFS, tmpfs and overlayfs.
+const LOCAL_FILE_SYSTEMS: [u32; 7] =
+    [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x2fc1_2fc1, 0x0102_1994, 0x794c_7630];
+
 /// Whether and how opening may make the file.
 #[derive(Clone, Copy)]
 pub(super) enum Creation {
@@ -100,9 +104,17 @@ impl Storage {
         }
     }
 
+    fn file_system(&self) -> Result<u32> {
+        self.call("examine", |file| Ok(rustix::fs::fstatfs(file)?.f_type as u32))
+    }
+
     pub fn is_on_nfs(&self) -> bool {
-        let status = self.call("examine", |file| Ok(rustix::fs::fstatfs(file)?));
-        status.is_ok_and(|status| status.f_type == rustix::fs::NFS_SUPER_MAGIC)
+        self.file_system() == Ok(rustix::fs::NFS_SUPER_MAGIC as u32)
+    }
+
+    /// Whether a write that has returned has its space, and is visible to every reader.
+    pub fn is_local(&self) -> bool {
+        self.file_system().is_ok_and(|kind| LOCAL_FILE_SYSTEMS.contains(&kind))
     }
 
     /// Fills `bytes` unless the file ends first, and returns how many there were.

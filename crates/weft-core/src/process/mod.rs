@@ -11,6 +11,7 @@ mod service;
 mod shared;
 mod tasks;
 mod waiting;
+mod worker;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -26,6 +27,7 @@ use self::service::Service;
 use self::shared::Core;
 use self::tasks::Tasks;
 use self::waiting::Crowding;
+pub use self::worker::Worker;
 use crate::datatype::Buffer;
 pub use crate::engine::{
     Completion, Context, Counters, Engine, Envelope, Message, Pattern, Request, SendMode, Status,

@@ -67,8 +67,9 @@ impl<'a> Transfer<'a> {
     }
 
     pub fn start(self, request: Out<Request>) -> Result<()> {
+        let file = self.file.shared();
         // SAFETY: as in `run`.
-        request.set(unsafe { self.file.start_access(self.direction, self.place?, self.buffer?) }?)
+        request.set(unsafe { file.start_access(self.direction, self.place?, self.buffer?) }?)
     }
 
     pub fn start_all(self, request: Out<Request>) -> Result<()> {
