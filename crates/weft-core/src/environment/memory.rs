@@ -9,6 +9,12 @@ use crate::{Result, error};
 
 const CACHE_LINE: usize = 64;
 
+/// The hint `mpi_minimum_memory_alignment`, or 1 if it is absent or no power of two.
+pub fn asked_alignment(hints: &Info) -> usize {
+    let asked = hints.parse("mpi_minimum_memory_alignment");
+    asked.filter(|bytes: &usize| bytes.is_power_of_two()).unwrap_or(1)
+}
+
 /// The blocks handed out and not yet returned, so that a wrong address is an error and not a crash.
 #[derive(Default)]
 pub struct Allocations(Mutex<BTreeMap<usize, Layout>>);
@@ -22,9 +28,7 @@ impl Allocations {
     /// that copying or registering one touches no more pages than it must.
     pub fn allocate(&self, size: usize, hints: &Info) -> Result<*mut u8> {
         let page = rustix::param::page_size();
-        let asked =
-            hints.parse("mpi_minimum_memory_alignment").filter(|n: &usize| n.is_power_of_two());
-        let alignment = asked.unwrap_or(1).max(if size >= page { page } else { CACHE_LINE });
+        let alignment = asked_alignment(hints).max(if size >= page { page } else { CACHE_LINE });
         let refused = || error!(NoMem, "size is {size}, and the system refused that much memory");
         let layout = Layout::from_size_align(size.max(1), alignment).map_err(|_| refused())?;
         // SAFETY: the size is not zero.

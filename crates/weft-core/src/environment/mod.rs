@@ -4,7 +4,7 @@ mod clock;
 mod memory;
 
 pub use clock::{seconds, seconds_per_tick};
-pub use memory::Allocations;
+pub use memory::{Allocations, asked_alignment};
 
 /// The name of this host.
 pub fn processor_name() -> String {

@@ -15,6 +15,7 @@ use super::memory::{Backing, Flavor, Memory, Part};
 use super::server::Server;
 use super::{Origin, Window, lock};
 use crate::comm::Comm;
+use crate::environment::asked_alignment;
 use crate::info::{Attributes, Info};
 use crate::{Result, error};
 
@@ -24,6 +25,7 @@ use crate::{Result, error};
 struct Offer {
     size: usize,
     displacement_unit: usize,
+    alignment: usize,
     host: u64,
     /// Not 0 if its part need not follow the one before without a gap.
     may_stand_apart: u64,
@@ -80,6 +82,7 @@ impl Window {
         let offer = Offer {
             size,
             displacement_unit,
+            alignment: asked_alignment(info),
             host: process.host_id(),
             may_stand_apart: may_stand_apart.into(),
         };
@@ -150,15 +153,21 @@ fn map_host(
     }
     // On pages of its own, a part lands in the memory nearest to the process that first uses it.
     let page = rustix::param::page_size();
-    let alignment = if offers.iter().all(|offer| offer.may_stand_apart != 0) { page } else { 1 };
-    let mut end = (ranks.len() * size_of::<Control>()).next_multiple_of(page);
-    let starts: Vec<_> = (ranks.iter())
-        .map(|&rank| {
-            let start = end.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
-            end = start.saturating_add(offers[rank].size);
-            start
-        })
-        .collect();
+    let are_apart = offers.iter().all(|offer| offer.may_stand_apart != 0);
+    // A run of adjoining parts has the alignment that its first part with any bytes asks for.
+    let runs: Vec<_> = ranks.chunks(if are_apart { 1 } else { ranks.len() }).collect();
+    let leader =
+        |run: &[usize]| *run.iter().find(|&&rank| offers[rank].size > 0).unwrap_or(&run[0]);
+    let mut starts = vec![0; offers.len()];
+    let mut end = ranks.len() * size_of::<Control>();
+    for run in &runs {
+        end = end.checked_next_multiple_of(page).unwrap_or(usize::MAX);
+        for &rank in *run {
+            starts[rank] = end;
+            end = end.saturating_add(offers[rank].size);
+        }
+        end = end.saturating_add(offers[leader(run)].alignment.saturating_sub(page));
+    }
 
     let size = offers[comm.rank()].size;
     let no_memory = |cause| {
@@ -179,10 +188,21 @@ fn map_host(
     };
     let mapping = process.block_on(exchange.agree(opened))?;
 
-    for (index, (rank, start)) in ranks.into_iter().zip(starts).enumerate() {
+    // Each process has the mapping at an address of its own, so only a run's leader knows how far
+    // the run must move into the room that was left behind it.
+    if offers.iter().any(|offer| offer.alignment > page) {
+        let own = mapping.address().addr() + starts[comm.rank()];
+        let shift = own.wrapping_neg() % offers[comm.rank()].alignment;
+        let shifts = process.block_on(exchange.allgather_value(shift))?;
+        for run in &runs {
+            run.iter().for_each(|&rank| starts[rank] += shifts[leader(run)]);
+        }
+    }
+
+    for (index, &rank) in ranks.iter().enumerate() {
         // An empty part with no neighbours has no place, and programs test for that with null.
-        if parts[rank].size > 0 || alignment == 1 {
-            parts[rank].base = mapping.address().wrapping_add(start);
+        if parts[rank].size > 0 || !are_apart {
+            parts[rank].base = mapping.address().wrapping_add(starts[rank]);
         }
         parts[rank].control = mapping.address().cast::<Control>().wrapping_add(index);
     }

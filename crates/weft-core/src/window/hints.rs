@@ -2,6 +2,7 @@
 //!
 //! Most are promises by the program. Weft is right with or without them, and reports them back.
 
+use crate::environment::asked_alignment;
 use crate::info::Info;
 
 /// Each key, its default, and a test of its values.
@@ -33,6 +34,9 @@ impl Hints {
         let mut hints = Self(Info::new());
         KNOWN.iter().for_each(|(key, default, _)| hints.0.set(key, default));
         hints.0.set("mpi_memory_alloc_kinds", "mpi,system");
+        if let alignment @ 2.. = asked_alignment(info) {
+            hints.0.set("mpi_minimum_memory_alignment", alignment.to_string());
+        }
         hints.update(info);
         hints
     }
