@@ -189,13 +189,15 @@ impl Server {
     fn expose(&mut self, engine: &mut Engine, origin: usize) -> Option<Region> {
         let (peer, own) = (self.team.local().peer(origin), self.memory.segment(self.team.rank()));
         let caller = self.callers.entry(origin).or_default();
-        if let Some(old) = caller.region.take() {
-            engine.transport().conceal(peer, &old);
-        }
+        let old = caller.region.take();
         if self.memory.flavor != Flavor::Dynamic {
             // SAFETY: the memory lasts as long as the window, and `close` conceals it.
             caller.region =
                 unsafe { engine.transport().expose(peer, own.base, own.size, Access::ReadWrite) };
+        }
+        // Last, or the window would be deregistered under the origin's puts that are in flight.
+        if let Some(old) = old {
+            engine.transport().conceal(peer, &old);
         }
         caller.region
     }
