@@ -197,6 +197,14 @@ impl Requests {
         self.slots.iter().any(is_one)
     }
 
+    /// The destinations of the sends that are under way and whose handles were freed.
+    pub fn detached_sends(&self) -> impl Iterator<Item = Peer> {
+        self.slots.iter().filter_map(|slot| match (slot.phase, &slot.work) {
+            (Phase::Detached, Work::Send(sending)) => Some(sending.to),
+            _ => None,
+        })
+    }
+
     /// Requests that exist now.
     pub fn count(&self) -> usize {
         self.slots.len() - 1 - self.free.len()

@@ -346,6 +346,13 @@ impl Process {
         self.wait_for(|engine| (!engine.requests().any_detached(context.base())).then_some(()));
     }
 
+    /// Waits for the sends to other jobs whose handles were freed. The ranks of one job stay for
+    /// each other at its end, but another job would find this process gone.
+    pub fn settle_with_other_jobs(&self) {
+        let is_ours = |to: crate::Peer| to.index() < self.size();
+        self.wait_for(|engine| engine.requests().detached_sends().all(is_ours).then_some(()));
+    }
+
     /// Gives up the handle. An operation in flight still runs to its end.
     pub fn free_request(&self, request: Request) -> Result<()> {
         let (generalized, _dropped_unlocked) = self.with_engine(|engine| -> Result<_> {
