@@ -73,6 +73,12 @@ static void all(void) {
     MPI_Testall(COUNT, requests, &flag, statuses);
     CHECK(flag && is_empty(&statuses[NULL_ONE]) && is_empty(&statuses[INACTIVE]));
     CHECK(statuses[FIRST].MPI_TAG == FIRST && requests[FIRST] == MPI_REQUEST_NULL);
+    // Programs that were written for MPICH read the error fields after any MPI_Waitall.
+    post_receives();
+    complete(FIRST);
+    complete(SECOND);
+    MPI_Waitall(COUNT, requests, statuses);
+    for (int i = 0; i < COUNT; i++) CHECK_EQ(statuses[i].MPI_ERROR, MPI_SUCCESS);
 }
 
 static void persistent_and_cancelled(void) {

@@ -17,12 +17,15 @@ pub struct Owner {
     class: HandleClass,
     code: i32,
     handler: Arc<Errhandler>,
+    /// The program has given it no handler, and neither has it inherited one.
+    has_default: bool,
 }
 
 impl Owner {
     /// A valid object.
     pub fn new(class: HandleClass, code: i32) -> Self {
-        Self { class, code, handler: errhandler::of(class, code) }
+        let has_default = errhandler::assigned(code).is_none();
+        Self { class, code, handler: errhandler::of(class, code), has_default }
     }
 
     /// For errors that concern no valid object. Since MPI 4.0 they belong to `MPI_COMM_SELF`. Older
@@ -66,15 +69,27 @@ impl Owner {
         };
         match Id::<Errhandler>::from_code(handler).get() {
             Some(handler) if handler.check_for(class).is_ok() => {
-                Self { class, code: class.null().code(), handler: handler.shared() }
+                let (code, handler) = (class.null().code(), handler.shared());
+                Self { class, code, handler, has_default: false }
             }
             _ => Self::nobody(),
         }
     }
 
+    /// In MPICH, a communicator or window without a handler uses the one that `MPI_COMM_WORLD` has
+    /// at the time of the error. Programs that were built for it may rely on that.
+    fn follows_world(&self) -> bool {
+        self.has_default
+            && matches!(self.class, HandleClass::Comm | HandleClass::Win)
+            && errhandler::assigned(MPI_COMM_WORLD.code()).is_some()
+    }
+
     /// Calls the handler. `message` is what the user reads if that ends the job. Returns the code,
     /// which the program's handler may have changed.
     pub fn handle(&self, mut code: c_int, message: &str, abi: Abi) -> c_int {
+        if abi == Abi::Mpich && self.follows_world() {
+            return Self::new(HandleClass::Comm, MPI_COMM_WORLD.code()).handle(code, message, abi);
+        }
         match &*self.handler {
             Errhandler::Return => {}
             Errhandler::Fatal | Errhandler::Abort => {

@@ -80,6 +80,13 @@ impl Batch {
         self.len += 1;
     }
 
+    /// Marks the next status as a success, until [`Self::push`] learns otherwise. The standard asks
+    /// for no such mark, but MPICH's `MPI_Waitall` makes it and programs read it.
+    #[inline(always)]
+    pub fn expect_success(&self) {
+        self.set_error(self.len, 0);
+    }
+
     #[cold]
     fn note(&mut self, error: Option<Error>, context: Context, request: Arg) {
         let Some(error) = error else { return self.set_error(self.len, 0) };
@@ -91,6 +98,7 @@ impl Batch {
         }
     }
 
+    #[inline]
     fn set_error(&self, position: usize, code: c_int) {
         if let Some(status) = self.statuses.at(position) {
             status.set_field(MPI_F_ERROR, code);

@@ -144,6 +144,7 @@ pub fn MPI_Waitall(
         if !survives {
             array_of_requests.set(index, MPI_REQUEST_NULL)?;
         }
+        batch.expect_success();
         batch.push(completion, handle.arg);
     }
     batch.finish()
