@@ -1,15 +1,22 @@
-//! How ranks find each other: both ends of the PMI wire protocol.
+//! How ranks find each other: both ends of the PMI wire protocol, and a PMIx client.
 //!
 //! The protocol is PMI 1.1, which Hydra and Slurm speak too: lines of `key=value` fields on a
 //! socket that the rank inherits. Weft's own launcher says so in its first answer, and only then
 //! does the client use the extra commands, whose names start with `weft_`.
 
 mod client;
+mod error;
 mod line;
 mod mapping;
+mod offer;
+mod place;
+mod pmi1;
+mod pmix;
 mod server;
 mod spawn;
+pub mod watch;
 
-pub use client::{Client, PmiError};
+pub use client::{Client, RANKS_PLACEHOLDER};
+pub use error::PmiError;
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};

@@ -50,11 +50,10 @@ impl Mapping {
         None
     }
 
-    /// The number of hosts that hold one of the first `size` ranks.
-    pub fn host_count(&self, size: u32) -> u32 {
-        let ranks = 0..self.period.min(size.into()) as u32;
-        let hosts: std::collections::HashSet<_> = ranks.map(|rank| self.host_of(rank)).collect();
-        hosts.len() as u32
+    /// How many of the first `size` ranks are on the host of `rank`, that one included.
+    pub fn ranks_beside(&self, rank: u32, size: u32) -> u32 {
+        let host = self.host_of(rank);
+        (0..size).filter(|&other| self.host_of(other) == host).count() as u32
     }
 }
 
@@ -102,8 +101,9 @@ mod tests {
     }
 
     #[test]
-    fn hosts_without_ranks_are_not_counted() {
-        assert_eq!(Mapping::parse("(vector,(0,4,2))").unwrap().host_count(3), 2);
+    fn slots_without_ranks_are_not_counted() {
+        let mapping = Mapping::parse("(vector,(0,4,2))").unwrap();
+        assert_eq!([0, 1, 2].map(|rank| mapping.ranks_beside(rank, 3)), [2, 2, 1]);
     }
 
     #[test]

@@ -17,6 +17,7 @@ pub struct JobFacts {
     pub hosts: Vec<u32>,
     pub universe_size: Option<u32>,
     pub wants_report: bool,
+    pub wants_trace: bool,
     /// Whether this job, and any that it spawns without naming hosts, is on a single host.
     pub stays_on_one_host: bool,
 }
@@ -180,8 +181,9 @@ impl Server {
                 state.phase = Phase::Initialized;
                 format!(
                     "response_to_init pmi_version=1 pmi_subversion=1 rc=0 weft=1 weft_report={} \
-                     weft_one_host={}",
+                     weft_trace={} weft_one_host={}",
                     u8::from(self.facts.wants_report),
+                    u8::from(self.facts.wants_trace),
                     u8::from(self.facts.stays_on_one_host)
                 )
             }
@@ -204,6 +206,8 @@ impl Server {
                 state.phase = Phase::Finalized;
                 "finalize_ack".to_owned()
             }
+            // Its meaning is in the descriptors that come with it.
+            "weft_watch" => return Some(()),
             "barrier_in" if !state.in_fence => {
                 state.in_fence = true;
                 self.enter_fence(rank);

@@ -16,6 +16,7 @@ fn facts() -> JobFacts {
         hosts: vec![0, 1, 1],
         universe_size: Some(8),
         wants_report: true,
+        wants_trace: false,
         stays_on_one_host: false,
     }
 }
@@ -61,8 +62,7 @@ fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Question>, Phase) {
 fn a_rank_learns_its_job() {
     let (_, phase) = serve(|client| {
         assert_eq!((client.appnum(), client.universe_size()), (Some(4), Some(8)));
-        assert_eq!((client.job_name(), client.host_count()), ("job", Some(2)));
-        assert_eq!([0, 2, 3].map(|rank| client.host_of(rank)), [Some(0), Some(1), None]);
+        assert_eq!((client.job_name(), client.local_ranks()), ("job", Some(1)));
         assert!(client.wants_report());
     });
     assert_eq!(phase, Phase::Initialized);
@@ -78,9 +78,9 @@ fn values_of_any_length_come_back() {
         }
         client.fence().unwrap();
         for length in lengths() {
-            assert_eq!(client.get(&format!("a key={length}")).unwrap(), value(length));
+            assert_eq!(client.get(0, &format!("a key={length}")).unwrap(), value(length));
         }
-        assert!(matches!(client.get("other"), Err(PmiError::Missing(_))));
+        assert!(matches!(client.get(0, "other"), Err(PmiError::Missing(_))));
         client.finalize().unwrap();
     });
     assert_eq!(phase, Phase::Finalized);

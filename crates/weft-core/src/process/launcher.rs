@@ -4,37 +4,42 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use weft_pmi::{Client, PmiError};
+use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER};
 use weft_transport::{Fault, Path};
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
 }
 
-pub struct Launcher(Option<Mutex<Client>>);
+pub struct Launcher {
+    client: Option<Mutex<Client>>,
+    /// This rank and its host, if each rank is to be heard in its own name.
+    signature: Option<String>,
+}
 
 fn contact_key(rank: u32) -> String {
     format!("weft-{rank}")
 }
 
 impl Launcher {
-    pub fn new(client: Option<Client>) -> Self {
+    pub fn new(client: Option<Client>, merges_warnings: bool) -> Self {
         // A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come
         // late, and a rank that is killed would take its last ones with it.
         if client.is_some() {
             // SAFETY: `stdout` is C's own stream, and with no buffer given this only sets its mode.
             unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
         }
-        Self(client.map(Mutex::new))
+        let signature = client.as_ref().filter(|_| !merges_warnings).map(Client::who);
+        Self { client: client.map(Mutex::new), signature }
     }
 
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
-        self.0.as_ref().map(|client| client.lock().unwrap_or_else(PoisonError::into_inner))
+        self.client.as_ref().map(|client| client.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The client, unless another thread is in a long call such as a fence.
     fn free_client(&self) -> Option<MutexGuard<'_, Client>> {
-        let client = self.0.as_ref()?;
+        let client = self.client.as_ref()?;
         (0..20).find_map(|_| {
             client.try_lock().map_err(|_| std::thread::sleep(Duration::from_millis(1))).ok()
         })
@@ -52,7 +57,7 @@ impl Launcher {
         let failed =
             |why: &dyn std::fmt::Display| Fault(format!("cannot look up rank {rank}: {why}"));
         let mut client = self.client().ok_or_else(|| failed(&"there is no launcher"))?;
-        client.get(&contact_key(rank)).map_err(|error| failed(&error))
+        client.get(rank, &contact_key(rank)).map_err(|error| failed(&error))
     }
 
     /// Returns once every rank of the job has called this.
@@ -69,9 +74,14 @@ impl Launcher {
     }
 
     pub fn warn(&self, text: &str) {
+        let text = match &self.signature {
+            Some(who) if text.contains(RANKS_PLACEHOLDER) => text.replace(RANKS_PLACEHOLDER, who),
+            Some(who) => format!("{who}: {text}"),
+            None => text.to_owned(),
+        };
         match self.free_client() {
-            Some(mut client) => client.warn(text),
-            None => print("warning", text),
+            Some(mut client) => client.warn(&text),
+            None => print("warning", &text.replace(RANKS_PLACEHOLDER, "this rank")),
         }
     }
 
@@ -96,6 +106,6 @@ impl Launcher {
 }
 
 /// One write, so that the lines of several ranks do not mix.
-fn print(level: &str, text: &str) {
+pub(super) fn print(level: &str, text: &str) {
     let _ = std::io::stderr().write_all(format!("{level}: {text}\n").as_bytes());
 }

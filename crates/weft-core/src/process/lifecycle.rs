@@ -9,7 +9,7 @@ use weft_settings::Settings;
 use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
 
 use super::Process;
-use super::launcher::Launcher;
+use super::launcher::{Launcher, print};
 use super::service::Service;
 use super::shared::Core;
 use crate::engine::Engine;
@@ -30,12 +30,11 @@ fn placement(client: Option<&Client>) -> Placement {
         return Placement { name, job_size: 1, local_ranks: 1, is_on_one_host: true };
     };
     let (rank, job_size) = (client.rank(), client.size());
-    let is_local = |&other: &u32| client.host_of(other) == client.host_of(rank);
     Placement {
         name: ProcessName { job: fingerprint(&[client.job_name().as_bytes()]), rank: rank.into() },
         job_size,
-        local_ranks: (0..job_size).filter(is_local).count() as u32,
-        is_on_one_host: job_size == 1 || client.host_count() == Some(1),
+        local_ranks: client.local_ranks().unwrap_or(job_size),
+        is_on_one_host: job_size == 1 || client.local_ranks() == Some(job_size),
     }
 }
 
@@ -45,7 +44,9 @@ impl Process {
         let client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
-        let launcher = Arc::new(Launcher::new(client));
+        let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
+        // Under Weft's own launcher, that has shown them and there are none.
+        settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
         let directory = {
             let launcher = launcher.clone();
             Box::new(move |rank| launcher.contact(rank))

@@ -1,0 +1,10 @@
+/// What any launcher tells a rank about itself.
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub rank: u32,
+    pub size: u32,
+    pub appnum: Option<u32>,
+    pub universe_size: Option<u32>,
+    pub job_name: String,
+    pub local_ranks: Option<u32>,
+}

@@ -1,0 +1,205 @@
+//! A rank's end of PMI 1.1, with the commands that Weft's own launcher adds.
+
+use std::io::{self, BufRead, BufReader, IoSlice, Read};
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::io::Errno;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use crate::error::PmiError;
+use crate::line::{self, Line, escape};
+use crate::mapping::{self, Mapping};
+use crate::place::Place;
+use crate::spawn::Spawn;
+
+/// Hydra and Slurm read lines into buffers of this size, whatever they say of values.
+const PORTABLE_LINE: usize = 1024;
+/// No value that a rank puts comes near this many pieces.
+const MOST_PIECES: usize = 1 << 16;
+
+/// What Weft's launcher says of the job in its first answer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extras {
+    pub wants_report: bool,
+    pub wants_trace: bool,
+    pub stays_on_one_host: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    socket: BufReader<UnixStream>,
+    job_name: String,
+    longest_value: usize,
+    /// `None` under any other launcher.
+    pub extras: Option<Extras>,
+}
+
+impl Session {
+    pub fn open(socket: UnixStream, rank: u32, size: u32) -> Result<(Self, Place), PmiError> {
+        let socket = BufReader::new(socket);
+        let mut session = Self { socket, job_name: String::new(), longest_value: 0, extras: None };
+        let greeting =
+            session.demand("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        let says = |name| greeting.field(name) == Some("1");
+        session.extras = says("weft").then(|| Extras {
+            wants_report: says("weft_report"),
+            wants_trace: says("weft_trace"),
+            stays_on_one_host: says("weft_one_host"),
+        });
+        session.longest_value =
+            session.demand("cmd=get_maxes", "maxes")?.number("vallen_max").unwrap_or(PORTABLE_LINE);
+        let appnum = session.ask("cmd=get_appnum", "appnum")?.number("appnum");
+        let universe = session.ask("cmd=get_universe_size", "universe_size")?;
+        let name = session.demand("cmd=get_my_kvsname", "my_kvsname")?;
+        session.job_name = name.field("kvsname").unwrap_or_default().to_owned();
+        let mapping = session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse);
+        let place = Place {
+            rank,
+            size,
+            appnum,
+            universe_size: universe.number("size").filter(|&size| size > 0),
+            job_name: session.job_name.clone(),
+            local_ranks: mapping.map(|mapping| mapping.ranks_beside(rank, size)),
+        };
+        Ok((session, place))
+    }
+
+    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
+        // The closing dot tells a reader that it has the last piece.
+        let text = line::to_hex(value) + ".";
+        let mut rest = text.as_str();
+        for index in 0.. {
+            let start =
+                format!("cmd=put kvsname={} key={} value=", self.job_name, piece_key(key, index));
+            let room = PORTABLE_LINE.saturating_sub(start.len()).min(self.longest_value);
+            let (piece, after) = rest.split_at(room.saturating_sub(8).max(1).min(rest.len()));
+            self.demand(&(start + piece), "put_result")?;
+            rest = after;
+            if rest.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn fence(&mut self) -> Result<(), PmiError> {
+        self.demand("cmd=barrier_in", "barrier_out").map(drop)
+    }
+
+    pub fn get(&mut self, key: &str) -> Result<Vec<u8>, PmiError> {
+        let (mut text, mut index) = (String::new(), 0);
+        while !text.ends_with('.') {
+            if index == MOST_PIECES || text.len() > line::LONGEST {
+                return Err(PmiError::Refused(format!("the value of `{key}` has no end")));
+            }
+            let piece = self.get_text(&piece_key(key, index))?;
+            text += &piece.ok_or_else(|| PmiError::Missing(key.to_owned()))?;
+            index += 1;
+        }
+        line::from_hex(&text[..text.len() - 1]).ok_or_else(|| PmiError::Unexpected {
+            request: format!("get {key}"),
+            answer: Line(text).excerpt(),
+        })
+    }
+
+    pub fn finalize(&mut self) -> Result<(), PmiError> {
+        self.demand("cmd=finalize", "finalize_ack").map(drop)
+    }
+
+    pub fn spawn(&mut self, spawn: &Spawn) -> Result<(), PmiError> {
+        let request = format!("cmd=weft_spawn{}", spawn.encode());
+        let answer = self.ask(&request, "spawn_result")?;
+        if answer.succeeded() {
+            return Ok(());
+        }
+        Err(PmiError::Refused(answer.text("msg").unwrap_or_default()))
+    }
+
+    pub fn publish(&mut self, service: &[u8], port: &[u8]) -> Result<bool, PmiError> {
+        let request = format!("cmd=publish_name service={} port={}", escape(service), escape(port));
+        Ok(self.ask(&request, "publish_result")?.succeeded())
+    }
+
+    pub fn unpublish(&mut self, service: &[u8]) -> Result<bool, PmiError> {
+        let request = format!("cmd=unpublish_name service={}", escape(service));
+        Ok(self.ask(&request, "unpublish_result")?.succeeded())
+    }
+
+    pub fn lookup(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>, PmiError> {
+        let answer =
+            self.ask(&format!("cmd=lookup_name service={}", escape(service)), "lookup_result")?;
+        Ok(answer.field("port").filter(|_| answer.succeeded()).and_then(line::unescape))
+    }
+
+    fn get_text(&mut self, key: &str) -> Result<Option<String>, PmiError> {
+        let answer =
+            self.ask(&format!("cmd=get kvsname={} key={key}", self.job_name), "get_result")?;
+        let value = answer.field("value").filter(|value| answer.succeeded() && !value.is_empty());
+        Ok(value.map(str::to_owned))
+    }
+
+    /// Sends one of Weft's commands that have no answer. False if Weft's launcher did not get it.
+    pub fn tell_weft(&mut self, request: &str, descriptors: &[BorrowedFd]) -> bool {
+        self.extras.is_some() && self.send(request, descriptors).is_ok()
+    }
+
+    fn demand(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
+        let answer = self.ask(request, expected)?;
+        if answer.succeeded() { Ok(answer) } else { Err(unexpected(request, &answer)) }
+    }
+
+    fn ask(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
+        let longest = if self.extras.is_some() { line::LONGEST } else { PORTABLE_LINE };
+        if request.len() >= longest {
+            return Err(PmiError::Refused(format!(
+                "the launcher takes no request over {longest} bytes"
+            )));
+        }
+        self.send(request, &[])?;
+        let mut bytes = Vec::new();
+        self.socket.by_ref().take(line::LONGEST as u64).read_until(b'\n', &mut bytes)?;
+        if !bytes.ends_with(b"\n") {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
+        let answer = Line::from_bytes(&bytes);
+        if answer.field("cmd") == Some(expected) {
+            Ok(answer)
+        } else {
+            Err(unexpected(request, &answer))
+        }
+    }
+
+    /// One system call for the line, as Slurm needs, and no SIGPIPE for the user's program.
+    pub fn send(&mut self, request: &str, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let text = format!("{request}\n");
+        let mut rest = text.as_bytes();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(descriptors));
+        }
+        while !rest.is_empty() {
+            let (socket, data) = (self.socket.get_ref(), [IoSlice::new(rest)]);
+            match rustix::net::sendmsg(socket, &data, &mut control, SendFlags::NOSIGNAL) {
+                Ok(sent) => {
+                    rest = &rest[sent..];
+                    control.clear();
+                }
+                Err(Errno::INTR) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `escape` never leaves a `+`, so no other key can be mistaken for a piece.
+fn piece_key(key: &str, index: usize) -> String {
+    format!("{}+{index}", escape(key))
+}
+
+fn unexpected(request: &str, answer: &Line) -> PmiError {
+    PmiError::Unexpected { request: Line(request.to_owned()).excerpt(), answer: answer.excerpt() }
+}

@@ -1,0 +1,171 @@
+//! What a rank tells Weft's launcher about itself: where it waits, and where its time went.
+//!
+//! This has sockets of its own, which the rank hands over through PMI. The PMI socket will not do,
+//! because the launcher asks first, and may ask a rank that is waiting there in a fence.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The most bytes in one [`Report`] or [`Timeline`].
+pub const LARGEST_PACKET: usize = 1 << 16;
+
+/// A rank of any job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Party {
+    pub job: u64,
+    pub rank: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// The answer to the inquiry with this number.
+    Condition(u64, Condition),
+    Profile(Profile),
+}
+
+/// What a rank is doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Condition {
+    pub me: Party,
+    pub activity: Activity,
+    /// The first few that are unfinished, and how many more there are.
+    pub operations: Vec<Operation>,
+    pub more_operations: u32,
+    /// Set if nothing but a message that is yet to be sent can move this rank.
+    pub stillness: Option<Stillness>,
+    /// The other jobs that could send it one.
+    pub met_jobs: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Activity {
+    /// With the name of its latest call, if that is known.
+    Running(String),
+    /// With the call of each thread that waits.
+    Waiting(Vec<String>),
+    /// It waits for the rest of its job to call `MPI_Finalize`.
+    Finalizing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stillness {
+    /// Changes when anything arrives or completes, and when a new wait begins.
+    pub mark: u64,
+    /// How often the rank has woken, found nothing, and gone back to sleep.
+    pub naps: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Operation {
+    pub is_send: bool,
+    /// `None` for any source.
+    pub peer: Option<Party>,
+    /// The tag and the communicator, in words.
+    pub detail: String,
+}
+
+/// Where a rank's time and data went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Profile {
+    /// From the start of `MPI_Init` to the end of `MPI_Finalize`.
+    pub nanos: u64,
+    pub calls: Vec<CallTotal>,
+    /// Bytes sent to the ranks of its own job that got the most.
+    pub sent_to: Vec<(u32, u64)>,
+    pub sent_in_all: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallTotal {
+    pub name: String,
+    pub count: u64,
+    pub nanos: u64,
+}
+
+/// A stretch of a rank's calls.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Timeline {
+    pub names: Vec<String>,
+    pub spans: Vec<Span>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Span {
+    /// An index into [`Timeline::names`].
+    pub name: u16,
+    pub thread: u32,
+    /// Nanoseconds since 1970.
+    pub start: u64,
+    pub nanos: u64,
+    /// More than one where a program polled.
+    pub calls: u32,
+}
+
+/// Reads a packet that a [`Watch`] has sent.
+pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> Option<T> {
+    postcard::from_bytes(packet).ok()
+}
+
+/// The packet that asks a rank for its [`Condition`].
+pub fn inquiry(number: u64) -> [u8; 8] {
+    number.to_le_bytes()
+}
+
+/// A rank's end.
+#[derive(Debug)]
+pub struct Watch {
+    reports: OwnedFd,
+    /// Apart, because a slow disk must hold the timeline back and not the reports.
+    timeline: Option<OwnedFd>,
+    pub wants_profile: bool,
+}
+
+impl Watch {
+    /// Also returns the launcher's ends: that for reports, then that for the timeline.
+    pub(crate) fn new(wants_profile: bool, wants_trace: bool) -> io::Result<(Self, Vec<OwnedFd>)> {
+        let mut far_ends = Vec::new();
+        let mut open = || {
+            let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+            let (near, far) = rustix::net::socketpair(family, kind, SocketFlags::CLOEXEC, None)?;
+            far_ends.push(far);
+            io::Result::Ok(near)
+        };
+        let (reports, timeline) = (open()?, wants_trace.then(open).transpose()?);
+        Ok((Self { reports, timeline, wants_profile }, far_ends))
+    }
+
+    pub fn wants_timeline(&self) -> bool {
+        self.timeline.is_some()
+    }
+
+    /// The number of an inquiry that waits.
+    pub fn next_inquiry(&self) -> Option<u64> {
+        let mut number = [0; 8];
+        let outcome = rustix::net::recv(&self.reports, &mut number, RecvFlags::DONTWAIT);
+        matches!(outcome, Ok((8, _))).then(|| u64::from_le_bytes(number))
+    }
+
+    /// Never waits: a launcher that has no room for an answer will ask again.
+    pub fn report(&self, report: &Report) {
+        send(&self.reports, report, SendFlags::DONTWAIT);
+    }
+
+    /// False if there is no room, and the caller would not wait for it.
+    pub fn extend_timeline(&self, timeline: &Timeline, may_wait: bool) -> bool {
+        let flags = if may_wait { SendFlags::empty() } else { SendFlags::DONTWAIT };
+        self.timeline.as_ref().is_none_or(|socket| send(socket, timeline, flags))
+    }
+}
+
+/// False if there is no room. Other errors mean that the launcher has gone, and needs no news.
+fn send(socket: &OwnedFd, message: &impl Serialize, flags: SendFlags) -> bool {
+    let packet = postcard::to_stdvec(message).expect("messages are plain data");
+    debug_assert!(packet.len() <= LARGEST_PACKET);
+    let send = || rustix::net::send(socket, &packet, flags | SendFlags::NOSIGNAL);
+    rustix::io::retry_on_intr(send) != Err(Errno::AGAIN)
+}
