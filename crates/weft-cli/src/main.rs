@@ -4,6 +4,7 @@ mod compiler;
 mod env;
 mod info;
 mod mpirun;
+mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -20,6 +21,8 @@ use compiler::Language;
 enum Tool {
     /// Start a job, as mpirun does
     Run(Verbatim),
+    /// Show what each rank of a running job is doing
+    Status(status::Options),
     /// Compile and link a C program, as mpicc does
     Cc(Verbatim),
     /// Compile and link a C++ program, as mpicxx does
@@ -46,6 +49,9 @@ fn main() -> ExitCode {
         // SAFETY: no thread has been started.
         return unsafe { weft_launch::serve_as_agent() }.into();
     }
+    if arguments == [weft_launch::RELAY_FLAG] {
+        return weft_launch::serve_as_relay().into();
+    }
     if arguments == [weft_pmi::Spawn::FLAG] {
         return exit_code(mpirun::run_spawned_job());
     }
@@ -58,6 +64,7 @@ fn main() -> ExitCode {
     };
     exit_code(match tool {
         Tool::Run(Verbatim { arguments }) => mpirun::run(arguments),
+        Tool::Status(options) => status::run(&options),
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
         Tool::Env => env::run(),

@@ -3,16 +3,18 @@
 //! Options are whole words after one dash or two (`-np`, `--np`), end at the program's name, and
 //! begin again after a `:`. No argument library has that grammar.
 
+mod mapping;
+
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use weft_launch::{Binding, HostList, MOST_RANKS, Program, Request};
+use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Program, Request};
 use weft_pmi::Spawn;
-use weft_settings::Settings;
+use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
 const HELP: &str = "\
 Start an MPI job
@@ -21,7 +23,7 @@ Usage: mpirun [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...
 
 Options for one program:
   -np, -n N             Number of ranks [default: one for each slot]
-  -host, -H LIST        Hosts, as a,b or with slots as a:2,b:2 [default: this host]
+  -host, -H LIST        Hosts, as a,b or a:2,b:2 [default: the batch job's, or this host]
   -hostfile, -f FILE    Hosts, one a line, as `a`, `a:2` or `a slots=2`
   -wdir DIRECTORY       Working directory [default: this one]
   -env NAME VALUE       Set a variable
@@ -29,29 +31,48 @@ Options for one program:
 Options for the whole job:
   -x NAME[=VALUE]       Set a variable, or pass on its value here
   -genv NAME VALUE      Set a variable
+  --set NAME=VALUE      Change a setting; `weft info` lists them
+  --mca NAME VALUE      Give an Open MPI parameter
   -ppn, -N N            Give every host N slots
-  --bind-to core|none   One core for each rank, or no binding [default: equal shares]
+  --map-by WHAT[:PE=N]  Deal ranks by slot, node, package, numa, or ppr:N:WHAT [default: slot]
+  --bind-to WHAT        hwthread, core, l3cache, numa, package or none [default: equal shares]
+  --prefix DIRECTORY    Where other hosts have Weft [default: where it is here]
+  -l, --tag-output      Put the rank before each line, as Hydra or as Open MPI does
+  --output-filename DIRECTORY[:nocopy]
+                        Also write each rank's output to files of its own
   --timeout SECONDS     End the job after this long [default: $MPIEXEC_TIMEOUT]
   --report-bindings     Print the CPUs of each rank
-  --report              Print the transport and device that each pair of hosts used
+  --report              Print the paths used, the time in MPI, and the bytes between ranks
+  --trace FILE          Write a timeline of MPI calls, for Perfetto
   -h, --help            Print this help
   -V, --version         Print the version
 ";
 
+/// What a mistyped option is compared with.
+const NAMES: &str = "np host hosts hostfile machinefile wdir env genv set mca ppn npernode map-by \
+    bind-to prefix tag-output prepend-rank output-filename timeout report-bindings report trace \
+    oversubscribe allow-run-as-root help version";
+
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
-    match parse(arguments)? {
-        Wish::Print(text) => Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?),
-        Wish::Run(request) => {
-            // A bad setting is reported here once, instead of by every rank.
-            let settings = Settings::from_lookup(&|name| {
-                let given = request.environment.iter().rfind(|(key, _)| key == name);
-                let value =
-                    given.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name));
-                value.map(|value| value.to_string_lossy().into_owned())
-            })?;
-            Ok(weft_launch::run(&request, &settings.launch)?)
+    let mut request = match parse(arguments)? {
+        Wish::Print(text) => {
+            return Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?);
         }
+        Wish::Run(request) => request,
+    };
+    // A bad setting is reported here once, instead of by every rank.
+    let settings =
+        Settings::from_variables(std::env::vars_os().chain(request.environment.clone()))?;
+    for note in &settings.notes {
+        let _ = writeln!(std::io::stderr(), "note: {note}");
     }
+    request.environment.push((NOTES_SHOWN.into(), "1".into()));
+    request.allocation = match Allocation::find(&|name| std::env::var(name).ok()) {
+        // Such as a node file that only the first host of the batch job has.
+        Err(_) if request.programs[0].hosts.is_some() => None,
+        found => found?,
+    };
+    Ok(weft_launch::run(&request, &settings.launch)?)
 }
 
 /// Runs the job that the MPI library has written to standard input.
@@ -63,13 +84,13 @@ pub fn run_spawned_job() -> Result<u8> {
 
 enum Wish {
     Print(String),
-    Run(Request),
+    Run(Box<Request>),
 }
 
 type Words = std::vec::IntoIter<OsString>;
 
 fn parse(arguments: Vec<OsString>) -> Result<Wish> {
-    let mut request = Request::default();
+    let (mut request, mut settings) = (Request::default(), Flags::default());
     if let Some(value) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|value| !value.is_empty()) {
         request.timeout = time_limit("MPIEXEC_TIMEOUT", &value)?;
     }
@@ -87,7 +108,9 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
                         env!("CARGO_PKG_VERSION")
                     )));
                 }
-                [b'-', ..] => Flag::new(&word, &mut words).apply(&mut request, &mut program)?,
+                [b'-', ..] => {
+                    Flag::new(&word, &mut words).apply(&mut request, &mut program, &mut settings)?
+                }
                 _ => break Some(word),
             }
         };
@@ -97,7 +120,8 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
         program.arguments = words.collect();
         request.programs.push(program);
     }
-    Ok(Wish::Run(request))
+    request.environment.extend(settings.variables());
+    Ok(Wish::Run(Box::new(request)))
 }
 
 /// An option, with the words that its values come from.
@@ -114,16 +138,19 @@ impl<'a> Flag<'a> {
         Self { spelling: spelling.display().to_string(), attached, words }
     }
 
-    fn apply(mut self, request: &mut Request, program: &mut Program) -> Result<()> {
+    fn apply(
+        mut self,
+        request: &mut Request,
+        program: &mut Program,
+        settings: &mut Flags,
+    ) -> Result<()> {
         let spelling = self.spelling.clone();
         match spelling.strip_prefix("--").unwrap_or(&spelling[1..]) {
             "np" | "n" | "c" => program.ranks = Some(self.count()?),
             "host" | "hosts" | "H" => {
-                set_hosts(program, HostList::parse(&self.value()?.to_string_lossy())?)?;
+                set_hosts(program, HostList::parse(&self.text()?)?)?;
             }
-            "hostfile" | "machinefile" | "f" => {
-                set_hosts(program, HostList::read(Path::new(&self.value()?))?)?
-            }
+            "hostfile" | "machinefile" | "f" => set_hosts(program, HostList::read(&self.path()?)?)?,
             "wdir" | "wd" => program.directory = Some(self.value()?),
             "env" => program.environment.push(self.variable()?),
             "genv" => request.environment.push(self.variable()?),
@@ -134,20 +161,45 @@ impl<'a> Flag<'a> {
                 let value = value.or_else(|| std::env::var_os(&name));
                 request.environment.extend(value.map(|value| (name, value)));
             }
-            "ppn" | "N" | "npernode" => request.ranks_per_host = Some(self.count()?),
-            "bind-to" => {
-                request.binding = match self.value()? {
-                    value if value == "core" => Binding::Core,
-                    value if value == "none" => Binding::None,
-                    value => bail!("{spelling} takes core or none, not `{}`", value.display()),
-                }
+            "set" => settings.set(&self.text()?)?,
+            "mca" | "gmca" | "omca" | "prtemca" | "pmixmca" => {
+                settings.mca(&self.text()?, &self.text()?)
             }
+            "launcher-exec" | "bootstrap-exec" => {
+                settings.set(&format!("remote-shell={}", self.text()?))?
+            }
+            "iface" => settings.set(&format!("tcp-interface={}", self.text()?))?,
+            "ppn" | "N" | "npernode" | "perhost" => request.ranks_per_host = Some(self.count()?),
+            "pernode" => request.ranks_per_host = Some(1),
+            "npersocket" => mapping::map_by(&format!("ppr:{}:package", self.count()?), request)?,
+            "bynode" | "rr" => request.round_robin = true,
+            "cpus-per-proc" | "cpus-per-rank" => request.binding.width = Some(self.count()?),
+            "use-hwthread-cpus" => mapping::bind_to("hwthread", request)?,
+            "map-by" => mapping::map_by(&self.text()?, request)?,
+            "bind-to" => mapping::bind_to(&self.text()?, request)?,
+            "prefix" => request.prefix = Some(std::path::absolute(self.path()?)?),
+            "l" | "prepend-rank" => request.output.label = Some(Label::Rank),
+            "tag-output" => request.output.label = Some(Label::JobRankAndStream),
+            "output-filename" => {
+                let value = self.path()?.into_os_string();
+                let alone = value.as_bytes().strip_suffix(b":nocopy").map(OsStr::from_bytes);
+                request.output.only_in_folder = alone.is_some();
+                request.output.folder = Some(alone.unwrap_or(&value).into());
+            }
+            "trace" => request.output.trace = Some(self.path()?),
             "timeout" => request.timeout = time_limit(&spelling, &self.value()?)?,
             "report-bindings" => request.report_bindings = true,
             "report" => request.report_paths = true,
-            // Weft does both without being asked.
-            "oversubscribe" | "allow-run-as-root" => {}
-            _ => bail!("there is no option {spelling}; `mpirun --help` lists them"),
+            // Weft does these without being asked.
+            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" => {}
+            "genvlist" | "envlist" => drop(self.value()?),
+            name => match nearest(name, NAMES.split_whitespace()) {
+                Some(meant) => {
+                    let dashes = &spelling[..spelling.len() - name.len()];
+                    bail!("there is no option {spelling}; did you mean {dashes}{meant}?")
+                }
+                None => bail!("there is no option {spelling}; `mpirun --help` lists them"),
+            },
         }
         ensure!(self.attached.is_none(), "{spelling} takes no value");
         Ok(())
@@ -156,6 +208,16 @@ impl<'a> Flag<'a> {
     fn value(&mut self) -> Result<OsString> {
         let value = self.attached.take().or_else(|| self.words.next());
         value.with_context(|| format!("{} needs a value", self.spelling))
+    }
+
+    fn text(&mut self) -> Result<String> {
+        Ok(self.value()?.to_string_lossy().into_owned())
+    }
+
+    fn path(&mut self) -> Result<PathBuf> {
+        let value = self.value()?;
+        ensure!(!value.is_empty(), "{} needs a path", self.spelling);
+        Ok(value.into())
     }
 
     fn count(&mut self) -> Result<u32> {
@@ -208,7 +270,7 @@ mod tests {
 
     fn request(line: &str) -> Result<Request> {
         match parse(line.split_whitespace().map(OsString::from).collect())? {
-            Wish::Run(request) => Ok(request),
+            Wish::Run(request) => Ok(*request),
             Wish::Print(text) => bail!(text),
         }
     }
@@ -225,6 +287,14 @@ mod tests {
     }
 
     #[test]
+    fn every_suggestion_is_an_option() {
+        for name in NAMES.split_whitespace() {
+            let outcome = request(&format!("-{name}")).unwrap_err().to_string();
+            assert!(!outcome.contains("no option"), "{outcome}");
+        }
+    }
+
+    #[test]
     fn mistakes_name_the_option_and_the_value() {
         for (line, message) in [
             ("", "there is no program"),
@@ -233,6 +303,8 @@ mod tests {
             ("-np 0 a", "-np takes a number from 1 to 1048576, not `0`"),
             ("-n ./a", "not `./a`"),
             ("-nq 2 a", "there is no option -nq"),
+            ("--hostfiel f a", "did you mean --hostfile?"),
+            ("-bind_to core a", "did you mean -bind-to?"),
             ("- a", "there is no option -"),
             ("--report=yes a", "--report takes no value"),
             ("--bind-to moon a", "not `moon`"),

@@ -14,6 +14,12 @@ const LARGEST_HOSTFILE: u64 = 64 << 20;
 #[error("{0}")]
 pub struct HostError(String);
 
+impl HostError {
+    pub(crate) fn new(text: String) -> Self {
+        Self(text)
+    }
+}
+
 /// Hosts in the order of their first mention, each with its number of slots. Never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostList(Vec<(String, u32)>);
@@ -32,26 +38,34 @@ impl HostList {
 
     pub fn read(path: &Path) -> Result<Self, HostError> {
         let fail = |why: String| HostError(format!("hostfile {}: {why}", path.display()));
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(LARGEST_HOSTFILE + 1).read_to_end(&mut bytes))
-            .map_err(|error| fail(error.to_string()))?;
-        if bytes.len() as u64 > LARGEST_HOSTFILE {
-            return Err(fail(format!("it is larger than {} MiB", LARGEST_HOSTFILE >> 20)));
-        }
-        Self::parse_file(&bytes).map_err(fail)
+        read_text(path).and_then(|text| Self::parse_text(&text)).map_err(fail)
+    }
+
+    /// Reads the content of a hostfile. The error says which line is wrong, and why.
+    pub fn parse_file(bytes: &[u8]) -> Result<Self, String> {
+        Self::parse_text(&decode(bytes))
+    }
+
+    pub(crate) fn from_pairs<'a>(
+        pairs: impl Iterator<Item = (&'a str, u32)>,
+    ) -> Result<Self, String> {
+        let checked =
+            |(name, slots): (&'a str, u32)| Ok((parse_entry(name)?.0, slots.min(MOST_RANKS)));
+        let entries = pairs.map(checked).collect::<Result<_, String>>()?;
+        Self::merge(entries).ok_or_else(|| "there is no host with a slot".to_owned())
     }
 
     pub(crate) fn single(name: String, slots: u32) -> Self {
         Self(vec![(name, slots)])
     }
 
-    pub(crate) fn entries(&self) -> &[(String, u32)] {
+    /// Each host with its slots.
+    pub fn entries(&self) -> &[(String, u32)] {
         &self.0
     }
 
-    fn parse_file(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode(bytes).replace("\r\n", "\n");
+    fn parse_text(text: &str) -> Result<Self, String> {
+        let text = text.replace("\r\n", "\n");
         let mut entries = Vec::new();
         for (index, line) in text.split(['\n', '\r']).enumerate() {
             entries.extend(parse_line(line).map_err(|why| {
@@ -76,6 +90,17 @@ impl HostList {
         }
         (!hosts.is_empty()).then_some(Self(hosts))
     }
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_HOSTFILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
+    if bytes.len() as u64 > LARGEST_HOSTFILE {
+        return Err(format!("it is larger than {} MiB", LARGEST_HOSTFILE >> 20));
+    }
+    Ok(decode(&bytes))
 }
 
 /// Windows tools write UTF-16, and begin with a byte order mark.

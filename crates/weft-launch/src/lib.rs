@@ -1,31 +1,36 @@
 //! Starts, watches and ends the ranks of a job.
 //!
 //! ```text
-//! head (mpirun) ── pipes, or ssh ──> keeper ─> agent ─> ranks        one keeper and agent a host
+//! head (mpirun) ─┬─> keeper ─> agent ─> ranks                        one keeper and agent a host
+//!                └─> relay ── ssh or srun ─┬─> keeper ─> agent ─> ranks
+//!                                          └─> relay ─> ...          where hosts are many
 //! ```
 //!
 //! The head decides: where ranks go, when a fence is complete, why the job ends. The agent does
 //! all that touches a rank. The local host has an agent like any other, so there is one code path,
-//! and a process that outlives a killed `mpirun` to clean up. All traffic between the two runs over
-//! the agent's standard input and output, so no port is opened and no firewall matters.
+//! and a process that outlives a killed `mpirun` to clean up. All traffic between them runs over
+//! standard input and output, so no port is opened and no firewall matters.
 
 mod agent;
+mod allocation;
 mod head;
 mod hosts;
 mod install;
-mod link;
 mod locality;
 mod placement;
 mod redirect;
 mod request;
 mod system;
 mod topology;
+mod tree;
 mod wire;
 
 pub use agent::serve_as_agent;
-pub use head::run;
+pub use allocation::Allocation;
+pub use head::{run, statuses};
 pub use hosts::{HostError, HostList, MOST_RANKS};
 pub use install::Install;
 pub use redirect::{Environment, Redirection};
-pub use request::{Binding, Program, Request};
-pub use wire::AGENT_FLAG;
+pub use request::{Binding, Extent, Label, Level, Output, Program, Request, Spread};
+pub use tree::serve_as_relay;
+pub use wire::{AGENT_FLAG, RELAY_FLAG};

@@ -43,18 +43,27 @@ impl Roster {
     }
 }
 
-/// Deals out slots: it fills each host in turn, and starts again when all are full.
+/// Deals out slots, and starts again when all are taken.
 #[derive(Clone, Debug)]
 pub(crate) struct Slots {
     hosts: Vec<(HostId, u32)>,
+    /// Each rank goes to the next host that has room. Otherwise each host is filled in turn.
+    is_round_robin: bool,
     current: usize,
+    /// Slots taken on the current host, or for round robin, the rounds that are complete.
     taken: u32,
 }
 
 impl Slots {
-    pub fn new(list: &HostList, each: Option<u32>, roster: &mut Roster) -> Self {
+    pub fn new(
+        list: &HostList,
+        each: Option<u32>,
+        is_round_robin: bool,
+        roster: &mut Roster,
+    ) -> Self {
         let entry = |(name, slots): &(String, u32)| (roster.id(name), each.unwrap_or(*slots));
-        Self { hosts: list.entries().iter().map(entry).collect(), current: 0, taken: 0 }
+        let hosts = list.entries().iter().map(entry).collect();
+        Self { hosts, is_round_robin, current: 0, taken: 0 }
     }
 
     pub fn count(&self) -> u32 {
@@ -62,11 +71,26 @@ impl Slots {
     }
 
     pub fn take(&mut self) -> HostId {
+        if self.is_round_robin {
+            return self.take_round_robin();
+        }
         if self.taken >= self.hosts[self.current].1 {
             (self.current, self.taken) = ((self.current + 1) % self.hosts.len(), 0);
         }
         self.taken += 1;
         self.hosts[self.current].0
+    }
+
+    fn take_round_robin(&mut self) -> HostId {
+        loop {
+            let rest = &self.hosts[self.current..];
+            if let Some(skipped) = rest.iter().position(|&(_, slots)| slots > self.taken) {
+                self.current += skipped + 1;
+                return rest[skipped].0;
+            }
+            let are_all_full = self.current == 0;
+            (self.current, self.taken) = (0, if are_all_full { 0 } else { self.taken + 1 });
+        }
     }
 }
 
@@ -75,7 +99,8 @@ mod tests {
     use super::*;
 
     fn deal(list: &str, each: Option<u32>, ranks: usize) -> Vec<HostId> {
-        let mut slots = Slots::new(&HostList::parse(list).unwrap(), each, &mut Roster::new());
+        let mut slots =
+            Slots::new(&HostList::parse(list).unwrap(), each, false, &mut Roster::new());
         (0..ranks).map(|_| slots.take()).collect()
     }
 
@@ -83,6 +108,13 @@ mod tests {
     fn hosts_fill_in_turn_and_then_again() {
         assert_eq!(deal("a.test:2,b.test", None, 5), [1, 1, 2, 1, 1]);
         assert_eq!(deal("a.test,b.test:9", Some(2), 5), [1, 1, 2, 2, 1]);
+    }
+
+    #[test]
+    fn round_robin_passes_over_full_hosts() {
+        let list = HostList::parse("a.test:3,b.test,c.test:2").unwrap();
+        let mut slots = Slots::new(&list, None, true, &mut Roster::new());
+        assert_eq!([(); 8].map(|()| slots.take()), [1, 2, 3, 1, 3, 1, 1, 2]);
     }
 
     #[test]

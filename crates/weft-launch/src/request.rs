@@ -1,11 +1,13 @@
 //! What the user asks to have run.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_pmi::Spawn;
 
+use crate::allocation::Allocation;
 use crate::hosts::{HostError, HostList};
 
 /// A job.
@@ -14,13 +16,42 @@ pub struct Request {
     pub programs: Vec<Program>,
     /// Set for every rank, on top of this process's environment.
     pub environment: Vec<(OsString, OsString)>,
+    /// The hosts for programs that name none.
+    pub allocation: Option<Allocation>,
     /// Replaces the slot count of every host.
     pub ranks_per_host: Option<u32>,
+    /// Deal ranks to the hosts one at a time, instead of filling each host in turn.
+    pub round_robin: bool,
     pub binding: Binding,
+    /// Where other hosts have Weft, if not at the path that it has here.
+    pub prefix: Option<PathBuf>,
+    pub output: Output,
     pub report_bindings: bool,
+    /// Print paths, times and traffic at the end.
     pub report_paths: bool,
     /// The job is ended if it runs for longer.
     pub timeout: Option<Duration>,
+}
+
+/// What becomes of the ranks' output.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub label: Option<Label>,
+    /// A folder for a copy of each rank's streams.
+    pub folder: Option<PathBuf>,
+    /// With a folder: show nothing.
+    pub only_in_folder: bool,
+    /// A file for the timeline of MPI calls.
+    pub trace: Option<PathBuf>,
+}
+
+/// What goes before each line of output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    /// `[3] `, as Hydra has it.
+    Rank,
+    /// `[1,3]<stdout>:`, as Open MPI has it.
+    JobRankAndStream,
 }
 
 impl Request {
@@ -37,7 +68,7 @@ impl Request {
                 environment: spawn.environment.clone(),
             });
         }
-        Ok(Self { programs, binding: Binding::None, ..Self::default() })
+        Ok(Self { programs, binding: Binding::NONE, ..Self::default() })
     }
 }
 
@@ -46,7 +77,7 @@ impl Request {
 pub struct Program {
     /// By default, one for each slot.
     pub ranks: Option<u32>,
-    /// By default, those of the program before it, or else this host.
+    /// By default, those of the program before it, or else the allocation's, or else this host.
     pub hosts: Option<HostList>,
     pub name: OsString,
     pub arguments: Vec<OsString>,
@@ -55,12 +86,45 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-/// Which cores a rank may run on, when its host has at least one for each rank.
+/// A part of a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Level {
+    Thread,
+    Core,
+    /// The cores that share a level 3 cache.
+    Cache,
+    Numa,
+    Package,
+}
+
+/// How much of its host a rank may run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Binding {
+pub enum Extent {
     /// An equal share of the cores, which leaves room for threads.
     #[default]
     Share,
-    Core,
-    None,
+    Part(Level),
+    All,
+}
+
+/// Which CPUs each rank gets, when its host has enough for all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub extent: Extent,
+    /// The cores of each rank, or its hardware threads if the extent is a thread.
+    pub width: Option<u32>,
+    pub spread: Option<Spread>,
+}
+
+impl Binding {
+    pub const NONE: Self = Self { extent: Extent::All, width: None, spread: None };
+}
+
+/// How ranks are dealt to the parts of a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    pub over: Level,
+    /// This many ranks for each part in turn, which also decides the host's slots. By default
+    /// ranks go round the parts one at a time.
+    pub ranks_each: Option<u32>,
 }

@@ -1,17 +1,23 @@
-//! What the head and an agent say to each other.
+//! What the head, the relays and the agents say to each other.
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weft_pmi::watch::{Condition, Profile};
 use weft_pmi::{Answer, JobFacts, Phase, Question};
 
+use crate::placement::HostId;
 use crate::request::Binding;
+use crate::tree::{Remote, Target};
 
 /// The argument that makes the `weft` program an agent, under any of its names.
 pub const AGENT_FLAG: &str = "--serve-as-agent";
+/// And the one that makes it a relay.
+pub const RELAY_FLAG: &str = "--serve-as-relay";
 
-/// An agent's first line is this and its version. What a login script printed before is skipped.
+/// The first line of an agent or a relay is this and its version. What a login script printed
+/// before is skipped.
 pub(crate) const GREETING: &str = "weft-agent-version=";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -21,7 +27,7 @@ pub(crate) const TIME_TO_OBEY: Duration = Duration::from_secs(2);
 /// The first job is 0, and the jobs that it spawns follow.
 pub(crate) type JobId = usize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct RankId {
     pub job: JobId,
     pub rank: u32,
@@ -32,39 +38,109 @@ impl RankId {
     pub const FIRST: Self = Self { job: 0, rank: 0 };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl std::fmt::Display for RankId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.job {
+            0 => write!(formatter, "{}", self.rank),
+            job => write!(formatter, "{} of spawned job {job}", self.rank),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Stream {
     Stdout,
     Stderr,
+    /// Each piece is one encoded [`weft_pmi::watch::Timeline`].
+    Timeline,
+}
+
+impl Stream {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+            Self::Timeline => "timeline",
+        }
+    }
 }
 
 pub(crate) type Variables = Vec<(OsString, OsString)>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Invocation {
+    /// How many ranks run it. Each invocation's ranks follow those of the one before.
+    pub ranks: u32,
     pub name: OsString,
     pub arguments: Vec<OsString>,
     pub directory: OsString,
     pub environment: Variables,
 }
 
-/// One host's part of a job.
+/// What becomes of the environment of `mpirun` on a host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Carried {
+    /// It replaces the values of the login there.
+    Replacing(Variables),
+    /// The agent has inherited it, and then got the values that are special to its host.
+    FillingIn(Variables),
+}
+
+/// A job, of which each host starts its own part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Start {
     pub job: JobId,
     pub facts: JobFacts,
+    /// What each number in `facts.hosts` stands for.
+    pub hosts: Vec<HostId>,
     pub invocations: Vec<Invocation>,
-    /// Each rank here, with the index of its invocation.
-    pub ranks: Vec<(u32, u32)>,
-    pub environment: Variables,
+    pub environment: Carried,
     pub binding: Binding,
     pub stdout_is_terminal: bool,
 }
 
-/// From the head to an agent.
+impl Start {
+    /// Each rank on `host`, with the index of its invocation.
+    pub fn ranks_on(&self, host: HostId) -> Vec<(u32, u32)> {
+        let programs = (self.invocations.iter().zip(0..))
+            .flat_map(|(invocation, index)| std::iter::repeat_n(index, invocation.ranks as usize));
+        let is_here = |number: &u32| self.hosts.get(*number as usize) == Some(&host);
+        let ranks = (0..).zip(programs).zip(&self.facts.hosts);
+        ranks.filter_map(|(rank, number)| is_here(number).then_some(rank)).collect()
+    }
+}
+
+/// Away from the head.
 #[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Down {
+    /// The first message on a link. `patience` is as for `Link::set_patience`.
+    Welcome {
+        host: HostId,
+        patience: Option<u32>,
+    },
+    Beat,
+    /// To a relay: start agents on these hosts.
+    Reach(Vec<Target>, Remote),
+    /// One copy travels for as long as the ways to these hosts are one.
+    To(Vec<HostId>, Order),
+    ToAll(Order),
+}
+
+/// Towards the head.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Up {
+    Beat,
+    From(HostId, Notice),
+    /// Why a host, and all that was reached through it, is lost.
+    Lost(String),
+    /// Every process from here down is gone, and all output is sent.
+    Done,
+}
+
+/// From the head to an agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
-    Start(Start),
+    Start(Box<Start>),
     /// Kill the ranks of a spawned job that could not start elsewhere.
     Cancel(JobId),
     Answer(JobId, Answer),
@@ -73,28 +149,47 @@ pub(crate) enum Order {
     /// This much output has left the head, so the agent may send as much again.
     Credit(usize),
     Signal(i32),
+    /// Ask one rank, or all, for its condition.
+    Inquire {
+        number: u64,
+        only: Option<RankId>,
+    },
     /// Send `signal` to whatever still runs after `grace`, then kill it, then leave.
     End {
         grace: Duration,
         signal: i32,
+        /// The job has failed, so a silent host is not waited for.
+        is_urgent: bool,
     },
 }
 
 /// From an agent to the head.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Notice {
-    /// On success, the CPUs of each rank in the order of [`Start::ranks`]; none if it is unbound.
-    Started(JobId, Result<Vec<Vec<usize>>, StartFailure>),
+    Started(JobId, Result<Bound, StartFailure>),
     Question(RankId, Question),
     /// Empty at the end of the stream.
     Output(RankId, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     InputTaken,
+    /// The answer to an inquiry. `None` for a rank that is not between `MPI_Init` and the end of
+    /// `MPI_Finalize`.
+    Condition(RankId, u64, Option<Condition>),
+    Profile(RankId, Profile),
     /// Not sent for a rank that the agent itself has ended.
     Exited(RankId, Exit, Phase),
     /// The agent itself got this signal, and is ending its ranks.
     Interrupted(i32),
-    /// Every process is gone and all output is sent.
-    Done,
+    /// Processes have outlasted SIGKILL, and the agent leaves without them.
+    Unkillable,
+}
+
+/// How a host has bound its ranks.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    /// The CPUs of each rank, in rank order; none if it is unbound.
+    pub cpus: Vec<Vec<usize>>,
+    /// Why the ranks are unbound, if the user did not ask for that.
+    pub remark: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

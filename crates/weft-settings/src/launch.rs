@@ -9,6 +9,15 @@ settings! {
         /// The seconds that a host has to answer at the start of a job. A longer time suits slow
         /// logins, and delays the report of a host that is down.
         launch_timeout: u32 = 20,
+        /// The seconds of silence after which a host counts as lost, or 0 for never. A longer time
+        /// rides out a longer fault of the network, and delays the end of a job that has lost a host.
+        host_timeout: u32 = 30,
+        /// The most hosts that one host logs in to. Beyond it, hosts start each other. With 0 they
+        /// never do, which suits hosts that accept logins only from where `mpirun` runs.
+        launch_fanout: u32 = 32,
+        /// End a job in which every rank is certainly blocked for good. Turn it off to keep such a
+        /// job for a debugger.
+        deadlock_check: bool = true,
         /// The seconds that `MPI_Comm_connect` waits for the other side to accept. A longer time
         /// suits a busy server, and delays the error when it will never accept.
         connect_timeout: u32 = 120,

@@ -117,12 +117,29 @@ fn killing_an_agent_or_its_keeper_leaves_nothing() {
 }
 
 #[test]
+fn killing_a_relay_leaves_nothing() {
+    let family = Family::start("", "wait");
+    let is_relay =
+        |pid: &i32| std::fs::read(format!("/proc/{pid}/comm")).unwrap() == b"weft-relay\n";
+    let relay = family.ranks.iter().map(|&rank| parent(parent(parent(rank)))).find(is_relay);
+    send(relay.unwrap(), Signal::KILL);
+    family.finish().assert_failed(1, &["lost Weft's relay"]);
+}
+
+#[test]
 fn signals_reach_the_ranks() {
-    let traps = "trap 'echo checkpoint' USR1; trap 'echo goodbye; exit' TERM; exec 2>/dev/null";
-    let mut family = Family::start(traps, "for _ in 1 2 3; do sleep 600 & wait $!; done");
+    let traps =
+        "trap 'echo checkpoint' USR1 USR2; trap 'echo goodbye; exit' TERM; exec 2>/dev/null";
+    let mut family = Family::start(traps, "for _ in 1 2 3 4; do sleep 600 & wait $!; done");
     let launcher = family.job.pid();
-    send(launcher, Signal::USR1);
-    assert_eq!([family.job.line(), family.job.line()], ["checkpoint"; 2]);
+    for signal in [Signal::USR1, Signal::USR2] {
+        // A scheduler signals every process of a job.
+        for agent in family.ranks.iter().map(|&rank| parent(rank)) {
+            [agent, parent(agent)].into_iter().for_each(|pid| send(pid, signal));
+        }
+        send(launcher, signal);
+        assert_eq!([family.job.line(), family.job.line()], ["checkpoint"; 2]);
+    }
 
     let all_stopped =
         || family.ranks.iter().chain([&launcher]).all(|&pid| process_state(pid).unwrap().0 == 'T');

@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::support::{mpirun, run, scratch, script};
+use rustix::process::Signal;
+
+use crate::support::{Running, mpirun, run, scratch, script, send, stand_in};
 
 const WHERE: &str = "echo $PMI_RANK ${ON_HOST:-here}";
 
@@ -91,7 +93,7 @@ fn a_spawn_reaches_a_new_host_or_fails_as_a_whole() {
 fn equal_warnings_and_paths_are_shown_once() {
     let text = "init; tell weft_warn text=slow%20link
         tell weft_path peer=$((PMI_RANK < 2 ? 2 : 0)) transport=rdma detail=$ON_HOST%20port; ask finalize";
-    let outcome = run(&mut script("--report -host a.test:2,b.test", text));
+    let outcome = run(&mut script("--report --bind-to none -host a.test:2,b.test", text));
     let expected = [
         "warning: slow link",
         "from    to      transport  device",
@@ -107,8 +109,63 @@ fn a_host_that_fails_is_named_with_the_evidence() {
     run(&mut with("down.test")).assert_failed(1, &["on down.test", "No route to host"]);
     run(&mut with("bare.test")).assert_failed(1, &["on bare.test", "/no/such/weft", "same path"]);
     run(&mut with("old.test")).assert_failed(1, &["old.test has Weft \"0.0.0\""]);
+    run(&mut with("locked.test")).assert_failed(1, &["on locked.test", "Permission denied"]);
     run(with("mute.test").env("WEFT_LAUNCH_TIMEOUT", "1"))
         .assert_failed(1, &["on mute.test", "no answer"]);
     run(with("a.test").env("WEFT_REMOTE_SHELL", "no-such-shell"))
         .assert_failed(1, &["a.test", "no-such-shell"]);
+}
+
+#[test]
+fn a_warning_about_its_senders_names_them_all_once() {
+    let text =
+        "init; [ $PMI_RANK = 1 ] || tell weft_warn text=%7branks%7d%20are%20slow; ask finalize";
+    let outcome = run(&mut script("-host a.test:2,b.test:2", text));
+    assert_eq!(outcome.stderr, "warning: 3 of 4 ranks (0 on a.test; 2-3 on b.test) are slow\n");
+}
+
+#[test]
+fn a_batch_job_gives_the_hosts_unless_the_user_does() {
+    let lines = |options| {
+        run(script(options, WHERE).env("LSB_MCPU_HOSTS", "a.test 2 b.test 1"))
+            .sorted_lines()
+            .join(", ")
+    };
+    assert_eq!(lines(""), "0 a.test, 1 a.test, 2 b.test");
+    assert_eq!(lines("-ppn 1"), "0 a.test, 1 b.test");
+    assert_eq!(lines("-host b.test"), "0 b.test");
+    run(mpirun("true").env("PBS_NODEFILE", "/no/such/file")).assert_failed(1, &["PBS_NODEFILE"]);
+}
+
+/// A job on `hosts`, of which none logs in to more than two others.
+fn in_a_tree(hosts: &str, text: &str) -> std::process::Command {
+    let mut command = script(&format!("-host {hosts}"), text);
+    command.env("WEFT_REMOTE_SHELL", stand_in().join("ssh")).env("WEFT_LAUNCH_FANOUT", "2");
+    command
+}
+
+#[test]
+fn many_hosts_start_each_other() {
+    let text = "init; ask put kvsname=x key=k$PMI_RANK value=$ON_HOST; ask barrier_in
+        ask get kvsname=x key=k$((7 - PMI_RANK)); echo $ON_HOST $FROM_HOST ${answer##*=}; ask finalize";
+    let outcome = run(&mut in_a_tree(&"a,b,c,d,e,f,g,h,".replace(',', ".test,"), text));
+    let lines = outcome.sorted_lines().join(", ").replace(".test", "");
+    assert_eq!(lines, "a h, b a g, c b f, d a e, e d, f e c, g f b, h e a");
+
+    run(&mut in_a_tree("a.test,down.test,c.test", "sleep 600")).assert_failed(
+        1,
+        &["on down.test", "No route to host", "ran on a.test", "WEFT_LAUNCH_FANOUT=0"],
+    );
+}
+
+#[test]
+fn a_stopped_launcher_is_not_taken_for_a_silent_host() {
+    let mut command = script("-host a.test", "echo up; read line; echo $line");
+    let mut job = Running::start(command.env("WEFT_HOST_TIMEOUT", "3"));
+    job.line();
+    send(job.pid(), Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    send(job.pid(), Signal::CONT);
+    std::io::Write::write_all(&mut job.stdin(), b"alive\n").unwrap();
+    assert_eq!(job.finish().text(), "alive\n");
 }

@@ -2,6 +2,7 @@
 //! this machine stand in for other hosts.
 
 mod endings;
+mod flags;
 mod hosts;
 mod libraries;
 mod starting;

@@ -16,12 +16,20 @@ ask() { tell "$@"; read -r -u "$PMI_FD" answer; }
 init() { ask init pmi_version=1 pmi_subversion=1; }
 "#;
 
+/// The folder of the program that stands in for ssh.
+pub fn stand_in() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tools/bin")
+}
+
 /// `weft run` with `options`, which are split at spaces.
 pub fn mpirun(options: &str) -> Command {
-    let stand_in = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tools/bin");
     let mut command = Command::new(WEFT);
     command.arg("run").args(options.split_whitespace()).env_remove("WEFT_REMOTE_SHELL");
-    command.env("PATH", format!("{}:{}", stand_in.display(), std::env::var("PATH").unwrap()));
+    command.env("PATH", format!("{}:{}", stand_in().display(), std::env::var("PATH").unwrap()));
+    // The tests may themselves be run in a batch job.
+    for name in ["SLURM_JOB_ID", "SLURM_JOBID", "PBS_NODEFILE", "LSB_MCPU_HOSTS", "PE_HOSTFILE"] {
+        command.env_remove(name);
+    }
     command
 }
 

@@ -22,6 +22,11 @@ pub(super) unsafe fn split() -> io::Result<Option<u8>> {
     // SAFETY: restores the default action. If SIGCHLD were ignored, exit statuses would be lost.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     stand_apart(c"weft-keeper");
+    // A scheduler sends the signals that are meant for ranks to every process of a job. These are
+    // caught and not ignored, because ranks would inherit that.
+    for signal in [libc::SIGUSR1, libc::SIGUSR2] {
+        signal_hook::flag::register(signal, Default::default())?;
+    }
     // SAFETY: with a single thread, the child may go on as an ordinary process.
     let agent = match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),

@@ -7,18 +7,19 @@ mod start;
 mod watched;
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
-use crate::link::Link;
 use crate::system::{self, Signals};
-use crate::wire::{GREETING, Notice, Order, TIME_TO_OBEY, VERSION};
+use crate::tree::Uplink;
+use crate::wire::{Down, Notice, Order, TIME_TO_OBEY, Up};
 use ranks::Ranks;
 
 /// Output that may be on its way to the user. Beyond it the pipes fill, and the ranks wait.
 const OUTPUT_WINDOW: isize = 1 << 19;
+/// A process that outlasts SIGKILL by this much is stuck in the kernel.
+const TIME_TO_DIE: Duration = Duration::from_secs(10);
 
 /// Takes orders on standard input until the job is over. Returns the exit status.
 ///
@@ -44,28 +45,24 @@ struct Ending {
 }
 
 struct Agent {
-    link: Link,
-    head_is_gone: bool,
+    uplink: Uplink,
     signals: Signals,
     ranks: Ranks,
     credit: isize,
     ending: Option<Ending>,
+    first_kill: Option<Instant>,
 }
 
 impl Agent {
     fn new() -> io::Result<Self> {
         system::raise_open_file_limit();
-        let input = io::stdin().as_fd().try_clone_to_owned()?;
-        let mut link = Link::new(input, io::stdout().as_fd().try_clone_to_owned()?)?;
-        link.output.push(format!("{GREETING}{VERSION}\n").as_bytes());
-        link.output.flush()?;
         Ok(Self {
-            link,
-            head_is_gone: false,
+            uplink: Uplink::open()?,
             signals: Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP])?,
             ranks: Ranks::new()?,
             credit: OUTPUT_WINDOW,
             ending: None,
+            first_kill: None,
         })
     }
 
@@ -73,54 +70,60 @@ impl Agent {
         loop {
             self.take_signals();
             self.take_orders()?;
-            self.ranks.serve_pmi();
+            self.ranks.serve_sockets();
             self.ranks.feed_input();
             let has_children = self.ranks.reap();
             if has_children {
                 self.press_ending();
             }
             let drained = self.forward_output();
-            self.ranks.notices.drain(..).for_each(|notice| self.link.send(&notice));
-            if self.ending.is_some() && !has_children && drained {
-                return self.say_goodbye();
+            std::mem::take(&mut self.ranks.notices)
+                .into_iter()
+                .for_each(|notice| self.tell(notice));
+            let is_hopeless = self.first_kill.is_some_and(|time| time.elapsed() > TIME_TO_DIE);
+            if self.ending.is_some() && drained && (!has_children || is_hopeless) {
+                if has_children {
+                    self.tell(Notice::Unkillable);
+                }
+                return self.uplink.say_goodbye();
             }
-            if self.link.output.flush().is_err() {
-                self.lose_head();
+            let was_lost = self.uplink.is_lost();
+            self.uplink.flush();
+            if was_lost == self.uplink.is_lost() {
+                self.wait()?;
             }
-            self.wait()?;
         }
+    }
+
+    fn tell(&mut self, notice: Notice) {
+        self.uplink.send(&Up::From(self.uplink.host, notice));
     }
 
     fn take_signals(&mut self) {
         for signal in self.signals.take().into_iter().filter(|&signal| signal != SIGCHLD) {
-            self.link.send(&Notice::Interrupted(signal));
+            self.tell(Notice::Interrupted(signal));
             self.end(Duration::ZERO, SIGTERM);
         }
     }
 
     fn take_orders(&mut self) -> io::Result<()> {
-        if self.head_is_gone || !self.link.fill() {
-            self.lose_head();
-            return Ok(());
-        }
-        while let Some(order) = self.link.next_message()? {
+        for message in self.uplink.receive()? {
+            let (Down::To(_, order) | Down::ToAll(order)) = message else { continue };
             match order {
-                Order::Start(start) => self.ranks.start(&start),
+                Order::Start(start) => self.ranks.start(&start, self.uplink.host),
                 Order::Cancel(job) => self.ranks.cancel(job),
                 Order::Answer(job, answer) => self.ranks.answer(job, answer),
                 Order::Input(bytes) => self.ranks.give_input(&bytes),
                 Order::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
                 Order::Signal(signal) => self.ranks.signal(signal),
-                Order::End { grace, signal } => self.end(grace, signal),
+                Order::Inquire { number, only } => self.ranks.inquire(number, only),
+                Order::End { grace, signal, .. } => self.end(grace, signal),
             }
         }
-        Ok(())
-    }
-
-    fn lose_head(&mut self) {
-        if !std::mem::replace(&mut self.head_is_gone, true) {
+        if self.uplink.is_lost() {
             self.end(Duration::ZERO, SIGTERM);
         }
+        Ok(())
     }
 
     /// A later request can hasten the end, but never puts it off.
@@ -138,6 +141,9 @@ impl Agent {
         let now = Instant::now();
         if let Some(Ending { signal, .. }) = self.ending.filter(|ending| ending.at <= now) {
             self.ranks.end_all(signal);
+            if signal == SIGKILL {
+                self.first_kill.get_or_insert(now);
+            }
             let pause = if signal == SIGKILL { RETRY } else { TIME_TO_OBEY };
             self.ending = Some(Ending { signal: SIGKILL, at: now + pause });
         }
@@ -145,43 +151,29 @@ impl Agent {
 
     /// True if nothing is left to read just now.
     fn forward_output(&mut self) -> bool {
-        if self.head_is_gone {
+        if self.uplink.is_lost() {
             // Ranks that write as they end must not block.
             self.credit = OUTPUT_WINDOW;
         }
         while self.credit > 0 {
             let Some(((rank, stream), bytes)) = self.ranks.outputs.read_any() else { return true };
             self.credit -= bytes.len() as isize;
-            if !self.head_is_gone {
-                self.link.send(&Notice::Output(rank, stream, bytes));
-            }
+            self.tell(Notice::Output(rank, stream, bytes));
         }
-        self.head_is_gone
+        self.uplink.is_lost()
     }
 
     fn wait(&self) -> io::Result<()> {
         let mut interests = vec![self.signals.interest()];
         interests.extend(self.ranks.interests());
-        if !self.head_is_gone {
-            interests.extend(self.link.interests());
-        }
-        if self.credit > 0 || self.head_is_gone {
+        interests.extend(self.uplink.interests());
+        if self.credit > 0 || self.uplink.is_lost() {
             interests.push(self.ranks.outputs.interest());
         }
         let now = Instant::now();
         // With no process left, a step that is due has nothing to act on.
         let deadline =
             self.ending.map(|ending| ending.at).filter(|&at| at > now || self.ranks.any_left());
-        system::wait(&mut interests, deadline)
-    }
-
-    /// Stays until the head hangs up. To close a socket while credits still arrive could reset the
-    /// connection and lose the last output.
-    fn say_goodbye(mut self) -> io::Result<()> {
-        self.link.send(&Notice::Done);
-        while !self.head_is_gone && self.link.output.flush().is_ok() && self.link.fill() {
-            system::wait(&mut self.link.interests().collect::<Vec<_>>(), None)?;
-        }
-        Ok(())
+        system::wait(&mut interests, deadline.into_iter().chain(self.uplink.deadline()).min())
     }
 }

@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use rustix::event::PollFd;
+use rustix::net::SendFlags;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use weft_pmi::watch::{self, Report};
 use weft_pmi::{Answer, Event, Question, Server};
 
 use super::keeper;
-use super::start::{Launched, Prepared};
+use super::start::{Launched, Prepared, Seat};
 use super::watched::Watched;
 use crate::install::Install;
-use crate::link::Outbox;
+use crate::placement::HostId;
 use crate::request::Binding;
 use crate::topology::Topology;
-use crate::wire::{Exit, JobId, Notice, RankId, Start, StartFailure, Stream};
+use crate::tree::Outbox;
+use crate::wire::{Bound, Exit, JobId, Notice, RankId, Start, StartFailure, Stream};
 
 struct Running {
     id: RankId,
@@ -29,6 +32,9 @@ pub(super) struct Ranks {
     servers: BTreeMap<JobId, Server>,
     sockets: Watched<RankId>,
     socket_keys: BTreeMap<RankId, u64>,
+    /// The sockets on which ranks say what they are doing.
+    watches: Watched<RankId>,
+    watch_keys: BTreeMap<RankId, u64>,
     input: Option<Outbox>,
     pub outputs: Watched<(RankId, Stream)>,
     pub notices: Vec<Notice>,
@@ -41,8 +47,10 @@ impl Ranks {
             running: HashMap::new(),
             has_children: false,
             servers: BTreeMap::new(),
-            sockets: Watched::new()?,
+            sockets: Watched::of_sockets()?,
             socket_keys: BTreeMap::new(),
+            watches: Watched::new()?,
+            watch_keys: BTreeMap::new(),
             input: None,
             outputs: Watched::new()?,
             notices: Vec::new(),
@@ -50,7 +58,9 @@ impl Ranks {
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        [self.sockets.interest()].into_iter().chain(self.input.as_ref().and_then(Outbox::interest))
+        [self.sockets.interest(), self.watches.interest()]
+            .into_iter()
+            .chain(self.input.as_ref().and_then(Outbox::interest))
     }
 
     /// Whether the last [`Ranks::reap`] left any child, rank or orphan.
@@ -58,38 +68,37 @@ impl Ranks {
         self.has_children
     }
 
-    pub fn start(&mut self, start: &Start) {
-        let outcome = self.try_start(start);
+    pub fn start(&mut self, start: &Start, host: HostId) {
+        let outcome = self.try_start(start, &start.ranks_on(host));
         if outcome.is_err() {
             self.cancel(start.job);
         }
         self.notices.push(Notice::Started(start.job, outcome));
     }
 
-    fn try_start(&mut self, start: &Start) -> Result<Vec<Vec<usize>>, StartFailure> {
-        let failure = |reason: String| StartFailure { status: 1, reason };
+    /// `ranks` are those of this host, each with the index of its invocation.
+    fn try_start(&mut self, start: &Start, ranks: &[(u32, u32)]) -> Result<Bound, StartFailure> {
         // Every program is checked before any runs. Those of other hosts need not exist here.
         let mut programs = BTreeMap::new();
-        for ranks in start.ranks.chunk_by(|a, b| a.1 == b.1) {
-            let invocation = start.invocations.get(ranks[0].1 as usize);
-            let invocation =
-                invocation.ok_or_else(|| failure("a rank has no program".to_owned()))?;
-            programs.insert(ranks[0].1, Prepared::new(start, invocation, &self.install)?);
+        for program in ranks.chunk_by(|a, b| a.1 == b.1).map(|ranks| ranks[0].1) {
+            let invocation = &start.invocations[program as usize];
+            programs.insert(program, Prepared::new(start, invocation, &self.install)?);
         }
-        let count = start.ranks.len();
         let shares = match start.binding {
-            Binding::None => None,
-            binding => Topology::detect().divide(count, binding),
+            Binding::NONE => Ok(None),
+            binding => Topology::detect().divide(ranks.len(), binding),
         };
-        let shares = shares.unwrap_or_else(|| vec![Vec::new(); count]);
-        self.servers
-            .insert(start.job, Server::new(start.facts.clone(), start.ranks.iter().copied()));
-        for (index, &(rank, program)) in start.ranks.iter().enumerate() {
-            let launched = programs[&program].launch(start, index, &shares[index])?;
-            self.adopt(RankId { job: start.job, rank }, launched)
-                .map_err(|error| failure(format!("cannot watch rank {rank}: {error}")))?;
+        let remark = shares.as_ref().err().cloned();
+        let cpus = shares.ok().flatten().unwrap_or_else(|| vec![Vec::new(); ranks.len()]);
+        self.servers.insert(start.job, Server::new(start.facts.clone(), ranks.iter().copied()));
+        for (index, &(rank, program)) in ranks.iter().enumerate() {
+            let id = RankId { job: start.job, rank };
+            let seat = Seat { id, local_rank: index, local_size: ranks.len(), cpus: &cpus[index] };
+            self.adopt(id, programs[&program].launch(start, &seat)?).map_err(|error| {
+                StartFailure { status: 1, reason: format!("cannot watch rank {rank}: {error}") }
+            })?;
         }
-        Ok(shares)
+        Ok(Bound { cpus, remark })
     }
 
     fn adopt(&mut self, id: RankId, launched: Launched) -> io::Result<()> {
@@ -154,6 +163,11 @@ impl Ranks {
                 self.take_pmi(id, &bytes);
             }
         }
+        if let Some(key) = self.watch_keys.remove(&id) {
+            while let Some(packet) = self.watches.read(key, id) {
+                self.take_report(id, &packet);
+            }
+        }
         if let Some(server) = self.servers.get(&id.job).filter(|_| !doomed) {
             self.notices.push(Notice::Exited(id, exit, server.phase(id.rank)));
         }
@@ -167,15 +181,52 @@ impl Ranks {
         }
     }
 
-    pub fn serve_pmi(&mut self) {
+    pub fn serve_sockets(&mut self) {
         // A bound, so that a talkative rank cannot keep the agent from its other work.
-        for _ in 0..256 {
-            let Some((id, bytes)) = self.sockets.read_any() else { return };
+        const MOST_READS: usize = 256;
+        for _ in 0..MOST_READS {
+            let Some((id, bytes)) = self.sockets.read_any() else { break };
             self.take_pmi(id, &bytes);
+        }
+        for _ in 0..MOST_READS {
+            let Some((id, packet)) = self.watches.read_any() else { break };
+            self.take_report(id, &packet);
+        }
+    }
+
+    pub fn inquire(&mut self, number: u64, only: Option<RankId>) {
+        let is_asked = |id: &RankId| only.is_none_or(|only| only == *id);
+        for id in self.running.values().map(|rank| rank.id).filter(is_asked) {
+            match self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id)) {
+                // A rank whose socket is full is stopped, and its silence will say so.
+                Some(socket) => {
+                    let _ = rustix::net::send(socket, &watch::inquiry(number), SendFlags::NOSIGNAL);
+                }
+                None => self.notices.push(Notice::Condition(id, number, None)),
+            }
+        }
+    }
+
+    fn take_report(&mut self, id: RankId, packet: &[u8]) {
+        self.notices.extend(watch::decode(packet).map(|report| match report {
+            Report::Condition(number, condition) => Notice::Condition(id, number, Some(condition)),
+            Report::Profile(profile) => Notice::Profile(id, profile),
+        }));
+    }
+
+    /// A rank that cannot be watched still runs, and is never taken for deadlocked.
+    fn take_watch(&mut self, id: RankId) {
+        let mut enclosed = self.sockets.enclosed.replace(Vec::new()).into_iter().flatten();
+        if let Some(Ok(key)) = enclosed.next().map(|reports| self.watches.add(id, reports)) {
+            self.watch_keys.insert(id, key);
+        }
+        if let Some(timeline) = enclosed.next() {
+            let _ = self.outputs.add((id, Stream::Timeline), timeline);
         }
     }
 
     fn take_pmi(&mut self, id: RankId, bytes: &[u8]) {
+        self.take_watch(id);
         if let Some(server) = self.servers.get_mut(&id.job) {
             server.handle_input(id.rank, bytes);
             self.act_for(id.job);

@@ -19,13 +19,48 @@ use rustix::thread::CpuSet;
 use super::family::{Environment, provide_library};
 use crate::install::Install;
 use crate::system::follow_parent;
-use crate::wire::{Invocation, RankId, Start, StartFailure};
+use crate::wire::{Carried, Invocation, RankId, Start, StartFailure};
 
 /// A program that has been found on this host, with the environment that it gets.
 pub(super) struct Prepared<'a> {
     invocation: &'a Invocation,
     path: PathBuf,
     environment: Environment,
+}
+
+/// One rank's place on this host.
+pub(super) struct Seat<'a> {
+    pub id: RankId,
+    pub local_rank: usize,
+    pub local_size: usize,
+    /// None if it is unbound.
+    pub cpus: &'a [usize],
+}
+
+impl Seat<'_> {
+    /// Wrapper scripts read these, under the names of the MPI that they were written for.
+    fn variables(&self, size: usize) -> impl Iterator<Item = (&'static str, String)> {
+        let names: [(&[&str], usize); 4] = [
+            (&["PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK"], self.id.rank as usize),
+            (&["PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"], size),
+            (
+                &[
+                    "MPI_LOCALRANKID",
+                    "OMPI_COMM_WORLD_LOCAL_RANK",
+                    "OMPI_COMM_WORLD_NODE_RANK",
+                    "MV2_COMM_WORLD_LOCAL_RANK",
+                ],
+                self.local_rank,
+            ),
+            (
+                &["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"],
+                self.local_size,
+            ),
+        ];
+        names
+            .into_iter()
+            .flat_map(|(names, value)| names.iter().map(move |&name| (name, value.to_string())))
+    }
 }
 
 /// A new rank, and the agent's ends of its channels.
@@ -49,9 +84,15 @@ impl<'a> Prepared<'a> {
             return Err(StartFailure { status: 1, reason });
         }
         let mut environment: Environment = std::env::vars_os().collect();
-        environment.extend(start.environment.iter().cloned());
+        match start.environment.clone() {
+            Carried::Replacing(variables) => environment.extend(variables),
+            Carried::FillingIn(variables) => {
+                environment = variables.into_iter().chain(environment).collect();
+            }
+        }
         // These would describe the place of mpirun in some outer job.
-        environment.retain(|name, _| !name.as_bytes().starts_with(b"PMI_"));
+        let outer: [&[u8]; 4] = [b"PMI_", b"PMIX_RANK", b"PMIX_NAMESPACE", b"PMIX_SERVER_"];
+        environment.retain(|name, _| !outer.iter().any(|start| name.as_bytes().starts_with(start)));
         environment.insert("PWD".into(), invocation.directory.clone());
         environment.extend(invocation.environment.iter().cloned());
         let Some(path) = find(&invocation.name, directory, environment.get(OsStr::new("PATH")))
@@ -63,19 +104,13 @@ impl<'a> Prepared<'a> {
         Ok(Self { invocation, path, environment })
     }
 
-    /// Starts the rank at `index` of `start.ranks`, on `cpus` unless that is empty.
-    pub fn launch(
-        &self,
-        start: &Start,
-        index: usize,
-        cpus: &[usize],
-    ) -> Result<Launched, StartFailure> {
-        self.try_launch(start, index, cpus).map_err(|error| {
+    pub fn launch(&self, start: &Start, seat: &Seat) -> Result<Launched, StartFailure> {
+        self.try_launch(start, seat).map_err(|error| {
             let reason = match error.raw_os_error() {
                 Some(libc::EMFILE) => format!(
                     "{} ranks need about {} open files, and the limit (ulimit -Hn) is {}",
-                    start.ranks.len(),
-                    3 * start.ranks.len() + 20,
+                    seat.local_size,
+                    3 * seat.local_size + 20,
                     rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
                 ),
                 Some(libc::ENOENT) => {
@@ -87,8 +122,8 @@ impl<'a> Prepared<'a> {
         })
     }
 
-    fn try_launch(&self, start: &Start, index: usize, cpus: &[usize]) -> io::Result<Launched> {
-        let id = RankId { job: start.job, rank: start.ranks[index].0 };
+    fn try_launch(&self, start: &Start, seat: &Seat) -> io::Result<Launched> {
+        let Seat { id, cpus, .. } = *seat;
         let (pmi, rank_pmi) = UnixStream::pair()?;
         let pipe = || io::pipe().map(|(read, write)| (OwnedFd::from(read), OwnedFd::from(write)));
         let terminal = start.stdout_is_terminal.then(open_terminal).and_then(Result::ok);
@@ -103,10 +138,7 @@ impl<'a> Prepared<'a> {
             .env_clear()
             .envs(&self.environment)
             .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
-            .env("PMI_RANK", id.rank.to_string())
-            .env("PMI_SIZE", start.facts.hosts.len().to_string())
-            .env("MPI_LOCALRANKID", index.to_string())
-            .env("MPI_LOCALNRANKS", start.ranks.len().to_string())
+            .envs(seat.variables(start.facts.hosts.len()))
             .stdin(if id == RankId::FIRST { Stdio::piped() } else { Stdio::null() })
             .stdout(rank_stdout)
             .stderr(rank_stderr)

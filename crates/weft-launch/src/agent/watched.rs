@@ -1,26 +1,33 @@
 //! A set of descriptors that is waited for as one, at a cost that does not grow with the ranks.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::io::Errno;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
-const CHUNK: usize = 1 << 16;
+const CHUNK: usize = weft_pmi::watch::LARGEST_PACKET;
 
 /// Readable descriptors, each with a label.
 pub(super) struct Watched<L> {
     epoll: OwnedFd,
     sources: HashMap<u64, (L, OwnedFd)>,
     buffer: Vec<u8>,
+    /// For a set of sockets: the descriptors that came with the last read.
+    pub enclosed: Option<Vec<OwnedFd>>,
 }
 
 impl<L: Copy + PartialEq> Watched<L> {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        Ok(Self { epoll, sources: HashMap::new(), buffer: vec![0; CHUNK] })
+        Ok(Self { epoll, sources: HashMap::new(), buffer: vec![0; CHUNK], enclosed: None })
+    }
+
+    pub fn of_sockets() -> io::Result<Self> {
+        Ok(Self { enclosed: Some(Vec::new()), ..Self::new()? })
     }
 
     /// Returns the key for [`Watched::get`], which holds until the descriptor's end is read.
@@ -51,9 +58,15 @@ impl<L: Copy + PartialEq> Watched<L> {
 
     pub fn read(&mut self, key: u64, label: L) -> Option<Vec<u8>> {
         let (_, fd) = self.sources.get(&key).filter(|source| source.0 == label)?;
-        match rustix::io::read(fd, &mut self.buffer[..]) {
+        let outcome = match &mut self.enclosed {
+            Some(enclosed) => receive(fd, &mut self.buffer, enclosed),
+            None => rustix::io::read(fd, &mut self.buffer[..]),
+        };
+        match outcome {
             Ok(count @ 1..) => Some(self.buffer[..count].to_vec()),
             Err(Errno::AGAIN | Errno::INTR) => None,
+            // The other end closed with something unread. What it had sent still follows.
+            Err(Errno::CONNRESET) => self.read(key, label),
             // A pseudo-terminal ends with an error.
             Ok(0) | Err(_) => {
                 let _ = epoll::delete(&self.epoll, fd);
@@ -62,4 +75,21 @@ impl<L: Copy + PartialEq> Watched<L> {
             }
         }
     }
+}
+
+fn receive(
+    socket: &OwnedFd,
+    buffer: &mut [u8],
+    enclosed: &mut Vec<OwnedFd>,
+) -> Result<usize, Errno> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let data = &mut [IoSliceMut::new(buffer)];
+    let received = rustix::net::recvmsg(socket, data, &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(descriptors) = message {
+            enclosed.extend(descriptors);
+        }
+    }
+    Ok(received.bytes)
 }

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
@@ -12,17 +13,23 @@ use std::time::{Duration, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::io::Errno;
 
+use super::copies::Copies;
+use super::labels::Labels;
 use super::lines::Lines;
+use super::trace::Trace;
 use crate::placement::HostId;
+use crate::request::Output;
 use crate::system;
 use crate::wire::{RankId, Stream};
+
+const TRACE: &str = "the file of --trace";
 
 pub(super) enum ConsoleEvent {
     /// Empty at the end of the input.
     Input(Vec<u8>),
     Written(HostId, usize),
-    /// The stream takes no more; what follows for it is dropped.
-    Broken(Stream, io::Error),
+    /// The place with this name takes no more; what follows for it is dropped.
+    Broken(&'static str, io::Error),
     Closed,
 }
 
@@ -53,14 +60,14 @@ pub(super) struct Console {
 }
 
 impl Console {
-    pub fn open() -> io::Result<Self> {
+    pub fn open(output: &Output, job_size: usize) -> io::Result<Self> {
         let bell =
             Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (sender, events) = channel();
         let (texts, text_queue) = channel();
         let (input_requests, request_queue) = channel();
         let reporter = Reporter { events: sender, bell: bell.clone() };
-        let writer = Writer::new(reporter.clone());
+        let writer = Writer::new(output, job_size, reporter.clone())?;
         std::thread::Builder::new().spawn(move || writer.run(&text_queue))?;
         std::thread::Builder::new().spawn(move || read_input(&request_queue, &reporter))?;
         Ok(Self { texts, input_requests, events, bell })
@@ -129,13 +136,50 @@ struct Lane {
 
 struct Writer {
     lanes: [Lane; 2],
+    shows_output: bool,
+    labels: Option<Labels>,
+    copies: Option<Copies>,
+    trace: Option<Trace>,
     reporter: Reporter,
 }
 
 impl Writer {
-    fn new(reporter: Reporter) -> Self {
+    fn new(output: &Output, job_size: usize, reporter: Reporter) -> io::Result<Self> {
         let lane = |stream| Lane { stream, lines: Lines::new(), broken: false, in_mid_line: false };
-        Self { lanes: [Stream::Stdout, Stream::Stderr].map(lane), reporter }
+        let named = |path: &Path, error| {
+            io::Error::other(format!("cannot create {}: {error}", path.display()))
+        };
+        let copies =
+            |path: &Path| Copies::create(path, job_size).map_err(|error| named(path, error));
+        let trace = |path: &Path| Trace::create(path).map_err(|error| named(path, error));
+        Ok(Self {
+            lanes: [Stream::Stdout, Stream::Stderr].map(lane),
+            shows_output: !output.only_in_folder,
+            labels: output.label.map(Labels::new),
+            copies: output.folder.as_deref().map(copies).transpose()?,
+            trace: output.trace.as_deref().map(trace).transpose()?,
+            reporter,
+        })
+    }
+
+    fn take(&mut self, rank: RankId, stream: Stream, bytes: &[u8], now: Duration) {
+        if stream == Stream::Timeline {
+            if let Some(Err(error)) = self.trace.as_mut().map(|trace| trace.add(rank, bytes)) {
+                self.trace = None;
+                self.reporter.report(ConsoleEvent::Broken(TRACE, error));
+            }
+            return;
+        }
+        if let Some(Err(error)) = self.copies.as_mut().map(|copies| copies.add(rank, stream, bytes))
+        {
+            (self.copies, self.shows_output) = (None, true);
+            self.reporter.report(ConsoleEvent::Broken("the folder of --output-filename", error));
+        }
+        if self.shows_output {
+            let labelled = self.labels.as_mut().map(|labels| labels.apply(rank, stream, bytes));
+            let shown = labelled.as_deref().unwrap_or(bytes);
+            self.lanes[stream as usize].lines.push(Some(rank), shown, bytes.len(), now);
+        }
     }
 
     fn run(mut self, texts: &Receiver<Text>) {
@@ -150,11 +194,16 @@ impl Writer {
             let mut taken = None;
             match text {
                 Ok(Text::Rank(host, rank, stream, bytes)) => {
-                    self.lanes[stream as usize].lines.push(Some(rank), &bytes, now);
+                    self.take(rank, stream, &bytes, now);
                     taken = (!bytes.is_empty()).then_some(ConsoleEvent::Written(host, bytes.len()));
                 }
                 Ok(Text::Own(line)) => {
-                    self.lanes[Stream::Stderr as usize].lines.push(None, line.as_bytes(), now);
+                    self.lanes[Stream::Stderr as usize].lines.push(
+                        None,
+                        line.as_bytes(),
+                        line.len(),
+                        now,
+                    );
                 }
                 Ok(Text::Last(words)) => return self.finish(&words, now),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -173,6 +222,9 @@ impl Writer {
             let bytes = lane.lines.finish(now);
             lane.write(&bytes, &self.reporter);
         }
+        if let Some(Err(error)) = self.trace.take().map(Trace::finish) {
+            self.reporter.report(ConsoleEvent::Broken(TRACE, error));
+        }
         if !last_words.is_empty() {
             let stderr = &mut self.lanes[Stream::Stderr as usize];
             let newline = if stderr.in_mid_line { "\n" } else { "" };
@@ -188,13 +240,13 @@ impl Lane {
             return;
         }
         self.in_mid_line = !bytes.ends_with(b"\n");
-        let outcome = match self.stream {
-            Stream::Stdout => write_all(io::stdout().as_fd(), bytes),
-            Stream::Stderr => write_all(io::stderr().as_fd(), bytes),
+        let (name, outcome) = match self.stream {
+            Stream::Stdout => ("standard output", write_all(io::stdout().as_fd(), bytes)),
+            _ => ("standard error", write_all(io::stderr().as_fd(), bytes)),
         };
         if let Err(error) = outcome {
             self.broken = true;
-            reporter.report(ConsoleEvent::Broken(self.stream, error));
+            reporter.report(ConsoleEvent::Broken(name, error));
         }
     }
 }

@@ -1,17 +1,19 @@
 //! Every decision about running jobs: fences, spawns, and when and why it all ends. No I/O is done
 //! here; notices go in and actions come out.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
 
+use weft_pmi::watch::Profile;
 use weft_pmi::{Answer, Phase, Question, Spawn};
 
 use super::plan::{Plan, Planner};
-use super::report::{Paths, describe_binding};
+use super::report::{Report, describe_binding};
 use super::verdict::Failure;
+use super::warnings::Warnings;
 use crate::placement::{HostId, Roster};
 use crate::request::Request;
-use crate::wire::{Exit, JobId, Order, RankId, StartFailure};
+use crate::wire::{Bound, Exit, JobId, Order, RankId, Start, StartFailure};
 
 /// Ranks often fail together while one of them prints why. This lets it finish.
 const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(200);
@@ -19,10 +21,11 @@ const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 const GRACE_AFTER_SUCCESS: Duration = Duration::from_secs(1);
 
 pub(super) enum Action {
-    Send(HostId, Order),
+    Start(Box<Start>),
+    Send(Vec<HostId>, Order),
+    SendToAll(Order),
     Say(String),
     ReadInput,
-    End { grace: Duration, signal: i32 },
 }
 
 #[derive(Default)]
@@ -38,7 +41,7 @@ struct Job {
     ranks_by_host: BTreeMap<HostId, Vec<u32>>,
     parent: Option<RankId>,
     hosts_starting: usize,
-    running: usize,
+    running: BTreeSet<u32>,
     cancelled: bool,
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
@@ -49,10 +52,10 @@ pub(super) struct Jobs<'a> {
     request: &'a Request,
     planner: Planner<'a>,
     jobs: Vec<Job>,
-    warnings: HashSet<String>,
+    warnings: Warnings,
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
-    paths: Paths,
+    report: Report,
     failure: Option<Failure>,
     ending: bool,
     pub actions: Vec<Action>,
@@ -66,9 +69,9 @@ impl<'a> Jobs<'a> {
             request,
             planner,
             jobs: Vec::new(),
-            warnings: HashSet::new(),
+            warnings: Warnings::default(),
             ports: HashMap::new(),
-            paths: Paths::default(),
+            report: Report::default(),
             failure: None,
             ending: false,
             actions: Vec::new(),
@@ -85,6 +88,39 @@ impl<'a> Jobs<'a> {
         self.jobs.get(id.job)?.hosts.get(id.rank as usize).copied()
     }
 
+    pub fn host_name(&self, id: RankId) -> String {
+        self.host_of(id).map_or("an unknown host", |host| self.roster().name(host)).to_owned()
+    }
+
+    pub fn first_size(&self) -> usize {
+        self.jobs[0].hosts.len()
+    }
+
+    pub fn programs(&self) -> String {
+        let names = self.request.programs.iter().map(|program| program.name.to_string_lossy());
+        names.collect::<Vec<_>>().join(" : ")
+    }
+
+    /// The ranks that have not exited.
+    pub fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
+        let jobs = self.jobs.iter().enumerate();
+        jobs.flat_map(|(job, state)| state.running.iter().map(move |&rank| RankId { job, rank }))
+    }
+
+    pub fn is_live(&self, id: RankId) -> bool {
+        self.jobs.get(id.job).is_some_and(|job| job.running.contains(&id.rank))
+    }
+
+    pub fn warnings_deadline(&self) -> Option<Instant> {
+        self.warnings.deadline()
+    }
+
+    /// Shows the held warnings that are due by `time`; all of them if it is `None`.
+    pub fn release_warnings(&mut self, time: Option<Instant>) {
+        let lines = self.warnings.take_due(time, &self.planner.roster);
+        self.actions.extend(lines.into_iter().map(Action::Say));
+    }
+
     pub fn is_ending(&self) -> bool {
         self.ending
     }
@@ -93,9 +129,9 @@ impl<'a> Jobs<'a> {
         self.failure.as_ref().map_or(0, |failure| failure.status)
     }
 
-    /// The table of paths, if it was asked for.
+    /// The report, if it was asked for.
     pub fn report(&self) -> String {
-        if self.request.report_paths { self.paths.table(self.roster()) } else { String::new() }
+        if self.request.report_paths { self.report.text(self.roster()) } else { String::new() }
     }
 
     /// The message about the failure, if there was one.
@@ -115,18 +151,19 @@ impl<'a> Jobs<'a> {
 
     pub fn end(&mut self, grace: Duration, signal: i32) {
         if !std::mem::replace(&mut self.ending, true) || grace.is_zero() {
-            self.actions.push(Action::End { grace, signal });
+            let is_urgent = grace < GRACE_AFTER_SUCCESS;
+            self.actions.push(Action::SendToAll(Order::End { grace, signal, is_urgent }));
         }
     }
 
     fn start(&mut self, plan: Plan, parent: Option<RankId>) {
-        let mut ranks_by_host = BTreeMap::new();
-        for (host, start) in plan.starts {
-            ranks_by_host.insert(host, start.ranks.iter().map(|&(rank, _)| rank).collect());
-            self.actions.push(Action::Send(host, Order::Start(start)));
+        let mut ranks_by_host: BTreeMap<HostId, Vec<u32>> = BTreeMap::new();
+        for (rank, &host) in (0..).zip(&plan.hosts) {
+            ranks_by_host.entry(host).or_default().push(rank);
         }
+        self.actions.push(Action::Start(Box::new(plan.start)));
         self.jobs.push(Job {
-            running: plan.hosts.len(),
+            running: (0..plan.hosts.len() as u32).collect(),
             hosts: plan.hosts,
             hosts_starting: ranks_by_host.len(),
             ranks_by_host,
@@ -141,14 +178,15 @@ impl<'a> Jobs<'a> {
         &mut self,
         host: HostId,
         id: JobId,
-        outcome: Result<Vec<Vec<usize>>, StartFailure>,
+        outcome: Result<Bound, StartFailure>,
     ) {
         let Some(job) = self.jobs.get_mut(id).filter(|job| !job.cancelled) else { return };
         job.hosts_starting = job.hosts_starting.saturating_sub(1);
         match (outcome, job.parent) {
             (Ok(_), Some(parent)) if job.hosts_starting == 0 => self.answer_spawn(parent, Ok(())),
             (Ok(_), Some(_)) => {}
-            (Ok(shares), None) => {
+            (Ok(Bound { cpus: shares, remark }), None) => {
+                remark.into_iter().for_each(|why| self.report.add_unbound(host, why));
                 let ranks = job.ranks_by_host.get(&host).cloned().unwrap_or_default();
                 if ranks.first() == Some(&RankId::FIRST.rank) {
                     self.actions.push(Action::ReadInput);
@@ -163,9 +201,9 @@ impl<'a> Jobs<'a> {
             (Err(StartFailure { status, reason }), parent) => {
                 let message = format!("on {}: {reason}", self.planner.roster.name(host));
                 let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
-                (job.cancelled, job.running) = (true, 0);
-                let cancel = |&host| Action::Send(host, Order::Cancel(id));
-                self.actions.extend(job.ranks_by_host.keys().map(cancel));
+                (job.cancelled, job.running) = (true, BTreeSet::new());
+                let hosts = job.ranks_by_host.keys().copied().collect();
+                self.actions.push(Action::Send(hosts, Order::Cancel(id)));
                 self.answer_spawn(parent, Err(message));
             }
         }
@@ -183,13 +221,12 @@ impl<'a> Jobs<'a> {
                 self.fail(Failure::from_abort(&self.who(id), code, &message))
             }
             Question::Warning(text) => {
-                if self.warnings.insert(text.clone()) {
-                    self.actions.push(Action::Say(format!("warning: {}", text.trim_end())));
-                }
+                let line = self.warnings.add(text, id, host, self.jobs[id.job].hosts.len());
+                self.actions.extend(line.map(Action::Say));
             }
             Question::Path { peer, transport, detail } => {
                 if let Some(peer_host) = self.host_of(RankId { rank: peer, ..id }) {
-                    self.paths.add(host, peer_host, transport, detail);
+                    self.report.add_path(host, peer_host, transport, detail);
                 }
             }
             Question::Spawn(spawn) => self.spawn(id, spawn),
@@ -214,6 +251,12 @@ impl<'a> Jobs<'a> {
         }
     }
 
+    pub fn handle_profile(&mut self, id: RankId, profile: Profile) {
+        if let Some(host) = self.host_of(id) {
+            self.report.add_profile(id, host, profile);
+        }
+    }
+
     pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase) {
         if self.host_of(id).is_none() || self.jobs[id.job].cancelled {
             return;
@@ -228,10 +271,10 @@ impl<'a> Jobs<'a> {
             ));
         }
         let job = &mut self.jobs[id.job];
-        job.running = job.running.saturating_sub(1);
+        job.running.remove(&id.rank);
         job.departed.get_or_insert(id.rank);
         self.check_fence(id.job);
-        if self.jobs.iter().all(|job| job.running == 0) {
+        if self.jobs.iter().all(|job| job.running.is_empty()) {
             self.end(GRACE_AFTER_SUCCESS, libc::SIGTERM);
         }
     }
@@ -242,8 +285,8 @@ impl<'a> Jobs<'a> {
         job.fence.full_hosts += 1;
         if job.fence.full_hosts == job.ranks_by_host.len() {
             let answer = Answer::Fence(std::mem::take(&mut job.fence).pairs);
-            let release = |&host| Action::Send(host, Order::Answer(id, answer.clone()));
-            self.actions.extend(job.ranks_by_host.keys().map(release));
+            let hosts = job.ranks_by_host.keys().copied().collect();
+            self.actions.push(Action::Send(hosts, Order::Answer(id, answer)));
         }
     }
 
@@ -276,14 +319,10 @@ impl<'a> Jobs<'a> {
 
     fn answer(&mut self, id: RankId, answer: Answer) {
         let order = Order::Answer(id.job, answer);
-        self.actions.extend(self.host_of(id).map(|host| Action::Send(host, order)));
+        self.actions.push(Action::Send(Vec::from_iter(self.host_of(id)), order));
     }
 
     fn who(&self, id: RankId) -> String {
-        let host = self.host_of(id).map_or("an unknown host", |host| self.roster().name(host));
-        match id.job {
-            0 => format!("rank {} on {host}", id.rank),
-            job => format!("rank {} of spawned job {job} on {host}", id.rank),
-        }
+        format!("rank {id} on {}", self.host_name(id))
     }
 }

@@ -51,12 +51,12 @@ impl<S: Copy + Ord> Lines<S> {
         Self { held: BTreeMap::new(), floor: None }
     }
 
-    /// No bytes mean that `source` has ended.
-    pub fn push(&mut self, source: S, bytes: &[u8], now: Duration) {
+    /// No bytes mean that `source` has ended. It wrote `written` of them; the rest are labels.
+    pub fn push(&mut self, source: S, bytes: &[u8], written: usize, now: Duration) {
         let held =
             self.held.entry(source).or_insert_with(|| Held { since: now, ..Held::default() });
         held.ended = bytes.is_empty();
-        held.cut_by_stdio = bytes.len().is_multiple_of(STDIO_BLOCK);
+        held.cut_by_stdio = written.is_multiple_of(STDIO_BLOCK);
         if let Some(newline) = bytes.iter().rposition(|&byte| byte == b'\n') {
             held.complete = held.bytes.len() + newline + 1;
         } else if held.ended {
@@ -126,7 +126,7 @@ mod tests {
     fn step(lines: &mut Lines<u8>, millis: u64, input: Option<(u8, &str)>) -> String {
         let now = Duration::from_millis(millis);
         if let Some((source, text)) = input {
-            lines.push(source, text.as_bytes(), now);
+            lines.push(source, text.as_bytes(), text.len(), now);
         }
         String::from_utf8(lines.release(now)).unwrap()
     }

@@ -1,16 +1,20 @@
 //! The process that the user starts: it carries messages between the agents, the terminal and the
 //! decisions in [`jobs`].
 
-mod connection;
+mod columns;
 mod console;
+mod copies;
 mod jobs;
+mod labels;
 mod lines;
 mod plan;
 mod report;
+mod trace;
 mod verdict;
+mod warnings;
+mod watch;
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -24,57 +28,67 @@ use crate::install::Install;
 use crate::placement::{HostId, Roster};
 use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
-use crate::wire::{Notice, Order, RankId, Stream, TIME_TO_OBEY};
-use connection::Connection;
+use crate::tree::{Branch, Remote, Target};
+use crate::wire::{Carried, Notice, Order, RankId, Start, TIME_TO_OBEY, Up};
 use console::{Console, ConsoleEvent};
 use jobs::{Action, Jobs};
 use verdict::Failure;
+use watch::Watch;
+pub use watch::statuses;
 
 /// Runs a job to its end, and returns the exit status. An error means that the launcher itself
 /// could not go on; the failure of a job is reported on standard error.
 pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     system::raise_open_file_limit();
+    let jobs = Jobs::new(request).map_err(io::Error::other)?;
+    // A remote shell that the user has chosen is used even under Slurm.
+    let may_use_srun = settings.remote_shell == Launch::default().remote_shell;
+    let slurm = request.allocation.iter().filter(|allocation| allocation.is_slurm && may_use_srun);
     let head = Head {
-        settings,
-        install: Install::find()?,
-        jobs: Jobs::new(request).map_err(io::Error::other)?,
+        remote: Remote::new(settings, &Install::find()?, request.prefix.as_ref()),
+        srun_hosts: slurm
+            .flat_map(|slurm| slurm.hosts.entries())
+            .map(|(name, _)| &**name)
+            .collect(),
         signals: Signals::catch(&[
             SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2,
         ])?,
-        console: Console::open()?,
-        connections: BTreeMap::new(),
+        console: Console::open(&request.output, jobs.first_size())?,
+        jobs,
+        branch: Branch::default(),
+        watch: Watch::new(request.timeout, settings.deadlock_check),
         leave_by: None,
-        time_limit: request.timeout.map(|timeout| (Instant::now() + timeout, timeout)),
     };
     head.run()
 }
 
 struct Head<'a> {
-    settings: &'a Launch,
-    install: Install,
+    remote: Remote,
+    srun_hosts: HashSet<&'a str>,
     jobs: Jobs<'a>,
     signals: Signals,
     console: Console,
-    connections: BTreeMap<HostId, Connection>,
+    branch: Branch,
+    watch: Watch,
     /// Set by a signal, after which not even output that nobody reads may keep the launcher.
     leave_by: Option<Instant>,
-    /// When the job runs out of time, and how much it had.
-    time_limit: Option<(Instant, Duration)>,
 }
 
 impl Head<'_> {
     fn run(mut self) -> io::Result<u8> {
         self.act();
-        while !self.connections.values().all(Connection::is_gone) && !self.must_leave() {
+        while !self.branch.is_gone() && !self.must_leave() {
             self.wait()?;
             self.take_signals();
             self.take_console_events();
-            self.take_notices();
-            self.check_time_limit();
+            self.take_news();
+            self.watch.advance(&mut self.jobs);
+            self.jobs.release_warnings(Some(Instant::now()));
             self.act();
         }
-        self.connections.clear();
-        self.time_limit = None;
+        self.branch = Branch::default();
+        self.jobs.release_warnings(None);
+        self.act();
         let explained = self.jobs.exit_status() != 0;
         self.console.close(self.jobs.report() + &self.jobs.reason());
         self.leave_by = self.leave_by.map(|_| Instant::now() + Duration::from_millis(500));
@@ -89,27 +103,23 @@ impl Head<'_> {
         Ok(self.jobs.exit_status())
     }
 
-    fn check_time_limit(&mut self) {
-        let expired = self.time_limit.take_if(|(deadline, _)| *deadline <= Instant::now());
-        if let Some((_, timeout)) = expired.filter(|_| !self.jobs.is_ending()) {
-            // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
-            self.jobs
-                .fail(Failure::new(110, format!("the job ran past its time limit of {timeout:?}")));
-        }
-    }
-
     fn must_leave(&self) -> bool {
         self.leave_by.is_some_and(|time| time <= Instant::now())
     }
 
     fn wait(&self) -> io::Result<()> {
         let mut interests = vec![self.signals.interest(), self.console.interest()];
-        interests.extend(self.connections.values().flat_map(Connection::interests));
-        let deadlines = self.connections.values().filter_map(Connection::deadline);
-        system::wait(
-            &mut interests,
-            deadlines.chain(self.leave_by).chain(self.time_limit.map(|limit| limit.0)).min(),
-        )
+        interests.extend(self.branch.interests());
+        let mut deadlines = vec![self.leave_by];
+        if !self.branch.is_gone() {
+            interests.extend(self.watch.interest());
+            deadlines.extend([
+                self.branch.deadline(),
+                self.watch.deadline(),
+                self.jobs.warnings_deadline(),
+            ]);
+        }
+        system::wait(&mut interests, deadlines.into_iter().flatten().min())
     }
 
     fn take_signals(&mut self) {
@@ -135,10 +145,8 @@ impl Head<'_> {
     }
 
     fn pass_on(&mut self, signal: i32) {
-        for connection in self.connections.values_mut() {
-            connection.send(&Order::Signal(signal));
-            connection.flush();
-        }
+        self.branch.send_to_all(&Order::Signal(signal));
+        self.branch.flush();
     }
 
     /// True once the console has closed.
@@ -146,22 +154,18 @@ impl Head<'_> {
         for event in self.console.take_events() {
             match event {
                 ConsoleEvent::Input(bytes) => {
-                    let host = self.jobs.host_of(RankId::FIRST);
-                    self.jobs
-                        .actions
-                        .extend(host.map(|host| Action::Send(host, Order::Input(bytes))));
+                    self.branch
+                        .send(self.jobs.host_of(RankId::FIRST).as_slice(), &Order::Input(bytes));
                 }
                 ConsoleEvent::Written(host, bytes) => {
-                    self.connections.entry(host).and_modify(|connection| connection.credit(bytes));
+                    self.branch.send(&[host], &Order::Credit(bytes))
                 }
                 // As in `mpirun ... | head`, where any other program would die quietly too.
                 ConsoleEvent::Broken(_, error) if error.kind() == io::ErrorKind::BrokenPipe => {
                     self.jobs.fail(Failure::from_signal(SIGPIPE, String::new()));
                 }
-                ConsoleEvent::Broken(stream, error) => {
-                    let name = if stream == Stream::Stdout { "output" } else { "error" };
-                    self.jobs
-                        .fail(Failure::new(1, format!("cannot write to standard {name}: {error}")));
+                ConsoleEvent::Broken(place, error) => {
+                    self.jobs.fail(Failure::new(1, format!("cannot write to {place}: {error}")));
                 }
                 ConsoleEvent::Closed => return true,
             }
@@ -169,70 +173,84 @@ impl Head<'_> {
         false
     }
 
-    fn take_notices(&mut self) {
-        let mut notices = Vec::new();
-        for (&host, connection) in &mut self.connections {
-            let outcome = connection.poll(&mut notices);
-            for notice in notices.drain(..) {
-                match notice {
-                    Notice::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
-                    Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
-                    Notice::Exited(rank, exit, phase) => self.jobs.handle_exit(rank, exit, phase),
-                    Notice::Output(rank, stream, bytes) => {
-                        self.console.forward(host, rank, stream, bytes)
-                    }
-                    Notice::InputTaken => self.console.request_input(),
-                    Notice::Interrupted(signal) => {
-                        let name = self.jobs.roster().name(host);
-                        let message = format!(
-                            "Weft's agent on {name} was ended by {}",
-                            describe_signal(signal)
-                        );
-                        self.jobs.fail(Failure::from_signal(signal, message));
-                    }
-                    Notice::Done => {}
+    fn take_news(&mut self) {
+        for news in self.branch.take_news() {
+            match news {
+                Up::From(host, notice) if self.branch.reaches(host) => {
+                    self.take_notice(host, notice)
                 }
+                Up::Lost(message) => self.jobs.fail(Failure::new(1, message)),
+                _ => {}
             }
-            if let Err(message) = outcome {
+        }
+    }
+
+    fn take_notice(&mut self, host: HostId, notice: Notice) {
+        match notice {
+            Notice::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
+            Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
+            Notice::Exited(rank, exit, phase) => self.jobs.handle_exit(rank, exit, phase),
+            Notice::Output(rank, stream, bytes) => self.console.forward(host, rank, stream, bytes),
+            Notice::InputTaken => self.console.request_input(),
+            Notice::Condition(rank, number, condition) => {
+                self.watch.handle_condition(rank, number, condition);
+            }
+            Notice::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
+            Notice::Interrupted(signal) => {
+                let (name, cause) = (self.jobs.roster().name(host), describe_signal(signal));
+                let message = format!("Weft's agent on {name} was ended by {cause}");
+                self.jobs.fail(Failure::from_signal(signal, message));
+            }
+            Notice::Unkillable => {
+                let name = self.jobs.roster().name(host);
+                let message = format!("processes on {name} have not ended, even after SIGKILL");
                 self.jobs.fail(Failure::new(1, message));
             }
         }
     }
 
     fn act(&mut self) {
-        while !self.jobs.actions.is_empty() {
-            for action in std::mem::take(&mut self.jobs.actions) {
-                match action {
-                    Action::Send(host, order) => self.send(host, &order),
-                    Action::Say(line) => self.console.say(line),
-                    Action::ReadInput => self.console.request_input(),
-                    Action::End { grace, signal } => {
-                        self.connections
-                            .values_mut()
-                            .for_each(|connection| connection.end(grace, signal));
-                    }
-                }
+        for action in std::mem::take(&mut self.jobs.actions) {
+            match action {
+                Action::Start(start) => self.start(start),
+                Action::Send(hosts, order) => self.branch.send(&hosts, &order),
+                Action::SendToAll(order) => self.branch.send_to_all(&order),
+                Action::Say(line) => self.console.say(line),
+                Action::ReadInput => self.console.request_input(),
             }
         }
-        self.connections.values_mut().for_each(Connection::flush);
+        self.branch.flush();
     }
 
-    /// A host's agent is started by the first order for it.
-    fn send(&mut self, host: HostId, order: &Order) {
-        match self.connections.entry(host) {
-            Entry::Occupied(mut connection) => connection.get_mut().send(order),
-            Entry::Vacant(_) if self.jobs.is_ending() => {}
-            Entry::Vacant(place) => {
-                let remote = (host != Roster::LOCAL).then_some(self.settings);
-                match Connection::open(
-                    self.jobs.roster().name(host),
-                    self.install.program(),
-                    remote,
-                ) {
-                    Ok(connection) => place.insert(connection).send(order),
-                    Err(message) => self.jobs.fail(Failure::new(1, message)),
-                }
+    /// A host's agent is started by the first job that has ranks there.
+    fn start(&mut self, start: Box<Start>) {
+        let target = |host| {
+            let name = self.jobs.roster().name(host).to_owned();
+            Target { host, by_srun: self.srun_hosts.contains(&*name), name }
+        };
+        let here = target(Roster::LOCAL);
+        let others = start.hosts.iter().filter(|&&host| host != here.host);
+        let others: Vec<_> = others.map(|&host| target(host)).collect();
+        if !others.is_empty() {
+            let new = others.iter().filter(|target| !self.branch.reaches(target.host));
+            self.branch.delegate(&here, new.cloned().collect(), &self.remote);
+            let variables = plan::carried_environment();
+            let kinds = [
+                (false, Carried::Replacing(variables.clone())),
+                (true, Carried::FillingIn(variables)),
+            ];
+            for (by_srun, environment) in kinds {
+                let alike = others.iter().filter(|target| target.by_srun == by_srun);
+                let hosts: Vec<_> = alike.map(|target| target.host).collect();
+                let start = Start { environment, ..Start::clone(&start) };
+                self.branch.send(&hosts, &Order::Start(Box::new(start)));
             }
+        }
+        if start.hosts.contains(&here.host) {
+            if !self.branch.reaches(here.host) {
+                self.branch.start_agent_here(&here);
+            }
+            self.branch.send(&[here.host], &Order::Start(start));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! From what is asked for to what each host must start.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
@@ -11,9 +11,9 @@ use weft_pmi::{JobFacts, Spawn};
 
 use crate::hosts::{HostList, MOST_RANKS};
 use crate::placement::{HostId, Roster, Slots};
-use crate::request::{Binding, Program, Request};
+use crate::request::{Binding, Program, Request, Spread};
 use crate::topology::Topology;
-use crate::wire::{Invocation, JobId, Start, Variables};
+use crate::wire::{Carried, Invocation, JobId, Start, Variables};
 
 /// Variables that describe a host or a login, by the start of `NAME=`. Other hosts keep their own.
 const NOT_CARRIED: [&str; 9] = [
@@ -32,7 +32,8 @@ const NOT_CARRIED: [&str; 9] = [
 pub(super) struct Plan {
     /// The host of each rank.
     pub hosts: Vec<HostId>,
-    pub starts: BTreeMap<HostId, Start>,
+    /// The order for the hosts, without the environment that some of them need carried.
+    pub start: Start,
 }
 
 /// Places the first job and those that it spawns.
@@ -60,46 +61,56 @@ impl<'a> Planner<'a> {
 
     fn place(&mut self, job: JobId, programs: &[Program]) -> Result<Plan, String> {
         let mut hosts = Vec::new();
-        let mut local_ranks: BTreeMap<HostId, Vec<(u32, u32)>> = BTreeMap::new();
-        for (index, program) in programs.iter().enumerate() {
-            for host in self.deal(job, program, MOST_RANKS - hosts.len() as u32)? {
-                local_ranks.entry(host).or_default().push((hosts.len() as u32, index as u32));
-                hosts.push(host);
-            }
+        let mut invocations = Vec::new();
+        for program in programs {
+            let dealt = self.deal(job, program, MOST_RANKS - hosts.len() as u32)?;
+            invocations.push(self.invocation(program, dealt.len() as u32)?);
+            hosts.extend(dealt);
         }
         if hosts.is_empty() {
             return Err("the job has no ranks".to_owned());
         }
-
-        let facts = self.facts(job, &hosts);
-        let invocations: Vec<_> =
-            programs.iter().map(|program| self.invocation(program)).collect::<Result<_, _>>()?;
-        let start = |(host, ranks)| {
-            let start = Start {
-                job,
-                facts: facts.clone(),
-                invocations: invocations.clone(),
-                ranks,
-                environment: if host == Roster::LOCAL { Vec::new() } else { carried_environment() },
-                // The first job has divided the cores among itself.
-                binding: if job == 0 { self.request.binding } else { Binding::None },
-                stdout_is_terminal: std::io::stdout().is_terminal(),
-            };
-            (host, start)
+        let mut seen = HashSet::new();
+        let start = Start {
+            job,
+            facts: self.facts(job, &hosts),
+            hosts: hosts.iter().copied().filter(|&host| seen.insert(host)).collect(),
+            invocations,
+            environment: Carried::Replacing(Vec::new()),
+            // The first job has divided the cores among itself.
+            binding: if job == 0 { self.request.binding } else { Binding::NONE },
+            stdout_is_terminal: std::io::stdout().is_terminal(),
         };
-        Ok(Plan { hosts, starts: local_ranks.into_iter().map(start).collect() })
+        Ok(Plan { hosts, start })
+    }
+
+    /// The slots of every host, if the user has said. The parts of this host stand for theirs.
+    fn slots_of_each_host(&self) -> Option<u32> {
+        self.request.ranks_per_host.or_else(|| {
+            let Spread { over, ranks_each } = self.request.binding.spread?;
+            Some(ranks_each?.saturating_mul(Topology::detect().count(over).max(1) as u32))
+        })
+    }
+
+    fn default_hosts(&self) -> HostList {
+        match &self.request.allocation {
+            Some(allocation) => allocation.hosts.clone(),
+            None => {
+                let slots = Topology::detect().slots(self.request.binding);
+                HostList::single("localhost".to_owned(), slots as u32)
+            }
+        }
     }
 
     /// The host of each rank of `program`.
     fn deal(&mut self, job: JobId, program: &Program, room: u32) -> Result<Vec<HostId>, String> {
-        let each = self.request.ranks_per_host.filter(|_| job == 0);
+        let each = self.slots_of_each_host().filter(|_| job == 0);
+        let round_robin = self.request.round_robin;
         let (mut slots, is_new) = match (&program.hosts, &self.slots) {
-            (Some(list), _) => (Slots::new(list, each, &mut self.roster), true),
+            (Some(list), _) => (Slots::new(list, each, round_robin, &mut self.roster), true),
             (None, Some(slots)) => (slots.clone(), false),
             (None, None) => {
-                let cores = Topology::detect().cores().max(1) as u32;
-                let list = HostList::single("localhost".to_owned(), cores);
-                (Slots::new(&list, each, &mut self.roster), true)
+                (Slots::new(&self.default_hosts(), each, round_robin, &mut self.roster), true)
             }
         };
         let ranks = program.ranks.unwrap_or(slots.count());
@@ -130,17 +141,19 @@ impl<'a> Planner<'a> {
             // Programs read a full universe as "spawning will fail", which is never so here.
             universe_size: Some(self.universe_size).filter(|&size| size as usize > hosts.len()),
             wants_report: self.request.report_paths,
+            wants_trace: self.request.output.trace.is_some(),
             stays_on_one_host: self.roster.is_only_this_host(),
         }
     }
 
-    fn invocation(&self, program: &Program) -> Result<Invocation, String> {
+    fn invocation(&self, program: &Program, ranks: u32) -> Result<Invocation, String> {
         let directory = match program.directory.as_ref().map(Path::new) {
             Some(absolute) if absolute.is_absolute() => absolute.to_owned(),
             Some(relative) => working_directory()?.join(relative),
             None => working_directory()?,
         };
         Ok(Invocation {
+            ranks,
             name: program.name.clone(),
             arguments: program.arguments.clone(),
             directory: directory.into(),
@@ -162,7 +175,7 @@ fn working_directory() -> Result<PathBuf, String> {
     }
 }
 
-fn carried_environment() -> Variables {
+pub(super) fn carried_environment() -> Variables {
     let is_carried = |(name, _): &(OsString, OsString)| {
         let assignment = [name.as_bytes(), b"="].concat();
         !NOT_CARRIED.iter().any(|start| assignment.starts_with(start.as_bytes()))

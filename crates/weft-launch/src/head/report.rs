@@ -1,46 +1,154 @@
 //! The texts of `--report` and `--report-bindings`.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
+use weft_pmi::watch::Profile;
+
+use super::columns::{columns, ranges};
 use crate::placement::{HostId, Roster};
+use crate::wire::RankId;
 
-/// The ways in which hosts reached each other: from, to, transport and device.
-#[derive(Debug, Default)]
-pub(super) struct Paths(BTreeSet<(HostId, HostId, String, String)>);
+/// The most rows in a table of ranks, of calls or of pairs.
+const MOST_ROWS: usize = 32;
 
-impl Paths {
-    pub fn add(&mut self, from: HostId, to: HostId, transport: String, detail: String) {
-        self.0.insert((from, to, transport, detail));
+struct RankTime {
+    host: HostId,
+    nanos: u64,
+    nanos_in_mpi: u64,
+    bytes_sent: u64,
+}
+
+/// What the ranks have told `--report`.
+#[derive(Default)]
+pub(super) struct Report {
+    /// The ways in which hosts reached each other: from, to, transport and device.
+    paths: BTreeSet<(HostId, HostId, String, String)>,
+    unbound: BTreeMap<HostId, String>,
+    ranks: BTreeMap<RankId, RankTime>,
+    /// The count and the time of each call, over all ranks.
+    calls: BTreeMap<String, (u64, u64)>,
+    /// Only the busiest, so that a large job does not need memory for every pair.
+    pairs: Vec<(Reverse<u64>, RankId, u32)>,
+    has_more_pairs: bool,
+}
+
+impl Report {
+    pub fn add_path(&mut self, from: HostId, to: HostId, transport: String, detail: String) {
+        self.paths.insert((from, to, transport, detail));
     }
 
-    pub fn table(&self, roster: &Roster) -> String {
-        if self.0.is_empty() {
+    pub fn add_unbound(&mut self, host: HostId, why: String) {
+        self.unbound.insert(host, why);
+    }
+
+    pub fn add_profile(&mut self, id: RankId, host: HostId, profile: Profile) {
+        let mut nanos_in_mpi = 0u64;
+        for call in profile.calls {
+            let (count, nanos) = self.calls.entry(call.name).or_default();
+            (*count, *nanos) = (count.saturating_add(call.count), nanos.saturating_add(call.nanos));
+            nanos_in_mpi = nanos_in_mpi.saturating_add(call.nanos);
+        }
+        let (nanos, bytes_sent) = (profile.nanos, profile.sent_in_all);
+        self.ranks.insert(id, RankTime { host, nanos, nanos_in_mpi, bytes_sent });
+        self.pairs.extend(profile.sent_to.into_iter().map(|(to, bytes)| (Reverse(bytes), id, to)));
+        self.pairs.sort_unstable();
+        self.has_more_pairs |= self.pairs.len() > MOST_ROWS;
+        self.pairs.truncate(MOST_ROWS);
+    }
+
+    pub fn text(&self, roster: &Roster) -> String {
+        let mut text = self.path_table(roster);
+        for (&host, why) in &self.unbound {
+            text += &format!("the ranks on {} were not bound: {why}\n", roster.name(host));
+        }
+        if !self.ranks.is_empty() {
+            text += &format!("\n{}\n{}", self.rank_table(roster), self.call_table());
+        }
+        if !self.pairs.is_empty() {
+            text += &format!("\n{}", self.pair_table());
+        }
+        text
+    }
+
+    fn path_table(&self, roster: &Roster) -> String {
+        if self.paths.is_empty() {
             return "no rank reported a path to another\n".to_owned();
         }
-        let mut rows = vec![["from", "to", "transport", "device"]];
-        for (from, to, transport, detail) in &self.0 {
-            rows.push([roster.name(*from), roster.name(*to), transport, detail]);
-        }
-        let [a, b, c] =
-            [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-        let line = |[from, to, transport, detail]: &[&str; 4]| {
-            format!("{from:a$}  {to:b$}  {transport:c$}  {detail}").trim_end().to_owned() + "\n"
+        let row = |(from, to, transport, detail): &(HostId, HostId, String, String)| {
+            [roster.name(*from), roster.name(*to), transport, detail].map(str::to_owned)
         };
-        rows.iter().map(line).collect()
+        let rows: Vec<_> = self.paths.iter().map(row).collect();
+        columns("", ["from", "to", "transport", "device"], &rows)
+    }
+
+    /// A large job shows its extremes: the ranks that wait least are those that the rest wait for.
+    fn rank_table(&self, roster: &Roster) -> String {
+        let mut ranks: Vec<_> = self.ranks.iter().collect();
+        let left_out = ranks.len().saturating_sub(MOST_ROWS);
+        ranks.sort_by_key(|(_, time)| time.nanos_in_mpi);
+        let middle = ranks.len().min(MOST_ROWS / 2);
+        ranks.drain(middle..middle + left_out);
+        ranks.sort_by_key(|(id, _)| **id);
+        let row = |(id, time): (&RankId, &RankTime)| {
+            [
+                id.to_string(),
+                roster.name(time.host).to_owned(),
+                seconds(time.nanos),
+                seconds(time.nanos_in_mpi),
+                percent(time.nanos_in_mpi, time.nanos),
+                time.bytes_sent.to_string(),
+            ]
+        };
+        let rows: Vec<_> = ranks.into_iter().map(row).collect();
+        let table =
+            columns("", ["rank", "host", "seconds", "in MPI", "share", "bytes sent"], &rows);
+        match left_out {
+            0 => table,
+            _ => format!("{table}and {left_out} ranks whose time in MPI lies between these\n"),
+        }
+    }
+
+    fn call_table(&self) -> String {
+        let mut calls: Vec<_> = self.calls.iter().collect();
+        calls.sort_by_key(|(_, (_, nanos))| Reverse(*nanos));
+        let all = calls.iter().fold(0u64, |sum, (_, (_, nanos))| sum.saturating_add(*nanos));
+        let row = |&(name, &(count, nanos)): &(&String, &(u64, u64))| {
+            [name.clone(), count.to_string(), seconds(nanos), percent(nanos, all)]
+        };
+        let rows: Vec<_> = calls.iter().take(MOST_ROWS).map(row).collect();
+        let table = columns("", ["call", "count", "seconds", "share"], &rows);
+        match calls.len() - rows.len() {
+            0 => table,
+            rest => format!("{table}and {rest} calls that took less\n"),
+        }
+    }
+
+    fn pair_table(&self) -> String {
+        let row = |&(Reverse(bytes), from, rank): &(Reverse<u64>, RankId, u32)| {
+            [from.to_string(), RankId { rank, ..from }.to_string(), bytes.to_string()]
+        };
+        let rows: Vec<_> = self.pairs.iter().map(row).collect();
+        let rest =
+            if self.has_more_pairs { "and pairs that sent no more than these\n" } else { "" };
+        columns("", ["from rank", "to rank", "bytes"], &rows) + rest
     }
 }
 
-/// Such as `is bound to CPUs 0-3,8`, in the spelling of `taskset -c`.
+fn seconds(nanos: u64) -> String {
+    format!("{:.6}", nanos as f64 / 1e9)
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// Such as `is bound to CPUs 0-3,8`.
 pub(super) fn describe_binding(mut cpus: Vec<usize>) -> String {
     cpus.sort_unstable();
-    let range = |run: &[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    let ranges: Vec<_> = cpus.chunk_by(|a, b| a + 1 == *b).map(range).collect();
     match cpus.len() {
         0 => "is not bound".to_owned(),
         1 => format!("is bound to CPU {}", cpus[0]),
-        _ => format!("is bound to CPUs {}", ranges.join(",")),
+        _ => format!("is bound to CPUs {}", ranges(&cpus)),
     }
 }

@@ -1,27 +1,24 @@
-//! The head's hold on one agent: the process that leads to it, and the link.
+//! A hold on one agent or relay: the process that leads to it, and the link.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
-use weft_settings::launch::Launch;
 
-use crate::link::Link;
+use super::link::Link;
+use super::remote::{Remote, Role, Target};
 use crate::system::follow_parent;
-use crate::wire::{AGENT_FLAG, GREETING, Notice, Order, TIME_TO_OBEY, VERSION};
+use crate::wire::{Down, GREETING, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
-/// How long past the time for SIGKILL an agent may say nothing.
-const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+/// The seconds of silence after which a job that has failed stops waiting for a host.
+const PATIENCE_AFTER_FAILURE: u32 = 3;
 const MOST_WORDS: usize = 4096;
 
 enum State {
@@ -34,45 +31,52 @@ enum State {
 
 pub(super) struct Connection {
     name: String,
+    /// What goes with the link, to complete "lost ...".
+    stake: String,
     /// As the user could type it to try again.
     command_line: String,
+    /// What may help if the command fails to start anything.
+    pub advice: Option<String>,
     process: Child,
     stderr: Option<OwnedFd>,
     /// The last of what the process wrote to standard error: ssh's own words.
     words: Vec<u8>,
     state: State,
     deadline: Option<Instant>,
-    /// How long the agent may be silent, once it has been told to end.
-    allowed_silence: Option<Duration>,
-    /// Output that the agent has sent and has no credit for yet.
-    unwritten: usize,
+    patience: Option<u32>,
 }
 
 impl Connection {
-    /// Starts the agent `program`; through the remote shell if `remote` is given.
-    pub fn open(name: &str, program: &Path, remote: Option<&Launch>) -> Result<Self, String> {
-        let words: Vec<OsString> = match remote {
-            Some(settings) => {
-                let shell = settings.remote_shell.split_whitespace().chain([name]);
-                shell.map(OsString::from).chain([remote_command(program)]).collect()
-            }
-            None => vec![program.into(), AGENT_FLAG.into()],
+    /// Starts an agent or a relay for `target`: on this host, unless `remote` is given.
+    pub fn open(target: &Target, role: Role, remote: Option<&Remote>) -> Result<Self, String> {
+        let name = &target.name;
+        let failed = |why: String| format!("cannot start ranks on {name}: {why}");
+        let command = match remote {
+            Some(remote) => remote.command(target, role),
+            None => role.command_here().map_err(|error| failed(error.to_string()))?,
         };
+        let program = command.get_program().to_owned();
+        let words: Vec<_> = [&*program].into_iter().chain(command.get_args()).collect();
         let command_line = words.join(" ".as_ref()).display().to_string();
-        let (process, link, stderr) = spawn(&words, remote.is_some()).map_err(|error| {
-            format!("cannot start ranks on {name}: cannot run {}: {error}", words[0].display())
-        })?;
-        let timeout = remote.map(|settings| Duration::from_secs(settings.launch_timeout.into()));
+        let (process, mut link, stderr) = spawn(command, remote.is_some())
+            .map_err(|error| failed(format!("cannot run {}: {error}", program.display())))?;
+        let patience = remote.and_then(|remote| remote.host_timeout);
+        link.set_patience(patience);
+        link.send(&Down::Welcome { host: target.host, patience });
         Ok(Self {
-            name: name.to_owned(),
+            name: name.clone(),
+            stake: match (role, remote) {
+                (Role::Relay, None) => format!("Weft's relay on {name} and the hosts behind it"),
+                _ => format!("{name} and the ranks on it"),
+            },
             command_line,
+            advice: None,
             process,
             stderr: Some(stderr),
             words: Vec::new(),
             state: State::Greeting(link),
-            deadline: timeout.map(|timeout| Instant::now() + timeout),
-            allowed_silence: None,
-            unwritten: 0,
+            deadline: remote.map(|remote| Instant::now() + remote.launch_timeout),
+            patience,
         })
     }
 
@@ -81,8 +85,10 @@ impl Connection {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        // An agent that waits for the user to read is not at fault.
-        self.deadline.filter(|_| self.unwritten == 0 || !matches!(self.state, State::Serving(_)))
+        match &self.state {
+            State::Serving(link) => Some(link.next_beat()),
+            _ => self.deadline,
+        }
     }
 
     pub fn interests(&self) -> Vec<PollFd<'_>> {
@@ -94,9 +100,9 @@ impl Connection {
         interests
     }
 
-    pub fn send(&mut self, order: &Order) {
+    pub fn send(&mut self, message: &Down) {
         if let State::Greeting(link) | State::Serving(link) = &mut self.state {
-            link.send(order);
+            link.send(message);
         }
     }
 
@@ -107,43 +113,45 @@ impl Connection {
         }
     }
 
-    pub fn credit(&mut self, bytes: usize) {
-        self.unwritten -= bytes;
-        self.send(&Order::Credit(bytes));
-        self.renew_deadline();
-    }
-
-    pub fn end(&mut self, grace: Duration, signal: i32) {
-        if matches!(self.state, State::Greeting(_)) {
-            return self.hang_up(None, Duration::ZERO);
+    /// Prepares for the end. A host that has yet to answer is given up.
+    pub fn expect_end(&mut self, is_urgent: bool) {
+        match &mut self.state {
+            State::Greeting(_) => self.hang_up(None, Duration::ZERO),
+            State::Serving(link) if is_urgent => {
+                self.patience = Some(PATIENCE_AFTER_FAILURE);
+                link.set_patience(self.patience);
+            }
+            _ => {}
         }
-        self.send(&Order::End { grace, signal });
-        self.allowed_silence = Some(grace + TIME_TO_OBEY + TIME_TO_REPORT);
-        self.renew_deadline();
     }
 
-    /// Adds what the agent has said to `notices`. Fails, once, if the agent is lost.
-    pub fn poll(&mut self, notices: &mut Vec<Notice>) -> Result<(), String> {
+    /// Adds what has come to `news`, and the loss of the connection, once.
+    pub fn poll(&mut self, news: &mut Vec<Up>) {
         self.read_words();
-        if let Err(trouble) = self.read_link(notices) {
+        if let Err(trouble) = self.read_link(news) {
             self.hang_up(Some(trouble), TIME_TO_EXIT);
         }
-        let late = self.deadline().is_some_and(|deadline| deadline <= Instant::now());
-        let name = &self.name;
+        let late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let is_silent = match &mut self.state {
+            State::Serving(link) => !link.keep_alive(&Down::Beat),
+            _ => false,
+        };
         match &mut self.state {
             State::Greeting(_) if late => {
+                let name = &self.name;
                 let trouble =
                     format!("cannot start ranks on {name}: no answer within WEFT_LAUNCH_TIMEOUT");
                 self.hang_up(Some(trouble), Duration::ZERO);
             }
-            State::Serving(_) if late => {
-                let trouble = format!("{name} did not confirm that its processes have ended");
+            State::Serving(_) if is_silent => {
+                let (stake, seconds) = (&self.stake, self.patience.unwrap_or_default());
+                let trouble = format!("lost {stake}: it has been silent for {seconds} s");
                 self.hang_up(Some(trouble), Duration::ZERO);
             }
             State::Leaving(trouble) => {
                 if matches!(self.process.try_wait(), Ok(None)) {
                     if !late {
-                        return Ok(());
+                        return;
                     }
                     let _ = rustix::process::kill_process_group(
                         Pid::from_child(&self.process),
@@ -154,23 +162,23 @@ impl Connection {
                 let trouble = trouble.take();
                 self.read_words();
                 (self.state, self.stderr, self.deadline) = (State::Gone, None, None);
-                return trouble.map_or(Ok(()), |trouble| Err(self.with_evidence(trouble)));
+                news.extend(trouble.map(|trouble| Up::Lost(self.with_evidence(trouble))));
             }
             _ => {}
         }
-        Ok(())
     }
 
-    fn read_link(&mut self, notices: &mut Vec<Notice>) -> Result<(), String> {
-        let name = self.name.clone();
+    fn read_link(&mut self, news: &mut Vec<Up>) -> Result<(), String> {
         let (State::Greeting(link) | State::Serving(link)) = &mut self.state else { return Ok(()) };
         let open = link.fill();
         if let State::Greeting(link) = &mut self.state {
+            let name = &self.name;
             let greeting = std::iter::from_fn(|| link.next_line())
                 .find_map(|line| Some(line.split_once(GREETING)?.1.to_owned()));
             match greeting.as_deref() {
                 Some(VERSION) => self.begin_serving(),
                 Some(other) => {
+                    self.advice = Some("install the same version on every host".to_owned());
                     return Err(format!("{name} has Weft {other:?}, and this is {VERSION:?}"));
                 }
                 None if open => return Ok(()),
@@ -178,17 +186,12 @@ impl Connection {
             }
         }
         while let State::Serving(link) = &mut self.state {
-            match link.next_message().map_err(|error| format!("lost {name}: {error}"))? {
-                Some(Notice::Done) => self.hang_up(None, TIME_TO_EXIT),
-                Some(notice) => {
-                    if let Notice::Output(_, _, bytes) = &notice {
-                        self.unwritten += bytes.len();
-                    }
-                    self.renew_deadline();
-                    notices.push(notice);
-                }
+            match link.next_message().map_err(|error| format!("lost {}: {error}", self.stake))? {
+                Some(Up::Done) => self.hang_up(None, TIME_TO_EXIT),
+                Some(Up::Beat) => {}
+                Some(message) => news.push(message),
                 None if open => break,
-                None => return Err(format!("lost {name} and the ranks on it")),
+                None => return Err(format!("lost {}", self.stake)),
             }
         }
         Ok(())
@@ -196,13 +199,7 @@ impl Connection {
 
     fn begin_serving(&mut self) {
         if let State::Greeting(link) = std::mem::replace(&mut self.state, State::Gone) {
-            (self.state, self.deadline) = (State::Serving(link), None);
-        }
-    }
-
-    fn renew_deadline(&mut self) {
-        if matches!(self.state, State::Serving(_)) {
-            self.deadline = self.allowed_silence.map(|silence| Instant::now() + silence);
+            (self.state, self.deadline, self.advice) = (State::Serving(link), None, None);
         }
     }
 
@@ -231,41 +228,29 @@ impl Connection {
             message += &format!("\n  it said  {}", line.trim_end());
         }
         if self.process.try_wait().is_ok_and(|status| status.and_then(|s| s.code()) == Some(127)) {
-            message += "\n  fix      install Weft at the same path on every host";
+            message += "\n  fix      install Weft at the same path on every host, or give --prefix";
+        } else if let Some(advice) = &self.advice {
+            message += &format!("\n  fix      {advice}");
         }
         message
     }
 }
 
-fn spawn(words: &[OsString], is_remote: bool) -> io::Result<(Child, Link, OwnedFd)> {
+fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Link, OwnedFd)> {
     let (our_input, its_output) = io::pipe()?;
     let (its_input, our_output) = io::pipe()?;
     let (stderr, its_stderr) = io::pipe()?;
     rustix::io::ioctl_fionbio(&stderr, true)?;
     let link = Link::new(our_input.into(), our_output.into())?;
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_stderr);
-    let head = rustix::process::getpid();
+    command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_stderr);
+    let parent = rustix::process::getpid();
     // SAFETY: the closure only makes system calls.
     unsafe {
         command.pre_exec(move || {
             // Away from the terminal, Ctrl-C cannot cut the link and ssh cannot wait for a password.
             rustix::process::setsid()?;
-            if is_remote { follow_parent(head, Signal::KILL) } else { Ok(()) }
+            if is_remote { follow_parent(parent, Signal::KILL) } else { Ok(()) }
         });
     }
     Ok((command.spawn()?, link, stderr.into()))
-}
-
-/// The only text that a remote shell sees. All else travels over the link, and so needs no quoting.
-fn remote_command(program: &Path) -> OsString {
-    let mut command = b"exec '".to_vec();
-    for &byte in program.as_os_str().as_bytes() {
-        match byte {
-            b'\'' => command.extend(br"'\''"),
-            _ => command.push(byte),
-        }
-    }
-    command.extend(format!("' {AGENT_FLAG}").bytes());
-    OsString::from_vec(command)
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
@@ -13,6 +14,7 @@ use serde::de::DeserializeOwned;
 /// The largest message is a fence's data: some hundred bytes for each rank.
 const LARGEST_MESSAGE: usize = 1 << 30;
 const READ_SIZE: usize = 1 << 17;
+const BEAT: Duration = Duration::from_secs(1);
 
 /// Bytes on their way into a non-blocking descriptor.
 #[derive(Debug)]
@@ -56,19 +58,54 @@ impl Outbox {
     }
 }
 
-/// One end of the channel between the head and an agent. A message is a length and its encoding.
+/// One end of a channel in the launch tree. A message is a length and its encoding.
 #[derive(Debug)]
 pub(crate) struct Link {
     input: OwnedFd,
     received: Vec<u8>,
     consumed: usize,
     pub output: Outbox,
+    next_beat: Instant,
+    /// Silence is counted in our own beats and not by the clock. When a scheduler suspends a whole
+    /// job, neither end wakes up to find the other overdue.
+    silent_beats: u32,
+    patience: Option<u32>,
 }
 
 impl Link {
     pub fn new(input: OwnedFd, output: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&input, true)?;
-        Ok(Self { input, received: Vec::new(), consumed: 0, output: Outbox::new(output)? })
+        Ok(Self {
+            input,
+            received: Vec::new(),
+            consumed: 0,
+            output: Outbox::new(output)?,
+            next_beat: Instant::now() + BEAT,
+            silent_beats: 0,
+            patience: None,
+        })
+    }
+
+    /// The seconds for which the other end may be silent.
+    pub fn set_patience(&mut self, patience: Option<u32>) {
+        self.patience = patience;
+    }
+
+    /// When [`Link::keep_alive`] is next due.
+    pub fn next_beat(&self) -> Instant {
+        self.next_beat
+    }
+
+    /// Sends `beat` if it is time. False if the other end has been silent for too long.
+    pub fn keep_alive(&mut self, beat: &impl Serialize) -> bool {
+        let now = Instant::now();
+        if now >= self.next_beat {
+            (self.next_beat, self.silent_beats) = (now + BEAT, self.silent_beats.saturating_add(1));
+            if self.output.is_empty() {
+                self.send(beat);
+            }
+        }
+        self.patience.is_none_or(|patience| self.silent_beats <= patience)
     }
 
     pub fn send(&mut self, message: &impl Serialize) {
@@ -86,6 +123,9 @@ impl Link {
         self.received.drain(..std::mem::take(&mut self.consumed));
         self.received.reserve(READ_SIZE);
         let outcome = rustix::io::read(&self.input, spare_capacity(&mut self.received));
+        if matches!(outcome, Ok(1..)) {
+            self.silent_beats = 0;
+        }
         matches!(outcome, Ok(1..) | Err(Errno::AGAIN | Errno::INTR))
     }
 

@@ -1,0 +1,181 @@
+//! The hosts that a batch scheduler has granted, as its variables describe them.
+
+use std::path::Path;
+
+use crate::hosts::{HostError, HostList, MOST_RANKS};
+
+/// The hosts of the batch job that this process is in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub hosts: HostList,
+    /// Agents on these hosts can then be started with `srun`.
+    pub is_slurm: bool,
+}
+
+impl Allocation {
+    /// `lookup` gives the value of a variable. `None` outside a batch job.
+    pub fn find(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Option<Self>, HostError> {
+        let get = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
+        let in_variable =
+            |name: &'static str| move |why: String| HostError::new(format!("in {name}: {why}"));
+        // Slurm comes first, because it can imitate PBS.
+        let nodes = get("SLURM_JOB_NODELIST").or_else(|| get("SLURM_NODELIST"));
+        if let Some(nodes) = nodes.filter(|_| get("SLURM_JOB_ID").or(get("SLURM_JOBID")).is_some())
+        {
+            let names = expand_names(&nodes).map_err(in_variable("SLURM_JOB_NODELIST"))?;
+            // Within a step, the tasks are those of the step, which may have fewer hosts.
+            let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]
+                .into_iter()
+                .find_map(|name| expand_counts(&get(name)?, names.len()))
+                .unwrap_or_else(|| vec![1; names.len()]);
+            let hosts = HostList::from_pairs(names.iter().map(String::as_str).zip(counts));
+            let hosts = hosts.map_err(in_variable("SLURM_JOB_NODELIST"))?;
+            return Ok(Some(Self { hosts, is_slurm: true }));
+        }
+        let hosts = if let Some(path) = get("PBS_NODEFILE") {
+            HostList::read(Path::new(&path))
+                .map_err(|e| in_variable("PBS_NODEFILE")(e.to_string()))?
+        } else if let Some(list) = get("LSB_MCPU_HOSTS") {
+            let words: Vec<_> = list.split_whitespace().collect();
+            from_rows(words.chunks(2).map(<[_]>::to_vec)).map_err(in_variable("LSB_MCPU_HOSTS"))?
+        } else if let Some(path) = get("PE_HOSTFILE") {
+            let text = crate::hosts::read_text(Path::new(&path));
+            text.and_then(|text| {
+                from_rows(text.lines().map(|line| line.split_whitespace().collect()))
+            })
+            .map_err(|why| in_variable("PE_HOSTFILE")(format!("{path}: {why}")))?
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Self { hosts, is_slurm: false }))
+    }
+}
+
+/// Each row is a host, its slots, and whatever else.
+fn from_rows<'a>(rows: impl Iterator<Item = Vec<&'a str>>) -> Result<HostList, String> {
+    let pair = |row: Vec<&'a str>| {
+        let slots = row.get(1).and_then(|slots| slots.parse().ok());
+        let why = || format!("no number of slots follows `{}`", row[0].escape_debug());
+        Ok((row[0], slots.ok_or_else(why)?))
+    };
+    let pairs: Result<Vec<_>, String> = rows.filter(|row| !row.is_empty()).map(pair).collect();
+    HostList::from_pairs(pairs?.into_iter())
+}
+
+/// Reads `2(x3),1`. `None` unless that gives a count for each of `hosts`.
+fn expand_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
+    let mut counts = Vec::new();
+    for item in text.trim().split(',') {
+        let (count, times) = match item.split_once("(x") {
+            Some((count, times)) => (count, times.strip_suffix(')')?.parse().ok()?),
+            None => (item, 1),
+        };
+        if times > hosts - counts.len() {
+            return None;
+        }
+        counts.extend(std::iter::repeat_n(count.parse::<u32>().ok()?, times));
+    }
+    (counts.len() == hosts).then_some(counts)
+}
+
+/// Reads Slurm's short form, such as `gpu[08-10,12],rack[1-2]n[1-4]`.
+fn expand_names(list: &str) -> Result<Vec<String>, String> {
+    const LONGEST_PATTERN: usize = 1 << 20;
+    if list.len() > LONGEST_PATTERN {
+        return Err("the list is longer than 1 MiB".to_owned());
+    }
+    let mut depth = 0;
+    let outside_brackets = |c: char| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    };
+    let mut names = Vec::new();
+    for pattern in list.trim().split(outside_brackets) {
+        let shown: String = pattern.chars().take(80).flat_map(char::escape_debug).collect();
+        let expanded = expand_pattern(pattern, MOST_RANKS as usize - names.len());
+        names.extend(
+            expanded.ok_or_else(|| format!("`{shown}` is not a list of hosts, or has too many"))?,
+        );
+    }
+    Ok(names)
+}
+
+fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
+    const LONGEST_NAME: usize = 255;
+    let mut pieces = pattern.split('[');
+    let first = pieces.next().filter(|first| first.len() <= LONGEST_NAME && room > 0)?;
+    let mut names = vec![first.to_owned()];
+    for piece in pieces {
+        let (ranges, after) = piece.split_once(']')?;
+        let mut numbers = Vec::new();
+        for range in ranges.split(',') {
+            let (low, high) = range.split_once('-').unwrap_or((range, range));
+            let (width, low, high): (_, u32, u32) =
+                (low.len(), low.parse().ok()?, high.parse().ok()?);
+            let count = high.checked_sub(low)? as usize + 1;
+            let fits = names.first()?.len() + width + after.len() <= LONGEST_NAME;
+            if !fits || (numbers.len() + count).saturating_mul(names.len()) > room {
+                return None;
+            }
+            numbers.extend((low..=high).map(|number| format!("{number:0width$}")));
+        }
+        let longer = |name| numbers.iter().map(move |number| format!("{name}{number}{after}"));
+        names = names.iter().flat_map(longer).collect();
+    }
+    Some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hosts(variables: &[(&str, &str)]) -> Result<HostList, HostError> {
+        let lookup = |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned());
+        Allocation::find(&lookup).map(|found| found.unwrap().hosts)
+    }
+
+    fn slurm(nodes: &str, tasks: &str, cpus: &str) -> Result<HostList, HostError> {
+        hosts(&[
+            ("SLURM_JOB_ID", "7"),
+            ("SLURM_JOB_NODELIST", nodes),
+            ("SLURM_TASKS_PER_NODE", tasks),
+            ("SLURM_JOB_CPUS_PER_NODE", cpus),
+            ("PBS_NODEFILE", "/not/read"),
+        ])
+    }
+
+    #[test]
+    fn slurm_lists_are_expanded() {
+        for (found, expected) in [
+            (slurm("n[08-10,3],gpu", "2(x3),1,4", "9(x5)"), "n08:2,n09:2,n10:2,n3,gpu:4"),
+            (slurm("r[1-2]n[9-10]-ib", "", ""), "r1n9-ib,r1n10-ib,r2n9-ib,r2n10-ib"),
+            (slurm("n[1-2]", "1", "8,4"), "n1:8,n2:4"),
+        ] {
+            assert_eq!(found.unwrap(), HostList::parse(expected).unwrap());
+        }
+    }
+
+    #[test]
+    fn bad_and_endless_slurm_lists_are_refused() {
+        for nodes in
+            ["n[1", "n[2-1]", "n[]", "n[a]", "n]", "-n", "n[0-4294967295]", "n[1-2000][1-2000]"]
+        {
+            let error = slurm(nodes, "", "").unwrap_err().to_string();
+            assert!(error.starts_with("in SLURM_JOB_NODELIST"), "{nodes}: {error}");
+        }
+    }
+
+    #[test]
+    fn pbs_lsf_and_grid_engine_lists_are_read() {
+        let expected = HostList::parse("a:2,b").unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let path = file.path().to_str().unwrap();
+        std::fs::write(path, "a\nb\na\n").unwrap();
+        assert_eq!(hosts(&[("PBS_NODEFILE", path)]).unwrap(), expected);
+        std::fs::write(path, "a 2 all.q@a UNDEFINED\nb 1 all.q@b 0,1:0,2\n\n").unwrap();
+        assert_eq!(hosts(&[("PE_HOSTFILE", path)]).unwrap(), expected);
+        assert_eq!(hosts(&[("LSB_MCPU_HOSTS", "a 2 b 1 ")]).unwrap(), expected);
+        assert!(hosts(&[("LSB_MCPU_HOSTS", "a 2 b")]).unwrap_err().to_string().contains("`b`"));
+        assert_eq!(Allocation::find(&|_| None).unwrap(), None);
+    }
+}

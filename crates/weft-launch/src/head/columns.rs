@@ -1,0 +1,28 @@
+//! Small ways to lay out text, which the head's reports share.
+
+/// Lines with each column as wide as its widest cell, each after `indent`.
+pub(super) fn columns<const N: usize>(
+    indent: &str,
+    head: [&str; N],
+    rows: &[[String; N]],
+) -> String {
+    let head = [head.map(str::to_owned)];
+    let width =
+        |column: usize| head.iter().chain(rows).map(|row| row[column].chars().count()).max();
+    let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("{indent}{}\n", cells.join("  ").trim_end())
+    };
+    head.iter().chain(rows).map(line).collect()
+}
+
+/// Such as `0-3,8`, in the spelling of `taskset -c`. The numbers must be in order.
+pub(super) fn ranges(numbers: &[usize]) -> String {
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,78 @@
+//! Warnings from ranks, each shown once however many ranks give it.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use weft_pmi::RANKS_PLACEHOLDER;
+
+use super::columns::ranges;
+use crate::placement::{HostId, Roster};
+use crate::wire::{JobId, RankId};
+
+/// A warning that names its senders is held until no new one has come for this long.
+const QUIET: Duration = Duration::from_secs(10);
+const MOST_HOSTS: usize = 8;
+
+struct Gathering {
+    senders: BTreeMap<HostId, BTreeSet<usize>>,
+    job_size: usize,
+    due: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Warnings {
+    shown: HashSet<String>,
+    gatherings: BTreeMap<(JobId, String), Gathering>,
+}
+
+impl Warnings {
+    /// Returns the line to show now, if there is one.
+    pub fn add(
+        &mut self,
+        text: String,
+        from: RankId,
+        host: HostId,
+        job_size: usize,
+    ) -> Option<String> {
+        if !text.contains(RANKS_PLACEHOLDER) {
+            return self.shown.insert(text.clone()).then(|| line(&text));
+        }
+        let due = Instant::now() + QUIET;
+        let new = Gathering { senders: BTreeMap::new(), job_size, due };
+        let gathering = self.gatherings.entry((from.job, text)).or_insert(new);
+        gathering.senders.entry(host).or_default().insert(from.rank as usize);
+        gathering.due = due;
+        None
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.gatherings.values().map(|gathering| gathering.due).min()
+    }
+
+    /// The lines that are due by `time`; all of them if it is `None`.
+    pub fn take_due(&mut self, time: Option<Instant>, roster: &Roster) -> Vec<String> {
+        let due =
+            self.gatherings.extract_if(.., |_, held| time.is_none_or(|time| held.due <= time));
+        due.map(|((_, text), held)| line(&text.replace(RANKS_PLACEHOLDER, &held.describe(roster))))
+            .collect()
+    }
+}
+
+impl Gathering {
+    /// Such as `8 of 16 ranks (4-7 on node1; 12-15 on node2)`.
+    fn describe(&self, roster: &Roster) -> String {
+        let place = |(&host, ranks): (&HostId, &BTreeSet<usize>)| {
+            format!("{} on {}", ranges(&Vec::from_iter(ranks.iter().copied())), roster.name(host))
+        };
+        let mut places: Vec<_> = self.senders.iter().take(MOST_HOSTS).map(place).collect();
+        if self.senders.len() > MOST_HOSTS {
+            places.push(format!("and on {} more hosts", self.senders.len() - MOST_HOSTS));
+        }
+        let count: usize = self.senders.values().map(BTreeSet::len).sum();
+        format!("{count} of {} ranks ({})", self.job_size, places.join("; "))
+    }
+}
+
+fn line(text: &str) -> String {
+    format!("warning: {}", text.trim_end())
+}

@@ -1,0 +1,92 @@
+//! Both ends of `weft status`.
+//!
+//! Each `mpirun` listens on a local socket with an abstract name, so that no file can be left
+//! behind. Such a socket has no permissions, so each end checks the other's user.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags};
+
+const TIME_TO_TALK: Duration = Duration::from_secs(5);
+
+fn name_start() -> String {
+    format!("weft-status-{}-", rustix::process::geteuid().as_raw())
+}
+
+fn address(pid: u32) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("{}{pid}", name_start()))
+}
+
+fn is_own_user(socket: &UnixStream) -> bool {
+    rustix::net::sockopt::socket_peercred(socket)
+        .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+}
+
+pub(super) struct Listener(UnixListener);
+
+impl Listener {
+    pub fn open() -> io::Result<Self> {
+        let listener = UnixListener::bind_addr(&address(std::process::id())?)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self(listener))
+    }
+
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(&self.0, PollFlags::IN)
+    }
+
+    pub fn next_caller(&self) -> Option<UnixStream> {
+        self.0.accept().ok().map(|(caller, _)| caller).filter(is_own_user)
+    }
+}
+
+/// On a thread of its own, so that a caller who does not read cannot hold the job up.
+pub(super) fn answer(mut caller: UnixStream, text: String) {
+    let _ = std::thread::Builder::new().spawn(move || {
+        caller.set_write_timeout(Some(TIME_TO_TALK))?;
+        caller.write_all(text.as_bytes())
+    });
+}
+
+/// What the job of the `mpirun` with this process id is doing, or each job of this user on this
+/// host.
+pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
+    let explain = |pid, error| {
+        io::Error::other(format!("process {pid} is no running mpirun of yours: {error}"))
+    };
+    if let Some(pid) = pid {
+        return Ok(vec![ask(pid).map_err(|error| explain(pid, error))?]);
+    }
+    let sockets = std::fs::read("/proc/net/unix")?;
+    let start = format!(" @{}", name_start());
+    let pid = |line: &str| line.split_once(&start)?.1.parse().ok();
+    let pids: BTreeSet<u32> = String::from_utf8_lossy(&sockets).lines().filter_map(pid).collect();
+    let status = |pid| match ask(pid) {
+        Ok(text) => Some(text),
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            Some(format!("mpirun {pid}: {error}\n"))
+        }
+        // It has ended meanwhile.
+        Err(_) => None,
+    };
+    Ok(pids.into_iter().filter_map(status).collect())
+}
+
+fn ask(pid: u32) -> io::Result<String> {
+    let socket = UnixStream::connect_addr(&address(pid)?)?;
+    if !is_own_user(&socket) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    socket.set_read_timeout(Some(TIME_TO_TALK))?;
+    match io::read_to_string(socket) {
+        Ok(text) if text.is_empty() => Err(io::Error::other("its job is ending")),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            Err(io::Error::new(io::ErrorKind::TimedOut, "it does not answer, and may be stopped"))
+        }
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,138 @@
+//! The connections that the head or a relay holds, and the way to each host through them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Instant;
+
+use rustix::event::PollFd;
+
+use super::connection::Connection;
+use super::remote::{Remote, Role, Target};
+use crate::placement::HostId;
+use crate::wire::{Down, Order, Up};
+
+#[derive(Default)]
+pub(crate) struct Branch {
+    connections: Vec<Connection>,
+    /// The connection that leads to each host's agent.
+    ways: HashMap<HostId, usize>,
+    relay_here: Option<usize>,
+    is_ending: bool,
+    news: Vec<Up>,
+}
+
+impl Branch {
+    pub fn reaches(&self, host: HostId) -> bool {
+        self.ways.contains_key(&host)
+    }
+
+    pub fn start_agent_here(&mut self, target: &Target) {
+        let way = self.open(target, Role::Agent, None);
+        self.ways.extend(way.map(|way| (target.host, way)));
+    }
+
+    /// Has a relay on this host, called `here`, start the agents of `targets`. That relay keeps
+    /// the links alive while this process is stopped.
+    pub fn delegate(&mut self, here: &Target, targets: Vec<Target>, remote: &Remote) {
+        self.relay_here = self.relay_here.or_else(|| self.open(here, Role::Relay, None));
+        if let Some(relay) = self.relay_here {
+            self.hand_to(relay, targets, remote);
+        }
+    }
+
+    /// Starts agents on other hosts: directly, or through relays on some of them if they are many.
+    /// `advice` is added to the message about a host that cannot be reached from here.
+    pub fn reach(&mut self, targets: &[Target], remote: &Remote, advice: Option<&str>) {
+        for group in groups(targets, remote.fanout) {
+            let role = if group.len() == 1 { Role::Agent } else { Role::Relay };
+            let Some(way) = self.open(&group[0], role, Some(remote)) else { continue };
+            self.connections[way].advice = advice.map(str::to_owned);
+            match role {
+                Role::Agent => self.ways.extend([(group[0].host, way)]),
+                Role::Relay => self.hand_to(way, group.to_vec(), remote),
+            }
+        }
+    }
+
+    fn hand_to(&mut self, relay: usize, targets: Vec<Target>, remote: &Remote) {
+        self.ways.extend(targets.iter().map(|target| (target.host, relay)));
+        self.connections[relay].send(&Down::Reach(targets, remote.clone()));
+    }
+
+    fn open(&mut self, target: &Target, role: Role, remote: Option<&Remote>) -> Option<usize> {
+        if self.is_ending {
+            return None;
+        }
+        let connection = Connection::open(target, role, remote);
+        self.connections.push(connection.map_err(|why| self.news.push(Up::Lost(why))).ok()?);
+        Some(self.connections.len() - 1)
+    }
+
+    pub fn send(&mut self, hosts: &[HostId], order: &Order) {
+        let mut shares: BTreeMap<usize, Vec<HostId>> = BTreeMap::new();
+        for (host, way) in hosts.iter().filter_map(|host| self.ways.get_key_value(host)) {
+            shares.entry(*way).or_default().push(*host);
+        }
+        for (way, hosts) in shares {
+            self.connections[way].send(&Down::To(hosts, order.clone()));
+        }
+    }
+
+    pub fn send_to_all(&mut self, order: &Order) {
+        for connection in &mut self.connections {
+            if let &Order::End { is_urgent, .. } = order {
+                connection.expect_end(is_urgent);
+            }
+            connection.send(&Down::ToAll(order.clone()));
+        }
+        self.is_ending |= matches!(order, Order::End { .. });
+    }
+
+    pub fn flush(&mut self) {
+        self.connections.iter_mut().for_each(Connection::flush);
+    }
+
+    pub fn take_news(&mut self) -> Vec<Up> {
+        self.connections.iter_mut().for_each(|connection| connection.poll(&mut self.news));
+        std::mem::take(&mut self.news)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.is_ending
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.news.is_empty() && self.connections.iter().all(Connection::is_gone)
+    }
+
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.connections.iter().flat_map(Connection::interests)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let at_once = (!self.news.is_empty()).then(Instant::now);
+        self.connections.iter().filter_map(Connection::deadline).chain(at_once).min()
+    }
+}
+
+/// Divides hosts among at most `fanout` logins. Two levels of equal width are the quickest tree.
+fn groups<T>(targets: &[T], fanout: usize) -> std::slice::Chunks<'_, T> {
+    let count = targets.len();
+    let width = if count <= fanout { count } else { (count.isqrt() + 1).min(fanout) };
+    targets.chunks(count.div_ceil(width.max(1)).max(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_hosts_are_started_directly_and_many_in_groups() {
+        let sizes =
+            |count, fanout| groups(&vec![(); count], fanout).map(<[_]>::len).collect::<Vec<_>>();
+        assert_eq!(sizes(0, 32), []);
+        assert_eq!(sizes(32, 32), [1; 32]);
+        assert_eq!(sizes(64, 32), [8; 8]);
+        assert_eq!(sizes(4096, 32), [128; 32]);
+        assert_eq!(sizes(3, 1), [3]);
+    }
+}

@@ -1,0 +1,133 @@
+//! The commands that start an agent or a relay.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use weft_settings::launch::Launch;
+
+use crate::install::Install;
+use crate::placement::HostId;
+use crate::wire::{AGENT_FLAG, RELAY_FLAG};
+
+/// One task with all that the job has on its host, beside any other step, and with its standard
+/// streams passed on unchanged.
+const SRUN_OPTIONS: [&str; 9] = [
+    "--nodes=1",
+    "--ntasks=1",
+    "--whole",
+    "--overlap",
+    "--cpu-bind=none",
+    "--mpi=none",
+    "--export=ALL",
+    "--unbuffered",
+    "--quiet",
+];
+
+/// `srun` takes most of Slurm's variables for options, which were meant for ranks. These only say
+/// which job and which cluster.
+const SRUN_KEEPS: [&str; 5] =
+    ["SLURM_JOB_ID", "SLURM_JOBID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Agent,
+    Relay,
+}
+
+impl Role {
+    fn flag(self) -> &'static str {
+        if self == Self::Agent { AGENT_FLAG } else { RELAY_FLAG }
+    }
+
+    pub fn command_here(self) -> io::Result<Command> {
+        let mut command = Command::new(Install::find()?.program());
+        command.arg(self.flag());
+        Ok(command)
+    }
+}
+
+/// A host that needs an agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Target {
+    pub host: HostId,
+    pub name: String,
+    pub by_srun: bool,
+}
+
+/// How other hosts are reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Remote {
+    shell: String,
+    program: OsString,
+    /// Taken in place of `program` on a host that has it.
+    preferred_program: Option<OsString>,
+    pub launch_timeout: Duration,
+    pub host_timeout: Option<u32>,
+    /// The most hosts that one host starts.
+    pub fanout: usize,
+}
+
+impl Remote {
+    pub fn new(settings: &Launch, install: &Install, prefix: Option<&PathBuf>) -> Self {
+        Self {
+            shell: settings.remote_shell.clone(),
+            program: install.program().into(),
+            preferred_program: prefix.map(|prefix| prefix.join("bin/weft").into()),
+            launch_timeout: Duration::from_secs(settings.launch_timeout.into()),
+            // With a beat each second, one second would leave no room for any delay.
+            host_timeout: (settings.host_timeout > 0).then_some(settings.host_timeout.max(2)),
+            fanout: if settings.launch_fanout == 0 {
+                usize::MAX
+            } else {
+                settings.launch_fanout as usize
+            },
+        }
+    }
+
+    pub(super) fn command(&self, target: &Target, role: Role) -> Command {
+        let mut command;
+        if target.by_srun {
+            command = Command::new("srun");
+            command.args(SRUN_OPTIONS).arg(format!("--nodelist={}", target.name));
+            // The working directory need not exist there, unless a rank is to run in it.
+            command.args(["--chdir=/", "/bin/sh", "-c"]);
+            for (name, _) in std::env::vars_os() {
+                let is_slurms = [&b"SLURM_"[..], b"SRUN_"]
+                    .iter()
+                    .any(|start| name.as_bytes().starts_with(start));
+                if is_slurms && !SRUN_KEEPS.iter().any(|kept| name == *kept) {
+                    command.env_remove(name);
+                }
+            }
+        } else {
+            let mut words = self.shell.split_whitespace();
+            command = Command::new(words.next().unwrap_or_default());
+            command.args(words).arg(&target.name);
+        }
+        command.arg(self.shell_command(role));
+        command
+    }
+
+    /// The only text that a remote shell sees. All else travels over the link, and so needs no
+    /// quoting. It means the same to the C shell.
+    fn shell_command(&self, role: Role) -> OsString {
+        let exec = |program| [b"exec ", &quote(program)[..], b" ", role.flag().as_bytes()].concat();
+        let mut text = Vec::new();
+        // Scripts written for another MPI give that MPI's prefix.
+        if let Some(preferred) = self.preferred_program.as_ref().map(Path::new) {
+            text = [b"test -x ", &quote(preferred)[..], b" && ", &exec(preferred), b"; "].concat();
+        }
+        text.extend(exec(Path::new(&self.program)));
+        OsString::from_vec(text)
+    }
+}
+
+fn quote(path: &Path) -> Vec<u8> {
+    let pieces: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}

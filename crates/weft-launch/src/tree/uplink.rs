@@ -1,0 +1,82 @@
+//! An agent's or a relay's link towards the head: its standard input and output.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Instant;
+
+use rustix::event::PollFd;
+
+use super::link::Link;
+use crate::placement::HostId;
+use crate::system;
+use crate::wire::{Down, GREETING, Up, VERSION};
+
+pub(crate) struct Uplink {
+    /// `None` once the other end has gone, or has been silent for too long.
+    link: Option<Link>,
+    pub host: HostId,
+}
+
+impl Uplink {
+    pub fn open() -> io::Result<Self> {
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        let mut link = Link::new(input, io::stdout().as_fd().try_clone_to_owned()?)?;
+        link.output.push(format!("{GREETING}{VERSION}\n").as_bytes());
+        link.output.flush()?;
+        Ok(Self { link: Some(link), host: 0 })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.link.is_none()
+    }
+
+    /// What has come, other than what concerns the link alone.
+    pub fn receive(&mut self) -> io::Result<Vec<Down>> {
+        let mut messages = Vec::new();
+        self.link.take_if(|link| !link.fill() || !link.keep_alive(&Up::Beat));
+        let Some(link) = &mut self.link else { return Ok(messages) };
+        while let Some(message) = link.next_message()? {
+            match message {
+                Down::Welcome { host, patience } => {
+                    self.host = host;
+                    link.set_patience(patience);
+                }
+                Down::Beat => {}
+                message => messages.push(message),
+            }
+        }
+        Ok(messages)
+    }
+
+    pub fn send(&mut self, message: &Up) {
+        if let Some(link) = &mut self.link {
+            link.send(message);
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.link.take_if(|link| link.output.flush().is_err());
+    }
+
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.link.iter().flat_map(Link::interests)
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.link.as_ref().map(Link::next_beat)
+    }
+
+    /// Stays until the other end hangs up. To close a socket while credits still arrive could reset
+    /// the connection and lose the last output.
+    pub fn say_goodbye(mut self) -> io::Result<()> {
+        self.send(&Up::Done);
+        loop {
+            self.receive()?;
+            self.flush();
+            if self.is_lost() {
+                return Ok(());
+            }
+            system::wait(&mut self.interests().collect::<Vec<_>>(), self.deadline())?;
+        }
+    }
+}
