@@ -20,3 +20,11 @@ expect() {
     output=$("$@" 2>&1) || fail "$* exited with $?: $output"
     grep -qE -- "$pattern" <<<"$output" || fail "$* printed nothing like /$pattern/: $output"
 }
+
+# refused PATTERN COMMAND...: the command fails, and a line of its output matches.
+refused() {
+    local pattern=$1 output
+    shift
+    output=$("$@" 2>&1) && fail "$* succeeded: $output"
+    grep -qE -- "$pattern" <<<"$output" || fail "$* printed nothing like /$pattern/: $output"
+}

@@ -60,7 +60,12 @@ fn entry(declaration: &Declaration, forms: &[&str]) -> String {
     let signature = format!("abi: Abi, form: Form, {}", words.replace(',', ": i64,"));
     let forms: String = forms.iter().map(|form| format!("Form::{form}, ")).collect();
     let call = format!("source::{}({})", declaration.source, arguments(declaration));
-    let begin = if declaration.is_always_available() { "begin_any_time()" } else { "begin()?" };
+    let begin = if declaration.is_always_available() {
+        format!("begin_any_time(&{name:?})")
+    } else {
+        // The two calls that set the message rate are spared even the one store.
+        format!("begin(&{name:?}, {})?", !matches!(name.as_str(), "MPI_Isend" | "MPI_Irecv"))
+    };
     let raise = if name.starts_with("MPI_T_") { "raise_in_tool" } else { "raise" };
     let inline = if declaration.is_hot { "#[inline(always)]" } else { "" };
 

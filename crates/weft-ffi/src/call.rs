@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use weft_core::process::{CallName, Process, enter_call, leave_call, note_call};
 use weft_core::{Error, Result, error};
 
 /// Where the library is in its life. One byte answers both questions that every call asks: may it
@@ -13,7 +14,7 @@ use weft_core::{Error, Result, error};
 pub enum Phase {
     Unstarted,
     Running,
-    /// Running with `MPI_THREAD_MULTIPLE`.
+    /// Running with `MPI_THREAD_MULTIPLE`, or with calls being timed. Either takes the slow way in.
     Threaded,
     Finished,
 }
@@ -49,24 +50,37 @@ pub struct Call {
 }
 
 impl Call {
-    /// Begins a call that needs MPI to be running.
+    /// Begins a call that needs MPI to be running. One that `may_wait` leaves its name for the
+    /// report of a hang.
     #[inline]
-    pub fn begin() -> Result<Self> {
+    pub fn begin(name: CallName, may_wait: bool) -> Result<Self> {
         if Phase::Running.is_current() {
+            if may_wait {
+                note_call(name);
+            }
             return Ok(Self { kept_by_callers: None });
         }
-        Self::begin_slowly()
+        Self::begin_slowly(name)
     }
 
     #[inline(never)]
-    fn begin_slowly() -> Result<Self> {
-        if Phase::Threaded.is_current() { Ok(Self::begin_any_time()) } else { Err(not_running()) }
+    fn begin_slowly(name: CallName) -> Result<Self> {
+        if Phase::Threaded.is_current() {
+            Ok(Self::begin_any_time(name))
+        } else {
+            Err(not_running())
+        }
     }
 
     /// Begins a call that is allowed before MPI starts and after it ends.
-    pub fn begin_any_time() -> Self {
+    pub fn begin_any_time(name: CallName) -> Self {
         let kept = || IN_USE.try_with(|objects| objects.borrow().len()).ok();
-        Self { kept_by_callers: Phase::Threaded.is_current().then(kept).flatten() }
+        let kept_by_callers = Phase::Threaded.is_current().then(kept).flatten();
+        match kept_by_callers {
+            Some(_) => enter_call(name, process()),
+            None => note_call(name),
+        }
+        Self { kept_by_callers }
     }
 }
 
@@ -74,13 +88,19 @@ impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
         if let Some(len) = self.kept_by_callers {
-            release_down_to(len);
+            end_slowly(len);
         }
     }
 }
 
+fn process() -> Option<&'static Process> {
+    crate::runtime::started().map(Arc::as_ref)
+}
+
+/// Releases what this call has kept beyond the first `len` objects.
 #[inline(never)]
-fn release_down_to(len: usize) {
+fn end_slowly(len: usize) {
+    leave_call(process());
     // One at a time, so that the list is not borrowed while a destructor runs.
     while let Some(object) =
         IN_USE.with_borrow_mut(|objects| if objects.len() > len { objects.pop() } else { None })

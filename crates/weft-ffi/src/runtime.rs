@@ -74,7 +74,9 @@ pub fn acquire(user: User, is_threaded: bool) -> Result<&'static Arc<Process>> {
         unsafe { libc::atexit(finalize_at_exit) };
     }
     state.users += 1;
-    let is_threaded = is_threaded || Phase::Threaded.is_current();
+    // Any thread may open a session at any time.
+    process.declare_callers(is_threaded || user == User::Session);
+    let is_threaded = is_threaded || process.times_calls() || Phase::Threaded.is_current();
     if is_threaded { Phase::Threaded } else { Phase::Running }.enter();
     Ok(process)
 }

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::collective::Team;
 use crate::group::{Comparison, Group};
 use crate::info::{Attributes, Info};
-use crate::process::{Context, Process};
+use crate::process::{Context, Listing, Process};
 use crate::{Peer, Result, error};
 
 pub use hardware::hardware_resources;
@@ -35,7 +35,7 @@ pub struct Comm {
     team: Arc<Team>,
     topology: Option<Arc<Topology>>,
     attributes: Attributes,
-    name: Mutex<Vec<u8>>,
+    name: Arc<Mutex<Vec<u8>>>,
     hints: Mutex<Hints>,
 }
 
@@ -52,13 +52,14 @@ impl Comm {
     }
 
     fn new(team: Team) -> Self {
-        Self {
-            team: Arc::new(team),
-            topology: None,
-            attributes: Attributes::new(),
-            name: Mutex::default(),
-            hints: Mutex::default(),
-        }
+        let (team, name) = (Arc::new(team), Arc::<Mutex<Vec<u8>>>::default());
+        let (listed_team, listed_name) = (Arc::downgrade(&team), name.clone());
+        team.process().list_communicator(Box::new(move || {
+            let team = listed_team.upgrade()?;
+            let name = String::from_utf8_lossy(&lock(&listed_name)).into_owned();
+            Some(Listing { context: team.context(), sources: team.targets().clone(), name })
+        }));
+        Self { team, topology: None, attributes: Attributes::new(), name, hints: Mutex::default() }
     }
 
     fn named(self, name: &str) -> Arc<Comm> {

@@ -122,6 +122,7 @@ impl Ports {
                 caller.map_err(|cause| error!(Port, "cannot accept a connection: {cause}"))?;
             Ok(caller.map(|socket| (socket, ports[place].name.answer)))
         };
+        let _outside = process.outside_wait();
         loop {
             let (socket, answer) = process.wait_until(|| next_caller().transpose())?;
             let stream = Stream { process, socket: socket.as_fd() };

@@ -52,7 +52,7 @@ impl Stream<'_> {
         deadline: Option<Instant>,
         mut step: impl FnMut(usize) -> Result<usize, Errno>,
     ) -> io::Result<()> {
-        let mut done = 0;
+        let (mut done, _outside) = (0, self.process.outside_wait());
         self.process.wait_until(|| {
             while done < len {
                 match step(done) {

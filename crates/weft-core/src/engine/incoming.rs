@@ -166,8 +166,9 @@ impl State {
     fn handle_control(&mut self, from: Peer, control: Control) -> Option<()> {
         match control {
             Control::Credit(bytes) => {
-                let credit = &mut self.channel(from).credit;
-                *credit = credit.checked_add(usize::try_from(bytes).ok()?)?;
+                let channel = self.channel(from);
+                channel.credit = channel.credit.checked_add(usize::try_from(bytes).ok()?)?;
+                channel.settled = channel.settled.wrapping_add(bytes);
             }
             Control::Accept(Accept { send, receive, len }) => {
                 let sending = self.waiting_send(from, send)?;

@@ -132,6 +132,7 @@ impl State {
                 sending.region = address.and_then(|address| unsafe {
                     transport.expose(peer, address, len, Access::Read)
                 });
+                self.channel(peer).settled += len as u64;
                 Stage::Offering
             }
             Stage::Offering => {

@@ -205,6 +205,10 @@ impl Requests {
         })
     }
 
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter()
+    }
+
     /// Requests that exist now.
     pub fn count(&self) -> usize {
         self.slots.len() - 1 - self.free.len()

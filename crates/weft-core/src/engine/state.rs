@@ -47,6 +47,8 @@ pub struct Channel {
     pub controls: VecDeque<Control>,
     pub is_backlogged: bool,
     pub incoming: Option<Incoming>,
+    /// Payload sent that no longer counts against the credit, or never did.
+    pub settled: u64,
 }
 
 /// Work that needs the transport, found while the transport was polling.

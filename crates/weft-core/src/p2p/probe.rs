@@ -28,7 +28,7 @@ pub fn iprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Status> {
 
 pub fn probe(comm: &Comm, source: Source, tag: Option<i32>) -> Status {
     let Some(pattern) = pattern(comm, source, tag) else { return Status::PROC_NULL };
-    comm.team().process().wait_for(|engine| engine.probe(&pattern))
+    comm.team().process().wait_for_message(pattern, |engine| engine.probe(&pattern))
 }
 
 pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> {
@@ -38,7 +38,9 @@ pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> 
 
 pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
     let Some(pattern) = pattern(comm, source, tag) else { return Probed::NoProcess };
-    Probed::Message(comm.team().process().wait_for(|engine| engine.claim(&pattern)))
+    Probed::Message(
+        comm.team().process().wait_for_message(pattern, |engine| engine.claim(&pattern)),
+    )
 }
 
 /// # Safety

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use weft_pmi::Client;
 use weft_settings::Settings;
@@ -12,6 +13,7 @@ use super::Process;
 use super::launcher::{Launcher, print};
 use super::service::Service;
 use super::shared::Core;
+use super::watch::Observer;
 use crate::engine::Engine;
 use crate::{Error, ErrorClass, Result};
 
@@ -41,9 +43,12 @@ fn placement(client: Option<&Client>) -> Placement {
 impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
     pub fn start(settings: Settings) -> Result<Arc<Process>> {
-        let client = Client::from_env().map_err(failure)?;
+        let began = Instant::now();
+        let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
+        let watch = client.as_mut().and_then(Client::open_watch);
+        let observer = Observer::new(place.name, watch, began);
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
         // Under Weft's own launcher, that has shown them and there are none.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
@@ -56,10 +61,12 @@ impl Process {
 
         let host_id = fabric.host_id();
         let allowance = (settings.general.unexpected_limit.0 / size).min(LARGEST_ALLOWANCE);
-        let core = Core::new(Engine::new(fabric, me, allowance), launcher).map_err(failure)?;
+        let core =
+            Core::new(Engine::new(fabric, me, allowance), launcher, observer).map_err(failure)?;
         let core = Arc::new(core);
         let service = Service::start(core.clone())
             .map_err(|error| failure(format!("cannot start the service thread: {error}")))?;
+        core.observer.record("MPI_Init", began);
         Ok(Arc::new(Process {
             core,
             service: Mutex::new(Some(service)),
@@ -76,6 +83,7 @@ impl Process {
 
     /// Delivers what is still on its way, waits for the other ranks, and closes everything.
     pub fn finalize(&self) -> Result<()> {
+        let began = Instant::now();
         self.flush_every_buffer();
         self.wait_until(|| {
             self.with_engine(|engine| {
@@ -91,6 +99,9 @@ impl Process {
         self.core.leave();
         let finalized = self.core.launcher.finalize(paths.into_iter());
         drop(self.service.lock().unwrap_or_else(PoisonError::into_inner).take());
+        self.core.observer.record("MPI_Finalize", began);
+        let sent = self.with_engine(|engine| engine.bytes_sent().collect());
+        self.core.observer.finish(sent, self.size);
         self.core.with(|shared| shared.close());
         finalized.map_err(failure)
     }

@@ -11,6 +11,7 @@ mod service;
 mod shared;
 mod tasks;
 mod waiting;
+mod watch;
 mod worker;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -27,6 +28,7 @@ use self::service::Service;
 use self::shared::Core;
 use self::tasks::Tasks;
 use self::waiting::Crowding;
+pub use self::watch::{CallName, Listing, OutsideWait, enter_call, leave_call, note_call};
 pub use self::worker::Worker;
 use crate::datatype::Buffer;
 pub use crate::engine::{

@@ -21,7 +21,9 @@ impl Process {
 
     /// Learns of a process from its [`Self::contact`].
     pub fn meet(&self, contact: &[u8]) -> Result<Peer> {
-        self.with_engine(|engine| engine.transport().meet(contact)).map_err(failure)
+        let peer = self.with_engine(|engine| engine.transport().meet(contact)).map_err(failure)?;
+        self.core.observer.note_job(self.name_of(peer).job);
+        Ok(peer)
     }
 
     /// Makes a one-host job reachable from other hosts. Only contacts that this process makes of

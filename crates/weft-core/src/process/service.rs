@@ -13,6 +13,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::shared::{Core, Descriptors, Shared};
+use super::watch::Inquiries;
 
 /// The transports' timers run this often. Rare enough to be no noise to a computing rank.
 const TICK: Duration = Duration::from_millis(50);
@@ -84,6 +85,7 @@ impl<'a> Watch<'a> {
 
     fn run(&mut self, stop: &AtomicBool) {
         let (mut looked_at, mut served_at) = (Instant::now(), Instant::now());
+        let (mut inquiries, mut tended_at) = (Inquiries::default(), Instant::now());
         while !stop.load(Relaxed) {
             let tick = if self.core.has_agents.load(Relaxed) { ATTENTIVE_TICK } else { TICK };
             let (control_is_ready, data_is_ready) =
@@ -103,6 +105,10 @@ impl<'a> Watch<'a> {
             {
                 served_at = now;
                 self.core.borrow(|shared| self.serve(shared, now, control_is_ready));
+            }
+            if now - tended_at >= TICK {
+                tended_at = now;
+                inquiries.tend(self.core, now);
             }
         }
     }

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 use super::agents::Agents;
 use super::launcher::Launcher;
 use super::lock::BiasedLock;
+use super::watch::{Observer, Waits};
 use crate::engine::{Engine, Notice};
 
 /// Wakes one sleeping thread.
@@ -59,6 +60,7 @@ pub struct Shared {
     /// The program's threads that sleep, each with the engine's event count when it lay down.
     pub sleepers: Vec<(Arc<Alarm>, u64)>,
     pub spare_alarms: Vec<Arc<Alarm>>,
+    pub waits: Waits,
 }
 
 impl Shared {
@@ -101,6 +103,7 @@ impl Shared {
 pub struct Core {
     lock: BiasedLock<Shared>,
     pub launcher: Arc<Launcher>,
+    pub(super) observer: Observer,
     pub service_alarm: Alarm,
     /// Changes whenever the program drives progress. Threads may lose counts; only change matters.
     pub activity: AtomicU32,
@@ -111,18 +114,24 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(engine: Engine, launcher: Arc<Launcher>) -> io::Result<Self> {
+    pub(super) fn new(
+        engine: Engine,
+        launcher: Arc<Launcher>,
+        observer: Observer,
+    ) -> io::Result<Self> {
         let mut shared = Shared {
             engine,
             agents: Agents::default(),
             descriptors: Arc::default(),
             sleepers: Vec::new(),
             spare_alarms: vec![Arc::new(Alarm::new()?)],
+            waits: Waits::default(),
         };
         shared.refresh_descriptors()?;
         Ok(Self {
             lock: BiasedLock::new(shared),
             launcher,
+            observer,
             service_alarm: Alarm::new()?,
             activity: AtomicU32::new(0),
             has_agents: AtomicBool::new(false),

@@ -199,6 +199,7 @@ impl Process {
                 return None;
             }
             let alarm = shared.spare_alarms.pop().or_else(|| Alarm::new().ok().map(Arc::new))?;
+            shared.waits.note_nap(&alarm, limit == NAPS.0);
             shared.sleepers.push((alarm.clone(), events));
             Some((alarm, shared.descriptors.clone()))
         }) else {

@@ -44,10 +44,12 @@ impl Worker {
         work: W,
     ) -> impl Future<Output = T> + Send + use<T, W> {
         let ((sender, outcome), core) = (mpsc::channel(), process.core.clone());
+        let outside = process.outside_wait();
         let errand: Errand = Box::new(move || {
             drop(sender.send(work()));
             // Borrowing wakes a waiting thread, and leaves the program's thread its bias.
             core.borrow(|shared| shared.engine.note_event());
+            drop(outside);
         });
         let mut state = self.state();
         if state.is_none() {

@@ -1,0 +1,68 @@
+//! Which MPI call the program is in. A language binding says so, since only it knows the names.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::process::Process;
+
+/// A reference to a reference, so that it is one word.
+pub type CallName = &'static &'static str;
+
+static LATEST: AtomicPtr<&'static str> = AtomicPtr::new(std::ptr::null_mut());
+
+#[derive(Clone, Copy)]
+struct Outermost {
+    name: CallName,
+    began: Option<Instant>,
+    /// How many calls its callbacks have under way.
+    nested: u32,
+}
+
+thread_local! {
+    static OUTERMOST: Cell<Option<Outermost>> = const { Cell::new(None) };
+}
+
+/// All that is needed while one thread calls MPI and no call is timed.
+#[inline(always)]
+pub fn note_call(name: CallName) {
+    LATEST.store(std::ptr::from_ref(name).cast_mut(), Relaxed);
+}
+
+/// For every other case. [`leave_call`] must follow on the same thread.
+pub fn enter_call(name: CallName, process: Option<&Process>) {
+    OUTERMOST.set(Some(match OUTERMOST.get() {
+        Some(call) => Outermost { nested: call.nested + 1, ..call },
+        None => {
+            // A program reads the clock to time its own work.
+            let is_timed = process.is_some_and(Process::times_calls) && *name != "MPI_Wtime";
+            if is_timed {
+                note_call(name);
+            }
+            Outermost { name, began: is_timed.then(Instant::now), nested: 0 }
+        }
+    }));
+}
+
+pub fn leave_call(process: Option<&Process>) {
+    match (OUTERMOST.take(), process) {
+        (Some(call @ Outermost { nested: 1.., .. }), _) => {
+            OUTERMOST.set(Some(Outermost { nested: call.nested - 1, ..call }));
+        }
+        (Some(Outermost { name, began: Some(began), .. }), Some(process)) => {
+            process.core.observer.record(name, began);
+        }
+        _ => {}
+    }
+}
+
+/// The latest call that was noted, or nothing.
+pub(super) fn latest() -> &'static str {
+    // SAFETY: only `note_call` stores here, and what it stores is a static reference.
+    unsafe { LATEST.load(Relaxed).as_ref() }.copied().unwrap_or_default()
+}
+
+/// The call that this thread is in.
+pub(super) fn current() -> &'static str {
+    OUTERMOST.get().map_or_else(latest, |call| *call.name)
+}

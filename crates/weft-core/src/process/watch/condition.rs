@@ -1,0 +1,124 @@
+//! A rank's answer to the launcher's question of what it is doing.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use weft_pmi::watch::{Activity, Condition, Operation, Party};
+use weft_transport::{Peer, ProcessName};
+
+use super::waits::Listings;
+use super::{calls, lock};
+use crate::engine::{Context, Engine, Pattern, Unfinished};
+use crate::process::shared::{Core, Shared};
+
+const MOST_OPERATIONS: usize = 4;
+const MOST_THREADS: usize = 8;
+/// With more, the list would not fit a packet, and the rank is never called still.
+const MOST_JOBS: usize = 4096;
+
+/// Runs on the service thread, with the engine locked.
+pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
+    let (observer, has_left) = (&core.observer, core.has_left.load(Relaxed));
+    if has_left || !shared.sleepers.is_empty() {
+        // Whatever was sent here before the question was asked must count in the answer.
+        let (fabric, sink) = shared.engine.transport_and_sink();
+        if fabric.service(Instant::now(), sink) {
+            shared.engine.note_event();
+        }
+        shared.progress();
+    }
+    let Shared { engine, sleepers, waits, .. } = shared;
+    let sleeping = sleepers.iter().take(MOST_THREADS).map(|(alarm, _)| waits.call_of(alarm));
+    let mut sleeping: Vec<_> = sleeping.map(str::to_owned).collect();
+    sleeping.sort_unstable();
+    let activity = match () {
+        () if has_left => Activity::Finalizing,
+        () if sleeping.is_empty() => Activity::Running(calls::latest().to_owned()),
+        () => Activity::Waiting(sleeping),
+    };
+
+    let (pending, met_jobs) = (engine.pending(), lock(&observer.met_jobs));
+    let no_thread_can_send = || {
+        (observer.has_one_caller() && !pending.has_foreign)
+            || program_threads() == Some(sleepers.len())
+    };
+    let is_still = !matches!(activity, Activity::Running(_))
+        && sleepers.iter().all(|&(_, seen)| seen == engine.events())
+        && !pending.is_moving
+        && engine.transport().is_drained()
+        && waits.probes.iter().all(|pattern| engine.probe(pattern).is_none())
+        && observer.outside_waits.load(Relaxed) == 0
+        && met_jobs.len() <= MOST_JOBS
+        && (has_left || no_thread_can_send());
+
+    let probes = waits.probes.iter().copied().map(Unfinished::Receive);
+    let unfinished: Vec<_> = probes.chain(pending.operations).filter(is_awaited).collect();
+    let listings = lock(&observer.listings);
+    let shown = unfinished.iter().take(MOST_OPERATIONS);
+    Condition {
+        me: party(observer.me),
+        activity,
+        operations: shown.map(|operation| describe(operation, engine, &listings)).collect(),
+        more_operations: unfinished.len().saturating_sub(MOST_OPERATIONS) as u32,
+        stillness: is_still.then(|| waits.stillness(engine.events())),
+        met_jobs: met_jobs.iter().copied().take(MOST_JOBS).collect(),
+    }
+}
+
+/// The threads of this process other than Weft's own. Whether one of those is at work is known.
+fn program_threads() -> Option<usize> {
+    let is_own = |task: &std::fs::DirEntry| {
+        let name = std::fs::read(task.path().join("comm")).unwrap_or_default();
+        name == b"weft-service\n" || name == b"weft-worker\n"
+    };
+    let tasks: Result<Vec<_>, _> = std::fs::read_dir("/proc/self/task").ok()?.collect();
+    Some(tasks.ok()?.iter().filter(|task| !is_own(task)).count())
+}
+
+fn party(name: ProcessName) -> Party {
+    Party { job: name.job, rank: name.rank as u32 }
+}
+
+/// A window always has a receive posted for anyone's commands, and nobody waits for that.
+fn is_awaited(operation: &Unfinished) -> bool {
+    !matches!(operation, Unfinished::Receive(Pattern { context, source: None, .. }) if *context != context.base())
+}
+
+fn describe(operation: &Unfinished, engine: &mut Engine, listings: &Listings) -> Operation {
+    let (context, tag) = match *operation {
+        Unfinished::Send(_, envelope) => (envelope.context, Some(envelope.tag)),
+        Unfinished::Receive(pattern) => (pattern.context, pattern.tag),
+    };
+    let listing = listings.find(context);
+    let mut detail = match &listing {
+        Some(listing) if listing.name.is_empty() => unnamed(context, listing.sources.size()),
+        Some(listing) => listing.name.clone(),
+        None => "a freed communicator".to_owned(),
+    };
+    // The tags of the other lanes are Weft's own.
+    if context == context.base() {
+        let tag = tag.map_or("any tag".to_owned(), |tag| format!("tag {tag}"));
+        detail = format!("{tag}, {detail}");
+    }
+    let peer = match *operation {
+        Unfinished::Send(to, _) => Some(to),
+        Unfinished::Receive(pattern) => {
+            let other = engine.probe(&Pattern { tag: None, ..pattern });
+            if let Some(other) = other.filter(|_| context == context.base()) {
+                detail += &format!("; a message with tag {} is here", other.tag);
+            }
+            let rank_in = |group: &crate::group::Group| -> Option<Peer> {
+                let source = usize::try_from(pattern.source?).ok()?;
+                (source < group.size()).then(|| group.peer(source))
+            };
+            listing.and_then(|listing| rank_in(&listing.sources))
+        }
+    };
+    let peer = peer.map(|peer| party(engine.transport().name_of(peer)));
+    Operation { is_send: matches!(operation, Unfinished::Send(..)), peer, detail }
+}
+
+/// The number is the same at every rank, and tells communicators of one size apart.
+fn unnamed(context: Context, size: usize) -> String {
+    format!("communicator {:04x} of size {size}", (context.0 / Context::LANES) as u16)
+}

@@ -1,0 +1,179 @@
+//! Shows Weft's launcher what this process is doing: where it waits, and where its time goes.
+//!
+//! Nothing here is on the path of a message. A thread notes its call only as it lies down to sleep,
+//! the service thread answers the launcher's questions, and calls are timed only when asked for.
+
+mod calls;
+mod condition;
+mod profile;
+mod waits;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use weft_pmi::watch::{Activity, Report, Watch};
+use weft_transport::{Peer, ProcessName};
+
+pub use self::calls::{CallName, enter_call, leave_call, note_call};
+use self::profile::Recorder;
+pub use self::waits::Listing;
+pub(super) use self::waits::Waits;
+use self::waits::{Lister, Listings};
+use super::Process;
+use super::shared::Core;
+use crate::engine::{Engine, Pattern};
+
+/// A waiting thread is up for a moment between naps, so a rank that seems to run gets more looks.
+const LOOKS: u32 = 3;
+/// The most of its timeline that a rank loses if it is killed.
+const TIMELINE_DELAY: Duration = Duration::from_millis(500);
+
+pub(super) struct Observer {
+    me: ProcessName,
+    /// `None` under any other launcher.
+    watch: Option<Watch>,
+    recorder: Option<Mutex<Recorder>>,
+    listings: Mutex<Listings>,
+    met_jobs: Mutex<BTreeSet<u64>>,
+    /// Waits that something other than a message can end.
+    outside_waits: AtomicU32,
+    promised_one_caller: AtomicBool,
+    allowed_many_callers: AtomicBool,
+}
+
+/// What the service thread keeps from one tick to the next.
+#[derive(Default)]
+pub(super) struct Inquiries {
+    /// The number of each, and the looks that it has had.
+    open: Vec<(u64, u32)>,
+    timeline_sent_at: Option<Instant>,
+}
+
+impl Observer {
+    pub fn new(me: ProcessName, watch: Option<Watch>, began: Instant) -> Self {
+        let is_timed =
+            watch.as_ref().is_some_and(|watch| watch.wants_profile || watch.wants_timeline());
+        Self {
+            me,
+            watch,
+            recorder: is_timed.then(|| Mutex::new(Recorder::new(began))),
+            listings: Mutex::default(),
+            met_jobs: Mutex::default(),
+            outside_waits: AtomicU32::new(0),
+            promised_one_caller: AtomicBool::new(false),
+            allowed_many_callers: AtomicBool::new(false),
+        }
+    }
+
+    fn has_one_caller(&self) -> bool {
+        self.promised_one_caller.load(Relaxed) && !self.allowed_many_callers.load(Relaxed)
+    }
+
+    pub fn note_job(&self, job: u64) {
+        lock(&self.met_jobs).insert(job);
+    }
+
+    /// Records a call that ends now.
+    pub fn record(&self, name: &'static str, began: Instant) {
+        if let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) {
+            let ended = Instant::now();
+            lock(recorder).record(name, began, ended, watch);
+        }
+    }
+
+    /// Sends what is left of the timeline, and the profile.
+    pub fn finish(&self, sent: Vec<(Peer, u64)>, job_size: usize) {
+        let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) else { return };
+        let mut recorder = lock(recorder);
+        if watch.wants_profile {
+            watch.report(&Report::Profile(recorder.profile(sent, job_size)));
+        }
+        recorder.send_timeline(watch, true);
+    }
+}
+
+impl Inquiries {
+    /// Call it on the service thread at every tick.
+    pub fn tend(&mut self, core: &Core, now: Instant) {
+        let Some(watch) = &core.observer.watch else { return };
+        let numbers = std::iter::from_fn(|| watch.next_inquiry());
+        self.open.extend(numbers.map(|number| (number, 0)));
+        if self.timeline_sent_at.is_none_or(|time| now - time >= TIMELINE_DELAY)
+            && let Some(Ok(mut recorder)) = core.observer.recorder.as_ref().map(Mutex::try_lock)
+        {
+            recorder.send_timeline(watch, false);
+            self.timeline_sent_at = Some(now);
+        }
+        if self.open.is_empty() {
+            return;
+        }
+        let condition = core.borrow(|shared| condition::examine(core, shared));
+        self.open.retain_mut(|(number, looks)| {
+            *looks += 1;
+            let looks_again = *looks < LOOKS && matches!(condition.activity, Activity::Running(_));
+            if !looks_again {
+                watch.report(&Report::Condition(*number, condition.clone()));
+            }
+            looks_again
+        });
+    }
+}
+
+/// While one exists, the process is not taken for deadlocked.
+pub struct OutsideWait(Arc<Core>);
+
+impl Drop for OutsideWait {
+    fn drop(&mut self) {
+        self.0.observer.outside_waits.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Process {
+    /// Whether a binding has to tell of each call with [`enter_call`] and [`leave_call`].
+    pub fn times_calls(&self) -> bool {
+        self.core.observer.recorder.is_some()
+    }
+
+    /// Says whether the program may call MPI on one thread while it waits on another. If it ever
+    /// may, or has not said, any thread that is not waiting rules a deadlock out.
+    pub fn declare_callers(&self, are_many: bool) {
+        let observer = &self.core.observer;
+        let flag =
+            if are_many { &observer.allowed_many_callers } else { &observer.promised_one_caller };
+        flag.store(true, Relaxed);
+    }
+
+    /// Lets reports name a communicator, and the ranks in it.
+    pub fn list_communicator(&self, lister: Lister) {
+        if self.core.observer.watch.is_some() {
+            lock(&self.core.observer.listings).add(lister);
+        }
+    }
+
+    /// To be held while waiting for anything but a message: a socket, a disk, another program.
+    pub fn outside_wait(&self) -> OutsideWait {
+        self.core.observer.outside_waits.fetch_add(1, Relaxed);
+        OutsideWait(self.core.clone())
+    }
+
+    /// Like [`Self::wait_for`], for a `check` that looks for a message and posts no receive.
+    pub fn wait_for_message<T>(
+        &self,
+        pattern: Pattern,
+        check: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> T {
+        self.core.with(|shared| shared.waits.probes.push(pattern));
+        let found = self.wait_for(check);
+        self.core.with(|shared| {
+            let probes = &mut shared.waits.probes;
+            probes.iter().position(|other| *other == pattern).map(|place| probes.swap_remove(place))
+        });
+        found
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
