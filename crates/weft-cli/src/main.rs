@@ -1,6 +1,7 @@
 //! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc` and `mpicxx` it is those tools.
 
 mod compiler;
+mod doctor;
 mod env;
 mod info;
 mod mpirun;
@@ -29,6 +30,8 @@ enum Tool {
     Cxx(Verbatim),
     /// Print the variables that put programs on Weft without mpirun: eval "$(weft env)"
     Env,
+    /// Find what is wrong with this host, with the paths between hosts, or in a pasted report
+    Doctor(doctor::Options),
     /// List every setting, with its value and where that came from
     Info(info::Info),
 }
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Tool::Status(options) => status::run(&options),
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
+        Tool::Doctor(options) => Ok(doctor::run(&options)),
         Tool::Env => env::run(),
         Tool::Info(info) => info::run(info),
     })

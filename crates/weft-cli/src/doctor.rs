@@ -1,0 +1,138 @@
+//! The command line of `weft doctor`.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use clap::builder::RangedU64ValueParser;
+use clap::{ArgGroup, Args};
+use serde::Serialize;
+use weft_doctor::cluster::{self, Launcher, Part};
+use weft_doctor::{Finding, host, paste};
+use weft_launch::{HostList, Install};
+use weft_settings::Settings;
+
+const FAULT: u8 = 1;
+/// As for a wrong option.
+const NO_VERDICT: u8 = 2;
+
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("cluster").conflicts_with("from")),
+    after_help = "With no option, it examines this host.\n\n\
+        The exit status is 0 if it found no fault, 1 if it found one, and 2 if it could not tell."
+)]
+pub struct Options {
+    /// Try the paths between these hosts, given as a,b,c
+    #[arg(long, alias = "host", value_name = "LIST", group = "cluster")]
+    hosts: Option<String>,
+    /// The same, for the hosts in a hostfile
+    #[arg(long, value_name = "FILE", group = "cluster")]
+    hostfile: Option<PathBuf>,
+    /// Also write the hosts' latencies and bandwidths as a heat map
+    #[arg(long, value_name = "FILE", requires = "cluster")]
+    html: Option<PathBuf>,
+    /// Measure each host against at most this many others
+    #[arg(long, value_name = "N", default_value_t = 63, requires = "cluster",
+        value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    rounds: usize,
+    /// The time that one host or pair may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 150, requires = "cluster",
+        value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// Explain a pasted report: ibv_devinfo or ibstat output, or an MPI's errors. - is standard input
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[arg(long, hide = true, exclusive = true)]
+    examine_as_rank: bool,
+    #[arg(long, hide = true, exclusive = true)]
+    measure_as_rank: bool,
+}
+
+pub fn run(options: &Options) -> u8 {
+    options.run().unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        NO_VERDICT
+    })
+}
+
+impl Options {
+    fn run(&self) -> Result<u8> {
+        if self.examine_as_rank || self.measure_as_rank {
+            let part = if self.examine_as_rank { Part::Examine } else { Part::Measure };
+            let library = Install::find()?.lib().join("libmpi_abi.so.1");
+            io::stdout()
+                .write_all(part.play(&library).map_err(|error| anyhow!(error))?.as_bytes())?;
+            return Ok(0);
+        }
+        match (&self.from, &self.hosts, &self.hostfile) {
+            (Some(file), ..) => self.explain(file),
+            (_, Some(list), _) => self.survey(&HostList::parse(list)?),
+            (.., Some(file)) => self.survey(&HostList::read(file)?),
+            _ => {
+                let report = host::examine();
+                self.print(&report, &report.findings)
+            }
+        }
+    }
+
+    fn explain(&self, file: &Path) -> Result<u8> {
+        let is_stdin = file == Path::new("-");
+        let name = if is_stdin { "standard input".to_owned() } else { file.display().to_string() };
+        if is_stdin && io::stdin().is_terminal() {
+            writeln!(io::stderr(), "Paste the report, then press Ctrl-D.")?;
+        }
+        let read = || -> Result<_> {
+            let input: Box<dyn Read> =
+                if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+            let mut bytes = Vec::new();
+            input.take(paste::MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            Ok(paste::explain(&bytes)?)
+        };
+        let explanation = read().with_context(|| format!("cannot read {name}"))?;
+        let status = self.print(&explanation, &explanation.findings)?;
+        Ok(if explanation.recognised { status } else { NO_VERDICT })
+    }
+
+    fn survey(&self, hosts: &HostList) -> Result<u8> {
+        // Either would otherwise show only after all the work.
+        Settings::from_env()?;
+        let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+        if let Some(path) = &self.html {
+            File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(|| cannot_write(path))?;
+        }
+        let names: Vec<_> = hosts.entries().iter().map(|(name, _)| name.clone()).collect();
+        let launcher =
+            Launcher { program: Install::find()?.program().to_owned(), seconds: self.timeout };
+        let report = cluster::survey(&launcher, &names, self.rounds);
+        let status = self.print(&report, &report.findings);
+        if let Some(path) = &self.html {
+            std::fs::write(path, report.html()).with_context(|| cannot_write(path))?;
+        }
+        status
+    }
+
+    /// Returns the exit status.
+    fn print(&self, report: &(impl Display + Serialize), findings: &[Finding]) -> Result<u8> {
+        let text = if self.json {
+            serde_json::to_string_pretty(report)? + "\n"
+        } else {
+            report.to_string()
+        };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).context("cannot write to standard output")
+            }
+            _ => Ok(if findings.iter().any(Finding::is_fault) { FAULT } else { 0 }),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The survey and its verdicts, on made-up clusters. `tests/system/doctor*.sh` run real jobs.
+
+use super::{Pair, Quality, Report, Runner, Speed, survey};
+use crate::finding::{Finding, Level};
+use crate::host::{self, Device, OpenPort, Opened};
+
+/// A host's name says what is wrong with it.
+struct Cluster;
+
+impl Runner for Cluster {
+    fn examine(&self, name: &str) -> Result<host::Report, Vec<String>> {
+        if name == "down" {
+            return Err(vec!["ssh: no route to down".to_owned()]);
+        }
+        let mtu = if name == "narrow" { 1024 } else { 4096 };
+        let port = OpenPort { number: 1, lid: 0, mtu, message_bytes: 0, needs_route_header: false };
+        let device = Device {
+            adapter: weft_verbs::inventory::Adapter {
+                name: "dev0".to_owned(),
+                obstacle: None,
+                ports: Vec::new(),
+            },
+            driver: None,
+            firmware: None,
+            opened: Some(Opened {
+                ports: vec![port; if name == "dual" { 2 } else { 1 }],
+                ..Opened::default()
+            }),
+            failure: None,
+        };
+        let findings = name
+            .starts_with("tight")
+            .then(|| Finding::new(Level::Warning, "memlock", "low").seen("64 KiB"));
+        Ok(host::Report {
+            uses_rdma: !name.starts_with("plain"),
+            devices: vec![device],
+            findings: findings.into_iter().collect(),
+            ..host::Report::default()
+        })
+    }
+
+    fn measure(&self, hosts: [&str; 2]) -> Pair {
+        let has = |kind| hosts.iter().any(|name| name.starts_with(kind));
+        if has("walled") || hosts == ["left", "right"] {
+            return Pair {
+                messages: vec!["error: connection refused".to_owned()],
+                ..Pair::default()
+            };
+        }
+        let is_tcp = has("plain") || has("cut");
+        let speed = |sender: &str| Speed {
+            microseconds: if is_tcp { 25.0 } else { 1.5 },
+            megabytes_per_second: match sender {
+                _ if is_tcp => 1100.0,
+                "slow" => 5500.0,
+                _ => 11_000.0 + 100.0 * sender.len() as f64,
+            },
+        };
+        let transport = Some(if is_tcp { "tcp" } else { "rdma" }.to_owned());
+        Pair { transport, speeds: Some(hosts.map(speed)), ..Pair::default() }
+    }
+}
+
+fn of(names: &str) -> Report {
+    survey(&Cluster, &names.split(' ').map(str::to_owned).collect::<Vec<_>>(), 63)
+}
+
+fn numbered(count: usize) -> String {
+    (1..=count).map(|number| format!("node{number:02}")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_odd_host_is_marked_and_no_other() {
+    for (names, odd, findings) in [
+        ("a", "", ""),
+        ("a b c d", "", ""),
+        ("plain1 plain2 plain3", "", ""),
+        ("a down b", "down: unreachable", "fault host-unreachable"),
+        ("a plain", "plain: no RDMA", "fault host-without-rdma"),
+        ("a plain b c", "plain: no RDMA", "fault host-without-rdma"),
+        ("a b cut", "cut: on TCP", "fault pair-on-tcp"),
+        ("a cut", "", "fault pair-on-tcp"),
+        ("slow a b", "slow: slow", "warning pair-slow"),
+        ("a walled b c", "walled: fails", "fault pair-failed"),
+        ("left right a b", "", "fault pair-failed"),
+        ("a narrow b", "", "warning unequal-mtus"),
+        ("a dual", "", "warning unequal-rails"),
+        (
+            "a slow b plain c d",
+            "slow: slow, plain: no RDMA",
+            "fault host-without-rdma, warning pair-slow",
+        ),
+    ] {
+        let report = of(names);
+        let marked = report
+            .hosts
+            .iter()
+            .filter_map(|host| Some(format!("{}: {}", host.name, host.odd.as_ref()?)));
+        assert_eq!(marked.collect::<Vec<_>>().join(", "), odd, "{report}");
+        let found = report.findings.iter().map(|one| format!("{} {}", one.level.name(), one.id));
+        assert_eq!(found.collect::<Vec<_>>().join(", "), findings, "{report}");
+    }
+}
+
+#[test]
+fn a_row_is_the_sender() {
+    let text = of("a slow b").to_string();
+    let rows = "\
+Bandwidth of 4 MiB, in MB/s, from row to column
+               1       2       3
+   1 a             11100   11100
+   2 slow   5500!           5500!  <- odd: slow
+   3 b     11100   11100
+";
+    assert!(text.contains(rows), "{text}");
+}
+
+#[test]
+fn a_pair_of_two_odd_hosts_is_blamed_on_the_one_with_that_trouble() {
+    let summaries: Vec<_> =
+        of("slow a cut b c").findings.into_iter().map(|one| one.summary).collect();
+    assert_eq!(
+        summaries,
+        [
+            "no RDMA path works between cut and 4 other hosts",
+            "the path is slow between slow and 3 other hosts"
+        ]
+    );
+}
+
+#[test]
+fn a_finding_of_many_hosts_is_given_once() {
+    let report = of("tight1 a tight2");
+    assert_eq!(report.findings.len(), 1);
+    assert_eq!(report.findings[0].evidence, ["on tight1 and tight2: 64 KiB"]);
+}
+
+#[test]
+fn a_host_that_always_fails_does_not_hold_up_every_round() {
+    let report = of(&format!("{} walled", numbered(23)));
+    let failed = report.pairs.iter().filter(|pair| pair.quality == Quality::Failed).count();
+    assert!((3..6).contains(&failed), "{report}");
+    assert_eq!(report.pairs.len() - failed, 23 * 22 / 2);
+    assert!(report.to_string().contains("<- odd: fails"), "{report}");
+}
+
+#[test]
+fn rounds_can_be_limited() {
+    let names: Vec<_> = numbered(10).split(' ').map(str::to_owned).collect();
+    let report = survey(&Cluster, &names, 2);
+    assert!((0..10).all(|host| report.pairs_of(host).count() == 2));
+    assert!(report.to_string().starts_with("10 hosts, 10 of 45 pairs tried, 10 over rdma"));
+}
+
+#[test]
+fn the_page_escapes_names_and_fetches_nothing() {
+    let page = of("a cut<script>\"x\"&y b").html();
+    assert!(page.contains("cut&lt;script&gt;&quot;x&quot;&amp;y"));
+    for outside in ["<script", "src=", "href=", "url(", "@import"] {
+        assert!(!page.contains(outside), "{outside}");
+    }
+    assert_eq!(
+        page.matches("<b>T</b>").count(),
+        2 * (4 + 1),
+        "four cells and the legend, in each map"
+    );
+}
+
+/// Writes pages to look at, into the folder that `PAGES` names.
+#[test]
+#[ignore = "it is for a person to look at"]
+fn write_pages() {
+    let folder = std::path::PathBuf::from(std::env::var_os("PAGES").expect("PAGES names a folder"));
+    let large = numbered(64)
+        .replace("node17", "slow")
+        .replace("node40", "cut")
+        .replace("node52", "down")
+        .replace("node60", "walled");
+    for (name, hosts) in
+        [("2", "node01 node02"), ("6", "node01 slow node03 plain node05 down"), ("64", &large)]
+    {
+        let report = of(hosts);
+        std::fs::write(folder.join(format!("{name}.html")), report.html()).unwrap();
+        std::fs::write(folder.join(format!("{name}.txt")), report.to_string()).unwrap();
+    }
+}

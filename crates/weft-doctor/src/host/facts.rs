@@ -1,0 +1,110 @@
+//! All that the checks look at.
+
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+use weft_settings::Settings;
+use weft_transport::rdma::choice;
+use weft_verbs::inventory::{Inventory, Port};
+use weft_verbs::{System, Verbs};
+
+use super::tree::Tree;
+use super::{Device, Report, libraries, trial};
+use crate::finding::Level;
+
+pub struct Facts {
+    /// With no findings yet.
+    pub report: Report,
+    pub root: Tree,
+    /// The devices before the settings ruled any out.
+    pub found: Inventory,
+    pub settings: Settings,
+    /// Why the defaults stand in for the settings.
+    pub settings_error: Option<String>,
+    pub cores: usize,
+    pub is_fork_safe: bool,
+}
+
+/// A port, with all that is known around it.
+pub struct Site<'a> {
+    pub name: String,
+    pub port: &'a Port,
+    pub files: Tree,
+    pub device_files: Tree,
+}
+
+impl Facts {
+    pub fn of_this_host() -> Self {
+        let mut verbs = System;
+        let settings = Settings::from_env().map_err(|error| error.to_string());
+        let mut facts = Self::new(Path::new("/"), verbs.inventory(), settings);
+        let system = rustix::system::uname();
+        facts.cores = std::thread::available_parallelism().map_or(1, usize::from);
+        facts.is_fork_safe =
+            facts.found.devices.is_empty() || weft_verbs::fork_is_safe() == Some(true);
+        let report = &mut facts.report;
+        report.host = system.nodename().to_string_lossy().into_owned();
+        report.kernel = system.release().to_string_lossy().into_owned();
+        report.memlock = verbs.memlock_limit();
+        report.open_files = getrlimit(Resource::Nofile).maximum;
+        report.libraries = libraries::load();
+        for device in &mut report.devices {
+            (device.opened, device.failure) = trial::run(&mut verbs, &device.adapter, facts.cores);
+        }
+        facts
+    }
+
+    /// What files alone tell.
+    pub fn new(root: &Path, found: Inventory, settings: Result<Settings, String>) -> Self {
+        let root = Tree::new(root);
+        let settings_error = settings.as_ref().err().cloned();
+        let settings = settings.unwrap_or_default();
+        let allowed = choice::restrict(found.clone(), &settings.rdma);
+        let devices = allowed.devices.into_iter().map(|adapter| {
+            let files = root.at("sys/class/infiniband").at(&adapter.name);
+            let (driver, firmware) = (files.at("device").driver(), files.text("fw_ver"));
+            Device { adapter, driver, firmware, opened: None, failure: None }
+        });
+        let providers = libraries::providers(&root);
+        let report = Report { devices: devices.collect(), providers, ..Report::default() };
+        Self { report, root, found, settings, settings_error, cores: 1, is_fork_safe: true }
+    }
+
+    pub fn device_files(&self, name: &str) -> Tree {
+        self.root.at("sys/class/infiniband").at(name)
+    }
+
+    pub fn site<'a>(&self, device: &str, port: &'a Port) -> Site<'a> {
+        let device_files = self.device_files(device);
+        let files = device_files.at(format!("ports/{}", port.number));
+        Site { name: format!("{device} port {}", port.number), port, files, device_files }
+    }
+
+    /// The ports that the transport may use.
+    pub fn usable_ports(&self) -> impl Iterator<Item = Site<'_>> {
+        let sound = self.report.devices.iter().filter(|device| device.failure.is_none());
+        sound.flat_map(|Device { adapter, .. }| {
+            trial::usable_ports(adapter).map(|port| self.site(&adapter.name, port))
+        })
+    }
+
+    pub fn uses_rdma(&self) -> bool {
+        self.settings.general.transports.rdma && self.usable_ports().next().is_some()
+    }
+
+    /// How much it matters that a device or port cannot be used.
+    pub fn level_of_loss(&self) -> Level {
+        match self.settings.general.transports.rdma {
+            false => Level::Note,
+            true if self.uses_rdma() => Level::Warning,
+            true => Level::Fault,
+        }
+    }
+}
+
+impl Site<'_> {
+    /// The network interface that an entry of the GID table belongs to.
+    pub fn interface(&self, index: u8) -> Option<String> {
+        self.files.text(&format!("gid_attrs/ndevs/{index}"))
+    }
+}

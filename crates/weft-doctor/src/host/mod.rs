@@ -1,0 +1,63 @@
+//! What this host has, and what is wrong with it.
+//!
+//! [`facts`] gathers, and [`checks`] judge. The inventory, and the reasons why a device or a port
+//! cannot be used, come from the functions that the transport calls.
+
+mod checks;
+mod facts;
+mod libraries;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+mod trial;
+
+use serde::{Deserialize, Serialize};
+use weft_verbs::inventory::{Adapter, Inventory};
+
+use crate::finding::Finding;
+use facts::Facts;
+pub use libraries::Library;
+pub use trial::{Failure, OpenPort, Opened};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub host: String,
+    pub kernel: String,
+    /// Whether some port is usable, and the settings allow RDMA.
+    pub uses_rdma: bool,
+    pub devices: Vec<Device>,
+    /// The bytes that a rank may pin, unless that is unlimited.
+    pub memlock: Option<u64>,
+    /// The hard limit on open files, unless that is unlimited.
+    pub open_files: Option<u64>,
+    pub libraries: Vec<Library>,
+    /// The providers that libibverbs is told to load.
+    pub providers: Vec<String>,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Device {
+    /// As the transport sees it, under the settings.
+    #[serde(flatten)]
+    pub adapter: Adapter,
+    pub driver: Option<String>,
+    pub firmware: Option<String>,
+    /// What the device answered, if it could be opened.
+    pub opened: Option<Opened>,
+    /// The call that failed when the doctor tried the device.
+    pub failure: Option<Failure>,
+}
+
+/// Needs no privileges. Opens each usable device for a moment.
+pub fn examine() -> Report {
+    checks::judge(Facts::of_this_host())
+}
+
+impl Report {
+    pub(crate) fn inventory(&self) -> Inventory {
+        Inventory { devices: self.devices.iter().map(|device| device.adapter.clone()).collect() }
+    }
+}

@@ -1,0 +1,111 @@
+//! Reads what people paste into a help request: device listings, and the errors of MPI libraries.
+//!
+//! All of it is pure. [`text`] undoes what mail and web pages do to a log, [`listing`] reads the
+//! devices, and each of the [`rules`] names a cause and the signs that point to it.
+
+mod listing;
+mod rules;
+mod software;
+mod text;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::finding::{self, Finding};
+use crate::words::list;
+use listing::Listing;
+pub use listing::{Device, Link, Port, State};
+pub use software::Software;
+use text::Text;
+
+/// Far more than anyone pastes, and little enough to search at once.
+pub const MOST_BYTES: usize = 8 << 20;
+
+const MOST_DEVICES_SHOWN: usize = 32;
+
+/// Input that is not a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is larger than {} MiB; give the part around the first error", MOST_BYTES >> 20)]
+    TooLarge,
+    #[error("it is not text; unpack it if it is compressed, or copy the text out of it")]
+    Binary,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    /// False if the report holds neither a known error nor a device listing.
+    pub recognised: bool,
+    pub software: Vec<Software>,
+    pub devices: Vec<Device>,
+    /// The worst first, and then the surest.
+    pub findings: Vec<Finding>,
+}
+
+/// What the rules look at.
+struct Paste {
+    text: Text,
+    listings: Vec<Listing>,
+    software: Vec<Software>,
+}
+
+pub fn explain(bytes: &[u8]) -> Result<Explanation, Refusal> {
+    let text = Text::decode(bytes)?;
+    let paste = Paste { listings: listing::read(&text), software: Software::find(&text), text };
+    let findings = rules::apply(&paste);
+    let mut devices: Vec<Device> = Vec::new();
+    for device in paste.devices() {
+        if !devices.iter().any(|known| known.to_string() == device.to_string()) {
+            devices.push(device.clone());
+        }
+    }
+    let recognised = !findings.is_empty() || !devices.is_empty();
+    Ok(Explanation { recognised, software: paste.software, devices, findings })
+}
+
+impl Paste {
+    fn devices(&self) -> impl Iterator<Item = &Device> {
+        self.listings.iter().flatten()
+    }
+
+    fn ports(&self) -> impl Iterator<Item = (&Device, &Port)> {
+        self.listings.iter().flat_map(listing::ports)
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if !self.recognised {
+            return writeln!(
+                f,
+                "nothing recognised: there is no device listing here, and no RDMA error that the \
+                 doctor knows\nIt reads the output of `ibv_devinfo -v` or `ibstat`, and the errors \
+                 of Open MPI, MVAPICH, MPICH and UCX.\nGive the job's output from its first error \
+                 on, with the listing of each host."
+            );
+        }
+        let names: Vec<_> = self.software.iter().map(|software| software.name()).collect();
+        writeln!(
+            f,
+            "software  {}",
+            if names.is_empty() { "not named".into() } else { list(&names) }
+        )?;
+        for device in self.devices.iter().take(MOST_DEVICES_SHOWN) {
+            writeln!(f, "device    {device}")?;
+        }
+        if self.devices.len() > MOST_DEVICES_SHOWN {
+            writeln!(f, "device    and {} more", self.devices.len() - MOST_DEVICES_SHOWN)?;
+        }
+        finding::write_all(f, &self.findings)?;
+        if !self.findings.iter().any(Finding::is_fault) {
+            writeln!(
+                f,
+                "An error that is not quoted above was not recognised. `weft doctor --hosts` tries the real paths."
+            )?;
+        }
+        Ok(())
+    }
+}

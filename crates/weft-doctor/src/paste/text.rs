@@ -1,0 +1,209 @@
+//! A report, squeezed so that the way in which it was passed on no longer matters.
+//!
+//! Only printable ASCII is kept, less spaces and the marks of quoting. A line may then have been
+//! broken anywhere, even within a word, or joined to the next. Phrases are squeezed alike before
+//! they are looked for.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::{MOST_BYTES, Refusal};
+
+/// How many squeezed characters a `…` in a phrase may stand for. UCX's arguments come close.
+const LONGEST_GAP: usize = 180;
+
+/// Bounds the work on a log in which every line starts a phrase and none finishes it.
+const MOST_FALSE_STARTS: usize = 20_000;
+
+const HTML_TAGS: [&str; 14] = [
+    "a",
+    "b",
+    "blockquote",
+    "br",
+    "code",
+    "div",
+    "font",
+    "i",
+    "p",
+    "pre",
+    "span",
+    "td",
+    "tr",
+    "wbr",
+];
+
+pub struct Text {
+    written: String,
+    lowercase: String,
+    /// For each character, whether something was dropped before it.
+    starts_word: Vec<bool>,
+}
+
+/// A stretch of a [`Text`].
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    text: &'a Text,
+    start: usize,
+    end: usize,
+}
+
+impl Text {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
+        if bytes.len() > MOST_BYTES {
+            return Err(Refusal::TooLarge);
+        }
+        // Without its NULs, UTF-16 that lacks a byte order mark reads as ASCII.
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace('\0', "");
+        let is_unprintable = |byte: &u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
+        let unprintable = text.bytes().filter(is_unprintable).count();
+        if unprintable > 4 + text.len() / 50 || (text.is_empty() && bytes.len() > 3) {
+            return Err(Refusal::Binary);
+        }
+        if text.trim().is_empty() {
+            return Err(Refusal::Empty);
+        }
+        let text = without_markup(&without_escapes(text));
+        // An archive may escape a mail that was escaped already.
+        let once = html_escape::decode_html_entities(&text);
+        Ok(Self::squeeze(&html_escape::decode_html_entities(&once)))
+    }
+
+    fn squeeze(text: &str) -> Self {
+        let (mut written, mut starts_word, mut has_dropped) = (String::new(), Vec::new(), true);
+        for byte in text.bytes() {
+            let is_kept = is_kept(byte);
+            if is_kept {
+                written.push(byte.into());
+                starts_word.push(has_dropped);
+            }
+            has_dropped = !is_kept;
+        }
+        Self { lowercase: written.to_ascii_lowercase(), written, starts_word }
+    }
+
+    pub fn all(&self) -> Span<'_> {
+        Span { text: self, start: 0, end: self.written.len() }
+    }
+
+    pub fn has(&self, phrase: &str) -> bool {
+        self.all().find(phrase).is_some()
+    }
+
+    /// The first of `phrases` that is there.
+    pub fn any<'a>(&self, phrases: &[&'a str]) -> Option<&'a str> {
+        phrases.iter().copied().find(|phrase| self.has(phrase))
+    }
+
+    /// As a phrase, RoCE would be found in every "process".
+    pub fn mentions_roce(&self) -> bool {
+        self.lowercase.match_indices("roce").any(|(at, _)| !self.lowercase[..at].ends_with('p'))
+            || self.has("RDMAoE")
+    }
+}
+
+impl<'a> Span<'a> {
+    /// In lower case.
+    pub fn as_str(self) -> &'a str {
+        &self.text.lowercase[self.start..self.end]
+    }
+
+    pub fn written(self) -> &'a str {
+        &self.text.written[self.start..self.end]
+    }
+
+    pub fn part(self, range: Range<usize>) -> Self {
+        let end = self.end.min(self.start.saturating_add(range.end));
+        Self { start: end.min(self.start + range.start), end, ..self }
+    }
+
+    pub fn find(self, phrase: &str) -> Option<Range<usize>> {
+        let text = self.as_str().as_bytes();
+        let pieces: Vec<_> = phrase.split('…').map(squeezed).collect();
+        let (first, rest) = pieces.split_first()?;
+        memmem::find_iter(text, first).take(MOST_FALSE_STARTS).find_map(|start| {
+            let end = rest.iter().try_fold(start + first.len(), |from, piece| {
+                let window = &text[from..text.len().min(from + LONGEST_GAP + piece.len())];
+                Some(from + memmem::find(window, piece)? + piece.len())
+            })?;
+            Some(start..end)
+        })
+    }
+
+    pub fn after(self, phrase: &str) -> Option<Self> {
+        Some(self.part(self.find(phrase)?.end..usize::MAX))
+    }
+
+    pub fn before(self, phrase: &str) -> Option<Self> {
+        Some(self.part(0..self.find(phrase)?.start))
+    }
+
+    /// Where each occurrence of a phrase with no gap lies.
+    pub fn find_all(self, phrase: &str) -> Vec<Range<usize>> {
+        let phrase = squeezed(phrase);
+        memmem::find_iter(self.as_str().as_bytes(), &phrase)
+            .map(|at| at..at + phrase.len())
+            .collect()
+    }
+
+    /// Up to where the report had a space.
+    pub fn first_word(self) -> Self {
+        let mut starts = self.text.starts_word[self.start..self.end].iter().skip(1);
+        self.part(0..starts.position(|&starts| starts).map_or(usize::MAX, |length| length + 1))
+    }
+
+    /// The leading characters that pass `test`.
+    pub fn leading(self, test: impl Fn(char) -> bool) -> Self {
+        self.part(0..self.as_str().find(|c| !test(c)).unwrap_or(usize::MAX))
+    }
+
+    /// The leading digits, less those of a date or a rank that a log put before the next line.
+    pub fn digits(self, radix: u32) -> &'a str {
+        let digits = self.leading(|c| c.is_digit(radix));
+        let runs_into_prefix =
+            self.as_str()[digits.as_str().len()..].starts_with(['-', ':', '.', '/']);
+        if runs_into_prefix { digits.first_word() } else { digits }.as_str()
+    }
+
+    pub fn number(self) -> Option<u32> {
+        self.digits(10).parse().ok()
+    }
+}
+
+fn is_kept(byte: u8) -> bool {
+    byte.is_ascii_graphic() && !matches!(byte, b'>' | b'|' | b'*' | b'`' | b'\'' | b'"' | b'\\')
+}
+
+fn squeezed(phrase: &str) -> Vec<u8> {
+    phrase.bytes().filter(|&byte| is_kept(byte)).map(|byte| byte.to_ascii_lowercase()).collect()
+}
+
+/// Undoes terminal colours, the escapes of a JSON string, and a mail's quoted-printable encoding.
+fn without_escapes(mut text: String) -> String {
+    if text.contains('\x1b') {
+        text = console::strip_ansi_codes(&text).into_owned();
+    }
+    if ["=09", "=3D", "=20\n", "=20\r", "quoted-printable"].iter().any(|sign| text.contains(sign)) {
+        for blank in ["=\r\n", "=\n", "=09", "=20", "=C2=A0", "=A0"] {
+            text = text.replace(blank, " ");
+        }
+        text = text.replace("=3D", "=");
+    }
+    ["\\n", "\\r", "\\t"].iter().fold(text, |text, escape| text.replace(escape, " "))
+}
+
+/// Drops the tags that a web archive puts between and within lines.
+fn without_markup(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_tag = |(tag, _): &(&str, &str)| {
+            let name = tag.trim_start_matches('/').split([' ', '/']).next().unwrap_or_default();
+            HTML_TAGS.iter().any(|known| known.eq_ignore_ascii_case(name))
+        };
+        let (separator, rest) =
+            piece.split_once('>').filter(is_tag).map_or(("<", piece), |(_, rest)| (" ", rest));
+        plain.extend([separator, rest]);
+    }
+    plain
+}

@@ -1,0 +1,36 @@
+//! Numbers and lists, as a person reads them.
+
+use std::borrow::Borrow;
+
+const MOST_NAMED: usize = 8;
+
+/// Such as `1 fault` or `2 faults`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `a, b and c`. A long list is cut short.
+pub fn list<T: Borrow<str>>(names: &[T]) -> String {
+    match names {
+        [] => "none".to_owned(),
+        [only] => only.borrow().to_owned(),
+        _ if names.len() > MOST_NAMED + 1 => {
+            format!("{} and {} more", names[..MOST_NAMED].join(", "), names.len() - MOST_NAMED)
+        }
+        [most @ .., last] => format!("{} and {}", most.join(", "), last.borrow()),
+    }
+}
+
+/// Such as `64 KiB`.
+pub fn size(bytes: u64) -> String {
+    let power = bytes.max(1).ilog(1024).min(4);
+    let scaled = bytes as f64 / 1024f64.powi(power as i32);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
+    format!("{} {unit}", (scaled * 10.0).round() / 10.0)
+}
+
+/// A measurement, to about three digits.
+pub fn figure(value: f64) -> String {
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$}")
+}
