@@ -5,6 +5,7 @@
 // Each kernel runs for about SECONDS, checks the data that it moved, and prints
 // `result KERNEL:SIZE MICROSECONDS`. The point-to-point kernels take two ranks.
 #include <mpi.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,6 +85,29 @@ static double touched(const struct work *work, int repeats) {
         }
     }
     return each(start, 2.0 * repeats);
+}
+
+// One way, with no MPI call: the floor under a ping-pong on the cores that this job was given.
+static double cache_line(const struct work *work, int repeats) {
+    enum { APART = 1024 };
+    _Atomic int *flags;
+    MPI_Win window;
+    MPI_Aint bytes = rank == 0 ? 2 * APART * sizeof *flags : 0;
+    int unit;
+    (void)work;
+    MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, WORLD, &flags, &window);
+    MPI_Win_shared_query(window, 0, &bytes, &unit, &flags);
+    _Atomic int *mine = flags + rank * APART, *theirs = flags + peer * APART;
+    *mine = 0;
+    double start = started();
+    for (int i = 1; i <= repeats; i++) {
+        if (rank == 0) atomic_store_explicit(mine, i, memory_order_release);
+        while (atomic_load_explicit(theirs, memory_order_acquire) != i) continue;
+        if (rank == 1) atomic_store_explicit(mine, i, memory_order_release);
+    }
+    double seconds = each(start, 2.0 * repeats);
+    MPI_Win_free(&window);
+    return seconds;
 }
 
 static double in_flight(const struct work *work, int repeats, int window) {
@@ -218,7 +242,7 @@ static const struct kernel_entry {
     {"pingpong", pingpong, 1, 1},   {"touched", touched, 1, 1},   {"rate", rate, WINDOW, 1},
     {"stream", stream, 4, 1},       {"strided", strided, 16, 1},  {"reverse", reverse, 8, 1},
     {"fetch_add", fetch_add, 1, 1}, {"barrier", barrier, 1, 0},   {"allreduce", allreduce, 1, 0},
-    {"bcast", bcast, 1, 0},         {"alltoall", alltoall, 0, 0},
+    {"bcast", bcast, 1, 0},         {"alltoall", alltoall, 0, 0}, {"cache_line", cache_line, 1, 1},
 };
 
 static double slowest(double seconds) {

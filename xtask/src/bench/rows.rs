@@ -32,6 +32,7 @@ const fn row(
 // `memory` comes before the rows that would swell it.
 pub const ROWS: &[Row] = &[
     row("memory", PAIR, "memory", "resident memory of a rank (MB)"),
+    row("cache-line", PAIR, "cache_line:8", "one cache line between the cores, no MPI call"),
     row("pingpong-8", PAIR, "pingpong:8", "ping-pong 8 B, one way"),
     row("pingpong-1k", PAIR, "pingpong:1024", "ping-pong 1 KiB"),
     row("pingpong-32k", PAIR, "touched:32768", "ping-pong 32 KiB, written and read"),
