@@ -67,11 +67,10 @@ unsafe extern "C" fn la_objsearch(
     // SAFETY: the loader passes a C string, and a cookie that it set to the requester's map.
     let (wanted, requester) = unsafe { (text(name), text((**requester).name)) };
     let Some(wanted_name) = name_of(wanted) else { return name };
-    let mut replaced = REPLACED.lock().unwrap_or_else(PoisonError::into_inner);
     let stand_in = if wanted_name.is_open_mpi_runtime() {
-        // Programs list these after their MPI. Open MPI's own tools list none, and keep the real ones.
-        let follows_an_mpi = !replaced.is_empty();
-        libraries().stand_in(wanted_name).filter(|_| follows_an_mpi)
+        // Open MPI's own tools list these without an MPI, and keep the real ones.
+        let requester = Binary::read(if requester == "" { Path::new(PROGRAM) } else { requester });
+        libraries().stand_in(wanted_name).filter(|_| requester.mpi_libraries().next().is_some())
     } else if wanted_name.suggests_mpi() {
         // The program itself, which has no name here, has been checked already.
         if let Err(refusal) = Binary::read(requester).check(libraries()) {
@@ -85,7 +84,7 @@ unsafe extern "C" fn la_objsearch(
         return name;
     };
     let answer = path.as_ptr();
-    replaced.push((wanted.to_owned(), path));
+    REPLACED.lock().unwrap_or_else(PoisonError::into_inner).push((wanted.to_owned(), path));
     answer
 }
 
