@@ -1,5 +1,5 @@
-//! Checks `mpi.h` and the tables behind it against MPICH 5's two headers: `mpi_abi.h` for the
-//! standard ABI, and `mpi.h` for its own.
+//! Checks `mpi.h` and the tables behind it against the vendors' headers: MPICH 5's `mpi_abi.h` for
+//! the standard ABI, and the `mpi.h` of two versions of each vendor for theirs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,15 +9,44 @@ use weft_ffi::abi::Abi;
 use weft_ffi::constants::{self, Spelling};
 use weft_ffi::header::mpi_h;
 
-/// The folder of MPICH's headers, which `cargo xtask test` installs.
-fn mpich_headers() -> Option<PathBuf> {
-    let prefix = std::env::var_os("TEST_MPICH5").map(PathBuf::from);
-    if prefix.is_none() {
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "TEST_MPICH5 is not set");
-        println!("skipped: TEST_MPICH5 does not name an installation of MPICH 5");
+/// A folder of headers, if `cargo xtask test` has installed it.
+fn installed(folder: PathBuf, what: &str) -> Option<PathBuf> {
+    if !folder.join("mpi.h").exists() {
+        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{what} is missing");
+        println!("skipped: {what} is missing");
+        return None;
     }
-    prefix.map(|prefix| prefix.join("include"))
+    Some(folder)
 }
+
+fn wheel_headers(variable: &str) -> Option<PathBuf> {
+    let prefix = PathBuf::from(std::env::var_os(variable).unwrap_or_default());
+    installed(prefix.join("include"), &format!("the MPI that {variable} should name"))
+}
+
+fn mpich_headers() -> Option<PathBuf> {
+    wheel_headers("TEST_MPICH5")
+}
+
+fn debian_open_mpi_headers() -> Option<PathBuf> {
+    let folder = format!("/usr/lib/{}-linux-gnu/openmpi/include", std::env::consts::ARCH);
+    installed(folder.into(), "libopenmpi-dev")
+}
+
+/// The `mpi.h` of MPICH 4.0 and 5.0, and of Open MPI 4.1 and 5.0.
+fn vendor_headers() -> impl Iterator<Item = (PathBuf, Abi)> {
+    let debian_mpich = format!("/usr/include/{}-linux-gnu/mpich", std::env::consts::ARCH);
+    let folders = [
+        (installed(debian_mpich.into(), "libmpich-dev"), Abi::Mpich),
+        (mpich_headers(), Abi::Mpich),
+        (debian_open_mpi_headers(), Abi::OpenMpi),
+        (wheel_headers("TEST_OPENMPI5"), Abi::OpenMpi),
+    ];
+    folders.into_iter().filter_map(|(folder, abi)| Some((folder?.join("mpi.h"), abi)))
+}
+
+/// Makes Open MPI's header declare what MPI 3.0 removed.
+const WITH_MPI_1: &str = "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0";
 
 fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -37,7 +66,7 @@ fn run(header: &Path, declarations: &str, statements: &str) -> String {
     let include = header.parent().unwrap();
     output_of(
         Command::new("cc")
-            .arg("-std=gnu11")
+            .args(["-std=gnu11", WITH_MPI_1])
             .arg("-I")
             .args([include, &source])
             .arg("-o")
@@ -102,6 +131,77 @@ fn the_mpich_abi_has_these_constants() {
     });
 }
 
+/// The names in capitals that a header defines as macros or in enumerations, with each macro's text.
+fn definitions(header: &Path) -> BTreeMap<String, String> {
+    let mut cc = Command::new("cc");
+    cc.args(["-E", "-dD", "-P", WITH_MPI_1, "-I"]).args([header.parent().unwrap(), header]);
+    let text = output_of(&mut cc);
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let macros = text.lines().filter_map(|line| line.strip_prefix("#define ")?.split_once(' '));
+    let bodies = text.split("enum ").filter_map(|rest| rest.split_once('}')?.0.split_once('{'));
+    let members = (bodies.filter(|(tag, _)| tag.trim().chars().all(is_name)))
+        .flat_map(|(_, body)| body.split(|c| !is_name(c)))
+        .map(|name| (name, ""));
+    (members.chain(macros))
+        .filter(|(name, _)| name.starts_with("MPI_") && !name.contains(char::is_lowercase))
+        .map(|(name, text)| (name.to_owned(), text.to_owned()))
+        .collect()
+}
+
+/// Whether a name of the vendors' is one that Weft neither takes nor returns.
+fn needs_no_value(name: &str) -> bool {
+    let starts = [
+        // Fault tolerance.
+        "MPI_FT",
+        "MPI_ERR_PROC_FAILED",
+        "MPI_ERR_REVOKED",
+        // Include guards, strings, and a bound for Open MPI's own use.
+        "MPI_FILE_DEFINED",
+        "MPI_AINT_FMT_",
+        "MPI_INFO_KEY_",
+        "MPI_ATTR_PREDEFINED_KEY_MAX",
+        // Another name for `MPI_CXX_FLOAT_COMPLEX`.
+        "MPI_CXX_COMPLEX",
+    ];
+    // `_T` ends the numbers that MPICH's QMPI gives to functions.
+    ["_T", "_INCLUDED", "_INVALID"].iter().any(|end| name.ends_with(end))
+        || starts.iter().any(|start| name.starts_with(start))
+        // MPI 3.0 removed these combiners.
+        || name.starts_with("MPI_COMBINER_") && name.ends_with("_INTEGER")
+}
+
+#[test]
+fn every_constant_of_the_vendors_has_our_value() {
+    let sections = || constants::sections().chain(constants::vendor::SECTIONS);
+    let ours: BTreeMap<_, _> =
+        sections().flat_map(|section| section.constants).map(|one| (one.name, one)).collect();
+    for (header, abi) in vendor_headers() {
+        let (mut statements, mut expected, mut unknown) = (String::new(), Vec::new(), Vec::new());
+        for (name, text) in definitions(&header) {
+            // `tests/system/vendor_symbols.sh` and `vendor_handles.sh` check the symbols.
+            let is_symbol =
+                text.contains("ompi_") || text.contains("OMPI_C_") || name.ends_with("DUP_FN");
+            // MPICH 4.0 implements less than the 5.0 whose ABI it shares.
+            let is_older =
+                abi == Abi::Mpich && (name == "MPI_VERSION" || text.contains("MPI_DATATYPE_NULL"));
+            match ours.get(name.as_str()) {
+                Some(_) if is_symbol || is_older => {}
+                Some(constant) => {
+                    statements += &format!("printf(\"{name} %ld\\n\", (long)({name}));\n");
+                    expected.push(format!("{name} {}", constant.value(abi)));
+                }
+                None if needs_no_value(&name) => {}
+                None => unknown.push(name),
+            }
+        }
+        let printed = run(&header, "", &statements);
+        let wrong: Vec<_> =
+            printed.lines().zip(&expected).filter(|(theirs, ours)| theirs != ours).collect();
+        assert_eq!((wrong, unknown), (vec![], vec![]), "{header:?}");
+        assert!(printed.lines().count() > 200, "{header:?} gave only {printed}");
+    }
+}
+
 #[test]
 fn statuses_and_handles_have_the_layouts_that_we_assume() {
     use constants::names::*;
@@ -110,11 +210,10 @@ fn statuses_and_handles_have_the_layouts_that_we_assume() {
     let statements = r#"printf("%zu %zu %zu %zu %zu %zu %zu %zu %zu", sizeof(MPI_Status),
         offsetof(MPI_Status, MPI_SOURCE), offsetof(MPI_Status, MPI_TAG), offsetof(MPI_Status, MPI_ERROR),
         sizeof(MPI_Comm), sizeof(MPI_File), sizeof(MPI_Aint), sizeof(MPI_Count), sizeof(MPI_Offset));"#;
-    for (header, abi) in [
-        (our_header(scratch.path()), Abi::Standard),
-        (folder.join("mpi_abi.h"), Abi::Standard),
-        (folder.join("mpi.h"), Abi::Mpich),
-    ] {
+    let standard = [our_header(scratch.path()), folder.join("mpi_abi.h")];
+    for (header, abi) in
+        standard.map(|path| (path, Abi::Standard)).into_iter().chain(vendor_headers())
+    {
         let [size, source, tag, error] = [MPI_F_STATUS_SIZE, MPI_F_SOURCE, MPI_F_TAG, MPI_F_ERROR]
             .map(|ints| 4 * ints.value(abi));
         let (handle, pointer) = (abi.handle_bytes(), size_of::<usize>());

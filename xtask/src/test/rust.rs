@@ -16,11 +16,14 @@ pub fn run(tally: &mut Tally) -> Result<()> {
     let mut cargo = job::cargo();
     cargo.args(["test", "--workspace", "--no-fail-fast"]);
     // Structure layouts and constants are checked against other people's headers.
-    let debian_headers = debian::install(&["libibverbs-dev", "librdmacm-dev", "libmpich-dev"]);
-    let mpich5 = pypi::MPICH5.install().map(|prefix| {
-        cargo.env(pypi::MPICH5.variable(), prefix);
+    let debian_headers =
+        debian::install(&["libibverbs-dev", "librdmacm-dev", "libmpich-dev", "libopenmpi-dev"]);
+    let [mpich5, openmpi5] = [pypi::MPICH5, pypi::OPENMPI5].map(|wheels| {
+        wheels.install().map(|prefix| {
+            cargo.env(wheels.variable(), prefix);
+        })
     });
-    for error in [debian_headers.err(), mpich5.err()].into_iter().flatten() {
+    for error in [debian_headers.err(), mpich5.err(), openmpi5.err()].into_iter().flatten() {
         let reason = Verdict::Skipped(format!("{error:#}"));
         tally.record("rust checks against C headers", reason, Duration::ZERO);
     }
