@@ -10,7 +10,7 @@ mod runner;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 
 use self::exceptions::Exceptions;
@@ -31,6 +31,8 @@ enum Suite {
     Mpi4py,
     /// The Intel MPI Benchmarks, as binaries from PyPI
     Imb,
+    /// Debian's hpcc, LAMMPS, HDF5 and others, each against its own MPI, and the build systems
+    Applications,
 }
 
 #[derive(clap::Args)]
@@ -133,6 +135,10 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Mpich => mpich::trials(&plan)?,
         Suite::Mpi4py => mpi4py::trials(&plan)?,
         Suite::Imb => imb::trials(&plan)?,
+        Suite::Applications => {
+            let weft = plan.weft.context("the applications already run on their own MPI too")?;
+            return crate::test::run_applications(weft, &options.filter, options.on);
+        }
     };
     trials.retain(|trial| options.filter.admits(&trial.name));
     ensure!(!trials.is_empty(), "no case matches");

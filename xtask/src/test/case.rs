@@ -69,6 +69,12 @@ pub fn discover() -> Result<Vec<Case>> {
     let tests = places::root().join("tests");
     let mut folders = places::entries(&tests.join("mpi"))?;
     folders.push(tests.join("system"));
+    discover_in(&folders)
+}
+
+/// The cases of the files in some folders under `tests/`.
+pub fn discover_in(folders: &[PathBuf]) -> Result<Vec<Case>> {
+    let tests = places::root().join("tests");
     let mut cases = Vec::new();
     for folder in folders.iter().filter(|path| path.is_dir()) {
         for path in places::entries(folder)? {

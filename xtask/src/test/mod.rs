@@ -8,7 +8,7 @@ mod rust;
 use anyhow::{Result, ensure};
 
 use crate::filter::Filter;
-use crate::install::Subject;
+use crate::install::{Subject, Tree};
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
@@ -52,10 +52,32 @@ impl Options {
         if let Some(peer) = self.against {
             return Ok(Runner::new(peer.install()?, None, places::target("tests-peer")?));
         }
-        let tree = self.subject.tree()?;
-        let programs = tree.programs("tests")?;
-        Ok(Runner::new(Mpi::weft(&tree), Some(tree.prefix), programs))
+        runner_for(self.subject.tree()?)
     }
+}
+
+fn runner_for(tree: Tree) -> Result<Runner> {
+    let programs = tree.programs("tests")?;
+    Ok(Runner::new(Mpi::weft(&tree), Some(tree.prefix), programs))
+}
+
+fn run_cases(mut runner: Runner, cases: &[Case], tally: &mut Tally) -> Result<()> {
+    let on = |driver| cases.iter().filter(move |case| case.route.lab_driver() == driver);
+    on(None).try_for_each(|case| runner.run_here(case, tally))?;
+    for driver in Driver::ALL {
+        runner.run_in_lab(driver, &on(Some(driver)).collect::<Vec<_>>(), tally);
+    }
+    Ok(())
+}
+
+/// Runs the scripts in `tests/applications`: system tests whose packages are too large for CI.
+pub fn run_applications(tree: Tree, filter: &Filter, route: Route) -> Result<()> {
+    let mut cases = case::discover_in(&[places::root().join("tests/applications")])?;
+    cases.retain(|case| case.route == route && filter.admits(&case.name));
+    ensure!(!cases.is_empty(), "no case matches");
+    let mut tally = Tally::new();
+    run_cases(runner_for(tree)?, &cases, &mut tally)?;
+    tally.finish()
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -76,12 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
         rust::run(&mut tally)?;
     }
     if !cases.is_empty() {
-        let mut runner = options.runner()?;
-        let on = |driver| cases.iter().filter(move |case| case.route.lab_driver() == driver);
-        on(None).try_for_each(|case| runner.run_here(case, &mut tally))?;
-        for driver in Driver::ALL {
-            runner.run_in_lab(driver, &on(Some(driver)).collect::<Vec<_>>(), &mut tally);
-        }
+        run_cases(options.runner()?, &cases, &mut tally)?;
     }
     tally.finish()
 }
