@@ -6,6 +6,23 @@
 
 enum { BYTES = 240000, SENT = 6, RECEIVED = 4 };
 
+static void empty_partitions_arrive_only_when_ready(void) {
+    MPI_Request both[2];
+    MPI_Psend_init(NULL, 4, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &both[0]);
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &both[1]);
+    MPI_Startall(2, both);
+    int arrived = 0;
+    MPI_Pready_range(0, 2, both[0]);
+    while (!arrived) CHECK_EQ(MPI_Parrived(both[1], 0, &arrived), MPI_SUCCESS);
+    MPI_Parrived(both[1], 1, &arrived);
+    CHECK(!arrived);
+    MPI_Pready(3, both[0]);
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQ(MPI_Wait(&both[i], MPI_STATUS_IGNORE), MPI_SUCCESS);
+        MPI_Request_free(&both[i]);
+    }
+}
+
 int main(void) {
     test_start();
     return_errors();
@@ -45,5 +62,6 @@ int main(void) {
     }
     MPI_Request_free(&request);
     free(buffer);
+    empty_partitions_arrive_only_when_ready();
     return test_finish();
 }

@@ -301,8 +301,12 @@ pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<b
     let (Some(arrivals), Some(Ok((terms, _)))) = (round.as_mut(), receiver.agreed()) else {
         return Ok(false);
     };
-    let (own_len, sent_len) =
-        (receiver.data.get().len() / receiver.partitions, terms.partition_len.max(1) as usize);
+    let own_len = receiver.data.get().len() / receiver.partitions;
+    let (own_len, sent_len) = match terms.partition_len as usize {
+        // Empty partitions still arrive one by one. Each counts as an equal share of the whole.
+        0 => (arrivals.receives.len(), receiver.partitions),
+        sent_len => (own_len, sent_len),
+    };
     let end = ((partition + 1) * own_len).div_ceil(sent_len).min(arrivals.receives.len());
     Ok((partition * own_len / sent_len..end)
         .all(|sent| receiver.has_arrived(arrivals, &terms, sent)))
