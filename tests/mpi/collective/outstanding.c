@@ -99,10 +99,22 @@ static void handles_may_be_freed_after_the_call(enum form form) {
     free(input);
 }
 
+// Erroneous by the standard, but other MPIs allow it and mpi4py's own tests do it.
+static void a_blocking_call_may_overtake_a_nonblocking_one(void) {
+    int one = 1, sum = 0;
+    MPI_Request request;
+    if (world_rank != 0) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    if (world_rank == 0) MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(sum, world_size);
+}
+
 int main(void) {
     test_start();
     overlapping_calls_keep_their_own_data();
     a_blocked_receive_drives_a_collective();
+    a_blocking_call_may_overtake_a_nonblocking_one();
     persistent_calls_start_in_any_order();
     handles_may_be_freed_after_the_call(NONBLOCKING);
     handles_may_be_freed_after_the_call(PERSISTENT);

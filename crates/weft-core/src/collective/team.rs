@@ -12,6 +12,9 @@ const COLLECTIVE_LANE: u64 = 1;
 
 /// Set in the tags of persistent calls, which can outlive a whole lap of the other counter.
 const PERSISTENT: u32 = 1 << (TAG_BITS - 1);
+/// Set in the tags of nonblocking calls. They never match blocking ones, so they are counted apart,
+/// which forgives a program whose ranks interleave the two kinds differently.
+const NONBLOCKING: u32 = 1 << (TAG_BITS - 2);
 
 /// What a communicator is to the message layer: one or two groups, and a matching space.
 pub struct Team {
@@ -21,6 +24,7 @@ pub struct Team {
     local: Group,
     remote: Option<Group>,
     calls: AtomicU32,
+    nonblocking_calls: AtomicU32,
     persistent_calls: AtomicU32,
 }
 
@@ -30,8 +34,17 @@ impl Team {
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
         let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
         let context = AtomicU64::new(context.0);
-        let (calls, persistent_calls) = Default::default();
-        Self { process, context, rank, local, remote: None, calls, persistent_calls }
+        let (calls, nonblocking_calls, persistent_calls) = Default::default();
+        Self {
+            process,
+            context,
+            rank,
+            local,
+            remote: None,
+            calls,
+            nonblocking_calls,
+            persistent_calls,
+        }
     }
 
     /// The team of an intercommunicator. Both groups use the same `context`.
@@ -85,17 +98,23 @@ impl Team {
     /// Takes the next place in the order of collective calls, which every member must do alike.
     #[inline]
     pub fn begin(&self) -> Exchange<'_> {
-        self.exchange(next_tag(&self.calls))
+        self.exchange(next_tag(&self.calls, NONBLOCKING))
     }
 
     /// Like [`Team::begin`], for a future that outlives the call that makes it.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { team: Arc::clone(self), tag: next_tag(&self.calls) }
+        Reservation {
+            team: Arc::clone(self),
+            tag: NONBLOCKING | next_tag(&self.nonblocking_calls, NONBLOCKING),
+        }
     }
 
     /// Like [`Team::reserve`], for a call that can be started again at any later time.
     pub fn reserve_persistent(self: &Arc<Self>) -> Reservation {
-        Reservation { team: Arc::clone(self), tag: PERSISTENT | next_tag(&self.persistent_calls) }
+        Reservation {
+            team: Arc::clone(self),
+            tag: PERSISTENT | next_tag(&self.persistent_calls, PERSISTENT),
+        }
     }
 
     #[inline]
@@ -108,9 +127,9 @@ impl Team {
 /// The standard has the program order the collective calls on one communicator, even from several
 /// threads, so this needs no locked instruction.
 #[inline]
-fn next_tag(counter: &AtomicU32) -> u32 {
+fn next_tag(counter: &AtomicU32, lap: u32) -> u32 {
     let tag = counter.load(Relaxed);
-    counter.store((tag + 1) % PERSISTENT, Relaxed);
+    counter.store((tag + 1) % lap, Relaxed);
     tag
 }
 
