@@ -48,12 +48,26 @@ static void share(MPI_Comm host, int may_have_gaps) {
     MPI_Win_free(&win);
 }
 
+// MPI_PROC_NULL names the same part on every rank, even where it is out of reach.
+static void query_private_memory(void) {
+    char own[8], *base;
+    MPI_Aint bytes;
+    int unit;
+    MPI_Win win;
+    MPI_Win_create(own, sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &base);
+    CHECK_EQ(bytes, world_rank == 0 ? sizeof own : 0);
+    CHECK(base == (world_rank == 0 ? own : NULL));
+    MPI_Win_free(&win);
+}
+
 int main(void) {
     test_start();
     MPI_Comm host;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     share(host, 0);
     share(host, 1);
+    query_private_memory();
 
     int host_size;
     MPI_Comm_size(host, &host_size);

@@ -87,7 +87,7 @@ impl Window {
         if self.flavor() == Flavor::Dynamic {
             return Err(error!(RmaFlavor, "win is a dynamic window, which shares no memory"));
         }
-        let first = || (0..self.comm.size()).find(|&rank| self.memory.segment(rank).size > 0);
+        let first = || (0..self.comm.size()).find(|&rank| self.memory.parts[rank].size > 0);
         Ok(self.memory.segment(rank.or_else(first).unwrap_or(self.comm.rank())))
     }
 
