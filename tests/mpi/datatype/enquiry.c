@@ -64,6 +64,8 @@ static void unnamed_types(void) {
     CHECK(type == MPI_DOUBLE_INT);
     MPI_Type_get_value_index(MPI_C_DOUBLE_COMPLEX, MPI_INT, &type);
     CHECK(type == MPI_DATATYPE_NULL);
+    CHECK_ERROR(MPI_Type_get_value_index(MPI_DATATYPE_NULL, MPI_INT, &type), MPI_ERR_TYPE);
+    CHECK_ERROR(MPI_Type_get_value_index(MPI_INT, MPI_DATATYPE_NULL, &type), MPI_ERR_TYPE);
     struct { float value; int64_t index; } in[2] = {{1, 5}, {2, 9}}, out[2] = {{1, 7}, {3, 1}};
     MPI_Type_get_value_index(MPI_FLOAT, MPI_INT64_T, &type);
     MPI_Reduce_local(in, out, 2, type, MPI_MINLOC);

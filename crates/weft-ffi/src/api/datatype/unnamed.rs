@@ -59,10 +59,13 @@ pub fn MPI_Type_match_size(typeclass: Int, size: Int, datatype: Out<Datatype>) -
 }
 
 pub fn MPI_Type_get_value_index(
-    value_type: Option<Ref<Datatype>>,
-    index_type: Option<Ref<Datatype>>,
+    value_type: Ref<Datatype>,
+    index_type: Ref<Datatype>,
     pair_type: Out<Datatype>,
+    abi: Abi,
 ) -> Result<()> {
-    let pair = || Datatype::value_index(value_type?.named()?, index_type?.named()?);
-    pair_type.set(pair().map_or(Ok(Id::NULL), |pair| handle_of(&pair))?)
+    let pair = || Datatype::value_index(value_type.named()?, index_type.named()?);
+    // MPICH offers only the named pairs, and mpi4py's build for it cannot handle any other.
+    let pair = pair().filter(|pair| abi != Abi::Mpich || !is_unnamed(pair));
+    pair_type.set(pair.map_or(Ok(Id::NULL), |pair| handle_of(&pair))?)
 }

@@ -1,0 +1,25 @@
+// What mpi4py's build for MPICH expects of the functions that came with MPI 4.1 and 5.0.
+#include "../../mpi/check.h"
+
+static void check_supported(MPI_Info info, const char *key, const char *expected) {
+    char value[8] = "";
+    int found;
+    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+    CHECK_STR(value, expected);
+}
+
+int main(void) {
+    test_start();
+    MPI_Datatype pair;
+    MPI_Type_get_value_index(MPI_FLOAT, MPI_INT, &pair);
+    CHECK(pair == MPI_FLOAT_INT);
+    MPI_Type_get_value_index(MPI_FLOAT, MPI_INT64_T, &pair);
+    CHECK(pair == MPI_DATATYPE_NULL);
+
+    MPI_Info info;
+    MPI_Abi_get_fortran_info(&info);
+    check_supported(info, "mpi_integer8_supported", "true");
+    check_supported(info, "mpi_integer16_supported", "false");
+    MPI_Info_free(&info);
+    return test_finish();
+}
