@@ -18,8 +18,8 @@ static void check(enum layout layout, MPI_Comm comm, size_t alignment) {
     // The first part is empty, so among adjoining parts the second is the aligned one.
     const int bytes = 5001;
     MPI_Win win;
-    (layout == PRIVATE ? MPI_Win_allocate : MPI_Win_allocate_shared)(rank ? bytes : 0, 1, info, comm,
-                                                                     &base, &win);
+    if (layout == PRIVATE) MPI_Win_allocate(rank ? bytes : 0, 1, info, comm, &base, &win);
+    else MPI_Win_allocate_shared(rank ? bytes : 0, 1, info, comm, &base, &win);
     if (layout != ADJOINING || rank == 1) CHECK_EQ((uintptr_t)base % alignment, 0);
     if (rank) fill_pattern(base, bytes, rank);
     char *copy = allocate(bytes);

@@ -3,8 +3,8 @@
 
 static void check_supported(MPI_Info info, const char *key, const char *expected) {
     char value[8] = "";
-    int found;
-    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+    int length = sizeof value, found = 0;
+    MPI_Info_get_string(info, key, &length, value, &found);
     CHECK_STR(value, expected);
 }
 
