@@ -56,7 +56,12 @@ impl Process {
             let launcher = launcher.clone();
             Box::new(move |rank| launcher.contact(rank))
         };
-        let mut fabric = Fabric::open(&place, &settings, directory).map_err(failure)?;
+        let mut fabric = match Fabric::open(&place, &settings, directory) {
+            // The other ranks wait for this one, and most will have the same fault. The launcher
+            // shows only the first.
+            Err(fault) if size > 1 => launcher.abort(1, &fault.0),
+            opened => opened.map_err(failure)?,
+        };
         launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
 
         let host_id = fabric.host_id();
