@@ -26,6 +26,11 @@ pub trait Verbs: Send {
 
     /// The bytes that this process may pin, if there is a limit.
     fn memlock_limit(&mut self) -> Option<u64>;
+
+    /// Whether the child of a `fork` lacks the pages that are registered.
+    fn hides_pages_from_children(&mut self) -> bool {
+        false
+    }
 }
 
 /// An open device with one protection domain. What it creates may be dropped in any order, and must

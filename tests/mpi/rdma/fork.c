@@ -1,4 +1,4 @@
-// A rank may start other programs while its memory is registered.
+// A rank may fork while its memory is registered, whether the child starts a program or lingers.
 // @ranks 2
 // @on rxe
 // @abi standard
@@ -15,8 +15,25 @@ static void fork_and_run_a_program(void) {
     CHECK_EQ(status, 0);
 }
 
+static pid_t lingering;
+
+// While the child lives, the parent's first write to a shared page would give it a new one, which
+// the device knows nothing of.
+static void fork_and_linger(void) {
+    lingering = fork();
+    CHECK(lingering >= 0);
+    if (lingering == 0) {
+        sleep(60);
+        _exit(0);
+    }
+}
+
 int main(void) {
     test_start();
-    for (int round = 0; round < 3; round++) pass_messages(1, fork_and_run_a_program);
+    pass_messages(1, NULL);
+    pass_messages(1, fork_and_run_a_program);
+    pass_messages(1, fork_and_linger);
+    pass_messages(1, NULL);
+    CHECK(kill(lingering, SIGKILL) == 0 && waitpid(lingering, NULL, 0) == lingering);
     return test_finish();
 }

@@ -1,4 +1,4 @@
-// RDMA works, by copying, under the 64 KiB of locked memory that many systems allow.
+// RDMA works, by copying, under the 64 KiB of locked memory that many systems allow a user.
 // @ranks 2
 // @on rxe siw
 // @abi standard

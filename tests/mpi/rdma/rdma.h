@@ -3,10 +3,8 @@
 #define RDMA_H
 
 #include "../check.h"
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,14 +44,10 @@ static inline void change(const char *command, const char *reverse) {
 
 static inline void allow_tcp(void) { setenv("WEFT_TRANSPORTS", "shm,rdma,tcp", 1); }
 
-// Limits locked memory as it is for an ordinary user.
+// Becomes the user nobody, who may lock only so much memory.
 static inline void limit_memlock(size_t bytes) {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[2];
-    CHECK(syscall(SYS_capget, &header, sets) == 0);
-    sets[0].effective &= ~(1u << CAP_IPC_LOCK);
-    CHECK(syscall(SYS_capset, &header, sets) == 0);
     CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){bytes, bytes}) == 0);
+    CHECK(setgid(65534) == 0 && setuid(65534) == 0);
 }
 
 // Sends messages of every kind to the rank `distance` ahead, and checks those from behind.

@@ -1,5 +1,7 @@
 //! Registered memory: our own buffers, and the program's for the length of a transfer.
 
+pub mod forks;
+
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -96,6 +98,7 @@ pub struct Borrowed<D: Device> {
     pub keys: Keys,
     allowance: Allowance,
     len: u64,
+    _hidden: forks::Hidden,
 }
 
 impl Allowance {
@@ -120,7 +123,8 @@ impl Allowance {
         // SAFETY: the caller's promise.
         let (_registration, keys) = unsafe { device.register(start, len, access) }.ok()?;
         self.0.fetch_sub(len as u64, Ordering::Relaxed);
-        Some(Borrowed { _registration, keys, allowance: self.clone(), len: len as u64 })
+        let _hidden = forks::Hidden::count();
+        Some(Borrowed { _registration, keys, allowance: self.clone(), len: len as u64, _hidden })
     }
 }
 

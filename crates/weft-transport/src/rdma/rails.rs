@@ -11,7 +11,7 @@ use weft_verbs::inventory::{Inventory, Obstacle, Protocol};
 use weft_verbs::{Device, Error, Verbs};
 
 use super::choice::{self, End};
-use super::memory::Allowance;
+use super::memory::{Allowance, forks};
 use super::messages::Trial;
 use super::rail::{Notice, Rail};
 use super::sizes::most_user_bytes;
@@ -79,6 +79,9 @@ impl<V: Verbs> Rails<V> {
             epoll::create(epoll::CreateFlags::CLOEXEC)
                 .map_err(|errno| surprise(format!("epoll_create1: {errno}")))
         };
+        if verbs.hides_pages_from_children() {
+            forks::watch();
+        }
         let memlock = verbs.memlock_limit();
         Ok(Self {
             open: Vec::new(),
@@ -148,6 +151,9 @@ impl<V: Verbs> Rails<V> {
 
     pub fn service(&mut self, now: Instant, events: &mut impl Events) {
         self.inventory_life.take_if(|life| life.is_up(now));
+        if let Some(text) = forks::take_warning() {
+            events.warning(text);
+        }
         for rail in &mut self.open {
             if rail.service(now, events) {
                 self.inventory_life = None;

@@ -81,6 +81,10 @@ impl Verbs for System {
     fn memlock_limit(&mut self) -> Option<u64> {
         crate::memlock::raise_memlock_limit()
     }
+
+    fn hides_pages_from_children(&mut self) -> bool {
+        fork_is_safe() != Some(true)
+    }
 }
 
 fn missing(verb: &'static str) -> Error {
