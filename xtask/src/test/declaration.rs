@@ -45,6 +45,8 @@ pub struct Declaration {
     pub status: Status,
     pub prints: Vec<String>,
     pub debian: Vec<String>,
+    /// C files and folders, from the top of the repository.
+    pub builds: Vec<String>,
     pub wheels: Vec<&'static Wheels>,
 }
 
@@ -78,6 +80,7 @@ impl Declaration {
             ("status", _) => self.status = Status::Exactly(rest.parse()?),
             ("prints", _) => self.prints.push(rest.to_owned()),
             ("debian", _) => self.debian.extend(words.map(String::from)),
+            ("build", _) => self.builds.extend(words.map(String::from)),
             ("pypi", _) => self.wheels = words.map(Wheels::named).collect::<Result<_>>()?,
             _ => bail!("unknown declaration; docs/testing.md lists them"),
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -90,6 +90,9 @@ impl Runner {
             let prefix = wheels.install().map_err(|error| skip(&error))?;
             variables.push(format!("{}={}", wheels.variable(), prefix.display()));
         }
+        for source in &declared.builds {
+            variables.push(self.helper(source)?);
+        }
         let mut limit = declared.limit_seconds;
         if let Some(driver) = case.route.lab_driver() {
             variables.push(format!("TEST_LAB={}", driver.name()));
@@ -130,6 +133,18 @@ impl Runner {
             .env("TEST_ROOT", places::root()))
     }
 
+    /// Compiles what a `@build` line names, and returns the variable that holds its path.
+    fn helper(&mut self, source: &str) -> Result<String, Verdict> {
+        let path = places::root().join(source);
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().to_uppercase();
+        let output = self.programs_folder.join(source.replace(['/', '.'], "-"));
+        let built = self.compiled.entry((source.to_owned(), Abi::Standard)).or_insert_with(|| {
+            let compiled = compile_helper(&self.mpi, &path, &output);
+            compiled.map(|()| output).map_err(|error| format!("{error:#}"))
+        });
+        Ok(format!("TEST_{name}={}", built.clone().map_err(Verdict::Failed)?.display()))
+    }
+
     fn program(&mut self, case: &Case, abi: Abi) -> Result<PathBuf, Verdict> {
         let key = (case.file.name.clone(), abi);
         if !self.compiled.contains_key(&key) {
@@ -149,6 +164,20 @@ impl Runner {
         }
         self.compiled[&key].clone().map_err(Verdict::Failed)
     }
+}
+
+/// A folder's C files are compiled together, with the flags in its `compile_flags.txt`.
+fn compile_helper(mpi: &Mpi, source: &Path, output: &Path) -> Result<()> {
+    if !source.is_dir() {
+        return mpi.compile(source, C_FLAGS, output);
+    }
+    let mut files = places::entries(source)?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "c"));
+    let last = files.pop().context("the folder has no C file")?;
+    let own_flags = places::read(&source.join("compile_flags.txt"))?;
+    let others = files.iter().filter_map(|file| file.to_str());
+    let flags: Vec<_> = C_FLAGS.iter().copied().chain(own_flags.lines()).chain(others).collect();
+    mpi.compile(&last, &flags, output)
 }
 
 fn skip(reason: &anyhow::Error) -> Verdict {

@@ -1,0 +1,26 @@
+# Fabrics on which the first choice of device, GID or partition leads nowhere.
+# @on rxe
+# @debian libibverbs-dev librdmacm-dev
+# @build tests/profiles/stand_in tests/profiles/traffic.c
+# shellcheck source=tests/profiles/jobs.bash
+source "$TEST_ROOT/tests/profiles/jobs.bash"
+
+job=(mpirun -np 2 -host 'node1,node2' "$TEST_TRAFFIC")
+works gid_gaps "${job[@]}"
+logs 'lost on mlx5_0 port 1, GID 4' 'connected mlx5_0 port 1, GID 7' 'connected mlx5_0 port 1, GID 9'
+bites gid_choice gid_gaps "${job[@]}"
+logs 'refused an empty GID entry'
+
+works partitioned "${job[@]}"
+logs 'connected .* key 0x0005' 'connected .* key 0x8005'
+bites partition_choice partitioned "${job[@]}"
+logs 'lost on .* key 0x7fff'
+
+works v2_is_dropped "${job[@]}"
+logs 'lost on card0 port 1, GID 3' 'connected card0 port 1, GID 2'
+works two_cards_one_subnet "${job[@]}"
+logs 'lost on card0' 'connected card1'
+works separate_fabrics "${job[@]}"
+logs 'connected compute0'
+works slow_arp "${job[@]}"
+logs 'refused to find a MAC address'

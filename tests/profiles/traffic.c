@@ -1,0 +1,52 @@
+// Moves checked data between all ranks: small messages, large ones, and through a window.
+#include "../mpi/rdma/rdma.h"
+
+// The emulated guests are too slow for large messages between all pairs of a larger job.
+enum { MOST_FOR_ALL_PAIRS = 4, WINDOW_BYTES = 200000 };
+
+static void greet_everyone(void) {
+    for (int distance = 1; distance < world_size; distance++) {
+        char buffer[200];
+        int from = (world_rank + world_size - distance) % world_size;
+        fill_pattern(buffer, sizeof buffer, world_rank);
+        MPI_Sendrecv_replace(buffer, sizeof buffer, MPI_BYTE, (world_rank + distance) % world_size,
+                             0, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK_PATTERN(buffer, sizeof buffer, from);
+    }
+}
+
+static void use_a_window(void) {
+    int next = (world_rank + 1) % world_size, previous = (world_rank + world_size - 1) % world_size;
+    struct {
+        int64_t counter;
+        char data[WINDOW_BYTES];
+    } *base = allocate(sizeof *base);
+    char *ours = allocate(WINDOW_BYTES);
+    int64_t one = 1, before;
+    MPI_Win window;
+    base->counter = 0;
+    fill_pattern(ours, WINDOW_BYTES, world_rank);
+    MPI_Win_create(base, sizeof *base, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(ours, WINDOW_BYTES, MPI_BYTE, next, sizeof one, WINDOW_BYTES, MPI_BYTE, window);
+    MPI_Fetch_and_op(&one, &before, MPI_INT64_T, 0, 0, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    CHECK_PATTERN(base->data, WINDOW_BYTES, previous);
+    CHECK_EQ(base->counter, world_rank == 0 ? world_size : 0);
+    MPI_Win_free(&window);
+    free(base);
+    free(ours);
+}
+
+int main(int argc, char **argv) {
+    test_start();
+    greet_everyone();
+    if (argc > 1 && strcmp(argv[1], "briefly") == 0) return test_finish();
+    if (world_size > MOST_FOR_ALL_PAIRS) {
+        pass_messages(world_size / 2, NULL);
+        return test_finish();
+    }
+    for (int distance = 1; distance < world_size; distance++) pass_messages(distance, NULL);
+    use_a_window();
+    return test_finish();
+}
