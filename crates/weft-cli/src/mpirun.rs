@@ -174,7 +174,7 @@ impl<'a> Flag<'a> {
             "npersocket" => mapping::map_by(&format!("ppr:{}:package", self.count()?), request)?,
             "bynode" | "rr" => request.round_robin = true,
             "cpus-per-proc" | "cpus-per-rank" => request.binding.width = Some(self.count()?),
-            "use-hwthread-cpus" => mapping::bind_to("hwthread", request)?,
+            "use-hwthread-cpus" => request.binding.counts_threads = true,
             "map-by" => mapping::map_by(&self.text()?, request)?,
             "bind-to" => mapping::bind_to(&self.text()?, request)?,
             "prefix" => request.prefix = Some(std::path::absolute(self.path()?)?),

@@ -114,10 +114,13 @@ pub struct Binding {
     /// The cores of each rank, or its hardware threads if the extent is a thread.
     pub width: Option<u32>,
     pub spread: Option<Spread>,
+    /// Each hardware thread is a slot, and counts as a core.
+    pub counts_threads: bool,
 }
 
 impl Binding {
-    pub const NONE: Self = Self { extent: Extent::All, width: None, spread: None };
+    pub const NONE: Self =
+        Self { extent: Extent::All, width: None, spread: None, counts_threads: false };
 }
 
 /// How ranks are dealt to the parts of a host.

@@ -174,7 +174,7 @@ impl Topology {
 /// What a binding's width counts.
 fn unit(binding: Binding) -> Level {
     let by_thread = binding.spread.is_some_and(|spread| spread.over == Level::Thread);
-    if by_thread || binding.extent == Extent::Part(Level::Thread) {
+    if by_thread || binding.counts_threads || binding.extent == Extent::Part(Level::Thread) {
         Level::Thread
     } else {
         Level::Core
@@ -269,6 +269,7 @@ mod tests {
                 "9 ranks need 9 cores, and there are 8"
             );
         }
+        assert_eq!(machine.slots(Binding { counts_threads: true, ..Binding::NONE }), 16);
         let limited = Topology { quota: Some(2), ..machine };
         assert_eq!(limited.slots(Binding::default()), 2);
         assert!(limited.divide(2, Binding::default()).unwrap_err().contains("cgroup"));

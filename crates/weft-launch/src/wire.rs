@@ -82,8 +82,8 @@ pub(crate) struct Invocation {
 pub(crate) enum Carried {
     /// It replaces the values of the login there.
     Replacing(Variables),
-    /// The agent has inherited it, and then got the values that are special to its host.
-    FillingIn(Variables),
+    /// It gives way to what `srun` has set for the host, such as its GPUs.
+    AfterSrun(Variables),
 }
 
 /// A job, of which each host starts its own part.

@@ -86,7 +86,12 @@ mod tests {
 
     #[test]
     fn the_usual_spellings_are_read() {
-        let cores = |width, spread| Binding { extent: Extent::Part(Level::Core), width, spread };
+        let cores = |width, spread| Binding {
+            extent: Extent::Part(Level::Core),
+            width,
+            spread,
+            ..Binding::NONE
+        };
         let sockets = |ranks_each| Some(Spread { over: Level::Package, ranks_each });
         assert_eq!(read("node", "none").unwrap(), (true, None, Binding::NONE));
         assert_eq!(read(":OVERSUBSCRIBE", "core:4").unwrap(), (false, None, cores(Some(4), None)));

@@ -86,7 +86,8 @@ impl<'a> Prepared<'a> {
         let mut environment: Environment = std::env::vars_os().collect();
         match start.environment.clone() {
             Carried::Replacing(variables) => environment.extend(variables),
-            Carried::FillingIn(variables) => {
+            Carried::AfterSrun(variables) => {
+                environment.retain(|name, _| !describes_step(name));
                 environment = variables.into_iter().chain(environment).collect();
             }
         }
@@ -110,7 +111,7 @@ impl<'a> Prepared<'a> {
                 Some(libc::EMFILE) => format!(
                     "{} ranks need about {} open files, and the limit (ulimit -Hn) is {}",
                     seat.local_size,
-                    3 * seat.local_size + 20,
+                    4 * seat.local_size + 20,
                     rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
                 ),
                 Some(libc::ENOENT) => {
@@ -163,6 +164,13 @@ impl<'a> Prepared<'a> {
         let stdin = child.stdin.take().map(OwnedFd::from);
         Ok(Launched { pid: Pid::from_child(&child), pmi: pmi.into(), stdin, stdout, stderr })
     }
+}
+
+/// Whether `srun` has set this for the agent's step of one task, where a rank expects what holds for
+/// the batch job. Slurm's facts about the host are right for both.
+fn describes_step(name: &OsStr) -> bool {
+    let Some(name) = name.as_bytes().strip_prefix(b"SLURM_") else { return false };
+    !(name.ends_with(b"_ON_NODE") || name.starts_with(b"TOPOLOGY_"))
 }
 
 fn cannot_run(invocation: &Invocation, status: u8, why: &str) -> StartFailure {

@@ -237,7 +237,7 @@ impl Head<'_> {
             let variables = plan::carried_environment();
             let kinds = [
                 (false, Carried::Replacing(variables.clone())),
-                (true, Carried::FillingIn(variables)),
+                (true, Carried::AfterSrun(variables)),
             ];
             for (by_srun, environment) in kinds {
                 let alike = others.iter().filter(|target| target.by_srun == by_srun);
