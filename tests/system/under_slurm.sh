@@ -1,0 +1,76 @@
+# Jobs run under a real Slurm with two nodes: by srun with PMI and with PMIx, and by mpirun.
+# @debian iproute2 libpmix2 libpmix-dev
+# @timeout 240
+[[ -x /usr/sbin/slurmctld && -x /usr/sbin/slurmd ]] ||
+    skip "needs slurmctld, slurmd and slurm-client, which are not installed for you: they start servers"
+# shellcheck source=tests/system/cluster.bash
+source "$TEST_ROOT/tests/system/cluster.bash"
+isolate "$@"
+add_hosts 2
+mpicc -o everyone "$TEST_ROOT/tests/system/programs/everyone.c"
+
+mkdir -p /run/slurm/{state,node1,node2}
+export SLURM_CONF=/run/slurm/slurm.conf
+cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=head
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0
+SlurmdParameters=config_overrides
+ReturnToService=2
+MailProg=/bin/true
+StateSaveLocation=/run/slurm/state
+SlurmdSpoolDir=/run/slurm/%n
+TmpFS=/run/slurm/%n
+SlurmctldPidFile=/run/slurm/slurmctld.pid
+SlurmdPidFile=/run/slurm/%n.pid
+NodeName=node[1-2] CPUs=4
+PartitionName=all Nodes=ALL Default=YES
+END
+/usr/sbin/slurmctld -D >slurm.log 2>&1 &
+within 30 grep -q 'Running as primary' slurm.log
+for node in node1 node2; do on $node /usr/sbin/slurmd -D >>slurm.log 2>&1 & done
+both_are_idle() { [[ $(sinfo --noheader --format '%D %t') == '2 idle' ]]; }
+within 60 both_are_idle
+
+for protocol in pmi2 pmix; do
+    expect '^4 ranks on 2 hosts' srun --mpi=$protocol -N 2 -n 4 ./everyone
+    expect '^3 ranks on 2 hosts' srun --mpi=$protocol -N 2 -n 3 --distribution=cyclic ./everyone
+    expect '^2 ranks on 1 hosts' srun --mpi=$protocol -N 1 -n 2 ./everyone
+    refused 'rank 3 on node2 called MPI_Abort with code 42' \
+        srun --mpi=$protocol -N 2 --ntasks-per-node 2 ./everyone abort
+    within 30 none_left everyone
+done
+refused 'add --mpi=pmi2 or --mpi=pmix to srun' srun --mpi=none -n 2 ./everyone
+expect '^1 ranks on 1 hosts' srun --mpi=none -n 1 ./everyone
+
+# No host has an sshd, so only srun can have started these.
+cat >job_script <<'END'
+#!/bin/bash -e
+mpirun ./everyone
+WEFT_LAUNCH_FANOUT=1 mpirun -ppn 1 ./everyone
+mpirun sh -c 'echo "$PMI_RANK $(hostname) $SLURMD_NODENAME $SLURM_NTASKS $OMP_NUM_THREADS"' | sort | xargs
+head -c 300000 /dev/urandom >bytes
+mpirun -np 1 -host node2 cat <bytes | cmp - bytes
+mpirun ./everyone abort || echo "status $?"
+END
+check_batch() {
+    expect '^4 ranks on 2 hosts' cat "$1"
+    expect '^2 ranks on 2 hosts' cat "$1"
+    expect '^0 node1 node1 4 2 1 node1 node1 4 2 2 node2 node2 4 2 3 node2 node2 4 2$' cat "$1"
+    expect '^error: rank 3 on node2 called MPI_Abort with code 42$' cat "$1"
+    expect '^status 42$' cat "$1"
+}
+export OMP_NUM_THREADS=2
+shape=(--nodes 2 --ntasks 4 --ntasks-per-node 2 --cpus-per-task 2)
+salloc "${shape[@]}" bash -e job_script >from_login 2>&1 || fail "$(<from_login)"
+check_batch from_login
+sbatch "${shape[@]}" --output from_node job_script
+within 60 grep -qs '^status' from_node
+check_batch from_node
+within 30 none_left everyone
