@@ -20,7 +20,7 @@ const PROGRAM: &str = "bin/weft";
 
 /// Each file in the tree that has other names, and those names, which sit in its folder or below.
 const ALIASES: &[(&str, &[&str])] = &[
-    (PROGRAM, &["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++"]),
+    (PROGRAM, &["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpifort", "mpif90", "mpif77"]),
     ("lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
     (
         "lib/weft/mpich/libmpi.so.12",
@@ -62,6 +62,15 @@ const ALIASES: &[(&str, &[&str])] = &[
     ),
     // The names that CMake's FindMPI and Meson ask pkg-config for.
     ("lib/pkgconfig/weft.pc", &["mpi-c.pc", "mpi-cxx.pc", "ompi-c.pc", "ompi-cxx.pc"]),
+    ("lib/pkgconfig/weft-fort.pc", &["mpi-fort.pc", "ompi-fort.pc"]),
+];
+
+/// What `weft-header` prints, given the last part of each path.
+const SOURCES: [&str; 4] = [
+    "include/mpi.h",
+    "include/mpif.h",
+    "lib/weft/fortran/gnu.f90",
+    "lib/weft/fortran/portable.f90",
 ];
 
 const PKG_CONFIG: &str = concat!(
@@ -74,6 +83,18 @@ const PKG_CONFIG: &str = concat!(
     env!("CARGO_PKG_VERSION"),
     "\nCflags: -I${includedir}\n",
     "Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi\n",
+);
+
+/// `mpifort` makes the link `gfortran` when it compiles the modules for that compiler.
+const FORTRAN_PKG_CONFIG: &str = concat!(
+    "modules=${pcfiledir}/../weft/fortran/gfortran\n\n",
+    "Name: Weft for gfortran\n",
+    "Description: mpif.h and the modules mpi and mpi_f08\n",
+    "Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\nRequires: weft\n",
+    "Cflags: -I${modules}\n",
+    "Libs: -L${modules} -lweft_modules\n",
 );
 
 #[derive(Clone, Copy, clap::Args)]
@@ -131,7 +152,13 @@ pub fn install(prefix: &Path, profile: Profile) -> Result<Tree> {
     let prefix = std::path::absolute(prefix).context("the prefix is empty")?;
     refuse_to_replace_another_mpi(&prefix)?;
     lay_out(&build(profile)?, &prefix)?;
-    Ok(Tree { prefix })
+    let tree = Tree { prefix };
+    // Spares each user who cannot write to the tree from compiling the modules.
+    if Job::new("gfortran").arg("--version").output().is_ok() {
+        let query = Job::new(tree.bin().join("mpifort")).arg("-showme:compile");
+        query.env("WEFT_FC", "gfortran").output()?;
+    }
+    Ok(tree)
 }
 
 fn refuse_to_replace_another_mpi(prefix: &Path) -> Result<()> {
@@ -149,7 +176,8 @@ fn refuse_to_replace_another_mpi(prefix: &Path) -> Result<()> {
 
 struct Products {
     program: PathBuf,
-    header: String,
+    /// The text of each of `SOURCES`.
+    sources: Vec<String>,
     standard_library: PathBuf,
     mpich_library: PathBuf,
     open_mpi_library: PathBuf,
@@ -176,9 +204,11 @@ fn build(profile: Profile) -> Result<Products> {
         let found = built.iter().find(|path| path.ends_with(name));
         found.cloned().with_context(|| format!("the build made no {name}"))
     };
+    let printer = Job::new(find("weft-header")?);
+    let print = |path: &&str| printer.clone().args(path.rsplit('/').take(1)).output();
     Ok(Products {
         program: find("weft")?,
-        header: Job::new(find("weft-header")?).output()?,
+        sources: SOURCES.iter().map(print).collect::<Result<_>>()?,
         standard_library: find("libmpi_abi.so")?,
         mpich_library: find("libmpi_mpich.so")?,
         open_mpi_library: find("libmpi_openmpi.so")?,
@@ -197,8 +227,11 @@ fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
     ] {
         replace(&prefix.join(name), |new| fs::copy(source, new).map(drop))?;
     }
-    replace(&prefix.join("include/mpi.h"), |new| fs::write(new, &products.header))?;
+    for (name, text) in SOURCES.iter().zip(&products.sources) {
+        replace(&prefix.join(name), |new| fs::write(new, text))?;
+    }
     replace(&prefix.join("lib/pkgconfig/weft.pc"), |new| fs::write(new, PKG_CONFIG))?;
+    replace(&prefix.join("lib/pkgconfig/weft-fort.pc"), |new| fs::write(new, FORTRAN_PKG_CONFIG))?;
     for (name, aliases) in ALIASES {
         let file = prefix.join(name);
         let target = file.file_name().context("an alias needs a file")?;
@@ -232,7 +265,7 @@ mod tests {
         fs::write(&file, text).unwrap();
         Products {
             program: file.clone(),
-            header: text.to_owned(),
+            sources: vec![text.to_owned(); SOURCES.len()],
             standard_library: file.clone(),
             mpich_library: file.clone(),
             open_mpi_library: file.clone(),

@@ -1,6 +1,7 @@
 //! `libmpi.so.40`: the ABI of Open MPI 3.0 to 5.0.
 
 mod cxx;
+mod fortran;
 mod objects;
 mod persistent_collectives;
 mod symbols;

@@ -2,20 +2,6 @@
 
 use std::ffi::{c_int, c_void};
 
-use weft_ffi::abi::Abi;
-use weft_ffi::constants::names::MPI_STATUS_IGNORE;
-
-macro_rules! ignored_statuses {
-    ($($symbol:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        static $symbol: isize = MPI_STATUS_IGNORE.value(Abi::OpenMpi) as isize;
-    )*};
-}
-
-ignored_statuses! {
-    MPI_F_STATUS_IGNORE MPI_F_STATUSES_IGNORE MPI_F08_STATUS_IGNORE MPI_F08_STATUSES_IGNORE
-}
-
 /// The built-in attribute callbacks of one class of object.
 macro_rules! callbacks {
     ($($duplicate:ident $skip:ident $delete:ident;)*) => {$(

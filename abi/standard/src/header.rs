@@ -1,5 +1,20 @@
-//! Prints `mpi.h`.
+//! Prints `mpi.h`, or the Fortran source that its argument names.
 
-fn main() {
-    print!("{}", weft_ffi::header::mpi_h());
+use std::process::ExitCode;
+
+use weft_ffi::fortran::source::{self, Dialect};
+
+fn main() -> ExitCode {
+    let text = match std::env::args().nth(1).as_deref() {
+        None | Some("mpi.h") => weft_ffi::header::mpi_h(),
+        Some("mpif.h") => source::mpif_h(),
+        Some("gnu.f90") => source::modules(Dialect::Gnu),
+        Some("portable.f90") => source::modules(Dialect::Portable),
+        Some(_) => {
+            eprintln!("usage: weft-header [mpi.h | mpif.h | gnu.f90 | portable.f90]");
+            return ExitCode::FAILURE;
+        }
+    };
+    print!("{text}");
+    ExitCode::SUCCESS
 }

@@ -1,43 +1,47 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with the flags that find Weft.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that find Weft.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use weft_launch::Install;
 use weft_settings::Settings;
+
+use crate::fortran_modules;
 
 const LIBRARY: &str = "mpi_abi";
 
 /// With one of these the compiler stops before linking, and clang warns of unused link flags.
 const NO_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
-#[derive(Clone, Copy)]
+/// These make Fortran's default integers wider than MPI's.
+const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8", "-i8"];
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<u8> {
-    let wrapper = Wrapper::new(language)?;
+    let mut wrapper = Wrapper::new(language)?;
     let query = arguments.iter().enumerate().find_map(|(at, word)| Some((at, query_name(word)?)));
+    // Link flags count as input, and would turn `mpicc -v` into a link with no `main`.
+    let has_input = arguments.iter().any(|word| {
+        !word.as_bytes().starts_with(b"-") || word == "-" || word.as_bytes().starts_with(b"-l")
+    });
+    if language == Language::Fortran && (has_input || query.is_some()) {
+        wrapper.prepare_for_fortran(&arguments)?;
+    }
     let Some((at, query)) = query else {
-        // Link flags count as input, and would turn `mpicc -v` into a link with no `main`.
-        let has_input = arguments.iter().any(|word| {
-            !word.as_bytes().starts_with(b"-") || word == "-" || word.as_bytes().starts_with(b"-l")
-        });
         let words = wrapper.command(&arguments, has_input);
         let error = Command::new(&words[0]).args(&words[1..]).exec();
-        return Err(error).with_context(|| {
-            format!(
-                "cannot run the compiler {} (WEFT_CC and WEFT_CXX choose it)",
-                words[0].display()
-            )
-        });
+        return Err(error).with_context(|| wrapper.cannot_run());
     };
     arguments.remove(at);
     let mut line = wrapper.answer(&query, &arguments)?;
@@ -57,34 +61,80 @@ fn query_name(word: &OsStr) -> Option<String> {
 
 struct Wrapper {
     compiler: Vec<OsString>,
+    /// The variable that chooses the compiler.
+    setting: &'static str,
     install: Install,
+    /// The folder of the Fortran modules.
+    modules: Option<PathBuf>,
 }
 
 impl Wrapper {
     fn new(language: Language) -> Result<Self> {
         let settings = Settings::from_env()?.launch;
-        let compiler = match language {
-            Language::C => settings.cc,
-            Language::Cxx => settings.cxx,
+        let (compiler, setting) = match language {
+            Language::C => (settings.cc, "WEFT_CC"),
+            Language::Cxx => (settings.cxx, "WEFT_CXX"),
+            Language::Fortran => (settings.fc, "WEFT_FC"),
         };
-        let compiler = compiler.split_whitespace().map(OsString::from).collect();
-        Ok(Self { compiler, install: Install::find().context("cannot find Weft's install tree")? })
+        let compiler: Vec<_> = compiler.split_whitespace().map(OsString::from).collect();
+        ensure!(!compiler.is_empty(), "{setting} names no compiler");
+        let install = Install::find().context("cannot find Weft's install tree")?;
+        Ok(Self { compiler, setting, install, modules: None })
+    }
+
+    fn cannot_run(&self) -> String {
+        format!(
+            "cannot run the compiler {} ({} chooses it)",
+            self.compiler[0].display(),
+            self.setting
+        )
+    }
+
+    fn prepare_for_fortran(&mut self, arguments: &[OsString]) -> Result<()> {
+        let is_given = |flag: &&str| self.compiler.iter().chain(arguments).any(|word| word == flag);
+        if let Some(flag) = WIDE_INTEGERS.into_iter().find(is_given) {
+            eprintln!("warning: with {flag}, give MPI only integers and logicals of kind 4");
+        }
+        let compiler = fortran_modules::Compiler::identify(&self.compiler)
+            .with_context(|| self.cannot_run())?;
+        match compiler.modules(&self.install) {
+            Ok(folder) => self.modules = Some(folder),
+            // A compiler that is too old for the modules can still build programs that use mpif.h.
+            Err(error) => {
+                eprintln!("warning: `use mpi` and `use mpi_f08` will not work: {error:#}")
+            }
+        }
+        Ok(())
+    }
+
+    fn include_folders(&self) -> Vec<PathBuf> {
+        [self.install.include()].into_iter().chain(self.modules.clone()).collect()
+    }
+
+    fn library_folders(&self) -> Vec<PathBuf> {
+        [self.install.lib()].into_iter().chain(self.modules.clone()).collect()
+    }
+
+    fn libraries(&self) -> impl Iterator<Item = &'static str> {
+        self.modules.as_ref().map(|_| fortran_modules::LIBRARY).into_iter().chain([LIBRARY])
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        vec![joined("-I", &self.install.include())]
+        self.include_folders().iter().map(|folder| joined("-I", folder)).collect()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
         let lib = self.install.lib();
-        let mut flags = vec![joined("-L", &lib)];
+        let mut flags: Vec<_> =
+            self.library_folders().iter().map(|folder| joined("-L", folder)).collect();
         if lib.as_os_str().as_bytes().contains(&b',') {
             flags.extend(["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), lib.into()]);
         } else {
             flags.push(joined("-Wl,-rpath,", &lib));
         }
         // A runpath, unlike an rpath, lets the mpirun of a moved tree supply its own library.
-        flags.extend(["-Wl,--enable-new-dtags".into(), format!("-l{LIBRARY}").into()]);
+        flags.push("-Wl,--enable-new-dtags".into());
+        flags.extend(self.libraries().map(|name| format!("-l{name}").into()));
         flags
     }
 
@@ -105,9 +155,9 @@ impl Wrapper {
             "showme:compile" | "show-compile-info" => self.compile_flags(),
             "showme:link" | "show-link-info" => self.link_flags(),
             "showme:command" => self.compiler.clone(),
-            "showme:incdirs" => vec![self.install.include().into()],
-            "showme:libdirs" => vec![self.install.lib().into()],
-            "showme:libs" => vec![LIBRARY.into()],
+            "showme:incdirs" => self.include_folders().into_iter().map(Into::into).collect(),
+            "showme:libdirs" => self.library_folders().into_iter().map(Into::into).collect(),
+            "showme:libs" => self.libraries().map(Into::into).collect(),
             "showme:version" => return Ok(format!("Weft {}", env!("CARGO_PKG_VERSION")).into()),
             // Build systems try queries in turn, and go by the exit status.
             _ => bail!("there is no query -{query}"),

@@ -1,8 +1,10 @@
-//! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc` and `mpicxx` it is those tools.
+//! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc`, `mpicxx` and
+//! `mpifort` it is those tools.
 
 mod compiler;
 mod doctor;
 mod env;
+mod fortran_modules;
 mod info;
 mod mpirun;
 mod status;
@@ -28,6 +30,8 @@ enum Tool {
     Cc(Verbatim),
     /// Compile and link a C++ program, as mpicxx does
     Cxx(Verbatim),
+    /// Compile and link a Fortran program, as mpifort does
+    Fort(Verbatim),
     /// Print the variables that put programs on Weft without mpirun: eval "$(weft env)"
     Env,
     /// Find what is wrong with this host, with the paths between hosts, or in a pasted report
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
         Some("mpirun" | "mpiexec") => Tool::Run(Verbatim { arguments }),
         Some("mpicc") => Tool::Cc(Verbatim { arguments }),
         Some("mpicxx" | "mpic++" | "mpiCC") => Tool::Cxx(Verbatim { arguments }),
+        Some("mpifort" | "mpif90" | "mpif77") => Tool::Fort(Verbatim { arguments }),
         _ => Tool::parse(),
     };
     exit_code(match tool {
@@ -71,6 +76,7 @@ fn main() -> ExitCode {
         Tool::Cc(Verbatim { arguments }) => compiler::run(Language::C, arguments),
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
         Tool::Doctor(options) => Ok(doctor::run(&options)),
+        Tool::Fort(Verbatim { arguments }) => compiler::run(Language::Fortran, arguments),
         Tool::Env => env::run(),
         Tool::Info(info) => info::run(info),
     })

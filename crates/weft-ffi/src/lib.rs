@@ -1,4 +1,4 @@
-//! The C entry points of MPI, each declared once.
+//! The C and Fortran entry points of MPI, each declared once.
 //!
 //! The functions are in [`api`]. The build script generates [`entry`] from their signatures, and the
 //! crate of each ABI exports that with [`export_entry_points!`]. `docs/bindings.md` is the guide.
@@ -8,6 +8,7 @@ pub mod api;
 pub mod call;
 pub mod constants;
 pub mod error;
+pub mod fortran;
 pub mod function;
 pub mod handle;
 pub mod header;

@@ -28,5 +28,7 @@ settings! {
         cc: String = "cc".to_owned(),
         /// The compiler that `mpicxx` runs. It is split at spaces.
         cxx: String = "c++".to_owned(),
+        /// The compiler that `mpifort` runs. It is split at spaces.
+        fc: String = "gfortran".to_owned(),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 
 use weft_core::{Result, error};
 
+use crate::abi::Abi;
 use crate::constants::names::*;
 use crate::handle::{self, HandleClass, Id, Kind};
 use crate::handle_kind;
@@ -21,6 +22,8 @@ pub enum Errhandler {
 
 pub struct UserHandler {
     pub function: HandlerFunction,
+    /// How the function takes a handle, whichever language the error arises in.
+    pub abi: Abi,
     /// The class of the objects that it was made for.
     class: HandleClass,
     /// Its one handle: `get_errhandler` must return the handle that was set.
@@ -48,9 +51,9 @@ handle_kind!(Errhandler, Errhandler, {
 
 impl Errhandler {
     /// Makes a handler for objects of `class`. The handle counts as one reference.
-    pub fn create(class: HandleClass, function: HandlerFunction) -> Result<Id<Self>> {
+    pub fn create(class: HandleClass, function: HandlerFunction, abi: Abi) -> Result<Id<Self>> {
         let (code, references) = (AtomicI32::new(0), AtomicUsize::new(1));
-        let handler = Arc::new(Self::User(UserHandler { function, class, code, references }));
+        let handler = Arc::new(Self::User(UserHandler { function, abi, class, code, references }));
         let id = Id::register(handler.clone())?;
         if let Self::User(user) = &*handler {
             user.code.store(id.code(), Ordering::Release);

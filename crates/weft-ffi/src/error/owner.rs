@@ -87,7 +87,7 @@ impl Owner {
     /// Calls the handler. `message` is what the user reads if that ends the job. Returns the code,
     /// which the program's handler may have changed.
     pub fn handle(&self, mut code: c_int, message: &str, abi: Abi) -> c_int {
-        if abi == Abi::Mpich && self.follows_world() {
+        if abi.in_c() == Abi::Mpich && self.follows_world() {
             return Self::new(HandleClass::Comm, MPI_COMM_WORLD.code()).handle(code, message, abi);
         }
         match &*self.handler {
@@ -97,7 +97,7 @@ impl Owner {
                 abort(class.filter(|class| (1..128).contains(class)).unwrap_or(1), message)
             }
             Errhandler::User(user) => {
-                let mut object = HandleCell::new(self.class, self.code, abi);
+                let mut object = HandleCell::new(self.class, self.code, user.abi);
                 // SAFETY: the program registered this function for objects of this class.
                 unsafe { (user.function)(object.as_mut_ptr(), &mut code) };
             }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use weft_core::comm::TAG_UPPER_BOUND;
 
-use super::keyval::{self, Cache, Key};
+use super::keyval::{self, Cache, Generation, Key};
 use crate::error::code::last_used_code;
 use crate::prelude::*;
 
@@ -97,7 +97,8 @@ pub fn MPI_Keyval_create(
     keyval: Out<Key>,
     extra_state: Pointer,
 ) -> Result<()> {
-    keyval::create::<Comm>(copy_fn.address, delete_fn.address, extra_state, keyval)
+    let (copy, delete) = (copy_fn.address, delete_fn.address);
+    keyval::create_as::<Comm>(Generation::Mpi1, copy, delete, extra_state, keyval)
 }
 
 pub fn MPI_Keyval_free(keyval: InOut<Key>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Attribute keys and their C callbacks, for communicators, datatypes and windows alike.
+//! Attribute keys and their callbacks, for communicators, datatypes and windows alike.
 //!
 //! A key that the program has freed keeps its handle until the last attribute under it is gone:
 //! callbacks are given that handle and may use it, even to free the key again.
@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use weft_core::info::{Attributes, Keyval, Owner};
 
+use crate::fortran::attribute::{self as from_fortran, Callback};
 use crate::handle::HandleClass;
 use crate::prelude::*;
 
@@ -26,6 +27,13 @@ pub struct Key {
 
 handle_kind!(Key, Keyval);
 
+/// Which function made a key. In Fortran their callbacks take integers of different kinds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Generation {
+    Mpi1,
+    Present,
+}
+
 /// Shared by a key's two closures, and so dropped with its last user.
 struct Callbacks {
     copy: usize,
@@ -33,11 +41,21 @@ struct Callbacks {
     extra_state: usize,
     class: HandleClass,
     abi: Abi,
+    generation: Generation,
     key: OnceLock<Id<Key>>,
 }
 
 impl Callbacks {
     fn copy(&self, owner: Owner, value: usize) -> Result<Option<usize>> {
+        if self.abi.is_fortran() {
+            // SAFETY: the program gave this address as a copy callback.
+            let (code, copied) = unsafe { self.in_fortran(owner, value).copy(self.copy) };
+            return checked(code, "an attribute's copy callback").map(|()| copied);
+        }
+        Ok(self.copy_in_c(owner, value)?.inspect(|&copied| from_fortran::retain(copied)))
+    }
+
+    fn copy_in_c(&self, owner: Owner, value: usize) -> Result<Option<usize>> {
         // The built-in callbacks of all kinds of object have the same values.
         if MPI_COMM_NULL_COPY_FN.matches(self.copy as i64, self.abi) {
             return Ok(None);
@@ -55,16 +73,25 @@ impl Callbacks {
     }
 
     fn delete(&self, owner: Owner, value: usize) -> Result<()> {
-        if MPI_COMM_NULL_DELETE_FN.matches(self.delete as i64, self.abi) {
-            return Ok(());
-        }
         let (object, key) = self.handles(owner);
-        // SAFETY: the program gave this address as a delete callback.
+        // SAFETY: the program gave this address as a delete callback, in this language.
         let code = unsafe {
-            let delete = std::mem::transmute::<usize, DeleteFunction>(self.delete);
-            delete(object, key, value, self.extra_state)
+            if self.abi.is_fortran() {
+                self.in_fortran(owner, value).delete(self.delete)
+            } else if MPI_COMM_NULL_DELETE_FN.matches(self.delete as i64, self.abi) {
+                0
+            } else {
+                let delete = std::mem::transmute::<usize, DeleteFunction>(self.delete);
+                delete(object, key, value, self.extra_state)
+            }
         };
-        checked(code, "an attribute's delete callback")
+        checked(code, "an attribute's delete callback").map(|()| from_fortran::release(value))
+    }
+
+    fn in_fortran(&self, owner: Owner, attribute: usize) -> Callback {
+        let ((object, key), extra_state) = (self.handles(owner), self.extra_state);
+        let is_narrow = self.generation == Generation::Mpi1;
+        Callback { object: object as c_int, key, extra_state, attribute, is_narrow }
     }
 
     fn handles(&self, owner: Owner) -> (RawHandle, c_int) {
@@ -90,12 +117,23 @@ pub fn create<K: Kind>(
     extra_state: Pointer,
     out: Out<Key>,
 ) -> Result<()> {
+    create_as::<K>(Generation::Present, copy, delete, extra_state, out)
+}
+
+pub fn create_as<K: Kind>(
+    generation: Generation,
+    copy: *mut c_void,
+    delete: *mut c_void,
+    extra_state: Pointer,
+    out: Out<Key>,
+) -> Result<()> {
     let callbacks = Arc::new(Callbacks {
         copy: copy as usize,
         delete: delete as usize,
         extra_state: extra_state.address as usize,
         class: K::CLASS,
         abi: out.arg.abi,
+        generation,
         key: OnceLock::new(),
     });
     let (copier, deleter) = (callbacks.clone(), callbacks.clone());
@@ -137,7 +175,11 @@ impl<'a, K: Kind> Cache<'a, K> {
     }
 
     pub fn set(&self, key: Handle<Key>, value: Pointer) -> Result<()> {
-        self.attributes.set(self.owner, &look_up::<K>(key)?, value.address as usize)
+        let (keyval, value) = (look_up::<K>(key)?, value.address as usize);
+        from_fortran::retain(value);
+        self.attributes
+            .set(self.owner, &keyval, value)
+            .inspect_err(|_| from_fortran::release(value))
     }
 
     pub fn get(&self, key: Handle<Key>, value: OutPointer, flag: Out<bool>) -> Result<()> {

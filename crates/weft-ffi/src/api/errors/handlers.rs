@@ -11,9 +11,10 @@ pointer_param!(FileHandler, "MPI_File_errhandler_function *{}");
 pointer_param!(SessionHandler, "MPI_Session_errhandler_function *{}");
 pointer_param!(WinHandler, "MPI_Win_errhandler_function *{}");
 
-fn create(class: HandleClass, function: *mut std::ffi::c_void) -> Result<Id<Errhandler>> {
+fn create(class: HandleClass, function: *mut std::ffi::c_void, out: Out<Errhandler>) -> Result<()> {
     // SAFETY: the caller passed a non-null pointer to a function of this type.
-    Errhandler::create(class, unsafe { std::mem::transmute::<*mut _, HandlerFunction>(function) })
+    let function = unsafe { std::mem::transmute::<*mut _, HandlerFunction>(function) };
+    out.set(Errhandler::create(class, function, out.arg.abi)?)
 }
 
 pub fn get<K: Kind>(object: Id<K>) -> Id<Errhandler> {
@@ -37,28 +38,28 @@ pub fn MPI_Comm_create_errhandler(
     comm_errhandler_fn: CommHandler,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    errhandler.set(create(HandleClass::Comm, comm_errhandler_fn.non_null()?)?)
+    create(HandleClass::Comm, comm_errhandler_fn.non_null()?, errhandler)
 }
 
 pub fn MPI_File_create_errhandler(
     file_errhandler_fn: FileHandler,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    errhandler.set(create(HandleClass::File, file_errhandler_fn.non_null()?)?)
+    create(HandleClass::File, file_errhandler_fn.non_null()?, errhandler)
 }
 
 pub fn MPI_Session_create_errhandler(
     session_errhandler_fn: SessionHandler,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    errhandler.set(create(HandleClass::Session, session_errhandler_fn.non_null()?)?)
+    create(HandleClass::Session, session_errhandler_fn.non_null()?, errhandler)
 }
 
 pub fn MPI_Win_create_errhandler(
     win_errhandler_fn: WinHandler,
     errhandler: Out<Errhandler>,
 ) -> Result<()> {
-    errhandler.set(create(HandleClass::Win, win_errhandler_fn.non_null()?)?)
+    create(HandleClass::Win, win_errhandler_fn.non_null()?, errhandler)
 }
 
 pub fn MPI_Comm_set_errhandler(comm: Ref<Comm>, errhandler: Ref<Errhandler>) -> Result<()> {
