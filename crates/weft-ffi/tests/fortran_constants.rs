@@ -25,7 +25,8 @@ fn check(folder: &str, abi: Abi, exempt: &[&str]) {
         assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "{folder} does not exist");
         return println!("skipped: {folder} does not exist");
     };
-    let is_fortran = |file: &PathBuf| file.file_name().unwrap().to_string_lossy().starts_with("mpif");
+    let is_fortran =
+        |file: &PathBuf| file.file_name().unwrap().to_string_lossy().starts_with("mpif");
     let theirs = parameters(files.map(|file| file.unwrap().path()).filter(is_fortran));
 
     let mut ours = BTreeMap::new();
@@ -56,5 +57,9 @@ fn mpich_has_these_numbers_in_fortran() {
 
 #[test]
 fn open_mpi_has_these_numbers_in_fortran() {
-    check("/usr/lib/TRIPLE/openmpi/include", Abi::OpenMpiFortran, &["MPI_VERSION", "MPI_SUBVERSION"]);
+    check(
+        "/usr/lib/TRIPLE/openmpi/include",
+        Abi::OpenMpiFortran,
+        &["MPI_VERSION", "MPI_SUBVERSION"],
+    );
 }

@@ -1,0 +1,206 @@
+//! One-sided communication.
+
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::slice;
+use std::sync::Arc;
+
+use weft_core::datatype::Buffer;
+use weft_core::info::Info;
+use weft_core::op::Builtin;
+use weft_core::process::Process;
+use weft_core::window::{self, Issued, LockKind, Target};
+use weft_core::{ErrorClass, error};
+
+use crate::comm::member;
+use crate::data::{incoming, outgoing, zeroed};
+use crate::job::without_unwinding;
+use crate::{Comm, Data, Integer, Op, Result};
+
+/// An array on each rank, which all ranks can read and write.
+///
+/// Other ranks may change the array at any time, so it is never lent as a slice. All access is by
+/// copying, within an [`Epoch`].
+///
+/// ```
+/// # weft::run(|world| {
+/// let mut counter = weft::Window::new(&world, &[0_u64])?;
+/// let ticket = counter.lock_shared(0, |epoch| epoch.fetch_and_op(1, 0, 0, &weft::Op::SUM))?;
+/// assert!(ticket < world.size() as u64);
+/// counter.free()
+/// # }).unwrap();
+/// ```
+///
+/// What is fetched cannot be read before its epoch ends:
+///
+/// ```compile_fail,E0503
+/// # fn misuse(mut window: weft::Window<i32>) -> weft::Result<i32> {
+/// let mut got = [0];
+/// window.fence(|epoch| {
+///     epoch.get(&mut got, 0, 0)?;
+///     Ok(got[0])
+/// })
+/// # }
+/// ```
+pub struct Window<'job, T> {
+    /// Dropped only by `free`: until then, other ranks may use the memory.
+    core: ManuallyDrop<Arc<window::Window>>,
+    comm: Comm<'job>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<'job, T: Data> Window<'job, T> {
+    /// Makes a window in which this rank's array starts as a copy of `initial`. The ranks' arrays
+    /// may differ in length. Collective.
+    pub fn new(comm: &Comm<'job>, initial: &[T]) -> Result<Self> {
+        let (size, unit) = (size_of_val(initial), size_of::<T>().max(1));
+        let core =
+            ManuallyDrop::new(window::Window::allocate(&comm.core, size, unit, &Info::new())?);
+        let comm = Comm::new(comm.core.clone());
+        let rank = comm.rank();
+        let mut window = Self { core, comm, len: initial.len(), element: PhantomData };
+        window.fence(|epoch| epoch.put(initial, rank, 0))?;
+        Ok(window)
+    }
+
+    /// Calls `work` in an epoch that reaches every rank. When this returns, all ranks' operations
+    /// have ended. Collective.
+    pub fn fence<'env, R>(
+        &'env mut self,
+        work: impl for<'scope> FnOnce(&'scope Epoch<'scope, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.core.fence(true)?;
+        self.epoch(work, |core| core.fence(false))
+    }
+
+    /// Calls `work` in an epoch that reaches `rank`, whose array no other epoch uses meanwhile. That
+    /// rank need do nothing.
+    pub fn lock<'env, R>(
+        &'env mut self,
+        rank: usize,
+        work: impl for<'scope> FnOnce(&'scope Epoch<'scope, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.acquire(rank, LockKind::Exclusive)?;
+        self.epoch(work, |core| core.unlock(rank))
+    }
+
+    /// Like [`lock`](Self::lock), but beside other shared epochs.
+    pub fn lock_shared<'env, R>(
+        &'env mut self,
+        rank: usize,
+        work: impl for<'scope> FnOnce(&'scope Epoch<'scope, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.acquire(rank, LockKind::Shared)?;
+        self.epoch(work, |core| core.unlock(rank))
+    }
+
+    /// A copy of this rank's array, taken under a shared lock.
+    pub fn to_vec(&mut self) -> Result<Vec<T>> {
+        let (mut values, rank) = (zeroed(self.len), self.comm.rank());
+        self.lock_shared(rank, |epoch| epoch.get(&mut values, rank, 0))?;
+        Ok(values)
+    }
+
+    /// Waits for the other ranks, and releases the memory. Collective.
+    ///
+    /// A window that is only dropped keeps its memory until the program exits. Waiting there could
+    /// hang a rank that is returning an error.
+    pub fn free(self) -> Result<()> {
+        self.core.free()?;
+        drop(ManuallyDrop::into_inner(self.core));
+        Ok(())
+    }
+
+    fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
+        self.core.lock(member("rank", rank, self.comm.size(), ErrorClass::Rank)?, kind, true)
+    }
+
+    fn epoch<'env, R>(
+        &'env self,
+        work: impl for<'scope> FnOnce(&'scope Epoch<'scope, 'env, T>) -> Result<R>,
+        close: impl FnOnce(&window::Window) -> Result<()>,
+    ) -> Result<R> {
+        let process = self.comm.core.process();
+        let epoch = Epoch { core: &self.core, process, borrowed: PhantomData };
+        let outcome = without_unwinding(process, "a window's epoch", || work(&epoch));
+        let closed = close(&self.core);
+        outcome.and_then(|result| closed.map(|()| result))
+    }
+}
+
+/// A time in which a [`Window`] can be used. Slices are borrowed until it ends, and a panic in it
+/// ends the job. Each `offset` counts elements in the array of `rank`.
+pub struct Epoch<'scope, 'env: 'scope, T> {
+    core: &'env Arc<window::Window>,
+    process: &'env Process,
+    /// Both lifetimes are invariant, as in `std::thread::Scope`.
+    borrowed: PhantomData<(&'scope mut &'scope T, &'env mut &'env ())>,
+}
+
+impl<'scope, T: Data> Epoch<'scope, '_, T> {
+    fn target(&self, rank: usize, offset: usize, here: Buffer<'static>) -> Result<Target<'static>> {
+        let rank = member("rank", rank, self.core.group().size(), ErrorClass::Rank)?;
+        let beyond = |_| error!(RmaRange, "offset is {offset}, which is beyond all memory");
+        let displacement = offset.try_into().map_err(beyond)?;
+        Ok(Target { rank, displacement, count: here.count(), datatype: here.datatype() })
+    }
+
+    fn wait(&self, issued: Issued) -> Result<()> {
+        self.process.wait(self.core.request(issued))?.0.into_result().map(drop)
+    }
+
+    /// Writes `values` there.
+    pub fn put(&'scope self, values: &'scope [T], rank: usize, offset: usize) -> Result<()> {
+        let values = outgoing(values);
+        // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
+        unsafe { self.core.put(values, self.target(rank, offset, values)?) }.map(drop)
+    }
+
+    /// Fills `room` from there.
+    pub fn get(&'scope self, room: &'scope mut [T], rank: usize, offset: usize) -> Result<()> {
+        let room = incoming(room);
+        // SAFETY: `room` is borrowed until the epoch ends, which waits for the operation.
+        unsafe { self.core.get(room, self.target(rank, offset, room)?) }.map(drop)
+    }
+
+    /// Combines `values` into the elements there, each atomically. `op` must be a predefined one.
+    pub fn accumulate(
+        &'scope self,
+        values: &'scope [T],
+        rank: usize,
+        offset: usize,
+        op: &Op<T>,
+    ) -> Result<()> {
+        let (values, op) = (outgoing(values), predefined(op)?);
+        // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
+        unsafe { self.core.accumulate(values, self.target(rank, offset, values)?, op) }.map(drop)
+    }
+
+    /// Combines `value` into one element atomically, and waits for what it held before.
+    pub fn fetch_and_op(&self, value: T, rank: usize, offset: usize, op: &Op<T>) -> Result<T> {
+        let mut before = [value];
+        let (value, result) = (outgoing(slice::from_ref(&value)), incoming(&mut before));
+        let target = self.target(rank, offset, value)?;
+        // SAFETY: both outlive the wait.
+        self.wait(unsafe { self.core.get_accumulate(value, result, target, predefined(op)?) }?)?;
+        Ok(before[0])
+    }
+
+    /// Replaces one element with `new` if it is `expected`, atomically, and waits for what it held.
+    pub fn compare_and_swap(&self, expected: T, new: T, rank: usize, offset: usize) -> Result<T>
+    where
+        T: Integer,
+    {
+        let mut before = [new];
+        let [expected, new] = [&expected, &new].map(|value| outgoing(slice::from_ref(value)));
+        let (result, target) = (incoming(&mut before), self.target(rank, offset, new)?);
+        // SAFETY: all three outlive the wait.
+        self.wait(unsafe { self.core.compare_and_swap(new, expected, result, target) }?)?;
+        Ok(before[0])
+    }
+}
+
+fn predefined<T: Data>(op: &Op<T>) -> Result<Builtin> {
+    op.as_builtin().ok_or_else(|| error!(Op, "a window takes only predefined operations"))
+}
