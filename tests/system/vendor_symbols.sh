@@ -15,7 +15,6 @@ case $1 in
 mpich*)
     gaps+='|^QMPI|^P?MPIX_(Grequest_|Stream_|Threadcomm_|Async_|Type_iov|Info_set_hex|Request_is_complete)'
     gaps+='|^P?MPIX_.*_(enqueue|enqueue_c|x|stream|threadcomm|progress_thread) '
-    gaps+='|^MPIR_F08_'
     ;;
 # In C the names of the built-in callbacks are macros. The symbols are one spelling of Fortran's.
 openmpi*) gaps+='|^OMPI_Affinity_str|^MPI_[A-Z_]+_FN(_NULL)? |^P?MPI_Session_set_info' ;;
