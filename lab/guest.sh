@@ -17,6 +17,7 @@ ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 ln -sfn "$kernel_dir/lib/modules/$release" "/lib/modules/$release" # for modprobe
 cp /run/lab/labsh /run/bin/
+install /run/lab/rail.sh /run/bin/rail
 ln -s labsh /run/bin/ssh # launchers look for "ssh", so they need no flags
 ulimit -l unlimited
 
@@ -25,18 +26,12 @@ echo "node$node" >/proc/sys/kernel/hostname
 rm -f /etc/hosts /etc/resolv.conf
 printf '127.0.0.1 localhost\n10.0.0.1 node1\n10.0.0.2 node2\n' >/etc/hosts
 echo 0 >/proc/sys/net/ipv6/conf/all/accept_dad
-{
-    echo "link set lo up"
-    for ((i = 0; i <= rails; i++)); do
-        echo 0 >"/proc/sys/net/ipv6/conf/eth$i/accept_dad"
-        echo "addr add 10.$i.0.$node/24 dev eth$i"
-        echo "link set eth$i mtu $((i ? mtu : 1500)) up"
-    done
-} | ip -batch -
-for ((i = 0; i < rails; i++)); do
-    rdma link add "$driver$i" type "$driver" netdev "eth$((i + 1))"
-done
-chmod 666 /dev/infiniband/* # udev's job on a real host
+echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
+ip -batch - <<<"link set lo up
+address add 10.0.0.$node/24 dev eth0
+link set eth0 up"
+for ((i = 0; i < rails; i++)); do rail add "$i"; done
+for port in /sys/class/virtio-ports/*; do ln -s "${port##*/}" "/dev/$(<"$port/name")-port"; done
 
 cd "$workdir"
 labsh --serve "10.0.0.$node" </dev/null
@@ -45,10 +40,9 @@ if ((node == 1)); then
     until [[ -e /run/lab/ready2 ]]; do sleep 0.1; done
     # Go through pipes: a virtio port can be opened only once, which would
     # break "echo >/dev/stderr".
-    for port in /sys/class/virtio-ports/*; do declare "$(<"$port/name")=/dev/${port##*/}"; done
     mkfifo /run/out /run/err
-    cat /run/out >"$stdout" & relays=($!)
-    cat /run/err >"$stderr" & relays+=($!)
+    cat /run/out >/dev/stdout-port & relays=($!)
+    cat /run/err >/dev/stderr-port & relays+=($!)
     status=0
     "${command[@]}" </dev/null >/run/out 2>/run/err || status=$?
     # A leftover background process may hold the pipes open: wait 2 s at most.

@@ -11,7 +11,8 @@
 #   --keep        keep the run folder (console logs, and all written to /run/lab)
 #
 # The guests are node1 and node2; "ssh node2 CMD" works (it is labsh.c). Rail R is
-# device rxeR or siwR on eth(R+1), address 10.(R+1).0.N. Both guests see the host's
+# device rxeR or siwR on eth(R+1), address 10.(R+1).0.N. In a guest, `rail` pulls a
+# cable, or adds the second rail of a lab that has one. Both guests see the host's
 # files, but their writes stay in guest memory; /run/lab is the one shared folder.
 # COMMAND runs as root in the current directory, with a clean environment and no stdin.
 #
@@ -87,7 +88,7 @@ trap cleanup EXIT
 trap 'exit 130' INT
 trap 'exit 143' TERM
 mkdir -p "$run/share" "$run/initrd/bin" "$run/initrd/modules"
-cp "$here/guest.sh" "$cache/labsh" "$run/share/"
+cp "$here/guest.sh" "$here/rail.sh" "$cache/labsh" "$run/share/"
 workdir=$PWD command=("$@")
 declare -p driver rails mtu release kernel_dir workdir command >"$run/share/config"
 
@@ -110,7 +111,20 @@ modprobe -C /dev/null -d "$kernel_dir" -S "$release" --show-depends -a "${module
 start_guest() {
     local node=$1 link
     shift
-    for ((link = 0; link <= rails; link++)); do
+    # The guest asks on a serial port for a cable to be pulled. Nothing else reaches the monitor.
+    mkfifo "$run/cable$node"
+    perl -MIO::Socket::UNIX -e '
+        open my $requests, "<", shift or die $!;
+        while (<$requests>) {
+            next unless /^link\d (on|off)$/;
+            $monitor ||= IO::Socket::UNIX->new(Peer => $ARGV[0]) or die $!;
+            print $monitor "set_link $_";
+            do { $monitor->sysread($reply, 1 << 16) or exit } until $reply =~ /\(qemu\) $/;
+        }' "$run/cable$node" "$run/monitor$node" &
+    pids+=($!)
+    set -- -device virtio-serial-pci "$@" \
+        -chardev "file,id=cable,path=$run/cable$node" -device virtserialport,chardev=cable,name=cable
+    for ((link = 0; link <= rails || link <= 2; link++)); do
         set -- "$@" \
             -netdev "socket,id=link$link,fd=${link_fds[2 * link + node - 1]}" \
             -device "virtio-net-pci,netdev=link$link,romfile=,mac=52:54:00:00:0$link:0$node"
@@ -132,7 +146,7 @@ mkfifo "$run/stdout" "$run/stderr"
 cat "$run/stdout" & relays=($!)
 cat "$run/stderr" >&2 & relays+=($!)
 pids+=("${relays[@]}")
-start_guest 1 -device virtio-serial-pci \
+start_guest 1 \
     -chardev "file,id=out,path=$run/stdout" -device virtserialport,chardev=out,name=stdout \
     -chardev "file,id=err,path=$run/stderr" -device virtserialport,chardev=err,name=stderr
 node1=$!
