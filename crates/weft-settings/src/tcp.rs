@@ -12,9 +12,9 @@ settings! {
         /// The ports that ranks listen on, as in `50000-50999`, for hosts behind a firewall. Each
         /// rank of a host needs one, and so does each `MPI_Open_port`. By default the kernel chooses.
         tcp_ports: Option<Ports> = None,
-        /// Seconds after which a rank that does not answer counts as unreachable. Raise it when
-        /// ranks are stopped in a debugger.
-        tcp_connect_timeout: u32 = 60,
+        /// Seconds after which a host that does not answer a connection counts as unreachable, and
+        /// half of them if an earlier connection was lost. Raise it to ride out longer outages.
+        tcp_connect_timeout: u32 = 20,
         /// The largest message that is sent over TCP before its receive is posted. Larger ones
         /// cost a round trip, and save two copies.
         tcp_eager_limit: Bytes = Bytes(128 << 10),

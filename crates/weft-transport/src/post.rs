@@ -41,8 +41,8 @@ pub enum Access {
 pub struct Region {
     pub address: u64,
     pub len: u64,
-    /// Meaningful only to the transport that made the region.
-    pub key: [u32; 4],
+    /// Meaningful only to the transport that made the region. It has room for eight rails' keys.
+    pub key: [u32; 10],
 }
 
 /// The caller's name for a read or a write of a [`Region`].

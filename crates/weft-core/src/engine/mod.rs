@@ -112,6 +112,12 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// The eager payload that `peer` will still hold for us, and what we have yet to give back to it.
+    pub fn account_with(&self, peer: Peer) -> (usize, usize) {
+        let channel = self.state.channels.get(peer.index()).and_then(Option::as_deref);
+        channel.map_or((self.state.allowance, 0), |channel| (channel.credit, channel.owed))
+    }
+
     /// Whether frames wait for room in the transport.
     pub fn has_backlog(&self) -> bool {
         !self.state.backlog.is_empty()
@@ -360,6 +366,3 @@ impl<T: Transport> Engine<T> {
         state.finish_send(&mut self.transport, send);
     }
 }
-
-#[cfg(test)]
-mod tests;

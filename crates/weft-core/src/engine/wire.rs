@@ -9,7 +9,6 @@
 //!
 //! Only control frames come between the `MORE` frames of a message, so they need no header.
 
-use weft_transport::Region;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::message::Envelope;
@@ -21,7 +20,7 @@ pub const SHORT: u8 = 0;
 pub const EAGER: u8 = 1;
 /// The next bytes of the message in progress.
 pub const MORE: u8 = 2;
-/// An [`Announcement`], and a [`Region`] if the data can be read in place.
+/// An [`Announcement`], and a [`Region`](weft_transport::Region) if the data can be read in place.
 pub const OFFER: u8 = 3;
 /// A [`Stream`] and the start of its message.
 pub const STREAM: u8 = 4;
@@ -82,7 +81,6 @@ pub struct Cancel {
 }
 
 const _: () = assert!(size_of::<Envelope>() == 16);
-const _: () = assert!(size_of::<Announcement>() + size_of::<Region>() == 64);
 
 /// A frame with no payload. It may overtake messages.
 #[derive(Clone, Copy)]

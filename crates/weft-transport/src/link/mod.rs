@@ -2,15 +2,14 @@
 //!
 //! A [`Link`] moves batches of bytes in order while it works, and says when it has stopped
 //! working. It keeps nothing for a resend and knows nothing of sequence numbers: after a failure
-//! the layer above closes it at both ends and resends over TCP. It finds its peers through opaque
-//! messages, which that layer carries over its authenticated connection.
+//! the layer above closes it at both ends, connects it again, and resends over whatever path it then
+//! finds, or over TCP. It finds its peers through opaque messages, which that layer carries over
+//! its authenticated connection.
 
 mod pool;
 
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
-
-use weft_settings::Settings;
 
 pub use pool::{Batch, Pool, SEGMENT_BYTES, SLAB_BYTES, Segment};
 
@@ -45,6 +44,14 @@ pub struct Failure {
     pub surprising: bool,
 }
 
+/// The transfers that this end has started with one peer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activity {
+    pub has_transfers: bool,
+    /// Changes while they make progress, and while sends wait for something other than the path.
+    pub steps: u32,
+}
+
 /// Takes what a link reports. No method calls back into the link.
 pub trait Events {
     /// The next batch from `from`, whole and with its link header. It may come before `ready`.
@@ -53,12 +60,16 @@ pub trait Events {
     /// Sends `message` to [`Link::handle_message`] at the other end, in order.
     fn tell(&mut self, peer: Peer, message: &[u8]);
 
-    /// Batches can be sent to `peer`. `detail` names the device and its parameters.
+    /// Batches can be sent to `peer`. `detail` names the devices and their parameters, and is
+    /// given again when they change.
     fn ready(&mut self, peer: Peer, detail: String);
 
-    /// The path cannot be set up, or has died. One end saying so is enough: [`Link::close`]
-    /// follows at both.
+    /// No path works at present. Both ends report it. The link keeps looking, so `ready` may follow.
     fn failed(&mut self, peer: Peer, failure: Failure);
+
+    /// The link has to start over. One end saying so is enough: [`Link::close`] and
+    /// [`Link::connect`] follow at both.
+    fn broken(&mut self, peer: Peer);
 
     /// See [`Sink::transfer_ended`](crate::Sink::transfer_ended).
     fn transfer_ended(&mut self, token: Token, succeeded: bool);
@@ -69,29 +80,27 @@ pub trait Events {
 
 /// A path to many peers. It is dropped before the [`Pool`] whose slabs it has seen.
 pub trait Link: Send + Sized {
-    /// Fails if this host has nothing to offer.
-    fn open(settings: &Settings) -> Result<Self, Failure>;
-
-    /// Starts setting up the path. Both ends call it, at most once for a peer and before any
-    /// message from it. It ends in `ready` or `failed` within a bounded time.
+    /// Starts looking for a path. Both ends call it, before any message from the peer and again
+    /// after each `close`. Unless the peer is stopped, `ready`, `failed` or `broken` follows within
+    /// a bounded time.
     fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, events: &mut impl Events);
 
     /// Takes a message that the link at the other end told this one.
-    fn handle_message(
-        &mut self,
-        peer: Peer,
-        message: &[u8],
-        now: Instant,
-        events: &mut impl Events,
-    );
+    fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events);
 
-    /// Shuts the path for good. Afterwards the peer cannot touch this process's memory, every
+    /// Shuts every path. Afterwards the peer cannot touch this process's memory, every
     /// transfer with it has been reported as ended, and nothing more is reported about it.
     fn close(&mut self, peer: Peer, events: &mut impl Events);
 
+    /// Takes the news that the path does not work, and reports it as broken. With no `symptom`,
+    /// nothing moves on it.
+    fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);
+
+    fn activity(&self, peer: Peer) -> Activity;
+
     /// Sends a batch straight from the pool, or returns false if there is no room, in which case a
     /// later poll finds work once there is. The bytes stay as they are until the peer has
-    /// received them or the path is closed, so the link need not say when it is done with them.
+    /// received this copy of them or the path is closed, so the link need not say when it is done with them.
     fn send(&mut self, peer: Peer, batch: Batch) -> bool;
 
     /// Like `send`, for an acknowledgement of up to [`COPY_BYTES`] that lives nowhere.
@@ -115,7 +124,8 @@ pub trait Link: Send + Sized {
     /// Messages up to this size are best sent in frames.
     fn eager_limit(&self, peer: Peer) -> usize;
 
-    /// Lets a ready `peer` reach some memory. `key[3]` is left 0, for the layer above.
+    /// Lets a ready `peer` reach some memory. The top bit of the key's last word is left 0, for the
+    /// layer above.
     ///
     /// # Safety
     /// The memory stays valid for `access` until it is concealed.

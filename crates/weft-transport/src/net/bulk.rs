@@ -2,7 +2,7 @@
 //!
 //! They are not sequenced: when a connection breaks they fail, and the caller sends frames instead.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
@@ -12,8 +12,8 @@ use crate::post::{Access, Region, Token};
 /// Frames wait behind at most this much bulk data.
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// The last word of a region's key, which a link leaves 0.
-const TCP_REGION: u32 = 1;
+/// The last word of a region's key. A link leaves this bit 0.
+const TCP_REGION: u32 = 1 << 31;
 
 /// A range of the user's memory.
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +78,7 @@ struct Transfer {
 #[derive(Debug, Default)]
 pub struct Bulk {
     exposures: HashMap<u64, (Memory, Access)>,
-    transfers: HashMap<u64, Transfer>,
+    transfers: BTreeMap<u64, Transfer>,
     jobs: VecDeque<Job>,
     /// Names are never used twice, so a stale one finds nothing.
     last_name: u64,
@@ -86,7 +86,7 @@ pub struct Bulk {
 
 /// The name of a region that [`Bulk::expose`] made.
 pub fn exposure_of(region: &Region) -> Option<u64> {
-    let [low, high, _, tag] = region.key;
+    let [low, high, .., tag] = region.key;
     (tag == TCP_REGION).then_some(u64::from(high) << 32 | u64::from(low))
 }
 
@@ -94,8 +94,11 @@ impl Bulk {
     pub fn expose(&mut self, memory: Memory, access: Access) -> Region {
         self.last_name += 1;
         self.exposures.insert(self.last_name, (memory, access));
-        let key = [self.last_name as u32, (self.last_name >> 32) as u32, 0, TCP_REGION];
-        Region { address: memory.start as u64, len: memory.len as u64, key }
+        let mut region =
+            Region { address: memory.start as u64, len: memory.len as u64, ..Region::default() };
+        let [low, high, .., tag] = &mut region.key;
+        (*low, *high, *tag) = (self.last_name as u32, (self.last_name >> 32) as u32, TCP_REGION);
+        region
     }
 
     pub fn conceal(&mut self, exposure: u64) {
@@ -206,6 +209,6 @@ impl Bulk {
     /// Forgets every transfer, but no exposure.
     pub fn fail_all(&mut self) -> impl Iterator<Item = Token> {
         self.jobs.clear();
-        self.transfers.drain().map(|(_, transfer)| transfer.token)
+        std::mem::take(&mut self.transfers).into_values().map(|transfer| transfer.token)
     }
 }

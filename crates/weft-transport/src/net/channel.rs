@@ -1,5 +1,9 @@
 //! Everything about one peer: its frames, its connection, and the route that the frames take.
 
+use std::collections::VecDeque;
+use std::io;
+use std::time::Instant;
+
 use zerocopy::IntoBytes;
 
 use super::address::Contact;
@@ -9,24 +13,31 @@ use super::os::Socket;
 use super::output::{Flushed, Output};
 use super::record::{Class, Garbled, Header, Span, take_record};
 use super::sequence::Sequencer;
+use super::vigil::{Silence, Stall};
 use crate::link::{Failure, Link, Pool};
 use crate::peer::Peer;
-use crate::post::Sink;
+use crate::post::{Fault, Sink};
 
-/// The way that frames go. It only moves down this list.
-#[derive(Debug, PartialEq, Eq)]
+/// The way that our frames go. The peer's may take another for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// There has been no connection yet.
-    Undecided,
-    /// Frames wait for the link.
-    Negotiating,
+    /// Frames wait for the first connection, or for the link to say whether it has a path.
+    Held,
     Link,
-    /// Our end of the link is shut. Frames wait until the peer's is too, or a late write over the
-    /// link could land on newer data.
-    Leaving(Failure),
     Tcp,
+    /// The link has a path again. No new frame is taken until TCP has delivered the old ones.
+    Returning,
     /// The peer has closed, or cannot be reached. Frames are thrown away.
     Gone,
+}
+
+/// The state of our end of the link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Session {
+    Closed,
+    /// Closed, and we have said so. It opens again when the peer says the same.
+    Closing,
+    Open,
 }
 
 /// Something that changes a channel's route or connection, and so waits until neither is in use.
@@ -35,32 +46,67 @@ pub enum Notice {
     LinkMessage(Vec<u8>),
     LinkReady(String),
     LinkFailed(Failure),
+    LinkBroken,
+    LinkGarbled(Garbled),
     /// The peer has shut its end.
-    LinkDown(Failure),
+    LinkShut,
+    /// The two halves of a [`Class::Check`].
+    Asked,
+    Answered(u32),
+    /// TCP has delivered all that it was given.
+    Returned,
+    /// The link has not come back in time.
+    Doomed,
     Goodbye,
     Broken(Broken),
 }
 
+pub type Notices = VecDeque<(Peer, Notice)>;
+
+impl Notice {
+    /// Whether it means nothing once our end of the link has been shut.
+    pub fn is_from_link(&self) -> bool {
+        use Notice::*;
+        matches!(self, LinkReady(_) | LinkFailed(_) | LinkBroken | LinkGarbled(_))
+    }
+}
+
 /// An authenticated connection.
-#[derive(Debug)]
 pub struct Stream {
-    pub socket: Socket,
+    pub socket: Box<dyn Socket>,
     pub output: Output,
     pub input: Input,
     pub is_blocked: bool,
+    pub silence: Silence,
+}
+
+impl Stream {
+    pub fn new(socket: Box<dyn Socket>) -> Self {
+        let (input, silence) = Default::default();
+        Self { socket, output: Output::new(), input, is_blocked: false, silence }
+    }
 }
 
 pub struct Channel {
     pub peer: Peer,
     pub contact: Contact,
     pub route: Route,
+    pub session: Session,
     pub frames: Sequencer,
     pub bulk: Bulk,
     pub stream: Option<Stream>,
     /// The number of the newest connection, which both ends agree on. The first is 1.
     pub generation: u32,
-    /// The transport and device last used.
-    pub path: Option<(&'static str, String)>,
+    /// What ended the last connection, and the dials that have failed since.
+    pub lost_by: Option<io::Error>,
+    pub failed_dials: u32,
+    pub stall: Stall,
+    pub left_link_at: Option<Instant>,
+    /// When and how the job ends, unless the link comes back.
+    pub doom: Option<(Instant, Fault)>,
+    /// The devices that each transport last used. That of TCP is empty if the link has since.
+    pub link_detail: String,
+    pub tcp_detail: String,
     /// Ask for an acknowledgement once every frame has left.
     pub wants_ack: bool,
     /// It is in the list of channels with something to send.
@@ -74,20 +120,36 @@ impl Channel {
         Self {
             peer,
             contact,
-            route: Route::Undecided,
+            route: Route::Held,
+            session: Session::Closed,
             frames: Sequencer::default(),
             bulk: Bulk::default(),
             stream: None,
             generation: 0,
-            path: None,
+            lost_by: None,
+            failed_dials: 0,
+            stall: Stall::default(),
+            left_link_at: None,
+            doom: None,
+            link_detail: String::new(),
+            tcp_detail: String::new(),
             wants_ack: false,
             is_pending: false,
             burst: (0, 0),
         }
     }
 
-    pub fn uses_link(&self) -> bool {
-        matches!(self.route, Route::Negotiating | Route::Link)
+    #[inline]
+    pub fn uses_tcp(&self) -> bool {
+        matches!(self.route, Route::Tcp | Route::Returning)
+    }
+
+    /// Whether nothing of ours can still reach the peer over TCP.
+    pub fn has_returned(&self) -> bool {
+        self.route == Route::Returning
+            && self.frames.is_drained()
+            && self.frames.unsent_bytes() == 0
+            && !self.bulk.has_transfers()
     }
 
     #[inline]
@@ -105,6 +167,15 @@ impl Channel {
     pub fn tell(&mut self, class: Class, flag: bool, body: &[u8]) {
         if let Some(stream) = &mut self.stream {
             stream.output.push(Header::new(class, flag, body.len()), body);
+        }
+    }
+
+    /// Like `tell`, for a record that is an acknowledgement and a number.
+    pub fn tell_progress(&mut self, class: Class, flag: bool, number: u32) {
+        let mut header = Header::new(class, flag, 0);
+        (header.sequence, header.ack) = (number.into(), self.frames.expected().into());
+        if let Some(stream) = &mut self.stream {
+            stream.output.push(header, &[]);
         }
     }
 
@@ -131,8 +202,8 @@ impl Channel {
 
     #[inline]
     pub fn flush_stream(&mut self, pool: &mut Pool) -> Flushed {
+        let carries_frames = self.uses_tcp();
         let Some(stream) = &mut self.stream else { return Flushed::All };
-        let carries_frames = self.route == Route::Tcp;
         loop {
             // The request must follow the frames that it asks about.
             let asks = self.wants_ack && self.frames.unsent_bytes() == 0;
@@ -141,7 +212,7 @@ impl Channel {
                 self.wants_ack &= !asks;
             }
             let frames = carries_frames.then_some(&mut self.frames);
-            let flushed = stream.output.flush(&stream.socket, frames, &mut self.bulk);
+            let flushed = stream.output.flush(&*stream.socket, frames, &mut self.bulk);
             self.frames.release(pool);
             match flushed {
                 Ok(Flushed::All) if carries_frames && self.wants_ack => {}
@@ -161,16 +232,16 @@ impl Channel {
         &mut self,
         buffer: &mut [u8],
         pool: &mut Pool,
-        notices: &mut Vec<(Peer, Notice)>,
+        notices: &mut Notices,
         sink: &mut impl Sink,
     ) -> bool {
         let Self { peer, frames, bulk, stream: Some(stream), .. } = self else { return false };
         let expects_bulk = bulk.has_transfers();
         let output = &mut stream.output;
         let mut reader = StreamReader { peer: *peer, frames, bulk, output, pool, notices, sink };
-        let received = stream.input.receive(&stream.socket, buffer, expects_bulk, &mut reader);
+        let received = stream.input.receive(&*stream.socket, buffer, expects_bulk, &mut reader);
         received.unwrap_or_else(|broken| {
-            notices.push((*peer, Notice::Broken(broken)));
+            notices.push_back((*peer, Notice::Broken(broken)));
             true
         })
     }
@@ -229,7 +300,7 @@ struct StreamReader<'a, S> {
     bulk: &'a mut Bulk,
     output: &'a mut Output,
     pool: &'a mut Pool,
-    notices: &'a mut Vec<(Peer, Notice)>,
+    notices: &'a mut Notices,
     sink: &'a mut S,
 }
 
@@ -240,13 +311,19 @@ impl<S: Sink> Reader for StreamReader<'_, S> {
             Class::Frame | Class::Ack => {
                 handle_sequenced(self.peer, self.frames, header, body, self.pool, self.sink)?;
             }
-            Class::LinkMessage => self.notices.push((self.peer, Notice::LinkMessage(body.into()))),
-            Class::LinkDown => {
-                let reason = String::from_utf8_lossy(body).into_owned();
-                let failure = Failure { reason, surprising: header.flag() };
-                self.notices.push((self.peer, Notice::LinkDown(failure)));
+            Class::LinkMessage => {
+                self.notices.push_back((self.peer, Notice::LinkMessage(body.into())))
             }
-            Class::Goodbye => self.notices.push((self.peer, Notice::Goodbye)),
+            class @ (Class::LinkShut | Class::Check) => {
+                self.frames.handle_ack(self.pool, header.ack.get())?;
+                let notice = match class {
+                    Class::LinkShut => Notice::LinkShut,
+                    _ if header.flag() => Notice::Answered(header.sequence.get()),
+                    _ => Notice::Asked,
+                };
+                self.notices.push_back((self.peer, notice));
+            }
+            Class::Goodbye => self.notices.push_back((self.peer, Notice::Goodbye)),
             Class::Read => self.bulk.handle_read(Span::parse(body)?),
             class @ (Class::ReadData | Class::WriteData) => {
                 return self.bulk.handle_data(class, header.flag(), Span::parse(body)?).map(Some);

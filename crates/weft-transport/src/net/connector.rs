@@ -1,29 +1,43 @@
 //! Turns dialled and accepted sockets into authenticated connections.
 
+use std::collections::BTreeMap;
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use slab::Slab;
 use weft_settings::tcp::Tcp;
 use weft_settings::{Ports, Value};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::{Address, Contact, Reach, published_ips};
-use super::dial::{Dial, Step, Unreachable};
+use super::dial::{BRIEF, Dial, Step, Unreachable};
 use super::handshake::{Challenge, Hello, Proof, Verdict};
-use super::os::{self, Interface, Key, Poller, Socket};
+use super::os::{Interface, Key, Os, Set, Socket};
+use super::vigil::{self, Silence};
 use crate::peer::{Peer, ProcessName};
 
 /// Past this many handshakes, each new caller displaces the one that has waited longest.
 const MAX_HANDSHAKES: usize = 1024;
 
+/// When to mention a peer whose kernel has taken the call, and whose process has not.
+const LONG_HOLD: Duration = Duration::from_secs(60);
+
+/// How much of `WEFT_TCP_CONNECT_TIMEOUT` a dial has for finding the peer's host.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    Full,
+    /// It took a while to find the last connection dead.
+    Half,
+    /// A dial has just failed.
+    Brief,
+}
+
 pub enum Outcome {
     /// `peer` has accepted our connection.
-    Dialled { peer: Peer, socket: Socket, generation: u32 },
+    Dialled { peer: Peer, socket: Box<dyn Socket>, generation: u32 },
     /// A caller has proved itself, and waits for [`send_verdict`].
-    Called { contact: Contact, socket: Socket, generation: u32 },
+    Called { contact: Contact, socket: Box<dyn Socket>, generation: u32 },
 }
 
 /// What a handshake waits for.
@@ -43,10 +57,11 @@ struct Attempt {
 }
 
 struct Handshake {
-    socket: Socket,
+    socket: Box<dyn Socket>,
     stage: Stage,
     received: Vec<u8>,
     started: Instant,
+    silence: Silence,
 }
 
 pub struct Connector {
@@ -54,8 +69,8 @@ pub struct Connector {
     reach: Reach,
     interfaces: Vec<Interface>,
     timeout: Duration,
-    listeners: Vec<Socket>,
-    dials: HashMap<Peer, Dial>,
+    listeners: Vec<Box<dyn Socket>>,
+    dials: BTreeMap<Peer, Dial>,
     handshakes: Slab<Handshake>,
 }
 
@@ -66,12 +81,12 @@ impl Connector {
         has_link: bool,
         settings: &Tcp,
         reach: Reach,
-        poller: &Poller,
+        os: &dyn Os,
     ) -> io::Result<Self> {
         let (interfaces, binds): (_, [IpAddr; 2]) = match reach {
             Reach::Loopback => (vec![], [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]),
             Reach::Anywhere => {
-                (os::interfaces()?, [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()])
+                (os.interfaces()?, [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()])
             }
         };
         let allowed = &settings.tcp_interface;
@@ -93,8 +108,8 @@ impl Connector {
         let mut listeners = Vec::new();
         let ports = binds.map(|ip| {
             let (mut socket, port) =
-                Ports::listen_within(settings.tcp_ports, |port| Socket::listen(ip, port))?;
-            socket.watch(poller, Key::Listener(listeners.len() as u32), false)?;
+                Ports::listen_within(settings.tcp_ports, |port| os.listen((ip, port).into()))?;
+            socket.watch(Set::Control, Key::Listener(listeners.len() as u32), false)?;
             listeners.push(socket);
             Ok::<_, io::Error>(port)
         });
@@ -107,14 +122,14 @@ impl Connector {
             ports => ports.map(Result::unwrap_or_default),
         };
         let ips = published_ips(&interfaces, allowed);
-        let address = Address { host: os::host_name(), has_link, port_v4, port_v6, ips };
+        let address = Address { host: os.host_name(), has_link, port_v4, port_v6, ips };
         Ok(Self {
             me: Contact { name, secret, address },
             reach,
             interfaces,
             timeout: Duration::from_secs(settings.tcp_connect_timeout.max(1).into()),
             listeners,
-            dials: HashMap::default(),
+            dials: BTreeMap::default(),
             handshakes: Slab::new(),
         })
     }
@@ -125,12 +140,23 @@ impl Connector {
     }
 
     /// Has the next `poll_dials` start connecting. False if that is under way already.
-    pub fn dial(&mut self, peer: Peer, contact: &Contact, generation: u32) -> bool {
+    pub fn dial(
+        &mut self,
+        peer: Peer,
+        contact: &Contact,
+        generation: u32,
+        patience: Patience,
+    ) -> bool {
         if self.dials.contains_key(&peer) {
             return false;
         }
         let candidates = contact.address.candidates(&self.interfaces, self.reach);
-        self.dials.insert(peer, Dial::new(contact.clone(), generation, candidates));
+        let timeout = match patience {
+            Patience::Full => self.timeout,
+            Patience::Half => self.timeout / 2,
+            Patience::Brief => BRIEF,
+        };
+        self.dials.insert(peer, Dial::new(contact.clone(), generation, candidates, timeout));
         true
     }
 
@@ -151,18 +177,23 @@ impl Connector {
     }
 
     /// Makes the attempts that are due, and returns the peers for which none is left.
-    pub fn poll_dials(&mut self, now: Instant, poller: &Poller) -> Vec<(Peer, Unreachable)> {
+    pub fn poll_dials(&mut self, now: Instant, os: &dyn Os) -> Vec<(Peer, Unreachable)> {
+        for (_, handshake) in &self.handshakes {
+            if let Some(dial) = handshake.held().and_then(|held| self.dials.get_mut(&held.peer)) {
+                dial.keep_waiting(now);
+            }
+        }
         let mut failed = Vec::new();
         for (&peer, dial) in &mut self.dials {
             loop {
-                match dial.poll(now, self.timeout) {
+                match dial.poll(now) {
                     Step::Wait => break,
                     Step::GiveUp => break failed.push(peer),
                     Step::Try(candidate, address) => {
                         let stage = Stage::Connection(Attempt { peer, candidate });
-                        let begun = Socket::dial(address).and_then(|socket| {
-                            begin(&mut self.handshakes, socket, stage, now, poller)
-                        });
+                        let begun = os
+                            .dial(address)
+                            .and_then(|socket| begin(&mut self.handshakes, socket, stage, now));
                         if let Err(error) = begun {
                             dial.handle_failure(candidate, error, now);
                         }
@@ -173,6 +204,31 @@ impl Connector {
         failed.into_iter().filter_map(|peer| Some((peer, self.cancel(peer)?.give_up()))).collect()
     }
 
+    /// Ends the attempts whose path has died since they connected. Returns warnings about those
+    /// that wait for a process.
+    pub fn keep_vigil(&mut self, now: Instant) -> Vec<String> {
+        let mut warnings = Vec::new();
+        self.handshakes.retain(|_, handshake| {
+            let Some(Attempt { peer, candidate }) = handshake.held() else { return true };
+            let dial = self.dials.get_mut(&peer).expect("attempts end with their dial");
+            if handshake.silence.check(handshake.socket.segments_received()) {
+                dial.handle_failure(candidate, io::ErrorKind::TimedOut.into(), now);
+                return false;
+            }
+            if (LONG_HOLD..LONG_HOLD + vigil::INTERVAL * 2).contains(&(now - handshake.started)) {
+                warnings.push(format!(
+                    "rank {} on {} has not answered a connection for {} s, and the job waits for it\n  \
+                     cause    that rank is stopped, or a proxy takes connections in its place",
+                    dial.contact.name.rank,
+                    dial.contact.address.host,
+                    LONG_HOLD.as_secs()
+                ));
+            }
+            true
+        });
+        warnings
+    }
+
     pub fn drop_silent_callers(&mut self, now: Instant) {
         self.handshakes.retain(|_, handshake| {
             handshake.attempt().is_some() || now < handshake.started + self.timeout
@@ -181,14 +237,14 @@ impl Connector {
 
     /// Fails when the process has no room for even one caller. The listener is then closed, as
     /// it would stay readable for ever.
-    pub fn handle_listener(&mut self, index: u32, now: Instant, poller: &Poller) -> io::Result<()> {
+    pub fn handle_listener(&mut self, index: u32, now: Instant) -> io::Result<()> {
         let Some(listener) = self.listeners.get(index as usize) else { return Ok(()) };
         match listener.accept() {
             Ok(socket) => {
                 if self.handshakes.len() >= MAX_HANDSHAKES {
                     self.drop_oldest_caller();
                 }
-                begin(&mut self.handshakes, socket, Stage::Hello, now, poller)
+                begin(&mut self.handshakes, socket, Stage::Hello, now)
             }
             Err(error) => {
                 let is_exhausted =
@@ -208,14 +264,9 @@ impl Connector {
         oldest.map(|index| self.handshakes.remove(index)).is_some()
     }
 
-    pub fn handle_handshake(
-        &mut self,
-        index: u32,
-        now: Instant,
-        poller: &Poller,
-    ) -> Option<Outcome> {
+    pub fn handle_handshake(&mut self, index: u32, now: Instant, os: &dyn Os) -> Option<Outcome> {
         let attempt = self.handshakes.get(index as usize)?.attempt();
-        self.step(index as usize, now, poller).unwrap_or_else(|error| {
+        self.step(index as usize, now, os).unwrap_or_else(|error| {
             self.handshakes.try_remove(index as usize);
             let Attempt { peer, candidate } = attempt?;
             self.dials.get_mut(&peer)?.handle_failure(candidate, error, now);
@@ -223,18 +274,18 @@ impl Connector {
         })
     }
 
-    fn step(&mut self, index: usize, now: Instant, poller: &Poller) -> io::Result<Option<Outcome>> {
+    fn step(&mut self, index: usize, now: Instant, os: &dyn Os) -> io::Result<Option<Outcome>> {
         let stranger = || io::Error::other("answered by a process that is not the expected rank");
         let handshake = &mut self.handshakes[index];
         match handshake.stage {
             Stage::Connection(attempt) => {
                 let listener = self.dials[&attempt.peer].contact.name;
-                let hello = Hello::new(self.me.name, listener, os::random()?);
-                match send(&handshake.socket, &hello) {
+                let hello = Hello::new(self.me.name, listener, os.random()?);
+                match send(&*handshake.socket, &hello) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
                     sent => sent?,
                 }
-                handshake.socket.watch(poller, Key::Handshake(index as u32), false)?;
+                handshake.socket.watch(Set::Control, Key::Handshake(index as u32), false)?;
                 handshake.stage = Stage::Challenge(attempt, hello);
             }
             Stage::Challenge(attempt, hello) => {
@@ -242,7 +293,7 @@ impl Connector {
                 let dial = self.dials.get_mut(&attempt.peer).expect("attempts end with their dial");
                 let proof =
                     hello.prove(&challenge, &dial.contact.secret, &self.me, dial.generation);
-                send(&handshake.socket, &proof.ok_or_else(stranger)?)?;
+                send(&*handshake.socket, &proof.ok_or_else(stranger)?)?;
                 handshake.stage = Stage::Verdict(attempt);
                 dial.commit();
                 self.close_attempts(attempt.peer, Some(index));
@@ -260,8 +311,8 @@ impl Connector {
             }
             Stage::Hello => {
                 let Some(hello) = handshake.receive::<Hello>()? else { return Ok(None) };
-                let challenge = hello.challenge(&self.me, os::random()?).ok_or_else(stranger)?;
-                send(&handshake.socket, &challenge)?;
+                let challenge = hello.challenge(&self.me, os.random()?).ok_or_else(stranger)?;
+                send(&*handshake.socket, &challenge)?;
                 handshake.stage = Stage::Proof(hello, challenge);
             }
             Stage::Proof(hello, challenge) => {
@@ -287,6 +338,11 @@ impl Handshake {
         }
     }
 
+    /// Our attempt, once the other end's kernel has accepted it.
+    fn held(&self) -> Option<Attempt> {
+        self.attempt().filter(|_| !matches!(self.stage, Stage::Connection(_)))
+    }
+
     /// Reads no further than the message, since records may follow it.
     fn receive<T: FromBytes>(&mut self) -> io::Result<Option<T>> {
         let mut missing = vec![0; size_of::<T>() - self.received.len()];
@@ -298,19 +354,19 @@ impl Handshake {
 
 fn begin(
     handshakes: &mut Slab<Handshake>,
-    mut socket: Socket,
+    mut socket: Box<dyn Socket>,
     stage: Stage,
     now: Instant,
-    poller: &Poller,
 ) -> io::Result<()> {
     let key = Key::Handshake(handshakes.vacant_key() as u32);
-    socket.watch(poller, key, matches!(stage, Stage::Connection(_)))?;
-    handshakes.insert(Handshake { socket, stage, received: Vec::new(), started: now });
+    socket.watch(Set::Control, key, matches!(stage, Stage::Connection(_)))?;
+    let (received, silence) = Default::default();
+    handshakes.insert(Handshake { socket, stage, received, started: now, silence });
     Ok(())
 }
 
 /// A connected socket that has carried nothing else has room for any handshake message.
-fn send(socket: &Socket, message: &(impl IntoBytes + Immutable)) -> io::Result<()> {
+fn send(socket: &dyn Socket, message: &(impl IntoBytes + Immutable)) -> io::Result<()> {
     match socket.send(&[IoSlice::new(message.as_bytes())])? {
         0 => Err(io::ErrorKind::WouldBlock.into()),
         sent if sent < size_of_val(message) => Err(io::ErrorKind::WriteZero.into()),
@@ -319,7 +375,7 @@ fn send(socket: &Socket, message: &(impl IntoBytes + Immutable)) -> io::Result<(
 }
 
 /// Ends the handshake of an [`Outcome::Called`]. A failure shows when the socket is next read.
-pub fn send_verdict(socket: &Socket, accepted: bool, generation: u32) {
+pub fn send_verdict(socket: &dyn Socket, accepted: bool, generation: u32) {
     if send(socket, &Verdict { accepted: accepted.into(), generation: generation.into() }).is_err()
     {
         socket.shut();

@@ -12,8 +12,11 @@ const STAGGER: Duration = Duration::from_millis(100);
 /// The pause between rounds. If the peer has died, the rounds leave its launcher time to say so.
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// How often every address may fail outright.
+/// How often the peer's host may turn us away.
 const ROUNDS: u32 = 6;
+
+/// Enough for a lost packet to be sent again.
+pub const BRIEF: Duration = Duration::from_secs(3);
 
 /// Why a peer could not be reached.
 #[derive(Debug)]
@@ -35,6 +38,7 @@ pub struct Dial {
     next_candidate: usize,
     open_attempts: usize,
     rounds: u32,
+    timeout: Duration,
     /// The deadline and the time of the next attempt, once the first is made.
     times: Option<(Instant, Instant)>,
 }
@@ -46,7 +50,12 @@ pub enum Step {
 }
 
 impl Dial {
-    pub fn new(contact: Contact, generation: u32, candidates: Vec<SocketAddr>) -> Self {
+    pub fn new(
+        contact: Contact,
+        generation: u32,
+        candidates: Vec<SocketAddr>,
+        timeout: Duration,
+    ) -> Self {
         Self {
             contact,
             generation,
@@ -55,12 +64,13 @@ impl Dial {
             next_candidate: 0,
             open_attempts: 0,
             rounds: 0,
+            timeout,
             times: None,
         }
     }
 
-    pub fn poll(&mut self, now: Instant, timeout: Duration) -> Step {
-        let (deadline, next_try) = self.times.get_or_insert((now + timeout, now));
+    pub fn poll(&mut self, now: Instant) -> Step {
+        let (deadline, next_try) = self.times.get_or_insert((now + self.timeout, now));
         if now > *deadline || self.rounds == ROUNDS || self.candidates.is_empty() {
             return Step::GiveUp;
         }
@@ -77,6 +87,14 @@ impl Dial {
         }
     }
 
+    /// A kernel holds one of the attempts open. Its process may be stopped, which is no reason to
+    /// give up.
+    pub fn keep_waiting(&mut self, now: Instant) {
+        if let Some((deadline, _)) = &mut self.times {
+            *deadline = (now + BRIEF).max(*deadline);
+        }
+    }
+
     /// One attempt has found the peer, and the others have been closed.
     pub fn commit(&mut self) {
         self.is_committed = true;
@@ -89,7 +107,13 @@ impl Dial {
         if self.is_committed
             || (self.open_attempts, self.next_candidate) == (0, self.candidates.len())
         {
-            self.rounds += 1;
+            // A network that is down may come back before the deadline.
+            let is_an_answer = |error: &io::Error| {
+                use io::ErrorKind::*;
+                !matches!(error.kind(), NetworkUnreachable | HostUnreachable)
+            };
+            let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
+            self.rounds += u32::from(errors.any(is_an_answer));
             self.start_round(now);
         } else if let Some((_, next_try)) = &mut self.times {
             *next_try = now;

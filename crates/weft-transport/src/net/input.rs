@@ -62,7 +62,7 @@ impl Input {
     #[inline]
     pub fn receive(
         &mut self,
-        socket: &Socket,
+        socket: &dyn Socket,
         buffer: &mut [u8],
         mut expects_bulk: bool,
         reader: &mut impl Reader,

@@ -6,6 +6,7 @@
 //!
 //! Frames are numbered above both, and kept until they are acknowledged. So a broken connection
 //! and a dead link have one cure: shut the old path at both ends, and resend on the new one.
+//! docs/failover.md says how a dead path is noticed.
 //!
 //! | Layer | Modules |
 //! |---|---|
@@ -13,7 +14,8 @@
 //! | Connecting | `connector`, `dial`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
-//! | System calls | `os` |
+//! | Dead paths | `vigil` |
+//! | System calls | `os`, `kernel` |
 
 mod address;
 mod bulk;
@@ -23,6 +25,7 @@ mod dial;
 mod endpoint;
 mod handshake;
 mod input;
+mod kernel;
 mod os;
 mod output;
 mod record;
@@ -30,9 +33,46 @@ mod sequence;
 mod table;
 #[cfg(test)]
 mod tests;
+mod vigil;
+
+use weft_settings::Settings;
+use weft_verbs::System;
 
 pub use address::Reach;
 pub use endpoint::Endpoint;
+pub use os::{Interface, Key, Os, Set, Socket};
+pub use vigil::KEEPALIVE;
+
+use self::kernel::Kernel;
+use crate::link::Failure;
+use crate::peer::ProcessName;
+use crate::post::Fault;
+use crate::rdma::Rdma;
 
 /// One process's end of the network.
-pub type Network = Endpoint<crate::rdma::Rdma>;
+pub type Network = Endpoint<Rdma>;
+
+impl Network {
+    /// An endpoint on this host's sockets and devices.
+    pub fn open(
+        me: ProcessName,
+        secret: [u8; 32],
+        settings: &Settings,
+        reach: Reach,
+    ) -> Result<Self, Fault> {
+        let transports = settings.general.transports;
+        let link = if !transports.rdma {
+            Err(Failure { reason: "WEFT_TRANSPORTS leaves it out".to_owned(), surprising: false })
+        } else if reach == Reach::Loopback && transports.tcp {
+            Err(Failure { reason: "all ranks are on one machine".to_owned(), surprising: false })
+        } else {
+            Rdma::with_verbs(System, settings)
+        };
+        let os = Kernel::new().map_err(|error| cannot_listen(&kernel::host_name(), error))?;
+        Self::new(link, Box::new(os), (me, secret), settings, reach)
+    }
+}
+
+fn cannot_listen(host: &str, error: std::io::Error) -> Fault {
+    Fault(format!("{host} cannot listen for other ranks: {error}"))
+}

@@ -79,7 +79,7 @@ impl Output {
     /// Writes what it can. `frames` is `None` while they take another path.
     pub fn flush(
         &mut self,
-        socket: &Socket,
+        socket: &dyn Socket,
         mut frames: Option<&mut Sequencer>,
         bulk: &mut Bulk,
     ) -> io::Result<Flushed> {
@@ -102,7 +102,7 @@ impl Output {
     }
 
     /// One system call. True if the socket took all that it was offered.
-    fn write(&mut self, socket: &Socket, frames: Option<&mut Sequencer>) -> io::Result<bool> {
+    fn write(&mut self, socket: &dyn Socket, frames: Option<&mut Sequencer>) -> io::Result<bool> {
         let mut parts = [IoSlice::new(&[]); MAX_PARTS];
         let mut count = 0;
         let mut add = |start: *const u8, len: usize| {

@@ -25,8 +25,8 @@ pub enum Class {
     Ack,
     /// From one end of the link to the other.
     LinkMessage,
-    /// The sender has shut the link, for the reason in the body. The flag says it is surprising.
-    LinkDown,
+    /// The sender has shut its end of the link. It acknowledges all that came that way.
+    LinkShut,
     /// The sender is closing for good.
     Goodbye,
     /// Asks for a [`Span`] of exposed memory.
@@ -37,6 +37,9 @@ pub enum Class {
     WriteData,
     /// The end of a write, or of a read that failed. The flag says it succeeded.
     TransferEnd,
+    /// Asks how far the link has come or, with the flag, answers: with an acknowledgement, and
+    /// with the steps of the sender's link in place of a sequence number.
+    Check,
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -49,7 +52,7 @@ pub struct Header {
     /// A frame's kind, or another record's flag.
     pub kind: u8,
     pub sequence: U32,
-    /// In a frame or an acknowledgement, the next sequence number that its sender expects.
+    /// Where the class acknowledges, the next sequence number that its sender expects.
     pub ack: U32,
 }
 

@@ -126,6 +126,16 @@ impl Sequencer {
         self.rewind(pool);
     }
 
+    /// The number of the first frame that the peer has not acknowledged.
+    pub fn acknowledged(&self) -> u32 {
+        self.acknowledged
+    }
+
+    /// The number of the first frame that has not come.
+    pub fn expected(&self) -> u32 {
+        self.expected
+    }
+
     pub fn is_drained(&self) -> bool {
         self.acknowledged == self.next
     }

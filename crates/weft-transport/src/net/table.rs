@@ -1,7 +1,7 @@
 //! The channels of all known peers, and what a link's reports do to them.
 
-use super::channel::{Channel, Notice};
-use super::record::{Class, Garbled};
+use super::channel::{Channel, Notice, Notices};
+use super::record::Class;
 use crate::link::{Events, Failure, Pool};
 use crate::peer::Peer;
 use crate::post::{Sink, Token};
@@ -13,14 +13,14 @@ pub struct Table {
     pub known: Vec<Peer>,
     /// The peers with something to send.
     pub pending: Vec<Peer>,
-    pub notices: Vec<(Peer, Notice)>,
+    pub notices: Notices,
     pub pool: Pool,
 }
 
 /// One channel, with the parts of the table that all channels share.
 pub struct Entry<'a> {
     pub channel: &'a mut Channel,
-    pub notices: &'a mut Vec<(Peer, Notice)>,
+    pub notices: &'a mut Notices,
     pub pool: &'a mut Pool,
     pending: &'a mut Vec<Peer>,
 }
@@ -90,10 +90,7 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
         match entry.channel.handle_batch(bytes, entry.pool, self.sink) {
             Ok(()) if entry.channel.frames.ack_is_due() => entry.mark_pending(),
             Ok(()) => {}
-            Err(Garbled(what)) => {
-                let reason = format!("the device delivered {what}");
-                self.failed(from, Failure { reason, surprising: true });
-            }
+            Err(garbled) => entry.notices.push_back((from, Notice::LinkGarbled(garbled))),
         }
     }
 
@@ -104,11 +101,15 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
     }
 
     fn ready(&mut self, peer: Peer, detail: String) {
-        self.table.notices.push((peer, Notice::LinkReady(detail)));
+        self.table.notices.push_back((peer, Notice::LinkReady(detail)));
     }
 
     fn failed(&mut self, peer: Peer, failure: Failure) {
-        self.table.notices.push((peer, Notice::LinkFailed(failure)));
+        self.table.notices.push_back((peer, Notice::LinkFailed(failure)));
+    }
+
+    fn broken(&mut self, peer: Peer) {
+        self.table.notices.push_back((peer, Notice::LinkBroken));
     }
 
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {

@@ -51,6 +51,20 @@ pub enum Trouble {
     Malformed,
 }
 
+impl Trouble {
+    /// The same words for all the ways in which a dead path shows, since ranks that share the path
+    /// see different ones, and the user is to be told once.
+    pub fn symptom(self) -> String {
+        match self {
+            Self::Closed
+            | Self::PortDown
+            | Self::Silence
+            | Self::Completion(Status::RETRIES_EXCEEDED) => "it stopped answering".to_owned(),
+            other => other.to_string(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum State {
     Open,
@@ -72,6 +86,9 @@ pub struct Connection<D: Device> {
     pub receives: Option<Receives<D>>,
     pub transfers: Transfers<D>,
     pub watchdog: Option<Watchdog>,
+    /// Counts the sends that found every staging slot with other peers, which may be stopped. Such
+    /// a wait is no fault of this path.
+    pub crowded_sends: u32,
     /// The completion queue, and the entries of it that this connection may fill.
     pub reservation: (usize, u32),
     /// Staging slots, each with the number of the request that sends it.
@@ -102,6 +119,7 @@ impl<D: Device> Connection<D> {
             receives: None,
             transfers: Transfers::new(page.buffer(PAGE_BYTES - 1, 1)),
             watchdog: None,
+            crowded_sends: 0,
             reservation: (0, 0),
             staged: VecDeque::new(),
             first_probe: None,
@@ -112,6 +130,11 @@ impl<D: Device> Connection<D> {
     #[inline]
     pub fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
+    }
+
+    /// Whether it waits for completions that others depend on.
+    pub fn has_transfers(&self) -> bool {
+        self.transfers.are_under_way() || !self.staged.is_empty()
     }
 
     /// The address and key of a byte that the peer's watchdog may read.

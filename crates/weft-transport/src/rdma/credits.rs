@@ -13,6 +13,7 @@ pub const SPARE_RECEIVES: u32 = 2;
 /// The most credits that a peer may grant.
 pub const MAX_WINDOW: u16 = 1024;
 
+/// One end's account of one connection.
 #[derive(Clone, Debug)]
 pub struct Credits {
     available: u16,
@@ -30,6 +31,11 @@ impl Credits {
 
     pub fn window(&self) -> u16 {
         self.window
+    }
+
+    /// With nothing under way: whether each of the peer's buffers is either ours to fill or owed.
+    pub fn balance_with(&self, theirs: &Credits) -> bool {
+        self.available + theirs.owed == theirs.window
     }
 
     pub fn start(&mut self, peers_window: u16) {

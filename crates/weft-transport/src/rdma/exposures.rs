@@ -1,4 +1,6 @@
 //! The program's memory that peers may read or write.
+//!
+//! A region holds a key for each of its owner's rails, so it outlives any one connection.
 
 use std::collections::hash_map::Entry;
 
@@ -10,13 +12,34 @@ use super::memory::Borrowed;
 use super::rail::Rail;
 use crate::post::{Access, Region};
 
-/// In a region's key, in place of the index of a read-only exposure.
+/// The rails that a region has keys for: the first words of its key, by the owner's numbers.
+pub const MOST_RAILS: usize = 8;
+
+/// The word that has the index of a read-only exposure, or `WRITABLE`.
+const INDEX: usize = MOST_RAILS;
 const WRITABLE: u32 = u32::MAX;
 
+/// The word that has a bit for each rail with a key, and above those one for each that was asked.
+const RAILS: usize = MOST_RAILS + 1;
+
+/// The key for one of the owner's rails.
+pub fn key_on(region: &Region, rail: u32) -> Option<u32> {
+    let rail = rail as usize;
+    (rail < MOST_RAILS && region.key[RAILS] >> rail & 1 == 1).then(|| region.key[rail])
+}
+
+/// Whether this is a window that was exposed before the pair had a lane on the rail.
+pub fn predates(region: &Region, rail: u32) -> bool {
+    let rail = rail as usize;
+    region.key[INDEX] == WRITABLE
+        && rail < MOST_RAILS
+        && region.key[RAILS] >> (MOST_RAILS + rail) & 1 == 0
+}
+
 pub struct Exposures<D: Device> {
-    /// Each has its own registration. A program that has freed a send's request may learn that the
+    /// Each has its own registrations. A program that has freed a send's request may learn that the
     /// message arrived, and map new memory at that address, before the exposure has ended.
-    readable: Slab<Borrowed<D>>,
+    readable: Slab<Vec<Borrowed<D>>>,
     /// A window is exposed to many peers at once, and is registered once for each rail. By rail,
     /// address and length, with the number of exposures.
     writable: HashMap<(u32, u64, u64), (Borrowed<D>, usize)>,
@@ -29,45 +52,72 @@ impl<D: Device> Default for Exposures<D> {
 }
 
 impl<D: Device> Exposures<D> {
+    /// Registers the memory on as many of the numbered `rails` as will take it.
+    ///
     /// # Safety
     /// The memory stays valid for `access` until it is concealed.
-    pub unsafe fn expose(
+    pub unsafe fn expose<'a>(
         &mut self,
-        rail_index: u32,
-        rail: &Rail<D>,
+        rails: impl Iterator<Item = (u32, &'a Rail<D>)>,
         start: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region> {
+    ) -> Option<Region>
+    where
+        D: 'a,
+    {
         // Asking for no more than is needed lets read-only pages be sent.
         let remote_write = access == Access::ReadWrite;
         let needed =
             weft_verbs::Access { local_write: remote_write, remote_read: true, remote_write };
-        // SAFETY: the registration ends with the last of its exposures.
-        let register = || unsafe { rail.register(start, len, needed) };
-        let (address, len) = (start as u64, len as u64);
-        let (keys, index) = if remote_write {
-            let (memory, count) = match self.writable.entry((rail_index, address, len)) {
-                Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert((register()?, 0)),
+        let mut region = Region { address: start as u64, len: len as u64, ..Region::default() };
+        let (mut asked, mut granted, mut readable) = (0, 0, Vec::new());
+        for (number, rail) in rails.filter(|&(number, _)| (number as usize) < MOST_RAILS) {
+            if asked >> number & 1 == 1 {
+                continue;
+            }
+            asked |= 1 << number;
+            // SAFETY: the registration ends with the last of its exposures.
+            let register = || unsafe { rail.register(start, len, needed) };
+            let keys = if remote_write {
+                let shared = match self.writable.entry((number, region.address, region.len)) {
+                    Entry::Occupied(entry) => Some(entry.into_mut()),
+                    Entry::Vacant(entry) => register().map(|memory| entry.insert((memory, 0))),
+                };
+                shared.map(|(memory, count)| {
+                    *count += 1;
+                    memory.keys
+                })
+            } else {
+                register().map(|memory| readable.push_mut(memory).keys)
             };
-            *count += 1;
-            (memory.keys, WRITABLE)
-        } else {
-            let memory = register()?;
-            (memory.keys, self.readable.insert(memory) as u32)
-        };
-        Some(Region { address, len, key: [keys.remote, rail_index, index, 0] })
+            if let Some(keys) = keys {
+                region.key[number as usize] = keys.remote;
+                granted |= 1 << number;
+            }
+        }
+        if granted == 0 {
+            return None;
+        }
+        region.key[RAILS] = asked << MOST_RAILS | granted;
+        region.key[INDEX] =
+            if remote_write { WRITABLE } else { self.readable.insert(readable) as u32 };
+        Some(region)
     }
 
     pub fn conceal(&mut self, region: &Region) {
-        let Region { address, len, key: [_, rail, index, _] } = *region;
-        if index != WRITABLE {
-            self.readable.try_remove(index as usize);
-        } else if let Entry::Occupied(mut entry) = self.writable.entry((rail, address, len)) {
-            entry.get_mut().1 -= 1;
-            if entry.get().1 == 0 {
-                entry.remove();
+        if region.key[INDEX] != WRITABLE {
+            self.readable.try_remove(region.key[INDEX] as usize);
+            return;
+        }
+        for rail in (0..MOST_RAILS as u32).filter(|&rail| key_on(region, rail).is_some()) {
+            if let Entry::Occupied(mut entry) =
+                self.writable.entry((rail, region.address, region.len))
+            {
+                entry.get_mut().1 -= 1;
+                if entry.get().1 == 0 {
+                    entry.remove();
+                }
             }
         }
     }

@@ -1,25 +1,122 @@
 //! What the two ends tell each other while they set up a path.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_verbs::inventory::Inventory;
 
 use super::choice::{Abilities, Adjustments, Candidate};
+use crate::link::{Events, MESSAGE_BYTES};
+use crate::peer::Peer;
+
+/// Messages are padded to a multiple of this. Their random numbers then leave their lengths alone,
+/// and a simulated run can be repeated exactly.
+const PADDING: usize = 2000;
 
 /// Tries are numbered, because news of one may arrive after the next has begun.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// From the follower, first of all.
-    Inventory(Inventory),
+    /// From the follower: first of all, and in answer to `Review`.
+    Inventory {
+        inventory: Inventory,
+        loss: Option<Loss>,
+    },
+    /// From the leader, which wants to look for more paths.
+    Review,
+    /// From the follower, which moves large data and wants a connection on every rail.
+    Widen,
     /// From the leader. It ends any earlier try.
-    Propose { number: u32, trial: Box<Trial>, offer: Offer },
+    Propose {
+        proposal: Box<Proposal>,
+        bid: Bid,
+    },
     /// From the follower, which is ready for the probes.
-    Accept { number: u32, offer: Offer, invitation: Option<Invitation> },
+    Accept {
+        number: u32,
+        bid: Bid,
+        invitation: Option<Invitation>,
+    },
     /// From the follower.
-    Refuse { number: u32, setback: Setback },
+    Refuse {
+        number: u32,
+        setback: Setback,
+    },
+    /// From the leader: the try has failed.
+    Withdraw,
     /// From the leader: the probes have passed both ways.
-    Confirm,
+    Confirm {
+        number: u32,
+    },
+    /// From an end whose probes are overdue.
+    AreYouThere {
+        number: u32,
+    },
+    Here {
+        number: u32,
+    },
+    NoPath {
+        reason: String,
+        surprising: bool,
+    },
+}
+
+impl Message {
+    pub fn tell(&self, peer: Peer, events: &mut impl Events) {
+        let mut bytes = self.encode();
+        bytes.resize(bytes.len().next_multiple_of(PADDING).min(MESSAGE_BYTES), b' ');
+        events.tell(peer, &bytes);
+    }
+
+    /// Leaves out devices until it fits, which only a host with hundreds of addresses needs.
+    pub fn tell_inventory(
+        inventory: &Inventory,
+        loss: Option<Loss>,
+        peer: Peer,
+        events: &mut impl Events,
+    ) {
+        let mut message = Message::Inventory { inventory: inventory.clone(), loss };
+        let mut bytes = message.encode();
+        while bytes.len() > MESSAGE_BYTES
+            && let Message::Inventory { inventory, .. } = &mut message
+        {
+            inventory.devices.pop();
+            bytes = message.encode();
+        }
+        events.tell(peer, &bytes);
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("messages hold only plain data")
+    }
+}
+
+/// The failure for which one end gave up its connections.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loss {
+    /// The number of the try that made the connection.
+    pub lane: u32,
+    pub symptom: String,
+    pub age: Duration,
+}
+
+/// One try of a path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Proposal {
+    pub number: u32,
+    pub trial: Trial,
+    /// The speed of the slower port, or 0.
+    pub megabits: u32,
+    /// Whether probes get less time.
+    pub is_hurried: bool,
+}
+
+/// One end's part in a try.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Bid {
+    pub offer: Offer,
+    /// That end's number for its device.
+    pub rail: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

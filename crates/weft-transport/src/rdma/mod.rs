@@ -5,8 +5,8 @@
 //! queue are used once the device has granted them. No user memory stays registered after its
 //! transfer or exposure, because a registration that outlives its mapping moves the wrong data.
 //!
-//! [`choice`] ranks the paths between two hosts, and `setup` proves one with probes. A `rail` is an
-//! open device with what its connections share.
+//! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `pairing`
+//! holds those that lead to one peer. A `rail` is an open device with what its connections share.
 
 pub mod choice;
 
@@ -17,6 +17,7 @@ mod credits;
 mod exposures;
 mod memory;
 mod messages;
+mod pairing;
 mod rail;
 mod rails;
 mod receives;
@@ -24,46 +25,43 @@ mod send_queue;
 mod setup;
 mod shortage;
 mod sizes;
-#[cfg(test)]
-mod tests;
+mod stripes;
 mod timer;
 mod transfers;
 mod watchdog;
 
+use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use weft_settings::Settings;
 use weft_verbs::{System, Verbs};
 
+pub use credits::Credits;
+
 use connection::Trouble;
-use exposures::Exposures;
-use rail::Notice;
+use exposures::{Exposures, key_on, predates};
+use pairing::{Lane, Pairing};
 use rails::{Place, Rails};
-use setup::{Outcome, Setup};
-use timer::Timer;
+use stripes::Ticket;
 use transfers::{Direction, Order};
 
-use crate::link::{Batch, Events, Failure, Link, Meeting};
+use crate::link::{Activity, Batch, Events, Failure, Link, Meeting};
 use crate::peer::Peer;
 use crate::post::{Access, Region, Token};
 
-/// A peer that has finished closes its connection and says goodbye over TCP. If the closing is seen
-/// first, it waits this long before it counts as a failure.
-const GOODBYE_WAIT: Duration = Duration::from_secs(2);
-
 /// The RDMA link to all peers.
 pub struct Rdma<V: Verbs = System> {
-    /// By peer, for those that are ready.
+    /// By peer: the lane that carries the frames, for those that are ready.
     places: Vec<Option<Place>>,
     rails: Rails<V>,
     exposures: Exposures<V::Device>,
-    setups: HashMap<Peer, Setup>,
-    /// The path to each ready peer, in words.
-    descriptions: HashMap<Peer, String>,
-    /// Failures that have yet to be reported, when their time is up.
-    closing: HashMap<Peer, (Timer, Failure)>,
+    pairings: HashMap<Peer, Pairing>,
+    /// The pairings that have something to do in time.
+    busy: BTreeSet<Peer>,
+    /// The latest time that we were told.
+    now: Option<Instant>,
 }
 
 impl<V: Verbs> Rdma<V> {
@@ -72,10 +70,17 @@ impl<V: Verbs> Rdma<V> {
             places: Vec::new(),
             rails: Rails::new(verbs, settings)?,
             exposures: Exposures::default(),
-            setups: HashMap::default(),
-            descriptions: HashMap::default(),
-            closing: HashMap::default(),
+            pairings: HashMap::default(),
+            busy: BTreeSet::new(),
+            now: None,
         })
+    }
+
+    /// The credits of each connection to `peer`, in an order that both ends share.
+    pub fn credits(&self, peer: Peer) -> Vec<Credits> {
+        let credits =
+            |lane: &Lane| self.rails[lane.place].peek(lane.place.connection()).credits.clone();
+        self.lanes(peer).iter().map(credits).collect()
     }
 
     #[inline]
@@ -83,51 +88,42 @@ impl<V: Verbs> Rdma<V> {
         *self.places.get(peer.index())?
     }
 
-    /// Takes one step in the set-up of the path to `peer`, if that is under way.
-    fn step<E: Events>(
-        &mut self,
-        peer: Peer,
-        events: &mut E,
-        step: impl FnOnce(&mut Setup, &mut Rails<V>, &mut E) -> Outcome,
-    ) {
-        let Some(setup) = self.setups.get_mut(&peer) else { return };
-        match step(setup, &mut self.rails, events) {
-            Outcome::Pending => return,
-            Outcome::Ready { place, description, detail } => {
-                if self.places.len() <= peer.index() {
-                    self.places.resize(peer.index() + 1, None);
-                }
-                self.places[peer.index()] = Some(place);
-                self.descriptions.insert(peer, description);
-                events.ready(peer, detail);
-            }
-            Outcome::Failed(failure) => {
-                setup.abandon(&mut self.rails, events);
-                events.failed(peer, failure);
-            }
+    fn lanes(&self, peer: Peer) -> &[Lane] {
+        self.pairings.get(&peer).map_or(&[], |pairing| &pairing.lanes)
+    }
+
+    /// Takes one step in the dealings with `peer`.
+    fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Pairing, Instant, &mut Rails<V>)) {
+        let (Some(pairing), Some(now)) = (self.pairings.get_mut(&peer), self.now) else { return };
+        step(pairing, now, &mut self.rails);
+        if self.places.len() <= peer.index() {
+            self.places.resize(peer.index() + 1, None);
         }
-        self.setups.remove(&peer);
+        self.places[peer.index()] = pairing.lanes.first().map(|lane| lane.place);
+        if pairing.has_work() {
+            self.busy.insert(peer);
+        } else {
+            self.busy.remove(&peer);
+        }
     }
 
     #[cold]
     fn handle_notices(&mut self, events: &mut impl Events) {
         while let Some((peer, place, notice)) = self.rails.next_notice() {
-            match notice {
-                Notice::Failed(trouble) if self.place(peer) == Some(place) => {
-                    let reason =
-                        format!("the path from {} failed: {trouble}", self.descriptions[&peer]);
-                    let failure = Failure { reason, surprising: true };
-                    if trouble == Trouble::Closed {
-                        self.closing.insert(peer, (Timer::new(GOODBYE_WAIT), failure));
-                    } else {
-                        events.failed(peer, failure);
-                    }
-                }
-                _ => self.step(peer, events, |setup, rails, events| {
-                    setup.handle_notice(place, notice, rails, events)
-                }),
-            }
+            self.step(peer, |pairing, now, rails| {
+                pairing.handle_notice(place, notice, now, rails, events)
+            });
         }
+    }
+
+    /// How many stripes `len` bytes are worth. If it is several, the peer gets all its lanes.
+    fn stripes_in(&mut self, peer: Peer, len: usize) -> usize {
+        let least_bytes = (self.rails.settings().rdma_eager_limit.0 / 2).max(4096);
+        let stripes = (len / least_bytes).max(1);
+        if stripes > 1 && self.pairings.get_mut(&peer).is_some_and(Pairing::widen) {
+            self.busy.insert(peer);
+        }
+        stripes
     }
 
     /// # Safety
@@ -140,39 +136,83 @@ impl<V: Verbs> Rdma<V> {
         (local, len): (*mut u8, usize),
         token: Token,
     ) -> bool {
-        let Some(place) = self.place(peer) else { return false };
-        let remote = region.address.wrapping_add(offset as u64);
-        let order = Order { direction, local, len, remote, remote_key: region.key[0], token };
-        // SAFETY: the caller's promise.
-        unsafe { self.rails[place].start_transfer(place.connection(), order) }
+        let stripes = self.stripes_in(peer, len);
+        let Some(Pairing { lanes, .. }) = self.pairings.get(&peer) else { return false };
+        // A refusal makes the caller ask for the window again, and it then has all the keys.
+        if stripes > 1 && lanes.iter().any(|lane| predates(region, lane.remote_rail)) {
+            return false;
+        }
+        let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, ticket| {
+            let remote = region.address.wrapping_add((offset + from) as u64);
+            let order =
+                Order { direction, local: local.wrapping_add(from), len, remote, remote_key };
+            // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
+            unsafe { self.rails[lane.place].start_transfer(lane.place.connection(), order, ticket) }
+        };
+        let mut usable =
+            lanes.iter().filter_map(|lane| Some((lane, key_on(region, lane.remote_rail)?)));
+        if stripes == 1 || lanes.len() == 1 {
+            return usable.next().is_some_and(|lane| start(lane, 0, len, Ticket::Whole(token)));
+        }
+
+        let usable: Vec<_> = usable.take(stripes).collect();
+        let weigh = |&(Lane { proposal, .. }, _): &(&Lane, u32)| {
+            let twins =
+                usable.iter().filter(|(lane, _)| lane.proposal.trial.is_same_path(&proposal.trial));
+            u64::from(proposal.megabits) / twins.count() as u64 + 1
+        };
+        let weights: Vec<_> = usable.iter().map(weigh).collect();
+        let (ticket, mut has_started) = (Ticket::for_stripes(token), false);
+        for (&lane, range) in usable.iter().zip(stripes::cut(len, &weights)) {
+            if range.is_empty() {
+                continue;
+            }
+            if !start(lane, range.start, range.len(), ticket.clone()) {
+                ticket.spoil();
+                break;
+            }
+            has_started = true;
+        }
+        has_started
     }
 }
 
-impl<V: Verbs + Default> Link for Rdma<V> {
-    fn open(settings: &Settings) -> Result<Self, Failure> {
-        Self::with_verbs(V::default(), settings)
+impl<V: Verbs> Link for Rdma<V> {
+    fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, _: &mut impl Events) {
+        self.now = Some(now);
+        self.pairings.entry(peer).or_insert_with(|| Pairing::new(peer, meeting));
+        self.step(peer, |pairing, _, _| pairing.open());
     }
 
-    fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, events: &mut impl Events) {
-        self.rails.refresh_inventory(now);
-        self.setups.insert(peer, Setup::start(peer, meeting, &self.rails, events));
-    }
-
-    fn handle_message(&mut self, peer: Peer, message: &[u8], _: Instant, events: &mut impl Events) {
-        self.step(peer, events, |setup, rails, events| {
-            setup.handle_message(message, rails, events)
-        });
+    fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
+        self.step(peer, |pairing, now, rails| pairing.handle_message(message, now, rails, events));
     }
 
     fn close(&mut self, peer: Peer, events: &mut impl Events) {
-        if let Some(mut setup) = self.setups.remove(&peer) {
-            setup.abandon(&mut self.rails, events);
+        self.step(peer, |pairing, now, rails| pairing.close(now, rails, events));
+    }
+
+    fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events) {
+        self.step(peer, |pairing, now, rails| {
+            let is_stuck = |lane: &&Lane| {
+                symptom.is_none() && rails[lane.place].peek(lane.place.connection()).has_transfers()
+            };
+            if let Some(lane) = pairing.lanes.iter().find(is_stuck).or(pairing.lanes.first()) {
+                let symptom = symptom.unwrap_or_else(|| Trouble::Silence.symptom());
+                pairing.blame(lane.proposal.number, symptom, now, events);
+            }
+        });
+    }
+
+    fn activity(&self, peer: Peer) -> Activity {
+        let mut activity = Activity::default();
+        for Lane { place, .. } in self.lanes(peer) {
+            let connection = self.rails[*place].peek(place.connection());
+            activity.has_transfers |= connection.has_transfers();
+            let steps = connection.transfers.pieces_moved.wrapping_add(connection.crowded_sends);
+            activity.steps = activity.steps.wrapping_add(steps);
         }
-        if let Some(place) = self.places.get_mut(peer.index()).and_then(Option::take) {
-            self.rails[place].release(place.connection(), events);
-        }
-        self.descriptions.remove(&peer);
-        self.closing.remove(&peer);
+        activity
     }
 
     #[inline]
@@ -198,15 +238,12 @@ impl<V: Verbs + Default> Link for Rdma<V> {
     }
 
     fn service(&mut self, now: Instant, events: &mut impl Events) {
+        self.now = Some(now);
         // Set-up goes on while the rank computes, and no time-out is judged with its answer unread.
         self.rails.service(now, events);
         self.handle_notices(events);
-        let peers: Vec<Peer> = self.setups.keys().copied().collect();
-        for peer in peers {
-            self.step(peer, events, |setup, rails, events| setup.handle_time(now, rails, events));
-        }
-        for (peer, (_, failure)) in self.closing.extract_if(|_, (timer, _)| timer.is_up(now)) {
-            events.failed(peer, failure);
+        for peer in self.busy.iter().copied().collect::<Vec<_>>() {
+            self.step(peer, |pairing, now, rails| pairing.handle_time(now, rails, events));
         }
     }
 
@@ -233,10 +270,11 @@ impl<V: Verbs + Default> Link for Rdma<V> {
         len: usize,
         access: Access,
     ) -> Option<Region> {
-        let place = self.place(peer)?;
-        let rail = &self.rails[place];
+        let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
+        let lanes = self.pairings.get(&peer)?.lanes.iter().take(stripes);
+        let rails = lanes.map(|lane| (lane.place.rail(), &self.rails[lane.place]));
         // SAFETY: the caller's promise.
-        unsafe { self.exposures.expose(place.rail(), rail, address, len, access) }
+        unsafe { self.exposures.expose(rails, address, len, access) }
     }
 
     fn conceal(&mut self, _: Peer, region: &Region) {

@@ -11,8 +11,12 @@ use weft_verbs::{Buffer, Device, Error, Operation};
 
 use super::memory::{Borrowed, Slot, Staging};
 use super::send_queue::SendQueue;
+use super::stripes::Ticket;
 use crate::link::Events;
-use crate::post::Token;
+
+/// Several times what the fastest link holds. More would only fill the switches' buffers, which on
+/// Ethernet loses packets, and hold up the messages behind it.
+const MOST_BYTES_IN_FLIGHT: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -28,7 +32,6 @@ pub struct Order {
     pub len: usize,
     pub remote: u64,
     pub remote_key: u32,
-    pub token: Token,
 }
 
 // SAFETY: the caller lends the local memory to the transfer, whichever thread ends it.
@@ -42,6 +45,7 @@ pub enum Backing<D: Device> {
 
 struct Transfer<D: Device> {
     order: Order,
+    ticket: Ticket,
     backing: Backing<D>,
     posted_bytes: usize,
     /// The number of its last request, once that is posted.
@@ -53,6 +57,11 @@ pub struct Transfers<D: Device> {
     posted: VecDeque<Transfer<D>>,
     /// The numbers of the outstanding reads.
     reads: VecDeque<u64>,
+    /// The number and the length of each outstanding piece.
+    pieces: VecDeque<(u64, u32)>,
+    bytes_in_flight: usize,
+    /// It wraps.
+    pub pieces_moved: u32,
     /// Reads beyond what the devices allow would hold up the messages behind them.
     most_reads: usize,
     piece_bytes: usize,
@@ -63,8 +72,17 @@ pub struct Transfers<D: Device> {
 impl<D: Device> Transfers<D> {
     /// No transfer is possible before `start`.
     pub fn new(sink: Buffer) -> Self {
-        let (waiting, posted, reads) = Default::default();
-        Self { waiting, posted, reads, most_reads: 0, piece_bytes: 0, sink }
+        Self {
+            waiting: VecDeque::new(),
+            posted: VecDeque::new(),
+            reads: VecDeque::new(),
+            pieces: VecDeque::new(),
+            bytes_in_flight: 0,
+            pieces_moved: 0,
+            most_reads: 0,
+            piece_bytes: 0,
+            sink,
+        }
     }
 
     pub fn start(&mut self, most_reads: u8, piece_bytes: u32) {
@@ -75,8 +93,12 @@ impl<D: Device> Transfers<D> {
         self.most_reads > 0
     }
 
-    pub fn push(&mut self, order: Order, backing: Backing<D>) {
-        self.waiting.push_back(Transfer { order, backing, posted_bytes: 0, last: 0 });
+    pub fn are_under_way(&self) -> bool {
+        !(self.waiting.is_empty() && self.posted.is_empty())
+    }
+
+    pub fn push(&mut self, order: Order, ticket: Ticket, backing: Backing<D>) {
+        self.waiting.push_back(Transfer { order, ticket, backing, posted_bytes: 0, last: 0 });
     }
 
     /// Posts as much as there is room for.
@@ -87,6 +109,14 @@ impl<D: Device> Transfers<D> {
             let Order { direction, len, remote, remote_key: key, .. } = transfer.order;
             let offset = transfer.posted_bytes;
             let piece = transfer.piece(self.piece_bytes);
+            // The empty piece is the read that ends a write, whose completion frees the bytes.
+            if piece.len > 0 {
+                if self.bytes_in_flight >= MOST_BYTES_IN_FLIGHT {
+                    break;
+                }
+                self.bytes_in_flight += piece.len as usize;
+                self.pieces.push_back((queue.posted() + 1, piece.len));
+            }
             transfer.posted_bytes += piece.len as usize;
             let (address, is_all_posted) = (remote + offset as u64, transfer.posted_bytes == len);
             if direction == Direction::Write && offset < len {
@@ -133,6 +163,10 @@ impl<D: Device> Transfers<D> {
     /// Ends the transfers whose requests are all numbered `completed` or lower.
     pub fn complete(&mut self, completed: u64, staging: &mut Staging<D>, events: &mut impl Events) {
         while self.reads.pop_front_if(|number| *number <= completed).is_some() {}
+        while let Some((_, len)) = self.pieces.pop_front_if(|(number, _)| *number <= completed) {
+            self.bytes_in_flight -= len as usize;
+            self.pieces_moved = self.pieces_moved.wrapping_add(1);
+        }
         while let Some(transfer) = self.posted.pop_front_if(|transfer| transfer.last <= completed) {
             transfer.end(true, staging, events);
         }
@@ -162,7 +196,7 @@ impl<D: Device> Transfer<D> {
     }
 
     fn end(self, succeeded: bool, staging: &mut Staging<D>, events: &mut impl Events) {
-        let Order { direction, local, len, token, .. } = self.order;
+        let Order { direction, local, len, .. } = self.order;
         match self.backing {
             Backing::Staged(slot, buffer) => {
                 if succeeded && direction == Direction::Read {
@@ -173,6 +207,6 @@ impl<D: Device> Transfer<D> {
             }
             Backing::Registered(memory) => drop(memory),
         }
-        events.transfer_ended(token, succeeded);
+        self.ticket.redeem(succeeded, events);
     }
 }

@@ -13,8 +13,8 @@ use super::send_queue::SendQueue;
 use super::timer::Timer;
 use super::transfers::Transfers;
 
-const PING_INTERVAL: Duration = Duration::from_secs(2);
-const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+const PING_INTERVAL: Duration = Duration::from_secs(1);
+const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Watchdog {
     /// The address and key of the peer's byte.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Endpoint;
 use crate::link::Link;
 use crate::net::channel::{Notice, Route};
-use crate::net::os::Key;
+use crate::net::connector::Patience;
+use crate::net::os::{Key, Set};
 use crate::net::output::Flushed;
 use crate::net::record::FRAME_BYTES;
 use crate::peer::Peer;
@@ -37,7 +38,7 @@ impl<L: Link> Endpoint<L> {
     ) -> Post {
         let mut entry = self.table.entry(peer);
         let channel = &mut *entry.channel;
-        if !channel.frames.push(entry.pool, kind, len, fill) {
+        if channel.route == Route::Returning || !channel.frames.push(entry.pool, kind, len, fill) {
             return Post::Again;
         }
         channel.wants_ack |= self.is_draining;
@@ -65,7 +66,7 @@ impl<L: Link> Endpoint<L> {
             self.flush_soon(peer);
         } else {
             entry.mark_pending();
-            self.alarm.set(HOLD_TIME);
+            self.os.set_alarm(HOLD_TIME);
         }
         Post::Done
     }
@@ -77,10 +78,18 @@ impl<L: Link> Endpoint<L> {
         let channel = entry.channel;
         if channel.route == Route::Gone {
             channel.frames.abandon(entry.pool);
-        } else if channel.stream.is_none()
-            && self.connector.dial(peer, &channel.contact, channel.generation.saturating_add(1))
+            return;
+        }
+        let patience = match (channel.generation, channel.failed_dials, channel.route) {
+            (0, ..) => Patience::Full,
+            (_, 0, _) | (.., Route::Link) => Patience::Half,
+            _ => Patience::Brief,
+        };
+        let generation = channel.generation.saturating_add(1);
+        if channel.stream.is_none()
+            && self.connector.dial(peer, &channel.contact, generation, patience)
         {
-            self.alarm.set(Duration::from_nanos(1));
+            self.os.set_alarm(Duration::from_nanos(1));
         }
     }
 
@@ -89,7 +98,7 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn flush_soon(&mut self, peer: Peer) {
         if !self.flush(peer) {
             self.table.entry(peer).mark_pending();
-            self.alarm.set(HOLD_TIME);
+            self.os.set_alarm(HOLD_TIME);
         }
     }
 
@@ -102,12 +111,11 @@ impl<L: Link> Endpoint<L> {
             _ => true,
         };
         let flushed = channel.flush_stream(entry.pool);
+        let set = if channel.uses_tcp() { Set::Data } else { Set::Control };
         if let Some(stream) = &mut channel.stream {
             stream.is_blocked = flushed == Flushed::Blocked;
-            let poller = if channel.route == Route::Tcp { &self.data } else { &self.control };
-            if let Err(error) = stream.socket.watch(poller, Key::Stream(peer.0), stream.is_blocked)
-            {
-                entry.notices.push((peer, Notice::Broken(error.into())));
+            if let Err(error) = stream.socket.watch(set, Key::Stream(peer.0), stream.is_blocked) {
+                entry.notices.push_back((peer, Notice::Broken(error.into())));
             }
         }
         link_is_done && flushed == Flushed::All
@@ -121,7 +129,7 @@ impl<L: Link> Endpoint<L> {
         let mut index = 0;
         while let Some(&peer) = self.table.pending.get(index) {
             let channel = self.table.entry(peer).channel;
-            if waits_for_room && channel.route == Route::Tcp && channel.is_blocked() {
+            if waits_for_room && channel.uses_tcp() && channel.is_blocked() {
                 index += 1;
                 continue;
             }
@@ -152,7 +160,7 @@ impl<L: Link> Endpoint<L> {
                 happened |= self.receive(self.tcp_peers[index], sink);
             }
         } else {
-            self.data.ready(&mut self.ready);
+            self.os.ready(Set::Data, &mut self.ready);
             for index in 0..self.ready.len() {
                 if let Key::Stream(peer) = self.ready[index] {
                     happened |= self.handle_stream(Peer(peer), sink);
@@ -166,7 +174,7 @@ impl<L: Link> Endpoint<L> {
         if happened && !self.table.pending.is_empty() {
             self.flush_pending();
             if !self.table.pending.is_empty() {
-                self.alarm.set(HOLD_TIME);
+                self.os.set_alarm(HOLD_TIME);
             }
         }
         happened
@@ -193,7 +201,7 @@ impl<L: Link> Endpoint<L> {
 
     /// False if there is work for `poll`. After true, any such work makes `data_fd` readable.
     pub fn prepare_sleep(&mut self) -> bool {
-        self.bell.clear();
+        self.os.clear_bell();
         self.may_be_asleep = !self.flush_pending()
             && self.table.notices.is_empty()
             && self.link.as_mut().map_or(true, Link::prepare_sleep);

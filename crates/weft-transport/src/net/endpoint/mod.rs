@@ -9,15 +9,16 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use weft_settings::Settings;
+use weft_settings::{Settings, Source};
 
 use super::address::{Address, Contact, Reach};
 use super::channel::{Channel, Route};
 use super::connector::Connector;
 use super::input::BUFFER_BYTES;
-use super::os::{self, Alarm, Bell, Key, Poller};
+use super::os::{Key, Os, Set};
 use super::record::{Class, FRAME_BYTES};
 use super::table::Table;
+use super::vigil::Clock;
 use crate::link::{Failure, Link};
 use crate::peer::{Peer, ProcessName};
 use crate::post::{Fault, Limits, Path};
@@ -28,94 +29,74 @@ pub struct Endpoint<L: Link> {
     link: Result<L, Failure>,
     table: Table,
     connector: Connector,
-    /// Listeners, handshakes, and connections that carry no frames.
-    control: Poller,
-    /// Connections that carry frames: those to `tcp_peers`.
-    data: Poller,
+    os: Box<dyn Os>,
+    /// The peers whose connections carry frames, and so are in [`Set::Data`].
     tcp_peers: Vec<Peer>,
-    /// Calls the service thread.
-    alarm: Alarm,
-    /// Wakes the rank when the service thread has taken what it was sleeping for.
-    bell: Bell,
     may_be_asleep: bool,
     ready: Vec<Key>,
     buffer: Box<[u8]>,
     polls: u64,
-    /// The time of the last `service`, and of the last that ran the timers.
-    times: Option<(Instant, Instant)>,
+    clock: Clock,
+    next_tick: Option<Instant>,
+    next_vigil: Option<Instant>,
     is_draining: bool,
     allows_tcp: bool,
+    wants_link: bool,
+    /// Of `WEFT_TRANSPORTS`.
+    source: Option<Source>,
     tcp_eager_limit: usize,
 }
 
 impl<L: Link> Endpoint<L> {
-    /// Starts listening. Only a process that is told `secret` can connect.
-    pub fn open(
-        me: ProcessName,
-        secret: [u8; 32],
-        settings: &Settings,
-        reach: Reach,
-    ) -> Result<Self, Fault> {
-        let transports = settings.general.transports;
-        let link = if !transports.rdma {
-            Err(Failure { reason: "WEFT_TRANSPORTS leaves it out".to_owned(), surprising: false })
-        } else if reach == Reach::Loopback && transports.tcp {
-            Err(Failure { reason: "all ranks are on one machine".to_owned(), surprising: false })
-        } else {
-            L::open(settings)
-        };
-        Self::with_link(link, me, secret, settings, reach)
-    }
-
-    pub(super) fn with_link(
+    /// Starts listening. Only a process that is told `secret` can connect. If there is no `link`,
+    /// it says why.
+    pub fn new(
         link: Result<L, Failure>,
-        me: ProcessName,
-        secret: [u8; 32],
+        os: Box<dyn Os>,
+        (me, secret): (ProcessName, [u8; 32]),
         settings: &Settings,
         reach: Reach,
     ) -> Result<Self, Fault> {
-        let allows_tcp = settings.general.transports.tcp;
+        let (allows_tcp, host) = (settings.general.transports.tcp, os.host_name());
+        let source = settings.sources.get("WEFT_TRANSPORTS");
         if let Err(Failure { reason, .. }) = &link
             && !allows_tcp
         {
-            let host = os::host_name();
-            return Err(routing::tcp_forbidden(&format!("{host} cannot use RDMA: {reason}")));
+            return Err(routing::tcp_forbidden(
+                &format!("{host} cannot use RDMA: {reason}"),
+                source,
+            ));
         }
         let open = || -> io::Result<Self> {
-            let (control, data) = (Poller::new()?, Poller::new()?);
             if let Ok(link) = &link {
-                control.add(link.control_fd(), Key::Other)?;
-                data.add(link.data_fd(), Key::Other)?;
+                os.add(Set::Control, link.control_fd())?;
+                os.add(Set::Data, link.data_fd())?;
             }
             Ok(Self {
-                connector: Connector::open(
-                    me,
-                    secret,
-                    link.is_ok(),
-                    &settings.tcp,
-                    reach,
-                    &control,
-                )?,
+                connector: Connector::open(me, secret, link.is_ok(), &settings.tcp, reach, &*os)?,
                 link,
                 table: Table::default(),
-                alarm: Alarm::new(&control)?,
-                bell: Bell::new(&data)?,
-                control,
-                data,
+                os,
                 tcp_peers: Vec::new(),
                 may_be_asleep: false,
                 ready: Vec::new(),
                 buffer: vec![0; BUFFER_BYTES].into(),
                 polls: 0,
-                times: None,
+                clock: Clock::default(),
+                next_tick: None,
+                next_vigil: None,
                 is_draining: false,
                 allows_tcp,
+                wants_link: settings.general.transports.rdma && reach == Reach::Anywhere,
+                source: source.cloned(),
                 tcp_eager_limit: settings.tcp.tcp_eager_limit.0,
             })
         };
-        open().map_err(|error| {
-            Fault(format!("{} cannot listen for other ranks: {error}", os::host_name()))
-        })
+        open().map_err(|error| super::cannot_listen(&host, error))
+    }
+
+    pub fn link(&self) -> Option<&L> {
+        self.link.as_ref().ok()
     }
 
     /// What another process passes to `introduce`, along with this one's name and secret.
@@ -161,12 +142,12 @@ impl<L: Link> Endpoint<L> {
 
     /// Readable when `service` has work.
     pub fn control_fd(&self) -> BorrowedFd<'_> {
-        self.control.fd()
+        self.os.fd(Set::Control)
     }
 
     /// Readable when `poll` has work, once `prepare_sleep` has returned true.
     pub fn data_fd(&self) -> BorrowedFd<'_> {
-        self.data.fd()
+        self.os.fd(Set::Data)
     }
 
     /// From now on, asks peers to acknowledge frames at once.
@@ -180,15 +161,21 @@ impl<L: Link> Endpoint<L> {
         });
     }
 
-    /// Whether every frame has been acknowledged, or its peer has closed.
+    /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
+    /// closed. Until then the network owes progress, however long a failover takes.
     pub fn is_drained(&self) -> bool {
-        self.table.iter().all(|channel| channel.frames.is_drained())
+        self.table.iter().all(|channel| {
+            channel.frames.is_drained()
+                && !channel.bulk.has_transfers()
+                && self.link().is_none_or(|link| !link.activity(channel.peer).has_transfers)
+        })
     }
 
     pub fn paths(&self) -> Vec<Path> {
         let path = |channel: &Channel| {
-            let (transport, detail) = channel.path.clone()?;
-            Some(Path { peer: channel.peer, transport, detail })
+            let used = [("tcp", &channel.tcp_detail), ("rdma", &channel.link_detail)];
+            let (transport, detail) = used.into_iter().find(|(_, detail)| !detail.is_empty())?;
+            Some(Path { peer: channel.peer, transport, detail: detail.clone() })
         };
         self.table.iter().filter_map(path).collect()
     }

@@ -1,19 +1,33 @@
-//! Every change of a channel's [`Route`].
+//! Every change of a channel's [`Route`] and [`Session`].
+//!
+//! Two rules keep data right. Nothing that was under way on the link is repeated until the peer has
+//! shut its end too, or a late write could land on newer data. And the link is given no batch that
+//! the peer could get another way: its acknowledgement would free memory that the device has yet to
+//! read.
 
-use std::time::Instant;
+use std::io;
+use std::time::{Duration, Instant};
+
+use weft_settings::Source;
 
 use super::Endpoint;
-use crate::link::{Failure, Link, MESSAGE_BYTES, Meeting};
-use crate::net::channel::{Notice, Route, Stream};
-use crate::net::input::{Broken, Input};
+use crate::link::{Failure, Link, Meeting};
+use crate::net::channel::{Notice, Route, Session, Stream};
+use crate::net::input::Broken;
 use crate::net::os::Socket;
-use crate::net::output::Output;
 use crate::net::record::{Class, Garbled};
 use crate::peer::Peer;
 use crate::post::{Fault, Sink};
 
-pub(super) fn tcp_forbidden(what: &str) -> Fault {
-    Fault(format!("{what}\n  note     WEFT_TRANSPORTS leaves out tcp, so there is no other path"))
+/// Where TCP is forbidden, a link that has worked gets this long to come back.
+const COMEBACK: Duration = Duration::from_secs(12);
+
+/// `source` is where `WEFT_TRANSPORTS` was set, if that is known.
+pub(super) fn tcp_forbidden(what: &str, source: Option<&Source>) -> Fault {
+    let from = source.map(|source| format!(" (from {source})")).unwrap_or_default();
+    Fault(format!(
+        "{what}\n  note     WEFT_TRANSPORTS leaves out tcp{from}, so there is no other path"
+    ))
 }
 
 impl<L: Link> Endpoint<L> {
@@ -22,174 +36,282 @@ impl<L: Link> Endpoint<L> {
         self.table.get(peer).is_some_and(|channel| self.connector.me.name < channel.contact.name)
     }
 
-    /// Starts using a new connection. Only the first of a pair sets up the link, so both ends
-    /// agree on the route without a word.
+    /// Both hosts, in words that both ends choose.
+    pub(super) fn hosts(&self, peer: Peer) -> String {
+        let here = &self.connector.me.address.host;
+        let there = self.table.get(peer).map_or(here, |channel| &channel.contact.address.host);
+        format!("{} and {}", here.min(there), here.max(there))
+    }
+
+    /// Starts using a new connection. The link's messages may have been lost with the last one, so
+    /// the link starts over.
     pub(super) fn adopt(
         &mut self,
         peer: Peer,
-        socket: Socket,
+        socket: Box<dyn Socket>,
         generation: u32,
-        now: Instant,
         sink: &mut impl Sink,
     ) {
-        let leads = self.leads(peer);
+        self.close_link(peer, sink);
+        self.table.notices.retain(|&(about, _)| about != peer);
         let mut entry = self.table.entry(peer);
         // Flushing is what puts the socket in a poller.
         entry.mark_pending();
         let channel = entry.channel;
-        channel.generation = generation;
-        channel.stream = Some(Stream {
-            socket,
-            output: Output::new(),
-            input: Input::default(),
-            is_blocked: false,
-        });
-        let remote = channel.contact.address.clone();
-        let failure = match (&channel.route, &mut self.link) {
-            (Route::Leaving(failure), _) => Some(failure.clone()),
-            (Route::Tcp, _) => None,
-            (_, Err(failure)) => {
-                if failure.surprising {
-                    let host = &self.connector.me.address.host;
-                    sink.warning(format!("{host} uses TCP, not RDMA: {}", failure.reason));
+        (channel.generation, channel.failed_dials) = (generation, 0);
+        channel.stream = Some(Stream::new(socket));
+        let remote = &channel.contact.address;
+        match (&self.link, channel.route) {
+            (Ok(_), route) if remote.has_link => {
+                self.announce_shutting(peer);
+                if route == Route::Tcp {
+                    self.use_tcp(peer);
                 }
-                None
             }
-            _ if !remote.has_link => {
-                Some(Failure { reason: format!("{} has none", remote.host), surprising: false })
+            (_, Route::Tcp) => self.use_tcp(peer),
+            (Ok(_), _) => {
+                let reason = format!("{} has none", remote.host);
+                self.fall_back(peer, Failure { reason, surprising: false }, sink);
             }
-            (_, Ok(link)) if generation == 1 => {
-                channel.route = Route::Negotiating;
-                let (local_host, remote_host) = (&self.connector.me.address.host, &remote.host);
-                let meeting = Meeting { leads, local_host, remote_host };
-                return link.connect(peer, meeting, now, &mut self.table.events(sink));
-            }
-            _ => {
-                let reason = "the first TCP connection between them broke".to_owned();
-                Some(Failure { reason, surprising: true })
-            }
-        };
-        self.use_tcp(peer, failure, sink);
-    }
-
-    /// Sends every unacknowledged frame over the connection. Both ends have shut any other path.
-    fn use_tcp(&mut self, peer: Peer, instead_of: Option<Failure>, sink: &mut impl Sink) {
-        let mut entry = self.table.entry(peer);
-        if let Some(Failure { reason, surprising }) = instead_of {
-            let mut hosts = [&self.connector.me.address.host, &entry.channel.contact.address.host];
-            hosts.sort();
-            let [first, second] = hosts;
-            if !self.allows_tcp {
-                sink.fault(tcp_forbidden(&format!(
-                    "{first} and {second} cannot use RDMA: {reason}"
-                )));
-                return self.part_with(peer, sink);
-            } else if surprising {
-                sink.warning(format!("{first} and {second} use TCP, not RDMA: {reason}"));
+            (Err(failure), _) => {
+                // A host with no device is odd only beside one that has. The launcher fills in
+                // `{ranks}`.
+                if failure.surprising || (self.wants_link && remote.has_link) {
+                    sink.warning(format!(
+                        "TCP, not RDMA, is used by {{ranks}}: {}",
+                        failure.reason
+                    ));
+                }
+                self.use_tcp(peer);
             }
         }
+    }
+
+    /// Deals with frames for which the link has no path.
+    fn fall_back(&mut self, peer: Peer, failure: Failure, sink: &mut impl Sink) {
+        let (hosts, Failure { reason, surprising }) = (self.hosts(peer), failure);
+        if self.allows_tcp {
+            if surprising {
+                sink.warning(format!("{hosts} use TCP, not RDMA: {reason}"));
+            }
+            return self.use_tcp(peer);
+        }
+        let fault =
+            tcp_forbidden(&format!("{hosts} cannot use RDMA: {reason}"), self.source.as_ref());
+        let channel = self.table.entry(peer).channel;
+        match channel.left_link_at {
+            Some(at) => channel.doom = Some((at + COMEBACK, fault)),
+            None => self.fail(peer, fault, sink),
+        }
+    }
+
+    /// Sends every unacknowledged frame over a connection that has carried none of them.
+    fn use_tcp(&mut self, peer: Peer) {
+        let mut entry = self.table.entry(peer);
         entry.mark_pending();
-        let channel = entry.channel;
-        channel.route = Route::Tcp;
-        channel.frames.rewind(entry.pool);
-        channel.wants_ack = self.is_draining;
-        let ip = channel.stream.as_ref().and_then(|stream| stream.socket.local_ip());
+        entry.channel.route = Route::Tcp;
+        entry.channel.frames.rewind(entry.pool);
+        entry.channel.wants_ack = self.is_draining;
+        let ip = entry.channel.stream.as_ref().and_then(|stream| stream.socket.local_ip());
         let detail = ip.map(|ip| {
             let family = if ip.is_ipv4() { "IPv4" } else { "IPv6" };
             format!("{}, {family}", self.connector.interface_name(ip))
         });
-        channel.path = Some(("tcp", detail.unwrap_or_default()));
+        entry.channel.tcp_detail = detail.unwrap_or_default();
         self.tcp_peers.push(peer);
     }
 
-    /// Shuts our end of the link, if it is open, and tells the peer.
-    fn leave_link(&mut self, peer: Peer, mut failure: Failure, sink: &mut impl Sink) {
-        if let Ok(link) = &mut self.link
-            && self.table.entry(peer).channel.uses_link()
-        {
+    fn use_link(&mut self, peer: Peer) {
+        let mut entry = self.table.entry(peer);
+        entry.mark_pending();
+        let channel = entry.channel;
+        (channel.route, channel.doom, channel.stall) = (Route::Link, None, Default::default());
+        channel.tcp_detail.clear();
+        channel.wants_ack = self.is_draining;
+        self.tcp_peers.retain(|&other| other != peer);
+    }
+
+    /// Shuts our end of the link, if it is open.
+    fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+        let channel = self.table.entry(peer).channel;
+        let was_open = std::mem::replace(&mut channel.session, Session::Closed) == Session::Open;
+        match channel.route {
+            Route::Link => (channel.route, channel.left_link_at) = (Route::Held, self.clock.now()),
+            Route::Returning => channel.route = Route::Tcp,
+            Route::Held | Route::Tcp | Route::Gone => {}
+        }
+        if let (true, Ok(link)) = (was_open, &mut self.link) {
             link.close(peer, &mut self.table.events(sink));
-            failure.reason.truncate(failure.reason.floor_char_boundary(MESSAGE_BYTES));
-            let mut entry = self.table.entry(peer);
-            entry.channel.tell(Class::LinkDown, failure.surprising, failure.reason.as_bytes());
-            entry.channel.route = Route::Leaving(failure);
-            entry.mark_pending();
+            self.table.notices.retain(|(about, notice)| *about != peer || !notice.is_from_link());
         }
     }
 
-    /// Closes the connection and the link, and keeps the frames.
-    pub(super) fn disconnect(&mut self, peer: Peer, reason: &str, sink: &mut impl Sink) {
-        self.leave_link(peer, Failure { reason: reason.to_owned(), surprising: true }, sink);
+    /// Tells the peer that our end is shut, and exactly which frames came before that.
+    fn announce_shutting(&mut self, peer: Peer) {
+        let mut entry = self.table.entry(peer);
+        entry.mark_pending();
+        entry.channel.tell_progress(Class::LinkShut, false, 0);
+        entry.channel.session = Session::Closing;
+    }
+
+    fn leave_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+        if self.table.entry(peer).channel.session != Session::Open {
+            return;
+        }
+        self.close_link(peer, sink);
+        let channel = self.table.entry(peer).channel;
+        if channel.stream.is_some() {
+            return self.announce_shutting(peer);
+        }
+        if channel.failed_dials > 0 {
+            // The next dial is a short one.
+            self.connector.cancel(peer);
+        }
+        self.await_route(peer);
+    }
+
+    /// Both ends are shut.
+    fn reopen_link(&mut self, peer: Peer, now: Instant, sink: &mut impl Sink) {
+        let leads = self.leads(peer);
+        let entry = self.table.entry(peer);
+        let (Session::Closing, Ok(link)) = (entry.channel.session, &mut self.link) else { return };
+        entry.channel.session = Session::Open;
+        if entry.channel.route == Route::Held {
+            entry.channel.frames.rewind(entry.pool);
+        }
+        let (local_host, remote_host) =
+            (&self.connector.me.address.host, &entry.channel.contact.address.host.clone());
+        let meeting = Meeting { leads, local_host, remote_host };
+        link.connect(peer, meeting, now, &mut self.table.events(sink));
+    }
+
+    /// Closes the connection, and keeps the frames. A link that carries them goes on doing so.
+    pub(super) fn disconnect(&mut self, peer: Peer, sink: &mut impl Sink) {
+        if self.table.entry(peer).channel.route != Route::Link {
+            self.close_link(peer, sink);
+        }
         let channel = self.table.entry(peer).channel;
         channel.stream = None;
         channel.bulk.fail_all().for_each(|token| sink.transfer_ended(token, false));
         self.tcp_peers.retain(|&other| other != peer);
     }
 
+    /// Dials again, and meanwhile makes the link show whether it still works.
+    pub(super) fn reconnect(&mut self, peer: Peer) {
+        let mut entry = self.table.entry(peer);
+        if entry.channel.route == Route::Link {
+            entry.channel.wants_ack = true;
+            entry.mark_pending();
+        }
+        self.await_route(peer);
+    }
+
     /// Ends all dealings with `peer`.
     pub(super) fn part_with(&mut self, peer: Peer, sink: &mut impl Sink) {
-        self.disconnect(peer, "the peer has gone", sink);
+        self.close_link(peer, sink);
+        self.disconnect(peer, sink);
         self.connector.cancel(peer);
         let entry = self.table.entry(peer);
-        entry.channel.route = Route::Gone;
+        (entry.channel.route, entry.channel.doom) = (Route::Gone, None);
         entry.channel.frames.abandon(entry.pool);
+    }
+
+    pub(super) fn fail(&mut self, peer: Peer, fault: Fault, sink: &mut impl Sink) {
+        sink.fault(fault);
+        self.part_with(peer, sink);
     }
 
     #[cold]
     pub(super) fn handle_notices(&mut self, sink: &mut impl Sink) {
-        while !self.table.notices.is_empty() {
-            for (peer, notice) in std::mem::take(&mut self.table.notices) {
-                self.handle_notice(peer, notice, sink);
-            }
+        while let Some((peer, notice)) = self.table.notices.pop_front() {
+            self.handle_notice(peer, notice, sink);
         }
     }
 
     fn handle_notice(&mut self, peer: Peer, notice: Notice, sink: &mut impl Sink) {
         let mut entry = self.table.entry(peer);
-        match notice {
-            Notice::LinkMessage(message) => {
-                if let (true, Ok(link), Some((now, _))) =
-                    (entry.channel.uses_link(), &mut self.link, self.times)
-                {
-                    link.handle_message(peer, &message, now, &mut self.table.events(sink));
-                }
+        let (route, has_stream) = (entry.channel.route, entry.channel.stream.is_some());
+        let link = self.link.as_mut().ok().filter(|_| entry.channel.session == Session::Open);
+        match (notice, link) {
+            (Notice::LinkMessage(message), Some(link)) => {
+                link.handle_message(peer, &message, &mut self.table.events(sink))
             }
-            Notice::LinkReady(detail) => {
-                if entry.channel.route == Route::Negotiating {
-                    entry.channel.route = Route::Link;
-                    entry.channel.path = Some(("rdma", detail));
+            (Notice::LinkReady(detail), Some(_)) => {
+                entry.channel.link_detail = detail;
+                if route == Route::Held {
+                    self.use_link(peer);
+                } else if route == Route::Tcp {
+                    (entry.channel.route, entry.channel.wants_ack) = (Route::Returning, true);
                     entry.mark_pending();
                 }
             }
-            Notice::LinkFailed(failure) => self.leave_link(peer, failure, sink),
-            Notice::LinkDown(theirs) => {
-                self.leave_link(peer, theirs.clone(), sink);
-                let leads = self.leads(peer);
-                if let Route::Leaving(ours) = &self.table.entry(peer).channel.route {
-                    // Both ends give the leader's reason, so that the user sees one warning.
-                    let failure = if leads { ours.clone() } else { theirs };
-                    self.use_tcp(peer, Some(failure), sink);
+            (Notice::LinkFailed(failure), Some(_)) if route == Route::Held => {
+                self.fall_back(peer, failure, sink)
+            }
+            (Notice::LinkGarbled(Garbled(what)), Some(link)) => {
+                let symptom = format!("the device delivered {what}");
+                link.condemn(peer, Some(symptom), &mut self.table.events(sink));
+            }
+            (Notice::LinkBroken, _) => self.leave_link(peer, sink),
+            (Notice::LinkShut, _) if has_stream => {
+                self.leave_link(peer, sink);
+                if let Some(now) = self.clock.now() {
+                    self.reopen_link(peer, now, sink);
                 }
             }
-            Notice::Goodbye => self.part_with(peer, sink),
-            Notice::Broken(Broken::Lost(error)) => {
-                self.disconnect(
-                    peer,
-                    &format!("the TCP connection beside it broke: {error}"),
-                    sink,
-                );
-                if !self.table.entry(peer).channel.frames.is_drained() {
-                    self.await_route(peer);
+            (Notice::Asked, link) => {
+                let steps = link.map_or(0, |link| link.activity(peer).steps);
+                entry.channel.tell_progress(Class::Check, true, steps);
+                entry.mark_pending();
+            }
+            (Notice::Answered(theirs), Some(link)) if route == Route::Link => {
+                let ours = (entry.channel.frames.acknowledged(), link.activity(peer).steps);
+                if entry.channel.stall.handle_answer(ours, theirs) {
+                    link.condemn(peer, None, &mut self.table.events(sink));
                 }
             }
-            Notice::Broken(Broken::Garbled(Garbled(what))) => {
+            (Notice::Returned, Some(_)) if entry.channel.has_returned() => self.use_link(peer),
+            (Notice::Doomed, _) => {
+                if let Some((_, fault)) = entry.channel.doom.take() {
+                    self.fail(peer, fault, sink);
+                }
+            }
+            (Notice::Goodbye, _) => self.part_with(peer, sink),
+            (Notice::Broken(Broken::Lost(error)), _) if has_stream => {
+                entry.channel.lost_by = Some(error);
+                self.disconnect(peer, sink);
+                self.reconnect(peer);
+            }
+            (Notice::Broken(Broken::Garbled(Garbled(what))), _) => {
                 let (here, there) = (&self.connector.me, &entry.channel.contact);
-                sink.fault(Fault(format!(
+                let fault = Fault(format!(
                     "rank {} on {} received {what} from rank {} on {}\n  \
                      cause    the network damages data, or a program has overwritten Weft's memory",
                     here.name.rank, here.address.host, there.name.rank, there.address.host
-                )));
-                self.part_with(peer, sink);
+                ));
+                self.fail(peer, fault, sink);
             }
+            _ => {}
         }
+    }
+
+    /// Looks for dead paths that nothing has reported.
+    pub(super) fn keep_vigil(&mut self) {
+        self.table.for_each(|mut entry| {
+            let channel = &mut *entry.channel;
+            let Some(stream) = &mut channel.stream else { return };
+            if stream.silence.check(stream.socket.segments_received()) {
+                let lost = Broken::Lost(io::ErrorKind::TimedOut.into());
+                entry.notices.push_back((channel.peer, Notice::Broken(lost)));
+            } else if let (Route::Link, Ok(link)) = (channel.route, &self.link) {
+                let activity = link.activity(channel.peer);
+                let is_waiting = activity.has_transfers || !channel.frames.is_drained();
+                let ours = (channel.frames.acknowledged(), activity.steps);
+                if channel.stall.check(is_waiting, ours) {
+                    channel.tell_progress(Class::Check, false, 0);
+                    entry.mark_pending();
+                }
+            }
+        });
     }
 }

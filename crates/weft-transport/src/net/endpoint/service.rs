@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use super::Endpoint;
 use crate::link::Link;
 use crate::net::address::Contact;
-use crate::net::channel::{Channel, Route};
+use crate::net::channel::{Channel, Notice, Route};
 use crate::net::connector::{Outcome, send_verdict};
 use crate::net::dial::Unreachable;
-use crate::net::os::{Key, Socket};
+use crate::net::os::{Key, Set, Socket};
+use crate::net::vigil;
 use crate::peer::{Peer, Peers};
 use crate::post::{Fault, Sink};
 
@@ -18,22 +19,23 @@ const TICK: Duration = Duration::from_millis(25);
 impl<L: Link> Endpoint<L> {
     /// Call it when `control_fd` is readable, and every 50 ms. It includes a poll.
     pub fn service(&mut self, now: Instant, peers: &mut Peers, sink: &mut impl Sink) {
-        let (latest, last_tick) = self.times.get_or_insert((now, now));
-        *latest = now;
-        if now >= *last_tick + TICK {
-            *last_tick = now;
-            self.tick(now);
-        }
-
+        let now = self.clock.advance(now);
         let mut keys = Vec::new();
-        self.control.ready(&mut keys);
+        self.os.ready(Set::Control, &mut keys);
         // Frames that the link has received come before a goodbye that overtook them.
         let mut happened = self.poll(sink);
         for key in keys {
             happened |= self.handle_key(key, now, peers, sink);
             self.handle_notices(sink);
         }
-        for (peer, unreachable) in self.connector.poll_dials(now, &self.control) {
+        if is_due(&mut self.next_tick, TICK, now) {
+            self.tick(now);
+        }
+        if is_due(&mut self.next_vigil, vigil::INTERVAL, now) {
+            self.keep_vigil();
+            self.connector.keep_vigil(now).into_iter().for_each(|text| sink.warning(text));
+        }
+        for (peer, unreachable) in self.connector.poll_dials(now, &*self.os) {
             self.give_up(peer, unreachable, sink);
             happened = true;
         }
@@ -42,7 +44,7 @@ impl<L: Link> Endpoint<L> {
         }
         happened |= self.poll(sink);
         if happened && std::mem::take(&mut self.may_be_asleep) {
-            self.bell.ring();
+            self.os.ring_bell();
         }
     }
 
@@ -52,6 +54,11 @@ impl<L: Link> Endpoint<L> {
             if entry.channel.frames.owes_ack() {
                 entry.channel.frames.hasten_ack();
                 entry.mark_pending();
+            }
+            if entry.channel.has_returned() {
+                entry.notices.push_back((entry.channel.peer, Notice::Returned));
+            } else if entry.channel.doom.as_ref().is_some_and(|&(deadline, _)| now >= deadline) {
+                entry.notices.push_back((entry.channel.peer, Notice::Doomed));
             }
         });
     }
@@ -66,10 +73,10 @@ impl<L: Link> Endpoint<L> {
     ) -> bool {
         match key {
             Key::Stream(peer) => return self.handle_stream(Peer(peer), sink),
-            Key::Alarm => self.alarm.clear(),
+            Key::Alarm => self.os.clear_alarm(),
             Key::Other => {}
             Key::Listener(index) => {
-                if let Err(error) = self.connector.handle_listener(index, now, &self.control) {
+                if let Err(error) = self.connector.handle_listener(index, now) {
                     sink.fault(Fault(format!(
                         "a rank on {} cannot accept a connection: {error}\n  \
                          fix      raise the limit on open files, which `ulimit -n` shows",
@@ -77,20 +84,18 @@ impl<L: Link> Endpoint<L> {
                     )));
                 }
             }
-            Key::Handshake(index) => {
-                match self.connector.handle_handshake(index, now, &self.control) {
-                    Some(Outcome::Dialled { peer, socket, generation }) => {
-                        self.adopt(peer, socket, generation, now, sink);
-                        return true;
-                    }
-                    Some(Outcome::Called { contact, socket, generation }) => {
-                        let Some(peer) = peers.intern(contact.name) else { return false };
-                        self.handle_caller(peer, contact, socket, generation, now, sink);
-                        return true;
-                    }
-                    None => {}
+            Key::Handshake(index) => match self.connector.handle_handshake(index, now, &*self.os) {
+                Some(Outcome::Dialled { peer, socket, generation }) => {
+                    self.adopt(peer, socket, generation, sink);
+                    return true;
                 }
-            }
+                Some(Outcome::Called { contact, socket, generation }) => {
+                    let Some(peer) = peers.intern(contact.name) else { return false };
+                    self.handle_caller(peer, contact, socket, generation, sink);
+                    return true;
+                }
+                None => {}
+            },
         }
         false
     }
@@ -101,9 +106,8 @@ impl<L: Link> Endpoint<L> {
         &mut self,
         peer: Peer,
         contact: Contact,
-        socket: Socket,
+        socket: Box<dyn Socket>,
         generation: u32,
-        now: Instant,
         sink: &mut impl Sink,
     ) {
         if !self.knows(peer) {
@@ -112,42 +116,86 @@ impl<L: Link> Endpoint<L> {
         let ours_wins = self.leads(peer) && self.connector.is_committed(peer);
         let channel = self.table.entry(peer).channel;
         if ours_wins || generation <= channel.generation || channel.route == Route::Gone {
-            return send_verdict(&socket, false, channel.generation);
+            return send_verdict(&*socket, false, channel.generation);
         }
-        // The verdict lets the caller resend, so every older path is shut first.
-        self.disconnect(peer, "the TCP connection beside it was replaced", sink);
+        // The verdict lets the caller resend, so the older connection is shut first.
+        self.disconnect(peer, sink);
         self.connector.cancel(peer);
-        send_verdict(&socket, true, generation);
-        self.adopt(peer, socket, generation, now, sink);
+        send_verdict(&*socket, true, generation);
+        self.adopt(peer, socket, generation, sink);
     }
 
     fn give_up(&mut self, peer: Peer, unreachable: Unreachable, sink: &mut impl Sink) {
-        self.part_with(peer, sink);
         let channel = self.table.entry(peer).channel;
+        channel.failed_dials = channel.failed_dials.saturating_add(1);
+        if channel.route == Route::Link {
+            // By the second time, a link that had died too would have said so.
+            if channel.failed_dials == 2 && !unreachable.was_refused {
+                sink.warning(format!(
+                    "{} have lost their TCP network; RDMA goes on, but cannot change rails without it",
+                    self.hosts(peer)
+                ));
+            }
+            return self.reconnect(peer);
+        }
         let was_connected = channel.generation > 0;
-        if self.is_draining && was_connected && unreachable.was_refused {
-            // It finalized first, and its goodbye was lost.
-            return;
+        if was_connected && unreachable.was_refused {
+            if self.is_draining {
+                // It finalized first, and its goodbye was lost.
+                return self.part_with(peer, sink);
+            } else if channel.frames.is_drained() {
+                // It has all that we sent. Whether it should have ended is for its launcher to say.
+                return;
+            }
         }
-        let (here, there) = (&self.connector.me, &channel.contact);
-        let mut text = format!(
-            "rank {} on {} {} rank {} on {}",
-            here.name.rank,
-            here.address.host,
-            if was_connected { "lost its connection to" } else { "cannot reach" },
-            there.name.rank,
-            there.address.host,
-        );
-        for attempt in &unreachable.tried {
-            text += &format!("\n  tried    {attempt}");
-        }
-        text += if unreachable.was_refused {
-            "\n  cause    that rank has ended, or a firewall rejects the connection"
-        } else {
-            "\n  cause    a firewall drops the connection, there is no route, or that rank is stopped"
-        };
-        text += "\n  fix      allow TCP between the hosts, or set WEFT_TCP_INTERFACE to a network \
-                 that they share";
-        sink.fault(Fault(text));
+        let fault = explain(&self.connector.me, channel, &unreachable);
+        self.fail(peer, fault, sink);
     }
+}
+
+/// True at most once in each `period`.
+fn is_due(next: &mut Option<Instant>, period: Duration, now: Instant) -> bool {
+    let is_due = now >= *next.get_or_insert(now + period);
+    if is_due {
+        *next = Some(now + period);
+    }
+    is_due
+}
+
+/// A host that refuses the connection is alive, so its rank is not. Silence is the network's.
+fn explain(here: &Contact, channel: &Channel, unreachable: &Unreachable) -> Fault {
+    let there = &channel.contact;
+    let mut text = format!(
+        "rank {} on {} {} rank {} on {}",
+        here.name.rank,
+        here.address.host,
+        if channel.generation > 0 { "lost its connection to" } else { "cannot reach" },
+        there.name.rank,
+        there.address.host,
+    );
+    if !channel.link_detail.is_empty() {
+        text += &format!("\n  lost     RDMA from {}", channel.link_detail);
+    }
+    if let Some(error) = &channel.lost_by {
+        text += &format!("\n  lost     TCP: {error}");
+    }
+    for attempt in &unreachable.tried {
+        text += &format!("\n  tried    {attempt}");
+    }
+    let allow =
+        "allow TCP between the hosts, or set WEFT_TCP_INTERFACE to a network that they share";
+    let (cause, fix) = match (channel.generation > 0, unreachable.was_refused) {
+        (true, true) => (
+            "that rank has ended; its host still answers",
+            "look for that rank's own error, and for a crash or a kill in its host's log",
+        ),
+        (true, false) => (
+            "no network between the hosts works, or that host is down",
+            "check the host, the cables and the switches; raise WEFT_TCP_CONNECT_TIMEOUT to wait \
+             longer",
+        ),
+        (false, true) => ("that rank has ended, or a firewall rejects the connection", allow),
+        (false, false) => ("a firewall drops the connection, or there is no route", allow),
+    };
+    Fault(format!("{text}\n  cause    {cause}\n  fix      {fix}"))
 }

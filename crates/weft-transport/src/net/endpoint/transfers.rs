@@ -33,8 +33,8 @@ impl<L: Link> Endpoint<L> {
         match (&channel.route, &mut self.link) {
             // SAFETY: the caller's promise is the link's condition.
             (Route::Link, Ok(link)) => unsafe { link.expose(peer, address, len, access) },
-            (Route::Undecided, _) if may_get_link => None,
-            (Route::Negotiating | Route::Gone, _) => None,
+            (Route::Held, _) if may_get_link => None,
+            (Route::Returning | Route::Gone, _) => None,
             _ => Some(channel.bulk.expose(Memory { start: address, len }, access)),
         }
     }

@@ -69,8 +69,9 @@ fn a_wrong_secret_gets_nothing_through() {
 
 #[test]
 fn a_closed_or_silent_port_is_a_fault_that_names_hosts_and_addresses() {
+    // The test's clock outruns the kernel's keepalives, so the silent port looks like a dead path.
     let ((_closed, closed), (_silent, silent)) = (closed_port(), silent_port());
-    for (port, outcome) in [(closed, "Connection refused"), (silent, "no answer")] {
+    for (port, outcome) in [(closed, "Connection refused"), (silent, "timed out")] {
         let mut job = Job::strangers(2);
         let here = job.address(0);
         let there = Address { host: "node2".into(), port_v4: port, port_v6: 0, ..here.clone() };
@@ -107,7 +108,7 @@ fn stray_and_silent_callers_are_dropped_and_the_job_goes_on() {
     });
     job.send(0, 1, 0..20);
     job.drain();
-    job.now += Duration::from_secs(61);
+    job.pass_seconds(61);
     for stray in &mut strays {
         job.run_until(|_| match stray.read(&mut [0]) {
             Ok(len) => len == 0 || panic!("a stray was answered"),

@@ -37,7 +37,7 @@ fn a_dead_link_is_replaced_by_tcp_with_one_warning() {
         job.send(1, 0, 0..100);
         wire.lock().unwrap().breaks = breaks;
         job.run_until(|job| (0..2).any(|rank| job.path(rank).starts_with("tcp")));
-        assert_eq!(wire.lock().unwrap().is_closed, [true; 2]);
+        assert_eq!(wire.lock().unwrap().closings, [1; 2]);
         job.send(0, 1, 300..400);
         job.drain();
         job.assert_received(0, 1, 400);
@@ -53,26 +53,29 @@ fn a_dead_link_is_a_fault_where_tcp_is_forbidden() {
     let (job, wire) = linked(&without_tcp());
     let mut job = job.connected();
     wire.lock().unwrap().breaks[0] = true;
-    job.run_until(|job| !job.ranks[1].log.faults.is_empty());
+    job.pass_seconds(20);
     let fault = &job.ranks[1].log.faults[0];
     assert!(fault.contains("the cable pulled") && fault.contains("WEFT_TRANSPORTS"), "{fault}");
 }
 
 #[test]
-fn the_link_is_shut_with_the_connection_beside_it() {
+fn the_link_starts_over_with_the_connection_beside_it() {
     let (job, wire) = linked(&Settings::default());
     let mut job = job.connected();
     job.send(0, 1, 0..100);
     job.ranks[0].net.cut(peer(1));
+    job.run_until(|_| wire.lock().unwrap().closings == [1; 2]);
+    job.send(0, 1, 100..200);
     job.drain();
-    job.assert_received(0, 1, 100);
-    assert_eq!(wire.lock().unwrap().is_closed, [true; 2]);
+    job.assert_received(0, 1, 200);
+    assert_eq!(wire.lock().unwrap().closings, [1; 2]);
+    assert_eq!(job.path(0), "rdma fake0");
 }
 
 #[test]
 fn a_peer_without_a_link_gets_tcp_and_no_warning() {
     let settings = Settings::default();
-    let links = [Ok(FakeLink::new(0, &Arc::default())), FakeLink::open(&settings)];
+    let links = [Ok(FakeLink::new(0, &Arc::default())), FakeLink::absent()];
     let job = Job::open(links, &settings).introduced().connected();
     assert_eq!(job.path(0), "tcp lo, IPv4");
     assert!(job.ranks.iter().all(|rank| rank.log.warnings.is_empty()));
@@ -91,6 +94,6 @@ fn a_link_that_dies_because_its_peer_closed_is_not_mentioned() {
 
 #[test]
 fn with_neither_path_the_network_does_not_open() {
-    let opened = Endpoint::<FakeLink>::open(name(0), secret(0), &without_tcp(), Reach::Loopback);
+    let opened = endpoint(FakeLink::absent(), 0, &without_tcp());
     assert!(opened.err().unwrap().0.contains("cannot use RDMA: there is no device"));
 }

@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustix::event::{EventfdFlags, eventfd};
-use weft_settings::Settings;
 
-use crate::link::{Batch, Events, Failure, LINK_HEADER_BYTES, Link, Meeting};
+use crate::link::{Activity, Batch, Events, Failure, LINK_HEADER_BYTES, Link, Meeting};
 use crate::peer::Peer;
 use crate::post::{Access, Region, Token};
 
@@ -18,9 +17,11 @@ const CREDITS: usize = 4;
 #[derive(Default)]
 pub struct Wire {
     inboxes: [VecDeque<Vec<u8>>; 2],
-    /// The rank reports a failure at its next poll.
+    /// The rank notices a cut at its next poll.
     pub breaks: [bool; 2],
-    pub is_closed: [bool; 2],
+    pub is_cut: bool,
+    is_open: [bool; 2],
+    pub closings: [usize; 2],
     pub batches: usize,
 }
 
@@ -38,26 +39,42 @@ impl FakeLink {
             never_readable: eventfd(0, EventfdFlags::CLOEXEC).unwrap(),
         }
     }
+
+    pub fn absent() -> Result<Self, Failure> {
+        Err(Failure { reason: "there is no device".to_owned(), surprising: false })
+    }
 }
 
 impl Link for FakeLink {
-    fn open(_: &Settings) -> Result<Self, Failure> {
-        Err(Failure { reason: "there is no device".to_owned(), surprising: false })
-    }
-
     fn connect(&mut self, peer: Peer, meeting: Meeting, _: Instant, events: &mut impl Events) {
+        let mut wire = self.wire.lock().unwrap();
+        assert!(!std::mem::replace(&mut wire.is_open[self.rank], true));
+        wire.inboxes[self.rank].clear();
         events.tell(peer, &[meeting.leads.into()]);
     }
 
-    fn handle_message(&mut self, peer: Peer, message: &[u8], _: Instant, events: &mut impl Events) {
+    fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
         assert_eq!(message, [u8::from(self.rank == 1)]);
-        events.ready(peer, "fake0".to_owned());
+        if self.wire.lock().unwrap().is_cut {
+            let reason = "somebody saw the cable pulled".to_owned();
+            events.failed(peer, Failure { reason, surprising: true });
+        } else {
+            events.ready(peer, "fake0".to_owned());
+        }
     }
 
     fn close(&mut self, _: Peer, _: &mut impl Events) {
-        let was_closed =
-            std::mem::replace(&mut self.wire.lock().unwrap().is_closed[self.rank], true);
-        assert!(!was_closed);
+        let mut wire = self.wire.lock().unwrap();
+        assert!(std::mem::take(&mut wire.is_open[self.rank]));
+        wire.closings[self.rank] += 1;
+    }
+
+    fn condemn(&mut self, peer: Peer, _: Option<String>, events: &mut impl Events) {
+        events.broken(peer);
+    }
+
+    fn activity(&self, _: Peer) -> Activity {
+        Activity::default()
     }
 
     fn send(&mut self, peer: Peer, batch: Batch) -> bool {
@@ -69,7 +86,7 @@ impl Link for FakeLink {
 
     fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool {
         let mut wire = self.wire.lock().unwrap();
-        assert!(!wire.is_closed[self.rank]);
+        assert!(wire.is_open[self.rank]);
         let has_room = wire.inboxes[peer.index()].len() < CREDITS;
         wire.inboxes[peer.index()].extend(has_room.then(|| bytes.to_vec()));
         wire.batches += usize::from(has_room);
@@ -78,12 +95,12 @@ impl Link for FakeLink {
 
     fn poll(&mut self, events: &mut impl Events) -> bool {
         let (mut wire, peer) = (self.wire.lock().unwrap(), Peer(1 - self.rank as u32));
-        if wire.is_closed[self.rank] {
+        if !wire.is_open[self.rank] {
             return false;
         }
-        if wire.breaks[self.rank] {
-            let reason = format!("rank {} saw the cable pulled", self.rank);
-            events.failed(peer, Failure { reason, surprising: true });
+        if std::mem::take(&mut wire.breaks[self.rank]) {
+            wire.is_cut = true;
+            events.broken(peer);
             return true;
         }
         wire.inboxes[self.rank].pop_front().map(|batch| events.batch(peer, &batch)).is_some()

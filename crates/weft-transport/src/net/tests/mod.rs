@@ -13,9 +13,10 @@ use rustix::event::{PollFd, PollFlags};
 use weft_settings::Settings;
 
 use super::address::Address;
+use super::kernel::Kernel;
 use super::record::FRAME_BYTES;
 use super::{Endpoint, Reach};
-use crate::link::{Failure, Link};
+use crate::link::Failure;
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Fault, Post, Sink, Token};
 use fake_link::FakeLink;
@@ -69,6 +70,15 @@ fn peer(rank: usize) -> Peer {
     Peer(rank as u32)
 }
 
+fn endpoint(
+    link: Result<FakeLink, Failure>,
+    rank: usize,
+    settings: &Settings,
+) -> Result<Endpoint<FakeLink>, Fault> {
+    let os = Box::new(Kernel::new().unwrap());
+    Endpoint::new(link, os, (name(rank), secret(rank)), settings, Reach::Loopback)
+}
+
 fn pattern(seed: usize, len: usize) -> Vec<u8> {
     let period: Vec<_> = (0..251).map(|index| (index * 7 + seed) as u8).collect();
     let mut bytes = period.repeat(len / period.len() + 1);
@@ -89,7 +99,7 @@ fn is_readable(fd: BorrowedFd, patience: Duration) -> bool {
 impl Job {
     /// Ranks that have no link, and know nothing of each other.
     fn strangers(size: usize) -> Self {
-        Self::open((0..size).map(|_| FakeLink::open(&Settings::default())), &Settings::default())
+        Self::open((0..size).map(|_| FakeLink::absent()), &Settings::default())
     }
 
     fn new(size: usize) -> Self {
@@ -101,8 +111,7 @@ impl Job {
         settings: &Settings,
     ) -> Self {
         let open = |(rank, link)| Rank {
-            net: Endpoint::with_link(link, name(rank), secret(rank), settings, Reach::Loopback)
-                .unwrap(),
+            net: endpoint(link, rank, settings).unwrap(),
             peers: Peers::new(name(rank), 16),
             log: Log::default(),
         };
@@ -146,6 +155,13 @@ impl Job {
     fn step(&mut self) {
         self.now += Duration::from_millis(5);
         (0..self.ranks.len()).for_each(|rank| self.service(rank));
+    }
+
+    fn pass_seconds(&mut self, seconds: u32) {
+        for _ in 0..seconds {
+            self.now += Duration::from_secs(1);
+            self.step();
+        }
     }
 
     #[track_caller]

@@ -75,6 +75,10 @@ impl<D: Device> Rail<D> {
         (&self.device, &mut self.connections[index])
     }
 
+    pub fn peek(&self, index: usize) -> &Connection<D> {
+        &self.connections[index]
+    }
+
     #[inline]
     pub fn has_notices(&self) -> bool {
         !self.notices.is_empty()

@@ -10,6 +10,7 @@ use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
 use crate::rdma::connection::{Kind, State, Trouble};
 use crate::rdma::memory::{LOCAL_WRITE, buffer};
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
+use crate::rdma::stripes::Ticket;
 use crate::rdma::timer::Timer;
 use crate::rdma::transfers::{Backing, Direction, Order};
 
@@ -39,7 +40,12 @@ impl<D: Device> Rail<D> {
         if self.register_slab(batch) {
             return self.send(index, batch);
         }
-        let Some((slot, buffer)) = self.staging.take(batch.len) else { return false };
+        let Some((slot, buffer)) = self.staging.take(batch.len) else {
+            let connection = &mut self.connections[index];
+            connection.crowded_sends =
+                connection.crowded_sends.wrapping_add((!connection.has_transfers()).into());
+            return false;
+        };
         // SAFETY: the slot is ours, and both ranges have this length.
         unsafe { ptr::copy_nonoverlapping(batch.start, buffer.address as *mut u8, batch.len) };
         let sent = self.connections[index].send_staged(&self.device, slot, buffer);
@@ -77,7 +83,7 @@ impl<D: Device> Rail<D> {
     ///
     /// # Safety
     /// The order's local memory stays valid until the transfer has ended.
-    pub unsafe fn start_transfer(&mut self, index: usize, order: Order) -> bool {
+    pub unsafe fn start_transfer(&mut self, index: usize, order: Order, ticket: Ticket) -> bool {
         let connection = &self.connections[index];
         let Order { direction, local, len, remote, .. } = order;
         let is_range = len > 0 && remote.checked_add(len as u64).is_some();
@@ -102,7 +108,7 @@ impl<D: Device> Rail<D> {
             Backing::Registered(memory)
         };
         let connection = &mut self.connections[index];
-        connection.transfers.push(order, backing);
+        connection.transfers.push(order, ticket, backing);
         let advanced = connection.transfers.advance(&self.device, &mut connection.queue);
         self.check(index, advanced);
         true

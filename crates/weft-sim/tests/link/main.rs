@@ -1,68 +1,19 @@
 //! The link on kinds of adapter that the lab does not have.
 
-mod adapter;
 mod rig;
-mod wire;
 
 use std::time::Duration;
 
-use weft_verbs::inventory::Protocol;
-use weft_verbs::{Event, ReadDepths};
+use weft_sim::rdma::Profile;
+use weft_sim::rdma::profile::{CLUSTERS, INFINIBAND, IWARP, ROCE, with_memlock};
+use weft_sim::world::Cable;
+use weft_transport::link::Link;
+use weft_transport::{Access, Peer, Token};
+use weft_verbs::Event;
 
 use rig::Rig;
-use wire::Profile;
-
-use crate::link::Link;
-use crate::peer::Peer;
-use crate::post::{Access, Token};
 
 const PEER: Peer = Peer(0);
-
-const INFINIBAND: Profile = Profile {
-    protocol: Protocol::InfiniBand,
-    has_contexts: true,
-    has_shared_queues: true,
-    inline_bytes: (988, 988),
-    queue_depth: 32768,
-    reads: ReadDepths { outgoing: 16, incoming: 16 },
-    message_bytes: 1 << 30,
-    mtu: 4096,
-    needs_route_header: false,
-    memlock: None,
-};
-const VIRTUAL_FUNCTION: Profile = Profile { needs_route_header: true, ..INFINIBAND };
-const ROCE: Profile = Profile { protocol: Protocol::RoceV2, ..INFINIBAND };
-const PARAVIRTUAL: Profile = Profile {
-    inline_bytes: (0, 0),
-    queue_depth: 1024,
-    reads: ReadDepths { outgoing: 128, incoming: 16 },
-    mtu: 1024,
-    ..ROCE
-};
-const MEAGRE: Profile = Profile {
-    has_shared_queues: false,
-    inline_bytes: (101, 101),
-    queue_depth: 16,
-    reads: ReadDepths { outgoing: 1, incoming: 2 },
-    message_bytes: 65536,
-    ..ROCE
-};
-/// It grants more inline data than it takes.
-const IWARP: Profile =
-    Profile { protocol: Protocol::Iwarp, inline_bytes: (1024, 48), ..INFINIBAND };
-
-const CLUSTERS: [[Profile; 2]; 6] = [
-    [INFINIBAND; 2],
-    [INFINIBAND, VIRTUAL_FUNCTION],
-    [PARAVIRTUAL; 2],
-    [ROCE, MEAGRE],
-    [MEAGRE, PARAVIRTUAL],
-    [IWARP; 2],
-];
-
-fn with_memlock(profile: Profile, bytes: u64) -> Profile {
-    Profile { memlock: Some(bytes), ..profile }
-}
 
 fn pattern(len: usize) -> Vec<u8> {
     let mut bytes = (0..251).collect::<Vec<u8>>().repeat(len.div_ceil(251));
@@ -81,7 +32,11 @@ fn batches_arrive_in_order_one_way_and_both_ways() {
             rig.flood(sides, &[PEER], 200);
         }
         assert_eq!(rig.logs[0].ready, rig.logs[1].ready);
-        assert!(rig.logs.iter().all(|log| log.failures.is_empty() && log.warnings.is_empty()));
+        assert!(
+            rig.logs
+                .iter()
+                .all(|log| log.failures.is_empty() && log.broken == 0 && log.warnings.is_empty())
+        );
     }
 }
 
@@ -92,10 +47,11 @@ fn transfers_move_their_range_and_leave_nothing_registered() {
         lens.scan(3, |end, len| Some(std::mem::replace(end, *end + len)..*end)).collect();
     let (first, end) = (ranges[0].start, ranges.last().unwrap().end);
     let source = pattern(end);
-    for profiles in CLUSTERS {
+    // A bond would add connections, and their buffers, in the middle.
+    for profiles in CLUSTERS.into_iter().filter(|profiles| profiles[1].links == 1) {
         let mut rig = Rig::new(profiles);
         rig.connect(PEER);
-        let pinned = |rig: &Rig| [0, 1].map(|host| rig.wire().pinned_bytes(host));
+        let pinned = |rig: &Rig| [0, 1].map(|host| rig.pinned_bytes(host));
         let before = pinned(&rig);
         let (mut window, mut copy) = (vec![0; end + 5], vec![0; end + 5]);
         // SAFETY: the memory outlives the exposure and the transfers.
@@ -133,7 +89,7 @@ fn a_window_is_registered_once_and_until_its_last_exposure_ends() {
     let mut rig = Rig::new([with_memlock(ROCE, 8 << 20); 2]);
     let peers = [Peer(0), Peer(1), Peer(2)];
     peers.into_iter().for_each(|peer| rig.connect(peer));
-    let before = rig.wire().pinned_bytes(0);
+    let before = rig.pinned_bytes(0);
     let mut window = vec![0; 3 << 20];
     let (start, len) = (window.as_mut_ptr(), window.len());
     // SAFETY: the memory outlives the exposures.
@@ -141,10 +97,10 @@ fn a_window_is_registered_once_and_until_its_last_exposure_ends() {
     let regions = peers.map(|peer| expose(peer, Access::ReadWrite).unwrap());
     assert_eq!(expose(PEER, Access::Read), None, "half of the limit is kept for connections");
     for (peer, region) in peers.into_iter().zip(regions) {
-        assert_eq!(rig.wire().pinned_bytes(0), before + len as u64);
+        assert_eq!(rig.pinned_bytes(0), before + len as u64);
         rig.links[0].conceal(peer, &region);
     }
-    assert_eq!(rig.wire().pinned_bytes(0), before);
+    assert_eq!(rig.pinned_bytes(0), before);
 }
 
 #[test]
@@ -161,27 +117,27 @@ fn many_peers_may_send_and_then_fail_all_at_once() {
         for &peer in &peers[1..] {
             while rig.send(0, peer, 2) {}
         }
-        rig.wire().run();
+        rig.world().run();
         for &peer in &peers[1..] {
             while rig.send(1, peer, 2) {}
             (0..2).for_each(|side| rig.links[side].close(peer, &mut rig.logs[side]));
         }
         (0..40).for_each(|_| rig.turn());
-        assert_eq!(rig.wire().pairs.len(), 2);
+        assert_eq!(rig.world().rdma.pairs.len(), 2);
         rig.flood(&[0, 1], &[PEER], 100);
-        assert!(rig.logs.iter().all(|log| log.batches.is_empty() && log.failures.is_empty()));
+        assert!(rig.logs.iter().all(|log| log.batches.is_empty() && log.broken == 0));
     }
 }
 
 #[test]
 fn a_narrow_path_is_found_once_for_each_host() {
     let mut rig = Rig::new([ROCE; 2]);
-    rig.wire().widest = 1400;
+    rig.world().rdma.widest = 1400;
     rig.connect(PEER);
     assert_eq!(
         rig.logs[0].ready,
         [
-            "a card port 1 (10.0.0.1) to b card port 1 (10.0.0.2), RoCE v2, MTU 1024 (the ports offer 4096 and 4096)"
+            "a card0 port 1 (10.0.0.1) to b card0 port 1 (10.0.0.2), RoCE v2, MTU 1024 (the ports offer 4096 and 4096)"
         ]
     );
     assert!(rig.logs[0].warnings[0].contains("carries only 1024 B a packet"));
@@ -198,12 +154,12 @@ fn a_path_that_cannot_be_set_up_says_where_and_why() {
         (
             IWARP,
             u32::MAX,
-            "skipped  a card port 1 to b card port 1: one has RoCE v2, the other iWARP",
+            "skipped  a card0 port 1 to b card0 port 1: one has RoCE v2, the other iWARP",
         ),
     ];
     for (profile, widest, expected) in cases {
         let mut rig = Rig::new([ROCE, profile]);
-        rig.wire().widest = widest;
+        rig.world().rdma.widest = widest;
         rig.start_connecting(PEER);
         rig.until(|logs| !logs[0].failures.is_empty());
         let failure = &rig.logs[0].failures[0];
@@ -214,15 +170,18 @@ fn a_path_that_cannot_be_set_up_says_where_and_why() {
 
 #[test]
 fn a_path_that_falls_silent_fails_with_its_transfers() {
-    let cases =
-        [(IWARP, None, "stopped answering"), (ROCE, Some(Event::DeviceFailed), "fatal error")];
+    let cases = [
+        (IWARP, None, "stopped answering"),
+        (ROCE, None, "stopped answering"),
+        (ROCE, Some(Event::DeviceFailed), "fatal error"),
+    ];
     for (profile, event, expected) in cases {
         let mut rig = Rig::new([profile; 2]);
         rig.connect(PEER);
         (0..2000).for_each(|_| rig.turn());
-        assert!(rig.logs[0].failures.is_empty(), "an idle path is not a dead one");
-        rig.wire().widest = 0;
-        rig.wire().events[0].extend(event);
+        assert_eq!(rig.logs[0].broken, 0, "an idle path is not a dead one");
+        rig.world().set_cable(1, 0, Cable::Silent);
+        event.into_iter().for_each(|event| rig.world().rdma.report(0, event));
         let (mut source, mut copy) = (pattern(50_000), vec![0; 50_000]);
         // SAFETY: the memory outlives the links' use of it.
         unsafe {
@@ -230,11 +189,15 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
                 rig.links[1].expose(PEER, source.as_mut_ptr(), 50_000, Access::Read).unwrap();
             assert!(rig.links[0].read(PEER, &region, 0, copy.as_mut_ptr(), 50_000, Token(7)));
         }
+        rig.until(|logs| logs[0].broken > 0);
+        (0..2).for_each(|side| rig.links[side].close(PEER, &mut rig.logs[side]));
+        assert_eq!(rig.logs[0].transfers, [(Token(7), false)]);
+        assert!(
+            rig.world().rdma.memory.values().all(|memory| memory.start != copy.as_ptr() as u64)
+        );
+        rig.start_connecting(PEER);
         rig.until(|logs| !logs[0].failures.is_empty());
         assert!(rig.logs[0].failures[0].reason.contains(expected));
-        rig.links[0].close(PEER, &mut rig.logs[0]);
-        assert_eq!(rig.logs[0].transfers, [(Token(7), false)]);
-        assert!(rig.wire().memory.values().all(|memory| memory.start != copy.as_ptr() as u64));
     }
 }
 
@@ -249,17 +212,17 @@ fn a_peer_that_hangs_up_is_a_failure_only_if_no_goodbye_follows() {
             rig.links[0].close(PEER, &mut rig.logs[0]);
         }
         (0..100).for_each(|_| rig.turn());
-        assert_eq!(rig.logs[0].failures.len(), usize::from(!says_goodbye));
+        assert_eq!(rig.logs[0].broken, usize::from(!says_goodbye));
     }
 }
 
 #[test]
 fn a_malformed_message_ends_the_set_up() {
-    for message in [&b"{"[..], b"\"Confirm\""] {
+    for message in [[&b"{"[..]; 2], [b"\"Review\"", b"\"Widen\""]] {
         let mut rig = Rig::new([ROCE; 2]);
         rig.start_connecting(PEER);
         for side in [0, 1] {
-            rig.links[side].handle_message(PEER, message, rig.now, &mut rig.logs[side]);
+            rig.links[side].handle_message(PEER, message[side], &mut rig.logs[side]);
             assert!(
                 rig.logs[side].failures[0].reason.starts_with("the set-up between a and b failed")
             );

@@ -4,21 +4,11 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
+use weft_sim::Dice;
 use weft_transport::{Access, Limits, Peer, Post, Region, Sink, Token, Transport};
 
 pub const LIMITS: Limits = Limits { frame: 256, eager: 1000 };
 const FRAMES_IN_FLIGHT: usize = 6;
-
-pub struct Dice(pub u64);
-
-impl Dice {
-    /// A number below `bound`, by SplitMix64.
-    pub fn roll(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        ((mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 33) as usize % bound
-    }
-}
 
 type Frames = VecDeque<(u8, Vec<u8>)>;
 
@@ -89,7 +79,7 @@ impl Transport for Wire {
         _: Access,
     ) -> Option<Region> {
         let network = &mut *self.network.borrow_mut();
-        let region = Region { address: address as u64, len: len as u64, key: [0; 4] };
+        let region = Region { address: address as u64, len: len as u64, ..Region::default() };
         (network.dice.roll(4) > 0 && network.exposed.insert(region.address)).then_some(region)
     }
 

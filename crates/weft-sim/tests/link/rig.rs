@@ -1,17 +1,17 @@
 //! Two links on one wire, with a clock that the test turns.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use weft_settings::Settings;
-
-use super::adapter::Host;
-use super::wire::{Profile, Wire};
-use crate::link::{Events, Failure, LINK_HEADER_BYTES, Link, Meeting, Pool, SEGMENT_BYTES};
-use crate::peer::Peer;
-use crate::post::Token;
-use crate::rdma::Rdma;
+use weft_sim::rdma::Profile;
+use weft_sim::world::{Seat, World};
+use weft_transport::link::{
+    COPY_BYTES, Events, Failure, LINK_HEADER_BYTES, Link, Meeting, Pool, SEGMENT_BYTES,
+};
+use weft_transport::rdma::Rdma;
+use weft_transport::{Peer, Token};
 
 /// What a link has reported.
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub struct Log {
     pub batches: BTreeMap<Peer, Vec<Vec<u8>>>,
     pub ready: Vec<String>,
     pub failures: Vec<Failure>,
+    pub broken: usize,
     pub transfers: Vec<(Token, bool)>,
     pub warnings: Vec<String>,
     told: Vec<(Peer, Vec<u8>)>,
@@ -41,6 +42,10 @@ impl Events for Log {
         self.failures.push(failure);
     }
 
+    fn broken(&mut self, _: Peer) {
+        self.broken += 1;
+    }
+
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {
         self.transfers.push((token, succeeded));
     }
@@ -52,25 +57,27 @@ impl Events for Log {
 
 /// Each link knows the other under any number of peers' names.
 pub struct Rig {
-    pub links: [Rdma<Host>; 2],
+    pub links: [Rdma<Seat>; 2],
     pub logs: [Log; 2],
     pub now: Instant,
-    host: Host,
+    seat: Seat,
     pool: Pool,
 }
 
 impl Rig {
     pub fn new(profiles: [Profile; 2]) -> Self {
-        let wire = Arc::new(Mutex::new(Wire::new(profiles)));
-        let open =
-            |index| Rdma::with_verbs(Host { wire: wire.clone(), index }, &Settings::default());
-        let links = [0, 1].map(|index| open(index).unwrap());
-        let host = Host { wire, index: 0 };
-        Self { links, logs: Default::default(), now: Instant::now(), host, pool: Pool::default() }
+        let seats = World::new(0, profiles.into(), 1).seat([0, 1]);
+        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), &Settings::default());
+        let (links, seat) = ([0, 1].map(|side| open(side).unwrap()), seats[0].clone());
+        Self { links, logs: Default::default(), now: Instant::now(), seat, pool: Pool::default() }
     }
 
-    pub fn wire(&self) -> MutexGuard<'_, Wire> {
-        self.host.wire()
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.seat.world()
+    }
+
+    pub fn pinned_bytes(&self, side: usize) -> u64 {
+        self.world().rdma.pinned_bytes[&side]
     }
 
     /// The ends take turns to lead.
@@ -89,11 +96,13 @@ impl Rig {
     }
 
     pub fn turn(&mut self) {
-        self.now += Duration::from_millis(50);
-        self.wire().run();
+        const TURN: Duration = Duration::from_millis(50);
+        self.now += TURN;
+        self.world().site.now += TURN;
+        self.world().run();
         for side in [0, 1] {
             for (peer, message) in std::mem::take(&mut self.logs[1 - side].told) {
-                self.links[side].handle_message(peer, &message, self.now, &mut self.logs[side]);
+                self.links[side].handle_message(peer, &message, &mut self.logs[side]);
             }
             self.links[side].service(self.now, &mut self.logs[side]);
         }
@@ -116,7 +125,7 @@ impl Rig {
     /// Sends one batch of the numbered series, if there is room.
     pub fn send(&mut self, side: usize, peer: Peer, number: usize) -> bool {
         let bytes = [&[0; LINK_HEADER_BYTES][..], &payload(number)].concat();
-        if bytes.len() <= crate::link::COPY_BYTES {
+        if bytes.len() <= COPY_BYTES {
             return self.links[side].send_copy(peer, &bytes);
         }
         let segment = self.pool.take().unwrap();

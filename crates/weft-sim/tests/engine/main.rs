@@ -5,9 +5,13 @@ mod wire;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use self::wire::{Dice, LIMITS, Network, Wire};
-use super::*;
-use crate::ErrorClass;
+use weft_core::engine::{Engine, Notice, SendMode, Status};
+use weft_core::{ErrorClass, Peer, Result};
+use weft_sim::Dice;
+use weft_sim::messages::{self, Operation, content};
+use weft_transport::Sink;
+
+use self::wire::{LIMITS, Network, Wire};
 
 const RANKS: usize = 3;
 const ALLOWANCE: usize = 3000;
@@ -17,17 +21,6 @@ const PATIENCE: usize = 100_000;
 struct Job {
     engines: Vec<Engine<Wire>>,
     network: Rc<RefCell<Network>>,
-}
-
-/// An operation and the memory that it works on.
-struct Operation {
-    rank: usize,
-    request: Request,
-    bytes: Vec<u8>,
-}
-
-fn content(serial: usize, len: usize) -> Vec<u8> {
-    (0..len).map(|position| (position * 7 + serial * 31 + position / 251) as u8).collect()
 }
 
 impl Job {
@@ -46,33 +39,12 @@ impl Job {
         assert!(engine.counters().unexpected_bytes <= RANKS * ALLOWANCE);
     }
 
-    fn send(
-        &mut self,
-        (rank, to): (usize, usize),
-        tag: i32,
-        bytes: Vec<u8>,
-        mode: SendMode,
-    ) -> Operation {
-        let envelope = Envelope { context: Context::WORLD, source: rank as i32, tag };
-        // SAFETY: the operation keeps the bytes until `finish`.
-        let request = unsafe {
-            self.engines[rank].isend(Buffer::from_bytes(&bytes), Peer(to as u32), envelope, mode)
-        };
-        Operation { rank, request, bytes }
+    fn send(&mut self, pair: (usize, usize), tag: i32, bytes: &[u8], mode: SendMode) -> Operation {
+        messages::send(&mut self.engines[pair.0], pair, tag, bytes, mode)
     }
 
-    fn receive(
-        &mut self,
-        (from, rank): (usize, usize),
-        tag: Option<i32>,
-        room: usize,
-    ) -> Operation {
-        let pattern = Pattern { context: Context::WORLD, source: Some(from as i32), tag };
-        let mut bytes = vec![0; room];
-        // SAFETY: the operation keeps the bytes until `finish`.
-        let request =
-            unsafe { self.engines[rank].irecv(Buffer::from_bytes_mut(&mut bytes), pattern) };
-        Operation { rank, request, bytes }
+    fn receive(&mut self, pair: (usize, usize), tag: Option<i32>, room: usize) -> Operation {
+        messages::receive(&mut self.engines[pair.1], pair, tag, room)
     }
 
     fn finish(&mut self, operation: &Operation) -> Result<Status> {
@@ -87,15 +59,7 @@ impl Job {
     fn check_at_rest(&mut self) {
         (0..500).for_each(|_| self.turn());
         assert!(self.network.borrow().exposed.is_empty());
-        for rank in 0..RANKS {
-            let counters = self.engines[rank].counters();
-            assert_eq!((counters.requests, counters.unexpected_bytes), (0, 0));
-            for other in 0..RANKS {
-                let credit = self.engines[rank].state.channel(Peer(other as u32)).credit;
-                let owed = self.engines[other].state.channel(Peer(rank as u32)).owed;
-                assert_eq!(credit + owed, ALLOWANCE);
-            }
-        }
+        messages::check_at_rest(&self.engines.iter().collect::<Vec<_>>(), ALLOWANCE);
     }
 }
 
@@ -139,7 +103,7 @@ fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
                 Status { source: from as i32, tag: serial as i32, bytes: len, cancelled: false };
             let expected = if kept < len { Err(ErrorClass::Truncate) } else { Ok(status) };
             assert_eq!(job.finish(receive).map_err(|error| error.class()), expected, "seed {seed}");
-            assert_eq!(receive.bytes[..kept], content(serial, kept), "seed {seed}");
+            assert_eq!(&receive.bytes[..kept], content(serial, kept), "seed {seed}");
         }
         sends.iter().for_each(|send| assert_eq!(job.finish(send), Ok(Status::EMPTY)));
         job.check_at_rest();
@@ -188,7 +152,10 @@ fn a_message_is_cancelled_or_received_and_never_both() {
         (0..200).for_each(|_| job.turn());
         job.engines[pair.1].cancel(receive.request);
         assert_eq!(job.finish(&receive).unwrap().cancelled, was_cancelled, "seed {seed}");
-        assert_eq!(receive.bytes, if was_cancelled { vec![0; len] } else { content(1, len) });
+        assert_eq!(
+            receive.bytes,
+            if was_cancelled { vec![0; len] } else { content(1, len).to_vec() }
+        );
         outcomes[usize::from(was_cancelled)] += 1;
         job.check_at_rest();
     }
@@ -199,7 +166,7 @@ fn a_message_is_cancelled_or_received_and_never_both() {
 fn a_frame_that_breaks_the_protocol_is_a_fault() {
     for kind in 0..=10 {
         let mut engine = Job::new(3).engines.remove(0);
-        engine.state.frame(Peer(1), kind, &[0xff; 4]);
+        engine.transport_and_sink().1.frame(Peer(1), kind, &[0xff; 4]);
         assert!(matches!(engine.notices()[..], [Notice::Fault(_)]), "kind {kind}");
     }
 }

@@ -1,0 +1,98 @@
+//! Shows that the checkers bite. The bugs exist only here and in a copy of the source, so no build
+//! of Weft can contain them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// As many as CI runs.
+const SEEDS: &str = "2000";
+
+struct Bug {
+    name: &'static str,
+    /// Under `crates/weft-transport/src`.
+    file: &'static str,
+    right: &'static str,
+    wrong: &'static str,
+}
+
+const BUGS: [Bug; 4] = [
+    Bug {
+        name: "a frame that is sent again is delivered again",
+        file: "net/sequence.rs",
+        right: "Ok(is_next)",
+        wrong: "Ok(true)",
+    },
+    Bug {
+        name: "a message of credits alone returns one too few",
+        file: "rdma/connection.rs",
+        right: "{ self.credits.repay() }",
+        wrong: "{ self.credits.repay().max(2) - 1 }",
+    },
+    Bug {
+        name: "a transfer succeeds although one of its stripes failed",
+        file: "rdma/stripes.rs",
+        right: "all_succeeded.into_inner()",
+        wrong: "all_succeeded.into_inner() || true",
+    },
+    Bug {
+        name: "frames that died with a rail are not sent on the next",
+        file: "net/endpoint/routing.rs",
+        right: "if entry.channel.route == Route::Held {",
+        wrong: "if entry.channel.route == Route::Gone {",
+    },
+];
+
+impl Bug {
+    fn path(&self, root: &Path) -> PathBuf {
+        root.join("crates/weft-transport/src").join(self.file)
+    }
+
+    /// The file without the bug, and with it.
+    fn versions(&self) -> Result<(String, String)> {
+        let right = fs::read_to_string(self.path(&root()))?;
+        let places = right.matches(self.right).count();
+        ensure!(places == 1, "`{}` is in {} {places} times", self.right, self.file);
+        let wrong = right.replace(self.right, self.wrong);
+        Ok((right, wrong))
+    }
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+pub fn run() -> Result<()> {
+    let copy = root().join("target/sim-bugs");
+    fs::create_dir_all(&copy)?;
+    let mut cp = Command::new("cp");
+    cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock", "abi", "crates", "xtask"]);
+    ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
+    for bug in &BUGS {
+        let (right, wrong) = bug.versions()?;
+        fs::write(bug.path(&copy), wrong)?;
+        let output = Command::new(env!("CARGO"))
+            .current_dir(&copy)
+            .env("CARGO_TARGET_DIR", "target")
+            .env("RUST_BACKTRACE", "0")
+            .args(["run", "--quiet", "--package", "weft-sim", "--", "run", SEEDS])
+            .output()?;
+        fs::write(bug.path(&copy), right)?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let seed = errors.lines().find_map(|line| line.strip_prefix("Error: seed "));
+        let seed = seed.with_context(|| format!("not caught: {}\n{errors}", bug.name))?;
+        let check = errors.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
+        println!("caught: {}\n  seed {seed}: {}", bug.name, check.unwrap_or_default());
+    }
+    Ok(())
+}
+
+#[test]
+fn every_bug_still_has_its_place() {
+    for bug in &BUGS {
+        let (right, wrong) = bug.versions().unwrap();
+        assert_ne!(right, wrong);
+    }
+}

@@ -1,0 +1,144 @@
+//! A job: each rank's engine and network, and the loop that gives them turns and moves the clock.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::MutexGuard;
+use std::time::{Duration, Instant};
+
+use weft_core::engine::{Engine, Notice};
+use weft_settings::Settings;
+use weft_transport::net::{Endpoint, Reach, Set};
+use weft_transport::rdma::Rdma;
+use weft_transport::{Peer, Peers};
+
+pub use crate::node::Node;
+use crate::node::identity;
+use crate::world::{Seat, World};
+
+/// The eager payload that one rank may have outstanding at another.
+pub const ALLOWANCE: usize = 60_000;
+
+/// What a round costs when something happens in it.
+const ROUND: Duration = Duration::from_micros(20);
+
+pub struct Rank {
+    pub engine: Engine<Node>,
+    /// Until then it is as if under SIGSTOP.
+    pub stopped_until: Duration,
+    peers: Peers,
+    next_service: Duration,
+}
+
+pub struct Cluster {
+    /// `None` for one that has ended.
+    pub ranks: Vec<Option<Rank>>,
+    pub seats: Vec<Seat>,
+    pub now: Duration,
+    /// How often the service thread wakes. A longer tick than the real one makes waiting cheaper.
+    pub tick: Duration,
+    /// What the user is shown: each text once, as by the launcher.
+    pub warnings: Vec<String>,
+    pub faults: Vec<String>,
+    start: Instant,
+}
+
+impl Cluster {
+    /// Ranks are dealt to the world's hosts in turn.
+    pub fn new(world: World, size: usize, settings: &Settings) -> Self {
+        let hosts = world.site.cables.len();
+        let seats = world.seat((0..size).map(|rank| rank % hosts));
+        let directory = Rc::new(RefCell::new(Vec::new()));
+        let start = |seat: &Seat| {
+            let link = Rdma::with_verbs(seat.clone(), settings);
+            let (os, me) = (Box::new(seat.clone()), identity(seat.rank));
+            let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
+            directory.borrow_mut().push(net.address());
+            let node = Node { net, directory: directory.clone() };
+            Some(Rank {
+                engine: Engine::new(node, Peer(seat.rank as u32), ALLOWANCE),
+                stopped_until: Duration::ZERO,
+                peers: Peers::new(me.0, size as u32),
+                next_service: Duration::ZERO,
+            })
+        };
+        Self {
+            ranks: seats.iter().map(start).collect(),
+            seats,
+            now: Duration::ZERO,
+            tick: Duration::from_millis(50),
+            warnings: Vec::new(),
+            faults: Vec::new(),
+            start: Instant::now(),
+        }
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.seats[0].world()
+    }
+
+    pub fn rank(&mut self, rank: usize) -> &mut Rank {
+        self.ranks[rank].as_mut().expect("the rank has ended")
+    }
+
+    /// A rank's engine, unless it is stopped or has ended.
+    pub fn running(&mut self, rank: usize) -> Option<&mut Engine<Node>> {
+        let rank = self.ranks[rank].as_mut().filter(|rank| rank.stopped_until <= self.now)?;
+        Some(&mut rank.engine)
+    }
+
+    /// Ends a rank as SIGKILL would: no goodbye gets out.
+    pub fn kill(&mut self, rank: usize) {
+        self.world().close_sockets(rank);
+        self.ranks[rank] = None;
+    }
+
+    /// Such as `rdma node0 card0 ...`, or nothing if the two have not talked.
+    pub fn path(&mut self, from: usize, to: usize) -> String {
+        let paths = self.rank(from).engine.transport().net.paths().into_iter();
+        let paths = paths.filter(|path| path.peer.index() == to);
+        paths.map(|path| format!("{} {}", path.transport, path.detail)).collect()
+    }
+
+    /// Gives each running rank a turn, and then moves the clock to when something is next due.
+    /// Some are late for their turn. True if anything happened.
+    pub fn round(&mut self) -> bool {
+        let (mut happened, mut is_late) = (false, false);
+        let mut next = self.now + self.tick;
+        for (rank, seat) in self.ranks.iter_mut().zip(&self.seats) {
+            let Some(rank) = rank.as_mut().filter(|rank| rank.stopped_until <= self.now) else {
+                continue;
+            };
+            let mut world = seat.world();
+            let is_called = world.rdma.alerted.contains(&seat.rank)
+                || world.tcp.ready(self.now, seat.rank, Set::Control).next().is_some();
+            if is_called && world.site.dice.one_in(4) {
+                is_late = true;
+                continue;
+            }
+            world.rdma.alerted.remove(&seat.rank);
+            drop(world);
+            let events = rank.engine.events();
+            if is_called || rank.next_service <= self.now {
+                rank.next_service = self.now + self.tick;
+                let (node, sink) = rank.engine.transport_and_sink();
+                node.net.service(self.start + self.now, &mut rank.peers, sink);
+            }
+            rank.engine.progress();
+            happened |= is_called || rank.engine.events() != events;
+            next = next.min(rank.next_service);
+            for notice in rank.engine.notices().drain(..) {
+                match notice {
+                    Notice::Warning(text) if self.warnings.contains(&text) => {}
+                    Notice::Warning(text) => self.warnings.push(text),
+                    Notice::Fault(fault) => self.faults.push(fault.0),
+                }
+            }
+        }
+        let mut world = self.seats[0].world();
+        let due = world.run().unwrap_or(next).min(next);
+        let is_busy = std::mem::take(&mut world.site.has_news) || happened || is_late;
+        self.now = if is_busy { self.now + ROUND } else { due };
+        world.site.now = self.now;
+        happened
+    }
+}

@@ -1,0 +1,49 @@
+//! Runs seeds of the simulator. docs/simulator.md says how.
+
+mod bugs;
+
+use std::panic::catch_unwind;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use weft_sim::scenario;
+
+/// Runs Weft's protocols on a simulated network that fails.
+#[derive(Parser)]
+enum Task {
+    /// Run many seeds, and stop at the first that fails
+    Run {
+        count: u64,
+        #[arg(long, default_value_t = 0, value_name = "SEED")]
+        first: u64,
+    },
+    /// Run one seed, and print its faults and what the user would have seen
+    Replay { seed: u64 },
+    /// Put bugs into a copy of the source, one at a time, and demand that a seed catches each
+    Bugs,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Run { count, first } => {
+            let (start, mut simulated, mut lines) = (Instant::now(), Duration::ZERO, 0);
+            for seed in first..first.saturating_add(count) {
+                let Ok(outcome) = catch_unwind(|| scenario::run(seed, false)) else {
+                    bail!("seed {seed} failed");
+                };
+                (simulated, lines) = (simulated + outcome.duration, lines + outcome.lines.len());
+            }
+            println!(
+                "{count} seeds passed in {:.1?}: {} simulated seconds, {lines} warnings and errors",
+                start.elapsed(),
+                simulated.as_secs()
+            );
+        }
+        Task::Replay { seed } => {
+            scenario::run(seed, true).lines.iter().for_each(|line| println!("{line}"))
+        }
+        Task::Bugs => bugs::run()?,
+    }
+    Ok(())
+}

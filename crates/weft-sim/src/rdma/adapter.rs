@@ -1,0 +1,332 @@
+//! The verbs of one process, on the [`Wire`](super::Wire).
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::BorrowedFd;
+
+use weft_verbs::inventory::{
+    Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
+};
+use weft_verbs::{
+    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Operation, PortLimits,
+    QueuePairSizes, ReadDepths, Receive, Result, Route, SendRequest, Status, Verbs,
+};
+
+use super::Profile;
+use super::wire::{Context, Pair, Registered};
+use crate::world::{Seat, World, address_of, never_readable};
+
+pub struct Card {
+    seat: Seat,
+    context: usize,
+    rail: usize,
+    profile: Profile,
+}
+
+pub struct Registration(Seat, u32);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let wire = &mut self.0.world().rdma;
+        let memory = wire.memory.remove(&self.1).unwrap();
+        *wire.pinned_bytes.entry(self.0.rank).or_default() -= memory.len;
+    }
+}
+
+pub struct QueuePair(Seat, u32);
+
+impl Drop for QueuePair {
+    fn drop(&mut self) {
+        let world = &mut *self.0.world();
+        hang_up(world, self.1);
+        let wire = &mut world.rdma;
+        wire.active.remove(&self.1);
+        let rail = wire.contexts[wire.pairs.remove(&self.1).unwrap().context].rail;
+        *wire.pair_counts.entry((self.0.host, rail)).or_default() -= 1;
+    }
+}
+
+/// On iWARP the other end hears of it.
+fn hang_up(World { site, rdma, .. }: &mut World, number: u32) {
+    let pair = &rdma.pairs[&number];
+    let is_iwarp = rdma.profiles[rdma.contexts[pair.context].host].protocol == Protocol::Iwarp;
+    if let Some(peer) = pair.peer.filter(|&peer| is_iwarp && rdma.joins(site, [number, peer])) {
+        rdma.report(rdma.pairs[&peer].context, Event::Disconnected(peer));
+    }
+}
+
+fn require(is_met: bool, verb: &'static str, errno: i32) -> Result<()> {
+    if is_met { Ok(()) } else { Err(Error { verb, errno }) }
+}
+
+impl Verbs for Seat {
+    type Device = Card;
+
+    fn inventory(&mut self) -> Inventory {
+        let world = self.world();
+        let Profile { protocol, links, .. } = world.rdma.profiles[self.host];
+        let is_infiniband = protocol == Protocol::InfiniBand;
+        let adapter = |rail| {
+            let gid = address_of(self.host, rail).to_ipv6_mapped();
+            let is_up = world.site.is_port_up(self.host, rail);
+            let port = Port {
+                number: 1,
+                link: if is_infiniband { LinkLayer::InfiniBand } else { LinkLayer::Ethernet },
+                state: if is_up { PortState::Active } else { PortState::Down },
+                megabits: 100_000,
+                links,
+                addresses: vec![Address { protocol, gid, prefix_bits: 112, index: 0 }],
+                partitions: vec![Partition { key: 0xffff, index: 0 }],
+                obstacle: None,
+            };
+            Adapter { name: format!("card{rail}"), obstacle: None, ports: vec![port] }
+        };
+        Inventory { devices: (0..world.site.rails).map(adapter).collect() }
+    }
+
+    fn open(&mut self, name: &str, _: &Address) -> Result<Card> {
+        let wire = &mut self.world().rdma;
+        let (profile, rail) = (wire.profiles[self.host], name["card".len()..].parse().unwrap());
+        require(profile.has_contexts, "ibv_open_device", libc::ENOMEM)?;
+        let (host, rank) = (self.host, self.rank);
+        wire.contexts.push(Context { host, rank, rail, events: VecDeque::new() });
+        Ok(Card { seat: self.clone(), context: wire.contexts.len() - 1, rail, profile })
+    }
+
+    fn memlock_limit(&mut self) -> Option<u64> {
+        self.world().rdma.profiles[self.host].memlock
+    }
+}
+
+impl Card {
+    fn join(&self, pair: &QueuePair, peer: Option<u32>, mtu: u32, depths: ReadDepths) {
+        let most = self.profile.reads;
+        assert!(depths.outgoing <= most.outgoing && depths.incoming <= most.incoming);
+        let mut world = self.seat.world();
+        let pair = world.rdma.pair(pair.1);
+        (pair.peer, pair.mtu, pair.depths) = (peer, mtu, depths);
+    }
+}
+
+impl Device for Card {
+    type Registration = Registration;
+    type CompletionQueue = usize;
+    type SharedQueue = usize;
+    type QueuePair = QueuePair;
+
+    /// Like some real devices, it claims shared receive queues whether or not it has them.
+    fn limits(&self) -> DeviceLimits {
+        let Profile { queue_depth, reads, .. } = self.profile;
+        DeviceLimits { queue_depth, completion_entries: 2048, shared_receives: 4096, reads }
+    }
+
+    fn most_queue_pairs(&self) -> Option<u32> {
+        Some(self.profile.queue_pairs as u32)
+    }
+
+    fn port_limits(&self, _: u8) -> Result<PortLimits> {
+        let is_up = self.seat.world().site.is_port_up(self.seat.host, self.rail);
+        require(is_up, "ibv_query_port", libc::ENETDOWN)?;
+        let Profile { mtu, message_bytes, .. } = self.profile;
+        let lid = 1 + self.seat.host as u16;
+        Ok(PortLimits { lid, mtu, message_bytes, needs_route_header: false })
+    }
+
+    unsafe fn register(
+        &self,
+        start: *mut u8,
+        len: usize,
+        access: Access,
+    ) -> Result<(Registration, Keys)> {
+        let (wire, len) = (&mut self.seat.world().rdma, len as u64);
+        let pinned = wire.pinned_bytes.entry(self.seat.rank).or_default();
+        let fits = self.profile.memlock.is_none_or(|limit| *pinned + len <= limit);
+        require(fits, "ibv_reg_mr", libc::ENOMEM)?;
+        *pinned += len;
+        let (key, context) = (wire.next_number(), self.context);
+        wire.memory.insert(key, Registered { context, start: start as u64, len, access });
+        Ok((Registration(self.seat.clone(), key), Keys { local: key, remote: key }))
+    }
+
+    fn create_completion_queue(&self, entries: u32) -> Result<usize> {
+        require(entries <= self.limits().completion_entries, "ibv_create_cq", libc::EINVAL)?;
+        let wire = &mut self.seat.world().rdma;
+        wire.completions.push((entries, VecDeque::new()));
+        Ok(wire.completions.len() - 1)
+    }
+
+    fn create_shared_queue(&self, receives: u32) -> Result<usize> {
+        require(self.profile.has_shared_queues, "ibv_create_srq", libc::EOPNOTSUPP)?;
+        let wire = &mut self.seat.world().rdma;
+        wire.shared.push((receives, VecDeque::new()));
+        Ok(wire.shared.len() - 1)
+    }
+
+    fn create_queue_pair(
+        &self,
+        sizes: QueuePairSizes,
+        completions: &usize,
+        shared: Option<&usize>,
+    ) -> Result<(QueuePair, u32, u32)> {
+        let fits = sizes.inline_bytes <= self.profile.inline_bytes.0
+            && sizes.sends.max(sizes.receives) <= self.profile.queue_depth;
+        require(fits, "ibv_create_qp", libc::EINVAL)?;
+        let wire = &mut self.seat.world().rdma;
+        let count = wire.pair_counts.entry((self.seat.host, self.rail)).or_default();
+        require(*count < self.profile.queue_pairs, "ibv_create_qp", libc::ENOMEM)?;
+        *count += 1;
+        let pair = Pair {
+            context: self.context,
+            sizes,
+            completions: *completions,
+            shared: shared.copied(),
+            peer: None,
+            mtu: 0,
+            depths: self.profile.reads,
+            is_shut: false,
+            is_stopped: false,
+            sends: VecDeque::new(),
+            unacknowledged: VecDeque::new(),
+            unanswered_since: None,
+            unpolled: VecDeque::new(),
+            receives: VecDeque::new(),
+            to_lose: 0,
+            has_lost: false,
+            transferred: 0,
+        };
+        let number = wire.next_number();
+        wire.pairs.insert(number, pair);
+        Ok((QueuePair(self.seat.clone(), number), number, sizes.inline_bytes))
+    }
+
+    fn bind(&self, _: &mut QueuePair, _: u8, partition_index: Option<u16>) -> Result<()> {
+        let has_partitions = self.profile.protocol != Protocol::Iwarp;
+        require(partition_index.is_some() == has_partitions, "ibv_modify_qp to INIT", libc::EINVAL)
+    }
+
+    fn connect(&self, pair: &mut QueuePair, route: &Route) -> Result<()> {
+        let goes_by_lid =
+            self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_route_header;
+        let is_valid =
+            (goes_by_lid || route.route_header.is_some()) && route.mtu <= self.profile.mtu;
+        require(is_valid, "ibv_modify_qp to RTR", libc::EINVAL)?;
+        self.join(pair, Some(route.remote_number), route.mtu, route.depths);
+        let wire = &self.seat.world().rdma;
+        if let Some(peer) = wire.pairs.get(&route.remote_number) {
+            assert_eq!(usize::from(route.remote_lid), 1 + wire.contexts[peer.context].host);
+        }
+        Ok(())
+    }
+
+    fn expect_call(
+        &self,
+        pair: &mut QueuePair,
+        _: IpAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        _: u8,
+    ) -> Result<u16> {
+        self.join(pair, None, 1500, depths);
+        self.seat.world().rdma.awaited.insert(proof, pair.1);
+        Ok(1)
+    }
+
+    fn call(
+        &self,
+        pair: &mut QueuePair,
+        _: IpAddr,
+        _: SocketAddr,
+        proof: [u8; 16],
+        depths: ReadDepths,
+        _: u8,
+    ) -> Result<()> {
+        let callee = self.seat.world().rdma.awaited.remove(&proof).unwrap();
+        self.join(pair, Some(callee), 1500, depths);
+        let World { site, rdma, .. } = &mut *self.seat.world();
+        if rdma.joins(site, [pair.1, callee]) {
+            rdma.pair(callee).peer = Some(pair.1);
+            rdma.report(self.context, Event::Connected(pair.1));
+            rdma.report(rdma.pairs[&callee].context, Event::Connected(callee));
+        }
+        Ok(())
+    }
+
+    fn shut(&self, pair: &mut QueuePair) -> Result<()> {
+        let world = &mut *self.seat.world();
+        hang_up(world, pair.1);
+        world.rdma.pair(pair.1).is_shut = true;
+        world.rdma.stop(&mut world.site, pair.1, Status::FLUSHED);
+        Ok(())
+    }
+
+    unsafe fn post_send(&self, pair: &mut QueuePair, request: &SendRequest) -> Result<()> {
+        let fits = !request.inline || request.buffer.len <= self.profile.inline_bytes.1;
+        require(fits, "ibv_post_send", libc::EINVAL)?;
+        let (World { site, rdma, .. }, number) = (&mut *self.seat.world(), pair.1);
+        if rdma.refusals > 0 {
+            rdma.refusals -= 1;
+            return Err(Error { verb: "ibv_post_send", errno: libc::ENOMEM });
+        }
+        let pair = rdma.pair(number);
+        pair.unpolled.push_back(request.id);
+        assert!(pair.unpolled.len() <= pair.sizes.sends as usize && !pair.is_shut);
+        if pair.is_stopped {
+            rdma.complete(number, request.id, Status::FLUSHED, 0);
+            return Ok(());
+        }
+        pair.sends.push_back((site.arrival(), *request));
+        if matches!(request.operation, Operation::Read { .. }) {
+            let all = pair.sends.iter().chain(&pair.unacknowledged);
+            let reads = all.filter(|(_, send)| matches!(send.operation, Operation::Read { .. }));
+            assert!(reads.count() <= pair.depths.outgoing.into());
+        }
+        rdma.active.insert(number);
+        Ok(())
+    }
+
+    unsafe fn post_receives(&self, pair: &mut QueuePair, receives: &[Receive]) -> Result<()> {
+        let mut world = self.seat.world();
+        let pair = world.rdma.pair(pair.1);
+        pair.receives.extend(receives);
+        assert!(pair.receives.len() <= pair.sizes.receives as usize && pair.shared.is_none());
+        Ok(())
+    }
+
+    unsafe fn post_shared_receives(&self, queue: &mut usize, receives: &[Receive]) -> Result<()> {
+        let (capacity, posted) = &mut self.seat.world().rdma.shared[*queue];
+        posted.extend(receives);
+        assert!(posted.len() <= *capacity as usize);
+        Ok(())
+    }
+
+    fn poll(&self, queue: &mut usize, into: &mut [Completion]) -> Result<usize> {
+        let wire = &mut self.seat.world().rdma;
+        let count = into.len().min(wire.completions[*queue].1.len());
+        for completion in &mut into[..count] {
+            *completion = wire.completions[*queue].1.pop_front().unwrap();
+            let unpolled = &mut wire.pair(completion.queue_pair()).unpolled;
+            if let Some(position) = unpolled.iter().position(|&id| id == completion.id()) {
+                unpolled.drain(..=position);
+            }
+        }
+        Ok(count)
+    }
+
+    fn arm(&self, _: &mut usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn wakeup_fd(&self) -> BorrowedFd<'_> {
+        never_readable(self.rail)
+    }
+
+    fn clear_wakeups(&self) {}
+
+    fn event_fds(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
+
+    fn next_event(&self) -> Option<Event> {
+        self.seat.world().rdma.contexts[self.context].events.pop_front()
+    }
+}

@@ -1,0 +1,76 @@
+//! Kinds of adapter.
+
+use weft_verbs::ReadDepths;
+use weft_verbs::inventory::Protocol;
+
+/// What a host's adapters are like.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    pub protocol: Protocol,
+    pub has_contexts: bool,
+    pub has_shared_queues: bool,
+    /// The most that creating a queue pair accepts, and the most that a post does.
+    pub inline_bytes: (u32, u32),
+    pub queue_depth: u32,
+    /// For all ranks together, on each adapter.
+    pub queue_pairs: usize,
+    pub reads: ReadDepths,
+    pub message_bytes: u32,
+    pub mtu: u32,
+    /// The members of each port's bond.
+    pub links: u8,
+    /// Without saying so.
+    pub needs_route_header: bool,
+    pub memlock: Option<u64>,
+}
+
+pub const INFINIBAND: Profile = Profile {
+    protocol: Protocol::InfiniBand,
+    has_contexts: true,
+    has_shared_queues: true,
+    inline_bytes: (988, 988),
+    queue_depth: 32768,
+    queue_pairs: 1 << 17,
+    reads: ReadDepths { outgoing: 16, incoming: 16 },
+    message_bytes: 1 << 30,
+    mtu: 4096,
+    links: 1,
+    needs_route_header: false,
+    memlock: None,
+};
+pub const VIRTUAL_FUNCTION: Profile = Profile { needs_route_header: true, ..INFINIBAND };
+pub const ROCE: Profile = Profile { protocol: Protocol::RoceV2, ..INFINIBAND };
+pub const BOND: Profile = Profile { links: 2, ..ROCE };
+pub const PARAVIRTUAL: Profile = Profile {
+    inline_bytes: (0, 0),
+    queue_depth: 1024,
+    reads: ReadDepths { outgoing: 128, incoming: 16 },
+    mtu: 1024,
+    ..ROCE
+};
+pub const MEAGRE: Profile = Profile {
+    has_shared_queues: false,
+    inline_bytes: (101, 101),
+    queue_depth: 16,
+    reads: ReadDepths { outgoing: 1, incoming: 2 },
+    message_bytes: 16384,
+    ..ROCE
+};
+/// It grants more inline data than it takes.
+pub const IWARP: Profile =
+    Profile { protocol: Protocol::Iwarp, inline_bytes: (1024, 48), ..INFINIBAND };
+
+/// Adapters that can talk to each other.
+pub const CLUSTERS: [[Profile; 2]; 7] = [
+    [INFINIBAND; 2],
+    [INFINIBAND, VIRTUAL_FUNCTION],
+    [PARAVIRTUAL; 2],
+    [ROCE, MEAGRE],
+    [MEAGRE, PARAVIRTUAL],
+    [ROCE, BOND],
+    [IWARP; 2],
+];
+
+pub fn with_memlock(profile: Profile, bytes: u64) -> Profile {
+    Profile { memlock: Some(bytes), ..profile }
+}

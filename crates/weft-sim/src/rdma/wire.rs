@@ -1,0 +1,302 @@
+//! All hosts' adapters and what travels between them.
+//!
+//! They panic at whatever real adapters punish and the kernel's software devices forgive: a wrong
+//! key, a missing permission, an overrun queue, too many reads. A buffer is read only when its
+//! request is carried out, even an inline one, and a write may land after its sender has been shut.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+use std::{ptr, slice};
+
+use weft_verbs::inventory::Protocol;
+use weft_verbs::{
+    Access, Buffer, Completion, Event, Operation, QueuePairSizes, ReadDepths, Receive, SendRequest,
+    Status,
+};
+
+use super::Profile;
+use crate::world::{Cable, Site};
+
+/// Seven tries at the default ACK timeout.
+const RETRY_TIME: Duration = Duration::from_millis(7500);
+
+/// What rxe reports for a request on an interface that is down.
+const LOCAL_FAILURE: Status = Status(2);
+
+/// One process's use of one adapter.
+pub struct Context {
+    pub host: usize,
+    pub rank: usize,
+    pub rail: usize,
+    pub events: VecDeque<Event>,
+}
+
+pub struct Registered {
+    pub context: usize,
+    pub start: u64,
+    pub len: u64,
+    pub access: Access,
+}
+
+pub struct Pair {
+    pub context: usize,
+    pub sizes: QueuePairSizes,
+    pub completions: usize,
+    pub shared: Option<usize>,
+    /// Set once it is connected.
+    pub peer: Option<u32>,
+    pub mtu: u32,
+    pub depths: ReadDepths,
+    /// By its owner, which must then leave it alone.
+    pub is_shut: bool,
+    /// By its owner or by an error.
+    pub is_stopped: bool,
+    /// Each with the time at which it reaches the peer.
+    pub sends: VecDeque<(Duration, SendRequest)>,
+    /// Those that have been carried out, each with the time at which the news comes back.
+    pub unacknowledged: VecDeque<(Duration, SendRequest)>,
+    pub unanswered_since: Option<Duration>,
+    /// The requests that hold a place in the send queue until a later completion is polled.
+    pub unpolled: VecDeque<u64>,
+    pub receives: VecDeque<Receive>,
+    /// The completions that it is yet to lose, and whether it has lost any.
+    pub to_lose: u32,
+    pub has_lost: bool,
+    /// The bytes of its reads and writes that have been carried out, pings apart.
+    pub transferred: u64,
+}
+
+/// A write that was in the network when its sender stopped.
+struct Straggler {
+    arrival: Duration,
+    to: u32,
+    target: Buffer,
+    bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Wire {
+    /// By host.
+    pub profiles: Vec<Profile>,
+    /// Larger packets vanish.
+    pub widest: u32,
+    pub contexts: Vec<Context>,
+    pub memory: BTreeMap<u32, Registered>,
+    /// By rank.
+    pub pinned_bytes: BTreeMap<usize, u64>,
+    pub pairs: BTreeMap<u32, Pair>,
+    /// The number of queue pairs, by host and rail.
+    pub pair_counts: BTreeMap<(usize, usize), usize>,
+    /// The queue pairs that have requests outstanding.
+    pub active: BTreeSet<u32>,
+    /// Each with its capacity.
+    pub completions: Vec<(u32, VecDeque<Completion>)>,
+    pub shared: Vec<(u32, VecDeque<Receive>)>,
+    /// The queue pair that waits for each proof.
+    pub awaited: BTreeMap<[u8; 16], u32>,
+    /// The ranks that have an event to read.
+    pub alerted: BTreeSet<usize>,
+    /// How many of the next posts are refused.
+    pub refusals: u32,
+    stragglers: Vec<Straggler>,
+    last_number: u32,
+}
+
+impl Wire {
+    pub fn new(profiles: Vec<Profile>) -> Self {
+        Self { profiles, widest: u32::MAX, ..Self::default() }
+    }
+
+    pub fn next_number(&mut self) -> u32 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn pair(&mut self, number: u32) -> &mut Pair {
+        self.pairs.get_mut(&number).unwrap()
+    }
+
+    pub fn report(&mut self, context: usize, event: Event) {
+        self.contexts[context].events.push_back(event);
+        self.alerted.insert(self.contexts[context].rank);
+    }
+
+    pub fn report_port(&mut self, host: usize, rail: usize, is_up: bool) {
+        for context in 0..self.contexts.len() {
+            if (self.contexts[context].host, self.contexts[context].rail) == (host, rail) {
+                self.report(context, if is_up { Event::PortUp(1) } else { Event::PortDown(1) });
+            }
+        }
+    }
+
+    /// Whether packets pass between two queue pairs.
+    pub fn joins(&self, site: &Site, ends: [u32; 2]) -> bool {
+        let live = |number| self.pairs.get(&number).filter(|pair| !pair.is_stopped);
+        let [Some(a), Some(b)] = ends.map(live) else { return false };
+        let (a, b) = (&self.contexts[a.context], &self.contexts[b.context]);
+        a.rail == b.rail && site.joins([a.host, b.host], a.rail)
+    }
+
+    pub(crate) fn run(&mut self, site: &mut Site) -> Option<Duration> {
+        let landing: Vec<_> =
+            self.stragglers.extract_if(.., |late| late.arrival <= site.now).collect();
+        for Straggler { to, target, bytes, .. } in landing {
+            let is_open = self.pairs.get(&to).is_some_and(|pair| !pair.is_stopped);
+            if is_open && self.memory.contains_key(&target.key) {
+                copy(Buffer { address: bytes.as_ptr() as u64, ..target }, target);
+            }
+        }
+        let mut next = self.stragglers.iter().map(|late| late.arrival).min();
+        let mut from = 0;
+        while let Some(&number) = self.active.range(from..).next() {
+            next = [next, self.run_pair(site, number)].into_iter().flatten().min();
+            from = number + 1;
+        }
+        next
+    }
+
+    fn run_pair(&mut self, site: &mut Site, number: u32) -> Option<Duration> {
+        let pair = &self.pairs[&number];
+        let (peer, mtu) = (pair.peer.expect("a send before the connection was made"), pair.mtu);
+        let is_joined = self.joins(site, [number, peer]) && self.pairs[&peer].peer == Some(number);
+        let mut is_answered = is_joined;
+        while is_joined && let Some(&(arrival, request)) = self.pairs[&number].sends.front() {
+            is_answered = request.buffer.len.min(mtu) <= self.widest;
+            if arrival > site.now || !is_answered || !self.carry(number, peer, request) {
+                break;
+            }
+            let pair = self.pair(number);
+            pair.sends.pop_front();
+            site.has_news = true;
+            pair.unacknowledged.push_back((site.arrival(), request));
+        }
+        let now = site.now;
+        let is_due = |(arrival, _): &mut (Duration, _)| is_joined && *arrival <= now;
+        while let Some((_, request)) = self.pair(number).unacknowledged.pop_front_if(is_due) {
+            if request.signalled {
+                site.has_news = true;
+                self.complete(number, request.id, Status::SUCCESS, 0);
+            }
+        }
+
+        let &Context { host, rail, .. } = &self.contexts[self.pairs[&number].context];
+        let is_iwarp = self.profiles[host].protocol == Protocol::Iwarp;
+        let pair = self.pair(number);
+        let arrivals = pair.sends.front().into_iter().chain(pair.unacknowledged.front());
+        let next = arrivals.map(|&(arrival, _)| arrival).filter(|&at| at > site.now).min();
+        if pair.sends.is_empty() && pair.unacknowledged.is_empty() {
+            pair.unanswered_since = None;
+            self.active.remove(&number);
+        } else if is_answered {
+            pair.unanswered_since = None;
+        } else {
+            let waited = site.now - *pair.unanswered_since.get_or_insert(site.now);
+            match site.cables[host][rail] {
+                // Its TCP keeps trying for longer than any run lasts.
+                _ if is_iwarp => {}
+                Cable::Pulled => {}
+                Cable::Down => self.stop(site, number, LOCAL_FAILURE),
+                _ if waited >= RETRY_TIME => self.stop(site, number, Status::RETRIES_EXCEEDED),
+                _ => {}
+            }
+        }
+        next
+    }
+
+    /// Ends the oldest request with `status`, and flushes the rest.
+    pub fn stop(&mut self, site: &mut Site, number: u32, mut status: Status) {
+        self.active.remove(&number);
+        site.has_news = true;
+        let pair = self.pair(number);
+        pair.is_stopped = true;
+        let first = pair.sends.front().map(|&(_, request)| request).zip(pair.peer);
+        let sends = pair.unacknowledged.drain(..).chain(pair.sends.drain(..));
+        let receives = pair.receives.drain(..).map(|receive| receive.id);
+        for id in sends.map(|(_, request)| request.id).chain(receives).collect::<Vec<_>>() {
+            self.complete(number, id, std::mem::replace(&mut status, Status::FLUSHED), 0);
+        }
+        if let Some((SendRequest { operation, buffer, .. }, to)) = first
+            && let Operation::Write { address, key } = operation
+            && self.memory.contains_key(&buffer.key)
+        {
+            // SAFETY: the buffer is registered.
+            let bytes = unsafe { slice::from_raw_parts(buffer.address as _, buffer.len as usize) };
+            let arrival = site.now + site.dice.up_to(Duration::from_secs(1));
+            let target = Buffer { address, key, ..buffer };
+            self.stragglers.push(Straggler { arrival, to, target, bytes: bytes.to_vec() });
+        }
+    }
+
+    /// False if the request has to wait for a receive buffer.
+    fn carry(&mut self, number: u32, peer: u32, request: SendRequest) -> bool {
+        let SendRequest { operation, buffer, .. } = request;
+        let &Pair { context: ours, mtu, depths, .. } = &self.pairs[&number];
+        let other = self.pairs.get_mut(&peer).unwrap();
+        let theirs = other.context;
+        assert!(other.mtu == mtu && depths.outgoing <= other.depths.incoming);
+        let profiles = [ours, theirs].map(|context| &self.profiles[self.contexts[context].host]);
+        assert!(profiles.iter().all(|profile| buffer.len <= profile.message_bytes));
+        let is_iwarp = profiles[0].protocol == Protocol::Iwarp;
+        match operation {
+            Operation::Send => {
+                let receive = match other.shared {
+                    Some(queue) => self.shared[queue].1.pop_front(),
+                    None => Some(other.receives.pop_front().expect("a send found no buffer")),
+                };
+                let Some(Receive { id, buffer: into }) = receive else {
+                    assert!(!is_iwarp, "a send found no shared buffer");
+                    return false;
+                };
+                let is_shared = other.shared.is_some();
+                assert!(self.access(theirs, into).local_write && buffer.len <= into.len);
+                self.access(ours, buffer);
+                copy(buffer, into);
+                // A shared buffer would be gone for good, and a small queue has only two.
+                let spared =
+                    if is_shared { std::mem::take(&mut self.pair(peer).to_lose) } else { 0 };
+                self.complete(peer, id, Status::SUCCESS, buffer.len);
+                self.pair(peer).to_lose += spared;
+                return true;
+            }
+            Operation::Read { address, key } => {
+                let (source, sink) = (Buffer { address, key, ..buffer }, self.access(ours, buffer));
+                assert!(sink.local_write && (sink.remote_write || !is_iwarp));
+                assert!(self.access(theirs, source).remote_read);
+                copy(source, buffer);
+            }
+            Operation::Write { address, key } => {
+                let target = Buffer { address, key, ..buffer };
+                assert!(self.access(theirs, target).remote_write);
+                self.access(ours, buffer);
+                copy(buffer, target);
+            }
+        }
+        if buffer.len > 1 {
+            self.pair(number).transferred += u64::from(buffer.len);
+        }
+        true
+    }
+
+    fn access(&self, context: usize, Buffer { address, len, key }: Buffer) -> Access {
+        let memory = self.memory.get(&key).expect("a key that is not registered");
+        assert!(memory.context == context && len > 0, "a key of another device");
+        assert!(memory.start <= address && address + u64::from(len) <= memory.start + memory.len);
+        memory.access
+    }
+
+    pub fn complete(&mut self, number: u32, id: u64, status: Status, len: u32) {
+        let pair = self.pairs.get_mut(&number).unwrap();
+        if pair.to_lose > 0 {
+            (pair.to_lose, pair.has_lost) = (pair.to_lose - 1, true);
+            return;
+        }
+        let (capacity, queue) = &mut self.completions[pair.completions];
+        assert!(queue.len() < *capacity as usize, "a completion queue overran");
+        queue.push_back(Completion::new(id, number, status, len));
+    }
+}
+
+fn copy(from: Buffer, to: Buffer) {
+    // SAFETY: both ranges have been checked to lie in registered memory, or in a straggler's.
+    unsafe { ptr::copy(from.address as *const u8, to.address as *mut u8, from.len as usize) };
+}

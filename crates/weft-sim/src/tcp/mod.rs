@@ -1,0 +1,236 @@
+//! All hosts' TCP, in memory. A kernel goes on acknowledging and accepting while its process is
+//! stopped, and never gives up on a connection by itself.
+
+mod os;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use weft_transport::net::{KEEPALIVE, Key, Set};
+
+use crate::Dice;
+use crate::world::Site;
+
+/// A call to a host that does not answer is repeated after this long, and then twice as long.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+enum State {
+    Listening(VecDeque<usize>),
+    /// With the port, and the time of the next call and the pause after it.
+    Dialling(u16, Duration, Duration),
+    /// With the other end.
+    Open(usize),
+    Failed(ErrorKind),
+}
+
+struct End {
+    state: State,
+    /// Ours, and the other end's.
+    hosts: [usize; 2],
+    network: usize,
+    /// Each with the time at which it arrives. An empty one ends the stream.
+    outbox: VecDeque<(Duration, Vec<u8>)>,
+    inbox: VecDeque<u8>,
+    /// The bytes that may still be sent before the other end reads some.
+    room: usize,
+    has_sent_end: bool,
+    has_received_end: bool,
+    segments: u32,
+    last_keepalive: Duration,
+}
+
+#[derive(Default)]
+pub struct Sockets {
+    ends: Vec<End>,
+    /// By host and port.
+    listeners: BTreeMap<(usize, u16), usize>,
+    /// The ends that are dialling, or have something to deliver.
+    active: BTreeSet<usize>,
+    /// By rank and end, and whether room for output is wanted.
+    watched: BTreeMap<(usize, usize), (Set, Key, bool)>,
+    /// By rank.
+    alarms: BTreeMap<usize, Duration>,
+}
+
+impl Sockets {
+    fn add(&mut self, state: State, hosts: [usize; 2], network: usize, dice: &mut Dice) -> usize {
+        self.ends.push(End {
+            state,
+            hosts,
+            network,
+            outbox: VecDeque::new(),
+            inbox: VecDeque::new(),
+            room: dice.pick(&[3000, 20_000, 1 << 18]),
+            has_sent_end: false,
+            has_received_end: false,
+            segments: 1,
+            last_keepalive: Duration::ZERO,
+        });
+        self.ends.len() - 1
+    }
+
+    pub fn run(&mut self, site: &mut Site) -> Option<Duration> {
+        let mut next = self.alarms.values().copied().filter(|&at| at > site.now).min();
+        let mut from = 0;
+        while let Some(&index) = self.active.range(from..).next() {
+            next = [next, self.run_end(site, index)].into_iter().flatten().min();
+            from = index + 1;
+        }
+        next
+    }
+
+    fn run_end(&mut self, site: &mut Site, index: usize) -> Option<Duration> {
+        let End { hosts, network, .. } = self.ends[index];
+        let is_joined = site.joins(hosts, network);
+        match self.ends[index].state {
+            State::Dialling(_, at, _) if at > site.now => return Some(at),
+            State::Dialling(port, _, pause) if !is_joined => {
+                self.ends[index].state = State::Dialling(port, site.now + pause, pause * 2);
+                return Some(site.now + pause);
+            }
+            State::Dialling(port, ..) => {
+                site.has_news = true;
+                self.ends[index].state = match self.listeners.get(&(hosts[1], port)) {
+                    None => State::Failed(ErrorKind::ConnectionRefused),
+                    Some(&listener) => {
+                        let state = State::Open(index);
+                        let other = self.add(state, [hosts[1], hosts[0]], network, &mut site.dice);
+                        if let State::Listening(backlog) = &mut self.ends[listener].state {
+                            backlog.push_back(other);
+                        }
+                        State::Open(other)
+                    }
+                };
+            }
+            State::Open(_) if !is_joined => return None,
+            State::Open(other) => {
+                let [ours, theirs] = self.ends.get_disjoint_mut([index, other]).unwrap();
+                while let Some((_, bytes)) = ours.outbox.pop_front_if(|(at, _)| *at <= site.now) {
+                    site.has_news = true;
+                    theirs.has_received_end |= bytes.is_empty();
+                    theirs.inbox.extend(&bytes);
+                    (ours.segments, theirs.segments) = (ours.segments + 1, theirs.segments + 1);
+                }
+                if let Some(&(at, _)) = ours.outbox.front() {
+                    return Some(at);
+                }
+            }
+            State::Listening(_) | State::Failed(_) => {}
+        }
+        self.active.remove(&index);
+        None
+    }
+
+    fn send(&mut self, site: &mut Site, index: usize, parts: &[io::IoSlice]) -> io::Result<usize> {
+        let end = &mut self.ends[index];
+        match end.state {
+            State::Failed(kind) => return Err(kind.into()),
+            State::Open(_) if end.has_sent_end => return Err(ErrorKind::BrokenPipe.into()),
+            State::Open(_) => {}
+            _ => return Ok(0),
+        }
+        let mut bytes = Vec::new();
+        for part in parts {
+            bytes.extend_from_slice(&part[..part.len().min(end.room - bytes.len())]);
+        }
+        let len = bytes.len();
+        end.room -= len;
+        if len > 1 && site.dice.one_in(4) {
+            let rest = bytes.split_off(1 + site.dice.roll(len - 1));
+            end.outbox.push_back((site.arrival(), std::mem::replace(&mut bytes, rest)));
+        }
+        if len > 0 {
+            end.outbox.push_back((site.arrival(), bytes));
+            self.active.insert(index);
+        }
+        Ok(len)
+    }
+
+    fn receive(&mut self, index: usize, into: &mut [u8]) -> io::Result<usize> {
+        let end = &mut self.ends[index];
+        match end.state {
+            State::Failed(kind) => Err(kind.into()),
+            State::Open(_)
+                if end.inbox.is_empty() && (end.has_received_end || end.has_sent_end) =>
+            {
+                Err(io::Error::new(ErrorKind::UnexpectedEof, "closed by the peer"))
+            }
+            State::Open(other) => {
+                let len = io::Read::read(&mut end.inbox, into)?;
+                self.ends[other].room += len;
+                Ok(len)
+            }
+            _ => Ok(0),
+        }
+    }
+
+    /// What has been sent still arrives, however late.
+    fn shut(&mut self, site: &mut Site, index: usize) {
+        let end = &mut self.ends[index];
+        match &mut end.state {
+            State::Open(_) if !end.has_sent_end => {
+                end.has_sent_end = true;
+                end.outbox.push_back((site.arrival(), Vec::new()));
+                self.active.insert(index);
+            }
+            State::Listening(backlog) => {
+                std::mem::take(backlog).into_iter().for_each(|caller| self.shut(site, caller));
+                self.listeners.retain(|_, &mut listener| listener != index);
+            }
+            State::Dialling(..) => end.state = State::Failed(ErrorKind::ConnectionAborted),
+            _ => {}
+        }
+    }
+
+    fn segments_received(&mut self, site: &Site, index: usize) -> u32 {
+        let end = &mut self.ends[index];
+        if site.joins(end.hosts, end.network) && site.now >= end.last_keepalive + KEEPALIVE {
+            (end.segments, end.last_keepalive) = (end.segments + 1, site.now);
+        }
+        end.segments
+    }
+
+    /// The keys that are ready in one of a rank's sets.
+    pub fn ready(&self, now: Duration, rank: usize, set: Set) -> impl Iterator<Item = Key> {
+        let is_ready = move |index: usize, wants_room: bool| {
+            let end = &self.ends[index];
+            match &end.state {
+                State::Listening(backlog) => !backlog.is_empty(),
+                State::Dialling(..) => false,
+                State::Failed(_) => true,
+                State::Open(_) => {
+                    let has_input = !end.inbox.is_empty() || end.has_received_end;
+                    has_input || end.has_sent_end || (wants_room && end.room > 0)
+                }
+            }
+        };
+        let rings = set == Set::Control && self.alarms.get(&rank).is_some_and(|&at| at <= now);
+        self.watched
+            .range((rank, 0)..(rank + 1, 0))
+            .filter(move |&(&(_, index), &(within, _, output))| {
+                within == set && is_ready(index, output)
+            })
+            .map(|(_, &(_, key, _))| key)
+            .chain(rings.then_some(Key::Alarm))
+    }
+
+    pub fn close_all(&mut self, site: &mut Site, rank: usize) {
+        let all = self.watched.range((rank, 0)..(rank + 1, 0)).map(|(&(_, index), _)| index);
+        all.collect::<Vec<_>>().into_iter().for_each(|index| self.shut(site, index));
+    }
+
+    /// What is in flight is lost.
+    pub fn reset_one(&mut self, dice: &mut Dice) {
+        let is_open = |&index: &usize| matches!(self.ends[index].state, State::Open(_));
+        let open: Vec<_> = self.watched.keys().map(|&(_, index)| index).filter(is_open).collect();
+        if open.is_empty() {
+            return;
+        }
+        let end = &mut self.ends[dice.pick(&open)];
+        let reset = State::Failed(ErrorKind::ConnectionReset);
+        if let State::Open(other) = std::mem::replace(&mut end.state, reset) {
+            self.ends[other].has_received_end = true;
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! All that lies outside the ranks' processes: time, cables, adapters and kernels.
+
+use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, eventfd};
+
+use crate::Dice;
+use crate::rdma::{Profile, Wire};
+use crate::tcp::Sockets;
+
+/// The state of one host's cable to one network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cable {
+    Whole,
+    /// The switch drops everything, and the port stays up.
+    Silent,
+    /// The port is down, and requests on it fail at once.
+    Down,
+    /// The port is down, and requests on it never complete.
+    Pulled,
+}
+
+/// Each rail is a network of its own, which carries TCP too. The last network carries only TCP.
+pub struct Site {
+    pub now: Duration,
+    pub dice: Dice,
+    /// The longest that a packet takes.
+    pub most_delay: Duration,
+    pub rails: usize,
+    /// Something has reached a host since this was last cleared.
+    pub has_news: bool,
+    /// By host, then by network.
+    pub cables: Vec<Vec<Cable>>,
+}
+
+pub struct World {
+    pub site: Site,
+    pub rdma: Wire,
+    pub(crate) tcp: Sockets,
+}
+
+/// One process's way into the world.
+#[derive(Clone)]
+pub struct Seat {
+    world: Arc<Mutex<World>>,
+    pub host: usize,
+    pub rank: usize,
+}
+
+impl Site {
+    pub fn joins(&self, hosts: [usize; 2], network: usize) -> bool {
+        hosts.iter().all(|&host| self.cables[host][network] == Cable::Whole)
+    }
+
+    pub fn is_port_up(&self, host: usize, network: usize) -> bool {
+        matches!(self.cables[host][network], Cable::Whole | Cable::Silent)
+    }
+
+    /// When a packet sent now arrives. Most are quick.
+    pub fn arrival(&mut self) -> Duration {
+        let most = if self.dice.one_in(8) { self.most_delay } else { self.most_delay / 16 };
+        self.now + self.dice.up_to(most)
+    }
+}
+
+impl World {
+    /// One host for each profile, with no delays and no faults.
+    pub fn new(seed: u64, profiles: Vec<Profile>, rails: usize) -> Self {
+        let cables = vec![vec![Cable::Whole; rails + 1]; profiles.len()];
+        let (now, most_delay) = Default::default();
+        let site = Site { now, dice: Dice(seed), most_delay, rails, has_news: false, cables };
+        Self { site, rdma: Wire::new(profiles), tcp: Sockets::default() }
+    }
+
+    pub fn set_cable(&mut self, host: usize, network: usize, cable: Cable) {
+        let was_up = self.site.is_port_up(host, network);
+        self.site.cables[host][network] = cable;
+        if was_up != self.site.is_port_up(host, network) {
+            self.rdma.report_port(host, network, !was_up);
+        }
+    }
+
+    /// Moves all that is due. Returns when more is, unless that waits for a process or a repair.
+    pub fn run(&mut self) -> Option<Duration> {
+        [self.rdma.run(&mut self.site), self.tcp.run(&mut self.site)].into_iter().flatten().min()
+    }
+
+    /// Resets a TCP connection, as a firewall that has lost its state would.
+    pub fn reset_a_connection(&mut self) {
+        self.tcp.reset_one(&mut self.site.dice);
+    }
+
+    pub fn close_sockets(&mut self, rank: usize) {
+        self.tcp.close_all(&mut self.site, rank);
+    }
+
+    /// Gives a seat to each rank, from the list of their hosts.
+    pub fn seat(self, hosts: impl IntoIterator<Item = usize>) -> Vec<Seat> {
+        let world = Arc::new(Mutex::new(self));
+        let seat = |(rank, host)| Seat { world: world.clone(), host, rank };
+        hosts.into_iter().enumerate().map(seat).collect()
+    }
+}
+
+impl Seat {
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn address_of(host: usize, network: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(10 << 24 | (network as u32) << 16 | (host as u32 + 1))
+}
+
+/// The host and the network of an address.
+pub fn owner_of(address: Ipv4Addr) -> (usize, usize) {
+    ((address.to_bits() & 0xffff) as usize - 1, address.octets()[1].into())
+}
+
+/// Nothing sleeps here, but the transport wants a descriptor for each device to wait on.
+pub(crate) fn never_readable(number: usize) -> BorrowedFd<'static> {
+    static ALL: LazyLock<[OwnedFd; 16]> =
+        LazyLock::new(|| std::array::from_fn(|_| eventfd(0, EventfdFlags::CLOEXEC).unwrap()));
+    ALL[number].as_fd()
+}

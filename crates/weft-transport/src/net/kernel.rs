@@ -1,0 +1,283 @@
+//! Every system call that the network makes, and nothing else.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+use rustix::net::{RecvFlags, SendFlags};
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+use socket2::{Domain, TcpKeepalive, Type};
+
+use super::os::{Interface, Key, Os, Set, Socket};
+use super::vigil::KEEPALIVE;
+
+/// After an unanswered keepalive, the kernel probes this often, this many times in all.
+const KEEPALIVE_RETRIES: (Duration, u32) = (Duration::from_secs(1), 6);
+
+/// The epoll descriptor of each [`Set`].
+type Sets = Arc<[OwnedFd; 2]>;
+
+pub struct Kernel {
+    sets: Sets,
+    alarm: OwnedFd,
+    alarm_is_set: bool,
+    bell: OwnedFd,
+    bell_is_ringing: bool,
+}
+
+struct TcpSocket {
+    inner: socket2::Socket,
+    sets: Sets,
+    watcher: Option<(Set, Key, bool)>,
+}
+
+fn encode(key: Key) -> epoll::EventData {
+    let (tag, index) = match key {
+        Key::Listener(index) => (0, index),
+        Key::Handshake(index) => (1, index),
+        Key::Stream(index) => (2, index),
+        Key::Alarm => (3, 0),
+        Key::Other => (4, 0),
+    };
+    epoll::EventData::new_u64(tag << 32 | u64::from(index))
+}
+
+fn decode(data: epoll::EventData) -> Key {
+    let index = data.u64() as u32;
+    match data.u64() >> 32 {
+        0 => Key::Listener(index),
+        1 => Key::Handshake(index),
+        2 => Key::Stream(index),
+        3 => Key::Alarm,
+        _ => Key::Other,
+    }
+}
+
+impl Kernel {
+    pub fn new() -> io::Result<Self> {
+        let new_set = || epoll::create(epoll::CreateFlags::CLOEXEC);
+        let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
+        let kernel = Self {
+            sets: Arc::new([new_set()?, new_set()?]),
+            alarm: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
+            alarm_is_set: false,
+            bell: eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?,
+            bell_is_ringing: false,
+        };
+        let (control, input) = (kernel.fd(Set::Control), epoll::EventFlags::IN);
+        epoll::add(control, &kernel.alarm, encode(Key::Alarm), input)?;
+        kernel.add(Set::Data, kernel.bell.as_fd())?;
+        Ok(kernel)
+    }
+
+    fn socket(&self, address: SocketAddr) -> io::Result<TcpSocket> {
+        let inner =
+            socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        // Accepted sockets inherit these from their listener.
+        inner.set_tcp_nodelay(true)?;
+        let (interval, count) = KEEPALIVE_RETRIES;
+        let keepalive =
+            TcpKeepalive::new().with_time(KEEPALIVE).with_interval(interval).with_retries(count);
+        // Some sandboxes have no keepalives.
+        let _ = inner.set_tcp_keepalive(&keepalive);
+        Ok(TcpSocket { inner, sets: self.sets.clone(), watcher: None })
+    }
+}
+
+impl Os for Kernel {
+    fn fd(&self, set: Set) -> BorrowedFd<'_> {
+        self.sets[set as usize].as_fd()
+    }
+
+    fn add(&self, set: Set, fd: BorrowedFd) -> io::Result<()> {
+        Ok(epoll::add(self.fd(set), fd, encode(Key::Other), epoll::EventFlags::IN)?)
+    }
+
+    fn ready(&self, set: Set, keys: &mut Vec<Key>) {
+        keys.clear();
+        let mut events = [MaybeUninit::<epoll::Event>::uninit(); 64];
+        let at_once = Timespec::default();
+        if let Ok((events, _)) = epoll::wait(self.fd(set), &mut events, Some(&at_once)) {
+            keys.extend(events.iter().map(|event| decode(event.data)));
+        }
+    }
+
+    fn set_alarm(&mut self, delay: Duration) {
+        if !self.alarm_is_set {
+            let time = Itimerspec {
+                it_interval: Timespec::default(),
+                it_value: delay.try_into().unwrap_or_default(),
+            };
+            let flags = TimerfdTimerFlags::empty();
+            self.alarm_is_set = rustix::time::timerfd_settime(&self.alarm, flags, &time).is_ok();
+        }
+    }
+
+    fn clear_alarm(&mut self) {
+        let _ = rustix::io::read(&self.alarm, &mut [0; 8]);
+        self.alarm_is_set = false;
+    }
+
+    fn ring_bell(&mut self) {
+        if !self.bell_is_ringing {
+            self.bell_is_ringing = rustix::io::write(&self.bell, &1u64.to_ne_bytes()).is_ok();
+        }
+    }
+
+    fn clear_bell(&mut self) {
+        if std::mem::take(&mut self.bell_is_ringing) {
+            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        }
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<(Box<dyn Socket>, u16)> {
+        let socket = self.socket(address)?;
+        // The closed connections of the last job would keep its ports for a minute.
+        socket.inner.set_reuse_address(address.port() != 0)?;
+        if address.is_ipv6() {
+            socket.inner.set_only_v6(true)?;
+        }
+        socket.inner.bind(&address.into())?;
+        // The kernel lowers this to its own limit.
+        socket.inner.listen(i32::MAX)?;
+        let bound = socket.inner.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidData)?;
+        Ok((Box::new(socket), bound.port()))
+    }
+
+    fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+        let socket = self.socket(address)?;
+        match socket.inner.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(Box::new(socket)),
+        }
+    }
+
+    fn interfaces(&self) -> io::Result<Vec<Interface>> {
+        let describe = |interface: if_addrs::Interface| {
+            let attribute = |file| {
+                std::fs::read_to_string(format!("/sys/class/net/{}/{file}", interface.name))
+                    .unwrap_or_default()
+            };
+            Interface {
+                ip: interface.ip(),
+                prefix_len: match &interface.addr {
+                    if_addrs::IfAddr::V4(address) => address.prefixlen,
+                    if_addrs::IfAddr::V6(address) => address.prefixlen,
+                },
+                speed: attribute("speed").trim().parse().unwrap_or(0),
+                is_down: attribute("operstate").trim() == "down",
+                name: interface.name,
+            }
+        };
+        Ok(if_addrs::get_if_addrs()?.into_iter().map(describe).collect())
+    }
+
+    fn host_name(&self) -> String {
+        host_name()
+    }
+
+    fn random(&self) -> io::Result<[u8; 32]> {
+        let mut bytes = [0; 32];
+        if rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()) != Ok(32) {
+            io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut bytes)?;
+        }
+        Ok(bytes)
+    }
+}
+
+impl Socket for TcpSocket {
+    fn accept(&self) -> io::Result<Box<dyn Socket>> {
+        let (inner, _) = self.inner.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+        Ok(Box::new(Self { inner, sets: self.sets.clone(), watcher: None }))
+    }
+
+    fn local_ip(&self) -> Option<IpAddr> {
+        Some(self.inner.local_addr().ok()?.as_socket()?.ip())
+    }
+
+    fn send(&self, parts: &[IoSlice]) -> io::Result<usize> {
+        let sent = match parts {
+            [only] => rustix::net::send(&self.inner, only, SendFlags::NOSIGNAL).map_err(Into::into),
+            _ => self.inner.send_vectored_with_flags(parts, libc::MSG_NOSIGNAL),
+        };
+        sent.or_else(zero_if_transient)
+    }
+
+    fn receive(&self, into: &mut [u8]) -> io::Result<usize> {
+        match rustix::net::recv(&self.inner, into, RecvFlags::empty()) {
+            Ok((0, _)) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "closed by the peer")),
+            Ok((len, _)) => Ok(len),
+            Err(errno) => zero_if_transient(errno.into()),
+        }
+    }
+
+    fn shut(&self) {
+        // It fails only for a connection that has ended already.
+        let _ = self.inner.shutdown(Shutdown::Both);
+    }
+
+    fn watch(&mut self, set: Set, key: Key, output: bool) -> io::Result<()> {
+        let mut flags = epoll::EventFlags::IN;
+        flags.set(epoll::EventFlags::OUT, output);
+        match self.watcher {
+            Some(old) if old == (set, key, output) => return Ok(()),
+            Some((old_set, ..)) if old_set == set => {
+                epoll::modify(&self.sets[set as usize], &self.inner, encode(key), flags)?
+            }
+            _ => {
+                self.unwatch();
+                epoll::add(&self.sets[set as usize], &self.inner, encode(key), flags)?;
+            }
+        }
+        self.watcher = Some((set, key, output));
+        Ok(())
+    }
+
+    fn segments_received(&self) -> Option<u32> {
+        // SAFETY: the structure is integers, for which zero is valid.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let (fd, mut len) = (self.inner.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
+        // SAFETY: the kernel writes at most `len` bytes.
+        unsafe {
+            libc::getsockopt(
+                fd,
+                libc::IPPROTO_TCP,
+                libc::TCP_INFO,
+                (&raw mut info).cast(),
+                &mut len,
+            )
+        };
+        // It stays 0 before Linux 4.2, and if the call fails.
+        Some(info.tcpi_segs_in).filter(|&segments| segments > 0)
+    }
+}
+
+impl TcpSocket {
+    fn unwatch(&mut self) {
+        if let Some((set, ..)) = self.watcher.take() {
+            let _ = epoll::delete(&self.sets[set as usize], &self.inner);
+        }
+    }
+}
+
+impl Drop for TcpSocket {
+    /// Closing is not enough to leave a set while a forked child shares the socket.
+    fn drop(&mut self) {
+        self.unwatch();
+    }
+}
+
+fn zero_if_transient(error: io::Error) -> io::Result<usize> {
+    match error.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(0),
+        _ => Err(error),
+    }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,88 @@
+//! Tells a dead path from a peer that is busy or stopped. No I/O.
+//!
+//! Nothing here waits for the peer's process to speak. A connection is judged by what the peer's
+//! kernel sends, and a link only while the peer's process proves over TCP that it is running.
+
+use std::time::{Duration, Instant};
+
+/// The time between checks.
+pub const INTERVAL: Duration = Duration::from_secs(2);
+
+/// Both kernels probe a connection that has been idle for this long, whatever their processes do.
+pub const KEEPALIVE: Duration = Duration::from_secs(4);
+
+/// Checks in a row that find no segment. That is time for two keepalives to go unanswered.
+const SILENT_CHECKS: u8 = 5;
+
+/// Answers in a row that find the link where it was. A device gives up sooner, and knows more.
+const STALLED_ANSWERS: u8 = 4;
+
+/// Time that passes only while this process runs. After being stopped, a process would otherwise
+/// find every limit passed, and blame its peers.
+#[derive(Debug, Default)]
+pub struct Clock(Option<(Instant, Instant)>);
+
+impl Clock {
+    const LONGEST_STEP: Duration = Duration::from_secs(1);
+
+    pub fn advance(&mut self, real: Instant) -> Instant {
+        let (last_real, own) = self.0.get_or_insert((real, real));
+        *own += real.saturating_duration_since(*last_real).min(Self::LONGEST_STEP);
+        *last_real = real;
+        *own
+    }
+
+    pub fn now(&self) -> Option<Instant> {
+        self.0.map(|(_, own)| own)
+    }
+}
+
+/// Notices a connection on which not even an acknowledgement arrives.
+///
+/// The kernel ends an idle one by itself, but keeps sending for a quarter of an hour. Its
+/// `TCP_USER_TIMEOUT` is no cure, since that also ends a connection whose peer merely does not read.
+#[derive(Debug, Default)]
+pub struct Silence {
+    segments: Option<u32>,
+    checks: u8,
+}
+
+impl Silence {
+    /// Takes the number of segments received so far, if the kernel says. True if the path is dead.
+    pub fn check(&mut self, segments: Option<u32>) -> bool {
+        let is_same = std::mem::replace(&mut self.segments, segments) == segments;
+        self.checks = if is_same && segments.is_some() { self.checks.saturating_add(1) } else { 0 };
+        self.checks >= SILENT_CHECKS
+    }
+}
+
+/// Notices a link that moves nothing and reports nothing.
+#[derive(Debug, Default)]
+pub struct Stall {
+    /// Our acknowledged frames and the link's steps at the last check.
+    ours: (u32, u32),
+    their_steps: u32,
+    is_asking: bool,
+    answers: u8,
+}
+
+impl Stall {
+    /// True if the peer is to be asked how far it has come. A stopped one is asked only once.
+    pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) -> bool {
+        if std::mem::replace(&mut self.ours, ours) != ours || !is_waiting {
+            self.answers = 0;
+            return false;
+        }
+        !std::mem::replace(&mut self.is_asking, true)
+    }
+
+    /// True if the link is dead. Our frames may be queued behind the peer's transfers, so their
+    /// progress counts too.
+    pub fn handle_answer(&mut self, ours: (u32, u32), their_steps: u32) -> bool {
+        let has_moved = std::mem::replace(&mut self.their_steps, their_steps) != their_steps;
+        if std::mem::take(&mut self.is_asking) && ours == self.ours {
+            self.answers = if has_moved { 1 } else { self.answers.saturating_add(1) };
+        }
+        self.answers >= STALLED_ANSWERS
+    }
+}

@@ -1,0 +1,90 @@
+//! Paths between two hosts: how they compare, and how they are named.
+
+use weft_verbs::inventory::{Inventory, Port, Protocol};
+
+use crate::link::Meeting;
+use crate::rdma::choice::End;
+use crate::rdma::messages::{Proposal, Trial};
+use crate::rdma::rails::Place;
+
+/// The two hosts, in order of name, so that the choice of a path and its description do not depend
+/// on who leads.
+pub struct Hosts {
+    pub names: [String; 2],
+    /// Which of them is ours.
+    pub side: usize,
+}
+
+/// A connection that has been proved.
+pub struct Lane {
+    pub place: Place,
+    /// The peer's number for its device, which is where that device's key is in a region.
+    pub remote_rail: u32,
+    pub proposal: Proposal,
+    pub detail: String,
+}
+
+impl Hosts {
+    pub fn new(Meeting { leads, local_host, remote_host }: Meeting) -> Self {
+        let is_second = if local_host == remote_host { !leads } else { local_host > remote_host };
+        let names = if is_second { [remote_host, local_host] } else { [local_host, remote_host] };
+        Self { names: names.map(str::to_owned), side: is_second.into() }
+    }
+
+    pub fn remote(&self) -> &str {
+        &self.names[1 - self.side]
+    }
+
+    pub fn in_order<T>(&self, ours: T, theirs: T) -> [T; 2] {
+        if self.side == 0 { [ours, theirs] } else { [theirs, ours] }
+    }
+
+    pub fn describe(&self, trial: &Trial) -> String {
+        let ([first, second], [from, to]) = (&self.names, &trial.ends);
+        format!("{first} {from} to {second} {to}, {}", from.address.protocol)
+    }
+}
+
+impl Trial {
+    fn shared_ports(&self, other: &Trial) -> usize {
+        let is_shared = |(a, b): &(&End, &End)| a.port == b.port && a.device == b.device;
+        self.ends.iter().zip(&other.ends).filter(is_shared).count()
+    }
+
+    pub(super) fn shares_a_port(&self, other: &Trial) -> bool {
+        self.shared_ports(other) > 0
+    }
+
+    pub(super) fn has_same_ports(&self, other: &Trial) -> bool {
+        self.shared_ports(other) == 2
+    }
+
+    /// An address may come back from an outage at another place in the GID table.
+    pub(in crate::rdma) fn is_same_path(&self, other: &Trial) -> bool {
+        let address = |end: &End| (end.address.protocol, end.address.gid);
+        self.has_same_ports(other)
+            && self.ends.iter().map(address).eq(other.ends.iter().map(address))
+    }
+
+    /// Every Ethernet port has such an address, whether or not it leads anywhere.
+    pub(super) fn is_link_local(&self) -> bool {
+        let address = self.ends[0].address;
+        address.protocol != Protocol::InfiniBand && address.gid.is_unicast_link_local()
+    }
+}
+
+pub fn port_of<'a>(end: &End, inventory: &'a Inventory) -> Option<&'a Port> {
+    let device = inventory.devices.iter().find(|device| device.name == end.device)?;
+    device.ports.iter().find(|port| port.number == end.port)
+}
+
+/// For the report: each path once, with its number of queue pairs if it has several.
+pub fn describe_lanes(lanes: &[Lane]) -> String {
+    let mut details: Vec<&str> = lanes.iter().map(|lane| &*lane.detail).collect();
+    details.sort_unstable();
+    let describe = |twins: &[&str]| match twins.len() {
+        1 => twins[0].to_owned(),
+        count => format!("{}, {count} queue pairs over a bond", twins[0]),
+    };
+    details.chunk_by(|a, b| a == b).map(describe).collect::<Vec<_>>().join(" + ")
+}
