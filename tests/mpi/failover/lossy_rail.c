@@ -1,0 +1,13 @@
+// A rail that loses 1% of its packets, both ways, carries checked traffic without a word.
+// @ranks 2
+// @on rxe
+// @abi standard
+// @env WEFT_TCP_INTERFACE=eth0 WEFT_RDMA_ACK_TIMEOUT=15
+#include "rails.h"
+
+int main(void) {
+    change("tc qdisc add dev eth1 root netem loss 1%", "tc qdisc delete dev eth1 root");
+    start_traffic();
+    for (int round = 0; round < 2; round++) pass_traffic(NULL);
+    return finish_traffic();
+}
