@@ -36,6 +36,12 @@ fn the_second_thousand_seeds_pass() {
     run(1000..2000);
 }
 
+/// A connection is reset during its handshake, while the only other address drops everything.
+#[test]
+fn a_seed_that_found_a_bug_passes() {
+    scenario::run(16874, false);
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..50 {

@@ -35,6 +35,8 @@ pub struct Dial {
     /// Our proof is on its way, so the peer may already count the connection as made.
     pub is_committed: bool,
     candidates: Vec<(SocketAddr, Option<io::Error>)>,
+    /// For each candidate: when it is tried again if others still hang, and how often it has been.
+    retries: Vec<(Option<Instant>, u32)>,
     next_candidate: usize,
     open_attempts: usize,
     rounds: u32,
@@ -60,6 +62,7 @@ impl Dial {
             contact,
             generation,
             is_committed: false,
+            retries: vec![(None, 0); candidates.len()],
             candidates: candidates.into_iter().map(|address| (address, None)).collect(),
             next_candidate: 0,
             open_attempts: 0,
@@ -73,6 +76,13 @@ impl Dial {
         let (deadline, next_try) = self.times.get_or_insert((now + self.timeout, now));
         if now > *deadline || self.rounds == ROUNDS || self.candidates.is_empty() {
             return Step::GiveUp;
+        }
+        let mut retries = self.retries.iter_mut();
+        if !self.is_committed
+            && let Some(index) = retries.position(|(at, _)| at.take_if(|at| now >= *at).is_some())
+        {
+            self.open_attempts += 1;
+            return Step::Try(index, self.candidates[index].0);
         }
         let index = self.next_candidate;
         match self.candidates.get_mut(index) {
@@ -117,6 +127,11 @@ impl Dial {
             self.start_round(now);
         } else if let Some((_, next_try)) = &mut self.times {
             *next_try = now;
+            // The round may never end, since an address that drops everything never fails.
+            let (at, count) = &mut self.retries[candidate];
+            if *count < ROUNDS {
+                (*at, *count) = (Some(now + PAUSE * (1 << *count)), *count + 1);
+            }
         }
     }
 
@@ -129,6 +144,7 @@ impl Dial {
 
     fn start_round(&mut self, now: Instant) {
         (self.is_committed, self.open_attempts, self.next_candidate) = (false, 0, 0);
+        self.retries.iter_mut().for_each(|(at, _)| *at = None);
         if let Some((_, next_try)) = &mut self.times {
             *next_try = now + PAUSE;
         }
