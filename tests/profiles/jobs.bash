@@ -1,4 +1,4 @@
-# For the scripts in tests/mpi/devices, which run jobs on the hosts of stand_in/profiles.c.
+# For the scripts that run jobs on the hosts of stand_in/profiles.c.
 # Each function takes a profile, and later a command line that is run as it stands.
 
 unset WEFT_TRANSPORTS

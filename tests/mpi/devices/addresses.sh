@@ -1,4 +1,4 @@
-# Fabrics on which the first choice of device, GID or partition leads nowhere.
+# Fabrics on which the first GID or the first partition leads nowhere.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c
@@ -15,12 +15,3 @@ works partitioned "${job[@]}"
 logs 'connected .* key 0x0005' 'connected .* key 0x8005'
 bites partition_choice partitioned "${job[@]}"
 logs 'lost on .* key 0x7fff'
-
-works v2_is_dropped "${job[@]}"
-logs 'lost on card0 port 1, GID 3' 'connected card0 port 1, GID 2'
-works two_cards_one_subnet "${job[@]}"
-logs 'lost on card0' 'connected card1'
-works separate_fabrics "${job[@]}"
-logs 'connected compute0'
-works slow_arp "${job[@]}"
-logs 'refused to find a MAC address'

@@ -33,6 +33,8 @@ enum Suite {
     Imb,
     /// Debian's hpcc, LAMMPS, HDF5 and others, each against its own MPI, and the build systems
     Applications,
+    /// Jobs on the device profiles that CI has no time for, in the lab
+    Devices,
 }
 
 #[derive(clap::Args)]
@@ -137,7 +139,12 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Imb => imb::trials(&plan)?,
         Suite::Applications => {
             let weft = plan.weft.context("the applications already run on their own MPI too")?;
-            return crate::test::run_applications(weft, &options.filter, options.on);
+            return crate::test::run_scripts("applications", weft, &options.filter, options.on);
+        }
+        Suite::Devices => {
+            let weft = plan.weft.context("the device profiles test Weft only")?;
+            let lab = Route::Lab(crate::lab::Driver::Rxe);
+            return crate::test::run_scripts("devices", weft, &options.filter, lab);
         }
     };
     trials.retain(|trial| options.filter.admits(&trial.name));

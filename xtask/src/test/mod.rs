@@ -70,9 +70,9 @@ fn run_cases(mut runner: Runner, cases: &[Case], tally: &mut Tally) -> Result<()
     Ok(())
 }
 
-/// Runs the scripts in `tests/applications`: system tests whose packages are too large for CI.
-pub fn run_applications(tree: Tree, filter: &Filter, route: Route) -> Result<()> {
-    let mut cases = case::discover_in(&[places::root().join("tests/applications")])?;
+/// Runs the scripts in a folder under `tests` that CI leaves out, for their packages or their time.
+pub fn run_scripts(folder: &str, tree: Tree, filter: &Filter, route: Route) -> Result<()> {
+    let mut cases = case::discover_in(&[places::root().join("tests").join(folder)])?;
     cases.retain(|case| case.route == route && filter.admits(&case.name));
     ensure!(!cases.is_empty(), "no case matches");
     let mut tally = Tally::new();

@@ -1,0 +1,18 @@
+# Devices with no shared receive queues, and with no reliable connections.
+# @on rxe
+# @debian libibverbs-dev librdmacm-dev
+# @build tests/profiles/stand_in tests/profiles/traffic.c
+# shellcheck source=tests/profiles/jobs.bash
+source "$TEST_ROOT/tests/profiles/jobs.bash"
+
+job=(mpirun -np 2 -host 'node1,node2' "$TEST_TRAFFIC")
+works no_shared_queues "${job[@]}"
+logs 'own queue' 'refused an inline size'
+bites own_receive_queues no_shared_queues "${job[@]}"
+logs 'refused a shared receive queue'
+
+finishes datagrams_only "${job[@]}"
+warns 1
+says 'cause +the device has no reliable connections'
+WEFT_TRANSPORTS=shm,rdma stops datagrams_only "${job[@]}"
+says 'cause +the device has no reliable connections'

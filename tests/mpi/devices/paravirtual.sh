@@ -1,0 +1,27 @@
+# VMware's PVRDMA: an unknown name, no atomics, no inline data, uneven read depths, and a GID 0
+# that leads nowhere.
+# @on rxe
+# @debian libibverbs-dev librdmacm-dev
+# @build tests/profiles/stand_in tests/profiles/traffic.c
+# shellcheck source=tests/profiles/jobs.bash
+source "$TEST_ROOT/tests/profiles/jobs.bash"
+
+job=(mpirun -np 2 -hosts 'node1,node2' "$TEST_TRAFFIC")
+MV2_IBA_HCA=vmw_pvrdma0 works pvrdma "${job[@]}"
+logs 'connected vmw_pvrdma0 port 1, GID 1'
+never_logs refused
+
+bites asking_not_naming pvrdma "${job[@]}"
+bites gid_choice pvrdma "${job[@]}"
+logs 'lost on vmw_pvrdma0 port 1, GID 0'
+bites read_depths pvrdma "${job[@]}"
+logs 'refused a read depth'
+
+# Before the hypervisor was set up.
+finishes pvrdma_without_vmkernel "${job[@]}" briefly
+warns 1
+says 'vmw_pvrdma0 port 1: the link is up but not active' 'fix .*VMkernel adapter'
+
+# With VMXNET3 there is no RDMA to miss.
+finishes no_device "${job[@]}" briefly
+warns 0
