@@ -134,6 +134,7 @@ fn single_messages_get_their_cause() {
             "ibv_create_srq() failed: Operation not supported\nFailed to create UCP worker",
             "no-shared-receive-queue",
         ),
+        ("Would MVAPICH2 work on VMXNET3?", "no-rdma-adapter"),
         ("Can't find PKEY INDEX according to given PKEY", "partition"),
         (
             "error polling LP CQ with status RETRY EXCEEDED ERROR status number 12 for wr_id 1",
@@ -278,6 +279,22 @@ fn less_evidence_gives_less_confidence() {
     let without_qelr =
         report("case_a").replace("qelr_alloc_context: Failed to allocate context for device.", "");
     assert_eq!(verdict(&explained(&without_qelr)), "contexts-exhausted Possible");
+}
+
+#[test]
+fn a_warning_that_stopped_the_job_is_a_fault() {
+    let levels = |text: &str| {
+        explained(text).findings.iter().map(|finding| finding.level).collect::<Vec<_>>()
+    };
+    let policy =
+        "for Open MPI 4.0 and later, infiniband ports on a device\nare not used by default.";
+    assert_eq!(levels(policy), [Level::Warning]);
+    assert_eq!(
+        levels(&format!(
+            "{policy}\nAt least one pair of MPI processes are unable to reach each other"
+        )),
+        [Level::Fault]
+    );
 }
 
 #[test]

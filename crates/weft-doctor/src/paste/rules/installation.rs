@@ -2,10 +2,27 @@
 
 use super::{RULE, Rule};
 use crate::finding::Confidence::{Certain, Possible};
-use crate::finding::Level::Warning;
+use crate::finding::Level::{Note, Warning};
 use crate::paste::Software::{Mpich, Mvapich, OpenMpi, Ucx};
 
 const NO_DEVICE: &[&str] = &["no-device", "no-fabric-provider", "no-transport", "hca-not-opened"];
+
+const VMXNET3: Rule = Rule {
+    id: "no-rdma-adapter",
+    summary: "the virtual machine's network adapter has no RDMA",
+    signs: &["VMXNET3"],
+    when: |paste| {
+        // PVRDMA's Ethernet half is a VMXNET3 too.
+        let has_device = !paste.listings.is_empty() || paste.text.has("vmw_pvrdma");
+        paste.says(NO_DEVICE_SIGNS).filter(|_| !has_device)
+    },
+    explains: NO_DEVICE,
+    cause: "VMXNET3 is plain Ethernet, so no RDMA device appears",
+    fix: "give the virtual machine a PVRDMA adapter, an SR-IOV function or a whole card; or run over TCP",
+    advice: &[(Mvapich, "for TCP, use a build configured with --with-device=ch3:nemesis")],
+    weft: "uses TCP there, with no settings",
+    ..RULE
+};
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -168,21 +185,13 @@ pub const RULES: &[Rule] = &[
         weft: "uses TCP without a word where there is no device, and names the module where there is one",
         ..RULE
     },
+    VMXNET3,
     Rule {
-        id: "no-rdma-adapter",
-        summary: "the virtual machine's network adapter has no RDMA",
-        signs: &["VMXNET3"],
-        when: |paste| {
-            // PVRDMA's Ethernet half is a VMXNET3 too.
-            let has_device = !paste.listings.is_empty() || paste.text.has("vmw_pvrdma");
-            paste.says(NO_DEVICE_SIGNS).filter(|_| !has_device)
-        },
-        explains: NO_DEVICE,
-        cause: "VMXNET3 is plain Ethernet, so no RDMA device appears",
-        fix: "give the virtual machine a PVRDMA adapter, an SR-IOV function or a whole card; or run over TCP",
-        advice: &[(Mvapich, "for TCP, use a build configured with --with-device=ch3:nemesis")],
-        weft: "uses TCP there, with no settings",
-        ..RULE
+        level: Note,
+        summary: "a VMXNET3 adapter has no RDMA, and so is no way round this",
+        when: |paste| (!paste.software.is_empty()).then(Vec::new),
+        explains: &[],
+        ..VMXNET3
     },
     Rule {
         id: "no-device",

@@ -73,13 +73,15 @@ pub(super) fn apply(paste: &Paste) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (rule, evidence) in fitting.iter().filter(|(rule, _)| !is_explained(rule)) {
         let consequences = fitting.iter().filter(|(other, _)| rule.explains.contains(&other.id));
+        // What is only a warning by itself is a fault once it has stopped the job.
+        let level = consequences.clone().map(|(other, _)| other.level).fold(rule.level, Level::min);
         let mut lines = Vec::new();
         for line in evidence.iter().chain(consequences.flat_map(|(_, evidence)| evidence)) {
             if lines.len() < MOST_EVIDENCE && !lines.contains(line) {
                 lines.push(line.clone());
             }
         }
-        findings.push(rule.finding(paste).seen_all(lines));
+        findings.push(Finding { level, ..rule.finding(paste) }.seen_all(lines));
     }
     findings.sort_by_key(|finding| (finding.level, finding.confidence));
     findings
