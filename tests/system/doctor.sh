@@ -46,7 +46,7 @@ export WEFT_REMOTE_SHELL=$PWD/remote WEFT_TRANSPORTS=tcp WEFT_TCP_INTERFACE=lo
 
 gives 1 weft doctor --hosts a.test,down.test,b.test,c.test --json --html map.html
 holds '[.pairs[].hosts] == [[0, 2], [0, 3], [2, 3]] and .hosts[1].odd == "unreachable"'
-holds 'all(.pairs[]; .transport == "tcp" and all(.speeds[]; .microseconds > 0 and .megabytes_per_second > 0))'
+holds 'all(.pairs[]; .transport == "tcp" and .messages == [] and all(.speeds[]; .microseconds > 0 and .megabytes_per_second > 0))'
 holds '.findings[0] | .id == "host-unreachable" and any(.evidence[]; contains("no route to down.test"))'
 expect 'a.test → b.test: [0-9.]+ MB/s' cat map.html
 

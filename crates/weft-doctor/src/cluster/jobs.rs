@@ -91,20 +91,44 @@ impl Runner for Launcher {
     }
 }
 
-/// Parts the table of `--report` from the job's messages.
+/// Parts the tables of `--report` from the job's warnings, which come before, and its error, which follows.
 fn read_report(lines: Vec<String>) -> Pair {
-    let mut pair = Pair::default();
+    let (mut pair, mut is_in_tables) = (Pair::default(), false);
     for line in lines {
+        is_in_tables &= !line.starts_with("error:");
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["from", "to", "transport", ..] | ["no", "rank", "reported", ..] => {}
+            ["from", "to", "transport", ..] | ["no", "rank", "reported", ..] => is_in_tables = true,
+            _ if !is_in_tables => pair.messages.push(line),
             // A pair that lost RDMA on the way has both, and TCP is what it was left with.
             [_, _, "shm" | "rdma" | "tcp", ..] if pair.transport.as_deref() == Some("tcp") => {}
             [_, _, transport @ ("shm" | "rdma" | "tcp"), ref path @ ..] => {
                 (pair.transport, pair.path) = (Some(transport.to_owned()), Some(path.join(" ")));
             }
-            _ if pair.messages.len() < MOST_MESSAGES => pair.messages.push(line),
             _ => {}
         }
     }
+    pair.messages.truncate(MOST_MESSAGES);
     pair
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_are_parted_from_the_tables() {
+        let lines = [
+            "warning: a path failed",
+            "from  to  transport  device",
+            "a     b   tcp        eth0, IPv4",
+            "b     a   rdma       rxe0",
+            "rank  host  seconds",
+            "0     a     0.5",
+            "error: rank 1 ended",
+            "cause    unknown",
+        ];
+        let pair = read_report(lines.map(str::to_owned).into());
+        assert_eq!(pair.way(), "tcp eth0, IPv4");
+        assert_eq!(pair.messages, [lines[0], lines[6], lines[7]]);
+    }
 }
