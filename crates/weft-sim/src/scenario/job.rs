@@ -81,11 +81,15 @@ impl Job {
 
     /// Finalizes, and checks that nothing was lost, doubled or left behind.
     pub fn finish(mut self) -> Vec<String> {
+        // Only once: asking again in every round would keep the clock from reaching any timer.
+        for rank in self.cluster.ranks.iter_mut().flatten() {
+            rank.engine.transport().net.begin_drain();
+        }
         self.demand("all frames are acknowledged", Duration::from_secs(60), |job| {
-            let is_drained = job.cluster.ranks.iter_mut().flatten().all(|rank| {
-                rank.engine.transport().net.begin_drain();
-                rank.engine.transport().net.is_drained() && !rank.engine.has_backlog()
-            });
+            let is_drained =
+                job.cluster.ranks.iter_mut().flatten().all(|rank| {
+                    rank.engine.transport().net.is_drained() && !rank.engine.has_backlog()
+                });
             is_drained && job.traffic.is_done()
         });
         // A connection that has lost a completion may have lost credits with it.
