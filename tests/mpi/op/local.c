@@ -47,14 +47,6 @@ static void long_doubles(void) {
     CHECK(out[0].value == b && out[0].index == 1 && out[1].index == 2);
 }
 
-static void bytes_are_unsigned_numbers(void) {
-    unsigned char in = 200, out = 100;
-    CHECK_EQ(MPI_Reduce_local(&in, &out, 1, MPI_BYTE, MPI_SUM), MPI_SUCCESS);
-    CHECK_EQ(out, 44);
-    CHECK_EQ(MPI_Reduce_local(&in, &out, 1, MPI_BYTE, MPI_MAX), MPI_SUCCESS);
-    CHECK_EQ(out, 200);
-}
-
 static MPI_Datatype spaced;
 
 static void subtract(void *in, void *inout, int *count, MPI_Datatype *type) {
@@ -100,7 +92,6 @@ int main(void) {
     return_errors();
     quads_round_as_the_compilers_do();
     long_doubles();
-    bytes_are_unsigned_numbers();
     user_operations();
     bad_arguments();
     return test_finish();

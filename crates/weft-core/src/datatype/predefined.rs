@@ -21,6 +21,7 @@ pub enum Class {
     /// Two reals, each of half the size.
     Complex(Format),
     Logical,
+    Byte,
     /// Data on which nothing can be computed.
     Opaque,
     /// A value and an index, laid out as a C struct.
@@ -88,8 +89,7 @@ macro_rules! predefined {
 
 predefined! {
     scalars {
-        // The standard defines only the bitwise operations on bytes, but programs also add them.
-        Byte "BYTE" UNSIGNED, 1, 1;
+        Byte "BYTE" Class::Byte, 1, 1;
         Packed "PACKED" Class::Opaque, 1, 1;
         Char "CHAR" CHAR, 1, 1;
         SignedChar "SIGNED_CHAR" SIGNED, 1, 1;

@@ -50,6 +50,7 @@ impl Kernel {
             (Class::Logical, 4) => logical::<u32>(op),
             (Class::Logical, 8) => logical::<u64>(op),
             (Class::Logical, 16) => logical::<u128>(op),
+            (Class::Byte, _) => bitwise(op),
             (Class::Pair(value, index), _) => {
                 let wanted = match op {
                     Builtin::MinLoc => Ordering::Less,

@@ -51,7 +51,8 @@ fn reference(op: Builtin, class: Class, left: Value, right: Value) -> Option<Val
         _ => *value as i128,
     };
     let number = matches!(class, Class::Integer(_) | Class::Real(_));
-    let (bits, truth) = (matches!(class, Class::Integer(_)), number || class == Class::Logical);
+    let (bits, truth) =
+        (matches!(class, Class::Integer(_) | Class::Byte), number || class == Class::Logical);
     let first = match (op, class) {
         (Sum, Class::Complex(_)) => return Some((a + b, left.1 + right.1)),
         (Prod, Class::Complex(_)) => {

@@ -108,7 +108,7 @@ impl Window {
         let is_predefined = target.datatype.named().is_some();
         let class =
             target.datatype.element().filter(|_| is_predefined).map(|element| element.class());
-        if !matches!(class, Some(Class::Integer(_) | Class::Logical)) {
+        if !matches!(class, Some(Class::Integer(_) | Class::Logical | Class::Byte)) {
             let name = target.datatype.named().map_or("a derived type", |named| named.name());
             return Err(error!(Type, "datatype is {name}, not an integer, logical or byte type"));
         }
