@@ -11,10 +11,11 @@ use crate::suite::Plan;
 
 /// Without these, the tests of functions from MPI 3.0 do nothing unless the header is MPICH's.
 const ALL_TESTS: &str = "-DTEST_NEIGHB_COLL=1 -DTEST_HINDEXED_BLOCK=1";
-/// The suite calls three functions of MPI 4.1 by the names of their drafts.
+/// The suite calls three functions of MPI 4.1 by the names of their drafts, and two by MPI-1's.
 const FINAL_NAMES: &str = "-DMPIX_Delete_error_class=MPI_Remove_error_class \
     -DMPIX_Delete_error_code=MPI_Remove_error_code \
-    -DMPIX_Delete_error_string=MPI_Remove_error_string";
+    -DMPIX_Delete_error_string=MPI_Remove_error_string \
+    -DMPI_Type_hvector=MPI_Type_create_hvector -DMPI_Type_hindexed=MPI_Type_create_hindexed";
 
 /// What differs between the builds.
 struct Toolchain {
