@@ -21,6 +21,9 @@ static void arguments(struct window window) {
                 MPI_ERR_OP);
     CHECK_ERROR(MPI_Accumulate(&real, 1, MPI_FLOAT, target, at, 1, MPI_INT, MPI_SUM, win),
                 MPI_ERR_TYPE);
+    CHECK_EQ(MPI_Get_accumulate(value, 0, MPI_BYTE, &real, 0, MPI_BYTE, target, at, 0, MPI_BYTE,
+                                MPI_SUM, win),
+             MPI_SUCCESS);
     CHECK_ERROR(MPI_Compare_and_swap(&real, &real, value, MPI_FLOAT, target, at, win),
                 MPI_ERR_TYPE);
     if (window.kind == DYNAMIC) {

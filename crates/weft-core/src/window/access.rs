@@ -262,6 +262,10 @@ fn fits(source: &str, len: usize, destination: &str, room: usize) -> Result<()> 
 
 fn check_operand(origin: Buffer, target: Target, op: Builtin) -> Result<()> {
     fits("origin", origin.len(), "target", target.len())?;
+    // Programs pair an empty buffer of bytes with the default operation, which is a sum.
+    if target.count == 0 {
+        return Ok(());
+    }
     op.check(target.datatype)?;
     let Some(theirs) = target.datatype.element().filter(|_| !origin.is_empty()) else {
         return Ok(());
