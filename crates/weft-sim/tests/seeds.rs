@@ -36,10 +36,12 @@ fn the_second_thousand_seeds_pass() {
     run(1000..2000);
 }
 
-/// A connection is reset during its handshake, while the only other address drops everything.
 #[test]
-fn a_seed_that_found_a_bug_passes() {
+fn seeds_that_found_bugs_pass() {
+    // A connection is reset during its handshake, while the only other address drops everything.
     scenario::run(16874, false);
+    // Locked memory runs out for a moment.
+    scenario::run(25970, false);
 }
 
 #[test]

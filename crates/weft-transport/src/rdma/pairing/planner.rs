@@ -33,6 +33,8 @@ const MOST_REJECTIONS_SHOWN: usize = 8;
 /// The first pause between reviews and the longest, in seconds. The pause doubles each time.
 const PAUSES_WHILE_LOST: (u64, u64) = (1, 8);
 const PAUSES_OTHERWISE: (u64, u64) = (10, 320);
+/// Contexts seldom come free, but locked memory does.
+const PAUSES_IN_SHORTAGE: (u64, u64) = (320, 320);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
@@ -72,7 +74,7 @@ struct Search {
     first_rank: usize,
     tried: Vec<String>,
     skipped: Vec<String>,
-    /// One end can have no RDMA at all, and has said so.
+    /// One end has no room on any device, and has said so.
     is_hopeless: bool,
 }
 
@@ -267,9 +269,8 @@ impl Planner {
         let (first, longest) = match self.outages.least_count() {
             // A path that keeps failing holds up the traffic each time, so it is left for longer.
             Some(count) => (PAUSES_WHILE_LOST.0 << (count - 1).min(6), PAUSES_WHILE_LOST.1),
-            None if !search.is_hopeless && (search.first_rank > 0 || lacks_rails) => {
-                PAUSES_OTHERWISE
-            }
+            None if search.is_hopeless => PAUSES_IN_SHORTAGE,
+            None if search.first_rank > 0 || lacks_rails => PAUSES_OTHERWISE,
             None => return failure,
         };
         let seconds = (first << self.reviews.min(8)).min(longest.max(first));
