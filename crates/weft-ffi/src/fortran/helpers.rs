@@ -95,6 +95,9 @@ macro_rules! export_fortran_no_conversion {
             extern "C" fn exported(
                 _: usize, _: usize, _: usize, _: usize, _: usize, _: usize, ierror: &mut i32,
             ) {
+                // Equal bodies would be merged, and all then known by one name. A program that is not
+                // position-independent gives each name an address of its own.
+                ::std::hint::black_box($symbol);
                 *ierror = -1;
             }
             $crate::fortran::Sentinel(exported as *const ())
