@@ -165,22 +165,3 @@ fn the_page_escapes_names_and_fetches_nothing() {
         "four cells and the legend, in each map"
     );
 }
-
-/// Writes pages to look at, into the folder that `PAGES` names.
-#[test]
-#[ignore = "it is for a person to look at"]
-fn write_pages() {
-    let folder = std::path::PathBuf::from(std::env::var_os("PAGES").expect("PAGES names a folder"));
-    let large = numbered(64)
-        .replace("node17", "slow")
-        .replace("node40", "cut")
-        .replace("node52", "down")
-        .replace("node60", "walled");
-    for (name, hosts) in
-        [("2", "node01 node02"), ("6", "node01 slow node03 plain node05 down"), ("64", &large)]
-    {
-        let report = of(hosts);
-        std::fs::write(folder.join(format!("{name}.html")), report.html()).unwrap();
-        std::fs::write(folder.join(format!("{name}.txt")), report.to_string()).unwrap();
-    }
-}
