@@ -10,11 +10,9 @@ use crate::line::escape;
 use crate::place::Place;
 use crate::pmi1::Extras;
 use crate::spawn::Spawn;
+use crate::warning::unmerged_warning;
 use crate::watch::Watch;
 use crate::{offer, pmi1, pmix};
-
-/// Stands, in a warning, for the ranks that give it.
-pub const RANKS_PLACEHOLDER: &str = "{ranks}";
 
 #[derive(Debug)]
 enum Channel {
@@ -141,7 +139,7 @@ impl Client {
         if self.warned.insert(text.to_owned())
             && !self.tell_weft(&format!("cmd=weft_warn text={}", escape(text)))
         {
-            print_line(&format!("warning: {}", text.replace(RANKS_PLACEHOLDER, &self.who())));
+            print_line(&format!("warning: {}", unmerged_warning(text, &self.who())));
         }
     }
 

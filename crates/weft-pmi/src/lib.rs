@@ -14,9 +14,11 @@ mod pmi1;
 mod pmix;
 mod server;
 mod spawn;
+mod warning;
 pub mod watch;
 
-pub use client::{Client, RANKS_PLACEHOLDER};
+pub use client::Client;
 pub use error::PmiError;
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};
+pub use warning::{PairWarning, RANKS_PLACEHOLDER, unmerged_warning};

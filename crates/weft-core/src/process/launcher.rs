@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER};
+use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, unmerged_warning};
 use weft_transport::{Fault, Path};
 
 unsafe extern "C" {
@@ -75,13 +75,13 @@ impl Launcher {
 
     pub fn warn(&self, text: &str) {
         let text = match &self.signature {
-            Some(who) if text.contains(RANKS_PLACEHOLDER) => text.replace(RANKS_PLACEHOLDER, who),
-            Some(who) => format!("{who}: {text}"),
+            Some(who) if text.contains(RANKS_PLACEHOLDER) => unmerged_warning(text, who),
+            Some(who) => format!("{who}: {}", unmerged_warning(text, who)),
             None => text.to_owned(),
         };
         match self.free_client() {
             Some(mut client) => client.warn(&text),
-            None => print("warning", &text.replace(RANKS_PLACEHOLDER, "this rank")),
+            None => print("warning", &unmerged_warning(&text, "this rank")),
         }
     }
 

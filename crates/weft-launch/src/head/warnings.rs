@@ -1,15 +1,18 @@
 //! Warnings from ranks, each shown once however many ranks give it.
 
+mod pairs;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use weft_pmi::RANKS_PLACEHOLDER;
+use weft_pmi::{PairWarning, RANKS_PLACEHOLDER};
 
+use self::pairs::Pairs;
 use super::columns::ranges;
 use crate::placement::{HostId, Roster};
 use crate::wire::{JobId, RankId};
 
-/// A warning that names its senders is held until no new one has come for this long.
+/// A warning that names its senders, or their hosts, is held until no new one has come for this long.
 const QUIET: Duration = Duration::from_secs(10);
 const MOST_HOSTS: usize = 8;
 
@@ -23,10 +26,11 @@ struct Gathering {
 pub(super) struct Warnings {
     shown: HashSet<String>,
     gatherings: BTreeMap<(JobId, String), Gathering>,
+    pairs: Pairs,
 }
 
 impl Warnings {
-    /// Returns the line to show now, if there is one.
+    /// Returns the lines to show now, if there are any.
     pub fn add(
         &mut self,
         text: String,
@@ -34,8 +38,16 @@ impl Warnings {
         host: HostId,
         job_size: usize,
     ) -> Option<String> {
+        if let Some(warning) = PairWarning::parse(&text) {
+            self.pairs.add(warning, Instant::now());
+            return None;
+        }
         if !text.contains(RANKS_PLACEHOLDER) {
-            return self.shown.insert(text.clone()).then(|| line(&text));
+            // That a port is back must not come before the news that it was lost.
+            return self.shown.insert(text.clone()).then(|| {
+                let earlier = self.pairs.take_due(None).into_iter();
+                earlier.chain([text]).map(|text| line(&text)).collect::<Vec<_>>().join("\n")
+            });
         }
         let due = Instant::now() + QUIET;
         let new = Gathering { senders: BTreeMap::new(), job_size, due };
@@ -46,14 +58,16 @@ impl Warnings {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.gatherings.values().map(|gathering| gathering.due).min()
+        self.gatherings.values().map(|gathering| gathering.due).chain(self.pairs.deadline()).min()
     }
 
     /// The lines that are due by `time`; all of them if it is `None`.
     pub fn take_due(&mut self, time: Option<Instant>, roster: &Roster) -> Vec<String> {
         let due =
             self.gatherings.extract_if(.., |_, held| time.is_none_or(|time| held.due <= time));
-        due.map(|((_, text), held)| line(&text.replace(RANKS_PLACEHOLDER, &held.describe(roster))))
+        due.map(|((_, text), held)| text.replace(RANKS_PLACEHOLDER, &held.describe(roster)))
+            .chain(self.pairs.take_due(time))
+            .map(|text| line(&text))
             .collect()
     }
 }
