@@ -48,6 +48,9 @@ pub struct Options {
     /// Build MPICH's tests with Weft's mpicc, for the standard ABI, instead of Debian's mpicc.mpich
     #[arg(long, conflicts_with = "against")]
     standard_abi: bool,
+    /// Build MPICH's tests with Debian's mpicc.openmpi, for Open MPI's ABI
+    #[arg(long, conflicts_with_all = ["against", "standard_abi"])]
+    open_mpi_abi: bool,
     /// The time limit of each case [default: the suite's own]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
@@ -70,7 +73,11 @@ pub struct Options {
 impl Options {
     /// The ABI that the suite's programs are built for, as a list of exceptions names it.
     fn abi(&self) -> &'static str {
-        if self.standard_abi { "standard" } else { "mpich" }
+        match (self.standard_abi, self.open_mpi_abi) {
+            (true, _) => "standard",
+            (_, true) => "openmpi",
+            _ => "mpich",
+        }
     }
 
     /// Each suite, ABI and route or other MPI has results of its own.

@@ -32,6 +32,14 @@ impl Toolchain {
                 c_compiler: weft.bin().join("mpicc"),
                 definitions: FINAL_NAMES,
             },
+            (_, "openmpi") => {
+                debian::install(&["libopenmpi-dev"])?;
+                Toolchain {
+                    folder: places::cache("suites/mpich/build-openmpi")?,
+                    c_compiler: "mpicc.openmpi".into(),
+                    definitions: "",
+                }
+            }
             _ => Toolchain {
                 folder: places::cache("suites/mpich/build-mpich")?,
                 c_compiler: "mpicc.mpich".into(),

@@ -40,12 +40,17 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     }
 
     let memory = memory_in_gb()?;
+    // Open MPI 4.1 has MPI 3.1, so the tests of later functions cannot be built with it.
+    let is_too_new = |entry: &Entry| {
+        plan.options.open_mpi_abi && !build.folder.join(&entry.folder).join(&entry.program).exists()
+    };
     let trial = |entry: &Entry| Trial {
         name: entry.name(),
         job: job(plan, &build.folder.join(&entry.folder), entry),
         judge: if entry.must_fail { failed } else { no_errors },
         lack: (entry.memory_in_gb > memory / 2.0)
-            .then(|| format!("needs {} GB, over half of this host's memory", entry.memory_in_gb)),
+            .then(|| format!("needs {} GB, over half of this host's memory", entry.memory_in_gb))
+            .or_else(|| is_too_new(entry).then(|| "does not build with Open MPI".to_owned())),
     };
     Ok(entries.iter().map(trial).collect())
 }
