@@ -27,6 +27,8 @@ use crate::tally::{Tally, Verdict};
 enum Suite {
     /// MPICH's test/mpi, from Debian's source package
     Mpich,
+    /// The Fortran folders of the same
+    MpichFortran,
     /// mpi4py's own tests, with its wheel from PyPI
     Mpi4py,
     /// The Intel MPI Benchmarks, as binaries from PyPI
@@ -45,7 +47,7 @@ pub struct Options {
     /// What carries the messages: shm, two-copy, tcp, mixed, rxe or siw
     #[arg(long, value_name = "ROUTE", default_value = "shm")]
     on: Route,
-    /// Build MPICH's tests with Weft's mpicc, for the standard ABI, instead of Debian's mpicc.mpich
+    /// Build MPICH's tests with Weft's wrappers, for the standard ABI, instead of Debian's MPICH's
     #[arg(long, conflicts_with = "against")]
     standard_abi: bool,
     /// Build MPICH's tests with Debian's mpicc.openmpi, for Open MPI's ABI
@@ -136,12 +138,14 @@ pub fn run(options: &Options) -> Result<()> {
         None => options.subject.tree().map(|tree| (Mpi::weft(&tree), Some(tree)))?,
     };
     let exceptions = match options.suite {
-        Suite::Mpich if weft.is_some() => exceptions::read("mpich", options.abi())?,
+        Suite::Mpich | Suite::MpichFortran if weft.is_some() => {
+            exceptions::read(&word_for(options.suite), options.abi())?
+        }
         _ => Exceptions::default(),
     };
     let mut plan = Plan { options, mpi, weft, exceptions, results: options.results()? };
     let mut trials = match options.suite {
-        Suite::Mpich => mpich::trials(&plan)?,
+        Suite::Mpich | Suite::MpichFortran => mpich::trials(&plan)?,
         Suite::Mpi4py => mpi4py::trials(&plan)?,
         Suite::Imb => imb::trials(&plan)?,
         Suite::Applications => {

@@ -1,13 +1,13 @@
 //! Fetches, configures and compiles the suite, once for each ABI.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::job::Job;
 use crate::places;
 use crate::provision::{self, debian};
-use crate::suite::Plan;
+use crate::suite::{Plan, Suite};
 
 /// Without these, the tests of functions from MPI 3.0 do nothing unless the header is MPICH's.
 const ALL_TESTS: &str = "-DTEST_NEIGHB_COLL=1 -DTEST_HINDEXED_BLOCK=1";
@@ -16,6 +16,8 @@ const FINAL_NAMES: &str = "-DMPIX_Delete_error_class=MPI_Remove_error_class \
     -DMPIX_Delete_error_code=MPI_Remove_error_code \
     -DMPIX_Delete_error_string=MPI_Remove_error_string \
     -DMPI_Type_hvector=MPI_Type_create_hvector -DMPI_Type_hindexed=MPI_Type_create_hindexed";
+/// Without interfaces, gfortran wants all calls of a procedure to pass the same types.
+const FORTRAN_FLAGS: &str = "-O0 -w -fallow-argument-mismatch";
 
 /// What differs between the builds.
 struct Toolchain {
@@ -49,9 +51,21 @@ impl Toolchain {
     }
 }
 
+/// Configure's options for the Fortran wrapper that goes with a C one.
+fn fortran_options(c_compiler: &Path) -> Result<Vec<String>> {
+    debian::install(&["gfortran"])?;
+    let name = c_compiler.file_name().unwrap_or_default().to_string_lossy();
+    let compiler = c_compiler.with_file_name(name.replace("mpicc", "mpifort"));
+    let compilers =
+        ["F77", "FC", "MPIF77", "MPIFC"].map(|name| format!("{name}={}", compiler.display()));
+    let flags = ["FFLAGS", "FCFLAGS"].map(|name| format!("{name}={FORTRAN_FLAGS}"));
+    Ok(["--enable-fortran=all".to_owned()].into_iter().chain(compilers).chain(flags).collect())
+}
+
 pub struct Build {
     pub source: PathBuf,
     pub folder: PathBuf,
+    pub is_fortran: bool,
     jobs: usize,
 }
 
@@ -63,18 +77,30 @@ impl Build {
             provision::unpack(scratch, ".orig.tar", "test/mpi")
         })?;
         let Toolchain { folder, c_compiler, definitions } = Toolchain::of(plan)?;
-        let build =
-            Build { source: source.join("test/mpi"), folder, jobs: plan.options.jobs.get() };
+        let is_fortran = matches!(plan.options.suite, Suite::MpichFortran);
+        let (folder, languages) = match is_fortran {
+            true => (places::made(folder.join("with-fortran"))?, fortran_options(&c_compiler)?),
+            false => (folder, vec!["--disable-fortran".to_owned()]),
+        };
+        let jobs = plan.options.jobs.get();
+        let build = Build { source: source.join("test/mpi"), folder, is_fortran, jobs };
         if !build.folder.join("dtpools/Makefile").exists() {
             eprintln!("Configuring MPICH's tests in {}", build.folder.display());
             Job::new(build.source.join("configure"))
-                .args(["--disable-fortran", "--disable-cxx", "--disable-perftest"])
+                .args(languages)
+                .args(["--disable-cxx", "--disable-perftest"])
                 .args(["--disable-shared", "--disable-dependency-tracking"])
                 .args(["--disable-collalgo-tests", "CFLAGS=-O0", "MPIEXEC=false"])
                 .arg(format!("CPPFLAGS={ALL_TESTS} {definitions}"))
                 .args(["CC", "MPICC"].map(|name| format!("{name}={}", c_compiler.display())))
                 .in_folder(&build.folder)
                 .output()?;
+        }
+        if is_fortran {
+            // Outside MPICH's own build, configure leaves out the helpers of the f08 tests.
+            let f08_helpers = ["am_libmtest_f08_la_OBJECTS=mtest_f08.lo", "libmtest_f08.la"];
+            build.make_in("util").arg("all").args(f08_helpers).output()?;
+            return Ok(build);
         }
         // Most of the suite's time goes to these libraries, which fill and check its buffers.
         for folder in ["dtpools", "util"] {

@@ -14,16 +14,18 @@ use super::{Plan, Trial};
 use crate::job::{Job, Outcome};
 use crate::places;
 
-/// The C tests of standard MPI. The rest are Fortran, C++, timings and MPICH's own extensions.
+/// The C tests of standard MPI. The rest are C++, timings and MPICH's own extensions.
 const FOLDERS: &[&str] = &[
     "attr", "coll", "comm", "datatype", "errhan", "errors", "group", "info", "init", "io", "mpi_t",
     "part", "pt2pt", "rma", "spawn", "threads", "topo",
 ];
+const FORTRAN_FOLDERS: &[&str] = &["f77", "f90", "f08", "errors/f77", "errors/f90"];
 
 pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     let build = Build::configure(plan)?;
     let mut entries = Vec::new();
-    FOLDERS.iter().try_for_each(|folder| list::read(&build, folder, &mut entries))?;
+    let folders = if build.is_fortran { FORTRAN_FOLDERS } else { FOLDERS };
+    folders.iter().try_for_each(|folder| list::read(&build, folder, &mut entries))?;
     // Lines that differ only in MPICH's own settings are one test here.
     let mut names = HashSet::new();
     entries.retain(|entry| names.insert(entry.name()));
