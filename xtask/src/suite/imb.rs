@@ -19,11 +19,13 @@ const PROGRAMS: &[(&str, &[&str])] = &[
 
 pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     let bin = pypi::INTEL_MPI.install()?.join("bin");
+    let openmp = pypi::INTEL_OPENMP.install()?.join("lib");
     let mut trials = Vec::new();
     for (program, arguments) in PROGRAMS {
         for ranks in [2, 4] {
             let job = plan.launch(ranks, LIMIT_SECONDS).arg(bin.join(program)).args(*arguments);
             let job = job.env("OMP_NUM_THREADS", "2").env("OMP_WAIT_POLICY", "passive");
+            let job = job.env("LD_LIBRARY_PATH", &openmp);
             trials.push(Trial { name: format!("{program} n={ranks}"), job, judge, lack: None });
         }
     }

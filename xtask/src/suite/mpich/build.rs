@@ -113,6 +113,8 @@ impl Build {
     pub fn make(&self, folder: &str, programs: &[&str]) -> Result<()> {
         let linker = places::root().join("tests/suites/link-directly.sh");
         let make = self.make_in(folder).arg(format!("LIBTOOL={}", linker.display()));
+        // These check gigabytes in loops of their own. The rest only compile slower when optimised.
+        let make = if folder == "threads/pt2pt" { make.arg("CFLAGS=-O2") } else { make };
         let outcome = make.args(programs).run()?;
         if outcome.status != 0 {
             eprintln!("`make` failed in {folder}: {outcome}");

@@ -64,6 +64,8 @@ fn spawns(folder: &str) -> bool {
 fn job(plan: &Plan, folder: &Path, entry: &Entry) -> Job {
     // Some tests wait for a connection that never comes, and shorten only MPICH's wait.
     let mut job = plan.launch(entry.ranks, entry.limit_seconds).env("WEFT_CONNECT_TIMEOUT", "20");
+    // Many touch gigabytes of new memory, which is far quicker in huge pages.
+    job = job.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     // This one hangs on purpose, to see the launcher end it.
     if (&*entry.folder, &*entry.program) == ("init", "timeout") {
         job = job.env("MPIEXEC_TIMEOUT", "3");
