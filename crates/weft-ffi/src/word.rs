@@ -13,7 +13,7 @@ use crate::abi::{Abi, Form};
 /// Which argument a value is, and how it was called: all that decoding and error messages need.
 #[derive(Clone, Copy, Debug)]
 pub struct Arg {
-    /// A thin reference, so that an `Arg` fits in two registers.
+    /// A thin reference, so that it fits one register.
     name: &'static &'static str,
     index: u32,
     pub abi: Abi,
@@ -35,9 +35,27 @@ impl Arg {
     }
 
     /// The error for a null pointer where memory was needed.
-    #[cold]
+    #[inline(always)]
     pub fn null(self) -> Error {
-        Error::new(ErrorClass::Arg, format!("{self} is a null pointer"))
+        self.aside(|arg| Error::new(ErrorClass::Arg, format!("{arg} is a null pointer")))
+    }
+
+    /// Runs the rare branch of a check out of line. Passed whole, an `Arg` would be stored to the
+    /// stack ahead of the check, in every call.
+    #[inline(always)]
+    pub fn aside<R>(self, rare: impl FnOnce(Self) -> R) -> R {
+        #[cold]
+        #[inline(never)]
+        fn run<R>(
+            name: &'static &str,
+            index: u32,
+            abi: Abi,
+            form: Form,
+            rare: impl FnOnce(Arg) -> R,
+        ) -> R {
+            rare(Arg { name, index, abi, form })
+        }
+        run(self.name, self.index, self.abi, self.form, rare)
     }
 }
 

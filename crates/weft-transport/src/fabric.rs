@@ -11,10 +11,10 @@ use zerocopy::IntoBytes;
 use crate::contact::{Card, host_id};
 use crate::net::{Network, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token};
+use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
 use crate::random::random;
 use crate::shm::{self, LinkId, Shm};
-use crate::transport::Transport;
+use crate::transport::{Transport, join};
 
 /// Looks up the contact that a rank of this job has published.
 pub type Directory = Box<dyn FnMut(u32) -> Result<Vec<u8>, Fault> + Send>;
@@ -287,6 +287,12 @@ fn address_in(region: &Region, offset: usize, len: usize) -> Option<u64> {
     region.address.checked_add(offset as u64).filter(|_| end <= region.len)
 }
 
+/// Keeps the network's code out of the loop that waits on shared memory.
+#[inline(never)]
+fn poll_network(network: &mut Network, sink: &mut impl Sink) -> bool {
+    network.poll(sink)
+}
+
 impl Transport for Fabric {
     #[inline(always)]
     fn limits(&mut self, peer: Peer) -> Limits {
@@ -305,13 +311,47 @@ impl Transport for Fabric {
         }
     }
 
+    #[inline(always)]
+    fn try_send_at_once(
+        &mut self,
+        peer: Peer,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        match (self.routes.get(peer.index()), &mut self.shm) {
+            (Some(&Route::Shm(link)), Some(shm)) => {
+                shm.push(
+                    link,
+                    kind,
+                    len,
+                    #[inline(always)]
+                    |slot, _| fill(slot),
+                ) == Post::Done
+            }
+            _ => false,
+        }
+    }
+
     #[inline]
+    fn try_send_parts(&mut self, peer: Peer, kind: u8, header: &[u8], data: &[u8]) -> Post {
+        match (self.route(peer), &mut self.shm) {
+            (Route::Shm(link), Some(shm)) => shm.try_send_parts(link, kind, header, data),
+            _ => self
+                .try_send(peer, kind, header.len() + data.len(), |slot| join(header, data, slot)),
+        }
+    }
+
+    #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         if let Some(fault) = &self.fault {
-            sink.fault(fault.clone());
+            fault.report(sink);
         }
-        let local = self.shm.as_mut().is_some_and(|shm| shm.poll(sink));
-        self.network.as_mut().is_some_and(|network| network.poll(sink)) || local
+        let local = self.shm.as_mut().is_some_and(
+            #[inline(always)]
+            |shm| shm.poll(sink),
+        );
+        self.network.as_deref_mut().is_some_and(|network| poll_network(network, sink)) || local
     }
 
     fn stream_frame(&mut self, peer: Peer) -> usize {
@@ -321,8 +361,9 @@ impl Transport for Fabric {
         }
     }
 
-    fn streams_faster(&mut self, peer: Peer, len: usize) -> bool {
-        matches!((self.route(peer), &self.shm), (Route::Shm(_), Some(shm)) if shm.streams_faster(len))
+    fn faster_way(&mut self, peer: Peer, len: usize) -> Option<Way> {
+        let Route::Shm(_) = self.route(peer) else { return None };
+        self.shm.as_ref()?.faster_way(len)
     }
 
     unsafe fn expose(

@@ -7,6 +7,7 @@ pub mod net;
 pub mod rdma;
 
 mod contact;
+mod copy;
 mod fabric;
 mod peer;
 mod post;
@@ -15,9 +16,10 @@ mod shm;
 mod transport;
 
 pub use contact::{fingerprint, host_id};
+pub use copy::{copy_bytes, copy_past_cache};
 pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
-pub use post::{Access, BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token};
+pub use post::{Access, BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token, Way};
 pub use random::random;
 pub use shm::SharedMemory;
 pub use transport::Transport;

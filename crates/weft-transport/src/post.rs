@@ -26,6 +26,14 @@ pub struct Limits {
     pub eager: usize,
 }
 
+/// How the data of a long message travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Frames,
+    /// The receiver reads it in place.
+    Read,
+}
+
 /// What a peer may do to exposed memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -54,6 +62,14 @@ pub struct Token(pub u32);
 #[error("{0}")]
 pub struct Fault(pub String);
 
+impl Fault {
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn report(&self, sink: &mut impl Sink) {
+        sink.fault(self.clone());
+    }
+}
+
 /// How this process has reached one peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
@@ -68,6 +84,13 @@ pub struct Path {
 pub trait Sink {
     /// The next frame from `from`. `kind` is the sender's own byte, and `bytes` may be unaligned.
     fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]);
+
+    /// Whether the caller has what it polled for. Further frames from the same peer are then best
+    /// left where they are, though a transport may still hand them over.
+    #[inline(always)]
+    fn is_satisfied(&self) -> bool {
+        false
+    }
 
     /// A read or write has ended, and its local memory is no longer touched. After a failure any
     /// part of it may have been moved, and the caller moves the data in frames instead.

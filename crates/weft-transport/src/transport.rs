@@ -1,7 +1,7 @@
 //! The seam between the message protocols and everything that moves bytes.
 
 use crate::peer::Peer;
-use crate::post::{Access, Limits, Post, Region, Sink, Token};
+use crate::post::{Access, Limits, Post, Region, Sink, Token, Way};
 
 /// Delivers frames to other processes in order and exactly once, and moves exposed memory.
 pub trait Transport {
@@ -15,13 +15,32 @@ pub trait Transport {
     /// Lends `fill` a slot of `len` bytes, at most [`Self::stream_frame`], and sends it.
     fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
 
+    /// Like [`Self::try_send`], on a path quick enough to be inlined into every caller. After
+    /// false, `try_send` may still succeed.
+    #[inline(always)]
+    fn try_send_at_once(
+        &mut self,
+        _peer: Peer,
+        _kind: u8,
+        _len: usize,
+        _fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        false
+    }
+
+    /// Like [`Self::try_send`], for a frame that is `header` and then `data`.
+    #[inline]
+    fn try_send_parts(&mut self, peer: Peer, kind: u8, header: &[u8], data: &[u8]) -> Post {
+        self.try_send(peer, kind, header.len() + data.len(), |slot| join(header, data, slot))
+    }
+
     /// Hands `sink` whatever has arrived. True if anything happened.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
 
-    /// Whether `len` bytes reach `peer` sooner in frames than by a read, given a sender that has
-    /// nothing else to do.
-    fn streams_faster(&mut self, _peer: Peer, _len: usize) -> bool {
-        false
+    /// Which way `len` bytes reach `peer` sooner, given a sender that has nothing else to do.
+    /// `None` leaves it to the eager limit.
+    fn faster_way(&mut self, _peer: Peer, _len: usize) -> Option<Way> {
+        None
     }
 
     /// Lets `peer` reach `len` bytes at `address`. `None` if this path moves data only in frames.
@@ -66,4 +85,11 @@ pub trait Transport {
         len: usize,
         token: Token,
     ) -> bool;
+}
+
+#[inline(always)]
+pub(crate) fn join(header: &[u8], data: &[u8], slot: &mut [u8]) {
+    let (head, rest) = slot.split_at_mut(header.len());
+    head.copy_from_slice(header);
+    rest.copy_from_slice(data);
 }

@@ -24,7 +24,12 @@ pub enum Call<'a> {
 }
 
 macro_rules! forms {
-    ($($operation:ident($($argument:ident: $type:ty),*);)*) => {
+    (@try $exchange:ident, $arguments:tt) => { false };
+    (@try $exchange:ident, $arguments:tt, $shortcut:ident) => {
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { $exchange.$shortcut $arguments }
+    };
+    ($($operation:ident($($argument:ident: $type:ty),*) $(or $shortcut:ident)?;)*) => {
         #[allow(unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
@@ -34,7 +39,11 @@ macro_rules! forms {
             pub unsafe fn $operation(self, $($argument: $type),*) -> Result<Option<Request>> {
                 let (reservation, persistent) = match self {
                     Call::Blocking(team) => {
-                        let exchange = team.begin();
+                        let mut exchange = team.begin();
+                        exchange.is_blocking = true;
+                        if forms!(@try exchange, ($($argument),*) $(, $shortcut)?) {
+                            return exchange.outcome().map(|()| None);
+                        }
                         // SAFETY: the caller vouches for the buffers, and the future runs to its end.
                         let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
                         return team.process().block_on(future).map(|()| None);
@@ -76,7 +85,7 @@ forms! {
     allgather(send: Option<Buffer<'_>>, into: Blocks<'_>);
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root);
-    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
+    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op) or allreduce_at_once;
     reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op);
     scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
     exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);

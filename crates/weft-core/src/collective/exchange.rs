@@ -41,6 +41,8 @@ pub struct Exchange<'a> {
     rank: usize,
     local: &'a Group,
     remote: Option<&'a Group>,
+    pub(super) is_crowded: bool,
+    pub(super) is_blocking: bool,
     failure: OnceLock<Error>,
 }
 
@@ -72,6 +74,8 @@ impl<'a> Exchange<'a> {
             rank,
             local,
             remote,
+            is_crowded: false,
+            is_blocking: false,
             failure: OnceLock::new(),
         }
     }
@@ -97,8 +101,8 @@ impl<'a> Exchange<'a> {
     /// The link within the local group.
     #[inline]
     pub(super) fn link(&self) -> Link<'_> {
-        let Self { process, context, tag, rank, local: peers, ref failure, .. } = *self;
-        Link { process, context, tag, rank, peers, failure }
+        let Self { process, context, tag, rank, local: peers, is_crowded, is_blocking, .. } = *self;
+        Link { process, context, tag, rank, peers, is_crowded, is_blocking, failure: &self.failure }
     }
 
     #[inline]
@@ -131,7 +135,7 @@ impl<'a> Exchange<'a> {
 
     pub async fn barrier(&self) -> Result<()> {
         match self.bridge() {
-            None => barrier::barrier(&self.link()).await,
+            None => barrier::barrier(&self.link()).await?,
             Some(bridge) => bridge.barrier().await?,
         }
         self.outcome()
@@ -281,6 +285,20 @@ impl<'a> Exchange<'a> {
             Some(bridge) => bridge.allreduce(apart(send)?, into, op).await?,
         }
         self.outcome()
+    }
+
+    /// [`Self::allreduce`] with no future, where a blocking call allows that.
+    ///
+    /// # Safety
+    /// As for [`Exchange::bcast`].
+    #[inline(always)]
+    pub(super) unsafe fn allreduce_at_once(
+        &self,
+        send: Option<Buffer<'_>>,
+        into: Buffer<'_>,
+        op: &Op,
+    ) -> bool {
+        self.remote.is_none() && allreduce::at_once(&self.link(), send.unwrap_or(into), into, op)
     }
 
     /// `send` is the whole vector and `into` has this rank's share. In place, `into` is the whole.

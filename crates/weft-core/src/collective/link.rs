@@ -9,12 +9,14 @@
 //! a workspace, or one that the caller of an `unsafe` method of `Exchange` has vouched for, and an
 //! algorithm finishes every transfer before it returns.
 
+use std::future::poll_fn;
 use std::sync::OnceLock;
+use std::task::Poll;
 
 use crate::datatype::Buffer;
 use crate::group::Group;
-use crate::process::{Context, Envelope, Pattern, Process, Request, SendMode};
-use crate::{Error, error};
+use crate::process::{Context, Envelope, Pattern, Process, Request, SendMode, Status};
+use crate::{Error, Result, error};
 
 /// The width of a call's tag. One more bit tells an intercommunicator's two links apart.
 pub const TAG_BITS: u32 = 30;
@@ -27,6 +29,10 @@ pub struct Link<'a> {
     /// This process's rank in its own group.
     pub rank: usize,
     pub peers: &'a Group,
+    /// Whether the peers are all of one job that outnumbers the cores of its one host.
+    pub is_crowded: bool,
+    /// Whether the future runs on the stack of a call that waits for it, and so may wait itself.
+    pub is_blocking: bool,
     pub failure: &'a OnceLock<Error>,
 }
 
@@ -68,12 +74,13 @@ impl Link<'_> {
     }
 
     /// For the user's own data, which is good whatever has failed.
-    #[inline]
+    #[inline(never)]
     pub fn start_send_own(&self, buffer: Buffer<'_>, to: usize) -> Transfer {
         let envelope = Envelope { context: self.context, source: self.rank as i32, tag: self.tag };
         let peer = self.peers.peer(to);
+        let mode = if self.is_blocking { SendMode::Collective } else { SendMode::Standard };
         // SAFETY: the buffer is valid until the transfer is finished; see the module's comment.
-        let request = unsafe { self.process.isend(buffer, peer, envelope, SendMode::Standard) };
+        let request = unsafe { self.process.isend(buffer, peer, envelope, mode) };
         Transfer { request, at_least: 0 }
     }
 
@@ -84,25 +91,45 @@ impl Link<'_> {
     }
 
     /// For data at its final place. Programs do overstate receive counts, and no harm comes of it.
-    #[inline]
+    #[inline(never)]
     pub fn start_receive_at_most(&self, buffer: Buffer<'_>, from: usize) -> Transfer {
-        let pattern =
-            Pattern { context: self.context, source: Some(from as i32), tag: Some(self.tag) };
         // SAFETY: the buffer is valid until the transfer is finished; see the module's comment.
-        Transfer { request: unsafe { self.process.irecv(buffer, pattern) }, at_least: 0 }
+        Transfer { request: unsafe { self.process.irecv(buffer, self.pattern(from)) }, at_least: 0 }
     }
 
-    pub async fn finish(&self, transfer: Transfer) {
-        match self.process.completion(transfer.request).await {
-            Ok(status) if transfer.at_least == 0 || status.bytes >= transfer.at_least => {}
-            Ok(status) => self.fail(error!(
-                Other,
-                "rank {} sent {} bytes where {} were expected: the ranks' counts or datatypes \
-                 disagree",
-                status.source,
-                status.bytes,
-                transfer.at_least
-            )),
+    #[inline(always)]
+    fn pattern(&self, from: usize) -> Pattern {
+        Pattern { context: self.context, source: Some(from as i32), tag: Some(self.tag) }
+    }
+
+    /// Not an `async fn`, whose frame would cost a small message more than its send.
+    #[inline(always)]
+    pub fn finish(&self, transfer: Transfer) -> impl Future<Output = ()> + Send {
+        poll_fn(
+            #[inline(always)]
+            move |_| {
+                if transfer.request == Request::SENT {
+                    Poll::Ready(())
+                } else {
+                    self.test(&transfer)
+                }
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn test(&self, transfer: &Transfer) -> Poll<()> {
+        let outcome = self.process.with_engine(|engine| engine.test(transfer.request));
+        outcome
+            .map_or(Poll::Pending, Poll::Ready)
+            .map(|outcome| self.check(outcome, transfer.at_least))
+    }
+
+    #[inline(always)]
+    fn check(&self, outcome: Result<Status>, at_least: usize) {
+        match outcome {
+            Ok(status) if status.bytes >= at_least => {}
+            Ok(status) => self.fail(too_short(status, at_least)),
             Err(error) => self.fail(error),
         }
     }
@@ -134,20 +161,58 @@ impl Link<'_> {
         self.finish_all(&mut transfers).await;
     }
 
-    pub async fn send(&self, buffer: Buffer<'_>, to: usize) {
-        self.finish(self.start_send(buffer, to)).await;
+    /// Starts at once, as do the next two, so the future must be awaited.
+    #[inline(always)]
+    pub fn send(&self, buffer: Buffer<'_>, to: usize) -> impl Future<Output = ()> + Send {
+        self.finish(self.start_send(buffer, to))
     }
 
-    pub async fn receive(&self, buffer: Buffer<'_>, from: usize) {
-        self.finish(self.start_receive(buffer, from)).await;
+    #[inline(always)]
+    pub fn receive(&self, buffer: Buffer<'_>, from: usize) -> impl Future<Output = ()> + Send {
+        self.finish(self.receive_if_blocking(buffer, from))
     }
 
-    pub async fn send_receive(&self, send: Buffer<'_>, to: usize, into: Buffer<'_>, from: usize) {
+    /// Receives the message if this call may wait, and otherwise only starts to.
+    #[inline(never)]
+    fn receive_if_blocking(&self, buffer: Buffer<'_>, from: usize) -> Transfer {
+        if !self.is_blocking {
+            return self.start_receive(buffer, from);
+        }
+        self.receive_now(buffer, from);
+        Transfer { request: Request::SENT, at_least: 0 }
+    }
+
+    #[inline(always)]
+    pub fn send_receive(
+        &self,
+        send: Buffer<'_>,
+        to: usize,
+        into: Buffer<'_>,
+        from: usize,
+    ) -> impl Future<Output = ()> + Send {
         // The send goes first because the peer is waiting for it.
-        let sending = self.start_send(send, to);
-        let receiving = self.start_receive(into, from);
-        self.finish(sending).await;
-        self.finish(receiving).await;
+        let (sending, receiving) = (self.send(send, to), self.receive(into, from));
+        async move {
+            receiving.await;
+            sending.await;
+        }
+    }
+
+    /// Sends to `peer`, receives from it, and waits for both. The call must be blocking.
+    #[inline(always)]
+    pub fn swap_now(&self, send: Buffer<'_>, into: Buffer<'_>, peer: usize) {
+        let sending = self.start_send(send, peer);
+        self.receive_now(into, peer);
+        if sending.request != Request::SENT {
+            self.process.block_on(self.finish(sending));
+        }
+    }
+
+    #[inline(always)]
+    fn receive_now(&self, buffer: Buffer<'_>, from: usize) {
+        // SAFETY: the buffer is valid; see the module's comment.
+        let completion = unsafe { self.process.recv(buffer, &self.pattern(from)) };
+        self.check(completion.into_result(), buffer.len());
     }
 
     /// A message from this rank to itself.
@@ -166,6 +231,16 @@ impl Link<'_> {
         // Later failures usually follow from the first.
         self.failure.get_or_init(|| error);
     }
+}
+
+#[cold]
+fn too_short(status: Status, expected: usize) -> Error {
+    let Status { source, bytes, .. } = status;
+    error!(
+        Other,
+        "rank {source} sent {bytes} bytes where {expected} were expected: the ranks' counts or \
+         datatypes disagree"
+    )
 }
 
 /// Holds a full window of sends and receives without allocating.

@@ -1,16 +1,16 @@
 //! Every algorithm that has an alternative, what it needs, and when it is used.
 //!
 //! All ranks must choose alike without talking. So a choice depends only on the number of ranks P,
-//! on packed bytes (type maps may differ between ranks, signatures may not), and for a reduction on
-//! its count and on whether it commutes. Nothing depends on timing, which is why a reduction gives
-//! the same bits on every run. A program whose counts disagree gets an error if its ranks still
-//! choose alike, and may hang if they do not.
+//! on packed bytes (type maps may differ between ranks, signatures may not), on whether the job
+//! outnumbers the cores of its one host, and for a reduction on its count and on whether it
+//! commutes. Nothing depends on timing, which is why a reduction gives the same bits on every run.
+//! A program whose counts disagree gets an error if its ranks still choose alike, and may hang if
+//! they do not.
 //!
 //! These have one algorithm each:
 //!
 //! | Operation | Algorithm | Steps |
 //! |---|---|---|
-//! | barrier | dissemination | log P |
 //! | scan, exscan | prefix doubling | log P |
 //! | gatherv, scatterv | direct, since only the root knows the sizes | P / window |
 //! | alltoallv, alltoallw | pairwise, since each rank knows only its own sizes | P / window |
@@ -26,6 +26,17 @@ const FEW_RANKS: usize = 3;
 
 /// From this size, a message's bytes cost more than its start, so more but direct messages win.
 const LARGE_BLOCK: usize = 8 * KIB;
+
+pub enum Barrier {
+    /// log P steps that each double the number of ranks that a rank has heard from.
+    Dissemination,
+    /// As [`Allreduce::Wide`].
+    Wide,
+}
+
+pub fn barrier(ranks: usize, is_crowded: bool) -> Barrier {
+    if is_crowded && ranks > 2 { Barrier::Wide } else { Barrier::Dissemination }
+}
 
 pub enum Bcast {
     /// log P steps, in each of which the root sends everything.
@@ -82,6 +93,7 @@ pub struct Reduction {
     pub count: usize,
     pub bytes: usize,
     pub commutative: bool,
+    pub is_crowded: bool,
 }
 
 impl Reduction {
@@ -113,6 +125,8 @@ pub fn reduce(reduction: &Reduction) -> Reduce {
 pub enum Allreduce {
     /// log P steps with the whole vector, in rank order.
     Doubling,
+    /// Up and down a tree with 16 branches, in rank order: few steps, in which few ranks work.
+    Wide,
     /// Reduce-scatter, then allgather: each rank does 1/P of the arithmetic.
     Split,
 }
@@ -120,6 +134,8 @@ pub enum Allreduce {
 pub fn allreduce(reduction: &Reduction) -> Allreduce {
     if reduction.bytes > 16 * KIB && reduction.splits_well() {
         Allreduce::Split
+    } else if reduction.is_crowded && reduction.ranks > 2 {
+        Allreduce::Wide
     } else {
         Allreduce::Doubling
     }

@@ -23,6 +23,7 @@ pub struct Team {
     rank: usize,
     local: Group,
     remote: Option<Group>,
+    is_crowded: bool,
     calls: AtomicU32,
     nonblocking_calls: AtomicU32,
     persistent_calls: AtomicU32,
@@ -34,6 +35,9 @@ impl Team {
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
         let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
         let context = AtomicU64::new(context.0);
+        // If the group spans two jobs, every member sees a stranger in it.
+        let is_crowded =
+            process.is_crowded() && local.peers().all(|peer| peer.index() < process.size());
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
         Self {
             process,
@@ -41,6 +45,7 @@ impl Team {
             rank,
             local,
             remote: None,
+            is_crowded,
             calls,
             nonblocking_calls,
             persistent_calls,
@@ -120,7 +125,10 @@ impl Team {
     #[inline]
     fn exchange(&self, tag: u32) -> Exchange<'_> {
         let context = self.context().lane(COLLECTIVE_LANE);
-        Exchange::new(&self.process, context, tag, self.rank, &self.local, self.remote())
+        let mut exchange =
+            Exchange::new(&self.process, context, tag, self.rank, &self.local, self.remote());
+        exchange.is_crowded = self.is_crowded;
+        exchange
     }
 }
 

@@ -4,7 +4,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::algorithm::{allgather, alltoall, bcast, gather};
+use super::algorithm::{allgather, alltoall, bcast};
 use super::blocks::Blocks;
 use super::exchange::Exchange;
 use crate::datatype::Buffer;
@@ -43,18 +43,6 @@ impl Exchange<'_> {
         let mut all = zeroed_rows(&self.allgather_value(values.len() as u64).await?)?;
         let blocks = writable_rows(&mut all);
         allgather::allgather(&self.link(), Some(readable(values)), Blocks::Listed(&blocks)).await?;
-        self.outcome().map(|()| all)
-    }
-
-    /// The result is empty except at the root.
-    pub async fn gather_vec<T: Plain>(&self, values: &[T], root: usize) -> Result<Vec<Vec<T>>> {
-        let (link, len) = (self.link(), [values.len() as u64]);
-        let mut lens = vec![0; if self.rank() == root { self.size() } else { 0 }];
-        let first = writable(&mut lens).elements(0, size_of::<u64>());
-        gather::gather(&link, Some(readable(&len)), first, root).await?;
-        let mut all = zeroed_rows(&lens)?;
-        let blocks = writable_rows(&mut all);
-        gather::direct(&link, Some(readable(values)), Blocks::Listed(&blocks), root).await;
         self.outcome().map(|()| all)
     }
 

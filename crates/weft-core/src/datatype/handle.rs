@@ -211,10 +211,12 @@ impl Datatype {
         self.node().facts.lower_bound
     }
 
+    #[inline]
     pub fn true_lower_bound(&self) -> isize {
         self.node().facts.true_lower_bound
     }
 
+    #[inline]
     pub fn true_extent(&self) -> isize {
         self.node().facts.true_extent
     }
@@ -230,6 +232,7 @@ impl Datatype {
     }
 
     /// Whether both handles name one object.
+    #[inline]
     pub fn is(&self, other: &Datatype) -> bool {
         std::ptr::eq(self.node(), other.node())
     }
@@ -244,6 +247,7 @@ impl Datatype {
     }
 
     /// The offsets of the first byte that `count` copies touch and of the byte after the last.
+    #[inline]
     pub fn span(&self, count: usize) -> Result<std::ops::Range<isize>> {
         if count == 0 || self.size() == 0 {
             return Ok(0..0);
@@ -253,6 +257,7 @@ impl Datatype {
     }
 
     /// Widens a range within the first of `count` copies to cover the same range in all.
+    #[inline]
     pub(super) fn spread(
         &self,
         range: std::ops::Range<isize>,

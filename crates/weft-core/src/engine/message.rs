@@ -48,11 +48,21 @@ pub struct Envelope {
 }
 
 /// The envelopes that a receive accepts. `None` is the wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub context: Context,
     pub source: Option<i32>,
     pub tag: Option<i32>,
+}
+
+/// One word to mix, where the derived form has five.
+impl std::hash::Hash for Pattern {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        let [source, tag] =
+            [self.source, self.tag].map(|part| u128::from(part.unwrap_or(-1) as u32));
+        hasher.write_u128(u128::from(self.context.0) << 64 | source << 32 | tag);
+    }
 }
 
 impl Pattern {
@@ -69,6 +79,8 @@ pub enum SendMode {
     Standard,
     /// Standard, from a sender that does nothing but wait for it, and so can help to copy.
     Attended,
+    /// Attended, and part of a collective call, so it may wait for its receive at any length.
+    Collective,
     /// Completes only once a receive has matched.
     Synchronous,
 }

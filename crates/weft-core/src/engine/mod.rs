@@ -10,7 +10,7 @@
 //!
 //! [`Process`]: crate::process::Process
 
-mod copy;
+mod direct;
 mod incoming;
 mod matching;
 mod message;
@@ -23,10 +23,9 @@ mod state;
 mod wire;
 
 use smallvec::smallvec;
-use weft_transport::{Fabric, Peer, Post, Region, Sink, Token, Transport};
-use zerocopy::IntoBytes;
+use weft_transport::{Fabric, Peer, Post, Region, Sink, Token, Transport, copy_bytes};
 
-use self::copy::copy_bytes;
+pub use self::direct::LONGEST_DIRECT;
 pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
 use self::payload::Payload;
 pub(crate) use self::pending::Unfinished;
@@ -37,6 +36,9 @@ pub use self::state::Notice;
 use self::state::{Arrival, Body, State};
 use crate::Result;
 use crate::datatype::Buffer;
+
+/// A message up to this length shares one cache line with its envelope, in shared memory.
+const TINY: usize = 40;
 
 /// A message that a matched probe has taken out of the queue.
 pub struct Message {
@@ -123,7 +125,7 @@ impl<T: Transport> Engine<T> {
         !self.state.backlog.is_empty()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn progress(&mut self) {
         self.state.events += u64::from(self.transport.poll(&mut self.state));
         self.state.flush(&mut self.transport);
@@ -140,15 +142,45 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
     ) -> Request {
         let len = data.len();
-        if let Some(Some(channel)) = self.state.channels.get_mut(to.index())
-            && mode != SendMode::Synchronous
-            && len < channel.short_below
-            && len <= channel.credit
-            && !channel.is_backlogged
+        if len <= TINY
+            && let Some(from) = data.contiguous()
+            && let Some(channel) = self.state.open_for_short(to, len, mode)
+            && self.transport.try_send_at_once(
+                to,
+                wire::SHORT,
+                wire::SHORT_HEADER + len,
+                #[inline(always)]
+                |slot| {
+                    // SAFETY: the caller vouches for `data`, for which the slot has just the room.
+                    unsafe { copy_bytes(from, wire::begin_short(slot, envelope).as_mut_ptr(), len) }
+                },
+            )
         {
-            let post = self.transport.try_send(to, wire::SHORT, wire::SHORT_HEADER + len, |slot| {
-                let (header, rest) = slot.split_at_mut(wire::SHORT_HEADER);
-                header.copy_from_slice(envelope.as_bytes());
+            channel.credit -= len;
+            return Request::SENT;
+        }
+        let Envelope { context, source, tag } = envelope;
+        // SAFETY: the caller's promise.
+        unsafe { self.isend_otherwise(data, to, context, (source, tag), mode) }
+    }
+
+    /// The envelope comes in pieces, or the caller would have to put it on the stack.
+    ///
+    /// # Safety
+    /// As for [`Self::isend`].
+    #[inline(never)]
+    unsafe fn isend_otherwise(
+        &mut self,
+        data: Buffer,
+        to: Peer,
+        context: Context,
+        (source, tag): (i32, i32),
+        mode: SendMode,
+    ) -> Request {
+        let (len, envelope) = (data.len(), Envelope { context, source, tag });
+        if let Some(channel) = self.state.open_for_short(to, len, mode) {
+            let fill = move |slot: &mut [u8]| {
+                let rest = wire::begin_short(slot, Envelope { context, source, tag });
                 // SAFETY: the caller vouches for `data`, which has as many bytes as `rest`.
                 unsafe {
                     match data.contiguous() {
@@ -156,8 +188,10 @@ impl<T: Transport> Engine<T> {
                         None => data.pack(0, rest),
                     }
                 }
-            });
-            if post == Post::Done {
+            };
+            if self.transport.try_send(to, wire::SHORT, wire::SHORT_HEADER + len, fill)
+                == Post::Done
+            {
                 channel.credit -= len;
                 return Request::SENT;
             }
@@ -228,7 +262,7 @@ impl<T: Transport> Engine<T> {
     pub unsafe fn irecv(&mut self, data: Buffer, pattern: Pattern) -> Request {
         // SAFETY: the caller's promise.
         let receive = unsafe { self.add_receive(data, pattern) };
-        if self.state.unexpected.is_empty() || !self.match_unexpected(receive, &pattern) {
+        if self.state.unexpected.is_empty() || !self.match_unexpected(receive) {
             self.state.posted.push(pattern, receive);
         }
         receive
@@ -238,13 +272,22 @@ impl<T: Transport> Engine<T> {
     /// As for [`Self::irecv`].
     #[inline(always)]
     unsafe fn add_receive(&mut self, data: Buffer, pattern: Pattern) -> Request {
-        // SAFETY: the caller's promise.
-        let receiving = Receiving { payload: unsafe { Payload::new(data) }, pattern, offer: None };
-        self.state.requests.add(pattern.context, Work::Receive(receiving))
+        self.state.requests.add_with(
+            pattern.context,
+            #[inline(always)]
+            || {
+                // SAFETY: the caller's promise.
+                let payload = unsafe { Payload::new(data) };
+                Work::Receive(Receiving { payload, pattern, offer: None })
+            },
+        )
     }
 
     #[inline(never)]
-    fn match_unexpected(&mut self, receive: Request, pattern: &Pattern) -> bool {
+    fn match_unexpected(&mut self, receive: Request) -> bool {
+        let Work::Receive(Receiving { pattern, .. }) = &self.state.requests[receive].work else {
+            unreachable!("only receives are matched")
+        };
         let Some((envelope, arrival)) = self.state.unexpected.take(pattern) else { return false };
         self.state.deliver(receive, &envelope, arrival);
         self.state.flush(&mut self.transport);

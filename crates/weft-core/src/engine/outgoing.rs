@@ -1,6 +1,6 @@
 //! Turns queued sends and replies into frames, as far as the transport has room.
 
-use weft_transport::{Access, Limits, Peer, Post, Token, Transport};
+use weft_transport::{Access, Limits, Peer, Post, Token, Transport, Way};
 use zerocopy::IntoBytes;
 
 use super::message::SendMode;
@@ -12,6 +12,9 @@ use super::wire::{self, Announcement, Cancel, Control, Stream, padded};
 /// Frames for one peer in one go. Receiving in between keeps two-way traffic flowing.
 const BURST: usize = 32;
 
+/// Longer frames cost less, but the receiver idles during the first and the sender during the last.
+const FRAMES_OF_A_STREAM: usize = 32;
+
 /// Sends `header`, then as much of `payload[range]` as fits. Says how much that was.
 #[inline(always)]
 fn post(
@@ -21,13 +24,21 @@ fn post(
     payload: &Payload,
     range: std::ops::Range<usize>,
 ) -> Option<usize> {
-    let frame = if range.end > limits.eager { transport.stream_frame(to) } else { limits.frame };
+    let frame = match range.end / FRAMES_OF_A_STREAM {
+        share if share > limits.frame => {
+            transport.stream_frame(to).min(1 << share.ilog2()).max(limits.frame)
+        }
+        _ => limits.frame,
+    };
     let len = range.len().min(frame - header.len());
-    let post = transport.try_send(to, kind, header.len() + len, |slot| {
-        let (head, rest) = slot.split_at_mut(header.len());
-        head.copy_from_slice(header);
-        payload.read(range.start, rest);
-    });
+    let post = match payload.slice(range.start..range.start + len) {
+        Some(data) => transport.try_send_parts(to, kind, header, data),
+        None => transport.try_send(to, kind, header.len() + len, |slot| {
+            let (head, rest) = slot.split_at_mut(header.len());
+            head.copy_from_slice(header);
+            payload.read(range.start, rest);
+        }),
+    };
     (post == Post::Done).then_some(len)
 }
 
@@ -110,8 +121,20 @@ impl State {
         let sending = self.sending(send);
         let (payload, envelope, len) = (&sending.payload, sending.envelope, sending.payload.len());
         let announce = |send| Announcement { envelope, len: len as u64, send, reserved: 0 };
+        let way = match (sending.stage, sending.mode) {
+            (Stage::New, SendMode::Attended | SendMode::Collective) => {
+                transport.faster_way(peer, len)
+            }
+            _ => None,
+        };
+        let is_read = match way {
+            Some(Way::Frames) => false,
+            Some(Way::Read) if sending.mode == SendMode::Collective => true,
+            // A small message that lacks only credit is not worth pinning.
+            _ => len > limits.eager,
+        };
         let stage = match sending.stage {
-            Stage::New if len <= limits.eager.min(credit) => {
+            Stage::New if len <= limits.eager.min(credit) && !is_read => {
                 let then_wait = sending.mode == SendMode::Synchronous;
                 let announcement = padded(announce(if then_wait { send } else { Request::SENT }));
                 let header = if !then_wait && wire::SHORT_HEADER + len <= limits.frame {
@@ -124,9 +147,6 @@ impl State {
                 Stage::Streaming { sent, len, then_wait }
             }
             Stage::New => {
-                // A small message that lacks only credit is not worth pinning.
-                let is_read = len > limits.eager
-                    && !(sending.mode == SendMode::Attended && transport.streams_faster(peer, len));
                 let address = payload.contiguous().filter(|_| is_read);
                 // SAFETY: the payload is lent to the send, and `finish_send` conceals it first.
                 sending.region = address.and_then(|address| unsafe {

@@ -1,6 +1,7 @@
 //! The user's memory, as an operation in flight holds it.
 
-use super::copy::{copy_bytes, copy_past_cache};
+use weft_transport::{copy_bytes, copy_past_cache};
+
 use crate::datatype::{Buffer, KeptBuffer};
 
 pub struct Payload {
@@ -48,6 +49,15 @@ impl Payload {
     pub fn is_cut_by(&self, len: usize) -> bool {
         matches!(&self.memory, Memory::Typed(buffer)
             if len < self.len && buffer.get().datatype().elements_in(len).is_none())
+    }
+
+    /// The packed bytes in `range`, if they lie in memory just so.
+    #[inline(always)]
+    pub fn slice(&self, range: std::ops::Range<usize>) -> Option<&[u8]> {
+        assert!(range.end <= self.len);
+        let start = self.contiguous().filter(|_| !range.is_empty())?;
+        // SAFETY: the range lies within the memory that `new` was promised.
+        Some(unsafe { std::slice::from_raw_parts(start.add(range.start), range.len()) })
     }
 
     /// Fills `out` with the packed bytes from `offset`.

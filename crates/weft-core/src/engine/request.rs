@@ -91,6 +91,7 @@ pub struct Receiving {
     pub offer: Option<(Peer, Request)>,
 }
 
+#[repr(u8)]
 pub enum Work {
     None,
     Send(Sending),
@@ -129,13 +130,20 @@ impl Default for Requests {
 impl Requests {
     #[inline(always)]
     pub fn add(&mut self, context: Context, work: Work) -> Request {
+        self.add_with(context, || work)
+    }
+
+    /// Builds the work in its slot. Copied there from the stack, it would stall the processor until
+    /// every earlier store, some of them to other cores' lines, had landed.
+    #[inline(always)]
+    pub fn add_with(&mut self, context: Context, work: impl FnOnce() -> Work) -> Request {
         let request = self.free.pop().unwrap_or_else(|| self.grow());
         let slot = &mut self[request];
         slot.phase = Phase::Pending;
         slot.completion.status = Status::EMPTY;
         slot.completion.context = context.base();
-        // A free slot holds nothing, so there is nothing to drop.
-        std::mem::forget(std::mem::replace(&mut slot.work, work));
+        // SAFETY: the place is valid. A free slot holds nothing, so there is nothing to drop.
+        unsafe { (&raw mut slot.work).write(work()) };
         request
     }
 
@@ -169,7 +177,13 @@ impl Requests {
     #[inline(always)]
     pub fn complete(&mut self, request: Request) {
         let slot = &mut self[request];
-        slot.work = Work::None;
+        match &slot.work {
+            // The usual case has nothing to drop, and is spared the call that would find that out.
+            Work::Receive(receiving) if receiving.payload.contiguous().is_some() => {
+                std::mem::forget(std::mem::replace(&mut slot.work, Work::None));
+            }
+            _ => slot.work = Work::None,
+        }
         if slot.phase == Phase::Detached {
             self.release(request);
         } else {
@@ -189,6 +203,21 @@ impl Requests {
         slot.phase = Phase::Free;
         let Completion { status, context, .. } = slot.completion;
         Completion { status, context, error: slot.completion.error.take() }
+    }
+
+    /// `request` is not [`Request::SENT`], and may be stale.
+    #[inline(always)]
+    pub fn release_if_successful(&mut self, request: Request) -> Option<Status> {
+        let slot = self.slots.get_mut(request.0 as usize)?;
+        if slot.phase != Phase::Complete
+            || !matches!(slot.work, Work::None)
+            || slot.completion.error.is_some()
+        {
+            return None;
+        }
+        slot.phase = Phase::Free;
+        self.free.push(request);
+        Some(slot.completion.status)
     }
 
     pub fn any_detached(&self, context: Context) -> bool {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use weft_transport::{Fault, Peer, Region};
 
 use super::matching::{Posted, Unexpected};
-use super::message::Envelope;
+use super::message::{Envelope, SendMode};
 use super::request::{Request, Requests};
 use super::wire::Control;
 
@@ -112,6 +112,22 @@ impl State {
         }
         let channel = Channel { credit: self.allowance, ..Channel::default() };
         self.channels[peer.index()] = Some(Box::new(channel));
+    }
+
+    /// The channel, if a message of `len` bytes may leave on it now, whole and with no request.
+    #[inline(always)]
+    pub fn open_for_short(
+        &mut self,
+        peer: Peer,
+        len: usize,
+        mode: SendMode,
+    ) -> Option<&mut Channel> {
+        let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
+        (mode != SendMode::Synchronous
+            && len < channel.short_below
+            && len <= channel.credit
+            && !channel.is_backlogged)
+            .then_some(channel)
     }
 
     /// The channel, noted as having something to transmit.

@@ -32,6 +32,17 @@ const CANCELLED: u8 = 9;
 
 pub const SHORT_HEADER: usize = size_of::<Envelope>();
 
+/// Writes the header of a `SHORT` frame, and returns the rest. It goes field by field, because a wide
+/// load of narrow stores stalls until every earlier store has landed.
+#[inline(always)]
+pub fn begin_short(slot: &mut [u8], Envelope { context, source, tag }: Envelope) -> &mut [u8] {
+    let (header, rest) = slot.split_at_mut(SHORT_HEADER);
+    header[..8].copy_from_slice(&context.0.to_ne_bytes());
+    header[8..12].copy_from_slice(&source.to_ne_bytes());
+    header[12..].copy_from_slice(&tag.to_ne_bytes());
+    rest
+}
+
 /// A header before a long payload fills a cache line. The frames then cut the user's buffer at
 /// line boundaries, where copying is fastest.
 pub const PADDED_HEADER: usize = 64;

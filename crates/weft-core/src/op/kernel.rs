@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::num::Wrapping;
 use std::ops::{Add, BitOr, Mul, Sub};
+use std::sync::OnceLock;
 
 use half::f16;
 use multiversion::multiversion;
@@ -10,19 +11,42 @@ use multiversion::multiversion;
 use super::builtin::Builtin;
 use super::location::Location;
 use crate::datatype::wide_float::{Quad, X87};
-use crate::datatype::{Class, Element, Format};
+use crate::datatype::{Class, Element, Format, Predefined};
 
 type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
 
 #[derive(Clone, Copy)]
-pub(super) enum Kernel {
+pub(crate) enum Kernel {
     Loop(Loop),
     Location(Location),
 }
 
 impl Kernel {
     /// `None` if the operation is not defined on the element.
+    #[inline(always)]
     pub fn find(op: Builtin, element: Element) -> Option<Self> {
+        /// The loops that have been looked for. A search costs more than a short reduction.
+        static KNOWN: [[OnceLock<Loop>; Builtin::ALL.len()]; Predefined::ALL.len()] =
+            [const { [const { OnceLock::new() }; _] }; _];
+        let Element::Named(named) = element else { return Self::search(op, element) };
+        let known = &KNOWN[named as usize][op as usize];
+        known.get().map_or_else(
+            || Self::search_and_note(op, element, known),
+            |&found| Some(Self::Loop(found)),
+        )
+    }
+
+    #[inline(never)]
+    fn search_and_note(op: Builtin, element: Element, known: &OnceLock<Loop>) -> Option<Self> {
+        let found = Self::search(op, element);
+        if let Some(Self::Loop(function)) = found {
+            known.get_or_init(|| function);
+        }
+        found
+    }
+
+    #[inline(never)]
+    fn search(op: Builtin, element: Element) -> Option<Self> {
         let found = match (element.class(), element.size()) {
             (Class::Integer(Format::Signed), 1) => integer::<i8, u8>(op),
             (Class::Integer(Format::Signed), 2) => integer::<i16, u16>(op),

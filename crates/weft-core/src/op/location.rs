@@ -10,7 +10,7 @@ use crate::datatype::{Class, Format, Predefined};
 type Compare = unsafe fn(*const u8, *const u8) -> Option<Ordering>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Location {
+pub(crate) struct Location {
     /// How the winning value compares with the other.
     wanted: Ordering,
     value: Predefined,

@@ -11,4 +11,5 @@ mod operation;
 mod tests;
 
 pub use builtin::Builtin;
+pub(crate) use kernel::Kernel;
 pub use operation::Op;

@@ -58,6 +58,7 @@ impl Op {
 
     /// Checks that a reduction may use this operation on `datatype`. A built-in operation also
     /// takes a derived type that is made of one predefined type.
+    #[inline]
     pub fn check(&self, datatype: &Datatype) -> Result<()> {
         match self.0 {
             Kind::User { .. } => Ok(()),
@@ -123,11 +124,22 @@ impl fmt::Debug for Op {
 
 impl Builtin {
     /// Checks that the operation is defined on `datatype`. `Replace` and `NoOp` take any.
+    #[inline(always)]
     pub fn check(self, datatype: &Datatype) -> Result<()> {
+        match datatype.element().and_then(
+            #[inline(always)]
+            |element| Kernel::find(self, element),
+        ) {
+            Some(_) => Ok(()),
+            None => self.check_without_kernel(datatype),
+        }
+    }
+
+    #[inline(never)]
+    fn check_without_kernel(self, datatype: &Datatype) -> Result<()> {
         let name = self.name();
         match datatype.element() {
             _ if matches!(self, Self::Replace | Self::NoOp) || datatype.size() == 0 => Ok(()),
-            Some(element) if Kernel::find(self, element).is_some() => Ok(()),
             Some(element) => Err(error!(Op, "op is {name}, which is not defined on {element}")),
             None => Err(error!(Op, "op is {name}, but the datatype mixes predefined types")),
         }
@@ -141,6 +153,7 @@ impl Builtin {
     /// # Panics
     /// If [`Builtin::check`] refuses the datatype, or the range cuts an element or ends after
     /// `target`.
+    #[inline]
     pub unsafe fn accumulate(self, bytes: &[u8], target: Buffer, offset: usize) {
         // SAFETY: passed on from the caller.
         unsafe {

@@ -1,6 +1,6 @@
 //! A send and a receive in one call (MPI 5.0, sections 3.2.7 and 3.7.2).
 
-use super::receive::{Source, irecv};
+use super::receive::{Source, irecv, recv};
 use super::send::{Dest, address, finish};
 use crate::comm::Comm;
 use crate::datatype::Buffer;
@@ -10,37 +10,43 @@ use crate::process::{Completion, Request, SendMode};
 type Outgoing<'a> = (Buffer<'a>, Dest, i32);
 type Incoming<'a> = (Buffer<'a>, Source, Option<i32>);
 
+/// # Safety
+/// The buffer stays valid until the request completes.
+#[inline(always)]
+unsafe fn start_send(comm: &Comm, (data, dest, tag): Outgoing, mode: SendMode) -> Request {
+    let Dest::Rank(rank) = dest else { return Request::SENT };
+    let (to, envelope) = address(comm, rank, tag);
+    // SAFETY: the caller's promise.
+    unsafe { comm.team().process().isend(data, to, envelope, mode) }
+}
+
 /// Returns the send and the receive. The send goes first, since the peer is waiting for it.
 ///
 /// # Safety
 /// Both buffers stay valid until their requests complete.
-#[inline(always)]
 unsafe fn start(
     comm: &Comm,
-    (data, dest, tag): Outgoing,
-    incoming: Incoming,
+    outgoing: Outgoing,
+    (data, source, tag): Incoming,
 ) -> (Request, Request) {
-    let send = match dest {
-        Dest::Null => Request::SENT,
-        Dest::Rank(rank) => {
-            let (to, envelope) = address(comm, rank, tag);
-            // SAFETY: the caller's promise.
-            unsafe { comm.team().process().isend(data, to, envelope, SendMode::Standard) }
-        }
-    };
     // SAFETY: the caller's promise.
-    (send, unsafe { irecv(comm, incoming.0, incoming.1, incoming.2) })
+    unsafe { (start_send(comm, outgoing, SendMode::Standard), irecv(comm, data, source, tag)) }
 }
 
 /// # Safety
 /// Both buffers are valid.
-pub unsafe fn sendrecv(comm: &Comm, outgoing: Outgoing, incoming: Incoming) -> Completion {
-    let process = comm.team().process();
-    // SAFETY: both requests end before this call does.
-    let (send, receive) = unsafe { start(comm, outgoing, incoming) };
-    let mut completion = process.wait_unnamed(receive);
+#[inline]
+pub unsafe fn sendrecv(
+    comm: &Comm,
+    outgoing: Outgoing,
+    (data, source, tag): Incoming,
+) -> Completion {
+    // SAFETY: the send ends before this call does.
+    let send = unsafe { start_send(comm, outgoing, SendMode::Attended) };
+    // SAFETY: the caller's promise.
+    let mut completion = unsafe { recv(comm, data, source, tag) };
     if send != Request::SENT {
-        completion.error = completion.error.or(finish(process, send).err());
+        completion.error = completion.error.or(finish(comm.team().process(), send).err());
     }
     completion
 }

@@ -51,8 +51,11 @@ pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>)
 /// `data` is valid for writes.
 #[inline(always)]
 pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Completion {
-    // SAFETY: the receive ends before this call does.
-    comm.team().process().wait_unnamed(unsafe { irecv(comm, data, source, tag) })
+    match pattern(comm, source, tag) {
+        // SAFETY: the caller's promise.
+        Some(pattern) => unsafe { comm.team().process().recv(data, &pattern) },
+        None => Completion::of(Status::PROC_NULL, comm.team().context()),
+    }
 }
 
 /// # Safety

@@ -43,7 +43,14 @@ impl Agents {
 
     #[inline(always)]
     pub fn poll(&mut self, engine: &mut Engine) {
-        while !self.is_empty() && self.polled_at != engine.events() {
+        if !self.is_empty() && self.polled_at != engine.events() {
+            self.poll_all(engine);
+        }
+    }
+
+    #[inline(never)]
+    fn poll_all(&mut self, engine: &mut Engine) {
+        while self.polled_at != engine.events() {
             self.polled_at = engine.events();
             self.all.iter_mut().for_each(|(_, agent)| agent.poll(engine));
         }

@@ -17,6 +17,8 @@ pub struct Launcher {
     signature: Option<String>,
 }
 
+const CROWDING_KEY: &str = "weft-crowded";
+
 fn contact_key(rank: u32) -> String {
     format!("weft-{rank}")
 }
@@ -51,6 +53,15 @@ impl Launcher {
         let key = contact_key(client.rank());
         client.put(&key, contact)?;
         client.fence()
+    }
+
+    /// For rank 0, before [`Self::publish_contact`].
+    pub fn publish_crowding(&self, is_crowded: bool) -> Result<(), PmiError> {
+        self.client().map_or(Ok(()), |mut client| client.put(CROWDING_KEY, &[is_crowded.into()]))
+    }
+
+    pub fn crowding(&self) -> Result<bool, PmiError> {
+        self.client().map_or(Ok(false), |mut client| Ok(client.get(0, CROWDING_KEY)? == [1]))
     }
 
     pub fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {

@@ -40,6 +40,12 @@ fn placement(client: Option<&Client>) -> Placement {
     }
 }
 
+/// Not those that this rank may use, since it may be bound to one.
+fn online_cores() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(usize::MAX)
+}
+
 impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
     pub fn start(settings: Settings) -> Result<Arc<Process>> {
@@ -62,7 +68,14 @@ impl Process {
             Err(fault) if size > 1 => launcher.abort(1, &fault.0),
             opened => opened.map_err(failure)?,
         };
+        // Containers may show ranks different counts, so the first rank's holds for all.
+        let may_be_crowded =
+            place.is_on_one_host && size > 2 && settings.general.pretend_hosts <= 1;
+        if may_be_crowded && me == Peer(0) {
+            launcher.publish_crowding(size > online_cores()).map_err(failure)?;
+        }
         launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
+        let is_crowded = may_be_crowded && launcher.crowding().map_err(failure)?;
 
         let host_id = fabric.host_id();
         let allowance = (settings.general.unexpected_limit.0 / size).min(LARGEST_ALLOWANCE);
@@ -81,6 +94,7 @@ impl Process {
             settings,
             name: place.name,
             size,
+            is_crowded,
             host_id,
             contexts_made: AtomicU64::new(0),
         }))

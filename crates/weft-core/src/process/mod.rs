@@ -44,6 +44,7 @@ pub struct Process {
     settings: Settings,
     name: ProcessName,
     size: usize,
+    is_crowded: bool,
     host_id: u64,
     contexts_made: AtomicU64,
 }
@@ -61,6 +62,11 @@ impl Process {
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// Whether the job is on one host, and has more ranks than that has cores. All its ranks agree.
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
     }
 
     /// Equal in processes that can share memory.
@@ -89,7 +95,10 @@ impl Process {
     /// Runs `work` with the engine locked. It must not wait, nor call back into this process.
     #[inline(always)]
     pub fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        self.core.with(|shared| work(&mut shared.engine))
+        self.core.with(
+            #[inline(always)]
+            |shared| work(&mut shared.engine),
+        )
     }
 
     pub fn counters(&self) -> Counters {
@@ -98,7 +107,7 @@ impl Process {
 
     /// # Safety
     /// `data` stays valid and unchanged until the request completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn isend(
         &self,
         data: Buffer,
@@ -107,15 +116,21 @@ impl Process {
         mode: SendMode,
     ) -> Request {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.isend(data, to, envelope, mode) })
+        self.with_engine(
+            #[inline(always)]
+            |engine| unsafe { engine.isend(data, to, envelope, mode) },
+        )
     }
 
     /// # Safety
     /// `data` stays valid for writes, and untouched, until the request completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request {
         // SAFETY: the caller's promise.
-        self.with_engine(|engine| unsafe { engine.irecv(data, pattern) })
+        self.with_engine(
+            #[inline(always)]
+            |engine| unsafe { engine.irecv(data, pattern) },
+        )
     }
 
     pub fn add_agent(&self, agent: Box<dyn Agent>) -> AgentId {

@@ -152,10 +152,26 @@ impl Process {
             .map(Found::conclude)
     }
 
+    /// Frees a send, a receive or a task that has succeeded, and leaves any other request alone.
+    #[inline(always)]
+    pub fn take_if_successful(&self, request: Request) -> Option<Status> {
+        if request == Request::SENT {
+            return Some(Status::EMPTY);
+        }
+        self.with_engine(
+            #[inline(always)]
+            |engine| engine.requests().release_if_successful(request),
+        )
+    }
+
     /// Waits for a request, then does as [`Self::take`].
-    #[inline]
+    #[inline(never)]
     pub fn wait(&self, request: Request) -> Result<(Completion, bool)> {
-        self.wait_for(|engine| take(engine.requests(), request)).map(Found::conclude)
+        self.wait_for(
+            #[inline(always)]
+            |engine| take(engine.requests(), request),
+        )
+        .map(Found::conclude)
     }
 
     /// Waits for a send, a receive or a task that no handle names, and frees it.

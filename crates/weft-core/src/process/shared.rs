@@ -162,6 +162,11 @@ impl Core {
         })
     }
 
+    #[inline(always)]
+    pub fn note_activity(&self) {
+        self.activity.store(self.activity.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
     pub fn leave(&self) {
         self.has_left.store(true, Relaxed);
         self.service_alarm.ring();

@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 use super::Process;
 use super::shared::Alarm;
 use super::tasks::poll_once;
-use crate::engine::Engine;
+use crate::datatype::Buffer;
+use crate::engine::{Completion, Engine, LONGEST_DIRECT, Pattern, Status};
 
 /// Polls between yields on a core that nobody else wants.
 const SPINS: u32 = 1000;
+/// Polls before a blocking receive is posted. They outlast a round trip between two cores.
+const DIRECT_SPINS: u32 = 200;
 /// A thread sleeps after this many yields or this much time, whichever comes first. By then a
 /// wake-up adds little to the wait.
 const YIELDS: u32 = 200;
@@ -83,7 +86,7 @@ impl Process {
     #[inline(always)]
     fn turn<T>(&self, check: impl FnOnce(&mut Engine) -> T) -> (T, u64) {
         let core = &*self.core;
-        core.activity.store(core.activity.load(Relaxed).wrapping_add(1), Relaxed);
+        core.note_activity();
         let (found, events) = core.with(
             #[inline(always)]
             |shared| {
@@ -128,16 +131,87 @@ impl Process {
     /// Drives progress until `check`, which runs with the engine locked, finds something.
     #[inline(always)]
     pub fn wait_for<T>(&self, mut check: impl FnMut(&mut Engine) -> Option<T>) -> T {
-        if let Some(found) = self.with_engine(&mut check) {
-            return found;
-        }
         let mut patience = Patience::new(0);
+        let mut found = self.with_engine(
+            #[inline(always)]
+            |engine| check(engine),
+        );
         loop {
-            match self.turn(&mut check) {
-                (Some(found), _) => return found,
-                (None, events) => self.pause(&mut patience, events),
+            if let Some(found) = found {
+                return found;
+            }
+            let events;
+            (found, events) = self.turn(
+                #[inline(always)]
+                |engine| check(engine),
+            );
+            if found.is_none() {
+                self.pause(&mut patience, events);
             }
         }
+    }
+
+    /// A blocking receive.
+    ///
+    /// # Safety
+    /// `data` is valid for writes.
+    #[inline(always)]
+    pub unsafe fn recv(&self, data: Buffer, pattern: &Pattern) -> Completion {
+        if data.len() <= LONGEST_DIRECT
+            && let Some(into) = data.contiguous()
+            // SAFETY: the caller's promise.
+            && let Some(status) = unsafe { self.recv_directly(into, data.len(), pattern) }
+        {
+            return Completion::of(status, pattern.context);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.post_and_wait(data, pattern) }
+    }
+
+    /// Waits a little for a short message. `None` if the receive has to be posted after all.
+    ///
+    /// # Safety
+    /// `into` is valid for `capacity` bytes of writes.
+    #[inline(never)]
+    unsafe fn recv_directly(
+        &self,
+        into: *mut u8,
+        capacity: usize,
+        pattern: &Pattern,
+    ) -> Option<Status> {
+        let core = &*self.core;
+        core.note_activity();
+        let mut spins = self.crowding.spins().min(DIRECT_SPINS);
+        while !self.tasks.any() {
+            let received = core.with(
+                #[inline(always)]
+                |shared| {
+                    if !shared.engine.can_receive_directly() {
+                        spins = 0;
+                        return None;
+                    }
+                    // SAFETY: the caller's promise.
+                    let received = unsafe { shared.engine.progress_into(into, capacity, pattern) };
+                    shared.agents.poll(&mut shared.engine);
+                    core.report_notices(&mut shared.engine);
+                    received
+                },
+            );
+            if received.is_some() {
+                return received;
+            }
+            spins = spins.checked_sub(1)?;
+            std::hint::spin_loop();
+        }
+        None
+    }
+
+    /// # Safety
+    /// `data` is valid for writes.
+    #[inline(never)]
+    unsafe fn post_and_wait(&self, data: Buffer, pattern: &Pattern) -> Completion {
+        // SAFETY: the receive ends before this call does.
+        self.wait_unnamed(unsafe { self.irecv(data, *pattern) })
     }
 
     /// Drives progress until `check` finds something.

@@ -1,18 +1,20 @@
 //! The communication calls (MPI 5.0, section 12.3).
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
 
 use smallvec::{SmallVec, smallvec};
+use weft_transport::copy_bytes;
 
 use super::action::{Action, Operands};
 use super::client::{Job, Operation, Ticket};
 use super::control::{Control, LockKind};
 use super::memory::Flavor;
-use super::{Window, lock};
-use crate::datatype::{Buffer, Class, Datatype};
-use crate::op::Builtin;
+use super::{Origin, Window, lock};
+use crate::datatype::{Buffer, Class, Datatype, Element};
+use crate::op::{Builtin, Kernel};
 use crate::process::{Request, Status};
 use crate::{Error, Result, error};
 
@@ -81,17 +83,60 @@ impl Window {
         if op != Builtin::NoOp {
             check_operand(origin, target, op)?;
         }
+        let len = if op == Builtin::NoOp { target.len() } else { origin.len() };
         // SAFETY: the caller's promise.
         unsafe {
-            if op == Builtin::NoOp || origin.len() == target.len() {
-                return self.issue(action, origin, result, target, target.len());
+            if len < target.len() {
+                // The whole target is fetched, and only its start is changed. That start is
+                // fetched again, so that its old values are those that the change replaced.
+                let whole = self.get_accumulate(origin, result, target, Builtin::NoOp)?;
+                self.finish(whole.0.into_iter().collect())?;
             }
-            // The whole target is fetched, and only its start is changed. That start is fetched
-            // again, so that its old values are those that the change replaced.
-            self.issue(Action::GetAccumulate(Builtin::NoOp), origin, result, target, target.len())
-                .and_then(|whole| self.finish(whole.0.into_iter().collect()))?;
-            self.issue(action, origin, result, target, origin.len())
+            self.issue(action, origin, result, target, len)
         }
+    }
+
+    /// [`Self::get_accumulate`] of one element, if loads and stores can do it now. After false,
+    /// nothing has happened.
+    ///
+    /// # Safety
+    /// As for [`Self::put`], and both buffers are one element of the target's datatype.
+    #[inline(always)]
+    pub unsafe fn fetch_and_op_at_once(
+        &self,
+        origin: Buffer,
+        result: Buffer,
+        target: Target,
+        op: Builtin,
+    ) -> bool {
+        let Target { rank, displacement, datatype, .. } = target;
+        let (part, len) = (&self.memory.parts[rank], datatype.size());
+        if self.is_all_locked.load(Relaxed)
+            && self.flavor() != Flavor::Dynamic
+            && let Some(control) = self.memory.control(rank)
+            && let Some(kernel) =
+                datatype.named().and_then(|named| Kernel::find(op, Element::Named(named)))
+            && let (Some(origin), Some(result)) = (origin.contiguous(), result.contiguous())
+            && let Some(offset) = (displacement as usize).checked_mul(part.displacement_unit)
+            && displacement >= 0
+            && len <= part.size.saturating_sub(offset).min(size_of::<Operands>())
+        {
+            let mut old = Operands::default();
+            // SAFETY: the element lies in the window, and the caller vouches for the rest.
+            unsafe {
+                let place = part.base.add(offset);
+                control.atomically(
+                    #[inline(always)]
+                    || {
+                        copy_bytes(place, old.as_mut_ptr(), len);
+                        kernel.run(origin, place, place, len);
+                    },
+                );
+                copy_bytes(old.as_ptr(), result, len);
+            }
+            return true;
+        }
+        false
     }
 
     /// Each buffer, like the target, is one element.
@@ -135,7 +180,10 @@ impl Window {
     }
 
     /// Does `action` to the first `len` packed bytes of `target`.
-    #[inline]
+    ///
+    /// # Safety
+    /// As for [`Self::put`], and the buffers that `action` uses cover `len`.
+    #[inline(always)]
     unsafe fn issue(
         &self,
         action: Action,
@@ -145,10 +193,7 @@ impl Window {
         len: usize,
     ) -> Result<Issued> {
         let (rank, is_dynamic) = (target.rank, self.flavor() == Flavor::Dynamic);
-        let mut origin = lock(&self.origin);
-        if origin.epochs.admit(rank)? {
-            self.submit(&mut origin, rank, Job::Lock(LockKind::Shared));
-        }
+        let origin = if self.is_open_to_loads(rank) { None } else { Some(self.admit(rank)?) };
         if target.displacement < 0 && !is_dynamic {
             return Err(error!(Disp, "target_disp is {}, which is negative", target.displacement));
         }
@@ -173,6 +218,33 @@ impl Window {
         if !is_dynamic && !self.memory.holds(rank, place) {
             return Err(self.outside(target));
         }
+        let origin = origin.expect("only a mapped target goes without");
+        // SAFETY: the caller's promise.
+        unsafe { self.issue_remotely(origin, rank, action, [data, result, place], len) }
+    }
+
+    /// Checks that an epoch is open to `rank`, and locks it if that was put off.
+    #[inline(never)]
+    fn admit(&self, rank: usize) -> Result<MutexGuard<'_, Origin>> {
+        let mut origin = lock(&self.origin);
+        if origin.epochs.admit(rank)? {
+            self.submit(&mut origin, rank, Job::Lock(LockKind::Shared));
+        }
+        Ok(origin)
+    }
+
+    /// # Safety
+    /// As for [`Self::issue`].
+    #[inline(never)]
+    unsafe fn issue_remotely(
+        &self,
+        mut origin: MutexGuard<Origin>,
+        rank: usize,
+        action: Action,
+        [data, result, place]: [Buffer; 3],
+        len: usize,
+    ) -> Result<Issued> {
+        let is_dynamic = self.flavor() == Flavor::Dynamic;
         let mut operands = Operands::default();
         if action == Action::CompareAndSwap {
             // SAFETY: the data of a compare-and-swap is its operands.
@@ -210,7 +282,10 @@ impl Window {
 }
 
 /// Does a whole operation with loads and stores.
-#[inline]
+///
+/// # Safety
+/// `target` lies in the window, and the buffers that `action` uses cover `len`.
+#[inline(always)]
 unsafe fn apply_here(
     action: Action,
     control: &Control,
@@ -221,11 +296,35 @@ unsafe fn apply_here(
 ) {
     // SAFETY: the caller has checked the target, and that the other buffers cover `len`.
     unsafe {
-        match action {
-            Action::Put => return target.copy_from(data),
-            Action::Get => return result.copy_from(target),
-            _ => {}
+        match (action, data.contiguous(), result.contiguous()) {
+            (Action::Put, ..) => target.copy_from(data),
+            (Action::Get, ..) => result.copy_from(target),
+            (_, Some(data), Some(result)) if len <= size_of::<Operands>() => {
+                let mut fetched = Operands::default();
+                let fetched = &mut fetched[..if action.fetches() { len } else { 0 }];
+                let data = match action.data_len(len) {
+                    0 => &[],
+                    data_len => std::slice::from_raw_parts(data, data_len),
+                };
+                action.apply(control, target, 0, data, fetched);
+                copy_bytes(fetched.as_ptr(), result, fetched.len());
+            }
+            _ => apply_in_pieces(action, control, [data, result, target], len),
         }
+    }
+}
+
+/// # Safety
+/// As for [`apply_here`].
+#[inline(never)]
+unsafe fn apply_in_pieces(
+    action: Action,
+    control: &Control,
+    [data, result, target]: [Buffer; 3],
+    len: usize,
+) {
+    // SAFETY: as in `apply_here`.
+    unsafe {
         let piece_len = action.piece_len(target.datatype());
         let (mut staged, mut fetched) = (SmallVec::<Operands>::new(), SmallVec::<Operands>::new());
         for offset in (0..len).step_by(piece_len) {
@@ -249,6 +348,7 @@ unsafe fn apply_here(
 }
 
 /// As with a send and a receive, the data may be shorter than the room for it.
+#[inline(always)]
 fn fits(source: &str, len: usize, destination: &str, room: usize) -> Result<()> {
     if len > room {
         return Err(error!(
@@ -260,6 +360,7 @@ fn fits(source: &str, len: usize, destination: &str, room: usize) -> Result<()> 
     Ok(())
 }
 
+#[inline(always)]
 fn check_operand(origin: Buffer, target: Target, op: Builtin) -> Result<()> {
     fits("origin", origin.len(), "target", target.len())?;
     // Programs pair an empty buffer of bytes with the default operation, which is a sum.
@@ -267,6 +368,9 @@ fn check_operand(origin: Buffer, target: Target, op: Builtin) -> Result<()> {
         return Ok(());
     }
     op.check(target.datatype)?;
+    if origin.datatype().is(target.datatype) {
+        return Ok(());
+    }
     let Some(theirs) = target.datatype.element().filter(|_| !origin.is_empty()) else {
         return Ok(());
     };

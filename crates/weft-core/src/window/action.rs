@@ -52,7 +52,7 @@ impl Action {
     ///
     /// # Safety
     /// Those bytes are valid, and any operation is defined on their type.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(
         self,
         control: &Control,

@@ -70,7 +70,7 @@ impl Control {
     }
 
     /// Runs `work`, which must be short, while no other accumulate touches this part.
-    #[inline]
+    #[inline(always)]
     pub fn atomically(&self, work: impl FnOnce()) {
         let mut attempts = 0u32;
         while self.latch.load(Relaxed) || self.latch.swap(true, Acquire) {

@@ -110,6 +110,8 @@ impl Window {
             comm,
             memory,
             origin: Mutex::new(origin),
+            is_all_locked: false.into(),
+            quick_flushes: 0.into(),
             attributes: Attributes::new(),
             name: Mutex::default(),
             hints: Mutex::new(Hints::new(info)),

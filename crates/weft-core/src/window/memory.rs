@@ -67,7 +67,7 @@ impl Memory {
 
     /// Turns a buffer whose address is a displacement in bytes into the memory that it means, if
     /// its packed bytes from `offset` to `offset + len` lie in the window. `rank` is mapped here.
-    #[inline]
+    #[inline(always)]
     pub fn locate<'a>(
         &self,
         rank: usize,
@@ -87,7 +87,7 @@ impl Memory {
     }
 
     /// Whether `target`, whose address is a displacement, lies in the part of `rank`.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, rank: usize, target: Buffer) -> bool {
         span(target).is_some_and(|span| span.end <= self.parts[rank].size)
     }
@@ -104,7 +104,7 @@ impl Memory {
 }
 
 /// From the first address that `buffer` touches to the one after its last.
-#[inline]
+#[inline(always)]
 fn span(buffer: Buffer) -> Option<std::ops::Range<usize>> {
     let (address, span) =
         (buffer.address().addr() as isize, buffer.datatype().span(buffer.count()).ok()?);

@@ -25,6 +25,7 @@ mod server;
 mod synchronize;
 mod wire;
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::access::{Issued, Target};
@@ -47,6 +48,10 @@ pub struct Window {
     server: AgentId,
     /// Taken before the engine's lock, and never held across a wait.
     origin: Mutex<Origin>,
+    /// The epoch is `lock_all`'s, so a mapped target needs nothing from `origin`.
+    is_all_locked: AtomicBool,
+    /// Threads may lose counts.
+    quick_flushes: AtomicU32,
     attributes: Attributes,
     name: Mutex<Vec<u8>>,
     hints: Mutex<Hints>,
@@ -61,6 +66,12 @@ struct Origin {
 impl Window {
     fn process(&self) -> &Process {
         self.comm.process()
+    }
+
+    /// Whether loads and stores may reach `rank` now, as far as is known without a lock.
+    #[inline(always)]
+    fn is_open_to_loads(&self, rank: usize) -> bool {
+        self.is_all_locked.load(Relaxed) && self.memory.control(rank).is_some()
     }
 
     /// The context of the window's requests.

@@ -1,6 +1,9 @@
 //! The calls that open and close epochs, and complete operations (MPI 5.0, section 12.5).
 
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::sync::atomic::{
+    Ordering::{Relaxed, SeqCst},
+    fence,
+};
 
 use smallvec::SmallVec;
 
@@ -15,6 +18,8 @@ use crate::process::Request;
 use crate::{Result, error};
 
 pub(super) type Tickets = SmallVec<[Ticket; 4]>;
+
+const FLUSHES_FOR_A_POLL: u32 = 16;
 
 impl Window {
     /// Without `may_succeed`, no operation follows before the next synchronisation.
@@ -118,7 +123,9 @@ impl Window {
         origin.epochs.access =
             Access::LockAll { is_checked, locked: mapped.iter().copied().collect() };
         drop(origin);
-        mapped.into_iter().try_for_each(|rank| self.acquire(rank, LockKind::Shared))
+        mapped.into_iter().try_for_each(|rank| self.acquire(rank, LockKind::Shared))?;
+        self.is_all_locked.store(true, Relaxed);
+        Ok(())
     }
 
     pub fn unlock_all(&self) -> Result<()> {
@@ -127,6 +134,7 @@ impl Window {
             return Err(error!(RmaSync, "win is in no epoch that MPI_Win_lock_all opened"));
         };
         let locked = std::mem::take(locked);
+        self.is_all_locked.store(false, Relaxed);
         origin.epochs.access = Access::None;
         let release = |rank| self.release(&mut origin, rank, Some(LockKind::Shared));
         let mut tickets: Tickets = locked.into_iter().filter_map(release).collect();
@@ -136,7 +144,30 @@ impl Window {
     }
 
     /// Completes the operations on one target, or on all, here and there.
+    #[inline(always)]
     pub fn flush(&self, rank: Option<usize>) -> Result<()> {
+        if self.flush_at_once(rank) { Ok(()) } else { self.flush_commands(rank) }
+    }
+
+    /// Loads and stores need only a fence. A program may be polling with them for what a command
+    /// will change, so now and then this makes progress too.
+    #[inline(always)]
+    fn flush_at_once(&self, rank: Option<usize>) -> bool {
+        if !rank.is_some_and(|rank| self.is_open_to_loads(rank)) {
+            return false;
+        }
+        let flushes = self.quick_flushes.load(Relaxed).wrapping_add(1);
+        self.quick_flushes.store(flushes, Relaxed);
+        if flushes.is_multiple_of(FLUSHES_FOR_A_POLL) {
+            self.sync()
+        } else {
+            fence(SeqCst)
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn flush_commands(&self, rank: Option<usize>) -> Result<()> {
         let mut origin = lock(&self.origin);
         origin.epochs.require_passive(rank)?;
         let tickets = match rank {
@@ -149,6 +180,9 @@ impl Window {
 
     /// Completes the operations on one target, or on all, here only.
     pub fn flush_local(&self, rank: Option<usize>) -> Result<()> {
+        if self.flush_at_once(rank) {
+            return Ok(());
+        }
         let mut origin = lock(&self.origin);
         origin.epochs.require_passive(rank)?;
         let ranks = rank

@@ -140,7 +140,7 @@ impl<K: Kind> Id<K> {
         Some(unsafe { Arc::from_raw(object.cast().as_ptr()) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self) -> Option<Ref<K>> {
         if self.is_builtin() {
             return K::builtin(self.0).map(|object| Ref { object: object.into(), id: self });

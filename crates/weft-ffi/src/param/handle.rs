@@ -20,9 +20,13 @@ pub struct Handle<K> {
 }
 
 impl<K: Kind> Handle<K> {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> Result<Ref<K>> {
-        self.id().get().ok_or_else(|| K::CLASS.invalid(self.word, self.arg))
+        let word = self.word;
+        match self.id().get() {
+            Some(object) => Ok(object),
+            None => Err(self.arg.aside(move |arg| K::CLASS.invalid(word, arg))),
+        }
     }
 
     /// `None` for the null handle.
@@ -32,7 +36,7 @@ impl<K: Kind> Handle<K> {
     }
 
     /// The handle itself, which may be invalid.
-    #[inline]
+    #[inline(always)]
     pub fn id(&self) -> Id<K> {
         Id::from_code(K::CLASS.decode(self.word, self.arg.abi))
     }
@@ -45,6 +49,13 @@ impl<K: Kind> Handle<K> {
     #[inline]
     pub fn is_null(&self) -> bool {
         self.is(K::CLASS.null())
+    }
+
+    /// As [`Arg::aside`].
+    #[inline(always)]
+    pub fn aside<R>(&self, other: impl FnOnce(Self) -> R) -> R {
+        let word = self.word;
+        self.arg.aside(move |arg| other(K::item(word, arg)))
     }
 
     /// The error "NAME is HANDLE, `reason`", in the class for this kind of handle.
@@ -94,7 +105,7 @@ macro_rules! handle_params {
                 format!("{} {name}", K::CLASS.c_type())
             }
 
-            #[inline]
+            #[inline(always)]
             unsafe fn convert(word: i64, arg: Arg) -> Result<Self> {
                 let $handle = K::item(word, arg);
                 $convert

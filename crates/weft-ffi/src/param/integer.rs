@@ -65,23 +65,27 @@ impl<T> Integer<T> {
     }
 
     /// A number of elements.
-    #[inline]
+    #[inline(always)]
     pub fn count(&self) -> Result<usize> {
         self.non_negative(ErrorClass::Count)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn non_negative(&self, class: ErrorClass) -> Result<usize> {
-        usize::try_from(self.value).map_err(|_| self.invalid(class, "which is negative"))
+        match usize::try_from(self.value) {
+            Ok(value) => Ok(value),
+            Err(_) => Err(self.invalid(class, "which is negative")),
+        }
     }
 
     /// A rank or an index: at least zero and less than `end`.
-    #[inline]
+    #[inline(always)]
     pub fn below(&self, end: usize, class: ErrorClass) -> Result<usize> {
         if (self.value as u64) < end as u64 {
             return Ok(self.value as usize);
         }
-        Err(out_of_range(self.value, self.arg, end, class))
+        let value = self.value;
+        Err(self.arg.aside(move |arg| out_of_range(value, arg, end, class)))
     }
 
     #[inline]
@@ -106,9 +110,10 @@ impl<T> Integer<T> {
     }
 
     /// The error "NAME is VALUE, `reason`".
-    #[inline]
+    #[inline(always)]
     pub fn invalid(&self, class: ErrorClass, reason: &str) -> Error {
-        invalid(self.value, self.arg, class, reason)
+        let value = self.value;
+        self.arg.aside(move |arg| invalid(value, arg, class, reason))
     }
 }
 
@@ -174,13 +179,13 @@ impl Element for bool {
 pub struct Tag(Int);
 
 impl Tag {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> Result<i32> {
         self.0.non_negative(ErrorClass::Tag).map(|tag| tag as i32)
     }
 
     /// The tag of a receive: `None` for `MPI_ANY_TAG`.
-    #[inline]
+    #[inline(always)]
     pub fn or_any(&self) -> Result<Option<i32>> {
         if self.0.is(MPI_ANY_TAG) { Ok(None) } else { self.get().map(Some) }
     }

@@ -21,14 +21,17 @@ pub struct RequestHandle {
 
 impl RequestHandle {
     /// A request that must not be null. The engine checks that it is still alive.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> Result<Request> {
         let index = i32::try_from(self.word).ok().and_then(|code| CLASS.payload(code));
-        index.map(Request::from_index).ok_or_else(|| self.invalid())
+        match index {
+            Some(index) => Ok(Request::from_index(index)),
+            None => Err(self.invalid()),
+        }
     }
 
     /// `None` for `MPI_REQUEST_NULL`.
-    #[inline]
+    #[inline(always)]
     pub fn optional(&self) -> Result<Option<Request>> {
         if self.word == CLASS.word_of(MPI_REQUEST_NULL, self.arg.abi) {
             return Ok(None);
@@ -42,9 +45,10 @@ impl RequestHandle {
     }
 
     /// The error for a handle that leads to no request.
-    #[inline]
+    #[inline(always)]
     pub fn invalid(&self) -> Error {
-        CLASS.invalid(self.word, self.arg)
+        let word = self.word;
+        self.arg.aside(move |arg| CLASS.invalid(word, arg))
     }
 }
 

@@ -6,6 +6,7 @@ use super::cross_memory::AddressSpace;
 use super::door::{Address, Door};
 use super::ring::{Reader, Writer};
 use super::segment::Segment;
+use super::stores::Stores;
 use crate::peer::Peer;
 use crate::post::Post;
 
@@ -31,6 +32,7 @@ pub struct Link {
     pub is_helping: bool,
     /// The peer is of another job, and has written to us.
     pub is_foreign: bool,
+    pub stores: Stores,
     was_refused: bool,
 }
 
@@ -44,6 +46,7 @@ impl Link {
             memory: None,
             is_helping: false,
             is_foreign: false,
+            stores: Stores::default(),
             was_refused: false,
         }
     }
@@ -54,10 +57,15 @@ impl Link {
         door: &Door,
         label: u16,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], &mut Stores),
     ) -> Post {
         let Some(writer) = &mut self.outbound else { return Post::Again };
-        if !writer.push(label, len, fill) {
+        if !writer.push(
+            label,
+            len,
+            #[inline(always)]
+            |slot| fill(slot, &mut self.stores),
+        ) {
             self.was_refused = true;
             return Post::Again;
         }

@@ -12,6 +12,7 @@ mod ring;
 mod segment;
 mod share;
 mod single_copy;
+mod stores;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -27,12 +28,18 @@ pub use self::mapping::SharedMemory;
 use self::ring::{Reader, Writer};
 use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
+use self::stores::{LONG_FRAME, Stores, Target};
+use crate::copy::copy_past_cache;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token};
+use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token, Way};
 use crate::random::random;
+use crate::transport::join;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
 pub const LIMITS: Limits = Limits { frame: FRAME, eager: 64 << 10 };
+
+/// From here a read beats a ring that cannot hold many such messages.
+const SHORTEST_READ: usize = 32 << 10;
 
 /// Frames taken from one ring in one poll, so that a busy peer cannot starve the others.
 const BATCH: usize = 64;
@@ -52,6 +59,10 @@ pub struct Shm {
     link_of: HashMap<Peer, LinkId>,
     /// Apart from `links`, so that an idle poll walks one small array.
     inbound: Vec<Inbound>,
+    /// The link of the latest frame, and how many before it went the same way with no poll between.
+    streak: (LinkId, u32),
+    /// Where a frame is put together before it is stored past the cache.
+    stage: Vec<u8>,
     copies: Copies,
     descriptors: HashMap<u64, OwnedFd>,
     fault: Option<Fault>,
@@ -72,6 +83,8 @@ impl Shm {
             links: Vec::new(),
             link_of: HashMap::default(),
             inbound: Vec::new(),
+            streak: (LinkId(0), 0),
+            stage: Vec::new(),
             copies: Copies::default(),
             descriptors: HashMap::default(),
             fault: None,
@@ -111,10 +124,85 @@ impl Shm {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
+        self.ensure_ring(id);
+        if len >= LONG_FRAME {
+            return self.try_send_staged(id, kind, len, fill);
+        }
+        self.push(
+            id,
+            kind,
+            len,
+            #[inline(always)]
+            |slot, _| fill(slot),
+        )
+    }
+
+    #[inline(never)]
+    fn try_send_staged(
+        &mut self,
+        id: LinkId,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Post {
+        let mut stage = std::mem::take(&mut self.stage);
+        let post = self.push(id, kind, len, |slot, stores| {
+            stores.write(len, |target| match target {
+                Target::Cache => fill(slot),
+                Target::Memory => {
+                    stage.resize(len.max(stage.len()), 0);
+                    fill(&mut stage[..len]);
+                    // SAFETY: the slot has `len` bytes, and is not the stage.
+                    unsafe { copy_past_cache(&stage[..len], slot.as_mut_ptr()) };
+                }
+            });
+        });
+        self.stage = stage;
+        post
+    }
+
+    pub fn try_send_parts(&mut self, id: LinkId, kind: u8, header: &[u8], data: &[u8]) -> Post {
+        let len = header.len() + data.len();
+        self.ensure_ring(id);
+        self.push(id, kind, len, |slot, stores| {
+            if len < LONG_FRAME {
+                return join(header, data, slot);
+            }
+            stores.write(len, |target| match target {
+                Target::Cache => join(header, data, slot),
+                // SAFETY: the slot has room for both, and is neither.
+                Target::Memory => unsafe {
+                    if !header.is_empty() {
+                        copy_past_cache(header, slot.as_mut_ptr());
+                    }
+                    copy_past_cache(data, slot[header.len()..].as_mut_ptr());
+                },
+            });
+        })
+    }
+
+    /// Refuses the frame if the peer has no ring from us yet.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        id: LinkId,
+        kind: u8,
+        len: usize,
+        fill: impl FnOnce(&mut [u8], &mut Stores),
+    ) -> Post {
+        let link = &mut self.links[id.0 as usize];
+        let Some(writer) = &link.outbound else { return Post::Again };
+        let streak = if self.streak.0 == id { self.streak.1 } else { 0 };
+        writer.run_ahead(streak);
+        self.streak = (id, streak.wrapping_add(1));
+        link.push(&self.door, kind.into(), len, fill)
+    }
+
+    #[inline(always)]
+    fn ensure_ring(&mut self, id: LinkId) {
         if self.links[id.0 as usize].outbound.is_none() {
             self.connect(id);
         }
-        self.links[id.0 as usize].push(&self.door, kind.into(), len, fill)
     }
 
     #[cold]
@@ -195,18 +283,23 @@ impl Shm {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
+        self.streak.1 = 0;
         let mut any = false;
         for inbound in &mut self.inbound {
             let (peer, mut help, mut taken) = (inbound.peer, None, 0);
-            while taken < BATCH
-                && inbound.reader.pop(|label, bytes| match label {
+            while inbound.reader.pop(
+                #[inline(always)]
+                |label, bytes| match label {
                     HELP => help = single_copy::parse_request(bytes),
                     kind => sink.frame(peer, kind as u8, bytes),
-                })
-            {
+                },
+            ) {
                 taken += 1;
+                if taken == BATCH || sink.is_satisfied() {
+                    break;
+                }
             }
             if taken == 0 {
                 continue;
@@ -224,7 +317,7 @@ impl Shm {
             any |= self.copies.advance(&mut self.links, &self.door, sink);
         }
         if let Some(fault) = &self.fault {
-            sink.fault(fault.clone());
+            fault.report(sink);
         }
         any
     }
@@ -234,10 +327,17 @@ impl Shm {
         (segment::data_len(self.local_ranks) / 8).clamp(FRAME, STREAM_FRAME)
     }
 
-    /// Beyond the caches, one core that only reads memory and one that only writes it beat two
-    /// that copy through the kernel. That needs the large rings of a host with few ranks.
-    pub fn streams_faster(&self, len: usize) -> bool {
-        len >= BEYOND_CACHE && self.stream_frame() == STREAM_FRAME
+    /// Two cores that copy into and out of a large ring at once beat the kernel, which pins each
+    /// page. The small rings of a host with many ranks make the sender wait for the receiver.
+    pub fn faster_way(&self, len: usize) -> Option<Way> {
+        if self.has_large_rings() {
+            return Some(Way::Frames);
+        }
+        (self.single_copy && len >= SHORTEST_READ).then_some(Way::Read)
+    }
+
+    fn has_large_rings(&self) -> bool {
+        self.stream_frame() == STREAM_FRAME
     }
 
     /// Any mapped memory can be read in place, so exposing it costs nothing.
@@ -259,9 +359,7 @@ impl Shm {
         if self.links[id.0 as usize].reachable_memory().is_none() {
             return false;
         }
-        if self.links[id.0 as usize].outbound.is_none() {
-            self.connect(id);
-        }
+        self.ensure_ring(id);
         // SAFETY: the caller's promise.
         unsafe { self.copies.start_read(id.0 as usize, from, into, len, token) };
         true

@@ -11,6 +11,12 @@ pub const LINE: usize = 64;
 /// The longest frame that travels inside its cell.
 pub const INLINE: usize = LINE - size_of::<u64>();
 
+/// How many cells ahead of a run of frames each end fetches.
+const FURTHEST_AHEAD: u32 = 16;
+/// After a frame up to this length, the writer takes the lines for another like it while the reader
+/// is not looking at them.
+const LONGEST_PREPARED: usize = 2 << 10;
+
 /// The atomic operations that the rings use, so that tests can put loom's in their place.
 pub trait Word {
     fn load(&self, order: Ordering) -> u64;
@@ -49,6 +55,12 @@ pub trait Memory {
     /// The reader's [`Cursor`].
     fn consumed(&self) -> &Self::Word;
 
+    /// Says that the ring of plain bytes is about to be used from its start.
+    fn begin_data(&self) {}
+
+    /// Says that the line at `place` will be used soon. The place need not lie within the ring.
+    fn prefetch(&self, _place: Place, _to_write: bool) {}
+
     /// # Safety
     /// The bytes lie within the ring, and the other end does not touch them meanwhile.
     unsafe fn write(&self, place: Place, len: usize, fill: impl FnOnce(&mut [u8]));
@@ -75,6 +87,9 @@ impl Cursor {
         }
         let size = memory.data_len() as usize;
         assert!(len <= size / 2, "a frame of {len} bytes does not fit its shared-memory ring");
+        if self.bytes == 0 {
+            memory.begin_data();
+        }
         let padded = len.next_multiple_of(LINE);
         let offset = self.bytes as usize & (size - 1);
         let (start, skipped) =
@@ -91,6 +106,22 @@ impl Cursor {
     #[inline(always)]
     fn to_word(self) -> u64 {
         u64::from(self.cells) << 32 | u64::from(self.bytes)
+    }
+
+    /// Fetches cells ahead of the `streak`th frame of a run, so that their ways between the cores
+    /// overlap. It gets further ahead as the run goes on, since a short one would only waste them.
+    #[inline(always)]
+    fn prefetch_cells(self, streak: u32, memory: &impl Memory, to_write: bool) {
+        let fetch = |ahead: u32| {
+            let later = Cursor { cells: self.cells.wrapping_add(ahead), ..self };
+            memory.prefetch(Place::Cell(later.cell(memory)), to_write);
+        };
+        if streak > FURTHEST_AHEAD {
+            fetch(FURTHEST_AHEAD);
+        } else if streak >= 2 {
+            fetch(streak - 1);
+            fetch(streak);
+        }
     }
 
     fn from_word(word: u64) -> Self {
@@ -135,7 +166,19 @@ impl<M: Memory> Writer<M> {
         let stamp = u64::from(end.cells) << 32 | (len as u64) << LABEL_BITS | u64::from(label);
         self.memory.stamp(self.next.cell(&self.memory)).store(stamp, Release);
         self.next = end;
+        if (INLINE + 1..=LONGEST_PREPARED).contains(&len) {
+            let offset = end.bytes as usize & (self.memory.data_len() as usize - 1);
+            for line in (offset..offset + len).step_by(LINE) {
+                self.memory.prefetch(Place::Data(line), true);
+            }
+        }
         true
+    }
+
+    /// Prepares for more frames, after `streak` with no pause between them.
+    #[inline(always)]
+    pub fn run_ahead(&self, streak: u32) {
+        self.next.prefetch_cells(streak, &self.memory, true);
     }
 
     /// Whether the reader has taken anything since the last refused push.
@@ -147,11 +190,13 @@ impl<M: Memory> Writer<M> {
 pub struct Reader<M> {
     pub memory: M,
     next: Cursor,
+    /// Frames taken since the ring was last found empty.
+    streak: u32,
 }
 
 impl<M: Memory> Reader<M> {
     pub fn new(memory: M) -> Self {
-        Self { memory, next: Cursor::default() }
+        Self { memory, next: Cursor::default(), streak: 0 }
     }
 
     #[inline(always)]
@@ -168,7 +213,12 @@ impl<M: Memory> Reader<M> {
     /// Shows the oldest frame and its label to `take`, and frees it. False if there is none.
     #[inline(always)]
     pub fn pop(&mut self, take: impl FnOnce(u16, &[u8])) -> bool {
-        let Some(stamp) = self.waiting_stamp() else { return false };
+        let Some(stamp) = self.waiting_stamp() else {
+            self.streak = 0;
+            return false;
+        };
+        self.streak = self.streak.wrapping_add(1);
+        self.next.prefetch_cells(self.streak, &self.memory, false);
         let len = (stamp >> LABEL_BITS) as usize;
         let label = (stamp & ((1 << LABEL_BITS) - 1)) as u16;
         let (place, end) = self.next.advance(len, &self.memory);

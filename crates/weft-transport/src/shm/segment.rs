@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use super::mapping::SharedMemory;
 use super::ring::{LINE, Memory, Place};
 use super::share::Share;
+use crate::copy::{prefetch, prefetch_to_write};
 
 const CELLS: usize = 256;
 const CELLS_START: usize = size_of::<Header>();
@@ -136,6 +137,21 @@ impl Memory for Segment {
     #[inline(always)]
     fn consumed(&self) -> &AtomicU64 {
         &self.header().consumed.0
+    }
+
+    /// One fault for each page would make the first thousands of messages three times slower.
+    #[cold]
+    fn begin_data(&self) {
+        // Small rings are many, and soon warm.
+        if self.data_len as usize >= 8 * STREAM_FRAME {
+            self.mapping.populate();
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, place: Place, to_write: bool) {
+        let address = self.address(place);
+        if to_write { prefetch_to_write(address) } else { prefetch(address) }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Smaller chunks would be mostly system call, and larger ones leave one side idle at the end.
-const CHUNK_RANGE: (u64, u64) = (16 << 10, 1 << 20);
+const CHUNK_RANGE: (u64, u64) = (64 << 10, 1 << 20);
 
 /// A copy from the sender's address space to the receiver's.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]

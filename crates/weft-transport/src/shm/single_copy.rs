@@ -64,6 +64,7 @@ impl Copies {
     }
 
     /// Starts the reads whose links are free, and reports those that have ended.
+    #[inline(never)]
     pub fn advance(&mut self, links: &mut [Link], door: &Door, sink: &mut impl Sink) -> bool {
         for _ in 0..self.waiting.len() {
             let Some(read) = self.waiting.pop_front() else { break };
@@ -101,7 +102,7 @@ fn begin(job: &Job, link: &mut Link, door: &Door) -> Option<bool> {
         writer.memory.share().begin(job);
         // With the ring full there is no help, and the loop below copies everything.
         let _ =
-            link.push(door, HELP, size_of::<Job>(), |slot| slot.copy_from_slice(job.as_bytes()));
+            link.push(door, HELP, size_of::<Job>(), |slot, _| slot.copy_from_slice(job.as_bytes()));
     }
     let Some(memory) = &mut link.memory else { return Some(false) };
     match &link.outbound {

@@ -1,7 +1,7 @@
 use super::allgather::allgather;
-use super::doubling;
 use super::partial::describe;
 use super::reduce_scatter::reduce_scatter;
+use super::{doubling, wide};
 use crate::Result;
 use crate::collective::blocks::{Blocks, Split};
 use crate::collective::link::Link;
@@ -18,6 +18,7 @@ pub async fn allreduce(
 ) -> Result<()> {
     match selection::allreduce(&describe(link, input, op)) {
         Allreduce::Doubling => doubling::allreduce(link, input, result, op).await,
+        Allreduce::Wide => wide::allreduce(link, input, result, op).await,
         Allreduce::Split => {
             let (input, result) =
                 (Split::even(input, link.size()), Split::even(result, link.size()));
@@ -25,4 +26,11 @@ pub async fn allreduce(
             allgather(link, None, Blocks::Split(&result)).await
         }
     }
+}
+
+/// For a blocking call. False if it has done nothing, and [`allreduce`] must run.
+#[inline(always)]
+pub fn at_once(link: &Link<'_>, input: Buffer<'_>, result: Buffer<'_>, op: &Op) -> bool {
+    matches!(selection::allreduce(&describe(link, input, op)), Allreduce::Doubling)
+        && doubling::allreduce_at_once(link, input, result, op)
 }

@@ -41,7 +41,7 @@ impl Bridge<'_> {
     }
 
     pub async fn barrier(&self) -> Result<()> {
-        barrier::barrier(&self.local).await;
+        barrier::barrier(&self.local).await?;
         self.swap(Buffer::empty(), Buffer::empty()).await
     }
 

@@ -18,6 +18,7 @@ pub mod reduce;
 pub mod reduce_scatter;
 pub mod scan;
 pub mod scatter;
+mod wide;
 
 /// 1, 2, 4 and so on, below `limit`.
 fn powers_of_two(limit: usize) -> impl DoubleEndedIterator<Item = usize> + Send {

@@ -93,7 +93,14 @@ pub fn combine(op: &Op, left: Buffer<'_>, right: Buffer<'_>) {
     unsafe { op.apply(left, right) };
 }
 
+#[inline]
 pub fn describe(link: &Link<'_>, vector: Buffer<'_>, op: &Op) -> Reduction {
     let commutative = op.is_commutative();
-    Reduction { ranks: link.size(), count: vector.count(), bytes: vector.len(), commutative }
+    Reduction {
+        ranks: link.size(),
+        count: vector.count(),
+        bytes: vector.len(),
+        commutative,
+        is_crowded: link.is_crowded,
+    }
 }

@@ -10,32 +10,46 @@ use crate::engine::message::Pattern;
 /// Names a value for as long as it is in the index.
 pub type Key = usize;
 
-#[derive(Clone, Copy)]
-struct Membership {
-    pattern: Pattern,
+/// A value that belongs on one list of each kind.
+pub trait Listed {
+    /// A pattern is only ever of one kind.
+    fn pattern(&self, kind: usize) -> Pattern;
+}
+
+#[derive(Clone, Copy, Default)]
+struct Neighbours {
     previous: Option<u32>,
     next: Option<u32>,
 }
 
-struct Node<T, const N: usize> {
+struct Node<T, const KINDS: usize> {
     value: T,
-    lists: [Membership; N],
+    age: u64,
+    lists: [Neighbours; KINDS],
 }
 
-/// Each value is on `N` lists at once. A pattern always has the same position among the `N`.
-pub struct Index<T, const N: usize> {
-    nodes: Slab<Node<T, N>>,
+/// The lists of a kind are made when one is first searched, and kept until the index is empty. So
+/// a program that uses no wildcards does not pay for theirs.
+pub struct Index<T, const KINDS: usize> {
+    nodes: Slab<Node<T, KINDS>>,
     /// The first and the last node of every list that has any.
     ends: HashMap<Pattern, (u32, u32)>,
+    is_kept: [bool; KINDS],
+    ever_added: u64,
 }
 
-impl<T, const N: usize> Default for Index<T, N> {
+impl<T, const KINDS: usize> Default for Index<T, KINDS> {
     fn default() -> Self {
-        Self { nodes: Slab::new(), ends: HashMap::default() }
+        Self {
+            nodes: Slab::new(),
+            ends: HashMap::default(),
+            is_kept: [false; KINDS],
+            ever_added: 0,
+        }
     }
 }
 
-impl<T, const N: usize> Index<T, N> {
+impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.nodes.is_empty()
@@ -45,45 +59,73 @@ impl<T, const N: usize> Index<T, N> {
         &self.nodes[key].value
     }
 
-    pub fn push(&mut self, patterns: [Pattern; N], value: T) {
-        let key = self.nodes.vacant_key() as u32;
-        let lists = std::array::from_fn(|position| {
-            let pattern = patterns[position];
-            let previous = match self.ends.entry(pattern) {
-                Entry::Vacant(list) => {
-                    list.insert((key, key));
-                    None
-                }
-                Entry::Occupied(mut list) => {
-                    let last = std::mem::replace(&mut list.get_mut().1, key);
-                    self.nodes[last as usize].lists[position].next = Some(key);
-                    Some(last)
-                }
-            };
-            Membership { pattern, previous, next: None }
-        });
-        self.nodes.insert(Node { value, lists });
+    /// Smaller for a value that was added earlier.
+    pub fn age(&self, key: Key) -> u64 {
+        self.nodes[key].age
     }
 
-    pub fn first(&self, pattern: &Pattern) -> Option<Key> {
+    pub fn push(&mut self, value: T) {
+        let lists = [Neighbours::default(); KINDS];
+        let key = self.nodes.insert(Node { value, age: self.ever_added, lists });
+        self.ever_added += 1;
+        for kind in 0..KINDS {
+            if self.is_kept[kind] {
+                self.append(key, kind);
+            }
+        }
+    }
+
+    fn append(&mut self, key: Key, kind: usize) {
+        let previous = match self.ends.entry(self.nodes[key].value.pattern(kind)) {
+            Entry::Vacant(list) => {
+                list.insert((key as u32, key as u32));
+                None
+            }
+            Entry::Occupied(mut list) => {
+                let last = std::mem::replace(&mut list.get_mut().1, key as u32);
+                self.nodes[last as usize].lists[kind].next = Some(key as u32);
+                Some(last)
+            }
+        };
+        self.nodes[key].lists[kind] = Neighbours { previous, next: None };
+    }
+
+    #[cold]
+    fn make_lists(&mut self, kind: usize) {
+        let mut keys: Vec<_> = self.nodes.iter().map(|(key, node)| (node.age, key)).collect();
+        keys.sort_unstable();
+        keys.into_iter().for_each(|(_, key)| self.append(key, kind));
+        self.is_kept[kind] = true;
+    }
+
+    #[inline]
+    pub fn first(&mut self, pattern: &Pattern, kind: usize) -> Option<Key> {
+        if self.is_empty() {
+            return None;
+        }
+        if !self.is_kept[kind] {
+            self.make_lists(kind);
+        }
         self.ends.get(pattern).map(|&(first, _)| first as usize)
     }
 
-    /// Walks the list of `pattern`, which must be one that values have in the first position.
-    pub fn find(&self, pattern: &Pattern, wanted: impl Fn(&T) -> bool) -> Option<Key> {
+    /// Walks the list of `pattern`, which is of the first kind.
+    pub fn find(&mut self, pattern: &Pattern, wanted: impl Fn(&T) -> bool) -> Option<Key> {
+        let first = self.first(pattern, 0);
         let next = |&key: &Key| self.nodes[key].lists[0].next.map(|next| next as usize);
-        std::iter::successors(self.first(pattern), next).find(|&key| wanted(self.get(key)))
+        std::iter::successors(first, next).find(|&key| wanted(self.get(key)))
     }
 
     pub fn remove(&mut self, key: Key) -> T {
         let node = self.nodes.remove(key);
-        for (position, Membership { pattern, previous, next }) in node.lists.into_iter().enumerate()
-        {
+        for kind in (0..KINDS).filter(|&kind| self.is_kept[kind]) {
+            let (pattern, Neighbours { previous, next }) =
+                (node.value.pattern(kind), node.lists[kind]);
             if let Some(previous) = previous {
-                self.nodes[previous as usize].lists[position].next = next;
+                self.nodes[previous as usize].lists[kind].next = next;
             }
             if let Some(next) = next {
-                self.nodes[next as usize].lists[position].previous = previous;
+                self.nodes[next as usize].lists[kind].previous = previous;
             }
             match (previous, next) {
                 (Some(_), Some(_)) => {}
@@ -95,6 +137,11 @@ impl<T, const N: usize> Index<T, N> {
                     self.ends.entry(pattern).and_modify(|ends| ends.1 = last);
                 }
             }
+        }
+        if self.is_empty() {
+            // Making lists walks every slot, so the vacant ones go too.
+            self.nodes.clear();
+            self.is_kept = [false; KINDS];
         }
         node.value
     }

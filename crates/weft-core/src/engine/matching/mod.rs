@@ -20,13 +20,14 @@ const SCAN: usize = 8;
 /// The most entries outside the index, which bounds the work of one search.
 const UNINDEXED: usize = 256;
 
-/// The four patterns that match `envelope`, in the order of [`shape`].
-fn patterns_of(envelope: &Envelope) -> [Pattern; 4] {
-    std::array::from_fn(|shape| Pattern {
+/// The one of the four patterns that match `envelope` which has this [`shape`].
+#[inline]
+fn pattern_of(envelope: &Envelope, shape: usize) -> Pattern {
+    Pattern {
         context: envelope.context,
         source: (shape & 1 == 0).then_some(envelope.source),
         tag: (shape & 2 == 0).then_some(envelope.tag),
-    })
+    }
 }
 
 /// Which wildcards `pattern` has, as a number from 0 to 3.

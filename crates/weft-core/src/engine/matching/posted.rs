@@ -2,26 +2,25 @@
 
 use std::collections::VecDeque;
 
-use super::index::Index;
-use super::{SCAN, UNINDEXED, patterns_of, shape};
+use super::index::{Index, Listed};
+use super::{SCAN, UNINDEXED, pattern_of, shape};
 use crate::engine::message::{Envelope, Pattern};
+
+impl<T> Listed for (Pattern, T) {
+    fn pattern(&self, _: usize) -> Pattern {
+        self.0
+    }
+}
 
 pub struct Posted<T> {
     recent: VecDeque<(Pattern, T)>,
-    /// Each with its age, to choose between lists.
-    index: Index<(u64, T), 1>,
-    ever_indexed: u64,
+    index: Index<(Pattern, T), 1>,
     indexed_by_shape: [usize; 4],
 }
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        Self {
-            recent: VecDeque::new(),
-            index: Index::default(),
-            ever_indexed: 0,
-            indexed_by_shape: [0; 4],
-        }
+        Self { recent: VecDeque::new(), index: Index::default(), indexed_by_shape: [0; 4] }
     }
 }
 
@@ -34,6 +33,19 @@ impl<T: PartialEq> Posted<T> {
         self.recent.push_back((pattern, receive));
     }
 
+    /// Whether so few wait that [`Self::surely_lacks`] looks at them all.
+    #[inline(always)]
+    pub fn is_shallow(&self) -> bool {
+        self.recent.len() <= SCAN && self.index.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn surely_lacks(&self, envelope: &Envelope) -> bool {
+        self.is_shallow()
+            && (self.recent.is_empty()
+                || !self.recent.iter().any(|(pattern, _)| pattern.matches(envelope)))
+    }
+
     /// Removes the oldest receive that matches.
     #[inline(always)]
     pub fn take(&mut self, envelope: &Envelope) -> Option<T> {
@@ -43,12 +55,16 @@ impl<T: PartialEq> Posted<T> {
         self.search(envelope)
     }
 
+    #[inline(never)]
     fn search(&mut self, envelope: &Envelope) -> Option<T> {
-        let oldest_indexed = (patterns_of(envelope).iter().enumerate())
-            .filter(|&(shape, _)| self.indexed_by_shape[shape] > 0)
-            .filter_map(|(shape, pattern)| Some((shape, self.index.first(pattern)?)))
-            .min_by_key(|&(_, key)| self.index.get(key).0);
-        if let Some((shape, key)) = oldest_indexed {
+        let oldest_indexed = (0..4)
+            .filter(|&shape| self.indexed_by_shape[shape] > 0)
+            .filter_map(|shape| {
+                let key = self.index.first(&pattern_of(envelope, shape), 0)?;
+                Some((self.index.age(key), shape, key))
+            })
+            .min();
+        if let Some((_, shape, key)) = oldest_indexed {
             self.indexed_by_shape[shape] -= 1;
             return Some(self.index.remove(key).1);
         }
@@ -77,8 +93,7 @@ impl<T: PartialEq> Posted<T> {
     #[cold]
     fn index_oldest(&mut self) {
         if let Some((pattern, receive)) = self.recent.pop_front() {
-            self.index.push([pattern], (self.ever_indexed, receive));
-            self.ever_indexed += 1;
+            self.index.push((pattern, receive));
             self.indexed_by_shape[shape(&pattern)] += 1;
         }
     }

@@ -30,8 +30,8 @@ proptest! {
         let (mut queue, mut plain) = (Posted::default(), Vec::new());
         for (id, (roll, envelope, shape)) in steps.into_iter().enumerate() {
             if roll < bias {
-                queue.push(patterns_of(&envelope)[shape], id);
-                plain.push((patterns_of(&envelope)[shape], id));
+                queue.push(pattern_of(&envelope, shape), id);
+                plain.push((pattern_of(&envelope, shape), id));
             } else if roll >= 96 && !plain.is_empty() {
                 let (pattern, id) = plain.remove(id % plain.len());
                 prop_assert!(queue.withdraw(&pattern, &id));
@@ -54,7 +54,7 @@ proptest! {
                 let (envelope, id) = plain.remove(id % plain.len());
                 prop_assert_eq!(queue.withdraw(&envelope, |&other| other == id), Some(id));
             } else {
-                let pattern = patterns_of(&envelope)[shape];
+                let pattern = pattern_of(&envelope, shape);
                 let expected = take_first(&mut plain, |(envelope, _)| pattern.matches(envelope));
                 prop_assert_eq!(queue.peek(&pattern).copied(), expected);
                 prop_assert_eq!(queue.take(&pattern), expected);

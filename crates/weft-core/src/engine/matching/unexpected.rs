@@ -2,13 +2,19 @@
 
 use std::collections::VecDeque;
 
-use super::index::{Index, Key};
-use super::{SCAN, UNINDEXED, patterns_of};
+use super::index::{Index, Key, Listed};
+use super::{SCAN, UNINDEXED, pattern_of, shape};
 use crate::engine::message::{Envelope, Pattern};
 
 enum Position {
     Recent(usize),
     Indexed(Key),
+}
+
+impl<T> Listed for (Envelope, T) {
+    fn pattern(&self, shape: usize) -> Pattern {
+        pattern_of(&self.0, shape)
+    }
 }
 
 pub struct Unexpected<T> {
@@ -61,15 +67,13 @@ impl<T> Unexpected<T> {
         if let Some(position) = self.recent.iter().position(is_it) {
             return self.recent.remove(position).map(|(_, message)| message);
         }
-        let key = self.index.find(&patterns_of(envelope)[0], is_it)?;
+        let key = self.index.find(&pattern_of(envelope, 0), is_it)?;
         Some(self.index.remove(key).1)
     }
 
     #[inline]
     fn search(&mut self, pattern: &Pattern) -> Option<Position> {
-        if !self.index.is_empty()
-            && let Some(key) = self.index.first(pattern)
-        {
+        if let Some(key) = self.index.first(pattern, shape(pattern)) {
             return Some(Position::Indexed(key));
         }
         let found = self.recent.iter().position(|(envelope, _)| pattern.matches(envelope));
@@ -81,10 +85,9 @@ impl<T> Unexpected<T> {
         found.map(|_| Position::Recent(0))
     }
 
-    #[cold]
     fn index_oldest(&mut self) {
         if let Some(entry) = self.recent.pop_front() {
-            self.index.push(patterns_of(&entry.0), entry);
+            self.index.push(entry);
         }
     }
 }

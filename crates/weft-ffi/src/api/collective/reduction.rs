@@ -11,7 +11,7 @@ use crate::api::op::bind;
 use crate::prelude::*;
 
 /// An input of `total` elements, and room for `share` of the result. In place, both are `recvbuf`.
-#[inline]
+#[inline(always)]
 fn operands<'a>(
     sendbuf: SendBuffer,
     recvbuf: RecvBuffer,
@@ -48,6 +48,7 @@ pub fn MPI_Reduce(
     timing.run(&comm, |call| unsafe { call.reduce(send, into, &op, part.root) })
 }
 
+#[inline(always)]
 pub fn MPI_Allreduce(
     sendbuf: SendBuffer,
     recvbuf: RecvBuffer,

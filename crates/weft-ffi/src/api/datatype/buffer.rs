@@ -56,7 +56,7 @@ buffer_param!(
 fn buffer(address: *mut u8, arg: Arg, count: usize, datatype: &Datatype) -> Result<Buffer<'_>> {
     let len = datatype.packed_len(count)?;
     if (address.is_null() || MPI_IN_PLACE.matches(address as i64, arg.abi)) && len > 0 {
-        check_special(address, arg, len, datatype)?;
+        arg.aside(move |arg| check_special(address, arg, len, datatype))?;
     }
     // SAFETY: the caller of MPI vouches for this much memory at its address.
     Ok(unsafe { Buffer::new(address, count, datatype) })

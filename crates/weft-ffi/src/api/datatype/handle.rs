@@ -7,7 +7,7 @@ use weft_core::datatype::{Datatype, Predefined};
 
 use crate::constants::names::MPI_DATATYPE_NULL;
 use crate::constants::{Constant, handles};
-use crate::handle::Id;
+use crate::handle::{Id, Kind};
 use crate::handle_kind;
 use crate::param::Handle;
 
@@ -24,7 +24,7 @@ static NAMED: [Option<Predefined>; 256] = {
 };
 
 handle_kind!(Datatype, Datatype, {
-    #[inline]
+    #[inline(always)]
     fn builtin(code: i32) -> Option<&'static Self> {
         let index = code.wrapping_sub(MPI_DATATYPE_NULL.code()) as u32;
         NAMED.get(index as usize)?.map(Datatype::predefined)
@@ -43,11 +43,18 @@ impl Handle<Datatype> {
     /// The datatype, for use in communication.
     #[inline(always)]
     pub fn committed(&self) -> Result<&Datatype> {
+        match Datatype::builtin(self.id().code()) {
+            Some(named) => Ok(named),
+            None => self.aside(Self::committed_by_user),
+        }
+    }
+
+    fn committed_by_user<'a>(self) -> Result<&'a Datatype> {
         let datatype = self.get()?;
-        if !datatype.id().is_builtin() && !datatype.is_committed() {
+        if !datatype.is_committed() {
             return Err(self.invalid("which has not been committed"));
         }
-        // SAFETY: the borrow is tied to an argument of the current call.
+        // SAFETY: `committed` ties the borrow to an argument of the current call.
         Ok(unsafe { datatype.borrow_for_call() })
     }
 }

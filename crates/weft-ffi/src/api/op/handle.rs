@@ -59,6 +59,7 @@ handle_kind!(Op, Op, {
 
 impl Handle<Op> {
     /// The operation of a one-sided call, which cannot be a user's.
+    #[inline(always)]
     pub fn builtin(&self) -> Result<Builtin> {
         match *self.get()? {
             Op::Builtin(op) => Ok(op),
@@ -68,7 +69,7 @@ impl Handle<Op> {
 }
 
 /// The operation of a reduction on `datatype`, checked. It outlives both handles.
-#[inline]
+#[inline(always)]
 pub fn bind(op: &Handle<Op>, datatype: &Handle<Datatype>) -> Result<op::Op> {
     let object = datatype.committed()?;
     let op = match *op.get()? {

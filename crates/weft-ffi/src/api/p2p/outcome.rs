@@ -75,7 +75,17 @@ impl Batch {
             status.set(&completion.status);
         }
         if completion.error.is_some() || self.first_failure.is_some() {
-            self.note(completion.error, completion.context, request);
+            request.aside(|request| self.note(completion.error, completion.context, request));
+        }
+        self.len += 1;
+    }
+
+    /// Short for [`Self::expect_success`] and a [`Self::push`] with no error.
+    #[inline(always)]
+    pub fn push_success(&mut self, status: &Status) {
+        if let Some(slot) = self.statuses.at(self.len) {
+            slot.set(status);
+            slot.set_field(MPI_F_ERROR, 0);
         }
         self.len += 1;
     }

@@ -12,7 +12,12 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
         report_nothing(status.at(0));
         return Ok(());
     };
-    let (completion, survives) = process()?.wait(operation).map_err(|_| handle.invalid())?;
+    let process = process()?;
+    if let Some(ended) = process.take_if_successful(operation) {
+        status.set(&ended);
+        return Ok(request.set(MPI_REQUEST_NULL)?);
+    }
+    let (completion, survives) = process.wait(operation).map_err(|_| handle.invalid())?;
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }

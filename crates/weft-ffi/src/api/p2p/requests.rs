@@ -140,6 +140,11 @@ pub fn MPI_Waitall(
             batch.push_nothing();
             continue;
         };
+        if let Some(status) = process.take_if_successful(request) {
+            array_of_requests.set(index, MPI_REQUEST_NULL)?;
+            batch.push_success(&status);
+            continue;
+        }
         let (completion, survives) = process.wait(request).map_err(|_| handle.invalid())?;
         if !survives {
             array_of_requests.set(index, MPI_REQUEST_NULL)?;

@@ -9,6 +9,7 @@ use crate::prelude::*;
 
 impl Window {
     /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn target<'a>(
         &self,
         rank: Int,
@@ -34,6 +35,7 @@ fn operand<'a>(op: Builtin, origin: impl FnOnce() -> Result<Buffer<'a>>) -> Resu
     if op == Builtin::NoOp { Ok(Buffer::empty()) } else { origin() }
 }
 
+#[inline(always)]
 pub fn MPI_Put(
     origin_addr: SendBuffer,
     origin_count: Count,
@@ -68,6 +70,7 @@ pub fn MPI_Rput(
     request.set(win.core.request(issued))
 }
 
+#[inline(always)]
 pub fn MPI_Get(
     origin_addr: RecvBuffer,
     origin_count: Count,
@@ -187,6 +190,7 @@ pub fn MPI_Rget_accumulate(
     request.set(win.core.request(issued))
 }
 
+#[inline(always)]
 pub fn MPI_Fetch_and_op(
     origin_addr: SendBuffer,
     result_addr: RecvBuffer,
@@ -201,7 +205,14 @@ pub fn MPI_Fetch_and_op(
     let result = result_addr.with(1, element)?;
     let target = win.target(target_rank, target_disp, 1, &datatype)?;
     // SAFETY: the caller of MPI lends the buffers until the operation is complete.
-    issue(target, |target| unsafe { win.core.get_accumulate(origin, result, target, op) }).map(drop)
+    unsafe {
+        match target {
+            Some(target) if !win.core.fetch_and_op_at_once(origin, result, target, op) => {
+                win.core.get_accumulate(origin, result, target, op).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub fn MPI_Compare_and_swap(

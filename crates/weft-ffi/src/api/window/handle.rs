@@ -42,6 +42,7 @@ impl Window {
     }
 
     /// One of the window's ranks, or `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     pub(super) fn rank(&self, rank: Int) -> Result<Option<usize>> {
         if rank.is(MPI_PROC_NULL) {
             return Ok(None);

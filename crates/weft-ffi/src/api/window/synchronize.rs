@@ -68,6 +68,7 @@ pub fn MPI_Win_unlock_all(win: Ref<Window>) -> Result<()> {
     win.core.unlock_all()
 }
 
+#[inline(always)]
 pub fn MPI_Win_flush(rank: Int, win: Ref<Window>) -> Result<()> {
     win.rank(rank)?.map_or(Ok(()), |rank| win.core.flush(Some(rank)))
 }

@@ -86,7 +86,7 @@ fn check(start: Cursor, lengths: &'static [usize]) {
             bytes: RefCell::new([0; _]),
         });
         let mut writer = Writer { memory: model.clone(), next: start, consumed: start };
-        let mut reader = Reader { memory: model, next: start };
+        let mut reader = Reader { next: start, ..Reader::new(model) };
         let writing = loom::thread::spawn(move || {
             for (label, &len) in (300..).zip(lengths) {
                 while !writer.push(label, len, |slot| slot.fill(label as u8)) {

@@ -1,5 +1,6 @@
-//! Copies for the two sizes at which `memcpy` is not the fastest.
+//! Copies for the cases in which `memcpy` is not the fastest, and hints to the caches.
 
+use std::arch::asm;
 use std::ptr::copy_nonoverlapping;
 
 /// `memcpy`, without the call for the shortest messages.
@@ -17,6 +18,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => both_ends(8),
             4..8 => both_ends(4),
+            17..=32 => both_ends(16),
             0 => {}
             _ => copy_nonoverlapping(from, to, len),
         }
@@ -57,6 +59,30 @@ pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
 pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
     // SAFETY: the caller's promise.
     unsafe { copy_bytes(from.as_ptr(), to, from.len()) }
+}
+
+/// Starts to fetch a line that will be read soon.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch changes no memory, and ignores a bad address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Starts to take a line that will be written soon from the other cores.
+#[inline(always)]
+pub fn prefetch_to_write(address: *const u8) {
+    // SAFETY: as in `prefetch`. Processors that lack `prefetchw` run it as no operation.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,94 @@
+//! A short message goes from the transport to a blocking receive with no request between them.
+//!
+//! The receive exists only for the length of one poll, and ranks behind every posted one. So other
+//! threads never meet it, and it can be posted at any later time.
+
+use weft_transport::{Fault, Peer, Sink, Token, Transport, copy_bytes};
+use zerocopy::FromBytes;
+
+use super::Engine;
+use super::message::{Envelope, Pattern, Status};
+use super::state::State;
+use super::wire;
+
+/// A longer message may take several frames, which only a posted receive can collect.
+pub const LONGEST_DIRECT: usize = 4 << 10;
+
+struct Direct<'a> {
+    state: &'a mut State,
+    pattern: &'a Pattern,
+    into: *mut u8,
+    capacity: usize,
+    received: Option<Status>,
+}
+
+impl<T: Transport> Engine<T> {
+    /// Whether [`Self::progress_into`] can take a message now.
+    #[inline(always)]
+    pub fn can_receive_directly(&self) -> bool {
+        self.state.unexpected.is_empty() && self.state.posted.is_shallow()
+    }
+
+    /// Like [`Self::progress`], and takes the next message that matches, if it is short, fits, and
+    /// no other receive wants it. Any other goes its usual way.
+    ///
+    /// # Safety
+    /// `into` is valid for `capacity` bytes of writes.
+    #[inline(always)]
+    pub unsafe fn progress_into(
+        &mut self,
+        into: *mut u8,
+        capacity: usize,
+        pattern: &Pattern,
+    ) -> Option<Status> {
+        let mut direct = Direct { state: &mut self.state, pattern, into, capacity, received: None };
+        let happened = self.transport.poll(&mut direct);
+        let received = direct.received;
+        self.state.events += u64::from(happened);
+        self.state.flush(&mut self.transport);
+        received
+    }
+}
+
+impl Sink for Direct<'_> {
+    #[inline(always)]
+    fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
+        if kind == wire::SHORT
+            && self.received.is_none()
+            && let Ok((envelope, data)) = Envelope::read_from_prefix(bytes)
+            && self.pattern.matches(&envelope)
+            && data.len() <= self.capacity
+            && self.state.unexpected.is_empty()
+            && self.state.posted.surely_lacks(&envelope)
+        {
+            // SAFETY: the data fits the memory that `progress_into` was promised.
+            unsafe { copy_bytes(data.as_ptr(), self.into, data.len()) };
+            self.received = Some(Status::of(&envelope, data.len()));
+            self.state.repay(from, data.len());
+        } else {
+            pass_on(self.state, from, kind, bytes);
+        }
+    }
+
+    #[inline(always)]
+    fn is_satisfied(&self) -> bool {
+        self.received.is_some()
+    }
+
+    fn transfer_ended(&mut self, token: Token, succeeded: bool) {
+        self.state.transfer_ended(token, succeeded);
+    }
+
+    fn warning(&mut self, text: String) {
+        self.state.warning(text);
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        self.state.fault(fault);
+    }
+}
+
+#[inline(never)]
+fn pass_on(state: &mut State, from: Peer, kind: u8, bytes: &[u8]) {
+    state.frame(from, kind, bytes);
+}
