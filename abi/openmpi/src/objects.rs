@@ -118,6 +118,7 @@ objects! {
         ompi_mpi_real16 = MPI_REAL16;
         ompi_mpi_complex16 = MPI_COMPLEX16;
         ompi_mpi_complex32 = MPI_COMPLEX32;
+        ompi_mpi_short_float = MPIX_C_FLOAT16;
         ompi_mpi_lb = MPI_LB;
         ompi_mpi_ub = MPI_UB;
         ompi_mpi_2cplex = MPI_2COMPLEX;
@@ -156,7 +157,6 @@ define! {
     512:
     ompi_mpi_c_complex = MPI_C_FLOAT_COMPLEX;
     ompi_mpi_ldblcplex = MPI_C_LONG_DOUBLE_COMPLEX;
-    ompi_mpi_short_float = MPI_REAL2;
     ompi_mpi_c_short_float_complex = MPI_COMPLEX4;
     ompi_mpi_cxx_sfltcplex = MPI_COMPLEX4;
 }

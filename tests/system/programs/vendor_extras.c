@@ -102,12 +102,32 @@ static void draft_collectives_work(void) {
 }
 #endif
 
+#ifdef MPIX_C_FLOAT16
+// mpi4py sends numpy's float16 as this type, and decodes it from the types that it is built into.
+static void half_precision_works(void) {
+    const uint16_t one = 0x3c00, two = 0x4000, three = 0x4200;
+    uint16_t sum = two;
+    CHECK_EQ(MPI_Reduce_local(&one, &sum, 1, MPIX_C_FLOAT16, MPI_SUM), MPI_SUCCESS);
+    CHECK_EQ(sum, three);
+
+    MPI_Datatype copy, inner;
+    CHECK_EQ(MPI_Type_dup(MPIX_C_FLOAT16, &copy), MPI_SUCCESS);
+    MPI_Type_get_contents(copy, 0, 0, 1, NULL, NULL, &inner);
+    CHECK(inner == MPIX_C_FLOAT16);
+    CHECK(MPI_Type_f2c(MPI_Type_c2f(inner)) == MPIX_C_FLOAT16);
+    MPI_Type_free(&copy);
+}
+#endif
+
 int main(void) {
     test_start();
     return_errors();
     made_handles_pass_through_fortran();
     removed_functions_work();
     CHECK_EQ(MPIX_Query_cuda_support(), 0);
+#ifdef MPIX_C_FLOAT16
+    half_precision_works();
+#endif
 #ifdef OPEN_MPI
     errors_are_classes();
     every_key_fits();

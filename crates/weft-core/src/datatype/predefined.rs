@@ -55,6 +55,10 @@ macro_rules! predefined {
 
             /// The constant's name in C.
             pub const fn name(self) -> &'static str {
+                // The vendors' one addition to the standard's types.
+                if matches!(self, Self::CFloat16) {
+                    return "MPIX_C_FLOAT16";
+                }
                 match self {
                     $(Self::$scalar => concat!("MPI_", $name),)*
                     $(Self::$pair => concat!("MPI_", $pair_name),)*
@@ -150,6 +154,7 @@ predefined! {
         Complex8 "COMPLEX8" COMPLEX, 8, 8;
         Complex16 "COMPLEX16" COMPLEX, 16, 16;
         Complex32 "COMPLEX32" COMPLEX, 32, 32;
+        CFloat16 "C_FLOAT16" REAL, 2, 2;
     }
     pairs {
         FloatInt "FLOAT_INT" Float, Int;

@@ -2,11 +2,12 @@
 //! is a code of Weft's choosing.
 
 super::table::constants! {
-    /// Datatypes that lead to no object: MPI-1's markers of bounds, and Open MPI's complex pairs
+    /// Datatypes. MPI-1's markers of bounds and Open MPI's complex pairs lead to no object
     DATATYPES: Cast("MPI_Datatype") {
         MPI_LB = 0x2f0, 0x4c000010, 4;
         MPI_UB = 0x2f1, 0x4c000011, 3;
         MPI_2COMPLEX = 0x2f2, 0x0c000000, 26;
         MPI_2DOUBLE_COMPLEX = 0x2f3, 0x0c000000, 27;
+        MPIX_C_FLOAT16 = 0x2f4, 0x4c000246, 74;
     }
 }

@@ -81,6 +81,9 @@ static MPICH_DATATYPES: [(i32, i32); 512] = {
         slots[mpich_datatype_slot(handle)] = (handle, datatype.code());
         rest = others;
     }
+    let float16 = vendor::names::MPIX_C_FLOAT16;
+    let handle = float16.value(Abi::Mpich);
+    slots[mpich_datatype_slot(handle)] = (handle, float16.code());
     slots
 };
 

@@ -6,17 +6,24 @@ use weft_core::Result;
 use weft_core::datatype::{Datatype, Predefined};
 
 use crate::constants::names::MPI_DATATYPE_NULL;
-use crate::constants::{Constant, handles};
+use crate::constants::{Constant, handles, vendor};
 use crate::handle::{Id, Kind};
 use crate::handle_kind;
 use crate::param::Handle;
+
+const fn constant_of(predefined: Predefined) -> Constant {
+    match predefined {
+        Predefined::CFloat16 => vendor::names::MPIX_C_FLOAT16,
+        _ => handles::DATATYPES.find(predefined.name()),
+    }
+}
 
 /// The named datatype of each code, counted from `MPI_DATATYPE_NULL`.
 static NAMED: [Option<Predefined>; 256] = {
     let mut named = [None; 256];
     let mut rest = Predefined::ALL;
     while let [predefined, others @ ..] = rest {
-        let code = handles::DATATYPES.find(predefined.name()).code();
+        let code = constant_of(*predefined).code();
         named[(code - MPI_DATATYPE_NULL.code()) as usize] = Some(*predefined);
         rest = others;
     }
@@ -31,7 +38,7 @@ handle_kind!(Datatype, Datatype, {
     }
 
     fn builtin_handle(&self) -> Option<Constant> {
-        self.named().map(|predefined| handles::DATATYPES.find(predefined.name()))
+        self.named().map(constant_of)
     }
 
     fn share_builtin(&self) -> Option<Arc<Self>> {
