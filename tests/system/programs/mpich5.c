@@ -1,4 +1,4 @@
-// What mpi4py's build for MPICH expects of the functions that came with MPI 4.1 and 5.0.
+// Functions that came with MPI 4.1 and 5.0 answer as they do in MPICH 5.
 #include "../../mpi/check.h"
 
 static void check_supported(MPI_Info info, const char *key, const char *expected) {
@@ -19,7 +19,7 @@ int main(void) {
     MPI_Info info;
     MPI_Abi_get_fortran_info(&info);
     check_supported(info, "mpi_integer8_supported", "true");
-    check_supported(info, "mpi_integer16_supported", "false");
+    check_supported(info, "mpi_integer16_supported", "true");
     MPI_Info_free(&info);
     return test_finish();
 }

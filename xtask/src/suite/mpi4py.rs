@@ -14,6 +14,12 @@ use crate::provision::{self, pypi};
 const LIMIT_SECONDS: u64 = 600;
 const RANKS: RangeInclusive<u32> = 1..=3;
 const PRINT_LIBRARY: &str = "from mpi4py import MPI; print(MPI.Get_library_version())";
+/// The one test that Weft is not meant to pass: its module, its name and the reason.
+const EXCEPTION: (&str, &str, &str) = (
+    "test_mpiabi",
+    "testGetFortranInfo",
+    "expects the library to deny the types that the wheel was built without; MPICH 5 fails it too",
+);
 
 pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     let packages = packages_in(&pypi::MPI4PY.install()?)?;
@@ -41,7 +47,15 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     for ranks in RANKS {
         for module in &modules {
             let job = python(ranks).arg(source.join("test/main.py"));
-            let job = job.args(["--quiet", "--no-builddir", module]);
+            let mut job = job.args(["--quiet", "--no-builddir", module]);
+            if let (home, test, reason) = EXCEPTION
+                && *module == home
+                && plan.weft.is_some()
+            {
+                let (name, lack) = (format!("{home}.{test} n={ranks}"), Some(reason.to_owned()));
+                trials.push(Trial { name, job: job.clone(), judge, lack });
+                job = job.args(["-x", test]);
+            }
             trials.push(Trial { name: format!("{module} n={ranks}"), job, judge, lack: None });
         }
     }

@@ -59,18 +59,10 @@ const FORTRAN_OPTIONAL: &[Predefined] = {
     ]
 };
 
-/// These have no handle in the headers of MPICH before version 5, which share its ABI. So they work
-/// in that ABI, but are not promised.
-const NEW_IN_MPICH_5: &[Predefined] = {
-    use Predefined::*;
-    &[Logical1, Logical2, Logical4, Logical8, Logical16, Integer16, Real2, Complex4]
-};
-
-pub fn MPI_Abi_get_fortran_info(info: Out<Info>, abi: Abi) -> Result<()> {
+pub fn MPI_Abi_get_fortran_info(info: Out<Info>) -> Result<()> {
     let mut facts = sizes(FORTRAN_DEFAULTS);
     for &datatype in FORTRAN_OPTIONAL {
-        let is_promised = abi != Abi::Mpich || !NEW_IN_MPICH_5.contains(&datatype);
-        facts.set(key(datatype, "supported"), is_promised.to_string());
+        facts.set(key(datatype, "supported"), "true");
     }
     info.set(Info::from(facts))
 }
