@@ -39,7 +39,8 @@ impl Toolchain {
                 Toolchain {
                     folder: places::cache("suites/mpich/build-openmpi")?,
                     c_compiler: "mpicc.openmpi".into(),
-                    definitions: "",
+                    // Debian's library has MPI-1's functions, and its header hides them.
+                    definitions: "-DOMPI_OMIT_MPI1_COMPAT_DECLS=0",
                 }
             }
             _ => Toolchain {
@@ -96,16 +97,12 @@ impl Build {
                 .in_folder(&build.folder)
                 .output()?;
         }
-        if is_fortran {
-            // Outside MPICH's own build, configure leaves out the helpers of the f08 tests.
-            let f08_helpers = ["am_libmtest_f08_la_OBJECTS=mtest_f08.lo", "libmtest_f08.la"];
-            build.make_in("util").arg("all").args(f08_helpers).output()?;
-            return Ok(build);
-        }
         // Most of the suite's time goes to these libraries, which fill and check its buffers.
-        for folder in ["dtpools", "util"] {
-            build.make_in(folder).args(["CFLAGS=-O2", "all"]).output()?;
-        }
+        build.make_in("dtpools").args(["CFLAGS=-O2", "all"]).output()?;
+        let helpers = build.make_in("util").args(["CFLAGS=-O2", "all"]);
+        // Outside MPICH's own build, configure leaves out the helpers of the f08 tests.
+        let f08_helpers = ["am_libmtest_f08_la_OBJECTS=mtest_f08.lo", "libmtest_f08.la"];
+        if is_fortran { helpers.args(f08_helpers) } else { helpers }.output()?;
         Ok(build)
     }
 
