@@ -110,6 +110,20 @@ static double cache_line(const struct work *work, int repeats) {
     return seconds;
 }
 
+// With no MPI call: the floor under a message that fits no cache. One rank works, as in a
+// ping-pong.
+static double copy(const struct work *work, int repeats) {
+    fill(work->out, work->words, repeats);
+    double start = started();
+    for (int i = 0; i < repeats && rank == 0; i++) {
+        memcpy(work->in, work->out, work->size);
+        atomic_signal_fence(memory_order_seq_cst);
+    }
+    double seconds = each(start, repeats);
+    if (rank == 0) verify(work->in, work->words, repeats);
+    return seconds;
+}
+
 static double in_flight(const struct work *work, int repeats, int window) {
     MPI_Request requests[WINDOW];
     fill(work->out, window * work->words, repeats);
@@ -232,6 +246,32 @@ static double fetch_add(const struct work *work, int repeats) {
     return seconds;
 }
 
+// Each rank writes `size` bytes of one file and reads them back. The ranks' pieces alternate.
+static double file(const struct work *work, int repeats) {
+    enum { PIECE = 64 };
+    MPI_Datatype piece, spaced;
+    MPI_File handle;
+    MPI_Type_contiguous(PIECE, MPI_BYTE, &piece);
+    MPI_Type_create_resized(piece, 0, (MPI_Aint)ranks * PIECE, &spaced);
+    MPI_Type_commit(&spaced);
+    int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    int opened = MPI_File_open(WORLD, "bench.data", mode, MPI_INFO_NULL, &handle);
+    require(opened == MPI_SUCCESS, "cannot create bench.data in the current folder");
+    MPI_File_set_view(handle, rank * PIECE, MPI_BYTE, spaced, "native", MPI_INFO_NULL);
+    fill(work->out, work->words, repeats + rank);
+    double start = started();
+    for (int i = 0; i < repeats; i++) {
+        MPI_File_write_at_all(handle, 0, work->out, work->size, MPI_BYTE, MPI_STATUS_IGNORE);
+        MPI_File_read_at_all(handle, 0, work->in, work->size, MPI_BYTE, MPI_STATUS_IGNORE);
+    }
+    double seconds = each(start, repeats);
+    verify(work->in, work->words, repeats + rank);
+    MPI_File_close(&handle);
+    MPI_Type_free(&spaced);
+    MPI_Type_free(&piece);
+    return seconds;
+}
+
 static const struct kernel_entry {
     const char *name;
     kernel *run;
@@ -243,6 +283,7 @@ static const struct kernel_entry {
     {"stream", stream, 4, 1},       {"strided", strided, 16, 1},  {"reverse", reverse, 8, 1},
     {"fetch_add", fetch_add, 1, 1}, {"barrier", barrier, 1, 0},   {"allreduce", allreduce, 1, 0},
     {"bcast", bcast, 1, 0},         {"alltoall", alltoall, 0, 0}, {"cache_line", cache_line, 1, 1},
+    {"copy", copy, 1, 0},           {"file", file, 1, 0},
 };
 
 static double slowest(double seconds) {

@@ -2,8 +2,18 @@
 
 /// The figure that bench/bench.c printed for a kernel.
 pub fn result_of(kernel: &str, output: &str) -> Option<f64> {
+    results_of(kernel, output).next()
+}
+
+/// The same, from the output of several runs.
+pub fn results_of<'a>(kernel: &str, output: &'a str) -> impl Iterator<Item = f64> + use<'a> {
     let prefix = format!("result {kernel} ");
-    output.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok())
+    output.lines().filter_map(move |line| line.strip_prefix(&prefix)?.parse().ok())
+}
+
+pub fn geometric_mean(ratios: &[f64]) -> Option<f64> {
+    let logarithms: f64 = ratios.iter().map(|ratio| ratio.ln()).sum();
+    (!ratios.is_empty()).then(|| (logarithms / ratios.len() as f64).exp())
 }
 
 pub fn median(samples: &[f64]) -> Option<f64> {
@@ -53,6 +63,12 @@ mod tests {
         assert_eq!(median(&[9.0, 1.0, 2.0]), Some(2.0));
         assert_eq!(median(&[4.0, 1.0, 9.0, 2.0]), Some(3.0));
         assert_eq!(median(&[]), None);
+    }
+
+    #[test]
+    fn a_gain_and_an_equal_loss_cancel_in_the_mean() {
+        assert!((geometric_mean(&[0.25, 4.0, 8.0]).unwrap() - 2.0).abs() < 1e-12);
+        assert_eq!(geometric_mean(&[]), None);
     }
 
     #[test]

@@ -6,6 +6,7 @@
 mod figures;
 mod rdma;
 mod rows;
+mod sizes;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -38,6 +39,9 @@ pub struct Options {
     /// Measure between the lab's guests, beside ib_send_lat and ib_write_bw
     #[arg(long, value_name = "DRIVER", num_args = 0..=1, default_missing_value = "rxe")]
     rdma: Option<Driver>,
+    /// Measure every message size from 8 B to 4 MiB instead, and plot them in this SVG file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["only", "rdma"])]
+    sizes: Option<PathBuf>,
     #[command(flatten)]
     subject: Subject,
 }
@@ -105,6 +109,10 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
 
+    if let Some(plot) = &options.sizes {
+        return sizes::run(&contenders, options.rounds, plot);
+    }
+
     let share_a_launch =
         |a: &&Row, b: &&Row| a.setting == b.setting && a.kernel.and(b.kernel).is_some();
     for round in 0..options.rounds as usize {
@@ -143,6 +151,7 @@ fn report(rows: &[&Row], contenders: &[Contender], rounds: u32) {
     let names = contenders.iter().map(|contender| contender.mpi.name);
     let heading = ["Row"].into_iter().chain(names).chain(["Weft / best peer"]);
     let mut table = vec![heading.map(String::from).collect()];
+    let mut data_path = Vec::new();
     for row in rows {
         let medians: Vec<_> = contenders.iter().map(|contender| contender.median(row)).collect();
         let best_peer = medians[1..].iter().flatten().copied().reduce(f64::min);
@@ -150,7 +159,12 @@ fn report(rows: &[&Row], contenders: &[Contender], rounds: u32) {
         line.extend(medians.iter().copied().map(cell));
         line.push(ratio(medians[0], best_peer));
         table.push(line);
+        data_path
+            .extend(medians[0].zip(best_peer).filter(|_| row.is_data_path()).map(|(a, b)| a / b));
     }
     println!("Medians of {rounds} rounds, in microseconds unless stated. Lower is better.\n");
     figures::print_table(&table);
+    if let Some(mean) = figures::geometric_mean(&data_path) {
+        println!("\nGeometric mean of the ratios of {} data-path rows: {mean:.2}", data_path.len());
+    }
 }

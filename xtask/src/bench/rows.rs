@@ -16,6 +16,13 @@ pub struct Row {
     pub kernel: Option<&'static str>,
 }
 
+impl Row {
+    /// Whether it times messages, and so counts in the mean.
+    pub fn is_data_path(&self) -> bool {
+        self.kernel.is_some() && !["memory", "cache-line", "memcpy", "file"].contains(&self.name)
+    }
+}
+
 const PAIR: Setting = Setting { ranks: 2, tcp: false };
 const TCP: Setting = Setting { ranks: 2, tcp: true };
 const CROWD: Setting = Setting { ranks: 16, tcp: false };
@@ -38,6 +45,7 @@ pub const ROWS: &[Row] = &[
     row("pingpong-32k", PAIR, "touched:32768", "ping-pong 32 KiB, written and read"),
     row("pingpong-1m", PAIR, "touched:1048576", "ping-pong 1 MiB, written and read"),
     row("pingpong-16m", PAIR, "pingpong:16777216", "ping-pong 16 MiB"),
+    row("memcpy", PAIR, "copy:16777216", "memcpy of 16 MiB, no MPI call"),
     row("rate", PAIR, "rate:8", "8 B messages, 64 in flight, each"),
     row("barrier", PAIR, "barrier:8", "barrier"),
     row("allreduce-8", PAIR, "allreduce:8", "allreduce 8 B"),
@@ -47,6 +55,12 @@ pub const ROWS: &[Row] = &[
     row("strided", PAIR, "strided:65536", "sendrecv of 65,536 doubles at stride 2"),
     row("reverse", PAIR, "reverse:10000", "10,000 tags received in reverse order"),
     row("fetch-add", PAIR, "fetch_add:8", "fetch-and-add with flush"),
+    row(
+        "file",
+        PAIR,
+        "file:4194304",
+        "collective write and read of 4 MiB each, interleaved by 64 B",
+    ),
     row("tcp-8", TCP, "pingpong:8", "TCP loopback ping-pong 8 B"),
     row("tcp-1m", TCP, "touched:1048576", "TCP loopback 1 MiB, written and read"),
     row("tcp-rate", TCP, "rate:8", "TCP loopback 8 B, 64 in flight, each"),
