@@ -2,6 +2,7 @@
 // that was used before.
 // @ranks 2
 // @on shm two-copy tcp rxe siw
+// @long siw
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>

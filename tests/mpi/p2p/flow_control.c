@@ -2,6 +2,7 @@
 // the flood first.
 // @ranks 2 4
 // @on shm two-copy tcp mixed rxe siw
+// @long siw
 // @env WEFT_UNEXPECTED_LIMIT=1048576
 #include <malloc.h>
 

@@ -2,6 +2,7 @@
 // takes it out of everyone else's reach.
 // @ranks 2
 // @on shm tcp rxe siw
+// @long siw
 #include "p2p.h"
 
 static void nothing_matches(int source, int tag) {

@@ -2,6 +2,7 @@
 // sender, and does not disturb the next message.
 // @ranks 2
 // @on shm two-copy tcp rxe siw
+// @long siw
 #include "p2p.h"
 
 static void truncate_to(int room, int bytes, enum arrival arrival) {

@@ -1,6 +1,7 @@
 // A device that comes first, and is down or leads nowhere, is passed over without a word.
 // @ranks 2
 // @on rxe siw
+// @long siw
 // @abi standard
 // @args down
 // @args up

@@ -37,6 +37,8 @@ pub struct Declaration {
     pub ranks: Vec<Ranks>,
     /// Empty for the default.
     pub routes: Vec<Route>,
+    /// Those of the routes that only `--long` takes.
+    pub long_routes: Vec<Route>,
     pub env: Vec<String>,
     /// Each entry is the arguments of one run.
     pub arguments: Vec<Vec<String>>,
@@ -69,6 +71,7 @@ impl Declaration {
         match (word, rest) {
             ("ranks", _) => self.ranks = words.map(parse_ranks).collect::<Result<_>>()?,
             ("on", _) => self.routes = words.map(str::parse).collect::<Result<_>>()?,
+            ("long", _) => self.long_routes = words.map(str::parse).collect::<Result<_>>()?,
             ("env", _) => {
                 ensure!(words.clone().all(|word| word.contains('=')), "expected NAME=VALUE");
                 self.env.extend(words.map(String::from));

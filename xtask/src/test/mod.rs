@@ -25,6 +25,9 @@ pub struct Options {
     /// Run only the cases that need the RDMA lab. With --only alone, those are left out
     #[arg(long)]
     lab: bool,
+    /// Also run the cases that CI has no time for
+    #[arg(long)]
+    long: bool,
     /// Print the names of the cases instead of running them
     #[arg(long)]
     list: bool,
@@ -45,6 +48,7 @@ impl Options {
         let suits_a_peer = case.route == Route::Shm
             && matches!(case.kind, Kind::Program { abi: Abi::Standard, ranks: Ranks::Launched(_) });
         self.selects(&case.name, case.route.lab_driver().is_some())
+            && (self.long || !case.file.declared.long_routes.contains(&case.route))
             && (self.against.is_none() || suits_a_peer)
     }
 
