@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use weft_core::process::{CallName, Process, enter_call, leave_call, note_call};
 use weft_core::{Error, Result, error};
@@ -20,6 +20,9 @@ pub enum Phase {
 }
 
 static PHASE: AtomicU8 = AtomicU8::new(Phase::Unstarted as u8);
+
+/// Set by `runtime`, when the process starts.
+pub(crate) static PROCESS: OnceLock<Arc<Process>> = OnceLock::new();
 
 impl Phase {
     #[inline]
@@ -94,7 +97,7 @@ impl Drop for Call {
 }
 
 fn process() -> Option<&'static Process> {
-    crate::runtime::started().map(Arc::as_ref)
+    PROCESS.get().map(Arc::as_ref)
 }
 
 /// Releases what this call has kept beyond the first `len` objects.

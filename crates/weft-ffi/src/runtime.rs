@@ -4,15 +4,13 @@
 //! program that uses sessions, and may open another at any time, it runs until the program exits.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use weft_core::process::Process;
 use weft_core::{Result, error};
 use weft_settings::Settings;
 
-use crate::call::{Phase, not_running};
-
-static PROCESS: OnceLock<Arc<Process>> = OnceLock::new();
+use crate::call::{PROCESS, Phase, not_running};
 
 struct State {
     /// `MPI_Init`, and each open session.
