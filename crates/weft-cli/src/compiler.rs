@@ -21,6 +21,19 @@ const NO_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 /// These make Fortran's default integers wider than MPI's.
 const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8", "-i8"];
 
+/// The spellings of each query, and its answer, for the man page.
+pub const QUERIES: [(&str, &str); 9] = [
+    ("-show, -showme, -link-info", "The whole command"),
+    ("-compile-info", "The command, without the flags for linking"),
+    ("-showme:compile, -show-compile-info", "The flags for compiling"),
+    ("-showme:link, -show-link-info", "The flags for linking"),
+    ("-showme:command", "The compiler"),
+    ("-showme:incdirs", "The folders of the headers and modules"),
+    ("-showme:libdirs", "The folders of the libraries"),
+    ("-showme:libs", "The names of the libraries"),
+    ("-showme:version", "The version of Weft"),
+];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     C,

@@ -60,7 +60,8 @@ impl<'a> Compiler<'a> {
         (self.words, &self.version, text).hash(&mut hasher);
         let name = format!("modules-{:016x}", hasher.finish());
 
-        let homes: Vec<_> = [shared.clone()].into_iter().chain(user_cache()).collect();
+        let own = user_cache().map(|cache| cache.join("fortran"));
+        let homes: Vec<_> = [shared.clone()].into_iter().chain(own).collect();
         let folder = match homes.iter().map(|home| home.join(&name)).find(|path| path.is_dir()) {
             Some(folder) => folder,
             None => self.compile(&source, &homes, &name)?,
@@ -108,10 +109,11 @@ impl<'a> Compiler<'a> {
     }
 }
 
-fn user_cache() -> Option<PathBuf> {
+/// Weft's folder in the user's cache.
+pub fn user_cache() -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
-    Some(cache.join("weft/fortran"))
+    Some(cache.join("weft"))
 }
 
 fn run(command: &mut Command, folder: &Path) -> Result<()> {

@@ -1,21 +1,24 @@
 //! The `weft` program. Under the names `mpirun`, `mpiexec`, `mpicc`, `mpicxx` and
 //! `mpifort` it is those tools.
 
+mod bundle;
 mod compiler;
 mod doctor;
 mod env;
 mod fortran_modules;
 mod info;
+mod manual;
 mod mpirun;
 mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 
+use bundle::BUNDLE;
 use compiler::Language;
 
 /// Weft, an MPI for shared memory, TCP and RDMA
@@ -38,6 +41,9 @@ enum Tool {
     Doctor(doctor::Options),
     /// List every setting, with its value and where that came from
     Info(info::Info),
+    /// Write the man pages and shell completions of an install tree
+    #[command(hide = true)]
+    WriteManual { share: PathBuf },
 }
 
 /// Arguments in a grammar that is older than clap's, which the tool reads itself.
@@ -52,6 +58,9 @@ fn main() -> ExitCode {
     let mut words = std::env::args_os();
     let name = words.next().unwrap_or_default();
     let arguments: Vec<OsString> = words.collect();
+    if !BUNDLE.is_empty() {
+        return exit_code(BUNDLE.run(&name, &arguments));
+    }
     if arguments == [weft_launch::AGENT_FLAG] {
         // SAFETY: no thread has been started.
         return unsafe { weft_launch::serve_as_agent() }.into();
@@ -79,6 +88,7 @@ fn main() -> ExitCode {
         Tool::Fort(Verbatim { arguments }) => compiler::run(Language::Fortran, arguments),
         Tool::Env => env::run(),
         Tool::Info(info) => info::run(info),
+        Tool::WriteManual { share } => manual::write(Tool::command(), &share),
     })
 }
 

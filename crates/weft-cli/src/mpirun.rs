@@ -16,7 +16,7 @@ use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Program, Request};
 use weft_pmi::Spawn;
 use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
-const HELP: &str = "\
+pub const HELP: &str = "\
 Start an MPI job
 
 Usage: mpirun [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...
