@@ -7,6 +7,7 @@ mod install;
 mod job;
 mod lab;
 mod mpi;
+mod package;
 mod places;
 mod provision;
 mod route;
@@ -34,6 +35,8 @@ enum Task {
         #[command(flatten)]
         profile: Profile,
     },
+    /// Make a tarball, a .deb, an .rpm and a wheel
+    Package(package::Options),
     /// Build Weft, compile an example with mpicc, and run it on two ranks
     Demo {
         /// Put the ranks on two emulated hosts that are joined by RDMA
@@ -46,7 +49,7 @@ enum Task {
     Bench(bench::Options),
     /// Run every test, installing the packages that they need
     Test(test::Options),
-    /// Fetch someone else's test suite and run it on Weft
+    /// Run someone else's test suite on Weft, or a long one of our own
     Suite(suite::Options),
 }
 
@@ -57,6 +60,7 @@ fn run(task: Task) -> Result<()> {
             println!("Installed. Add {} to PATH.", tree.bin().display());
             Ok(())
         }
+        Task::Package(options) => package::run(&options),
         Task::Demo { rdma, subject } => demo::run(rdma, &subject),
         Task::Bench(options) => bench::run(&options),
         Task::Suite(options) => suite::run(&options),

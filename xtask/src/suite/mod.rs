@@ -1,7 +1,9 @@
-//! `cargo xtask suite`: other people's test suites, run on Weft. docs/conformance.md has the counts.
+//! `cargo xtask suite`: other people's test suites, and our own long ones. docs/conformance.md has
+//! the counts.
 
 mod exceptions;
 mod imb;
+mod memory;
 mod mpi4py;
 mod mpich;
 mod results;
@@ -37,6 +39,12 @@ enum Suite {
     Applications,
     /// Jobs on the device profiles that CI has no time for, in the lab
     Devices,
+    /// `cargo install` and `pip install`, each from a git URL of this checkout
+    Installs,
+    /// Mixed traffic for --seconds, in which memory and descriptors must stay flat
+    Soak,
+    /// Our C tests, with each rank under valgrind
+    Valgrind,
 }
 
 #[derive(clap::Args)]
@@ -62,6 +70,9 @@ pub struct Options {
     /// Start no case after this long. `--resume` goes on from there
     #[arg(long, value_name = "SECONDS")]
     stop_after: Option<u64>,
+    /// The length of the soak
+    #[arg(long, default_value_t = 1800, value_parser = clap::value_parser!(u64).range(1..))]
+    seconds: u64,
     /// How many cases run at once, except in the lab
     #[arg(long, short, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
@@ -141,6 +152,7 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Mpich | Suite::MpichFortran if weft.is_some() => {
             exceptions::read(&word_for(options.suite), options.abi())?
         }
+        Suite::Valgrind => exceptions::read("valgrind", "standard")?,
         _ => Exceptions::default(),
     };
     let mut plan = Plan { options, mpi, weft, exceptions, results: options.results()? };
@@ -148,6 +160,12 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Mpich | Suite::MpichFortran => mpich::trials(&plan)?,
         Suite::Mpi4py => mpi4py::trials(&plan)?,
         Suite::Imb => imb::trials(&plan)?,
+        Suite::Soak => memory::soak(&plan)?,
+        Suite::Valgrind => memory::valgrind(&plan)?,
+        Suite::Installs => {
+            let weft = plan.weft.context("the installs are of Weft only")?;
+            return crate::test::run_scripts("installs", weft, &options.filter, Route::Shm);
+        }
         Suite::Applications => {
             let weft = plan.weft.context("the applications already run on their own MPI too")?;
             return crate::test::run_scripts("applications", weft, &options.filter, options.on);

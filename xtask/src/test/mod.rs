@@ -5,17 +5,18 @@ mod declaration;
 mod runner;
 mod rust;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::filter::Filter;
 use crate::install::{Subject, Tree};
+use crate::job::Job;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
 use crate::route::Route;
-use crate::tally::Tally;
+use crate::tally::{Tally, Verdict};
 use case::{Abi, Case, Kind};
-use declaration::Ranks;
+use declaration::{Ranks, Status};
 use runner::Runner;
 
 #[derive(clap::Args)]
@@ -82,6 +83,30 @@ pub fn run_scripts(folder: &str, tree: Tree, filter: &Filter, route: Route) -> R
     let mut tally = Tally::new();
     run_cases(runner_for(tree)?, &cases, &mut tally)?;
     tally.finish()
+}
+
+/// The C cases on `route` that should succeed, with `wrapper` before the program of each rank.
+/// Only those that are wanted are compiled, and have a job.
+pub fn wrapped_programs(
+    tree: &Tree,
+    route: Route,
+    wrapper: &'static [&'static str],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<(String, Option<Job>)>> {
+    let mut runner = runner_for(tree.clone())?;
+    runner.wrapper = wrapper;
+    let mut jobs = Vec::new();
+    for case in case::discover()? {
+        let is_program = matches!(case.kind, Kind::Program { abi: Abi::Standard, .. });
+        if is_program && case.route == route && case.file.declared.status == Status::Success {
+            let job = match is_wanted(&case.name).then(|| runner.job(&case)).transpose() {
+                Err(Verdict::Failed(why) | Verdict::Skipped(why)) => bail!("{}: {why}", case.name),
+                job => job.ok().flatten(),
+            };
+            jobs.push((case.name, job));
+        }
+    }
+    Ok(jobs)
 }
 
 pub fn run(options: &Options) -> Result<()> {

@@ -25,6 +25,8 @@ const LAB_SLOWDOWN: u64 = 3;
 const SKIP_STATUS: i32 = 77;
 
 pub struct Runner {
+    /// The words before the program of each rank.
+    pub wrapper: &'static [&'static str],
     mpi: Mpi,
     /// Weft's install tree, unless the cases run under another MPI.
     prefix: Option<PathBuf>,
@@ -34,7 +36,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(mpi: Mpi, prefix: Option<PathBuf>, programs_folder: PathBuf) -> Runner {
-        Runner { mpi, prefix, programs_folder, compiled: HashMap::new() }
+        Runner { wrapper: &[], mpi, prefix, programs_folder, compiled: HashMap::new() }
     }
 
     pub fn run_here(&mut self, case: &Case, tally: &mut Tally) -> Result<()> {
@@ -82,7 +84,7 @@ impl Runner {
     }
 
     /// The command of a case, or why there is none.
-    fn job(&mut self, case: &Case) -> Result<Job, Verdict> {
+    pub fn job(&mut self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
         let mut variables = declared.env.clone();
         debian::install(&declared.debian).map_err(|error| skip(&error))?;
@@ -109,13 +111,15 @@ impl Runner {
     }
 
     fn launch(&self, case: &Case, ranks: Ranks, variables: &[String], program: PathBuf) -> Job {
-        let Ranks::Launched(count) = ranks else { return Job::new(program) };
+        let Ranks::Launched(count) = ranks else {
+            return Job::new("env").args(self.wrapper).arg(program);
+        };
         let mut job = self.mpi.launch(count);
         if case.route.lab_driver().is_some() {
             let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
             job = job.args(case.route.placement(count)).args(names.flat_map(|name| ["-x", name]));
         }
-        job.arg(program)
+        job.args(self.wrapper).arg(program)
     }
 
     fn script(&self, case: &Case) -> Result<Job> {
