@@ -60,7 +60,8 @@ wheel)
     python_works "$package"
     expect "^$glibc$" newest_glibc env
     env_pip uninstall --quiet --yes weft-mpi
-    [[ -z $(find env/bin env/lib -name 'mpi[rc]*' -o -name 'libmpi*') ]] || fail "pip left files"
+    left=$(find env -name site-packages -prune -o -type f \( -name '*mpi*' -o -name '*weft*' \) -print)
+    [[ -z $left ]] || fail "pip left $left"
     ;;
 deb)
     enter_overlay
