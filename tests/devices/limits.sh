@@ -17,6 +17,8 @@ logs 'refused an inline size'
 works three_regions "${job[@]}"
 logs 'refused one more region'
 
-finishes one_queue_pair mpirun -np 3 -host node1:1,node2:2 "$TEST_TRAFFIC" briefly
+# Six pairs of ranks share each host's four queue pairs.
+finishes four_queue_pairs mpirun -np 5 -host node1:3,node2:2 "$TEST_TRAFFIC" briefly
 warns 1
-says 'used by 1 of 3 ranks \(0 on node1\)' 'the device has 1 queue pairs'
+says 'used by [12] of 5 ranks \([-0-2, ]+ on node1\)' 'the device has 4 queue pairs .* up to 6 in this job'
+count_lines 8 'connected card0' "$logged"

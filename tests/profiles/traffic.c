@@ -42,6 +42,11 @@ int main(int argc, char **argv) {
     test_start();
     greet_everyone();
     if (argc > 1 && strcmp(argv[1], "briefly") == 0) return test_finish();
+    // More queue pairs are made in the background, once large messages have begun.
+    for (int round = 0; argc > 1 && strcmp(argv[1], "at_length") == 0 && round < 4; round++) {
+        pass_messages(1, NULL);
+        usleep(500000);
+    }
     if (world_size > MOST_FOR_ALL_PAIRS) {
         pass_messages(world_size / 2, NULL);
         return test_finish();

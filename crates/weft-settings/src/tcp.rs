@@ -10,7 +10,8 @@ settings! {
         /// A list that starts with `^` names those to leave out.
         tcp_interface: Interfaces = Interfaces::ALL,
         /// The ports that ranks listen on, as in `50000-50999`, for hosts behind a firewall. Each
-        /// rank of a host needs one, and so does each `MPI_Open_port`. By default the kernel chooses.
+        /// rank of a host needs one, or two on iWARP, and each `MPI_Open_port` needs one. By default
+        /// the kernel chooses.
         tcp_ports: Option<Ports> = None,
         /// Seconds after which a host that does not answer a connection counts as unreachable, and
         /// half of them if an earlier connection was lost. Raise it to ride out longer outages.

@@ -1,11 +1,13 @@
 //! A job: each rank's engine and network, and the loop that gives them turns and moves the clock.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use weft_core::engine::{Engine, Notice};
+use weft_pmi::PairWarning;
 use weft_settings::Settings;
 use weft_transport::net::{Endpoint, Reach, Set};
 use weft_transport::rdma::Rdma;
@@ -38,6 +40,8 @@ pub struct Cluster {
     pub tick: Duration,
     /// What the user is shown: each text once, as by the launcher.
     pub warnings: Vec<String>,
+    /// The warnings about pairs of hosts, by the cause under which the launcher would merge them.
+    pub causes: BTreeMap<String, Vec<String>>,
     pub faults: Vec<String>,
     start: Instant,
 }
@@ -49,7 +53,9 @@ impl Cluster {
         let seats = world.seat((0..size).map(|rank| rank % hosts));
         let directory = Rc::new(RefCell::new(Vec::new()));
         let start = |seat: &Seat| {
-            let link = Rdma::with_verbs(seat.clone(), settings);
+            let neighbours = seats.iter().filter(|other| other.host == seat.host).count();
+            let remote_pairs = (neighbours * (size - neighbours)) as u64;
+            let link = Rdma::with_verbs(seat.clone(), settings, remote_pairs);
             let (os, me) = (Box::new(seat.clone()), identity(seat.rank));
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
             directory.borrow_mut().push(net.address());
@@ -67,6 +73,7 @@ impl Cluster {
             now: Duration::ZERO,
             tick: Duration::from_millis(50),
             warnings: Vec::new(),
+            causes: BTreeMap::new(),
             faults: Vec::new(),
             start: Instant::now(),
         }
@@ -128,8 +135,16 @@ impl Cluster {
             next = next.min(rank.next_service);
             for notice in rank.engine.notices().drain(..) {
                 match notice {
-                    Notice::Warning(text) if self.warnings.contains(&text) => {}
-                    Notice::Warning(text) => self.warnings.push(text),
+                    Notice::Warning(text) => {
+                        let pair = PairWarning::parse(&text);
+                        let text = pair.map_or(&*text, |pair| pair.text).to_owned();
+                        if !self.warnings.contains(&text) {
+                            if let Some(PairWarning { cause, .. }) = pair {
+                                self.causes.entry(cause.to_owned()).or_default().push(text.clone());
+                            }
+                            self.warnings.push(text);
+                        }
+                    }
                     Notice::Fault(fault) => self.faults.push(fault.0),
                 }
             }

@@ -83,6 +83,11 @@ impl World {
         }
     }
 
+    /// Gives an adapter a fatal error. It can be opened again after `time`.
+    pub fn reset_adapter(&mut self, host: usize, rail: usize, time: Duration) {
+        self.rdma.reset(&mut self.site, (host, rail), time);
+    }
+
     /// Moves all that is due. Returns when more is, unless that waits for a process or a repair.
     pub fn run(&mut self) -> Option<Duration> {
         [self.rdma.run(&mut self.site), self.tcp.run(&mut self.site)].into_iter().flatten().min()

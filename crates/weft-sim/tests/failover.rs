@@ -117,7 +117,8 @@ fn pairs_past_the_limit_on_queue_pairs_use_tcp_and_say_why() {
     let mut job = job(Profile { queue_pairs: 5, ..ROCE }, 1, 6, &settings());
     exchange(&mut job, LARGE);
     let lines = job.finish();
-    assert!(lines.len() == 1 && lines[0].contains("the device has 5 queue pairs"), "{lines:?}");
+    let [line] = &lines[..] else { panic!("{lines:#?}") };
+    assert!(line.contains("the device has 5 queue pairs") && line.contains("up to 9 in this job"));
 }
 
 /// TCP prefers the first rail, so this cuts the connection that is needed to change rails.
@@ -222,14 +223,104 @@ fn with_no_path_left_the_job_ends_in_time_and_blames_the_network() {
 }
 
 #[test]
-fn a_host_with_no_port_up_is_mentioned_once_and_takes_tcp() {
+fn a_host_with_no_port_up_is_mentioned_once_and_takes_tcp_until_one_is() {
+    for (profile, host) in [(ROCE, 0), (ROCE, 1), (IWARP, 1)] {
+        let mut world = World::new(1, vec![profile; 2], 1);
+        world.set_cable(host, 0, Cable::Down);
+        let mut job = Job::new(Cluster::new(world, 4, &settings()));
+        exchange(&mut job, LARGE);
+        assert_eq!(job.cluster.path(0, 1), "tcp eth1, IPv4");
+        job.cluster.world().set_cable(host, 0, Cable::Whole);
+        job.pass(seconds(12));
+        assert_eq!(stripes(&mut job), [LARGE as u64]);
+        let lines = job.finish();
+        let [lost, found] = &lines[..] else { panic!("{lines:#?}") };
+        assert!(lost.starts_with("TCP, not RDMA, is used by {ranks}: no port is usable"), "{lost}");
+        assert!(found.starts_with("RDMA from node0 card0") && found.ends_with("is now in use"));
+    }
+}
+
+#[test]
+fn a_port_that_comes_up_before_the_first_message_is_used_without_a_word() {
     let mut world = World::new(1, vec![ROCE; 2], 1);
     world.set_cable(1, 0, Cable::Down);
-    let mut job = Job::new(Cluster::new(world, 4, &settings()));
-    exchange(&mut job, LARGE);
-    let lines = job.finish();
-    let [line] = &lines[..] else { panic!("{lines:#?}") };
-    assert!(line.starts_with("TCP, not RDMA, is used by {ranks}: no port is usable"), "{line}");
+    let mut job = Job::new(Cluster::new(world, 2, &settings()));
+    job.cluster.world().set_cable(1, 0, Cable::Whole);
+    job.pass(seconds(2));
+    exchange(&mut job, 8);
+    assert_eq!(stripes(&mut job), [LARGE as u64]);
+    assert_eq!(job.finish(), [""; 0]);
+}
+
+/// More resets than a region has keys for, each with windows exposed and transfers under way.
+#[test]
+fn an_adapter_is_used_again_after_each_fatal_error() {
+    for (profile, rails, transports) in
+        [(ROCE, 2, [true; 2]), (IWARP, 1, [true; 2]), (INFINIBAND, 1, [true, false])]
+    {
+        let mut job = warm(job(profile, rails, 2, &only(transports)));
+        job.cluster.tick = Duration::from_millis(250);
+        // Each outage doubles the wait for the next try, and without TCP the job cannot wait long.
+        for _ in 0..if transports[1] { 10 } else { 2 } {
+            start(&mut job, LARGE);
+            (0..5).for_each(|_| job.round());
+            job.cluster.world().reset_adapter(1, 0, seconds(3));
+            exchange(&mut job, LARGE);
+            job.pass(seconds(70));
+            job = warm(job);
+            assert_even(&stripes(&mut job));
+        }
+        let lines = job.finish();
+        let is_explained =
+            |line: &String| line.contains("fatal error") || line.contains("in use again");
+        assert!(lines.iter().all(is_explained), "{lines:#?}");
+        assert!(lines.last().unwrap().contains("is in use again"), "{lines:#?}");
+    }
+}
+
+#[test]
+fn a_first_contact_over_silent_rails_ends_in_time_and_names_both_ends() {
+    for (profile, rails) in [(IWARP, 1), (IWARP, 2), (IWARP, 4), (ROCE, 4), (INFINIBAND, 8)] {
+        for allows_tcp in [false, true] {
+            let mut job = job(profile, rails, 2, &only([true, allows_tcp]));
+            (0..rails).for_each(|rail| job.cluster.world().set_cable(1, rail, Cable::Silent));
+            start(&mut job, 8);
+            let text = if allows_tcp {
+                job.complete(seconds(30));
+                job.log()
+            } else {
+                job.fault()
+            };
+            let parts = ["no path between node0 and node1 works", "nothing arrived", "\n  fix  "];
+            assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+        }
+    }
+}
+
+/// The bad host is the first of some pairs and the second of others.
+#[test]
+fn the_pairs_of_one_bad_host_warn_of_one_cause() {
+    let bad_hosts =
+        [(ROCE, Cable::Silent, false), (IWARP, Cable::Whole, false), (ROCE, Cable::Silent, true)];
+    for (profile, cable, has_worked) in bad_hosts {
+        let world = World::new(1, vec![ROCE, ROCE, profile, ROCE, ROCE], 1);
+        let mut job = Job::new(Cluster::new(world, 10, &settings()));
+        let greet_everyone = |job: &mut Job| {
+            let pairs = (0..100).map(|index| (index / 10, index % 10));
+            for pair in pairs.filter(|(from, to)| from % 5 != to % 5) {
+                job.traffic.message(pair, 8, SendMode::Synchronous);
+            }
+            job.complete(seconds(40));
+        };
+        if has_worked {
+            greet_everyone(&mut job);
+        }
+        job.cluster.world().set_cable(2, 0, cable);
+        greet_everyone(&mut job);
+        let causes: Vec<_> = job.cluster.causes.values().collect();
+        let [lines] = causes[..] else { panic!("{causes:#?}") };
+        assert!(lines.len() >= 4 && *lines == job.cluster.warnings, "{}", job.log());
+    }
 }
 
 #[test]
@@ -276,7 +367,7 @@ fn a_dead_peer_is_not_taken_for_a_dead_link() {
 
 /// Its shared receive queue runs dry, or its TCP window closes, for ten minutes.
 #[test]
-fn a_stopped_peer_is_never_declared_dead() {
+fn a_stopped_peer_is_named_and_never_declared_dead() {
     let cramped = with_memlock(ROCE, 64 << 10);
     for (profile, transports) in [(cramped, [true; 2]), (IWARP, [true; 2]), (ROCE, [false, true])] {
         let mut job = job(profile, 1, 6, &only(transports));
@@ -286,7 +377,9 @@ fn a_stopped_peer_is_never_declared_dead() {
         (0..40).for_each(|_| start(&mut job, 8000));
         job.pass(seconds(600));
         job.complete(seconds(5));
-        assert_eq!(job.finish(), [""; 0]);
+        let lines = job.finish();
+        let [line] = &lines[..] else { panic!("{lines:#?}") };
+        assert!(line.starts_with("rank 1 on node1 has taken no message for 60 s"), "{line}");
     }
 }
 

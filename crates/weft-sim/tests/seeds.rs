@@ -18,6 +18,8 @@ fn run(seeds: Range<u64>) {
         "ibv_post_send",
         "use TCP, not RDMA",
         "in use again",
+        "the device reported a fatal error",
+        "is now in use",
         "that rank has ended",
         "no network between the hosts works",
     ];

@@ -45,6 +45,8 @@ pub struct Fabric {
     met: HashMap<Peer, Vec<u8>>,
     directory: Directory,
     settings: Settings,
+    /// See [`Network::open`].
+    remote_pairs: u64,
     fault: Option<Fault>,
 }
 
@@ -62,6 +64,8 @@ impl Fabric {
         // With no shared memory, each process is a host of its own.
         let host =
             shm.as_ref().map_or_else(random, |_| host_id(place.name.rank as u32 % pretend_hosts));
+        let neighbours = if shm.is_some() { place.local_ranks } else { 1 };
+        let others = place.job_size.saturating_sub(neighbours);
         let mut fabric = Self {
             card: Card::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
             shm,
@@ -71,6 +75,7 @@ impl Fabric {
             met: HashMap::default(),
             directory,
             settings: settings.clone(),
+            remote_pairs: u64::from(place.local_ranks) * u64::from(others),
             fault: None,
         };
         if !place.is_on_one_host {
@@ -86,7 +91,8 @@ impl Fabric {
     pub fn open_network(&mut self, reach: Reach) -> Result<(), Fault> {
         let allowed = self.settings.general.transports;
         if self.network.is_none() && (allowed.tcp || allowed.rdma) {
-            let network = Network::open(self.card.name, self.card.secret, &self.settings, reach)?;
+            let Card { name, secret, .. } = self.card;
+            let network = Network::open(name, secret, &self.settings, reach, self.remote_pairs)?;
             self.network = Some(Box::new(network));
         }
         Ok(())

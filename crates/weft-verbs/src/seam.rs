@@ -101,10 +101,13 @@ pub trait Device: Send {
 
     /// Waits for one connection that shows `proof`, and returns the port that it is to dial.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
+    ///
+    /// An IP address keeps the port that it was first given; 0 lets the kernel choose. One that is
+    /// taken gives `EADDRINUSE`.
     fn expect_call(
         &self,
         pair: &mut Self::QueuePair,
-        at: IpAddr,
+        at: SocketAddr,
         proof: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,

@@ -59,13 +59,14 @@ static inline void pass_traffic(const char *command) {
     MPI_Win_fence(0, traffic.window);
 }
 
-// Passes large messages until, on both guests, each rail carries at least a third of one.
-static inline void await_stripes(void) {
+// Passes large messages until, on both guests, each of the first one or two `rails` carries at
+// least a third of one.
+static inline void await_rails(int rails) {
     enum { BYTES = 400000 };
     static char out[BYTES], in[BYTES];
     int other = 1 - world_rank, is_striped = 0;
     for (int tries = 0; !is_striped; tries++) {
-        CHECK_MSG(tries < 100, "large messages do not use both rails");
+        CHECK_MSG(tries < 100, "large messages do not use every rail");
         usleep(tries ? 300000 : 0);
         long long first = received_by("eth1"), second = received_by("eth2");
         fill_pattern(out, BYTES, tries + world_rank);
@@ -73,8 +74,8 @@ static inline void await_stripes(void) {
         MPI_Sendrecv(out, BYTES, MPI_BYTE, other, 1, in, BYTES, MPI_BYTE, other, 1, MPI_COMM_WORLD,
                      MPI_STATUS_IGNORE);
         CHECK_PATTERN(in, BYTES, tries + other);
-        is_striped =
-            received_by("eth1") - first > BYTES / 3 && received_by("eth2") - second > BYTES / 3;
+        is_striped = received_by("eth1") - first > BYTES / 3 &&
+                     (rails == 1 || received_by("eth2") - second > BYTES / 3);
         MPI_Allreduce(MPI_IN_PLACE, &is_striped, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     }
 }
@@ -93,12 +94,12 @@ static inline int cut_and_mend(int node, const char *cut, const char *mend) {
              is_cutter ? mend : ":");
     change("/run/bin/rail add 1", reverse);
     start_traffic();
-    await_stripes();
+    await_rails(2);
     pass_traffic(NULL);
     pass_traffic(is_cutter ? cut : NULL);
     pass_traffic(NULL);
     if (is_cutter) shell(mend);
-    await_stripes();
+    await_rails(2);
     pass_traffic(NULL);
     return finish_traffic();
 }

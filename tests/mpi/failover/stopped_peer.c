@@ -1,5 +1,6 @@
 // A rank is stopped, for longer than a dead path takes to be noticed, while more is sent to it than
-// the buffers on the way can hold. Nothing is said, and nothing is lost.
+// the buffers on the way can hold. Nothing is said, and nothing is lost. An argument gives other
+// seconds for the stop.
 // @ranks 2
 // @on tcp
 // @abi standard
@@ -11,7 +12,7 @@
 
 enum { STOP_SECONDS = 14 };
 
-int main(void) {
+int main(int argc, char **argv) {
     int count = in_lab() ? 20 : 400, bytes = 60000;
     char *data = allocate((size_t)count * bytes);
     test_start();
@@ -34,7 +35,7 @@ int main(void) {
         pid_t rank = getpid(), waker = fork();
         CHECK(waker >= 0);
         if (waker == 0) {
-            sleep(STOP_SECONDS);
+            sleep(argc > 1 ? atoi(argv[1]) : STOP_SECONDS);
             _exit(kill(rank, SIGCONT));
         }
         raise(SIGSTOP);

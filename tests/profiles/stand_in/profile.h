@@ -57,6 +57,7 @@ enum flaw {
     RDMA_CM_RESOLVES_LATE,
     ARP_IS_SLOW,
     KERNEL_IS_OLD,
+    SUBNET_MANAGER_IS_LATE,
 };
 
 struct profile {
@@ -64,6 +65,9 @@ struct profile {
     enum flaw flaw;
     struct device devices[MOST_DEVICES];
 };
+
+// While this file exists, a guest's devices have had a fatal error and are being reset.
+#define RESET_FILE "/run/device-reset"
 
 #pragma GCC visibility push(hidden)
 

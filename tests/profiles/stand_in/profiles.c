@@ -97,7 +97,9 @@ static const struct profile profiles[] = {
     {"rdma_cm_resolves_late", RDMA_CM_RESOLVES_LATE, {{"card0", .ports = {ROCE_PORT}}}},
     {"rdma_cm_cannot_resolve", RDMA_CM_CANNOT_RESOLVE, {{"card0", .ports = {ROCE_PORT}}}},
     {"three_regions", NO_FLAW, {{"card0", .regions = 3, .ports = {ROCE_PORT}}}},
-    {"one_queue_pair", NO_FLAW, {{"card0", .queue_pairs = 1, .ports = {ROCE_PORT}}}},
+    {"four_queue_pairs", NO_FLAW, {{"card0", .queue_pairs = 4, .ports = {ROCE_PORT}}}},
+    {"one_context", NO_FLAW, {{"card0", .contexts = 1, .ports = {ROCE_PORT}}}},
+    {"late_subnet_manager", SUBNET_MANAGER_IS_LATE, {{"card0", .ports = {INFINIBAND_PORT}}}},
 
     // Hosts on which RDMA cannot work.
     {.name = "no_device"},

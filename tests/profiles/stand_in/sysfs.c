@@ -92,6 +92,7 @@ static void build_tree(void) {
         for (int i = 0; i < MOST_DEVICES && profile->devices[i].name; i++)
             for (int port = 0; port < MOST_PORTS && profile->devices[i].ports[port].rate; port++)
                 put_port(&profile->devices[i], port + 1);
+        put("2: INIT", "/unmanaged");
         if (profile->flaw != NO_VERBS_MODULE) put(profile->devices[0].name, VERBS_NODE_OWNER);
     }
     close(folder);
@@ -110,6 +111,12 @@ static const char *redirect(const char *path) {
         (strcmp(path, RAIL_ADDRESS) == 0 && this_profile()->devices[0].ports[0].has_ipoib);
     if (!is_ours) return path;
     build_tree();
+    // A late manager activates the port once a rank has looked at it five times.
+    static int looks;
+    if (this_profile()->flaw == SUBNET_MANAGER_IS_LATE && strstr(path, "/state") && looks++ < 5) {
+        record("awaited a subnet manager");
+        path = "/unmanaged";
+    }
     snprintf(made_up, sizeof made_up, "%s%s", profile_folder(), path);
     return made_up;
 }

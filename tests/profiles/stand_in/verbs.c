@@ -24,12 +24,14 @@ struct opened {
     struct ibv_context *context;
     const struct device *device;
     int locks[2];
-    atomic_int queue_pairs, regions;
+    atomic_int regions;
+    atomic_bool is_dead;
 };
 
 struct pair {
     struct opened *opened;
     const struct port *port;
+    int lock;
     uint16_t key;
     bool leads_nowhere;
 };
@@ -98,11 +100,11 @@ struct ibv_device **ibv_get_device_list(int *count) {
 
 void ibv_free_device_list(struct ibv_device **list) { (void)list; }
 
-// A context is a locked file, which the kernel gives back however the rank ends.
-static int take_context(const struct device *device) {
-    for (int i = 0; i < device->contexts; i++) {
+// What the ranks of a host share is a locked file, which the kernel gives back however they end.
+static int take_one(const struct device *device, const char *kind, int count) {
+    for (int i = 0; i < count; i++) {
         char path[256];
-        snprintf(path, sizeof path, "%s/%s-context%d", profile_folder(), device->name, i);
+        snprintf(path, sizeof path, "%s/%s-%s%d", profile_folder(), device->name, kind, i);
         int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
         if (flock(lock, LOCK_EX | LOCK_NB) == 0) return lock;
         close(lock);
@@ -117,8 +119,10 @@ static void give_back(struct opened *opened) {
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
-    const struct device *device = ((struct pair *)qp->qp_context)->opened->device;
+    const struct opened *opened = ((struct pair *)qp->qp_context)->opened;
+    const struct device *device = opened->device;
     for (*bad = wr; *bad; *bad = (*bad)->next) {
+        if (opened->is_dead) return refuse(EIO, "a send: the context is dead");
         struct ibv_send_wr *one = *bad;
         uint64_t bytes = 0;
         for (int i = 0; i < one->num_sge; i++) bytes += one->sg_list[i].length;
@@ -135,10 +139,11 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 
 struct ibv_context *ibv_open_device(struct ibv_device *asked) {
     const struct device *device = &this_profile()->devices[asked == rxe ? 0 : asked - listed];
+    if (access(RESET_FILE, F_OK) == 0) return refuse_object(EIO, "to open during a reset");
     struct opened *opened = opened_as(NULL);
     *opened = (struct opened){.device = device, .locks = {NONE, NONE}};
     for (int i = 0; device->contexts && i < (is_undone("one_context") ? 2 : 1); i++) {
-        if ((opened->locks[i] = take_context(device)) != NONE) continue;
+        if ((opened->locks[i] = take_one(device, "context", device->contexts)) != NONE) continue;
         give_back(opened);
         return refuse_object(ENOMEM, "a context");
     }
@@ -153,6 +158,16 @@ struct ibv_context *ibv_open_device(struct ibv_device *asked) {
 int ibv_close_device(struct ibv_context *context) {
     give_back(opened_as(context));
     return REAL(ibv_close_device)(context);
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event) {
+    struct opened *opened = opened_as(context);
+    if (!opened || opened->is_dead || access(RESET_FILE, F_OK) != 0)
+        return REAL(ibv_get_async_event)(context, event);
+    opened->is_dead = true;
+    record("had a fatal error");
+    *event = (struct ibv_async_event){.event_type = IBV_EVENT_DEVICE_FATAL};
+    return 0;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
@@ -235,8 +250,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
     if (is_undone("stepping_down")) cap->max_inline_data = 220;
 
     if (device->lacks_reliable_connections) return refuse_object(EOPNOTSUPP, "a connection");
-    if (exceeds(opened->queue_pairs + 1, device->queue_pairs))
-        return refuse_object(ENOMEM, "one more queue pair");
+    if (opened->is_dead) return refuse_object(EIO, "a queue pair: the context is dead");
     if (exceeds(cap->max_inline_data, device->inline_bytes))
         return refuse_object(EINVAL, "an inline size");
     if (exceeds(cap->max_send_wr, device->queue_depth) ||
@@ -244,13 +258,15 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
         exceeds(cap->max_send_sge, device->buffers_in_request) ||
         exceeds(cap->max_recv_sge, device->buffers_in_request))
         return refuse_object(EINVAL, "a queue size");
+    int lock = take_one(device, "queue-pair", device->queue_pairs);
+    if (device->queue_pairs && lock == NONE) return refuse_object(ENOMEM, "one more queue pair");
     if (!wanted->srq) record("own queue of %u", cap->max_recv_wr);
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, wanted);
     struct pair *pair = calloc(1, sizeof *pair);
     if (!qp || !pair) abort();
     if (device->inline_bytes)
         cap->max_inline_data = device->inline_bytes == NONE ? 0 : device->inline_bytes;
-    opened->queue_pairs++;
+    pair->lock = lock;
     pair->opened = opened;
     qp->qp_context = pair;
     return qp;
@@ -258,7 +274,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
 
 int ibv_destroy_qp(struct ibv_qp *qp) {
     struct pair *pair = qp->qp_context;
-    pair->opened->queue_pairs--;
+    if (pair->lock != NONE) close(pair->lock);
     free(pair);
     return REAL(ibv_destroy_qp)(qp);
 }

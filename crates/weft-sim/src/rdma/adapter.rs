@@ -85,11 +85,13 @@ impl Verbs for Seat {
     }
 
     fn open(&mut self, name: &str, _: &Address) -> Result<Card> {
-        let wire = &mut self.world().rdma;
+        let World { site, rdma: wire, .. } = &mut *self.world();
         let (profile, rail) = (wire.profiles[self.host], name["card".len()..].parse().unwrap());
         require(profile.has_contexts, "ibv_open_device", libc::ENOMEM)?;
         let (host, rank) = (self.host, self.rank);
-        wire.contexts.push(Context { host, rank, rail, events: VecDeque::new() });
+        let is_reset = wire.resets.get(&(host, rail)).is_none_or(|&end| site.now >= end);
+        require(is_reset, "ibv_open_device", libc::EIO)?;
+        wire.contexts.push(Context { host, rank, rail, events: VecDeque::new(), is_dead: false });
         Ok(Card { seat: self.clone(), context: wire.contexts.len() - 1, rail, profile })
     }
 
@@ -172,6 +174,7 @@ impl Device for Card {
             && sizes.sends.max(sizes.receives) <= self.profile.queue_depth;
         require(fits, "ibv_create_qp", libc::EINVAL)?;
         let wire = &mut self.seat.world().rdma;
+        require(!wire.contexts[self.context].is_dead, "ibv_create_qp", libc::EIO)?;
         let count = wire.pair_counts.entry((self.seat.host, self.rail)).or_default();
         require(*count < self.profile.queue_pairs, "ibv_create_qp", libc::ENOMEM)?;
         *count += 1;
@@ -221,14 +224,14 @@ impl Device for Card {
     fn expect_call(
         &self,
         pair: &mut QueuePair,
-        _: IpAddr,
+        at: SocketAddr,
         proof: [u8; 16],
         depths: ReadDepths,
         _: u8,
     ) -> Result<u16> {
         self.join(pair, None, 1500, depths);
         self.seat.world().rdma.awaited.insert(proof, pair.1);
-        Ok(1)
+        Ok(at.port().max(1))
     }
 
     fn call(

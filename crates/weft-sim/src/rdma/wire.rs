@@ -29,6 +29,8 @@ pub struct Context {
     pub rank: usize,
     pub rail: usize,
     pub events: VecDeque<Event>,
+    /// The adapter has been reset, and this context is no use any more.
+    pub is_dead: bool,
 }
 
 pub struct Registered {
@@ -96,6 +98,8 @@ pub struct Wire {
     pub awaited: BTreeMap<[u8; 16], u32>,
     /// The ranks that have an event to read.
     pub alerted: BTreeSet<usize>,
+    /// By host and rail: until when an adapter that is being reset cannot be opened.
+    pub resets: BTreeMap<(usize, usize), Duration>,
     /// How many of the next posts are refused.
     pub refusals: u32,
     stragglers: Vec<Straggler>,
@@ -126,6 +130,22 @@ impl Wire {
             if (self.contexts[context].host, self.contexts[context].rail) == (host, rail) {
                 self.report(context, if is_up { Event::PortUp(1) } else { Event::PortDown(1) });
             }
+        }
+    }
+
+    /// An adapter has a fatal error, and its driver takes `time` to reset it.
+    pub fn reset(&mut self, site: &mut Site, (host, rail): (usize, usize), time: Duration) {
+        self.resets.insert((host, rail), site.now + time);
+        for context in 0..self.contexts.len() {
+            if (self.contexts[context].host, self.contexts[context].rail) == (host, rail) {
+                self.contexts[context].is_dead = true;
+                self.report(context, Event::DeviceFailed);
+            }
+        }
+        let is_hit = |pair: &Pair| self.contexts[pair.context].is_dead && !pair.is_stopped;
+        let hit = self.pairs.iter().filter(|(_, pair)| is_hit(pair)).map(|(&number, _)| number);
+        for number in hit.collect::<Vec<_>>() {
+            self.stop(site, number, Status::FLUSHED);
         }
     }
 

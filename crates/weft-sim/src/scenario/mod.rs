@@ -39,6 +39,8 @@ struct Run {
     rails: usize,
     /// Whether anything has been done that deserves a warning.
     is_damaged: bool,
+    /// Whether adapters have fatal errors, beside the other faults.
+    has_resets: bool,
     /// Prints each step.
     is_traced: bool,
 }
@@ -62,6 +64,9 @@ pub fn run(seed: u64, is_traced: bool) -> Outcome {
     for _ in 0..=run.dice.roll(4) {
         run.burst();
         run.strike();
+        if run.has_resets {
+            run.reset_an_adapter();
+        }
         let pause = run.dice.pick(&[0, 10, 300, 3000, 12_000, 25_000]);
         run.job.pass(run.dice.up_to(Duration::from_millis(pause)));
     }
@@ -83,9 +88,18 @@ impl Run {
             let delay = world.site.most_delay;
             println!("{size} ranks, {hosts} hosts, {rails} rails, delays to {delay:?}\n{kinds:?}");
         }
+        let (starts_down, has_resets) = (seed % 8 == 6, seed % 8 == 7);
+        if starts_down {
+            let host = dice.roll(hosts);
+            (0..rails).for_each(|rail| world.set_cable(host, rail, Cable::Down));
+            if is_traced {
+                println!("all rails of node{host} are down at the start");
+            }
+        }
         let mut cluster = Cluster::new(world, size, &settings());
         cluster.tick = Duration::from_millis(400);
-        Self { job: Job::new(cluster), dice, hosts, rails, is_damaged: false, is_traced }
+        let (job, is_damaged) = (Job::new(cluster), starts_down || has_resets);
+        Self { job, dice, hosts, rails, is_damaged, has_resets, is_traced }
     }
 
     fn trace(&self, step: std::fmt::Arguments) {
@@ -175,6 +189,13 @@ impl Run {
                 self.job.set_cables(host, Cable::Whole);
             }
         }
+    }
+
+    fn reset_an_adapter(&mut self) {
+        let (host, rail) = (self.dice.roll(self.hosts), self.dice.roll(self.rails));
+        let time = self.dice.up_to(Duration::from_secs(8));
+        self.trace(format_args!("adapter {rail} of node{host} is reset, for {time:?}"));
+        self.job.cluster.world().reset_adapter(host, rail, time);
     }
 
     fn heal(&mut self) {

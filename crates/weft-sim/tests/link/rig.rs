@@ -67,7 +67,7 @@ pub struct Rig {
 impl Rig {
     pub fn new(profiles: [Profile; 2]) -> Self {
         let seats = World::new(0, profiles.into(), 1).seat([0, 1]);
-        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), &Settings::default());
+        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), &Settings::default(), 0);
         let (links, seat) = ([0, 1].map(|side| open(side).unwrap()), seats[0].clone());
         Self { links, logs: Default::default(), now: Instant::now(), seat, pool: Pool::default() }
     }

@@ -11,8 +11,11 @@ mod pool;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
+
 pub use pool::{Batch, Pool, SEGMENT_BYTES, SLAB_BYTES, Segment};
 
+use crate::contact::fingerprint;
 use crate::peer::Peer;
 use crate::post::{Access, Region, Token};
 
@@ -35,13 +38,29 @@ pub struct Meeting<'a> {
 }
 
 /// Why a link is not used.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     /// Completes "cannot use RDMA: ...". It may go on over indented lines, and is alike for all
     /// ranks of one pair of hosts, so that it is shown once.
     pub reason: String,
+    /// Alike for all pairs of hosts that have this trouble. It is only compared.
+    pub cause: String,
     /// Whether the user would have expected RDMA, and so is warned. False for a host without it.
     pub surprising: bool,
+}
+
+impl Failure {
+    /// For a reason that is the same on every host.
+    pub fn new(reason: impl Into<String>, surprising: bool) -> Self {
+        let reason = reason.into();
+        Self { cause: reason.clone(), reason, surprising }
+    }
+}
+
+/// Marks a warning about two hosts, so that the launcher merges it with those that other pairs give
+/// for the same `cause`.
+pub(crate) fn pair_warning(text: &str, [first, second]: &[String; 2], cause: &str) -> String {
+    format!("{text}\n{{pair}} {:016x} {first} {second}", fingerprint(&[cause.as_bytes()]))
 }
 
 /// The transfers that this end has started with one peer.
@@ -97,6 +116,12 @@ pub trait Link: Send + Sized {
     fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);
 
     fn activity(&self, peer: Peer) -> Activity;
+
+    /// Why this host could reach no peer at all, when it last looked. A pair's failure for that
+    /// reason is not `surprising`, since the host says it once for all its peers.
+    fn why_unusable(&self) -> Option<String> {
+        None
+    }
 
     /// Sends a batch straight from the pool, or returns false if there is no room, in which case a
     /// later poll finds work once there is. The bytes stay as they are until the peer has

@@ -13,7 +13,7 @@ use super::os::Socket;
 use super::output::{Flushed, Output};
 use super::record::{Class, Garbled, Header, Span, take_record};
 use super::sequence::Sequencer;
-use super::vigil::{Silence, Stall};
+use super::vigil::{Neglect, Silence, Stall};
 use crate::link::{Failure, Link, Pool};
 use crate::peer::Peer;
 use crate::post::{Fault, Sink};
@@ -101,6 +101,7 @@ pub struct Channel {
     pub lost_by: Option<io::Error>,
     pub failed_dials: u32,
     pub stall: Stall,
+    pub neglect: Neglect,
     pub left_link_at: Option<Instant>,
     /// When and how the job ends, unless the link comes back.
     pub doom: Option<(Instant, Fault)>,
@@ -129,6 +130,7 @@ impl Channel {
             lost_by: None,
             failed_dials: 0,
             stall: Stall::default(),
+            neglect: Neglect::default(),
             left_link_at: None,
             doom: None,
             link_detail: String::new(),

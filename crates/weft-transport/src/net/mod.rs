@@ -53,20 +53,22 @@ use crate::rdma::Rdma;
 pub type Network = Endpoint<Rdma>;
 
 impl Network {
-    /// An endpoint on this host's sockets and devices.
+    /// An endpoint on this host's sockets and devices. This host's ranks make `remote_pairs` pairs
+    /// with those that they cannot share memory with.
     pub fn open(
         me: ProcessName,
         secret: [u8; 32],
         settings: &Settings,
         reach: Reach,
+        remote_pairs: u64,
     ) -> Result<Self, Fault> {
         let transports = settings.general.transports;
         let link = if !transports.rdma {
-            Err(Failure { reason: "WEFT_TRANSPORTS leaves it out".to_owned(), surprising: false })
+            Err(Failure::new("WEFT_TRANSPORTS leaves it out", false))
         } else if reach == Reach::Loopback && transports.tcp {
-            Err(Failure { reason: "all ranks are on one machine".to_owned(), surprising: false })
+            Err(Failure::new("all ranks are on one machine", false))
         } else {
-            Rdma::with_verbs(System, settings)
+            Rdma::with_verbs(System, settings, remote_pairs)
         };
         let os = Kernel::new().map_err(|error| cannot_listen(&kernel::host_name(), error))?;
         Self::new(link, Box::new(os), (me, secret), settings, reach)

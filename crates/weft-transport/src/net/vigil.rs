@@ -17,6 +17,9 @@ const SILENT_CHECKS: u8 = 5;
 /// Answers in a row that find the link where it was. A device gives up sooner, and knows more.
 const STALLED_ANSWERS: u8 = 4;
 
+/// When to mention a peer that takes no messages. It is waited for all the same.
+pub const LONG_NEGLECT: Duration = Duration::from_secs(60);
+
 /// Time that passes only while this process runs. After being stopped, a process would otherwise
 /// find every limit passed, and blame its peers.
 #[derive(Debug, Default)]
@@ -84,5 +87,22 @@ impl Stall {
             self.answers = if has_moved { 1 } else { self.answers.saturating_add(1) };
         }
         self.answers >= STALLED_ANSWERS
+    }
+}
+
+/// Notices a peer whose kernel and device answer, and whose process does not.
+#[derive(Debug, Default)]
+pub struct Neglect {
+    /// As in [`Stall`].
+    ours: (u32, u32),
+    time: Duration,
+}
+
+impl Neglect {
+    /// True once, when frames have waited for [`LONG_NEGLECT`].
+    pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) -> bool {
+        let has_moved = std::mem::replace(&mut self.ours, ours) != ours;
+        self.time = if is_waiting && !has_moved { self.time + INTERVAL } else { Duration::ZERO };
+        self.time == LONG_NEGLECT
     }
 }

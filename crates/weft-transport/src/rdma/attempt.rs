@@ -1,8 +1,10 @@
 //! One end's part in one try of a path.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use weft_settings::rdma::Connect;
+use weft_settings::{Ports, Value};
 use weft_verbs::inventory::Protocol;
 use weft_verbs::{Device, Error, Route, Verbs};
 
@@ -99,9 +101,14 @@ impl Attempt {
         if self.protocol() != Protocol::Iwarp && !is_asked {
             return self.connect(&route, rails).map(|()| None);
         }
+        // Elsewhere, rdma_cm's ports are not TCP's, and no firewall sees them.
+        let range = rails.call_ports.filter(|_| self.protocol() == Protocol::Iwarp);
         self.through_rdma_cm(&route, rails, |device, pair, ip| {
             let proof = random();
-            let port = device.expect_call(pair, ip, proof, route.depths, route.traffic_class)?;
+            let port = listen_within(range, |port| {
+                let at = SocketAddr::new(ip, port);
+                device.expect_call(pair, at, proof, route.depths, route.traffic_class)
+            })?;
             Ok(Some(Invitation { ip, port, proof }))
         })
     }
@@ -120,7 +127,8 @@ impl Attempt {
         };
         self.through_rdma_cm(&route, rails, |device, pair, from| {
             let to = SocketAddr::new(ip, port);
-            device.call(pair, from, to, proof, route.depths, route.traffic_class)
+            (device.call(pair, from, to, proof, route.depths, route.traffic_class))
+                .map_err(|error| error.to_string())
         })
     }
 
@@ -129,7 +137,11 @@ impl Attempt {
         &mut self,
         route: &Route,
         rails: &mut Rails<V>,
-        step: impl FnOnce(&V::Device, &mut <V::Device as Device>::QueuePair, IpAddr) -> Result<T, Error>,
+        step: impl FnOnce(
+            &V::Device,
+            &mut <V::Device as Device>::QueuePair,
+            IpAddr,
+        ) -> Result<T, String>,
     ) -> Result<T, Setback> {
         self.is_call = true;
         let (device, connection) = rails[self.place].connection(self.place.connection());
@@ -137,9 +149,9 @@ impl Attempt {
         if self.protocol() != Protocol::Iwarp {
             device.prepare_call(pair, route);
         }
-        let outcome =
-            device.call_address(&self.ours().address).and_then(|ip| step(device, pair, ip));
-        outcome.map_err(|error| self.after_failure(error.to_string(), rails))
+        let ip = device.call_address(&self.ours().address).map_err(|error| error.to_string());
+        let outcome = ip.and_then(|ip| step(device, pair, ip));
+        outcome.map_err(|text| self.after_failure(text, Remedy::NextPath, rails))
     }
 
     pub fn send_probes<V: Verbs>(&self, rails: &mut Rails<V>) -> Result<(), Setback> {
@@ -204,7 +216,7 @@ impl Attempt {
     pub fn diagnose<V: Verbs>(&self, symptom: String, rails: &mut Rails<V>) -> Setback {
         let only_small_passed = self.probes_sent(rails) == 1 && self.protocol() != Protocol::Iwarp;
         let Some(Terms { mtu, .. }) = self.terms.filter(|_| only_small_passed) else {
-            return self.after_failure(symptom, rails);
+            return self.after_failure(symptom, Remedy::Unanswered, rails);
         };
         // 1024 is what fits an ordinary Ethernet frame.
         let most_mtu = Some((mtu / 2).min(1024));
@@ -216,9 +228,14 @@ impl Attempt {
     }
 
     /// InfiniBand and RoCE do not need rdma_cm, so a path that fails with it is tried without.
-    fn after_failure<V: Verbs>(&self, text: String, rails: &mut Rails<V>) -> Setback {
+    fn after_failure<V: Verbs>(
+        &self,
+        text: String,
+        remedy: Remedy,
+        rails: &mut Rails<V>,
+    ) -> Setback {
         if !self.is_call || self.protocol() == Protocol::Iwarp {
-            return Setback { text, remedy: Remedy::NextPath };
+            return Setback { text, remedy };
         }
         rails.rdma_cm_failure = Some(text.clone());
         let adjustments = Adjustments { avoid_rdma_cm: true, ..self.trial.adjustments };
@@ -272,9 +289,27 @@ impl Attempt {
                     Adjustments { force_route_header: true, ..self.trial.adjustments };
                 Err(Setback { text: error.to_string(), remedy: Remedy::Adjust(adjustments) })
             }
+            libc::ETIMEDOUT => Err(Setback { text: error.to_string(), remedy: Remedy::Unanswered }),
             _ => Err(next_path(error)),
         }
     }
+}
+
+/// Returns the port that `listen` has taken.
+fn listen_within(
+    range: Option<Ports>,
+    mut listen: impl FnMut(u16) -> Result<u16, Error>,
+) -> Result<u16, String> {
+    let as_io =
+        |error: Error| io::Error::new(io::Error::from_raw_os_error(error.errno).kind(), error);
+    Ports::listen_within(range, |port| listen(port).map_err(as_io)).map_err(|error| match range {
+        Some(range) if error.kind() == io::ErrorKind::AddrInUse => format!(
+            "every port of WEFT_TCP_PORTS={} is in use\n  \
+             fix      allow two ports for each rank of a host, since iWARP takes one of its own",
+            range.show()
+        ),
+        _ => error.to_string(),
+    })
 }
 
 fn next_path(error: Error) -> Setback {

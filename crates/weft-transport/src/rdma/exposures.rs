@@ -36,13 +36,16 @@ pub fn predates(region: &Region, rail: u32) -> bool {
         && region.key[RAILS] >> (MOST_RAILS + rail) & 1 == 0
 }
 
+/// `None` once the rail has been closed.
+type Held<D> = Option<Borrowed<D>>;
+
 pub struct Exposures<D: Device> {
-    /// Each has its own registrations. A program that has freed a send's request may learn that the
-    /// message arrived, and map new memory at that address, before the exposure has ended.
-    readable: Slab<Vec<Borrowed<D>>>,
+    /// Each has its own registrations, with their rails. A program that has freed a send's request may
+    /// learn that the message arrived, and map new memory at that address, before the exposure ends.
+    readable: Slab<Vec<(u32, Held<D>)>>,
     /// A window is exposed to many peers at once, and is registered once for each rail. By rail,
     /// address and length, with the number of exposures.
-    writable: HashMap<(u32, u64, u64), (Borrowed<D>, usize)>,
+    writable: HashMap<(u32, u64, u64), (Held<D>, usize)>,
 }
 
 impl<D: Device> Default for Exposures<D> {
@@ -82,14 +85,20 @@ impl<D: Device> Exposures<D> {
             let keys = if remote_write {
                 let shared = match self.writable.entry((number, region.address, region.len)) {
                     Entry::Occupied(entry) => Some(entry.into_mut()),
-                    Entry::Vacant(entry) => register().map(|memory| entry.insert((memory, 0))),
+                    Entry::Vacant(entry) => {
+                        register().map(|memory| entry.insert((Some(memory), 0)))
+                    }
                 };
-                shared.map(|(memory, count)| {
+                shared.and_then(|(memory, count)| {
                     *count += 1;
-                    memory.keys
+                    Some(memory.as_ref()?.keys)
                 })
             } else {
-                register().map(|memory| readable.push_mut(memory).keys)
+                register().map(|memory| {
+                    let keys = memory.keys;
+                    readable.push((number, Some(memory)));
+                    keys
+                })
             };
             if let Some(keys) = keys {
                 region.key[number as usize] = keys.remote;
@@ -103,6 +112,18 @@ impl<D: Device> Exposures<D> {
         region.key[INDEX] =
             if remote_write { WRITABLE } else { self.readable.insert(readable) as u32 };
         Some(region)
+    }
+
+    /// Ends the registrations on a rail that has been closed, which would keep its context. True if
+    /// any region still has a key for it.
+    pub fn leave(&mut self, rail: u32) -> bool {
+        let writable = self.writable.iter_mut().map(|(&(number, ..), (held, _))| (number, held));
+        let readable = self.readable.iter_mut().flat_map(|(_, all)| all);
+        let all = writable.chain(readable.map(|(number, held)| (*number, held)));
+        all.filter(|&(number, _)| number == rail).fold(false, |_, (_, held)| {
+            *held = None;
+            true
+        })
     }
 
     pub fn conceal(&mut self, region: &Region) {

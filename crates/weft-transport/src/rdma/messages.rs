@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weft_verbs::inventory::Inventory;
 
 use super::choice::{Abilities, Adjustments, Candidate};
-use crate::link::{Events, MESSAGE_BYTES};
+use crate::link::{Events, Failure, MESSAGE_BYTES};
 use crate::peer::Peer;
 
 /// Messages are padded to a multiple of this. Their random numbers then leave their lengths alone,
@@ -55,10 +55,7 @@ pub enum Message {
     Here {
         number: u32,
     },
-    NoPath {
-        reason: String,
-        surprising: bool,
-    },
+    NoPath(Failure),
 }
 
 impl Message {
@@ -156,6 +153,8 @@ pub struct Setback {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Remedy {
     NextPath,
+    /// The same, for probes that did not get through. How that shows differs from try to try.
+    Unanswered,
     /// The device at the end that failed is no use for any other path either.
     AvoidDevice,
     /// The end that failed can use no device, and has warned of it. The pair says no more.

@@ -26,6 +26,7 @@ mod setup;
 mod shortage;
 mod sizes;
 mod stripes;
+mod survey;
 mod timer;
 mod transfers;
 mod watchdog;
@@ -65,10 +66,12 @@ pub struct Rdma<V: Verbs = System> {
 }
 
 impl<V: Verbs> Rdma<V> {
-    pub fn with_verbs(verbs: V, settings: &Settings) -> Result<Self, Failure> {
+    /// `remote_pairs` is how many pairs of ranks may want a connection from this host, or 0 if that
+    /// is not known.
+    pub fn with_verbs(verbs: V, settings: &Settings, remote_pairs: u64) -> Result<Self, Failure> {
         Ok(Self {
             places: Vec::new(),
-            rails: Rails::new(verbs, settings)?,
+            rails: Rails::new(verbs, settings, remote_pairs)?,
             exposures: Exposures::default(),
             pairings: HashMap::default(),
             busy: BTreeSet::new(),
@@ -215,6 +218,10 @@ impl<V: Verbs> Link for Rdma<V> {
         activity
     }
 
+    fn why_unusable(&self) -> Option<String> {
+        survey::why_unusable(self.rails.inventory())
+    }
+
     #[inline]
     fn send(&mut self, peer: Peer, batch: Batch) -> bool {
         self.place(peer).is_some_and(|place| self.rails[place].send(place.connection(), batch))
@@ -241,6 +248,7 @@ impl<V: Verbs> Link for Rdma<V> {
         self.now = Some(now);
         // Set-up goes on while the rank computes, and no time-out is judged with its answer unread.
         self.rails.service(now, events);
+        self.rails.free_numbers(|rail| self.exposures.leave(rail));
         self.handle_notices(events);
         for peer in self.busy.iter().copied().collect::<Vec<_>>() {
             self.step(peer, |pairing, now, rails| pairing.handle_time(now, rails, events));

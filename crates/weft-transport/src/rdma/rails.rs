@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::event::epoll;
+use weft_settings::Ports;
 use weft_settings::rdma::{Connect, Rdma as Settings};
-use weft_verbs::inventory::{Inventory, Obstacle, Protocol};
+use weft_verbs::inventory::{Inventory, Protocol};
 use weft_verbs::{Device, Error, Verbs};
 
 use super::choice::{self, End};
@@ -15,12 +16,17 @@ use super::memory::{Allowance, forks};
 use super::messages::Trial;
 use super::rail::{Notice, Rail};
 use super::sizes::most_user_bytes;
+use super::survey;
 use super::timer::Timer;
 use crate::link::{Events, Failure};
 use crate::peer::Peer;
 
 /// Devices that are not open report no changes, so the inventory is also taken again when old.
 const INVENTORY_LIFE: Duration = Duration::from_secs(30);
+/// The same while a port or a device is eagerly awaited.
+const BRIEF_LIFE: Duration = Duration::from_secs(1);
+
+const IN_USE: &str = "a rail is closed only after its last connection";
 
 /// Where a connection is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +47,14 @@ impl Place {
 }
 
 pub struct Rails<V: Verbs> {
-    open: Vec<Rail<V::Device>>,
+    /// By number. `None`, with no name, where a device has failed and been closed.
+    open: Vec<Option<Rail<V::Device>>>,
     names: Vec<String>,
+    /// The numbers of closed devices that peers may still hold keys for. Under a new device, such a
+    /// key could open other memory.
+    tainted: Vec<u32>,
+    /// The devices that have been closed, and not opened again.
+    lost: Vec<String>,
     /// By host: what last worked, so that its other ranks need not wait for the same failures.
     pub proven: HashMap<String, Trial>,
     inventory: Inventory,
@@ -55,6 +67,10 @@ pub struct Rails<V: Verbs> {
     pub rdma_cm_failure: Option<String>,
     settings: Settings,
     allows_tcp: bool,
+    /// The TCP ports that iWARP may listen on.
+    pub call_ports: Option<Ports>,
+    /// The pairs of ranks that may want a connection from this host, or 0.
+    pub remote_pairs: u64,
     memlock: Option<u64>,
     allowance: Allowance,
     control: OwnedFd,
@@ -63,21 +79,16 @@ pub struct Rails<V: Verbs> {
 }
 
 impl<V: Verbs> Rails<V> {
-    /// Fails unless some port could be used. Opens no device.
-    pub fn new(mut verbs: V, all: &weft_settings::Settings) -> Result<Self, Failure> {
-        let settings = all.rdma.clone();
-        let surprise = |reason| Failure { reason, surprising: true };
-        let inventory = choice::restrict(verbs.inventory(), &settings);
-        if inventory.devices.is_empty() {
-            let reason = "there is no RDMA device".to_owned();
-            return Err(Failure { reason, surprising: settings.rdma_device.names_any() });
-        }
-        if let Some(obstacles) = choice::obstacles_if_unusable(&inventory) {
-            return Err(surprise(format!("no port is usable{}", account_of(&obstacles))));
-        }
+    /// Opens no device.
+    pub fn new(
+        mut verbs: V,
+        all: &weft_settings::Settings,
+        remote_pairs: u64,
+    ) -> Result<Self, Failure> {
+        let inventory = survey::first_inventory(&mut verbs, all)?;
         let new_epoll = || {
             epoll::create(epoll::CreateFlags::CLOEXEC)
-                .map_err(|errno| surprise(format!("epoll_create1: {errno}")))
+                .map_err(|errno| Failure::new(format!("epoll_create1: {errno}"), true))
         };
         if verbs.hides_pages_from_children() {
             forks::watch();
@@ -86,12 +97,16 @@ impl<V: Verbs> Rails<V> {
         Ok(Self {
             open: Vec::new(),
             names: Vec::new(),
+            tainted: Vec::new(),
+            lost: Vec::new(),
             proven: HashMap::default(),
+            inventory_life: Some(life_of(&inventory, &[])),
             inventory,
-            inventory_life: Some(Timer::new(INVENTORY_LIFE)),
             refusals: HashMap::default(),
             rdma_cm_failure: None,
-            settings,
+            settings: all.rdma.clone(),
+            call_ports: all.tcp.tcp_ports,
+            remote_pairs,
             allows_tcp: all.general.transports.tcp,
             memlock,
             allowance: Allowance::new(most_user_bytes(memlock)),
@@ -115,13 +130,13 @@ impl<V: Verbs> Rails<V> {
 
     /// The queue pairs that an open device has for all processes together.
     pub fn most_queue_pairs(&self, device: &str) -> Option<u32> {
-        self.open[self.position(device)?].device().most_queue_pairs()
+        self.open[self.position(device)?].as_ref()?.device().most_queue_pairs()
     }
 
     /// Whether every usable device has refused us, and none carries `peer` already.
     pub fn has_no_room_for(&self, peer: Peer) -> bool {
         choice::usable_devices(&self.inventory).all(|name| self.refusals.contains_key(name))
-            && !self.open.iter().any(|rail| rail.is_connected_to(peer))
+            && !self.open.iter().flatten().any(|rail| rail.is_connected_to(peer))
     }
 
     pub fn memlock(&self) -> Option<u64> {
@@ -138,13 +153,13 @@ impl<V: Verbs> Rails<V> {
 
     #[inline]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Rail<V::Device>> {
-        self.open.iter_mut()
+        self.open.iter_mut().flatten()
     }
 
     pub fn refresh_inventory(&mut self, now: Instant) {
         if self.inventory_life.as_mut().is_none_or(|life| life.is_up(now)) {
             self.inventory = choice::restrict(self.verbs.inventory(), &self.settings);
-            self.inventory_life = Some(Timer::new(INVENTORY_LIFE));
+            self.inventory_life = Some(life_of(&self.inventory, &self.lost));
             self.refusals.clear();
         }
     }
@@ -154,7 +169,8 @@ impl<V: Verbs> Rails<V> {
         if let Some(text) = forks::take_warning() {
             events.warning(text);
         }
-        for rail in &mut self.open {
+        for (number, slot) in self.open.iter_mut().enumerate() {
+            let Some(rail) = slot else { continue };
             if rail.service(now, events) {
                 self.inventory_life = None;
             }
@@ -164,13 +180,24 @@ impl<V: Verbs> Rails<V> {
                 for fd in rail.device().event_fds() {
                     let _ = epoll::delete(&self.control, fd);
                 }
+                // A driver that has reset its device serves only new contexts.
+                if !rail.has_connections() {
+                    (*slot, self.inventory_life) = (None, None);
+                    self.tainted.push(number as u32);
+                    self.lost.push(std::mem::take(&mut self.names[number]));
+                }
             }
         }
     }
 
+    /// Lets new devices have the numbers of closed ones, once no region `has_keys` of them.
+    pub fn free_numbers(&mut self, mut has_keys: impl FnMut(u32) -> bool) {
+        self.tainted.retain(|&number| has_keys(number));
+    }
+
     pub fn next_notice(&mut self) -> Option<(Peer, Place, Notice)> {
         self.open.iter_mut().enumerate().find_map(|(rail, open)| {
-            let (peer, connection, notice) = open.next_notice()?;
+            let (peer, connection, notice) = open.as_mut()?.next_notice()?;
             Some((peer, Place { rail: rail as u32, connection: connection as u32 }, notice))
         })
     }
@@ -195,7 +222,8 @@ impl<V: Verbs> Rails<V> {
             (None, Some(&error)) => return Err(error),
             (None, None) => self.open_device(end)?,
         };
-        let connection = self.open[rail].add_connection(peer, end.port, end.partition_index())?;
+        let open = self.open[rail].as_mut().expect("a rail with a name is open");
+        let connection = open.add_connection(peer, end.port, end.partition_index())?;
         Ok(Place { rail: rail as u32, connection: connection as u32 })
     }
 
@@ -213,22 +241,23 @@ impl<V: Verbs> Rails<V> {
         };
         watch(&self.data, rail.device().wakeup_fd())?;
         rail.device().event_fds().into_iter().try_for_each(|fd| watch(&self.control, fd))?;
-        self.open.push(rail);
-        self.names.push(end.device.clone());
-        Ok(self.open.len() - 1)
+        let is_free = |&number: &usize| {
+            self.open[number].is_none() && !self.tainted.contains(&(number as u32))
+        };
+        let number = (0..self.open.len()).find(is_free).unwrap_or(self.open.len());
+        if number == self.open.len() {
+            self.open.push(None);
+            self.names.push(String::new());
+        }
+        (self.open[number], self.names[number]) = (Some(rail), end.device.clone());
+        self.lost.retain(|name| *name != end.device);
+        Ok(number)
     }
 }
 
-/// A line for each obstacle, and then one for each different fix.
-fn account_of(obstacles: &[(String, Obstacle)]) -> String {
-    let skipped = obstacles.iter().map(|(what, why)| format!("\n  skipped  {what}: {}", why.cause));
-    let mut lines: Vec<_> = skipped.collect();
-    for line in obstacles.iter().map(|(_, why)| format!("\n  fix      {}", why.fix)) {
-        if !lines.contains(&line) {
-            lines.push(line);
-        }
-    }
-    lines.concat()
+fn life_of(inventory: &Inventory, lost_devices: &[String]) -> Timer {
+    let is_whole = lost_devices.is_empty() && choice::usable_devices(inventory).next().is_some();
+    Timer::new(if is_whole { INVENTORY_LIFE } else { BRIEF_LIFE })
 }
 
 impl<V: Verbs> Index<Place> for Rails<V> {
@@ -236,13 +265,13 @@ impl<V: Verbs> Index<Place> for Rails<V> {
 
     #[inline]
     fn index(&self, place: Place) -> &Self::Output {
-        &self.open[place.rail as usize]
+        self.open[place.rail as usize].as_ref().expect(IN_USE)
     }
 }
 
 impl<V: Verbs> IndexMut<Place> for Rails<V> {
     #[inline]
     fn index_mut(&mut self, place: Place) -> &mut Self::Output {
-        &mut self.open[place.rail as usize]
+        self.open[place.rail as usize].as_mut().expect(IN_USE)
     }
 }

@@ -26,6 +26,8 @@ const PROBE_WAIT: Duration = Duration::from_secs(5);
 const CALL_WAIT: Duration = Duration::from_secs(15);
 /// For either, when the leader is in a hurry. It allows one packet to be sent again.
 const HURRIED_WAIT: Duration = Duration::from_secs(2);
+/// The longest that a follower which is running takes to answer: three tries at a MAC address.
+const ANSWER_TIME: Duration = Duration::from_secs(3);
 /// For probes, once the peer has shown that it is running.
 const GRACE: Duration = Duration::from_millis(200);
 
@@ -50,6 +52,9 @@ pub struct Setup {
     pub proposal: Proposal,
     pub attempt: Attempt,
     pub theirs: Option<Bid>,
+    /// The time that the try has taken, without that for which the peer may have been stopped.
+    pub spent: Duration,
+    counted_until: Option<Instant>,
     peer: Peer,
     leads: bool,
     wait: Wait,
@@ -70,7 +75,16 @@ impl Setup {
             return Err(Setback { text, remedy: Remedy::NextPath });
         }
         let attempt = Attempt::begin(peer, &proposal.trial, side, rails, events)?;
-        Ok(Self { proposal, attempt, theirs: None, peer, leads, wait: Wait::Message })
+        Ok(Self {
+            proposal,
+            attempt,
+            theirs: None,
+            spent: Duration::ZERO,
+            counted_until: None,
+            peer,
+            leads,
+            wait: Wait::Message,
+        })
     }
 
     pub fn bid(&self) -> Bid {
@@ -153,6 +167,7 @@ impl Setup {
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) -> Progress {
+        self.count_time(now);
         let (Wait::Probes(timer) | Wait::Echo(timer) | Wait::Grace(timer)) = &mut self.wait else {
             return Progress::Pending;
         };
@@ -174,6 +189,15 @@ impl Setup {
             }
         };
         Progress::Pending
+    }
+
+    fn count_time(&mut self, now: Instant) {
+        let step = now.saturating_duration_since(self.counted_until.replace(now).unwrap_or(now));
+        match self.wait {
+            Wait::SignOfLife => {}
+            Wait::Message if self.spent >= ANSWER_TIME => {}
+            _ => self.spent += step,
+        }
     }
 
     fn timer(&self, patience: Duration) -> Timer {

@@ -22,7 +22,7 @@ pub fn setback<V: Verbs>(
     events: &mut impl Events,
 ) -> Setback {
     let Some(Obstacle { cause, fix }) =
-        explain(error, rails.memlock(), rails.most_queue_pairs(device))
+        explain(error, rails.memlock(), rails.most_queue_pairs(device), rails.remote_pairs)
     else {
         return Setback { text: error.to_string(), remedy: Remedy::AvoidDevice };
     };
@@ -36,7 +36,12 @@ pub fn setback<V: Verbs>(
     Setback { text, remedy: Remedy::Shortage }
 }
 
-fn explain(error: Error, memlock: Option<u64>, queue_pairs: Option<u32>) -> Option<Obstacle> {
+fn explain(
+    error: Error,
+    memlock: Option<u64>,
+    queue_pairs: Option<u32>,
+    remote_pairs: u64,
+) -> Option<Obstacle> {
     use libc::{EACCES, EAGAIN, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
     let low_memlock = memlock.map(|limit| {
         Obstacle::new(format!("a rank may lock only {} KiB of memory", limit >> 10), RAISE_MEMLOCK)
@@ -55,10 +60,14 @@ fn explain(error: Error, memlock: Option<u64>, queue_pairs: Option<u32>) -> Opti
         )),
         ("ibv_create_qp", ENOMEM | EAGAIN) => {
             let most = queue_pairs.map_or("too few".to_owned(), |most| most.to_string());
+            let need = match remote_pairs {
+                0 => String::new(),
+                pairs => format!(", which is up to {pairs} in this job"),
+            };
             let mut found = Obstacle::new(
                 format!(
                     "the device has {most} queue pairs for the whole host, and each rank needs one \
-                     for every rank on another host that it talks to"
+                     for every rank on another host that it talks to{need}"
                 ),
                 "run fewer ranks, with more threads each",
             );

@@ -77,14 +77,14 @@ impl Calls {
     /// librdmacm's context on the device that has the address `ip`, or null.
     pub fn context_at(&self, ip: IpAddr) -> Result<*mut ibv_context> {
         let id = Id::new(&self.channel)?;
-        id.bind(ip)?;
+        id.bind(SocketAddr::new(ip, 0))?;
         // SAFETY: the id is alive.
         Ok(unsafe { (*id.raw).verbs })
     }
 
-    pub fn expect(&self, at: IpAddr, terms: Terms) -> Result<u16> {
+    pub fn expect(&self, at: SocketAddr, terms: Terms) -> Result<u16> {
         let mut state = self.state();
-        let port = match state.listeners.get(&at) {
+        let port = match state.listeners.get(&at.ip()) {
             Some(&(_, port)) => port,
             None => {
                 let id = Id::new(&self.channel)?;
@@ -96,7 +96,7 @@ impl Calls {
                     Error::check("rdma_listen", (cm.rdma_listen)(id.raw, BACKLOG))?;
                     u16::from_be((cm.rdma_get_src_port)(id.raw))
                 };
-                state.listeners.insert(at, (id, port));
+                state.listeners.insert(at.ip(), (id, port));
                 port
             }
         };

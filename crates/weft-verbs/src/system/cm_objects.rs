@@ -72,8 +72,8 @@ impl Id {
         Ok(Self { channel: channel.clone(), raw })
     }
 
-    pub fn bind(&self, ip: IpAddr) -> Result<()> {
-        let address = SockAddr::from(SocketAddr::new(ip, 0));
+    pub fn bind(&self, at: SocketAddr) -> Result<()> {
+        let address = SockAddr::from(at);
         // SAFETY: the id is alive, and the library copies the address.
         Error::check("rdma_bind_addr", unsafe {
             (self.channel.cm.rdma_bind_addr)(self.raw, address.as_ptr().cast())

@@ -297,7 +297,7 @@ impl Device for SystemDevice {
     fn expect_call(
         &self,
         pair: &mut QueuePair,
-        at: IpAddr,
+        at: SocketAddr,
         proof: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,

@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use weft_settings::Source;
 
 use super::Endpoint;
-use crate::link::{Failure, Link, Meeting};
+use crate::link::{Failure, Link, Meeting, pair_warning};
 use crate::net::channel::{Notice, Route, Session, Stream};
 use crate::net::input::Broken;
 use crate::net::os::Socket;
 use crate::net::record::{Class, Garbled};
+use crate::net::vigil::{LONG_NEGLECT, Neglect};
 use crate::peer::Peer;
 use crate::post::{Fault, Sink};
 
@@ -30,17 +31,22 @@ pub(super) fn tcp_forbidden(what: &str, source: Option<&Source>) -> Fault {
     ))
 }
 
+/// The launcher fills in `{ranks}`.
+fn host_on_tcp(reason: &str) -> String {
+    format!("TCP, not RDMA, is used by {{ranks}}: {reason}")
+}
+
 impl<L: Link> Endpoint<L> {
     /// True at exactly one end of each pair.
     pub(super) fn leads(&self, peer: Peer) -> bool {
         self.table.get(peer).is_some_and(|channel| self.connector.me.name < channel.contact.name)
     }
 
-    /// Both hosts, in words that both ends choose.
-    pub(super) fn hosts(&self, peer: Peer) -> String {
+    /// Both hosts, in an order that both ends choose.
+    pub(super) fn hosts(&self, peer: Peer) -> [String; 2] {
         let here = &self.connector.me.address.host;
         let there = self.table.get(peer).map_or(here, |channel| &channel.contact.address.host);
-        format!("{} and {}", here.min(there), here.max(there))
+        [here.min(there).clone(), here.max(there).clone()]
     }
 
     /// Starts using a new connection. The link's messages may have been lost with the last one, so
@@ -71,16 +77,12 @@ impl<L: Link> Endpoint<L> {
             (_, Route::Tcp) => self.use_tcp(peer),
             (Ok(_), _) => {
                 let reason = format!("{} has none", remote.host);
-                self.fall_back(peer, Failure { reason, surprising: false }, sink);
+                self.fall_back(peer, Failure::new(reason, false), sink);
             }
             (Err(failure), _) => {
-                // A host with no device is odd only beside one that has. The launcher fills in
-                // `{ranks}`.
+                // A host with no device is odd only beside one that has.
                 if failure.surprising || (self.wants_link && remote.has_link) {
-                    sink.warning(format!(
-                        "TCP, not RDMA, is used by {{ranks}}: {}",
-                        failure.reason
-                    ));
+                    sink.warning(host_on_tcp(&failure.reason));
                 }
                 self.use_tcp(peer);
             }
@@ -89,10 +91,14 @@ impl<L: Link> Endpoint<L> {
 
     /// Deals with frames for which the link has no path.
     fn fall_back(&mut self, peer: Peer, failure: Failure, sink: &mut impl Sink) {
-        let (hosts, Failure { reason, surprising }) = (self.hosts(peer), failure);
+        let (names, Failure { reason, cause, surprising }) = (self.hosts(peer), failure);
+        let hosts = names.join(" and ");
         if self.allows_tcp {
             if surprising {
-                sink.warning(format!("{hosts} use TCP, not RDMA: {reason}"));
+                let text = format!("{hosts} use TCP, not RDMA: {reason}");
+                sink.warning(pair_warning(&text, &names, &cause));
+            } else if let Some(reason) = self.link().and_then(Link::why_unusable) {
+                sink.warning(host_on_tcp(&reason));
             }
             return self.use_tcp(peer);
         }
@@ -230,6 +236,8 @@ impl<L: Link> Endpoint<L> {
 
     fn handle_notice(&mut self, peer: Peer, notice: Notice, sink: &mut impl Sink) {
         let mut entry = self.table.entry(peer);
+        // Nothing happens to the channel of a stopped peer.
+        entry.channel.neglect = Neglect::default();
         let (route, has_stream) = (entry.channel.route, entry.channel.stream.is_some());
         let link = self.link.as_mut().ok().filter(|_| entry.channel.session == Session::Open);
         match (notice, link) {
@@ -295,22 +303,32 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// Looks for dead paths that nothing has reported.
-    pub(super) fn keep_vigil(&mut self) {
+    /// Looks for dead paths that nothing has reported, and for peers that have stopped receiving.
+    pub(super) fn keep_vigil(&mut self, sink: &mut impl Sink) {
         self.table.for_each(|mut entry| {
             let channel = &mut *entry.channel;
             let Some(stream) = &mut channel.stream else { return };
             if stream.silence.check(stream.socket.segments_received()) {
                 let lost = Broken::Lost(io::ErrorKind::TimedOut.into());
-                entry.notices.push_back((channel.peer, Notice::Broken(lost)));
-            } else if let (Route::Link, Ok(link)) = (channel.route, &self.link) {
-                let activity = link.activity(channel.peer);
-                let is_waiting = activity.has_transfers || !channel.frames.is_drained();
-                let ours = (channel.frames.acknowledged(), activity.steps);
-                if channel.stall.check(is_waiting, ours) {
-                    channel.tell_progress(Class::Check, false, 0);
-                    entry.mark_pending();
-                }
+                return entry.notices.push_back((channel.peer, Notice::Broken(lost)));
+            }
+            let link = self.link.as_ref().ok().filter(|_| channel.route == Route::Link);
+            let activity = link.map(|link| link.activity(channel.peer)).unwrap_or_default();
+            let has_frames = !channel.frames.is_drained();
+            let ours = (channel.frames.acknowledged(), activity.steps);
+            if channel.neglect.check(has_frames, ours) {
+                sink.warning(format!(
+                    "rank {} on {} has taken no message for {} s, and its senders wait for it\n  \
+                     cause    that rank is stopped, or its host is too short of memory to run it\n  \
+                     fix      let it go on; `ps` there shows its state",
+                    channel.contact.name.rank,
+                    channel.contact.address.host,
+                    LONG_NEGLECT.as_secs()
+                ));
+            }
+            if link.is_some() && channel.stall.check(has_frames || activity.has_transfers, ours) {
+                channel.tell_progress(Class::Check, false, 0);
+                entry.mark_pending();
             }
         });
     }

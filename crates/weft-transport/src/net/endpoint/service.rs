@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
-use crate::link::Link;
+use crate::link::{Link, pair_warning};
 use crate::net::address::Contact;
 use crate::net::channel::{Channel, Notice, Route};
 use crate::net::connector::{Outcome, send_verdict};
@@ -32,7 +32,7 @@ impl<L: Link> Endpoint<L> {
             self.tick(now);
         }
         if is_due(&mut self.next_vigil, vigil::INTERVAL, now) {
-            self.keep_vigil();
+            self.keep_vigil(sink);
             self.connector.keep_vigil(now).into_iter().for_each(|text| sink.warning(text));
         }
         for (peer, unreachable) in self.connector.poll_dials(now, &*self.os) {
@@ -131,9 +131,13 @@ impl<L: Link> Endpoint<L> {
         if channel.route == Route::Link {
             // By the second time, a link that had died too would have said so.
             if channel.failed_dials == 2 && !unreachable.was_refused {
-                sink.warning(format!(
-                    "{} have lost their TCP network; RDMA goes on, but cannot change rails without it",
-                    self.hosts(peer)
+                let hosts = self.hosts(peer);
+                let loss =
+                    "have lost their TCP network; RDMA goes on, but cannot change rails without it";
+                sink.warning(pair_warning(
+                    &format!("{} {loss}", hosts.join(" and ")),
+                    &hosts,
+                    loss,
                 ));
             }
             return self.reconnect(peer);

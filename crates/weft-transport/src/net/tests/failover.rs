@@ -43,7 +43,9 @@ fn a_dead_link_is_replaced_by_tcp_with_one_warning() {
         job.assert_received(0, 1, 400);
         job.assert_received(1, 0, 100);
         let [warning] = &job.ranks[0].log.warnings[..] else { panic!("not one warning") };
-        assert!(warning.contains("use TCP, not RDMA") && warning.ends_with("the cable pulled"));
+        assert!(
+            warning.contains("use TCP, not RDMA") && warning.contains("the cable pulled\n{pair} ")
+        );
         assert_eq!(job.ranks[0].log.warnings, job.ranks[1].log.warnings);
     }
 }

@@ -41,7 +41,7 @@ impl FakeLink {
     }
 
     pub fn absent() -> Result<Self, Failure> {
-        Err(Failure { reason: "there is no device".to_owned(), surprising: false })
+        Err(Failure::new("there is no device", false))
     }
 }
 
@@ -56,8 +56,7 @@ impl Link for FakeLink {
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
         assert_eq!(message, [u8::from(self.rank == 1)]);
         if self.wire.lock().unwrap().is_cut {
-            let reason = "somebody saw the cable pulled".to_owned();
-            events.failed(peer, Failure { reason, surprising: true });
+            events.failed(peer, Failure::new("somebody saw the cable pulled", true));
         } else {
             events.ready(peer, "fake0".to_owned());
         }

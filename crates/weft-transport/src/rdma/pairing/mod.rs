@@ -7,6 +7,7 @@
 //! There is one cure for any lane's failure, and for any disagreement between the ends: the layer
 //! above closes all lanes at both ends, and opens the pairing again. It remembers what failed.
 
+mod account;
 mod outages;
 mod path;
 mod planner;
@@ -170,11 +171,11 @@ impl Pairing {
                     setup.handle_sign_of_life();
                 }
             }
-            (Message::NoPath { reason, surprising }, _) if self.lanes.is_empty() => {
+            (Message::NoPath(failure), _) if self.lanes.is_empty() => {
                 self.abandon(rails, events);
-                events.failed(self.peer, Failure { reason, surprising });
+                events.failed(self.peer, failure);
             }
-            (Message::NoPath { .. }, _) => self.start_over(events),
+            (Message::NoPath(_), _) => self.start_over(events),
 
             (Message::Inventory { inventory, loss }, Role::Leader(planner, waiting)) => {
                 if let Some(loss) = first_loss(self.ending.take(), loss, now) {
@@ -259,8 +260,15 @@ impl Pairing {
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
-        if let Some((lane, _)) = self.hang_up.take_if(|(_, timer)| timer.is_up(now)) {
-            return self.blame(lane, Trouble::Closed.symptom(), now, events);
+        if let Some((number, mut wait)) = self.hang_up.take() {
+            // A device may flush its requests before it reports the fatal error behind that.
+            let lane = self.lanes.iter().find(|lane| lane.proposal.number == number);
+            if lane.is_some_and(|lane| rails[lane.place].has_failed()) {
+                return self.blame(number, Trouble::Device.symptom(), now, events);
+            } else if wait.is_up(now) {
+                return self.blame(number, Trouble::Closed.symptom(), now, events);
+            }
+            self.hang_up = Some((number, wait));
         }
         if let Some(setup) = &mut self.setup {
             let progress = setup.handle_time(now, rails, events);
@@ -323,8 +331,10 @@ impl Pairing {
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
+        let spent = self.setup.as_ref().map(|setup| setup.spent).unwrap_or_default();
         self.abandon(rails, events);
         if let Role::Leader(planner, _) = &mut self.role {
+            planner.spend(spent);
             planner.handle_setback(&self.hosts, side, setback);
         }
         self.propose(rails, events);
@@ -380,13 +390,12 @@ impl Pairing {
         self.is_open = false;
         let [first, second] = &self.hosts.names;
         let reason = format!("the set-up between {first} and {second} failed: {why}");
-        self.report(Failure { reason, surprising: true }, events);
+        self.report(Failure { reason, cause: why.to_owned(), surprising: true }, events);
     }
 
     /// Both ends give the same reason, so that the user sees it once.
     fn report(&self, failure: Failure, events: &mut impl Events) {
-        let Failure { reason, surprising } = failure.clone();
-        Message::NoPath { reason, surprising }.tell(self.peer, events);
+        Message::NoPath(failure.clone()).tell(self.peer, events);
         events.failed(self.peer, failure);
     }
 }

@@ -1,13 +1,14 @@
 //! The paths that a pair has lost, and the line that reports each change.
 //!
 //! The launcher shows equal lines once. So a line holds nothing that differs between the ranks of
-//! two hosts, and one about a port that is down does not even name the other host. A path's second
-//! outage is numbered, or it would be taken for the first.
+//! two hosts. One about a port that is down does not name the other host, and the rest are marked
+//! for merging with those of other hosts. A path's second outage is numbered, or it would be taken
+//! for the first.
 
 use weft_verbs::inventory::{Inventory, PortState};
 
 use super::path::{Hosts, port_of};
-use crate::link::Events;
+use crate::link::{Events, Failure};
 use crate::rdma::messages::Trial;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +20,7 @@ enum Stage {
 
 struct Outage {
     trial: Trial,
-    description: String,
+    hosts: Hosts,
     symptom: String,
     /// The port that was down when the outage began, with its host.
     down_port: Option<String>,
@@ -40,7 +41,7 @@ impl Outages {
         let earlier = self.0.extract_if(.., |outage| outage.trial.has_same_ports(trial)).last();
         self.0.push(Outage {
             trial: trial.clone(),
-            description: hosts.describe(trial),
+            hosts: hosts.clone(),
             symptom,
             down_port: None,
             count: earlier.map_or(1, |earlier| earlier.count + 1),
@@ -73,17 +74,16 @@ impl Outages {
     pub fn report_detours(&mut self, events: &mut impl Events) {
         for outage in self.0.iter_mut().filter(|outage| outage.stage == Stage::Unreported) {
             outage.stage = Stage::Reported;
-            let Outage { description, symptom, .. } = &*outage;
-            let what = match &outage.down_port {
-                Some(port) => format!("{port} is down"),
-                None => format!("RDMA from {description} failed: {symptom}"),
-            };
-            events.warning(format!("{what}; its traffic moves to another rail{}", outage.number()));
+            let detour = format!("its traffic moves to another rail{}", outage.number());
+            events.warning(match &outage.down_port {
+                Some(port) => format!("{port} is down; {detour}"),
+                None => outage.about_path(&format!("failed: {}; {detour}", outage.symptom)),
+            });
         }
     }
 
     /// Counts the new outages as reported, and returns the reason that there is no path.
-    pub fn report_isolation(&mut self, first_lane: &Trial) -> Option<String> {
+    pub fn report_isolation(&mut self, first_lane: &Trial) -> Option<Failure> {
         for outage in self.0.iter_mut().filter(|outage| outage.stage == Stage::Unreported) {
             outage.stage = Stage::Reported;
         }
@@ -92,26 +92,31 @@ impl Outages {
             Some(port) => format!("{port} is down"),
             None => outage.symptom.clone(),
         };
-        let (path, number) = (&outage.description, outage.number());
-        Some(format!("the path from {path} failed: {cause}; no other works{number}"))
+        let (path, number) = (outage.hosts.describe(&outage.trial), outage.number());
+        let reason = format!("the path from {path} failed: {cause}; no other works{number}");
+        // One pair may lose different paths in the same way, and each loss is news.
+        let ports = if outage.down_port.is_some() { String::new() } else { outage.trial.ports() };
+        Some(Failure { reason, cause: format!("{ports} {cause}{number}"), surprising: true })
     }
 
     /// Takes the news that a path works. False if it was not lost.
     pub fn end(&mut self, trial: &Trial, events: &mut impl Events) -> bool {
         let unreported = self.0.iter().filter(|outage| outage.stage == Stage::Unreported).count();
         let Some(outage) = self.find_lost(trial) else { return false };
-        let (path, symptom, number) = (&outage.description, &outage.symptom, outage.number());
+        let (symptom, number) = (&outage.symptom, outage.number());
         match (outage.stage, &outage.down_port) {
             (Stage::Reported, Some(port)) => {
                 events.warning(format!("{port} is up, and in use again{number}"))
             }
-            (Stage::Reported, None) => events.warning(in_use_again(path) + &number),
-            _ if unreported == 1 => events.warning(format!(
-                "RDMA from {path} failed, and works again: {symptom}{number}\n  \
+            (Stage::Reported, None) => {
+                events.warning(outage.about_path(&format!("is in use again{number}")))
+            }
+            _ if unreported == 1 => events.warning(outage.about_path(&format!(
+                "failed, and works again: {symptom}{number}\n  \
                  cause    the link flapped, or the network loses packets under load\n  \
                  fix      check the cable; on Ethernet, turn on PFC or ECN in the switches, and \
                  set WEFT_RDMA_TRAFFIC_CLASS to the class that they keep lossless"
-            )),
+            ))),
             _ => {}
         }
         outage.stage = Stage::Over;
@@ -135,8 +140,8 @@ impl Outage {
     fn number(&self) -> String {
         if self.count == 1 { String::new() } else { format!(" (outage {})", self.count) }
     }
-}
 
-pub fn in_use_again(path: &str) -> String {
-    format!("RDMA from {path} is in use again")
+    fn about_path(&self, change: &str) -> String {
+        self.hosts.warning(&self.trial, change)
+    }
 }

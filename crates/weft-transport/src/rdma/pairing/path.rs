@@ -2,13 +2,14 @@
 
 use weft_verbs::inventory::{Inventory, Port, Protocol};
 
-use crate::link::Meeting;
+use crate::link::{Meeting, pair_warning};
 use crate::rdma::choice::End;
 use crate::rdma::messages::{Proposal, Trial};
 use crate::rdma::rails::Place;
 
 /// The two hosts, in order of name, so that the choice of a path and its description do not depend
 /// on who leads.
+#[derive(Clone)]
 pub struct Hosts {
     pub names: [String; 2],
     /// Which of them is ours.
@@ -43,9 +44,21 @@ impl Hosts {
         let ([first, second], [from, to]) = (&self.names, &trial.ends);
         format!("{first} {from} to {second} {to}, {}", from.address.protocol)
     }
+
+    /// Reports a `change` of a path. It is merged with the same change between other hosts' ports of
+    /// the same names.
+    pub fn warning(&self, trial: &Trial, change: &str) -> String {
+        let text = format!("RDMA from {} {change}", self.describe(trial));
+        pair_warning(&text, &self.names, &format!("{} {change}", trial.ports()))
+    }
 }
 
 impl Trial {
+    /// Without their hosts and addresses.
+    pub(super) fn ports(&self) -> String {
+        self.ends.each_ref().map(|end| format!("{}:{}", end.device, end.port)).join(" ")
+    }
+
     fn shared_ports(&self, other: &Trial) -> usize {
         let is_shared = |(a, b): &(&End, &End)| a.port == b.port && a.device == b.device;
         self.ends.iter().zip(&other.ends).filter(is_shared).count()

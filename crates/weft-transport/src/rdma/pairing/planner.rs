@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use weft_verbs::inventory::Inventory;
 
-use super::outages::{Outages, in_use_again};
+use super::account::Account;
+use super::outages::Outages;
 use super::path::{Hosts, Lane, port_of};
 use crate::link::{Events, Failure};
 use crate::rdma::choice::{self, Adjustments, Host};
@@ -26,9 +27,11 @@ const MOST_QUEUE_PAIRS_PER_PATH: usize = 4;
 
 /// Before RDMA has worked, this many tries get the full time. The rest are mostly long shots.
 const PATIENT_TRIES: usize = 2;
+/// Nor does a try get it after this much has been spent, as it has after one call by rdma_cm.
+const PATIENT_TIME: Duration = Duration::from_secs(7);
 
-/// Hosts with many ports have many pairs of them.
-const MOST_REJECTIONS_SHOWN: usize = 8;
+/// While frames wait, no try begins after this much. A job with no path then ends within 30 s.
+const MOST_TIME: Duration = Duration::from_secs(23);
 
 /// The first pause between reviews and the longest, in seconds. The pause doubles each time.
 const PAUSES_WHILE_LOST: (u64, u64) = (1, 8);
@@ -72,8 +75,11 @@ struct Search {
     plan: VecDeque<Prospect>,
     /// The rank of the lane that carries the frames.
     first_rank: usize,
-    tried: Vec<String>,
-    skipped: Vec<String>,
+    account: Account,
+    /// On the tries that failed.
+    spent: Duration,
+    /// One end has no usable port, and says so itself.
+    lacks_port: bool,
     /// One end has no room on any device, and has said so.
     is_hopeless: bool,
 }
@@ -167,8 +173,9 @@ impl Planner {
             purpose,
             first_rank: first.map_or(usize::MAX, |first| first.rank),
             plan: plan.into(),
-            tried: Vec::new(),
-            skipped: ranking.rejections,
+            account: Account::new(ranking.rejections),
+            spent: Duration::ZERO,
+            lacks_port: inventories.iter().any(|all| choice::usable_devices(all).next().is_none()),
             is_hopeless: false,
         });
     }
@@ -196,7 +203,7 @@ impl Planner {
             self.outages.report_detours(events);
         }
         let search = self.search.as_mut()?;
-        while search.tried.len() < search.purpose.most_failures() && lanes.len() < MOST_RAILS {
+        while search.may_go_on() && lanes.len() < MOST_RAILS {
             let prospect = search.plan.front()?;
             if search.wants(prospect, lanes, self.is_wide, &mut self.outages) {
                 self.number += 1;
@@ -204,7 +211,7 @@ impl Planner {
                     number: self.number,
                     trial: prospect.trial.clone(),
                     megabits: prospect.megabits,
-                    is_hurried: !self.previous.is_empty() || search.tried.len() >= PATIENT_TRIES,
+                    is_hurried: !self.previous.is_empty() || !search.is_patient(),
                 });
             }
             search.plan.pop_front();
@@ -212,19 +219,26 @@ impl Planner {
         None
     }
 
+    /// Counts the time of a try that has failed.
+    pub fn spend(&mut self, time: Duration) {
+        if let Some(search) = &mut self.search {
+            search.spent += time;
+        }
+    }
+
     /// Records why the current try failed, as seen from `side`.
     pub fn handle_setback(&mut self, hosts: &Hosts, side: usize, setback: Setback) {
         let Some(search) = &mut self.search else { return };
         let Some(mut prospect) = search.plan.pop_front() else { return };
         let trial = &prospect.trial;
-        let (path, host) = (hosts.describe(trial), &hosts.names[side]);
-        search.tried.push(format!("{path}: on {host}, {}", setback.text));
+        let remedy = setback.remedy;
+        search.account.add(hosts, trial, side, setback);
         let was_in_use = self.previous.iter().any(|lane| lane.trial.is_same_path(trial));
         if search.purpose == Purpose::Failover && was_in_use {
             self.outages.begin(trial, Trouble::Silence.symptom(), hosts);
         }
-        match setback.remedy {
-            Remedy::NextPath => {}
+        match remedy {
+            Remedy::NextPath | Remedy::Unanswered => {}
             Remedy::AvoidDevice => {
                 search.plan.retain(|other| other.trial.ends[side].device != trial.ends[side].device)
             }
@@ -243,7 +257,8 @@ impl Planner {
         let Some(Prospect { trial, rank, .. }) = search.plan.front() else { return false };
         let was_lost = self.outages.end(trial, events);
         if std::mem::take(&mut self.is_isolated) && !was_lost {
-            events.warning(in_use_again(&hosts.describe(trial)));
+            let change = if self.previous.is_empty() { "is now in use" } else { "is in use again" };
+            events.warning(hosts.warning(trial, change));
         }
         self.reviews = 0;
         if lanes.len() == 1 {
@@ -262,10 +277,10 @@ impl Planner {
             }
             let lost =
                 self.previous.first().and_then(|first| self.outages.report_isolation(&first.trial));
-            let surprising = lost.is_some() || !search.is_hopeless;
-            Failure { reason: lost.unwrap_or_else(|| search.account(hosts)), surprising }
+            let surprising = !(search.is_hopeless || search.lacks_port);
+            lost.unwrap_or_else(|| search.account.failure(hosts, search.plan.len(), surprising))
         });
-        let lacks_rails = self.is_wide && !(search.tried.is_empty() && search.skipped.is_empty());
+        let lacks_rails = self.is_wide && !search.account.is_empty();
         let (first, longest) = match self.outages.least_count() {
             // A path that keeps failing holds up the traffic each time, so it is left for longer.
             Some(count) => (PAUSES_WHILE_LOST.0 << (count - 1).min(6), PAUSES_WHILE_LOST.1),
@@ -306,13 +321,13 @@ impl Search {
         }
     }
 
-    fn account(&self, hosts: &Hosts) -> String {
-        let tried = self.tried.iter().map(|line| format!("\n  tried    {line}"));
-        let skipped = self.skipped.iter().take(MOST_REJECTIONS_SHOWN);
-        let lines: String =
-            tried.chain(skipped.map(|line| format!("\n  skipped  {line}"))).collect();
-        let [first, second] = &hosts.names;
-        format!("no path between {first} and {second} works{lines}")
+    fn may_go_on(&self) -> bool {
+        self.account.failures() < self.purpose.most_failures()
+            && (self.purpose == Purpose::Review || self.spent < MOST_TIME)
+    }
+
+    fn is_patient(&self) -> bool {
+        self.account.failures() < PATIENT_TRIES && self.spent < PATIENT_TIME
     }
 }
 

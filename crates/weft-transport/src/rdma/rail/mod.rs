@@ -71,6 +71,10 @@ impl<D: Device> Rail<D> {
         self.has_failed
     }
 
+    pub fn has_connections(&self) -> bool {
+        !self.connections.is_empty()
+    }
+
     pub fn connection(&mut self, index: usize) -> (&D, &mut Connection<D>) {
         (&self.device, &mut self.connections[index])
     }

@@ -1,0 +1,61 @@
+//! Takes this host's inventory, and decides whether RDMA is worth keeping in mind.
+
+use std::time::Duration;
+
+use weft_settings::Settings;
+use weft_verbs::Verbs;
+use weft_verbs::inventory::{Inventory, LinkLayer, Port, PortState};
+
+use super::choice;
+use crate::link::Failure;
+
+/// A subnet manager that is running activates a new link within seconds.
+const MANAGER_WAIT: Duration = Duration::from_secs(5);
+const MANAGER_LOOKS: u32 = 25;
+
+/// The inventory at the start of a job. Fails if no port is usable and none could become so, or if
+/// there is no TCP to carry the job until then.
+pub fn first_inventory(verbs: &mut impl Verbs, settings: &Settings) -> Result<Inventory, Failure> {
+    let mut take = || choice::restrict(verbs.inventory(), &settings.rdma);
+    let mut inventory = take();
+    if inventory.devices.is_empty() {
+        return Err(Failure::new("there is no RDMA device", settings.rdma.rdma_device.names_any()));
+    }
+    // A spare port with no manager would hold up every job, so only the last hope is waited for.
+    for _ in 0..MANAGER_LOOKS {
+        if why_unusable(&inventory).is_none() || !ports(&inventory).any(awaits_manager) {
+            break;
+        }
+        std::thread::sleep(MANAGER_WAIT / MANAGER_LOOKS);
+        inventory = take();
+    }
+    let may_wait = settings.general.transports.tcp
+        && ports(&inventory).any(|port| port.link != LinkLayer::Other);
+    match why_unusable(&inventory) {
+        Some(reason) if !may_wait => Err(Failure::new(reason, true)),
+        _ => Ok(inventory),
+    }
+}
+
+/// If no port is usable: a line for each obstacle, and then one for each different fix.
+pub fn why_unusable(inventory: &Inventory) -> Option<String> {
+    let obstacles = choice::obstacles_if_unusable(inventory)?;
+    let skipped = obstacles.iter().map(|(what, why)| format!("\n  skipped  {what}: {}", why.cause));
+    let mut lines: Vec<_> = skipped.collect();
+    for line in obstacles.iter().map(|(_, why)| format!("\n  fix      {}", why.fix)) {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    Some(format!("no port is usable{}", lines.concat()))
+}
+
+/// The ports of the devices that this process could open.
+fn ports(inventory: &Inventory) -> impl Iterator<Item = &Port> {
+    let devices = inventory.devices.iter().filter(|device| device.obstacle.is_none());
+    devices.flat_map(|device| &device.ports)
+}
+
+fn awaits_manager(port: &Port) -> bool {
+    (port.link, port.state, &port.obstacle) == (LinkLayer::InfiniBand, PortState::Inactive, &None)
+}
