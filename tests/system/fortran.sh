@@ -12,7 +12,7 @@ weft)
     suffix='' flags=(-O2 -Wall -Wextra -Werror -Wno-unused-dummy-argument -Wno-unused-parameter)
     programs+=(sections.f90 newer.f90 profiled.f90) abi='standard ABI'
     ;;
-mpich) programs+=(sections.f90 newer.f90) flags+=(-fno-pie -no-pie) abi='libmpi.so.12 ABI' ;;
+mpich) programs+=(sections.f90 newer.f90 mpich_extras.f90) flags+=(-fno-pie -no-pie) abi='libmpi.so.12 ABI' ;;
 openmpi) abi='libmpi.so.40 ABI' ;;
 esac
 

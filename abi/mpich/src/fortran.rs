@@ -2,6 +2,7 @@
 
 use weft_ffi::abi::Abi;
 use weft_ffi::constants::names::MPI_F_STATUS_SIZE;
+use weft_ffi::fortran::helpers::{OptionalError, report};
 use weft_ffi::fortran::{Library, Sentinels};
 
 const STATUS: usize = 4 * MPI_F_STATUS_SIZE.value(Abi::Mpich) as usize;
@@ -68,6 +69,10 @@ weft_ffi::export_fortran_attribute_callbacks!("__mpi_f08_callbacks_MOD_mpi_", ""
     "comm_" "type_" "win_");
 weft_ffi::export_fortran_status_conversions!(LIBRARY:
     "__mpi_f08_types_MOD_mpi_" "", "__mpi_f08_types_MOD_pmpi_" "");
+// MPICH's `mpi_f08` adds an optional `ierror`. Its `mpif.h` form stores one too, but a caller that
+// follows the standard passes none there, and the store would go to a stray address.
+weft_ffi::export_as!(["mpi_f_sync_reg_f08ts_", "pmpir_f_sync_reg_f08ts_"]
+    (_: usize, ierror: OptionalError) -> () { report(ierror, 0) });
 
 weft_ffi::export_fortran_comparisons!("__mpi_constants_MOD_", "eq", "neq");
 weft_ffi::export_fortran_comparisons!("__mpi_f08_types_MOD_mpi_", "_eq", "_neq");

@@ -53,3 +53,5 @@ weft_ffi::export_fortran_sizeof!("mpi_sizeof_",
         "_r12_" "_r13_" "_r14_" "_r15_"]:
     "character" = 1, "logical" = 4, "int8" = 1, "int16" = 2, "int32" = 4, "int64" = 8, "real32" = 4,
     "real64" = 8, "real128" = 16, "complex32" = 8, "complex64" = 16, "complex128" = 32);
+
+weft_ffi::export_as!(["mpi_f_sync_reg_f08ts_", "pmpir_f_sync_reg_f08ts_"] (_: usize) -> () {});

@@ -57,3 +57,5 @@ unsafe extern "C" fn mpi_sizeof_f08ts_(variable: usize, size: &mut i32, ierror: 
     *size = unsafe { size_of_described(variable) };
     report(ierror, 0);
 }
+
+weft_ffi::export_as!(["mpi_f_sync_reg_f08ts_", "pmpir_f_sync_reg_f08ts_"] (_: usize) -> () {});

@@ -59,8 +59,11 @@ fn exports(procedure: &Procedure, family: Family) -> String {
     let mut code = String::new();
     let mut add = |name: &str, profiling: &str, interface: &str, is_twin: bool| {
         let name = name["MPI".len()..].to_lowercase();
+        // MPICH's `mpi_f08` gives `MPI_Pcontrol` one too, though the standard does not.
+        let has_ierror = procedure.has_ierror()
+            || family == Family::Mpich && interface != "Mpif" && procedure.name == "MPI_Pcontrol";
         for prefix in ["mpi", profiling] {
-            code += &export(procedure, &format!("{prefix}{name}_"), interface, is_twin);
+            code += &export(procedure, &format!("{prefix}{name}_"), interface, is_twin, has_ierror);
         }
     };
     if procedure.is_in_mpif() {
@@ -96,11 +99,17 @@ fn exports(procedure: &Procedure, family: Family) -> String {
 }
 
 /// Fortran passes the address of each argument, then `ierror`, then the length of each string.
-fn export(procedure: &Procedure, symbol: &str, interface: &str, is_twin: bool) -> String {
+fn export(
+    procedure: &Procedure,
+    symbol: &str,
+    interface: &str,
+    is_twin: bool,
+    has_ierror: bool,
+) -> String {
     let types = || procedure.arguments.iter().map(|argument| argument.fortran_type);
     let is_passed = types()
         .map(|each| each != Type::Absent)
-        .chain([procedure.has_ierror()])
+        .chain([has_ierror])
         .chain(types().filter(|&each| each == Type::Character).map(|_| true));
     let (mut parameters, mut given) = (String::new(), String::new());
     for (index, is_passed) in is_passed.enumerate() {

@@ -159,8 +159,7 @@ macro_rules! export_fortran_helpers {
         }
         // Its purpose is served by the compiler not knowing that it does nothing.
         $crate::export_as!(
-            ["mpi_f_sync_reg_", "mpi_f_sync_reg_f08_", "mpi_f_sync_reg_f08ts_", "pmpi_f_sync_reg_",
-                "pmpi_f_sync_reg_f08_", "pmpir_f_sync_reg_f08ts_"]
+            ["mpi_f_sync_reg_", "mpi_f_sync_reg_f08_", "pmpi_f_sync_reg_", "pmpi_f_sync_reg_f08_"]
             (_: usize) -> () {});
     };
 }

@@ -1,5 +1,6 @@
 //! Attribute caching.
 
+mod built_in;
 pub mod comm;
 pub mod keyval;
 
