@@ -1,12 +1,19 @@
 # Build systems find Weft in PATH, though Debian's MPICH and Open MPI are installed.
-# @debian libmpich-dev libopenmpi-dev g++ make pkgconf cmake meson autoconf autoconf-archive automake
+# @debian libmpich-dev libopenmpi-dev g++ gfortran make pkgconf cmake meson autoconf autoconf-archive automake
 # @args cmake
 # @args meson
 # @args autoconf
 # @args pkg-config
 cp -r "$TEST_ROOT"/tests/system/programs/{ring.c,sum.cpp} "$TEST_ROOT/tests/mpi/check.h" .
+cp "$TEST_ROOT/examples/halo.f90" .
 sed -i 's|../../mpi/||' ring.c
 mkdir build
+
+# halo_example.sh derives the figure.
+check_halo() {
+    expect libmpi_abi.so.1 readelf -d "$1"
+    expect 'error 1\.86E-03' mpirun -np 2 "$1" 20
+}
 
 case $1 in
 cmake)
@@ -26,15 +33,19 @@ END
     ;;
 meson)
     cat >meson.build <<'END'
-project('example', 'c', 'cpp')
+project('example', 'c', 'cpp', 'fortran')
 executable('ring', 'ring.c', dependencies: dependency('mpi', language: 'c'))
 executable('sum', 'sum.cpp', dependencies: dependency('mpi', language: 'cpp'))
+executable('halo', 'halo.f90', dependencies: dependency('mpi', language: 'fortran'))
 END
     # Meson asks pkg-config for Open MPI first, and then the wrappers.
     PKG_CONFIG_LIBDIR=/nonexistent meson setup wrappers
     expect "$TEST_PREFIX/include" cat wrappers/compile_commands.json
+    meson compile -C wrappers halo
+    check_halo wrappers/halo
     (eval "$(weft env)" && meson setup build)
     meson compile -C build
+    check_halo build/halo
     ;;
 autoconf)
     cat >configure.ac <<'END'
@@ -42,11 +53,17 @@ AC_INIT([example], [1])
 AX_MPI([], [AC_MSG_ERROR([no MPI for C])])
 AC_LANG([C++])
 AX_MPI([], [AC_MSG_ERROR([no MPI for C++])])
+AC_LANG([Fortran])
+AX_MPI([], [AC_MSG_ERROR([no MPI for Fortran])])
+AC_LANG([Fortran 77])
+AX_MPI([], [AC_MSG_ERROR([no MPI for Fortran 77])])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 END
     printf 'all:\n\t@MPICC@ -o build/ring ring.c @MPILIBS@\n\t@MPICXX@ -o build/sum sum.cpp\n' >Makefile.in
+    printf '\t@MPIFC@ -o build/halo halo.f90\n' >>Makefile.in
     aclocal && autoconf && ./configure && make
+    check_halo build/halo
     ;;
 pkg-config)
     eval "$(weft env)"
