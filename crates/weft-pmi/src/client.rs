@@ -9,6 +9,7 @@ use crate::error::PmiError;
 use crate::line::escape;
 use crate::place::Place;
 use crate::pmi1::Extras;
+use crate::sentinel::Sentinel;
 use crate::spawn::Spawn;
 use crate::warning::unmerged_warning;
 use crate::watch::Watch;
@@ -26,6 +27,7 @@ pub struct Client {
     channel: Channel,
     place: Place,
     warned: HashSet<String>,
+    sentinel: Option<Sentinel>,
 }
 
 impl Client {
@@ -36,7 +38,11 @@ impl Client {
             if rank >= size {
                 return Err(PmiError::Variable { name: "PMI_RANK", value: rank.to_string() });
             }
-            return Self::over(socket, rank, size).map(Some);
+            let mut client = Self::over(socket, rank, size)?;
+            if size > 1 && offer::is_from_srun() {
+                client.post_sentinel();
+            }
+            return Ok(Some(client));
         }
         if !offer::is_set("PMIX_RANK") {
             return offer::refuse_lonely_start().map(|()| None);
@@ -55,7 +61,26 @@ impl Client {
     }
 
     fn new(channel: Channel, place: Place) -> Self {
-        Self { channel, place, warned: HashSet::new() }
+        Self { channel, place, warned: HashSet::new(), sentinel: None }
+    }
+
+    fn post_sentinel(&mut self) {
+        let Channel::Pmi1(session @ pmi1::Session { extras: None, .. }) = &self.channel else {
+            return;
+        };
+        match Sentinel::post(session.socket(), &self.who()) {
+            Ok(sentinel) => self.sentinel = Some(sentinel),
+            // Every rank is likely to meet the same, and nothing here merges their warnings.
+            Err(error) if self.rank() == 0 => self.warn(&format!(
+                "a crash may leave the other ranks waiting, because /bin/sh cannot run: {error}\n  \
+                 fix      add --kill-on-bad-exit to srun"
+            )),
+            Err(_) => {}
+        }
+    }
+
+    fn dismiss_sentinel(&mut self) {
+        self.sentinel.take().into_iter().for_each(Sentinel::dismiss);
     }
 
     pub fn rank(&self) -> u32 {
@@ -111,6 +136,7 @@ impl Client {
 
     /// Tells the launcher that this rank's exit will be an orderly one.
     pub fn finalize(&mut self) -> Result<(), PmiError> {
+        self.dismiss_sentinel();
         match &mut self.channel {
             Channel::Pmi1(session) => session.finalize(),
             Channel::Pmix(session) => session.finalize(),
@@ -120,6 +146,7 @@ impl Client {
     /// Asks the launcher to end the job with the exit status `code`. The caller should then exit.
     /// An empty `message` stands for a plain `MPI_Abort`.
     pub fn abort(&mut self, code: i32, message: &str) {
+        self.dismiss_sentinel();
         let request = format!("cmd=abort exitcode={code}");
         if self.tell_weft(&format!("{request} message={}", escape(message))) {
             return;
@@ -168,6 +195,12 @@ impl Client {
         let (watch, far_ends) = Watch::new(extras.wants_report, extras.wants_trace).ok()?;
         let far_ends: Vec<_> = far_ends.iter().map(AsFd::as_fd).collect();
         self.pmi1().ok()?.tell_weft("cmd=weft_watch", &far_ends).then_some(watch)
+    }
+
+    /// Whether the job may go on after a rank has died. Slurm ends a step for that only while the
+    /// rank's host has other tasks left.
+    pub fn may_overlook_deaths(&self) -> bool {
+        self.extras().is_none() && offer::is_set("SLURM_STEP_ID")
     }
 
     /// Whether the launcher takes [`Client::spawn`].

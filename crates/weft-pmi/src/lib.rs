@@ -12,6 +12,7 @@ mod offer;
 mod place;
 mod pmi1;
 mod pmix;
+mod sentinel;
 mod server;
 mod spawn;
 mod warning;

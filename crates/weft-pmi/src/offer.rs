@@ -47,6 +47,11 @@ pub(crate) fn inherited_socket() -> Result<Option<UnixStream>, PmiError> {
     Ok(Some(socket))
 }
 
+/// Whether the socket is Slurm's. Hydra may run inside a step too, and sets no `PMI_JOBID`.
+pub(crate) fn is_from_srun() -> bool {
+    is_set("PMI_JOBID") && is_set("SLURM_STEP_ID")
+}
+
 fn stated_size() -> Option<(&'static str, u32, &'static str)> {
     SIZES.into_iter().find_map(|(name, fix)| Some((name, number(name).ok()?, fix)))
 }

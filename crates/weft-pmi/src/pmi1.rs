@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, IoSlice, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::Errno;
@@ -64,6 +64,10 @@ impl Session {
             local_ranks: mapping.map(|mapping| mapping.ranks_beside(rank, size)),
         };
         Ok((session, place))
+    }
+
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.get_ref().as_fd()
     }
 
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {

@@ -124,3 +124,13 @@ fn a_fence_waits_for_every_rank_and_counts_none_twice() {
     assert_eq!(input(1, "cmd=barrier_in\n"), Question::Garbled("cmd=barrier_in".to_owned()));
     assert_eq!(input(2, "cmd=barrier_in\n"), Question::FenceFull(Vec::new()));
 }
+
+#[test]
+fn a_line_past_the_limit_is_refused_before_its_end() {
+    let mut server = Server::new(facts(), [(0, 0)]);
+    server.handle_input(0, &vec![b'x'; 8 << 20]);
+    assert!(server.poll_event().is_none());
+    server.handle_input(0, b"x");
+    let event = server.poll_event();
+    assert!(matches!(event, Some(Event::Question { question: Question::Garbled(_), .. })));
+}

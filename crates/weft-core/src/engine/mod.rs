@@ -120,6 +120,14 @@ impl<T: Transport> Engine<T> {
         channel.map_or((self.state.allowance, 0), |channel| (channel.credit, channel.owed))
     }
 
+    /// Sends `peer` a frame that means nothing. The transport reports a fault if `peer` has gone.
+    pub fn knock(&mut self, peer: Peer) {
+        if !self.has_backlog() {
+            self.state.tell(peer, wire::Control::Credit(0));
+            self.state.flush(&mut self.transport);
+        }
+    }
+
     /// Whether frames wait for room in the transport.
     pub fn has_backlog(&self) -> bool {
         !self.state.backlog.is_empty()

@@ -53,6 +53,8 @@ impl Process {
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
+        let needs_watching =
+            !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
         let watch = client.as_mut().and_then(Client::open_watch);
         let observer = Observer::new(place.name, watch, began);
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
@@ -82,6 +84,14 @@ impl Process {
         let core =
             Core::new(Engine::new(fabric, me, allowance), launcher, observer).map_err(failure)?;
         let core = Arc::new(core);
+        if needs_watching {
+            // The ring passes through every host. The first knock looks the address up, which the
+            // service thread must not do.
+            core.with(|shared| {
+                shared.ward = Some(Peer((me.0 + 1) % place.job_size));
+                shared.check_on_ward();
+            });
+        }
         let service = Service::start(core.clone())
             .map_err(|error| failure(format!("cannot start the service thread: {error}")))?;
         core.observer.record("MPI_Init", began);
@@ -103,6 +113,7 @@ impl Process {
     /// Delivers what is still on its way, waits for the other ranks, and closes everything.
     pub fn finalize(&self) -> Result<()> {
         let began = Instant::now();
+        self.core.with(|shared| shared.ward = None);
         self.flush_every_buffer();
         self.wait_until(|| {
             self.with_engine(|engine| {

@@ -21,6 +21,8 @@ const TICK: Duration = Duration::from_millis(50);
 /// The tick while other processes may be waiting on an agent here.
 const ATTENTIVE_TICK: Duration = Duration::from_millis(2);
 
+const PAUSE_BETWEEN_KNOCKS: Duration = Duration::from_secs(1);
+
 /// Stops the thread when dropped.
 pub struct Service {
     core: Arc<Core>,
@@ -76,11 +78,19 @@ struct Watch<'a> {
     activity: u32,
     stands_in: bool,
     has_more_work: bool,
+    knocked_at: Instant,
 }
 
 impl<'a> Watch<'a> {
     fn new(core: &'a Core, descriptors: Arc<Descriptors>) -> Self {
-        Self { core, descriptors, activity: 0, stands_in: false, has_more_work: false }
+        Self {
+            core,
+            descriptors,
+            activity: 0,
+            stands_in: false,
+            has_more_work: false,
+            knocked_at: Instant::now(),
+        }
     }
 
     fn run(&mut self, stop: &AtomicBool) {
@@ -126,6 +136,10 @@ impl<'a> Watch<'a> {
         self.descriptors = shared.descriptors.clone();
         // A thread that sleeps inside MPI watches the data paths itself.
         self.stands_in &= shared.sleepers.is_empty();
+        if now - self.knocked_at >= PAUSE_BETWEEN_KNOCKS {
+            self.knocked_at = now;
+            shared.check_on_ward();
+        }
         let (fabric, sink) = shared.engine.transport_and_sink();
         let rang = self.stands_in && fabric.silence();
         if fabric.service(now, sink) || control_is_ready || rang {

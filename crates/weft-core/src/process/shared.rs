@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use smallvec::SmallVec;
+use weft_transport::Peer;
 
 use super::agents::Agents;
 use super::launcher::Launcher;
@@ -61,6 +62,8 @@ pub struct Shared {
     pub sleepers: Vec<(Arc<Alarm>, u64)>,
     pub spare_alarms: Vec<Arc<Alarm>>,
     pub waits: Waits,
+    /// A rank whose death this one must notice, because the launcher may not.
+    pub ward: Option<Peer>,
 }
 
 impl Shared {
@@ -68,6 +71,12 @@ impl Shared {
     pub fn progress(&mut self) {
         self.engine.progress();
         self.agents.poll(&mut self.engine);
+    }
+
+    pub fn check_on_ward(&mut self) {
+        if let Some(ward) = self.ward {
+            self.engine.knock(ward);
+        }
     }
 
     pub fn refresh_descriptors(&mut self) -> io::Result<()> {
@@ -126,6 +135,7 @@ impl Core {
             sleepers: Vec::new(),
             spare_alarms: vec![Arc::new(Alarm::new()?)],
             waits: Waits::default(),
+            ward: None,
         };
         shared.refresh_descriptors()?;
         Ok(Self {

@@ -1,0 +1,108 @@
+//! Ends a Slurm step in which a rank has died.
+//!
+//! Slurm's PMI server takes no notice of a task that dies, and by default neither does `srun`, so
+//! the other ranks would wait until the job's time is up. A rank therefore leaves a shell behind
+//! that holds its PMI socket, and asks for an abort if the rank goes without a word. No signal
+//! handler could do that after SIGKILL, which is what the kernel sends when memory runs out.
+
+use std::io::{self, Write};
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+
+use rustix::io::FdFlags;
+use rustix::net::SendFlags;
+
+/// The shell that waits is no child of the rank, whose own `wait` must not meet it.
+const SCRIPT: &str = r#"trap '' USR1 USR2 PIPE; exec 3<&0
+{ read -r _ <&3 || echo 'cmd=abort exitcode=1'; } &"#;
+
+/// The process that has a sentinel, and what it says if it exits. `srun` names a task that a signal
+/// has killed, but not one that exits with 0. The shell cannot speak instead: it does not know
+/// whether its rank was the first to end.
+static LAST_WORDS: Mutex<Option<(u32, String)>> = Mutex::new(None);
+
+/// Runs after the program's exit handlers, any of which may still finalize.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = say_last_words;
+
+extern "C" fn say_last_words() {
+    if let Ok(Some((pid, text))) = LAST_WORDS.try_lock().as_deref()
+        && *pid == std::process::id()
+    {
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+}
+
+fn set_last_words(words: Option<(u32, String)>) {
+    *LAST_WORDS.lock().unwrap_or_else(PoisonError::into_inner) = words;
+}
+
+/// To drop it is to end the job.
+#[derive(Debug)]
+pub(crate) struct Sentinel(UnixStream);
+
+impl Sentinel {
+    /// `who` names the rank in the message.
+    pub fn post(pmi_socket: BorrowedFd, who: &str) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", SCRIPT, "weft-sentinel"]).env_clear().stderr(Stdio::null());
+        command.stdin(OwnedFd::from(theirs)).stdout(pmi_socket.try_clone_to_owned()?);
+        let inherited = open_descriptors();
+        // SAFETY: the closure only makes system calls, which fail for a number that is not open.
+        unsafe {
+            // The shell must not keep open a pipe that the program means to close.
+            command.pre_exec(move || {
+                for &fd in &inherited {
+                    let _ = rustix::io::fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::CLOEXEC);
+                }
+                Ok(())
+            });
+        }
+        // This fails if the program reaps its children by itself.
+        let _ = command.spawn()?.wait();
+        let text = format!("error: {who} exited without calling MPI_Finalize\n");
+        set_last_words(Some((std::process::id(), text)));
+        Ok(Self(ours))
+    }
+
+    pub fn dismiss(self) {
+        set_last_words(None);
+        let _ = rustix::net::send(&self.0, b"\n", SendFlags::NOSIGNAL);
+    }
+}
+
+/// All but the standard streams.
+fn open_descriptors() -> Vec<RawFd> {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|&fd| fd > 2)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    /// All that the launcher reads before the sentinel has gone.
+    fn heard_after(end: fn(Sentinel)) -> String {
+        let (launcher, rank) = UnixStream::pair().unwrap();
+        launcher.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        end(Sentinel::post(rank.as_fd(), "a rank of this test").unwrap());
+        drop(rank);
+        io::read_to_string(launcher).unwrap()
+    }
+
+    #[test]
+    fn it_aborts_the_job_unless_it_is_dismissed() {
+        assert_eq!(heard_after(drop), "cmd=abort exitcode=1\n");
+        assert_eq!(heard_after(Sentinel::dismiss), "");
+    }
+}
