@@ -1,5 +1,5 @@
 # Jobs run under a real Slurm with two nodes: by srun with PMI and with PMIx, and by mpirun.
-# @debian iproute2 libpmix2 libpmix-dev
+# @debian iproute2 libpmix2 libpmix-dev libmpich-dev libopenmpi-dev
 # @timeout 240
 [[ -x /usr/sbin/slurmctld && -x /usr/sbin/slurmd ]] ||
     skip "needs slurmctld, slurmd and slurm-client, which are not installed for you: they start servers"
@@ -46,6 +46,31 @@ for protocol in pmi2 pmix; do
         srun --mpi=$protocol -N 2 --ntasks-per-node 2 ./everyone abort
     within 30 none_left everyone
 done
+
+# Slurm's own default is to let the other tasks go on after a crash.
+# ends_step PROTOCOL NODES ENDING
+ends_step() {
+    local status=0
+    timeout 60 srun "--mpi=$1" -N "$2" -n 2 ./everyone "$3" >ended 2>&1 || status=$?
+    ((status != 0 && status != 124)) || fail "'$*' gave $status: $(<ended)"
+    within 30 none_left everyone
+}
+for nodes in 1 2; do
+    ends_step pmix $nodes vanish
+    ends_step pmi2 $nodes vanish
+done
+ends_step pmi2 1 leave
+expect '^error: rank 1 on node. exited without calling MPI_Finalize$' cat ended
+
+# Programs that were built for other MPIs.
+mpicc.mpich -o mpich_ring "$TEST_ROOT/tests/system/programs/ring.c"
+mpicc.openmpi -o openmpi_ring "$TEST_ROOT/tests/system/programs/ring.c"
+(
+    eval "$(weft env)"
+    expect 'rank 3 of 4: Weft' srun --mpi=pmi2 -N 2 -n 4 ./mpich_ring
+    expect 'rank 3 of 4: Weft' srun --mpi=pmix -N 2 -n 4 ./openmpi_ring
+)
+
 refused 'add --mpi=pmi2 or --mpi=pmix to srun' srun --mpi=none -n 2 ./everyone
 expect '^1 ranks on 1 hosts' srun --mpi=none -n 1 ./everyone
 
@@ -57,6 +82,8 @@ WEFT_LAUNCH_FANOUT=1 mpirun -ppn 1 ./everyone
 mpirun sh -c 'echo "$PMI_RANK $(hostname) $SLURMD_NODENAME $SLURM_NTASKS $OMP_NUM_THREADS"' | sort | xargs
 head -c 300000 /dev/urandom >bytes
 mpirun -np 1 -host node2 cat <bytes | cmp - bytes
+mpirun --output-filename copies:nocopy cat bytes bytes
+for rank in 0 1 2 3; do cat bytes bytes | cmp - copies/1/rank.$rank/stdout; done
 mpirun ./everyone abort || echo "status $?"
 END
 check_batch() {
@@ -70,6 +97,9 @@ export OMP_NUM_THREADS=2
 shape=(--nodes 2 --ntasks 4 --ntasks-per-node 2 --cpus-per-task 2)
 salloc "${shape[@]}" bash -e job_script >from_login 2>&1 || fail "$(<from_login)"
 check_batch from_login
+
+# One step serves both hosts.
+expect '^node\[1-2\]$' salloc "${shape[@]}" mpirun -ppn 1 squeue --steps --noheader --format %N
 sbatch "${shape[@]}" --output from_node job_script
 within 60 grep -qs '^status' from_node
 check_batch from_node

@@ -68,6 +68,9 @@ fn main() -> ExitCode {
     if arguments == [weft_launch::RELAY_FLAG] {
         return weft_launch::serve_as_relay().into();
     }
+    if arguments == [weft_launch::STEP_FLAG] {
+        return weft_launch::serve_in_step().into();
+    }
     if arguments == [weft_pmi::Spawn::FLAG] {
         return exit_code(mpirun::run_spawned_job());
     }

@@ -4,7 +4,9 @@
 //! begin again after a `:`. No argument library has that grammar.
 
 mod mapping;
+mod program_file;
 
+use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -12,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Program, Request};
+use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Numbering, Program, Request};
 use weft_pmi::Spawn;
 use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
@@ -29,12 +31,15 @@ Options for one program:
   -env NAME VALUE       Set a variable
 
 Options for the whole job:
+  --app, -configfile FILE
+                        Read the programs and their options from a file, one a line
   -x NAME[=VALUE]       Set a variable, or pass on its value here
   -genv NAME VALUE      Set a variable
   --set NAME=VALUE      Change a setting; `weft info` lists them
   --mca NAME VALUE      Give an Open MPI parameter
   -ppn, -N N            Give every host N slots
   --map-by WHAT[:PE=N]  Deal ranks by slot, node, package, numa, or ppr:N:WHAT [default: slot]
+  --rank-by WHAT        Number the dealt ranks by slot, core or node [default: as dealt]
   --bind-to WHAT        hwthread, core, l3cache, numa, package or none [default: equal shares]
   --prefix DIRECTORY    Where other hosts have Weft [default: where it is here]
   -l, --tag-output      Put the rank before each line, as Hydra or as Open MPI does
@@ -51,7 +56,7 @@ Options for the whole job:
 /// What a mistyped option is compared with.
 const NAMES: &str = "np host hosts hostfile machinefile wdir env genv set mca ppn npernode map-by \
     bind-to prefix tag-output prepend-rank output-filename timeout report-bindings report trace \
-    oversubscribe allow-run-as-root help version";
+    oversubscribe allow-run-as-root help version rank-by app configfile launcher display-map";
 
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     let mut request = match parse(arguments)? {
@@ -67,12 +72,21 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
         let _ = writeln!(std::io::stderr(), "note: {note}");
     }
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
+    if let (None, Some(path)) = (&request.programs[0].hosts, default_hostfile()) {
+        request.programs[0].hosts = Some(HostList::read(&path)?);
+    }
     request.allocation = match Allocation::find(&|name| std::env::var(name).ok()) {
         // Such as a node file that only the first host of the batch job has.
         Err(_) if request.programs[0].hosts.is_some() => None,
         found => found?,
     };
     Ok(weft_launch::run(&request, &settings.launch)?)
+}
+
+/// Scripts for Hydra often name their hosts in no other way.
+fn default_hostfile() -> Option<PathBuf> {
+    let values = ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"].map(std::env::var_os);
+    values.into_iter().flatten().find(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// Runs the job that the MPI library has written to standard input.
@@ -94,9 +108,11 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
     if let Some(value) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|value| !value.is_empty()) {
         request.timeout = time_limit("MPIEXEC_TIMEOUT", &value)?;
     }
-    for group in arguments.split(|word| word == ":") {
-        let mut words: Words = Vec::from(group).into_iter();
-        let mut program = Program::default();
+    let mut groups: VecDeque<_> = arguments.split(|word| word == ":").map(Vec::from).collect();
+    let mut has_read_file = false;
+    while let Some(group) = groups.pop_front() {
+        let mut words: Words = group.into_iter();
+        let (mut program, mut hostfile) = (Program::default(), None);
         let name = loop {
             let Some(word) = words.next() else { break None };
             match word.as_bytes() {
@@ -108,9 +124,20 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
                         env!("CARGO_PKG_VERSION")
                     )));
                 }
-                [b'-', ..] => {
-                    Flag::new(&word, &mut words).apply(&mut request, &mut program, &mut settings)?
-                }
+                [b'-', ..] => match Flag::new(&word, &mut words) {
+                    mut flag if matches!(flag.name(), "app" | "configfile") => {
+                        ensure!(!has_read_file, "give one --app or -configfile, not several");
+                        has_read_file = true;
+                        let mut lines = program_file::read(&flag.path()?)?;
+                        words = words.chain(lines.remove(0)).collect::<Vec<_>>().into_iter();
+                        groups = lines.into_iter().chain(groups).collect();
+                    }
+                    mut flag if matches!(flag.name(), "hostfile" | "machinefile" | "f") => {
+                        ensure!(hostfile.is_none(), "give a program one -hostfile, not several");
+                        hostfile = Some(HostList::read(&flag.path()?)?);
+                    }
+                    flag => flag.apply(&mut request, &mut program, &mut settings)?,
+                },
                 _ => break Some(word),
             }
         };
@@ -118,9 +145,17 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
         program.name =
             name.context("there is no program to run; try `mpirun -np 2 ./program`, or --help")?;
         program.arguments = words.collect();
+        ensure!(
+            program.hosts.is_none() || hostfile.is_none(),
+            "give a program -host or -hostfile, not both"
+        );
+        program.hosts = program.hosts.or(hostfile);
         request.programs.push(program);
     }
     request.environment.extend(settings.variables());
+    if let Some(spread) = &mut request.binding.spread {
+        spread.is_in_order = request.numbering == Some(Numbering::CoreByCore);
+    }
     Ok(Wish::Run(Box::new(request)))
 }
 
@@ -138,19 +173,24 @@ impl<'a> Flag<'a> {
         Self { spelling: spelling.display().to_string(), attached, words }
     }
 
+    fn name(&self) -> &str {
+        self.spelling.strip_prefix("--").unwrap_or(&self.spelling[1..])
+    }
+
     fn apply(
         mut self,
         request: &mut Request,
         program: &mut Program,
         settings: &mut Flags,
     ) -> Result<()> {
-        let spelling = self.spelling.clone();
-        match spelling.strip_prefix("--").unwrap_or(&spelling[1..]) {
+        let (spelling, name) = (self.spelling.clone(), self.name().to_owned());
+        match name.as_str() {
             "np" | "n" | "c" => program.ranks = Some(self.count()?),
             "host" | "hosts" | "H" => {
-                set_hosts(program, HostList::parse(&self.text()?)?)?;
+                let more = HostList::parse(&self.text()?)?;
+                program.hosts =
+                    program.hosts.as_ref().map(|it| it.followed_by(&more)).or(Some(more));
             }
-            "hostfile" | "machinefile" | "f" => set_hosts(program, HostList::read(&self.path()?)?)?,
             "wdir" | "wd" => program.directory = Some(self.value()?),
             "env" => program.environment.push(self.variable()?),
             "genv" => request.environment.push(self.variable()?),
@@ -168,6 +208,13 @@ impl<'a> Flag<'a> {
             "launcher-exec" | "bootstrap-exec" => {
                 settings.set(&format!("remote-shell={}", self.text()?))?
             }
+            "launcher" | "bootstrap" => match &*self.text()? {
+                kind @ ("ssh" | "slurm") => request.avoids_srun = kind == "ssh",
+                other => bail!(
+                    "{spelling} takes ssh or slurm, not `{other}`; -launcher-exec names any other \
+                     command that starts a program on a host"
+                ),
+            },
             "iface" => settings.set(&format!("tcp-interface={}", self.text()?))?,
             "ppn" | "N" | "npernode" | "perhost" => request.ranks_per_host = Some(self.count()?),
             "pernode" => request.ranks_per_host = Some(1),
@@ -176,7 +223,12 @@ impl<'a> Flag<'a> {
             "cpus-per-proc" | "cpus-per-rank" => request.binding.width = Some(self.count()?),
             "use-hwthread-cpus" => request.binding.counts_threads = true,
             "map-by" => mapping::map_by(&self.text()?, request)?,
+            "byslot" | "bycore" | "bysocket" => mapping::map_by(&name["by".len()..], request)?,
+            "rank-by" => mapping::rank_by(&self.text()?, request)?,
             "bind-to" => mapping::bind_to(&self.text()?, request)?,
+            "bind-to-core" | "bind-to-socket" | "bind-to-none" => {
+                mapping::bind_to(&name["bind-to-".len()..], request)?
+            }
             "prefix" => request.prefix = Some(std::path::absolute(self.path()?)?),
             "l" | "prepend-rank" => request.output.label = Some(Label::Rank),
             "tag-output" => request.output.label = Some(Label::JobRankAndStream),
@@ -188,11 +240,13 @@ impl<'a> Flag<'a> {
             }
             "trace" => request.output.trace = Some(self.path()?),
             "timeout" => request.timeout = time_limit(&spelling, &self.value()?)?,
-            "report-bindings" => request.report_bindings = true,
+            "report-bindings" | "display-map" | "display-allocation" | "print-rank-map" => {
+                request.report_bindings = true
+            }
             "report" => request.report_paths = true,
             // Weft does these without being asked.
-            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" => {}
-            "genvlist" | "envlist" => drop(self.value()?),
+            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "q" | "quiet" => {}
+            "genvlist" | "envlist" | "rmk" => drop(self.value()?),
             name => match nearest(name, NAMES.split_whitespace()) {
                 Some(meant) => {
                     let dashes = &spelling[..spelling.len() - name.len()];
@@ -248,14 +302,6 @@ fn time_limit(source: &str, value: &OsStr) -> Result<Option<Duration>> {
     Ok((seconds > 0).then(|| Duration::from_secs(seconds as u64)))
 }
 
-fn set_hosts(program: &mut Program, hosts: HostList) -> Result<()> {
-    ensure!(
-        program.hosts.replace(hosts).is_none(),
-        "give a program one -host list or one -hostfile, not several"
-    );
-    Ok(())
-}
-
 fn split_assignment(word: &OsStr) -> (OsString, Option<OsString>) {
     let mut parts = word
         .as_bytes()
@@ -309,7 +355,10 @@ mod tests {
             ("--report=yes a", "--report takes no value"),
             ("--bind-to moon a", "not `moon`"),
             ("-x =1 a", "-x needs NAME"),
-            ("-host a -host b c", "not several"),
+            ("-f /dev/zero a", "larger than 64 MiB"),
+            ("--app /dev/null", "names no program"),
+            ("-launcher pigeon a", "-launcher-exec names any other"),
+            ("--rank-by moon a", "not `moon`"),
         ] {
             let error = request(line).unwrap_err().to_string();
             assert!(error.contains(message), "{line}: {error}");

@@ -55,6 +55,12 @@ impl HostList {
         Self::merge(entries).ok_or_else(|| "there is no host with a slot".to_owned())
     }
 
+    /// Both lists as one. The slots of a host that is in both add up.
+    pub fn followed_by(&self, other: &Self) -> Self {
+        let entries = self.0.iter().chain(&other.0).map(|(name, slots)| (&**name, *slots));
+        Self::merge(entries.collect()).expect("neither list is empty")
+    }
+
     pub(crate) fn single(name: String, slots: u32) -> Self {
         Self(vec![(name, slots)])
     }
@@ -92,7 +98,8 @@ impl HostList {
     }
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+/// Reads a list of limited size, in whichever encoding it was saved.
+pub fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(LARGEST_HOSTFILE + 1).read_to_end(&mut bytes))

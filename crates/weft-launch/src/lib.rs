@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! head (mpirun) ─┬─> keeper ─> agent ─> ranks                        one keeper and agent a host
-//!                └─> relay ── ssh or srun ─┬─> keeper ─> agent ─> ranks
-//!                                          └─> relay ─> ...          where hosts are many
+//!                └─> relay ─┬─ ssh ──> keeper ─> agent ─> ranks
+//!                           ├─ ssh ──> relay ─> ...                  where hosts are many
+//!                           └─ srun ─> relay ─> ...                  on each host of the step
 //! ```
 //!
 //! The head decides: where ranks go, when a fence is complete, why the job ends. The agent does
@@ -27,10 +28,12 @@ mod wire;
 
 pub use agent::serve_as_agent;
 pub use allocation::Allocation;
+#[doc(hidden)]
+pub use head::fuzzing;
 pub use head::{run, statuses};
-pub use hosts::{HostError, HostList, MOST_RANKS};
+pub use hosts::{HostError, HostList, MOST_RANKS, read_text};
 pub use install::Install;
 pub use redirect::{Environment, Redirection};
-pub use request::{Binding, Extent, Label, Level, Output, Program, Request, Spread};
-pub use tree::serve_as_relay;
-pub use wire::{AGENT_FLAG, RELAY_FLAG};
+pub use request::{Binding, Extent, Label, Level, Numbering, Output, Program, Request, Spread};
+pub use tree::{serve_as_relay, serve_in_step};
+pub use wire::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::hosts::HostList;
 use crate::locality::ThisHost;
+use crate::request::Numbering;
 
 /// The number of a host, the same for all jobs of one launch.
 pub(crate) type HostId = usize;
@@ -32,7 +33,7 @@ impl Roster {
         self.ids.is_empty()
     }
 
-    fn id(&mut self, name: &str) -> HostId {
+    pub fn id(&mut self, name: &str) -> HostId {
         if self.this_host.is_called(name) {
             return Self::LOCAL;
         }
@@ -55,13 +56,17 @@ pub(crate) struct Slots {
 }
 
 impl Slots {
+    /// `each` may replace the number of slots that `list` gives a host.
     pub fn new(
         list: &HostList,
-        each: Option<u32>,
+        each: impl Fn(HostId) -> Option<u32>,
         is_round_robin: bool,
         roster: &mut Roster,
     ) -> Self {
-        let entry = |(name, slots): &(String, u32)| (roster.id(name), each.unwrap_or(*slots));
+        let entry = |(name, slots): &(String, u32)| {
+            let host = roster.id(name);
+            (host, each(host).unwrap_or(*slots))
+        };
         let hosts = list.entries().iter().map(entry).collect();
         Self { hosts, is_round_robin, current: 0, taken: 0 }
     }
@@ -94,13 +99,27 @@ impl Slots {
     }
 }
 
+/// Puts the hosts of the ranks in another order. Each keeps its number of ranks.
+pub(crate) fn renumber(hosts: Vec<HostId>, numbering: Numbering) -> Vec<HostId> {
+    let mut seen = HashMap::new();
+    let key = |host| {
+        let next_place = seen.len();
+        let (place, turn) = seen.entry(host).or_insert((next_place, 0));
+        *turn += 1;
+        (if numbering == Numbering::RoundTheHosts { *turn } else { 0 }, *place, host)
+    };
+    let mut keyed: Vec<_> = hosts.into_iter().map(key).collect();
+    keyed.sort_unstable();
+    keyed.into_iter().map(|(_, _, host)| host).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn deal(list: &str, each: Option<u32>, ranks: usize) -> Vec<HostId> {
         let mut slots =
-            Slots::new(&HostList::parse(list).unwrap(), each, false, &mut Roster::new());
+            Slots::new(&HostList::parse(list).unwrap(), |_| each, false, &mut Roster::new());
         (0..ranks).map(|_| slots.take()).collect()
     }
 
@@ -113,7 +132,7 @@ mod tests {
     #[test]
     fn round_robin_passes_over_full_hosts() {
         let list = HostList::parse("a.test:3,b.test,c.test:2").unwrap();
-        let mut slots = Slots::new(&list, None, true, &mut Roster::new());
+        let mut slots = Slots::new(&list, |_| None, true, &mut Roster::new());
         assert_eq!([(); 8].map(|()| slots.take()), [1, 2, 3, 1, 3, 1, 1, 2]);
     }
 

@@ -22,7 +22,11 @@ pub struct Request {
     pub ranks_per_host: Option<u32>,
     /// Deal ranks to the hosts one at a time, instead of filling each host in turn.
     pub round_robin: bool,
+    /// By default, ranks are numbered in the order in which they are dealt.
+    pub numbering: Option<Numbering>,
     pub binding: Binding,
+    /// Use the remote shell even in a Slurm job.
+    pub avoids_srun: bool,
     /// Where other hosts have Weft, if not at the path that it has here.
     pub prefix: Option<PathBuf>,
     pub output: Output,
@@ -31,6 +35,15 @@ pub struct Request {
     pub report_paths: bool,
     /// The job is ended if it runs for longer.
     pub timeout: Option<Duration>,
+}
+
+/// The order in which the ranks that the hosts have been dealt get their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Numbering {
+    HostByHost,
+    /// Host by host, and on each in the order of its cores.
+    CoreByCore,
+    RoundTheHosts,
 }
 
 /// What becomes of the ranks' output.
@@ -130,4 +143,6 @@ pub struct Spread {
     /// This many ranks for each part in turn, which also decides the host's slots. By default
     /// ranks go round the parts one at a time.
     pub ranks_each: Option<u32>,
+    /// Number the ranks in the order of their cores, even though they go round the parts.
+    pub is_in_order: bool,
 }

@@ -106,7 +106,7 @@ impl Topology {
         }
         let units = self.count(unit(binding));
         let widths = match (binding.width, binding.extent) {
-            (Some(width), _) => width as usize..=width as usize,
+            (Some(width), _) => width.max(1) as usize..=width.max(1) as usize,
             (None, Extent::Share) => 1..=units / ranks,
             (None, _) => 1..=1,
         };
@@ -160,11 +160,11 @@ impl Topology {
             let shares = units.chunks_exact(width).map(<[_]>::concat);
             places.extend(shares.enumerate().map(|(turn, share)| (turn, domain, share)));
         }
-        let each = binding.spread.and_then(|spread| spread.ranks_each).unwrap_or(1) as usize;
+        let each = binding.spread.and_then(|spread| spread.ranks_each).unwrap_or(1).max(1) as usize;
         places.sort_by_key(|&(turn, domain, _)| (turn / each, domain));
         places.truncate(ranks);
         // Neighbouring ranks talk the most, so they stay together unless the user has spread them.
-        if !matches!(binding.spread, Some(Spread { ranks_each: None, .. })) {
+        if !matches!(binding.spread, Some(Spread { ranks_each: None, is_in_order: false, .. })) {
             places.sort_by_key(|&(turn, domain, _)| (domain, turn));
         }
         (places.len() == ranks).then(|| places.into_iter().map(|place| place.2).collect())
@@ -236,6 +236,7 @@ mod tests {
     fn ranks_get_the_part_that_was_asked_for() {
         assert_eq!(cores(3, to(Level::Core)), "0 1 2");
         assert_eq!(cores(2, Binding { width: Some(3), ..to(Level::Core) }), "012 345");
+        assert_eq!(cores(2, Binding { width: Some(0), ..to(Level::Core) }), "0 1");
         assert_eq!(cores(2, to(Level::Numa)), "01 23");
         assert_eq!(cores(3, to(Level::Package)), "0123 0123 4567");
         assert_eq!(
@@ -246,10 +247,13 @@ mod tests {
 
     #[test]
     fn ranks_go_round_the_parts_or_fill_them() {
-        let over = |ranks_each| Some(Spread { over: Level::Package, ranks_each });
+        let over =
+            |ranks_each| Some(Spread { over: Level::Package, ranks_each, is_in_order: false });
         assert_eq!(cores(4, Binding { spread: over(None), ..to(Level::Core) }), "0 4 1 5");
         assert_eq!(cores(4, Binding { spread: over(Some(3)), ..to(Level::Core) }), "0 1 2 4");
         assert_eq!(cores(4, Binding { spread: over(None), ..Binding::default() }), "01 45 23 67");
+        let in_order = over(None).map(|spread| Spread { is_in_order: true, ..spread });
+        assert_eq!(cores(4, Binding { spread: in_order, ..to(Level::Core) }), "0 1 4 5");
     }
 
     #[test]

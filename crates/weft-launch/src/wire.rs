@@ -8,13 +8,14 @@ use weft_pmi::watch::{Condition, Profile};
 use weft_pmi::{Answer, JobFacts, Phase, Question};
 
 use crate::placement::HostId;
-use crate::request::Binding;
-use crate::tree::{Remote, Target};
+use crate::request::{Binding, Level};
 
 /// The argument that makes the `weft` program an agent, under any of its names.
 pub const AGENT_FLAG: &str = "--serve-as-agent";
 /// And the one that makes it a relay.
 pub const RELAY_FLAG: &str = "--serve-as-relay";
+/// A relay that is one of the tasks of a Slurm step.
+pub const STEP_FLAG: &str = "--serve-in-step";
 
 /// The first line of an agent or a relay is this and its version. What a login script printed
 /// before is skipped.
@@ -110,10 +111,31 @@ impl Start {
     }
 }
 
+/// A host that needs an agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Target {
+    pub host: HostId,
+    pub name: String,
+    pub by_srun: bool,
+}
+
+/// How other hosts are reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Remote {
+    pub shell: String,
+    pub program: OsString,
+    /// Taken in place of `program` on a host that has it.
+    pub preferred_program: Option<OsString>,
+    pub launch_timeout: Duration,
+    pub host_timeout: Option<u32>,
+    /// The most hosts that one host starts.
+    pub fanout: usize,
+}
+
 /// Away from the head.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Down {
-    /// The first message on a link. `patience` is as for `Link::set_patience`.
+    /// The first message on a link. `patience` is the seconds for which the sender may be silent.
     Welcome {
         host: HostId,
         patience: Option<u32>,
@@ -121,6 +143,8 @@ pub(crate) enum Down {
     Beat,
     /// To a relay: start agents on these hosts.
     Reach(Vec<Target>, Remote),
+    /// To the relays of a step: each takes the group that begins with its own host.
+    Share(Vec<Vec<Target>>, Remote),
     /// One copy travels for as long as the ways to these hosts are one.
     To(Vec<HostId>, Order),
     ToAll(Order),
@@ -141,6 +165,8 @@ pub(crate) enum Up {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
     Start(Box<Start>),
+    /// Ask how many such parts the host has.
+    Count(Level),
     /// Kill the ranks of a spawned job that could not start elsewhere.
     Cancel(JobId),
     Answer(JobId, Answer),
@@ -167,6 +193,7 @@ pub(crate) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Notice {
     Started(JobId, Result<Bound, StartFailure>),
+    Counted(u32),
     Question(RankId, Question),
     /// Empty at the end of the stream.
     Output(RankId, Stream, #[serde(with = "serde_bytes")] Vec<u8>),

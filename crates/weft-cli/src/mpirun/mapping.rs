@@ -1,7 +1,7 @@
-//! The values of `--map-by` and `--bind-to`, as Open MPI and Hydra spell them.
+//! The values of `--map-by`, `--rank-by` and `--bind-to`, as Open MPI and Hydra spell them.
 
 use anyhow::{Context, Result, bail};
-use weft_launch::{Extent, Level, MOST_RANKS, Request, Spread};
+use weft_launch::{Extent, Level, MOST_RANKS, Numbering, Request, Spread};
 
 const LEVELS: &str = "hwthread, core, l3cache, numa, package";
 
@@ -36,16 +36,31 @@ pub fn map_by(value: &str, request: &mut Request) -> Result<()> {
         ("node", _, None) => request.round_robin = true,
         ("node", _, Some(_)) => request.ranks_per_host = ranks_each,
         ("" | "slot" | "core", _, None) => {}
-        (_, Some(over), _) => request.binding.spread = Some(Spread { over, ranks_each }),
+        (_, Some(over), _) => {
+            request.binding.spread = Some(Spread { over, ranks_each, is_in_order: false })
+        }
         _ => bail!("--map-by takes slot, node, {LEVELS} or ppr:N:WHAT, not `{value}`"),
     }
     for modifier in words {
         match modifier.strip_prefix("pe=").and_then(count) {
             Some(width) => request.binding.width = Some(width),
+            None if modifier == "hwtcpus" => request.binding.counts_threads = true,
             None if matches!(modifier, "oversubscribe" | "corecpus") => {}
-            None => bail!("--map-by takes PE=N or OVERSUBSCRIBE after a colon, not `{modifier}`"),
+            None => bail!(
+                "--map-by takes PE=N, HWTCPUS or OVERSUBSCRIBE after a colon, not `{modifier}`"
+            ),
         }
     }
+    Ok(())
+}
+
+pub fn rank_by(value: &str, request: &mut Request) -> Result<()> {
+    request.numbering = Some(match &*value.to_ascii_lowercase() {
+        "slot" => Numbering::HostByHost,
+        "core" | "hwthread" | "fill" => Numbering::CoreByCore,
+        "node" => Numbering::RoundTheHosts,
+        _ => bail!("--rank-by takes slot, core, fill or node, not `{value}`"),
+    });
     Ok(())
 }
 
@@ -92,7 +107,8 @@ mod tests {
             spread,
             ..Binding::NONE
         };
-        let sockets = |ranks_each| Some(Spread { over: Level::Package, ranks_each });
+        let sockets =
+            |ranks_each| Some(Spread { over: Level::Package, ranks_each, is_in_order: false });
         assert_eq!(read("node", "none").unwrap(), (true, None, Binding::NONE));
         assert_eq!(read(":OVERSUBSCRIBE", "core:4").unwrap(), (false, None, cores(Some(4), None)));
         assert_eq!(

@@ -1,5 +1,8 @@
 //! Exit statuses, messages, and that nothing is left running.
 
+use std::io::Write;
+use std::time::Duration;
+
 use rustix::process::Signal;
 
 use crate::support::{Outcome, Running, eventually, process_state, run, script, send};
@@ -75,6 +78,12 @@ impl Family {
         Self { job, ranks: lines.iter().map(|pids| pids[0]).collect(), everyone: lines.concat() }
     }
 
+    fn relay(&self) -> i32 {
+        let is_relay =
+            |pid: &i32| std::fs::read(format!("/proc/{pid}/comm")).unwrap() == b"weft-relay\n";
+        self.ranks.iter().map(|&rank| parent(parent(parent(rank)))).find(is_relay).unwrap()
+    }
+
     fn finish(self) -> Outcome {
         let outcome = self.job.finish();
         let all_dead = || self.everyone.iter().all(|&pid| process_state(pid).is_none());
@@ -116,13 +125,50 @@ fn killing_an_agent_or_its_keeper_leaves_nothing() {
     }
 }
 
+/// Whether everything is gone 5 s after `cause`, though no process obeys a signal.
+///
+/// The time is counted in short sleeps, which a busy or suspended machine stretches as it does the
+/// job. What is left is the launcher's own waiting.
+fn ends_in_time(cause: fn(&mut Family)) -> bool {
+    let mut family =
+        Family::start("trap '' INT TERM; init", r#"read -r order && eval "$order"; wait"#);
+    family.everyone.push(family.job.pid());
+    cause(&mut family);
+    let is_in_time = (0..500).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        family.everyone.iter().all(|&pid| process_state(pid).is_none())
+    });
+    assert_ne!(family.finish().status, Some(0));
+    is_in_time
+}
+
+#[test]
+fn every_ending_takes_less_than_5_s() {
+    fn first_rank(family: &mut Family, order: &str) {
+        writeln!(family.job.stdin(), "{order}").unwrap();
+    }
+    type Ending = (&'static str, fn(&mut Family));
+    let endings: [Ending; 7] = [
+        ("crash", |family| first_rank(family, "kill -SEGV $$")),
+        ("abort", |family| first_rank(family, "tell abort exitcode=3")),
+        ("exit", |family| first_rank(family, "exit 0")),
+        ("Ctrl-C", |family| send(family.job.pid(), Signal::INT)),
+        ("killed launcher", |family| send(family.job.pid(), Signal::KILL)),
+        ("killed agent", |family| send(parent(family.ranks[1]), Signal::KILL)),
+        ("lost host", |family| send(family.relay(), Signal::KILL)),
+    ];
+    std::thread::scope(|scope| {
+        for (name, cause) in endings {
+            // A wait that is too long fails every time, and a stalled machine does not.
+            scope.spawn(move || assert!((0..3).any(|_| ends_in_time(cause)), "{name}"));
+        }
+    });
+}
+
 #[test]
 fn killing_a_relay_leaves_nothing() {
     let family = Family::start("", "wait");
-    let is_relay =
-        |pid: &i32| std::fs::read(format!("/proc/{pid}/comm")).unwrap() == b"weft-relay\n";
-    let relay = family.ranks.iter().map(|&rank| parent(parent(parent(rank)))).find(is_relay);
-    send(relay.unwrap(), Signal::KILL);
+    send(family.relay(), Signal::KILL);
     family.finish().assert_failed(1, &["lost Weft's relay"]);
 }
 

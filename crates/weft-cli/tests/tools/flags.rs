@@ -19,9 +19,45 @@ fn hosts_and_counts_have_both_spellings() {
         ("-f hosts --map-by ppr:2:node", "aabb"),
         ("--host a.test:3,b.test:2 --map-by node", "ababa"),
         ("--host a.test:2,b.test:2 --map-by slot:OVERSUBSCRIBE -np 5", "aabba"),
+        ("-H a.test -H b.test:2,a.test -q", "aabb"),
+        ("--host a.test:3,b.test:3 --map-by node --rank-by slot -np 4", "aabb"),
+        ("-f hosts --map-by ppr:2:node --rank-by node", "abab"),
+        ("-launcher ssh -rmk user -f hosts -ppn 2 -bycore --bind-to-none", "aabb"),
     ] {
         assert_eq!(places(options), expected, "{options}");
     }
+    let both = run(script("-f hosts -host a.test", "").current_dir(&path));
+    both.assert_failed(1, &["-host or -hostfile, not both"]);
+    let mut by_variable = script("", "echo $ON_HOST");
+    by_variable.env("HYDRA_HOST_FILE", path.join("hosts"));
+    assert_eq!(run(&mut by_variable).sorted_lines(), ["a.test", "b.test"]);
+}
+
+#[test]
+fn programs_come_from_a_file() {
+    let (_folder, path) = scratch();
+    let text =
+        "\u{feff}# two\r\n-np 2 printenv A\r\n\r\n-n 1 -host a.test printenv A ON_HOST # last\r\n";
+    fs::write(path.join("programs"), text).unwrap();
+    for options in ["-x A=1 --app programs", "-configfile programs -genv A 1"] {
+        assert_eq!(
+            run(mpirun(options).current_dir(&path)).sorted_lines(),
+            ["1", "1", "1", "a.test"]
+        );
+    }
+    fs::write(path.join("programs"), "--app programs").unwrap();
+    run(mpirun("--app programs").current_dir(&path)).assert_failed(1, &["not several"]);
+}
+
+#[test]
+fn each_host_counts_its_own_parts() {
+    let with = |hosts| {
+        run(&mut script(&format!("--map-by ppr:2:hwthread -host {hosts}"), "echo $ON_HOST"))
+    };
+    let cpus = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
+    let expected = [vec!["a.test"; 2 * cpus], vec!["small.test"; 2]].concat();
+    assert_eq!(with("a.test,small.test").sorted_lines(), expected);
+    with("a.test,down.test").assert_failed(1, &["on down.test", "No route to host"]);
 }
 
 #[test]

@@ -30,6 +30,7 @@ pub fn mpirun(options: &str) -> Command {
     for name in ["SLURM_JOB_ID", "SLURM_JOBID", "PBS_NODEFILE", "LSB_MCPU_HOSTS", "PE_HOSTFILE"] {
         command.env_remove(name);
     }
+    command.env_remove("HYDRA_HOST_FILE").env_remove("I_MPI_HYDRA_HOST_FILE");
     command
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use crate::system::{self, Signals};
+use crate::topology::Topology;
 use crate::tree::Uplink;
 use crate::wire::{Down, Notice, Order, TIME_TO_OBEY, Up};
 use ranks::Ranks;
@@ -57,7 +58,7 @@ impl Agent {
     fn new() -> io::Result<Self> {
         system::raise_open_file_limit();
         Ok(Self {
-            uplink: Uplink::open()?,
+            uplink: Uplink::open(None)?,
             signals: Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP])?,
             ranks: Ranks::new()?,
             credit: OUTPUT_WINDOW,
@@ -111,6 +112,9 @@ impl Agent {
             let (Down::To(_, order) | Down::ToAll(order)) = message else { continue };
             match order {
                 Order::Start(start) => self.ranks.start(&start, self.uplink.host),
+                Order::Count(level) => {
+                    self.tell(Notice::Counted(Topology::detect().count(level) as u32));
+                }
                 Order::Cancel(job) => self.ranks.cancel(job),
                 Order::Answer(job, answer) => self.ranks.answer(job, answer),
                 Order::Input(bytes) => self.ranks.give_input(&bytes),

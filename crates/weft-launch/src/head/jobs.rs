@@ -62,8 +62,7 @@ pub(super) struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(request: &'a Request) -> Result<Self, String> {
-        let mut planner = Planner::new(request);
+    pub fn new(request: &'a Request, mut planner: Planner<'a>) -> Result<Self, String> {
         let plan = planner.first_job()?;
         let mut jobs = Self {
             request,

@@ -1,20 +1,22 @@
 //! The process that the user starts: it carries messages between the agents, the terminal and the
 //! decisions in [`jobs`].
 
+mod census;
 mod columns;
 mod console;
 mod copies;
+pub mod fuzzing;
 mod jobs;
 mod labels;
 mod lines;
 mod plan;
 mod report;
+mod routes;
 mod trace;
 mod verdict;
 mod warnings;
 mod watch;
 
-use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -24,14 +26,15 @@ use libc::{
 };
 use weft_settings::launch::Launch;
 
-use crate::install::Install;
 use crate::placement::{HostId, Roster};
 use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
-use crate::tree::{Branch, Remote, Target};
+use crate::tree::Branch;
 use crate::wire::{Carried, Notice, Order, RankId, Start, TIME_TO_OBEY, Up};
 use console::{Console, ConsoleEvent};
 use jobs::{Action, Jobs};
+use plan::Planner;
+use routes::Routes;
 use verdict::Failure;
 use watch::Watch;
 pub use watch::statuses;
@@ -40,31 +43,30 @@ pub use watch::statuses;
 /// could not go on; the failure of a job is reported on standard error.
 pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     system::raise_open_file_limit();
-    let jobs = Jobs::new(request).map_err(io::Error::other)?;
-    // A remote shell that the user has chosen is used even under Slurm.
-    let may_use_srun = settings.remote_shell == Launch::default().remote_shell;
-    let slurm = request.allocation.iter().filter(|allocation| allocation.is_slurm && may_use_srun);
+    let routes = Routes::new(request, settings)?;
+    let (mut planner, mut branch) = (Planner::new(request), Branch::default());
+    census::take(&mut planner, &routes, &mut branch)?;
+    let jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
     let head = Head {
-        remote: Remote::new(settings, &Install::find()?, request.prefix.as_ref()),
-        srun_hosts: slurm
-            .flat_map(|slurm| slurm.hosts.entries())
-            .map(|(name, _)| &**name)
-            .collect(),
+        routes,
         signals: Signals::catch(&[
             SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2,
         ])?,
         console: Console::open(&request.output, jobs.first_size())?,
         jobs,
-        branch: Branch::default(),
+        branch,
         watch: Watch::new(request.timeout, settings.deadlock_check),
         leave_by: None,
     };
     head.run()
 }
 
+fn interruption(roster: &Roster, host: HostId, signal: i32) -> String {
+    format!("Weft's agent on {} was ended by {}", roster.name(host), describe_signal(signal))
+}
+
 struct Head<'a> {
-    remote: Remote,
-    srun_hosts: HashSet<&'a str>,
+    routes: Routes<'a>,
     jobs: Jobs<'a>,
     signals: Signals,
     console: Console,
@@ -191,14 +193,14 @@ impl Head<'_> {
             Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
             Notice::Exited(rank, exit, phase) => self.jobs.handle_exit(rank, exit, phase),
             Notice::Output(rank, stream, bytes) => self.console.forward(host, rank, stream, bytes),
+            Notice::Counted(_) => {}
             Notice::InputTaken => self.console.request_input(),
             Notice::Condition(rank, number, condition) => {
                 self.watch.handle_condition(rank, number, condition);
             }
             Notice::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
             Notice::Interrupted(signal) => {
-                let (name, cause) = (self.jobs.roster().name(host), describe_signal(signal));
-                let message = format!("Weft's agent on {name} was ended by {cause}");
+                let message = interruption(self.jobs.roster(), host, signal);
                 self.jobs.fail(Failure::from_signal(signal, message));
             }
             Notice::Unkillable => {
@@ -224,24 +226,20 @@ impl Head<'_> {
 
     /// A host's agent is started by the first job that has ranks there.
     fn start(&mut self, start: Box<Start>) {
-        let target = |host| {
-            let name = self.jobs.roster().name(host).to_owned();
-            Target { host, by_srun: self.srun_hosts.contains(&*name), name }
-        };
+        let target = |host| self.routes.target(self.jobs.roster(), host);
         let here = target(Roster::LOCAL);
-        let others = start.hosts.iter().filter(|&&host| host != here.host);
-        let others: Vec<_> = others.map(|&host| target(host)).collect();
+        let others: Vec<_> =
+            start.hosts.iter().copied().filter(|&host| host != here.host).collect();
         if !others.is_empty() {
-            let new = others.iter().filter(|target| !self.branch.reaches(target.host));
-            self.branch.delegate(&here, new.cloned().collect(), &self.remote);
+            self.routes.reach(&mut self.branch, self.jobs.roster(), &others);
             let variables = plan::carried_environment();
             let kinds = [
                 (false, Carried::Replacing(variables.clone())),
                 (true, Carried::AfterSrun(variables)),
             ];
             for (by_srun, environment) in kinds {
-                let alike = others.iter().filter(|target| target.by_srun == by_srun);
-                let hosts: Vec<_> = alike.map(|target| target.host).collect();
+                let alike = others.iter().filter(|&&host| target(host).by_srun == by_srun);
+                let hosts: Vec<_> = alike.copied().collect();
                 let start = Start { environment, ..Start::clone(&start) };
                 self.branch.send(&hosts, &Order::Start(Box::new(start)));
             }

@@ -1,6 +1,6 @@
 //! From what is asked for to what each host must start.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use weft_pmi::{JobFacts, Spawn};
 
 use crate::hosts::{HostList, MOST_RANKS};
-use crate::placement::{HostId, Roster, Slots};
-use crate::request::{Binding, Program, Request, Spread};
+use crate::placement::{HostId, Roster, Slots, renumber};
+use crate::request::{Binding, Level, Program, Request, Spread};
 use crate::topology::Topology;
 use crate::wire::{Carried, Invocation, JobId, Start, Variables};
 
@@ -40,6 +40,8 @@ pub(super) struct Plan {
 pub(super) struct Planner<'a> {
     request: &'a Request,
     pub roster: Roster,
+    /// The answers of [`Planner::hosts_to_ask`].
+    pub parts: HashMap<HostId, u32>,
     /// Where ranks go when no host is named for them.
     slots: Option<Slots>,
     universe_size: u32,
@@ -47,7 +49,13 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(request: &'a Request) -> Self {
-        Self { request, roster: Roster::new(), slots: None, universe_size: 0 }
+        Self {
+            request,
+            roster: Roster::new(),
+            parts: HashMap::new(),
+            slots: None,
+            universe_size: 0,
+        }
     }
 
     pub fn first_job(&mut self) -> Result<Plan, String> {
@@ -84,12 +92,36 @@ impl<'a> Planner<'a> {
         Ok(Plan { hosts, start })
     }
 
-    /// The slots of every host, if the user has said. The parts of this host stand for theirs.
-    fn slots_of_each_host(&self) -> Option<u32> {
-        self.request.ranks_per_host.or_else(|| {
-            let Spread { over, ranks_each } = self.request.binding.spread?;
-            Some(ranks_each?.saturating_mul(Topology::detect().count(over).max(1) as u32))
-        })
+    /// The kind of part and the ranks for each, if the parts of a host decide its slots.
+    fn ranks_by_part(&self) -> Option<(Level, u32)> {
+        let Spread { over, ranks_each, .. } = self.request.binding.spread?;
+        Some((over, ranks_each?)).filter(|_| self.request.ranks_per_host.is_none())
+    }
+
+    /// The other hosts that must count their parts before the first job can be placed.
+    pub fn hosts_to_ask(&mut self) -> Option<(Level, Vec<HostId>)> {
+        let (level, _) = self.ranks_by_part()?;
+        let programs = &self.request.programs;
+        let default = programs.first()?.hosts.is_none().then(|| self.default_hosts());
+        let lists = default.iter().chain(programs.iter().flat_map(|program| &program.hosts));
+        let mut hosts: BTreeSet<_> =
+            lists.flat_map(HostList::entries).map(|(name, _)| self.roster.id(name)).collect();
+        hosts.remove(&Roster::LOCAL);
+        (!hosts.is_empty()).then(|| (level, Vec::from_iter(hosts)))
+    }
+
+    fn slots_of(&mut self, job: JobId, list: &HostList) -> Slots {
+        let by_part = self.ranks_by_part();
+        let each = |host| match by_part {
+            _ if job > 0 => None,
+            Some((level, ranks)) => {
+                let parts = self.parts.get(&host).copied();
+                let parts = parts.unwrap_or_else(|| Topology::detect().count(level) as u32);
+                Some(ranks.saturating_mul(parts.max(1)))
+            }
+            None => self.request.ranks_per_host,
+        };
+        Slots::new(list, each, self.request.round_robin, &mut self.roster)
     }
 
     fn default_hosts(&self) -> HostList {
@@ -104,20 +136,19 @@ impl<'a> Planner<'a> {
 
     /// The host of each rank of `program`.
     fn deal(&mut self, job: JobId, program: &Program, room: u32) -> Result<Vec<HostId>, String> {
-        let each = self.slots_of_each_host().filter(|_| job == 0);
-        let round_robin = self.request.round_robin;
         let (mut slots, is_new) = match (&program.hosts, &self.slots) {
-            (Some(list), _) => (Slots::new(list, each, round_robin, &mut self.roster), true),
+            (Some(list), _) => (self.slots_of(job, list), true),
             (None, Some(slots)) => (slots.clone(), false),
-            (None, None) => {
-                (Slots::new(&self.default_hosts(), each, round_robin, &mut self.roster), true)
-            }
+            (None, None) => (self.slots_of(job, &self.default_hosts()), true),
         };
         let ranks = program.ranks.unwrap_or(slots.count());
         if ranks > room {
             return Err(format!("a job can have at most {MOST_RANKS} ranks"));
         }
-        let hosts = (0..ranks).map(|_| slots.take()).collect();
+        let mut hosts = (0..ranks).map(|_| slots.take()).collect();
+        if let Some(numbering) = self.request.numbering.filter(|_| job == 0) {
+            hosts = renumber(hosts, numbering);
+        }
         if job == 0 && is_new {
             self.universe_size = self.universe_size.saturating_add(slots.count()).min(MOST_RANKS);
         }

@@ -6,9 +6,9 @@ use std::time::Instant;
 use rustix::event::PollFd;
 
 use super::connection::Connection;
-use super::remote::{Remote, Role, Target};
+use super::remote::Role;
 use crate::placement::HostId;
-use crate::wire::{Down, Order, Up};
+use crate::wire::{Down, Order, Remote, Target, Up};
 
 #[derive(Default)]
 pub(crate) struct Branch {
@@ -26,14 +26,14 @@ impl Branch {
     }
 
     pub fn start_agent_here(&mut self, target: &Target) {
-        let way = self.open(target, Role::Agent, None);
+        let way = self.open(&[target], Role::Agent, None);
         self.ways.extend(way.map(|way| (target.host, way)));
     }
 
     /// Has a relay on this host, called `here`, start the agents of `targets`. That relay keeps
     /// the links alive while this process is stopped.
     pub fn delegate(&mut self, here: &Target, targets: Vec<Target>, remote: &Remote) {
-        self.relay_here = self.relay_here.or_else(|| self.open(here, Role::Relay, None));
+        self.relay_here = self.relay_here.or_else(|| self.open(&[here], Role::Relay, None));
         if let Some(relay) = self.relay_here {
             self.hand_to(relay, targets, remote);
         }
@@ -41,15 +41,26 @@ impl Branch {
 
     /// Starts agents on other hosts: directly, or through relays on some of them if they are many.
     /// `advice` is added to the message about a host that cannot be reached from here.
-    pub fn reach(&mut self, targets: &[Target], remote: &Remote, advice: Option<&str>) {
-        for group in groups(targets, remote.fanout) {
+    pub fn reach(&mut self, targets: Vec<Target>, remote: &Remote, advice: Option<&str>) {
+        let (by_srun, by_shell): (Vec<_>, _) = targets.into_iter().partition(|it| it.by_srun);
+        self.start_step(&by_srun, remote);
+        for group in groups(&by_shell, remote.fanout) {
             let role = if group.len() == 1 { Role::Agent } else { Role::Relay };
-            let Some(way) = self.open(&group[0], role, Some(remote)) else { continue };
+            let Some(way) = self.open(&[&group[0]], role, Some(remote)) else { continue };
             self.connections[way].advice = advice.map(str::to_owned);
             match role {
                 Role::Agent => self.ways.extend([(group[0].host, way)]),
-                Role::Relay => self.hand_to(way, group.to_vec(), remote),
+                _ => self.hand_to(way, group.to_vec(), remote),
             }
+        }
+    }
+
+    fn start_step(&mut self, targets: &[Target], remote: &Remote) {
+        let groups: Vec<_> = groups_in_step(targets, remote.fanout).map(<[_]>::to_vec).collect();
+        let leaders: Vec<_> = groups.iter().map(|group| &group[0]).collect();
+        if let Some(way) = self.open(&leaders, Role::Step, Some(remote)) {
+            self.ways.extend(targets.iter().map(|target| (target.host, way)));
+            self.connections[way].send(&Down::Share(groups, remote.clone()));
         }
     }
 
@@ -58,11 +69,11 @@ impl Branch {
         self.connections[relay].send(&Down::Reach(targets, remote.clone()));
     }
 
-    fn open(&mut self, target: &Target, role: Role, remote: Option<&Remote>) -> Option<usize> {
-        if self.is_ending {
+    fn open(&mut self, targets: &[&Target], role: Role, remote: Option<&Remote>) -> Option<usize> {
+        if self.is_ending || targets.is_empty() {
             return None;
         }
-        let connection = Connection::open(target, role, remote);
+        let connection = Connection::open(targets, role, remote);
         self.connections.push(connection.map_err(|why| self.news.push(Up::Lost(why))).ok()?);
         Some(self.connections.len() - 1)
     }
@@ -121,6 +132,13 @@ fn groups<T>(targets: &[T], fanout: usize) -> std::slice::Chunks<'_, T> {
     targets.chunks(count.div_ceil(width.max(1)).max(1))
 }
 
+/// Divides hosts among at most `fanout` tasks of a step. Each task that has other hosts to start
+/// makes a step of its own, so the groups are few and large.
+fn groups_in_step<T>(targets: &[T], fanout: usize) -> std::slice::Chunks<'_, T> {
+    let count = targets.len();
+    targets.chunks(if count <= fanout { 1 } else { count.div_ceil(fanout).max(fanout) })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -134,5 +152,16 @@ mod tests {
         assert_eq!(sizes(64, 32), [8; 8]);
         assert_eq!(sizes(4096, 32), [128; 32]);
         assert_eq!(sizes(3, 1), [3]);
+    }
+
+    #[test]
+    fn slurm_gets_one_step_and_one_more_for_each_32_hosts_of_a_large_job() {
+        fn steps(count: usize, fanout: usize) -> usize {
+            let hosts = vec![(); count];
+            let below = groups_in_step(&hosts, fanout).map(|group| steps(group.len() - 1, fanout));
+            usize::from(count > 0) + below.sum::<usize>()
+        }
+        assert_eq!([0, 1, 32, 64, 1024].map(|count| steps(count, 32)), [0, 1, 1, 3, 33]);
+        assert_eq!(steps(1024, usize::MAX), 1);
     }
 }

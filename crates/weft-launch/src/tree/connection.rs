@@ -1,4 +1,4 @@
-//! A hold on one agent or relay: the process that leads to it, and the link.
+//! A hold on an agent, a relay or a step of relays: the process that leads there, and the link.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -10,29 +10,32 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 
+use super::far_ends::{FarEnds, Stage, Trouble};
 use super::link::Link;
-use super::remote::{Remote, Role, Target};
+use super::remote::Role;
 use crate::system::follow_parent;
-use crate::wire::{Down, GREETING, Up, VERSION};
+use crate::wire::{Down, Remote, Target, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 /// The seconds of silence after which a job that has failed stops waiting for a host.
 const PATIENCE_AFTER_FAILURE: u32 = 3;
 const MOST_WORDS: usize = 4096;
+const MOST_NAMES: usize = 4;
 
 enum State {
-    Greeting(Link),
-    Serving(Link),
+    Open(Link),
     /// The link is closed and the process has yet to exit. Holds what went wrong, if anything did.
     Leaving(Option<String>),
     Gone,
 }
 
 pub(super) struct Connection {
-    name: String,
-    /// What goes with the link, to complete "lost ...".
-    stake: String,
+    far_ends: FarEnds,
+    /// What has come before every host has greeted. Slurm ends a whole step when one task cannot
+    /// start, and the other hosts' reports of that would hide the cause.
+    early_news: Vec<Up>,
+    is_relay_here: bool,
     /// As the user could type it to try again.
     command_line: String,
     /// What may help if the command fails to start anything.
@@ -42,17 +45,19 @@ pub(super) struct Connection {
     /// The last of what the process wrote to standard error: ssh's own words.
     words: Vec<u8>,
     state: State,
+    /// For the greetings, and later for the exit.
     deadline: Option<Instant>,
+    /// The seconds for which a far end may be silent.
     patience: Option<u32>,
 }
 
 impl Connection {
-    /// Starts an agent or a relay for `target`: on this host, unless `remote` is given.
-    pub fn open(target: &Target, role: Role, remote: Option<&Remote>) -> Result<Self, String> {
-        let name = &target.name;
-        let failed = |why: String| format!("cannot start ranks on {name}: {why}");
+    /// Starts on this host, unless `remote` is given. Only a step has more than one target.
+    pub fn open(targets: &[&Target], role: Role, remote: Option<&Remote>) -> Result<Self, String> {
+        let hosts: Vec<_> = targets.iter().map(|target| &*target.name).collect();
+        let failed = |why: String| format!("cannot start ranks on {}: {why}", listed(&hosts));
         let command = match remote {
-            Some(remote) => remote.command(target, role),
+            Some(remote) => remote.command(&hosts, role),
             None => role.command_here().map_err(|error| failed(error.to_string()))?,
         };
         let program = command.get_program().to_owned();
@@ -61,20 +66,17 @@ impl Connection {
         let (process, mut link, stderr) = spawn(command, remote.is_some())
             .map_err(|error| failed(format!("cannot run {}: {error}", program.display())))?;
         let patience = remote.and_then(|remote| remote.host_timeout);
-        link.set_patience(patience);
-        link.send(&Down::Welcome { host: target.host, patience });
+        link.send(&Down::Welcome { host: targets[0].host, patience });
         Ok(Self {
-            name: name.clone(),
-            stake: match (role, remote) {
-                (Role::Relay, None) => format!("Weft's relay on {name} and the hosts behind it"),
-                _ => format!("{name} and the ranks on it"),
-            },
+            far_ends: FarEnds::new(hosts, role == Role::Step),
+            early_news: Vec::new(),
+            is_relay_here: role == Role::Relay && remote.is_none(),
             command_line,
             advice: None,
             process,
             stderr: Some(stderr),
             words: Vec::new(),
-            state: State::Greeting(link),
+            state: State::Open(link),
             deadline: remote.map(|remote| Instant::now() + remote.launch_timeout),
             patience,
         })
@@ -86,7 +88,7 @@ impl Connection {
 
     pub fn deadline(&self) -> Option<Instant> {
         match &self.state {
-            State::Serving(link) => Some(link.next_beat()),
+            State::Open(link) => self.deadline.into_iter().chain([link.next_beat()]).min(),
             _ => self.deadline,
         }
     }
@@ -94,20 +96,20 @@ impl Connection {
     pub fn interests(&self) -> Vec<PollFd<'_>> {
         let mut interests: Vec<_> =
             self.stderr.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        if let State::Greeting(link) | State::Serving(link) = &self.state {
+        if let State::Open(link) = &self.state {
             interests.extend(link.interests());
         }
         interests
     }
 
     pub fn send(&mut self, message: &Down) {
-        if let State::Greeting(link) | State::Serving(link) = &mut self.state {
+        if let State::Open(link) = &mut self.state {
             link.send(message);
         }
     }
 
     pub fn flush(&mut self) {
-        if let State::Greeting(link) | State::Serving(link) = &mut self.state {
+        if let State::Open(link) = &mut self.state {
             // A broken link is noticed on the reading side, where its last messages are.
             let _ = link.output.flush();
         }
@@ -115,48 +117,45 @@ impl Connection {
 
     /// Prepares for the end. A host that has yet to answer is given up.
     pub fn expect_end(&mut self, is_urgent: bool) {
-        match &mut self.state {
-            State::Greeting(_) => self.hang_up(None, Duration::ZERO),
-            State::Serving(link) if is_urgent => {
+        if matches!(self.state, State::Open(_)) {
+            self.far_ends.give_up_greetings();
+            if self.far_ends.have_all_left() {
+                self.hang_up(None, Duration::ZERO);
+            } else if is_urgent {
                 self.patience = Some(PATIENCE_AFTER_FAILURE);
-                link.set_patience(self.patience);
             }
-            _ => {}
         }
     }
 
-    /// Adds what has come to `news`, and the loss of the connection, once.
+    /// Adds what has come to `news`, and the loss of each host, once.
     pub fn poll(&mut self, news: &mut Vec<Up>) {
         self.read_words();
         if let Err(trouble) = self.read_link(news) {
             self.hang_up(Some(trouble), TIME_TO_EXIT);
         }
         let late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-        let is_silent = match &mut self.state {
-            State::Serving(link) => !link.keep_alive(&Down::Beat),
-            _ => false,
-        };
         match &mut self.state {
-            State::Greeting(_) if late => {
-                let name = &self.name;
-                let trouble =
-                    format!("cannot start ranks on {name}: no answer within WEFT_LAUNCH_TIMEOUT");
+            State::Open(_) if late => {
+                let trouble = self.failure_to_start() + ": no answer within WEFT_LAUNCH_TIMEOUT";
                 self.hang_up(Some(trouble), Duration::ZERO);
             }
-            State::Serving(_) if is_silent => {
-                let (stake, seconds) = (&self.stake, self.patience.unwrap_or_default());
-                let trouble = format!("lost {stake}: it has been silent for {seconds} s");
-                self.hang_up(Some(trouble), Duration::ZERO);
+            State::Open(link) => {
+                link.keep_alive(&Down::Beat);
+                let beats = link.beats();
+                self.give_up_silent(beats, news);
             }
             State::Leaving(trouble) => {
                 if matches!(self.process.try_wait(), Ok(None)) {
                     if !late {
                         return;
                     }
-                    let _ = rustix::process::kill_process_group(
-                        Pid::from_child(&self.process),
-                        Signal::KILL,
-                    );
+                    let pid = Pid::from_child(&self.process);
+                    // `srun` has a child that cancels the step when its parent is killed.
+                    let _ = if self.far_ends.is_step {
+                        rustix::process::kill_process(pid, Signal::KILL)
+                    } else {
+                        rustix::process::kill_process_group(pid, Signal::KILL)
+                    };
                     let _ = self.process.wait();
                 }
                 let trouble = trouble.take();
@@ -164,42 +163,55 @@ impl Connection {
                 (self.state, self.stderr, self.deadline) = (State::Gone, None, None);
                 news.extend(trouble.map(|trouble| Up::Lost(self.with_evidence(trouble))));
             }
-            _ => {}
+            State::Gone => {}
         }
     }
 
     fn read_link(&mut self, news: &mut Vec<Up>) -> Result<(), String> {
-        let (State::Greeting(link) | State::Serving(link)) = &mut self.state else { return Ok(()) };
-        let open = link.fill();
-        if let State::Greeting(link) = &mut self.state {
-            let name = &self.name;
-            let greeting = std::iter::from_fn(|| link.next_line())
-                .find_map(|line| Some(line.split_once(GREETING)?.1.to_owned()));
-            match greeting.as_deref() {
-                Some(VERSION) => self.begin_serving(),
-                Some(other) => {
-                    self.advice = Some("install the same version on every host".to_owned());
-                    return Err(format!("{name} has Weft {other:?}, and this is {VERSION:?}"));
-                }
-                None if open => return Ok(()),
-                None => return Err(format!("cannot start ranks on {name}")),
-            }
+        let State::Open(link) = &mut self.state else { return Ok(()) };
+        let (is_open, beats) = (link.fill(), link.beats());
+        let outcome = self.far_ends.read(&mut link.inbox, beats, &mut self.early_news);
+        let is_starting = self.far_ends.any_at(Stage::Greeting);
+        if !is_starting {
+            news.append(&mut self.early_news);
+            (self.deadline, self.advice) = (None, None);
         }
-        while let State::Serving(link) = &mut self.state {
-            match link.next_message().map_err(|error| format!("lost {}: {error}", self.stake))? {
-                Some(Up::Done) => self.hang_up(None, TIME_TO_EXIT),
-                Some(Up::Beat) => {}
-                Some(message) => news.push(message),
-                None if open => break,
-                None => return Err(format!("lost {}", self.stake)),
+        match outcome {
+            Err(Trouble::OtherVersion { host, version }) => {
+                self.advice = Some("install the same version on every host".to_owned());
+                Err(format!("{host} has Weft {version:?}, and this is {VERSION:?}"))
             }
+            Err(Trouble::Garbled { host, error }) => {
+                Err(format!("{}: {error}", loss(&[&host], self.is_relay_here)))
+            }
+            Ok(()) if self.far_ends.have_all_left() => {
+                self.hang_up(None, TIME_TO_EXIT);
+                Ok(())
+            }
+            Ok(()) if is_open => Ok(()),
+            Ok(()) if is_starting => Err(self.failure_to_start()),
+            Ok(()) => Err(loss(&self.far_ends.hosts_at(Stage::Serving), self.is_relay_here)),
         }
-        Ok(())
     }
 
-    fn begin_serving(&mut self) {
-        if let State::Greeting(link) = std::mem::replace(&mut self.state, State::Gone) {
-            (self.state, self.deadline, self.advice) = (State::Serving(link), None, None);
+    fn failure_to_start(&self) -> String {
+        format!("cannot start ranks on {}", listed(&self.far_ends.hosts_at(Stage::Greeting)))
+    }
+
+    /// The other hosts of a step stay connected, so that their ranks end in good order.
+    fn give_up_silent(&mut self, beats: u32, news: &mut Vec<Up>) {
+        let Some(seconds) = self.patience else { return };
+        let silent = self.far_ends.give_up_silent(beats.saturating_sub(seconds));
+        if silent.is_empty() {
+            return;
+        }
+        let who = if silent.len() == 1 { "it has" } else { "they have" };
+        let trouble =
+            format!("{}: {who} been silent for {seconds} s", loss(&silent, self.is_relay_here));
+        if self.far_ends.have_all_left() {
+            self.hang_up(Some(trouble), Duration::ZERO);
+        } else {
+            news.push(Up::Lost(self.with_evidence(trouble)));
         }
     }
 
@@ -233,6 +245,23 @@ impl Connection {
             message += &format!("\n  fix      {advice}");
         }
         message
+    }
+}
+
+fn listed(hosts: &[&str]) -> String {
+    match hosts.split_at_checked(MOST_NAMES) {
+        Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => hosts.join(", "),
+    }
+}
+
+fn loss(hosts: &[&str], is_relay_here: bool) -> String {
+    match (listed(hosts), hosts.len()) {
+        (name, _) if is_relay_here => {
+            format!("lost Weft's relay on {name} and the hosts behind it")
+        }
+        (name, 1) => format!("lost {name} and the ranks on it"),
+        (names, _) => format!("lost the link to {names}, and the ranks on them"),
     }
 }
 

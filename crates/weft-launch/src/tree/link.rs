@@ -9,10 +9,10 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-/// The largest message is a fence's data: some hundred bytes for each rank.
-const LARGEST_MESSAGE: usize = 1 << 30;
+use super::inbox::{Inbox, frame};
+use super::step;
+
 const READ_SIZE: usize = 1 << 17;
 const BEAT: Duration = Duration::from_secs(1);
 
@@ -58,18 +58,19 @@ impl Outbox {
     }
 }
 
-/// One end of a channel in the launch tree. A message is a length and its encoding.
+/// One end of a channel in the launch tree.
 #[derive(Debug)]
 pub(crate) struct Link {
     input: OwnedFd,
-    received: Vec<u8>,
-    consumed: usize,
+    pub inbox: Inbox,
     pub output: Outbox,
+    /// This host's name, if its output is merged with that of others in a [`step`].
+    pub name_in_step: Option<String>,
     next_beat: Instant,
     /// Silence is counted in our own beats and not by the clock. When a scheduler suspends a whole
     /// job, neither end wakes up to find the other overdue.
-    silent_beats: u32,
-    patience: Option<u32>,
+    beats: u32,
+    heard_at: u32,
 }
 
 impl Link {
@@ -77,18 +78,21 @@ impl Link {
         rustix::io::ioctl_fionbio(&input, true)?;
         Ok(Self {
             input,
-            received: Vec::new(),
-            consumed: 0,
+            inbox: Inbox::default(),
             output: Outbox::new(output)?,
+            name_in_step: None,
             next_beat: Instant::now() + BEAT,
-            silent_beats: 0,
-            patience: None,
+            beats: 0,
+            heard_at: 0,
         })
     }
 
-    /// The seconds for which the other end may be silent.
-    pub fn set_patience(&mut self, patience: Option<u32>) {
-        self.patience = patience;
+    pub fn beats(&self) -> u32 {
+        self.beats
+    }
+
+    pub fn silent_beats(&self) -> u32 {
+        self.beats - self.heard_at
     }
 
     /// When [`Link::keep_alive`] is next due.
@@ -96,22 +100,26 @@ impl Link {
         self.next_beat
     }
 
-    /// Sends `beat` if it is time. False if the other end has been silent for too long.
-    pub fn keep_alive(&mut self, beat: &impl Serialize) -> bool {
+    /// Sends `beat` if it is time.
+    pub fn keep_alive(&mut self, beat: &impl Serialize) {
         let now = Instant::now();
         if now >= self.next_beat {
-            (self.next_beat, self.silent_beats) = (now + BEAT, self.silent_beats.saturating_add(1));
+            (self.next_beat, self.beats) = (now + BEAT, self.beats.saturating_add(1));
             if self.output.is_empty() {
                 self.send(beat);
             }
         }
-        self.patience.is_none_or(|patience| self.silent_beats <= patience)
     }
 
     pub fn send(&mut self, message: &impl Serialize) {
-        let bytes = postcard::to_stdvec(message).expect("messages are plain data");
-        self.output.push(&(bytes.len() as u32).to_le_bytes());
-        self.output.push(&bytes);
+        self.send_bytes(&frame(message));
+    }
+
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        match &self.name_in_step {
+            Some(name) => self.output.push(step::enclose(name, bytes).as_bytes()),
+            None => self.output.push(bytes),
+        }
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -120,35 +128,12 @@ impl Link {
 
     /// Reads once. False when the other end has gone.
     pub fn fill(&mut self) -> bool {
-        self.received.drain(..std::mem::take(&mut self.consumed));
-        self.received.reserve(READ_SIZE);
-        let outcome = rustix::io::read(&self.input, spare_capacity(&mut self.received));
+        let unread = self.inbox.unread();
+        unread.reserve(READ_SIZE);
+        let outcome = rustix::io::read(&self.input, spare_capacity(unread));
         if matches!(outcome, Ok(1..)) {
-            self.silent_beats = 0;
+            self.heard_at = self.beats;
         }
         matches!(outcome, Ok(1..) | Err(Errno::AGAIN | Errno::INTR))
-    }
-
-    /// Text that precedes the messages. An endless line is cut, so that it cannot fill memory.
-    pub fn next_line(&mut self) -> Option<String> {
-        let rest = &self.received[self.consumed..];
-        let newline = rest.iter().position(|&byte| byte == b'\n');
-        let end = newline.or((rest.len() > READ_SIZE).then_some(READ_SIZE / 2))?;
-        self.consumed += end + 1;
-        Some(String::from_utf8_lossy(&rest[..end]).into_owned())
-    }
-
-    pub fn next_message<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        let garbled = || io::Error::other("the channel carried something that is not a message");
-        let Some((length, rest)) = self.received[self.consumed..].split_first_chunk() else {
-            return Ok(None);
-        };
-        let length = u32::from_le_bytes(*length) as usize;
-        if length > LARGEST_MESSAGE {
-            return Err(garbled());
-        }
-        let Some(body) = rest.get(..length) else { return Ok(None) };
-        self.consumed += size_of::<u32>() + length;
-        postcard::from_bytes(body).map(Some).map_err(|_| garbled())
     }
 }

@@ -2,13 +2,19 @@
 
 mod branch;
 mod connection;
+mod far_ends;
+mod inbox;
 mod link;
 mod relay;
 mod remote;
+mod step;
 mod uplink;
 
 pub(crate) use branch::Branch;
+pub(crate) use far_ends::FarEnds;
+pub(crate) use inbox::Inbox;
+#[cfg(test)]
+pub(crate) use inbox::frame;
 pub(crate) use link::Outbox;
-pub use relay::serve_as_relay;
-pub(crate) use remote::{Remote, Target};
+pub use relay::{serve_as_relay, serve_in_step};
 pub(crate) use uplink::Uplink;

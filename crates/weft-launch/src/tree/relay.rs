@@ -2,32 +2,47 @@
 
 use std::io::{self, Write};
 
-use libc::{SIGCHLD, SIGUSR1, SIGUSR2};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
 use super::{Branch, Uplink};
 use crate::placement::Roster;
 use crate::system::{self, Signals};
-use crate::wire::Down;
+use crate::wire::{Down, Remote, Target};
 
 /// Serves the link on standard input until the job is over. Returns the exit status.
 pub fn serve_as_relay() -> u8 {
-    let outcome = serve();
+    exit_status(serve(None))
+}
+
+/// The same, as a task of a Slurm step.
+pub fn serve_in_step() -> u8 {
+    let name = std::env::var("SLURMD_NODENAME");
+    let name = name.map_err(|_| io::Error::other("srun has not set SLURMD_NODENAME"));
+    exit_status(name.and_then(|name| serve(Some(name))))
+}
+
+fn exit_status(outcome: io::Result<()>) -> u8 {
     if let Err(error) = &outcome {
         let _ = writeln!(io::stderr(), "Weft's relay: {error}");
     }
     outcome.is_err().into()
 }
 
-fn serve() -> io::Result<()> {
+fn serve(name_in_step: Option<String>) -> io::Result<()> {
     let _ = rustix::thread::set_name(c"weft-relay");
     system::raise_open_file_limit();
     // A scheduler sends the signals that are meant for ranks to every process of a job.
-    let mut signals = Signals::catch(&[SIGCHLD, SIGUSR1, SIGUSR2])?;
-    let (mut uplink, mut branch) = (Uplink::open()?, Branch::default());
+    let mut caught = vec![SIGCHLD, SIGUSR1, SIGUSR2];
+    if name_in_step.is_some() {
+        // Slurm kills the ranks as soon as this task ends, and they may want to save their state.
+        caught.extend([SIGHUP, SIGINT, SIGTERM]);
+    }
+    let mut signals = Signals::catch(&caught)?;
+    let (mut uplink, mut branch) = (Uplink::open(name_in_step.clone())?, Branch::default());
     loop {
         signals.take();
         for message in uplink.receive()? {
-            pass_down(message, &uplink, &mut branch);
+            pass_down(message, name_in_step.as_ref(), &mut uplink, &mut branch);
         }
         branch.take_news().iter().for_each(|news| uplink.send(news));
         branch.flush();
@@ -45,22 +60,31 @@ fn serve() -> io::Result<()> {
     }
 }
 
-fn pass_down(message: Down, uplink: &Uplink, branch: &mut Branch) {
+fn pass_down(message: Down, name: Option<&String>, uplink: &mut Uplink, branch: &mut Branch) {
     match message {
-        Down::Reach(mut targets, remote) => {
-            let here = targets.extract_if(.., |target| target.host == uplink.host).last();
-            let advice = here.as_ref().filter(|here| here.host != Roster::LOCAL).map(|here| {
-                format!(
-                    "this ran on {}; if hosts cannot log in to each other, set \
-                     WEFT_LAUNCH_FANOUT=0",
-                    here.name
-                )
-            });
-            branch.reach(&targets, &remote, advice.as_deref());
-            here.iter().for_each(|here| branch.start_agent_here(here));
+        Down::Reach(targets, remote) => reach(targets, &remote, uplink, branch),
+        Down::Share(groups, remote) => {
+            let is_ours =
+                |group: &Vec<Target>| group.first().is_some_and(|it| Some(&it.name) == name);
+            if let Some(group) = groups.into_iter().find(is_ours) {
+                uplink.host = group[0].host;
+                reach(group, &remote, uplink, branch);
+            }
         }
         Down::To(hosts, order) => branch.send(&hosts, &order),
         Down::ToAll(order) => branch.send_to_all(&order),
         Down::Welcome { .. } | Down::Beat => {}
     }
+}
+
+fn reach(mut targets: Vec<Target>, remote: &Remote, uplink: &Uplink, branch: &mut Branch) {
+    let here = targets.extract_if(.., |target| target.host == uplink.host).last();
+    let advice = here.as_ref().filter(|here| here.host != Roster::LOCAL).map(|here| {
+        format!(
+            "this ran on {}; if hosts cannot log in to each other, set WEFT_LAUNCH_FANOUT=0",
+            here.name
+        )
+    });
+    branch.reach(targets, remote, advice.as_deref());
+    here.iter().for_each(|here| branch.start_agent_here(here));
 }

@@ -7,25 +7,21 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use weft_settings::launch::Launch;
 
 use crate::install::Install;
-use crate::placement::HostId;
-use crate::wire::{AGENT_FLAG, RELAY_FLAG};
+use crate::wire::{AGENT_FLAG, RELAY_FLAG, Remote, STEP_FLAG};
 
-/// One task with all that the job has on its host, beside any other step, and with its standard
-/// streams passed on unchanged.
-const SRUN_OPTIONS: [&str; 9] = [
-    "--nodes=1",
-    "--ntasks=1",
+/// Tasks with all that the job has on their hosts, beside any other step. Without the last option,
+/// a task that cannot start would be noticed only when its time to answer has passed.
+const SRUN_OPTIONS: [&str; 7] = [
     "--whole",
     "--overlap",
     "--cpu-bind=none",
     "--mpi=none",
     "--export=ALL",
-    "--unbuffered",
     "--quiet",
+    "--kill-on-bad-exit=1",
 ];
 
 /// `srun` takes most of Slurm's variables for options, which were meant for ranks. These only say
@@ -37,11 +33,17 @@ const SRUN_KEEPS: [&str; 5] =
 pub(super) enum Role {
     Agent,
     Relay,
+    /// A relay on each host of a Slurm step.
+    Step,
 }
 
 impl Role {
     fn flag(self) -> &'static str {
-        if self == Self::Agent { AGENT_FLAG } else { RELAY_FLAG }
+        match self {
+            Self::Agent => AGENT_FLAG,
+            Self::Relay => RELAY_FLAG,
+            Self::Step => STEP_FLAG,
+        }
     }
 
     pub fn command_here(self) -> io::Result<Command> {
@@ -49,27 +51,6 @@ impl Role {
         command.arg(self.flag());
         Ok(command)
     }
-}
-
-/// A host that needs an agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Target {
-    pub host: HostId,
-    pub name: String,
-    pub by_srun: bool,
-}
-
-/// How other hosts are reached.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Remote {
-    shell: String,
-    program: OsString,
-    /// Taken in place of `program` on a host that has it.
-    preferred_program: Option<OsString>,
-    pub launch_timeout: Duration,
-    pub host_timeout: Option<u32>,
-    /// The most hosts that one host starts.
-    pub fanout: usize,
 }
 
 impl Remote {
@@ -89,11 +70,12 @@ impl Remote {
         }
     }
 
-    pub(super) fn command(&self, target: &Target, role: Role) -> Command {
+    pub(super) fn command(&self, hosts: &[&str], role: Role) -> Command {
         let mut command;
-        if target.by_srun {
+        if role == Role::Step {
             command = Command::new("srun");
-            command.args(SRUN_OPTIONS).arg(format!("--nodelist={}", target.name));
+            command.args(["--nodes", "--ntasks"].map(|name| format!("{name}={}", hosts.len())));
+            command.args(SRUN_OPTIONS).arg(format!("--nodelist={}", hosts.join(",")));
             // The working directory need not exist there, unless a rank is to run in it.
             command.args(["--chdir=/", "/bin/sh", "-c"]);
             for (name, _) in std::env::vars_os() {
@@ -107,7 +89,7 @@ impl Remote {
         } else {
             let mut words = self.shell.split_whitespace();
             command = Command::new(words.next().unwrap_or_default());
-            command.args(words).arg(&target.name);
+            command.args(words).args(hosts);
         }
         command.arg(self.shell_command(role));
         command

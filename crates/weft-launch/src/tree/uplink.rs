@@ -15,15 +15,17 @@ pub(crate) struct Uplink {
     /// `None` once the other end has gone, or has been silent for too long.
     link: Option<Link>,
     pub host: HostId,
+    patience: Option<u32>,
 }
 
 impl Uplink {
-    pub fn open() -> io::Result<Self> {
+    pub fn open(name_in_step: Option<String>) -> io::Result<Self> {
         let input = io::stdin().as_fd().try_clone_to_owned()?;
         let mut link = Link::new(input, io::stdout().as_fd().try_clone_to_owned()?)?;
-        link.output.push(format!("{GREETING}{VERSION}\n").as_bytes());
+        link.name_in_step = name_in_step;
+        link.send_bytes(format!("{GREETING}{VERSION}\n").as_bytes());
         link.output.flush()?;
-        Ok(Self { link: Some(link), host: 0 })
+        Ok(Self { link: Some(link), host: 0, patience: None })
     }
 
     pub fn is_lost(&self) -> bool {
@@ -33,14 +35,15 @@ impl Uplink {
     /// What has come, other than what concerns the link alone.
     pub fn receive(&mut self) -> io::Result<Vec<Down>> {
         let mut messages = Vec::new();
-        self.link.take_if(|link| !link.fill() || !link.keep_alive(&Up::Beat));
+        self.link.take_if(|link| {
+            let is_open = link.fill();
+            link.keep_alive(&Up::Beat);
+            !is_open || self.patience.is_some_and(|patience| link.silent_beats() > patience)
+        });
         let Some(link) = &mut self.link else { return Ok(messages) };
-        while let Some(message) = link.next_message()? {
+        while let Some(message) = link.inbox.next_message()? {
             match message {
-                Down::Welcome { host, patience } => {
-                    self.host = host;
-                    link.set_patience(patience);
-                }
+                Down::Welcome { host, patience } => (self.host, self.patience) = (host, patience),
                 Down::Beat => {}
                 message => messages.push(message),
             }

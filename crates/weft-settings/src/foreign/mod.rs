@@ -6,6 +6,7 @@
 mod queues;
 mod transports;
 
+use crate::launch::Launch;
 use crate::selection::split_list;
 use crate::source::{Environment, Given};
 use crate::table::{SettingError, variable_name};
@@ -59,6 +60,7 @@ pub(crate) fn translate(
     work.connection_method()?;
     work.receive_queues()?;
     work.port_range()?;
+    work.remote_shell();
     for (name, setting) in RENAMED {
         if let Some(given) = work.parameter(name) {
             work.set(setting, &given.text, &given);
@@ -194,6 +196,30 @@ impl Translation<'_> {
         let count = count.as_ref().map_or(Ok(u16::MAX), number)?;
         self.set("tcp_ports", format!("{first}-{}", first.saturating_add(count - 1)), given);
         Ok(())
+    }
+
+    fn remote_shell(&mut self) {
+        let [agent, options, no_tree] = ["agent", "args", "no_tree_spawn"].map(|end| {
+            let [old, new] =
+                ["rsh", "ssh"].map(|kind| self.parameter(&format!("plm_{kind}_{end}")));
+            new.or(old)
+        });
+        // Open MPI would use `srun` there, whatever these say.
+        if self.environment.text("SLURM_JOB_ID").is_some() {
+            return;
+        }
+        if let Some(given) = no_tree.filter(|given| matches!(&*given.text, "1" | "true")) {
+            self.set("launch_fanout", 0, &given);
+        }
+        let Some(given) = agent.as_ref().or(options.as_ref()) else { return };
+        // Of a list such as `ssh : rsh`, the first is the one that is wanted.
+        let first = agent.as_ref().and_then(|agent| agent.text.split(':').next()).map(str::trim);
+        let shell = match first {
+            None | Some("" | "ssh") => Launch::default().remote_shell,
+            Some(other) => other.to_owned(),
+        };
+        let options = options.as_ref().map_or("", |options| &options.text);
+        self.set("remote_shell", format!("{shell} {options}").trim_end(), given);
     }
 
     fn note_on_the_rest(&self) -> Option<String> {
