@@ -31,8 +31,12 @@ impl fmt::Display for Failures {
 
 impl std::error::Error for Failures {}
 
+/// Hears of each test that has run: its name, whether it passed, and how long it took.
+pub type Listener = Box<dyn FnMut(&str, bool, Duration)>;
+
 #[derive(Default)]
 pub struct Tally {
+    pub listener: Option<Listener>,
     skips_fail: bool,
     passed: usize,
     failed: Vec<String>,
@@ -47,6 +51,11 @@ impl Tally {
 
     pub fn record(&mut self, name: &str, verdict: Verdict, elapsed: Duration) {
         let seconds = elapsed.as_secs_f64();
+        if let Some(listener) = &mut self.listener
+            && !matches!(verdict, Verdict::Skipped(_))
+        {
+            listener(name, matches!(verdict, Verdict::Passed), elapsed);
+        }
         match verdict {
             Verdict::Passed => {
                 println!("ok    {name} ({seconds:.1} s)");
@@ -75,6 +84,10 @@ impl Tally {
         } else {
             self.failed.push(name.to_owned());
         }
+    }
+
+    pub fn total(&self) -> usize {
+        self.passed + self.failed.len() + self.skipped.len()
     }
 
     pub fn finish(self) -> Result<()> {

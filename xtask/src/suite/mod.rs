@@ -20,10 +20,12 @@ use self::results::Results;
 use crate::filter::Filter;
 use crate::install::{Subject, Tree};
 use crate::job::{Job, Outcome};
+use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
 use crate::route::Route;
 use crate::tally::{Tally, Verdict};
+use crate::test::{Slice, run_scripts};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
@@ -142,6 +144,19 @@ impl Plan<'_> {
     }
 }
 
+/// For the suites that are folders of our own tests.
+fn slice(mut results: Results, deadline: Option<Instant>) -> Slice {
+    let passed = results.all().filter(|(_, record)| record.passed);
+    let passed = passed.map(|(name, _)| name.to_owned()).collect();
+    let listener = move |name: &str, passed, elapsed: Duration| {
+        let record = results::Record { passed, seconds: elapsed.as_secs_f64(), tests: 0, skips: 0 };
+        if let Err(error) = results.add(name, record) {
+            eprintln!("cannot save the result, so --resume will run {name} again: {error}");
+        }
+    };
+    Slice { passed, deadline, listener: Box::new(listener) }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let deadline = options.stop_after.map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let (mpi, weft) = match options.against {
@@ -164,16 +179,18 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Valgrind => memory::valgrind(&plan)?,
         Suite::Installs => {
             let weft = plan.weft.context("the installs are of Weft only")?;
-            return crate::test::run_scripts("installs", weft, &options.filter, Route::Shm);
+            let slice = slice(plan.results, deadline);
+            return run_scripts("installs", weft, &options.filter, &[Route::Shm], slice);
         }
         Suite::Applications => {
             let weft = plan.weft.context("the applications already run on their own MPI too")?;
-            return crate::test::run_scripts("applications", weft, &options.filter, options.on);
+            let slice = slice(plan.results, deadline);
+            return run_scripts("applications", weft, &options.filter, &[options.on], slice);
         }
         Suite::Devices => {
             let weft = plan.weft.context("the device profiles test Weft only")?;
-            let lab = Route::Lab(crate::lab::Driver::Rxe);
-            return crate::test::run_scripts("devices", weft, &options.filter, lab);
+            let (lab, slice) = (Driver::ALL.map(Route::Lab), slice(plan.results, deadline));
+            return run_scripts("devices", weft, &options.filter, &lab, slice);
         }
     };
     trials.retain(|trial| options.filter.admits(&trial.name));

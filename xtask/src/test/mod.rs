@@ -5,6 +5,8 @@ mod declaration;
 mod runner;
 mod rust;
 
+use std::time::Instant;
+
 use anyhow::{Result, bail, ensure};
 
 use crate::filter::Filter;
@@ -14,7 +16,7 @@ use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
 use crate::route::Route;
-use crate::tally::{Tally, Verdict};
+use crate::tally::{Listener, Tally, Verdict};
 use case::{Abi, Case, Kind};
 use declaration::{Ranks, Status};
 use runner::Runner;
@@ -75,14 +77,36 @@ fn run_cases(mut runner: Runner, cases: &[Case], tally: &mut Tally) -> Result<()
     Ok(())
 }
 
+/// The part of a long run that is to be done now.
+pub struct Slice {
+    /// The names of the cases that an earlier part has passed.
+    pub passed: Vec<String>,
+    /// No case is started after this.
+    pub deadline: Option<Instant>,
+    pub listener: Listener,
+}
+
 /// Runs the scripts in a folder under `tests` that CI leaves out, for their packages or their time.
-pub fn run_scripts(folder: &str, tree: Tree, filter: &Filter, route: Route) -> Result<()> {
+pub fn run_scripts(
+    folder: &str,
+    tree: Tree,
+    filter: &Filter,
+    routes: &[Route],
+    slice: Slice,
+) -> Result<()> {
     let mut cases = case::discover_in(&[places::root().join("tests").join(folder)])?;
-    cases.retain(|case| case.route == route && filter.admits(&case.name));
+    cases.retain(|case| routes.contains(&case.route) && filter.admits(&case.name));
     ensure!(!cases.is_empty(), "no case matches");
-    let mut tally = Tally::new();
-    run_cases(runner_for(tree)?, &cases, &mut tally)?;
-    tally.finish()
+    let (mut tally, mut runner, total) = (Tally::new(), runner_for(tree)?, cases.len());
+    (tally.listener, runner.deadline) = (Some(slice.listener), slice.deadline);
+    for case in cases.extract_if(.., |case| slice.passed.contains(&case.name)) {
+        tally.count(&case.name, true);
+    }
+    run_cases(runner, &cases, &mut tally)?;
+    let left = total.saturating_sub(tally.total());
+    let finished = tally.finish();
+    ensure!(left == 0, "{left} cases were not started in time; go on with --resume");
+    finished
 }
 
 /// The C cases on `route` that should succeed, with `wrapper` before the program of each rank.

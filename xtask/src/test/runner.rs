@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -27,6 +27,8 @@ const SKIP_STATUS: i32 = 77;
 pub struct Runner {
     /// The words before the program of each rank.
     pub wrapper: &'static [&'static str],
+    /// No case is started after this.
+    pub deadline: Option<Instant>,
     mpi: Mpi,
     /// Weft's install tree, unless the cases run under another MPI.
     prefix: Option<PathBuf>,
@@ -36,10 +38,24 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(mpi: Mpi, prefix: Option<PathBuf>, programs_folder: PathBuf) -> Runner {
-        Runner { wrapper: &[], mpi, prefix, programs_folder, compiled: HashMap::new() }
+        Runner {
+            wrapper: &[],
+            deadline: None,
+            mpi,
+            prefix,
+            programs_folder,
+            compiled: HashMap::new(),
+        }
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
     }
 
     pub fn run_here(&mut self, case: &Case, tally: &mut Tally) -> Result<()> {
+        if self.is_late() {
+            return Ok(());
+        }
         match self.job(case) {
             Ok(job) => {
                 let outcome = job.run()?;
@@ -51,7 +67,7 @@ impl Runner {
     }
 
     pub fn run_in_lab(&mut self, driver: Driver, cases: &[&Case], tally: &mut Tally) {
-        if cases.is_empty() {
+        if cases.is_empty() || self.is_late() {
             return;
         }
         let prepared = lab::prepare();
@@ -69,15 +85,20 @@ impl Runner {
             return;
         }
         println!("Booting the lab with {} for {} cases", driver.name(), jobs.len());
-        let booted = lab::run(driver, &jobs, |index, LabOutcome { outcome, packets }| {
-            let verdict = match verdict(runnable[index], &jobs[index], &outcome) {
-                Verdict::Passed if packets == Some(0) => {
-                    Verdict::Failed("the RDMA device sent no packets".to_owned())
-                }
-                verdict => verdict,
-            };
-            tally.record(&runnable[index].name, verdict, outcome.elapsed);
-        });
+        let booted = lab::run_until(
+            driver,
+            &jobs,
+            self.deadline,
+            |index, LabOutcome { outcome, packets }| {
+                let verdict = match verdict(runnable[index], &jobs[index], &outcome) {
+                    Verdict::Passed if packets == Some(0) => {
+                        Verdict::Failed("the RDMA device sent no packets".to_owned())
+                    }
+                    verdict => verdict,
+                };
+                tally.record(&runnable[index].name, verdict, outcome.elapsed);
+            },
+        );
         if booted.is_err() {
             tally.record(&format!("lab on={}", driver.name()), booted.into(), Duration::ZERO);
         }
