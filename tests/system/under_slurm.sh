@@ -98,6 +98,16 @@ shape=(--nodes 2 --ntasks 4 --ntasks-per-node 2 --cpus-per-task 2)
 salloc "${shape[@]}" bash -e job_script >from_login 2>&1 || fail "$(<from_login)"
 check_batch from_login
 
+# The host at fault is named, though Slurm ends the other's task too.
+mkdir -p partial/bin
+cat >partial/bin/weft <<'END'
+#!/bin/sh
+[ "$SLURMD_NODENAME" = node1 ] && exec weft "$@"
+exit 127
+END
+chmod +x partial/bin/weft
+refused '^error: cannot start ranks on .*node2' salloc "${shape[@]}" mpirun --prefix partial ./everyone
+
 # One step serves both hosts.
 expect '^node\[1-2\]$' salloc "${shape[@]}" mpirun -ppn 1 squeue --steps --noheader --format %N
 sbatch "${shape[@]}" --output from_node job_script

@@ -14,7 +14,7 @@ use super::far_ends::{FarEnds, Stage, Trouble};
 use super::link::Link;
 use super::remote::Role;
 use crate::system::follow_parent;
-use crate::wire::{Down, Remote, Target, Up, VERSION};
+use crate::wire::{Down, Notice, Remote, Target, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
@@ -188,6 +188,7 @@ impl Connection {
                 self.hang_up(None, TIME_TO_EXIT);
                 Ok(())
             }
+            Ok(()) if self.early_news.iter().any(is_interruption) => Err(self.failure_to_start()),
             Ok(()) if is_open => Ok(()),
             Ok(()) if is_starting => Err(self.failure_to_start()),
             Ok(()) => Err(loss(&self.far_ends.hosts_at(Stage::Serving), self.is_relay_here)),
@@ -246,6 +247,10 @@ impl Connection {
         }
         message
     }
+}
+
+fn is_interruption(news: &Up) -> bool {
+    matches!(news, Up::From(_, Notice::Interrupted(_)))
 }
 
 fn listed(hosts: &[&str]) -> String {

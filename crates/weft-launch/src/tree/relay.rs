@@ -7,7 +7,7 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use super::{Branch, Uplink};
 use crate::placement::Roster;
 use crate::system::{self, Signals};
-use crate::wire::{Down, Remote, Target};
+use crate::wire::{Down, Notice, Remote, Target, Up};
 
 /// Serves the link on standard input until the job is over. Returns the exit status.
 pub fn serve_as_relay() -> u8 {
@@ -40,7 +40,12 @@ fn serve(name_in_step: Option<String>) -> io::Result<()> {
     let mut signals = Signals::catch(&caught)?;
     let (mut uplink, mut branch) = (Uplink::open(name_in_step.clone())?, Branch::default());
     loop {
-        signals.take();
+        for signal in signals.take() {
+            // The agent may have started too late to get it.
+            if matches!(signal, SIGHUP | SIGINT | SIGTERM) {
+                uplink.send(&Up::From(uplink.host, Notice::Interrupted(signal)));
+            }
+        }
         for message in uplink.receive()? {
             pass_down(message, name_in_step.as_ref(), &mut uplink, &mut branch);
         }
