@@ -21,12 +21,12 @@ pub fn read(suite: &str, abi: &str) -> Result<Exceptions> {
     parse(&places::read(&file)?, abi)
 }
 
-/// The lines under a heading such as `[abi=mpich]` hold for that ABI only.
+/// The lines under a heading such as `[abi=standard,openmpi]` hold for those ABIs only.
 fn parse(text: &str, abi: &str) -> Result<Exceptions> {
     let (mut reasons, mut applies) = (HashMap::new(), true);
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(heading) = line.strip_prefix("[abi=") {
-            applies = heading.strip_suffix(']') == Some(abi);
+            applies = heading.trim_end_matches(']').split(',').any(|listed| listed == abi);
             continue;
         }
         let (test, reason) = line.split_once(": ").with_context(|| format!("no reason: {line}"))?;
@@ -47,6 +47,7 @@ mod tests {
         assert_eq!(exceptions.reason_for("rma/put n=2"), Some("why: because"));
         assert_eq!(exceptions.reason_for("rma/putfence n=2"), None);
         assert_eq!(exceptions.reason_for("x/y n=2"), None);
+        assert_eq!(parse("[abi=a,b]\nx/y: z", "b").unwrap().reason_for("x/y"), Some("z"));
         assert!(parse("rma/put", "b").is_err());
     }
 }
