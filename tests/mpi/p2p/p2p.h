@@ -72,7 +72,12 @@ enum arrival { EXPECTED, UNEXPECTED };
 static inline void send_when(enum arrival arrival, const void *buffer, int count, MPI_Datatype type,
                              int to) {
     if (arrival == EXPECTED) await_signal_from(to);
-    MPI_Send(buffer, count, type, to, 0, WORLD);
+    // Long messages take one way from a blocking send, and another from a nonblocking one.
+    static int sends;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (sends++ % 3 == 0) MPI_Send(buffer, count, type, to, 0, WORLD);
+    else MPI_Isend(buffer, count, type, to, 0, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static inline int receive_when(enum arrival arrival, void *buffer, int count, MPI_Datatype type,

@@ -14,6 +14,15 @@ int main(void) {
                          &status);
     CHECK_EQ(status.MPI_SOURCE, previous);
     CHECK_PATTERN(buffer, MIB, previous);
+
+    // On one host, only a nonblocking send is read in place.
+    char *returned = allocate(MIB);
+    MPI_Request request;
+    MPI_Isend(buffer, MIB, MPI_BYTE, previous, 1, MPI_COMM_WORLD, &request);
+    MPI_Recv(returned, MIB, MPI_BYTE, next, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_PATTERN(returned, MIB, world_rank);
+    free(returned);
     free(buffer);
 
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
