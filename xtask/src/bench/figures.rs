@@ -16,6 +16,30 @@ pub fn geometric_mean(ratios: &[f64]) -> Option<f64> {
     (!ratios.is_empty()).then(|| (logarithms / ratios.len() as f64).exp())
 }
 
+/// How the rounds' figures become one.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Summary {
+    Median,
+    /// For a machine that changes between launches: it compares each MPI's luckiest round
+    Least,
+}
+
+impl Summary {
+    pub fn of(self, samples: &[f64]) -> Option<f64> {
+        match self {
+            Summary::Median => median(samples),
+            Summary::Least => samples.iter().copied().reduce(f64::min),
+        }
+    }
+
+    pub fn title(self, rounds: u32) -> String {
+        match self {
+            Summary::Median => format!("Medians of {rounds} rounds"),
+            Summary::Least => format!("The least of {rounds} rounds"),
+        }
+    }
+}
+
 pub fn median(samples: &[f64]) -> Option<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);

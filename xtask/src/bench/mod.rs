@@ -18,7 +18,7 @@ use crate::install::Subject;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
-use figures::{cell, median, ratio};
+use figures::{Summary, cell, ratio};
 use rows::{ROWS, Row};
 
 const SECONDS_PER_KERNEL: &str = "0.1";
@@ -33,6 +33,9 @@ pub struct Options {
     /// How many turns each MPI takes
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Which of an MPI's turns counts
+    #[arg(long, default_value = "median", conflicts_with = "rdma")]
+    summary: Summary,
     /// The MPIs to compare with; with no value, none [default: all]
     #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with = "rdma")]
     peers: Option<Vec<Peer>>,
@@ -90,8 +93,8 @@ impl Contender {
         self.samples.get(row.name).is_none_or(|samples| !samples.is_empty())
     }
 
-    fn median(&self, row: &Row) -> Option<f64> {
-        median(self.samples.get(row.name)?)
+    fn figure(&self, row: &Row, summary: Summary) -> Option<f64> {
+        summary.of(self.samples.get(row.name)?)
     }
 }
 
@@ -110,7 +113,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     if let Some(plot) = &options.sizes {
-        return sizes::run(&contenders, options.rounds, plot);
+        return sizes::run(&contenders, options.rounds, options.summary, plot);
     }
 
     let share_a_launch =
@@ -130,7 +133,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
         }
     }
-    report(&rows, &contenders, options.rounds);
+    report(&rows, &contenders, options.rounds, options.summary);
     Ok(())
 }
 
@@ -147,22 +150,23 @@ fn select(only: &[String]) -> Result<Vec<&'static Row>> {
     Ok(ROWS.iter().filter(wanted).collect())
 }
 
-fn report(rows: &[&Row], contenders: &[Contender], rounds: u32) {
+fn report(rows: &[&Row], contenders: &[Contender], rounds: u32, summary: Summary) {
     let names = contenders.iter().map(|contender| contender.mpi.name);
     let heading = ["Row"].into_iter().chain(names).chain(["Weft / best peer"]);
     let mut table = vec![heading.map(String::from).collect()];
     let mut data_path = Vec::new();
     for row in rows {
-        let medians: Vec<_> = contenders.iter().map(|contender| contender.median(row)).collect();
-        let best_peer = medians[1..].iter().flatten().copied().reduce(f64::min);
+        let times: Vec<_> =
+            contenders.iter().map(|contender| contender.figure(row, summary)).collect();
+        let best_peer = times[1..].iter().flatten().copied().reduce(f64::min);
         let mut line = vec![row.title.to_owned()];
-        line.extend(medians.iter().copied().map(cell));
-        line.push(ratio(medians[0], best_peer));
+        line.extend(times.iter().copied().map(cell));
+        line.push(ratio(times[0], best_peer));
         table.push(line);
         data_path
-            .extend(medians[0].zip(best_peer).filter(|_| row.is_data_path()).map(|(a, b)| a / b));
+            .extend(times[0].zip(best_peer).filter(|_| row.is_data_path()).map(|(a, b)| a / b));
     }
-    println!("Medians of {rounds} rounds, in microseconds unless stated. Lower is better.\n");
+    println!("{}, in microseconds unless stated. Lower is better.\n", summary.title(rounds));
     figures::print_table(&table);
     if let Some(mean) = figures::geometric_mean(&data_path) {
         println!("\nGeometric mean of the ratios of {} data-path rows: {mean:.2}", data_path.len());

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use plotters::prelude::*;
 
-use super::figures::{self, median};
+use super::figures::{self, Summary};
 use super::{Contender, LIMIT_SECONDS};
 
 const SECONDS_PER_SIZE: &str = "0.004";
@@ -40,7 +40,7 @@ fn size_name(exponent: u32) -> String {
     format!("{} {}", 1 << (exponent % 10), ["B", "KiB", "MiB"][exponent as usize / 10])
 }
 
-pub fn run(contenders: &[Contender], rounds: u32, plot: &Path) -> Result<()> {
+pub fn run(contenders: &[Contender], rounds: u32, summary: Summary, plot: &Path) -> Result<()> {
     let mut outputs = vec![String::new(); contenders.len()];
     for round in 0..rounds as usize {
         eprintln!("Round {} of {rounds}", round + 1);
@@ -54,9 +54,9 @@ pub fn run(contenders: &[Contender], rounds: u32, plot: &Path) -> Result<()> {
         }
     }
     let time = |index: usize, kernel: &str, exponent: u32| {
-        median(
-            &figures::results_of(&argument(kernel, exponent), &outputs[index]).collect::<Vec<_>>(),
-        )
+        summary
+            .of(&figures::results_of(&argument(kernel, exponent), &outputs[index])
+                .collect::<Vec<_>>())
     };
 
     let heading = ["Size"].into_iter().chain(KERNELS.map(|(kernel, _)| kernel));
@@ -68,7 +68,7 @@ pub fn run(contenders: &[Contender], rounds: u32, plot: &Path) -> Result<()> {
         };
         table.push([size_name(exponent)].into_iter().chain(KERNELS.map(ratio)).collect());
     }
-    println!("Weft's time over the best peer's, from medians of {rounds} rounds.\n");
+    println!("{}: Weft's time over the best peer's.\n", summary.title(rounds));
     figures::print_table(&table);
     draw(plot, contenders, time)
 }
@@ -90,9 +90,9 @@ fn draw(
             .y_label_area_size(58)
             .build_cartesian_2d(
                 *exponents().start()..*exponents().end(),
-                (0.05..5000.0).log_scale(),
+                (0.02..5000.0).log_scale(),
             )?;
-        (chart.configure_mesh().max_light_lines(0).x_labels(4))
+        (chart.configure_mesh().light_line_style(TRANSPARENT).x_labels(4))
             .x_label_formatter(&|&exponent| size_name(exponent))
             .y_label_formatter(&|microseconds| format!("{microseconds} µs"))
             .label_style(("sans-serif", 14))
