@@ -1,0 +1,295 @@
+// A libibverbs whose one InfiniBand device is a file that all processes map. It lets Weft's RDMA
+// code run at the processor's own speed, to be counted and timed. It never fails and checks no key.
+//
+// A send is copied to the peer's inbox, and from there to a receive buffer when the peer polls.
+// Reads and writes are the kernel's copies between processes.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+#define FOLDER "/run/in-memory-verbs"
+enum { PAIRS = 4096, LETTERS = 64, LETTER_BYTES = 9000, DEPTH = 1024, ENTRIES = 1 << 16 };
+
+struct inbox {
+    pid_t owner;
+    _Alignas(64) atomic_bool is_armed;
+    _Alignas(64) atomic_uint taken;
+    struct letter {
+        _Alignas(64) atomic_uint number;
+        uint32_t length;
+        char bytes[LETTER_BYTES];
+    } letters[LETTERS];
+};
+
+static struct fabric {
+    atomic_uint pairs;
+    struct inbox inboxes[PAIRS];
+} *fabric;
+
+struct receives {
+    struct ibv_srq srq;
+    unsigned posted, used;
+    struct {
+        uint64_t id, address;
+    } buffers[DEPTH];
+};
+
+struct pair {
+    struct ibv_qp qp;
+    struct pair *next;
+    struct inbox *inbox, *peer;
+    struct receives own, *receives;
+    unsigned sent, seen_taken;
+};
+
+struct completions {
+    struct ibv_cq cq;
+    struct pair *pairs;
+    bool is_armed;
+    unsigned added, polled;
+    struct ibv_wc entries[ENTRIES];
+};
+
+static struct ibv_device device = {.node_type = IBV_NODE_CA, .name = "memory0"};
+
+// A process sleeps on a named pipe, which its peers can open.
+static int open_bell(pid_t owner) {
+    char path[64];
+    snprintf(path, sizeof path, FOLDER "/%d", owner);
+    mkfifo(path, 0600);
+    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+static void ring(pid_t owner) {
+    int bell = open_bell(owner);
+    if (write(bell, "", 1) != 1 && errno != EAGAIN) abort();
+    close(bell);
+}
+
+static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
+    struct inbox *inbox = pair->peer;
+    if (pair->sent - pair->seen_taken == LETTERS) pair->seen_taken = inbox->taken;
+    // The sender's credits rule both out.
+    if (pair->sent - pair->seen_taken == LETTERS || buffer->length > LETTER_BYTES) abort();
+    struct letter *letter = &inbox->letters[pair->sent++ % LETTERS];
+    memcpy(letter->bytes, (void *)buffer->addr, buffer->length);
+    letter->length = buffer->length;
+    letter->number = pair->sent;
+    if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
+    struct pair *pair = (struct pair *)qp;
+    struct completions *queue = (struct completions *)qp->send_cq;
+    (void)bad;
+    for (; request; request = request->next) {
+        size_t length = request->sg_list->length;
+        struct iovec here = {(void *)request->sg_list->addr, length};
+        struct iovec there = {(void *)request->wr.rdma.remote_addr, length};
+        ssize_t moved = length;
+        if (request->opcode == IBV_WR_SEND) deliver(pair, request->sg_list);
+        else if (request->opcode == IBV_WR_RDMA_READ)
+            moved = process_vm_readv(pair->peer->owner, &here, 1, &there, 1, 0);
+        else moved = process_vm_writev(pair->peer->owner, &here, 1, &there, 1, 0);
+        enum ibv_wc_status status = moved == (ssize_t)length ? 0 : IBV_WC_RETRY_EXC_ERR;
+        if (!status && !(request->send_flags & IBV_SEND_SIGNALED)) continue;
+        queue->entries[queue->added++ % ENTRIES] =
+            (struct ibv_wc){.wr_id = request->wr_id, .status = status, .qp_num = qp->qp_num};
+        if (queue->is_armed) ring(pair->inbox->owner);
+        queue->is_armed = false;
+    }
+    return 0;
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request,
+                         struct ibv_recv_wr **bad) {
+    struct receives *receives = (struct receives *)srq;
+    (void)bad;
+    for (; request; request = request->next) {
+        receives->buffers[receives->posted % DEPTH].id = request->wr_id;
+        receives->buffers[receives->posted++ % DEPTH].address = request->sg_list->addr;
+    }
+    return 0;
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_recv_wr **bad) {
+    return post_srq_recv(&((struct pair *)qp)->own.srq, request, bad);
+}
+
+static bool take_letter(struct pair *pair, struct ibv_wc *entry) {
+    struct receives *receives = pair->receives;
+    unsigned taken = pair->inbox->taken;
+    struct letter *letter = &pair->inbox->letters[taken % LETTERS];
+    if (letter->number != taken + 1 || receives->used == receives->posted) return false;
+    unsigned index = receives->used++ % DEPTH;
+    memcpy((void *)receives->buffers[index].address, letter->bytes, letter->length);
+    *entry = (struct ibv_wc){.wr_id = receives->buffers[index].id,
+                             .opcode = IBV_WC_RECV,
+                             .byte_len = letter->length,
+                             .qp_num = pair->qp.qp_num};
+    atomic_store_explicit(&pair->inbox->taken, taken + 1, memory_order_release);
+    return true;
+}
+
+static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *entries) {
+    struct completions *queue = (struct completions *)cq;
+    int count = 0;
+    while (count < room && queue->polled != queue->added)
+        entries[count++] = queue->entries[queue->polled++ % ENTRIES];
+    for (struct pair *pair = queue->pairs; pair; pair = pair->next)
+        while (count < room && pair->qp.state != IBV_QPS_ERR && take_letter(pair, &entries[count]))
+            count++;
+    return count;
+}
+
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only) {
+    struct completions *queue = (struct completions *)cq;
+    (void)solicited_only;
+    queue->is_armed = true;
+    for (struct pair *pair = queue->pairs; pair; pair = pair->next) pair->inbox->is_armed = true;
+    return 0;
+}
+
+static void *copy_of(const void *object, size_t bytes) {
+    void *copy = malloc(bytes);
+    return copy ? memcpy(copy, object, bytes) : NULL;
+}
+
+#define NEW(type, ...) copy_of(&(struct type){__VA_ARGS__}, sizeof(struct type))
+#define FREED_BY(function, type)                                                                   \
+    int function(struct type *object) {                                                            \
+        free(object);                                                                              \
+        return 0;                                                                                  \
+    }
+
+FREED_BY(ibv_close_device, ibv_context)
+FREED_BY(ibv_dealloc_pd, ibv_pd)
+FREED_BY(ibv_dereg_mr, ibv_mr)
+FREED_BY(ibv_destroy_comp_channel, ibv_comp_channel)
+FREED_BY(ibv_destroy_cq, ibv_cq)
+FREED_BY(ibv_destroy_srq, ibv_srq)
+
+int ibv_fork_init(void) { return 0; }
+
+enum ibv_fork_status ibv_is_fork_initialized(void) { return IBV_FORK_UNNEEDED; }
+
+struct ibv_device **ibv_get_device_list(int *count) {
+    if (count) *count = 1;
+    return copy_of((struct ibv_device *[]){&device, NULL}, 2 * sizeof &device);
+}
+
+void ibv_free_device_list(struct ibv_device **list) { free(list); }
+
+struct ibv_context *ibv_open_device(struct ibv_device *opened) {
+    mkdir(FOLDER, 0700);
+    int file = open(FOLDER "/fabric", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0 || ftruncate(file, sizeof *fabric) != 0) return NULL;
+    fabric = mmap(NULL, sizeof *fabric, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    if (fabric == MAP_FAILED) return NULL;
+    return NEW(ibv_context, .device = opened, .async_fd = eventfd(0, EFD_CLOEXEC),
+               .ops = {.poll_cq = poll_cq,
+                       .req_notify_cq = req_notify_cq,
+                       .post_srq_recv = post_srq_recv,
+                       .post_send = post_send,
+                       .post_recv = post_recv});
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits) {
+    (void)context;
+    *limits = (struct ibv_device_attr){
+        .max_qp = PAIRS, .max_qp_wr = DEPTH, .max_cqe = ENTRIES, .max_mr = 1 << 20,
+        .max_srq = 1, .max_srq_wr = DEPTH, .max_srq_sge = 1, .max_qp_rd_atom = 16,
+        .max_qp_init_rd_atom = 16};
+    return 0;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t number, struct _compat_ibv_port_attr *out) {
+    struct ibv_port_attr *port = (struct ibv_port_attr *)out;
+    (void)context;
+    port->state = IBV_PORT_ACTIVE;
+    port->active_mtu = IBV_MTU_4096;
+    port->max_msg_sz = 1 << 30;
+    port->lid = number;
+    return 0;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event) {
+    (void)context, (void)event;
+    return -1;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event) { (void)event; }
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) { return NEW(ibv_pd, .context = context); }
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
+    (void)access;
+    return NEW(ibv_mr, .pd = pd, .addr = start, .length = length, .lkey = 1, .rkey = 1);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
+    return NEW(ibv_comp_channel, .context = context, .fd = open_bell(getpid()));
+}
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context) {
+    char rung;
+    (void)cq, (void)context;
+    return read(channel->fd, &rung, 1) == 1 ? 0 : -1;
+}
+
+void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count) { (void)cq, (void)count; }
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int entries, void *tag,
+                             struct ibv_comp_channel *channel, int vector) {
+    (void)context, (void)entries, (void)tag, (void)channel, (void)vector;
+    return calloc(1, sizeof(struct completions));
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *wanted) {
+    (void)pd, (void)wanted;
+    return calloc(1, sizeof(struct receives));
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted) {
+    struct completions *queue = (struct completions *)wanted->recv_cq;
+    unsigned number = ++fabric->pairs;
+    struct pair *pair = number < PAIRS ? calloc(1, sizeof *pair) : NULL;
+    if (!pair) return NULL;
+    pair->qp = (struct ibv_qp){.pd = pd, .send_cq = wanted->send_cq, .qp_num = number};
+    pair->receives = wanted->srq ? (struct receives *)wanted->srq : &pair->own;
+    pair->inbox = &fabric->inboxes[number];
+    pair->inbox->owner = getpid();
+    pair->inbox->is_armed = true;
+    pair->next = queue->pairs;
+    queue->pairs = pair;
+    return &pair->qp;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask) {
+    if (mask & IBV_QP_DEST_QPN) ((struct pair *)qp)->peer = &fabric->inboxes[wanted->dest_qp_num];
+    if (mask & IBV_QP_STATE) qp->state = wanted->qp_state;
+    return 0;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp) {
+    struct pair **link = &((struct completions *)qp->send_cq)->pairs;
+    while (&(*link)->qp != qp) link = &(*link)->next;
+    *link = (*link)->next;
+    free(qp);
+    return 0;
+}
