@@ -26,6 +26,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether it tries many datatypes in turn, which takes long.
+    pub fn is_sweep(&self) -> bool {
+        self.arguments.iter().any(|word| word.starts_with("-testsize="))
+    }
+
     pub fn name(&self) -> String {
         let Entry { folder, program, ranks, arguments, .. } = self;
         format!("{folder}/{program} n={ranks} {}", arguments.join(" ")).trim_end().to_owned()

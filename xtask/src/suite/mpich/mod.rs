@@ -30,7 +30,7 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     let mut names = HashSet::new();
     entries.retain(|entry| names.insert(entry.name()));
     // The long sweeps over datatypes go last, so that a first slice reaches every folder.
-    entries.sort_by_key(|entry| entry.arguments.iter().any(|word| word.starts_with("-testsize=")));
+    entries.sort_by_key(Entry::is_sweep);
 
     let mut wanted = BTreeMap::<_, Vec<_>>::new();
     for entry in entries.iter().filter(|entry| plan.wants(&entry.name())) {
@@ -64,8 +64,11 @@ fn spawns(folder: &str) -> bool {
 fn job(plan: &Plan, folder: &Path, entry: &Entry) -> Job {
     // Some tests wait for a connection that never comes, and shorten only MPICH's wait.
     let mut job = plan.launch(entry.ranks, entry.limit_seconds).env("WEFT_CONNECT_TIMEOUT", "20");
-    // Many touch gigabytes of new memory, which is far quicker in huge pages.
-    job = job.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+    // The sweeps allocate and free gigabytes. In huge pages that are kept, each is cleared once.
+    if entry.is_sweep() {
+        let tunables = ["hugetlb=1", "mmap_max=0", "trim_threshold=0x7fffffffffff"];
+        job = job.env("GLIBC_TUNABLES", tunables.map(|it| format!("glibc.malloc.{it}")).join(":"));
+    }
     // This one hangs on purpose, to see the launcher end it.
     if (&*entry.folder, &*entry.program) == ("init", "timeout") {
         job = job.env("MPIEXEC_TIMEOUT", "3");
