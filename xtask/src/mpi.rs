@@ -1,6 +1,6 @@
 //! How to compile for and launch under Weft and each of the MPIs that it is compared with.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -40,13 +40,18 @@ impl Peer {
         }
     }
 
-    pub fn install(self) -> Result<Mpi> {
-        let prefix = match self {
+    /// Where it is installed, which this sees to.
+    pub fn prefix(self) -> Result<PathBuf> {
+        match self {
             Peer::OpenMpi => conda::install("openmpi", "5.0.11"),
             Peer::Mpich => conda::install("mpich", "5.0.2"),
             Peer::Mvapich => conda::install("mvapich", "4.1"),
             Peer::Intel => pypi::INTEL_MPI.install(),
-        }?;
+        }
+    }
+
+    pub fn install(self) -> Result<Mpi> {
+        let prefix = self.prefix()?;
         // conda's wrappers call conda's own compiler, which is not installed.
         let libraries = prefix.join("lib");
         let compiler = Job::new("cc").arg("-I").arg(prefix.join("include"));

@@ -4,6 +4,7 @@
 //! one run mean anything.
 
 mod figures;
+mod outside;
 mod rdma;
 mod rows;
 mod sizes;
@@ -45,6 +46,9 @@ pub struct Options {
     /// Measure every message size from 8 B to 4 MiB instead, and plot them in this SVG file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["only", "rdma"])]
     sizes: Option<PathBuf>,
+    /// Run the Intel MPI Benchmarks and the OSU suite instead, from 1 B to 4 MiB
+    #[arg(long, conflicts_with_all = ["only", "rdma", "sizes"])]
+    outside: bool,
     #[command(flatten)]
     subject: Subject,
 }
@@ -104,8 +108,12 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(driver) = options.rdma {
         return rdma::run(&weft.mpi, &weft.program, driver, options.rounds);
     }
+    let peers = options.peers.as_deref().unwrap_or(Peer::value_variants());
+    if options.outside {
+        return outside::run(&weft.mpi, peers, options.rounds, options.summary);
+    }
     let mut contenders = vec![weft];
-    for peer in options.peers.as_deref().unwrap_or(Peer::value_variants()) {
+    for peer in peers {
         match peer.install().and_then(Contender::new) {
             Ok(contender) => contenders.push(contender),
             Err(error) => eprintln!("Leaving out {}: {error:#}", peer.name()),

@@ -36,7 +36,7 @@ fn argument(kernel: &str, exponent: u32) -> String {
     format!("{kernel}:{}", 1 << exponent)
 }
 
-fn size_name(exponent: u32) -> String {
+pub fn size_name(exponent: u32) -> String {
     format!("{} {}", 1 << (exponent % 10), ["B", "KiB", "MiB"][exponent as usize / 10])
 }
 
