@@ -1,6 +1,7 @@
 //! The datatype object and what can be asked of it.
 
 use std::fmt;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,13 +12,16 @@ use crate::{Result, error};
 
 /// A handle to an immutable datatype. Cloning a predefined one is a plain copy.
 #[derive(Clone)]
-pub struct Datatype(Owner);
-
-#[derive(Clone)]
-enum Owner {
-    Static(&'static Node),
-    Shared(Arc<Node>),
+pub struct Datatype {
+    /// In `NODES`, or in `owner`. Every message reads it, so it is found without asking which.
+    node: NonNull<Node>,
+    owner: Option<Arc<Node>>,
 }
+
+// SAFETY: `node` is only a shared reference, and `Node` is `Send` and `Sync`.
+unsafe impl Send for Datatype {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Datatype {}
 
 pub(super) struct Node {
     pub layout: Layout,
@@ -80,10 +84,10 @@ static NODES: [Node; NAMED] = {
 };
 
 static HANDLES: [Datatype; NAMED] = {
-    let mut handles = [const { Datatype(Owner::Static(&NODES[0])) }; NAMED];
+    let mut handles = [const { Datatype::of_static(&NODES[0]) }; NAMED];
     let mut index = 0;
     while index < NAMED {
-        let handle = Datatype(Owner::Static(&NODES[index]));
+        let handle = Datatype::of_static(&NODES[index]);
         std::mem::forget(std::mem::replace(&mut handles[index], handle));
         index += 1;
     }
@@ -150,11 +154,16 @@ impl Node {
 
 impl From<Node> for Datatype {
     fn from(node: Node) -> Self {
-        Self(Owner::Shared(Arc::new(node)))
+        let owner = Arc::new(node);
+        Self { node: NonNull::from_ref(&*owner), owner: Some(owner) }
     }
 }
 
 impl Datatype {
+    const fn of_static(node: &'static Node) -> Self {
+        Self { node: NonNull::from_ref(node), owner: None }
+    }
+
     #[inline]
     pub const fn predefined(named: Predefined) -> &'static Datatype {
         &HANDLES[named as usize]
@@ -162,20 +171,15 @@ impl Datatype {
 
     #[inline]
     pub(super) fn node(&self) -> &Node {
-        match &self.0 {
-            Owner::Static(node) => node,
-            Owner::Shared(node) => node,
-        }
+        // SAFETY: the node is static, or `owner` keeps it.
+        unsafe { self.node.as_ref() }
     }
 
     /// Which named type this is, if it is one.
     #[inline]
     pub fn named(&self) -> Option<Predefined> {
-        match self.0 {
-            Owner::Static(Node {
-                facts: Facts { element: Some(Element::Named(named)), .. },
-                ..
-            }) => Some(*named),
+        match self.element() {
+            Some(Element::Named(named)) if self.owner.is_none() => Some(named),
             _ => None,
         }
     }

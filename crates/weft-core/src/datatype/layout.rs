@@ -66,6 +66,7 @@ impl Layout {
         self
     }
 
+    #[inline]
     pub fn repeated(&self, count: usize, stride: isize) -> Self {
         let size = self.size * count;
         if size == 0 {
@@ -105,19 +106,19 @@ impl Layout {
 
     /// The layouts one after another.
     pub fn concatenated(layouts: impl Iterator<Item = Self>) -> Self {
-        let mut list = List::default();
+        let mut list = List { parts: Vec::with_capacity(layouts.size_hint().0), size: 0 };
         layouts.for_each(|layout| list.push(layout));
         list.finish()
     }
 }
 
-#[derive(Default)]
 struct List {
     parts: Vec<Part<Layout>>,
     size: usize,
 }
 
 impl List {
+    #[inline]
     fn push(&mut self, layout: Layout) {
         let at = |offset| layout.offset.wrapping_add(offset);
         match &layout.form {
@@ -140,6 +141,7 @@ impl List {
         }
     }
 
+    #[inline]
     fn push_run(&mut self, offset: isize, len: usize) {
         if len == 0 {
             return;

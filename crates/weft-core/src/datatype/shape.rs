@@ -38,8 +38,13 @@ impl Shape {
                 tally.add(Block { offset: 0, length: *length }, *count, *stride, old)
             }
             Self::Blocks { blocks, old } => {
-                tally.depth = old.node().facts.depth;
-                blocks.iter().try_for_each(|&block| tally.add(block, 1, 0, old))
+                let extent = old.extent();
+                let blocks = blocks.iter().filter(|block| block.length != 0);
+                let mut copies = blocks.map(|&block| Copies::of(block, extent));
+                let first = copies.next().unwrap_or(Some(Copies::NONE));
+                let all =
+                    first.and_then(|first| copies.try_fold(first, |all, it| Some(all.and(it?))));
+                all.and_then(|all| tally.add_copies(all, old))
             }
             Self::Fields(fields) => {
                 fields.iter().try_for_each(|(block, old)| tally.add(*block, 1, 0, old))
@@ -98,6 +103,35 @@ impl Hull {
     }
 }
 
+/// Some copies of one type. A count that saturates overflows later, unless the type has no data.
+#[derive(Clone, Copy)]
+struct Copies {
+    count: usize,
+    /// The lowest and the highest at which one lies.
+    offsets: (isize, isize),
+}
+
+impl Copies {
+    const NONE: Self = Self { count: 0, offsets: (0, 0) };
+
+    /// The block must not be empty.
+    #[inline]
+    fn of(block: Block, extent: isize) -> Option<Self> {
+        let within = isize::try_from(block.length - 1).ok()?.checked_mul(extent)?;
+        let last = block.offset.checked_add(within)?;
+        Some(Self {
+            count: block.length,
+            offsets: (block.offset.min(last), block.offset.max(last)),
+        })
+    }
+
+    #[inline]
+    fn and(self, other: Self) -> Self {
+        let offsets = (self.offsets.0.min(other.offsets.0), self.offsets.1.max(other.offsets.1));
+        Self { count: self.count.saturating_add(other.count), offsets }
+    }
+}
+
 /// [`Facts`] in the making. `None` from a method means overflow.
 #[derive(Default)]
 struct Tally {
@@ -115,17 +149,22 @@ struct Tally {
 impl Tally {
     /// Adds `count` copies of a block, `stride` apart.
     fn add(&mut self, block: Block, count: usize, stride: isize, old: &Datatype) -> Option<()> {
+        let facts = &old.node().facts;
+        if count == 0 || block.length == 0 || (facts.size == 0 && !facts.marked) {
+            return self.add_copies(Copies::NONE, old);
+        }
+        let across = isize::try_from(count - 1).ok()?.checked_mul(stride)?;
+        let Copies { offsets: (low, high), .. } = Copies::of(block, facts.extent)?;
+        let offsets = (low.checked_add(across.min(0))?, high.checked_add(across.max(0))?);
+        self.add_copies(Copies { count: count.saturating_mul(block.length), offsets }, old)
+    }
+
+    fn add_copies(&mut self, Copies { count, offsets }: Copies, old: &Datatype) -> Option<()> {
         let old = &old.node().facts;
         self.depth = self.depth.max(old.depth);
-        if count == 0 || block.length == 0 || (old.size == 0 && !old.marked) {
+        if count == 0 || (old.size == 0 && !old.marked) {
             return Some(());
         }
-        let within = isize::try_from(block.length - 1).ok()?.checked_mul(old.extent)?;
-        let across = isize::try_from(count - 1).ok()?.checked_mul(stride)?;
-        let offsets = (
-            block.offset.checked_add(within.min(0))?.checked_add(across.min(0))?,
-            block.offset.checked_add(within.max(0))?.checked_add(across.max(0))?,
-        );
         let hull = if old.marked { &mut self.marked } else { &mut self.unmarked };
         hull.cover(old.lower_bound, old.extent, offsets)?;
         if old.size == 0 {
@@ -134,8 +173,7 @@ impl Tally {
         self.data.cover(old.true_lower_bound, old.true_extent, offsets)?;
         self.element = old.element.filter(|_| self.size == 0 || self.element == old.element);
         self.alignment = self.alignment.max(old.alignment);
-        let copies = count.checked_mul(block.length)?;
-        let grow = |total: usize, each: usize| total.checked_add(each.checked_mul(copies)?);
+        let grow = |total: usize, each: usize| total.checked_add(each.checked_mul(count)?);
         self.size = grow(self.size, old.size)?;
         self.external_size = grow(self.external_size, old.external_size)?;
         self.scalars = grow(self.scalars, old.scalars)?;
