@@ -1,7 +1,6 @@
 //! The communication calls (MPI 5.0, section 12.3).
 
 use std::future::poll_fn;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
 
@@ -111,9 +110,8 @@ impl Window {
     ) -> bool {
         let Target { rank, displacement, datatype, .. } = target;
         let (part, len) = (&self.memory.parts[rank], datatype.size());
-        if self.is_all_locked.load(Relaxed)
+        if let Some(control) = self.open_to_loads(rank)
             && self.flavor() != Flavor::Dynamic
-            && let Some(control) = self.memory.control(rank)
             && let Some(kernel) =
                 datatype.named().and_then(|named| Kernel::find(op, Element::Named(named)))
             && let (Some(origin), Some(result)) = (origin.contiguous(), result.contiguous())
@@ -193,7 +191,8 @@ impl Window {
         len: usize,
     ) -> Result<Issued> {
         let (rank, is_dynamic) = (target.rank, self.flavor() == Flavor::Dynamic);
-        let origin = if self.is_open_to_loads(rank) { None } else { Some(self.admit(rank)?) };
+        let origin =
+            if self.open_to_loads(rank).is_some() { None } else { Some(self.admit(rank)?) };
         if target.displacement < 0 && !is_dynamic {
             return Err(error!(Disp, "target_disp is {}, which is negative", target.displacement));
         }

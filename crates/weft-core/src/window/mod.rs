@@ -30,6 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::access::{Issued, Target};
 use self::client::Client;
+use self::control::Control;
 pub use self::control::LockKind;
 use self::epoch::Epochs;
 use self::hints::Hints;
@@ -68,10 +69,10 @@ impl Window {
         self.comm.process()
     }
 
-    /// Whether loads and stores may reach `rank` now, as far as is known without a lock.
+    /// The control words of `rank`, if it is known without a lock that loads and stores may reach it.
     #[inline(always)]
-    fn is_open_to_loads(&self, rank: usize) -> bool {
-        self.is_all_locked.load(Relaxed) && self.memory.control(rank).is_some()
+    fn open_to_loads(&self, rank: usize) -> Option<&Control> {
+        self.memory.control(rank).filter(|_| self.is_all_locked.load(Relaxed))
     }
 
     /// The context of the window's requests.
