@@ -101,6 +101,8 @@ impl Declaration {
             (passed("info", "Option<Ref<Info>>"), passed("request", "Out<Request>"));
         let (text, name) = (Parameter::Supplied, &self.name);
         let with = |name: String, more: &[Parameter]| Self {
+            // Only the blocking form is quick enough to gain.
+            is_hot: self.is_hot && name == self.name,
             name,
             parameters: [&self.parameters, more].concat(),
             ..self.clone()

@@ -60,14 +60,11 @@ fn entry(declaration: &Declaration, forms: &[&str]) -> String {
     let signature = format!("abi: Abi, form: Form, {}", words.replace(',', ": i64,"));
     let forms: String = forms.iter().map(|form| format!("Form::{form}, ")).collect();
     let call = format!("source::{}({})", declaration.source, arguments(declaration));
-    let begin = if declaration.is_always_available() {
-        format!("begin_any_time(&{name:?})")
-    } else {
-        // The two calls that set the message rate are spared even the one store.
-        format!("begin(&{name:?}, {})?", !matches!(name.as_str(), "MPI_Isend" | "MPI_Irecv"))
+    let begin = match declaration.is_always_available() {
+        true => format!("begin_any_time(&{name:?})"),
+        false => format!("begin(&{name:?})?"),
     };
     let raise = if name.starts_with("MPI_T_") { "raise_in_tool" } else { "raise" };
-    let inline = if declaration.is_hot { "#[inline(always)]" } else { "" };
 
     let (c_type, result, success, failure) = match &declaration.returns {
         Returns::Code => ("\"int\"".to_owned(), "i64", format!("{call}?; Ok(0)"), "code.into()"),
@@ -78,6 +75,7 @@ fn entry(declaration: &Declaration, forms: &[&str]) -> String {
             (format!("<{rust_type} as Returned>::C_TYPE"), "i64", success, "0")
         }
     };
+    let fast_call = fast_call(declaration, &signature, &words, result);
     format!(
         "pub mod {name}_entry {{
 use super::*;
@@ -87,23 +85,60 @@ use crate::{{call::Call, function::{{Function, Parameter}}, param::{{Param, Retu
     parameters: &[{described}],
 }};
 #[inline(always)]
-unsafe fn run({signature}) -> std::result::Result<{result}, crate::error::Failure> {{
-    let _call = Call::{begin};
+unsafe fn run({signature}) -> Outcome {{
     unsafe {{ {success} }}
 }}
-{inline}
-pub unsafe fn call({signature}) -> {result} {{
-    match unsafe {{ run(abi, form, {words}) }} {{
-        Ok(result) => result,
-        Err(failure) => {{
-            let owner = [{words} 0][const {{ FUNCTION.owner_or_len() }}];
-            let code = crate::error::{raise}(&FUNCTION, abi, form, owner, failure);
-            {failure}
-        }}
-    }}
+type Outcome = std::result::Result<{result}, crate::error::Failure>;
+#[inline(always)]
+fn report(outcome: Outcome, {signature}) -> {result} {{
+    outcome.unwrap_or_else(|failure| {{
+        let owner = [{words} 0][const {{ FUNCTION.owner_or_len() }}];
+        let code = crate::error::{raise}(&FUNCTION, abi, form, owner, failure);
+        {failure}
+    }})
 }}
+#[inline(never)]
+pub unsafe fn call_in_any_phase({signature}) -> {result} {{
+    let whole = || {{ let _call = Call::{begin}; unsafe {{ run(abi, form, {words}) }} }};
+    report(whole(), abi, form, {words})
+}}
+{fast_call}
 }}
 "
+    )
+}
+
+/// The hot calls that never wait. They are spared the store that names a call in a hang's report.
+const UNNAMED: &[&str] = &[
+    "MPI_Isend",
+    "MPI_Irecv",
+    "MPI_Comm_rank",
+    "MPI_Comm_size",
+    "MPI_Type_size",
+    "MPI_Type_get_extent",
+];
+
+/// What the exports call. A hot function gets a copy of its body for the usual phase, in which
+/// nothing has to be undone at the end.
+fn fast_call(declaration: &Declaration, signature: &str, words: &str, result: &str) -> String {
+    if !declaration.is_hot {
+        return "pub use call_in_any_phase as call;".to_owned();
+    }
+    let name = declaration.name.as_str();
+    let note = match UNNAMED.contains(&name) {
+        true => String::new(),
+        false => format!("weft_core::process::note_call(&{name:?});"),
+    };
+    format!(
+        "#[inline(always)]
+pub unsafe fn call({signature}) -> {result} {{
+    if !crate::call::Phase::Running.is_current() {{
+        std::hint::cold_path();
+        return unsafe {{ call_in_any_phase(abi, form, {words}) }};
+    }}
+    {note}
+    report(unsafe {{ run(abi, form, {words}) }}, abi, form, {words})
+}}"
     )
 }
 

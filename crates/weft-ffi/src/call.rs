@@ -53,14 +53,11 @@ pub struct Call {
 }
 
 impl Call {
-    /// Begins a call that needs MPI to be running. One that `may_wait` leaves its name for the
-    /// report of a hang.
+    /// Begins a call that needs MPI to be running, and leaves its name for the report of a hang.
     #[inline]
-    pub fn begin(name: CallName, may_wait: bool) -> Result<Self> {
+    pub fn begin(name: CallName) -> Result<Self> {
         if Phase::Running.is_current() {
-            if may_wait {
-                note_call(name);
-            }
+            note_call(name);
             return Ok(Self { kept_by_callers: None });
         }
         Self::begin_slowly(name)

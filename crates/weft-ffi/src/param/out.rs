@@ -41,6 +41,7 @@ impl<T: Element> Out<T> {
 
 impl<T: CInteger> Out<Integer<T>> {
     /// Writes `value`, or `MPI_UNDEFINED` if it does not fit.
+    #[inline]
     pub fn set_or_undefined(&self, value: impl TryInto<i64>) -> Result<()> {
         let bytes = T::Width::bytes(self.arg);
         match value.try_into().ok().and_then(|value| fit(value.into(), bytes)) {

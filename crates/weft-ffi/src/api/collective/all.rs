@@ -7,6 +7,7 @@ use super::Timing;
 use super::arguments::{Memory, check_own_block, peers, types};
 use crate::prelude::*;
 
+#[inline(always)]
 pub fn MPI_Barrier(comm: Ref<Comm>, timing: Timing) -> Result<()> {
     // SAFETY: there are no buffers.
     timing.run(&comm, |call| unsafe { call.barrier() })

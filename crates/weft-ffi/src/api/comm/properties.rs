@@ -4,10 +4,12 @@ use crate::api::group::operations::constant_for;
 use crate::api::info::handle::hints;
 use crate::prelude::*;
 
+#[inline(always)]
 pub fn MPI_Comm_size(comm: Ref<Comm>, size: Out<Int>) -> Result<()> {
     size.set(comm.size())
 }
 
+#[inline(always)]
 pub fn MPI_Comm_rank(comm: Ref<Comm>, rank: Out<Int>) -> Result<()> {
     rank.set(comm.rank())
 }

@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 
+#[inline(always)]
 pub fn MPI_Type_size(datatype: Ref<Datatype>, size: Out<Count>) -> Result<()> {
     size.set_or_undefined(datatype.size())
 }
@@ -10,6 +11,7 @@ pub fn MPI_Type_size_x(datatype: Ref<Datatype>, size: Out<LargeCount>) -> Result
     size.set(datatype.size())
 }
 
+#[inline(always)]
 pub fn MPI_Type_get_extent(
     datatype: Ref<Datatype>,
     lb: Out<Extent>,

@@ -25,7 +25,7 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
 }
 
 /// The state of a request, in which a null one is inactive.
-#[inline]
+#[inline(always)]
 pub(super) fn state(process: &Process, handle: RequestHandle) -> Result<RequestState> {
     match handle.optional()? {
         Some(request) => process.state(request).map_err(|_| handle.invalid()),
@@ -34,7 +34,7 @@ pub(super) fn state(process: &Process, handle: RequestHandle) -> Result<RequestS
 }
 
 /// Whether a request has an outcome to report. If it is inactive, its status is written here.
-#[inline]
+#[inline(always)]
 fn poll(handle: RequestHandle, flag: &Out<bool>, status: &OutStatus) -> Result<bool> {
     let process = process()?;
     let mut now = state(process, handle)?;
@@ -49,6 +49,7 @@ fn poll(handle: RequestHandle, flag: &Out<bool>, status: &OutStatus) -> Result<b
     Ok(now == RequestState::Complete)
 }
 
+#[inline(always)]
 pub fn MPI_Test(
     request: InOut<Request>,
     flag: Out<bool>,
@@ -57,7 +58,12 @@ pub fn MPI_Test(
     if !poll(request.get(), &flag, &status)? {
         return Ok(());
     }
-    let (completion, survives) = process()?.take(request.get().get()?)?;
+    let (process, operation) = (process()?, request.get().get()?);
+    if let Some(ended) = process.take_if_successful(operation) {
+        status.set(&ended);
+        return Ok(request.set(MPI_REQUEST_NULL)?);
+    }
+    let (completion, survives) = process.take(operation)?;
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }

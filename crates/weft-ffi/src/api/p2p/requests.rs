@@ -23,18 +23,22 @@ enum Found {
 }
 
 impl<'a> Requests<'a> {
+    #[inline(always)]
     fn to_inspect(count: Int, handles: &'a Array<Request>) -> Result<Self> {
         Ok(Self { process: process()?, handles, len: count.count()?, writable: None })
     }
 
+    #[inline(always)]
     fn to_complete(count: Int, handles: &'a OutArray<Request>) -> Result<Self> {
         Ok(Self { writable: Some(handles), ..Self::to_inspect(count, handles)? })
     }
 
+    #[inline(always)]
     fn state(&self, index: usize) -> Result<RequestState> {
         state(self.process, self.handles.at(index)?)
     }
 
+    #[inline(always)]
     fn search(&self) -> Result<Found> {
         let mut found = Found::NoneActive;
         for index in 0..self.len {
@@ -47,6 +51,7 @@ impl<'a> Requests<'a> {
         Ok(found)
     }
 
+    #[inline(always)]
     fn test(&self) -> Result<Found> {
         self.process.progress();
         self.search()
@@ -79,9 +84,13 @@ impl<'a> Requests<'a> {
         Ok(index.set(MPI_UNDEFINED)?)
     }
 
+    #[inline(always)]
     fn test_any(&self, index: Out<Int>, flag: Out<bool>, status: OutStatus) -> Result<(), Failure> {
         let found = self.test()?;
         flag.set(found != Found::OnlyPending)?;
+        if found == Found::OnlyPending {
+            return Ok(index.set(MPI_UNDEFINED)?);
+        }
         self.report_any(found, index, status)
     }
 
@@ -188,6 +197,7 @@ pub fn MPI_Waitany(
     requests.report_any(requests.wait()?, index, status)
 }
 
+#[inline(always)]
 pub fn MPI_Testany(
     count: Int,
     array_of_requests: OutArray<Request>,
