@@ -14,6 +14,7 @@ use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
 use crate::random::random;
 use crate::shm::{self, LinkId, Shm};
+use crate::tiny::Tiny;
 use crate::transport::{Transport, join};
 
 /// Looks up the contact that a rank of this job has published.
@@ -299,12 +300,30 @@ fn poll_network(network: &mut Network, sink: &mut impl Sink) -> bool {
     network.poll(sink)
 }
 
+/// Keeps the network's code out of each caller. The frame comes in pieces, which fit registers.
+#[inline(never)]
+fn send_tiny(
+    network: &mut Network,
+    (peer, kind): (Peer, u8),
+    header: (u64, u64),
+    data: &[u8],
+) -> Post {
+    let frame = Tiny { header, data };
+    network.try_send(
+        peer,
+        kind,
+        frame.len(),
+        #[inline(always)]
+        |slot| frame.write(slot),
+    )
+}
+
 impl Transport for Fabric {
     #[inline(always)]
     fn limits(&mut self, peer: Peer) -> Limits {
         match (self.route(peer), &self.network) {
             (Route::Network, Some(network)) => network.limits(peer),
-            _ => shm::LIMITS,
+            _ => self.shm.as_ref().map_or(shm::LIMITS, Shm::limits),
         }
     }
 
@@ -318,25 +337,21 @@ impl Transport for Fabric {
     }
 
     #[inline(always)]
-    fn try_send_at_once(
-        &mut self,
-        peer: Peer,
-        kind: u8,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        match (self.routes.get(peer.index()), &mut self.shm) {
-            (Some(&Route::Shm(link)), Some(shm)) => {
-                shm.push(
-                    link,
-                    kind,
-                    len,
-                    #[inline(always)]
-                    |slot, _| fill(slot),
-                ) == Post::Done
+    fn try_send_tiny(&mut self, peer: Peer, kind: u8, frame: Tiny) -> bool {
+        let post = match (self.routes.get(peer.index()), &mut self.shm, &mut self.network) {
+            (Some(&Route::Shm(link)), Some(shm), _) => shm.push(
+                link,
+                kind,
+                frame.len(),
+                #[inline(always)]
+                |slot, _| frame.write(slot),
+            ),
+            (Some(Route::Network), _, Some(network)) => {
+                send_tiny(network, (peer, kind), frame.header, frame.data)
             }
-            _ => false,
-        }
+            _ => Post::Again,
+        };
+        post == Post::Done
     }
 
     #[inline]

@@ -13,6 +13,7 @@ mod peer;
 mod post;
 mod random;
 mod shm;
+mod tiny;
 mod transport;
 
 pub use contact::{fingerprint, host_id};
@@ -22,4 +23,5 @@ pub use peer::{Peer, Peers, ProcessName};
 pub use post::{Access, BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token, Way};
 pub use random::random;
 pub use shm::SharedMemory;
+pub use tiny::Tiny;
 pub use transport::Transport;

@@ -2,6 +2,7 @@
 
 use crate::peer::Peer;
 use crate::post::{Access, Limits, Post, Region, Sink, Token, Way};
+use crate::tiny::Tiny;
 
 /// Delivers frames to other processes in order and exactly once, and moves exposed memory.
 pub trait Transport {
@@ -18,13 +19,7 @@ pub trait Transport {
     /// Like [`Self::try_send`], on a path quick enough to be inlined into every caller. After
     /// false, `try_send` may still succeed.
     #[inline(always)]
-    fn try_send_at_once(
-        &mut self,
-        _peer: Peer,
-        _kind: u8,
-        _len: usize,
-        _fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
+    fn try_send_tiny(&mut self, _peer: Peer, _kind: u8, _frame: Tiny) -> bool {
         false
     }
 

@@ -23,7 +23,7 @@ mod state;
 mod wire;
 
 use smallvec::smallvec;
-use weft_transport::{Fabric, Peer, Post, Region, Sink, Token, Transport, copy_bytes};
+use weft_transport::{Fabric, Peer, Post, Region, Sink, Tiny, Token, Transport, copy_bytes};
 
 pub use self::direct::LONGEST_DIRECT;
 pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
@@ -35,10 +35,7 @@ use self::request::{Receiving, Sending, Stage};
 pub use self::state::Notice;
 use self::state::{Arrival, Body, State};
 use crate::Result;
-use crate::datatype::Buffer;
-
-/// A message up to this length shares one cache line with its envelope, in shared memory.
-const TINY: usize = 40;
+use crate::datatype::{Buffer, Datatype};
 
 /// A message that a matched probe has taken out of the queue.
 pub struct Message {
@@ -149,42 +146,42 @@ impl<T: Transport> Engine<T> {
         envelope: Envelope,
         mode: SendMode,
     ) -> Request {
+        // SAFETY: the caller vouches for the data, of which an empty buffer may have no address.
+        let bytes = data
+            .contiguous()
+            .filter(|from| !from.is_null())
+            .map(|from| unsafe { std::slice::from_raw_parts(from, data.len()) });
         let len = data.len();
-        if len <= TINY
-            && let Some(from) = data.contiguous()
+        if let Some(frame) = bytes.and_then(|bytes| Tiny::new(wire::short_header(envelope), bytes))
             && let Some(channel) = self.state.open_for_short(to, len, mode)
-            && self.transport.try_send_at_once(
-                to,
-                wire::SHORT,
-                wire::SHORT_HEADER + len,
-                #[inline(always)]
-                |slot| {
-                    // SAFETY: the caller vouches for `data`, for which the slot has just the room.
-                    unsafe { copy_bytes(from, wire::begin_short(slot, envelope).as_mut_ptr(), len) }
-                },
-            )
+            && self.transport.try_send_tiny(to, wire::SHORT, frame)
         {
             channel.credit -= len;
             return Request::SENT;
         }
-        let Envelope { context, source, tag } = envelope;
         // SAFETY: the caller's promise.
-        unsafe { self.isend_otherwise(data, to, context, (source, tag), mode) }
+        unsafe {
+            let Envelope { context, source, tag } = envelope;
+            let (data, datatype) = ((data.address(), data.count()), data.datatype());
+            self.isend_otherwise(data, datatype, (to, mode), context, (source, tag))
+        }
     }
 
-    /// The envelope comes in pieces, or the caller would have to put it on the stack.
+    /// The buffer and the envelope come in pieces, or every caller would put them on the stack first.
     ///
     /// # Safety
     /// As for [`Self::isend`].
     #[inline(never)]
     unsafe fn isend_otherwise(
         &mut self,
-        data: Buffer,
-        to: Peer,
+        (address, count): (*mut u8, usize),
+        datatype: &Datatype,
+        (to, mode): (Peer, SendMode),
         context: Context,
         (source, tag): (i32, i32),
-        mode: SendMode,
     ) -> Request {
+        // SAFETY: these are the pieces of the caller's buffer.
+        let data = unsafe { Buffer::new(address, count, datatype) };
         let (len, envelope) = (data.len(), Envelope { context, source, tag });
         if let Some(channel) = self.state.open_for_short(to, len, mode) {
             let fill = move |slot: &mut [u8]| {

@@ -13,7 +13,7 @@ use super::wire::{self, Announcement, Cancel, Control, Stream, padded};
 const BURST: usize = 32;
 
 /// Longer frames cost less, but the receiver idles during the first and the sender during the last.
-const FRAMES_OF_A_STREAM: usize = 32;
+const FRAMES_OF_A_STREAM: usize = 8;
 
 /// Sends `header`, then as much of `payload[range]` as fits. Says how much that was.
 #[inline(always)]

@@ -100,18 +100,18 @@ impl State {
     #[inline(always)]
     pub fn channel(&mut self, peer: Peer) -> &mut Channel {
         if !matches!(self.channels.get(peer.index()), Some(Some(_))) {
-            self.add_channel(peer);
+            return self.add_channel(peer);
         }
-        self.channels[peer.index()].as_mut().expect("it was just added")
+        self.channels[peer.index()].as_mut().expect("it has just been seen")
     }
 
     #[cold]
-    fn add_channel(&mut self, peer: Peer) {
+    fn add_channel(&mut self, peer: Peer) -> &mut Channel {
         if self.channels.len() <= peer.index() {
             self.channels.resize_with(peer.index() + 1, || None);
         }
         let channel = Channel { credit: self.allowance, ..Channel::default() };
-        self.channels[peer.index()] = Some(Box::new(channel));
+        self.channels[peer.index()].insert(Box::new(channel))
     }
 
     /// The channel, if a message of `len` bytes may leave on it now, whole and with no request.

@@ -35,12 +35,18 @@ pub const SHORT_HEADER: usize = size_of::<Envelope>();
 /// Writes the header of a `SHORT` frame, and returns the rest. It goes field by field, because a wide
 /// load of narrow stores stalls until every earlier store has landed.
 #[inline(always)]
-pub fn begin_short(slot: &mut [u8], Envelope { context, source, tag }: Envelope) -> &mut [u8] {
+pub fn begin_short(slot: &mut [u8], envelope: Envelope) -> &mut [u8] {
     let (header, rest) = slot.split_at_mut(SHORT_HEADER);
-    header[..8].copy_from_slice(&context.0.to_ne_bytes());
-    header[8..12].copy_from_slice(&source.to_ne_bytes());
-    header[12..].copy_from_slice(&tag.to_ne_bytes());
+    let (first, second) = short_header(envelope);
+    header[..8].copy_from_slice(&first.to_ne_bytes());
+    header[8..].copy_from_slice(&second.to_ne_bytes());
     rest
+}
+
+/// The bytes of an envelope, as two words.
+#[inline(always)]
+pub fn short_header(Envelope { context, source, tag }: Envelope) -> (u64, u64) {
+    (context.0, zerocopy::transmute!([source, tag]))
 }
 
 /// A header before a long payload fills a cache line. The frames then cut the user's buffer at

@@ -257,7 +257,7 @@ impl Channel {
     }
 
     /// Takes a batch from the link.
-    #[inline]
+    #[inline(always)]
     pub fn handle_batch(
         &mut self,
         mut bytes: &[u8],
@@ -272,7 +272,7 @@ impl Channel {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn handle_sequenced(
     peer: Peer,
     frames: &mut Sequencer,
@@ -281,12 +281,12 @@ fn handle_sequenced(
     pool: &mut Pool,
     sink: &mut impl Sink,
 ) -> Result<(), Garbled> {
-    let class = header.class()?;
-    if !matches!(class, Class::Frame | Class::Ack) {
+    let is_frame = header.is(Class::Frame);
+    if !is_frame && header.class()? != Class::Ack {
         return Err(Garbled("a record that belongs on TCP"));
     }
     frames.handle_ack(pool, header.ack.get())?;
-    if class == Class::Frame {
+    if is_frame {
         if frames.handle_frame(header.sequence.get(), body.len())? {
             sink.frame(peer, header.kind, body);
         }

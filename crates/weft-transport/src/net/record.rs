@@ -88,6 +88,11 @@ impl Header {
         Class::try_read_from_bytes(&[self.class]).map_err(|_| Garbled("a record of unknown class"))
     }
 
+    #[inline(always)]
+    pub fn is(&self, class: Class) -> bool {
+        self.class == class as u8
+    }
+
     pub fn flag(&self) -> bool {
         self.kind != 0
     }

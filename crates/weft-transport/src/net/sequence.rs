@@ -50,38 +50,47 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    /// Adds a frame, unless the window is full.
-    #[inline]
+    /// Adds a frame and says where it lies, unless the window is full.
+    #[inline(always)]
     pub fn push(
         &mut self,
         pool: &mut Pool,
         kind: u8,
         len: usize,
         fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        assert!(len <= FRAME_BYTES, "a frame of {len} bytes is over the limit");
+    ) -> Option<Batch> {
+        assert!(len <= FRAME_BYTES, "a frame is over the limit");
         let size = HEADER_BYTES + len;
-        if self.held.back().is_none_or(|last| last.len + size > SEGMENT_BYTES) {
-            if self.held.len() == WINDOW_SEGMENTS {
-                return false;
+        let last = match self.held.back_mut() {
+            Some(last) if last.len <= SEGMENT_BYTES - size => last,
+            _ => {
+                self.add_segment(pool)?;
+                self.held.back_mut()?
             }
-            let Some(segment) = pool.take() else { return false };
-            self.held.push_back(Held { segment, len: 0, end: self.next });
-            // Steps the cursor into the new segment if it was at the end of the last.
-            self.advance(0);
-        }
-        let header = Header::frame(kind, len, self.next, self.take_ack());
-        let last = self.held.back_mut().expect("a segment with room is at the back");
-        let room = last.segment.batch(last.len, last.len + size);
-        // SAFETY: the segment is ours, and no path has been shown this part of it.
-        let room = unsafe { slice::from_raw_parts_mut(room.start, room.len) };
-        room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
-        fill(&mut room[HEADER_BYTES..]);
+        };
+        let header = Header::frame(kind, len, self.next, self.expected);
+        self.owed_bytes = 0;
+        let batch = last.segment.batch(last.len, last.len + size);
         self.next = self.next.wrapping_add(1);
         last.len += size;
         last.end = self.next;
         self.unsent += size;
-        true
+        // SAFETY: the segment is ours, and no path has been shown this part of it.
+        let room = unsafe { slice::from_raw_parts_mut(batch.start, size) };
+        room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+        fill(&mut room[HEADER_BYTES..]);
+        Some(batch)
+    }
+
+    #[cold]
+    fn add_segment(&mut self, pool: &mut Pool) -> Option<()> {
+        if self.held.len() == WINDOW_SEGMENTS {
+            return None;
+        }
+        self.held.push_back(Held { segment: pool.take()?, len: 0, end: self.next });
+        // Steps the cursor into the new segment if it was at the end of the last.
+        self.advance(0);
+        Some(())
     }
 
     #[inline]
@@ -112,6 +121,12 @@ impl Sequencer {
         }
     }
 
+    /// Like [`Self::advance`], when the path has taken the one frame that was unsent.
+    #[inline(always)]
+    pub fn advance_past_last(&mut self) {
+        self.sent_bytes += std::mem::take(&mut self.unsent);
+    }
+
     /// Starts again on a new path. The old one may have lost acknowledgements too.
     pub fn rewind(&mut self, pool: &mut Pool) {
         (self.sent_segments, self.sent_bytes) = (0, 0);
@@ -140,21 +155,25 @@ impl Sequencer {
         self.acknowledged == self.next
     }
 
-    #[inline]
+    /// A lone segment stays for the next frame, until [`Self::release`]. A conversation of small
+    /// messages would otherwise give it back and take it again in every turn.
+    #[inline(always)]
     pub fn handle_ack(&mut self, pool: &mut Pool, ack: u32) -> Result<(), Garbled> {
         if precedes(self.next, ack) {
             return Err(Garbled("an acknowledgement of a frame that was never sent"));
         }
         if precedes(self.acknowledged, ack) {
             self.acknowledged = ack;
-            self.release(pool);
+            if self.held.len() > 1 {
+                self.release(pool);
+            }
         }
         Ok(())
     }
 
     /// Returns acknowledged segments to the pool. One that is partly sent stays, because a stream
     /// may be in the middle of one of its records.
-    #[inline]
+    #[inline(never)]
     pub fn release(&mut self, pool: &mut Pool) {
         while let Some(first) = self.held.front()
             && !precedes(self.acknowledged, first.end)
@@ -173,7 +192,7 @@ impl Sequencer {
     }
 
     /// Whether a frame of `len` bytes is the next one, and not a duplicate.
-    #[inline]
+    #[inline(always)]
     pub fn handle_frame(&mut self, sequence: u32, len: usize) -> Result<bool, Garbled> {
         if precedes(self.expected, sequence) {
             return Err(Garbled("a frame out of order"));

@@ -40,7 +40,7 @@ impl Table {
         self.channels.get(peer.index())?.as_deref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, peer: Peer) -> Entry<'_> {
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_deref_mut);
         Entry {
@@ -84,7 +84,7 @@ pub struct LinkEvents<'a, S> {
 }
 
 impl<S: Sink> Events for LinkEvents<'_, S> {
-    #[inline]
+    #[inline(always)]
     fn batch(&mut self, from: Peer, bytes: &[u8]) {
         let mut entry = self.table.entry(from);
         match entry.channel.handle_batch(bytes, entry.pool, self.sink) {

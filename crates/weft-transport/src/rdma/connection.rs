@@ -5,6 +5,7 @@ use std::ptr;
 use std::time::Instant;
 
 use weft_verbs::{Access, Buffer, Device, Error, Operation, Status};
+use zerocopy::TryFromBytes;
 
 use super::credits::Credits;
 use super::memory::{Pinned, Slot, Staging};
@@ -23,7 +24,7 @@ const FIRST_CELL: usize = 64;
 const SMALL_PROBE_BYTES: usize = COPY_BYTES;
 
 /// The first byte of a message. The last two of its header are the credits that it returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
 #[repr(u8)]
 pub enum Kind {
     Batch,
@@ -152,7 +153,7 @@ impl<D: Device> Connection<D> {
     /// # Safety
     /// The buffer starts with a header that may be overwritten, and stays as it then is until the
     /// peer has received it. It stays registered as long as the connection.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(
         &mut self,
         device: &D,
@@ -215,17 +216,15 @@ impl<D: Device> Connection<D> {
     }
 
     /// Accounts for a message from the peer.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, message: &[u8]) -> Result<Kind, Trouble> {
-        const KINDS: [Kind; 4] = [Kind::Batch, Kind::Credits, Kind::SmallProbe, Kind::LargeProbe];
         let &[kind, _, low, high] = message.first_chunk().ok_or(Trouble::Malformed)?;
-        let kind = *KINDS.get(usize::from(kind)).ok_or(Trouble::Malformed)?;
+        let kind = Kind::try_read_from_bytes(&[kind]).map_err(|_| Trouble::Malformed)?;
         let is_valid = self.credits.receive(u16::from_le_bytes([low, high]), kind != Kind::Credits);
         if is_valid { Ok(kind) } else { Err(Trouble::Malformed) }
     }
 
     /// Posts emptied buffers again, and only then returns their credits if the peer needs them.
-    #[inline]
     pub fn replenish(&mut self, device: &D) -> Result<(), Error> {
         if !self.is_open() {
             return Ok(());

@@ -222,7 +222,7 @@ impl<V: Verbs> Link for Rdma<V> {
         survey::why_unusable(self.rails.inventory())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, peer: Peer, batch: Batch) -> bool {
         self.place(peer).is_some_and(|place| self.rails[place].send(place.connection(), batch))
     }
@@ -231,7 +231,7 @@ impl<V: Verbs> Link for Rdma<V> {
         self.place(peer).is_some_and(|place| self.rails[place].send_copy(place.connection(), bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, events: &mut impl Events) -> bool {
         let (mut is_busy, mut has_notices) = (false, false);
         for rail in self.rails.iter_mut() {

@@ -270,7 +270,7 @@ impl<V: Verbs> Index<Place> for Rails<V> {
 }
 
 impl<V: Verbs> IndexMut<Place> for Rails<V> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, place: Place) -> &mut Self::Output {
         self.open[place.rail as usize].as_mut().expect(IN_USE)
     }

@@ -53,13 +53,18 @@ impl<D: Device> Receives<D> {
         Some(receive.buffer.address as *const u8)
     }
 
-    /// Posts the empty buffers, unless there are too few to be worth a call.
-    #[inline]
+    /// Whether enough buffers are empty to be worth a call.
+    #[inline(always)]
+    pub fn needs_refill(&self) -> bool {
+        self.empty.len() > self.refill_after
+    }
+
+    /// Posts the empty buffers, if it needs to.
     pub fn refill(
         &mut self,
         post: impl FnOnce(&[Receive]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        if self.empty.len() <= self.refill_after {
+        if !self.needs_refill() {
             return Ok(());
         }
         let posted = post(&self.empty);

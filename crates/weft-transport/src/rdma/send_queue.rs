@@ -57,7 +57,7 @@ impl<D: Device> SendQueue<D> {
     /// # Safety
     /// The buffer stays registered until the request is complete, and unchanged until it has
     /// arrived, even if it is small enough to be sent inline: some devices ignore that flag.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn post(
         &mut self,
         device: &D,
@@ -71,19 +71,34 @@ impl<D: Device> SendQueue<D> {
             buffer.len <= self.inline_bytes && !matches!(operation, Operation::Read { .. });
         let request = SendRequest { id, operation, buffer, inline, signalled };
         // SAFETY: the caller's promise.
-        if let Err(error) = unsafe { device.post_send(&mut self.pair, &request) } {
-            if !inline {
-                return Err(error);
+        unsafe {
+            if let Err(error) = device.post_send(&mut self.pair, &request) {
+                std::hint::cold_path();
+                if !inline {
+                    return Err(error);
+                }
+                self.post_without_inline(device, SendRequest { inline: false, ..request })?;
             }
-            // Some devices grant an inline size and then refuse it.
-            self.inline_bytes = 0;
-            // SAFETY: the caller's promise.
-            unsafe { device.post_send(&mut self.pair, &SendRequest { inline: false, ..request }) }?;
         }
         self.posted = id;
         if signalled {
             self.last_signalled = id;
         }
         Ok(id)
+    }
+
+    /// Some devices grant an inline size and then refuse it.
+    ///
+    /// # Safety
+    /// As for [`Self::post`].
+    #[inline(never)]
+    unsafe fn post_without_inline(
+        &mut self,
+        device: &D,
+        request: SendRequest,
+    ) -> Result<(), Error> {
+        self.inline_bytes = 0;
+        // SAFETY: the caller's promise.
+        unsafe { device.post_send(&mut self.pair, &request) }
     }
 }

@@ -7,6 +7,7 @@
 mod cross_memory;
 mod door;
 mod link;
+mod long_frames;
 mod mapping;
 mod ring;
 mod segment;
@@ -28,15 +29,16 @@ pub use self::mapping::SharedMemory;
 use self::ring::{Reader, Writer};
 use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
-use self::stores::{LONG_FRAME, Stores, Target};
-use crate::copy::copy_past_cache;
+use self::stores::{LONG_FRAME, Stores};
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token, Way};
 use crate::random::random;
-use crate::transport::join;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
 pub const LIMITS: Limits = Limits { frame: FRAME, eager: 64 << 10 };
+
+/// A large ring holds several such messages, which would lose a tenth of their time to a handshake.
+const LARGE_RING_LIMITS: Limits = Limits { eager: 128 << 10, ..LIMITS };
 
 /// From here a read beats a ring that cannot hold many such messages.
 const SHORTEST_READ: usize = 32 << 10;
@@ -135,50 +137,6 @@ impl Shm {
             #[inline(always)]
             |slot, _| fill(slot),
         )
-    }
-
-    #[inline(never)]
-    fn try_send_staged(
-        &mut self,
-        id: LinkId,
-        kind: u8,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Post {
-        let mut stage = std::mem::take(&mut self.stage);
-        let post = self.push(id, kind, len, |slot, stores| {
-            stores.write(len, |target| match target {
-                Target::Cache => fill(slot),
-                Target::Memory => {
-                    stage.resize(len.max(stage.len()), 0);
-                    fill(&mut stage[..len]);
-                    // SAFETY: the slot has `len` bytes, and is not the stage.
-                    unsafe { copy_past_cache(&stage[..len], slot.as_mut_ptr()) };
-                }
-            });
-        });
-        self.stage = stage;
-        post
-    }
-
-    pub fn try_send_parts(&mut self, id: LinkId, kind: u8, header: &[u8], data: &[u8]) -> Post {
-        let len = header.len() + data.len();
-        self.ensure_ring(id);
-        self.push(id, kind, len, |slot, stores| {
-            if len < LONG_FRAME {
-                return join(header, data, slot);
-            }
-            stores.write(len, |target| match target {
-                Target::Cache => join(header, data, slot),
-                // SAFETY: the slot has room for both, and is neither.
-                Target::Memory => unsafe {
-                    if !header.is_empty() {
-                        copy_past_cache(header, slot.as_mut_ptr());
-                    }
-                    copy_past_cache(data, slot[header.len()..].as_mut_ptr());
-                },
-            });
-        })
     }
 
     /// Refuses the frame if the peer has no ring from us yet.
@@ -322,6 +280,11 @@ impl Shm {
         any
     }
 
+    #[inline(always)]
+    pub fn limits(&self) -> Limits {
+        if self.has_large_rings() { LARGE_RING_LIMITS } else { LIMITS }
+    }
+
     /// The ring holds several, so that neither end waits for the other.
     pub fn stream_frame(&self) -> usize {
         (segment::data_len(self.local_ranks) / 8).clamp(FRAME, STREAM_FRAME)
@@ -337,7 +300,7 @@ impl Shm {
     }
 
     fn has_large_rings(&self) -> bool {
-        self.stream_frame() == STREAM_FRAME
+        segment::is_large(segment::data_len(self.local_ranks))
     }
 
     /// Any mapped memory can be read in place, so exposing it costs nothing.

@@ -27,6 +27,11 @@ pub fn data_len(local_ranks: usize) -> usize {
     ((2 << 20) / local_ranks.next_power_of_two()).clamp(4 * FRAME, 1 << 20)
 }
 
+/// Whether a ring holds enough of the longest frames that neither end waits for the other.
+pub fn is_large(data_len: usize) -> bool {
+    data_len >= 8 * STREAM_FRAME
+}
+
 /// Two lines, because processors fetch lines in pairs.
 #[repr(C, align(128))]
 struct Apart<T>(T);
@@ -143,7 +148,7 @@ impl Memory for Segment {
     #[cold]
     fn begin_data(&self) {
         // Small rings are many, and soon warm.
-        if self.data_len as usize >= 8 * STREAM_FRAME {
+        if is_large(self.data_len as usize) {
             self.mapping.populate();
         }
     }

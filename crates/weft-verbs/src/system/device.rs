@@ -326,7 +326,7 @@ impl Device for SystemDevice {
         shut
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn post_send(&self, pair: &mut QueuePair, request: &SendRequest) -> Result<()> {
         let (opcode, remote_addr, rkey) = match request.operation {
             Operation::Send => (IBV_WR_SEND, 0, 0),

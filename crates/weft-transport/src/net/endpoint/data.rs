@@ -9,6 +9,7 @@ use crate::net::connector::Patience;
 use crate::net::os::{Key, Set};
 use crate::net::output::Flushed;
 use crate::net::record::FRAME_BYTES;
+use crate::net::table::Entry;
 use crate::peer::Peer;
 use crate::post::{Post, Sink};
 
@@ -28,7 +29,7 @@ const HOLD_TIME: Duration = Duration::from_millis(1);
 impl<L: Link> Endpoint<L> {
     /// Takes a frame of `len` bytes, which `fill` writes, and connects if need be. A frame of the
     /// greatest length is taken as a sign that more follow.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(
         &mut self,
         peer: Peer,
@@ -36,16 +37,35 @@ impl<L: Link> Endpoint<L> {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
-        let mut entry = self.table.entry(peer);
-        let channel = &mut *entry.channel;
-        if channel.route == Route::Returning || !channel.frames.push(entry.pool, kind, len, fill) {
+        let Entry { channel, pool, .. } = self.table.entry(peer);
+        if channel.route == Route::Returning {
             return Post::Again;
         }
+        let is_first = channel.frames.unsent_bytes() == 0;
+        let Some(batch) = channel.frames.push(pool, kind, len, fill) else { return Post::Again };
+        if is_first
+            && channel.route == Route::Link
+            && !(channel.wants_ack | self.is_draining)
+            && let Ok(link) = &mut self.link
+            && link.send(peer, batch)
+        {
+            channel.frames.advance_past_last();
+        } else {
+            self.send_queued(peer, len);
+        }
+        Post::Done
+    }
+
+    /// Sends the frames that wait for `peer`, or arranges that. The last one has `len` bytes.
+    #[inline(never)]
+    fn send_queued(&mut self, peer: Peer, len: usize) {
+        let mut entry = self.table.entry(peer);
+        let channel = &mut *entry.channel;
         channel.wants_ack |= self.is_draining;
         let writes_now = match (&channel.route, &mut self.link, &channel.stream) {
             (Route::Link, Ok(link), _) => {
                 if channel.flush_link(link) {
-                    return Post::Done;
+                    return;
                 }
                 false
             }
@@ -57,10 +77,7 @@ impl<L: Link> Endpoint<L> {
                 channel.burst.1 += u32::from(is_prompt);
                 !stream.is_blocked && (is_prompt || channel.frames.unsent_bytes() >= HOLD_BYTES)
             }
-            _ => {
-                self.await_route(peer);
-                return Post::Done;
-            }
+            _ => return self.await_route(peer),
         };
         if writes_now {
             self.flush_soon(peer);
@@ -68,7 +85,6 @@ impl<L: Link> Endpoint<L> {
             entry.mark_pending();
             self.os.set_alarm(HOLD_TIME);
         }
-        Post::Done
     }
 
     /// Sees to it that frames with no route get one.
@@ -151,7 +167,7 @@ impl<L: Link> Endpoint<L> {
     #[inline]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         self.polls += 1;
-        let mut happened = self.flush_pending();
+        let mut happened = !self.table.pending.is_empty() && self.flush_pending();
         if let Ok(link) = &mut self.link {
             happened |= link.poll(&mut self.table.events(sink));
         }

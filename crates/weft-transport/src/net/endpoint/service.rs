@@ -51,6 +51,7 @@ impl<L: Link> Endpoint<L> {
     fn tick(&mut self, now: Instant) {
         self.connector.drop_silent_callers(now);
         self.table.for_each(|mut entry| {
+            entry.channel.frames.release(entry.pool);
             if entry.channel.frames.owes_ack() {
                 entry.channel.frames.hasten_ack();
                 entry.mark_pending();

@@ -27,7 +27,8 @@ impl End {
     fn push(&mut self, len: usize) -> bool {
         let mut body = vec![self.sent.len() as u8; len];
         body.iter_mut().step_by(97).zip(0..).for_each(|(byte, index)| *byte ^= index);
-        let taken = self.frames.push(&mut self.pool, 0, len, |room| room.copy_from_slice(&body));
+        let taken =
+            self.frames.push(&mut self.pool, 0, len, |room| room.copy_from_slice(&body)).is_some();
         self.sent.extend(taken.then_some(body));
         taken
     }
@@ -111,6 +112,8 @@ proptest! {
             b.receive(&mut a.wire, usize::MAX);
         }
         prop_assert!(a.delivered == b.sent && b.delivered == a.sent);
+        a.frames.release(&mut a.pool);
+        b.frames.release(&mut b.pool);
         prop_assert!(a.frames.is_drained() && a.frames.held.is_empty());
         prop_assert!(b.frames.is_drained() && b.frames.held.is_empty());
     }

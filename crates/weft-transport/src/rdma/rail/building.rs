@@ -41,6 +41,7 @@ impl<D: Device> Rail<D> {
         Ok(Self {
             connections: Slab::new(),
             by_number: HashMap::default(),
+            latest: 0,
             shared,
             completions: Completions::new(sizes.first_connections, shared_receives),
             found: [Completion::default(); POLL_BATCH],

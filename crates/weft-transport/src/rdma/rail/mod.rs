@@ -34,6 +34,8 @@ pub enum Notice {
 pub struct Rail<D: Device> {
     connections: Slab<Connection<D>>,
     by_number: HashMap<u32, usize>,
+    /// The connection of the latest completion, which is tried before `by_number`.
+    latest: usize,
     shared: Option<Shared<D>>,
     completions: Completions<D>,
     /// The first `unhandled` were found while preparing to sleep.

@@ -5,9 +5,9 @@ use std::{ptr, slice};
 
 use weft_verbs::{Access, Completion, Device, Status};
 
-use super::{Notice, Rail};
+use super::{Notice, POLL_BATCH, Rail};
 use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
-use crate::rdma::connection::{Kind, State, Trouble};
+use crate::rdma::connection::{Connection, Kind, State, Trouble};
 use crate::rdma::memory::{LOCAL_WRITE, buffer};
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
 use crate::rdma::stripes::Ticket;
@@ -18,7 +18,7 @@ const SLAB_PAUSE: Duration = Duration::from_secs(1);
 
 impl<D: Device> Rail<D> {
     /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, index: usize, batch: Batch) -> bool {
         debug_assert!((LINK_HEADER_BYTES..=SEGMENT_BYTES).contains(&batch.len));
         let connection = &mut self.connections[index];
@@ -115,14 +115,16 @@ impl<D: Device> Rail<D> {
     }
 
     /// True if anything completed.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, events: &mut impl Events) -> bool {
         if self.unhandled == 0 {
             self.find_completions();
         }
         let count = std::mem::take(&mut self.unhandled);
         for position in 0..count {
-            self.handle(self.found[position], events);
+            if !self.handle_usual(position, events) {
+                self.handle(self.found[position], events);
+            }
         }
         count > 0
     }
@@ -148,9 +150,35 @@ impl<D: Device> Rail<D> {
         }
     }
 
+    /// Handles a message on the same open connection as the completion before. False for all else.
+    #[inline(always)]
+    fn handle_usual(&mut self, position: usize, events: &mut impl Events) -> bool {
+        let (completion, index) = (&self.found[position % POLL_BATCH], self.latest);
+        let Some(connection) = self.connections.get_mut(index) else { return false };
+        if completion.status() != Status::SUCCESS
+            || completion.queue_pair() != connection.number
+            || completion.id() & (OWN_RECEIVE | SHARED_RECEIVE) == 0
+            || !connection.is_open()
+        {
+            return false;
+        }
+        let shared = self.shared.as_mut().map(|shared| &mut shared.receives);
+        let Some(receives) = shared.or(connection.receives.as_mut()) else { return false };
+        let Some(start) = receives.complete(completion.id()) else { return false };
+        let needs_refill = receives.needs_refill();
+        // SAFETY: the device has finished with the buffer, which is posted again only below.
+        let delivered = deliver(connection, unsafe { message(start, completion) }, events);
+        if needs_refill || delivered != Ok(None) || connection.credits.must_repay() {
+            self.follow_up(Some(index), delivered);
+        }
+        true
+    }
+
+    #[inline(never)]
     fn handle(&mut self, completion: Completion, events: &mut impl Events) {
         let (id, status) = (completion.id(), completion.status());
         let index = self.by_number.get(&completion.queue_pair()).copied();
+        self.latest = index.unwrap_or(self.latest);
         let index =
             index.filter(|&index| !matches!(self.connections[index].state, State::Released(_)));
         // A shared buffer comes back whatever has become of the connection that took it.
@@ -162,22 +190,29 @@ impl<D: Device> Rail<D> {
             _ => None,
         };
         let received = receives.and_then(|receives| receives.complete(id));
-        match (index, received) {
-            (None, _) => {}
-            (Some(index), _) if status == Status::FLUSHED => self.fail(index, Trouble::Closed),
-            (Some(index), _) if status != Status::SUCCESS => {
-                self.fail(index, Trouble::Completion(status))
+        let outcome = match (index.map(|index| &mut self.connections[index]), received) {
+            (None, _) => Ok(None),
+            _ if status == Status::FLUSHED => Err(Trouble::Closed),
+            _ if status != Status::SUCCESS => Err(Trouble::Completion(status)),
+            // SAFETY: the device has finished with the buffer, which is posted again only below.
+            (Some(connection), Some(start)) => {
+                deliver(connection, unsafe { message(start, &completion) }, events)
             }
-            (Some(index), Some(start)) => {
-                let len = completion.received_bytes().min(SEGMENT_BYTES);
-                // SAFETY: the device has finished with the buffer, which is posted again below.
-                self.deliver(index, unsafe { slice::from_raw_parts(start, len) }, events);
+            (Some(connection), None) => {
+                let done = connection.complete(&self.device, id, &mut self.staging, events);
+                done.map(|()| None).map_err(Trouble::from)
             }
-            (Some(index), None) => {
-                let done =
-                    self.connections[index].complete(&self.device, id, &mut self.staging, events);
-                self.check(index, done);
-            }
+        };
+        self.follow_up(index, outcome);
+    }
+
+    /// Reports how a completion was handled, and gives emptied buffers and their credits back.
+    #[inline(never)]
+    fn follow_up(&mut self, index: Option<usize>, outcome: Result<Option<Notice>, Trouble>) {
+        match (index, outcome) {
+            (Some(index), Ok(Some(notice))) => self.notify(index, notice),
+            (Some(index), Err(trouble)) => self.fail(index, trouble),
+            _ => {}
         }
         if let Some(Err(error)) = self.shared.as_mut().map(|shared| shared.refill(&self.device)) {
             self.fail_device(error.into());
@@ -187,15 +222,25 @@ impl<D: Device> Rail<D> {
             self.check(index, replenished);
         }
     }
+}
 
-    #[inline]
-    fn deliver(&mut self, index: usize, message: &[u8], events: &mut impl Events) {
-        let connection = &mut self.connections[index];
-        match connection.receive(message) {
-            Ok(Kind::Batch) => events.batch(connection.peer, message),
-            Ok(Kind::Credits | Kind::SmallProbe) => {}
-            Ok(Kind::LargeProbe) => self.notify(index, Notice::Probed),
-            Err(trouble) => self.fail(index, trouble),
-        }
+/// # Safety
+/// `start` is the buffer of the receive that `completion` reports, and is not posted meanwhile.
+#[inline(always)]
+unsafe fn message<'a>(start: *const u8, completion: &Completion) -> &'a [u8] {
+    // SAFETY: the caller's promise. Every receive buffer has a segment's length.
+    unsafe { slice::from_raw_parts(start, completion.received_bytes().min(SEGMENT_BYTES)) }
+}
+
+#[inline(always)]
+fn deliver<D: Device>(
+    connection: &mut Connection<D>,
+    message: &[u8],
+    events: &mut impl Events,
+) -> Result<Option<Notice>, Trouble> {
+    let kind = connection.receive(message)?;
+    if kind == Kind::Batch {
+        events.batch(connection.peer, message);
     }
+    Ok((kind == Kind::LargeProbe).then_some(Notice::Probed))
 }
