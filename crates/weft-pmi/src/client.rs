@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use crate::error::PmiError;
 use crate::line::escape;
+use crate::mapping::Mapping;
 use crate::place::Place;
 use crate::pmi1::Extras;
 use crate::sentinel::Sentinel;
@@ -107,6 +108,11 @@ impl Client {
     /// How many ranks the launcher put on this host, if it says.
     pub fn local_ranks(&self) -> Option<u32> {
         self.place.local_ranks
+    }
+
+    /// Where the launcher put every rank, if it says. All ranks get the same answer.
+    pub fn mapping(&self) -> Option<&Mapping> {
+        self.place.mapping.as_ref()
     }
 
     /// Publishes `value`, which every rank can get after the next fence. Keys are shared by the

@@ -20,6 +20,7 @@ pub mod watch;
 
 pub use client::Client;
 pub use error::PmiError;
+pub use mapping::Mapping;
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};
 pub use warning::{PairWarning, RANKS_PLACEHOLDER, unmerged_warning};

@@ -18,8 +18,9 @@ impl Block {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Mapping {
+/// Which host each rank of a job is on. Its size follows the pattern, not the ranks.
+#[derive(Clone, Debug)]
+pub struct Mapping {
     blocks: Vec<Block>,
     /// The ranks in one pass over the blocks; never zero.
     period: u64,

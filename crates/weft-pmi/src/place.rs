@@ -1,3 +1,5 @@
+use crate::mapping::Mapping;
+
 /// What any launcher tells a rank about itself.
 #[derive(Debug)]
 pub(crate) struct Place {
@@ -7,4 +9,5 @@ pub(crate) struct Place {
     pub universe_size: Option<u32>,
     pub job_name: String,
     pub local_ranks: Option<u32>,
+    pub mapping: Option<Mapping>,
 }

@@ -61,7 +61,8 @@ impl Session {
             appnum,
             universe_size: universe.number("size").filter(|&size| size > 0),
             job_name: session.job_name.clone(),
-            local_ranks: mapping.map(|mapping| mapping.ranks_beside(rank, size)),
+            local_ranks: mapping.as_ref().map(|mapping| mapping.ranks_beside(rank, size)),
+            mapping,
         };
         Ok((session, place))
     }

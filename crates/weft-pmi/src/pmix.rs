@@ -136,6 +136,7 @@ impl Session {
             universe_size: number(RANK_WILDCARD, c"pmix.univ.size"),
             job_name: namespace.to_string_lossy().into_owned(),
             local_ranks: number(RANK_WILDCARD, c"pmix.local.size"),
+            mapping: None,
         };
         Ok((session, place))
     }

@@ -40,13 +40,14 @@ macro_rules! forms {
                 let (reservation, persistent) = match self {
                     Call::Blocking(team) => {
                         let mut exchange = team.begin();
-                        exchange.is_blocking = true;
-                        if forms!(@try exchange, ($($argument),*) $(, $shortcut)?) {
+                        let process = &**team.process();
+                        exchange.waiter = Some(process);
+                        if forms!(@try exchange, (process, $($argument),*) $(, $shortcut)?) {
                             return exchange.outcome().map(|()| None);
                         }
                         // SAFETY: the caller vouches for the buffers, and the future runs to its end.
                         let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
-                        return team.process().block_on(future).map(|()| None);
+                        return process.block_on(future).map(|()| None);
                     }
                     Call::Nonblocking(team) => (team.reserve(), false),
                     Call::Persistent(team) => (team.reserve_persistent(), true),
@@ -76,7 +77,7 @@ macro_rules! forms {
 }
 
 forms! {
-    barrier();
+    barrier() or barrier_at_once;
     bcast(buffer: Buffer<'_>, root: Root);
     gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root);
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);

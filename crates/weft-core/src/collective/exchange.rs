@@ -5,10 +5,14 @@ use std::sync::OnceLock;
 use super::algorithm::inter::{Bridge, LEADER};
 use super::algorithm::neighbor::{self, Neighbors, Outgoing};
 use super::algorithm::{
-    allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scan, scatter,
+    allgather, allreduce, alltoall, barrier, bcast, gather, leaders, reduce, reduce_scatter, scan,
+    scatter,
 };
 use super::blocks::{Blocks, Shares, Split};
+use super::hosts::Hosts;
 use super::link::Link;
+use super::messenger::Messenger;
+use super::selection;
 use crate::datatype::Buffer;
 use crate::group::Group;
 use crate::op::Op;
@@ -35,14 +39,17 @@ pub enum Root {
 /// insignificant on this rank is not looked at. Ranks must be in range, [`Blocks`] must have a
 /// block for every rank or neighbour, and an operation must suit its datatype.
 pub struct Exchange<'a> {
-    process: &'a Process,
+    messenger: &'a dyn Messenger,
+    /// See [`Link::waiter`].
+    pub(super) waiter: Option<&'a Process>,
     context: Context,
     tag: i32,
     rank: usize,
     local: &'a Group,
     remote: Option<&'a Group>,
     pub(super) is_crowded: bool,
-    pub(super) is_blocking: bool,
+    /// Only without `remote`.
+    pub(super) hosts: Option<&'a Hosts>,
     failure: OnceLock<Error>,
 }
 
@@ -59,7 +66,7 @@ enum Role<'a> {
 impl<'a> Exchange<'a> {
     #[inline]
     pub(super) fn new(
-        process: &'a Process,
+        messenger: &'a dyn Messenger,
         context: Context,
         tag: u32,
         rank: usize,
@@ -68,14 +75,15 @@ impl<'a> Exchange<'a> {
     ) -> Self {
         // The low bit is for messages between groups, whose ranks would be taken for local ones.
         Self {
-            process,
+            messenger,
+            waiter: None,
             context,
             tag: (tag << 1) as i32,
             rank,
             local,
             remote,
             is_crowded: false,
-            is_blocking: false,
+            hosts: None,
             failure: OnceLock::new(),
         }
     }
@@ -87,6 +95,16 @@ impl<'a> Exchange<'a> {
     pub fn among(process: &'a Process, context: Context, tag: i32, group: &'a Group) -> Self {
         let rank = group.rank_of(process.me()).expect("a process belongs to its own exchange");
         Self { tag, ..Self::new(process, context, 0, rank, group, None) }
+    }
+
+    /// An exchange that `messenger` carries for the member `rank`, who has no process.
+    pub fn over(
+        messenger: &'a dyn Messenger,
+        context: Context,
+        (rank, group): (usize, &'a Group),
+        hosts: Option<&'a Hosts>,
+    ) -> Self {
+        Self { hosts, ..Self::new(messenger, context, 0, rank, group, None) }
     }
 
     pub fn rank(&self) -> usize {
@@ -101,8 +119,9 @@ impl<'a> Exchange<'a> {
     /// The link within the local group.
     #[inline]
     pub(super) fn link(&self) -> Link<'_> {
-        let Self { process, context, tag, rank, local: peers, is_crowded, is_blocking, .. } = *self;
-        Link { process, context, tag, rank, peers, is_crowded, is_blocking, failure: &self.failure }
+        let Self { messenger, waiter, context, tag, rank, local: peers, is_crowded, .. } = *self;
+        let failure = &self.failure;
+        Link { messenger, waiter, context, tag, rank, peers, subset: None, is_crowded, failure }
     }
 
     #[inline]
@@ -134,11 +153,23 @@ impl<'a> Exchange<'a> {
     }
 
     pub async fn barrier(&self) -> Result<()> {
-        match self.bridge() {
-            None => barrier::barrier(&self.link()).await?,
-            Some(bridge) => bridge.barrier().await?,
+        match (self.bridge(), self.hosts) {
+            (None, None) => barrier::barrier(&self.link()).await?,
+            (None, Some(hosts)) => leaders::barrier(&self.link(), hosts).await?,
+            (Some(bridge), _) => bridge.barrier().await?,
         }
         self.outcome()
+    }
+
+    /// [`Self::barrier`] with no future, where a blocking call allows that.
+    #[inline(always)]
+    pub(super) fn barrier_at_once(&self, process: &Process) -> bool {
+        self.is_flat() && barrier::at_once(&self.link(), process)
+    }
+
+    #[inline(always)]
+    fn is_flat(&self) -> bool {
+        self.remote.is_none() && self.hosts.is_none()
     }
 
     /// # Safety
@@ -146,7 +177,10 @@ impl<'a> Exchange<'a> {
     /// that it writes must be writable and used by nothing else. It must be polled to its end.
     pub async unsafe fn bcast(&self, buffer: Buffer<'_>, root: Root) -> Result<()> {
         match self.role(root)? {
-            Role::Member(root) => bcast::bcast(&self.link(), buffer, root).await?,
+            Role::Member(root) => match self.hosts {
+                Some(hosts) => leaders::bcast(&self.link(), hosts, buffer, root).await?,
+                None => bcast::bcast(&self.link(), buffer, root).await?,
+            },
             Role::Root(bridge) => bridge.remote.send(buffer, LEADER).await,
             Role::Facing(bridge, root) => bridge.bcast_from(buffer, root).await?,
             Role::Idle => {}
@@ -280,9 +314,16 @@ impl<'a> Exchange<'a> {
         into: Buffer<'_>,
         op: &Op,
     ) -> Result<()> {
-        match self.bridge() {
-            None => allreduce::allreduce(&self.link(), send.unwrap_or(into), into, op).await?,
-            Some(bridge) => bridge.allreduce(apart(send)?, into, op).await?,
+        let input = send.unwrap_or(into);
+        let hosts = self.hosts.filter(|hosts| {
+            selection::reduces_by_host(into.len(), op.is_commutative() || hosts.are_in_order)
+        });
+        match (self.bridge(), hosts) {
+            (None, None) => allreduce::allreduce(&self.link(), input, into, op).await?,
+            (None, Some(hosts)) => {
+                leaders::allreduce(&self.link(), hosts, (input, into), op).await?
+            }
+            (Some(bridge), _) => bridge.allreduce(apart(send)?, into, op).await?,
         }
         self.outcome()
     }
@@ -294,11 +335,13 @@ impl<'a> Exchange<'a> {
     #[inline(always)]
     pub(super) unsafe fn allreduce_at_once(
         &self,
+        process: &Process,
         send: Option<Buffer<'_>>,
         into: Buffer<'_>,
         op: &Op,
     ) -> bool {
-        self.remote.is_none() && allreduce::at_once(&self.link(), send.unwrap_or(into), into, op)
+        self.is_flat()
+            && allreduce::at_once(&self.link(), process, (send.unwrap_or(into), into), op)
     }
 
     /// `send` is the whole vector and `into` has this rank's share. In place, `into` is the whole.

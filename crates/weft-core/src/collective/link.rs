@@ -13,26 +13,30 @@ use std::future::poll_fn;
 use std::sync::OnceLock;
 use std::task::Poll;
 
+use super::messenger::Messenger;
 use crate::datatype::Buffer;
 use crate::group::Group;
 use crate::process::{Context, Envelope, Pattern, Process, Request, SendMode, Status};
-use crate::{Error, Result, error};
+use crate::{Error, Peer, Result, error};
 
 /// The width of a call's tag. One more bit tells an intercommunicator's two links apart.
 pub const TAG_BITS: u32 = 30;
 
-/// A call's way to the members of one group.
+/// A call's way to the members of one group, or to some of them.
+#[derive(Clone, Copy)]
 pub struct Link<'a> {
-    pub process: &'a Process,
+    pub messenger: &'a dyn Messenger,
+    /// Present if the future runs on the stack of a call that waits for it, and so may wait itself.
+    pub waiter: Option<&'a Process>,
     pub context: Context,
     pub tag: i32,
     /// This process's rank in its own group.
     pub rank: usize,
     pub peers: &'a Group,
+    /// The ranks in `peers` that take part, if not all. Every other rank here is a place in this.
+    pub subset: Option<&'a [u32]>,
     /// Whether the peers are all of one job that outnumbers the cores of its one host.
     pub is_crowded: bool,
-    /// Whether the future runs on the stack of a call that waits for it, and so may wait itself.
-    pub is_blocking: bool,
     pub failure: &'a OnceLock<Error>,
 }
 
@@ -44,10 +48,36 @@ pub struct Transfer {
     at_least: usize,
 }
 
-impl Link<'_> {
+impl<'a> Link<'a> {
+    /// The link among some ranks of a whole group, in rising order. `None` if this is not one.
+    pub fn among(&self, ranks: &'a [u32]) -> Option<Self> {
+        let rank = ranks.binary_search(&(self.rank as u32)).ok()?;
+        Some(Self { rank, subset: Some(ranks), ..*self })
+    }
+
     #[inline]
     pub fn size(&self) -> usize {
-        self.peers.size()
+        self.subset.map_or(self.peers.size(), <[u32]>::len)
+    }
+
+    /// Envelopes name ranks of the whole group, so the links of one call share their tag.
+    #[inline(always)]
+    fn in_group(&self, rank: usize) -> usize {
+        self.subset.map_or(rank, |ranks| ranks[rank] as usize)
+    }
+
+    #[inline(always)]
+    fn address(&self, to: usize) -> (Peer, Envelope) {
+        let source = self.in_group(self.rank) as i32;
+        (
+            self.peers.peer(self.in_group(to)),
+            Envelope { context: self.context, source, tag: self.tag },
+        )
+    }
+
+    #[inline(always)]
+    fn unless_failed<'b>(&self, buffer: Buffer<'b>) -> Buffer<'b> {
+        if self.failure.get().is_none() { buffer } else { Buffer::empty() }
     }
 
     /// The rank `distance` places after this one, going round. `distance` is at most the size.
@@ -70,17 +100,20 @@ impl Link<'_> {
 
     #[inline]
     pub fn start_send(&self, buffer: Buffer<'_>, to: usize) -> Transfer {
-        self.start_send_own(if self.failure.get().is_none() { buffer } else { Buffer::empty() }, to)
+        self.start_send_own(self.unless_failed(buffer), to)
     }
 
     /// For the user's own data, which is good whatever has failed.
     #[inline(never)]
     pub fn start_send_own(&self, buffer: Buffer<'_>, to: usize) -> Transfer {
-        let envelope = Envelope { context: self.context, source: self.rank as i32, tag: self.tag };
-        let peer = self.peers.peer(to);
-        let mode = if self.is_blocking { SendMode::Collective } else { SendMode::Standard };
+        let (peer, envelope) = self.address(to);
         // SAFETY: the buffer is valid until the transfer is finished; see the module's comment.
-        let request = unsafe { self.process.isend(buffer, peer, envelope, mode) };
+        let request = unsafe {
+            match self.waiter {
+                Some(process) => process.isend(buffer, peer, envelope, SendMode::Collective),
+                None => self.messenger.start_send(buffer, peer, envelope),
+            }
+        };
         Transfer { request, at_least: 0 }
     }
 
@@ -94,12 +127,17 @@ impl Link<'_> {
     #[inline(never)]
     pub fn start_receive_at_most(&self, buffer: Buffer<'_>, from: usize) -> Transfer {
         // SAFETY: the buffer is valid until the transfer is finished; see the module's comment.
-        Transfer { request: unsafe { self.process.irecv(buffer, self.pattern(from)) }, at_least: 0 }
+        let request = unsafe { self.messenger.start_receive(buffer, self.pattern(from)) };
+        Transfer { request, at_least: 0 }
     }
 
     #[inline(always)]
     fn pattern(&self, from: usize) -> Pattern {
-        Pattern { context: self.context, source: Some(from as i32), tag: Some(self.tag) }
+        Pattern {
+            context: self.context,
+            source: Some(self.in_group(from) as i32),
+            tag: Some(self.tag),
+        }
     }
 
     /// Not an `async fn`, whose frame would cost a small message more than its send.
@@ -119,8 +157,7 @@ impl Link<'_> {
 
     #[inline(never)]
     fn test(&self, transfer: &Transfer) -> Poll<()> {
-        let outcome = self.process.with_engine(|engine| engine.test(transfer.request));
-        outcome
+        (self.messenger.test(transfer.request))
             .map_or(Poll::Pending, Poll::Ready)
             .map(|outcome| self.check(outcome, transfer.at_least))
     }
@@ -175,10 +212,8 @@ impl Link<'_> {
     /// Receives the message if this call may wait, and otherwise only starts to.
     #[inline(never)]
     fn receive_if_blocking(&self, buffer: Buffer<'_>, from: usize) -> Transfer {
-        if !self.is_blocking {
-            return self.start_receive(buffer, from);
-        }
-        self.receive_now(buffer, from);
+        let Some(process) = self.waiter else { return self.start_receive(buffer, from) };
+        self.receive_now(process, buffer, from);
         Transfer { request: Request::SENT, at_least: 0 }
     }
 
@@ -198,20 +233,28 @@ impl Link<'_> {
         }
     }
 
-    /// Sends to `peer`, receives from it, and waits for both. The call must be blocking.
+    /// Like [`Self::send_receive`], and waits for both.
     #[inline(always)]
-    pub fn swap_now(&self, send: Buffer<'_>, into: Buffer<'_>, peer: usize) {
-        let sending = self.start_send(send, peer);
-        self.receive_now(into, peer);
-        if sending.request != Request::SENT {
-            self.process.block_on(self.finish(sending));
+    pub fn swap_now(
+        &self,
+        process: &Process,
+        (send, to): (Buffer<'_>, usize),
+        (into, from): (Buffer<'_>, usize),
+    ) {
+        let (send, (peer, envelope)) = (self.unless_failed(send), self.address(to));
+        // SAFETY: the buffer is valid, and the send ends below.
+        let sending = unsafe { process.isend(send, peer, envelope, SendMode::Collective) };
+        self.receive_now(process, into, from);
+        if sending != Request::SENT {
+            std::hint::cold_path();
+            self.check(process.block_on(process.completion(sending)), 0);
         }
     }
 
     #[inline(always)]
-    fn receive_now(&self, buffer: Buffer<'_>, from: usize) {
+    fn receive_now(&self, process: &Process, buffer: Buffer<'_>, from: usize) {
         // SAFETY: the buffer is valid; see the module's comment.
-        let completion = unsafe { self.process.recv(buffer, &self.pattern(from)) };
+        let completion = unsafe { process.recv(buffer, &self.pattern(from)) };
         self.check(completion.into_result(), buffer.len());
     }
 

@@ -2,10 +2,13 @@
 //!
 //! All ranks must choose alike without talking. So a choice depends only on the number of ranks P,
 //! on packed bytes (type maps may differ between ranks, signatures may not), on whether the job
-//! outnumbers the cores of its one host, and for a reduction on its count and on whether it
+//! outnumbers the cores of its one host, on which ranks share a host, and for a reduction on its count and on whether it
 //! commutes. Nothing depends on timing, which is why a reduction gives the same bits on every run.
 //! A program whose counts disagree gets an error if its ranks still choose alike, and may hang if
 //! they do not.
+//!
+//! A team on several hosts, with more than one rank on some, runs barriers, broadcasts and small
+//! allreduces through one leader on each host.
 //!
 //! These have one algorithm each:
 //!
@@ -131,8 +134,16 @@ pub enum Allreduce {
     Split,
 }
 
+/// Beyond this, an allreduce is worth sharing out.
+const SMALL_ALLREDUCE: usize = 16 * KIB;
+
+/// Whether an allreduce goes through leaders. They combine host by host, and share nothing out.
+pub fn reduces_by_host(bytes: usize, allows_host_order: bool) -> bool {
+    bytes <= SMALL_ALLREDUCE && allows_host_order
+}
+
 pub fn allreduce(reduction: &Reduction) -> Allreduce {
-    if reduction.bytes > 16 * KIB && reduction.splits_well() {
+    if reduction.bytes > SMALL_ALLREDUCE && reduction.splits_well() {
         Allreduce::Split
     } else if reduction.is_crowded && reduction.ranks > 2 {
         Allreduce::Wide

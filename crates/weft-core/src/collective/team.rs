@@ -1,9 +1,10 @@
 //! The processes that take part in a collective call, and the tags that keep calls apart.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::exchange::Exchange;
+use super::hosts::Hosts;
 use super::link::TAG_BITS;
 use crate::group::Group;
 use crate::process::{Context, Process};
@@ -22,8 +23,12 @@ pub struct Team {
     context: AtomicU64,
     rank: usize,
     local: Group,
-    remote: Option<Group>,
+    /// The remote group if there is one, and otherwise `local` again, so that a send need not ask.
+    targets: Group,
+    is_inter: bool,
     is_crowded: bool,
+    /// Worked out at the first collective call, since it takes a look at every member.
+    hosts: OnceLock<Option<Box<Hosts>>>,
     calls: AtomicU32,
     nonblocking_calls: AtomicU32,
     persistent_calls: AtomicU32,
@@ -35,17 +40,17 @@ impl Team {
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
         let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
         let context = AtomicU64::new(context.0);
-        // If the group spans two jobs, every member sees a stranger in it.
-        let is_crowded =
-            process.is_crowded() && local.peers().all(|peer| peer.index() < process.size());
+        let is_crowded = process.is_crowded() && is_of_one_job(&local, &process);
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
         Self {
             process,
             context,
             rank,
+            targets: local.clone(),
             local,
-            remote: None,
+            is_inter: false,
             is_crowded,
+            hosts: OnceLock::new(),
             calls,
             nonblocking_calls,
             persistent_calls,
@@ -54,7 +59,7 @@ impl Team {
 
     /// The team of an intercommunicator. Both groups use the same `context`.
     pub fn inter(process: Arc<Process>, context: Context, local: Group, remote: Group) -> Self {
-        Self { remote: Some(remote), ..Self::new(process, context, local) }
+        Self { targets: remote, is_inter: true, ..Self::new(process, context, local) }
     }
 
     #[inline]
@@ -91,13 +96,13 @@ impl Team {
 
     #[inline]
     pub fn remote(&self) -> Option<&Group> {
-        self.remote.as_ref()
+        self.is_inter.then_some(&self.targets)
     }
 
     /// The group that a destination, source or root is a rank of.
     #[inline]
     pub fn targets(&self) -> &Group {
-        self.remote.as_ref().unwrap_or(&self.local)
+        &self.targets
     }
 
     /// Takes the next place in the order of collective calls, which every member must do alike.
@@ -126,10 +131,24 @@ impl Team {
     fn exchange(&self, tag: u32) -> Exchange<'_> {
         let context = self.context().lane(COLLECTIVE_LANE);
         let mut exchange =
-            Exchange::new(&self.process, context, tag, self.rank, &self.local, self.remote());
+            Exchange::new(&*self.process, context, tag, self.rank, &self.local, self.remote());
         exchange.is_crowded = self.is_crowded;
+        exchange.hosts = self.hosts.get_or_init(|| self.find_hosts()).as_deref();
         exchange
     }
+
+    fn find_hosts(&self) -> Option<Box<Hosts>> {
+        let map = self.process.host_map()?;
+        if self.is_inter || !is_of_one_job(&self.local, &self.process) {
+            return None;
+        }
+        Hosts::of(&self.local, self.rank, map).map(Box::new)
+    }
+}
+
+/// All members agree: if the group spans two jobs, each sees a stranger in it.
+fn is_of_one_job(group: &Group, process: &Process) -> bool {
+    group.peers().all(|peer| peer.index() < process.size())
 }
 
 /// The standard has the program order the collective calls on one communicator, even from several

@@ -10,6 +10,7 @@ use weft_settings::Settings;
 use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
 
 use super::Process;
+use super::host_map::HostMap;
 use super::launcher::{Launcher, print};
 use super::service::Service;
 use super::shared::Core;
@@ -55,6 +56,10 @@ impl Process {
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
         let needs_watching =
             !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
+        let pretend_hosts = settings.general.pretend_hosts;
+        let is_spread = !place.is_on_one_host || pretend_hosts > 1;
+        let mapping = client.as_ref().and_then(Client::mapping).filter(|_| is_spread);
+        let host_map = mapping.map(|it| Arc::new(HostMap::new(it.clone(), pretend_hosts)));
         let watch = client.as_mut().and_then(Client::open_watch);
         let observer = Observer::new(place.name, watch, began);
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
@@ -71,8 +76,7 @@ impl Process {
             opened => opened.map_err(failure)?,
         };
         // Containers may show ranks different counts, so the first rank's holds for all.
-        let may_be_crowded =
-            place.is_on_one_host && size > 2 && settings.general.pretend_hosts <= 1;
+        let may_be_crowded = !is_spread && size > 2;
         if may_be_crowded && me == Peer(0) {
             launcher.publish_crowding(size > online_cores()).map_err(failure)?;
         }
@@ -105,6 +109,7 @@ impl Process {
             name: place.name,
             size,
             is_crowded,
+            host_map,
             host_id,
             contexts_made: AtomicU64::new(0),
         }))

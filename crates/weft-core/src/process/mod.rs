@@ -2,6 +2,7 @@
 
 mod agents;
 mod attached;
+mod host_map;
 mod launcher;
 mod lifecycle;
 mod lock;
@@ -23,6 +24,7 @@ use weft_transport::{Peer, ProcessName};
 pub use self::agents::{Agent, AgentId};
 use self::attached::Attachments;
 pub use self::attached::{BufferOwner, SendMemory};
+pub use self::host_map::HostMap;
 pub use self::requests::{Generalized, RequestState};
 use self::service::Service;
 use self::shared::Core;
@@ -45,6 +47,7 @@ pub struct Process {
     name: ProcessName,
     size: usize,
     is_crowded: bool,
+    host_map: Option<Arc<HostMap>>,
     host_id: u64,
     contexts_made: AtomicU64,
 }
@@ -67,6 +70,11 @@ impl Process {
     /// Whether the job is on one host, and has more ranks than that has cores. All its ranks agree.
     pub fn is_crowded(&self) -> bool {
         self.is_crowded
+    }
+
+    /// `None` if the job is on one host, or its launcher does not say. All its ranks agree.
+    pub fn host_map(&self) -> Option<&Arc<HostMap>> {
+        self.host_map.as_ref()
     }
 
     /// Equal in processes that can share memory.

@@ -137,9 +137,12 @@ impl Process {
     }
 
     /// Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn state(&self, request: Request) -> Result<RequestState> {
-        self.with_requests(|requests| state(requests, request))
+        self.with_engine(
+            #[inline(always)]
+            |engine| state(engine.requests(), request),
+        )
     }
 
     /// Ends a request that is not pending. The flag says that its handle lives on, as a
@@ -189,12 +192,16 @@ impl Process {
     /// Ready when a send, a receive or a task has completed; frees it.
     #[inline]
     pub fn completion(&self, request: Request) -> impl Future<Output = Result<Status>> + Send {
-        poll_fn(move |_| {
-            if request == Request::SENT {
-                return Poll::Ready(Ok(Status::EMPTY));
-            }
-            self.with_engine(|engine| engine.test(request)).map_or(Poll::Pending, Poll::Ready)
-        })
+        poll_fn(move |_| self.test_unnamed(request).map_or(Poll::Pending, Poll::Ready))
+    }
+
+    /// Frees a send, a receive or a task if it has completed. Makes no progress.
+    #[inline]
+    pub fn test_unnamed(&self, request: Request) -> Option<Result<Status>> {
+        if request == Request::SENT {
+            return Some(Ok(Status::EMPTY));
+        }
+        self.with_engine(|engine| engine.test(request))
     }
 
     /// How a request that is not pending ended. It stays as it is.

@@ -42,6 +42,7 @@ impl Crowding {
         if self.doubt.load(Relaxed) == 0 { SPINS } else { 0 }
     }
 
+    #[inline(always)]
     fn note_test(&self, events: u64) {
         let is_fruitless = self.tested_at.load(Relaxed) == events as u32;
         let mut count = if is_fruitless { self.fruitless_tests.load(Relaxed) + 1 } else { 0 };
@@ -54,6 +55,7 @@ impl Crowding {
     }
 
     /// Yields the core, and says when that began and how long it took.
+    #[cold]
     fn give_way(&self) -> (Instant, Duration) {
         let start = Instant::now();
         std::thread::yield_now();

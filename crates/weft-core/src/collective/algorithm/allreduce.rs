@@ -8,6 +8,7 @@ use crate::collective::link::Link;
 use crate::collective::selection::{self, Allreduce};
 use crate::datatype::Buffer;
 use crate::op::Op;
+use crate::process::Process;
 
 /// `input` may be `result` itself.
 pub async fn allreduce(
@@ -30,7 +31,12 @@ pub async fn allreduce(
 
 /// For a blocking call. False if it has done nothing, and [`allreduce`] must run.
 #[inline(always)]
-pub fn at_once(link: &Link<'_>, input: Buffer<'_>, result: Buffer<'_>, op: &Op) -> bool {
+pub fn at_once(
+    link: &Link<'_>,
+    process: &Process,
+    (input, result): (Buffer<'_>, Buffer<'_>),
+    op: &Op,
+) -> bool {
     matches!(selection::allreduce(&describe(link, input, op)), Allreduce::Doubling)
-        && doubling::allreduce_at_once(link, input, result, op)
+        && doubling::allreduce_at_once(link, process, (input, result), op)
 }

@@ -7,6 +7,7 @@ use crate::collective::link::Link;
 use crate::collective::workspace::Workspace;
 use crate::datatype::{Buffer, Datatype, Predefined};
 use crate::op::{Kernel, Op};
+use crate::process::Process;
 
 /// The most bytes that [`allreduce_at_once`] takes.
 const SHORT: usize = 256;
@@ -74,7 +75,12 @@ pub async fn allreduce(
 /// The same messages and arithmetic with no future and no workspace, which would cost a blocking
 /// call on a few numbers more than its messages do. False if that does not apply, on this rank.
 #[inline(always)]
-pub fn allreduce_at_once(link: &Link<'_>, input: Buffer<'_>, result: Buffer<'_>, op: &Op) -> bool {
+pub fn allreduce_at_once(
+    link: &Link<'_>,
+    process: &Process,
+    (input, result): (Buffer<'_>, Buffer<'_>),
+    op: &Op,
+) -> bool {
     let (plan, len) = (Plan::new(link), result.len());
     let kernel = op.as_builtin().zip(result.datatype().element());
     let (Some(mut value), Some(result), Some((op, element))) =
@@ -93,7 +99,7 @@ pub fn allreduce_at_once(link: &Link<'_>, input: Buffer<'_>, result: Buffer<'_>,
     unsafe {
         let bytes = |start| Buffer::new(start, len, Datatype::predefined(Predefined::Byte));
         for (partner, side) in plan.partners() {
-            link.swap_now(bytes(value), bytes(landing), partner);
+            link.swap_now(process, (bytes(value), partner), (bytes(landing), partner));
             match side {
                 Side::Before => kernel.run(landing, value, result, len),
                 Side::After => kernel.run(value, landing, result, len),

@@ -12,6 +12,7 @@ mod binomial;
 mod doubling;
 pub mod gather;
 pub mod inter;
+pub mod leaders;
 pub mod neighbor;
 mod partial;
 pub mod reduce;

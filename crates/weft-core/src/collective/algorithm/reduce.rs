@@ -25,7 +25,7 @@ pub async fn reduce(
 
 /// Neighbouring runs of ranks merge, which keeps rank order whatever the root. A run's result is
 /// held by the root if that is in the run, and otherwise by its first rank.
-async fn binomial(
+pub async fn binomial(
     link: &Link<'_>,
     input: Buffer<'_>,
     result: Buffer<'_>,
