@@ -6,6 +6,7 @@
 pub mod cluster;
 pub mod messages;
 pub mod rdma;
+pub mod scale;
 pub mod scenario;
 pub mod world;
 

@@ -1,11 +1,13 @@
 //! Runs seeds of the simulator. docs/simulator.md says how.
 
 mod bugs;
+mod curves;
 
-use std::panic::catch_unwind;
+use std::panic;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Parser;
 use weft_sim::scenario;
 
@@ -22,16 +24,23 @@ enum Task {
     Replay { seed: u64 },
     /// Put bugs into a copy of the source, one at a time, and demand that a seed catches each
     Bugs,
+    /// Print what small collectives cost on up to 4,096 ranks
+    Scale,
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Run { count, first } => {
             let (start, mut simulated, mut lines) = (Instant::now(), Duration::ZERO, 0);
+            static SEED: AtomicU64 = AtomicU64::new(0);
+            let report = panic::take_hook();
+            panic::set_hook(Box::new(move |failure| {
+                report(failure);
+                eprintln!("seed {} failed", SEED.load(Relaxed));
+            }));
             for seed in first..first.saturating_add(count) {
-                let Ok(outcome) = catch_unwind(|| scenario::run(seed, false)) else {
-                    bail!("seed {seed} failed");
-                };
+                SEED.store(seed, Relaxed);
+                let outcome = scenario::run(seed, false);
                 (simulated, lines) = (simulated + outcome.duration, lines + outcome.lines.len());
             }
             println!(
@@ -44,6 +53,7 @@ fn main() -> Result<()> {
             scenario::run(seed, true).lines.iter().for_each(|line| println!("{line}"))
         }
         Task::Bugs => bugs::run()?,
+        Task::Scale => curves::print(),
     }
     Ok(())
 }

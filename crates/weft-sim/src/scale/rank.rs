@@ -1,0 +1,107 @@
+//! One engine, on a network on which every frame takes one step.
+
+use std::sync::mpsc::Sender;
+use std::sync::{Mutex, MutexGuard};
+
+use weft_core::collective::Messenger;
+use weft_core::datatype::Buffer;
+use weft_core::engine::{Engine, Envelope, Pattern, Request, SendMode, Status};
+use weft_core::{Peer, Result};
+use weft_transport::{Access, Limits, Post, Region, Sink, Token, Transport};
+
+/// So that every message here is one frame, as a small one is on a real path.
+const LIMITS: Limits = Limits { frame: 1 << 20, eager: 1 << 20 };
+
+pub struct Frame {
+    pub from: Peer,
+    pub to: Peer,
+    kind: u8,
+    bytes: Vec<u8>,
+}
+
+pub struct Port {
+    me: Peer,
+    network: Sender<Frame>,
+}
+
+impl Transport for Port {
+    fn limits(&mut self, _: Peer) -> Limits {
+        LIMITS
+    }
+
+    fn try_send(&mut self, to: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
+        let mut bytes = vec![0; len];
+        fill(&mut bytes);
+        self.network.send(Frame { from: self.me, to, kind, bytes }).expect("the job is running");
+        Post::Done
+    }
+
+    /// Frames come through [`Rank::deliver`].
+    fn poll(&mut self, _: &mut impl Sink) -> bool {
+        false
+    }
+
+    unsafe fn expose(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<Region> {
+        None
+    }
+
+    fn conceal(&mut self, _: Peer, _: &Region) {}
+
+    unsafe fn read(
+        &mut self,
+        _: Peer,
+        _: &Region,
+        _: usize,
+        _: *mut u8,
+        _: usize,
+        _: Token,
+    ) -> bool {
+        false
+    }
+
+    unsafe fn write(
+        &mut self,
+        _: Peer,
+        _: &Region,
+        _: usize,
+        _: *const u8,
+        _: usize,
+        _: Token,
+    ) -> bool {
+        false
+    }
+}
+
+pub struct Rank(Mutex<Engine<Port>>);
+
+impl Rank {
+    pub fn new(me: Peer, network: Sender<Frame>) -> Self {
+        Self(Mutex::new(Engine::new(Port { me, network }, me, LIMITS.eager)))
+    }
+
+    pub fn engine(&self) -> MutexGuard<'_, Engine<Port>> {
+        self.0.lock().expect("there is one thread")
+    }
+
+    pub fn deliver(&self, frame: &Frame) {
+        let mut engine = self.engine();
+        engine.transport_and_sink().1.frame(frame.from, frame.kind, &frame.bytes);
+        engine.progress();
+    }
+}
+
+impl Messenger for Rank {
+    unsafe fn start_send(&self, data: Buffer<'_>, to: Peer, envelope: Envelope) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe { self.engine().isend(data, to, envelope, SendMode::Standard) }
+    }
+
+    unsafe fn start_receive(&self, data: Buffer<'_>, pattern: Pattern) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe { self.engine().irecv(data, pattern) }
+    }
+
+    fn test(&self, request: Request) -> Option<Result<Status>> {
+        self.engine().test(request)
+    }
+}
