@@ -5,11 +5,14 @@ use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 const CHUNK: usize = weft_pmi::watch::LARGEST_PACKET;
+/// `recvmsg` needs a buffer that has been written to, and each page of that costs a fault.
+const SOCKET_CHUNK: usize = 4096;
 
 /// Readable descriptors, each with a label.
 pub(super) struct Watched<L> {
@@ -23,9 +26,15 @@ pub(super) struct Watched<L> {
 impl<L: Copy + PartialEq> Watched<L> {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        Ok(Self { epoll, sources: HashMap::new(), buffer: vec![0; CHUNK], enclosed: None })
+        Ok(Self {
+            epoll,
+            sources: HashMap::new(),
+            buffer: Vec::with_capacity(CHUNK),
+            enclosed: None,
+        })
     }
 
+    /// For stream sockets that may carry descriptors.
     pub fn of_sockets() -> io::Result<Self> {
         Ok(Self { enclosed: Some(Vec::new()), ..Self::new()? })
     }
@@ -58,9 +67,13 @@ impl<L: Copy + PartialEq> Watched<L> {
 
     pub fn read(&mut self, key: u64, label: L) -> Option<Vec<u8>> {
         let (_, fd) = self.sources.get(&key).filter(|source| source.0 == label)?;
+        self.buffer.clear();
         let outcome = match &mut self.enclosed {
-            Some(enclosed) => receive(fd, &mut self.buffer, enclosed),
-            None => rustix::io::read(fd, &mut self.buffer[..]),
+            Some(enclosed) => {
+                self.buffer.resize(SOCKET_CHUNK, 0);
+                receive(fd, &mut self.buffer, enclosed)
+            }
+            None => rustix::io::read(fd, spare_capacity(&mut self.buffer)),
         };
         match outcome {
             Ok(count @ 1..) => Some(self.buffer[..count].to_vec()),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::io::Errno;
 
@@ -106,11 +107,10 @@ fn read_input(requests: &Receiver<()>, reporter: &Reporter) {
     // A read of the terminal from the background then fails, instead of stopping the process.
     system::change_mask(libc::SIG_BLOCK, &[libc::SIGTTIN]);
     let stdin = io::stdin();
-    let mut buffer = vec![0; 1 << 16];
     for () in requests {
-        let count = loop {
-            match rustix::io::read(&stdin, &mut buffer[..]) {
-                Ok(count) => break count,
+        let mut bytes = Vec::with_capacity(1 << 16);
+        loop {
+            match rustix::io::read(&stdin, spare_capacity(&mut bytes)) {
                 Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => {
                     drop(system::wait(&mut [PollFd::new(&stdin, PollFlags::IN)], None))
@@ -119,10 +119,10 @@ fn read_input(requests: &Receiver<()>, reporter: &Reporter) {
                 Err(Errno::IO) if rustix::termios::tcgetpgrp(&stdin).is_ok() => {
                     std::thread::sleep(Duration::from_millis(200));
                 }
-                Err(_) => break 0,
+                Ok(_) | Err(_) => break,
             }
-        };
-        reporter.report(ConsoleEvent::Input(buffer[..count].to_vec()));
+        }
+        reporter.report(ConsoleEvent::Input(bytes));
     }
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
@@ -20,6 +21,8 @@ use crate::wire::{Down, Notice, Remote, Target, Up, VERSION};
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 /// The seconds of silence after which a job that has failed stops waiting for a host.
 const PATIENCE_AFTER_FAILURE: u32 = 3;
+/// One read must empty the pipe, since the last words are the ones to keep.
+const PIPE_CAPACITY: usize = 1 << 16;
 const MOST_WORDS: usize = 4096;
 const MOST_NAMES: usize = 4;
 
@@ -224,10 +227,9 @@ impl Connection {
 
     fn read_words(&mut self) {
         let Some(stderr) = &self.stderr else { return };
-        let mut buffer = [0; 1 << 16];
-        match rustix::io::read(stderr, &mut buffer) {
-            Ok(count @ 1..) => self.words.extend_from_slice(&buffer[..count]),
-            Err(Errno::AGAIN | Errno::INTR) => {}
+        self.words.reserve(PIPE_CAPACITY);
+        match rustix::io::read(stderr, spare_capacity(&mut self.words)) {
+            Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
             Ok(0) | Err(_) => self.stderr = None,
         }
         self.words.drain(..self.words.len().saturating_sub(MOST_WORDS));
