@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::source::{Environment, Given, Source};
-use crate::spelling;
-use crate::table::{SettingError, Texts, variable_name};
+use crate::environment::Environment;
+use crate::error::SettingError;
+use crate::source::{Given, Source, Texts};
+use crate::spelling::{self, variable_name};
 
 const SITE_FOLDER: &str = "/etc";
 const NAME_IN_FOLDER: &str = "weft/settings.conf";

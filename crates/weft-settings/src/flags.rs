@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::foreign::MCA_PREFIX;
-use crate::table::{SettingError, variable_name};
-use crate::{Settings, spelling};
-
-/// Lists the variables that stand for flags, so that every rank gives them a flag's weight.
-pub(crate) const SET_BY_FLAG: &str = "WEFT_SET_BY_FLAG";
+use crate::environment::{MCA_PREFIX, SET_BY_FLAG};
+use crate::error::SettingError;
+use crate::settings::Settings;
+use crate::spelling::{self, variable_name};
 
 /// The `--set` and `--mca` flags of one command.
 #[derive(Debug, Default)]
@@ -37,9 +35,4 @@ impl Flags {
         let list = (!names.is_empty()).then(|| (SET_BY_FLAG.to_owned(), names));
         self.0.into_iter().chain(list).map(|(name, text)| (name.into(), text.into())).collect()
     }
-}
-
-/// The flag that `variable` stands for.
-pub(crate) fn spelling(variable: &str) -> String {
-    variable.strip_prefix(MCA_PREFIX).map_or("--set".to_owned(), |name| format!("--mca {name}"))
 }

@@ -1,6 +1,12 @@
-//! Guesses what a mistyped name was meant to be.
+//! The spellings of a setting's name, and what a mistyped one was meant to be.
 
-use crate::table::SettingError;
+use crate::error::SettingError;
+
+/// `rdma-device`, `rdma_device` and `WEFT_RDMA_DEVICE` are all the last of these.
+pub fn variable_name(name: &str) -> String {
+    let name = name.trim().to_ascii_uppercase().replace('-', "_");
+    format!("WEFT_{}", name.strip_prefix("WEFT_").unwrap_or(&name))
+}
 
 /// The candidate that is a slip or two away from `word`. Short words must be closer.
 pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {

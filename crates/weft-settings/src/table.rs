@@ -1,15 +1,11 @@
 //! The macro that turns a list of settings into a struct, its reader and its description.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::source::{Given, Source};
+use crate::error::SettingError;
+use crate::source::{Given, Source, Texts};
+use crate::spelling::variable_name;
 use crate::value::Value;
-
-/// A setting, a settings file or another MPI's parameter that makes no sense.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SettingError(pub(crate) String);
 
 /// One setting, as a user sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,15 +15,6 @@ pub struct Description {
     pub default: String,
     pub value: String,
     pub source: Source,
-}
-
-/// The texts that win, by the name of their setting.
-pub(crate) type Texts = BTreeMap<String, Given>;
-
-/// `rdma-device`, `rdma_device` and `WEFT_RDMA_DEVICE` are all the last of these.
-pub fn variable_name(name: &str) -> String {
-    let name = name.trim().to_ascii_uppercase().replace('-', "_");
-    format!("WEFT_{}", name.strip_prefix("WEFT_").unwrap_or(&name))
 }
 
 pub(crate) fn read<T: Value>(
@@ -72,20 +59,20 @@ macro_rules! settings {
         }
 
         impl $group {
-            pub(crate) fn read(texts: &$crate::table::Texts) -> Result<Self, $crate::SettingError> {
+            pub(crate) fn read(texts: &$crate::source::Texts) -> Result<Self, $crate::error::SettingError> {
                 Ok(Self {
                     $($field: $crate::table::read(stringify!($field), [$(Some($range),)? None][0].clone(), texts)?
                         .unwrap_or($default),)*
                 })
             }
 
-            pub(crate) fn describe(&self) -> Vec<$crate::Description> {
-                vec![$($crate::Description {
-                    name: $crate::table::variable_name(stringify!($field)),
+            pub(crate) fn describe(&self) -> Vec<$crate::table::Description> {
+                vec![$($crate::table::Description {
+                    name: $crate::spelling::variable_name(stringify!($field)),
                     help: concat!($($help),+).trim(),
-                    default: $crate::Value::show(&Self::default().$field),
-                    value: $crate::Value::show(&self.$field),
-                    source: $crate::Source::Default,
+                    default: $crate::value::Value::show(&Self::default().$field),
+                    value: $crate::value::Value::show(&self.$field),
+                    source: $crate::source::Source::Default,
                 },)*]
             }
         }

@@ -6,12 +6,13 @@
 mod queues;
 mod transports;
 
+use crate::environment::{Environment, MCA_PREFIX};
+use crate::error::SettingError;
 use crate::launch::Launch;
 use crate::selection::split_list;
-use crate::source::{Environment, Given};
-use crate::table::{SettingError, variable_name};
-
-pub(crate) const MCA_PREFIX: &str = "OMPI_MCA_";
+use crate::source::Given;
+use crate::spelling::variable_name;
+use crate::value::Value;
 
 /// Parameters whose value means the same to one of Weft's settings.
 const RENAMED: &[(&str, &str)] = &[
@@ -127,7 +128,7 @@ impl Translation<'_> {
         if let Some(wanted) = wanted
             && pml.is_none_or(|pml| btl.is_from_flag() && !pml.is_from_flag())
         {
-            self.set("transports", crate::Value::show(&wanted), &btl);
+            self.set("transports", wanted.show(), &btl);
         }
         Ok(())
     }
