@@ -8,14 +8,8 @@ use weft_pmi::watch::{Condition, Profile};
 use weft_pmi::{Answer, JobFacts, Phase, Question};
 
 use crate::placement::HostId;
+use crate::remote::Remote;
 use crate::request::{Binding, Level};
-
-/// The argument that makes the `weft` program an agent, under any of its names.
-pub const AGENT_FLAG: &str = "--serve-as-agent";
-/// And the one that makes it a relay.
-pub const RELAY_FLAG: &str = "--serve-as-relay";
-/// A relay that is one of the tasks of a Slurm step.
-pub const STEP_FLAG: &str = "--serve-in-step";
 
 /// The first line of an agent or a relay is this and its version. What a login script printed
 /// before is skipped.
@@ -117,19 +111,6 @@ pub(crate) struct Target {
     pub host: HostId,
     pub name: String,
     pub by_srun: bool,
-}
-
-/// How other hosts are reached.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Remote {
-    pub shell: String,
-    pub program: OsString,
-    /// Taken in place of `program` on a host that has it.
-    pub preferred_program: Option<OsString>,
-    pub launch_timeout: Duration,
-    pub host_timeout: Option<u32>,
-    /// The most hosts that one host starts.
-    pub fanout: usize,
 }
 
 /// Away from the head.

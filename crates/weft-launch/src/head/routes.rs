@@ -7,9 +7,10 @@ use weft_settings::launch::Launch;
 
 use crate::install::Install;
 use crate::placement::{HostId, Roster};
+use crate::remote::Remote;
 use crate::request::Request;
 use crate::tree::Branch;
-use crate::wire::{Remote, Target};
+use crate::wire::Target;
 
 pub(super) struct Routes<'a> {
     remote: Remote,

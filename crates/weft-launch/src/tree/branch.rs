@@ -6,9 +6,9 @@ use std::time::Instant;
 use rustix::event::PollFd;
 
 use super::connection::Connection;
-use super::remote::Role;
 use crate::placement::HostId;
-use crate::wire::{Down, Order, Remote, Target, Up};
+use crate::remote::{Remote, Role};
+use crate::wire::{Down, Order, Target, Up};
 
 #[derive(Default)]
 pub(crate) struct Branch {

@@ -13,9 +13,9 @@ use rustix::process::{Pid, Signal};
 
 use super::far_ends::{FarEnds, Stage, Trouble};
 use super::link::Link;
-use super::remote::Role;
+use crate::remote::{Remote, Role};
 use crate::system::follow_parent;
-use crate::wire::{Down, Notice, Remote, Target, Up, VERSION};
+use crate::wire::{Down, Notice, Target, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);

@@ -6,7 +6,6 @@ mod far_ends;
 mod inbox;
 mod link;
 mod relay;
-mod remote;
 mod step;
 mod uplink;
 

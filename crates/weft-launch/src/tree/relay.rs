@@ -4,10 +4,12 @@ use std::io::{self, Write};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 
-use super::{Branch, Uplink};
+use super::branch::Branch;
+use super::uplink::Uplink;
 use crate::placement::Roster;
+use crate::remote::Remote;
 use crate::system::{self, Signals};
-use crate::wire::{Down, Notice, Remote, Target, Up};
+use crate::wire::{Down, Notice, Target, Up};
 
 /// Serves the link on standard input until the job is over. Returns the exit status.
 pub fn serve_as_relay() -> u8 {

@@ -7,10 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use weft_settings::launch::Launch;
 
 use crate::install::Install;
-use crate::wire::{AGENT_FLAG, RELAY_FLAG, Remote, STEP_FLAG};
+
+/// The argument that makes the `weft` program an agent, under any of its names.
+pub const AGENT_FLAG: &str = "--serve-as-agent";
+/// And the one that makes it a relay.
+pub const RELAY_FLAG: &str = "--serve-as-relay";
+/// A relay that is one of the tasks of a Slurm step.
+pub const STEP_FLAG: &str = "--serve-in-step";
 
 /// Tasks with all that the job has on their hosts, beside any other step. Without the last option,
 /// a task that cannot start would be noticed only when its time to answer has passed.
@@ -30,7 +37,7 @@ const SRUN_KEEPS: [&str; 5] =
     ["SLURM_JOB_ID", "SLURM_JOBID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Agent,
     Relay,
     /// A relay on each host of a Slurm step.
@@ -53,6 +60,19 @@ impl Role {
     }
 }
 
+/// How other hosts are reached.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Remote {
+    shell: String,
+    program: OsString,
+    /// Taken in place of `program` on a host that has it.
+    preferred_program: Option<OsString>,
+    pub launch_timeout: Duration,
+    pub host_timeout: Option<u32>,
+    /// The most hosts that one host starts.
+    pub fanout: usize,
+}
+
 impl Remote {
     pub fn new(settings: &Launch, install: &Install, prefix: Option<&PathBuf>) -> Self {
         Self {
@@ -70,7 +90,7 @@ impl Remote {
         }
     }
 
-    pub(super) fn command(&self, hosts: &[&str], role: Role) -> Command {
+    pub fn command(&self, hosts: &[&str], role: Role) -> Command {
         let mut command;
         if role == Role::Step {
             command = Command::new("srun");
