@@ -5,8 +5,7 @@ use std::path::Path;
 use weft_loader::Binary;
 
 use crate::install::Install;
-pub(super) use crate::redirect::Environment;
-use crate::redirect::{self, Redirection};
+use crate::redirect::{self, Environment, Redirection};
 
 /// Changes `environment` so that `program`, and whatever it starts or loads, finds Weft.
 pub(super) fn provide_library(

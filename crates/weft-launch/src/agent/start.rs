@@ -16,8 +16,9 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes};
 use rustix::thread::CpuSet;
 
-use super::family::{Environment, provide_library};
+use super::family::provide_library;
 use crate::install::Install;
+use crate::redirect::Environment;
 use crate::system::follow_parent;
 use crate::wire::{Carried, Invocation, RankId, Start, StartFailure};
 

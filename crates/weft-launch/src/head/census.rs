@@ -5,6 +5,7 @@ use std::io;
 
 use super::plan::Planner;
 use super::routes::Routes;
+use super::verdict::interruption;
 use crate::system;
 use crate::tree::Branch;
 use crate::wire::{Notice, Order, Up};
@@ -24,11 +25,7 @@ pub(super) fn take(planner: &mut Planner, routes: &Routes, branch: &mut Branch) 
                     parts.insert(host, count);
                 }
                 Up::From(host, Notice::Interrupted(signal)) if branch.reaches(host) => {
-                    return Err(io::Error::other(super::interruption(
-                        &planner.roster,
-                        host,
-                        signal,
-                    )));
+                    return Err(io::Error::other(interruption(&planner.roster, host, signal)));
                 }
                 Up::Lost(message) => return Err(io::Error::other(message)),
                 _ => {}

@@ -35,7 +35,7 @@ use console::{Console, ConsoleEvent};
 use jobs::{Action, Jobs};
 use plan::Planner;
 use routes::Routes;
-use verdict::Failure;
+use verdict::{Failure, interruption};
 use watch::Watch;
 pub use watch::statuses;
 
@@ -59,10 +59,6 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         leave_by: None,
     };
     head.run()
-}
-
-fn interruption(roster: &Roster, host: HostId, signal: i32) -> String {
-    format!("Weft's agent on {} was ended by {}", roster.name(host), describe_signal(signal))
 }
 
 struct Head<'a> {

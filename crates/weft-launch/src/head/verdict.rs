@@ -2,6 +2,7 @@
 
 use weft_pmi::Phase;
 
+use crate::placement::{HostId, Roster};
 use crate::system::describe_signal;
 use crate::wire::Exit;
 
@@ -75,4 +76,8 @@ impl Failure {
     pub fn outranks(&self, earlier: &Failure) -> bool {
         (earlier.kind, self.kind) == (Kind::Abort, Kind::Crash)
     }
+}
+
+pub(super) fn interruption(roster: &Roster, host: HostId, signal: i32) -> String {
+    format!("Weft's agent on {} was ended by {}", roster.name(host), describe_signal(signal))
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use weft_pmi::watch::{Activity, Condition};
 
-use super::{Replies, Reply};
+use super::reply::{Replies, Reply};
 use crate::wire::RankId;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Asks the ranks what they are doing: to find a deadlock, at the time limit, and for `weft status`.
 
 mod deadlock;
+mod reply;
 mod status;
 mod table;
 
@@ -15,6 +16,7 @@ use super::jobs::{Action, Jobs};
 use super::verdict::Failure;
 use crate::wire::{Order, RankId};
 use deadlock::{Detective, Step};
+use reply::{Replies, Reply};
 use status::Listener;
 pub use status::statuses;
 
@@ -23,17 +25,6 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 /// The most ranks in a table that ends a job.
 const MOST_ROWS: usize = 64;
-
-/// What a rank has said.
-#[derive(Clone, Debug)]
-enum Reply {
-    None,
-    OutsideMpi,
-    Condition(Condition),
-}
-
-/// An entry for each rank that was asked.
-type Replies = BTreeMap<RankId, Reply>;
 
 enum Purpose {
     Check,

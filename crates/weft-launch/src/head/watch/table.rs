@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use weft_pmi::watch::{Activity, Condition, Operation, Party};
 
-use super::{Replies, Reply};
+use super::reply::{Replies, Reply};
 use crate::head::columns::columns;
 use crate::wire::RankId;
 
