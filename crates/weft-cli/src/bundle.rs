@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use weft_launch::Install;
 
-use crate::fortran_modules::user_cache;
+use crate::cache::user_cache;
 
 pub static BUNDLE: Bundle = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
 

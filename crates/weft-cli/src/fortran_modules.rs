@@ -4,13 +4,15 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use weft_launch::Install;
+
+use crate::cache::user_cache;
 
 /// The modules' own object code: what a compiler needs to treat a handle as `class(*)`.
 pub const LIBRARY: &str = "weft_modules";
@@ -107,13 +109,6 @@ impl<'a> Compiler<'a> {
         }
         Ok(folder)
     }
-}
-
-/// Weft's folder in the user's cache.
-pub fn user_cache() -> Option<PathBuf> {
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
-    Some(cache.join("weft"))
 }
 
 fn run(command: &mut Command, folder: &Path) -> Result<()> {

@@ -2,6 +2,7 @@
 //! `mpifort` it is those tools.
 
 mod bundle;
+mod cache;
 mod compiler;
 mod doctor;
 mod env;

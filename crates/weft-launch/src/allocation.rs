@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::hosts::{HostError, HostList, MOST_RANKS};
+use crate::text_file::read_text;
 
 /// The hosts of the batch job that this process is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ impl Allocation {
             let words: Vec<_> = list.split_whitespace().collect();
             from_rows(words.chunks(2).map(<[_]>::to_vec)).map_err(in_variable("LSB_MCPU_HOSTS"))?
         } else if let Some(path) = get("PE_HOSTFILE") {
-            let text = crate::hosts::read_text(Path::new(&path));
+            let text = read_text(Path::new(&path));
             text.and_then(|text| {
                 from_rows(text.lines().map(|line| line.split_whitespace().collect()))
             })

@@ -1,13 +1,13 @@
 //! Host lists, from the command line and from hostfiles.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
+use crate::text_file::{decode, read_text};
+
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
 pub const MOST_RANKS: u32 = 1 << 20;
-const LARGEST_HOSTFILE: u64 = 64 << 20;
 
 /// A host list that cannot be used. The text says where and why.
 #[derive(Debug, thiserror::Error)]
@@ -96,33 +96,6 @@ impl HostList {
         }
         (!hosts.is_empty()).then_some(Self(hosts))
     }
-}
-
-/// Reads a list of limited size, in whichever encoding it was saved.
-pub fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST_HOSTFILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > LARGEST_HOSTFILE {
-        return Err(format!("it is larger than {} MiB", LARGEST_HOSTFILE >> 20));
-    }
-    Ok(decode(&bytes))
-}
-
-/// Windows tools write UTF-16, and begin with a byte order mark.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),
-        )
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    text.replace('\u{feff}', "")
 }
 
 /// `None` for a line without a host.

@@ -13,10 +13,10 @@ use super::keeper;
 use super::start::{Launched, Prepared, Seat};
 use super::watched::Watched;
 use crate::install::Install;
+use crate::outbox::Outbox;
 use crate::placement::HostId;
 use crate::request::Binding;
 use crate::topology::Topology;
-use crate::tree::Outbox;
 use crate::wire::{Bound, Exit, JobId, Notice, RankId, Start, StartFailure, Stream};
 
 struct Running {

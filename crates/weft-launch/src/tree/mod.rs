@@ -14,6 +14,5 @@ pub(crate) use far_ends::FarEnds;
 pub(crate) use inbox::Inbox;
 #[cfg(test)]
 pub(crate) use inbox::frame;
-pub(crate) use link::Outbox;
 pub use relay::{serve_as_relay, serve_in_step};
 pub(crate) use uplink::Uplink;
