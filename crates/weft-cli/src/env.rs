@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, anyhow};
-use weft_launch::{Environment, Install, Redirection};
+use weft_launch::{Environment, Install, Redirection, shell_quote};
 
 pub fn run() -> Result<u8> {
     let install = Install::find().context("cannot find Weft's install tree")?;
@@ -18,9 +18,7 @@ pub fn run() -> Result<u8> {
 
     let mut script = Vec::new();
     for (name, value) in after.iter().filter(|&(name, value)| before.get(name) != Some(value)) {
-        let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
-        let quoted = pieces.join(&br"'\''"[..]);
-        script.extend([b"export ", name.as_bytes(), b"='", &quoted, b"'\n"].concat());
+        script.extend([b"export ", name.as_bytes(), b"=", &shell_quote(value), b"\n"].concat());
     }
     std::io::stdout().write_all(&script)?;
     Ok(0)

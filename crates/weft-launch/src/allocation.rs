@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::hosts::{HostError, HostList, MOST_RANKS};
+use crate::hosts::{HostError, HostList, MOST_RANKS, excerpt};
 use crate::text_file::read_text;
 
 /// The hosts of the batch job that this process is in.
@@ -92,7 +92,7 @@ fn expand_names(list: &str) -> Result<Vec<String>, String> {
     };
     let mut names = Vec::new();
     for pattern in list.trim().split(outside_brackets) {
-        let shown: String = pattern.chars().take(80).flat_map(char::escape_debug).collect();
+        let shown = excerpt(pattern);
         let expanded = expand_pattern(pattern, MOST_RANKS as usize - names.len());
         names.extend(
             expanded.ok_or_else(|| format!("`{shown}` is not a list of hosts, or has too many"))?,

@@ -33,7 +33,7 @@ impl HostList {
             let (name, slots) = parse_entry(entry).map_err(fail)?;
             entries.push((name, slots.unwrap_or(1)));
         }
-        Self::merge(entries).ok_or_else(|| fail("there is no host with a slot".to_owned()))
+        Self::merge(entries).map_err(fail)
     }
 
     pub fn read(path: &Path) -> Result<Self, HostError> {
@@ -52,7 +52,7 @@ impl HostList {
         let checked =
             |(name, slots): (&'a str, u32)| Ok((parse_entry(name)?.0, slots.min(MOST_RANKS)));
         let entries = pairs.map(checked).collect::<Result<_, String>>()?;
-        Self::merge(entries).ok_or_else(|| "there is no host with a slot".to_owned())
+        Self::merge(entries)
     }
 
     /// Both lists as one. The slots of a host that is in both add up.
@@ -80,11 +80,11 @@ impl HostList {
                 format!("line {number}: {why}\n  {number} | {shown}", number = index + 1)
             })?);
         }
-        Self::merge(entries).ok_or_else(|| "there is no host with a slot".to_owned())
+        Self::merge(entries)
     }
 
     /// Schedulers write a host once for each slot, so repeats add up.
-    fn merge(entries: Vec<(&str, u32)>) -> Option<Self> {
+    fn merge(entries: Vec<(&str, u32)>) -> Result<Self, String> {
         let mut hosts: Vec<(String, u32)> = Vec::new();
         let mut places = HashMap::new();
         for (name, slots) in entries.into_iter().filter(|&(_, slots)| slots > 0) {
@@ -94,7 +94,11 @@ impl HostList {
             });
             hosts[place].1 = hosts[place].1.saturating_add(slots);
         }
-        (!hosts.is_empty()).then_some(Self(hosts))
+        if hosts.is_empty() {
+            Err("there is no host with a slot".to_owned())
+        } else {
+            Ok(Self(hosts))
+        }
     }
 }
 
@@ -153,7 +157,8 @@ fn parse_slots(text: &str) -> Result<u32, String> {
     slots.ok_or_else(|| format!("`{}` is not a number of slots", excerpt(text)))
 }
 
-fn excerpt(text: &str) -> String {
+/// Enough of `text` for a message, with nothing that a terminal would act on.
+pub(crate) fn excerpt(text: &str) -> String {
     text.chars().take(80).flat_map(char::escape_debug).collect()
 }
 

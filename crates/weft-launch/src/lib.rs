@@ -37,7 +37,7 @@ pub use head::{run, statuses};
 pub use hosts::{HostError, HostList, MOST_RANKS};
 pub use install::Install;
 pub use redirect::{Environment, Redirection};
-pub use remote::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG};
+pub use remote::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG, shell_quote};
 pub use request::{Binding, Extent, Label, Level, Numbering, Output, Program, Request, Spread};
 pub use text_file::read_text;
 pub use tree::{serve_as_relay, serve_in_step};

@@ -1,9 +1,9 @@
 //! The commands that start an agent or a relay.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -118,18 +118,21 @@ impl Remote {
     /// The only text that a remote shell sees. All else travels over the link, and so needs no
     /// quoting. It means the same to the C shell.
     fn shell_command(&self, role: Role) -> OsString {
-        let exec = |program| [b"exec ", &quote(program)[..], b" ", role.flag().as_bytes()].concat();
+        let exec =
+            |program| [b"exec ", &shell_quote(program)[..], b" ", role.flag().as_bytes()].concat();
         let mut text = Vec::new();
         // Scripts written for another MPI give that MPI's prefix.
-        if let Some(preferred) = self.preferred_program.as_ref().map(Path::new) {
-            text = [b"test -x ", &quote(preferred)[..], b" && ", &exec(preferred), b"; "].concat();
+        if let Some(preferred) = self.preferred_program.as_deref() {
+            text = [b"test -x ", &shell_quote(preferred)[..], b" && ", &exec(preferred), b"; "]
+                .concat();
         }
-        text.extend(exec(Path::new(&self.program)));
+        text.extend(exec(&self.program));
         OsString::from_vec(text)
     }
 }
 
-fn quote(path: &Path) -> Vec<u8> {
-    let pieces: Vec<_> = path.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
+/// `word` in single quotes, so that a shell takes it as it is.
+pub fn shell_quote(word: &OsStr) -> Vec<u8> {
+    let pieces: Vec<_> = word.as_bytes().split(|&byte| byte == b'\'').collect();
     [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
 }
