@@ -7,9 +7,6 @@ pub use weft_core::process::Request;
 pub use weft_core::{Error, ErrorClass, Result, error};
 
 pub use crate::abi::{Abi, Form};
-pub use crate::api::datatype::buffer::{RecvBuffer, SendBuffer};
-pub use crate::api::info::handle::{Info, hints};
-pub use crate::api::op::handle::Op;
 pub use crate::constants::Constant;
 pub use crate::constants::names::*;
 pub use crate::error::Failure;

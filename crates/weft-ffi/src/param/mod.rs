@@ -7,7 +7,10 @@
 //! validity the standard demands, so its methods are safe.
 
 mod array;
+mod buffer;
+mod datatype;
 mod handle;
+mod info;
 mod integer;
 mod out;
 mod pointer;
@@ -17,7 +20,9 @@ mod text;
 mod traits;
 
 pub use array::{Array, OutArray};
+pub use buffer::{RecvBuffer, SendBuffer};
 pub use handle::Handle;
+pub use info::{Info, hints};
 pub use integer::{
     Aint, CInteger, Count, Displacement, Extent, Int, Integer, LargeCount, Offset, Tag,
 };

@@ -9,7 +9,6 @@ use super::handle::SELF;
 use crate::abi::Family;
 use crate::api::attribute::comm::cache;
 use crate::api::attribute::keyval::Cache;
-use crate::api::info::handle::hints;
 use crate::prelude::*;
 
 /// Gives a new communicator a handle and its parent's error handler.

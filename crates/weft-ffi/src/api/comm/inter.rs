@@ -3,7 +3,6 @@
 use weft_core::comm::Link;
 
 use super::create::{deliver, deliver_with, string_tag};
-use crate::api::info::handle::hints;
 use crate::prelude::*;
 
 pub fn MPI_Intercomm_create(

@@ -1,7 +1,6 @@
 //! A communicator's groups, name and hints.
 
 use crate::api::group::operations::constant_for;
-use crate::api::info::handle::hints;
 use crate::prelude::*;
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use weft_core::datatype::Buffer;
 use weft_core::file::{Conversion, Representation, UserRepresentation};
 
-use crate::api::datatype::handle::with_handle;
+use crate::api::datatype::lend::with_handle;
 use crate::prelude::*;
 
 pointer_param!(ConversionFunction, "MPI_Datarep_conversion_function *{}");

@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_char};
 
 use weft_core::comm::hardware_resources;
 
-use super::handle::ENVIRONMENT;
 use crate::prelude::*;
 
 pointer_param!(Arguments, "char *{}[]");
@@ -19,7 +18,7 @@ pub fn describe_job(size: usize, thread_level: &str, abi: Abi) {
     let mut info = weft_core::info::Info::about_program(Vec::new(), longest_value(abi));
     info.set("maxprocs", size.to_string());
     info.set("thread_level", thread_level);
-    *ENVIRONMENT.lock() = info;
+    *Info::environment().lock() = info;
 }
 
 pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Result<()> {

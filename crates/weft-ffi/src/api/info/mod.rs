@@ -2,4 +2,3 @@
 
 pub mod entries;
 pub mod environment;
-pub mod handle;

@@ -1,6 +1,6 @@
 //! User operations and local reduction (MPI 5.0, sections 6.9.5 and 6.9.7).
 
-use super::handle::{Callback, UserOp, bind};
+use super::handle::{Callback, Op, UserOp, bind};
 use crate::prelude::*;
 
 pointer_param!(UserFunction, "MPI_User_function *{}");

@@ -8,7 +8,7 @@ use weft_core::datatype::Datatype;
 use weft_core::op::{self, Builtin};
 
 use crate::abi::{Abi, Form};
-use crate::api::datatype::handle::with_handle;
+use crate::api::datatype::lend::with_handle;
 use crate::constants::handles;
 use crate::constants::names::MPI_OP_NULL;
 use crate::error::abort;

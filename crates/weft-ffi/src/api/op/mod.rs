@@ -3,4 +3,4 @@
 pub mod entries;
 pub mod handle;
 
-pub use handle::bind;
+pub use handle::{Op, bind};

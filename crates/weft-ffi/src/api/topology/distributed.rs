@@ -5,7 +5,6 @@ use std::ffi::c_int;
 use weft_core::comm::topology::{Adjacency, Edge, Neighbour};
 
 use crate::api::comm::create::deliver;
-use crate::api::info::handle::hints;
 use crate::prelude::*;
 
 // Pointers and not arrays in `mpi.h`: compilers warn when a constant address is passed as an array.

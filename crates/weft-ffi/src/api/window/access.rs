@@ -5,6 +5,7 @@ use weft_core::op::Builtin;
 use weft_core::window::{Issued, Target};
 
 use super::handle::Window;
+pub use crate::api::op::Op;
 use crate::prelude::*;
 
 impl Window {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use weft_core::Result;
 use weft_core::datatype::{Datatype, Predefined};
 
+use super::handle::Handle;
 use crate::constants::names::MPI_DATATYPE_NULL;
 use crate::constants::{Constant, handles, vendor};
-use crate::handle::{Id, Kind};
+use crate::handle::Kind;
 use crate::handle_kind;
-use crate::param::Handle;
 
 const fn constant_of(predefined: Predefined) -> Constant {
     match predefined {
@@ -64,20 +64,4 @@ impl Handle<Datatype> {
         // SAFETY: `committed` ties the borrow to an argument of the current call.
         Ok(unsafe { datatype.borrow_for_call() })
     }
-}
-
-/// Runs `work` with a handle of `datatype` to give a callback: `known` if the program has not
-/// freed it meanwhile, and otherwise one that lasts only that long.
-pub fn with_handle<T>(
-    datatype: &Datatype,
-    known: Id<Datatype>,
-    work: impl FnOnce(Id<Datatype>) -> T,
-) -> Result<T> {
-    if known.get().is_some_and(|found| found.is(datatype)) {
-        return Ok(work(known));
-    }
-    let lent = Id::register(datatype.clone())?;
-    let result = work(lent);
-    lent.release();
-    Ok(result)
 }

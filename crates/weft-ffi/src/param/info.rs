@@ -10,12 +10,11 @@ use crate::handle_kind;
 #[derive(Default)]
 pub struct Info(Mutex<weft_core::info::Info>);
 
-/// The object of `MPI_INFO_ENV`.
-pub static ENVIRONMENT: LazyLock<Arc<Info>> = LazyLock::new(Arc::default);
+static ENVIRONMENT: LazyLock<Arc<Info>> = LazyLock::new(Arc::default);
 
 handle_kind!(Info, Info, {
     fn builtin(code: i32) -> Option<&'static Self> {
-        (code == MPI_INFO_ENV.code()).then(|| &**ENVIRONMENT)
+        (code == MPI_INFO_ENV.code()).then(Self::environment)
     }
 
     fn share_builtin(&self) -> Option<Arc<Self>> {
@@ -24,6 +23,11 @@ handle_kind!(Info, Info, {
 });
 
 impl Info {
+    /// The object of `MPI_INFO_ENV`.
+    pub fn environment() -> &'static Self {
+        &ENVIRONMENT
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, weft_core::info::Info> {
         self.0.lock().unwrap()
     }

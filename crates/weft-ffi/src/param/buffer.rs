@@ -3,8 +3,9 @@
 use weft_core::datatype::{Buffer, Datatype};
 use weft_core::{Error, Result, error};
 
+use super::handle::Handle;
+use super::integer::Integer;
 use crate::constants::names::MPI_IN_PLACE;
-use crate::param::{Handle, Integer};
 use crate::pointer_param;
 use crate::word::Arg;
 
