@@ -8,6 +8,7 @@ pub mod api;
 pub mod call;
 pub mod constants;
 pub mod error;
+mod export;
 pub mod fortran;
 pub mod function;
 pub mod handle;

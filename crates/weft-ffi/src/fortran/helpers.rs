@@ -41,17 +41,6 @@ pub unsafe fn copy_status(library: &Library, from: *const c_int, to: *mut c_int)
     0
 }
 
-/// Exports one function under several names.
-#[macro_export]
-macro_rules! export_as {
-    ([$($symbol:expr),* $(,)?] $parameters:tt -> $result:ty $body:block) => {$(
-        const _: () = {
-            #[unsafe(export_name = $symbol)]
-            unsafe extern "C" fn exported $parameters -> $result $body
-        };
-    )*};
-}
-
 /// Exports `==` and `/=` for every type of handle, whose name goes between `prefix` and a suffix.
 #[macro_export]
 macro_rules! export_fortran_comparisons {

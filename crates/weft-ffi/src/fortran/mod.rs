@@ -4,7 +4,6 @@
 //! the C entry point takes, as a list of [`Pass`] says. The Fortran variants of `Abi` give handles
 //! Fortran's size and numbers, so arrays of handles and of statuses pass through as they are.
 
-pub mod attribute;
 mod callbacks;
 mod collective;
 pub mod helpers;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use weft_core::info::{Attributes, Keyval, Owner};
 
-use crate::fortran::attribute::{self as from_fortran, Callback};
+use super::fortran::{self as from_fortran, Callback};
 use crate::handle::HandleClass;
 use crate::prelude::*;
 

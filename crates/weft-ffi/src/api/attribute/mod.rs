@@ -2,6 +2,7 @@
 
 mod built_in;
 pub mod comm;
+pub mod fortran;
 pub mod keyval;
 
 pub use keyval::Key;

@@ -28,7 +28,7 @@ fn cells() -> MutexGuard<'static, BTreeMap<usize, Box<Cell>>> {
 }
 
 /// The attribute for a Fortran integer, with one reference.
-pub(super) fn store(value: isize) -> usize {
+pub(crate) fn store(value: isize) -> usize {
     let cell = Box::new(Cell { references: 1, value });
     let address = &raw const cell.value as usize;
     cells().insert(address, cell);
@@ -60,7 +60,7 @@ fn predefined(key: i64, abi: Abi) -> Option<&'static Constant> {
 }
 
 /// C's number for a Fortran key.
-pub(super) fn key(key: i64, abi: Abi) -> i64 {
+pub(crate) fn key(key: i64, abi: Abi) -> i64 {
     if abi == Abi::MpichFortran && predefined(key - 1, abi).is_some() { key - 1 } else { key }
 }
 
@@ -68,7 +68,7 @@ pub(super) fn key(key: i64, abi: Abi) -> i64 {
 ///
 /// # Safety
 /// `attribute` must be what C has just been given for `key`.
-pub(super) unsafe fn found(key: i64, attribute: usize, abi: Abi) -> isize {
+pub(crate) unsafe fn found(key: i64, attribute: usize, abi: Abi) -> isize {
     match predefined(key, abi) {
         None => integer(attribute),
         Some(&MPI_WIN_BASE) => attribute as isize,
