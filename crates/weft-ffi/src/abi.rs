@@ -50,15 +50,6 @@ impl Abi {
         }
     }
 
-    #[inline]
-    pub const fn in_fortran(self) -> Self {
-        match self.family() {
-            Family::Standard => Self::StandardFortran,
-            Family::Mpich => Self::MpichFortran,
-            Family::OpenMpi => Self::OpenMpiFortran,
-        }
-    }
-
     /// The size in memory of a handle such as `MPI_Comm`.
     #[inline]
     pub const fn handle_bytes(self) -> usize {

@@ -111,11 +111,6 @@ impl<K: Kind> Id<K> {
         Self(code, PhantomData)
     }
 
-    #[inline]
-    pub fn from_raw(handle: RawHandle, abi: Abi) -> Self {
-        Self::from_code(K::CLASS.decode(handle as i64, abi))
-    }
-
     /// Gives an object a handle.
     pub fn register(object: impl Into<Arc<K>>) -> Result<Self> {
         let object = object.into();

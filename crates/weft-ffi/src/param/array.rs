@@ -8,7 +8,6 @@ use weft_core::Result;
 use super::integer::{CInteger, Integer};
 use super::traits::{Element, Param, Store};
 use crate::abi::Form;
-use crate::constants::Constant;
 use crate::word::{Arg, AsPointer, Width};
 
 /// `const T name[]`.
@@ -36,11 +35,6 @@ impl<T: Element> Array<T> {
         Ok(mapped)
     }
 
-    /// Whether this is a special pointer such as `MPI_UNWEIGHTED`.
-    pub fn is(&self, special: Constant) -> bool {
-        special.matches(self.address as i64, self.arg.abi)
-    }
-
     pub fn is_null(&self) -> bool {
         self.address.is_null()
     }
@@ -52,10 +46,6 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: CInteger> Array<Integer<T>> {
-    pub fn counts(&self, len: usize) -> Result<Vec<usize>> {
-        self.map(len, |item| item.count())
-    }
-
     pub fn values(&self, len: usize) -> Result<Vec<i64>> {
         self.map(len, |item| Ok(item.value()))
     }

@@ -5,14 +5,10 @@ use std::ffi::c_void;
 use weft_core::Result;
 
 /// Declares a parameter type for a kind of pointer, from its C declaration with `{}` for the name:
-/// `pointer_param!(UserFunction, "MPI_User_function *{}")`. A second declaration is the one for
-/// the `_c` twin.
+/// `pointer_param!(UserFunction, "MPI_User_function *{}")`.
 #[macro_export]
 macro_rules! pointer_param {
     ($(#[$doc:meta])* $name:ident, $declaration:literal) => {
-        $crate::pointer_param!($(#[$doc])* $name, $declaration, $declaration);
-    };
-    ($(#[$doc:meta])* $name:ident, $small:literal, $large:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy)]
         pub struct $name {
@@ -41,8 +37,8 @@ macro_rules! pointer_param {
         impl $crate::param::Param for $name {
             type Width = $crate::word::AsPointer;
 
-            fn declare(name: &str, form: $crate::abi::Form) -> String {
-                [$small, $large][usize::from(form.is_large())].replace("{}", name)
+            fn declare(name: &str, _: $crate::abi::Form) -> String {
+                $declaration.replace("{}", name)
             }
 
             #[inline]

@@ -39,11 +39,6 @@ impl RequestHandle {
         self.get().map(Some)
     }
 
-    /// The handle in the standard ABI's numbering, valid or not.
-    pub fn code(&self) -> i32 {
-        CLASS.decode(self.word, self.arg.abi)
-    }
-
     /// The error for a handle that leads to no request.
     #[inline(always)]
     pub fn invalid(&self) -> Error {
