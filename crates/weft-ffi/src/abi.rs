@@ -75,6 +75,11 @@ impl Form {
         matches!(self, Self::Large)
     }
 
+    /// The largest count that a callback of this form can be given.
+    pub const fn max_count(self) -> usize {
+        if self.is_large() { i64::MAX as usize } else { i32::MAX as usize }
+    }
+
     /// What this form adds to a function's name.
     pub const fn suffix(self) -> &'static str {
         if self.is_large() { "_c" } else { "" }

@@ -1,11 +1,12 @@
 //! Arrays, whose lengths other arguments give. Null is an error only once an element is touched.
 
+use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use weft_core::Result;
 
-use super::integer::{CInteger, Integer};
+use super::integer::{CInteger, Int, Integer};
 use super::traits::{Element, Param, Store};
 use crate::abi::Form;
 use crate::word::{Arg, AsPointer, Width};
@@ -48,6 +49,12 @@ impl<T: Element> Array<T> {
 impl<T: CInteger> Array<Integer<T>> {
     pub fn values(&self, len: usize) -> Result<Vec<i64>> {
         self.map(len, |item| Ok(item.value()))
+    }
+}
+
+impl Array<Int> {
+    pub fn ints(&self, len: usize) -> Result<Vec<c_int>> {
+        self.map(len, |item| Ok(item.int()))
     }
 }
 

@@ -9,6 +9,9 @@ use crate::constants::names::MPI_IN_PLACE;
 use crate::pointer_param;
 use crate::word::Arg;
 
+/// Linux maps nothing below this, so a smaller displacement from `MPI_BOTTOM` is no address.
+pub const LOWEST_ADDRESS: isize = 4096;
+
 macro_rules! buffer_param {
     ($(#[$doc:meta])* $name:ident, $declaration:literal) => {
         pointer_param!($(#[$doc])* $name, $declaration);
@@ -66,8 +69,6 @@ fn buffer(address: *mut u8, arg: Arg, count: usize, datatype: &Datatype) -> Resu
 /// Null is `MPI_BOTTOM`, which makes sense only with a datatype made of absolute addresses.
 #[cold]
 fn check_special(address: *mut u8, arg: Arg, len: usize, datatype: &Datatype) -> Result<(), Error> {
-    /// Linux maps nothing this low.
-    const LOWEST_ADDRESS: isize = 4096;
     if !address.is_null() {
         Err(error!(Buffer, "{arg} is MPI_IN_PLACE, which is not allowed here"))
     } else if (0..LOWEST_ADDRESS).contains(&datatype.true_lower_bound()) {

@@ -20,7 +20,7 @@ mod text;
 mod traits;
 
 pub use array::{Array, OutArray};
-pub use buffer::{RecvBuffer, SendBuffer};
+pub use buffer::{LOWEST_ADDRESS, RecvBuffer, SendBuffer};
 pub use handle::Handle;
 pub use info::{Info, hints};
 pub use integer::{

@@ -141,8 +141,6 @@ fn block<T>(
     unit: isize,
     datatype: &Datatype,
 ) -> Result<Buffer<'_>> {
-    /// From `MPI_BOTTOM`, a displacement is an address, and none is this low.
-    const LOWEST_ADDRESS: isize = 4096;
     let count = count.count()?;
     if count == 0 {
         return Ok(Buffer::empty());

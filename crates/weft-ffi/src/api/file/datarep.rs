@@ -100,7 +100,7 @@ fn register(
         read: conversion(read, "read_conversion_fn", state, abi, form),
         write: conversion(write, "write_conversion_fn", state, abi, form),
         size_in_file: Box::new(size_in_file),
-        max_count: if form.is_large() { i64::MAX as usize } else { c_int::MAX as usize },
+        max_count: form.max_count(),
     })));
     Ok(())
 }

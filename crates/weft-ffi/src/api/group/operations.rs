@@ -16,11 +16,6 @@ impl Ranges {
     }
 }
 
-/// The first `n` elements.
-pub fn ints(array: &Array<Int>, n: Int) -> Result<Vec<i32>> {
-    array.map(n.non_negative(ErrorClass::Arg)?, |item| Ok(item.int()))
-}
-
 pub fn constant_for(comparison: Comparison) -> Constant {
     match comparison {
         Comparison::Identical => MPI_IDENT,
@@ -84,8 +79,8 @@ pub fn MPI_Group_incl(
     ranks: Array<Int>,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    n.below(group.size() + 1, ErrorClass::Arg)?;
-    newgroup.set(group.include(&ints(&ranks, n)?)?)
+    let len = n.below(group.size() + 1, ErrorClass::Arg)?;
+    newgroup.set(group.include(&ranks.ints(len)?)?)
 }
 
 pub fn MPI_Group_excl(
@@ -94,8 +89,8 @@ pub fn MPI_Group_excl(
     ranks: Array<Int>,
     newgroup: Out<Group>,
 ) -> Result<()> {
-    n.below(group.size() + 1, ErrorClass::Arg)?;
-    newgroup.set(group.exclude(&ints(&ranks, n)?)?)
+    let len = n.below(group.size() + 1, ErrorClass::Arg)?;
+    newgroup.set(group.exclude(&ranks.ints(len)?)?)
 }
 
 pub fn MPI_Group_range_incl(

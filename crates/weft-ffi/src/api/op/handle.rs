@@ -94,7 +94,6 @@ impl UserOp {
                 abort(1, &format!("cannot call a reduction's function: {error}"));
             }
         };
-        let max_count = if form.is_large() { i64::MAX as usize } else { c_int::MAX as usize };
-        op::Op::user(function, commutative, max_count)
+        op::Op::user(function, commutative, form.max_count())
     }
 }

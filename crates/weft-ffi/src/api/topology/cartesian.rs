@@ -3,12 +3,12 @@
 use weft_core::comm::topology::{Cartesian, fill_dims};
 
 use crate::api::comm::create::deliver;
-use crate::api::group::operations::ints;
 use crate::prelude::*;
 
 fn grid(ndims: Int, dims: Array<Int>, periods: Array<bool>) -> Result<Cartesian> {
-    let periods = periods.map(ndims.non_negative(ErrorClass::Dims)?, Ok)?;
-    Cartesian::new(&ints(&dims, ndims)?, periods)
+    let ndims = ndims.non_negative(ErrorClass::Dims)?;
+    let periods = periods.map(ndims, Ok)?;
+    Cartesian::new(&dims.ints(ndims)?, periods)
 }
 
 fn check_room(maxdims: Int, grid: &Cartesian) -> Result<()> {
@@ -19,8 +19,7 @@ fn check_room(maxdims: Int, grid: &Cartesian) -> Result<()> {
 }
 
 pub fn MPI_Dims_create(nnodes: Int, ndims: Int, dims: OutArray<Int>) -> Result<()> {
-    ndims.non_negative(ErrorClass::Dims)?;
-    let mut lens = ints(&dims, ndims)?;
+    let mut lens = dims.ints(ndims.non_negative(ErrorClass::Dims)?)?;
     fill_dims(nnodes.int(), &mut lens)?;
     dims.fill(lens)
 }
@@ -72,7 +71,7 @@ pub fn MPI_Cart_get(
 
 pub fn MPI_Cart_rank(comm: Ref<Comm>, coords: Array<Int>, rank: Out<Int>) -> Result<()> {
     let grid = comm.cartesian()?;
-    rank.set(grid.rank_at(&coords.map(grid.dimensions().len(), |item| Ok(item.int()))?)?)
+    rank.set(grid.rank_at(&coords.ints(grid.dimensions().len())?)?)
 }
 
 pub fn MPI_Cart_coords(

@@ -3,14 +3,12 @@
 use weft_core::comm::topology::Graph;
 
 use crate::api::comm::create::deliver;
-use crate::api::group::operations::ints;
 use crate::prelude::*;
 
 fn graph(comm: &Comm, nnodes: Int, index: Array<Int>, edges: Array<Int>) -> Result<Graph> {
-    nnodes.below(comm.size() + 1, ErrorClass::Arg)?;
-    let index = ints(&index, nnodes)?;
+    let index = index.ints(nnodes.below(comm.size() + 1, ErrorClass::Arg)?)?;
     let count = index.last().map_or(0, |&count| count.max(0) as usize);
-    Graph::new(&index, &edges.map(count, |item| Ok(item.int()))?)
+    Graph::new(&index, &edges.ints(count)?)
 }
 
 fn neighbours(comm: &Comm, rank: Int) -> Result<&[usize]> {
