@@ -6,6 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use weft_settings::{Description, Settings};
 
 use super::conventions::*;
+use super::enumerations::Enumeration;
 use crate::prelude::*;
 use crate::runtime;
 

@@ -54,27 +54,3 @@ pub fn give_text(out: OutText, len: Option<InOut<Int>>, text: &str) -> Result<()
     let Some(len) = len else { return Ok(()) };
     if out.address.is_null() { len.set(text.len() + 1) } else { out.set_sized(text, &len) }
 }
-
-/// No variable of Weft's has named values, so no `MPI_T_enum` is valid.
-pub enum Enumeration {}
-
-handle_kind!(Enumeration, ToolEnum);
-
-pub fn MPI_T_enum_get_info(
-    enumtype: Handle<Enumeration>,
-    _num: Option<Out<Int>>,
-    _name: OutText,
-    _name_len: Option<InOut<Int>>,
-) -> ToolResult {
-    object(enumtype).map(drop)
-}
-
-pub fn MPI_T_enum_get_item(
-    enumtype: Handle<Enumeration>,
-    _index: Int,
-    _value: Option<Out<Int>>,
-    _name: OutText,
-    _name_len: Option<InOut<Int>>,
-) -> ToolResult {
-    object(enumtype).map(drop)
-}

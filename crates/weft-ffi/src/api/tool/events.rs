@@ -4,6 +4,7 @@
 //! would put a test on the message path. So the counts are zero, and no index or handle is valid.
 
 use super::conventions::*;
+use super::enumerations::Enumeration;
 use crate::prelude::*;
 use crate::word::AsInt;
 

@@ -1,7 +1,6 @@
 //! Starting and ending the tool interface, which is independent of the rest of MPI.
 
-use std::sync::atomic::Ordering::AcqRel;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use super::control::ControlHandle;
 use super::conventions::{ToolResult, USERS};

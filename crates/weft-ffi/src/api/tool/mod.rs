@@ -5,9 +5,10 @@
 
 pub mod categories;
 pub mod control;
-pub mod conventions;
+mod conventions;
+pub mod enumerations;
 pub mod events;
 pub mod lifecycle;
 pub mod performance;
 
-pub use conventions::Enumeration;
+pub use enumerations::Enumeration;

@@ -4,6 +4,7 @@
 use weft_core::tool::{LEVELS, Level};
 
 use super::conventions::*;
+use super::enumerations::Enumeration;
 use crate::call::Phase;
 use crate::prelude::*;
 
