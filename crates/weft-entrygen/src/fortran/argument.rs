@@ -1,7 +1,5 @@
 //! What each parameter type of a declaration means in Fortran.
 
-use super::has_narrow_attributes;
-
 /// The Fortran type of an argument.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Type {
@@ -185,6 +183,11 @@ impl Place<'_> {
             _ => "Memory",
         }
     }
+}
+
+/// Whether this is one of MPI-1's attribute functions, whose values are default integers.
+pub fn has_narrow_attributes(function: &str) -> bool {
+    function.starts_with("MPI_Attr_") || function.starts_with("MPI_Keyval_")
 }
 
 /// `("Out", "Int")` for `Out<Int>`.

@@ -2,7 +2,7 @@
 //! and for each library a macro that exports them under the names that its programs call.
 
 use super::argument::Type;
-use super::{Choice, Procedure};
+use super::procedure::{Choice, Procedure};
 use crate::declaration::Returns;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 //! Every kind is spelt out, so that a flag that changes the default ones cannot change these.
 
 use super::argument::{Argument, Type};
-use super::{Choice, Procedure};
+use super::procedure::{Choice, Procedure};
 use crate::declaration::Returns;
 
 /// Each compiler's way to take a buffer of any type and rank by its address. To the others these
