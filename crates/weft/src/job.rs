@@ -1,6 +1,5 @@
 //! Joining the job, and leaving it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use weft_core::process::Process;
@@ -36,10 +35,4 @@ pub fn run<T, E: From<Error>>(work: impl FnOnce(Comm<'_>) -> Result<T, E>) -> Re
     let result = work(Comm::new(world))?;
     process.finalize()?;
     Ok(result)
-}
-
-/// Runs `work`, and ends the job if it panics: unwinding would free memory that MPI is using.
-pub(crate) fn without_unwinding<T>(process: &Process, place: &str, work: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| process.abort(101, &format!("the program panicked in {place}")))
 }

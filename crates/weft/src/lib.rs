@@ -36,6 +36,7 @@ mod job;
 mod message;
 mod op;
 mod scope;
+mod unwind;
 mod window;
 
 pub use comm::Comm;

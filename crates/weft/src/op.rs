@@ -8,7 +8,7 @@ use weft_core::process::Process;
 
 use crate::Data;
 use crate::data::{incoming, outgoing, zeroed};
-use crate::job::without_unwinding;
+use crate::unwind::without_unwinding;
 
 /// A type that has arithmetic: an integer or a float.
 pub trait Number: Data {}

@@ -14,7 +14,7 @@ use weft_core::{ErrorClass, error};
 
 use crate::comm::member;
 use crate::data::{incoming, outgoing, zeroed};
-use crate::job::without_unwinding;
+use crate::unwind::without_unwinding;
 use crate::{Comm, Data, Integer, Op, Result};
 
 /// An array on each rank, which all ranks can read and write.
