@@ -88,15 +88,6 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// An exchange among a group that has no team. `context` must be a lane kept for the purpose.
-    ///
-    /// # Panics
-    /// If `group` does not hold this process.
-    pub fn among(process: &'a Process, context: Context, tag: i32, group: &'a Group) -> Self {
-        let rank = group.rank_of(process.me()).expect("a process belongs to its own exchange");
-        Self { tag, ..Self::new(process, context, 0, rank, group, None) }
-    }
-
     /// An exchange that `messenger` carries for the member `rank`, who has no process.
     pub fn over(
         messenger: &'a dyn Messenger,

@@ -61,10 +61,6 @@ impl Info {
         self.get(key)?.parse().ok()
     }
 
-    pub fn nth_key(&self, index: usize) -> Option<&[u8]> {
-        self.entries.get(index).map(|(key, _)| &key[..])
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.entries.iter().map(|(key, value)| (&key[..], &value[..]))
     }
@@ -98,8 +94,6 @@ mod tests {
         let mut info = Info::from_iter([("b", "1"), ("a", "2"), ("c", "3"), ("b", "4")]);
         info.delete("a").unwrap();
         assert_eq!(info, Info::from_iter([("b", "4"), ("c", "3")]));
-        assert_eq!(info.nth_key(1), Some(&b"c"[..]));
-        assert_eq!(info.nth_key(2), None);
         assert_eq!(info.delete("a").unwrap_err().class(), ErrorClass::InfoNoKey);
     }
 

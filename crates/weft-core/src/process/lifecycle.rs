@@ -145,9 +145,4 @@ impl Process {
     pub fn abort(&self, code: i32, message: &str) -> ! {
         self.core.launcher.abort(code, message)
     }
-
-    /// Shows the user a warning, once for the job if the launcher is Weft's.
-    pub fn warn(&self, text: &str) {
-        self.core.launcher.warn(text);
-    }
 }
