@@ -123,3 +123,36 @@ impl Drop for Workspace<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::ErrorClass;
+    use crate::datatype::Predefined::{Char, Double, DoubleInt, Int, ShortInt};
+    use crate::datatype::reference::{Sample, TypeMap, any_datatype, seeded};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_block_holds_every_byte_around_an_aligned_address(
+            Sample(datatype) in any_datatype(&[Char, Double, ShortInt, DoubleInt]),
+            count in 0..4usize,
+        ) {
+            let workspace = Workspace::new(count, &datatype).unwrap();
+            let (address, block) = (workspace.buffer().address(), workspace.block.as_ref().unwrap());
+            assert!(address.addr().is_multiple_of(ALIGNMENT));
+            let owned = block.start.as_ptr()..block.start.as_ptr().wrapping_add(block.layout.size());
+            let offsets = TypeMap::of(&datatype).bytes(count);
+            assert!(offsets.into_iter().all(|at| owned.contains(&address.wrapping_offset(at))));
+        }
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        let refused = Workspace::new(1 << 58, Datatype::predefined(Int));
+        assert_eq!(refused.err().unwrap().class(), ErrorClass::NoMem);
+    }
+}

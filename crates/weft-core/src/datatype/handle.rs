@@ -260,9 +260,21 @@ impl Datatype {
         self.spread(first..first + self.true_extent(), count)
     }
 
+    /// [`Datatype::span`] with the padding around the data, which an operation that assigns whole
+    /// C structs writes too. Bounds that lie far from the data are not padding.
+    pub(crate) fn footprint(&self, count: usize) -> Result<std::ops::Range<isize>> {
+        if self.packed_len(count)? == 0 {
+            return Ok(0..0);
+        }
+        let (start, end) = (self.true_lower_bound(), self.true_lower_bound() + self.true_extent());
+        let (lower, upper) = (self.lower_bound(), self.lower_bound() + self.extent());
+        let padded = lower < end && start < upper;
+        self.spread(if padded { start.min(lower)..end.max(upper) } else { start..end }, count)
+    }
+
     /// Widens a range within the first of `count` copies to cover the same range in all.
     #[inline]
-    pub(super) fn spread(
+    fn spread(
         &self,
         range: std::ops::Range<isize>,
         count: usize,

@@ -25,7 +25,6 @@ mod predefined;
 pub(crate) mod reference;
 mod rescale;
 mod runs;
-mod scratch;
 mod shape;
 mod signature;
 #[cfg(test)]
@@ -41,4 +40,3 @@ pub use handle::Datatype;
 pub use order::Progression;
 pub use predefined::{Class, Element, Format, Predefined};
 pub use runs::Run;
-pub use scratch::Scratch;

@@ -145,19 +145,10 @@ proptest! {
     }
 
     #[test]
-    fn scratch_covers_the_data(Sample(datatype) in any_datatype(LEAVES), count in 0..4usize) {
+    fn the_span_and_the_footprint_cover_the_data(Sample(datatype) in any_datatype(LEAVES), count in 0..4usize) {
         let offsets = TypeMap::of(&datatype).bytes(count);
         let (span, footprint) = (datatype.span(count).unwrap(), datatype.footprint(count).unwrap());
         assert!(offsets.iter().all(|at| span.contains(at) && footprint.contains(at)));
-        let scratch = Scratch::new(count, &datatype).unwrap();
-        let mut memory = Memory::covering(&offsets, 0);
-        let source = memory.buffer(count, &datatype);
-        assert!(scratch.buffer().address().addr().is_multiple_of(16));
-        // SAFETY: both buffers are covered, and the scratch is written before it is read.
-        unsafe {
-            scratch.buffer().copy_from(source);
-            assert_eq!(scratch.buffer().to_vec(), source.to_vec());
-        }
     }
 
     #[test]
@@ -235,7 +226,6 @@ fn overflow_is_an_error() {
         assert_eq!(result.unwrap_err().class(), ErrorClass::Arg);
     }
     assert_eq!(named(Int).packed_len(1 << 61).unwrap_err().class(), ErrorClass::Count);
-    assert_eq!(Scratch::new(1 << 58, &named(Int)).err().unwrap().class(), ErrorClass::NoMem);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::*;
 use crate::ErrorClass;
 use crate::datatype::Predefined::{Byte, Char, Double, Int, Long, Short, ShortInt};
 use crate::datatype::reference::{Sample, TypeMap, any_datatype, seeded};
-use crate::datatype::{Buffer, Constructor, Datatype, Predefined, Scratch};
+use crate::datatype::{Buffer, Constructor, Datatype, Predefined};
 
 const LEAVES: &[Predefined] = &[Char, Short, Double, ShortInt];
 
@@ -44,11 +44,12 @@ proptest! {
         let mut expected = vec![0xff; offsets.iter().max().unwrap() + 9];
         let (file, storage) = storage_with(&expected);
         offsets[start..].iter().zip(&data).for_each(|(&at, &byte)| expected[at] = byte);
-        let memory = memory_for(data.len(), spaced);
-        // SAFETY: the scratch is filled before it is read.
+        let (mut bytes, datatype) = memory_for(data.len(), spaced);
+        // SAFETY: `bytes` covers the buffer.
         unsafe {
-            memory.buffer().unpack(0, &data);
-            independent::write(&storage, &view, start, memory.buffer()).unwrap();
+            let memory = Buffer::new(bytes.as_mut_ptr(), data.len(), &datatype);
+            memory.unpack(0, &data);
+            independent::write(&storage, &view, start, memory).unwrap();
         }
         assert!(std::fs::read(&file).unwrap() == expected);
     }
@@ -64,12 +65,13 @@ proptest! {
         let mut expected: Vec<u8> = offsets[start..].iter().map_while(|&at| contents.get(at).copied()).collect();
         let present = expected.len();
         expected.resize(offsets.len() - start, 0xff);
-        let memory = memory_for(expected.len(), spaced);
-        // SAFETY: the scratch is filled before it is read.
+        let (mut bytes, datatype) = memory_for(expected.len(), spaced);
+        // SAFETY: `bytes` covers the buffer.
         unsafe {
-            memory.buffer().unpack(0, &vec![0xff; expected.len()]);
-            assert_eq!(independent::read(&storage, &view, start, memory.buffer()), Ok(present));
-            assert!(memory.buffer().to_vec() == expected);
+            let memory = Buffer::new(bytes.as_mut_ptr(), expected.len(), &datatype);
+            memory.unpack(0, &vec![0xff; expected.len()]);
+            assert_eq!(independent::read(&storage, &view, start, memory), Ok(present));
+            assert!(memory.to_vec() == expected);
         }
         assert_eq!(view.byte_offset(start as u64), Ok(offsets[start] as u64));
         if let Some(end) = offsets.iter().position(|&at| at >= size).filter(|_| view.is_ascending()) {
@@ -78,11 +80,12 @@ proptest! {
     }
 }
 
-fn memory_for(len: usize, spaced: bool) -> Scratch {
+/// Room for `len` bytes of data, and the type of one of them.
+fn memory_for(len: usize, spaced: bool) -> (Vec<u8>, Datatype) {
     let old = Datatype::predefined(Byte).clone();
     let extent = if spaced { 3 } else { 1 };
-    Scratch::new(len, &Datatype::new(Constructor::Resized { lower_bound: 0, extent, old }).unwrap())
-        .unwrap()
+    let datatype = Datatype::new(Constructor::Resized { lower_bound: 0, extent, old }).unwrap();
+    (vec![0; len * extent as usize], datatype)
 }
 
 #[test]
