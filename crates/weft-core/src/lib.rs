@@ -10,6 +10,7 @@ pub mod error;
 pub mod file;
 pub mod group;
 pub mod info;
+mod mutex;
 pub mod op;
 pub mod p2p;
 pub mod process;

@@ -14,11 +14,12 @@ mod inter;
 mod split;
 pub mod topology;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::collective::Team;
 use crate::group::{Comparison, Group};
 use crate::info::{Attributes, Info};
+use crate::mutex::lock;
 use crate::process::{Context, Listing, Process};
 use crate::{Peer, Result, error};
 
@@ -163,8 +164,4 @@ impl Comm {
         self.set_info(info);
         Arc::new(self)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::Comm;
 use super::hardware::{RESOURCES, Resource};
 use super::hints::RESOURCE_TYPE;
-use super::{Comm, lock};
 use crate::group::Group;
 use crate::info::Info;
+use crate::mutex::lock;
 use crate::process::Context;
 use crate::{Result, error};
 

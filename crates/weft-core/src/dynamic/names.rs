@@ -6,11 +6,12 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use weft_pmi::Client;
 use weft_transport::fingerprint;
 
+use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Error, Result, error};
 
@@ -91,7 +92,7 @@ impl Names {
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

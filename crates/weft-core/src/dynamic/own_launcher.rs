@@ -10,12 +10,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use rustix::process::Signal;
 use weft_pmi::Spawn;
 
+use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Result, error};
 
@@ -59,7 +60,7 @@ impl OwnLaunchers {
                 "the new job ended with status {status} before it called MPI_Init"
             ));
         }
-        let mut watchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watchers = lock(&self.0);
         watchers.retain(|watcher| !watcher.is_finished());
         watchers.push(watcher);
         Ok(())
@@ -67,7 +68,7 @@ impl OwnLaunchers {
 
     /// Waits until the jobs that this process launched have ended.
     pub fn wait(&self, process: &Process) {
-        let watchers = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let watchers = std::mem::take(&mut *lock(&self.0));
         process.wait_until(|| watchers.iter().all(JoinHandle::is_finished).then_some(()));
     }
 }

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use if_addrs::{IfAddr, Interface};
@@ -21,6 +21,7 @@ use weft_transport::random;
 use super::port_name::PortName;
 use super::site::this_machine;
 use super::stream::Stream;
+use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Result, error};
 
@@ -137,7 +138,7 @@ impl Ports {
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Port>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use crate::info::Info;
+use crate::mutex::lock;
 use crate::{Result, error};
 
 const CACHE_LINE: usize = 64;
@@ -36,7 +37,7 @@ impl Allocations {
         if block.is_null() {
             return Err(refused());
         }
-        self.0.lock().unwrap().insert(block.addr(), layout);
+        lock(&self.0).insert(block.addr(), layout);
         Ok(block)
     }
 
@@ -45,7 +46,7 @@ impl Allocations {
     /// # Safety
     /// Nothing may use the block afterwards.
     pub unsafe fn free(&self, base: *mut u8) -> Result<()> {
-        let layout = self.0.lock().unwrap().remove(&base.addr());
+        let layout = lock(&self.0).remove(&base.addr());
         match layout {
             // SAFETY: `allocate` made this block with this layout, and it has not been freed.
             Some(layout) => unsafe { alloc::dealloc(base, layout) },

@@ -16,6 +16,7 @@ use crate::collective::{Exchange, Team};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::info::Info;
+use crate::mutex::lock;
 use crate::process::{Status, Worker};
 use crate::{Result, error};
 
@@ -169,7 +170,7 @@ impl File {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap()
+        lock(&self.state)
     }
 
     pub(super) fn collectively<T>(&self, work: impl AsyncFnOnce(&Exchange) -> T) -> T {

@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 use super::mode::{Access, Direction};
 use super::storage::{Creation, Storage, delete};
 use crate::collective::Exchange;
+use crate::mutex::lock;
 use crate::{Result, error};
 
 pub(super) struct SharedPointer {
@@ -63,7 +64,7 @@ impl SharedPointer {
 
     /// Moves the pointer on, and returns where it was.
     pub fn fetch_add(&self, etypes: u64) -> Result<u64> {
-        let state = &mut *self.state.lock().unwrap();
+        let state = &mut *lock(&self.state);
         let added = match &self.counter_path {
             Some(path) => state.add_to_counter(path, etypes)?,
             None => advanced(state.base + state.added_here, etypes).map(|_| state.added_here)?,
@@ -75,9 +76,9 @@ impl SharedPointer {
     /// Collective. Returns the pointer's value, and then adds every rank's `etypes` to it. The
     /// value returned to a rank includes what the ranks before it add.
     pub async fn add_in_order(&self, exchange: &Exchange<'_>, etypes: u64) -> Result<u64> {
-        let added_here = self.state.lock().unwrap().added_here;
+        let added_here = lock(&self.state).added_here;
         let all = exchange.allgather_value([added_here, etypes]).await?;
-        let base = self.state.lock().unwrap().base;
+        let base = lock(&self.state).base;
         let current = all.iter().try_fold(base, |sum, rank| advanced(sum, rank[0]))?;
         let after =
             |ranks: &[[u64; 2]]| ranks.iter().try_fold(current, |sum, rank| advanced(sum, rank[1]));
@@ -87,14 +88,14 @@ impl SharedPointer {
 
     /// Every rank must call this alike, at a point that all have reached.
     pub fn set(&self, position: u64) {
-        let state = &mut *self.state.lock().unwrap();
+        let state = &mut *lock(&self.state);
         (state.base, state.added_here) = (position, 0);
         state.epoch += 1;
     }
 
     /// Every rank must have finished with the pointer.
     pub fn remove_counter(&self) {
-        if let Some(counter) = self.state.lock().unwrap().counter.take() {
+        if let Some(counter) = lock(&self.state).counter.take() {
             // Another rank may have been first, and no data depends on it.
             let _ = counter.close().and_then(|()| delete(counter.path()));
         }

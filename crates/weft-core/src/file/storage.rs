@@ -14,6 +14,7 @@ use std::sync::{Mutex, RwLock};
 use rustix::fs::Advice;
 
 use super::mode::{Access, Direction};
+use crate::mutex::lock;
 use crate::{Error, ErrorClass, Result, error};
 
 /// Programs written for ROMIO put these before a name to choose its driver.
@@ -196,7 +197,7 @@ impl Storage {
         range: Range<u64>,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let _turn = self.locker.lock().unwrap();
+        let _turn = lock(&self.locker);
         let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
         self.call("lock", |file| set_lock(file, kind, &range)).map_err(|cause| {
             let reason =

@@ -4,9 +4,10 @@
 //! lock is held while one runs. An attribute stays visible until its delete callback has succeeded.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::Result;
+use crate::mutex::lock;
 
 /// The binding's name for the object that holds an attribute. It is only passed on to callbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +119,7 @@ impl Attributes {
     }
 
     fn list(&self) -> MutexGuard<'_, Vec<Attribute>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

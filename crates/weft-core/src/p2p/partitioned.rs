@@ -4,7 +4,7 @@
 //! of the sender's partitions is then a message in that context, with its number as the tag.
 
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -13,6 +13,7 @@ use super::receive::{Source, pattern};
 use super::send::{Dest, address};
 use crate::comm::Comm;
 use crate::datatype::{Buffer, KeptBuffer};
+use crate::mutex::lock;
 use crate::process::{
     Context, Envelope, Pattern, Process, Request, RequestState, SendMode, Status,
 };
@@ -31,10 +32,6 @@ struct Terms {
 
 /// The state of the round that a start has begun.
 type Round<T> = Mutex<Option<T>>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Sender {
     data: KeptBuffer,

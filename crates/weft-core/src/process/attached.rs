@@ -3,7 +3,7 @@
 //! The bookkeeping lives outside that memory, so a message needs less than any ABI promises.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use weft_transport::Peer;
@@ -11,6 +11,7 @@ use weft_transport::Peer;
 use super::Process;
 use crate::datatype::Buffer;
 use crate::engine::{Context, Envelope, Request, SendMode};
+use crate::mutex::lock;
 use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +79,7 @@ pub struct Attachments(Mutex<Table>);
 
 impl Attachments {
     fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a process tells its launcher, or the terminal if it has none.
 
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, unmerged_warning};
 use weft_transport::{Fault, Path};
+
+use crate::mutex::lock;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -36,7 +38,7 @@ impl Launcher {
     }
 
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
-        self.client.as_ref().map(|client| client.lock().unwrap_or_else(PoisonError::into_inner))
+        self.client.as_ref().map(lock)
     }
 
     /// The client, unless another thread is in a long call such as a fence.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use weft_pmi::Client;
@@ -16,6 +16,7 @@ use super::service::Service;
 use super::shared::Core;
 use super::watch::Observer;
 use crate::engine::Engine;
+use crate::mutex::lock;
 use crate::{Error, ErrorClass, Result};
 
 /// The most eager payload from one peer. More would not let a sender run any further ahead
@@ -133,7 +134,7 @@ impl Process {
         // Slower ranks may still need acknowledgements, or the data of a send that was freed.
         self.core.leave();
         let finalized = self.core.launcher.finalize(paths.into_iter());
-        drop(self.service.lock().unwrap_or_else(PoisonError::into_inner).take());
+        drop(lock(&self.service).take());
         self.core.observer.record("MPI_Finalize", began);
         let sent = self.with_engine(|engine| engine.bytes_sent().collect());
         self.core.observer.finish(sent, self.size);

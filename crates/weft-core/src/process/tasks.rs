@@ -4,12 +4,13 @@
 //! They may call the user's functions, so only the program's own threads do that.
 
 use std::pin::Pin;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker};
 
 use crate::Result;
 use crate::engine::{Request, Status};
+use crate::mutex::lock;
 
 pub type Work = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
 
@@ -34,7 +35,7 @@ impl Tasks {
     }
 
     fn edit<R>(&self, change: impl FnOnce(&mut Vec<(Request, Work)>) -> R) -> R {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(&self.waiting);
         let result = change(&mut waiting);
         self.any_wait.store(!waiting.is_empty(), Relaxed);
         result

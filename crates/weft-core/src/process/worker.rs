@@ -3,12 +3,13 @@
 use std::future::poll_fn;
 use std::io;
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::task::Poll;
 use std::thread::JoinHandle;
 
 use super::Process;
 use super::service::with_signals_blocked;
+use crate::mutex::lock;
 
 type Errand = Box<dyn FnOnce() + Send>;
 
@@ -33,7 +34,7 @@ impl Running {
 
 impl Worker {
     fn state(&self) -> MutexGuard<'_, Option<Running>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Starts `work`, which must not use the engine or call the user's functions. If the system

@@ -13,10 +13,11 @@ use super::epoch::Epochs;
 use super::hints::Hints;
 use super::memory::{Backing, Flavor, Memory, Part};
 use super::server::Server;
-use super::{Origin, Window, lock};
+use super::{Origin, Window};
 use crate::comm::Comm;
 use crate::environment::asked_alignment;
 use crate::info::{Attributes, Info};
+use crate::mutex::lock;
 use crate::{Result, error};
 
 /// What each process tells the others.

@@ -1,12 +1,13 @@
 //! Where each process's part of a window is, and whether an access lies within it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use weft_transport::SharedMemory;
 
 use super::attached::Attached;
 use super::control::Control;
 use crate::datatype::Buffer;
+use crate::mutex::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
@@ -93,7 +94,7 @@ impl Memory {
     }
 
     fn is_attached(&self, target: Buffer, offset: usize, len: usize) -> bool {
-        let attached = self.attached.lock().unwrap_or_else(PoisonError::into_inner);
+        let attached = lock(&self.attached);
         // A datatype may step from one region to another, over memory that is not attached.
         span(target).is_some_and(|span| attached.covers(span))
             || target.datatype().runs(offset, len).all(|run| {

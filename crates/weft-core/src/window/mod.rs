@@ -26,7 +26,7 @@ mod synchronize;
 mod wire;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use self::access::{Issued, Target};
 use self::client::Client;
@@ -39,6 +39,7 @@ pub use self::memory::{Flavor, Segment};
 use crate::comm::Comm;
 use crate::group::Group;
 use crate::info::{Attributes, Info};
+use crate::mutex::lock;
 use crate::process::{AgentId, Context, Process};
 use crate::{Result, error};
 
@@ -148,8 +149,4 @@ impl Window {
     pub fn set_info(&self, info: &Info) {
         lock(&self.hints).update(info);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

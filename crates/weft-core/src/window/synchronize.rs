@@ -11,9 +11,10 @@ use super::client::{Job, Ticket};
 use super::control::LockKind;
 use super::epoch::{Access, Hold};
 use super::wire::Lane;
-use super::{Origin, Window, lock};
+use super::{Origin, Window};
 use crate::datatype::Buffer;
 use crate::group::Group;
+use crate::mutex::lock;
 use crate::process::Request;
 use crate::{Result, error};
 

@@ -6,9 +6,10 @@ use std::time::Instant;
 use weft_pmi::watch::{Activity, Condition, Operation, Party};
 use weft_transport::{Peer, ProcessName};
 
+use super::calls;
 use super::waits::Listings;
-use super::{calls, lock};
 use crate::engine::{Context, Engine, Pattern, Unfinished};
+use crate::mutex::lock;
 use crate::process::shared::{Core, Shared};
 
 const MOST_OPERATIONS: usize = 4;

@@ -10,7 +10,7 @@ mod waits;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use weft_pmi::watch::{Activity, Report, Watch};
@@ -24,6 +24,7 @@ use self::waits::{Lister, Listings};
 use super::Process;
 use super::shared::Core;
 use crate::engine::{Engine, Pattern};
+use crate::mutex::lock;
 
 /// A waiting thread is up for a moment between naps, so a rank that seems to run gets more looks.
 const LOOKS: u32 = 3;
@@ -172,8 +173,4 @@ impl Process {
         });
         found
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
