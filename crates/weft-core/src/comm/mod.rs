@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::collective::Team;
 use crate::group::{Comparison, Group};
-use crate::info::{Attributes, Info};
+use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::process::{Context, Listing, Process};
 use crate::{Peer, Result, error};
@@ -36,7 +36,7 @@ pub struct Comm {
     team: Arc<Team>,
     topology: Option<Arc<Topology>>,
     attributes: Attributes,
-    name: Arc<Mutex<Vec<u8>>>,
+    name: Arc<Name>,
     hints: Mutex<Hints>,
 }
 
@@ -53,11 +53,11 @@ impl Comm {
     }
 
     fn new(team: Team) -> Self {
-        let (team, name) = (Arc::new(team), Arc::<Mutex<Vec<u8>>>::default());
+        let (team, name) = (Arc::new(team), Arc::<Name>::default());
         let (listed_team, listed_name) = (Arc::downgrade(&team), name.clone());
         team.process().list_communicator(Box::new(move || {
             let team = listed_team.upgrade()?;
-            let name = String::from_utf8_lossy(&lock(&listed_name)).into_owned();
+            let name = String::from_utf8_lossy(&listed_name.get()).into_owned();
             Some(Listing { context: team.context(), sources: team.targets().clone(), name })
         }));
         Self { team, topology: None, attributes: Attributes::new(), name, hints: Mutex::default() }
@@ -141,13 +141,12 @@ impl Comm {
 
     /// Empty until it is set.
     pub fn name(&self) -> Vec<u8> {
-        lock(&self.name).clone()
+        self.name.get()
     }
 
     /// Trailing spaces are not part of a name.
     pub fn set_name(&self, name: &[u8]) {
-        let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
-        *lock(&self.name) = name[..len].to_vec();
+        self.name.set(name);
     }
 
     /// The hints in force, defaults included.

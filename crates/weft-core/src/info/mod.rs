@@ -1,9 +1,11 @@
-//! What users attach to MPI's objects: info hints (MPI 5.0, chapter 10) and cached attributes.
+//! What users attach to MPI's objects: info hints (MPI 5.0, chapter 10), attributes and names.
 
 mod attributes;
+mod name;
 mod program;
 
 pub use attributes::{Attributes, Keyval, Owner};
+pub(crate) use name::Name;
 
 use crate::{Result, error};
 

@@ -16,7 +16,7 @@ use super::server::Server;
 use super::{Origin, Window};
 use crate::comm::Comm;
 use crate::environment::asked_alignment;
-use crate::info::{Attributes, Info};
+use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::{Result, error};
 
@@ -114,7 +114,7 @@ impl Window {
             is_all_locked: false.into(),
             quick_flushes: 0.into(),
             attributes: Attributes::new(),
-            name: Mutex::default(),
+            name: Name::default(),
             hints: Mutex::new(Hints::new(info)),
         }))
     }

@@ -38,7 +38,7 @@ use self::memory::Memory;
 pub use self::memory::{Flavor, Segment};
 use crate::comm::Comm;
 use crate::group::Group;
-use crate::info::{Attributes, Info};
+use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::process::{AgentId, Context, Process};
 use crate::{Result, error};
@@ -55,7 +55,7 @@ pub struct Window {
     /// Threads may lose counts.
     quick_flushes: AtomicU32,
     attributes: Attributes,
-    name: Mutex<Vec<u8>>,
+    name: Name,
     hints: Mutex<Hints>,
 }
 
@@ -131,13 +131,12 @@ impl Window {
 
     /// Empty until it is set.
     pub fn name(&self) -> Vec<u8> {
-        lock(&self.name).clone()
+        self.name.get()
     }
 
     /// Trailing spaces are not part of a name.
     pub fn set_name(&self, name: &[u8]) {
-        let len = name.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
-        *lock(&self.name) = name[..len].to_vec();
+        self.name.set(name);
     }
 
     /// The hints in force, defaults included.
