@@ -1,11 +1,13 @@
 //! One MPI process: the engine, its lock, its service thread, and the loop that waits on it.
 
 mod agents;
+mod alarm;
 mod attached;
 mod host_map;
 mod launcher;
 mod lifecycle;
 mod lock;
+mod observer;
 mod peers;
 mod requests;
 mod service;
@@ -25,12 +27,13 @@ pub use self::agents::{Agent, AgentId};
 use self::attached::Attachments;
 pub use self::attached::{BufferOwner, SendMemory};
 pub use self::host_map::HostMap;
+pub use self::observer::Listing;
 pub use self::requests::{Generalized, RequestState};
 use self::service::Service;
 use self::shared::Core;
 use self::tasks::Tasks;
 use self::waiting::Crowding;
-pub use self::watch::{CallName, Listing, OutsideWait, enter_call, leave_call, note_call};
+pub use self::watch::{CallName, OutsideWait, enter_call, leave_call, note_call};
 pub use self::worker::Worker;
 use crate::datatype::Buffer;
 pub use crate::engine::{

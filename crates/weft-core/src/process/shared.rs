@@ -1,50 +1,19 @@
 //! What the program's threads and the service thread share.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
-use smallvec::SmallVec;
 use weft_transport::Peer;
 
 use super::agents::Agents;
+use super::alarm::Alarm;
 use super::launcher::Launcher;
 use super::lock::BiasedLock;
-use super::watch::{Observer, Waits};
+use super::observer::{Observer, Waits};
 use crate::engine::{Engine, Notice};
-
-/// Wakes one sleeping thread.
-pub struct Alarm(OwnedFd);
-
-impl Alarm {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
-    }
-
-    pub fn ring(&self) {
-        // This fails only when the counter is full, and then the alarm is ringing.
-        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
-    }
-
-    /// Sleeps until the alarm rings, one of `others` is readable, or `limit` has passed. Bit `i`
-    /// of the answer says that `others[i]` is readable.
-    pub fn sleep<'a>(&'a self, others: impl Iterator<Item = &'a OwnedFd>, limit: Duration) -> u32 {
-        let watch = |fd: BorrowedFd<'a>| PollFd::from_borrowed_fd(fd, PollFlags::IN);
-        let mut watched: SmallVec<[PollFd; 8]> =
-            std::iter::once(&self.0).chain(others).map(|fd| watch(fd.as_fd())).collect();
-        // A signal only ends the sleep early.
-        let _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
-        let readable = |fd: &PollFd| !fd.revents().is_empty();
-        if readable(&watched[0]) {
-            let _ = rustix::io::read(&self.0, &mut [0; 8]);
-        }
-        watched[1..].iter().rev().fold(0, |bits, fd| bits << 1 | u32::from(readable(fd)))
-    }
-}
 
 /// Copies of the transports' descriptors, which a thread can sleep on without the lock.
 #[derive(Default)]

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Process;
-use super::shared::Alarm;
+use super::alarm::Alarm;
 use super::tasks::poll_once;
+use super::watch::current_call;
 use crate::datatype::Buffer;
 use crate::engine::{Completion, Engine, LONGEST_DIRECT, Pattern, Status};
 
@@ -275,7 +276,7 @@ impl Process {
                 return None;
             }
             let alarm = shared.spare_alarms.pop().or_else(|| Alarm::new().ok().map(Arc::new))?;
-            shared.waits.note_nap(&alarm, limit == NAPS.0);
+            shared.waits.note_nap(&alarm, current_call(), limit == NAPS.0);
             shared.sleepers.push((alarm.clone(), events));
             Some((alarm, shared.descriptors.clone()))
         }) else {

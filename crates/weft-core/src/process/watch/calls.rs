@@ -57,12 +57,12 @@ pub fn leave_call(process: Option<&Process>) {
 }
 
 /// The latest call that was noted, or nothing.
-pub(super) fn latest() -> &'static str {
+pub(super) fn latest_call() -> &'static str {
     // SAFETY: only `note_call` stores here, and what it stores is a static reference.
     unsafe { LATEST.load(Relaxed).as_ref() }.copied().unwrap_or_default()
 }
 
 /// The call that this thread is in.
-pub(super) fn current() -> &'static str {
-    OUTERMOST.get().map_or_else(latest, |call| *call.name)
+pub fn current_call() -> &'static str {
+    OUTERMOST.get().map_or_else(latest_call, |call| *call.name)
 }

@@ -7,9 +7,10 @@ use weft_pmi::watch::{Activity, Condition, Operation, Party};
 use weft_transport::{Peer, ProcessName};
 
 use super::calls;
-use super::waits::Listings;
 use crate::engine::{Context, Engine, Pattern, Unfinished};
+use crate::group::Group;
 use crate::mutex::lock;
+use crate::process::observer::Listings;
 use crate::process::shared::{Core, Shared};
 
 const MOST_OPERATIONS: usize = 4;
@@ -34,7 +35,7 @@ pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
     sleeping.sort_unstable();
     let activity = match () {
         () if has_left => Activity::Finalizing,
-        () if sleeping.is_empty() => Activity::Running(calls::latest().to_owned()),
+        () if sleeping.is_empty() => Activity::Running(calls::latest_call().to_owned()),
         () => Activity::Waiting(sleeping),
     };
 
@@ -108,7 +109,7 @@ fn describe(operation: &Unfinished, engine: &mut Engine, listings: &Listings) ->
             if let Some(other) = other.filter(|_| context == context.base()) {
                 detail += &format!("; a message with tag {} is here", other.tag);
             }
-            let rank_in = |group: &crate::group::Group| -> Option<Peer> {
+            let rank_in = |group: &Group| -> Option<Peer> {
                 let source = usize::try_from(pattern.source?).ok()?;
                 (source < group.size()).then(|| group.peer(source))
             };

@@ -5,23 +5,17 @@
 
 mod calls;
 mod condition;
-mod profile;
-mod waits;
 
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use weft_pmi::watch::{Activity, Report, Watch};
-use weft_transport::{Peer, ProcessName};
+use weft_pmi::watch::{Activity, Report};
 
+pub(super) use self::calls::current_call;
 pub use self::calls::{CallName, enter_call, leave_call, note_call};
-use self::profile::Recorder;
-pub use self::waits::Listing;
-pub(super) use self::waits::Waits;
-use self::waits::{Lister, Listings};
 use super::Process;
+use super::observer::Lister;
 use super::shared::Core;
 use crate::engine::{Engine, Pattern};
 use crate::mutex::lock;
@@ -31,68 +25,12 @@ const LOOKS: u32 = 3;
 /// The most of its timeline that a rank loses if it is killed.
 const TIMELINE_DELAY: Duration = Duration::from_millis(500);
 
-pub(super) struct Observer {
-    me: ProcessName,
-    /// `None` under any other launcher.
-    watch: Option<Watch>,
-    recorder: Option<Mutex<Recorder>>,
-    listings: Mutex<Listings>,
-    met_jobs: Mutex<BTreeSet<u64>>,
-    /// Waits that something other than a message can end.
-    outside_waits: AtomicU32,
-    promised_one_caller: AtomicBool,
-    allowed_many_callers: AtomicBool,
-}
-
 /// What the service thread keeps from one tick to the next.
 #[derive(Default)]
 pub(super) struct Inquiries {
     /// The number of each, and the looks that it has had.
     open: Vec<(u64, u32)>,
     timeline_sent_at: Option<Instant>,
-}
-
-impl Observer {
-    pub fn new(me: ProcessName, watch: Option<Watch>, began: Instant) -> Self {
-        let is_timed =
-            watch.as_ref().is_some_and(|watch| watch.wants_profile || watch.wants_timeline());
-        Self {
-            me,
-            watch,
-            recorder: is_timed.then(|| Mutex::new(Recorder::new(began))),
-            listings: Mutex::default(),
-            met_jobs: Mutex::default(),
-            outside_waits: AtomicU32::new(0),
-            promised_one_caller: AtomicBool::new(false),
-            allowed_many_callers: AtomicBool::new(false),
-        }
-    }
-
-    fn has_one_caller(&self) -> bool {
-        self.promised_one_caller.load(Relaxed) && !self.allowed_many_callers.load(Relaxed)
-    }
-
-    pub fn note_job(&self, job: u64) {
-        lock(&self.met_jobs).insert(job);
-    }
-
-    /// Records a call that ends now.
-    pub fn record(&self, name: &'static str, began: Instant) {
-        if let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) {
-            let ended = Instant::now();
-            lock(recorder).record(name, began, ended, watch);
-        }
-    }
-
-    /// Sends what is left of the timeline, and the profile.
-    pub fn finish(&self, sent: Vec<(Peer, u64)>, job_size: usize) {
-        let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) else { return };
-        let mut recorder = lock(recorder);
-        if watch.wants_profile {
-            watch.report(&Report::Profile(recorder.profile(sent, job_size)));
-        }
-        recorder.send_timeline(watch, true);
-    }
 }
 
 impl Inquiries {

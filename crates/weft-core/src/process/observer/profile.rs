@@ -14,7 +14,7 @@ const MOST_PEERS: usize = 64;
 /// Tests that follow each other this closely are one span, or polling would fill the disk.
 const POLLING_GAP: Duration = Duration::from_micros(100);
 
-pub(super) struct Recorder {
+pub struct Recorder {
     began: Instant,
     /// The same moment, since 1970.
     began_by_clock: Duration,

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use weft_pmi::watch::Stillness;
 
-use super::calls;
 use crate::engine::{Context, Pattern};
 use crate::group::Group;
-use crate::process::shared::Alarm;
+use crate::process::alarm::Alarm;
 
 /// A communicator as a report names it.
 pub struct Listing {
@@ -52,24 +51,24 @@ pub struct Waits {
     begun: u64,
     naps: u64,
     /// What blocking probes look for. They have no request to show it.
-    pub(super) probes: Vec<Pattern>,
+    pub probes: Vec<Pattern>,
 }
 
 impl Waits {
-    /// Notes that this thread lies down, for the first time since anything happened or again.
-    pub fn note_nap(&mut self, alarm: &Arc<Alarm>, is_first: bool) {
+    /// Notes that a thread lies down in `call`, for the first time since anything happened or again.
+    pub fn note_nap(&mut self, alarm: &Arc<Alarm>, call: &'static str, is_first: bool) {
         self.calls.retain(|(other, _)| !Arc::ptr_eq(other, alarm));
-        self.calls.push((alarm.clone(), calls::current()));
+        self.calls.push((alarm.clone(), call));
         self.begun += u64::from(is_first);
         self.naps += 1;
     }
 
-    pub(super) fn call_of(&self, alarm: &Arc<Alarm>) -> &'static str {
+    pub fn call_of(&self, alarm: &Arc<Alarm>) -> &'static str {
         let found = self.calls.iter().find(|(other, _)| Arc::ptr_eq(other, alarm));
         found.map(|&(_, call)| call).filter(|call| !call.is_empty()).unwrap_or("(a call)")
     }
 
-    pub(super) fn stillness(&self, events: u64) -> Stillness {
+    pub fn stillness(&self, events: u64) -> Stillness {
         Stillness { mark: events.wrapping_add(self.begun), naps: self.naps }
     }
 }
