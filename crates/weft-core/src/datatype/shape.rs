@@ -38,13 +38,7 @@ impl Shape {
                 tally.add(Block { offset: 0, length: *length }, *count, *stride, old)
             }
             Self::Blocks { blocks, old } => {
-                let extent = old.extent();
-                let blocks = blocks.iter().filter(|block| block.length != 0);
-                let mut copies = blocks.map(|&block| Copies::of(block, extent));
-                let first = copies.next().unwrap_or(Some(Copies::NONE));
-                let all =
-                    first.and_then(|first| copies.try_fold(first, |all, it| Some(all.and(it?))));
-                all.and_then(|all| tally.add_copies(all, old))
+                Copies::of_all(blocks, old.extent()).and_then(|all| tally.add_copies(all, old))
             }
             Self::Fields(fields) => {
                 fields.iter().try_for_each(|(block, old)| tally.add(*block, 1, 0, old))
@@ -107,7 +101,7 @@ impl Hull {
 #[derive(Clone, Copy)]
 struct Copies {
     count: usize,
-    /// The lowest and the highest at which one lies.
+    /// The lowest and the highest offset at which a copy starts.
     offsets: (isize, isize),
 }
 
@@ -123,6 +117,14 @@ impl Copies {
             count: block.length,
             offsets: (block.offset.min(last), block.offset.max(last)),
         })
+    }
+
+    #[inline]
+    fn of_all(blocks: &[Block], extent: isize) -> Option<Self> {
+        let mut blocks = blocks.iter().filter(|block| block.length != 0);
+        let Some(&first) = blocks.next() else { return Some(Self::NONE) };
+        let add = |all: Self, &block| Some(all.and(Self::of(block, extent)?));
+        blocks.try_fold(Self::of(first, extent)?, add)
     }
 
     #[inline]
