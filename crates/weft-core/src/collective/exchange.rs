@@ -88,7 +88,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// An exchange that `messenger` carries for the member `rank`, who has no process.
+    /// For the simulator, whose member `rank` has a `messenger` and no [`Process`].
     pub fn over(
         messenger: &'a dyn Messenger,
         context: Context,

@@ -30,10 +30,11 @@ pub struct Link<'a> {
     pub waiter: Option<&'a Process>,
     pub context: Context,
     pub tag: i32,
-    /// This process's rank in its own group.
+    /// This process's rank in its own group, or its index in `subset`.
     pub rank: usize,
     pub peers: &'a Group,
-    /// The ranks in `peers` that take part, if not all. Every other rank here is a place in this.
+    /// The ranks in `peers` that take part, if not all. The methods then take and return indices
+    /// in this list as ranks.
     pub subset: Option<&'a [u32]>,
     /// Whether the peers are all of one job that outnumbers the cores of its one host.
     pub is_crowded: bool,
@@ -49,7 +50,8 @@ pub struct Transfer {
 }
 
 impl<'a> Link<'a> {
-    /// The link among some ranks of a whole group, in rising order. `None` if this is not one.
+    /// The link among `ranks`, which rise, or `None` if this process is not one of them. `self`
+    /// must have no subset.
     pub fn among(&self, ranks: &'a [u32]) -> Option<Self> {
         let rank = ranks.binary_search(&(self.rank as u32)).ok()?;
         Some(Self { rank, subset: Some(ranks), ..*self })

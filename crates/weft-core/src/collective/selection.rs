@@ -2,10 +2,10 @@
 //!
 //! All ranks must choose alike without talking. So a choice depends only on the number of ranks P,
 //! on packed bytes (type maps may differ between ranks, signatures may not), on whether the job
-//! outnumbers the cores of its one host, on which ranks share a host, and for a reduction on its count and on whether it
-//! commutes. Nothing depends on timing, which is why a reduction gives the same bits on every run.
-//! A program whose counts disagree gets an error if its ranks still choose alike, and may hang if
-//! they do not.
+//! outnumbers the cores of its one host, on which ranks share a host, and for a reduction on its
+//! count and on whether it commutes. Nothing depends on timing, which is why a reduction gives the
+//! same bits on every run. A program whose counts disagree gets an error if its ranks still choose
+//! alike, and may hang if they do not.
 //!
 //! A team on several hosts, with more than one rank on some, runs barriers, broadcasts and small
 //! allreduces through one leader on each host.

@@ -18,7 +18,8 @@ pub struct Datatype {
     owner: Option<Arc<Node>>,
 }
 
-// SAFETY: `node` is only a shared reference, and `Node` is `Send` and `Sync`.
+// SAFETY: `node` stands for a `&Node` that lives as long as this handle, wherever that moves, and
+// `Node` is `Send` and `Sync`.
 unsafe impl Send for Datatype {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Datatype {}

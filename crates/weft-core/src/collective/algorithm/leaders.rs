@@ -47,7 +47,8 @@ pub async fn bcast(link: &Link<'_>, hosts: &Hosts, buffer: Buffer<'_>, root: usi
     if let Some(leaders) = &leaders {
         bcast::bcast(leaders, buffer, place).await?;
     }
-    // The root's buffer may be read-only, so on its host the tree starts from the root.
+    // The root's buffer may be read-only, so on its host the tree starts from the root, and leaves
+    // out the leader, which has the data already.
     match hosts.neighbours.binary_search(&(root as u32)) {
         Ok(root) if root != LEADER => {
             let Some(others) = link.among(&hosts.neighbours[LEADER + 1..]) else { return Ok(()) };
