@@ -154,7 +154,7 @@ impl Window {
     /// will change, so now and then this makes progress too.
     #[inline(always)]
     fn flush_at_once(&self, rank: Option<usize>) -> bool {
-        if !rank.is_some_and(|rank| self.open_to_loads(rank).is_some()) {
+        if rank.is_none_or(|rank| self.open_to_loads(rank).is_none()) {
             return false;
         }
         let flushes = self.quick_flushes.load(Relaxed).wrapping_add(1);
