@@ -8,6 +8,7 @@ pub mod messages;
 pub mod rdma;
 pub mod scale;
 pub mod scenario;
+pub mod site;
 pub mod world;
 
 mod dice;

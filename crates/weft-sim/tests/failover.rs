@@ -8,7 +8,8 @@ use weft_sim::cluster::Cluster;
 use weft_sim::rdma::Profile;
 use weft_sim::rdma::profile::{BOND, INFINIBAND, IWARP, ROCE, with_memlock};
 use weft_sim::scenario::{Job, settings};
-use weft_sim::world::{Cable, World};
+use weft_sim::site::Cable;
+use weft_sim::world::World;
 
 const CUTS: [Cable; 3] = [Cable::Silent, Cable::Down, Cable::Pulled];
 const LARGE: usize = 400_000;

@@ -1,9 +1,9 @@
-//! RDMA adapters in memory, behind the seam of `weft-verbs`.
+//! RDMA adapters in memory.
 
 pub mod profile;
 
-mod adapter;
 mod wire;
 
 pub use profile::Profile;
 pub use wire::Wire;
+pub(crate) use wire::{Context, Pair, Registered};

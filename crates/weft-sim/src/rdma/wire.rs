@@ -15,7 +15,7 @@ use weft_verbs::{
 };
 
 use super::Profile;
-use crate::world::{Cable, Site};
+use crate::site::{Cable, Site};
 
 /// Seven tries at the default ACK timeout.
 const RETRY_TIME: Duration = Duration::from_millis(7500);

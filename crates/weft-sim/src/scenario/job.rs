@@ -7,7 +7,7 @@ use weft_core::Peer;
 use super::traffic::Traffic;
 use crate::cluster::{ALLOWANCE, Cluster};
 use crate::messages;
-use crate::world::Cable;
+use crate::site::Cable;
 
 /// More rounds than any run needs. A job that is still busy after them is going round in circles.
 const MOST_ROUNDS: usize = 300_000;

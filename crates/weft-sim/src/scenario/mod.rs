@@ -16,7 +16,8 @@ pub use job::Job;
 use crate::Dice;
 use crate::cluster::Cluster;
 use crate::rdma::profile::{CLUSTERS, with_memlock};
-use crate::world::{Cable, World};
+use crate::site::Cable;
+use crate::world::World;
 
 /// Low, so that small and cheap messages are read and striped.
 const EAGER_LIMIT: usize = 10_000;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use weft_sim::rdma::Profile;
 use weft_sim::rdma::profile::{CLUSTERS, INFINIBAND, IWARP, ROCE, with_memlock};
-use weft_sim::world::Cable;
+use weft_sim::site::Cable;
 use weft_transport::link::Link;
 use weft_transport::{Access, Peer, Token};
 use weft_verbs::Event;

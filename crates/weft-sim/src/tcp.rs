@@ -1,8 +1,6 @@
 //! All hosts' TCP, in memory. A kernel goes on acknowledging and accepting while its process is
 //! stopped, and never gives up on a connection by itself.
 
-mod os;
-
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -10,7 +8,7 @@ use std::time::Duration;
 use weft_transport::net::{KEEPALIVE, Key, Set};
 
 use crate::Dice;
-use crate::world::Site;
+use crate::site::Site;
 
 /// A call to a host that does not answer is repeated after this long, and then twice as long.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -48,9 +46,9 @@ pub struct Sockets {
     /// The ends that are dialling, or have something to deliver.
     active: BTreeSet<usize>,
     /// By rank and end, and whether room for output is wanted.
-    watched: BTreeMap<(usize, usize), (Set, Key, bool)>,
+    pub watched: BTreeMap<(usize, usize), (Set, Key, bool)>,
     /// By rank.
-    alarms: BTreeMap<usize, Duration>,
+    pub alarms: BTreeMap<usize, Duration>,
 }
 
 impl Sockets {
@@ -68,6 +66,30 @@ impl Sockets {
             last_keepalive: Duration::ZERO,
         });
         self.ends.len() - 1
+    }
+
+    pub fn listen(&mut self, site: &mut Site, host: usize, port: u16) -> usize {
+        let index = self.add(State::Listening(VecDeque::new()), [host; 2], 0, &mut site.dice);
+        self.listeners.insert((host, port), index);
+        index
+    }
+
+    pub fn dial(&mut self, site: &mut Site, hosts: [usize; 2], network: usize, port: u16) -> usize {
+        let state = State::Dialling(port, site.arrival(), FIRST_RETRY);
+        let index = self.add(state, hosts, network, &mut site.dice);
+        self.active.insert(index);
+        index
+    }
+
+    pub fn accept(&mut self, listener: usize) -> Option<usize> {
+        match &mut self.ends[listener].state {
+            State::Listening(backlog) => backlog.pop_front(),
+            _ => None,
+        }
+    }
+
+    pub fn network_of(&self, index: usize) -> usize {
+        self.ends[index].network
     }
 
     pub fn run(&mut self, site: &mut Site) -> Option<Duration> {
@@ -122,7 +144,12 @@ impl Sockets {
         None
     }
 
-    fn send(&mut self, site: &mut Site, index: usize, parts: &[io::IoSlice]) -> io::Result<usize> {
+    pub fn send(
+        &mut self,
+        site: &mut Site,
+        index: usize,
+        parts: &[io::IoSlice],
+    ) -> io::Result<usize> {
         let end = &mut self.ends[index];
         match end.state {
             State::Failed(kind) => return Err(kind.into()),
@@ -147,7 +174,7 @@ impl Sockets {
         Ok(len)
     }
 
-    fn receive(&mut self, index: usize, into: &mut [u8]) -> io::Result<usize> {
+    pub fn receive(&mut self, index: usize, into: &mut [u8]) -> io::Result<usize> {
         let end = &mut self.ends[index];
         match end.state {
             State::Failed(kind) => Err(kind.into()),
@@ -166,7 +193,7 @@ impl Sockets {
     }
 
     /// What has been sent still arrives, however late.
-    fn shut(&mut self, site: &mut Site, index: usize) {
+    pub fn shut(&mut self, site: &mut Site, index: usize) {
         let end = &mut self.ends[index];
         match &mut end.state {
             State::Open(_) if !end.has_sent_end => {
@@ -183,7 +210,7 @@ impl Sockets {
         }
     }
 
-    fn segments_received(&mut self, site: &Site, index: usize) -> u32 {
+    pub fn segments_received(&mut self, site: &Site, index: usize) -> u32 {
         let end = &mut self.ends[index];
         if site.joins(end.hosts, end.network) && site.now >= end.last_keepalive + KEEPALIVE {
             (end.segments, end.last_keepalive) = (end.segments + 1, site.now);

@@ -1,6 +1,5 @@
 //! One process's sockets, behind the seam of `weft-transport`.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
@@ -8,8 +7,8 @@ use std::time::Duration;
 
 use weft_transport::net::{Interface, Key, Os, Set, Socket};
 
-use super::{FIRST_RETRY, State};
-use crate::world::{Seat, World, address_of, never_readable, owner_of};
+use super::{Seat, World, never_readable};
+use crate::site::{address_of, owner_of};
 
 struct Handle(Seat, usize);
 
@@ -46,9 +45,8 @@ impl Os for Seat {
             return Err(ErrorKind::AddrNotAvailable.into());
         }
         let World { site, tcp, .. } = &mut *self.world();
-        let index = tcp.add(State::Listening(VecDeque::new()), [self.host; 2], 0, &mut site.dice);
         let port = 1024 + self.rank as u16;
-        tcp.listeners.insert((self.host, port), index);
+        let index = tcp.listen(site, self.host, port);
         Ok((Box::new(Handle(self.clone(), index)), port))
     }
 
@@ -62,9 +60,7 @@ impl Os for Seat {
         if !site.is_port_up(self.host, network) {
             return Err(ErrorKind::NetworkUnreachable.into());
         }
-        let state = State::Dialling(address.port(), site.arrival(), FIRST_RETRY);
-        let index = tcp.add(state, [self.host, host], network, &mut site.dice);
-        tcp.active.insert(index);
+        let index = tcp.dial(site, [self.host, host], network, address.port());
         Ok(Box::new(Handle(self.clone(), index)))
     }
 
@@ -92,15 +88,12 @@ impl Os for Seat {
 
 impl Socket for Handle {
     fn accept(&self) -> io::Result<Box<dyn Socket>> {
-        let caller = match &mut self.0.world().tcp.ends[self.1].state {
-            State::Listening(backlog) => backlog.pop_front(),
-            _ => None,
-        };
+        let caller = self.0.world().tcp.accept(self.1);
         Ok(Box::new(Handle(self.0.clone(), caller.ok_or(ErrorKind::WouldBlock)?)))
     }
 
     fn local_ip(&self) -> Option<IpAddr> {
-        Some(address_of(self.0.host, self.0.world().tcp.ends[self.1].network).into())
+        Some(address_of(self.0.host, self.0.world().tcp.network_of(self.1)).into())
     }
 
     fn send(&self, parts: &[IoSlice]) -> io::Result<usize> {

@@ -1,4 +1,4 @@
-//! The verbs of one process, on the [`Wire`](super::Wire).
+//! The verbs of one process, behind the seam of `weft-verbs`.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
@@ -12,9 +12,9 @@ use weft_verbs::{
     QueuePairSizes, ReadDepths, Receive, Result, Route, SendRequest, Status, Verbs,
 };
 
-use super::Profile;
-use super::wire::{Context, Pair, Registered};
-use crate::world::{Seat, World, address_of, never_readable};
+use super::{Seat, World, never_readable};
+use crate::rdma::{Context, Pair, Profile, Registered};
+use crate::site::address_of;
 
 pub struct Card {
     seat: Seat,
