@@ -18,22 +18,9 @@ use listing::Listing;
 pub use listing::{Device, Link, Port, State};
 pub use software::Software;
 use text::Text;
-
-/// Far more than anyone pastes, and little enough to search at once.
-pub const MOST_BYTES: usize = 8 << 20;
+pub use text::{MOST_BYTES, Refusal};
 
 const MOST_DEVICES_SHOWN: usize = 32;
-
-/// Input that is not a report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("it is empty")]
-    Empty,
-    #[error("it is larger than {} MiB; give the part around the first error", MOST_BYTES >> 20)]
-    TooLarge,
-    #[error("it is not text; unpack it if it is compressed, or copy the text out of it")]
-    Binary,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::{MOST_BYTES, Refusal};
+/// Far more than anyone pastes, and little enough to search at once.
+pub const MOST_BYTES: usize = 8 << 20;
 
 /// How many squeezed characters a `…` in a phrase may stand for. UCX's arguments come close.
 const LONGEST_GAP: usize = 180;
@@ -32,6 +33,17 @@ const HTML_TAGS: [&str; 14] = [
     "tr",
     "wbr",
 ];
+
+/// Input that is not a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is larger than {} MiB; give the part around the first error", MOST_BYTES >> 20)]
+    TooLarge,
+    #[error("it is not text; unpack it if it is compressed, or copy the text out of it")]
+    Binary,
+}
 
 pub struct Text {
     written: String,

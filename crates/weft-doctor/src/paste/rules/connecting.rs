@@ -1,6 +1,6 @@
 //! Addresses, and setting up a connection.
 
-use super::listed::is_virtual_part;
+use super::cards::is_virtual_part;
 use super::{RULE, Rule};
 use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};

@@ -1,5 +1,6 @@
 //! The causes that a report can point to. Each is one [`Rule`] in one of the tables here.
 
+mod cards;
 mod connecting;
 mod devices;
 mod installation;
