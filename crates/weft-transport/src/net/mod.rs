@@ -43,6 +43,7 @@ pub use endpoint::Endpoint;
 pub use os::{Interface, Key, Os, Set, Socket};
 pub use vigil::KEEPALIVE;
 
+use self::endpoint::cannot_listen;
 use self::kernel::Kernel;
 use crate::link::Failure;
 use crate::peer::ProcessName;
@@ -73,8 +74,4 @@ impl Network {
         let os = Kernel::new().map_err(|error| cannot_listen(&kernel::host_name(), error))?;
         Self::new(link, Box::new(os), (me, secret), settings, reach)
     }
-}
-
-fn cannot_listen(host: &str, error: std::io::Error) -> Fault {
-    Fault(format!("{host} cannot listen for other ranks: {error}"))
 }

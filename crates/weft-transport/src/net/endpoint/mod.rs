@@ -92,7 +92,7 @@ impl<L: Link> Endpoint<L> {
                 tcp_eager_limit: settings.tcp.tcp_eager_limit.0,
             })
         };
-        open().map_err(|error| super::cannot_listen(&host, error))
+        open().map_err(|error| cannot_listen(&host, error))
     }
 
     pub fn link(&self) -> Option<&L> {
@@ -208,4 +208,8 @@ impl<L: Link> Drop for Endpoint<L> {
             channel.flush_stream(entry.pool);
         });
     }
+}
+
+pub(super) fn cannot_listen(host: &str, error: io::Error) -> Fault {
+    Fault(format!("{host} cannot listen for other ranks: {error}"))
 }

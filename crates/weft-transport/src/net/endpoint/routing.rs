@@ -5,7 +5,6 @@
 //! the peer could get another way: its acknowledgement would free memory that the device has yet to
 //! read.
 
-use std::io;
 use std::time::{Duration, Instant};
 
 use weft_settings::Source;
@@ -16,7 +15,7 @@ use crate::net::channel::{Notice, Route, Session, Stream};
 use crate::net::input::Broken;
 use crate::net::os::Socket;
 use crate::net::record::{Class, Garbled};
-use crate::net::vigil::{LONG_NEGLECT, Neglect};
+use crate::net::vigil::Neglect;
 use crate::peer::Peer;
 use crate::post::{Fault, Sink};
 
@@ -301,35 +300,5 @@ impl<L: Link> Endpoint<L> {
             }
             _ => {}
         }
-    }
-
-    /// Looks for dead paths that nothing has reported, and for peers that have stopped receiving.
-    pub(super) fn keep_vigil(&mut self, sink: &mut impl Sink) {
-        self.table.for_each(|mut entry| {
-            let channel = &mut *entry.channel;
-            let Some(stream) = &mut channel.stream else { return };
-            if stream.silence.check(stream.socket.segments_received()) {
-                let lost = Broken::Lost(io::ErrorKind::TimedOut.into());
-                return entry.notices.push_back((channel.peer, Notice::Broken(lost)));
-            }
-            let link = self.link.as_ref().ok().filter(|_| channel.route == Route::Link);
-            let activity = link.map(|link| link.activity(channel.peer)).unwrap_or_default();
-            let has_frames = !channel.frames.is_drained();
-            let ours = (channel.frames.acknowledged(), activity.steps);
-            if channel.neglect.check(has_frames, ours) {
-                sink.warning(format!(
-                    "rank {} on {} has taken no message for {} s, and its senders wait for it\n  \
-                     cause    that rank is stopped, or its host is too short of memory to run it\n  \
-                     fix      let it go on; `ps` there shows its state",
-                    channel.contact.name.rank,
-                    channel.contact.address.host,
-                    LONG_NEGLECT.as_secs()
-                ));
-            }
-            if link.is_some() && channel.stall.check(has_frames || activity.has_transfers, ours) {
-                channel.tell_progress(Class::Check, false, 0);
-                entry.mark_pending();
-            }
-        });
     }
 }

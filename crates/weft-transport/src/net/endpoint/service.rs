@@ -1,5 +1,6 @@
 //! What the service thread does: connections, timers and device events.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
@@ -8,7 +9,9 @@ use crate::net::address::Contact;
 use crate::net::channel::{Channel, Notice, Route};
 use crate::net::connector::{Outcome, send_verdict};
 use crate::net::dial::Unreachable;
+use crate::net::input::Broken;
 use crate::net::os::{Key, Set, Socket};
+use crate::net::record::Class;
 use crate::net::vigil;
 use crate::peer::{Peer, Peers};
 use crate::post::{Fault, Sink};
@@ -60,6 +63,36 @@ impl<L: Link> Endpoint<L> {
                 entry.notices.push_back((entry.channel.peer, Notice::Returned));
             } else if entry.channel.doom.as_ref().is_some_and(|&(deadline, _)| now >= deadline) {
                 entry.notices.push_back((entry.channel.peer, Notice::Doomed));
+            }
+        });
+    }
+
+    /// Looks for dead paths that nothing has reported, and for peers that have stopped receiving.
+    fn keep_vigil(&mut self, sink: &mut impl Sink) {
+        self.table.for_each(|mut entry| {
+            let channel = &mut *entry.channel;
+            let Some(stream) = &mut channel.stream else { return };
+            if stream.silence.check(stream.socket.segments_received()) {
+                let lost = Broken::Lost(io::ErrorKind::TimedOut.into());
+                return entry.notices.push_back((channel.peer, Notice::Broken(lost)));
+            }
+            let link = self.link.as_ref().ok().filter(|_| channel.route == Route::Link);
+            let activity = link.map(|link| link.activity(channel.peer)).unwrap_or_default();
+            let has_frames = !channel.frames.is_drained();
+            let ours = (channel.frames.acknowledged(), activity.steps);
+            if channel.neglect.check(has_frames, ours) {
+                sink.warning(format!(
+                    "rank {} on {} has taken no message for {} s, and its senders wait for it\n  \
+                     cause    that rank is stopped, or its host is too short of memory to run it\n  \
+                     fix      let it go on; `ps` there shows its state",
+                    channel.contact.name.rank,
+                    channel.contact.address.host,
+                    vigil::LONG_NEGLECT.as_secs()
+                ));
+            }
+            if link.is_some() && channel.stall.check(has_frames || activity.has_transfers, ours) {
+                channel.tell_progress(Class::Check, false, 0);
+                entry.mark_pending();
             }
         });
     }
