@@ -14,6 +14,7 @@ use socket2::{Domain, TcpKeepalive, Type};
 
 use super::os::{Interface, Key, Os, Set, Socket};
 use super::vigil::KEEPALIVE;
+use crate::random::try_random;
 
 /// After an unanswered keepalive, the kernel probes this often, this many times in all.
 const KEEPALIVE_RETRIES: (Duration, u32) = (Duration::from_secs(1), 6);
@@ -181,11 +182,7 @@ impl Os for Kernel {
     }
 
     fn random(&self) -> io::Result<[u8; 32]> {
-        let mut bytes = [0; 32];
-        if rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()) != Ok(32) {
-            io::Read::read_exact(&mut std::fs::File::open("/dev/urandom")?, &mut bytes)?;
-        }
-        Ok(bytes)
+        try_random()
     }
 }
 
