@@ -98,6 +98,15 @@ impl fmt::Display for Obstacle {
     }
 }
 
+impl Port {
+    /// Such as `0x7fff 0x8005`.
+    pub fn partition_keys(&self) -> String {
+        let keys: Vec<_> =
+            self.partitions.iter().map(|entry| format!("{:#06x}", entry.key)).collect();
+        keys.join(" ")
+    }
+}
+
 impl Address {
     /// The GID, or the IPv4 address that it maps.
     pub fn ip(&self) -> IpAddr {

@@ -90,12 +90,7 @@ fn write_port(f: &mut fmt::Formatter, port: &Port, opened: Option<&Opened>) -> f
         }
     }
     if !port.partitions.is_empty() {
-        writeln!(f, "           P_Keys {}", partition_keys(port))?;
+        writeln!(f, "           P_Keys {}", port.partition_keys())?;
     }
     Ok(())
-}
-
-pub(super) fn partition_keys(port: &Port) -> String {
-    let keys: Vec<_> = port.partitions.iter().map(|entry| format!("{:#06x}", entry.key)).collect();
-    keys.join(" ")
 }

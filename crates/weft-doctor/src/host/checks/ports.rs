@@ -6,7 +6,6 @@ use weft_verbs::inventory::{LinkLayer, PortState, Protocol};
 use super::{Check, Facts};
 use crate::finding::{Finding, Level};
 use crate::host::facts::Site;
-use crate::host::text::partition_keys;
 
 pub const CHECKS: &[Check] = &[unusable, link_local_only, roce_v1_only, limited_member];
 
@@ -126,7 +125,7 @@ fn limited_member(facts: &Facts) -> Vec<Finding> {
     let level = spare_or_warning(facts, is_limited);
     let finding = |site: Site| {
         Finding::new(level, "partition", "a port is a full member of no partition")
-            .seen(format!("{} has the P_Keys [{}]", site.name, partition_keys(site.port)))
+            .seen(format!("{} has the P_Keys [{}]", site.name, site.port.partition_keys()))
             .cause("two limited members cannot talk, so hosts that are set up alike cannot reach each other")
             .fix("ask the fabric's administrator for full membership of a shared partition (partitions.conf in OpenSM)")
     };

@@ -224,15 +224,10 @@ fn shared_partition(a: &Port, b: &Port) -> Result<[Partition; 2], String> {
     let usable =
         pairs.filter(|pair| pair[0].number() == pair[1].number() && limited_members(pair) < 2);
     usable.min_by_key(limited_members).ok_or_else(|| {
-        let keys = |port: &Port| {
-            let keys: Vec<_> =
-                port.partitions.iter().map(|entry| format!("{:#06x}", entry.key)).collect();
-            keys.join(" ")
-        };
         format!(
             "they share no partition with a full member (P_Keys [{}] and [{}])",
-            keys(a),
-            keys(b)
+            a.partition_keys(),
+            b.partition_keys()
         )
     })
 }
