@@ -21,7 +21,7 @@ impl<'a> Tiny<'a> {
 
     #[inline(always)]
     pub(crate) fn len(self) -> usize {
-        // SAFETY: `new` has checked it.
+        // SAFETY: `new` has checked it. `fabric::send_tiny` only rejoins the pieces of such a frame.
         unsafe { std::hint::assert_unchecked(self.data.len() <= Self::MOST_DATA) };
         Self::HEADER + self.data.len()
     }

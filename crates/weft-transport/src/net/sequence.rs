@@ -121,7 +121,8 @@ impl Sequencer {
         }
     }
 
-    /// Like [`Self::advance`], when the path has taken the one frame that was unsent.
+    /// Like [`Self::advance`], when the path has taken the one frame that was unsent. The cursor is
+    /// in that frame's segment already, since `add_segment` steps it there.
     #[inline(always)]
     pub fn advance_past_last(&mut self) {
         self.sent_bytes += std::mem::take(&mut self.unsent);

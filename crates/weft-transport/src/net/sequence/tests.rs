@@ -25,12 +25,25 @@ impl End {
     }
 
     fn push(&mut self, len: usize) -> bool {
+        self.try_push(len).is_some()
+    }
+
+    fn try_push(&mut self, len: usize) -> Option<Batch> {
         let mut body = vec![self.sent.len() as u8; len];
         body.iter_mut().step_by(97).zip(0..).for_each(|(byte, index)| *byte ^= index);
-        let taken =
-            self.frames.push(&mut self.pool, 0, len, |room| room.copy_from_slice(&body)).is_some();
-        self.sent.extend(taken.then_some(body));
-        taken
+        let batch = self.frames.push(&mut self.pool, 0, len, |room| room.copy_from_slice(&body))?;
+        self.sent.push(body);
+        Some(batch)
+    }
+
+    /// As on a link, where a frame with none before it leaves in a batch of its own.
+    fn push_and_transmit(&mut self, len: usize) {
+        let is_first = self.frames.unsent_bytes() == 0;
+        if let Some(batch) = self.try_push(len).filter(|_| is_first) {
+            // SAFETY: the sequencer holds the batch's segment.
+            self.wire.extend_from_slice(unsafe { slice::from_raw_parts(batch.start, batch.len) });
+            self.frames.advance_past_last();
+        }
     }
 
     /// Puts up to `limit` bytes on the wire, stopping anywhere, as a socket may.
@@ -65,6 +78,7 @@ impl End {
 #[derive(Clone, Debug)]
 enum Action {
     Push(usize),
+    PushAndTransmit(usize),
     Transmit(usize),
     Receive(usize),
     Tick,
@@ -72,8 +86,10 @@ enum Action {
 }
 
 fn action() -> impl Strategy<Value = Action> {
+    let len = || prop_oneof![0..64usize, 0..=FRAME_BYTES, Just(FRAME_BYTES)];
     prop_oneof![
-        6 => prop_oneof![0..64usize, 0..=FRAME_BYTES, Just(FRAME_BYTES)].prop_map(Action::Push),
+        3 => len().prop_map(Action::Push),
+        3 => len().prop_map(Action::PushAndTransmit),
         4 => prop_oneof![0..100usize, 0..30_000usize].prop_map(Action::Transmit),
         4 => (1..6usize).prop_map(Action::Receive),
         1 => Just(Action::Tick),
@@ -94,6 +110,7 @@ proptest! {
             let (here, there) = if at_a { (&mut a, &mut b) } else { (&mut b, &mut a) };
             match action {
                 Action::Push(len) => _ = here.push(len),
+                Action::PushAndTransmit(len) => here.push_and_transmit(len),
                 Action::Transmit(limit) => here.transmit(limit),
                 Action::Receive(limit) => here.receive(&mut there.wire, limit),
                 Action::Tick => here.frames.hasten_ack(),
