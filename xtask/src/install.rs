@@ -11,24 +11,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::job::Job;
 use crate::places;
-
-pub const PROGRAM: &str = "bin/weft";
-
-#[derive(Clone, Copy, clap::Args)]
-pub struct Profile {
-    /// Build with little optimisation: quick to build, slow to run
-    #[arg(long)]
-    debug: bool,
-    /// Link against glibc 2.17, so that the tree runs on old systems too. Needs micromamba
-    #[arg(long)]
-    portable: bool,
-}
-
-impl Profile {
-    fn name(self) -> &'static str {
-        if self.debug { "dev" } else { "release" }
-    }
-}
+pub use build::Profile;
+pub use layout::PROGRAM;
 
 /// An installed Weft.
 #[derive(Clone)]

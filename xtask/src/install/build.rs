@@ -6,7 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Profile, glibc};
+use super::glibc;
 use crate::job::{self, Job};
 
 /// What `weft-header` prints, given the last part of each path.
@@ -16,6 +16,22 @@ pub const SOURCES: [&str; 4] = [
     "lib/weft/fortran/gnu.f90",
     "lib/weft/fortran/portable.f90",
 ];
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Profile {
+    /// Build with little optimisation: quick to build, slow to run
+    #[arg(long)]
+    pub(super) debug: bool,
+    /// Link against glibc 2.17, so that the tree runs on old systems too. Needs micromamba
+    #[arg(long)]
+    pub(super) portable: bool,
+}
+
+impl Profile {
+    pub(super) fn name(self) -> &'static str {
+        if self.debug { "dev" } else { "release" }
+    }
+}
 
 pub struct Products {
     pub program: PathBuf,

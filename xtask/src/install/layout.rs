@@ -10,10 +10,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::PROGRAM;
 use super::build::{Products, SOURCES};
 use crate::places;
 
+pub const PROGRAM: &str = "bin/weft";
 pub const MODULE_FILE: &str = concat!("share/modulefiles/weft/", env!("CARGO_PKG_VERSION"));
 
 /// Each file in the tree that has other names, and those names, which sit in its folder or below.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::stage::{Contents, Entry, Stage, relative};
-use super::{VERSION, template};
+use super::template::{VERSION, template};
 use crate::job::Job;
 
 const PREFIX: &str = "usr/lib/weft";

@@ -3,6 +3,7 @@
 mod deb;
 mod rpm;
 mod stage;
+mod template;
 mod wheel;
 
 use std::env::consts::ARCH;
@@ -15,10 +16,7 @@ use crate::install::Subject;
 use crate::job::Job;
 use crate::places;
 use stage::{Contents, Stage};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LICENSE: &str = env!("CARGO_PKG_LICENSE");
-const SUMMARY: &str = "MPI for shared memory, TCP and RDMA";
+use template::VERSION;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
@@ -68,15 +66,4 @@ fn tarball(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
     let tar = Job::new("tar").args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
     tar.arg("-czf").arg(&file).arg(top).in_folder(stage.root()).output()?;
     Ok(file)
-}
-
-/// The text of a file in `packaging/`, with a value in place of each `@NAME@`.
-fn template(name: &str, contents: &Contents, own: &[(&str, &str)]) -> Result<String> {
-    let glibc = contents.glibc.to_string();
-    let common =
-        [("VERSION", VERSION), ("LICENSE", LICENSE), ("SUMMARY", SUMMARY), ("GLIBC", &*glibc)];
-    let text = places::read(&places::root().join("packaging").join(name))?;
-    let fill =
-        |text: String, (name, value): &(&str, &str)| text.replace(&format!("@{name}@"), value);
-    Ok(common.iter().chain(own).fold(text, fill))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::stage::{Contents, Stage, relative};
-use super::{VERSION, template};
+use super::template::{VERSION, template};
 use crate::install::layout::MODULE_FILE;
 use crate::job::Job;
 use crate::provision::debian;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::stage::{Contents, Entry, Stage, is_binary};
-use super::{VERSION, template};
+use super::template::{VERSION, template};
 use crate::install::glibc::Version;
 use crate::job::Job;
 use crate::places;
