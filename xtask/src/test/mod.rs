@@ -43,8 +43,8 @@ pub struct Options {
 
 impl Options {
     fn selects(&self, name: &str, in_lab: bool) -> bool {
-        let everything = self.filter.is_empty() && !self.lab;
-        everything || in_lab == self.lab && self.filter.admits(name)
+        let is_anywhere = self.filter.is_empty() && !self.lab;
+        (is_anywhere || in_lab == self.lab) && self.filter.admits(name)
     }
 
     fn selects_case(&self, case: &Case) -> bool {
@@ -154,4 +154,22 @@ pub fn run(options: &Options) -> Result<()> {
         run_cases(options.runner()?, &cases, &mut tally)?;
     }
     tally.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn except_leaves_cases_out_with_no_other_option() {
+        let command = Options::augment_args(Command::new("test"));
+        let matches = command.get_matches_from(["test", "--except", "rma"]);
+        let options = Options::from_arg_matches(&matches).unwrap();
+        for in_lab in [false, true] {
+            assert!(options.selects("mpi/p2p/send", in_lab));
+            assert!(!options.selects("mpi/rma/put", in_lab));
+        }
+    }
 }
