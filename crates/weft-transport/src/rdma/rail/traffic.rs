@@ -194,8 +194,8 @@ impl<D: Device> Rail<D> {
             (None, _) => Ok(None),
             _ if status == Status::FLUSHED => Err(Trouble::Closed),
             _ if status != Status::SUCCESS => Err(Trouble::Completion(status)),
-            // SAFETY: the device has finished with the buffer, which is posted again only below.
             (Some(connection), Some(start)) => {
+                // SAFETY: the device has finished with the buffer, which is posted again only below.
                 deliver(connection, unsafe { message(start, &completion) }, events)
             }
             (Some(connection), None) => {
