@@ -202,16 +202,12 @@ impl Fabric {
     }
 
     /// Accepts connections, and runs timers. Due whenever a control descriptor is readable, and
-    /// on every tick while [`Self::has_timers`]. True if a peer on this host had called.
+    /// on every tick. True if a peer on this host had called.
     pub fn service(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
         if let Some(network) = &mut self.network {
             network.service(now, &mut self.peers, sink);
         }
         self.shm.as_mut().is_some_and(|shm| shm.service(&mut self.peers))
-    }
-
-    pub fn has_timers(&self) -> bool {
-        self.network.is_some()
     }
 
     /// Copies of the descriptors that are readable when [`Self::service`] has work.
