@@ -1,3 +1,8 @@
+# shellcheck shell=bash
+[[ $(uname -m) == x86_64 ]] || skip "the budgets are for x86-64"
+! grep -q 'attempt to add with overflow' "$TEST_PREFIX/lib/libmpi_abi.so.1" ||
+    skip "the budgets are for an optimised build"
+
 # count_instructions MPIRUN_FLAGS_FOR_RANK_0 MPIRUN_FLAGS_FOR_RANK_1 [ARGUMENT]: runs $TEST_COUNTED,
 # and writes `CALL INSTRUCTIONS` lines to the file `counts`.
 #
@@ -23,8 +28,16 @@ count_instructions() {
         }' profile.*-01 | sort >counts
 }
 
-# within CALL BUDGET
-within() {
+# most_calls CALL PATTERN: how often one CALL, at most, calls functions whose names match.
+most_calls() {
+    awk -v call="$1" -v pattern="^cfn=($2)$" '
+        /^desc: Trigger/ { is_wanted = $NF == call; count = 0 }
+        is_wanted && $0 ~ pattern { getline; count += substr($1, 7); if (count > most) most = count }
+        END { print most + 0 }' profile.*-01
+}
+
+# costs_at_most CALL BUDGET
+costs_at_most() {
     local spent
     spent=$(awk -v call="$1" '$1 == call { print $2 }' counts)
     ((${spent:-0} > 0 && spent <= $2)) || fail "$1 has a budget of $2 instructions: $(<counts)"

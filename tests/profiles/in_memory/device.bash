@@ -1,8 +1,11 @@
-# shellcheck shell=bash
+# Hosts that have the device in verbs.c.
+# shellcheck source=tests/system/cluster.bash
+source "$TEST_ROOT/tests/system/cluster.bash"
 
-# add_in_memory_device: gives node1 and node2 of cluster.bash the device in verbs.c, and rules TCP out.
-add_in_memory_device() {
-    local node port=/sys/class/infiniband/memory0/ports/1
+# add_hosts_with_device N: like add_hosts. TCP is ruled out, so only the device carries messages.
+add_hosts_with_device() {
+    local n port=/sys/class/infiniband/memory0/ports/1
+    add_hosts "$1"
     mkdir /run/verbs
     cc -O2 -Wall -Wextra -Werror -shared -fPIC -o /run/verbs/libibverbs.so.1 \
         "$TEST_ROOT/tests/profiles/in_memory/verbs.c"
@@ -14,7 +17,7 @@ add_in_memory_device() {
     echo '100 Gb/sec (4X EDR)' >"$port/rate"
     # The hosts share their files, but each has a domain name of its own.
     ln -s /proc/sys/kernel/domainname "$port/gids/0"
-    for node in 1 2; do on "node$node" domainname "fe80::$node"; done
+    for ((n = 1; n <= $1; n++)); do on "node$n" domainname "fe80::$n"; done
     echo 0xffff >"$port/pkeys/0"
     export LD_LIBRARY_PATH=/run/verbs WEFT_TRANSPORTS=shm,rdma WEFT_REMOTE_SHELL=/run/enter
 }

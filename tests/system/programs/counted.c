@@ -8,12 +8,12 @@
 #include <valgrind/callgrind.h>
 
 #define WORLD MPI_COMM_WORLD
-enum { ROUNDS = 12, NAPS = 25 };
+enum { ROUNDS = 12, NAPS = 250 };
 
 static int rank, meetings;
 static atomic_int *arrivals;
 
-// Meets outside MPI, so that no call waits or wakes a sleeper. Between hosts it is only a pause.
+// Meets outside MPI, so that no call waits or wakes a sleeper.
 static void meet(void) {
     arrivals[rank] = ++meetings;
     for (int nap = 0; nap < NAPS && arrivals[!rank] < meetings; nap++) usleep(1000);
@@ -66,17 +66,16 @@ static void atomics(void) {
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
-    // With an argument, the ranks are on different hosts.
-    int file = argc > 1 ? -1 : open("arrivals", O_RDWR | O_CREAT, 0600);
+    int file = open("arrivals", O_RDWR | O_CREAT, 0600);
     size_t bytes = 2 * sizeof *arrivals;
-    if (file >= 0 && ftruncate(file, bytes) != 0) MPI_Abort(WORLD, 1);
-    int sharing = file >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
-    arrivals = mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing, file, 0);
+    if (file < 0 || ftruncate(file, bytes) != 0) MPI_Abort(WORLD, 1);
+    arrivals = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (arrivals == MAP_FAILED) MPI_Abort(WORLD, 1);
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Barrier(WORLD);
         messages();
     }
+    // With an argument, the ranks are on different hosts.
     if (argc == 1) atomics();
     return MPI_Finalize();
 }
