@@ -23,7 +23,7 @@ impl Row {
     }
 }
 
-const PAIR: Setting = Setting { ranks: 2, tcp: false };
+pub const PAIR: Setting = Setting { ranks: 2, tcp: false };
 const TCP: Setting = Setting { ranks: 2, tcp: true };
 const CROWD: Setting = Setting { ranks: 16, tcp: false };
 
