@@ -13,6 +13,9 @@ use crate::error;
 /// No transport sends more than this unasked.
 const LONGEST_EAGER: usize = 64 << 20;
 
+/// From here, a second copy costs more than another poll.
+const DEAR_COPY: usize = 2 << 10;
+
 impl Sink for State {
     #[inline(always)]
     fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
@@ -23,6 +26,11 @@ impl Sink for State {
         if handled.is_none() {
             self.reject(from, kind, bytes.len());
         }
+    }
+
+    #[inline(always)]
+    fn is_satisfied(&self) -> bool {
+        self.is_satisfied
     }
 
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {
@@ -64,6 +72,7 @@ impl State {
                 self.note_match(receive, &envelope, len);
                 self.receiving(receive).payload.write(0, data);
                 self.finish_eager(receive, from, Request::SENT, len);
+                self.is_satisfied |= len >= DEAR_COPY;
             }
             None => {
                 let body = Body::Held(SmallVec::from_slice(data));
@@ -141,6 +150,7 @@ impl State {
                 missing
             }
         };
+        self.is_satisfied |= missing == 0 && matches!(incoming, Incoming::Matched { .. });
         match incoming {
             _ if missing > 0 => self.channel(from).incoming = Some(incoming),
             Incoming::Matched { receive, is_eager: false, .. } => self.complete(receive),

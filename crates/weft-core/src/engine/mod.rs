@@ -132,6 +132,7 @@ impl<T: Transport> Engine<T> {
 
     #[inline(never)]
     pub fn progress(&mut self) {
+        self.state.is_satisfied = false;
         self.state.events += u64::from(self.transport.poll(&mut self.state));
         self.state.flush(&mut self.transport);
     }

@@ -78,6 +78,9 @@ pub struct State {
     pub deferred: VecDeque<Deferred>,
     pub notices: Vec<Notice>,
     pub unexpected_bytes: usize,
+    /// This poll has completed a long receive. The program is about to post the next one, and a
+    /// message that is taken from the transport before that must be copied twice.
+    pub is_satisfied: bool,
 }
 
 impl State {
@@ -94,6 +97,7 @@ impl State {
             deferred: VecDeque::new(),
             notices: Vec::new(),
             unexpected_bytes: 0,
+            is_satisfied: false,
         }
     }
 
