@@ -99,7 +99,8 @@ impl Build {
         }
         // Most of the suite's time goes to these libraries, which fill and check its buffers.
         build.make_in("dtpools").args(["CFLAGS=-O2", "all"]).output()?;
-        let helpers = build.make_in("util").args(["CFLAGS=-O2", "all"]);
+        // Only MPICH's own build defines this. Without it threads spin in their barrier, for minutes.
+        let helpers = build.make_in("util").args(["CFLAGS=-O2 -DHAVE_PTHREAD_BARRIER_INIT", "all"]);
         // Outside MPICH's own build, configure leaves out the helpers of the f08 tests.
         let f08_helpers = ["am_libmtest_f08_la_OBJECTS=mtest_f08.lo", "libmtest_f08.la"];
         if is_fortran { helpers.args(f08_helpers) } else { helpers }.output()?;
