@@ -69,17 +69,23 @@ impl Peer {
                 launcher.args(["--allow-run-as-root", "--oversubscribe"]),
                 &["OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp"],
             ),
-            // The other launchers bind ranks to cores unasked.
-            Peer::Mpich | Peer::Mvapich => (
-                launcher.args(HYDRA_ON_LOOPBACK).args(["-bind-to", "core"]),
-                &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"],
-            ),
+            Peer::Mpich | Peer::Mvapich => {
+                (launcher.args(HYDRA_ON_LOOPBACK), &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"])
+            }
             Peer::Intel => (
                 launcher.env("I_MPI_ROOT", &prefix).env("FI_PROVIDER_PATH", &libraries),
                 &["I_MPI_FABRICS=ofi"],
             ),
         };
         Ok(Mpi { name: self.name(), compiler, link, launcher, tcp_only })
+    }
+
+    /// Like [`Self::install`], with ranks bound to cores. Hydra must be asked, and then cannot spawn.
+    pub fn install_for_timing(self) -> Result<Mpi> {
+        let mpi = self.install()?;
+        let is_hydra = matches!(self, Peer::Mpich | Peer::Mvapich);
+        let binding: &[&str] = if is_hydra { &["-bind-to", "core"] } else { &[] };
+        Ok(Mpi { launcher: mpi.launcher.args(binding), ..mpi })
     }
 }
 

@@ -113,7 +113,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let mut contenders = vec![weft];
     for peer in peers {
-        match peer.install().and_then(Contender::new) {
+        match peer.install_for_timing().and_then(Contender::new) {
             Ok(contender) => contenders.push(contender),
             Err(error) => eprintln!("Leaving out {}: {error:#}", peer.name()),
         }

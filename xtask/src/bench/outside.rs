@@ -89,7 +89,7 @@ fn launcher_of(peer: Peer) -> Result<Job> {
         link_anew(&libraries.join(real), &names.join(alias))?;
     }
     let path = std::env::join_paths([libraries, names])?;
-    Ok(peer.install()?.launch(2).env("LD_LIBRARY_PATH", path))
+    Ok(peer.install_for_timing()?.launch(2).env("LD_LIBRARY_PATH", path))
 }
 
 fn link_anew(target: &Path, link: &Path) -> Result<()> {
