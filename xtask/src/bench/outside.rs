@@ -137,7 +137,8 @@ fn report(samples: &[Samples], summary: Summary) {
         let behind = all.iter().filter(|&&ratio| ratio > TOLERANCE).count();
         let figures = [format!("{mean:.2}"), format!("{worst:.2}"), size_name(size.ilog2())];
         table.push(
-            [&[name.clone()], &figures[..], &[format!("{behind} of {}", all.len())]].concat(),
+            [std::slice::from_ref(name), &figures[..], &[format!("{behind} of {}", all.len())]]
+                .concat(),
         );
     }
     figures::print_table(&table);

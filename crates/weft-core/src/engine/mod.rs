@@ -22,6 +22,8 @@ mod request;
 mod state;
 mod wire;
 
+use std::ptr::NonNull;
+
 use smallvec::smallvec;
 use weft_transport::{Fabric, Peer, Post, Region, Sink, Tiny, Token, Transport, copy_bytes};
 
@@ -147,12 +149,12 @@ impl<T: Transport> Engine<T> {
         envelope: Envelope,
         mode: SendMode,
     ) -> Request {
-        // SAFETY: the caller vouches for the data, of which an empty buffer may have no address.
-        let bytes = data
-            .contiguous()
-            .filter(|from| !from.is_null())
-            .map(|from| unsafe { std::slice::from_raw_parts(from, data.len()) });
         let len = data.len();
+        let bytes = data.contiguous().map(|from| {
+            let from = NonNull::new(from).unwrap_or(NonNull::dangling());
+            // SAFETY: the caller vouches for the data. Only an empty buffer can be null.
+            unsafe { std::slice::from_raw_parts(from.as_ptr(), len) }
+        });
         if let Some(frame) = bytes.and_then(|bytes| Tiny::new(wire::short_header(envelope), bytes))
             && let Some(channel) = self.state.open_for_short(to, len, mode)
             && self.transport.try_send_tiny(to, wire::SHORT, frame)
