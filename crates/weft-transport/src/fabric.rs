@@ -371,6 +371,13 @@ impl Transport for Fabric {
         self.network.as_deref_mut().is_some_and(|network| poll_network(network, sink)) || local
     }
 
+    #[inline(always)]
+    fn is_idle(&mut self) -> bool {
+        self.network.is_none()
+            && self.fault.is_none()
+            && self.shm.as_mut().is_some_and(Shm::is_idle)
+    }
+
     fn stream_frame(&mut self, peer: Peer) -> usize {
         match (self.route(peer), &self.shm) {
             (Route::Shm(_), Some(shm)) => shm.stream_frame(),

@@ -32,6 +32,12 @@ pub trait Transport {
     /// Hands `sink` whatever has arrived. True if anything happened.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
 
+    /// True only if [`Self::poll`] would find nothing. It then counts as a poll.
+    #[inline(always)]
+    fn is_idle(&mut self) -> bool {
+        false
+    }
+
     /// Which way `len` bytes reach `peer` sooner, given a sender that has nothing else to do.
     /// `None` leaves it to the eager limit.
     fn faster_way(&mut self, _peer: Peer, _len: usize) -> Option<Way> {

@@ -34,6 +34,7 @@ static void meet(void) {
 
 static void messages(void) {
     long out = 1, in;
+    int index, has_ended;
     MPI_Request request;
     MPI_Status *none = MPI_STATUS_IGNORE;
     COUNT("MPI_Recv", MPI_Send(&out, 1, MPI_LONG, 0, 0, WORLD),
@@ -41,6 +42,8 @@ static void messages(void) {
     COUNT("MPI_Send", (void)0, MPI_Send(&out, 1, MPI_LONG, 1, 0, WORLD));
     if (rank == 1) MPI_Recv(&in, 1, MPI_LONG, 0, 0, WORLD, none);
     COUNT("MPI_Irecv", (void)0, MPI_Irecv(&in, 1, MPI_LONG, 1, 0, WORLD, &request));
+    COUNT("MPI_Test", (void)0, MPI_Test(&request, &has_ended, none));
+    COUNT("MPI_Testany", (void)0, MPI_Testany(1, &request, &index, &has_ended, none));
     COUNT("MPI_Wait", MPI_Send(&out, 1, MPI_LONG, 0, 0, WORLD), MPI_Wait(&request, none));
     COUNT("MPI_Isend", (void)0, MPI_Isend(&out, 1, MPI_LONG, 1, 0, WORLD, &request));
     if (rank == 0) MPI_Wait(&request, none);

@@ -172,3 +172,21 @@ pub fn reduce_scatter(reduction: &Reduction) -> ReduceScatter {
         ReduceScatter::Pairwise
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowded_job_takes_the_wide_tree_for_small_data() {
+        let sum = |ranks, bytes, is_crowded| {
+            allreduce(&Reduction { ranks, count: bytes, bytes, commutative: true, is_crowded })
+        };
+        assert!(matches!((barrier(16, true), sum(16, 8, true)), (Barrier::Wide, Allreduce::Wide)));
+        assert!(matches!(sum(16, 1 << 20, true), Allreduce::Split));
+        for (ranks, is_crowded) in [(16, false), (2, true)] {
+            assert!(matches!(barrier(ranks, is_crowded), Barrier::Dissemination));
+            assert!(matches!(sum(ranks, 8, is_crowded), Allreduce::Doubling));
+        }
+    }
+}

@@ -132,6 +132,12 @@ impl<T: Transport> Engine<T> {
         !self.state.backlog.is_empty()
     }
 
+    /// Whether [`Self::progress`] would surely do nothing, and nothing waits to be reported.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        !self.state.needs_flush() && self.state.notices.is_empty() && self.transport.is_idle()
+    }
+
     #[inline(never)]
     pub fn progress(&mut self) {
         self.state.is_satisfied = false;

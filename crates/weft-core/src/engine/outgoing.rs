@@ -51,8 +51,13 @@ impl State {
     }
 
     #[inline(always)]
+    pub fn needs_flush(&self) -> bool {
+        !self.deferred.is_empty() || !self.backlog.is_empty()
+    }
+
+    #[inline(always)]
     pub fn flush(&mut self, transport: &mut impl Transport) {
-        if !self.deferred.is_empty() || !self.backlog.is_empty() {
+        if self.needs_flush() {
             self.flush_all(transport);
         }
     }

@@ -168,6 +168,11 @@ impl Requests {
         }
     }
 
+    #[inline(always)]
+    pub fn slot(&self, request: Request) -> Option<&Slot> {
+        self.slots.get(request.0 as usize)
+    }
+
     /// Checks a request that came off the wire.
     pub fn work(&mut self, request: Request) -> Option<&mut Work> {
         self.slots.get_mut(request.0 as usize).map(|slot| &mut slot.work)

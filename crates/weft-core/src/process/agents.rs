@@ -42,8 +42,13 @@ impl Agents {
     }
 
     #[inline(always)]
+    pub fn have_news(&self, engine: &Engine) -> bool {
+        !self.is_empty() && self.polled_at != engine.events()
+    }
+
+    #[inline(always)]
     pub fn poll(&mut self, engine: &mut Engine) {
-        if !self.is_empty() && self.polled_at != engine.events() {
+        if self.have_news(engine) {
             self.poll_all(engine);
         }
     }

@@ -28,7 +28,7 @@ use self::attached::Attachments;
 pub use self::attached::{BufferOwner, SendMemory};
 pub use self::host_map::HostMap;
 pub use self::observer::Listing;
-pub use self::requests::{Generalized, RequestState};
+pub use self::requests::{Generalized, Pending, RequestState};
 use self::service::Service;
 use self::shared::Core;
 use self::tasks::Tasks;

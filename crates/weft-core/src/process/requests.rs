@@ -20,6 +20,17 @@ pub enum RequestState {
     Complete,
 }
 
+/// The sends, receives and tasks that have not completed.
+pub struct Pending<'a>(pub(super) &'a Requests);
+
+impl Pending<'_> {
+    #[inline(always)]
+    pub fn holds(&self, request: Request) -> bool {
+        let slot = self.0.slot(request);
+        slot.is_some_and(|it| it.phase == Phase::Pending && !matches!(it.work, Work::Foreign(_)))
+    }
+}
+
 /// The user's side of a generalized request.
 pub trait Generalized: Send + Sync {
     fn query(&self) -> Completion;

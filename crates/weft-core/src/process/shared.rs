@@ -42,6 +42,12 @@ impl Shared {
         self.agents.poll(&mut self.engine);
     }
 
+    /// Whether [`Self::progress`] would surely do nothing.
+    #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        !self.agents.have_news(&self.engine) && self.engine.is_idle()
+    }
+
     pub fn check_on_ward(&mut self) {
         if let Some(ward) = self.ward {
             self.engine.knock(ward);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Process;
 use super::alarm::Alarm;
+use super::requests::Pending;
 use super::tasks::poll_once;
 use super::watch::current_call;
 use crate::datatype::Buffer;
@@ -129,6 +130,23 @@ impl Process {
             self.crowding.note_test(events);
         }
         found
+    }
+
+    /// Takes the place of [`Self::progress`], at half its cost, if that would find nothing to do
+    /// and `is_waiting` says yes. Otherwise it does nothing, and answers false.
+    #[inline(always)]
+    pub fn tests_in_vain(&self, is_waiting: impl FnOnce(Pending) -> bool) -> bool {
+        let events = self.core.with(
+            #[inline(always)]
+            |shared| {
+                let is_in_vain = is_waiting(Pending(shared.engine.requests())) && shared.is_idle();
+                is_in_vain.then(|| shared.engine.events())
+            },
+        );
+        let Some(events) = events.filter(|_| !self.tasks.any()) else { return false };
+        self.core.note_activity();
+        self.crowding.note_test(events);
+        true
     }
 
     /// Drives progress until `check`, which runs with the engine locked, finds something.

@@ -281,6 +281,14 @@ impl Shm {
     }
 
     #[inline(always)]
+    pub fn is_idle(&mut self) -> bool {
+        self.streak.1 = 0;
+        self.copies.is_idle()
+            && self.fault.is_none()
+            && self.inbound.iter_mut().all(|inbound| inbound.reader.is_empty())
+    }
+
+    #[inline(always)]
     pub fn limits(&self) -> Limits {
         if self.has_large_rings() { LARGE_RING_LIMITS } else { LIMITS }
     }

@@ -210,6 +210,16 @@ impl<M: Memory> Reader<M> {
         self.waiting_stamp().is_some()
     }
 
+    /// Like a [`Self::pop`] that finds nothing, it ends a run of frames.
+    #[inline(always)]
+    pub fn is_empty(&mut self) -> bool {
+        let is_empty = !self.has_frame();
+        if is_empty {
+            self.streak = 0;
+        }
+        is_empty
+    }
+
     /// Shows the oldest frame and its label to `take`, and frees it. False if there is none.
     #[inline(always)]
     pub fn pop(&mut self, take: impl FnOnce(u16, &[u8])) -> bool {

@@ -25,7 +25,7 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
 }
 
 /// The state of a request, in which a null one is inactive.
-#[inline(always)]
+#[inline]
 pub(super) fn state(process: &Process, handle: RequestHandle) -> Result<RequestState> {
     match handle.optional()? {
         Some(request) => process.state(request).map_err(|_| handle.invalid()),
@@ -34,7 +34,6 @@ pub(super) fn state(process: &Process, handle: RequestHandle) -> Result<RequestS
 }
 
 /// Whether a request has an outcome to report. If it is inactive, its status is written here.
-#[inline(always)]
 fn poll(handle: RequestHandle, flag: &Out<bool>, status: &OutStatus) -> Result<bool> {
     let process = process()?;
     let mut now = state(process, handle)?;
@@ -55,15 +54,26 @@ pub fn MPI_Test(
     flag: Out<bool>,
     status: OutStatus,
 ) -> Result<(), Failure> {
+    let process = process()?;
+    if let Some(operation) = request.get().optional()? {
+        if process.tests_in_vain(|pending| pending.holds(operation)) {
+            return Ok(flag.set(false)?);
+        }
+        if let Some(ended) = process.take_if_successful(operation) {
+            status.set(&ended);
+            flag.set(true)?;
+            return Ok(request.set(MPI_REQUEST_NULL)?);
+        }
+    }
+    test_fully(request, flag, status)
+}
+
+#[inline(never)]
+fn test_fully(request: InOut<Request>, flag: Out<bool>, status: OutStatus) -> Result<(), Failure> {
     if !poll(request.get(), &flag, &status)? {
         return Ok(());
     }
-    let (process, operation) = (process()?, request.get().get()?);
-    if let Some(ended) = process.take_if_successful(operation) {
-        status.set(&ended);
-        return Ok(request.set(MPI_REQUEST_NULL)?);
-    }
-    let (completion, survives) = process.take(operation)?;
+    let (completion, survives) = process()?.take(request.get().get()?)?;
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }

@@ -23,22 +23,18 @@ enum Found {
 }
 
 impl<'a> Requests<'a> {
-    #[inline(always)]
     fn to_inspect(count: Int, handles: &'a Array<Request>) -> Result<Self> {
         Ok(Self { process: process()?, handles, len: count.count()?, writable: None })
     }
 
-    #[inline(always)]
     fn to_complete(count: Int, handles: &'a OutArray<Request>) -> Result<Self> {
         Ok(Self { writable: Some(handles), ..Self::to_inspect(count, handles)? })
     }
 
-    #[inline(always)]
     fn state(&self, index: usize) -> Result<RequestState> {
         state(self.process, self.handles.at(index)?)
     }
 
-    #[inline(always)]
     fn search(&self) -> Result<Found> {
         let mut found = Found::NoneActive;
         for index in 0..self.len {
@@ -51,7 +47,6 @@ impl<'a> Requests<'a> {
         Ok(found)
     }
 
-    #[inline(always)]
     fn test(&self) -> Result<Found> {
         self.process.progress();
         self.search()
@@ -84,13 +79,9 @@ impl<'a> Requests<'a> {
         Ok(index.set(MPI_UNDEFINED)?)
     }
 
-    #[inline(always)]
     fn test_any(&self, index: Out<Int>, flag: Out<bool>, status: OutStatus) -> Result<(), Failure> {
         let found = self.test()?;
         flag.set(found != Found::OnlyPending)?;
-        if found == Found::OnlyPending {
-            return Ok(index.set(MPI_UNDEFINED)?);
-        }
         self.report_any(found, index, status)
     }
 
@@ -205,7 +196,41 @@ pub fn MPI_Testany(
     flag: Out<bool>,
     status: OutStatus,
 ) -> Result<(), Failure> {
-    Requests::to_complete(count, &array_of_requests)?.test_any(index, flag, status)
+    if all_stay_pending(*array_of_requests, count.count()?)? {
+        flag.set(false)?;
+        return Ok(index.set(MPI_UNDEFINED)?);
+    }
+    test_any_fully(count, array_of_requests, index, flag, status)
+}
+
+/// The usual answer to a program that tests in a loop. False if it takes a closer look.
+#[inline(always)]
+fn all_stay_pending(handles: Array<Request>, len: usize) -> Result<bool> {
+    Ok(process()?.tests_in_vain(
+        #[inline(always)]
+        |pending| {
+            let mut any_is_active = false;
+            for index in 0..len {
+                match handles.at(index).and_then(|handle| handle.optional()) {
+                    Ok(None) => {}
+                    Ok(Some(request)) if pending.holds(request) => any_is_active = true,
+                    _ => return false,
+                }
+            }
+            any_is_active
+        },
+    ))
+}
+
+#[inline(never)]
+fn test_any_fully(
+    count: Int,
+    handles: OutArray<Request>,
+    index: Out<Int>,
+    flag: Out<bool>,
+    status: OutStatus,
+) -> Result<(), Failure> {
+    Requests::to_complete(count, &handles)?.test_any(index, flag, status)
 }
 
 pub fn MPI_Request_get_status_any(
