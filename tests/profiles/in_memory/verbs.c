@@ -38,7 +38,7 @@ struct inbox {
 static struct fabric {
     atomic_uint pairs;
     struct inbox inboxes[PAIRS];
-} *fabric;
+} * fabric;
 
 struct receives {
     struct ibv_srq srq;
@@ -211,10 +211,15 @@ struct ibv_context *ibv_open_device(struct ibv_device *opened) {
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits) {
     (void)context;
-    *limits = (struct ibv_device_attr){
-        .max_qp = PAIRS, .max_qp_wr = DEPTH, .max_cqe = ENTRIES, .max_mr = 1 << 20,
-        .max_srq = 1, .max_srq_wr = DEPTH, .max_srq_sge = 1, .max_qp_rd_atom = 16,
-        .max_qp_init_rd_atom = 16};
+    *limits = (struct ibv_device_attr){.max_qp = PAIRS,
+                                       .max_qp_wr = DEPTH,
+                                       .max_cqe = ENTRIES,
+                                       .max_mr = 1 << 20,
+                                       .max_srq = 1,
+                                       .max_srq_wr = DEPTH,
+                                       .max_srq_sge = 1,
+                                       .max_qp_rd_atom = 16,
+                                       .max_qp_init_rd_atom = 16};
     return 0;
 }
 
@@ -235,7 +240,9 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 void ibv_ack_async_event(struct ibv_async_event *event) { (void)event; }
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) { return NEW(ibv_pd, .context = context); }
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
+    return NEW(ibv_pd, .context = context);
+}
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
     (void)access;
