@@ -2,7 +2,8 @@
 // code run at the processor's own speed, to be counted and timed. It never fails and checks no key.
 //
 // A send is copied to the peer's inbox, and from there to a receive buffer when the peer polls.
-// Reads and writes are the kernel's copies between processes.
+// Reads and writes are the kernel's copies between processes. The length of each registration is
+// added to the file `registered`.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -245,6 +246,10 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
 }
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
+    FILE *log = fopen(FOLDER "/registered", "ae");
+    if (!log) return NULL;
+    fprintf(log, "%zu\n", length);
+    fclose(log);
     (void)access;
     return NEW(ibv_mr, .pd = pd, .addr = start, .length = length, .lkey = 1, .rkey = 1);
 }

@@ -40,7 +40,7 @@ pub fn predates(region: &Region, rail: u32) -> bool {
 type Held<D> = Option<Borrowed<D>>;
 
 pub struct Exposures<D: Device> {
-    /// Each has its own registrations, with their rails. A program that has freed a send's request may
+    /// Each holds its registrations, with their rails. A program that has freed a send's request may
     /// learn that the message arrived, and map new memory at that address, before the exposure ends.
     readable: Slab<Vec<(u32, Held<D>)>>,
     /// A window is exposed to many peers at once, and is registered once for each rail. By rail,
@@ -58,13 +58,14 @@ impl<D: Device> Exposures<D> {
     /// Registers the memory on as many of the numbered `rails` as will take it.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until it is concealed.
+    /// The memory stays valid for `access` until it is concealed. For `is_lasting`, see
+    /// [`Rail::register`].
     pub unsafe fn expose<'a>(
         &mut self,
         rails: impl Iterator<Item = (u32, &'a Rail<D>)>,
-        start: *mut u8,
-        len: usize,
+        (start, len): (*mut u8, usize),
         access: Access,
+        is_lasting: bool,
     ) -> Option<Region>
     where
         D: 'a,
@@ -80,8 +81,10 @@ impl<D: Device> Exposures<D> {
                 continue;
             }
             asked |= 1 << number;
-            // SAFETY: the registration ends with the last of its exposures.
-            let register = || unsafe { rail.register(start, len, needed) };
+            // A key that lets peers write must end with the last of its exposures.
+            let may_keep = is_lasting && !remote_write;
+            // SAFETY: the caller's promise.
+            let register = || unsafe { rail.register((start, len), needed, may_keep) };
             let keys = if remote_write {
                 let shared = match self.writable.entry((number, region.address, region.len)) {
                     Entry::Occupied(entry) => Some(entry.into_mut()),

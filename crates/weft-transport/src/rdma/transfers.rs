@@ -30,6 +30,8 @@ pub struct Order {
     pub direction: Direction,
     pub local: *mut u8,
     pub len: usize,
+    /// Whether the local memory is of the kind whose registration may be kept.
+    pub is_lasting: bool,
     pub remote: u64,
     pub remote_key: u32,
 }

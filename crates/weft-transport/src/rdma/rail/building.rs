@@ -51,6 +51,7 @@ impl<D: Device> Rail<D> {
             most_slabs: most_slabs(memlock),
             slab_pause: None,
             staging,
+            kept: Default::default(),
             allowance,
             sizes,
             inline_bytes: INLINE_SIZES[0],

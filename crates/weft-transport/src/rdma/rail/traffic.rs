@@ -85,7 +85,7 @@ impl<D: Device> Rail<D> {
     /// The order's local memory stays valid until the transfer has ended.
     pub unsafe fn start_transfer(&mut self, index: usize, order: Order, ticket: Ticket) -> bool {
         let connection = &self.connections[index];
-        let Order { direction, local, len, remote, .. } = order;
+        let Order { direction, local, len, remote, is_lasting, .. } = order;
         let is_range = len > 0 && remote.checked_add(len as u64).is_some();
         if !(is_range && connection.is_open() && connection.transfers.are_possible()) {
             return false;
@@ -104,7 +104,8 @@ impl<D: Device> Rail<D> {
                 remote_write: is_read && self.is_iwarp,
             };
             // SAFETY: the registration is dropped when the transfer ends.
-            let Some(memory) = (unsafe { self.register(local, len, access) }) else { return false };
+            let memory = unsafe { self.register((local, len), access, is_lasting) };
+            let Some(memory) = memory else { return false };
             Backing::Registered(memory)
         };
         let connection = &mut self.connections[index];
