@@ -73,7 +73,12 @@ pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
         // It has ended meanwhile.
         Err(_) => None,
     };
-    Ok(pids.into_iter().filter_map(status).collect())
+    // All at once, or each stopped job would add its wait.
+    std::thread::scope(|scope| {
+        let start = |pid| std::thread::Builder::new().spawn_scoped(scope, move || status(pid));
+        let asking = pids.into_iter().map(start).collect::<io::Result<Vec<_>>>()?;
+        Ok(asking.into_iter().filter_map(|thread| thread.join().ok()?).collect())
+    })
 }
 
 fn ask(pid: u32) -> io::Result<String> {
