@@ -1,5 +1,5 @@
 # The man pages render and have every option and setting, and the completions complete.
-# @debian mandoc
+# @debian mandoc fish zsh
 share=$TEST_PREFIX/share
 page() { mandoc -T ascii -O width=1000 "$share/man/$1" | sed 's/.\x08//g'; }
 mandoc -T lint -W error "$share"/man/man?/*
@@ -41,3 +41,19 @@ expect '^-hostfile$' completes mpirun -np 2 -hostf
 expect '^doctor$' completes weft doc
 expect '^--from$' completes weft doctor --fr
 expect '^$' completes weft write
+expect '^$' completes weft doctor --exa
+
+fish_completes() {
+    HOME=$PWD fish --no-config -c "source '$share/fish/vendor_completions.d/$1.fish'; complete -C '$*'"
+}
+expect '^-hostfile\s' fish_completes mpirun -np 2 -hostf
+expect '^--from\s' fish_completes weft doctor --fr
+
+# zsh completes only at a terminal, so the words and a tab are typed at one.
+zsh_completes() {
+    printf '%s\n' "fpath=('$share/zsh/site-functions' \$fpath); autoload compinit; compinit -uD" \
+        "$1() { print -r \"got \$*\" }" "$*"$'\t' exit |
+        TERM=vt100 timeout 60 script -qc 'zsh -fi' /dev/null | tr -d '\0'
+}
+expect 'got -np 2 -hostfile' zsh_completes mpirun -np 2 -hostf
+expect 'got doctor --from' zsh_completes weft doctor --fr

@@ -7,7 +7,8 @@ use clap_complete::Shell;
 use super::Files;
 use super::help::Help;
 
-pub fn all(mut weft: Command, mpirun: &Help) -> Files {
+pub fn all(weft: Command, mpirun: &Help) -> Files {
+    let mut weft = weft.mut_subcommands(|tool| without_hidden_options(&tool));
     let mut files = Files::new();
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         let path = |name: &str| match shell {
@@ -28,6 +29,14 @@ pub fn all(mut weft: Command, mpirun: &Help) -> Files {
         }
     }
     files
+}
+
+/// clap would offer them, and has no way to remove one.
+fn without_hidden_options(tool: &Command) -> Command {
+    Command::new(&*tool.get_name().to_owned().leak())
+        .about(tool.get_about().cloned().unwrap_or_default())
+        .disable_help_flag(tool.is_disable_help_flag_set())
+        .args(tool.get_arguments().filter(|option| !option.is_hide_set()))
 }
 
 fn bash(program: &str, help: &Help) -> String {
