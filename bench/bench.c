@@ -3,8 +3,7 @@
 //   mpirun -n RANKS bench SECONDS KERNEL:SIZE...
 //
 // Each kernel runs for about SECONDS, checks the data that it moved, and prints
-// `result KERNEL:SIZE MICROSECONDS`. The point-to-point kernels take two ranks. After the word
-// `placement`, each result also has the time of a cache line between the cores while it ran.
+// `result KERNEL:SIZE MICROSECONDS`. The point-to-point kernels take two ranks.
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -12,8 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "placement.h"
+
 #define WORLD MPI_COMM_WORLD
-enum { WINDOW = 64, BATCHES = 5 };
+enum { WINDOW = 64, BATCHES = 5, ATTEMPTS = 4 };
 
 static int rank, ranks, peer;
 
@@ -327,7 +328,12 @@ static double microseconds(const char *name, int size, double seconds) {
     require(!entry->takes_two_ranks || ranks == 2, "this kernel takes two ranks");
     size_t bytes = (entry->room ? entry->room : (size_t)ranks) * size;
     struct work work = {size, page_aligned(bytes), page_aligned(bytes), size / 8};
-    double result = measure(entry->run, &work, seconds) * 1e6;
+    double result;
+    int attempts = 0;
+    do {
+        placement_settle();
+        result = measure(entry->run, &work, seconds) * 1e6;
+    } while (!placement_holds() && ++attempts < ATTEMPTS);
     free(work.out);
     free(work.in);
     return result;
@@ -345,42 +351,26 @@ static double resident_megabytes(void) {
     return slowest(kib * 1024 / 1e6);
 }
 
-// The least of three, since an interrupt may spoil one.
-static double line_microseconds(void) {
-    double least = 1;
-    for (int i = 0; i < 3; i++) {
-        double seconds = cache_line(NULL, 500);
-        if (seconds < least) least = seconds;
-    }
-    return least * 1e6;
-}
-
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     peer = rank ^ 1;
     MPI_Barrier(WORLD);
-    int notes_placement = 0;
+    if (argc > 2) placement_open();
     for (int i = 2; i < argc; i++) {
         char name[32];
         int size = 0;
-        double result, line = 0;
-        if (strcmp(argv[i], "placement") == 0) {
-            notes_placement = 1;
-            continue;
-        } else if (strcmp(argv[i], "memory") == 0) {
+        double result;
+        if (strcmp(argv[i], "memory") == 0) {
             result = resident_megabytes();
         } else {
             int parsed = sscanf(argv[i], "%31[^:]:%d", name, &size);
             require(parsed == 2 && size > 0 && size % 8 == 0,
                     "expected KERNEL:SIZE, in steps of 8");
-            double before = notes_placement ? line_microseconds() : 0;
             result = microseconds(name, size, atof(argv[1]));
-            double after = notes_placement ? line_microseconds() : 0;
-            line = before > after ? before : after;
         }
-        if (rank == 0) printf("result %s %.4f %.4f\n", argv[i], result, line);
+        if (rank == 0) printf("result %s %.4f\n", argv[i], result);
         fflush(stdout);
     }
     MPI_Finalize();

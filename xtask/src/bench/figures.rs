@@ -1,25 +1,14 @@
 //! Reading, summing up and printing measurements.
 
-/// One measurement.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub figure: f64,
-    /// The time of a cache line between the two cores, or 0 if it was not taken.
-    pub line: f64,
-}
-
-/// What bench/bench.c printed for a kernel.
-pub fn result_of(kernel: &str, output: &str) -> Option<Sample> {
+/// The figure that bench/bench.c printed for a kernel.
+pub fn result_of(kernel: &str, output: &str) -> Option<f64> {
     results_of(kernel, output).next()
 }
 
 /// The same, from the output of several runs.
-pub fn results_of<'a>(kernel: &str, output: &'a str) -> impl Iterator<Item = Sample> + use<'a> {
+pub fn results_of<'a>(kernel: &str, output: &'a str) -> impl Iterator<Item = f64> + use<'a> {
     let prefix = format!("result {kernel} ");
-    output.lines().filter_map(move |line| {
-        let (figure, line) = line.strip_prefix(&prefix)?.split_once(' ')?;
-        Some(Sample { figure: figure.parse().ok()?, line: line.parse().ok()? })
-    })
+    output.lines().filter_map(move |line| line.strip_prefix(&prefix)?.parse().ok())
 }
 
 pub fn geometric_mean(ratios: &[f64]) -> Option<f64> {
@@ -33,38 +22,20 @@ pub enum Summary {
     Median,
     /// For a machine that changes between launches: it compares each MPI's luckiest round
     Least,
-    /// The median of the rounds in which the two cores were as near each other as they ever get
-    Near,
 }
-
-/// Cores that share a cache pass a line in under this many times the best time, and others do not.
-const NEAR: f64 = 2.0;
 
 impl Summary {
     pub fn of(self, samples: &[f64]) -> Option<f64> {
         match self {
-            Summary::Median | Summary::Near => median(samples),
+            Summary::Median => median(samples),
             Summary::Least => samples.iter().copied().reduce(f64::min),
         }
-    }
-
-    /// Each MPI's figure, given its samples of one kernel.
-    pub fn of_each(self, samples: &[Vec<Sample>]) -> Vec<Option<f64>> {
-        let nearest = samples.iter().flatten().map(|sample| sample.line).reduce(f64::min);
-        let counts = |sample: &&Sample| {
-            !matches!(self, Summary::Near) || nearest.is_some_and(|it| sample.line <= NEAR * it)
-        };
-        let figures = |own: &Vec<Sample>| -> Vec<_> {
-            own.iter().filter(counts).map(|sample| sample.figure).collect()
-        };
-        samples.iter().map(|own| self.of(&figures(own))).collect()
     }
 
     pub fn title(self, rounds: u32) -> String {
         match self {
             Summary::Median => format!("Medians of {rounds} rounds"),
             Summary::Least => format!("The least of {rounds} rounds"),
-            Summary::Near => format!("Medians of those of {rounds} rounds that had near cores"),
         }
     }
 }
@@ -125,19 +96,9 @@ mod tests {
     }
 
     #[test]
-    fn only_rounds_with_near_cores_are_compared() {
-        let samples = |pairs: &[(f64, f64)]| {
-            pairs.iter().map(|&(figure, line)| Sample { figure, line }).collect()
-        };
-        let all = [samples(&[(9.0, 0.3), (8.0, 0.3), (1.0, 0.07)]), samples(&[(7.0, 0.25)])];
-        assert_eq!(Summary::Near.of_each(&all), [Some(1.0), None]);
-        assert_eq!(Summary::Median.of_each(&all), [Some(8.0), Some(7.0)]);
-    }
-
-    #[test]
     fn a_result_belongs_to_its_own_size_only() {
-        let output = "result pingpong:80 2.5 0\nresult pingpong:8 0.25 0.1\n";
-        assert_eq!(result_of("pingpong:8", output), Some(Sample { figure: 0.25, line: 0.1 }));
+        let output = "result pingpong:80 2.5\nresult pingpong:8 0.25\n";
+        assert_eq!(result_of("pingpong:8", output), Some(0.25));
         assert_eq!(result_of("rate:8", output), None);
     }
 }

@@ -19,7 +19,7 @@ use crate::install::Subject;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
-use figures::{Sample, Summary, cell, ratio};
+use figures::{Summary, cell, ratio};
 use rows::{ROWS, Row};
 
 const SECONDS_PER_KERNEL: &str = "0.1";
@@ -58,7 +58,7 @@ struct Contender {
     mpi: Mpi,
     program: PathBuf,
     /// By row name.
-    samples: HashMap<&'static str, Vec<Sample>>,
+    samples: HashMap<&'static str, Vec<f64>>,
 }
 
 impl Contender {
@@ -75,15 +75,12 @@ impl Contender {
         if setting.tcp {
             job = job.assign(self.mpi.tcp_only);
         }
-        // The probe needs two ranks that share memory.
-        let kernels: Vec<_> = rows.iter().filter_map(|row| row.kernel).collect();
-        let job = job.args((setting == rows::PAIR).then_some("placement")).args(kernels);
+        let job = job.args(rows.iter().filter_map(|row| row.kernel));
         let outcome = job.limit(LIMIT_SECONDS * (1 + rows.len() as u64)).run()?;
         for row in rows {
             let figure = match row.kernel {
                 Some(kernel) => figures::result_of(kernel, &outcome.stdout),
-                None => (outcome.status == 0)
-                    .then_some(Sample { figure: outcome.elapsed.as_secs_f64() * 1e3, line: 0.0 }),
+                None => (outcome.status == 0).then_some(outcome.elapsed.as_secs_f64() * 1e3),
             };
             if figure.is_none() {
                 let why = outcome.stderr.lines().next().unwrap_or("");
@@ -98,6 +95,10 @@ impl Contender {
     /// A row that gave nothing the first time is not waited for again.
     fn still_runs(&self, row: &Row) -> bool {
         self.samples.get(row.name).is_none_or(|samples| !samples.is_empty())
+    }
+
+    fn figure(&self, row: &Row, summary: Summary) -> Option<f64> {
+        summary.of(self.samples.get(row.name)?)
     }
 }
 
@@ -163,8 +164,8 @@ fn report(rows: &[&Row], contenders: &[Contender], rounds: u32, summary: Summary
     let mut table = vec![heading.map(String::from).collect()];
     let mut data_path = Vec::new();
     for row in rows {
-        let samples = |it: &Contender| it.samples.get(row.name).cloned().unwrap_or_default();
-        let times = summary.of_each(&contenders.iter().map(samples).collect::<Vec<_>>());
+        let times: Vec<_> =
+            contenders.iter().map(|contender| contender.figure(row, summary)).collect();
         let best_peer = times[1..].iter().flatten().copied().reduce(f64::min);
         let mut line = vec![row.title.to_owned()];
         line.extend(times.iter().copied().map(cell));

@@ -16,9 +16,13 @@ use crate::mpi::{Mpi, Peer};
 use crate::places;
 
 const LIMIT_SECONDS: u64 = 120;
+const ATTEMPTS: usize = 4;
 const TOLERANCE: f64 = 1.1;
 
 const IMB_OPTIONS: &[&str] = &["-msglog", "0:22", "-iter", "1000,8", "-iter_policy", "multiple_np"];
+/// Each has a launch of its own, short enough for the cores to stay where they are.
+const IMB_BENCHMARKS: &str = "PingPong PingPing Sendrecv Exchange Allreduce Reduce Reduce_scatter \
+    Reduce_scatter_block Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast";
 const OSU_PROGRAMS: &[&str] = &[
     "pt2pt/osu_latency",
     "pt2pt/osu_bw",
@@ -39,7 +43,7 @@ const OSU_RUNS: [[&str; 6]; 2] =
 type Samples = BTreeMap<(String, u64), Vec<f64>>;
 
 pub fn run(weft: &Mpi, peers: &[Peer], rounds: u32, summary: Summary) -> Result<()> {
-    let programs = programs()?;
+    let (programs, preload) = (programs()?, preload()?);
     let mut launchers = vec![weft.launch(2)];
     for peer in peers.iter().filter(|&&peer| peer != Peer::OpenMpi) {
         launchers.push(launcher_of(*peer)?);
@@ -49,9 +53,10 @@ pub fn run(weft: &Mpi, peers: &[Peer], rounds: u32, summary: Summary) -> Result<
         eprintln!("Round {} of {rounds}", round + 1);
         for (program, arguments) in &programs {
             for index in (round..round + launchers.len()).map(|turn| turn % launchers.len()) {
-                let job = launchers[index].clone().arg(program).args(*arguments);
+                let job = launchers[index].clone().args(["env", &preload]);
+                let job = job.arg(program).args(arguments).limit(LIMIT_SECONDS);
                 let name = program.file_name().unwrap_or_default().to_string_lossy();
-                for (key, time) in times(&name, &job.limit(LIMIT_SECONDS).output()?) {
+                for (key, time) in times(&name, &output_in_one_placement(&job)?) {
                     samples[index].entry(key).or_default().push(time);
                 }
             }
@@ -62,19 +67,40 @@ pub fn run(weft: &Mpi, peers: &[Peer], rounds: u32, summary: Summary) -> Result<
     Ok(())
 }
 
+/// Builds bench/settled.c, and gives the setting that loads it.
+fn preload() -> Result<String> {
+    let library = places::target("bench/outside")?.join("settled.so");
+    let compiler = Job::new("cc").args(["-O2", "-shared", "-fPIC", "-pthread", "-I"]);
+    let compiler = compiler.arg(Peer::Intel.prefix()?.join("include"));
+    compiler.arg(places::root().join("bench/settled.c")).arg("-o").arg(&library).output()?;
+    Ok(format!("LD_PRELOAD={}", library.display()))
+}
+
+fn output_in_one_placement(job: &Job) -> Result<String> {
+    for _ in 1..ATTEMPTS {
+        let output = job.output()?;
+        if !output.contains("the cores have moved") {
+            return Ok(output);
+        }
+    }
+    job.output()
+}
+
 /// Copies, because each binary finds its own MPI by a path from where it lies.
-fn programs() -> Result<Vec<(PathBuf, &'static [&'static str])>> {
+fn programs() -> Result<Vec<(PathBuf, Vec<&'static str>)>> {
     let folder = places::target("bench/outside")?;
     let copy = |from: PathBuf| -> Result<PathBuf> {
         let to = folder.join(from.file_name().unwrap_or_default());
         fs::copy(&from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
         Ok(to)
     };
-    let mut programs = vec![(copy(Peer::Intel.prefix()?.join("bin/IMB-MPI1"))?, IMB_OPTIONS)];
+    let imb = copy(Peer::Intel.prefix()?.join("bin/IMB-MPI1"))?;
+    let of_imb = |benchmark| (imb.clone(), [IMB_OPTIONS, &[benchmark]].concat());
+    let mut programs: Vec<_> = IMB_BENCHMARKS.split_whitespace().map(of_imb).collect();
     let osu = Peer::Mvapich.prefix()?.join("libexec/osu-micro-benchmarks/mpi");
     for name in OSU_PROGRAMS {
         let program = copy(osu.join(name))?;
-        programs.extend(OSU_RUNS.iter().map(|options| (program.clone(), &options[..])));
+        programs.extend(OSU_RUNS.iter().map(|options| (program.clone(), options.to_vec())));
     }
     Ok(programs)
 }
@@ -106,7 +132,6 @@ fn times(program: &str, output: &str) -> Vec<((String, u64), f64)> {
         }
         let row: Result<Vec<f64>, _> = line.split_whitespace().map(str::parse).collect();
         let (size, time) = match row.as_deref() {
-            _ if name == "IMB Barrier" => continue,
             Ok(&[size, bandwidth]) if name.ends_with("bw") => (size, size / bandwidth),
             // IMB's longer rows have the least, the greatest and the mean among the ranks.
             Ok(&[size, time] | &[size, _, time, _] | &[size, _, _, time, _, ..]) => (size, time),
@@ -151,7 +176,7 @@ mod tests {
     #[test]
     fn each_kind_of_row_gives_its_time() {
         let imb = "# Benchmarking PingPong \n 0 10 0.1 0.0\n 8 10 0.25 32.0\n\
-                   # Benchmarking Bcast \n 4 10 0.1 0.3 0.2\n# Benchmarking Barrier \n 10 1 2 3\n";
+                   # Benchmarking Bcast \n 4 10 0.1 0.3 0.2\n";
         let row = |name: &str, size, time| ((name.to_owned(), size), time);
         assert_eq!(
             times("IMB-MPI1", imb),

@@ -46,9 +46,9 @@ pub fn run(weft: &Mpi, program: &Path, driver: Driver, rounds: u32) -> Result<()
                 failures.push(format!("`{}`: {}", jobs[index], ended.outcome));
             }
             0 => {
-                latency.extend(figures::result_of(LATENCY_KERNEL, output).map(|it| it.figure));
+                latency.extend(figures::result_of(LATENCY_KERNEL, output));
                 let microseconds = figures::result_of(BANDWIDTH_KERNEL, output);
-                bandwidth.extend(microseconds.map(|time| BANDWIDTH_BYTES / time.figure));
+                bandwidth.extend(microseconds.map(|time| BANDWIDTH_BYTES / time));
             }
             // t_avg, as Weft's figure is a mean too.
             1 => bare_latency.extend(perftest_column(output, 5)),

@@ -23,7 +23,7 @@ impl Row {
     }
 }
 
-pub const PAIR: Setting = Setting { ranks: 2, tcp: false };
+const PAIR: Setting = Setting { ranks: 2, tcp: false };
 const TCP: Setting = Setting { ranks: 2, tcp: true };
 const CROWD: Setting = Setting { ranks: 16, tcp: false };
 

@@ -47,16 +47,16 @@ pub fn run(contenders: &[Contender], rounds: u32, summary: Summary, plot: &Path)
         for (kernel, _) in KERNELS {
             for index in (round..round + contenders.len()).map(|turn| turn % contenders.len()) {
                 let Contender { mpi, program, .. } = &contenders[index];
-                let job = mpi.launch(2).arg(program).args([SECONDS_PER_SIZE, "placement"]);
+                let job = mpi.launch(2).arg(program).arg(SECONDS_PER_SIZE);
                 let job = job.args(exponents().map(|exponent| argument(kernel, exponent)));
                 outputs[index] += &job.limit(3 * LIMIT_SECONDS).run()?.stdout;
             }
         }
     }
     let time = |index: usize, kernel: &str, exponent: u32| {
-        let kernel = argument(kernel, exponent);
-        let samples = outputs.iter().map(|output| figures::results_of(&kernel, output).collect());
-        summary.of_each(&samples.collect::<Vec<_>>())[index]
+        summary
+            .of(&figures::results_of(&argument(kernel, exponent), &outputs[index])
+                .collect::<Vec<_>>())
     };
 
     let heading = ["Size"].into_iter().chain(KERNELS.map(|(kernel, _)| kernel));
