@@ -25,29 +25,45 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Writes straight to memory, without first fetching the lines that it overwrites. `memcpy` does
-/// that only for one huge copy, and cannot know that a frame is a piece of one.
+/// Writes straight to memory, without first fetching the lines that it overwrites.
 ///
 /// # Safety
 /// `to` is valid for `from.len()` bytes of writes, apart from `from`.
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
     use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-
     let (head, rest) = from.split_at(to.align_offset(64).min(from.len()));
-    let (lines, tail) = rest.as_chunks::<64>();
+    let (lines, tail) = rest.split_at(rest.len() / 64 * 64);
     // SAFETY: the three parts cover exactly the caller's range, and the middle one starts on a
     // line. SSE2 is part of x86-64. The fence orders its stores before whatever follows.
     unsafe {
         copy_bytes(head.as_ptr(), to, head.len());
-        for (index, piece) in lines.as_flattened().chunks_exact(16).enumerate() {
-            _mm_stream_si128(
-                to.add(head.len() + 16 * index).cast(),
-                _mm_loadu_si128(piece.as_ptr().cast()),
-            );
+        let middle = to.add(head.len());
+        if is_x86_feature_detected!("avx") {
+            stream_with_avx(lines, middle);
+        } else {
+            for (index, piece) in lines.chunks_exact(16).enumerate() {
+                let value = _mm_loadu_si128(piece.as_ptr().cast());
+                _mm_stream_si128(middle.add(16 * index).cast(), value);
+            }
         }
         _mm_sfence();
-        copy_bytes(tail.as_ptr(), to.add(from.len() - tail.len()), tail.len());
+        copy_bytes(tail.as_ptr(), middle.add(lines.len()), tail.len());
+    }
+}
+
+/// # Safety
+/// The processor has AVX, and `to` starts a line and is valid for all of `lines`.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn stream_with_avx(lines: &[u8], to: *mut u8) {
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_stream_si256};
+    for (index, piece) in lines.chunks_exact(32).enumerate() {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let value = _mm256_loadu_si256(piece.as_ptr().cast());
+            _mm256_stream_si256(to.add(32 * index).cast(), value);
+        }
     }
 }
 

@@ -356,7 +356,7 @@ impl Transport for Fabric {
         let post = match (self.routes.get(peer.index()), &mut self.shm, &mut self.network) {
             (Some(&Route::Shm(link)), Some(shm), _) => shm.push(
                 link,
-                kind,
+                kind.into(),
                 frame.len(),
                 #[inline(always)]
                 |slot, _| frame.write(slot),

@@ -17,10 +17,10 @@ mod tiny;
 mod transport;
 
 pub use contact::{fingerprint, host_id};
-pub use copy::{copy_bytes, copy_past_cache};
+pub use copy::copy_bytes;
 pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
-pub use post::{Access, BEYOND_CACHE, Fault, Limits, Path, Post, Region, Sink, Token, Way};
+pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
 pub use random::random;
 pub use shm::SharedMemory;
 pub use tiny::Tiny;

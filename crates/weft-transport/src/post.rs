@@ -4,9 +4,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::peer::Peer;
 
-/// A message of this size would only push everything else out of a core's share of the caches.
-pub const BEYOND_CACHE: usize = 8 << 20;
-
 /// A transport's answer to a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]

@@ -1,7 +1,7 @@
 //! Acts on the frames that a poll finds. Every length and request in them is checked first.
 
 use smallvec::SmallVec;
-use weft_transport::{BEYOND_CACHE, Fault, Peer, Region, Sink, Token};
+use weft_transport::{Fault, Peer, Region, Sink, Token};
 use zerocopy::FromBytes;
 
 use super::message::{Envelope, Status};
@@ -135,12 +135,7 @@ impl State {
         let missing = match &mut incoming {
             Incoming::Matched { receive, arrived, len, .. } => {
                 let missing = (*len - *arrived).checked_sub(data.len())?;
-                let payload = &self.receiving(*receive).payload;
-                if *len >= BEYOND_CACHE {
-                    payload.write_past_cache(*arrived, data);
-                } else {
-                    payload.write(*arrived, data);
-                }
+                self.receiving(*receive).payload.write(*arrived, data);
                 *arrived += data.len();
                 missing
             }

@@ -1,6 +1,6 @@
 //! The user's memory, as an operation in flight holds it.
 
-use weft_transport::{copy_bytes, copy_past_cache};
+use weft_transport::copy_bytes;
 
 use crate::datatype::{Buffer, KeptBuffer};
 
@@ -88,17 +88,6 @@ impl Payload {
                 Memory::Typed(buffer) if !bytes.is_empty() => buffer.get().unpack(offset, bytes),
                 Memory::Typed(_) => {}
             }
-        }
-    }
-
-    /// Like [`Self::write`], for a piece of a message too large to stay in the caches.
-    pub fn write_past_cache(&self, offset: usize, bytes: &[u8]) {
-        match self.contiguous() {
-            Some(start) if offset + bytes.len() <= self.len => {
-                // SAFETY: the range lies within the memory that `new` was promised.
-                unsafe { copy_past_cache(bytes, start.wrapping_add(offset)) }
-            }
-            _ => self.write(offset, bytes),
         }
     }
 

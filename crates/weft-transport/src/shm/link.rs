@@ -6,12 +6,15 @@ use super::cross_memory::AddressSpace;
 use super::door::{Address, Door};
 use super::ring::{Reader, Writer};
 use super::segment::Segment;
+use super::shuttles::Shuttles;
 use super::stores::Stores;
 use crate::peer::Peer;
 use crate::post::Post;
 
 /// The label of a request for help with a single copy. Smaller labels are the caller's kinds.
 pub const HELP: u16 = 256;
+/// The label of a [`Waybill`](super::shuttles::Waybill).
+pub const WAYBILL: u16 = 257;
 
 pub struct Inbound {
     pub reader: Reader<Segment>,
@@ -33,6 +36,7 @@ pub struct Link {
     /// The peer is of another job, and has written to us.
     pub is_foreign: bool,
     pub stores: Stores,
+    pub shuttles: Shuttles,
     was_refused: bool,
 }
 
@@ -47,6 +51,7 @@ impl Link {
             is_helping: false,
             is_foreign: false,
             stores: Stores::default(),
+            shuttles: Shuttles::default(),
             was_refused: false,
         }
     }

@@ -12,6 +12,7 @@ mod mapping;
 mod ring;
 mod segment;
 mod share;
+mod shuttles;
 mod single_copy;
 mod stores;
 
@@ -24,12 +25,12 @@ use foldhash::HashMap;
 use self::cross_memory::{AddressSpace, Beacon};
 pub use self::door::Address;
 use self::door::{Door, Letter};
-use self::link::{HELP, Inbound, Link};
+use self::link::{HELP, Inbound, Link, WAYBILL};
 pub use self::mapping::SharedMemory;
-use self::ring::{Reader, Writer};
+use self::ring::{INLINE, Reader, Writer};
 use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
-use self::stores::{LONG_FRAME, Stores};
+use self::stores::Stores;
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token, Way};
 use crate::random::random;
@@ -127,12 +128,12 @@ impl Shm {
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
         self.ensure_ring(id);
-        if len >= LONG_FRAME {
-            return self.try_send_staged(id, kind, len, fill);
+        if len > INLINE {
+            return self.try_send_outside_cell(id, kind, len, fill);
         }
         self.push(
             id,
-            kind,
+            kind.into(),
             len,
             #[inline(always)]
             |slot, _| fill(slot),
@@ -144,7 +145,7 @@ impl Shm {
     pub fn push(
         &mut self,
         id: LinkId,
-        kind: u8,
+        label: u16,
         len: usize,
         fill: impl FnOnce(&mut [u8], &mut Stores),
     ) -> Post {
@@ -153,7 +154,7 @@ impl Shm {
         let streak = if self.streak.0 == id { self.streak.1 } else { 0 };
         writer.run_ahead(streak);
         self.streak = (id, streak.wrapping_add(1));
-        link.push(&self.door, kind.into(), len, fill)
+        link.push(&self.door, label, len, fill)
     }
 
     #[inline(always)]
@@ -174,7 +175,11 @@ impl Shm {
         let post = self.send_letter(id, true, 0, descriptor.as_fd());
         let link = &mut self.links[id.0 as usize];
         match post {
-            Post::Done => link.outbound = Some(Writer::new(segment)),
+            Post::Done => {
+                // SAFETY: the link keeps the segment, which only its peer has been given.
+                unsafe { link.shuttles.add_own(segment.depot()) };
+                link.outbound = Some(Writer::new(segment));
+            }
             Post::Again => link.undelivered = Some((segment, descriptor)),
         }
     }
@@ -237,6 +242,8 @@ impl Shm {
         let link = self.introduce(peer, letter.reply_to).0 as usize;
         self.links[link].memory = self.single_copy.then(|| AddressSpace::new(letter.beacon));
         self.links[link].is_foreign = letter.from.job != self.me.job;
+        // SAFETY: the peer made the segment for us alone, and `inbound` keeps it as long as `links`.
+        unsafe { self.links[link].shuttles.add_peers(reader.memory.depot()) };
         self.inbound.push(Inbound { reader, peer, link: link as u32 });
         Ok(())
     }
@@ -249,9 +256,16 @@ impl Shm {
             let (peer, mut help, mut taken) = (inbound.peer, None, 0);
             while inbound.reader.pop(
                 #[inline(always)]
-                |label, bytes| match label {
-                    HELP => help = single_copy::parse_request(bytes),
-                    kind => sink.frame(peer, kind as u8, bytes),
+                |label, bytes| {
+                    let (kind, frame) = match u8::try_from(label) {
+                        Ok(kind) => (kind, bytes),
+                        _ if label == HELP => return help = single_copy::parse_request(bytes),
+                        _ => {
+                            debug_assert_eq!(label, WAYBILL);
+                            self.links[inbound.link as usize].shuttles.receive(bytes)
+                        }
+                    };
+                    sink.frame(peer, kind, frame);
                 },
             ) {
                 taken += 1;

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::mapping::SharedMemory;
 use super::ring::{LINE, Memory, Place};
 use super::share::Share;
+use super::shuttles::{Depot, MOST_SHUTTLES, SHUTTLE};
 use crate::copy::{prefetch, prefetch_to_write};
 
 const CELLS: usize = 256;
@@ -30,6 +32,15 @@ pub fn data_len(local_ranks: usize) -> usize {
 /// Whether a ring holds enough of the longest frames that neither end waits for the other.
 pub fn is_large(data_len: usize) -> bool {
     data_len >= 8 * STREAM_FRAME
+}
+
+/// How many shuttles follow a ring's data.
+fn shuttles(data_len: usize) -> usize {
+    (data_len / 2 / SHUTTLE).min(MOST_SHUTTLES)
+}
+
+fn size(data_len: usize) -> usize {
+    DATA_START + data_len + shuttles(data_len) * SHUTTLE
 }
 
 /// Two lines, because processors fetch lines in pairs.
@@ -74,14 +85,17 @@ pub struct Segment {
 impl Segment {
     pub fn create(local_ranks: usize) -> io::Result<(Self, OwnedFd)> {
         let data_len = data_len(local_ranks);
-        let (mapping, descriptor) = SharedMemory::create(DATA_START + data_len)?;
+        let (mapping, descriptor) = SharedMemory::create(size(data_len))?;
         Ok((Self { mapping, data_len: data_len as u32 }, descriptor))
     }
 
     pub fn open(descriptor: BorrowedFd) -> io::Result<Self> {
         let mapping = SharedMemory::open(descriptor)?;
-        match u32::try_from(mapping.size().saturating_sub(DATA_START)) {
-            Ok(data_len) if data_len.is_power_of_two() && data_len as usize >= 2 * FRAME => {
+        let exponent = mapping.size().saturating_sub(DATA_START).checked_ilog2();
+        match exponent.and_then(|exponent| 1u32.checked_shl(exponent)) {
+            Some(data_len)
+                if data_len as usize >= 2 * FRAME && size(data_len as usize) == mapping.size() =>
+            {
                 Ok(Self { mapping, data_len })
             }
             _ => Err(io::Error::other(format!("{} bytes is no ring's size", mapping.size()))),
@@ -108,6 +122,12 @@ impl Segment {
     /// The single copy with which the ring's writer wants its reader's help.
     pub fn share(&self) -> &Share {
         &self.header().share.0
+    }
+
+    pub fn depot(&self) -> Depot {
+        let data_len = self.data_len as usize;
+        let start = NonNull::new(self.address(Place::Data(data_len))).expect("it is mapped");
+        Depot(NonNull::slice_from_raw_parts(start.cast(), shuttles(data_len)))
     }
 
     #[inline(always)]
