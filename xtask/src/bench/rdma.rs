@@ -13,13 +13,13 @@ use crate::route::Route;
 const LATENCY_KERNEL: &str = "pingpong:8";
 const BANDWIDTH_KERNEL: &str = "stream:1048576";
 const BANDWIDTH_BYTES: f64 = 1048576.0;
-const LIMIT_SECONDS: u64 = 180;
+const LIMIT_SECONDS: u64 = 60;
 
-/// Starts the server on node2, then runs the client, which is refused until the server listens.
+/// Starts the server on node2, then the client, which would crash if it were refused.
 const PERFTEST_PAIR: &str = r#"
 ssh node2 "$@" >/dev/null 2>&1 &
-for _ in {1..20}; do sleep 0.5; if "$@" 10.1.0.2; then wait; exit 0; fi; done
-exit 1
+until ssh node2 rdma resource show cm_id | grep "LISTEN.* comm $1" >/dev/null; do sleep 0.5; done
+"$@" 10.1.0.2 && wait
 "#;
 
 pub fn run(weft: &Mpi, program: &Path, driver: Driver, rounds: u32) -> Result<()> {
