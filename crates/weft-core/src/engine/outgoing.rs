@@ -26,7 +26,8 @@ fn post(
 ) -> Option<usize> {
     let frame = match range.end / FRAMES_OF_A_STREAM {
         share if share > limits.frame => {
-            transport.stream_frame(to).min(1 << share.ilog2()).max(limits.frame)
+            let even = (1 << share.ilog2()) + wire::PADDED_HEADER;
+            transport.stream_frame(to).min(even).max(limits.frame)
         }
         _ => limits.frame,
     };

@@ -6,14 +6,14 @@ use super::cross_memory::AddressSpace;
 use super::door::{Address, Door};
 use super::ring::{Reader, Writer};
 use super::segment::Segment;
-use super::shuttles::Shuttles;
+use super::shuttles::{Shuttles, Waybill};
 use super::stores::Stores;
 use crate::peer::Peer;
 use crate::post::Post;
 
 /// The label of a request for help with a single copy. Smaller labels are the caller's kinds.
 pub const HELP: u16 = 256;
-/// The label of a [`Waybill`](super::shuttles::Waybill).
+/// The label of a [`Waybill`].
 pub const WAYBILL: u16 = 257;
 
 pub struct Inbound {
@@ -78,6 +78,13 @@ impl Link {
             door.ring(&self.address);
         }
         Post::Done
+    }
+
+    /// The first long frame takes the ring, which has both ends map the segment's pages at once.
+    #[inline(always)]
+    pub fn find_shuttle(&self, kind: u8, len: usize) -> Option<(Waybill, *mut [u8])> {
+        self.outbound.as_ref().filter(|writer| writer.has_begun_data())?;
+        self.shuttles.find(kind, len)
     }
 
     pub fn reachable_memory(&mut self) -> Option<&mut AddressSpace> {

@@ -39,7 +39,7 @@ impl Shm {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
-        if let Some(shuttle) = self.links[id.0 as usize].shuttles.find(kind, len) {
+        if let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind, len) {
             return self.try_send_shuttle(id, shuttle, fill);
         }
         if len < LONG_FRAME {
@@ -65,7 +65,7 @@ impl Shm {
         let len = header.len() + data.len();
         self.ensure_ring(id);
         if len > INLINE
-            && let Some(shuttle) = self.links[id.0 as usize].shuttles.find(kind, len)
+            && let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind, len)
         {
             return self.try_send_shuttle(id, shuttle, |room| join(header, data, room));
         }

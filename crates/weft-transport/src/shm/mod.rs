@@ -27,7 +27,7 @@ pub use self::door::Address;
 use self::door::{Door, Letter};
 use self::link::{HELP, Inbound, Link, WAYBILL};
 pub use self::mapping::SharedMemory;
-use self::ring::{INLINE, Reader, Writer};
+use self::ring::{INLINE, LINE, Reader, Writer};
 use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
 use self::stores::Stores;
@@ -309,7 +309,7 @@ impl Shm {
 
     /// The ring holds several, so that neither end waits for the other.
     pub fn stream_frame(&self) -> usize {
-        (segment::data_len(self.local_ranks) / 8).clamp(FRAME, STREAM_FRAME)
+        (segment::data_len(self.local_ranks) / 8 + LINE).clamp(FRAME, STREAM_FRAME)
     }
 
     /// Two cores that copy into and out of a large ring at once beat the kernel, which pins each

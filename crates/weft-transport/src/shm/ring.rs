@@ -175,6 +175,12 @@ impl<M: Memory> Writer<M> {
         true
     }
 
+    /// Whether a frame has gone through the ring of plain bytes since that last wrapped.
+    #[inline(always)]
+    pub fn has_begun_data(&self) -> bool {
+        self.next.bytes != 0
+    }
+
     /// Prepares for more frames, after `streak` with no pause between them.
     #[inline(always)]
     pub fn run_ahead(&self, streak: u32) {

@@ -16,27 +16,28 @@ const CELLS_START: usize = size_of::<Header>();
 const DATA_START: usize = CELLS_START + CELLS * LINE;
 
 /// The longest frame of an eager message. Short enough that the reader copies one while the writer
-/// copies the next.
-pub const FRAME: usize = 8 << 10;
+/// copies the next. The extra line holds a header, which would otherwise push the end of a message
+/// of a round length into a frame of its own.
+pub const FRAME: usize = (8 << 10) + LINE;
 
 /// The longest frame of a stream. A long message loses nothing by a late start, and each frame
 /// costs a handshake between the cores.
-pub const STREAM_FRAME: usize = 32 << 10;
+pub const STREAM_FRAME: usize = (32 << 10) + LINE;
 
 /// The bytes that a ring has for its longer frames. Rings shrink as a host's ranks multiply, since
 /// there can be one for every pair.
 pub fn data_len(local_ranks: usize) -> usize {
-    ((2 << 20) / local_ranks.next_power_of_two()).clamp(4 * FRAME, 1 << 20)
+    ((2 << 20) / local_ranks.next_power_of_two()).clamp(32 << 10, 1 << 20)
 }
 
 /// Whether a ring holds enough of the longest frames that neither end waits for the other.
 pub fn is_large(data_len: usize) -> bool {
-    data_len >= 8 * STREAM_FRAME
+    data_len >= 8 * (STREAM_FRAME - LINE)
 }
 
 /// How many shuttles follow a ring's data.
 fn shuttles(data_len: usize) -> usize {
-    (data_len / 2 / SHUTTLE).min(MOST_SHUTTLES)
+    (data_len / SHUTTLE).div_ceil(2).min(MOST_SHUTTLES)
 }
 
 fn size(data_len: usize) -> usize {

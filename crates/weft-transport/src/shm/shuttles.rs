@@ -9,8 +9,10 @@ use std::ptr::{self, NonNull};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::segment::FRAME;
+
 /// The bytes of one shuttle.
-pub const SHUTTLE: usize = 8 << 10;
+pub const SHUTTLE: usize = FRAME;
 /// How many each end brings at most.
 pub const MOST_SHUTTLES: usize = u32::BITS as usize;
 /// A longer frame takes this many in a row, from a multiple of this.

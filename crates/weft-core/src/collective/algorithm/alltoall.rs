@@ -16,23 +16,26 @@ pub async fn alltoall(link: &Link<'_>, send: Option<Blocks<'_>>, into: Blocks<'_
         return bruck(link, send, into).await;
     }
     let Some(send) = send else { return swap_in_place(link, into).await };
-    link.copy(send.get(link.rank), into.get(link.rank));
-    pairwise(link, send, into, 1..link.size()).await;
+    let copy_own = || link.copy(send.get(link.rank), into.get(link.rank));
+    pairwise(link, send, into, 1..link.size(), copy_own).await;
     Ok(())
 }
 
 /// Sends to the rank at each of `distances` and receives from as far back, a window at a time.
 ///
 /// Ranks go round at `distances.end`, which between two groups is the larger one's size.
+/// `meanwhile` runs while the last window is under way.
 pub async fn pairwise(
     link: &Link<'_>,
     send: Blocks<'_>,
     into: Blocks<'_>,
     distances: std::ops::Range<usize>,
+    meanwhile: impl FnOnce(),
 ) {
     let circle = distances.end;
     let mut transfers = Transfers::new();
     for start in distances.step_by(WINDOW) {
+        link.finish_all(&mut transfers).await;
         let window = start..circle.min(start + WINDOW);
         for distance in window.clone() {
             let from = (link.rank + circle - distance) % circle;
@@ -46,8 +49,9 @@ pub async fn pairwise(
                 transfers.push(link.start_send_own(send.get(to), to));
             }
         }
-        link.finish_all(&mut transfers).await;
     }
+    meanwhile();
+    link.finish_all(&mut transfers).await;
 }
 
 /// In each round, the ranks whose sum is the round's number swap.

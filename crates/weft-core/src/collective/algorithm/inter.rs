@@ -129,7 +129,7 @@ impl Bridge<'_> {
 
     pub async fn alltoall(&self, send: Blocks<'_>, into: Blocks<'_>) {
         let circle = self.local.size().max(self.remote.size());
-        alltoall::pairwise(&self.remote, send, into, 0..circle).await;
+        alltoall::pairwise(&self.remote, send, into, 0..circle, || {}).await;
     }
 
     async fn reduce_at_leader<'a>(&self, input: Buffer<'a>, op: &Op) -> Result<Workspace<'a>> {
