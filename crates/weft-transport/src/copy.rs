@@ -3,6 +3,9 @@
 use std::arch::asm;
 use std::ptr::copy_nonoverlapping;
 
+/// glibc copies up to this length with vectors, and more with `rep movsb`.
+const SHORT_COPY: usize = 2 << 10;
+
 /// `memcpy`, without the call for the shortest messages.
 ///
 /// # Safety
@@ -20,9 +23,50 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             4..8 => both_ends(4),
             17..=32 => both_ends(16),
             0 => {}
-            _ => copy_nonoverlapping(from, to, len),
+            _ if len <= SHORT_COPY => copy_nonoverlapping(from, to, len),
+            _ => copy_long(from, to, len),
         }
     }
+}
+
+/// On AMD's processors, `rep movsb` often runs at under half speed for many frames on end when
+/// another core uses the same lines.
+///
+/// # Safety
+/// As for [`copy_bytes`], with more than [`SHORT_COPY`] bytes.
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    // Only AMD has SSE4a.
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx") {
+        // SAFETY: the caller's promise, and the processor has AVX.
+        return unsafe { copy_with_avx(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_nonoverlapping(from, to, len) }
+}
+
+/// # Safety
+/// As for [`copy_long`], on a processor that has AVX.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
+    use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+    const BLOCK: usize = 128;
+    // SAFETY: each block below ends within `len`, which is longer than one.
+    let copy_block = |at: usize| unsafe {
+        copy_nonoverlapping(from.add(at), to.add(at), BLOCK);
+    };
+    copy_block(0);
+    // The blocks between the first and the last fill whole lines.
+    let mut at = BLOCK - to.addr() % 64;
+    while at < len - BLOCK {
+        copy_block(at);
+        // Keeps the compiler from turning the loop back into `memcpy`.
+        compiler_fence(SeqCst);
+        at += BLOCK;
+    }
+    copy_block(len - BLOCK);
 }
 
 /// Writes straight to memory, without first fetching the lines that it overwrites.
@@ -107,11 +151,13 @@ mod tests {
 
     #[test]
     fn both_copies_write_exactly_their_range_at_any_alignment() {
-        let source: Vec<u8> = (1..=200).collect();
-        for (start, len) in (0..64).flat_map(|start| (0..=200).map(move |len| (start, len))) {
-            let (mut short, mut streamed, mut expected) = ([0; 300], [0; 300], [0; 300]);
+        const LONGEST: usize = SHORT_COPY + 200;
+        let source: Vec<u8> = (1..=251).cycle().take(LONGEST).collect();
+        let lengths = || (0..=200).chain(SHORT_COPY..=LONGEST);
+        for (start, len) in (0..64).flat_map(|start| lengths().map(move |len| (start, len))) {
+            let [mut short, mut streamed, mut expected] = [[0; LONGEST + 100]; 3];
             expected[start..][..len].copy_from_slice(&source[..len]);
-            // SAFETY: 64 + 200 bytes fit each array.
+            // SAFETY: 64 + `LONGEST` bytes fit each array.
             unsafe {
                 copy_bytes(source.as_ptr(), short[start..].as_mut_ptr(), len);
                 copy_past_cache(&source[..len], streamed[start..].as_mut_ptr());

@@ -92,5 +92,7 @@ pub trait Transport {
 pub(crate) fn join(header: &[u8], data: &[u8], slot: &mut [u8]) {
     let (head, rest) = slot.split_at_mut(header.len());
     head.copy_from_slice(header);
-    rest.copy_from_slice(data);
+    assert_eq!(rest.len(), data.len());
+    // SAFETY: two slices of one length, of which one is borrowed exclusively.
+    unsafe { crate::copy::copy_bytes(data.as_ptr(), rest.as_mut_ptr(), data.len()) };
 }

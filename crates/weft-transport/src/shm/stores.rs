@@ -14,7 +14,7 @@ pub const LONG_FRAME: usize = 3 << 10;
 const TRIAL_PERIOD: u32 = 128;
 
 /// How much faster stores to memory must be, since they also send the reader to memory.
-const MARGIN: f32 = 2.0;
+const MARGIN: f32 = 1.1;
 
 /// One trial that an interrupt has spoilt must not change the choice.
 const GREATEST_LEAD: i8 = 2;
