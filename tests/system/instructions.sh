@@ -12,5 +12,7 @@ costs_at_most MPI_Irecv 270
 costs_at_most MPI_Test 170
 costs_at_most MPI_Testany 200
 costs_at_most MPI_Wait 750
+costs_at_most MPI_Bcast 540
+costs_at_most MPI_Scatter 980
 costs_at_most MPI_Fetch_and_op 400
 costs_at_most MPI_Win_flush 100

@@ -50,6 +50,14 @@ static void messages(void) {
     else MPI_Recv(&in, 1, MPI_LONG, 0, 0, WORLD, none);
 }
 
+static void collectives(void) {
+    long out[2] = {1, 2}, in;
+    COUNT("MPI_Bcast", (void)0, MPI_Bcast(out, 1, MPI_LONG, 0, WORLD));
+    if (rank == 1) MPI_Bcast(&in, 1, MPI_LONG, 0, WORLD);
+    COUNT("MPI_Scatter", (void)0, MPI_Scatter(out, 1, MPI_LONG, &in, 1, MPI_LONG, 0, WORLD));
+    if (rank == 1) MPI_Scatter(out, 1, MPI_LONG, &in, 1, MPI_LONG, 0, WORLD);
+}
+
 static void atomics(void) {
     long one = 1, before, *counter;
     MPI_Win window;
@@ -77,6 +85,7 @@ int main(int argc, char **argv) {
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Barrier(WORLD);
         messages();
+        collectives();
     }
     // With an argument, the ranks are on different hosts.
     if (argc == 1) atomics();

@@ -78,11 +78,11 @@ macro_rules! forms {
 
 forms! {
     barrier() or barrier_at_once;
-    bcast(buffer: Buffer<'_>, root: Root);
+    bcast(buffer: Buffer<'_>, root: Root) or bcast_at_once;
     gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root);
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
-    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root);
-    scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
+    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root) or scatter_at_once;
+    scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root) or scatterv_at_once;
     allgather(send: Option<Buffer<'_>>, into: Blocks<'_>);
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root);

@@ -46,7 +46,7 @@ pub struct Exchange<'a> {
     tag: i32,
     rank: usize,
     local: &'a Group,
-    remote: Option<&'a Group>,
+    pub(super) remote: Option<&'a Group>,
     pub(super) is_crowded: bool,
     /// Only without `remote`.
     pub(super) hosts: Option<&'a Hosts>,
@@ -150,17 +150,6 @@ impl<'a> Exchange<'a> {
             (Some(bridge), _) => bridge.barrier().await?,
         }
         self.outcome()
-    }
-
-    /// [`Self::barrier`] with no future, where a blocking call allows that.
-    #[inline(always)]
-    pub(super) fn barrier_at_once(&self, process: &Process) -> bool {
-        self.is_flat() && barrier::at_once(&self.link(), process)
-    }
-
-    #[inline(always)]
-    fn is_flat(&self) -> bool {
-        self.remote.is_none() && self.hosts.is_none()
     }
 
     /// # Safety
@@ -317,22 +306,6 @@ impl<'a> Exchange<'a> {
             (Some(bridge), _) => bridge.allreduce(apart(send)?, into, op).await?,
         }
         self.outcome()
-    }
-
-    /// [`Self::allreduce`] with no future, where a blocking call allows that.
-    ///
-    /// # Safety
-    /// As for [`Exchange::bcast`].
-    #[inline(always)]
-    pub(super) unsafe fn allreduce_at_once(
-        &self,
-        process: &Process,
-        send: Option<Buffer<'_>>,
-        into: Buffer<'_>,
-        op: &Op,
-    ) -> bool {
-        self.is_flat()
-            && allreduce::at_once(&self.link(), process, (send.unwrap_or(into), into), op)
     }
 
     /// `send` is the whole vector and `into` has this rank's share. In place, `into` is the whole.

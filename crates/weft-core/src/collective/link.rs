@@ -22,6 +22,9 @@ use crate::{Error, Peer, Result, error};
 /// The width of a call's tag. One more bit tells an intercommunicator's two links apart.
 pub const TAG_BITS: u32 = 30;
 
+/// A send of this many bytes nearly always ends at once, so several lose nothing by going in turn.
+pub const SHORT_BLOCK: usize = 1 << 10;
+
 /// A call's way to the members of one group, or to some of them.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
@@ -215,7 +218,7 @@ impl<'a> Link<'a> {
     #[inline(never)]
     fn receive_if_blocking(&self, buffer: Buffer<'_>, from: usize) -> Transfer {
         let Some(process) = self.waiter else { return self.start_receive(buffer, from) };
-        self.receive_now(process, buffer, from);
+        self.receive_now(process, buffer, from, buffer.len());
         Transfer { request: Request::SENT, at_least: 0 }
     }
 
@@ -243,21 +246,33 @@ impl<'a> Link<'a> {
         (send, to): (Buffer<'_>, usize),
         (into, from): (Buffer<'_>, usize),
     ) {
+        self.send_during(process, (send, to), || self.receive_now(process, into, from, into.len()));
+    }
+
+    /// Like [`Self::send`], and waits. For no more than [`SHORT_BLOCK`] bytes.
+    #[inline(always)]
+    pub fn send_now(&self, process: &Process, buffer: Buffer<'_>, to: usize) {
+        self.send_during(process, (buffer, to), || {});
+    }
+
+    #[inline(always)]
+    fn send_during(&self, process: &Process, (send, to): (Buffer<'_>, usize), work: impl FnOnce()) {
         let (send, (peer, envelope)) = (self.unless_failed(send), self.address(to));
         // SAFETY: the buffer is valid, and the send ends below.
         let sending = unsafe { process.isend(send, peer, envelope, SendMode::Collective) };
-        self.receive_now(process, into, from);
+        work();
         if sending != Request::SENT {
             std::hint::cold_path();
             self.check(process.block_on(process.completion(sending)), 0);
         }
     }
 
+    /// Waits for a message, which is an error if it has fewer than `at_least` bytes.
     #[inline(always)]
-    fn receive_now(&self, process: &Process, buffer: Buffer<'_>, from: usize) {
+    pub fn receive_now(&self, process: &Process, buffer: Buffer<'_>, from: usize, at_least: usize) {
         // SAFETY: the buffer is valid; see the module's comment.
         let completion = unsafe { process.recv(buffer, &self.pattern(from)) };
-        self.check(completion.into_result(), buffer.len());
+        self.check(completion.into_result(), at_least);
     }
 
     /// A message from this rank to itself.

@@ -16,6 +16,7 @@ mod kept;
 mod link;
 mod messenger;
 mod selection;
+mod shortcuts;
 mod team;
 mod values;
 mod workspace;

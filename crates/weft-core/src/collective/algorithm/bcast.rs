@@ -1,9 +1,10 @@
 use super::binomial::Node;
 use crate::Result;
-use crate::collective::link::{Link, Transfers};
+use crate::collective::link::{Link, SHORT_BLOCK, Transfers};
 use crate::collective::selection::{self, BCAST_SEGMENT, Bcast};
 use crate::collective::workspace::Workspace;
 use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::process::Process;
 
 pub async fn bcast(link: &Link<'_>, buffer: Buffer<'_>, root: usize) -> Result<()> {
     match selection::bcast(link.size(), buffer.len()) {
@@ -24,6 +25,22 @@ pub async fn binomial(link: &Link<'_>, buffer: Buffer<'_>, root: usize) {
         sends.push(link.start_send(buffer, link.after(child.distance)));
     }
     link.finish_all(&mut sends).await;
+}
+
+/// The messages of [`binomial`] with no future, for a blocking call. False if [`bcast`] must run.
+#[inline(always)]
+pub fn at_once(link: &Link<'_>, process: &Process, buffer: Buffer<'_>, root: usize) -> bool {
+    if buffer.len() > SHORT_BLOCK {
+        return false;
+    }
+    let node = Node::new(link, root);
+    if let Some(parent) = node.parent {
+        link.receive_now(process, buffer, parent, buffer.len());
+    }
+    for child in node.children().rev() {
+        link.send_now(process, buffer, link.after(child.distance));
+    }
+    true
 }
 
 /// Each step takes one segment from the parent while the previous one goes to the children.

@@ -16,6 +16,7 @@ pub struct Child {
 }
 
 impl Node {
+    #[inline]
     pub fn new(link: &Link<'_>, root: usize) -> Self {
         match link.distance_from(root) {
             0 => Self { parent: None, span: link.size() },
@@ -27,6 +28,7 @@ impl Node {
     }
 
     /// Nearest first.
+    #[inline]
     pub fn children(&self) -> impl DoubleEndedIterator<Item = Child> + Send + use<> {
         let span = self.span;
         powers_of_two(span)

@@ -3,10 +3,11 @@
 use super::binomial::Node;
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::link::{Link, Transfers};
+use crate::collective::link::{Link, SHORT_BLOCK, Transfers};
 use crate::collective::selection::{self, Rooted};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
+use crate::process::Process;
 
 /// `first` is the first of the root's equal blocks.
 pub async fn scatter(
@@ -15,12 +16,52 @@ pub async fn scatter(
     into: Option<Buffer<'_>>,
     root: usize,
 ) -> Result<()> {
-    let block = into.filter(|_| link.rank != root).unwrap_or(first).len();
+    let block = block_len(link, first, into, root);
     match selection::rooted(link.size(), block) {
         Rooted::Binomial => binomial(link, first, into, block, root).await?,
         Rooted::Direct => direct(link, Blocks::Even(first), into, root).await,
     }
     Ok(())
+}
+
+#[inline(always)]
+fn block_len(link: &Link<'_>, first: Buffer<'_>, into: Option<Buffer<'_>>, root: usize) -> usize {
+    into.filter(|_| link.rank != root).unwrap_or(first).len()
+}
+
+/// For a blocking call. False if it has done nothing, and [`scatter`] must run.
+#[inline(always)]
+pub fn at_once(
+    link: &Link<'_>,
+    process: &Process,
+    (first, into): (Buffer<'_>, Option<Buffer<'_>>),
+    root: usize,
+) -> bool {
+    matches!(selection::rooted(link.size(), block_len(link, first, into, root)), Rooted::Direct)
+        && direct_at_once(link, process, (Blocks::Even(first), into), root)
+}
+
+/// The messages of [`direct`] with no future, for a blocking call. False if that must run.
+#[inline(always)]
+pub fn direct_at_once(
+    link: &Link<'_>,
+    process: &Process,
+    (blocks, into): (Blocks<'_>, Option<Buffer<'_>>),
+    root: usize,
+) -> bool {
+    if link.rank != root {
+        link.receive_now(process, into.unwrap_or(Buffer::empty()), root, 0);
+        return true;
+    }
+    let others = || (0..link.size()).filter(|&rank| rank != root);
+    if others().any(|to| blocks.get(to).len() > SHORT_BLOCK) {
+        return false;
+    }
+    others().for_each(|to| link.send_now(process, blocks.get(to), to));
+    if let Some(into) = into {
+        link.copy(blocks.get(root), into);
+    }
+    true
 }
 
 pub async fn direct(link: &Link<'_>, blocks: Blocks<'_>, into: Option<Buffer<'_>>, root: usize) {
