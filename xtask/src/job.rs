@@ -39,6 +39,12 @@ impl Job {
         words.into_iter().fold(self, Job::arg)
     }
 
+    /// Has another command run this one.
+    pub fn through(mut self, wrapper: Job) -> Job {
+        self.words.splice(..0, wrapper.words);
+        self.assign(wrapper.env)
+    }
+
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Job {
         self.assign([format!("{name}={}", value.as_ref().to_string_lossy())])
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::install::Tree;
 use crate::job::Job;
+use crate::places;
 use crate::provision::{conda, debian, pypi};
 use crate::route::Route;
 
@@ -127,6 +128,12 @@ impl Mpi {
     }
 
     pub fn launch_on(&self, route: Route, ranks: u32) -> Job {
-        self.launch(ranks).assign(route.settings()).args(route.placement(ranks))
+        let job = self.launch(ranks).assign(route.settings()).args(route.placement(ranks));
+        if route != Route::InMemory {
+            return job;
+        }
+        let hosts = places::root().join("tests/profiles/in_memory/on_two_hosts.bash");
+        let shell = Job::new("bash").args(["-euo", "pipefail"]).env("TEST_ROOT", places::root());
+        job.through(shell.arg(hosts))
     }
 }

@@ -12,6 +12,7 @@ pub enum Route {
     TwoCopy,
     Tcp,
     Mixed,
+    InMemory,
     Lab(Driver),
 }
 
@@ -22,6 +23,7 @@ impl Route {
             Route::TwoCopy => "two-copy",
             Route::Tcp => "tcp",
             Route::Mixed => "mixed",
+            Route::InMemory => "in-memory",
             Route::Lab(driver) => driver.name(),
         }
     }
@@ -32,8 +34,8 @@ impl Route {
             Route::TwoCopy => &["WEFT_SINGLE_COPY=off"],
             Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
             Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
-            // With TCP ruled out, only RDMA can carry a message between the guests.
-            Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
+            // With TCP ruled out, only RDMA can carry a message between the hosts.
+            Route::InMemory | Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
         }
     }
 
@@ -44,10 +46,15 @@ impl Route {
         }
     }
 
-    /// `mpirun`'s arguments that place the ranks: in the lab, evenly over the two guests.
+    /// Whether the ranks run on node1 and node2, which see only the variables that are sent there.
+    pub fn has_two_hosts(self) -> bool {
+        matches!(self, Route::InMemory | Route::Lab(_))
+    }
+
+    /// `mpirun`'s arguments that place the ranks evenly over the hosts.
     pub fn placement(self, ranks: u32) -> Vec<String> {
         let hosts = format!("node1:{},node2:{}", ranks.div_ceil(2), (ranks / 2).max(1));
-        if self.lab_driver().is_some() { vec!["-host".to_owned(), hosts] } else { Vec::new() }
+        if self.has_two_hosts() { vec!["-host".to_owned(), hosts] } else { Vec::new() }
     }
 }
 
@@ -55,7 +62,7 @@ impl FromStr for Route {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Route> {
-        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed];
+        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed, Route::InMemory];
         let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }

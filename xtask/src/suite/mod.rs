@@ -129,7 +129,7 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn launch(&self, ranks: u32, limit_seconds: u64) -> Job {
         let mut job = self.mpi.launch_on(self.options.on, ranks);
-        if self.options.on.lab_driver().is_none() {
+        if !self.options.on.has_two_hosts() {
             // The suites open ports, which would otherwise be offered on every interface.
             job = job.env("WEFT_TCP_INTERFACE", "lo");
         }

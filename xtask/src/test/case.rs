@@ -146,6 +146,7 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
             Route::TwoCopy | Route::Tcp => ranks.count() > 1 || !routes.contains(&Route::Shm),
             // Two ranks on two pretend hosts are two ranks on TCP.
             Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
+            Route::InMemory => ranks.count() > 1,
             Route::Lab(_) => Some(&ranks) == lab_ranks,
         };
         for &route in routes.iter().filter(adds_something) {

@@ -14,6 +14,7 @@ use crate::lab::{self, Driver, LabOutcome};
 use crate::mpi::Mpi;
 use crate::places;
 use crate::provision::debian;
+use crate::route::Route;
 use crate::tally::{Tally, Verdict};
 
 const C_FLAGS: &[&str] = &["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror"];
@@ -135,10 +136,10 @@ impl Runner {
         let Ranks::Launched(count) = ranks else {
             return Job::new("env").args(self.wrapper).arg(program);
         };
-        let mut job = self.mpi.launch(count);
-        if case.route.lab_driver().is_some() {
+        let mut job = self.mpi.launch_on(case.route, count);
+        if case.route.has_two_hosts() {
             let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
-            job = job.args(case.route.placement(count)).args(names.flat_map(|name| ["-x", name]));
+            job = job.args(names.flat_map(|name| ["-x", name]));
         }
         job.args(self.wrapper).arg(program)
     }
@@ -210,7 +211,8 @@ fn skip(reason: &anyhow::Error) -> Verdict {
 }
 
 fn verdict(case: &Case, job: &Job, outcome: &Outcome) -> Verdict {
-    if matches!(case.kind, Kind::Script) && outcome.status == SKIP_STATUS {
+    let runs_script = matches!(case.kind, Kind::Script) || case.route == Route::InMemory;
+    if runs_script && outcome.status == SKIP_STATUS {
         return Verdict::Skipped(outcome.stderr.trim().to_owned());
     }
     case.judge(outcome).map_err(|error| anyhow!("{job}\n{error}; got {outcome}")).into()
