@@ -372,7 +372,7 @@ impl Transport for Fabric {
     #[inline]
     fn try_send_parts(&mut self, peer: Peer, kind: u8, header: &[u8], data: &[u8]) -> Post {
         match (self.route(peer), &mut self.shm) {
-            (Route::Shm(link), Some(shm)) => shm.try_send_parts(link, kind, header, data),
+            (Route::Shm(link), Some(shm)) => shm.try_send_parts(link, kind.into(), header, data),
             _ => self
                 .try_send(peer, kind, header.len() + data.len(), |slot| join(header, data, slot)),
         }
@@ -417,7 +417,7 @@ impl Transport for Fabric {
         access: Access,
     ) -> Option<Region> {
         match self.route(peer) {
-            Route::Shm(_) => self.shm.as_ref()?.expose(address, len),
+            Route::Shm(_) => self.shm.as_ref()?.expose(address, len, access),
             // SAFETY: the caller's promise.
             Route::Network => unsafe { self.network.as_mut()?.expose(peer, address, len, access) },
             Route::Unknown => None,
@@ -442,7 +442,9 @@ impl Transport for Fabric {
         let Some(from) = address_in(region, offset, len) else { return false };
         match (self.route(peer), &mut self.shm, &mut self.network) {
             // SAFETY: the caller's promise.
-            (Route::Shm(link), Some(shm), _) => unsafe { shm.read(link, from, into, len, token) },
+            (Route::Shm(link), Some(shm), _) => unsafe {
+                shm.read(link, (region, from), into, len, token)
+            },
             // SAFETY: the caller's promise.
             (Route::Network, _, Some(network)) => unsafe {
                 network.read(peer, region, offset, into, len, token)

@@ -15,6 +15,9 @@ use crate::post::Post;
 pub const HELP: u16 = 256;
 /// The label of a [`Waybill`].
 pub const WAYBILL: u16 = 257;
+/// The label of a request to [feed](super::feed) a read, and that of a piece of one.
+pub const FEED: u16 = 258;
+pub const PIECE: u16 = 259;
 
 pub struct Inbound {
     pub reader: Reader<Segment>,
@@ -82,9 +85,9 @@ impl Link {
 
     /// The first long frame takes the ring, which has both ends map the segment's pages at once.
     #[inline(always)]
-    pub fn find_shuttle(&self, kind: u8, len: usize) -> Option<(Waybill, *mut [u8])> {
+    pub fn find_shuttle(&self, label: u16, len: usize) -> Option<(Waybill, *mut [u8])> {
         self.outbound.as_ref().filter(|writer| writer.has_begun_data())?;
-        self.shuttles.find(kind, len)
+        self.shuttles.find(label, len)
     }
 
     pub fn reachable_memory(&mut self) -> Option<&mut AddressSpace> {

@@ -39,7 +39,7 @@ impl Shm {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
-        if let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind, len) {
+        if let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind.into(), len) {
             return self.try_send_shuttle(id, shuttle, fill);
         }
         if len < LONG_FRAME {
@@ -61,15 +61,15 @@ impl Shm {
         post
     }
 
-    pub fn try_send_parts(&mut self, id: LinkId, kind: u8, header: &[u8], data: &[u8]) -> Post {
+    pub fn try_send_parts(&mut self, id: LinkId, label: u16, header: &[u8], data: &[u8]) -> Post {
         let len = header.len() + data.len();
         self.ensure_ring(id);
         if len > INLINE
-            && let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind, len)
+            && let Some(shuttle) = self.links[id.0 as usize].find_shuttle(label, len)
         {
             return self.try_send_shuttle(id, shuttle, |room| join(header, data, room));
         }
-        self.push(id, kind.into(), len, |slot, stores| {
+        self.push(id, label, len, |slot, stores| {
             if len < LONG_FRAME {
                 return join(header, data, slot);
             }

@@ -6,6 +6,7 @@
 
 mod cross_memory;
 mod door;
+mod feed;
 mod link;
 mod long_frames;
 mod mapping;
@@ -15,6 +16,7 @@ mod share;
 mod shuttles;
 mod single_copy;
 mod stores;
+mod transfers;
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -32,7 +34,7 @@ use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
 use self::stores::Stores;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Fault, Limits, Path, Post, Region, Sink, Token, Way};
+use crate::post::{Fault, Limits, Path, Post, Sink, Way};
 use crate::random::random;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
@@ -251,21 +253,35 @@ impl Shm {
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
         self.streak.1 = 0;
+        let mut any = self.take_frames(sink);
+        if !self.copies.is_idle() {
+            any |= self.copy(sink);
+        }
+        if let Some(fault) = &self.fault {
+            fault.report(sink);
+        }
+        any
+    }
+
+    #[inline(always)]
+    fn take_frames(&mut self, sink: &mut impl Sink) -> bool {
         let mut any = false;
         for inbound in &mut self.inbound {
             let (peer, mut help, mut taken) = (inbound.peer, None, 0);
             while inbound.reader.pop(
                 #[inline(always)]
                 |label, bytes| {
-                    let (kind, frame) = match u8::try_from(label) {
-                        Ok(kind) => (kind, bytes),
-                        _ if label == HELP => return help = single_copy::parse_request(bytes),
-                        _ => {
-                            debug_assert_eq!(label, WAYBILL);
-                            self.links[inbound.link as usize].shuttles.receive(bytes)
-                        }
+                    let link = inbound.link as usize;
+                    let (label, frame) = match label {
+                        0..HELP => (label, bytes),
+                        WAYBILL => self.links[link].shuttles.receive(bytes),
+                        HELP => return help = single_copy::parse_request(bytes),
+                        _ => (label, bytes),
                     };
-                    sink.frame(peer, kind, frame);
+                    match u8::try_from(label) {
+                        Ok(kind) => sink.frame(peer, kind, frame),
+                        Err(_) => self.copies.handle(link, label, frame),
+                    }
                 },
             ) {
                 taken += 1;
@@ -284,12 +300,6 @@ impl Shm {
             if segment.writer().needs_waking() {
                 self.door.ring(&self.links[link].address);
             }
-        }
-        if !self.copies.is_idle() {
-            any |= self.copies.advance(&mut self.links, &self.door, sink);
-        }
-        if let Some(fault) = &self.fault {
-            fault.report(sink);
         }
         any
     }
@@ -323,47 +333,6 @@ impl Shm {
 
     fn has_large_rings(&self) -> bool {
         segment::is_large(segment::data_len(self.local_ranks))
-    }
-
-    /// Any mapped memory can be read in place, so exposing it costs nothing.
-    pub fn expose(&self, address: *mut u8, len: usize) -> Option<Region> {
-        let address = address.expose_provenance() as u64;
-        self.single_copy.then_some(Region { address, len: len as u64, key: Default::default() })
-    }
-
-    /// # Safety
-    /// `into` stays valid for `len` bytes of writes until `token` is reported.
-    pub unsafe fn read(
-        &mut self,
-        id: LinkId,
-        from: u64,
-        into: *mut u8,
-        len: usize,
-        token: Token,
-    ) -> bool {
-        if self.links[id.0 as usize].reachable_memory().is_none() {
-            return false;
-        }
-        self.ensure_ring(id);
-        // SAFETY: the caller's promise.
-        unsafe { self.copies.start_read(id.0 as usize, from, into, len, token) };
-        true
-    }
-
-    /// # Safety
-    /// `from` is valid for `len` bytes of reads.
-    pub unsafe fn write(
-        &mut self,
-        id: LinkId,
-        from: *const u8,
-        into: u64,
-        len: usize,
-        token: Token,
-    ) -> bool {
-        let Some(memory) = self.links[id.0 as usize].reachable_memory() else { return false };
-        // SAFETY: the caller's promise.
-        self.copies.report(token, unsafe { memory.write(from, into, len) });
-        true
     }
 
     /// Asks every peer to ring our bell when it next gives us something to do. False if one

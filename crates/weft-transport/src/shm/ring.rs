@@ -150,15 +150,29 @@ impl<M: Memory> Writer<M> {
             && end.bytes.wrapping_sub(self.consumed.bytes) <= self.memory.data_len()
     }
 
+    /// Whether a frame of `len` bytes would leave half of the ring free.
+    pub fn has_room_to_spare(&mut self, len: usize) -> bool {
+        let (_, end) = self.next.advance(len, &self.memory);
+        self.has_room_up_to(Cursor {
+            cells: end.cells.wrapping_add(self.memory.cells() / 2),
+            bytes: end.bytes.wrapping_add(self.memory.data_len() / 2),
+        })
+    }
+
+    #[inline(always)]
+    fn has_room_up_to(&mut self, end: Cursor) -> bool {
+        self.fits(end) || {
+            self.consumed = Cursor::from_word(self.memory.consumed().load(Acquire));
+            self.fits(end)
+        }
+    }
+
     /// Adds a frame with a label of 9 bits, unless the ring is full.
     #[inline(always)]
     pub fn push(&mut self, label: u16, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let (place, end) = self.next.advance(len, &self.memory);
-        if !self.fits(end) {
-            self.consumed = Cursor::from_word(self.memory.consumed().load(Acquire));
-            if !self.fits(end) {
-                return false;
-            }
+        if !self.has_room_up_to(end) {
+            return false;
         }
         // SAFETY: `advance` keeps the place within the ring. The reader has released these bytes,
         // and does not look at them again before it sees the stamp.

@@ -32,8 +32,8 @@ unsafe impl Send for Depot {}
 pub struct Waybill {
     len: u16,
     /// The first shuttle, as the sender numbers them.
-    number: u8,
-    kind: u8,
+    number: u16,
+    label: u16,
 }
 
 impl Waybill {
@@ -74,7 +74,7 @@ impl Shuttles {
 
     /// Room for a frame, if this end has any. It is ours until [`Self::dispatch`].
     #[inline(always)]
-    pub fn find(&self, kind: u8, len: usize) -> Option<(Waybill, *mut [u8])> {
+    pub fn find(&self, label: u16, len: usize) -> Option<(Waybill, *mut [u8])> {
         let starts = if len <= SHUTTLE {
             self.here
         } else if len <= CONVOY * SHUTTLE {
@@ -82,7 +82,7 @@ impl Shuttles {
         } else {
             0
         };
-        let bill = Waybill { len: len as u16, number: starts.trailing_zeros() as u8, kind };
+        let bill = Waybill { len: len as u16, number: starts.trailing_zeros() as u16, label };
         (starts != 0).then(|| (bill, self.room(bill)))
     }
 
@@ -94,15 +94,15 @@ impl Shuttles {
 
     /// Takes over the shuttles that a frame of the ring names, and gives the frame that they hold.
     #[inline(always)]
-    pub fn receive(&mut self, waybill: &[u8]) -> (u8, &[u8]) {
+    pub fn receive(&mut self, waybill: &[u8]) -> (u16, &[u8]) {
         let mut bill = Waybill::read_from_bytes(waybill).expect("a waybill has a fixed length");
-        bill.number ^= MOST_SHUTTLES as u8;
+        bill.number ^= MOST_SHUTTLES as u16;
         let room = self.room(bill);
         assert!(self.here & bill.bits() == 0, "a peer has sent a shuttle that it did not own");
         self.here |= bill.bits();
         // SAFETY: the room lies in a depot. The ring has ordered the peer's writes before this, and
         // nobody writes there again without `find`, which this borrow rules out.
-        (bill.kind, unsafe { &*room })
+        (bill.label, unsafe { &*room })
     }
 
     #[inline(always)]
@@ -146,7 +146,7 @@ mod tests {
 
         /// The address that it wrote to.
         fn send(&mut self, side: usize, kind: u8, len: usize) -> Option<usize> {
-            let (bill, room) = self.ends[side].find(kind, len)?;
+            let (bill, room) = self.ends[side].find(kind.into(), len)?;
             // SAFETY: `find` has given the room.
             unsafe { (*room).fill(kind) };
             self.ends[side].dispatch(bill);
@@ -156,7 +156,7 @@ mod tests {
 
         fn receive(&mut self, side: usize) -> Option<()> {
             let (bill, sent) = self.wires[side].pop_front()?;
-            assert!(self.ends[side].receive(bill.as_bytes()) == (sent[0], &sent[..]));
+            assert!(self.ends[side].receive(bill.as_bytes()) == (sent[0].into(), &sent[..]));
             Some(())
         }
     }
