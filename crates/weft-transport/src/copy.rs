@@ -1,10 +1,54 @@
 //! Copies for the cases in which `memcpy` is not the fastest, and hints to the caches.
 
 use std::arch::asm;
-use std::ptr::copy_nonoverlapping;
+use std::ptr::{self, copy_nonoverlapping};
 
 /// glibc copies up to this length with vectors, and more with `rep movsb`.
 const SHORT_COPY: usize = 2 << 10;
+
+/// A processor first compares two addresses modulo this, whatever the size of its pages.
+pub const ALIASING: usize = 4 << 10;
+
+/// Whether `memcpy` and the kernel would copy twenty times slower than usual. On AMD's processors,
+/// `rep movsb` does when `to` seems to lie just after `from`, as two blocks from `malloc` often do.
+#[inline(always)]
+pub fn would_crawl(from: usize, to: usize, len: usize) -> bool {
+    len > SHORT_COPY && (1..32).contains(&(to.wrapping_sub(from) % ALIASING)) && is_amd()
+}
+
+#[inline(always)]
+fn is_amd() -> bool {
+    // Only AMD has SSE4a.
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// `memmove`, at its usual speed wherever the ranges lie.
+///
+/// # Safety
+/// The ranges are valid.
+#[inline(always)]
+pub unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. `move_long` is given more than `SHORT_COPY` bytes.
+    unsafe { if len > SHORT_COPY { move_long(from, to, len) } else { ptr::copy(from, to, len) } }
+}
+
+/// # Safety
+/// As for [`move_bytes`], with more than [`SHORT_COPY`] bytes.
+#[inline(never)]
+unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
+    let is_apart = from.addr().abs_diff(to.addr()) >= len;
+    // SAFETY: the caller's promise, and `copy_long` gets only ranges that are apart.
+    unsafe {
+        if is_apart && would_crawl(from.addr(), to.addr(), len) {
+            copy_long(from, to, len);
+        } else {
+            ptr::copy(from, to, len);
+        }
+    }
+}
 
 /// `memcpy`, without the call for the shortest messages.
 ///
@@ -36,9 +80,8 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`copy_bytes`], with more than [`SHORT_COPY`] bytes.
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    // Only AMD has SSE4a.
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx") {
+    if is_amd() && is_x86_feature_detected!("avx") {
         // SAFETY: the caller's promise, and the processor has AVX.
         return unsafe { copy_with_avx(from, to, len) };
     }
@@ -148,6 +191,20 @@ pub fn prefetch_to_write(address: *const u8) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_move_is_right_at_the_distances_that_crawl_even_if_it_overlaps() {
+        const LEN: usize = ALIASING + 100;
+        for distance in (0..3).flat_map(|pages| (0..40).map(move |more| pages * ALIASING + more)) {
+            let mut moved: Vec<u8> = (1..=251).cycle().take(distance + LEN + 1).collect();
+            let mut expected = moved.clone();
+            expected.copy_within(..LEN, distance);
+            let start = moved.as_mut_ptr();
+            // SAFETY: both ranges lie within `moved`.
+            unsafe { move_bytes(start, start.add(distance), LEN) };
+            assert!(moved == expected, "at a distance of {distance}");
+        }
+    }
 
     #[test]
     fn both_copies_write_exactly_their_range_at_any_alignment() {

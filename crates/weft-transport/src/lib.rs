@@ -17,7 +17,7 @@ mod tiny;
 mod transport;
 
 pub use contact::{fingerprint, host_id};
-pub use copy::copy_bytes;
+pub use copy::{copy_bytes, move_bytes};
 pub use fabric::{Directory, Fabric, Placement};
 pub use peer::{Peer, Peers, ProcessName};
 pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};

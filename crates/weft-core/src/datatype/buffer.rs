@@ -3,6 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use weft_transport::move_bytes;
+
 use super::copy::Copier;
 use super::handle::Datatype;
 use super::predefined::Predefined;
@@ -174,7 +176,7 @@ impl<'a> Buffer<'a> {
         // SAFETY: both buffers have `len` bytes, for which the caller vouches.
         unsafe {
             match (source.contiguous(), self.contiguous()) {
-                (Some(from), Some(to)) => ptr::copy(from, to, len),
+                (Some(from), Some(to)) => move_bytes(from, to, len),
                 (Some(from), None) => self.unpack_from(0, from, len),
                 (None, Some(to)) => source.pack_to(0, to, len),
                 (None, None) => self.copy_staged(source, len),
@@ -209,8 +211,8 @@ impl<'a> Buffer<'a> {
         // SAFETY: the range lies within the buffer, and the caller vouches for both sides.
         unsafe {
             match self.contiguous() {
-                Some(first) if PACK => ptr::copy_nonoverlapping(first.add(offset), packed, len),
-                Some(first) => ptr::copy_nonoverlapping(packed, first.add(offset), len),
+                Some(first) if PACK => move_bytes(first.add(offset), packed, len),
+                Some(first) => move_bytes(packed, first.add(offset), len),
                 None => self.walk(offset, len, Copier::<PACK>::new(self.address, packed)),
             }
         }

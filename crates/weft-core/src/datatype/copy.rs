@@ -1,7 +1,8 @@
 //! The inner loops of pack and unpack.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+
+use weft_transport::move_bytes;
 
 use super::walk::{Visitor, step};
 
@@ -72,7 +73,7 @@ impl<const PACK: bool> Visitor for Copier<PACK> {
 /// Copies a short run without calling `memcpy`.
 ///
 /// # Safety
-/// As for [`ptr::copy_nonoverlapping`].
+/// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm's width is at most `len` and at least half of it.
@@ -84,7 +85,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             8..16 => copy_ends::<8>(from, to, len),
             16..32 => copy_ends::<16>(from, to, len),
             32..=64 => copy_ends::<32>(from, to, len),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+            _ => move_bytes(from, to, len),
         }
     }
 }
@@ -92,7 +93,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 /// Copies the first and the last `WIDTH` bytes.
 ///
 /// # Safety
-/// As for [`ptr::copy_nonoverlapping`], and `len >= WIDTH`.
+/// As for [`std::ptr::copy_nonoverlapping`], and `len >= WIDTH`.
 #[inline(always)]
 unsafe fn copy_ends<const WIDTH: usize>(from: *const u8, to: *mut u8, len: usize) {
     type Bytes<const N: usize> = MaybeUninit<[u8; N]>;

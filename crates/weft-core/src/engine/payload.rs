@@ -1,6 +1,6 @@
 //! The user's memory, as an operation in flight holds it.
 
-use weft_transport::copy_bytes;
+use weft_transport::{copy_bytes, move_bytes};
 
 use crate::datatype::{Buffer, KeptBuffer};
 
@@ -95,9 +95,9 @@ impl Payload {
     pub fn copy_from(&self, source: &Payload) {
         let len = self.len.min(source.len);
         if let (Some(from), Some(to), 1..) = (source.contiguous(), self.contiguous(), len) {
-            // SAFETY: both hold `len` bytes, as `new` was promised. `copy` allows for a user who
+            // SAFETY: both hold `len` bytes, as `new` was promised. A move allows for a user who
             // sends a buffer to itself.
-            return unsafe { std::ptr::copy(from, to, len) };
+            return unsafe { move_bytes(from, to, len) };
         }
         let mut piece = [0; 4096];
         for offset in (0..len).step_by(piece.len()) {

@@ -1,19 +1,37 @@
 //! The receiving half of a connection: finds the records, and steers bulk data into its place.
 
-use std::{io, ptr, slice};
+use std::{io, slice};
 
 use super::bulk::Arrival;
 use super::os::Socket;
 use super::record::{Garbled, Header, take_record};
+use crate::copy::{ALIASING, move_bytes};
 
-/// One buffer serves all connections. It holds the longest record twice over.
-pub const BUFFER_BYTES: usize = 192 << 10;
+/// It holds the longest record twice over.
+const BUFFER_BYTES: usize = 192 << 10;
 
 /// Whatever bulk data lands in the buffer is copied again, so little is read when some is expected.
 const CAUTIOUS_BYTES: usize = 9 << 10;
 
 /// The most system calls in one turn, so that one peer cannot keep the others waiting.
 const MAX_READS: usize = 8;
+
+/// Where records are read to. One serves all connections.
+pub struct Buffer(Box<[u8]>);
+
+impl Buffer {
+    pub fn new() -> Self {
+        Self(vec![0; BUFFER_BYTES + ALIASING].into())
+    }
+
+    /// They start a page, as the kernel's data often does. Where `malloc` puts them, a few bytes
+    /// further on, the kernel's copy [would crawl](crate::copy::would_crawl).
+    #[inline]
+    pub fn bytes(&mut self) -> &mut [u8] {
+        let start = self.0.as_ptr().addr().wrapping_neg() % ALIASING;
+        &mut self.0[start..][..BUFFER_BYTES]
+    }
+}
 
 #[derive(Debug)]
 pub enum Broken {
@@ -102,7 +120,7 @@ impl Input {
                 let place = arrival.memory.split_off(bytes.len());
                 if !arrival.is_discarded && place.len > 0 {
                     // SAFETY: the memory is lent to us, and is not the receive buffer.
-                    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), place.start, place.len) };
+                    unsafe { move_bytes(bytes.as_ptr(), place.start, place.len) };
                 }
                 bytes = &bytes[place.len..];
                 match self.arrival.take_if(|arrival| arrival.memory.len == 0) {

@@ -5,13 +5,13 @@
 //! only after the writes before it, so every write ends by reading back its last byte.
 
 use std::collections::VecDeque;
-use std::ptr;
 
 use weft_verbs::{Buffer, Device, Error, Operation};
 
 use super::memory::{Borrowed, Slot, Staging};
 use super::send_queue::SendQueue;
 use super::stripes::Ticket;
+use crate::copy::move_bytes;
 use crate::link::Events;
 
 /// Several times what the fastest link holds. More would only fill the switches' buffers, which on
@@ -203,7 +203,7 @@ impl<D: Device> Transfer<D> {
             Backing::Staged(slot, buffer) => {
                 if succeeded && direction == Direction::Read {
                     // SAFETY: the device has filled the slot, and the caller still lends `local`.
-                    unsafe { ptr::copy_nonoverlapping(buffer.address as *const u8, local, len) };
+                    unsafe { move_bytes(buffer.address as *const u8, local, len) };
                 }
                 staging.give_back(slot);
             }

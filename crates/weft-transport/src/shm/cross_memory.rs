@@ -4,6 +4,11 @@ use std::ffi::c_void;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::copy::{ALIASING, copy_bytes, would_crawl};
+
+/// The bytes that go through a stage at a time. They stay in the second cache.
+const STAGE: usize = 64 << 10;
+
 /// How another process can reach ours, and check that it has.
 ///
 /// In another pid namespace our pid names some other process, or none. So the peer first reads a
@@ -71,15 +76,30 @@ impl AddressSpace {
     /// # Safety
     /// `into` is valid for `len` bytes of writes.
     pub unsafe fn read(&mut self, from: u64, into: *mut u8, len: usize) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { self.transfer(libc::process_vm_readv, into, from, len) }
+        if !would_crawl(from as usize, into.addr(), len) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.transfer(libc::process_vm_readv, into, from, len) };
+        }
+        // SAFETY: the stage and the caller's memory both hold the part, and are apart. The kernel
+        // has filled the stage before it is copied.
+        in_stages(from, len, |stage, done, len| unsafe {
+            let is_read = self.transfer(libc::process_vm_readv, stage, from + done as u64, len);
+            is_read.then(|| copy_bytes(stage, into.add(done), len)).is_some()
+        })
     }
 
     /// # Safety
     /// `from` is valid for `len` bytes of reads.
     pub unsafe fn write(&mut self, from: *const u8, into: u64, len: usize) -> bool {
-        // SAFETY: the caller's promise; this call only reads local memory.
-        unsafe { self.transfer(libc::process_vm_writev, from.cast_mut(), into, len) }
+        if !would_crawl(from.addr(), into as usize, len) {
+            // SAFETY: the caller's promise; this call only reads local memory.
+            return unsafe { self.transfer(libc::process_vm_writev, from.cast_mut(), into, len) };
+        }
+        // SAFETY: the stage and the caller's memory both hold the part, and are apart.
+        in_stages(into, len, |stage, done, len| unsafe {
+            copy_bytes(from.add(done), stage, len);
+            self.transfer(libc::process_vm_writev, stage, into + done as u64, len)
+        })
     }
 
     /// # Safety
@@ -104,5 +124,48 @@ impl AddressSpace {
             done += moved as usize;
         }
         true
+    }
+}
+
+/// Calls `copy` with a stage, and the offset and length of each part of `len` bytes, until it
+/// fails. The stage lies as far into a page as `remote`, so that the kernel does not crawl.
+fn in_stages(remote: u64, len: usize, mut copy: impl FnMut(*mut u8, usize, usize) -> bool) -> bool {
+    let mut room = Box::<[u8]>::new_uninit_slice(len.min(STAGE) + ALIASING);
+    let start = (remote as usize).wrapping_sub(room.as_ptr().addr()) % ALIASING;
+    let stage = room[start..].as_mut_ptr().cast();
+    (0..len).step_by(STAGE).all(|done| copy(stage, done, STAGE.min(len - done)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_and_writes_are_whole_at_the_distances_that_crawl() {
+        const APART: usize = 3 * STAGE;
+        let word = 7;
+        let mut own = AddressSpace::new(Beacon::new(&word));
+        for (distance, len) in [(0, 5000), (1, 5000), (16, 2 * STAGE), (31, 2 * STAGE + 9)] {
+            for is_read in [true, false] {
+                let mut memory: Vec<u8> = (1..=251).cycle().take(2 * APART).collect();
+                let mut expected = memory.clone();
+                expected.copy_within(..len, APART + distance);
+                let from = memory.as_mut_ptr();
+                let to = from.wrapping_add(APART + distance);
+                let remote = |address: *mut u8| address.expose_provenance() as u64;
+                // SAFETY: both ranges lie within `memory`.
+                let is_copied = unsafe {
+                    if is_read {
+                        own.read(remote(from), to, len)
+                    } else {
+                        own.write(from, remote(to), len)
+                    }
+                };
+                assert!(
+                    is_copied && memory == expected,
+                    "{len} bytes at {distance}, read: {is_read}"
+                );
+            }
+        }
     }
 }

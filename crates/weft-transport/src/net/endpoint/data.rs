@@ -208,7 +208,7 @@ impl<L: Link> Endpoint<L> {
     #[inline]
     fn receive(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
         let mut entry = self.table.entry(peer);
-        let received = entry.channel.receive(&mut self.buffer, entry.pool, entry.notices, sink);
+        let received = entry.channel.receive(self.buffer.bytes(), entry.pool, entry.notices, sink);
         if received && entry.channel.has_answer() {
             entry.mark_pending();
         }

@@ -14,7 +14,7 @@ use weft_settings::{Settings, Source};
 use super::address::{Address, Contact, Reach};
 use super::channel::{Channel, Route};
 use super::connector::Connector;
-use super::input::BUFFER_BYTES;
+use super::input::Buffer;
 use super::os::{Key, Os, Set};
 use super::record::{Class, FRAME_BYTES};
 use super::table::Table;
@@ -34,7 +34,7 @@ pub struct Endpoint<L: Link> {
     tcp_peers: Vec<Peer>,
     may_be_asleep: bool,
     ready: Vec<Key>,
-    buffer: Box<[u8]>,
+    buffer: Buffer,
     polls: u64,
     clock: Clock,
     next_tick: Option<Instant>,
@@ -80,7 +80,7 @@ impl<L: Link> Endpoint<L> {
                 tcp_peers: Vec::new(),
                 may_be_asleep: false,
                 ready: Vec::new(),
-                buffer: vec![0; BUFFER_BYTES].into(),
+                buffer: Buffer::new(),
                 polls: 0,
                 clock: Clock::default(),
                 next_tick: None,
@@ -189,7 +189,7 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn cut(&mut self, peer: Peer) {
         if let Some(stream) = &self.table.entry(peer).channel.stream {
             stream.socket.shut();
-            while stream.socket.receive(&mut self.buffer).is_ok_and(|len| len > 0) {}
+            while stream.socket.receive(self.buffer.bytes()).is_ok_and(|len| len > 0) {}
         }
     }
 }
@@ -206,7 +206,7 @@ impl<L: Link> Drop for Endpoint<L> {
                 return;
             }
             // Closing with input unread would reset the connection, and discard the goodbye.
-            let _ = stream.socket.receive(&mut self.buffer);
+            let _ = stream.socket.receive(self.buffer.bytes());
             channel.flush_stream(entry.pool);
             channel.tell(Class::Goodbye, false, &[]);
             channel.flush_stream(entry.pool);

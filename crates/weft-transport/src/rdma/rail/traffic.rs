@@ -1,11 +1,12 @@
 //! The data path of a rail.
 
+use std::slice;
 use std::time::Duration;
-use std::{ptr, slice};
 
 use weft_verbs::{Access, Completion, Device, Status};
 
 use super::{Notice, POLL_BATCH, Rail};
+use crate::copy::move_bytes;
 use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
 use crate::rdma::connection::{Connection, Kind, State, Trouble};
 use crate::rdma::memory::{LOCAL_WRITE, buffer};
@@ -47,7 +48,7 @@ impl<D: Device> Rail<D> {
             return false;
         };
         // SAFETY: the slot is ours, and both ranges have this length.
-        unsafe { ptr::copy_nonoverlapping(batch.start, buffer.address as *mut u8, batch.len) };
+        unsafe { move_bytes(batch.start, buffer.address as *mut u8, batch.len) };
         let sent = self.connections[index].send_staged(&self.device, slot, buffer);
         self.check(index, sent);
         true
@@ -93,7 +94,7 @@ impl<D: Device> Rail<D> {
         let backing = if let Some((slot, buffer)) = self.staging.take(len) {
             if direction == Direction::Write {
                 // SAFETY: the slot is ours, and the caller vouches for the source.
-                unsafe { ptr::copy_nonoverlapping(local, buffer.address as *mut u8, len) };
+                unsafe { move_bytes(local, buffer.address as *mut u8, len) };
             }
             Backing::Staged(slot, buffer)
         } else {
