@@ -28,6 +28,8 @@ pub struct Placement {
     pub job_size: u32,
     pub local_ranks: u32,
     pub is_on_one_host: bool,
+    /// Its host has more ranks than cores.
+    pub is_crowded: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +64,14 @@ impl Fabric {
         let general = &settings.general;
         let pretend_hosts = general.pretend_hosts.max(1);
         let shm = (general.transports.shm)
-            .then(|| Shm::open(place.name, place.local_ranks as usize, general.single_copy))
+            .then(|| {
+                Shm::open(
+                    place.name,
+                    place.local_ranks as usize,
+                    place.is_crowded,
+                    general.single_copy,
+                )
+            })
             .transpose()?;
         // With no shared memory, each process is a host of its own.
         let host =

@@ -31,14 +31,22 @@ pub(super) fn failure(cause: impl Display) -> Error {
 fn placement(client: Option<&Client>) -> Placement {
     let Some(client) = client else {
         let name = ProcessName { job: random(), rank: 0 };
-        return Placement { name, job_size: 1, local_ranks: 1, is_on_one_host: true };
+        return Placement {
+            name,
+            job_size: 1,
+            local_ranks: 1,
+            is_on_one_host: true,
+            is_crowded: false,
+        };
     };
     let (rank, job_size) = (client.rank(), client.size());
+    let local_ranks = client.local_ranks().unwrap_or(job_size);
     Placement {
         name: ProcessName { job: fingerprint(&[client.job_name().as_bytes()]), rank: rank.into() },
         job_size,
-        local_ranks: client.local_ranks().unwrap_or(job_size),
+        local_ranks,
         is_on_one_host: job_size == 1 || client.local_ranks() == Some(job_size),
+        is_crowded: local_ranks as usize > online_cores(),
     }
 }
 
@@ -79,7 +87,7 @@ impl Process {
         // Containers may show ranks different counts, so the first rank's holds for all.
         let may_be_crowded = !is_spread && size > 2;
         if may_be_crowded && me == Peer(0) {
-            launcher.publish_crowding(size > online_cores()).map_err(failure)?;
+            launcher.publish_crowding(place.is_crowded).map_err(failure)?;
         }
         launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
         let is_crowded = may_be_crowded && launcher.crowding().map_err(failure)?;

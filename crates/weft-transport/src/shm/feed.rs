@@ -22,8 +22,9 @@ pub type Heading = [u64; LINE / size_of::<u64>()];
 /// Turns with no piece before the reader turns to the kernel. They outlast the copy of one piece.
 const PATIENCE: u32 = 100;
 
-/// The most pieces in one system call. A source that comes back has no part in them.
-const LONGEST_RUN: u32 = 32;
+/// The pieces in one system call. They are few at first, since a source that comes back has no part
+/// in them.
+const RUNS: (u32, u32) = (2, 32);
 
 /// A peer's read of our memory.
 #[derive(Clone, Copy)]
@@ -62,7 +63,14 @@ pub struct Intake {
 impl Intake {
     pub fn new(job: &Job) -> Self {
         let missing = job.chunks();
-        Self { missing, idle_turns: 0, run: 1, is_open: true, was_fed: false, has_failed: false }
+        Self {
+            missing,
+            idle_turns: 0,
+            run: RUNS.0,
+            is_open: true,
+            was_fed: false,
+            has_failed: false,
+        }
     }
 
     /// Puts the piece that `frame` holds into its place.
@@ -75,7 +83,7 @@ impl Intake {
         // SAFETY: the piece is part of the buffer that the read was promised, and is not the ring.
         unsafe { copy_bytes(data.as_ptr(), into, data.len()) };
         self.missing -= 1;
-        (self.idle_turns, self.run, self.was_fed) = (0, 1, true);
+        (self.idle_turns, self.run, self.was_fed) = (0, RUNS.0, true);
     }
 
     /// Notes a turn with nothing to do. After enough of them, it has the kernel fetch some pieces.
@@ -92,7 +100,7 @@ impl Intake {
         let Some(claimed) = share.claim(job, most) else { return self.is_open = false };
         self.missing -= claimed.len() as u32;
         self.has_failed = self.has_failed || !job.part(claimed).pull(&mut link.memory);
-        self.run = (self.run * 4).min(LONGEST_RUN);
+        self.run = (self.run * 4).min(RUNS.1);
     }
 
     /// Whether all pieces were copied, once no more can come.

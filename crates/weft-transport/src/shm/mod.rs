@@ -57,6 +57,7 @@ pub struct Shm {
     me: ProcessName,
     door: Door,
     local_ranks: usize,
+    is_crowded: bool,
     single_copy: bool,
     /// Boxed, because peers know its address.
     beacon_word: Box<u64>,
@@ -74,7 +75,12 @@ pub struct Shm {
 }
 
 impl Shm {
-    pub fn open(me: ProcessName, local_ranks: usize, single_copy: bool) -> Result<Self, Fault> {
+    pub fn open(
+        me: ProcessName,
+        local_ranks: usize,
+        is_crowded: bool,
+        single_copy: bool,
+    ) -> Result<Self, Fault> {
         let door = Door::open().map_err(|error| failure(me, "open a local socket", error))?;
         if single_copy && local_ranks > 1 {
             cross_memory::admit_siblings();
@@ -83,6 +89,7 @@ impl Shm {
             me,
             door,
             local_ranks,
+            is_crowded,
             single_copy,
             beacon_word: Box::new(random()),
             links: Vec::new(),

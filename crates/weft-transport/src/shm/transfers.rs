@@ -20,8 +20,9 @@ impl Shm {
     pub fn expose(&self, address: *mut u8, len: usize, access: Access) -> Option<Region> {
         let address = address.expose_provenance() as u64;
         let mut region = Region { address, len: len as u64, key: Default::default() };
-        // Memory that others may write meanwhile is left to the kernel.
-        if access == Access::Read && self.has_large_rings() {
+        // Two copies pay only if both ends run at once. Memory that others may write meanwhile is
+        // left to the kernel too.
+        if access == Access::Read && self.has_large_rings() && !self.is_crowded {
             region.key[0] = CAN_BE_FED;
         }
         self.single_copy.then_some(region)
