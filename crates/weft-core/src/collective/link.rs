@@ -23,7 +23,7 @@ use crate::{Error, Peer, Result, error};
 pub const TAG_BITS: u32 = 30;
 
 /// A send of this many bytes nearly always ends at once, so several lose nothing by going in turn.
-pub const SHORT_BLOCK: usize = 1 << 10;
+pub const SHORT_BLOCK: usize = 4 << 10;
 
 /// A call's way to the members of one group, or to some of them.
 #[derive(Clone, Copy)]
