@@ -254,7 +254,14 @@ impl<M: Memory> Reader<M> {
         let (place, end) = self.next.advance(len, &self.memory);
         // SAFETY: `advance` keeps the place within the ring. The stamp says that the writer is
         // done with these bytes, and it leaves them alone until `consumed` has passed them.
-        unsafe { self.memory.read(place, len, |bytes| take(label, bytes)) };
+        unsafe {
+            self.memory.read(
+                place,
+                len,
+                #[inline(always)]
+                |bytes| take(label, bytes),
+            )
+        };
         self.memory.consumed().store(end.to_word(), Release);
         self.next = end;
         true
