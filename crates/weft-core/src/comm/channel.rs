@@ -27,21 +27,29 @@ impl<'a> Channel<'a> {
         Self { process, context: context.lane(CONSTRUCTION_LANE), label }
     }
 
-    /// A new context for `group`, of which this process is member `rank`. It travels down a
-    /// binomial tree.
-    pub async fn share_context(&self, group: &Group, rank: usize) -> Result<Context> {
+    /// A new context for `group`, of which this process is member `rank`. No member gets it before
+    /// all have asked.
+    pub async fn common_context(&self, group: &Group, rank: usize) -> Result<Context> {
+        let (parent, children) = binomial_tree(group, rank);
+        for child in children {
+            self.receive(child, &mut []).await?;
+        }
+        if let Some(parent) = parent {
+            self.send(parent, &[]).await?;
+        }
+        self.bcast_context(group, rank).await
+    }
+
+    /// The same for members that have synchronised already.
+    pub async fn bcast_context(&self, group: &Group, rank: usize) -> Result<Context> {
+        let (parent, children) = binomial_tree(group, rank);
         let mut context = 0u64;
-        let span = if rank == 0 {
-            context = self.process.new_context().0;
-            group.size().next_power_of_two()
-        } else {
-            let span = 1 << rank.trailing_zeros();
-            self.receive(group.peer(rank - span), context.as_mut_bytes()).await?;
-            span
-        };
-        let children = (0..span.trailing_zeros()).rev().map(|level| rank + (1 << level));
-        for child in children.filter(|&child| child < group.size()) {
-            self.send(group.peer(child), context.as_bytes()).await?;
+        match parent {
+            Some(parent) => self.receive(parent, context.as_mut_bytes()).await?,
+            None => context = self.process.new_context().0,
+        }
+        for child in children.rev() {
+            self.send(child, context.as_bytes()).await?;
         }
         Ok(Context(context))
     }
@@ -94,4 +102,17 @@ impl<'a> Channel<'a> {
         let (source, tag) = (key as i32 & i32::MAX, (key >> 33) as i32);
         Envelope { context: self.context, source, tag }
     }
+}
+
+/// The parent and the children of `rank`, the smallest subtree first.
+fn binomial_tree(
+    group: &Group,
+    rank: usize,
+) -> (Option<Peer>, impl DoubleEndedIterator<Item = Peer>) {
+    let levels = (rank | group.size().next_power_of_two()).trailing_zeros();
+    let children = (0..levels).map(move |level| rank + (1 << level));
+    (
+        (rank != 0).then(|| group.peer(rank - (1 << levels))),
+        children.filter(|&child| child < group.size()).map(|child| group.peer(child)),
+    )
 }

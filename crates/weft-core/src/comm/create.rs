@@ -52,7 +52,9 @@ impl Comm {
         self.require_intra()?;
         self.check_subgroup(group)?;
         let channel = Channel::new(self.process(), self.team.context(), "group", tag.as_bytes());
-        Ok(self.subgroup_over(&channel, group.clone())?.map(Arc::new))
+        let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
+        let context = self.process().block_on(channel.common_context(group, rank))?;
+        Ok(Some(Arc::new(self.child(context, group.clone(), None))))
     }
 
     /// Like [`Comm::create_group`], with no parent.
@@ -78,20 +80,20 @@ impl Comm {
             .rank_of(process.me())
             .ok_or_else(|| error!(Group, "the group does not hold the calling process"))?;
         let channel = Channel::new(process, Context::WORLD, purpose, tag);
-        let context = process.block_on(channel.share_context(group, rank))?;
+        let context = process.block_on(channel.common_context(group, rank))?;
         let team = Team::new(process.clone(), context, group.clone());
         Ok(Comm::new(team))
     }
 
     /// For a collective call in which each member already knows its new group.
     pub(super) fn subgroup(&self, group: Group) -> Result<Option<Comm>> {
-        self.subgroup_over(&Channel::new(self.process(), self.team.context(), "create", &[]), group)
-    }
-
-    fn subgroup_over(&self, channel: &Channel, group: Group) -> Result<Option<Comm>> {
-        let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
-        let context = self.process().block_on(channel.share_context(&group, rank))?;
-        Ok(Some(self.child(context, group, None)))
+        self.process().block_on(async {
+            self.team.begin().barrier().await?;
+            let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
+            let channel = Channel::new(self.process(), self.team.context(), "create", &[]);
+            let context = channel.bcast_context(&group, rank).await?;
+            Ok(Some(self.child(context, group, None)))
+        })
     }
 
     async fn create_inter(&self, group: &Group, remote: &Group) -> Result<Option<Comm>> {
@@ -112,14 +114,13 @@ impl Comm {
     }
 }
 
-/// One member's `offer`, made known to every member of both groups.
+/// One member's `offer`, which no member of either group learns before all have made theirs.
 pub(super) async fn common_context(
     team: &Team,
     exchange: &Exchange<'_>,
     offer: Context,
 ) -> Result<Context> {
-    let mut context = offer.0;
-    exchange.bcast_value(&mut context, 0).await?;
+    let mut context = exchange.allreduce_value(offer.0, u64::min).await?;
     if team.remote().is_some() {
         context = exchange.swap_vec(&[context]).await?.into_iter().fold(context, u64::min);
     }

@@ -4,6 +4,9 @@
 //! others, so constructors that run at once, in threads or as requests, cannot disturb each other. A
 //! message that arrives before its communicator exists simply waits in the matcher.
 //!
+//! No member leaves a constructor before all have entered it. The standard does not promise that, but
+//! Open MPI and MPICH both do it, and programs use a constructor to separate two rounds of messages.
+//!
 //! A constructor returns `None` where C gets `MPI_COMM_NULL`.
 
 mod channel;
