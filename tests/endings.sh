@@ -57,7 +57,7 @@ row() {
 row 'a crash' crash
 row MPI_Abort abort
 row 'an exit without MPI_Finalize' leave
-row Ctrl-C wait INT mpirun
+WEFT_GRACE_PERIOD=4 row 'Ctrl-C, with a grace period of 4 s' wait INT mpirun
 row 'kill -9 of mpirun' wait KILL mpirun
 row 'kill -9 of an agent' wait KILL weft-agent
 # The keeper is what the remote shell has become.

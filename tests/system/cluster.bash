@@ -78,3 +78,13 @@ within() {
 
 # none_left NAME: no process of this test has the name, other than dead ones.
 none_left() { ! grep -qsE "^[0-9]+ \($1\) [^Z]" /proc/[0-9]*/stat; }
+
+# descendants PID: their ids, each before its parent's.
+descendants() {
+    local file child
+    for file in $(grep -lsE "^PPid:\s+$1$" /proc/[0-9]*/status || true); do
+        child=${file//[^0-9]/}
+        descendants "$child"
+        echo "$child"
+    done
+}

@@ -16,7 +16,9 @@ use crate::request::{Binding, Level};
 pub(crate) const GREETING: &str = "weft-agent-version=";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// How long ranks have between the signal that asks them to end and SIGKILL.
+/// The signals that ask a job to end, and begin its grace period.
+pub(crate) const TERMINATING_SIGNALS: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+/// How long the ranks of a job that has failed have between SIGTERM and SIGKILL.
 pub(crate) const TIME_TO_OBEY: Duration = Duration::from_secs(2);
 
 /// The first job is 0, and the jobs that it spawns follow.
@@ -92,6 +94,7 @@ pub(crate) struct Start {
     pub environment: Carried,
     pub binding: Binding,
     pub stdout_is_terminal: bool,
+    pub grace_period: Duration,
 }
 
 impl Start {
@@ -161,13 +164,30 @@ pub(crate) enum Order {
         number: u64,
         only: Option<RankId>,
     },
-    /// Send `signal` to whatever still runs after `grace`, then kill it, then leave.
-    End {
-        grace: Duration,
+    /// Every rank has exited. Leave once what they have left running is gone too.
+    Finish,
+    /// Pass on a signal from outside, and leave once all processes have ended or the grace period
+    /// has.
+    Terminate {
         signal: i32,
-        /// The job has failed, so a silent host is not waited for.
-        is_urgent: bool,
+        from_relay: bool,
     },
+    /// Send this signal to whatever still runs, then kill it, then leave.
+    End(i32),
+    /// From a relay that has lost its link to the head.
+    Detach,
+}
+
+impl Order {
+    /// Whether the agent leaves after it.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Finish | Self::Terminate { .. }) || self.is_urgent()
+    }
+
+    /// Whether the job has failed, so that a silent host is not waited for.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self, Self::End(_) | Self::Detach)
+    }
 }
 
 /// From an agent to the head.
@@ -185,10 +205,26 @@ pub(crate) enum Notice {
     Profile(RankId, Profile),
     /// Not sent for a rank that the agent itself has ended.
     Exited(RankId, Exit, Phase),
-    /// The agent itself got this signal, and is ending its ranks.
+    /// This signal came to the host from outside the job.
     Interrupted(i32),
+    /// The agent's keeper has been killed.
+    KeeperLost,
+    /// These processes have outlasted the grace period.
+    Overdue(String),
+    /// These processes have outlasted the ranks.
+    Leftovers(Fate, String),
     /// Processes have outlasted SIGKILL, and the agent leaves without them.
     Unkillable,
+}
+
+/// What becomes of the processes that ranks have left running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Fate {
+    /// They are waited for until they close it.
+    HoldOutput,
+    /// They are waited for until the grace period is over.
+    Awaited,
+    Ended,
 }
 
 /// How a host has bound its ranks.

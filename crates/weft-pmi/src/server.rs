@@ -80,10 +80,24 @@ pub enum Question {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
     Fence(Vec<(String, String)>),
-    Spawn { rank: u32, outcome: Result<(), String> },
-    Publish { rank: u32, done: bool },
-    Unpublish { rank: u32, done: bool },
-    Lookup { rank: u32, port: Option<String> },
+    /// No fence can be complete any more, so none holds a rank back.
+    OpenFences,
+    Spawn {
+        rank: u32,
+        outcome: Result<(), String>,
+    },
+    Publish {
+        rank: u32,
+        done: bool,
+    },
+    Unpublish {
+        rank: u32,
+        done: bool,
+    },
+    Lookup {
+        rank: u32,
+        port: Option<String>,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -103,6 +117,7 @@ pub struct Server {
     /// What the ranks here have put since the last fence.
     fresh: Vec<(String, String)>,
     ranks_in_fence: usize,
+    fences_are_open: bool,
     events: VecDeque<Event>,
 }
 
@@ -116,6 +131,7 @@ impl Server {
             ranks: ranks.into_iter().map(new_rank).collect(),
             fresh: Vec::new(),
             ranks_in_fence: 0,
+            fences_are_open: false,
             events: VecDeque::new(),
         }
     }
@@ -154,6 +170,10 @@ impl Server {
                         self.events.push_back(Event::Reply { rank, line });
                     }
                 }
+            }
+            Answer::OpenFences => {
+                self.fences_are_open = true;
+                self.handle_answer(Answer::Fence(Vec::new()));
             }
             Answer::Publish { rank, done } => {
                 self.reply(rank, &format!("publish_result {}", verdict(done)))
@@ -208,6 +228,7 @@ impl Server {
             }
             // Its meaning is in the descriptors that come with it.
             "weft_watch" => return Some(()),
+            "barrier_in" if self.fences_are_open => "barrier_out".to_owned(),
             "barrier_in" if !state.in_fence => {
                 state.in_fence = true;
                 self.enter_fence(rank);

@@ -15,6 +15,9 @@ settings! {
         /// The most hosts that one host logs in to. Beyond it, hosts start each other. With 0 they
         /// never do, which suits hosts that accept logins only from where `mpirun` runs.
         launch_fanout: u32 = 32,
+        /// The seconds that ranks have to checkpoint after SIGTERM, SIGHUP, Ctrl-C or `--timeout`.
+        /// Background work that does not hold a rank's output has as long after the last rank.
+        grace_period: u32 = 30,
         /// End a job in which every rank is certainly blocked for good. Turn it off to keep such a
         /// job for a debugger.
         deadlock_check: bool = true,

@@ -68,10 +68,15 @@ struct Family {
 
 impl Family {
     fn start(before: &str, after: &str) -> Self {
+        Self::with("", before, after)
+    }
+
+    fn with(options: &str, before: &str, after: &str) -> Self {
         let text = format!(
-            "{before}\nsleep 600 & echo $$ $! $(setsid sleep 600 >/dev/null & echo $!) $PPID\n{after}"
+            "{before}\nsleep 600 &>/dev/null & echo $$ $! $(setsid sleep 600 &>/dev/null & echo $!) $PPID\n{after}"
         );
-        let mut job = Running::start(&mut script("-host localhost,a.test", &text));
+        let mut job =
+            Running::start(&mut script(&format!("-host localhost,a.test {options}"), &text));
         let mut read =
             || job.line().split(' ').map(|pid| pid.parse().unwrap()).collect::<Vec<i32>>();
         let lines = [read(), read()];
@@ -98,14 +103,29 @@ fn parent(pid: i32) -> i32 {
 
 #[test]
 fn a_job_that_succeeds_leaves_nothing() {
-    assert_eq!(Family::start("", "").finish().text(), "");
+    let outcome = Family::with("--set grace-period=2", "", "").finish();
+    assert_eq!(outcome.status, Some(0));
+    let [note, warning, _fix] = outcome.stderr.lines().collect::<Vec<_>>()[..] else {
+        panic!("{outcome:?}")
+    };
+    assert!(note.contains("waiting up to 2 s for sleep (pid"), "{note}");
+    assert!(warning.starts_with("warning: ended") && warning.contains("sleep (pid"), "{warning}");
+}
+
+/// Presses Ctrl-C as a person does who will not wait.
+fn press_twice(family: &mut Family) {
+    for _ in 0..2 {
+        send(family.job.pid(), Signal::INT);
+        std::thread::sleep(Duration::from_millis(500));
+    }
 }
 
 #[test]
 fn ctrl_c_ends_even_ranks_that_ignore_it() {
-    let family = Family::start("trap '' INT TERM", "wait");
+    let family = Family::with("--set grace-period=2", "trap '' INT TERM", "wait");
     send(family.job.pid(), Signal::INT);
-    family.finish().assert_failed(130, &["SIGINT"]);
+    let words = ["press Ctrl-C again", "SIGINT", "killed bash (pid", "raise WEFT_GRACE_PERIOD"];
+    family.finish().assert_failed(130, &words);
 }
 
 #[test]
@@ -121,7 +141,7 @@ fn killing_an_agent_or_its_keeper_leaves_nothing() {
         let family = Family::start("", "wait");
         let agent = parent(family.ranks[rank]);
         send(if is_keeper { parent(agent) } else { agent }, Signal::KILL);
-        family.finish().assert_failed(if is_keeper { 143 } else { 1 }, &["agent"]);
+        family.finish().assert_failed(1, &["agent"]);
     }
 }
 
@@ -131,7 +151,7 @@ fn killing_an_agent_or_its_keeper_leaves_nothing() {
 /// job. What is left is the launcher's own waiting.
 fn ends_in_time(cause: fn(&mut Family)) -> bool {
     let mut family =
-        Family::start("trap '' INT TERM; init", r#"read -r order && eval "$order"; wait"#);
+        Family::start("trap '' INT QUIT TERM; init", r#"read -r order && eval "$order"; wait"#);
     family.everyone.push(family.job.pid());
     cause(&mut family);
     let is_in_time = (0..500).any(|_| {
@@ -148,11 +168,12 @@ fn every_ending_takes_less_than_5_s() {
         writeln!(family.job.stdin(), "{order}").unwrap();
     }
     type Ending = (&'static str, fn(&mut Family));
-    let endings: [Ending; 7] = [
+    let endings: [Ending; 8] = [
         ("crash", |family| first_rank(family, "kill -SEGV $$")),
         ("abort", |family| first_rank(family, "tell abort exitcode=3")),
         ("exit", |family| first_rank(family, "exit 0")),
-        ("Ctrl-C", |family| send(family.job.pid(), Signal::INT)),
+        ("Ctrl-C twice", press_twice),
+        ("SIGQUIT", |family| send(family.job.pid(), Signal::QUIT)),
         ("killed launcher", |family| send(family.job.pid(), Signal::KILL)),
         ("killed agent", |family| send(parent(family.ranks[1]), Signal::KILL)),
         ("lost host", |family| send(family.relay(), Signal::KILL)),

@@ -71,7 +71,7 @@ fn a_slow_reader_holds_the_job_back_and_loses_nothing() {
 
 #[test]
 fn a_reader_that_never_reads_does_not_block_a_signal() {
-    let mut job = Running::start(&mut mpirun("-np 2 yes"));
+    let mut job = Running::start(&mut mpirun("-np 2 --set grace-period=1 yes"));
     job.line();
     send(job.pid(), Signal::TERM);
     eventually("mpirun exits", || process_state(job.pid()).is_none());

@@ -73,14 +73,15 @@ impl OwnLaunchers {
     }
 }
 
-/// Returns the launcher's exit status. The kernel ties the launcher's life to the calling thread.
+/// Returns the launcher's exit status. The kernel ties the launcher's life to the calling thread,
+/// with SIGKILL: after SIGTERM the children would have a grace period, which a crash does not allow.
 fn run(program: &Path, description: &str) -> io::Result<i32> {
     let mut command = Command::new(program);
     command.arg(Spawn::FLAG).stdin(Stdio::piped());
     // SAFETY: the closure only makes a system call.
     unsafe {
         command
-            .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?));
+            .pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
     }
     let mut launcher = command.spawn()?;
     if let Some(mut input) = launcher.stdin.take() {

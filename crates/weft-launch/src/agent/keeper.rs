@@ -5,19 +5,42 @@
 //! killed, the other ends everything below. Only a process's own children are signalled, because
 //! their ids cannot be reused until it has reaped them.
 
-use std::io;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
-use crate::system::{describe_signal, follow_parent};
+use crate::system::{self, Signals, describe_signal};
+use crate::wire::TERMINATING_SIGNALS;
 
-/// Forks. Returns `None` in the agent, and in the keeper the status to exit with.
+pub(super) enum Side {
+    /// With the status to exit with.
+    Keeper(u8),
+    Agent(Keeper),
+}
+
+/// The agent's end of a pipe, with a byte for each signal that the keeper gets.
+pub(super) struct Keeper(PipeReader);
+
+impl Keeper {
+    pub fn interest(&self) -> PollFd<'_> {
+        PollFd::new(&self.0, PollFlags::IN)
+    }
+
+    /// `None` once the keeper has died.
+    pub fn take_signals(&mut self) -> Option<Vec<i32>> {
+        let mut bytes = Vec::new();
+        let is_open = self.0.read_to_end(&mut bytes).is_err();
+        is_open.then(|| bytes.into_iter().map(i32::from).collect())
+    }
+}
+
+/// Forks, and returns in both processes.
 ///
 /// # Safety
 /// The process must have a single thread.
-pub(super) unsafe fn split() -> io::Result<Option<u8>> {
-    let keeper = process::getpid();
+pub(super) unsafe fn split() -> io::Result<Side> {
     process::set_parent_process_death_signal(None)?;
     // SAFETY: restores the default action. If SIGCHLD were ignored, exit statuses would be lost.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
@@ -27,6 +50,10 @@ pub(super) unsafe fn split() -> io::Result<Option<u8>> {
     for signal in [libc::SIGUSR1, libc::SIGUSR2] {
         signal_hook::flag::register(signal, Default::default())?;
     }
+    // Until each process has its own handlers.
+    system::change_mask(libc::SIG_BLOCK, &TERMINATING_SIGNALS);
+    let (reader, writer) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&reader, true)?;
     // SAFETY: with a single thread, the child may go on as an ordinary process.
     let agent = match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
@@ -34,15 +61,28 @@ pub(super) unsafe fn split() -> io::Result<Option<u8>> {
     };
     if agent.is_none() {
         stand_apart(c"weft-agent");
-        return follow_parent(keeper, Signal::TERM).map(|()| None);
+        return Ok(Side::Agent(Keeper(reader)));
     }
-    let status = rustix::io::retry_on_intr(|| process::waitpid(agent, WaitOptions::empty()))?;
+    drop(reader);
+    let status = wait_for(agent, writer)?;
     kill_descendants();
-    let status = status.map(|(_, status)| status);
-    if let Some(signal) = status.and_then(|status| status.terminating_signal()) {
+    if let Some(signal) = status.terminating_signal() {
         return Err(io::Error::other(format!("killed by {}", describe_signal(signal))));
     }
-    Ok(Some(status.and_then(|status| status.exit_status()).unwrap_or(1) as u8))
+    Ok(Side::Keeper(status.exit_status().unwrap_or(1) as u8))
+}
+
+fn wait_for(agent: Option<Pid>, mut pipe: PipeWriter) -> io::Result<WaitStatus> {
+    let mut signals = Signals::catch(&[&[libc::SIGCHLD][..], &TERMINATING_SIGNALS].concat())?;
+    loop {
+        for signal in signals.take().into_iter().filter(|&signal| signal != libc::SIGCHLD) {
+            let _ = pipe.write_all(&[signal as u8]);
+        }
+        if let Some((_, status)) = process::waitpid(agent, WaitOptions::NOHANG)? {
+            return Ok(status);
+        }
+        system::wait(&mut [signals.interest()], None)?;
+    }
 }
 
 /// Steps out of the way of signals meant for `mpirun`, by group or by name. A sandbox may refuse

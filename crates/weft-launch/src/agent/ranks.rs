@@ -7,7 +7,7 @@ use rustix::event::PollFd;
 use rustix::net::SendFlags;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use weft_pmi::watch::{self, Report};
-use weft_pmi::{Answer, Event, Question, Server};
+use weft_pmi::{Answer, Event, Phase, Question, Server};
 
 use super::keeper;
 use super::start::{Launched, Prepared, Seat};
@@ -17,7 +17,9 @@ use crate::outbox::Outbox;
 use crate::placement::HostId;
 use crate::request::Binding;
 use crate::topology::Topology;
-use crate::wire::{Bound, Exit, JobId, Notice, RankId, Start, StartFailure, Stream};
+use crate::wire::{
+    Bound, Exit, JobId, Notice, RankId, Start, StartFailure, Stream, TERMINATING_SIGNALS,
+};
 
 struct Running {
     id: RankId,
@@ -28,7 +30,8 @@ struct Running {
 pub(super) struct Ranks {
     install: Install,
     running: HashMap<Pid, Running>,
-    has_children: bool,
+    /// The exits of wrapper scripts whose MPI programs still run, and may be checkpointing.
+    unwrapped: BTreeMap<RankId, Exit>,
     servers: BTreeMap<JobId, Server>,
     sockets: Watched<RankId>,
     socket_keys: BTreeMap<RankId, u64>,
@@ -45,7 +48,7 @@ impl Ranks {
         Ok(Self {
             install: Install::find()?,
             running: HashMap::new(),
-            has_children: false,
+            unwrapped: BTreeMap::new(),
             servers: BTreeMap::new(),
             sockets: Watched::of_sockets()?,
             socket_keys: BTreeMap::new(),
@@ -63,9 +66,12 @@ impl Ranks {
             .chain(self.input.as_ref().and_then(Outbox::interest))
     }
 
-    /// Whether the last [`Ranks::reap`] left any child, rank or orphan.
-    pub fn any_left(&self) -> bool {
-        self.has_children
+    pub fn any_running(&self) -> bool {
+        !self.running.is_empty() || self.any_unwrapped()
+    }
+
+    pub fn any_unwrapped(&self) -> bool {
+        !self.unwrapped.is_empty()
     }
 
     pub fn start(&mut self, start: &Start, host: HostId) {
@@ -125,50 +131,75 @@ impl Ranks {
         }
     }
 
-    /// Signals the ranks, and the orphans that they have left.
+    /// Like [`Ranks::signal_all`], and no exit is reported from now on.
     pub fn end_all(&mut self, signal: i32) {
         self.running.values_mut().for_each(|rank| rank.doomed = true);
+        self.unwrapped.clear();
+        self.signal_all(signal);
+    }
+
+    /// Signals the ranks, and the orphans that they have left.
+    pub fn signal_all(&self, signal: i32) {
         let signal = Signal::from_named_raw(signal).unwrap_or(Signal::KILL);
-        // Orphans are listed first: a process that gets the signal with its rank's group, and is
-        // orphaned by it, must not get it twice.
-        for orphan in keeper::children().into_iter().filter(|pid| !self.running.contains_key(pid)) {
-            signal_rank(orphan, signal);
+        // Orphans are listed first, and those in a rank's group are left to it, so that no process
+        // gets the signal twice.
+        let is_in_rank =
+            |pid| process::getpgid(Some(pid)).is_ok_and(|group| self.running.contains_key(&group));
+        for orphan in keeper::children() {
+            if !self.running.contains_key(&orphan) && !is_in_rank(orphan) {
+                signal_rank(orphan, signal);
+            }
         }
         self.signal(signal.as_raw());
     }
 
     /// Collects the children that have exited. True if others remain.
-    pub fn reap(&mut self) -> bool {
-        self.has_children = loop {
+    pub fn reap(&mut self, is_ending: bool) -> bool {
+        loop {
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
                     let exit = match status.terminating_signal() {
                         Some(signal) => Exit::Signal(signal),
                         None => Exit::Status(status.exit_status().unwrap_or(1) as u8),
                     };
-                    self.note_exit(pid, exit);
+                    self.note_exit(pid, exit, is_ending);
                 }
                 Ok(None) => break true,
                 Err(_) => break false,
             }
-        };
-        self.has_children
+        }
     }
 
-    fn note_exit(&mut self, pid: Pid, exit: Exit) {
+    fn note_exit(&mut self, pid: Pid, exit: Exit, is_ending: bool) {
         let Some(Running { id, doomed }) = self.running.remove(&pid) else { return };
         // Its last words decide what the exit means.
-        if let Some(key) = self.socket_keys.remove(&id) {
-            while let Some(bytes) = self.sockets.read(key, id) {
-                self.take_pmi(id, &bytes);
-            }
+        let key = self.socket_keys.get(&id).copied();
+        while let Some(bytes) = key.and_then(|key| self.sockets.read(key, id)) {
+            self.take_pmi(id, &bytes);
         }
+        let has_obeyed = match exit {
+            Exit::Signal(libc::SIGTERM) => true,
+            Exit::Signal(signal) => is_ending && TERMINATING_SIGNALS.contains(&signal),
+            Exit::Status(_) => is_ending,
+        };
+        let is_in_mpi = key.is_some_and(|key| self.sockets.get(key, id).is_some())
+            && self.servers.get(&id.job).is_some_and(|it| it.phase(id.rank) == Phase::Initialized);
+        if has_obeyed && is_in_mpi && !doomed {
+            self.unwrapped.insert(id, exit);
+        } else {
+            self.retire(id, Some(exit).filter(|_| !doomed));
+        }
+    }
+
+    /// Stops serving a rank, and reports `exit`.
+    fn retire(&mut self, id: RankId, exit: Option<Exit>) {
+        self.socket_keys.remove(&id);
         if let Some(key) = self.watch_keys.remove(&id) {
             while let Some(packet) = self.watches.read(key, id) {
                 self.take_report(id, &packet);
             }
         }
-        if let Some(server) = self.servers.get(&id.job).filter(|_| !doomed) {
+        if let Some((server, exit)) = self.servers.get(&id.job).zip(exit) {
             self.notices.push(Notice::Exited(id, exit, server.phase(id.rank)));
         }
         if self
@@ -187,6 +218,9 @@ impl Ranks {
         for _ in 0..MOST_READS {
             let Some((id, bytes)) = self.sockets.read_any() else { break };
             self.take_pmi(id, &bytes);
+            if let Some(exit) = bytes.is_empty().then(|| self.unwrapped.remove(&id)).flatten() {
+                self.retire(id, Some(exit));
+            }
         }
         for _ in 0..MOST_READS {
             let Some((id, packet)) = self.watches.read_any() else { break };
@@ -237,6 +271,13 @@ impl Ranks {
         if let Some(server) = self.servers.get_mut(&job) {
             server.handle_answer(answer);
             self.act_for(job);
+        }
+    }
+
+    /// For when the head can no longer complete them.
+    pub fn open_fences(&mut self) {
+        for job in Vec::from_iter(self.servers.keys().copied()) {
+            self.answer(job, Answer::OpenFences);
         }
     }
 

@@ -52,6 +52,10 @@ impl<L: Copy + PartialEq> Watched<L> {
         self.sources.get(&key).filter(|source| source.0 == label).map(|source| &source.1)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
     pub fn interest(&self) -> PollFd<'_> {
         PollFd::new(&self.epoll, PollFlags::IN)
     }

@@ -26,7 +26,8 @@ pub fn towards_head(bytes: &[u8]) -> String {
     let programs = vec![Program { hosts, directory: Some("/".into()), ..Program::default() }];
     let request =
         Request { programs, report_bindings: true, report_paths: true, ..Request::default() };
-    let mut jobs = Jobs::new(&request, Planner::new(&request)).expect("the request is sound");
+    let mut jobs =
+        Jobs::new(&request, Planner::new(&request, Duration::ZERO)).expect("the request is sound");
     // The time limit has every rank asked for its condition, and the answers put in a table.
     let mut watch = Watch::new(Some(Duration::ZERO), false);
     watch.advance(&mut jobs);
@@ -48,7 +49,7 @@ pub fn towards_head(bytes: &[u8]) -> String {
         watch.advance(&mut jobs);
     }
     jobs.release_warnings(None);
-    jobs.report() + &jobs.reason()
+    jobs.report() + &jobs.ending.reason().unwrap_or_default()
 }
 
 pub fn towards_agent(bytes: &[u8]) {

@@ -2,11 +2,12 @@
 //! here; notices go in and actions come out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use weft_pmi::watch::Profile;
 use weft_pmi::{Answer, Phase, Question, Spawn};
 
+use super::ending::Ending;
 use super::plan::{Plan, Planner};
 use super::report::{Report, describe_binding};
 use super::verdict::Failure;
@@ -14,11 +15,6 @@ use super::warnings::Warnings;
 use crate::placement::{HostId, Roster};
 use crate::request::Request;
 use crate::wire::{Bound, Exit, JobId, Order, RankId, Start, StartFailure};
-
-/// Ranks often fail together while one of them prints why. This lets it finish.
-const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(200);
-/// For what the ranks leave running, such as a `tee` that still writes their log.
-const GRACE_AFTER_SUCCESS: Duration = Duration::from_secs(1);
 
 pub(super) enum Action {
     Start(Box<Start>),
@@ -46,6 +42,7 @@ struct Job {
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
     departed: Option<u32>,
+    fences_are_open: bool,
 }
 
 pub(super) struct Jobs<'a> {
@@ -56,8 +53,7 @@ pub(super) struct Jobs<'a> {
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
     report: Report,
-    failure: Option<Failure>,
-    ending: bool,
+    pub ending: Ending,
     pub actions: Vec<Action>,
 }
 
@@ -66,13 +62,12 @@ impl<'a> Jobs<'a> {
         let plan = planner.first_job()?;
         let mut jobs = Self {
             request,
+            ending: Ending::new(planner.grace_period),
             planner,
             jobs: Vec::new(),
             warnings: Warnings::default(),
             ports: HashMap::new(),
             report: Report::default(),
-            failure: None,
-            ending: false,
             actions: Vec::new(),
         };
         jobs.start(plan, None);
@@ -120,39 +115,17 @@ impl<'a> Jobs<'a> {
         self.actions.extend(lines.into_iter().map(Action::Say));
     }
 
-    pub fn is_ending(&self) -> bool {
-        self.ending
-    }
-
-    pub fn exit_status(&self) -> u8 {
-        self.failure.as_ref().map_or(0, |failure| failure.status)
-    }
-
     /// The report, if it was asked for.
     pub fn report(&self) -> String {
         if self.request.report_paths { self.report.text(self.roster()) } else { String::new() }
     }
 
-    /// The message about the failure, if there was one.
-    pub fn reason(&self) -> String {
-        let failure = self.failure.as_ref().filter(|failure| !failure.message.is_empty());
-        failure.map(|failure| format!("error: {}\n", failure.message)).unwrap_or_default()
-    }
-
     pub fn fail(&mut self, failure: Failure) {
-        if failure.ends_job() {
-            self.end(GRACE_AFTER_FAILURE, libc::SIGTERM);
-        }
-        if self.failure.as_ref().is_none_or(|earlier| failure.outranks(earlier)) {
-            self.failure = Some(failure);
-        }
+        self.ending.fail(failure);
     }
 
-    pub fn end(&mut self, grace: Duration, signal: i32) {
-        if !std::mem::replace(&mut self.ending, true) || grace.is_zero() {
-            let is_urgent = grace < GRACE_AFTER_SUCCESS;
-            self.actions.push(Action::SendToAll(Order::End { grace, signal, is_urgent }));
-        }
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        self.actions.drain(..).chain(self.ending.actions.drain(..)).collect()
     }
 
     fn start(&mut self, plan: Plan, parent: Option<RankId>) {
@@ -170,6 +143,7 @@ impl<'a> Jobs<'a> {
             cancelled: false,
             fence: Fence::default(),
             departed: None,
+            fences_are_open: false,
         });
     }
 
@@ -263,7 +237,10 @@ impl<'a> Jobs<'a> {
         let who = self.who(id);
         if let Some(failure) = Failure::from_exit(&who, exit, phase) {
             self.fail(failure);
-        } else if phase == Phase::Silent && self.jobs[id.job].parent.is_some() {
+        } else if phase == Phase::Silent
+            && self.jobs[id.job].parent.is_some()
+            && !self.ending.has_begun()
+        {
             self.fail(Failure::new(
                 1,
                 format!("{who} exited without calling MPI_Init, and its parent waits for it"),
@@ -274,7 +251,7 @@ impl<'a> Jobs<'a> {
         job.departed.get_or_insert(id.rank);
         self.check_fence(id.job);
         if self.jobs.iter().all(|job| job.running.is_empty()) {
-            self.end(GRACE_AFTER_SUCCESS, libc::SIGTERM);
+            self.ending.finish();
         }
     }
 
@@ -291,7 +268,11 @@ impl<'a> Jobs<'a> {
 
     /// A fence that lacks a rank for good would hang the job.
     fn check_fence(&mut self, job: JobId) {
-        if let Some(rank) = self.jobs[job].departed.filter(|_| self.jobs[job].fence.begun) {
+        let state = &mut self.jobs[job];
+        let Some(rank) = state.departed.filter(|_| state.fence.begun) else { return };
+        if self.ending.is_grace_period() {
+            self.open_fences(job);
+        } else {
             let who = self.who(RankId { job, rank });
             self.fail(Failure::new(
                 1,
@@ -302,8 +283,25 @@ impl<'a> Jobs<'a> {
         }
     }
 
+    /// Lets the ranks that are left get through `MPI_Finalize`.
+    fn open_fences(&mut self, id: JobId) {
+        let job = &mut self.jobs[id];
+        if !std::mem::replace(&mut job.fences_are_open, true) {
+            let hosts = job.ranks_by_host.keys().copied().collect();
+            self.actions.push(Action::Send(hosts, Order::Answer(id, Answer::OpenFences)));
+        }
+    }
+
+    /// Begins the grace period.
+    pub fn terminate(&mut self, signal: i32, cause: Failure) {
+        self.ending.terminate(signal, cause);
+        (0..self.jobs.len()).for_each(|job| self.check_fence(job));
+    }
+
     fn spawn(&mut self, parent: RankId, spawn: Spawn) {
-        if self.ending {
+        if self.ending.is_grace_period() {
+            return self.answer_spawn(parent, Err("the job is ending".to_owned()));
+        } else if self.ending.has_begun() {
             return;
         }
         match self.planner.spawned_job(self.jobs.len(), spawn) {

@@ -5,6 +5,7 @@ mod census;
 mod columns;
 mod console;
 mod copies;
+mod ending;
 pub mod fuzzing;
 mod jobs;
 mod labels;
@@ -39,12 +40,16 @@ use verdict::{Failure, interruption};
 use watch::Watch;
 pub use watch::statuses;
 
+/// `timeout` sends its one signal twice, sooner than a person can press Ctrl-C again.
+const DOUBLE_PRESS: Duration = Duration::from_millis(50);
+
 /// Runs a job to its end, and returns the exit status. An error means that the launcher itself
 /// could not go on; the failure of a job is reported on standard error.
 pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     system::raise_open_file_limit();
     let routes = Routes::new(request, settings)?;
-    let (mut planner, mut branch) = (Planner::new(request), Branch::default());
+    let grace_period = Duration::from_secs(settings.grace_period.into());
+    let (mut planner, mut branch) = (Planner::new(request, grace_period), Branch::default());
     census::take(&mut planner, &routes, &mut branch)?;
     let jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
     let head = Head {
@@ -56,6 +61,8 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         jobs,
         branch,
         watch: Watch::new(request.timeout, settings.deadlock_check),
+        grace_period,
+        first_signal: None,
         leave_by: None,
     };
     head.run()
@@ -68,6 +75,8 @@ struct Head<'a> {
     console: Console,
     branch: Branch,
     watch: Watch,
+    grace_period: Duration,
+    first_signal: Option<(i32, Instant)>,
     /// Set by a signal, after which not even output that nobody reads may keep the launcher.
     leave_by: Option<Instant>,
 }
@@ -82,23 +91,34 @@ impl Head<'_> {
             self.take_news();
             self.watch.advance(&mut self.jobs);
             self.jobs.release_warnings(Some(Instant::now()));
+            self.jobs.ending.advance(Instant::now());
             self.act();
         }
         self.branch = Branch::default();
         self.jobs.release_warnings(None);
         self.act();
-        let explained = self.jobs.exit_status() != 0;
-        self.console.close(self.jobs.report() + &self.jobs.reason());
-        self.leave_by = self.leave_by.map(|_| Instant::now() + Duration::from_millis(500));
+        let explained = self.jobs.ending.exit_status() != 0;
+        self.jobs.ending.warning().into_iter().for_each(|warning| self.console.say(warning));
+        self.console.close(self.jobs.report() + &self.reason());
+        let soon = Instant::now() + Duration::from_millis(500);
+        self.leave_by = match self.first_signal {
+            // Someone is waiting at the keyboard.
+            Some((SIGINT | SIGQUIT, _)) => Some(soon),
+            _ => self.leave_by.map(|time| time.max(soon)),
+        };
         while !self.take_console_events() && !self.must_leave() {
             self.wait()?;
             self.take_signals();
         }
-        if !explained && self.jobs.exit_status() != 0 && self.leave_by.is_none() {
+        if !explained && self.jobs.ending.exit_status() != 0 && self.leave_by.is_none() {
             // The last of the output could not be written.
-            let _ = io::Write::write_all(&mut io::stderr(), self.jobs.reason().as_bytes());
+            let _ = io::Write::write_all(&mut io::stderr(), self.reason().as_bytes());
         }
-        Ok(self.jobs.exit_status())
+        Ok(self.jobs.ending.exit_status())
+    }
+
+    fn reason(&self) -> String {
+        self.jobs.ending.reason().map(|reason| reason + "\n").unwrap_or_default()
     }
 
     fn must_leave(&self) -> bool {
@@ -115,6 +135,7 @@ impl Head<'_> {
                 self.branch.deadline(),
                 self.watch.deadline(),
                 self.jobs.warnings_deadline(),
+                self.jobs.ending.deadline(),
             ]);
         }
         system::wait(&mut interests, deadlines.into_iter().flatten().min())
@@ -130,16 +151,23 @@ impl Head<'_> {
                     let _ = signal_hook::low_level::raise(SIGSTOP);
                     self.pass_on(SIGCONT);
                 }
-                // Only a person presses twice. `timeout` sends its one SIGTERM two ways.
-                SIGINT if self.leave_by.is_some() => self.jobs.end(Duration::ZERO, SIGKILL),
-                _ => {
-                    self.leave_by.get_or_insert(Instant::now() + 2 * TIME_TO_OBEY);
-                    self.jobs.end(Duration::ZERO, signal);
-                    let message = format!("the job was ended by {}", describe_signal(signal));
-                    self.jobs.fail(Failure::from_signal(signal, message));
-                }
+                _ => self.obey(signal),
             }
         }
+    }
+
+    fn obey(&mut self, signal: i32) {
+        let now = Instant::now();
+        let (_, first_at) = *self.first_signal.get_or_insert((signal, now));
+        let cause = format!("the job was ended by {}", describe_signal(signal));
+        let mut leave_by = now + 2 * TIME_TO_OBEY;
+        match signal {
+            SIGINT if now > first_at + DOUBLE_PRESS => self.jobs.ending.force(SIGKILL),
+            SIGQUIT => self.jobs.ending.force(SIGQUIT),
+            _ => leave_by += self.grace_period,
+        }
+        self.jobs.terminate(signal, Failure::from_signal(signal, cause));
+        self.leave_by = self.leave_by.into_iter().chain([leave_by]).min();
     }
 
     fn pass_on(&mut self, signal: i32) {
@@ -174,7 +202,7 @@ impl Head<'_> {
     fn take_news(&mut self) {
         for news in self.branch.take_news() {
             match news {
-                Up::From(host, notice) if self.branch.reaches(host) => {
+                Up::From(host, notice) if host == Roster::LOCAL || self.branch.reaches(host) => {
                     self.take_notice(host, notice)
                 }
                 Up::Lost(message) => self.jobs.fail(Failure::new(1, message)),
@@ -184,6 +212,7 @@ impl Head<'_> {
     }
 
     fn take_notice(&mut self, host: HostId, notice: Notice) {
+        let name = |head: &Self| head.jobs.roster().name(host).to_owned();
         match notice {
             Notice::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
             Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
@@ -197,10 +226,20 @@ impl Head<'_> {
             Notice::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
             Notice::Interrupted(signal) => {
                 let message = interruption(self.jobs.roster(), host, signal);
-                self.jobs.fail(Failure::from_signal(signal, message));
+                self.jobs.terminate(signal, Failure::from_signal(signal, message));
+            }
+            Notice::KeeperLost => {
+                let message = format!("the keeper of Weft's agent on {} was killed", name(self));
+                self.jobs.fail(Failure::new(1, message));
+            }
+            Notice::Overdue(names) => {
+                self.jobs.ending.handle_overdue(&format!("{names} on {}", name(self)));
+            }
+            Notice::Leftovers(fate, names) => {
+                self.jobs.ending.handle_leftovers(fate, format!("{names} on {}", name(self)));
             }
             Notice::Unkillable => {
-                let name = self.jobs.roster().name(host);
+                let name = name(self);
                 let message = format!("processes on {name} have not ended, even after SIGKILL");
                 self.jobs.fail(Failure::new(1, message));
             }
@@ -208,7 +247,7 @@ impl Head<'_> {
     }
 
     fn act(&mut self) {
-        for action in std::mem::take(&mut self.jobs.actions) {
+        for action in self.jobs.take_actions() {
             match action {
                 Action::Start(start) => self.start(start),
                 Action::Send(hosts, order) => self.branch.send(&hosts, &order),
@@ -222,10 +261,13 @@ impl Head<'_> {
 
     /// A host's agent is started by the first job that has ranks there.
     fn start(&mut self, start: Box<Start>) {
+        if start.job == 0 {
+            self.routes.choose_for_this_host(self.jobs.roster(), &start.hosts);
+        }
         let target = |host| self.routes.target(self.jobs.roster(), host);
         let here = target(Roster::LOCAL);
         let others: Vec<_> =
-            start.hosts.iter().copied().filter(|&host| host != here.host).collect();
+            start.hosts.iter().copied().filter(|&host| !self.routes.is_direct(host)).collect();
         if !others.is_empty() {
             self.routes.reach(&mut self.branch, self.jobs.roster(), &others);
             let variables = plan::carried_environment();
@@ -240,7 +282,7 @@ impl Head<'_> {
                 self.branch.send(&hosts, &Order::Start(Box::new(start)));
             }
         }
-        if start.hosts.contains(&here.host) {
+        if others.len() < start.hosts.len() {
             if !self.branch.reaches(here.host) {
                 self.branch.start_agent_here(&here);
             }

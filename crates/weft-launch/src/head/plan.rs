@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use weft_pmi::{JobFacts, Spawn};
 
@@ -39,6 +40,7 @@ pub(super) struct Plan {
 /// Places the first job and those that it spawns.
 pub(super) struct Planner<'a> {
     request: &'a Request,
+    pub grace_period: Duration,
     pub roster: Roster,
     /// The answers of [`Planner::hosts_to_ask`].
     pub parts: HashMap<HostId, u32>,
@@ -48,9 +50,10 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(request: &'a Request) -> Self {
+    pub fn new(request: &'a Request, grace_period: Duration) -> Self {
         Self {
             request,
+            grace_period,
             roster: Roster::new(),
             parts: HashMap::new(),
             slots: None,
@@ -88,6 +91,7 @@ impl<'a> Planner<'a> {
             // The first job has divided the cores among itself.
             binding: if job == 0 { self.request.binding } else { Binding::NONE },
             stdout_is_terminal: std::io::stdout().is_terminal(),
+            grace_period: self.grace_period,
         };
         Ok(Plan { hosts, start })
     }

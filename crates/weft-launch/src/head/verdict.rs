@@ -7,11 +7,17 @@ use crate::system::describe_signal;
 use crate::wire::Exit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     /// A rank failed after `MPI_Finalize`. Nobody waits for it, so the others may finish.
     AfterFinalize,
+    /// A rank exited before that.
+    Exit,
+    /// The program called `MPI_Abort`.
     Abort,
-    Crash,
+    /// The library met a fatal error, which may be that another rank has gone.
+    Error,
+    /// A rank was killed by this signal.
+    Crash(i32),
     Other,
 }
 
@@ -20,7 +26,7 @@ pub(super) struct Failure {
     pub status: u8,
     /// Empty if the user needs no telling.
     pub message: String,
-    kind: Kind,
+    pub kind: Kind,
 }
 
 impl Failure {
@@ -35,11 +41,11 @@ impl Failure {
     pub fn from_abort(who: &str, code: i32, text: &str) -> Self {
         // An exit status has eight bits, and a failure must not turn into success.
         let status = if code != 0 && code as u8 == 0 { 1 } else { code as u8 };
-        let message = match text.trim_end() {
-            "" => format!("{who} called MPI_Abort with code {code}"),
-            text => format!("{who}: {text}"),
+        let (message, kind) = match text.trim_end() {
+            "" => (format!("{who} called MPI_Abort with code {code}"), Kind::Abort),
+            text => (format!("{who}: {text}"), Kind::Error),
         };
-        Self { status, message, kind: Kind::Abort }
+        Self { status, message, kind }
     }
 
     /// `None` for an exit that is in order, or that an abort has explained.
@@ -51,33 +57,33 @@ impl Failure {
             (Exit::Signal(signal), _) => (
                 (128 + signal) as u8,
                 format!("was killed by {}", describe_signal(signal)),
-                Kind::Crash,
+                Kind::Crash(signal),
             ),
             (Exit::Status(status), Phase::Initialized) => (
                 status.max(1),
                 format!("exited with status {status} without calling MPI_Finalize"),
-                Kind::Other,
+                Kind::Exit,
             ),
             (Exit::Status(status), _) => {
-                let kind =
-                    if phase == Phase::Finalized { Kind::AfterFinalize } else { Kind::Other };
+                let kind = if phase == Phase::Finalized { Kind::AfterFinalize } else { Kind::Exit };
                 (status, format!("exited with status {status}"), kind)
             }
         };
         Some(Self { status, message: format!("{who} {what}"), kind })
     }
 
-    pub fn ends_job(&self) -> bool {
-        self.kind != Kind::AfterFinalize
+    /// Whether it ends the job even in the grace period.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self.kind, Kind::Abort | Kind::Crash(_))
     }
 
     /// Whether this failure, though heard of later, is the better explanation. The peers of a
     /// crashed rank may notice and abort before the news of the crash arrives.
     pub fn outranks(&self, earlier: &Failure) -> bool {
-        (earlier.kind, self.kind) == (Kind::Abort, Kind::Crash)
+        matches!((earlier.kind, self.kind), (Kind::Abort | Kind::Error, Kind::Crash(_)))
     }
 }
 
 pub(super) fn interruption(roster: &Roster, host: HostId, signal: i32) -> String {
-    format!("Weft's agent on {} was ended by {}", roster.name(host), describe_signal(signal))
+    format!("the job was ended by {} on {}", describe_signal(signal), roster.name(host))
 }

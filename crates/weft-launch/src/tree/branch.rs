@@ -90,12 +90,12 @@ impl Branch {
 
     pub fn send_to_all(&mut self, order: &Order) {
         for connection in &mut self.connections {
-            if let &Order::End { is_urgent, .. } = order {
-                connection.expect_end(is_urgent);
+            if order.is_final() {
+                connection.expect_end(order.is_urgent());
             }
             connection.send(&Down::ToAll(order.clone()));
         }
-        self.is_ending |= matches!(order, Order::End { .. });
+        self.is_ending |= order.is_final();
     }
 
     pub fn flush(&mut self) {

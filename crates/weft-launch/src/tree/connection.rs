@@ -285,7 +285,14 @@ fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Link, Owne
         command.pre_exec(move || {
             // Away from the terminal, Ctrl-C cannot cut the link and ssh cannot wait for a password.
             rustix::process::setsid()?;
-            if is_remote { follow_parent(parent, Signal::KILL) } else { Ok(()) }
+            if !is_remote {
+                return Ok(());
+            }
+            // A scheduler sends these to every process of a job, and ssh leaves them ignored.
+            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2] {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            follow_parent(parent, Signal::KILL)
         });
     }
     Ok((command.spawn()?, link, stderr.into()))

@@ -11,6 +11,9 @@ use crate::placement::HostId;
 use crate::system;
 use crate::wire::{Down, GREETING, Up, VERSION};
 
+/// The seconds of silence that [`Uplink::hurry`] allows.
+const PATIENCE_IN_A_HURRY: u32 = 2;
+
 pub(crate) struct Uplink {
     /// `None` once the other end has gone, or has been silent for too long.
     link: Option<Link>,
@@ -30,6 +33,11 @@ impl Uplink {
 
     pub fn is_lost(&self) -> bool {
         self.link.is_none()
+    }
+
+    /// Gives up on a silent link soon, because the scheduler is taking the job's hosts back.
+    pub fn hurry(&mut self) {
+        self.patience = Some(PATIENCE_IN_A_HURRY);
     }
 
     /// What has come, other than what concerns the link alone.

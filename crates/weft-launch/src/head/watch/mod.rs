@@ -82,7 +82,7 @@ impl Watch {
 
     /// Concludes the surveys that are complete or overdue, and begins those that are due.
     pub fn advance(&mut self, jobs: &mut Jobs) {
-        if jobs.is_ending() {
+        if jobs.ending.has_begun() {
             (self.next_check, self.time_limit, self.listener) = (None, None, None);
             return self.surveys.clear();
         }
@@ -144,7 +144,7 @@ impl Watch {
                     message += &format!("\n{}", table(MOST_ROWS).trim_end());
                 }
                 // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
-                jobs.fail(Failure::new(110, message));
+                jobs.terminate(libc::SIGTERM, Failure::new(110, message));
             }
             Purpose::Status(caller) => {
                 let title = format!("mpirun {}: {}\n", std::process::id(), jobs.programs());
