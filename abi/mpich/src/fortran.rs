@@ -35,6 +35,7 @@ weft_ffi::export_fortran_no_conversion! {
 
 static LIBRARY: Library = Library {
     abi: Abi::MpichFortran,
+    symbols: SYMBOLS,
     mpif: Sentinels {
         bottom: BUFFERS_AND_STATUS.at(0),
         in_place: BUFFERS_AND_STATUS.at(4),

@@ -37,7 +37,8 @@ const SENTINELS: Sentinels = Sentinels {
     no_conversion: [NO_CONVERSION, F08_NO_CONVERSION],
 };
 
-static LIBRARY: Library = Library { abi: Abi::OpenMpiFortran, mpif: SENTINELS, f08: SENTINELS };
+static LIBRARY: Library =
+    Library { abi: Abi::OpenMpiFortran, symbols: SYMBOLS, mpif: SENTINELS, f08: SENTINELS };
 
 weft_ffi::export_openmpi_fortran!(LIBRARY);
 weft_ffi::export_fortran_helpers!(LIBRARY);

@@ -36,6 +36,7 @@ const MPIF: Sentinels = Sentinels {
 
 static LIBRARY: Library = Library {
     abi: Abi::StandardFortran,
+    symbols: SYMBOLS,
     mpif: MPIF,
     f08: Sentinels {
         status_ignore: F08_STATUSES.at(0),

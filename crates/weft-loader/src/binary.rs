@@ -52,8 +52,8 @@ impl Binary {
                 has_rpath: tagged(DT_RPATH).next().is_some() && tagged(DT_RUNPATH).next().is_none(),
                 ..Self::default()
             };
-            for (name, is_defined) in elf.symbols(SHT_DYNSYM).into_iter().flatten() {
-                binary.exports_an_mpi |= is_defined && name == MARK_OF_AN_MPI;
+            for (name, address) in elf.symbols(SHT_DYNSYM).into_iter().flatten() {
+                binary.exports_an_mpi |= address.is_some() && name == MARK_OF_AN_MPI;
                 binary.mentions_ompi |= name.starts_with(b"ompi_mpi_");
                 binary.uses_cxx_bindings |= name == b"_ZN3MPI10COMM_WORLDE";
             }
@@ -105,12 +105,28 @@ impl Binary {
             });
             let is_marked = || {
                 let mut symbols = elf.symbols(SHT_SYMTAB).into_iter().flatten();
-                self.exports_an_mpi || symbols.any(|symbol| symbol == (MARK_OF_AN_MPI, true))
+                self.exports_an_mpi
+                    || symbols.any(|(name, at)| name == MARK_OF_AN_MPI && at.is_some())
             };
             vendor.map(|(name, _)| *name).or_else(|| is_marked().then_some("an MPI"))
         });
         found.map_or(Ok(()), |mpi| Err(Refusal::Static(mpi)))
     }
+}
+
+/// The address of each of `names` in the file's full symbol table, if it has one.
+pub fn unexported_definitions(path: &Path, names: &[&str]) -> Option<Vec<Option<usize>>> {
+    with_sections(path, |elf| {
+        let mut symbols = elf.symbols(SHT_SYMTAB)?.peekable();
+        symbols.peek()?;
+        let mut found = vec![None; names.len()];
+        for (name, address) in symbols {
+            if let Some(at) = names.iter().position(|wanted| wanted.as_bytes() == name) {
+                found[at] = address;
+            }
+        }
+        Some(found)
+    })
 }
 
 type Data<'a> = &'a ReadCache<File>;
@@ -136,13 +152,14 @@ impl<'a> Elf<'a> {
         Some(StringTable::new(bytes, 0, bytes.len() as u64))
     }
 
-    /// The name of each symbol in one table, and whether the file defines it.
-    fn symbols(&self, table: u32) -> Option<impl Iterator<Item = (&'a [u8], bool)>> {
+    /// The name of each symbol in one table, and its address if the file defines it.
+    fn symbols(&self, table: u32) -> Option<impl Iterator<Item = (&'a [u8], Option<usize>)>> {
         let (table, endian) =
             (self.sections.symbols(self.endian, self.data, table).ok()?, self.endian);
         let strings = self.strings(table.string_section())?;
         Some(table.iter().filter_map(move |symbol| {
-            Some((symbol.name(endian, strings).ok()?, !symbol.is_undefined(endian)))
+            let address = (!symbol.is_undefined(endian)).then(|| symbol.st_value(endian) as usize);
+            Some((symbol.name(endian, strings).ok()?, address))
         }))
     }
 }

@@ -5,10 +5,12 @@
 
 mod binary;
 mod libraries;
+mod loaded;
 mod name;
 mod refusal;
 
-pub use binary::Binary;
+pub use binary::{Binary, unexported_definitions};
 pub use libraries::{AUDITOR, Libraries};
+pub use loaded::Loaded;
 pub use name::LibraryName;
 pub use refusal::Refusal;

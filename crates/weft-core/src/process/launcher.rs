@@ -19,6 +19,13 @@ pub struct Launcher {
     signature: Option<String>,
 }
 
+impl super::Process {
+    /// Tells the user of something that does not end the job, once for all ranks that say the same.
+    pub fn warn(&self, text: &str) {
+        self.core.launcher.warn(text);
+    }
+}
+
 const CROWDING_KEY: &str = "weft-crowded";
 
 fn contact_key(rank: u32) -> String {

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use super::copies::Lookup;
 use super::library::Library;
 use super::section::Section;
 use crate::constants::names::{MPI_ERR_ARG, MPI_F_STATUS_SIZE};
@@ -29,9 +30,10 @@ pub unsafe fn size_of_described(variable: usize) -> c_int {
 /// # Safety
 /// Each pointer must be the address of a status, or a sentinel.
 pub unsafe fn copy_status(library: &Library, from: *const c_int, to: *mut c_int) -> c_int {
+    let copies = Lookup::new(library.symbols);
     let is_ignored = |address: usize| {
-        let sentinels = [&library.mpif, &library.f08];
-        sentinels.iter().any(|set| set.status_ignore.is(address) || set.statuses_ignore.is(address))
+        let mut sentinels = library.mpif.statuses().into_iter().chain(library.f08.statuses());
+        sentinels.any(|(sentinel, _)| sentinel.is_or_is_copied_at(address, &copies))
     };
     if is_ignored(from.addr()) || is_ignored(to.addr()) {
         return MPI_ERR_ARG.value(library.abi);

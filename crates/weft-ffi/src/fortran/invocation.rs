@@ -1,8 +1,10 @@
 //! One call from Fortran: converting its arguments, and then its results.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::library::{Interface, Library, Sentinels};
+use super::copies::Lookup;
+use super::library::{Interface, Library, Sentinels, translate};
 use super::pass::Pass;
 use super::section::{Copied, Section};
 use super::text::{self, Strings};
@@ -10,10 +12,14 @@ use super::{callbacks, collective};
 use crate::api::attribute::fortran as attribute;
 use crate::call::Call;
 use crate::function::Function;
+use crate::handle::HandleClass;
 use crate::prelude::*;
 
 /// `MPI_Rget_accumulate` has the most.
 const MOST_ARGUMENTS: usize = 13;
+
+/// The `MPI_BUFFER_AUTOMATIC` that was last attached, which its caller expects to get back.
+static ATTACHED_AS_AUTOMATIC: AtomicUsize = AtomicUsize::new(0);
 
 /// The arguments of a C entry point.
 pub type Words = [i64; MOST_ARGUMENTS];
@@ -34,8 +40,8 @@ pub unsafe fn call(
     entry: unsafe fn(Abi, Form, &Words) -> i64,
 ) -> i64 {
     let sentinels = if interface == Interface::Mpif { &library.mpif } else { &library.f08 };
-    let abi = library.abi;
-    let caller = Caller { abi, form, interface, sentinels, given, function, passes };
+    let (abi, copies) = (library.abi, Lookup::new(library.symbols));
+    let caller = Caller { abi, form, interface, sentinels, copies, given, function, passes };
     let mut words = [0; MOST_ARGUMENTS];
     let mut is_simple = true;
     for (index, &pass) in passes.iter().enumerate() {
@@ -59,6 +65,7 @@ struct Caller<'a> {
     form: Form,
     interface: Interface,
     sentinels: &'a Sentinels,
+    copies: Lookup,
     given: &'a [usize],
     function: &'static Function,
     passes: &'static [Pass],
@@ -68,7 +75,7 @@ impl Caller<'_> {
     /// The word for an argument that needs no storage, and nothing done after the call.
     #[inline(always)]
     fn simple(&self, pass: Pass, index: usize) -> Option<i64> {
-        let (address, abi) = (self.given[index], self.abi);
+        let (address, abi, copies) = (self.given[index], self.abi, Some(&self.copies));
         Some(match pass {
             Pass::Int => self.int(index),
             Pass::Count if !self.form.is_large() => self.int(index),
@@ -79,16 +86,24 @@ impl Caller<'_> {
             | Pass::Reference
             | Pass::StartedCollective
             | Pass::PersistentCollective => address as i64,
-            Pass::Status => self.sentinels.status(address, abi),
-            Pass::Weights => self.sentinels.weights(address, abi),
-            Pass::ErrorCodes => self.sentinels.error_codes(address, abi),
+            Pass::Status => translate(address, abi, self.sentinels.statuses(), copies),
+            Pass::Weights => translate(address, abi, self.sentinels.weights(), copies),
+            Pass::ErrorCodes => translate(address, abi, self.sentinels.error_codes(), copies),
             Pass::Message | Pass::Read | Pass::Written | Pass::Memory | Pass::Location => {
                 let start = match self.interface {
                     // SAFETY: through this interface a buffer comes as a descriptor.
                     Interface::F08ts => unsafe { Section::contiguous_start(address) }?,
                     _ => address,
                 };
-                self.sentinels.buffer(start, abi)
+                // A message may start at `MPI_BOTTOM` only if its datatype is a derived one.
+                let is_plain = pass == Pass::Message
+                    && HandleClass::Datatype.payload(self.read(index + 2)).is_none();
+                let copies = copies.filter(|_| !is_plain);
+                let word = translate(start, abi, self.sentinels.buffers(), copies);
+                if pass == Pass::Memory && MPI_BUFFER_AUTOMATIC.matches(word, abi) {
+                    ATTACHED_AS_AUTOMATIC.store(start, Ordering::Relaxed);
+                }
+                word
             }
             _ => return None,
         })
@@ -246,8 +261,8 @@ impl<'a> Invocation<'a> {
                 self.out_text.as_mut_ptr() as i64
             }
             Pass::Room => self.lend(index, Cell { narrow: self.room(index) }),
-            Pass::Argv if sentinels.argv_null.is(address) => 0,
-            Pass::Argvs if sentinels.argvs_null.is(address) => 0,
+            Pass::Argv if sentinels.argv_null.is_or_is_copied_at(address, &caller.copies) => 0,
+            Pass::Argvs if sentinels.argvs_null.is_or_is_copied_at(address, &caller.copies) => 0,
             Pass::Argv | Pass::Commands | Pass::Argvs if !caller.is_root() => 0,
             Pass::Argv => self.strings.add_until_blank(|at| caller.string(index, at)) as i64,
             Pass::Commands => {
@@ -338,7 +353,10 @@ impl<'a> Invocation<'a> {
             _ if !succeeded => {}
             Pass::Detached if caller.interface != Interface::Mpif => {
                 let is_automatic = MPI_BUFFER_AUTOMATIC.matches(self.wide(index), caller.abi);
-                let automatic = caller.sentinels.buffer_automatic.0 as i64;
+                let automatic = match ATTACHED_AS_AUTOMATIC.load(Ordering::Relaxed) {
+                    0 => caller.sentinels.buffer_automatic.0 as i64,
+                    attached => attached as i64,
+                };
                 caller.write(index, if is_automatic { automatic } else { self.wide(index) });
             }
             Pass::NarrowAddress => caller.write(index, self.wide(index) as c_int),

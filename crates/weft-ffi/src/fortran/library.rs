@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 
+use super::copies::Lookup;
 use crate::abi::Abi;
 use crate::constants::Constant;
 use crate::constants::names::*;
@@ -21,6 +22,16 @@ pub struct Library {
     pub abi: Abi,
     pub mpif: Sentinels,
     pub f08: Sentinels,
+    /// The variables that the sentinels are in.
+    pub symbols: &'static [Symbol],
+}
+
+/// A variable by its exported name.
+pub struct Symbol {
+    pub name: &'static str,
+    /// The definition that the loader has bound Weft to.
+    pub original: Sentinel,
+    pub len: usize,
 }
 
 /// Fortran has no null pointer to pass, so `MPI_IN_PLACE` and its kin are variables, which are
@@ -41,35 +52,45 @@ pub struct Sentinels {
     pub no_conversion: [Sentinel; 2],
 }
 
+/// Sentinels, each with what C passes in its place.
+type Special<const N: usize> = [(Sentinel, Constant); N];
+
 impl Sentinels {
-    pub(super) fn buffer(&self, address: usize, abi: Abi) -> i64 {
-        let special = [
+    #[inline(always)]
+    pub(super) fn buffers(&self) -> Special<3> {
+        [
             (self.in_place, MPI_IN_PLACE),
             (self.bottom, MPI_BOTTOM),
             (self.buffer_automatic, MPI_BUFFER_AUTOMATIC),
-        ];
-        translate(address, abi, special)
+        ]
     }
 
-    pub(super) fn status(&self, address: usize, abi: Abi) -> i64 {
-        let both = [self.status_ignore, self.statuses_ignore];
-        translate(address, abi, both.map(|sentinel| (sentinel, MPI_STATUS_IGNORE)))
+    #[inline(always)]
+    pub(super) fn statuses(&self) -> Special<2> {
+        [self.status_ignore, self.statuses_ignore].map(|sentinel| (sentinel, MPI_STATUS_IGNORE))
     }
 
-    pub(super) fn weights(&self, address: usize, abi: Abi) -> i64 {
-        let special = [(self.unweighted, MPI_UNWEIGHTED), (self.weights_empty, MPI_WEIGHTS_EMPTY)];
-        translate(address, abi, special)
+    #[inline(always)]
+    pub(super) fn weights(&self) -> Special<2> {
+        [(self.unweighted, MPI_UNWEIGHTED), (self.weights_empty, MPI_WEIGHTS_EMPTY)]
     }
 
-    pub(super) fn error_codes(&self, address: usize, abi: Abi) -> i64 {
-        translate(address, abi, [(self.errcodes_ignore, MPI_ERRCODES_IGNORE)])
+    #[inline(always)]
+    pub(super) fn error_codes(&self) -> Special<1> {
+        [(self.errcodes_ignore, MPI_ERRCODES_IGNORE)]
     }
 }
 
-/// The address, or C's value for it if it is special.
+/// The address, or C's value for it if it is special, here or in one of `copies`.
 #[inline(always)]
-fn translate<const N: usize>(address: usize, abi: Abi, special: [(Sentinel, Constant); N]) -> i64 {
-    let found = special.iter().find(|(sentinel, _)| sentinel.is(address));
+pub(super) fn translate<const N: usize>(
+    address: usize,
+    abi: Abi,
+    special: Special<N>,
+    copies: Option<&Lookup>,
+) -> i64 {
+    let find = |address| special.iter().find(|(sentinel, _)| sentinel.is(address));
+    let found = find(address).or_else(|| find(copies?.original(address)?));
     found.map_or(address as i64, |(_, constant)| constant.value(abi).into())
 }
 
@@ -88,6 +109,11 @@ impl Sentinel {
     #[inline]
     pub(super) fn is(self, address: usize) -> bool {
         self.0.addr() == address
+    }
+
+    /// The same, in any object's copy of the variable.
+    pub(super) fn is_or_is_copied_at(self, address: usize, copies: &Lookup) -> bool {
+        self.is(address) || copies.original(address).is_some_and(|original| self.is(original))
     }
 }
 
@@ -111,11 +137,17 @@ impl<const BYTES: usize> Variable<BYTES> {
     }
 }
 
-/// Exports variables, each given as `RUST_NAME = "symbol", size in bytes;`.
+/// Exports variables, each given as `RUST_NAME = "symbol", size in bytes;`, and lists them in
+/// `SYMBOLS`.
 #[macro_export]
 macro_rules! export_fortran_variables {
-    ($($name:ident = $symbol:literal, $bytes:expr;)*) => {$(
-        #[unsafe(export_name = $symbol)]
-        static $name: $crate::fortran::Variable<{ $bytes }> = $crate::fortran::Variable::zeroed();
-    )*};
+    ($($name:ident = $symbol:literal, $bytes:expr;)*) => {
+        $(
+            #[unsafe(export_name = $symbol)]
+            static $name: $crate::fortran::Variable<{ $bytes }> =
+                $crate::fortran::Variable::zeroed();
+        )*
+        const SYMBOLS: &[$crate::fortran::Symbol] =
+            &[$($crate::fortran::Symbol { name: $symbol, original: $name.at(0), len: $bytes }),*];
+    };
 }

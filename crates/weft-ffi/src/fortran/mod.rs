@@ -6,6 +6,7 @@
 
 mod callbacks;
 mod collective;
+mod copies;
 pub mod helpers;
 mod invocation;
 mod library;
@@ -15,7 +16,7 @@ pub mod source;
 mod text;
 
 pub use invocation::call;
-pub use library::{Interface, Library, Sentinel, Sentinels, Variable};
+pub use library::{Interface, Library, Sentinel, Sentinels, Symbol, Variable};
 pub use pass::Pass;
 
 /// For each procedure, the function that all its exported names share.
