@@ -11,6 +11,8 @@ pub enum Format {
     Ieee,
     /// The 80 bits of an x87 register, padded to 16 bytes.
     X87,
+    /// The upper half of a binary32.
+    Bfloat,
 }
 
 /// The groups of types that decide which operations apply (MPI 5.0, section 6.9.2).
@@ -55,9 +57,11 @@ macro_rules! predefined {
 
             /// The constant's name in C.
             pub const fn name(self) -> &'static str {
-                // The vendors' one addition to the standard's types.
-                if matches!(self, Self::CFloat16) {
-                    return "MPIX_C_FLOAT16";
+                // The vendors' additions to the standard's types.
+                match self {
+                    Self::CFloat16 => return "MPIX_C_FLOAT16",
+                    Self::Bfloat16 => return "MPIX_BFLOAT16",
+                    _ => {}
                 }
                 match self {
                     $(Self::$scalar => concat!("MPI_", $name),)*
@@ -155,6 +159,7 @@ predefined! {
         Complex16 "COMPLEX16" COMPLEX, 16, 16;
         Complex32 "COMPLEX32" COMPLEX, 32, 32;
         CFloat16 "C_FLOAT16" REAL, 2, 2;
+        Bfloat16 "BFLOAT16" Class::Real(Format::Bfloat), 2, 2;
     }
     pairs {
         FloatInt "FLOAT_INT" Float, Int;

@@ -5,7 +5,7 @@ use std::num::Wrapping;
 use std::ops::{Add, BitOr, Mul, Sub};
 use std::sync::OnceLock;
 
-use half::f16;
+use half::{bf16, f16};
 use multiversion::multiversion;
 
 use super::builtin::Builtin;
@@ -61,6 +61,7 @@ impl Kernel {
             (Class::Real(Format::Ieee), 4) => real::<f32>(op),
             (Class::Real(Format::Ieee), 8) => real::<f64>(op),
             (Class::Real(Format::Ieee), 16) => real::<Quad>(op),
+            (Class::Real(Format::Bfloat), _) => real::<bf16>(op),
             (Class::Complex(Format::Ieee), 4) => arithmetic::<Complex<f16>>(op),
             (Class::Complex(Format::Ieee), 8) => arithmetic::<Complex<f32>>(op),
             (Class::Complex(Format::Ieee), 16) => arithmetic::<Complex<f64>>(op),
@@ -192,6 +193,7 @@ truth! {
     u64: 0, 1;
     u128: 0, 1;
     f16: f16::ZERO, f16::ONE;
+    bf16: bf16::ZERO, bf16::ONE;
     f32: 0.0, 1.0;
     f64: 0.0, 1.0;
     Quad: Quad(0), Quad::ONE;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use half::f16;
+use half::{bf16, f16};
 
 use crate::datatype::wide_float::{Quad, X87};
 use crate::datatype::{Class, Format, Predefined};
@@ -60,6 +60,7 @@ fn comparison(number: Predefined) -> Compare {
         (Class::Real(Format::Ieee), 8) => compare::<f64>,
         (Class::Real(Format::Ieee), 16) => compare::<Quad>,
         (Class::Real(Format::X87), _) => compare::<X87>,
+        (Class::Real(Format::Bfloat), _) => compare::<bf16>,
         _ => unreachable!("pairs are made of integers and reals"),
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use half::f16;
+use half::{bf16, f16};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -24,6 +24,7 @@ fn quad(value: i64) -> Quad {
 fn real(format: Format, size: usize, value: i64) -> Vec<u8> {
     match (format, size) {
         (Format::X87, _) => X87::from(quad(value)).0.to_le_bytes().into(),
+        (Format::Bfloat, _) => bf16::from_f64(value as f64).to_le_bytes().into(),
         (_, 2) => f16::from_f64(value as f64).to_le_bytes().into(),
         (_, 4) => (value as f32).to_le_bytes().into(),
         (_, 8) => (value as f64).to_le_bytes().into(),

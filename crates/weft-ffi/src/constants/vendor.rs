@@ -1,5 +1,5 @@
 //! Constants that are not in MPI 5.0. The standard ABI has no value for them, so the first column
-//! is a code of Weft's choosing.
+//! is a code of Weft's choosing. A vendor that lacks a datatype has its null handle here.
 
 super::table::constants! {
     /// Datatypes. MPI-1's markers of bounds and Open MPI's complex pairs lead to no object
@@ -9,5 +9,6 @@ super::table::constants! {
         MPI_2COMPLEX = 0x2f2, 0x0c000000, 26;
         MPI_2DOUBLE_COMPLEX = 0x2f3, 0x0c000000, 27;
         MPIX_C_FLOAT16 = 0x2f4, 0x4c000246, 74;
+        MPIX_BFLOAT16 = 0x2f5, 0x4c00024c, 0;
     }
 }

@@ -72,32 +72,35 @@ const fn mpich_datatype_slot(handle: i32) -> usize {
     (handle as u32 >> 30 << 7 | handle as u32 & 0x7f) as usize
 }
 
+/// The vendors' come first, so that in a table the null datatype replaces those that an ABI lacks.
+const ALL_DATATYPES: [Constant;
+    vendor::DATATYPES.constants.len() + handles::DATATYPES.constants.len()] = {
+    let mut all = [HandleClass::Datatype.null(); _];
+    let (theirs, standard) = all.split_at_mut(vendor::DATATYPES.constants.len());
+    theirs.copy_from_slice(vendor::DATATYPES.constants);
+    standard.copy_from_slice(handles::DATATYPES.constants);
+    all
+};
+
 /// MPICH's value and our code, for each slot.
 static MPICH_DATATYPES: [(i32, i32); 512] = {
     let mut slots = [(0, GARBAGE); 512];
-    let mut rest = handles::DATATYPES.constants;
+    let mut rest = ALL_DATATYPES.as_slice();
     while let [datatype, others @ ..] = rest {
         let handle = datatype.value(Abi::Mpich);
         slots[mpich_datatype_slot(handle)] = (handle, datatype.code());
         rest = others;
     }
-    let float16 = vendor::names::MPIX_C_FLOAT16;
-    let handle = float16.value(Abi::Mpich);
-    slots[mpich_datatype_slot(handle)] = (handle, float16.code());
     slots
 };
 
 /// Our code for each of Open MPI's Fortran numbers.
 static OPEN_MPI_DATATYPES: [i32; 128] = {
     let mut codes = [GARBAGE; 128];
-    let mut sections: &[_] = &[handles::DATATYPES, vendor::DATATYPES];
-    while let [section, later @ ..] = sections {
-        let mut rest = section.constants;
-        while let [datatype, others @ ..] = rest {
-            codes[datatype.value(Abi::OpenMpi) as usize] = datatype.code();
-            rest = others;
-        }
-        sections = later;
+    let mut rest = ALL_DATATYPES.as_slice();
+    while let [datatype, others @ ..] = rest {
+        codes[datatype.value(Abi::OpenMpi) as usize] = datatype.code();
+        rest = others;
     }
     codes
 };
@@ -129,11 +132,12 @@ impl HandleClass {
             && !matches!(self, Keyval | ToolEnum | Cvar | Pvar | PvarSession)
     }
 
-    /// The built-in handles, with those that only the vendors have.
+    /// The built-in handles, with those that only this vendor has.
     #[inline]
-    fn named(self) -> impl Iterator<Item = &'static Constant> {
+    fn named(self, abi: Abi) -> impl Iterator<Item = &'static Constant> {
         let more = if self == Self::Datatype { vendor::DATATYPES.constants } else { &[] };
-        self.builtins().iter().chain(more)
+        let exists = move |extra: &&Constant| extra.value(abi) != self.null().value(abi);
+        self.builtins().iter().chain(more.iter().filter(exists))
     }
 
     /// The word by which a caller knows a built-in handle.
@@ -190,7 +194,7 @@ impl HandleClass {
         if code < 0 || abi.family() == Family::Standard {
             return code;
         }
-        let found = self.named().find(|builtin| builtin.code() == code);
+        let found = self.named(abi).find(|builtin| builtin.code() == code);
         found.map_or(code, |builtin| builtin.value(abi))
     }
 
@@ -213,7 +217,7 @@ impl HandleClass {
     }
 
     fn named_by(self, word: i64, abi: Abi) -> Option<&'static Constant> {
-        self.named().find(|&&builtin| self.word_of(builtin, abi) == word)
+        self.named(abi).find(|&&builtin| self.word_of(builtin, abi) == word)
     }
 
     /// A handle as its user would recognise it: its name, or else its value.

@@ -14,6 +14,7 @@ use crate::handle_kind;
 const fn constant_of(predefined: Predefined) -> Constant {
     match predefined {
         Predefined::CFloat16 => vendor::names::MPIX_C_FLOAT16,
+        Predefined::Bfloat16 => vendor::names::MPIX_BFLOAT16,
         _ => handles::DATATYPES.find(predefined.name()),
     }
 }
