@@ -13,8 +13,7 @@ vendor "$1"
 gaps='^P?MPIX_Comm_(revoke|shrink|agree|iagree|is_revoked|failure_|ack_failed|get_failed)'
 case $1 in
 mpich*)
-    gaps+='|^QMPI|^P?MPIX_(Grequest_|Stream_|Threadcomm_|Async_|Type_iov|Info_set_hex|Request_is_complete)'
-    gaps+='|^P?MPIX_.*_(enqueue|enqueue_c|x|stream|threadcomm|progress_thread) '
+    gaps+='|^QMPI|^P?MPIX_(Threadcomm_|Async_|Type_iov|.*_(x|threadcomm) )'
     ;;
 # In C the names of the built-in callbacks are macros. The symbols are one spelling of Fortran's.
 openmpi*) gaps+='|^OMPI_Affinity_str|^MPI_[A-Z_]+_FN(_NULL)? |^P?MPI_Session_set_info' ;;

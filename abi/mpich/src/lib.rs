@@ -5,3 +5,4 @@ mod symbols;
 
 weft_ffi::export_entry_points!(weft_ffi::abi::Abi::Mpich, std::ffi::c_int);
 weft_ffi::export_vendor_entry_points!(weft_ffi::abi::Abi::Mpich, std::ffi::c_int);
+weft_ffi::export_mpich_entry_points!(weft_ffi::abi::Abi::Mpich, std::ffi::c_int);

@@ -28,6 +28,7 @@ const ALWAYS_AVAILABLE: &[&str] = &[
     "MPI_Session_create_errhandler",
     "MPI_Session_init",
     "MPI_T_",
+    "MPIX_Info_",
 ];
 
 #[derive(Clone)]

@@ -8,9 +8,10 @@ use crate::scan::Module;
 
 pub fn entry_points(modules: &[Module]) -> String {
     let (mut code, mut list, mut exports) = (String::new(), String::new(), String::new());
-    let mut vendor_exports = String::new();
+    let (mut vendor_exports, mut mpich_exports) = (String::new(), String::new());
     for module in modules {
         let is_standard = module.path[0] != "vendor";
+        let is_mpich = !is_standard && module.path[1] == "mpich";
         let (name, source) = (module.path.join("_"), module.path.join("::"));
         code += &format!(
             "pub mod {name} {{
@@ -20,7 +21,8 @@ use crate::api::{source} as source;\n",
             chapter = module.path[0],
         );
         for declaration in &module.declarations {
-            let has_twin = is_standard && declaration.has_large_twin(&module.declarations);
+            let has_twin =
+                (is_standard || is_mpich) && declaration.has_large_twin(&module.declarations);
             let forms: &[&str] = if has_twin { &["Small", "Large"] } else { &["Small"] };
             let path = format!("{name}::{}_entry", declaration.name);
             code += &entry(declaration, forms);
@@ -28,6 +30,8 @@ use crate::api::{source} as source;\n",
             if is_standard {
                 list += &format!("&{path}::FUNCTION,\n");
                 exports.extend(definitions);
+            } else if is_mpich {
+                mpich_exports.extend(definitions);
             } else {
                 vendor_exports.extend(definitions);
             }
@@ -45,6 +49,10 @@ macro_rules! export_entry_points {{ ($abi:expr, $handle:ty) => {{\n{exports}}} }
 /// Likewise for the functions in `api::vendor`, which are not the standard's.
 #[macro_export]
 macro_rules! export_vendor_entry_points {{ ($abi:expr, $handle:ty) => {{\n{vendor_exports}}} }}
+
+/// Likewise for those in `api::vendor::mpich`.
+#[macro_export]
+macro_rules! export_mpich_entry_points {{ ($abi:expr, $handle:ty) => {{\n{mpich_exports}}} }}
 "
     )
 }

@@ -10,6 +10,7 @@ use weft_core::process::Process;
 use weft_core::{Result, error};
 use weft_settings::Settings;
 
+use crate::api::vendor::mpich::streams::stop_progress_thread;
 use crate::call::{PROCESS, Phase, not_running};
 
 struct State {
@@ -86,6 +87,7 @@ pub fn release() -> Result<()> {
         return Ok(());
     }
     state.is_closed = state.finalizes_at_exit.is_none();
+    stop_progress_thread();
     Phase::Finished.enter();
     if state.is_closed {
         drop(state);

@@ -14,6 +14,7 @@ mod create;
 mod hardware;
 mod hints;
 mod inter;
+mod multiplex;
 mod split;
 pub mod topology;
 
@@ -29,6 +30,7 @@ use crate::{Peer, Result, error};
 pub use hardware::hardware_resources;
 use hints::Hints;
 pub use inter::Link;
+pub use multiplex::Multiplex;
 pub use split::SplitType;
 use topology::Topology;
 

@@ -41,7 +41,7 @@ pub(super) fn string_tag(stringtag: &Text) -> Result<&[u8]> {
 }
 
 /// Delivers a duplicate with its copies of the attributes, or `MPI_COMM_NULL` if a callback fails.
-fn deliver_duplicate(comm: Ref<Comm>, duplicate: Arc<Comm>, out: &Out<Comm>) -> Result<()> {
+pub fn deliver_duplicate(comm: Ref<Comm>, duplicate: Arc<Comm>, out: &Out<Comm>) -> Result<()> {
     let id = Id::<Comm>::register(duplicate.clone())?;
     errhandler::inherit(comm.id(), id);
     let copied = cache(&comm).copy_to(&Cache::new(id, duplicate.attributes()));

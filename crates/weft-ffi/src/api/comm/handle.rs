@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use weft_core::comm::Comm;
 use weft_core::process::{Context, Process};
 
+use crate::api::vendor::mpich::stream_comm;
 use crate::constants::names::{MPI_COMM_SELF, MPI_COMM_WORLD};
 use crate::handle::{self, Id};
 use crate::handle_kind;
@@ -52,6 +53,8 @@ pub fn close_builtins() {
 pub fn with_context(context: Context) -> Option<Id<Comm>> {
     match context.base() {
         Context::WORLD => Some(WORLD),
-        base => Id::find(|comm: &Comm| comm.team().context().base() == base),
+        base => Id::find(|comm: &Comm| {
+            comm.team().context().base() == base || stream_comm::has_context(comm, base)
+        }),
     }
 }

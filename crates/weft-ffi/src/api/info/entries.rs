@@ -50,10 +50,13 @@ pub fn MPI_Info_free(info: InOut<Info>) -> Result<()> {
     info.free().map(drop)
 }
 
-pub fn MPI_Info_set(abi: Abi, info: Ref<Info>, key: Text, value: Text) -> Result<()> {
+pub fn MPI_Info_set(info: Ref<Info>, key: Text, value: Text) -> Result<()> {
+    set_value(&info, key, value.bytes().map_err(|_| error!(InfoValue, "value is a null pointer"))?)
+}
+
+pub fn set_value(info: &Info, key: Text, value: &[u8]) -> Result<()> {
+    let (len, limit) = (value.len(), MPI_MAX_INFO_VAL.value(key.arg.abi) as usize);
     let key = checked(&key)?;
-    let value = value.bytes().map_err(|_| error!(InfoValue, "value is a null pointer"))?;
-    let (len, limit) = (value.len(), MPI_MAX_INFO_VAL.value(abi) as usize);
     if len > limit {
         return Err(error!(InfoValue, "value has {len} characters, but the most is {limit}"));
     }

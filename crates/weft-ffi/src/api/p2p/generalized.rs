@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use weft_core::process::{Completion, Context, Generalized, Process};
 
+use super::polled;
 use super::request::act_on;
 use crate::prelude::*;
 
@@ -18,7 +19,8 @@ type Free = unsafe extern "C" fn(state: *mut c_void) -> c_int;
 type Cancel = unsafe extern "C" fn(state: *mut c_void, is_complete: c_int) -> c_int;
 
 /// A null callback does nothing.
-struct Callbacks {
+#[derive(Clone, Copy)]
+pub struct Callbacks {
     query: Option<Query>,
     free: Option<Free>,
     cancel: Option<Cancel>,
@@ -26,7 +28,26 @@ struct Callbacks {
     abi: Abi,
 }
 
-fn checked(code: Option<c_int>, callback: &str) -> Result<()> {
+impl Callbacks {
+    pub fn new(query: QueryFunction, free: FreeFunction, cancel: CancelFunction) -> Self {
+        // SAFETY: each argument is null or a function of the type that the standard gives it.
+        unsafe {
+            Self {
+                query: transmute::<*mut c_void, Option<Query>>(query.address),
+                free: transmute::<*mut c_void, Option<Free>>(free.address),
+                cancel: transmute::<*mut c_void, Option<Cancel>>(cancel.address),
+                state: 0,
+                abi: query.arg.abi,
+            }
+        }
+    }
+
+    pub fn start(self, state: Pointer) -> Result<Request> {
+        Ok(process()?.generalized(Arc::new(Self { state: state.address as usize, ..self })))
+    }
+}
+
+pub(super) fn checked(code: Option<c_int>, callback: &str) -> Result<()> {
     code.filter(|&code| code != 0).map_or(Ok(()), |code| Err(Error::from_callback(code, callback)))
 }
 
@@ -52,26 +73,16 @@ impl Generalized for Callbacks {
 }
 
 pub fn MPI_Grequest_start(
-    abi: Abi,
     query_fn: QueryFunction,
     free_fn: FreeFunction,
     cancel_fn: CancelFunction,
     extra_state: Pointer,
     request: Out<Request>,
 ) -> Result<()> {
-    // SAFETY: each argument is null or a function of the type that the standard gives it.
-    let callbacks = unsafe {
-        Callbacks {
-            query: transmute::<*mut c_void, Option<Query>>(query_fn.address),
-            free: transmute::<*mut c_void, Option<Free>>(free_fn.address),
-            cancel: transmute::<*mut c_void, Option<Cancel>>(cancel_fn.address),
-            state: extra_state.address as usize,
-            abi,
-        }
-    };
-    request.set(process()?.generalized(Arc::new(callbacks)))
+    request.set(Callbacks::new(query_fn, free_fn, cancel_fn).start(extra_state)?)
 }
 
 pub fn MPI_Grequest_complete(request: RequestHandle) -> Result<(), Failure> {
+    polled::forget(request.get()?);
     act_on(request, Process::complete_generalized)
 }

@@ -3,6 +3,7 @@
 use weft_core::process::{Process, RequestState};
 
 use super::outcome::{failure, report, report_nothing};
+use super::polled::{self, Manner};
 use crate::prelude::*;
 
 #[inline(always)]
@@ -16,6 +17,9 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
     if let Some(ended) = process.take_if_successful(operation) {
         status.set(&ended);
         return Ok(request.set(MPI_REQUEST_NULL)?);
+    }
+    if polled::any() {
+        polled::finish(&[operation], Manner::Wait)?;
     }
     let (completion, survives) = process.wait(operation).map_err(|_| handle.invalid())?;
     if !survives {
@@ -39,6 +43,9 @@ fn poll(handle: RequestHandle, flag: &Out<bool>, status: &OutStatus) -> Result<b
     let mut now = state(process, handle)?;
     if now == RequestState::Pending {
         process.progress();
+        if polled::any() {
+            polled::drive(&[handle.get()?], Manner::Test)?;
+        }
         now = state(process, handle)?;
     }
     if now == RequestState::Inactive {

@@ -3,6 +3,7 @@
 use weft_core::process::{Completion, Process, RequestState};
 
 use super::outcome::{Batch, report, report_nothing};
+use super::polled::{self, Manner};
 use super::request::state;
 use crate::prelude::*;
 
@@ -47,12 +48,19 @@ impl<'a> Requests<'a> {
         Ok(found)
     }
 
-    fn test(&self) -> Result<Found> {
+    /// Says whether a request that needs polling is still pending.
+    fn progress(&self) -> Result<bool> {
         self.process.progress();
+        Ok(polled::any() && polled::drive(&listed(*self.handles, self.len)?, Manner::Test)?)
+    }
+
+    fn test(&self) -> Result<Found> {
+        self.progress()?;
         self.search()
     }
 
     fn wait(&self) -> Result<Found> {
+        while polled::any() && self.progress()? && self.search()? == Found::OnlyPending {}
         self.process
             .wait_until(|| Some(self.search()).filter(|found| *found != Ok(Found::OnlyPending)))
     }
@@ -108,7 +116,7 @@ impl<'a> Requests<'a> {
     }
 
     fn test_all(&self, flag: Out<bool>, mut batch: Batch) -> Result<(), Failure> {
-        self.process.progress();
+        self.progress()?;
         for index in 0..self.len {
             if self.state(index)? == RequestState::Pending {
                 return Ok(flag.set(false)?);
@@ -125,6 +133,15 @@ impl<'a> Requests<'a> {
     }
 }
 
+/// The requests that are not null.
+#[cold]
+#[inline(never)]
+fn listed(handles: Array<Request>, len: usize) -> Result<Vec<Request>> {
+    (0..len)
+        .filter_map(|index| handles.at(index).and_then(|it| it.optional()).transpose())
+        .collect()
+}
+
 /// Waiting for one request drives them all, so the order of waiting costs nothing.
 #[inline(always)]
 pub fn MPI_Waitall(
@@ -134,6 +151,9 @@ pub fn MPI_Waitall(
 ) -> Result<(), Failure> {
     let (process, count) = (process()?, count.count()?);
     let mut batch = Batch::new("MPI_Waitall", array_of_statuses.for_count(count)?);
+    if polled::any() {
+        polled::finish(&listed(*array_of_requests, count)?, Manner::WaitAll)?;
+    }
     for index in 0..count {
         let handle = array_of_requests.at(index)?;
         let Some(request) = handle.optional()? else {
