@@ -14,6 +14,9 @@ settings! {
         single_copy: bool = true,
         /// Show a warning once for the job. When off, every rank that meets it is heard.
         aggregate_warnings: bool = true,
+        /// Directories, separated by colons, whose file system keeps the hosts' caches of a file
+        /// coherent although Weft does not know it to. MPI-IO takes no file locks under them.
+        coherent_directories: Option<String> = None,
         /// A settings file that is read after the site's and the user's, and so overrides them.
         settings_file: Option<String> = None,
         /// For tests: deal the ranks of each host out to this many pretend hosts, which talk over

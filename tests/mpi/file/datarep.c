@@ -31,13 +31,15 @@ static void round_trip(const char *datarep, int width, const char *expected) {
 
 static int refusing;
 
-static int narrow(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position, void *state) {
+static int narrow(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position,
+                  void *state) {
     CHECK(type == MPI_LONG && state == &refusing);
     for (int i = 0; i < count; i++) ((short *)file)[i] = (short)((long *)user)[position + i];
     return refusing;
 }
 
-static int widen(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position, void *state) {
+static int widen(void *user, MPI_Datatype type, int count, void *file, MPI_Offset position,
+                 void *state) {
     CHECK(type == MPI_LONG && state == &refusing);
     for (int i = 0; i < count; i++) ((long *)user)[position + i] = ((short *)file)[i];
     return MPI_SUCCESS;

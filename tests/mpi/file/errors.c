@@ -1,6 +1,9 @@
 // Modes, sizes and hints, and failures that must reach the caller without leaving a rank waiting.
 // @ranks 3
 // @on shm mixed
+// @prints passed on 3 ranks
+// @prints warning: MPI-IO could not store data on the file system at "/dev": No space left
+// @prints Disk quota exceeded
 #include "file.h"
 #include <errno.h>
 #include <signal.h>
@@ -18,7 +21,9 @@ static int fail_once(int *error) {
     return -1;
 }
 
-int fdatasync(int fd) { return sync_error ? fail_once(&sync_error) : (int)syscall(SYS_fdatasync, fd); }
+int fdatasync(int fd) {
+    return sync_error ? fail_once(&sync_error) : (int)syscall(SYS_fdatasync, fd);
+}
 
 int close(int fd) {
     struct stat status;
@@ -69,7 +74,8 @@ static void opening_and_sizing(void) {
     CHECK_ERROR(MPI_File_set_size(file, world_rank - 1), MPI_ERR_ARG);
     CHECK_ERROR(MPI_File_read(file, value, 1, MPI_CHAR, MPI_STATUS_IGNORE), MPI_ERR_ACCESS);
     CHECK_ERROR(MPI_File_seek(file, -1, MPI_SEEK_SET), MPI_ERR_ARG);
-    CHECK_ERROR(MPI_File_write_at(file, INT64_MAX, value, 2, MPI_CHAR, MPI_STATUS_IGNORE), MPI_ERR_ARG);
+    CHECK_ERROR(MPI_File_write_at(file, INT64_MAX, value, 2, MPI_CHAR, MPI_STATUS_IGNORE),
+                MPI_ERR_ARG);
     CHECK_ERROR(MPI_File_write_all_end(file, value, MPI_STATUS_IGNORE), MPI_ERR_IO);
     CHECK_ERROR(MPI_File_write_at_all(file, world_rank - 1, value, 1, MPI_CHAR, MPI_STATUS_IGNORE),
                 world_rank ? MPI_SUCCESS : MPI_ERR_ARG);
@@ -77,7 +83,8 @@ static void opening_and_sizing(void) {
     CHECK_ERROR(MPI_File_sync(file), MPI_ERR_FILE);
 
     CHECK_ERROR(try_open("data", amode), MPI_ERR_FILE_EXISTS);
-    CHECK_ERROR(try_open(world_rank == 2 ? "absent" : "data", MPI_MODE_RDONLY), MPI_ERR_NO_SUCH_FILE);
+    CHECK_ERROR(try_open(world_rank == 2 ? "absent" : "data", MPI_MODE_RDONLY),
+                MPI_ERR_NO_SUCH_FILE);
     CHECK_ERROR(try_open(".", MPI_MODE_RDONLY), MPI_ERR_BAD_FILE);
     CHECK_ERROR(try_open("data", MPI_MODE_RDONLY | MPI_MODE_CREATE), MPI_ERR_AMODE);
     CHECK_ERROR(try_open("data", MPI_MODE_RDONLY | MPI_MODE_RDWR), MPI_ERR_AMODE);
@@ -130,10 +137,8 @@ static void a_short_write(void) {
 
 static void a_failed_close(int *error) {
     MPI_Errhandler handler;
-    MPI_Info info = one_hint("sync_on_close", "true");
-    MPI_File file = open_file("data", MPI_MODE_WRONLY | MPI_MODE_CREATE, info);
-    MPI_Info_free(&info);
-    MPI_File_write_at(file, 0, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
+    MPI_File file = open_file("data", MPI_MODE_WRONLY | MPI_MODE_CREATE, MPI_INFO_NULL);
+    if (world_rank == 1) MPI_File_write_at(file, 0, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
     MPI_File_create_errhandler(count_error, &handler);
     MPI_File_set_errhandler(file, handler);
     MPI_Errhandler_free(&handler);
@@ -143,16 +148,6 @@ static void a_failed_close(int *error) {
     CHECK(file == MPI_FILE_NULL && handled == 1);
 }
 
-static void a_close_without_sync(void) {
-    MPI_Info info = one_hint("sync_on_close", "false");
-    MPI_File file = open_file("data", MPI_MODE_WRONLY, info);
-    MPI_File_write_at(file, 0, "abc", 3, MPI_CHAR, MPI_STATUS_IGNORE);
-    sync_error = EIO;
-    MPI_File_close(&file);
-    CHECK_EQ(sync_error, EIO);
-    MPI_Info_free(&info);
-}
-
 int main(void) {
     test_start();
     opening_and_sizing();
@@ -160,7 +155,6 @@ int main(void) {
     a_short_write();
     a_failed_close(&sync_error);
     a_failed_close(&close_error);
-    a_close_without_sync();
     if (world_rank == 0) CHECK_EQ(MPI_File_delete("data", MPI_INFO_NULL), MPI_SUCCESS);
     return test_finish();
 }

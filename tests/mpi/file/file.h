@@ -43,11 +43,54 @@ static inline int count_of(const MPI_Status *status, MPI_Datatype type) {
     return count;
 }
 
-static inline void check_nothing_is_left(void) {
+static inline int sum_over_ranks(int count) {
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    return count;
+}
+
+static inline void check_hint(MPI_File file, const char *key, const char *expected) {
+    MPI_Info used;
+    char value[32] = "";
+    int found;
+    MPI_File_get_info(file, &used);
+    MPI_Info_get_string(used, key, &(int){sizeof value}, value, &found);
+    MPI_Info_free(&used);
+    CHECK_MSG(strcmp(value, expected) == 0, "%s is \"%s\", not \"%s\"", key, value, expected);
+}
+
+static inline void check_none_named(const char *prefix) {
     DIR *directory = opendir(".");
     CHECK(directory != NULL);
     for (const struct dirent *entry; (entry = readdir(directory));)
-        CHECK_MSG(strcmp(entry->d_name, "data") && strncmp(entry->d_name, ".weft", 5), "%s is left",
-                  entry->d_name);
+        CHECK_MSG(strncmp(entry->d_name, prefix, strlen(prefix)), "%s is there", entry->d_name);
     closedir(directory);
+}
+
+static inline void check_nothing_is_left(void) { check_none_named("data"); }
+
+// A strided write takes many system calls, so only a lock keeps a reader from seeing a mixture.
+static inline void contend_atomically(MPI_File file, int rounds) {
+    int values[500], atomic;
+    MPI_Datatype filetype;
+    MPI_Request request;
+    MPI_Type_vector(LENGTH(values), 1, 2, MPI_INT, &filetype);
+    MPI_Type_commit(&filetype);
+    MPI_File_set_view(file, 0, MPI_INT, filetype, "native", MPI_INFO_NULL);
+    MPI_Type_free(&filetype);
+    MPI_File_set_atomicity(file, 1);
+    MPI_File_get_atomicity(file, &atomic);
+    CHECK(atomic);
+    for (int round = 0; round < rounds; round++) {
+        for (int i = 0; i < LENGTH(values); i++) values[i] = round * world_size + world_rank;
+        if (round % 2) {
+            (round % 8 == 1 ? MPI_File_iwrite_at_all : MPI_File_iwrite_at)(
+                file, 0, values, LENGTH(values), MPI_INT, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            (round % 8 ? MPI_File_write_at : MPI_File_write_at_all)(file, 0, values, LENGTH(values),
+                                                                    MPI_INT, MPI_STATUS_IGNORE);
+        }
+        MPI_File_read_at(file, 0, values, LENGTH(values), MPI_INT, MPI_STATUS_IGNORE);
+        for (int i = 0; i < LENGTH(values); i++) CHECK_EQ(values[i], values[0]);
+    }
 }

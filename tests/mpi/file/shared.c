@@ -1,7 +1,22 @@
-// The shared file pointer, sequential files and atomic mode.
+// The shared file pointer, sequential files and atomic mode, with no file lock and no side file.
 // @ranks 1 4
 // @on shm mixed
+#define _GNU_SOURCE
 #include "file.h"
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Stands in for the C library's function.
+int fcntl(int fd, int command, ...) {
+    va_list arguments;
+    va_start(arguments, command);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    CHECK_MSG(command != F_OFD_SETLKW && command != F_OFD_SETLK, "a file is locked");
+    return (int)syscall(SYS_fcntl, fd, command, argument);
+}
 
 enum { RECORDS = 50 };
 
@@ -73,25 +88,30 @@ static void a_sequential_file_is_appended_to(void) {
     MPI_File_close(&file);
 }
 
-// A strided write takes many system calls, so only a lock keeps a reader from seeing a mixture.
 static void atomic_accesses_never_mix(void) {
-    int values[500], atomic;
-    MPI_Datatype filetype;
     MPI_File file = scratch_file(MPI_INFO_NULL);
-    MPI_Type_vector(LENGTH(values), 1, 2, MPI_INT, &filetype);
-    MPI_Type_commit(&filetype);
-    MPI_File_set_view(file, 0, MPI_INT, filetype, "native", MPI_INFO_NULL);
-    MPI_Type_free(&filetype);
+    contend_atomically(file, 40);
+    MPI_File_close(&file);
+}
+
+// Rank 0 holds the pointer and the locks. It stays out of MPI until the others are done with both.
+static void the_others_go_on_while_rank_0_computes(void) {
+    int record = world_rank;
+    MPI_Request request;
+    MPI_File file = scratch_file(MPI_INFO_NULL);
     MPI_File_set_atomicity(file, 1);
-    MPI_File_get_atomicity(file, &atomic);
-    CHECK(atomic);
-    for (int round = 0; round < 40; round++) {
-        for (int i = 0; i < LENGTH(values); i++) values[i] = round * world_size + world_rank;
-        if (round % 8) MPI_File_write_at(file, 0, values, LENGTH(values), MPI_INT, MPI_STATUS_IGNORE);
-        else MPI_File_write_at_all(file, 0, values, LENGTH(values), MPI_INT, MPI_STATUS_IGNORE);
-        MPI_File_read_at(file, 0, values, LENGTH(values), MPI_INT, MPI_STATUS_IGNORE);
-        for (int i = 0; i < LENGTH(values); i++) CHECK_EQ(values[i], values[0]);
+    MPI_File_iwrite_shared(file, &record, 1, MPI_INT, &request);
+    struct stat status = {0};
+    off_t total = (1 + (world_size - 1) * (1 + RECORDS)) * (off_t)sizeof record;
+    while (world_rank == 0 && status.st_size < total) {
+        usleep(1000);
+        CHECK_EQ(stat("data", &status), 0);
     }
+    for (int i = 0; world_rank != 0 && i < RECORDS; i++)
+        MPI_File_write_shared(file, &record, 1, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK_EQ(shared_position(file), total);
+    check_none_named(".weft");
     MPI_File_close(&file);
 }
 
@@ -100,6 +120,7 @@ int main(void) {
     independent_and_ordered_calls_share_one_pointer();
     a_sequential_file_is_appended_to();
     atomic_accesses_never_mix();
+    the_others_go_on_while_rank_0_computes();
     check_nothing_is_left();
     return test_finish();
 }

@@ -47,21 +47,41 @@ static int transfer(MPI_File file, int form, int writing, int offset, void *data
                     MPI_Datatype type) {
     MPI_Status status;
     MPI_Request request = MPI_REQUEST_NULL;
-#define EITHER(before, after, ...) \
-    (writing ? MPI_File_##before##write##after(file, __VA_ARGS__) : MPI_File_##before##read##after(file, __VA_ARGS__))
+#define EITHER(before, after, ...)                                                                 \
+    (writing ? MPI_File_##before##write##after(file, __VA_ARGS__)                                  \
+             : MPI_File_##before##read##after(file, __VA_ARGS__))
     int own_pointer = form % 2;
     if (own_pointer) MPI_File_seek(file, offset, MPI_SEEK_SET);
     switch (form) {
-    case 0: EITHER(, _at, offset, data, count, type, &status); break;
-    case 1: EITHER(, , data, count, type, &status); break;
-    case 2: EITHER(, _at_all, offset, data, count, type, &status); break;
-    case 3: EITHER(, _all, data, count, type, &status); break;
-    case 4: EITHER(i, _at, offset, data, count, type, &request); break;
-    case 5: EITHER(i, , data, count, type, &request); break;
-    case 6: EITHER(i, _at_all, offset, data, count, type, &request); break;
-    case 7: EITHER(i, _all, data, count, type, &request); break;
-    case 8: EITHER(, _at_all_begin, offset, data, count, type), EITHER(, _at_all_end, data, &status); break;
-    default: EITHER(, _all_begin, data, count, type), EITHER(, _all_end, data, &status);
+    case 0:
+        EITHER(, _at, offset, data, count, type, &status);
+        break;
+    case 1:
+        EITHER(, , data, count, type, &status);
+        break;
+    case 2:
+        EITHER(, _at_all, offset, data, count, type, &status);
+        break;
+    case 3:
+        EITHER(, _all, data, count, type, &status);
+        break;
+    case 4:
+        EITHER(i, _at, offset, data, count, type, &request);
+        break;
+    case 5:
+        EITHER(i, , data, count, type, &request);
+        break;
+    case 6:
+        EITHER(i, _at_all, offset, data, count, type, &request);
+        break;
+    case 7:
+        EITHER(i, _all, data, count, type, &request);
+        break;
+    case 8:
+        EITHER(, _at_all_begin, offset, data, count, type), EITHER(, _at_all_end, data, &status);
+        break;
+    default:
+        EITHER(, _all_begin, data, count, type), EITHER(, _all_end, data, &status);
     }
     if (form >= 4 && form < 8) MPI_Wait(&request, &status);
     MPI_Offset position;
@@ -74,7 +94,8 @@ static void one_case(MPI_File file) {
     static unsigned char expected[MOST], actual[MOST + 1], data[3 * MOST];
     static int owner[MOST], own[MOST];
     int size = 1000 + choose(MOST - 1000), tile = 1 + choose(size), displacement = choose(100);
-    int from = displacement + choose(size / 3), to = size - choose(size / 3), stride = 1 + 2 * choose(2);
+    int from = displacement + choose(size / 3), to = size - choose(size / 3),
+        stride = 1 + 2 * choose(2);
     MPI_Datatype filetype = random_filetype(owner, tile), memory;
     MPI_Type_create_resized(MPI_BYTE, 0, stride, &memory);
     MPI_Type_commit(&memory);
@@ -109,7 +130,8 @@ static void one_case(MPI_File file) {
     memset(data, 0xff, sizeof data);
     CHECK_EQ(transfer(file, choose(10), 0, first, data, type_size ? MOST : 0, memory), present);
     for (int i = 0; i < LENGTH(data); i++)
-        CHECK_EQ(data[i], i % stride || i / stride >= present ? 0xff : expected[own[first + i / stride]]);
+        CHECK_EQ(data[i],
+                 i % stride || i / stride >= present ? 0xff : expected[own[first + i / stride]]);
 
     MPI_Offset position;
     MPI_File_seek(file, 0, MPI_SEEK_END);

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::aggregate::Plan;
 use super::handle::File;
+use super::hints::Buffering;
 use super::independent;
-use super::mode::{Access, Direction};
+use super::mode::Direction;
 use super::pointer::advanced;
 use super::transfer::Transfer;
 use crate::collective::Exchange;
@@ -38,8 +39,7 @@ impl File {
     ) -> Result<Status> {
         // SAFETY: passed on from the caller.
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
-        let len = self.move_alone(&transfer)?;
-        transfer.finish(len)
+        self.move_now(transfer)
     }
 
     /// The nonblocking form.
@@ -54,8 +54,13 @@ impl File {
     ) -> Result<Request> {
         // SAFETY: passed on from the caller.
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
-        let work = self.clone().move_in_background(transfer);
-        Ok(self.team.process().spawn(self.team.context(), work))
+        let (process, context) = (self.team.process(), self.team.context());
+        if self.needs_range_locks() || transfer.memory().len() < SMALLEST_IN_BACKGROUND {
+            return Ok(process.completed(context, self.move_now(transfer)));
+        }
+        let request = process.pending(context);
+        self.move_in_background(transfer, request);
+        Ok(request)
     }
 
     /// The collective form.
@@ -100,18 +105,20 @@ impl File {
         place: Place,
         buffer: Buffer,
     ) -> Result<Request> {
+        if self.needs_range_locks() {
+            // SAFETY: passed on from the caller.
+            return unsafe { self.start_access(direction, place, buffer) };
+        }
         // SAFETY: passed on from the caller.
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
         let (file, reservation) = (self.clone(), self.team.reserve());
-        let work = async move {
-            let exchange = reservation.exchange();
-            let Some(plan) = file.plan(&exchange, &transfer).await? else {
-                return file.move_in_background(transfer).await;
-            };
-            let len = plan.run(&exchange, &transfer).await?;
-            transfer.finish(len)
-        };
-        Ok(self.team.process().spawn(self.team.context(), work))
+        let (request, hints) =
+            (self.team.process().pending(self.team.context()), self.state().buffering);
+        self.collectives.push(&self.team, async move {
+            // Boxed when its turn comes, so that a call that waits takes little memory.
+            Box::pin(file.move_in_turn(&reservation.exchange(), transfer, hints, request)).await;
+        });
+        Ok(request)
     }
 
     /// The first half of a split collective call, which does all the work.
@@ -158,7 +165,7 @@ impl File {
             }
             Place::Shared if transfer.etypes == 0 => Ok(transfer),
             Place::Shared => {
-                let first = self.shared.fetch_add(transfer.etypes)?;
+                let first = self.shared.fetch_add(&self.arbiter, transfer.etypes)?;
                 transfer.place(first)
             }
         }
@@ -169,45 +176,66 @@ impl File {
         let Transfer { direction, view, positions, .. } = transfer;
         let (storage, memory) = (&self.storage, transfer.memory());
         // SAFETY: a transfer's memory is valid for its direction.
-        let work = || unsafe {
+        self.coherence.guard(storage, *direction, view.hull(positions), || unsafe {
             match direction {
                 Direction::Read => independent::read(storage, view, positions.start, memory),
                 Direction::Write => independent::write(storage, view, positions.start, memory)
                     .map(|()| memory.len()),
             }
-        };
-        let contested = self.mode.access != Access::ReadOnly && (self.on_nfs || self.is_atomic());
-        if contested && !positions.is_empty() {
-            storage.locked(*direction, view.hull(positions), work)
-        } else {
-            work()
-        }
+        })
     }
 
-    async fn move_in_background(self: Arc<Self>, transfer: Transfer) -> Result<Status> {
-        let (len, transfer) = if transfer.memory().len() < SMALLEST_IN_BACKGROUND {
-            (self.move_alone(&transfer), transfer)
+    /// A range lock is held only inside one call. A nonblocking transfer that waited for one could
+    /// be granted it while the program computes, and keep the other ranks out for as long.
+    fn move_now(&self, transfer: Transfer) -> Result<Status> {
+        let work = || self.move_alone(&transfer);
+        let len = if self.needs_range_locks() && !transfer.positions.is_empty() {
+            self.arbiter.locked(transfer.direction, transfer.view.hull(&transfer.positions), work)
         } else {
-            let file = self.clone();
-            let work = move || (file.move_alone(&transfer), transfer);
-            self.worker.run(self.team.process(), work).await
+            work()
         };
-        // This may call the user's conversion, so it is not the worker's to do.
         transfer.finish(len?)
     }
 
-    /// `None` if each rank is to work alone.
-    async fn plan(&self, exchange: &Exchange<'_>, transfer: &Transfer) -> Result<Option<Plan<'_>>> {
-        let (atomic, hints) = (self.is_atomic(), self.state().buffering);
-        // Aggregators would each let a different rank win where writes overlap.
-        if atomic { Ok(None) } else { Plan::new(self, exchange, transfer, hints).await }
+    /// Completes `request` once the worker has moved the data.
+    fn move_in_background(self: &Arc<Self>, transfer: Transfer, request: Request) {
+        let (file, process) = (self.clone(), self.team.process().clone());
+        let moved = self.worker.run(&process, move || (file.move_alone(&transfer), transfer));
+        self.background.push(&self.team, async move {
+            let (len, transfer) = moved.await;
+            // This may call the user's conversion, so it is not the worker's to do.
+            process.finish(request, len.and_then(|len| transfer.finish(len)));
+        });
+    }
+
+    /// A nonblocking collective call, once the earlier ones have exchanged their data.
+    async fn move_in_turn(
+        self: &Arc<Self>,
+        exchange: &Exchange<'_>,
+        transfer: Transfer,
+        hints: Buffering,
+        request: Request,
+    ) {
+        let len = match Plan::new(self, exchange, &transfer, hints).await {
+            Ok(Some(plan)) => plan.run(exchange, &transfer).await,
+            Ok(None) if transfer.memory().len() < SMALLEST_IN_BACKGROUND => {
+                self.move_alone(&transfer)
+            }
+            Ok(None) => return self.move_in_background(transfer, request),
+            Err(error) => Err(error),
+        };
+        self.team.process().finish(request, len.and_then(|len| transfer.finish(len)));
     }
 
     async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
-        let len = match self.plan(exchange, &transfer).await? {
-            Some(plan) => plan.run(exchange, &transfer).await?,
-            None => self.move_alone(&transfer)?,
-        };
-        transfer.finish(len)
+        let hints = self.state().buffering;
+        // Aggregators would each let a different rank win where writes overlap.
+        if !self.needs_range_locks()
+            && let Some(plan) = Plan::new(self, exchange, &transfer, hints).await?
+        {
+            let len = plan.run(exchange, &transfer).await?;
+            return transfer.finish(len);
+        }
+        self.move_now(transfer)
     }
 }

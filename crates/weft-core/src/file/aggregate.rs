@@ -12,7 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::handle::File;
 use super::hints::Buffering;
 use super::independent::READABLE_GAP;
-use super::mode::{Access, Direction};
+use super::mode::Direction;
+use super::storage::Storage;
 use super::transfer::Transfer;
 use crate::collective::{Blocks, Exchange};
 use crate::datatype::{Buffer, Datatype, Predefined};
@@ -63,7 +64,7 @@ impl<'a> Plan<'a> {
         transfer: &Transfer,
         hints: Buffering,
     ) -> Result<Option<Self>> {
-        if exchange.size() == 1 || hints.is_forbidden() {
+        if exchange.size() == 1 || hints.is_forbidden() || !file.coherence.is_one_file {
             return Ok(None);
         }
         let Range { start, end } = transfer.view.hull(&transfer.positions);
@@ -103,7 +104,7 @@ impl<'a> Plan<'a> {
             left.end = view.first_from(self.file.agreed_size(exchange).await?, left.clone());
         }
         let len = left.len();
-        let mut desk = Desk { plan: self, chunk: Vec::new(), outcome: Ok(()) };
+        let mut desk = Desk { plan: self, packed: Vec::new(), outcome: Ok(()) };
         let (mut stage, mut held) = (Vec::new(), Vec::new());
         let (memory, writing) = (transfer.memory(), transfer.direction == Direction::Write);
         loop {
@@ -221,7 +222,8 @@ fn cover(wanted: &[Vec<Piece>], gap: usize) -> Vec<Range<usize>> {
 /// An aggregator's work on the file. After a failure it only keeps the rounds going.
 struct Desk<'a> {
     plan: &'a Plan<'a>,
-    chunk: Vec<u8>,
+    /// The ranges of the chunk that are read or written, end to end.
+    packed: Vec<u8>,
     outcome: Result<()>,
 }
 
@@ -240,58 +242,77 @@ impl Desk<'_> {
                 Err(error!(NotSame, "the ranks are not making the same collective call"));
             return;
         }
-        self.chunk.resize(self.chunk.len().max(end), 0);
-        let file = self.plan.file;
-        let mut work = || match direction {
-            Direction::Write => self.write(offset, wanted, held, &ranges),
-            Direction::Read => self.read(offset, wanted, held, &ranges),
+        let layout = Layout::new(offset, ranges);
+        self.packed.resize(self.packed.len().max(layout.len), 0);
+        let File { storage, coherence, .. } = self.plan.file;
+        let (hull, packed) = (offset + start as u64..offset + end as u64, &mut self.packed);
+        self.outcome = coherence.guard(storage, direction, hull, || match direction {
+            Direction::Write => layout.write(storage, wanted, held, packed),
+            Direction::Read => layout.read(storage, wanted, held, packed),
+        });
+    }
+}
+
+/// Where the ranges of a chunk lie when they are packed, so that memory follows the data and not
+/// the chunk's size.
+struct Layout {
+    /// The chunk's place in the file.
+    offset: u64,
+    /// Each range of the chunk, in order, with its first packed byte.
+    ranges: Vec<(Range<usize>, usize)>,
+    len: usize,
+}
+
+impl Layout {
+    fn new(offset: u64, ranges: Vec<Range<usize>>) -> Self {
+        let mut len = 0;
+        let place = |range: Range<usize>| {
+            len += range.len();
+            (range.clone(), len - range.len())
         };
-        self.outcome = if file.on_nfs && file.mode.access != Access::ReadOnly {
-            file.storage.locked(direction, offset + start as u64..offset + end as u64, work)
-        } else {
-            work()
-        };
+        let ranges = ranges.into_iter().map(place).collect();
+        Self { offset, ranges, len }
+    }
+
+    fn packed(&self, piece: Piece) -> Range<usize> {
+        let piece = piece.range();
+        let (range, first) = &self.ranges[self.ranges.partition_point(|it| it.0.end < piece.end)];
+        let start = first + (piece.start - range.start);
+        start..start + piece.len()
     }
 
     fn write(
-        &mut self,
-        offset: u64,
+        &self,
+        storage: &Storage,
         wanted: &[Vec<Piece>],
         mut held: &[u8],
-        ranges: &[Range<usize>],
+        packed: &mut [u8],
     ) -> Result<()> {
-        for piece in wanted.iter().flatten() {
+        for &piece in wanted.iter().flatten() {
             let bytes = held.split_off(..piece.len as usize).expect("every piece is held");
-            self.chunk[piece.range()].copy_from_slice(bytes);
+            packed[self.packed(piece)].copy_from_slice(bytes);
         }
-        let storage = &self.plan.file.storage;
-        ranges.iter().try_for_each(|range| {
-            storage.write(offset + range.start as u64, &self.chunk[range.clone()])
+        self.ranges.iter().try_for_each(|(range, first)| {
+            storage.write(self.offset + range.start as u64, &packed[*first..][..range.len()])
         })
     }
 
     fn read(
-        &mut self,
-        offset: u64,
+        &self,
+        storage: &Storage,
         wanted: &[Vec<Piece>],
         mut held: &mut [u8],
-        ranges: &[Range<usize>],
+        packed: &mut [u8],
     ) -> Result<()> {
-        let storage = &self.plan.file.storage;
-        for range in ranges {
-            if storage.read(offset + range.start as u64, &mut self.chunk[range.clone()])?
-                < range.len()
-            {
-                return Err(error!(
-                    Io,
-                    "{} shrank while it was being read",
-                    storage.path().display()
-                ));
+        for (range, first) in &self.ranges {
+            let bytes = &mut packed[*first..][..range.len()];
+            if storage.read(self.offset + range.start as u64, bytes)? < range.len() {
+                return Err(error!(Io, "{:?} shrank while it was being read", storage.path()));
             }
         }
-        for piece in wanted.iter().flatten() {
+        for &piece in wanted.iter().flatten() {
             let bytes = held.split_off_mut(..piece.len as usize).expect("every piece is held");
-            bytes.copy_from_slice(&self.chunk[piece.range()]);
+            bytes.copy_from_slice(&packed[self.packed(piece)]);
         }
         Ok(())
     }

@@ -1,16 +1,22 @@
 //! An open file: opening, closing, and everything else that moves no data.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
-use super::hints::{self, Buffering};
+use super::arbiter::Arbiter;
+use super::coherence::Coherence;
+use super::hints::{self, Buffering, Guards};
+use super::lustre::Striping;
 use super::mode::{Access, Direction, Mode};
-use super::pointer::{SharedPointer, choose_counter};
+use super::opening::{open_in_turn, reported};
+use super::pointer::SharedPointer;
+use super::queue::Queue;
 use super::representation::Representation;
-use super::storage::{Creation, Storage, delete};
+use super::storage::{Storage, delete};
 use super::view::View;
 use crate::collective::{Exchange, Team};
 use crate::comm::Comm;
@@ -33,13 +39,18 @@ pub struct File {
     pub(super) team: Arc<Team>,
     pub(super) storage: Storage,
     pub(super) mode: Mode,
+    pub(super) coherence: Coherence,
     pub(super) shared: SharedPointer,
+    pub(super) arbiter: Arbiter,
     /// The ranks in the order in which they become aggregators: one from each host, then another.
     pub(super) candidates: Vec<usize>,
-    /// NFS clients keep stale pages and write whole ones back, except under a lock.
-    pub(super) on_nfs: bool,
     /// Carries out large nonblocking transfers.
     pub(super) worker: Worker,
+    /// The transfers that the worker has been given.
+    pub(super) background: Queue,
+    /// The nonblocking collective calls that have yet to exchange their data.
+    pub(super) collectives: Queue,
+    striping: Striping,
     name: PathBuf,
     state: Mutex<State>,
 }
@@ -48,7 +59,7 @@ pub(super) struct State {
     pub view: Arc<View>,
     /// The individual file pointer, in etypes.
     pub position: u64,
-    pub atomic: bool,
+    atomic: bool,
     pub buffering: Buffering,
     /// The outcome of a split collective that has begun.
     pub split: Option<(Direction, Status)>,
@@ -85,26 +96,6 @@ fn spread_over_hosts(hosts: &[u64]) -> (Vec<usize>, usize) {
     (turns.into_iter().map(|(_, rank)| rank).collect(), seen.len())
 }
 
-/// Rank 0 goes first, so that the file is made once and `MPI_MODE_EXCL` means what it says.
-async fn open_in_turn(
-    exchange: &Exchange<'_>,
-    name: &Path,
-    mode: Mode,
-    info: &Info,
-) -> Result<Storage> {
-    let permissions = hints::permissions(info);
-    let creation = match (mode.create, mode.exclusive) {
-        (false, _) => Creation::Never,
-        (true, false) => Creation::IfMissing { permissions },
-        (true, true) => Creation::Always { permissions },
-    };
-    let first = (exchange.rank() == 0).then(|| Storage::open(name, mode.access, creation));
-    let first = exchange.agree(first.transpose()).await?;
-    // Creating again makes an NFS client ask the server, and not trust its memory of no such file.
-    let again = if mode.create { Creation::IfMissing { permissions } } else { Creation::Never };
-    exchange.agree(first.map_or_else(|| Storage::open(name, mode.access, again), Ok)).await
-}
-
 fn seek_from(origin: u64, offset: i64) -> Result<u64> {
     let position =
         origin.checked_add_signed(offset).filter(|&position| position <= i64::MAX as u64);
@@ -120,31 +111,41 @@ impl File {
             let mode = mode.and_then(Mode::check);
             same(&exchange, "amode", mode.clone().map(Mode::number)).await?;
             let mode = mode?;
-            let storage = open_in_turn(&exchange, name, mode, info).await?;
+            let storage = open_in_turn(&team, &exchange, name, mode, info).await?;
+            let coherence = Coherence::settle(&team, &exchange, &storage, mode).await?;
             let (candidates, hosts) =
                 spread_over_hosts(&exchange.allgather_value(process.host_id()).await?);
-            let position = match mode.append {
-                true => on_first_rank(&exchange, || storage.size()).await?,
-                false => 0,
+            let mut layout = Striping::default();
+            let first_look = || {
+                let metadata = storage.metadata()?;
+                layout = Striping::of(&storage).unwrap_or(Striping::plain(metadata.blksize()));
+                Ok(if mode.append { metadata.len() } else { 0 })
             };
-            let counter = choose_counter(&exchange, storage.path(), hosts).await?;
+            let position = on_first_rank(&exchange, first_look).await?;
+            exchange.bcast_value(&mut layout, 0).await?;
+            let arbiter = Arbiter::new(team.clone());
+            let shared = SharedPointer::new(&team, &exchange, &arbiter, hosts, position).await?;
             let state = State {
                 view: Arc::default(),
                 position,
                 atomic: false,
-                buffering: Buffering::new(hosts),
+                buffering: Buffering::new(hosts, layout.unit),
                 split: None,
                 access_style: None,
-                sync_on_close: !storage.is_local(),
+                sync_on_close: true,
             };
             Result::<Self>::Ok(Self {
                 team: team.clone(),
-                on_nfs: storage.is_on_nfs(),
                 storage,
                 mode,
-                shared: SharedPointer::new(position, counter),
+                coherence,
+                shared,
+                arbiter,
                 candidates,
                 worker: Worker::default(),
+                background: Queue::default(),
+                collectives: Queue::default(),
+                striping: layout,
                 name: name.into(),
                 state: Mutex::new(state),
             })
@@ -153,20 +154,30 @@ impl File {
         Ok(file)
     }
 
-    /// A file server may report a full disk only when the data reach it, so by default they are
-    /// written through first. The file is closed even if this fails.
+    /// Syncs the file first (MPI 5.0, section 14.2.2), and closes it even if that fails.
     pub fn close(&self) -> Result<()> {
-        self.worker.finish();
-        let syncs = self.state().sync_on_close && !self.mode.delete_on_close;
-        let synced = if syncs { self.storage.sync() } else { Ok(()) };
-        let closed = synced.and(self.storage.close()).and(self.require_no_split());
-        self.collectively(async |exchange| {
+        self.finish_transfers();
+        let is_kept = !self.mode.delete_on_close;
+        let syncs = self.storage.take_unsynced() && self.state().sync_on_close && is_kept;
+        let closed = self.collectively(async |exchange| {
+            let synced = self.coherence.sync(&self.team, exchange, &self.storage, syncs).await;
+            let closed = synced.and(self.storage.close()).and(self.require_no_split());
             let closed = exchange.agree(closed).await;
-            self.shared.remove_counter();
-            let delete_here = self.mode.delete_on_close && exchange.rank() == 0;
-            let deleted = if delete_here { delete(self.storage.path()) } else { Ok(()) };
+            if is_kept {
+                return closed;
+            }
+            let deleted = if exchange.rank() == 0 { delete(self.storage.path()) } else { Ok(()) };
             closed.and(exchange.agree(deleted).await)
-        })
+        });
+        self.arbiter.close();
+        closed
+    }
+
+    /// Waits for nonblocking transfers, whose requests the program may have freed.
+    fn finish_transfers(&self) {
+        let are_done = || self.collectives.is_empty() && self.background.is_empty();
+        self.team.process().wait_until(|| are_done().then_some(()));
+        self.worker.finish();
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
@@ -200,31 +211,34 @@ impl File {
         self.state().atomic
     }
 
+    /// Nothing can conflict in a file that nobody writes.
+    pub(super) fn needs_range_locks(&self) -> bool {
+        self.mode.access != Access::ReadOnly && self.is_atomic()
+    }
+
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
+        // Transfers that are under way hold no range lock.
+        self.finish_transfers();
         self.collectively(async |exchange| same(exchange, "flag", Ok(atomic.into())).await)?;
         self.state().atomic = atomic;
+        if self.needs_range_locks() {
+            self.arbiter.start(None);
+        }
         Ok(())
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.worker.finish();
-        let synced = self.storage.sync();
-        self.collectively(async |exchange| exchange.agree(synced).await)?;
-        self.revalidate()
-    }
-
-    /// Makes an NFS client forget what it has cached.
-    fn revalidate(&self) -> Result<()> {
-        let writable = self.mode.access != Access::ReadOnly;
-        let direction = if writable { Direction::Write } else { Direction::Read };
-        if self.on_nfs { self.storage.locked(direction, 0..1, || Ok(())) } else { Ok(()) }
+        self.finish_transfers();
+        let (storage, unsynced) = (&self.storage, self.storage.take_unsynced());
+        self.collectively(async |exchange| {
+            let synced = self.coherence.sync(&self.team, exchange, storage, unsynced).await;
+            exchange.agree(synced).await
+        })?;
+        self.coherence.revalidate(storage)
     }
 
     pub fn size(&self) -> Result<u64> {
-        if self.mode.access != Access::ReadOnly {
-            self.revalidate()?;
-        }
-        self.storage.size()
+        self.coherence.size(&self.storage)
     }
 
     pub(super) async fn agreed_size(&self, exchange: &Exchange<'_>) -> Result<u64> {
@@ -232,18 +246,22 @@ impl File {
     }
 
     pub fn set_size(&self, size: Result<u64>) -> Result<()> {
-        self.resize(size, Storage::set_size)
+        self.resize(size, |size| self.storage.set_size(size))
     }
 
     pub fn preallocate(&self, size: Result<u64>) -> Result<()> {
-        self.resize(size, Storage::preallocate)
+        let storage = &self.storage;
+        self.resize(size, |size| {
+            self.coherence.guard(storage, Direction::Write, 0..size, || storage.preallocate(size))
+        })
     }
 
-    fn resize(&self, size: Result<u64>, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+    fn resize(&self, size: Result<u64>, change: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        self.finish_transfers();
         let allowed = self.mode.allow(Direction::Write).and(self.mode.allow_random_access());
         self.collectively(async |exchange| {
             let size = same(exchange, "size", allowed.and(size)).await?;
-            let changed = if exchange.rank() == 0 { change(&self.storage, size) } else { Ok(()) };
+            let changed = if exchange.rank() == 0 { change(size) } else { Ok(()) };
             exchange.agree(changed).await
         })
     }
@@ -252,6 +270,7 @@ impl File {
     pub fn info(&self) -> Info {
         let (state, mut info) = (self.state(), Info::default());
         state.buffering.describe(&mut info);
+        self.striping.describe(&mut info);
         info.set("filename", self.name.as_os_str().as_bytes());
         info.set("sync_on_close", state.sync_on_close.to_string());
         if let Some(style) = &state.access_style {
@@ -263,12 +282,20 @@ impl File {
     pub fn set_info(&self, info: &Info) -> Result<()> {
         let mut buffering = self.state().buffering;
         buffering.update(info, self.team.size());
-        self.collectively(async |exchange| exchange.bcast_value(&mut buffering, 0).await)?;
+        let agreed = self.collectively(async |exchange| {
+            let (guards, buffering) = Guards::agree(exchange, info, buffering).await?;
+            let writable = self.mode.access != Access::ReadOnly;
+            if let Some(allowed) = guards.permissions.filter(|_| writable) {
+                on_first_rank(exchange, || self.storage.restrict(allowed).map(|()| 0)).await?;
+            }
+            Ok((guards, buffering))
+        });
+        let (guards, buffering) = reported(&self.team, agreed)?;
         let mut state = self.state();
         state.buffering = buffering;
-        state.sync_on_close = info.parse("sync_on_close").unwrap_or(state.sync_on_close);
+        state.sync_on_close = guards.sync_on_close.unwrap_or(state.sync_on_close);
         if let Some(style) = info.get("access_style") {
-            self.storage.advise(hints::advice(style));
+            self.coherence.advise(&self.storage, hints::advice(style));
             state.access_style = Some(style.to_owned());
         }
         Ok(())
@@ -302,7 +329,10 @@ impl File {
             );
             exchange.agree(view).await
         })?;
-        self.shared.set(0);
+        // Every rank has entered this call, and none leaves `set_info` before rank 0 is there.
+        if self.team.rank() == 0 {
+            self.shared.set(0);
+        }
         {
             let mut state = self.state();
             (state.view, state.position) = (Arc::new(view), 0);
@@ -333,20 +363,23 @@ impl File {
     }
 
     pub fn shared_position(&self) -> Result<u64> {
-        self.shared.fetch_add(0)
+        self.shared.fetch_add(&self.arbiter, 0)
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
         let whence = self.mode.allow_random_access().and(whence);
         self.collectively(async |exchange| {
             same(exchange, "whence", whence.clone().map(|whence| whence as u64)).await?;
-            let origin = match whence? {
-                Whence::Start => 0,
-                Whence::Current => self.shared.add_in_order(exchange, 0).await?,
-                Whence::End => self.view().end_of_file(self.agreed_size(exchange).await?),
+            same(exchange, "offset", Ok(offset as u64)).await?;
+            let seek = || {
+                let origin = match whence? {
+                    Whence::Start => 0,
+                    Whence::Current => self.shared_position()?,
+                    Whence::End => self.view().end_of_file(self.size()?),
+                };
+                seek_from(origin, offset).inspect(|&position| self.shared.set(position))
             };
-            self.shared.set(same(exchange, "offset", seek_from(origin, offset)).await?);
-            Ok(())
+            on_first_rank(exchange, seek).await.map(drop)
         })
     }
 }

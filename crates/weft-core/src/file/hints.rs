@@ -1,9 +1,13 @@
-//! The reserved hints that Weft uses (MPI 5.0, section 14.2.8). A value that makes no sense is ignored.
+//! The reserved hints that Weft uses (MPI 5.0, section 14.2.8). A value that makes no sense is
+//! ignored if the hint is about speed, and an error if it guards data or privacy.
 
 use rustix::fs::Advice;
+use weft_settings::Value;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::collective::Exchange;
 use crate::info::Info;
+use crate::{Result, error};
 
 /// Offsets within an aggregator's buffer travel as 32 bits.
 const LARGEST_BUFFER: u64 = 1 << 30;
@@ -25,11 +29,13 @@ pub(super) struct Buffering {
 }
 
 impl Buffering {
-    pub fn new(hosts: usize) -> Self {
+    /// `block` is the file's own unit, such as a stripe. Two hosts that write into one contend for it.
+    pub fn new(hosts: usize, block: u64) -> Self {
+        let block_size = (1u64 << 20).next_multiple_of(block.clamp(1, LARGEST_BUFFER));
         Self {
             choice: AUTOMATIC,
-            buffer_size: 16 << 20,
-            block_size: 1 << 20,
+            buffer_size: block_size.max(16 << 20),
+            block_size,
             aggregators: hosts as u64,
         }
     }
@@ -62,10 +68,75 @@ impl Buffering {
     }
 }
 
-/// The permissions of a new file, before the umask.
-pub(super) fn permissions(info: &Info) -> u32 {
-    let given = info.get("file_perm").and_then(|octal| u32::from_str_radix(octal, 8).ok());
-    given.filter(|&bits| bits <= 0o7777).unwrap_or(0o666)
+/// The hints that guard data or privacy.
+#[derive(Clone, Copy)]
+pub(super) struct Guards {
+    /// What every rank's `file_perm` allows, if any gave one.
+    pub permissions: Option<u32>,
+    pub sync_on_close: Option<bool>,
+}
+
+/// What one rank brings to [`Guards::agree`], and what comes of all.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Vote {
+    buffering: Buffering,
+    /// `u32::MAX` without the hint.
+    permissions: u32,
+    refusals: u32,
+}
+
+impl Guards {
+    fn parse(info: &Info) -> Result<Self> {
+        let permissions = "octal digits, such as 0600, or letters, such as rw-------";
+        Ok(Self {
+            permissions: strict(info, "file_perm", permissions, parse_permissions)?,
+            sync_on_close: strict(info, "sync_on_close", "true or false", bool::parse)?,
+        })
+    }
+
+    /// Collective, and no rank returns before all have called. Gives all rank 0's `buffering` too.
+    pub async fn agree(
+        exchange: &Exchange<'_>,
+        info: &Info,
+        buffering: Buffering,
+    ) -> Result<(Self, Buffering)> {
+        let own = Self::parse(info);
+        let permissions = own.as_ref().ok().and_then(|own| own.permissions).unwrap_or(u32::MAX);
+        let vote = Vote { buffering, permissions, refusals: own.is_err().into() };
+        let combine = |lower: Vote, higher: Vote| Vote {
+            buffering: lower.buffering,
+            permissions: lower.permissions & higher.permissions,
+            refusals: lower.refusals + higher.refusals,
+        };
+        let all = exchange.allreduce_value(vote, combine).await?;
+        let own = if all.refusals == 0 { own } else { exchange.agree(own).await }?;
+        let permissions = Some(all.permissions).filter(|&bits| bits != u32::MAX);
+        Ok((Self { permissions, ..own }, all.buffering))
+    }
+}
+
+fn strict<T>(
+    info: &Info,
+    key: &str,
+    expected: &str,
+    parse: fn(&str) -> Option<T>,
+) -> Result<Option<T>> {
+    let Some(value) = info.get_bytes(key) else { return Ok(None) };
+    info.get(key).and_then(parse).map(Some).ok_or_else(|| {
+        error!(InfoValue, "the hint {key} is \"{}\", but must be {expected}", value.escape_ascii())
+    })
+}
+
+/// As `chmod` takes them in digits, or as `ls -l` shows them.
+fn parse_permissions(text: &str) -> Option<u32> {
+    if let Ok(bits) = u32::from_str_radix(text, 8) {
+        return (bits <= 0o7777).then_some(bits);
+    }
+    let (b"" | b"-", letters) = text.as_bytes().split_last_chunk::<9>()? else { return None };
+    letters.iter().zip(b"rwxrwxrwx").try_fold(0, |bits, (given, granted)| {
+        (given == granted || *given == b'-').then(|| bits << 1 | u32::from(given == granted))
+    })
 }
 
 /// What the kernel should expect, from the list in `access_style`.

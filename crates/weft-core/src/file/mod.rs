@@ -5,11 +5,17 @@
 
 mod access;
 mod aggregate;
+mod arbiter;
+mod coherence;
+mod file_system;
 mod handle;
 mod hints;
 mod independent;
+mod lustre;
 mod mode;
+mod opening;
 mod pointer;
+mod queue;
 mod representation;
 mod storage;
 #[cfg(test)]

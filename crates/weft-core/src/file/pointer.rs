@@ -1,33 +1,26 @@
 //! The shared file pointer (MPI 5.0, section 14.4.4).
 //!
-//! Its value is a base that every rank knows, plus what independent calls have added since. Only
-//! those calls need a counter that any rank can reach while the others compute: a small locked
-//! file, made on first use. Each rank also remembers its own additions, so a collective call
-//! finds the new base by a sum, and starts a new epoch in which the file's count is void.
+//! It is one counter, which rank 0 owns. If all ranks share memory, each adds to it directly.
+//! Otherwise they ask rank 0's [`Arbiter`]. Neither way waits for rank 0's program.
 
-use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use zerocopy::IntoBytes;
+use weft_transport::SharedMemory;
 
-use super::mode::{Access, Direction};
-use super::storage::{Creation, Storage, delete};
-use crate::collective::Exchange;
-use crate::mutex::lock;
-use crate::{Result, error};
+use super::arbiter::Arbiter;
+use crate::collective::{Exchange, Team};
+use crate::{Error, Result, error};
 
-pub(super) struct SharedPointer {
-    /// `None` if no other rank has the file open.
-    counter_path: Option<PathBuf>,
-    state: Mutex<State>,
-}
+/// Travels in place of a position, when the pointer cannot move as far as was asked.
+const TOO_FAR: u64 = u64::MAX;
 
-struct State {
-    base: u64,
-    epoch: u64,
-    added_here: u64,
-    counter: Option<Storage>,
+pub(super) enum SharedPointer {
+    /// On rank 0, unless it is mapped.
+    Owned(Arc<AtomicU64>),
+    Mapped(SharedMemory),
+    Remote,
 }
 
 pub(super) fn advanced(position: u64, etypes: u64) -> Result<u64> {
@@ -37,86 +30,92 @@ pub(super) fn advanced(position: u64, etypes: u64) -> Result<u64> {
     })
 }
 
-/// Collective. The counter lies beside `file`, where every rank can see it, unless that directory
-/// is read-only and all ranks share a temporary one.
-pub(super) async fn choose_counter(
-    exchange: &Exchange<'_>,
-    file: &Path,
-    hosts: usize,
-) -> Result<Option<PathBuf>> {
-    if exchange.size() == 1 {
-        return Ok(None);
+/// Moves `counter` on. Returns where it was, or [`TOO_FAR`].
+pub(super) fn fetch_add(counter: &AtomicU64, etypes: u64) -> u64 {
+    counter.fetch_update(SeqCst, SeqCst, |at| advanced(at, etypes).ok()).unwrap_or(TOO_FAR)
+}
+
+fn checked(position: u64, etypes: u64) -> Result<u64> {
+    if position == TOO_FAR {
+        return Err(error!(Io, "the shared file pointer cannot move {etypes} further"));
     }
-    let directory = file.parent().unwrap_or(file);
-    let read_only = || rustix::fs::access(directory, rustix::fs::Access::WRITE_OK).is_err();
-    let temporary = exchange.rank() == 0 && hosts == 1 && read_only();
-    let mut choice = [temporary.into(), RandomState::new().hash_one(file)];
-    exchange.bcast_value(&mut choice, 0).await?;
-    let directory = if choice[0] != 0 { Path::new("/tmp") } else { directory };
-    Ok(Some(directory.join(format!(".weft-pointer-{:016x}", choice[1]))))
+    Ok(position)
+}
+
+fn unmappable(cause: std::io::Error) -> Error {
+    error!(NoMem, "cannot map the shared file pointer: {cause}")
 }
 
 impl SharedPointer {
-    pub fn new(base: u64, counter_path: Option<PathBuf>) -> Self {
-        let state = State { base, epoch: 0, added_here: 0, counter: None };
-        Self { counter_path, state: Mutex::new(state) }
+    /// Collective. No rank may use the pointer before another collective call has passed rank 0.
+    pub async fn new(
+        team: &Team,
+        exchange: &Exchange<'_>,
+        arbiter: &Arbiter,
+        hosts: usize,
+        position: u64,
+    ) -> Result<Self> {
+        let pointer = match (hosts, team.size(), team.rank()) {
+            (1, 2.., _) => Self::Mapped(map(team, exchange).await?),
+            (_, _, 1..) => Self::Remote,
+            _ => Self::Owned(Arc::default()),
+        };
+        if team.rank() == 0 {
+            pointer.set(position);
+        }
+        if let (Self::Owned(counter), 2..) = (&pointer, hosts) {
+            arbiter.start(Some(counter.clone()));
+        }
+        Ok(pointer)
+    }
+
+    fn counter(&self) -> Option<&AtomicU64> {
+        match self {
+            Self::Owned(counter) => Some(counter),
+            // SAFETY: the mapping starts on a page, and all its users treat it as this one atomic.
+            Self::Mapped(memory) => Some(unsafe { AtomicU64::from_ptr(memory.address().cast()) }),
+            Self::Remote => None,
+        }
     }
 
     /// Moves the pointer on, and returns where it was.
-    pub fn fetch_add(&self, etypes: u64) -> Result<u64> {
-        let state = &mut *lock(&self.state);
-        let added = match &self.counter_path {
-            Some(path) => state.add_to_counter(path, etypes)?,
-            None => advanced(state.base + state.added_here, etypes).map(|_| state.added_here)?,
+    pub fn fetch_add(&self, arbiter: &Arbiter, etypes: u64) -> Result<u64> {
+        let position = match self.counter() {
+            Some(counter) => {
+                arbiter.serve();
+                fetch_add(counter, etypes)
+            }
+            None => arbiter.fetch_add(etypes)?,
         };
-        state.added_here += etypes;
-        Ok(state.base + added)
+        checked(position, etypes)
     }
 
-    /// Collective. Returns the pointer's value, and then adds every rank's `etypes` to it. The
-    /// value returned to a rank includes what the ranks before it add.
+    /// Collective. Adds every rank's `etypes` in rank order, and returns where this rank's begin.
     pub async fn add_in_order(&self, exchange: &Exchange<'_>, etypes: u64) -> Result<u64> {
-        let added_here = lock(&self.state).added_here;
-        let all = exchange.allgather_value([added_here, etypes]).await?;
-        let base = lock(&self.state).base;
-        let current = all.iter().try_fold(base, |sum, rank| advanced(sum, rank[0]))?;
-        let after =
-            |ranks: &[[u64; 2]]| ranks.iter().try_fold(current, |sum, rank| advanced(sum, rank[1]));
-        self.set(after(&all)?);
-        after(&all[..exchange.rank()])
+        let all = exchange.allgather_value(etypes).await?;
+        let sum = |ranks: &[u64]| ranks.iter().fold(0, |sum: u64, &rank| sum.saturating_add(rank));
+        let owned = self.counter().filter(|_| exchange.rank() == 0);
+        let mut first = owned.map_or(0, |counter| fetch_add(counter, sum(&all)));
+        exchange.bcast_value(&mut first, 0).await?;
+        Ok(checked(first, sum(&all))? + sum(&all[..exchange.rank()]))
     }
 
-    /// Every rank must call this alike, at a point that all have reached.
+    /// For rank 0, in a collective call that every rank has entered and none has left.
     pub fn set(&self, position: u64) {
-        let state = &mut *lock(&self.state);
-        (state.base, state.added_here) = (position, 0);
-        state.epoch += 1;
-    }
-
-    /// Every rank must have finished with the pointer.
-    pub fn remove_counter(&self) {
-        if let Some(counter) = lock(&self.state).counter.take() {
-            // Another rank may have been first, and no data depends on it.
-            let _ = counter.close().and_then(|()| delete(counter.path()));
-        }
+        self.counter().expect("rank 0 reaches the counter").store(position, SeqCst);
     }
 }
 
-impl State {
-    /// Returns what all ranks had added in this epoch.
-    fn add_to_counter(&mut self, path: &Path, etypes: u64) -> Result<u64> {
-        let creation = Creation::IfMissing { permissions: 0o600 };
-        let counter = match &self.counter {
-            Some(counter) => counter,
-            None => self.counter.insert(Storage::open(path, Access::ReadWrite, creation)?),
-        };
-        let mut record = [0u64; 2];
-        counter.locked(Direction::Write, 0..size_of_val(&record) as u64, || {
-            counter.read(0, record.as_mut_bytes())?;
-            let added = if record[0] == self.epoch { record[1] } else { 0 };
-            advanced(advanced(self.base, added)?, etypes)?;
-            counter.write(0, [self.epoch, added + etypes].as_bytes())?;
-            Ok(added)
-        })
-    }
+/// Collective. Rank 0 makes the counter's page, and the others map it.
+async fn map(team: &Team, exchange: &Exchange<'_>) -> Result<SharedMemory> {
+    let (process, label) = (team.process(), team.context().0);
+    let made = (team.rank() == 0).then(|| {
+        let (memory, descriptor) = SharedMemory::create(size_of::<u64>()).map_err(unmappable)?;
+        let mut others = team.local().peers().skip(1);
+        others.try_for_each(|peer| process.pass_descriptor(peer, label, descriptor.as_fd()))?;
+        Ok(memory)
+    });
+    let taken = || SharedMemory::open(process.take_descriptor(label).as_fd()).map_err(unmappable);
+    let mapped = exchange.agree(made.transpose()).await?.map_or_else(taken, Ok);
+    exchange.agree(mapped).await
 }

@@ -4,32 +4,36 @@ use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
-use rustix::fs::Advice;
+use rustix::fs::{Advice, AtFlags, FallocateFlags, StatxFlags};
+use rustix::io::Errno;
 
+use super::file_system::mount_point;
 use super::mode::{Access, Direction};
 use crate::mutex::lock;
+use crate::process::Process;
 use crate::{Error, ErrorClass, Result, error};
 
 /// Programs written for ROMIO put these before a name to choose its driver.
 const DRIVER_PREFIXES: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "panfs:", "xfs:"];
 
-/// What `statfs` calls ext4, XFS, Btrfs, F2FS, ZFS, tmpfs and overlayfs.
-const LOCAL_FILE_SYSTEMS: [u32; 7] =
-    [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x2fc1_2fc1, 0x0102_1994, 0x794c_7630];
+/// Bytes that preallocation writes at a time, where the file system cannot reserve space.
+const FILL: usize = 1 << 20;
+/// The unit of `st_blocks`, and the smallest hole.
+const SECTOR: usize = 512;
 
-/// Whether and how opening may make the file.
+/// How opening makes a file that is missing.
 #[derive(Clone, Copy)]
-pub(super) enum Creation {
-    Never,
-    IfMissing { permissions: u32 },
-    Always { permissions: u32 },
+pub(super) struct Creation {
+    pub permissions: u32,
+    /// More flags for `open`, such as `O_EXCL`.
+    pub flags: i32,
 }
 
 pub(super) struct Storage {
@@ -40,6 +44,8 @@ pub(super) struct Storage {
     unsynced: AtomicBool,
     /// Threads share the descriptor's locks, so they must take turns to hold them.
     locker: Mutex<()>,
+    /// Takes the warning about the first failure to store data. `None` after that.
+    witness: Mutex<Option<Arc<Process>>>,
 }
 
 pub fn delete(name: &Path) -> Result<()> {
@@ -47,7 +53,7 @@ pub fn delete(name: &Path) -> Result<()> {
     fs::remove_file(&path).map_err(|cause| failure("delete", &path, cause))
 }
 
-fn resolve(name: &Path) -> Result<PathBuf> {
+pub(super) fn resolve(name: &Path) -> Result<PathBuf> {
     let bytes = name.as_os_str().as_bytes();
     let bare = DRIVER_PREFIXES.iter().find_map(|prefix| bytes.strip_prefix(prefix.as_bytes()));
     std::path::absolute(OsStr::from_bytes(bare.unwrap_or(bytes)))
@@ -67,25 +73,51 @@ fn failure(verb: &str, path: &Path, cause: io::Error) -> Error {
         libc::ENOMEM => ErrorClass::NoMem,
         _ => ErrorClass::Io,
     };
-    Error::new(class, format!("cannot {verb} {}: {cause}", path.display()))
+    Error::new(class, format!("cannot {verb} {path:?}: {cause}"))
+}
+
+/// A file's errors return by default, and many programs never look. The text names no file, rank
+/// or call, so that the launcher shows it once however many of them meet the same fault.
+fn warn_of_loss(process: &Process, path: &Path, cause: &io::Error) {
+    process.warn(&format!(
+        "MPI-IO could not store data on the file system at {:?}: {cause}\n  \
+         effect  a file there is incomplete, unless the program acts on the error code",
+        mount_point(path)
+    ));
 }
 
 impl Storage {
-    pub fn open(name: &Path, access: Access, creation: Creation) -> Result<Self> {
-        let path = resolve(name)?;
+    /// `path` is resolved. `witness` gives the warning if data cannot be stored.
+    pub fn open(
+        path: PathBuf,
+        access: Access,
+        creation: Option<Creation>,
+        witness: Option<Arc<Process>>,
+    ) -> Result<Self> {
         let mut options = OpenOptions::new();
         options.read(access != Access::WriteOnly).write(access != Access::ReadOnly);
-        match creation {
-            Creation::Never => &mut options,
-            Creation::IfMissing { permissions } => options.create(true).mode(permissions),
-            Creation::Always { permissions } => options.create_new(true).mode(permissions),
-        };
+        if let Some(Creation { permissions, flags }) = creation {
+            options.create(true).mode(permissions).custom_flags(flags);
+        }
         let opened = options.open(&path).and_then(|file| match file.metadata()?.is_dir() {
-            true => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+            true => Err(Errno::ISDIR.into()),
             false => Ok(file),
         });
-        let file = RwLock::new(Some(opened.map_err(|cause| failure("open", &path, cause))?));
-        Ok(Self { file, path, unsynced: AtomicBool::new(false), locker: Mutex::new(()) })
+        let file = opened.map_err(|cause| {
+            if let (Some(process), Some(libc::ENOSPC | libc::EDQUOT)) =
+                (&witness, cause.raw_os_error())
+            {
+                warn_of_loss(process, &path, &cause);
+            }
+            failure("open", &path, cause)
+        })?;
+        Ok(Self {
+            file: RwLock::new(Some(file)),
+            path,
+            unsynced: AtomicBool::new(false),
+            locker: Mutex::new(()),
+            witness: Mutex::new(witness),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -95,8 +127,7 @@ impl Storage {
     /// Makes a system call, again if a signal interrupts it.
     fn call<T>(&self, verb: &str, mut call: impl FnMut(&fs::File) -> io::Result<T>) -> Result<T> {
         let file = self.file.read().unwrap();
-        let file =
-            file.as_ref().ok_or_else(|| error!(File, "{} is closed", self.path.display()))?;
+        let file = file.as_ref().ok_or_else(|| error!(File, "{:?} is closed", self.path))?;
         loop {
             match call(file) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -105,17 +136,36 @@ impl Storage {
         }
     }
 
-    fn file_system(&self) -> Result<u32> {
-        self.call("examine", |file| Ok(rustix::fs::fstatfs(file)?.f_type as u32))
+    /// Makes a call whose failure loses data.
+    fn store(&self, verb: &str, mut call: impl FnMut(&fs::File) -> io::Result<()>) -> Result<()> {
+        self.call(verb, |file| call(file).inspect_err(|cause| self.note_loss(cause)))
     }
 
-    pub fn is_on_nfs(&self) -> bool {
-        self.file_system() == Ok(rustix::fs::NFS_SUPER_MAGIC as u32)
+    /// Makes a call that leaves something to sync, even if it fails half-way.
+    fn change(&self, verb: &str, call: impl FnMut(&fs::File) -> io::Result<()>) -> Result<()> {
+        let changed = self.store(verb, call);
+        self.unsynced.store(true, Relaxed);
+        changed
     }
 
-    /// Whether a write that has returned has its space, and is visible to every reader.
-    pub fn is_local(&self) -> bool {
-        self.file_system().is_ok_and(|kind| LOCAL_FILE_SYSTEMS.contains(&kind))
+    fn note_loss(&self, cause: &io::Error) {
+        let is_final = cause.kind() != io::ErrorKind::Interrupted;
+        if let Some(process) = lock(&self.witness).take_if(|_| is_final) {
+            warn_of_loss(&process, &self.path, cause);
+        }
+    }
+
+    /// For calls that are particular to one file system.
+    pub fn with_descriptor<T>(
+        &self,
+        verb: &str,
+        mut call: impl FnMut(BorrowedFd) -> io::Result<T>,
+    ) -> Result<T> {
+        self.call(verb, |file| call(file.as_fd()))
+    }
+
+    pub fn metadata(&self) -> Result<fs::Metadata> {
+        self.call("examine", fs::File::metadata)
     }
 
     /// Fills `bytes` unless the file ends first, and returns how many there were.
@@ -134,33 +184,51 @@ impl Storage {
 
     /// A short write is continued, so it ends in success or in the error that caused it.
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let written = self.call("write", |file| file.write_all_at(bytes, offset));
-        self.unsynced.store(true, Relaxed);
-        written
+        self.change("write", |file| file.write_all_at(bytes, offset))
     }
 
     pub fn size(&self) -> Result<u64> {
-        self.call("examine", |file| Ok(file.metadata()?.len()))
+        Ok(self.metadata()?.len())
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.unsynced.store(true, Relaxed);
-        self.call("resize", |file| file.set_len(size))
+        self.change("resize", |file| file.set_len(size))
     }
 
     pub fn preallocate(&self, size: u64) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        self.unsynced.store(true, Relaxed);
-        // The C library's, because it writes zeros where the file system cannot reserve space.
-        self.call("preallocate", |file| {
-            // SAFETY: the call takes no pointers, and the descriptor is open.
-            match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size as i64) } {
-                0 => Ok(()),
-                code => Err(io::Error::from_raw_os_error(code)),
+        self.change("preallocate", |file| {
+            match rustix::fs::fallocate(file, FallocateFlags::empty(), 0, size) {
+                // The C library's substitute reads through this descriptor, which may not allow it.
+                Err(Errno::OPNOTSUPP) => fill(file, &self.path, size),
+                reserved => Ok(reserved?),
             }
         })
+    }
+
+    /// Takes away every permission that `allowed` lacks. It is an error if other users keep one.
+    pub fn restrict(&self, allowed: u32) -> Result<()> {
+        let metadata = self.metadata()?;
+        let excess = metadata.mode() & !allowed & 0o777;
+        if excess == 0 || !metadata.is_file() {
+            return Ok(());
+        }
+        let wanted = fs::Permissions::from_mode(metadata.mode() & !excess);
+        let changed = self.call("protect", |file| file.set_permissions(wanted.clone()));
+        // SMB and FAT take the call and change nothing.
+        let kept = self.metadata()?.mode() & 0o777;
+        if kept & !allowed & 0o077 == 0 {
+            return Ok(());
+        }
+        let cause = changed.as_ref().map_or_else(Error::message, |()| "its file system fixes them");
+        Err(error!(
+            Access,
+            "the hint file_perm allows {allowed:04o}, but {:?} keeps the permissions {kept:04o}: \
+             {cause}",
+            self.path
+        ))
     }
 
     pub fn advise(&self, advice: Advice) {
@@ -168,11 +236,43 @@ impl Storage {
         let _ = self.call("advise", |file| Ok(rustix::fs::fadvise(file, 0, None, advice)?));
     }
 
+    /// Has a network file system's client ask its server for the size and the time of change.
+    pub fn refresh_attributes(&self) {
+        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+        // Kernels before 4.11 lack the call. A server's failure shows in the access that follows.
+        let _ = self.call("examine", |file| {
+            Ok(rustix::fs::statx(file, c"", flags, StatxFlags::BASIC_STATS)?)
+        });
+    }
+
+    /// Drops the clean pages that lie wholly in `range` from this host's cache.
+    pub fn invalidate(&self, range: &Range<u64>) -> Result<()> {
+        let len = (range.end - range.start).try_into().ok();
+        self.call("refresh", |file| {
+            Ok(rustix::fs::fadvise(file, range.start, len, Advice::DontNeed)?)
+        })
+    }
+
+    /// Hands the dirty pages in `range` to the file system, without asking it to make them last.
+    pub fn write_back(&self, range: &Range<u64>) -> Result<()> {
+        let (start, len) = (range.start as i64, (range.end - range.start) as i64);
+        let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE
+            | libc::SYNC_FILE_RANGE_WRITE
+            | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+        self.store("flush", |file| {
+            // SAFETY: the call takes no pointers, and the descriptor is open.
+            checked(unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, flags) })
+        })
+    }
+
+    /// Whether the file has changed since the last call. The caller then owes it a sync.
+    pub fn take_unsynced(&self) -> bool {
+        self.unsynced.swap(false, Relaxed)
+    }
+
+    /// Covers what every process has written through this host's cache of the file.
     pub fn sync(&self) -> Result<()> {
-        if !self.unsynced.swap(false, Relaxed) {
-            return Ok(());
-        }
-        self.call("sync", |file| match file.sync_data() {
+        self.store("sync", |file| match file.sync_data() {
             // A device such as /dev/null has nothing to flush.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             result => result,
@@ -183,10 +283,10 @@ impl Storage {
     pub fn close(&self) -> Result<()> {
         let Some(file) = self.file.write().unwrap().take() else { return Ok(()) };
         // SAFETY: the descriptor is ours, and is not used again.
-        match unsafe { libc::close(file.into_raw_fd()) } {
-            0 => Ok(()),
-            _ => Err(failure("close", &self.path, io::Error::last_os_error())),
-        }
+        checked(unsafe { libc::close(file.into_raw_fd()) }).map_err(|cause| {
+            self.note_loss(&cause);
+            failure("close", &self.path, cause)
+        })
     }
 
     /// Runs `work` with a non-empty `range` locked against other processes and threads. `work`
@@ -194,25 +294,86 @@ impl Storage {
     pub fn locked<T>(
         &self,
         direction: Direction,
-        range: Range<u64>,
+        range: &Range<u64>,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let _turn = lock(&self.locker);
-        let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
-        self.call("lock", |file| set_lock(file, kind, &range)).map_err(|cause| {
-            let reason =
-                "atomic mode, shared pointers and NFS need fcntl locks; see the mount's options";
-            Error::new(cause.class(), format!("{} ({reason})", cause.message()))
-        })?;
+        self.lock(direction, range)?;
         let result = work();
-        let unlocked = self.call("unlock", |file| set_lock(file, libc::F_UNLCK, &range));
+        let unlocked = self.unlock(range);
         result.and_then(|value| unlocked.map(|()| value))
+    }
+
+    pub fn lock(&self, direction: Direction, range: &Range<u64>) -> Result<()> {
+        let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
+        self.call("lock", |file| set_lock(file, WAITING, kind, range))
+    }
+
+    /// Locks `range` for writing, or answers false if another holds a lock there.
+    pub fn try_lock(&self, range: &Range<u64>) -> Result<bool> {
+        self.call("lock", |file| match set_lock(file, AT_ONCE, libc::F_WRLCK, range) {
+            Err(cause) if matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
+                Ok(false)
+            }
+            locked => locked.map(|()| true),
+        })
+    }
+
+    pub fn unlock(&self, range: &Range<u64>) -> Result<()> {
+        self.call("unlock", |file| set_lock(file, AT_ONCE, libc::F_UNLCK, range))
     }
 }
 
-/// Prefers a lock owned by the open file: the older kind is lost when the process closes any
-/// other descriptor of the same file.
-fn set_lock(file: &fs::File, kind: i32, range: &Range<u64>) -> io::Result<()> {
+/// For a file that the Rust API drops without closing it. A failure gives the warning.
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if self.take_unsynced() {
+            let _ = self.sync().and(self.close());
+        }
+    }
+}
+
+/// The outcome of a call to the C library that sets `errno`.
+pub(super) fn checked(code: i32) -> io::Result<()> {
+    if code == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Gives the first `size` bytes their space by writing them, and changes no data.
+fn fill(file: &fs::File, path: &Path, size: u64) -> io::Result<()> {
+    let (metadata, mut chunk) = (file.metadata()?, vec![0; FILL]);
+    let pieces = |range: Range<u64>| {
+        range.clone().step_by(FILL).map(move |at| (at, FILL.min((range.end - at) as usize)))
+    };
+    for (offset, len) in pieces(metadata.len()..size) {
+        file.write_all_at(&chunk[..len], offset)?;
+    }
+    // Only reading tells holes from data, so those of a file that we may not read stay holes.
+    let is_sparse = metadata.blocks() * (SECTOR as u64) < metadata.len();
+    let Some(Ok(reader)) = is_sparse.then(|| fs::File::open(path)) else { return Ok(()) };
+    if reader.metadata()?.ino() != metadata.ino() {
+        return Ok(());
+    }
+    for (offset, len) in pieces(0..metadata.len().min(size)) {
+        reader.read_exact_at(&mut chunk[..len], offset)?;
+        if chunk[..len].chunks(SECTOR).any(|sector| sector.iter().all(|&byte| byte == 0)) {
+            file.write_all_at(&chunk[..len], offset)?;
+        }
+    }
+    Ok(())
+}
+
+/// The command for a lock that the open file owns, and for the older kind. That is all there is
+/// before Linux 3.15, and is lost when the process closes any other descriptor of the file.
+type LockCommands = [i32; 2];
+const WAITING: LockCommands = [libc::F_OFD_SETLKW, libc::F_SETLKW];
+const AT_ONCE: LockCommands = [libc::F_OFD_SETLK, libc::F_SETLK];
+
+fn set_lock(
+    file: &fs::File,
+    [newer, older]: LockCommands,
+    kind: i32,
+    range: &Range<u64>,
+) -> io::Result<()> {
     let lock = libc::flock {
         l_type: kind as i16,
         l_whence: libc::SEEK_SET as i16,
@@ -220,13 +381,10 @@ fn set_lock(file: &fs::File, kind: i32, range: &Range<u64>) -> io::Result<()> {
         l_len: (range.end - range.start) as i64,
         l_pid: 0,
     };
-    // SAFETY: both commands take a pointer to an `flock`, and only read it.
-    let attempt = |command| match unsafe { libc::fcntl(file.as_raw_fd(), command, &lock) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    };
-    match attempt(libc::F_OFD_SETLKW) {
-        Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => attempt(libc::F_SETLKW),
+    // SAFETY: these commands take a pointer to an `flock`, and only read it.
+    let attempt = |command| checked(unsafe { libc::fcntl(file.as_raw_fd(), command, &lock) });
+    match attempt(newer) {
+        Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => attempt(older),
         result => result,
     }
 }

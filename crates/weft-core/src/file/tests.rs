@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
 
-use super::storage::{Creation, Storage};
+use super::storage::Storage;
 use super::*;
 use crate::ErrorClass;
 use crate::datatype::Predefined::{Byte, Char, Double, Int, Long, Short, ShortInt};
@@ -14,7 +14,7 @@ const LEAVES: &[Predefined] = &[Char, Short, Double, ShortInt];
 fn storage_with(bytes: &[u8]) -> (tempfile::NamedTempFile, Storage) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let storage = Storage::open(file.path(), Access::ReadWrite, Creation::Never).unwrap();
+    let storage = Storage::open(file.path().into(), Access::ReadWrite, None, None).unwrap();
     (file, storage)
 }
 

@@ -240,12 +240,17 @@ impl Process {
 
     /// A request that is complete from the start.
     pub fn completed(&self, context: Context, outcome: Result<Status>) -> Request {
-        let request = self.with_requests(|requests| requests.add(context, Work::None));
+        let request = self.pending(context);
         self.finish(request, outcome);
         request
     }
 
-    pub(super) fn finish(&self, request: Request, outcome: Result<Status>) {
+    /// A request that [`Self::finish`] will complete.
+    pub(crate) fn pending(&self, context: Context) -> Request {
+        self.with_requests(|requests| requests.add(context, Work::None))
+    }
+
+    pub(crate) fn finish(&self, request: Request, outcome: Result<Status>) {
         self.with_engine(|engine| {
             let completion = &mut engine.requests()[request].completion;
             match outcome {
