@@ -39,6 +39,11 @@ mpicc.openmpi -o openmpi_ring "$TEST_ROOT/tests/system/programs/ring.c"
 )
 
 refused 'add --mpi=pmi2 or --mpi=pmix to srun' srun --mpi=none -n 2 ./everyone
+refused 'give srun --mpi=pmi2' srun --mpi=cray_shasta -n 2 ./everyone
+# Later versions of that plugin set this too.
+refused 'give srun --mpi=pmi2' srun --mpi=cray_shasta -n 2 env PMI_SIZE=2 ./everyone
+mpicc -o appnum "$TEST_ROOT/tests/system/programs/appnum.c"
+expect '^rank 1 has appnum 0$' srun --mpi=pmix -n 2 ./appnum
 expect '^1 ranks on 1 hosts' srun --mpi=none -n 1 ./everyone
 
 # No host has an sshd, so only srun can have started these.

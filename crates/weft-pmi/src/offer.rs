@@ -52,6 +52,11 @@ pub(crate) fn is_from_srun() -> bool {
     is_set("PMI_JOBID") && is_set("SLURM_STEP_ID")
 }
 
+/// Slurm's plugin for Cray's own PMI library gives no socket, though newer ones set `PMI_SIZE`.
+fn is_under_cray_shasta() -> bool {
+    is_set("SLURM_STEP_ID") && is_set("PALS_APID") && !is_set("PMI_FD")
+}
+
 fn stated_size() -> Option<(&'static str, u32, &'static str)> {
     SIZES.into_iter().find_map(|(name, fix)| Some((name, number(name).ok()?, fix)))
 }
@@ -64,6 +69,10 @@ pub(crate) fn is_only_task() -> bool {
 /// N processes that each believe they are the whole job compute wrong answers without a word.
 pub(crate) fn refuse_lonely_start() -> Result<(), PmiError> {
     let (evidence, fix) = match stated_size() {
+        Some((name, size @ 2.., _)) if is_under_cray_shasta() => (
+            format!("{name}={size}"),
+            "give srun --mpi=pmi2 or --mpi=pmix in place of --mpi=cray_shasta",
+        ),
         Some((name, size @ 2.., fix)) => (format!("{name}={size}"), fix),
         // In this mode Hydra tells the size only to those who call it.
         _ if is_set("PMI_PORT") && is_set("PMI_ID") => {

@@ -14,6 +14,7 @@ const LIBRARY: &str = "libpmix.so.2";
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const BOOL: u16 = 1;
+const INT: u16 = 6;
 const UINT32: u16 = 14;
 const BYTE_OBJECT: u16 = 27;
 
@@ -34,6 +35,7 @@ struct Value {
 union Data {
     flag: bool,
     number: u32,
+    signed: c_int,
     bytes: Bytes,
     /// The size of the largest member that is not used here.
     whole: [usize; 3],
@@ -195,6 +197,10 @@ impl Session {
         unsafe {
             let found = match value.as_ref() {
                 Some(Value { kind: UINT32, data }) => Found::Number(data.number),
+                // The standard says unsigned, but Slurm stores the application number so.
+                Some(Value { kind: INT, data }) => {
+                    data.signed.try_into().map_or(Found::Other, Found::Number)
+                }
                 Some(Value { kind: BYTE_OBJECT, data }) if data.bytes.start.is_null() => {
                     Found::Bytes(Vec::new())
                 }
