@@ -1,4 +1,5 @@
-# Nothing in tests/compatibility has disappeared. With UPDATE_LISTS=1, what is new is added there.
+# What the user docs and the ABIs promise, as tests/compatibility lists it, is still there.
+# With UPDATE_LISTS=1, new symbols, flags and settings are added to the lists.
 # @debian jq
 # @args symbols
 # @args flags
@@ -14,13 +15,16 @@ keeps() {
     [[ -z ${UPDATE_LISTS-} ]] || sort -u -o "$list" "$list" now
     [[ -s $list ]] || fail "$list is empty"
     gone=$(sort "$list" | comm -23 - now)
-    [[ -z $gone ]] || fail "these are in $list, and no longer in Weft:" "$gone"
+    [[ -z $gone ]] || fail "these are in $list, and no longer in Weft:" "$gone" \
+        "If users gain by that, take them off the list and put the upgrade step in CHANGELOG.md."
 }
 
+# The names of the standard and of the vendors. Those that start with weft_ are internal.
 symbols() {
     local library
     for library in standard:libmpi_abi.so.1 mpich:weft/mpich/libmpi.so.12 openmpi:weft/openmpi/libmpi.so.40; do
-        nm -D --defined-only --format=just-symbols "$TEST_PREFIX/lib/${library#*:}" | sort >"${library%:*}"
+        nm -D --defined-only --format=just-symbols "$TEST_PREFIX/lib/${library#*:}" |
+            grep -v '^weft_' | sort >"${library%:*}"
     done
     comm -12 standard mpich | comm -12 - openmpi | keeps symbols-common
     for library in standard mpich openmpi; do
@@ -49,7 +53,7 @@ settings() { weft info --json | jq -r '.settings[].name' | keeps settings; }
 # fields NAME: the paths in the JSON on standard input.
 fields() { jq -r --arg name "$1" 'paths | $name + " " + (map(if type == "number" then "[]" else ".\(.)" end) | add)'; }
 
-# crates/weft-doctor/tests/json_fields.rs has the fields that depend on a host's devices.
+# Only the fields that the docs tell of are listed, and they are added by hand.
 json() {
     local report
     printf '#!/bin/sh\nexec sh -c "%s"\n' "\$2" >remote
@@ -58,14 +62,14 @@ json() {
     mpirun -np 2 --trace trace.json ./uneven
     {
         weft info --json | fields info
+        { WEFT_TRANSPORTS=pigeon weft doctor --json || true; } | fields doctor
         fields trace <trace.json
         for report in "$TEST_ROOT"/crates/weft-doctor/tests/reports/{case_a,healthy}.txt; do
             { weft doctor --json --from "$report" || true; } | fields doctor-from
         done
         export WEFT_REMOTE_SHELL=$PWD/remote WEFT_TRANSPORTS=tcp WEFT_TCP_INTERFACE=lo
-        { weft doctor --json --hosts a.test,b.test || true; } |
-            fields doctor-hosts | grep -vE '\.report\.|\.(findings|messages|candidates|rejections)\[\]'
-    } | keeps json-fields
+        { weft doctor --json --hosts a.test,b.test || true; } | fields doctor-hosts
+    } | UPDATE_LISTS='' keeps json-fields
 }
 
 "$1"
