@@ -18,6 +18,8 @@ const ALWAYS_AVAILABLE: &[&str] = &[
     "MPI_Errhandler_free",
     "MPI_Error_",
     "MPI_Finalized",
+    // Open MPI allows it, and Boost.MPI's objects free their memory as Python exits.
+    "MPI_Free_mem",
     "MPI_Get_library_version",
     "MPI_Get_version",
     "MPI_Info_",

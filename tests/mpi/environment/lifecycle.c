@@ -85,7 +85,11 @@ int main(void) {
         MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, clean_up, &key, NULL);
         MPI_Comm_set_attr(MPI_COMM_SELF, key, (void *)turn);
     }
+    void *kept;
+    MPI_Alloc_mem(MIB, MPI_INFO_NULL, &kept);
     test_finish();
+    // As the destructors of Boost.MPI's objects do.
+    CHECK_EQ(MPI_Free_mem(kept), MPI_SUCCESS);
     CHECK_EQ(cleanups, 2);
     check_phase(1, 1);
     return 0;
