@@ -1,7 +1,7 @@
-//! Debian's binary packages, installed on the system, and its source packages.
+//! Debian's binary packages, installed on the system or only unpacked, and its source packages.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,17 @@ pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
     // One unreachable source fails the update. Whether that matters shows in the install.
     UPDATE.call_once(|| drop(apt_get.clone().arg("update").run()));
     apt_get.args(["install", "--no-install-recommends"]).args(missing).output().map(drop)
+}
+
+/// The files of a binary package, without those of its dependencies.
+pub fn unpack(package: &str) -> Result<PathBuf> {
+    places::cached("debian", package, |scratch| {
+        eprintln!("Unpacking Debian's {package}");
+        Job::new("apt-get").args(["download", package]).in_folder(scratch).output()?;
+        let (archives, files) = (places::entries(scratch)?, scratch.join("files"));
+        Job::new("dpkg-deb").arg("--extract").args(archives).arg(&files).output()?;
+        Ok(files)
+    })
 }
 
 /// Fetches the files of a source package into a folder. The system's apt is left as it is: its

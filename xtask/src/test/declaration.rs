@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::provision::conda::Environment;
 use crate::provision::pypi::Wheels;
 use crate::route::Route;
 
@@ -47,9 +48,12 @@ pub struct Declaration {
     pub status: Status,
     pub prints: Vec<String>,
     pub debian: Vec<String>,
+    /// Debian's packages whose files are needed, but not on the system.
+    pub unpacked: Vec<String>,
     /// C files and folders, from the top of the repository.
     pub builds: Vec<String>,
     pub wheels: Vec<&'static Wheels>,
+    pub environments: Vec<&'static Environment>,
 }
 
 impl Declaration {
@@ -83,8 +87,12 @@ impl Declaration {
             ("status", _) => self.status = Status::Exactly(rest.parse()?),
             ("prints", _) => self.prints.push(rest.to_owned()),
             ("debian", _) => self.debian.extend(words.map(String::from)),
+            ("unpack", _) => self.unpacked.extend(words.map(String::from)),
             ("build", _) => self.builds.extend(words.map(String::from)),
             ("pypi", _) => self.wheels = words.map(Wheels::named).collect::<Result<_>>()?,
+            ("conda", _) => {
+                self.environments = words.map(Environment::named).collect::<Result<_>>()?
+            }
             _ => bail!("unknown declaration; docs/testing.md lists them"),
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::job::{Job, Outcome};
 use crate::lab::{self, Driver, LabOutcome};
 use crate::mpi::Mpi;
 use crate::places;
-use crate::provision::debian;
+use crate::provision::{conda, debian};
 use crate::route::Route;
 use crate::tally::{Tally, Verdict};
 
@@ -109,11 +109,7 @@ impl Runner {
     pub fn job(&mut self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
         let mut variables = declared.env.clone();
-        debian::install(&declared.debian).map_err(|error| skip(&error))?;
-        for wheels in &declared.wheels {
-            let prefix = wheels.install().map_err(|error| skip(&error))?;
-            variables.push(format!("{}={}", wheels.variable(), prefix.display()));
-        }
+        variables.extend(provide(case).map_err(|error| skip(&error))?);
         for source in &declared.builds {
             variables.push(self.helper(source)?);
         }
@@ -190,6 +186,31 @@ impl Runner {
         }
         self.compiled[&key].clone().map_err(Verdict::Failed)
     }
+}
+
+/// Installs the packages that a case declares, and returns the variables that lead to them.
+fn provide(case: &Case) -> Result<Vec<String>> {
+    let (declared, mut variables) = (&case.file.declared, Vec::new());
+    debian::install(&declared.debian)?;
+    if !declared.unpacked.is_empty() {
+        let folders: Result<Vec<_>> =
+            declared.unpacked.iter().map(|name| debian::unpack(name)).collect();
+        variables.push(format!("TEST_UNPACKED={}", env::join_paths(folders?)?.display()));
+    }
+    for wheels in &declared.wheels {
+        variables.push(format!("{}={}", wheels.variable(), wheels.install()?.display()));
+    }
+    if let Some(vendor) = case.arguments.iter().find(|word| conda::VENDORS.contains(&word.as_str()))
+    {
+        for environment in &declared.environments {
+            variables.push(format!(
+                "{}={}",
+                environment.variable(),
+                environment.install(vendor)?.display()
+            ));
+        }
+    }
+    Ok(variables)
 }
 
 /// A folder's C files are compiled together, with the flags in its `compile_flags.txt`.
