@@ -19,16 +19,21 @@ pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
     let apt_get = privileged_apt_get()
         .with_context(|| format!("needs root to run `apt-get install {names}`"))?;
     eprintln!("Installing Debian packages: {names}");
-    static UPDATE: Once = Once::new();
-    // One unreachable source fails the update. Whether that matters shows in the install.
-    UPDATE.call_once(|| drop(apt_get.clone().arg("update").run()));
+    update(&apt_get);
     apt_get.args(["install", "--no-install-recommends"]).args(missing).output().map(drop)
+}
+
+fn update(apt_get: &Job) {
+    static UPDATE: Once = Once::new();
+    // One unreachable source fails the update. Whether that matters shows in the download.
+    UPDATE.call_once(|| drop(apt_get.clone().arg("update").run()));
 }
 
 /// The files of a binary package, without those of its dependencies.
 pub fn unpack(package: &str) -> Result<PathBuf> {
     places::cached("debian", package, |scratch| {
         eprintln!("Unpacking Debian's {package}");
+        privileged_apt_get().inspect(update);
         Job::new("apt-get").args(["download", package]).in_folder(scratch).output()?;
         let (archives, files) = (places::entries(scratch)?, scratch.join("files"));
         Job::new("dpkg-deb").arg("--extract").args(archives).arg(&files).output()?;
