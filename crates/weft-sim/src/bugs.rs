@@ -18,7 +18,7 @@ struct Bug {
     wrong: &'static str,
 }
 
-const BUGS: [Bug; 4] = [
+const BUGS: [Bug; 7] = [
     Bug {
         name: "a frame that is sent again is delivered again",
         file: "net/sequence.rs",
@@ -42,6 +42,24 @@ const BUGS: [Bug; 4] = [
         file: "net/endpoint/routing.rs",
         right: "if entry.channel.route == Route::Held {",
         wrong: "if entry.channel.route == Route::Gone {",
+    },
+    Bug {
+        name: "a send's completion ends the reads before it",
+        file: "rdma/send_queue.rs",
+        right: "self.reads.front().map_or(u64::MAX, |read| read - 1)",
+        wrong: "u64::MAX",
+    },
+    Bug {
+        name: "a read ends with its own completion",
+        file: "rdma/transfers.rs",
+        right: "let last = queue.posted() + 1;",
+        wrong: "let last = queue.posted() + u64::from(direction == Direction::Write);",
+    },
+    Bug {
+        name: "a receive buffer stays registered",
+        file: "rdma/transfers.rs",
+        right: "=> drop(memory),",
+        wrong: "=> std::mem::forget(memory),",
     },
 ];
 
@@ -81,7 +99,8 @@ pub fn run() -> Result<()> {
             .output()?;
         fs::write(bug.path(&copy), right)?;
         let errors = String::from_utf8_lossy(&output.stderr);
-        let seed = errors.lines().find_map(|line| line.strip_prefix("Error: seed "));
+        let seed =
+            errors.lines().find_map(|line| line.strip_prefix("seed ")?.strip_suffix(" failed"));
         let seed = seed.with_context(|| format!("not caught: {}\n{errors}", bug.name))?;
         let check = errors.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
         println!("caught: {}\n  seed {seed}: {}", bug.name, check.unwrap_or_default());

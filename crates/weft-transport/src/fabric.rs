@@ -1,7 +1,6 @@
 //! All transports as one: chooses the path to each peer on first use, and hands calls to it.
 
 use std::io;
-use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Instant;
 
@@ -10,7 +9,6 @@ use weft_settings::Settings;
 use zerocopy::IntoBytes;
 
 use crate::contact::{Card, host_id};
-use crate::link::Link;
 use crate::net::{Network, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
@@ -278,23 +276,6 @@ impl Fabric {
 
     pub fn take_descriptor(&mut self, label: u64) -> Option<OwnedFd> {
         self.shm.as_mut()?.take_descriptor(label)
-    }
-
-    /// See [`Link::add_lasting`].
-    ///
-    /// # Safety
-    /// The addresses stay mapped to the same pages until [`Self::remove_lasting`].
-    pub unsafe fn add_lasting(&mut self, block: Range<usize>) {
-        if let Some(link) = self.network.as_deref_mut().and_then(Network::link_mut) {
-            // SAFETY: the caller's promise.
-            unsafe { link.add_lasting(block) };
-        }
-    }
-
-    pub fn remove_lasting(&mut self, block: &Range<usize>) {
-        if let Some(link) = self.network.as_deref_mut().and_then(Network::link_mut) {
-            link.remove_lasting(block);
-        }
     }
 
     pub fn paths(&self) -> Vec<Path> {

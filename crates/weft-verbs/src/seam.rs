@@ -128,7 +128,8 @@ pub trait Device: Send {
     fn shut(&self, pair: &mut Self::QueuePair) -> Result<()>;
 
     /// # Safety
-    /// The buffer is registered, and stays so until the request or a later one has completed.
+    /// The buffer is registered, and stays so until the request has completed. A send or write that
+    /// is not signalled has completed once a later request has.
     unsafe fn post_send(&self, pair: &mut Self::QueuePair, request: &SendRequest) -> Result<()>;
 
     /// # Safety
@@ -194,12 +195,19 @@ pub struct QueuePairSizes {
 }
 
 /// What the device may do to registered memory. It may always read it for this process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     pub local_write: bool,
     pub remote_read: bool,
     /// Implies `local_write`.
     pub remote_write: bool,
+    /// Makes `madvise` refuse to discard the pages, after which the device would use stale ones.
+    pub locks_pages: bool,
+}
+
+impl Access {
+    pub const LOCAL_READ: Self =
+        Self { local_write: false, remote_read: false, remote_write: false, locks_pages: false };
 }
 
 #[derive(Clone, Copy, Debug)]

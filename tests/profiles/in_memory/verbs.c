@@ -1,9 +1,13 @@
 // A libibverbs whose one InfiniBand device is a file that all processes map. It lets Weft's RDMA
-// code run at the processor's own speed, to be counted and timed. It never fails and checks no key.
+// code run at the processor's own speed, to be counted and timed. It checks no key.
 //
 // A send is copied to the peer's inbox, and from there to a receive buffer when the peer polls.
 // Reads and writes are the kernel's copies between processes. The length of each registration is
 // added to the file `registered`.
+//
+// With TEST_VERBS_FAULTS=N it has the faults of the kernel's software devices. A read is carried
+// out some polls late, after later sends have completed. Every Nth is reported as a success with
+// nothing read, and its queue pair fails.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +28,7 @@
 
 #define FOLDER "/run/in-memory-verbs"
 enum { PAIRS = 4096, LETTERS = 64, LETTER_BYTES = 9000, DEPTH = 1024, ENTRIES = 1 << 16 };
+enum { READS = 16 };
 
 struct inbox {
     pid_t owner;
@@ -55,6 +60,11 @@ struct pair {
     struct inbox *inbox, *peer;
     struct receives own, *receives;
     unsigned sent, seen_taken;
+    unsigned deferred, resumed;
+    struct deferred_read {
+        uint64_t id;
+        struct iovec here, there;
+    } reads[READS];
 };
 
 struct completions {
@@ -65,6 +75,7 @@ struct completions {
     struct ibv_wc entries[ENTRIES];
 };
 
+static unsigned fault_period;
 static struct ibv_device device = {.node_type = IBV_NODE_CA, .name = "memory0"};
 
 // A process sleeps on a named pipe, which its peers can open.
@@ -93,27 +104,54 @@ static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
 }
 
+static void complete(struct pair *pair, uint64_t id, enum ibv_wc_status status) {
+    struct completions *queue = (struct completions *)pair->qp.send_cq;
+    queue->entries[queue->added++ % ENTRIES] =
+        (struct ibv_wc){.wr_id = id, .status = status, .qp_num = pair->qp.qp_num};
+    if (queue->is_armed) ring(pair->inbox->owner);
+    queue->is_armed = false;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
     struct pair *pair = (struct pair *)qp;
-    struct completions *queue = (struct completions *)qp->send_cq;
     (void)bad;
     for (; request; request = request->next) {
         size_t length = request->sg_list->length;
         struct iovec here = {(void *)request->sg_list->addr, length};
         struct iovec there = {(void *)request->wr.rdma.remote_addr, length};
         ssize_t moved = length;
+        if (qp->state == IBV_QPS_ERR) {
+            complete(pair, request->wr_id, IBV_WC_WR_FLUSH_ERR);
+            continue;
+        }
+        if (request->opcode == IBV_WR_RDMA_READ && fault_period) {
+            pair->reads[pair->deferred++ % READS] =
+                (struct deferred_read){request->wr_id, here, there};
+            ring(pair->inbox->owner);
+            continue;
+        }
         if (request->opcode == IBV_WR_SEND) deliver(pair, request->sg_list);
         else if (request->opcode == IBV_WR_RDMA_READ)
             moved = process_vm_readv(pair->peer->owner, &here, 1, &there, 1, 0);
         else moved = process_vm_writev(pair->peer->owner, &here, 1, &there, 1, 0);
         enum ibv_wc_status status = moved == (ssize_t)length ? 0 : IBV_WC_RETRY_EXC_ERR;
-        if (!status && !(request->send_flags & IBV_SEND_SIGNALED)) continue;
-        queue->entries[queue->added++ % ENTRIES] =
-            (struct ibv_wc){.wr_id = request->wr_id, .status = status, .qp_num = qp->qp_num};
-        if (queue->is_armed) ring(pair->inbox->owner);
-        queue->is_armed = false;
+        if (status || request->send_flags & IBV_SEND_SIGNALED)
+            complete(pair, request->wr_id, status);
     }
     return 0;
+}
+
+static void resume_a_read(struct pair *pair) {
+    static unsigned polls, reads;
+    ring(pair->inbox->owner);
+    if (++polls % 4) return;
+    struct deferred_read *read = &pair->reads[pair->resumed++ % READS];
+    enum ibv_wc_status status = IBV_WC_SUCCESS;
+    if (pair->qp.state == IBV_QPS_ERR) status = IBV_WC_WR_FLUSH_ERR;
+    else if (read->here.iov_len > 1 && ++reads % fault_period == 0) pair->qp.state = IBV_QPS_ERR;
+    else if (process_vm_readv(pair->peer->owner, &read->here, 1, &read->there, 1, 0) < 0)
+        status = IBV_WC_RETRY_EXC_ERR;
+    complete(pair, read->id, status);
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *request,
@@ -151,9 +189,11 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *entries) {
     int count = 0;
     while (count < room && queue->polled != queue->added)
         entries[count++] = queue->entries[queue->polled++ % ENTRIES];
-    for (struct pair *pair = queue->pairs; pair; pair = pair->next)
+    for (struct pair *pair = queue->pairs; pair; pair = pair->next) {
+        if (pair->resumed != pair->deferred) resume_a_read(pair);
         while (count < room && pair->qp.state != IBV_QPS_ERR && take_letter(pair, &entries[count]))
             count++;
+    }
     return count;
 }
 
@@ -196,6 +236,8 @@ struct ibv_device **ibv_get_device_list(int *count) {
 void ibv_free_device_list(struct ibv_device **list) { free(list); }
 
 struct ibv_context *ibv_open_device(struct ibv_device *opened) {
+    const char *faults = getenv("TEST_VERBS_FAULTS");
+    fault_period = faults ? atoi(faults) : 0;
     mkdir(FOLDER, 0700);
     int file = open(FOLDER "/fabric", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0 || ftruncate(file, sizeof *fabric) != 0) return NULL;
@@ -220,7 +262,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits
                                        .max_srq_wr = DEPTH,
                                        .max_srq_sge = 1,
                                        .max_qp_rd_atom = 16,
-                                       .max_qp_init_rd_atom = 16};
+                                       .max_qp_init_rd_atom = READS};
     return 0;
 }
 

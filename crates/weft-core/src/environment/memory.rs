@@ -6,12 +6,9 @@ use std::sync::Mutex;
 
 use crate::info::Info;
 use crate::mutex::lock;
-use crate::process::Process;
 use crate::{Result, error};
 
 const CACHE_LINE: usize = 64;
-/// A transport copies anything shorter.
-const SMALLEST_REGISTERED: usize = 8 << 10;
 
 /// The hint `mpi_minimum_memory_alignment`, or 1 if it is absent or no power of two.
 pub fn asked_alignment(hints: &Info) -> usize {
@@ -29,14 +26,8 @@ impl Allocations {
     }
 
     /// Honours the hint `mpi_minimum_memory_alignment`. Blocks of a page or more start on a page, so
-    /// that copying or registering one touches no more pages than it must. A `process` may keep
-    /// them registered until they are freed.
-    pub fn allocate(
-        &self,
-        size: usize,
-        hints: &Info,
-        process: Option<&Process>,
-    ) -> Result<*mut u8> {
+    /// that copying or registering one touches no more pages than it must.
+    pub fn allocate(&self, size: usize, hints: &Info) -> Result<*mut u8> {
         let page = rustix::param::page_size();
         let alignment = asked_alignment(hints).max(if size >= page { page } else { CACHE_LINE });
         let refused = || error!(NoMem, "size is {size}, and the system refused that much memory");
@@ -47,25 +38,15 @@ impl Allocations {
             return Err(refused());
         }
         lock(&self.0).insert(block.addr(), layout);
-        if let Some(process) = process.filter(|_| size >= SMALLEST_REGISTERED) {
-            let range = block.addr()..block.addr() + size;
-            // SAFETY: only `free` gives the block back, and it removes the range first.
-            process.with_engine(|engine| unsafe { engine.transport().add_lasting(range) });
-        }
         Ok(block)
     }
 
     /// Like C's `free`, accepts null.
     ///
     /// # Safety
-    /// Nothing may use the block afterwards. If it was allocated with a process, that is `process`.
-    pub unsafe fn free(&self, base: *mut u8, process: Option<&Process>) -> Result<()> {
+    /// Nothing may use the block afterwards.
+    pub unsafe fn free(&self, base: *mut u8) -> Result<()> {
         let layout = lock(&self.0).remove(&base.addr());
-        let size = layout.map(|layout| layout.size()).filter(|&size| size >= SMALLEST_REGISTERED);
-        if let Some((size, process)) = size.zip(process) {
-            let range = base.addr()..base.addr() + size;
-            process.with_engine(|engine| engine.transport().remove_lasting(&range));
-        }
         match layout {
             // SAFETY: `allocate` made this block with this layout, and it has not been freed.
             Some(layout) => unsafe { alloc::dealloc(base, layout) },
@@ -87,16 +68,16 @@ mod tests {
     fn blocks_are_aligned_as_asked_and_freed_once() {
         let (memory, mut hints) = (Allocations::new(), Info::new());
         hints.set("mpi_minimum_memory_alignment", "1048576");
-        let block = memory.allocate(0, &hints, None).unwrap();
+        let block = memory.allocate(0, &hints).unwrap();
         assert_eq!(block.addr() % (1 << 20), 0);
         // SAFETY: the block is not used.
-        let (first, second) = unsafe { (memory.free(block, None), memory.free(block, None)) };
+        let (first, second) = unsafe { (memory.free(block), memory.free(block)) };
         assert_eq!((first, second.unwrap_err().class()), (Ok(()), ErrorClass::Base));
     }
 
     #[test]
     fn an_impossible_size_is_an_error() {
-        let refused = Allocations::new().allocate(isize::MAX as usize, &Info::new(), None);
+        let refused = Allocations::new().allocate(isize::MAX as usize, &Info::new());
         assert_eq!(refused.unwrap_err().class(), ErrorClass::NoMem);
     }
 }

@@ -103,7 +103,7 @@ fn make_connection(device: &impl Device) -> Result<(), Error> {
     let completions = device.create_completion_queue(2 * SMALL_QUEUE)?;
     let sizes = QueuePairSizes { sends: SMALL_QUEUE, receives: SMALL_QUEUE, inline_bytes: 0 };
     let _pair = device.create_queue_pair(sizes, &completions, None)?;
-    let access = Access { local_write: true, ..Access::default() };
+    let access = Access { local_write: true, ..Access::LOCAL_READ };
     // SAFETY: the registration is dropped at once, and so before the buffer.
     unsafe { device.register(buffer.as_mut_ptr(), buffer.len(), access) }.map(drop)
 }

@@ -22,6 +22,10 @@ pub struct Profile {
     /// Without saying so.
     pub needs_route_header: bool,
     pub memlock: Option<u64>,
+    /// A send or write completes when it is posted, ahead of earlier reads, as on Soft-iWARP.
+    pub completes_early: bool,
+    /// The request at which a queue pair fails completes as a success, as it may on Soft-RoCE.
+    pub hides_failures: bool,
 }
 
 pub const INFINIBAND: Profile = Profile {
@@ -37,9 +41,12 @@ pub const INFINIBAND: Profile = Profile {
     links: 1,
     needs_route_header: false,
     memlock: None,
+    completes_early: false,
+    hides_failures: false,
 };
 pub const VIRTUAL_FUNCTION: Profile = Profile { needs_route_header: true, ..INFINIBAND };
 pub const ROCE: Profile = Profile { protocol: Protocol::RoceV2, ..INFINIBAND };
+pub const SOFT_ROCE: Profile = Profile { hides_failures: true, ..ROCE };
 pub const BOND: Profile = Profile { links: 2, ..ROCE };
 pub const PARAVIRTUAL: Profile = Profile {
     inline_bytes: (0, 0),
@@ -57,17 +64,21 @@ pub const MEAGRE: Profile = Profile {
     ..ROCE
 };
 /// It grants more inline data than it takes.
-pub const IWARP: Profile =
-    Profile { protocol: Protocol::Iwarp, inline_bytes: (1024, 48), ..INFINIBAND };
+pub const IWARP: Profile = Profile {
+    protocol: Protocol::Iwarp,
+    inline_bytes: (1024, 48),
+    completes_early: true,
+    ..INFINIBAND
+};
 
 /// Adapters that can talk to each other.
 pub const CLUSTERS: [[Profile; 2]; 7] = [
     [INFINIBAND; 2],
     [INFINIBAND, VIRTUAL_FUNCTION],
     [PARAVIRTUAL; 2],
-    [ROCE, MEAGRE],
+    [SOFT_ROCE, MEAGRE],
     [MEAGRE, PARAVIRTUAL],
-    [ROCE, BOND],
+    [SOFT_ROCE, BOND],
     [IWARP; 2],
 ];
 

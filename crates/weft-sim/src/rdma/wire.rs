@@ -2,7 +2,8 @@
 //!
 //! They panic at whatever real adapters punish and the kernel's software devices forgive: a wrong
 //! key, a missing permission, an overrun queue, too many reads. A buffer is read only when its
-//! request is carried out, even an inline one, and a write may land after its sender has been shut.
+//! request is carried out, even an inline one, a read's data lands only with its answer, and a write
+//! may land after its sender has been shut.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -53,10 +54,10 @@ pub struct Pair {
     pub is_shut: bool,
     /// By its owner or by an error.
     pub is_stopped: bool,
-    /// Each with the time at which it reaches the peer.
-    pub sends: VecDeque<(Duration, SendRequest)>,
-    /// Those that have been carried out, each with the time at which the news comes back.
-    pub unacknowledged: VecDeque<(Duration, SendRequest)>,
+    /// On their way to the peer.
+    pub sends: VecDeque<InFlight>,
+    /// Carried out, with the answer on its way back.
+    pub unacknowledged: VecDeque<InFlight>,
     pub unanswered_since: Option<Duration>,
     /// The requests that hold a place in the send queue until a later completion is polled.
     pub unpolled: VecDeque<u64>,
@@ -66,6 +67,14 @@ pub struct Pair {
     pub has_lost: bool,
     /// The bytes of its reads and writes that have been carried out, pings apart.
     pub transferred: u64,
+}
+
+pub struct InFlight {
+    pub arrival: Duration,
+    pub request: SendRequest,
+    /// What a read brings back, or the data of a request that has completed early.
+    bytes: Option<Vec<u8>>,
+    is_reported: bool,
 }
 
 /// A write that was in the network when its sender stopped.
@@ -157,13 +166,39 @@ impl Wire {
         a.rail == b.rail && site.joins([a.host, b.host], a.rail)
     }
 
+    pub fn post(&mut self, site: &mut Site, number: u32, request: SendRequest) {
+        let context = self.pairs[&number].context;
+        let is_early = self.profiles[self.contexts[context].host].completes_early
+            && !matches!(request.operation, Operation::Read { .. });
+        let is_reported = is_early && request.signalled;
+        // Soft-iWARP hands TCP the very pages of a long request that asks for no completion.
+        let is_copied = is_reported || is_early && request.buffer.len < 4096;
+        let bytes = is_copied.then(|| self.load(context, request.buffer));
+        let arrival = site.arrival();
+        self.pair(number).sends.push_back(InFlight { arrival, request, bytes, is_reported });
+        self.active.insert(number);
+        if is_reported {
+            site.has_news = true;
+            self.complete(number, request.id, Status::SUCCESS, 0);
+        }
+    }
+
+    /// Demands that a buffer which is the program's again is registered nowhere. The program may
+    /// give it new pages, and a device would go on using the old.
+    pub fn check_released(&self, buffer: &[u8]) {
+        let (start, len) = (buffer.as_ptr() as u64, buffer.len() as u64);
+        let covers =
+            |memory: &Registered| (memory.start..memory.start + memory.len).contains(&start);
+        assert!(len == 0 || !self.memory.values().any(covers), "a registration can go stale");
+    }
+
     pub(crate) fn run(&mut self, site: &mut Site) -> Option<Duration> {
         let landing: Vec<_> =
             self.stragglers.extract_if(.., |late| late.arrival <= site.now).collect();
         for Straggler { to, target, bytes, .. } in landing {
             let is_open = self.pairs.get(&to).is_some_and(|pair| !pair.is_stopped);
             if is_open && self.memory.contains_key(&target.key) {
-                copy(Buffer { address: bytes.as_ptr() as u64, ..target }, target);
+                store(&bytes, target);
             }
         }
         let mut next = self.stragglers.iter().map(|late| late.arrival).min();
@@ -180,20 +215,32 @@ impl Wire {
         let (peer, mtu) = (pair.peer.expect("a send before the connection was made"), pair.mtu);
         let is_joined = self.joins(site, [number, peer]) && self.pairs[&peer].peer == Some(number);
         let mut is_answered = is_joined;
-        while is_joined && let Some(&(arrival, request)) = self.pairs[&number].sends.front() {
+        while is_joined
+            && let Some(&InFlight { arrival, request, .. }) = self.pairs[&number].sends.front()
+        {
             is_answered = request.buffer.len.min(mtu) <= self.widest;
-            if arrival > site.now || !is_answered || !self.carry(number, peer, request) {
+            if arrival > site.now || !is_answered || !self.carry(number, peer) {
                 break;
             }
             let pair = self.pair(number);
-            pair.sends.pop_front();
+            let carried = pair.sends.pop_front().unwrap();
             site.has_news = true;
-            pair.unacknowledged.push_back((site.arrival(), request));
+            pair.unacknowledged.push_back(InFlight { arrival: site.arrival(), ..carried });
         }
         let now = site.now;
-        let is_due = |(arrival, _): &mut (Duration, _)| is_joined && *arrival <= now;
-        while let Some((_, request)) = self.pair(number).unacknowledged.pop_front_if(is_due) {
-            if request.signalled {
+        let is_due = |answer: &mut InFlight| is_joined && answer.arrival <= now;
+        while let Some(InFlight { request, bytes, is_reported, .. }) =
+            self.pair(number).unacknowledged.pop_front_if(is_due)
+        {
+            if let Operation::Read { .. } = request.operation {
+                let context = self.pairs[&number].context;
+                let is_iwarp =
+                    self.profiles[self.contexts[context].host].protocol == Protocol::Iwarp;
+                let sink = self.access(context, request.buffer);
+                assert!(sink.local_write && (sink.remote_write || !is_iwarp));
+                store(&bytes.unwrap(), request.buffer);
+            }
+            if request.signalled && !is_reported {
                 site.has_news = true;
                 self.complete(number, request.id, Status::SUCCESS, 0);
             }
@@ -203,7 +250,7 @@ impl Wire {
         let is_iwarp = self.profiles[host].protocol == Protocol::Iwarp;
         let pair = self.pair(number);
         let arrivals = pair.sends.front().into_iter().chain(pair.unacknowledged.front());
-        let next = arrivals.map(|&(arrival, _)| arrival).filter(|&at| at > site.now).min();
+        let next = arrivals.map(|next| next.arrival).filter(|&at| at > site.now).min();
         if pair.sends.is_empty() && pair.unacknowledged.is_empty() {
             pair.unanswered_since = None;
             self.active.remove(&number);
@@ -227,29 +274,33 @@ impl Wire {
     pub fn stop(&mut self, site: &mut Site, number: u32, mut status: Status) {
         self.active.remove(&number);
         site.has_news = true;
+        let host = self.contexts[self.pairs[&number].context].host;
+        if status != Status::FLUSHED && self.profiles[host].hides_failures && site.dice.one_in(2) {
+            status = Status::SUCCESS;
+        }
         let pair = self.pair(number);
         pair.is_stopped = true;
-        let first = pair.sends.front().map(|&(_, request)| request).zip(pair.peer);
+        let first = pair.sends.front().map(|first| first.request).zip(pair.peer);
         let sends = pair.unacknowledged.drain(..).chain(pair.sends.drain(..));
+        let sends = sends.filter(|send| !send.is_reported).map(|send| send.request.id);
         let receives = pair.receives.drain(..).map(|receive| receive.id);
-        for id in sends.map(|(_, request)| request.id).chain(receives).collect::<Vec<_>>() {
+        for id in sends.chain(receives).collect::<Vec<_>>() {
             self.complete(number, id, std::mem::replace(&mut status, Status::FLUSHED), 0);
         }
         if let Some((SendRequest { operation, buffer, .. }, to)) = first
             && let Operation::Write { address, key } = operation
             && self.memory.contains_key(&buffer.key)
         {
-            // SAFETY: the buffer is registered.
-            let bytes = unsafe { slice::from_raw_parts(buffer.address as _, buffer.len as usize) };
+            let bytes = self.load(self.pairs[&number].context, buffer);
             let arrival = site.now + site.dice.up_to(Duration::from_secs(1));
             let target = Buffer { address, key, ..buffer };
-            self.stragglers.push(Straggler { arrival, to, target, bytes: bytes.to_vec() });
+            self.stragglers.push(Straggler { arrival, to, target, bytes });
         }
     }
 
-    /// False if the request has to wait for a receive buffer.
-    fn carry(&mut self, number: u32, peer: u32, request: SendRequest) -> bool {
-        let SendRequest { operation, buffer, .. } = request;
+    /// Carries out the oldest request. False if it has to wait for a receive buffer.
+    fn carry(&mut self, number: u32, peer: u32) -> bool {
+        let SendRequest { operation, buffer, .. } = self.pairs[&number].sends[0].request;
         let &Pair { context: ours, mtu, depths, .. } = &self.pairs[&number];
         let other = self.pairs.get_mut(&peer).unwrap();
         let theirs = other.context;
@@ -269,8 +320,7 @@ impl Wire {
                 };
                 let is_shared = other.shared.is_some();
                 assert!(self.access(theirs, into).local_write && buffer.len <= into.len);
-                self.access(ours, buffer);
-                copy(buffer, into);
+                store(&self.payload(number), into);
                 // A shared buffer would be gone for good, and a small queue has only two.
                 let spared =
                     if is_shared { std::mem::take(&mut self.pair(peer).to_lose) } else { 0 };
@@ -279,22 +329,34 @@ impl Wire {
                 return true;
             }
             Operation::Read { address, key } => {
-                let (source, sink) = (Buffer { address, key, ..buffer }, self.access(ours, buffer));
-                assert!(sink.local_write && (sink.remote_write || !is_iwarp));
+                let source = Buffer { address, key, ..buffer };
                 assert!(self.access(theirs, source).remote_read);
-                copy(source, buffer);
+                self.pair(number).sends[0].bytes = Some(self.load(theirs, source));
             }
             Operation::Write { address, key } => {
                 let target = Buffer { address, key, ..buffer };
                 assert!(self.access(theirs, target).remote_write);
-                self.access(ours, buffer);
-                copy(buffer, target);
+                store(&self.payload(number), target);
             }
         }
         if buffer.len > 1 {
             self.pair(number).transferred += u64::from(buffer.len);
         }
         true
+    }
+
+    /// The data of the oldest request, which is a send or a write.
+    fn payload(&mut self, number: u32) -> Vec<u8> {
+        let pair = self.pair(number);
+        let (context, InFlight { request, bytes, .. }) = (pair.context, &mut pair.sends[0]);
+        let buffer = request.buffer;
+        bytes.take().unwrap_or_else(|| self.load(context, buffer))
+    }
+
+    fn load(&self, context: usize, buffer: Buffer) -> Vec<u8> {
+        self.access(context, buffer);
+        // SAFETY: the range has just been checked to lie in registered memory.
+        unsafe { slice::from_raw_parts(buffer.address as *const u8, buffer.len as usize) }.to_vec()
     }
 
     fn access(&self, context: usize, Buffer { address, len, key }: Buffer) -> Access {
@@ -316,7 +378,8 @@ impl Wire {
     }
 }
 
-fn copy(from: Buffer, to: Buffer) {
-    // SAFETY: both ranges have been checked to lie in registered memory, or in a straggler's.
-    unsafe { ptr::copy(from.address as *const u8, to.address as *mut u8, from.len as usize) };
+fn store(bytes: &[u8], to: Buffer) {
+    assert!(bytes.len() <= to.len as usize);
+    // SAFETY: each caller has checked that `to` lies in registered memory.
+    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), to.address as *mut u8, bytes.len()) };
 }

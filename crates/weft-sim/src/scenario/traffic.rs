@@ -112,33 +112,37 @@ impl Flow {
             let dice = &mut cluster.world().site.dice;
             [1 + dice.roll(6), 1 + dice.roll(6)]
         };
+        let mut ended = Vec::new();
         if let Some(engine) = cluster.running(pair.0) {
             for (serial, len, mode) in self.unsent.drain(..counts[0].min(self.unsent.len())) {
                 let bytes = content(serial, len);
                 self.sends.push(messages::send(engine, pair, serial as i32, bytes, mode));
             }
             // The buffer is the program's again, so a late read of it gets wrong data.
-            self.sends.retain_mut(|send| {
+            ended.extend(self.sends.extract_if(.., |send| {
                 let ended = engine.test(send.request);
-                ended.map(|status| status.map(|_| send.bytes.fill(0xdd)).unwrap()).is_none()
-            });
+                ended.map(|status| status.map(|_| send.bytes.fill(0xdd)).unwrap()).is_some()
+            }));
         }
         if let Some(engine) = cluster.running(pair.1) {
             for (serial, len) in self.unasked.drain(..counts[1].min(self.unasked.len())) {
                 self.receives.push((serial, messages::receive(engine, pair, None, len)));
             }
-            self.receives.retain(|(serial, Operation { request, bytes, .. })| {
-                let Some(status) = engine.test(*request) else { return true };
-                let got = status.map(|status| (status.tag as usize, status.bytes));
-                assert_eq!(got, Ok((*serial, bytes.len())), "order: a message of {pair:?}");
-                assert!(bytes == content(*serial, bytes.len()), "data: message {serial}");
-                if matches!(self.window.stage, Stage::Sending(put) if put == *serial) {
-                    self.window.memory.copy_from_slice(bytes);
-                    self.window.stage = Stage::Idle;
-                }
-                false
-            });
+            let received =
+                self.receives.extract_if(.., |(serial, Operation { request, bytes, .. })| {
+                    let Some(status) = engine.test(*request) else { return false };
+                    let got = status.map(|status| (status.tag as usize, status.bytes));
+                    assert_eq!(got, Ok((*serial, bytes.len())), "order: a message of {pair:?}");
+                    assert!(bytes == content(*serial, bytes.len()), "data: message {serial}");
+                    if matches!(self.window.stage, Stage::Sending(put) if put == *serial) {
+                        self.window.memory.copy_from_slice(bytes);
+                        self.window.stage = Stage::Idle;
+                    }
+                    true
+                });
+            ended.extend(received.map(|(_, receive)| receive));
         }
+        ended.iter().for_each(|operation| cluster.world().rdma.check_released(&operation.bytes));
         self.unsent.len() + self.unasked.len() < waiting
     }
 

@@ -277,13 +277,14 @@ impl Device for Card {
             rdma.complete(number, request.id, Status::FLUSHED, 0);
             return Ok(());
         }
-        pair.sends.push_back((site.arrival(), *request));
-        if matches!(request.operation, Operation::Read { .. }) {
+        let is_read = |request: &SendRequest| matches!(request.operation, Operation::Read { .. });
+        if is_read(request) {
             let all = pair.sends.iter().chain(&pair.unacknowledged);
-            let reads = all.filter(|(_, send)| matches!(send.operation, Operation::Read { .. }));
-            assert!(reads.count() <= pair.depths.outgoing.into());
+            assert!(
+                all.filter(|send| is_read(&send.request)).count() < pair.depths.outgoing.into()
+            );
         }
-        rdma.active.insert(number);
+        rdma.post(site, number, *request);
         Ok(())
     }
 

@@ -8,7 +8,6 @@
 
 mod pool;
 
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
@@ -162,14 +161,6 @@ pub trait Link: Send + Sized {
         len: usize,
         access: Access,
     ) -> Option<Region>;
-
-    /// Says that the link may keep these addresses registered between transfers.
-    ///
-    /// # Safety
-    /// They stay mapped to the same pages until [`Link::remove_lasting`].
-    unsafe fn add_lasting(&mut self, _block: Range<usize>) {}
-
-    fn remove_lasting(&mut self, _block: &Range<usize>) {}
 
     /// Ends an exposure, also after `close`.
     fn conceal(&mut self, peer: Peer, region: &Region);

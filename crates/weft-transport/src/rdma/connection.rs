@@ -108,7 +108,12 @@ impl<D: Device> Connection<D> {
         is_iwarp: bool,
     ) -> Result<Self, Error> {
         // On iWARP the answer to a read arrives as a remote write.
-        let access = Access { local_write: true, remote_read: is_iwarp, remote_write: is_iwarp };
+        let access = Access {
+            local_write: true,
+            remote_read: is_iwarp,
+            remote_write: is_iwarp,
+            locks_pages: false,
+        };
         let page = Pinned::new(device, PAGE_BYTES, access)?;
         Ok(Self {
             peer,
@@ -240,7 +245,7 @@ impl<D: Device> Connection<D> {
         Ok(())
     }
 
-    /// Takes the news that the requests up to `number` have succeeded.
+    /// Takes the news that a request has succeeded.
     pub fn complete(
         &mut self,
         device: &D,
@@ -248,12 +253,17 @@ impl<D: Device> Connection<D> {
         staging: &mut Staging<D>,
         events: &mut impl Events,
     ) -> Result<(), Error> {
+        // After a failure it would vouch for the request that failed. `let_go` ends what is left.
+        if !self.is_open() {
+            return Ok(());
+        }
         self.queue.complete(number);
-        while let Some((_, slot)) = self.staged.pop_front_if(|(sent, _)| *sent <= number) {
+        let completed = self.queue.completed();
+        while let Some((_, slot)) = self.staged.pop_front_if(|(sent, _)| *sent <= completed) {
             staging.give_back(slot);
         }
-        self.transfers.complete(number, staging, events);
-        if self.is_open() { self.transfers.advance(device, &mut self.queue) } else { Ok(()) }
+        self.transfers.complete(completed, staging, events);
+        self.transfers.advance(device, &mut self.queue)
     }
 
     pub fn watch(&mut self, device: &D, now: Instant) -> Result<(), Trouble> {

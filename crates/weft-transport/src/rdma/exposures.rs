@@ -58,22 +58,25 @@ impl<D: Device> Exposures<D> {
     /// Registers the memory on as many of the numbered `rails` as will take it.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until it is concealed. For `is_lasting`, see
-    /// [`Rail::register`].
+    /// The memory stays valid for `access` until it is concealed.
     pub unsafe fn expose<'a>(
         &mut self,
         rails: impl Iterator<Item = (u32, &'a Rail<D>)>,
         (start, len): (*mut u8, usize),
         access: Access,
-        is_lasting: bool,
     ) -> Option<Region>
     where
         D: 'a,
     {
         // Asking for no more than is needed lets read-only pages be sent.
         let remote_write = access == Access::ReadWrite;
-        let needed =
-            weft_verbs::Access { local_write: remote_write, remote_read: true, remote_write };
+        let needed = weft_verbs::Access {
+            local_write: remote_write,
+            remote_read: true,
+            remote_write,
+            // A window stays registered while the program is free to use its memory.
+            locks_pages: remote_write,
+        };
         let mut region = Region { address: start as u64, len: len as u64, ..Region::default() };
         let (mut asked, mut granted, mut readable) = (0, 0, Vec::new());
         for (number, rail) in rails.filter(|&(number, _)| (number as usize) < MOST_RAILS) {
@@ -81,10 +84,8 @@ impl<D: Device> Exposures<D> {
                 continue;
             }
             asked |= 1 << number;
-            // A key that lets peers write must end with the last of its exposures.
-            let may_keep = is_lasting && !remote_write;
             // SAFETY: the caller's promise.
-            let register = || unsafe { rail.register((start, len), needed, may_keep) };
+            let register = || unsafe { rail.register(start, len, needed) };
             let keys = if remote_write {
                 let shared = match self.writable.entry((number, region.address, region.len)) {
                     Entry::Occupied(entry) => Some(entry.into_mut()),

@@ -1,19 +1,17 @@
 //! Registered memory: our own buffers, and the program's for the length of a transfer.
 
 pub mod forks;
-pub mod kept;
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use weft_verbs::{Access, Buffer, Device, Error, Keys};
 
 use crate::link::SEGMENT_BYTES;
 
-pub const LOCAL_WRITE: Access =
-    Access { local_write: true, remote_read: false, remote_write: false };
+pub const LOCAL_WRITE: Access = Access { local_write: true, ..Access::LOCAL_READ };
 
 struct Mapping {
     start: *mut u8,
@@ -93,21 +91,10 @@ impl<D: Device> Staging<D> {
 #[derive(Clone)]
 pub struct Allowance(Arc<AtomicU64>);
 
-/// Some of the program's memory, registered until the last clone is dropped.
+/// Some of the program's memory, registered until this is dropped.
 pub struct Borrowed<D: Device> {
-    /// Nobody locks it. The mutex only lets clones move between threads.
-    loan: Arc<Mutex<Loan<D>>>,
-    pub keys: Keys,
-}
-
-impl<D: Device> Clone for Borrowed<D> {
-    fn clone(&self) -> Self {
-        Self { loan: self.loan.clone(), keys: self.keys }
-    }
-}
-
-struct Loan<D: Device> {
     _registration: D::Registration,
+    pub keys: Keys,
     allowance: Allowance,
     len: u64,
     _hidden: forks::Hidden,
@@ -116,10 +103,6 @@ struct Loan<D: Device> {
 impl Allowance {
     pub fn new(bytes: u64) -> Self {
         Self(Arc::new(AtomicU64::new(bytes)))
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
     }
 
     /// `None` if the memory is too much, or of a kind that the device cannot pin.
@@ -133,19 +116,18 @@ impl Allowance {
         len: usize,
         access: Access,
     ) -> Option<Borrowed<D>> {
-        if len == 0 || len as u64 > self.bytes() {
+        if len == 0 || len as u64 > self.0.load(Ordering::Relaxed) {
             return None;
         }
         // SAFETY: the caller's promise.
         let (_registration, keys) = unsafe { device.register(start, len, access) }.ok()?;
         self.0.fetch_sub(len as u64, Ordering::Relaxed);
         let _hidden = forks::Hidden::count();
-        let loan = Loan { _registration, allowance: self.clone(), len: len as u64, _hidden };
-        Some(Borrowed { loan: Arc::new(Mutex::new(loan)), keys })
+        Some(Borrowed { _registration, keys, allowance: self.clone(), len: len as u64, _hidden })
     }
 }
 
-impl<D: Device> Drop for Loan<D> {
+impl<D: Device> Drop for Borrowed<D> {
     fn drop(&mut self) {
         self.allowance.0.fetch_add(self.len, Ordering::Relaxed);
     }

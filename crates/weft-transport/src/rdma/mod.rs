@@ -2,8 +2,8 @@
 //!
 //! Every device gets the same treatment, which is what the least capable one allows: plain sends
 //! under credits, RDMA writes, and RDMA reads into one buffer. Inline data and a shared receive
-//! queue are used once the device has granted them. Only memory from `MPI_Alloc_mem` stays
-//! registered after its transfer, because a registration that outlives its mapping moves the wrong data.
+//! queue are used once the device has granted them. A buffer is registered for one transfer only,
+//! because a registration that outlives its pages moves the wrong data.
 //!
 //! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `pairing`
 //! holds those that lead to one peer. A `rail` is an open device with what its connections share.
@@ -32,7 +32,6 @@ mod transfers;
 mod watchdog;
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
@@ -44,7 +43,6 @@ pub use credits::Credits;
 
 use connection::Trouble;
 use exposures::{Exposures, key_on, predates};
-use memory::kept::LastingBlocks;
 use pairing::{Lane, Pairing};
 use rails::{Place, Rails};
 use stripes::Ticket;
@@ -60,7 +58,6 @@ pub struct Rdma<V: Verbs = System> {
     places: Vec<Option<Place>>,
     rails: Rails<V>,
     exposures: Exposures<V::Device>,
-    lasting: LastingBlocks,
     pairings: HashMap<Peer, Pairing>,
     /// The pairings that have something to do in time.
     busy: BTreeSet<Peer>,
@@ -76,7 +73,6 @@ impl<V: Verbs> Rdma<V> {
             places: Vec::new(),
             rails: Rails::new(verbs, settings, remote_pairs)?,
             exposures: Exposures::default(),
-            lasting: LastingBlocks::default(),
             pairings: HashMap::default(),
             busy: BTreeSet::new(),
             now: None,
@@ -149,17 +145,10 @@ impl<V: Verbs> Rdma<V> {
         if stripes > 1 && lanes.iter().any(|lane| predates(region, lane.remote_rail)) {
             return false;
         }
-        let is_lasting = self.lasting.hold(local, len);
         let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, ticket| {
             let remote = region.address.wrapping_add((offset + from) as u64);
-            let order = Order {
-                direction,
-                local: local.wrapping_add(from),
-                len,
-                is_lasting,
-                remote,
-                remote_key,
-            };
+            let order =
+                Order { direction, local: local.wrapping_add(from), len, remote, remote_key };
             // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
             unsafe { self.rails[lane.place].start_transfer(lane.place.connection(), order, ticket) }
         };
@@ -292,20 +281,8 @@ impl<V: Verbs> Link for Rdma<V> {
         let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
         let lanes = self.pairings.get(&peer)?.lanes.iter().take(stripes);
         let rails = lanes.map(|lane| (lane.place.rail(), &self.rails[lane.place]));
-        let is_lasting = self.lasting.hold(address, len);
-        // SAFETY: the promises of this caller, and of whoever added the block.
-        unsafe { self.exposures.expose(rails, (address, len), access, is_lasting) }
-    }
-
-    unsafe fn add_lasting(&mut self, block: Range<usize>) {
-        if !self.rails.hides_pages {
-            self.lasting.add(block);
-        }
-    }
-
-    fn remove_lasting(&mut self, block: &Range<usize>) {
-        self.lasting.remove(block);
-        self.rails.iter_mut().for_each(|rail| rail.forget(block));
+        // SAFETY: `Link::expose` is promised that the memory stays valid until it is concealed.
+        unsafe { self.exposures.expose(rails, (address, len), access) }
     }
 
     fn conceal(&mut self, _: Peer, region: &Region) {

@@ -71,8 +71,6 @@ pub struct Rails<V: Verbs> {
     pub call_ports: Option<Ports>,
     /// The pairs of ranks that may want a connection from this host, or 0.
     pub remote_pairs: u64,
-    /// Whether the child of a `fork` lacks the pages that are registered.
-    pub hides_pages: bool,
     memlock: Option<u64>,
     allowance: Allowance,
     control: OwnedFd,
@@ -92,8 +90,7 @@ impl<V: Verbs> Rails<V> {
             epoll::create(epoll::CreateFlags::CLOEXEC)
                 .map_err(|errno| Failure::new(format!("epoll_create1: {errno}"), true))
         };
-        let hides_pages = verbs.hides_pages_from_children();
-        if hides_pages {
+        if verbs.hides_pages_from_children() {
             forks::watch();
         }
         let memlock = verbs.memlock_limit();
@@ -110,7 +107,6 @@ impl<V: Verbs> Rails<V> {
             settings: all.rdma.clone(),
             call_ports: all.tcp.tcp_ports,
             remote_pairs,
-            hides_pages,
             allows_tcp: all.general.transports.tcp,
             memlock,
             allowance: Allowance::new(most_user_bytes(memlock)),

@@ -1,7 +1,10 @@
 //! A queue pair, and the room in its send queue.
 //!
-//! Requests are numbered from 1 and complete in order, so one completion frees all the requests
-//! before it. Only some ask for a completion: often enough that a full queue always has one coming.
+//! Requests are numbered from 1. Only some ask for a completion: often enough that a full queue
+//! always has one coming. A completion vouches for the sends and writes before it, but only that of
+//! a read vouches for earlier reads: Soft-iWARP completes a send as soon as TCP has taken it.
+
+use std::collections::VecDeque;
 
 use weft_verbs::{Buffer, Device, Error, Operation, SendRequest};
 
@@ -9,6 +12,10 @@ pub struct SendQueue<D: Device> {
     pub pair: D::QueuePair,
     posted: u64,
     completed: u64,
+    /// The highest number that has had a completion.
+    reported: u64,
+    /// The numbers of the outstanding reads.
+    reads: VecDeque<u64>,
     last_signalled: u64,
     depth: u64,
     inline_bytes: u32,
@@ -16,7 +23,16 @@ pub struct SendQueue<D: Device> {
 
 impl<D: Device> SendQueue<D> {
     pub fn new(pair: D::QueuePair, depth: u32, inline_bytes: u32) -> Self {
-        Self { pair, posted: 0, completed: 0, last_signalled: 0, depth: depth.into(), inline_bytes }
+        Self {
+            pair,
+            posted: 0,
+            completed: 0,
+            reported: 0,
+            reads: VecDeque::new(),
+            last_signalled: 0,
+            depth: depth.into(),
+            inline_bytes,
+        }
     }
 
     /// The number of the latest request.
@@ -25,7 +41,7 @@ impl<D: Device> SendQueue<D> {
         self.posted
     }
 
-    /// The number of the latest request that is known to be complete.
+    /// The number up to which all requests are known to be complete.
     #[inline]
     pub fn completed(&self) -> u64 {
         self.completed
@@ -47,12 +63,21 @@ impl<D: Device> SendQueue<D> {
         self.posted - self.completed < self.depth - self.depth / 4
     }
 
-    #[inline]
-    pub fn complete(&mut self, number: u64) {
-        self.completed = number;
+    pub fn outstanding_reads(&self) -> usize {
+        self.reads.len()
     }
 
-    /// Needs room. Returns the request's number.
+    /// Takes a request's successful completion.
+    #[inline]
+    pub fn complete(&mut self, number: u64) {
+        if let Ok(position) = self.reads.binary_search(&number) {
+            self.reads.drain(..=position);
+        }
+        self.reported = self.reported.max(number);
+        self.completed = self.reported.min(self.reads.front().map_or(u64::MAX, |read| read - 1));
+    }
+
+    /// Needs room, and a read must be `signalled`. Returns the request's number.
     ///
     /// # Safety
     /// The buffer stays registered until the request is complete, and unchanged until it has
@@ -67,8 +92,8 @@ impl<D: Device> SendQueue<D> {
     ) -> Result<u64, Error> {
         let id = self.posted + 1;
         let signalled = signalled || id - self.last_signalled >= self.depth / 4;
-        let inline =
-            buffer.len <= self.inline_bytes && !matches!(operation, Operation::Read { .. });
+        let is_read = matches!(operation, Operation::Read { .. });
+        let inline = buffer.len <= self.inline_bytes && !is_read;
         let request = SendRequest { id, operation, buffer, inline, signalled };
         // SAFETY: the caller's promise.
         unsafe {
@@ -83,6 +108,9 @@ impl<D: Device> SendQueue<D> {
         self.posted = id;
         if signalled {
             self.last_signalled = id;
+        }
+        if is_read {
+            self.reads.push_back(id);
         }
         Ok(id)
     }

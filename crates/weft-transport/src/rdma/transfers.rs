@@ -1,8 +1,12 @@
 //! The RDMA reads and writes of one connection, cut into pieces that both devices accept.
 //!
-//! A write's completion does not prove that the data is in the peer's memory: on iWARP it may not
-//! have left this host, and elsewhere it may still be in the peer's adapter. A read is carried out
-//! only after the writes before it, so every write ends by reading back its last byte.
+//! A request's own completion does not prove that its data has moved:
+//!
+//! - A write may not have left this host (iWARP), or may still be in the peer's adapter.
+//! - Soft-RoCE completes a read as a success, with nothing read, when the response lacks its first
+//!   packet, as after a link flap (Linux 6.1, `check_ack` in `rxe_comp.c`). It then flushes the rest.
+//!
+//! A later read that succeeds rules out both, so a transfer ends with a read of its last byte.
 
 use std::collections::VecDeque;
 
@@ -18,6 +22,9 @@ use crate::link::Events;
 /// Ethernet loses packets, and hold up the messages behind it.
 const MOST_BYTES_IN_FLIGHT: usize = 4 << 20;
 
+/// A read of up to this length holds up the one before it by about a round trip at most.
+const SHORT_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Read,
@@ -30,8 +37,6 @@ pub struct Order {
     pub direction: Direction,
     pub local: *mut u8,
     pub len: usize,
-    /// Whether the local memory is of the kind whose registration may be kept.
-    pub is_lasting: bool,
     pub remote: u64,
     pub remote_key: u32,
 }
@@ -50,15 +55,13 @@ struct Transfer<D: Device> {
     ticket: Ticket,
     backing: Backing<D>,
     posted_bytes: usize,
-    /// The number of its last request, once that is posted.
+    /// The number of the request whose completion ends it, once that is known.
     last: u64,
 }
 
 pub struct Transfers<D: Device> {
     waiting: VecDeque<Transfer<D>>,
     posted: VecDeque<Transfer<D>>,
-    /// The numbers of the outstanding reads.
-    reads: VecDeque<u64>,
     /// The number and the length of each outstanding piece.
     pieces: VecDeque<(u64, u32)>,
     bytes_in_flight: usize,
@@ -77,7 +80,6 @@ impl<D: Device> Transfers<D> {
         Self {
             waiting: VecDeque::new(),
             posted: VecDeque::new(),
-            reads: VecDeque::new(),
             pieces: VecDeque::new(),
             bytes_in_flight: 0,
             pieces_moved: 0,
@@ -106,40 +108,34 @@ impl<D: Device> Transfers<D> {
     /// Posts as much as there is room for.
     pub fn advance(&mut self, device: &D, queue: &mut SendQueue<D>) -> Result<(), Error> {
         while self.can_post(queue)
-            && let Some(transfer) = self.waiting.front_mut()
+            && let Some(transfer) = self.waiting.front()
         {
             let Order { direction, len, remote, remote_key: key, .. } = transfer.order;
-            let offset = transfer.posted_bytes;
-            let piece = transfer.piece(self.piece_bytes);
-            // The empty piece is the read that ends a write, whose completion frees the bytes.
-            if piece.len > 0 {
-                if self.bytes_in_flight >= MOST_BYTES_IN_FLIGHT {
-                    break;
+            let (offset, piece) = (transfer.posted_bytes, transfer.piece(self.piece_bytes));
+            if piece.len == 0 {
+                // Any later request confirms a read, so a stream of short ones needs no others.
+                let last = queue.posted() + 1;
+                let is_followed = self.waiting.get(1).is_some_and(Transfer::is_short_read);
+                if direction == Direction::Write || !is_followed {
+                    self.ping(device, queue, remote + len as u64 - 1, key)?;
                 }
-                self.bytes_in_flight += piece.len as usize;
-                self.pieces.push_back((queue.posted() + 1, piece.len));
-            }
-            transfer.posted_bytes += piece.len as usize;
-            let (address, is_all_posted) = (remote + offset as u64, transfer.posted_bytes == len);
-            if direction == Direction::Write && offset < len {
-                // The read that follows the last piece reports for it.
-                // SAFETY: the backing is kept until that read is complete.
-                unsafe {
-                    queue.post(device, Operation::Write { address, key }, piece, !is_all_posted)
-                }?;
+                self.posted.extend(self.waiting.pop_front().map(|all| Transfer { last, ..all }));
                 continue;
             }
-            let (address, into) = match direction {
-                Direction::Read => (address, piece),
-                Direction::Write => (address - 1, self.sink),
-            };
-            // SAFETY: the backing is kept until the last read is complete, and the sink for ever.
-            transfer.last =
-                unsafe { queue.post(device, Operation::Read { address, key }, into, true) }?;
-            self.reads.push_back(transfer.last);
-            if is_all_posted {
-                self.posted.extend(self.waiting.pop_front());
+            if self.bytes_in_flight >= MOST_BYTES_IN_FLIGHT {
+                break;
             }
+            let (address, end) = (remote + offset as u64, offset + piece.len as usize);
+            let (operation, signalled) = match direction {
+                Direction::Read => (Operation::Read { address, key }, true),
+                // The read that follows the last piece reports for it.
+                Direction::Write => (Operation::Write { address, key }, end < len),
+            };
+            // SAFETY: the backing is kept until a later request is complete.
+            let number = unsafe { queue.post(device, operation, piece, signalled) }?;
+            self.pieces.push_back((number, piece.len));
+            self.bytes_in_flight += piece.len as usize;
+            self.waiting[0].posted_bytes = end;
         }
         Ok(())
     }
@@ -156,15 +152,12 @@ impl<D: Device> Transfers<D> {
             return Ok(false);
         }
         // SAFETY: the sink lives as long as the connection.
-        let number =
-            unsafe { queue.post(device, Operation::Read { address, key }, self.sink, true) }?;
-        self.reads.push_back(number);
+        unsafe { queue.post(device, Operation::Read { address, key }, self.sink, true) }?;
         Ok(true)
     }
 
     /// Ends the transfers whose requests are all numbered `completed` or lower.
     pub fn complete(&mut self, completed: u64, staging: &mut Staging<D>, events: &mut impl Events) {
-        while self.reads.pop_front_if(|number| *number <= completed).is_some() {}
         while let Some((_, len)) = self.pieces.pop_front_if(|(number, _)| *number <= completed) {
             self.bytes_in_flight -= len as usize;
             self.pieces_moved = self.pieces_moved.wrapping_add(1);
@@ -182,11 +175,15 @@ impl<D: Device> Transfers<D> {
     }
 
     fn can_post(&self, queue: &SendQueue<D>) -> bool {
-        self.reads.len() < self.most_reads && queue.has_room_for_transfers()
+        queue.outstanding_reads() < self.most_reads && queue.has_room_for_transfers()
     }
 }
 
 impl<D: Device> Transfer<D> {
+    fn is_short_read(&self) -> bool {
+        self.order.direction == Direction::Read && self.order.len <= SHORT_BYTES
+    }
+
     /// The local side of the next piece, which is empty once all are posted.
     fn piece(&self, most_bytes: usize) -> Buffer {
         let (start, key) = match &self.backing {

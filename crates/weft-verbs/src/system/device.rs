@@ -12,6 +12,7 @@ use super::objects::{
     Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
     set_nonblocking,
 };
+use super::page_lock::PageLock;
 use crate::error::{Error, Result};
 use crate::inventory::Address;
 use crate::seam::{
@@ -200,11 +201,12 @@ impl Device for SystemDevice {
         let flags = flag(access.local_write || access.remote_write, IBV_ACCESS_LOCAL_WRITE)
             | flag(access.remote_read, IBV_ACCESS_REMOTE_READ)
             | flag(access.remote_write, IBV_ACCESS_REMOTE_WRITE);
+        let lock = access.locks_pages.then(|| PageLock::new(start, len)).transpose()?;
         // SAFETY: the domain is alive and held, and the caller vouches for the memory.
         unsafe {
             let raw = (self.ibv.ibv_reg_mr)(self.domain.raw, start.cast(), len, flags);
             let owned = Owned::new("ibv_reg_mr", raw, self.ibv.ibv_dereg_mr, self.domain.clone())?;
-            Ok((Registration(owned), Keys { local: (*raw).lkey, remote: (*raw).rkey }))
+            Ok((Registration(owned, lock), Keys { local: (*raw).lkey, remote: (*raw).rkey }))
         }
     }
 

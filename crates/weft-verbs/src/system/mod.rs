@@ -5,6 +5,7 @@ mod cm_objects;
 mod connecting;
 mod device;
 mod objects;
+mod page_lock;
 
 use std::sync::Once;
 

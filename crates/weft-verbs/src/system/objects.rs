@@ -6,6 +6,7 @@ use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::Arc;
 
+use super::page_lock::PageLock;
 use crate::error::{Error, Result};
 use crate::sys::ibv::*;
 
@@ -129,9 +130,8 @@ unsafe impl<T, Parents: Sync> Sync for Owned<T, Parents> {}
 pub type Domain = Arc<Owned<ibv_pd, Arc<Context>>>;
 pub type Channel = Arc<Owned<ibv_comp_channel, Arc<Context>>>;
 
-pub struct Registration(
-    #[expect(dead_code, reason = "held for its drop")] pub(super) Owned<ibv_mr, Domain>,
-);
+#[expect(dead_code, reason = "held for their drop")]
+pub struct Registration(pub(super) Owned<ibv_mr, Domain>, pub(super) Option<PageLock>);
 
 #[derive(Clone)]
 pub struct CompletionQueue(pub(super) Arc<Owned<ibv_cq, Channel>>);

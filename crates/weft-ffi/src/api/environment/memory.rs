@@ -1,21 +1,18 @@
 //! Memory for communication.
 
-use std::sync::Arc;
-
 use weft_core::environment::Allocations;
 
 use crate::prelude::*;
-use crate::runtime::started;
 
 static ALLOCATIONS: Allocations = Allocations::new();
 
 pub fn MPI_Alloc_mem(size: Aint, info: Option<Ref<Info>>, baseptr: OutPointer) -> Result<()> {
     baseptr.non_null()?;
     let size = size.non_negative(ErrorClass::Arg)?;
-    baseptr.set(ALLOCATIONS.allocate(size, &hints(info), started().map(Arc::as_ref))?)
+    baseptr.set(ALLOCATIONS.allocate(size, &hints(info))?)
 }
 
 pub fn MPI_Free_mem(base: Pointer) -> Result<()> {
-    // SAFETY: the caller is giving the block up, and there is only ever one process.
-    unsafe { ALLOCATIONS.free(base.address().cast(), started().map(Arc::as_ref)) }
+    // SAFETY: the caller is giving the block up.
+    unsafe { ALLOCATIONS.free(base.address().cast()) }
 }

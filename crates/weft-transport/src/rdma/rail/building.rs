@@ -29,7 +29,7 @@ impl<D: Device> Rail<D> {
         memlock: Option<u64>,
         allowance: Allowance,
     ) -> Result<Self, Error> {
-        let access = Access { local_write: true, remote_read: false, remote_write: is_iwarp };
+        let access = Access { local_write: true, remote_write: is_iwarp, ..Access::LOCAL_READ };
         let depth = device.limits().queue_depth;
         let layouts = Sizes::fitting(memlock, depth).map(|sizes| sizes.as_asked(settings, depth));
         let (sizes, staging) = first_success(layouts, |sizes| {
@@ -51,7 +51,6 @@ impl<D: Device> Rail<D> {
             most_slabs: most_slabs(memlock),
             slab_pause: None,
             staging,
-            kept: Default::default(),
             allowance,
             sizes,
             inline_bytes: INLINE_SIZES[0],

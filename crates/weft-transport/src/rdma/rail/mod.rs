@@ -4,9 +4,7 @@ mod building;
 mod traffic;
 mod upkeep;
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use foldhash::HashMap;
 use slab::Slab;
@@ -14,7 +12,6 @@ use weft_verbs::{Access, Completion, Device};
 
 use super::completions::Completions;
 use super::connection::{Connection, State, Trouble};
-use super::memory::kept::Kept;
 use super::memory::{Allowance, Borrowed, Staging};
 use super::receives::Receives;
 use super::sizes::Sizes;
@@ -51,7 +48,6 @@ pub struct Rail<D: Device> {
     /// Runs after a slab could not be registered, so that not every send tries again.
     slab_pause: Option<Timer>,
     staging: Staging<D>,
-    kept: RefCell<Kept<D>>,
     allowance: Allowance,
     sizes: Sizes,
     /// The largest inline size that the device has not refused.
@@ -99,30 +95,15 @@ impl<D: Device> Rail<D> {
     }
 
     /// # Safety
-    /// The memory stays valid for `access` until the result is dropped. If it `is_lasting`, it keeps
-    /// its pages until [`Self::forget`].
+    /// The memory stays valid for `access` until the result is dropped.
     pub unsafe fn register(
         &self,
-        (start, len): (*mut u8, usize),
+        start: *mut u8,
+        len: usize,
         access: Access,
-        is_lasting: bool,
     ) -> Option<Borrowed<D>> {
-        let (mut kept, range) = (self.kept.borrow_mut(), start.addr()..start.addr() + len);
-        if is_lasting && let Some(memory) = kept.find(&range, access) {
-            return Some(memory);
-        }
-        // SAFETY: the caller's promise.
-        let attempt = || unsafe { self.allowance.register(&self.device, start, len, access) };
-        let memory = attempt().or_else(|| kept.forget_all().then(attempt)?)?;
-        if is_lasting {
-            kept.add(range, access, memory.clone(), &self.allowance);
-        }
-        Some(memory)
-    }
-
-    /// Ends the kept registrations within a block.
-    pub fn forget(&mut self, block: &Range<usize>) {
-        self.kept.get_mut().forget(block);
+        // SAFETY: both functions demand the same of the memory.
+        unsafe { self.allowance.register(&self.device, start, len, access) }
     }
 
     fn notify(&mut self, index: usize, notice: Notice) {

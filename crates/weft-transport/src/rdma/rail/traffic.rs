@@ -86,7 +86,7 @@ impl<D: Device> Rail<D> {
     /// The order's local memory stays valid until the transfer has ended.
     pub unsafe fn start_transfer(&mut self, index: usize, order: Order, ticket: Ticket) -> bool {
         let connection = &self.connections[index];
-        let Order { direction, local, len, remote, is_lasting, .. } = order;
+        let Order { direction, local, len, remote, .. } = order;
         let is_range = len > 0 && remote.checked_add(len as u64).is_some();
         if !(is_range && connection.is_open() && connection.transfers.are_possible()) {
             return false;
@@ -101,11 +101,11 @@ impl<D: Device> Rail<D> {
             let is_read = direction == Direction::Read;
             let access = Access {
                 local_write: is_read,
-                remote_read: false,
                 remote_write: is_read && self.is_iwarp,
+                ..Access::LOCAL_READ
             };
             // SAFETY: the registration is dropped when the transfer ends.
-            let memory = unsafe { self.register((local, len), access, is_lasting) };
+            let memory = unsafe { self.register(local, len, access) };
             let Some(memory) = memory else { return false };
             Backing::Registered(memory)
         };
