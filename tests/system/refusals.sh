@@ -51,4 +51,4 @@ refused 'it uses the C\+\+ bindings' ./bindings
 
 # A script that drops both of the loader's variables gets the real Open MPI, which then stops.
 mpicc.openmpi -o ring "$programs/ring.c"
-refused 'Weft_could_not_replace' env -u LD_AUDIT -u LD_LIBRARY_PATH "${alone[@]}" ./ring
+refused 'Weft_could_not_replace' env -u LD_PRELOAD -u LD_LIBRARY_PATH "${alone[@]}" ./ring

@@ -12,7 +12,8 @@ pub fn run() -> Result<u8> {
     let mut after = before.clone();
     let mut redirection = Redirection::new(&install, &mut after).map_err(|why| anyhow!(why))?;
     redirection.search_weft_first();
-    redirection.audit();
+    redirection.supply_missing_runtime();
+    redirection.preload(&[]);
     redirection.prepend("PATH", &install.prefix().join("bin"));
     redirection.prepend("PKG_CONFIG_PATH", &install.lib().join("pkgconfig"));
 

@@ -1,11 +1,11 @@
 //! The variables that make a process load Weft in place of the MPI that it was built for.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use weft_loader::AUDITOR;
+use weft_loader::{PRELOAD, preload_list};
 
 use crate::install::Install;
 
@@ -54,51 +54,40 @@ impl<'a> Redirection<'a> {
         }
     }
 
-    /// Adds the auditor, and says whether it could. An empty `LD_AUDIT` is the user's way to say no.
-    pub fn audit(&mut self) -> bool {
-        let auditor = self.install.prefix().join(AUDITOR);
-        let list = self.environment.get(OsStr::new("LD_AUDIT"));
-        if !auditor.exists() || !auditing_is_free() || list.is_some_and(|list| list.is_empty()) {
-            return false;
+    /// Preloads the library that covers what a search path cannot, and these aliases.
+    pub fn preload(&mut self, aliases: &[PathBuf]) {
+        let ours = self.install.prefix().join(PRELOAD);
+        if let Some(folder) = ours.parent().filter(|_| preload_list::entry_for(&ours) != ours) {
+            self.prepend("LD_LIBRARY_PATH", folder);
         }
-        // The auditor of another tree would undo the work of this one.
-        self.prepend_in_place_of("LD_AUDIT", &auditor, |entry| entry.ends_with(AUDITOR));
-        true
+        let list = self.environment.get(OsStr::new("LD_PRELOAD")).cloned().unwrap_or_default();
+        let ours = ours.exists().then_some(&*ours);
+        let list = preload_list::surround(aliases.iter().map(PathBuf::as_path), &list, ours);
+        if !list.is_empty() {
+            self.environment.insert("LD_PRELOAD".into(), list);
+        }
+    }
+
+    /// For a program that lists Open MPI's runtime and is started by hand, with no Open MPI around.
+    /// Where there is one, the program finds that runtime, and Open MPI's tools need it.
+    pub fn supply_missing_runtime(&mut self) {
+        let runtime = self.install.libraries().open_mpi_runtime();
+        let path = self.environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        let has_tools = std::env::split_paths(&path).any(|it| it.join("opal_wrapper").exists());
+        if runtime.exists() && !has_tools {
+            self.prepend("LD_LIBRARY_PATH", &runtime);
+        }
     }
 
     /// Puts `path` first in a list that is separated by colons.
     pub fn prepend(&mut self, name: &str, path: &Path) {
-        self.prepend_in_place_of(name, path, |entry| entry == path);
-    }
-
-    fn prepend_in_place_of(&mut self, name: &str, path: &Path, is_old: impl Fn(&Path) -> bool) {
         let list = self.environment.entry(name.into()).or_default();
         let mut longer = OsString::from(path);
         // An empty entry would stand for the working directory.
-        for entry in std::env::split_paths(list).filter(|entry| !list.is_empty() && !is_old(entry))
-        {
+        for entry in std::env::split_paths(list).filter(|entry| !list.is_empty() && entry != path) {
             longer.push(":");
             longer.push(entry);
         }
         *list = longer;
-    }
-}
-
-/// Before glibc 2.35, any auditor slowed down every call from one library to another.
-fn auditing_is_free() -> bool {
-    // SAFETY: the function returns a constant C string.
-    let version = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy();
-    version.split('.').map(|part| part.parse().unwrap_or(0)).ge([2_u32, 35])
-}
-
-/// `LD_PRELOAD` is split at spaces, so a path with one gives way to a name that is looked up in
-/// `LD_LIBRARY_PATH`. An RPATH comes first in that search too, so the name must be one that the
-/// folders of other MPIs do not hold.
-pub(crate) fn preload_name(library: &Path) -> &Path {
-    match library.parent().and_then(Path::file_name).and_then(OsStr::to_str) {
-        _ if !library.as_os_str().as_bytes().contains(&b' ') => library,
-        Some("mpich") => Path::new("libweft-mpich.so"),
-        Some("openmpi") => Path::new("libweft-openmpi.so"),
-        _ => library.file_name().map_or(library, Path::new),
     }
 }

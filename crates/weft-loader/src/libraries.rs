@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files;
 use crate::name::LibraryName;
 
-/// The auditor's place under the prefix.
-pub const AUDITOR: &str = "lib/weft/libweft-audit.so";
+/// The place of `weft-preload` under the prefix.
+pub const PRELOAD: &str = "lib/weft/libweft-preload.so";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Libraries<'a> {
@@ -40,6 +41,6 @@ impl Libraries<'_> {
             _ => return None,
         };
         let file = name.to_string();
-        folders.into_iter().map(|folder| folder.join(&file)).find(|path| path.exists())
+        folders.into_iter().map(|folder| folder.join(&file)).find(|path| files::exists(path))
     }
 }

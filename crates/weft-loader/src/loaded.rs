@@ -1,4 +1,4 @@
-//! The objects that the loader has mapped into this process, read in place. Nothing here allocates.
+//! The objects that the loader has mapped into this process, read in place.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -6,7 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use libc::{Elf64_Phdr, Elf64_Sym, PT_DYNAMIC, PT_LOAD, dl_phdr_info};
-use object::elf::{self, DT_GNU_HASH, DT_HASH, DT_NEEDED, DT_SONAME, DT_STRTAB, DT_SYMTAB};
+use object::elf::{self, DT_GNU_HASH, DT_HASH, DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME};
+use object::elf::{DT_STRTAB, DT_SYMTAB};
+
+use crate::search::Folders;
 
 /// The program or a library. The loader cannot unmap it while this exists.
 #[derive(Clone, Copy)]
@@ -66,12 +69,17 @@ impl<'a> Loaded<'a> {
         self.bias().wrapping_add(start)..self.bias().wrapping_add(end)
     }
 
-    pub fn soname(self) -> Option<&'a str> {
+    pub fn soname(self) -> Option<&'a OsStr> {
         self.texts(DT_SONAME).next()
     }
 
-    pub fn needed(self) -> impl Iterator<Item = &'a str> {
+    pub fn needed(self) -> impl Iterator<Item = &'a OsStr> {
         self.texts(DT_NEEDED)
+    }
+
+    /// Where the libraries that it asks for are searched, if its file is at `path`.
+    pub fn folders(self, path: &Path, inherited: &Folders) -> Folders {
+        inherited.of_dependency(path, self.texts(DT_RPATH).next(), self.texts(DT_RUNPATH).next())
     }
 
     /// The address of its own definition of an exported name, whichever one the loader has chosen.
@@ -122,8 +130,9 @@ impl<'a> Loaded<'a> {
         Some((self.string(symbol.st_name as usize)?.to_bytes(), symbol))
     }
 
-    fn texts(self, tag: u32) -> impl Iterator<Item = &'a str> {
-        self.tagged(tag).filter_map(move |offset| self.string(offset)?.to_str().ok())
+    fn texts(self, tag: u32) -> impl Iterator<Item = &'a OsStr> {
+        self.tagged(tag)
+            .filter_map(move |offset| Some(OsStr::from_bytes(self.string(offset)?.to_bytes())))
     }
 
     fn string(self, offset: usize) -> Option<&'a CStr> {
@@ -168,6 +177,6 @@ mod tests {
             assert_eq!(object.definition("no_such_name"), None);
             Some((object.definition("getenv")?, object.soname()?.to_owned()))
         });
-        assert_eq!(found, Some((libc::getenv as *const () as usize, "libc.so.6".to_owned())));
+        assert_eq!(found, Some((libc::getenv as *const () as usize, "libc.so.6".into())));
     }
 }

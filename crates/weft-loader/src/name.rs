@@ -1,6 +1,10 @@
 //! The names of shared libraries.
 
+use std::ffi::OsStr;
 use std::fmt;
+
+/// What a caller opens that will take any MPI, and must then ask which ABI it has got.
+pub const WITHOUT_VERSION: &str = "libmpi.so";
 
 /// A library's name without what differs between copies of one interface: its folder, its minor
 /// versions, and the suffix that a Python wheel (`libmpi-1a2b3c4d`) or Debian (`-gfortran`) adds.
@@ -11,8 +15,9 @@ pub struct LibraryName<'a> {
 }
 
 impl<'a> LibraryName<'a> {
-    pub fn parse(path: &'a str) -> Option<Self> {
-        let (stem, versions) = path.rsplit('/').next()?.split_once(".so")?;
+    pub fn of(path: &'a OsStr) -> Option<Self> {
+        let (stem, versions) =
+            std::path::Path::new(path).file_name()?.to_str()?.split_once(".so")?;
         let is_hash = |text: &str| text.len() == 8 && text.bytes().all(|b| b.is_ascii_hexdigit());
         let stem = match stem.rsplit_once('-') {
             Some((plain, suffix)) if suffix == "gfortran" || is_hash(suffix) => plain,
@@ -28,6 +33,11 @@ impl<'a> LibraryName<'a> {
     /// Whether it might be part of an MPI. This spares a look at every other library.
     pub fn suggests_mpi(self) -> bool {
         self.stem.starts_with("libmpi")
+    }
+
+    /// Whether it might be an MPI of an unknown family.
+    pub fn mentions_mpi(self) -> bool {
+        self.stem.contains("mpi")
     }
 
     /// Whether no library but an MPI itself has this name.
@@ -76,7 +86,10 @@ mod tests {
             ("libmpi.a", None),
             ("", None),
         ] {
-            assert_eq!(LibraryName::parse(path).map(|name| name.to_string()).as_deref(), name);
+            assert_eq!(
+                LibraryName::of(path.as_ref()).map(|name| name.to_string()).as_deref(),
+                name
+            );
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Why a binary cannot run on Weft.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -13,11 +14,26 @@ pub enum Refusal {
     /// It contains this MPI.
     Static(&'static str),
     CxxBindings,
+    /// It got this library of another MPI, in spite of the aliases.
+    NotReplaced(String),
+    /// An alias could not be made or loaded, for this reason.
+    NoAlias(String),
+}
+
+/// A refusal, and the program or library that it is about.
+#[derive(Debug)]
+pub struct Refused {
+    pub binary: PathBuf,
+    pub refusal: Refusal,
 }
 
 impl Refusal {
     /// What a shell exits with when a program cannot run.
     pub const STATUS: u8 = 126;
+
+    pub fn of(self, binary: &Path) -> Refused {
+        Refused { binary: binary.to_owned(), refusal: self }
+    }
 }
 
 impl fmt::Display for Refusal {
@@ -43,6 +59,15 @@ impl fmt::Display for Refusal {
             Self::CxxBindings => (
                 "it uses the C++ bindings (MPI::COMM_WORLD), which MPI 3.0 removed".to_owned(),
                 "change it to MPI's C functions",
+            ),
+            Self::NotReplaced(library) => {
+                (format!("it loads {library}, which Weft could not replace"), REBUILD)
+            }
+            Self::NoAlias(reason) => (
+                format!(
+                    "it would load another MPI, and putting Weft in its place failed: {reason}"
+                ),
+                "mount /proc, and allow the process more open files",
             ),
         };
         write!(out, "{cause}\n  fix      {fix}")

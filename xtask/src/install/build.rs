@@ -40,13 +40,13 @@ pub struct Products {
     pub standard_library: PathBuf,
     pub mpich_library: PathBuf,
     pub open_mpi_library: PathBuf,
-    pub auditor: PathBuf,
+    pub preload: PathBuf,
 }
 
 impl Products {
     pub fn binaries(&self) -> [&PathBuf; 5] {
-        let Self { program, standard_library, mpich_library, open_mpi_library, auditor, .. } = self;
-        [program, standard_library, mpich_library, open_mpi_library, auditor]
+        let Self { program, standard_library, mpich_library, open_mpi_library, preload, .. } = self;
+        [program, standard_library, mpich_library, open_mpi_library, preload]
     }
 }
 
@@ -56,7 +56,7 @@ pub fn build(profile: Profile) -> Result<Products> {
         .args(if profile.portable { glibc::cargo_arguments()? } else { Vec::new() })
         .args(["--lib", "--bin", "weft", "--bin", "weft-header"])
         .args(["-p", "weft-cli", "-p", "weft-abi-standard", "-p", "weft-abi-mpich"])
-        .args(["-p", "weft-abi-openmpi", "-p", "weft-audit"])
+        .args(["-p", "weft-abi-openmpi", "-p", "weft-preload"])
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
@@ -80,6 +80,6 @@ pub fn build(profile: Profile) -> Result<Products> {
         standard_library: find("libmpi_abi.so")?,
         mpich_library: find("libmpi_mpich.so")?,
         open_mpi_library: find("libmpi_openmpi.so")?,
-        auditor: find("libweft_audit.so")?,
+        preload: find("libweft_preload.so")?,
     })
 }

@@ -34,8 +34,6 @@ const ALIASES: &[(&str, &[&str])] = &[
             "libmpi.so.0",
             "libmpicxx.so.0",
             "libmpifort.so.0",
-            // For `LD_PRELOAD`.
-            "libweft-mpich.so",
         ],
     ),
     (
@@ -54,8 +52,6 @@ const ALIASES: &[(&str, &[&str])] = &[
             "runtime/libopen-pal.so.40",
             "runtime/libopen-pal.so.80",
             "runtime/libopen-rte.so.40",
-            // For `LD_PRELOAD`.
-            "libweft-openmpi.so",
         ],
     ),
     ("share/man/man1/mpirun.1", &["mpiexec.1"]),
@@ -109,7 +105,7 @@ pub fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
         (&products.standard_library, "lib/libmpi_abi.so.1"),
         (&products.mpich_library, "lib/weft/mpich/libmpi.so.12"),
         (&products.open_mpi_library, "lib/weft/openmpi/libmpi.so.40"),
-        (&products.auditor, "lib/weft/libweft-audit.so"),
+        (&products.preload, "lib/weft/libweft-preload.so"),
     ] {
         replace(&prefix.join(name), |new| fs::copy(source, new).map(drop))?;
     }
@@ -157,7 +153,7 @@ mod tests {
             standard_library: file.clone(),
             mpich_library: file.clone(),
             open_mpi_library: file.clone(),
-            auditor: file,
+            preload: file,
         }
     }
 

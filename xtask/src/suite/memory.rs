@@ -12,7 +12,7 @@ const SOAK_RANKS: u32 = 4;
 /// How many times its declared limit a case may take.
 const VALGRIND_SLOWDOWN: u64 = 5;
 
-const VALGRIND: [&str; 6] = [
+const VALGRIND: [&str; 5] = [
     "valgrind",
     "--quiet",
     "--error-exitcode=99",
@@ -20,8 +20,6 @@ const VALGRIND: [&str; 6] = [
     "--undef-value-errors=no",
     // Otherwise a thread that spins starves the others.
     "--fair-sched=yes",
-    // That only serves the search for leaks, and the loader's auditor brings a second libc.
-    "--run-libc-freeres=no",
 ];
 
 pub fn soak(plan: &Plan) -> Result<Vec<Trial>> {

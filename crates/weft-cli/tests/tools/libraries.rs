@@ -1,6 +1,6 @@
 //! The install tree: what `mpicc` links, and which library `mpirun` gives a program. The
-//! libraries here have one function, which says whose they are. The tree has no auditor, as if glibc
-//! were old: `tests/system/finding_the_abi.sh` tests that.
+//! libraries here have one function, which says whose they are. The tree has no `weft-preload`:
+//! `tests/system/finding_the_abi.sh` tests that.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -31,11 +31,10 @@ fn build_tree(prefix: &Path) {
     build_library(&prefix.join("lib/libmpi_abi.so.1"), "weft standard");
     symlink("libmpi_abi.so.1", prefix.join("lib/libmpi_abi.so")).unwrap();
     build_library(&prefix.join("lib/weft/mpich/libmpi.so.12"), "weft mpich");
-    for name in ["libmpich.so.12", "libmpi.so.0", "libweft-mpich.so"] {
+    for name in ["libmpich.so.12", "libmpi.so.0"] {
         symlink("libmpi.so.12", prefix.join("lib/weft/mpich").join(name)).unwrap();
     }
     build_library(&prefix.join("lib/weft/openmpi/libmpi.so.40"), "weft openmpi");
-    symlink("libmpi.so.40", prefix.join("lib/weft/openmpi/libweft-openmpi.so")).unwrap();
 }
 
 /// Runs a tool of the tree in the folder that holds the tree.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
-use weft_loader::{Loaded, unexported_definitions};
+use weft_loader::{Binary, Loaded};
 
 use super::library::Symbol;
 
@@ -96,7 +96,8 @@ impl Copies {
         let names: Vec<_> = symbols.iter().map(|symbol| symbol.name).collect();
         for (range, bias) in hiding {
             let Some(file) = file_mapped_at(range.start) else { continue };
-            match unexported_definitions(&file, &names) {
+            let Some(binary) = Binary::read(&file) else { continue };
+            match binary.unexported_definitions(&names) {
                 Some(found) => drop(copies.add(symbols, found.iter().map(|&at| Some(bias + at?)))),
                 // The linker exports a program's blocks, so one that has none exported uses none.
                 None if range == program => {}

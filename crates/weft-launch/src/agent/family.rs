@@ -1,11 +1,14 @@
 //! Refuses a program that cannot run on Weft, and gives any other the variables that make it.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use weft_loader::Binary;
+use weft_loader::{Alias, Binary, Refusal, Refused, Replacement, Search, preload_list};
 
 use crate::install::Install;
-use crate::redirect::{self, Environment, Redirection};
+use crate::redirect::{Environment, Redirection};
 
 /// Changes `environment` so that `program`, and whatever it starts or loads, finds Weft.
 pub(super) fn provide_library(
@@ -13,30 +16,33 @@ pub(super) fn provide_library(
     install: &Install,
     environment: &mut Environment,
 ) -> Result<(), String> {
-    let (libraries, binary) = (install.libraries(), Binary::read(program));
-    let checked =
-        binary.check(libraries).and_then(|()| binary.check_not_static(program, libraries));
-    checked.map_err(|refusal| refusal.to_string())?;
-    let stand_ins: Vec<_> =
-        binary.mpi_libraries().filter_map(|name| libraries.stand_in(name)).collect();
-    let is_in = |folder| stand_ins.iter().any(|file| file.parent() == Some(folder));
-
-    let mut redirection = match Redirection::new(install, environment) {
-        Ok(redirection) => redirection,
-        Err(reason) if !stand_ins.is_empty() => return Err(reason),
+    let uses_mpi = || Binary::read(program).is_some_and(|it| it.mpi_libraries().next().is_some());
+    match Redirection::new(install, environment) {
+        Ok(mut redirection) => redirection.search_weft_first(),
+        Err(reason) if uses_mpi() => return Err(reason),
         Err(_) => return Ok(()),
-    };
-    redirection.search_weft_first();
-    // A program that was built for Weft starts sooner without the auditor, and has no use for it.
-    let (standard, open_mpi) = (libraries.standard(), libraries.open_mpi());
-    if (is_in(&standard) && !binary.has_rpath) || redirection.audit() {
-        return Ok(());
     }
-    if is_in(&open_mpi) {
-        redirection.prepend("LD_LIBRARY_PATH", &libraries.open_mpi_runtime());
-    }
-    if let Some(file) = stand_ins.first().filter(|_| binary.has_rpath) {
-        redirection.prepend("LD_PRELOAD", redirect::preload_name(file));
-    }
+    let variable = |name| environment.get(OsStr::new(name)).map_or(OsStr::new(""), |it| it);
+    let search = Search::new(install.libraries(), variable("LD_LIBRARY_PATH"), BTreeSet::new());
+    let replacements = search.for_program(program, preload_list::entries(variable("LD_PRELOAD")));
+    let replacements = replacements.map_err(|Refused { binary, refusal }| {
+        if binary == program { refusal.to_string() } else { format!("{binary:?}: {refusal}") }
+    })?;
+    let aliases: Result<Vec<_>, _> = replacements.into_iter().map(alias_for).collect();
+    let aliases = aliases.map_err(|refusal| refusal.to_string())?;
+    Redirection::new(install, environment)?.preload(&aliases);
     Ok(())
+}
+
+/// An alias stays open as long as the agent runs, and serves every program that needs it.
+fn alias_for(replacement: Replacement) -> Result<PathBuf, Refusal> {
+    static MADE: Mutex<Vec<(Replacement, Alias)>> = Mutex::new(Vec::new());
+    let mut made = MADE.lock().unwrap();
+    if let Some((_, alias)) = made.iter().find(|(known, _)| *known == replacement) {
+        return Ok(alias.path.clone());
+    }
+    let alias = Alias::new(&replacement).map_err(|error| Refusal::NoAlias(error.to_string()))?;
+    let path = alias.path.clone();
+    made.push((replacement, alias));
+    Ok(path)
 }

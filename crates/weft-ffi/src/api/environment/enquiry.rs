@@ -1,6 +1,9 @@
 //! What the library and the host are, and what time it is.
 
+use std::path::Path;
+
 use weft_core::environment;
+use weft_loader::{Loaded, WITHOUT_VERSION};
 
 use crate::abi::Family;
 use crate::prelude::*;
@@ -16,8 +19,21 @@ pub fn MPI_Get_library_version(abi: Abi, version: OutText, resultlen: Out<Int>) 
         Family::Mpich => "libmpi.so.12 ABI",
         Family::OpenMpi => "libmpi.so.40 ABI",
     };
-    let text = format!("Weft {} (MPI 5.0, {interface})", env!("CARGO_PKG_VERSION"));
+    let vendor = match abi.family() {
+        Family::Mpich if is_asked_for_abi() => "MPICH Version: 4.3.0\nABI of ",
+        Family::OpenMpi if is_asked_for_abi() => "Open MPI v4.1.0 ABI of ",
+        _ => "",
+    };
+    let text = format!("{vendor}Weft {} (MPI 5.0, {interface})", env!("CARGO_PKG_VERSION"));
     resultlen.set(version.set(text, MPI_MAX_LIBRARY_VERSION_STRING)?)
+}
+
+/// A caller that opened plain `libmpi.so`, as MPI.jl does, has no header. Before it can start MPI it
+/// must learn the ABI, and it goes by the vendor's name at the start of the version.
+fn is_asked_for_abi() -> bool {
+    let is_alias =
+        |object: Loaded| Path::new(object.soname()?).ends_with(WITHOUT_VERSION).then_some(());
+    crate::runtime::started().is_none() && Loaded::find_map(is_alias).is_some()
 }
 
 pub fn MPI_Get_processor_name(name: OutText, resultlen: Out<Int>) -> Result<()> {

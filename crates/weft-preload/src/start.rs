@@ -1,0 +1,143 @@
+//! The start of a process. By now the loader has mapped its libraries, but none has run. If another
+//! MPI is among them, the process starts again with aliases in `LD_PRELOAD`.
+
+use std::ffi::{OsStr, OsString, c_char, c_int};
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::FdFlags;
+use weft_loader::{
+    Alias, Binary, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, files,
+    preload_list,
+};
+
+use crate::environment::{Environment, Strings};
+use crate::{exec, libraries, machine, own_path, program, refuse};
+
+/// `LD_LIBRARY_PATH` as the loader read it. Later changes do not count.
+pub static LIBRARY_PATH: OnceLock<&'static OsStr> = OnceLock::new();
+
+/// This library's file. After `fork` the loader cannot be asked: another thread may have held its lock.
+pub static OWN_PATH: OnceLock<&'static Path> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, Strings, Strings) = start;
+
+unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
+    // SAFETY: glibc passes a constructor the environment, whose strings are never freed.
+    let environment = unsafe { Environment::new(variables) };
+    LIBRARY_PATH.get_or_init(|| environment.get("LD_LIBRARY_PATH").unwrap_or_default());
+    let list = environment.get("LD_PRELOAD").unwrap_or_default();
+    let has_aliases = preload_list::entries(list).any(Alias::is_at);
+    let libraries = libraries(OWN_PATH.get_or_init(own_path));
+
+    // After `weft env` every command of a shell comes here, and only ranks are worth the reading.
+    if let Some(binary) = environment.is_in_job().then(|| Binary::read(&program())).flatten() {
+        binary.check_not_static(libraries).unwrap_or_else(|why| refuse(why.of(&program())));
+    }
+    let mpi = Mpi::in_process(libraries, list).unwrap_or_else(|refused| refuse(refused));
+    match mpi.foreign {
+        Some(file) if has_aliases => {
+            refuse(Refusal::NotReplaced(file.display().to_string()).of(&program()))
+        }
+        Some(_) => start_again(&mpi.wanted, arguments, environment),
+        // A tool on the way to the program, such as valgrind's launcher, hands the aliases on.
+        None if has_aliases && !mpi.wanted.is_empty() => withdraw_aliases(list),
+        None => {}
+    }
+}
+
+/// What a process has of MPI.
+#[derive(Default)]
+struct Mpi {
+    /// Each name that it asked for and that Weft has a stand-in for.
+    wanted: Vec<Replacement>,
+    /// A library that it got in place of that stand-in.
+    foreign: Option<PathBuf>,
+}
+
+impl Mpi {
+    fn in_process(libraries: Libraries, preloads: &OsStr) -> Result<Self, Refused> {
+        let is_mpi = |name: &OsStr| LibraryName::of(name).is_some_and(LibraryName::suggests_mpi);
+        let mut names: Vec<OsString> =
+            preload_list::entries(preloads).filter(|name| is_mpi(name)).map(Into::into).collect();
+        let mut mpi = Self::default();
+        let mut examine = |object: Loaded| {
+            let (path, name) = (object.path(), LibraryName::of(object.path().as_os_str()));
+            if let Some(file) = name.and_then(|name| libraries.stand_in(name)) {
+                // Open MPI's runtime does no harm by itself.
+                if is_mpi(path.as_os_str()) && !files::is_same_file(&file, path) {
+                    mpi.foreign = Some(path.to_owned());
+                }
+                return Ok(());
+            }
+            let uses_mpi = object.needed().any(is_mpi) && !Alias::is_at(path.as_os_str());
+            if !uses_mpi && !name.is_some_and(LibraryName::mentions_mpi) {
+                return Ok(());
+            }
+            names.extend(object.needed().filter(|_| uses_mpi).map(OsStr::to_owned));
+            let path = if path == "" { &program() } else { path };
+            let Some(binary) = Binary::read(path) else { return Ok(()) };
+            let checked = binary.check(libraries).and_then(|()| binary.check_is_no_mpi(path));
+            checked.map_err(|refusal| refusal.of(path))
+        };
+        Loaded::find_map(|object| examine(object).err()).map_or(Ok(()), Err)?;
+        names.sort();
+        names.dedup();
+        mpi.wanted.extend(names.into_iter().filter_map(|name| {
+            Some(Replacement { file: libraries.stand_in(LibraryName::of(&name)?)?, name })
+        }));
+        Ok(mpi)
+    }
+}
+
+fn start_again(replacements: &[Replacement], arguments: Strings, environment: Environment) -> ! {
+    let program = program();
+    let path = [program.as_os_str().as_bytes(), b"\0"].concat();
+    // SAFETY: no precondition. The entry is zero if the loader itself was run as the program.
+    let is_run_by_loader = unsafe { libc::getauxval(libc::AT_BASE) } == 0;
+    // The loader has then taken its own arguments off the list.
+    let line = if is_run_by_loader { command_line() } else { Vec::new() };
+    let words = line.split_inclusive(|&byte| byte == 0).map(|word| word.as_ptr().cast::<c_char>());
+    let words: Vec<_> = words.chain([std::ptr::null()]).collect();
+    let arguments = if is_run_by_loader { words.as_ptr() } else { arguments };
+
+    machine::have_valgrind_follow_exec();
+    let failure = exec::with_aliases(replacements, own_path(), environment, |variables| {
+        // SAFETY: a C string, and two lists of them.
+        unsafe { libc::syscall(libc::SYS_execve, path.as_ptr(), arguments, variables) };
+        std::io::Error::last_os_error()
+    });
+    refuse(Refusal::NoAlias(failure.unwrap_or_else(Into::into).to_string()).of(&program))
+}
+
+fn command_line() -> Vec<u8> {
+    let (mut line, mut piece) = (Vec::new(), [0; 4096]);
+    if let Ok(file) = rustix::fs::open("/proc/self/cmdline", OFlags::CLOEXEC, Mode::empty()) {
+        while let Ok(len @ 1..) = rustix::io::read(&file, &mut piece) {
+            line.extend(&piece[..len]);
+        }
+    }
+    line
+}
+
+/// Takes the aliases out of `LD_PRELOAD`, whose value is `list`. A child may want another ABI, or
+/// outlive the process that holds them.
+fn withdraw_aliases(list: &OsStr) {
+    let (aliases, others): (Vec<_>, Vec<_>) =
+        preload_list::entries(list).partition(|entry| Alias::is_at(entry));
+    for descriptor in aliases.into_iter().filter_map(|at| Alias::own_descriptor(Path::new(at))) {
+        // SAFETY: the loader has just read the alias through this descriptor.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        let _ = rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC);
+    }
+    let mut shorter = others.join(OsStr::new(":")).into_encoded_bytes();
+    shorter.resize(list.len(), 0);
+    let place = std::ptr::with_exposed_provenance_mut::<u8>(list.as_bytes().as_ptr() as usize);
+    // SAFETY: the kernel made the environment writable, and `list` is not read again.
+    unsafe { place.copy_from(shorter.as_ptr(), shorter.len()) };
+}
