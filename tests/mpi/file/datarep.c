@@ -1,5 +1,7 @@
 // external32 and a program's own representation.
 // @ranks 2
+// @prints passed on 2 ranks
+// @prints warning: an MPI-IO call wrote nothing, because it could not convert
 // @on shm
 #include "file.h"
 

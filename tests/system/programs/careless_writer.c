@@ -25,6 +25,11 @@ static void overfill(MPI_Comm comm, const char *name) {
     MPI_File_close(&file);
 }
 
+static void overfill_twice(const char *name) {
+    overfill(MPI_COMM_SELF, name);
+    overfill(MPI_COMM_SELF, name);
+}
+
 static void preallocate(void) {
     struct stat status;
     MPI_File file = open_file("data", AMODE, MPI_INFO_NULL);
@@ -52,7 +57,7 @@ int main(int count, char **words) {
     CHECK(count == 2);
     snprintf(name, sizeof name, "data%d", world_rank);
     if (strcmp(words[1], "shared") == 0) overfill(MPI_COMM_WORLD, "data");
-    else if (strcmp(words[1], "own") == 0) overfill(MPI_COMM_SELF, name);
+    else if (strcmp(words[1], "own") == 0) overfill_twice(name);
     else preallocate();
     return test_finish();
 }

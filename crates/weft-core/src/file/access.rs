@@ -12,7 +12,7 @@ use super::transfer::Transfer;
 use crate::collective::Exchange;
 use crate::datatype::Buffer;
 use crate::process::{Request, Status};
-use crate::{Result, error};
+use crate::{ErrorClass, Result, error};
 
 /// A nonblocking transfer of fewer bytes is done at once: handing it over would take as long.
 const SMALLEST_IN_BACKGROUND: usize = 64 << 10;
@@ -149,7 +149,18 @@ impl File {
     unsafe fn prepare(&self, direction: Direction, buffer: Buffer) -> Result<Transfer> {
         self.mode.allow(direction)?;
         // SAFETY: passed on from the caller.
-        unsafe { Transfer::new(direction, self.view(), buffer) }
+        unsafe { Transfer::new(direction, self.view(), buffer) }.inspect_err(|error| {
+            // These depend on the data, so a program that has always worked can meet them.
+            let (class, meaning) = (error.class(), error.class().meaning());
+            if direction == Direction::Write
+                && matches!(class, ErrorClass::Conversion | ErrorClass::NoMem)
+            {
+                self.team.process().warn(&format!(
+                    "an MPI-IO call wrote nothing, because it could not convert the data to the \
+                     file's representation: {meaning}"
+                ));
+            }
+        })
     }
 
     /// A file pointer moves by the amount asked for, even if a read then meets the end of the file.

@@ -116,9 +116,9 @@ impl Coherence {
             reported(team, probe_locks(exchange, storage, &all, must_try).await)?;
         }
 
-        let is_private = is_alone && (mode.unique_open || team.process().is_on_one_host());
+        let is_private = || is_alone && (mode.unique_open || team.process().is_on_one_host());
         let protocol = match class {
-            _ if is_private || !is_weak => Protocol::Nothing,
+            _ if !is_weak || is_private() => Protocol::Nothing,
             Class::Unknown if is_alone => {
                 let byte = private_byte();
                 let locks = is_writable && storage.try_lock(&byte) == Ok(true);
@@ -280,8 +280,7 @@ async fn probe_locks(
 ) -> Result<()> {
     let (mut start, is_first) = (private_byte().start, exchange.rank() == 0);
     let refuse = |evidence: &str| refusal(storage.path(), all, exchange.rank(), evidence);
-    let locked =
-        if is_first { storage.lock(Direction::Write, &(start..start + 1)) } else { Ok(()) };
+    let locked = if is_first { storage.lock(&(start..start + 1)) } else { Ok(()) };
     exchange.agree(locked.map_err(|error| refuse(error.message()))).await?;
     exchange.bcast_value(&mut start, 0).await?;
     let byte = start..start + 1;

@@ -1,5 +1,6 @@
 //! A file's stripes on Lustre, through the calls of its `lustre_user.h`.
 
+use std::io;
 use std::os::fd::AsRawFd;
 
 use rustix::ioctl::opcode;
@@ -7,7 +8,6 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::file_system::FileSystem;
 use super::storage::{Storage, checked};
-use crate::Result;
 use crate::info::Info;
 
 /// `O_LOV_DELAY_CREATE`: a new file gets no layout yet. Other file systems ignore both flags.
@@ -68,8 +68,8 @@ impl Striping {
     }
 
     /// Stripes a file that was opened with [`DELAY_LAYOUT`], unless it has its layout already.
-    pub fn apply(self, storage: &Storage) -> Result<()> {
-        if FileSystem::of(storage)? != FileSystem::LUSTRE {
+    pub fn apply(self, storage: &Storage) -> io::Result<()> {
+        if FileSystem::of(storage) != Ok(FileSystem::LUSTRE) {
             return Ok(());
         }
         let wanted = Descriptor {
@@ -79,7 +79,7 @@ impl Striping {
             ..Descriptor::new_zeroed()
         };
         match control(storage, SET_STRIPE, wanted) {
-            Err(error) if error.class() != crate::ErrorClass::FileExists => Err(error),
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
             _ => Ok(()),
         }
     }
@@ -93,13 +93,13 @@ impl Striping {
 }
 
 /// The file must be on Lustre.
-fn control(storage: &Storage, number: u8, descriptor: Descriptor) -> Result<Descriptor> {
+fn control(storage: &Storage, number: u8, descriptor: Descriptor) -> io::Result<Descriptor> {
     let mut buffer = vec![Descriptor::new_zeroed(); ROOM / size_of::<Descriptor>()];
     buffer[0] = Descriptor { magic: MAGIC_V1, ..descriptor };
     let request = opcode::write::<libc::c_long>(b'f', number);
-    storage.with_descriptor("stripe", |file| {
+    let called = storage.with_descriptor("stripe", |file| {
         // SAFETY: on Lustre both requests take a descriptor, and write no more than `ROOM` bytes.
-        checked(unsafe { libc::ioctl(file.as_raw_fd(), request as _, buffer.as_mut_ptr()) })
-    })?;
-    Ok(buffer[0])
+        Ok(checked(unsafe { libc::ioctl(file.as_raw_fd(), request as _, buffer.as_mut_ptr()) }))
+    });
+    called.map_err(io::Error::other)?.map(|()| buffer[0])
 }

@@ -41,12 +41,11 @@ pub(super) async fn open_in_turn(
         let exclusive = if mode.exclusive { libc::O_EXCL } else { 0 };
         let flags = exclusive | striping.map_or(0, |_| DELAY_LAYOUT);
         let storage = open(mode.create.then_some(Creation { permissions, flags }))?;
-        if let Some(Err(refusal)) = striping.map(|striping| striping.apply(&storage)) {
+        if let Some(Err(cause)) = striping.map(|striping| striping.apply(&storage)) {
             team.process().warn(&format!(
-                "Lustre at {:?} refused the hints striping_unit and striping_factor ({})\n  \
-                 fix  make striping_unit a multiple of 65536",
-                mount_point(storage.path()),
-                refusal.class().meaning()
+                "Lustre at {:?} refused the hints striping_unit and striping_factor: {cause}\n  \
+                 fix  make striping_unit a multiple of 65536, and try both with `lfs setstripe`",
+                mount_point(storage.path())
             ));
         }
         Ok(storage)

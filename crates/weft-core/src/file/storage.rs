@@ -298,15 +298,23 @@ impl Storage {
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let _turn = lock(&self.locker);
-        self.lock(direction, range)?;
+        let verb = "take the fcntl lock that several hosts need on";
+        match direction {
+            Direction::Read => {
+                self.call(verb, |file| set_lock(file, WAITING, libc::F_RDLCK, range))
+            }
+            Direction::Write => {
+                self.store(verb, |file| set_lock(file, WAITING, libc::F_WRLCK, range))
+            }
+        }?;
         let result = work();
         let unlocked = self.unlock(range);
         result.and_then(|value| unlocked.map(|()| value))
     }
 
-    pub fn lock(&self, direction: Direction, range: &Range<u64>) -> Result<()> {
-        let kind = if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK };
-        self.call("lock", |file| set_lock(file, WAITING, kind, range))
+    /// Locks `range` for writing.
+    pub fn lock(&self, range: &Range<u64>) -> Result<()> {
+        self.call("lock", |file| set_lock(file, WAITING, libc::F_WRLCK, range))
     }
 
     /// Locks `range` for writing, or answers false if another holds a lock there.

@@ -1,5 +1,6 @@
 //! What a process tells its launcher, or the terminal if it has none.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -17,6 +18,8 @@ pub struct Launcher {
     client: Option<Mutex<Client>>,
     /// This rank and its host, if each rank is to be heard in its own name.
     signature: Option<String>,
+    /// The warnings that this process has printed itself.
+    printed: Mutex<HashSet<String>>,
 }
 
 impl super::Process {
@@ -41,7 +44,7 @@ impl Launcher {
             unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
         }
         let signature = client.as_ref().filter(|_| !merges_warnings).map(Client::who);
-        Self { client: client.map(Mutex::new), signature }
+        Self { client: client.map(Mutex::new), signature, printed: Mutex::default() }
     }
 
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
@@ -101,6 +104,7 @@ impl Launcher {
         };
         match self.free_client() {
             Some(mut client) => client.warn(&text),
+            None if !lock(&self.printed).insert(text.clone()) => {}
             None => print("warning", &unmerged_warning(&text, "this rank")),
         }
     }
