@@ -67,9 +67,9 @@ macro_rules! forms {
                     }
                 };
                 Ok(Some(if persistent {
-                    process.persistent(context, move |process| Ok(process.spawn(context, run())))
+                    process.persistent(context, move |process| Ok(process.spawn_woken(context, run())))
                 } else {
-                    process.spawn(context, run())
+                    process.spawn_woken(context, run())
                 }))
             }
         )*}

@@ -11,7 +11,7 @@
 
 use std::future::poll_fn;
 use std::sync::OnceLock;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::messenger::Messenger;
 use crate::datatype::Buffer;
@@ -150,19 +150,19 @@ impl<'a> Link<'a> {
     pub fn finish(&self, transfer: Transfer) -> impl Future<Output = ()> + Send {
         poll_fn(
             #[inline(always)]
-            move |_| {
+            move |task| {
                 if transfer.request == Request::SENT {
                     Poll::Ready(())
                 } else {
-                    self.test(&transfer)
+                    self.test(&transfer, task.waker())
                 }
             },
         )
     }
 
     #[inline(never)]
-    fn test(&self, transfer: &Transfer) -> Poll<()> {
-        (self.messenger.test(transfer.request))
+    fn test(&self, transfer: &Transfer, waker: &Waker) -> Poll<()> {
+        (self.messenger.test(transfer.request, waker))
             .map_or(Poll::Pending, Poll::Ready)
             .map(|outcome| self.check(outcome, transfer.at_least))
     }

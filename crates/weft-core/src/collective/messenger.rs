@@ -1,5 +1,7 @@
 //! What carries the messages of a collective call.
 
+use std::task::Waker;
+
 use crate::datatype::Buffer;
 use crate::process::{Envelope, Pattern, Process, Request, SendMode, Status};
 use crate::{Peer, Result};
@@ -14,8 +16,8 @@ pub trait Messenger: Sync {
     /// `data` stays valid for writes, and untouched, until the request completes.
     unsafe fn start_receive(&self, data: Buffer<'_>, pattern: Pattern) -> Request;
 
-    /// Frees the request if it has completed.
-    fn test(&self, request: Request) -> Option<Result<Status>>;
+    /// Frees the request if it has completed, and otherwise wakes `waker` when it does.
+    fn test(&self, request: Request, waker: &Waker) -> Option<Result<Status>>;
 }
 
 impl Messenger for Process {
@@ -29,7 +31,7 @@ impl Messenger for Process {
         unsafe { self.irecv(data, pattern) }
     }
 
-    fn test(&self, request: Request) -> Option<Result<Status>> {
-        self.test_unnamed(request)
+    fn test(&self, request: Request, waker: &Waker) -> Option<Result<Status>> {
+        self.test_or_wake(request, waker)
     }
 }

@@ -6,8 +6,8 @@ use zerocopy::FromBytes;
 
 use super::message::{Envelope, Status};
 use super::request::{Request, Sending, Stage, Work};
-use super::state::{Arrival, Body, Deferred, Incoming, Notice, State};
-use super::wire::{self, Accept, Announcement, Cancel, Control, Stream};
+use super::state::{Arrival, Body, Deferred, Incoming, Notice, State, message_id};
+use super::wire::{self, Accept, Announcement, Control, Stream};
 use crate::error;
 
 /// No transport sends more than this unasked.
@@ -173,32 +173,38 @@ impl State {
             Control::Credit(bytes) => {
                 let channel = self.channel(from);
                 channel.credit = channel.credit.checked_add(usize::try_from(bytes).ok()?)?;
-                channel.settled = channel.settled.wrapping_add(bytes);
             }
             Control::Accept(Accept { send, receive, len }) => {
                 let sending = self.waiting_send(from, send)?;
                 let len = usize::try_from(len).ok().filter(|&len| len <= sending.payload.len())?;
-                sending.stage = Stage::Accepted { receive, len };
-                self.backlogged(from).sends.push_back(send);
+                self.channel(from).unanswered -= 1;
+                self.enqueue(from, send, Stage::Accepted { receive, len });
             }
             Control::Done(send) | Control::Cancelled(send) => {
                 self.waiting_send(from, send)?.stage = Stage::Answered;
+                self.channel(from).unanswered -= 1;
+                if !self.channel(from).held.is_empty() {
+                    self.backlogged(from);
+                }
                 if matches!(control, Control::Cancelled(_)) {
                     self.requests[send].completion.status = Status::CANCELLED;
                 }
                 self.deferred.push_back(Deferred::FinishSend(send));
             }
-            Control::Cancel(Cancel { envelope, send, .. }) => {
-                if self.withdraw_message(&envelope, from, send) {
+            Control::Cancel(send) => {
+                if self.withdraw_message(from, send) {
                     self.tell(from, Control::Cancelled(send));
                 }
             }
+            Control::Holding(flow) => self.handle_holding(from, flow),
+            Control::NotHolding(flow) => _ = self.held_flows.remove(&(flow, from)),
+            Control::Demand(flow) => self.handle_demand(from, flow),
         }
         Some(())
     }
 
     fn waiting_send(&mut self, peer: Peer, send: Request) -> Option<&mut Sending> {
-        match self.requests.work(send)? {
+        match self.requests.work(send).filter(|_| peer != self.me)? {
             Work::Send(sending @ Sending { stage: Stage::Waiting, .. }) if sending.to == peer => {
                 Some(sending)
             }
@@ -207,9 +213,8 @@ impl State {
     }
 
     /// Drops the message of one send, unless a receive has matched it.
-    pub fn withdraw_message(&mut self, envelope: &Envelope, from: Peer, send: Request) -> bool {
-        let is_it = |arrival: &Arrival| arrival.from == from && arrival.send == send;
-        let Some(arrival) = self.unexpected.withdraw(envelope, is_it) else { return false };
+    pub fn withdraw_message(&mut self, from: Peer, send: Request) -> bool {
+        let Some(arrival) = self.unexpected.withdraw(message_id(from, send)) else { return false };
         if let Body::Held(_) = arrival.body {
             self.unexpected_bytes -= arrival.len;
             self.repay(from, arrival.len);

@@ -3,14 +3,10 @@
 //! The engine does no I/O of its own, takes no lock, reads no clock and never waits. [`Process`]
 //! does those things around it.
 //!
-//! Flow control: each peer may have a fixed allowance of eager payload outstanding at a receiver,
-//! and gets it back as receives take the messages. A message that the allowance does not cover
-//! travels as an envelope alone, and its data follows when a receive has matched. So the payload
-//! that a receiver holds is bounded, and a posted receive never waits behind unmatched data.
-//!
 //! [`Process`]: crate::process::Process
 
 mod direct;
+mod flow_control;
 mod incoming;
 mod matching;
 mod message;
@@ -19,19 +15,23 @@ mod payload;
 mod pending;
 mod receive;
 mod request;
+mod send_queue;
 mod state;
 mod wire;
 
 use std::ptr::NonNull;
+use std::task::Waker;
 
 use smallvec::smallvec;
 use weft_transport::{Fabric, Peer, Post, Region, Sink, Tiny, Token, Transport, copy_bytes};
 
 pub use self::direct::LONGEST_DIRECT;
+use self::flow_control::ENVELOPE_COST;
+pub use self::flow_control::allowance_of;
 pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
 use self::payload::Payload;
 pub(crate) use self::pending::Unfinished;
-pub use self::request::{Completion, Request};
+pub use self::request::{AgentId, Completion, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
 pub use self::state::Notice;
@@ -71,7 +71,7 @@ pub struct Engine<T = Fabric> {
 }
 
 impl<T: Transport> Engine<T> {
-    /// `allowance` is the eager payload that each peer may have outstanding; all must agree on it.
+    /// `allowance` is the credit that each sender starts with; all must agree on it.
     pub fn new(transport: T, me: Peer, allowance: usize) -> Self {
         Self { state: State::new(me, allowance), transport }
     }
@@ -113,7 +113,7 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    /// The eager payload that `peer` will still hold for us, and what we have yet to give back to it.
+    /// Our credit with `peer`, and what we have yet to give back to it.
     pub fn account_with(&self, peer: Peer) -> (usize, usize) {
         let channel = self.state.channels.get(peer.index()).and_then(Option::as_deref);
         channel.map_or((self.state.allowance, 0), |channel| (channel.credit, channel.owed))
@@ -165,7 +165,7 @@ impl<T: Transport> Engine<T> {
             && let Some(channel) = self.state.open_for_short(to, len, mode)
             && self.transport.try_send_tiny(to, wire::SHORT, frame)
         {
-            channel.credit -= len;
+            channel.charge(len);
             return Request::SENT;
         }
         // SAFETY: the caller's promise.
@@ -206,7 +206,7 @@ impl<T: Transport> Engine<T> {
             if self.transport.try_send(to, wire::SHORT, wire::SHORT_HEADER + len, fill)
                 == Post::Done
             {
-                channel.credit -= len;
+                channel.charge(len);
                 return Request::SENT;
             }
         }
@@ -226,11 +226,12 @@ impl<T: Transport> Engine<T> {
             return self.send_to_self(payload, envelope, mode);
         }
         // A rank that only sends never polls, so its credit may be waiting in the transport.
-        if (self.state.channel(to).credit + 1..=self.state.allowance).contains(&payload.len()) {
+        let cost = payload.len().saturating_add(ENVELOPE_COST);
+        if (self.state.channel(to).credit + 1..=self.state.allowance).contains(&cost) {
             self.progress();
         }
         let send = self.add_send(payload, to, envelope, mode);
-        self.state.backlogged(to).sends.push_back(send);
+        self.state.enqueue(to, send, Stage::New);
         self.state.flush(&mut self.transport);
         send
     }
@@ -243,8 +244,16 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
     ) -> Request {
         let stage = if to == self.state.me { Stage::Waiting } else { Stage::New };
-        let sending =
-            Sending { payload, envelope, to, mode, stage, region: None, cancel_wanted: false };
+        let sending = Sending {
+            payload,
+            envelope,
+            to,
+            mode,
+            stage,
+            position: Default::default(),
+            region: None,
+            cancel_wanted: false,
+        };
         self.state.requests.add(envelope.context, Work::Send(sending))
     }
 
@@ -254,8 +263,8 @@ impl<T: Transport> Engine<T> {
         let channel = self.state.channel(from);
         channel.credit += std::mem::take(&mut channel.owed);
         let (send, body) =
-            if receive.is_none() && mode != SendMode::Synchronous && len <= channel.credit {
-                channel.credit -= len;
+            if receive.is_none() && mode != SendMode::Synchronous && channel.has_credit_for(len) {
+                channel.charge(len);
                 let mut bytes = smallvec![0; len];
                 payload.read(0, &mut bytes);
                 (Request::SENT, Body::Held(bytes))
@@ -276,7 +285,9 @@ impl<T: Transport> Engine<T> {
     pub unsafe fn irecv(&mut self, data: Buffer, pattern: Pattern) -> Request {
         // SAFETY: the caller's promise.
         let receive = unsafe { self.add_receive(data, pattern) };
-        if self.state.unexpected.is_empty() || !self.match_unexpected(receive) {
+        if (self.state.unexpected.is_empty() && self.state.held_flows.is_empty())
+            || !self.match_unexpected(receive)
+        {
             self.state.posted.push(pattern, receive);
         }
         receive
@@ -299,24 +310,43 @@ impl<T: Transport> Engine<T> {
 
     #[inline(never)]
     fn match_unexpected(&mut self, receive: Request) -> bool {
-        let Work::Receive(Receiving { pattern, .. }) = &self.state.requests[receive].work else {
-            unreachable!("only receives are matched")
-        };
-        let Some((envelope, arrival)) = self.state.unexpected.take(pattern) else { return false };
+        let pattern = self.state.receiving(receive).pattern;
+        let Some((envelope, arrival)) = self.take_unexpected(&pattern) else { return false };
         self.state.deliver(receive, &envelope, arrival);
         self.state.flush(&mut self.transport);
         true
     }
 
+    #[inline(always)]
+    fn take_unexpected(&mut self, pattern: &Pattern) -> Option<(Envelope, Arrival)> {
+        let found = self.state.unexpected.take(pattern);
+        if found.is_none() {
+            self.demand(pattern);
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn demand(&mut self, pattern: &Pattern) {
+        if !self.state.held_flows.is_empty() {
+            self.state.demand(pattern);
+            self.state.flush(&mut self.transport);
+        }
+    }
+
     /// The oldest message that a receive with this pattern would get now.
     pub fn probe(&mut self, pattern: &Pattern) -> Option<Status> {
-        let (envelope, arrival) = self.state.unexpected.peek(pattern)?;
-        Some(Status::of(envelope, arrival.len))
+        let found = self.state.unexpected.peek(pattern);
+        let status = found.map(|(envelope, arrival)| Status::of(envelope, arrival.len));
+        if status.is_none() {
+            self.demand(pattern);
+        }
+        status
     }
 
     /// Like [`Self::probe`], and keeps the message from every other receive.
     pub fn claim(&mut self, pattern: &Pattern) -> Option<Message> {
-        let (envelope, arrival) = self.state.unexpected.take(pattern)?;
+        let (envelope, arrival) = self.take_unexpected(pattern)?;
         Some(Message { envelope, arrival })
     }
 
@@ -385,10 +415,28 @@ impl<T: Transport> Engine<T> {
             .then(|| requests.release(request).into_result())
     }
 
+    /// Like [`Self::test`]. A request that is pending will wake `waker` when it completes.
+    #[inline]
+    pub fn test_or_wake(&mut self, request: Request, waker: &Waker) -> Option<Result<Status>> {
+        self.test(request).or_else(|| {
+            self.state.requests.wake_on_completion(request, waker);
+            None
+        })
+    }
+
+    /// Like [`Self::test`]. A request that is pending will have `agent` polled when it completes.
+    #[inline]
+    pub fn test_or_poll(&mut self, request: Request, agent: AgentId) -> Option<Result<Status>> {
+        self.test(request).or_else(|| {
+            self.state.requests.poll_on_completion(request, agent);
+            None
+        })
+    }
+
     /// Lets a send, a receive or a transfer end unobserved.
     pub fn detach(&mut self, request: Request) {
         if self.test(request).is_none() {
-            self.state.requests[request].phase = Phase::Detached;
+            self.state.requests.detach(request);
         }
     }
 
@@ -397,7 +445,7 @@ impl<T: Transport> Engine<T> {
     pub fn cancel(&mut self, request: Request) {
         let state = &mut self.state;
         match &mut state.requests[request].work {
-            Work::Receive(receiving) if state.posted.withdraw(&receiving.pattern, &request) => {
+            Work::Receive(_) if state.posted.withdraw(request.index().into()) => {
                 state.requests[request].completion.status = Status::CANCELLED;
                 state.complete(request);
             }
@@ -412,11 +460,14 @@ impl<T: Transport> Engine<T> {
 
     fn cancel_send(&mut self, send: Request) {
         let state = &mut self.state;
-        let &mut Sending { to, envelope, stage, .. } = state.sending(send);
+        let &mut Sending { to, stage, position, .. } = state.sending(send);
         match stage {
-            Stage::New | Stage::Offering => state.channel(to).sends.retain(|&other| other != send),
-            Stage::Waiting if to != state.me => return state.ask_to_cancel(send),
-            Stage::Waiting if state.withdraw_message(&envelope, to, send) => {}
+            Stage::New | Stage::Released | Stage::Offering => {
+                state.channel(to).sends.remove(position)
+            }
+            Stage::Held => _ = state.take_held(to, send),
+            Stage::Waiting if to != state.me => return state.tell(to, wire::Control::Cancel(send)),
+            Stage::Waiting if state.withdraw_message(to, send) => {}
             _ => return,
         }
         state.requests[send].completion.status = Status::CANCELLED;

@@ -7,7 +7,7 @@ use super::message::SendMode;
 use super::payload::Payload;
 use super::request::{Request, Sending, Stage, Work};
 use super::state::{Deferred, State};
-use super::wire::{self, Announcement, Cancel, Control, Stream, padded};
+use super::wire::{self, Announcement, Control, Stream, padded};
 
 /// Frames for one peer in one go. Receiving in between keeps two-way traffic flowing.
 const BURST: usize = 32;
@@ -97,17 +97,22 @@ impl State {
     /// `None` if something is left.
     fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
         let limits = transport.limits(peer);
-        self.channel(peer).short_below = limits.eager.min(limits.frame - wire::SHORT_HEADER) + 1;
         for _ in 0..BURST {
+            if !self.channel(peer).held.is_empty() {
+                self.release_held(peer);
+            }
             let channel = self.channel(peer);
             if let Some(control) = channel.controls.front() {
                 let (kind, bytes) = control.encode();
                 let post =
                     transport.try_send(peer, kind, bytes.len(), |slot| slot.copy_from_slice(bytes));
                 (post == Post::Done).then(|| channel.controls.pop_front())?;
-            } else if let Some(&send) = channel.sends.front() {
+            } else if let Some(send) = channel.sends.front() {
                 self.transmit(transport, (peer, limits), send)?;
             } else {
+                if channel.held.is_empty() {
+                    channel.short_below = limits.eager.min(limits.frame - wire::SHORT_HEADER) + 1;
+                }
                 return Some(());
             }
             self.events += 1;
@@ -123,12 +128,17 @@ impl State {
         send: Request,
     ) -> Option<()> {
         let (peer, limits) = path;
-        let credit = self.channel(peer).credit;
+        let most_offers = self.most_offers;
+        let (envelope, len) = (self.sending(send).envelope, self.sending(send).payload.len());
+        let channel = self.channel(peer);
+        let (has_credit, may_offer) =
+            (channel.has_credit_for(len), channel.unanswered < most_offers);
+        let is_behind_held = channel.held.has(&envelope);
         let sending = self.sending(send);
-        let (payload, envelope, len) = (&sending.payload, sending.envelope, sending.payload.len());
+        let payload = &sending.payload;
         let announce = |send| Announcement { envelope, len: len as u64, send, reserved: 0 };
         let way = match (sending.stage, sending.mode) {
-            (Stage::New, SendMode::Attended | SendMode::Collective) => {
+            (Stage::New | Stage::Released, SendMode::Attended | SendMode::Collective) => {
                 transport.faster_way(peer, len)
             }
             _ => None,
@@ -139,8 +149,10 @@ impl State {
             // A small message that lacks only credit is not worth pinning.
             _ => len > limits.eager,
         };
+        let is_eager = len <= limits.eager && has_credit && !is_read;
         let stage = match sending.stage {
-            Stage::New if len <= limits.eager.min(credit) && !is_read => {
+            Stage::New if is_behind_held || !(is_eager || may_offer) => Stage::Held,
+            Stage::New | Stage::Released if is_eager => {
                 let then_wait = sending.mode == SendMode::Synchronous;
                 let announcement = padded(announce(if then_wait { send } else { Request::SENT }));
                 let header = if !then_wait && wire::SHORT_HEADER + len <= limits.frame {
@@ -149,16 +161,16 @@ impl State {
                     (wire::EAGER, &announcement[..wire::eager_header(len)])
                 };
                 let sent = post(transport, path, header, payload, 0..len)?;
-                self.channel(peer).credit -= len;
+                self.channel(peer).charge(len);
                 Stage::Streaming { sent, len, then_wait }
             }
-            Stage::New => {
+            Stage::New | Stage::Released => {
                 let address = payload.contiguous().filter(|_| is_read);
                 // SAFETY: the payload is lent to the send, and `finish_send` conceals it first.
                 sending.region = address.and_then(|address| unsafe {
                     transport.expose(peer, address, len, Access::Read)
                 });
-                self.channel(peer).settled += len as u64;
+                self.channel(peer).bytes_sent += len as u64;
                 Stage::Offering
             }
             Stage::Offering => {
@@ -180,7 +192,9 @@ impl State {
                 let sent = sent + post(transport, path, (wire::MORE, &[]), payload, sent..len)?;
                 Stage::Streaming { sent, len, then_wait }
             }
-            Stage::Waiting | Stage::Answered => unreachable!("these have left the queue"),
+            Stage::Held | Stage::Waiting | Stage::Answered => {
+                unreachable!("these have left the queue")
+            }
         };
         self.enter(transport, peer, send, stage);
         Some(())
@@ -196,20 +210,17 @@ impl State {
             Stage::Streaming { sent, len, .. } if sent == len => {
                 self.enter(transport, peer, send, Stage::Waiting);
             }
+            Stage::Held => self.hold(peer, send),
             Stage::Waiting => {
                 self.channel(peer).sends.pop_front();
+                self.channel(peer).unanswered += 1;
                 self.sending(send).stage = stage;
                 if self.sending(send).cancel_wanted {
-                    self.ask_to_cancel(send);
+                    self.tell(peer, Control::Cancel(send));
                 }
             }
             _ => self.sending(send).stage = stage,
         }
-    }
-
-    pub fn ask_to_cancel(&mut self, send: Request) {
-        let &mut Sending { to, envelope, .. } = self.sending(send);
-        self.tell(to, Control::Cancel(Cancel { envelope, send, reserved: 0 }));
     }
 
     pub fn finish_send(&mut self, transport: &mut impl Transport, send: Request) {

@@ -31,7 +31,7 @@ impl<T: Transport> Engine<T> {
             match &slot.work {
                 Work::Send(sending) => {
                     pending.operations.push(Unfinished::Send(sending.to, sending.envelope));
-                    pending.is_moving |= !matches!(sending.stage, Stage::Waiting);
+                    pending.is_moving |= !matches!(sending.stage, Stage::Held | Stage::Waiting);
                 }
                 Work::Receive(receiving) => {
                     pending.operations.push(Unfinished::Receive(receiving.pattern));
@@ -45,13 +45,11 @@ impl<T: Transport> Engine<T> {
         pending
     }
 
-    /// The payload sent to each other process. Flow control counts it, so a send does not have to.
+    /// The payload sent to each other process.
     pub fn bytes_sent(&self) -> impl Iterator<Item = (Peer, u64)> {
         let channels = self.state.channels.iter().zip((0..).map(Peer));
-        channels.filter(|&(_, peer)| peer != self.state.me).filter_map(|(channel, peer)| {
-            let channel = channel.as_ref()?;
-            let outstanding = self.state.allowance.saturating_sub(channel.credit) as u64;
-            Some((peer, channel.settled + outstanding))
-        })
+        channels
+            .filter(|&(_, peer)| peer != self.state.me)
+            .filter_map(|(channel, peer)| Some((peer, channel.as_ref()?.bytes_sent)))
     }
 }

@@ -1,12 +1,17 @@
 //! The table of operations in flight (MPI 5.0, section 3.7).
 
 use std::any::Any;
+use std::collections::hash_map::Entry;
+use std::task::Waker;
 
+use foldhash::HashMap;
+use slab::Slab;
 use weft_transport::{Peer, Region};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::message::{Context, Envelope, Pattern, SendMode, Status};
 use super::payload::Payload;
+use super::send_queue::Position;
 use crate::{Error, Result, error};
 
 /// Names an operation. It is small enough to sit inside a C handle of any ABI.
@@ -59,14 +64,25 @@ pub struct Sending {
     pub to: Peer,
     pub mode: SendMode,
     pub stage: Stage,
+    pub position: Position,
     pub region: Option<Region>,
     pub cancel_wanted: bool,
+}
+
+impl Sending {
+    pub fn queue_as(&mut self, stage: Stage, position: Position) {
+        (self.stage, self.position) = (stage, position);
+    }
 }
 
 #[derive(Clone, Copy)]
 pub enum Stage {
     /// Nothing has left yet.
     New,
+    /// Flow control holds it back.
+    Held,
+    /// Like `New`, and not to be held back again.
+    Released,
     /// Too large to send unasked; the offer has not left yet.
     Offering,
     /// The receiver has to answer.
@@ -109,21 +125,52 @@ pub enum Phase {
     Complete,
 }
 
+/// Names an [`Agent`](crate::process::Agent).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AgentId(pub(crate) u32);
+
+/// What a request's completion sets off.
+#[derive(Clone, Copy)]
+enum Hook {
+    /// The request is detached.
+    Free,
+    Poll(AgentId),
+    /// A key of `Requests::wakers`.
+    Wake(u32),
+}
+
 pub struct Slot {
     pub phase: Phase,
+    hook: Option<Hook>,
     pub completion: Completion,
     pub work: Work,
+}
+
+impl Slot {
+    fn empty(phase: Phase) -> Self {
+        Self { phase, hook: None, completion: Completion::EMPTY, work: Work::None }
+    }
 }
 
 pub struct Requests {
     slots: Vec<Slot>,
     free: Vec<Request>,
+    wakers: Slab<Waker>,
+    /// The agents for which a request has completed.
+    pub due_agents: Vec<AgentId>,
+    /// How many requests are detached, in each context that has any.
+    detached: HashMap<Context, usize>,
 }
 
 impl Default for Requests {
     fn default() -> Self {
-        let sent = Slot { phase: Phase::Complete, completion: Completion::EMPTY, work: Work::None };
-        Self { slots: vec![sent], free: Vec::new() }
+        Self {
+            slots: vec![Slot::empty(Phase::Complete)],
+            free: Vec::new(),
+            wakers: Slab::new(),
+            due_agents: Vec::new(),
+            detached: HashMap::default(),
+        }
     }
 }
 
@@ -151,11 +198,7 @@ impl Requests {
     fn grow(&mut self) -> Request {
         let index = self.slots.len();
         assert!(index < Request::LIMIT, "{index} requests exist at once; are they ever completed?");
-        self.slots.push(Slot {
-            phase: Phase::Free,
-            completion: Completion::EMPTY,
-            work: Work::None,
-        });
+        self.slots.push(Slot::empty(Phase::Free));
         Request(index as u32)
     }
 
@@ -189,10 +232,53 @@ impl Requests {
             }
             _ => slot.work = Work::None,
         }
-        if slot.phase == Phase::Detached {
-            self.release(request);
-        } else {
-            slot.phase = Phase::Complete;
+        slot.phase = Phase::Complete;
+        if slot.hook.is_some() {
+            self.run_hook(request);
+        }
+    }
+
+    #[inline(never)]
+    fn run_hook(&mut self, request: Request) {
+        match self[request].hook.take() {
+            Some(Hook::Free) => {
+                if let Entry::Occupied(mut count) =
+                    self.detached.entry(self[request].completion.context)
+                {
+                    *count.get_mut() -= 1;
+                    if *count.get() == 0 {
+                        count.remove();
+                    }
+                }
+                self.release(request);
+            }
+            Some(Hook::Poll(agent)) => self.due_agents.push(agent),
+            Some(Hook::Wake(key)) => self.wakers.remove(key as usize).wake(),
+            None => {}
+        }
+    }
+
+    /// Has a pending request freed when it completes.
+    pub fn detach(&mut self, request: Request) {
+        self[request].phase = Phase::Detached;
+        *self.detached.entry(self[request].completion.context).or_default() += 1;
+        self.set_hook(request, Hook::Free);
+    }
+
+    #[inline]
+    pub fn poll_on_completion(&mut self, request: Request, agent: AgentId) {
+        self.set_hook(request, Hook::Poll(agent));
+    }
+
+    pub fn wake_on_completion(&mut self, request: Request, waker: &Waker) {
+        let key = self.wakers.insert(waker.clone());
+        self.set_hook(request, Hook::Wake(key as u32));
+    }
+
+    #[inline]
+    fn set_hook(&mut self, request: Request, hook: Hook) {
+        if let Some(Hook::Wake(key)) = self[request].hook.replace(hook) {
+            self.wakers.remove(key as usize);
         }
     }
 
@@ -226,17 +312,20 @@ impl Requests {
     }
 
     pub fn any_detached(&self, context: Context) -> bool {
-        let is_one =
-            |slot: &Slot| slot.phase == Phase::Detached && slot.completion.context == context;
-        self.slots.iter().any(is_one)
+        self.detached.contains_key(&context)
     }
 
-    /// The destinations of the sends that are under way and whose handles were freed.
-    pub fn detached_sends(&self) -> impl Iterator<Item = Peer> {
-        self.slots.iter().filter_map(|slot| match (slot.phase, &slot.work) {
-            (Phase::Detached, Work::Send(sending)) => Some(sending.to),
+    /// The destination of a send that is under way, if its handle was freed.
+    pub fn detached_send(&self, request: Request) -> Option<Peer> {
+        match &self[request] {
+            Slot { phase: Phase::Detached, work: Work::Send(sending), .. } => Some(sending.to),
             _ => None,
-        })
+        }
+    }
+
+    /// Every request that exists now, and some that do not.
+    pub fn all(&self) -> impl Iterator<Item = Request> + use<> {
+        (0..self.slots.len() as u32).map(Request)
     }
 
     pub fn slots(&self) -> impl Iterator<Item = &Slot> {

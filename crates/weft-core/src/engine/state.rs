@@ -1,13 +1,15 @@
 //! The protocols' state: everything but the transport, so that a poll can borrow it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use smallvec::SmallVec;
 use weft_transport::{Fault, Peer, Region};
 
-use super::matching::{Posted, Unexpected};
+use super::flow_control::{ENVELOPE_COST, Flow, Held, most_offers};
+use super::matching::{Identified, Posted, Unexpected};
 use super::message::{Envelope, SendMode};
-use super::request::{Request, Requests};
+use super::request::{Request, Requests, Stage};
+use super::send_queue::SendQueue;
 use super::wire::Control;
 
 /// A message that no receive has taken yet.
@@ -17,6 +19,23 @@ pub struct Arrival {
     /// The send that waits for an answer, or [`Request::SENT`].
     pub send: Request,
     pub body: Body,
+}
+
+/// Names the message of a send that waits for an answer, and so can be cancelled.
+pub fn message_id(from: Peer, send: Request) -> u64 {
+    u64::from(from.0) << 32 | u64::from(send.index())
+}
+
+impl Identified for Arrival {
+    fn id(&self) -> Option<u64> {
+        (self.send != Request::SENT).then(|| message_id(self.from, self.send))
+    }
+}
+
+impl Identified for Request {
+    fn id(&self) -> Option<u64> {
+        Some(self.index().into())
+    }
 }
 
 pub enum Body {
@@ -38,17 +57,33 @@ pub enum Incoming {
 pub struct Channel {
     /// Messages shorter than this fit one frame. Zero until the first send has looked.
     pub short_below: usize,
-    /// Eager payload that the peer will still hold for us.
+    /// The bytes of eager messages that the peer will still hold for us.
     pub credit: usize,
-    /// Eager payload that we have let go of, and not yet told the peer about.
+    /// Those that we have let go of, and not yet told the peer about.
     pub owed: usize,
     /// Sends with frames to transmit, oldest first.
-    pub sends: VecDeque<Request>,
+    pub sends: SendQueue,
+    /// Sends that wait for the peer's answer.
+    pub unanswered: usize,
+    pub held: Held,
     pub controls: VecDeque<Control>,
     pub is_backlogged: bool,
     pub incoming: Option<Incoming>,
-    /// Payload sent that no longer counts against the credit, or never did.
-    pub settled: u64,
+    pub bytes_sent: u64,
+}
+
+impl Channel {
+    #[inline(always)]
+    pub fn has_credit_for(&self, len: usize) -> bool {
+        len + ENVELOPE_COST <= self.credit
+    }
+
+    /// Accounts for an eager message of `len` bytes.
+    #[inline(always)]
+    pub fn charge(&mut self, len: usize) {
+        self.credit -= len + ENVELOPE_COST;
+        self.bytes_sent += len as u64;
+    }
 }
 
 /// Work that needs the transport, found while the transport was polling.
@@ -65,13 +100,17 @@ pub enum Notice {
 
 pub struct State {
     pub me: Peer,
-    /// The eager payload that one peer may have outstanding here.
+    /// The credit that each sender starts with.
     pub allowance: usize,
+    /// A sender holds offers back while this many of its sends are unanswered.
+    pub most_offers: usize,
     /// Grows whenever something happens that a waiter may be waiting for.
     pub events: u64,
     pub requests: Requests,
     pub posted: Posted<Request>,
     pub unexpected: Unexpected<Arrival>,
+    /// The flows whose senders hold messages back, and that we have not demanded.
+    pub held_flows: BTreeSet<(Flow, Peer)>,
     pub channels: Vec<Option<Box<Channel>>>,
     /// The peers whose channels have something to transmit.
     pub backlog: Vec<Peer>,
@@ -88,10 +127,12 @@ impl State {
         Self {
             me,
             allowance,
+            most_offers: most_offers(allowance),
             events: 0,
             requests: Requests::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
+            held_flows: BTreeSet::new(),
             channels: Vec::new(),
             backlog: Vec::new(),
             deferred: VecDeque::new(),
@@ -129,7 +170,7 @@ impl State {
         let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
         (mode != SendMode::Synchronous
             && len < channel.short_below
-            && len <= channel.credit
+            && channel.has_credit_for(len)
             && !channel.is_backlogged)
             .then_some(channel)
     }
@@ -144,6 +185,12 @@ impl State {
         self.channel(peer)
     }
 
+    /// Queues a send that has frames to transmit.
+    pub fn enqueue(&mut self, peer: Peer, send: Request, stage: Stage) {
+        let position = self.backlogged(peer).sends.push_back(send);
+        self.sending(send).queue_as(stage, position);
+    }
+
     pub fn tell(&mut self, peer: Peer, control: Control) {
         self.backlogged(peer).controls.push_back(control);
     }
@@ -152,26 +199,5 @@ impl State {
     pub fn complete(&mut self, request: Request) {
         self.requests.complete(request);
         self.events += 1;
-    }
-
-    /// Accounts for `len` bytes of the peer's eager payload that are no longer held here.
-    #[inline(always)]
-    pub fn repay(&mut self, peer: Peer, len: usize) {
-        let batch = self.allowance / 4;
-        let channel = self.channel(peer);
-        channel.owed += len;
-        if channel.owed > batch {
-            self.return_credit(peer);
-        }
-    }
-
-    #[cold]
-    fn return_credit(&mut self, peer: Peer) {
-        let owed = std::mem::take(&mut self.channel(peer).owed);
-        if peer == self.me {
-            self.channel(peer).credit += owed;
-        } else {
-            self.tell(peer, Control::Credit(owed as u64));
-        }
     }
 }

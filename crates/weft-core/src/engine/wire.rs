@@ -11,6 +11,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::flow_control::Flow;
 use super::message::Envelope;
 use super::request::Request;
 
@@ -29,6 +30,9 @@ const DONE: u8 = 6;
 const CREDIT: u8 = 7;
 const CANCEL: u8 = 8;
 const CANCELLED: u8 = 9;
+const HOLDING: u8 = 10;
+const NOT_HOLDING: u8 = 11;
+const DEMAND: u8 = 12;
 
 pub const SHORT_HEADER: usize = size_of::<Envelope>();
 
@@ -89,14 +93,6 @@ pub struct Accept {
     pub len: u64,
 }
 
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Cancel {
-    pub envelope: Envelope,
-    pub send: Request,
-    pub reserved: u32,
-}
-
 const _: () = assert!(size_of::<Envelope>() == 16);
 
 /// A frame with no payload. It may overtake messages.
@@ -105,10 +101,15 @@ pub enum Control {
     Accept(Accept),
     /// The receiver needs nothing more from this send.
     Done(Request),
-    /// The receiver has let go of this many bytes of eager payload.
+    /// The receiver has let go of eager messages that cost this much.
     Credit(u64),
-    Cancel(Cancel),
+    Cancel(Request),
     Cancelled(Request),
+    /// The sender holds messages of this flow back.
+    Holding(Flow),
+    NotHolding(Flow),
+    /// The receiver may be waiting for one of them.
+    Demand(Flow),
 }
 
 impl Control {
@@ -117,8 +118,11 @@ impl Control {
             Control::Accept(accept) => (ACCEPT, accept.as_bytes()),
             Control::Done(send) => (DONE, send.as_bytes()),
             Control::Credit(bytes) => (CREDIT, bytes.as_bytes()),
-            Control::Cancel(cancel) => (CANCEL, cancel.as_bytes()),
+            Control::Cancel(send) => (CANCEL, send.as_bytes()),
             Control::Cancelled(send) => (CANCELLED, send.as_bytes()),
+            Control::Holding(flow) => (HOLDING, flow.as_bytes()),
+            Control::NotHolding(flow) => (NOT_HOLDING, flow.as_bytes()),
+            Control::Demand(flow) => (DEMAND, flow.as_bytes()),
         }
     }
 
@@ -129,6 +133,9 @@ impl Control {
             CREDIT => Control::Credit(FromBytes::read_from_bytes(bytes).ok()?),
             CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),
             CANCELLED => Control::Cancelled(FromBytes::read_from_bytes(bytes).ok()?),
+            HOLDING => Control::Holding(FromBytes::read_from_bytes(bytes).ok()?),
+            NOT_HOLDING => Control::NotHolding(FromBytes::read_from_bytes(bytes).ok()?),
+            DEMAND => Control::Demand(FromBytes::read_from_bytes(bytes).ok()?),
             _ => return None,
         })
     }

@@ -147,7 +147,7 @@ struct Server {
 }
 
 impl Agent for Server {
-    fn poll(&mut self, engine: &mut Engine) {
+    fn poll(&mut self, engine: &mut Engine, id: AgentId) {
         while !self.is_closed {
             let receive = *self.receive.get_or_insert_with(|| {
                 let context = self.team.context().lane(COMMAND_LANE);
@@ -155,13 +155,14 @@ impl Agent for Server {
                 // SAFETY: the inbox is left alone until the receive completes or `close` ends it.
                 unsafe { engine.irecv(inbox, Pattern { context, source: None, tag: None }) }
             });
-            let Some(received) = engine.test(receive) else { break };
+            let Some(received) = engine.test_or_poll(receive, id) else { break };
             self.receive = None;
             if let Ok(status) = received {
                 self.obey(engine, (status.source, status.tag), *self.inbox);
             }
         }
-        while self.replies.front().is_some_and(|&(send, _)| engine.test(send).is_some()) {
+        while self.replies.front().is_some_and(|&(send, _)| engine.test_or_poll(send, id).is_some())
+        {
             self.replies.pop_front();
         }
     }
@@ -196,7 +197,6 @@ impl Server {
 
     /// Stops listening. False if an unlock is still on its way here, or a reply on its way out.
     fn close(&mut self, engine: &mut Engine) -> bool {
-        self.poll(engine);
         self.is_closed = self.locks.held.is_empty() && self.replies.is_empty();
         if let Some(receive) = self.receive.take_if(|_| self.is_closed) {
             engine.cancel(receive);

@@ -3,6 +3,7 @@
 //! A callback may call MPI, even to change the attributes that are being copied or deleted, so no
 //! lock is held while one runs. An attribute stays visible until its delete callback has succeeded.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -46,52 +47,85 @@ struct Attribute {
     leaving: bool,
 }
 
-/// One object's attributes, oldest first. Dropping them runs no callback: call [`Self::clear`].
 #[derive(Debug, Default)]
-pub struct Attributes(Mutex<Vec<Attribute>>);
+struct List {
+    by_age: BTreeMap<u64, Attribute>,
+    /// The age of each key's newest attribute, by the key's address. Any older one is leaving.
+    ages: BTreeMap<usize, u64>,
+    ever_added: u64,
+}
+
+impl List {
+    fn newest(&self, keyval: &Arc<Keyval>) -> Option<(u64, &Attribute)> {
+        self.ages.get(&Arc::as_ptr(keyval).addr()).map(|age| (*age, &self.by_age[age]))
+    }
+
+    fn add(&mut self, keyval: Arc<Keyval>, value: usize) {
+        // Another thread, or a callback, may have set the key since its value was deleted.
+        if let Some((age, Attribute { leaving: false, .. })) = self.newest(&keyval) {
+            self.by_age.remove(&age);
+        }
+        self.ever_added += 1;
+        self.ages.insert(Arc::as_ptr(&keyval).addr(), self.ever_added);
+        self.by_age.insert(self.ever_added, Attribute { keyval, value, leaving: false });
+    }
+
+    /// Ends the deletion of an attribute. One that could not be deleted stays, unless it is replaced.
+    fn end_deletion(&mut self, age: u64, keyval: &Arc<Keyval>, succeeded: bool) {
+        let is_newest = self.newest(keyval).is_some_and(|(newest, _)| newest == age);
+        if is_newest && !succeeded {
+            self.by_age.entry(age).and_modify(|attribute| attribute.leaving = false);
+            return;
+        }
+        self.by_age.remove(&age);
+        if is_newest {
+            self.ages.remove(&Arc::as_ptr(keyval).addr());
+        }
+    }
+}
+
+/// One object's attributes. Dropping them runs no callback: call [`Self::clear`].
+#[derive(Debug, Default)]
+pub struct Attributes(Mutex<List>);
 
 impl Attributes {
     pub const fn new() -> Self {
-        Self(Mutex::new(Vec::new()))
+        Self(Mutex::new(List { by_age: BTreeMap::new(), ages: BTreeMap::new(), ever_added: 0 }))
     }
 
     pub fn get(&self, keyval: &Arc<Keyval>) -> Option<usize> {
-        let list = self.list();
-        list.iter().rfind(|found| Arc::ptr_eq(&found.keyval, keyval)).map(|found| found.value)
+        self.list().newest(keyval).map(|(_, found)| found.value)
     }
 
     /// Deletes the key's present value first. If that fails, the present value stays.
     pub fn set(&self, owner: Owner, keyval: &Arc<Keyval>, value: usize) -> Result<()> {
         self.delete(owner, keyval)?;
-        let mut list = self.list();
-        // Another thread, or the callback, may have set the key meanwhile.
-        list.retain(|found| found.leaving || !Arc::ptr_eq(&found.keyval, keyval));
-        list.push(Attribute { keyval: keyval.clone(), value, leaving: false });
+        self.list().add(keyval.clone(), value);
         Ok(())
     }
 
     /// Deleting an attribute that is not set does nothing. If the callback fails, the value stays.
     pub fn delete(&self, owner: Owner, keyval: &Arc<Keyval>) -> Result<()> {
-        self.delete_newest(owner, |found| Arc::ptr_eq(found, keyval)).map(drop)
+        self.delete_one(owner, |list| list.newest(keyval).map(|(age, _)| age)).map(drop)
     }
 
     /// Deletes every attribute, newest first, as the standard demands for `MPI_COMM_SELF`. Stops at
     /// the first callback that fails; the owner must then stay alive.
     pub fn clear(&self, owner: Owner) -> Result<()> {
-        while self.delete_newest(owner, |_| true)? {}
+        let newest = |list: &List| Some(*list.by_age.iter().rfind(|(_, it)| !it.leaving)?.0);
+        while self.delete_one(owner, newest)? {}
         Ok(())
     }
 
     /// Runs the copy callbacks, oldest first, for a new duplicate of `owner`. If one fails, the
     /// copies made so far are deleted again, and the caller must discard the duplicate.
     pub fn copy_to(&self, owner: Owner, duplicate: &Self, duplicate_owner: Owner) -> Result<()> {
-        let keyvals: Vec<_> = self.list().iter().map(|found| found.keyval.clone()).collect();
+        let keyvals: Vec<_> =
+            self.list().by_age.values().map(|found| found.keyval.clone()).collect();
         for keyval in keyvals {
             let Some(value) = self.get(&keyval) else { continue };
             match (keyval.copy)(owner, value) {
-                Ok(Some(value)) => {
-                    duplicate.list().push(Attribute { keyval, value, leaving: false });
-                }
+                Ok(Some(value)) => duplicate.list().add(keyval, value),
                 Ok(None) => {}
                 Err(error) => return duplicate.clear(duplicate_owner).and(Err(error)),
             }
@@ -99,26 +133,22 @@ impl Attributes {
         Ok(())
     }
 
-    /// Whether there was such an attribute.
-    fn delete_newest(&self, owner: Owner, wanted: impl Fn(&Arc<Keyval>) -> bool) -> Result<bool> {
-        let (keyval, value) =
-            match self.list().iter_mut().rfind(|found| !found.leaving && wanted(&found.keyval)) {
-                Some(found) => {
-                    found.leaving = true;
-                    (found.keyval.clone(), found.value)
-                }
-                None => return Ok(false),
-            };
+    /// Deletes the attribute whose age `choose` gives. False if there is none, or it is leaving.
+    fn delete_one(&self, owner: Owner, choose: impl Fn(&List) -> Option<u64>) -> Result<bool> {
+        let mut list = self.list();
+        let Some(age) = choose(&list) else { return Ok(false) };
+        let Some(found) = list.by_age.get_mut(&age).filter(|it| !it.leaving) else {
+            return Ok(false);
+        };
+        found.leaving = true;
+        let (keyval, value) = (found.keyval.clone(), found.value);
+        drop(list);
         let outcome = (keyval.delete)(owner, value);
-        self.list().retain_mut(|found| {
-            let ours = found.leaving && found.value == value && Arc::ptr_eq(&found.keyval, &keyval);
-            found.leaving &= !ours;
-            !(ours && outcome.is_ok())
-        });
+        self.list().end_deletion(age, &keyval, outcome.is_ok());
         outcome.map(|()| true)
     }
 
-    fn list(&self) -> MutexGuard<'_, Vec<Attribute>> {
+    fn list(&self) -> MutexGuard<'_, List> {
         lock(&self.0)
     }
 }

@@ -93,7 +93,7 @@ pub unsafe fn isendrecv_replace(
 /// One request for both, with the receive's status.
 fn join(comm: &Comm, (send, receive): (Request, Request), sent_bytes: Vec<u8>) -> Request {
     let process = comm.team().process().clone();
-    comm.team().process().spawn(comm.team().context(), async move {
+    comm.team().process().spawn_woken(comm.team().context(), async move {
         let sent = process.completion(send).await;
         drop(sent_bytes);
         let received = process.completion(receive).await;

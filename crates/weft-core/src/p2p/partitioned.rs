@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
@@ -41,6 +41,29 @@ struct Sender {
     context: Context,
     /// The send of each partition that is ready.
     round: Round<Vec<Option<Request>>>,
+    /// Of the round's task, while that waits for a partition.
+    waker: WakerSlot,
+}
+
+#[derive(Default)]
+struct WakerSlot(Mutex<Option<Waker>>);
+
+impl WakerSlot {
+    /// Waits until `check` finds something. Whoever makes that so then calls [`Self::wake`].
+    async fn until<T>(&self, check: impl Fn() -> Option<T>) -> T {
+        poll_fn(|task| {
+            let mut waker = lock(&self.0);
+            check().map(Poll::Ready).unwrap_or_else(|| {
+                *waker = Some(task.waker().clone());
+                Poll::Pending
+            })
+        })
+        .await
+    }
+
+    fn wake(&self) {
+        lock(&self.0).take().into_iter().for_each(Waker::wake);
+    }
 }
 
 /// `data` is the whole of the `partitions` equal partitions.
@@ -69,12 +92,18 @@ pub unsafe fn psend_init(
         );
         to = Some(peer);
     }
-    let sender =
-        Arc::new(Sender { data: data.keep(), partitions, to, context, round: Mutex::new(None) });
+    let sender = Arc::new(Sender {
+        data: data.keep(),
+        partitions,
+        to,
+        context,
+        round: Mutex::new(None),
+        waker: WakerSlot::default(),
+    });
     let (state, kept) = (sender.clone(), process.clone());
     let request = process.persistent(comm.team().context(), move |process| {
         *lock(&sender.round) = Some(vec![None; partitions]);
-        Ok(process.spawn(context, sender.clone().finish_round(kept.clone())))
+        Ok(process.spawn_woken(context, sender.clone().finish_round(kept.clone())))
     });
     process.attach(request, state);
     request
@@ -82,7 +111,7 @@ pub unsafe fn psend_init(
 
 fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) {
     let kept = process.clone();
-    let task = process.spawn(envelope.context, async move {
+    let task = process.spawn_woken(envelope.context, async move {
         // SAFETY: `terms` lives in this task, which runs until the send has ended.
         let send = unsafe {
             kept.isend(Buffer::from_bytes(terms.as_bytes()), to, envelope, SendMode::Standard)
@@ -93,15 +122,30 @@ fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) 
 }
 
 impl Sender {
+    fn start_sends(&self, process: &Process, partitions: impl Iterator<Item = i64>) -> Result<()> {
+        let mut round = lock(&self.round);
+        for partition in partitions {
+            let partition = check_partition(partition, self.partitions)?;
+            let sends =
+                round.as_mut().ok_or_else(|| error!(Request, "request has not been started"))?;
+            if sends[partition].is_some() {
+                return Err(error!(Arg, "partition is {partition}, which is marked ready already"));
+            }
+            let data = self.data.get();
+            let count = data.count() / self.partitions;
+            let data = data.elements((partition * count) as isize, count);
+            let envelope = Envelope { context: self.context, source: 0, tag: partition as i32 };
+            // SAFETY: the promise of `psend_init`'s caller.
+            let send = |to| unsafe { process.isend(data, to, envelope, SendMode::Standard) };
+            sends[partition] = Some(self.to.map_or(Request::SENT, send));
+        }
+        Ok(())
+    }
+
     async fn finish_round(self: Arc<Self>, process: Arc<Process>) -> Result<Status> {
         for partition in 0..self.partitions {
-            let ready = |_: &mut std::task::Context| {
-                lock(&self.round)
-                    .as_ref()
-                    .and_then(|sends| sends[partition])
-                    .map_or(Poll::Pending, Poll::Ready)
-            };
-            process.completion(poll_fn(ready).await).await?;
+            let send = self.waker.until(|| lock(&self.round).as_ref()?[partition]).await;
+            process.completion(send).await?;
         }
         *lock(&self.round) = None;
         Ok(Status::EMPTY)
@@ -122,25 +166,10 @@ pub fn pready(
 ) -> Result<()> {
     let sender = (process.attachment::<Sender>(request)?)
         .ok_or_else(|| error!(Request, "request is not a partitioned send"))?;
-    let mut round = lock(&sender.round);
-    for partition in partitions {
-        let partition = check_partition(partition, sender.partitions)?;
-        let sends =
-            round.as_mut().ok_or_else(|| error!(Request, "request has not been started"))?;
-        if sends[partition].is_some() {
-            return Err(error!(Arg, "partition is {partition}, which is marked ready already"));
-        }
-        let data = sender.data.get();
-        let count = data.count() / sender.partitions;
-        let data = data.elements((partition * count) as isize, count);
-        let envelope = Envelope { context: sender.context, source: 0, tag: partition as i32 };
-        // SAFETY: the promise of `psend_init`'s caller.
-        let send = |to| unsafe { process.isend(data, to, envelope, SendMode::Standard) };
-        sends[partition] = Some(sender.to.map_or(Request::SENT, send));
-    }
-    // A thread that waits for the request has to look again.
+    let started = sender.start_sends(process, partitions);
+    sender.waker.wake();
     process.with_engine(|engine| engine.note_event());
-    Ok(())
+    started
 }
 
 /// The sender's terms and the status of a whole round, or why the terms cannot be met.
@@ -150,7 +179,9 @@ struct Receiver {
     process: Arc<Process>,
     data: KeptBuffer,
     partitions: usize,
-    agreed: Arc<Mutex<Option<Agreement>>>,
+    agreed: Mutex<Option<Agreement>>,
+    /// Of the round's task, while that waits for `agreed`.
+    waker: WakerSlot,
     round: Round<Arrivals>,
 }
 
@@ -176,28 +207,27 @@ pub unsafe fn precv_init(
     tag: i32,
 ) -> Request {
     let process = comm.team().process();
-    let agreed = Arc::new(Mutex::new(None));
-    let (kept, slot, len) = (process.clone(), agreed.clone(), data.len());
-    let pattern = pattern(comm, source, Some(tag));
-    let task = process.spawn(comm.team().context(), async move {
-        let terms = hear_terms(&kept, pattern, len).await;
-        *lock(&slot) = Some(terms);
-        Ok(Status::EMPTY)
-    });
-    process.with_engine(|engine| engine.detach(task));
-
-    let round = Mutex::new(None);
     let receiver = Arc::new(Receiver {
         process: process.clone(),
         data: data.keep(),
         partitions,
-        agreed,
-        round,
+        agreed: Mutex::new(None),
+        waker: WakerSlot::default(),
+        round: Mutex::new(None),
     });
+    let (kept, len, pattern) = (receiver.clone(), data.len(), pattern(comm, source, Some(tag)));
+    let task = process.spawn_woken(comm.team().context(), async move {
+        let terms = hear_terms(&kept.process, pattern, len).await;
+        *lock(&kept.agreed) = Some(terms);
+        kept.waker.wake();
+        Ok(Status::EMPTY)
+    });
+    process.with_engine(|engine| engine.detach(task));
+
     let state = receiver.clone();
     let request = process.persistent(comm.team().context(), move |process| {
         *lock(&receiver.round) = None;
-        Ok(process.spawn(Context::SELF, receiver.clone().run_round()))
+        Ok(process.spawn_woken(Context::SELF, receiver.clone().run_round()))
     });
     process.attach(request, state);
     request
@@ -229,13 +259,13 @@ impl Receiver {
     }
 
     async fn run_round(self: Arc<Self>) -> Result<Status> {
-        let (terms, status) = poll_fn(|_| self.agreed().map_or(Poll::Pending, Poll::Ready)).await?;
+        let (terms, status) = self.waker.until(|| self.agreed()).await?;
         *lock(&self.round) = Some(self.post(&terms));
-        poll_fn(|_| {
+        poll_fn(|task| {
             let mut round = lock(&self.round);
             let arrivals = round.as_mut().expect("only the next start clears it");
             while arrivals.settled < arrivals.receives.len() {
-                if !self.has_arrived(arrivals, &terms, arrivals.settled) {
+                if !self.has_arrived(arrivals, &terms, arrivals.settled, Some(task.waker())) {
                     return Poll::Pending;
                 }
                 arrivals.settled += 1;
@@ -266,12 +296,20 @@ impl Receiver {
         Arrivals { receives, settled: 0, staging, error: None }
     }
 
-    /// Whether one of the sender's partitions is in the user's buffer.
-    fn has_arrived(&self, arrivals: &mut Arrivals, terms: &Terms, partition: usize) -> bool {
+    /// Whether one of the sender's partitions is in the user's buffer. If not, `waker` will hear.
+    fn has_arrived(
+        &self,
+        arrivals: &mut Arrivals,
+        terms: &Terms,
+        partition: usize,
+        waker: Option<&Waker>,
+    ) -> bool {
         let Some(receive) = arrivals.receives[partition] else { return true };
-        let Some(outcome) = self.process.with_engine(|engine| engine.test(receive)) else {
-            return false;
+        let outcome = match waker {
+            Some(waker) => self.process.test_or_wake(receive, waker),
+            None => self.process.test_unnamed(receive),
         };
+        let Some(outcome) = outcome else { return false };
         arrivals.receives[partition] = None;
         arrivals.error = arrivals.error.take().or(outcome.err());
         if !arrivals.staging.is_empty() {
@@ -306,5 +344,5 @@ pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<b
     };
     let end = ((partition + 1) * own_len).div_ceil(sent_len).min(arrivals.receives.len());
     Ok((partition * own_len / sent_len..end)
-        .all(|sent| receiver.has_arrived(arrivals, &terms, sent)))
+        .all(|sent| receiver.has_arrived(arrivals, &terms, sent, None)))
 }

@@ -15,13 +15,14 @@ use super::launcher::{Launcher, print};
 use super::observer::Observer;
 use super::service::Service;
 use super::shared::Core;
-use crate::engine::Engine;
+use crate::engine::{Engine, allowance_of};
 use crate::mutex::lock;
 use crate::{Error, ErrorClass, Result};
 
-/// The most eager payload from one peer. More would not let a sender run any further ahead
-/// to any purpose.
-const LARGEST_ALLOWANCE: usize = 16 << 20;
+/// In a small job, a sender's share of the limit is the larger of this and one part in
+/// [`FEWEST_SHARES`]. More would not let it run any further ahead to any purpose.
+const AMPLE_SHARE: usize = 16 << 20;
+const FEWEST_SHARES: usize = 16;
 
 /// The error for something that failed below MPI and explains itself.
 pub(super) fn failure(cause: impl Display) -> Error {
@@ -93,7 +94,8 @@ impl Process {
         let is_crowded = may_be_crowded && launcher.crowding().map_err(failure)?;
 
         let host_id = fabric.host_id();
-        let allowance = (settings.general.unexpected_limit.0 / size).min(LARGEST_ALLOWANCE);
+        let limit = settings.general.unexpected_limit.0;
+        let allowance = allowance_of((limit / size).min(AMPLE_SHARE.max(limit / FEWEST_SHARES)));
         let core =
             Core::new(Engine::new(fabric, me, allowance), launcher, observer).map_err(failure)?;
         let core = Arc::new(core);

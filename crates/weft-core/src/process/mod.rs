@@ -150,9 +150,7 @@ impl Process {
         let id = self.core.with(|shared| {
             shared.engine.note_event();
             self.core.has_agents.store(true, Relaxed);
-            let id = shared.agents.add(agent);
-            shared.agents.poll(&mut shared.engine);
-            id
+            shared.agents.add(agent, &mut shared.engine)
         });
         self.core.service_alarm.ring();
         id

@@ -5,10 +5,10 @@
 use std::any::Any;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::Process;
-use super::tasks::poll_once;
+use super::tasks::{needs_waking, poll_once};
 use crate::engine::{Completion, Context, Phase, Request, Requests, Status, Work};
 use crate::{Result, error};
 
@@ -203,7 +203,36 @@ impl Process {
     /// Ready when a send, a receive or a task has completed; frees it.
     #[inline]
     pub fn completion(&self, request: Request) -> impl Future<Output = Result<Status>> + Send {
-        poll_fn(move |_| self.test_unnamed(request).map_or(Poll::Pending, Poll::Ready))
+        poll_fn(move |task| {
+            self.test_or_wake(request, task.waker()).map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// Like [`Self::test_unnamed`]. A request that is pending will wake `waker` when it completes.
+    #[inline]
+    pub fn test_or_wake(&self, request: Request, waker: &Waker) -> Option<Result<Status>> {
+        if request == Request::SENT || !needs_waking(waker) {
+            return self.test_unnamed(request);
+        }
+        self.with_engine(|engine| engine.test_or_wake(request, waker))
+    }
+
+    /// Like [`Self::wait`], for a task. `request` is not a generalized one.
+    pub async fn ending(&self, request: Request) -> Result<(Completion, bool)> {
+        let found = poll_fn(|task| {
+            self.with_requests(|requests| {
+                let Some(found) = take(requests, request) else {
+                    let pending = match special(requests, request) {
+                        Some(&mut Special::Persistent { active: Some(active), .. }) => active,
+                        _ => request,
+                    };
+                    requests.wake_on_completion(pending, task.waker());
+                    return Poll::Pending;
+                };
+                Poll::Ready(found)
+            })
+        });
+        found.await.map(Found::conclude)
     }
 
     /// Frees a send, a receive or a task if it has completed. Makes no progress.
@@ -262,8 +291,26 @@ impl Process {
         });
     }
 
-    /// Polls `future` now, and then whenever a thread of the program makes progress.
+    /// Polls `future` now, and then whenever a thread of the program makes progress. Each turn
+    /// pays for all such futures, so prefer [`Self::spawn_woken`].
     pub fn spawn(
+        &self,
+        context: Context,
+        future: impl Future<Output = Result<Status>> + Send + 'static,
+    ) -> Request {
+        let mut future = Box::pin(future);
+        let polled = poll_fn(move |task| {
+            poll_once(future.as_mut()).map(Poll::Ready).unwrap_or_else(|| {
+                task.waker().wake_by_ref();
+                Poll::Pending
+            })
+        });
+        self.spawn_woken(context, polled)
+    }
+
+    /// Polls `future` now, and then each time that it has been woken. Collectives and
+    /// [`Self::completion`] see to that. Any other waking must be followed by an event of the engine.
+    pub fn spawn_woken(
         &self,
         context: Context,
         future: impl Future<Output = Result<Status>> + Send + 'static,
@@ -271,13 +318,12 @@ impl Process {
         self.spawn_boxed(context, Box::pin(future))
     }
 
-    fn spawn_boxed(&self, context: Context, mut work: super::tasks::Work) -> Request {
-        if let Some(outcome) = poll_once(work.as_mut()) {
-            return self.completed(context, outcome);
+    fn spawn_boxed(&self, context: Context, work: super::tasks::Work) -> Request {
+        let request = self.pending(context);
+        match self.tasks.start(request, work) {
+            Some(outcome) => self.finish(request, outcome),
+            None => self.with_engine(|engine| engine.note_event()),
         }
-        let request = self.with_requests(|requests| requests.add(context, Work::None));
-        self.tasks.add(request, work);
-        self.with_engine(|engine| engine.note_event());
         request
     }
 
@@ -350,7 +396,7 @@ impl Process {
                 _ => return Err(error!(Request, "request is not a generalized request")),
             };
             if requests[request].phase == Phase::Detached {
-                remove(requests, request);
+                requests.complete(request);
                 return Ok(Some(user));
             }
             requests[request].phase = Phase::Complete;
@@ -388,8 +434,12 @@ impl Process {
     /// Waits for the sends to other jobs whose handles were freed. The ranks of one job stay for
     /// each other at its end, but another job would find this process gone.
     pub fn settle_with_other_jobs(&self) {
-        let is_ours = |to: crate::Peer| to.index() < self.size();
-        self.wait_for(|engine| engine.requests().detached_sends().all(is_ours).then_some(()));
+        for request in self.with_requests(|requests| requests.all()) {
+            self.wait_for(|engine| {
+                let to = engine.requests().detached_send(request);
+                to.is_none_or(|to| to.index() < self.size()).then_some(())
+            });
+        }
     }
 
     /// Gives up the handle. An operation in flight still runs to its end.

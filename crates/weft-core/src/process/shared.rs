@@ -45,7 +45,7 @@ impl Shared {
     /// Whether [`Self::progress`] would surely do nothing.
     #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
-        !self.agents.have_news(&self.engine) && self.engine.is_idle()
+        self.engine.requests().due_agents.is_empty() && self.engine.is_idle()
     }
 
     pub fn check_on_ward(&mut self) {

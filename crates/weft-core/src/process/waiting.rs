@@ -25,6 +25,8 @@ const WAKEFUL: Duration = Duration::from_millis(10);
 const SHARED_CORE: Duration = Duration::from_micros(2);
 /// And this long, one that computes. A sleeper gets the core back from that sooner than a yielder.
 const BUSY_CORE: Duration = Duration::from_millis(1);
+/// A turn costs no more than a look at this many requests.
+const REQUESTS_FOR_A_TURN: usize = 32;
 const NAPS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(100));
 
 /// Whether other processes want this core. It is measured, not configured, so it holds under any
@@ -119,6 +121,18 @@ impl Process {
     /// Makes progress without waiting.
     pub fn progress(&self) {
         self.test_for(|_| None::<()>);
+    }
+
+    /// Takes more turns for as long as things happen, before a look at `requests` requests. One turn
+    /// completes only so many, and a look after each would take quadratic time.
+    #[inline]
+    pub fn catch_up(&self, requests: usize) {
+        for _ in 0..requests / REQUESTS_FOR_A_TURN {
+            let before = self.with_engine(|engine| engine.events());
+            if self.turn_quietly() == before {
+                return;
+            }
+        }
     }
 
     /// Makes progress once, and then runs `check` with the engine locked. A program that does so
@@ -247,9 +261,13 @@ impl Process {
         }
     }
 
+    /// One turn with nothing to check. Gives the engine's event count.
+    fn turn_quietly(&self) -> u64 {
+        self.turn(|_| ()).1
+    }
+
     fn turn_and_pause(&self, patience: &mut Patience) {
-        let ((), events) = self.turn(|_| ());
-        self.pause(patience, events);
+        self.pause(patience, self.turn_quietly());
     }
 
     /// Polls `future` on this stack, and drives progress until it is ready.

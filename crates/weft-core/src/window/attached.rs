@@ -9,8 +9,8 @@ use crate::{Result, error};
 pub struct Attached {
     /// The end of each region, by its start.
     regions: BTreeMap<usize, usize>,
-    /// Empty regions overlap nothing, and so may share a start with any other.
-    empty: Vec<usize>,
+    /// Empty regions overlap nothing, and so may share a start with any other. This counts them.
+    empty: BTreeMap<usize, usize>,
 }
 
 impl Attached {
@@ -19,7 +19,7 @@ impl Attached {
             error!(RmaAttach, "size is {size}, which from base {start:#x} passes the end of memory")
         })?;
         match self.regions.range(..end).next_back() {
-            _ if size == 0 => self.empty.push(start),
+            _ if size == 0 => *self.empty.entry(start).or_default() += 1,
             Some((other, &other_end)) if other_end > start => {
                 return Err(error!(
                     RmaAttach,
@@ -32,8 +32,9 @@ impl Attached {
     }
 
     pub fn detach(&mut self, start: usize) -> Result<()> {
-        match self.empty.iter().position(|&other| other == start) {
-            Some(index) => _ = self.empty.swap_remove(index),
+        match self.empty.get_mut(&start) {
+            Some(1) => _ = self.empty.remove(&start),
+            Some(count) => *count -= 1,
             None if self.regions.remove(&start).is_some() => {}
             None => return Err(error!(Base, "base is {start:#x}, where nothing is attached")),
         }

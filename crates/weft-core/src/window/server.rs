@@ -13,7 +13,7 @@ use super::memory::{Flavor, Memory};
 use super::wire::{COMMAND_BYTES, Command, DONE, Lane, Order};
 use crate::collective::Team;
 use crate::datatype::{Buffer, Datatype};
-use crate::process::{Agent, Engine, Request};
+use crate::process::{Agent, AgentId, Engine, Request};
 
 /// What is remembered of one origin. Most have nothing.
 #[derive(Default)]
@@ -39,14 +39,14 @@ pub struct Server {
 }
 
 impl Agent for Server {
-    fn poll(&mut self, engine: &mut Engine) {
+    fn poll(&mut self, engine: &mut Engine, id: AgentId) {
         while !self.is_closed {
             let receive = *self.receive.get_or_insert_with(|| {
                 let inbox = Buffer::from_bytes_mut(&mut self.inbox);
                 // SAFETY: the inbox is left alone until the receive completes or `close` ends it.
                 unsafe { Lane::Command.receive(engine, &self.team, None, inbox) }
             });
-            let Some(received) = engine.test(receive) else { break };
+            let Some(received) = engine.test_or_poll(receive, id) else { break };
             self.receive = None;
             if let Ok(status) = received {
                 let (origin, inbox) = (status.source as usize, std::mem::take(&mut self.inbox));
@@ -56,7 +56,7 @@ impl Agent for Server {
                 self.inbox = inbox;
             }
         }
-        self.reap(engine);
+        self.reap(|send| engine.test_or_poll(send, id).is_some());
     }
 }
 
@@ -87,12 +87,12 @@ impl Server {
                 engine.transport().conceal(self.team.local().peer(origin), region);
             }
         }
-        self.reap(engine);
+        self.reap(|send| engine.test(send).is_some());
         self.replies.is_empty()
     }
 
-    fn reap(&mut self, engine: &mut Engine) {
-        while self.replies.front().is_some_and(|&(send, _)| engine.test(send).is_some()) {
+    fn reap(&mut self, mut has_ended: impl FnMut(Request) -> bool) {
+        while self.replies.front().is_some_and(|&(send, _)| has_ended(send)) {
             self.replies.pop_front();
         }
     }

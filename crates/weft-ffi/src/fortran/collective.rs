@@ -1,10 +1,8 @@
 //! Nonblocking and persistent collectives on copies of array sections.
 
-use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
-use weft_core::process::{Process, RequestState, Status};
+use weft_core::process::{Process, Status};
 
 use super::section::Copied;
 use crate::prelude::*;
@@ -28,10 +26,10 @@ pub fn adopt(request: Out<Request>, copies: Vec<Copied>, is_persistent: bool) ->
             operation.for_each_copy(Copied::refresh);
             operation.for_each_copy(Copied::watch);
             process.start_request(inner)?;
-            Ok(process.spawn(context, operation.clone().finish()))
+            Ok(process.spawn_woken(context, operation.clone().finish()))
         })
     } else {
-        process.spawn(context, operation.finish())
+        process.spawn_woken(context, operation.finish())
     })
 }
 
@@ -41,11 +39,7 @@ impl Operation {
     }
 
     async fn finish(self: Arc<Self>) -> Result<Status> {
-        let ended = poll_fn(|_| match self.process.state(self.request) {
-            Ok(RequestState::Pending) => Poll::Pending,
-            _ => Poll::Ready(self.process.take(self.request)),
-        });
-        let (completion, _) = ended.await?;
+        let (completion, _) = self.process.ending(self.request).await?;
         self.for_each_copy(|copy| copy.write_back());
         completion.error.map_or(Ok(completion.status), Err)
     }

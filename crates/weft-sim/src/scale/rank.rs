@@ -101,7 +101,7 @@ impl Messenger for Rank {
         unsafe { self.engine().irecv(data, pattern) }
     }
 
-    fn test(&self, request: Request) -> Option<Result<Status>> {
+    fn test(&self, request: Request, _: &std::task::Waker) -> Option<Result<Status>> {
         self.engine().test(request)
     }
 }

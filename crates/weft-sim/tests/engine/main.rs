@@ -164,9 +164,9 @@ fn a_message_is_cancelled_or_received_and_never_both() {
 
 #[test]
 fn a_frame_that_breaks_the_protocol_is_a_fault() {
-    for kind in 0..=10 {
+    for kind in 0..=u8::MAX {
         let mut engine = Job::new(3).engines.remove(0);
-        engine.transport_and_sink().1.frame(Peer(1), kind, &[0xff; 4]);
+        engine.transport_and_sink().1.frame(Peer(1), kind, &[0xff; 3]);
         assert!(matches!(engine.notices()[..], [Notice::Fault(_)]), "kind {kind}");
     }
 }

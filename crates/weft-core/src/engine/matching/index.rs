@@ -5,14 +5,14 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::Identified;
 use crate::engine::message::Pattern;
 
 /// Names a value for as long as it is in the index.
 pub type Key = usize;
 
 /// A value that belongs on one list of each kind.
-pub trait Listed {
-    /// A pattern is only ever of one kind.
+pub trait Listed: Identified {
     fn pattern(&self, kind: usize) -> Pattern;
 }
 
@@ -29,11 +29,13 @@ struct Node<T, const KINDS: usize> {
 }
 
 /// The lists of a kind are made when one is first searched, and kept until the index is empty. So
-/// a program that uses no wildcards does not pay for theirs.
+/// a program that uses no wildcards does not pay for theirs. The same goes for `keys`.
 pub struct Index<T, const KINDS: usize> {
     nodes: Slab<Node<T, KINDS>>,
-    /// The first and the last node of every list that has any.
-    ends: HashMap<Pattern, (u32, u32)>,
+    /// For each kind, the first and the last node of every list that has any.
+    ends: [HashMap<Pattern, (u32, u32)>; KINDS],
+    /// By [`Identified::id`].
+    keys: Option<HashMap<u64, u32>>,
     is_kept: [bool; KINDS],
     ever_added: u64,
 }
@@ -42,7 +44,8 @@ impl<T, const KINDS: usize> Default for Index<T, KINDS> {
     fn default() -> Self {
         Self {
             nodes: Slab::new(),
-            ends: HashMap::default(),
+            ends: std::array::from_fn(|_| HashMap::default()),
+            keys: None,
             is_kept: [false; KINDS],
             ever_added: 0,
         }
@@ -68,6 +71,9 @@ impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
         let lists = [Neighbours::default(); KINDS];
         let key = self.nodes.insert(Node { value, age: self.ever_added, lists });
         self.ever_added += 1;
+        if let Some(keys) = &mut self.keys {
+            keys.extend(self.nodes[key].value.id().map(|id| (id, key as u32)));
+        }
         for kind in 0..KINDS {
             if self.is_kept[kind] {
                 self.append(key, kind);
@@ -76,7 +82,7 @@ impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
     }
 
     fn append(&mut self, key: Key, kind: usize) {
-        let previous = match self.ends.entry(self.nodes[key].value.pattern(kind)) {
+        let previous = match self.ends[kind].entry(self.nodes[key].value.pattern(kind)) {
             Entry::Vacant(list) => {
                 list.insert((key as u32, key as u32));
                 None
@@ -106,18 +112,23 @@ impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
         if !self.is_kept[kind] {
             self.make_lists(kind);
         }
-        self.ends.get(pattern).map(|&(first, _)| first as usize)
+        self.ends[kind].get(pattern).map(|&(first, _)| first as usize)
     }
 
-    /// Walks the list of `pattern`, which is of the first kind.
-    pub fn find(&mut self, pattern: &Pattern, wanted: impl Fn(&T) -> bool) -> Option<Key> {
-        let first = self.first(pattern, 0);
-        let next = |&key: &Key| self.nodes[key].lists[0].next.map(|next| next as usize);
-        std::iter::successors(first, next).find(|&key| wanted(self.get(key)))
+    pub fn find(&mut self, id: u64) -> Option<Key> {
+        if self.is_empty() {
+            return None;
+        }
+        let entry = |(key, node): (Key, &Node<T, KINDS>)| Some((node.value.id()?, key as u32));
+        let keys = self.keys.get_or_insert_with(|| self.nodes.iter().filter_map(entry).collect());
+        keys.get(&id).map(|&key| key as usize)
     }
 
     pub fn remove(&mut self, key: Key) -> T {
         let node = self.nodes.remove(key);
+        if let (Some(keys), Some(id)) = (&mut self.keys, node.value.id()) {
+            keys.remove(&id);
+        }
         for kind in (0..KINDS).filter(|&kind| self.is_kept[kind]) {
             let (pattern, Neighbours { previous, next }) =
                 (node.value.pattern(kind), node.lists[kind]);
@@ -129,19 +140,19 @@ impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
             }
             match (previous, next) {
                 (Some(_), Some(_)) => {}
-                (None, None) => drop(self.ends.remove(&pattern)),
+                (None, None) => drop(self.ends[kind].remove(&pattern)),
                 (None, Some(first)) => {
-                    self.ends.entry(pattern).and_modify(|ends| ends.0 = first);
+                    self.ends[kind].entry(pattern).and_modify(|ends| ends.0 = first);
                 }
                 (Some(last), None) => {
-                    self.ends.entry(pattern).and_modify(|ends| ends.1 = last);
+                    self.ends[kind].entry(pattern).and_modify(|ends| ends.1 = last);
                 }
             }
         }
         if self.is_empty() {
             // Making lists walks every slot, so the vacant ones go too.
             self.nodes.clear();
-            self.is_kept = [false; KINDS];
+            (self.is_kept, self.keys) = ([false; KINDS], None);
         }
         node.value
     }

@@ -14,6 +14,17 @@ pub use unexpected::Unexpected;
 
 use super::message::{Envelope, Pattern};
 
+/// An entry that can be withdrawn by a number, which no other entry of its queue has.
+pub trait Identified {
+    fn id(&self) -> Option<u64>;
+}
+
+impl<Key, T: Identified> Identified for (Key, T) {
+    fn id(&self) -> Option<u64> {
+        self.1.id()
+    }
+}
+
 /// Entries that a search may pass over without indexing them, since hashing would cost more.
 const SCAN: usize = 8;
 

@@ -3,18 +3,22 @@
 use std::collections::VecDeque;
 
 use super::index::{Index, Listed};
-use super::{SCAN, UNINDEXED, pattern_of, shape};
-use crate::engine::message::{Envelope, Pattern};
+use super::{Identified, SCAN, UNINDEXED, pattern_of, shape};
+use crate::engine::message::{Context, Envelope, Pattern};
 
-impl<T> Listed for (Pattern, T) {
-    fn pattern(&self, _: usize) -> Pattern {
-        self.0
+/// The kinds of list.
+const BY_PATTERN: usize = 0;
+const BY_SOURCE: usize = 1;
+
+impl<T: Identified> Listed for (Pattern, T) {
+    fn pattern(&self, kind: usize) -> Pattern {
+        Pattern { tag: self.0.tag.filter(|_| kind == BY_PATTERN), ..self.0 }
     }
 }
 
 pub struct Posted<T> {
     recent: VecDeque<(Pattern, T)>,
-    index: Index<(Pattern, T), 1>,
+    index: Index<(Pattern, T), 2>,
     indexed_by_shape: [usize; 4],
 }
 
@@ -24,7 +28,7 @@ impl<T> Default for Posted<T> {
     }
 }
 
-impl<T: PartialEq> Posted<T> {
+impl<T: Identified> Posted<T> {
     #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, receive: T) {
         if self.recent.len() == UNINDEXED {
@@ -60,7 +64,7 @@ impl<T: PartialEq> Posted<T> {
         let oldest_indexed = (0..4)
             .filter(|&shape| self.indexed_by_shape[shape] > 0)
             .filter_map(|shape| {
-                let key = self.index.first(&pattern_of(envelope, shape), 0)?;
+                let key = self.index.first(&pattern_of(envelope, shape), BY_PATTERN)?;
                 Some((self.index.age(key), shape, key))
             })
             .min();
@@ -77,16 +81,21 @@ impl<T: PartialEq> Posted<T> {
         receive.map(|(_, receive)| receive)
     }
 
+    /// Whether a message from `source` could match a receive, given the right tag.
+    pub fn awaits(&mut self, context: Context, source: i32) -> bool {
+        [Some(source), None].into_iter().any(|source| {
+            self.recent.iter().any(|(it, _)| (it.context, it.source) == (context, source))
+                || self.index.first(&Pattern { context, source, tag: None }, BY_SOURCE).is_some()
+        })
+    }
+
     /// Removes one receive, and says whether it was still waiting.
-    pub fn withdraw(&mut self, pattern: &Pattern, receive: &T) -> bool {
-        if let Some(position) = self.recent.iter().position(|(_, other)| other == receive) {
-            return self.recent.remove(position).is_some();
-        }
-        let Some(key) = self.index.find(pattern, |(_, other)| other == receive) else {
-            return false;
+    pub fn withdraw(&mut self, id: u64) -> bool {
+        let Some(key) = self.index.find(id) else {
+            let position = self.recent.iter().position(|entry| entry.id() == Some(id));
+            return position.and_then(|position| self.recent.remove(position)).is_some();
         };
-        self.index.remove(key);
-        self.indexed_by_shape[shape(pattern)] -= 1;
+        self.indexed_by_shape[shape(&self.index.remove(key).0)] -= 1;
         true
     }
 

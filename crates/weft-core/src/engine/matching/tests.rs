@@ -5,6 +5,12 @@ use proptest::prelude::*;
 use super::*;
 use crate::engine::message::Context;
 
+impl Identified for usize {
+    fn id(&self) -> Option<u64> {
+        Some(*self as u64)
+    }
+}
+
 fn envelope() -> impl Strategy<Value = Envelope> {
     (0..2u64, 0..4, 0..6).prop_map(|(id, source, tag)| Envelope {
         context: Context(id),
@@ -33,10 +39,12 @@ proptest! {
                 queue.push(pattern_of(&envelope, shape), id);
                 plain.push((pattern_of(&envelope, shape), id));
             } else if roll >= 96 && !plain.is_empty() {
-                let (pattern, id) = plain.remove(id % plain.len());
-                prop_assert!(queue.withdraw(&pattern, &id));
-                prop_assert!(!queue.withdraw(&pattern, &id));
+                let (_, id) = plain.remove(id % plain.len());
+                prop_assert!(queue.withdraw(id as u64));
+                prop_assert!(!queue.withdraw(id as u64));
             } else {
+                let awaits = plain.iter().any(|&(pattern, _)| Pattern { tag: None, ..pattern }.matches(&envelope));
+                prop_assert_eq!(queue.awaits(envelope.context, envelope.source), awaits);
                 let expected = take_first(&mut plain, |(pattern, _)| pattern.matches(&envelope));
                 prop_assert_eq!(queue.take(&envelope), expected.map(|(_, id)| id));
             }
@@ -51,8 +59,8 @@ proptest! {
                 queue.push(envelope, id);
                 plain.push((envelope, id));
             } else if roll >= 96 && !plain.is_empty() {
-                let (envelope, id) = plain.remove(id % plain.len());
-                prop_assert_eq!(queue.withdraw(&envelope, |&other| other == id), Some(id));
+                let (_, id) = plain.remove(id % plain.len());
+                prop_assert_eq!(queue.withdraw(id as u64), Some(id));
             } else {
                 let pattern = pattern_of(&envelope, shape);
                 let expected = take_first(&mut plain, |(envelope, _)| pattern.matches(envelope));

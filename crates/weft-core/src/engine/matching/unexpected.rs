@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::index::{Index, Key, Listed};
-use super::{SCAN, UNINDEXED, pattern_of, shape};
+use super::{Identified, SCAN, UNINDEXED, pattern_of, shape};
 use crate::engine::message::{Envelope, Pattern};
 
 enum Position {
@@ -11,7 +11,7 @@ enum Position {
     Indexed(Key),
 }
 
-impl<T> Listed for (Envelope, T) {
+impl<T: Identified> Listed for (Envelope, T) {
     fn pattern(&self, shape: usize) -> Pattern {
         pattern_of(&self.0, shape)
     }
@@ -29,7 +29,7 @@ impl<T> Default for Unexpected<T> {
     }
 }
 
-impl<T> Unexpected<T> {
+impl<T: Identified> Unexpected<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.recent.is_empty() && self.index.is_empty()
@@ -61,13 +61,12 @@ impl<T> Unexpected<T> {
         }
     }
 
-    /// Removes one message that has this envelope, if it is still waiting.
-    pub fn withdraw(&mut self, envelope: &Envelope, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let is_it = |entry: &(Envelope, T)| entry.0 == *envelope && wanted(&entry.1);
-        if let Some(position) = self.recent.iter().position(is_it) {
+    /// Removes one message, if it is still waiting.
+    pub fn withdraw(&mut self, id: u64) -> Option<T> {
+        let Some(key) = self.index.find(id) else {
+            let position = self.recent.iter().position(|entry| entry.id() == Some(id))?;
             return self.recent.remove(position).map(|(_, message)| message);
-        }
-        let key = self.index.find(&pattern_of(envelope, 0), is_it)?;
+        };
         Some(self.index.remove(key).1)
     }
 

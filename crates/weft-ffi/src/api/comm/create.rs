@@ -76,7 +76,7 @@ pub fn MPI_Comm_idup_with_info(
 ) -> Result<()> {
     let (process, (duplicate, ready)) = (comm.process(), comm.idup(&hints(info)));
     let started =
-        process.spawn(comm.team().context(), async { ready.await.map(|()| Status::EMPTY) });
+        process.spawn_woken(comm.team().context(), async { ready.await.map(|()| Status::EMPTY) });
     match deliver_duplicate(comm, duplicate, &newcomm) {
         Ok(()) => request.set(started),
         // The other members still need this one to pass the context on.

@@ -51,6 +51,7 @@ impl<'a> Requests<'a> {
     /// Says whether a request that needs polling is still pending.
     fn progress(&self) -> Result<bool> {
         self.process.progress();
+        self.process.catch_up(self.len);
         Ok(polled::any() && polled::drive(&listed(*self.handles, self.len)?, Manner::Test)?)
     }
 
@@ -61,8 +62,11 @@ impl<'a> Requests<'a> {
 
     fn wait(&self) -> Result<Found> {
         while polled::any() && self.progress()? && self.search()? == Found::OnlyPending {}
-        self.process
-            .wait_until(|| Some(self.search()).filter(|found| *found != Ok(Found::OnlyPending)))
+        let mut searched = 0;
+        self.process.wait_until(|| {
+            self.process.catch_up(std::mem::replace(&mut searched, self.len));
+            Some(self.search()).filter(|found| *found != Ok(Found::OnlyPending))
+        })
     }
 
     /// How a completed request ended.
@@ -274,6 +278,7 @@ pub fn MPI_Waitsome(
     let batch = Batch::new("MPI_Waitsome", array_of_statuses.for_count(requests.len)?);
     // Otherwise a request that is always complete already could starve the others.
     requests.process.progress();
+    requests.process.catch_up(requests.len);
     requests.report_some(requests.wait()?, outcount, array_of_indices, batch)
 }
 

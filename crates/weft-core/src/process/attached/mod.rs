@@ -2,12 +2,16 @@
 //!
 //! The bookkeeping lives outside that memory, so a message needs less than any ABI promises.
 
+mod gaps;
+
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
 use weft_transport::Peer;
 
+use self::gaps::Gaps;
 use super::Process;
 use crate::datatype::Buffer;
 use crate::engine::{Context, Envelope, Request, SendMode};
@@ -34,37 +38,56 @@ pub enum SendMemory {
 /// A buffered message that has not left yet.
 struct Parcel {
     send: Request,
-    serial: u64,
+    address: usize,
     len: usize,
     _automatic: Vec<u8>,
 }
 
+/// Notes the serial number of a parcel when its send completes.
+struct Departure {
+    serial: u64,
+    departed: Arc<Mutex<Vec<u64>>>,
+}
+
+impl Wake for Departure {
+    fn wake(self: Arc<Self>) {
+        lock(&self.departed).push(self.serial);
+    }
+}
+
 struct Attached {
     memory: SendMemory,
-    /// By address.
-    parcels: BTreeMap<usize, Parcel>,
+    gaps: Gaps,
+    /// By serial number.
+    parcels: BTreeMap<u64, Parcel>,
+    departed: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Attached {
-    /// The first gap of `len` bytes. The one after the last parcel is tried first, since finding
-    /// it takes no walk.
-    fn find_room(&self, start: usize, size: usize, len: usize) -> Option<usize> {
-        let end_of = |(address, parcel): (&usize, &Parcel)| address + parcel.len;
-        let last = self.parcels.last_key_value().map_or(start, end_of);
-        if start + size - last >= len {
-            return Some(last);
+    fn new(memory: SendMemory) -> Self {
+        let mut gaps = Gaps::default();
+        if let SendMemory::User { address, len } = memory {
+            gaps.add(address..address + len);
         }
-        let gap_starts = std::iter::once(start).chain(self.parcels.iter().map(end_of));
-        gap_starts
-            .zip(self.parcels.keys())
-            .find(|&(gap, next)| next - gap >= len)
-            .map(|(gap, _)| gap)
+        Self { memory, gaps, parcels: BTreeMap::new(), departed: Arc::default() }
     }
 
     fn reclaim(&mut self, process: &Process) {
-        process.with_engine(|engine| {
-            self.parcels.retain(|_, parcel| engine.test(parcel.send).is_none())
-        });
+        if self.parcels.is_empty() {
+            return;
+        }
+        let departed = std::mem::take(&mut *lock(&self.departed));
+        for serial in departed {
+            let parcel = self.parcels.remove(&serial).expect("a parcel departs once");
+            process.test_unnamed(parcel.send);
+            self.release(parcel.address, parcel.len);
+        }
+    }
+
+    fn release(&mut self, address: usize, len: usize) {
+        if self.memory != SendMemory::Automatic {
+            self.gaps.add(address..address + len);
+        }
     }
 }
 
@@ -91,7 +114,7 @@ impl Process {
         if buffers.contains_key(&owner) {
             return Err(error!(Buffer, "a buffer is attached already; detach it first"));
         }
-        buffers.insert(owner, Attached { memory, parcels: BTreeMap::new() });
+        buffers.insert(owner, Attached::new(memory));
         Ok(())
     }
 
@@ -109,7 +132,7 @@ impl Process {
     pub fn has_flushed(&self, owner: BufferOwner, mark: u64) -> bool {
         self.attachments.lock().buffers.get_mut(&owner).is_none_or(|attached| {
             attached.reclaim(self);
-            attached.parcels.values().all(|parcel| parcel.serial > mark)
+            attached.parcels.keys().next().is_none_or(|&oldest| oldest > mark)
         })
     }
 
@@ -152,22 +175,16 @@ impl Process {
         let len = data.len();
         let table = &mut *self.attachments.lock();
         let owner = owners.iter().find(|owner| table.buffers.contains_key(owner));
-        let Some(attached) = owner.and_then(|owner| table.buffers.get_mut(owner)) else {
-            if len > 0 {
-                return Err(error!(
-                    Buffer,
-                    "a buffered send of {len} bytes needs MPI_Buffer_attach first"
-                ));
-            }
+        if len == 0 {
             // SAFETY: there is no memory to keep valid.
             let send = unsafe { self.isend(Buffer::empty(), to, envelope, SendMode::Standard) };
             self.with_engine(|engine| engine.detach(send));
             return Ok(());
-        };
-        // Rarely enough that a long queue of parcels does not make each send walk it.
-        if attached.parcels.len().is_power_of_two() {
-            attached.reclaim(self);
         }
+        let attached = owner.and_then(|owner| table.buffers.get_mut(owner)).ok_or_else(|| {
+            error!(Buffer, "a buffered send of {len} bytes needs MPI_Buffer_attach first")
+        })?;
+        attached.reclaim(self);
         let mut automatic = Vec::<u8>::new();
         let address = match attached.memory {
             SendMemory::Automatic => {
@@ -175,11 +192,7 @@ impl Process {
                     .map_err(|_| error!(NoMem, "cannot allocate {len} bytes for a buffered send"))?;
                 automatic.as_mut_ptr().expose_provenance()
             }
-            SendMemory::User { address, len: size } => (attached.find_room(address, size, len))
-                .or_else(|| {
-                    attached.reclaim(self);
-                    attached.find_room(address, size, len)
-                })
+            SendMemory::User { len: size, .. } => (attached.gaps.take(len))
                 .ok_or_else(|| {
                     let used: usize = attached.parcels.values().map(|parcel| parcel.len).sum();
                     error!(Buffer, "the message has {len} bytes; the attached buffer has {size}, of which {used} are in use")
@@ -193,16 +206,18 @@ impl Process {
             let packed = Buffer::new(room, len, Buffer::empty().datatype());
             self.isend(packed, to, envelope, SendMode::Standard)
         };
-        self.with_engine(|engine| match len {
-            0 => engine.detach(send),
-            _ if engine.test(send).is_some() => {}
-            _ => {
-                table.parcels_made += 1;
-                let parcel =
-                    Parcel { send, serial: table.parcels_made, len, _automatic: automatic };
-                attached.parcels.insert(address, parcel);
+        if send != Request::SENT {
+            table.parcels_made += 1;
+            let (serial, departed) = (table.parcels_made, attached.departed.clone());
+            let waker = Waker::from(Arc::new(Departure { serial, departed }));
+            if self.test_or_wake(send, &waker).is_none() {
+                attached
+                    .parcels
+                    .insert(serial, Parcel { send, address, len, _automatic: automatic });
+                return Ok(());
             }
-        });
+        }
+        attached.release(address, len);
         Ok(())
     }
 }
