@@ -1,6 +1,7 @@
 // Shared by the tests of files.
 #include "../check.h"
 #include <dirent.h>
+#include <fnmatch.h>
 
 // Errors are fatal, since most calls in a test are not checked one by one.
 static inline MPI_File open_file(const char *name, int amode, MPI_Info info) {
@@ -51,18 +52,18 @@ static inline int sum_over_ranks(int count) {
 static inline void check_hint(MPI_File file, const char *key, const char *expected) {
     MPI_Info used;
     char value[32] = "";
-    int found;
+    int found = 0;
     MPI_File_get_info(file, &used);
     MPI_Info_get_string(used, key, &(int){sizeof value}, value, &found);
     MPI_Info_free(&used);
     CHECK_MSG(strcmp(value, expected) == 0, "%s is \"%s\", not \"%s\"", key, value, expected);
 }
 
-static inline void check_none_named(const char *prefix) {
+static inline void check_none_named(const char *pattern) {
     DIR *directory = opendir(".");
     CHECK(directory != NULL);
     for (const struct dirent *entry; (entry = readdir(directory));)
-        CHECK_MSG(strncmp(entry->d_name, prefix, strlen(prefix)), "%s is there", entry->d_name);
+        CHECK_MSG(fnmatch(pattern, entry->d_name, 0), "%s is there", entry->d_name);
     closedir(directory);
 }
 

@@ -111,7 +111,7 @@ static void the_others_go_on_while_rank_0_computes(void) {
         MPI_File_write_shared(file, &record, 1, MPI_INT, MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK_EQ(shared_position(file), total);
-    check_none_named(".weft");
+    check_none_named(".weft*");
     MPI_File_close(&file);
 }
 

@@ -120,6 +120,7 @@ impl Process {
             name: place.name,
             size,
             is_crowded,
+            is_on_one_host: !is_spread,
             host_map,
             host_id,
             contexts_made: AtomicU64::new(0),

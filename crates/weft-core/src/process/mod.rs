@@ -52,6 +52,7 @@ pub struct Process {
     name: ProcessName,
     size: usize,
     is_crowded: bool,
+    is_on_one_host: bool,
     host_map: Option<Arc<HostMap>>,
     host_id: u64,
     contexts_made: AtomicU64,
@@ -75,6 +76,11 @@ impl Process {
     /// Whether the job is on one host, and has more ranks than that has cores. All its ranks agree.
     pub fn is_crowded(&self) -> bool {
         self.is_crowded
+    }
+
+    /// Whether the launcher has put the whole job on one host. All its ranks agree.
+    pub fn is_on_one_host(&self) -> bool {
+        self.is_on_one_host
     }
 
     /// `None` if the job is on one host, or its launcher does not say. All its ranks agree.

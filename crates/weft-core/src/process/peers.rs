@@ -10,12 +10,6 @@ use super::lifecycle::failure;
 use crate::{Result, error};
 
 impl Process {
-    /// Whether the launcher has put the whole job on this host.
-    pub fn is_on_one_host(&self) -> bool {
-        let are_all_here = || self.pmi().and_then(|it| it.local_ranks()) == Some(self.size as u32);
-        self.size == 1 || (self.settings.general.pretend_hosts <= 1 && are_all_here())
-    }
-
     pub fn name_of(&self, peer: Peer) -> ProcessName {
         self.with_engine(|engine| engine.transport().name_of(peer))
     }
