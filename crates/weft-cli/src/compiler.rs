@@ -11,15 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use weft_launch::Install;
 use weft_settings::Settings;
 
-use crate::fortran_modules;
+use crate::fortran_modules::{self, kinds};
 
 const LIBRARY: &str = "mpi_abi";
 
 /// With one of these the compiler stops before linking, and clang warns of unused link flags.
 const NO_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
-
-/// These make Fortran's default integers wider than MPI's.
-const WIDE_INTEGERS: [&str; 3] = ["-fdefault-integer-8", "-finteger-4-integer-8", "-i8"];
 
 /// The spellings of each query, and its answer, for the man page.
 pub const QUERIES: [(&str, &str); 9] = [
@@ -104,12 +101,11 @@ impl Wrapper {
     }
 
     fn prepare_for_fortran(&mut self, arguments: &[OsString]) -> Result<()> {
-        let is_given = |flag: &&str| self.compiler.iter().chain(arguments).any(|word| word == flag);
-        if let Some(flag) = WIDE_INTEGERS.into_iter().find(is_given) {
-            eprintln!("warning: with {flag}, give MPI only integers and logicals of kind 4");
-        }
-        let compiler = fortran_modules::Compiler::identify(&self.compiler)
-            .with_context(|| self.cannot_run())?;
+        let flags = kinds::flags(arguments);
+        let words = [&self.compiler[..], &flags].concat();
+        kinds::check(&kinds::flags(&words), arguments)?;
+        let compiler =
+            fortran_modules::Compiler::identify(&words).with_context(|| self.cannot_run())?;
         match compiler.modules(&self.install) {
             Ok(folder) => self.modules = Some(folder),
             // A compiler that is too old for the modules can still build programs that use mpif.h.
@@ -121,7 +117,8 @@ impl Wrapper {
     }
 
     fn include_folders(&self) -> Vec<PathBuf> {
-        [self.install.include()].into_iter().chain(self.modules.clone()).collect()
+        // The modules may come with an `mpif.h` of their own.
+        self.modules.clone().into_iter().chain([self.install.include()]).collect()
     }
 
     fn library_folders(&self) -> Vec<PathBuf> {

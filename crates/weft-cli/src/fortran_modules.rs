@@ -1,6 +1,8 @@
 //! The modules `mpi` and `mpi_f08`, which only the compiler that made them can read. They are
 //! compiled from the installed source when a compiler is first used, and kept.
 
+pub mod kinds;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,6 +21,19 @@ pub const LIBRARY: &str = "weft_modules";
 
 /// The compiler whose modules `mpi-fort.pc` names, through a link of this name.
 const DEFAULT: &str = "gfortran";
+
+/// Added to `mpif.h` where default integers are wide. MPI would read and write only half of each, and
+/// without an interface the compiler could not say so. Every program calls one of these.
+const CHECK_OF_INTEGERS: &str = "
+      interface
+        subroutine MPI_COMM_RANK(comm, rank, ierror)
+          integer(4) :: comm, rank, ierror
+        end subroutine
+        subroutine MPI_COMM_SIZE(comm, size, ierror)
+          integer(4) :: comm, size, ierror
+        end subroutine
+      end interface
+";
 
 pub struct Compiler<'a> {
     words: &'a [OsString],
@@ -66,7 +81,7 @@ impl<'a> Compiler<'a> {
         let homes: Vec<_> = [shared.clone()].into_iter().chain(own).collect();
         let folder = match homes.iter().map(|home| home.join(&name)).find(|path| path.is_dir()) {
             Some(folder) => folder,
-            None => self.compile(&source, &homes, &name)?,
+            None => self.compile(install, &source, &homes, &name)?,
         };
         let link = shared.join(DEFAULT);
         let is_linked = fs::read_link(&link).is_ok_and(|target| target == Path::new(&name));
@@ -79,7 +94,13 @@ impl<'a> Compiler<'a> {
     }
 
     /// Makes the folder `name` in the first of `homes` that can be written.
-    fn compile(&self, source: &Path, homes: &[PathBuf], name: &str) -> Result<PathBuf> {
+    fn compile(
+        &self,
+        install: &Install,
+        source: &Path,
+        homes: &[PathBuf],
+        name: &str,
+    ) -> Result<PathBuf> {
         let writable = homes.iter().find_map(|home| {
             fs::create_dir_all(home).ok()?;
             Some((home, tempfile::tempdir_in(home).ok()?))
@@ -98,6 +119,10 @@ impl<'a> Compiler<'a> {
         run(self.command()?.args(["-c", "-fPIC", "-o", "modules.o"]).arg(source), work)?;
         run(Command::new("ar").args(["rcs", &format!("lib{LIBRARY}.a"), "modules.o"]), work)?;
         fs::remove_file(work.join("modules.o"))?;
+        if kinds::widen_integers(self.words) {
+            let usual = fs::read_to_string(install.include().join("mpif.h"))?;
+            fs::write(work.join("mpif.h"), usual + CHECK_OF_INTEGERS)?;
+        }
         // Other users of the tree will need them, whatever this one's umask is.
         for file in fs::read_dir(work)? {
             fs::set_permissions(file?.path(), Permissions::from_mode(0o644))?;

@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 use weft_core::process::{CallName, Process, enter_call, leave_call, note_call};
 use weft_core::{Error, Result, error};
 
+use crate::other_abis::{self, Occasion};
+
 /// Where the library is in its life. One byte answers both questions that every call asks: may it
 /// run, and can other threads be inside MPI?
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +113,7 @@ fn end_slowly(len: usize) {
 
 #[cold]
 pub fn not_running() -> Error {
+    other_abis::check(Occasion::Called);
     if Phase::Finished.is_current() {
         error!(Other, "called after MPI was finalized")
     } else {

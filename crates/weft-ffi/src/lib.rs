@@ -13,6 +13,7 @@ pub mod fortran;
 pub mod function;
 pub mod handle;
 pub mod header;
+mod other_abis;
 pub mod param;
 pub mod prelude;
 pub mod runtime;

@@ -12,6 +12,7 @@ use weft_settings::Settings;
 
 use crate::api::vendor::mpich::streams::stop_progress_thread;
 use crate::call::{PROCESS, Phase, not_running};
+use crate::other_abis::{self, Occasion};
 
 struct State {
     /// `MPI_Init`, and each open session.
@@ -63,9 +64,12 @@ pub fn acquire(user: User, is_threaded: bool) -> Result<&'static Arc<Process>> {
     let process = match started() {
         Some(process) => process,
         None => {
+            other_abis::check(Occasion::Called);
             end_on_panic();
             let process = Process::start(read_settings(&state.overrides)?)?;
-            PROCESS.get_or_init(|| process)
+            let process = PROCESS.get_or_init(|| process);
+            other_abis::check(Occasion::LoadedOrStarted);
+            process
         }
     };
     if user == User::Session && state.finalizes_at_exit.replace(std::process::id()).is_none() {

@@ -12,6 +12,9 @@ settings! {
         /// Copy large messages straight between the processes of a host, where the kernel allows
         /// it. When off they pass through shared memory, which costs a second copy.
         single_copy: bool = true,
+        /// The bytes, 4 or 8, that `MPI_REAL`, `MPI_INTEGER` and their kin stand for in Fortran code
+        /// whose default kinds a compiler flag has widened. With 0, such a use is an error.
+        fortran_type_size: u32 = 0; 0..=8,
         /// Show a warning once for the job. When off, every rank that meets it is heard.
         aggregate_warnings: bool = true,
         /// Directories, separated by colons, whose file system keeps the hosts' caches of a file

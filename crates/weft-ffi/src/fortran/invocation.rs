@@ -8,7 +8,7 @@ use super::library::{Interface, Library, Sentinels, translate};
 use super::pass::Pass;
 use super::section::{Copied, Section};
 use super::text::{self, Strings};
-use super::{callbacks, collective};
+use super::{callbacks, collective, kinds};
 use crate::api::attribute::fortran as attribute;
 use crate::call::Call;
 use crate::function::Function;
@@ -52,7 +52,13 @@ pub unsafe fn call(
     }
     // SAFETY: the words are the caller's arguments as C would have passed them.
     let run = |words: &Words| unsafe { entry(abi, form, words) };
-    let result = if is_simple { run(&words) } else { Invocation::run(&caller, words, &run) };
+    let matched =
+        if interface == Interface::F08ts { caller.match_kinds(&mut words) } else { Ok(()) };
+    let result = match matched {
+        Ok(()) if is_simple => run(&words),
+        Ok(()) => Invocation::run(&caller, words, &run),
+        Err(error) => caller.raise(&words, error),
+    };
     if given[passes.len()] != 0 {
         caller.write(passes.len(), result as c_int);
     }
@@ -107,6 +113,49 @@ impl Caller<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// Compares each datatype with the first buffer since the datatype before it.
+    #[inline(always)]
+    fn match_kinds(&self, words: &mut Words) -> Result<()> {
+        let mut buffer = None;
+        for (index, (pass, parameter)) in
+            self.passes.iter().zip(self.function.parameters).enumerate()
+        {
+            if matches!(pass, Pass::Message | Pass::Read | Pass::Written | Pass::Memory) {
+                let is_sentinel = MPI_IN_PLACE.matches(words[index], self.abi);
+                buffer = buffer.or((!is_sentinel).then_some(index));
+            } else if parameter.role == Role::Handle(HandleClass::Datatype)
+                && let Some(buffer) = buffer.take()
+                // SAFETY: through this interface a buffer comes as a descriptor.
+                && let Some(elements) = unsafe { Section::elements(self.given[buffer]) }
+                && (elements.1 > 4 || kinds::is_marked(words[index] as i32))
+                && !self.is_packed(buffer)
+            {
+                let may_replace = || !self.has_own_operation();
+                words[index] =
+                    kinds::for_elements(words[index], elements, may_replace, self.arg(index))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a buffer is the input of an unpacking, which the datatype says nothing about.
+    #[inline(always)]
+    fn is_packed(&self, index: usize) -> bool {
+        self.passes[index] == Pass::Read && self.function.name.starts_with("MPI_Unpack")
+    }
+
+    fn has_own_operation(&self) -> bool {
+        let mut roles = self.function.parameters.iter().map(|parameter| parameter.role);
+        let at = roles.position(|role| role == Role::Handle(HandleClass::Op));
+        at.is_some_and(|at| HandleClass::Op.payload(self.read(at)).is_some())
+    }
+
+    #[cold]
+    fn raise(&self, words: &Words, error: Error) -> i64 {
+        let owner = self.function.owner().map_or(0, |index| words[index]);
+        crate::error::raise(self.function, self.abi, self.form, owner, error.into()).into()
     }
 
     #[inline(always)]
@@ -194,11 +243,7 @@ impl<'a> Invocation<'a> {
         let outcome = invocation.convert_and_call(entry);
         // An operation that is still under way has its own reference.
         invocation.datatypes.iter().for_each(|datatype| drop(datatype.release()));
-        outcome.unwrap_or_else(|error| {
-            let Caller { function, abi, form, .. } = *caller;
-            let owner = function.owner().map_or(0, |index| words[index]);
-            crate::error::raise(function, abi, form, owner, error.into()).into()
-        })
+        outcome.unwrap_or_else(|error| caller.raise(&words, error))
     }
 
     fn convert_and_call(&mut self, entry: &dyn Fn(&Words) -> i64) -> Result<i64> {

@@ -9,6 +9,7 @@ mod collective;
 mod copies;
 pub mod helpers;
 mod invocation;
+pub(crate) mod kinds;
 mod library;
 mod pass;
 mod section;

@@ -28,6 +28,15 @@ struct Dimension {
     upper: isize,
 }
 
+/// The intrinsic types that have kinds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Integer,
+    Logical,
+    Real,
+    Complex,
+}
+
 /// So many repeats of all the levels within, each so many bytes after the last.
 #[derive(Clone, Copy)]
 struct Level {
@@ -72,6 +81,20 @@ impl Section {
     pub unsafe fn element_len(address: usize) -> usize {
         // SAFETY: the caller's promise.
         unsafe { (*(address as *const Descriptor)).element_len }
+    }
+
+    /// The type and the bytes of an element, if it is of an intrinsic type.
+    ///
+    /// # Safety
+    /// `address` must be that of a descriptor.
+    #[inline]
+    pub unsafe fn elements(address: usize) -> Option<(Class, usize)> {
+        const NUMBERED_FROM_ONE: [Class; 4] =
+            [Class::Integer, Class::Logical, Class::Real, Class::Complex];
+        // SAFETY: the caller's promise.
+        let (number, len) =
+            unsafe { ((*(address as *const Descriptor)).element_type, Self::element_len(address)) };
+        Some((*NUMBERED_FROM_ONE.get((number as usize).wrapping_sub(1))?, len))
     }
 
     /// The address of an array's first element, if it has no gaps.

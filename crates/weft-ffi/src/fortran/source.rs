@@ -1,5 +1,6 @@
 //! Writes `mpif.h` and the source of the modules, for the standard ABI.
 
+use super::kinds::{MARK, WIDENED};
 use crate::constants::names::*;
 use crate::constants::{Constant, Section, Spelling, errors, handles, integers};
 
@@ -81,7 +82,7 @@ fn indented(lines: &[String], by: usize) -> String {
 }
 
 /// The kind is spelt out, so that a flag that widens default integers leaves these alone.
-fn parameter(name: &str, value: i32) -> String {
+fn parameter(name: &str, value: impl std::fmt::Display) -> String {
     let kind = if name == MPI_DISPLACEMENT_CURRENT.name { 8 } else { 4 };
     format!("integer({kind}), parameter :: {name} = {value}")
 }
@@ -105,7 +106,9 @@ fn integer_constants() -> Vec<String> {
         })
         // In C the limit on a string counts its final zero.
         .map(|each| (each.name, each.code() - i32::from(each.name.starts_with("MPI_MAX_"))));
-    own.into_iter().chain(shared).map(|(name, value)| parameter(name, value)).collect()
+    let marks = fill(include_str!("templates/marks.f90.in"), &[("MARK", &MARK.to_string())]);
+    let numbers = own.into_iter().chain(shared).map(|(name, value)| parameter(name, value));
+    numbers.chain(marks.lines().map(str::to_owned)).collect()
 }
 
 fn type_of(section: &Section) -> Option<&'static str> {
@@ -120,7 +123,10 @@ fn handle_constants(are_typed: bool) -> Vec<String> {
     for section in handles::SECTIONS {
         let Some(handle) = type_of(section) else { continue };
         lines.extend(section.constants.iter().map(|constant: &Constant| {
-            let (name, value) = (constant.name, constant.code());
+            let (name, code) = (constant.name, constant.code());
+            let widened = WIDENED.iter().find(|each| each.usual.name == name);
+            let mark = widened.and_then(|widened| widened.mark);
+            let value = mark.map_or(code.to_string(), |mark| format!("{code} + {mark}"));
             if are_typed {
                 format!("type({handle}), parameter :: {name} = {handle}({value})")
             } else {

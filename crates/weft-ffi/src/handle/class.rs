@@ -5,6 +5,8 @@ use weft_core::{Error, ErrorClass};
 use super::objects;
 use crate::abi::{Abi, Family};
 use crate::constants::{Constant, handles, tool, vendor};
+use crate::fortran::kinds;
+use crate::other_abis;
 use crate::word::Arg;
 
 macro_rules! classes {
@@ -239,8 +241,14 @@ impl HandleClass {
             format!("{arg} is {shown}, which is not available here")
         } else if self.payload(self.decode(word, arg.abi)).is_some() {
             format!("{arg} is {shown}, but that {noun} has been freed or never existed")
+        } else if let Some(ambiguous) = kinds::explain(self.decode(word, arg.abi))
+            && self == Self::Datatype
+        {
+            format!("{arg} is {ambiguous}")
         } else {
-            format!("{arg} is {shown}, which is not the handle of any {noun}")
+            let cause = other_abis::explanation().map(|cause| format!(", and {cause}"));
+            let cause = cause.unwrap_or_default();
+            format!("{arg} is {shown}, which is not the handle of any {noun}{cause}")
         };
         Error::new(self.error_class(), message)
     }

@@ -8,7 +8,7 @@ use weft_core::datatype::{Datatype, Predefined};
 use super::handle::Handle;
 use crate::constants::names::MPI_DATATYPE_NULL;
 use crate::constants::{Constant, handles, vendor};
-use crate::handle::Kind;
+use crate::fortran::kinds;
 use crate::handle_kind;
 
 const fn constant_of(predefined: Predefined) -> Constant {
@@ -31,11 +31,16 @@ static NAMED: [Option<Predefined>; 256] = {
     named
 };
 
+#[inline(always)]
+fn named(code: i32) -> Option<Predefined> {
+    *NAMED.get(code.wrapping_sub(MPI_DATATYPE_NULL.code()) as u32 as usize)?
+}
+
 handle_kind!(Datatype, Datatype, {
     #[inline(always)]
     fn builtin(code: i32) -> Option<&'static Self> {
-        let index = code.wrapping_sub(MPI_DATATYPE_NULL.code()) as u32;
-        NAMED.get(index as usize)?.map(Datatype::predefined)
+        let widened = || kinds::is_marked(code).then(|| kinds::by_setting(code, named))?;
+        named(code).or_else(widened).map(Datatype::predefined)
     }
 
     fn builtin_handle(&self) -> Option<Constant> {
@@ -51,8 +56,8 @@ impl Handle<Datatype> {
     /// The datatype, for use in communication.
     #[inline(always)]
     pub fn committed(&self) -> Result<&Datatype> {
-        match Datatype::builtin(self.id().code()) {
-            Some(named) => Ok(named),
+        match named(self.id().code()) {
+            Some(named) => Ok(Datatype::predefined(named)),
             None => self.aside(Self::committed_by_user),
         }
     }
