@@ -43,6 +43,8 @@ allocators)
     echo 'char *get(void); int main(void) { return *get(); }' | cc -x c - -o unrelated -L. -llarge -Wl,-rpath,"$PWD"
     eval "$(weft env)"
     ./unrelated
+    # The tree's lib may be one that other software shares.
+    [[ :$LD_LIBRARY_PATH: != *":$TEST_PREFIX/lib:"* ]] || fail "every program would search $TEST_PREFIX/lib"
     # It gets no library that it did not ask for, but for Weft's one.
     if ldd ./unrelated | grep -vE 'vdso|ld-linux|lib(large|c|dl|pthread|weft-preload)\.so'; then
         fail "weft env brings other libraries"

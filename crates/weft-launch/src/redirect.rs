@@ -38,8 +38,7 @@ impl<'a> Redirection<'a> {
     pub fn search_weft_first(&mut self) {
         let libraries = self.install.libraries();
         let (standard, mpich) = (libraries.standard(), libraries.mpich());
-        // The loader searches /usr/lib anyway, and naming it would put it before the user's runpaths.
-        if standard.join("libmpi_abi.so.1").exists() && standard != Path::new("/usr/lib") {
+        if standard.exists() {
             self.prepend("LD_LIBRARY_PATH", &standard);
         }
         if libraries.open_mpi().exists() {

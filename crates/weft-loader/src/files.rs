@@ -42,7 +42,7 @@ pub fn exists(path: &Path) -> bool {
     fs::stat(path).is_ok()
 }
 
-pub fn is_same_file(one: &Path, other: &Path) -> bool {
+pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
     let identity = |path| fs::stat(path).map(|stat| (stat.st_dev, stat.st_ino));
     identity(one).is_ok_and(|one| identity(other) == Ok(one))
 }

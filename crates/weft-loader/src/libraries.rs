@@ -14,8 +14,10 @@ pub struct Libraries<'a> {
 }
 
 impl Libraries<'_> {
+    /// Links to the library in `lib`. That may be a shared folder, such as `~/.local/lib`, whose
+    /// other libraries must not come onto every program's search path.
     pub fn standard(self) -> PathBuf {
-        self.prefix.join("lib")
+        self.prefix.join("lib/weft/standard")
     }
 
     pub fn mpich(self) -> PathBuf {
@@ -33,14 +35,22 @@ impl Libraries<'_> {
 
     /// The file that takes the place of a library, if Weft has one.
     pub fn stand_in(self, name: LibraryName) -> Option<PathBuf> {
+        self.places_of(name).find(|path| files::exists(path))
+    }
+
+    /// Whether the file at `path` is this tree's library of that name.
+    pub fn is_own(self, name: LibraryName, path: &Path) -> bool {
+        self.places_of(name).any(|own| files::is_same_file(&own, path))
+    }
+
+    fn places_of(self, name: LibraryName) -> impl Iterator<Item = PathBuf> {
         let folders = match name.stem {
             _ if name.is_open_mpi_runtime() => vec![self.open_mpi_runtime()],
-            // The standard ABI's folder may be a shared one, such as /usr/lib.
-            "libmpi_abi" => vec![self.standard()],
+            // In a wheel, which has no links, these are two files.
+            "libmpi_abi" => vec![self.standard(), self.prefix.join("lib")],
             _ if name.suggests_mpi() => vec![self.mpich(), self.open_mpi()],
-            _ => return None,
+            _ => Vec::new(),
         };
-        let file = name.to_string();
-        folders.into_iter().map(|folder| folder.join(&file)).find(|path| files::exists(path))
+        folders.into_iter().map(move |folder| folder.join(name.to_string()))
     }
 }

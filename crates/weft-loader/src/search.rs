@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use crate::alias::Replacement;
+use crate::alias::{Alias, Replacement};
 use crate::binary::Binary;
 use crate::files::{self, Mapped};
 use crate::libraries::Libraries;
-use crate::name::{LibraryName, WITHOUT_VERSION};
+use crate::name::LibraryName;
 use crate::refusal::Refused;
 
 /// The loader's own folders, where the cache has nothing.
@@ -139,14 +139,12 @@ impl<'a> Search<'a> {
             let stand_in = |name| self.libraries.stand_in(name);
             stand_in(parsed).or_else(|| stand_in(by_soname().filter(|_| parsed.suggests_mpi())?))
         });
+        let is_own = |path: &Path| parsed.is_some_and(|name| self.libraries.is_own(name, path));
         match (stand_in, found) {
             // The name stays open: with another object's folders it may lead elsewhere.
-            (Some(file), Some((path, _)))
-                if files::is_same_file(&file, &path) && !path.ends_with(WITHOUT_VERSION) =>
-            {
-                return Ok(());
-            }
+            (Some(_), Some((path, _))) if is_own(&path) => return Ok(()),
             (Some(file), _) => self.replacements.push(Replacement { name: name.to_owned(), file }),
+            (None, Some((_, alias))) if Alias::is_at(name) => self.settled.extend(alias.soname),
             (None, Some((path, binary))) => {
                 binary.check_is_no_mpi(&path).map_err(|refusal| refusal.of(&path))?;
                 let folders = binary.folders(&path, inherited);

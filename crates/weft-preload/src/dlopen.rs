@@ -13,7 +13,7 @@ use weft_loader::{
 use crate::start::LIBRARY_PATH;
 use crate::{Next, libraries, own_path, program, refuse};
 
-static DLOPEN: Next = Next::named(c"dlopen");
+static DLOPEN: Next = Next::named("dlopen");
 
 /// Returns the real `dlopen`, which the exported one then jumps to.
 ///

@@ -6,21 +6,31 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rustix::fs::Access;
 use rustix::io::FdFlags;
 use weft_loader::{Alias, Replacement, Search, preload_list};
 
 use crate::environment::{Environment, Strings};
-use crate::start::OWN_PATH;
-use crate::{Next, libraries, refuse};
+use crate::{Next, libraries, own_path, refuse};
 
 unsafe extern "C" {
     static environ: Strings;
 }
 
-static EXECVE: Next = Next::named(c"execve");
-static EXECVPE: Next = Next::named(c"execvpe");
+static EXECVE: Next = Next::named("execve");
+static EXECVPE: Next = Next::named("execvpe");
+
+/// After `fork` the loader cannot be asked anything: another thread may have held its lock.
+static OWN_PATH: OnceLock<&'static Path> = OnceLock::new();
+
+/// Asks beforehand.
+pub fn prepare() {
+    OWN_PATH.get_or_init(own_path);
+    EXECVE.get();
+    EXECVPE.get();
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> c_int {

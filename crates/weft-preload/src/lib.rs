@@ -17,18 +17,20 @@ mod exec;
 mod machine;
 mod start;
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use weft_loader::{Libraries, Loaded, PRELOAD, Refusal, Refused, files};
 
+fn is_this(object: Loaded) -> bool {
+    object.addresses().contains(&(is_this as *const () as usize))
+}
+
 /// This library's file.
 fn own_path() -> &'static Path {
-    let here = own_path as *const () as usize;
-    let path = Loaded::find_map(|object| {
-        object.addresses().contains(&here).then(|| std::ptr::from_ref(object.path()))
-    });
+    let path =
+        Loaded::find_map(|object| is_this(object).then(|| std::ptr::from_ref(object.path())));
     // SAFETY: a preloaded library and its name are never unloaded.
     path.map_or(Path::new(""), |path| unsafe { &*path })
 }
@@ -44,18 +46,23 @@ fn program() -> PathBuf {
 }
 
 /// The definition of a function that this library's own comes before.
-struct Next(&'static CStr, AtomicPtr<c_void>);
+struct Next(&'static str, AtomicPtr<c_void>);
 
 impl Next {
-    const fn named(name: &'static CStr) -> Self {
+    const fn named(name: &'static str) -> Self {
         Self(name, AtomicPtr::new(std::ptr::null_mut()))
     }
 
+    /// Unlike `dlsym`, this never allocates.
     fn get(&self) -> *mut c_void {
         if self.1.load(Ordering::Relaxed).is_null() {
-            // SAFETY: the name is a C string.
-            let found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()) };
-            self.1.store(found, Ordering::Relaxed);
+            let mut is_past_this = false;
+            let found = Loaded::find_map(|object| {
+                let found = object.definition(self.0).filter(|_| is_past_this);
+                is_past_this |= is_this(object);
+                found
+            });
+            self.1.store(found.unwrap_or(0) as *mut c_void, Ordering::Relaxed);
         }
         self.1.load(Ordering::Relaxed)
     }

@@ -1,6 +1,6 @@
 //! What only assembly can say.
 
-use std::arch::{asm, global_asm, naked_asm};
+use std::arch::{global_asm, naked_asm};
 use std::ffi::{c_char, c_int, c_void};
 
 use crate::dlopen::prepare;
@@ -45,27 +45,6 @@ unsafe extern "C" fn dlopen(_name: *const c_char, _flags: c_int) -> *mut c_void 
         ".cfi_endproc",
         prepare = sym prepare,
     );
-}
-
-/// Unless it is told otherwise, valgrind lets go of a process at `exec`. This is the client request
-/// that changes an option (see `valgrind.h`). On a real processor it does nothing.
-pub fn have_valgrind_follow_exec() {
-    const CHANGE_OPTION: usize = 0x1203;
-    let request = [CHANGE_OPTION, c"--trace-children=yes".as_ptr() as usize, 0, 0, 0, 0];
-    // SAFETY: the rotations add up to whole turns, and the last instruction changes nothing.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
-            in("rax") request.as_ptr(), inout("rdx") 0_usize => _,
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61",
-            "orr x10, x10, x10",
-            in("x4") request.as_ptr(), inout("x3") 0_usize => _,
-        );
-    }
 }
 
 extern "C" fn no_unwinding() -> ! {

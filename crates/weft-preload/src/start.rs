@@ -10,18 +10,14 @@ use std::sync::OnceLock;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::FdFlags;
 use weft_loader::{
-    Alias, Binary, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, files,
-    preload_list,
+    Alias, Binary, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, preload_list,
 };
 
 use crate::environment::{Environment, Strings};
-use crate::{exec, libraries, machine, own_path, program, refuse};
+use crate::{exec, libraries, own_path, program, refuse};
 
 /// `LD_LIBRARY_PATH` as the loader read it. Later changes do not count.
 pub static LIBRARY_PATH: OnceLock<&'static OsStr> = OnceLock::new();
-
-/// This library's file. After `fork` the loader cannot be asked: another thread may have held its lock.
-pub static OWN_PATH: OnceLock<&'static Path> = OnceLock::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -32,21 +28,24 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
     let environment = unsafe { Environment::new(variables) };
     LIBRARY_PATH.get_or_init(|| environment.get("LD_LIBRARY_PATH").unwrap_or_default());
     let list = environment.get("LD_PRELOAD").unwrap_or_default();
-    let has_aliases = preload_list::entries(list).any(Alias::is_at);
-    let libraries = libraries(OWN_PATH.get_or_init(own_path));
+    let alias_count = preload_list::entries(list).filter(|entry| Alias::is_at(entry)).count();
+    let libraries = libraries(own_path());
+    exec::prepare();
 
     // After `weft env` every command of a shell comes here, and only ranks are worth the reading.
     if let Some(binary) = environment.is_in_job().then(|| Binary::read(&program())).flatten() {
         binary.check_not_static(libraries).unwrap_or_else(|why| refuse(why.of(&program())));
     }
     let mpi = Mpi::in_process(libraries, list).unwrap_or_else(|refused| refuse(refused));
+    let missing = mpi.wanted.iter().filter(|wanted| !mpi.aliased.contains(&wanted.name));
+    let missing: Vec<_> = missing.cloned().collect();
     match mpi.foreign {
-        Some(file) if has_aliases => {
+        Some(file) if missing.is_empty() || mpi.aliased.len() < alias_count => {
             refuse(Refusal::NotReplaced(file.display().to_string()).of(&program()))
         }
-        Some(_) => start_again(&mpi.wanted, arguments, environment),
+        Some(_) => start_again(&missing, arguments, environment),
         // A tool on the way to the program, such as valgrind's launcher, hands the aliases on.
-        None if has_aliases && !mpi.wanted.is_empty() => withdraw_aliases(list),
+        None if alias_count > 0 && !mpi.wanted.is_empty() => withdraw_aliases(list),
         None => {}
     }
 }
@@ -56,6 +55,8 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
 struct Mpi {
     /// Each name that it asked for and that Weft has a stand-in for.
     wanted: Vec<Replacement>,
+    /// The names that aliases have taken.
+    aliased: Vec<OsString>,
     /// A library that it got in place of that stand-in.
     foreign: Option<PathBuf>,
 }
@@ -68,14 +69,18 @@ impl Mpi {
         let mut mpi = Self::default();
         let mut examine = |object: Loaded| {
             let (path, name) = (object.path(), LibraryName::of(object.path().as_os_str()));
-            if let Some(file) = name.and_then(|name| libraries.stand_in(name)) {
+            if Alias::is_at(path.as_os_str()) {
+                mpi.aliased.extend(object.soname().map(OsStr::to_owned));
+                return Ok(());
+            }
+            if let Some(name) = name.filter(|&name| libraries.stand_in(name).is_some()) {
                 // Open MPI's runtime does no harm by itself.
-                if is_mpi(path.as_os_str()) && !files::is_same_file(&file, path) {
+                if name.suggests_mpi() && !libraries.is_own(name, path) {
                     mpi.foreign = Some(path.to_owned());
                 }
                 return Ok(());
             }
-            let uses_mpi = object.needed().any(is_mpi) && !Alias::is_at(path.as_os_str());
+            let uses_mpi = object.needed().any(is_mpi);
             if !uses_mpi && !name.is_some_and(LibraryName::mentions_mpi) {
                 return Ok(());
             }
@@ -106,7 +111,7 @@ fn start_again(replacements: &[Replacement], arguments: Strings, environment: En
     let words: Vec<_> = words.chain([std::ptr::null()]).collect();
     let arguments = if is_run_by_loader { words.as_ptr() } else { arguments };
 
-    machine::have_valgrind_follow_exec();
+    weft_valgrind::follow_exec();
     let failure = exec::with_aliases(replacements, own_path(), environment, |variables| {
         // SAFETY: a C string, and two lists of them.
         unsafe { libc::syscall(libc::SYS_execve, path.as_ptr(), arguments, variables) };

@@ -58,14 +58,19 @@ pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
 /// in any program that lists both names.
 fn forwarding_library(stage: &Stage, name: &str, target: &Path) -> Result<()> {
     let path = stage.place(name)?;
-    let folder = Path::new("$ORIGIN").join(target).with_file_name("");
-    Job::new("cc")
-        .args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed,--enable-new-dtags"])
-        .arg(format!("-Wl,-soname,{}", path.file_name().unwrap_or_default().display()))
-        .arg(format!("-Wl,-rpath,{}", folder.display()))
-        .arg(path.with_file_name(target))
-        .arg("-o")
-        .arg(&path)
-        .output()?;
+    let link = |soname: &Path, output: &Path, needed: &Path| {
+        Job::new("cc")
+            .args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed"])
+            .arg(format!("-Wl,-soname,{}", soname.display()))
+            .arg(needed)
+            .arg("-o")
+            .arg(output)
+            .output()
+    };
+    // The linker records a dependency's soname, and this one must be a path: no search may lead to
+    // another MPI, or back to the forwarding library.
+    let model = tempfile::NamedTempFile::new()?;
+    link(&Path::new("$ORIGIN").join(target), model.path(), &path.with_file_name(target))?;
+    link(path.file_name().unwrap_or_default().as_ref(), &path, model.path())?;
     stage.copy(name, &path)
 }

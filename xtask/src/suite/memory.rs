@@ -16,7 +16,7 @@ const VALGRIND: [&str; 5] = [
     "valgrind",
     "--quiet",
     "--error-exitcode=99",
-    // It cannot see a peer or a device write to this process, so received data would seem undefined.
+    // This suite looks for invalid accesses. tests/system/no_side_effects.sh tracks undefined values.
     "--undef-value-errors=no",
     // Otherwise a thread that spins starves the others.
     "--fair-sched=yes",

@@ -30,6 +30,8 @@ fn build_tree(prefix: &Path) {
     }
     build_library(&prefix.join("lib/libmpi_abi.so.1"), "weft standard");
     symlink("libmpi_abi.so.1", prefix.join("lib/libmpi_abi.so")).unwrap();
+    fs::create_dir_all(prefix.join("lib/weft/standard")).unwrap();
+    symlink("../../libmpi_abi.so.1", prefix.join("lib/weft/standard/libmpi_abi.so.1")).unwrap();
     build_library(&prefix.join("lib/weft/mpich/libmpi.so.12"), "weft mpich");
     for name in ["libmpich.so.12", "libmpi.so.0"] {
         symlink("libmpi.so.12", prefix.join("lib/weft/mpich").join(name)).unwrap();

@@ -22,7 +22,8 @@ pub fn MPI_Win_create(
     abi: Abi,
 ) -> Result<()> {
     // With a null base, programs give the whole address space and use addresses as displacements.
-    let (base, size) = (base.address().cast(), size.non_negative(ErrorClass::Size)?);
+    let (base, size) = (base.address().cast::<u8>(), size.non_negative(ErrorClass::Size)?);
+    weft_valgrind::will_be_written(base, size);
     // SAFETY: the caller of MPI vouches for the memory.
     let core =
         unsafe { window::Window::create(&comm, base, size, unit(disp_unit)?, &hints(info)) }?;
@@ -85,6 +86,7 @@ pub fn MPI_Win_create_dynamic(
 
 pub fn MPI_Win_attach(win: Ref<Window>, base: Pointer, size: Aint) -> Result<()> {
     let size = size.non_negative(ErrorClass::Size)?;
+    weft_valgrind::will_be_written(base.address().cast(), size);
     // SAFETY: the caller of MPI vouches for the memory.
     unsafe { win.core.attach(base.address().cast(), size) }
 }
