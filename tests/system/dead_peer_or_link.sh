@@ -2,7 +2,7 @@
 # @on rxe
 
 mpicc -o until_cut "$TEST_ROOT/tests/system/programs/until_cut.c"
-export WEFT_TRANSPORTS=shm,rdma,tcp
+export WEFT_TRANSPORTS=shm,rdma,tcp WEFT_HOST_TIMEOUT=5
 
 # after_start COMMAND...: runs it once the ranks talk, with rank 1's process id added, and waits for
 # the job to fail.

@@ -1,29 +1,14 @@
 # Jobs start and end through real sshds on hosts of their own, with mpirun's default ssh command.
 # @debian iproute2 openssh-client
-[[ -x /usr/sbin/sshd ]] || skip "needs openssh-server, which is not installed for you: it starts a server"
+# shellcheck source=tests/system/sshd.bash
+source "$TEST_ROOT/tests/system/sshd.bash"
 # shellcheck source=tests/system/cluster.bash
 source "$TEST_ROOT/tests/system/cluster.bash"
 isolate "$@"
 add_hosts 5
 mpicc -o everyone "$TEST_ROOT/tests/system/programs/everyone.c"
 
-mkdir /run/sshd
-ssh-keygen -q -t ed25519 -N '' -f host_key
-ssh-keygen -q -t ed25519 -N '' -f user_key
-echo "* $(<host_key.pub)" >known_hosts
-cat >ssh_config <<END
-IdentityFile $PWD/user_key
-IdentitiesOnly yes
-UserKnownHostsFile $PWD/known_hosts
-KexAlgorithms curve25519-sha256
-END
-mount --bind ssh_config /etc/ssh/ssh_config
-[[ ! -d ~/.ssh ]] || mount -t tmpfs none ~/.ssh
-start_sshd() {
-    on "$1" /usr/sbin/sshd -D -E "$PWD/$1.log" -f /dev/null -h "$PWD/host_key" -o PidFile=none \
-        -o "AuthorizedKeysFile=$2" -o StrictModes=no &
-    within 30 grep -qs 'Server listening' "$1.log"
-}
+set_up_ssh
 for node in node1 node2 node3; do start_sshd $node "$PWD/user_key.pub"; done
 start_sshd node4 /dev/null
 
@@ -66,8 +51,8 @@ kill -KILL $!
 within 10 none_left everyone
 
 # With its cable pulled, a host is given up, and gives up its own ranks.
-WEFT_HOST_TIMEOUT=4 start_waiting_job
+WEFT_HOST_TIMEOUT=1 start_waiting_job
 ip link set port2 down
 wait $! && fail "the job has succeeded without node2"
-expect '^error: lost node2 and the ranks on it: it has been silent for 4 s' cat waiting
+expect '^error: lost node2 and the ranks on it: it has been silent for 5 s' cat waiting
 within 10 none_left everyone

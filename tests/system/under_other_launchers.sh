@@ -6,19 +6,8 @@ isolate "$@"
 add_hosts 2
 mpicc -o everyone "$TEST_ROOT/tests/system/programs/everyone.c"
 
-# These launchers give their remote shell options, and a command in many words.
-cat >remote_shell <<'END'
-#!/bin/sh
-while [ "${1#-}" != "$1" ]; do shift; done
-host=$1
-shift
-mkdir -p "/run/tmp/$host"
-TMPDIR=/run/tmp/$host exec /run/enter "$host" "$*"
-END
-chmod +x remote_shell
-hydra=(mpiexec.hydra -launcher ssh -launcher-exec "$PWD/remote_shell")
-open_mpi=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none
-    --mca plm_rsh_agent "$PWD/remote_shell" -x WEFT_TRANSPORTS)
+# shellcheck source=tests/system/other_launchers.bash
+source "$TEST_ROOT/tests/system/other_launchers.bash"
 
 under() {
     expect '^3 ranks on 1 hosts' "$@" -np 3 ./everyone

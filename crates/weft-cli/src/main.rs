@@ -55,7 +55,11 @@ struct Verbatim {
     arguments: Vec<OsString>,
 }
 
+#[global_allocator]
+static ALLOCATOR: weft_limits::Allocator = weft_limits::Allocator;
+
 fn main() -> ExitCode {
+    weft_limits::survive_file_size_limit();
     let mut words = std::env::args_os();
     let name = words.next().unwrap_or_default();
     let arguments: Vec<OsString> = words.collect();
@@ -98,7 +102,8 @@ fn main() -> ExitCode {
 
 fn exit_code(outcome: anyhow::Result<u8>) -> ExitCode {
     outcome.map(ExitCode::from).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        let advice = error.root_cause().downcast_ref().map(weft_limits::advice).unwrap_or_default();
+        let _ = writeln!(std::io::stderr(), "error: {error:#}{advice}");
         ExitCode::FAILURE
     })
 }

@@ -68,7 +68,8 @@ pub(crate) struct Remote {
     /// Taken in place of `program` on a host that has it.
     preferred_program: Option<OsString>,
     pub launch_timeout: Duration,
-    pub host_timeout: Option<u32>,
+    /// The seconds of outage to ride out, where 0 is any number.
+    pub host_timeout: u32,
     /// The most hosts that one host starts.
     pub fanout: usize,
 }
@@ -80,14 +81,24 @@ impl Remote {
             program: install.program().into(),
             preferred_program: prefix.map(|prefix| prefix.join("bin/weft").into()),
             launch_timeout: Duration::from_secs(settings.launch_timeout.into()),
-            // With a beat each second, one second would leave no room for any delay.
-            host_timeout: (settings.host_timeout > 0).then_some(settings.host_timeout.max(2)),
+            host_timeout: settings.host_timeout,
             fanout: if settings.launch_fanout == 0 {
                 usize::MAX
             } else {
                 settings.launch_fanout as usize
             },
         }
+    }
+
+    /// The seconds of silence after which a link is lost. It runs over the TCP of ssh or srun, which
+    /// doubles its pause after each retransmission, up to 120 s. So a link stays silent after an
+    /// outage for up to as long again.
+    pub fn patience(&self) -> Option<u32> {
+        const LONGEST_BACKOFF: u32 = 120;
+        /// For the last beat before the outage, and the first after.
+        const BEATS: u32 = 3;
+        let backoff = self.host_timeout.min(LONGEST_BACKOFF);
+        (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + BEATS))
     }
 
     pub fn command(&self, hosts: &[&str], role: Role) -> Command {

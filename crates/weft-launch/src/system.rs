@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::process::{Pid, Signal};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
@@ -79,16 +79,4 @@ pub(crate) fn follow_parent(parent: Pid, signal: Signal) -> io::Result<()> {
     rustix::process::set_parent_process_death_signal(Some(signal))?;
     // The parent may have died before the request was in place.
     if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
-}
-
-/// Raises the soft limit on open files, for this process and the ranks that inherit it.
-pub(crate) fn raise_open_file_limit() {
-    // Some programs close every possible descriptor, and some containers allow a billion.
-    const ENOUGH: u64 = 1 << 20;
-    let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
-    if current.is_some_and(|current| current < wanted) {
-        let _ =
-            rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
-    }
 }

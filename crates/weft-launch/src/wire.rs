@@ -139,6 +139,11 @@ pub(crate) enum Down {
 pub(crate) enum Up {
     Beat,
     From(HostId, Notice),
+    /// The link to this host has been silent for a while. It is waited for, by this
+    /// `WEFT_HOST_TIMEOUT`.
+    Silent(String, u32),
+    /// The link to this host works again.
+    Heard(String),
     /// Why a host, and all that was reached through it, is lost.
     Lost(String),
     /// Every process from here down is gone, and all output is sent.
@@ -159,6 +164,8 @@ pub(crate) enum Order {
     /// This much output has left the head, so the agent may send as much again.
     Credit(usize),
     Signal(i32),
+    /// Tell the ranks that a link is silent, so that they do not blame a firewall.
+    Outage,
     /// Ask one rank, or all, for its condition.
     Inquire {
         number: u64,
@@ -203,8 +210,9 @@ pub(crate) enum Notice {
     /// `MPI_Finalize`.
     Condition(RankId, u64, Option<Condition>),
     Profile(RankId, Profile),
-    /// Not sent for a rank that the agent itself has ended.
-    Exited(RankId, Exit, Phase),
+    /// Not sent for a rank that the agent itself has ended. With lines that name the host's limits,
+    /// if they may be the cause.
+    Exited(RankId, Exit, Phase, String),
     /// This signal came to the host from outside the job.
     Interrupted(i32),
     /// The agent's keeper has been killed.

@@ -4,6 +4,9 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use rustix::fs::FileType;
 
 use crate::error::PmiError;
 use crate::line::escape;
@@ -73,8 +76,9 @@ impl Client {
             Ok(sentinel) => self.sentinel = Some(sentinel),
             // Every rank is likely to meet the same, and nothing here merges their warnings.
             Err(error) if self.rank() == 0 => self.warn(&format!(
-                "a crash may leave the other ranks waiting, because /bin/sh cannot run: {error}\n  \
-                 fix      add --kill-on-bad-exit to srun"
+                "a crash may leave the other ranks waiting, because /bin/sh cannot run: {}\n  \
+                 fix      add --kill-on-bad-exit to srun",
+                weft_limits::explain(&error)
             )),
             Err(_) => {}
         }
@@ -161,6 +165,7 @@ impl Client {
             "" => format!("error: {} called MPI_Abort with code {code}", self.who()),
             _ => format!("error: {}: {message}", self.who()),
         });
+        await_reader_of_stderr();
         match &mut self.channel {
             Channel::Pmi1(session) => drop(session.send(&request, &[])),
             Channel::Pmix(session) => session.abort(code),
@@ -260,6 +265,16 @@ impl Client {
     fn tell_weft(&mut self, request: &str) -> bool {
         self.pmi1().is_ok_and(|session| session.tell_weft(request, &[]))
     }
+}
+
+/// Hydra drops the output that it has not read when it gets an abort. So this waits, for a second
+/// at most, until the pipe is empty.
+fn await_reader_of_stderr() {
+    let is_pipe = rustix::fs::fstat(io::stderr())
+        .is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo);
+    let is_unread =
+        |_: &u32| is_pipe && matches!(rustix::io::ioctl_fionread(io::stderr()), Ok(1..));
+    (0..1000).take_while(is_unread).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
 }
 
 /// One write, so that the lines of several ranks do not mix.

@@ -16,7 +16,7 @@ pub enum PmiError {
          or Weft's mpirun"
     )]
     NoPmix(String),
-    #[error("lost the connection to the launcher: {0}")]
+    #[error("lost the connection to the launcher: {}", weft_limits::explain(.0))]
     Lost(#[from] io::Error),
     #[error("the launcher answered `{answer}` to `{request}`")]
     Unexpected { request: String, answer: String },

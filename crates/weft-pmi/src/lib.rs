@@ -23,4 +23,4 @@ pub use error::PmiError;
 pub use mapping::Mapping;
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};
-pub use warning::{PairWarning, RANKS_PLACEHOLDER, unmerged_warning};
+pub use warning::{OutageWarning, PairWarning, RANKS_PLACEHOLDER, unmerged_warning};

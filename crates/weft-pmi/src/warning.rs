@@ -25,13 +25,34 @@ impl<'a> PairWarning<'a> {
     }
 }
 
+/// Starts the last line of a warning about a network outage. `begins` or `ends` follows.
+const OUTAGE_MARK: &str = "\n{outage} ";
+
+/// A rank's news that it has begun to wait for the network, or has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutageWarning<'a> {
+    pub text: &'a str,
+    pub begins: bool,
+}
+
+impl<'a> OutageWarning<'a> {
+    /// `None` for any other kind of warning.
+    pub fn parse(warning: &'a str) -> Option<Self> {
+        let (text, change) = warning.rsplit_once(OUTAGE_MARK)?;
+        Some(Self { text, begins: change.starts_with("begins") })
+    }
+}
+
 /// The text of a warning that is merged with no other, as given by `who`.
 pub fn unmerged_warning(warning: &str, who: &str) -> String {
-    PairWarning::parse(warning).map_or(warning, |pair| pair.text).replace(RANKS_PLACEHOLDER, who)
+    let pair = PairWarning::parse(warning).map(|pair| pair.text);
+    let outage = OutageWarning::parse(warning).map(|outage| outage.text);
+    pair.or(outage).unwrap_or(warning).replace(RANKS_PLACEHOLDER, who)
 }
 
 #[test]
 fn no_mark_reaches_the_user() {
     assert_eq!(unmerged_warning("slow\n  fix  x\n{pair} 1f a b", "rank 1"), "slow\n  fix  x");
     assert_eq!(unmerged_warning("used by {ranks}", "rank 1"), "used by rank 1");
+    assert_eq!(unmerged_warning("over\n{outage} ends 1", "rank 1"), "over");
 }

@@ -26,6 +26,8 @@ pub enum Report {
     /// The answer to the inquiry with this number.
     Condition(u64, Condition),
     Profile(Profile),
+    /// From a rank that waits in the last fence, and so cannot use PMI.
+    Warning(String),
 }
 
 /// What a rank is doing.
@@ -111,9 +113,20 @@ pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> Option<T> {
     postcard::from_bytes(packet).ok()
 }
 
-/// The packet that asks a rank for its [`Condition`].
-pub fn inquiry(number: u64) -> [u8; 8] {
-    number.to_le_bytes()
+/// From the launcher to a rank.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Asks for a [`Report::Condition`] with this number.
+    Inquiry(u64),
+    /// Comes each second while the launcher cannot reach some host.
+    Outage,
+}
+
+impl Request {
+    /// Never waits. A rank whose socket is full is stopped, and its silence will say so.
+    pub fn send(self, socket: &OwnedFd) {
+        send(socket, &self, SendFlags::DONTWAIT);
+    }
 }
 
 /// A rank's end.
@@ -143,11 +156,10 @@ impl Watch {
         self.timeline.is_some()
     }
 
-    /// The number of an inquiry that waits.
-    pub fn next_inquiry(&self) -> Option<u64> {
-        let mut number = [0; 8];
-        let outcome = rustix::net::recv(&self.reports, &mut number, RecvFlags::DONTWAIT);
-        matches!(outcome, Ok((8, _))).then(|| u64::from_le_bytes(number))
+    pub fn next_request(&self) -> Option<Request> {
+        let mut packet = [0; 16];
+        let (len, _) = rustix::net::recv(&self.reports, &mut packet, RecvFlags::DONTWAIT).ok()?;
+        decode(&packet[..len])
     }
 
     /// Never waits: a launcher that has no room for an answer will ask again.
@@ -162,7 +174,7 @@ impl Watch {
     }
 }
 
-/// False if there is no room. Other errors mean that the launcher has gone, and needs no news.
+/// False if there is no room. Other errors mean that the other end has gone, and needs no news.
 fn send(socket: &OwnedFd, message: &impl Serialize, flags: SendFlags) -> bool {
     let packet = postcard::to_stdvec(message).expect("messages are plain data");
     debug_assert!(packet.len() <= LARGEST_PACKET);

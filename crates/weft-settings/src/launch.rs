@@ -5,13 +5,13 @@ settings! {
     Launch {
         /// The command that starts a program on another host. It is split at spaces, and is given
         /// the host and a shell command as two more arguments.
-        remote_shell: String = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=15".to_owned(),
+        remote_shell: String = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=0".to_owned(),
         /// The seconds that a host has to answer at the start of a job. A longer time suits slow
         /// logins, and delays the report of a host that is down.
         launch_timeout: u32 = 20,
-        /// The seconds of silence after which a host counts as lost, or 0 for never. A longer time
-        /// rides out a longer fault of the network, and delays the end of a job that has lost a host.
-        host_timeout: u32 = 30,
+        /// The seconds of network outage that ranks and `mpirun` ride out, or 0 for no limit. A longer
+        /// time also delays the end of a job whose host has crashed.
+        host_timeout: u32 = 300,
         /// The most hosts that one host logs in to. Beyond it, hosts start each other. With 0 they
         /// never do, which suits hosts that accept logins only from where `mpirun` runs.
         launch_fanout: u32 = 32,
@@ -33,5 +33,13 @@ settings! {
         cxx: String = "c++".to_owned(),
         /// The compiler that `mpifort` runs. It is split at spaces.
         fc: String = "gfortran".to_owned(),
+    }
+}
+
+/// What a warning about an outage says of this value of `WEFT_HOST_TIMEOUT`.
+pub fn describe_wait(host_timeout: u32) -> String {
+    match host_timeout {
+        0 => "the job waits without limit (WEFT_HOST_TIMEOUT)".to_owned(),
+        seconds => format!("the job waits up to {seconds} s (WEFT_HOST_TIMEOUT)"),
     }
 }

@@ -13,8 +13,8 @@ settings! {
         /// rank of a host needs one, or two on iWARP, and each `MPI_Open_port` needs one. By default
         /// the kernel chooses.
         tcp_ports: Option<Ports> = None,
-        /// Seconds after which a host that does not answer a connection counts as unreachable, and
-        /// half of them if an earlier connection was lost. Raise it to ride out longer outages.
+        /// Seconds after which a host that does not answer a first connection counts as unreachable,
+        /// as behind a firewall. For a network that has worked, see `WEFT_HOST_TIMEOUT`.
         tcp_connect_timeout: u32 = 20,
         /// The largest message that is sent over TCP before its receive is posted. Larger ones
         /// cost a round trip, and save two copies.

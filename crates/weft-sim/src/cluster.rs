@@ -7,8 +7,9 @@ use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use weft_core::engine::{Engine, Notice};
-use weft_pmi::PairWarning;
+use weft_pmi::{OutageWarning, PairWarning};
 use weft_settings::Settings;
+use weft_transport::link::Failure;
 use weft_transport::net::{Endpoint, Reach, Set};
 use weft_transport::rdma::Rdma;
 use weft_transport::{Peer, Peers};
@@ -42,6 +43,8 @@ pub struct Cluster {
     pub warnings: Vec<String>,
     /// The warnings about pairs of hosts, by the cause under which the launcher would merge them.
     pub causes: BTreeMap<String, Vec<String>>,
+    /// Each report that an outage begins or ends, with its time and its host.
+    pub outages: Vec<(Duration, usize, String)>,
     pub faults: Vec<String>,
     start: Instant,
 }
@@ -55,7 +58,10 @@ impl Cluster {
         let start = |seat: &Seat| {
             let neighbours = seats.iter().filter(|other| other.host == seat.host).count();
             let remote_pairs = (neighbours * (size - neighbours)) as u64;
-            let link = Rdma::with_verbs(seat.clone(), settings, remote_pairs);
+            let link = match settings.general.transports.rdma {
+                true => Rdma::with_verbs(seat.clone(), settings, remote_pairs),
+                false => Err(Failure::new("WEFT_TRANSPORTS leaves it out", false)),
+            };
             let (os, me) = (Box::new(seat.clone()), identity(seat.rank));
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
             directory.borrow_mut().push(net.address());
@@ -74,6 +80,7 @@ impl Cluster {
             tick: Duration::from_millis(50),
             warnings: Vec::new(),
             causes: BTreeMap::new(),
+            outages: Vec::new(),
             faults: Vec::new(),
             start: Instant::now(),
         }
@@ -135,6 +142,9 @@ impl Cluster {
             next = next.min(rank.next_service);
             for notice in rank.engine.notices().drain(..) {
                 match notice {
+                    Notice::Warning(ref text) if let Some(outage) = OutageWarning::parse(text) => {
+                        self.outages.push((self.now, seat.host, outage.text.to_owned()));
+                    }
                     Notice::Warning(text) => {
                         let pair = PairWarning::parse(&text);
                         let text = pair.map_or(&*text, |pair| pair.text).to_owned();

@@ -49,6 +49,8 @@ pub struct Sockets {
     pub watched: BTreeMap<(usize, usize), (Set, Key, bool)>,
     /// By rank.
     pub alarms: BTreeMap<usize, Duration>,
+    /// The names that processes hold, by host.
+    pub reserved: BTreeSet<(usize, u64)>,
 }
 
 impl Sockets {
@@ -88,8 +90,16 @@ impl Sockets {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
     pub fn network_of(&self, index: usize) -> usize {
         self.ends[index].network
+    }
+
+    pub fn peer_of(&self, index: usize) -> usize {
+        self.ends[index].hosts[1]
     }
 
     pub fn run(&mut self, site: &mut Site) -> Option<Duration> {

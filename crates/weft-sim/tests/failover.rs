@@ -261,8 +261,7 @@ fn an_adapter_is_used_again_after_each_fatal_error() {
     {
         let mut job = warm(job(profile, rails, 2, &only(transports)));
         job.cluster.tick = Duration::from_millis(250);
-        // Each outage doubles the wait for the next try, and without TCP the job cannot wait long.
-        for _ in 0..if transports[1] { 10 } else { 2 } {
+        for _ in 0..10 {
             start(&mut job, LARGE);
             (0..5).for_each(|_| job.round());
             job.cluster.world().reset_adapter(1, 0, seconds(3));
@@ -271,11 +270,13 @@ fn an_adapter_is_used_again_after_each_fatal_error() {
             job = warm(job);
             assert_even(&stripes(&mut job));
         }
-        let lines = job.finish();
-        let is_explained =
-            |line: &String| line.contains("fatal error") || line.contains("in use again");
+        let outages = std::mem::take(&mut job.cluster.outages);
+        let mut lines = job.finish();
+        lines.extend(outages.into_iter().map(|(_, _, text)| text));
+        let is_back = |line: &String| line.contains("in use again") || line.contains("is over");
+        let is_explained = |line: &String| line.contains("fatal error") || is_back(line);
         assert!(lines.iter().all(is_explained), "{lines:#?}");
-        assert!(lines.last().unwrap().contains("is in use again"), "{lines:#?}");
+        assert!(is_back(lines.last().unwrap()), "{lines:#?}");
     }
 }
 

@@ -250,8 +250,18 @@ impl Fabric {
         }
     }
 
+    /// See [`Network::note_outage`].
+    pub fn note_outage(&mut self) {
+        if let Some(network) = &mut self.network {
+            network.note_outage();
+        }
+    }
+
     /// Asks peers to acknowledge what they have.
     pub fn begin_drain(&mut self) {
+        if let Some(shm) = &mut self.shm {
+            shm.is_draining = true;
+        }
         if let Some(network) = &mut self.network {
             network.begin_drain();
         }

@@ -47,7 +47,9 @@ impl OwnLaunchers {
                 outcome
             }
         };
-        let failed = |cause: io::Error| error!(Spawn, "cannot start Weft's launcher: {cause}");
+        let failed = |cause: io::Error| {
+            error!(Spawn, "cannot start Weft's launcher: {}", weft_limits::explain(&cause))
+        };
         let watcher = std::thread::Builder::new()
             .name("weft-spawn".to_owned())
             .spawn(watch)

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use if_addrs::{IfAddr, Interface};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
+use weft_limits::{explain, is_shortage};
 use weft_transport::random;
 
 use super::port_name::PortName;
@@ -78,7 +79,7 @@ pub struct Ports(Mutex<Vec<Port>>);
 impl Ports {
     /// Returns the new port's name.
     pub fn open(&self, process: &Process) -> Result<String> {
-        let failed = |cause| error!(Port, "cannot open a port: {cause}");
+        let failed = |cause| error!(Port, "cannot open a port: {}", explain(&cause));
         let tcp = &process.settings().tcp;
         let listener =
             weft_settings::Ports::listen_within(tcp.tcp_ports, listen).map_err(failed)?;
@@ -119,8 +120,8 @@ impl Ports {
             let mut ports = self.lock();
             let place = find(&ports, name)?;
             let caller = ports[place].next_caller();
-            let caller =
-                caller.map_err(|cause| error!(Port, "cannot accept a connection: {cause}"))?;
+            let caller = caller
+                .map_err(|cause| error!(Port, "cannot accept a connection: {}", explain(&cause)))?;
             Ok(caller.map(|socket| (socket, ports[place].name.answer)))
         };
         let _outside = process.outside_wait();
@@ -160,6 +161,9 @@ pub(super) fn call(process: &Process, text: &[u8], timeout: Duration) -> Result<
                     Port,
                     "nobody accepted at port_name ({address}) within {timeout:?}"
                 ));
+            }
+            Err(cause) if is_shortage(&cause) => {
+                return Err(error!(Port, "cannot open a socket: {}", explain(&cause)));
             }
             Err(cause) => attempts.push(format!("{address}: {cause}")),
         }

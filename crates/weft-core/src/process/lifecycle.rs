@@ -61,6 +61,7 @@ impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
     pub fn start(settings: Settings) -> Result<Arc<Process>> {
         let began = Instant::now();
+        weft_limits::raise_open_files(weft_limits::FD_SETSIZE);
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
@@ -96,8 +97,10 @@ impl Process {
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
         let allowance = allowance_of((limit / size).min(AMPLE_SHARE.max(limit / FEWEST_SHARES)));
-        let core =
-            Core::new(Engine::new(fabric, me, allowance), launcher, observer).map_err(failure)?;
+        let cannot =
+            |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
+        let core = Core::new(Engine::new(fabric, me, allowance), launcher, observer)
+            .map_err(|error| cannot("open the descriptors that threads sleep on", error))?;
         let core = Arc::new(core);
         if needs_watching {
             // The ring passes through every host. The first knock looks the address up, which the
@@ -108,7 +111,7 @@ impl Process {
             });
         }
         let service = Service::start(core.clone())
-            .map_err(|error| failure(format!("cannot start the service thread: {error}")))?;
+            .map_err(|error| cannot("start the service thread", error))?;
         core.observer.record("MPI_Init", began);
         Ok(Arc::new(Process {
             core,

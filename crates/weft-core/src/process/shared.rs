@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use weft_pmi::OutageWarning;
+use weft_pmi::watch::Report;
 use weft_transport::Peer;
 
 use super::agents::Agents;
@@ -166,11 +168,16 @@ impl Core {
 
     #[cold]
     fn report(&self, notices: &mut Vec<Notice>) {
-        // Once a rank has left, its peers may close first. One that still needs it complains itself.
         let has_left = self.has_left.load(Relaxed);
-        for notice in notices.drain(..).filter(|_| !has_left) {
+        for notice in notices.drain(..) {
             match notice {
-                Notice::Warning(text) => self.launcher.warn(&text),
+                Notice::Warning(text) if !has_left => self.launcher.warn(&text),
+                // Peers that close first look like paths that fail. Only an outage is news now.
+                Notice::Warning(text) if OutageWarning::parse(&text).is_none() => {}
+                Notice::Warning(text) => match &self.observer.watch {
+                    Some(watch) => watch.report(&Report::Warning(text)),
+                    None => self.launcher.warn(&text),
+                },
                 Notice::Fault(fault) => self.launcher.abort(1, &fault.0),
             }
         }

@@ -174,6 +174,7 @@ fn map_host(
 
     let size = offers[comm.rank()].size;
     let no_memory = |cause| {
+        let cause = weft_limits::explain(&cause);
         error!(NoMem, "size is {size}, and the {end} bytes of this host cannot be mapped: {cause}")
     };
     let label = comm.team().context().0;

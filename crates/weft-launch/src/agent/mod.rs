@@ -36,7 +36,7 @@ pub unsafe fn serve_as_agent() -> u8 {
         Side::Agent(keeper) => Agent::new(keeper)?.serve().map(|()| 0),
     });
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "Weft's agent: {error}");
+        let _ = writeln!(io::stderr(), "Weft's agent: {}", weft_limits::explain(&error));
         1
     })
 }
@@ -57,7 +57,7 @@ struct Agent {
 
 impl Agent {
     fn new(keeper: Keeper) -> io::Result<Self> {
-        system::raise_open_file_limit();
+        weft_limits::raise_open_files(weft_limits::MANY_FILES);
         Ok(Self {
             uplink: Uplink::open(None)?,
             keeper: Some(keeper),
@@ -147,6 +147,7 @@ impl Agent {
                 Order::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
                 Order::Signal(signal) => self.ranks.signal(signal),
                 Order::Inquire { number, only } => self.ranks.inquire(number, only),
+                Order::Outage => self.ranks.announce_outage(),
                 Order::Finish => self.leftovers = Some(Leftovers::new(Instant::now())),
                 Order::Terminate { signal, from_relay } => {
                     let recipient = if from_relay { Recipient::Relay } else { Recipient::Other };

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use rustix::event::PollFd;
-use rustix::net::SendFlags;
 use rustix::process::{self, Pid, Signal, WaitOptions};
-use weft_pmi::watch::{self, Report};
+use weft_pmi::watch::{self, Report, Request};
 use weft_pmi::{Answer, Event, Phase, Question, Server};
 
 use super::keeper;
@@ -101,7 +100,8 @@ impl Ranks {
             let id = RankId { job: start.job, rank };
             let seat = Seat { id, local_rank: index, local_size: ranks.len(), cpus: &cpus[index] };
             self.adopt(id, programs[&program].launch(start, &seat)?).map_err(|error| {
-                StartFailure { status: 1, reason: format!("cannot watch rank {rank}: {error}") }
+                let reason = format!("cannot watch rank {rank}: {}", weft_limits::explain(&error));
+                StartFailure { status: 1, reason }
             })?;
         }
         Ok(Bound { cpus, remark })
@@ -200,7 +200,13 @@ impl Ranks {
             }
         }
         if let Some((server, exit)) = self.servers.get(&id.job).zip(exit) {
-            self.notices.push(Notice::Exited(id, exit, server.phase(id.rank)));
+            let limits = match exit {
+                Exit::Signal(signal) => weft_limits::behind_signal(signal),
+                // The loader's status, also when it cannot map a library.
+                Exit::Status(127) => weft_limits::memory_limits(),
+                Exit::Status(_) => String::new(),
+            };
+            self.notices.push(Notice::Exited(id, exit, server.phase(id.rank), limits));
         }
         if self
             .socket_keys
@@ -232,19 +238,22 @@ impl Ranks {
         let is_asked = |id: &RankId| only.is_none_or(|only| only == *id);
         for id in self.running.values().map(|rank| rank.id).filter(is_asked) {
             match self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id)) {
-                // A rank whose socket is full is stopped, and its silence will say so.
-                Some(socket) => {
-                    let _ = rustix::net::send(socket, &watch::inquiry(number), SendFlags::NOSIGNAL);
-                }
+                Some(socket) => Request::Inquiry(number).send(socket),
                 None => self.notices.push(Notice::Condition(id, number, None)),
             }
         }
+    }
+
+    pub fn announce_outage(&self) {
+        let sockets = self.watch_keys.iter().filter_map(|(&id, &key)| self.watches.get(key, id));
+        sockets.for_each(|socket| Request::Outage.send(socket));
     }
 
     fn take_report(&mut self, id: RankId, packet: &[u8]) {
         self.notices.extend(watch::decode(packet).map(|report| match report {
             Report::Condition(number, condition) => Notice::Condition(id, number, Some(condition)),
             Report::Profile(profile) => Notice::Profile(id, profile),
+            Report::Warning(text) => Notice::Question(id, Question::Warning(text)),
         }));
     }
 

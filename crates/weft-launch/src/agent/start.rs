@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::FdFlags;
-use rustix::process::{Pid, Resource, Signal};
+use rustix::process::{Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes};
 use rustix::thread::CpuSet;
@@ -110,15 +110,15 @@ impl<'a> Prepared<'a> {
         self.try_launch(start, seat).map_err(|error| {
             let reason = match error.raw_os_error() {
                 Some(libc::EMFILE) => format!(
-                    "{} ranks need about {} open files, and the limit (ulimit -Hn) is {}",
+                    "{} ranks need about {} open files{}",
                     seat.local_size,
                     4 * seat.local_size + 20,
-                    rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
+                    weft_limits::advice(&error),
                 ),
                 Some(libc::ENOENT) => {
                     "the interpreter or loader that it names is missing".to_owned()
                 }
-                _ => error.to_string(),
+                _ => weft_limits::explain(&error),
             };
             cannot_run(self.invocation, 126, &reason)
         })

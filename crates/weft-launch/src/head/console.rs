@@ -69,8 +69,12 @@ impl Console {
         let (input_requests, request_queue) = channel();
         let reporter = Reporter { events: sender, bell: bell.clone() };
         let writer = Writer::new(output, job_size, reporter.clone())?;
-        std::thread::Builder::new().spawn(move || writer.run(&text_queue))?;
-        std::thread::Builder::new().spawn(move || read_input(&request_queue, &reporter))?;
+        let no_thread = |error| {
+            io::Error::other(format!("cannot start a thread: {}", weft_limits::explain(&error)))
+        };
+        let thread = std::thread::Builder::new;
+        thread().spawn(move || writer.run(&text_queue)).map_err(no_thread)?;
+        thread().spawn(move || read_input(&request_queue, &reporter)).map_err(no_thread)?;
         Ok(Self { texts, input_requests, events, bell })
     }
 

@@ -40,7 +40,9 @@ pub fn towards_head(bytes: &[u8]) -> String {
                 if spawn.commands.iter().any(|each| (64..=MOST_RANKS).contains(&each.ranks)) => {}
             Notice::Started(job, outcome) => jobs.handle_started(host, job, outcome),
             Notice::Question(rank, question) => jobs.handle_question(rank, question),
-            Notice::Exited(rank, exit, phase) => jobs.handle_exit(rank, exit, phase),
+            Notice::Exited(rank, exit, phase, limits) => {
+                jobs.handle_exit(rank, exit, phase, &limits)
+            }
             Notice::Profile(rank, profile) => jobs.handle_profile(rank, profile),
             Notice::Condition(rank, number, reply) => watch.handle_condition(rank, number, reply),
             Notice::Output(rank, Stream::Timeline, bytes) => drop(trace.add(rank, &bytes)),
@@ -79,7 +81,12 @@ mod tests {
 
     #[test]
     fn the_bytes_reach_the_decisions() {
-        let crash = Notice::Exited(RankId::FIRST, Exit::Signal(libc::SIGSEGV), Phase::Silent);
+        let crash = Notice::Exited(
+            RankId::FIRST,
+            Exit::Signal(libc::SIGSEGV),
+            Phase::Silent,
+            String::new(),
+        );
         let text = towards_head(&frame(&Up::From(1, crash)));
         assert!(text.contains("rank 0 on a.test was killed by signal 11"), "{text}");
     }

@@ -11,7 +11,7 @@ use super::ending::Ending;
 use super::plan::{Plan, Planner};
 use super::report::{Report, describe_binding};
 use super::verdict::Failure;
-use super::warnings::Warnings;
+use super::warnings::{Outage, Warnings};
 use crate::placement::{HostId, Roster};
 use crate::request::Request;
 use crate::wire::{Bound, Exit, JobId, Order, RankId, Start, StartFailure};
@@ -103,6 +103,10 @@ impl<'a> Jobs<'a> {
 
     pub fn is_live(&self, id: RankId) -> bool {
         self.jobs.get(id.job).is_some_and(|job| job.running.contains(&id.rank))
+    }
+
+    pub fn outage(&mut self) -> &mut Outage {
+        &mut self.warnings.outage
     }
 
     pub fn warnings_deadline(&self) -> Option<Instant> {
@@ -230,12 +234,13 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase) {
+    pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase, limits: &str) {
         if self.host_of(id).is_none() || self.jobs[id.job].cancelled {
             return;
         }
         let who = self.who(id);
-        if let Some(failure) = Failure::from_exit(&who, exit, phase) {
+        if let Some(mut failure) = Failure::from_exit(&who, exit, phase) {
+            failure.message += limits;
             self.fail(failure);
         } else if phase == Phase::Silent
             && self.jobs[id.job].parent.is_some()
@@ -245,6 +250,10 @@ impl<'a> Jobs<'a> {
                 1,
                 format!("{who} exited without calling MPI_Init, and its parent waits for it"),
             ));
+        }
+        if !self.ending.has_begun() {
+            // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
+            self.outage().handle_report(id, None, Instant::now());
         }
         let job = &mut self.jobs[id.job];
         job.running.remove(&id.rank);

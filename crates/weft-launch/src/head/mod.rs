@@ -46,7 +46,7 @@ const DOUBLE_PRESS: Duration = Duration::from_millis(50);
 /// Runs a job to its end, and returns the exit status. An error means that the launcher itself
 /// could not go on; the failure of a job is reported on standard error.
 pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
-    system::raise_open_file_limit();
+    weft_limits::raise_open_files(weft_limits::MANY_FILES);
     let routes = Routes::new(request, settings)?;
     let grace_period = Duration::from_secs(settings.grace_period.into());
     let (mut planner, mut branch) = (Planner::new(request, grace_period), Branch::default());
@@ -89,6 +89,9 @@ impl Head<'_> {
             self.take_signals();
             self.take_console_events();
             self.take_news();
+            if self.jobs.outage().take_announcement(Instant::now()) {
+                self.branch.send_to_all(&Order::Outage);
+            }
             self.watch.advance(&mut self.jobs);
             self.jobs.release_warnings(Some(Instant::now()));
             self.jobs.ending.advance(Instant::now());
@@ -191,7 +194,8 @@ impl Head<'_> {
                     self.jobs.fail(Failure::from_signal(SIGPIPE, String::new()));
                 }
                 ConsoleEvent::Broken(place, error) => {
-                    self.jobs.fail(Failure::new(1, format!("cannot write to {place}: {error}")));
+                    let why = weft_limits::explain(&error);
+                    self.jobs.fail(Failure::new(1, format!("cannot write to {place}: {why}")));
                 }
                 ConsoleEvent::Closed => return true,
             }
@@ -205,6 +209,10 @@ impl Head<'_> {
                 Up::From(host, notice) if host == Roster::LOCAL || self.branch.reaches(host) => {
                     self.take_notice(host, notice)
                 }
+                Up::Silent(host, timeout) => {
+                    self.jobs.outage().handle_silence(host, timeout, Instant::now())
+                }
+                Up::Heard(host) => self.jobs.outage().handle_heard(&host, Instant::now()),
                 Up::Lost(message) => self.jobs.fail(Failure::new(1, message)),
                 _ => {}
             }
@@ -216,7 +224,9 @@ impl Head<'_> {
         match notice {
             Notice::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
             Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
-            Notice::Exited(rank, exit, phase) => self.jobs.handle_exit(rank, exit, phase),
+            Notice::Exited(rank, exit, phase, limits) => {
+                self.jobs.handle_exit(rank, exit, phase, &limits)
+            }
             Notice::Output(rank, stream, bytes) => self.console.forward(host, rank, stream, bytes),
             Notice::Counted(_) => {}
             Notice::InputTaken => self.console.request_input(),

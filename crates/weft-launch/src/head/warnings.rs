@@ -1,12 +1,14 @@
 //! Warnings from ranks, each shown once however many ranks give it.
 
+mod outage;
 mod pairs;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
-use weft_pmi::{PairWarning, RANKS_PLACEHOLDER};
+use weft_pmi::{OutageWarning, PairWarning, RANKS_PLACEHOLDER};
 
+pub(super) use self::outage::Outage;
 use self::pairs::Pairs;
 use super::columns::ranges;
 use crate::placement::{HostId, Roster};
@@ -27,6 +29,7 @@ pub(super) struct Warnings {
     shown: HashSet<String>,
     gatherings: BTreeMap<(JobId, String), Gathering>,
     pairs: Pairs,
+    pub outage: Outage,
 }
 
 impl Warnings {
@@ -38,6 +41,10 @@ impl Warnings {
         host: HostId,
         job_size: usize,
     ) -> Option<String> {
+        if let Some(OutageWarning { text, begins }) = OutageWarning::parse(&text) {
+            self.outage.handle_report(from, begins.then_some(text), Instant::now());
+            return None;
+        }
         if let Some(warning) = PairWarning::parse(&text) {
             self.pairs.add(warning, Instant::now());
             return None;
@@ -58,7 +65,8 @@ impl Warnings {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.gatherings.values().map(|gathering| gathering.due).chain(self.pairs.deadline()).min()
+        let gatherings = self.gatherings.values().map(|gathering| gathering.due);
+        gatherings.chain(self.pairs.deadline()).chain(self.outage.deadline()).min()
     }
 
     /// The lines that are due by `time`; all of them if it is `None`.
@@ -67,6 +75,7 @@ impl Warnings {
             self.gatherings.extract_if(.., |_, held| time.is_none_or(|time| held.due <= time));
         due.map(|((_, text), held)| text.replace(RANKS_PLACEHOLDER, &held.describe(roster)))
             .chain(self.pairs.take_due(time))
+            .chain(self.outage.take_due(time))
             .map(|text| line(&text))
             .collect()
     }

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 
 use super::far_ends::{FarEnds, Stage, Trouble};
-use super::link::Link;
+use super::link::{LONG_SILENCE, Link};
 use crate::remote::{Remote, Role};
 use crate::system::follow_parent;
 use crate::wire::{Down, Notice, Target, Up, VERSION};
@@ -52,6 +52,8 @@ pub(super) struct Connection {
     deadline: Option<Instant>,
     /// The seconds for which a far end may be silent.
     patience: Option<u32>,
+    /// `WEFT_HOST_TIMEOUT`, unless the far end is on this host.
+    host_timeout: Option<u32>,
 }
 
 impl Connection {
@@ -66,9 +68,10 @@ impl Connection {
         let program = command.get_program().to_owned();
         let words: Vec<_> = [&*program].into_iter().chain(command.get_args()).collect();
         let command_line = words.join(" ".as_ref()).display().to_string();
-        let (process, mut link, stderr) = spawn(command, remote.is_some())
-            .map_err(|error| failed(format!("cannot run {}: {error}", program.display())))?;
-        let patience = remote.and_then(|remote| remote.host_timeout);
+        let (process, mut link, stderr) = spawn(command, remote.is_some()).map_err(|error| {
+            failed(format!("cannot run {}: {}", program.display(), weft_limits::explain(&error)))
+        })?;
+        let patience = remote.and_then(Remote::patience);
         link.send(&Down::Welcome { host: targets[0].host, patience });
         Ok(Self {
             far_ends: FarEnds::new(hosts, role == Role::Step),
@@ -82,6 +85,7 @@ impl Connection {
             state: State::Open(link),
             deadline: remote.map(|remote| Instant::now() + remote.launch_timeout),
             patience,
+            host_timeout: remote.map(|remote| remote.host_timeout),
         })
     }
 
@@ -179,6 +183,13 @@ impl Connection {
             news.append(&mut self.early_news);
             (self.deadline, self.advice) = (None, None);
         }
+        if let Some(timeout) = self.host_timeout {
+            let changes = self.far_ends.changes_of_silence(beats.saturating_sub(LONG_SILENCE));
+            news.extend(changes.map(|(host, is_silent)| match is_silent {
+                true => Up::Silent(host.to_owned(), timeout),
+                false => Up::Heard(host.to_owned()),
+            }));
+        }
         match outcome {
             Err(Trouble::OtherVersion { host, version }) => {
                 self.advice = Some("install the same version on every host".to_owned());
@@ -255,7 +266,7 @@ fn is_interruption(news: &Up) -> bool {
     matches!(news, Up::From(_, Notice::Interrupted(_)))
 }
 
-fn listed(hosts: &[&str]) -> String {
+pub(crate) fn listed(hosts: &[&str]) -> String {
     match hosts.split_at_checked(MOST_NAMES) {
         Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => hosts.join(", "),

@@ -28,6 +28,8 @@ struct FarEnd {
     inbox: Inbox,
     /// The beat at which it was last heard.
     heard_at: u32,
+    /// As the head was last told.
+    is_silent: bool,
 }
 
 /// By the names of their hosts. Only a [`step`] has several.
@@ -79,6 +81,16 @@ impl FarEnds {
     pub fn give_up_greetings(&mut self) {
         let waiting = self.ends.values_mut().filter(|end| end.stage == Stage::Greeting);
         waiting.for_each(|end| end.stage = Stage::Left);
+    }
+
+    /// The hosts that have now said nothing since before `beat`, with true, and those that have
+    /// been heard again after that, with false.
+    pub fn changes_of_silence(&mut self, beat: u32) -> impl Iterator<Item = (&str, bool)> {
+        self.ends.iter_mut().filter_map(move |(host, end)| {
+            let is_silent = end.heard_at < beat && (end.stage == Stage::Serving || end.is_silent);
+            let was_silent = std::mem::replace(&mut end.is_silent, is_silent);
+            (is_silent != was_silent).then_some((&**host, is_silent))
+        })
     }
 
     /// Gives up those that have said nothing since before `beat`, and returns their hosts.
@@ -160,7 +172,9 @@ mod tests {
         assert_eq!([a, b], [&"a".repeat(2000), &"b".repeat(2000)]);
 
         hear(&mut ends, 5, &step::enclose("b", &frame(&Up::Beat))).unwrap();
+        assert_eq!(Vec::from_iter(ends.changes_of_silence(2)), [("a", true)]);
         assert_eq!(ends.give_up_silent(2), ["a"]);
+        assert_eq!(ends.changes_of_silence(2).count(), 0);
         assert_eq!(ends.hosts_at(Stage::Serving), ["b"]);
         let old = hear(&mut ends, 5, &greeting("c", "0.0.0"));
         assert!(matches!(old, Err(Trouble::OtherVersion { host, .. }) if host == "c"));

@@ -15,6 +15,8 @@ use crate::outbox::Outbox;
 
 const READ_SIZE: usize = 1 << 17;
 const BEAT: Duration = Duration::from_secs(1);
+/// The beats of silence that count as an outage.
+pub(super) const LONG_SILENCE: u32 = 10;
 
 /// One end of a channel in the launch tree.
 #[derive(Debug)]

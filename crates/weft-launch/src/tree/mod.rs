@@ -10,6 +10,7 @@ mod step;
 mod uplink;
 
 pub(crate) use branch::Branch;
+pub(crate) use connection::listed;
 pub(crate) use far_ends::FarEnds;
 pub(crate) use inbox::Inbox;
 #[cfg(test)]

@@ -25,14 +25,14 @@ pub fn serve_in_step() -> u8 {
 
 fn exit_status(outcome: io::Result<()>) -> u8 {
     if let Err(error) = &outcome {
-        let _ = writeln!(io::stderr(), "Weft's relay: {error}");
+        let _ = writeln!(io::stderr(), "Weft's relay: {}", weft_limits::explain(error));
     }
     outcome.is_err().into()
 }
 
 fn serve(name_in_step: Option<String>) -> io::Result<()> {
     let _ = rustix::thread::set_name(c"weft-relay");
-    system::raise_open_file_limit();
+    weft_limits::raise_open_files(weft_limits::MANY_FILES);
     // A scheduler sends the signals that are meant for ranks to every process of a job.
     let caught = [[SIGCHLD, SIGUSR1, SIGUSR2], TERMINATING_SIGNALS].concat();
     let mut signals = Signals::catch(&caught)?;

@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use rustix::event::PollFd;
 
-use super::link::Link;
+use super::link::{LONG_SILENCE, Link};
 use crate::placement::HostId;
 use crate::system;
-use crate::wire::{Down, GREETING, Up, VERSION};
+use crate::wire::{Down, GREETING, Order, Up, VERSION};
 
 /// The seconds of silence that [`Uplink::hurry`] allows.
 const PATIENCE_IN_A_HURRY: u32 = 2;
@@ -45,7 +45,12 @@ impl Uplink {
         let mut messages = Vec::new();
         self.link.take_if(|link| {
             let is_open = link.fill();
+            let silent_before = link.silent_beats();
             link.keep_alive(&Up::Beat);
+            // No word from the head can come, so each beat stands in for it.
+            if link.silent_beats() > silent_before.max(LONG_SILENCE) {
+                messages.push(Down::ToAll(Order::Outage));
+            }
             !is_open || self.patience.is_some_and(|patience| link.silent_beats() > patience)
         });
         let Some(link) = &mut self.link else { return Ok(messages) };

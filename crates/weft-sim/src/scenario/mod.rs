@@ -50,6 +50,8 @@ pub fn settings() -> Settings {
     let mut settings = Settings::default();
     settings.rdma.rdma_eager_limit.0 = EAGER_LIMIT;
     settings.tcp.tcp_eager_limit.0 = EAGER_LIMIT;
+    // A job with no path left then ends within 30 s.
+    settings.launch.host_timeout = 5;
     settings
 }
 

@@ -60,6 +60,10 @@ impl World {
         self.tcp.reset_one(&mut self.site.dice);
     }
 
+    pub fn sockets_made(&self) -> usize {
+        self.tcp.count()
+    }
+
     pub fn close_sockets(&mut self, rank: usize) {
         self.tcp.close_all(&mut self.site, rank);
     }

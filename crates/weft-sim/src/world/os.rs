@@ -5,12 +5,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use weft_transport::net::{Interface, Key, Os, Set, Socket};
+use weft_transport::net::{Interface, Key, Os, Reservation, Set, Socket};
 
 use super::{Seat, World, never_readable};
 use crate::site::{address_of, owner_of};
 
 struct Handle(Seat, usize);
+
+struct Name(Seat, u64);
 
 impl Os for Seat {
     fn fd(&self, _: Set) -> BorrowedFd<'_> {
@@ -64,6 +66,17 @@ impl Os for Seat {
         Ok(Box::new(Handle(self.clone(), index)))
     }
 
+    fn reserve(&self, name: u64) -> io::Result<Reservation> {
+        if !self.world().tcp.reserved.insert((self.host, name)) {
+            return Err(ErrorKind::AddrInUse.into());
+        }
+        Ok(Box::new(Name(self.clone(), name)))
+    }
+
+    fn is_reserved(&self, name: u64) -> bool {
+        self.world().tcp.reserved.contains(&(self.host, name))
+    }
+
     /// The rails are faster than the last network, so TCP prefers them.
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
         let rails = self.world().site.rails;
@@ -96,6 +109,11 @@ impl Socket for Handle {
         Some(address_of(self.0.host, self.0.world().tcp.network_of(self.1)).into())
     }
 
+    fn peer_ip(&self) -> Option<IpAddr> {
+        let tcp = &self.0.world().tcp;
+        Some(address_of(tcp.peer_of(self.1), tcp.network_of(self.1)).into())
+    }
+
     fn send(&self, parts: &[IoSlice]) -> io::Result<usize> {
         let World { site, tcp, .. } = &mut *self.0.world();
         tcp.send(site, self.1, parts)
@@ -118,6 +136,12 @@ impl Socket for Handle {
     fn segments_received(&self) -> Option<u32> {
         let World { site, tcp, .. } = &mut *self.0.world();
         Some(tcp.segments_received(site, self.1))
+    }
+}
+
+impl Drop for Name {
+    fn drop(&mut self) {
+        self.0.world().tcp.reserved.remove(&(self.0.host, self.1));
     }
 }
 

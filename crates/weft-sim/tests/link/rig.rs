@@ -84,7 +84,8 @@ impl Rig {
     pub fn start_connecting(&mut self, peer: Peer) {
         for side in [0, 1] {
             let [local_host, remote_host] = if side == 0 { ["a", "b"] } else { ["b", "a"] };
-            let meeting = Meeting { leads: peer.index() % 2 == side, local_host, remote_host };
+            let (leads, has_fallback, follows_outage) = (peer.index() % 2 == side, true, false);
+            let meeting = Meeting { leads, local_host, remote_host, has_fallback, follows_outage };
             self.links[side].connect(peer, meeting, self.now, &mut self.logs[side]);
         }
     }

@@ -35,6 +35,10 @@ pub struct Meeting<'a> {
     pub leads: bool,
     pub local_host: &'a str,
     pub remote_host: &'a str,
+    /// Whether frames may go over TCP while the link has no path.
+    pub has_fallback: bool,
+    /// The two have had no path at all, which explains whatever the link has lost.
+    pub follows_outage: bool,
 }
 
 /// Why a link is not used.
@@ -47,13 +51,15 @@ pub struct Failure {
     pub cause: String,
     /// Whether the user would have expected RDMA, and so is warned. False for a host without it.
     pub surprising: bool,
+    /// Whether a network that comes back would cure it, as it would not a shortage.
+    pub is_transient: bool,
 }
 
 impl Failure {
     /// For a reason that is the same on every host.
     pub fn new(reason: impl Into<String>, surprising: bool) -> Self {
         let reason = reason.into();
-        Self { cause: reason.clone(), reason, surprising }
+        Self { cause: reason.clone(), reason, surprising, is_transient: false }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The memory in which frames wait to be acknowledged, shared by all peers.
 
+use std::io;
 use std::ptr::{self, NonNull};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
@@ -17,6 +18,8 @@ pub struct Pool {
     slabs: Vec<NonNull<u8>>,
     /// A stack, so that the segment most likely to be in the cache is used next.
     free: Vec<Segment>,
+    /// Why not even one slab could be mapped. With one, frames only wait for a segment.
+    failure: Option<io::Error>,
 }
 
 /// The sole right to [`SEGMENT_BYTES`] of a pool. It must not be used once the pool is gone.
@@ -59,12 +62,17 @@ impl Pool {
         self.free.push(segment);
     }
 
+    pub fn take_failure(&mut self) -> Option<io::Error> {
+        self.failure.take()
+    }
+
     #[cold]
     fn grow(&mut self) {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         let mapped =
             unsafe { mmap_anonymous(ptr::null_mut(), SLAB_BYTES, protection, MapFlags::PRIVATE) };
+        self.failure = mapped.err().filter(|_| self.slabs.is_empty()).map(Into::into);
         let Some(slab_start) = mapped.ok().and_then(|start| NonNull::new(start.cast::<u8>()))
         else {
             return;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::IpAddr;
 use std::time::Instant;
 
 use zerocopy::IntoBytes;
@@ -87,6 +88,22 @@ impl Stream {
     }
 }
 
+/// A connection that is missing, from its end or from the failure of the first dial.
+pub struct Loss {
+    pub at: Instant,
+    /// What ended it, if there was one.
+    pub cause: Option<io::Error>,
+    /// By the last dial.
+    pub was_refused: bool,
+    pub is_reported: bool,
+}
+
+impl Loss {
+    pub fn new(at: Instant, cause: Option<io::Error>) -> Self {
+        Self { at, cause, was_refused: false, is_reported: false }
+    }
+}
+
 pub struct Channel {
     pub peer: Peer,
     pub contact: Contact,
@@ -97,9 +114,9 @@ pub struct Channel {
     pub stream: Option<Stream>,
     /// The number of the newest connection, which both ends agree on. The first is 1.
     pub generation: u32,
-    /// What ended the last connection, and the dials that have failed since.
-    pub lost_by: Option<io::Error>,
-    pub failed_dials: u32,
+    /// The peer's address on that connection.
+    pub peer_ip: Option<IpAddr>,
+    pub loss: Option<Loss>,
     pub stall: Stall,
     pub neglect: Neglect,
     pub left_link_at: Option<Instant>,
@@ -127,8 +144,8 @@ impl Channel {
             bulk: Bulk::default(),
             stream: None,
             generation: 0,
-            lost_by: None,
-            failed_dials: 0,
+            peer_ip: None,
+            loss: None,
             stall: Stall::default(),
             neglect: Neglect::default(),
             left_link_at: None,
@@ -144,6 +161,12 @@ impl Channel {
     #[inline]
     pub fn uses_tcp(&self) -> bool {
         matches!(self.route, Route::Tcp | Route::Returning)
+    }
+
+    /// Whether the lost connection is to be dialled again though nothing is sent. A peer that has
+    /// ended is not, unless its link says otherwise.
+    pub fn is_sought(&self) -> bool {
+        self.loss.as_ref().is_some_and(|loss| !loss.was_refused || self.route == Route::Link)
     }
 
     /// Whether nothing of ours can still reach the peer over TCP.

@@ -1,6 +1,7 @@
 //! Turns dialled and accepted sockets into authenticated connections.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use weft_settings::{Ports, Value};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::{Address, Contact, Reach, published_ips};
+use super::channel::Channel;
 use super::dial::{BRIEF, Dial, Step, Unreachable};
 use super::handshake::{Challenge, Hello, Proof, Verdict};
 use super::os::{Interface, Key, Os, Set, Socket};
@@ -22,16 +24,6 @@ const MAX_HANDSHAKES: usize = 1024;
 
 /// When to mention a peer whose kernel has taken the call, and whose process has not.
 const LONG_HOLD: Duration = Duration::from_secs(60);
-
-/// How much of `WEFT_TCP_CONNECT_TIMEOUT` a dial has for finding the peer's host.
-#[derive(Clone, Copy)]
-pub enum Patience {
-    Full,
-    /// It took a while to find the last connection dead.
-    Half,
-    /// A dial has just failed.
-    Brief,
-}
 
 pub enum Outcome {
     /// `peer` has accepted our connection.
@@ -68,7 +60,8 @@ pub struct Connector {
     pub me: Contact,
     reach: Reach,
     interfaces: Vec<Interface>,
-    timeout: Duration,
+    /// For a first dial, and for a caller to prove itself.
+    pub timeout: Duration,
     listeners: Vec<Box<dyn Socket>>,
     dials: BTreeMap<Peer, Dial>,
     handshakes: Slab<Handshake>,
@@ -115,8 +108,10 @@ impl Connector {
         });
         let [port_v4, port_v6] = match ports {
             [Err(error), Err(_)] => return Err(error),
-            // A host may lack a family, but one whose ports are all taken cannot be reached.
-            [Err(error), _] | [_, Err(error)] if error.kind() == io::ErrorKind::AddrInUse => {
+            // A host may lack a family, but one that has it must listen on it.
+            [Err(error), _] | [_, Err(error)]
+                if error.kind() == io::ErrorKind::AddrInUse || weft_limits::is_shortage(&error) =>
+            {
                 return Err(error);
             }
             ports => ports.map(Result::unwrap_or_default),
@@ -140,24 +135,19 @@ impl Connector {
     }
 
     /// Has the next `poll_dials` start connecting. False if that is under way already.
-    pub fn dial(
-        &mut self,
-        peer: Peer,
-        contact: &Contact,
-        generation: u32,
-        patience: Patience,
-    ) -> bool {
-        if self.dials.contains_key(&peer) {
-            return false;
-        }
-        let candidates = contact.address.candidates(&self.interfaces, self.reach);
-        let timeout = match patience {
-            Patience::Full => self.timeout,
-            Patience::Half => self.timeout / 2,
-            Patience::Brief => BRIEF,
-        };
-        self.dials.insert(peer, Dial::new(contact.clone(), generation, candidates, timeout));
+    pub fn dial(&mut self, channel: &Channel) -> bool {
+        let Entry::Vacant(entry) = self.dials.entry(channel.peer) else { return false };
+        let candidates = channel.contact.address.candidates(&self.interfaces, self.reach);
+        // A lost peer gets many short dials, since the kernel's own retries grow far apart.
+        let timeout = if channel.loss.is_some() { BRIEF } else { self.timeout };
+        let generation = channel.generation.saturating_add(1);
+        let contact = channel.contact.clone();
+        entry.insert(Dial::new(contact, generation, candidates, channel.peer_ip, timeout));
         true
+    }
+
+    pub fn is_dialling(&self, peer: Peer) -> bool {
+        self.dials.contains_key(&peer)
     }
 
     pub fn is_committed(&self, peer: Peer) -> bool {

@@ -1,7 +1,7 @@
 //! When to try which of a peer's addresses, and when to give up. No I/O.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::address::Contact;
@@ -25,6 +25,8 @@ pub struct Unreachable {
     pub tried: Vec<String>,
     /// Its host answered that nothing listens on the port.
     pub was_refused: bool,
+    /// This process could not even open a socket, for this reason.
+    pub shortage: Option<String>,
 }
 
 /// The attempt to get one connection to one peer.
@@ -35,6 +37,8 @@ pub struct Dial {
     /// Our proof is on its way, so the peer may already count the connection as made.
     pub is_committed: bool,
     candidates: Vec<(SocketAddr, Option<io::Error>)>,
+    /// The address of the last connection, if there was one.
+    proven: Option<IpAddr>,
     /// For each candidate: when it is tried again if others still hang, and how often it has been.
     retries: Vec<(Option<Instant>, u32)>,
     next_candidate: usize,
@@ -56,6 +60,7 @@ impl Dial {
         contact: Contact,
         generation: u32,
         candidates: Vec<SocketAddr>,
+        proven: Option<IpAddr>,
         timeout: Duration,
     ) -> Self {
         Self {
@@ -64,6 +69,7 @@ impl Dial {
             is_committed: false,
             retries: vec![(None, 0); candidates.len()],
             candidates: candidates.into_iter().map(|address| (address, None)).collect(),
+            proven,
             next_candidate: 0,
             open_attempts: 0,
             rounds: 0,
@@ -85,9 +91,8 @@ impl Dial {
             return Step::Try(index, self.candidates[index].0);
         }
         let index = self.next_candidate;
-        match self.candidates.get_mut(index) {
-            Some((address, error)) if now >= *next_try && !self.is_committed => {
-                *error = None;
+        match self.candidates.get(index) {
+            Some((address, _)) if now >= *next_try && !self.is_committed => {
                 *next_try = now + STAGGER;
                 self.next_candidate += 1;
                 self.open_attempts += 1;
@@ -120,7 +125,7 @@ impl Dial {
             // A network that is down may come back before the deadline.
             let is_an_answer = |error: &io::Error| {
                 use io::ErrorKind::*;
-                !matches!(error.kind(), NetworkUnreachable | HostUnreachable)
+                !matches!(error.kind(), NetworkDown | NetworkUnreachable | HostUnreachable)
             };
             let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
             self.rounds += u32::from(errors.any(is_an_answer));
@@ -155,10 +160,18 @@ impl Dial {
             Some(error) => format!("{address}: {error}"),
             None => format!("{address}: no answer"),
         });
+        let is_refusal = |(_, error): &(SocketAddr, Option<io::Error>)| {
+            error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        };
+        // A firewall may refuse on another network while the one that worked is down.
+        let proven = self.candidates.iter().find(|(address, _)| Some(address.ip()) == self.proven);
         let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
         Unreachable {
             tried: tried.collect(),
-            was_refused: errors.any(|error| error.kind() == io::ErrorKind::ConnectionRefused),
+            was_refused: proven.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal),
+            shortage: errors
+                .find(|error| weft_limits::is_shortage(error))
+                .map(weft_limits::explain),
         }
     }
 }

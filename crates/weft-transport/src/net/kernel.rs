@@ -4,6 +4,8 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Shutdown, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixDatagram};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +13,9 @@ use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use rustix::net::{RecvFlags, SendFlags};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use socket2::{Domain, TcpKeepalive, Type};
+use weft_limits::above_select_range;
 
-use super::os::{Interface, Key, Os, Set, Socket};
+use super::os::{Interface, Key, Os, Reservation, Set, Socket};
 use super::vigil::KEEPALIVE;
 use crate::random::try_random;
 
@@ -60,6 +63,8 @@ fn decode(data: epoll::EventData) -> Key {
 
 impl Kernel {
     pub fn new() -> io::Result<Self> {
+        // Each peer takes a descriptor, and only Weft's own launcher has raised the limit.
+        weft_limits::raise_open_files(weft_limits::MANY_FILES);
         let new_set = || epoll::create(epoll::CreateFlags::CLOEXEC);
         let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
         let kernel = Self {
@@ -85,7 +90,7 @@ impl Kernel {
             TcpKeepalive::new().with_time(KEEPALIVE).with_interval(interval).with_retries(count);
         // Some sandboxes have no keepalives.
         let _ = inner.set_tcp_keepalive(&keepalive);
-        Ok(TcpSocket { inner, sets: self.sets.clone(), watcher: None })
+        Ok(TcpSocket::new(inner, &self.sets))
     }
 }
 
@@ -157,6 +162,15 @@ impl Os for Kernel {
         }
     }
 
+    fn reserve(&self, name: u64) -> io::Result<Reservation> {
+        Ok(Box::new(above_select_range(UnixDatagram::bind_addr(&abstract_name(name)?)?.into())))
+    }
+
+    fn is_reserved(&self, name: u64) -> bool {
+        let probe = || UnixDatagram::unbound()?.connect_addr(&abstract_name(name)?);
+        probe().is_ok()
+    }
+
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
         let describe = |interface: if_addrs::Interface| {
             let attribute = |file| {
@@ -189,11 +203,15 @@ impl Os for Kernel {
 impl Socket for TcpSocket {
     fn accept(&self) -> io::Result<Box<dyn Socket>> {
         let (inner, _) = self.inner.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
-        Ok(Box::new(Self { inner, sets: self.sets.clone(), watcher: None }))
+        Ok(Box::new(Self::new(inner, &self.sets)))
     }
 
     fn local_ip(&self) -> Option<IpAddr> {
         Some(self.inner.local_addr().ok()?.as_socket()?.ip())
+    }
+
+    fn peer_ip(&self) -> Option<IpAddr> {
+        Some(self.inner.peer_addr().ok()?.as_socket()?.ip())
     }
 
     fn send(&self, parts: &[IoSlice]) -> io::Result<usize> {
@@ -254,6 +272,11 @@ impl Socket for TcpSocket {
 }
 
 impl TcpSocket {
+    fn new(inner: socket2::Socket, sets: &Sets) -> Self {
+        let inner = above_select_range(inner.into()).into();
+        Self { inner, sets: sets.clone(), watcher: None }
+    }
+
     fn unwatch(&mut self) {
         if let Some((set, ..)) = self.watcher.take() {
             let _ = epoll::delete(&self.sets[set as usize], &self.inner);
@@ -266,6 +289,11 @@ impl Drop for TcpSocket {
     fn drop(&mut self) {
         self.unwatch();
     }
+}
+
+/// Such a name belongs to a network namespace, as a host does, and ends with its socket.
+fn abstract_name(name: u64) -> io::Result<unix::SocketAddr> {
+    unix::SocketAddr::from_abstract_name(format!("weft-mark-{name:016x}"))
 }
 
 fn zero_if_transient(error: io::Error) -> io::Result<usize> {

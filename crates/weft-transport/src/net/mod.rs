@@ -14,7 +14,7 @@
 //! | Connecting | `connector`, `dial`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
-//! | Dead paths | `vigil` |
+//! | Dead paths | `vigil`, `marker` |
 //! | System calls | `os`, `kernel` |
 
 mod address;
@@ -26,6 +26,7 @@ mod endpoint;
 mod handshake;
 mod input;
 mod kernel;
+mod marker;
 mod os;
 mod output;
 mod record;
@@ -40,7 +41,7 @@ use weft_verbs::System;
 
 pub use address::Reach;
 pub use endpoint::Endpoint;
-pub use os::{Interface, Key, Os, Set, Socket};
+pub use os::{Interface, Key, Os, Reservation, Set, Socket};
 pub use vigil::KEEPALIVE;
 
 use self::endpoint::cannot_listen;

@@ -37,6 +37,9 @@ pub struct Interface {
     pub is_down: bool,
 }
 
+/// Holds a name until it is dropped.
+pub type Reservation = Box<dyn Send>;
+
 /// One endpoint's share of the operating system. Nothing in it waits.
 pub trait Os: Send {
     /// Readable while anything in the set is.
@@ -64,6 +67,11 @@ pub trait Os: Send {
     /// Starts connecting. Until that ends a send takes nothing, and then it gives any error.
     fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>>;
 
+    /// Takes a name among the processes of this host. It is `AddrInUse` while another holds it.
+    fn reserve(&self, name: u64) -> io::Result<Reservation>;
+
+    fn is_reserved(&self, name: u64) -> bool;
+
     fn interfaces(&self) -> io::Result<Vec<Interface>>;
 
     fn host_name(&self) -> String;
@@ -76,6 +84,8 @@ pub trait Socket: Send {
     fn accept(&self) -> io::Result<Box<dyn Socket>>;
 
     fn local_ip(&self) -> Option<IpAddr>;
+
+    fn peer_ip(&self) -> Option<IpAddr>;
 
     /// The number of bytes taken, which is 0 when there is no room.
     fn send(&self, parts: &[IoSlice]) -> io::Result<usize>;

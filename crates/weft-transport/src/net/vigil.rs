@@ -57,6 +57,11 @@ impl Silence {
         self.checks = if is_same && segments.is_some() { self.checks.saturating_add(1) } else { 0 };
         self.checks >= SILENT_CHECKS
     }
+
+    /// Whether a keepalive is overdue.
+    pub fn has_begun(&self) -> bool {
+        INTERVAL * self.checks.into() > KEEPALIVE
+    }
 }
 
 /// Notices a link that moves nothing and reports nothing.

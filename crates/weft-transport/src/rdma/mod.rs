@@ -184,7 +184,7 @@ impl<V: Verbs> Link for Rdma<V> {
     fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, _: &mut impl Events) {
         self.now = Some(now);
         self.pairings.entry(peer).or_insert_with(|| Pairing::new(peer, meeting));
-        self.step(peer, |pairing, _, _| pairing.open());
+        self.step(peer, |pairing, _, _| pairing.open(meeting));
     }
 
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {

@@ -23,6 +23,10 @@ unsafe impl Sync for SharedMemory {}
 impl SharedMemory {
     /// Makes `len` zeroed bytes, and the descriptor through which others map them.
     pub fn create(len: usize) -> io::Result<(Self, OwnedFd)> {
+        if weft_limits::file_size_limit().is_some_and(|limit| len.max(1) as u64 > limit) {
+            // The kernel would give the same error, but with SIGXFSZ.
+            return Err(Errno::FBIG.into());
+        }
         let descriptor = match rustix::fs::memfd_create("weft", MemfdFlags::CLOEXEC) {
             // Kernels before 3.17, and some sandboxes.
             Err(Errno::NOSYS | Errno::PERM) => {

@@ -56,7 +56,8 @@ pub struct LinkId(u32);
 pub struct Shm {
     me: ProcessName,
     door: Door,
-    local_ranks: usize,
+    /// See [`segment::data_len`].
+    ring_len: usize,
     is_crowded: bool,
     single_copy: bool,
     /// Boxed, because peers know its address.
@@ -71,6 +72,8 @@ pub struct Shm {
     stage: Vec<u8>,
     copies: Copies,
     descriptors: HashMap<u64, OwnedFd>,
+    /// This process finalizes, and has nothing of the program's left to send.
+    pub is_draining: bool,
     fault: Option<Fault>,
 }
 
@@ -88,7 +91,7 @@ impl Shm {
         Ok(Self {
             me,
             door,
-            local_ranks,
+            ring_len: segment::data_len(local_ranks),
             is_crowded,
             single_copy,
             beacon_word: Box::new(random()),
@@ -99,6 +102,7 @@ impl Shm {
             stage: Vec::new(),
             copies: Copies::default(),
             descriptors: HashMap::default(),
+            is_draining: false,
             fault: None,
         })
     }
@@ -176,7 +180,7 @@ impl Shm {
     #[cold]
     fn connect(&mut self, id: LinkId) {
         let link = &mut self.links[id.0 as usize];
-        let ring = link.undelivered.take().map_or_else(|| Segment::create(self.local_ranks), Ok);
+        let ring = link.undelivered.take().map_or_else(|| Segment::create(self.ring_len), Ok);
         let (segment, descriptor) = match ring {
             Ok(ring) => ring,
             Err(error) => return self.fail("make a shared-memory ring", error),
@@ -214,9 +218,12 @@ impl Shm {
         match self.door.send(&link.address, letter, fd) {
             Ok(true) => return Post::Done,
             Ok(false) => {}
-            // A process of another job may end once it has sent its last message, and does not
-            // need the credit that we return for it.
-            Err(error) if link.is_foreign && error.kind() == io::ErrorKind::ConnectionRefused => {
+            // A process of another job, or one that finalizes with this one, may end once it has
+            // sent its last message. It does not need the credit that we return for that.
+            Err(error)
+                if (link.is_foreign || self.is_draining)
+                    && error.kind() == io::ErrorKind::ConnectionRefused =>
+            {
                 return Post::Done;
             }
             Err(error) => self.fail(&format!("reach rank {} on its own host", link.peer.0), error),
@@ -326,7 +333,7 @@ impl Shm {
 
     /// The ring holds several, so that neither end waits for the other.
     pub fn stream_frame(&self) -> usize {
-        (segment::data_len(self.local_ranks) / 8 + LINE).clamp(FRAME, STREAM_FRAME)
+        (self.ring_len / 8 + LINE).clamp(FRAME, STREAM_FRAME)
     }
 
     /// Two cores that copy into and out of a large ring at once beat the kernel, which pins each
@@ -339,7 +346,7 @@ impl Shm {
     }
 
     fn has_large_rings(&self) -> bool {
-        segment::is_large(segment::data_len(self.local_ranks))
+        segment::is_large(self.ring_len)
     }
 
     /// Asks every peer to ring our bell when it next gives us something to do. False if one
@@ -390,11 +397,7 @@ impl Shm {
 }
 
 fn failure(me: ProcessName, attempt: &str, error: io::Error) -> Fault {
-    let advice = match error.raw_os_error() {
-        Some(libc::ECONNREFUSED) => "\n  cause    that process has ended",
-        Some(libc::EMFILE) => "\n  fix      raise the open-file limit (`ulimit -n`)",
-        Some(libc::ENOMEM) => "\n  fix      raise `ulimit -v` or the sysctl vm.max_map_count",
-        _ => "",
-    };
-    Fault(format!("rank {} cannot {attempt}: {error}{advice}", me.rank))
+    let has_ended = error.kind() == io::ErrorKind::ConnectionRefused;
+    let cause = if has_ended { "\n  cause    that process has ended" } else { "" };
+    Fault(format!("rank {} cannot {attempt}: {}{cause}", me.rank, weft_limits::explain(&error)))
 }

@@ -25,9 +25,15 @@ pub const FRAME: usize = (8 << 10) + LINE;
 pub const STREAM_FRAME: usize = (32 << 10) + LINE;
 
 /// The bytes that a ring has for its longer frames. Rings shrink as a host's ranks multiply, since
-/// there can be one for every pair.
+/// there can be one for every pair, and to fit the limit on a file's size.
 pub fn data_len(local_ranks: usize) -> usize {
-    ((2 << 20) / local_ranks.next_power_of_two()).clamp(32 << 10, 1 << 20)
+    const LEAST: usize = 32 << 10;
+    let limit = weft_limits::file_size_limit().unwrap_or(u64::MAX);
+    let mut len = ((2 << 20) / local_ranks.next_power_of_two()).clamp(LEAST, 1 << 20);
+    while len > LEAST && size(len) as u64 > limit {
+        len /= 2;
+    }
+    len
 }
 
 /// Whether a ring holds enough of the longest frames that neither end waits for the other.
@@ -84,8 +90,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn create(local_ranks: usize) -> io::Result<(Self, OwnedFd)> {
-        let data_len = data_len(local_ranks);
+    pub fn create(data_len: usize) -> io::Result<(Self, OwnedFd)> {
         let (mapping, descriptor) = SharedMemory::create(size(data_len))?;
         Ok((Self { mapping, data_len: data_len as u32 }, descriptor))
     }

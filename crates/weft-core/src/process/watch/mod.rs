@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use weft_pmi::watch::{Activity, Report};
+use weft_pmi::watch::{Activity, Report, Request};
 
 pub(super) use self::calls::current_call;
 pub use self::calls::{CallName, enter_call, leave_call, note_call};
@@ -37,8 +37,12 @@ impl Inquiries {
     /// Call it on the service thread at every tick.
     pub fn tend(&mut self, core: &Core, now: Instant) {
         let Some(watch) = &core.observer.watch else { return };
-        let numbers = std::iter::from_fn(|| watch.next_inquiry());
-        self.open.extend(numbers.map(|number| (number, 0)));
+        while let Some(request) = watch.next_request() {
+            match request {
+                Request::Inquiry(number) => self.open.push((number, 0)),
+                Request::Outage => core.borrow(|shared| shared.engine.transport().note_outage()),
+            }
+        }
         if self.timeline_sent_at.is_none_or(|time| now - time >= TIMELINE_DELAY)
             && let Some(Ok(mut recorder)) = core.observer.recorder.as_ref().map(Mutex::try_lock)
         {

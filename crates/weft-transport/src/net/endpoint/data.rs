@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::Endpoint;
 use crate::link::Link;
 use crate::net::channel::{Notice, Route};
-use crate::net::connector::Patience;
 use crate::net::os::{Key, Set};
 use crate::net::output::Flushed;
 use crate::net::record::FRAME_BYTES;
@@ -96,15 +95,7 @@ impl<L: Link> Endpoint<L> {
             channel.frames.abandon(entry.pool);
             return;
         }
-        let patience = match (channel.generation, channel.failed_dials, channel.route) {
-            (0, ..) => Patience::Full,
-            (_, 0, _) | (.., Route::Link) => Patience::Half,
-            _ => Patience::Brief,
-        };
-        let generation = channel.generation.saturating_add(1);
-        if channel.stream.is_none()
-            && self.connector.dial(peer, &channel.contact, generation, patience)
-        {
+        if channel.stream.is_none() && self.connector.dial(channel) {
             self.os.set_alarm(Duration::from_nanos(1));
         }
     }

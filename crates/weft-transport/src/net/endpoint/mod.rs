@@ -1,6 +1,7 @@
 //! One process's end of the network.
 
 mod data;
+mod outage;
 mod routing;
 mod service;
 mod transfers;
@@ -11,6 +12,7 @@ use std::time::Instant;
 
 use weft_settings::{Settings, Source};
 
+use self::outage::Outage;
 use super::address::{Address, Contact, Reach};
 use super::channel::{Channel, Route};
 use super::connector::Connector;
@@ -39,6 +41,7 @@ pub struct Endpoint<L: Link> {
     clock: Clock,
     next_tick: Option<Instant>,
     next_vigil: Option<Instant>,
+    outage: Outage,
     is_draining: bool,
     allows_tcp: bool,
     wants_link: bool,
@@ -85,6 +88,7 @@ impl<L: Link> Endpoint<L> {
                 clock: Clock::default(),
                 next_tick: None,
                 next_vigil: None,
+                outage: Outage::new(settings),
                 is_draining: false,
                 allows_tcp,
                 wants_link: settings.general.transports.rdma && reach == Reach::Anywhere,
@@ -215,5 +219,5 @@ impl<L: Link> Drop for Endpoint<L> {
 }
 
 pub(super) fn cannot_listen(host: &str, error: io::Error) -> Fault {
-    Fault(format!("{host} cannot listen for other ranks: {error}"))
+    Fault(format!("{host} cannot listen for other ranks: {}", weft_limits::explain(&error)))
 }

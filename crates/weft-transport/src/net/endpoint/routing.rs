@@ -5,22 +5,19 @@
 //! the peer could get another way: its acknowledgement would free memory that the device has yet to
 //! read.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use weft_settings::Source;
 
 use super::Endpoint;
 use crate::link::{Failure, Link, Meeting, pair_warning};
-use crate::net::channel::{Notice, Route, Session, Stream};
+use crate::net::channel::{Loss, Notice, Route, Session, Stream};
 use crate::net::input::Broken;
 use crate::net::os::Socket;
 use crate::net::record::{Class, Garbled};
 use crate::net::vigil::Neglect;
 use crate::peer::Peer;
 use crate::post::{Fault, Sink};
-
-/// Where TCP is forbidden, a link that has worked gets this long to come back.
-const COMEBACK: Duration = Duration::from_secs(12);
 
 /// `source` is where `WEFT_TRANSPORTS` was set, if that is known.
 pub(super) fn tcp_forbidden(what: &str, source: Option<&Source>) -> Fault {
@@ -63,17 +60,17 @@ impl<L: Link> Endpoint<L> {
         // Flushing is what puts the socket in a poller.
         entry.mark_pending();
         let channel = entry.channel;
-        (channel.generation, channel.failed_dials) = (generation, 0);
+        (channel.generation, channel.peer_ip, channel.loss) = (generation, socket.peer_ip(), None);
         channel.stream = Some(Stream::new(socket));
         let remote = &channel.contact.address;
         match (&self.link, channel.route) {
             (Ok(_), route) if remote.has_link => {
                 self.announce_shutting(peer);
                 if route == Route::Tcp {
-                    self.use_tcp(peer);
+                    self.use_tcp(peer, sink);
                 }
             }
-            (_, Route::Tcp) => self.use_tcp(peer),
+            (_, Route::Tcp) => self.use_tcp(peer, sink),
             (Ok(_), _) => {
                 let reason = format!("{} has none", remote.host);
                 self.fall_back(peer, Failure::new(reason, false), sink);
@@ -83,14 +80,15 @@ impl<L: Link> Endpoint<L> {
                 if failure.surprising || (self.wants_link && remote.has_link) {
                     sink.warning(host_on_tcp(&failure.reason));
                 }
-                self.use_tcp(peer);
+                self.use_tcp(peer, sink);
             }
         }
     }
 
     /// Deals with frames for which the link has no path.
     fn fall_back(&mut self, peer: Peer, failure: Failure, sink: &mut impl Sink) {
-        let (names, Failure { reason, cause, surprising }) = (self.hosts(peer), failure);
+        let Failure { reason, cause, surprising, is_transient } = failure;
+        let names = self.hosts(peer);
         let hosts = names.join(" and ");
         if self.allows_tcp {
             if surprising {
@@ -99,19 +97,16 @@ impl<L: Link> Endpoint<L> {
             } else if let Some(reason) = self.link().and_then(Link::why_unusable) {
                 sink.warning(host_on_tcp(&reason));
             }
-            return self.use_tcp(peer);
+            return self.use_tcp(peer, sink);
         }
         let fault =
             tcp_forbidden(&format!("{hosts} cannot use RDMA: {reason}"), self.source.as_ref());
-        let channel = self.table.entry(peer).channel;
-        match channel.left_link_at {
-            Some(at) => channel.doom = Some((at + COMEBACK, fault)),
-            None => self.fail(peer, fault, sink),
-        }
+        self.await_link(peer, (fault, is_transient), sink);
     }
 
     /// Sends every unacknowledged frame over a connection that has carried none of them.
-    fn use_tcp(&mut self, peer: Peer) {
+    fn use_tcp(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.end_outage(peer, sink);
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
         entry.channel.route = Route::Tcp;
@@ -126,7 +121,9 @@ impl<L: Link> Endpoint<L> {
         self.tcp_peers.push(peer);
     }
 
-    fn use_link(&mut self, peer: Peer) {
+    fn use_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.end_outage(peer, sink);
+        self.note_link_works(peer);
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
         let channel = entry.channel;
@@ -168,16 +165,12 @@ impl<L: Link> Endpoint<L> {
         if channel.stream.is_some() {
             return self.announce_shutting(peer);
         }
-        if channel.failed_dials > 0 {
-            // The next dial is a short one.
-            self.connector.cancel(peer);
-        }
         self.await_route(peer);
     }
 
     /// Both ends are shut.
     fn reopen_link(&mut self, peer: Peer, now: Instant, sink: &mut impl Sink) {
-        let leads = self.leads(peer);
+        let (leads, follows_outage) = (self.leads(peer), self.is_in_outage(peer));
         let entry = self.table.entry(peer);
         let (Session::Closing, Ok(link)) = (entry.channel.session, &mut self.link) else { return };
         entry.channel.session = Session::Open;
@@ -186,7 +179,13 @@ impl<L: Link> Endpoint<L> {
         }
         let (local_host, remote_host) =
             (&self.connector.me.address.host, &entry.channel.contact.address.host.clone());
-        let meeting = Meeting { leads, local_host, remote_host };
+        let meeting = Meeting {
+            leads,
+            local_host,
+            remote_host,
+            has_fallback: self.allows_tcp,
+            follows_outage,
+        };
         link.connect(peer, meeting, now, &mut self.table.events(sink));
     }
 
@@ -202,7 +201,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Dials again, and meanwhile makes the link show whether it still works.
-    pub(super) fn reconnect(&mut self, peer: Peer) {
+    fn reconnect(&mut self, peer: Peer) {
         let mut entry = self.table.entry(peer);
         if entry.channel.route == Route::Link {
             entry.channel.wants_ack = true;
@@ -216,13 +215,15 @@ impl<L: Link> Endpoint<L> {
         self.close_link(peer, sink);
         self.disconnect(peer, sink);
         self.connector.cancel(peer);
+        self.end_outage(peer, sink);
         let entry = self.table.entry(peer);
-        (entry.channel.route, entry.channel.doom) = (Route::Gone, None);
+        (entry.channel.route, entry.channel.doom, entry.channel.loss) = (Route::Gone, None, None);
         entry.channel.frames.abandon(entry.pool);
     }
 
     pub(super) fn fail(&mut self, peer: Peer, fault: Fault, sink: &mut impl Sink) {
         sink.fault(fault);
+        self.abandon_outage();
         self.part_with(peer, sink);
     }
 
@@ -246,7 +247,7 @@ impl<L: Link> Endpoint<L> {
             (Notice::LinkReady(detail), Some(_)) => {
                 entry.channel.link_detail = detail;
                 if route == Route::Held {
-                    self.use_link(peer);
+                    self.use_link(peer, sink);
                 } else if route == Route::Tcp {
                     (entry.channel.route, entry.channel.wants_ack) = (Route::Returning, true);
                     entry.mark_pending();
@@ -277,7 +278,9 @@ impl<L: Link> Endpoint<L> {
                     link.condemn(peer, None, &mut self.table.events(sink));
                 }
             }
-            (Notice::Returned, Some(_)) if entry.channel.has_returned() => self.use_link(peer),
+            (Notice::Returned, Some(_)) if entry.channel.has_returned() => {
+                self.use_link(peer, sink)
+            }
             (Notice::Doomed, _) => {
                 if let Some((_, fault)) = entry.channel.doom.take() {
                     self.fail(peer, fault, sink);
@@ -285,7 +288,7 @@ impl<L: Link> Endpoint<L> {
             }
             (Notice::Goodbye, _) => self.part_with(peer, sink),
             (Notice::Broken(Broken::Lost(error)), _) if has_stream => {
-                entry.channel.lost_by = Some(error);
+                entry.channel.loss = self.clock.now().map(|now| Loss::new(now, Some(error)));
                 self.disconnect(peer, sink);
                 self.reconnect(peer);
             }

@@ -4,11 +4,10 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
-use crate::link::{Link, pair_warning};
+use crate::link::Link;
 use crate::net::address::Contact;
 use crate::net::channel::{Channel, Notice, Route};
 use crate::net::connector::{Outcome, send_verdict};
-use crate::net::dial::Unreachable;
 use crate::net::input::Broken;
 use crate::net::os::{Key, Set, Socket};
 use crate::net::record::Class;
@@ -33,13 +32,20 @@ impl<L: Link> Endpoint<L> {
         }
         if is_due(&mut self.next_tick, TICK, now) {
             self.tick(now);
+            if let Some(error) = self.table.pool.take_failure() {
+                let (me, why) = (&self.connector.me, weft_limits::explain(&error));
+                let who = format!("rank {} on {}", me.name.rank, me.address.host);
+                sink.fault(Fault(format!("{who} has no memory for its messages: {why}")));
+            }
         }
         if is_due(&mut self.next_vigil, vigil::INTERVAL, now) {
             self.keep_vigil(sink);
             self.connector.keep_vigil(now).into_iter().for_each(|text| sink.warning(text));
+            self.update_markers(now, sink);
+            self.redial();
         }
         for (peer, unreachable) in self.connector.poll_dials(now, &*self.os) {
-            self.give_up(peer, unreachable, sink);
+            self.handle_unreachable(peer, unreachable, now, sink);
             happened = true;
         }
         if let Ok(link) = &mut self.link {
@@ -80,7 +86,7 @@ impl<L: Link> Endpoint<L> {
             let activity = link.map(|link| link.activity(channel.peer)).unwrap_or_default();
             let has_frames = !channel.frames.is_drained();
             let ours = (channel.frames.acknowledged(), activity.steps);
-            if channel.neglect.check(has_frames, ours) {
+            if channel.neglect.check(has_frames && channel.doom.is_none(), ours) {
                 sink.warning(format!(
                     "rank {} on {} has taken no message for {} s, and its senders wait for it\n  \
                      cause    that rank is stopped, or its host is too short of memory to run it\n  \
@@ -112,9 +118,9 @@ impl<L: Link> Endpoint<L> {
             Key::Listener(index) => {
                 if let Err(error) = self.connector.handle_listener(index, now) {
                     sink.fault(Fault(format!(
-                        "a rank on {} cannot accept a connection: {error}\n  \
-                         fix      raise the limit on open files, which `ulimit -n` shows",
-                        self.connector.me.address.host
+                        "a rank on {} cannot accept a connection: {}",
+                        self.connector.me.address.host,
+                        weft_limits::explain(&error)
                     )));
                 }
             }
@@ -158,37 +164,6 @@ impl<L: Link> Endpoint<L> {
         send_verdict(&*socket, true, generation);
         self.adopt(peer, socket, generation, sink);
     }
-
-    fn give_up(&mut self, peer: Peer, unreachable: Unreachable, sink: &mut impl Sink) {
-        let channel = self.table.entry(peer).channel;
-        channel.failed_dials = channel.failed_dials.saturating_add(1);
-        if channel.route == Route::Link {
-            // By the second time, a link that had died too would have said so.
-            if channel.failed_dials == 2 && !unreachable.was_refused {
-                let hosts = self.hosts(peer);
-                let loss =
-                    "have lost their TCP network; RDMA goes on, but cannot change rails without it";
-                sink.warning(pair_warning(
-                    &format!("{} {loss}", hosts.join(" and ")),
-                    &hosts,
-                    loss,
-                ));
-            }
-            return self.reconnect(peer);
-        }
-        let was_connected = channel.generation > 0;
-        if was_connected && unreachable.was_refused {
-            if self.is_draining {
-                // It finalized first, and its goodbye was lost.
-                return self.part_with(peer, sink);
-            } else if channel.frames.is_drained() {
-                // It has all that we sent. Whether it should have ended is for its launcher to say.
-                return;
-            }
-        }
-        let fault = explain(&self.connector.me, channel, &unreachable);
-        self.fail(peer, fault, sink);
-    }
 }
 
 /// True at most once in each `period`.
@@ -198,42 +173,4 @@ fn is_due(next: &mut Option<Instant>, period: Duration, now: Instant) -> bool {
         *next = Some(now + period);
     }
     is_due
-}
-
-/// A host that refuses the connection is alive, so its rank is not. Silence is the network's.
-fn explain(here: &Contact, channel: &Channel, unreachable: &Unreachable) -> Fault {
-    let there = &channel.contact;
-    let mut text = format!(
-        "rank {} on {} {} rank {} on {}",
-        here.name.rank,
-        here.address.host,
-        if channel.generation > 0 { "lost its connection to" } else { "cannot reach" },
-        there.name.rank,
-        there.address.host,
-    );
-    if !channel.link_detail.is_empty() {
-        text += &format!("\n  lost     RDMA from {}", channel.link_detail);
-    }
-    if let Some(error) = &channel.lost_by {
-        text += &format!("\n  lost     TCP: {error}");
-    }
-    for attempt in &unreachable.tried {
-        text += &format!("\n  tried    {attempt}");
-    }
-    let allow =
-        "allow TCP between the hosts, or set WEFT_TCP_INTERFACE to a network that they share";
-    let (cause, fix) = match (channel.generation > 0, unreachable.was_refused) {
-        (true, true) => (
-            "that rank has ended; its host still answers",
-            "look for that rank's own error, and for a crash or a kill in its host's log",
-        ),
-        (true, false) => (
-            "no network between the hosts works, or that host is down",
-            "check the host, the cables and the switches; raise WEFT_TCP_CONNECT_TIMEOUT to wait \
-             longer",
-        ),
-        (false, true) => ("that rank has ended, or a firewall rejects the connection", allow),
-        (false, false) => ("a firewall drops the connection, or there is no route", allow),
-    };
-    Fault(format!("{text}\n  cause    {cause}\n  fix      {fix}"))
 }

@@ -52,7 +52,9 @@ fn a_dead_link_is_replaced_by_tcp_with_one_warning() {
 
 #[test]
 fn a_dead_link_is_a_fault_where_tcp_is_forbidden() {
-    let (job, wire) = linked(&without_tcp());
+    let mut settings = without_tcp();
+    settings.launch.host_timeout = 5;
+    let (job, wire) = linked(&settings);
     let mut job = job.connected();
     wire.lock().unwrap().breaks[0] = true;
     job.pass_seconds(20);

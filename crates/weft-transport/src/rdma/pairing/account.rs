@@ -56,7 +56,11 @@ impl Account {
         } else if !reason.contains("\n  fix ") {
             reason += &format!("\n  fix      {doctor} examines both ends, and says what to change");
         }
-        Failure { reason, cause: self.cause(), surprising }
+        let lacks_room = |(_, setback): &(_, Setback)| {
+            matches!(setback.remedy, Remedy::AvoidDevice | Remedy::Shortage)
+        };
+        let is_transient = !self.tried.iter().any(lacks_room);
+        Failure { reason, cause: self.cause(), surprising, is_transient }
     }
 
     /// The words of the reasons, in no order, since two pairs may have a bad host at opposite ends.

@@ -64,7 +64,7 @@ enum Role {
 impl Pairing {
     pub fn new(peer: Peer, meeting: Meeting) -> Self {
         let role = if meeting.leads {
-            Role::Leader(Box::default(), None)
+            Role::Leader(Box::new(Planner::new(meeting.has_fallback)), None)
         } else {
             Role::Follower { owes_inventory: false, has_asked_to_widen: false }
         };
@@ -81,8 +81,12 @@ impl Pairing {
         }
     }
 
-    pub fn open(&mut self) {
+    pub fn open(&mut self, meeting: Meeting) {
         self.is_open = true;
+        if meeting.follows_outage {
+            // No lane was to blame, and the user has been told what was.
+            self.ending = None;
+        }
         if let Role::Follower { owes_inventory, has_asked_to_widen } = &mut self.role {
             (*owes_inventory, *has_asked_to_widen) = (true, false);
         }
@@ -390,7 +394,7 @@ impl Pairing {
         self.is_open = false;
         let [first, second] = &self.hosts.names;
         let reason = format!("the set-up between {first} and {second} failed: {why}");
-        self.report(Failure { reason, cause: why.to_owned(), surprising: true }, events);
+        self.report(Failure { reason, ..Failure::new(why, true) }, events);
     }
 
     /// Both ends give the same reason, so that the user sees it once.

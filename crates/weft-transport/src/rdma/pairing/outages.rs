@@ -96,7 +96,8 @@ impl Outages {
         let reason = format!("the path from {path} failed: {cause}; no other works{number}");
         // One pair may lose different paths in the same way, and each loss is news.
         let ports = if outage.down_port.is_some() { String::new() } else { outage.trial.ports() };
-        Some(Failure { reason, cause: format!("{ports} {cause}{number}"), surprising: true })
+        let cause = format!("{ports} {cause}{number}");
+        Some(Failure { reason, cause, surprising: true, is_transient: true })
     }
 
     /// Takes the news that a path works. False if it was not lost.

@@ -26,7 +26,7 @@ pub struct Lane {
 }
 
 impl Hosts {
-    pub fn new(Meeting { leads, local_host, remote_host }: Meeting) -> Self {
+    pub fn new(Meeting { leads, local_host, remote_host, .. }: Meeting) -> Self {
         let is_second = if local_host == remote_host { !leads } else { local_host > remote_host };
         let names = if is_second { [remote_host, local_host] } else { [local_host, remote_host] };
         Self { names: names.map(str::to_owned), side: is_second.into() }

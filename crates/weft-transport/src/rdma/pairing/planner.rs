@@ -36,6 +36,8 @@ const MOST_TIME: Duration = Duration::from_secs(23);
 /// The first pause between reviews and the longest, in seconds. The pause doubles each time.
 const PAUSES_WHILE_LOST: (u64, u64) = (1, 8);
 const PAUSES_OTHERWISE: (u64, u64) = (10, 320);
+/// With no other way for the frames, a search holds nothing up.
+const PAUSES_WHILE_STRANDED: (u64, u64) = (1, 4);
 /// Contexts seldom come free, but locked memory does.
 const PAUSES_IN_SHORTAGE: (u64, u64) = (320, 320);
 
@@ -47,7 +49,7 @@ enum Purpose {
 }
 
 impl Purpose {
-    /// Few in a failover, since a job with no path left has to end soon.
+    /// Few in a failover, since frames wait for it.
     fn most_failures(self) -> usize {
         match self {
             Purpose::Start => 8,
@@ -88,6 +90,8 @@ struct Search {
 pub struct Planner {
     /// Whether the pair wants a lane on every rail.
     pub is_wide: bool,
+    /// Whether frames go over TCP while there is no lane.
+    has_fallback: bool,
     search: Option<Search>,
     /// The number of the latest try.
     number: u32,
@@ -102,6 +106,10 @@ pub struct Planner {
 }
 
 impl Planner {
+    pub fn new(has_fallback: bool) -> Self {
+        Self { has_fallback, ..Self::default() }
+    }
+
     pub fn handle_closing(&mut self, lanes: Vec<Lane>) {
         (self.search, self.review, self.reviews, self.has_searched) = (None, None, 0, false);
         if !lanes.is_empty() {
@@ -255,8 +263,12 @@ impl Planner {
         let Some(search) = &mut self.search else { return false };
         // It stays in the plan, since a bond wants it again.
         let Some(Prospect { trial, rank, .. }) = search.plan.front() else { return false };
+        if self.is_isolated && !self.has_fallback {
+            // The layer above reports both ends of such an outage.
+            self.outages.dismiss(trial);
+        }
         let was_lost = self.outages.end(trial, events);
-        if std::mem::take(&mut self.is_isolated) && !was_lost {
+        if std::mem::take(&mut self.is_isolated) && !was_lost && self.has_fallback {
             let change = if self.previous.is_empty() { "is now in use" } else { "is in use again" };
             events.warning(hosts.warning(trial, change));
         }
@@ -282,6 +294,7 @@ impl Planner {
         });
         let lacks_rails = self.is_wide && !search.account.is_empty();
         let (first, longest) = match self.outages.least_count() {
+            _ if lanes.is_empty() && !self.has_fallback => PAUSES_WHILE_STRANDED,
             // A path that keeps failing holds up the traffic each time, so it is left for longer.
             Some(count) => (PAUSES_WHILE_LOST.0 << (count - 1).min(6), PAUSES_WHILE_LOST.1),
             None if search.is_hopeless => PAUSES_IN_SHORTAGE,

@@ -1,0 +1,60 @@
+//! Names the limit behind a failed allocation, after which Rust aborts with only its size.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::io::{self, Cursor, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::Limit;
+
+/// The system's allocator, with one note for the process if it fails under a limit.
+pub struct Allocator;
+
+// SAFETY: each method hands its arguments to `System`, and returns its result unchanged.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: `System` asks what this trait asks of the caller.
+        checked(unsafe { System.alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        checked(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the block came from `System`, through this type.
+        checked(unsafe { System.realloc(block, layout, size) })
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as in `realloc`.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[inline(always)]
+fn checked(block: *mut u8) -> *mut u8 {
+    if block.is_null() {
+        name_limits();
+    }
+    block
+}
+
+/// Allocates nothing, and writes once so that the lines of several ranks do not mix.
+#[cold]
+#[inline(never)]
+fn name_limits() {
+    static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+    if Limit::on_memory().next().is_none() || HAS_SPOKEN.swap(true, Relaxed) {
+        return;
+    }
+    let mut text = Cursor::new([0; 256]);
+    let _ = write!(text, "note: Weft could not allocate memory");
+    let _ = Limit::on_memory().try_for_each(|limit| write!(text, "{limit}"));
+    let _ = writeln!(text);
+    let _ = io::stderr().write_all(&text.get_ref()[..text.position() as usize]);
+}
