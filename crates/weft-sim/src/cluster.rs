@@ -52,6 +52,15 @@ pub struct Cluster {
 impl Cluster {
     /// Ranks are dealt to the world's hosts in turn.
     pub fn new(world: World, size: usize, settings: &Settings) -> Self {
+        Self::with_allowance(world, size, settings, ALLOWANCE)
+    }
+
+    pub fn with_allowance(
+        world: World,
+        size: usize,
+        settings: &Settings,
+        allowance: usize,
+    ) -> Self {
         let hosts = world.site.cables.len();
         let seats = world.seat((0..size).map(|rank| rank % hosts));
         let directory = Rc::new(RefCell::new(Vec::new()));
@@ -67,7 +76,7 @@ impl Cluster {
             directory.borrow_mut().push(net.address());
             let node = Node { net, directory: directory.clone() };
             Some(Rank {
-                engine: Engine::new(node, Peer(seat.rank as u32), ALLOWANCE),
+                engine: Engine::new(node, Peer(seat.rank as u32), allowance),
                 stopped_until: Duration::ZERO,
                 peers: Peers::new(me.0, size as u32),
                 next_service: Duration::ZERO,

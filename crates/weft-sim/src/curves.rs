@@ -1,11 +1,14 @@
-//! Prints the cost of small collectives against the number of ranks.
+//! Prints what the models give, as tables.
 
+use weft_sim::rdma::profile::MODELS;
 use weft_sim::scale::{self, Cost, Operation};
+use weft_sim::speed::{self, Buffers};
 
 const SIZES: [usize; 6] = [4, 16, 64, 256, 1024, 4096];
 const RANKS_PER_HOST: usize = 64;
 
-pub fn print() {
+/// The cost of small collectives against the number of ranks.
+pub fn print_scale() {
     let row = |title: &str, cell: &dyn Fn(usize) -> String| {
         println!("| {title} | {} |", SIZES.map(cell).join(" | "));
     };
@@ -29,4 +32,22 @@ pub fn print() {
             format!("{steps} ({messages_between_hosts})")
         },
     );
+}
+
+/// A ping-pong's latency and share of the link against the size of its messages.
+pub fn print_speed() {
+    for (name, profile) in MODELS {
+        let titles = Buffers::ALL.map(|buffers| format!("{buffers:?}"));
+        println!("| {name}: bytes | {} |", titles.join(" | "));
+        println!("|---:|{}", "---:|".repeat(titles.len()));
+        for bytes in [3, 10, 13, 15, 17, 18, 20, 22, 24].map(|power| 1 << power) {
+            let cell = |buffers| {
+                let time = speed::latency(profile, buffers, bytes, 1);
+                let percent = 100.0 * speed::share_of_link(profile, bytes, time);
+                format!("{:.1} us, {percent:.0}%", time.as_secs_f64() * 1e6)
+            };
+            println!("| {bytes} | {} |", Buffers::ALL.map(cell).join(" | "));
+        }
+        println!();
+    }
 }

@@ -9,6 +9,7 @@ pub mod rdma;
 pub mod scale;
 pub mod scenario;
 pub mod site;
+pub mod speed;
 pub mod world;
 
 mod dice;

@@ -26,6 +26,8 @@ enum Task {
     Bugs,
     /// Print what small collectives cost on up to 4,096 ranks
     Scale,
+    /// Print the modelled latency and share of the link, by adapter and message size
+    Speed,
 }
 
 fn main() -> Result<()> {
@@ -53,7 +55,8 @@ fn main() -> Result<()> {
             scenario::run(seed, true).lines.iter().for_each(|line| println!("{line}"))
         }
         Task::Bugs => bugs::run()?,
-        Task::Scale => curves::print(),
+        Task::Scale => curves::print_scale(),
+        Task::Speed => curves::print_speed(),
     }
     Ok(())
 }

@@ -203,11 +203,19 @@ pub struct Access {
     pub remote_write: bool,
     /// Makes `madvise` refuse to discard the pages, after which the device would use stale ones.
     pub locks_pages: bool,
+    /// Lets the device's writes land in any order, which some hosts need for the link's full rate.
+    /// Only a completion then says that data is there. A device may ignore it.
+    pub relaxed_ordering: bool,
 }
 
 impl Access {
-    pub const LOCAL_READ: Self =
-        Self { local_write: false, remote_read: false, remote_write: false, locks_pages: false };
+    pub const LOCAL_READ: Self = Self {
+        local_write: false,
+        remote_read: false,
+        remote_write: false,
+        locks_pages: false,
+        relaxed_ordering: false,
+    };
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,6 @@
 //! RDMA adapters in memory.
 
+pub mod costs;
 pub mod profile;
 
 mod wire;

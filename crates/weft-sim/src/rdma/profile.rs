@@ -3,6 +3,8 @@
 use weft_verbs::ReadDepths;
 use weft_verbs::inventory::Protocol;
 
+use super::costs::{self, Costs};
+
 /// What a host's adapters are like.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
@@ -26,6 +28,10 @@ pub struct Profile {
     pub completes_early: bool,
     /// The request at which a queue pair fails completes as a success, as it may on Soft-RoCE.
     pub hides_failures: bool,
+    /// Whether the kernel reports changes to a process's pages.
+    pub has_monitor: bool,
+    /// Without them, calls take no time and wires only delay.
+    pub costs: Option<&'static Costs>,
 }
 
 pub const INFINIBAND: Profile = Profile {
@@ -43,6 +49,8 @@ pub const INFINIBAND: Profile = Profile {
     memlock: None,
     completes_early: false,
     hides_failures: false,
+    has_monitor: true,
+    costs: None,
 };
 pub const VIRTUAL_FUNCTION: Profile = Profile { needs_route_header: true, ..INFINIBAND };
 pub const ROCE: Profile = Profile { protocol: Protocol::RoceV2, ..INFINIBAND };
@@ -70,6 +78,22 @@ pub const IWARP: Profile = Profile {
     completes_early: true,
     ..INFINIBAND
 };
+
+pub const CONNECTX_6: Profile = Profile { costs: Some(&costs::CONNECTX_6), ..INFINIBAND };
+pub const QEDR: Profile =
+    Profile { inline_bytes: (128, 128), queue_pairs: 8568, costs: Some(&costs::QEDR), ..ROCE };
+pub const PVRDMA: Profile =
+    Profile { queue_pairs: 1 << 15, costs: Some(&costs::PVRDMA), ..PARAVIRTUAL };
+pub const OMNI_PATH: Profile = Profile {
+    inline_bytes: (0, 0),
+    queue_pairs: 1 << 15,
+    costs: Some(&costs::OMNI_PATH),
+    ..INFINIBAND
+};
+
+/// The adapters that have costs.
+pub const MODELS: [(&str, Profile); 4] =
+    [("ConnectX-6", CONNECTX_6), ("qedr", QEDR), ("PVRDMA", PVRDMA), ("Omni-Path", OMNI_PATH)];
 
 /// Adapters that can talk to each other.
 pub const CLUSTERS: [[Profile; 2]; 7] = [

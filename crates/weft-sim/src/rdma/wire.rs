@@ -16,6 +16,7 @@ use weft_verbs::{
 };
 
 use super::Profile;
+use super::costs::{COPY, Clocks, Costs, Resource};
 use crate::site::{Cable, Site};
 
 /// Seven tries at the default ACK timeout.
@@ -111,6 +112,7 @@ pub struct Wire {
     pub resets: BTreeMap<(usize, usize), Duration>,
     /// How many of the next posts are refused.
     pub refusals: u32,
+    pub clocks: Clocks,
     stragglers: Vec<Straggler>,
     last_number: u32,
 }
@@ -174,13 +176,73 @@ impl Wire {
         // Soft-iWARP hands TCP the very pages of a long request that asks for no completion.
         let is_copied = is_reported || is_early && request.buffer.len < 4096;
         let bytes = is_copied.then(|| self.load(context, request.buffer));
-        let arrival = site.arrival();
+        // A frame has just been copied to its buffer.
+        let copied = if request.operation == Operation::Send { request.buffer.len } else { 0 };
+        let sent = self.charge(site, context, |costs| costs.post + COPY.of(copied.into()));
+        let arrival = site.arrival().max(self.transmit(number, &request, sent));
         self.pair(number).sends.push_back(InFlight { arrival, request, bytes, is_reported });
         self.active.insert(number);
         if is_reported {
             site.has_news = true;
             self.complete(number, request.id, Status::SUCCESS, 0);
         }
+    }
+
+    /// Keeps a context's rank busy for what a call costs, and says until when.
+    pub fn charge(
+        &mut self,
+        site: &Site,
+        context: usize,
+        cost: impl FnOnce(&Costs) -> Duration,
+    ) -> Duration {
+        let Context { host, rank, .. } = self.contexts[context];
+        let Some(costs) = self.profiles[host].costs else { return site.now };
+        self.clocks.occupy(&[Resource::Core(rank)], site.now, cost(costs))
+    }
+
+    /// When a request that leaves at `start` reaches the peer.
+    fn transmit(&mut self, number: u32, request: &SendRequest, start: Duration) -> Duration {
+        let Some(peer) = self.pairs[&number].peer.and_then(|peer| self.pairs.get(&peer)) else {
+            return start;
+        };
+        let (len, key) = match request.operation {
+            Operation::Read { .. } => (0, None),
+            Operation::Write { key, .. } => (request.buffer.len, Some(key)),
+            Operation::Send => {
+                let receives = peer.shared.map_or(&peer.receives, |queue| &self.shared[queue].1);
+                (request.buffer.len, receives.front().map(|receive| receive.buffer.key))
+            }
+        };
+        self.cross([self.pairs[&number].context, peer.context], len, key, start)
+    }
+
+    /// When the answer to a request that has just been carried out gets back.
+    fn answer(
+        &mut self,
+        [number, peer]: [u32; 2],
+        request: &SendRequest,
+        now: Duration,
+    ) -> Duration {
+        let Buffer { len, key, .. } = request.buffer;
+        let len = if matches!(request.operation, Operation::Read { .. }) { len } else { 0 };
+        self.cross([peer, number].map(|end| self.pairs[&end].context), len, Some(key), now)
+    }
+
+    /// When `len` bytes from one context are in the other's memory under `key`. Packets with no
+    /// payload slip in between the others.
+    fn cross(&mut self, ends: [usize; 2], len: u32, key: Option<u32>, start: Duration) -> Duration {
+        let [from, to] = ends.map(|context| &self.contexts[context]);
+        let Profile { costs: Some(costs), mtu, .. } = self.profiles[from.host] else {
+            return start;
+        };
+        if len == 0 {
+            return start + costs.latency;
+        }
+        let memory = key.and_then(|key| self.memory.get(&key));
+        let is_relaxed = memory.is_none_or(|memory| memory.access.relaxed_ordering);
+        let ports =
+            [Resource::Transmitter(from.host, from.rail), Resource::Receiver(to.host, to.rail)];
+        self.clocks.occupy(&ports, start, costs.on_wire(len, mtu, is_relaxed)) + costs.latency
     }
 
     /// Demands that a buffer which is the program's again is registered nowhere. The program may
@@ -222,10 +284,11 @@ impl Wire {
             if arrival > site.now || !is_answered || !self.carry(number, peer) {
                 break;
             }
+            let arrival = site.arrival().max(self.answer([number, peer], &request, site.now));
             let pair = self.pair(number);
             let carried = pair.sends.pop_front().unwrap();
             site.has_news = true;
-            pair.unacknowledged.push_back(InFlight { arrival: site.arrival(), ..carried });
+            pair.unacknowledged.push_back(InFlight { arrival, ..carried });
         }
         let now = site.now;
         let is_due = |answer: &mut InFlight| is_joined && answer.arrival <= now;

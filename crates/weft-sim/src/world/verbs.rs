@@ -13,6 +13,7 @@ use weft_verbs::{
 };
 
 use super::{Seat, World, never_readable};
+use crate::rdma::costs::{COPY, Resource};
 use crate::rdma::{Context, Pair, Profile, Registered};
 use crate::site::address_of;
 
@@ -27,8 +28,9 @@ pub struct Registration(Seat, u32);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let wire = &mut self.0.world().rdma;
+        let World { site, rdma: wire, .. } = &mut *self.0.world();
         let memory = wire.memory.remove(&self.1).unwrap();
+        wire.charge(site, memory.context, |costs| costs.deregister.of(memory.len));
         *wire.pinned_bytes.entry(self.0.rank).or_default() -= memory.len;
     }
 }
@@ -64,7 +66,7 @@ impl Verbs for Seat {
 
     fn inventory(&mut self) -> Inventory {
         let world = self.world();
-        let Profile { protocol, links, .. } = world.rdma.profiles[self.host];
+        let Profile { protocol, links, costs, .. } = world.rdma.profiles[self.host];
         let is_infiniband = protocol == Protocol::InfiniBand;
         let adapter = |rail| {
             let gid = address_of(self.host, rail).to_ipv6_mapped();
@@ -73,7 +75,7 @@ impl Verbs for Seat {
                 number: 1,
                 link: if is_infiniband { LinkLayer::InfiniBand } else { LinkLayer::Ethernet },
                 state: if is_up { PortState::Active } else { PortState::Down },
-                megabits: 100_000,
+                megabits: costs.map_or(100, |costs| costs.gigabits) * 1000,
                 links,
                 addresses: vec![Address { protocol, gid, prefix_bits: 112, index: 0 }],
                 partitions: vec![Partition { key: 0xffff, index: 0 }],
@@ -140,11 +142,12 @@ impl Device for Card {
         len: usize,
         access: Access,
     ) -> Result<(Registration, Keys)> {
-        let (wire, len) = (&mut self.seat.world().rdma, len as u64);
+        let (World { site, rdma: wire, .. }, len) = (&mut *self.seat.world(), len as u64);
         let pinned = wire.pinned_bytes.entry(self.seat.rank).or_default();
         let fits = self.profile.memlock.is_none_or(|limit| *pinned + len <= limit);
         require(fits, "ibv_reg_mr", libc::ENOMEM)?;
         *pinned += len;
+        wire.charge(site, self.context, |costs| costs.register.of(len));
         let (key, context) = (wire.next_number(), self.context);
         wire.memory.insert(key, Registered { context, start: start as u64, len, access });
         Ok((Registration(self.seat.clone(), key), Keys { local: key, remote: key }))
@@ -173,11 +176,16 @@ impl Device for Card {
         let fits = sizes.inline_bytes <= self.profile.inline_bytes.0
             && sizes.sends.max(sizes.receives) <= self.profile.queue_depth;
         require(fits, "ibv_create_qp", libc::EINVAL)?;
-        let wire = &mut self.seat.world().rdma;
+        let World { site, rdma: wire, .. } = &mut *self.seat.world();
         require(!wire.contexts[self.context].is_dead, "ibv_create_qp", libc::EIO)?;
         let count = wire.pair_counts.entry((self.seat.host, self.rail)).or_default();
         require(*count < self.profile.queue_pairs, "ibv_create_qp", libc::ENOMEM)?;
         *count += 1;
+        if let Some(costs) = self.profile.costs {
+            let busy =
+                [Resource::Core(self.seat.rank), Resource::Firmware(self.seat.host, self.rail)];
+            wire.clocks.occupy(&busy, site.now, costs.queue_pair);
+        }
         let pair = Pair {
             context: self.context,
             sizes,
@@ -304,7 +312,7 @@ impl Device for Card {
     }
 
     fn poll(&self, queue: &mut usize, into: &mut [Completion]) -> Result<usize> {
-        let wire = &mut self.seat.world().rdma;
+        let World { site, rdma: wire, .. } = &mut *self.seat.world();
         let count = into.len().min(wire.completions[*queue].1.len());
         for completion in &mut into[..count] {
             *completion = wire.completions[*queue].1.pop_front().unwrap();
@@ -313,6 +321,11 @@ impl Device for Card {
                 unpolled.drain(..=position);
             }
         }
+        // Each frame is then copied out of its buffer.
+        let copied = into[..count].iter().map(|found| found.received_bytes() as u64).sum();
+        wire.charge(site, self.context, |costs| {
+            costs.poll + costs.completion * count as u32 + COPY.of(copied)
+        });
         Ok(count)
     }
 

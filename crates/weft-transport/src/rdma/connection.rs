@@ -112,7 +112,7 @@ impl<D: Device> Connection<D> {
             local_write: true,
             remote_read: is_iwarp,
             remote_write: is_iwarp,
-            locks_pages: false,
+            ..Access::LOCAL_READ
         };
         let page = Pinned::new(device, PAGE_BYTES, access)?;
         Ok(Self {

@@ -76,6 +76,7 @@ impl<D: Device> Exposures<D> {
             remote_write,
             // A window stays registered while the program is free to use its memory.
             locks_pages: remote_write,
+            relaxed_ordering: false,
         };
         let mut region = Region { address: start as u64, len: len as u64, ..Region::default() };
         let (mut asked, mut granted, mut readable) = (0, 0, Vec::new());
