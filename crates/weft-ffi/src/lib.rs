@@ -19,6 +19,9 @@ pub mod prelude;
 pub mod runtime;
 pub mod word;
 
+#[global_allocator]
+static ALLOCATOR: weft_limits::Allocator = weft_limits::Allocator;
+
 /// For each declared function, the code that converts its arguments, calls it and reports errors.
 #[doc(hidden)]
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, non_snake_case, unused)]
