@@ -17,7 +17,7 @@ both_saved() { [[ -e saved.0 && -e saved.1 ]]; }
 # The time is counted in short sleeps, which a busy machine stretches as it does the job.
 frees_nodes() {
     for _ in {1..50}; do
-        if both_are_idle; then return; fi
+        if all_are_idle; then return; fi
         sleep 0.1
     done
     fail "the nodes are not free after 5 s: $(sinfo; cat out)"
@@ -48,7 +48,13 @@ frees_nodes
 within 5 grep -q 'saved 0' out
 within 5 grep -q 'saved 1' out
 
-submit "echo \$\$ >script.pid; mpirun $TEST_CHECKPOINT together; until [ -e saved.1 ]; do sleep 0.1; done; sleep 100"
+submit "echo \$\$ >script.pid; mpirun $TEST_CHECKPOINT together; sleep 100"
 cancel_as_with_cgroups
 within 20 both_saved
 within 10 none_left weft-relay
+scancel "$job"
+
+# Under srun, the rank that leaves first does not end the other.
+submit "srun --mpi=pmi2 $TEST_CHECKPOINT exit"
+scancel "$job"
+within 20 test -e saved.0

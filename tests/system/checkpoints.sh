@@ -67,6 +67,14 @@ when_the_last_rank() {
     expect "$3" cat err
 }
 
+# MPI_Finalize may then fail, but nothing before it.
+with_a_message_unheard() {
+    start "$TEST_CHECKPOINT" unheard
+    kill -TERM "$job"
+    wait "$job" || true
+    [[ $(echo saved.*) == 'saved.0 saved.1 saved.2' ]] || fail "only $(echo saved.*): $(<err)"
+}
+
 # They mostly sleep, so all run at once.
 cases=()
 side_by_side() {
@@ -82,6 +90,7 @@ side_by_side by_time_limit
 side_by_side by_signal_to_all together '0 1 2 3'
 side_by_side by_signal_to_all exit '0 1 2'
 side_by_side behind_a_script
+side_by_side with_a_message_unheard
 side_by_side when_the_last_rank exit '0 1 2' '^error: the job was ended by signal 15'
 side_by_side when_the_last_rank crash '' '^  then +rank 3 on node1 was killed by signal 11'
 side_by_side when_the_last_rank abort '' '^  then +rank 3 on node1 called MPI_Abort'

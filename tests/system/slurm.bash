@@ -1,13 +1,13 @@
-# Runs the calling script beside a real Slurm, whose two nodes have four CPUs each.
+# Runs the calling script beside a real Slurm, whose $nodes nodes, by default 2, have four CPUs each.
 # shellcheck shell=bash
 [[ -x /usr/sbin/slurmctld && -x /usr/sbin/slurmd ]] ||
     skip "needs slurmctld, slurmd and slurm-client, which are not installed for you: they start servers"
 # shellcheck source=tests/system/cluster.bash
 source "$TEST_ROOT/tests/system/cluster.bash"
 isolate "$@"
-add_hosts 2
+add_hosts "${nodes:=2}"
 
-mkdir -p /run/slurm/{state,node1,node2}
+mkdir -p /run/slurm/state
 export SLURM_CONF=/run/slurm/slurm.conf
 cat >"$SLURM_CONF" <<END
 ClusterName=test
@@ -18,7 +18,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
 MailProg=/bin/true
@@ -27,11 +27,14 @@ SlurmdSpoolDir=/run/slurm/%n
 TmpFS=/run/slurm/%n
 SlurmctldPidFile=/run/slurm/slurmctld.pid
 SlurmdPidFile=/run/slurm/%n.pid
-NodeName=node[1-2] CPUs=4
+NodeName=node[1-$nodes] CPUs=4
 PartitionName=all Nodes=ALL Default=YES
 END
 /usr/sbin/slurmctld -D >slurm.log 2>&1 &
 within 30 grep -q 'Running as primary' slurm.log
-for node in node1 node2; do on $node /usr/sbin/slurmd -D >>slurm.log 2>&1 & done
-both_are_idle() { [[ $(sinfo --noheader --format '%D %t') == '2 idle' ]]; }
-within 60 both_are_idle
+for node in $(seq -f node%g "$nodes"); do
+    mkdir "/run/slurm/$node"
+    on "$node" /usr/sbin/slurmd -D >>slurm.log 2>&1 &
+done
+all_are_idle() { [[ $(sinfo --noheader --format '%D %t') == "$nodes idle" ]]; }
+within 60 all_are_idle

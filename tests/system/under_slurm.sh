@@ -80,6 +80,12 @@ END
 chmod +x partial/bin/weft
 refused '^error: cannot start ranks on .*node2' salloc "${shape[@]}" mpirun --prefix partial ./everyone
 
+# What is left out does not get into the step at all, as the agent's own environment shows.
+export SECRET=1
+# shellcheck disable=SC2016
+expect '^2 0$' salloc "${shape[@]}" mpirun -np 1 -host node2 -genvlist OMP_NUM_THREADS \
+    sh -c 'echo "$OMP_NUM_THREADS $(cat /proc/$$/environ /proc/$PPID/environ | grep -ca SECRET)"'
+
 # One step serves both hosts.
 expect '^node\[1-2\]$' salloc "${shape[@]}" mpirun -ppn 1 squeue --steps --noheader --format %N
 sbatch "${shape[@]}" --output from_node job_script

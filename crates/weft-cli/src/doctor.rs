@@ -56,7 +56,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> u8 {
     options.run().unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        crate::say("error", &format!("{error:#}"));
         NO_VERDICT
     })
 }

@@ -103,7 +103,12 @@ fn main() -> ExitCode {
 fn exit_code(outcome: anyhow::Result<u8>) -> ExitCode {
     outcome.map(ExitCode::from).unwrap_or_else(|error| {
         let advice = error.root_cause().downcast_ref().map(weft_limits::advice).unwrap_or_default();
-        let _ = writeln!(std::io::stderr(), "error: {error:#}{advice}");
+        say("error", &format!("{error:#}{advice}"));
         ExitCode::FAILURE
     })
+}
+
+/// Writes a message to standard error.
+fn say(level: &str, message: &str) {
+    let _ = writeln!(std::io::stderr(), "{level}: {}", weft_pmi::printable_message(message));
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Numbering, Program, Request};
+use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Numbering, Passed, Program, Request};
 use weft_pmi::Spawn;
 use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
@@ -29,12 +29,14 @@ Options for one program:
   -hostfile, -f FILE    Hosts, one a line, as `a`, `a:2` or `a slots=2`
   -wdir DIRECTORY       Working directory [default: this one]
   -env NAME VALUE       Set a variable
+  -envlist NAMES        Pass on only these variables, as A,B; or -envnone, or -envall
 
 Options for the whole job:
   --app, -configfile FILE
                         Read the programs and their options from a file, one a line
   -x NAME[=VALUE]       Set a variable, or pass on its value here
   -genv NAME VALUE      Set a variable
+  -genvlist NAMES       Pass on only these variables, as A,B; or -genvnone [default: -genvall]
   --set NAME=VALUE      Change a setting; `weft info` lists them
   --mca NAME VALUE      Give an Open MPI parameter
   -ppn, -N N            Give every host N slots
@@ -56,7 +58,8 @@ Options for the whole job:
 /// What a mistyped option is compared with.
 const NAMES: &str = "np host hosts hostfile machinefile wdir env genv set mca ppn npernode map-by \
     bind-to prefix tag-output prepend-rank output-filename timeout report-bindings report trace \
-    oversubscribe allow-run-as-root help version rank-by app configfile launcher display-map";
+    oversubscribe allow-run-as-root help version rank-by app configfile launcher display-map \
+    envlist envnone envall genvlist genvnone genvall";
 
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     let mut request = match parse(arguments)? {
@@ -68,9 +71,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     // A bad setting is reported here once, instead of by every rank.
     let settings =
         Settings::from_variables(std::env::vars_os().chain(request.environment.clone()))?;
-    for note in &settings.notes {
-        let _ = writeln!(std::io::stderr(), "note: {note}");
-    }
+    settings.notes.iter().for_each(|note| crate::say("note", note));
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
     if let (None, Some(path)) = (&request.programs[0].hosts, default_hostfile()) {
         request.programs[0].hosts = Some(HostList::read(&path)?);
@@ -194,6 +195,10 @@ impl<'a> Flag<'a> {
             "wdir" | "wd" => program.directory = Some(self.value()?),
             "env" => program.environment.push(self.variable()?),
             "genv" => request.environment.push(self.variable()?),
+            "envall" | "envnone" | "envlist" => {
+                self.passed(program.passed.get_or_insert_default())?
+            }
+            "genvall" | "genvnone" | "genvlist" => self.passed(&mut request.passed)?,
             "x" => {
                 let (name, value) = split_assignment(&self.value()?);
                 ensure!(!name.is_empty(), "-x needs NAME or NAME=VALUE");
@@ -245,8 +250,8 @@ impl<'a> Flag<'a> {
             }
             "report" => request.report_paths = true,
             // Weft does these without being asked.
-            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" | "q" | "quiet" => {}
-            "genvlist" | "envlist" | "rmk" => drop(self.value()?),
+            "oversubscribe" | "allow-run-as-root" | "q" | "quiet" => {}
+            "rmk" => drop(self.value()?),
             name => match nearest(name, NAMES.split_whitespace()) {
                 Some(meant) => {
                     let dashes = &spelling[..spelling.len() - name.len()];
@@ -284,6 +289,23 @@ impl<'a> Flag<'a> {
                 value.display()
             )
         })
+    }
+
+    /// Lists add up. Otherwise the last of these options counts.
+    fn passed(&mut self, passed: &mut Passed) -> Result<()> {
+        let mut names = match std::mem::take(passed) {
+            Passed::Only(names) => names,
+            Passed::All => Vec::new(),
+        };
+        if self.name().ends_with("none") {
+            *passed = Passed::Only(Vec::new());
+        } else if self.name().ends_with("list") {
+            let list = self.text()?;
+            ensure!(!list.contains('='), "{} takes names, as in A,B, not `{list}`", self.spelling);
+            names.extend(list.split(',').map(|name| name.trim().into()));
+            *passed = Passed::Only(names);
+        }
+        Ok(())
     }
 
     /// Reads `NAME VALUE` or `NAME=VALUE`.
@@ -355,6 +377,7 @@ mod tests {
             ("--report=yes a", "--report takes no value"),
             ("--bind-to moon a", "not `moon`"),
             ("-x =1 a", "-x needs NAME"),
+            ("-genvlist A=1 a", "-genvlist takes names"),
             ("-f /dev/zero a", "larger than 64 MiB"),
             ("--app /dev/null", "names no program"),
             ("-launcher pigeon a", "-launcher-exec names any other"),

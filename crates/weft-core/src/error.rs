@@ -114,7 +114,8 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { class, message: message.into(), user_code: None }))
+        let message = weft_pmi::printable_message(&message.into());
+        Self(Box::new(Details { class, message, user_code: None }))
     }
 
     /// The failure of a user's callback, whose code must reach the caller unchanged.

@@ -9,8 +9,16 @@ use crate::text_file::read_text;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub hosts: HostList,
-    /// Agents on these hosts can then be started with `srun`.
-    pub is_slurm: bool,
+    /// Empty unless this is a Slurm job, whose hosts can be started with `srun`.
+    pub(crate) components: Vec<Component>,
+}
+
+/// A Slurm job has one, unless it is heterogeneous.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Component {
+    pub hosts: HostList,
+    /// What makes `srun` start a step in it.
+    pub srun_options: Vec<String>,
 }
 
 impl Allocation {
@@ -20,18 +28,10 @@ impl Allocation {
         let in_variable =
             |name: &'static str| move |why: String| HostError::new(format!("in {name}: {why}"));
         // Slurm comes first, because it can imitate PBS.
-        let nodes = get("SLURM_JOB_NODELIST").or_else(|| get("SLURM_NODELIST"));
-        if let Some(nodes) = nodes.filter(|_| get("SLURM_JOB_ID").or(get("SLURM_JOBID")).is_some())
-        {
-            let names = expand_names(&nodes).map_err(in_variable("SLURM_JOB_NODELIST"))?;
-            // Within a step, the tasks are those of the step, which may have fewer hosts.
-            let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]
-                .into_iter()
-                .find_map(|name| expand_counts(&get(name)?, names.len()))
-                .unwrap_or_else(|| vec![1; names.len()]);
-            let hosts = HostList::from_pairs(names.iter().map(String::as_str).zip(counts));
-            let hosts = hosts.map_err(in_variable("SLURM_JOB_NODELIST"))?;
-            return Ok(Some(Self { hosts, is_slurm: true }));
+        let components = slurm_components(&get)?;
+        let lists = components.iter().map(|component| component.hosts.clone());
+        if let Some(hosts) = lists.reduce(|earlier, list| earlier.followed_by(&list)) {
+            return Ok(Some(Self { hosts, components }));
         }
         let hosts = if let Some(path) = get("PBS_NODEFILE") {
             HostList::read(Path::new(&path))
@@ -48,8 +48,49 @@ impl Allocation {
         } else {
             return Ok(None);
         };
-        Ok(Some(Self { hosts, is_slurm: false }))
+        Ok(Some(Self { hosts, components }))
     }
+}
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+fn slurm_components(get: Lookup) -> Result<Vec<Component>, HostError> {
+    let Some(job) = get("SLURM_JOB_ID").or_else(|| get("SLURM_JOBID")) else {
+        return Ok(Vec::new());
+    };
+    let ids = (0..).map_while(|group| get(&format!("SLURM_JOB_ID_HET_GROUP_{group}")));
+    let ids: Vec<_> = ids.collect();
+    // A job that was submitted from a heterogeneous one has inherited its variables.
+    if !ids.contains(&job) {
+        return Ok(Vec::from_iter(slurm_component(get, "", Vec::new())?));
+    }
+    let component = |group| {
+        let options = vec![format!("--jobid={}", ids[0]), format!("--het-group={group}")];
+        slurm_component(get, &format!("_HET_GROUP_{group}"), options).transpose()
+    };
+    (0..ids.len()).filter_map(component).collect()
+}
+
+/// From the variables whose names end in `suffix`.
+fn slurm_component(
+    get: Lookup,
+    suffix: &str,
+    srun_options: Vec<String>,
+) -> Result<Option<Component>, HostError> {
+    let get = |name: &str| get(&format!("{name}{suffix}"));
+    let failed = |why| HostError::new(format!("in SLURM_JOB_NODELIST{suffix}: {why}"));
+    let Some(nodes) = get("SLURM_JOB_NODELIST").or_else(|| get("SLURM_NODELIST")) else {
+        return Ok(None);
+    };
+    let names = expand_names(&nodes).map_err(failed)?;
+    // Within a step, the tasks are those of the step, which may have fewer hosts.
+    let counts = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"]
+        .into_iter()
+        .find_map(|name| expand_counts(&get(name)?, names.len()))
+        .unwrap_or_else(|| vec![1; names.len()]);
+    let hosts =
+        HostList::from_pairs(names.iter().map(String::as_str).zip(counts)).map_err(failed)?;
+    Ok(Some(Component { hosts, srun_options }))
 }
 
 /// Each row is a host, its slots, and whatever else.
@@ -154,6 +195,24 @@ mod tests {
         ] {
             assert_eq!(found.unwrap(), HostList::parse(expected).unwrap());
         }
+    }
+
+    #[test]
+    fn the_components_of_a_heterogeneous_job_follow_each_other() {
+        let in_job = |id| {
+            let list = hosts(&[
+                ("SLURM_JOB_ID", id),
+                ("SLURM_JOB_NODELIST", "own"),
+                ("SLURM_JOB_ID_HET_GROUP_0", "7"),
+                ("SLURM_JOB_NODELIST_HET_GROUP_0", "n[1-2]"),
+                ("SLURM_JOB_ID_HET_GROUP_1", "8"),
+                ("SLURM_JOB_NODELIST_HET_GROUP_1", "gpu[1-2]"),
+                ("SLURM_TASKS_PER_NODE_HET_GROUP_1", "3,4"),
+            ]);
+            format!("{:?}", list.unwrap().entries())
+        };
+        assert_eq!(in_job("7"), r#"[("n1", 1), ("n2", 1), ("gpu1", 3), ("gpu2", 4)]"#);
+        assert_eq!(in_job("9"), r#"[("own", 1)]"#);
     }
 
     #[test]

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
+use weft_pmi::printable;
+
 use crate::text_file::{decode, read_text};
 
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
@@ -27,7 +29,8 @@ pub struct HostList(Vec<(String, u32)>);
 impl HostList {
     /// Reads `a,b` or `a:2,b:2`.
     pub fn parse(list: &str) -> Result<Self, HostError> {
-        let fail = |why: String| HostError(format!("in the host list `{list}`: {why}"));
+        let fail =
+            |why: String| HostError(format!("in the host list `{}`: {why}", printable(list)));
         let mut entries = Vec::new();
         for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, slots) = parse_entry(entry).map_err(fail)?;
@@ -37,7 +40,9 @@ impl HostList {
     }
 
     pub fn read(path: &Path) -> Result<Self, HostError> {
-        let fail = |why: String| HostError(format!("hostfile {}: {why}", path.display()));
+        let fail = |why: String| {
+            HostError(format!("hostfile {}: {why}", printable(&path.to_string_lossy())))
+        };
         read_text(path).and_then(|text| Self::parse_text(&text)).map_err(fail)
     }
 
@@ -75,8 +80,8 @@ impl HostList {
         let mut entries = Vec::new();
         for (index, line) in text.split(['\n', '\r']).enumerate() {
             entries.extend(parse_line(line).map_err(|why| {
-                let printable = |c: char| if c.is_control() { ' ' } else { c };
-                let shown: String = line.chars().take(200).map(printable).collect();
+                let shown =
+                    printable(&line.replace('\t', " ").chars().take(200).collect::<String>());
                 format!("line {number}: {why}\n  {number} | {shown}", number = index + 1)
             })?);
         }
@@ -159,7 +164,7 @@ fn parse_slots(text: &str) -> Result<u32, String> {
 
 /// Enough of `text` for a message, with nothing that a terminal would act on.
 pub(crate) fn excerpt(text: &str) -> String {
-    text.chars().take(80).flat_map(char::escape_debug).collect()
+    printable(&text.chars().take(80).collect::<String>())
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@
 
 mod agent;
 mod allocation;
+mod environment;
 mod head;
 mod hosts;
 mod install;
@@ -31,6 +32,7 @@ mod wire;
 
 pub use agent::serve_as_agent;
 pub use allocation::Allocation;
+pub use environment::Passed;
 #[doc(hidden)]
 pub use head::fuzzing;
 pub use head::{run, statuses};

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use weft_settings::launch::Launch;
 
 use crate::install::Install;
+use crate::wire::Target;
 
 /// The argument that makes the `weft` program an agent, under any of its names.
 pub const AGENT_FLAG: &str = "--serve-as-agent";
@@ -21,15 +22,8 @@ pub const STEP_FLAG: &str = "--serve-in-step";
 
 /// Tasks with all that the job has on their hosts, beside any other step. Without the last option,
 /// a task that cannot start would be noticed only when its time to answer has passed.
-const SRUN_OPTIONS: [&str; 7] = [
-    "--whole",
-    "--overlap",
-    "--cpu-bind=none",
-    "--mpi=none",
-    "--export=ALL",
-    "--quiet",
-    "--kill-on-bad-exit=1",
-];
+const SRUN_OPTIONS: [&str; 6] =
+    ["--whole", "--overlap", "--cpu-bind=none", "--mpi=none", "--quiet", "--kill-on-bad-exit=1"];
 
 /// `srun` takes most of Slurm's variables for options, which were meant for ranks. These only say
 /// which job and which cluster.
@@ -101,12 +95,14 @@ impl Remote {
         (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + BEATS))
     }
 
-    pub fn command(&self, hosts: &[&str], role: Role) -> Command {
+    pub fn command(&self, targets: &[&Target], role: Role) -> Command {
+        let hosts: Vec<_> = targets.iter().map(|target| &*target.name).collect();
         let mut command;
         if role == Role::Step {
             command = Command::new("srun");
             command.args(["--nodes", "--ntasks"].map(|name| format!("{name}={}", hosts.len())));
-            command.args(SRUN_OPTIONS).arg(format!("--nodelist={}", hosts.join(",")));
+            command.args(SRUN_OPTIONS).args(&targets[0].srun_options);
+            command.arg(format!("--nodelist={}", hosts.join(",")));
             // The working directory need not exist there, unless a rank is to run in it.
             command.args(["--chdir=/", "/bin/sh", "-c"]);
             for (name, _) in std::env::vars_os() {

@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 use weft_pmi::Spawn;
 
 use crate::allocation::Allocation;
+use crate::environment::Passed;
 use crate::hosts::{HostError, HostList};
 
 /// A job.
 #[derive(Debug, Default)]
 pub struct Request {
     pub programs: Vec<Program>,
-    /// Set for every rank, on top of this process's environment.
+    /// Set for every rank, on top of what is passed.
     pub environment: Vec<(OsString, OsString)>,
+    pub passed: Passed,
     /// The hosts for programs that name none.
     pub allocation: Option<Allocation>,
     /// Replaces the slot count of every host.
@@ -79,6 +81,7 @@ impl Request {
                 arguments: command.arguments,
                 directory: Some(command.directory),
                 environment: spawn.environment.clone(),
+                passed: None,
             });
         }
         Ok(Self { programs, binding: Binding::NONE, ..Self::default() })
@@ -96,6 +99,8 @@ pub struct Program {
     pub arguments: Vec<OsString>,
     /// By default, this process's.
     pub directory: Option<OsString>,
+    /// By default, the job's.
+    pub passed: Option<Passed>,
     pub environment: Vec<(OsString, OsString)>,
 }
 

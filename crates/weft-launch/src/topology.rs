@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rustix::thread::CpuSet;
+use weft_limits::Affinity;
 
 use crate::request::{Binding, Extent, Level, Spread};
 
@@ -39,12 +39,11 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub fn detect() -> Self {
-        let mask = rustix::thread::sched_getaffinity(None).unwrap_or_default();
-        let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu));
+        let allowed = Affinity::current().map(|mask| mask.cpus()).unwrap_or_default();
         // The standard library reads the quota of either version of cgroups.
         let quota = std::thread::available_parallelism().ok().map(usize::from);
-        let quota = quota.filter(|&quota| quota < mask.count() as usize);
-        Self { quota, ..Self::read(Path::new("/sys/devices/system/cpu"), allowed) }
+        let quota = quota.filter(|&quota| quota < allowed.len());
+        Self { quota, ..Self::read(Path::new("/sys/devices/system/cpu"), allowed.into_iter()) }
     }
 
     /// Where sysfs says nothing, each CPU counts as a core, and each package is all one.

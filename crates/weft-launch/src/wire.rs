@@ -71,12 +71,16 @@ pub(crate) struct Invocation {
     pub name: OsString,
     pub arguments: Vec<OsString>,
     pub directory: OsString,
+    /// Whether it gets the job's [`Carried`] variables.
+    pub inherits: bool,
     pub environment: Variables,
 }
 
 /// What becomes of the environment of `mpirun` on a host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Carried {
+    /// The agent is a child of `mpirun`, and has it already.
+    Here,
     /// It replaces the values of the login there.
     Replacing(Variables),
     /// It gives way to what `srun` has set for the host, such as its GPUs.
@@ -98,12 +102,16 @@ pub(crate) struct Start {
 }
 
 impl Start {
+    /// The index of each rank's invocation.
+    pub fn programs(&self) -> impl Iterator<Item = u32> {
+        (self.invocations.iter().zip(0..))
+            .flat_map(|(invocation, index)| std::iter::repeat_n(index, invocation.ranks as usize))
+    }
+
     /// Each rank on `host`, with the index of its invocation.
     pub fn ranks_on(&self, host: HostId) -> Vec<(u32, u32)> {
-        let programs = (self.invocations.iter().zip(0..))
-            .flat_map(|(invocation, index)| std::iter::repeat_n(index, invocation.ranks as usize));
         let is_here = |number: &u32| self.hosts.get(*number as usize) == Some(&host);
-        let ranks = (0..).zip(programs).zip(&self.facts.hosts);
+        let ranks = (0..).zip(self.programs()).zip(&self.facts.hosts);
         ranks.filter_map(|(rank, number)| is_here(number).then_some(rank)).collect()
     }
 }
@@ -114,6 +122,8 @@ pub(crate) struct Target {
     pub host: HostId,
     pub name: String,
     pub by_srun: bool,
+    /// Hosts share a step if these are equal.
+    pub srun_options: Vec<String>,
 }
 
 /// Away from the head.

@@ -1,5 +1,6 @@
 //! The limits that the system puts on a process: raising them, and naming the one that was reached.
 
+mod affinity;
 mod allocator;
 mod cgroup;
 mod descriptors;
@@ -9,6 +10,7 @@ use std::{fmt, io};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
+pub use affinity::Affinity;
 pub use allocator::Allocator;
 pub use descriptors::{FD_SETSIZE, MANY_FILES, above_select_range, raise_open_files};
 

@@ -8,16 +8,19 @@ use std::time::Duration;
 
 use rustix::fs::FileType;
 
+use rustix::process::Pid;
+
 use crate::error::PmiError;
 use crate::line::escape;
 use crate::mapping::Mapping;
 use crate::place::Place;
 use crate::pmi1::Extras;
+use crate::printable::{printable, printable_message};
 use crate::sentinel::Sentinel;
 use crate::spawn::Spawn;
 use crate::warning::unmerged_warning;
 use crate::watch::Watch;
-use crate::{offer, pmi1, pmix};
+use crate::{ancestry, offer, pmi1, pmix, slurm};
 
 #[derive(Debug)]
 enum Channel {
@@ -184,7 +187,7 @@ impl Client {
     /// Such as `rank 5 on node1`.
     pub fn who(&self) -> String {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        format!("rank {} on {host}", self.rank())
+        format!("rank {} on {}", self.rank(), printable(&host))
     }
 
     /// Whether the job was started with `mpirun --report`.
@@ -212,6 +215,22 @@ impl Client {
     /// rank's host has other tasks left.
     pub fn may_overlook_deaths(&self) -> bool {
         self.extras().is_none() && offer::is_set("SLURM_STEP_ID")
+    }
+
+    /// Whether the job has been told to end from outside, so that its ranks may be checkpointing.
+    pub fn is_grace_period(&mut self) -> bool {
+        match self.extras() {
+            Some(_) => self.pmi1().is_ok_and(pmi1::Session::is_grace_period),
+            None => self.may_overlook_deaths() && slurm::is_ending(),
+        }
+    }
+
+    /// The launcher's process on this host, from which all its ranks descend.
+    pub fn launcher_pid(&self) -> Option<Pid> {
+        match &self.channel {
+            Channel::Pmi1(session) => ancestry::maker_of(session.socket()),
+            Channel::Pmix(_) => ancestry::origin_of("PMIX_NAMESPACE"),
+        }
     }
 
     /// Whether the launcher takes [`Client::spawn`].
@@ -279,5 +298,5 @@ fn await_reader_of_stderr() {
 
 /// One write, so that the lines of several ranks do not mix.
 fn print_line(text: &str) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let _ = io::stderr().write_all((printable_message(text) + "\n").as_bytes());
 }

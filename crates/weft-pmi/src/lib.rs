@@ -4,6 +4,7 @@
 //! socket that the rank inherits. Weft's own launcher says so in its first answer, and only then
 //! does the client use the extra commands, whose names start with `weft_`.
 
+mod ancestry;
 mod client;
 mod error;
 mod line;
@@ -12,8 +13,10 @@ mod offer;
 mod place;
 mod pmi1;
 mod pmix;
+mod printable;
 mod sentinel;
 mod server;
+mod slurm;
 mod spawn;
 mod warning;
 pub mod watch;
@@ -21,6 +24,7 @@ pub mod watch;
 pub use client::Client;
 pub use error::PmiError;
 pub use mapping::Mapping;
+pub use printable::{printable, printable_message};
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};
 pub use warning::{OutageWarning, PairWarning, RANKS_PLACEHOLDER, unmerged_warning};

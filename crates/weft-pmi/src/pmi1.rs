@@ -138,6 +138,10 @@ impl Session {
         Ok(answer.field("port").filter(|_| answer.succeeded()).and_then(line::unescape))
     }
 
+    pub fn is_grace_period(&mut self) -> bool {
+        self.ask("cmd=weft_grace", "weft_grace_result").is_ok_and(|answer| answer.succeeded())
+    }
+
     fn get_text(&mut self, key: &str) -> Result<Option<String>, PmiError> {
         let answer =
             self.ask(&format!("cmd=get kvsname={} key={key}", self.job_name), "get_result")?;

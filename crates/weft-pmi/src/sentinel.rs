@@ -3,13 +3,13 @@
 //! Slurm's PMI server takes no notice of a task that dies, and by default neither does `srun`, so
 //! the other ranks would wait until the job's time is up. A rank therefore leaves a shell behind
 //! that holds its PMI socket, and asks for an abort if the rank goes without a word. No signal
-//! handler could do that after SIGKILL, which is what the kernel sends when memory runs out.
+//! handler could do that after SIGKILL, which is what the kernel sends when memory runs out. Once
+//! Slurm is ending the job, the other ranks are left to checkpoint.
 
 use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
 use rustix::io::FdFlags;
@@ -17,7 +17,7 @@ use rustix::net::SendFlags;
 
 /// The shell that waits is no child of the rank, whose own `wait` must not meet it.
 const SCRIPT: &str = r#"trap '' USR1 USR2 PIPE; exec 3<&0
-{ read -r _ <&3 || echo 'cmd=abort exitcode=1'; } &"#;
+{ read -r _ <&3 || is_ending || echo 'cmd=abort exitcode=1'; } &"#;
 
 /// The process that has a sentinel, and what it says if it exits. `srun` names a task that a signal
 /// has killed, but not one that exits with 0. The shell cannot speak instead: it does not know
@@ -49,8 +49,8 @@ impl Sentinel {
     /// `who` names the rank in the message.
     pub fn post(pmi_socket: BorrowedFd, who: &str) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", SCRIPT, "weft-sentinel"]).env_clear().stderr(Stdio::null());
+        let mut command = crate::slurm::shell(SCRIPT);
+        command.arg("weft-sentinel");
         command.stdin(OwnedFd::from(theirs)).stdout(pmi_socket.try_clone_to_owned()?);
         let inherited = open_descriptors();
         // SAFETY: the closure only makes system calls, which fail for a number that is not open.

@@ -82,6 +82,8 @@ pub enum Answer {
     Fence(Vec<(String, String)>),
     /// No fence can be complete any more, so none holds a rank back.
     OpenFences,
+    /// The job has been told to end, and its ranks may be checkpointing.
+    GracePeriod,
     Spawn {
         rank: u32,
         outcome: Result<(), String>,
@@ -118,6 +120,7 @@ pub struct Server {
     fresh: Vec<(String, String)>,
     ranks_in_fence: usize,
     fences_are_open: bool,
+    is_grace_period: bool,
     events: VecDeque<Event>,
 }
 
@@ -132,6 +135,7 @@ impl Server {
             fresh: Vec::new(),
             ranks_in_fence: 0,
             fences_are_open: false,
+            is_grace_period: false,
             events: VecDeque::new(),
         }
     }
@@ -171,6 +175,7 @@ impl Server {
                     }
                 }
             }
+            Answer::GracePeriod => self.is_grace_period = true,
             Answer::OpenFences => {
                 self.fences_are_open = true;
                 self.handle_answer(Answer::Fence(Vec::new()));
@@ -226,6 +231,7 @@ impl Server {
                 state.phase = Phase::Finalized;
                 "finalize_ack".to_owned()
             }
+            "weft_grace" => format!("weft_grace_result {}", verdict(self.is_grace_period)),
             // Its meaning is in the descriptors that come with it.
             "weft_watch" => return Some(()),
             "barrier_in" if self.fences_are_open => "barrier_out".to_owned(),

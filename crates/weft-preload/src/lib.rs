@@ -69,7 +69,8 @@ impl Next {
 }
 
 fn refuse(Refused { binary, refusal }: Refused) -> ! {
-    let message = format!("error: cannot run {} on Weft: {refusal}\n", binary.display());
+    let name = binary.to_string_lossy();
+    let message = format!("error: cannot run {} on Weft: {refusal}\n", name.escape_debug());
     // SAFETY: the descriptor is only written to. Exit handlers must not run inside the loader.
     unsafe {
         let _ = rustix::io::write(std::os::fd::BorrowedFd::borrow_raw(2), message.as_bytes());

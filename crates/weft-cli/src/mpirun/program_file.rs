@@ -3,14 +3,22 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
-/// The words of each line that has any. As in Open MPI and Hydra, quotes mean nothing.
+/// The words of each line that has any.
 pub fn read(path: &Path) -> Result<Vec<Vec<OsString>>> {
     let text = weft_launch::read_text(path).map_err(|why| anyhow!("{}: {why}", path.display()))?;
     let mut groups = Vec::new();
-    for line in text.split(['\n', '\r']) {
+    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
         let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+        // Open MPI and Hydra pass quotes on as part of the words, which nobody means.
+        if let Some(word) = words.clone().find(|word| word.contains(['"', '\''])) {
+            bail!(
+                "{}, line {number}: `{word:.80}` has a quote, but this file is only split at spaces\n  \
+                 fix      put the command in a script, or give it on the command line",
+                path.display()
+            );
+        }
         let words: Vec<_> = words.map(OsString::from).collect();
         groups.extend(words.split(|word| word == ":").filter(|it| !it.is_empty()).map(Vec::from));
     }

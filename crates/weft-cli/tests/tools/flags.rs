@@ -45,6 +45,8 @@ fn programs_come_from_a_file() {
             ["1", "1", "1", "a.test"]
         );
     }
+    fs::write(path.join("programs"), "true # it's fine\r\n-n 1 echo \"a b\"").unwrap();
+    run(mpirun("--app programs").current_dir(&path)).assert_failed(1, &["line 2", "has a quote"]);
     fs::write(path.join("programs"), "--app programs").unwrap();
     run(mpirun("--app programs").current_dir(&path)).assert_failed(1, &["not several"]);
 }
@@ -95,6 +97,17 @@ fn output_is_copied_to_a_file_for_each_rank() {
     with("--output-filename /dev/null/out", "touch ran").assert_failed(1, &["/dev/null/out"]);
     with("--trace /dev/null/trace", "touch ran").assert_failed(1, &["/dev/null/trace"]);
     assert!(!path.join("ran").exists());
+}
+
+#[test]
+fn the_output_of_an_earlier_and_larger_run_is_mentioned() {
+    let (_folder, path) = scratch();
+    let with = |ranks| {
+        run(mpirun(&format!("-np {ranks} --output-filename out true")).current_dir(&path)).stderr
+    };
+    assert_eq!([with(2), with(3), with(3)], [""; 3]);
+    assert_eq!(with(2), "note: an earlier run's output remains in out/1/rank.2\n");
+    assert!(with(10).ends_with("out/1/rank.0 and 2 more such folders\n"));
 }
 
 #[test]

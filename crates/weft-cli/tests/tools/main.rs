@@ -2,6 +2,7 @@
 //! this machine stand in for other hosts.
 
 mod endings;
+mod environment;
 mod flags;
 mod hosts;
 mod libraries;

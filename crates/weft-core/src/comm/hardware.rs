@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use weft_limits::Affinity;
 
 use crate::info::Info;
 
@@ -66,8 +66,7 @@ impl Resource {
         if self == Self::Machine {
             return Some(0);
         }
-        let mask = sched_getaffinity(None).ok()?;
-        let allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).map(|cpu| cpu as u32);
+        let allowed = Affinity::current().ok()?.cpus().into_iter().map(|cpu| cpu as u32);
         self.holding(Path::new("/sys/devices/system/cpu"), &allowed.collect::<Vec<_>>())
     }
 

@@ -2,22 +2,26 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, unmerged_warning};
+use rustix::process::{PTracer, getppid, set_ptracer};
+use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, printable_message, unmerged_warning};
 use weft_transport::{Fault, Path};
 
 use crate::mutex::lock;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
+    fn __fbufsize(stream: *mut libc::FILE) -> usize;
 }
 
 pub struct Launcher {
     client: Option<Mutex<Client>>,
     /// This rank and its host, if each rank is to be heard in its own name.
     signature: Option<String>,
+    is_grace_period: AtomicBool,
     /// The warnings that this process has printed itself.
     printed: Mutex<HashSet<String>>,
 }
@@ -37,14 +41,16 @@ fn contact_key(rank: u32) -> String {
 
 impl Launcher {
     pub fn new(client: Option<Client>, merges_warnings: bool) -> Self {
-        // A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come
-        // late, and a rank that is killed would take its last ones with it.
         if client.is_some() {
-            // SAFETY: `stdout` is C's own stream, and with no buffer given this only sets its mode.
-            unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+            buffer_stdout_by_lines();
         }
         let signature = client.as_ref().filter(|_| !merges_warnings).map(Client::who);
-        Self { client: client.map(Mutex::new), signature, printed: Mutex::default() }
+        Self {
+            client: client.map(Mutex::new),
+            signature,
+            is_grace_period: AtomicBool::new(false),
+            printed: Mutex::default(),
+        }
     }
 
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
@@ -57,6 +63,22 @@ impl Launcher {
         (0..20).find_map(|_| {
             client.try_lock().map_err(|_| std::thread::sleep(Duration::from_millis(1))).ok()
         })
+    }
+
+    /// Under Yama only ancestors may read a process's memory. This admits the launcher's descendants
+    /// too, which the other ranks of the host are. Without Yama the call fails, and is not needed.
+    pub fn admit_other_ranks(&self) {
+        if let Some(pid) = self.client().and_then(|client| client.launcher_pid()).or_else(getppid) {
+            let _ = set_ptracer(PTracer::ProcessID(pid));
+        }
+    }
+
+    pub fn is_grace_period(&self) -> bool {
+        let is_known = self.is_grace_period.load(Relaxed);
+        let answer =
+            is_known || self.free_client().is_some_and(|mut client| client.is_grace_period());
+        self.is_grace_period.store(answer, Relaxed);
+        answer
     }
 
     /// Returns once every rank of the job has published its own.
@@ -129,7 +151,20 @@ impl Launcher {
     }
 }
 
+/// A launcher gives a rank a pipe, which C buffers by the block. Progress lines would come late, and
+/// a rank that is killed would take its last ones with it.
+fn buffer_stdout_by_lines() {
+    // SAFETY: `stdout` is C's own stream.
+    let size = unsafe { __fbufsize(stdout) };
+    // The program's own choice shows in the size: one byte if it wants none, or more than C takes.
+    if size != 1 && size <= libc::BUFSIZ as usize {
+        // SAFETY: the same, and with no buffer given this only sets the mode.
+        unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+    }
+}
+
 /// One write, so that the lines of several ranks do not mix.
 pub(super) fn print(level: &str, text: &str) {
-    let _ = std::io::stderr().write_all(format!("{level}: {text}\n").as_bytes());
+    let _ =
+        std::io::stderr().write_all(format!("{level}: {}\n", printable_message(text)).as_bytes());
 }

@@ -76,6 +76,9 @@ impl Process {
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
         // Under Weft's own launcher, that has shown them and there are none.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
+        if settings.general.single_copy && place.local_ranks > 1 {
+            launcher.admit_other_ranks();
+        }
         let directory = {
             let launcher = launcher.clone();
             Box::new(move |rank| launcher.contact(rank))

@@ -143,7 +143,12 @@ impl Core {
     pub fn borrow<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
         self.lock.borrow(|shared| {
             let result = work(shared);
-            self.report_notices(&mut shared.engine);
+            // A peer that has saved its state and gone must not cut this rank's checkpoint short.
+            // The program meets the fault if it calls MPI again.
+            let has_fault = shared.engine.notices().iter().any(|it| matches!(it, Notice::Fault(_)));
+            if !(has_fault && self.launcher.is_grace_period()) {
+                self.report_notices(&mut shared.engine);
+            }
             shared.wake_sleepers();
             result
         })

@@ -60,7 +60,7 @@ pub(super) fn names() -> String {
     let name = |pid: &Pid| {
         let pid = pid.as_raw_nonzero();
         let name = std::fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-        format!("{} (pid {pid})", String::from_utf8_lossy(&name).trim_end())
+        format!("{} (pid {pid})", weft_pmi::printable(String::from_utf8_lossy(&name).trim_end()))
     };
     let names = children.iter().take(MOST_NAMES).map(name).collect::<Vec<_>>().join(", ");
     match children.len() {

@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use libc::{SIGCHLD, SIGKILL, SIGTERM};
+use weft_pmi::Answer;
 
 use crate::system::{self, Signals};
 use crate::topology::Topology;
@@ -126,7 +127,12 @@ impl Agent {
 
     fn interrupt(&mut self, signal: i32, recipient: Recipient) {
         self.tell(Notice::Interrupted(signal));
+        self.terminate(signal, recipient);
+    }
+
+    fn terminate(&mut self, signal: i32, recipient: Recipient) {
         self.ending.terminate(signal, recipient, Instant::now());
+        self.ranks.answer_all(&Answer::GracePeriod);
     }
 
     fn take_orders(&mut self) -> io::Result<()> {
@@ -151,7 +157,7 @@ impl Agent {
                 Order::Finish => self.leftovers = Some(Leftovers::new(Instant::now())),
                 Order::Terminate { signal, from_relay } => {
                     let recipient = if from_relay { Recipient::Relay } else { Recipient::Other };
-                    self.ending.terminate(signal, recipient, Instant::now());
+                    self.terminate(signal, recipient);
                 }
                 Order::End(signal) => self.ending.force(signal, Instant::now()),
                 Order::Detach => self.detach(),
@@ -166,7 +172,7 @@ impl Agent {
     fn detach(&mut self) {
         self.is_detached = true;
         self.ending.lose_head(Instant::now());
-        self.ranks.open_fences();
+        self.ranks.answer_all(&Answer::OpenFences);
     }
 
     fn press_ending(&mut self, now: Instant) {

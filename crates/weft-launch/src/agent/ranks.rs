@@ -283,10 +283,9 @@ impl Ranks {
         }
     }
 
-    /// For when the head can no longer complete them.
-    pub fn open_fences(&mut self) {
+    pub fn answer_all(&mut self, answer: &Answer) {
         for job in Vec::from_iter(self.servers.keys().copied()) {
-            self.answer(job, Answer::OpenFences);
+            self.answer(job, answer.clone());
         }
     }
 

@@ -14,13 +14,15 @@ use rustix::io::FdFlags;
 use rustix::process::{Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, OutputModes};
-use rustix::thread::CpuSet;
+use weft_limits::Affinity;
+use weft_pmi::printable;
 
 use super::family::provide_library;
+use crate::environment::comes_with_login;
 use crate::install::Install;
 use crate::redirect::Environment;
 use crate::system::follow_parent;
-use crate::wire::{Carried, Invocation, RankId, Start, StartFailure};
+use crate::wire::{Carried, Invocation, RankId, Start, StartFailure, Variables};
 
 /// A program that has been found on this host, with the environment that it gets.
 pub(super) struct Prepared<'a> {
@@ -81,15 +83,23 @@ impl<'a> Prepared<'a> {
     ) -> Result<Self, StartFailure> {
         let directory = Path::new(&invocation.directory);
         if let Err(errno) = rustix::fs::access(directory.join("."), Access::EXEC_OK) {
-            let reason = format!("cannot enter the directory {}: {errno}", directory.display());
+            let reason = format!(
+                "cannot enter the directory {}: {errno}",
+                printable(&directory.to_string_lossy())
+            );
             return Err(StartFailure { status: 1, reason });
         }
         let mut environment: Environment = std::env::vars_os().collect();
-        match start.environment.clone() {
-            Carried::Replacing(variables) => environment.extend(variables),
+        let inherited =
+            |all: &Variables| if invocation.inherits { all.clone() } else { Vec::new() };
+        match &start.environment {
+            Carried::Here => {
+                environment.retain(|name, _| invocation.inherits || comes_with_login(name))
+            }
+            Carried::Replacing(variables) => environment.extend(inherited(variables)),
             Carried::AfterSrun(variables) => {
                 environment.retain(|name, _| !describes_step(name));
-                environment = variables.into_iter().chain(environment).collect();
+                environment = inherited(variables).into_iter().chain(environment).collect();
             }
         }
         // These would describe the place of mpirun in some outer job.
@@ -146,8 +156,7 @@ impl<'a> Prepared<'a> {
             .stderr(rank_stderr)
             // A signal for the rank then also reaches the program inside a wrapper script.
             .process_group(0);
-        let mut mask = CpuSet::new();
-        cpus.iter().for_each(|&cpu| mask.set(cpu));
+        let mask = Affinity::of(cpus);
         let (agent, pmi_fd, bound) =
             (rustix::process::getpid(), rank_pmi.as_raw_fd(), !cpus.is_empty());
         // SAFETY: the closure only makes system calls, and `rank_pmi` is open until after `spawn`.
@@ -156,7 +165,7 @@ impl<'a> Prepared<'a> {
                 rustix::io::fcntl_setfd(BorrowedFd::borrow_raw(pmi_fd), FdFlags::empty())?;
                 if bound {
                     // Binding only helps speed, so a sandbox that forbids it does not stop the job.
-                    let _ = rustix::thread::sched_setaffinity(None, &mask);
+                    let _ = mask.apply();
                 }
                 follow_parent(agent, Signal::KILL)
             });
@@ -175,7 +184,10 @@ fn describes_step(name: &OsStr) -> bool {
 }
 
 fn cannot_run(invocation: &Invocation, status: u8, why: &str) -> StartFailure {
-    StartFailure { status, reason: format!("cannot run {}: {why}", invocation.name.display()) }
+    StartFailure {
+        status,
+        reason: format!("cannot run {}: {why}", printable(&invocation.name.to_string_lossy())),
+    }
 }
 
 /// Searches as a shell does, and then the working directory, because `mpirun a.out` is customary.

@@ -7,6 +7,9 @@ pub(super) fn columns<const N: usize>(
     rows: &[[String; N]],
 ) -> String {
     let head = [head.map(str::to_owned)];
+    let rows = &Vec::from_iter(
+        rows.iter().map(|row| row.each_ref().map(|cell| weft_pmi::printable(cell))),
+    );
     let width =
         |column: usize| head.iter().chain(rows).map(|row| row[column].chars().count()).max();
     let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or(0));

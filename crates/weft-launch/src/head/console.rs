@@ -69,13 +69,16 @@ impl Console {
         let (input_requests, request_queue) = channel();
         let reporter = Reporter { events: sender, bell: bell.clone() };
         let writer = Writer::new(output, job_size, reporter.clone())?;
+        let note = writer.copies.as_ref().and_then(Copies::note_on_earlier_run);
         let no_thread = |error| {
             io::Error::other(format!("cannot start a thread: {}", weft_limits::explain(&error)))
         };
         let thread = std::thread::Builder::new;
         thread().spawn(move || writer.run(&text_queue)).map_err(no_thread)?;
         thread().spawn(move || read_input(&request_queue, &reporter)).map_err(no_thread)?;
-        Ok(Self { texts, input_requests, events, bell })
+        let console = Self { texts, input_requests, events, bell };
+        note.into_iter().for_each(|note| console.say(note));
+        Ok(console)
     }
 
     pub fn interest(&self) -> PollFd<'_> {
@@ -96,9 +99,9 @@ impl Console {
         let _ = self.texts.send(Text::Rank(host, rank, stream, bytes));
     }
 
-    /// Writes a line to standard error.
+    /// Writes a message to standard error.
     pub fn say(&self, line: String) {
-        let _ = self.texts.send(Text::Own(line + "\n"));
+        let _ = self.texts.send(Text::Own(weft_pmi::printable_message(&line) + "\n"));
     }
 
     /// Writes all that is held, then `last_words` to standard error, and reports `Closed`.

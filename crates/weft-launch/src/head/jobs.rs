@@ -92,7 +92,7 @@ impl<'a> Jobs<'a> {
 
     pub fn programs(&self) -> String {
         let names = self.request.programs.iter().map(|program| program.name.to_string_lossy());
-        names.collect::<Vec<_>>().join(" : ")
+        weft_pmi::printable(&names.collect::<Vec<_>>().join(" : "))
     }
 
     /// The ranks that have not exited.
@@ -313,7 +313,7 @@ impl<'a> Jobs<'a> {
         } else if self.ending.has_begun() {
             return;
         }
-        match self.planner.spawned_job(self.jobs.len(), spawn) {
+        match self.planner.spawned_job(self.jobs.len(), parent, spawn) {
             Ok(plan) => self.start(plan, Some(parent)),
             Err(reason) => self.answer_spawn(parent, Err(reason)),
         }

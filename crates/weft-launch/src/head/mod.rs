@@ -31,7 +31,7 @@ use crate::placement::{HostId, Roster};
 use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
 use crate::tree::Branch;
-use crate::wire::{Carried, Notice, Order, RankId, Start, TIME_TO_OBEY, Up};
+use crate::wire::{Notice, Order, RankId, Start, TIME_TO_OBEY, Up};
 use console::{Console, ConsoleEvent};
 use jobs::{Action, Jobs};
 use plan::Planner;
@@ -121,7 +121,11 @@ impl Head<'_> {
     }
 
     fn reason(&self) -> String {
-        self.jobs.ending.reason().map(|reason| reason + "\n").unwrap_or_default()
+        self.jobs
+            .ending
+            .reason()
+            .map(|reason| weft_pmi::printable_message(&reason) + "\n")
+            .unwrap_or_default()
     }
 
     fn must_leave(&self) -> bool {
@@ -274,21 +278,12 @@ impl Head<'_> {
         if start.job == 0 {
             self.routes.choose_for_this_host(self.jobs.roster(), &start.hosts);
         }
-        let target = |host| self.routes.target(self.jobs.roster(), host);
-        let here = target(Roster::LOCAL);
+        let here = self.routes.target(self.jobs.roster(), Roster::LOCAL);
         let others: Vec<_> =
             start.hosts.iter().copied().filter(|&host| !self.routes.is_direct(host)).collect();
         if !others.is_empty() {
             self.routes.reach(&mut self.branch, self.jobs.roster(), &others);
-            let variables = plan::carried_environment();
-            let kinds = [
-                (false, Carried::Replacing(variables.clone())),
-                (true, Carried::AfterSrun(variables)),
-            ];
-            for (by_srun, environment) in kinds {
-                let alike = others.iter().filter(|&&host| target(host).by_srun == by_srun);
-                let hosts: Vec<_> = alike.copied().collect();
-                let start = Start { environment, ..Start::clone(&start) };
+            for (hosts, start) in self.routes.address(self.jobs.roster(), &start, &others) {
                 self.branch.send(&hosts, &Order::Start(Box::new(start)));
             }
         }

@@ -1,33 +1,19 @@
 //! From what is asked for to what each host must start.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use weft_pmi::{JobFacts, Spawn};
 
+use crate::environment::Passed;
 use crate::hosts::{HostList, MOST_RANKS};
 use crate::placement::{HostId, Roster, Slots, renumber};
 use crate::request::{Binding, Level, Program, Request, Spread};
 use crate::topology::Topology;
-use crate::wire::{Carried, Invocation, JobId, Start, Variables};
-
-/// Variables that describe a host or a login, by the start of `NAME=`. Other hosts keep their own.
-const NOT_CARRIED: [&str; 9] = [
-    "HOST=",
-    "HOSTNAME=",
-    "DISPLAY=",
-    "XAUTHORITY=",
-    "KRB5CCNAME=",
-    "DBUS_SESSION_BUS_ADDRESS=",
-    "XDG_RUNTIME_DIR=",
-    "XDG_SESSION_",
-    "SSH_",
-];
+use crate::wire::{Carried, Invocation, JobId, RankId, Start};
 
 /// One job, placed.
 pub(super) struct Plan {
@@ -47,6 +33,8 @@ pub(super) struct Planner<'a> {
     /// Where ranks go when no host is named for them.
     slots: Option<Slots>,
     universe_size: u32,
+    /// By the first rank of each program. The jobs that a rank spawns get no more than it did.
+    passed: BTreeMap<RankId, &'a Passed>,
 }
 
 impl<'a> Planner<'a> {
@@ -58,24 +46,40 @@ impl<'a> Planner<'a> {
             parts: HashMap::new(),
             slots: None,
             universe_size: 0,
+            passed: BTreeMap::new(),
         }
     }
 
     pub fn first_job(&mut self) -> Result<Plan, String> {
-        self.place(0, &self.request.programs)
+        let request = self.request;
+        let passed =
+            request.programs.iter().map(|it| it.passed.as_ref().unwrap_or(&request.passed));
+        self.place(0, request.programs.iter().zip(passed))
     }
 
-    pub fn spawned_job(&mut self, job: JobId, spawn: Spawn) -> Result<Plan, String> {
+    pub fn spawned_job(
+        &mut self,
+        job: JobId,
+        parent: RankId,
+        spawn: Spawn,
+    ) -> Result<Plan, String> {
         let programs = Request::from_spawn(spawn).map_err(|error| error.to_string())?.programs;
-        self.place(job, &programs)
+        let passed =
+            self.passed.range(..=parent).next_back().map_or(&self.request.passed, |it| it.1);
+        self.place(job, programs.iter().zip(std::iter::repeat(passed)))
     }
 
-    fn place(&mut self, job: JobId, programs: &[Program]) -> Result<Plan, String> {
+    fn place<'p>(
+        &mut self,
+        job: JobId,
+        programs: impl Iterator<Item = (&'p Program, &'a Passed)>,
+    ) -> Result<Plan, String> {
         let mut hosts = Vec::new();
         let mut invocations = Vec::new();
-        for program in programs {
+        for (program, passed) in programs {
             let dealt = self.deal(job, program, MOST_RANKS - hosts.len() as u32)?;
-            invocations.push(self.invocation(program, dealt.len() as u32)?);
+            invocations.push(self.invocation(program, passed, dealt.len() as u32)?);
+            self.passed.insert(RankId { job, rank: hosts.len() as u32 }, passed);
             hosts.extend(dealt);
         }
         if hosts.is_empty() {
@@ -87,7 +91,7 @@ impl<'a> Planner<'a> {
             facts: self.facts(job, &hosts),
             hosts: hosts.iter().copied().filter(|&host| seen.insert(host)).collect(),
             invocations,
-            environment: Carried::Replacing(Vec::new()),
+            environment: Carried::Here,
             // The first job has divided the cores among itself.
             binding: if job == 0 { self.request.binding } else { Binding::NONE },
             stdout_is_terminal: std::io::stdout().is_terminal(),
@@ -181,7 +185,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn invocation(&self, program: &Program, ranks: u32) -> Result<Invocation, String> {
+    fn invocation(
+        &self,
+        program: &Program,
+        passed: &Passed,
+        ranks: u32,
+    ) -> Result<Invocation, String> {
         let directory = match program.directory.as_ref().map(Path::new) {
             Some(absolute) if absolute.is_absolute() => absolute.to_owned(),
             Some(relative) => working_directory()?.join(relative),
@@ -192,7 +201,9 @@ impl<'a> Planner<'a> {
             name: program.name.clone(),
             arguments: program.arguments.clone(),
             directory: directory.into(),
-            environment: [&self.request.environment[..], &program.environment].concat(),
+            inherits: *passed == Passed::All,
+            environment: [&passed.listed(), &self.request.environment[..], &program.environment]
+                .concat(),
         })
     }
 }
@@ -208,12 +219,4 @@ fn working_directory() -> Result<PathBuf, String> {
         None => std::env::current_dir()
             .map_err(|error| format!("cannot find the working directory: {error}")),
     }
-}
-
-pub(super) fn carried_environment() -> Variables {
-    let is_carried = |(name, _): &(OsString, OsString)| {
-        let assignment = [name.as_bytes(), b"="].concat();
-        !NOT_CARRIED.iter().any(|start| assignment.starts_with(start.as_bytes()))
-    };
-    std::env::vars_os().filter(is_carried).collect()
 }

@@ -60,7 +60,10 @@ impl Report {
     pub fn text(&self, roster: &Roster) -> String {
         let mut text = self.path_table(roster);
         for (&host, why) in &self.unbound {
-            text += &format!("the ranks on {} were not bound: {why}\n", roster.name(host));
+            text += &format!(
+                "the ranks on {} were not bound: {why}\n",
+                weft_pmi::printable(roster.name(host))
+            );
         }
         if !self.ranks.is_empty() {
             text += &format!("\n{}\n{}", self.rank_table(roster), self.call_table());

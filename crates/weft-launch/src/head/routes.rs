@@ -1,20 +1,22 @@
 //! By which means the head reaches each other host.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use weft_settings::launch::Launch;
 
+use crate::environment::{self, OF_ANY_LOGIN, Passed};
 use crate::install::Install;
 use crate::placement::{HostId, Roster};
 use crate::remote::Remote;
 use crate::request::Request;
 use crate::tree::Branch;
-use crate::wire::Target;
+use crate::wire::{Carried, Start, Target};
 
 pub(super) struct Routes<'a> {
     remote: Remote,
-    srun_hosts: HashSet<&'a str>,
+    /// Each with the options that its step needs.
+    srun_hosts: HashMap<&'a str, Vec<String>>,
     /// Slurm's name for this host, if this is a batch script's process.
     batch_host: Option<String>,
     here_is_in_step: bool,
@@ -25,14 +27,23 @@ impl<'a> Routes<'a> {
         // A remote shell that the user has chosen is used even under Slurm.
         let may_use_srun =
             !request.avoids_srun && settings.remote_shell == Launch::default().remote_shell;
-        let slurm = request.allocation.iter().filter(|batch| batch.is_slurm && may_use_srun);
-        let srun_hosts = slurm.flat_map(|slurm| slurm.hosts.entries()).map(|(name, _)| &**name);
-        let srun_hosts: HashSet<_> = srun_hosts.collect();
+        let components =
+            request.allocation.iter().filter(|_| may_use_srun).flat_map(|it| &it.components);
+        let mut passed = request.programs.iter().flat_map(|it| &it.passed).chain([&request.passed]);
+        let passes_all = passed.all(|passed| *passed == Passed::All);
+        let export = if passes_all { "ALL".to_owned() } else { OF_ANY_LOGIN.join(",") };
+        let mut srun_hosts = HashMap::new();
+        for component in components {
+            let options = [&component.srun_options[..], &[format!("--export={export}")]].concat();
+            for (name, _) in component.hosts.entries() {
+                srun_hosts.entry(&**name).or_insert_with(|| options.clone());
+            }
+        }
         let is_in_step = std::env::var_os("SLURM_STEP_ID").is_some();
         let name = std::env::var("SLURMD_NODENAME").ok();
         Ok(Self {
             remote: Remote::new(settings, &Install::find()?, request.prefix.as_ref()),
-            batch_host: name.filter(|name| !is_in_step && srun_hosts.contains(&**name)),
+            batch_host: name.filter(|name| !is_in_step && srun_hosts.contains_key(&**name)),
             srun_hosts,
             here_is_in_step: false,
         })
@@ -54,7 +65,49 @@ impl<'a> Routes<'a> {
         let in_step =
             self.batch_host.as_deref().filter(|_| host == Roster::LOCAL && self.here_is_in_step);
         let name = in_step.unwrap_or(roster.name(host)).to_owned();
-        Target { host, by_srun: !self.is_direct(host) && self.srun_hosts.contains(&*name), name }
+        let options = self.srun_hosts.get(&*name).filter(|_| !self.is_direct(host));
+        Target {
+            host,
+            by_srun: options.is_some(),
+            srun_options: options.cloned().unwrap_or_default(),
+            name,
+        }
+    }
+
+    /// The order for each group of `hosts`, with no variable that its own ranks do not get.
+    pub fn address(
+        &self,
+        roster: &Roster,
+        start: &Start,
+        hosts: &[HostId],
+    ) -> Vec<(Vec<HostId>, Start)> {
+        // Otherwise one copy serves all hosts, whichever programs they run.
+        let is_limited = start.invocations.iter().any(|invocation| !invocation.inherits);
+        let mut programs: HashMap<HostId, BTreeSet<u32>> = HashMap::new();
+        for (program, &number) in start.programs().zip(&start.facts.hosts).filter(|_| is_limited) {
+            programs.entry(start.hosts[number as usize]).or_default().insert(program);
+        }
+        let mut groups: BTreeMap<_, Vec<HostId>> = BTreeMap::new();
+        for &host in hosts {
+            groups
+                .entry((self.target(roster, host).by_srun, programs.get(&host)))
+                .or_default()
+                .push(host);
+        }
+        let order = |((by_srun, programs), hosts): ((bool, Option<&BTreeSet<u32>>), _)| {
+            let mut start = start.clone();
+            for (invocation, index) in start.invocations.iter_mut().zip(0..) {
+                if programs.is_some_and(|programs| !programs.contains(&index)) {
+                    (invocation.inherits, invocation.environment) = (false, Vec::new());
+                }
+            }
+            let is_needed = start.invocations.iter().any(|invocation| invocation.inherits);
+            let variables = if is_needed { environment::carried() } else { Vec::new() };
+            start.environment =
+                if by_srun { Carried::AfterSrun(variables) } else { Carried::Replacing(variables) };
+            (hosts, start)
+        };
+        groups.into_iter().map(order).collect()
     }
 
     /// Starts an agent on each of these hosts that has none, through the relay.

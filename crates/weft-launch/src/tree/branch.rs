@@ -42,8 +42,11 @@ impl Branch {
     /// Starts agents on other hosts: directly, or through relays on some of them if they are many.
     /// `advice` is added to the message about a host that cannot be reached from here.
     pub fn reach(&mut self, targets: Vec<Target>, remote: &Remote, advice: Option<&str>) {
-        let (by_srun, by_shell): (Vec<_>, _) = targets.into_iter().partition(|it| it.by_srun);
-        self.start_step(&by_srun, remote);
+        let (mut by_srun, by_shell): (Vec<_>, _) = targets.into_iter().partition(|it| it.by_srun);
+        by_srun.sort_by(|a, b| a.srun_options.cmp(&b.srun_options));
+        for step in by_srun.chunk_by(|a, b| a.srun_options == b.srun_options) {
+            self.start_step(step, remote);
+        }
         for group in groups(&by_shell, remote.fanout) {
             let role = if group.len() == 1 { Role::Agent } else { Role::Relay };
             let Some(way) = self.open(&[&group[0]], role, Some(remote)) else { continue };

@@ -62,7 +62,7 @@ impl Connection {
         let hosts: Vec<_> = targets.iter().map(|target| &*target.name).collect();
         let failed = |why: String| format!("cannot start ranks on {}: {why}", listed(&hosts));
         let command = match remote {
-            Some(remote) => remote.command(&hosts, role),
+            Some(remote) => remote.command(targets, role),
             None => role.command_here().map_err(|error| failed(error.to_string()))?,
         };
         let program = command.get_program().to_owned();

@@ -29,14 +29,6 @@ impl Beacon {
     }
 }
 
-/// Under Yama only ancestors may attach. This admits our launcher's descendants too, which the
-/// other ranks of the host are. Without Yama the call fails, and is not needed.
-pub fn admit_siblings() {
-    if let Some(parent) = rustix::process::getppid() {
-        let _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(parent));
-    }
-}
-
 type Transfer = unsafe extern "C" fn(
     libc::pid_t,
     *const libc::iovec,

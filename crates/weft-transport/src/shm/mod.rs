@@ -85,9 +85,6 @@ impl Shm {
         single_copy: bool,
     ) -> Result<Self, Fault> {
         let door = Door::open().map_err(|error| failure(me, "open a local socket", error))?;
-        if single_copy && local_ranks > 1 {
-            cross_memory::admit_siblings();
-        }
         Ok(Self {
             me,
             door,
