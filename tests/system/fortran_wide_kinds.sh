@@ -39,6 +39,8 @@ build 'real(8)' MPI_DOUBLE_PRECISION mpifort -fdefault-real-8
 is_right
 build 'real(4)' MPI_REAL4 mpifort -fdefault-real-8
 is_right
+build real MPI_REAL mpifort -Wall -Werror -Wno-unused-parameter
+is_right
 build real MPI_REAL8 mpifort -fdefault-real-8
 is_right
 

@@ -11,8 +11,13 @@ use super::section::Class::{self, Complex, Integer, Logical, Real};
 use crate::handle::HandleClass;
 use crate::prelude::*;
 
-/// A marked handle is the usual one plus a multiple of this: once for 8 bytes, more for 10 or 16.
-pub const MARK: i32 = 4096;
+/// A marked handle is the usual one plus a multiple of this. `templates/marks.f90.in` computes it with
+/// no division, of which compilers warn, and with no intrinsic that a variable may be named after.
+const MARK: i32 = 4096;
+
+/// The multiple for 8 bytes, and for reals of 10 or 16.
+const DOUBLE: i32 = 7;
+const QUADRUPLE: i32 = 127;
 
 /// A datatype whose meaning a flag may change.
 pub struct Widened {
@@ -49,7 +54,7 @@ pub const WIDENED: &[Widened] = widened! {
 
 #[inline(always)]
 pub fn is_marked(code: i32) -> bool {
-    (MARK..32 * MARK).contains(&code)
+    (MARK..(QUADRUPLE + 1) * MARK).contains(&code)
 }
 
 impl Widened {
@@ -71,7 +76,7 @@ pub fn by_setting(code: i32, named: fn(i32) -> Option<Predefined>) -> Option<Pre
     let widened = Widened::of_marked(code)?;
     match crate::runtime::started()?.settings().general.fortran_type_size {
         4 => named(widened.usual.code()),
-        8 if code / MARK == 1 => named(widened.double?.code()),
+        8 if code / MARK == DOUBLE => named(widened.double?.code()),
         _ => None,
     }
 }
@@ -79,7 +84,7 @@ pub fn by_setting(code: i32, named: fn(i32) -> Option<Predefined>) -> Option<Pre
 /// What is wrong with a handle that leads to no datatype, if it is a marked one.
 pub fn explain(code: i32) -> Option<String> {
     let Widened { usual, double, .. } = Widened::of_marked(code)?;
-    let fix = match double.filter(|_| code / MARK == 1) {
+    let fix = match double.filter(|_| code / MARK == DOUBLE) {
         Some(double) => format!(
             "if its buffers have the wide kind, use {} or set WEFT_FORTRAN_TYPE_SIZE=8; \
              if they have kind 4, set WEFT_FORTRAN_TYPE_SIZE=4",

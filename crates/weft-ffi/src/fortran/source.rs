@@ -1,6 +1,6 @@
 //! Writes `mpif.h` and the source of the modules, for the standard ABI.
 
-use super::kinds::{MARK, WIDENED};
+use super::kinds::WIDENED;
 use crate::constants::names::*;
 use crate::constants::{Constant, Section, Spelling, errors, handles, integers};
 
@@ -106,7 +106,7 @@ fn integer_constants() -> Vec<String> {
         })
         // In C the limit on a string counts its final zero.
         .map(|each| (each.name, each.code() - i32::from(each.name.starts_with("MPI_MAX_"))));
-    let marks = fill(include_str!("templates/marks.f90.in"), &[("MARK", &MARK.to_string())]);
+    let marks = include_str!("templates/marks.f90.in");
     let numbers = own.into_iter().chain(shared).map(|(name, value)| parameter(name, value));
     numbers.chain(marks.lines().map(str::to_owned)).collect()
 }
