@@ -62,7 +62,7 @@ row 'kill -9 of mpirun' wait KILL mpirun
 row 'kill -9 of an agent' wait KILL weft-agent
 # The keeper is what the remote shell has become.
 row 'a host whose link closes' wait KILL weft-keeper
-WEFT_HOST_TIMEOUT=2 row 'a silent host, with 2 s of patience' wait STOP weft-agent
+WEFT_HOST_TIMEOUT=2 row 'a silent host, with a time-out of 2 s' wait STOP weft-agent
 
 began=$(now)
 refused 'the job is deadlocked' mpirun -host node1:2,node2:2 ./stuck ring

@@ -36,7 +36,8 @@ fn the_open_file_limit_is_raised_or_explained() {
         run(Command::new("bash").args(["-c", &text, WEFT]))
     };
     assert_eq!(limited("-Sn").sorted_lines(), ["here"; 40]);
-    limited("-n").assert_failed(126, &["40 ranks need about 180 open files", "allows 64 open files"]);
+    limited("-n")
+        .assert_failed(126, &["40 ranks need about 180 open files", "allows 64 open files"]);
 }
 
 #[test]
