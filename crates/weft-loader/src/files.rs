@@ -38,7 +38,7 @@ impl Drop for Mapped {
     }
 }
 
-pub fn exists(path: &Path) -> bool {
+pub(crate) fn exists(path: &Path) -> bool {
     fs::stat(path).is_ok()
 }
 

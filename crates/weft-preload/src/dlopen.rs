@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use weft_loader::{
-    Alias, Folders, Libraries, Loaded, Refusal, Refused, Replacement, Search, WITHOUT_VERSION,
+    Alias, Folders, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, Search,
+    WITHOUT_VERSION,
 };
 
 use crate::start::LIBRARY_PATH;
@@ -49,24 +50,22 @@ fn replacements(name: &OsStr, caller: usize) -> Result<Vec<Replacement>, Refused
     let of_caller = of_caller.as_ref().unwrap_or(&of_program);
 
     let libraries = libraries(own_path());
-    let has_open_mpi = loaded.contains(OsStr::new("libmpi.so.40"));
+    let any = (name == WITHOUT_VERSION).then(|| any_mpi(libraries, &loaded)).flatten();
     let library_path = LIBRARY_PATH.get().copied().unwrap_or_default();
     let search = Search::new(libraries, library_path, loaded);
-    if name == WITHOUT_VERSION && !search.finds(name, of_caller) {
-        return Ok(any_mpi(libraries, has_open_mpi).into_iter().collect());
+    if let Some(any) = any.filter(|_| !search.finds(name, of_caller)) {
+        return Ok(vec![any]);
     }
     search.for_library(name, of_caller, &of_program)
 }
 
-/// For a caller that takes whatever MPI the system has, as MPI.jl does. Such callers know the
-/// vendors' ABIs, and not all of them the standard one.
-fn any_mpi(libraries: Libraries, has_open_mpi: bool) -> Option<Replacement> {
-    let file = if has_open_mpi {
-        libraries.open_mpi().join("libmpi.so.40")
-    } else {
-        libraries.mpich().join("libmpi.so.12")
-    };
-    weft_loader::files::exists(&file).then(|| Replacement { name: WITHOUT_VERSION.into(), file })
+/// For a caller that takes whatever MPI the system has, as MPI.jl does: the ABI that the process
+/// has, or else MPICH's. Not all such callers know the standard one.
+fn any_mpi(libraries: Libraries, loaded: &BTreeSet<OsString>) -> Option<Replacement> {
+    let present = ["libmpi.so.40", "libmpi_abi.so.1"].map(OsStr::new);
+    let present = present.into_iter().find(|&soname| loaded.contains(soname));
+    let file = libraries.stand_in(LibraryName::of(present.unwrap_or("libmpi.so.12".as_ref()))?)?;
+    Some(Replacement { name: WITHOUT_VERSION.into(), file })
 }
 
 fn load(replacement: &Replacement) -> Result<(), String> {
