@@ -5,6 +5,7 @@
 //! and the others trade theirs over a socket.
 
 mod connect;
+mod name_file;
 mod names;
 mod own_launcher;
 mod port;

@@ -2,15 +2,12 @@
 //! or else, for a process that has none, by the process itself.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::io;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use weft_pmi::Client;
-use weft_transport::fingerprint;
 
+use super::name_file::NameFile;
 use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Error, Result, error};
@@ -30,15 +27,7 @@ impl Names {
         }
         let mut own = self.lock();
         let (is_new, place) = match Registry::of(process, service) {
-            Registry::Link(path) => {
-                match std::os::unix::fs::symlink(OsStr::from_bytes(port), &path) {
-                    Ok(()) => (true, String::new()),
-                    Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
-                        (false, format!(", as {}", path.display()))
-                    }
-                    Err(cause) => return Err(link_failure(&path, &cause)),
-                }
-            }
+            Registry::File(file) => (file.create(port)?, format!(", as {}", file.path.display())),
             Registry::Launcher(mut pmi) => {
                 (pmi.publish(service, port).map_err(failure)?, String::new())
             }
@@ -74,9 +63,7 @@ impl Names {
         }
         own.remove(service);
         match registry {
-            Registry::Link(path) => {
-                std::fs::remove_file(&path).map_err(|cause| link_failure(&path, &cause))
-            }
+            Registry::File(file) => file.remove(),
             Registry::Launcher(mut pmi) => pmi.unpublish(service).map(drop).map_err(failure),
             Registry::Process => Ok(()),
         }
@@ -98,9 +85,7 @@ impl Names {
 
 /// Where one name is kept.
 enum Registry<'a> {
-    /// The port is the target of a symbolic link, which comes into being whole and only if the
-    /// name is free, even on NFS.
-    Link(PathBuf),
+    File(NameFile<'a>),
     Launcher(MutexGuard<'a, Client>),
     Process,
 }
@@ -108,20 +93,14 @@ enum Registry<'a> {
 impl<'a> Registry<'a> {
     fn of(process: &'a Process, service: &[u8]) -> Self {
         match &process.settings().launch.name_directory {
-            Some(directory) => Self::Link(
-                Path::new(directory).join(format!("weft-{:016x}", fingerprint(&[service]))),
-            ),
+            Some(directory) => Self::File(NameFile::new(Path::new(directory), service)),
             None => process.pmi().map_or(Self::Process, Self::Launcher),
         }
     }
 
     fn find(&mut self, own: &Table, service: &[u8]) -> Result<Option<Vec<u8>>> {
         match self {
-            Self::Link(path) => match std::fs::read_link(&path) {
-                Ok(port) => Ok(Some(port.into_os_string().into_vec())),
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-                Err(cause) => Err(link_failure(path, &cause)),
-            },
+            Self::File(file) => file.read(),
             Self::Launcher(pmi) => pmi.lookup(service).map_err(failure),
             Self::Process => Ok(own.get(service).cloned()),
         }
@@ -134,8 +113,4 @@ fn describe(service: &[u8]) -> String {
 
 fn failure(cause: impl std::fmt::Display) -> Error {
     error!(Other, "{cause}")
-}
-
-fn link_failure(path: &Path, cause: &io::Error) -> Error {
-    error!(Other, "cannot use {} in WEFT_NAME_DIRECTORY: {cause}", path.display())
 }
