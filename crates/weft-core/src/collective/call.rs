@@ -17,6 +17,9 @@ use crate::process::{Request, Status};
 /// Each method runs the [`Exchange`](super::Exchange) method of the same name, and returns a
 /// request unless the call is blocking. It takes the tag, and copies or holds every argument but
 /// the data, before it returns.
+///
+/// A blocking call that moves no data on any rank returns at once and takes no tag, as under Open
+/// MPI and MPICH. Programs make such calls on some ranks only.
 pub enum Call<'a> {
     Blocking(&'a Team),
     Nonblocking(Arc<Team>),
@@ -29,7 +32,7 @@ macro_rules! forms {
         // SAFETY: the caller vouches for the buffers.
         unsafe { $exchange.$shortcut $arguments }
     };
-    ($($operation:ident($($argument:ident: $type:ty),*) $(or $shortcut:ident)?;)*) => {
+    ($($operation:ident($($argument:ident: $type:ty),*) $(or $shortcut:ident)? $(, unless |$team:pat_param| $is_empty:expr)?;)*) => {
         #[allow(unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
@@ -39,6 +42,10 @@ macro_rules! forms {
             pub unsafe fn $operation(self, $($argument: $type),*) -> Result<Option<Request>> {
                 let (reservation, persistent) = match self {
                     Call::Blocking(team) => {
+                        $(let $team = team;
+                        if $is_empty && team.remote().is_none() {
+                            return Ok(None);
+                        })?
                         let mut exchange = team.begin();
                         let process = &**team.process();
                         exchange.waiter = Some(process);
@@ -78,18 +85,25 @@ macro_rules! forms {
 
 forms! {
     barrier() or barrier_at_once;
-    bcast(buffer: Buffer<'_>, root: Root) or bcast_at_once;
-    gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root);
+    bcast(buffer: Buffer<'_>, root: Root) or bcast_at_once, unless |_| buffer.is_empty();
+    gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root),
+        unless |_| send.unwrap_or(into).is_empty() && into.is_empty();
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
-    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root) or scatter_at_once;
+    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root) or scatter_at_once,
+        unless |_| into.unwrap_or(send).is_empty() && send.is_empty();
     scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root) or scatterv_at_once;
-    allgather(send: Option<Buffer<'_>>, into: Blocks<'_>);
+    allgather(send: Option<Buffer<'_>>, into: Blocks<'_>),
+        unless |team| (0..team.targets().size()).all(|rank| into.get(rank).is_empty());
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
-    reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root);
+    reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root),
+        unless |_| send.unwrap_or(into).is_empty();
     allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op) or allreduce_at_once;
-    reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op);
-    scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
-    exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
+    reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op),
+        unless |_| send.unwrap_or(into).is_empty();
+    scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op),
+        unless |_| send.unwrap_or(into).is_empty();
+    exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op),
+        unless |_| send.unwrap_or(into).is_empty();
     neighbor_allgather(neighbors: Neighbors<'_>, send: Buffer<'_>, into: Blocks<'_>);
     neighbor_alltoall(neighbors: Neighbors<'_>, send: Blocks<'_>, into: Blocks<'_>);
 }

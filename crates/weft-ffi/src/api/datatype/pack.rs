@@ -63,6 +63,10 @@ pub fn MPI_Unpack(
 ) -> Result<()> {
     comm.get()?;
     let data = outbuf.of(outcount, &datatype)?;
+    // Open MPI and MPICH both let a program unpack an empty message as if it were a full one.
+    if insize.value() == 0 && position.get().value() == 0 {
+        return Ok(());
+    }
     let (packed, end) = window(inbuf.non_null(), insize, position.get(), data.len())?;
     // SAFETY: the caller vouches for its data and for `insize` bytes, which hold the window.
     unsafe { data.unpack_from(0, packed, data.len()) };
