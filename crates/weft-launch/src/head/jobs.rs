@@ -38,7 +38,6 @@ struct Job {
     parent: Option<RankId>,
     hosts_starting: usize,
     running: BTreeSet<u32>,
-    cancelled: bool,
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
     departed: Option<u32>,
@@ -48,7 +47,9 @@ struct Job {
 pub(super) struct Jobs<'a> {
     request: &'a Request,
     planner: Planner<'a>,
-    jobs: Vec<Job>,
+    /// The first job, and the spawned ones that have not ended.
+    jobs: BTreeMap<JobId, Job>,
+    next_job: JobId,
     warnings: Warnings,
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
@@ -64,7 +65,8 @@ impl<'a> Jobs<'a> {
             request,
             ending: Ending::new(planner.grace_period),
             planner,
-            jobs: Vec::new(),
+            jobs: BTreeMap::new(),
+            next_job: 0,
             warnings: Warnings::default(),
             ports: HashMap::new(),
             report: Report::default(),
@@ -79,7 +81,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn host_of(&self, id: RankId) -> Option<HostId> {
-        self.jobs.get(id.job)?.hosts.get(id.rank as usize).copied()
+        self.jobs.get(&id.job)?.hosts.get(id.rank as usize).copied()
     }
 
     pub fn host_name(&self, id: RankId) -> String {
@@ -87,7 +89,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn first_size(&self) -> usize {
-        self.jobs[0].hosts.len()
+        self.jobs[&0].hosts.len()
     }
 
     pub fn programs(&self) -> String {
@@ -97,12 +99,12 @@ impl<'a> Jobs<'a> {
 
     /// The ranks that have not exited.
     pub fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
-        let jobs = self.jobs.iter().enumerate();
-        jobs.flat_map(|(job, state)| state.running.iter().map(move |&rank| RankId { job, rank }))
+        let jobs = self.jobs.iter();
+        jobs.flat_map(|(&job, state)| state.running.iter().map(move |&rank| RankId { job, rank }))
     }
 
     pub fn is_live(&self, id: RankId) -> bool {
-        self.jobs.get(id.job).is_some_and(|job| job.running.contains(&id.rank))
+        self.jobs.get(&id.job).is_some_and(|job| job.running.contains(&id.rank))
     }
 
     pub fn outage(&mut self) -> &mut Outage {
@@ -138,17 +140,28 @@ impl<'a> Jobs<'a> {
             ranks_by_host.entry(host).or_default().push(rank);
         }
         self.actions.push(Action::Start(Box::new(plan.start)));
-        self.jobs.push(Job {
+        let job = Job {
             running: (0..plan.hosts.len() as u32).collect(),
             hosts: plan.hosts,
             hosts_starting: ranks_by_host.len(),
             ranks_by_host,
             parent,
-            cancelled: false,
             fence: Fence::default(),
             departed: None,
             fences_are_open: false,
-        });
+        };
+        self.jobs.insert(self.next_job, job);
+        self.next_job += 1;
+    }
+
+    fn job(&mut self, id: JobId) -> &mut Job {
+        self.jobs.get_mut(&id).expect("notices about other jobs are dropped")
+    }
+
+    /// Drops the records of a spawned job that has ended.
+    fn forget(&mut self, id: JobId) {
+        self.jobs.remove(&id);
+        self.planner.forget(id);
     }
 
     pub fn handle_started(
@@ -157,7 +170,7 @@ impl<'a> Jobs<'a> {
         id: JobId,
         outcome: Result<Bound, StartFailure>,
     ) {
-        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.cancelled) else { return };
+        let Some(job) = self.jobs.get_mut(&id) else { return };
         job.hosts_starting = job.hosts_starting.saturating_sub(1);
         match (outcome, job.parent) {
             (Ok(_), Some(parent)) if job.hosts_starting == 0 => self.answer_spawn(parent, Ok(())),
@@ -178,19 +191,19 @@ impl<'a> Jobs<'a> {
             (Err(StartFailure { status, reason }), parent) => {
                 let message = format!("on {}: {reason}", self.planner.roster.name(host));
                 let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
-                (job.cancelled, job.running) = (true, BTreeSet::new());
                 let hosts = job.ranks_by_host.keys().copied().collect();
                 self.actions.push(Action::Send(hosts, Order::Cancel(id)));
+                self.forget(id);
                 self.answer_spawn(parent, Err(message));
             }
         }
     }
 
     pub fn handle_question(&mut self, id: RankId, question: Question) {
-        let Some(host) = self.host_of(id).filter(|_| !self.jobs[id.job].cancelled) else { return };
+        let Some(host) = self.host_of(id) else { return };
         match question {
             Question::FenceBegun => {
-                self.jobs[id.job].fence.begun = true;
+                self.job(id.job).fence.begun = true;
                 self.check_fence(id.job);
             }
             Question::FenceFull(pairs) => self.fill_fence(id.job, pairs),
@@ -198,7 +211,7 @@ impl<'a> Jobs<'a> {
                 self.fail(Failure::from_abort(&self.who(id), code, &message))
             }
             Question::Warning(text) => {
-                let line = self.warnings.add(text, id, host, self.jobs[id.job].hosts.len());
+                let line = self.warnings.add(text, id, host, self.jobs[&id.job].hosts.len());
                 self.actions.extend(line.map(Action::Say));
             }
             Question::Path { peer, transport, detail } => {
@@ -235,7 +248,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase, limits: &str) {
-        if self.host_of(id).is_none() || self.jobs[id.job].cancelled {
+        if self.host_of(id).is_none() {
             return;
         }
         let who = self.who(id);
@@ -243,7 +256,7 @@ impl<'a> Jobs<'a> {
             failure.message += limits;
             self.fail(failure);
         } else if phase == Phase::Silent
-            && self.jobs[id.job].parent.is_some()
+            && self.jobs[&id.job].parent.is_some()
             && !self.ending.has_begun()
         {
             self.fail(Failure::new(
@@ -255,17 +268,21 @@ impl<'a> Jobs<'a> {
             // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
             self.outage().handle_report(id, None, Instant::now());
         }
-        let job = &mut self.jobs[id.job];
+        let job = self.job(id.job);
         job.running.remove(&id.rank);
         job.departed.get_or_insert(id.rank);
+        let is_over = job.parent.is_some() && job.running.is_empty();
         self.check_fence(id.job);
-        if self.jobs.iter().all(|job| job.running.is_empty()) {
+        if is_over {
+            self.forget(id.job);
+        }
+        if self.jobs.values().all(|job| job.running.is_empty()) {
             self.ending.finish();
         }
     }
 
     fn fill_fence(&mut self, id: JobId, pairs: Vec<(String, String)>) {
-        let job = &mut self.jobs[id];
+        let job = self.job(id);
         job.fence.pairs.extend(pairs);
         job.fence.full_hosts += 1;
         if job.fence.full_hosts == job.ranks_by_host.len() {
@@ -277,7 +294,7 @@ impl<'a> Jobs<'a> {
 
     /// A fence that lacks a rank for good would hang the job.
     fn check_fence(&mut self, job: JobId) {
-        let state = &mut self.jobs[job];
+        let state = &self.jobs[&job];
         let Some(rank) = state.departed.filter(|_| state.fence.begun) else { return };
         if self.ending.is_grace_period() {
             self.open_fences(job);
@@ -294,7 +311,7 @@ impl<'a> Jobs<'a> {
 
     /// Lets the ranks that are left get through `MPI_Finalize`.
     fn open_fences(&mut self, id: JobId) {
-        let job = &mut self.jobs[id];
+        let job = self.job(id);
         if !std::mem::replace(&mut job.fences_are_open, true) {
             let hosts = job.ranks_by_host.keys().copied().collect();
             self.actions.push(Action::Send(hosts, Order::Answer(id, Answer::OpenFences)));
@@ -304,7 +321,7 @@ impl<'a> Jobs<'a> {
     /// Begins the grace period.
     pub fn terminate(&mut self, signal: i32, cause: Failure) {
         self.ending.terminate(signal, cause);
-        (0..self.jobs.len()).for_each(|job| self.check_fence(job));
+        Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|job| self.check_fence(job));
     }
 
     fn spawn(&mut self, parent: RankId, spawn: Spawn) {
@@ -313,7 +330,7 @@ impl<'a> Jobs<'a> {
         } else if self.ending.has_begun() {
             return;
         }
-        match self.planner.spawned_job(self.jobs.len(), parent, spawn) {
+        match self.planner.spawned_job(self.next_job, parent, spawn) {
             Ok(plan) => self.start(plan, Some(parent)),
             Err(reason) => self.answer_spawn(parent, Err(reason)),
         }

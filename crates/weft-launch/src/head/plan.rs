@@ -69,6 +69,10 @@ impl<'a> Planner<'a> {
         self.place(job, programs.iter().zip(std::iter::repeat(passed)))
     }
 
+    pub fn forget(&mut self, job: JobId) {
+        self.passed.retain(|first, _| first.job != job);
+    }
+
     fn place<'p>(
         &mut self,
         job: JobId,
