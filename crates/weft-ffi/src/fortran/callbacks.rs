@@ -12,7 +12,7 @@ type Query = unsafe extern "C" fn(state: usize, status: *mut c_int, ierror: *mut
 type Free = unsafe extern "C" fn(state: usize, ierror: *mut c_int);
 type Cancel = unsafe extern "C" fn(state: usize, is_complete: *mut c_int, ierror: *mut c_int);
 
-struct Generalized {
+pub struct Generalized {
     query: Query,
     free: Free,
     cancel: Cancel,
@@ -33,6 +33,13 @@ pub fn of_request(functions: &mut [i64; 3], state: usize) -> i64 {
     };
     *functions = [query as *const (), free as _, cancel as _].map(|function| function as i64);
     Box::into_raw(Box::new(fortran)) as i64
+}
+
+/// # Safety
+/// `state` is a `T` from [`of_request`] or [`of_representation`], and nothing else has it.
+pub unsafe fn discard<T>(state: i64) {
+    // SAFETY: both functions make their state with `Box::into_raw`.
+    drop(unsafe { Box::from_raw(state as *mut T) });
 }
 
 fn ierror(call: impl FnOnce(*mut c_int)) -> c_int {
@@ -68,7 +75,7 @@ type Convert<Count> = unsafe extern "C" fn(
 );
 type Measure = unsafe extern "C" fn(*mut c_int, *mut isize, *mut isize, *mut c_int);
 
-struct Representation {
+pub struct Representation {
     /// Those that read, write and measure.
     functions: [usize; 3],
     state: isize,

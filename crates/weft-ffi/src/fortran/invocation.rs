@@ -395,6 +395,14 @@ impl<'a> Invocation<'a> {
                 (0..caller.int(index - 1)).for_each(|at| unsafe { *positions.add(at as _) += 1 });
             }
             Pass::Attribute | Pass::NarrowAttribute => attribute::release(self.words[index] as _),
+            // SAFETY: `before` made the state, and a call that fails does not keep it.
+            Pass::RequestCallbacks if !succeeded => unsafe {
+                callbacks::discard::<callbacks::Generalized>(self.words[index])
+            },
+            // SAFETY: the same.
+            Pass::ConversionCallbacks if !succeeded => unsafe {
+                callbacks::discard::<callbacks::Representation>(self.words[index])
+            },
             _ if !succeeded => {}
             Pass::Detached if caller.interface != Interface::Mpif => {
                 let is_automatic = MPI_BUFFER_AUTOMATIC.matches(self.wide(index), caller.abi);
