@@ -14,18 +14,21 @@
 #include "check.h"
 
 // Restricts this process only, as a container's default profile would.
-static inline void refuse_single_copy(void) {
+static inline void refuse_system_calls(int first, int second) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, second, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
     };
     struct sock_fprog filter = {LENGTH(rules), rules};
     CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     CHECK_EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
+}
 
+static inline void refuse_single_copy(void) {
+    refuse_system_calls(SYS_process_vm_readv, SYS_process_vm_writev);
     char byte = 0;
     struct iovec piece = {&byte, 1};
     CHECK(process_vm_readv(getpid(), &piece, 1, &piece, 1, 0) == -1 && errno == EPERM);

@@ -4,6 +4,7 @@ mod affinity;
 mod allocator;
 mod cgroup;
 mod descriptors;
+mod signals;
 
 use std::{fmt, io};
 
@@ -13,6 +14,7 @@ use rustix::process::{Resource, getrlimit};
 pub use affinity::Affinity;
 pub use allocator::Allocator;
 pub use descriptors::{FD_SETSIZE, MANY_FILES, above_select_range, raise_open_files};
+pub use signals::with_signals_blocked;
 
 /// A resource limit of this process that is not infinite. It is shown as a line of an error.
 #[derive(Clone, Copy)]

@@ -19,8 +19,8 @@ settings! {
         /// iWARP always uses `rdmacm`.
         rdma_connect: Connect = Connect::Exchange,
         /// The traffic class of RoCE and iWARP packets: four times the DSCP value that the
-        /// switches treat as lossless.
-        rdma_traffic_class: u8 = 0,
+        /// switches treat as lossless. By default RoCE v2 takes the port's global class, or else 106.
+        rdma_traffic_class: Option<u8> = None,
         /// The InfiniBand service level, from 0 to 15. On RoCE it may select the VLAN priority.
         rdma_service_level: u8 = 0; 0..=15,
         /// InfiniBand and RoCE resend a packet after 4.096 microseconds times two to this power,
@@ -28,8 +28,14 @@ settings! {
         /// and mistakes congestion for a dead link sooner.
         rdma_ack_timeout: u8 = 18; 1..=31,
         /// Messages up to this size are copied through registered buffers. Larger ones are read
-        /// straight from the sender's memory, which costs a registration at each end.
+        /// straight from the sender's memory, which has to be registered at each end.
         rdma_eager_limit: Bytes = Bytes(128 << 10),
+        /// Keep buffers registered between messages, where the kernel reports their unmapping
+        /// through `userfaultfd`. Turn it off if the program needs that call for the same memory.
+        rdma_registration_cache: bool = true,
+        /// Let the adapter write a message's parts in any order, which many processors need for the
+        /// link's full rate. Windows always keep strict ordering.
+        rdma_relaxed_ordering: bool = true,
         /// Let all peers share one set of receive buffers, where the device can. When off, each
         /// peer has its own, which takes more memory.
         rdma_shared_receives: bool = true,

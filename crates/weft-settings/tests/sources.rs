@@ -150,6 +150,8 @@ fn other_mpis_parameters_become_settings() {
         ("--mca plm_rsh_agent ssh --mca plm_rsh_no_tree_spawn 1", "LAUNCH_FANOUT=0"),
         ("SLURM_JOB_ID=7 OMPI_MCA_plm_rsh_agent=false", ""),
         ("UCX_NET_DEVICES=all", ""),
+        ("UCX_IB_GID_INDEX=3 UCX_IB_TRAFFIC_CLASS=160", "RDMA_GID_INDEX=3 RDMA_TRAFFIC_CLASS=160"),
+        ("UCX_IB_GID_INDEX=auto UCX_IB_TRAFFIC_CLASS=auto", ""),
         ("UCX_NET_DEVICES=mlx5_0:1,eth0", "RDMA_DEVICE=mlx5_0:1 TCP_INTERFACE=eth0"),
         ("UCX_NET_DEVICES=^mlx5_1:1", "RDMA_DEVICE=^mlx5_1:1"),
         ("UCX_NET_DEVICES=eth0", "TRANSPORTS=shm,tcp TCP_INTERFACE=eth0"),

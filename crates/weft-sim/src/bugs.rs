@@ -56,10 +56,10 @@ const BUGS: [Bug; 7] = [
         wrong: "let last = queue.posted() + u64::from(direction == Direction::Write);",
     },
     Bug {
-        name: "a receive buffer stays registered",
-        file: "rdma/transfers.rs",
-        right: "=> drop(memory),",
-        wrong: "=> std::mem::forget(memory),",
+        name: "the registration cache ignores a change of pages",
+        file: "rdma/memory/cache.rs",
+        right: "|_, end| end > pages.start",
+        wrong: "|_, end| end > pages.start && false",
     },
 ];
 

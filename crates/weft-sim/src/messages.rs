@@ -33,11 +33,10 @@ pub fn send<T: Transport>(
     engine: &mut Engine<T>,
     (rank, to): (usize, usize),
     tag: i32,
-    bytes: &[u8],
+    bytes: Vec<u8>,
     mode: SendMode,
 ) -> Operation {
-    let (envelope, bytes) =
-        (Envelope { context: Context::WORLD, source: rank as i32, tag }, bytes.to_vec());
+    let envelope = Envelope { context: Context::WORLD, source: rank as i32, tag };
     // SAFETY: the operation keeps the bytes.
     let request =
         unsafe { engine.isend(Buffer::from_bytes(&bytes), Peer(to as u32), envelope, mode) };
@@ -48,10 +47,9 @@ pub fn receive<T: Transport>(
     engine: &mut Engine<T>,
     (from, rank): (usize, usize),
     tag: Option<i32>,
-    room: usize,
+    mut bytes: Vec<u8>,
 ) -> Operation {
     let pattern = Pattern { context: Context::WORLD, source: Some(from as i32), tag };
-    let mut bytes = vec![0; room];
     // SAFETY: the operation keeps the bytes.
     let request = unsafe { engine.irecv(Buffer::from_bytes_mut(&mut bytes), pattern) };
     Operation { rank, request, bytes }

@@ -15,7 +15,7 @@ pub mod inventory;
 pub use error::{Error, Result};
 pub use memlock::raise_memlock_limit;
 pub use seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
+    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Monitor, Operation, PortLimits,
     QueuePairSizes, ReadDepths, Receive, Route, SendRequest, Status, Verbs,
 };
 pub use sysfs::{Subnet, Sysfs};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
 use crate::error::{Error, Result};
@@ -31,12 +32,27 @@ pub trait Verbs: Send {
     fn hides_pages_from_children(&mut self) -> bool {
         false
     }
+
+    /// `None` if the kernel cannot report changes to this process's pages.
+    fn monitor(&mut self) -> Option<Box<dyn Monitor>>;
+}
+
+/// Reports when addresses get other pages, after which a registration of them is stale.
+pub trait Monitor: Send {
+    fn page_bytes(&self) -> usize;
+
+    /// False if a change to these pages could go unreported.
+    fn watch(&mut self, pages: Range<usize>) -> bool;
+
+    /// Passes on the changes since the last call. False if there may be more, which other threads
+    /// have made and not yet reported.
+    fn poll(&mut self, changed: &mut dyn FnMut(Range<usize>)) -> bool;
 }
 
 /// An open device with one protection domain. What it creates may be dropped in any order, and must
 /// be passed only to the device that created it.
 pub trait Device: Send {
-    type Registration: Send;
+    type Registration: Send + Sync;
     type CompletionQueue: Send;
     type SharedQueue: Send;
     type QueuePair: Send;
@@ -57,7 +73,7 @@ pub trait Device: Send {
     fn port_limits(&self, port: u8) -> Result<PortLimits>;
 
     /// # Safety
-    /// The memory stays mapped, and valid for `access`, until the registration is dropped.
+    /// The memory is mapped, and is valid for `access` whenever a request uses the keys.
     unsafe fn register(
         &self,
         start: *mut u8,
@@ -177,6 +193,8 @@ pub struct PortLimits {
     /// The most bytes in one request.
     pub message_bytes: u32,
     pub needs_route_header: bool,
+    /// What the administrator has set for all of the port's RoCE traffic.
+    pub traffic_class: Option<u8>,
 }
 
 /// How many RDMA reads may be outstanding on a queue pair.

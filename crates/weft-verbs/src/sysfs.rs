@@ -205,6 +205,12 @@ impl Sysfs {
     }
 }
 
+/// Only NVIDIA's own driver has this file.
+pub(crate) fn global_traffic_class(device: &Path, port: u8) -> Option<u8> {
+    let rules = read(device, &format!("tc/{port}/traffic_class"));
+    rules.lines().find_map(|line| line.strip_prefix("Global tclass=")?.parse().ok())
+}
+
 fn hardware_address(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
 }
@@ -379,5 +385,14 @@ mod tests {
             );
             assert_eq!(host(&files, &[]).1.inventory().devices[0].ports[0].links, links);
         }
+    }
+
+    #[test]
+    fn a_global_traffic_class_is_told_from_rules_for_single_addresses() {
+        let files = "x/tc/1/traffic_class Global tclass=160
+            x/tc/2/traffic_class dst_ip=10.0.0.2,tclass=16";
+        let (folder, _) = host(files, &[]);
+        let class = |port| global_traffic_class(&folder.path().join("sys/class/x"), port);
+        assert_eq!([1, 2, 3].map(class), [Some(160), None, None]);
     }
 }

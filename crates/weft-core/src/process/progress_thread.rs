@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 use super::Process;
-use super::service::with_signals_blocked;
 use crate::{Result, error};
 
 /// Stops the thread when dropped, which must be before the process is finalized.
@@ -26,7 +25,7 @@ impl ProgressThread {
             move || process.wait_until(|| stop.load(Relaxed).then_some(()))
         };
         let builder = std::thread::Builder::new().name("weft-progress".to_owned());
-        let thread = with_signals_blocked(|| builder.spawn(run))
+        let thread = weft_limits::with_signals_blocked(|| builder.spawn(run))
             .map_err(|error| error!(Other, "cannot start a progress thread: {error}"))?;
         Ok(Self { process: process.clone(), stop, thread: Some(thread) })
     }

@@ -5,7 +5,6 @@
 //! place, until the program is back. It runs no callback of the user's and takes no signal.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -44,7 +43,7 @@ impl Service {
             }
         };
         let builder = std::thread::Builder::new().name("weft-service".to_owned());
-        let thread = Some(with_signals_blocked(|| builder.spawn(run))?);
+        let thread = Some(weft_limits::with_signals_blocked(|| builder.spawn(run))?);
         Ok(Self { core, stop, thread })
     }
 }
@@ -55,20 +54,6 @@ impl Drop for Service {
         self.core.service_alarm.ring();
         let _ = self.thread.take().map(JoinHandle::join);
     }
-}
-
-/// A new thread inherits the mask, so there is no moment at which it could take a signal.
-pub(super) fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` fills `all` before it is read, and `before` is only written.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let result = work();
-    // SAFETY: the call above filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    result
 }
 
 struct Watch<'a> {

@@ -8,7 +8,6 @@ use std::task::Poll;
 use std::thread::JoinHandle;
 
 use super::Process;
-use super::service::with_signals_blocked;
 use crate::mutex::lock;
 
 type Errand = Box<dyn FnOnce() + Send>;
@@ -28,7 +27,7 @@ impl Running {
         let (errands, queue) = mpsc::channel::<Errand>();
         let builder = std::thread::Builder::new().name("weft-worker".to_owned());
         let run = move || queue.into_iter().for_each(|errand| errand());
-        Ok(Self { errands, thread: with_signals_blocked(|| builder.spawn(run))? })
+        Ok(Self { errands, thread: weft_limits::with_signals_blocked(|| builder.spawn(run))? })
     }
 }
 

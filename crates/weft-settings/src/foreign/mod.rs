@@ -23,6 +23,10 @@ const RENAMED: &[(&str, &str)] = &[
     ("opal_base_help_aggregate", "aggregate_warnings"),
 ];
 
+/// The same for variables of UCX, whose default is `auto`.
+const UCX_RENAMED: [(&str, &str); 2] =
+    [("UCX_IB_GID_INDEX", "rdma_gid_index"), ("UCX_IB_TRAFFIC_CLASS", "rdma_traffic_class")];
+
 /// The starts of parameters that get no note. Weft does what the first few ask without being asked,
 /// and the rest are set by Slurm and not by the user.
 const NEEDLESS: &[&str] = &[
@@ -55,6 +59,12 @@ pub(crate) fn translate(
     let mut work = Translation { environment, understood: Vec::new(), layers: Vec::new() };
     work.mvapich_devices();
     work.ucx_devices();
+    for (name, setting) in UCX_RENAMED {
+        let given = environment.get(name);
+        if let Some(given) = given.filter(|given| !given.text.eq_ignore_ascii_case("auto")) {
+            work.set(setting, &given.text, &given);
+        }
+    }
     work.transports()?;
     work.selection("btl_openib_if", "rdma_device")?;
     work.selection("btl_tcp_if", "tcp_interface")?;

@@ -6,6 +6,7 @@
 //! may land after its sender has been shut.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 use std::{ptr, slice};
 
@@ -40,6 +41,7 @@ pub struct Registered {
     pub start: u64,
     pub len: u64,
     pub access: Access,
+    pub is_stale: bool,
 }
 
 pub struct Pair {
@@ -113,6 +115,10 @@ pub struct Wire {
     /// How many of the next posts are refused.
     pub refusals: u32,
     pub clocks: Clocks,
+    /// By rank: what its memory monitor has yet to report.
+    pub changes: BTreeMap<usize, Vec<Range<usize>>>,
+    /// How many registrations have been made.
+    pub registrations: usize,
     stragglers: Vec<Straggler>,
     last_number: u32,
 }
@@ -245,13 +251,19 @@ impl Wire {
         self.clocks.occupy(&ports, start, costs.on_wire(len, mtu, is_relaxed)) + costs.latency
     }
 
-    /// Demands that a buffer which is the program's again is registered nowhere. The program may
-    /// give it new pages, and a device would go on using the old.
-    pub fn check_released(&self, buffer: &[u8]) {
-        let (start, len) = (buffer.as_ptr() as u64, buffer.len() as u64);
-        let covers =
-            |memory: &Registered| (memory.start..memory.start + memory.len).contains(&start);
-        assert!(len == 0 || !self.memory.values().any(covers), "a registration can go stale");
+    /// A rank's buffer gets new pages. Its registrations keep the old ones, and must not be used.
+    pub fn discard(&mut self, rank: usize, buffer: &[u8]) {
+        let pages = buffer.as_ptr_range();
+        let (start, end) = (pages.start as u64, pages.end as u64);
+        let mut is_registered = false;
+        for memory in self.memory.values_mut() {
+            let is_hit = memory.start < end && start < memory.start + memory.len;
+            memory.is_stale |= is_hit;
+            is_registered |= is_hit;
+        }
+        if is_registered {
+            self.changes.entry(rank).or_default().push(start as usize..end as usize);
+        }
     }
 
     pub(crate) fn run(&mut self, site: &mut Site) -> Option<Duration> {
@@ -339,7 +351,8 @@ impl Wire {
         site.has_news = true;
         let host = self.contexts[self.pairs[&number].context].host;
         if status != Status::FLUSHED && self.profiles[host].hides_failures && site.dice.one_in(2) {
-            status = Status::SUCCESS;
+            // The error is lost, so an idle connection is not known to be dead.
+            (status, self.pair(number).has_lost) = (Status::SUCCESS, true);
         }
         let pair = self.pair(number);
         pair.is_stopped = true;
@@ -352,7 +365,7 @@ impl Wire {
         }
         if let Some((SendRequest { operation, buffer, .. }, to)) = first
             && let Operation::Write { address, key } = operation
-            && self.memory.contains_key(&buffer.key)
+            && self.memory.get(&buffer.key).is_some_and(|memory| !memory.is_stale)
         {
             let bytes = self.load(self.pairs[&number].context, buffer);
             let arrival = site.now + site.dice.up_to(Duration::from_secs(1));
@@ -426,6 +439,7 @@ impl Wire {
         let memory = self.memory.get(&key).expect("a key that is not registered");
         assert!(memory.context == context && len > 0, "a key of another device");
         assert!(memory.start <= address && address + u64::from(len) <= memory.start + memory.len);
+        assert!(!memory.is_stale, "a stale registration is used");
         memory.access
     }
 

@@ -20,6 +20,35 @@ struct Flow {
     sends: Vec<Operation>,
     receives: Vec<(usize, Operation)>,
     window: Window,
+    /// Those of the sender or origin, and of the receiver.
+    buffers: [Buffers; 2],
+}
+
+/// A rank's idle buffers. None is freed, so which addresses recur depends only on the seed.
+#[derive(Default)]
+struct Buffers(Vec<Vec<u8>>);
+
+impl Buffers {
+    fn empty(&mut self, len: usize) -> Vec<u8> {
+        let idle = self.0.iter().rposition(|buffer| buffer.len() == len);
+        idle.map_or_else(|| vec![0; len], |position| self.0.remove(position))
+    }
+
+    fn filled(&mut self, serial: usize, len: usize) -> Vec<u8> {
+        let mut buffer = self.empty(len);
+        buffer.copy_from_slice(content(serial, len));
+        buffer
+    }
+
+    /// The buffer is the program's again, so a late read of it gets wrong data. Some get new pages.
+    fn put_back(&mut self, mut buffer: Vec<u8>, cluster: &Cluster, rank: usize) {
+        buffer.fill(0xdd);
+        let mut world = cluster.world();
+        if world.site.dice.one_in(2) {
+            world.rdma.discard(rank, &buffer);
+        }
+        self.0.push(buffer);
+    }
 }
 
 /// Memory of the target's that only the origin uses. As in `weft-core`, an access that cannot go
@@ -71,7 +100,7 @@ impl Traffic {
 
     pub fn is_done(&self) -> bool {
         self.flows.values().all(|flow| {
-            let Flow { unsent, unasked, sends, receives, window } = flow;
+            let Flow { unsent, unasked, sends, receives, window, .. } = flow;
             unsent.len() + unasked.len() + sends.len() + receives.len() + window.waiting.len() == 0
                 && matches!(window.stage, Stage::Idle)
         })
@@ -113,20 +142,20 @@ impl Flow {
             [1 + dice.roll(6), 1 + dice.roll(6)]
         };
         let mut ended = Vec::new();
+        let [outgoing, incoming] = &mut self.buffers;
         if let Some(engine) = cluster.running(pair.0) {
             for (serial, len, mode) in self.unsent.drain(..counts[0].min(self.unsent.len())) {
-                let bytes = content(serial, len);
+                let bytes = outgoing.filled(serial, len);
                 self.sends.push(messages::send(engine, pair, serial as i32, bytes, mode));
             }
-            // The buffer is the program's again, so a late read of it gets wrong data.
-            ended.extend(self.sends.extract_if(.., |send| {
-                let ended = engine.test(send.request);
-                ended.map(|status| status.map(|_| send.bytes.fill(0xdd)).unwrap()).is_some()
-            }));
+            let has_ended =
+                |send: &mut Operation| engine.test(send.request).map(Result::unwrap).is_some();
+            ended.extend(self.sends.extract_if(.., has_ended));
         }
         if let Some(engine) = cluster.running(pair.1) {
             for (serial, len) in self.unasked.drain(..counts[1].min(self.unasked.len())) {
-                self.receives.push((serial, messages::receive(engine, pair, None, len)));
+                self.receives
+                    .push((serial, messages::receive(engine, pair, None, incoming.empty(len))));
             }
             let received =
                 self.receives.extract_if(.., |(serial, Operation { request, bytes, .. })| {
@@ -142,7 +171,9 @@ impl Flow {
                 });
             ended.extend(received.map(|(_, receive)| receive));
         }
-        ended.iter().for_each(|operation| cluster.world().rdma.check_released(&operation.bytes));
+        for Operation { rank, bytes, .. } in ended {
+            self.buffers[usize::from(rank == pair.1)].put_back(bytes, cluster, rank);
+        }
         self.unsent.len() + self.unasked.len() < waiting
     }
 
@@ -162,18 +193,23 @@ impl Flow {
                 let is_right = *bytes == content(window.serial, WINDOW_BYTES);
                 assert!(ended.is_err() || is_right, "data: a get from rank {target}");
                 let is_put = matches!(window.stage, Stage::Putting(..));
-                window.stage = Stage::Idle;
+                if let Stage::Putting(_, bytes) | Stage::Getting(_, bytes) =
+                    std::mem::take(&mut window.stage)
+                {
+                    self.buffers[0].put_back(bytes, cluster, origin);
+                }
                 (is_put, ended.is_err())
             }
             Stage::Idle => {
                 window.check();
                 let is_put = window.waiting.pop_front().expect("it is not idle");
-                let mut bytes = vec![0; WINDOW_BYTES];
-                if is_put {
+                let mut bytes = if is_put {
                     *serial += 1;
                     window.serial = *serial;
-                    bytes.copy_from_slice(content(*serial, WINDOW_BYTES));
-                }
+                    self.buffers[0].filled(*serial, WINDOW_BYTES)
+                } else {
+                    self.buffers[0].empty(WINDOW_BYTES)
+                };
                 let (peer, local) = (Peer(target as u32), bytes.as_mut_ptr());
                 // SAFETY: the stage keeps the bytes until the request has ended.
                 let started = window.region.and_then(|region| unsafe {
@@ -186,7 +222,10 @@ impl Flow {
                 window.stage = match started {
                     Some(request) if is_put => Stage::Putting(request, bytes),
                     Some(request) => Stage::Getting(request, bytes),
-                    None => Stage::Idle,
+                    None => {
+                        self.buffers[0].put_back(bytes, cluster, origin);
+                        Stage::Idle
+                    }
                 };
                 (is_put, started.is_none())
             }

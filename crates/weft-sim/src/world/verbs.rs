@@ -2,18 +2,20 @@
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use weft_verbs::inventory::{
     Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
 };
 use weft_verbs::{
-    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Operation, PortLimits,
+    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Monitor, Operation, PortLimits,
     QueuePairSizes, ReadDepths, Receive, Result, Route, SendRequest, Status, Verbs,
 };
 
 use super::{Seat, World, never_readable};
-use crate::rdma::costs::{COPY, Resource};
+use crate::rdma::costs::{COPY, MONITOR_CHECK, MONITOR_WATCH, Resource};
 use crate::rdma::{Context, Pair, Profile, Registered};
 use crate::site::address_of;
 
@@ -100,6 +102,40 @@ impl Verbs for Seat {
     fn memlock_limit(&mut self) -> Option<u64> {
         self.world().rdma.profiles[self.host].memlock
     }
+
+    fn monitor(&mut self) -> Option<Box<dyn Monitor>> {
+        let has_monitor = self.world().rdma.profiles[self.host].has_monitor;
+        has_monitor.then(|| Box::new(self.clone()) as _)
+    }
+}
+
+impl Monitor for Seat {
+    /// So that a run does not depend on where the real allocator puts its buffers.
+    fn page_bytes(&self) -> usize {
+        1
+    }
+
+    /// Each buffer counts as a mapping of its own, which is the dearest case.
+    fn watch(&mut self, _: Range<usize>) -> bool {
+        self.spend(MONITOR_WATCH);
+        true
+    }
+
+    fn poll(&mut self, changed: &mut dyn FnMut(Range<usize>)) -> bool {
+        self.spend(MONITOR_CHECK);
+        let changes = self.world().rdma.changes.remove(&self.rank);
+        changes.into_iter().flatten().for_each(changed);
+        true
+    }
+}
+
+impl Seat {
+    fn spend(&self, time: Duration) {
+        let World { site, rdma, .. } = &mut *self.world();
+        if rdma.profiles[self.host].costs.is_some() {
+            rdma.clocks.occupy(&[Resource::Core(self.rank)], site.now, time);
+        }
+    }
 }
 
 impl Card {
@@ -133,7 +169,7 @@ impl Device for Card {
         require(is_up, "ibv_query_port", libc::ENETDOWN)?;
         let Profile { mtu, message_bytes, .. } = self.profile;
         let lid = 1 + self.seat.host as u16;
-        Ok(PortLimits { lid, mtu, message_bytes, needs_route_header: false })
+        Ok(PortLimits { lid, mtu, message_bytes, needs_route_header: false, traffic_class: None })
     }
 
     unsafe fn register(
@@ -147,9 +183,11 @@ impl Device for Card {
         let fits = self.profile.memlock.is_none_or(|limit| *pinned + len <= limit);
         require(fits, "ibv_reg_mr", libc::ENOMEM)?;
         *pinned += len;
+        wire.registrations += 1;
         wire.charge(site, self.context, |costs| costs.register.of(len));
         let (key, context) = (wire.next_number(), self.context);
-        wire.memory.insert(key, Registered { context, start: start as u64, len, access });
+        wire.memory
+            .insert(key, Registered { context, start: start as u64, len, access, is_stale: false });
         Ok((Registration(self.seat.clone(), key), Keys { local: key, remote: key }))
     }
 

@@ -40,11 +40,11 @@ impl Job {
     }
 
     fn send(&mut self, pair: (usize, usize), tag: i32, bytes: &[u8], mode: SendMode) -> Operation {
-        messages::send(&mut self.engines[pair.0], pair, tag, bytes, mode)
+        messages::send(&mut self.engines[pair.0], pair, tag, bytes.to_vec(), mode)
     }
 
     fn receive(&mut self, pair: (usize, usize), tag: Option<i32>, room: usize) -> Operation {
-        messages::receive(&mut self.engines[pair.1], pair, tag, room)
+        messages::receive(&mut self.engines[pair.1], pair, tag, vec![0; room])
     }
 
     fn finish(&mut self, operation: &Operation) -> Result<Status> {

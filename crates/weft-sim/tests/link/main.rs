@@ -1,5 +1,6 @@
 //! The link on kinds of adapter that the lab does not have.
 
+mod cache;
 mod rig;
 
 use std::time::Duration;
@@ -41,7 +42,7 @@ fn batches_arrive_in_order_one_way_and_both_ways() {
 }
 
 #[test]
-fn transfers_move_their_range_and_leave_nothing_registered() {
+fn transfers_move_their_range_and_leave_no_discarded_page_registered() {
     let lens = [1, 40, 8448, 8449, 65537, (1 << 20) + 1].into_iter().chain([100; 80]);
     let ranges: Vec<_> =
         lens.scan(3, |end, len| Some(std::mem::replace(end, *end + len)..*end)).collect();
@@ -80,6 +81,9 @@ fn transfers_move_their_range_and_leave_nothing_registered() {
         }
         assert!(window == [&[0; 3], &source[first..], &[0; 5]].concat() && copy == window);
         assert!(rig.logs[0].transfers.iter().all(|&(_, succeeded)| succeeded));
+        rig.world().rdma.discard(0, &source);
+        rig.world().rdma.discard(0, &copy);
+        rig.turn();
         assert_eq!(pinned(&rig), before);
     }
 }
@@ -192,6 +196,9 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         rig.until(|logs| logs[0].broken > 0);
         (0..2).for_each(|side| rig.links[side].close(PEER, &mut rig.logs[side]));
         assert_eq!(rig.logs[0].transfers, [(Token(7), false)]);
+        // Only the cache still holds the buffer.
+        rig.world().rdma.discard(0, &copy);
+        rig.turn();
         assert!(
             rig.world().rdma.memory.values().all(|memory| memory.start != copy.as_ptr() as u64)
         );

@@ -18,6 +18,9 @@ use crate::link::Events;
 use crate::peer::Peer;
 use crate::random::random;
 
+/// DSCP 26 with ECN. It is UCX's default, so switches are often lossless only there.
+const LOSSLESS_CLASS: u8 = 106;
+
 pub struct Attempt {
     pub place: Place,
     pub offer: Offer,
@@ -30,6 +33,7 @@ pub struct Attempt {
     is_call: bool,
     /// Which of the trial's ends is ours.
     side: usize,
+    traffic_class: u8,
 }
 
 impl Attempt {
@@ -66,6 +70,10 @@ impl Attempt {
             },
             ping_target: connection.ping_target(),
         };
+        let usual_class = match end.address.protocol {
+            Protocol::RoceV2 => port.traffic_class.unwrap_or(LOSSLESS_CLASS),
+            _ => 0,
+        };
         Ok(Self {
             place,
             offer,
@@ -74,6 +82,7 @@ impl Attempt {
             is_resolving: false,
             is_call: false,
             side,
+            traffic_class: rails.settings().rdma_traffic_class.unwrap_or(usual_class),
         })
     }
 
@@ -270,7 +279,7 @@ impl Attempt {
             first_packet_in: theirs.first_packet,
             depths: terms.reads,
             service_level: settings.rdma_service_level,
-            traffic_class: settings.rdma_traffic_class,
+            traffic_class: self.traffic_class,
             ack_timeout: settings.rdma_ack_timeout,
         })
     }

@@ -3,13 +3,13 @@
 //! A region holds a key for each of its owner's rails, so it outlives any one connection.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
 use weft_verbs::Device;
 
-use super::memory::Borrowed;
-use super::rail::Rail;
+use super::memory::MemoryRegion;
 use crate::post::{Access, Region};
 
 /// The rails that a region has keys for: the first words of its key, by the owner's numbers.
@@ -37,7 +37,7 @@ pub fn predates(region: &Region, rail: u32) -> bool {
 }
 
 /// `None` once the rail has been closed.
-type Held<D> = Option<Borrowed<D>>;
+type Held<D> = Option<Arc<MemoryRegion<D>>>;
 
 pub struct Exposures<D: Device> {
     /// Each holds its registrations, with their rails. A program that has freed a send's request may
@@ -55,19 +55,14 @@ impl<D: Device> Default for Exposures<D> {
 }
 
 impl<D: Device> Exposures<D> {
-    /// Registers the memory on as many of the numbered `rails` as will take it.
-    ///
-    /// # Safety
-    /// The memory stays valid for `access` until it is concealed.
-    pub unsafe fn expose<'a>(
+    /// Has the memory registered on as many of the numbered `rails` as will take it.
+    pub fn expose(
         &mut self,
-        rails: impl Iterator<Item = (u32, &'a Rail<D>)>,
+        rails: impl Iterator<Item = u32>,
         (start, len): (*mut u8, usize),
         access: Access,
-    ) -> Option<Region>
-    where
-        D: 'a,
-    {
+        mut register: impl FnMut(u32, weft_verbs::Access) -> Held<D>,
+    ) -> Option<Region> {
         // Asking for no more than is needed lets read-only pages be sent.
         let remote_write = access == Access::ReadWrite;
         let needed = weft_verbs::Access {
@@ -76,17 +71,17 @@ impl<D: Device> Exposures<D> {
             remote_write,
             // A window stays registered while the program is free to use its memory.
             locks_pages: remote_write,
+            // No completion at the target guards a put.
             relaxed_ordering: false,
         };
         let mut region = Region { address: start as u64, len: len as u64, ..Region::default() };
         let (mut asked, mut granted, mut readable) = (0, 0, Vec::new());
-        for (number, rail) in rails.filter(|&(number, _)| (number as usize) < MOST_RAILS) {
+        for number in rails.filter(|&number| (number as usize) < MOST_RAILS) {
             if asked >> number & 1 == 1 {
                 continue;
             }
             asked |= 1 << number;
-            // SAFETY: the caller's promise.
-            let register = || unsafe { rail.register(start, len, needed) };
+            let mut register = || register(number, needed);
             let keys = if remote_write {
                 let shared = match self.writable.entry((number, region.address, region.len)) {
                     Entry::Occupied(entry) => Some(entry.into_mut()),

@@ -1,5 +1,6 @@
-//! Registered memory: our own buffers, and the program's for the length of a transfer.
+//! Registered memory: our own buffers, and the program's.
 
+pub mod cache;
 pub mod forks;
 
 use std::ptr;
@@ -88,47 +89,54 @@ impl<D: Device> Staging<D> {
 }
 
 /// The bytes of the program's memory that may still be registered.
-#[derive(Clone)]
-pub struct Allowance(Arc<AtomicU64>);
+struct Allowance {
+    most: u64,
+    used: Arc<AtomicU64>,
+}
 
 /// Some of the program's memory, registered until this is dropped.
-pub struct Borrowed<D: Device> {
+pub struct MemoryRegion<D: Device> {
     _registration: D::Registration,
     pub keys: Keys,
-    allowance: Allowance,
+    used: Arc<AtomicU64>,
     len: u64,
     _hidden: forks::Hidden,
 }
 
 impl Allowance {
-    pub fn new(bytes: u64) -> Self {
-        Self(Arc::new(AtomicU64::new(bytes)))
+    fn new(most: u64) -> Self {
+        Self { most, used: Arc::default() }
     }
 
-    /// `None` if the memory is too much, or of a kind that the device cannot pin.
+    fn could_hold(&self, len: usize) -> bool {
+        len as u64 <= self.most
+    }
+
+    fn has_room_for(&self, len: usize) -> bool {
+        len as u64 <= self.most - self.used.load(Ordering::Relaxed)
+    }
+
+    /// Needs room.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until the result is dropped.
-    pub unsafe fn register<D: Device>(
+    /// As for [`Device::register`].
+    unsafe fn register<D: Device>(
         &self,
         device: &D,
         start: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Borrowed<D>> {
-        if len == 0 || len as u64 > self.0.load(Ordering::Relaxed) {
-            return None;
-        }
-        // SAFETY: the caller's promise.
-        let (_registration, keys) = unsafe { device.register(start, len, access) }.ok()?;
-        self.0.fetch_sub(len as u64, Ordering::Relaxed);
-        let _hidden = forks::Hidden::count();
-        Some(Borrowed { _registration, keys, allowance: self.clone(), len: len as u64, _hidden })
+    ) -> Result<MemoryRegion<D>, Error> {
+        // SAFETY: both functions demand the same of the memory.
+        let (_registration, keys) = unsafe { device.register(start, len, access) }?;
+        self.used.fetch_add(len as u64, Ordering::Relaxed);
+        let (used, _hidden) = (self.used.clone(), forks::Hidden::count());
+        Ok(MemoryRegion { _registration, keys, used, len: len as u64, _hidden })
     }
 }
 
-impl<D: Device> Drop for Borrowed<D> {
+impl<D: Device> Drop for MemoryRegion<D> {
     fn drop(&mut self) {
-        self.allowance.0.fetch_add(self.len, Ordering::Relaxed);
+        self.used.fetch_sub(self.len, Ordering::Relaxed);
     }
 }

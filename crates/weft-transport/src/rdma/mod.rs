@@ -2,8 +2,8 @@
 //!
 //! Every device gets the same treatment, which is what the least capable one allows: plain sends
 //! under credits, RDMA writes, and RDMA reads into one buffer. Inline data and a shared receive
-//! queue are used once the device has granted them. A buffer is registered for one transfer only,
-//! because a registration that outlives its pages moves the wrong data.
+//! queue are used once the device has granted them. A buffer stays registered after its transfer
+//! only while a monitor watches it, because a registration that outlives its pages moves wrong data.
 //!
 //! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `pairing`
 //! holds those that lead to one peer. A `rail` is an open device with what its connections share.
@@ -150,7 +150,7 @@ impl<V: Verbs> Rdma<V> {
             let order =
                 Order { direction, local: local.wrapping_add(from), len, remote, remote_key };
             // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
-            unsafe { self.rails[lane.place].start_transfer(lane.place.connection(), order, ticket) }
+            unsafe { self.rails.start_transfer(lane.place, order, ticket) }
         };
         let mut usable =
             lanes.iter().filter_map(|lane| Some((lane, key_on(region, lane.remote_rail)?)));
@@ -280,9 +280,10 @@ impl<V: Verbs> Link for Rdma<V> {
     ) -> Option<Region> {
         let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
         let lanes = self.pairings.get(&peer)?.lanes.iter().take(stripes);
-        let rails = lanes.map(|lane| (lane.place.rail(), &self.rails[lane.place]));
+        let rails = lanes.map(|lane| lane.place.rail());
         // SAFETY: `Link::expose` is promised that the memory stays valid until it is concealed.
-        unsafe { self.exposures.expose(rails, (address, len), access) }
+        let register = |rail, needed| unsafe { self.rails.register(rail, (address, len), needed) };
+        self.exposures.expose(rails, (address, len), access, register)
     }
 
     fn conceal(&mut self, _: Peer, region: &Region) {

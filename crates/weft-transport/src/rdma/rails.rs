@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -9,15 +10,18 @@ use rustix::event::epoll;
 use weft_settings::Ports;
 use weft_settings::rdma::{Connect, Rdma as Settings};
 use weft_verbs::inventory::{Inventory, Protocol};
-use weft_verbs::{Device, Error, Verbs};
+use weft_verbs::{Access, Device, Error, Verbs};
 
 use super::choice::{self, End};
-use super::memory::{Allowance, forks};
+use super::memory::cache::RegistrationCache;
+use super::memory::{MemoryRegion, forks};
 use super::messages::Trial;
 use super::rail::{Notice, Rail};
 use super::sizes::most_user_bytes;
+use super::stripes::Ticket;
 use super::survey;
 use super::timer::Timer;
+use super::transfers::Order;
 use crate::link::{Events, Failure};
 use crate::peer::Peer;
 
@@ -72,7 +76,9 @@ pub struct Rails<V: Verbs> {
     /// The pairs of ranks that may want a connection from this host, or 0.
     pub remote_pairs: u64,
     memlock: Option<u64>,
-    allowance: Allowance,
+    cache: RegistrationCache<V::Device>,
+    /// Whether a monitor is yet to be started, which waits for the first long message.
+    wants_monitor: bool,
     control: OwnedFd,
     data: OwnedFd,
     verbs: V,
@@ -90,7 +96,8 @@ impl<V: Verbs> Rails<V> {
             epoll::create(epoll::CreateFlags::CLOEXEC)
                 .map_err(|errno| Failure::new(format!("epoll_create1: {errno}"), true))
         };
-        if verbs.hides_pages_from_children() {
+        let hides_pages = verbs.hides_pages_from_children();
+        if hides_pages {
             forks::watch();
         }
         let memlock = verbs.memlock_limit();
@@ -109,7 +116,9 @@ impl<V: Verbs> Rails<V> {
             remote_pairs,
             allows_tcp: all.general.transports.tcp,
             memlock,
-            allowance: Allowance::new(most_user_bytes(memlock)),
+            cache: RegistrationCache::new(most_user_bytes(memlock)),
+            // Cached pages would stay hidden from children.
+            wants_monitor: all.rdma.rdma_registration_cache && !hides_pages,
             control: new_epoll()?,
             data: new_epoll()?,
             verbs,
@@ -169,6 +178,7 @@ impl<V: Verbs> Rails<V> {
         if let Some(text) = forks::take_warning() {
             events.warning(text);
         }
+        self.cache.service();
         for (number, slot) in self.open.iter_mut().enumerate() {
             let Some(rail) = slot else { continue };
             if rail.service(now, events) {
@@ -183,10 +193,51 @@ impl<V: Verbs> Rails<V> {
                 // A driver that has reset its device serves only new contexts.
                 if !rail.has_connections() {
                     (*slot, self.inventory_life) = (None, None);
+                    self.cache.leave(number as u32);
                     self.tainted.push(number as u32);
                     self.lost.push(std::mem::take(&mut self.names[number]));
                 }
             }
+        }
+    }
+
+    /// Registers some of the program's memory on an open rail, for a peer.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until the result is dropped.
+    pub unsafe fn register(
+        &mut self,
+        number: u32,
+        memory: (*mut u8, usize),
+        access: Access,
+    ) -> Option<Arc<MemoryRegion<V::Device>>> {
+        self.start_monitor();
+        let rail = self.open[number as usize].as_ref().expect(IN_USE);
+        // SAFETY: both functions demand the same of the memory.
+        unsafe { self.cache.get((number, rail.device()), memory, [access, rail.cached_access()]) }
+    }
+
+    /// False if the transfer cannot be made.
+    ///
+    /// # Safety
+    /// The order's local memory stays valid until the transfer has ended.
+    pub unsafe fn start_transfer(&mut self, place: Place, order: Order, ticket: Ticket) -> bool {
+        self.start_monitor();
+        let register = |rail: &Rail<V::Device>| {
+            let accesses = [rail.local_access(order.direction), rail.cached_access()];
+            // SAFETY: the transfer drops the region when it ends, and the memory is valid until then.
+            unsafe {
+                self.cache.get((place.rail, rail.device()), (order.local, order.len), accesses)
+            }
+        };
+        let rail = self.open[place.rail as usize].as_mut().expect(IN_USE);
+        // SAFETY: the memory outlives the transfer, and `register` covers it.
+        unsafe { rail.start_transfer(place.connection(), order, ticket, register) }
+    }
+
+    fn start_monitor(&mut self) {
+        if std::mem::take(&mut self.wants_monitor) {
+            self.cache.monitor = self.verbs.monitor();
         }
     }
 
@@ -233,8 +284,7 @@ impl<V: Verbs> Rails<V> {
             Connect::Rdmacm => self.verbs.open_for_calls(&end.device, &end.address)?,
         };
         let is_iwarp = end.address.protocol == Protocol::Iwarp;
-        let rail =
-            Rail::new(device, is_iwarp, &self.settings, self.memlock, self.allowance.clone())?;
+        let rail = Rail::new(device, is_iwarp, &self.settings, self.memlock)?;
         let watch = |set: &OwnedFd, fd| {
             epoll::add(set, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .map_err(|errno| Error { verb: "epoll_ctl", errno: errno.raw_os_error() })

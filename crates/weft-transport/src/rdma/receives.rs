@@ -1,8 +1,8 @@
 //! The receive buffers of one queue.
 
-use weft_verbs::{Device, Error, Receive};
+use weft_verbs::{Access, Device, Error, Receive};
 
-use super::memory::{LOCAL_WRITE, Pinned};
+use super::memory::Pinned;
 use crate::link::SEGMENT_BYTES;
 
 /// These bits of a request's id tell receives from sends, which a failed completion does not.
@@ -16,14 +16,15 @@ pub struct Receives<D: Device> {
     empty: Vec<Receive>,
     refill_after: usize,
     kind: u64,
+    access: Access,
     memory: Vec<Pinned<D>>,
 }
 
 impl<D: Device> Receives<D> {
     /// `kind` is [`OWN_RECEIVE`] or [`SHARED_RECEIVE`].
-    pub fn new(kind: u64, refill_after: u32) -> Self {
+    pub fn new(kind: u64, refill_after: u32, access: Access) -> Self {
         let refill_after = refill_after as usize;
-        Self { all: Vec::new(), empty: Vec::new(), refill_after, kind, memory: Vec::new() }
+        Self { all: Vec::new(), empty: Vec::new(), refill_after, kind, access, memory: Vec::new() }
     }
 
     pub fn len(&self) -> u32 {
@@ -32,7 +33,7 @@ impl<D: Device> Receives<D> {
 
     /// Adds buffers, which `refill` will post.
     pub fn grow(&mut self, device: &D, count: u32) -> Result<(), Error> {
-        let memory = Pinned::new(device, count as usize * SEGMENT_BYTES, LOCAL_WRITE)?;
+        let memory = Pinned::new(device, count as usize * SEGMENT_BYTES, self.access)?;
         for index in 0..count as usize {
             let buffer = memory.buffer(index * SEGMENT_BYTES, SEGMENT_BYTES);
             let receive = Receive { id: self.kind | self.all.len() as u64, buffer };

@@ -9,10 +9,11 @@
 //! A later read that succeeds rules out both, so a transfer ends with a read of its last byte.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use weft_verbs::{Buffer, Device, Error, Operation};
 
-use super::memory::{Borrowed, Slot, Staging};
+use super::memory::{MemoryRegion, Slot, Staging};
 use super::send_queue::SendQueue;
 use super::stripes::Ticket;
 use crate::copy::move_bytes;
@@ -47,7 +48,7 @@ unsafe impl Send for Order {}
 /// What the device uses in place of the local memory, or to reach it.
 pub enum Backing<D: Device> {
     Staged(Slot, Buffer),
-    Registered(Borrowed<D>),
+    Registered(Arc<MemoryRegion<D>>),
 }
 
 struct Transfer<D: Device> {

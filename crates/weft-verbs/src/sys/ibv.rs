@@ -256,6 +256,7 @@ constants! {
     IBV_ACCESS_LOCAL_WRITE: c_int = 1;
     IBV_ACCESS_REMOTE_WRITE: c_int = 2;
     IBV_ACCESS_REMOTE_READ: c_int = 4;
+    IBV_ACCESS_RELAXED_ORDERING: c_int = 1 << 20;
     IBV_FORK_UNNEEDED: c_int = 2;
     IBV_QP_STATE: c_int = 1;
     IBV_QP_ACCESS_FLAGS: c_int = 1 << 3;

@@ -1,5 +1,6 @@
 //! An open device of this host.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
@@ -20,6 +21,7 @@ use crate::seam::{
     QueuePairSizes, ReadDepths, Receive, Route, SendRequest,
 };
 use crate::sys::ibv::*;
+use crate::sysfs::global_traffic_class;
 
 pub struct SystemDevice {
     poll_cq: PollCq,
@@ -31,6 +33,8 @@ pub struct SystemDevice {
     limits: DeviceLimits,
     most_queue_pairs: u32,
     most_regions: u32,
+    /// Before rdma-core 28 and Linux 5.6 the flag is an error, and not ignored.
+    refuses_relaxed_ordering: Cell<bool>,
     /// Without them, the reason.
     calls: Result<Arc<Calls>>,
     connector: Connector,
@@ -106,6 +110,7 @@ impl SystemDevice {
             limits,
             most_queue_pairs: count(attributes.max_qp),
             most_regions: count(attributes.max_mr),
+            refuses_relaxed_ordering: Cell::new(false),
             calls: calls.map(Arc::new),
             connector: Connector::new(ibv),
             channel: Arc::new(channel),
@@ -188,6 +193,7 @@ impl Device for SystemDevice {
             mtu: 128 << attributes.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096),
             message_bytes: attributes.max_msg_sz,
             needs_route_header: attributes.flags & IBV_QPF_GRH_REQUIRED != 0,
+            traffic_class: global_traffic_class(&self.context.folder(), port),
         })
     }
 
@@ -203,11 +209,19 @@ impl Device for SystemDevice {
             | flag(access.remote_write, IBV_ACCESS_REMOTE_WRITE);
         let lock = access.locks_pages.then(|| PageLock::new(start, len)).transpose()?;
         // SAFETY: the domain is alive and held, and the caller vouches for the memory.
-        unsafe {
+        let attempt = |flags| unsafe {
             let raw = (self.ibv.ibv_reg_mr)(self.domain.raw, start.cast(), len, flags);
             let owned = Owned::new("ibv_reg_mr", raw, self.ibv.ibv_dereg_mr, self.domain.clone())?;
-            Ok((Registration(owned, lock), Keys { local: (*raw).lkey, remote: (*raw).rkey }))
-        }
+            Ok((owned, Keys { local: (*raw).lkey, remote: (*raw).rkey }))
+        };
+        let is_relaxed = access.relaxed_ordering && !self.refuses_relaxed_ordering.get();
+        let (owned, keys) = match attempt(flags | flag(is_relaxed, IBV_ACCESS_RELAXED_ORDERING)) {
+            Err(Error { errno: libc::EINVAL | libc::EOPNOTSUPP, .. }) if is_relaxed => {
+                attempt(flags).inspect(|_| self.refuses_relaxed_ordering.set(true))
+            }
+            outcome => outcome,
+        }?;
+        Ok((Registration(owned, lock), keys))
     }
 
     fn create_completion_queue(&self, entries: u32) -> Result<CompletionQueue> {

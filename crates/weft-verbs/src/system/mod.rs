@@ -4,6 +4,7 @@ mod calls;
 mod cm_objects;
 mod connecting;
 mod device;
+mod monitor;
 mod objects;
 mod page_lock;
 
@@ -11,11 +12,12 @@ use std::sync::Once;
 
 use calls::{Calls, call_address};
 use device::SystemDevice;
+use monitor::SystemMonitor;
 use objects::{Context, DeviceList};
 
 use crate::error::{Error, Result};
 use crate::inventory::{Adapter, Address, Inventory, Obstacle, Protocol};
-use crate::seam::Verbs;
+use crate::seam::{Monitor, Verbs};
 use crate::sys::cm::Cm;
 use crate::sys::ibv::{IBV_FORK_UNNEEDED, Ibv};
 use crate::sysfs::Sysfs;
@@ -85,6 +87,10 @@ impl Verbs for System {
 
     fn hides_pages_from_children(&mut self) -> bool {
         fork_is_safe() != Some(true)
+    }
+
+    fn monitor(&mut self) -> Option<Box<dyn Monitor>> {
+        Some(Box::new(SystemMonitor::new()?))
     }
 }
 

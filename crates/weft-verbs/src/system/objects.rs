@@ -4,6 +4,7 @@
 
 use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::page_lock::PageLock;
@@ -64,6 +65,13 @@ impl Context {
         let raw =
             Error::check_pointer("ibv_open_device", unsafe { (ibv.ibv_open_device)(device) })?;
         Ok(Self { ibv, raw, is_ours: true })
+    }
+
+    /// The device's folder in sysfs.
+    pub fn folder(&self) -> PathBuf {
+        // SAFETY: a context's device is valid while it is open, and its name ends in a null byte.
+        let name = unsafe { CStr::from_ptr((*(*self.raw).device).name.as_ptr()) };
+        Path::new("/sys/class/infiniband").join(&*name.to_string_lossy())
     }
 
     /// Fails unless the context is on the device `name`.

@@ -11,7 +11,7 @@ use super::{POLL_BATCH, Rail, Shared};
 use crate::peer::Peer;
 use crate::rdma::completions::Completions;
 use crate::rdma::connection::Connection;
-use crate::rdma::memory::{Allowance, Staging};
+use crate::rdma::memory::{LOCAL_WRITE, Staging};
 use crate::rdma::receives::{OWN_RECEIVE, Receives, SHARED_RECEIVE};
 use crate::rdma::send_queue::SendQueue;
 use crate::rdma::sizes::{Sizes, most_slabs};
@@ -27,16 +27,20 @@ impl<D: Device> Rail<D> {
         is_iwarp: bool,
         settings: &Settings,
         memlock: Option<u64>,
-        allowance: Allowance,
     ) -> Result<Self, Error> {
-        let access = Access { local_write: true, remote_write: is_iwarp, ..Access::LOCAL_READ };
+        // Neither kind of buffer is looked at before its completion.
+        let receive_access =
+            Access { relaxed_ordering: settings.rdma_relaxed_ordering, ..LOCAL_WRITE };
+        // On iWARP the answer to a read arrives as a remote write.
+        let sink_access = Access { remote_write: is_iwarp, ..receive_access };
         let depth = device.limits().queue_depth;
         let layouts = Sizes::fitting(memlock, depth).map(|sizes| sizes.as_asked(settings, depth));
         let (sizes, staging) = first_success(layouts, |sizes| {
-            Ok((sizes, Staging::new(&device, sizes.staging_slots, access)?))
+            Ok((sizes, Staging::new(&device, sizes.staging_slots, sink_access)?))
         })?;
         let wants_shared = settings.rdma_shared_receives && !is_iwarp;
-        let shared = wants_shared.then(|| Shared::new(&device, sizes, memlock)).flatten();
+        let shared =
+            wants_shared.then(|| Shared::new(&device, sizes, memlock, receive_access)).flatten();
         let shared_receives = shared.as_ref().map_or(0, |shared| shared.capacity);
         Ok(Self {
             connections: Slab::new(),
@@ -51,7 +55,8 @@ impl<D: Device> Rail<D> {
             most_slabs: most_slabs(memlock),
             slab_pause: None,
             staging,
-            allowance,
+            sink_access,
+            receive_access,
             sizes,
             inline_bytes: INLINE_SIZES[0],
             ports_down: Vec::new(),
@@ -101,8 +106,10 @@ impl<D: Device> Rail<D> {
         reservation: (usize, u32),
     ) -> Result<Connection<D>, Error> {
         let device = &self.device;
-        let mut receives =
-            self.shared.is_none().then(|| Receives::new(OWN_RECEIVE, sizes.refill_after));
+        let mut receives = self
+            .shared
+            .is_none()
+            .then(|| Receives::new(OWN_RECEIVE, sizes.refill_after, self.receive_access));
         if let Some(receives) = &mut receives {
             receives.grow(device, sizes.receives())?;
         }
@@ -131,7 +138,7 @@ impl<D: Device> Rail<D> {
 
 impl<D: Device> Shared<D> {
     /// `None` if the device turns out to have no shared receive queues.
-    fn new(device: &D, sizes: Sizes, memlock: Option<u64>) -> Option<Self> {
+    fn new(device: &D, sizes: Sizes, memlock: Option<u64>, access: Access) -> Option<Self> {
         let limits = device.limits();
         let most = limits.shared_receives.min(limits.completion_entries / 2);
         let capacity = sizes.most_shared_receives(memlock).min(most);
@@ -139,7 +146,7 @@ impl<D: Device> Shared<D> {
             return None;
         }
         let queue = device.create_shared_queue(capacity).ok()?;
-        let receives = Receives::new(SHARED_RECEIVE, sizes.refill_after);
+        let receives = Receives::new(SHARED_RECEIVE, sizes.refill_after, access);
         let mut shared = Self { queue, receives, capacity };
         shared.grow_to(device, sizes.shared_receives).ok()?;
         Some(shared)

@@ -12,10 +12,11 @@ use weft_verbs::{Access, Completion, Device};
 
 use super::completions::Completions;
 use super::connection::{Connection, State, Trouble};
-use super::memory::{Allowance, Borrowed, Staging};
+use super::memory::Staging;
 use super::receives::Receives;
 use super::sizes::Sizes;
 use super::timer::Timer;
+use super::transfers::Direction;
 use crate::peer::Peer;
 
 const POLL_BATCH: usize = 16;
@@ -48,7 +49,10 @@ pub struct Rail<D: Device> {
     /// Runs after a slab could not be registered, so that not every send tries again.
     slab_pause: Option<Timer>,
     staging: Staging<D>,
-    allowance: Allowance,
+    /// For memory that reads fill.
+    sink_access: Access,
+    /// For receive buffers.
+    receive_access: Access,
     sizes: Sizes,
     /// The largest inline size that the device has not refused.
     inline_bytes: u32,
@@ -94,16 +98,17 @@ impl<D: Device> Rail<D> {
         self.notices.pop_front()
     }
 
-    /// # Safety
-    /// The memory stays valid for `access` until the result is dropped.
-    pub unsafe fn register(
-        &self,
-        start: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<Borrowed<D>> {
-        // SAFETY: both functions demand the same of the memory.
-        unsafe { self.allowance.register(&self.device, start, len, access) }
+    /// What a transfer's local memory must allow.
+    pub fn local_access(&self, direction: Direction) -> Access {
+        match direction {
+            Direction::Read => self.sink_access,
+            Direction::Write => Access::LOCAL_READ,
+        }
+    }
+
+    /// Enough for either end of a message.
+    pub fn cached_access(&self) -> Access {
+        Access { remote_read: true, ..self.sink_access }
     }
 
     fn notify(&mut self, index: usize, notice: Notice) {

@@ -1,15 +1,16 @@
 //! The data path of a rail.
 
 use std::slice;
+use std::sync::Arc;
 use std::time::Duration;
 
-use weft_verbs::{Access, Completion, Device, Status};
+use weft_verbs::{Completion, Device, Status};
 
 use super::{Notice, POLL_BATCH, Rail};
 use crate::copy::move_bytes;
 use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
 use crate::rdma::connection::{Connection, Kind, State, Trouble};
-use crate::rdma::memory::{LOCAL_WRITE, buffer};
+use crate::rdma::memory::{LOCAL_WRITE, MemoryRegion, buffer};
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
 use crate::rdma::stripes::Ticket;
 use crate::rdma::timer::Timer;
@@ -83,8 +84,15 @@ impl<D: Device> Rail<D> {
     /// registration.
     ///
     /// # Safety
-    /// The order's local memory stays valid until the transfer has ended.
-    pub unsafe fn start_transfer(&mut self, index: usize, order: Order, ticket: Ticket) -> bool {
+    /// The order's local memory stays valid until the transfer has ended, and `register` gives a
+    /// region that holds it.
+    pub unsafe fn start_transfer(
+        &mut self,
+        index: usize,
+        order: Order,
+        ticket: Ticket,
+        register: impl FnOnce(&Self) -> Option<Arc<MemoryRegion<D>>>,
+    ) -> bool {
         let connection = &self.connections[index];
         let Order { direction, local, len, remote, .. } = order;
         let is_range = len > 0 && remote.checked_add(len as u64).is_some();
@@ -98,15 +106,7 @@ impl<D: Device> Rail<D> {
             }
             Backing::Staged(slot, buffer)
         } else {
-            let is_read = direction == Direction::Read;
-            let access = Access {
-                local_write: is_read,
-                remote_write: is_read && self.is_iwarp,
-                ..Access::LOCAL_READ
-            };
-            // SAFETY: the registration is dropped when the transfer ends.
-            let memory = unsafe { self.register(local, len, access) };
-            let Some(memory) = memory else { return false };
+            let Some(memory) = register(self) else { return false };
             Backing::Registered(memory)
         };
         let connection = &mut self.connections[index];

@@ -1,0 +1,24 @@
+// Shows that `remapped` bites: when the kernel is told to report nothing, old bytes arrive.
+// @ranks 2
+// @on rxe
+// @abi standard
+// @env WEFT_RDMA_EAGER_LIMIT=16K
+// @status failure
+// @prints wrong bytes after munmap
+#define _GNU_SOURCE
+#include "remapped.h"
+
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+
+// The one page of the monitor's self-test is let through.
+int ioctl(int descriptor, unsigned long request, ...) {
+    va_list arguments;
+    va_start(arguments, request);
+    struct uffdio_register *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    if (request == UFFDIO_REGISTER && argument->range.len >= BYTES) return 0;
+    return syscall(SYS_ioctl, descriptor, request, argument);
+}
+
+int main(void) { return remap_in_every_way(); }
