@@ -1,7 +1,6 @@
 //! Registered memory: our own buffers, and the program's.
 
 pub mod cache;
-pub mod forks;
 
 use std::ptr;
 use std::sync::Arc;
@@ -100,7 +99,6 @@ pub struct MemoryRegion<D: Device> {
     pub keys: Keys,
     used: Arc<AtomicU64>,
     len: u64,
-    _hidden: forks::Hidden,
 }
 
 impl Allowance {
@@ -130,8 +128,7 @@ impl Allowance {
         // SAFETY: both functions demand the same of the memory.
         let (_registration, keys) = unsafe { device.register(start, len, access) }?;
         self.used.fetch_add(len as u64, Ordering::Relaxed);
-        let (used, _hidden) = (self.used.clone(), forks::Hidden::count());
-        Ok(MemoryRegion { _registration, keys, used, len: len as u64, _hidden })
+        Ok(MemoryRegion { _registration, keys, used: self.used.clone(), len: len as u64 })
     }
 }
 

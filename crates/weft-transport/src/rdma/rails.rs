@@ -13,8 +13,8 @@ use weft_verbs::inventory::{Inventory, Protocol};
 use weft_verbs::{Access, Device, Error, Verbs};
 
 use super::choice::{self, End};
+use super::memory::MemoryRegion;
 use super::memory::cache::RegistrationCache;
-use super::memory::{MemoryRegion, forks};
 use super::messages::Trial;
 use super::rail::{Notice, Rail};
 use super::sizes::most_user_bytes;
@@ -97,10 +97,9 @@ impl<V: Verbs> Rails<V> {
                 .map_err(|errno| Failure::new(format!("epoll_create1: {errno}"), true))
         };
         let hides_pages = verbs.hides_pages_from_children();
-        if hides_pages {
-            forks::watch();
-        }
         let memlock = verbs.memlock_limit();
+        // A child would crash on the program's registered pages, and on whatever shares them.
+        let user_bytes = if hides_pages { 0 } else { most_user_bytes(memlock) };
         Ok(Self {
             open: Vec::new(),
             names: Vec::new(),
@@ -116,9 +115,8 @@ impl<V: Verbs> Rails<V> {
             remote_pairs,
             allows_tcp: all.general.transports.tcp,
             memlock,
-            cache: RegistrationCache::new(most_user_bytes(memlock)),
-            // Cached pages would stay hidden from children.
-            wants_monitor: all.rdma.rdma_registration_cache && !hides_pages,
+            cache: RegistrationCache::new(user_bytes),
+            wants_monitor: all.rdma.rdma_registration_cache && user_bytes > 0,
             control: new_epoll()?,
             data: new_epoll()?,
             verbs,
@@ -175,9 +173,6 @@ impl<V: Verbs> Rails<V> {
 
     pub fn service(&mut self, now: Instant, events: &mut impl Events) {
         self.inventory_life.take_if(|life| life.is_up(now));
-        if let Some(text) = forks::take_warning() {
-            events.warning(text);
-        }
         self.cache.service();
         for (number, slot) in self.open.iter_mut().enumerate() {
             let Some(rail) = slot else { continue };

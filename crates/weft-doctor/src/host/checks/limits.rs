@@ -102,9 +102,9 @@ fn fork(facts: &Facts) -> Vec<Finding> {
         return Vec::new();
     }
     vec![
-        Finding::new(Level::Note, "fork", "a child of a rank lacks the pages that are registered when it forks")
+        Finding::new(Level::Note, "fork", "large messages are copied, and take one rail")
             .seen("libibverbs does not confirm that the kernel copies pinned pages")
-            .cause("Weft hides them from the child, to keep the rank's own data right. A child that only calls exec is safe")
+            .cause("registered pages would be missing from the child of a fork, so Weft registers none of the program's")
             .fix("use Linux 5.12 and rdma-core 35, or later"),
     ]
 }
