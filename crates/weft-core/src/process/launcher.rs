@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PTracer, getppid, set_ptracer};
 use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, printable_message, unmerged_warning};
 use weft_transport::{Fault, Path};
@@ -15,6 +16,8 @@ use crate::mutex::lock;
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
     fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    fn ftrylockfile(stream: *mut libc::FILE) -> libc::c_int;
+    fn funlockfile(stream: *mut libc::FILE);
 }
 
 pub struct Launcher {
@@ -133,10 +136,7 @@ impl Launcher {
 
     /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
     pub fn abort(&self, code: i32, message: &str) -> ! {
-        // What the program has printed is often the only clue to why it gave up. Flushing
-        // every stream would wait for a thread that is blocked reading standard input.
-        // SAFETY: `stdout` is C's own stream.
-        unsafe { libc::fflush(stdout) };
+        flush_stdout();
         match self.free_client() {
             Some(mut client) => client.abort(code, message),
             None if message.is_empty() => {
@@ -148,6 +148,25 @@ impl Launcher {
         let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
         // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
         unsafe { libc::_exit(status) }
+    }
+}
+
+/// What the program has printed is often the only clue to why it gave up. Flushing every stream
+/// would wait for a thread that is blocked reading standard input. And this one gets only 2 s, since
+/// in an outage its reader may never come back.
+fn flush_stdout() {
+    for _ in 0..200 {
+        let output = std::io::stdout();
+        let interest = &mut [PollFd::new(&output, PollFlags::OUT)];
+        let is_full = rustix::event::poll(interest, Some(&Timespec::default())) == Ok(0);
+        // SAFETY: `stdout` is C's own stream, and is unlocked only after it has been locked.
+        unsafe {
+            if !is_full && ftrylockfile(stdout) == 0 {
+                libc::fflush(stdout);
+                return funlockfile(stdout);
+            }
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
