@@ -7,7 +7,7 @@ mpicc -o memory "$TEST_ROOT/tests/system/programs/memory.c"
 runs_or_names() {
     local pattern=$1 output status=0
     shift
-    output=$(timeout 60 "$@" 2>&1) || status=$?
+    output=$(timeout --kill-after 5 60 "$@" 2>&1) || status=$?
     ((status == 0)) && grep -q 'passed on' <<<"$output" && outcomes+=' ran' && return
     ((status != 0 && status != 124)) || fail "$* exited with $status: $output"
     grep -qE -- "$pattern" <<<"$output" || fail "$* printed nothing like /$pattern/: $output"
@@ -39,6 +39,10 @@ sweep 'ulimit -n. allows % open' "$(seq 4 32) 64" "${limited[@]}" -n % "${job[@]
 user=(setpriv --reuid=$((2000000 + $$)) --inh-caps=+dac_override --ambient-caps=+dac_override)
 sweep 'ulimit -u. allows % processes' "$(seq 1 9) 20" \
     "${user[@]}" "${limited[@]}" -u % "${job[@]}" 1000
+
+# Where the stacks of mpirun's threads only just fit.
+RUST_BACKTRACE=1 sweep 'ulimit -d. allows % KiB' "$(seq 2200 10 2600) 100000" \
+    "${limited[@]}" -d % "${job[@]}" 1000
 
 for transports in shm tcp; do
     export WEFT_TRANSPORTS=$transports

@@ -9,6 +9,18 @@ use crate::Limit;
 /// The system's allocator, with one note for the process if it fails under a limit.
 pub struct Allocator;
 
+impl Allocator {
+    /// For a program. Rust's runtime panics if it cannot map a new thread's signal stack, and then
+    /// deadlocks if the backtrace finds no memory either.
+    pub fn name_limits_on_panic() {
+        if Limit::on_memory().next().is_some() {
+            std::panic::set_hook(Box::new(|panic| {
+                let _ = writeln!(io::stderr(), "error: Weft {panic}{}", crate::memory_limits());
+            }));
+        }
+    }
+}
+
 // SAFETY: each method hands its arguments to `System`, and returns its result unchanged.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
