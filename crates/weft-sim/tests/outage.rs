@@ -179,6 +179,16 @@ fn a_host_that_never_answered_is_not_waited_for() {
 }
 
 #[test]
+fn a_shortage_is_no_outage_though_other_ranks_have_talked() {
+    let mut job = job(1, Profile { queue_pairs: 5, ..ROCE }, 6, &settings("rdma"));
+    for pair in (0..9).map(|index| (index / 3 * 2, index % 3 * 2 + 1)) {
+        start(&mut job, pair);
+    }
+    assert!(job.fault().contains("cannot use RDMA"), "{}", job.log());
+    assert_eq!(job.cluster.outages, []);
+}
+
+#[test]
 fn a_rank_that_died_in_an_outage_is_named_when_that_is_over() {
     for (profile, transports) in KINDS {
         let mut job = job(1, profile, 2, &settings(transports));

@@ -175,3 +175,29 @@ impl Dial {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::address::Address;
+    use crate::peer::ProcessName;
+
+    #[test]
+    fn a_refusal_means_a_dead_rank_only_on_the_network_that_worked() {
+        let [silent, refusing]: [SocketAddr; 2] =
+            ["192.0.2.1:1", "198.51.100.1:1"].map(|address| address.parse().unwrap());
+        for (proven, is_dead) in [(Some(silent), false), (Some(refusing), true), (None, true)] {
+            let address =
+                Address { host: "b".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
+            let contact =
+                Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
+            let proven = proven.map(|address| address.ip());
+            let mut dial = Dial::new(contact, 2, vec![silent, refusing], proven, BRIEF);
+            let now = Instant::now();
+            assert!(matches!(dial.poll(now), Step::Try(0, _)));
+            assert!(matches!(dial.poll(now + STAGGER), Step::Try(1, _)));
+            dial.handle_failure(1, io::ErrorKind::ConnectionRefused.into(), now + STAGGER);
+            assert_eq!(dial.give_up().was_refused, is_dead);
+        }
+    }
+}

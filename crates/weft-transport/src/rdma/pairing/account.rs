@@ -56,10 +56,13 @@ impl Account {
         } else if !reason.contains("\n  fix ") {
             reason += &format!("\n  fix      {doctor} examines both ends, and says what to change");
         }
-        let lacks_room = |(_, setback): &(_, Setback)| {
-            matches!(setback.remedy, Remedy::AvoidDevice | Remedy::Shortage)
+        // One that has a fix of its own, as too few ports have, is no outage either.
+        let is_lasting = |(_, setback): &(_, Setback)| match setback.remedy {
+            Remedy::AvoidDevice | Remedy::Shortage => true,
+            Remedy::NextPath => setback.text.contains("\n  fix "),
+            Remedy::Unanswered | Remedy::Adjust(_) => false,
         };
-        let is_transient = !self.tried.iter().any(lacks_room);
+        let is_transient = !self.tried.iter().any(is_lasting);
         Failure { reason, cause: self.cause(), surprising, is_transient }
     }
 
