@@ -2,13 +2,14 @@
 # @on rxe
 
 mpicc -o until_cut "$TEST_ROOT/tests/system/programs/until_cut.c"
-export WEFT_TRANSPORTS=shm,rdma,tcp WEFT_HOST_TIMEOUT=5
+export WEFT_TRANSPORTS=shm,rdma,tcp
 
 # after_start COMMAND...: runs it once the ranks talk, with rank 1's process id added, and waits for
 # the job to fail.
 after_start() {
     mkfifo /run/until_cut
-    mpirun -host node1,node2 ./until_cut >/run/until_cut 2>errors &
+    # For the ranks alone, or mpirun would give up on its own link before they do.
+    mpirun -host node1,node2 env WEFT_HOST_TIMEOUT=1 ./until_cut >/run/until_cut 2>errors &
     local job=$! pid
     exec 3</run/until_cut
     rm /run/until_cut

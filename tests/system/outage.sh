@@ -9,8 +9,9 @@ source "$TEST_ROOT/tests/system/slurm.bash"
 # shellcheck source=tests/system/other_launchers.bash
 source "$TEST_ROOT/tests/system/other_launchers.bash"
 mpicc -o outage "$TEST_ROOT/tests/system/programs/outage.c"
+set_up_ssh
 # With this in force, ssh itself would give up.
-set_up_ssh 'ServerAliveInterval 2'
+echo 'ServerAliveInterval 2' >>ssh_config
 for node in node1 node2; do start_sshd $node "$PWD/user_key.pub"; done
 
 declare -A jobs
@@ -37,7 +38,8 @@ riders=("${!jobs[@]}")
 start impatient env WEFT_HOST_TIMEOUT=1 "${hydra[@]}" "${pair[@]}" ./outage talk
 start crashing mpirun "${pair[@]}" bash -c './outage talk & until [[ -e crash ]]; do sleep 0.2; done; exit 7'
 
-ip link set port2 nomaster
+# The port is disabled, and later forwards again. Neither end sees its link go down.
+bridge link set dev port2 state 0
 mend_at=$((SECONDS + ${1:-25}))
 touch cut
 all_have_warned() {
@@ -54,7 +56,7 @@ within 10 grep -q '^error: rank 0 on node1 exited with status 7' crashing.err
 within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient.err
 
 until ((SECONDS > mend_at)); do sleep 0.1; done
-ip link set port2 master switch
+bridge link set dev port2 state 3
 touch mended
 for name in "${riders[@]}"; do
     wait "${jobs[$name]}" || fail "$name has failed: $(<"$name.err")"

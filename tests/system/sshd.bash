@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 [[ -x /usr/sbin/sshd ]] || skip "needs openssh-server, which is not installed for you: it starts a server"
 
-# set_up_ssh [LINE]: makes the keys, and has `ssh` use them. LINE is added to its configuration.
+# Makes the keys, and has `ssh` use them through the file ssh_config.
 set_up_ssh() {
     mkdir /run/sshd
     ssh-keygen -q -t ed25519 -N '' -f host_key
@@ -13,7 +13,6 @@ IdentityFile $PWD/user_key
 IdentitiesOnly yes
 UserKnownHostsFile $PWD/known_hosts
 KexAlgorithms curve25519-sha256
-${1-}
 END
     mount --bind ssh_config /etc/ssh/ssh_config
     [[ ! -d ~/.ssh ]] || mount -t tmpfs none ~/.ssh

@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 
 #include "../seccomp.h"
@@ -28,7 +29,8 @@ static void stop_briefly(void) {
 
 // Only this rank's own sockets. What they hold is lost, and the peer gets a reset.
 static void reset_connections(void) {
-    for (int descriptor = 3; descriptor < 100; descriptor++) {
+    // Weft moves them past select's range, if the limit allows.
+    for (int descriptor = 3; descriptor < FD_SETSIZE + 100; descriptor++) {
         struct tcp_info info;
         socklen_t length = sizeof info;
         int held = dup(descriptor);
