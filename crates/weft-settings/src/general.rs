@@ -6,7 +6,7 @@ settings! {
     General {
         /// The transports that Weft may choose from for each pair of ranks.
         transports: Transports = Transports { shm: true, rdma: true, tcp: true },
-        /// The most payload that a rank holds for messages it has not yet asked for. A lower limit
+        /// The most memory that a rank holds for messages it has not yet asked for. A lower limit
         /// saves memory, and makes senders wait for the receive sooner.
         unexpected_limit: Bytes = Bytes(256 << 20),
         /// Copy large messages straight between the processes of a host, where the kernel allows

@@ -24,8 +24,8 @@ settings! {
         /// The seconds that `MPI_Comm_connect` waits for the other side to accept. A longer time
         /// suits a busy server, and delays the error when it will never accept.
         connect_timeout: u32 = 120,
-        /// A directory for the names of `MPI_Publish_name`, which separate jobs can then share. By
-        /// default a name is known only to the jobs of one `mpirun`.
+        /// A directory for the names of `MPI_Publish_name`, which one user's separate jobs can then
+        /// share. By default a name is known only to the jobs of one `mpirun`.
         name_directory: Option<String> = None,
         /// The compiler that `mpicc` runs. It is split at spaces.
         cc: String = "cc".to_owned(),
