@@ -143,6 +143,46 @@ impl Fabric {
         Ok(peer)
     }
 
+    pub fn is_foreign(&self, peer: Peer) -> bool {
+        peer.0 >= self.peers.job_size()
+    }
+
+    pub fn foreign_peers(&self) -> Vec<Peer> {
+        self.peers.foreign().collect()
+    }
+
+    /// Says whether this process or a peer of another job has no more use for the other. The peer
+    /// may then end, or go out of reach, with no fault.
+    pub fn set_released(&mut self, peer: Peer, is_released: bool) {
+        if let Some(shm) = &mut self.shm {
+            shm.note_foreign(peer);
+        }
+        if let Some(network) = &mut self.network {
+            network.set_released(peer, is_released);
+        }
+    }
+
+    /// False if the two have not spoken, or `peer` has ended and all its frames have been taken.
+    pub fn is_connected(&self, peer: Peer) -> bool {
+        self.shm.as_ref().is_some_and(|shm| shm.is_connected(peer))
+            || self.network.as_ref().is_some_and(|network| network.is_connected(peer))
+    }
+
+    /// Frees all that is kept for a peer of another job, and its number. False, with nothing
+    /// changed, while frames or transfers are on their way.
+    pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let is_forgotten = self.shm.as_mut().is_none_or(|shm| shm.forget(peer))
+            && self.network.as_mut().is_none_or(|network| network.forget(peer, sink));
+        if is_forgotten {
+            if let Some(route) = self.routes.get_mut(peer.index()) {
+                *route = Route::Unknown;
+            }
+            self.met.remove(&peer);
+            self.peers.remove(peer);
+        }
+        is_forgotten
+    }
+
     #[inline(always)]
     fn route(&mut self, peer: Peer) -> Route {
         match self.routes.get(peer.index()) {
@@ -439,6 +479,7 @@ impl Transport for Fabric {
         len: usize,
         token: Token,
     ) -> bool {
+        weft_valgrind::will_be_written(into, len);
         let Some(from) = address_in(region, offset, len) else { return false };
         match (self.route(peer), &mut self.shm, &mut self.network) {
             // SAFETY: the caller's promise.

@@ -1,5 +1,7 @@
 //! Names for processes: one that every process agrees on, and a short local one.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -26,7 +28,7 @@ pub struct ProcessName {
 }
 
 /// This process's number for a process. The ranks of its own job keep their ranks as numbers, and
-/// processes of other jobs follow in the order in which they became known.
+/// processes of other jobs follow. Each takes the lowest free number when it becomes known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Peer(pub u32);
 
@@ -44,11 +46,18 @@ pub struct Peers {
     job_size: u32,
     foreign_names: Vec<ProcessName>,
     foreign_peers: HashMap<ProcessName, Peer>,
+    vacant: BTreeSet<Peer>,
 }
 
 impl Peers {
     pub fn new(me: ProcessName, job_size: u32) -> Self {
-        Self { me, job_size, foreign_names: Vec::new(), foreign_peers: HashMap::default() }
+        Self {
+            me,
+            job_size,
+            foreign_names: Vec::new(),
+            foreign_peers: HashMap::default(),
+            vacant: BTreeSet::new(),
+        }
     }
 
     pub fn me(&self) -> ProcessName {
@@ -65,9 +74,23 @@ impl Peers {
             return u32::try_from(name.rank).ok().filter(|&rank| rank < self.job_size).map(Peer);
         }
         Some(*self.foreign_peers.entry(name).or_insert_with(|| {
-            self.foreign_names.push(name);
-            Peer(self.job_size + self.foreign_names.len() as u32 - 1)
+            let peer = self.vacant.pop_first().unwrap_or_else(|| {
+                self.foreign_names.push(name);
+                Peer(self.job_size + self.foreign_names.len() as u32 - 1)
+            });
+            self.foreign_names[(peer.0 - self.job_size) as usize] = name;
+            peer
         }))
+    }
+
+    /// The known processes of other jobs.
+    pub fn foreign(&self) -> impl Iterator<Item = Peer> {
+        self.foreign_peers.values().copied()
+    }
+
+    /// Frees the number of a process of another job.
+    pub fn remove(&mut self, peer: Peer) {
+        self.vacant.extend(self.foreign_peers.remove(&self.name(peer)));
     }
 
     pub fn name(&self, peer: Peer) -> ProcessName {

@@ -12,7 +12,7 @@ use super::Comm;
 use super::channel::Channel;
 use super::create::common_context;
 use crate::collective::Exchange;
-use crate::group::Group;
+use crate::group::{Group, Lease};
 use crate::info::Info;
 use crate::process::{Context, Process};
 use crate::{Error, Peer, Result, error};
@@ -22,19 +22,21 @@ pub struct Link {
     peer: Peer,
     context: Context,
     tag: Vec<u8>,
+    /// For a peer that no group of the caller's holds.
+    _lease: Option<Lease>,
 }
 
 impl Link {
     /// To a process that this one has met. Both give the same `tag`, which no other link between
     /// them has at the time.
-    pub fn new(peer: Peer, tag: &[u8]) -> Self {
-        Self { peer, context: Context::SELF, tag: tag.to_vec() }
+    pub fn new(lease: Lease, tag: &[u8]) -> Self {
+        Self { peer: lease.peer(), context: Context::SELF, tag: tag.to_vec(), _lease: Some(lease) }
     }
 
     /// To a rank of a communicator that both leaders are in.
     pub fn through(bridge: &Comm, rank: usize, tag: i32) -> Self {
         let (peer, context) = (bridge.team.targets().peer(rank), bridge.team.context());
-        Self { peer, context, tag: tag.as_bytes().to_vec() }
+        Self { peer, context, tag: tag.as_bytes().to_vec(), _lease: None }
     }
 }
 
@@ -65,6 +67,7 @@ impl Comm {
             context: Context::WORLD,
             // Longer than any tag of `Link::through`.
             tag: [b"groups", tag].concat(),
+            _lease: None,
         });
         Ok(process.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
     }
@@ -94,8 +97,9 @@ impl Comm {
             link => Ok(link),
         });
         let link = exchange.agree(link).await?;
-        let link =
-            link.map(|link| (Channel::new(process, link.context, "leaders", &link.tag), link.peer));
+        let link = link
+            .as_ref()
+            .map(|link| (Channel::new(process, link.context, "leaders", &link.tag), link.peer));
 
         let traded = match &link {
             Some((channel, peer)) => self.trade_descriptions(channel, *peer).await,
@@ -177,15 +181,15 @@ fn contacts(process: &Process, group: &Group) -> Result<Vec<u8>> {
 }
 
 fn meet_all(process: &Process, mut bytes: &[u8]) -> Result<Group> {
-    let mut peers = Vec::new();
+    let mut leases = Vec::new();
     while !bytes.is_empty() {
         let (len, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
         let contact;
         (contact, bytes) =
             rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(malformed)?;
-        peers.push(process.meet(contact)?);
+        leases.push(process.meet(contact)?);
     }
-    Ok(Group::from_peers(peers))
+    Ok(Group::from_leases(leases))
 }
 
 fn malformed() -> Error {

@@ -24,7 +24,7 @@ use crate::collective::Team;
 use crate::group::{Comparison, Group};
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
-use crate::process::{Context, Listing, Process};
+use crate::process::{Context, Listing, Process, Request};
 use crate::{Peer, Result, error};
 
 pub use hardware::hardware_resources;
@@ -138,6 +138,23 @@ impl Comm {
             _ => Comparison::Unequal,
         };
         self.team.local().compare(other.team.local()).max(remote).max(Comparison::Congruent)
+    }
+
+    /// See [`Process::persistent`]. The request may outlive the communicator, so it keeps the group.
+    pub(crate) fn persistent(
+        &self,
+        mut starter: impl FnMut(&Process) -> Result<Request> + Send + 'static,
+    ) -> Request {
+        let targets = self.team.targets().clone();
+        self.process().persistent(self.team.context(), move |process| {
+            let _kept = &targets;
+            starter(process)
+        })
+    }
+
+    /// Whether a member may be of another job.
+    pub fn spans_jobs(&self) -> bool {
+        self.team.local().has_leases() || self.team.targets().has_leases()
     }
 
     pub fn attributes(&self) -> &Attributes {

@@ -137,6 +137,6 @@ fn select(group: &Group, choices: &[Choice], colour: Colour) -> Result<Option<(G
         .filter(|(choice, _)| (choice.scope, choice.number) == colour)
         .collect();
     members.sort_by_key(|(choice, _)| choice.key);
-    let group = members.iter().map(|&(_, peer)| peer).collect();
+    let group = group.derive(members.iter().map(|&(_, peer)| peer));
     Ok(members.first().map(|(first, _)| (group, first.context)))
 }

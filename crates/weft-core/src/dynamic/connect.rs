@@ -77,7 +77,10 @@ fn unite<S: AsFd>(comm: &Comm, root: usize, open: impl FnOnce() -> Result<S>) ->
         let theirs = swap(&socket, &ours)?;
         let (their_half, contact) = theirs.split_first_chunk().ok_or_else(malformed)?;
         let tag = our_half ^ u64::from_le_bytes(*their_half);
-        Ok(Link::new(process.meet(contact)?, &tag.to_le_bytes()))
+        let other = process.meet(contact)?;
+        // Until the other leader has met this one too, it may be closing an earlier connection.
+        swap(&socket, &[])?;
+        Ok(Link::new(other, &tag.to_le_bytes()))
     })
 }
 

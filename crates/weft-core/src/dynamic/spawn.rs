@@ -141,7 +141,7 @@ pub fn meet_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
         let envelope = Envelope { context, source: 0, tag: 0 };
         // SAFETY: `ours` lives until the send has completed.
         let request = unsafe {
-            process.isend(Buffer::from_bytes(&ours), parent, envelope, SendMode::Standard)
+            process.isend(Buffer::from_bytes(&ours), parent.peer(), envelope, SendMode::Standard)
         };
         process.block_on(process.completion(request))?;
         Ok(Link::new(parent, &context.0.to_le_bytes()))

@@ -182,7 +182,7 @@ impl State {
     }
 
     #[cold]
-    fn return_credit(&mut self, peer: Peer) {
+    pub fn return_credit(&mut self, peer: Peer) {
         let owed = std::mem::take(&mut self.channel(peer).owed);
         if peer == self.me {
             self.channel(peer).credit += owed;

@@ -164,6 +164,10 @@ impl State {
             FromBytes::read_from_prefix(bytes).ok()?;
         let region = if rest.is_empty() { None } else { Some(Region::read_from_bytes(rest).ok()?) };
         let len = usize::try_from(len).ok()?;
+        // The sender may be out of credit. If it is of a larger job, all its credit is less than a batch.
+        if region.is_none() && self.channel(from).owed > 0 {
+            self.return_credit(from);
+        }
         self.arrive(envelope, Arrival { from, len, send, body: Body::Offered(region) });
         Some(())
     }
@@ -199,6 +203,8 @@ impl State {
             Control::Holding(flow) => self.handle_holding(from, flow),
             Control::NotHolding(flow) => _ = self.held_flows.remove(&(flow, from)),
             Control::Demand(flow) => self.handle_demand(from, flow),
+            Control::Close => self.handle_close(from),
+            Control::KeepOpen => self.handle_keep_open(from),
         }
         Some(())
     }

@@ -7,6 +7,7 @@
 
 mod direct;
 mod flow_control;
+mod foreign;
 mod incoming;
 mod matching;
 mod message;
@@ -115,7 +116,7 @@ impl<T: Transport> Engine<T> {
 
     /// Our credit with `peer`, and what we have yet to give back to it.
     pub fn account_with(&self, peer: Peer) -> (usize, usize) {
-        let channel = self.state.channels.get(peer.index()).and_then(Option::as_deref);
+        let channel = self.state.known_channel(peer);
         channel.map_or((self.state.allowance, 0), |channel| (channel.credit, channel.owed))
     }
 
@@ -347,6 +348,7 @@ impl<T: Transport> Engine<T> {
     /// Like [`Self::probe`], and keeps the message from every other receive.
     pub fn claim(&mut self, pattern: &Pattern) -> Option<Message> {
         let (envelope, arrival) = self.take_unexpected(pattern)?;
+        self.state.channel(arrival.from).claimed += 1;
         Some(Message { envelope, arrival })
     }
 
@@ -356,6 +358,7 @@ impl<T: Transport> Engine<T> {
         let pattern = Pattern { context: message.envelope.context, source: None, tag: None };
         // SAFETY: the caller's promise.
         let receive = unsafe { self.add_receive(data, pattern) };
+        self.state.channel(message.arrival.from).claimed -= 1;
         self.state.deliver(receive, &message.envelope, message.arrival);
         self.state.flush(&mut self.transport);
         receive

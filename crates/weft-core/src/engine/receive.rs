@@ -43,9 +43,7 @@ impl State {
 
     /// Gives a whole message or an offer to the oldest receive that wants it, or else queues it.
     pub fn arrive(&mut self, envelope: Envelope, arrival: Arrival) {
-        if let Body::Held(bytes) = &arrival.body {
-            self.unexpected_bytes += bytes.len();
-        }
+        self.unexpected_bytes += arrival.held_bytes();
         match self.posted.take(&envelope) {
             Some(receive) => self.deliver(receive, &envelope, arrival),
             None => self.unexpected.push(envelope, arrival),

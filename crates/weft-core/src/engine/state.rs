@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 use weft_transport::{Fault, Peer, Region};
 
 use super::flow_control::{ENVELOPE_COST, Flow, Held, most_offers};
+use super::foreign::Foreign;
 use super::matching::{Identified, Posted, Unexpected};
 use super::message::{Envelope, SendMode};
 use super::request::{Request, Requests, Stage};
@@ -19,6 +21,12 @@ pub struct Arrival {
     /// The send that waits for an answer, or [`Request::SENT`].
     pub send: Request,
     pub body: Body,
+}
+
+impl Arrival {
+    pub fn held_bytes(&self) -> usize {
+        if matches!(self.body, Body::Held(_)) { self.len } else { 0 }
+    }
 }
 
 /// Names the message of a send that waits for an answer, and so can be cancelled.
@@ -69,6 +77,8 @@ pub struct Channel {
     pub controls: VecDeque<Control>,
     pub is_backlogged: bool,
     pub incoming: Option<Incoming>,
+    /// The peer's messages that a matched probe has taken, and no receive yet.
+    pub claimed: usize,
     pub bytes_sent: u64,
 }
 
@@ -120,6 +130,9 @@ pub struct State {
     /// This poll has completed a long receive. The program is about to post the next one, and a
     /// message that is taken from the transport before that must be copied twice.
     pub is_satisfied: bool,
+    pub foreign: HashMap<Peer, Foreign>,
+    pub is_closing: bool,
+    pub has_forgotten: bool,
 }
 
 impl State {
@@ -139,7 +152,14 @@ impl State {
             notices: Vec::new(),
             unexpected_bytes: 0,
             is_satisfied: false,
+            foreign: HashMap::default(),
+            is_closing: false,
+            has_forgotten: false,
         }
+    }
+
+    pub fn known_channel(&self, peer: Peer) -> Option<&Channel> {
+        self.channels.get(peer.index())?.as_deref()
     }
 
     #[inline(always)]

@@ -33,6 +33,8 @@ const CANCELLED: u8 = 9;
 const HOLDING: u8 = 10;
 const NOT_HOLDING: u8 = 11;
 const DEMAND: u8 = 12;
+const CLOSE: u8 = 13;
+const KEEP_OPEN: u8 = 14;
 
 pub const SHORT_HEADER: usize = size_of::<Envelope>();
 
@@ -110,6 +112,9 @@ pub enum Control {
     NotHolding(Flow),
     /// The receiver may be waiting for one of them.
     Demand(Flow),
+    /// The sender, which is of another job, has no more use for the receiver.
+    Close,
+    KeepOpen,
 }
 
 impl Control {
@@ -123,6 +128,8 @@ impl Control {
             Control::Holding(flow) => (HOLDING, flow.as_bytes()),
             Control::NotHolding(flow) => (NOT_HOLDING, flow.as_bytes()),
             Control::Demand(flow) => (DEMAND, flow.as_bytes()),
+            Control::Close => (CLOSE, &[]),
+            Control::KeepOpen => (KEEP_OPEN, &[]),
         }
     }
 
@@ -136,6 +143,8 @@ impl Control {
             HOLDING => Control::Holding(FromBytes::read_from_bytes(bytes).ok()?),
             NOT_HOLDING => Control::NotHolding(FromBytes::read_from_bytes(bytes).ok()?),
             DEMAND => Control::Demand(FromBytes::read_from_bytes(bytes).ok()?),
+            CLOSE if bytes.is_empty() => Control::Close,
+            KEEP_OPEN if bytes.is_empty() => Control::KeepOpen,
             _ => return None,
         })
     }

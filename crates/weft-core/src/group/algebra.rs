@@ -46,7 +46,7 @@ impl Group {
     /// This group, then the members that only `other` has.
     pub fn union(&self, other: &Group) -> Group {
         let peers = self.peers().chain(other.peers().filter(|&peer| !self.contains(peer)));
-        Self::from_iter(peers).in_session(self.session.or(other.session))
+        Self::from_iter(peers).made_from(&[self, other])
     }
 
     pub fn intersection(&self, other: &Group) -> Group {
@@ -73,7 +73,7 @@ impl Group {
         {
             let len = self.range_len(0, *range)?;
             let group = Self::strided(self.peer(*first as usize), stride * i64::from(*step), len);
-            return Ok(group.in_session(self.session));
+            return Ok(group.made_from(&[self]));
         }
         let mut seen = HashSet::new();
         let mut peers = Vec::new();
@@ -98,14 +98,15 @@ impl Group {
         match self.members {
             _ if len >= self.size => self.clone(),
             Members::Strided { stride, .. } => {
-                Self::strided(self.peer(0), stride, len).in_session(self.session)
+                Self::strided(self.peer(0), stride, len).made_from(&[self])
             }
             Members::Listed(_) => self.derive(self.peers().take(len)),
         }
     }
 
-    fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Group {
-        Self::from_iter(peers).in_session(self.session)
+    /// The group of these distinct members.
+    pub fn derive(&self, peers: impl IntoIterator<Item = Peer>) -> Group {
+        Self::from_iter(peers).made_from(&[self])
     }
 
     fn has_rank(&self, rank: i64) -> bool {

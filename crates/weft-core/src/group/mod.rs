@@ -21,6 +21,26 @@ pub struct Group {
     size: usize,
     members: Members,
     session: Option<u64>,
+    /// For the members that are of other jobs.
+    leases: Option<Arc<Vec<Lease>>>,
+}
+
+/// Keeps a process of another job known. Its number may go to another once all copies are gone.
+#[derive(Clone, Debug)]
+pub struct Lease(Arc<Peer>);
+
+impl Lease {
+    pub(crate) fn new(peer: Peer) -> Self {
+        Self(Arc::new(peer))
+    }
+
+    pub fn peer(&self) -> Peer {
+        *self.0
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -39,8 +59,12 @@ struct List {
 }
 
 impl Group {
-    pub const EMPTY: Group =
-        Group { size: 0, members: Members::Strided { first: 0, stride: 1 }, session: None };
+    pub const EMPTY: Group = Group {
+        size: 0,
+        members: Members::Strided { first: 0, stride: 1 },
+        session: None,
+        leases: None,
+    };
 
     /// `len` consecutive peers.
     pub fn range(first: Peer, len: usize) -> Self {
@@ -59,7 +83,36 @@ impl Group {
             return Self::strided(peers[0], stride, peers.len());
         }
         let list = List { peers: peers.into(), ranks: OnceLock::new() };
-        Self { size: list.peers.len(), members: Members::Listed(Arc::new(list)), session: None }
+        Self {
+            size: list.peers.len(),
+            members: Members::Listed(Arc::new(list)),
+            session: None,
+            leases: None,
+        }
+    }
+
+    /// The same for processes that may be of other jobs.
+    pub fn from_leases(leases: Vec<Lease>) -> Self {
+        let group = leases.iter().map(Lease::peer).collect();
+        Self { leases: Some(Arc::new(leases)), ..group }
+    }
+
+    /// Takes the session and the leases from the groups that this one's members came from.
+    fn made_from(self, sources: &[&Group]) -> Self {
+        let all = sources.iter().flat_map(|source| source.leases.as_deref()).flatten();
+        let mut leases: Vec<_> = all.filter(|lease| self.contains(lease.peer())).cloned().collect();
+        leases.sort_by_key(Lease::peer);
+        leases.dedup_by_key(|lease| lease.peer());
+        Self {
+            session: sources.iter().find_map(|source| source.session),
+            leases: (!leases.is_empty()).then(|| Arc::new(leases)),
+            ..self
+        }
+    }
+
+    /// Whether a member may be of another job.
+    pub fn has_leases(&self) -> bool {
+        self.leases.is_some()
     }
 
     fn strided(first: Peer, stride: i64, size: usize) -> Self {
@@ -67,7 +120,12 @@ impl Group {
             return Self::EMPTY;
         }
         let stride = if size == 1 { 1 } else { stride };
-        Self { size, members: Members::Strided { first: first.0.into(), stride }, session: None }
+        Self {
+            size,
+            members: Members::Strided { first: first.0.into(), stride },
+            session: None,
+            leases: None,
+        }
     }
 
     /// Marks the group as a session's. Groups and communicators made from it keep the mark.

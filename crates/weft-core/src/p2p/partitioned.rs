@@ -101,7 +101,7 @@ pub unsafe fn psend_init(
         waker: WakerSlot::default(),
     });
     let (state, kept) = (sender.clone(), process.clone());
-    let request = process.persistent(comm.team().context(), move |process| {
+    let request = comm.persistent(move |process| {
         *lock(&sender.round) = Some(vec![None; partitions]);
         Ok(process.spawn_woken(context, sender.clone().finish_round(kept.clone())))
     });
@@ -225,7 +225,7 @@ pub unsafe fn precv_init(
     process.with_engine(|engine| engine.detach(task));
 
     let state = receiver.clone();
-    let request = process.persistent(comm.team().context(), move |process| {
+    let request = comm.persistent(move |process| {
         *lock(&receiver.round) = None;
         Ok(process.spawn_woken(Context::SELF, receiver.clone().run_round()))
     });

@@ -65,5 +65,5 @@ pub unsafe fn recv_init(comm: &Comm, data: Buffer, source: Source, tag: Option<i
     // SAFETY: the promise of `recv_init`'s caller.
     let starter =
         move |process: &Process| Ok(unsafe { start(process, context, data.get(), pattern) });
-    comm.team().process().persistent(context, starter)
+    comm.persistent(starter)
 }

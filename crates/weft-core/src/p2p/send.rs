@@ -104,7 +104,7 @@ pub unsafe fn send_init(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: M
         Dest::Rank(rank) => Some(address(comm, rank, tag)),
         Dest::Null => None,
     };
-    comm.team().process().persistent(comm.team().context(), move |process| match target {
+    comm.persistent(move |process| match target {
         // SAFETY: the promise of `send_init`'s caller.
         Some(target) => unsafe { start(process, data.get(), target, mode, || session) },
         None => Ok(Request::SENT),

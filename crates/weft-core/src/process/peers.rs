@@ -7,6 +7,8 @@ use weft_transport::{Peer, Post, ProcessName};
 
 use super::Process;
 use super::lifecycle::failure;
+use crate::engine::Engine;
+use crate::group::Lease;
 use crate::{Result, error};
 
 impl Process {
@@ -20,10 +22,16 @@ impl Process {
     }
 
     /// Learns of a process from its [`Self::contact`].
-    pub fn meet(&self, contact: &[u8]) -> Result<Peer> {
-        let peer = self.with_engine(|engine| engine.transport().meet(contact)).map_err(failure)?;
-        self.core.observer.note_job(self.name_of(peer).job);
-        Ok(peer)
+    pub fn meet(&self, contact: &[u8]) -> Result<Lease> {
+        // The wait may end with no message: the other job's transport says goodbye.
+        let _outside = self.outside_wait();
+        self.wait_for(|engine| engine.meet(contact)).map_err(failure)
+    }
+
+    /// Starts to close the connections to other jobs that no group needs any more. The service
+    /// thread would do so within a second.
+    pub fn close_unused(&self) {
+        self.with_engine(Engine::close_unused);
     }
 
     /// Makes a one-host job reachable from other hosts. Only contacts that this process makes of

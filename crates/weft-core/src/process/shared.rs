@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
 
 use weft_pmi::OutageWarning;
 use weft_pmi::watch::Report;
@@ -16,6 +17,9 @@ use super::launcher::Launcher;
 use super::lock::BiasedLock;
 use super::observer::{Observer, Waits};
 use crate::engine::{Engine, Notice};
+
+/// How often to look for processes of other jobs that are no longer used, or have ended.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Copies of the transports' descriptors, which a thread can sleep on without the lock.
 #[derive(Default)]
@@ -35,6 +39,7 @@ pub struct Shared {
     pub waits: Waits,
     /// A rank whose death this one must notice, because the launcher may not.
     pub ward: Option<Peer>,
+    next_sweep: Instant,
 }
 
 impl Shared {
@@ -53,6 +58,14 @@ impl Shared {
     pub fn check_on_ward(&mut self) {
         if let Some(ward) = self.ward {
             self.engine.knock(ward);
+        }
+    }
+
+    fn sweep_other_jobs(&mut self) {
+        let now = Instant::now();
+        if now >= self.next_sweep || self.engine.is_closing() {
+            self.next_sweep = now + SWEEP_INTERVAL;
+            self.engine.close_unused();
         }
     }
 
@@ -113,6 +126,7 @@ impl Core {
             spare_alarms: vec![Arc::new(Alarm::new()?)],
             waits: Waits::default(),
             ward: None,
+            next_sweep: Instant::now(),
         };
         shared.refresh_descriptors()?;
         Ok(Self {
@@ -139,9 +153,12 @@ impl Core {
         )
     }
 
-    /// For the service thread.
+    /// For the service thread, which also closes the connections to other jobs.
     pub fn borrow<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
         self.lock.borrow(|shared| {
+            if !self.has_left.load(Relaxed) {
+                shared.sweep_other_jobs();
+            }
             let result = work(shared);
             // A peer that has saved its state and gone must not cut this rank's checkpoint short.
             // The program meets the fault if it calls MPI again.

@@ -117,6 +117,9 @@ pub trait Link: Send + Sized {
     /// transfer with it has been reported as ended, and nothing more is reported about it.
     fn close(&mut self, peer: Peer, events: &mut impl Events);
 
+    /// Drops what is remembered of a peer whose paths are closed. Its number may go to another.
+    fn forget(&mut self, _peer: Peer) {}
+
     /// Takes the news that the path does not work, and reports it as broken. With no `symptom`,
     /// nothing moves on it.
     fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);

@@ -127,6 +127,8 @@ pub struct Channel {
     pub tcp_detail: String,
     /// Ask for an acknowledgement once every frame has left.
     pub wants_ack: bool,
+    /// The peer is of another job, and one of the two has no more use for the other.
+    pub is_released: bool,
     /// It is in the list of channels with something to send.
     pub is_pending: bool,
     /// A poll's number, and how many writes there have been since that poll.
@@ -153,6 +155,7 @@ impl Channel {
             link_detail: String::new(),
             tcp_detail: String::new(),
             wants_ack: false,
+            is_released: false,
             is_pending: false,
             burst: (0, 0),
         }
@@ -202,6 +205,16 @@ impl Channel {
         if let Some(stream) = &mut self.stream {
             stream.output.push(header, &[]);
         }
+    }
+
+    /// The last record before the connection is closed. `scratch` takes what has not been read.
+    pub fn say_goodbye(&mut self, scratch: &mut [u8], pool: &mut Pool) {
+        let Some(stream) = self.stream.as_mut().filter(|it| !it.output.has_body()) else { return };
+        // Closing with input unread would reset the connection, and discard the goodbye.
+        let _ = stream.socket.receive(scratch);
+        self.flush_stream(pool);
+        self.tell(Class::Goodbye, false, &[]);
+        self.flush_stream(pool);
     }
 
     /// Gives the link all that it has room for. True if nothing is left.

@@ -35,6 +35,14 @@ impl Table {
         self.known.push(peer);
     }
 
+    /// The channel must hold no segments.
+    pub fn remove(&mut self, peer: Peer) {
+        self.channels[peer.index()] = None;
+        self.known.retain(|&other| other != peer);
+        self.pending.retain(|&other| other != peer);
+        self.notices.retain(|&(about, _)| about != peer);
+    }
+
     #[inline]
     pub fn get(&self, peer: Peer) -> Option<&Channel> {
         self.channels.get(peer.index())?.as_deref()

@@ -195,6 +195,11 @@ impl<V: Verbs> Link for Rdma<V> {
         self.step(peer, |pairing, now, rails| pairing.close(now, rails, events));
     }
 
+    fn forget(&mut self, peer: Peer) {
+        self.pairings.remove(&peer);
+        self.busy.remove(&peer);
+    }
+
     fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events) {
         self.step(peer, |pairing, now, rails| {
             let is_stuck = |lane: &&Lane| {

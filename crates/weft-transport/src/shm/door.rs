@@ -28,12 +28,24 @@ pub struct Address {
 }
 
 impl Address {
+    /// False once its process has ended or finalized. Asking does not wake that.
+    pub fn is_open(&self) -> bool {
+        let connected =
+            datagram_socket().and_then(|it| rustix::net::connect(it, &self.socket("door")));
+        connected != Err(Errno::CONNREFUSED)
+    }
+
     /// Built on the stack, since a small send may have to ring a bell.
     fn socket(&self, role: &str) -> SocketAddrUnix {
         let mut name = [0; "weft-role-0123456789abcdef".len()];
         write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("a role has four letters");
         SocketAddrUnix::new_abstract_name(&name).expect("the name is short")
     }
+}
+
+fn datagram_socket() -> Result<OwnedFd, Errno> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)
 }
 
 /// What comes with a descriptor.
@@ -65,9 +77,7 @@ impl Door {
     pub fn open() -> io::Result<Self> {
         let address: Address = random();
         let bind = |role| -> io::Result<OwnedFd> {
-            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-            let socket =
-                rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
+            let socket = datagram_socket()?;
             rustix::net::bind(&socket, &address.socket(role))?;
             Ok(socket)
         };

@@ -36,7 +36,7 @@ pub struct Link {
     pub memory: Option<AddressSpace>,
     /// The peer may be copying a part of a message for us.
     pub is_helping: bool,
-    /// The peer is of another job, and has written to us.
+    /// The peer is of another job, and has written to us or may be forgotten.
     pub is_foreign: bool,
     pub stores: Stores,
     pub shuttles: Shuttles,

@@ -4,6 +4,7 @@
 //! door. It needs no answer, and each direction has its own ring, so there is no race when both
 //! sides start at once.
 
+mod closing;
 mod cross_memory;
 mod door;
 mod feed;
@@ -64,6 +65,8 @@ pub struct Shm {
     beacon_word: Box<u64>,
     links: Vec<Link>,
     link_of: HashMap<Peer, LinkId>,
+    /// The places in `links` whose peers have been forgotten.
+    vacant: Vec<LinkId>,
     /// Apart from `links`, so that an idle poll walks one small array.
     inbound: Vec<Inbound>,
     /// The link of the latest frame, and how many before it went the same way with no poll between.
@@ -94,6 +97,7 @@ impl Shm {
             beacon_word: Box::new(random()),
             links: Vec::new(),
             link_of: HashMap::default(),
+            vacant: Vec::new(),
             inbound: Vec::new(),
             streak: (LinkId(0), 0),
             stage: Vec::new(),
@@ -124,6 +128,10 @@ impl Shm {
 
     pub fn introduce(&mut self, peer: Peer, address: Address) -> LinkId {
         *self.link_of.entry(peer).or_insert_with(|| {
+            if let Some(id) = self.vacant.pop() {
+                self.links[id.0 as usize] = Link::new(peer, address);
+                return id;
+            }
             self.links.push(Link::new(peer, address));
             LinkId(self.links.len() as u32 - 1)
         })
@@ -378,7 +386,8 @@ impl Shm {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = Path> {
-        self.links.iter().map(|link| {
+        self.link_of.values().map(|id| {
+            let link = &self.links[id.0 as usize];
             let detail = match link.memory.as_ref().and_then(AddressSpace::known_reachable) {
                 Some(false) => "the kernel forbids single copy",
                 _ if !self.single_copy => "single copy is switched off",

@@ -112,6 +112,12 @@ impl Copies {
         self.unfinished -= 1;
     }
 
+    /// Ends the feeds of a link that is closing. False while it has reads.
+    pub fn forget(&mut self, link: usize) -> bool {
+        self.unfinished -= self.feeds.extract_if(.., |feed| feed.link == link).count();
+        !self.reading.contains(&link)
+    }
+
     fn first_reads<'a>(&'a self, links: &'a [Link]) -> impl Iterator<Item = (&'a Read, &'a Link)> {
         self.reading.iter().map(|&link| (&self.reads[link][0], &links[link]))
     }

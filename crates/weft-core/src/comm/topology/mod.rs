@@ -123,7 +123,8 @@ impl Comm {
     pub fn subgrid(&self, keep: &[bool]) -> Result<Option<Arc<Comm>>> {
         let through = if keep.contains(&true) { self.rank() } else { 0 };
         let (grid, ranks) = self.cartesian()?.slice(through, keep);
-        let group = ranks.into_iter().map(|rank| self.team.local().peer(rank)).collect();
+        let all = self.team.local();
+        let group = all.derive(ranks.into_iter().map(|rank| all.peer(rank)));
         self.shaped(group, Shape::Cartesian(grid))
     }
 

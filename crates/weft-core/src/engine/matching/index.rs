@@ -62,6 +62,10 @@ impl<T: Listed, const KINDS: usize> Index<T, KINDS> {
         &self.nodes[key].value
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.nodes.iter().map(|(key, _)| key)
+    }
+
     /// Smaller for a value that was added earlier.
     pub fn age(&self, key: Key) -> u64 {
         self.nodes[key].age

@@ -70,6 +70,13 @@ impl<T: Identified> Unexpected<T> {
         Some(self.index.remove(key).1)
     }
 
+    pub fn remove_if(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<T> {
+        (0..self.recent.len()).for_each(|_| self.index_oldest());
+        let keys: Vec<_> =
+            self.index.keys().filter(|&key| unwanted(&self.index.get(key).1)).collect();
+        keys.into_iter().map(|key| self.index.remove(key).1).collect()
+    }
+
     #[inline]
     fn search(&mut self, pattern: &Pattern) -> Option<Position> {
         if let Some(key) = self.index.first(pattern, shape(pattern)) {

@@ -3,7 +3,6 @@
 mod profile;
 mod waits;
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
@@ -21,7 +20,6 @@ pub struct Observer {
     pub watch: Option<Watch>,
     pub recorder: Option<Mutex<Recorder>>,
     pub listings: Mutex<Listings>,
-    pub met_jobs: Mutex<BTreeSet<u64>>,
     /// Waits that something other than a message can end.
     pub outside_waits: AtomicU32,
     pub promised_one_caller: AtomicBool,
@@ -37,7 +35,6 @@ impl Observer {
             watch,
             recorder: is_timed.then(|| Mutex::new(Recorder::new(began))),
             listings: Mutex::default(),
-            met_jobs: Mutex::default(),
             outside_waits: AtomicU32::new(0),
             promised_one_caller: AtomicBool::new(false),
             allowed_many_callers: AtomicBool::new(false),
@@ -46,10 +43,6 @@ impl Observer {
 
     pub fn has_one_caller(&self) -> bool {
         self.promised_one_caller.load(Relaxed) && !self.allowed_many_callers.load(Relaxed)
-    }
-
-    pub fn note_job(&self, job: u64) {
-        lock(&self.met_jobs).insert(job);
     }
 
     /// Records a call that ends now.

@@ -35,6 +35,10 @@ impl Listings {
         self.listers.push(lister);
     }
 
+    pub fn contexts(&self) -> impl Iterator<Item = Context> {
+        self.listers.iter().filter_map(|lister| Some(lister()?.context))
+    }
+
     pub fn find(&self, context: Context) -> Option<Listing> {
         self.listers
             .iter()

@@ -1,5 +1,6 @@
 //! A rank's answer to the launcher's question of what it is doing.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -39,7 +40,10 @@ pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
         () => Activity::Waiting(sleeping),
     };
 
-    let (pending, met_jobs) = (engine.pending(), lock(&observer.met_jobs));
+    let (pending, listings) = (engine.pending(), lock(&observer.listings));
+    let fabric = engine.transport();
+    let met_jobs: BTreeSet<_> =
+        fabric.foreign_peers().into_iter().map(|peer| fabric.name_of(peer).job).collect();
     let no_thread_can_send = || {
         (observer.has_one_caller() && !pending.has_foreign)
             || program_threads() == Some(sleepers.len())
@@ -51,11 +55,11 @@ pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
         && waits.probes.iter().all(|pattern| engine.probe(pattern).is_none())
         && observer.outside_waits.load(Relaxed) == 0
         && met_jobs.len() <= MOST_JOBS
+        && !(engine.has_forgotten() && receives_on_freed(&pending.operations, &listings))
         && (has_left || no_thread_can_send());
 
     let probes = waits.probes.iter().copied().map(Unfinished::Receive);
     let unfinished: Vec<_> = probes.chain(pending.operations).filter(is_awaited).collect();
-    let listings = lock(&observer.listings);
     let shown = unfinished.iter().take(MOST_OPERATIONS);
     Condition {
         me: party(observer.me),
@@ -65,6 +69,14 @@ pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
         stillness: is_still.then(|| waits.stillness(engine.events())),
         met_jobs: met_jobs.iter().copied().take(MOST_JOBS).collect(),
     }
+}
+
+/// Whether a receive's communicator is gone. Its message may then come from a forgotten job.
+fn receives_on_freed(operations: &[Unfinished], listings: &Listings) -> bool {
+    let live: BTreeSet<_> = listings.contexts().collect();
+    operations.iter().any(|operation| {
+        matches!(operation, Unfinished::Receive(pattern) if !live.contains(&pattern.context.base()))
+    })
 }
 
 /// The threads of this process other than Weft's own. Whether one of those is at work is known.

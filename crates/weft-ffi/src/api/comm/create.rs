@@ -157,7 +157,16 @@ pub fn MPI_Comm_split_type(
 
 pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result<()> {
     cache(&comm.freeable()?).clear()?;
-    let freed = comm.free()?;
-    freed.process().detach_buffer(BufferOwner::Comm(freed.team().context()));
+    release(comm)
+}
+
+/// Frees a communicator that has no attributes left.
+pub fn release(comm: InOut<Comm>) -> Result<()> {
+    let (process, freed) = (process()?, comm.free()?);
+    process.detach_buffer(BufferOwner::Comm(freed.team().context()));
+    if freed.spans_jobs() {
+        drop(freed);
+        process.close_unused();
+    }
     Ok(())
 }

@@ -6,7 +6,7 @@ use weft_core::dynamic;
 
 use super::state::PORTS;
 use crate::api::attribute::comm::cache;
-use crate::api::comm::create::deliver;
+use crate::api::comm::create::{deliver, release};
 use crate::api::comm::handle::SELF;
 use crate::prelude::*;
 
@@ -63,5 +63,5 @@ pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result<()> {
     // A delete callback may still communicate.
     cache(&object).clear()?;
     dynamic::disconnect(&object)?;
-    comm.free().map(drop)
+    release(comm)
 }

@@ -1,5 +1,6 @@
 //! One process's end of the network.
 
+mod closing;
 mod data;
 mod outage;
 mod routing;
@@ -18,7 +19,7 @@ use super::channel::{Channel, Route};
 use super::connector::Connector;
 use super::input::Buffer;
 use super::os::{Key, Os, Set};
-use super::record::{Class, FRAME_BYTES};
+use super::record::FRAME_BYTES;
 use super::table::Table;
 use super::vigil::Clock;
 use crate::link::{Failure, Link};
@@ -172,11 +173,13 @@ impl<L: Link> Endpoint<L> {
     /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
     /// closed. Until then the network owes progress, however long a failover takes.
     pub fn is_drained(&self) -> bool {
-        self.table.iter().all(|channel| {
-            channel.frames.is_drained()
-                && !channel.bulk.has_transfers()
-                && self.link().is_none_or(|link| !link.activity(channel.peer).has_transfers)
-        })
+        self.table.iter().all(|channel| self.is_drained_to(channel))
+    }
+
+    fn is_drained_to(&self, channel: &Channel) -> bool {
+        channel.frames.is_drained()
+            && !channel.bulk.has_transfers()
+            && self.link().is_none_or(|link| !link.activity(channel.peer).has_transfers)
     }
 
     pub fn paths(&self) -> Vec<Path> {
@@ -202,18 +205,9 @@ impl<L: Link> Drop for Endpoint<L> {
     /// Says goodbye, so that no peer takes the closing for a fault.
     fn drop(&mut self) {
         self.table.for_each(|entry| {
-            let channel = entry.channel;
             // The memory of a transfer may be gone by now.
-            channel.bulk.fail_all().for_each(drop);
-            let Some(stream) = &mut channel.stream else { return };
-            if stream.output.has_body() {
-                return;
-            }
-            // Closing with input unread would reset the connection, and discard the goodbye.
-            let _ = stream.socket.receive(self.buffer.bytes());
-            channel.flush_stream(entry.pool);
-            channel.tell(Class::Goodbye, false, &[]);
-            channel.flush_stream(entry.pool);
+            entry.channel.bulk.fail_all().for_each(drop);
+            entry.channel.say_goodbye(self.buffer.bytes(), entry.pool);
         });
     }
 }

@@ -127,6 +127,9 @@ impl<L: Link> Endpoint<L> {
     ) {
         let tcp_lost = self.marker_name(Marker::TcpLost);
         let channel = self.table.entry(peer).channel;
+        if channel.is_released && unreachable.was_refused {
+            return self.part_with(peer, sink);
+        }
         let was_connected = channel.generation > 0;
         let loss = channel.loss.get_or_insert_with(|| Loss::new(now, None));
         loss.was_refused = unreachable.was_refused;
@@ -164,6 +167,9 @@ impl<L: Link> Endpoint<L> {
         if is_outage && now < since + self.outage.limit() + BRIEF {
             return self.begin_outage(peer, sink);
         }
+        if channel.is_released {
+            return self.part_with(peer, sink);
+        }
         let advice = is_outage.then(|| self.outage.advice());
         let fault = explain(&self.connector.me, channel, &unreachable, advice);
         self.fail(peer, fault, sink);
@@ -172,8 +178,10 @@ impl<L: Link> Endpoint<L> {
     /// Dials the lost peers again. A host that does not answer gets one new dial each time, however
     /// many ranks it has.
     pub(super) fn redial(&mut self) {
+        // A released peer is dialled after a refusal too, which then ends its channel.
+        let is_wanted = |it: &Channel| it.is_sought() || (it.is_released && it.loss.is_some());
         let is_due =
-            |channel: &&Channel| channel.is_sought() && !self.connector.is_dialling(channel.peer);
+            |channel: &&Channel| is_wanted(channel) && !self.connector.is_dialling(channel.peer);
         let mut due: Vec<_> = self.table.iter().filter(is_due).collect();
         if due.is_empty() {
             return;

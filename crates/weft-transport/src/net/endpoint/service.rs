@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Endpoint;
+use super::closing::repeat_goodbye;
 use crate::link::Link;
 use crate::net::address::Contact;
 use crate::net::channel::{Channel, Notice, Route};
@@ -151,6 +152,9 @@ impl<L: Link> Endpoint<L> {
         sink: &mut impl Sink,
     ) {
         if !self.knows(peer) {
+            if generation > 1 && contact.name.job != self.connector.me.name.job {
+                return repeat_goodbye(&*socket, generation);
+            }
             self.table.insert(Channel::new(peer, contact));
         }
         let ours_wins = self.leads(peer) && self.connector.is_committed(peer);

@@ -1,0 +1,143 @@
+//! Forgets the processes of other jobs once neither side has any use for the other.
+//!
+//! A process that holds no [`Lease`] on a peer, and has no send under way to it, sends `Close`. The
+//! peer answers `Close` if the same is true there, and both forget each other. Otherwise it answers
+//! `KeepOpen`, and asks in its turn. So a receive may outlive its communicator. A peer that has
+//! ended needs no asking.
+//!
+//! Two processes that meet again first finish such an exchange, and neither sends to the other until
+//! both have. So a new connection never finds the remains of an old one.
+
+use foldhash::HashSet;
+use weft_transport::{Fault, Peer};
+
+use super::Engine;
+use super::state::State;
+use super::wire::Control;
+use crate::group::Lease;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Open,
+    /// The peer has asked, and we have refused. It may end at any time.
+    Kept,
+    /// We have sent `Close`, and wait for the answer.
+    Asked,
+    /// The peer will ask when it is ready.
+    Refused,
+    /// Both have sent `Close`.
+    Agreed,
+}
+
+#[derive(Default)]
+pub struct Foreign {
+    /// `None` if the peer has spoken to this process, which has not met it.
+    lease: Option<Lease>,
+    stage: Stage,
+}
+
+impl State {
+    fn is_in_use(&self, peer: Peer) -> bool {
+        let lease = self.foreign.get(&peer).and_then(|foreign| foreign.lease.as_ref());
+        lease.is_some_and(Lease::is_shared)
+            || self.known_channel(peer).is_some_and(|channel| {
+                !channel.sends.is_empty()
+                    || !channel.held.is_empty()
+                    || channel.unanswered + channel.claimed > 0
+            })
+    }
+
+    fn stage(&mut self, peer: Peer) -> &mut Stage {
+        &mut self.foreign.entry(peer).or_default().stage
+    }
+
+    pub fn handle_close(&mut self, from: Peer) {
+        if *self.stage(from) != Stage::Asked {
+            if self.is_in_use(from) {
+                (*self.stage(from), self.is_closing) = (Stage::Kept, true);
+                return self.tell(from, Control::KeepOpen);
+            }
+            self.tell(from, Control::Close);
+        }
+        (*self.stage(from), self.is_closing) = (Stage::Agreed, true);
+    }
+
+    pub fn handle_keep_open(&mut self, from: Peer) {
+        *self.stage(from) = Stage::Refused;
+    }
+
+    fn forget(&mut self, peers: &HashSet<Peer>) {
+        for peer in peers {
+            self.foreign.remove(peer);
+            self.channels.get_mut(peer.index()).map(Option::take);
+        }
+        self.backlog.retain(|peer| !peers.contains(peer));
+        self.held_flows.retain(|(_, peer)| !peers.contains(peer));
+        // No communicator is left on which these could be received.
+        for arrival in self.unexpected.remove_if(|arrival| peers.contains(&arrival.from)) {
+            self.unexpected_bytes -= arrival.held_bytes();
+        }
+    }
+}
+
+impl Engine {
+    /// Learns of a process from its contact. `None` while an old connection to it is closing.
+    pub fn meet(&mut self, contact: &[u8]) -> Option<Result<Lease, Fault>> {
+        let peer = match self.transport.meet(contact) {
+            Ok(peer) if self.transport.is_foreign(peer) => peer,
+            other => return Some(other.map(Lease::new)),
+        };
+        let foreign = self.state.foreign.entry(peer).or_default();
+        if matches!(foreign.stage, Stage::Asked | Stage::Agreed) {
+            self.close_unused();
+            return None;
+        }
+        foreign.stage = Stage::Open;
+        self.transport.set_released(peer, false);
+        Some(Ok(foreign.lease.get_or_insert_with(|| Lease::new(peer)).clone()))
+    }
+
+    /// Whether [`Self::close_unused`] has an exchange to finish.
+    pub fn is_closing(&self) -> bool {
+        self.state.is_closing
+    }
+
+    /// Whether any process of another job has been forgotten.
+    pub fn has_forgotten(&self) -> bool {
+        self.state.has_forgotten
+    }
+
+    /// Takes every peer of another job that is not in use one step nearer to being forgotten.
+    pub fn close_unused(&mut self) {
+        let Self { state, transport } = self;
+        state.flush(transport);
+        state.is_closing = false;
+        let mut forgotten = HashSet::default();
+        for peer in transport.foreign_peers() {
+            let (stage, is_in_use) = (*state.stage(peer), state.is_in_use(peer));
+            if stage == Stage::Kept || !is_in_use {
+                transport.set_released(peer, true);
+            }
+            if is_in_use {
+                continue;
+            }
+            let has_said_all = state.known_channel(peer).is_none_or(|it| !it.is_backlogged);
+            let is_over = (stage == Stage::Agreed && has_said_all) || !transport.is_connected(peer);
+            if is_over && transport.forget(peer, state) {
+                forgotten.insert(peer);
+                continue;
+            }
+            if matches!(stage, Stage::Open | Stage::Kept) {
+                *state.stage(peer) = Stage::Asked;
+                state.tell(peer, Control::Close);
+            }
+            state.is_closing |= stage != Stage::Refused;
+        }
+        if !forgotten.is_empty() {
+            state.has_forgotten = true;
+            state.forget(&forgotten);
+        }
+        state.flush(transport);
+    }
+}

@@ -1,0 +1,50 @@
+//! Letting go of a process of another job.
+
+use std::io::IoSlice;
+
+use zerocopy::IntoBytes;
+
+use super::Endpoint;
+use crate::link::Link;
+use crate::net::channel::Route;
+use crate::net::connector::send_verdict;
+use crate::net::os::Socket;
+use crate::net::record::{Class, Header};
+use crate::peer::Peer;
+use crate::post::Sink;
+
+impl<L: Link> Endpoint<L> {
+    /// See [`Fabric::set_released`](crate::Fabric::set_released).
+    pub fn set_released(&mut self, peer: Peer, is_released: bool) {
+        if self.knows(peer) {
+            self.table.entry(peer).channel.is_released = is_released;
+        }
+    }
+
+    pub fn is_connected(&self, peer: Peer) -> bool {
+        self.table.get(peer).is_some_and(|channel| channel.route != Route::Gone)
+    }
+
+    /// Says goodbye, and frees the connection and the link. False until our frames have arrived.
+    pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let Some(channel) = self.table.get(peer) else { return true };
+        if !self.is_drained_to(channel) {
+            return false;
+        }
+        let entry = self.table.entry(peer);
+        entry.channel.say_goodbye(self.buffer.bytes(), entry.pool);
+        self.part_with(peer, sink);
+        self.table.remove(peer);
+        if let Ok(link) = &mut self.link {
+            link.forget(peer);
+        }
+        true
+    }
+}
+
+/// Answers a forgotten peer that calls again, because it has missed the first goodbye.
+pub(super) fn repeat_goodbye(socket: &dyn Socket, generation: u32) {
+    send_verdict(socket, true, generation);
+    // If this one is lost too, the peer calls once more.
+    let _ = socket.send(&[IoSlice::new(Header::new(Class::Goodbye, false, 0).as_bytes())]);
+}
