@@ -66,6 +66,8 @@ valgrind)
     fi
     on_weft valgrind --leak-check=full --error-exitcode=9 ./ring
     [[ $(cat job alone | grep -c 'ERROR SUMMARY: 0 errors') == 3 ]] || fail "$(cat job alone)"
+    vendor_cc -o written "$programs/written_by_peers.c"
+    mpirun -np 3 valgrind --quiet --error-exitcode=9 ./written
     ;;
 heaptrack)
     on_weft heaptrack ./ring
