@@ -201,7 +201,11 @@ impl File {
     fn move_now(&self, transfer: Transfer) -> Result<Status> {
         let work = || self.move_alone(&transfer);
         let len = if self.needs_range_locks() && !transfer.positions.is_empty() {
-            self.arbiter.locked(transfer.direction, transfer.view.hull(&transfer.positions), work)
+            let range = transfer.view.hull(&transfer.positions);
+            match self.lock_table.get() {
+                Some(table) => table.locked(transfer.direction, range, work),
+                None => self.arbiter.locked(transfer.direction, range, work),
+            }
         } else {
             work()
         };

@@ -1,5 +1,5 @@
-//! Rank 0's server for a file: it moves the shared pointer for ranks on other hosts, and grants the
-//! range locks of atomic mode. It is an [`Agent`], so it answers while rank 0 computes.
+//! Rank 0's server for a file whose ranks are on several hosts: it moves the shared pointer, and
+//! grants the range locks of atomic mode. It is an [`Agent`], so it answers while rank 0 computes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -42,7 +42,7 @@ type Caller = (i32, i32);
 pub(super) struct Arbiter {
     team: Arc<Team>,
     commands_sent: AtomicU32,
-    /// On rank 0, once something needs it.
+    /// On rank 0.
     server: Mutex<Option<AgentId>>,
 }
 
@@ -51,22 +51,17 @@ impl Arbiter {
         Self { team, commands_sent: AtomicU32::new(0), server: Mutex::new(None) }
     }
 
-    /// Starts the server, if this is rank 0 and it does not run yet. Commands may come earlier.
-    pub fn start(&self, pointer: Option<Arc<AtomicU64>>) {
-        if self.team.rank() != 0 {
-            return;
-        }
-        lock(&self.server).get_or_insert_with(|| {
-            self.team.process().add_agent(Box::new(Server {
-                team: self.team.clone(),
-                pointer: pointer.unwrap_or_default(),
-                locks: RangeLocks::default(),
-                inbox: Box::new(Command::new_zeroed()),
-                receive: None,
-                is_closed: false,
-                replies: VecDeque::new(),
-            }))
-        });
+    /// Starts the server, on rank 0. Commands may come earlier.
+    pub fn start(&self, pointer: Arc<AtomicU64>) {
+        *lock(&self.server) = Some(self.team.process().add_agent(Box::new(Server {
+            team: self.team.clone(),
+            pointer,
+            locks: RangeLocks::default(),
+            inbox: Box::new(Command::new_zeroed()),
+            receive: None,
+            is_closed: false,
+            replies: VecDeque::new(),
+        })));
     }
 
     /// Lets the server answer now, for a rank 0 that would otherwise make no progress.

@@ -3,13 +3,14 @@
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use foldhash::HashMap;
 
 use super::arbiter::Arbiter;
 use super::coherence::Coherence;
 use super::hints::{self, Buffering, Guards};
+use super::lock_table::LockTable;
 use super::lustre::Striping;
 use super::mode::{Access, Direction, Mode};
 use super::opening::{open_in_turn, reported};
@@ -42,6 +43,9 @@ pub struct File {
     pub(super) coherence: Coherence,
     pub(super) shared: SharedPointer,
     pub(super) arbiter: Arbiter,
+    /// Takes the arbiter's place on one host, once atomic mode has been asked for.
+    pub(super) lock_table: OnceLock<LockTable>,
+    hosts: usize,
     /// The ranks in the order in which they become aggregators: one from each host, then another.
     pub(super) candidates: Vec<usize>,
     /// Carries out large nonblocking transfers.
@@ -141,6 +145,8 @@ impl File {
                 coherence,
                 shared,
                 arbiter,
+                lock_table: OnceLock::new(),
+                hosts,
                 candidates,
                 worker: Worker::default(),
                 background: Queue::default(),
@@ -220,10 +226,12 @@ impl File {
         // Transfers that are under way hold no range lock.
         self.finish_transfers();
         self.collectively(async |exchange| same(exchange, "flag", Ok(atomic.into())).await)?;
-        self.state().atomic = atomic;
-        if self.needs_range_locks() {
-            self.arbiter.start(None);
+        let needs_table = atomic && self.hosts == 1 && self.mode.access != Access::ReadOnly;
+        if needs_table && self.lock_table.get().is_none() {
+            let table = self.collectively(async |it| LockTable::new(&self.team, it).await)?;
+            self.lock_table.get_or_init(|| table);
         }
+        self.state().atomic = atomic;
         Ok(())
     }
 

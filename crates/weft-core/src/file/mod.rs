@@ -11,6 +11,7 @@ mod file_system;
 mod handle;
 mod hints;
 mod independent;
+mod lock_table;
 mod lustre;
 mod mode;
 mod opening;

@@ -43,7 +43,7 @@ fn checked(position: u64, etypes: u64) -> Result<u64> {
 }
 
 fn unmappable(cause: std::io::Error) -> Error {
-    error!(NoMem, "cannot map the shared file pointer: {cause}")
+    error!(NoMem, "cannot map the memory that a file's ranks share: {cause}")
 }
 
 impl SharedPointer {
@@ -56,7 +56,7 @@ impl SharedPointer {
         position: u64,
     ) -> Result<Self> {
         let pointer = match (hosts, team.size(), team.rank()) {
-            (1, 2.., _) => Self::Mapped(map(team, exchange).await?),
+            (1, 2.., _) => Self::Mapped(map(team, exchange, size_of::<u64>()).await?),
             (_, _, 1..) => Self::Remote,
             _ => Self::Owned(Arc::default()),
         };
@@ -64,7 +64,7 @@ impl SharedPointer {
             pointer.set(position);
         }
         if let (Self::Owned(counter), 2..) = (&pointer, hosts) {
-            arbiter.start(Some(counter.clone()));
+            arbiter.start(counter.clone());
         }
         Ok(pointer)
     }
@@ -106,11 +106,11 @@ impl SharedPointer {
     }
 }
 
-/// Collective. Rank 0 makes the counter's page, and the others map it.
-async fn map(team: &Team, exchange: &Exchange<'_>) -> Result<SharedMemory> {
+/// Collective. Rank 0 makes `len` bytes of zeros, and the others map them.
+pub(super) async fn map(team: &Team, exchange: &Exchange<'_>, len: usize) -> Result<SharedMemory> {
     let (process, label) = (team.process(), team.context().0);
     let made = (team.rank() == 0).then(|| {
-        let (memory, descriptor) = SharedMemory::create(size_of::<u64>()).map_err(unmappable)?;
+        let (memory, descriptor) = SharedMemory::create(len).map_err(unmappable)?;
         let mut others = team.local().peers().skip(1);
         others.try_for_each(|peer| process.pass_descriptor(peer, label, descriptor.as_fd()))?;
         Ok(memory)

@@ -4,8 +4,10 @@
 //! itself. All waiting is done in the target's server, which keeps the order fair and lets the
 //! waiter sleep.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use crate::mutex::Latch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
@@ -17,16 +19,13 @@ pub enum LockKind {
 const CONTENDED: u32 = 1 << 31;
 const EXCLUSIVE: u32 = 1 << 30;
 
-/// Attempts on the latch between yields. Its holder may have lost its core.
-const SPINS: u32 = 100;
-
 /// All zeros is the starting state.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct Control {
     /// The flags, above the number of shared holders.
     lock: AtomicU32,
-    latch: AtomicBool,
+    latch: Latch,
 }
 
 impl LockKind {
@@ -72,17 +71,7 @@ impl Control {
     /// Runs `work`, which must be short, while no other accumulate touches this part.
     #[inline(always)]
     pub fn atomically(&self, work: impl FnOnce()) {
-        let mut attempts = 0u32;
-        while self.latch.load(Relaxed) || self.latch.swap(true, Acquire) {
-            attempts = attempts.wrapping_add(1);
-            if attempts.is_multiple_of(SPINS) {
-                std::thread::yield_now();
-            } else {
-                std::hint::spin_loop();
-            }
-        }
-        work();
-        self.latch.store(false, Release);
+        self.latch.hold(work);
     }
 }
 
