@@ -4,6 +4,7 @@
 # @build tests/system/programs/file_server tests/system/programs/two_mounts.c
 # @args cached
 # @args local_locks
+# @args separate_handles
 # @args local_disks
 # @args nfs
 # @args lustre
@@ -60,6 +61,15 @@ local_locks)
     quietly reopened
     serve uncached
     WEFT_COHERENT_DIRECTORIES=/none:$site quietly coherent
+    ;;
+separate_handles)
+    serve writeback
+    quietly shared_pages
+    serve locks writeback
+    quietly shared_pages
+    serve writeback aligned
+    run no_direct_writes
+    [[ $output == *"add MPI_MODE_UNIQUE_OPEN"* ]] || fail "the warning has no fix: $output"
     ;;
 local_disks)
     site=/run/site

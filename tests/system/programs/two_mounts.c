@@ -53,7 +53,7 @@ static void pretend_type(long type) {
 }
 
 // Stand-ins for the C library's functions.
-static int locks, creations, syncs, delays_layout;
+static int locks, creations, syncs, writes, delays_layout;
 static long long last_lock, misaligned_writes, block = 1;
 
 #define LAST_ARGUMENT(type, name, after)                                                           \
@@ -81,6 +81,7 @@ int fdatasync(int fd) {
 }
 
 ssize_t pwrite64(int fd, const void *bytes, size_t length, off64_t offset) {
+    writes++;
     misaligned_writes += offset % block != 0;
     return syscall(SYS_pwrite64, fd, bytes, length, offset);
 }
@@ -184,13 +185,52 @@ static void nfs(void) {
     MPI_File_close(&file);
 }
 
+static MPI_File open_alone(const char *name, int amode) {
+    MPI_File file;
+    CHECK_EQ(MPI_File_open(MPI_COMM_SELF, name, amode, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    return file;
+}
+
 // Every rank has a handle of its own.
 static void apart(void) {
-    MPI_File file;
-    CHECK_EQ(MPI_File_open(MPI_COMM_SELF, "data", UPDATE, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    MPI_File file = open_alone("data", UPDATE);
     MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
     exchange_records(file);
     MPI_File_close(&file);
+}
+
+// Separate handles write records that share pages, some of them longer than a page.
+static void shared_pages(void) {
+    static char bytes[4 * RECORDS * 5000];
+    for (int length = 1; length <= 5000; length += 4999) {
+        MPI_File file = open_alone("data", UPDATE);
+        MPI_Barrier(MPI_COMM_WORLD);
+        int writes_before = writes;
+        memset(bytes, 1 + world_rank, length);
+        for (int i = world_rank; i < RECORDS * world_size; i += world_size)
+            CHECK_EQ(
+                MPI_File_write_at(file, i * length, bytes, length, MPI_CHAR, MPI_STATUS_IGNORE),
+                MPI_SUCCESS);
+        CHECK_EQ(writes - writes_before, RECORDS);
+        CHECK_EQ(syncs, 0);
+        CHECK_EQ(MPI_File_close(&file), MPI_SUCCESS);
+        syncs = 0;
+        MPI_Barrier(MPI_COMM_WORLD);
+        int total = RECORDS * world_size * length;
+        CHECK_EQ(contents("../server/data", bytes, sizeof bytes), total);
+        for (int i = 0; i < total; i++) CHECK_EQ(bytes[i], 1 + i / length % world_size);
+    }
+}
+
+static void no_direct_writes(void) {
+    char name[] = {'a' + world_rank, 0}, byte;
+    MPI_File file = open_alone(name, UPDATE);
+    CHECK_ERROR(MPI_File_write(file, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE), MPI_ERR_IO);
+    MPI_File_close(&file);
+    file = open_alone(name, UPDATE | MPI_MODE_UNIQUE_OPEN);
+    CHECK_EQ(MPI_File_write(file, "y", 1, MPI_CHAR, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    CHECK_EQ(MPI_File_close(&file), MPI_SUCCESS);
+    CHECK(contents(name, &byte, 1) == 1 && byte == 'y');
 }
 
 // A host reads a file, which the other then replaces with a longer one.
@@ -281,9 +321,10 @@ int main(int count, char **words) {
     const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(right_data), CASE(coherent), CASE(nfs),         CASE(apart),
-                 CASE(reopened),   CASE(no_locks), CASE(missing),     CASE(copies),
-                 CASE(stale_size), CASE(stripes),  CASE(large_blocks)};
+    } cases[] = {CASE(right_data),      CASE(coherent), CASE(nfs),          CASE(apart),
+                 CASE(reopened),        CASE(no_locks), CASE(missing),      CASE(copies),
+                 CASE(stale_size),      CASE(stripes),  CASE(large_blocks), CASE(shared_pages),
+                 CASE(no_direct_writes)};
     test_start();
     CHECK(count > 2 && chdir(words[2]) == 0 && chdir(world_rank % 2 ? "1" : "0") == 0);
     if (count > 3) pretend_type(strtol(words[3], NULL, 0));

@@ -70,8 +70,9 @@ enum Protocol {
     /// Locks the pages, drops them from the cache, and syncs what it has written.
     LockAndSync,
     /// For a file that only other handles may share with other hosts, and most likely none does.
-    /// Like the last, but locks only where that works, and leaves the sync to the file system.
-    WriteBack {
+    /// Nothing shows whether its locks reach them, so it writes past the cache, which disturbs no
+    /// other byte. Otherwise it is like the last, but locks only where that works, and does not sync.
+    Direct {
         locks: bool,
     },
 }
@@ -120,9 +121,12 @@ impl Coherence {
         let protocol = match class {
             _ if !is_weak || is_private() => Protocol::Nothing,
             Class::Unknown if is_alone => {
+                if is_writable {
+                    storage.bypass_cache();
+                }
                 let byte = private_byte();
                 let locks = is_writable && storage.try_lock(&byte) == Ok(true);
-                Protocol::WriteBack { locks: locks && storage.unlock(&byte).is_ok() }
+                Protocol::Direct { locks: locks && storage.unlock(&byte).is_ok() }
             }
             Class::Unknown => Protocol::LockAndSync,
             _ => Protocol::Lock,
@@ -147,7 +151,7 @@ impl Coherence {
     }
 
     fn manages_pages(&self) -> bool {
-        matches!(self.protocol, Protocol::LockAndSync | Protocol::WriteBack { .. })
+        matches!(self.protocol, Protocol::LockAndSync | Protocol::Direct { .. })
     }
 
     /// Reading ahead would fetch pages outside the lock, which could arrive stale.
@@ -170,7 +174,7 @@ impl Coherence {
             _ if !self.is_writable || range.is_empty() => return work(),
             Protocol::Nothing => return work(),
             Protocol::Lock => return storage.locked(direction, &range, work),
-            Protocol::LockAndSync | Protocol::WriteBack { .. } => {}
+            Protocol::LockAndSync | Protocol::Direct { .. } => {}
         }
         let page = rustix::param::page_size() as u64;
         let pages = range.start / page * page..range.end.next_multiple_of(page).min(EVERYTHING.end);
@@ -179,14 +183,13 @@ impl Coherence {
             storage.invalidate(&pages)?;
             let result = work();
             let flushed = match (direction, self.protocol) {
-                (Direction::Read, _) => Ok(()),
                 (Direction::Write, Protocol::LockAndSync) => storage.sync(),
-                (Direction::Write, _) => storage.write_back(&pages),
+                _ => Ok(()),
             };
             result.and_then(|value| flushed.map(|()| value))
         };
         match self.protocol {
-            Protocol::WriteBack { locks: false } => fresh(),
+            Protocol::Direct { locks: false } => fresh(),
             _ => storage.locked(direction, &pages, fresh),
         }
     }

@@ -28,8 +28,9 @@ impl FileSystem {
     pub const LUSTRE: Self = Self(0x0bd0_0bd0);
     const NFS: Self = Self(0x6969);
 
-    /// ext4, XFS, Btrfs, F2FS, ZFS, bcachefs, tmpfs, ramfs, overlayfs, SquashFS and EROFS.
-    const LOCAL: [u32; 11] = [
+    /// ext4, XFS, Btrfs, F2FS, ZFS, bcachefs, tmpfs, ramfs, overlayfs, SquashFS, EROFS, FAT, exFAT,
+    /// NILFS and ReiserFS.
+    const LOCAL: [u32; 15] = [
         0xef53,
         0x5846_5342,
         0x9123_683e,
@@ -41,6 +42,10 @@ impl FileSystem {
         0x794c_7630,
         0x7371_7368,
         0xe0f5_e1e2,
+        0x4d44,
+        0x2011_bab0,
+        0x3434,
+        0x5265_4973,
     ];
 
     /// Lustre, GPFS, CephFS, PanFS, GFS2 and OCFS2.

@@ -36,9 +36,25 @@ pub(super) struct Creation {
     pub flags: i32,
 }
 
+struct Descriptors {
+    cached: fs::File,
+    /// After [`Storage::bypass_cache`]: one with `O_DIRECT`, or why there is none.
+    direct: Option<io::Result<fs::File>>,
+}
+
+impl Descriptors {
+    /// SMB's locks bar other descriptors, so a lock is taken on the one that will do the access.
+    fn to(&self, direction: Direction) -> &fs::File {
+        match (direction, &self.direct) {
+            (Direction::Write, Some(Ok(direct))) => direct,
+            _ => &self.cached,
+        }
+    }
+}
+
 pub(super) struct Storage {
     /// `None` once closed.
-    file: RwLock<Option<fs::File>>,
+    descriptors: RwLock<Option<Descriptors>>,
     /// Absolute, because the program may change directory before the file is deleted.
     path: PathBuf,
     unsynced: AtomicBool,
@@ -86,6 +102,14 @@ fn warn_of_loss(process: &Process, path: &Path, cause: &io::Error) {
     ));
 }
 
+fn no_bypass(cause: &io::Error) -> io::Error {
+    io::Error::other(format!(
+        "a write with O_DIRECT failed, and a cached one could overwrite other hosts' data: {cause}\n  \
+         fix     add MPI_MODE_UNIQUE_OPEN if no other host has the file open, or else open it on one \
+         communicator; or list the directory in WEFT_COHERENT_DIRECTORIES if it is local or coherent"
+    ))
+}
+
 impl Storage {
     /// `path` is resolved. `witness` gives the warning if data cannot be stored.
     pub fn open(
@@ -112,7 +136,7 @@ impl Storage {
             failure("open", &path, cause)
         })?;
         Ok(Self {
-            file: RwLock::new(Some(file)),
+            descriptors: RwLock::new(Some(Descriptors { cached: file, direct: None })),
             path,
             unsynced: AtomicBool::new(false),
             locker: Mutex::new(()),
@@ -124,25 +148,50 @@ impl Storage {
         &self.path
     }
 
+    /// Has later writes go past the page cache, or fail. The clients of SMB, FUSE and 9p then send
+    /// just the bytes that they are given, at any alignment. SMB's must be told when it opens.
+    pub fn bypass_cache(&self) {
+        if let Some(Descriptors { cached, direct }) = &mut *self.descriptors.write().unwrap() {
+            let opened =
+                OpenOptions::new().write(true).custom_flags(libc::O_DIRECT).open(&self.path);
+            *direct = Some(opened.and_then(|file| {
+                let is_same = file.metadata()?.ino() == cached.metadata()?.ino();
+                if is_same { Ok(file) } else { Err(Errno::STALE.into()) }
+            }));
+        }
+    }
+
     /// Makes a system call, again if a signal interrupts it.
-    fn call<T>(&self, verb: &str, mut call: impl FnMut(&fs::File) -> io::Result<T>) -> Result<T> {
-        let file = self.file.read().unwrap();
-        let file = file.as_ref().ok_or_else(|| error!(File, "{:?} is closed", self.path))?;
+    fn call_on<T>(
+        &self,
+        verb: &str,
+        mut call: impl FnMut(&Descriptors) -> io::Result<T>,
+    ) -> Result<T> {
+        let open = self.descriptors.read().unwrap();
+        let open = open.as_ref().ok_or_else(|| error!(File, "{:?} is closed", self.path))?;
         loop {
-            match call(file) {
+            match call(open) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 result => return result.map_err(|cause| failure(verb, &self.path, cause)),
             }
         }
     }
 
+    fn call<T>(&self, verb: &str, mut call: impl FnMut(&fs::File) -> io::Result<T>) -> Result<T> {
+        self.call_on(verb, |open| call(&open.cached))
+    }
+
     /// Makes a call whose failure loses data.
-    fn store(&self, verb: &str, mut call: impl FnMut(&fs::File) -> io::Result<()>) -> Result<()> {
-        self.call(verb, |file| call(file).inspect_err(|cause| self.note_loss(cause)))
+    fn store(
+        &self,
+        verb: &str,
+        mut call: impl FnMut(&Descriptors) -> io::Result<()>,
+    ) -> Result<()> {
+        self.call_on(verb, |open| call(open).inspect_err(|cause| self.note_loss(cause)))
     }
 
     /// Makes a call that leaves something to sync, even if it fails half-way.
-    fn change(&self, verb: &str, call: impl FnMut(&fs::File) -> io::Result<()>) -> Result<()> {
+    fn change(&self, verb: &str, call: impl FnMut(&Descriptors) -> io::Result<()>) -> Result<()> {
         let changed = self.store(verb, call);
         self.unsynced.store(true, Relaxed);
         changed
@@ -184,7 +233,13 @@ impl Storage {
 
     /// A short write is continued, so it ends in success or in the error that caused it.
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.change("write", |file| file.write_all_at(bytes, offset))
+        self.change("write", |open| match &open.direct {
+            None => open.cached.write_all_at(bytes, offset),
+            Some(Ok(direct)) => direct.write_all_at(bytes, offset).map_err(|cause| {
+                if cause.raw_os_error() == Some(libc::EINVAL) { no_bypass(&cause) } else { cause }
+            }),
+            Some(Err(cause)) => Err(no_bypass(cause)),
+        })
     }
 
     pub fn size(&self) -> Result<u64> {
@@ -192,14 +247,15 @@ impl Storage {
     }
 
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.change("resize", |file| file.set_len(size))
+        self.change("resize", |open| open.cached.set_len(size))
     }
 
     pub fn preallocate(&self, size: u64) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        self.change("preallocate", |file| {
+        self.change("preallocate", |open| {
+            let file = open.to(Direction::Write);
             match rustix::fs::fallocate(file, FallocateFlags::empty(), 0, size) {
                 // The C library's substitute reads through this descriptor, which may not allow it.
                 Err(Errno::OPNOTSUPP) => fill(file, &self.path, size),
@@ -253,18 +309,6 @@ impl Storage {
         })
     }
 
-    /// Hands the dirty pages in `range` to the file system, without asking it to make them last.
-    pub fn write_back(&self, range: &Range<u64>) -> Result<()> {
-        let (start, len) = (range.start as i64, (range.end - range.start) as i64);
-        let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE
-            | libc::SYNC_FILE_RANGE_WRITE
-            | libc::SYNC_FILE_RANGE_WAIT_AFTER;
-        self.store("flush", |file| {
-            // SAFETY: the call takes no pointers, and the descriptor is open.
-            checked(unsafe { libc::sync_file_range(file.as_raw_fd(), start, len, flags) })
-        })
-    }
-
     /// Whether the file has changed since the last call. The caller then owes it a sync.
     pub fn take_unsynced(&self) -> bool {
         self.unsynced.swap(false, Relaxed)
@@ -272,7 +316,7 @@ impl Storage {
 
     /// Covers what every process has written through this host's cache of the file.
     pub fn sync(&self) -> Result<()> {
-        self.store("sync", |file| match file.sync_data() {
+        self.store("sync", |open| match open.to(Direction::Write).sync_data() {
             // A device such as /dev/null has nothing to flush.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
             result => result,
@@ -281,9 +325,11 @@ impl Storage {
 
     /// Network file systems report delayed write errors here, which dropping would discard.
     pub fn close(&self) -> Result<()> {
-        let Some(file) = self.file.write().unwrap().take() else { return Ok(()) };
+        let Some(open) = self.descriptors.write().unwrap().take() else { return Ok(()) };
         // SAFETY: the descriptor is ours, and is not used again.
-        checked(unsafe { libc::close(file.into_raw_fd()) }).map_err(|cause| {
+        let close = |file: fs::File| checked(unsafe { libc::close(file.into_raw_fd()) });
+        let closed = open.direct.and_then(io::Result::ok).map_or(Ok(()), close);
+        closed.and(close(open.cached)).map_err(|cause| {
             self.note_loss(&cause);
             failure("close", &self.path, cause)
         })
@@ -304,11 +350,12 @@ impl Storage {
                 self.call(verb, |file| set_lock(file, WAITING, libc::F_RDLCK, range))
             }
             Direction::Write => {
-                self.store(verb, |file| set_lock(file, WAITING, libc::F_WRLCK, range))
+                self.store(verb, |open| set_lock(open.to(direction), WAITING, libc::F_WRLCK, range))
             }
         }?;
         let result = work();
-        let unlocked = self.unlock(range);
+        let unlocked = self
+            .call_on("unlock", |open| set_lock(open.to(direction), AT_ONCE, libc::F_UNLCK, range));
         result.and_then(|value| unlocked.map(|()| value))
     }
 

@@ -1,9 +1,10 @@
-// file_server DIRECTORY MOUNT [locks] [uncached] [writeback]
+// file_server DIRECTORY MOUNT [locks] [uncached] [writeback] [aligned]
 //
 // Shows DIRECTORY at MOUNT through FUSE. Two such mounts are like two clients of a file server: the
 // kernel caches each one's pages, sizes and missing names for a minute, and neither hears of the
 // other's writes. `locks` passes fcntl locks on, `uncached` makes the mounts coherent, and
 // `writeback` has the kernel write whole pages late, and trust its own idea of the size.
+// `aligned` refuses direct writes of parts of sectors, as a disk's file system does.
 #define _GNU_SOURCE
 #define FUSE_USE_VERSION 31
 #include <errno.h>
@@ -12,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int root, is_uncached, writes_back;
+static int root, is_uncached, writes_back, needs_alignment;
 
 static int outcome(ssize_t result) { return result < 0 ? -errno : (int)result; }
 
@@ -54,6 +55,7 @@ static int read_file(const char *path, char *bytes, size_t length, off_t offset,
 static int write_file(const char *path, const char *bytes, size_t length, off_t offset,
                       struct fuse_file_info *file) {
     (void)path;
+    if (needs_alignment && (file->flags & O_DIRECT) && (offset | length) % 512) return -EINVAL;
     return outcome(pwrite(file->fh, bytes, length, offset));
 }
 
@@ -86,6 +88,7 @@ int main(int count, char **words) {
         if (strcmp(words[i], "locks") == 0) operations.lock = lock;
         is_uncached |= strcmp(words[i], "uncached") == 0;
         writes_back |= strcmp(words[i], "writeback") == 0;
+        needs_alignment |= strcmp(words[i], "aligned") == 0;
     }
     return fuse_main(2, ((char *[]){words[0], words[2], NULL}), &operations, NULL);
 }
