@@ -153,12 +153,13 @@ impl Process {
     }
 
     pub fn add_agent(&self, agent: Box<dyn Agent>) -> AgentId {
-        let id = self.core.with(|shared| {
+        let (had_agents, id) = self.core.with(|shared| {
             shared.engine.note_event();
-            self.core.has_agents.store(true, Relaxed);
-            shared.agents.add(agent, &mut shared.engine)
+            (self.core.has_agents.swap(true, Relaxed), shared.agents.add(agent, &mut shared.engine))
         });
-        self.core.service_alarm.ring();
+        if !had_agents {
+            self.core.service_alarm.ring();
+        }
         id
     }
 

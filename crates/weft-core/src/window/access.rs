@@ -171,11 +171,13 @@ impl Window {
             return self.process().completed(self.context(), Ok(Status::EMPTY));
         };
         let window = self.clone();
-        let completion = poll_fn(move |_| match window.poll(ticket) {
-            Some(outcome) => Poll::Ready(outcome.map(|()| Status::EMPTY)),
-            None => Poll::Pending,
+        let completion = poll_fn(move |task| {
+            match lock(&window.origin).client.outcome(ticket, Some(task.waker())) {
+                Some(outcome) => Poll::Ready(outcome.map(|()| Status::EMPTY)),
+                None => Poll::Pending,
+            }
         });
-        self.process().spawn(self.context(), completion)
+        self.process().spawn_woken(self.context(), completion)
     }
 
     /// Does `action` to the first `len` packed bytes of `target`.
@@ -253,9 +255,8 @@ impl Window {
         let job =
             Job::Access(Operation::new(action, [data, result, place], operands, len, !is_dynamic));
         // SAFETY: the caller's promise.
-        let ticket =
-            self.process().with_engine(|engine| unsafe { origin.client.submit(engine, rank, job) });
-        if origin.client.is_congested(rank) {
+        let (ticket, is_congested) = unsafe { origin.client.submit(rank, job) };
+        if is_congested {
             drop(origin);
             self.finish(smallvec![ticket])?;
         }

@@ -133,6 +133,7 @@ impl Window {
             busy.into_iter().map(|rank| self.submit(&mut origin, rank, Job::Flush)).collect();
         drop(origin);
         let flushed = self.finish(tickets);
+        lock(&self.origin).client.close();
         self.barrier()?;
         let process = self.process();
         process.wait_until(|| process.with_agent(self.server, Server::close).then_some(()));

@@ -227,7 +227,7 @@ impl Window {
     pub(super) fn submit(&self, origin: &mut Origin, rank: usize, job: Job) -> Ticket {
         debug_assert!(!matches!(job, Job::Access(_)));
         // SAFETY: the job has no buffers.
-        self.process().with_engine(|engine| unsafe { origin.client.submit(engine, rank, job) })
+        unsafe { origin.client.submit(rank, job) }.0
     }
 
     /// A mapped target has only lock commands, which no flush has to wait for.
@@ -248,7 +248,7 @@ impl Window {
         self.sync();
         let mut outcome = Ok(());
         self.process().wait_until(|| {
-            tickets.retain(|&mut ticket| match self.poll(ticket) {
+            tickets.retain(|&mut ticket| match lock(&self.origin).client.outcome(ticket, None) {
                 Some(Err(error)) => {
                     outcome = Err(error);
                     false
@@ -258,12 +258,6 @@ impl Window {
             tickets.is_empty().then_some(())
         });
         outcome
-    }
-
-    pub(super) fn poll(&self, ticket: Ticket) -> Option<Result<()>> {
-        let client = &mut lock(&self.origin).client;
-        let is_done = self.process().with_engine(|engine| client.is_done(engine, ticket));
-        is_done.then(|| client.outcome(ticket))
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {

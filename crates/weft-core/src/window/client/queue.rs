@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::job::{Job, Operation};
 use crate::collective::Team;
 use crate::datatype::{Buffer, Datatype, KeptBuffer};
-use crate::process::{Engine, Request};
+use crate::process::{AgentId, Engine, Request};
 use crate::window::action::PIECE_BYTES;
 use crate::window::wire::{Command, DONE, Lane, Order};
 
@@ -61,7 +61,6 @@ pub struct Queue {
     /// Most commands leave at once, and the next is written in the same memory.
     outbox: Vec<u8>,
     pub was_refused: bool,
-    pub is_listed: bool,
 }
 
 /// What every step of a queue needs.
@@ -84,7 +83,6 @@ impl Queue {
             exposure: Exposure::Unknown(0),
             outbox: Vec::new(),
             was_refused: false,
-            is_listed: false,
         }
     }
 
@@ -106,10 +104,10 @@ impl Queue {
         self.jobs.is_empty() && self.flights.is_empty() && !self.is_unconfirmed && !self.was_refused
     }
 
-    /// Does all that can be done without waiting.
-    pub fn advance(&mut self, engine: &mut Engine, team: &Team) {
+    /// Does all that can be done without waiting, and has `agent` polled once there is more.
+    pub fn advance(&mut self, engine: &mut Engine, team: &Team, agent: AgentId) {
         loop {
-            self.reap(engine);
+            self.reap(engine, agent);
             if self.is_stalled || self.flights.len() >= MAX_FLIGHTS {
                 return;
             }
@@ -258,8 +256,9 @@ impl Queue {
         self.is_unconfirmed = false;
     }
 
-    fn reap(&mut self, engine: &mut Engine) {
-        while let Some(ended) = self.flights.front().and_then(|flight| engine.test(flight.request))
+    fn reap(&mut self, engine: &mut Engine, agent: AgentId) {
+        while let Some(ended) =
+            self.flights.front().and_then(|flight| engine.test_or_poll(flight.request, agent))
         {
             let Flight { ticket, bytes, purpose, .. } = self.flights.pop_front().expect("it ended");
             match purpose {
