@@ -46,15 +46,21 @@ static Usage usage(void) {
     return now;
 }
 
+#define CHECK_AT_MOST(field)                                                                       \
+    CHECK_MSG(now.field <= most.field, #field " is %ld, not %ld", now.field, most.field)
+
 static void await_usage(Usage most) {
     for (int naps = 0;; naps++) {
         Usage now = usage();
         if (now.peers <= most.peers && now.descriptors <= most.descriptors &&
             now.rings <= most.rings && now.heap <= most.heap)
             return;
-        CHECK_MSG(naps < 2000, "left: %ld peers, %ld descriptors, %ld rings, %ld bytes",
-                  now.peers - most.peers, now.descriptors - most.descriptors,
-                  now.rings - most.rings, now.heap - most.heap);
+        if (naps == 2000) {
+            CHECK_AT_MOST(peers);
+            CHECK_AT_MOST(descriptors);
+            CHECK_AT_MOST(rings);
+            CHECK_AT_MOST(heap);
+        }
         usleep(5000);
     }
 }

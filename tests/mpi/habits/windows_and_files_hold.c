@@ -30,6 +30,10 @@ static void files(int late) {
 }
 
 int main(void) {
+#ifdef OPEN_MPI
+    // This component prints errors on a machine with no adapter.
+    setenv("OMPI_MCA_osc", "^ucx", 1);
+#endif
     test_start();
     for (int late = 0; late < world_size; late += world_size - 1) {
         windows(late);
