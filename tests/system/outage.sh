@@ -36,6 +36,7 @@ start other-hydra-finalize "${hydra[@]}" "${pair[@]}" ./outage finalize
 start other-open-mpi "${open_mpi[@]}" "${pair[@]}" ./outage talk
 riders=("${!jobs[@]}")
 start impatient env WEFT_HOST_TIMEOUT=1 "${hydra[@]}" "${pair[@]}" ./outage talk
+start impatient-end mpirun "${pair[@]}" env WEFT_HOST_TIMEOUT=1 ./outage finalize
 start crashing mpirun "${pair[@]}" bash -c './outage talk & until [[ -e crash ]]; do sleep 0.2; done; exit 7'
 
 # The port is disabled, and later forwards again. Neither end sees its link go down.
@@ -54,6 +55,7 @@ within 24 all_have_warned
 touch crash
 within 10 grep -q '^error: rank 0 on node1 exited with status 7' crashing.err
 within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient.err
+within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient-end.err
 
 until ((SECONDS > mend_at)); do sleep 0.1; done
 bridge link set dev port2 state 3
@@ -69,4 +71,5 @@ for name in "${riders[@]}"; do
         $(grep -cvE 'cannot reach|^  (cause|extent) |outage is over' "$name.err") == 0 ]] ||
         fail "$name said: $(<"$name.err")"
 done
+expect '^1$' grep -c '^error' impatient-end.err
 for name in ssh-talk ssh-tree step; do expect '^40000$' grep -c '^line [01] [0-9]*$' $name.out; done

@@ -47,7 +47,7 @@ impl fmt::Display for Limit {
 /// Whether a call has failed for lack of descriptors or memory.
 pub fn is_shortage(error: &io::Error) -> bool {
     let errno = Errno::from_io_error(error);
-    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS))
+    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }
 
 /// The text of `error`, and its [`advice`].

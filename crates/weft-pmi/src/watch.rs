@@ -26,8 +26,9 @@ pub enum Report {
     /// The answer to the inquiry with this number.
     Condition(u64, Condition),
     Profile(Profile),
-    /// From a rank that waits in the last fence, and so cannot use PMI.
+    /// These two are from a rank that waits in the last fence, and so cannot use PMI.
     Warning(String),
+    Abort(String),
 }
 
 /// What a rank is doing.

@@ -191,16 +191,20 @@ impl Core {
     #[cold]
     fn report(&self, notices: &mut Vec<Notice>) {
         let has_left = self.has_left.load(Relaxed);
+        let watch = self.observer.watch.as_ref().filter(|_| has_left);
         for notice in notices.drain(..) {
-            match notice {
-                Notice::Warning(text) if !has_left => self.launcher.warn(&text),
+            match (notice, watch) {
                 // Peers that close first look like paths that fail. Only an outage is news now.
-                Notice::Warning(text) if OutageWarning::parse(&text).is_none() => {}
-                Notice::Warning(text) => match &self.observer.watch {
-                    Some(watch) => watch.report(&Report::Warning(text)),
-                    None => self.launcher.warn(&text),
-                },
-                Notice::Fault(fault) => self.launcher.abort(1, &fault.0),
+                (Notice::Warning(text), _) if has_left && OutageWarning::parse(&text).is_none() => {
+                }
+                (Notice::Warning(text), Some(watch)) => watch.report(&Report::Warning(text)),
+                (Notice::Warning(text), None) => self.launcher.warn(&text),
+                (Notice::Fault(fault), Some(watch)) => {
+                    watch.report(&Report::Abort(fault.0));
+                    // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
+                    unsafe { libc::_exit(1) }
+                }
+                (Notice::Fault(fault), None) => self.launcher.abort(1, &fault.0),
             }
         }
     }

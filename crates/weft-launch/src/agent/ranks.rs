@@ -254,6 +254,7 @@ impl Ranks {
             Report::Condition(number, condition) => Notice::Condition(id, number, Some(condition)),
             Report::Profile(profile) => Notice::Profile(id, profile),
             Report::Warning(text) => Notice::Question(id, Question::Warning(text)),
+            Report::Abort(message) => Notice::Question(id, Question::Abort { code: 1, message }),
         }));
     }
 
