@@ -209,6 +209,22 @@ fn communicators_and_threads() {
 }
 
 #[test]
+fn dropped_windows_are_freed() {
+    passes(|world| {
+        let mappings = || std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+        Window::new(&world, &[0_u8])?.free()?;
+        let most = mappings() + 20;
+        (0..50).try_for_each(|_| Window::new(&world, &[0_u8]).map(drop))?;
+        for _ in 0..1000 {
+            if world.all_reduce_one(mappings().saturating_sub(most), &Op::SUM)? == 0 {
+                return Ok(());
+            }
+        }
+        panic!("{} mappings are left", mappings());
+    });
+}
+
+#[test]
 fn windows() {
     passes(|world| {
         let (me, left, right) = ring(&world);
@@ -231,7 +247,7 @@ fn windows() {
         assert_eq!(class_of(beyond), Some(ErrorClass::RmaRange));
         window.free()?;
 
-        // This one is never freed.
+        // This one is only dropped.
         let mut structs = Window::new(&world, &particles(me, 3))?;
         let mut got = particles(me, 2);
         structs.fence(|epoch| epoch.get(&mut got, left, 1))?;

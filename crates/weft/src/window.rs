@@ -1,7 +1,6 @@
 //! One-sided communication.
 
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::slice;
 use std::sync::Arc;
 
@@ -43,8 +42,8 @@ use crate::{Comm, Data, Integer, Op, Result};
 /// # }
 /// ```
 pub struct Window<'job, T> {
-    /// Dropped only by `free`: until then, other ranks may use the memory.
-    core: ManuallyDrop<Arc<window::Window>>,
+    core: Arc<window::Window>,
+    is_freed: bool,
     comm: Comm<'job>,
     len: usize,
     element: PhantomData<T>,
@@ -55,11 +54,11 @@ impl<'job, T: Data> Window<'job, T> {
     /// may differ in length. Collective.
     pub fn new(comm: &Comm<'job>, initial: &[T]) -> Result<Self> {
         let (size, unit) = (size_of_val(initial), size_of::<T>().max(1));
-        let core =
-            ManuallyDrop::new(window::Window::allocate(&comm.core, size, unit, &Info::new())?);
+        let core = window::Window::allocate(&comm.core, size, unit, &Info::new())?;
         let comm = Comm::new(comm.core.clone());
         let rank = comm.rank();
-        let mut window = Self { core, comm, len: initial.len(), element: PhantomData };
+        let mut window =
+            Self { core, is_freed: false, comm, len: initial.len(), element: PhantomData };
         window.fence(|epoch| epoch.put(initial, rank, 0))?;
         Ok(window)
     }
@@ -104,12 +103,12 @@ impl<'job, T: Data> Window<'job, T> {
 
     /// Waits for the other ranks, and releases the memory. Collective.
     ///
-    /// A window that is only dropped keeps its memory until the program exits. Waiting there could
-    /// hang a rank that is returning an error.
-    pub fn free(self) -> Result<()> {
-        self.core.free()?;
-        drop(ManuallyDrop::into_inner(self.core));
-        Ok(())
+    /// A window that is only dropped is released in the background, once every rank has dropped
+    /// it. Waiting there could hang a rank that is returning an error.
+    pub fn free(mut self) -> Result<()> {
+        self.is_freed = true;
+        let request = self.core.clone().ifree();
+        self.comm.core.process().wait_unnamed(request).into_result().map(drop)
     }
 
     fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
@@ -126,6 +125,15 @@ impl<'job, T: Data> Window<'job, T> {
         let outcome = without_unwinding(process, "a window's epoch", || work(&epoch));
         let closed = close(&self.core);
         outcome.and_then(|result| closed.map(|()| result))
+    }
+}
+
+impl<T> Drop for Window<'_, T> {
+    fn drop(&mut self) {
+        if !self.is_freed {
+            let request = self.core.clone().ifree();
+            self.comm.core.process().with_engine(|engine| engine.detach(request));
+        }
     }
 }
 

@@ -34,6 +34,7 @@ pub use self::requests::{Generalized, Pending, RequestState};
 use self::service::Service;
 use self::shared::Core;
 use self::tasks::Tasks;
+pub(crate) use self::tasks::each_turn;
 use self::waiting::Crowding;
 pub use self::watch::{CallName, OutsideWait, enter_call, leave_call, note_call};
 pub use self::worker::Worker;

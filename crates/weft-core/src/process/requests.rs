@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::Process;
-use super::tasks::{needs_waking, poll_once};
+use super::tasks::{each_turn, needs_waking, poll_once};
 use crate::engine::{Completion, Context, Phase, Request, Requests, Status, Work};
 use crate::{Result, error};
 
@@ -299,13 +299,7 @@ impl Process {
         future: impl Future<Output = Result<Status>> + Send + 'static,
     ) -> Request {
         let mut future = Box::pin(future);
-        let polled = poll_fn(move |task| {
-            poll_once(future.as_mut()).map(Poll::Ready).unwrap_or_else(|| {
-                task.waker().wake_by_ref();
-                Poll::Pending
-            })
-        });
-        self.spawn_woken(context, polled)
+        self.spawn_woken(context, each_turn(move || poll_once(future.as_mut())))
     }
 
     /// Polls `future` now, and then each time that it has been woken. Collectives and

@@ -4,6 +4,7 @@
 //! call the user's functions, so only the program's own threads do that.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -29,6 +30,16 @@ pub fn poll_once<F: Future + ?Sized>(future: Pin<&mut F>) -> Option<F::Output> {
         Poll::Ready(output) => Some(output),
         Poll::Pending => None,
     }
+}
+
+/// Runs `check` at every turn until it finds something, in a task of any kind.
+pub fn each_turn<T>(mut check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+    poll_fn(move |task| {
+        check().map(Poll::Ready).unwrap_or_else(|| {
+            task.waker().wake_by_ref();
+            Poll::Pending
+        })
+    })
 }
 
 /// While it waits, only its waker keeps it alive.

@@ -13,11 +13,13 @@ use super::epoch::Epochs;
 use super::hints::Hints;
 use super::memory::{Backing, Flavor, Memory, Part};
 use super::server::Server;
+use super::synchronize::Tickets;
 use super::{Origin, Window};
 use crate::comm::Comm;
 use crate::environment::asked_alignment;
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
+use crate::process::{Request, Status, each_turn};
 use crate::{Result, error};
 
 /// What each process tells the others.
@@ -127,18 +129,42 @@ impl Window {
 
     /// Returns once no process can reach this one's memory. Call it once, when the window is idle.
     pub fn free(&self) -> Result<()> {
-        let mut origin = lock(&self.origin);
-        let busy = origin.client.busy().to_vec();
-        let tickets =
-            busy.into_iter().map(|rank| self.submit(&mut origin, rank, Job::Flush)).collect();
-        drop(origin);
-        let flushed = self.finish(tickets);
+        let flushed = self.finish(self.flush_every_target());
         lock(&self.origin).client.close();
         self.barrier()?;
-        let process = self.process();
-        process.wait_until(|| process.with_agent(self.server, Server::close).then_some(()));
-        process.remove_agent(self.server);
+        self.process().wait_until(|| self.close_server());
         flushed
+    }
+
+    /// The nonblocking form of [`Self::free`], which matches only itself.
+    pub fn ifree(self: Arc<Self>) -> Request {
+        let (tickets, reservation) = (self.flush_every_target(), self.comm.shared_team().reserve());
+        let (process, context) = (self.comm.process().clone(), self.context());
+        process.spawn_woken(context, async move {
+            let mut flushed = Ok(Status::EMPTY);
+            for ticket in tickets {
+                let outcome = each_turn(|| lock(&self.origin).client.outcome(ticket, None)).await;
+                flushed = outcome.and(flushed);
+            }
+            lock(&self.origin).client.close();
+            reservation.exchange().barrier().await?;
+            each_turn(|| self.close_server()).await;
+            flushed
+        })
+    }
+
+    fn flush_every_target(&self) -> Tickets {
+        let mut origin = lock(&self.origin);
+        let busy = origin.client.busy().to_vec();
+        busy.into_iter().map(|rank| self.submit(&mut origin, rank, Job::Flush)).collect()
+    }
+
+    /// `None` while replies are still leaving.
+    fn close_server(&self) -> Option<()> {
+        let process = self.process();
+        process
+            .with_agent(self.server, Server::close)
+            .then(|| _ = process.remove_agent(self.server))
     }
 }
 
