@@ -52,6 +52,16 @@ by_signal_to_all() {
     ends 143 "$2"
 }
 
+# As `pkill weft` does it, which misses the ranks.
+by_name() {
+    local process
+    start "$TEST_CHECKPOINT" together
+    for process in $(descendants "$job"); do
+        [[ $(<"/proc/$process/comm") != *weft* ]] || kill -TERM "$process"
+    done
+    ends 143 '0 1 2 3'
+}
+
 # The script dies of the signal at once.
 behind_a_script() {
     # shellcheck disable=SC2016
@@ -89,6 +99,7 @@ for signal in TERM HUP INT; do side_by_side by_signal $signal; done
 side_by_side by_time_limit
 side_by_side by_signal_to_all together '0 1 2 3'
 side_by_side by_signal_to_all exit '0 1 2'
+side_by_side by_name
 side_by_side behind_a_script
 side_by_side with_a_message_unheard
 side_by_side when_the_last_rank exit '0 1 2' '^error: the job was ended by signal 15'

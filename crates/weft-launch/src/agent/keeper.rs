@@ -44,7 +44,9 @@ pub(super) unsafe fn split() -> io::Result<Side> {
     process::set_parent_process_death_signal(None)?;
     // SAFETY: restores the default action. If SIGCHLD were ignored, exit statuses would be lost.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    stand_apart(c"weft-keeper");
+    // A signal that reaches both keeper and agent is taken to have reached the ranks. So the keeper's
+    // name must not match `pkill weft`.
+    stand_apart(c"rank-keeper");
     // A scheduler sends the signals that are meant for ranks to every process of a job. These are
     // caught and not ignored, because ranks would inherit that.
     for signal in [libc::SIGUSR1, libc::SIGUSR2] {
