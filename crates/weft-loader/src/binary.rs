@@ -105,7 +105,8 @@ impl Binary {
             section.data(elf.endian, elf.data).ok()
         });
         let vendor = VENDOR_STRINGS.iter().find(|(_, text)| {
-            let text = text.replace(';', "\0");
+            // Or the optimiser would put the finished string among our own constants.
+            let text = std::hint::black_box(text).replace(';', "\0");
             memmem::find(constants.unwrap_or_default(), text.as_bytes()).is_some()
         });
         let is_marked = || self.defines_an_mpi(SHT_DYNSYM) || self.defines_an_mpi(SHT_SYMTAB);

@@ -28,6 +28,24 @@ impl<'a> Environment<'a> {
         self.0.iter().rev().find_map(|&variable| Self::value(variable, name))
     }
 
+    /// Replaces the value that `get` gives with one that is no longer.
+    ///
+    /// # Safety
+    /// The strings are writable, and no earlier result of `get` for `name` is used again.
+    pub unsafe fn shorten(self, name: &str, value: &OsStr) {
+        let found =
+            |&variable: &*const c_char| Some((variable, Self::value(variable, name)?.len()));
+        let Some((variable, room)) = self.0.iter().rev().find_map(found) else { return };
+        assert!(value.len() <= room);
+        // SAFETY: the old value has that room, after the name and the `=`. The pointer is the list's
+        // own, since a write through one that came from a shared reference may be optimised away.
+        unsafe {
+            let place = variable.add(name.len() + 1).cast_mut().cast::<u8>();
+            place.write_bytes(0, room);
+            place.copy_from_nonoverlapping(value.as_bytes().as_ptr(), value.len());
+        }
+    }
+
     /// Whether a launcher started this process, or one of its ancestors.
     pub fn is_in_job(self) -> bool {
         ["PMI_RANK", "PMIX_RANK", "SLURM_STEP_ID"].iter().any(|name| self.get(name).is_some())

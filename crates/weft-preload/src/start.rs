@@ -45,7 +45,11 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
         }
         Some(_) => start_again(&missing, arguments, environment),
         // A tool on the way to the program, such as valgrind's launcher, hands the aliases on.
-        None if alias_count > 0 && !mpi.wanted.is_empty() => withdraw_aliases(list),
+        None if alias_count > 0 && !mpi.wanted.is_empty() => {
+            let shorter = withdraw_aliases(list);
+            // SAFETY: the kernel made the environment writable, and `list` is not read again.
+            unsafe { environment.shorten("LD_PRELOAD", &shorter) };
+        }
         None => {}
     }
 }
@@ -130,9 +134,9 @@ fn command_line() -> Vec<u8> {
     line
 }
 
-/// Takes the aliases out of `LD_PRELOAD`, whose value is `list`. A child may want another ABI, or
+/// Keeps the aliases from children, and returns `list` without them. A child may want another ABI, or
 /// outlive the process that holds them.
-fn withdraw_aliases(list: &OsStr) {
+fn withdraw_aliases(list: &OsStr) -> OsString {
     let (aliases, others): (Vec<_>, Vec<_>) =
         preload_list::entries(list).partition(|entry| Alias::is_at(entry));
     for descriptor in aliases.into_iter().filter_map(|at| Alias::own_descriptor(Path::new(at))) {
@@ -140,9 +144,5 @@ fn withdraw_aliases(list: &OsStr) {
         let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
         let _ = rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC);
     }
-    let mut shorter = others.join(OsStr::new(":")).into_encoded_bytes();
-    shorter.resize(list.len(), 0);
-    let place = std::ptr::with_exposed_provenance_mut::<u8>(list.as_bytes().as_ptr() as usize);
-    // SAFETY: the kernel made the environment writable, and `list` is not read again.
-    unsafe { place.copy_from(shorter.as_ptr(), shorter.len()) };
+    others.join(OsStr::new(":"))
 }
