@@ -43,7 +43,7 @@ fn name(rank: u8) -> ProcessName {
 
 impl Rank {
     pub fn new(rank: u8, wires: &Wires) -> Self {
-        let link = Err(Failure { reason: "there is none".to_owned(), surprising: false });
+        let link = Err(Failure::new("there is none", false));
         let (os, me) = (Box::new(wires.host(rank)), (name(rank), Self::secret(rank)));
         let net = Network::new(link, os, me, &Settings::default(), Reach::Anywhere).unwrap();
         Self { net, log: Log::default(), peers: Peers::new(name(rank), 2), now: Instant::now() }

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use weft_transport::net::{Interface, Key, Os, Set, Socket};
+use weft_transport::net::{Interface, Key, Os, Reservation, Set, Socket};
 
 /// One direction of a connection, or a listener's queue.
 #[derive(Default)]
@@ -78,6 +78,15 @@ impl Handle {
 }
 
 impl Os for Handle {
+    /// Each host has one process, so every name is free.
+    fn reserve(&self, _: u64) -> io::Result<Reservation> {
+        Ok(Box::new(()))
+    }
+
+    fn is_reserved(&self, _: u64) -> bool {
+        false
+    }
+
     fn fd(&self, _: Set) -> BorrowedFd<'_> {
         unreachable!("no target sleeps")
     }
@@ -147,6 +156,10 @@ impl Os for Handle {
 }
 
 impl Socket for Handle {
+    fn peer_ip(&self) -> Option<IpAddr> {
+        None
+    }
+
     fn accept(&self) -> io::Result<Box<dyn Socket>> {
         let listeners = &mut self.wires.state().listeners;
         let caller = listeners
