@@ -104,10 +104,6 @@ impl<L: Link> Endpoint<L> {
         self.link.as_ref().ok()
     }
 
-    pub fn link_mut(&mut self) -> Option<&mut L> {
-        self.link.as_mut().ok()
-    }
-
     /// What another process passes to `introduce`, along with this one's name and secret.
     pub fn address(&self) -> Vec<u8> {
         self.connector.me.address.encode()
