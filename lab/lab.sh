@@ -129,11 +129,13 @@ start_guest() {
             -netdev "socket,id=link$link,fd=${link_fds[2 * link + node - 1]}" \
             -device "virtio-net-pci,netdev=link$link,romfile=,mac=52:54:00:00:0$link:0$node"
     done
+    # With room for only one CPU, QEMU runs a locked instruction as a plain one, which is no memory
+    # barrier. Now and then virtio then misses a notification, and a link stops for good.
     timeout --foreground -k 5 "$limit" qemu-system-x86_64 \
-        -accel tcg -cpu "${LAB_CPU:-max}" -smp "$cpus" -m "${LAB_MEM:-2048}" \
+        -accel tcg -cpu "${LAB_CPU:-max}" -smp "$cpus,maxcpus=$((cpus + 1))" -m "${LAB_MEM:-2048}" \
         -nodefaults -nic none -display none -no-reboot \
         -kernel "$kernel_dir/boot/vmlinuz-$release" -initrd "$run/initrd.cpio" \
-        -append "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests tsc=reliable node=$node" \
+        -append "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests tsc=reliable nr_cpus=$cpus node=$node" \
         -serial "file:$run/console$node.log" -monitor "unix:$run/monitor$node,server=on,wait=off" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
         -virtfs "local,path=$run/share,mount_tag=lab,security_model=none" \
