@@ -1,4 +1,4 @@
-// Checks and test data for the C tests. docs/testing.md says how to write one.
+// Checks and test data for the C tests. docs/internals/testing.md says how to write one.
 #ifndef CHECK_H
 #define CHECK_H
 

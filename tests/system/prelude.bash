@@ -1,4 +1,4 @@
-# Read before each tests/system/*.sh. docs/testing.md says how to write one.
+# Read before each tests/system/*.sh. docs/internals/testing.md says how to write one.
 unset BASH_ENV
 trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 

@@ -1,7 +1,8 @@
 //! The C and Fortran entry points of MPI, each declared once.
 //!
 //! The functions are in [`api`]. The build script generates [`entry`] from their signatures, and the
-//! crate of each ABI exports that with [`export_entry_points!`]. `docs/bindings.md` is the guide.
+//! crate of each ABI exports that with [`export_entry_points!`].
+//! `docs/internals/bindings.md` is the guide.
 
 pub mod abi;
 pub mod api;

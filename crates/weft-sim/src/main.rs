@@ -1,4 +1,4 @@
-//! Runs seeds of the simulator. docs/simulator.md says how.
+//! Runs seeds of the simulator. docs/internals/simulator.md says how.
 
 mod bugs;
 mod curves;

@@ -41,10 +41,10 @@ impl Contents {
             entries
                 .push((format!("share/doc/weft/{name}"), Entry::File(places::root().join(name))));
         }
-        for page in places::entries(&places::root().join("docs"))? {
-            let name = page.strip_prefix(places::root())?.display();
-            entries.push((format!("share/doc/weft/{name}"), Entry::File(page.clone())));
-        }
+        let mut pages = Vec::new();
+        list(places::root(), "docs", &mut pages)?;
+        entries
+            .extend(pages.into_iter().map(|(name, page)| (format!("share/doc/weft/{name}"), page)));
         Ok(Self { entries, glibc })
     }
 

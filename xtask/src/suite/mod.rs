@@ -1,5 +1,5 @@
-//! `cargo xtask suite`: other people's test suites, and our own long ones. docs/conformance.md has
-//! the counts.
+//! `cargo xtask suite`: other people's test suites, and our own long ones.
+//! docs/internals/suites.md says how to run them.
 
 mod exceptions;
 mod imb;

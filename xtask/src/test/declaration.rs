@@ -1,5 +1,5 @@
 //! What a test file says about itself, in comment lines such as `// @ranks 2 5`.
-//! docs/testing.md describes each word.
+//! docs/internals/testing.md describes each word.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -93,7 +93,7 @@ impl Declaration {
             ("conda", _) => {
                 self.environments = words.map(Environment::named).collect::<Result<_>>()?
             }
-            _ => bail!("unknown declaration; docs/testing.md lists them"),
+            _ => bail!("unknown declaration; docs/internals/testing.md lists them"),
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! `cargo xtask test`. docs/testing.md describes the kinds of test and how to add one.
+//! `cargo xtask test`. docs/internals/testing.md describes the kinds of test and how to add one.
 
 mod case;
 mod declaration;

@@ -1,4 +1,5 @@
-//! The MPI functions, by chapter of the standard. `docs/bindings.md` says how to declare one.
+//! The MPI functions, by chapter of the standard. `docs/internals/bindings.md` says how to
+//! declare one.
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "the standard fixes the signatures")]
 

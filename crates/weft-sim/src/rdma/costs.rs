@@ -1,7 +1,7 @@
 //! What an adapter's calls and wires cost, and the clocks that those costs advance.
 //!
-//! No figure was measured on an adapter. docs/simulator.md says where each comes from. They are the
-//! yardstick for changes to the data path, so they do not change along with it.
+//! No figure was measured on an adapter. docs/internals/simulator.md says where each comes from.
+//! They are the yardstick for changes to the data path, so they do not change along with it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
