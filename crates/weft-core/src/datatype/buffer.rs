@@ -1,9 +1,8 @@
 //! A piece of user memory: an address, a count and a datatype.
 
 use std::mem::MaybeUninit;
-use std::ptr;
 
-use weft_transport::move_bytes;
+use weft_transport::{Memory, MemoryKind, Pointer, move_bytes};
 
 use super::copy::Copier;
 use super::handle::Datatype;
@@ -17,48 +16,66 @@ const STAGE: usize = 4096;
 /// the datatype holds absolute addresses.
 #[derive(Clone, Copy, Debug)]
 pub struct Buffer<'a> {
-    address: *mut u8,
+    origin: Pointer,
     count: usize,
     datatype: &'a Datatype,
 }
 
-// SAFETY: a buffer is only a description; each access to its memory is an unsafe call.
-unsafe impl Send for Buffer<'_> {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Buffer<'_> {}
-
 impl<'a> Buffer<'a> {
+    /// A buffer that the program has passed. This is where its kind of memory is found.
+    ///
     /// # Safety
     /// The described memory must be valid whenever the buffer is accessed, and
     /// [`Datatype::packed_len`] must accept `count`.
     #[inline]
-    pub const unsafe fn new(address: *mut u8, count: usize, datatype: &'a Datatype) -> Self {
-        Self { address, count, datatype }
+    pub unsafe fn new(address: *mut u8, count: usize, datatype: &'a Datatype) -> Self {
+        // The address itself may be `MPI_BOTTOM`, or lie outside the data.
+        let kind = MemoryKind::of(address.wrapping_offset(datatype.true_lower_bound()));
+        Self { origin: Pointer::new(address, kind), count, datatype }
+    }
+
+    /// A buffer in memory whose kind is known.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline]
+    pub const unsafe fn at(origin: Pointer, count: usize, datatype: &'a Datatype) -> Self {
+        Self { origin, count, datatype }
+    }
+
+    /// `memory` as so many `MPI_BYTE`.
+    #[inline]
+    pub const fn from_memory(memory: Memory) -> Self {
+        let datatype = Datatype::predefined(Predefined::Byte);
+        Self { origin: memory.start(), count: memory.len(), datatype }
     }
 
     /// A buffer that must only be read.
     #[inline]
     pub const fn from_bytes(bytes: &'a [u8]) -> Self {
-        Self::of_bytes(bytes.as_ptr().cast_mut(), bytes.len())
+        Self::from_memory(Memory::from_slice(bytes))
     }
 
     #[inline]
     pub const fn from_bytes_mut(bytes: &'a mut [u8]) -> Self {
-        Self::of_bytes(bytes.as_mut_ptr(), bytes.len())
+        Self::from_memory(Memory::from_mut_slice(bytes))
     }
 
     #[inline]
     pub const fn empty() -> Self {
-        Self::of_bytes(ptr::dangling_mut(), 0)
+        Self::from_memory(Memory::EMPTY)
     }
 
-    const fn of_bytes(address: *mut u8, count: usize) -> Self {
-        Self { address, count, datatype: Datatype::predefined(Predefined::Byte) }
+    /// The address that the datatype's displacements count from.
+    #[inline]
+    pub fn origin(&self) -> Pointer {
+        self.origin
     }
 
     #[inline]
     pub fn address(&self) -> *mut u8 {
-        self.address
+        let Pointer::Host(address) = self.origin;
+        address
     }
 
     #[inline]
@@ -86,7 +103,15 @@ impl<'a> Buffer<'a> {
     #[inline]
     pub fn contiguous(&self) -> Option<*mut u8> {
         let node = self.datatype.node();
-        (self.count <= node.dense_count).then(|| self.address.wrapping_offset(node.layout.offset))
+        (self.count <= node.dense_count).then(|| self.address().wrapping_offset(node.layout.offset))
+    }
+
+    /// The data, if it is one run in packed order.
+    #[inline]
+    pub fn as_contiguous(&self) -> Option<Memory> {
+        let node = self.datatype.node();
+        (self.count <= node.dense_count)
+            .then(|| Memory::new(self.origin.offset(node.layout.offset), self.len()))
     }
 
     /// `count` elements, starting `first` extents from this buffer's address. They need not lie
@@ -94,13 +119,13 @@ impl<'a> Buffer<'a> {
     #[inline]
     pub fn elements(&self, first: isize, count: usize) -> Buffer<'a> {
         let offset = step(0, self.datatype.extent(), first as usize);
-        Self { address: self.address.wrapping_offset(offset), count, datatype: self.datatype }
+        Self { origin: self.origin.offset(offset), count, datatype: self.datatype }
     }
 
     /// Holds the datatype, which the user may free while an operation is under way.
     #[inline]
     pub fn keep(&self) -> KeptBuffer {
-        KeptBuffer { address: self.address, count: self.count, datatype: self.datatype.clone() }
+        KeptBuffer { origin: self.origin, count: self.count, datatype: self.datatype.clone() }
     }
 
     /// Fills `out` with the packed bytes from `offset` on.
@@ -170,7 +195,7 @@ impl<'a> Buffer<'a> {
     /// contiguous, or if they are the same buffer.
     pub unsafe fn copy_from(&self, source: Buffer) {
         let len = self.len().min(source.len());
-        if len == 0 || (self.address == source.address && self.datatype.is(source.datatype)) {
+        if len == 0 || (self.origin == source.origin && self.datatype.is(source.datatype)) {
             return;
         }
         // SAFETY: both buffers have `len` bytes, for which the caller vouches.
@@ -213,7 +238,7 @@ impl<'a> Buffer<'a> {
             match self.contiguous() {
                 Some(first) if PACK => move_bytes(first.add(offset), packed, len),
                 Some(first) => move_bytes(packed, first.add(offset), len),
-                None => self.walk(offset, len, Copier::<PACK>::new(self.address, packed)),
+                None => self.walk(offset, len, Copier::<PACK>::new(self.address(), packed)),
             }
         }
     }
@@ -228,19 +253,14 @@ impl<'a> Buffer<'a> {
 /// A [`Buffer`] that owns a handle to its datatype.
 #[derive(Clone, Debug)]
 pub struct KeptBuffer {
-    address: *mut u8,
+    origin: Pointer,
     count: usize,
     datatype: Datatype,
 }
 
-// SAFETY: as for `Buffer`.
-unsafe impl Send for KeptBuffer {}
-// SAFETY: as for `Buffer`.
-unsafe impl Sync for KeptBuffer {}
-
 impl KeptBuffer {
     #[inline]
     pub fn get(&self) -> Buffer<'_> {
-        Buffer { address: self.address, count: self.count, datatype: &self.datatype }
+        Buffer { origin: self.origin, count: self.count, datatype: &self.datatype }
     }
 }
