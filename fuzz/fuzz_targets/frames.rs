@@ -4,7 +4,7 @@
 
 use weft_core::datatype::Buffer;
 use weft_core::process::{Context, Engine, Envelope, Pattern, SendMode};
-use weft_transport::{Access, Limits, Peer, Post, Region, Sink, Token, Transport};
+use weft_transport::{Access, Capabilities, Peer, Post, RemoteKey, Sink, Token, Transport};
 
 const PEER: Peer = Peer(1);
 const GUARD: u8 = 0xa5;
@@ -13,8 +13,8 @@ const GUARD: u8 = 0xa5;
 struct Script<'a>(&'a [u8]);
 
 impl Transport for Script<'_> {
-    fn limits(&mut self, _: Peer) -> Limits {
-        Limits { frame: 256, eager: 300 }
+    fn capabilities(&mut self, _: Peer) -> Capabilities {
+        Capabilities { frame: 256, eager: 300 }
     }
 
     fn try_send(&mut self, _: Peer, _: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
@@ -30,16 +30,16 @@ impl Transport for Script<'_> {
         true
     }
 
-    unsafe fn expose(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<Region> {
+    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
         None
     }
 
-    fn conceal(&mut self, _: Peer, _: &Region) {}
+    fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
 
     unsafe fn read(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *mut u8,
         _: usize,
@@ -51,7 +51,7 @@ impl Transport for Script<'_> {
     unsafe fn write(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *const u8,
         _: usize,

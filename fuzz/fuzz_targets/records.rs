@@ -18,8 +18,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(receiver.log.frames, [b"frame"]);
 
     // SAFETY: `memory` is left alone until the receiver is gone.
-    unsafe { receiver.net.expose(Peer(0), memory[200..].as_mut_ptr(), 200, Access::ReadWrite) }
-        .expect("TCP can expose any memory");
+    unsafe { receiver.net.register(Peer(0), memory[200..].as_mut_ptr(), 200, Access::ReadWrite) }
+        .expect("TCP can register any memory");
     for piece in bytes.chunks(61) {
         // A rank ends its job at the first fault.
         if receiver.log.has_fault {

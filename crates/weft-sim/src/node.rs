@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use weft_transport::net::Endpoint;
 use weft_transport::rdma::Rdma;
-use weft_transport::{Access, Limits, Peer, Post, ProcessName, Region, Sink, Token, Transport};
+use weft_transport::{
+    Access, Capabilities, Peer, Post, ProcessName, RemoteKey, Sink, Token, Transport,
+};
 
 use crate::world::Seat;
 
@@ -33,8 +35,8 @@ impl Node {
 }
 
 impl Transport for Node {
-    fn limits(&mut self, peer: Peer) -> Limits {
-        self.to(peer).limits(peer)
+    fn capabilities(&mut self, peer: Peer) -> Capabilities {
+        self.to(peer).capabilities(peer)
     }
 
     #[inline]
@@ -47,44 +49,44 @@ impl Transport for Node {
         self.net.poll(sink)
     }
 
-    unsafe fn expose(
+    unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         // SAFETY: the caller's promise.
-        unsafe { self.to(peer).expose(peer, address, len, access) }
+        unsafe { self.to(peer).register(peer, address, len, access) }
     }
 
-    fn conceal(&mut self, peer: Peer, region: &Region) {
-        self.net.conceal(peer, region);
+    fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {
+        self.net.deregister(peer, rkey);
     }
 
     unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
         token: Token,
     ) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.to(peer).read(peer, region, offset, into, len, token) }
+        unsafe { self.to(peer).read(peer, rkey, offset, into, len, token) }
     }
 
     unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,
         token: Token,
     ) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.to(peer).write(peer, region, offset, from, len, token) }
+        unsafe { self.to(peer).write(peer, rkey, offset, from, len, token) }
     }
 }

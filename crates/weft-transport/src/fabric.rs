@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use crate::contact::{Card, host_id};
 use crate::net::{Network, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
+use crate::post::{Access, Capabilities, Fault, Path, Post, RemoteKey, Sink, Token, Way};
 use crate::random::random;
 use crate::shm::{self, LinkId, Shm};
 use crate::tiny::Tiny;
@@ -344,9 +344,9 @@ fn duplicate(descriptors: [Option<BorrowedFd>; 2]) -> io::Result<Vec<OwnedFd>> {
 }
 
 /// The address of `len` bytes at `offset`, if the region holds them.
-fn address_in(region: &Region, offset: usize, len: usize) -> Option<u64> {
+fn address_in(rkey: &RemoteKey, offset: usize, len: usize) -> Option<u64> {
     let end = offset.checked_add(len)? as u64;
-    region.address.checked_add(offset as u64).filter(|_| end <= region.len)
+    rkey.address.checked_add(offset as u64).filter(|_| end <= rkey.len)
 }
 
 /// Keeps the network's code out of the loop that waits on shared memory.
@@ -375,10 +375,10 @@ fn send_tiny(
 
 impl Transport for Fabric {
     #[inline(always)]
-    fn limits(&mut self, peer: Peer) -> Limits {
+    fn capabilities(&mut self, peer: Peer) -> Capabilities {
         match (self.route(peer), &self.network) {
-            (Route::Network, Some(network)) => network.limits(peer),
-            _ => self.shm.as_ref().map_or(shm::LIMITS, Shm::limits),
+            (Route::Network, Some(network)) => network.capabilities(peer),
+            _ => self.shm.as_ref().map_or(shm::CAPABILITIES, Shm::capabilities),
         }
     }
 
@@ -440,7 +440,7 @@ impl Transport for Fabric {
     fn stream_frame(&mut self, peer: Peer) -> usize {
         match (self.route(peer), &self.shm) {
             (Route::Shm(_), Some(shm)) => shm.stream_frame(),
-            _ => self.limits(peer).frame,
+            _ => self.capabilities(peer).frame,
         }
     }
 
@@ -449,46 +449,48 @@ impl Transport for Fabric {
         self.shm.as_ref()?.faster_way(len)
     }
 
-    unsafe fn expose(
+    unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         match self.route(peer) {
-            Route::Shm(_) => self.shm.as_ref()?.expose(address, len, access),
+            Route::Shm(_) => self.shm.as_ref()?.register(address, len, access),
             // SAFETY: the caller's promise.
-            Route::Network => unsafe { self.network.as_mut()?.expose(peer, address, len, access) },
+            Route::Network => unsafe {
+                self.network.as_mut()?.register(peer, address, len, access)
+            },
             Route::Unknown => None,
         }
     }
 
-    fn conceal(&mut self, peer: Peer, region: &Region) {
+    fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {
         if let (Route::Network, Some(network)) = (self.route(peer), &mut self.network) {
-            network.conceal(peer, region);
+            network.deregister(peer, rkey);
         }
     }
 
     unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
         token: Token,
     ) -> bool {
         weft_valgrind::will_be_written(into, len);
-        let Some(from) = address_in(region, offset, len) else { return false };
+        let Some(from) = address_in(rkey, offset, len) else { return false };
         match (self.route(peer), &mut self.shm, &mut self.network) {
             // SAFETY: the caller's promise.
             (Route::Shm(link), Some(shm), _) => unsafe {
-                shm.read(link, (region, from), into, len, token)
+                shm.read(link, (rkey, from), into, len, token)
             },
             // SAFETY: the caller's promise.
             (Route::Network, _, Some(network)) => unsafe {
-                network.read(peer, region, offset, into, len, token)
+                network.read(peer, rkey, offset, into, len, token)
             },
             _ => false,
         }
@@ -497,19 +499,19 @@ impl Transport for Fabric {
     unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,
         token: Token,
     ) -> bool {
-        let Some(into) = address_in(region, offset, len) else { return false };
+        let Some(into) = address_in(rkey, offset, len) else { return false };
         match (self.route(peer), &mut self.shm, &mut self.network) {
             // SAFETY: the caller's promise.
             (Route::Shm(link), Some(shm), _) => unsafe { shm.write(link, from, into, len, token) },
             // SAFETY: the caller's promise.
             (Route::Network, _, Some(network)) => unsafe {
-                network.write(peer, region, offset, from, len, token)
+                network.write(peer, rkey, offset, from, len, token)
             },
             _ => false,
         }

@@ -22,7 +22,7 @@ pub use copy::{copy_bytes, move_bytes};
 pub use fabric::{Directory, Fabric, Placement};
 pub use memory::{Bytes, Memory, MemoryKind, Pointer};
 pub use peer::{Peer, Peers, ProcessName};
-pub use post::{Access, Fault, Limits, Path, Post, Region, Sink, Token, Way};
+pub use post::{Access, Capabilities, Fault, Path, Post, RemoteKey, Sink, Token, Way};
 pub use random::random;
 pub use shm::SharedMemory;
 pub use tiny::Tiny;

@@ -16,7 +16,7 @@ pub enum Post {
 
 /// The sizes that suit the path to one peer.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct Capabilities {
     /// The most bytes in one frame; at least 256. It never shrinks.
     pub frame: usize,
     /// Messages up to this size are best sent at once in frames, and larger ones on request.
@@ -43,14 +43,14 @@ pub enum Access {
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
 #[repr(C)]
-pub struct Region {
+pub struct RemoteKey {
     pub address: u64,
     pub len: u64,
     /// Meaningful only to the transport that made the region. It has room for eight rails' keys.
     pub key: [u32; 10],
 }
 
-/// The caller's name for a read or a write of a [`Region`].
+/// The caller's name for a read or a write of a [`RemoteKey`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u32);
 

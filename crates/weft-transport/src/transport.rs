@@ -1,16 +1,16 @@
 //! The seam between the message protocols and everything that moves bytes.
 
 use crate::peer::Peer;
-use crate::post::{Access, Limits, Post, Region, Sink, Token, Way};
+use crate::post::{Access, Capabilities, Post, RemoteKey, Sink, Token, Way};
 use crate::tiny::Tiny;
 
 /// Delivers frames to other processes in order and exactly once, and moves exposed memory.
 pub trait Transport {
-    fn limits(&mut self, peer: Peer) -> Limits;
+    fn capabilities(&mut self, peer: Peer) -> Capabilities;
 
-    /// The frame length for messages beyond the eager limit; at least [`Limits::frame`].
+    /// The frame length for messages beyond the eager limit; at least [`Capabilities::frame`].
     fn stream_frame(&mut self, peer: Peer) -> usize {
-        self.limits(peer).frame
+        self.capabilities(peer).frame
     }
 
     /// Lends `fill` a slot of `len` bytes, at most [`Self::stream_frame`], and sends it.
@@ -47,16 +47,16 @@ pub trait Transport {
     /// Lets `peer` reach `len` bytes at `address`. `None` if this path moves data only in frames.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until [`Self::conceal`].
-    unsafe fn expose(
+    /// The memory stays valid for `access` until [`Self::deregister`].
+    unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region>;
+    ) -> Option<RemoteKey>;
 
-    fn conceal(&mut self, peer: Peer, region: &Region);
+    fn deregister(&mut self, peer: Peer, rkey: &RemoteKey);
 
     /// Starts to copy `len` bytes from `offset` in the peer's region. If the answer is true, a
     /// later poll reports `token`.
@@ -66,7 +66,7 @@ pub trait Transport {
     unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
@@ -80,7 +80,7 @@ pub trait Transport {
     unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,

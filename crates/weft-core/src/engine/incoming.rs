@@ -1,7 +1,7 @@
 //! Acts on the frames that a poll finds. Every length and request in them is checked first.
 
 use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, Region, Sink, Token};
+use weft_transport::{Fault, Peer, RemoteKey, Sink, Token};
 use zerocopy::FromBytes;
 
 use super::message::{Envelope, Status};
@@ -162,13 +162,14 @@ impl State {
     fn handle_offer(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
         let (Announcement { envelope, len, send, .. }, rest) =
             FromBytes::read_from_prefix(bytes).ok()?;
-        let region = if rest.is_empty() { None } else { Some(Region::read_from_bytes(rest).ok()?) };
+        let rkey =
+            if rest.is_empty() { None } else { Some(RemoteKey::read_from_bytes(rest).ok()?) };
         let len = usize::try_from(len).ok()?;
         // The sender may be out of credit. If it is of a larger job, all its credit is less than a batch.
-        if region.is_none() && self.channel(from).owed > 0 {
+        if rkey.is_none() && self.channel(from).owed > 0 {
             self.return_credit(from);
         }
-        self.arrive(envelope, Arrival { from, len, send, body: Body::Offered(region) });
+        self.arrive(envelope, Arrival { from, len, send, body: Body::Offered(rkey) });
         Some(())
     }
 

@@ -24,7 +24,7 @@ use std::ptr::NonNull;
 use std::task::Waker;
 
 use smallvec::smallvec;
-use weft_transport::{Fabric, Peer, Post, Region, Sink, Tiny, Token, Transport, copy_bytes};
+use weft_transport::{Fabric, Peer, Post, RemoteKey, Sink, Tiny, Token, Transport, copy_bytes};
 
 pub use self::direct::LONGEST_DIRECT;
 use self::flow_control::ENVELOPE_COST;
@@ -252,7 +252,7 @@ impl<T: Transport> Engine<T> {
             mode,
             stage,
             position: Default::default(),
-            region: None,
+            rkey: None,
             cancel_wanted: false,
         };
         self.state.requests.add(envelope.context, Work::Send(sending))
@@ -372,14 +372,14 @@ impl<T: Transport> Engine<T> {
     pub unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
     ) -> Option<Request> {
         // SAFETY: the caller's promise.
         self.transfer(|transport, token| unsafe {
-            transport.read(peer, region, offset, into, len, token)
+            transport.read(peer, rkey, offset, into, len, token)
         })
     }
 
@@ -390,14 +390,14 @@ impl<T: Transport> Engine<T> {
     pub unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,
     ) -> Option<Request> {
         // SAFETY: the caller's promise.
         self.transfer(|transport, token| unsafe {
-            transport.write(peer, region, offset, from, len, token)
+            transport.write(peer, rkey, offset, from, len, token)
         })
     }
 

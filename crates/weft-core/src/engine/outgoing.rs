@@ -1,6 +1,6 @@
 //! Turns queued sends and replies into frames, as far as the transport has room.
 
-use weft_transport::{Access, Limits, Peer, Post, Token, Transport, Way};
+use weft_transport::{Access, Capabilities, Peer, Post, Token, Transport, Way};
 use zerocopy::IntoBytes;
 
 use super::message::SendMode;
@@ -19,17 +19,17 @@ const FRAMES_OF_A_STREAM: usize = 8;
 #[inline(always)]
 fn post(
     transport: &mut impl Transport,
-    (to, limits): (Peer, Limits),
+    (to, capabilities): (Peer, Capabilities),
     (kind, header): (u8, &[u8]),
     payload: &Payload,
     range: std::ops::Range<usize>,
 ) -> Option<usize> {
     let frame = match range.end / FRAMES_OF_A_STREAM {
-        share if share > limits.frame => {
+        share if share > capabilities.frame => {
             let even = (1 << share.ilog2()) + wire::PADDED_HEADER;
-            transport.stream_frame(to).min(even).max(limits.frame)
+            transport.stream_frame(to).min(even).max(capabilities.frame)
         }
-        _ => limits.frame,
+        _ => capabilities.frame,
     };
     let len = range.len().min(frame - header.len());
     let post = match payload.slice(range.start..range.start + len) {
@@ -68,14 +68,14 @@ impl State {
         while let Some(work) = self.deferred.pop_front() {
             match work {
                 Deferred::FinishSend(send) => self.finish_send(transport, send),
-                Deferred::Read { receive, region } => {
+                Deferred::Read { receive, rkey } => {
                     let len = self.requests[receive].completion.status.bytes;
                     let receiving = self.receiving(receive);
                     let (from, _) = receiving.offer.expect("only offers are read");
                     // SAFETY: the payload holds `len` bytes, and is lent to the receive, which
                     // stays pending until the token is reported.
                     let started = receiving.payload.contiguous().is_some_and(|into| unsafe {
-                        transport.read(from, &region, 0, into, len, Token(receive.index()))
+                        transport.read(from, &rkey, 0, into, len, Token(receive.index()))
                     });
                     if !started {
                         self.end_read(receive, false);
@@ -96,7 +96,7 @@ impl State {
 
     /// `None` if something is left.
     fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
-        let limits = transport.limits(peer);
+        let capabilities = transport.capabilities(peer);
         for _ in 0..BURST {
             if !self.channel(peer).held.is_empty() {
                 self.release_held(peer);
@@ -108,10 +108,11 @@ impl State {
                     transport.try_send(peer, kind, bytes.len(), |slot| slot.copy_from_slice(bytes));
                 (post == Post::Done).then(|| channel.controls.pop_front())?;
             } else if let Some(send) = channel.sends.front() {
-                self.transmit(transport, (peer, limits), send)?;
+                self.transmit(transport, (peer, capabilities), send)?;
             } else {
                 if channel.held.is_empty() {
-                    channel.short_below = limits.eager.min(limits.frame - wire::SHORT_HEADER) + 1;
+                    channel.short_below =
+                        capabilities.eager.min(capabilities.frame - wire::SHORT_HEADER) + 1;
                 }
                 return Some(());
             }
@@ -124,10 +125,10 @@ impl State {
     fn transmit(
         &mut self,
         transport: &mut impl Transport,
-        path: (Peer, Limits),
+        path: (Peer, Capabilities),
         send: Request,
     ) -> Option<()> {
-        let (peer, limits) = path;
+        let (peer, capabilities) = path;
         let most_offers = self.most_offers;
         let (envelope, len) = (self.sending(send).envelope, self.sending(send).payload.len());
         let channel = self.channel(peer);
@@ -147,15 +148,15 @@ impl State {
             Some(Way::Frames) => false,
             Some(Way::Read) if sending.mode == SendMode::Collective => true,
             // A small message that lacks only credit is not worth pinning.
-            _ => len > limits.eager,
+            _ => len > capabilities.eager,
         };
-        let is_eager = len <= limits.eager && has_credit && !is_read;
+        let is_eager = len <= capabilities.eager && has_credit && !is_read;
         let stage = match sending.stage {
             Stage::New if is_behind_held || !(is_eager || may_offer) => Stage::Held,
             Stage::New | Stage::Released if is_eager => {
                 let then_wait = sending.mode == SendMode::Synchronous;
                 let announcement = padded(announce(if then_wait { send } else { Request::SENT }));
-                let header = if !then_wait && wire::SHORT_HEADER + len <= limits.frame {
+                let header = if !then_wait && wire::SHORT_HEADER + len <= capabilities.frame {
                     (wire::SHORT, envelope.as_bytes())
                 } else {
                     (wire::EAGER, &announcement[..wire::eager_header(len)])
@@ -166,20 +167,20 @@ impl State {
             }
             Stage::New | Stage::Released => {
                 let address = payload.contiguous().filter(|_| is_read);
-                // SAFETY: the payload is lent to the send, and `finish_send` conceals it first.
-                sending.region = address.and_then(|address| unsafe {
-                    transport.expose(peer, address, len, Access::Read)
+                // SAFETY: the payload is lent to the send, and `finish_send` deregisters it first.
+                sending.rkey = address.and_then(|address| unsafe {
+                    transport.register(peer, address, len, Access::Read)
                 });
                 self.channel(peer).bytes_sent += len as u64;
                 Stage::Offering
             }
             Stage::Offering => {
                 let announcement = announce(send);
-                let region = sending.region.as_ref().map_or(&[][..], IntoBytes::as_bytes);
+                let rkey = sending.rkey.as_ref().map_or(&[][..], IntoBytes::as_bytes);
                 let size = size_of::<Announcement>();
-                let post = transport.try_send(peer, wire::OFFER, size + region.len(), |slot| {
+                let post = transport.try_send(peer, wire::OFFER, size + rkey.len(), |slot| {
                     slot[..size].copy_from_slice(announcement.as_bytes());
-                    slot[size..].copy_from_slice(region);
+                    slot[size..].copy_from_slice(rkey);
                 });
                 (post == Post::Done).then_some(Stage::Waiting)?
             }
@@ -225,8 +226,8 @@ impl State {
 
     pub fn finish_send(&mut self, transport: &mut impl Transport, send: Request) {
         let sending = self.sending(send);
-        if let Some(region) = &sending.region {
-            transport.conceal(sending.to, region);
+        if let Some(rkey) = &sending.rkey {
+            transport.deregister(sending.to, rkey);
         }
         self.complete(send);
     }

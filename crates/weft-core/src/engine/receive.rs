@@ -1,6 +1,6 @@
 //! Joins a receive and a message, whichever came first.
 
-use weft_transport::{Peer, Region};
+use weft_transport::{Peer, RemoteKey};
 
 use super::message::{Envelope, Status};
 use super::request::{Receiving, Request, Work};
@@ -62,7 +62,7 @@ impl State {
                 self.finish_eager(receive, from, send, len);
             }
             Body::Offered(_) if from == self.me => self.copy_locally(send, receive),
-            Body::Offered(region) => self.answer_offer(receive, from, send, region),
+            Body::Offered(rkey) => self.answer_offer(receive, from, send, rkey),
         }
     }
 
@@ -80,14 +80,14 @@ impl State {
         receive: Request,
         from: Peer,
         send: Request,
-        region: Option<Region>,
+        rkey: Option<RemoteKey>,
     ) {
         self.receiving(receive).offer = Some((from, send));
-        match region {
+        match rkey {
             _ if self.requests[receive].completion.status.bytes == 0 => {
                 self.end_read(receive, true)
             }
-            Some(region) => self.deferred.push_back(Deferred::Read { receive, region }),
+            Some(rkey) => self.deferred.push_back(Deferred::Read { receive, rkey }),
             None => self.end_read(receive, false),
         }
     }

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use foldhash::HashMap;
 use slab::Slab;
-use weft_transport::{Peer, Region};
+use weft_transport::{Peer, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::message::{Context, Envelope, Pattern, SendMode, Status};
@@ -65,7 +65,7 @@ pub struct Sending {
     pub mode: SendMode,
     pub stage: Stage,
     pub position: Position,
-    pub region: Option<Region>,
+    pub rkey: Option<RemoteKey>,
     pub cancel_wanted: bool,
 }
 
@@ -96,7 +96,7 @@ pub enum Stage {
         len: usize,
         then_wait: bool,
     },
-    /// The receiver has answered for the last time, and only the region is left to conceal.
+    /// The receiver has answered for the last time, and only the region is left to deregister.
     Answered,
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, Region};
+use weft_transport::{Fault, Peer, RemoteKey};
 
 use super::flow_control::{ENVELOPE_COST, Flow, Held, most_offers};
 use super::foreign::Foreign;
@@ -49,7 +49,7 @@ impl Identified for Request {
 pub enum Body {
     Held(SmallVec<[u8; 64]>),
     /// The data is still with the sender, which may be this process.
-    Offered(Option<Region>),
+    Offered(Option<RemoteKey>),
 }
 
 /// A message whose `MORE` frames are on their way.
@@ -98,7 +98,7 @@ impl Channel {
 
 /// Work that needs the transport, found while the transport was polling.
 pub enum Deferred {
-    Read { receive: Request, region: Region },
+    Read { receive: Request, rkey: RemoteKey },
     FinishSend(Request),
 }
 

@@ -21,7 +21,7 @@ pub const SHORT: u8 = 0;
 pub const EAGER: u8 = 1;
 /// The next bytes of the message in progress.
 pub const MORE: u8 = 2;
-/// An [`Announcement`], and a [`Region`](weft_transport::Region) if the data can be read in place.
+/// An [`Announcement`], and a [`RemoteKey`](weft_transport::RemoteKey) if the data can be read in place.
 pub const OFFER: u8 = 3;
 /// A [`Stream`] and the start of its message.
 pub const STREAM: u8 = 4;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use weft_transport::{Access, Region, Transport};
+use weft_transport::{Access, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::action::{Action, PIECE_BYTES};
@@ -20,7 +20,7 @@ use crate::process::{Agent, AgentId, Engine, Request};
 struct Caller {
     description: Vec<u8>,
     datatype: Option<Datatype>,
-    region: Option<Region>,
+    rkey: Option<RemoteKey>,
     /// A command was refused, and the next reply will say so.
     was_refused: bool,
 }
@@ -83,8 +83,8 @@ impl Server {
             engine.detach(receive);
         }
         for (origin, caller) in self.callers.drain() {
-            if let Some(region) = &caller.region {
-                engine.transport().conceal(self.team.local().peer(origin), region);
+            if let Some(rkey) = &caller.rkey {
+                engine.transport().deregister(self.team.local().peer(origin), rkey);
             }
         }
         self.reap(|send| engine.test(send).is_some());
@@ -131,8 +131,8 @@ impl Server {
             Order::Retry => self.grant(engine),
             Order::Flush => self.reply(engine, origin, DONE),
             Order::Expose => {
-                let region = self.expose(engine, origin);
-                self.reply(engine, origin, region.as_ref().map_or(DONE, IntoBytes::as_bytes));
+                let rkey = self.register(engine, origin);
+                self.reply(engine, origin, rkey.as_ref().map_or(DONE, IntoBytes::as_bytes));
             }
         }
         Some(())
@@ -186,20 +186,20 @@ impl Server {
     }
 
     /// Replaces any earlier region, which may have been made for a path that has since died.
-    fn expose(&mut self, engine: &mut Engine, origin: usize) -> Option<Region> {
+    fn register(&mut self, engine: &mut Engine, origin: usize) -> Option<RemoteKey> {
         let (peer, own) = (self.team.local().peer(origin), self.memory.segment(self.team.rank()));
         let caller = self.callers.entry(origin).or_default();
-        let old = caller.region.take();
+        let old = caller.rkey.take();
         if self.memory.flavor != Flavor::Dynamic {
-            // SAFETY: the memory lasts as long as the window, and `close` conceals it.
-            caller.region =
-                unsafe { engine.transport().expose(peer, own.base, own.size, Access::ReadWrite) };
+            // SAFETY: the memory lasts as long as the window, and `close` deregisters it.
+            caller.rkey =
+                unsafe { engine.transport().register(peer, own.base, own.size, Access::ReadWrite) };
         }
         // Last, or the window would be deregistered under the origin's puts that are in flight.
         if let Some(old) = old {
-            engine.transport().conceal(peer, &old);
+            engine.transport().deregister(peer, &old);
         }
-        caller.region
+        caller.rkey
     }
 
     fn reply(&mut self, engine: &mut Engine, origin: usize, bytes: &[u8]) {

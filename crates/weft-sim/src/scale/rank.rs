@@ -7,10 +7,10 @@ use weft_core::collective::Messenger;
 use weft_core::datatype::Buffer;
 use weft_core::engine::{Engine, Envelope, Pattern, Request, SendMode, Status};
 use weft_core::{Peer, Result};
-use weft_transport::{Access, Limits, Post, Region, Sink, Token, Transport};
+use weft_transport::{Access, Capabilities, Post, RemoteKey, Sink, Token, Transport};
 
 /// So that every message here is one frame, as a small one is on a real path.
-const LIMITS: Limits = Limits { frame: 1 << 20, eager: 1 << 20 };
+const CAPABILITIES: Capabilities = Capabilities { frame: 1 << 20, eager: 1 << 20 };
 
 pub struct Frame {
     pub from: Peer,
@@ -25,8 +25,8 @@ pub struct Port {
 }
 
 impl Transport for Port {
-    fn limits(&mut self, _: Peer) -> Limits {
-        LIMITS
+    fn capabilities(&mut self, _: Peer) -> Capabilities {
+        CAPABILITIES
     }
 
     fn try_send(&mut self, to: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
@@ -41,16 +41,16 @@ impl Transport for Port {
         false
     }
 
-    unsafe fn expose(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<Region> {
+    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
         None
     }
 
-    fn conceal(&mut self, _: Peer, _: &Region) {}
+    fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
 
     unsafe fn read(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *mut u8,
         _: usize,
@@ -62,7 +62,7 @@ impl Transport for Port {
     unsafe fn write(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *const u8,
         _: usize,
@@ -76,7 +76,7 @@ pub struct Rank(Mutex<Engine<Port>>);
 
 impl Rank {
     pub fn new(me: Peer, network: Sender<Frame>) -> Self {
-        Self(Mutex::new(Engine::new(Port { me, network }, me, LIMITS.eager)))
+        Self(Mutex::new(Engine::new(Port { me, network }, me, CAPABILITIES.eager)))
     }
 
     pub fn engine(&self) -> MutexGuard<'_, Engine<Port>> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use weft_core::Peer;
 use weft_core::engine::{Request, SendMode};
-use weft_transport::{Access, Region, Transport};
+use weft_transport::{Access, RemoteKey, Transport};
 
 use crate::cluster::Cluster;
 use crate::messages::{self, Operation, content};
@@ -56,7 +56,7 @@ impl Buffers {
 #[derive(Default)]
 struct Window {
     memory: Vec<u8>,
-    region: Option<Region>,
+    rkey: Option<RemoteKey>,
     /// The serial number of its content, once the put under way has ended.
     serial: usize,
     /// True for a put.
@@ -116,12 +116,12 @@ impl Traffic {
         has_started
     }
 
-    /// Checks the windows one last time, and conceals them.
+    /// Checks the windows one last time, and deregisters them.
     pub fn finish(&mut self, cluster: &mut Cluster) {
         for (&(origin, target), Flow { window, .. }) in &mut self.flows {
             window.check();
-            if let Some(region) = window.region.take() {
-                cluster.rank(target).engine.transport().conceal(Peer(origin as u32), &region);
+            if let Some(rkey) = window.rkey.take() {
+                cluster.rank(target).engine.transport().deregister(Peer(origin as u32), &rkey);
             }
         }
     }
@@ -212,11 +212,11 @@ impl Flow {
                 };
                 let (peer, local) = (Peer(target as u32), bytes.as_mut_ptr());
                 // SAFETY: the stage keeps the bytes until the request has ended.
-                let started = window.region.and_then(|region| unsafe {
+                let started = window.rkey.and_then(|rkey| unsafe {
                     if is_put {
-                        engine.write(peer, &region, 0, local, WINDOW_BYTES)
+                        engine.write(peer, &rkey, 0, local, WINDOW_BYTES)
                     } else {
-                        engine.read(peer, &region, 0, local, WINDOW_BYTES)
+                        engine.read(peer, &rkey, 0, local, WINDOW_BYTES)
                     }
                 });
                 window.stage = match started {
@@ -232,7 +232,7 @@ impl Flow {
         };
         if has_failed {
             if let Some(engine) = cluster.running(target) {
-                window.expose(engine.transport(), Peer(origin as u32));
+                window.register(engine.transport(), Peer(origin as u32));
             }
             if is_put {
                 window.stage = Stage::Sending(window.serial);
@@ -250,12 +250,12 @@ impl Window {
         assert!(is_right, "data: a window does not hold its last put, {}", self.serial);
     }
 
-    fn expose(&mut self, transport: &mut impl Transport, origin: Peer) {
+    fn register(&mut self, transport: &mut impl Transport, origin: Peer) {
         let (start, len) = (self.memory.as_mut_ptr(), self.memory.len());
         // SAFETY: the memory is never moved, and outlives the exposure or the engine.
-        let new = unsafe { transport.expose(origin, start, len, Access::ReadWrite) };
-        if let Some(old) = std::mem::replace(&mut self.region, new) {
-            transport.conceal(origin, &old);
+        let new = unsafe { transport.register(origin, start, len, Access::ReadWrite) };
+        if let Some(old) = std::mem::replace(&mut self.rkey, new) {
+            transport.deregister(origin, &old);
         }
     }
 }

@@ -11,7 +11,7 @@ use weft_sim::Dice;
 use weft_sim::messages::{self, Operation, content};
 use weft_transport::Sink;
 
-use self::wire::{LIMITS, Network, Wire};
+use self::wire::{CAPABILITIES, Network, Wire};
 
 const RANKS: usize = 3;
 const ALLOWANCE: usize = 3000;
@@ -65,7 +65,8 @@ impl Job {
 
 fn length(dice: &mut Dice) -> usize {
     let edge =
-        [1, LIMITS.frame - 64, LIMITS.frame - 16, LIMITS.eager, ALLOWANCE, 5000][dice.roll(6)];
+        [1, CAPABILITIES.frame - 64, CAPABILITIES.frame - 16, CAPABILITIES.eager, ALLOWANCE, 5000]
+            [dice.roll(6)];
     edge + dice.roll(3) - 1
 }
 

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use weft_sim::Dice;
-use weft_transport::{Access, Limits, Peer, Post, Region, Sink, Token, Transport};
+use weft_transport::{Access, Capabilities, Peer, Post, RemoteKey, Sink, Token, Transport};
 
-pub const LIMITS: Limits = Limits { frame: 256, eager: 1000 };
+pub const CAPABILITIES: Capabilities = Capabilities { frame: 256, eager: 1000 };
 const FRAMES_IN_FLIGHT: usize = 6;
 
 type Frames = VecDeque<(u8, Vec<u8>)>;
@@ -17,7 +17,7 @@ pub struct Network {
     /// By receiver, then by sender.
     pub frames: Vec<Vec<Frames>>,
     pub exposed: HashSet<u64>,
-    reads: HashMap<Peer, Vec<(Region, *mut u8, usize, Token)>>,
+    reads: HashMap<Peer, Vec<(RemoteKey, *mut u8, usize, Token)>>,
 }
 
 impl Network {
@@ -34,12 +34,12 @@ pub struct Wire {
 }
 
 impl Transport for Wire {
-    fn limits(&mut self, _: Peer) -> Limits {
-        LIMITS
+    fn capabilities(&mut self, _: Peer) -> Capabilities {
+        CAPABILITIES
     }
 
     fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        assert!(len <= LIMITS.frame && peer != self.me);
+        assert!(len <= CAPABILITIES.frame && peer != self.me);
         let network = &mut *self.network.borrow_mut();
         let frames = &mut network.frames[peer.index()][self.me.index()];
         if frames.len() == FRAMES_IN_FLIGHT || network.dice.roll(4) == 0 {
@@ -60,37 +60,37 @@ impl Transport for Wire {
         }
         let reads = network.reads.entry(self.me).or_default();
         if !reads.is_empty() {
-            let (region, into, len, token) = reads.swap_remove(network.dice.roll(reads.len()));
-            assert!(network.exposed.contains(&region.address) && len as u64 <= region.len);
+            let (rkey, into, len, token) = reads.swap_remove(network.dice.roll(reads.len()));
+            assert!(network.exposed.contains(&rkey.address) && len as u64 <= rkey.len);
             let succeeded = network.dice.roll(4) > 0;
             let moved = if succeeded { len } else { len / 2 };
             // SAFETY: the source is still exposed, and the reader vouched for `into`.
-            unsafe { std::ptr::copy(region.address as *const u8, into, moved) };
+            unsafe { std::ptr::copy(rkey.address as *const u8, into, moved) };
             sink.transfer_ended(token, succeeded);
         }
         true
     }
 
-    unsafe fn expose(
+    unsafe fn register(
         &mut self,
         _: Peer,
         address: *mut u8,
         len: usize,
         _: Access,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         let network = &mut *self.network.borrow_mut();
-        let region = Region { address: address as u64, len: len as u64, ..Region::default() };
-        (network.dice.roll(4) > 0 && network.exposed.insert(region.address)).then_some(region)
+        let rkey = RemoteKey { address: address as u64, len: len as u64, ..RemoteKey::default() };
+        (network.dice.roll(4) > 0 && network.exposed.insert(rkey.address)).then_some(rkey)
     }
 
-    fn conceal(&mut self, _: Peer, region: &Region) {
-        assert!(self.network.borrow_mut().exposed.remove(&region.address));
+    fn deregister(&mut self, _: Peer, rkey: &RemoteKey) {
+        assert!(self.network.borrow_mut().exposed.remove(&rkey.address));
     }
 
     unsafe fn read(
         &mut self,
         _: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         _: usize,
         into: *mut u8,
         len: usize,
@@ -102,14 +102,14 @@ impl Transport for Wire {
             .reads
             .entry(self.me)
             .or_default()
-            .extend(accepted.then_some((*region, into, len, token)));
+            .extend(accepted.then_some((*rkey, into, len, token)));
         accepted
     }
 
     unsafe fn write(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *const u8,
         _: usize,

@@ -30,9 +30,9 @@ impl Sender {
         for range in ranges {
             let (link, buffer) = (&mut self.rig.links[0], &mut self.memory[range]);
             // SAFETY: the memory outlives the exposure.
-            let region =
-                unsafe { link.expose(PEER, buffer.as_mut_ptr(), buffer.len(), Access::Read) };
-            link.conceal(PEER, &region.unwrap());
+            let rkey =
+                unsafe { link.register(PEER, buffer.as_mut_ptr(), buffer.len(), Access::Read) };
+            link.deregister(PEER, &rkey.unwrap());
         }
         self.rig.world().rdma.registrations - before
     }

@@ -57,27 +57,21 @@ fn transfers_move_their_range_and_leave_no_discarded_page_registered() {
         let (mut window, mut copy) = (vec![0; end + 5], vec![0; end + 5]);
         // SAFETY: the memory outlives the exposure and the transfers.
         unsafe {
-            let region =
-                rig.links[1].expose(PEER, window.as_mut_ptr(), end + 5, Access::ReadWrite).unwrap();
+            let rkey = rig.links[1]
+                .register(PEER, window.as_mut_ptr(), end + 5, Access::ReadWrite)
+                .unwrap();
             for range in &ranges {
                 let from = source.as_ptr().add(range.start);
-                assert!(rig.links[0].write(
-                    PEER,
-                    &region,
-                    range.start,
-                    from,
-                    range.len(),
-                    Token(0)
-                ));
+                assert!(rig.links[0].write(PEER, &rkey, range.start, from, range.len(), Token(0)));
             }
             rig.until(|logs| logs[0].transfers.len() == ranges.len());
             for range in &ranges {
                 let into = copy.as_mut_ptr().add(range.start);
-                assert!(rig.links[0].read(PEER, &region, range.start, into, range.len(), Token(1)));
+                assert!(rig.links[0].read(PEER, &rkey, range.start, into, range.len(), Token(1)));
             }
             rig.flood(&[0, 1], &[PEER], 2);
             rig.until(|logs| logs[0].transfers.len() == 2 * ranges.len());
-            rig.links[1].conceal(PEER, &region);
+            rig.links[1].deregister(PEER, &rkey);
         }
         assert!(window == [&[0; 3], &source[first..], &[0; 5]].concat() && copy == window);
         assert!(rig.logs[0].transfers.iter().all(|&(_, succeeded)| succeeded));
@@ -97,12 +91,12 @@ fn a_window_is_registered_once_and_until_its_last_exposure_ends() {
     let mut window = vec![0; 3 << 20];
     let (start, len) = (window.as_mut_ptr(), window.len());
     // SAFETY: the memory outlives the exposures.
-    let mut expose = |peer, access| unsafe { rig.links[0].expose(peer, start, len, access) };
-    let regions = peers.map(|peer| expose(peer, Access::ReadWrite).unwrap());
-    assert_eq!(expose(PEER, Access::Read), None, "half of the limit is kept for connections");
-    for (peer, region) in peers.into_iter().zip(regions) {
+    let mut register = |peer, access| unsafe { rig.links[0].register(peer, start, len, access) };
+    let rkeys = peers.map(|peer| register(peer, Access::ReadWrite).unwrap());
+    assert_eq!(register(PEER, Access::Read), None, "half of the limit is kept for connections");
+    for (peer, rkey) in peers.into_iter().zip(rkeys) {
         assert_eq!(rig.pinned_bytes(0), before + len as u64);
-        rig.links[0].conceal(peer, &region);
+        rig.links[0].deregister(peer, &rkey);
     }
     assert_eq!(rig.pinned_bytes(0), before);
 }
@@ -189,9 +183,9 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         let (mut source, mut copy) = (pattern(50_000), vec![0; 50_000]);
         // SAFETY: the memory outlives the links' use of it.
         unsafe {
-            let region =
-                rig.links[1].expose(PEER, source.as_mut_ptr(), 50_000, Access::Read).unwrap();
-            assert!(rig.links[0].read(PEER, &region, 0, copy.as_mut_ptr(), 50_000, Token(7)));
+            let rkey =
+                rig.links[1].register(PEER, source.as_mut_ptr(), 50_000, Access::Read).unwrap();
+            assert!(rig.links[0].read(PEER, &rkey, 0, copy.as_mut_ptr(), 50_000, Token(7)));
         }
         rig.until(|logs| logs[0].broken > 0);
         (0..2).for_each(|side| rig.links[side].close(PEER, &mut rig.logs[side]));

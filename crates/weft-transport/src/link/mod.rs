@@ -17,7 +17,7 @@ pub use pool::{Batch, Pool, SEGMENT_BYTES, SLAB_BYTES, Segment};
 
 use crate::contact::fingerprint;
 use crate::peer::Peer;
-use crate::post::{Access, Region, Token};
+use crate::post::{Access, RemoteKey, Token};
 
 /// The first bytes of every batch belong to the link, for its credits and flags.
 pub const LINK_HEADER_BYTES: usize = 4;
@@ -162,17 +162,17 @@ pub trait Link: Send + Sized {
     /// layer above.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until it is concealed.
-    unsafe fn expose(
+    /// The memory stays valid for `access` until it is deregistered.
+    unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region>;
+    ) -> Option<RemoteKey>;
 
     /// Ends an exposure, also after `close`.
-    fn conceal(&mut self, peer: Peer, region: &Region);
+    fn deregister(&mut self, peer: Peer, rkey: &RemoteKey);
 
     /// Starts reading a range that lies within `region`. False if it cannot be done.
     ///
@@ -181,7 +181,7 @@ pub trait Link: Send + Sized {
     unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
@@ -195,7 +195,7 @@ pub trait Link: Send + Sized {
     unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,

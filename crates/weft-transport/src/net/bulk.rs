@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 
 use super::record::{Class, Garbled, Header, Span};
-use crate::post::{Access, Region, Token};
+use crate::post::{Access, RemoteKey, Token};
 
 /// Frames wait behind at most this much bulk data.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -62,7 +62,7 @@ impl Arrival {
 
 #[derive(Debug)]
 enum Job {
-    /// The peer's read. Its memory is looked up for each chunk, since it may be concealed.
+    /// The peer's read. Its memory is looked up for each chunk, since it may be deregistered.
     Answer(Span),
     Write(Span, Memory),
 }
@@ -84,24 +84,27 @@ pub struct Bulk {
     last_name: u64,
 }
 
-/// The name of a region that [`Bulk::expose`] made.
-pub fn exposure_of(region: &Region) -> Option<u64> {
-    let [low, high, .., tag] = region.key;
+/// The name of a region that [`Bulk::register`] made.
+pub fn exposure_of(rkey: &RemoteKey) -> Option<u64> {
+    let [low, high, .., tag] = rkey.key;
     (tag == TCP_REGION).then_some(u64::from(high) << 32 | u64::from(low))
 }
 
 impl Bulk {
-    pub fn expose(&mut self, memory: Memory, access: Access) -> Region {
+    pub fn register(&mut self, memory: Memory, access: Access) -> RemoteKey {
         self.last_name += 1;
         self.exposures.insert(self.last_name, (memory, access));
-        let mut region =
-            Region { address: memory.start as u64, len: memory.len as u64, ..Region::default() };
-        let [low, high, .., tag] = &mut region.key;
+        let mut rkey = RemoteKey {
+            address: memory.start as u64,
+            len: memory.len as u64,
+            ..RemoteKey::default()
+        };
+        let [low, high, .., tag] = &mut rkey.key;
         (*low, *high, *tag) = (self.last_name as u32, (self.last_name >> 32) as u32, TCP_REGION);
-        region
+        rkey
     }
 
-    pub fn conceal(&mut self, exposure: u64) {
+    pub fn deregister(&mut self, exposure: u64) {
         self.exposures.remove(&exposure);
     }
 

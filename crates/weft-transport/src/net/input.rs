@@ -68,7 +68,7 @@ pub struct Input {
 
 impl Input {
     /// Stops writing into `exposure`.
-    pub fn conceal(&mut self, exposure: u64) {
+    pub fn deregister(&mut self, exposure: u64) {
         if let Some(arrival) = &mut self.arrival
             && arrival.is_write_into(exposure)
         {
@@ -89,7 +89,7 @@ impl Input {
             let (asked, received);
             if let Some(arrival) = self.arrival.as_mut().filter(|arrival| !arrival.is_discarded) {
                 asked = arrival.memory.len;
-                // SAFETY: the memory is lent until it is concealed or its read ends.
+                // SAFETY: the memory is lent until it is deregistered or its read ends.
                 let place = unsafe { slice::from_raw_parts_mut(arrival.memory.start, asked) };
                 received = socket.receive(place)?;
                 arrival.memory.split_off(received);

@@ -68,7 +68,7 @@ impl Output {
     }
 
     /// Stops using the memory of `exposure`. What has been announced must still be sent.
-    pub fn conceal(&mut self, exposure: u64) {
+    pub fn deregister(&mut self, exposure: u64) {
         if self.exposure.take_if(|sending| *sending == exposure).is_some() && self.body.len > 0 {
             let rest = self.body.split_off(usize::MAX);
             // SAFETY: the memory is valid until this call returns.
@@ -108,7 +108,7 @@ impl Output {
         let mut add = |start: *const u8, len: usize| {
             if len > 0 {
                 // SAFETY: each part is one of our vectors, a segment that is held until it is
-                // acknowledged, or memory that is lent until it is concealed or its write ends.
+                // acknowledged, or memory that is lent until it is deregistered or its write ends.
                 parts[count] = IoSlice::new(unsafe { slice::from_raw_parts(start, len) });
                 count += 1;
             }

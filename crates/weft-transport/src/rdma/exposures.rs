@@ -10,7 +10,7 @@ use slab::Slab;
 use weft_verbs::Device;
 
 use super::memory::MemoryRegion;
-use crate::post::{Access, Region};
+use crate::post::{Access, RemoteKey};
 
 /// The rails that a region has keys for: the first words of its key, by the owner's numbers.
 pub const MOST_RAILS: usize = 8;
@@ -23,17 +23,17 @@ const WRITABLE: u32 = u32::MAX;
 const RAILS: usize = MOST_RAILS + 1;
 
 /// The key for one of the owner's rails.
-pub fn key_on(region: &Region, rail: u32) -> Option<u32> {
+pub fn key_on(rkey: &RemoteKey, rail: u32) -> Option<u32> {
     let rail = rail as usize;
-    (rail < MOST_RAILS && region.key[RAILS] >> rail & 1 == 1).then(|| region.key[rail])
+    (rail < MOST_RAILS && rkey.key[RAILS] >> rail & 1 == 1).then(|| rkey.key[rail])
 }
 
 /// Whether this is a window that was exposed before the pair had a lane on the rail.
-pub fn predates(region: &Region, rail: u32) -> bool {
+pub fn predates(rkey: &RemoteKey, rail: u32) -> bool {
     let rail = rail as usize;
-    region.key[INDEX] == WRITABLE
+    rkey.key[INDEX] == WRITABLE
         && rail < MOST_RAILS
-        && region.key[RAILS] >> (MOST_RAILS + rail) & 1 == 0
+        && rkey.key[RAILS] >> (MOST_RAILS + rail) & 1 == 0
 }
 
 /// `None` once the rail has been closed.
@@ -56,13 +56,13 @@ impl<D: Device> Default for Exposures<D> {
 
 impl<D: Device> Exposures<D> {
     /// Has the memory registered on as many of the numbered `rails` as will take it.
-    pub fn expose(
+    pub fn register(
         &mut self,
         rails: impl Iterator<Item = u32>,
         (start, len): (*mut u8, usize),
         access: Access,
         mut register: impl FnMut(u32, weft_verbs::Access) -> Held<D>,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         // Asking for no more than is needed lets read-only pages be sent.
         let remote_write = access == Access::ReadWrite;
         let needed = weft_verbs::Access {
@@ -74,7 +74,7 @@ impl<D: Device> Exposures<D> {
             // No completion at the target guards a put.
             relaxed_ordering: false,
         };
-        let mut region = Region { address: start as u64, len: len as u64, ..Region::default() };
+        let mut rkey = RemoteKey { address: start as u64, len: len as u64, ..RemoteKey::default() };
         let (mut asked, mut granted, mut readable) = (0, 0, Vec::new());
         for number in rails.filter(|&number| (number as usize) < MOST_RAILS) {
             if asked >> number & 1 == 1 {
@@ -83,7 +83,7 @@ impl<D: Device> Exposures<D> {
             asked |= 1 << number;
             let mut register = || register(number, needed);
             let keys = if remote_write {
-                let shared = match self.writable.entry((number, region.address, region.len)) {
+                let shared = match self.writable.entry((number, rkey.address, rkey.len)) {
                     Entry::Occupied(entry) => Some(entry.into_mut()),
                     Entry::Vacant(entry) => {
                         register().map(|memory| entry.insert((Some(memory), 0)))
@@ -101,17 +101,17 @@ impl<D: Device> Exposures<D> {
                 })
             };
             if let Some(keys) = keys {
-                region.key[number as usize] = keys.remote;
+                rkey.key[number as usize] = keys.remote;
                 granted |= 1 << number;
             }
         }
         if granted == 0 {
             return None;
         }
-        region.key[RAILS] = asked << MOST_RAILS | granted;
-        region.key[INDEX] =
+        rkey.key[RAILS] = asked << MOST_RAILS | granted;
+        rkey.key[INDEX] =
             if remote_write { WRITABLE } else { self.readable.insert(readable) as u32 };
-        Some(region)
+        Some(rkey)
     }
 
     /// Ends the registrations on a rail that has been closed, which would keep its context. True if
@@ -126,14 +126,13 @@ impl<D: Device> Exposures<D> {
         })
     }
 
-    pub fn conceal(&mut self, region: &Region) {
-        if region.key[INDEX] != WRITABLE {
-            self.readable.try_remove(region.key[INDEX] as usize);
+    pub fn deregister(&mut self, rkey: &RemoteKey) {
+        if rkey.key[INDEX] != WRITABLE {
+            self.readable.try_remove(rkey.key[INDEX] as usize);
             return;
         }
-        for rail in (0..MOST_RAILS as u32).filter(|&rail| key_on(region, rail).is_some()) {
-            if let Entry::Occupied(mut entry) =
-                self.writable.entry((rail, region.address, region.len))
+        for rail in (0..MOST_RAILS as u32).filter(|&rail| key_on(rkey, rail).is_some()) {
+            if let Entry::Occupied(mut entry) = self.writable.entry((rail, rkey.address, rkey.len))
             {
                 entry.get_mut().1 -= 1;
                 if entry.get().1 == 0 {

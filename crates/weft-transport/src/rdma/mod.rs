@@ -50,7 +50,7 @@ use transfers::{Direction, Order};
 
 use crate::link::{Activity, Batch, Events, Failure, Link, Meeting};
 use crate::peer::Peer;
-use crate::post::{Access, Region, Token};
+use crate::post::{Access, RemoteKey, Token};
 
 /// The RDMA link to all peers.
 pub struct Rdma<V: Verbs = System> {
@@ -135,25 +135,25 @@ impl<V: Verbs> Rdma<V> {
         &mut self,
         peer: Peer,
         direction: Direction,
-        (region, offset): (&Region, usize),
+        (rkey, offset): (&RemoteKey, usize),
         (local, len): (*mut u8, usize),
         token: Token,
     ) -> bool {
         let stripes = self.stripes_in(peer, len);
         let Some(Pairing { lanes, .. }) = self.pairings.get(&peer) else { return false };
         // A refusal makes the caller ask for the window again, and it then has all the keys.
-        if stripes > 1 && lanes.iter().any(|lane| predates(region, lane.remote_rail)) {
+        if stripes > 1 && lanes.iter().any(|lane| predates(rkey, lane.remote_rail)) {
             return false;
         }
         let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, ticket| {
-            let remote = region.address.wrapping_add((offset + from) as u64);
+            let remote = rkey.address.wrapping_add((offset + from) as u64);
             let order =
                 Order { direction, local: local.wrapping_add(from), len, remote, remote_key };
             // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
             unsafe { self.rails.start_transfer(lane.place, order, ticket) }
         };
         let mut usable =
-            lanes.iter().filter_map(|lane| Some((lane, key_on(region, lane.remote_rail)?)));
+            lanes.iter().filter_map(|lane| Some((lane, key_on(rkey, lane.remote_rail)?)));
         if stripes == 1 || lanes.len() == 1 {
             return usable.next().is_some_and(|lane| start(lane, 0, len, Ticket::Whole(token)));
         }
@@ -276,42 +276,42 @@ impl<V: Verbs> Link for Rdma<V> {
         self.rails.settings().rdma_eager_limit.0
     }
 
-    unsafe fn expose(
+    unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
         let lanes = self.pairings.get(&peer)?.lanes.iter().take(stripes);
         let rails = lanes.map(|lane| lane.place.rail());
-        // SAFETY: `Link::expose` is promised that the memory stays valid until it is concealed.
+        // SAFETY: `Link::register` is promised that the memory stays valid until it is deregistered.
         let register = |rail, needed| unsafe { self.rails.register(rail, (address, len), needed) };
-        self.exposures.expose(rails, (address, len), access, register)
+        self.exposures.register(rails, (address, len), access, register)
     }
 
-    fn conceal(&mut self, _: Peer, region: &Region) {
-        self.exposures.conceal(region);
+    fn deregister(&mut self, _: Peer, rkey: &RemoteKey) {
+        self.exposures.deregister(rkey);
     }
 
     unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
         token: Token,
     ) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.transfer(peer, Direction::Read, (region, offset), (into, len), token) }
+        unsafe { self.transfer(peer, Direction::Read, (rkey, offset), (into, len), token) }
     }
 
     unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,
@@ -319,7 +319,7 @@ impl<V: Verbs> Link for Rdma<V> {
     ) -> bool {
         // SAFETY: the caller's promise; a write only reads the local memory.
         unsafe {
-            self.transfer(peer, Direction::Write, (region, offset), (from.cast_mut(), len), token)
+            self.transfer(peer, Direction::Write, (rkey, offset), (from.cast_mut(), len), token)
         }
     }
 }

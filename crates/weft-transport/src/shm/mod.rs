@@ -35,14 +35,14 @@ use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
 use self::stores::Stores;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Fault, Limits, Path, Post, Sink, Way};
+use crate::post::{Capabilities, Fault, Path, Post, Sink, Way};
 use crate::random::random;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
-pub const LIMITS: Limits = Limits { frame: FRAME, eager: 64 << 10 };
+pub const CAPABILITIES: Capabilities = Capabilities { frame: FRAME, eager: 64 << 10 };
 
 /// A large ring holds several such messages, which would lose a tenth of their time to a handshake.
-const LARGE_RING_LIMITS: Limits = Limits { eager: 128 << 10, ..LIMITS };
+const LARGE_RING_LIMITS: Capabilities = Capabilities { eager: 128 << 10, ..CAPABILITIES };
 
 /// From here a read beats a ring that cannot hold many such messages.
 const SHORTEST_READ: usize = 32 << 10;
@@ -332,8 +332,8 @@ impl Shm {
     }
 
     #[inline(always)]
-    pub fn limits(&self) -> Limits {
-        if self.has_large_rings() { LARGE_RING_LIMITS } else { LIMITS }
+    pub fn capabilities(&self) -> Capabilities {
+        if self.has_large_rings() { LARGE_RING_LIMITS } else { CAPABILITIES }
     }
 
     /// The ring holds several, so that neither end waits for the other.

@@ -7,7 +7,7 @@ use super::link::PIECE;
 use super::segment::STREAM_FRAME;
 use super::single_copy::Ended;
 use super::{LinkId, Shm};
-use crate::post::{Access, Post, Region, Sink, Token};
+use crate::post::{Access, Post, RemoteKey, Sink, Token};
 
 /// The key of a region whose owner will [feed](super::feed) a read of it.
 const CAN_BE_FED: u32 = 1;
@@ -17,15 +17,15 @@ const BURST: usize = 8;
 
 impl Shm {
     /// Any mapped memory can be read in place, so exposing it costs nothing.
-    pub fn expose(&self, address: *mut u8, len: usize, access: Access) -> Option<Region> {
+    pub fn register(&self, address: *mut u8, len: usize, access: Access) -> Option<RemoteKey> {
         let address = address.expose_provenance() as u64;
-        let mut region = Region { address, len: len as u64, key: Default::default() };
+        let mut rkey = RemoteKey { address, len: len as u64, key: Default::default() };
         // Two copies pay only if both ends run at once. Memory that others may write meanwhile is
         // left to the kernel too.
         if access == Access::Read && self.has_large_rings() && !self.is_crowded {
-            region.key[0] = CAN_BE_FED;
+            rkey.key[0] = CAN_BE_FED;
         }
-        self.single_copy.then_some(region)
+        self.single_copy.then_some(rkey)
     }
 
     /// # Safety
@@ -33,7 +33,7 @@ impl Shm {
     pub unsafe fn read(
         &mut self,
         id: LinkId,
-        (region, from): (&Region, u64),
+        (rkey, from): (&RemoteKey, u64),
         into: *mut u8,
         len: usize,
         token: Token,
@@ -42,7 +42,7 @@ impl Shm {
             return false;
         }
         self.ensure_ring(id);
-        let source = (from, region.key[0] == CAN_BE_FED);
+        let source = (from, rkey.key[0] == CAN_BE_FED);
         // SAFETY: the caller's promise.
         unsafe { self.copies.start_read(id.0 as usize, source, into, len, token) };
         true

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use weft_transport::Region;
+use weft_transport::RemoteKey;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::job::{Job, Operation};
@@ -36,12 +36,12 @@ enum Purpose {
     /// A reply to unpack at this offset.
     Scattered(KeptBuffer, usize),
     Grant,
-    Region,
+    RemoteKey,
     Transfer(Box<Operation>),
 }
 
 enum Exposure {
-    Known(Region),
+    Known(RemoteKey),
     /// Ask after this many more chances to.
     Unknown(u32),
 }
@@ -146,19 +146,19 @@ impl Queue {
     fn go_direct(&mut self, way: &mut Way, mut operation: Operation) -> Option<Operation> {
         match &mut self.exposure {
             Exposure::Unknown(0) => {
-                self.ask(way, Order::Expose, size_of::<Region>(), Purpose::Region);
+                self.ask(way, Order::Expose, size_of::<RemoteKey>(), Purpose::RemoteKey);
                 self.is_stalled = true;
                 return Some(operation);
             }
             Exposure::Unknown(chances) => *chances -= 1,
-            Exposure::Known(region) => {
+            Exposure::Known(rkey) => {
                 let (peer, (local, offset)) = (way.team.local().peer(self.rank), operation.ends());
                 // SAFETY: the local memory is lent until the job is done.
                 let started = unsafe {
                     if operation.action.fetches() {
-                        way.engine.read(peer, region, offset, local, operation.len)
+                        way.engine.read(peer, rkey, offset, local, operation.len)
                     } else {
-                        way.engine.write(peer, region, offset, local, operation.len)
+                        way.engine.write(peer, rkey, offset, local, operation.len)
                     }
                 };
                 if let Some(request) = started {
@@ -284,9 +284,9 @@ impl Queue {
                 result.get().unpack(offset, &bytes[..len])
             },
             Purpose::Grant => self.is_stalled = false,
-            Purpose::Region => {
-                let region = Region::read_from_bytes(&bytes[..len]);
-                self.exposure = region.map_or(Exposure::Unknown(RETRY_AFTER), Exposure::Known);
+            Purpose::RemoteKey => {
+                let rkey = RemoteKey::read_from_bytes(&bytes[..len]);
+                self.exposure = rkey.map_or(Exposure::Unknown(RETRY_AFTER), Exposure::Known);
                 self.is_stalled = false;
             }
             Purpose::Reply | Purpose::Command | Purpose::Transfer(_) => {}

@@ -24,7 +24,7 @@ use super::table::Table;
 use super::vigil::Clock;
 use crate::link::{Failure, Link};
 use crate::peer::{Peer, ProcessName};
-use crate::post::{Fault, Limits, Path};
+use crate::post::{Capabilities, Fault, Path};
 
 /// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
 pub struct Endpoint<L: Link> {
@@ -137,12 +137,12 @@ impl<L: Link> Endpoint<L> {
     }
 
     #[inline]
-    pub fn limits(&self, peer: Peer) -> Limits {
+    pub fn capabilities(&self, peer: Peer) -> Capabilities {
         let eager = match (&self.link, self.table.get(peer).map(|channel| &channel.route)) {
             (Ok(link), Some(Route::Link)) => link.eager_limit(peer),
             _ => self.tcp_eager_limit,
         };
-        Limits { frame: FRAME_BYTES, eager }
+        Capabilities { frame: FRAME_BYTES, eager }
     }
 
     /// Readable when `service` has work.

@@ -8,7 +8,7 @@ use crate::net::bulk::{Memory, exposure_of};
 use crate::net::channel::{Channel, Route};
 use crate::net::record::Class;
 use crate::peer::Peer;
-use crate::post::{Access, Region, Token};
+use crate::post::{Access, RemoteKey, Token};
 
 /// How a region can be reached at present.
 enum Way<'a, L> {
@@ -20,36 +20,36 @@ impl<L: Link> Endpoint<L> {
     /// Lets `peer` reach some memory. `None` if the path cannot, or is not chosen yet.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until it is concealed.
-    pub unsafe fn expose(
+    /// The memory stays valid for `access` until it is deregistered.
+    pub unsafe fn register(
         &mut self,
         peer: Peer,
         address: *mut u8,
         len: usize,
         access: Access,
-    ) -> Option<Region> {
+    ) -> Option<RemoteKey> {
         let channel = self.table.entry(peer).channel;
         let may_get_link = self.link.is_ok() && channel.contact.address.has_link;
         match (&channel.route, &mut self.link) {
             // SAFETY: the caller's promise is the link's condition.
-            (Route::Link, Ok(link)) => unsafe { link.expose(peer, address, len, access) },
+            (Route::Link, Ok(link)) => unsafe { link.register(peer, address, len, access) },
             (Route::Held, _) if may_get_link => None,
             (Route::Returning | Route::Gone, _) => None,
-            _ => Some(channel.bulk.expose(Memory { start: address, len }, access)),
+            _ => Some(channel.bulk.register(Memory { start: address, len }, access)),
         }
     }
 
     /// Ends an exposure. The memory is not touched again, even by a transfer under way.
-    pub fn conceal(&mut self, peer: Peer, region: &Region) {
+    pub fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {
         let channel = self.table.entry(peer).channel;
-        if let Some(exposure) = exposure_of(region) {
-            channel.bulk.conceal(exposure);
+        if let Some(exposure) = exposure_of(rkey) {
+            channel.bulk.deregister(exposure);
             if let Some(stream) = &mut channel.stream {
-                stream.output.conceal(exposure);
-                stream.input.conceal(exposure);
+                stream.output.deregister(exposure);
+                stream.input.deregister(exposure);
             }
         } else if let Ok(link) = &mut self.link {
-            link.conceal(peer, region);
+            link.deregister(peer, rkey);
         }
     }
 
@@ -60,15 +60,15 @@ impl<L: Link> Endpoint<L> {
     pub unsafe fn read(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         into: *mut u8,
         len: usize,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, region, offset, len) {
+        match self.way_to(peer, rkey, offset, len) {
             // SAFETY: the caller's promise is the link's condition.
-            Some(Way::Link(link)) => unsafe { link.read(peer, region, offset, into, len, token) },
+            Some(Way::Link(link)) => unsafe { link.read(peer, rkey, offset, into, len, token) },
             Some(Way::Tcp(channel, exposure)) => {
                 let into = Memory { start: into, len };
                 let span = channel.bulk.start_read(exposure, offset, into, token);
@@ -87,15 +87,15 @@ impl<L: Link> Endpoint<L> {
     pub unsafe fn write(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         from: *const u8,
         len: usize,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, region, offset, len) {
+        match self.way_to(peer, rkey, offset, len) {
             // SAFETY: the caller's promise is the link's condition.
-            Some(Way::Link(link)) => unsafe { link.write(peer, region, offset, from, len, token) },
+            Some(Way::Link(link)) => unsafe { link.write(peer, rkey, offset, from, len, token) },
             Some(Way::Tcp(channel, exposure)) => {
                 let from = Memory { start: from.cast_mut(), len };
                 channel.bulk.start_write(exposure, offset, from, token);
@@ -109,15 +109,15 @@ impl<L: Link> Endpoint<L> {
     fn way_to(
         &mut self,
         peer: Peer,
-        region: &Region,
+        rkey: &RemoteKey,
         offset: usize,
         len: usize,
     ) -> Option<Way<'_, L>> {
-        if offset.checked_add(len)? as u64 > region.len {
+        if offset.checked_add(len)? as u64 > rkey.len {
             return None;
         }
         let channel = self.table.entry(peer).channel;
-        match (exposure_of(region), &channel.route) {
+        match (exposure_of(rkey), &channel.route) {
             (None, Route::Link) => self.link.as_mut().ok().map(Way::Link),
             (Some(exposure), Route::Tcp) if channel.stream.is_some() => {
                 Some(Way::Tcp(channel, exposure))

@@ -25,7 +25,7 @@ fn frames_take_the_link_from_the_first() {
     job.drain();
     job.assert_received(0, 1, 500);
     assert_eq!([job.path(0), job.path(1)], ["rdma fake0"; 2]);
-    assert_eq!(job.ranks[0].net.limits(peer(1)).eager, 1234);
+    assert_eq!(job.ranks[0].net.capabilities(peer(1)).eager, 1234);
 }
 
 #[test]

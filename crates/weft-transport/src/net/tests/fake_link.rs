@@ -9,7 +9,7 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use crate::link::{Activity, Batch, Events, Failure, LINK_HEADER_BYTES, Link, Meeting};
 use crate::peer::Peer;
-use crate::post::{Access, Region, Token};
+use crate::post::{Access, RemoteKey, Token};
 
 const CREDITS: usize = 4;
 
@@ -123,16 +123,16 @@ impl Link for FakeLink {
         1234
     }
 
-    unsafe fn expose(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<Region> {
+    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
         None
     }
 
-    fn conceal(&mut self, _: Peer, _: &Region) {}
+    fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
 
     unsafe fn read(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *mut u8,
         _: usize,
@@ -144,7 +144,7 @@ impl Link for FakeLink {
     unsafe fn write(
         &mut self,
         _: Peer,
-        _: &Region,
+        _: &RemoteKey,
         _: usize,
         _: *const u8,
         _: usize,

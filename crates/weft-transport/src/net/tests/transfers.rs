@@ -1,5 +1,5 @@
 use super::*;
-use crate::post::{Access, Region};
+use crate::post::{Access, RemoteKey};
 
 /// More than the socket buffers hold, so that a transfer can be caught half way.
 const LARGE: usize = 24 << 20;
@@ -7,23 +7,23 @@ const LARGE: usize = 24 << 20;
 /// Rank 1 exposes, and rank 0 reads and writes. Each test keeps its vectors until its job has ended
 /// or the memory is given back.
 impl Job {
-    fn expose(&mut self, memory: &mut [u8], access: Access) -> Region {
+    fn register(&mut self, memory: &mut [u8], access: Access) -> RemoteKey {
         // SAFETY: see above.
-        unsafe { self.ranks[1].net.expose(peer(0), memory.as_mut_ptr(), memory.len(), access) }
+        unsafe { self.ranks[1].net.register(peer(0), memory.as_mut_ptr(), memory.len(), access) }
             .unwrap()
     }
 
-    fn read(&mut self, region: &Region, offset: usize, into: &mut [u8]) -> bool {
+    fn read(&mut self, rkey: &RemoteKey, offset: usize, into: &mut [u8]) -> bool {
         // SAFETY: see above.
         unsafe {
-            self.ranks[0].net.read(peer(1), region, offset, into.as_mut_ptr(), into.len(), Token(5))
+            self.ranks[0].net.read(peer(1), rkey, offset, into.as_mut_ptr(), into.len(), Token(5))
         }
     }
 
-    fn write(&mut self, region: &Region, offset: usize, from: &[u8]) -> bool {
+    fn write(&mut self, rkey: &RemoteKey, offset: usize, from: &[u8]) -> bool {
         // SAFETY: see above.
         unsafe {
-            self.ranks[0].net.write(peer(1), region, offset, from.as_ptr(), from.len(), Token(5))
+            self.ranks[0].net.write(peer(1), rkey, offset, from.as_ptr(), from.len(), Token(5))
         }
     }
 
@@ -41,15 +41,15 @@ fn reads_and_writes_of_every_size_mix_with_frames() {
     let sizes = [0, 1, 9000, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, LARGE];
     for (round, len) in sizes.into_iter().enumerate() {
         let mut exposed = vec![0; len + 10];
-        let region = job.expose(&mut exposed, Access::ReadWrite);
+        let rkey = job.register(&mut exposed, Access::ReadWrite);
         let (written, mut read) = (pattern(round, len), vec![0; len]);
-        assert!(job.write(&region, 3, &written));
+        assert!(job.write(&rkey, 3, &written));
         job.send(0, 1, round * 400..(round + 1) * 400);
         assert!(job.transfer_succeeds());
-        assert!(job.read(&region, 3, &mut read));
+        assert!(job.read(&rkey, 3, &mut read));
         job.send(1, 0, round * 400..(round + 1) * 400);
         assert!(job.transfer_succeeds());
-        job.ranks[1].net.conceal(peer(0), &region);
+        job.ranks[1].net.deregister(peer(0), &rkey);
         assert!(read == written && exposed == [&[0; 3], &written[..], &[0; 7]].concat());
     }
     job.drain();
@@ -61,11 +61,11 @@ fn reads_and_writes_of_every_size_mix_with_frames() {
 fn the_owner_checks_bounds_and_access() {
     let mut job = Job::new(2).connected();
     let mut memory = vec![1; 200];
-    let writable = job.expose(&mut memory[..100], Access::ReadWrite);
-    let readable = job.expose(&mut memory[100..], Access::Read);
+    let writable = job.register(&mut memory[..100], Access::ReadWrite);
+    let readable = job.register(&mut memory[100..], Access::Read);
     let mut local = [2; 50];
     assert!(!job.read(&writable, 51, &mut local));
-    let overstated = Region { len: u64::MAX, ..writable };
+    let overstated = RemoteKey { len: u64::MAX, ..writable };
     for offset in [51, usize::MAX - 50] {
         assert!(job.read(&overstated, offset, &mut local) && !job.transfer_succeeds());
         assert!(job.write(&overstated, offset, &local) && !job.transfer_succeeds());
@@ -78,10 +78,10 @@ fn the_owner_checks_bounds_and_access() {
 fn memory_concealed_during_a_read_is_not_sent() {
     let mut job = Job::new(2).connected();
     let (mut exposed, mut read) = (vec![1; LARGE], vec![0; LARGE]);
-    let region = job.expose(&mut exposed, Access::Read);
-    assert!(job.read(&region, 0, &mut read));
+    let rkey = job.register(&mut exposed, Access::Read);
+    assert!(job.read(&rkey, 0, &mut read));
     (0..3).for_each(|_| job.service(1));
-    job.ranks[1].net.conceal(peer(0), &region);
+    job.ranks[1].net.deregister(peer(0), &rkey);
     exposed.fill(2);
     assert!(!job.transfer_succeeds());
     assert!(read[0] == 1 && !read.contains(&2));
@@ -94,10 +94,10 @@ fn memory_concealed_during_a_read_is_not_sent() {
 fn memory_concealed_during_a_write_is_left_alone() {
     let mut job = Job::new(2).connected();
     let (mut exposed, written) = (vec![0; LARGE], vec![1; LARGE]);
-    let region = job.expose(&mut exposed, Access::ReadWrite);
-    assert!(job.write(&region, 0, &written));
+    let rkey = job.register(&mut exposed, Access::ReadWrite);
+    assert!(job.write(&rkey, 0, &written));
     job.service(1);
-    job.ranks[1].net.conceal(peer(0), &region);
+    job.ranks[1].net.deregister(peer(0), &rkey);
     exposed.fill(2);
     assert!(!job.transfer_succeeds());
     assert!(!exposed.contains(&1));
@@ -107,12 +107,12 @@ fn memory_concealed_during_a_write_is_left_alone() {
 fn a_cut_connection_fails_its_transfers_and_keeps_its_exposures() {
     let mut job = Job::new(2).connected();
     let (mut exposed, mut read) = (pattern(1, LARGE), vec![0; LARGE]);
-    let region = job.expose(&mut exposed, Access::Read);
-    assert!(job.read(&region, 0, &mut read));
+    let rkey = job.register(&mut exposed, Access::Read);
+    assert!(job.read(&rkey, 0, &mut read));
     job.service(1);
     job.ranks[1].net.cut(peer(0));
     assert!(!job.transfer_succeeds());
     let mut job = job.connected();
-    assert!(job.read(&region, 0, &mut read) && job.transfer_succeeds());
+    assert!(job.read(&rkey, 0, &mut read) && job.transfer_succeeds());
     assert!(read == exposed);
 }
