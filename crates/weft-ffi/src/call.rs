@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use weft_core::process::{CallName, Process, enter_call, leave_call, note_call};
+use weft_core::process::{CallName, Observer, Process, enter_call, leave_call, note_call};
 use weft_core::{Error, Result, error};
 
 use crate::other_abis::{self, Occasion};
@@ -79,7 +79,7 @@ impl Call {
         let kept = || IN_USE.try_with(|objects| objects.borrow().len()).ok();
         let kept_by_callers = Phase::Threaded.is_current().then(kept).flatten();
         match kept_by_callers {
-            Some(_) => enter_call(name, process()),
+            Some(_) => enter_call(name, observer()),
             None => note_call(name),
         }
         Self { kept_by_callers }
@@ -95,14 +95,14 @@ impl Drop for Call {
     }
 }
 
-fn process() -> Option<&'static Process> {
-    PROCESS.get().map(Arc::as_ref)
+fn observer() -> Option<&'static Observer> {
+    PROCESS.get().map(|process| &*process.observer)
 }
 
 /// Releases what this call has kept beyond the first `len` objects.
 #[inline(never)]
 fn end_slowly(len: usize) {
-    leave_call(process());
+    leave_call(observer());
     // One at a time, so that the list is not borrowed while a destructor runs.
     while let Some(object) =
         IN_USE.with_borrow_mut(|objects| if objects.len() > len { objects.pop() } else { None })

@@ -78,8 +78,8 @@ pub fn acquire(user: User, is_threaded: bool) -> Result<&'static Arc<Process>> {
     }
     state.users += 1;
     // Any thread may open a session at any time.
-    process.declare_callers(is_threaded || user == User::Session);
-    let is_threaded = is_threaded || process.times_calls() || Phase::Threaded.is_current();
+    process.observer.declare_callers(is_threaded || user == User::Session);
+    let is_threaded = is_threaded || process.observer.times_calls() || Phase::Threaded.is_current();
     if is_threaded { Phase::Threaded } else { Phase::Running }.enter();
     Ok(process)
 }

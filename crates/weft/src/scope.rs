@@ -108,11 +108,11 @@ impl Comm<'_> {
 
 impl Operations<'_> {
     fn wait(&self, operation: Operation) -> Result<process::Status> {
-        self.process.wait(operation.request)?.0.into_result()
+        self.process.requests.wait(operation.request)?.0.into_result()
     }
 
     fn is_pending(&self, operation: Operation) -> bool {
-        self.process.state(operation.request) == Ok(RequestState::Pending)
+        self.process.requests.state(operation.request) == Ok(RequestState::Pending)
     }
 
     /// Gives the first error, but only once all have ended.
@@ -129,13 +129,13 @@ impl Operations<'_> {
         let (pending, deadline) = (self.pending.borrow(), Instant::now() + PATIENCE);
         for (_, receive) in pending.iter().filter(|(_, operation)| operation.is_receive) {
             // One that has matched a message goes on to its end.
-            let _ = self.process.cancel(receive.request);
+            let _ = self.process.requests.cancel(receive.request);
         }
         while pending.iter().any(|(_, &operation)| self.is_pending(operation)) {
             if Instant::now() > deadline {
                 self.process.abort(1, "a scope failed, and an operation in it does not end");
             }
-            self.process.progress();
+            self.process.progress.poll();
             std::thread::sleep(Duration::from_micros(50));
         }
     }
@@ -227,7 +227,7 @@ impl Request<'_> {
 
     /// Makes progress, and says whether waiting would return at once.
     pub fn is_complete(&self) -> bool {
-        self.operations.process.progress();
+        self.operations.process.progress.poll();
         !self.operations.is_pending(self.operation())
     }
 

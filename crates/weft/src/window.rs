@@ -108,7 +108,7 @@ impl<'job, T: Data> Window<'job, T> {
     pub fn free(mut self) -> Result<()> {
         self.is_freed = true;
         let request = self.core.clone().ifree();
-        self.comm.core.process().wait_unnamed(request).into_result().map(drop)
+        self.comm.core.process().requests.wait_internal(request).into_result().map(drop)
     }
 
     fn acquire(&self, rank: usize, kind: LockKind) -> Result<()> {
@@ -132,7 +132,7 @@ impl<T> Drop for Window<'_, T> {
     fn drop(&mut self) {
         if !self.is_freed {
             let request = self.core.clone().ifree();
-            self.comm.core.process().with_engine(|engine| engine.detach(request));
+            self.comm.core.process().progress.with_engine(|engine| engine.detach(request));
         }
     }
 }
@@ -155,7 +155,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     }
 
     fn wait(&self, issued: Issued) -> Result<()> {
-        self.process.wait(self.core.request(issued))?.0.into_result().map(drop)
+        self.process.requests.wait(self.core.request(issued))?.0.into_result().map(drop)
     }
 
     /// Writes `values` there.

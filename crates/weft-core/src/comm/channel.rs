@@ -69,7 +69,7 @@ impl<'a> Channel<'a> {
 
     /// One side sends first and the other receives first, so neither relies on buffering.
     async fn trade(&self, peer: Peer, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
-        if self.process.name_of(self.process.me()) < self.process.name_of(peer) {
+        if self.process.peers.name_of(self.process.me()) < self.process.peers.name_of(peer) {
             self.send(peer, ours).await?;
             self.receive(peer, theirs).await
         } else {
@@ -81,8 +81,9 @@ impl<'a> Channel<'a> {
     async fn send(&self, to: Peer, bytes: &[u8]) -> Result<()> {
         let (envelope, buffer) = (self.envelope(self.process.me()), Buffer::from_bytes(bytes));
         // SAFETY: `bytes` is borrowed until the send completes, and this future is never abandoned.
-        let request = unsafe { self.process.isend(buffer, to, envelope, SendMode::Standard) };
-        self.process.completion(request).await.map(drop)
+        let request =
+            unsafe { self.process.messages.isend(buffer, to, envelope, SendMode::Standard) };
+        self.process.requests.completion(request).await.map(drop)
     }
 
     async fn receive(&self, from: Peer, bytes: &mut [u8]) -> Result<()> {
@@ -90,15 +91,17 @@ impl<'a> Channel<'a> {
         let (pattern, len) =
             (Pattern { context, source: Some(source), tag: Some(tag) }, bytes.len());
         // SAFETY: as in `send`.
-        let request = unsafe { self.process.irecv(Buffer::from_bytes_mut(bytes), pattern) };
-        match self.process.completion(request).await?.bytes {
+        let request =
+            unsafe { self.process.messages.irecv(Buffer::from_bytes_mut(bytes), pattern) };
+        match self.process.requests.completion(request).await?.bytes {
             arrived if arrived == len => Ok(()),
             arrived => Err(error!(Intern, "a peer sent {arrived} bytes where {len} were due")),
         }
     }
 
     fn envelope(&self, sender: Peer) -> Envelope {
-        let key = fingerprint(&[self.label.as_bytes(), self.process.name_of(sender).as_bytes()]);
+        let key =
+            fingerprint(&[self.label.as_bytes(), self.process.peers.name_of(sender).as_bytes()]);
         let (source, tag) = (key as i32 & i32::MAX, (key >> 33) as i32);
         Envelope { context: self.context, source, tag }
     }

@@ -17,7 +17,7 @@ impl Comm {
     /// since their callbacks need the binding's names for both communicators.
     pub fn dup(&self, info: &Info) -> Result<Arc<Comm>> {
         let (duplicate, ready) = self.idup(info);
-        self.process().block_on(ready).map(|()| duplicate)
+        self.process().progress.block_on(ready).map(|()| duplicate)
     }
 
     /// The duplicate exists at once, but can communicate only when the future has ended. The call
@@ -41,7 +41,7 @@ impl Comm {
     pub fn create(&self, group: &Group) -> Result<Option<Arc<Comm>>> {
         self.check_subgroup(group)?;
         let created = match self.team.remote() {
-            Some(remote) => self.process().block_on(self.create_inter(group, remote))?,
+            Some(remote) => self.process().progress.block_on(self.create_inter(group, remote))?,
             None => self.subgroup(group.clone())?,
         };
         Ok(created.map(Arc::new))
@@ -53,7 +53,7 @@ impl Comm {
         self.check_subgroup(group)?;
         let channel = Channel::new(self.process(), self.team.context(), "group", tag.as_bytes());
         let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
-        let context = self.process().block_on(channel.common_context(group, rank))?;
+        let context = self.process().progress.block_on(channel.common_context(group, rank))?;
         Ok(Some(Arc::new(self.child(context, group.clone(), None))))
     }
 
@@ -80,14 +80,14 @@ impl Comm {
             .rank_of(process.me())
             .ok_or_else(|| error!(Group, "the group does not hold the calling process"))?;
         let channel = Channel::new(process, Context::WORLD, purpose, tag);
-        let context = process.block_on(channel.common_context(group, rank))?;
+        let context = process.progress.block_on(channel.common_context(group, rank))?;
         let team = Team::new(process.clone(), context, group.clone());
         Ok(Comm::new(team))
     }
 
     /// For a collective call in which each member already knows its new group.
     pub(super) fn subgroup(&self, group: Group) -> Result<Option<Comm>> {
-        self.process().block_on(async {
+        self.process().progress.block_on(async {
             self.team.begin().barrier().await?;
             let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
             let channel = Channel::new(self.process(), self.team.context(), "create", &[]);

@@ -50,7 +50,7 @@ impl Comm {
     pub fn join(&self, leader: usize, link: impl FnOnce() -> Result<Link>) -> Result<Arc<Comm>> {
         self.require_intra()?;
         let link = (self.rank() == leader).then(link).transpose();
-        Ok(Arc::new(self.process().block_on(self.join_over(leader, link))?))
+        Ok(Arc::new(self.process().progress.block_on(self.join_over(leader, link))?))
     }
 
     /// `MPI_Intercomm_create_from_groups`. The leaders are ranks in their groups.
@@ -69,19 +69,19 @@ impl Comm {
             tag: [b"groups", tag].concat(),
             _lease: None,
         });
-        Ok(process.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
+        Ok(process.progress.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
     }
 
     /// One intracommunicator of both groups. The group that says `high` comes second.
     pub fn merge(&self, high: bool) -> Result<Arc<Comm>> {
         let (process, local, remote) = (self.process(), self.team.local(), self.remote_group()?);
-        process.block_on(async {
+        process.progress.block_on(async {
             let exchange = self.team.begin();
             let context = common_context(&self.team, &exchange, process.new_context()).await?;
             let mut ours = u8::from(high);
             exchange.bcast_value(&mut ours, 0).await?;
             let theirs = exchange.swap_vec(&[ours]).await?;
-            let name = |group: &Group| process.name_of(group.peer(0));
+            let name = |group: &Group| process.peers.name_of(group.peer(0));
             let first = (&[ours][..], name(local)) < (&theirs[..], name(remote));
             let group = if first { local.union(remote) } else { remote.union(local) };
             Ok(Arc::new(self.child(context, group, None)))
@@ -173,7 +173,7 @@ fn read_ranks(process: &Process, bytes: &[u8]) -> Result<Group> {
 fn contacts(process: &Process, group: &Group) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     for peer in group.peers() {
-        let contact = process.contact(peer)?;
+        let contact = process.peers.contact(peer)?;
         bytes.extend((contact.len() as u32).to_le_bytes());
         bytes.extend(contact);
     }
@@ -187,7 +187,7 @@ fn meet_all(process: &Process, mut bytes: &[u8]) -> Result<Group> {
         let contact;
         (contact, bytes) =
             rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(malformed)?;
-        leases.push(process.meet(contact)?);
+        leases.push(process.peers.meet(contact)?);
     }
     Ok(Group::from_leases(leases))
 }

@@ -24,7 +24,7 @@ use crate::collective::Team;
 use crate::group::{Comparison, Group};
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
-use crate::process::{Context, Listing, Process, Request};
+use crate::process::{Context, Listing, Process, Request, Requests};
 use crate::{Peer, Result, error};
 
 pub use hardware::hardware_resources;
@@ -60,7 +60,7 @@ impl Comm {
     fn new(team: Team) -> Self {
         let (team, name) = (Arc::new(team), Arc::<Name>::default());
         let (listed_team, listed_name) = (Arc::downgrade(&team), name.clone());
-        team.process().list_communicator(Box::new(move || {
+        team.process().observer.list_communicator(Box::new(move || {
             let team = listed_team.upgrade()?;
             let name = String::from_utf8_lossy(&listed_name.get()).into_owned();
             Some(Listing { context: team.context(), sources: team.targets().clone(), name })
@@ -140,15 +140,15 @@ impl Comm {
         self.team.local().compare(other.team.local()).max(remote).max(Comparison::Congruent)
     }
 
-    /// See [`Process::persistent`]. The request may outlive the communicator, so it keeps the group.
+    /// See [`Requests::persistent`]. The request may outlive the communicator, so it keeps the group.
     pub(crate) fn persistent(
         &self,
-        mut starter: impl FnMut(&Process) -> Result<Request> + Send + 'static,
+        mut starter: impl FnMut(&Requests) -> Result<Request> + Send + 'static,
     ) -> Request {
         let targets = self.team.targets().clone();
-        self.process().persistent(self.team.context(), move |process| {
+        self.process().requests.persistent(self.team.context(), move |requests| {
             let _kept = &targets;
-            starter(process)
+            starter(requests)
         })
     }
 

@@ -24,7 +24,7 @@ impl Multiplex {
     /// Collective. `count` is this rank's number of streams.
     pub fn new(comm: &Comm, count: u32) -> Result<Self> {
         comm.require_intra()?;
-        let counts = comm.process().block_on(comm.team.begin().allgather_value(count))?;
+        let counts = comm.process().progress.block_on(comm.team.begin().allgather_value(count))?;
         let most = counts.iter().copied().fold(count, u32::max);
         Ok(Self { counts: counts.into(), most, pairs: Mutex::default() })
     }

@@ -41,7 +41,7 @@ struct Choice {
 impl Comm {
     pub fn split(&self, colour: Option<u32>, key: i32) -> Result<Option<Arc<Comm>>> {
         let split = self.partition(colour.map(|colour| (0, colour)), key);
-        Ok(self.process().block_on(split)?.map(Arc::new))
+        Ok(self.process().progress.block_on(split)?.map(Arc::new))
     }
 
     pub fn split_type(
@@ -53,7 +53,7 @@ impl Comm {
         let process = self.process();
         // A member that opts out cannot know the others' type, so every type takes this step.
         let dividing = self.first_dividing_resource(kind == Some(SplitType::HardwareUnguided));
-        let dividing = process.block_on(dividing)?;
+        let dividing = process.progress.block_on(dividing)?;
         let resource = match kind {
             Some(SplitType::Shared) => Some(Resource::Machine),
             Some(SplitType::HardwareUnguided) => dividing,
@@ -65,19 +65,19 @@ impl Comm {
             None if kind == Some(SplitType::ResourceGuided) => self.process_set_colour(info),
             None => None,
         };
-        Ok(process.block_on(self.partition(colour, key))?.map(|comm| {
+        Ok(process.progress.block_on(self.partition(colour, key))?.map(|comm| {
             lock(&comm.hints).resource = resource.map(Resource::name);
             comm.with_info(info)
         }))
     }
 
     fn colour_of(&self, resource: Resource) -> Option<Colour> {
-        Some((self.process().host_id(), resource.instance()?))
+        Some((self.process().locality.host_id, resource.instance()?))
     }
 
     /// Process sets are named within a session, so other communicators have none.
     fn process_set_colour(&self, info: &Info) -> Option<Colour> {
-        let me = self.process().name_of(self.process().me());
+        let me = self.process().peers.name_of(self.process().me());
         match info.get("mpi_pset_name").filter(|_| self.session().is_some())? {
             "mpi://WORLD" => Some((me.job, 0)),
             "mpi://SELF" => Some((me.job, me.rank as u32)),

@@ -73,11 +73,11 @@ fn unite<S: AsFd>(comm: &Comm, root: usize, open: impl FnOnce() -> Result<S>) ->
     comm.join(root, || {
         let socket = socket.expect("the root has opened it, or the whole group has failed");
         let our_half: u64 = random();
-        let ours = [&our_half.to_le_bytes()[..], &process.contact(process.me())?].concat();
+        let ours = [&our_half.to_le_bytes()[..], &process.peers.contact(process.me())?].concat();
         let theirs = swap(&socket, &ours)?;
         let (their_half, contact) = theirs.split_first_chunk().ok_or_else(malformed)?;
         let tag = our_half ^ u64::from_le_bytes(*their_half);
-        let other = process.meet(contact)?;
+        let other = process.peers.meet(contact)?;
         // Until the other leader has met this one too, it may be closing an earlier connection.
         swap(&socket, &[])?;
         Ok(Link::new(other, &tag.to_le_bytes()))
@@ -88,7 +88,7 @@ fn unite<S: AsFd>(comm: &Comm, root: usize, open: impl FnOnce() -> Result<S>) ->
 /// end without the others.
 pub fn disconnect(comm: &Comm) -> Result<()> {
     let (process, context) = (comm.process(), comm.team().context());
-    process.detach_buffer(BufferOwner::Comm(context));
-    process.settle(context);
-    process.block_on(comm.team().begin().barrier())
+    process.buffers.detach(BufferOwner::Comm(context));
+    process.requests.wait_for_freed(context);
+    process.progress.block_on(comm.team().begin().barrier())
 }

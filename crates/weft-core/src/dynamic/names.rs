@@ -94,7 +94,7 @@ impl<'a> Registry<'a> {
     fn of(process: &'a Process, service: &[u8]) -> Self {
         match &process.settings().launch.name_directory {
             Some(directory) => Self::File(NameFile::new(Path::new(directory), service)),
-            None => process.pmi().map_or(Self::Process, Self::Launcher),
+            None => process.launcher.client().map_or(Self::Process, Self::Launcher),
         }
     }
 

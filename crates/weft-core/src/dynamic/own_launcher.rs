@@ -54,7 +54,7 @@ impl OwnLaunchers {
             .name("weft-spawn".to_owned())
             .spawn(watch)
             .map_err(failed)?;
-        process.wait_until(|| (has_called() || settled.load(SeqCst)).then_some(()));
+        process.progress.wait_until(|| (has_called() || settled.load(SeqCst)).then_some(()));
         if settled.swap(true, SeqCst) {
             let status = watcher.join().expect("the watcher does not panic").map_err(failed)?;
             return Err(error!(
@@ -71,7 +71,7 @@ impl OwnLaunchers {
     /// Waits until the jobs that this process launched have ended.
     pub fn wait(&self, process: &Process) {
         let watchers = std::mem::take(&mut *lock(&self.0));
-        process.wait_until(|| watchers.iter().all(JoinHandle::is_finished).then_some(()));
+        process.progress.wait_until(|| watchers.iter().all(JoinHandle::is_finished).then_some(()));
     }
 }
 

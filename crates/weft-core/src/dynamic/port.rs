@@ -124,9 +124,9 @@ impl Ports {
                 .map_err(|cause| error!(Port, "cannot accept a connection: {}", explain(&cause)))?;
             Ok(caller.map(|socket| (socket, ports[place].name.answer)))
         };
-        let _outside = process.outside_wait();
+        let _external = process.observer.external_wait();
         loop {
-            let (socket, answer) = process.wait_until(|| next_caller().transpose())?;
+            let (socket, answer) = process.progress.wait_until(|| next_caller().transpose())?;
             let stream = Stream { process, socket: socket.as_fd() };
             if stream
                 .send(&answer.to_le_bytes())

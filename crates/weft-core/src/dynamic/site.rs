@@ -16,7 +16,7 @@ pub fn this_machine() -> u64 {
 /// The one machine that all of `comm` is on, or [`SPREAD`]. Collective.
 pub fn site_of(comm: &Comm) -> Result<u64> {
     let common = |a, b| if a == b { a } else { SPREAD };
-    comm.process().block_on(comm.team().begin().allreduce_value(this_machine(), common))
+    comm.process().progress.block_on(comm.team().begin().allreduce_value(this_machine(), common))
 }
 
 pub fn are_apart(ours: u64, theirs: u64) -> bool {
@@ -27,20 +27,22 @@ pub fn are_apart(ours: u64, theirs: u64) -> bool {
 /// error in `needed` at any rank fails them all.
 pub fn open_to_other_hosts(comm: &Comm, root: usize, needed: Result<bool>) -> Result<()> {
     let (process, exchange) = (comm.process(), comm.team().begin());
-    process.block_on(async {
+    process.progress.block_on(async {
         let mut needed = u8::from(exchange.agree(needed).await?);
         exchange.bcast_value(&mut needed, root).await?;
         if needed == 0 {
             return Ok(());
         }
-        let contact =
-            process.open_network(Reach::Anywhere).and_then(|()| process.contact(process.me()));
+        let contact = process
+            .peers
+            .open_network(Reach::Anywhere)
+            .and_then(|()| process.peers.contact(process.me()));
         let contact = exchange.agree(contact).await?;
         // The contacts from the start of the job lack the new addresses, and any rank may be the
         // one that passes them on later.
         let contacts = exchange.allgather_vec(&contact).await?;
         exchange
-            .agree(contacts.iter().try_for_each(|contact| process.meet(contact).map(drop)))
+            .agree(contacts.iter().try_for_each(|contact| process.peers.meet(contact).map(drop)))
             .await
     })
 }

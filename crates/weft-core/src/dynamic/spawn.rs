@@ -93,22 +93,24 @@ pub fn spawn(
 
     comm.join(root, || {
         let context = process.new_context();
-        let invitation = Invitation { context, site, contact: process.contact(process.me())? };
+        let invitation =
+            Invitation { context, site, contact: process.peers.contact(process.me())? };
         job.environment.push((INVITATION.into(), invitation.text().into()));
         let pattern = Pattern { context, source: None, tag: None };
         let by_launcher =
-            process.pmi().filter(|pmi| pmi.can_spawn()).map(|mut pmi| pmi.spawn(&job));
+            process.launcher.client().filter(|pmi| pmi.can_spawn()).map(|mut pmi| pmi.spawn(&job));
         match by_launcher {
             Some(outcome) => outcome.map_err(|cause| error!(Spawn, "{cause}"))?,
             None => launchers.launch(process, &job, || {
-                process.with_engine(|engine| engine.probe(&pattern)).is_some()
+                process.progress.with_engine(|engine| engine.probe(&pattern)).is_some()
             })?,
         }
         let mut contact = vec![0; LONGEST_MESSAGE];
         // SAFETY: `contact` is left alone until the receive has completed.
-        let request = unsafe { process.irecv(Buffer::from_bytes_mut(&mut contact), pattern) };
-        let len = process.block_on(process.completion(request))?.bytes;
-        Ok(Link::new(process.meet(&contact[..len])?, &context.0.to_le_bytes()))
+        let request =
+            unsafe { process.messages.irecv(Buffer::from_bytes_mut(&mut contact), pattern) };
+        let len = process.progress.block_on(process.requests.completion(request))?.bytes;
+        Ok(Link::new(process.peers.meet(&contact[..len])?, &context.0.to_le_bytes()))
     })
 }
 
@@ -121,7 +123,10 @@ fn may_leave_host(process: &Process, job: &Spawn) -> bool {
     };
     job.commands.iter().any(|command| match &command.hosts {
         Some(hosts) => !hosts.split(',').all(is_here),
-        None => process.pmi().is_some_and(|pmi| pmi.can_spawn() && !pmi.spawns_on_this_host()),
+        None => process
+            .launcher
+            .client()
+            .is_some_and(|pmi| pmi.can_spawn() && !pmi.spawns_on_this_host()),
     })
 }
 
@@ -130,20 +135,26 @@ fn may_leave_host(process: &Process, job: &Spawn) -> bool {
 pub fn meet_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
     let process = world.process();
     // A program that a child starts by itself inherits the variable, but not the launcher.
-    let Some(text) = std::env::var(INVITATION).ok().filter(|_| process.pmi().is_some()) else {
+    let Some(text) = std::env::var(INVITATION).ok().filter(|_| process.launcher.client().is_some())
+    else {
         return Ok(None);
     };
     let Invitation { context, site, contact } = Invitation::parse(&text)
         .ok_or_else(|| error!(Spawn, "the variable {INVITATION} is damaged"))?;
     open_to_other_hosts(world, 0, Ok(are_apart(site_of(world)?, site)))?;
     let parent = world.join(0, || {
-        let (parent, ours) = (process.meet(&contact)?, process.contact(process.me())?);
+        let (parent, ours) = (process.peers.meet(&contact)?, process.peers.contact(process.me())?);
         let envelope = Envelope { context, source: 0, tag: 0 };
         // SAFETY: `ours` lives until the send has completed.
         let request = unsafe {
-            process.isend(Buffer::from_bytes(&ours), parent.peer(), envelope, SendMode::Standard)
+            process.messages.isend(
+                Buffer::from_bytes(&ours),
+                parent.peer(),
+                envelope,
+                SendMode::Standard,
+            )
         };
-        process.block_on(process.completion(request))?;
+        process.progress.block_on(process.requests.completion(request))?;
         Ok(Link::new(parent, &context.0.to_le_bytes()))
     })?;
     parent.set_name(b"MPI_COMM_PARENT");

@@ -52,8 +52,8 @@ impl Stream<'_> {
         deadline: Option<Instant>,
         mut step: impl FnMut(usize) -> Result<usize, Errno>,
     ) -> io::Result<()> {
-        let (mut done, _outside) = (0, self.process.outside_wait());
-        self.process.wait_until(|| {
+        let (mut done, _external) = (0, self.process.observer.external_wait());
+        self.process.progress.wait_until(|| {
             while done < len {
                 match step(done) {
                     Ok(0) => {

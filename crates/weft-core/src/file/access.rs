@@ -56,9 +56,9 @@ impl File {
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
         let (process, context) = (self.team.process(), self.team.context());
         if self.needs_range_locks() || transfer.memory().len() < SMALLEST_IN_BACKGROUND {
-            return Ok(process.completed(context, self.move_now(transfer)));
+            return Ok(process.requests.completed(context, self.move_now(transfer)));
         }
-        let request = process.pending(context);
+        let request = process.requests.pending(context);
         self.move_in_background(transfer, request);
         Ok(request)
     }
@@ -113,7 +113,7 @@ impl File {
         let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
         let (file, reservation) = (self.clone(), self.team.reserve());
         let (request, hints) =
-            (self.team.process().pending(self.team.context()), self.state().buffering);
+            (self.team.process().requests.pending(self.team.context()), self.state().buffering);
         self.collectives.push(&self.team, async move {
             // Boxed when its turn comes, so that a call that waits takes little memory.
             Box::pin(file.move_in_turn(&reservation.exchange(), transfer, hints, request)).await;
@@ -215,11 +215,12 @@ impl File {
     /// Completes `request` once the worker has moved the data.
     fn move_in_background(self: &Arc<Self>, transfer: Transfer, request: Request) {
         let (file, process) = (self.clone(), self.team.process().clone());
-        let moved = self.worker.run(&process, move || (file.move_alone(&transfer), transfer));
+        let moved =
+            self.worker.run(&process.progress, move || (file.move_alone(&transfer), transfer));
         self.background.push(&self.team, async move {
             let (len, transfer) = moved.await;
             // This may call the user's conversion, so it is not the worker's to do.
-            process.finish(request, len.and_then(|len| transfer.finish(len)));
+            process.requests.finish(request, len.and_then(|len| transfer.finish(len)));
         });
     }
 
@@ -239,7 +240,7 @@ impl File {
             Ok(None) => return self.move_in_background(transfer, request),
             Err(error) => Err(error),
         };
-        self.team.process().finish(request, len.and_then(|len| transfer.finish(len)));
+        self.team.process().requests.finish(request, len.and_then(|len| transfer.finish(len)));
     }
 
     async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {

@@ -1,5 +1,5 @@
 //! Rank 0's server for a file whose ranks are on several hosts: it moves the shared pointer, and
-//! grants the range locks of atomic mode. It is an [`Agent`], so it answers while rank 0 computes.
+//! grants the range locks of atomic mode. It is an [`ProgressHook`], so it answers while rank 0 computes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::Result;
 use crate::collective::Team;
 use crate::datatype::Buffer;
 use crate::mutex::lock;
-use crate::process::{Agent, AgentId, Engine, Envelope, Pattern, Request, SendMode};
+use crate::process::{Engine, Envelope, HookId, Pattern, ProgressHook, Request, SendMode};
 
 /// The lanes of windows, which a file's own context has no use for.
 const COMMAND_LANE: u64 = 3;
@@ -43,7 +43,7 @@ pub(super) struct Arbiter {
     team: Arc<Team>,
     commands_sent: AtomicU32,
     /// On rank 0.
-    server: Mutex<Option<AgentId>>,
+    server: Mutex<Option<HookId>>,
 }
 
 impl Arbiter {
@@ -53,7 +53,7 @@ impl Arbiter {
 
     /// Starts the server, on rank 0. Commands may come earlier.
     pub fn start(&self, pointer: Arc<AtomicU64>) {
-        *lock(&self.server) = Some(self.team.process().add_agent(Box::new(Server {
+        *lock(&self.server) = Some(self.team.process().hooks.add(Box::new(Server {
             team: self.team.clone(),
             pointer,
             locks: RangeLocks::default(),
@@ -67,7 +67,7 @@ impl Arbiter {
     /// Lets the server answer now, for a rank 0 that would otherwise make no progress.
     pub fn serve(&self) {
         if self.team.rank() == 0 && lock(&self.server).is_some() {
-            self.team.process().progress();
+            self.team.process().progress.poll();
         }
     }
 
@@ -75,8 +75,8 @@ impl Arbiter {
     pub fn close(&self) {
         let Some(server) = lock(&self.server).take() else { return };
         let process = self.team.process();
-        process.wait_until(|| process.with_agent(server, Server::close).then_some(()));
-        process.remove_agent(server);
+        process.progress.wait_until(|| process.hooks.with(server, Server::close).then_some(()));
+        process.hooks.remove(server);
     }
 
     pub fn fetch_add(&self, etypes: u64) -> Result<u64> {
@@ -109,8 +109,8 @@ impl Arbiter {
         let envelope = Envelope { context, source: team.rank() as i32, tag };
         let (bytes, server) = (Buffer::from_bytes(command.as_bytes()), team.local().peer(0));
         // SAFETY: the send ends before `command` does.
-        let send = unsafe { process.isend(bytes, server, envelope, SendMode::Standard) };
-        process.block_on(process.completion(send)).map(drop)
+        let send = unsafe { process.messages.isend(bytes, server, envelope, SendMode::Standard) };
+        process.progress.block_on(process.requests.completion(send)).map(drop)
     }
 
     fn ask(&self, tag: i32, command: Command) -> Result<u64> {
@@ -118,8 +118,13 @@ impl Arbiter {
         let (context, mut reply) = (self.team.context().lane(REPLY_LANE), 0u64);
         let pattern = Pattern { context, source: Some(0), tag: Some(tag) };
         // SAFETY: the receive ends before `reply` is read.
-        unsafe { self.team.process().recv(Buffer::from_bytes_mut(reply.as_mut_bytes()), &pattern) }
-            .into_result()?;
+        unsafe {
+            self.team
+                .process()
+                .messages
+                .recv(Buffer::from_bytes_mut(reply.as_mut_bytes()), &pattern)
+        }
+        .into_result()?;
         Ok(reply)
     }
 }
@@ -141,8 +146,8 @@ struct Server {
     replies: VecDeque<(Request, Box<u64>)>,
 }
 
-impl Agent for Server {
-    fn poll(&mut self, engine: &mut Engine, id: AgentId) {
+impl ProgressHook for Server {
+    fn poll(&mut self, engine: &mut Engine, id: HookId) {
         while !self.is_closed {
             let receive = *self.receive.get_or_insert_with(|| {
                 let context = self.team.context().lane(COMMAND_LANE);

@@ -39,7 +39,7 @@ impl Member {
     fn new(process: &Process, storage: &Storage) -> Result<Self> {
         let (metadata, file_system) = (storage.metadata()?, FileSystem::of(storage)?);
         let kernel = std::fs::read("/proc/sys/kernel/random/boot_id")
-            .unwrap_or_else(|_| process.host_id().as_bytes().to_vec());
+            .unwrap_or_else(|_| process.locality.host_id.as_bytes().to_vec());
         let is_trusted = metadata.file_type().is_char_device()
             || (!file_system.class().is_strong() && is_vouched_for(process, storage.path()));
         Ok(Self {
@@ -117,7 +117,8 @@ impl Coherence {
             reported(team, probe_locks(exchange, storage, &all, must_try).await)?;
         }
 
-        let is_private = || is_alone && (mode.unique_open || team.process().is_on_one_host());
+        let is_private =
+            || is_alone && (mode.unique_open || team.process().locality.is_on_one_host);
         let protocol = match class {
             _ if !is_weak || is_private() => Protocol::Nothing,
             Class::Unknown if is_alone => {

@@ -111,14 +111,14 @@ impl File {
         comm.require_intra()?;
         let team = comm.dup(&Info::default())?.shared_team();
         let (process, exchange) = (team.process(), team.begin());
-        let file = process.block_on(async {
+        let file = process.progress.block_on(async {
             let mode = mode.and_then(Mode::check);
             same(&exchange, "amode", mode.clone().map(Mode::number)).await?;
             let mode = mode?;
             let storage = open_in_turn(&team, &exchange, name, mode, info).await?;
             let coherence = Coherence::settle(&team, &exchange, &storage, mode).await?;
             let (candidates, hosts) =
-                spread_over_hosts(&exchange.allgather_value(process.host_id()).await?);
+                spread_over_hosts(&exchange.allgather_value(process.locality.host_id).await?);
             let mut layout = Striping::default();
             let first_look = || {
                 let metadata = storage.metadata()?;
@@ -182,7 +182,7 @@ impl File {
     /// Waits for nonblocking transfers, whose requests the program may have freed.
     fn finish_transfers(&self) {
         let are_done = || self.collectives.is_empty() && self.background.is_empty();
-        self.team.process().wait_until(|| are_done().then_some(()));
+        self.team.process().progress.wait_until(|| are_done().then_some(()));
         self.worker.finish();
     }
 
@@ -191,7 +191,7 @@ impl File {
     }
 
     pub(super) fn collectively<T>(&self, work: impl AsyncFnOnce(&Exchange) -> T) -> T {
-        self.team.process().block_on(work(&self.team.begin()))
+        self.team.process().progress.block_on(work(&self.team.begin()))
     }
 
     pub(super) fn require_no_split(&self) -> Result<()> {

@@ -112,10 +112,12 @@ pub(super) async fn map(team: &Team, exchange: &Exchange<'_>, len: usize) -> Res
     let made = (team.rank() == 0).then(|| {
         let (memory, descriptor) = SharedMemory::create(len).map_err(unmappable)?;
         let mut others = team.local().peers().skip(1);
-        others.try_for_each(|peer| process.pass_descriptor(peer, label, descriptor.as_fd()))?;
+        others
+            .try_for_each(|peer| process.peers.pass_descriptor(peer, label, descriptor.as_fd()))?;
         Ok(memory)
     });
-    let taken = || SharedMemory::open(process.take_descriptor(label).as_fd()).map_err(unmappable);
+    let taken =
+        || SharedMemory::open(process.peers.take_descriptor(label).as_fd()).map_err(unmappable);
     let mapped = exchange.agree(made.transpose()).await?.map_or_else(taken, Ok);
     exchange.agree(mapped).await
 }

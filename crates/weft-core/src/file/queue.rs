@@ -29,14 +29,14 @@ impl Queue {
             idle => *idle = Some(VecDeque::new()),
         }
         let queue = Self(self.0.clone());
-        let task = team.process().spawn(team.context(), async move {
+        let task = team.process().requests.spawn_polled(team.context(), async move {
             loop {
                 entry.await;
                 let Some(next) = queue.pop() else { return Ok(Status::EMPTY) };
                 entry = next;
             }
         });
-        team.process().with_engine(|engine| engine.detach(task));
+        team.process().progress.with_engine(|engine| engine.detach(task));
     }
 
     fn pop(&self) -> Option<Entry> {

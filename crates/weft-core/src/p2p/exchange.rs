@@ -17,7 +17,7 @@ unsafe fn start_send(comm: &Comm, (data, dest, tag): Outgoing, mode: SendMode) -
     let Dest::Rank(rank) = dest else { return Request::SENT };
     let (to, envelope) = address(comm, rank, tag);
     // SAFETY: the caller's promise.
-    unsafe { comm.team().process().isend(data, to, envelope, mode) }
+    unsafe { comm.team().process().messages.isend(data, to, envelope, mode) }
 }
 
 /// Returns the send and the receive. The send goes first, since the peer is waiting for it.
@@ -93,10 +93,10 @@ pub unsafe fn isendrecv_replace(
 /// One request for both, with the receive's status.
 fn join(comm: &Comm, (send, receive): (Request, Request), sent_bytes: Vec<u8>) -> Request {
     let process = comm.team().process().clone();
-    comm.team().process().spawn_woken(comm.team().context(), async move {
-        let sent = process.completion(send).await;
+    comm.team().process().requests.spawn(comm.team().context(), async move {
+        let sent = process.requests.completion(send).await;
         drop(sent_bytes);
-        let received = process.completion(receive).await;
+        let received = process.requests.completion(receive).await;
         sent.and(received)
     })
 }

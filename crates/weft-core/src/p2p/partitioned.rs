@@ -101,24 +101,29 @@ pub unsafe fn psend_init(
         waker: WakerSlot::default(),
     });
     let (state, kept) = (sender.clone(), process.clone());
-    let request = comm.persistent(move |process| {
+    let request = comm.persistent(move |requests| {
         *lock(&sender.round) = Some(vec![None; partitions]);
-        Ok(process.spawn_woken(context, sender.clone().finish_round(kept.clone())))
+        Ok(requests.spawn(context, sender.clone().finish_round(kept.clone())))
     });
-    process.attach(request, state);
+    process.requests.attach(request, state);
     request
 }
 
 fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) {
     let kept = process.clone();
-    let task = process.spawn_woken(envelope.context, async move {
+    let task = process.requests.spawn(envelope.context, async move {
         // SAFETY: `terms` lives in this task, which runs until the send has ended.
         let send = unsafe {
-            kept.isend(Buffer::from_bytes(terms.as_bytes()), to, envelope, SendMode::Standard)
+            kept.messages.isend(
+                Buffer::from_bytes(terms.as_bytes()),
+                to,
+                envelope,
+                SendMode::Standard,
+            )
         };
-        kept.completion(send).await
+        kept.requests.completion(send).await
     });
-    process.with_engine(|engine| engine.detach(task));
+    process.progress.with_engine(|engine| engine.detach(task));
 }
 
 impl Sender {
@@ -136,7 +141,8 @@ impl Sender {
             let data = data.elements((partition * count) as isize, count);
             let envelope = Envelope { context: self.context, source: 0, tag: partition as i32 };
             // SAFETY: the promise of `psend_init`'s caller.
-            let send = |to| unsafe { process.isend(data, to, envelope, SendMode::Standard) };
+            let send =
+                |to| unsafe { process.messages.isend(data, to, envelope, SendMode::Standard) };
             sends[partition] = Some(self.to.map_or(Request::SENT, send));
         }
         Ok(())
@@ -145,7 +151,7 @@ impl Sender {
     async fn finish_round(self: Arc<Self>, process: Arc<Process>) -> Result<Status> {
         for partition in 0..self.partitions {
             let send = self.waker.until(|| lock(&self.round).as_ref()?[partition]).await;
-            process.completion(send).await?;
+            process.requests.completion(send).await?;
         }
         *lock(&self.round) = None;
         Ok(Status::EMPTY)
@@ -164,11 +170,11 @@ pub fn pready(
     request: Request,
     partitions: impl Iterator<Item = i64>,
 ) -> Result<()> {
-    let sender = (process.attachment::<Sender>(request)?)
+    let sender = (process.requests.attachment::<Sender>(request)?)
         .ok_or_else(|| error!(Request, "request is not a partitioned send"))?;
     let started = sender.start_sends(process, partitions);
     sender.waker.wake();
-    process.with_engine(|engine| engine.note_event());
+    process.progress.wake_waiters();
     started
 }
 
@@ -216,20 +222,20 @@ pub unsafe fn precv_init(
         round: Mutex::new(None),
     });
     let (kept, len, pattern) = (receiver.clone(), data.len(), pattern(comm, source, Some(tag)));
-    let task = process.spawn_woken(comm.team().context(), async move {
+    let task = process.requests.spawn(comm.team().context(), async move {
         let terms = hear_terms(&kept.process, pattern, len).await;
         *lock(&kept.agreed) = Some(terms);
         kept.waker.wake();
         Ok(Status::EMPTY)
     });
-    process.with_engine(|engine| engine.detach(task));
+    process.progress.with_engine(|engine| engine.detach(task));
 
     let state = receiver.clone();
-    let request = comm.persistent(move |process| {
+    let request = comm.persistent(move |requests| {
         *lock(&receiver.round) = None;
-        Ok(process.spawn_woken(Context::SELF, receiver.clone().run_round()))
+        Ok(requests.spawn(Context::SELF, receiver.clone().run_round()))
     });
-    process.attach(request, state);
+    process.requests.attach(request, state);
     request
 }
 
@@ -238,8 +244,9 @@ async fn hear_terms(process: &Process, pattern: Option<Pattern>, len: usize) -> 
     let Some(pattern) = pattern else { return Ok((terms, Status::PROC_NULL)) };
     let pattern = Pattern { context: pattern.context.lane(LANE), ..pattern };
     // SAFETY: `terms` lives in a task, which runs until the receive has ended.
-    let receive = unsafe { process.irecv(Buffer::from_bytes_mut(terms.as_mut_bytes()), pattern) };
-    let status = process.completion(receive).await?;
+    let receive =
+        unsafe { process.messages.irecv(Buffer::from_bytes_mut(terms.as_mut_bytes()), pattern) };
+    let status = process.requests.completion(receive).await?;
     match terms.partitions.checked_mul(terms.partition_len) {
         Some(bytes) if bytes <= len as u64 => {
             Ok((terms, Status { bytes: bytes as usize, ..status }))
@@ -290,7 +297,7 @@ impl Receiver {
             let piece = target.elements((partition * count) as isize, count);
             // SAFETY: `hear_terms` checked that the pieces fit the buffer, for which `precv_init`'s
             // caller vouches. The staging memory lives until the round has ended.
-            Some(unsafe { self.process.irecv(piece, pattern) })
+            Some(unsafe { self.process.messages.irecv(piece, pattern) })
         };
         let receives = (0..terms.partitions as usize).map(post).collect();
         Arrivals { receives, settled: 0, staging, error: None }
@@ -306,8 +313,8 @@ impl Receiver {
     ) -> bool {
         let Some(receive) = arrivals.receives[partition] else { return true };
         let outcome = match waker {
-            Some(waker) => self.process.test_or_wake(receive, waker),
-            None => self.process.test_unnamed(receive),
+            Some(waker) => self.process.requests.test_or_wake(receive, waker),
+            None => self.process.requests.test_internal(receive),
         };
         let Some(outcome) = outcome else { return false };
         arrivals.receives[partition] = None;
@@ -325,11 +332,11 @@ impl Receiver {
 
 /// Whether one of the receiver's partitions is complete.
 pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<bool> {
-    let receiver = (process.attachment::<Receiver>(request)?)
+    let receiver = (process.requests.attachment::<Receiver>(request)?)
         .ok_or_else(|| error!(Request, "request is not a partitioned receive"))?;
     let partition = check_partition(partition, receiver.partitions)?;
-    process.progress();
-    if process.state(request)? != RequestState::Pending {
+    process.progress.poll();
+    if process.requests.state(request)? != RequestState::Pending {
         return Ok(true);
     }
     let mut round = lock(&receiver.round);

@@ -3,7 +3,7 @@
 use super::receive::{Source, pattern};
 use crate::comm::Comm;
 use crate::datatype::Buffer;
-use crate::process::{Completion, Context, Message, Process, Request, Status};
+use crate::process::{Completion, Context, Engine, Message, Process, Request, Status};
 
 /// What a matched probe has claimed.
 pub enum Probed {
@@ -23,24 +23,22 @@ impl Probed {
 
 pub fn iprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Status> {
     let Some(pattern) = pattern(comm, source, tag) else { return Some(Status::PROC_NULL) };
-    comm.team().process().test_for(|engine| engine.probe(&pattern))
+    comm.team().process().progress.test(|engine| engine.probe(&pattern))
 }
 
 pub fn probe(comm: &Comm, source: Source, tag: Option<i32>) -> Status {
     let Some(pattern) = pattern(comm, source, tag) else { return Status::PROC_NULL };
-    comm.team().process().wait_for_message(pattern, |engine| engine.probe(&pattern))
+    comm.team().process().messages.wait_for_probe(pattern, Engine::probe)
 }
 
 pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> {
     let Some(pattern) = pattern(comm, source, tag) else { return Some(Probed::NoProcess) };
-    comm.team().process().test_for(|engine| engine.claim(&pattern)).map(Probed::Message)
+    comm.team().process().progress.test(|engine| engine.claim(&pattern)).map(Probed::Message)
 }
 
 pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
     let Some(pattern) = pattern(comm, source, tag) else { return Probed::NoProcess };
-    Probed::Message(
-        comm.team().process().wait_for_message(pattern, |engine| engine.claim(&pattern)),
-    )
+    Probed::Message(comm.team().process().messages.wait_for_probe(pattern, Engine::claim))
 }
 
 /// # Safety
@@ -49,9 +47,9 @@ pub unsafe fn imrecv(process: &Process, data: Buffer, probed: Probed) -> Request
     match probed {
         Probed::Message(message) => {
             // SAFETY: the caller's promise.
-            process.with_engine(|engine| unsafe { engine.receive_claimed(data, message) })
+            process.progress.with_engine(|engine| unsafe { engine.receive_claimed(data, message) })
         }
-        Probed::NoProcess => process.completed(Context::SELF, Ok(Status::PROC_NULL)),
+        Probed::NoProcess => process.requests.completed(Context::SELF, Ok(Status::PROC_NULL)),
     }
 }
 
@@ -59,5 +57,5 @@ pub unsafe fn imrecv(process: &Process, data: Buffer, probed: Probed) -> Request
 /// `data` is valid for writes.
 pub unsafe fn mrecv(process: &Process, data: Buffer, probed: Probed) -> Completion {
     // SAFETY: the receive ends before this call does.
-    process.wait_unnamed(unsafe { imrecv(process, data, probed) })
+    process.requests.wait_internal(unsafe { imrecv(process, data, probed) })
 }

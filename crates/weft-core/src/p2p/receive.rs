@@ -33,8 +33,8 @@ unsafe fn start(
 ) -> Request {
     match pattern {
         // SAFETY: the caller's promise.
-        Some(pattern) => unsafe { process.irecv(data, pattern) },
-        None => process.completed(context, Ok(Status::PROC_NULL)),
+        Some(pattern) => unsafe { process.messages.irecv(data, pattern) },
+        None => process.requests.completed(context, Ok(Status::PROC_NULL)),
     }
 }
 
@@ -53,7 +53,7 @@ pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>)
 pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Completion {
     match pattern(comm, source, tag) {
         // SAFETY: the caller's promise.
-        Some(pattern) => unsafe { comm.team().process().recv(data, &pattern) },
+        Some(pattern) => unsafe { comm.team().process().messages.recv(data, &pattern) },
         None => Completion::of(Status::PROC_NULL, comm.team().context()),
     }
 }
@@ -62,8 +62,7 @@ pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) 
 /// `data` stays valid for writes, and untouched, from each start until its completion.
 pub unsafe fn recv_init(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
     let (data, context, pattern) = (data.keep(), comm.team().context(), pattern(comm, source, tag));
-    // SAFETY: the promise of `recv_init`'s caller.
-    let starter =
-        move |process: &Process| Ok(unsafe { start(process, context, data.get(), pattern) });
-    comm.persistent(starter)
+    let process = comm.process().clone();
+    // SAFETY: this runs only at a start, from which `data` is valid until the completion.
+    comm.persistent(move |_| Ok(unsafe { start(&process, context, data.get(), pattern) }))
 }

@@ -48,12 +48,12 @@ unsafe fn start(
             let fallback = session().map_or(BufferOwner::Process, BufferOwner::Session);
             let owners = [BufferOwner::Comm(envelope.context), fallback, BufferOwner::Process];
             // SAFETY: the caller's promise.
-            return unsafe { process.send_buffered(&owners, data, to, envelope) }
+            return unsafe { process.buffers.send(&owners, data, to, envelope) }
                 .map(|()| Request::SENT);
         }
     };
     // SAFETY: the caller's promise.
-    Ok(unsafe { process.isend(data, to, envelope, mode) })
+    Ok(unsafe { process.messages.isend(data, to, envelope, mode) })
 }
 
 /// # Safety
@@ -80,7 +80,7 @@ pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) 
         match (dest, mode) {
             (Dest::Rank(rank), Mode::Standard | Mode::Ready) => {
                 let (to, envelope) = address(comm, rank, tag);
-                comm.team().process().isend(data, to, envelope, SendMode::Attended)
+                comm.team().process().messages.isend(data, to, envelope, SendMode::Attended)
             }
             _ => isend(comm, data, dest, tag, mode)?,
         }
@@ -93,37 +93,37 @@ pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) 
 
 #[inline(never)]
 pub(super) fn finish(process: &Process, send: Request) -> Result<()> {
-    process.wait_unnamed(send).into_result().map(drop)
+    process.requests.wait_internal(send).into_result().map(drop)
 }
 
 /// # Safety
 /// `data` stays valid and unchanged from each start until its completion.
 pub unsafe fn send_init(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Request {
-    let (data, session) = (data.keep(), comm.session());
+    let (data, session, process) = (data.keep(), comm.session(), comm.process().clone());
     let target = match dest {
         Dest::Rank(rank) => Some(address(comm, rank, tag)),
         Dest::Null => None,
     };
-    comm.persistent(move |process| match target {
+    comm.persistent(move |_| match target {
         // SAFETY: the promise of `send_init`'s caller.
-        Some(target) => unsafe { start(process, data.get(), target, mode, || session) },
+        Some(target) => unsafe { start(&process, data.get(), target, mode, || session) },
         None => Ok(Request::SENT),
     })
 }
 
 /// Waits until the messages that are in `owner`'s buffer have left.
 pub fn flush_buffer(process: &Process, owner: BufferOwner) {
-    let mark = process.buffered_so_far();
-    process.wait_until(|| process.has_flushed(owner, mark).then_some(()));
+    let mark = process.buffers.buffered_so_far();
+    process.progress.wait_until(|| process.buffers.has_flushed(owner, mark).then_some(()));
 }
 
 /// Completes when the messages that are in `owner`'s buffer now have left.
 pub fn iflush_buffer(process: &Arc<Process>, owner: BufferOwner) -> Request {
-    let (mark, kept) = (process.buffered_so_far(), process.clone());
+    let (mark, kept) = (process.buffers.buffered_so_far(), process.clone());
     let context = if let BufferOwner::Comm(context) = owner { context } else { Context::SELF };
-    let flushed = poll_fn(move |_| match kept.has_flushed(owner, mark) {
+    let flushed = poll_fn(move |_| match kept.buffers.has_flushed(owner, mark) {
         true => Poll::Ready(Ok(Status::EMPTY)),
         false => Poll::Pending,
     });
-    process.spawn(context, flushed)
+    process.requests.spawn_polled(context, flushed)
 }

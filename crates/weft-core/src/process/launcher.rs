@@ -22,28 +22,21 @@ unsafe extern "C" {
 
 pub struct Launcher {
     client: Option<Mutex<Client>>,
-    /// This rank and its host, if each rank is to be heard in its own name.
+    /// This rank and its host, if each rank reports its warnings under its own name.
     signature: Option<String>,
     is_grace_period: AtomicBool,
     /// The warnings that this process has printed itself.
     printed: Mutex<HashSet<String>>,
 }
 
-impl super::Process {
-    /// Tells the user of something that does not end the job, once for all ranks that say the same.
-    pub fn warn(&self, text: &str) {
-        self.core.launcher.warn(text);
-    }
-}
-
-const CROWDING_KEY: &str = "weft-crowded";
+const OVERSUBSCRIBED_KEY: &str = "weft-oversubscribed";
 
 fn contact_key(rank: u32) -> String {
     format!("weft-{rank}")
 }
 
 impl Launcher {
-    pub fn new(client: Option<Client>, merges_warnings: bool) -> Self {
+    pub(super) fn new(client: Option<Client>, merges_warnings: bool) -> Self {
         if client.is_some() {
             buffer_stdout_by_lines();
         }
@@ -56,6 +49,7 @@ impl Launcher {
         }
     }
 
+    /// Do not send or wait while holding it.
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
         self.client.as_ref().map(lock)
     }
@@ -70,13 +64,13 @@ impl Launcher {
 
     /// Under Yama only ancestors may read a process's memory. This admits the launcher's descendants
     /// too, which the other ranks of the host are. Without Yama the call fails, and is not needed.
-    pub fn admit_other_ranks(&self) {
+    pub(super) fn admit_other_ranks(&self) {
         if let Some(pid) = self.client().and_then(|client| client.launcher_pid()).or_else(getppid) {
             let _ = set_ptracer(PTracer::ProcessID(pid));
         }
     }
 
-    pub fn is_grace_period(&self) -> bool {
+    pub(super) fn is_grace_period(&self) -> bool {
         let is_known = self.is_grace_period.load(Relaxed);
         let answer =
             is_known || self.free_client().is_some_and(|mut client| client.is_grace_period());
@@ -85,7 +79,7 @@ impl Launcher {
     }
 
     /// Returns once every rank of the job has published its own.
-    pub fn publish_contact(&self, contact: &[u8]) -> Result<(), PmiError> {
+    pub(super) fn publish_contact(&self, contact: &[u8]) -> Result<(), PmiError> {
         let Some(mut client) = self.client() else { return Ok(()) };
         let key = contact_key(client.rank());
         client.put(&key, contact)?;
@@ -93,15 +87,17 @@ impl Launcher {
     }
 
     /// For rank 0, before [`Self::publish_contact`].
-    pub fn publish_crowding(&self, is_crowded: bool) -> Result<(), PmiError> {
-        self.client().map_or(Ok(()), |mut client| client.put(CROWDING_KEY, &[is_crowded.into()]))
+    pub(super) fn publish_oversubscribed(&self, is_oversubscribed: bool) -> Result<(), PmiError> {
+        self.client().map_or(Ok(()), |mut client| {
+            client.put(OVERSUBSCRIBED_KEY, &[is_oversubscribed.into()])
+        })
     }
 
-    pub fn crowding(&self) -> Result<bool, PmiError> {
-        self.client().map_or(Ok(false), |mut client| Ok(client.get(0, CROWDING_KEY)? == [1]))
+    pub(super) fn is_oversubscribed(&self) -> Result<bool, PmiError> {
+        self.client().map_or(Ok(false), |mut client| Ok(client.get(0, OVERSUBSCRIBED_KEY)? == [1]))
     }
 
-    pub fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {
+    pub(super) fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {
         let failed =
             |why: &dyn std::fmt::Display| Fault(format!("cannot look up rank {rank}: {why}"));
         let mut client = self.client().ok_or_else(|| failed(&"there is no launcher"))?;
@@ -109,7 +105,7 @@ impl Launcher {
     }
 
     /// Returns once every rank of the job has called this.
-    pub fn finalize(&self, paths: impl Iterator<Item = Path>) -> Result<(), PmiError> {
+    pub(super) fn finalize(&self, paths: impl Iterator<Item = Path>) -> Result<(), PmiError> {
         let Some(mut client) = self.client() else { return Ok(()) };
         if client.wants_report() {
             let job_size = client.size();

@@ -1,6 +1,5 @@
 //! The start and the end of a process (MPI 5.0, section 11.2).
 
-use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -10,24 +9,25 @@ use weft_settings::Settings;
 use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
 
 use super::Process;
-use super::host_map::HostMap;
+use super::attached::AttachedBuffers;
+use super::hooks::Hooks;
 use super::launcher::{Launcher, print};
+use super::locality::{HostMap, Locality};
+use super::messages::Messages;
 use super::observer::Observer;
+use super::peers::{Peers, failure};
+use super::progress::Progress;
+use super::requests::Requests;
 use super::service::Service;
-use super::shared::Core;
+use super::shared::Shared;
+use crate::Result;
 use crate::engine::{Engine, allowance_of};
 use crate::mutex::lock;
-use crate::{Error, ErrorClass, Result};
 
 /// In a small job, a sender's share of the limit is the larger of this and one part in
 /// [`FEWEST_SHARES`]. More would not let it run any further ahead to any purpose.
 const AMPLE_SHARE: usize = 16 << 20;
 const FEWEST_SHARES: usize = 16;
-
-/// The error for something that failed below MPI and explains itself.
-pub(super) fn failure(cause: impl Display) -> Error {
-    Error::new(ErrorClass::Other, cause.to_string())
-}
 
 fn placement(client: Option<&Client>) -> Placement {
     let Some(client) = client else {
@@ -65,14 +65,14 @@ impl Process {
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
-        let needs_watching =
+        let needs_heartbeat =
             !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
         let mapping = client.as_ref().and_then(Client::mapping).filter(|_| is_spread);
         let host_map = mapping.map(|it| Arc::new(HostMap::new(it.clone(), pretend_hosts)));
         let watch = client.as_mut().and_then(Client::open_watch);
-        let observer = Observer::new(place.name, watch, began);
+        let observer = Arc::new(Observer::new(place.name, watch, began));
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
         // Under Weft's own launcher, that has shown them and there are none.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
@@ -90,45 +90,51 @@ impl Process {
             opened => opened.map_err(failure)?,
         };
         // Containers may show ranks different counts, so the first rank's holds for all.
-        let may_be_crowded = !is_spread && size > 2;
-        if may_be_crowded && me == Peer(0) {
-            launcher.publish_crowding(place.is_crowded).map_err(failure)?;
+        let may_be_oversubscribed = !is_spread && size > 2;
+        if may_be_oversubscribed && me == Peer(0) {
+            launcher.publish_oversubscribed(place.is_crowded).map_err(failure)?;
         }
         launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
-        let is_crowded = may_be_crowded && launcher.crowding().map_err(failure)?;
+        let is_oversubscribed =
+            may_be_oversubscribed && launcher.is_oversubscribed().map_err(failure)?;
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
         let allowance = allowance_of((limit / size).min(AMPLE_SHARE.max(limit / FEWEST_SHARES)));
         let cannot =
             |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
-        let core = Core::new(Engine::new(fabric, me, allowance), launcher, observer)
-            .map_err(|error| cannot("open the descriptors that threads sleep on", error))?;
-        let core = Arc::new(core);
-        if needs_watching {
-            // The ring passes through every host. The first knock looks the address up, which the
+        let shared =
+            Shared::new(Engine::new(fabric, me, allowance), launcher.clone(), observer.clone())
+                .map_err(|error| cannot("open the descriptors that threads sleep on", error))?;
+        let shared = Arc::new(shared);
+        if needs_heartbeat {
+            // The ring passes through every host. The first heartbeat looks the address up, which the
             // service thread must not do.
-            core.with(|shared| {
-                shared.ward = Some(Peer((me.0 + 1) % place.job_size));
-                shared.check_on_ward();
+            shared.with(|locked| {
+                locked.heartbeat_peer = Some(Peer((me.0 + 1) % place.job_size));
+                locked.send_heartbeat();
             });
         }
-        let service = Service::start(core.clone())
+        let service = Service::start(shared.clone())
             .map_err(|error| cannot("start the service thread", error))?;
-        core.observer.record("MPI_Init", began);
+        observer.record("MPI_Init", began);
+        let progress = Progress { shared: shared.clone() };
+        let requests = Requests { progress: progress.clone() };
+        let messages = Messages { requests: requests.clone() };
         Ok(Arc::new(Process {
-            core,
+            buffers: AttachedBuffers::new(messages.clone()),
+            peers: Peers { progress: progress.clone() },
+            hooks: Hooks { shared },
+            progress,
+            requests,
+            messages,
+            locality: Locality { host_id, is_on_one_host: !is_spread, is_oversubscribed, host_map },
+            launcher,
+            observer,
             service: Mutex::new(Some(service)),
-            tasks: Default::default(),
-            crowding: Default::default(),
-            attachments: Default::default(),
             settings,
             name: place.name,
             size,
-            is_crowded,
-            is_on_one_host: !is_spread,
-            host_map,
-            host_id,
             contexts_made: AtomicU64::new(0),
         }))
     }
@@ -136,31 +142,24 @@ impl Process {
     /// Delivers what is still on its way, waits for the other ranks, and closes everything.
     pub fn finalize(&self) -> Result<()> {
         let began = Instant::now();
-        self.core.with(|shared| shared.ward = None);
-        self.flush_every_buffer();
-        self.wait_until(|| {
-            self.with_engine(|engine| {
-                if engine.has_backlog() {
-                    return None;
-                }
-                engine.transport().begin_drain();
-                engine.transport().is_drained().then_some(())
-            })
+        self.progress.shared.with(|locked| locked.heartbeat_peer = None);
+        self.buffers.detach_all();
+        self.progress.wait_for(|engine| {
+            if engine.has_backlog() {
+                return None;
+            }
+            engine.transport().begin_drain();
+            engine.transport().is_drained().then_some(())
         });
-        let paths = self.with_engine(|engine| engine.transport().paths());
+        let paths = self.progress.with_engine(|engine| engine.transport().paths());
         // Slower ranks may still need acknowledgements, or the data of a send that was freed.
-        self.core.leave();
-        let finalized = self.core.launcher.finalize(paths.into_iter());
+        self.progress.shared.begin_finalize();
+        let finalized = self.launcher.finalize(paths.into_iter());
         drop(lock(&self.service).take());
-        self.core.observer.record("MPI_Finalize", began);
-        let sent = self.with_engine(|engine| engine.bytes_sent().collect());
-        self.core.observer.finish(sent, self.size);
-        self.core.with(|shared| shared.close());
+        self.observer.record("MPI_Finalize", began);
+        let sent = self.progress.with_engine(|engine| engine.bytes_sent().collect());
+        self.observer.finish(sent, self.size);
+        self.progress.shared.with(|locked| locked.close());
         finalized.map_err(failure)
-    }
-
-    /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
-    pub fn abort(&self, code: i32, message: &str) -> ! {
-        self.core.launcher.abort(code, message)
     }
 }

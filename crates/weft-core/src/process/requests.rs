@@ -7,9 +7,9 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::Process;
+use super::progress::Progress;
 use super::tasks::{each_turn, needs_waking, poll_once};
-use crate::engine::{Completion, Context, Phase, Request, Requests, Status, Work};
+use crate::engine::{Completion, Context, Phase, Request, Requests as Table, Status, Work};
 use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,11 +21,11 @@ pub enum RequestState {
 }
 
 /// The sends, receives and tasks that have not completed.
-pub struct Pending<'a>(pub(super) &'a Requests);
+pub struct Pending<'a>(&'a Table);
 
 impl Pending<'_> {
     #[inline(always)]
-    pub fn holds(&self, request: Request) -> bool {
+    pub fn contains(&self, request: Request) -> bool {
         let slot = self.0.slot(request);
         slot.is_some_and(|it| it.phase == Phase::Pending && !matches!(it.work, Work::Foreign(_)))
     }
@@ -38,7 +38,7 @@ pub trait Generalized: Send + Sync {
     fn cancel(&self, is_complete: bool) -> Result<()>;
 }
 
-type Starter = Box<dyn FnMut(&Process) -> Result<Request> + Send>;
+type Starter = Box<dyn FnMut(&Requests) -> Result<Request> + Send>;
 
 /// A request that the engine does not drive.
 enum Special {
@@ -51,21 +51,21 @@ enum Special {
     Generalized(Arc<dyn Generalized>),
 }
 
-fn special(requests: &mut Requests, request: Request) -> Option<&mut Special> {
+fn special(requests: &mut Table, request: Request) -> Option<&mut Special> {
     match &mut requests[request].work {
         Work::Foreign(state) => state.downcast_mut(),
         _ => None,
     }
 }
 
-/// What a look at a request finds.
+/// What testing a request finds.
 enum Found {
     Ended { completion: Completion, survives: bool },
     Generalized(Arc<dyn Generalized>),
 }
 
 #[inline(always)]
-fn state(requests: &mut Requests, request: Request) -> Result<RequestState> {
+fn state(requests: &mut Table, request: Request) -> Result<RequestState> {
     let slot = requests.get(request)?;
     Ok(match (slot.phase, &slot.work) {
         (Phase::Complete, _) => RequestState::Complete,
@@ -74,7 +74,7 @@ fn state(requests: &mut Requests, request: Request) -> Result<RequestState> {
     })
 }
 
-fn special_state(requests: &mut Requests, request: Request) -> RequestState {
+fn special_state(requests: &mut Table, request: Request) -> RequestState {
     match special(requests, request) {
         Some(Special::Persistent { active: None, .. }) => RequestState::Inactive,
         Some(&mut Special::Persistent { active: Some(active), .. }) => match requests[active].phase
@@ -88,7 +88,7 @@ fn special_state(requests: &mut Requests, request: Request) -> RequestState {
 
 /// Frees or deactivates a request, unless it is pending.
 #[inline(always)]
-fn take(requests: &mut Requests, request: Request) -> Option<Result<Found>> {
+fn take(requests: &mut Table, request: Request) -> Option<Result<Found>> {
     match requests.get(request) {
         Err(error) => Some(Err(error)),
         Ok(slot) => match (slot.phase, &slot.work) {
@@ -101,7 +101,7 @@ fn take(requests: &mut Requests, request: Request) -> Option<Result<Found>> {
     }
 }
 
-fn take_special(requests: &mut Requests, request: Request) -> Option<Found> {
+fn take_special(requests: &mut Table, request: Request) -> Option<Found> {
     if matches!(state(requests, request), Ok(RequestState::Pending)) {
         return None;
     }
@@ -121,7 +121,7 @@ fn take_special(requests: &mut Requests, request: Request) -> Option<Found> {
 }
 
 /// Frees a special request's slot, and hands back what it held.
-fn remove(requests: &mut Requests, request: Request) -> Work {
+fn remove(requests: &mut Table, request: Request) -> Work {
     let work = std::mem::replace(&mut requests[request].work, Work::None);
     requests.release(request);
     work
@@ -141,18 +141,33 @@ impl Found {
     }
 }
 
-impl Process {
+#[derive(Clone)]
+pub struct Requests {
+    pub(super) progress: Progress,
+}
+
+impl Requests {
     #[inline(always)]
-    fn with_requests<R>(&self, work: impl FnOnce(&mut Requests) -> R) -> R {
-        self.with_engine(|engine| work(engine.requests()))
+    fn with_table<R>(&self, work: impl FnOnce(&mut Table) -> R) -> R {
+        self.progress.with_engine(|engine| work(engine.requests()))
     }
 
     /// Makes no progress.
     #[inline(always)]
     pub fn state(&self, request: Request) -> Result<RequestState> {
-        self.with_engine(
+        self.progress.with_engine(
             #[inline(always)]
             |engine| state(engine.requests(), request),
+        )
+    }
+
+    /// The fast path of a test. True if `are_pending` is, and a poll would have found nothing.
+    /// Otherwise it does nothing.
+    #[inline(always)]
+    pub fn test_idle(&self, are_pending: impl FnOnce(Pending) -> bool) -> bool {
+        self.progress.poll_if_idle(
+            #[inline(always)]
+            |engine| are_pending(Pending(engine.requests())),
         )
     }
 
@@ -160,7 +175,7 @@ impl Process {
     /// persistent request's does.
     #[inline]
     pub fn take(&self, request: Request) -> Result<(Completion, bool)> {
-        let found = self.with_requests(|requests| take(requests, request));
+        let found = self.with_table(|requests| take(requests, request));
         found
             .unwrap_or_else(|| Err(error!(Pending, "the request is still pending")))
             .map(Found::conclude)
@@ -172,7 +187,7 @@ impl Process {
         if request == Request::SENT {
             return Some(Status::EMPTY);
         }
-        self.with_engine(
+        self.progress.with_engine(
             #[inline(always)]
             |engine| engine.requests().release_if_successful(request),
         )
@@ -181,17 +196,18 @@ impl Process {
     /// Waits for a request, then does as [`Self::take`].
     #[inline(never)]
     pub fn wait(&self, request: Request) -> Result<(Completion, bool)> {
-        self.wait_for(
-            #[inline(always)]
-            |engine| take(engine.requests(), request),
-        )
-        .map(Found::conclude)
+        self.progress
+            .wait_for(
+                #[inline(always)]
+                |engine| take(engine.requests(), request),
+            )
+            .map(Found::conclude)
     }
 
     /// Waits for a send, a receive or a task that no handle names, and frees it.
     #[inline(always)]
-    pub fn wait_unnamed(&self, request: Request) -> Completion {
-        self.wait_for(
+    pub fn wait_internal(&self, request: Request) -> Completion {
+        self.progress.wait_for(
             #[inline(always)]
             |engine| {
                 let requests = engine.requests();
@@ -208,19 +224,19 @@ impl Process {
         })
     }
 
-    /// Like [`Self::test_unnamed`]. A request that is pending will wake `waker` when it completes.
+    /// Like [`Self::test_internal`]. A request that is pending will wake `waker` when it completes.
     #[inline]
     pub fn test_or_wake(&self, request: Request, waker: &Waker) -> Option<Result<Status>> {
         if request == Request::SENT || !needs_waking(waker) {
-            return self.test_unnamed(request);
+            return self.test_internal(request);
         }
-        self.with_engine(|engine| engine.test_or_wake(request, waker))
+        self.progress.with_engine(|engine| engine.test_or_wake(request, waker))
     }
 
     /// Like [`Self::wait`], for a task. `request` is not a generalized one.
-    pub async fn ending(&self, request: Request) -> Result<(Completion, bool)> {
+    pub async fn wait_async(&self, request: Request) -> Result<(Completion, bool)> {
         let found = poll_fn(|task| {
-            self.with_requests(|requests| {
+            self.with_table(|requests| {
                 let Some(found) = take(requests, request) else {
                     let pending = match special(requests, request) {
                         Some(&mut Special::Persistent { active: Some(active), .. }) => active,
@@ -237,16 +253,16 @@ impl Process {
 
     /// Frees a send, a receive or a task if it has completed. Makes no progress.
     #[inline]
-    pub fn test_unnamed(&self, request: Request) -> Option<Result<Status>> {
+    pub fn test_internal(&self, request: Request) -> Option<Result<Status>> {
         if request == Request::SENT {
             return Some(Ok(Status::EMPTY));
         }
-        self.with_engine(|engine| engine.test(request))
+        self.progress.with_engine(|engine| engine.test(request))
     }
 
     /// How a request that is not pending ended. It stays as it is.
     pub fn peek(&self, request: Request) -> Result<Completion> {
-        let found = self.with_requests(|requests| -> Result<Found> {
+        let found = self.with_table(|requests| -> Result<Found> {
             let context = requests.get(request)?.completion.context;
             let ended = match special(requests, request) {
                 Some(Special::Generalized(user)) => return Ok(Found::Generalized(user.clone())),
@@ -264,7 +280,7 @@ impl Process {
 
     /// The base context of the communicator that a request belongs to.
     pub fn context_of(&self, request: Request) -> Result<Context> {
-        self.with_requests(|requests| Ok(requests.get(request)?.completion.context))
+        self.with_table(|requests| Ok(requests.get(request)?.completion.context))
     }
 
     /// A request that is complete from the start.
@@ -276,35 +292,27 @@ impl Process {
 
     /// A request that [`Self::finish`] will complete.
     pub(crate) fn pending(&self, context: Context) -> Request {
-        self.with_requests(|requests| requests.add(context, Work::None))
+        self.with_table(|requests| requests.add(context, Work::None))
     }
 
     pub(crate) fn finish(&self, request: Request, outcome: Result<Status>) {
-        self.with_engine(|engine| {
-            let completion = &mut engine.requests()[request].completion;
-            match outcome {
-                Ok(status) => completion.status = status,
-                Err(error) => completion.error = Some(error),
-            }
-            engine.requests().complete(request);
-            engine.note_event();
-        });
+        self.progress.complete(request, outcome);
     }
 
     /// Polls `future` now, and then whenever a thread of the program makes progress. Each turn
-    /// pays for all such futures, so prefer [`Self::spawn_woken`].
-    pub fn spawn(
+    /// pays for all such futures, so prefer [`Self::spawn`].
+    pub fn spawn_polled(
         &self,
         context: Context,
         future: impl Future<Output = Result<Status>> + Send + 'static,
     ) -> Request {
         let mut future = Box::pin(future);
-        self.spawn_woken(context, each_turn(move || poll_once(future.as_mut())))
+        self.spawn(context, each_turn(move || poll_once(future.as_mut())))
     }
 
     /// Polls `future` now, and then each time that it has been woken. Collectives and
     /// [`Self::completion`] see to that. Any other waking must be followed by an event of the engine.
-    pub fn spawn_woken(
+    pub fn spawn(
         &self,
         context: Context,
         future: impl Future<Output = Result<Status>> + Send + 'static,
@@ -314,23 +322,23 @@ impl Process {
 
     fn spawn_boxed(&self, context: Context, work: super::tasks::Work) -> Request {
         let request = self.pending(context);
-        match self.tasks.start(request, work) {
+        match self.progress.shared.tasks.start(request, work) {
             Some(outcome) => self.finish(request, outcome),
-            None => self.with_engine(|engine| engine.note_event()),
+            None => self.progress.wake_waiters(),
         }
         request
     }
 
     fn add_special(&self, context: Context, special: Special) -> Request {
         let work = Work::Foreign(Box::new(special));
-        self.with_requests(|requests| requests.add(context, work))
+        self.with_table(|requests| requests.add(context, work))
     }
 
     /// An inactive request. Each start runs `starter`, whose send, receive or task it then follows.
     pub fn persistent(
         &self,
         context: Context,
-        starter: impl FnMut(&Process) -> Result<Request> + Send + 'static,
+        starter: impl FnMut(&Requests) -> Result<Request> + Send + 'static,
     ) -> Request {
         let starter: Option<Starter> = Some(Box::new(starter));
         self.add_special(context, Special::Persistent { starter, active: None, attachment: None })
@@ -338,7 +346,7 @@ impl Process {
 
     /// Keeps `state` with a persistent request, for [`Self::attachment`].
     pub fn attach(&self, request: Request, state: Arc<dyn Any + Send + Sync>) {
-        self.with_requests(|requests| {
+        self.with_table(|requests| {
             if let Some(Special::Persistent { attachment, .. }) = special(requests, request) {
                 *attachment = Some(state);
             }
@@ -346,7 +354,7 @@ impl Process {
     }
 
     pub fn attachment<T: Any + Send + Sync>(&self, request: Request) -> Result<Option<Arc<T>>> {
-        let state = self.with_requests(|requests| -> Result<_> {
+        let state = self.with_table(|requests| -> Result<_> {
             requests.get(request)?;
             Ok(match special(requests, request) {
                 Some(Special::Persistent { attachment, .. }) => attachment.clone(),
@@ -356,8 +364,8 @@ impl Process {
         Ok(state.and_then(|state| state.downcast().ok()))
     }
 
-    pub fn start_request(&self, request: Request) -> Result<()> {
-        let mut start = self.with_requests(|requests| {
+    pub fn start(&self, request: Request) -> Result<()> {
+        let mut start = self.with_table(|requests| {
             requests.get(request)?;
             match special(requests, request) {
                 Some(Special::Persistent { starter, active, .. }) => {
@@ -369,7 +377,7 @@ impl Process {
             }
         })?;
         let started = start(self);
-        self.with_requests(|requests| {
+        self.with_table(|requests| {
             if let Some(Special::Persistent { starter, active, .. }) = special(requests, request) {
                 (*starter, *active) = (Some(start), started.as_ref().ok().copied());
             }
@@ -382,7 +390,7 @@ impl Process {
     }
 
     pub fn complete_generalized(&self, request: Request) -> Result<()> {
-        let freed = self.with_engine(|engine| {
+        let freed = self.progress.with_engine(|engine| {
             engine.note_event();
             let requests = engine.requests();
             let user = match requests.work(request).is_some().then(|| special(requests, request)) {
@@ -400,7 +408,7 @@ impl Process {
     }
 
     pub fn cancel(&self, request: Request) -> Result<()> {
-        let generalized = self.with_engine(|engine| {
+        let generalized = self.progress.with_engine(|engine| {
             let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
             match special(engine.requests(), request) {
                 Some(Special::Generalized(user)) => return Ok(Some((user.clone(), is_complete))),
@@ -421,38 +429,40 @@ impl Process {
     }
 
     /// Waits for the operations in `context` whose handles were freed.
-    pub fn settle(&self, context: Context) {
-        self.wait_for(|engine| (!engine.requests().any_detached(context.base())).then_some(()));
+    pub fn wait_for_freed(&self, context: Context) {
+        self.progress
+            .wait_for(|engine| (!engine.requests().any_detached(context.base())).then_some(()));
     }
 
     /// Waits for the sends to other jobs whose handles were freed. The ranks of one job stay for
     /// each other at its end, but another job would find this process gone.
-    pub fn settle_with_other_jobs(&self) {
-        for request in self.with_requests(|requests| requests.all()) {
-            self.wait_for(|engine| {
+    pub fn wait_for_freed_to_other_jobs(&self) {
+        for request in self.with_table(|requests| requests.all()) {
+            self.progress.wait_for(|engine| {
                 let to = engine.requests().detached_send(request);
-                to.is_none_or(|to| to.index() < self.size()).then_some(())
+                to.is_none_or(|to| !engine.transport().is_foreign(to)).then_some(())
             });
         }
     }
 
     /// Gives up the handle. An operation in flight still runs to its end.
-    pub fn free_request(&self, request: Request) -> Result<()> {
-        let (generalized, _dropped_unlocked) = self.with_engine(|engine| -> Result<_> {
-            let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
-            let generalized = match special(engine.requests(), request) {
-                Some(Special::Generalized(user)) if is_complete => Some(user.clone()),
-                Some(&mut Special::Persistent { active, .. }) => {
-                    engine.detach(active.unwrap_or(Request::SENT));
-                    None
-                }
-                _ => {
-                    engine.detach(request);
-                    return Ok((None, Work::None));
-                }
-            };
-            Ok((generalized, remove(engine.requests(), request)))
-        })?;
+    pub fn free(&self, request: Request) -> Result<()> {
+        let (generalized, _dropped_unlocked) =
+            self.progress.with_engine(|engine| -> Result<_> {
+                let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
+                let generalized = match special(engine.requests(), request) {
+                    Some(Special::Generalized(user)) if is_complete => Some(user.clone()),
+                    Some(&mut Special::Persistent { active, .. }) => {
+                        engine.detach(active.unwrap_or(Request::SENT));
+                        None
+                    }
+                    _ => {
+                        engine.detach(request);
+                        return Ok((None, Work::None));
+                    }
+                };
+                Ok((generalized, remove(engine.requests(), request)))
+            })?;
         generalized.map_or(Ok(()), |user| user.free())
     }
 }

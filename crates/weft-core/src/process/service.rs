@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::shared::{Core, Descriptors, Shared};
+use super::shared::{Descriptors, Locked, Shared};
 use super::watch::Inquiries;
 
 /// The transports' timers run this often. Rare enough to be no noise to a computing rank.
@@ -24,40 +24,40 @@ const PAUSE_BETWEEN_KNOCKS: Duration = Duration::from_secs(1);
 
 /// Stops the thread when dropped.
 pub struct Service {
-    core: Arc<Core>,
+    shared: Arc<Shared>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Service {
-    pub fn start(core: Arc<Core>) -> io::Result<Self> {
+    pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
-        let descriptors = core.with(|shared| shared.descriptors.clone());
+        let descriptors = shared.with(|locked| locked.descriptors.clone());
         let run = {
-            let (core, stop) = (core.clone(), stop.clone());
+            let (shared, stop) = (shared.clone(), stop.clone());
             move || {
-                let serve = AssertUnwindSafe(|| Watch::new(&core, descriptors).run(&stop));
+                let serve = AssertUnwindSafe(|| Watch::new(&shared, descriptors).run(&stop));
                 if catch_unwind(serve).is_err() {
-                    core.launcher.abort(1, "Weft's service thread met an internal error");
+                    shared.launcher.abort(1, "Weft's service thread met an internal error");
                 }
             }
         };
         let builder = std::thread::Builder::new().name("weft-service".to_owned());
         let thread = Some(weft_limits::with_signals_blocked(|| builder.spawn(run))?);
-        Ok(Self { core, stop, thread })
+        Ok(Self { shared, stop, thread })
     }
 }
 
 impl Drop for Service {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
-        self.core.service_alarm.ring();
+        self.shared.service_wakeup.signal();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
 struct Watch<'a> {
-    core: &'a Core,
+    shared: &'a Shared,
     descriptors: Arc<Descriptors>,
     /// The program's activity count at the last look.
     activity: u32,
@@ -67,9 +67,9 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    fn new(core: &'a Core, descriptors: Arc<Descriptors>) -> Self {
+    fn new(shared: &'a Shared, descriptors: Arc<Descriptors>) -> Self {
         Self {
-            core,
+            shared,
             descriptors,
             activity: 0,
             stands_in: false,
@@ -82,14 +82,14 @@ impl<'a> Watch<'a> {
         let (mut looked_at, mut served_at) = (Instant::now(), Instant::now());
         let (mut inquiries, mut tended_at) = (Inquiries::default(), Instant::now());
         while !stop.load(Relaxed) {
-            let tick = if self.core.has_agents.load(Relaxed) { ATTENTIVE_TICK } else { TICK };
+            let tick = if self.shared.has_hooks.load(Relaxed) { ATTENTIVE_TICK } else { TICK };
             let (control_is_ready, data_is_ready) =
                 self.sleep(tick.saturating_sub(looked_at.elapsed()));
             let now = Instant::now();
             let is_tick = now - looked_at >= tick;
             let stood_in = self.stands_in;
-            let activity = self.core.activity.load(Relaxed);
-            self.stands_in = self.core.has_left.load(Relaxed)
+            let activity = self.shared.activity.load(Relaxed);
+            self.stands_in = self.shared.is_finalizing.load(Relaxed)
                 || (activity == self.activity && (stood_in || is_tick));
             if is_tick {
                 (looked_at, self.activity) = (now, activity);
@@ -99,11 +99,11 @@ impl<'a> Watch<'a> {
             if !stop.load(Relaxed) && (control_is_ready || has_data_work || now - served_at >= TICK)
             {
                 served_at = now;
-                self.core.borrow(|shared| self.serve(shared, now, control_is_ready));
+                self.shared.borrow(|locked| self.serve(locked, now, control_is_ready));
             }
             if now - tended_at >= TICK {
                 tended_at = now;
-                inquiries.tend(self.core, now);
+                inquiries.answer(self.shared, now);
             }
         }
     }
@@ -113,28 +113,28 @@ impl<'a> Watch<'a> {
         let Descriptors { control, data } = &*self.descriptors;
         let data = if self.stands_in { &data[..] } else { &[] };
         let limit = if self.stands_in && self.has_more_work { Duration::ZERO } else { limit };
-        let readable = self.core.service_alarm.sleep(control.iter().chain(data), limit);
+        let readable = self.shared.service_wakeup.sleep(control.iter().chain(data), limit);
         (readable & ((1 << control.len()) - 1) != 0, readable >> control.len() != 0)
     }
 
-    fn serve(&mut self, shared: &mut Shared, now: Instant, control_is_ready: bool) {
-        self.descriptors = shared.descriptors.clone();
+    fn serve(&mut self, locked: &mut Locked, now: Instant, control_is_ready: bool) {
+        self.descriptors = locked.descriptors.clone();
         // A thread that sleeps inside MPI watches the data paths itself.
-        self.stands_in &= shared.sleepers.is_empty();
+        self.stands_in &= locked.sleepers.is_empty();
         if now - self.knocked_at >= PAUSE_BETWEEN_KNOCKS {
             self.knocked_at = now;
-            shared.check_on_ward();
+            locked.send_heartbeat();
         }
-        let (fabric, sink) = shared.engine.transport_and_sink();
+        let (fabric, sink) = locked.engine.transport_and_sink();
         let rang = self.stands_in && fabric.silence();
         if fabric.service(now, sink) || control_is_ready || rang {
-            shared.engine.note_event();
+            locked.engine.note_event();
         }
         if self.stands_in {
-            let events = shared.engine.events();
-            shared.progress();
+            let events = locked.engine.events();
+            locked.progress();
             self.has_more_work =
-                shared.engine.events() != events || !shared.engine.transport().prepare_sleep();
+                locked.engine.events() != events || !locked.engine.transport().prepare_sleep();
         }
     }
 }

@@ -11,12 +11,15 @@ use weft_pmi::OutageWarning;
 use weft_pmi::watch::Report;
 use weft_transport::Peer;
 
-use super::agents::Agents;
-use super::alarm::Alarm;
+use super::backoff::Contention;
+use super::hook_table::HookTable;
 use super::launcher::Launcher;
 use super::lock::BiasedLock;
-use super::observer::{Observer, Waits};
-use crate::engine::{Engine, Notice};
+use super::observer::Observer;
+use super::sleepers::{Arming, Sleepers};
+use super::tasks::Tasks;
+use super::wakeup::Wakeup;
+use crate::engine::{Engine, Notice, Pattern};
 
 /// How often to look for processes of other jobs that are no longer used, or have ended.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,24 +32,24 @@ pub struct Descriptors {
 }
 
 /// Everything under the lock.
-pub struct Shared {
+pub struct Locked {
     pub engine: Engine,
-    pub agents: Agents,
+    pub hooks: HookTable,
     pub descriptors: Arc<Descriptors>,
-    /// The program's threads that sleep, each with the engine's event count when it lay down.
-    pub sleepers: Vec<(Arc<Alarm>, u64)>,
-    pub spare_alarms: Vec<Arc<Alarm>>,
-    pub waits: Waits,
+    pub sleepers: Sleepers,
+    arming: Arming,
+    /// The patterns of the blocking probes in progress.
+    pub probes: Vec<Pattern>,
     /// A rank whose death this one must notice, because the launcher may not.
-    pub ward: Option<Peer>,
+    pub heartbeat_peer: Option<Peer>,
     next_sweep: Instant,
 }
 
-impl Shared {
+impl Locked {
     #[inline(always)]
     pub fn progress(&mut self) {
         self.engine.progress();
-        self.agents.poll(&mut self.engine);
+        self.hooks.poll(&mut self.engine);
     }
 
     /// Whether [`Self::progress`] would surely do nothing.
@@ -55,10 +58,27 @@ impl Shared {
         self.engine.requests().due_agents.is_empty() && self.engine.is_idle()
     }
 
-    pub fn check_on_ward(&mut self) {
-        if let Some(ward) = self.ward {
-            self.engine.knock(ward);
+    pub fn send_heartbeat(&mut self) {
+        if let Some(peer) = self.heartbeat_peer {
+            self.engine.knock(peer);
         }
+    }
+
+    /// Has the transports make a data descriptor readable at their next event. Returns how much of
+    /// `timeout` to sleep, or `None` if an event is waiting.
+    pub fn arm(&mut self, timeout: Duration) -> Option<Duration> {
+        let timeout = self.arming.arm(self.engine.events(), timeout);
+        let is_idle = self.engine.transport().prepare_sleep();
+        if !is_idle {
+            self.arming.disarm();
+        }
+        is_idle.then_some(timeout)
+    }
+
+    /// Spares the peers the system call that wakes this process.
+    pub fn disarm(&mut self) {
+        self.arming.disarm();
+        self.engine.transport().stay_awake();
     }
 
     fn sweep_other_jobs(&mut self) {
@@ -80,93 +100,89 @@ impl Shared {
     pub fn close(&mut self) {
         self.engine.transport().close();
         self.descriptors = Arc::default();
-        self.spare_alarms.clear();
+        self.sleepers.close();
     }
 
     #[inline(always)]
     fn wake_sleepers(&mut self) {
         if !self.sleepers.is_empty() {
-            self.wake_outdated_sleepers();
+            self.sleepers.wake(self.engine.events());
         }
     }
-
-    #[cold]
-    fn wake_outdated_sleepers(&mut self) {
-        let events = self.engine.events();
-        self.sleepers
-            .extract_if(.., |(_, seen)| *seen != events)
-            .for_each(|(alarm, _)| alarm.ring());
-    }
 }
 
-pub struct Core {
-    lock: BiasedLock<Shared>,
+pub struct Shared {
+    lock: BiasedLock<Locked>,
     pub launcher: Arc<Launcher>,
-    pub(super) observer: Observer,
-    pub service_alarm: Alarm,
+    pub observer: Arc<Observer>,
+    pub tasks: Tasks,
+    pub contention: Contention,
+    pub service_wakeup: Wakeup,
     /// Changes whenever the program drives progress. Threads may lose counts; only change matters.
     pub activity: AtomicU32,
-    /// Peers may be waiting on an agent here, so the service thread steps in sooner.
-    pub has_agents: AtomicBool,
-    /// The program is in finalize and owes nothing more. The service thread answers for it.
-    pub has_left: AtomicBool,
+    /// Peers may be waiting on a hook here, so the service thread steps in sooner.
+    pub has_hooks: AtomicBool,
+    /// The program is in the last fence of `MPI_Finalize`, so only the service thread makes progress.
+    pub is_finalizing: AtomicBool,
 }
 
-impl Core {
-    pub(super) fn new(
+impl Shared {
+    pub fn new(
         engine: Engine,
         launcher: Arc<Launcher>,
-        observer: Observer,
+        observer: Arc<Observer>,
     ) -> io::Result<Self> {
-        let mut shared = Shared {
+        let mut locked = Locked {
             engine,
-            agents: Agents::default(),
+            hooks: HookTable::default(),
             descriptors: Arc::default(),
-            sleepers: Vec::new(),
-            spare_alarms: vec![Arc::new(Alarm::new()?)],
-            waits: Waits::default(),
-            ward: None,
+            sleepers: Sleepers::new()?,
+            arming: Arming::default(),
+            probes: Vec::new(),
+            heartbeat_peer: None,
             next_sweep: Instant::now(),
         };
-        shared.refresh_descriptors()?;
+        locked.refresh_descriptors()?;
         Ok(Self {
-            lock: BiasedLock::new(shared),
+            lock: BiasedLock::new(locked),
             launcher,
             observer,
-            service_alarm: Alarm::new()?,
+            tasks: Tasks::default(),
+            contention: Contention::default(),
+            service_wakeup: Wakeup::new()?,
             activity: AtomicU32::new(0),
-            has_agents: AtomicBool::new(false),
-            has_left: AtomicBool::new(false),
+            has_hooks: AtomicBool::new(false),
+            is_finalizing: AtomicBool::new(false),
         })
     }
 
     /// For the program's threads.
     #[inline(always)]
-    pub fn with<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
+    pub fn with<R>(&self, work: impl FnOnce(&mut Locked) -> R) -> R {
         self.lock.with(
             #[inline(always)]
-            |shared| {
-                let result = work(shared);
-                shared.wake_sleepers();
+            |locked| {
+                let result = work(locked);
+                locked.wake_sleepers();
                 result
             },
         )
     }
 
     /// For the service thread, which also closes the connections to other jobs.
-    pub fn borrow<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
-        self.lock.borrow(|shared| {
-            if !self.has_left.load(Relaxed) {
-                shared.sweep_other_jobs();
+    pub fn borrow<R>(&self, work: impl FnOnce(&mut Locked) -> R) -> R {
+        self.lock.borrow(|locked| {
+            if !self.is_finalizing.load(Relaxed) {
+                locked.sweep_other_jobs();
             }
-            let result = work(shared);
+            let result = work(locked);
             // A peer that has saved its state and gone must not cut this rank's checkpoint short.
             // The program meets the fault if it calls MPI again.
-            let has_fault = shared.engine.notices().iter().any(|it| matches!(it, Notice::Fault(_)));
+            let has_fault = locked.engine.notices().iter().any(|it| matches!(it, Notice::Fault(_)));
             if !(has_fault && self.launcher.is_grace_period()) {
-                self.report_notices(&mut shared.engine);
+                self.report_notices(&mut locked.engine);
             }
-            shared.wake_sleepers();
+            locked.wake_sleepers();
             result
         })
     }
@@ -176,9 +192,9 @@ impl Core {
         self.activity.store(self.activity.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    pub fn leave(&self) {
-        self.has_left.store(true, Relaxed);
-        self.service_alarm.ring();
+    pub fn begin_finalize(&self) {
+        self.is_finalizing.store(true, Relaxed);
+        self.service_wakeup.signal();
     }
 
     #[inline(always)]
@@ -190,13 +206,13 @@ impl Core {
 
     #[cold]
     fn report(&self, notices: &mut Vec<Notice>) {
-        let has_left = self.has_left.load(Relaxed);
-        let watch = self.observer.watch.as_ref().filter(|_| has_left);
+        let is_finalizing = self.is_finalizing.load(Relaxed);
+        let watch = self.observer.watch.as_ref().filter(|_| is_finalizing);
         for notice in notices.drain(..) {
             match (notice, watch) {
                 // Peers that close first look like paths that fail. Only an outage is news now.
-                (Notice::Warning(text), _) if has_left && OutageWarning::parse(&text).is_none() => {
-                }
+                (Notice::Warning(text), _)
+                    if is_finalizing && OutageWarning::parse(&text).is_none() => {}
                 (Notice::Warning(text), Some(watch)) => watch.report(&Report::Warning(text)),
                 (Notice::Warning(text), None) => self.launcher.warn(&text),
                 (Notice::Fault(fault), Some(watch)) => {

@@ -7,27 +7,27 @@ use std::sync::{Mutex, MutexGuard};
 use std::task::Poll;
 use std::thread::JoinHandle;
 
-use super::Process;
+use super::progress::Progress;
 use crate::mutex::lock;
 
-type Errand = Box<dyn FnOnce() + Send>;
+type Operation = Box<dyn FnOnce() + Send>;
 
-/// Runs errands one at a time, in order. It has a thread only from the first errand until
+/// Runs operations one at a time, in order. It has a thread only from the first operation until
 /// [`Worker::finish`].
 #[derive(Default)]
 pub struct Worker(Mutex<Option<Running>>);
 
 struct Running {
-    errands: Sender<Errand>,
+    operations: Sender<Operation>,
     thread: JoinHandle<()>,
 }
 
 impl Running {
     fn start() -> io::Result<Self> {
-        let (errands, queue) = mpsc::channel::<Errand>();
+        let (operations, queue) = mpsc::channel::<Operation>();
         let builder = std::thread::Builder::new().name("weft-worker".to_owned());
-        let run = move || queue.into_iter().for_each(|errand| errand());
-        Ok(Self { errands, thread: weft_limits::with_signals_blocked(|| builder.spawn(run))? })
+        let run = move || queue.into_iter().for_each(|operation| operation());
+        Ok(Self { operations, thread: weft_limits::with_signals_blocked(|| builder.spawn(run))? })
     }
 }
 
@@ -40,34 +40,36 @@ impl Worker {
     /// refuses a thread, it is done before this returns.
     pub fn run<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
         &self,
-        process: &Process,
+        progress: &Progress,
         work: W,
     ) -> impl Future<Output = T> + Send + use<T, W> {
-        let ((sender, outcome), core) = (mpsc::channel(), process.core.clone());
-        let outside = process.outside_wait();
-        let errand: Errand = Box::new(move || {
+        let ((sender, outcome), shared) = (mpsc::channel(), progress.shared.clone());
+        let external = shared.observer.external_wait();
+        let operation: Operation = Box::new(move || {
             drop(sender.send(work()));
             // Borrowing wakes a waiting thread, and leaves the program's thread its bias.
-            core.borrow(|shared| shared.engine.note_event());
-            drop(outside);
+            shared.borrow(|locked| locked.engine.note_event());
+            drop(external);
         });
         let mut state = self.state();
         if state.is_none() {
             *state = Running::start().ok();
         }
         match &*state {
-            Some(running) => running.errands.send(errand).expect("the thread outlives its queue"),
-            None => errand(),
+            Some(running) => {
+                running.operations.send(operation).expect("the thread outlives its queue")
+            }
+            None => operation(),
         }
         poll_fn(move |_| outcome.try_recv().map_or(Poll::Pending, Poll::Ready))
     }
 
-    /// Waits for the errands given so far.
+    /// Waits for the operations given so far.
     pub fn finish(&self) {
         let mut state = self.state();
-        if let Some(Running { errands, thread }) = state.take() {
-            drop(errands);
-            thread.join().expect("errands do not panic");
+        if let Some(Running { operations, thread }) = state.take() {
+            drop(operations);
+            thread.join().expect("operations do not panic");
         }
     }
 }

@@ -11,7 +11,7 @@ pub struct Level {
 
 impl Level {
     pub fn read(&self, process: &Process) -> u64 {
-        (self.pick)(&process.counters()) as u64
+        (self.pick)(&process.progress.with_engine(|engine| engine.counters())) as u64
     }
 }
 

@@ -18,18 +18,18 @@ struct Operation {
 /// Replaces the request with one that also moves the data between the sections and their copies.
 pub fn adopt(request: Out<Request>, copies: Vec<Copied>, is_persistent: bool) -> Result<()> {
     let (process, inner) = (&**process()?, request.get().get()?);
-    let context = process.context_of(inner)?;
+    let context = process.requests.context_of(inner)?;
     let operation =
         Arc::new(Operation { process, request: inner, is_persistent, copies: Mutex::new(copies) });
     request.set(if is_persistent {
-        process.persistent(context, move |process| {
+        process.requests.persistent(context, move |requests| {
             operation.for_each_copy(Copied::refresh);
             operation.for_each_copy(Copied::watch);
-            process.start_request(inner)?;
-            Ok(process.spawn_woken(context, operation.clone().finish()))
+            requests.start(inner)?;
+            Ok(requests.spawn(context, operation.clone().finish()))
         })
     } else {
-        process.spawn_woken(context, operation.finish())
+        process.requests.spawn(context, operation.finish())
     })
 }
 
@@ -39,7 +39,7 @@ impl Operation {
     }
 
     async fn finish(self: Arc<Self>) -> Result<Status> {
-        let (completion, _) = self.process.ending(self.request).await?;
+        let (completion, _) = self.process.requests.wait_async(self.request).await?;
         self.for_each_copy(|copy| copy.write_back());
         completion.error.map_or(Ok(completion.status), Err)
     }
@@ -49,7 +49,7 @@ impl Drop for Operation {
     fn drop(&mut self) {
         if self.is_persistent {
             // Only a request that has been freed already can fail, and nobody else has this one.
-            let _ = self.process.free_request(self.request);
+            let _ = self.process.requests.free(self.request);
         }
     }
 }

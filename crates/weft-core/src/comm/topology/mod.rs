@@ -132,8 +132,11 @@ impl Comm {
     pub fn with_adjacency(&self, adjacency: Adjacency, info: &Info) -> Result<Arc<Comm>> {
         self.require_intra()?;
         let (process, exchange) = (self.process(), self.team.begin());
-        let context =
-            process.block_on(common_context(&self.team, &exchange, process.new_context()))?;
+        let context = process.progress.block_on(common_context(
+            &self.team,
+            &exchange,
+            process.new_context(),
+        ))?;
         let topology = Some(Topology::new(Shape::Distributed(adjacency), self.rank()));
         Ok(Comm { topology, ..self.child(context, self.team.local().clone(), None) }
             .with_info(info))
@@ -142,7 +145,8 @@ impl Comm {
     /// A distributed graph in which any process may name any edge.
     pub fn with_edges(&self, edges: &[Edge], weighted: bool, info: &Info) -> Result<Arc<Comm>> {
         self.require_intra()?;
-        let adjacency = self.process().block_on(Adjacency::gather(&self.team, edges, weighted))?;
+        let adjacency =
+            self.process().progress.block_on(Adjacency::gather(&self.team, edges, weighted))?;
         self.with_adjacency(adjacency, info)
     }
 

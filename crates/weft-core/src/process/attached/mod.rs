@@ -5,14 +5,15 @@
 mod gaps;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::task::{Wake, Waker};
 
 use foldhash::HashMap;
 use weft_transport::Peer;
 
 use self::gaps::Gaps;
-use super::Process;
+use super::messages::Messages;
+use super::requests::Requests;
 use crate::datatype::Buffer;
 use crate::engine::{Context, Envelope, Request, SendMode};
 use crate::mutex::lock;
@@ -36,22 +37,22 @@ pub enum SendMemory {
 }
 
 /// A buffered message that has not left yet.
-struct Parcel {
+struct BufferedSend {
     send: Request,
     address: usize,
     len: usize,
     _automatic: Vec<u8>,
 }
 
-/// Notes the serial number of a parcel when its send completes.
-struct Departure {
+/// Notes the serial number of a buffered send when it completes.
+struct SendWaker {
     serial: u64,
-    departed: Arc<Mutex<Vec<u64>>>,
+    completed: Arc<Mutex<Vec<u64>>>,
 }
 
-impl Wake for Departure {
+impl Wake for SendWaker {
     fn wake(self: Arc<Self>) {
-        lock(&self.departed).push(self.serial);
+        lock(&self.completed).push(self.serial);
     }
 }
 
@@ -59,8 +60,8 @@ struct Attached {
     memory: SendMemory,
     gaps: Gaps,
     /// By serial number.
-    parcels: BTreeMap<u64, Parcel>,
-    departed: Arc<Mutex<Vec<u64>>>,
+    sends: BTreeMap<u64, BufferedSend>,
+    completed: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Attached {
@@ -69,18 +70,18 @@ impl Attached {
         if let SendMemory::User { address, len } = memory {
             gaps.add(address..address + len);
         }
-        Self { memory, gaps, parcels: BTreeMap::new(), departed: Arc::default() }
+        Self { memory, gaps, sends: BTreeMap::new(), completed: Arc::default() }
     }
 
-    fn reclaim(&mut self, process: &Process) {
-        if self.parcels.is_empty() {
+    fn reclaim(&mut self, requests: &Requests) {
+        if self.sends.is_empty() {
             return;
         }
-        let departed = std::mem::take(&mut *lock(&self.departed));
-        for serial in departed {
-            let parcel = self.parcels.remove(&serial).expect("a parcel departs once");
-            process.test_unnamed(parcel.send);
-            self.release(parcel.address, parcel.len);
+        let completed = std::mem::take(&mut *lock(&self.completed));
+        for serial in completed {
+            let buffered = self.sends.remove(&serial).expect("a send completes once");
+            requests.test_internal(buffered.send);
+            self.release(buffered.address, buffered.len);
         }
     }
 
@@ -94,23 +95,23 @@ impl Attached {
 #[derive(Default)]
 struct Table {
     buffers: HashMap<BufferOwner, Attached>,
-    parcels_made: u64,
+    sends_made: u64,
 }
 
-#[derive(Default)]
-pub struct Attachments(Mutex<Table>);
+pub struct AttachedBuffers {
+    messages: Messages,
+    table: Mutex<Table>,
+}
 
-impl Attachments {
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        lock(&self.0)
+impl AttachedBuffers {
+    pub(super) fn new(messages: Messages) -> Self {
+        Self { messages, table: Mutex::default() }
     }
-}
 
-impl Process {
     /// # Safety
     /// The memory stays valid, and is left alone, until it is detached.
-    pub unsafe fn attach_buffer(&self, owner: BufferOwner, memory: SendMemory) -> Result<()> {
-        let buffers = &mut self.attachments.lock().buffers;
+    pub unsafe fn attach(&self, owner: BufferOwner, memory: SendMemory) -> Result<()> {
+        let buffers = &mut lock(&self.table).buffers;
         if buffers.contains_key(&owner) {
             return Err(error!(Buffer, "a buffer is attached already; detach it first"));
         }
@@ -119,27 +120,30 @@ impl Process {
     }
 
     /// Waits until the buffer's messages have left. `None` if none is attached.
-    pub fn detach_buffer(&self, owner: BufferOwner) -> Option<SendMemory> {
-        self.wait_until(|| self.has_flushed(owner, u64::MAX).then_some(()));
-        self.attachments.lock().buffers.remove(&owner).map(|attached| attached.memory)
+    pub fn detach(&self, owner: BufferOwner) -> Option<SendMemory> {
+        self.messages
+            .requests
+            .progress
+            .wait_until(|| self.has_flushed(owner, u64::MAX).then_some(()));
+        lock(&self.table).buffers.remove(&owner).map(|attached| attached.memory)
     }
 
     /// A mark for [`Self::has_flushed`] that covers the messages buffered so far.
     pub fn buffered_so_far(&self) -> u64 {
-        self.attachments.lock().parcels_made
+        lock(&self.table).sends_made
     }
 
     pub fn has_flushed(&self, owner: BufferOwner, mark: u64) -> bool {
-        self.attachments.lock().buffers.get_mut(&owner).is_none_or(|attached| {
-            attached.reclaim(self);
-            attached.parcels.keys().next().is_none_or(|&oldest| oldest > mark)
+        lock(&self.table).buffers.get_mut(&owner).is_none_or(|attached| {
+            attached.reclaim(&self.messages.requests);
+            attached.sends.keys().next().is_none_or(|&oldest| oldest > mark)
         })
     }
 
-    pub(super) fn flush_every_buffer(&self) {
-        let owners: Vec<_> = self.attachments.lock().buffers.keys().copied().collect();
+    pub(super) fn detach_all(&self) {
+        let owners: Vec<_> = lock(&self.table).buffers.keys().copied().collect();
         for owner in owners {
-            self.detach_buffer(owner);
+            self.detach(owner);
         }
     }
 
@@ -147,25 +151,25 @@ impl Process {
     ///
     /// # Safety
     /// `data` is valid for reads.
-    pub unsafe fn send_buffered(
+    pub unsafe fn send(
         &self,
         owners: &[BufferOwner],
         data: Buffer,
         to: Peer,
         envelope: Envelope,
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let attempt = || unsafe { self.try_buffered(owners, data, to, envelope) };
+        // SAFETY: an attempt reads `data` only while it runs, which is within this call.
+        let attempt = || unsafe { self.try_send(owners, data, to, envelope) };
         attempt().or_else(|_| {
             // Answers that free some room may be waiting.
-            self.progress();
+            self.messages.requests.progress.poll();
             attempt()
         })
     }
 
     /// # Safety
     /// `data` is valid for reads.
-    unsafe fn try_buffered(
+    unsafe fn try_send(
         &self,
         owners: &[BufferOwner],
         data: Buffer,
@@ -173,18 +177,19 @@ impl Process {
         envelope: Envelope,
     ) -> Result<()> {
         let len = data.len();
-        let table = &mut *self.attachments.lock();
+        let table = &mut *lock(&self.table);
         let owner = owners.iter().find(|owner| table.buffers.contains_key(owner));
         if len == 0 {
             // SAFETY: there is no memory to keep valid.
-            let send = unsafe { self.isend(Buffer::empty(), to, envelope, SendMode::Standard) };
-            self.with_engine(|engine| engine.detach(send));
+            let send =
+                unsafe { self.messages.isend(Buffer::empty(), to, envelope, SendMode::Standard) };
+            self.messages.requests.progress.with_engine(|engine| engine.detach(send));
             return Ok(());
         }
         let attached = owner.and_then(|owner| table.buffers.get_mut(owner)).ok_or_else(|| {
             error!(Buffer, "a buffered send of {len} bytes needs MPI_Buffer_attach first")
         })?;
-        attached.reclaim(self);
+        attached.reclaim(&self.messages.requests);
         let mut automatic = Vec::<u8>::new();
         let address = match attached.memory {
             SendMemory::Automatic => {
@@ -194,26 +199,26 @@ impl Process {
             }
             SendMemory::User { len: size, .. } => (attached.gaps.take(len))
                 .ok_or_else(|| {
-                    let used: usize = attached.parcels.values().map(|parcel| parcel.len).sum();
+                    let used: usize = attached.sends.values().map(|buffered| buffered.len).sum();
                     error!(Buffer, "the message has {len} bytes; the attached buffer has {size}, of which {used} are in use")
                 })?,
         };
         let room = std::ptr::with_exposed_provenance_mut(address);
-        // SAFETY: `room` is `len` bytes that no other parcel uses, and that stay reserved until the
-        // send has completed. The caller vouches for `data`.
+        // SAFETY: `room` is `len` bytes that no other message uses, and that stay reserved until the
+        // send has completed. `data` is read only here, within this call.
         let send = unsafe {
             data.pack_to(0, room, len);
             let packed = Buffer::new(room, len, Buffer::empty().datatype());
-            self.isend(packed, to, envelope, SendMode::Standard)
+            self.messages.isend(packed, to, envelope, SendMode::Standard)
         };
         if send != Request::SENT {
-            table.parcels_made += 1;
-            let (serial, departed) = (table.parcels_made, attached.departed.clone());
-            let waker = Waker::from(Arc::new(Departure { serial, departed }));
-            if self.test_or_wake(send, &waker).is_none() {
+            table.sends_made += 1;
+            let (serial, completed) = (table.sends_made, attached.completed.clone());
+            let waker = Waker::from(Arc::new(SendWaker { serial, completed }));
+            if self.messages.requests.test_or_wake(send, &waker).is_none() {
                 attached
-                    .parcels
-                    .insert(serial, Parcel { send, address, len, _automatic: automatic });
+                    .sends
+                    .insert(serial, BufferedSend { send, address, len, _automatic: automatic });
                 return Ok(());
             }
         }

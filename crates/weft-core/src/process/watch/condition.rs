@@ -7,36 +7,34 @@ use std::time::Instant;
 use weft_pmi::watch::{Activity, Condition, Operation, Party};
 use weft_transport::{Peer, ProcessName};
 
-use super::calls;
 use crate::engine::{Context, Engine, Pattern, Unfinished};
 use crate::group::Group;
 use crate::mutex::lock;
-use crate::process::observer::Listings;
-use crate::process::shared::{Core, Shared};
+use crate::process::observer::{Listings, latest_call};
+use crate::process::shared::{Locked, Shared};
 
-const MOST_OPERATIONS: usize = 4;
-const MOST_THREADS: usize = 8;
-/// With more, the list would not fit a packet, and the rank is never called still.
-const MOST_JOBS: usize = 4096;
+const MAX_OPERATIONS: usize = 4;
+const MAX_THREADS: usize = 8;
+/// With more, the list would not fit a packet, and the rank is never reported as quiescent.
+const MAX_JOBS: usize = 4096;
 
 /// Runs on the service thread, with the engine locked.
-pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
-    let (observer, has_left) = (&core.observer, core.has_left.load(Relaxed));
-    if has_left || !shared.sleepers.is_empty() {
+pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> Condition {
+    let (observer, is_finalizing) = (&shared.observer, shared.is_finalizing.load(Relaxed));
+    if is_finalizing || !locked.sleepers.is_empty() {
         // Whatever was sent here before the question was asked must count in the answer.
-        let (fabric, sink) = shared.engine.transport_and_sink();
+        let (fabric, sink) = locked.engine.transport_and_sink();
         if fabric.service(Instant::now(), sink) {
-            shared.engine.note_event();
+            locked.engine.note_event();
         }
-        shared.progress();
+        locked.progress();
     }
-    let Shared { engine, sleepers, waits, .. } = shared;
-    let sleeping = sleepers.iter().take(MOST_THREADS).map(|(alarm, _)| waits.call_of(alarm));
-    let mut sleeping: Vec<_> = sleeping.map(str::to_owned).collect();
+    let Locked { engine, sleepers, probes, .. } = locked;
+    let mut sleeping: Vec<_> = sleepers.calls().take(MAX_THREADS).map(str::to_owned).collect();
     sleeping.sort_unstable();
     let activity = match () {
-        () if has_left => Activity::Finalizing,
-        () if sleeping.is_empty() => Activity::Running(calls::latest_call().to_owned()),
+        () if is_finalizing => Activity::Finalizing,
+        () if sleeping.is_empty() => Activity::Running(latest_call().to_owned()),
         () => Activity::Waiting(sleeping),
     };
 
@@ -48,26 +46,26 @@ pub(super) fn examine(core: &Core, shared: &mut Shared) -> Condition {
         (observer.has_one_caller() && !pending.has_foreign)
             || program_threads() == Some(sleepers.len())
     };
-    let is_still = !matches!(activity, Activity::Running(_))
-        && sleepers.iter().all(|&(_, seen)| seen == engine.events())
+    let is_quiescent = !matches!(activity, Activity::Running(_))
+        && sleepers.have_all_seen(engine.events())
         && !pending.is_moving
         && engine.transport().is_drained()
-        && waits.probes.iter().all(|pattern| engine.probe(pattern).is_none())
-        && observer.outside_waits.load(Relaxed) == 0
-        && met_jobs.len() <= MOST_JOBS
+        && probes.iter().all(|pattern| engine.probe(pattern).is_none())
+        && observer.external_waits.load(Relaxed) == 0
+        && met_jobs.len() <= MAX_JOBS
         && !(engine.has_forgotten() && receives_on_freed(&pending.operations, &listings))
-        && (has_left || no_thread_can_send());
+        && (is_finalizing || no_thread_can_send());
 
-    let probes = waits.probes.iter().copied().map(Unfinished::Receive);
+    let probes = probes.iter().copied().map(Unfinished::Receive);
     let unfinished: Vec<_> = probes.chain(pending.operations).filter(is_awaited).collect();
-    let shown = unfinished.iter().take(MOST_OPERATIONS);
+    let shown = unfinished.iter().take(MAX_OPERATIONS);
     Condition {
         me: party(observer.me),
         activity,
         operations: shown.map(|operation| describe(operation, engine, &listings)).collect(),
-        more_operations: unfinished.len().saturating_sub(MOST_OPERATIONS) as u32,
-        stillness: is_still.then(|| waits.stillness(engine.events())),
-        met_jobs: met_jobs.iter().copied().take(MOST_JOBS).collect(),
+        more_operations: unfinished.len().saturating_sub(MAX_OPERATIONS) as u32,
+        stillness: is_quiescent.then(|| sleepers.quiescence(engine.events())),
+        met_jobs: met_jobs.iter().copied().take(MAX_JOBS).collect(),
     }
 }
 

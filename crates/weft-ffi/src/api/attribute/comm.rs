@@ -22,8 +22,10 @@ const PREDEFINED: [(Constant, Reader); 7] = [
     (MPI_IO, |_, abi| Some(MPI_ANY_SOURCE.value(abi))),
     (MPI_WTIME_IS_GLOBAL, |_, _| Some(0)),
     (MPI_LASTUSEDCODE, |_, abi| Some(last_used_code(abi))),
-    (MPI_APPNUM, |comm, _| comm.process().pmi()?.appnum()?.try_into().ok()),
-    (MPI_UNIVERSE_SIZE, |comm, _| comm.process().pmi()?.universe_size()?.try_into().ok()),
+    (MPI_APPNUM, |comm, _| comm.process().launcher.client()?.appnum()?.try_into().ok()),
+    (MPI_UNIVERSE_SIZE, |comm, _| {
+        comm.process().launcher.client()?.universe_size()?.try_into().ok()
+    }),
 ];
 
 /// In C a predefined attribute is the address of an `int`.

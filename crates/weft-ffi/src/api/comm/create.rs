@@ -75,12 +75,13 @@ pub fn MPI_Comm_idup_with_info(
     request: Out<Request>,
 ) -> Result<()> {
     let (process, (duplicate, ready)) = (comm.process(), comm.idup(&hints(info)));
-    let started =
-        process.spawn_woken(comm.team().context(), async { ready.await.map(|()| Status::EMPTY) });
+    let started = process
+        .requests
+        .spawn(comm.team().context(), async { ready.await.map(|()| Status::EMPTY) });
     match deliver_duplicate(comm, duplicate, &newcomm) {
         Ok(()) => request.set(started),
         // The other members still need this one to pass the context on.
-        Err(error) => process.free_request(started).and(Err(error)),
+        Err(error) => process.requests.free(started).and(Err(error)),
     }
 }
 
@@ -163,10 +164,10 @@ pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result<()> {
 /// Frees a communicator that has no attributes left.
 pub fn release(comm: InOut<Comm>) -> Result<()> {
     let (process, freed) = (process()?, comm.free()?);
-    process.detach_buffer(BufferOwner::Comm(freed.team().context()));
+    process.buffers.detach(BufferOwner::Comm(freed.team().context()));
     if freed.spans_jobs() {
         drop(freed);
-        process.close_unused();
+        process.peers.close_unused();
     }
     Ok(())
 }

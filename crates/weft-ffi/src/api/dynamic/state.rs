@@ -40,6 +40,6 @@ pub fn parent() -> Id<Comm> {
 pub fn finish(process: &Process) {
     PORTS.close_all();
     NAMES.withdraw(process);
-    process.settle_with_other_jobs();
+    process.requests.wait_for_freed_to_other_jobs();
     LAUNCHERS.wait(process);
 }

@@ -18,14 +18,14 @@ fn attach(owner: BufferOwner, buffer: Pointer, size: Count) -> Result<()> {
         SendMemory::User { address: buffer.address as usize, len }
     };
     // SAFETY: the program leaves the memory to MPI until it is detached.
-    unsafe { process()?.attach_buffer(owner, memory) }
+    unsafe { process()?.buffers.attach(owner, memory) }
 }
 
 /// With nothing attached this gives null and zero, which libraries rely on to save and restore the
 /// program's buffer.
 fn detach(owner: BufferOwner, buffer_addr: OutPointer, size: Out<Count>) -> Result<()> {
     buffer_addr.non_null()?;
-    let (address, len) = match process()?.detach_buffer(owner) {
+    let (address, len) = match process()?.buffers.detach(owner) {
         Some(SendMemory::User { address, len }) => (address, len),
         Some(SendMemory::Automatic) => (MPI_BUFFER_AUTOMATIC.value(size.arg.abi) as usize, 0),
         None => (0, 0),

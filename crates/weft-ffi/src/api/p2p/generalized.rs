@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::sync::Arc;
 
-use weft_core::process::{Completion, Context, Generalized, Process};
+use weft_core::process::{Completion, Context, Generalized};
 
 use super::polled;
 use super::request::act_on;
@@ -43,7 +43,9 @@ impl Callbacks {
     }
 
     pub fn start(self, state: Pointer) -> Result<Request> {
-        Ok(process()?.generalized(Arc::new(Self { state: state.address as usize, ..self })))
+        Ok(process()?
+            .requests
+            .generalized(Arc::new(Self { state: state.address as usize, ..self })))
     }
 }
 
@@ -84,5 +86,5 @@ pub fn MPI_Grequest_start(
 
 pub fn MPI_Grequest_complete(request: RequestHandle) -> Result<(), Failure> {
     polled::forget(request.get()?);
-    act_on(request, Process::complete_generalized)
+    act_on(request, |process, request| process.requests.complete_generalized(request))
 }

@@ -107,7 +107,7 @@ pub(super) fn drive(requests: &[Request], manner: Manner) -> Result<bool> {
 pub(super) fn finish(requests: &[Request], manner: Manner) -> Result<()> {
     // A wait function may return early, and leave the rest to the poll function.
     while drive(requests, manner)? {
-        process()?.progress();
+        process()?.progress.poll();
         drive(requests, Manner::Test)?;
     }
     Ok(())

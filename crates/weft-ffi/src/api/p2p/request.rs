@@ -14,14 +14,14 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
         return Ok(());
     };
     let process = process()?;
-    if let Some(ended) = process.take_if_successful(operation) {
+    if let Some(ended) = process.requests.take_if_successful(operation) {
         status.set(&ended);
         return Ok(request.set(MPI_REQUEST_NULL)?);
     }
     if polled::any() {
         polled::finish(&[operation], Manner::Wait)?;
     }
-    let (completion, survives) = process.wait(operation).map_err(|_| handle.invalid())?;
+    let (completion, survives) = process.requests.wait(operation).map_err(|_| handle.invalid())?;
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }
@@ -32,7 +32,7 @@ pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result<(), Failur
 #[inline]
 pub(super) fn state(process: &Process, handle: RequestHandle) -> Result<RequestState> {
     match handle.optional()? {
-        Some(request) => process.state(request).map_err(|_| handle.invalid()),
+        Some(request) => process.requests.state(request).map_err(|_| handle.invalid()),
         None => Ok(RequestState::Inactive),
     }
 }
@@ -42,7 +42,7 @@ fn poll(handle: RequestHandle, flag: &Out<bool>, status: &OutStatus) -> Result<b
     let process = process()?;
     let mut now = state(process, handle)?;
     if now == RequestState::Pending {
-        process.progress();
+        process.progress.poll();
         if polled::any() {
             polled::drive(&[handle.get()?], Manner::Test)?;
         }
@@ -63,10 +63,10 @@ pub fn MPI_Test(
 ) -> Result<(), Failure> {
     let process = process()?;
     if let Some(operation) = request.get().optional()? {
-        if process.tests_in_vain(|pending| pending.holds(operation)) {
+        if process.requests.test_idle(|pending| pending.contains(operation)) {
             return Ok(flag.set(false)?);
         }
-        if let Some(ended) = process.take_if_successful(operation) {
+        if let Some(ended) = process.requests.take_if_successful(operation) {
             status.set(&ended);
             flag.set(true)?;
             return Ok(request.set(MPI_REQUEST_NULL)?);
@@ -80,7 +80,7 @@ fn test_fully(request: InOut<Request>, flag: Out<bool>, status: OutStatus) -> Re
     if !poll(request.get(), &flag, &status)? {
         return Ok(());
     }
-    let (completion, survives) = process()?.take(request.get().get()?)?;
+    let (completion, survives) = process()?.requests.take(request.get().get()?)?;
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }
@@ -95,7 +95,7 @@ pub fn MPI_Request_get_status(
     if !poll(request, &flag, &status)? {
         return Ok(());
     }
-    report(process()?.peek(request.get()?)?, &status)
+    report(process()?.requests.peek(request.get()?)?, &status)
 }
 
 /// Runs `action` on a request that must not be null, and blames its communicator for a failure.
@@ -105,7 +105,7 @@ pub(super) fn act_on<T>(
     action: impl FnOnce(&Process, Request) -> Result<T>,
 ) -> Result<T, Failure> {
     let (process, request) = (process()?, handle.get()?);
-    action(process, request).map_err(|error| match process.context_of(request) {
+    action(process, request).map_err(|error| match process.requests.context_of(request) {
         Ok(context) => failure(error, context),
         Err(_) if error.user_code().is_some() => error.into(),
         Err(_) => handle.invalid().into(),
@@ -113,19 +113,22 @@ pub(super) fn act_on<T>(
 }
 
 pub fn MPI_Request_free(request: InOut<Request>) -> Result<(), Failure> {
-    act_on(request.get(), Process::free_request)?;
+    act_on(request.get(), |process, request| process.requests.free(request))?;
     Ok(request.set(MPI_REQUEST_NULL)?)
 }
 
 pub fn MPI_Cancel(request: InOut<Request>) -> Result<(), Failure> {
-    act_on(request.get(), Process::cancel)
+    act_on(request.get(), |process, request| process.requests.cancel(request))
+}
+
+fn start(process: &Process, request: Request) -> Result<()> {
+    process.requests.start(request)
 }
 
 pub fn MPI_Start(request: InOut<Request>) -> Result<(), Failure> {
-    act_on(request.get(), Process::start_request)
+    act_on(request.get(), start)
 }
 
 pub fn MPI_Startall(count: Int, array_of_requests: OutArray<Request>) -> Result<(), Failure> {
-    (0..count.count()?)
-        .try_for_each(|index| act_on(array_of_requests.at(index)?, Process::start_request))
+    (0..count.count()?).try_for_each(|index| act_on(array_of_requests.at(index)?, start))
 }

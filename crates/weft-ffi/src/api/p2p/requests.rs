@@ -50,8 +50,8 @@ impl<'a> Requests<'a> {
 
     /// Says whether a request that needs polling is still pending.
     fn progress(&self) -> Result<bool> {
-        self.process.progress();
-        self.process.catch_up(self.len);
+        self.process.progress.poll();
+        self.process.progress.catch_up(self.len);
         Ok(polled::any() && polled::drive(&listed(*self.handles, self.len)?, Manner::Test)?)
     }
 
@@ -63,8 +63,8 @@ impl<'a> Requests<'a> {
     fn wait(&self) -> Result<Found> {
         while polled::any() && self.progress()? && self.search()? == Found::OnlyPending {}
         let mut searched = 0;
-        self.process.wait_until(|| {
-            self.process.catch_up(std::mem::replace(&mut searched, self.len));
+        self.process.progress.wait_until(|| {
+            self.process.progress.catch_up(std::mem::replace(&mut searched, self.len));
             Some(self.search()).filter(|found| *found != Ok(Found::OnlyPending))
         })
     }
@@ -72,8 +72,8 @@ impl<'a> Requests<'a> {
     /// How a completed request ended.
     fn conclude(&self, index: usize) -> Result<Completion> {
         let request = self.handles.at(index)?.get()?;
-        let Some(handles) = self.writable else { return self.process.peek(request) };
-        let (completion, survives) = self.process.take(request)?;
+        let Some(handles) = self.writable else { return self.process.requests.peek(request) };
+        let (completion, survives) = self.process.requests.take(request)?;
         if !survives {
             handles.set(index, MPI_REQUEST_NULL)?;
         }
@@ -164,12 +164,13 @@ pub fn MPI_Waitall(
             batch.push_nothing();
             continue;
         };
-        if let Some(status) = process.take_if_successful(request) {
+        if let Some(status) = process.requests.take_if_successful(request) {
             array_of_requests.set(index, MPI_REQUEST_NULL)?;
             batch.push_success(&status);
             continue;
         }
-        let (completion, survives) = process.wait(request).map_err(|_| handle.invalid())?;
+        let (completion, survives) =
+            process.requests.wait(request).map_err(|_| handle.invalid())?;
         if !survives {
             array_of_requests.set(index, MPI_REQUEST_NULL)?;
         }
@@ -230,14 +231,14 @@ pub fn MPI_Testany(
 /// The usual answer to a program that tests in a loop. False if it takes a closer look.
 #[inline(always)]
 fn all_stay_pending(handles: Array<Request>, len: usize) -> Result<bool> {
-    Ok(process()?.tests_in_vain(
+    Ok(process()?.requests.test_idle(
         #[inline(always)]
         |pending| {
             let mut any_is_active = false;
             for index in 0..len {
                 match handles.at(index).and_then(|handle| handle.optional()) {
                     Ok(None) => {}
-                    Ok(Some(request)) if pending.holds(request) => any_is_active = true,
+                    Ok(Some(request)) if pending.contains(request) => any_is_active = true,
                     _ => return false,
                 }
             }
@@ -277,8 +278,8 @@ pub fn MPI_Waitsome(
     let requests = Requests::to_complete(incount, &array_of_requests)?;
     let batch = Batch::new("MPI_Waitsome", array_of_statuses.for_count(requests.len)?);
     // Otherwise a request that is always complete already could starve the others.
-    requests.process.progress();
-    requests.process.catch_up(requests.len);
+    requests.process.progress.poll();
+    requests.process.progress.catch_up(requests.len);
     requests.report_some(requests.wait()?, outcount, array_of_indices, batch)
 }
 

@@ -28,7 +28,7 @@ pub fn MPI_Session_init(
 }
 
 pub fn MPI_Session_finalize(session: InOut<Session>) -> Result<()> {
-    process()?.detach_buffer(session.object()?.buffer_owner());
+    process()?.buffers.detach(session.object()?.buffer_owner());
     session.free()?;
     runtime::release()
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::process::Process;
+use super::state::Observer;
 
 /// A reference to a reference, so that it is one word.
 pub type CallName = &'static &'static str;
@@ -30,12 +30,12 @@ pub fn note_call(name: CallName) {
 }
 
 /// For every other case. [`leave_call`] must follow on the same thread.
-pub fn enter_call(name: CallName, process: Option<&Process>) {
+pub fn enter_call(name: CallName, observer: Option<&Observer>) {
     OUTERMOST.set(Some(match OUTERMOST.get() {
         Some(call) => Outermost { nested: call.nested + 1, ..call },
         None => {
             // A program reads the clock to time its own work.
-            let is_timed = process.is_some_and(Process::times_calls) && *name != "MPI_Wtime";
+            let is_timed = observer.is_some_and(Observer::times_calls) && *name != "MPI_Wtime";
             if is_timed {
                 note_call(name);
             }
@@ -44,20 +44,20 @@ pub fn enter_call(name: CallName, process: Option<&Process>) {
     }));
 }
 
-pub fn leave_call(process: Option<&Process>) {
-    match (OUTERMOST.take(), process) {
+pub fn leave_call(observer: Option<&Observer>) {
+    match (OUTERMOST.take(), observer) {
         (Some(call @ Outermost { nested: 1.., .. }), _) => {
             OUTERMOST.set(Some(Outermost { nested: call.nested - 1, ..call }));
         }
-        (Some(Outermost { name, began: Some(began), .. }), Some(process)) => {
-            process.core.observer.record(name, began);
+        (Some(Outermost { name, began: Some(began), .. }), Some(observer)) => {
+            observer.record(name, began);
         }
         _ => {}
     }
 }
 
 /// The latest call that was noted, or nothing.
-pub(super) fn latest_call() -> &'static str {
+pub fn latest_call() -> &'static str {
     // SAFETY: only `note_call` stores here, and what it stores is a static reference.
     unsafe { LATEST.load(Relaxed).as_ref() }.copied().unwrap_or_default()
 }

@@ -1,44 +1,44 @@
-//! Code that answers other processes whether or not the program is inside MPI.
+//! Code that the progress loop runs, whether or not the program is inside MPI.
 
 use std::any::Any;
 
 use slab::Slab;
 
-pub use crate::engine::AgentId;
+pub use crate::engine::AgentId as HookId;
 use crate::engine::Engine;
 
 /// Runs with the engine locked, on a thread of the program or on the service thread. So it must
-/// not wait, call a user's function, or call into [`Process`](super::Process).
-pub trait Agent: Any + Send {
+/// not wait, call a user's function, or take the lock again.
+pub trait ProgressHook: Any + Send {
     /// Called at the start, and again after each request that it has given to
     /// [`Engine::test_or_poll`] with `id` has completed.
-    fn poll(&mut self, engine: &mut Engine, id: AgentId);
+    fn poll(&mut self, engine: &mut Engine, id: HookId);
 }
 
 #[derive(Default)]
-pub struct Agents {
-    all: Slab<Box<dyn Agent>>,
+pub struct HookTable {
+    all: Slab<Box<dyn ProgressHook>>,
 }
 
-impl Agents {
+impl HookTable {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    pub fn add(&mut self, agent: Box<dyn Agent>, engine: &mut Engine) -> AgentId {
-        let id = AgentId(self.all.insert(agent) as u32);
+    pub fn add(&mut self, hook: Box<dyn ProgressHook>, engine: &mut Engine) -> HookId {
+        let id = HookId(self.all.insert(hook) as u32);
         engine.requests().due_agents.push(id);
         self.poll(engine);
         id
     }
 
-    pub fn get<A: Agent>(&mut self, id: AgentId) -> &mut A {
-        let agent: &mut dyn Any = &mut *self.all[id.0 as usize];
-        agent.downcast_mut().expect("an agent keeps its type")
+    pub fn get<H: ProgressHook>(&mut self, id: HookId) -> &mut H {
+        let hook: &mut dyn Any = &mut *self.all[id.0 as usize];
+        hook.downcast_mut().expect("a hook keeps its type")
     }
 
-    pub fn remove(&mut self, id: AgentId) -> Box<dyn Agent> {
+    pub fn remove(&mut self, id: HookId) -> Box<dyn ProgressHook> {
         self.all.remove(id.0 as usize)
     }
 
@@ -52,8 +52,8 @@ impl Agents {
     #[inline(never)]
     fn poll_due(&mut self, engine: &mut Engine) {
         while let Some(id) = engine.requests().due_agents.pop() {
-            if let Some(agent) = self.all.get_mut(id.0 as usize) {
-                agent.poll(engine, id);
+            if let Some(hook) = self.all.get_mut(id.0 as usize) {
+                hook.poll(engine, id);
             }
         }
     }

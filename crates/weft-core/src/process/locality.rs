@@ -1,7 +1,20 @@
 //! Which ranks of a job share a host, as every rank knows it without asking.
 
+use std::sync::Arc;
+
 use weft_pmi::Mapping;
 use weft_transport::Peer;
+
+/// Where the job's ranks run. All its ranks agree on each field but `host_id`.
+pub struct Locality {
+    /// Equal in processes that can share memory.
+    pub host_id: u64,
+    pub is_on_one_host: bool,
+    /// The job is on one host, and has more ranks than that has cores.
+    pub is_oversubscribed: bool,
+    /// `None` if the job is on one host, or its launcher does not say.
+    pub host_map: Option<Arc<HostMap>>,
+}
 
 /// It may only guide a choice of algorithm. Ranks that a launcher puts on one host may still be
 /// unable to share memory.

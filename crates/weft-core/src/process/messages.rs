@@ -1,0 +1,142 @@
+//! Sends, receives and probes, addressed by peer and envelope.
+
+use weft_transport::Peer;
+
+use super::progress::Progress;
+use super::requests::Requests;
+use crate::datatype::Buffer;
+use crate::engine::{
+    Completion, Engine, Envelope, LONGEST_DIRECT, Pattern, Request, SendMode, Status,
+};
+
+/// Polls before a blocking receive is posted. They outlast a round trip between two cores.
+const DIRECT_SPINS: u32 = 200;
+
+#[derive(Clone)]
+pub struct Messages {
+    pub(super) requests: Requests,
+}
+
+impl Messages {
+    #[inline(always)]
+    fn progress(&self) -> &Progress {
+        &self.requests.progress
+    }
+
+    /// # Safety
+    /// `data` stays valid and unchanged until the request completes.
+    #[inline(always)]
+    pub unsafe fn isend(
+        &self,
+        data: Buffer,
+        to: Peer,
+        envelope: Envelope,
+        mode: SendMode,
+    ) -> Request {
+        self.progress().with_engine(
+            #[inline(always)]
+            // SAFETY: the engine reads `data` only until the request completes.
+            |engine| unsafe { engine.isend(data, to, envelope, mode) },
+        )
+    }
+
+    /// # Safety
+    /// `data` stays valid for writes, and untouched, until the request completes.
+    #[inline(always)]
+    pub unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request {
+        self.progress().with_engine(
+            #[inline(always)]
+            // SAFETY: the engine writes `data` only until the request completes.
+            |engine| unsafe { engine.irecv(data, pattern) },
+        )
+    }
+
+    /// A blocking receive.
+    ///
+    /// # Safety
+    /// `data` is valid for writes.
+    #[inline(always)]
+    pub unsafe fn recv(&self, data: Buffer, pattern: &Pattern) -> Completion {
+        // SAFETY: `data` is valid for this whole call.
+        if let Some(status) = unsafe { self.try_recv(data, pattern) } {
+            return Completion::of(status, pattern.context);
+        }
+        // SAFETY: `data` is valid for this whole call.
+        unsafe { self.post_and_wait(data, pattern) }
+    }
+
+    /// Spins briefly for a short message, with no request. `None` if the receive has to be posted.
+    ///
+    /// # Safety
+    /// `data` is valid for writes.
+    #[inline(always)]
+    pub(crate) unsafe fn try_recv(&self, data: Buffer, pattern: &Pattern) -> Option<Status> {
+        if data.len() > LONGEST_DIRECT {
+            return None;
+        }
+        let into = data.contiguous()?;
+        // SAFETY: a contiguous buffer is `data.len()` bytes at `into`.
+        unsafe { self.recv_directly(into, data.len(), pattern) }
+    }
+
+    /// # Safety
+    /// `into` is valid for `capacity` bytes of writes.
+    #[inline(never)]
+    unsafe fn recv_directly(
+        &self,
+        into: *mut u8,
+        capacity: usize,
+        pattern: &Pattern,
+    ) -> Option<Status> {
+        let progress = self.progress();
+        let mut spins = 0;
+        progress.wait(
+            #[inline(always)]
+            || {
+                progress.turn(
+                    #[inline(always)]
+                    |engine| {
+                        if !engine.can_receive_directly() {
+                            return Some(None);
+                        }
+                        // SAFETY: the engine forgets `into` when this poll returns.
+                        unsafe { engine.progress_into(into, capacity, pattern) }.map(Some)
+                    },
+                    #[inline(always)]
+                    |_, outcome| {
+                        outcome.or_else(|| {
+                            spins += 1;
+                            let limit = progress.shared.contention.spins().min(DIRECT_SPINS);
+                            (spins > limit).then_some(None)
+                        })
+                    },
+                )
+            },
+        )
+    }
+
+    /// # Safety
+    /// `data` is valid for writes.
+    #[inline(never)]
+    unsafe fn post_and_wait(&self, data: Buffer, pattern: &Pattern) -> Completion {
+        // SAFETY: the receive completes before this call returns.
+        self.requests.wait_internal(unsafe { self.irecv(data, *pattern) })
+    }
+
+    /// Waits until `probe` finds a message for `pattern`. No request shows such a wait, so it is
+    /// listed for the deadlock report.
+    pub fn wait_for_probe<T>(
+        &self,
+        pattern: Pattern,
+        probe: impl Fn(&mut Engine, &Pattern) -> Option<T>,
+    ) -> T {
+        let progress = self.progress();
+        progress.shared.with(|locked| locked.probes.push(pattern));
+        let found = progress.wait_for(|engine| probe(engine, &pattern));
+        progress.shared.with(|locked| {
+            let probes = &mut locked.probes;
+            probes.iter().position(|other| *other == pattern).map(|place| probes.swap_remove(place))
+        });
+        found
+    }
+}
