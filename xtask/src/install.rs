@@ -21,6 +21,11 @@ pub struct Tree {
 }
 
 impl Tree {
+    pub fn at(prefix: &Path) -> Result<Tree> {
+        ensure!(prefix.join(PROGRAM).exists(), "{} has no {PROGRAM}", prefix.display());
+        Ok(Tree { prefix: prefix.canonicalize()? })
+    }
+
     pub fn bin(&self) -> PathBuf {
         self.prefix.join("bin")
     }
@@ -51,11 +56,10 @@ impl Subject {
     }
 
     pub fn tree(&self) -> Result<Tree> {
-        let Some(prefix) = &self.installed else {
-            return install(&places::target(self.profile.name())?.join("weft"), self.profile);
-        };
-        ensure!(prefix.join(PROGRAM).exists(), "{} has no {PROGRAM}", prefix.display());
-        Ok(Tree { prefix: prefix.canonicalize()? })
+        match &self.installed {
+            Some(prefix) => Tree::at(prefix),
+            None => install(&places::target(self.profile.name())?.join("weft"), self.profile),
+        }
     }
 }
 

@@ -111,6 +111,10 @@ impl Mpi {
         }
     }
 
+    pub fn named(self, name: &'static str) -> Mpi {
+        Mpi { name, ..self }
+    }
+
     /// The same launcher, for programs that are compiled against Debian's MPICH.
     pub fn with_mpich_compiler(&self) -> Result<Mpi> {
         debian::install(&["libmpich-dev"])?;

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::install::Subject;
+use crate::install::{Subject, Tree};
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
@@ -25,6 +25,7 @@ use rows::{ROWS, Row};
 const SECONDS_PER_KERNEL: &str = "0.1";
 /// A launch's time limit is this for starting, and this again for each of its rows.
 const LIMIT_SECONDS: u64 = 10;
+const BASELINE: &str = "Baseline";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,9 +38,12 @@ pub struct Options {
     /// Which of an MPI's turns counts
     #[arg(long, default_value = "median", conflicts_with = "rdma")]
     summary: Summary,
-    /// The MPIs to compare with; with no value, none [default: all]
+    /// The MPIs to compare with; with no value, none [default: all, or none with --baseline]
     #[arg(long, value_delimiter = ',', num_args = 0..=1, conflicts_with = "rdma")]
     peers: Option<Vec<Peer>>,
+    /// Also measure the Weft that is installed under DIR, and give the ratio for each row
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["rdma", "outside"])]
+    baseline: Option<PathBuf>,
     /// Measure between the lab's guests, beside ib_send_lat and ib_write_bw
     #[arg(long, value_name = "DRIVER", num_args = 0..=1, default_missing_value = "rxe")]
     rdma: Option<Driver>,
@@ -104,15 +108,20 @@ impl Contender {
 
 pub fn run(options: &Options) -> Result<()> {
     let rows = select(&options.only)?;
+    let baseline = options.baseline.as_deref().map(Tree::at).transpose()?;
     let weft = Contender::new(Mpi::weft(&options.subject.tree()?))?;
     if let Some(driver) = options.rdma {
         return rdma::run(&weft.mpi, &weft.program, driver, options.rounds);
     }
-    let peers = options.peers.as_deref().unwrap_or(Peer::value_variants());
+    let default_peers = if baseline.is_some() { &[] } else { Peer::value_variants() };
+    let peers = options.peers.as_deref().unwrap_or(default_peers);
     if options.outside {
         return outside::run(&weft.mpi, peers, options.rounds, options.summary);
     }
     let mut contenders = vec![weft];
+    if let Some(tree) = &baseline {
+        contenders.push(Contender::new(Mpi::weft(tree).named(BASELINE))?);
+    }
     for peer in peers {
         match peer.install_for_timing().and_then(Contender::new) {
             Ok(contender) => contenders.push(contender),
@@ -159,24 +168,32 @@ fn select(only: &[String]) -> Result<Vec<&'static Row>> {
 }
 
 fn report(rows: &[&Row], contenders: &[Contender], rounds: u32, summary: Summary) {
+    let (baseline, peers): (Vec<_>, Vec<_>) =
+        contenders[1..].iter().partition(|contender| contender.mpi.name == BASELINE);
+    let mut groups = vec![("Weft / baseline", baseline), ("Weft / best peer", peers)];
+    groups.retain(|(_, group)| !group.is_empty());
+    let ours = |row| contenders[0].figure(row, summary);
+    let best = |group: &[&Contender], row| {
+        group.iter().filter_map(|contender| contender.figure(row, summary)).reduce(f64::min)
+    };
+
     let names = contenders.iter().map(|contender| contender.mpi.name);
-    let heading = ["Row"].into_iter().chain(names).chain(["Weft / best peer"]);
+    let heading = ["Row"].into_iter().chain(names).chain(groups.iter().map(|(title, _)| *title));
     let mut table = vec![heading.map(String::from).collect()];
-    let mut data_path = Vec::new();
-    for row in rows {
-        let times: Vec<_> =
-            contenders.iter().map(|contender| contender.figure(row, summary)).collect();
-        let best_peer = times[1..].iter().flatten().copied().reduce(f64::min);
+    for &row in rows {
         let mut line = vec![row.title.to_owned()];
-        line.extend(times.iter().copied().map(cell));
-        line.push(ratio(times[0], best_peer));
+        line.extend(contenders.iter().map(|contender| cell(contender.figure(row, summary))));
+        line.extend(groups.iter().map(|(_, group)| ratio(ours(row), best(group, row))));
         table.push(line);
-        data_path
-            .extend(times[0].zip(best_peer).filter(|_| row.is_data_path()).map(|(a, b)| a / b));
     }
     println!("{}, in microseconds unless stated. Lower is better.\n", summary.title(rounds));
     figures::print_table(&table);
-    if let Some(mean) = figures::geometric_mean(&data_path) {
-        println!("\nGeometric mean of the ratios of {} data-path rows: {mean:.2}", data_path.len());
+    for (title, group) in &groups {
+        let data_path = rows.iter().filter(|row| row.is_data_path());
+        let ratios: Vec<_> =
+            data_path.filter_map(|&row| Some(ours(row)? / best(group, row)?)).collect();
+        if let Some(mean) = figures::geometric_mean(&ratios) {
+            println!("\n{title}, geometric mean of {} data-path rows: {mean:.2}", ratios.len());
+        }
     }
 }

@@ -19,12 +19,13 @@ const KERNELS: [(&str, &str); 6] = [
     ("alltoall", "Alltoall"),
 ];
 /// Told apart with any kind of colour vision. The first is Weft's.
-const COLOURS: [RGBColor; 5] = [
+const COLOURS: [RGBColor; 6] = [
     RGBColor(0, 0, 0),
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),
     RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
 ];
 
 /// 8 B to 4 MiB.
