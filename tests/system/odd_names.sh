@@ -18,6 +18,8 @@ shows mpirun "$name"
 shows mpirun -wdir "$name" true
 shows mpirun -host "$name" true
 shows mpirun -hostfile "$name" true
+shows weft info --set "name-directory=$name"
+shows weft info --set "name-directory=$name" name-directory
 
 cp "$TEST_ODD_NAMES" "$name"
 mpirun -np 1 --set deadlock-check=off --timeout 60 "./$name" comm "$name" 2>/dev/null &

@@ -117,6 +117,8 @@ impl Job {
 
 impl fmt::Display for Job {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // A quoted assignment is no assignment to a shell.
+        out.write_str(if self.env.is_empty() { "" } else { "env " })?;
         out.write_str(&quote_all(&[self.env.as_slice(), &self.words].concat()))
     }
 }
@@ -166,15 +168,7 @@ fn text_of(mut file: File) -> Result<String> {
 }
 
 fn quote_all(words: &[String]) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=/.,:+@".contains(c);
-    let quote = |word: &String| {
-        if !word.is_empty() && word.chars().all(is_plain) {
-            word.clone()
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
-    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+    shlex::try_join(words.iter().map(String::as_str)).expect("no argument holds a NUL")
 }
 
 #[cfg(test)]

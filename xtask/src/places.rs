@@ -19,11 +19,8 @@ pub fn target(name: &str) -> Result<PathBuf> {
 
 /// A folder for other people's software, outside the repository.
 pub fn cache(name: &str) -> Result<PathBuf> {
-    let base = match env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()) {
-        Some(path) => PathBuf::from(path),
-        None => env::home_dir().context("HOME is not set")?.join(".cache"),
-    };
-    made(base.join("weft").join(name))
+    let cache = xdg::BaseDirectories::with_prefix("weft").get_cache_file(name);
+    made(cache.context("HOME is not set")?)
 }
 
 /// A folder in the cache. If it is not there yet, `make` prepares one inside a scratch folder and

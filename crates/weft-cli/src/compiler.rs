@@ -109,9 +109,10 @@ impl Wrapper {
         match compiler.modules(&self.install) {
             Ok(folder) => self.modules = Some(folder),
             // A compiler that is too old for the modules can still build programs that use mpif.h.
-            Err(error) => {
-                eprintln!("warning: `use mpi` and `use mpi_f08` will not work: {error:#}")
-            }
+            Err(error) => crate::say(
+                "warning",
+                &format!("`use mpi` and `use mpi_f08` will not work: {error:#}"),
+            ),
         }
         Ok(())
     }
@@ -180,7 +181,8 @@ fn joined(flag: &str, path: &Path) -> OsString {
     [flag.as_ref(), path.as_os_str()].join(OsStr::new(""))
 }
 
-/// Quotes for a shell. CMake only understands double quotes that open after the flag: `-I"/a b"`.
+/// Quotes as CMake's FindMPI parses: double quotes that open after the flag, as in `-I"/a b"`. A
+/// general shell quoter would also quote `-Wl,...`, which breaks `cc $(mpicc -showme:link)`.
 fn quoted(word: &[u8]) -> Vec<u8> {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./,=+:@%".contains(byte);
     if !word.is_empty() && word.iter().all(is_plain) {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, anyhow};
-use weft_launch::{Environment, Install, Redirection, shell_quote};
+use weft_launch::{Environment, Install, Redirection};
 
 pub fn run() -> Result<u8> {
     let install = Install::find().context("cannot find Weft's install tree")?;
@@ -19,7 +19,8 @@ pub fn run() -> Result<u8> {
 
     let mut script = Vec::new();
     for (name, value) in after.iter().filter(|&(name, value)| before.get(name) != Some(value)) {
-        script.extend([b"export ", name.as_bytes(), b"=", &shell_quote(value), b"\n"].concat());
+        let value = shlex::bytes::try_quote(value.as_bytes())?;
+        script.extend([b"export ", name.as_bytes(), b"=", &value, b"\n"].concat());
     }
     std::io::stdout().write_all(&script)?;
     Ok(0)

@@ -142,7 +142,7 @@ fn run(command: &mut Command, folder: &Path) -> Result<()> {
         command.current_dir(folder).output().with_context(|| format!("cannot run {program}"))?;
     let said = String::from_utf8_lossy(&output.stderr);
     let start: Vec<_> = said.lines().take(8).collect();
-    ensure!(output.status.success(), "{program} failed on the modules:\n{}", start.join("\n"));
+    ensure!(output.status.success(), "{program} failed on the modules:\n  {}", start.join("\n  "));
     Ok(())
 }
 

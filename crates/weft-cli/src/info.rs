@@ -4,6 +4,7 @@ use std::fmt::Write as _;
 use std::io::Write;
 
 use anyhow::Result;
+use weft_pmi::printable;
 use weft_settings::{Description, Flags, Settings, variable_name};
 
 #[derive(clap::Args)]
@@ -26,9 +27,7 @@ pub fn run(info: Info) -> Result<u8> {
     info.set.iter().try_for_each(|assignment| flags.set(assignment))?;
     info.mca.chunks_exact(2).for_each(|pair| flags.mca(&pair[0], &pair[1]));
     let settings = Settings::from_variables(std::env::vars_os().chain(flags.variables()))?;
-    for note in &settings.notes {
-        writeln!(std::io::stderr(), "note: {note}")?;
-    }
+    settings.notes.iter().for_each(|note| crate::say("note", note));
     let shown = match info.names[..] {
         [] => settings.describe(),
         _ => (info.names.iter())
@@ -47,8 +46,8 @@ pub fn run(info: Info) -> Result<u8> {
     }
 }
 
-fn or_unset(text: &str) -> &str {
-    if text.is_empty() { "unset" } else { text }
+fn or_unset(text: &str) -> String {
+    printable(if text.is_empty() { "unset" } else { text })
 }
 
 fn table(settings: &[Description]) -> String {
@@ -59,6 +58,7 @@ fn table(settings: &[Description]) -> String {
     let values = values.filter(|&width| width <= WIDEST_VALUE).max().unwrap_or(0);
     let mut text = format!("{:names$}  {:values$}  FROM\n", "SETTING", "VALUE");
     for Description { name, value, source, .. } in settings {
+        let source = printable(&source.to_string());
         let _ = writeln!(text, "{name:names$}  {:values$}  {source}", or_unset(value));
     }
     text
@@ -66,6 +66,7 @@ fn table(settings: &[Description]) -> String {
 
 fn explanation(Description { name, help, default, value, source }: &Description) -> String {
     let (value, default) = (or_unset(value), or_unset(default));
+    let source = printable(&source.to_string());
     format!("{name}\n  value    {value}\n  from     {source}\n  default  {default}\n  {help}\n")
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use console::{Term, style};
 use serde::{Deserialize, Serialize};
+use weft_pmi::printable;
 
 use crate::words::count;
 
@@ -132,7 +133,7 @@ impl fmt::Display for Finding {
             Level::Warning => level.yellow(),
             Level::Note => level,
         };
-        writeln!(f, "{level}: {}", self.summary)?;
+        writeln!(f, "{level}: {}", printable(&self.summary))?;
         let width = Term::stdout().size_checked().map_or(usize::MAX, |size| size.1.max(40).into());
         for (label, text) in self.rows() {
             let first = format!("  {label:9} ");
@@ -141,7 +142,8 @@ impl fmt::Display for Finding {
                 .subsequent_indent("            ")
                 .word_splitter(textwrap::WordSplitter::NoHyphenation)
                 .break_words(false);
-            writeln!(f, "{}", textwrap::fill(text, options))?;
+            let lines: Vec<_> = text.lines().map(printable).collect();
+            writeln!(f, "{}", textwrap::fill(&lines.join("\n"), options))?;
         }
         Ok(())
     }

@@ -215,6 +215,8 @@ fn the_way_a_report_was_passed_on_changes_nothing() {
                     text.replace('=', "=3D").replace('\t', "=09").replace("or", "o=\nr")
                 ),
             ),
+            ("quoted-printable, no header", text.replace('=', "=3D").replace('\t', "=09")),
+            ("after what looks like an escape", format!("at=09:12 n=1\n{text}")),
             ("coloured", text.replace(": ", ":\x1b[1;31m ")),
             ("in a JSON string", text.replace('\n', "\\n").replace('\t', "\\t")),
             ("repeated in a reply", format!("{text}\nOn Monday, you wrote:\n{quoted}")),
@@ -226,7 +228,7 @@ fn the_way_a_report_was_passed_on_changes_nothing() {
         let encoded: [(&str, Vec<u8>); 4] = [
             ("UTF-16LE", utf16("\u{feff}", u16::to_le_bytes)),
             ("UTF-16BE", utf16("\u{feff}", u16::to_be_bytes)),
-            ("UTF-16 with no mark", utf16("", u16::to_le_bytes)),
+            ("after a hole", [&[0; 4096], text.as_bytes()].concat()),
             ("Latin-1", [b"Gr\xfc\xdfe\n", text.as_bytes()].concat()),
         ];
         let expected = explained(&text);
@@ -317,6 +319,8 @@ fn what_is_not_a_report_is_refused() {
     assert_eq!(explain(b" \r\n"), Err(Refusal::Empty));
     assert_eq!(explain(&vec![b'x'; MOST_BYTES + 1]), Err(Refusal::TooLarge));
     assert_eq!(explain(&[0; 4096]), Err(Refusal::Binary));
+    let unmarked: Vec<_> = report("healthy").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(explain(&unmarked), Err(Refusal::Binary));
     let noise: Vec<_> = (0..4096u32).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
     assert_eq!(explain(&noise), Err(Refusal::Binary));
 }

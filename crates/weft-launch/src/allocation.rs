@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use weft_settings::text_file;
+
 use crate::hosts::{HostError, HostList, MOST_RANKS, excerpt};
-use crate::text_file::read_text;
 
 /// The hosts of the batch job that this process is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +41,7 @@ impl Allocation {
             let words: Vec<_> = list.split_whitespace().collect();
             from_rows(words.chunks(2).map(<[_]>::to_vec)).map_err(in_variable("LSB_MCPU_HOSTS"))?
         } else if let Some(path) = get("PE_HOSTFILE") {
-            let text = read_text(Path::new(&path));
+            let text = text_file::read(Path::new(&path));
             text.and_then(|text| {
                 from_rows(text.lines().map(|line| line.split_whitespace().collect()))
             })
@@ -97,7 +98,7 @@ fn slurm_component(
 fn from_rows<'a>(rows: impl Iterator<Item = Vec<&'a str>>) -> Result<HostList, String> {
     let pair = |row: Vec<&'a str>| {
         let slots = row.get(1).and_then(|slots| slots.parse().ok());
-        let why = || format!("no number of slots follows `{}`", row[0].escape_debug());
+        let why = || format!("no number of slots follows `{}`", excerpt(row[0]));
         Ok((row[0], slots.ok_or_else(why)?))
     };
     let pairs: Result<Vec<_>, String> = rows.filter(|row| !row.is_empty()).map(pair).collect();

@@ -5,8 +5,7 @@ use std::net::Ipv6Addr;
 use std::path::Path;
 
 use weft_pmi::printable;
-
-use crate::text_file::{decode, read_text};
+use weft_settings::text_file;
 
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
 pub const MOST_RANKS: u32 = 1 << 20;
@@ -43,12 +42,12 @@ impl HostList {
         let fail = |why: String| {
             HostError(format!("hostfile {}: {why}", printable(&path.to_string_lossy())))
         };
-        read_text(path).and_then(|text| Self::parse_text(&text)).map_err(fail)
+        text_file::read(path).and_then(|text| Self::parse_text(&text)).map_err(fail)
     }
 
     /// Reads the content of a hostfile. The error says which line is wrong, and why.
     pub fn parse_file(bytes: &[u8]) -> Result<Self, String> {
-        Self::parse_text(&decode(bytes))
+        Self::parse_text(&text_file::decode(bytes))
     }
 
     pub(crate) fn from_pairs<'a>(
@@ -76,9 +75,8 @@ impl HostList {
     }
 
     fn parse_text(text: &str) -> Result<Self, String> {
-        let text = text.replace("\r\n", "\n");
         let mut entries = Vec::new();
-        for (index, line) in text.split(['\n', '\r']).enumerate() {
+        for (index, line) in text.lines().enumerate() {
             entries.extend(parse_line(line).map_err(|why| {
                 let shown =
                     printable(&line.replace('\t', " ").chars().take(200).collect::<String>());
@@ -113,6 +111,7 @@ fn parse_line(line: &str) -> Result<Option<(&str, u32)>, String> {
     if line.is_empty() {
         return Ok(None);
     }
+    text_file::require_decoded(line)?;
     let (entry, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let (name, mut slots) = parse_entry(entry)?;
     let mut most = None;

@@ -125,21 +125,17 @@ impl Remote {
     /// The only text that a remote shell sees. All else travels over the link, and so needs no
     /// quoting. It means the same to the C shell.
     fn shell_command(&self, role: Role) -> OsString {
-        let exec =
-            |program| [b"exec ", &shell_quote(program)[..], b" ", role.flag().as_bytes()].concat();
+        // A path holds no NUL, which is all that `shlex` can refuse.
+        let quote = |path: &OsStr| {
+            shlex::bytes::try_quote(path.as_bytes()).unwrap_or_default().into_owned()
+        };
+        let exec = |program| [b"exec ", &quote(program)[..], b" ", role.flag().as_bytes()].concat();
         let mut text = Vec::new();
         // Scripts written for another MPI give that MPI's prefix.
         if let Some(preferred) = self.preferred_program.as_deref() {
-            text = [b"test -x ", &shell_quote(preferred)[..], b" && ", &exec(preferred), b"; "]
-                .concat();
+            text = [b"test -x ", &quote(preferred)[..], b" && ", &exec(preferred), b"; "].concat();
         }
         text.extend(exec(&self.program));
         OsString::from_vec(text)
     }
-}
-
-/// `word` in single quotes, so that a shell takes it as it is.
-pub fn shell_quote(word: &OsStr) -> Vec<u8> {
-    let pieces: Vec<_> = word.as_bytes().split(|&byte| byte == b'\'').collect();
-    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
 }

@@ -70,6 +70,16 @@ impl fmt::Display for Refusal {
                 "mount /proc, and allow the process more open files",
             ),
         };
-        write!(out, "{cause}\n  fix      {fix}")
+        // A library's name may hold anything.
+        for c in cause.chars() {
+            if c == '\'' { write!(out, "{c}") } else { write!(out, "{}", c.escape_debug()) }?;
+        }
+        write!(out, "\n  fix      {fix}")
     }
+}
+
+#[test]
+fn control_characters_in_a_name_are_escaped() {
+    let text = Refusal::UnknownMpi("lib\x1b[2Jmpi.so".to_owned()).to_string();
+    assert!(text.starts_with(r"it uses lib\u{1b}[2Jmpi.so, an MPI"), "{text}");
 }

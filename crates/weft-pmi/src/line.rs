@@ -1,7 +1,8 @@
-//! One line of the protocol, and the spellings that let any bytes travel in its fields.
+//! One line of the protocol, and the encoding that lets any bytes travel in its fields.
 
-use std::fmt::Write;
 use std::str::FromStr;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 /// The longest line that either end accepts. Only a spawn's arguments come near it.
 pub(crate) const LONGEST: usize = 8 << 20;
@@ -29,7 +30,7 @@ impl Line {
 
     /// A field that was written with [`escape`].
     pub fn text(&self, name: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&unescape(self.field(name)?)?).into_owned())
+        Some(String::from_utf8_lossy(&unescape(self.field(name)?)).into_owned())
     }
 
     /// Servers leave `rc` out of answers that cannot fail, and Slurm says `info=fail` instead.
@@ -45,41 +46,13 @@ impl Line {
 
 /// Percent-encodes everything that some server treats specially, and leaves words readable.
 pub(crate) fn escape(bytes: impl AsRef<[u8]>) -> String {
-    let mut text = String::new();
-    for &byte in bytes.as_ref() {
-        if byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte) {
-            text.push(byte.into());
-        } else {
-            let _ = write!(text, "%{byte:02x}");
-        }
-    }
-    text
+    const SPECIAL: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/').remove(b':');
+    percent_encode(bytes.as_ref(), SPECIAL).to_string()
 }
 
-pub(crate) fn unescape(text: &str) -> Option<Vec<u8>> {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next()?.as_bytes().to_vec();
-    for piece in pieces {
-        let (code, rest) = piece.split_at_checked(2)?;
-        bytes.extend(from_hex(code)?);
-        bytes.extend(rest.bytes());
-    }
-    Some(bytes)
-}
-
-pub(crate) fn to_hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-pub(crate) fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|value| value as u8);
-    text.as_bytes()
-        .chunks(2)
-        .map(|pair| Some(digit(&pair[0])? << 4 | digit(pair.get(1)?)?))
-        .collect()
+pub(crate) fn unescape(text: &str) -> Vec<u8> {
+    percent_decode_str(text).collect()
 }
 
 #[cfg(test)]
@@ -87,18 +60,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_byte_survives_both_spellings() {
+    fn every_byte_survives_a_field() {
         let bytes: Vec<u8> = (0..=255).collect();
-        assert!(!escape(&bytes).contains([' ', '=', '\n', ';']));
-        assert_eq!(unescape(&escape(&bytes)).unwrap(), bytes);
-        assert_eq!(from_hex(&to_hex(&bytes)).unwrap(), bytes);
+        assert!(!escape(&bytes).contains([' ', '=', '\n', ';', '+']));
+        assert_eq!(unescape(&escape(&bytes)), bytes);
     }
 
     #[test]
-    fn damaged_spellings_are_refused() {
+    fn a_percent_sign_that_starts_no_escape_stands_for_itself() {
         for text in ["%", "%4", "%zz", "%é", "%aé"] {
-            assert_eq!(unescape(text), None, "{text}");
+            assert_eq!(unescape(text), text.as_bytes());
         }
-        assert_eq!(from_hex("abc"), None);
     }
 }

@@ -73,7 +73,7 @@ impl Session {
 
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
         // The closing dot tells a reader that it has the last piece.
-        let text = line::to_hex(value) + ".";
+        let text = hex::encode(value) + ".";
         let mut rest = text.as_str();
         for index in 0.. {
             let start =
@@ -103,7 +103,7 @@ impl Session {
             text += &piece.ok_or_else(|| PmiError::Missing(key.to_owned()))?;
             index += 1;
         }
-        line::from_hex(&text[..text.len() - 1]).ok_or_else(|| PmiError::Unexpected {
+        hex::decode(&text[..text.len() - 1]).map_err(|_| PmiError::Unexpected {
             request: format!("get {key}"),
             answer: Line(text).excerpt(),
         })
@@ -135,7 +135,7 @@ impl Session {
     pub fn lookup(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>, PmiError> {
         let answer =
             self.ask(&format!("cmd=lookup_name service={}", escape(service)), "lookup_result")?;
-        Ok(answer.field("port").filter(|_| answer.succeeded()).and_then(line::unescape))
+        Ok(answer.field("port").filter(|_| answer.succeeded()).map(line::unescape))
     }
 
     pub fn is_grace_period(&mut self) -> bool {

@@ -56,7 +56,7 @@ impl Spawn {
     pub(crate) fn from_line(line: &Line) -> Option<Self> {
         let mut spawn = Self::default();
         for (name, text) in line.fields() {
-            let value = OsString::from_vec(unescape(text)?);
+            let value = OsString::from_vec(unescape(text));
             match name {
                 "variable" => spawn.environment.push((value, OsString::new())),
                 "value" => spawn.environment.last_mut()?.1 = value,

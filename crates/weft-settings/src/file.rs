@@ -6,6 +6,7 @@ use crate::environment::Environment;
 use crate::error::SettingError;
 use crate::source::{Given, Source, Texts};
 use crate::spelling::{self, variable_name};
+use crate::text_file;
 
 const SITE_FOLDER: &str = "/etc";
 const NAME_IN_FOLDER: &str = "weft/settings.conf";
@@ -26,7 +27,7 @@ pub(crate) fn read_all(environment: &Environment, known: &[String]) -> Result<Te
 
 fn read(path: &Path, known: &[String], texts: &mut Texts) -> Result<(), SettingError> {
     let shown = path.display();
-    let contents = std::fs::read_to_string(path)
+    let contents = text_file::read(path)
         .map_err(|error| SettingError(format!("cannot read the settings file {shown}: {error}")))?;
     for (number, line) in (1..).zip(contents.lines()) {
         let line = line.split('#').next().unwrap_or_default().trim();
@@ -34,6 +35,7 @@ fn read(path: &Path, known: &[String], texts: &mut Texts) -> Result<(), SettingE
             continue;
         }
         let place = format!("{shown}:{number}");
+        text_file::require_decoded(line).map_err(|why| SettingError(format!("{place}: {why}")))?;
         let Some((name, text)) = line.split_once('=') else {
             return Err(SettingError(format!("{place}: expected NAME = VALUE, not `{line}`")));
         };
@@ -42,10 +44,21 @@ fn read(path: &Path, known: &[String], texts: &mut Texts) -> Result<(), SettingE
         if name == NAMED_FILE {
             return Err(SettingError(format!("{place}: one settings file cannot name another")));
         }
-        match text.trim().trim_matches('"') {
+        let text = unquoted(text.trim()).ok_or_else(|| {
+            SettingError(format!("{place}: the quote is not closed; a `#` always starts a comment"))
+        })?;
+        match text {
             "" => texts.remove(&name),
             text => texts.insert(name, Given { text: text.into(), source: Source::File(place) }),
         };
     }
     Ok(())
+}
+
+/// `text` without the quotes around it, if it has any. `None` if the closing one is missing.
+fn unquoted(text: &str) -> Option<&str> {
+    match text.chars().next() {
+        Some(quote @ ('"' | '\'')) => text[1..].strip_suffix(quote),
+        _ => Some(text),
+    }
 }

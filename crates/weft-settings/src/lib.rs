@@ -22,6 +22,7 @@ mod value;
 pub mod launch;
 pub mod rdma;
 pub mod tcp;
+pub mod text_file;
 
 pub use error::SettingError;
 pub use flags::Flags;

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use crate::value::Value;
 
 /// `a,b` allows only those two, `^a,b` all others, and `all` everything.
@@ -94,21 +96,15 @@ impl Value for Device {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Interface {
     Named(String),
-    Subnet(IpAddr, u32),
+    Subnet(IpNet),
 }
 
 impl Interfaces {
     /// Whether the address `ip` of the interface `name` may be used.
     pub fn allows(&self, name: &str, ip: IpAddr) -> bool {
-        self.allows_where(|item| match (item, ip) {
-            (Interface::Named(own), _) => own == name,
-            (&Interface::Subnet(IpAddr::V4(net), bits), IpAddr::V4(ip)) => {
-                (net.to_bits() ^ ip.to_bits()).leading_zeros() >= bits
-            }
-            (&Interface::Subnet(IpAddr::V6(net), bits), IpAddr::V6(ip)) => {
-                (net.to_bits() ^ ip.to_bits()).leading_zeros() >= bits
-            }
-            (Interface::Subnet(..), _) => false,
+        self.allows_where(|item| match item {
+            Interface::Named(own) => own == name,
+            Interface::Subnet(subnet) => subnet.contains(&ip),
         })
     }
 }
@@ -118,17 +114,16 @@ impl Value for Interface {
         "a list of interfaces or subnets such as eth0,10.1.0.0/16, after ^ to leave them out";
 
     fn parse(text: &str) -> Option<Self> {
-        let Some((net, bits)) = text.split_once('/') else {
-            return Some(Self::Named(text.to_owned()));
-        };
-        let (net, bits): (IpAddr, u32) = (net.parse().ok()?, bits.parse().ok()?);
-        (bits <= if net.is_ipv4() { 32 } else { 128 }).then_some(Self::Subnet(net, bits))
+        match text.contains('/') {
+            true => text.parse().ok().map(Self::Subnet),
+            false => Some(Self::Named(text.to_owned())),
+        }
     }
 
     fn show(&self) -> String {
         match self {
             Self::Named(name) => name.clone(),
-            Self::Subnet(net, bits) => format!("{net}/{bits}"),
+            Self::Subnet(subnet) => subnet.to_string(),
         }
     }
 }

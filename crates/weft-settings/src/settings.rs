@@ -138,7 +138,9 @@ mod tests {
             let settings = with("WEFT_UNEXPECTED_LIMIT", text).unwrap();
             assert_eq!(settings.general.unexpected_limit, Bytes(bytes));
         }
-        assert!(with("WEFT_UNEXPECTED_LIMIT", "99999999999999G").is_err());
+        for text in ["99999999999999G", "131.072", "1,5G", "-1", "K"] {
+            assert!(with("WEFT_UNEXPECTED_LIMIT", text).is_err(), "{text}");
+        }
     }
 
     #[test]

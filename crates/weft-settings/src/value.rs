@@ -70,16 +70,10 @@ impl Value for Bytes {
     const EXPECTED: &'static str = "a number of bytes, with an optional K, M or G";
 
     fn parse(text: &str) -> Option<Self> {
-        let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
-        let (number, unit) = text.split_at(digits);
-        let shift = match unit.trim().to_ascii_lowercase().as_str() {
-            "" | "b" => 0,
-            "k" | "kb" | "kib" => 10,
-            "m" | "mb" | "mib" => 20,
-            "g" | "gb" | "gib" => 30,
-            _ => return None,
-        };
-        number.parse::<usize>().ok()?.checked_mul(1 << shift).map(Bytes)
+        // In `131.072` the point more likely groups thousands than marks a fraction of a byte.
+        let is_fraction_of_byte = text.contains('.') && text.parse::<f64>().is_ok();
+        let bytes = parse_size::Config::new().with_binary().parse_size(text).ok()?;
+        usize::try_from(bytes).ok().filter(|_| !is_fraction_of_byte).map(Bytes)
     }
 
     fn show(&self) -> String {

@@ -62,6 +62,35 @@ fn each_source_beats_the_one_before_it() {
     }
 }
 
+/// The value of `WEFT_NAME_DIRECTORY` that a file with these contents gives, or the error.
+fn directory_in(contents: &[u8]) -> Result<String, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, contents).unwrap();
+    let settings = read(&format!("WEFT_SETTINGS_FILE={}", file.path().display()));
+    settings.map(|all| all.launch.name_directory.unwrap()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let plain = "# Ours.\nname_directory = /é\n";
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for contents in [
+        format!("\u{feff}{plain}").into_bytes(),
+        plain.replace('\n', "\r").into_bytes(),
+        plain.replace("/é", "'/é'").into_bytes(),
+        [b"# caf\xe9\n", plain.as_bytes()].concat(),
+        utf16,
+    ] {
+        assert_eq!(directory_in(&contents).unwrap(), "/é");
+    }
+}
+
+#[test]
+fn a_value_that_would_be_misread_is_refused() {
+    assert!(directory_in(b"name_directory = /\xe9").unwrap_err().contains(":1: this is not UTF-8"));
+    assert!(directory_in(b"name_directory = \"/a#b\"").unwrap_err().contains("is not closed"));
+}
+
 #[test]
 fn a_tool_beats_a_flag() {
     let mut flags = Flags::default();

@@ -43,7 +43,7 @@ impl Facts {
         facts.is_fork_safe =
             facts.found.devices.is_empty() || weft_verbs::fork_is_safe() == Some(true);
         let report = &mut facts.report;
-        report.host = system.nodename().to_string_lossy().escape_debug().to_string();
+        report.host = weft_pmi::printable(&system.nodename().to_string_lossy());
         report.kernel = system.release().to_string_lossy().into_owned();
         report.memlock = verbs.memlock_limit();
         report.open_files = getrlimit(Resource::Nofile).maximum;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use weft_pmi::printable;
 use weft_transport::rdma::choice::port_obstacle;
 use weft_verbs::inventory::{LinkLayer, Port, PortState, Protocol};
 
@@ -22,7 +23,8 @@ impl fmt::Display for Report {
         for library in &self.libraries {
             match &library.error {
                 None => {
-                    writeln!(f, "library    {}", library.path.as_ref().unwrap_or(&library.name))?
+                    let path = library.path.as_ref().unwrap_or(&library.name);
+                    writeln!(f, "library    {}", printable(path))?
                 }
                 Some(_) => writeln!(f, "library    {} cannot be loaded", library.name)?,
             }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use quoted_printable::ParseMode;
 
 /// Far more than anyone pastes, and little enough to search at once.
 pub const MOST_BYTES: usize = 8 << 20;
@@ -41,7 +42,7 @@ pub enum Refusal {
     Empty,
     #[error("it is larger than {} MiB; give the part around the first error", MOST_BYTES >> 20)]
     TooLarge,
-    #[error("it is not text; unpack it if it is compressed, or copy the text out of it")]
+    #[error("it is not text; unpack it if it is compressed, or save the text as UTF-8")]
     Binary,
 }
 
@@ -65,11 +66,8 @@ impl Text {
         if bytes.len() > MOST_BYTES {
             return Err(Refusal::TooLarge);
         }
-        // Without its NULs, UTF-16 that lacks a byte order mark reads as ASCII.
-        let text = encoding_rs::UTF_8.decode(bytes).0.replace('\0', "");
-        let is_unprintable = |byte: &u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
-        let unprintable = text.bytes().filter(is_unprintable).count();
-        if unprintable > 4 + text.len() / 50 || (text.is_empty() && bytes.len() > 3) {
+        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
+        if is_binary(&text) {
             return Err(Refusal::Binary);
         }
         if text.trim().is_empty() {
@@ -190,16 +188,36 @@ fn squeezed(phrase: &str) -> Vec<u8> {
     phrase.bytes().filter(|&byte| is_kept(byte)).map(|byte| byte.to_ascii_lowercase()).collect()
 }
 
+/// A run of control characters counts once, since a log on NFS may have a hole full of NULs.
+fn is_binary(text: &str) -> bool {
+    let is_control = |c| matches!(c, '\0'..='\x06' | '\x0e'..='\x1a' | '\x1c'..='\x1f');
+    let pieces = text.split(is_control).filter(|piece| !piece.is_empty()).count();
+    pieces > 5 + text.len() / 50 || (pieces == 0 && !text.is_empty())
+}
+
+/// To decode plain text would corrupt `length=4096`. So it takes a mail's header, or else an
+/// excerpt that has a typical escape and no `=` outside escapes.
+fn is_quoted_printable(text: &str) -> bool {
+    let starts_escape = |rest: &str| {
+        matches!(
+            rest.as_bytes(),
+            [b'\r' | b'\n', ..] | [b'0'..=b'9' | b'A'..=b'F', b'0'..=b'9' | b'A'..=b'F', ..]
+        )
+    };
+    text.contains("quoted-printable")
+        || ["=09", "=3D"].iter().any(|escape| text.contains(escape))
+            && text.split('=').skip(1).all(starts_escape)
+}
+
 /// Undoes terminal colours, the escapes of a JSON string, and a mail's quoted-printable encoding.
 fn without_escapes(mut text: String) -> String {
     if text.contains('\x1b') {
         text = console::strip_ansi_codes(&text).into_owned();
     }
-    if ["=09", "=3D", "=20\n", "=20\r", "quoted-printable"].iter().any(|sign| text.contains(sign)) {
-        for blank in ["=\r\n", "=\n", "=09", "=20", "=C2=A0", "=A0"] {
-            text = text.replace(blank, " ");
-        }
-        text = text.replace("=3D", "=");
+    if is_quoted_printable(&text) {
+        // The decoder drops what is not ASCII, as squeezing does.
+        let bytes = quoted_printable::decode(&text, ParseMode::Robust).unwrap_or_default();
+        text = String::from_utf8_lossy(&bytes).into_owned();
     }
     ["\\n", "\\r", "\\t"].iter().fold(text, |text, escape| text.replace(escape, " "))
 }

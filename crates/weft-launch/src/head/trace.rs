@@ -5,10 +5,40 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use serde::Serialize;
 use weft_pmi::watch::{self, Timeline};
 
 use crate::hosts::MOST_RANKS;
 use crate::wire::RankId;
+
+/// Times are in microseconds.
+#[derive(Serialize)]
+#[serde(tag = "ph")]
+enum Event<'a> {
+    #[serde(rename = "M")]
+    Metadata { name: &'a str, pid: usize, args: ProcessName },
+    #[serde(rename = "X")]
+    Complete {
+        name: &'a str,
+        pid: usize,
+        tid: usize,
+        ts: f64,
+        dur: f64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        args: Option<Polls>,
+    },
+}
+
+#[derive(Serialize)]
+struct ProcessName {
+    name: String,
+}
+
+/// The calls that one event stands for, where a program polled.
+#[derive(Serialize)]
+struct Polls {
+    calls: u32,
+}
 
 pub(super) struct Trace {
     file: BufWriter<File>,
@@ -32,33 +62,32 @@ impl Trace {
         let Some(Timeline { names, spans }) = watch::decode(packet) else { return Ok(()) };
         let process = self.number(id, 0);
         if !self.origins.contains_key(&id) {
-            let comma = if self.origins.is_empty() { "" } else { "," };
-            write!(
-                self.file,
-                r#"{comma}
-{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":"rank {id}"}}}}"#
-            )?;
+            let args = ProcessName { name: format!("rank {id}") };
+            self.write(&Event::Metadata { name: "process_name", pid: process, args })?;
             self.origins.insert(id, spans.iter().map(|span| span.start).fold(self.began, u64::min));
         }
         let origin = self.origins[&id];
-        let is_plain =
-            |name: &&String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let micros = |nanos: u64| nanos as f64 / 1e3;
         for span in spans {
-            let Some(name) = names.get(usize::from(span.name)).filter(is_plain) else { continue };
-            let (start, length) = (Micros(span.start.saturating_sub(origin)), Micros(span.nanos));
-            let thread = self.number(id, span.thread);
-            write!(
-                self.file,
-                r#",
-{{"ph":"X","name":"{name}","pid":{process},"tid":{thread},"ts":{start},"dur":{length}"#
-            )?;
-            match span.calls {
-                1 => write!(self.file, "}}")?,
-                calls => write!(self.file, r#","args":{{"calls":{calls}}}}}"#)?,
-            }
+            let Some(name) = names.get(usize::from(span.name)) else { continue };
+            let event = Event::Complete {
+                name,
+                pid: process,
+                tid: self.number(id, span.thread),
+                ts: micros(span.start.saturating_sub(origin)),
+                dur: micros(span.nanos),
+                args: (span.calls != 1).then_some(Polls { calls: span.calls }),
+            };
+            self.write(&event)?;
         }
         // The format allows the end to be missing, so the file is of use even if this is killed.
         self.file.flush()
+    }
+
+    /// One event a line. Until the first is written, no rank has an origin.
+    fn write(&mut self, event: &Event) -> io::Result<()> {
+        self.file.write_all(if self.origins.is_empty() { b"\n" } else { b",\n" })?;
+        Ok(serde_json::to_writer(&mut self.file, event)?)
     }
 
     /// The first threads of the first job are numbered in the order of their ranks, from 1.
@@ -73,13 +102,5 @@ impl Trace {
     pub fn finish(mut self) -> io::Result<()> {
         self.file.write_all(b"\n]\n")?;
         self.file.flush()
-    }
-}
-
-struct Micros(u64);
-
-impl std::fmt::Display for Micros {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{}.{:03}", self.0 / 1000, self.0 % 1000)
     }
 }

@@ -150,7 +150,7 @@ mod tests {
     fn few_hosts_are_started_directly_and_many_in_groups() {
         let sizes =
             |count, fanout| groups(&vec![(); count], fanout).map(<[_]>::len).collect::<Vec<_>>();
-        assert_eq!(sizes(0, 32), []);
+        assert_eq!(sizes(0, 32), [0; 0]);
         assert_eq!(sizes(32, 32), [1; 32]);
         assert_eq!(sizes(64, 32), [8; 8]);
         assert_eq!(sizes(4096, 32), [128; 32]);
