@@ -31,7 +31,7 @@ fn is_amd() -> bool {
 /// The ranges are valid.
 #[inline(always)]
 pub unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller's promise. `move_long` is given more than `SHORT_COPY` bytes.
+    // SAFETY: both ranges are valid, and `move_long` gets more than `SHORT_COPY` bytes.
     unsafe { if len > SHORT_COPY { move_long(from, to, len) } else { ptr::copy(from, to, len) } }
 }
 
@@ -39,10 +39,10 @@ pub unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`move_bytes`], with more than [`SHORT_COPY`] bytes.
 #[inline(never)]
 unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
-    let is_apart = from.addr().abs_diff(to.addr()) >= len;
-    // SAFETY: the caller's promise, and `copy_long` gets only ranges that are apart.
+    let is_disjoint = from.addr().abs_diff(to.addr()) >= len;
+    // SAFETY: both ranges are valid, and `copy_long` gets only disjoint ones.
     unsafe {
-        if is_apart && would_crawl(from.addr(), to.addr(), len) {
+        if is_disjoint && would_crawl(from.addr(), to.addr(), len) {
             copy_long(from, to, len);
         } else {
             ptr::copy(from, to, len);
@@ -53,7 +53,7 @@ unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
 /// `memcpy`, without the call for the shortest messages.
 ///
 /// # Safety
-/// The ranges are valid and apart. With a `len` of 0 the pointers may be null.
+/// The ranges are valid and disjoint. With a `len` of 0 the pointers may be null.
 #[inline(always)]
 pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each pair of copies covers exactly the `len` bytes, overlapping in the middle.
@@ -82,10 +82,10 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if is_amd() && is_x86_feature_detected!("avx") {
-        // SAFETY: the caller's promise, and the processor has AVX.
+        // SAFETY: the ranges are valid, disjoint and long, and AVX has just been detected.
         return unsafe { copy_with_avx(from, to, len) };
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the ranges are valid and disjoint.
     unsafe { copy_nonoverlapping(from, to, len) }
 }
 
@@ -112,10 +112,10 @@ unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     copy_block(len - BLOCK);
 }
 
-/// Writes straight to memory, without first fetching the lines that it overwrites.
+/// Copies with non-temporal stores, which do not first fetch the lines that they overwrite.
 ///
 /// # Safety
-/// `to` is valid for `from.len()` bytes of writes, apart from `from`.
+/// `to` is valid for `from.len()` bytes of writes, and does not overlap `from`.
 #[cfg(target_arch = "x86_64")]
 pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
     use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
@@ -146,7 +146,7 @@ pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
 unsafe fn stream_with_avx(lines: &[u8], to: *mut u8) {
     use std::arch::x86_64::{_mm256_loadu_si256, _mm256_stream_si256};
     for (index, piece) in lines.chunks_exact(32).enumerate() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `piece` has 32 bytes, and its place in `to` is valid and 32-byte aligned.
         unsafe {
             let value = _mm256_loadu_si256(piece.as_ptr().cast());
             _mm256_stream_si256(to.add(32 * index).cast(), value);
@@ -157,10 +157,10 @@ unsafe fn stream_with_avx(lines: &[u8], to: *mut u8) {
 /// Other processors notice a run of whole-line stores by themselves.
 ///
 /// # Safety
-/// `to` is valid for `from.len()` bytes of writes, apart from `from`.
+/// `to` is valid for `from.len()` bytes of writes, and does not overlap `from`.
 #[cfg(not(target_arch = "x86_64"))]
 pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `to` has room for `from`, and is disjoint from it.
     unsafe { copy_bytes(from.as_ptr(), to, from.len()) }
 }
 

@@ -20,7 +20,7 @@ mod transport;
 pub use contact::{fingerprint, host_id};
 pub use copy::{copy_bytes, move_bytes};
 pub use fabric::{Directory, Fabric, Placement};
-pub use memory::{Bytes, Memory, MemoryKind, Pointer};
+pub use memory::{Bytes, Memory, MemoryKind, Pointer, Reduction};
 pub use peer::{Peer, Peers, ProcessName};
 pub use post::{Access, Capabilities, Fault, Path, Post, RemoteKey, Sink, Token, Way};
 pub use random::random;

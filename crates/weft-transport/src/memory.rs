@@ -75,6 +75,16 @@ pub enum Bytes<T> {
     Host(T),
 }
 
+/// An element-wise operation, with one implementation for each kind of memory.
+pub trait Reduction: Copy {
+    /// `out = left op right`, over `len` bytes of packed elements at any alignment.
+    ///
+    /// # Safety
+    /// All three are valid for `len` bytes, a whole number of elements. `out` is equal to `left` or
+    /// to `right`, or overlaps neither.
+    unsafe fn on_host(self, left: *const u8, right: *const u8, out: *mut u8, len: usize);
+}
+
 /// A contiguous range of one kind of memory. It owns nothing, and may be null if it is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
@@ -88,6 +98,12 @@ impl Memory {
     #[inline(always)]
     pub const fn new(start: Pointer, len: usize) -> Self {
         Self { start, len }
+    }
+
+    /// Memory that the program has passed, of whatever kind.
+    #[inline(always)]
+    pub fn classify(address: *mut u8, len: usize) -> Self {
+        Self::new(Pointer::new(address, MemoryKind::of(address)), len)
     }
 
     /// Memory that the library has allocated or mapped itself.
@@ -205,6 +221,19 @@ impl Memory {
         let (Pointer::Host(from), Pointer::Host(to)) = (source.start, self.start);
         // SAFETY: both ranges hold the shorter length, and a move allows for overlap.
         unsafe { move_bytes(from, to, self.len.min(source.len)) }
+    }
+
+    /// Fills the memory with `left op right`.
+    ///
+    /// # Safety
+    /// The memory is writable and holds whole elements. Both operands are readable for its length.
+    /// It is one of them, or overlaps neither.
+    #[inline(always)]
+    pub unsafe fn reduce(self, op: impl Reduction, left: Pointer, right: Pointer) {
+        let (Pointer::Host(left), Pointer::Host(right), Pointer::Host(out)) =
+            (left, right, self.start);
+        // SAFETY: all three are host memory with `len` bytes of whole elements, equal or disjoint.
+        unsafe { op.on_host(left, right, out, self.len) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The types that can travel.
+//! The types that can be sent.
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
@@ -36,7 +36,7 @@ use weft_core::datatype::{Buffer, Constructor, Datatype, Predefined};
 ///
 /// # Safety
 /// Any bytes must be a value of the type, and its layout must describe nothing outside it. The derive
-/// sees to both.
+/// guarantees both.
 pub unsafe trait Data: Copy + Send + Sync + 'static {
     /// Where the type's numbers are.
     fn layout() -> Layout;
@@ -48,7 +48,7 @@ pub struct Layout(pub(crate) &'static Datatype);
 
 impl Layout {
     /// The layout of `T`, whose `fields` each have an offset in bytes, a number of elements and
-    /// their layout. It is made once, and kept.
+    /// their layout. It is built once, and cached.
     ///
     /// # Safety
     /// The fields must be those of `T`.
@@ -112,15 +112,15 @@ unsafe impl<T: Data, const N: usize> Data for [T; N] {
 
 /// Describes memory that will only be read.
 #[inline]
-pub(crate) fn outgoing<T: Data>(values: &[T]) -> Buffer<'static> {
-    // SAFETY: a slice is never too long, and whoever uses the description vouches for the memory.
+pub(crate) fn send_buffer<T: Data>(values: &[T]) -> Buffer<'static> {
+    // SAFETY: the packed length is at most the slice's size, which fits an `isize`.
     unsafe { Buffer::new(values.as_ptr().cast_mut().cast(), values.len(), T::layout().0) }
 }
 
 /// Describes memory that may be written.
 #[inline]
-pub(crate) fn incoming<T: Data>(values: &mut [T]) -> Buffer<'static> {
-    // SAFETY: as in `outgoing`.
+pub(crate) fn recv_buffer<T: Data>(values: &mut [T]) -> Buffer<'static> {
+    // SAFETY: the packed length is at most the slice's size, which fits an `isize`.
     unsafe { Buffer::new(values.as_mut_ptr().cast(), values.len(), T::layout().0) }
 }
 

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use weft_core::datatype::Buffer;
-use weft_core::file::{self, Access, Direction, Mode, Place};
+use weft_core::file::{self, Access, Direction, Mode, Positioning};
 use weft_core::info::Info;
 
-use crate::data::{incoming, outgoing};
+use crate::data::{recv_buffer, send_buffer};
 use crate::{Comm, Data, Result};
 
 /// A file that several ranks have open. Offsets count bytes. Values are stored in this machine's
@@ -39,41 +39,61 @@ impl<'job> File<'job> {
         Ok(Self { core, job: PhantomData })
     }
 
-    /// Reads or writes a buffer that the caller has borrowed, and returns the whole elements moved.
-    fn transfer(&self, way: Direction, place: Place, data: Buffer, by_all: bool) -> Result<usize> {
-        // SAFETY: the buffer is borrowed until this returns, mutably if it is read into.
+    /// Returns the whole elements read.
+    fn read<T: Data>(&self, buffer: &mut [T], at: Positioning, collective: bool) -> Result<usize> {
+        // SAFETY: `buffer` is borrowed mutably until this returns, and any bytes are a `T`.
+        unsafe { self.transfer(Direction::Read, at, recv_buffer(buffer), collective) }
+    }
+
+    fn write<T: Data>(&self, values: &[T], at: Positioning, collective: bool) -> Result<()> {
+        // SAFETY: `values` is borrowed until this returns, and is only read.
+        unsafe { self.transfer(Direction::Write, at, send_buffer(values), collective) }.map(drop)
+    }
+
+    /// Returns the whole elements transferred.
+    ///
+    /// # Safety
+    /// `data` must be valid for `direction` until this returns.
+    unsafe fn transfer(
+        &self,
+        direction: Direction,
+        at: Positioning,
+        data: Buffer,
+        collective: bool,
+    ) -> Result<usize> {
+        // SAFETY: both calls block, so the transfer ends while `data` is valid.
         let status = unsafe {
-            match by_all {
-                true => self.core.access_all(way, Ok(place), Ok(data)),
-                false => self.core.access(way, place, data),
+            match collective {
+                true => self.core.access_all(direction, Ok(at), Ok(data)),
+                false => self.core.access(direction, at, data),
             }
         };
         Ok(status?.bytes.checked_div(data.datatype().size()).unwrap_or(data.count()))
     }
 
-    /// Fills `room` from `offset` on. Returns the elements read, which are fewer at the end.
-    pub fn read_at<T: Data>(&self, room: &mut [T], offset: u64) -> Result<usize> {
-        self.transfer(Direction::Read, Place::At(offset), incoming(room), false)
+    /// Fills `buffer` from `offset` on. Returns the elements read, which are fewer at the end.
+    pub fn read_at<T: Data>(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
+        self.read(buffer, Positioning::Explicit(offset), false)
     }
 
     /// Writes all of `values` from `offset` on.
     pub fn write_at<T: Data>(&self, values: &[T], offset: u64) -> Result<()> {
-        self.transfer(Direction::Write, Place::At(offset), outgoing(values), false).map(drop)
+        self.write(values, Positioning::Explicit(offset), false)
     }
 
     /// Like [`read_at`](Self::read_at), but the ranks combine their requests. Collective.
-    pub fn read_at_all<T: Data>(&self, room: &mut [T], offset: u64) -> Result<usize> {
-        self.transfer(Direction::Read, Place::At(offset), incoming(room), true)
+    pub fn read_at_all<T: Data>(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
+        self.read(buffer, Positioning::Explicit(offset), true)
     }
 
     /// Like [`write_at`](Self::write_at), but the ranks combine their requests. Collective.
     pub fn write_at_all<T: Data>(&self, values: &[T], offset: u64) -> Result<()> {
-        self.transfer(Direction::Write, Place::At(offset), outgoing(values), true).map(drop)
+        self.write(values, Positioning::Explicit(offset), true)
     }
 
-    /// Writes each rank's `values` in turn, after those of the last such call. Collective.
+    /// Writes each rank's `values` in rank order, after those of the last such call. Collective.
     pub fn write_ordered<T: Data>(&self, values: &[T]) -> Result<()> {
-        self.transfer(Direction::Write, Place::Shared, outgoing(values), true).map(drop)
+        self.write(values, Positioning::Shared, true)
     }
 
     /// The length in bytes.

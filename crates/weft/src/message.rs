@@ -4,7 +4,7 @@ use weft_core::p2p::{self, Mode};
 use weft_core::{ErrorClass, error, process};
 
 use crate::comm::member;
-use crate::data::{incoming, outgoing, zeroed};
+use crate::data::{recv_buffer, send_buffer, zeroed};
 use crate::{Comm, Data, Result};
 
 /// Where a message goes. It converts from a rank, and from an `Option` of one.
@@ -116,21 +116,21 @@ impl Comm<'_> {
     pub fn send<T: Data>(&self, values: &[T], dest: impl Into<Dest>, tag: i32) -> Result<()> {
         let (dest, tag) = self.to(dest.into(), tag)?;
         // SAFETY: `values` is borrowed until the send has ended.
-        unsafe { p2p::send(&self.core, outgoing(values), dest, tag, Mode::Standard) }
+        unsafe { p2p::send(&self.core, send_buffer(values), dest, tag, Mode::Standard) }
     }
 
-    /// Receives into the start of `room`. A longer message is an error.
+    /// Receives into the start of `buffer`. A longer message is an error.
     #[inline]
     pub fn receive<T: Data>(
         &self,
-        room: &mut [T],
+        buffer: &mut [T],
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
         let (source, tag) = self.pattern(source.into(), tag.into())?;
-        // SAFETY: `room` is borrowed until the receive has ended, and takes any bytes.
+        // SAFETY: `buffer` is borrowed until the receive has ended, and takes any bytes.
         Status::of::<T>(
-            unsafe { p2p::recv(&self.core, incoming(room), source, tag) }.into_result()?,
+            unsafe { p2p::recv(&self.core, recv_buffer(buffer), source, tag) }.into_result()?,
         )
     }
 
@@ -153,7 +153,8 @@ impl Comm<'_> {
         // A message that is no whole number of elements is still taken, so that its sender goes on.
         let mut values = zeroed(message.status().bytes.div_ceil(T::layout().0.size().max(1)));
         // SAFETY: `values` outlives the receive, and takes any bytes.
-        let completion = unsafe { p2p::mrecv(self.core.process(), incoming(&mut values), message) };
+        let completion =
+            unsafe { p2p::mrecv(self.core.process(), recv_buffer(&mut values), message) };
         Ok((values, Status::of::<T>(completion.into_result()?)?))
     }
 
@@ -162,13 +163,14 @@ impl Comm<'_> {
         &self,
         values: &[T],
         dest: impl Into<Dest>,
-        room: &mut [U],
+        buffer: &mut [U],
         source: impl Into<Source>,
         tag: i32,
     ) -> Result<Status> {
         let (dest, tag) = self.to(dest.into(), tag)?;
         let (source, wanted) = self.pattern(source.into(), tag.into())?;
-        let (sent, received) = ((outgoing(values), dest, tag), (incoming(room), source, wanted));
+        let (sent, received) =
+            ((send_buffer(values), dest, tag), (recv_buffer(buffer), source, wanted));
         // SAFETY: both slices are borrowed until both transfers have ended.
         Status::of::<U>(unsafe { p2p::sendrecv(&self.core, sent, received) }.into_result()?)
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use weft_core::datatype::Buffer;
+use weft_core::datatype::{Buffer, Pointer};
 use weft_core::op::{self, Builtin};
 use weft_core::process::Process;
 
 use crate::Data;
-use crate::data::{incoming, outgoing, zeroed};
+use crate::data::{recv_buffer, send_buffer, zeroed};
 use crate::unwind::without_unwinding;
 
 /// A type that has arithmetic: an integer or a float.
@@ -34,7 +34,7 @@ pub struct Op<T>(Kind<T>);
 
 enum Kind<T> {
     Builtin(Builtin),
-    Own { combine: Arc<dyn Fn(T, T) -> T + Send + Sync>, is_commutative: bool },
+    User { combine: Arc<dyn Fn(T, T) -> T + Send + Sync>, is_commutative: bool },
 }
 
 impl<T: Number> Op<T> {
@@ -65,12 +65,12 @@ impl<T: Data> Op<T> {
     /// An associative operation, whose first operand comes from the lower ranks. If it panics, the
     /// job ends.
     pub fn new(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
-        Self(Kind::Own { combine: Arc::new(combine), is_commutative: false })
+        Self(Kind::User { combine: Arc::new(combine), is_commutative: false })
     }
 
     /// The same for one whose operands may be swapped, which allows faster algorithms.
     pub fn commutative(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
-        Self(Kind::Own { combine: Arc::new(combine), is_commutative: true })
+        Self(Kind::User { combine: Arc::new(combine), is_commutative: true })
     }
 
     pub(crate) fn as_builtin(&self) -> Option<Builtin> {
@@ -82,7 +82,7 @@ impl<T: Data> Op<T> {
         const BATCH: usize = 1024;
         let op = match &self.0 {
             Kind::Builtin(op) => op::Op::builtin(*op),
-            Kind::Own { combine, is_commutative } => {
+            Kind::User { combine, is_commutative } => {
                 let (combine, process) = (combine.clone(), process.clone());
                 let function = move |left, right, len| {
                     // SAFETY: the core passes two arrays of that many elements.
@@ -99,15 +99,17 @@ impl<T: Data> Op<T> {
 /// Works on copies, since the core's arrays need not be aligned, nor include the last padding.
 ///
 /// # Safety
-/// Each address must be that of `len` elements in the layout of `T`, and `right` must be writable.
+/// Each address must be a host address of `len` elements in the layout of `T`, and `right` must be writable.
 unsafe fn apply<T: Data>(combine: &dyn Fn(T, T) -> T, left: *mut u8, right: *mut u8, len: usize) {
     let (mut lefts, mut results) = (zeroed::<T>(len), zeroed::<T>(len));
-    // SAFETY: the caller's promise, and the vectors are as long.
+    // SAFETY: both arrays and both vectors hold `len` elements, and only `right` and the vectors
+    // are written.
     unsafe {
-        let [left, right] = [left, right].map(|address| Buffer::new(address, len, T::layout().0));
-        incoming(&mut lefts).copy_from(left);
-        incoming(&mut results).copy_from(right);
+        let [left, right] =
+            [left, right].map(|address| Buffer::at(Pointer::Host(address), len, T::layout().0));
+        recv_buffer(&mut lefts).copy_from(left);
+        recv_buffer(&mut results).copy_from(right);
         lefts.iter().zip(&mut results).for_each(|(&left, result)| *result = combine(left, *result));
-        right.copy_from(outgoing(&results));
+        right.copy_from(send_buffer(&results));
     }
 }

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 use weft_core::collective::Call;
-use weft_core::datatype::Buffer;
+use weft_core::datatype::{Buffer, Pointer};
 use weft_core::p2p::{self, Mode};
 use weft_core::process::{self, Process, RequestState};
 
-use crate::data::{incoming, outgoing};
+use crate::data::{recv_buffer, send_buffer};
 use crate::{Comm, Data, Dest, Op, Result, Source, Status, Tag};
 
 /// How long a scope that has failed waits for its sends and collectives.
-const PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Starts operations on memory that is borrowed for `'scope`. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -98,7 +98,7 @@ impl Comm<'_> {
         let scope = Scope { comm: self, operations, lifetimes: PhantomData };
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&scope)));
         if !matches!(outcome, Ok(Ok(_))) {
-            scope.operations.abandon();
+            scope.operations.cancel_and_drain();
         }
         let ended = scope.operations.wait_for_all();
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
@@ -124,9 +124,9 @@ impl Operations<'_> {
         outcome
     }
 
-    /// Returns once no operation is pending, or else ends the job: the buffers are about to go.
-    fn abandon(&self) {
-        let (pending, deadline) = (self.pending.borrow(), Instant::now() + PATIENCE);
+    /// Returns once no operation is pending, or else ends the job: the buffers are about to be freed.
+    fn cancel_and_drain(&self) {
+        let (pending, deadline) = (self.pending.borrow(), Instant::now() + DRAIN_TIMEOUT);
         for (_, receive) in pending.iter().filter(|(_, operation)| operation.is_receive) {
             // One that has matched a message goes on to its end.
             let _ = self.process.requests.cancel(receive.request);
@@ -165,21 +165,24 @@ impl<'scope> Scope<'scope, '_> {
         let (dest, tag) = self.comm.to(dest.into(), tag)?;
         // SAFETY: `values` is borrowed for the scope, which waits for the send.
         let sent =
-            unsafe { p2p::isend(&self.comm.core, outgoing(values), dest, tag, Mode::Standard) };
+            unsafe { p2p::isend(&self.comm.core, send_buffer(values), dest, tag, Mode::Standard) };
         Ok(self.track(sent?, false))
     }
 
     /// Starts a [`Comm::receive`].
     pub fn receive<T: Data>(
         &'scope self,
-        room: &'scope mut [T],
+        buffer: &'scope mut [T],
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Incoming<'scope, T>> {
-        let ((source, tag), room) = (self.comm.pattern(source.into(), tag.into())?, incoming(room));
-        // SAFETY: `room` is borrowed for the scope, which waits for the receive.
-        let request = unsafe { p2p::irecv(&self.comm.core, room, source, tag) };
-        Ok(Incoming::new(self.track(request, true), room))
+        let ((source, tag), buffer) =
+            (self.comm.pattern(source.into(), tag.into())?, recv_buffer(buffer));
+        // SAFETY: `buffer` is borrowed for the scope, which waits for the receive.
+        unsafe {
+            let request = p2p::irecv(&self.comm.core, buffer, source, tag);
+            Ok(Incoming::new(self.track(request, true), buffer))
+        }
     }
 
     /// Starts a [`Comm::barrier`].
@@ -194,9 +197,9 @@ impl<'scope> Scope<'scope, '_> {
         values: &'scope mut [T],
         root: usize,
     ) -> Result<Incoming<'scope, T>> {
-        let (values, root) = (incoming(values), self.comm.root(root)?);
+        let (values, root) = (recv_buffer(values), self.comm.root(root)?);
         // SAFETY: `values` is borrowed for the scope, which waits for the collective.
-        Ok(Incoming::new(self.collective(|call| unsafe { call.bcast(values, root) })?, values))
+        Ok(unsafe { Incoming::new(self.collective(|call| call.bcast(values, root))?, values) })
     }
 
     /// Starts a [`Comm::all_reduce`].
@@ -205,12 +208,11 @@ impl<'scope> Scope<'scope, '_> {
         values: &'scope mut [T],
         op: &Op<T>,
     ) -> Result<Incoming<'scope, T>> {
-        let (values, op) = (incoming(values), op.bind(self.comm.core.process())?);
+        let (values, op) = (recv_buffer(values), op.bind(self.comm.core.process())?);
         // SAFETY: `values` is borrowed for the scope, which waits for the collective.
-        Ok(Incoming::new(
-            self.collective(|call| unsafe { call.allreduce(None, values, &op) })?,
-            values,
-        ))
+        Ok(unsafe {
+            Incoming::new(self.collective(|call| call.allreduce(None, values, &op))?, values)
+        })
     }
 }
 
@@ -233,10 +235,10 @@ impl Request<'_> {
 
     /// Waits for the operation to end.
     pub fn wait(self) -> Result<()> {
-        self.conclude().map(drop)
+        self.complete().map(drop)
     }
 
-    fn conclude(self) -> Result<process::Status> {
+    fn complete(self) -> Result<process::Status> {
         let operation = self.operations.pending.borrow_mut().remove(self.key);
         self.operations.wait(operation)
     }
@@ -246,13 +248,15 @@ impl Request<'_> {
 /// the scope waits for it.
 pub struct Incoming<'scope, T> {
     request: Request<'scope>,
-    room: Buffer<'static>,
+    buffer: Buffer<'static>,
     borrowed: PhantomData<&'scope mut [T]>,
 }
 
 impl<'scope, T: Data> Incoming<'scope, T> {
-    fn new(request: Request<'scope>, room: Buffer<'static>) -> Self {
-        Self { request, room, borrowed: PhantomData }
+    /// # Safety
+    /// `buffer` must describe a `&'scope mut [T]` that only `request`'s operation uses.
+    unsafe fn new(request: Request<'scope>, buffer: Buffer<'static>) -> Self {
+        Self { request, buffer, borrowed: PhantomData }
     }
 
     /// Makes progress, and says whether waiting would return at once.
@@ -264,12 +268,12 @@ impl<'scope, T: Data> Incoming<'scope, T> {
     /// length of the slice.
     pub fn wait(self) -> Result<(&'scope mut [T], Status)> {
         let is_receive = self.request.operation().is_receive;
-        let mut status = Status::of::<T>(self.request.conclude()?)?;
+        let mut status = Status::of::<T>(self.request.complete()?)?;
         if !is_receive {
-            status = Status { source: None, len: self.room.count(), ..status };
+            status = Status { source: None, len: self.buffer.count(), ..status };
         }
-        let (start, len) = (self.room.address().cast(), self.room.count());
+        let (Pointer::Host(start), len) = (self.buffer.origin(), self.buffer.count());
         // SAFETY: this is the slice that was borrowed for the scope, and the operation is over.
-        Ok((unsafe { std::slice::from_raw_parts_mut(start, len) }, status))
+        Ok((unsafe { std::slice::from_raw_parts_mut(start.cast(), len) }, status))
     }
 }

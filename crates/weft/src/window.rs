@@ -12,13 +12,13 @@ use weft_core::window::{self, Issued, LockKind, Target};
 use weft_core::{ErrorClass, error};
 
 use crate::comm::member;
-use crate::data::{incoming, outgoing, zeroed};
+use crate::data::{recv_buffer, send_buffer, zeroed};
 use crate::unwind::without_unwinding;
 use crate::{Comm, Data, Integer, Op, Result};
 
 /// An array on each rank, which all ranks can read and write.
 ///
-/// Other ranks may change the array at any time, so it is never lent as a slice. All access is by
+/// Other ranks may change the array at any time, so it is never exposed as a slice. All access is by
 /// copying, within an [`Epoch`].
 ///
 /// ```
@@ -137,7 +137,7 @@ impl<T> Drop for Window<'_, T> {
     }
 }
 
-/// A time in which a [`Window`] can be used. Slices are borrowed until it ends, and a panic in it
+/// An access epoch of a [`Window`]. Slices are borrowed until it ends, and a panic in it
 /// ends the job. Each `offset` counts elements in the array of `rank`.
 pub struct Epoch<'scope, 'env: 'scope, T> {
     core: &'env Arc<window::Window>,
@@ -147,11 +147,16 @@ pub struct Epoch<'scope, 'env: 'scope, T> {
 }
 
 impl<'scope, T: Data> Epoch<'scope, '_, T> {
-    fn target(&self, rank: usize, offset: usize, here: Buffer<'static>) -> Result<Target<'static>> {
+    fn target(
+        &self,
+        rank: usize,
+        offset: usize,
+        origin: Buffer<'static>,
+    ) -> Result<Target<'static>> {
         let rank = member("rank", rank, self.core.group().size(), ErrorClass::Rank)?;
         let beyond = |_| error!(RmaRange, "offset is {offset}, which is beyond all memory");
         let displacement = offset.try_into().map_err(beyond)?;
-        Ok(Target { rank, displacement, count: here.count(), datatype: here.datatype() })
+        Ok(Target { rank, displacement, count: origin.count(), datatype: origin.datatype() })
     }
 
     fn wait(&self, issued: Issued) -> Result<()> {
@@ -160,16 +165,16 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
 
     /// Writes `values` there.
     pub fn put(&'scope self, values: &'scope [T], rank: usize, offset: usize) -> Result<()> {
-        let values = outgoing(values);
+        let values = send_buffer(values);
         // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
         unsafe { self.core.put(values, self.target(rank, offset, values)?) }.map(drop)
     }
 
-    /// Fills `room` from there.
-    pub fn get(&'scope self, room: &'scope mut [T], rank: usize, offset: usize) -> Result<()> {
-        let room = incoming(room);
-        // SAFETY: `room` is borrowed until the epoch ends, which waits for the operation.
-        unsafe { self.core.get(room, self.target(rank, offset, room)?) }.map(drop)
+    /// Fills `buffer` from there.
+    pub fn get(&'scope self, buffer: &'scope mut [T], rank: usize, offset: usize) -> Result<()> {
+        let buffer = recv_buffer(buffer);
+        // SAFETY: `buffer` is borrowed until the epoch ends, which waits for the operation.
+        unsafe { self.core.get(buffer, self.target(rank, offset, buffer)?) }.map(drop)
     }
 
     /// Combines `values` into the elements there, each atomically. `op` must be a predefined one.
@@ -180,7 +185,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
         offset: usize,
         op: &Op<T>,
     ) -> Result<()> {
-        let (values, op) = (outgoing(values), predefined(op)?);
+        let (values, op) = (send_buffer(values), predefined(op)?);
         // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
         unsafe { self.core.accumulate(values, self.target(rank, offset, values)?, op) }.map(drop)
     }
@@ -188,7 +193,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     /// Combines `value` into one element atomically, and waits for what it held before.
     pub fn fetch_and_op(&self, value: T, rank: usize, offset: usize, op: &Op<T>) -> Result<T> {
         let mut before = [value];
-        let (value, result) = (outgoing(slice::from_ref(&value)), incoming(&mut before));
+        let (value, result) = (send_buffer(slice::from_ref(&value)), recv_buffer(&mut before));
         let target = self.target(rank, offset, value)?;
         // SAFETY: both outlive the wait.
         self.wait(unsafe { self.core.get_accumulate(value, result, target, predefined(op)?) }?)?;
@@ -201,8 +206,8 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
         T: Integer,
     {
         let mut before = [new];
-        let [expected, new] = [&expected, &new].map(|value| outgoing(slice::from_ref(value)));
-        let (result, target) = (incoming(&mut before), self.target(rank, offset, new)?);
+        let [expected, new] = [&expected, &new].map(|value| send_buffer(slice::from_ref(value)));
+        let (result, target) = (recv_buffer(&mut before), self.target(rank, offset, new)?);
         // SAFETY: all three outlive the wait.
         self.wait(unsafe { self.core.compare_and_swap(new, expected, result, target) }?)?;
         Ok(before[0])

@@ -61,12 +61,12 @@ pub(super) fn darray(
     let mut later_processes = size;
     let select = |(axis, dimension): (usize, &DarrayDimension)| {
         later_processes /= dimension.processes;
-        deal(axis, dimension, rank / later_processes % dimension.processes)
+        distribute(axis, dimension, rank / later_processes % dimension.processes)
     };
     nest(dimensions.iter().enumerate().map(select).collect::<Result<_>>()?, order, old)
 }
 
-fn deal(axis: usize, dimension: &DarrayDimension, coordinate: usize) -> Result<Selection> {
+fn distribute(axis: usize, dimension: &DarrayDimension, coordinate: usize) -> Result<Selection> {
     let &DarrayDimension { size, distribution, processes } = dimension;
     let length = match distribution {
         Distribution::Block(Some(0)) | Distribution::Cyclic(Some(0)) => {

@@ -1,19 +1,19 @@
-//! A piece of user memory: an address, a count and a datatype.
+//! A buffer: an address with its kind of memory, a count and a datatype.
 
 use std::mem::MaybeUninit;
 
-use weft_transport::{Memory, MemoryKind, Pointer, move_bytes};
+use weft_transport::{Memory, MemoryKind, Pointer};
 
 use super::copy::Copier;
 use super::handle::Datatype;
 use super::predefined::Predefined;
 use super::walk::{Places, step};
 
-/// Bytes moved at a time between two scattered buffers; small enough to stay in the first cache.
+/// Bytes copied at a time between two non-contiguous buffers; small enough to stay in L1.
 const STAGE: usize = 4096;
 
-/// Describes memory for either direction. The address may be null (`MPI_BOTTOM`), in which case
-/// the datatype holds absolute addresses.
+/// Describes memory to read or to write. It owns nothing, and each access is an unsafe call. The
+/// origin may be null (`MPI_BOTTOM`), in which case the datatype holds absolute addresses.
 #[derive(Clone, Copy, Debug)]
 pub struct Buffer<'a> {
     origin: Pointer,
@@ -25,8 +25,7 @@ impl<'a> Buffer<'a> {
     /// A buffer that the program has passed. This is where its kind of memory is found.
     ///
     /// # Safety
-    /// The described memory must be valid whenever the buffer is accessed, and
-    /// [`Datatype::packed_len`] must accept `count`.
+    /// [`Datatype::packed_len`] must accept `count`, since accesses trust [`Buffer::len`].
     #[inline]
     pub unsafe fn new(address: *mut u8, count: usize, datatype: &'a Datatype) -> Self {
         // The address itself may be `MPI_BOTTOM`, or lie outside the data.
@@ -79,6 +78,11 @@ impl<'a> Buffer<'a> {
     }
 
     #[inline]
+    pub fn kind(&self) -> MemoryKind {
+        self.origin.kind()
+    }
+
+    #[inline]
     pub fn count(&self) -> usize {
         self.count
     }
@@ -114,7 +118,7 @@ impl<'a> Buffer<'a> {
             .then(|| Memory::new(self.origin.offset(node.layout.offset), self.len()))
     }
 
-    /// `count` elements, starting `first` extents from this buffer's address. They need not lie
+    /// `count` elements, starting `first` extents from this buffer's origin. They need not lie
     /// within this buffer's count: collectives describe one block and step to the others.
     #[inline]
     pub fn elements(&self, first: isize, count: usize) -> Buffer<'a> {
@@ -137,8 +141,8 @@ impl<'a> Buffer<'a> {
     /// If the range ends after [`Buffer::len`].
     #[inline]
     pub unsafe fn pack(&self, offset: usize, out: &mut [u8]) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.pack_to(offset, out.as_mut_ptr(), out.len()) }
+        // SAFETY: the buffer is readable, and `out` is a writable slice outside it.
+        unsafe { self.pack_into(offset, Memory::from_mut_slice(out)) }
     }
 
     /// Stores `bytes` as the packed bytes from `offset` on.
@@ -150,28 +154,36 @@ impl<'a> Buffer<'a> {
     /// If the range ends after [`Buffer::len`].
     #[inline]
     pub unsafe fn unpack(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.unpack_from(offset, bytes.as_ptr(), bytes.len()) }
+        // SAFETY: the buffer is writable, and `bytes` is a readable slice outside it.
+        unsafe { self.unpack_from(offset, Memory::from_slice(bytes)) }
     }
 
-    /// [`Buffer::pack`] into memory that may be uninitialised or shared.
-    ///
     /// # Safety
-    /// As for `pack`, and `out` must be writable for `len` bytes.
+    /// As for [`Buffer::pack_into`].
     #[inline]
     pub unsafe fn pack_to(&self, offset: usize, out: *mut u8, len: usize) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.transfer::<true>(offset, out, len) }
+        // SAFETY: the buffer is readable, and `out` is writable and outside it.
+        unsafe { self.pack_into(offset, Memory::host(out, len)) }
     }
 
-    /// [`Buffer::unpack`] from memory that may be uninitialised or shared.
+    /// [`Buffer::pack`] into memory of any kind, which may be uninitialised or shared.
     ///
     /// # Safety
-    /// As for `unpack`, and `bytes` must be readable for `len` bytes.
+    /// As for `pack`, and `out` must be writable.
     #[inline]
-    pub unsafe fn unpack_from(&self, offset: usize, bytes: *const u8, len: usize) {
-        // SAFETY: passed on from the caller; unpacking only reads `bytes`.
-        unsafe { self.transfer::<false>(offset, bytes.cast_mut(), len) }
+    pub unsafe fn pack_into(&self, offset: usize, out: Memory) {
+        // SAFETY: packing reads the buffer and writes `out`, which are disjoint.
+        unsafe { self.transfer::<true>(offset, out) }
+    }
+
+    /// [`Buffer::unpack`] from memory of any kind, which may be uninitialised or shared.
+    ///
+    /// # Safety
+    /// As for `unpack`, and `packed` must be readable.
+    #[inline]
+    pub unsafe fn unpack_from(&self, offset: usize, packed: Memory) {
+        // SAFETY: unpacking reads `packed` and writes the buffer, which are disjoint.
+        unsafe { self.transfer::<false>(offset, packed) }
     }
 
     /// A copy of all the packed bytes.
@@ -182,7 +194,7 @@ impl<'a> Buffer<'a> {
         let mut bytes = Vec::with_capacity(self.len());
         // SAFETY: the vector has room for the bytes, and packing writes them all.
         unsafe {
-            self.pack_to(0, bytes.as_mut_ptr(), self.len());
+            self.pack_into(0, Memory::host(bytes.as_mut_ptr(), self.len()));
             bytes.set_len(self.len());
         }
         bytes
@@ -198,12 +210,13 @@ impl<'a> Buffer<'a> {
         if len == 0 || (self.origin == source.origin && self.datatype.is(source.datatype)) {
             return;
         }
-        // SAFETY: both buffers have `len` bytes, for which the caller vouches.
+        // SAFETY: `source` is readable and this buffer writable for `len` bytes. Only the first
+        // arm can meet an overlap, and it allows for one.
         unsafe {
-            match (source.contiguous(), self.contiguous()) {
-                (Some(from), Some(to)) => move_bytes(from, to, len),
-                (Some(from), None) => self.unpack_from(0, from, len),
-                (None, Some(to)) => source.pack_to(0, to, len),
+            match (source.as_contiguous(), self.as_contiguous()) {
+                (Some(from), Some(to)) => to.copy_from(from),
+                (Some(from), None) => self.unpack_from(0, from.slice(0..len)),
+                (None, Some(to)) => source.pack_into(0, to.slice(0..len)),
                 (None, None) => self.copy_staged(source, len),
             }
         }
@@ -214,39 +227,46 @@ impl<'a> Buffer<'a> {
     #[inline(never)]
     unsafe fn copy_staged(&self, source: Buffer, len: usize) {
         let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
-        let stage = stage.as_mut_ptr().cast();
         for offset in (0..len).step_by(STAGE) {
-            let len = STAGE.min(len - offset);
-            // SAFETY: the stage holds `len` bytes and belongs to neither buffer.
+            let stage = Memory::host(stage.as_mut_ptr().cast(), STAGE.min(len - offset));
+            // SAFETY: the stage is on the stack, outside both buffers, and is filled before it is read.
             unsafe {
-                source.pack_to(offset, stage, len);
-                self.unpack_from(offset, stage, len);
+                source.pack_into(offset, stage);
+                self.unpack_from(offset, stage);
             }
         }
     }
 
     /// # Safety
-    /// As for `pack_to` if `PACK`, and for `unpack_from` if not.
+    /// As for `pack_into` if `PACK`, and for `unpack_from` if not.
     #[inline]
-    unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+    unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: Memory) {
+        let len = packed.len();
         if len == 0 {
             return;
         }
         assert!(offset < self.len() && len <= self.len() - offset, "range outside the buffer");
-        // SAFETY: the range lies within the buffer, and the caller vouches for both sides.
+        let run = |all: Memory| Memory::new(all.start().offset(offset as isize), len);
+        // SAFETY: the range lies within the buffer, as asserted. The side that is written is
+        // writable, and the other readable.
         unsafe {
-            match self.contiguous() {
-                Some(first) if PACK => move_bytes(first.add(offset), packed, len),
-                Some(first) => move_bytes(packed, first.add(offset), len),
-                None => self.walk(offset, len, Copier::<PACK>::new(self.address(), packed)),
+            match self.as_contiguous().map(run) {
+                Some(run) if PACK => packed.copy_from(run),
+                Some(run) => run.copy_from(packed),
+                None => self.walk::<PACK>(offset, packed),
             }
         }
     }
 
+    /// # Safety
+    /// As for `transfer`, and the range must lie within the buffer.
     #[inline(never)]
-    fn walk<const PACK: bool>(&self, offset: usize, len: usize, mut copier: Copier<PACK>) {
+    unsafe fn walk<const PACK: bool>(&self, offset: usize, packed: Memory) {
+        let (Pointer::Host(origin), Pointer::Host(start)) = (self.origin, packed.start());
+        // SAFETY: the walk visits runs of the buffer that add up to the length of `packed`.
+        let mut copier = unsafe { Copier::<PACK>::new(origin, start) };
         let places = Places::Every(self.datatype.extent());
-        self.datatype.node().layout.walk_copies(0, places, offset, len, &mut copier);
+        self.datatype.node().layout.walk_copies(0, places, offset, packed.len(), &mut copier);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The arguments of each datatype constructor (MPI 5.0, section 5.1), kept as they were given.
+//! The arguments of each datatype constructor (MPI 5.0, section 5.1), stored as they were given.
 
 use super::predefined::Predefined;
 
@@ -8,7 +8,7 @@ pub enum Order {
     Fortran,
 }
 
-/// How one dimension of a distributed array is dealt out. `None` asks for the default block.
+/// How one dimension of a distributed array is distributed. `None` asks for the default block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distribution {
     Block(Option<usize>),
@@ -53,7 +53,7 @@ pub enum Constructor<T> {
     ValueIndex { value: Predefined, index: Predefined },
 }
 
-/// The body of `old_types` and of its mutable twin.
+/// The body of `old_types` and of `old_types_mut`.
 macro_rules! old_types {
     ($constructor:expr, $only:path) => {
         match $constructor {

@@ -1,4 +1,4 @@
-//! The inner loops of pack and unpack.
+//! The inner loops of pack and unpack, for host memory.
 
 use std::mem::MaybeUninit;
 
@@ -43,7 +43,8 @@ impl<const PACK: bool> Copier<PACK> {
         for at in places {
             let user = origin.wrapping_offset(at);
             let (from, to) = if PACK { (user, packed) } else { (packed, user) };
-            // SAFETY: the caller of `new` vouched for every run and for the packed bytes.
+            // SAFETY: `new` requires each visited run, and as many packed bytes, to be valid
+            // and disjoint. `packed` has advanced only by the runs before this one.
             unsafe {
                 copy(from, to, len);
                 packed = packed.add(len);

@@ -2,6 +2,8 @@
 
 use std::ptr;
 
+use weft_transport::Pointer;
+
 use super::buffer::Buffer;
 use super::handle::Datatype;
 use super::predefined::{Class, Format, Predefined};
@@ -28,12 +30,13 @@ impl Buffer<'_> {
     /// # Panics
     /// If `out` is shorter than [`Datatype::external_len`].
     pub unsafe fn pack_external(&self, mut out: &mut [u8]) -> Result<()> {
+        let Pointer::Host(origin) = self.origin();
         let mut result = Ok(());
         self.datatype().for_each_array(0, self.count(), &mut |named, offset, count| {
             let part = out.split_off_mut(..count * named.external_size()).expect("room for all");
             let number = Number::in_type(named);
             // SAFETY: the array is part of the buffer.
-            let fits = unsafe { number.encode(self.address().wrapping_offset(offset), part) };
+            let fits = unsafe { number.encode(origin.wrapping_offset(offset), part) };
             if !fits && result.is_ok() {
                 let (name, size) = (named.name(), number.external);
                 result =
@@ -48,12 +51,13 @@ impl Buffer<'_> {
     /// # Safety
     /// The memory must be writable.
     pub unsafe fn unpack_external(&self, mut bytes: &[u8]) -> usize {
+        let Pointer::Host(origin) = self.origin();
         let mut stored = 0;
         self.datatype().for_each_array(0, self.count(), &mut |named, offset, wanted| {
             let count = wanted.min(bytes.len() / named.external_size());
             let (part, rest) = bytes.split_at(count * named.external_size());
             // SAFETY: the array is part of the buffer.
-            unsafe { Number::in_type(named).decode(part, self.address().wrapping_offset(offset)) };
+            unsafe { Number::in_type(named).decode(part, origin.wrapping_offset(offset)) };
             bytes = if count == wanted { rest } else { &[] };
             stored += count * named.size();
         });
@@ -93,14 +97,15 @@ impl Number {
     /// # Safety
     /// `from` must hold as many native numbers as `out` takes.
     unsafe fn encode(self, from: *const u8, out: &mut [u8]) -> bool {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `reverse` accesses memory only if both sizes are equal, and then `from` is as
+        // long as `out`.
         if unsafe { self.reverse(from, out.as_mut_ptr(), out.len()) } {
             return true;
         }
         let mut fits = true;
         for (index, out) in out.chunks_exact_mut(self.external).enumerate() {
             let mut native = [0; 16];
-            // SAFETY: the number is one of those vouched for, and has at most 16 bytes.
+            // SAFETY: the number is within the native array, and has at most 16 bytes.
             unsafe { ptr::copy(from.add(index * self.native), native.as_mut_ptr(), self.native) };
             let bits = match self.extend(u128::from_le_bytes(native), self.native) {
                 bits if self.format == Format::X87 => Quad::from(X87(bits)).0,
@@ -115,7 +120,8 @@ impl Number {
     /// # Safety
     /// `to` must have room for as many native numbers as `bytes` has.
     unsafe fn decode(self, bytes: &[u8], to: *mut u8) {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `reverse` accesses memory only if both sizes are equal, and then `to` is as
+        // long as `bytes`.
         if unsafe { self.reverse(bytes.as_ptr(), to, bytes.len()) } {
             return;
         }
@@ -125,7 +131,7 @@ impl Number {
                 bits if self.format == Format::X87 => X87::from(Quad(bits)).0.to_le_bytes(),
                 bits => bits.to_le_bytes(),
             };
-            // SAFETY: the number is one of those vouched for, and has at most 16 bytes.
+            // SAFETY: the number is within the native array, and has at most 16 bytes.
             unsafe { ptr::copy(native.as_ptr(), to.add(index * self.native), self.native) };
         }
     }

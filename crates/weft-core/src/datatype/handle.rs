@@ -13,7 +13,7 @@ use crate::{Result, error};
 /// A handle to an immutable datatype. Cloning a predefined one is a plain copy.
 #[derive(Clone)]
 pub struct Datatype {
-    /// In `NODES`, or in `owner`. Every message reads it, so it is found without asking which.
+    /// In `NODES`, or in `owner`. Every message reads it, so finding it takes no branch.
     node: NonNull<Node>,
     owner: Option<Arc<Node>>,
 }
@@ -21,7 +21,7 @@ pub struct Datatype {
 // SAFETY: `node` stands for a `&Node` that lives as long as this handle, wherever that moves, and
 // `Node` is `Send` and `Sync`.
 unsafe impl Send for Datatype {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared handle gives only a `&Node`, and `Node` is `Sync`.
 unsafe impl Sync for Datatype {}
 
 pub(super) struct Node {

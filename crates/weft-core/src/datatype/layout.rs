@@ -1,4 +1,4 @@
-//! The compiled form of a datatype: where its bytes are, with their types forgotten.
+//! The compiled form of a datatype: the offsets of its bytes, without their types.
 //!
 //! Loops stay loops, so a layout is no larger than the description it came from. Neighbouring runs
 //! are joined and nested loops are fused where the addresses allow.

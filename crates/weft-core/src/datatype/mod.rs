@@ -40,3 +40,4 @@ pub use handle::Datatype;
 pub use order::Progression;
 pub use predefined::{Class, Element, Format, Predefined};
 pub use runs::Run;
+pub use weft_transport::{Bytes, Memory, MemoryKind, Pointer};

@@ -31,21 +31,21 @@ impl Shape {
     }
 
     pub fn finish(self, bounds: Bounds) -> Result<Node> {
-        let mut tally = Tally::default();
+        let mut builder = FactsBuilder::default();
         match &self {
             Self::Element(element) => return Ok(Node::element(*element)),
             Self::Strided { count, length, stride, old } => {
-                tally.add(Block { offset: 0, length: *length }, *count, *stride, old)
+                builder.add(Block { offset: 0, length: *length }, *count, *stride, old)
             }
             Self::Blocks { blocks, old } => {
-                Copies::of_all(blocks, old.extent()).and_then(|all| tally.add_copies(all, old))
+                Copies::of_all(blocks, old.extent()).and_then(|all| builder.add_copies(all, old))
             }
             Self::Fields(fields) => {
-                fields.iter().try_for_each(|(block, old)| tally.add(*block, 1, 0, old))
+                fields.iter().try_for_each(|(block, old)| builder.add(*block, 1, 0, old))
             }
         }
         .ok_or_else(overflow)?;
-        let facts = tally.facts(bounds).ok_or_else(overflow)?;
+        let facts = builder.facts(bounds).ok_or_else(overflow)?;
         if facts.depth > MAX_DEPTH {
             return Err(error!(Type, "datatypes may be nested at most {MAX_DEPTH} deep"));
         }
@@ -134,9 +134,9 @@ impl Copies {
     }
 }
 
-/// [`Facts`] in the making. `None` from a method means overflow.
+/// Accumulates [`Facts`]. `None` from a method means overflow.
 #[derive(Default)]
-struct Tally {
+struct FactsBuilder {
     size: usize,
     external_size: usize,
     scalars: usize,
@@ -148,7 +148,7 @@ struct Tally {
     depth: usize,
 }
 
-impl Tally {
+impl FactsBuilder {
     /// Adds `count` copies of a block, `stride` apart.
     fn add(&mut self, block: Block, count: usize, stride: isize, old: &Datatype) -> Option<()> {
         let facts = &old.node().facts;

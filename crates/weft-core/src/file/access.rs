@@ -14,16 +14,16 @@ use crate::datatype::Buffer;
 use crate::process::{Request, Status};
 use crate::{ErrorClass, Result, error};
 
-/// A nonblocking transfer of fewer bytes is done at once: handing it over would take as long.
+/// A nonblocking transfer of fewer bytes is done at once: queueing it would take as long.
 const SMALLEST_IN_BACKGROUND: usize = 64 << 10;
 
 /// Where in the view a transfer starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Positioning {
     /// At the etype with this number.
-    At(u64),
-    /// At this process's file pointer.
-    Own,
+    Explicit(u64),
+    /// At the individual file pointer.
+    Individual,
     /// At the shared file pointer; in a collective call, in rank order.
     Shared,
 }
@@ -34,12 +34,12 @@ impl File {
     pub unsafe fn access(
         &self,
         direction: Direction,
-        place: Place,
+        positioning: Positioning,
         buffer: Buffer,
     ) -> Result<Status> {
-        // SAFETY: passed on from the caller.
-        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
-        self.move_now(transfer)
+        // SAFETY: the buffer is valid until this returns, and the transfer ends before that.
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, positioning)?;
+        self.run_blocking(transfer)
     }
 
     /// The nonblocking form.
@@ -49,17 +49,17 @@ impl File {
     pub unsafe fn start_access(
         self: &Arc<Self>,
         direction: Direction,
-        place: Place,
+        positioning: Positioning,
         buffer: Buffer,
     ) -> Result<Request> {
-        // SAFETY: passed on from the caller.
-        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
+        // SAFETY: the buffer is valid until the request completes, which ends the transfer.
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, positioning)?;
         let (process, context) = (self.team.process(), self.team.context());
         if self.needs_range_locks() || transfer.memory().len() < SMALLEST_IN_BACKGROUND {
-            return Ok(process.requests.completed(context, self.move_now(transfer)));
+            return Ok(process.requests.completed(context, self.run_blocking(transfer)));
         }
         let request = process.requests.pending(context);
-        self.move_in_background(transfer, request);
+        self.run_in_background(transfer, request);
         Ok(request)
     }
 
@@ -70,25 +70,26 @@ impl File {
     pub unsafe fn access_all(
         &self,
         direction: Direction,
-        place: Result<Place>,
+        positioning: Result<Positioning>,
         buffer: Result<Buffer>,
     ) -> Result<Status> {
-        let transfer = self.require_no_split().and(place.clone()).and(buffer).and_then(|buffer| {
-            // SAFETY: passed on from the caller.
-            unsafe { self.prepare(direction, buffer) }
-        });
+        let transfer =
+            self.require_no_split().and(positioning.clone()).and(buffer).and_then(|buffer| {
+                // SAFETY: the buffer is valid until this returns, and the transfer ends before that.
+                unsafe { self.prepare(direction, buffer) }
+            });
         self.collectively(async |exchange| {
-            let placed = if place == Ok(Place::Shared) {
+            let placed = if positioning == Ok(Positioning::Shared) {
                 let etypes = transfer.as_ref().map_or(0, |transfer| transfer.etypes);
                 let first = self.shared.add_in_order(exchange, etypes).await?;
                 transfer.and_then(|transfer| transfer.place(first))
             } else {
-                transfer.and_then(|transfer| self.place(transfer, place?))
+                transfer.and_then(|transfer| self.place(transfer, positioning?))
             };
             match placed {
-                Ok(transfer) => self.move_together(exchange, transfer).await,
+                Ok(transfer) => self.run_collective(exchange, transfer).await,
                 Err(refusal) => self
-                    .move_together(exchange, Transfer::nothing(direction))
+                    .run_collective(exchange, Transfer::nothing(direction))
                     .await
                     .and(Err(refusal)),
             }
@@ -102,21 +103,22 @@ impl File {
     pub unsafe fn start_access_all(
         self: &Arc<Self>,
         direction: Direction,
-        place: Place,
+        positioning: Positioning,
         buffer: Buffer,
     ) -> Result<Request> {
         if self.needs_range_locks() {
-            // SAFETY: passed on from the caller.
-            return unsafe { self.start_access(direction, place, buffer) };
+            // SAFETY: the buffer is valid until the request completes, whichever form makes it.
+            return unsafe { self.start_access(direction, positioning, buffer) };
         }
-        // SAFETY: passed on from the caller.
-        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, place)?;
+        // SAFETY: the buffer is valid until the request completes, which ends the transfer.
+        let transfer = self.place(unsafe { self.prepare(direction, buffer) }?, positioning)?;
         let (file, reservation) = (self.clone(), self.team.reserve());
         let (request, hints) =
             (self.team.process().requests.pending(self.team.context()), self.state().buffering);
         self.collectives.push(&self.team, async move {
             // Boxed when its turn comes, so that a call that waits takes little memory.
-            Box::pin(file.move_in_turn(&reservation.exchange(), transfer, hints, request)).await;
+            Box::pin(file.run_queued_collective(&reservation.exchange(), transfer, hints, request))
+                .await;
         });
         Ok(request)
     }
@@ -128,11 +130,11 @@ impl File {
     pub unsafe fn begin_split(
         &self,
         direction: Direction,
-        place: Result<Place>,
+        positioning: Result<Positioning>,
         buffer: Result<Buffer>,
     ) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        let status = unsafe { self.access_all(direction, place, buffer) }?;
+        // SAFETY: the buffer is valid throughout this call, which completes the transfer.
+        let status = unsafe { self.access_all(direction, positioning, buffer) }?;
         self.state().split = Some((direction, status));
         Ok(())
     }
@@ -148,7 +150,7 @@ impl File {
     /// As for [`File::access`].
     unsafe fn prepare(&self, direction: Direction, buffer: Buffer) -> Result<Transfer> {
         self.mode.allow(direction)?;
-        // SAFETY: passed on from the caller.
+        // SAFETY: the buffer is valid for `direction` for as long as the transfer exists.
         unsafe { Transfer::new(direction, self.view(), buffer) }.inspect_err(|error| {
             // These depend on the data, so a program that has always worked can meet them.
             let (class, meaning) = (error.class(), error.class().meaning());
@@ -164,30 +166,32 @@ impl File {
     }
 
     /// A file pointer moves by the amount asked for, even if a read then meets the end of the file.
-    fn place(&self, transfer: Transfer, place: Place) -> Result<Transfer> {
-        match place {
-            Place::At(first) => self.mode.allow_random_access().and(transfer.place(first)),
-            Place::Own => {
+    fn place(&self, transfer: Transfer, positioning: Positioning) -> Result<Transfer> {
+        match positioning {
+            Positioning::Explicit(first) => {
+                self.mode.allow_random_access().and(transfer.place(first))
+            }
+            Positioning::Individual => {
                 self.mode.allow_random_access()?;
                 let mut state = self.state();
                 let transfer = transfer.place(state.position)?;
                 state.position = advanced(state.position, transfer.etypes)?;
                 Ok(transfer)
             }
-            Place::Shared if transfer.etypes == 0 => Ok(transfer),
-            Place::Shared => {
-                let first = self.shared.fetch_add(&self.arbiter, transfer.etypes)?;
+            Positioning::Shared if transfer.etypes == 0 => Ok(transfer),
+            Positioning::Shared => {
+                let first = self.shared.fetch_add(&self.coordinator, transfer.etypes)?;
                 transfer.place(first)
             }
         }
     }
 
     /// Returns how many bytes of the file moved.
-    fn move_alone(&self, transfer: &Transfer) -> Result<usize> {
+    fn run_independent(&self, transfer: &Transfer) -> Result<usize> {
         let Transfer { direction, view, positions, .. } = transfer;
         let (storage, memory) = (&self.storage, transfer.memory());
-        // SAFETY: a transfer's memory is valid for its direction.
-        self.coherence.guard(storage, *direction, view.hull(positions), || unsafe {
+        // SAFETY: `Transfer::new` requires the memory to stay valid for its direction.
+        self.coherence.guard(storage, *direction, view.bounds(positions), || unsafe {
             match direction {
                 Direction::Read => independent::read(storage, view, positions.start, memory),
                 Direction::Write => independent::write(storage, view, positions.start, memory)
@@ -198,13 +202,13 @@ impl File {
 
     /// A range lock is held only inside one call. A nonblocking transfer that waited for one could
     /// be granted it while the program computes, and keep the other ranks out for as long.
-    fn move_now(&self, transfer: Transfer) -> Result<Status> {
-        let work = || self.move_alone(&transfer);
+    fn run_blocking(&self, transfer: Transfer) -> Result<Status> {
+        let work = || self.run_independent(&transfer);
         let len = if self.needs_range_locks() && !transfer.positions.is_empty() {
-            let range = transfer.view.hull(&transfer.positions);
+            let range = transfer.view.bounds(&transfer.positions);
             match self.lock_table.get() {
                 Some(table) => table.locked(transfer.direction, range, work),
-                None => self.arbiter.locked(transfer.direction, range, work),
+                None => self.coordinator.locked(transfer.direction, range, work),
             }
         } else {
             work()
@@ -213,19 +217,19 @@ impl File {
     }
 
     /// Completes `request` once the worker has moved the data.
-    fn move_in_background(self: &Arc<Self>, transfer: Transfer, request: Request) {
+    fn run_in_background(self: &Arc<Self>, transfer: Transfer, request: Request) {
         let (file, process) = (self.clone(), self.team.process().clone());
         let moved =
-            self.worker.run(&process.progress, move || (file.move_alone(&transfer), transfer));
+            self.worker.run(&process.progress, move || (file.run_independent(&transfer), transfer));
         self.background.push(&self.team, async move {
             let (len, transfer) = moved.await;
-            // This may call the user's conversion, so it is not the worker's to do.
+            // This may call the user's conversion, so it must run on one of the program's threads.
             process.requests.finish(request, len.and_then(|len| transfer.finish(len)));
         });
     }
 
     /// A nonblocking collective call, once the earlier ones have exchanged their data.
-    async fn move_in_turn(
+    async fn run_queued_collective(
         self: &Arc<Self>,
         exchange: &Exchange<'_>,
         transfer: Transfer,
@@ -235,15 +239,15 @@ impl File {
         let len = match Plan::new(self, exchange, &transfer, hints).await {
             Ok(Some(plan)) => plan.run(exchange, &transfer).await,
             Ok(None) if transfer.memory().len() < SMALLEST_IN_BACKGROUND => {
-                self.move_alone(&transfer)
+                self.run_independent(&transfer)
             }
-            Ok(None) => return self.move_in_background(transfer, request),
+            Ok(None) => return self.run_in_background(transfer, request),
             Err(error) => Err(error),
         };
         self.team.process().requests.finish(request, len.and_then(|len| transfer.finish(len)));
     }
 
-    async fn move_together(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
+    async fn run_collective(&self, exchange: &Exchange<'_>, transfer: Transfer) -> Result<Status> {
         let hints = self.state().buffering;
         // Aggregators would each let a different rank win where writes overlap.
         if !self.needs_range_locks()
@@ -252,6 +256,6 @@ impl File {
             let len = plan.run(exchange, &transfer).await?;
             return transfer.finish(len);
         }
-        self.move_now(transfer)
+        self.run_blocking(transfer)
     }
 }

@@ -1,8 +1,8 @@
 //! Two-phase collective I/O: a few ranks access the file in large pieces for all the others.
 //!
-//! The file is cut into equal chunks, dealt to the aggregators in turn. In each round every
+//! The file is cut into equal chunks, assigned to the aggregators round-robin. In each round every
 //! aggregator handles one chunk: the ranks tell it which pieces they want, and the data follows
-//! or comes back. Stretches of the file that nobody wants cost no rounds.
+//! or comes back. Chunks that no rank accesses cost no rounds.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -16,23 +16,23 @@ use super::mode::Direction;
 use super::storage::Storage;
 use super::transfer::Transfer;
 use crate::collective::{Blocks, Exchange};
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::Buffer;
 use crate::{Result, error};
 
 /// Ranks that each move no more than this gain from one write even if they do not interleave.
 const SMALL_REQUEST: u64 = 16 << 10;
-/// Sharing of data shrinks a chunk no further than this.
+/// Overlapping accesses shrink a chunk no further than this.
 const SMALL_CHUNK: u64 = 64 << 10;
 
-/// One rank's part in a collective call.
+/// The offsets that one rank accesses in a collective call, and its number of bytes.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Demand {
+struct Footprint {
     start: u64,
     end: u64,
     len: u64,
     /// Non-zero if the view does not ascend, so that a chunk is no single range of its data.
-    tangled: u64,
+    is_unordered: u64,
 }
 
 /// Some bytes of a chunk.
@@ -57,7 +57,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// Collective. `None` if each rank does better by itself.
+    /// Collective. `None` if independent I/O is faster.
     pub async fn new(
         file: &'a File,
         exchange: &Exchange<'_>,
@@ -67,20 +67,23 @@ impl<'a> Plan<'a> {
         if exchange.size() == 1 || hints.is_forbidden() || !file.coherence.is_one_file {
             return Ok(None);
         }
-        let Range { start, end } = transfer.view.hull(&transfer.positions);
-        let (len, tangled) =
+        let Range { start, end } = transfer.view.bounds(&transfer.positions);
+        let (len, is_unordered) =
             (transfer.positions.len() as u64, (!transfer.view.is_ascending()).into());
-        let mut demands = exchange.allgather_value(Demand { start, end, len, tangled }).await?;
-        demands.retain(|demand| demand.len != 0);
-        if demands.is_empty() || demands.iter().any(|demand| demand.tangled != 0) {
+        let mut footprints =
+            exchange.allgather_value(Footprint { start, end, len, is_unordered }).await?;
+        footprints.retain(|footprint| footprint.len != 0);
+        if footprints.is_empty() || footprints.iter().any(|footprint| footprint.is_unordered != 0) {
             return Ok(None);
         }
-        demands.sort_unstable_by_key(|demand| demand.start);
-        let span = demands.iter().map(|demand| demand.end).max().unwrap_or(0) - demands[0].start;
-        let total = demands.iter().fold(0u64, |total, demand| total.saturating_add(demand.len));
-        let interleaved = demands.windows(2).any(|pair| pair[1].start < pair[0].end);
-        let small = demands.iter().all(|demand| demand.len <= SMALL_REQUEST);
-        let adjoining = demands.len() > 1 && total == span;
+        footprints.sort_unstable_by_key(|footprint| footprint.start);
+        let span = footprints.iter().map(|footprint| footprint.end).max().unwrap_or(0)
+            - footprints[0].start;
+        let total =
+            footprints.iter().fold(0u64, |total, footprint| total.saturating_add(footprint.len));
+        let interleaved = footprints.windows(2).any(|pair| pair[1].start < pair[0].end);
+        let small = footprints.iter().all(|footprint| footprint.len <= SMALL_REQUEST);
+        let adjoining = footprints.len() > 1 && total == span;
         if !(hints.is_forced() || interleaved || (small && adjoining)) {
             return Ok(None);
         }
@@ -104,14 +107,14 @@ impl<'a> Plan<'a> {
             left.end = view.first_from(self.file.agreed_size(exchange).await?, left.clone());
         }
         let len = left.len();
-        let mut desk = Desk { plan: self, packed: Vec::new(), outcome: Ok(()) };
+        let mut aggregator = Aggregator { plan: self, packed: Vec::new(), outcome: Ok(()) };
         let (mut stage, mut held) = (Vec::new(), Vec::new());
         let (memory, writing) = (transfer.memory(), transfer.direction == Direction::Write);
         loop {
             let next = if left.is_empty() { u64::MAX } else { view.offset_of(left.start) };
             let next = exchange.allreduce_value(next, u64::min).await?;
             if next == u64::MAX {
-                return exchange.agree(desk.outcome).await.map(|()| len);
+                return exchange.agree(aggregator.outcome).await.map(|()| len);
             }
             let (first_chunk, done) =
                 (next / self.chunk_size, left.start - transfer.positions.start);
@@ -127,17 +130,18 @@ impl<'a> Plan<'a> {
                 unsafe { memory.pack(done, &mut stage) };
             }
             let own = parts(direct.unwrap_or(Buffer::from_bytes_mut(&mut stage)), &shares);
-            let ranges = end_to_end(&wanted);
+            let ranges = packed_ranges(&wanted);
             held.resize(ranges.last().map_or(0, |last| last.end), 0);
             if !writing {
-                desk.serve(Direction::Read, offset, &wanted, &mut held);
+                aggregator.serve(Direction::Read, offset, &wanted, &mut held);
             }
             let theirs = parts(Buffer::from_bytes_mut(&mut held), &ranges);
             let (from, to) = if writing { (&own, &theirs) } else { (&theirs, &own) };
-            // SAFETY: the transfer's memory is valid for its direction, and the rest is ours.
+            // SAFETY: the transfer's memory is valid for its direction, and the two vectors outlive
+            // the call.
             unsafe { exchange.alltoall(Some(Blocks::Listed(from)), Blocks::Listed(to)) }.await?;
             if writing {
-                desk.serve(Direction::Write, offset, &wanted, &mut held);
+                aggregator.serve(Direction::Write, offset, &wanted, &mut held);
             } else {
                 // SAFETY: the memory of a read is writable.
                 unsafe { memory.unpack(done, &stage) };
@@ -177,8 +181,8 @@ impl<'a> Plan<'a> {
     /// The chunk that `rank` handles in the round that starts at `first_chunk`, if it aggregates.
     fn own_chunk(&self, rank: usize, first_chunk: u64) -> u64 {
         let turn = self.aggregators.len() as u64;
-        let place = self.aggregators.iter().position(|&each| each == rank).unwrap_or(0) as u64;
-        first_chunk + (place + turn - first_chunk % turn) % turn
+        let index = self.aggregators.iter().position(|&each| each == rank).unwrap_or(0) as u64;
+        first_chunk + (index + turn - first_chunk % turn) % turn
     }
 }
 
@@ -188,13 +192,11 @@ fn parts<'a>(bytes: Buffer<'a>, ranges: &[Range<usize>]) -> Vec<Buffer<'a>> {
 
 /// Some packed bytes of `memory` in place, if it is contiguous.
 fn bytes_of<'a>(memory: Buffer<'a>, range: &Range<usize>) -> Option<Buffer<'a>> {
-    let first = memory.contiguous()?.wrapping_add(range.start);
-    // SAFETY: these bytes are part of the buffer.
-    Some(unsafe { Buffer::new(first, range.len(), Datatype::predefined(Predefined::Byte)) })
+    Some(Buffer::from_memory(memory.as_contiguous()?.slice(range.clone())))
 }
 
-/// Where each rank's data lies when all is laid end to end.
-fn end_to_end(wanted: &[Vec<Piece>]) -> Vec<Range<usize>> {
+/// Where each rank's data lies in the aggregator's buffer.
+fn packed_ranges(wanted: &[Vec<Piece>]) -> Vec<Range<usize>> {
     let mut end = 0;
     let range = |pieces: &Vec<Piece>| {
         let start = end;
@@ -220,14 +222,14 @@ fn cover(wanted: &[Vec<Piece>], gap: usize) -> Vec<Range<usize>> {
 }
 
 /// An aggregator's work on the file. After a failure it only keeps the rounds going.
-struct Desk<'a> {
+struct Aggregator<'a> {
     plan: &'a Plan<'a>,
     /// The ranges of the chunk that are read or written, end to end.
     packed: Vec<u8>,
     outcome: Result<()>,
 }
 
-impl Desk<'_> {
+impl Aggregator<'_> {
     /// Moves `held`, which is the wanted pieces end to end, to or from the chunk at `offset`.
     fn serve(&mut self, direction: Direction, offset: u64, wanted: &[Vec<Piece>], held: &mut [u8]) {
         if self.outcome.is_err() || held.is_empty() {
@@ -245,8 +247,8 @@ impl Desk<'_> {
         let layout = Layout::new(offset, ranges);
         self.packed.resize(self.packed.len().max(layout.len), 0);
         let File { storage, coherence, .. } = self.plan.file;
-        let (hull, packed) = (offset + start as u64..offset + end as u64, &mut self.packed);
-        self.outcome = coherence.guard(storage, direction, hull, || match direction {
+        let (bounds, packed) = (offset + start as u64..offset + end as u64, &mut self.packed);
+        self.outcome = coherence.guard(storage, direction, bounds, || match direction {
             Direction::Write => layout.write(storage, wanted, held, packed),
             Direction::Read => layout.read(storage, wanted, held, packed),
         });

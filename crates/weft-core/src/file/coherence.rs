@@ -1,7 +1,7 @@
 //! What it takes for the ranks to see each other's writes (MPI 5.0, section 14.6.1).
 //!
 //! Ranks that reach a file through one mount of one kernel share a *cache* of it, and always agree.
-//! Several caches agree only on a file system that is known to see to it. On any other, each access
+//! Several caches agree only on a file system that is known to keep them coherent. On any other, each access
 //! holds an `fcntl` lock, and a file whose locks do not reach between the caches is refused.
 
 use std::ops::Range;
@@ -31,7 +31,7 @@ struct Member {
     cache: u64,
     inode: u64,
     file_system: u32,
-    /// Not 0 for a character device, or if the user vouches for the file system.
+    /// Not 0 for a character device, or if the user has declared the file system coherent.
     is_trusted: u32,
 }
 
@@ -41,7 +41,7 @@ impl Member {
         let kernel = std::fs::read("/proc/sys/kernel/random/boot_id")
             .unwrap_or_else(|_| process.locality.host_id.as_bytes().to_vec());
         let is_trusted = metadata.file_type().is_char_device()
-            || (!file_system.class().is_strong() && is_vouched_for(process, storage.path()));
+            || (!file_system.class().is_strong() && is_listed_as_coherent(process, storage.path()));
         Ok(Self {
             cache: fingerprint(&[&kernel, [metadata.dev(), metadata.ino()].as_bytes()]),
             inode: if is_trusted { 0 } else { metadata.ino() },
@@ -55,7 +55,7 @@ impl Member {
     }
 }
 
-fn is_vouched_for(process: &Process, path: &Path) -> bool {
+fn is_listed_as_coherent(process: &Process, path: &Path) -> bool {
     let Some(directories) = &process.settings().general.coherent_directories else { return false };
     let mut directories = std::env::split_paths(directories).flat_map(|it| it.canonicalize());
     path.canonicalize().is_ok_and(|path| directories.any(|it| path.starts_with(it)))
@@ -87,12 +87,12 @@ pub(super) struct Coherence {
     checks_size: bool,
     rank: usize,
     /// The ranks that share this rank's cache, in order.
-    neighbours: Vec<usize>,
+    cache_sharers: Vec<usize>,
 }
 
 impl Coherence {
     /// Collective. Fails on every rank if writing the file could lose data.
-    pub async fn settle(
+    pub async fn negotiate(
         team: &Team,
         exchange: &Exchange<'_>,
         storage: &Storage,
@@ -100,12 +100,13 @@ impl Coherence {
     ) -> Result<Self> {
         let own = exchange.agree(Member::new(team.process(), storage)).await?;
         let all = exchange.allgather_value(own).await?;
-        let neighbours: Vec<_> = (0..all.len()).filter(|&it| all[it].cache == own.cache).collect();
+        let cache_sharers: Vec<_> =
+            (0..all.len()).filter(|&it| all[it].cache == own.cache).collect();
         let (is_writable, class) = (mode.access != Access::ReadOnly, own.class());
         let has = |class| all.iter().any(|member| member.class() == class);
         let (is_alone, is_weak) =
-            (neighbours.len() == all.len(), has(Class::Nfs) || has(Class::Unknown));
-        let is_leader = neighbours[0] == team.rank();
+            (cache_sharers.len() == all.len(), has(Class::Nfs) || has(Class::Unknown));
+        let is_leader = cache_sharers[0] == team.rank();
 
         let mut locals = all.iter().filter(|member| member.class() == Class::Local);
         let on_one_disk =
@@ -139,13 +140,13 @@ impl Coherence {
             is_writable,
             checks_size: is_writable && !is_alone && has(Class::Unknown),
             rank: team.rank(),
-            neighbours,
+            cache_sharers,
         };
         coherence.advise(storage, Advice::Normal);
         if has(Class::Unknown) {
             // Opening revalidates on NFS, but elsewhere the cache may still hold an older file.
-            let is_due = is_leader && coherence.manages_pages();
-            exchange.agree(if is_due { coherence.revalidate(storage) } else { Ok(()) }).await?;
+            let is_needed = is_leader && coherence.manages_pages();
+            exchange.agree(if is_needed { coherence.revalidate(storage) } else { Ok(()) }).await?;
             coherence.check_size(team, exchange, storage).await?;
         }
         Ok(coherence)
@@ -205,14 +206,14 @@ impl Coherence {
         unsynced: bool,
     ) -> Result<()> {
         let all = exchange.allgather_value(u8::from(unsynced)).await?;
-        let is_first = self.neighbours.iter().find(|&&rank| all[rank] != 0) == Some(&self.rank);
+        let is_first = self.cache_sharers.iter().find(|&&rank| all[rank] != 0) == Some(&self.rank);
         // A FUSE daemon may keep a buffer for each descriptor.
-        let is_due = is_first || (unsynced && self.class == Class::Unknown);
-        let synced = if is_due { storage.sync() } else { Ok(()) };
+        let is_needed = is_first || (unsynced && self.class == Class::Unknown);
+        let synced = if is_needed { storage.sync() } else { Ok(()) };
         synced.and(self.check_size(team, exchange, storage).await)
     }
 
-    /// Makes the cache forget what other hosts may have changed.
+    /// Invalidates whatever other hosts may have changed.
     pub fn revalidate(&self, storage: &Storage) -> Result<()> {
         self.refresh_attributes(storage)?;
         if self.manages_pages() { storage.invalidate(&EVERYTHING) } else { Ok(()) }
@@ -249,7 +250,7 @@ impl Coherence {
         if !self.checks_size {
             return Ok(());
         }
-        let look = || (self.neighbours[0] == self.rank).then(|| self.size(storage)).transpose();
+        let look = || (self.cache_sharers[0] == self.rank).then(|| self.size(storage)).transpose();
         let first = look().ok().flatten().unwrap_or(0);
         let largest = exchange.allreduce_value(first, u64::max).await?;
         // Other handles may be extending the file, so only a later look that sees less is stale.

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use foldhash::HashMap;
 
-use super::arbiter::Arbiter;
 use super::coherence::Coherence;
-use super::hints::{self, Buffering, Guards};
+use super::coordinator::Coordinator;
+use super::hints::{self, Buffering, StrictHints};
 use super::lock_table::LockTable;
 use super::lustre::Striping;
 use super::mode::{Access, Direction, Mode};
-use super::opening::{open_in_turn, reported};
+use super::opening::{open_collectively, reported};
 use super::pointer::SharedPointer;
 use super::queue::Queue;
 use super::representation::Representation;
@@ -42,8 +42,8 @@ pub struct File {
     pub(super) mode: Mode,
     pub(super) coherence: Coherence,
     pub(super) shared: SharedPointer,
-    pub(super) arbiter: Arbiter,
-    /// Takes the arbiter's place on one host, once atomic mode has been asked for.
+    pub(super) coordinator: Coordinator,
+    /// Takes the coordinator's place on one host, once atomic mode has been asked for.
     pub(super) lock_table: OnceLock<LockTable>,
     hosts: usize,
     /// The ranks in the order in which they become aggregators: one from each host, then another.
@@ -115,20 +115,21 @@ impl File {
             let mode = mode.and_then(Mode::check);
             same(&exchange, "amode", mode.clone().map(Mode::number)).await?;
             let mode = mode?;
-            let storage = open_in_turn(&team, &exchange, name, mode, info).await?;
-            let coherence = Coherence::settle(&team, &exchange, &storage, mode).await?;
+            let storage = open_collectively(&team, &exchange, name, mode, info).await?;
+            let coherence = Coherence::negotiate(&team, &exchange, &storage, mode).await?;
             let (candidates, hosts) =
                 spread_over_hosts(&exchange.allgather_value(process.locality.host_id).await?);
             let mut layout = Striping::default();
-            let first_look = || {
+            let inspect = || {
                 let metadata = storage.metadata()?;
                 layout = Striping::of(&storage).unwrap_or(Striping::plain(metadata.blksize()));
                 Ok(if mode.append { metadata.len() } else { 0 })
             };
-            let position = on_first_rank(&exchange, first_look).await?;
+            let position = on_first_rank(&exchange, inspect).await?;
             exchange.bcast_value(&mut layout, 0).await?;
-            let arbiter = Arbiter::new(team.clone());
-            let shared = SharedPointer::new(&team, &exchange, &arbiter, hosts, position).await?;
+            let coordinator = Coordinator::new(team.clone());
+            let shared =
+                SharedPointer::new(&team, &exchange, &coordinator, hosts, position).await?;
             let state = State {
                 view: Arc::default(),
                 position,
@@ -144,7 +145,7 @@ impl File {
                 mode,
                 coherence,
                 shared,
-                arbiter,
+                coordinator,
                 lock_table: OnceLock::new(),
                 hosts,
                 candidates,
@@ -175,7 +176,7 @@ impl File {
             let deleted = if exchange.rank() == 0 { delete(self.storage.path()) } else { Ok(()) };
             closed.and(exchange.agree(deleted).await)
         });
-        self.arbiter.close();
+        self.coordinator.close();
         closed
     }
 
@@ -291,17 +292,17 @@ impl File {
         let mut buffering = self.state().buffering;
         buffering.update(info, self.team.size());
         let agreed = self.collectively(async |exchange| {
-            let (guards, buffering) = Guards::agree(exchange, info, buffering).await?;
+            let (strict, buffering) = StrictHints::agree(exchange, info, buffering).await?;
             let writable = self.mode.access != Access::ReadOnly;
-            if let Some(allowed) = guards.permissions.filter(|_| writable) {
+            if let Some(allowed) = strict.permissions.filter(|_| writable) {
                 on_first_rank(exchange, || self.storage.restrict(allowed).map(|()| 0)).await?;
             }
-            Ok((guards, buffering))
+            Ok((strict, buffering))
         });
-        let (guards, buffering) = reported(&self.team, agreed)?;
+        let (strict, buffering) = reported(&self.team, agreed)?;
         let mut state = self.state();
         state.buffering = buffering;
-        state.sync_on_close = guards.sync_on_close.unwrap_or(state.sync_on_close);
+        state.sync_on_close = strict.sync_on_close.unwrap_or(state.sync_on_close);
         if let Some(style) = info.get("access_style") {
             self.coherence.advise(&self.storage, hints::advice(style));
             state.access_style = Some(style.to_owned());
@@ -371,7 +372,7 @@ impl File {
     }
 
     pub fn shared_position(&self) -> Result<u64> {
-        self.shared.fetch_add(&self.arbiter, 0)
+        self.shared.fetch_add(&self.coordinator, 0)
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Result<Whence>) -> Result<()> {

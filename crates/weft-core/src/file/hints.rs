@@ -1,5 +1,5 @@
 //! The reserved hints that Weft uses (MPI 5.0, section 14.2.8). A value that makes no sense is
-//! ignored if the hint is about speed, and an error if it guards data or privacy.
+//! ignored if the hint is about speed, and an error if it strict data or privacy.
 
 use rustix::fs::Advice;
 use weft_settings::Value;
@@ -70,23 +70,23 @@ impl Buffering {
 
 /// The hints that guard data or privacy.
 #[derive(Clone, Copy)]
-pub(super) struct Guards {
+pub(super) struct StrictHints {
     /// What every rank's `file_perm` allows, if any gave one.
     pub permissions: Option<u32>,
     pub sync_on_close: Option<bool>,
 }
 
-/// What one rank brings to [`Guards::agree`], and what comes of all.
+/// One rank's input to [`StrictHints::agree`], or the reduction of several.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Vote {
+struct Proposal {
     buffering: Buffering,
     /// `u32::MAX` without the hint.
     permissions: u32,
     refusals: u32,
 }
 
-impl Guards {
+impl StrictHints {
     fn parse(info: &Info) -> Result<Self> {
         let permissions = "octal digits, such as 0600, or letters, such as rw-------";
         Ok(Self {
@@ -103,13 +103,13 @@ impl Guards {
     ) -> Result<(Self, Buffering)> {
         let own = Self::parse(info);
         let permissions = own.as_ref().ok().and_then(|own| own.permissions).unwrap_or(u32::MAX);
-        let vote = Vote { buffering, permissions, refusals: own.is_err().into() };
-        let combine = |lower: Vote, higher: Vote| Vote {
+        let proposal = Proposal { buffering, permissions, refusals: own.is_err().into() };
+        let combine = |lower: Proposal, higher: Proposal| Proposal {
             buffering: lower.buffering,
             permissions: lower.permissions & higher.permissions,
             refusals: lower.refusals + higher.refusals,
         };
-        let all = exchange.allreduce_value(vote, combine).await?;
+        let all = exchange.allreduce_value(proposal, combine).await?;
         let own = if all.refusals == 0 { own } else { exchange.agree(own).await }?;
         let permissions = Some(all.permissions).filter(|&bits| bits != u32::MAX);
         Ok((Self { permissions, ..own }, all.buffering))

@@ -1,8 +1,8 @@
 //! The range locks of atomic mode, for ranks that share memory. A lock that nobody contends for costs
 //! no message and no system call.
 //!
-//! Each access takes a slot, and then waits for the conflicting accesses that had theirs before. So
-//! nobody overtakes. A holder only reads or writes the file, so a waiter need not make progress.
+//! Each access takes a slot, and then waits for the conflicting accesses that took theirs earlier, so
+//! locks are FIFO. A holder only reads or writes the file, so a waiter need not make progress.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -25,7 +25,7 @@ const SLOTS: usize = 1024;
 const FREE: u32 = 0;
 /// Set in every ticket, so that none is `FREE`.
 const TAKEN: u32 = 1;
-/// Set beside a ticket while somebody sleeps on it.
+/// Set beside a ticket while a thread sleeps on it.
 const AWAITED: u32 = 2;
 const TICKET_STEP: u32 = 4;
 
@@ -70,7 +70,7 @@ impl LockTable {
         let table = unsafe { &*self.0.address().cast::<Table>() };
         loop {
             let (slot, earlier) = table.join(direction == Direction::Write, &range);
-            earlier.iter().for_each(|&(slot, ticket)| slot.outwait(ticket));
+            earlier.iter().for_each(|&(slot, ticket)| slot.wait_for_release(ticket));
             if let Some(slot) = slot {
                 let result = work();
                 slot.release();
@@ -129,7 +129,7 @@ impl Slot {
     }
 
     /// Sleeps until `ticket` has left the slot.
-    fn outwait(&self, ticket: u32) {
+    fn wait_for_release(&self, ticket: u32) {
         while ticket != FREE && self.ticket() == ticket {
             // Either call fails if the state has changed, which the loop then sees.
             let _ = self.state.compare_exchange(ticket, ticket | AWAITED, Relaxed, Relaxed);

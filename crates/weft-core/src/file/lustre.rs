@@ -50,8 +50,7 @@ impl Striping {
 
     /// `None` on other file systems. Lustre's `st_blksize` is a constant, and not the stripe.
     pub fn of(storage: &Storage) -> Option<Self> {
-        (FileSystem::of(storage) == Ok(FileSystem::LUSTRE)).then_some(())?;
-        let layout = control(storage, GET_STRIPE, Descriptor::new_zeroed()).ok()?;
+        let layout = control(storage, GET_STRIPE, Descriptor::new_zeroed())?.ok()?;
         (layout.stripe_size != 0)
             .then_some(Self { unit: layout.stripe_size.into(), factor: layout.stripe_count.into() })
     }
@@ -69,9 +68,6 @@ impl Striping {
 
     /// Stripes a file that was opened with [`DELAY_LAYOUT`], unless it has its layout already.
     pub fn apply(self, storage: &Storage) -> io::Result<()> {
-        if FileSystem::of(storage) != Ok(FileSystem::LUSTRE) {
-            return Ok(());
-        }
         let wanted = Descriptor {
             stripe_size: self.unit as u32,
             stripe_count: self.factor as u16,
@@ -79,7 +75,7 @@ impl Striping {
             ..Descriptor::new_zeroed()
         };
         match control(storage, SET_STRIPE, wanted) {
-            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
+            Some(Err(cause)) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
             _ => Ok(()),
         }
     }
@@ -92,8 +88,13 @@ impl Striping {
     }
 }
 
-/// The file must be on Lustre.
-fn control(storage: &Storage, number: u8, descriptor: Descriptor) -> io::Result<Descriptor> {
+/// `None` if the file is not on Lustre, where the request could mean anything.
+fn control(
+    storage: &Storage,
+    number: u8,
+    descriptor: Descriptor,
+) -> Option<io::Result<Descriptor>> {
+    (FileSystem::of(storage) == Ok(FileSystem::LUSTRE)).then_some(())?;
     let mut buffer = vec![Descriptor::new_zeroed(); ROOM / size_of::<Descriptor>()];
     buffer[0] = Descriptor { magic: MAGIC_V1, ..descriptor };
     let request = opcode::write::<libc::c_long>(b'f', number);
@@ -101,5 +102,5 @@ fn control(storage: &Storage, number: u8, descriptor: Descriptor) -> io::Result<
         // SAFETY: on Lustre both requests take a descriptor, and write no more than `ROOM` bytes.
         Ok(checked(unsafe { libc::ioctl(file.as_raw_fd(), request as _, buffer.as_mut_ptr()) }))
     });
-    called.map_err(io::Error::other)?.map(|()| buffer[0])
+    Some(called.map_err(io::Error::other).flatten().map(|()| buffer[0]))
 }

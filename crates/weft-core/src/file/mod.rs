@@ -5,8 +5,8 @@
 
 mod access;
 mod aggregate;
-mod arbiter;
 mod coherence;
+mod coordinator;
 mod file_system;
 mod handle;
 mod hints;
@@ -24,7 +24,7 @@ mod tests;
 mod transfer;
 mod view;
 
-pub use access::Place;
+pub use access::Positioning;
 pub use handle::{File, Whence};
 pub use mode::{Access, Direction, Mode};
 pub use representation::{Conversion, Representation, UserRepresentation};

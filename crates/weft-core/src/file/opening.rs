@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::file_system::{FileSystem, mount_point};
-use super::hints::{Buffering, Guards};
+use super::hints::{Buffering, StrictHints};
 use super::lustre::{DELAY_LAYOUT, Striping};
 use super::mode::{Access, Mode};
 use super::storage::{Creation, Storage, resolve};
@@ -23,16 +23,17 @@ pub(super) fn reported<T>(team: &Team, agreed: Result<T>) -> Result<T> {
 
 /// Rank 0 goes first and alone creates the file, so `MPI_MODE_EXCL` means what it says, and the
 /// ranks do not queue for the lock on the directory.
-pub(super) async fn open_in_turn(
+pub(super) async fn open_collectively(
     team: &Team,
     exchange: &Exchange<'_>,
     name: &Path,
     mode: Mode,
     info: &Info,
 ) -> Result<Storage> {
-    let (guards, _) = reported(team, Guards::agree(exchange, info, Buffering::new(1, 1)).await)?;
+    let (strict, _) =
+        reported(team, StrictHints::agree(exchange, info, Buffering::new(1, 1)).await)?;
     // The other ranks must be able to open it. `File::set_info` then takes the excess away.
-    let permissions = guards.permissions.unwrap_or(0o666) | 0o600;
+    let permissions = strict.permissions.unwrap_or(0o666) | 0o600;
     let open = |creation| {
         Storage::open(resolve(name)?, mode.access, creation, Some(team.process().clone()))
     };

@@ -1,7 +1,7 @@
 //! The shared file pointer (MPI 5.0, section 14.4.4).
 //!
 //! It is one counter, which rank 0 owns. If all ranks share memory, each adds to it directly.
-//! Otherwise they ask rank 0's [`Arbiter`]. Neither way waits for rank 0's program.
+//! Otherwise they ask rank 0's [`Coordinator`]. Neither way waits for rank 0's program.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use weft_transport::SharedMemory;
 
-use super::arbiter::Arbiter;
+use super::coordinator::Coordinator;
 use crate::collective::{Exchange, Team};
 use crate::{Error, Result, error};
 
@@ -51,7 +51,7 @@ impl SharedPointer {
     pub async fn new(
         team: &Team,
         exchange: &Exchange<'_>,
-        arbiter: &Arbiter,
+        coordinator: &Coordinator,
         hosts: usize,
         position: u64,
     ) -> Result<Self> {
@@ -64,7 +64,7 @@ impl SharedPointer {
             pointer.set(position);
         }
         if let (Self::Owned(counter), 2..) = (&pointer, hosts) {
-            arbiter.start(counter.clone());
+            coordinator.start(counter.clone());
         }
         Ok(pointer)
     }
@@ -79,13 +79,13 @@ impl SharedPointer {
     }
 
     /// Moves the pointer on, and returns where it was.
-    pub fn fetch_add(&self, arbiter: &Arbiter, etypes: u64) -> Result<u64> {
+    pub fn fetch_add(&self, coordinator: &Coordinator, etypes: u64) -> Result<u64> {
         let position = match self.counter() {
             Some(counter) => {
-                arbiter.serve();
+                coordinator.serve();
                 fetch_add(counter, etypes)
             }
-            None => arbiter.fetch_add(etypes)?,
+            None => coordinator.fetch_add(etypes)?,
         };
         checked(position, etypes)
     }

@@ -68,7 +68,7 @@ impl Representation {
     /// # Safety
     /// `memory` must be readable.
     pub(super) unsafe fn encode(&self, memory: Buffer, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: each branch only reads `memory`, and writes no more than `bytes`.
         unsafe {
             match self {
                 Self::External32 => return memory.pack_external(bytes),
@@ -88,7 +88,7 @@ impl Representation {
     /// # Safety
     /// `memory` must be writable.
     pub(super) unsafe fn decode(&self, bytes: &mut [u8], memory: Buffer) -> Result<usize> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: each branch writes only `memory`, and reads no more than `bytes`.
         unsafe {
             match self {
                 Self::External32 => return Ok(memory.unpack_external(bytes)),
@@ -140,7 +140,15 @@ impl UserRepresentation {
     }
 
     /// Converts as many whole elements as `bytes` has, and returns their native size.
-    fn convert(&self, function: &Conversion, memory: Buffer, bytes: &mut [u8]) -> Result<usize> {
+    ///
+    /// # Safety
+    /// `memory` must be valid for the accesses that `function` makes.
+    unsafe fn convert(
+        &self,
+        function: &Conversion,
+        memory: Buffer,
+        bytes: &mut [u8],
+    ) -> Result<usize> {
         // Each call's first element and first byte, and what has been taken so far.
         let mut calls = vec![(0, 0)];
         let (mut elements, mut offset, mut native, mut exhausted) = (0, 0, 0, false);

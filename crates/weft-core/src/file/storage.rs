@@ -60,8 +60,8 @@ pub(super) struct Storage {
     unsynced: AtomicBool,
     /// Threads share the descriptor's locks, so they must take turns to hold them.
     locker: Mutex<()>,
-    /// Takes the warning about the first failure to store data. `None` after that.
-    witness: Mutex<Option<Arc<Process>>>,
+    /// Warns of the first failure to store data, and is `None` after that.
+    warn_through: Mutex<Option<Arc<Process>>>,
 }
 
 pub fn delete(name: &Path) -> Result<()> {
@@ -111,12 +111,12 @@ fn no_bypass(cause: &io::Error) -> io::Error {
 }
 
 impl Storage {
-    /// `path` is resolved. `witness` gives the warning if data cannot be stored.
+    /// `path` is resolved. `warn_through` gives the warning if data cannot be stored.
     pub fn open(
         path: PathBuf,
         access: Access,
         creation: Option<Creation>,
-        witness: Option<Arc<Process>>,
+        warn_through: Option<Arc<Process>>,
     ) -> Result<Self> {
         let mut options = OpenOptions::new();
         options.read(access != Access::WriteOnly).write(access != Access::ReadOnly);
@@ -129,7 +129,7 @@ impl Storage {
         });
         let file = opened.map_err(|cause| {
             if let (Some(process), Some(libc::ENOSPC | libc::EDQUOT)) =
-                (&witness, cause.raw_os_error())
+                (&warn_through, cause.raw_os_error())
             {
                 warn_of_loss(process, &path, &cause);
             }
@@ -140,7 +140,7 @@ impl Storage {
             path,
             unsynced: AtomicBool::new(false),
             locker: Mutex::new(()),
-            witness: Mutex::new(witness),
+            warn_through: Mutex::new(warn_through),
         })
     }
 
@@ -148,7 +148,7 @@ impl Storage {
         &self.path
     }
 
-    /// Has later writes go past the page cache, or fail. The clients of SMB, FUSE and 9p then send
+    /// Makes later writes bypass the page cache, or fail. The clients of SMB, FUSE and 9p then send
     /// just the bytes that they are given, at any alignment. SMB's must be told when it opens.
     pub fn bypass_cache(&self) {
         if let Some(Descriptors { cached, direct }) = &mut *self.descriptors.write().unwrap() {
@@ -187,7 +187,7 @@ impl Storage {
         verb: &str,
         mut call: impl FnMut(&Descriptors) -> io::Result<()>,
     ) -> Result<()> {
-        self.call_on(verb, |open| call(open).inspect_err(|cause| self.note_loss(cause)))
+        self.call_on(verb, |open| call(open).inspect_err(|cause| self.warn_once(cause)))
     }
 
     /// Makes a call that leaves something to sync, even if it fails half-way.
@@ -197,9 +197,9 @@ impl Storage {
         changed
     }
 
-    fn note_loss(&self, cause: &io::Error) {
+    fn warn_once(&self, cause: &io::Error) {
         let is_final = cause.kind() != io::ErrorKind::Interrupted;
-        if let Some(process) = lock(&self.witness).take_if(|_| is_final) {
+        if let Some(process) = lock(&self.warn_through).take_if(|_| is_final) {
             warn_of_loss(&process, &self.path, cause);
         }
     }
@@ -309,7 +309,7 @@ impl Storage {
         })
     }
 
-    /// Whether the file has changed since the last call. The caller then owes it a sync.
+    /// Whether the file has changed since the last call. The caller must then sync it.
     pub fn take_unsynced(&self) -> bool {
         self.unsynced.swap(false, Relaxed)
     }
@@ -326,11 +326,11 @@ impl Storage {
     /// Network file systems report delayed write errors here, which dropping would discard.
     pub fn close(&self) -> Result<()> {
         let Some(open) = self.descriptors.write().unwrap().take() else { return Ok(()) };
-        // SAFETY: the descriptor is ours, and is not used again.
+        // SAFETY: `into_raw_fd` gives up the descriptor, so it is closed exactly once.
         let close = |file: fs::File| checked(unsafe { libc::close(file.into_raw_fd()) });
         let closed = open.direct.and_then(io::Result::ok).map_or(Ok(()), close);
         closed.and(close(open.cached)).map_err(|cause| {
-            self.note_loss(&cause);
+            self.warn_once(&cause);
             failure("close", &self.path, cause)
         })
     }

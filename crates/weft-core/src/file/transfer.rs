@@ -44,7 +44,7 @@ impl Transfer {
                 .map_err(|_| error!(NoMem, "cannot allocate {len} bytes to convert the data in"))?;
             converted.resize(len, 0);
             if direction == Direction::Write {
-                // SAFETY: passed on from the caller.
+                // SAFETY: the buffer of a write is readable, and `converted` is a new allocation.
                 unsafe { representation.encode(buffer, &mut converted)? };
             }
             memory = Buffer::from_bytes_mut(&mut converted).keep();
@@ -60,7 +60,7 @@ impl Transfer {
         })
     }
 
-    /// Stands in for a rank whose arguments were refused, so that the others do not wait for it.
+    /// For a rank whose arguments were refused, so that the others do not wait for it.
     pub fn nothing(direction: Direction) -> Self {
         // SAFETY: an empty buffer is always valid.
         unsafe { Self::new(direction, Arc::default(), Buffer::empty()) }.expect("nothing can fail")
@@ -82,7 +82,7 @@ impl Transfer {
         let bytes = match self.direction {
             Direction::Write => self.user.get().len(),
             Direction::Read if self.converted.is_empty() => len,
-            // SAFETY: the caller of `new` vouched for the buffer.
+            // SAFETY: the buffer of a read is writable until the transfer is finished, which is now.
             Direction::Read => unsafe {
                 self.view.representation.decode(&mut self.converted[..len], self.user.get())?
             },

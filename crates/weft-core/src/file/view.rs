@@ -112,7 +112,7 @@ impl View {
     }
 
     /// A range of offsets that holds these positions; the least such if the view ascends.
-    pub(super) fn hull(&self, positions: &Range<usize>) -> Range<u64> {
+    pub(super) fn bounds(&self, positions: &Range<usize>) -> Range<u64> {
         if positions.is_empty() {
             0..0
         } else if self.ascending {

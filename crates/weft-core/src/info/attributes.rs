@@ -50,7 +50,7 @@ struct Attribute {
 #[derive(Debug, Default)]
 struct List {
     by_age: BTreeMap<u64, Attribute>,
-    /// The age of each key's newest attribute, by the key's address. Any older one is leaving.
+    /// The age of each key's newest attribute, by the key's address. Any older one is being deleted.
     ages: BTreeMap<usize, u64>,
     ever_added: u64,
 }
@@ -133,7 +133,7 @@ impl Attributes {
         Ok(())
     }
 
-    /// Deletes the attribute whose age `choose` gives. False if there is none, or it is leaving.
+    /// Deletes the attribute whose age `choose` gives. False if there is none, or it is being deleted.
     fn delete_one(&self, owner: Owner, choose: impl Fn(&List) -> Option<u64>) -> Result<bool> {
         let mut list = self.list();
         let Some(age) = choose(&list) else { return Ok(false) };

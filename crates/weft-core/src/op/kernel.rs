@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use half::{bf16, f16};
 use multiversion::multiversion;
+use weft_transport::Reduction;
 
 use super::builtin::Builtin;
 use super::location::Location;
@@ -25,19 +26,19 @@ impl Kernel {
     /// `None` if the operation is not defined on the element.
     #[inline(always)]
     pub fn find(op: Builtin, element: Element) -> Option<Self> {
-        /// The loops that have been looked for. A search costs more than a short reduction.
-        static KNOWN: [[OnceLock<Loop>; Builtin::ALL.len()]; Predefined::ALL.len()] =
+        /// A search costs more than a short reduction.
+        static CACHE: [[OnceLock<Loop>; Builtin::ALL.len()]; Predefined::ALL.len()] =
             [const { [const { OnceLock::new() }; _] }; _];
         let Element::Named(named) = element else { return Self::search(op, element) };
-        let known = &KNOWN[named as usize][op as usize];
+        let known = &CACHE[named as usize][op as usize];
         known.get().map_or_else(
-            || Self::search_and_note(op, element, known),
+            || Self::search_and_cache(op, element, known),
             |&found| Some(Self::Loop(found)),
         )
     }
 
     #[inline(never)]
-    fn search_and_note(op: Builtin, element: Element, known: &OnceLock<Loop>) -> Option<Self> {
+    fn search_and_cache(op: Builtin, element: Element, known: &OnceLock<Loop>) -> Option<Self> {
         let found = Self::search(op, element);
         if let Some(Self::Loop(function)) = found {
             known.get_or_init(|| function);
@@ -89,14 +90,19 @@ impl Kernel {
         found.map(Self::Loop)
     }
 
-    /// `out = left op right`, over `len` bytes of packed elements at any alignment.
-    ///
     /// # Safety
-    /// All three must be valid for `len` bytes, a whole number of elements. `out` must be equal to
-    /// `left` or to `right`, or overlap neither.
+    /// As for [`Reduction::on_host`].
     #[inline]
     pub unsafe fn run(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the contracts are the same.
+        unsafe { self.on_host(left, right, out, len) }
+    }
+}
+
+impl Reduction for Kernel {
+    #[inline]
+    unsafe fn on_host(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
+        // SAFETY: the ranges hold whole elements, of the type that `search` chose the code for.
         unsafe {
             match self {
                 Self::Loop(function) => function(left, right, out, len),
@@ -109,13 +115,13 @@ impl Kernel {
 /// The [`Loop`] that applies a closure to elements of a type.
 macro_rules! looped {
     ($type:ty, $closure:expr) => {
-        // SAFETY: this is called as a `Loop`, under the contract of `Kernel::run`.
+        // SAFETY: only `on_host` calls a `Loop`, with whole elements of this type.
         Some(|left, right, out, len| unsafe { each::<$type, _>(left, right, out, len, $closure) })
     };
 }
 
 /// # Safety
-/// As for [`Kernel::run`].
+/// As for [`Reduction::on_host`].
 #[multiversion(targets("x86_64+avx+avx2"))]
 unsafe fn each<T: Copy, F: Fn(T, T) -> T>(
     left: *const u8,
@@ -128,7 +134,7 @@ unsafe fn each<T: Copy, F: Fn(T, T) -> T>(
     let count = len / size_of::<T>();
     // The vectoriser guards a loop with a test for overlap, which equal pointers would fail. So
     // each way of working in place has a loop in which it can see that they are one pointer.
-    // SAFETY: the caller vouches for `count` elements of each.
+    // SAFETY: each pointer is valid for `len` bytes, which are `count` elements.
     unsafe {
         if right == out {
             plain_loop(left, out, out, count, combine);
@@ -262,7 +268,7 @@ fn logical<T: Truth + BitOr<Output = T>>(op: Builtin) -> Option<Loop> {
     }
 }
 
-/// Ours, because the wide formats have only the three operators used here.
+/// Not `num_complex`, because the wide formats have only the three operators used here.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Complex<T>(T, T);

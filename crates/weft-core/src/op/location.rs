@@ -23,7 +23,7 @@ impl Location {
     }
 
     /// # Safety
-    /// As for `Kernel::run`.
+    /// As for [`weft_transport::Reduction::on_host`].
     pub unsafe fn run(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
         let (values, indices) = (comparison(self.value), comparison(self.index));
         let (index_offset, size) = (self.value.size(), self.value.size() + self.index.size());
@@ -68,6 +68,6 @@ fn comparison(number: Predefined) -> Compare {
 /// # Safety
 /// Both addresses must hold a `T`, which need not be aligned.
 unsafe fn compare<T: PartialOrd>(left: *const u8, right: *const u8) -> Option<Ordering> {
-    // SAFETY: passed on from the caller.
+    // SAFETY: each address holds a `T`, and the reads need no alignment.
     unsafe { left.cast::<T>().read_unaligned().partial_cmp(&right.cast::<T>().read_unaligned()) }
 }

@@ -1,7 +1,7 @@
 //! Reduction operations (MPI 5.0, section 6.9).
 //!
 //! A built-in operation is a kernel over packed elements. Contiguous buffers are given to it as
-//! they are; any others go through a small stage on the stack.
+//! they are; any others are packed into a small staging buffer on the stack.
 
 mod builtin;
 mod kernel;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::builtin::Builtin;
 use super::kernel::Kernel;
-use crate::datatype::{Buffer, Datatype};
+use crate::datatype::{Buffer, Datatype, Memory, Pointer};
 use crate::{Result, error};
 
 /// Bytes of each operand staged at a time when a buffer is not contiguous.
 const STAGE: usize = 2048;
 
-/// Called with the addresses of the input and the in-out buffer, and their count.
+/// Called with the host addresses of the input and the in-out buffer, and their count.
 type UserFunction = dyn Fn(*mut u8, *mut u8, usize) + Send + Sync;
 
 /// An operation. Cloning a built-in one is a plain copy.
@@ -75,7 +75,7 @@ impl Op {
     /// As for [`Op::combine`].
     #[inline]
     pub unsafe fn apply(&self, input: Buffer, inout: Buffer) {
-        // SAFETY: passed on from the caller.
+        // SAFETY: both buffers are valid, and `out` is `right`, which `combine` allows.
         unsafe { self.combine(input, inout, inout) }
     }
 
@@ -93,12 +93,13 @@ impl Op {
             return;
         }
         assert!(left.len().min(right.len()) >= out.len(), "an operand is too short");
-        // SAFETY: passed on from the caller.
+        // SAFETY: the buffers are valid, and both operands cover `out`, as asserted. `right` is
+        // copied only if it is `out` or disjoint from it.
         unsafe {
             match &self.0 {
                 Kind::Builtin(op) => op.combine(left, right, out, 0, out.len()),
                 Kind::User { function, max_count, .. } => {
-                    let input = if out.address() == left.address() {
+                    let input = if out.origin() == left.origin() {
                         right
                     } else {
                         out.copy_from(right);
@@ -106,9 +107,9 @@ impl Op {
                     };
                     for first in (0..out.count()).step_by(*max_count) {
                         let count = (out.count() - first).min(*max_count);
-                        let part =
-                            |buffer: Buffer| buffer.elements(first as isize, count).address();
-                        function(part(input), part(out), count);
+                        let [Pointer::Host(input), Pointer::Host(inout)] =
+                            [input, out].map(|all| all.elements(first as isize, count).origin());
+                        function(input, inout, count);
                     }
                 }
             }
@@ -155,7 +156,7 @@ impl Builtin {
     /// `target`.
     #[inline]
     pub unsafe fn accumulate(self, bytes: &[u8], target: Buffer, offset: usize) {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `target` is writable and disjoint from `bytes`, and both calls check the range.
         unsafe {
             match self {
                 _ if bytes.is_empty() => {}
@@ -184,9 +185,10 @@ impl Builtin {
         }
         // SAFETY: the ranges are whole elements within the buffers.
         unsafe {
-            match (left.contiguous(), right.contiguous(), out.contiguous()) {
+            match (left.as_contiguous(), right.as_contiguous(), out.as_contiguous()) {
                 (Some(left), Some(right), Some(out)) => {
-                    kernel.run(left, right.add(offset), out.add(offset), len);
+                    let [right, out] = [right, out].map(|all| all.start().offset(offset as isize));
+                    Memory::new(out, len).reduce(kernel, left.start(), right);
                 }
                 _ => combine_staged(kernel, element.size(), [left, right, out], offset, len),
             }
@@ -205,16 +207,16 @@ unsafe fn combine_staged(
     len: usize,
 ) {
     let mut stages = [MaybeUninit::<[u8; STAGE]>::uninit(); 2];
-    let [first, second] = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
+    let stages = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
     let piece = STAGE - STAGE % size;
     for done in (0..len).step_by(piece) {
-        let len = piece.min(len - done);
+        let [first, second] = stages.map(|stage| Memory::host(stage, piece.min(len - done)));
         // SAFETY: each stage holds a piece, which is a whole number of elements.
         unsafe {
-            left.pack_to(done, first, len);
-            right.pack_to(offset + done, second, len);
-            kernel.run(first, second, second, len);
-            out.unpack_from(offset + done, second, len);
+            left.pack_into(done, first);
+            right.pack_into(offset + done, second);
+            second.reduce(kernel, first.start(), second.start());
+            out.unpack_from(offset + done, second);
         }
     }
 }

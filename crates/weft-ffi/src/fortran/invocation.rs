@@ -261,7 +261,7 @@ impl<'a> Invocation<'a> {
         Ok(code)
     }
 
-    fn lend(&mut self, index: usize, cell: Cell) -> i64 {
+    fn temporary(&mut self, index: usize, cell: Cell) -> i64 {
         self.cells[index] = cell;
         &raw mut self.cells[index] as i64
     }
@@ -272,7 +272,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn wide(&self, index: usize) -> i64 {
-        // SAFETY: only a cell that was lent wide is read so.
+        // SAFETY: this is called only for cells that `before` initialised as `wide`.
         unsafe { self.cells[index].wide }
     }
 
@@ -281,8 +281,8 @@ impl<'a> Invocation<'a> {
         let (address, sentinels) = (caller.given[index], caller.sentinels);
         let undefined = MPI_UNDEFINED.value(caller.abi);
         Ok(match pass {
-            Pass::File => self.lend(index, Cell { wide: caller.int(index) }),
-            Pass::Index => self.lend(index, Cell { narrow: undefined }),
+            Pass::File => self.temporary(index, Cell { wide: caller.int(index) }),
+            Pass::Index => self.temporary(index, Cell { narrow: undefined }),
             Pass::Indices => {
                 // A call that fails early leaves the number as it finds it.
                 caller.write(index - 1, undefined);
@@ -291,7 +291,7 @@ impl<'a> Invocation<'a> {
             Pass::Detached
             | Pass::NarrowAddress
             | Pass::OutAttribute
-            | Pass::OutNarrowAttribute => self.lend(index, Cell { wide: 0 }),
+            | Pass::OutNarrowAttribute => self.temporary(index, Cell { wide: 0 }),
             Pass::NarrowAddresses => {
                 let narrow = address as *const c_int;
                 // SAFETY: the first argument is the length of this array.
@@ -305,7 +305,7 @@ impl<'a> Invocation<'a> {
                 self.out_text = text::unwritten(caller.string_len(index));
                 self.out_text.as_mut_ptr() as i64
             }
-            Pass::Room => self.lend(index, Cell { narrow: self.room(index) }),
+            Pass::Room => self.temporary(index, Cell { narrow: self.room(index) }),
             Pass::Argv if sentinels.argv_null.is_or_is_copied_at(address, &caller.copies) => 0,
             Pass::Argvs if sentinels.argvs_null.is_or_is_copied_at(address, &caller.copies) => 0,
             Pass::Argv | Pass::Commands | Pass::Argvs if !caller.is_root() => 0,
@@ -399,7 +399,7 @@ impl<'a> Invocation<'a> {
             Pass::RequestCallbacks if !succeeded => unsafe {
                 callbacks::discard::<callbacks::Generalized>(self.words[index])
             },
-            // SAFETY: the same.
+            // SAFETY: `before` made this state too, and a call that fails does not keep it.
             Pass::ConversionCallbacks if !succeeded => unsafe {
                 callbacks::discard::<callbacks::Representation>(self.words[index])
             },

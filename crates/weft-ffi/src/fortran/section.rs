@@ -2,7 +2,7 @@
 //!
 //! A section means what a contiguous copy of it would mean (MPI 5.0, section 19.1.12).
 
-use weft_core::datatype::Constructor;
+use weft_core::datatype::{Constructor, Memory, Pointer};
 
 use crate::prelude::*;
 
@@ -51,7 +51,7 @@ struct Level {
 #[inline(always)]
 unsafe fn levels(address: usize) -> impl Iterator<Item = Level> {
     let descriptor = address as *const Descriptor;
-    // SAFETY: the caller's promise.
+    // SAFETY: every descriptor starts with these fields.
     let (rank, element_len) = unsafe { ((*descriptor).rank as usize, (*descriptor).element_len) };
     (0..rank).map(move |index| {
         // SAFETY: an array has a span, and `rank` dimensions after it.
@@ -66,7 +66,7 @@ unsafe fn levels(address: usize) -> impl Iterator<Item = Level> {
 
 /// Memory that a Fortran caller has passed, as equal runs of bytes.
 pub struct Section {
-    start: usize,
+    start: Pointer,
     element_len: usize,
     run_len: usize,
     /// The innermost first.
@@ -79,7 +79,7 @@ impl Section {
     /// # Safety
     /// `address` must be that of a descriptor.
     pub unsafe fn element_len(address: usize) -> usize {
-        // SAFETY: the caller's promise.
+        // SAFETY: every descriptor starts with these fields.
         unsafe { (*(address as *const Descriptor)).element_len }
     }
 
@@ -91,7 +91,7 @@ impl Section {
     pub unsafe fn elements(address: usize) -> Option<(Class, usize)> {
         const NUMBERED_FROM_ONE: [Class; 4] =
             [Class::Integer, Class::Logical, Class::Real, Class::Complex];
-        // SAFETY: the caller's promise.
+        // SAFETY: every descriptor starts with these fields.
         let (number, len) =
             unsafe { ((*(address as *const Descriptor)).element_type, Self::element_len(address)) };
         Some((*NUMBERED_FROM_ONE.get((number as usize).wrapping_sub(1))?, len))
@@ -104,7 +104,7 @@ impl Section {
     #[inline]
     pub unsafe fn contiguous_start(address: usize) -> Option<usize> {
         let descriptor = address as *const Descriptor;
-        // SAFETY: the caller's promise.
+        // SAFETY: every descriptor starts with these fields.
         let (start, mut len, levels) =
             unsafe { ((*descriptor).start, (*descriptor).element_len, levels(address)) };
         let mut has_gaps = false;
@@ -119,9 +119,10 @@ impl Section {
     /// `address` must be that of the descriptor of an array that is not empty, and that stays valid
     /// for as long as the result is used.
     pub unsafe fn described_at(address: usize) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the descriptor is valid during the call, and the reference ends with it.
         let (descriptor, all) = unsafe { (&*(address as *const Descriptor), levels(address)) };
         let Descriptor { start, element_len, .. } = *descriptor;
+        let start = Memory::classify(start as *mut u8, element_len).start();
         let mut section = Self { start, element_len, run_len: element_len, levels: Vec::new() };
         for level in all.filter(|level| level.len > 1) {
             if section.levels.is_empty() && level.stride == section.run_len as isize {
@@ -134,7 +135,7 @@ impl Section {
     }
 
     pub fn start(&self) -> usize {
-        self.start
+        self.start.addr()
     }
 
     fn len(&self) -> usize {
@@ -151,13 +152,13 @@ impl Section {
         offset
     }
 
-    /// Calls `visit` with the address of each run, and its position in a contiguous copy.
-    fn for_each_run(&self, mut visit: impl FnMut(*mut u8, usize)) {
+    /// Calls `visit` with each run, and its position in a contiguous copy.
+    fn for_each_run(&self, mut visit: impl FnMut(Memory, usize)) {
         let row = self.levels.first().copied().unwrap_or(Level { len: 1, stride: 0 });
         for position in (0..self.len()).step_by(row.len * self.run_len) {
-            let first = (self.start as *mut u8).wrapping_offset(self.offset_of(position));
+            let first = self.start.offset(self.offset_of(position));
             for index in 0..row.len {
-                let run = first.wrapping_offset(index as isize * row.stride);
+                let run = Memory::new(first.offset(index as isize * row.stride), self.run_len);
                 visit(run, position + index * self.run_len);
             }
         }
@@ -265,10 +266,9 @@ impl Copied {
 
     /// Reads the section again.
     pub fn refresh(&mut self) {
-        let (copy, len) = (self.address(), self.section.run_len);
-        // SAFETY: the section is valid, and the copy is as long as all its runs.
-        self.section
-            .for_each_run(|run, at| unsafe { run.copy_to_nonoverlapping(copy.add(at), len) });
+        let copy = Memory::host(self.address(), self.section.len());
+        // SAFETY: `described_at` requires the array to stay valid, and `slice` checks the copy's range.
+        self.section.for_each_run(|run, at| unsafe { copy.slice(at..copy.len()).copy_from(run) });
     }
 
     /// Makes `write_back` leave out the elements that still have their present values.
@@ -287,8 +287,9 @@ impl Copied {
                 let piece = position + offset..position + offset + step;
                 let new = &now[piece.clone()];
                 if self.before.as_ref().is_none_or(|before| before[piece] != *new) {
-                    // SAFETY: the section is valid, and these bytes are within one of its runs.
-                    unsafe { run.add(offset).copy_from_nonoverlapping(new.as_ptr(), step) };
+                    // SAFETY: `described_at` requires the array to stay valid, and the copy is a
+                    // separate allocation.
+                    unsafe { run.slice(offset..offset + step).write(new) };
                 }
             }
         });
@@ -307,7 +308,7 @@ mod tests {
     /// `a(1:2, 1:5:2, 3:1:-2)` of `integer :: a(4, 5, 3)`.
     fn section() -> Section {
         let levels = vec![Level { len: 3, stride: 32 }, Level { len: 2, stride: -160 }];
-        Section { start: 0, element_len: 4, run_len: 8, levels }
+        Section { start: Memory::EMPTY.start(), element_len: 4, run_len: 8, levels }
     }
 
     fn offsets(datatype: &Datatype, count: usize) -> Vec<isize> {

@@ -34,7 +34,14 @@ macro_rules! buffer_param {
 
             #[inline(always)]
             pub fn with<'a>(&self, count: usize, datatype: &'a Datatype) -> Result<Buffer<'a>> {
-                buffer(self.address.cast(), self.arg, count, datatype)
+                self.check(count, datatype)?;
+                // SAFETY: `check` has had `packed_len` accept the count.
+                Ok(unsafe { Buffer::new(self.address.cast(), count, datatype) })
+            }
+
+            #[inline(always)]
+            pub fn check(&self, count: usize, datatype: &Datatype) -> Result<()> {
+                check(self.address.cast(), self.arg, count, datatype)
             }
 
             #[inline]
@@ -57,13 +64,12 @@ buffer_param!(
 );
 
 #[inline(always)]
-fn buffer(address: *mut u8, arg: Arg, count: usize, datatype: &Datatype) -> Result<Buffer<'_>> {
+fn check(address: *mut u8, arg: Arg, count: usize, datatype: &Datatype) -> Result<()> {
     let len = datatype.packed_len(count)?;
     if (address.is_null() || MPI_IN_PLACE.matches(address as i64, arg.abi)) && len > 0 {
         arg.aside(move |arg| check_special(address, arg, len, datatype))?;
     }
-    // SAFETY: the caller of MPI vouches for this much memory at its address.
-    Ok(unsafe { Buffer::new(address, count, datatype) })
+    Ok(())
 }
 
 /// Null is `MPI_BOTTOM`, which makes sense only with a datatype made of absolute addresses.

@@ -4,7 +4,7 @@ use weft_core::collective::Blocks;
 use weft_core::datatype::Buffer;
 
 use super::Timing;
-use super::arguments::{Memory, check_own_block, peers, types};
+use super::arguments::{BufferArgument, check_own_block, peers, types};
 use crate::prelude::*;
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use weft_core::collective::{Blocks, Root};
-use weft_core::datatype::Buffer;
+use weft_core::datatype::{self, Buffer, MemoryKind};
 
 use crate::prelude::*;
 
@@ -38,14 +38,14 @@ impl Part {
     #[inline]
     pub fn own<'a>(
         &self,
-        memory: impl Memory,
+        memory: impl BufferArgument,
         count: Count,
         datatype: &'a Handle<Datatype>,
     ) -> Result<Option<Buffer<'a>>> {
-        if !self.is_member || self.is_root && memory.stays() {
+        if !self.is_member || self.is_root && memory.in_place() {
             return Ok(None);
         }
-        memory.holding(count.count()?, datatype.committed()?).map(Some)
+        memory.buffer(count.count()?, datatype.committed()?).map(Some)
     }
 }
 
@@ -56,13 +56,15 @@ pub fn peers(comm: &Comm) -> usize {
 }
 
 /// A send or a receive buffer.
-pub trait Memory: Copy {
+pub trait BufferArgument: Copy {
     fn base(self) -> *mut u8;
 
-    /// Whether it is `MPI_IN_PLACE`.
-    fn stays(self) -> bool;
+    fn in_place(self) -> bool;
 
-    fn holding(self, count: usize, datatype: &Datatype) -> Result<Buffer<'_>>;
+    fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer<'_>>;
+
+    /// The checks of [`Self::buffer`] alone.
+    fn validate(self, count: usize, datatype: &Datatype) -> Result<()>;
 
     /// Builds what the buffer describes, unless it is `MPI_IN_PLACE` and `comm` allows that.
     #[inline]
@@ -71,13 +73,13 @@ pub trait Memory: Copy {
         comm: &Comm,
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Option<T>> {
-        if self.stays() && !comm.is_inter() { Ok(None) } else { build().map(Some) }
+        if self.in_place() && !comm.is_inter() { Ok(None) } else { build().map(Some) }
     }
 
     /// The first of `blocks` equal blocks.
     #[inline]
     fn even(self, count: Count, datatype: &Handle<Datatype>, blocks: usize) -> Result<Buffer<'_>> {
-        let all = self.holding(times(count, blocks)?, datatype.committed()?)?;
+        let all = self.buffer(times(count, blocks)?, datatype.committed()?)?;
         Ok(all.elements(0, count.count()?))
     }
 
@@ -89,9 +91,10 @@ pub trait Memory: Copy {
         datatype: &Handle<Datatype>,
         blocks: usize,
     ) -> Result<Listed<'_>> {
-        let datatype = datatype.committed()?;
+        let (datatype, mut kind) = (datatype.committed()?, None);
         let each = |index| {
-            block(self, counts.at(index)?, displacements.at(index)?, datatype.extent(), datatype)
+            let (count, displacement) = (counts.at(index)?, displacements.at(index)?);
+            block(self, &mut kind, count, displacement, datatype.extent(), datatype)
         };
         (0..blocks).map(each).collect()
     }
@@ -103,44 +106,59 @@ pub trait Memory: Copy {
         displacements: Array<Integer<T>>,
         types: &Types,
     ) -> Result<Listed<'_>> {
+        let mut kind = None;
         let each = |index| match counts.at(index)? {
             count if count.value() == 0 => Ok(Buffer::empty()),
-            count => block(self, count, displacements.at(index)?, 1, types[index].committed()?),
+            count => block(
+                self,
+                &mut kind,
+                count,
+                displacements.at(index)?,
+                1,
+                types[index].committed()?,
+            ),
         };
         (0..types.len()).map(each).collect()
     }
 }
 
-macro_rules! memory {
+macro_rules! buffer_argument {
     ($($type:ty),*) => {$(
-        impl Memory for $type {
+        impl BufferArgument for $type {
             #[inline]
             fn base(self) -> *mut u8 {
                 self.address().cast()
             }
 
             #[inline]
-            fn stays(self) -> bool {
+            fn in_place(self) -> bool {
                 self.is_in_place()
             }
 
             #[inline]
-            fn holding(self, count: usize, datatype: &Datatype) -> Result<Buffer<'_>> {
+            fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer<'_>> {
                 self.with(count, datatype)
+            }
+
+            #[inline]
+            fn validate(self, count: usize, datatype: &Datatype) -> Result<()> {
+                self.check(count, datatype)
             }
         }
     )*};
 }
 
-memory!(SendBuffer, RecvBuffer);
+buffer_argument!(SendBuffer, RecvBuffer);
 
-fn block<T>(
-    memory: impl Memory,
+/// `kind` is that of the argument's earlier blocks, so that it is found once for all of them.
+fn block<'a, T>(
+    memory: impl BufferArgument,
+    kind: &mut Option<MemoryKind>,
     count: Count,
     displacement: Integer<T>,
     unit: isize,
-    datatype: &Datatype,
-) -> Result<Buffer<'_>> {
+    datatype: &'a Datatype,
+) -> Result<Buffer<'a>> {
     let count = count.count()?;
     if count == 0 {
         return Ok(Buffer::empty());
@@ -152,10 +170,19 @@ fn block<T>(
     if memory.base().is_null() && offset >= LOWEST_ADDRESS {
         datatype.packed_len(count)?;
     } else {
-        memory.holding(count, datatype)?;
+        memory.validate(count, datatype)?;
     }
-    // SAFETY: the count has been checked, and the caller of MPI vouches for the memory.
-    Ok(unsafe { Buffer::new(memory.base().wrapping_offset(offset), count, datatype) })
+    let address = memory.base().wrapping_offset(offset);
+    // SAFETY: both branches above have had `packed_len` accept the count.
+    let block = unsafe {
+        // From `MPI_BOTTOM`, each block may be in an allocation of its own.
+        match kind.filter(|_| !memory.base().is_null()) {
+            Some(kind) => Buffer::at(datatype::Pointer::new(address, kind), count, datatype),
+            None => Buffer::new(address, count, datatype),
+        }
+    };
+    *kind = Some(block.kind());
+    Ok(block)
 }
 
 pub fn types(array: Array<Datatype>, blocks: usize) -> Result<Types> {
@@ -174,10 +201,13 @@ pub fn times(count: Count, blocks: usize) -> Result<usize> {
 #[inline]
 pub fn check_apart(one: Buffer<'_>, other: Buffer<'_>) -> Result<()> {
     let first_byte =
-        |buffer: Buffer<'_>| buffer.address().wrapping_offset(buffer.datatype().true_lower_bound());
+        |buffer: Buffer<'_>| buffer.origin().offset(buffer.datatype().true_lower_bound()).addr();
     let address = first_byte(one);
     if address == first_byte(other) && !one.is_empty() && !other.is_empty() {
-        return Err(error!(Buffer, "sendbuf and recvbuf overlap at {address:p}; use MPI_IN_PLACE"));
+        return Err(error!(
+            Buffer,
+            "sendbuf and recvbuf overlap at {address:#x}; use MPI_IN_PLACE"
+        ));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use weft_core::collective::{Blocks, Neighbors};
 
 use super::Timing;
-use super::arguments::{Memory, types};
+use super::arguments::{BufferArgument, types};
 use crate::prelude::*;
 
 fn neighbors(comm: &Comm) -> Result<Neighbors<'_>> {

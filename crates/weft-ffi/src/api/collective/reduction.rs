@@ -6,7 +6,7 @@ use weft_core::datatype::Buffer;
 use weft_core::op::{self, Builtin};
 
 use super::Timing;
-use super::arguments::{Memory, Part, check_apart, times};
+use super::arguments::{BufferArgument, Part, check_apart, times};
 pub use crate::api::op::Op;
 use crate::api::op::bind;
 use crate::prelude::*;

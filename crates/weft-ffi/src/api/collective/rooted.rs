@@ -4,7 +4,7 @@ use weft_core::collective::Blocks;
 use weft_core::datatype::Buffer;
 
 use super::Timing;
-use super::arguments::{Listed, Memory, Part, check_own_block, peers};
+use super::arguments::{BufferArgument, Listed, Part, check_own_block, peers};
 use crate::prelude::*;
 
 pub fn MPI_Bcast(

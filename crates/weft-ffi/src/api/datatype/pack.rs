@@ -1,7 +1,8 @@
 //! Packing and unpacking (MPI 5.0, sections 5.2 and 5.3). Packed data has no header.
 
 use std::ffi::c_void;
-use std::slice;
+
+use weft_core::datatype::{Bytes, Memory};
 
 use crate::prelude::*;
 
@@ -11,21 +12,22 @@ pointer_param!(
     "const char {}[]"
 );
 
-/// The address of the `len` bytes at `position` in a buffer of `size` bytes, and their end.
-fn window<T>(
+/// The `len` bytes at `position` in a buffer of `size` bytes, and their end.
+fn packed_range<T>(
     buffer: Result<*mut c_void>,
     size: Integer<T>,
     position: Integer<T>,
     len: usize,
-) -> Result<(*mut u8, usize)> {
+) -> Result<(Memory, usize)> {
     let start = position.non_negative(ErrorClass::Arg)?;
     if size.non_negative(ErrorClass::Arg)? < start + len {
         let reason = format!("but {len} bytes are needed from position {start}");
         return Err(size.invalid(ErrorClass::Truncate, &reason));
     }
-    let address =
-        if len == 0 { std::ptr::dangling_mut() } else { buffer?.cast::<u8>().wrapping_add(start) };
-    Ok((address, start + len))
+    if len == 0 {
+        return Ok((Memory::EMPTY, start));
+    }
+    Ok((Memory::classify(buffer?.cast::<u8>().wrapping_add(start), len), start + len))
 }
 
 fn require_external32(datarep: Text) -> Result<()> {
@@ -46,9 +48,9 @@ pub fn MPI_Pack(
 ) -> Result<()> {
     comm.get()?;
     let data = inbuf.of(incount, &datatype)?;
-    let (out, end) = window(outbuf.non_null(), outsize, position.get(), data.len())?;
-    // SAFETY: the caller vouches for its data and for `outsize` bytes, which hold the window.
-    unsafe { data.pack_to(0, out, data.len()) };
+    let (out, end) = packed_range(outbuf.non_null(), outsize, position.get(), data.len())?;
+    // SAFETY: MPI requires valid, disjoint buffers, and `out` lies within `outsize`.
+    unsafe { data.pack_into(0, out) };
     position.set(end)
 }
 
@@ -67,9 +69,9 @@ pub fn MPI_Unpack(
     if insize.value() == 0 && position.get().value() == 0 {
         return Ok(());
     }
-    let (packed, end) = window(inbuf.non_null(), insize, position.get(), data.len())?;
-    // SAFETY: the caller vouches for its data and for `insize` bytes, which hold the window.
-    unsafe { data.unpack_from(0, packed, data.len()) };
+    let (packed, end) = packed_range(inbuf.non_null(), insize, position.get(), data.len())?;
+    // SAFETY: MPI requires valid, disjoint buffers, and `packed` lies within `insize`.
+    unsafe { data.unpack_from(0, packed) };
     position.set(end)
 }
 
@@ -95,9 +97,12 @@ pub fn MPI_Pack_external(
     require_external32(datarep)?;
     let data = inbuf.of(incount, &datatype)?;
     let len = data.datatype().external_len(data.count())?;
-    let (out, end) = window(outbuf.non_null(), outsize, position.get(), len)?;
-    // SAFETY: as in `MPI_Pack`.
-    unsafe { data.pack_external(slice::from_raw_parts_mut(out, len)) }?;
+    let (out, end) = packed_range(outbuf.non_null(), outsize, position.get(), len)?;
+    // SAFETY: MPI requires valid, disjoint buffers, and `out` lies within `outsize`.
+    unsafe {
+        let Bytes::Host(out) = out.bytes_mut();
+        data.pack_external(out)?;
+    }
     position.set(end)
 }
 
@@ -113,9 +118,12 @@ pub fn MPI_Unpack_external(
     require_external32(Text { address: datarep.address, arg: datarep.arg })?;
     let data = outbuf.of(outcount, &datatype)?;
     let len = data.datatype().external_len(data.count())?;
-    let (packed, end) = window(inbuf.non_null(), insize, position.get(), len)?;
-    // SAFETY: as in `MPI_Unpack`.
-    unsafe { data.unpack_external(slice::from_raw_parts(packed, len)) };
+    let (packed, end) = packed_range(inbuf.non_null(), insize, position.get(), len)?;
+    // SAFETY: MPI requires valid, disjoint buffers, and `packed` lies within `insize`.
+    unsafe {
+        let Bytes::Host(packed) = packed.bytes();
+        data.unpack_external(packed);
+    }
     position.set(end)
 }
 

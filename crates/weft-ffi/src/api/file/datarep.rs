@@ -51,7 +51,8 @@ fn conversion(
         )
     };
     Some(Box::new(move |memory: Buffer, position, count, bytes| {
-        let (address, position) = (memory.address(), position as i64);
+        let weft_core::datatype::Pointer::Host(address) = memory.origin();
+        let position = position as i64;
         // SAFETY: the program gave this function for these arguments.
         let call = |id: Id<Datatype>| unsafe {
             match form {

@@ -1,16 +1,16 @@
 //! What the many forms of read and write have in common.
 
 use weft_core::datatype::Buffer;
-use weft_core::file::{Direction, File, Place};
+use weft_core::file::{Direction, File, Positioning};
 
 use crate::prelude::*;
 
 /// The arguments of a read or a write. Those that were refused are kept as errors, because a
-/// blocking collective call must still take place.
+/// blocking collective call must still take positioning.
 pub(super) struct Transfer<'a> {
     file: Ref<File>,
     direction: Direction,
-    place: Result<Place>,
+    positioning: Result<Positioning>,
     buffer: Result<Buffer<'a>>,
 }
 
@@ -25,7 +25,7 @@ impl<'a> Transfer<'a> {
         Self {
             file,
             direction: Direction::Read,
-            place: Ok(Place::Own),
+            positioning: Ok(Positioning::Individual),
             buffer: buf.of(count, datatype),
         }
     }
@@ -40,47 +40,50 @@ impl<'a> Transfer<'a> {
         Self {
             file,
             direction: Direction::Write,
-            place: Ok(Place::Own),
+            positioning: Ok(Positioning::Individual),
             buffer: buf.of(count, datatype),
         }
     }
 
     pub fn at(self, offset: Offset) -> Self {
-        let place = offset.non_negative(ErrorClass::Arg).map(|etype| Place::At(etype as u64));
-        Self { place, ..self }
+        let positioning =
+            offset.non_negative(ErrorClass::Arg).map(|etype| Positioning::Explicit(etype as u64));
+        Self { positioning, ..self }
     }
 
     pub fn shared(self) -> Self {
-        Self { place: Ok(Place::Shared), ..self }
+        Self { positioning: Ok(Positioning::Shared), ..self }
     }
 
     pub fn run(self, status: OutStatus) -> Result<()> {
-        // SAFETY: the caller of MPI vouches for its buffer until the transfer is complete.
-        status.set(&unsafe { self.file.access(self.direction, self.place?, self.buffer?) }?);
+        // SAFETY: MPI requires the buffer to be valid during the call.
+        status.set(&unsafe { self.file.access(self.direction, self.positioning?, self.buffer?) }?);
         Ok(())
     }
 
     pub fn run_all(self, status: OutStatus) -> Result<()> {
-        // SAFETY: as in `run`.
-        status.set(&unsafe { self.file.access_all(self.direction, self.place, self.buffer) }?);
+        // SAFETY: MPI requires the buffer to be valid during the call.
+        status
+            .set(&unsafe { self.file.access_all(self.direction, self.positioning, self.buffer) }?);
         Ok(())
     }
 
     pub fn start(self, request: Out<Request>) -> Result<()> {
         let file = self.file.shared();
-        // SAFETY: as in `run`.
-        request.set(unsafe { file.start_access(self.direction, self.place?, self.buffer?) }?)
+        // SAFETY: MPI requires the buffer to stay valid until the request completes.
+        request.set(unsafe { file.start_access(self.direction, self.positioning?, self.buffer?) }?)
     }
 
     pub fn start_all(self, request: Out<Request>) -> Result<()> {
         let file = self.file.shared();
-        // SAFETY: as in `run`.
-        request.set(unsafe { file.start_access_all(self.direction, self.place?, self.buffer?) }?)
+        // SAFETY: MPI requires the buffer to stay valid until the request completes.
+        request
+            .set(unsafe { file.start_access_all(self.direction, self.positioning?, self.buffer?) }?)
     }
 
     pub fn begin(self) -> Result<()> {
-        // SAFETY: as in `run`.
-        unsafe { self.file.begin_split(self.direction, self.place, self.buffer) }
+        // SAFETY: MPI requires the buffer to stay valid until the split collective ends.
+        unsafe { self.file.begin_split(self.direction, self.positioning, self.buffer) }
     }
 }
 

@@ -45,10 +45,10 @@ pub fn MPI_Reduce_local(
 ) -> Result<()> {
     let (input, inout) = (inbuf.of(count, &datatype)?, inoutbuf.of(count, &datatype)?);
     let op = bind(&op, &datatype)?;
-    if input.address() == inout.address() && !inout.is_empty() {
-        return Err(error!(Buffer, "inbuf and inoutbuf are both {:p}", input.address()));
+    if input.origin() == inout.origin() && !inout.is_empty() {
+        return Err(error!(Buffer, "inbuf and inoutbuf are both {:#x}", input.origin().addr()));
     }
-    // SAFETY: the caller vouches for both buffers, which are distinct.
+    // SAFETY: MPI requires both buffers to be valid and disjoint, and they have one datatype.
     unsafe { op.apply(input, inout) };
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! Rank 0's server for a file whose ranks are on several hosts: it moves the shared pointer, and
-//! grants the range locks of atomic mode. It is an [`ProgressHook`], so it answers while rank 0 computes.
+//! Rank 0's server for a file whose ranks are on several hosts: it advances the shared pointer, and
+//! grants the range locks of atomic mode. As a [`ProgressHook`], it answers while rank 0 computes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::datatype::Buffer;
 use crate::mutex::lock;
 use crate::process::{Engine, Envelope, HookId, Pattern, ProgressHook, Request, SendMode};
 
-/// The lanes of windows, which a file's own context has no use for.
+/// Windows' lanes, which are unused in a file's own context.
 const COMMAND_LANE: u64 = 3;
 const REPLY_LANE: u64 = 4;
 
@@ -26,7 +26,7 @@ const LOCK_EXCLUSIVE: u64 = 2;
 /// Has the tag of its lock, and gets no reply.
 const UNLOCK: u64 = 3;
 
-/// Its tag tells it from those of the rank's other threads, and the reply has the same.
+/// Its tag distinguishes it from those of the rank's other threads, and the reply has the same.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Command {
@@ -36,17 +36,17 @@ struct Command {
 }
 
 /// A rank and a tag.
-type Caller = (i32, i32);
+type Client = (i32, i32);
 
-/// Each rank's way to the server.
-pub(super) struct Arbiter {
+/// Each rank's client of the server.
+pub(super) struct Coordinator {
     team: Arc<Team>,
     commands_sent: AtomicU32,
     /// On rank 0.
     server: Mutex<Option<HookId>>,
 }
 
-impl Arbiter {
+impl Coordinator {
     pub fn new(team: Arc<Team>) -> Self {
         Self { team, commands_sent: AtomicU32::new(0), server: Mutex::new(None) }
     }
@@ -80,7 +80,7 @@ impl Arbiter {
     }
 
     pub fn fetch_add(&self, etypes: u64) -> Result<u64> {
-        self.ask(self.next_tag(), Command { kind: ADD, operands: [etypes, 0] })
+        self.request(self.next_tag(), Command { kind: ADD, operands: [etypes, 0] })
     }
 
     /// Runs `work` while no other rank or thread has a conflicting access to `range`.
@@ -92,7 +92,7 @@ impl Arbiter {
     ) -> Result<T> {
         let kind = if direction == Direction::Read { LOCK_SHARED } else { LOCK_EXCLUSIVE };
         let (tag, operands) = (self.next_tag(), [range.start, range.end]);
-        self.ask(tag, Command { kind, operands })?;
+        self.request(tag, Command { kind, operands })?;
         let result = work();
         let unlocked = self.send(tag, Command { kind: UNLOCK, operands });
         self.serve();
@@ -113,7 +113,7 @@ impl Arbiter {
         process.progress.block_on(process.requests.completion(send)).map(drop)
     }
 
-    fn ask(&self, tag: i32, command: Command) -> Result<u64> {
+    fn request(&self, tag: i32, command: Command) -> Result<u64> {
         self.send(tag, command)?;
         let (context, mut reply) = (self.team.context().lane(REPLY_LANE), 0u64);
         let pattern = Pattern { context, source: Some(0), tag: Some(tag) };
@@ -130,7 +130,7 @@ impl Arbiter {
 }
 
 /// For a file that failed to open, or that the Rust API drops without closing it.
-impl Drop for Arbiter {
+impl Drop for Coordinator {
     fn drop(&mut self) {
         self.close();
     }
@@ -158,7 +158,7 @@ impl ProgressHook for Server {
             let Some(received) = engine.test_or_poll(receive, id) else { break };
             self.receive = None;
             if let Ok(status) = received {
-                self.obey(engine, (status.source, status.tag), *self.inbox);
+                self.handle(engine, (status.source, status.tag), *self.inbox);
             }
         }
         while self.replies.front().is_some_and(|&(send, _)| engine.test_or_poll(send, id).is_some())
@@ -169,14 +169,14 @@ impl ProgressHook for Server {
 }
 
 impl Server {
-    fn obey(&mut self, engine: &mut Engine, caller: Caller, command: Command) {
+    fn handle(&mut self, engine: &mut Engine, client: Client, command: Command) {
         let [start, end] = command.operands;
         match command.kind {
-            ADD => self.reply(engine, caller, fetch_add(&self.pointer, start)),
-            UNLOCK => self.locks.held.retain(|lock| lock.caller != caller),
+            ADD => self.reply(engine, client, fetch_add(&self.pointer, start)),
+            UNLOCK => self.locks.held.retain(|lock| lock.client != client),
             kind => {
                 let is_exclusive = kind == LOCK_EXCLUSIVE;
-                self.locks.waiting.push_back(RangeLock { caller, range: start..end, is_exclusive });
+                self.locks.waiting.push_back(RangeLock { client, range: start..end, is_exclusive });
             }
         }
         while let Some(holder) = self.locks.grant() {
@@ -184,7 +184,7 @@ impl Server {
         }
     }
 
-    fn reply(&mut self, engine: &mut Engine, (rank, tag): Caller, value: u64) {
+    fn reply(&mut self, engine: &mut Engine, (rank, tag): Client, value: u64) {
         let envelope = Envelope { context: self.team.context().lane(REPLY_LANE), source: 0, tag };
         let (value, peer) = (Box::new(value), self.team.local().peer(rank as usize));
         let bytes = Buffer::from_bytes(value.as_bytes());
@@ -207,7 +207,7 @@ impl Server {
 }
 
 struct RangeLock {
-    caller: Caller,
+    client: Client,
     range: Range<u64>,
     is_exclusive: bool,
 }
@@ -221,7 +221,7 @@ struct RangeLocks {
 
 impl RangeLocks {
     /// Grants the oldest request, if nothing that is held conflicts with it.
-    fn grant(&mut self) -> Option<Caller> {
+    fn grant(&mut self) -> Option<Client> {
         let conflict = |a: &RangeLock, b: &RangeLock| {
             (a.is_exclusive || b.is_exclusive)
                 && a.range.start < b.range.end
@@ -229,9 +229,9 @@ impl RangeLocks {
         };
         let next =
             self.waiting.pop_front_if(|next| !self.held.iter().any(|held| conflict(held, next)))?;
-        let caller = next.caller;
+        let client = next.client;
         self.held.push(next);
-        Some(caller)
+        Some(client)
     }
 }
 
@@ -244,12 +244,12 @@ mod tests {
         let requests =
             [(0..10, false), (5..15, false), (15..20, true), (9..11, true), (0..1, false)];
         let request =
-            |((range, is_exclusive), rank)| RangeLock { caller: (rank, 0), range, is_exclusive };
+            |((range, is_exclusive), rank)| RangeLock { client: (rank, 0), range, is_exclusive };
         let waiting = requests.into_iter().zip(0..).map(request).collect();
         let mut locks = RangeLocks { held: Vec::new(), waiting };
         let mut granted_after = |released: i32| {
-            locks.held.retain(|lock| lock.caller.0 != released);
-            Vec::from_iter(std::iter::from_fn(|| locks.grant()).map(|caller| caller.0))
+            locks.held.retain(|lock| lock.client.0 != released);
+            Vec::from_iter(std::iter::from_fn(|| locks.grant()).map(|client| client.0))
         };
         assert_eq!(granted_after(-1), [0, 1, 2]);
         assert_eq!(granted_after(0), [0; 0]);
