@@ -4,12 +4,9 @@
 // @on shm
 #define _GNU_SOURCE
 #include "file.h"
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include "../seccomp.h"
 #include <pthread.h>
 #include <signal.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,19 +23,10 @@ static void end_thread(int signal, siginfo_t *info, void *context) {
 
 // The filter is this thread's alone. Any system call but a write ends the thread.
 static void *write_records(void *unused) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pwrite64, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
     struct sigaction action = {.sa_sigaction = end_thread, .sa_flags = SA_SIGINFO};
     MPI_File_write_at(file, 0, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE);
     CHECK_EQ(sigaction(SIGSYS, &action, NULL), 0);
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}),
-             0);
+    filter_system_calls(SYS_pwrite64, SYS_exit, SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP, 0);
     for (; written < WRITES; written++)
         MPI_File_write_at(file, written, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE);
     syscall(SYS_exit, 0);

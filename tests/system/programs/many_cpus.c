@@ -1,15 +1,11 @@
 // Runs a command as if 2,048 CPUs were possible: the kernel refuses a smaller affinity mask.
 #define _GNU_SOURCE
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../../mpi/check.h"
+#include "../../mpi/seccomp.h"
 
 int main(int count, char **words) {
     struct sock_filter rules[] = {
@@ -20,11 +16,9 @@ int main(int count, char **words) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    struct sock_fprog filter = {LENGTH(rules), rules};
     cpu_set_t usual;
     CHECK(count > 1);
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    install_filter(rules, LENGTH(rules), 0);
     CHECK(sched_getaffinity(0, sizeof usual, &usual) == -1 && errno == EINVAL);
     execvp(words[1], words + 1);
     FAIL("cannot run %s: %s", words[1], strerror(errno));

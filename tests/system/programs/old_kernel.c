@@ -1,14 +1,10 @@
 // Runs a command as if on Linux 3.13: every system call that came later answers ENOSYS.
 #define _GNU_SOURCE
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../../mpi/check.h"
+#include "../../mpi/seccomp.h"
 
 int main(int count, char **words) {
     // Numbers are given out in order, and the one after finit_module's came with 3.14.
@@ -18,10 +14,8 @@ int main(int count, char **words) {
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
     };
-    struct sock_fprog filter = {LENGTH(rules), rules};
     CHECK(count > 1);
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    install_filter(rules, LENGTH(rules), 0);
     CHECK(syscall(SYS_memfd_create, "probe", 0) == -1 && errno == ENOSYS);
     execvp(words[1], words + 1);
     FAIL("cannot run %s: %s", words[1], strerror(errno));

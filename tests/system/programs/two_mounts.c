@@ -4,14 +4,11 @@
 // number.
 #define _GNU_SOURCE
 #include "../../mpi/file/file.h"
+#include "../../mpi/seccomp.h"
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <signal.h>
-#include <stddef.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -37,19 +34,10 @@ static void answer_statfs(int signal, siginfo_t *info, void *context) {
 
 // Weft makes this system call without the C library.
 static void pretend_type(long type) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fstatfs, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_statfs, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-    };
     pretended_type = type;
     struct sigaction action = {.sa_sigaction = answer_statfs, .sa_flags = SA_SIGINFO};
     CHECK_EQ(sigaction(SIGSYS, &action, NULL), 0);
-    CHECK_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}),
-             0);
+    filter_system_calls(SYS_fstatfs, SYS_statfs, SECCOMP_RET_TRAP, SECCOMP_RET_ALLOW, 0);
 }
 
 // Stand-ins for the C library's functions.
