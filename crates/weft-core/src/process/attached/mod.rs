@@ -14,7 +14,7 @@ use weft_transport::Peer;
 use self::gaps::Gaps;
 use super::messages::Messages;
 use super::requests::Requests;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Memory};
 use crate::engine::{Context, Envelope, Request, SendMode};
 use crate::mutex::lock;
 use crate::{Result, error};
@@ -30,16 +30,14 @@ pub enum BufferOwner {
 pub enum SendMemory {
     /// Weft allocates what each message needs.
     Automatic,
-    User {
-        address: usize,
-        len: usize,
-    },
+    User(Memory),
 }
 
 /// A buffered message that has not left yet.
 struct BufferedSend {
     send: Request,
-    address: usize,
+    /// Its place in an attached buffer.
+    offset: usize,
     len: usize,
     _automatic: Vec<u8>,
 }
@@ -67,8 +65,8 @@ struct Attached {
 impl Attached {
     fn new(memory: SendMemory) -> Self {
         let mut gaps = Gaps::default();
-        if let SendMemory::User { address, len } = memory {
-            gaps.add(address..address + len);
+        if let SendMemory::User(memory) = memory {
+            gaps.add(0..memory.len());
         }
         Self { memory, gaps, sends: BTreeMap::new(), completed: Arc::default() }
     }
@@ -81,13 +79,13 @@ impl Attached {
         for serial in completed {
             let buffered = self.sends.remove(&serial).expect("a send completes once");
             requests.test_internal(buffered.send);
-            self.release(buffered.address, buffered.len);
+            self.release(buffered.offset, buffered.len);
         }
     }
 
-    fn release(&mut self, address: usize, len: usize) {
+    fn release(&mut self, offset: usize, len: usize) {
         if self.memory != SendMemory::Automatic {
-            self.gaps.add(address..address + len);
+            self.gaps.add(offset..offset + len);
         }
     }
 }
@@ -191,25 +189,31 @@ impl AttachedBuffers {
         })?;
         attached.reclaim(&self.messages.requests);
         let mut automatic = Vec::<u8>::new();
-        let address = match attached.memory {
+        let (offset, packed) = match attached.memory {
             SendMemory::Automatic => {
-                (automatic.try_reserve_exact(len))
-                    .map_err(|_| error!(NoMem, "cannot allocate {len} bytes for a buffered send"))?;
-                automatic.as_mut_ptr().expose_provenance()
+                (automatic.try_reserve_exact(len)).map_err(|_| {
+                    error!(NoMem, "cannot allocate {len} bytes for a buffered send")
+                })?;
+                (0, Memory::host(automatic.as_mut_ptr(), len))
             }
-            SendMemory::User { len: size, .. } => (attached.gaps.take(len))
-                .ok_or_else(|| {
+            SendMemory::User(memory) => {
+                let offset = attached.gaps.take(len).ok_or_else(|| {
                     let used: usize = attached.sends.values().map(|buffered| buffered.len).sum();
-                    error!(Buffer, "the message has {len} bytes; the attached buffer has {size}, of which {used} are in use")
-                })?,
+                    let size = memory.len();
+                    error!(
+                        Buffer,
+                        "the message has {len} bytes; the attached buffer has {size}, of which \
+                         {used} are in use"
+                    )
+                })?;
+                (offset, memory.slice(offset..offset + len))
+            }
         };
-        let room = std::ptr::with_exposed_provenance_mut(address);
-        // SAFETY: `room` is `len` bytes that no other message uses, and that stay reserved until the
-        // send has completed. `data` is read only here, within this call.
+        // SAFETY: `packed` is `len` bytes that no other message uses, and that stay reserved until
+        // the send has completed. `data` is read only here, within this call.
         let send = unsafe {
-            data.pack_to(0, room, len);
-            let packed = Buffer::new(room, len, Buffer::empty().datatype());
-            self.messages.isend(packed, to, envelope, SendMode::Standard)
+            data.pack_into(0, packed);
+            self.messages.isend(Buffer::from_memory(packed), to, envelope, SendMode::Standard)
         };
         if send != Request::SENT {
             table.sends_made += 1;
@@ -218,11 +222,11 @@ impl AttachedBuffers {
             if self.messages.requests.test_or_wake(send, &waker).is_none() {
                 attached
                     .sends
-                    .insert(serial, BufferedSend { send, address, len, _automatic: automatic });
+                    .insert(serial, BufferedSend { send, offset, len, _automatic: automatic });
                 return Ok(());
             }
         }
-        attached.release(address, len);
+        attached.release(offset, len);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Memory for buffered sends, attached to the process, a communicator or a session (MPI 5.0,
 //! section 3.6).
 
+use weft_core::datatype::Memory;
 use weft_core::p2p;
 use weft_core::process::{BufferOwner, SendMemory};
 
@@ -15,7 +16,7 @@ fn attach(owner: BufferOwner, buffer: Pointer, size: Count) -> Result<()> {
         if buffer.address.is_null() && len > 0 {
             return Err(error!(Buffer, "buffer is a null pointer, but size is {len}"));
         }
-        SendMemory::User { address: buffer.address as usize, len }
+        SendMemory::User(Memory::classify(buffer.address.cast(), len))
     };
     // SAFETY: the program leaves the memory to MPI until it is detached.
     unsafe { process()?.buffers.attach(owner, memory) }
@@ -26,7 +27,7 @@ fn attach(owner: BufferOwner, buffer: Pointer, size: Count) -> Result<()> {
 fn detach(owner: BufferOwner, buffer_addr: OutPointer, size: Out<Count>) -> Result<()> {
     buffer_addr.non_null()?;
     let (address, len) = match process()?.buffers.detach(owner) {
-        Some(SendMemory::User { address, len }) => (address, len),
+        Some(SendMemory::User(memory)) => (memory.addr(), memory.len()),
         Some(SendMemory::Automatic) => (MPI_BUFFER_AUTOMATIC.value(size.arg.abi) as usize, 0),
         None => (0, 0),
     };
