@@ -81,7 +81,7 @@ pub trait Width {
     /// That element must be readable.
     #[inline]
     unsafe fn load(address: *const u8, index: usize, arg: Arg) -> i64 {
-        // SAFETY: the caller vouches for the element.
+        // SAFETY: the element is readable, `bytes` gives its width, and the read is unaligned.
         unsafe {
             match Self::bytes(arg) {
                 4 => address.cast::<i32>().add(index).read_unaligned().into(),
@@ -96,7 +96,7 @@ pub trait Width {
     /// That element must be writable.
     #[inline]
     unsafe fn store(address: *mut u8, index: usize, arg: Arg, word: i64) {
-        // SAFETY: the caller vouches for the element.
+        // SAFETY: the element is writable, `bytes` gives its width, and the write is unaligned.
         unsafe {
             match Self::bytes(arg) {
                 4 => address.cast::<i32>().add(index).write_unaligned(word as i32),

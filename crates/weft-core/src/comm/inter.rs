@@ -12,7 +12,7 @@ use super::Comm;
 use super::channel::Channel;
 use super::create::common_context;
 use crate::collective::Exchange;
-use crate::group::{Group, Lease};
+use crate::group::{Group, PeerRef};
 use crate::info::Info;
 use crate::process::{Context, Process};
 use crate::{Error, Peer, Result, error};
@@ -23,20 +23,25 @@ pub struct Link {
     context: Context,
     tag: Vec<u8>,
     /// For a peer that no group of the caller's holds.
-    _lease: Option<Lease>,
+    _peer_ref: Option<PeerRef>,
 }
 
 impl Link {
     /// To a process that this one has met. Both give the same `tag`, which no other link between
     /// them has at the time.
-    pub fn new(lease: Lease, tag: &[u8]) -> Self {
-        Self { peer: lease.peer(), context: Context::SELF, tag: tag.to_vec(), _lease: Some(lease) }
+    pub fn new(peer_ref: PeerRef, tag: &[u8]) -> Self {
+        Self {
+            peer: peer_ref.peer(),
+            context: Context::SELF,
+            tag: tag.to_vec(),
+            _peer_ref: Some(peer_ref),
+        }
     }
 
     /// To a rank of a communicator that both leaders are in.
     pub fn through(bridge: &Comm, rank: usize, tag: i32) -> Self {
         let (peer, context) = (bridge.team.targets().peer(rank), bridge.team.context());
-        Self { peer, context, tag: tag.as_bytes().to_vec(), _lease: None }
+        Self { peer, context, tag: tag.as_bytes().to_vec(), _peer_ref: None }
     }
 }
 
@@ -67,7 +72,7 @@ impl Comm {
             context: Context::WORLD,
             // Longer than any tag of `Link::through`.
             tag: [b"groups", tag].concat(),
-            _lease: None,
+            _peer_ref: None,
         });
         Ok(process.progress.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
     }
@@ -181,15 +186,15 @@ fn contacts(process: &Process, group: &Group) -> Result<Vec<u8>> {
 }
 
 fn meet_all(process: &Process, mut bytes: &[u8]) -> Result<Group> {
-    let mut leases = Vec::new();
+    let mut peer_refs = Vec::new();
     while !bytes.is_empty() {
         let (len, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
         let contact;
         (contact, bytes) =
             rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(malformed)?;
-        leases.push(process.peers.meet(contact)?);
+        peer_refs.push(process.peers.meet(contact)?);
     }
-    Ok(Group::from_leases(leases))
+    Ok(Group::from_peer_refs(peer_refs))
 }
 
 fn malformed() -> Error {

@@ -154,7 +154,7 @@ impl Comm {
 
     /// Whether a member may be of another job.
     pub fn spans_jobs(&self) -> bool {
-        self.team.local().has_leases() || self.team.targets().has_leases()
+        self.team.local().has_peer_refs() || self.team.targets().has_peer_refs()
     }
 
     pub fn attributes(&self) -> &Attributes {

@@ -1,6 +1,6 @@
 //! Forgets the processes of other jobs once neither side has any use for the other.
 //!
-//! A process that holds no [`Lease`] on a peer, and has no send under way to it, sends `Close`. The
+//! A process that holds no [`PeerRef`] on a peer, and has no send under way to it, sends `Close`. The
 //! peer answers `Close` if the same is true there, and both forget each other. Otherwise it answers
 //! `KeepOpen`, and asks in its turn. So a receive may outlive its communicator. A peer that has
 //! ended needs no asking.
@@ -14,7 +14,7 @@ use weft_transport::{Fault, Peer};
 use super::Engine;
 use super::state::State;
 use super::wire::Control;
-use crate::group::Lease;
+use crate::group::PeerRef;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
@@ -33,14 +33,14 @@ enum Stage {
 #[derive(Default)]
 pub struct Foreign {
     /// `None` if the peer has spoken to this process, which has not met it.
-    lease: Option<Lease>,
+    peer_ref: Option<PeerRef>,
     stage: Stage,
 }
 
 impl State {
     fn is_in_use(&self, peer: Peer) -> bool {
-        let lease = self.foreign.get(&peer).and_then(|foreign| foreign.lease.as_ref());
-        lease.is_some_and(Lease::is_shared)
+        let peer_ref = self.foreign.get(&peer).and_then(|foreign| foreign.peer_ref.as_ref());
+        peer_ref.is_some_and(PeerRef::is_shared)
             || self.known_channel(peer).is_some_and(|channel| {
                 !channel.sends.is_empty()
                     || !channel.held.is_empty()
@@ -83,10 +83,10 @@ impl State {
 
 impl Engine {
     /// Learns of a process from its contact. `None` while an old connection to it is closing.
-    pub fn meet(&mut self, contact: &[u8]) -> Option<Result<Lease, Fault>> {
+    pub fn meet(&mut self, contact: &[u8]) -> Option<Result<PeerRef, Fault>> {
         let peer = match self.transport.meet(contact) {
             Ok(peer) if self.transport.is_foreign(peer) => peer,
-            other => return Some(other.map(Lease::new)),
+            other => return Some(other.map(PeerRef::new)),
         };
         let foreign = self.state.foreign.entry(peer).or_default();
         if matches!(foreign.stage, Stage::Asked | Stage::Agreed) {
@@ -95,7 +95,7 @@ impl Engine {
         }
         foreign.stage = Stage::Open;
         self.transport.set_released(peer, false);
-        Some(Ok(foreign.lease.get_or_insert_with(|| Lease::new(peer)).clone()))
+        Some(Ok(foreign.peer_ref.get_or_insert_with(|| PeerRef::new(peer)).clone()))
     }
 
     /// Whether [`Self::close_unused`] has an exchange to finish.

@@ -22,14 +22,14 @@ pub struct Group {
     members: Members,
     session: Option<u64>,
     /// For the members that are of other jobs.
-    leases: Option<Arc<Vec<Lease>>>,
+    peer_refs: Option<Arc<Vec<PeerRef>>>,
 }
 
-/// Keeps a process of another job known. Its number may go to another once all copies are gone.
+/// A counted reference to a process of another job. Its number may be reused after the last one.
 #[derive(Clone, Debug)]
-pub struct Lease(Arc<Peer>);
+pub struct PeerRef(Arc<Peer>);
 
-impl Lease {
+impl PeerRef {
     pub(crate) fn new(peer: Peer) -> Self {
         Self(Arc::new(peer))
     }
@@ -63,7 +63,7 @@ impl Group {
         size: 0,
         members: Members::Strided { first: 0, stride: 1 },
         session: None,
-        leases: None,
+        peer_refs: None,
     };
 
     /// `len` consecutive peers.
@@ -87,32 +87,33 @@ impl Group {
             size: list.peers.len(),
             members: Members::Listed(Arc::new(list)),
             session: None,
-            leases: None,
+            peer_refs: None,
         }
     }
 
     /// The same for processes that may be of other jobs.
-    pub fn from_leases(leases: Vec<Lease>) -> Self {
-        let group = leases.iter().map(Lease::peer).collect();
-        Self { leases: Some(Arc::new(leases)), ..group }
+    pub fn from_peer_refs(peer_refs: Vec<PeerRef>) -> Self {
+        let group = peer_refs.iter().map(PeerRef::peer).collect();
+        Self { peer_refs: Some(Arc::new(peer_refs)), ..group }
     }
 
-    /// Takes the session and the leases from the groups that this one's members came from.
+    /// Takes the session and the references from the groups that this one's members came from.
     fn made_from(self, sources: &[&Group]) -> Self {
-        let all = sources.iter().flat_map(|source| source.leases.as_deref()).flatten();
-        let mut leases: Vec<_> = all.filter(|lease| self.contains(lease.peer())).cloned().collect();
-        leases.sort_by_key(Lease::peer);
-        leases.dedup_by_key(|lease| lease.peer());
+        let all = sources.iter().flat_map(|source| source.peer_refs.as_deref()).flatten();
+        let mut peer_refs: Vec<_> =
+            all.filter(|peer_ref| self.contains(peer_ref.peer())).cloned().collect();
+        peer_refs.sort_by_key(PeerRef::peer);
+        peer_refs.dedup_by_key(|peer_ref| peer_ref.peer());
         Self {
             session: sources.iter().find_map(|source| source.session),
-            leases: (!leases.is_empty()).then(|| Arc::new(leases)),
+            peer_refs: (!peer_refs.is_empty()).then(|| Arc::new(peer_refs)),
             ..self
         }
     }
 
     /// Whether a member may be of another job.
-    pub fn has_leases(&self) -> bool {
-        self.leases.is_some()
+    pub fn has_peer_refs(&self) -> bool {
+        self.peer_refs.is_some()
     }
 
     fn strided(first: Peer, stride: i64, size: usize) -> Self {
@@ -124,7 +125,7 @@ impl Group {
             size,
             members: Members::Strided { first: first.0.into(), stride },
             session: None,
-            leases: None,
+            peer_refs: None,
         }
     }
 

@@ -8,7 +8,7 @@ use weft_transport::{Peer, Post, ProcessName};
 
 use super::progress::Progress;
 use crate::engine::Engine;
-use crate::group::Lease;
+use crate::group::PeerRef;
 use crate::{Error, ErrorClass, Result, error};
 
 /// The error for something that failed below MPI and explains itself.
@@ -31,7 +31,7 @@ impl Peers {
     }
 
     /// Learns of a process from its [`Self::contact`].
-    pub fn meet(&self, contact: &[u8]) -> Result<Lease> {
+    pub fn meet(&self, contact: &[u8]) -> Result<PeerRef> {
         // The wait may end with no message: the other job's transport closes its connection.
         let _external = self.progress.shared.observer.external_wait();
         self.progress.wait_for(|engine| engine.meet(contact)).map_err(failure)

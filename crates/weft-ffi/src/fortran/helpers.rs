@@ -21,7 +21,7 @@ pub fn report(ierror: OptionalError, code: c_int) {
 /// # Safety
 /// `variable` must be the address of gfortran's descriptor of one.
 pub unsafe fn size_of_described(variable: usize) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: `variable` is the address of a descriptor, which scalars have here too.
     unsafe { Section::element_len(variable) as c_int }
 }
 

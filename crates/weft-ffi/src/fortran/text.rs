@@ -54,7 +54,7 @@ pub fn unwritten(fortran_len: usize) -> Vec<u8> {
 /// `string` must be writable for `len` bytes.
 pub unsafe fn deliver(room: &[u8], string: *mut u8, len: usize) {
     let Some(end) = room.iter().position(|&byte| byte == 0) else { return };
-    // SAFETY: the caller's promise, and no more than `len` bytes are written.
+    // SAFETY: `string` is writable for `len` bytes, and neither write is longer.
     unsafe {
         string.write_bytes(b' ', len);
         string.copy_from_nonoverlapping(room.as_ptr(), end.min(len));

@@ -27,7 +27,7 @@ impl StatusRef {
 
     #[inline]
     fn write(self, index: i32, value: c_int) {
-        // SAFETY: as in `read`. Only entry points whose status is not `const` write.
+        // SAFETY: the index is within the ABI's status, and no entry point writes a `const` one.
         unsafe { self.fields.add(index as usize).write(value) }
     }
 

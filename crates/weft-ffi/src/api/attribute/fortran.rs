@@ -131,7 +131,7 @@ impl Callback {
         let [mut state, mut value, mut copy] =
             [self.extra_state as isize, integer(self.attribute), 0].map(|each| self.argument(each));
         let (original, mut flag, mut code) = (self.value(&value), 0, 0);
-        // SAFETY: the caller's promise.
+        // SAFETY: `function` has this signature, and each argument is a local that outlives the call.
         unsafe {
             let (function, object) = (transmute::<usize, CopyFunction>(function), &mut self.object);
             function(
@@ -163,7 +163,7 @@ impl Callback {
         let [mut state, mut value] =
             [self.extra_state as isize, integer(self.attribute)].map(|each| self.argument(each));
         let mut code = 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: `function` has this signature, and each argument is a local that outlives the call.
         unsafe {
             let function = transmute::<usize, DeleteFunction>(function);
             function(&mut self.object, &mut self.key, &mut value, &mut state, &mut code);

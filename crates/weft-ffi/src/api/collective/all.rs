@@ -51,7 +51,7 @@ fn allgather(
     timing: Timing,
 ) -> Result<()> {
     check_own_block(send, into, comm)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(comm, |call| unsafe { call.allgather(send, into) })
 }
 
@@ -114,6 +114,6 @@ fn alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>, comm: &Comm, timing: Tim
     if !comm.is_inter() {
         check_own_block(send.map(|send| send.get(comm.rank())), into, comm)?;
     }
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(comm, |call| unsafe { call.alltoall(send, into) })
 }

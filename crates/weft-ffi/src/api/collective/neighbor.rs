@@ -28,7 +28,7 @@ pub fn MPI_Neighbor_allgather(
     let neighbors = neighbors(&comm)?;
     let send = sendbuf.of(sendcount, &sendtype)?;
     let into = Blocks::Even(recvbuf.even(recvcount, &recvtype, neighbors.sources.len())?);
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.neighbor_allgather(neighbors, send, into) })
 }
 
@@ -46,7 +46,7 @@ pub fn MPI_Neighbor_allgatherv(
     let neighbors = neighbors(&comm)?;
     let send = sendbuf.of(sendcount, &sendtype)?;
     let into = recvbuf.varying(recvcounts, displs, &recvtype, neighbors.sources.len())?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe {
         call.neighbor_allgather(neighbors, send, Blocks::Listed(&into))
     })
@@ -65,7 +65,7 @@ pub fn MPI_Neighbor_alltoall(
     let neighbors = neighbors(&comm)?;
     let send = Blocks::Even(sendbuf.even(sendcount, &sendtype, neighbors.destinations.len())?);
     let into = Blocks::Even(recvbuf.even(recvcount, &recvtype, neighbors.sources.len())?);
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.neighbor_alltoall(neighbors, send, into) })
 }
 
@@ -85,7 +85,7 @@ pub fn MPI_Neighbor_alltoallv(
     let send = sendbuf.varying(sendcounts, sdispls, &sendtype, neighbors.destinations.len())?;
     let into = recvbuf.varying(recvcounts, rdispls, &recvtype, neighbors.sources.len())?;
     let (send, into) = (Blocks::Listed(&send), Blocks::Listed(&into));
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.neighbor_alltoall(neighbors, send, into) })
 }
 
@@ -107,6 +107,6 @@ pub fn MPI_Neighbor_alltoallw(
     let send = sendbuf.typed(sendcounts, sdispls, &sendtypes)?;
     let into = recvbuf.typed(recvcounts, rdispls, &recvtypes)?;
     let (send, into) = (Blocks::Listed(&send), Blocks::Listed(&into));
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.neighbor_alltoall(neighbors, send, into) })
 }

@@ -45,7 +45,7 @@ pub fn MPI_Reduce(
     send.map_or(Ok(()), |send| check_apart(send, into))?;
     // The root's group on an intercommunicator applies no operation.
     let op = if part.is_member { bind(&op, &datatype)? } else { op::Op::builtin(Builtin::NoOp) };
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.reduce(send, into, &op, part.root) })
 }
 
@@ -62,7 +62,7 @@ pub fn MPI_Allreduce(
     let count = count.count()?;
     let (send, into) = operands(sendbuf, recvbuf, (count, count), &datatype, &comm)?;
     let op = bind(&op, &datatype)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.allreduce(send, into, &op) })
 }
 
@@ -78,7 +78,7 @@ pub fn MPI_Reduce_scatter_block(
     let counts = (times(recvcount, comm.size())?, recvcount.count()?);
     let (send, into) = operands(sendbuf, recvbuf, counts, &datatype, &comm)?;
     let op = bind(&op, &datatype)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.reduce_scatter(send, into, Shares::Even, &op) })
 }
 
@@ -102,7 +102,7 @@ pub fn MPI_Reduce_scatter(
     let share = recvcounts.at(comm.rank())?.count()?;
     let (send, into) = operands(sendbuf, recvbuf, (total, share), &datatype, &comm)?;
     let op = bind(&op, &datatype)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.reduce_scatter(send, into, Shares::Ending(&ends), &op) })
 }
 
@@ -119,7 +119,7 @@ pub fn MPI_Scan(
     let count = count.count()?;
     let (send, into) = operands(sendbuf, recvbuf, (count, count), &datatype, &comm)?;
     let op = bind(&op, &datatype)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.scan(send, into, &op) })
 }
 
@@ -138,6 +138,6 @@ pub fn MPI_Exscan(
     let share = if comm.rank() == 0 && recvbuf.address().is_null() { 0 } else { count };
     let (send, into) = operands(sendbuf, recvbuf, (count, share), &datatype, &comm)?;
     let op = bind(&op, &datatype)?;
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.exscan(send, into, &op) })
 }

@@ -18,7 +18,7 @@ pub fn MPI_Bcast(
     let part = Part::new(root, &comm)?;
     let buffer =
         if part.is_root || part.is_member { buffer.of(count, &datatype)? } else { Buffer::empty() };
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.bcast(buffer, part.root) })
 }
 
@@ -40,7 +40,7 @@ pub fn MPI_Gather(
         into = recvbuf.even(recvcount, &recvtype, peers(&comm))?;
         check_own_block(send, Blocks::Even(into), &comm)?;
     }
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.gather(send, into, part.root) })
 }
 
@@ -63,7 +63,7 @@ pub fn MPI_Gatherv(
         into = recvbuf.varying(recvcounts, displs, &recvtype, peers(&comm))?;
         check_own_block(send, Blocks::Listed(&into), &comm)?;
     }
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.gatherv(send, Blocks::Listed(&into), part.root) })
 }
 
@@ -85,7 +85,7 @@ pub fn MPI_Scatter(
         send = sendbuf.even(sendcount, &sendtype, peers(&comm))?;
         check_own_block(into, Blocks::Even(send), &comm)?;
     }
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.scatter(send, into, part.root) })
 }
 
@@ -108,6 +108,6 @@ pub fn MPI_Scatterv(
         send = sendbuf.varying(sendcounts, displs, &sendtype, peers(&comm))?;
         check_own_block(into, Blocks::Listed(&send), &comm)?;
     }
-    // SAFETY: the caller of MPI vouches for the buffers.
+    // SAFETY: the counts are checked, and MPI requires valid buffers until completion.
     timing.run(&comm, |call| unsafe { call.scatterv(Blocks::Listed(&send), into, part.root) })
 }

@@ -105,7 +105,7 @@ fn spawn(
 /// # Safety
 /// `text` is null or a C string.
 unsafe fn string(text: *const c_char) -> Option<OsString> {
-    // SAFETY: the caller's promise.
+    // SAFETY: it is read only if it is not null, and so is a C string.
     (!text.is_null())
         .then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes()).to_owned())
 }
@@ -116,6 +116,6 @@ unsafe fn argument_list(list: *const *const c_char) -> Vec<OsString> {
     if list.is_null() {
         return Vec::new();
     }
-    // SAFETY: the caller's promise; nothing after the null is read.
+    // SAFETY: each entry is a C string or the final null; nothing after the null is read.
     (0..).map_while(|index| unsafe { string(*list.add(index)) }).collect()
 }

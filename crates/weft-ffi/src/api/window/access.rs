@@ -49,7 +49,7 @@ pub fn MPI_Put(
 ) -> Result<()> {
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     issue(target, |target| unsafe { win.core.put(origin, target) }).map(drop)
 }
 
@@ -66,7 +66,7 @@ pub fn MPI_Rput(
 ) -> Result<()> {
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     let issued = issue(target, |target| unsafe { win.core.put(origin, target) })?;
     request.set(win.core.request(issued))
 }
@@ -84,7 +84,7 @@ pub fn MPI_Get(
 ) -> Result<()> {
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     issue(target, |target| unsafe { win.core.get(origin, target) }).map(drop)
 }
 
@@ -101,7 +101,7 @@ pub fn MPI_Rget(
 ) -> Result<()> {
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     let issued = issue(target, |target| unsafe { win.core.get(origin, target) })?;
     request.set(win.core.request(issued))
 }
@@ -120,7 +120,7 @@ pub fn MPI_Accumulate(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let op = op.builtin()?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     issue(target, |target| unsafe { win.core.accumulate(origin, target, op) }).map(drop)
 }
 
@@ -139,7 +139,7 @@ pub fn MPI_Raccumulate(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let op = op.builtin()?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     let issued = issue(target, |target| unsafe { win.core.accumulate(origin, target, op) })?;
     request.set(win.core.request(issued))
 }
@@ -162,7 +162,7 @@ pub fn MPI_Get_accumulate(
     let origin = operand(op, || origin_addr.of(origin_count, &origin_datatype))?;
     let result = result_addr.of(result_count, &result_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     issue(target, |target| unsafe { win.core.get_accumulate(origin, result, target, op) }).map(drop)
 }
 
@@ -185,7 +185,7 @@ pub fn MPI_Rget_accumulate(
     let origin = operand(op, || origin_addr.of(origin_count, &origin_datatype))?;
     let result = result_addr.of(result_count, &result_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     let issued =
         issue(target, |target| unsafe { win.core.get_accumulate(origin, result, target, op) })?;
     request.set(win.core.request(issued))
@@ -205,7 +205,7 @@ pub fn MPI_Fetch_and_op(
     let origin = operand(op, || origin_addr.with(1, element))?;
     let result = result_addr.with(1, element)?;
     let target = win.target(target_rank, target_disp, 1, &datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     unsafe {
         match target {
             Some(target) if !win.core.fetch_and_op_at_once(origin, result, target, op) => {
@@ -229,7 +229,7 @@ pub fn MPI_Compare_and_swap(
     let (new, expected) = (origin_addr.with(1, element)?, compare_addr.with(1, element)?);
     let result = result_addr.with(1, element)?;
     let target = win.target(target_rank, target_disp, 1, &datatype)?;
-    // SAFETY: the caller of MPI lends the buffers until the operation is complete.
+    // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     issue(target, |target| unsafe { win.core.compare_and_swap(new, expected, result, target) })
         .map(drop)
 }
