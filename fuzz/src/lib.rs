@@ -5,9 +5,9 @@ mod wires;
 use std::time::{Duration, Instant};
 
 use weft_settings::Settings;
-use weft_transport::link::Failure;
+use weft_transport::link::LinkFailure;
 use weft_transport::net::{Network, Reach};
-use weft_transport::{Fault, Peer, Peers, ProcessName, Sink, Token};
+use weft_transport::{Fault, Peer, Peers, ProcessName, Sink, Token, Warning};
 pub use wires::Wires;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Sink for Log {
 
     fn transfer_ended(&mut self, _: Token, _: bool) {}
 
-    fn warning(&mut self, _: String) {}
+    fn warning(&mut self, _: Warning) {}
 
     fn fault(&mut self, _: Fault) {
         self.has_fault = true;
@@ -43,7 +43,7 @@ fn name(rank: u8) -> ProcessName {
 
 impl Rank {
     pub fn new(rank: u8, wires: &Wires) -> Self {
-        let link = Err(Failure::new("there is none", false));
+        let link = Err(LinkFailure::new("there is none", false));
         let (os, me) = (Box::new(wires.host(rank)), (name(rank), Self::secret(rank)));
         let net = Network::new(link, os, me, &Settings::default(), Reach::Anywhere).unwrap();
         Self { net, log: Log::default(), peers: Peers::new(name(rank), 2), now: Instant::now() }

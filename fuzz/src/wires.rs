@@ -112,13 +112,13 @@ impl Os for Handle {
         }
     }
 
-    fn set_alarm(&mut self, _: Duration) {}
+    fn set_timer(&mut self, _: Duration) {}
 
-    fn clear_alarm(&mut self) {}
+    fn clear_timer(&mut self) {}
 
-    fn ring_bell(&mut self) {}
+    fn ring_doorbell(&mut self) {}
 
-    fn clear_bell(&mut self) {}
+    fn clear_doorbell(&mut self) {}
 
     /// A port is a listener's place in the list, from 1.
     fn listen(&self, address: SocketAddr) -> io::Result<(Box<dyn Socket>, u16)> {
@@ -130,7 +130,7 @@ impl Os for Handle {
         Ok((self.socket(None), listeners.len() as u16))
     }
 
-    fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
         let State { wires, listeners, .. } = &mut *self.wires.state();
         let listener = listeners.get_mut(usize::from(address.port()).wrapping_sub(1));
         listener.ok_or(io::ErrorKind::ConnectionRefused)?.callers.push_back(wires.len());
@@ -189,7 +189,7 @@ impl Socket for Handle {
         wire.unread.read(into)
     }
 
-    fn shut(&self) {
+    fn shutdown(&self) {
         for wire in self.wire.into_iter().flat_map(|wire| [wire, wire ^ 1]) {
             self.wires.state().wires[wire].is_cut = true;
         }
@@ -209,7 +209,7 @@ impl Socket for Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.shut();
+        self.shutdown();
         if let Some(wire) = self.wire {
             self.wires.state().wires[wire].watch = None;
         }

@@ -18,4 +18,5 @@ pub mod tool;
 pub mod window;
 
 pub use error::{Error, ErrorClass, Result};
+pub use weft_diagnostic::Warning;
 pub use weft_transport::{Peer, ProcessName};

@@ -1,14 +1,14 @@
 //! A rank's connection to its launcher, whichever protocol that offers.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::fs::FileType;
-
 use rustix::process::Pid;
+use weft_diagnostic::Warning;
 
 use crate::error::PmiError;
 use crate::line::escape;
@@ -18,7 +18,6 @@ use crate::pmi1::Extras;
 use crate::printable::{printable, printable_message};
 use crate::sentinel::Sentinel;
 use crate::spawn::Spawn;
-use crate::warning::unmerged_warning;
 use crate::watch::Watch;
 use crate::{ancestry, offer, pmi1, pmix, slurm};
 
@@ -33,7 +32,7 @@ enum Channel {
 pub struct Client {
     channel: Channel,
     place: Place,
-    warned: HashSet<String>,
+    warned: BTreeSet<Warning>,
     sentinel: Option<Sentinel>,
 }
 
@@ -68,7 +67,7 @@ impl Client {
     }
 
     fn new(channel: Channel, place: Place) -> Self {
-        Self { channel, place, warned: HashSet::new(), sentinel: None }
+        Self { channel, place, warned: BTreeSet::new(), sentinel: None }
     }
 
     fn post_sentinel(&mut self) {
@@ -78,11 +77,9 @@ impl Client {
         match Sentinel::post(session.socket(), &self.who()) {
             Ok(sentinel) => self.sentinel = Some(sentinel),
             // Every rank is likely to meet the same, and nothing here merges their warnings.
-            Err(error) if self.rank() == 0 => self.warn(&format!(
-                "a crash may leave the other ranks waiting, because /bin/sh cannot run: {}\n  \
-                 fix      add --kill-on-bad-exit to srun",
-                weft_limits::explain(&error)
-            )),
+            Err(error) if self.rank() == 0 => {
+                self.warn(&Warning::NoCrashMonitor { error: weft_limits::explain(&error) })
+            }
             Err(_) => {}
         }
     }
@@ -175,12 +172,13 @@ impl Client {
         }
     }
 
-    /// Shows the user a warning. Weft's launcher shows equal texts once a job.
-    pub fn warn(&mut self, text: &str) {
-        if self.warned.insert(text.to_owned())
-            && !self.tell_weft(&format!("cmd=weft_warn text={}", escape(text)))
+    /// Shows the user a warning, once. Weft's launcher merges it with those of the other ranks.
+    pub fn warn(&mut self, warning: &Warning) {
+        let json = serde_json::to_string(warning).expect("a warning is plain data");
+        if self.warned.insert(warning.clone())
+            && !self.tell_weft(&format!("cmd=weft_warn warning={}", escape(json)))
         {
-            print_line(&format!("warning: {}", unmerged_warning(text, &self.who())));
+            print_line(&format!("warning: {}", warning.explain(&self.who())));
         }
     }
 

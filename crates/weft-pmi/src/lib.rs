@@ -18,7 +18,6 @@ mod sentinel;
 mod server;
 mod slurm;
 mod spawn;
-mod warning;
 pub mod watch;
 
 pub use client::Client;
@@ -27,4 +26,3 @@ pub use mapping::Mapping;
 pub use printable::{printable, printable_message};
 pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
 pub use spawn::{Spawn, SpawnCommand};
-pub use warning::{OutageWarning, PairWarning, RANKS_PLACEHOLDER, unmerged_warning};

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
+use weft_diagnostic::Warning;
 
 use crate::line::{self, Line, escape};
 use crate::mapping;
@@ -53,7 +54,7 @@ pub enum Question {
         code: i32,
         message: String,
     },
-    Warning(String),
+    Warning(Warning),
     Path {
         peer: u32,
         transport: String,
@@ -289,7 +290,7 @@ fn question(command: &str, line: &Line) -> Option<Question> {
         }
         "unpublish_name" => Question::Unpublish { service: service()? },
         "lookup_name" => Question::Lookup { service: service()? },
-        "weft_warn" => Question::Warning(line.text("text")?),
+        "weft_warn" => Question::Warning(serde_json::from_str(&line.text("warning")?).ok()?),
         "weft_path" => Question::Path {
             peer: line.number("peer")?,
             transport: line.text("transport")?,

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weft_diagnostic::Warning;
 
 /// The most bytes in one [`Report`] or [`Timeline`].
 pub const LARGEST_PACKET: usize = 1 << 16;
@@ -27,7 +28,7 @@ pub enum Report {
     Condition(u64, Condition),
     Profile(Profile),
     /// These two are from a rank that waits in the last fence, and so cannot use PMI.
-    Warning(String),
+    Warning(Warning),
     Abort(String),
 }
 

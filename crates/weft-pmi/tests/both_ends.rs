@@ -96,17 +96,15 @@ fn texts_and_arguments_arrive_unchanged() {
         hosts: Some("a:2,b".to_owned()),
     };
     let spawn = Spawn { commands: vec![command; 2], environment: vec![("A".into(), "1 2".into())] };
+    let warning = weft_diagnostic::Warning::NoRdma("x = \"100%\"".into());
     let (questions, phase) = serve(|mut client| {
-        client.warn("x = 100%");
-        client.warn("x = 100%");
+        client.warn(&warning);
+        client.warn(&warning);
         assert_eq!(client.spawn(&spawn).unwrap_err().to_string(), "no room");
         client.abort(-3, "two\nlines");
     });
     let abort = Question::Abort { code: -3, message: "two\nlines".to_owned() };
-    assert_eq!(
-        questions,
-        [Question::Warning("x = 100%".to_owned()), Question::Spawn(spawn), abort]
-    );
+    assert_eq!(questions, [Question::Warning(warning), Question::Spawn(spawn), abort]);
     assert_eq!(phase, Phase::Aborted);
 }
 

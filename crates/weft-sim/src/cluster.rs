@@ -7,12 +7,12 @@ use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
 use weft_core::engine::{Engine, Notice};
-use weft_pmi::{OutageWarning, PairWarning};
+use weft_diagnostic::{Cause, Scope};
 use weft_settings::Settings;
-use weft_transport::link::Failure;
+use weft_transport::link::LinkFailure;
 use weft_transport::net::{Endpoint, Reach, Set};
 use weft_transport::rdma::Rdma;
-use weft_transport::{Peer, Peers};
+use weft_transport::{Fault, Peer, Peers};
 
 pub use crate::node::Node;
 use crate::node::identity;
@@ -42,10 +42,10 @@ pub struct Cluster {
     /// What the user is shown: each text once, as by the launcher.
     pub warnings: Vec<String>,
     /// The warnings about pairs of hosts, by the cause under which the launcher would merge them.
-    pub causes: BTreeMap<String, Vec<String>>,
+    pub causes: BTreeMap<Cause, Vec<String>>,
     /// Each report that an outage begins or ends, with its time and its host.
     pub outages: Vec<(Duration, usize, String)>,
-    pub faults: Vec<String>,
+    pub faults: Vec<Fault>,
     start: Instant,
 }
 
@@ -69,7 +69,7 @@ impl Cluster {
             let remote_pairs = (neighbours * (size - neighbours)) as u64;
             let link = match settings.general.transports.rdma {
                 true => Rdma::with_verbs(seat.clone(), settings, remote_pairs),
-                false => Err(Failure::new("WEFT_TRANSPORTS leaves it out", false)),
+                false => Err(LinkFailure::new("WEFT_TRANSPORTS leaves it out", false)),
             };
             let (os, me) = (Box::new(seat.clone()), identity(seat.rank));
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
@@ -151,20 +151,20 @@ impl Cluster {
             next = next.min(rank.next_service);
             for notice in rank.engine.notices().drain(..) {
                 match notice {
-                    Notice::Warning(ref text) if let Some(outage) = OutageWarning::parse(text) => {
-                        self.outages.push((self.now, seat.host, outage.text.to_owned()));
-                    }
-                    Notice::Warning(text) => {
-                        let pair = PairWarning::parse(&text);
-                        let text = pair.map_or(&*text, |pair| pair.text).to_owned();
-                        if !self.warnings.contains(&text) {
-                            if let Some(PairWarning { cause, .. }) = pair {
-                                self.causes.entry(cause.to_owned()).or_default().push(text.clone());
+                    Notice::Warning(warning) => {
+                        let text = warning.explain("some ranks").to_string();
+                        match warning.scope() {
+                            Scope::Outage { .. } => self.outages.push((self.now, seat.host, text)),
+                            _ if self.warnings.contains(&text) => {}
+                            scope => {
+                                if let Scope::HostPair { cause, .. } = scope {
+                                    self.causes.entry(cause).or_default().push(text.clone());
+                                }
+                                self.warnings.push(text);
                             }
-                            self.warnings.push(text);
                         }
                     }
-                    Notice::Fault(fault) => self.faults.push(fault.0),
+                    Notice::Fault(fault) => self.faults.push(fault),
                 }
             }
         }

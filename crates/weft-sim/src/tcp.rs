@@ -48,7 +48,7 @@ pub struct Sockets {
     /// By rank and end, and whether room for output is wanted.
     pub watched: BTreeMap<(usize, usize), (Set, Key, bool)>,
     /// By rank.
-    pub alarms: BTreeMap<usize, Duration>,
+    pub timers: BTreeMap<usize, Duration>,
     /// The names that processes hold, by host.
     pub reserved: BTreeSet<(usize, u64)>,
 }
@@ -76,7 +76,13 @@ impl Sockets {
         index
     }
 
-    pub fn dial(&mut self, site: &mut Site, hosts: [usize; 2], network: usize, port: u16) -> usize {
+    pub fn connect(
+        &mut self,
+        site: &mut Site,
+        hosts: [usize; 2],
+        network: usize,
+        port: u16,
+    ) -> usize {
         let state = State::Dialling(port, site.arrival(), FIRST_RETRY);
         let index = self.add(state, hosts, network, &mut site.dice);
         self.active.insert(index);
@@ -103,7 +109,7 @@ impl Sockets {
     }
 
     pub fn run(&mut self, site: &mut Site) -> Option<Duration> {
-        let mut next = self.alarms.values().copied().filter(|&at| at > site.now).min();
+        let mut next = self.timers.values().copied().filter(|&at| at > site.now).min();
         let mut from = 0;
         while let Some(&index) = self.active.range(from..).next() {
             next = [next, self.run_end(site, index)].into_iter().flatten().min();
@@ -242,14 +248,14 @@ impl Sockets {
                 }
             }
         };
-        let rings = set == Set::Control && self.alarms.get(&rank).is_some_and(|&at| at <= now);
+        let rings = set == Set::Control && self.timers.get(&rank).is_some_and(|&at| at <= now);
         self.watched
             .range((rank, 0)..(rank + 1, 0))
             .filter(move |&(&(_, index), &(within, _, output))| {
                 within == set && is_ready(index, output)
             })
             .map(|(_, &(_, key, _))| key)
-            .chain(rings.then_some(Key::Alarm))
+            .chain(rings.then_some(Key::Timer))
     }
 
     pub fn close_all(&mut self, site: &mut Site, rank: usize) {

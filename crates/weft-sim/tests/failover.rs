@@ -236,7 +236,10 @@ fn a_host_with_no_port_up_is_mentioned_once_and_takes_tcp_until_one_is() {
         assert_eq!(stripes(&mut job), [LARGE as u64]);
         let lines = job.finish();
         let [lost, found] = &lines[..] else { panic!("{lines:#?}") };
-        assert!(lost.starts_with("TCP, not RDMA, is used by {ranks}: no port is usable"), "{lost}");
+        assert!(
+            lost.starts_with("TCP, not RDMA, is used by some ranks: no port is usable"),
+            "{lost}"
+        );
         assert!(found.starts_with("RDMA from node0 card0") && found.ends_with("is now in use"));
     }
 }

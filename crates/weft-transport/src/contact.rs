@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::fault::ContactError;
 use crate::peer::ProcessName;
-use crate::post::Fault;
 use crate::shm;
 
 /// Changes with every change to a wire format, so that unlike builds refuse each other.
@@ -13,7 +13,7 @@ const PROTOCOL: u32 = 4;
 /// The fixed part of a contact. The network address follows it, if the process has one.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Card {
+pub struct ContactHeader {
     protocol: u32,
     has_shm: u32,
     pub name: ProcessName,
@@ -22,7 +22,7 @@ pub struct Card {
     shm: shm::Address,
 }
 
-impl Card {
+impl ContactHeader {
     pub fn new(name: ProcessName, host: u64, secret: [u8; 32], shm: Option<shm::Address>) -> Self {
         let has_shm = shm.is_some().into();
         let shm = shm.unwrap_or_else(zerocopy::FromZeros::new_zeroed);
@@ -30,17 +30,11 @@ impl Card {
     }
 
     /// Splits a contact into its card and its network address.
-    pub fn parse(contact: &[u8]) -> Result<(Self, &[u8]), Fault> {
+    pub fn parse(contact: &[u8]) -> Result<(Self, &[u8]), ContactError> {
         Self::read_from_prefix(contact)
             .ok()
-            .filter(|(card, _)| card.protocol == PROTOCOL)
-            .ok_or_else(|| {
-                Fault(
-                    "a peer runs a version of Weft that this one cannot talk to\n  \
-                 fix      install the same version on every host"
-                        .to_owned(),
-                )
-            })
+            .filter(|(header, _)| header.protocol == PROTOCOL)
+            .ok_or(ContactError::Version)
     }
 
     pub fn shm(&self) -> Option<shm::Address> {

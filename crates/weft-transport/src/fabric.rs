@@ -5,13 +5,15 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use foldhash::HashMap;
+use weft_diagnostic::RankOnHost;
 use weft_settings::Settings;
 use zerocopy::IntoBytes;
 
-use crate::contact::{Card, host_id};
+use crate::contact::{ContactHeader, host_id};
+use crate::fault::{ContactError, Evidence, Fault};
 use crate::net::{Network, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Access, Capabilities, Fault, Path, Post, RemoteKey, Sink, Token, Way};
+use crate::post::{Access, Capabilities, Path, Post, RemoteKey, Sink, Token, Way};
 use crate::random::random;
 use crate::shm::{self, LinkId, Shm};
 use crate::tiny::Tiny;
@@ -43,7 +45,7 @@ pub struct Fabric {
     /// By peer, up to the highest one spoken to.
     routes: Vec<Route>,
     peers: Peers,
-    card: Card,
+    header: ContactHeader,
     /// Contacts that came in messages and not from the directory.
     met: HashMap<Peer, Vec<u8>>,
     directory: Directory,
@@ -77,7 +79,7 @@ impl Fabric {
         let neighbours = if shm.is_some() { place.local_ranks } else { 1 };
         let others = place.job_size.saturating_sub(neighbours);
         let mut fabric = Self {
-            card: Card::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
+            header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
             shm,
             network: None,
             routes: Vec::new(),
@@ -101,7 +103,7 @@ impl Fabric {
     pub fn open_network(&mut self, reach: Reach) -> Result<(), Fault> {
         let allowed = self.settings.general.transports;
         if self.network.is_none() && (allowed.tcp || allowed.rdma) {
-            let Card { name, secret, .. } = self.card;
+            let ContactHeader { name, secret, .. } = self.header;
             let network = Network::open(name, secret, &self.settings, reach, self.remote_pairs)?;
             self.network = Some(Box::new(network));
         }
@@ -110,7 +112,7 @@ impl Fabric {
 
     /// Equal in processes that can share memory.
     pub fn host_id(&self) -> u64 {
-        self.card.host
+        self.header.host
     }
 
     pub fn name_of(&self, peer: Peer) -> ProcessName {
@@ -119,22 +121,21 @@ impl Fabric {
 
     /// What lets another process reach `peer`, which may be this process. It holds secrets.
     pub fn contact(&mut self, peer: Peer) -> Result<Vec<u8>, Fault> {
-        if self.peers.name(peer) == self.card.name {
+        if self.peers.name(peer) == self.header.name {
             let address = self.network.as_ref().map(|network| network.address());
-            return Ok([self.card.as_bytes(), &address.unwrap_or_default()].concat());
+            return Ok([self.header.as_bytes(), &address.unwrap_or_default()].concat());
         }
         match self.met.get(&peer) {
             Some(contact) => Ok(contact.clone()),
             None if peer.0 < self.peers.job_size() => (self.directory)(peer.0),
-            None => Err(Fault("no address is known for a process of another job".to_owned())),
+            None => Err(ContactError::NeverMet.into()),
         }
     }
 
     /// Learns of a process from its [`Self::contact`].
     pub fn meet(&mut self, contact: &[u8]) -> Result<Peer, Fault> {
-        let name = Card::parse(contact)?.0.name;
-        let peer = (self.peers.intern(name))
-            .ok_or_else(|| Fault(format!("this job has no rank {}", name.rank)))?;
+        let name = ContactHeader::parse(contact)?.0.name;
+        let peer = (self.peers.intern(name)).ok_or(ContactError::NoSuchRank(name.rank))?;
         // A contact made before its owner opened the network must not replace a later one.
         let known = self.met.entry(peer).or_default();
         if contact.len() > known.len() {
@@ -214,40 +215,30 @@ impl Fabric {
             return Ok(Route::Network);
         }
         let contact = self.contact(peer)?;
-        let (card, address) = Card::parse(&contact)?;
+        let (header, address) = ContactHeader::parse(&contact)?;
         if let (Some(shm), Some(door), true) =
-            (&mut self.shm, card.shm(), card.host == self.card.host)
+            (&mut self.shm, header.shm(), header.host == self.header.host)
         {
             return Ok(Route::Shm(shm.introduce(peer, door)));
         }
         match &mut self.network {
             Some(network) if !address.is_empty() => {
-                network.introduce(peer, card.name, card.secret, address)?;
+                network.introduce(peer, header.name, header.secret, address)?;
                 Ok(Route::Network)
             }
-            _ => Err(self.no_route(card.name)),
+            _ => Err(self.no_route(peer, header.name)),
         }
     }
 
-    fn no_route(&self, to: ProcessName) -> Fault {
+    fn no_route(&self, peer: Peer, name: ProcessName) -> Fault {
         let allowed = self.settings.general.transports;
-        let (cause, fix) = if allowed.tcp || allowed.rdma {
-            (
-                "they cannot share memory, and one of them does not listen on the network",
-                "give every rank the same WEFT_TRANSPORTS, and the ranks of a host one network namespace",
-            )
-        } else {
-            (
-                "they are on different hosts, and WEFT_TRANSPORTS allows only shm",
-                "unset WEFT_TRANSPORTS, or add rdma or tcp to it",
-            )
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let evidence = Evidence::NoTransport {
+            me: RankOnHost { rank: self.header.name.rank, host },
+            rank: name.rank,
+            allows_network: allowed.tcp || allowed.rdma,
         };
-        Fault(format!(
-            "rank {} on {} cannot reach rank {}\n  cause    {cause}\n  fix      {fix}",
-            self.card.name.rank,
-            rustix::system::uname().nodename().to_string_lossy(),
-            to.rank,
-        ))
+        Fault::Unreachable { peer, evidence: evidence.into() }
     }
 
     /// Accepts connections, and runs timers. Due whenever a control descriptor is readable, and

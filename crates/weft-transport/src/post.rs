@@ -1,7 +1,9 @@
 //! What every transport takes and reports.
 
+use weft_diagnostic::Warning;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::fault::Fault;
 use crate::peer::Peer;
 
 /// A transport's answer to a frame.
@@ -54,11 +56,6 @@ pub struct RemoteKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u32);
 
-/// Why the job cannot go on, in words for the user: what happened, where, and the fix.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Fault(pub String);
-
 impl Fault {
     #[cold]
     #[inline(never)]
@@ -93,9 +90,8 @@ pub trait Sink {
     /// part of it may have been moved, and the caller moves the data in frames instead.
     fn transfer_ended(&mut self, token: Token, succeeded: bool);
 
-    /// The job goes on, but worse than the user would expect. Equal texts are shown once.
-    fn warning(&mut self, text: String);
+    fn warning(&mut self, warning: Warning);
 
-    /// Delivery has become impossible.
+    /// Delivery has become impossible, to one peer or to all.
     fn fault(&mut self, fault: Fault);
 }

@@ -15,8 +15,8 @@ pub mod inventory;
 pub use error::{Error, Result};
 pub use memlock::raise_memlock_limit;
 pub use seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Monitor, Operation, PortLimits,
-    QueuePairSizes, ReadDepths, Receive, Route, SendRequest, Status, Verbs,
+    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Monitor, Operation,
+    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, SendRequest, Status, Verbs,
 };
 pub use sysfs::{Subnet, Sysfs};
 pub use system::{System, fork_is_safe};

@@ -21,7 +21,7 @@ pub trait Verbs: Send {
     fn open(&mut self, name: &str, address: &Address) -> Result<Self::Device>;
 
     /// Like `open`, for an InfiniBand or RoCE device that is to make calls as well.
-    fn open_for_calls(&mut self, name: &str, address: &Address) -> Result<Self::Device> {
+    fn open_for_cm(&mut self, name: &str, address: &Address) -> Result<Self::Device> {
         self.open(name, address)
     }
 
@@ -104,38 +104,38 @@ pub trait Device: Send {
     /// InfiniBand and RoCE: makes a bound queue pair ready to send. On RoCE the kernel must find the
     /// peer's MAC address. If that takes long, this fails with `EINPROGRESS`, and
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
-    fn connect(&self, pair: &mut Self::QueuePair, route: &Route) -> Result<()>;
+    fn connect(&self, pair: &mut Self::QueuePair, route: &PathAttributes) -> Result<()>;
 
     /// The IP address at which the port with `address` makes and takes calls.
-    fn call_address(&self, address: &Address) -> Result<IpAddr> {
+    fn cm_address(&self, address: &Address) -> Result<IpAddr> {
         Ok(address.ip())
     }
 
-    /// InfiniBand and RoCE: lets a bound queue pair use `expect_call` or `call` in place of
+    /// InfiniBand and RoCE: lets a bound queue pair use `cm_listen` or `call` in place of
     /// `connect`. The call then decides the peer's address and the packet numbers.
-    fn prepare_call(&self, _pair: &mut Self::QueuePair, _route: &Route) {}
+    fn cm_prepare(&self, _pair: &mut Self::QueuePair, _route: &PathAttributes) {}
 
-    /// Waits for one connection that shows `proof`, and returns the port that it is to dial.
+    /// Waits for one connection that shows `private_data`, and returns the port that it is to dial.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     ///
     /// An IP address keeps the port that it was first given; 0 lets the kernel choose. One that is
     /// taken gives `EADDRINUSE`.
-    fn expect_call(
+    fn cm_listen(
         &self,
         pair: &mut Self::QueuePair,
         at: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<u16>;
 
-    /// The other end of `expect_call`, with the same events. This end must send first.
-    fn call(
+    /// The other end of `cm_listen`, with the same events. This end must send first.
+    fn cm_connect(
         &self,
         pair: &mut Self::QueuePair,
         from: IpAddr,
         to: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<()>;
@@ -192,7 +192,7 @@ pub struct PortLimits {
     pub mtu: u32,
     /// The most bytes in one request.
     pub message_bytes: u32,
-    pub needs_route_header: bool,
+    pub needs_grh: bool,
     /// What the administrator has set for all of the port's RoCE traffic.
     pub traffic_class: Option<u8>,
 }
@@ -244,16 +244,16 @@ pub struct Keys {
 
 /// The way to a peer's queue pair on InfiniBand or RoCE.
 #[derive(Clone, Copy, Debug)]
-pub struct Route {
+pub struct PathAttributes {
     pub port: u8,
     pub remote_lid: u16,
     pub remote_number: u32,
     /// The index of our GID and the peer's GID, if packets carry a global route header.
-    pub route_header: Option<(u8, Ipv6Addr)>,
+    pub grh: Option<(u8, Ipv6Addr)>,
     /// A power of two from 256 to 4096.
     pub mtu: u32,
-    pub first_packet_out: u32,
-    pub first_packet_in: u32,
+    pub send_psn: u32,
+    pub receive_psn: u32,
     pub depths: ReadDepths,
     pub service_level: u8,
     pub traffic_class: u8,

@@ -91,11 +91,11 @@ fn a_spawn_reaches_a_new_host_or_fails_as_a_whole() {
 
 #[test]
 fn equal_warnings_and_paths_are_shown_once() {
-    let text = "init; tell weft_warn text=slow%20link
-        tell weft_path peer=$((PMI_RANK < 2 ? 2 : 0)) transport=rdma detail=$ON_HOST%20port; ask finalize";
+    let text = r#"init; tell weft_warn 'warning={"FileCallFailed":{"error":"no%20room"}}'
+        tell weft_path peer=$((PMI_RANK < 2 ? 2 : 0)) transport=rdma detail=$ON_HOST%20port; ask finalize"#;
     let outcome = run(&mut script("--report --bind-to none -host a.test:2,b.test", text));
     let expected = [
-        "warning: slow link",
+        "warning: an MPI-IO call failed: no room",
         "from    to      transport  device",
         "a.test  b.test  rdma       a.test port",
         "b.test  a.test  rdma       b.test port",
@@ -118,10 +118,13 @@ fn a_host_that_fails_is_named_with_the_evidence() {
 
 #[test]
 fn a_warning_about_its_senders_names_them_all_once() {
-    let text =
-        "init; [ $PMI_RANK = 1 ] || tell weft_warn text=%7branks%7d%20are%20slow; ask finalize";
+    let text = r#"init; [ $PMI_RANK = 1 ] || tell weft_warn 'warning={"NoRdma":{"summary":"why","details":[]}}'
+        ask finalize"#;
     let outcome = run(&mut script("-host a.test:2,b.test:2", text));
-    assert_eq!(outcome.stderr, "warning: 3 of 4 ranks (0 on a.test; 2-3 on b.test) are slow\n");
+    assert_eq!(
+        outcome.stderr,
+        "warning: TCP, not RDMA, is used by 3 of 4 ranks (0 on a.test; 2-3 on b.test): why\n"
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! The receive exists only for the length of one poll, and ranks behind every posted one. So other
 //! threads never meet it, and it can be posted at any later time.
 
-use weft_transport::{Fault, Peer, Sink, Token, Transport, copy_bytes};
+use weft_transport::{Fault, Peer, Sink, Token, Transport, Warning, copy_bytes};
 use zerocopy::FromBytes;
 
 use super::Engine;
@@ -79,8 +79,8 @@ impl Sink for Direct<'_> {
         self.state.transfer_ended(token, succeeded);
     }
 
-    fn warning(&mut self, text: String) {
-        self.state.warning(text);
+    fn warning(&mut self, warning: Warning) {
+        self.state.warning(warning);
     }
 
     fn fault(&mut self, fault: Fault) {

@@ -1,7 +1,7 @@
 //! Acts on the frames that a poll finds. Every length and request in them is checked first.
 
 use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, RemoteKey, Sink, Token};
+use weft_transport::{Fault, Peer, RemoteKey, Sink, Token, Warning};
 use zerocopy::FromBytes;
 
 use super::message::{Envelope, Status};
@@ -45,8 +45,8 @@ impl Sink for State {
         self.complete(request);
     }
 
-    fn warning(&mut self, text: String) {
-        self.notices.push(Notice::Warning(text));
+    fn warning(&mut self, warning: Warning) {
+        self.notices.push(Notice::Warning(warning));
     }
 
     fn fault(&mut self, fault: Fault) {
@@ -57,10 +57,7 @@ impl Sink for State {
 impl State {
     #[cold]
     fn reject(&mut self, from: Peer, kind: u8, len: usize) {
-        let (me, from) = (self.me.0, from.0);
-        self.fault(Fault(format!(
-            "rank {me} got a frame from rank {from} that breaks the protocol (kind {kind}, {len} bytes)"
-        )));
+        self.fault(Fault::BadFrame { peer: from, me: self.me, kind, len });
     }
 
     #[inline(always)]

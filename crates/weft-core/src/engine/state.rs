@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, RemoteKey};
+use weft_transport::{Fault, Peer, RemoteKey, Warning};
 
 use super::flow_control::{ENVELOPE_COST, Flow, Held, most_offers};
 use super::foreign::Foreign;
@@ -104,7 +104,7 @@ pub enum Deferred {
 
 /// Something that the user has to hear of.
 pub enum Notice {
-    Warning(String),
+    Warning(Warning),
     Fault(Fault),
 }
 

@@ -157,10 +157,9 @@ impl File {
             if direction == Direction::Write
                 && matches!(class, ErrorClass::Conversion | ErrorClass::NoMem)
             {
-                self.team.process().warn(&format!(
-                    "an MPI-IO call wrote nothing, because it could not convert the data to the \
-                     file's representation: {meaning}"
-                ));
+                self.team
+                    .process()
+                    .warn(&crate::Warning::FileConversionFailed { error: meaning.to_owned() });
             }
         })
     }

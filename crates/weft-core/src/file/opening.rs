@@ -16,7 +16,8 @@ use crate::{ErrorClass, Result, error};
 pub(super) fn reported<T>(team: &Team, agreed: Result<T>) -> Result<T> {
     agreed.inspect_err(|refusal| {
         if team.rank() == 0 {
-            team.process().warn(&format!("an MPI-IO call failed: {}", refusal.message()));
+            team.process()
+                .warn(&crate::Warning::FileCallFailed { error: refusal.message().to_owned() });
         }
     })
 }
@@ -43,11 +44,10 @@ pub(super) async fn open_collectively(
         let flags = exclusive | striping.map_or(0, |_| DELAY_LAYOUT);
         let storage = open(mode.create.then_some(Creation { permissions, flags }))?;
         if let Some(Err(cause)) = striping.map(|striping| striping.apply(&storage)) {
-            team.process().warn(&format!(
-                "Lustre at {:?} refused the hints striping_unit and striping_factor: {cause}\n  \
-                 fix  make striping_unit a multiple of 65536, and try both with `lfs setstripe`",
-                mount_point(storage.path())
-            ));
+            team.process().warn(&crate::Warning::StripingRefused {
+                mount_point: mount_point(storage.path()).display().to_string(),
+                error: cause.to_string(),
+            });
         }
         Ok(storage)
     });

@@ -95,11 +95,8 @@ fn failure(verb: &str, path: &Path, cause: io::Error) -> Error {
 /// A file's errors return by default, and many programs never look. The text names no file, rank
 /// or call, so that the launcher shows it once however many of them meet the same fault.
 fn warn_of_loss(process: &Process, path: &Path, cause: &io::Error) {
-    process.warn(&format!(
-        "MPI-IO could not store data on the file system at {:?}: {cause}\n  \
-         effect  a file there is incomplete, unless the program acts on the error code",
-        mount_point(path)
-    ));
+    let mount_point = mount_point(path).display().to_string();
+    process.warn(&crate::Warning::FileDataLost { mount_point, error: cause.to_string() });
 }
 
 fn no_bypass(cause: &io::Error) -> io::Error {

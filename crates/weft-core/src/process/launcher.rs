@@ -1,6 +1,6 @@
 //! What a process tells its launcher, or the terminal if it has none.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PTracer, getppid, set_ptracer};
-use weft_pmi::{Client, PmiError, RANKS_PLACEHOLDER, printable_message, unmerged_warning};
-use weft_transport::{Fault, Path};
+use weft_pmi::{Client, PmiError, printable_message};
+use weft_transport::{ContactError, Fault, Path, Warning};
 
 use crate::mutex::lock;
 
@@ -26,7 +26,7 @@ pub struct Launcher {
     signature: Option<String>,
     is_grace_period: AtomicBool,
     /// The warnings that this process has printed itself.
-    printed: Mutex<HashSet<String>>,
+    printed: Mutex<BTreeSet<Warning>>,
 }
 
 const OVERSUBSCRIBED_KEY: &str = "weft-oversubscribed";
@@ -98,8 +98,9 @@ impl Launcher {
     }
 
     pub(super) fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {
-        let failed =
-            |why: &dyn std::fmt::Display| Fault(format!("cannot look up rank {rank}: {why}"));
+        let failed = |why: &dyn std::fmt::Display| {
+            Fault::from(ContactError::Lookup { rank, error: why.to_string() })
+        };
         let mut client = self.client().ok_or_else(|| failed(&"there is no launcher"))?;
         client.get(rank, &contact_key(rank)).map_err(|error| failed(&error))
     }
@@ -117,16 +118,13 @@ impl Launcher {
         client.finalize()
     }
 
-    pub fn warn(&self, text: &str) {
-        let text = match &self.signature {
-            Some(who) if text.contains(RANKS_PLACEHOLDER) => unmerged_warning(text, who),
-            Some(who) => format!("{who}: {}", unmerged_warning(text, who)),
-            None => text.to_owned(),
-        };
+    pub fn warn(&self, warning: &Warning) {
+        let unmerged = self.signature.as_ref().map(|who| warning.unmerged(who));
+        let warning = unmerged.as_ref().unwrap_or(warning);
         match self.free_client() {
-            Some(mut client) => client.warn(&text),
-            None if !lock(&self.printed).insert(text.clone()) => {}
-            None => print("warning", &unmerged_warning(&text, "this rank")),
+            Some(mut client) => client.warn(warning),
+            None if !lock(&self.printed).insert(warning.clone()) => {}
+            None => print("warning", &warning.explain("this rank").to_string()),
         }
     }
 

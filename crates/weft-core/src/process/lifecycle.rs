@@ -86,7 +86,7 @@ impl Process {
         let mut fabric = match Fabric::open(&place, &settings, directory) {
             // The other ranks wait for this one, and most will have the same fault. The launcher
             // shows only the first.
-            Err(fault) if size > 1 => launcher.abort(1, &fault.0),
+            Err(fault) if size > 1 => launcher.abort(1, &fault.to_string()),
             opened => opened.map_err(failure)?,
         };
         // Containers may show ranks different counts, so the first rank's holds for all.

@@ -98,8 +98,8 @@ impl Process {
     }
 
     /// Reports something that does not end the job, once for all ranks that say the same.
-    pub fn warn(&self, text: &str) {
-        self.launcher.warn(text);
+    pub fn warn(&self, warning: &crate::Warning) {
+        self.launcher.warn(warning);
     }
 
     /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
-use weft_pmi::OutageWarning;
+use weft_diagnostic::Scope;
 use weft_pmi::watch::Report;
 use weft_transport::Peer;
 
@@ -211,16 +211,16 @@ impl Shared {
         for notice in notices.drain(..) {
             match (notice, watch) {
                 // Peers that close first look like paths that fail. Only an outage is news now.
-                (Notice::Warning(text), _)
-                    if is_finalizing && OutageWarning::parse(&text).is_none() => {}
-                (Notice::Warning(text), Some(watch)) => watch.report(&Report::Warning(text)),
-                (Notice::Warning(text), None) => self.launcher.warn(&text),
+                (Notice::Warning(warning), _)
+                    if is_finalizing && !matches!(warning.scope(), Scope::Outage { .. }) => {}
+                (Notice::Warning(warning), Some(watch)) => watch.report(&Report::Warning(warning)),
+                (Notice::Warning(warning), None) => self.launcher.warn(&warning),
                 (Notice::Fault(fault), Some(watch)) => {
-                    watch.report(&Report::Abort(fault.0));
+                    watch.report(&Report::Abort(fault.to_string()));
                     // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
                     unsafe { libc::_exit(1) }
                 }
-                (Notice::Fault(fault), None) => self.launcher.abort(1, &fault.0),
+                (Notice::Fault(fault), None) => self.launcher.abort(1, &fault.to_string()),
             }
         }
     }

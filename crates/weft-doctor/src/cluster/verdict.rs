@@ -42,7 +42,7 @@ fn rank_paths(Report { hosts, pairs, .. }: &mut Report) {
             format!("{} {from} to {} {to}, {}", ends[0].name, ends[1].name, from.address.protocol)
         };
         pair.candidates = ranking.candidates.iter().map(describe).collect();
-        pair.rejections = ranking.rejections;
+        pair.rejections = ranking.rejections.iter().map(ToString::to_string).collect();
     }
 }
 

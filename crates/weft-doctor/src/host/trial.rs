@@ -76,7 +76,7 @@ pub fn run(
             lid: limits.lid,
             mtu: limits.mtu,
             message_bytes: limits.message_bytes,
-            needs_route_header: limits.needs_route_header,
+            needs_route_header: limits.needs_grh,
         })
     };
     let limits = device.limits();

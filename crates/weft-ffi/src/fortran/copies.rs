@@ -148,11 +148,7 @@ fn warn_of_stripped(file: &PathBuf) {
     static WARNED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let mut warned = WARNED.lock().unwrap();
     if let Some(process) = crate::runtime::started().filter(|_| !warned.contains(file)) {
-        process.warn(&format!(
-            "MPI_IN_PLACE and its kin would not be recognised in calls from {file:?}\n  \
-             cause    it exports none of MPI's common blocks, and has no symbol table\n  \
-             fix      do not strip it, or export the blocks in its version script"
-        ));
+        process.warn(&weft_core::Warning::StrippedFortran { file: file.display().to_string() });
         warned.push(file.clone());
     }
 }

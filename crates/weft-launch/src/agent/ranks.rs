@@ -253,7 +253,7 @@ impl Ranks {
         self.notices.extend(watch::decode(packet).map(|report| match report {
             Report::Condition(number, condition) => Notice::Condition(id, number, Some(condition)),
             Report::Profile(profile) => Notice::Profile(id, profile),
-            Report::Warning(text) => Notice::Question(id, Question::Warning(text)),
+            Report::Warning(warning) => Notice::Question(id, Question::Warning(warning)),
             Report::Abort(message) => Notice::Question(id, Question::Abort { code: 1, message }),
         }));
     }

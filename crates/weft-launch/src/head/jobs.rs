@@ -210,8 +210,8 @@ impl<'a> Jobs<'a> {
             Question::Abort { code, message } => {
                 self.fail(Failure::from_abort(&self.who(id), code, &message))
             }
-            Question::Warning(text) => {
-                let line = self.warnings.add(text, id, host, self.jobs[&id.job].hosts.len());
+            Question::Warning(warning) => {
+                let line = self.warnings.add(warning, id, host, self.jobs[&id.job].hosts.len());
                 self.actions.extend(line.map(Action::Say));
             }
             Question::Path { peer, transport, detail } => {

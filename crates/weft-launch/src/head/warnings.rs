@@ -3,10 +3,10 @@
 mod outage;
 mod pairs;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use weft_pmi::{OutageWarning, PairWarning, RANKS_PLACEHOLDER};
+use weft_diagnostic::{Explanation, Scope, Warning};
 
 pub(super) use self::outage::Outage;
 use self::pairs::Pairs;
@@ -26,8 +26,8 @@ struct Gathering {
 
 #[derive(Default)]
 pub(super) struct Warnings {
-    shown: HashSet<String>,
-    gatherings: BTreeMap<(JobId, String), Gathering>,
+    shown: BTreeSet<Warning>,
+    gatherings: BTreeMap<(JobId, Warning), Gathering>,
     pairs: Pairs,
     pub outage: Outage,
 }
@@ -36,31 +36,31 @@ impl Warnings {
     /// Returns the lines to show now, if there are any.
     pub fn add(
         &mut self,
-        text: String,
+        warning: Warning,
         from: RankId,
         host: HostId,
         job_size: usize,
     ) -> Option<String> {
-        if let Some(OutageWarning { text, begins }) = OutageWarning::parse(&text) {
-            self.outage.handle_report(from, begins.then_some(text), Instant::now());
-            return None;
+        let now = Instant::now();
+        match warning.scope() {
+            Scope::Outage { begins } => {
+                self.outage.handle_report(from, begins.then_some(warning), now)
+            }
+            Scope::HostPair { hosts, cause } => self.pairs.add(warning, hosts, cause, now),
+            Scope::Job if !self.shown.insert(warning.clone()) => {}
+            Scope::Job | Scope::Unmerged => {
+                // That a port is back must not come before the news that it was lost.
+                let all = self.pairs.take_due(None).into_iter().chain([warning.explain("")]);
+                return Some(all.map(line).collect::<Vec<_>>().join("\n"));
+            }
+            Scope::Senders => {
+                let due = now + QUIET;
+                let new = Gathering { senders: BTreeMap::new(), job_size, due };
+                let gathering = self.gatherings.entry((from.job, warning)).or_insert(new);
+                gathering.senders.entry(host).or_default().insert(from.rank as usize);
+                gathering.due = due;
+            }
         }
-        if let Some(warning) = PairWarning::parse(&text) {
-            self.pairs.add(warning, Instant::now());
-            return None;
-        }
-        if !text.contains(RANKS_PLACEHOLDER) {
-            // That a port is back must not come before the news that it was lost.
-            return self.shown.insert(text.clone()).then(|| {
-                let earlier = self.pairs.take_due(None).into_iter();
-                earlier.chain([text]).map(|text| line(&text)).collect::<Vec<_>>().join("\n")
-            });
-        }
-        let due = Instant::now() + QUIET;
-        let new = Gathering { senders: BTreeMap::new(), job_size, due };
-        let gathering = self.gatherings.entry((from.job, text)).or_insert(new);
-        gathering.senders.entry(host).or_default().insert(from.rank as usize);
-        gathering.due = due;
         None
     }
 
@@ -73,10 +73,10 @@ impl Warnings {
     pub fn take_due(&mut self, time: Option<Instant>, roster: &Roster) -> Vec<String> {
         let due =
             self.gatherings.extract_if(.., |_, held| time.is_none_or(|time| held.due <= time));
-        due.map(|((_, text), held)| text.replace(RANKS_PLACEHOLDER, &held.describe(roster)))
+        due.map(|((_, warning), held)| warning.explain(&held.describe(roster)))
             .chain(self.pairs.take_due(time))
             .chain(self.outage.take_due(time))
-            .map(|text| line(&text))
+            .map(line)
             .collect()
     }
 }
@@ -96,6 +96,6 @@ impl Gathering {
     }
 }
 
-fn line(text: &str) -> String {
-    format!("warning: {}", text.trim_end())
+fn line(explanation: Explanation) -> String {
+    format!("warning: {}", explanation.to_string().trim_end())
 }

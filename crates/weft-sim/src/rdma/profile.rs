@@ -22,7 +22,7 @@ pub struct Profile {
     /// The members of each port's bond.
     pub links: u8,
     /// Without saying so.
-    pub needs_route_header: bool,
+    pub needs_grh: bool,
     pub memlock: Option<u64>,
     /// A send or write completes when it is posted, ahead of earlier reads, as on Soft-iWARP.
     pub completes_early: bool,
@@ -45,14 +45,14 @@ pub const INFINIBAND: Profile = Profile {
     message_bytes: 1 << 30,
     mtu: 4096,
     links: 1,
-    needs_route_header: false,
+    needs_grh: false,
     memlock: None,
     completes_early: false,
     hides_failures: false,
     has_monitor: true,
     costs: None,
 };
-pub const VIRTUAL_FUNCTION: Profile = Profile { needs_route_header: true, ..INFINIBAND };
+pub const VIRTUAL_FUNCTION: Profile = Profile { needs_grh: true, ..INFINIBAND };
 pub const ROCE: Profile = Profile { protocol: Protocol::RoceV2, ..INFINIBAND };
 pub const SOFT_ROCE: Profile = Profile { hides_failures: true, ..ROCE };
 pub const BOND: Profile = Profile { links: 2, ..ROCE };

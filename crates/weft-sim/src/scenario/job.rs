@@ -66,7 +66,7 @@ impl Job {
     pub fn fault(&mut self) -> String {
         let has_ended = self.run(Duration::from_secs(30), |job| !job.cluster.faults.is_empty());
         assert!(has_ended, "progress: the job ends within 30 s\n{}", self.log());
-        self.cluster.faults[0].clone()
+        self.cluster.faults[0].to_string()
     }
 
     /// Sets all of a host's cables.
@@ -76,7 +76,8 @@ impl Job {
     }
 
     pub fn log(&self) -> String {
-        [&self.cluster.warnings[..], &self.cluster.faults].concat().join("\n")
+        let faults = self.cluster.faults.iter().map(ToString::to_string);
+        Vec::from_iter(self.cluster.warnings.iter().cloned().chain(faults)).join("\n")
     }
 
     /// Finalizes, and checks that nothing was lost, doubled or left behind.
@@ -111,7 +112,7 @@ impl Job {
             self.cluster.ranks[rank] = None;
             self.cluster.round();
         }
-        assert_eq!(self.cluster.faults, [""; 0], "finalizing is no fault");
+        assert!(self.cluster.faults.is_empty(), "finalizing is no fault: {}", self.log());
         warnings
     }
 

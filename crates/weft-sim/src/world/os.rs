@@ -29,18 +29,18 @@ impl Os for Seat {
         keys.extend(world.tcp.ready(world.site.now, self.rank, set));
     }
 
-    fn set_alarm(&mut self, delay: Duration) {
+    fn set_timer(&mut self, delay: Duration) {
         let World { site, tcp, .. } = &mut *self.world();
-        tcp.alarms.entry(self.rank).or_insert(site.now + delay);
+        tcp.timers.entry(self.rank).or_insert(site.now + delay);
     }
 
-    fn clear_alarm(&mut self) {
-        self.world().tcp.alarms.remove(&self.rank);
+    fn clear_timer(&mut self) {
+        self.world().tcp.timers.remove(&self.rank);
     }
 
-    fn ring_bell(&mut self) {}
+    fn ring_doorbell(&mut self) {}
 
-    fn clear_bell(&mut self) {}
+    fn clear_doorbell(&mut self) {}
 
     fn listen(&self, address: SocketAddr) -> io::Result<(Box<dyn Socket>, u16)> {
         if address.is_ipv6() {
@@ -52,7 +52,7 @@ impl Os for Seat {
         Ok((Box::new(Handle(self.clone(), index)), port))
     }
 
-    fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
         let World { site, tcp, .. } = &mut *self.world();
         let (host, network) = match address.ip() {
             IpAddr::V4(ip) if ip.is_loopback() => (self.host, site.rails),
@@ -62,7 +62,7 @@ impl Os for Seat {
         if !site.is_port_up(self.host, network) {
             return Err(ErrorKind::NetworkUnreachable.into());
         }
-        let index = tcp.dial(site, [self.host, host], network, address.port());
+        let index = tcp.connect(site, [self.host, host], network, address.port());
         Ok(Box::new(Handle(self.clone(), index)))
     }
 
@@ -123,7 +123,7 @@ impl Socket for Handle {
         self.0.world().tcp.receive(self.1, into)
     }
 
-    fn shut(&self) {
+    fn shutdown(&self) {
         let World { site, tcp, .. } = &mut *self.0.world();
         tcp.shut(site, self.1);
     }
@@ -147,7 +147,7 @@ impl Drop for Name {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.shut();
+        self.shutdown();
         self.0.world().tcp.watched.remove(&(self.0.rank, self.1));
     }
 }

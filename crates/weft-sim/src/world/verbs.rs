@@ -10,8 +10,9 @@ use weft_verbs::inventory::{
     Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
 };
 use weft_verbs::{
-    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Monitor, Operation, PortLimits,
-    QueuePairSizes, ReadDepths, Receive, Result, Route, SendRequest, Status, Verbs,
+    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Monitor, Operation,
+    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, Result, SendRequest, Status,
+    Verbs,
 };
 
 use super::{Seat, World, never_readable};
@@ -19,7 +20,7 @@ use crate::rdma::costs::{COPY, MONITOR_CHECK, MONITOR_WATCH, Resource};
 use crate::rdma::{Context, Pair, Profile, Registered};
 use crate::site::address_of;
 
-pub struct Card {
+pub struct SimDevice {
     seat: Seat,
     context: usize,
     rail: usize,
@@ -42,7 +43,7 @@ pub struct QueuePair(Seat, u32);
 impl Drop for QueuePair {
     fn drop(&mut self) {
         let world = &mut *self.0.world();
-        hang_up(world, self.1);
+        disconnect(world, self.1);
         let wire = &mut world.rdma;
         wire.active.remove(&self.1);
         let rail = wire.contexts[wire.pairs.remove(&self.1).unwrap().context].rail;
@@ -51,7 +52,7 @@ impl Drop for QueuePair {
 }
 
 /// On iWARP the other end hears of it.
-fn hang_up(World { site, rdma, .. }: &mut World, number: u32) {
+fn disconnect(World { site, rdma, .. }: &mut World, number: u32) {
     let pair = &rdma.pairs[&number];
     let is_iwarp = rdma.profiles[rdma.contexts[pair.context].host].protocol == Protocol::Iwarp;
     if let Some(peer) = pair.peer.filter(|&peer| is_iwarp && rdma.joins(site, [number, peer])) {
@@ -64,7 +65,7 @@ fn require(is_met: bool, verb: &'static str, errno: i32) -> Result<()> {
 }
 
 impl Verbs for Seat {
-    type Device = Card;
+    type Device = SimDevice;
 
     fn inventory(&mut self) -> Inventory {
         let world = self.world();
@@ -88,7 +89,7 @@ impl Verbs for Seat {
         Inventory { devices: (0..world.site.rails).map(adapter).collect() }
     }
 
-    fn open(&mut self, name: &str, _: &Address) -> Result<Card> {
+    fn open(&mut self, name: &str, _: &Address) -> Result<SimDevice> {
         let World { site, rdma: wire, .. } = &mut *self.world();
         let (profile, rail) = (wire.profiles[self.host], name["card".len()..].parse().unwrap());
         require(profile.has_contexts, "ibv_open_device", libc::ENOMEM)?;
@@ -96,7 +97,7 @@ impl Verbs for Seat {
         let is_reset = wire.resets.get(&(host, rail)).is_none_or(|&end| site.now >= end);
         require(is_reset, "ibv_open_device", libc::EIO)?;
         wire.contexts.push(Context { host, rank, rail, events: VecDeque::new(), is_dead: false });
-        Ok(Card { seat: self.clone(), context: wire.contexts.len() - 1, rail, profile })
+        Ok(SimDevice { seat: self.clone(), context: wire.contexts.len() - 1, rail, profile })
     }
 
     fn memlock_limit(&mut self) -> Option<u64> {
@@ -138,7 +139,7 @@ impl Seat {
     }
 }
 
-impl Card {
+impl SimDevice {
     fn join(&self, pair: &QueuePair, peer: Option<u32>, mtu: u32, depths: ReadDepths) {
         let most = self.profile.reads;
         assert!(depths.outgoing <= most.outgoing && depths.incoming <= most.incoming);
@@ -148,7 +149,7 @@ impl Card {
     }
 }
 
-impl Device for Card {
+impl Device for SimDevice {
     type Registration = Registration;
     type CompletionQueue = usize;
     type SharedQueue = usize;
@@ -169,7 +170,7 @@ impl Device for Card {
         require(is_up, "ibv_query_port", libc::ENETDOWN)?;
         let Profile { mtu, message_bytes, .. } = self.profile;
         let lid = 1 + self.seat.host as u16;
-        Ok(PortLimits { lid, mtu, message_bytes, needs_route_header: false, traffic_class: None })
+        Ok(PortLimits { lid, mtu, message_bytes, needs_grh: false, traffic_class: None })
     }
 
     unsafe fn register(
@@ -253,11 +254,9 @@ impl Device for Card {
         require(partition_index.is_some() == has_partitions, "ibv_modify_qp to INIT", libc::EINVAL)
     }
 
-    fn connect(&self, pair: &mut QueuePair, route: &Route) -> Result<()> {
-        let goes_by_lid =
-            self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_route_header;
-        let is_valid =
-            (goes_by_lid || route.route_header.is_some()) && route.mtu <= self.profile.mtu;
+    fn connect(&self, pair: &mut QueuePair, route: &PathAttributes) -> Result<()> {
+        let goes_by_lid = self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_grh;
+        let is_valid = (goes_by_lid || route.grh.is_some()) && route.mtu <= self.profile.mtu;
         require(is_valid, "ibv_modify_qp to RTR", libc::EINVAL)?;
         self.join(pair, Some(route.remote_number), route.mtu, route.depths);
         let wire = &self.seat.world().rdma;
@@ -267,42 +266,42 @@ impl Device for Card {
         Ok(())
     }
 
-    fn expect_call(
+    fn cm_listen(
         &self,
         pair: &mut QueuePair,
         at: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         _: u8,
     ) -> Result<u16> {
         self.join(pair, None, 1500, depths);
-        self.seat.world().rdma.awaited.insert(proof, pair.1);
+        self.seat.world().rdma.awaited.insert(private_data, pair.1);
         Ok(at.port().max(1))
     }
 
-    fn call(
+    fn cm_connect(
         &self,
         pair: &mut QueuePair,
         _: IpAddr,
         _: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         _: u8,
     ) -> Result<()> {
-        let callee = self.seat.world().rdma.awaited.remove(&proof).unwrap();
-        self.join(pair, Some(callee), 1500, depths);
+        let listener = self.seat.world().rdma.awaited.remove(&private_data).unwrap();
+        self.join(pair, Some(listener), 1500, depths);
         let World { site, rdma, .. } = &mut *self.seat.world();
-        if rdma.joins(site, [pair.1, callee]) {
-            rdma.pair(callee).peer = Some(pair.1);
+        if rdma.joins(site, [pair.1, listener]) {
+            rdma.pair(listener).peer = Some(pair.1);
             rdma.report(self.context, Event::Connected(pair.1));
-            rdma.report(rdma.pairs[&callee].context, Event::Connected(callee));
+            rdma.report(rdma.pairs[&listener].context, Event::Connected(listener));
         }
         Ok(())
     }
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
         let world = &mut *self.seat.world();
-        hang_up(world, pair.1);
+        disconnect(world, pair.1);
         world.rdma.pair(pair.1).is_shut = true;
         world.rdma.stop(&mut world.site, pair.1, Status::FLUSHED);
         Ok(())

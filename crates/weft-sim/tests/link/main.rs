@@ -161,8 +161,8 @@ fn a_path_that_cannot_be_set_up_says_where_and_why() {
         rig.start_connecting(PEER);
         rig.until(|logs| !logs[0].failures.is_empty());
         let failure = &rig.logs[0].failures[0];
-        assert!(failure.reason.contains(expected), "{}", failure.reason);
-        assert_eq!(usize::from(failure.surprising) + rig.logs[1].warnings.len(), 1);
+        assert!(failure.reason.to_string().contains(expected), "{}", failure.reason);
+        assert_eq!(usize::from(failure.is_unexpected) + rig.logs[1].warnings.len(), 1);
     }
 }
 
@@ -198,7 +198,7 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         );
         rig.start_connecting(PEER);
         rig.until(|logs| !logs[0].failures.is_empty());
-        assert!(rig.logs[0].failures[0].reason.contains(expected));
+        assert!(rig.logs[0].failures[0].reason.to_string().contains(expected));
     }
 }
 
@@ -225,7 +225,10 @@ fn a_malformed_message_ends_the_set_up() {
         for side in [0, 1] {
             rig.links[side].handle_message(PEER, message[side], &mut rig.logs[side]);
             assert!(
-                rig.logs[side].failures[0].reason.starts_with("the set-up between a and b failed")
+                rig.logs[side].failures[0]
+                    .reason
+                    .to_string()
+                    .starts_with("the set-up between a and b failed")
             );
         }
     }

@@ -8,7 +8,7 @@ use weft_settings::Settings;
 use weft_sim::rdma::Profile;
 use weft_sim::world::{Seat, World};
 use weft_transport::link::{
-    COPY_BYTES, Events, Failure, LINK_HEADER_BYTES, Link, Meeting, Pool, SEGMENT_BYTES,
+    BATCH_BYTES, COPY_BYTES, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo, Pool,
 };
 use weft_transport::rdma::Rdma;
 use weft_transport::{Peer, Token};
@@ -18,7 +18,7 @@ use weft_transport::{Peer, Token};
 pub struct Log {
     pub batches: BTreeMap<Peer, Vec<Vec<u8>>>,
     pub ready: Vec<String>,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<LinkFailure>,
     pub broken: usize,
     pub transfers: Vec<(Token, bool)>,
     pub warnings: Vec<String>,
@@ -30,7 +30,7 @@ impl Events for Log {
         self.batches.entry(from).or_default().push(bytes[LINK_HEADER_BYTES..].to_vec());
     }
 
-    fn tell(&mut self, peer: Peer, message: &[u8]) {
+    fn send_message(&mut self, peer: Peer, message: &[u8]) {
         self.told.push((peer, message.to_vec()));
     }
 
@@ -38,7 +38,7 @@ impl Events for Log {
         self.ready.push(detail);
     }
 
-    fn failed(&mut self, _: Peer, failure: Failure) {
+    fn failed(&mut self, _: Peer, failure: LinkFailure) {
         self.failures.push(failure);
     }
 
@@ -50,8 +50,8 @@ impl Events for Log {
         self.transfers.push((token, succeeded));
     }
 
-    fn warning(&mut self, text: String) {
-        self.warnings.push(text);
+    fn warning(&mut self, warning: weft_transport::Warning) {
+        self.warnings.push(warning.explain("some ranks").to_string());
     }
 }
 
@@ -84,9 +84,10 @@ impl Rig {
     pub fn start_connecting(&mut self, peer: Peer) {
         for side in [0, 1] {
             let [local_host, remote_host] = if side == 0 { ["a", "b"] } else { ["b", "a"] };
-            let (leads, has_fallback, follows_outage) = (peer.index() % 2 == side, true, false);
-            let meeting = Meeting { leads, local_host, remote_host, has_fallback, follows_outage };
-            self.links[side].connect(peer, meeting, self.now, &mut self.logs[side]);
+            let (is_leader, has_fallback, follows_outage) = (peer.index() % 2 == side, true, false);
+            let peer_info =
+                PeerInfo { is_leader, local_host, remote_host, has_fallback, follows_outage };
+            self.links[side].connect(peer, peer_info, self.now, &mut self.logs[side]);
         }
     }
 
@@ -166,6 +167,6 @@ impl Rig {
 }
 
 fn payload(number: usize) -> Vec<u8> {
-    let lens = [1, 12, 40, 90, 216, 217, 3000, SEGMENT_BYTES - LINK_HEADER_BYTES];
+    let lens = [1, 12, 40, 90, 216, 217, 3000, BATCH_BYTES - LINK_HEADER_BYTES];
     vec![number as u8; lens[number % lens.len()]]
 }

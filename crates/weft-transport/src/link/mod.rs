@@ -12,10 +12,10 @@ use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use weft_diagnostic::{Explanation, Warning};
 
-pub use pool::{Batch, Pool, SEGMENT_BYTES, SLAB_BYTES, Segment};
+pub use pool::{BATCH_BYTES, Batch, Pool, SLAB_BYTES, SendBuffer};
 
-use crate::contact::fingerprint;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
@@ -30,9 +30,9 @@ pub const MESSAGE_BYTES: usize = 60_000;
 
 /// What the authenticated connection knows about a peer.
 #[derive(Clone, Copy, Debug)]
-pub struct Meeting<'a> {
+pub struct PeerInfo<'a> {
     /// True at exactly one of the two ends.
-    pub leads: bool,
+    pub is_leader: bool,
     pub local_host: &'a str,
     pub remote_host: &'a str,
     /// Whether frames may go over TCP while the link has no path.
@@ -43,30 +43,24 @@ pub struct Meeting<'a> {
 
 /// Why a link is not used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct LinkFailure {
     /// Completes "cannot use RDMA: ...". It may go on over indented lines, and is alike for all
     /// ranks of one pair of hosts, so that it is shown once.
-    pub reason: String,
+    pub reason: Explanation,
     /// Alike for all pairs of hosts that have this trouble. It is only compared.
     pub cause: String,
     /// Whether the user would have expected RDMA, and so is warned. False for a host without it.
-    pub surprising: bool,
+    pub is_unexpected: bool,
     /// Whether a network that comes back would cure it, as it would not a shortage.
     pub is_transient: bool,
 }
 
-impl Failure {
+impl LinkFailure {
     /// For a reason that is the same on every host.
-    pub fn new(reason: impl Into<String>, surprising: bool) -> Self {
+    pub fn new(reason: impl Into<Explanation>, is_unexpected: bool) -> Self {
         let reason = reason.into();
-        Self { cause: reason.clone(), reason, surprising, is_transient: false }
+        Self { cause: reason.to_string(), reason, is_unexpected, is_transient: false }
     }
-}
-
-/// Marks a warning about two hosts, so that the launcher merges it with those that other pairs give
-/// for the same `cause`.
-pub(crate) fn pair_warning(text: &str, [first, second]: &[String; 2], cause: &str) -> String {
-    format!("{text}\n{{pair}} {:016x} {first} {second}", fingerprint(&[cause.as_bytes()]))
 }
 
 /// The transfers that this end has started with one peer.
@@ -83,14 +77,14 @@ pub trait Events {
     fn batch(&mut self, from: Peer, bytes: &[u8]);
 
     /// Sends `message` to [`Link::handle_message`] at the other end, in order.
-    fn tell(&mut self, peer: Peer, message: &[u8]);
+    fn send_message(&mut self, peer: Peer, message: &[u8]);
 
     /// Batches can be sent to `peer`. `detail` names the devices and their parameters, and is
     /// given again when they change.
     fn ready(&mut self, peer: Peer, detail: String);
 
     /// No path works at present. Both ends report it. The link keeps looking, so `ready` may follow.
-    fn failed(&mut self, peer: Peer, failure: Failure);
+    fn failed(&mut self, peer: Peer, failure: LinkFailure);
 
     /// The link has to start over. One end saying so is enough: [`Link::close`] and
     /// [`Link::connect`] follow at both.
@@ -99,8 +93,7 @@ pub trait Events {
     /// See [`Sink::transfer_ended`](crate::Sink::transfer_ended).
     fn transfer_ended(&mut self, token: Token, succeeded: bool);
 
-    /// See [`Sink::warning`](crate::Sink::warning).
-    fn warning(&mut self, text: String);
+    fn warning(&mut self, warning: Warning);
 }
 
 /// A path to many peers. It is dropped before the [`Pool`] whose slabs it has seen.
@@ -108,7 +101,7 @@ pub trait Link: Send + Sized {
     /// Starts looking for a path. Both ends call it, before any message from the peer and again
     /// after each `close`. Unless the peer is stopped, `ready`, `failed` or `broken` follows within
     /// a bounded time.
-    fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, events: &mut impl Events);
+    fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, events: &mut impl Events);
 
     /// Takes a message that the link at the other end told this one.
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events);
@@ -122,13 +115,13 @@ pub trait Link: Send + Sized {
 
     /// Takes the news that the path does not work, and reports it as broken. With no `symptom`,
     /// nothing moves on it.
-    fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);
+    fn fail_path(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);
 
     fn activity(&self, peer: Peer) -> Activity;
 
     /// Why this host could reach no peer at all, when it last looked. A pair's failure for that
-    /// reason is not `surprising`, since the host says it once for all its peers.
-    fn why_unusable(&self) -> Option<String> {
+    /// reason is not `is_unexpected`, since the host says it once for all its peers.
+    fn why_unusable(&self) -> Option<Explanation> {
         None
     }
 

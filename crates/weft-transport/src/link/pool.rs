@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 /// The most bytes in a batch: 8 KiB of data with room for every layer's header.
-pub const SEGMENT_BYTES: usize = 8192 + 256;
+pub const BATCH_BYTES: usize = 8192 + 256;
 
 /// The unit of mapping, and so of registration. A multiple of every page size.
 pub const SLAB_BYTES: usize = 256 << 10;
@@ -17,20 +17,20 @@ pub const SLAB_BYTES: usize = 256 << 10;
 pub struct Pool {
     slabs: Vec<NonNull<u8>>,
     /// A stack, so that the segment most likely to be in the cache is used next.
-    free: Vec<Segment>,
-    /// Why not even one slab could be mapped. With one, frames only wait for a segment.
+    free: Vec<SendBuffer>,
+    /// Why not even one slab could be mapped. With one, frames only wait for a buffer.
     failure: Option<io::Error>,
 }
 
-/// The sole right to [`SEGMENT_BYTES`] of a pool. It must not be used once the pool is gone.
+/// The sole right to [`BATCH_BYTES`] of a pool. It must not be used once the pool is gone.
 #[derive(Debug)]
-pub struct Segment {
+pub struct SendBuffer {
     start: NonNull<u8>,
     slab_start: NonNull<u8>,
     slab: u32,
 }
 
-/// Whole records, back to back in one segment.
+/// Whole records, back to back in one buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch {
     /// The link may overwrite the first [`LINK_HEADER_BYTES`](super::LINK_HEADER_BYTES).
@@ -45,12 +45,12 @@ pub struct Batch {
 // SAFETY: the pool owns its mappings, which are tied to no thread.
 unsafe impl Send for Pool {}
 // SAFETY: a segment is the only handle to its bytes.
-unsafe impl Send for Segment {}
+unsafe impl Send for SendBuffer {}
 
 impl Pool {
     /// `None` if the system has no more memory.
     #[inline]
-    pub fn take(&mut self) -> Option<Segment> {
+    pub fn take(&mut self) -> Option<SendBuffer> {
         if self.free.is_empty() {
             self.grow();
         }
@@ -58,8 +58,8 @@ impl Pool {
     }
 
     #[inline]
-    pub fn give_back(&mut self, segment: Segment) {
-        self.free.push(segment);
+    pub fn give_back(&mut self, buffer: SendBuffer) {
+        self.free.push(buffer);
     }
 
     pub fn take_failure(&mut self) -> Option<io::Error> {
@@ -79,9 +79,9 @@ impl Pool {
         };
         let slab = self.slabs.len() as u32;
         self.slabs.push(slab_start);
-        self.free.extend((0..SLAB_BYTES / SEGMENT_BYTES).rev().map(|index| Segment {
+        self.free.extend((0..SLAB_BYTES / BATCH_BYTES).rev().map(|index| SendBuffer {
             // SAFETY: the segment lies within the slab.
-            start: unsafe { slab_start.add(index * SEGMENT_BYTES) },
+            start: unsafe { slab_start.add(index * BATCH_BYTES) },
             slab_start,
             slab,
         }));
@@ -97,11 +97,11 @@ impl Drop for Pool {
     }
 }
 
-impl Segment {
+impl SendBuffer {
     /// The bytes from `start` to `end`.
     #[inline]
     pub fn batch(&self, start: usize, end: usize) -> Batch {
-        assert!(start <= end && end <= SEGMENT_BYTES);
+        assert!(start <= end && end <= BATCH_BYTES);
         Batch {
             start: self.start.as_ptr().wrapping_add(start),
             len: end - start,

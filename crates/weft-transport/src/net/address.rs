@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use weft_diagnostic::RankOnHost;
 use weft_settings::Interfaces;
 
 use super::os::Interface;
@@ -40,6 +41,12 @@ pub struct Address {
     pub port_v6: u16,
     /// Best first. Loopback is left out, since it means another machine to every reader.
     pub ips: Vec<IpAddr>,
+}
+
+impl Contact {
+    pub fn rank_on_host(&self) -> RankOnHost {
+        RankOnHost { rank: self.name.rank, host: self.address.host.clone() }
+    }
 }
 
 impl Address {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 
-use super::record::{Class, Garbled, Header, Span};
+use super::record::{Class, Header, Malformed, Span};
 use crate::post::{Access, RemoteKey, Token};
 
 /// Frames wait behind at most this much bulk data.
@@ -45,7 +45,7 @@ pub struct Chunk {
 
 /// The bytes that follow a data record, while they arrive.
 #[derive(Debug)]
-pub struct Arrival {
+pub struct IncomingChunk {
     /// What is still to come. It has no `start` worth using if `is_discarded`.
     pub memory: Memory,
     pub is_discarded: bool,
@@ -54,7 +54,7 @@ pub struct Arrival {
     pub span: Span,
 }
 
-impl Arrival {
+impl IncomingChunk {
     pub fn is_write_into(&self, exposure: u64) -> bool {
         self.class == Class::WriteData && self.span.exposure.get() == exposure
     }
@@ -182,9 +182,9 @@ impl Bulk {
         class: Class,
         is_last: bool,
         span: Span,
-    ) -> Result<Arrival, Garbled> {
+    ) -> Result<IncomingChunk, Malformed> {
         if span.len.get() > CHUNK_BYTES as u64 {
-            return Err(Garbled("an oversized piece of a transfer"));
+            return Err(Malformed("an oversized piece of a transfer"));
         }
         let len = span.len.get() as usize;
         let place = if class == Class::ReadData {
@@ -193,7 +193,7 @@ impl Bulk {
                 Some(unfilled) if len <= unfilled.len && is_last == (len == unfilled.len) => {
                     Some(unfilled.split_off(len))
                 }
-                _ => return Err(Garbled("data that was not asked for")),
+                _ => return Err(Malformed("data that was not asked for")),
             }
         } else {
             // Whatever refuses one chunk of a write refuses the later ones too, so the answer to
@@ -201,12 +201,12 @@ impl Bulk {
             self.look_up(&span, Access::ReadWrite)
         };
         let memory = place.unwrap_or(Memory { len, ..Memory::EMPTY });
-        Ok(Arrival { memory, is_discarded: place.is_none(), class, is_last, span })
+        Ok(IncomingChunk { memory, is_discarded: place.is_none(), class, is_last, span })
     }
 
-    pub fn end(&mut self, span: &Span) -> Result<Token, Garbled> {
+    pub fn end(&mut self, span: &Span) -> Result<Token, Malformed> {
         let transfer = self.transfers.remove(&span.transfer.get());
-        transfer.map(|transfer| transfer.token).ok_or(Garbled("the end of an unknown transfer"))
+        transfer.map(|transfer| transfer.token).ok_or(Malformed("the end of an unknown transfer"))
     }
 
     /// Forgets every transfer, but no exposure.

@@ -8,16 +8,17 @@ use std::time::Instant;
 use zerocopy::IntoBytes;
 
 use super::address::Contact;
-use super::bulk::{Arrival, Bulk};
-use super::input::{Broken, Input, Reader};
+use super::bulk::{Bulk, IncomingChunk};
+use super::input::{Input, Reader, StreamError};
+use super::liveness::{AckTimer, KeepaliveMonitor, StallMonitor};
 use super::os::Socket;
 use super::output::{Flushed, Output};
-use super::record::{Class, Garbled, Header, Span, take_record};
+use super::record::{Class, Header, Malformed, Span, take_record};
 use super::sequence::Sequencer;
-use super::vigil::{Neglect, Silence, Stall};
-use crate::link::{Failure, Link, Pool};
+use crate::fault::RdmaRequired;
+use crate::link::{Link, LinkFailure, Pool};
 use crate::peer::Peer;
-use crate::post::{Fault, Sink};
+use crate::post::Sink;
 
 /// The way that our frames go. The peer's may take another for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +28,14 @@ pub enum Route {
     Link,
     Tcp,
     /// The link has a path again. No new frame is taken until TCP has delivered the old ones.
-    Returning,
+    FailingBack,
     /// The peer has closed, or cannot be reached. Frames are thrown away.
-    Gone,
+    Closed,
 }
 
 /// The state of our end of the link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Session {
+pub enum LinkState {
     Closed,
     /// Closed, and we have said so. It opens again when the peer says the same.
     Closing,
@@ -43,32 +44,32 @@ pub enum Session {
 
 /// Something that changes a channel's route or connection, and so waits until neither is in use.
 #[derive(Debug)]
-pub enum Notice {
+pub enum ChannelEvent {
     LinkMessage(Vec<u8>),
     LinkReady(String),
-    LinkFailed(Failure),
+    LinkFailed(LinkFailure),
     LinkBroken,
-    LinkGarbled(Garbled),
+    LinkMalformed(Malformed),
     /// The peer has shut its end.
-    LinkShut,
+    LinkClosed,
     /// The two halves of a [`Class::Check`].
-    Asked,
-    Answered(u32),
+    CheckRequest,
+    CheckReply(u32),
     /// TCP has delivered all that it was given.
-    Returned,
+    TcpDrained,
     /// The link has not come back in time.
-    Doomed,
-    Goodbye,
-    Broken(Broken),
+    LinkTimedOut,
+    Close,
+    StreamError(StreamError),
 }
 
-pub type Notices = VecDeque<(Peer, Notice)>;
+pub type EventQueue = VecDeque<(Peer, ChannelEvent)>;
 
-impl Notice {
+impl ChannelEvent {
     /// Whether it means nothing once our end of the link has been shut.
     pub fn is_from_link(&self) -> bool {
-        use Notice::*;
-        matches!(self, LinkReady(_) | LinkFailed(_) | LinkBroken | LinkGarbled(_))
+        use ChannelEvent::*;
+        matches!(self, LinkReady(_) | LinkFailed(_) | LinkBroken | LinkMalformed(_))
     }
 }
 
@@ -78,18 +79,18 @@ pub struct Stream {
     pub output: Output,
     pub input: Input,
     pub is_blocked: bool,
-    pub silence: Silence,
+    pub keepalive: KeepaliveMonitor,
 }
 
 impl Stream {
     pub fn new(socket: Box<dyn Socket>) -> Self {
-        let (input, silence) = Default::default();
-        Self { socket, output: Output::new(), input, is_blocked: false, silence }
+        let (input, keepalive) = Default::default();
+        Self { socket, output: Output::new(), input, is_blocked: false, keepalive }
     }
 }
 
 /// A connection that is missing, from its end or from the failure of the first dial.
-pub struct Loss {
+pub struct Disconnection {
     pub at: Instant,
     /// What ended it, if there was one.
     pub cause: Option<io::Error>,
@@ -98,7 +99,7 @@ pub struct Loss {
     pub is_reported: bool,
 }
 
-impl Loss {
+impl Disconnection {
     pub fn new(at: Instant, cause: Option<io::Error>) -> Self {
         Self { at, cause, was_refused: false, is_reported: false }
     }
@@ -108,7 +109,7 @@ pub struct Channel {
     pub peer: Peer,
     pub contact: Contact,
     pub route: Route,
-    pub session: Session,
+    pub link_state: LinkState,
     pub frames: Sequencer,
     pub bulk: Bulk,
     pub stream: Option<Stream>,
@@ -116,12 +117,12 @@ pub struct Channel {
     pub generation: u32,
     /// The peer's address on that connection.
     pub peer_ip: Option<IpAddr>,
-    pub loss: Option<Loss>,
-    pub stall: Stall,
-    pub neglect: Neglect,
+    pub disconnection: Option<Disconnection>,
+    pub stall: StallMonitor,
+    pub ack_timer: AckTimer,
     pub left_link_at: Option<Instant>,
     /// When and how the job ends, unless the link comes back.
-    pub doom: Option<(Instant, Fault)>,
+    pub link_deadline: Option<(Instant, Box<RdmaRequired>)>,
     /// The devices that each transport last used. That of TCP is empty if the link has since.
     pub link_detail: String,
     pub tcp_detail: String,
@@ -141,17 +142,17 @@ impl Channel {
             peer,
             contact,
             route: Route::Held,
-            session: Session::Closed,
+            link_state: LinkState::Closed,
             frames: Sequencer::default(),
             bulk: Bulk::default(),
             stream: None,
             generation: 0,
             peer_ip: None,
-            loss: None,
-            stall: Stall::default(),
-            neglect: Neglect::default(),
+            disconnection: None,
+            stall: StallMonitor::default(),
+            ack_timer: AckTimer::default(),
             left_link_at: None,
-            doom: None,
+            link_deadline: None,
             link_detail: String::new(),
             tcp_detail: String::new(),
             wants_ack: false,
@@ -163,18 +164,20 @@ impl Channel {
 
     #[inline]
     pub fn uses_tcp(&self) -> bool {
-        matches!(self.route, Route::Tcp | Route::Returning)
+        matches!(self.route, Route::Tcp | Route::FailingBack)
     }
 
     /// Whether the lost connection is to be dialled again though nothing is sent. A peer that has
     /// ended is not, unless its link says otherwise.
-    pub fn is_sought(&self) -> bool {
-        self.loss.as_ref().is_some_and(|loss| !loss.was_refused || self.route == Route::Link)
+    pub fn wants_reconnect(&self) -> bool {
+        self.disconnection
+            .as_ref()
+            .is_some_and(|disconnection| !disconnection.was_refused || self.route == Route::Link)
     }
 
     /// Whether nothing of ours can still reach the peer over TCP.
-    pub fn has_returned(&self) -> bool {
-        self.route == Route::Returning
+    pub fn can_fail_back(&self) -> bool {
+        self.route == Route::FailingBack
             && self.frames.is_drained()
             && self.frames.unsent_bytes() == 0
             && !self.bulk.has_transfers()
@@ -192,14 +195,14 @@ impl Channel {
     }
 
     /// Queues an unsequenced record. It is lost with the connection, or if there is none.
-    pub fn tell(&mut self, class: Class, flag: bool, body: &[u8]) {
+    pub fn queue_record(&mut self, class: Class, flag: bool, body: &[u8]) {
         if let Some(stream) = &mut self.stream {
             stream.output.push(Header::new(class, flag, body.len()), body);
         }
     }
 
     /// Like `tell`, for a record that is an acknowledgement and a number.
-    pub fn tell_progress(&mut self, class: Class, flag: bool, number: u32) {
+    pub fn queue_progress(&mut self, class: Class, flag: bool, number: u32) {
         let mut header = Header::new(class, flag, 0);
         (header.sequence, header.ack) = (number.into(), self.frames.expected().into());
         if let Some(stream) = &mut self.stream {
@@ -208,12 +211,12 @@ impl Channel {
     }
 
     /// The last record before the connection is closed. `scratch` takes what has not been read.
-    pub fn say_goodbye(&mut self, scratch: &mut [u8], pool: &mut Pool) {
+    pub fn send_close(&mut self, scratch: &mut [u8], pool: &mut Pool) {
         let Some(stream) = self.stream.as_mut().filter(|it| !it.output.has_body()) else { return };
         // Closing with input unread would reset the connection, and discard the goodbye.
         let _ = stream.socket.receive(scratch);
         self.flush_stream(pool);
-        self.tell(Class::Goodbye, false, &[]);
+        self.queue_record(Class::Close, false, &[]);
         self.flush_stream(pool);
     }
 
@@ -230,7 +233,7 @@ impl Channel {
         if self.wants_ack || self.frames.ack_is_due() {
             let ack = Header::ack(self.frames.take_ack(), self.wants_ack);
             if !link.send_copy(self.peer, ack.as_bytes()) {
-                self.frames.hasten_ack();
+                self.frames.force_ack();
                 return false;
             }
             self.wants_ack = false;
@@ -257,7 +260,7 @@ impl Channel {
                 Ok(flushed) => return flushed,
                 Err(_) => {
                     // The reader reports the loss, after any goodbye that explains it.
-                    stream.socket.shut();
+                    stream.socket.shutdown();
                     return Flushed::All;
                 }
             }
@@ -270,16 +273,16 @@ impl Channel {
         &mut self,
         buffer: &mut [u8],
         pool: &mut Pool,
-        notices: &mut Notices,
+        queue: &mut EventQueue,
         sink: &mut impl Sink,
     ) -> bool {
         let Self { peer, frames, bulk, stream: Some(stream), .. } = self else { return false };
         let expects_bulk = bulk.has_transfers();
         let output = &mut stream.output;
-        let mut reader = StreamReader { peer: *peer, frames, bulk, output, pool, notices, sink };
+        let mut reader = StreamReader { peer: *peer, frames, bulk, output, pool, queue, sink };
         let received = stream.input.receive(&*stream.socket, buffer, expects_bulk, &mut reader);
         received.unwrap_or_else(|broken| {
-            notices.push_back((*peer, Notice::Broken(broken)));
+            queue.push_back((*peer, ChannelEvent::StreamError(broken)));
             true
         })
     }
@@ -299,9 +302,9 @@ impl Channel {
         mut bytes: &[u8],
         pool: &mut Pool,
         sink: &mut impl Sink,
-    ) -> Result<(), Garbled> {
+    ) -> Result<(), Malformed> {
         while !bytes.is_empty() {
-            let (header, body) = take_record(&mut bytes).ok_or(Garbled("part of a record"))?;
+            let (header, body) = take_record(&mut bytes).ok_or(Malformed("part of a record"))?;
             handle_sequenced(self.peer, &mut self.frames, header, body, pool, sink)?;
         }
         Ok(())
@@ -316,10 +319,10 @@ fn handle_sequenced(
     body: &[u8],
     pool: &mut Pool,
     sink: &mut impl Sink,
-) -> Result<(), Garbled> {
+) -> Result<(), Malformed> {
     let is_frame = header.is(Class::Frame);
     if !is_frame && header.class()? != Class::Ack {
-        return Err(Garbled("a record that belongs on TCP"));
+        return Err(Malformed("a record that belongs on TCP"));
     }
     frames.handle_ack(pool, header.ack.get())?;
     if is_frame {
@@ -327,7 +330,7 @@ fn handle_sequenced(
             sink.frame(peer, header.kind, body);
         }
     } else if header.flag() {
-        frames.hasten_ack();
+        frames.force_ack();
     }
     Ok(())
 }
@@ -338,30 +341,30 @@ struct StreamReader<'a, S> {
     bulk: &'a mut Bulk,
     output: &'a mut Output,
     pool: &'a mut Pool,
-    notices: &'a mut Notices,
+    queue: &'a mut EventQueue,
     sink: &'a mut S,
 }
 
 impl<S: Sink> Reader for StreamReader<'_, S> {
     #[inline]
-    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<Arrival>, Garbled> {
+    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<IncomingChunk>, Malformed> {
         match header.class()? {
             Class::Frame | Class::Ack => {
                 handle_sequenced(self.peer, self.frames, header, body, self.pool, self.sink)?;
             }
             Class::LinkMessage => {
-                self.notices.push_back((self.peer, Notice::LinkMessage(body.into())))
+                self.queue.push_back((self.peer, ChannelEvent::LinkMessage(body.into())))
             }
-            class @ (Class::LinkShut | Class::Check) => {
+            class @ (Class::LinkClosed | Class::Check) => {
                 self.frames.handle_ack(self.pool, header.ack.get())?;
-                let notice = match class {
-                    Class::LinkShut => Notice::LinkShut,
-                    _ if header.flag() => Notice::Answered(header.sequence.get()),
-                    _ => Notice::Asked,
+                let event = match class {
+                    Class::LinkClosed => ChannelEvent::LinkClosed,
+                    _ if header.flag() => ChannelEvent::CheckReply(header.sequence.get()),
+                    _ => ChannelEvent::CheckRequest,
                 };
-                self.notices.push_back((self.peer, notice));
+                self.queue.push_back((self.peer, event));
             }
-            Class::Goodbye => self.notices.push_back((self.peer, Notice::Goodbye)),
+            Class::Close => self.queue.push_back((self.peer, ChannelEvent::Close)),
             Class::Read => self.bulk.handle_read(Span::parse(body)?),
             class @ (Class::ReadData | Class::WriteData) => {
                 return self.bulk.handle_data(class, header.flag(), Span::parse(body)?).map(Some);
@@ -373,12 +376,12 @@ impl<S: Sink> Reader for StreamReader<'_, S> {
         Ok(None)
     }
 
-    fn arrived(&mut self, arrival: Arrival) -> Result<(), Garbled> {
-        if arrival.is_last && arrival.class == Class::ReadData {
-            self.sink.transfer_ended(self.bulk.end(&arrival.span)?, true);
-        } else if arrival.is_last {
-            let header = Header::new(Class::TransferEnd, !arrival.is_discarded, size_of::<Span>());
-            self.output.push(header, arrival.span.as_bytes());
+    fn arrived(&mut self, chunk: IncomingChunk) -> Result<(), Malformed> {
+        if chunk.is_last && chunk.class == Class::ReadData {
+            self.sink.transfer_ended(self.bulk.end(&chunk.span)?, true);
+        } else if chunk.is_last {
+            let header = Header::new(Class::TransferEnd, !chunk.is_discarded, size_of::<Span>());
+            self.output.push(header, chunk.span.as_bytes());
         }
         Ok(())
     }

@@ -7,29 +7,30 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
 use slab::Slab;
+use weft_diagnostic::Warning;
 use weft_settings::tcp::Tcp;
 use weft_settings::{Ports, Value};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::{Address, Contact, Reach, published_ips};
 use super::channel::Channel;
-use super::dial::{BRIEF, Dial, Step, Unreachable};
-use super::handshake::{Challenge, Hello, Proof, Verdict};
+use super::handshake::{Challenge, Hello, Proof, Reply};
+use super::liveness::{self, KeepaliveMonitor};
 use super::os::{Interface, Key, Os, Set, Socket};
-use super::vigil::{self, Silence};
+use super::schedule::{ConnectFailure, ConnectSchedule, RECONNECT_TIMEOUT, Step};
 use crate::peer::{Peer, ProcessName};
 
 /// Past this many handshakes, each new caller displaces the one that has waited longest.
 const MAX_HANDSHAKES: usize = 1024;
 
 /// When to mention a peer whose kernel has taken the call, and whose process has not.
-const LONG_HOLD: Duration = Duration::from_secs(60);
+const ACCEPT_WARNING_TIME: Duration = Duration::from_secs(60);
 
 pub enum Outcome {
     /// `peer` has accepted our connection.
-    Dialled { peer: Peer, socket: Box<dyn Socket>, generation: u32 },
-    /// A caller has proved itself, and waits for [`send_verdict`].
-    Called { contact: Contact, socket: Box<dyn Socket>, generation: u32 },
+    Connected { peer: Peer, socket: Box<dyn Socket>, generation: u32 },
+    /// A caller has proved itself, and waits for [`send_reply`].
+    Accepted { contact: Contact, socket: Box<dyn Socket>, generation: u32 },
 }
 
 /// What a handshake waits for.
@@ -37,7 +38,7 @@ pub enum Outcome {
 enum Stage {
     Connection(Attempt),
     Challenge(Attempt, Hello),
-    Verdict(Attempt),
+    Reply(Attempt),
     Hello,
     Proof(Hello, Challenge),
 }
@@ -53,7 +54,7 @@ struct Handshake {
     stage: Stage,
     received: Vec<u8>,
     started: Instant,
-    silence: Silence,
+    keepalive: KeepaliveMonitor,
 }
 
 pub struct Connector {
@@ -63,7 +64,7 @@ pub struct Connector {
     /// For a first dial, and for a caller to prove itself.
     pub timeout: Duration,
     listeners: Vec<Box<dyn Socket>>,
-    dials: BTreeMap<Peer, Dial>,
+    connects: BTreeMap<Peer, ConnectSchedule>,
     handshakes: Slab<Handshake>,
 }
 
@@ -124,7 +125,7 @@ impl Connector {
             interfaces,
             timeout: Duration::from_secs(settings.tcp_connect_timeout.max(1).into()),
             listeners,
-            dials: BTreeMap::default(),
+            connects: BTreeMap::default(),
             handshakes: Slab::new(),
         })
     }
@@ -134,30 +135,37 @@ impl Connector {
         self.interfaces.iter().find(|own| own.ip == ip).map_or("lo", |own| &own.name)
     }
 
-    /// Has the next `poll_dials` start connecting. False if that is under way already.
-    pub fn dial(&mut self, channel: &Channel) -> bool {
-        let Entry::Vacant(entry) = self.dials.entry(channel.peer) else { return false };
+    /// Has the next `poll_connects` start connecting. False if that is under way already.
+    pub fn connect(&mut self, channel: &Channel) -> bool {
+        let Entry::Vacant(entry) = self.connects.entry(channel.peer) else { return false };
         let candidates = channel.contact.address.candidates(&self.interfaces, self.reach);
         // A lost peer gets many short dials, since the kernel's own retries grow far apart.
-        let timeout = if channel.loss.is_some() { BRIEF } else { self.timeout };
+        let timeout =
+            if channel.disconnection.is_some() { RECONNECT_TIMEOUT } else { self.timeout };
         let generation = channel.generation.saturating_add(1);
         let contact = channel.contact.clone();
-        entry.insert(Dial::new(contact, generation, candidates, channel.peer_ip, timeout));
+        entry.insert(ConnectSchedule::new(
+            contact,
+            generation,
+            candidates,
+            channel.peer_ip,
+            timeout,
+        ));
         true
     }
 
-    pub fn is_dialling(&self, peer: Peer) -> bool {
-        self.dials.contains_key(&peer)
+    pub fn is_connecting(&self, peer: Peer) -> bool {
+        self.connects.contains_key(&peer)
     }
 
     pub fn is_committed(&self, peer: Peer) -> bool {
-        self.dials.get(&peer).is_some_and(|dial| dial.is_committed)
+        self.connects.get(&peer).is_some_and(|schedule| schedule.is_committed)
     }
 
-    pub fn cancel(&mut self, peer: Peer) -> Option<Dial> {
-        let dial = self.dials.remove(&peer)?;
+    pub fn cancel(&mut self, peer: Peer) -> Option<ConnectSchedule> {
+        let schedule = self.connects.remove(&peer)?;
         self.close_attempts(peer, None);
-        Some(dial)
+        Some(schedule)
     }
 
     fn close_attempts(&mut self, peer: Peer, except: Option<usize>) {
@@ -167,25 +175,27 @@ impl Connector {
     }
 
     /// Makes the attempts that are due, and returns the peers for which none is left.
-    pub fn poll_dials(&mut self, now: Instant, os: &dyn Os) -> Vec<(Peer, Unreachable)> {
+    pub fn poll_connects(&mut self, now: Instant, os: &dyn Os) -> Vec<(Peer, ConnectFailure)> {
         for (_, handshake) in &self.handshakes {
-            if let Some(dial) = handshake.held().and_then(|held| self.dials.get_mut(&held.peer)) {
-                dial.keep_waiting(now);
+            if let Some(schedule) =
+                handshake.held().and_then(|held| self.connects.get_mut(&held.peer))
+            {
+                schedule.keep_waiting(now);
             }
         }
         let mut failed = Vec::new();
-        for (&peer, dial) in &mut self.dials {
+        for (&peer, schedule) in &mut self.connects {
             loop {
-                match dial.poll(now) {
+                match schedule.poll(now) {
                     Step::Wait => break,
                     Step::GiveUp => break failed.push(peer),
                     Step::Try(candidate, address) => {
                         let stage = Stage::Connection(Attempt { peer, candidate });
                         let begun = os
-                            .dial(address)
+                            .connect(address)
                             .and_then(|socket| begin(&mut self.handshakes, socket, stage, now));
                         if let Err(error) = begun {
-                            dial.handle_failure(candidate, error, now);
+                            schedule.handle_failure(candidate, error, now);
                         }
                     }
                 }
@@ -196,30 +206,28 @@ impl Connector {
 
     /// Ends the attempts whose path has died since they connected. Returns warnings about those
     /// that wait for a process.
-    pub fn keep_vigil(&mut self, now: Instant) -> Vec<String> {
+    pub fn check_liveness(&mut self, now: Instant) -> Vec<Warning> {
         let mut warnings = Vec::new();
         self.handshakes.retain(|_, handshake| {
             let Some(Attempt { peer, candidate }) = handshake.held() else { return true };
-            let dial = self.dials.get_mut(&peer).expect("attempts end with their dial");
-            if handshake.silence.check(handshake.socket.segments_received()) {
-                dial.handle_failure(candidate, io::ErrorKind::TimedOut.into(), now);
+            let schedule = self.connects.get_mut(&peer).expect("attempts end with their dial");
+            if handshake.keepalive.check(handshake.socket.segments_received()) {
+                schedule.handle_failure(candidate, io::ErrorKind::TimedOut.into(), now);
                 return false;
             }
-            if (LONG_HOLD..LONG_HOLD + vigil::INTERVAL * 2).contains(&(now - handshake.started)) {
-                warnings.push(format!(
-                    "rank {} on {} has not answered a connection for {} s, and the job waits for it\n  \
-                     cause    that rank is stopped, or a proxy takes connections in its place",
-                    dial.contact.name.rank,
-                    dial.contact.address.host,
-                    LONG_HOLD.as_secs()
-                ));
+            if (ACCEPT_WARNING_TIME..ACCEPT_WARNING_TIME + liveness::INTERVAL * 2)
+                .contains(&(now - handshake.started))
+            {
+                let (peer, seconds) =
+                    (schedule.contact.rank_on_host(), ACCEPT_WARNING_TIME.as_secs());
+                warnings.push(Warning::NotAccepting { peer, seconds });
             }
             true
         });
         warnings
     }
 
-    pub fn drop_silent_callers(&mut self, now: Instant) {
+    pub fn expire_incoming(&mut self, now: Instant) {
         self.handshakes.retain(|_, handshake| {
             handshake.attempt().is_some() || now < handshake.started + self.timeout
         });
@@ -232,14 +240,14 @@ impl Connector {
         match listener.accept() {
             Ok(socket) => {
                 if self.handshakes.len() >= MAX_HANDSHAKES {
-                    self.drop_oldest_caller();
+                    self.drop_oldest_incoming();
                 }
                 begin(&mut self.handshakes, socket, Stage::Hello, now)
             }
             Err(error) => {
                 let is_exhausted =
                     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
-                if is_exhausted && !self.drop_oldest_caller() {
+                if is_exhausted && !self.drop_oldest_incoming() {
                     self.listeners.clear();
                     return Err(error);
                 }
@@ -248,9 +256,11 @@ impl Connector {
         }
     }
 
-    fn drop_oldest_caller(&mut self) -> bool {
-        let callers = self.handshakes.iter().filter(|(_, caller)| caller.attempt().is_none());
-        let oldest = callers.min_by_key(|(_, caller)| caller.started).map(|(index, _)| index);
+    fn drop_oldest_incoming(&mut self) -> bool {
+        let incoming =
+            self.handshakes.iter().filter(|(_, handshake)| handshake.attempt().is_none());
+        let oldest =
+            incoming.min_by_key(|(_, handshake)| handshake.started).map(|(index, _)| index);
         oldest.map(|index| self.handshakes.remove(index)).is_some()
     }
 
@@ -259,17 +269,17 @@ impl Connector {
         self.step(index as usize, now, os).unwrap_or_else(|error| {
             self.handshakes.try_remove(index as usize);
             let Attempt { peer, candidate } = attempt?;
-            self.dials.get_mut(&peer)?.handle_failure(candidate, error, now);
+            self.connects.get_mut(&peer)?.handle_failure(candidate, error, now);
             None
         })
     }
 
     fn step(&mut self, index: usize, now: Instant, os: &dyn Os) -> io::Result<Option<Outcome>> {
-        let stranger = || io::Error::other("answered by a process that is not the expected rank");
+        let wrong_peer = || io::Error::other("answered by a process that is not the expected rank");
         let handshake = &mut self.handshakes[index];
         match handshake.stage {
             Stage::Connection(attempt) => {
-                let listener = self.dials[&attempt.peer].contact.name;
+                let listener = self.connects[&attempt.peer].contact.name;
                 let hello = Hello::new(self.me.name, listener, os.random()?);
                 match send(&*handshake.socket, &hello) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
@@ -280,37 +290,42 @@ impl Connector {
             }
             Stage::Challenge(attempt, hello) => {
                 let Some(challenge) = handshake.receive()? else { return Ok(None) };
-                let dial = self.dials.get_mut(&attempt.peer).expect("attempts end with their dial");
-                let proof =
-                    hello.prove(&challenge, &dial.contact.secret, &self.me, dial.generation);
-                send(&*handshake.socket, &proof.ok_or_else(stranger)?)?;
-                handshake.stage = Stage::Verdict(attempt);
-                dial.commit();
+                let schedule =
+                    self.connects.get_mut(&attempt.peer).expect("attempts end with their dial");
+                let proof = hello.prove(
+                    &challenge,
+                    &schedule.contact.secret,
+                    &self.me,
+                    schedule.generation,
+                );
+                send(&*handshake.socket, &proof.ok_or_else(wrong_peer)?)?;
+                handshake.stage = Stage::Reply(attempt);
+                schedule.commit();
                 self.close_attempts(attempt.peer, Some(index));
             }
-            Stage::Verdict(Attempt { peer, .. }) => {
-                let Some(verdict) = handshake.receive::<Verdict>()? else { return Ok(None) };
+            Stage::Reply(Attempt { peer, .. }) => {
+                let Some(reply) = handshake.receive::<Reply>()? else { return Ok(None) };
                 let socket = self.handshakes.remove(index).socket;
-                let dial = self.dials.get_mut(&peer).expect("attempts end with their dial");
-                if verdict.accepted != 0 {
-                    let generation = dial.generation;
-                    self.dials.remove(&peer);
-                    return Ok(Some(Outcome::Dialled { peer, socket, generation }));
+                let schedule = self.connects.get_mut(&peer).expect("attempts end with their dial");
+                if reply.accepted != 0 {
+                    let generation = schedule.generation;
+                    self.connects.remove(&peer);
+                    return Ok(Some(Outcome::Connected { peer, socket, generation }));
                 }
-                dial.handle_refusal(verdict.generation.get(), now);
+                schedule.handle_refusal(reply.generation.get(), now);
             }
             Stage::Hello => {
                 let Some(hello) = handshake.receive::<Hello>()? else { return Ok(None) };
-                let challenge = hello.challenge(&self.me, os.random()?).ok_or_else(stranger)?;
+                let challenge = hello.challenge(&self.me, os.random()?).ok_or_else(wrong_peer)?;
                 send(&*handshake.socket, &challenge)?;
                 handshake.stage = Stage::Proof(hello, challenge);
             }
             Stage::Proof(hello, challenge) => {
                 let Some(proof) = handshake.receive::<Proof>()? else { return Ok(None) };
                 let (contact, generation) =
-                    hello.verify(&challenge, &proof, &self.me.secret).ok_or_else(stranger)?;
+                    hello.verify(&challenge, &proof, &self.me.secret).ok_or_else(wrong_peer)?;
                 let socket = self.handshakes.remove(index).socket;
-                return Ok(Some(Outcome::Called { contact, socket, generation }));
+                return Ok(Some(Outcome::Accepted { contact, socket, generation }));
             }
         }
         Ok(None)
@@ -321,7 +336,7 @@ impl Handshake {
     /// `None` for a connection that we accepted.
     fn attempt(&self) -> Option<Attempt> {
         match self.stage {
-            Stage::Connection(attempt) | Stage::Challenge(attempt, _) | Stage::Verdict(attempt) => {
+            Stage::Connection(attempt) | Stage::Challenge(attempt, _) | Stage::Reply(attempt) => {
                 Some(attempt)
             }
             Stage::Hello | Stage::Proof(..) => None,
@@ -350,8 +365,8 @@ fn begin(
 ) -> io::Result<()> {
     let key = Key::Handshake(handshakes.vacant_key() as u32);
     socket.watch(Set::Control, key, matches!(stage, Stage::Connection(_)))?;
-    let (received, silence) = Default::default();
-    handshakes.insert(Handshake { socket, stage, received, started: now, silence });
+    let (received, keepalive) = Default::default();
+    handshakes.insert(Handshake { socket, stage, received, started: now, keepalive });
     Ok(())
 }
 
@@ -364,10 +379,9 @@ fn send(socket: &dyn Socket, message: &(impl IntoBytes + Immutable)) -> io::Resu
     }
 }
 
-/// Ends the handshake of an [`Outcome::Called`]. A failure shows when the socket is next read.
-pub fn send_verdict(socket: &dyn Socket, accepted: bool, generation: u32) {
-    if send(socket, &Verdict { accepted: accepted.into(), generation: generation.into() }).is_err()
-    {
-        socket.shut();
+/// Ends the handshake of an [`Outcome::Accepted`]. A failure shows when the socket is next read.
+pub fn send_reply(socket: &dyn Socket, accepted: bool, generation: u32) {
+    if send(socket, &Reply { accepted: accepted.into(), generation: generation.into() }).is_err() {
+        socket.shutdown();
     }
 }

@@ -25,7 +25,7 @@ const MAGIC: [u8; 8] = *b"weftnet\x01";
 #[repr(C)]
 pub struct Hello {
     magic: [u8; 8],
-    dialer: [U64; 2],
+    client: [U64; 2],
     listener: [U64; 2],
     nonce: [u8; 32],
 }
@@ -54,7 +54,7 @@ struct Claim {
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Verdict {
+pub struct Reply {
     pub accepted: u8,
     /// The newest connection between the two that the listener knows of.
     pub generation: U32,
@@ -65,14 +65,14 @@ fn wire_name(name: ProcessName) -> [U64; 2] {
 }
 
 impl Hello {
-    pub fn new(dialer: ProcessName, listener: ProcessName, nonce: [u8; 32]) -> Self {
-        Self { magic: MAGIC, dialer: wire_name(dialer), listener: wire_name(listener), nonce }
+    pub fn new(client: ProcessName, listener: ProcessName, nonce: [u8; 32]) -> Self {
+        Self { magic: MAGIC, client: wire_name(client), listener: wire_name(listener), nonce }
     }
 
     /// The listener's answer, if the hello is meant for it.
     pub fn challenge(&self, me: &Contact, nonce: [u8; 32]) -> Option<Challenge> {
         let is_for_me = self.magic == MAGIC && self.listener == wire_name(me.name);
-        (is_for_me && self.dialer != self.listener).then(|| {
+        (is_for_me && self.client != self.listener).then(|| {
             let mac = self.mac(&me.secret, b'L', &nonce).finalize().into_bytes().into();
             Challenge { nonce, mac }
         })
@@ -108,7 +108,7 @@ impl Hello {
         let mac = self.mac(secret, b'D', &challenge.nonce).chain_update(proof.claim.as_bytes());
         mac.verify_slice(&proof.mac).ok()?;
         let contact = Contact {
-            name: ProcessName { job: self.dialer[0].get(), rank: self.dialer[1].get() },
+            name: ProcessName { job: self.client[0].get(), rank: self.client[1].get() },
             secret: self.mask(secret, challenge, proof.claim.masked_secret),
             address: Address::decode(&proof.claim.address)?,
         };
@@ -140,30 +140,30 @@ mod tests {
         Contact { name: ProcessName { job: 7, rank: rank.into() }, secret: [rank; 32], address }
     }
 
-    fn exchange(dialer: &Contact, listener: &Contact) -> (Hello, Challenge, Proof) {
-        let hello = Hello::new(dialer.name, listener.name, [10; 32]);
+    fn exchange(client: &Contact, listener: &Contact) -> (Hello, Challenge, Proof) {
+        let hello = Hello::new(client.name, listener.name, [10; 32]);
         let challenge = hello.challenge(listener, [11; 32]).unwrap();
-        let proof = hello.prove(&challenge, &listener.secret, dialer, 3).unwrap();
+        let proof = hello.prove(&challenge, &listener.secret, client, 3).unwrap();
         (hello, challenge, proof)
     }
 
     #[test]
     fn the_listener_learns_the_dialer_and_no_secret_is_on_the_wire() {
-        let (dialer, listener) = (contact(1), contact(2));
-        let (hello, challenge, proof) = exchange(&dialer, &listener);
+        let (client, listener) = (contact(1), contact(2));
+        let (hello, challenge, proof) = exchange(&client, &listener);
         let (learnt, generation) = hello.verify(&challenge, &proof, &listener.secret).unwrap();
-        assert_eq!((learnt.name, learnt.secret, generation), (dialer.name, dialer.secret, 3));
-        assert_eq!(learnt.address, dialer.address);
+        assert_eq!((learnt.name, learnt.secret, generation), (client.name, client.secret, 3));
+        assert_eq!(learnt.address, client.address);
         let wire = [hello.as_bytes(), challenge.as_bytes(), proof.as_bytes()].concat();
-        assert!(wire.windows(32).all(|bytes| bytes != dialer.secret && bytes != listener.secret));
+        assert!(wire.windows(32).all(|bytes| bytes != client.secret && bytes != listener.secret));
     }
 
     #[test]
     fn each_end_notices_a_wrong_secret_or_name() {
-        let (dialer, listener) = (contact(1), contact(2));
-        let (hello, challenge, proof) = exchange(&dialer, &listener);
+        let (client, listener) = (contact(1), contact(2));
+        let (hello, challenge, proof) = exchange(&client, &listener);
         assert!(hello.challenge(&contact(3), [11; 32]).is_none());
-        assert!(hello.prove(&challenge, &[9; 32], &dialer, 3).is_none());
+        assert!(hello.prove(&challenge, &[9; 32], &client, 3).is_none());
         assert!(hello.verify(&challenge, &proof, &[9; 32]).is_none());
     }
 

@@ -2,16 +2,16 @@
 
 use std::{io, slice};
 
-use super::bulk::Arrival;
+use super::bulk::IncomingChunk;
 use super::os::Socket;
-use super::record::{Garbled, Header, take_record};
+use super::record::{Header, Malformed, take_record};
 use crate::copy::{ALIASING, move_bytes};
 
 /// It holds the longest record twice over.
 const BUFFER_BYTES: usize = 192 << 10;
 
 /// Whatever bulk data lands in the buffer is copied again, so little is read when some is expected.
-const CAUTIOUS_BYTES: usize = 9 << 10;
+const SHORT_READ_BYTES: usize = 9 << 10;
 
 /// The most system calls in one turn, so that one peer cannot keep the others waiting.
 const MAX_READS: usize = 8;
@@ -34,45 +34,45 @@ impl Buffer {
 }
 
 #[derive(Debug)]
-pub enum Broken {
+pub enum StreamError {
     Lost(io::Error),
-    Garbled(Garbled),
+    Malformed(Malformed),
 }
 
-impl From<io::Error> for Broken {
+impl From<io::Error> for StreamError {
     fn from(error: io::Error) -> Self {
         Self::Lost(error)
     }
 }
 
-impl From<Garbled> for Broken {
-    fn from(garbled: Garbled) -> Self {
-        Self::Garbled(garbled)
+impl From<Malformed> for StreamError {
+    fn from(malformed: Malformed) -> Self {
+        Self::Malformed(malformed)
     }
 }
 
 /// Takes what arrives.
 pub trait Reader {
     /// Returns the place for the bulk data that follows the record, if any does.
-    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<Arrival>, Garbled>;
+    fn record(&mut self, header: &Header, body: &[u8]) -> Result<Option<IncomingChunk>, Malformed>;
 
-    fn arrived(&mut self, arrival: Arrival) -> Result<(), Garbled>;
+    fn arrived(&mut self, chunk: IncomingChunk) -> Result<(), Malformed>;
 }
 
 #[derive(Debug, Default)]
 pub struct Input {
     /// The start of a record whose end has not come.
     partial: Vec<u8>,
-    arrival: Option<Arrival>,
+    chunk: Option<IncomingChunk>,
 }
 
 impl Input {
     /// Stops writing into `exposure`.
     pub fn deregister(&mut self, exposure: u64) {
-        if let Some(arrival) = &mut self.arrival
-            && arrival.is_write_into(exposure)
+        if let Some(chunk) = &mut self.chunk
+            && chunk.is_write_into(exposure)
         {
-            arrival.is_discarded = true;
+            chunk.is_discarded = true;
         }
     }
 
@@ -84,20 +84,20 @@ impl Input {
         buffer: &mut [u8],
         mut expects_bulk: bool,
         reader: &mut impl Reader,
-    ) -> Result<bool, Broken> {
+    ) -> Result<bool, StreamError> {
         for turn in 0..MAX_READS {
             let (asked, received);
-            if let Some(arrival) = self.arrival.as_mut().filter(|arrival| !arrival.is_discarded) {
-                asked = arrival.memory.len;
+            if let Some(chunk) = self.chunk.as_mut().filter(|chunk| !chunk.is_discarded) {
+                asked = chunk.memory.len;
                 // SAFETY: the memory is lent until it is deregistered or its read ends.
-                let place = unsafe { slice::from_raw_parts_mut(arrival.memory.start, asked) };
+                let place = unsafe { slice::from_raw_parts_mut(chunk.memory.start, asked) };
                 received = socket.receive(place)?;
-                arrival.memory.split_off(received);
+                chunk.memory.split_off(received);
                 expects_bulk = true;
                 self.parse(&[], reader)?;
             } else {
                 let kept = self.partial.len();
-                asked = if expects_bulk { CAUTIOUS_BYTES } else { buffer.len() - kept };
+                asked = if expects_bulk { SHORT_READ_BYTES } else { buffer.len() - kept };
                 received = socket.receive(&mut buffer[kept..kept + asked])?;
                 if received > 0 {
                     buffer[..kept].copy_from_slice(&self.partial);
@@ -114,23 +114,23 @@ impl Input {
     }
 
     #[inline]
-    fn parse(&mut self, mut bytes: &[u8], reader: &mut impl Reader) -> Result<(), Garbled> {
+    fn parse(&mut self, mut bytes: &[u8], reader: &mut impl Reader) -> Result<(), Malformed> {
         loop {
-            if let Some(arrival) = &mut self.arrival {
-                let place = arrival.memory.split_off(bytes.len());
-                if !arrival.is_discarded && place.len > 0 {
+            if let Some(chunk) = &mut self.chunk {
+                let place = chunk.memory.split_off(bytes.len());
+                if !chunk.is_discarded && place.len > 0 {
                     // SAFETY: the memory is lent to us, and is not the receive buffer.
                     unsafe { move_bytes(bytes.as_ptr(), place.start, place.len) };
                 }
                 bytes = &bytes[place.len..];
-                match self.arrival.take_if(|arrival| arrival.memory.len == 0) {
-                    Some(arrival) => reader.arrived(arrival)?,
+                match self.chunk.take_if(|chunk| chunk.memory.len == 0) {
+                    Some(chunk) => reader.arrived(chunk)?,
                     None => break,
                 }
             }
             let Some((header, body)) = take_record(&mut bytes) else { break };
-            if let Some(arrival) = reader.record(header, body)? {
-                self.arrival = Some(arrival);
+            if let Some(chunk) = reader.record(header, body)? {
+                self.chunk = Some(chunk);
             }
         }
         self.partial.clear();

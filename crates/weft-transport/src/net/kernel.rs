@@ -15,8 +15,8 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use socket2::{Domain, TcpKeepalive, Type};
 use weft_limits::above_select_range;
 
+use super::liveness::KEEPALIVE;
 use super::os::{Interface, Key, Os, Reservation, Set, Socket};
-use super::vigil::KEEPALIVE;
 use crate::random::try_random;
 
 /// After an unanswered keepalive, the kernel probes this often, this many times in all.
@@ -27,10 +27,10 @@ type Sets = Arc<[OwnedFd; 2]>;
 
 pub struct Kernel {
     sets: Sets,
-    alarm: OwnedFd,
-    alarm_is_set: bool,
-    bell: OwnedFd,
-    bell_is_ringing: bool,
+    timer: OwnedFd,
+    timer_is_set: bool,
+    doorbell: OwnedFd,
+    doorbell_is_set: bool,
 }
 
 struct TcpSocket {
@@ -44,7 +44,7 @@ fn encode(key: Key) -> epoll::EventData {
         Key::Listener(index) => (0, index),
         Key::Handshake(index) => (1, index),
         Key::Stream(index) => (2, index),
-        Key::Alarm => (3, 0),
+        Key::Timer => (3, 0),
         Key::Other => (4, 0),
     };
     epoll::EventData::new_u64(tag << 32 | u64::from(index))
@@ -56,7 +56,7 @@ fn decode(data: epoll::EventData) -> Key {
         0 => Key::Listener(index),
         1 => Key::Handshake(index),
         2 => Key::Stream(index),
-        3 => Key::Alarm,
+        3 => Key::Timer,
         _ => Key::Other,
     }
 }
@@ -69,14 +69,14 @@ impl Kernel {
         let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
         let kernel = Self {
             sets: Arc::new([new_set()?, new_set()?]),
-            alarm: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
-            alarm_is_set: false,
-            bell: eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?,
-            bell_is_ringing: false,
+            timer: rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
+            timer_is_set: false,
+            doorbell: eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?,
+            doorbell_is_set: false,
         };
         let (control, input) = (kernel.fd(Set::Control), epoll::EventFlags::IN);
-        epoll::add(control, &kernel.alarm, encode(Key::Alarm), input)?;
-        kernel.add(Set::Data, kernel.bell.as_fd())?;
+        epoll::add(control, &kernel.timer, encode(Key::Timer), input)?;
+        kernel.add(Set::Data, kernel.doorbell.as_fd())?;
         Ok(kernel)
     }
 
@@ -112,31 +112,31 @@ impl Os for Kernel {
         }
     }
 
-    fn set_alarm(&mut self, delay: Duration) {
-        if !self.alarm_is_set {
+    fn set_timer(&mut self, delay: Duration) {
+        if !self.timer_is_set {
             let time = Itimerspec {
                 it_interval: Timespec::default(),
                 it_value: delay.try_into().unwrap_or_default(),
             };
             let flags = TimerfdTimerFlags::empty();
-            self.alarm_is_set = rustix::time::timerfd_settime(&self.alarm, flags, &time).is_ok();
+            self.timer_is_set = rustix::time::timerfd_settime(&self.timer, flags, &time).is_ok();
         }
     }
 
-    fn clear_alarm(&mut self) {
-        let _ = rustix::io::read(&self.alarm, &mut [0; 8]);
-        self.alarm_is_set = false;
+    fn clear_timer(&mut self) {
+        let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+        self.timer_is_set = false;
     }
 
-    fn ring_bell(&mut self) {
-        if !self.bell_is_ringing {
-            self.bell_is_ringing = rustix::io::write(&self.bell, &1u64.to_ne_bytes()).is_ok();
+    fn ring_doorbell(&mut self) {
+        if !self.doorbell_is_set {
+            self.doorbell_is_set = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes()).is_ok();
         }
     }
 
-    fn clear_bell(&mut self) {
-        if std::mem::take(&mut self.bell_is_ringing) {
-            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+    fn clear_doorbell(&mut self) {
+        if std::mem::take(&mut self.doorbell_is_set) {
+            let _ = rustix::io::read(&self.doorbell, &mut [0; 8]);
         }
     }
 
@@ -154,7 +154,7 @@ impl Os for Kernel {
         Ok((Box::new(socket), bound.port()))
     }
 
-    fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
         let socket = self.socket(address)?;
         match socket.inner.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
@@ -230,7 +230,7 @@ impl Socket for TcpSocket {
         }
     }
 
-    fn shut(&self) {
+    fn shutdown(&self) {
         // It fails only for a connection that has ended already.
         let _ = self.inner.shutdown(Shutdown::Both);
     }

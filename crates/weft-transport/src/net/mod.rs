@@ -11,44 +11,44 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The whole | `endpoint`, `table`, `channel` |
-//! | Connecting | `connector`, `dial`, `handshake`, `address` |
+//! | Connecting | `connector`, `connect`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
-//! | Dead paths | `vigil`, `marker` |
+//! | Dead paths | `liveness`, `flag` |
 //! | System calls | `os`, `kernel` |
 
 mod address;
 mod bulk;
 mod channel;
 mod connector;
-mod dial;
 mod endpoint;
 mod handshake;
+mod host_flag;
 mod input;
 mod kernel;
-mod marker;
+mod liveness;
 mod os;
 mod output;
 mod record;
+mod schedule;
 mod sequence;
 mod table;
 #[cfg(test)]
 mod tests;
-mod vigil;
 
 use weft_settings::Settings;
 use weft_verbs::System;
 
 pub use address::Reach;
 pub use endpoint::Endpoint;
+pub use liveness::KEEPALIVE;
 pub use os::{Interface, Key, Os, Reservation, Set, Socket};
-pub use vigil::KEEPALIVE;
 
 use self::endpoint::cannot_listen;
 use self::kernel::Kernel;
-use crate::link::Failure;
+use crate::fault::Fault;
+use crate::link::LinkFailure;
 use crate::peer::ProcessName;
-use crate::post::Fault;
 use crate::rdma::Rdma;
 
 /// One process's end of the network.
@@ -66,9 +66,9 @@ impl Network {
     ) -> Result<Self, Fault> {
         let transports = settings.general.transports;
         let link = if !transports.rdma {
-            Err(Failure::new("WEFT_TRANSPORTS leaves it out", false))
+            Err(LinkFailure::new("WEFT_TRANSPORTS leaves it out", false))
         } else if reach == Reach::Loopback && transports.tcp {
-            Err(Failure::new("all ranks are on one machine", false))
+            Err(LinkFailure::new("all ranks are on one machine", false))
         } else {
             Rdma::with_verbs(System, settings, remote_pairs)
         };

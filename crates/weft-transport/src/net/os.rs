@@ -21,7 +21,7 @@ pub enum Key {
     Handshake(u32),
     /// The connection to the peer of this number.
     Stream(u32),
-    Alarm,
+    Timer,
     /// Only there to end a sleep.
     Other,
 }
@@ -51,21 +51,21 @@ pub trait Os: Send {
     /// Replaces `keys` with some of those that are ready.
     fn ready(&self, set: Set, keys: &mut Vec<Key>);
 
-    /// Makes [`Key::Alarm`] ready after `delay`, unless the alarm is set already.
-    fn set_alarm(&mut self, delay: Duration);
+    /// Makes [`Key::Timer`] ready after `delay`, unless the alarm is set already.
+    fn set_timer(&mut self, delay: Duration);
 
-    fn clear_alarm(&mut self);
+    fn clear_timer(&mut self);
 
     /// Makes [`Set::Data`] readable.
-    fn ring_bell(&mut self);
+    fn ring_doorbell(&mut self);
 
-    fn clear_bell(&mut self);
+    fn clear_doorbell(&mut self);
 
     /// Listens for the family of the address only, and returns the port. With port 0 any will do.
     fn listen(&self, address: SocketAddr) -> io::Result<(Box<dyn Socket>, u16)>;
 
     /// Starts connecting. Until that ends a send takes nothing, and then it gives any error.
-    fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>>;
+    fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>>;
 
     /// Takes a name among the processes of this host. It is `AddrInUse` while another holds it.
     fn reserve(&self, name: u64) -> io::Result<Reservation>;
@@ -94,7 +94,7 @@ pub trait Socket: Send {
     fn receive(&self, into: &mut [u8]) -> io::Result<usize>;
 
     /// Makes both ends read the end of the stream, after what has already arrived.
-    fn shut(&self);
+    fn shutdown(&self);
 
     /// Has `set` alone report input, and also room for output if `output` is set.
     fn watch(&mut self, set: Set, key: Key, output: bool) -> io::Result<()>;

@@ -3,18 +3,18 @@
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
-use crate::link::{COPY_BYTES, LINK_HEADER_BYTES, SEGMENT_BYTES};
+use crate::link::{BATCH_BYTES, COPY_BYTES, LINK_HEADER_BYTES};
 
 pub const HEADER_BYTES: usize = size_of::<Header>();
 
 /// The most bytes in a frame. It is the same on every path, so any frame can be resent on any.
-pub const FRAME_BYTES: usize = SEGMENT_BYTES - HEADER_BYTES;
+pub const FRAME_BYTES: usize = BATCH_BYTES - HEADER_BYTES;
 
 const _: () = assert!(HEADER_BYTES == 16 && HEADER_BYTES <= COPY_BYTES);
 
 /// The peer sent something that no Weft would. Completes "it sent ...".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Garbled(pub &'static str);
+pub struct Malformed(pub &'static str);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, Immutable, KnownLayout)]
 #[repr(u8)]
@@ -26,9 +26,9 @@ pub enum Class {
     /// From one end of the link to the other.
     LinkMessage,
     /// The sender has shut its end of the link. It acknowledges all that came that way.
-    LinkShut,
+    LinkClosed,
     /// The sender is closing for good.
-    Goodbye,
+    Close,
     /// Asks for a [`Span`] of exposed memory.
     Read,
     /// A [`Span`] that answers a read. Its bytes follow the record.
@@ -84,8 +84,9 @@ impl Header {
     }
 
     #[inline]
-    pub fn class(&self) -> Result<Class, Garbled> {
-        Class::try_read_from_bytes(&[self.class]).map_err(|_| Garbled("a record of unknown class"))
+    pub fn class(&self) -> Result<Class, Malformed> {
+        Class::try_read_from_bytes(&[self.class])
+            .map_err(|_| Malformed("a record of unknown class"))
     }
 
     #[inline(always)]
@@ -110,8 +111,8 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn parse(body: &[u8]) -> Result<Self, Garbled> {
-        Self::read_from_bytes(body).map_err(|_| Garbled("a transfer record of the wrong length"))
+    pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
+        Self::read_from_bytes(body).map_err(|_| Malformed("a transfer record of the wrong length"))
     }
 }
 

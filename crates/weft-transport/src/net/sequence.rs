@@ -1,6 +1,6 @@
 //! Ordered, exactly-once delivery of frames over paths that may lose their tail. No I/O.
 //!
-//! A frame is written once, behind the last one in a pooled segment, and stays there until it is
+//! A frame is written once, behind the last one in a pooled buffer, and stays there until it is
 //! acknowledged. Sending moves a cursor over the segments, and changing path moves it back.
 
 use std::collections::VecDeque;
@@ -8,15 +8,15 @@ use std::slice;
 
 use zerocopy::IntoBytes;
 
-use super::record::{FRAME_BYTES, Garbled, HEADER_BYTES, Header};
-use crate::link::{Batch, Pool, SEGMENT_BYTES, Segment};
+use super::record::{FRAME_BYTES, HEADER_BYTES, Header, Malformed};
+use crate::link::{BATCH_BYTES, Batch, Pool, SendBuffer};
 
 /// The most segments that wait for one peer: about 1 MiB.
-pub const WINDOW_SEGMENTS: usize = 128;
+pub const WINDOW_BUFFERS: usize = 128;
 
 /// Any two neighbouring segments hold more than one segment's worth, so a full window has passed
 /// this mark twice over, and its sender never waits for a timer.
-const ACK_AFTER_BYTES: usize = WINDOW_SEGMENTS * SEGMENT_BYTES / 4;
+const ACK_AFTER_BYTES: usize = WINDOW_BUFFERS * BATCH_BYTES / 4;
 
 /// Compares sequence numbers, which wrap.
 #[inline]
@@ -26,7 +26,7 @@ fn precedes(earlier: u32, later: u32) -> bool {
 
 #[derive(Debug)]
 struct Held {
-    segment: Segment,
+    buffer: SendBuffer,
     len: usize,
     /// One past the sequence number of its last frame.
     end: u32,
@@ -36,9 +36,9 @@ struct Held {
 #[derive(Debug, Default)]
 pub struct Sequencer {
     held: VecDeque<Held>,
-    /// The first unsent byte is `sent_bytes` into `held[sent_segments]`, or would be if a frame
+    /// The first unsent byte is `sent_bytes` into `held[sent_buffers]`, or would be if a frame
     /// were added there.
-    sent_segments: usize,
+    sent_buffers: usize,
     sent_bytes: usize,
     unsent: usize,
     next: u32,
@@ -62,15 +62,15 @@ impl Sequencer {
         assert!(len <= FRAME_BYTES, "a frame is over the limit");
         let size = HEADER_BYTES + len;
         let last = match self.held.back_mut() {
-            Some(last) if last.len <= SEGMENT_BYTES - size => last,
+            Some(last) if last.len <= BATCH_BYTES - size => last,
             _ => {
-                self.add_segment(pool)?;
+                self.add_buffer(pool)?;
                 self.held.back_mut()?
             }
         };
         let header = Header::frame(kind, len, self.next, self.expected);
         self.owed_bytes = 0;
-        let batch = last.segment.batch(last.len, last.len + size);
+        let batch = last.buffer.batch(last.len, last.len + size);
         self.next = self.next.wrapping_add(1);
         last.len += size;
         last.end = self.next;
@@ -83,11 +83,11 @@ impl Sequencer {
     }
 
     #[cold]
-    fn add_segment(&mut self, pool: &mut Pool) -> Option<()> {
-        if self.held.len() == WINDOW_SEGMENTS {
+    fn add_buffer(&mut self, pool: &mut Pool) -> Option<()> {
+        if self.held.len() == WINDOW_BUFFERS {
             return None;
         }
-        self.held.push_back(Held { segment: pool.take()?, len: 0, end: self.next });
+        self.held.push_back(Held { buffer: pool.take()?, len: 0, end: self.next });
         // Steps the cursor into the new segment if it was at the end of the last.
         self.advance(0);
         Some(())
@@ -103,8 +103,8 @@ impl Sequencer {
     pub fn unsent(&self) -> impl Iterator<Item = Batch> {
         let mut start = self.sent_bytes;
         self.held
-            .range(self.sent_segments..)
-            .map(move |held| held.segment.batch(std::mem::take(&mut start), held.len))
+            .range(self.sent_buffers..)
+            .map(move |held| held.buffer.batch(std::mem::take(&mut start), held.len))
             .filter(|batch| batch.len > 0)
     }
 
@@ -113,16 +113,16 @@ impl Sequencer {
     pub fn advance(&mut self, bytes: usize) {
         self.unsent -= bytes;
         self.sent_bytes += bytes;
-        while self.sent_segments + 1 < self.held.len()
-            && self.sent_bytes >= self.held[self.sent_segments].len
+        while self.sent_buffers + 1 < self.held.len()
+            && self.sent_bytes >= self.held[self.sent_buffers].len
         {
-            self.sent_bytes -= self.held[self.sent_segments].len;
-            self.sent_segments += 1;
+            self.sent_bytes -= self.held[self.sent_buffers].len;
+            self.sent_buffers += 1;
         }
     }
 
     /// Like [`Self::advance`], when the path has taken the one frame that was unsent. The cursor is
-    /// in that frame's segment already, since `add_segment` steps it there.
+    /// in that frame's segment already, since `add_buffer` steps it there.
     #[inline(always)]
     pub fn advance_past_last(&mut self) {
         self.sent_bytes += std::mem::take(&mut self.unsent);
@@ -130,10 +130,10 @@ impl Sequencer {
 
     /// Starts again on a new path. The old one may have lost acknowledgements too.
     pub fn rewind(&mut self, pool: &mut Pool) {
-        (self.sent_segments, self.sent_bytes) = (0, 0);
+        (self.sent_buffers, self.sent_bytes) = (0, 0);
         self.unsent = self.held.iter().map(|held| held.len).sum();
         self.release(pool);
-        self.hasten_ack();
+        self.force_ack();
     }
 
     /// Gives up on every frame that has not been acknowledged.
@@ -159,9 +159,9 @@ impl Sequencer {
     /// A lone segment stays for the next frame, until [`Self::release`]. A conversation of small
     /// messages would otherwise give it back and take it again in every turn.
     #[inline(always)]
-    pub fn handle_ack(&mut self, pool: &mut Pool, ack: u32) -> Result<(), Garbled> {
+    pub fn handle_ack(&mut self, pool: &mut Pool, ack: u32) -> Result<(), Malformed> {
         if precedes(self.next, ack) {
-            return Err(Garbled("an acknowledgement of a frame that was never sent"));
+            return Err(Malformed("an acknowledgement of a frame that was never sent"));
         }
         if precedes(self.acknowledged, ack) {
             self.acknowledged = ack;
@@ -179,8 +179,8 @@ impl Sequencer {
         while let Some(first) = self.held.front()
             && !precedes(self.acknowledged, first.end)
         {
-            if self.sent_segments > 0 {
-                self.sent_segments -= 1;
+            if self.sent_buffers > 0 {
+                self.sent_buffers -= 1;
             } else if self.sent_bytes == first.len {
                 self.sent_bytes = 0;
             } else if self.sent_bytes == 0 {
@@ -188,15 +188,15 @@ impl Sequencer {
             } else {
                 break;
             }
-            pool.give_back(self.held.pop_front().expect("it has a first").segment);
+            pool.give_back(self.held.pop_front().expect("it has a first").buffer);
         }
     }
 
     /// Whether a frame of `len` bytes is the next one, and not a duplicate.
     #[inline(always)]
-    pub fn handle_frame(&mut self, sequence: u32, len: usize) -> Result<bool, Garbled> {
+    pub fn handle_frame(&mut self, sequence: u32, len: usize) -> Result<bool, Malformed> {
         if precedes(self.expected, sequence) {
-            return Err(Garbled("a frame out of order"));
+            return Err(Malformed("a frame out of order"));
         }
         self.owed_bytes += HEADER_BYTES + len;
         let is_next = sequence == self.expected;
@@ -214,7 +214,7 @@ impl Sequencer {
         self.owed_bytes >= ACK_AFTER_BYTES
     }
 
-    pub fn hasten_ack(&mut self) {
+    pub fn force_ack(&mut self) {
         self.owed_bytes = ACK_AFTER_BYTES;
     }
 

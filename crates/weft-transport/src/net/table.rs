@@ -1,8 +1,10 @@
 //! The channels of all known peers, and what a link's reports do to them.
 
-use super::channel::{Channel, Notice, Notices};
+use weft_diagnostic::Warning;
+
+use super::channel::{Channel, ChannelEvent, EventQueue};
 use super::record::Class;
-use crate::link::{Events, Failure, Pool};
+use crate::link::{Events, LinkFailure, Pool};
 use crate::peer::Peer;
 use crate::post::{Sink, Token};
 
@@ -13,14 +15,14 @@ pub struct Table {
     pub known: Vec<Peer>,
     /// The peers with something to send.
     pub pending: Vec<Peer>,
-    pub notices: Notices,
+    pub queue: EventQueue,
     pub pool: Pool,
 }
 
 /// One channel, with the parts of the table that all channels share.
 pub struct Entry<'a> {
     pub channel: &'a mut Channel,
-    pub notices: &'a mut Notices,
+    pub queue: &'a mut EventQueue,
     pub pool: &'a mut Pool,
     pending: &'a mut Vec<Peer>,
 }
@@ -40,7 +42,7 @@ impl Table {
         self.channels[peer.index()] = None;
         self.known.retain(|&other| other != peer);
         self.pending.retain(|&other| other != peer);
-        self.notices.retain(|&(about, _)| about != peer);
+        self.queue.retain(|&(about, _)| about != peer);
     }
 
     #[inline]
@@ -53,7 +55,7 @@ impl Table {
         let channel = self.channels.get_mut(peer.index()).and_then(Option::as_deref_mut);
         Entry {
             channel: channel.expect("a peer is introduced before it is used"),
-            notices: &mut self.notices,
+            queue: &mut self.queue,
             pool: &mut self.pool,
             pending: &mut self.pending,
         }
@@ -98,33 +100,33 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
         match entry.channel.handle_batch(bytes, entry.pool, self.sink) {
             Ok(()) if entry.channel.frames.ack_is_due() => entry.mark_pending(),
             Ok(()) => {}
-            Err(garbled) => entry.notices.push_back((from, Notice::LinkGarbled(garbled))),
+            Err(malformed) => entry.queue.push_back((from, ChannelEvent::LinkMalformed(malformed))),
         }
     }
 
-    fn tell(&mut self, peer: Peer, message: &[u8]) {
+    fn send_message(&mut self, peer: Peer, message: &[u8]) {
         let mut entry = self.table.entry(peer);
-        entry.channel.tell(Class::LinkMessage, false, message);
+        entry.channel.queue_record(Class::LinkMessage, false, message);
         entry.mark_pending();
     }
 
     fn ready(&mut self, peer: Peer, detail: String) {
-        self.table.notices.push_back((peer, Notice::LinkReady(detail)));
+        self.table.queue.push_back((peer, ChannelEvent::LinkReady(detail)));
     }
 
-    fn failed(&mut self, peer: Peer, failure: Failure) {
-        self.table.notices.push_back((peer, Notice::LinkFailed(failure)));
+    fn failed(&mut self, peer: Peer, failure: LinkFailure) {
+        self.table.queue.push_back((peer, ChannelEvent::LinkFailed(failure)));
     }
 
     fn broken(&mut self, peer: Peer) {
-        self.table.notices.push_back((peer, Notice::LinkBroken));
+        self.table.queue.push_back((peer, ChannelEvent::LinkBroken));
     }
 
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {
         self.sink.transfer_ended(token, succeeded);
     }
 
-    fn warning(&mut self, text: String) {
-        self.sink.warning(text);
+    fn warning(&mut self, warning: Warning) {
+        self.sink.warning(warning);
     }
 }

@@ -3,15 +3,16 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use weft_diagnostic::{Explanation, Label, Warning};
 use weft_settings::rdma::Connect;
 use weft_settings::{Ports, Value};
 use weft_verbs::inventory::Protocol;
-use weft_verbs::{Device, Error, Route, Verbs};
+use weft_verbs::{Device, Error, PathAttributes, Verbs};
 
-use super::choice::{Abilities, Adjustments, End, Terms};
+use super::choice::{End, PathParameters, PortCapabilities, Workarounds};
 use super::credits::MAX_WINDOW;
-use super::messages::{Invitation, Offer, Remedy, Setback, Trial};
-use super::rails::{Place, Rails};
+use super::messages::{ListenAddress, PathConfig, QpInfo, Recovery, SetupError};
+use super::rails::{ConnectionId, Rails};
 use super::shortage;
 use super::watchdog::Watchdog;
 use crate::link::Events;
@@ -22,15 +23,15 @@ use crate::random::random;
 const LOSSLESS_CLASS: u8 = 106;
 
 pub struct Attempt {
-    pub place: Place,
-    pub offer: Offer,
+    pub id: ConnectionId,
+    pub qp: QpInfo,
     /// Known once the peer's offer is.
-    pub terms: Option<Terms>,
-    pub trial: Trial,
+    pub parameters: Option<PathParameters>,
+    pub config: PathConfig,
     /// Whether our queue pair is still being connected. A notice says when it is.
     pub is_resolving: bool,
     /// Whether the connection goes through rdma_cm.
-    is_call: bool,
+    uses_cm: bool,
     /// Which of the trial's ends is ours.
     side: usize,
     traffic_class: u8,
@@ -40,32 +41,32 @@ impl Attempt {
     /// Makes our queue pair.
     pub fn begin<V: Verbs>(
         peer: Peer,
-        trial: &Trial,
+        config: &PathConfig,
         side: usize,
         rails: &mut Rails<V>,
         events: &mut impl Events,
-    ) -> Result<Self, Setback> {
-        let end = &trial.ends[side];
-        let first_packet = random::<u32>() & 0xff_ffff;
-        let place = (rails.add_connection(peer, end))
-            .map_err(|error| shortage::setback(error, (&end.device, peer), rails, events))?;
-        let (device, connection) = rails[place].connection(place.connection());
+    ) -> Result<Self, SetupError> {
+        let end = &config.ends[side];
+        let psn = random::<u32>() & 0xff_ffff;
+        let id = (rails.add_connection(peer, end))
+            .map_err(|error| shortage::classify(error, (&end.device, peer), rails, events))?;
+        let (device, connection) = rails[id].connection(id.connection());
         let port = match device.port_limits(end.port) {
             Ok(port) => port,
             Err(error) => {
-                rails[place].release(place.connection(), events);
+                rails[id].release(id.connection(), events);
                 return Err(next_path(error));
             }
         };
-        let offer = Offer {
+        let qp = QpInfo {
             queue_pair: connection.number,
-            first_packet,
+            psn,
             lid: port.lid,
             window: connection.credits.window(),
-            abilities: Abilities {
+            capabilities: PortCapabilities {
                 mtu: port.mtu,
                 message_bytes: port.message_bytes,
-                needs_route_header: port.needs_route_header,
+                needs_grh: port.needs_grh,
                 reads: device.limits().reads,
             },
             ping_target: connection.ping_target(),
@@ -75,12 +76,12 @@ impl Attempt {
             _ => 0,
         };
         Ok(Self {
-            place,
-            offer,
-            terms: None,
-            trial: trial.clone(),
+            id,
+            qp,
+            parameters: None,
+            config: config.clone(),
             is_resolving: false,
-            is_call: false,
+            uses_cm: false,
             side,
             traffic_class: rails.settings().rdma_traffic_class.unwrap_or(usual_class),
         })
@@ -91,214 +92,224 @@ impl Attempt {
     }
 
     fn ours(&self) -> &End {
-        &self.trial.ends[self.side]
+        &self.config.ends[self.side]
     }
 
     fn theirs(&self) -> &End {
-        &self.trial.ends[1 - self.side]
+        &self.config.ends[1 - self.side]
     }
 
     /// The follower's step. Afterwards it waits for probes.
     pub fn accept<V: Verbs>(
         &mut self,
-        theirs: &Offer,
+        theirs: &QpInfo,
         rails: &mut Rails<V>,
-    ) -> Result<Option<Invitation>, Setback> {
-        let route = self.agree(theirs, rails)?;
+    ) -> Result<Option<ListenAddress>, SetupError> {
+        let attributes = self.negotiate(theirs, rails)?;
         let is_asked = rails.settings().rdma_connect == Connect::Rdmacm
-            && !self.trial.adjustments.avoid_rdma_cm;
+            && !self.config.workarounds.avoid_rdma_cm;
         if self.protocol() != Protocol::Iwarp && !is_asked {
-            return self.connect(&route, rails).map(|()| None);
+            return self.connect(&attributes, rails).map(|()| None);
         }
         // Elsewhere, rdma_cm's ports are not TCP's, and no firewall sees them.
-        let range = rails.call_ports.filter(|_| self.protocol() == Protocol::Iwarp);
-        self.through_rdma_cm(&route, rails, |device, pair, ip| {
-            let proof = random();
+        let range = rails.cm_ports.filter(|_| self.protocol() == Protocol::Iwarp);
+        self.through_rdma_cm(&attributes, rails, |device, pair, ip| {
+            let private_data = random();
             let port = listen_within(range, |port| {
                 let at = SocketAddr::new(ip, port);
-                device.expect_call(pair, at, proof, route.depths, route.traffic_class)
+                device.cm_listen(
+                    pair,
+                    at,
+                    private_data,
+                    attributes.depths,
+                    attributes.traffic_class,
+                )
             })?;
-            Ok(Some(Invitation { ip, port, proof }))
+            Ok(Some(ListenAddress { ip, port, private_data }))
         })
     }
 
     /// The leader's step. It sends the probes, or starts the connection that they wait for.
     pub fn proceed<V: Verbs>(
         &mut self,
-        theirs: &Offer,
-        invitation: Option<Invitation>,
+        theirs: &QpInfo,
+        listener: Option<ListenAddress>,
         rails: &mut Rails<V>,
-    ) -> Result<(), Setback> {
-        let route = self.agree(theirs, rails)?;
-        let Some(Invitation { ip, port, proof }) = invitation else {
-            self.connect(&route, rails)?;
+    ) -> Result<(), SetupError> {
+        let attributes = self.negotiate(theirs, rails)?;
+        let Some(ListenAddress { ip, port, private_data }) = listener else {
+            self.connect(&attributes, rails)?;
             return if self.is_resolving { Ok(()) } else { self.send_probes(rails) };
         };
-        self.through_rdma_cm(&route, rails, |device, pair, from| {
+        self.through_rdma_cm(&attributes, rails, |device, pair, from| {
             let to = SocketAddr::new(ip, port);
-            (device.call(pair, from, to, proof, route.depths, route.traffic_class))
-                .map_err(|error| error.to_string())
+            (device.cm_connect(
+                pair,
+                from,
+                to,
+                private_data,
+                attributes.depths,
+                attributes.traffic_class,
+            ))
+            .map_err(|error| error.to_string().into())
         })
     }
 
     /// Takes our end's `step` in a call, which gets our IP address.
     fn through_rdma_cm<V: Verbs, T>(
         &mut self,
-        route: &Route,
+        attributes: &PathAttributes,
         rails: &mut Rails<V>,
         step: impl FnOnce(
             &V::Device,
             &mut <V::Device as Device>::QueuePair,
             IpAddr,
-        ) -> Result<T, String>,
-    ) -> Result<T, Setback> {
-        self.is_call = true;
-        let (device, connection) = rails[self.place].connection(self.place.connection());
+        ) -> Result<T, Explanation>,
+    ) -> Result<T, SetupError> {
+        self.uses_cm = true;
+        let (device, connection) = rails[self.id].connection(self.id.connection());
         let pair = &mut connection.queue.pair;
         if self.protocol() != Protocol::Iwarp {
-            device.prepare_call(pair, route);
+            device.cm_prepare(pair, attributes);
         }
-        let ip = device.call_address(&self.ours().address).map_err(|error| error.to_string());
+        let ip = device.cm_address(&self.ours().address).map_err(|error| error.to_string().into());
         let outcome = ip.and_then(|ip| step(device, pair, ip));
-        outcome.map_err(|text| self.after_failure(text, Remedy::NextPath, rails))
+        outcome.map_err(|reason| self.after_failure(reason, Recovery::NextPath, rails))
     }
 
-    pub fn send_probes<V: Verbs>(&self, rails: &mut Rails<V>) -> Result<(), Setback> {
-        let Some(terms) = self.terms else { return Ok(()) };
+    pub fn send_probes<V: Verbs>(&self, rails: &mut Rails<V>) -> Result<(), SetupError> {
+        let Some(parameters) = self.parameters else { return Ok(()) };
         // iWARP cuts its packets to the interface's MTU, whatever the port reports.
-        let bytes = if self.protocol() == Protocol::Iwarp { 4096 } else { terms.mtu };
-        let (device, connection) = rails[self.place].connection(self.place.connection());
+        let bytes = if self.protocol() == Protocol::Iwarp { 4096 } else { parameters.mtu };
+        let (device, connection) = rails[self.id].connection(self.id.connection());
         connection.send_probes(device, bytes).map_err(next_path)
     }
 
     pub fn probes_sent<V: Verbs>(&self, rails: &mut Rails<V>) -> u64 {
-        rails[self.place].connection(self.place.connection()).1.probes_sent()
+        rails[self.id].connection(self.id.connection()).1.probes_sent()
     }
 
     /// Starts what only a proven path needs.
-    pub fn finish<V: Verbs>(&self, theirs: &Offer, rails: &mut Rails<V>) {
-        let (_, connection) = rails[self.place].connection(self.place.connection());
+    pub fn finish<V: Verbs>(&self, theirs: &QpInfo, rails: &mut Rails<V>) {
+        let (_, connection) = rails[self.id].connection(self.id.connection());
         if self.protocol() == Protocol::Iwarp && connection.transfers.are_possible() {
             connection.watchdog = Some(Watchdog::new(theirs.ping_target));
         }
     }
 
-    /// What the user should hear about a path that has been proved. The launcher shows each text
-    /// once, and puts all who sent it in the place of `{ranks}`.
-    pub fn warnings<V: Verbs>(&self, rails: &Rails<V>) -> Vec<String> {
-        let (adjustments, device) = (self.trial.adjustments, &self.ours().device);
-        let narrow = self.terms.filter(|_| adjustments.most_mtu.is_some()).map(|terms| {
-            format!(
-                "RDMA carries only {} B a packet for {{ranks}}, less than their ports offer\n  \
-                 cause    something between the hosts drops frames of the hosts' MTU\n  \
-                 fix      raise the MTU of the switches, or lower that of the interfaces",
-                terms.mtu
-            )
-        });
-        let failure = rails.rdma_cm_failure.as_ref().filter(|_| adjustments.avoid_rdma_cm);
-        let without_cm = failure.map(|failure| {
-            format!(
-                "rdma_cm failed for {{ranks}}, so RDMA was set up without it\n  \
-                 tried    {device}: {failure}\n  \
-                 fix      give the port an IP address, install librdmacm1 and run `modprobe \
-                 rdma_ucm`; or do not ask for rdmacm"
-            )
-        });
-        narrow.into_iter().chain(without_cm).collect()
+    /// The workarounds that a verified path has needed.
+    pub fn warnings<V: Verbs>(&self, rails: &Rails<V>) -> Vec<Warning> {
+        let (workarounds, device) = (self.config.workarounds, &self.ours().device);
+        let reduced = self.parameters.filter(|_| workarounds.most_mtu.is_some());
+        let reduced = reduced.map(|parameters| Warning::ReducedMtu { bytes: parameters.mtu });
+        let without_cm = rails.rdma_cm_failure.clone().filter(|_| workarounds.avoid_rdma_cm);
+        let without_cm =
+            without_cm.map(|error| Warning::RdmaCmFailed { device: device.clone(), error });
+        reduced.into_iter().chain(without_cm).collect()
     }
 
     /// What `--report` adds to the description of the path.
-    pub fn detail(&self, theirs: &Offer) -> String {
-        let Some(terms) = self.terms.filter(|_| self.protocol() != Protocol::Iwarp) else {
+    pub fn detail(&self, theirs: &QpInfo) -> String {
+        let Some(parameters) = self.parameters.filter(|_| self.protocol() != Protocol::Iwarp)
+        else {
             return String::new();
         };
-        let mut offered = [self.offer.abilities.mtu, theirs.abilities.mtu];
+        let mut offered = [self.qp.capabilities.mtu, theirs.capabilities.mtu];
         offered.rotate_left(self.side);
-        let mut text = format!(", MTU {}", terms.mtu);
-        if offered != [terms.mtu; 2] {
+        let mut text = format!(", MTU {}", parameters.mtu);
+        if offered != [parameters.mtu; 2] {
             text += &format!(" (the ports offer {} and {})", offered[0], offered[1]);
         }
-        if self.is_call { text + ", through rdma_cm" } else { text }
+        if self.uses_cm { text + ", through rdma_cm" } else { text }
     }
 
     /// Explains a connection that failed or fell silent, for the reason `symptom`.
-    pub fn diagnose<V: Verbs>(&self, symptom: String, rails: &mut Rails<V>) -> Setback {
+    pub fn diagnose<V: Verbs>(&self, symptom: String, rails: &mut Rails<V>) -> SetupError {
         let only_small_passed = self.probes_sent(rails) == 1 && self.protocol() != Protocol::Iwarp;
-        let Some(Terms { mtu, .. }) = self.terms.filter(|_| only_small_passed) else {
-            return self.after_failure(symptom, Remedy::Unanswered, rails);
+        let Some(PathParameters { mtu, .. }) = self.parameters.filter(|_| only_small_passed) else {
+            return self.after_failure(symptom.into(), Recovery::Unanswered, rails);
         };
         // 1024 is what fits an ordinary Ethernet frame.
         let most_mtu = Some((mtu / 2).min(1024));
-        let smaller = Remedy::Adjust(Adjustments { most_mtu, ..self.trial.adjustments });
-        Setback {
-            text: format!("a small packet arrived, and one of {mtu} B did not"),
-            remedy: if mtu > 512 { smaller } else { Remedy::NextPath },
+        let smaller = Recovery::RetryWith(Workarounds { most_mtu, ..self.config.workarounds });
+        SetupError {
+            reason: format!("a small packet arrived, and one of {mtu} B did not").into(),
+            recovery: if mtu > 512 { smaller } else { Recovery::NextPath },
         }
     }
 
     /// InfiniBand and RoCE do not need rdma_cm, so a path that fails with it is tried without.
     fn after_failure<V: Verbs>(
         &self,
-        text: String,
-        remedy: Remedy,
+        reason: Explanation,
+        recovery: Recovery,
         rails: &mut Rails<V>,
-    ) -> Setback {
-        if !self.is_call || self.protocol() == Protocol::Iwarp {
-            return Setback { text, remedy };
+    ) -> SetupError {
+        if !self.uses_cm || self.protocol() == Protocol::Iwarp {
+            return SetupError { reason, recovery };
         }
-        rails.rdma_cm_failure = Some(text.clone());
-        let adjustments = Adjustments { avoid_rdma_cm: true, ..self.trial.adjustments };
-        Setback { text, remedy: Remedy::Adjust(adjustments) }
+        rails.rdma_cm_failure = Some(reason.to_string());
+        let workarounds = Workarounds { avoid_rdma_cm: true, ..self.config.workarounds };
+        SetupError::new(reason, Recovery::RetryWith(workarounds))
     }
 
     /// Settles the terms, and returns the way to the peer's queue pair.
-    fn agree<V: Verbs>(&mut self, theirs: &Offer, rails: &mut Rails<V>) -> Result<Route, Setback> {
+    fn negotiate<V: Verbs>(
+        &mut self,
+        theirs: &QpInfo,
+        rails: &mut Rails<V>,
+    ) -> Result<PathAttributes, SetupError> {
         if !(2..=MAX_WINDOW).contains(&theirs.window) {
-            let text = format!("the peer offered {} credits", theirs.window);
-            return Err(Setback { text, remedy: Remedy::NextPath });
+            let reason = format!("the peer offered {} credits", theirs.window);
+            return Err(SetupError::new(reason, Recovery::NextPath));
         }
-        let terms = Terms::agree(
+        let parameters = PathParameters::negotiate(
             self.protocol(),
-            self.trial.adjustments,
-            self.offer.abilities,
-            theirs.abilities,
+            self.config.workarounds,
+            self.qp.capabilities,
+            theirs.capabilities,
         );
-        let (_, connection) = rails[self.place].connection(self.place.connection());
+        let (_, connection) = rails[self.id].connection(self.id.connection());
         connection.credits.start(theirs.window);
-        connection.transfers.start(terms.reads.outgoing, terms.piece_bytes);
-        self.terms = Some(terms);
+        connection.transfers.start(parameters.reads.outgoing, parameters.piece_bytes);
+        self.parameters = Some(parameters);
         let settings = rails.settings();
-        let route_header = (self.ours().address.index, self.theirs().address.gid);
-        Ok(Route {
+        let grh = (self.ours().address.index, self.theirs().address.gid);
+        Ok(PathAttributes {
             port: self.ours().port,
             remote_lid: theirs.lid,
             remote_number: theirs.queue_pair,
-            route_header: terms.uses_route_header.then_some(route_header),
-            mtu: terms.mtu,
-            first_packet_out: self.offer.first_packet,
-            first_packet_in: theirs.first_packet,
-            depths: terms.reads,
+            grh: parameters.uses_grh.then_some(grh),
+            mtu: parameters.mtu,
+            send_psn: self.qp.psn,
+            receive_psn: theirs.psn,
+            depths: parameters.reads,
             service_level: settings.rdma_service_level,
             traffic_class: self.traffic_class,
             ack_timeout: settings.rdma_ack_timeout,
         })
     }
 
-    fn connect<V: Verbs>(&mut self, route: &Route, rails: &mut Rails<V>) -> Result<(), Setback> {
-        let (device, connection) = rails[self.place].connection(self.place.connection());
-        let Err(error) = device.connect(&mut connection.queue.pair, route) else { return Ok(()) };
+    fn connect<V: Verbs>(
+        &mut self,
+        attributes: &PathAttributes,
+        rails: &mut Rails<V>,
+    ) -> Result<(), SetupError> {
+        let (device, connection) = rails[self.id].connection(self.id.connection());
+        let Err(error) = device.connect(&mut connection.queue.pair, attributes) else {
+            return Ok(());
+        };
         match error.errno {
             libc::EINPROGRESS => {
                 self.is_resolving = true;
                 Ok(())
             }
             // Older kernels and libraries do not say that a virtual function needs the header.
-            libc::EINVAL if route.route_header.is_none() => {
-                let adjustments =
-                    Adjustments { force_route_header: true, ..self.trial.adjustments };
-                Err(Setback { text: error.to_string(), remedy: Remedy::Adjust(adjustments) })
+            libc::EINVAL if attributes.grh.is_none() => {
+                let workarounds = Workarounds { force_grh: true, ..self.config.workarounds };
+                Err(SetupError::new(error.to_string(), Recovery::RetryWith(workarounds)))
             }
-            libc::ETIMEDOUT => Err(Setback { text: error.to_string(), remedy: Remedy::Unanswered }),
+            libc::ETIMEDOUT => Err(SetupError::new(error.to_string(), Recovery::Unanswered)),
             _ => Err(next_path(error)),
         }
     }
@@ -308,19 +319,21 @@ impl Attempt {
 fn listen_within(
     range: Option<Ports>,
     mut listen: impl FnMut(u16) -> Result<u16, Error>,
-) -> Result<u16, String> {
+) -> Result<u16, Explanation> {
     let as_io =
         |error: Error| io::Error::new(io::Error::from_raw_os_error(error.errno).kind(), error);
     Ports::listen_within(range, |port| listen(port).map_err(as_io)).map_err(|error| match range {
-        Some(range) if error.kind() == io::ErrorKind::AddrInUse => format!(
-            "every port of WEFT_TCP_PORTS={} is in use\n  \
-             fix      allow two ports for each rank of a host, since iWARP takes one of its own",
-            range.show()
-        ),
-        _ => error.to_string(),
+        Some(range) if error.kind() == io::ErrorKind::AddrInUse => {
+            Explanation::new(format!("every port of WEFT_TCP_PORTS={} is in use", range.show()))
+                .with(
+                    Label::Fix,
+                    "allow two ports for each rank of a host, since iWARP takes one of its own",
+                )
+        }
+        _ => error.to_string().into(),
     })
 }
 
-fn next_path(error: Error) -> Setback {
-    Setback { text: error.to_string(), remedy: Remedy::NextPath }
+fn next_path(error: Error) -> SetupError {
+    SetupError::new(error.to_string(), Recovery::NextPath)
 }

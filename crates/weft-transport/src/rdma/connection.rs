@@ -35,7 +35,7 @@ pub enum Kind {
 
 /// Why a connection has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Trouble {
+pub enum ConnectionError {
     #[error("the connection was closed or lost")]
     Closed,
     #[error("{0}")]
@@ -52,7 +52,7 @@ pub enum Trouble {
     Malformed,
 }
 
-impl Trouble {
+impl ConnectionError {
     /// The same words for all the ways in which a dead path shows, since ranks that share the path
     /// see different ones, and the user is to be told once.
     pub fn symptom(self) -> String {
@@ -89,7 +89,7 @@ pub struct Connection<D: Device> {
     pub watchdog: Option<Watchdog>,
     /// Counts the sends that found every staging slot with other peers, which may be stopped. Such
     /// a wait is no fault of this path.
-    pub crowded_sends: u32,
+    pub staging_waits: u32,
     /// The completion queue, and the entries of it that this connection may fill.
     pub reservation: (usize, u32),
     /// Staging slots, each with the number of the request that sends it.
@@ -125,7 +125,7 @@ impl<D: Device> Connection<D> {
             receives: None,
             transfers: Transfers::new(page.buffer(PAGE_BYTES - 1, 1)),
             watchdog: None,
-            crowded_sends: 0,
+            staging_waits: 0,
             reservation: (0, 0),
             staged: VecDeque::new(),
             first_probe: None,
@@ -222,11 +222,11 @@ impl<D: Device> Connection<D> {
 
     /// Accounts for a message from the peer.
     #[inline(always)]
-    pub fn receive(&mut self, message: &[u8]) -> Result<Kind, Trouble> {
-        let &[kind, _, low, high] = message.first_chunk().ok_or(Trouble::Malformed)?;
-        let kind = Kind::try_read_from_bytes(&[kind]).map_err(|_| Trouble::Malformed)?;
+    pub fn receive(&mut self, message: &[u8]) -> Result<Kind, ConnectionError> {
+        let &[kind, _, low, high] = message.first_chunk().ok_or(ConnectionError::Malformed)?;
+        let kind = Kind::try_read_from_bytes(&[kind]).map_err(|_| ConnectionError::Malformed)?;
         let is_valid = self.credits.receive(u16::from_le_bytes([low, high]), kind != Kind::Credits);
-        if is_valid { Ok(kind) } else { Err(Trouble::Malformed) }
+        if is_valid { Ok(kind) } else { Err(ConnectionError::Malformed) }
     }
 
     /// Posts emptied buffers again, and only then returns their credits if the peer needs them.
@@ -253,7 +253,7 @@ impl<D: Device> Connection<D> {
         staging: &mut Staging<D>,
         events: &mut impl Events,
     ) -> Result<(), Error> {
-        // After a failure it would vouch for the request that failed. `let_go` ends what is left.
+        // After a failure it would vouch for the request that failed. `release_buffers` ends what is left.
         if !self.is_open() {
             return Ok(());
         }
@@ -266,20 +266,20 @@ impl<D: Device> Connection<D> {
         self.transfers.advance(device, &mut self.queue)
     }
 
-    pub fn watch(&mut self, device: &D, now: Instant) -> Result<(), Trouble> {
+    pub fn watch(&mut self, device: &D, now: Instant) -> Result<(), ConnectionError> {
         let Some(watchdog) = &mut self.watchdog else { return Ok(()) };
         let is_alive = watchdog.check(now, device, &mut self.queue, &mut self.transfers)?;
-        if is_alive { Ok(()) } else { Err(Trouble::Silence) }
+        if is_alive { Ok(()) } else { Err(ConnectionError::Silence) }
     }
 
     /// Gives up all memory but the page. The queue pair must have been shut.
-    pub fn let_go(&mut self, staging: &mut Staging<D>, events: &mut impl Events) {
+    pub fn release_buffers(&mut self, staging: &mut Staging<D>, events: &mut impl Events) {
         self.receives = None;
         self.staged.drain(..).for_each(|(_, slot)| staging.give_back(slot));
         self.transfers.fail(staging, events);
     }
 
-    /// Like `let_go`, for a queue pair that could not be shut.
+    /// Like `release_buffers`, for a queue pair that could not be shut.
     pub fn destroy(mut self, staging: &mut Staging<D>, events: &mut impl Events) {
         drop(self.queue);
         self.staged.drain(..).for_each(|(_, slot)| staging.give_back(slot));

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use weft_verbs::{Access, Buffer, Device, Error, Keys};
 
-use crate::link::SEGMENT_BYTES;
+use crate::link::BATCH_BYTES;
 
 pub const LOCAL_WRITE: Access = Access { local_write: true, ..Access::LOCAL_READ };
 
@@ -62,7 +62,7 @@ pub fn buffer(start: *mut u8, len: usize, key: u32) -> Buffer {
     Buffer { address: start as u64, len: len as u32, key }
 }
 
-/// Buffers of [`SEGMENT_BYTES`] that all connections of a rail borrow.
+/// Buffers of [`BATCH_BYTES`] that all connections of a rail borrow.
 pub struct Staging<D: Device> {
     memory: Pinned<D>,
     free: Vec<u32>,
@@ -73,13 +73,13 @@ pub struct Slot(u32);
 
 impl<D: Device> Staging<D> {
     pub fn new(device: &D, slots: u32, access: Access) -> Result<Self, Error> {
-        let memory = Pinned::new(device, slots as usize * SEGMENT_BYTES, access)?;
+        let memory = Pinned::new(device, slots as usize * BATCH_BYTES, access)?;
         Ok(Self { memory, free: (0..slots).rev().collect() })
     }
 
     pub fn take(&mut self, len: usize) -> Option<(Slot, Buffer)> {
-        let index = if len <= SEGMENT_BYTES { self.free.pop()? } else { return None };
-        Some((Slot(index), self.memory.buffer(index as usize * SEGMENT_BYTES, len)))
+        let index = if len <= BATCH_BYTES { self.free.pop()? } else { return None };
+        Some((Slot(index), self.memory.buffer(index as usize * BATCH_BYTES, len)))
     }
 
     pub fn give_back(&mut self, slot: Slot) {

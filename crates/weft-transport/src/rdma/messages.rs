@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weft_diagnostic::Explanation;
 use weft_verbs::inventory::Inventory;
 
-use super::choice::{Abilities, Adjustments, Candidate};
-use crate::link::{Events, Failure, MESSAGE_BYTES};
+use super::choice::{Candidate, PortCapabilities, Workarounds};
+use crate::link::{Events, LinkFailure, MESSAGE_BYTES};
 use crate::peer::Peer;
 
 /// Messages are padded to a multiple of this. Their random numbers then leave their lengths alone,
@@ -17,30 +18,30 @@ const PADDING: usize = 2000;
 /// Tries are numbered, because news of one may arrive after the next has begun.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// From the follower: first of all, and in answer to `Review`.
+    /// From the follower: first of all, and in answer to `Rescan`.
     Inventory {
         inventory: Inventory,
-        loss: Option<Loss>,
+        failure: Option<LaneFailure>,
     },
     /// From the leader, which wants to look for more paths.
-    Review,
+    Rescan,
     /// From the follower, which moves large data and wants a connection on every rail.
-    Widen,
+    AddRails,
     /// From the leader. It ends any earlier try.
     Propose {
         proposal: Box<Proposal>,
-        bid: Bid,
+        endpoint: EndpointInfo,
     },
     /// From the follower, which is ready for the probes.
     Accept {
         number: u32,
-        bid: Bid,
-        invitation: Option<Invitation>,
+        endpoint: EndpointInfo,
+        listener: Option<ListenAddress>,
     },
     /// From the follower.
     Refuse {
         number: u32,
-        setback: Setback,
+        error: SetupError,
     },
     /// From the leader: the try has failed.
     Withdraw,
@@ -49,30 +50,30 @@ pub enum Message {
         number: u32,
     },
     /// From an end whose probes are overdue.
-    AreYouThere {
+    Ping {
         number: u32,
     },
-    Here {
+    Pong {
         number: u32,
     },
-    NoPath(Failure),
+    NoPath(LinkFailure),
 }
 
 impl Message {
-    pub fn tell(&self, peer: Peer, events: &mut impl Events) {
+    pub fn send(&self, peer: Peer, events: &mut impl Events) {
         let mut bytes = self.encode();
         bytes.resize(bytes.len().next_multiple_of(PADDING).min(MESSAGE_BYTES), b' ');
-        events.tell(peer, &bytes);
+        events.send_message(peer, &bytes);
     }
 
     /// Leaves out devices until it fits, which only a host with hundreds of addresses needs.
-    pub fn tell_inventory(
+    pub fn send_inventory(
         inventory: &Inventory,
-        loss: Option<Loss>,
+        failure: Option<LaneFailure>,
         peer: Peer,
         events: &mut impl Events,
     ) {
-        let mut message = Message::Inventory { inventory: inventory.clone(), loss };
+        let mut message = Message::Inventory { inventory: inventory.clone(), failure };
         let mut bytes = message.encode();
         while bytes.len() > MESSAGE_BYTES
             && let Message::Inventory { inventory, .. } = &mut message
@@ -80,7 +81,7 @@ impl Message {
             inventory.devices.pop();
             bytes = message.encode();
         }
-        events.tell(peer, &bytes);
+        events.send_message(peer, &bytes);
     }
 
     fn encode(&self) -> Vec<u8> {
@@ -90,7 +91,7 @@ impl Message {
 
 /// The failure for which one end gave up its connections.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Loss {
+pub struct LaneFailure {
     /// The number of the try that made the connection.
     pub lane: u32,
     pub symptom: String,
@@ -101,57 +102,63 @@ pub struct Loss {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Proposal {
     pub number: u32,
-    pub trial: Trial,
+    pub config: PathConfig,
     /// The speed of the slower port, or 0.
     pub megabits: u32,
     /// Whether probes get less time.
-    pub is_hurried: bool,
+    pub has_short_timeout: bool,
 }
 
 /// One end's part in a try.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Bid {
-    pub offer: Offer,
+pub struct EndpointInfo {
+    pub qp: QpInfo,
     /// That end's number for its device.
     pub rail: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trial {
+pub struct PathConfig {
     pub ends: Candidate,
-    pub adjustments: Adjustments,
+    pub workarounds: Workarounds,
 }
 
 /// One end's queue pair.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Offer {
+pub struct QpInfo {
     pub queue_pair: u32,
     /// Random, so that packets meant for an earlier queue pair of this number are dropped.
-    pub first_packet: u32,
+    pub psn: u32,
     pub lid: u16,
     pub window: u16,
-    pub abilities: Abilities,
+    pub capabilities: PortCapabilities,
     pub ping_target: (u64, u32),
 }
 
 /// How to call the follower through rdma_cm.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Invitation {
+pub struct ListenAddress {
     pub ip: IpAddr,
     pub port: u16,
     /// Random and good for one call. Only a peer that has authenticated itself is told it.
-    pub proof: [u8; 16],
+    pub private_data: [u8; 16],
 }
 
 /// Why a try failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setback {
-    pub text: String,
-    pub remedy: Remedy,
+pub struct SetupError {
+    pub reason: Explanation,
+    pub recovery: Recovery,
+}
+
+impl SetupError {
+    pub fn new(reason: impl Into<Explanation>, recovery: Recovery) -> Self {
+        Self { reason: reason.into(), recovery }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Remedy {
+pub enum Recovery {
     NextPath,
     /// The same, for probes that did not get through. How that shows differs from try to try.
     Unanswered,
@@ -160,5 +167,5 @@ pub enum Remedy {
     /// The end that failed can use no device, and has warned of it. The pair says no more.
     Shortage,
     /// Try the same path again, thus.
-    Adjust(Adjustments),
+    RetryWith(Workarounds),
 }

@@ -5,7 +5,7 @@
 //! queue are used once the device has granted them. A buffer stays registered after its transfer
 //! only while a monitor watches it, because a registration that outlives its pages moves wrong data.
 //!
-//! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `pairing`
+//! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `wireup`
 //! holds those that lead to one peer. A `rail` is an open device with what its connections share.
 
 pub mod choice;
@@ -15,9 +15,9 @@ mod completions;
 mod connection;
 mod credits;
 mod exposures;
+mod inventory;
 mod memory;
 mod messages;
-mod pairing;
 mod rail;
 mod rails;
 mod receives;
@@ -26,39 +26,40 @@ mod setup;
 mod shortage;
 mod sizes;
 mod stripes;
-mod survey;
 mod timer;
 mod transfers;
 mod watchdog;
+mod wireup;
 
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use foldhash::HashMap;
+use weft_diagnostic::Explanation;
 use weft_settings::Settings;
 use weft_verbs::{System, Verbs};
 
 pub use credits::Credits;
 
-use connection::Trouble;
+use connection::ConnectionError;
 use exposures::{Exposures, key_on, predates};
-use pairing::{Lane, Pairing};
-use rails::{Place, Rails};
-use stripes::Ticket;
-use transfers::{Direction, Order};
+use rails::{ConnectionId, Rails};
+use stripes::TransferHandle;
+use transfers::{Direction, TransferRequest};
+use wireup::{Lane, Wireup};
 
-use crate::link::{Activity, Batch, Events, Failure, Link, Meeting};
+use crate::link::{Activity, Batch, Events, Link, LinkFailure, PeerInfo};
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
 /// The RDMA link to all peers.
 pub struct Rdma<V: Verbs = System> {
     /// By peer: the lane that carries the frames, for those that are ready.
-    places: Vec<Option<Place>>,
+    primary_lanes: Vec<Option<ConnectionId>>,
     rails: Rails<V>,
     exposures: Exposures<V::Device>,
-    pairings: HashMap<Peer, Pairing>,
+    wireups: HashMap<Peer, Wireup>,
     /// The pairings that have something to do in time.
     busy: BTreeSet<Peer>,
     /// The latest time that we were told.
@@ -68,12 +69,16 @@ pub struct Rdma<V: Verbs = System> {
 impl<V: Verbs> Rdma<V> {
     /// `remote_pairs` is how many pairs of ranks may want a connection from this host, or 0 if that
     /// is not known.
-    pub fn with_verbs(verbs: V, settings: &Settings, remote_pairs: u64) -> Result<Self, Failure> {
+    pub fn with_verbs(
+        verbs: V,
+        settings: &Settings,
+        remote_pairs: u64,
+    ) -> Result<Self, LinkFailure> {
         Ok(Self {
-            places: Vec::new(),
+            primary_lanes: Vec::new(),
             rails: Rails::new(verbs, settings, remote_pairs)?,
             exposures: Exposures::default(),
-            pairings: HashMap::default(),
+            wireups: HashMap::default(),
             busy: BTreeSet::new(),
             now: None,
         })
@@ -81,29 +86,28 @@ impl<V: Verbs> Rdma<V> {
 
     /// The credits of each connection to `peer`, in an order that both ends share.
     pub fn credits(&self, peer: Peer) -> Vec<Credits> {
-        let credits =
-            |lane: &Lane| self.rails[lane.place].peek(lane.place.connection()).credits.clone();
+        let credits = |lane: &Lane| self.rails[lane.id].peek(lane.id.connection()).credits.clone();
         self.lanes(peer).iter().map(credits).collect()
     }
 
     #[inline]
-    fn place(&self, peer: Peer) -> Option<Place> {
-        *self.places.get(peer.index())?
+    fn id(&self, peer: Peer) -> Option<ConnectionId> {
+        *self.primary_lanes.get(peer.index())?
     }
 
     fn lanes(&self, peer: Peer) -> &[Lane] {
-        self.pairings.get(&peer).map_or(&[], |pairing| &pairing.lanes)
+        self.wireups.get(&peer).map_or(&[], |wireup| &wireup.lanes)
     }
 
     /// Takes one step in the dealings with `peer`.
-    fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Pairing, Instant, &mut Rails<V>)) {
-        let (Some(pairing), Some(now)) = (self.pairings.get_mut(&peer), self.now) else { return };
-        step(pairing, now, &mut self.rails);
-        if self.places.len() <= peer.index() {
-            self.places.resize(peer.index() + 1, None);
+    fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Wireup, Instant, &mut Rails<V>)) {
+        let (Some(wireup), Some(now)) = (self.wireups.get_mut(&peer), self.now) else { return };
+        step(wireup, now, &mut self.rails);
+        if self.primary_lanes.len() <= peer.index() {
+            self.primary_lanes.resize(peer.index() + 1, None);
         }
-        self.places[peer.index()] = pairing.lanes.first().map(|lane| lane.place);
-        if pairing.has_work() {
+        self.primary_lanes[peer.index()] = wireup.lanes.first().map(|lane| lane.id);
+        if wireup.has_work() {
             self.busy.insert(peer);
         } else {
             self.busy.remove(&peer);
@@ -111,10 +115,10 @@ impl<V: Verbs> Rdma<V> {
     }
 
     #[cold]
-    fn handle_notices(&mut self, events: &mut impl Events) {
-        while let Some((peer, place, notice)) = self.rails.next_notice() {
-            self.step(peer, |pairing, now, rails| {
-                pairing.handle_notice(place, notice, now, rails, events)
+    fn handle_events(&mut self, events: &mut impl Events) {
+        while let Some((peer, id, event)) = self.rails.next_event() {
+            self.step(peer, |wireup, now, rails| {
+                wireup.handle_event(id, event, now, rails, events)
             });
         }
     }
@@ -123,7 +127,7 @@ impl<V: Verbs> Rdma<V> {
     fn stripes_in(&mut self, peer: Peer, len: usize) -> usize {
         let least_bytes = (self.rails.settings().rdma_eager_limit.0 / 2).max(4096);
         let stripes = (len / least_bytes).max(1);
-        if stripes > 1 && self.pairings.get_mut(&peer).is_some_and(Pairing::widen) {
+        if stripes > 1 && self.wireups.get_mut(&peer).is_some_and(Wireup::request_all_rails) {
             self.busy.insert(peer);
         }
         stripes
@@ -140,38 +144,46 @@ impl<V: Verbs> Rdma<V> {
         token: Token,
     ) -> bool {
         let stripes = self.stripes_in(peer, len);
-        let Some(Pairing { lanes, .. }) = self.pairings.get(&peer) else { return false };
+        let Some(Wireup { lanes, .. }) = self.wireups.get(&peer) else { return false };
         // A refusal makes the caller ask for the window again, and it then has all the keys.
         if stripes > 1 && lanes.iter().any(|lane| predates(rkey, lane.remote_rail)) {
             return false;
         }
-        let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, ticket| {
+        let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, handle| {
             let remote = rkey.address.wrapping_add((offset + from) as u64);
-            let order =
-                Order { direction, local: local.wrapping_add(from), len, remote, remote_key };
+            let request = TransferRequest {
+                direction,
+                local: local.wrapping_add(from),
+                len,
+                remote,
+                remote_key,
+            };
             // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
-            unsafe { self.rails.start_transfer(lane.place, order, ticket) }
+            unsafe { self.rails.start_transfer(lane.id, request, handle) }
         };
         let mut usable =
             lanes.iter().filter_map(|lane| Some((lane, key_on(rkey, lane.remote_rail)?)));
         if stripes == 1 || lanes.len() == 1 {
-            return usable.next().is_some_and(|lane| start(lane, 0, len, Ticket::Whole(token)));
+            return usable
+                .next()
+                .is_some_and(|lane| start(lane, 0, len, TransferHandle::Whole(token)));
         }
 
         let usable: Vec<_> = usable.take(stripes).collect();
         let weigh = |&(Lane { proposal, .. }, _): &(&Lane, u32)| {
-            let twins =
-                usable.iter().filter(|(lane, _)| lane.proposal.trial.is_same_path(&proposal.trial));
+            let twins = usable
+                .iter()
+                .filter(|(lane, _)| lane.proposal.config.is_same_path(&proposal.config));
             u64::from(proposal.megabits) / twins.count() as u64 + 1
         };
         let weights: Vec<_> = usable.iter().map(weigh).collect();
-        let (ticket, mut has_started) = (Ticket::for_stripes(token), false);
+        let (handle, mut has_started) = (TransferHandle::for_stripes(token), false);
         for (&lane, range) in usable.iter().zip(stripes::cut(len, &weights)) {
             if range.is_empty() {
                 continue;
             }
-            if !start(lane, range.start, range.len(), ticket.clone()) {
-                ticket.spoil();
+            if !start(lane, range.start, range.len(), handle.clone()) {
+                handle.mark_failed();
                 break;
             }
             has_started = true;
@@ -181,72 +193,72 @@ impl<V: Verbs> Rdma<V> {
 }
 
 impl<V: Verbs> Link for Rdma<V> {
-    fn connect(&mut self, peer: Peer, meeting: Meeting, now: Instant, _: &mut impl Events) {
+    fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, _: &mut impl Events) {
         self.now = Some(now);
-        self.pairings.entry(peer).or_insert_with(|| Pairing::new(peer, meeting));
-        self.step(peer, |pairing, _, _| pairing.open(meeting));
+        self.wireups.entry(peer).or_insert_with(|| Wireup::new(peer, peer_info));
+        self.step(peer, |wireup, _, _| wireup.open(peer_info));
     }
 
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
-        self.step(peer, |pairing, now, rails| pairing.handle_message(message, now, rails, events));
+        self.step(peer, |wireup, now, rails| wireup.handle_message(message, now, rails, events));
     }
 
     fn close(&mut self, peer: Peer, events: &mut impl Events) {
-        self.step(peer, |pairing, now, rails| pairing.close(now, rails, events));
+        self.step(peer, |wireup, now, rails| wireup.close(now, rails, events));
     }
 
     fn forget(&mut self, peer: Peer) {
-        self.pairings.remove(&peer);
+        self.wireups.remove(&peer);
         self.busy.remove(&peer);
     }
 
-    fn condemn(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events) {
-        self.step(peer, |pairing, now, rails| {
+    fn fail_path(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events) {
+        self.step(peer, |wireup, now, rails| {
             let is_stuck = |lane: &&Lane| {
-                symptom.is_none() && rails[lane.place].peek(lane.place.connection()).has_transfers()
+                symptom.is_none() && rails[lane.id].peek(lane.id.connection()).has_transfers()
             };
-            if let Some(lane) = pairing.lanes.iter().find(is_stuck).or(pairing.lanes.first()) {
-                let symptom = symptom.unwrap_or_else(|| Trouble::Silence.symptom());
-                pairing.blame(lane.proposal.number, symptom, now, events);
+            if let Some(lane) = wireup.lanes.iter().find(is_stuck).or(wireup.lanes.first()) {
+                let symptom = symptom.unwrap_or_else(|| ConnectionError::Silence.symptom());
+                wireup.fail_lane(lane.proposal.number, symptom, now, events);
             }
         });
     }
 
     fn activity(&self, peer: Peer) -> Activity {
         let mut activity = Activity::default();
-        for Lane { place, .. } in self.lanes(peer) {
-            let connection = self.rails[*place].peek(place.connection());
+        for Lane { id, .. } in self.lanes(peer) {
+            let connection = self.rails[*id].peek(id.connection());
             activity.has_transfers |= connection.has_transfers();
-            let steps = connection.transfers.pieces_moved.wrapping_add(connection.crowded_sends);
+            let steps = connection.transfers.pieces_moved.wrapping_add(connection.staging_waits);
             activity.steps = activity.steps.wrapping_add(steps);
         }
         activity
     }
 
-    fn why_unusable(&self) -> Option<String> {
-        survey::why_unusable(self.rails.inventory())
+    fn why_unusable(&self) -> Option<Explanation> {
+        inventory::why_unusable(self.rails.inventory())
     }
 
     #[inline(always)]
     fn send(&mut self, peer: Peer, batch: Batch) -> bool {
-        self.place(peer).is_some_and(|place| self.rails[place].send(place.connection(), batch))
+        self.id(peer).is_some_and(|id| self.rails[id].send(id.connection(), batch))
     }
 
     fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool {
-        self.place(peer).is_some_and(|place| self.rails[place].send_copy(place.connection(), bytes))
+        self.id(peer).is_some_and(|id| self.rails[id].send_copy(id.connection(), bytes))
     }
 
     #[inline(always)]
     fn poll(&mut self, events: &mut impl Events) -> bool {
-        let (mut is_busy, mut has_notices) = (false, false);
+        let (mut is_busy, mut has_events) = (false, false);
         for rail in self.rails.iter_mut() {
             is_busy |= rail.poll(events);
-            has_notices |= rail.has_notices();
+            has_events |= rail.has_events();
         }
-        if has_notices {
-            self.handle_notices(events);
+        if has_events {
+            self.handle_events(events);
         }
-        is_busy | has_notices
+        is_busy | has_events
     }
 
     fn service(&mut self, now: Instant, events: &mut impl Events) {
@@ -254,9 +266,9 @@ impl<V: Verbs> Link for Rdma<V> {
         // Set-up goes on while the rank computes, and no time-out is judged with its answer unread.
         self.rails.service(now, events);
         self.rails.free_numbers(|rail| self.exposures.leave(rail));
-        self.handle_notices(events);
+        self.handle_events(events);
         for peer in self.busy.iter().copied().collect::<Vec<_>>() {
-            self.step(peer, |pairing, now, rails| pairing.handle_time(now, rails, events));
+            self.step(peer, |wireup, now, rails| wireup.handle_time(now, rails, events));
         }
     }
 
@@ -284,8 +296,8 @@ impl<V: Verbs> Link for Rdma<V> {
         access: Access,
     ) -> Option<RemoteKey> {
         let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
-        let lanes = self.pairings.get(&peer)?.lanes.iter().take(stripes);
-        let rails = lanes.map(|lane| lane.place.rail());
+        let lanes = self.wireups.get(&peer)?.lanes.iter().take(stripes);
+        let rails = lanes.map(|lane| lane.id.rail());
         // SAFETY: `Link::register` is promised that the memory stays valid until it is deregistered.
         let register = |rail, needed| unsafe { self.rails.register(rail, (address, len), needed) };
         self.exposures.register(rails, (address, len), access, register)

@@ -13,16 +13,16 @@ use weft_verbs::inventory::{Inventory, Protocol};
 use weft_verbs::{Access, Device, Error, Verbs};
 
 use super::choice::{self, End};
+use super::inventory;
 use super::memory::MemoryRegion;
 use super::memory::cache::RegistrationCache;
-use super::messages::Trial;
-use super::rail::{Notice, Rail};
+use super::messages::PathConfig;
+use super::rail::{ConnectionEvent, Rail};
 use super::sizes::most_user_bytes;
-use super::stripes::Ticket;
-use super::survey;
+use super::stripes::TransferHandle;
 use super::timer::Timer;
-use super::transfers::Order;
-use crate::link::{Events, Failure};
+use super::transfers::TransferRequest;
+use crate::link::{Events, LinkFailure};
 use crate::peer::Peer;
 
 /// Devices that are not open report no changes, so the inventory is also taken again when old.
@@ -34,12 +34,12 @@ const IN_USE: &str = "a rail is closed only after its last connection";
 
 /// Where a connection is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ConnectionId {
     rail: u32,
     connection: u32,
 }
 
-impl Place {
+impl ConnectionId {
     pub fn rail(self) -> u32 {
         self.rail
     }
@@ -56,11 +56,11 @@ pub struct Rails<V: Verbs> {
     names: Vec<String>,
     /// The numbers of closed devices that peers may still hold keys for. Under a new device, such a
     /// key could open other memory.
-    tainted: Vec<u32>,
+    quarantined: Vec<u32>,
     /// The devices that have been closed, and not opened again.
     lost: Vec<String>,
     /// By host: what last worked, so that its other ranks need not wait for the same failures.
-    pub proven: HashMap<String, Trial>,
+    pub proven: HashMap<String, PathConfig>,
     inventory: Inventory,
     /// `None` once the inventory is known to be out of date.
     inventory_life: Option<Timer>,
@@ -72,7 +72,7 @@ pub struct Rails<V: Verbs> {
     settings: Settings,
     allows_tcp: bool,
     /// The TCP ports that iWARP may listen on.
-    pub call_ports: Option<Ports>,
+    pub cm_ports: Option<Ports>,
     /// The pairs of ranks that may want a connection from this host, or 0.
     pub remote_pairs: u64,
     memlock: Option<u64>,
@@ -90,11 +90,11 @@ impl<V: Verbs> Rails<V> {
         mut verbs: V,
         all: &weft_settings::Settings,
         remote_pairs: u64,
-    ) -> Result<Self, Failure> {
-        let inventory = survey::first_inventory(&mut verbs, all)?;
+    ) -> Result<Self, LinkFailure> {
+        let inventory = inventory::first_inventory(&mut verbs, all)?;
         let new_epoll = || {
             epoll::create(epoll::CreateFlags::CLOEXEC)
-                .map_err(|errno| Failure::new(format!("epoll_create1: {errno}"), true))
+                .map_err(|errno| LinkFailure::new(format!("epoll_create1: {errno}"), true))
         };
         let hides_pages = verbs.hides_pages_from_children();
         let memlock = verbs.memlock_limit();
@@ -103,7 +103,7 @@ impl<V: Verbs> Rails<V> {
         Ok(Self {
             open: Vec::new(),
             names: Vec::new(),
-            tainted: Vec::new(),
+            quarantined: Vec::new(),
             lost: Vec::new(),
             proven: HashMap::default(),
             inventory_life: Some(life_of(&inventory, &[])),
@@ -111,7 +111,7 @@ impl<V: Verbs> Rails<V> {
             refusals: HashMap::default(),
             rdma_cm_failure: None,
             settings: all.rdma.clone(),
-            call_ports: all.tcp.tcp_ports,
+            cm_ports: all.tcp.tcp_ports,
             remote_pairs,
             allows_tcp: all.general.transports.tcp,
             memlock,
@@ -189,7 +189,7 @@ impl<V: Verbs> Rails<V> {
                 if !rail.has_connections() {
                     (*slot, self.inventory_life) = (None, None);
                     self.cache.leave(number as u32);
-                    self.tainted.push(number as u32);
+                    self.quarantined.push(number as u32);
                     self.lost.push(std::mem::take(&mut self.names[number]));
                 }
             }
@@ -216,18 +216,23 @@ impl<V: Verbs> Rails<V> {
     ///
     /// # Safety
     /// The order's local memory stays valid until the transfer has ended.
-    pub unsafe fn start_transfer(&mut self, place: Place, order: Order, ticket: Ticket) -> bool {
+    pub unsafe fn start_transfer(
+        &mut self,
+        id: ConnectionId,
+        request: TransferRequest,
+        handle: TransferHandle,
+    ) -> bool {
         self.start_monitor();
         let register = |rail: &Rail<V::Device>| {
-            let accesses = [rail.local_access(order.direction), rail.cached_access()];
+            let accesses = [rail.local_access(request.direction), rail.cached_access()];
             // SAFETY: the transfer drops the region when it ends, and the memory is valid until then.
             unsafe {
-                self.cache.get((place.rail, rail.device()), (order.local, order.len), accesses)
+                self.cache.get((id.rail, rail.device()), (request.local, request.len), accesses)
             }
         };
-        let rail = self.open[place.rail as usize].as_mut().expect(IN_USE);
+        let rail = self.open[id.rail as usize].as_mut().expect(IN_USE);
         // SAFETY: the memory outlives the transfer, and `register` covers it.
-        unsafe { rail.start_transfer(place.connection(), order, ticket, register) }
+        unsafe { rail.start_transfer(id.connection(), request, handle, register) }
     }
 
     fn start_monitor(&mut self) {
@@ -238,18 +243,18 @@ impl<V: Verbs> Rails<V> {
 
     /// Lets new devices have the numbers of closed ones, once no region `has_keys` of them.
     pub fn free_numbers(&mut self, mut has_keys: impl FnMut(u32) -> bool) {
-        self.tainted.retain(|&number| has_keys(number));
+        self.quarantined.retain(|&number| has_keys(number));
     }
 
-    pub fn next_notice(&mut self) -> Option<(Peer, Place, Notice)> {
+    pub fn next_event(&mut self) -> Option<(Peer, ConnectionId, ConnectionEvent)> {
         self.open.iter_mut().enumerate().find_map(|(rail, open)| {
-            let (peer, connection, notice) = open.as_mut()?.next_notice()?;
-            Some((peer, Place { rail: rail as u32, connection: connection as u32 }, notice))
+            let (peer, connection, event) = open.as_mut()?.next_event()?;
+            Some((peer, ConnectionId { rail: rail as u32, connection: connection as u32 }, event))
         })
     }
 
     /// Makes a connection at our `end` of a path, and opens its device if this is the first.
-    pub fn add_connection(&mut self, peer: Peer, end: &End) -> Result<Place, Error> {
+    pub fn add_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
         let outcome = self.try_connection(peer, end);
         match outcome {
             Ok(_) => self.refusals.remove(&end.device),
@@ -262,7 +267,7 @@ impl<V: Verbs> Rails<V> {
         self.names.iter().position(|name| name == device)
     }
 
-    fn try_connection(&mut self, peer: Peer, end: &End) -> Result<Place, Error> {
+    fn try_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
         let rail = match (self.position(&end.device), self.refusals.get(&end.device)) {
             (Some(rail), _) => rail,
             (None, Some(&error)) => return Err(error),
@@ -270,13 +275,13 @@ impl<V: Verbs> Rails<V> {
         };
         let open = self.open[rail].as_mut().expect("a rail with a name is open");
         let connection = open.add_connection(peer, end.port, end.partition_index())?;
-        Ok(Place { rail: rail as u32, connection: connection as u32 })
+        Ok(ConnectionId { rail: rail as u32, connection: connection as u32 })
     }
 
     fn open_device(&mut self, end: &End) -> Result<usize, Error> {
         let device = match self.settings.rdma_connect {
             Connect::Exchange => self.verbs.open(&end.device, &end.address)?,
-            Connect::Rdmacm => self.verbs.open_for_calls(&end.device, &end.address)?,
+            Connect::Rdmacm => self.verbs.open_for_cm(&end.device, &end.address)?,
         };
         let is_iwarp = end.address.protocol == Protocol::Iwarp;
         let rail = Rail::new(device, is_iwarp, &self.settings, self.memlock)?;
@@ -287,7 +292,7 @@ impl<V: Verbs> Rails<V> {
         watch(&self.data, rail.device().wakeup_fd())?;
         rail.device().event_fds().into_iter().try_for_each(|fd| watch(&self.control, fd))?;
         let is_free = |&number: &usize| {
-            self.open[number].is_none() && !self.tainted.contains(&(number as u32))
+            self.open[number].is_none() && !self.quarantined.contains(&(number as u32))
         };
         let number = (0..self.open.len()).find(is_free).unwrap_or(self.open.len());
         if number == self.open.len() {
@@ -305,18 +310,18 @@ fn life_of(inventory: &Inventory, lost_devices: &[String]) -> Timer {
     Timer::new(if is_whole { INVENTORY_LIFE } else { BRIEF_LIFE })
 }
 
-impl<V: Verbs> Index<Place> for Rails<V> {
+impl<V: Verbs> Index<ConnectionId> for Rails<V> {
     type Output = Rail<V::Device>;
 
     #[inline]
-    fn index(&self, place: Place) -> &Self::Output {
-        self.open[place.rail as usize].as_ref().expect(IN_USE)
+    fn index(&self, id: ConnectionId) -> &Self::Output {
+        self.open[id.rail as usize].as_ref().expect(IN_USE)
     }
 }
 
-impl<V: Verbs> IndexMut<Place> for Rails<V> {
+impl<V: Verbs> IndexMut<ConnectionId> for Rails<V> {
     #[inline(always)]
-    fn index_mut(&mut self, place: Place) -> &mut Self::Output {
-        self.open[place.rail as usize].as_mut().expect(IN_USE)
+    fn index_mut(&mut self, id: ConnectionId) -> &mut Self::Output {
+        self.open[id.rail as usize].as_mut().expect(IN_USE)
     }
 }

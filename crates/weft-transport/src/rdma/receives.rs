@@ -3,7 +3,7 @@
 use weft_verbs::{Access, Device, Error, Receive};
 
 use super::memory::Pinned;
-use crate::link::SEGMENT_BYTES;
+use crate::link::BATCH_BYTES;
 
 /// These bits of a request's id tell receives from sends, which a failed completion does not.
 pub const OWN_RECEIVE: u64 = 1 << 63;
@@ -33,9 +33,9 @@ impl<D: Device> Receives<D> {
 
     /// Adds buffers, which `refill` will post.
     pub fn grow(&mut self, device: &D, count: u32) -> Result<(), Error> {
-        let memory = Pinned::new(device, count as usize * SEGMENT_BYTES, self.access)?;
+        let memory = Pinned::new(device, count as usize * BATCH_BYTES, self.access)?;
         for index in 0..count as usize {
-            let buffer = memory.buffer(index * SEGMENT_BYTES, SEGMENT_BYTES);
+            let buffer = memory.buffer(index * BATCH_BYTES, BATCH_BYTES);
             let receive = Receive { id: self.kind | self.all.len() as u64, buffer };
             self.all.push(receive);
             self.empty.push(receive);

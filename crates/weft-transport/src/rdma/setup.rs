@@ -13,19 +13,19 @@ use weft_verbs::Verbs;
 use weft_verbs::inventory::Protocol;
 
 use super::attempt::Attempt;
-use super::messages::{Bid, Invitation, Message, Proposal, Remedy, Setback};
-use super::rail::Notice;
+use super::messages::{EndpointInfo, ListenAddress, Message, Proposal, Recovery, SetupError};
+use super::rail::ConnectionEvent;
 use super::rails::Rails;
 use super::timer::Timer;
 use crate::link::Events;
 use crate::peer::Peer;
 
 /// For probes to be acknowledged, which takes only the peer's device.
-const PROBE_WAIT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// With rdma_cm: for the connection and the peer's probes.
-const CALL_WAIT: Duration = Duration::from_secs(15);
+const CM_TIMEOUT: Duration = Duration::from_secs(15);
 /// For either, when the leader is in a hurry. It allows one packet to be sent again.
-const HURRIED_WAIT: Duration = Duration::from_secs(2);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The longest that a follower which is running takes to answer: three tries at a MAC address.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 /// For probes, once the peer has shown that it is running.
@@ -35,7 +35,7 @@ const GRACE: Duration = Duration::from_millis(200);
 pub enum Progress {
     Pending,
     Proved,
-    Failed(Setback),
+    Failed(SetupError),
 }
 
 enum Wait {
@@ -44,19 +44,19 @@ enum Wait {
     Probes(Timer),
     /// Our probes have passed. If the follower's have not, it knows why, and speaks first.
     Echo(Timer),
-    SignOfLife,
+    Pong,
     Grace(Timer),
 }
 
 pub struct Setup {
     pub proposal: Proposal,
     pub attempt: Attempt,
-    pub theirs: Option<Bid>,
+    pub theirs: Option<EndpointInfo>,
     /// The time that the try has taken, without that for which the peer may have been stopped.
     pub spent: Duration,
     counted_until: Option<Instant>,
     peer: Peer,
-    leads: bool,
+    is_leader: bool,
     wait: Wait,
 }
 
@@ -64,17 +64,16 @@ impl Setup {
     /// Makes our queue pair. `side` says which of the trial's ends is ours.
     pub fn begin<V: Verbs>(
         peer: Peer,
-        leads: bool,
+        is_leader: bool,
         side: usize,
         proposal: Proposal,
         rails: &mut Rails<V>,
         events: &mut impl Events,
-    ) -> Result<Self, Setback> {
-        if !leads && !proposal.trial.ends[side].is_in(rails.inventory()) {
-            let text = "that address has gone".to_owned();
-            return Err(Setback { text, remedy: Remedy::NextPath });
+    ) -> Result<Self, SetupError> {
+        if !is_leader && !proposal.config.ends[side].is_in(rails.inventory()) {
+            return Err(SetupError::new("that address has gone", Recovery::NextPath));
         }
-        let attempt = Attempt::begin(peer, &proposal.trial, side, rails, events)?;
+        let attempt = Attempt::begin(peer, &proposal.config, side, rails, events)?;
         Ok(Self {
             proposal,
             attempt,
@@ -82,81 +81,83 @@ impl Setup {
             spent: Duration::ZERO,
             counted_until: None,
             peer,
-            leads,
+            is_leader,
             wait: Wait::Message,
         })
     }
 
-    pub fn bid(&self) -> Bid {
-        Bid { offer: self.attempt.offer, rail: self.attempt.place.rail() }
+    pub fn endpoint(&self) -> EndpointInfo {
+        EndpointInfo { qp: self.attempt.qp, rail: self.attempt.id.rail() }
     }
 
     pub fn abandon<V: Verbs>(self, rails: &mut Rails<V>, events: &mut impl Events) {
-        let place = self.attempt.place;
-        rails[place].release(place.connection(), events);
+        let id = self.attempt.id;
+        rails[id].release(id.connection(), events);
     }
 
     /// The follower's answer to the proposal.
     pub fn accept<V: Verbs>(
         &mut self,
-        theirs: Bid,
+        theirs: EndpointInfo,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) -> Progress {
         self.theirs = Some(theirs);
-        let accepted = self.attempt.accept(&theirs.offer, rails);
-        pending_unless_failed(accepted.map(|invitation| {
+        let accepted = self.attempt.accept(&theirs.qp, rails);
+        pending_unless_failed(accepted.map(|listener| {
             if !self.attempt.is_resolving {
-                self.tell_acceptance(invitation, events);
+                self.send_accept(listener, events);
             }
         }))
     }
 
-    fn tell_acceptance(&self, invitation: Option<Invitation>, events: &mut impl Events) {
-        let (number, bid) = (self.proposal.number, self.bid());
-        Message::Accept { number, bid, invitation }.tell(self.peer, events);
+    fn send_accept(&self, listener: Option<ListenAddress>, events: &mut impl Events) {
+        let (number, endpoint) = (self.proposal.number, self.endpoint());
+        Message::Accept { number, endpoint, listener }.send(self.peer, events);
     }
 
     /// The leader's answer to the acceptance.
     pub fn proceed<V: Verbs>(
         &mut self,
-        theirs: Bid,
-        invitation: Option<Invitation>,
+        theirs: EndpointInfo,
+        listener: Option<ListenAddress>,
         rails: &mut Rails<V>,
     ) -> Progress {
         self.theirs = Some(theirs);
-        let patience = if invitation.is_some() { CALL_WAIT } else { PROBE_WAIT };
-        self.wait = Wait::Probes(self.timer(patience));
-        pending_unless_failed(self.attempt.proceed(&theirs.offer, invitation, rails))
+        let timeout = if listener.is_some() { CM_TIMEOUT } else { PROBE_TIMEOUT };
+        self.wait = Wait::Probes(self.timer(timeout));
+        pending_unless_failed(self.attempt.proceed(&theirs.qp, listener, rails))
     }
 
-    pub fn handle_notice<V: Verbs>(
+    pub fn handle_event<V: Verbs>(
         &mut self,
-        notice: Notice,
+        event: ConnectionEvent,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) -> Progress {
-        pending_unless_failed(match (notice, self.leads) {
-            (Notice::Probed, true) => return Progress::Proved,
-            (Notice::Connected, true) | (Notice::Probed, false) => {
+        pending_unless_failed(match (event, self.is_leader) {
+            (ConnectionEvent::Probed, true) => return Progress::Proved,
+            (ConnectionEvent::Connected, true) | (ConnectionEvent::Probed, false) => {
                 // The time for a call covers its probes.
-                if !self.leads || self.attempt.is_resolving {
-                    self.wait = Wait::Probes(self.timer(PROBE_WAIT));
+                if !self.is_leader || self.attempt.is_resolving {
+                    self.wait = Wait::Probes(self.timer(PROBE_TIMEOUT));
                 }
                 self.attempt.send_probes(rails)
             }
-            (Notice::Connected, false) => {
+            (ConnectionEvent::Connected, false) => {
                 if std::mem::take(&mut self.attempt.is_resolving) {
-                    self.tell_acceptance(None, events);
+                    self.send_accept(None, events);
                 }
                 Ok(())
             }
-            (Notice::Failed(trouble), _) => Err(self.attempt.diagnose(trouble.to_string(), rails)),
+            (ConnectionEvent::Failed(error), _) => {
+                Err(self.attempt.diagnose(error.to_string(), rails))
+            }
         })
     }
 
-    pub fn handle_sign_of_life(&mut self) {
-        if matches!(self.wait, Wait::SignOfLife) {
+    pub fn handle_pong(&mut self) {
+        if matches!(self.wait, Wait::Pong) {
             self.wait = Wait::Grace(Timer::new(GRACE));
         }
     }
@@ -177,15 +178,15 @@ impl Setup {
         let are_sent = self.attempt.probes_sent(rails) == 2;
         let have_passed = are_sent && self.attempt.protocol() != Protocol::Iwarp;
         self.wait = match self.wait {
-            _ if are_sent && !self.leads => Wait::Message,
-            Wait::Probes(_) if have_passed => Wait::Echo(self.timer(PROBE_WAIT)),
+            _ if are_sent && !self.is_leader => Wait::Message,
+            Wait::Probes(_) if have_passed => Wait::Echo(self.timer(PROBE_TIMEOUT)),
             Wait::Grace(_) => {
                 let symptom = if are_sent { "nothing came back" } else { "nothing arrived" };
                 return Progress::Failed(self.attempt.diagnose(symptom.to_owned(), rails));
             }
             _ => {
-                Message::AreYouThere { number: self.proposal.number }.tell(self.peer, events);
-                Wait::SignOfLife
+                Message::Ping { number: self.proposal.number }.send(self.peer, events);
+                Wait::Pong
             }
         };
         Progress::Pending
@@ -194,17 +195,17 @@ impl Setup {
     fn count_time(&mut self, now: Instant) {
         let step = now.saturating_duration_since(self.counted_until.replace(now).unwrap_or(now));
         match self.wait {
-            Wait::SignOfLife => {}
+            Wait::Pong => {}
             Wait::Message if self.spent >= ANSWER_TIME => {}
             _ => self.spent += step,
         }
     }
 
-    fn timer(&self, patience: Duration) -> Timer {
-        Timer::new(if self.proposal.is_hurried { HURRIED_WAIT } else { patience })
+    fn timer(&self, timeout: Duration) -> Timer {
+        Timer::new(if self.proposal.has_short_timeout { SHORT_TIMEOUT } else { timeout })
     }
 }
 
-fn pending_unless_failed(step: Result<(), Setback>) -> Progress {
+fn pending_unless_failed(step: Result<(), SetupError>) -> Progress {
     step.map_or_else(Progress::Failed, |()| Progress::Pending)
 }

@@ -1,9 +1,10 @@
 //! Explains a device that has no room for a rank, or for one more of its connections.
 
+use weft_diagnostic::{Explanation, Label, Warning};
 use weft_verbs::inventory::Obstacle;
 use weft_verbs::{Error, Verbs};
 
-use super::messages::{Remedy, Setback};
+use super::messages::{Recovery, SetupError};
 use super::rails::Rails;
 use crate::link::Events;
 use crate::peer::Peer;
@@ -13,27 +14,28 @@ const RAISE_MEMLOCK: &str =
 
 /// What follows from `error`, which `device` gave in place of a connection to `peer`.
 ///
-/// If no device is left, the rank warns at once. The text is the same for every rank in that plight,
-/// so the launcher shows it once and puts them all in the place of `{ranks}`.
-pub fn setback<V: Verbs>(
+/// If no device is left, the rank warns that it uses TCP.
+pub fn classify<V: Verbs>(
     error: Error,
     (device, peer): (&str, Peer),
     rails: &Rails<V>,
     events: &mut impl Events,
-) -> Setback {
+) -> SetupError {
     let Some(Obstacle { cause, fix }) =
         explain(error, rails.memlock(), rails.most_queue_pairs(device), rails.remote_pairs)
     else {
-        return Setback { text: error.to_string(), remedy: Remedy::AvoidDevice };
+        return SetupError::new(error.to_string(), Recovery::AvoidDevice);
     };
-    let text = format!("{error}\n  cause    {cause}\n  fix      {fix}");
+    let reason =
+        Explanation::new(error.to_string()).with(Label::Cause, cause).with(Label::Fix, fix);
     if !rails.has_no_room_for(peer) {
-        return Setback { text, remedy: Remedy::AvoidDevice };
+        return SetupError::new(reason, Recovery::AvoidDevice);
     }
     if rails.allows_tcp() {
-        events.warning(format!("TCP, not RDMA, is used by {{ranks}}\n  tried    {device}: {text}"));
+        events
+            .warning(Warning::DeviceExhausted { device: device.to_owned(), error: reason.clone() });
     }
-    Setback { text, remedy: Remedy::Shortage }
+    SetupError::new(reason, Recovery::Shortage)
 }
 
 fn explain(

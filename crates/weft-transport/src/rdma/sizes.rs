@@ -4,7 +4,7 @@
 use weft_settings::rdma::Rdma as Settings;
 
 use super::credits::SPARE_RECEIVES;
-use crate::link::{SEGMENT_BYTES, SLAB_BYTES};
+use crate::link::{BATCH_BYTES, SLAB_BYTES};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
@@ -108,7 +108,7 @@ impl Sizes {
 
     /// How far a shared receive queue may grow: to a quarter of the limit.
     pub fn most_shared_receives(self, memlock: Option<u64>) -> u32 {
-        let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / SEGMENT_BYTES as u64);
+        let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / BATCH_BYTES as u64);
         let most = self.asked_shared_receives.unwrap_or(MOST_SHARED_RECEIVES);
         affordable.clamp(self.shared_receives.into(), most.into()) as u32
     }

@@ -12,27 +12,27 @@ const GRAIN: usize = 4096;
 
 /// What is owed to the caller when a transfer ends.
 #[derive(Clone)]
-pub enum Ticket {
+pub enum TransferHandle {
     Whole(Token),
     /// The last stripe to end reports for all, so no memory is in use after the report.
     Stripe(Arc<(Token, AtomicBool)>),
 }
 
-impl Ticket {
+impl TransferHandle {
     pub fn for_stripes(token: Token) -> Self {
         Self::Stripe(Arc::new((token, AtomicBool::new(true))))
     }
 
     /// Marks the whole as failed.
-    pub fn spoil(&self) {
+    pub fn mark_failed(&self) {
         if let Self::Stripe(whole) = self {
             whole.1.store(false, Relaxed);
         }
     }
 
-    pub fn redeem(self, succeeded: bool, events: &mut impl Events) {
+    pub fn complete(self, succeeded: bool, events: &mut impl Events) {
         if !succeeded {
-            self.spoil();
+            self.mark_failed();
         }
         match self {
             Self::Whole(token) => events.transfer_ended(token, succeeded),

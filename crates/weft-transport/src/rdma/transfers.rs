@@ -15,7 +15,7 @@ use weft_verbs::{Buffer, Device, Error, Operation};
 
 use super::memory::{MemoryRegion, Slot, Staging};
 use super::send_queue::SendQueue;
-use super::stripes::Ticket;
+use super::stripes::TransferHandle;
 use crate::copy::move_bytes;
 use crate::link::Events;
 
@@ -34,7 +34,7 @@ pub enum Direction {
 
 /// A transfer as its caller sees it.
 #[derive(Clone, Copy, Debug)]
-pub struct Order {
+pub struct TransferRequest {
     pub direction: Direction,
     pub local: *mut u8,
     pub len: usize,
@@ -43,7 +43,7 @@ pub struct Order {
 }
 
 // SAFETY: the caller lends the local memory to the transfer, whichever thread ends it.
-unsafe impl Send for Order {}
+unsafe impl Send for TransferRequest {}
 
 /// What the device uses in place of the local memory, or to reach it.
 pub enum Backing<D: Device> {
@@ -52,8 +52,8 @@ pub enum Backing<D: Device> {
 }
 
 struct Transfer<D: Device> {
-    order: Order,
-    ticket: Ticket,
+    request: TransferRequest,
+    handle: TransferHandle,
     backing: Backing<D>,
     posted_bytes: usize,
     /// The number of the request whose completion ends it, once that is known.
@@ -102,8 +102,8 @@ impl<D: Device> Transfers<D> {
         !(self.waiting.is_empty() && self.posted.is_empty())
     }
 
-    pub fn push(&mut self, order: Order, ticket: Ticket, backing: Backing<D>) {
-        self.waiting.push_back(Transfer { order, ticket, backing, posted_bytes: 0, last: 0 });
+    pub fn push(&mut self, request: TransferRequest, handle: TransferHandle, backing: Backing<D>) {
+        self.waiting.push_back(Transfer { request, handle, backing, posted_bytes: 0, last: 0 });
     }
 
     /// Posts as much as there is room for.
@@ -111,7 +111,7 @@ impl<D: Device> Transfers<D> {
         while self.can_post(queue)
             && let Some(transfer) = self.waiting.front()
         {
-            let Order { direction, len, remote, remote_key: key, .. } = transfer.order;
+            let TransferRequest { direction, len, remote, remote_key: key, .. } = transfer.request;
             let (offset, piece) = (transfer.posted_bytes, transfer.piece(self.piece_bytes));
             if piece.len == 0 {
                 // Any later request confirms a read, so a stream of short ones needs no others.
@@ -182,21 +182,21 @@ impl<D: Device> Transfers<D> {
 
 impl<D: Device> Transfer<D> {
     fn is_short_read(&self) -> bool {
-        self.order.direction == Direction::Read && self.order.len <= SHORT_BYTES
+        self.request.direction == Direction::Read && self.request.len <= SHORT_BYTES
     }
 
     /// The local side of the next piece, which is empty once all are posted.
     fn piece(&self, most_bytes: usize) -> Buffer {
         let (start, key) = match &self.backing {
             Backing::Staged(_, buffer) => (buffer.address, buffer.key),
-            Backing::Registered(memory) => (self.order.local as u64, memory.keys.local),
+            Backing::Registered(memory) => (self.request.local as u64, memory.keys.local),
         };
-        let len = (self.order.len - self.posted_bytes).min(most_bytes) as u32;
+        let len = (self.request.len - self.posted_bytes).min(most_bytes) as u32;
         Buffer { address: start + self.posted_bytes as u64, len, key }
     }
 
     fn end(self, succeeded: bool, staging: &mut Staging<D>, events: &mut impl Events) {
-        let Order { direction, local, len, .. } = self.order;
+        let TransferRequest { direction, local, len, .. } = self.request;
         match self.backing {
             Backing::Staged(slot, buffer) => {
                 if succeeded && direction == Direction::Read {
@@ -207,6 +207,6 @@ impl<D: Device> Transfer<D> {
             }
             Backing::Registered(memory) => drop(memory),
         }
-        self.ticket.redeem(succeeded, events);
+        self.handle.complete(succeeded, events);
     }
 }

@@ -34,8 +34,9 @@ use self::ring::{INLINE, LINE, Reader, Writer};
 use self::segment::{FRAME, STREAM_FRAME, Segment};
 use self::single_copy::Copies;
 use self::stores::Stores;
+use crate::fault::Fault;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Capabilities, Fault, Path, Post, Sink, Way};
+use crate::post::{Capabilities, Path, Post, Sink, Way};
 use crate::random::random;
 
 /// Up to here two pipelined copies through the ring beat one through the kernel.
@@ -231,7 +232,7 @@ impl Shm {
             {
                 return Post::Done;
             }
-            Err(error) => self.fail(&format!("reach rank {} on its own host", link.peer.0), error),
+            Err(error) => self.fault = Some(Fault::local_peer(self.me.rank, link.peer, error)),
         }
         Post::Again
     }
@@ -403,7 +404,5 @@ impl Shm {
 }
 
 fn failure(me: ProcessName, attempt: &str, error: io::Error) -> Fault {
-    let has_ended = error.kind() == io::ErrorKind::ConnectionRefused;
-    let cause = if has_ended { "\n  cause    that process has ended" } else { "" };
-    Fault(format!("rank {} cannot {attempt}: {}{cause}", me.rank, weft_limits::explain(&error)))
+    Fault::system(format!("rank {}", me.rank), attempt, error)
 }

@@ -17,13 +17,13 @@ const MOST_RESOLVE_MILLISECONDS: i32 = 8000;
 
 /// What the calling end has to resolve.
 #[derive(Clone, Copy)]
-pub struct Dialling {
+pub struct Resolution {
     from: IpAddr,
     to: SocketAddr,
     resolve_milliseconds: i32,
 }
 
-impl Dialling {
+impl Resolution {
     pub fn new(from: IpAddr, to: SocketAddr) -> Self {
         Self { from, to, resolve_milliseconds: RESOLVE_MILLISECONDS }
     }
@@ -82,7 +82,7 @@ impl Id {
 
     pub fn resolve_address(
         &self,
-        Dialling { from, to, resolve_milliseconds }: Dialling,
+        Resolution { from, to, resolve_milliseconds }: Resolution,
     ) -> Result<()> {
         let (from, to) = (SockAddr::from(SocketAddr::new(from, 0)), SockAddr::from(to));
         let resolve = self.channel.cm.rdma_resolve_addr;
@@ -92,10 +92,10 @@ impl Id {
         })
     }
 
-    pub fn resolve_route(&self, dialling: Dialling) -> Result<()> {
+    pub fn resolve_route(&self, resolution: Resolution) -> Result<()> {
         // SAFETY: the id is alive.
         Error::check("rdma_resolve_route", unsafe {
-            (self.channel.cm.rdma_resolve_route)(self.raw, dialling.resolve_milliseconds)
+            (self.channel.cm.rdma_resolve_route)(self.raw, resolution.resolve_milliseconds)
         })
     }
 

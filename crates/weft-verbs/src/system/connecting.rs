@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::objects::RawQueuePair;
 use crate::error::{Error, Result};
-use crate::seam::{Event, Route};
+use crate::seam::{Event, PathAttributes};
 use crate::sys::ibv::*;
 
 /// With 7, the largest count, rxe never gives up.
@@ -33,9 +33,14 @@ impl Connector {
     }
 
     /// See [`Device::connect`](crate::Device::connect).
-    pub fn connect(&self, pair: Arc<RawQueuePair>, number: u32, route: Route) -> Result<()> {
+    pub fn connect(
+        &self,
+        pair: Arc<RawQueuePair>,
+        number: u32,
+        route: PathAttributes,
+    ) -> Result<()> {
         let (ibv, report) = (self.ibv, self.report.clone());
-        if route.route_header.is_none() {
+        if route.grh.is_none() {
             return make_ready(ibv, &pair, &route);
         }
         // With no room in the channel, an outcome is either taken or handed back.
@@ -79,8 +84,8 @@ pub fn modify(
 }
 
 /// Makes a bound queue pair ready to receive, and then to send.
-pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, route: &Route) -> Result<()> {
-    let grh = route.route_header.map(|(sgid_index, gid)| ibv_global_route {
+pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, route: &PathAttributes) -> Result<()> {
+    let grh = route.grh.map(|(sgid_index, gid)| ibv_global_route {
         dgid: [(gid.to_bits() >> 64) as u64, gid.to_bits() as u64].map(u64::to_be),
         flow_label: 0,
         sgid_index,
@@ -99,7 +104,7 @@ pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, route: &Route) -> Result<()> {
         },
         path_mtu: (route.mtu / 128).trailing_zeros(),
         dest_qp_num: route.remote_number,
-        rq_psn: route.first_packet_in,
+        rq_psn: route.receive_psn,
         max_dest_rd_atomic: route.depths.incoming,
         min_rnr_timer: RNR_TIMER,
         ..Default::default()
@@ -117,7 +122,7 @@ pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, route: &Route) -> Result<()> {
 
     let ready_to_send = ibv_qp_attr {
         qp_state: IBV_QPS_RTS,
-        sq_psn: route.first_packet_out,
+        sq_psn: route.send_psn,
         timeout: route.ack_timeout,
         retry_cnt: RETRIES,
         rnr_retry: RNR_RETRY_FOR_EVER,

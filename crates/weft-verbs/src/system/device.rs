@@ -7,18 +7,18 @@ use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::Arc;
 
-use super::calls::{Calls, Terms, call_address};
 use super::connecting::{Connector, modify};
 use super::objects::{
     Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
     set_nonblocking,
 };
 use super::page_lock::PageLock;
+use super::rdma_cm::{CmParameters, ConnectionManager, cm_address};
 use crate::error::{Error, Result};
 use crate::inventory::Address;
 use crate::seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PortLimits,
-    QueuePairSizes, ReadDepths, Receive, Route, SendRequest,
+    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PathAttributes,
+    PortLimits, QueuePairSizes, ReadDepths, Receive, SendRequest,
 };
 use crate::sys::ibv::*;
 use crate::sysfs::global_traffic_class;
@@ -36,7 +36,7 @@ pub struct SystemDevice {
     /// Before rdma-core 28 and Linux 5.6 the flag is an error, and not ignored.
     refuses_relaxed_ordering: Cell<bool>,
     /// Without them, the reason.
-    calls: Result<Arc<Calls>>,
+    rdma_cm: Result<Arc<ConnectionManager>>,
     connector: Connector,
     channel: Channel,
     domain: Domain,
@@ -47,17 +47,22 @@ pub struct QueuePair {
     owned: Arc<RawQueuePair>,
     number: u32,
     /// For a call on InfiniBand or RoCE.
-    route: Option<Route>,
-    calls: Option<Arc<Calls>>,
+    route: Option<PathAttributes>,
+    rdma_cm: Option<Arc<ConnectionManager>>,
 }
 
 impl QueuePair {
-    fn terms(&self, proof: [u8; 16], depths: ReadDepths, traffic_class: u8) -> Terms {
-        Terms {
+    fn parameters(
+        &self,
+        private_data: [u8; 16],
+        depths: ReadDepths,
+        traffic_class: u8,
+    ) -> CmParameters {
+        CmParameters {
             queue_pair: self.number,
             owned: self.owned.clone(),
             route: self.route,
-            proof,
+            private_data,
             depths,
             traffic_class,
         }
@@ -66,14 +71,14 @@ impl QueuePair {
 
 impl Drop for QueuePair {
     fn drop(&mut self) {
-        if let Some(calls) = &self.calls {
-            calls.hang_up(self.number);
+        if let Some(rdma_cm) = &self.rdma_cm {
+            rdma_cm.disconnect(self.number);
         }
     }
 }
 
 impl SystemDevice {
-    pub(super) fn new(context: Context, calls: Result<Calls>) -> Result<Self> {
+    pub(super) fn new(context: Context, rdma_cm: Result<ConnectionManager>) -> Result<Self> {
         let (ibv, raw, context) = (context.ibv, context.raw, Arc::new(context));
         let mut attributes = ibv_device_attr::default();
         // SAFETY: the context is open, and each new object holds it.
@@ -111,7 +116,7 @@ impl SystemDevice {
             most_queue_pairs: count(attributes.max_qp),
             most_regions: count(attributes.max_mr),
             refuses_relaxed_ordering: Cell::new(false),
-            calls: calls.map(Arc::new),
+            rdma_cm: rdma_cm.map(Arc::new),
             connector: Connector::new(ibv),
             channel: Arc::new(channel),
             domain: Arc::new(domain),
@@ -119,8 +124,8 @@ impl SystemDevice {
         })
     }
 
-    fn calls(&self) -> Result<&Calls> {
-        self.calls.as_deref().map_err(|&error| error)
+    fn rdma_cm(&self) -> Result<&ConnectionManager> {
+        self.rdma_cm.as_deref().map_err(|&error| error)
     }
 
     /// `None` once there are no more.
@@ -192,7 +197,7 @@ impl Device for SystemDevice {
             lid: attributes.lid,
             mtu: 128 << attributes.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096),
             message_bytes: attributes.max_msg_sz,
-            needs_route_header: attributes.flags & IBV_QPF_GRH_REQUIRED != 0,
+            needs_grh: attributes.flags & IBV_QPF_GRH_REQUIRED != 0,
             traffic_class: global_traffic_class(&self.context.folder(), port),
         })
     }
@@ -280,7 +285,7 @@ impl Device for SystemDevice {
             owned: Arc::new(owned),
             number,
             route: None,
-            calls: self.calls.clone().ok(),
+            rdma_cm: self.rdma_cm.clone().ok(),
         };
         Ok((pair, number, wanted.cap.max_inline_data))
     }
@@ -298,46 +303,46 @@ impl Device for SystemDevice {
         modify(self.ibv, "ibv_modify_qp to INIT", &pair.owned, init, mask)
     }
 
-    fn connect(&self, pair: &mut QueuePair, route: &Route) -> Result<()> {
+    fn connect(&self, pair: &mut QueuePair, route: &PathAttributes) -> Result<()> {
         self.connector.connect(pair.owned.clone(), pair.number, *route)
     }
 
-    fn call_address(&self, address: &Address) -> Result<IpAddr> {
-        call_address(address)
+    fn cm_address(&self, address: &Address) -> Result<IpAddr> {
+        cm_address(address)
     }
 
-    fn prepare_call(&self, pair: &mut QueuePair, route: &Route) {
+    fn cm_prepare(&self, pair: &mut QueuePair, route: &PathAttributes) {
         pair.route = Some(*route);
     }
 
-    fn expect_call(
+    fn cm_listen(
         &self,
         pair: &mut QueuePair,
         at: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<u16> {
-        self.calls()?.expect(at, pair.terms(proof, depths, traffic_class))
+        self.rdma_cm()?.expect(at, pair.parameters(private_data, depths, traffic_class))
     }
 
-    fn call(
+    fn cm_connect(
         &self,
         pair: &mut QueuePair,
         from: IpAddr,
         to: SocketAddr,
-        proof: [u8; 16],
+        private_data: [u8; 16],
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<()> {
-        self.calls()?.call(from, to, pair.terms(proof, depths, traffic_class))
+        self.rdma_cm()?.call(from, to, pair.parameters(private_data, depths, traffic_class))
     }
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
         let error = ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() };
         let shut = modify(self.ibv, "ibv_modify_qp to ERR", &pair.owned, error, 0);
-        if let Ok(calls) = &self.calls {
-            calls.hang_up(pair.number);
+        if let Ok(rdma_cm) = &self.rdma_cm {
+            rdma_cm.disconnect(pair.number);
         }
         shut
     }
@@ -415,17 +420,17 @@ impl Device for SystemDevice {
     }
 
     fn event_fds(&self) -> Vec<BorrowedFd<'_>> {
-        let calls = self.calls().map(Calls::fd);
+        let rdma_cm = self.rdma_cm().map(ConnectionManager::fd);
         // SAFETY: the context and the connection manager keep their descriptors open.
         unsafe {
-            let fds = calls.into_iter().chain([(*self.context.raw).async_fd]);
+            let fds = rdma_cm.into_iter().chain([(*self.context.raw).async_fd]);
             fds.map(|fd| BorrowedFd::borrow_raw(fd)).collect()
         }
     }
 
     fn next_event(&self) -> Option<Event> {
         let event = self.next_device_event().or_else(|| self.connector.next_event());
-        event.or_else(|| self.calls().ok()?.next_event())
+        event.or_else(|| self.rdma_cm().ok()?.next_event())
     }
 }
 

@@ -1,19 +1,19 @@
 //! The verbs of this host's libibverbs and librdmacm.
 
-mod calls;
 mod cm_objects;
 mod connecting;
 mod device;
 mod monitor;
 mod objects;
 mod page_lock;
+mod rdma_cm;
 
 use std::sync::Once;
 
-use calls::{Calls, call_address};
 use device::SystemDevice;
 use monitor::SystemMonitor;
 use objects::{Context, DeviceList};
+use rdma_cm::{ConnectionManager, cm_address};
 
 use crate::error::{Error, Result};
 use crate::inventory::{Adapter, Address, Inventory, Obstacle, Protocol};
@@ -52,7 +52,7 @@ impl Verbs for System {
 
     fn open(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
         if address.protocol == Protocol::Iwarp {
-            return self.open_for_calls(name, address);
+            return self.open_for_cm(name, address);
         }
         let ibv = load().map_err(|_| missing("loading libibverbs"))?;
         SystemDevice::new(Context::open(ibv, name)?, Err(Error::unsupported("rdma_create_id")))
@@ -61,16 +61,17 @@ impl Verbs for System {
     /// librdmacm opens a context of its own in any case, so that is the one to use. Where it cannot,
     /// it hides the reason. Opening the device directly then either gives that reason, or a device
     /// that can do everything but make calls.
-    fn open_for_calls(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
+    fn open_for_cm(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
         let ibv = load().map_err(|_| missing("loading libibverbs"))?;
         let borrow = || {
-            let calls = Calls::new(ibv, Cm::get().map_err(|_| missing("loading librdmacm"))?)?;
-            let raw = calls.context_at(call_address(address)?)?;
+            let rdma_cm =
+                ConnectionManager::new(ibv, Cm::get().map_err(|_| missing("loading librdmacm"))?)?;
+            let raw = rdma_cm.context_at(cm_address(address)?)?;
             // SAFETY: librdmacm keeps its contexts open for as long as it is loaded.
-            Ok((unsafe { Context::borrow(ibv, raw, name) }?, calls))
+            Ok((unsafe { Context::borrow(ibv, raw, name) }?, rdma_cm))
         };
         match borrow() {
-            Ok((context, calls)) => SystemDevice::new(context, Ok(calls)),
+            Ok((context, rdma_cm)) => SystemDevice::new(context, Ok(rdma_cm)),
             Err(error) => {
                 let context = Context::open(ibv, name)?;
                 if address.protocol == Protocol::Iwarp {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use weft_diagnostic::{Explanation, Label, Warning};
 use weft_settings::launch::describe_wait;
 
 use crate::tree::listed;
@@ -18,7 +19,7 @@ pub(in crate::head) struct Outage {
     silent_hosts: BTreeSet<String>,
     host_timeout: u32,
     /// What each rank has reported, until it reports the end.
-    reports: BTreeMap<RankId, String>,
+    reports: BTreeMap<RankId, Warning>,
     is_shown: bool,
     announced_at: Option<Instant>,
     due: Option<Instant>,
@@ -37,9 +38,9 @@ impl Outage {
     }
 
     /// `None` if the rank no longer waits.
-    pub fn handle_report(&mut self, rank: RankId, text: Option<&str>, now: Instant) {
-        match text {
-            Some(text) => self.reports.insert(rank, text.to_owned()),
+    pub fn handle_report(&mut self, rank: RankId, report: Option<Warning>, now: Instant) {
+        match report {
+            Some(report) => self.reports.insert(rank, report),
             None => self.reports.remove(&rank),
         };
         self.schedule(now);
@@ -63,20 +64,22 @@ impl Outage {
     }
 
     /// The text that is due by `time`, or with `None` at any time.
-    pub fn take_due(&mut self, time: Option<Instant>) -> Option<String> {
+    pub fn take_due(&mut self, time: Option<Instant>) -> Option<Explanation> {
         self.due.take_if(|due| time.is_none_or(|time| *due <= time))?;
         self.is_shown = !self.is_shown;
         Some(match self.reports.values().next() {
-            _ if !self.is_shown => "the outage is over, and the job goes on".to_owned(),
-            Some(text) if self.silent_hosts.is_empty() => match self.reports.len() {
-                1 => text.clone(),
-                count => format!("{text}\n  extent   {count} hosts report an outage"),
-            },
-            _ => format!(
-                "mpirun cannot reach {}; {}\n  cause    the network or the host is down",
+            _ if !self.is_shown => Warning::OutageEnded { number: 1 }.explain(""),
+            Some(report) if self.silent_hosts.is_empty() => {
+                let count = self.reports.len();
+                let extent = (count > 1).then(|| format!("{count} hosts report an outage"));
+                report.explain("").with_each(Label::Extent, extent)
+            }
+            _ => Explanation::new(format!(
+                "mpirun cannot reach {}; {}",
                 listed(&Vec::from_iter(self.silent_hosts.iter().map(String::as_str))),
                 describe_wait(self.host_timeout)
-            ),
+            ))
+            .with(Label::Cause, "the network or the host is down"),
         })
     }
 }
@@ -84,6 +87,11 @@ impl Outage {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn lost(round: u64) -> Warning {
+        let (from, to, number) = ("n00".to_owned(), "n01".to_owned(), round as u32);
+        Warning::OutageBegan { from, to, rdma_failure: None, timeout_seconds: 300, number }
+    }
 
     #[test]
     fn links_and_ranks_give_two_lines_for_each_outage() {
@@ -93,16 +101,18 @@ mod tests {
             let at = |seconds: u64| start + Duration::from_secs(1000 * round + seconds);
             (0..64).for_each(|host| outage.handle_silence(format!("n{host:02}"), 300, at(10)));
             assert_eq!(outage.take_due(Some(at(11))), None);
-            let text = outage.take_due(Some(at(12))).unwrap();
+            let text = outage.take_due(Some(at(12))).unwrap().summary;
             assert!(text.starts_with("mpirun cannot reach n00, n01, n02, n03 and 60 more; "));
-            outage.handle_report(near, Some("lost"), at(15));
+            outage.handle_report(near, Some(lost(round)), at(15));
             outage.handle_report(near, None, at(280));
             assert_eq!(outage.deadline(), None);
             (0..64).for_each(|host| outage.handle_heard(&format!("n{host:02}"), at(325)));
-            outage.handle_report(far, Some("lost"), at(326));
+            outage.handle_report(far, Some(lost(round)), at(326));
             assert_eq!(outage.take_due(Some(at(328))), None);
             outage.handle_report(far, None, at(328));
-            assert!(outage.take_due(Some(at(330))).unwrap().starts_with("the outage is over"));
+            assert!(
+                outage.take_due(Some(at(330))).unwrap().summary.starts_with("the outage is over")
+            );
             assert_eq!(outage.take_due(None), None);
         }
     }

@@ -3,10 +3,10 @@
 //! One bad host makes a warning with every other, and one bad switch with every pair. The first is
 //! shown whole, with a line that lists the other pairs under the hosts that they have in common.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use weft_pmi::PairWarning;
+use weft_diagnostic::{Cause, Explanation, Label, Warning};
 
 use super::{MOST_HOSTS, QUIET};
 
@@ -19,8 +19,8 @@ const MOST_GROUPS: usize = 3;
 type Pair = [String; 2];
 
 struct Held {
-    cause: String,
-    text: String,
+    cause: Cause,
+    first: Warning,
     pairs: BTreeSet<Pair>,
     due: Instant,
 }
@@ -29,14 +29,13 @@ struct Held {
 pub(super) struct Pairs {
     /// In order of arrival.
     held: Vec<Held>,
-    seen: HashSet<(String, Pair)>,
+    seen: BTreeSet<(Cause, Pair)>,
     /// By cause and host: when a pair with that host last gave it.
-    named: HashMap<(String, String), Instant>,
+    named: BTreeMap<(Cause, String), Instant>,
 }
 
 impl Pairs {
-    pub fn add(&mut self, PairWarning { text, cause, hosts }: PairWarning, now: Instant) {
-        let (cause, pair) = (cause.to_owned(), hosts.map(str::to_owned));
+    pub fn add(&mut self, warning: Warning, pair: Pair, cause: Cause, now: Instant) {
         if !self.seen.insert((cause.clone(), pair.clone())) {
             return;
         }
@@ -53,9 +52,7 @@ impl Pairs {
                 held.pairs.insert(pair);
                 held.due = due;
             }
-            None => {
-                self.held.push(Held { cause, text: text.to_owned(), pairs: [pair].into(), due })
-            }
+            None => self.held.push(Held { cause, first: warning, pairs: [pair].into(), due }),
         }
     }
 
@@ -64,20 +61,20 @@ impl Pairs {
     }
 
     /// The texts that are due by `time`, and all that came before them. With `None`, all.
-    pub fn take_due(&mut self, time: Option<Instant>) -> Vec<String> {
+    pub fn take_due(&mut self, time: Option<Instant>) -> Vec<Explanation> {
         let last = self.held.iter().rposition(|held| time.is_none_or(|time| held.due <= time));
         let mut texts = Vec::new();
-        for Held { cause, text, pairs, due } in self.held.drain(..last.map_or(0, |last| last + 1)) {
+        for Held { cause, first, pairs, due } in self.held.drain(..last.map_or(0, |last| last + 1))
+        {
             let groups = group(&pairs);
             for (host, partners) in &groups {
                 // Of a lone pair, either may be to blame.
                 let suspects = partners.iter().filter(|_| partners.len() == 1).chain([host]);
                 self.named.extend(suspects.map(|&host| ((cause.clone(), host.to_owned()), due)));
             }
-            texts.push(match pairs.len() {
-                1 => text,
-                count => format!("{text}\n  extent   {count} pairs of hosts: {}", list(&groups)),
-            });
+            let count = pairs.len();
+            let extent = (count > 1).then(|| format!("{count} pairs of hosts: {}", list(&groups)));
+            texts.push(first.explain("").with_each(Label::Extent, extent));
         }
         texts
     }
@@ -115,12 +112,21 @@ fn list(groups: &[(&str, BTreeSet<&str>)]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use weft_diagnostic::Scope;
+
     use super::*;
 
     fn add(pairs: &mut Pairs, cause: &str, [a, b]: [u32; 2], now: Instant) {
         let hosts = [a.min(b), a.max(b)].map(|host| format!("n{host:02}"));
-        let warning = format!("{cause} {0}-{1}\n{{pair}} {cause} {0} {1}", hosts[0], hosts[1]);
-        pairs.add(PairWarning::parse(&warning).unwrap(), now);
+        let warning = Warning::TcpFallback { hosts, reason: cause.into(), cause: cause.into() };
+        let Scope::HostPair { hosts, cause } = warning.scope() else {
+            panic!("it is about a pair")
+        };
+        pairs.add(warning, hosts, cause, now);
+    }
+
+    fn texts(pairs: &mut Pairs, time: Option<Instant>) -> Vec<String> {
+        pairs.take_due(time).iter().map(Explanation::to_string).collect()
     }
 
     #[test]
@@ -130,13 +136,14 @@ mod tests {
             (0..2).for_each(|_| add(&mut pairs, "silent", [host, 7], now));
         }
         add(&mut pairs, "partition", [1, 2], now);
-        assert_eq!(pairs.take_due(Some(now)), [""; 0]);
+        assert_eq!(texts(&mut pairs, Some(now)), [""; 0]);
+        let deadline = pairs.deadline();
         assert_eq!(
-            pairs.take_due(pairs.deadline()),
+            texts(&mut pairs, deadline),
             [
-                "silent n00-n07\n  extent   63 pairs of hosts: n07 with n00, n01, n02, n03, n04, \
-                 n05, n06, n08 and 55 more",
-                "partition n01-n02"
+                "n00 and n07 use TCP, not RDMA: silent\n  extent   63 pairs of hosts: n07 with n00, \
+                 n01, n02, n03, n04, n05, n06, n08 and 55 more",
+                "n01 and n02 use TCP, not RDMA: partition"
             ]
         );
     }
@@ -145,7 +152,7 @@ mod tests {
     fn a_dead_switch_gives_one_short_warning() {
         let (mut pairs, now) = (Pairs::default(), Instant::now());
         (0..64).for_each(|a| (0..a).for_each(|b| add(&mut pairs, "silent", [a, b], now)));
-        let [text] = &pairs.take_due(None)[..] else { panic!("not one warning") };
+        let [text] = &texts(&mut pairs, None)[..] else { panic!("not one warning") };
         assert!(text.contains("2016 pairs of hosts: n00 with n01,") && text.len() < 300, "{text}");
     }
 

@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::Endpoint;
 use crate::link::Link;
 use crate::net::channel::Route;
-use crate::net::connector::send_verdict;
+use crate::net::connector::send_reply;
 use crate::net::os::Socket;
 use crate::net::record::{Class, Header};
 use crate::peer::Peer;
@@ -22,7 +22,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     pub fn is_connected(&self, peer: Peer) -> bool {
-        self.table.get(peer).is_some_and(|channel| channel.route != Route::Gone)
+        self.table.get(peer).is_some_and(|channel| channel.route != Route::Closed)
     }
 
     /// Says goodbye, and frees the connection and the link. False until our frames have arrived.
@@ -32,8 +32,8 @@ impl<L: Link> Endpoint<L> {
             return false;
         }
         let entry = self.table.entry(peer);
-        entry.channel.say_goodbye(self.buffer.bytes(), entry.pool);
-        self.part_with(peer, sink);
+        entry.channel.send_close(self.buffer.bytes(), entry.pool);
+        self.close_channel(peer, sink);
         self.table.remove(peer);
         if let Ok(link) = &mut self.link {
             link.forget(peer);
@@ -43,8 +43,8 @@ impl<L: Link> Endpoint<L> {
 }
 
 /// Answers a forgotten peer that calls again, because it has missed the first goodbye.
-pub(super) fn repeat_goodbye(socket: &dyn Socket, generation: u32) {
-    send_verdict(socket, true, generation);
+pub(super) fn resend_close(socket: &dyn Socket, generation: u32) {
+    send_reply(socket, true, generation);
     // If this one is lost too, the peer calls once more.
-    let _ = socket.send(&[IoSlice::new(Header::new(Class::Goodbye, false, 0).as_bytes())]);
+    let _ = socket.send(&[IoSlice::new(Header::new(Class::Close, false, 0).as_bytes())]);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Endpoint;
 use crate::link::Link;
-use crate::net::channel::{Notice, Route};
+use crate::net::channel::{ChannelEvent, Route};
 use crate::net::os::{Key, Set};
 use crate::net::output::Flushed;
 use crate::net::record::FRAME_BYTES;
@@ -37,7 +37,7 @@ impl<L: Link> Endpoint<L> {
         fill: impl FnOnce(&mut [u8]),
     ) -> Post {
         let Entry { channel, pool, .. } = self.table.entry(peer);
-        if channel.route == Route::Returning {
+        if channel.route == Route::FailingBack {
             return Post::Again;
         }
         let is_first = channel.frames.unsent_bytes() == 0;
@@ -82,7 +82,7 @@ impl<L: Link> Endpoint<L> {
             self.flush_soon(peer);
         } else {
             entry.mark_pending();
-            self.os.set_alarm(HOLD_TIME);
+            self.os.set_timer(HOLD_TIME);
         }
     }
 
@@ -91,12 +91,12 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn await_route(&mut self, peer: Peer) {
         let entry = self.table.entry(peer);
         let channel = entry.channel;
-        if channel.route == Route::Gone {
+        if channel.route == Route::Closed {
             channel.frames.abandon(entry.pool);
             return;
         }
-        if channel.stream.is_none() && self.connector.dial(channel) {
-            self.os.set_alarm(Duration::from_nanos(1));
+        if channel.stream.is_none() && self.connector.connect(channel) {
+            self.os.set_timer(Duration::from_nanos(1));
         }
     }
 
@@ -105,7 +105,7 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn flush_soon(&mut self, peer: Peer) {
         if !self.flush(peer) {
             self.table.entry(peer).mark_pending();
-            self.os.set_alarm(HOLD_TIME);
+            self.os.set_timer(HOLD_TIME);
         }
     }
 
@@ -122,7 +122,7 @@ impl<L: Link> Endpoint<L> {
         if let Some(stream) = &mut channel.stream {
             stream.is_blocked = flushed == Flushed::Blocked;
             if let Err(error) = stream.socket.watch(set, Key::Stream(peer.0), stream.is_blocked) {
-                entry.notices.push_back((peer, Notice::Broken(error.into())));
+                entry.queue.push_back((peer, ChannelEvent::StreamError(error.into())));
             }
         }
         link_is_done && flushed == Flushed::All
@@ -174,14 +174,14 @@ impl<L: Link> Endpoint<L> {
                 }
             }
         }
-        if !self.table.notices.is_empty() {
-            self.handle_notices(sink);
+        if !self.table.queue.is_empty() {
+            self.handle_events(sink);
             happened = true;
         }
         if happened && !self.table.pending.is_empty() {
             self.flush_pending();
             if !self.table.pending.is_empty() {
-                self.os.set_alarm(HOLD_TIME);
+                self.os.set_timer(HOLD_TIME);
             }
         }
         happened
@@ -199,7 +199,7 @@ impl<L: Link> Endpoint<L> {
     #[inline]
     fn receive(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
         let mut entry = self.table.entry(peer);
-        let received = entry.channel.receive(self.buffer.bytes(), entry.pool, entry.notices, sink);
+        let received = entry.channel.receive(self.buffer.bytes(), entry.pool, entry.queue, sink);
         if received && entry.channel.has_answer() {
             entry.mark_pending();
         }
@@ -208,9 +208,9 @@ impl<L: Link> Endpoint<L> {
 
     /// False if there is work for `poll`. After true, any such work makes `data_fd` readable.
     pub fn prepare_sleep(&mut self) -> bool {
-        self.os.clear_bell();
+        self.os.clear_doorbell();
         self.may_be_asleep = !self.flush_pending()
-            && self.table.notices.is_empty()
+            && self.table.queue.is_empty()
             && self.link.as_mut().map_or(true, Link::prepare_sleep);
         self.may_be_asleep
     }

@@ -18,18 +18,19 @@ use super::address::{Address, Contact, Reach};
 use super::channel::{Channel, Route};
 use super::connector::Connector;
 use super::input::Buffer;
+use super::liveness::Clock;
 use super::os::{Key, Os, Set};
 use super::record::FRAME_BYTES;
 use super::table::Table;
-use super::vigil::Clock;
-use crate::link::{Failure, Link};
+use crate::fault::{ContactError, Fault, RdmaRequired};
+use crate::link::{Link, LinkFailure};
 use crate::peer::{Peer, ProcessName};
-use crate::post::{Capabilities, Fault, Path};
+use crate::post::{Capabilities, Path};
 
 /// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
 pub struct Endpoint<L: Link> {
     /// Declared before `table`, whose pool must outlive it. Without one, the reason.
-    link: Result<L, Failure>,
+    link: Result<L, LinkFailure>,
     table: Table,
     connector: Connector,
     os: Box<dyn Os>,
@@ -41,7 +42,7 @@ pub struct Endpoint<L: Link> {
     polls: u64,
     clock: Clock,
     next_tick: Option<Instant>,
-    next_vigil: Option<Instant>,
+    next_liveness_check: Option<Instant>,
     outage: Outage,
     is_draining: bool,
     allows_tcp: bool,
@@ -55,7 +56,7 @@ impl<L: Link> Endpoint<L> {
     /// Starts listening. Only a process that is told `secret` can connect. If there is no `link`,
     /// it says why.
     pub fn new(
-        link: Result<L, Failure>,
+        link: Result<L, LinkFailure>,
         os: Box<dyn Os>,
         (me, secret): (ProcessName, [u8; 32]),
         settings: &Settings,
@@ -63,12 +64,12 @@ impl<L: Link> Endpoint<L> {
     ) -> Result<Self, Fault> {
         let (allows_tcp, host) = (settings.general.transports.tcp, os.host_name());
         let source = settings.sources.get("WEFT_TRANSPORTS");
-        if let Err(Failure { reason, .. }) = &link
+        if let Err(LinkFailure { reason, .. }) = &link
             && !allows_tcp
         {
-            return Err(routing::tcp_forbidden(
-                &format!("{host} cannot use RDMA: {reason}"),
-                source,
+            let (reason, source) = (reason.clone(), source.cloned());
+            return Err(Fault::NoNetwork(
+                RdmaRequired { hosts: vec![host], reason, source }.into(),
             ));
         }
         let open = || -> io::Result<Self> {
@@ -88,7 +89,7 @@ impl<L: Link> Endpoint<L> {
                 polls: 0,
                 clock: Clock::default(),
                 next_tick: None,
-                next_vigil: None,
+                next_liveness_check: None,
                 outage: Outage::new(settings),
                 is_draining: false,
                 allows_tcp,
@@ -118,13 +119,7 @@ impl<L: Link> Endpoint<L> {
         address: &[u8],
     ) -> Result<(), Fault> {
         if !self.knows(peer) {
-            let address = Address::decode(address).ok_or_else(|| {
-                Fault(format!(
-                    "rank {} published an address that cannot be read\n  \
-                     fix      use the same version of Weft on every host",
-                    name.rank
-                ))
-            })?;
+            let address = Address::decode(address).ok_or(ContactError::Unreadable(name.rank))?;
             self.table.insert(Channel::new(peer, Contact { name, secret, address }));
         }
         Ok(())
@@ -191,7 +186,7 @@ impl<L: Link> Endpoint<L> {
     #[cfg(test)]
     pub(super) fn cut(&mut self, peer: Peer) {
         if let Some(stream) = &self.table.entry(peer).channel.stream {
-            stream.socket.shut();
+            stream.socket.shutdown();
             while stream.socket.receive(self.buffer.bytes()).is_ok_and(|len| len > 0) {}
         }
     }
@@ -203,11 +198,11 @@ impl<L: Link> Drop for Endpoint<L> {
         self.table.for_each(|entry| {
             // The memory of a transfer may be gone by now.
             entry.channel.bulk.fail_all().for_each(drop);
-            entry.channel.say_goodbye(self.buffer.bytes(), entry.pool);
+            entry.channel.send_close(self.buffer.bytes(), entry.pool);
         });
     }
 }
 
 pub(super) fn cannot_listen(host: &str, error: io::Error) -> Fault {
-    Fault(format!("{host} cannot listen for other ranks: {}", weft_limits::explain(&error)))
+    Fault::system(host, "listen for other ranks", error)
 }

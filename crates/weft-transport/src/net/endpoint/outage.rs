@@ -5,18 +5,18 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use weft_diagnostic::Warning;
 use weft_settings::Settings;
-use weft_settings::launch::describe_wait;
 
 use super::Endpoint;
-use crate::link::{Link, pair_warning};
-use crate::net::address::Contact;
-use crate::net::channel::{Channel, Loss, Route};
-use crate::net::dial::{BRIEF, Unreachable};
-use crate::net::marker::Marker;
+use crate::fault::{ConnectLog, Evidence, Fault, RdmaRequired};
+use crate::link::Link;
+use crate::net::channel::{Channel, Disconnection, Route};
+use crate::net::host_flag::HostFlag;
 use crate::net::os::Reservation;
+use crate::net::schedule::{ConnectFailure, RECONNECT_TIMEOUT};
 use crate::peer::Peer;
-use crate::post::{Fault, Sink};
+use crate::post::Sink;
 
 /// After this long without TCP, a link that had died too would have said so.
 const LINK_PROVEN: Duration = Duration::from_secs(20);
@@ -64,25 +64,14 @@ impl Outage {
         Duration::from_secs(if self.seconds == 0 { u32::MAX } else { self.seconds }.into())
     }
 
-    /// The fix in the error about a peer that was waited for.
-    fn advice(&self) -> String {
-        format!(
-            "check the hosts, the cables and the switches; raise WEFT_HOST_TIMEOUT to wait longer \
-             than {} s",
-            self.seconds
-        )
-    }
-
-    /// Marks a warning for the launcher, which merges those of all hosts. The count keeps a second
-    /// outage from being taken for a repeat.
-    fn warning(&self, text: &str, change: &str) -> String {
-        format!("{text}\n{{outage}} {change} {}", self.reports)
+    pub fn path_lost(&self, peer: Peer, evidence: Evidence) -> Fault {
+        Fault::PathLost { peer, evidence: evidence.into(), timeout_seconds: self.seconds }
     }
 }
 
 impl<L: Link> Endpoint<L> {
-    fn marker_name(&self, marker: Marker) -> u64 {
-        marker.name(self.connector.me.name.job)
+    fn flag_name(&self, flag: HostFlag) -> u64 {
+        flag.name(self.connector.me.name.job)
     }
 
     /// Takes the launcher's word that some host cannot be reached just now.
@@ -93,7 +82,7 @@ impl<L: Link> Endpoint<L> {
     /// Where TCP is forbidden, lets this host's other ranks know that RDMA to `peer`'s host works.
     pub(super) fn note_link_works(&mut self, peer: Peer) {
         let Some(channel) = self.table.get(peer).filter(|_| !self.allows_tcp) else { return };
-        let name = self.marker_name(Marker::RdmaWorked(&channel.contact.address));
+        let name = self.flag_name(HostFlag::RdmaWorked(&channel.contact.address));
         self.outage.rdma_worked.entry(name).or_insert_with(|| self.os.reserve(name).ok());
     }
 
@@ -102,18 +91,21 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn await_link(
         &mut self,
         peer: Peer,
-        (Fault(text), is_transient): (Fault, bool),
+        required: RdmaRequired,
+        is_transient: bool,
         sink: &mut impl Sink,
     ) {
         let Some(channel) = self.table.get(peer) else { return };
-        let name = self.marker_name(Marker::RdmaWorked(&channel.contact.address));
+        let name = self.flag_name(HostFlag::RdmaWorked(&channel.contact.address));
         let has_worked = || is_transient && self.os.is_reserved(name);
         let since = channel.left_link_at.or_else(|| self.clock.now().filter(|_| has_worked()));
-        let Some(since) = since else { return self.fail(peer, Fault(text), sink) };
-        let fault = Fault(format!("{text}\n  fix      {}", self.outage.advice()));
+        let Some(since) = since else {
+            let evidence = Evidence::Rdma(required).into();
+            return self.fail(peer, Fault::Unreachable { peer, evidence }, sink);
+        };
         let channel = self.table.entry(peer).channel;
         channel.left_link_at = Some(since);
-        channel.doom = Some((since + self.outage.limit() + LINK_SEARCH, fault));
+        channel.link_deadline = Some((since + self.outage.limit() + LINK_SEARCH, required.into()));
         self.begin_outage(peer, sink);
     }
 
@@ -121,77 +113,92 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn handle_unreachable(
         &mut self,
         peer: Peer,
-        unreachable: Unreachable,
+        failure: ConnectFailure,
         now: Instant,
         sink: &mut impl Sink,
     ) {
-        let tcp_lost = self.marker_name(Marker::TcpLost);
+        let tcp_lost = self.flag_name(HostFlag::TcpLost);
         let channel = self.table.entry(peer).channel;
-        if channel.is_released && unreachable.was_refused {
-            return self.part_with(peer, sink);
+        if channel.is_released && failure.was_refused {
+            return self.close_channel(peer, sink);
         }
         let was_connected = channel.generation > 0;
-        let loss = channel.loss.get_or_insert_with(|| Loss::new(now, None));
-        loss.was_refused = unreachable.was_refused;
+        let disconnection =
+            channel.disconnection.get_or_insert_with(|| Disconnection::new(now, None));
+        disconnection.was_refused = failure.was_refused;
         if channel.route == Route::Link {
-            let is_news = !loss.was_refused && !loss.is_reported && now >= loss.at + LINK_PROVEN;
-            loss.is_reported |= is_news;
+            let is_news = !disconnection.was_refused
+                && !disconnection.is_reported
+                && now >= disconnection.at + LINK_PROVEN;
+            disconnection.is_reported |= is_news;
             if is_news {
-                let hosts = self.hosts(peer);
-                let what =
-                    "have lost their TCP network; RDMA goes on, but cannot change rails without it";
-                sink.warning(pair_warning(
-                    &format!("{} {what}", hosts.join(" and ")),
-                    &hosts,
-                    what,
-                ));
+                sink.warning(Warning::TcpLost { hosts: self.hosts(peer) });
             }
             return;
         }
-        if was_connected && unreachable.was_refused {
+        if was_connected && failure.was_refused {
             if self.is_draining {
                 // It finalized first, and its goodbye was lost.
-                return self.part_with(peer, sink);
+                return self.close_channel(peer, sink);
             } else if channel.frames.is_drained() {
                 // It has all that we sent. Whether it should have ended is for its launcher to say.
-                channel.doom = None;
+                channel.link_deadline = None;
                 return self.end_outage(peer, sink);
             }
         }
         let is_known = self.outage.known_until.is_some_and(|until| now < until);
-        let is_outage = !unreachable.was_refused
-            && unreachable.shortage.is_none()
+        let is_outage = !failure.was_refused
+            && failure.shortage.is_none()
             && (was_connected || is_known || self.os.is_reserved(tcp_lost));
         // Only a dial that began after the limit shows that the outage has outlasted it.
-        let since = loss.at.max(channel.left_link_at.unwrap_or(loss.at));
-        if is_outage && now < since + self.outage.limit() + BRIEF {
+        let since = disconnection.at.max(channel.left_link_at.unwrap_or(disconnection.at));
+        if is_outage && now < since + self.outage.limit() + RECONNECT_TIMEOUT {
             return self.begin_outage(peer, sink);
         }
         if channel.is_released {
-            return self.part_with(peer, sink);
+            return self.close_channel(peer, sink);
         }
-        let advice = is_outage.then(|| self.outage.advice());
-        let fault = explain(&self.connector.me, channel, &unreachable, advice);
+        let ends = [&self.connector.me, &channel.contact].map(|it| it.rank_on_host());
+        if let Some(error) = failure.shortage {
+            let fault = Fault::system(&ends[0], &format!("reach {}", ends[1]), error);
+            return self.fail(peer, fault, sink);
+        }
+        let lost_tcp = channel.disconnection.as_ref().and_then(|it| it.cause.as_ref());
+        let evidence = Evidence::Tcp(ConnectLog {
+            ends,
+            was_connected,
+            lost_rdma: Some(channel.link_detail.clone()).filter(|detail| !detail.is_empty()),
+            lost_tcp: lost_tcp.map(io::Error::to_string),
+            tried: failure.tried,
+            was_refused: failure.was_refused,
+        });
+        // A firewall can refuse a first connection too, so that proves no death.
+        let fault = match (is_outage, was_connected) {
+            (true, _) => self.outage.path_lost(peer, evidence),
+            (false, true) => Fault::PeerFailed { peer, evidence: evidence.into() },
+            (false, false) => Fault::Unreachable { peer, evidence: evidence.into() },
+        };
         self.fail(peer, fault, sink);
     }
 
     /// Dials the lost peers again. A host that does not answer gets one new dial each time, however
     /// many ranks it has.
-    pub(super) fn redial(&mut self) {
+    pub(super) fn reconnect_lost(&mut self) {
         // A released peer is dialled after a refusal too, which then ends its channel.
-        let is_wanted = |it: &Channel| it.is_sought() || (it.is_released && it.loss.is_some());
+        let is_wanted =
+            |it: &Channel| it.wants_reconnect() || (it.is_released && it.disconnection.is_some());
         let is_due =
-            |channel: &&Channel| is_wanted(channel) && !self.connector.is_dialling(channel.peer);
+            |channel: &&Channel| is_wanted(channel) && !self.connector.is_connecting(channel.peer);
         let mut due: Vec<_> = self.table.iter().filter(is_due).collect();
         if due.is_empty() {
             return;
         }
         let connected = self.table.iter().filter(|channel| channel.stream.is_some());
         let answering: HashSet<_> = connected.map(|channel| &channel.contact.address.ips).collect();
-        let mut dialled = HashSet::default();
+        let mut tried_hosts = HashSet::default();
         due.retain(|channel| {
             let host = &channel.contact.address.ips;
-            answering.contains(host) || dialled.insert(host)
+            answering.contains(host) || tried_hosts.insert(host)
         });
         for peer in Vec::from_iter(due.into_iter().map(|channel| channel.peer)) {
             self.await_route(peer);
@@ -199,15 +206,15 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Holds the markers that are needed, and releases the rest.
-    pub(super) fn update_markers(&mut self, now: Instant, sink: &mut impl Sink) {
-        let is_silent = |channel: &Channel| match (&channel.stream, &channel.loss) {
-            (Some(stream), _) => stream.silence.has_begun(),
-            (None, Some(loss)) => channel.generation > 0 && !loss.was_refused,
+    pub(super) fn update_flags(&mut self, now: Instant, sink: &mut impl Sink) {
+        let is_silent = |channel: &Channel| match (&channel.stream, &channel.disconnection) {
+            (Some(stream), _) => stream.keepalive.is_overdue(),
+            (None, Some(disconnection)) => channel.generation > 0 && !disconnection.was_refused,
             (None, None) => false,
         };
         if self.table.iter().any(is_silent) {
             let held = self.outage.tcp_lost.take().map(|(held, _)| held);
-            let held = held.or_else(|| self.os.reserve(self.marker_name(Marker::TcpLost)).ok());
+            let held = held.or_else(|| self.os.reserve(self.flag_name(HostFlag::TcpLost)).ok());
             // A first dial that began in the outage may fail this long after its end.
             self.outage.tcp_lost = held.map(|held| (held, now + self.connector.timeout));
         }
@@ -235,20 +242,20 @@ impl<L: Link> Endpoint<L> {
             return;
         };
         if self.outage.is_aggregated && self.outage.reporter.is_none() {
-            match self.os.reserve(self.marker_name(Marker::Reporter)) {
+            match self.os.reserve(self.flag_name(HostFlag::Reporter)) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => return,
                 held => self.outage.reporter = held.ok().map(|held| (held, now)),
             }
         }
         (self.outage.is_reported, self.outage.reports) = (true, self.outage.reports + 1);
-        let (here, there) = (&self.connector.me.address.host, &channel.contact.address.host);
-        let (way, cause) = match (&channel.stream, &channel.doom) {
-            (Some(_), Some((_, Fault(why)))) => (" over RDMA", why.lines().next().unwrap_or(why)),
-            _ => ("", NO_NETWORK),
-        };
-        let wait = describe_wait(self.outage.seconds);
-        let text = format!("{here} cannot reach {there}{way}; {wait}\n  cause    {cause}");
-        sink.warning(self.outage.warning(&text, "begins"));
+        let rdma_failure = channel.link_deadline.as_ref().filter(|_| channel.stream.is_some());
+        sink.warning(Warning::OutageBegan {
+            from: self.connector.me.address.host.clone(),
+            to: channel.contact.address.host.clone(),
+            rdma_failure: rdma_failure.map(|(_, required)| required.explain().summary),
+            timeout_seconds: self.outage.seconds,
+            number: self.outage.reports,
+        });
     }
 
     /// Frames for `peer` have a route again, or need none.
@@ -261,7 +268,7 @@ impl<L: Link> Endpoint<L> {
         if let (Some((_, until)), Some(now)) = (&mut outage.reporter, self.clock.now()) {
             *until = now + REPORTER_LINGER;
         }
-        sink.warning(outage.warning("the outage is over, and the job goes on", "ends"));
+        sink.warning(Warning::OutageEnded { number: outage.reports });
     }
 
     /// The job ends, so the outage never does.
@@ -269,51 +276,4 @@ impl<L: Link> Endpoint<L> {
         self.outage.is_reported = false;
         self.outage.peers.clear();
     }
-}
-
-const NO_NETWORK: &str = "no network between the hosts works, or that host is down";
-
-/// A host that refuses the connection is alive, so its rank is not. Silence is the network's.
-/// `advice` is given for an outage that has been waited for.
-fn explain(
-    here: &Contact,
-    channel: &Channel,
-    unreachable: &Unreachable,
-    advice: Option<String>,
-) -> Fault {
-    let there = &channel.contact;
-    let mut text = format!(
-        "rank {} on {} {} rank {} on {}",
-        here.name.rank,
-        here.address.host,
-        if channel.generation > 0 { "lost its connection to" } else { "cannot reach" },
-        there.name.rank,
-        there.address.host,
-    );
-    if let Some(shortage) = &unreachable.shortage {
-        return Fault(format!("{text}: {shortage}"));
-    }
-    if !channel.link_detail.is_empty() {
-        text += &format!("\n  lost     RDMA from {}", channel.link_detail);
-    }
-    if let Some(error) = channel.loss.as_ref().and_then(|loss| loss.cause.as_ref()) {
-        text += &format!("\n  lost     TCP: {error}");
-    }
-    for attempt in &unreachable.tried {
-        text += &format!("\n  tried    {attempt}");
-    }
-    let allow =
-        "allow TCP between the hosts, or set WEFT_TCP_INTERFACE to a network that they share";
-    let (cause, fix) = match &advice {
-        Some(advice) => (NO_NETWORK, advice.as_str()),
-        None if channel.generation > 0 => (
-            "that rank has ended; its host still answers",
-            "look for that rank's own error, and for a crash or a kill in its host's log",
-        ),
-        None if unreachable.was_refused => {
-            ("that rank has ended, or a firewall rejects the connection", allow)
-        }
-        None => ("a firewall drops the connection, or there is no route", allow),
-    };
-    Fault(format!("{text}\n  cause    {cause}\n  fix      {fix}"))
 }

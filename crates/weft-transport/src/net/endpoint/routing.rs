@@ -1,4 +1,4 @@
-//! Every change of a channel's [`Route`] and [`Session`].
+//! Every change of a channel's [`Route`] and [`LinkState`].
 //!
 //! Two rules keep data right. Nothing that was under way on the link is repeated until the peer has
 //! shut its end too, or a late write could land on newer data. And the link is given no batch that
@@ -7,34 +7,22 @@
 
 use std::time::Instant;
 
-use weft_settings::Source;
+use weft_diagnostic::Warning;
 
 use super::Endpoint;
-use crate::link::{Failure, Link, Meeting, pair_warning};
-use crate::net::channel::{Loss, Notice, Route, Session, Stream};
-use crate::net::input::Broken;
+use crate::fault::{Evidence, Fault, RdmaRequired};
+use crate::link::{Link, LinkFailure, PeerInfo};
+use crate::net::channel::{ChannelEvent, Disconnection, LinkState, Route, Stream};
+use crate::net::input::StreamError;
+use crate::net::liveness::AckTimer;
 use crate::net::os::Socket;
-use crate::net::record::{Class, Garbled};
-use crate::net::vigil::Neglect;
+use crate::net::record::{Class, Malformed};
 use crate::peer::Peer;
-use crate::post::{Fault, Sink};
-
-/// `source` is where `WEFT_TRANSPORTS` was set, if that is known.
-pub(super) fn tcp_forbidden(what: &str, source: Option<&Source>) -> Fault {
-    let from = source.map(|source| format!(" (from {source})")).unwrap_or_default();
-    Fault(format!(
-        "{what}\n  note     WEFT_TRANSPORTS leaves out tcp{from}, so there is no other path"
-    ))
-}
-
-/// The launcher fills in `{ranks}`.
-fn host_on_tcp(reason: &str) -> String {
-    format!("TCP, not RDMA, is used by {{ranks}}: {reason}")
-}
+use crate::post::Sink;
 
 impl<L: Link> Endpoint<L> {
     /// True at exactly one end of each pair.
-    pub(super) fn leads(&self, peer: Peer) -> bool {
+    pub(super) fn is_leader(&self, peer: Peer) -> bool {
         self.table.get(peer).is_some_and(|channel| self.connector.me.name < channel.contact.name)
     }
 
@@ -47,7 +35,7 @@ impl<L: Link> Endpoint<L> {
 
     /// Starts using a new connection. The link's messages may have been lost with the last one, so
     /// the link starts over.
-    pub(super) fn adopt(
+    pub(super) fn attach_stream(
         &mut self,
         peer: Peer,
         socket: Box<dyn Socket>,
@@ -55,17 +43,18 @@ impl<L: Link> Endpoint<L> {
         sink: &mut impl Sink,
     ) {
         self.close_link(peer, sink);
-        self.table.notices.retain(|&(about, _)| about != peer);
+        self.table.queue.retain(|&(about, _)| about != peer);
         let mut entry = self.table.entry(peer);
         // Flushing is what puts the socket in a poller.
         entry.mark_pending();
         let channel = entry.channel;
-        (channel.generation, channel.peer_ip, channel.loss) = (generation, socket.peer_ip(), None);
+        (channel.generation, channel.peer_ip, channel.disconnection) =
+            (generation, socket.peer_ip(), None);
         channel.stream = Some(Stream::new(socket));
         let remote = &channel.contact.address;
         match (&self.link, channel.route) {
             (Ok(_), route) if remote.has_link => {
-                self.announce_shutting(peer);
+                self.announce_link_closed(peer);
                 if route == Route::Tcp {
                     self.use_tcp(peer, sink);
                 }
@@ -73,12 +62,12 @@ impl<L: Link> Endpoint<L> {
             (_, Route::Tcp) => self.use_tcp(peer, sink),
             (Ok(_), _) => {
                 let reason = format!("{} has none", remote.host);
-                self.fall_back(peer, Failure::new(reason, false), sink);
+                self.fall_back(peer, LinkFailure::new(reason, false), sink);
             }
             (Err(failure), _) => {
                 // A host with no device is odd only beside one that has.
-                if failure.surprising || (self.wants_link && remote.has_link) {
-                    sink.warning(host_on_tcp(&failure.reason));
+                if failure.is_unexpected || (self.wants_link && remote.has_link) {
+                    sink.warning(Warning::NoRdma(failure.reason.clone()));
                 }
                 self.use_tcp(peer, sink);
             }
@@ -86,22 +75,19 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Deals with frames for which the link has no path.
-    fn fall_back(&mut self, peer: Peer, failure: Failure, sink: &mut impl Sink) {
-        let Failure { reason, cause, surprising, is_transient } = failure;
-        let names = self.hosts(peer);
-        let hosts = names.join(" and ");
+    fn fall_back(&mut self, peer: Peer, failure: LinkFailure, sink: &mut impl Sink) {
+        let LinkFailure { reason, cause, is_unexpected, is_transient } = failure;
+        let hosts = self.hosts(peer);
         if self.allows_tcp {
-            if surprising {
-                let text = format!("{hosts} use TCP, not RDMA: {reason}");
-                sink.warning(pair_warning(&text, &names, &cause));
+            if is_unexpected {
+                sink.warning(Warning::TcpFallback { hosts, reason, cause });
             } else if let Some(reason) = self.link().and_then(Link::why_unusable) {
-                sink.warning(host_on_tcp(&reason));
+                sink.warning(Warning::NoRdma(reason));
             }
             return self.use_tcp(peer, sink);
         }
-        let fault =
-            tcp_forbidden(&format!("{hosts} cannot use RDMA: {reason}"), self.source.as_ref());
-        self.await_link(peer, (fault, is_transient), sink);
+        let required = RdmaRequired { hosts: hosts.into(), reason, source: self.source.clone() };
+        self.await_link(peer, required, is_transient, sink);
     }
 
     /// Sends every unacknowledged frame over a connection that has carried none of them.
@@ -127,7 +113,8 @@ impl<L: Link> Endpoint<L> {
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
         let channel = entry.channel;
-        (channel.route, channel.doom, channel.stall) = (Route::Link, None, Default::default());
+        (channel.route, channel.link_deadline, channel.stall) =
+            (Route::Link, None, Default::default());
         channel.tcp_detail.clear();
         channel.wants_ack = self.is_draining;
         self.tcp_peers.retain(|&other| other != peer);
@@ -136,57 +123,60 @@ impl<L: Link> Endpoint<L> {
     /// Shuts our end of the link, if it is open.
     fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
         let channel = self.table.entry(peer).channel;
-        let was_open = std::mem::replace(&mut channel.session, Session::Closed) == Session::Open;
+        let was_open =
+            std::mem::replace(&mut channel.link_state, LinkState::Closed) == LinkState::Open;
         match channel.route {
             Route::Link => (channel.route, channel.left_link_at) = (Route::Held, self.clock.now()),
-            Route::Returning => channel.route = Route::Tcp,
-            Route::Held | Route::Tcp | Route::Gone => {}
+            Route::FailingBack => channel.route = Route::Tcp,
+            Route::Held | Route::Tcp | Route::Closed => {}
         }
         if let (true, Ok(link)) = (was_open, &mut self.link) {
             link.close(peer, &mut self.table.events(sink));
-            self.table.notices.retain(|(about, notice)| *about != peer || !notice.is_from_link());
+            self.table.queue.retain(|(about, event)| *about != peer || !event.is_from_link());
         }
     }
 
     /// Tells the peer that our end is shut, and exactly which frames came before that.
-    fn announce_shutting(&mut self, peer: Peer) {
+    fn announce_link_closed(&mut self, peer: Peer) {
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
-        entry.channel.tell_progress(Class::LinkShut, false, 0);
-        entry.channel.session = Session::Closing;
+        entry.channel.queue_progress(Class::LinkClosed, false, 0);
+        entry.channel.link_state = LinkState::Closing;
     }
 
     fn leave_link(&mut self, peer: Peer, sink: &mut impl Sink) {
-        if self.table.entry(peer).channel.session != Session::Open {
+        if self.table.entry(peer).channel.link_state != LinkState::Open {
             return;
         }
         self.close_link(peer, sink);
         let channel = self.table.entry(peer).channel;
         if channel.stream.is_some() {
-            return self.announce_shutting(peer);
+            return self.announce_link_closed(peer);
         }
         self.await_route(peer);
     }
 
     /// Both ends are shut.
     fn reopen_link(&mut self, peer: Peer, now: Instant, sink: &mut impl Sink) {
-        let (leads, follows_outage) = (self.leads(peer), self.is_in_outage(peer));
+        let (is_leader, follows_outage) = (self.is_leader(peer), self.is_in_outage(peer));
         let entry = self.table.entry(peer);
-        let (Session::Closing, Ok(link)) = (entry.channel.session, &mut self.link) else { return };
-        entry.channel.session = Session::Open;
+        let (LinkState::Closing, Ok(link)) = (entry.channel.link_state, &mut self.link) else {
+            return;
+        };
+        entry.channel.link_state = LinkState::Open;
         if entry.channel.route == Route::Held {
             entry.channel.frames.rewind(entry.pool);
         }
         let (local_host, remote_host) =
             (&self.connector.me.address.host, &entry.channel.contact.address.host.clone());
-        let meeting = Meeting {
-            leads,
+        let peer_info = PeerInfo {
+            is_leader,
             local_host,
             remote_host,
             has_fallback: self.allows_tcp,
             follows_outage,
         };
-        link.connect(peer, meeting, now, &mut self.table.events(sink));
+        link.connect(peer, peer_info, now, &mut self.table.events(sink));
     }
 
     /// Closes the connection, and keeps the frames. A link that carries them goes on doing so.
@@ -211,95 +201,93 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Ends all dealings with `peer`.
-    pub(super) fn part_with(&mut self, peer: Peer, sink: &mut impl Sink) {
+    pub(super) fn close_channel(&mut self, peer: Peer, sink: &mut impl Sink) {
         self.close_link(peer, sink);
         self.disconnect(peer, sink);
         self.connector.cancel(peer);
         self.end_outage(peer, sink);
         let entry = self.table.entry(peer);
-        (entry.channel.route, entry.channel.doom, entry.channel.loss) = (Route::Gone, None, None);
+        (entry.channel.route, entry.channel.link_deadline, entry.channel.disconnection) =
+            (Route::Closed, None, None);
         entry.channel.frames.abandon(entry.pool);
     }
 
     pub(super) fn fail(&mut self, peer: Peer, fault: Fault, sink: &mut impl Sink) {
         sink.fault(fault);
         self.abandon_outage();
-        self.part_with(peer, sink);
+        self.close_channel(peer, sink);
     }
 
     #[cold]
-    pub(super) fn handle_notices(&mut self, sink: &mut impl Sink) {
-        while let Some((peer, notice)) = self.table.notices.pop_front() {
-            self.handle_notice(peer, notice, sink);
+    pub(super) fn handle_events(&mut self, sink: &mut impl Sink) {
+        while let Some((peer, event)) = self.table.queue.pop_front() {
+            self.handle_event(peer, event, sink);
         }
     }
 
-    fn handle_notice(&mut self, peer: Peer, notice: Notice, sink: &mut impl Sink) {
+    fn handle_event(&mut self, peer: Peer, event: ChannelEvent, sink: &mut impl Sink) {
         let mut entry = self.table.entry(peer);
         // Nothing happens to the channel of a stopped peer.
-        entry.channel.neglect = Neglect::default();
+        entry.channel.ack_timer = AckTimer::default();
         let (route, has_stream) = (entry.channel.route, entry.channel.stream.is_some());
-        let link = self.link.as_mut().ok().filter(|_| entry.channel.session == Session::Open);
-        match (notice, link) {
-            (Notice::LinkMessage(message), Some(link)) => {
+        let link = self.link.as_mut().ok().filter(|_| entry.channel.link_state == LinkState::Open);
+        match (event, link) {
+            (ChannelEvent::LinkMessage(message), Some(link)) => {
                 link.handle_message(peer, &message, &mut self.table.events(sink))
             }
-            (Notice::LinkReady(detail), Some(_)) => {
+            (ChannelEvent::LinkReady(detail), Some(_)) => {
                 entry.channel.link_detail = detail;
                 if route == Route::Held {
                     self.use_link(peer, sink);
                 } else if route == Route::Tcp {
-                    (entry.channel.route, entry.channel.wants_ack) = (Route::Returning, true);
+                    (entry.channel.route, entry.channel.wants_ack) = (Route::FailingBack, true);
                     entry.mark_pending();
                 }
             }
-            (Notice::LinkFailed(failure), Some(_)) if route == Route::Held => {
+            (ChannelEvent::LinkFailed(failure), Some(_)) if route == Route::Held => {
                 self.fall_back(peer, failure, sink)
             }
-            (Notice::LinkGarbled(Garbled(what)), Some(link)) => {
+            (ChannelEvent::LinkMalformed(Malformed(what)), Some(link)) => {
                 let symptom = format!("the device delivered {what}");
-                link.condemn(peer, Some(symptom), &mut self.table.events(sink));
+                link.fail_path(peer, Some(symptom), &mut self.table.events(sink));
             }
-            (Notice::LinkBroken, _) => self.leave_link(peer, sink),
-            (Notice::LinkShut, _) if has_stream => {
+            (ChannelEvent::LinkBroken, _) => self.leave_link(peer, sink),
+            (ChannelEvent::LinkClosed, _) if has_stream => {
                 self.leave_link(peer, sink);
                 if let Some(now) = self.clock.now() {
                     self.reopen_link(peer, now, sink);
                 }
             }
-            (Notice::Asked, link) => {
+            (ChannelEvent::CheckRequest, link) => {
                 let steps = link.map_or(0, |link| link.activity(peer).steps);
-                entry.channel.tell_progress(Class::Check, true, steps);
+                entry.channel.queue_progress(Class::Check, true, steps);
                 entry.mark_pending();
             }
-            (Notice::Answered(theirs), Some(link)) if route == Route::Link => {
+            (ChannelEvent::CheckReply(theirs), Some(link)) if route == Route::Link => {
                 let ours = (entry.channel.frames.acknowledged(), link.activity(peer).steps);
                 if entry.channel.stall.handle_answer(ours, theirs) {
-                    link.condemn(peer, None, &mut self.table.events(sink));
+                    link.fail_path(peer, None, &mut self.table.events(sink));
                 }
             }
-            (Notice::Returned, Some(_)) if entry.channel.has_returned() => {
+            (ChannelEvent::TcpDrained, Some(_)) if entry.channel.can_fail_back() => {
                 self.use_link(peer, sink)
             }
-            (Notice::Doomed, _) => {
-                if let Some((_, fault)) = entry.channel.doom.take() {
+            (ChannelEvent::LinkTimedOut, _) => {
+                if let Some((_, required)) = entry.channel.link_deadline.take() {
+                    let fault = self.outage.path_lost(peer, Evidence::Rdma(*required));
                     self.fail(peer, fault, sink);
                 }
             }
-            (Notice::Goodbye, _) => self.part_with(peer, sink),
-            (Notice::Broken(Broken::Lost(error)), _) if has_stream => {
-                entry.channel.loss = self.clock.now().map(|now| Loss::new(now, Some(error)));
+            (ChannelEvent::Close, _) => self.close_channel(peer, sink),
+            (ChannelEvent::StreamError(StreamError::Lost(error)), _) if has_stream => {
+                entry.channel.disconnection =
+                    self.clock.now().map(|now| Disconnection::new(now, Some(error)));
                 self.disconnect(peer, sink);
                 self.reconnect(peer);
             }
-            (Notice::Broken(Broken::Garbled(Garbled(what))), _) => {
-                let (here, there) = (&self.connector.me, &entry.channel.contact);
-                let fault = Fault(format!(
-                    "rank {} on {} received {what} from rank {} on {}\n  \
-                     cause    the network damages data, or a program has overwritten Weft's memory",
-                    here.name.rank, here.address.host, there.name.rank, there.address.host
-                ));
-                self.fail(peer, fault, sink);
+            (ChannelEvent::StreamError(StreamError::Malformed(Malformed(what))), _) => {
+                let ends = [&self.connector.me, &entry.channel.contact].map(|it| it.rank_on_host());
+                self.fail(peer, Fault::BadRecord { peer, ends: ends.into(), what }, sink);
             }
             _ => {}
         }

@@ -34,7 +34,7 @@ impl<L: Link> Endpoint<L> {
             // SAFETY: the caller's promise is the link's condition.
             (Route::Link, Ok(link)) => unsafe { link.register(peer, address, len, access) },
             (Route::Held, _) if may_get_link => None,
-            (Route::Returning | Route::Gone, _) => None,
+            (Route::FailingBack | Route::Closed, _) => None,
             _ => Some(channel.bulk.register(Memory { start: address, len }, access)),
         }
     }
@@ -72,7 +72,7 @@ impl<L: Link> Endpoint<L> {
             Some(Way::Tcp(channel, exposure)) => {
                 let into = Memory { start: into, len };
                 let span = channel.bulk.start_read(exposure, offset, into, token);
-                channel.tell(Class::Read, false, span.as_bytes());
+                channel.queue_record(Class::Read, false, span.as_bytes());
                 self.flush_soon(peer);
                 true
             }

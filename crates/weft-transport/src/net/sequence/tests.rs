@@ -113,7 +113,7 @@ proptest! {
                 Action::PushAndTransmit(len) => here.push_and_transmit(len),
                 Action::Transmit(limit) => here.transmit(limit),
                 Action::Receive(limit) => here.receive(&mut there.wire, limit),
-                Action::Tick => here.frames.hasten_ack(),
+                Action::Tick => here.frames.force_ack(),
                 Action::ChangePath => for end in [here, there] {
                     end.wire.clear();
                     end.frames.rewind(&mut end.pool);
@@ -122,7 +122,7 @@ proptest! {
         }
         for _ in 0..2 {
             for end in [&mut a, &mut b] {
-                end.frames.hasten_ack();
+                end.frames.force_ack();
                 end.transmit(usize::MAX);
             }
             a.receive(&mut b.wire, usize::MAX);
@@ -139,9 +139,9 @@ proptest! {
 #[test]
 fn a_full_window_refuses_frames_and_makes_the_receiver_acknowledge() {
     // The size that leaves the most of each segment empty.
-    let len = SEGMENT_BYTES / 2 - HEADER_BYTES + 1;
+    let len = BATCH_BYTES / 2 - HEADER_BYTES + 1;
     let (mut sender, mut receiver) = (End::default(), End::default());
-    assert!((0..WINDOW_SEGMENTS).all(|_| sender.push(len)));
+    assert!((0..WINDOW_BUFFERS).all(|_| sender.push(len)));
     assert!(!sender.push(len));
     sender.transmit(usize::MAX);
     receiver.receive(&mut sender.wire, usize::MAX);

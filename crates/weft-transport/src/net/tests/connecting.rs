@@ -27,7 +27,9 @@ fn first_fault(mut job: Job) -> String {
         !job.ranks[0].log.faults.is_empty()
     });
     job.assert_received(0, 1, 0);
-    job.ranks[0].log.faults.remove(0)
+    let fault = job.ranks[0].log.faults.remove(0);
+    assert!(matches!(fault, Fault::Unreachable { peer: Peer(1), .. }), "{fault:?}");
+    fault.to_string()
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_dead_link_is_replaced_by_tcp_with_one_warning() {
         job.assert_received(1, 0, 100);
         let [warning] = &job.ranks[0].log.warnings[..] else { panic!("not one warning") };
         assert!(
-            warning.contains("use TCP, not RDMA") && warning.contains("the cable pulled\n{pair} ")
+            matches!(warning, Warning::TcpFallback { reason, .. } if reason.summary.ends_with("the cable pulled"))
         );
         assert_eq!(job.ranks[0].log.warnings, job.ranks[1].log.warnings);
     }
@@ -59,6 +59,8 @@ fn a_dead_link_is_a_fault_where_tcp_is_forbidden() {
     wire.lock().unwrap().breaks[0] = true;
     job.pass_seconds(20);
     let fault = &job.ranks[1].log.faults[0];
+    assert!(matches!(fault, Fault::PathLost { peer: Peer(0), .. }), "{fault:?}");
+    let fault = fault.to_string();
     assert!(fault.contains("the cable pulled") && fault.contains("WEFT_TRANSPORTS"), "{fault}");
 }
 
@@ -99,5 +101,5 @@ fn a_link_that_dies_because_its_peer_closed_is_not_mentioned() {
 #[test]
 fn with_neither_path_the_network_does_not_open() {
     let opened = endpoint(FakeLink::absent(), 0, &without_tcp());
-    assert!(opened.err().unwrap().0.contains("cannot use RDMA: there is no device"));
+    assert!(opened.err().unwrap().to_string().contains("cannot use RDMA: there is no device"));
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::link::{Activity, Batch, Events, Failure, LINK_HEADER_BYTES, Link, Meeting};
+use crate::link::{Activity, Batch, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo};
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
@@ -40,23 +40,23 @@ impl FakeLink {
         }
     }
 
-    pub fn absent() -> Result<Self, Failure> {
-        Err(Failure::new("there is no device", false))
+    pub fn absent() -> Result<Self, LinkFailure> {
+        Err(LinkFailure::new("there is no device", false))
     }
 }
 
 impl Link for FakeLink {
-    fn connect(&mut self, peer: Peer, meeting: Meeting, _: Instant, events: &mut impl Events) {
+    fn connect(&mut self, peer: Peer, peer_info: PeerInfo, _: Instant, events: &mut impl Events) {
         let mut wire = self.wire.lock().unwrap();
         assert!(!std::mem::replace(&mut wire.is_open[self.rank], true));
         wire.inboxes[self.rank].clear();
-        events.tell(peer, &[meeting.leads.into()]);
+        events.send_message(peer, &[peer_info.is_leader.into()]);
     }
 
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
         assert_eq!(message, [u8::from(self.rank == 1)]);
         if self.wire.lock().unwrap().is_cut {
-            events.failed(peer, Failure::new("somebody saw the cable pulled", true));
+            events.failed(peer, LinkFailure::new("somebody saw the cable pulled", true));
         } else {
             events.ready(peer, "fake0".to_owned());
         }
@@ -68,7 +68,7 @@ impl Link for FakeLink {
         wire.closings[self.rank] += 1;
     }
 
-    fn condemn(&mut self, peer: Peer, _: Option<String>, events: &mut impl Events) {
+    fn fail_path(&mut self, peer: Peer, _: Option<String>, events: &mut impl Events) {
         events.broken(peer);
     }
 

@@ -50,7 +50,7 @@ fn a_receiver_that_does_not_poll_stops_the_sender() {
     let mut job = Job::new(2).connected();
     let mut send =
         |_: &usize| job.ranks[0].net.try_send(peer(1), 0, FRAME_BYTES, |_| ()) == Post::Done;
-    assert_eq!((0..1000).take_while(&mut send).count(), crate::net::sequence::WINDOW_SEGMENTS);
+    assert_eq!((0..1000).take_while(&mut send).count(), crate::net::sequence::WINDOW_BUFFERS);
 }
 
 #[test]

@@ -10,23 +10,25 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
+use weft_diagnostic::Warning;
 use weft_settings::Settings;
 
 use super::address::Address;
 use super::kernel::Kernel;
 use super::record::FRAME_BYTES;
 use super::{Endpoint, Reach};
-use crate::link::Failure;
+use crate::fault::Fault;
+use crate::link::LinkFailure;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Fault, Post, Sink, Token};
+use crate::post::{Post, Sink, Token};
 use fake_link::FakeLink;
 
 #[derive(Default)]
 struct Log {
     frames: Vec<(Peer, u8, Vec<u8>)>,
     transfers: Vec<(Token, bool)>,
-    warnings: Vec<String>,
-    faults: Vec<String>,
+    warnings: Vec<Warning>,
+    faults: Vec<Fault>,
 }
 
 impl Sink for Log {
@@ -38,12 +40,12 @@ impl Sink for Log {
         self.transfers.push((token, succeeded));
     }
 
-    fn warning(&mut self, text: String) {
-        self.warnings.push(text);
+    fn warning(&mut self, warning: Warning) {
+        self.warnings.push(warning);
     }
 
     fn fault(&mut self, fault: Fault) {
-        self.faults.push(fault.0);
+        self.faults.push(fault);
     }
 }
 
@@ -71,7 +73,7 @@ fn peer(rank: usize) -> Peer {
 }
 
 fn endpoint(
-    link: Result<FakeLink, Failure>,
+    link: Result<FakeLink, LinkFailure>,
     rank: usize,
     settings: &Settings,
 ) -> Result<Endpoint<FakeLink>, Fault> {
@@ -107,7 +109,7 @@ impl Job {
     }
 
     fn open(
-        links: impl IntoIterator<Item = Result<FakeLink, Failure>>,
+        links: impl IntoIterator<Item = Result<FakeLink, LinkFailure>>,
         settings: &Settings,
     ) -> Self {
         let open = |(rank, link)| Rank {
@@ -198,7 +200,7 @@ impl Job {
     #[track_caller]
     fn assert_received(&self, from: usize, to: usize, count: usize) {
         let log = &self.ranks[to].log;
-        assert_eq!(log.faults, [""; 0]);
+        assert!(log.faults.is_empty(), "{:?}", log.faults);
         let frames: Vec<_> = log.frames.iter().filter(|frame| frame.0 == peer(from)).collect();
         assert_eq!(frames.len(), count);
         for (number, (_, kind, bytes)) in frames.into_iter().enumerate() {

@@ -1,10 +1,10 @@
 //! Which paths between two hosts are worth trying, and in what order. All of it is pure.
 //!
 //! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
-//! settled for each try by [`Terms::agree`].
+//! settled for each try by [`PathParameters::negotiate`].
 
 mod obstacles;
-mod terms;
+mod parameters;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use weft_verbs::inventory::{Address, Inventory, Obstacle, Partition, Port, Protocol};
 
 pub use obstacles::{port_obstacle, restrict};
-pub use terms::{Abilities, Adjustments, Terms};
+pub use parameters::{PathParameters, PortCapabilities, Workarounds};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Host<'a> {
@@ -40,8 +40,20 @@ pub type Candidate = [End; 2];
 pub struct Ranking {
     /// Best first.
     pub candidates: Vec<Candidate>,
-    /// Each port or pair of ports that gave no candidate, and why.
-    pub rejections: Vec<String>,
+    pub rejections: Vec<Rejection>,
+}
+
+/// A device, a port or a pair of ports that gave no candidate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejection {
+    pub subject: String,
+    pub reason: String,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.subject, self.reason)
+    }
 }
 
 /// Orders candidates, field by field.
@@ -49,7 +61,7 @@ pub struct Ranking {
 struct Preference {
     /// A failed try costs seconds and a slow link costs the whole job, so speed comes before
     /// everything but this.
-    is_long_shot: bool,
+    is_unlikely: bool,
     megabits: Reverse<u32>,
     /// Hosts are usually cabled alike: first port to first port, and so on.
     is_crosswise: bool,
@@ -70,16 +82,17 @@ pub fn rank(hosts: [Host; 2]) -> Ranking {
     let mut rejections = Vec::new();
     let [first, second] = hosts.map(|host| {
         let (usable, obstacles) = sort_ports(host);
-        rejections.extend(
-            obstacles.iter().map(|(what, why)| format!("{} {what}: {}", host.name, why.cause)),
-        );
+        rejections.extend(obstacles.into_iter().map(|(what, why)| Rejection {
+            subject: format!("{} {what}", host.name),
+            reason: why.cause,
+        }));
         usable
     });
     let mut ranked = Vec::new();
     for (a, b) in first.iter().flat_map(|a| second.iter().map(move |b| (a, b))) {
         match pair(a, b) {
             Ok(candidates) => ranked.extend(candidates),
-            Err(reason) => rejections.push(format!("{a} to {b}: {reason}")),
+            Err(reason) => rejections.push(Rejection { subject: format!("{a} to {b}"), reason }),
         }
     }
     ranked.sort_by(|a, b| a.0.cmp(&b.0));
@@ -198,7 +211,7 @@ fn path(
     let is_crosswise =
         a.position != b.position && (a.device, a.port.number) != (b.device, b.port.number);
     let preference = Preference {
-        is_long_shot: !is_infiniband
+        is_unlikely: !is_infiniband
             && (family(&from) == Family::LinkLocal
                 || is_routed && (is_crosswise || protocol == Protocol::RoceV1)),
         megabits: Reverse(a.port.megabits.min(b.port.megabits)),

@@ -62,10 +62,10 @@ fn paths(ranking: &Ranking) -> Vec<String> {
     ranking.candidates.iter().map(|[a, b]| format!("{} {a} {b}", a.address.protocol)).collect()
 }
 
-const PLAIN: Abilities = Abilities {
+const PLAIN: PortCapabilities = PortCapabilities {
     mtu: 4096,
     message_bytes: 1 << 30,
-    needs_route_header: false,
+    needs_grh: false,
     reads: ReadDepths { outgoing: 16, incoming: 16 },
 };
 
@@ -86,7 +86,7 @@ fn a_dead_spare_device_is_passed_over() {
         ]
     );
     assert_eq!(
-        ranking.rejections,
+        Vec::from_iter(ranking.rejections.iter().map(ToString::to_string)),
         ["a qedr1 port 1: the link is down", "b qedr1 port 1: the link is down"]
     );
 }
@@ -105,37 +105,41 @@ fn a_card_with_both_fabrics_offers_both_and_never_mixes_them() {
         ]
     );
     assert_eq!(
-        ranking.rejections[0],
+        ranking.rejections[0].to_string(),
         "a mlx4_0 port 1 to b mlx4_0 port 2: one has RoCE v1, the other InfiniBand"
     );
 }
 
 #[test]
 fn a_route_header_is_sent_on_ethernet_and_where_either_end_needs_one() {
-    let virtual_function = Abilities { needs_route_header: true, ..PLAIN };
-    let (usual, forced) = (
-        Adjustments::default(),
-        Adjustments { force_route_header: true, ..Adjustments::default() },
-    );
-    assert!(!Terms::agree(InfiniBand, usual, PLAIN, PLAIN).uses_route_header);
-    assert!(Terms::agree(InfiniBand, usual, PLAIN, virtual_function).uses_route_header);
-    assert!(Terms::agree(InfiniBand, usual, virtual_function, PLAIN).uses_route_header);
-    assert!(Terms::agree(InfiniBand, forced, PLAIN, PLAIN).uses_route_header);
-    assert!(Terms::agree(RoceV1, usual, PLAIN, PLAIN).uses_route_header);
+    let virtual_function = PortCapabilities { needs_grh: true, ..PLAIN };
+    let (usual, forced) =
+        (Workarounds::default(), Workarounds { force_grh: true, ..Workarounds::default() });
+    assert!(!PathParameters::negotiate(InfiniBand, usual, PLAIN, PLAIN).uses_grh);
+    assert!(PathParameters::negotiate(InfiniBand, usual, PLAIN, virtual_function).uses_grh);
+    assert!(PathParameters::negotiate(InfiniBand, usual, virtual_function, PLAIN).uses_grh);
+    assert!(PathParameters::negotiate(InfiniBand, forced, PLAIN, PLAIN).uses_grh);
+    assert!(PathParameters::negotiate(RoceV1, usual, PLAIN, PLAIN).uses_grh);
 }
 
 #[test]
 fn unlike_devices_agree_on_the_smaller_of_each_limit() {
     let reads = ReadDepths { outgoing: 128, incoming: 4 };
-    let small = Abilities { mtu: 1024, message_bytes: 65536, reads, ..PLAIN };
-    let terms = Terms::agree(RoceV2, Adjustments::default(), PLAIN, small);
-    assert_eq!((terms.mtu, terms.piece_bytes), (1024, 65536));
-    assert_eq!(terms.reads, ReadDepths { outgoing: 4, incoming: 16 });
-    let reverse = Terms::agree(RoceV2, Adjustments::default(), small, PLAIN);
-    assert_eq!(reverse, Terms { reads: ReadDepths { outgoing: 16, incoming: 4 }, ..terms });
+    let small = PortCapabilities { mtu: 1024, message_bytes: 65536, reads, ..PLAIN };
+    let parameters = PathParameters::negotiate(RoceV2, Workarounds::default(), PLAIN, small);
+    assert_eq!((parameters.mtu, parameters.piece_bytes), (1024, 65536));
+    assert_eq!(parameters.reads, ReadDepths { outgoing: 4, incoming: 16 });
+    let reverse = PathParameters::negotiate(RoceV2, Workarounds::default(), small, PLAIN);
+    assert_eq!(
+        reverse,
+        PathParameters { reads: ReadDepths { outgoing: 16, incoming: 4 }, ..parameters }
+    );
     for (claimed, agreed) in [(0, 256), (1500, 1024), (u32::MAX, 4096)] {
-        let odd = Abilities { mtu: claimed, ..PLAIN };
-        assert_eq!(Terms::agree(RoceV2, Adjustments::default(), PLAIN, odd).mtu, agreed);
+        let odd = PortCapabilities { mtu: claimed, ..PLAIN };
+        assert_eq!(
+            PathParameters::negotiate(RoceV2, Workarounds::default(), PLAIN, odd).mtu,
+            agreed
+        );
     }
 }
 
@@ -212,7 +216,7 @@ fn a_partition_needs_one_full_member() {
     assert_eq!(found.candidates[0].each_ref().map(End::partition_index), [Some(1), Some(2)]);
     let none = between(&port(1, &[0x7fff]), &port(2, &[0x7fff, 0x8009]));
     assert!(none.candidates.is_empty());
-    assert!(none.rejections[0].ends_with("(P_Keys [0x7fff] and [0x7fff 0x8009])"));
+    assert!(none.rejections[0].reason.ends_with("(P_Keys [0x7fff] and [0x7fff 0x8009])"));
 }
 
 #[test]
@@ -220,7 +224,7 @@ fn ports_that_cannot_meet_say_why() {
     let reason = |a: Port, b: Port| {
         let ranking = between(&host(&[("x", &[a])]), &host(&[("y", &[b])]));
         assert!(ranking.candidates.is_empty());
-        ranking.rejections[0].split_once(": ").unwrap().1.to_owned()
+        ranking.rejections[0].reason.clone()
     };
     let one = |protocol, ip| ethernet(10, &[(0, protocol, ip)]);
     assert_eq!(

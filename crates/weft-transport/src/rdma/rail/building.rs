@@ -50,7 +50,7 @@ impl<D: Device> Rail<D> {
             completions: Completions::new(sizes.first_connections, shared_receives),
             found: [Completion::default(); POLL_BATCH],
             unhandled: 0,
-            notices: VecDeque::new(),
+            pending_events: VecDeque::new(),
             slabs: Vec::new(),
             most_slabs: most_slabs(memlock),
             slab_pause: None,

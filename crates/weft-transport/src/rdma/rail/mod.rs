@@ -11,7 +11,7 @@ use slab::Slab;
 use weft_verbs::{Access, Completion, Device};
 
 use super::completions::Completions;
-use super::connection::{Connection, State, Trouble};
+use super::connection::{Connection, ConnectionError, State};
 use super::memory::Staging;
 use super::receives::Receives;
 use super::sizes::Sizes;
@@ -23,12 +23,12 @@ const POLL_BATCH: usize = 16;
 
 /// Something about a connection that the rail does not handle itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Notice {
+pub enum ConnectionEvent {
     /// An iWARP connection has been made.
     Connected,
     /// Both of the peer's probes have arrived.
     Probed,
-    Failed(Trouble),
+    Failed(ConnectionError),
 }
 
 /// The fields are dropped in order: queue pairs stop before their buffers go.
@@ -42,7 +42,7 @@ pub struct Rail<D: Device> {
     /// The first `unhandled` were found while preparing to sleep.
     found: [Completion; POLL_BATCH],
     unhandled: usize,
-    notices: VecDeque<(Peer, usize, Notice)>,
+    pending_events: VecDeque<(Peer, usize, ConnectionEvent)>,
     /// The registration and key of each of the send pool's slabs.
     slabs: Vec<Option<(D::Registration, u32)>>,
     most_slabs: usize,
@@ -90,12 +90,12 @@ impl<D: Device> Rail<D> {
     }
 
     #[inline]
-    pub fn has_notices(&self) -> bool {
-        !self.notices.is_empty()
+    pub fn has_events(&self) -> bool {
+        !self.pending_events.is_empty()
     }
 
-    pub fn next_notice(&mut self) -> Option<(Peer, usize, Notice)> {
-        self.notices.pop_front()
+    pub fn next_event(&mut self) -> Option<(Peer, usize, ConnectionEvent)> {
+        self.pending_events.pop_front()
     }
 
     /// What a transfer's local memory must allow.
@@ -111,40 +111,40 @@ impl<D: Device> Rail<D> {
         Access { remote_read: true, ..self.sink_access }
     }
 
-    fn notify(&mut self, index: usize, notice: Notice) {
-        self.notices.push_back((self.connections[index].peer, index, notice));
+    fn notify(&mut self, index: usize, event: ConnectionEvent) {
+        self.pending_events.push_back((self.connections[index].peer, index, event));
     }
 
     /// Only a connection's first trouble is reported: the rest follow from it.
     #[cold]
-    fn fail(&mut self, index: usize, trouble: Trouble) {
+    fn fail(&mut self, index: usize, error: ConnectionError) {
         let connection = &mut self.connections[index];
         if connection.is_open() {
             connection.state = State::Failed;
             // `release` shuts it again, and deals with a refusal.
             let _ = self.device.shut(&mut connection.queue.pair);
-            self.notify(index, Notice::Failed(trouble));
+            self.notify(index, ConnectionEvent::Failed(error));
         }
     }
 
     #[inline]
-    fn check<T>(&mut self, index: usize, result: Result<T, impl Into<Trouble>>) {
-        if let Err(trouble) = result {
-            self.fail(index, trouble.into());
+    fn check<T>(&mut self, index: usize, result: Result<T, impl Into<ConnectionError>>) {
+        if let Err(error) = result {
+            self.fail(index, error.into());
         }
     }
 
     #[cold]
-    fn fail_where(&mut self, trouble: Trouble, is_hit: impl Fn(&Connection<D>) -> bool) {
+    fn fail_where(&mut self, error: ConnectionError, is_hit: impl Fn(&Connection<D>) -> bool) {
         let hit = self.connections.iter().filter(|(_, connection)| is_hit(connection));
         for index in hit.map(|(index, _)| index).collect::<Vec<_>>() {
-            self.fail(index, trouble);
+            self.fail(index, error);
         }
     }
 
     #[cold]
-    fn fail_device(&mut self, trouble: Trouble) {
+    fn fail_device(&mut self, error: ConnectionError) {
         self.has_failed = true;
-        self.fail_where(trouble, |_| true);
+        self.fail_where(error, |_| true);
     }
 }

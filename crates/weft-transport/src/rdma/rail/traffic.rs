@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use weft_verbs::{Completion, Device, Status};
 
-use super::{Notice, POLL_BATCH, Rail};
+use super::{ConnectionEvent, POLL_BATCH, Rail};
 use crate::copy::move_bytes;
-use crate::link::{Batch, Events, LINK_HEADER_BYTES, SEGMENT_BYTES, SLAB_BYTES};
-use crate::rdma::connection::{Connection, Kind, State, Trouble};
+use crate::link::{BATCH_BYTES, Batch, Events, LINK_HEADER_BYTES, SLAB_BYTES};
+use crate::rdma::connection::{Connection, ConnectionError, Kind, State};
 use crate::rdma::memory::{LOCAL_WRITE, MemoryRegion, buffer};
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
-use crate::rdma::stripes::Ticket;
+use crate::rdma::stripes::TransferHandle;
 use crate::rdma::timer::Timer;
-use crate::rdma::transfers::{Backing, Direction, Order};
+use crate::rdma::transfers::{Backing, Direction, TransferRequest};
 
 const SLAB_PAUSE: Duration = Duration::from_secs(1);
 
@@ -22,7 +22,7 @@ impl<D: Device> Rail<D> {
     /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
     #[inline(always)]
     pub fn send(&mut self, index: usize, batch: Batch) -> bool {
-        debug_assert!((LINK_HEADER_BYTES..=SEGMENT_BYTES).contains(&batch.len));
+        debug_assert!((LINK_HEADER_BYTES..=BATCH_BYTES).contains(&batch.len));
         let connection = &mut self.connections[index];
         if !connection.can_send() {
             return false;
@@ -44,8 +44,8 @@ impl<D: Device> Rail<D> {
         }
         let Some((slot, buffer)) = self.staging.take(batch.len) else {
             let connection = &mut self.connections[index];
-            connection.crowded_sends =
-                connection.crowded_sends.wrapping_add((!connection.has_transfers()).into());
+            connection.staging_waits =
+                connection.staging_waits.wrapping_add((!connection.has_transfers()).into());
             return false;
         };
         // SAFETY: the slot is ours, and both ranges have this length.
@@ -89,12 +89,12 @@ impl<D: Device> Rail<D> {
     pub unsafe fn start_transfer(
         &mut self,
         index: usize,
-        order: Order,
-        ticket: Ticket,
+        request: TransferRequest,
+        handle: TransferHandle,
         register: impl FnOnce(&Self) -> Option<Arc<MemoryRegion<D>>>,
     ) -> bool {
         let connection = &self.connections[index];
-        let Order { direction, local, len, remote, .. } = order;
+        let TransferRequest { direction, local, len, remote, .. } = request;
         let is_range = len > 0 && remote.checked_add(len as u64).is_some();
         if !(is_range && connection.is_open() && connection.transfers.are_possible()) {
             return false;
@@ -110,7 +110,7 @@ impl<D: Device> Rail<D> {
             Backing::Registered(memory)
         };
         let connection = &mut self.connections[index];
-        connection.transfers.push(order, ticket, backing);
+        connection.transfers.push(request, handle, backing);
         let advanced = connection.transfers.advance(&self.device, &mut connection.queue);
         self.check(index, advanced);
         true
@@ -124,7 +124,7 @@ impl<D: Device> Rail<D> {
         }
         let count = std::mem::take(&mut self.unhandled);
         for position in 0..count {
-            if !self.handle_usual(position, events) {
+            if !self.handle_fast(position, events) {
                 self.handle(self.found[position], events);
             }
         }
@@ -141,7 +141,7 @@ impl<D: Device> Rail<D> {
             // What completed before the arming wakes nobody.
             self.find_completions();
         }
-        self.unhandled == 0 && !self.has_notices()
+        self.unhandled == 0 && !self.has_events()
     }
 
     #[inline]
@@ -154,7 +154,7 @@ impl<D: Device> Rail<D> {
 
     /// Handles a message on the same open connection as the completion before. False for all else.
     #[inline(always)]
-    fn handle_usual(&mut self, position: usize, events: &mut impl Events) -> bool {
+    fn handle_fast(&mut self, position: usize, events: &mut impl Events) -> bool {
         let (completion, index) = (&self.found[position % POLL_BATCH], self.latest);
         let Some(connection) = self.connections.get_mut(index) else { return false };
         if completion.status() != Status::SUCCESS
@@ -194,15 +194,15 @@ impl<D: Device> Rail<D> {
         let received = receives.and_then(|receives| receives.complete(id));
         let outcome = match (index.map(|index| &mut self.connections[index]), received) {
             (None, _) => Ok(None),
-            _ if status == Status::FLUSHED => Err(Trouble::Closed),
-            _ if status != Status::SUCCESS => Err(Trouble::Completion(status)),
+            _ if status == Status::FLUSHED => Err(ConnectionError::Closed),
+            _ if status != Status::SUCCESS => Err(ConnectionError::Completion(status)),
             (Some(connection), Some(start)) => {
                 // SAFETY: the device has finished with the buffer, which is posted again only below.
                 deliver(connection, unsafe { message(start, &completion) }, events)
             }
             (Some(connection), None) => {
                 let done = connection.complete(&self.device, id, &mut self.staging, events);
-                done.map(|()| None).map_err(Trouble::from)
+                done.map(|()| None).map_err(ConnectionError::from)
             }
         };
         self.follow_up(index, outcome);
@@ -210,10 +210,14 @@ impl<D: Device> Rail<D> {
 
     /// Reports how a completion was handled, and gives emptied buffers and their credits back.
     #[inline(never)]
-    fn follow_up(&mut self, index: Option<usize>, outcome: Result<Option<Notice>, Trouble>) {
+    fn follow_up(
+        &mut self,
+        index: Option<usize>,
+        outcome: Result<Option<ConnectionEvent>, ConnectionError>,
+    ) {
         match (index, outcome) {
-            (Some(index), Ok(Some(notice))) => self.notify(index, notice),
-            (Some(index), Err(trouble)) => self.fail(index, trouble),
+            (Some(index), Ok(Some(event))) => self.notify(index, event),
+            (Some(index), Err(error)) => self.fail(index, error),
             _ => {}
         }
         if let Some(Err(error)) = self.shared.as_mut().map(|shared| shared.refill(&self.device)) {
@@ -231,7 +235,7 @@ impl<D: Device> Rail<D> {
 #[inline(always)]
 unsafe fn message<'a>(start: *const u8, completion: &Completion) -> &'a [u8] {
     // SAFETY: the caller's promise. Every receive buffer has a segment's length.
-    unsafe { slice::from_raw_parts(start, completion.received_bytes().min(SEGMENT_BYTES)) }
+    unsafe { slice::from_raw_parts(start, completion.received_bytes().min(BATCH_BYTES)) }
 }
 
 #[inline(always)]
@@ -239,10 +243,10 @@ fn deliver<D: Device>(
     connection: &mut Connection<D>,
     message: &[u8],
     events: &mut impl Events,
-) -> Result<Option<Notice>, Trouble> {
+) -> Result<Option<ConnectionEvent>, ConnectionError> {
     let kind = connection.receive(message)?;
     if kind == Kind::Batch {
         events.batch(connection.peer, message);
     }
-    Ok((kind == Kind::LargeProbe).then_some(Notice::Probed))
+    Ok((kind == Kind::LargeProbe).then_some(ConnectionEvent::Probed))
 }

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use weft_verbs::{Device, Event};
 
-use super::{Notice, Rail};
+use super::{ConnectionEvent, Rail};
 use crate::link::Events;
-use crate::rdma::connection::{State, Trouble};
+use crate::rdma::connection::{ConnectionError, State};
 use crate::rdma::timer::Timer;
 
 /// Not every device says when a shut queue pair has completed its last request.
@@ -22,11 +22,11 @@ const MOST_POLLS: usize = 64;
 impl<D: Device> Rail<D> {
     /// Shuts a connection and ends its transfers. Nothing more is reported about it.
     pub fn release(&mut self, index: usize, events: &mut impl Events) {
-        self.notices.retain(|&(_, about, _)| about != index);
+        self.pending_events.retain(|&(_, about, _)| about != index);
         let connection = &mut self.connections[index];
         connection.state = State::Released(Timer::new(LINGER));
         if self.device.shut(&mut connection.queue.pair).is_ok() {
-            connection.let_go(&mut self.staging, events);
+            connection.release_buffers(&mut self.staging, events);
             return;
         }
         // Destroying the queue pair is the only other way to stop it.
@@ -65,28 +65,32 @@ impl<D: Device> Rail<D> {
             }
             true
         });
-        silent.into_iter().for_each(|(index, trouble)| self.fail(index, trouble));
+        silent.into_iter().for_each(|(index, error)| self.fail(index, error));
         has_changed
     }
 
     fn handle_event(&mut self, event: Event) {
-        let (number, trouble) = match event {
+        let (number, error) = match event {
             Event::Connected(number) => (number, None),
             Event::ConnectionFailed(number, error) => (number, Some(error.into())),
             // Some iWARP devices report a peer that has closed as a fatal error.
-            Event::QueuePairFailed(number) if !self.is_iwarp => (number, Some(Trouble::Device)),
+            Event::QueuePairFailed(number) if !self.is_iwarp => {
+                (number, Some(ConnectionError::Device))
+            }
             Event::QueuePairFailed(number) | Event::Disconnected(number) => {
-                (number, Some(Trouble::Closed))
+                (number, Some(ConnectionError::Closed))
             }
             Event::PortDown(port) => return self.ports_down.push((port, Timer::new(FLAP_LIMIT))),
             Event::PortUp(port) => return self.ports_down.retain(|&(down, _)| down != port),
-            Event::DeviceFailed => return self.fail_device(Trouble::Device),
+            Event::DeviceFailed => return self.fail_device(ConnectionError::Device),
             Event::AddressesChanged => return,
         };
         let Some(&index) = self.by_number.get(&number) else { return };
-        match trouble {
-            Some(trouble) => self.fail(index, trouble),
-            None if self.connections[index].is_open() => self.notify(index, Notice::Connected),
+        match error {
+            Some(error) => self.fail(index, error),
+            None if self.connections[index].is_open() => {
+                self.notify(index, ConnectionEvent::Connected)
+            }
             None => {}
         }
     }
@@ -95,7 +99,7 @@ impl<D: Device> Rail<D> {
         let expired: Vec<_> = self.ports_down.extract_if(.., |(_, flap)| flap.is_up(now)).collect();
         for (port, _) in expired {
             if self.device.port_limits(port).is_err() {
-                self.fail_where(Trouble::PortDown, |connection| connection.port == port);
+                self.fail_where(ConnectionError::PortDown, |connection| connection.port == port);
             }
         }
     }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use weft_diagnostic::{Explanation, Label};
 use weft_settings::Settings;
 use weft_verbs::Verbs;
 use weft_verbs::inventory::{Inventory, LinkLayer, Port, PortState};
 
 use super::choice;
-use crate::link::Failure;
+use crate::link::LinkFailure;
 
 /// A subnet manager that is running activates a new link within seconds.
 const MANAGER_WAIT: Duration = Duration::from_secs(5);
@@ -15,11 +16,17 @@ const MANAGER_LOOKS: u32 = 25;
 
 /// The inventory at the start of a job. Fails if no port is usable and none could become so, or if
 /// there is no TCP to carry the job until then.
-pub fn first_inventory(verbs: &mut impl Verbs, settings: &Settings) -> Result<Inventory, Failure> {
+pub fn first_inventory(
+    verbs: &mut impl Verbs,
+    settings: &Settings,
+) -> Result<Inventory, LinkFailure> {
     let mut take = || choice::restrict(verbs.inventory(), &settings.rdma);
     let mut inventory = take();
     if inventory.devices.is_empty() {
-        return Err(Failure::new("there is no RDMA device", settings.rdma.rdma_device.names_any()));
+        return Err(LinkFailure::new(
+            "there is no RDMA device",
+            settings.rdma.rdma_device.names_any(),
+        ));
     }
     // A spare port with no manager would hold up every job, so only the last hope is waited for.
     for _ in 0..MANAGER_LOOKS {
@@ -32,22 +39,23 @@ pub fn first_inventory(verbs: &mut impl Verbs, settings: &Settings) -> Result<In
     let may_wait = settings.general.transports.tcp
         && ports(&inventory).any(|port| port.link != LinkLayer::Other);
     match why_unusable(&inventory) {
-        Some(reason) if !may_wait => Err(Failure::new(reason, true)),
+        Some(reason) if !may_wait => Err(LinkFailure::new(reason, true)),
         _ => Ok(inventory),
     }
 }
 
 /// If no port is usable: a line for each obstacle, and then one for each different fix.
-pub fn why_unusable(inventory: &Inventory) -> Option<String> {
+pub fn why_unusable(inventory: &Inventory) -> Option<Explanation> {
     let obstacles = choice::obstacles_if_unusable(inventory)?;
-    let skipped = obstacles.iter().map(|(what, why)| format!("\n  skipped  {what}: {}", why.cause));
-    let mut lines: Vec<_> = skipped.collect();
-    for line in obstacles.iter().map(|(_, why)| format!("\n  fix      {}", why.fix)) {
-        if !lines.contains(&line) {
-            lines.push(line);
+    let skipped = obstacles.iter().map(|(what, why)| format!("{what}: {}", why.cause));
+    let mut fixes = Vec::new();
+    for (_, why) in &obstacles {
+        if !fixes.contains(&why.fix) {
+            fixes.push(why.fix.clone());
         }
     }
-    Some(format!("no port is usable{}", lines.concat()))
+    let unusable = Explanation::new("no port is usable");
+    Some(unusable.with_each(Label::Skipped, skipped).with_each(Label::Fix, fixes))
 }
 
 /// The ports of the devices that this process could open.

@@ -9,12 +9,12 @@ use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::cm_objects::{Channel, Dialling, Id};
+use super::cm_objects::{Channel, Id, Resolution};
 use super::connecting::{RETRIES, RNR_RETRY_FOR_EVER, in_background, make_ready};
 use super::objects::{RawQueuePair, set_nonblocking};
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Protocol};
-use crate::seam::{Event, ReadDepths, Route};
+use crate::seam::{Event, PathAttributes, ReadDepths};
 use crate::sys::cm::*;
 use crate::sys::ibv::{IBV_QPS_RTR, IBV_QPS_RTS, Ibv, ibv_context};
 use crate::sysfs::Sysfs;
@@ -23,7 +23,7 @@ use crate::sysfs::Sysfs;
 const BACKLOG: i32 = 4096;
 
 /// The connections of one device.
-pub struct Calls {
+pub struct ConnectionManager {
     ibv: &'static Ibv,
     channel: Arc<Channel>,
     state: Arc<Mutex<State>>,
@@ -33,40 +33,40 @@ pub struct Calls {
 struct State {
     listeners: HashMap<IpAddr, (Id, u16)>,
     /// By queue pair number.
-    calls: HashMap<u32, Call>,
+    rdma_cm: HashMap<u32, CmConnection>,
     /// Left by the threads of `dial`.
     failures: Vec<Event>,
 }
 
 /// The id goes first: it holds the queue pair in the kernel, and some drivers wait for it to let go.
-struct Call {
+struct CmConnection {
     /// `None` while the peer has yet to call.
     id: Option<Arc<Id>>,
-    terms: Terms,
+    parameters: CmParameters,
     /// Only at the end that calls.
-    dialling: Option<Dialling>,
+    resolution: Option<Resolution>,
 }
 
 #[derive(Clone)]
-pub struct Terms {
+pub struct CmParameters {
     pub queue_pair: u32,
     pub owned: Arc<RawQueuePair>,
     /// `None` on iWARP.
-    pub route: Option<Route>,
-    pub proof: [u8; 16],
+    pub route: Option<PathAttributes>,
+    pub private_data: [u8; 16],
     pub depths: ReadDepths,
     pub traffic_class: u8,
 }
 
-impl Calls {
+impl ConnectionManager {
     pub fn new(ibv: &'static Ibv, cm: &'static Cm) -> Result<Self> {
         // SAFETY: the call has no preconditions.
         let raw = unsafe { (cm.rdma_create_event_channel)() };
         let channel = Channel { cm, raw: Error::check_pointer("rdma_create_event_channel", raw)? };
-        let calls = Self { ibv, channel: Arc::new(channel), state: Arc::default() };
+        let rdma_cm = Self { ibv, channel: Arc::new(channel), state: Arc::default() };
         // SAFETY: the channel is open.
-        unsafe { set_nonblocking(calls.fd()) }?;
-        Ok(calls)
+        unsafe { set_nonblocking(rdma_cm.fd()) }?;
+        Ok(rdma_cm)
     }
 
     pub fn fd(&self) -> RawFd {
@@ -82,13 +82,13 @@ impl Calls {
         Ok(unsafe { (*id.raw).verbs })
     }
 
-    pub fn expect(&self, at: SocketAddr, terms: Terms) -> Result<u16> {
+    pub fn expect(&self, at: SocketAddr, parameters: CmParameters) -> Result<u16> {
         let mut state = self.state();
         let port = match state.listeners.get(&at.ip()) {
             Some(&(_, port)) => port,
             None => {
                 let id = Id::new(&self.channel)?;
-                id.set_traffic_class(terms.traffic_class)?;
+                id.set_traffic_class(parameters.traffic_class)?;
                 id.bind(at)?;
                 let cm = self.channel.cm;
                 // SAFETY: the id is alive.
@@ -100,23 +100,26 @@ impl Calls {
                 port
             }
         };
-        state.calls.insert(terms.queue_pair, Call { terms, id: None, dialling: None });
+        state
+            .rdma_cm
+            .insert(parameters.queue_pair, CmConnection { parameters, id: None, resolution: None });
         Ok(port)
     }
 
-    pub fn call(&self, from: IpAddr, to: SocketAddr, terms: Terms) -> Result<()> {
+    pub fn call(&self, from: IpAddr, to: SocketAddr, parameters: CmParameters) -> Result<()> {
         let id = Id::new(&self.channel)?;
-        id.set_traffic_class(terms.traffic_class)?;
-        let dialling = Dialling::new(from, to);
-        id.resolve_address(dialling)?;
-        let call = Call { terms, id: Some(Arc::new(id)), dialling: Some(dialling) };
-        self.state().calls.insert(call.terms.queue_pair, call);
+        id.set_traffic_class(parameters.traffic_class)?;
+        let resolution = Resolution::new(from, to);
+        id.resolve_address(resolution)?;
+        let call =
+            CmConnection { parameters, id: Some(Arc::new(id)), resolution: Some(resolution) };
+        self.state().rdma_cm.insert(call.parameters.queue_pair, call);
         Ok(())
     }
 
-    pub fn hang_up(&self, queue_pair: u32) {
+    pub fn disconnect(&self, queue_pair: u32) {
         let mut state = self.state();
-        state.calls.remove(&queue_pair);
+        state.rdma_cm.remove(&queue_pair);
         state.failures.retain(
             |event| !matches!(event, Event::ConnectionFailed(about, _) if *about == queue_pair),
         );
@@ -128,20 +131,21 @@ impl Calls {
             let mut raw = ptr::null_mut();
             // SAFETY: the channel is alive. The event and its private data are copied before they
             // are acknowledged, which must happen before their id is destroyed.
-            let (event, proof) = unsafe {
+            let (event, private_data) = unsafe {
                 if (cm.rdma_get_cm_event)(self.channel.raw, &mut raw) != 0 {
                     return self.state().failures.pop();
                 }
                 let event = *raw;
-                let has_proof = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
+                let has_private_data = event.event == RDMA_CM_EVENT_CONNECT_REQUEST
                     && event.conn.private_data_len >= 16;
-                let proof = has_proof.then(|| event.conn.private_data.cast::<[u8; 16]>().read());
+                let private_data =
+                    has_private_data.then(|| event.conn.private_data.cast::<[u8; 16]>().read());
                 (cm.rdma_ack_cm_event)(raw);
-                (event, proof)
+                (event, private_data)
             };
             let outcome = match event.event {
                 RDMA_CM_EVENT_CONNECT_REQUEST => {
-                    self.answer(Id { channel: self.channel.clone(), raw: event.id }, proof)
+                    self.answer(Id { channel: self.channel.clone(), raw: event.id }, private_data)
                 }
                 RDMA_CM_EVENT_DEVICE_REMOVAL => Some(Event::DeviceFailed),
                 _ => self.advance(&event),
@@ -153,36 +157,37 @@ impl Calls {
     }
 
     /// Dropping the id rejects a caller without a proof that we are waiting for.
-    fn answer(&self, id: Id, proof: Option<[u8; 16]>) -> Option<Event> {
-        let proof = u128::from_ne_bytes(proof?);
+    fn answer(&self, id: Id, private_data: Option<[u8; 16]>) -> Option<Event> {
+        let private_data = u128::from_ne_bytes(private_data?);
         let mut state = self.state();
-        let is_awaited =
-            |call: &&mut Call| call.id.is_none() && u128::from_ne_bytes(call.terms.proof) == proof;
-        let call = state.calls.values_mut().find(is_awaited)?;
-        let mut parameters = call.terms.parameters();
+        let is_awaited = |call: &&mut CmConnection| {
+            call.id.is_none() && u128::from_ne_bytes(call.parameters.private_data) == private_data
+        };
+        let call = state.rdma_cm.values_mut().find(is_awaited)?;
+        let mut parameters = call.parameters.parameters();
         let accept = |()| {
             // SAFETY: the id is alive, and has a request waiting.
             let code = unsafe { (self.channel.cm.rdma_accept)(id.raw, &mut parameters) };
             Error::check("rdma_accept", code)
         };
-        let error = self.join(&id, &call.terms).and_then(accept).err();
+        let error = self.join(&id, &call.parameters).and_then(accept).err();
         call.id = Some(Arc::new(id));
-        Some(Event::ConnectionFailed(call.terms.queue_pair, error?))
+        Some(Event::ConnectionFailed(call.parameters.queue_pair, error?))
     }
 
     /// Points our queue pair at the peer's, as the connection manager describes it.
-    fn join(&self, id: &Id, terms: &Terms) -> Result<()> {
-        let Some(ours) = terms.route else { return Ok(()) };
+    fn join(&self, id: &Id, parameters: &CmParameters) -> Result<()> {
+        let Some(ours) = parameters.route else { return Ok(()) };
         let (receiving, sending) = (id.attributes(IBV_QPS_RTR)?, id.attributes(IBV_QPS_RTS)?);
         let (address, header) = (receiving.ah_attr, receiving.ah_attr.grh);
         let [high, low] = header.dgid.map(|half| u128::from(u64::from_be(half)));
         let found = (header.sgid_index, Ipv6Addr::from_bits(high << 64 | low));
-        let route = Route {
+        let route = PathAttributes {
             remote_lid: address.dlid,
             remote_number: receiving.dest_qp_num,
-            route_header: (address.is_global != 0).then_some(found).or(ours.route_header),
-            first_packet_in: receiving.rq_psn & 0xff_ffff,
-            first_packet_out: sending.sq_psn & 0xff_ffff,
+            grh: (address.is_global != 0).then_some(found).or(ours.grh),
+            receive_psn: receiving.rq_psn & 0xff_ffff,
+            send_psn: sending.sq_psn & 0xff_ffff,
             // The fabric's own choices stand, unless the site has made one.
             service_level: if ours.service_level == 0 { address.sl } else { ours.service_level },
             traffic_class: if ours.traffic_class == 0 {
@@ -192,13 +197,16 @@ impl Calls {
             },
             ..ours
         };
-        make_ready(self.ibv, &terms.owned, &route)
+        make_ready(self.ibv, &parameters.owned, &route)
     }
 
     fn advance(&self, event: &rdma_cm_event) -> Option<Event> {
         let mut state = self.state();
-        let has_id = |call: &&mut Call| call.id.as_ref().is_some_and(|id| id.raw == event.id);
-        let Call { id: Some(id), terms, dialling } = state.calls.values_mut().find(has_id)? else {
+        let has_id =
+            |call: &&mut CmConnection| call.id.as_ref().is_some_and(|id| id.raw == event.id);
+        let CmConnection { id: Some(id), parameters, resolution } =
+            state.rdma_cm.values_mut().find(has_id)?
+        else {
             return None;
         };
         let reported = |verb| {
@@ -207,22 +215,22 @@ impl Calls {
         };
         let timed_out = event.status == -libc::ETIMEDOUT;
         let step = match event.event {
-            RDMA_CM_EVENT_ADDR_RESOLVED => id.resolve_route((*dialling)?),
-            RDMA_CM_EVENT_ADDR_ERROR if timed_out && dialling.as_mut()?.wait_longer() => {
-                id.resolve_address((*dialling)?)
+            RDMA_CM_EVENT_ADDR_RESOLVED => id.resolve_route((*resolution)?),
+            RDMA_CM_EVENT_ADDR_ERROR if timed_out && resolution.as_mut()?.wait_longer() => {
+                id.resolve_address((*resolution)?)
             }
-            RDMA_CM_EVENT_ROUTE_ERROR if timed_out && dialling.as_mut()?.wait_longer() => {
-                id.resolve_route((*dialling)?)
+            RDMA_CM_EVENT_ROUTE_ERROR if timed_out && resolution.as_mut()?.wait_longer() => {
+                id.resolve_route((*resolution)?)
             }
             RDMA_CM_EVENT_CONNECT_RESPONSE => {
-                match self.join(id, terms).and_then(|()| id.establish()) {
-                    Ok(()) => return Some(Event::Connected(terms.queue_pair)),
+                match self.join(id, parameters).and_then(|()| id.establish()) {
+                    Ok(()) => return Some(Event::Connected(parameters.queue_pair)),
                     failed => failed,
                 }
             }
-            RDMA_CM_EVENT_ROUTE_RESOLVED => self.dial(id.clone(), terms.clone()),
-            RDMA_CM_EVENT_ESTABLISHED => return Some(Event::Connected(terms.queue_pair)),
-            RDMA_CM_EVENT_DISCONNECTED => return Some(Event::Disconnected(terms.queue_pair)),
+            RDMA_CM_EVENT_ROUTE_RESOLVED => self.dial(id.clone(), parameters.clone()),
+            RDMA_CM_EVENT_ESTABLISHED => return Some(Event::Connected(parameters.queue_pair)),
+            RDMA_CM_EVENT_DISCONNECTED => return Some(Event::Disconnected(parameters.queue_pair)),
             RDMA_CM_EVENT_ADDR_ERROR => reported("rdma_resolve_addr"),
             RDMA_CM_EVENT_ROUTE_ERROR => reported("rdma_resolve_route"),
             RDMA_CM_EVENT_CONNECT_ERROR | RDMA_CM_EVENT_UNREACHABLE | RDMA_CM_EVENT_REJECTED => {
@@ -230,30 +238,30 @@ impl Calls {
             }
             _ => Ok(()),
         };
-        step.err().map(|error| Event::ConnectionFailed(terms.queue_pair, error))
+        step.err().map(|error| Event::ConnectionFailed(parameters.queue_pair, error))
     }
 
     /// Connects from a thread of its own, because siw does not return from `rdma_connect` until TCP
     /// has connected or given up, which can take two minutes. Destroying the id or the queue pair
     /// would wait as long, so the thread holds both.
-    fn dial(&self, id: Arc<Id>, terms: Terms) -> Result<()> {
+    fn dial(&self, id: Arc<Id>, parameters: CmParameters) -> Result<()> {
         let state = self.state.clone();
         let connect = move || {
-            let mut parameters = rdma_conn_param {
-                private_data: terms.proof.as_ptr().cast(),
-                private_data_len: terms.proof.len() as u8,
-                ..terms.parameters()
+            let mut request = rdma_conn_param {
+                private_data: parameters.private_data.as_ptr().cast(),
+                private_data_len: parameters.private_data.len() as u8,
+                ..parameters.parameters()
             };
             // SAFETY: the id is alive, and the library copies the private data.
-            let code = unsafe { (id.channel.cm.rdma_connect)(id.raw, &mut parameters) };
+            let code = unsafe { (id.channel.cm.rdma_connect)(id.raw, &mut request) };
             if let Err(error) = Error::check("rdma_connect", code) {
                 let mut state = lock(&state);
-                if state.calls.contains_key(&terms.queue_pair) {
-                    state.failures.push(Event::ConnectionFailed(terms.queue_pair, error));
+                if state.rdma_cm.contains_key(&parameters.queue_pair) {
+                    state.failures.push(Event::ConnectionFailed(parameters.queue_pair, error));
                 }
             }
             drop(id);
-            drop(terms);
+            drop(parameters);
         };
         in_background("weft-dial", connect)
     }
@@ -267,8 +275,8 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// See [`Device::call_address`](crate::Device::call_address).
-pub fn call_address(address: &Address) -> Result<IpAddr> {
+/// See [`Device::cm_address`](crate::Device::call_address).
+pub fn cm_address(address: &Address) -> Result<IpAddr> {
     if address.protocol != Protocol::InfiniBand {
         return Ok(address.ip());
     }
@@ -276,7 +284,7 @@ pub fn call_address(address: &Address) -> Result<IpAddr> {
     ip.ok_or(Error { verb: "finding the port's IPoIB address", errno: libc::EADDRNOTAVAIL })
 }
 
-impl Terms {
+impl CmParameters {
     fn parameters(&self) -> rdma_conn_param {
         rdma_conn_param {
             responder_resources: self.depths.incoming,

@@ -1,11 +1,12 @@
 //! Paths between two hosts: how they compare, and how they are named.
 
+use weft_diagnostic::{PathChange, RdmaPath, Warning};
 use weft_verbs::inventory::{Inventory, Port, Protocol};
 
-use crate::link::{Meeting, pair_warning};
+use crate::link::PeerInfo;
 use crate::rdma::choice::End;
-use crate::rdma::messages::{Proposal, Trial};
-use crate::rdma::rails::Place;
+use crate::rdma::messages::{PathConfig, Proposal};
+use crate::rdma::rails::ConnectionId;
 
 /// The two hosts, in order of name, so that the choice of a path and its description do not depend
 /// on who leads.
@@ -18,7 +19,7 @@ pub struct Hosts {
 
 /// A connection that has been proved.
 pub struct Lane {
-    pub place: Place,
+    pub id: ConnectionId,
     /// The peer's number for its device, which is where that device's key is in a region.
     pub remote_rail: u32,
     pub proposal: Proposal,
@@ -26,8 +27,9 @@ pub struct Lane {
 }
 
 impl Hosts {
-    pub fn new(Meeting { leads, local_host, remote_host, .. }: Meeting) -> Self {
-        let is_second = if local_host == remote_host { !leads } else { local_host > remote_host };
+    pub fn new(PeerInfo { is_leader, local_host, remote_host, .. }: PeerInfo) -> Self {
+        let is_second =
+            if local_host == remote_host { !is_leader } else { local_host > remote_host };
         let names = if is_second { [remote_host, local_host] } else { [local_host, remote_host] };
         Self { names: names.map(str::to_owned), side: is_second.into() }
     }
@@ -40,40 +42,48 @@ impl Hosts {
         if self.side == 0 { [ours, theirs] } else { [theirs, ours] }
     }
 
-    pub fn describe(&self, trial: &Trial) -> String {
-        let ([first, second], [from, to]) = (&self.names, &trial.ends);
+    pub fn describe(&self, config: &PathConfig) -> String {
+        let ([first, second], [from, to]) = (&self.names, &config.ends);
         format!("{first} {from} to {second} {to}, {}", from.address.protocol)
     }
 
-    /// Reports a `change` of a path. It is merged with the same change between other hosts' ports of
-    /// the same names.
-    pub fn warning(&self, trial: &Trial, change: &str) -> String {
-        let text = format!("RDMA from {} {change}", self.describe(trial));
-        pair_warning(&text, &self.names, &format!("{} {change}", trial.ports()))
+    /// The port at one side of a path.
+    pub fn port(&self, config: &PathConfig, side: usize) -> weft_diagnostic::Port {
+        let End { device, port, .. } = config.ends[side].clone();
+        weft_diagnostic::Port { host: self.names[side].clone(), device, number: port }
+    }
+
+    pub fn warning(&self, config: &PathConfig, change: PathChange, outage: u32) -> Warning {
+        let ports = [0, 1].map(|side| self.port(config, side));
+        Warning::Path {
+            path: RdmaPath { ports, description: self.describe(config) },
+            change,
+            outage,
+        }
     }
 }
 
-impl Trial {
+impl PathConfig {
     /// Without their hosts and addresses.
     pub(super) fn ports(&self) -> String {
         self.ends.each_ref().map(|end| format!("{}:{}", end.device, end.port)).join(" ")
     }
 
-    fn shared_ports(&self, other: &Trial) -> usize {
+    fn shared_ports(&self, other: &PathConfig) -> usize {
         let is_shared = |(a, b): &(&End, &End)| a.port == b.port && a.device == b.device;
         self.ends.iter().zip(&other.ends).filter(is_shared).count()
     }
 
-    pub(super) fn shares_a_port(&self, other: &Trial) -> bool {
+    pub(super) fn shares_a_port(&self, other: &PathConfig) -> bool {
         self.shared_ports(other) > 0
     }
 
-    pub(super) fn has_same_ports(&self, other: &Trial) -> bool {
+    pub(super) fn has_same_ports(&self, other: &PathConfig) -> bool {
         self.shared_ports(other) == 2
     }
 
     /// An address may come back from an outage at another place in the GID table.
-    pub(in crate::rdma) fn is_same_path(&self, other: &Trial) -> bool {
+    pub(in crate::rdma) fn is_same_path(&self, other: &PathConfig) -> bool {
         let address = |end: &End| (end.address.protocol, end.address.gid);
         self.has_same_ports(other)
             && self.ends.iter().map(address).eq(other.ends.iter().map(address))

@@ -18,7 +18,7 @@ const SILENT_CHECKS: u8 = 5;
 const STALLED_ANSWERS: u8 = 4;
 
 /// When to mention a peer that takes no messages. It is waited for all the same.
-pub const LONG_NEGLECT: Duration = Duration::from_secs(60);
+pub const ACK_WARNING_TIME: Duration = Duration::from_secs(60);
 
 /// Time that passes only while this process runs. After being stopped, a process would otherwise
 /// find every limit passed, and blame its peers.
@@ -45,12 +45,12 @@ impl Clock {
 /// The kernel ends an idle one by itself, but keeps sending for a quarter of an hour. Its
 /// `TCP_USER_TIMEOUT` is no cure, since that also ends a connection whose peer merely does not read.
 #[derive(Debug, Default)]
-pub struct Silence {
+pub struct KeepaliveMonitor {
     segments: Option<u32>,
     checks: u8,
 }
 
-impl Silence {
+impl KeepaliveMonitor {
     /// Takes the number of segments received so far, if the kernel says. True if the path is dead.
     pub fn check(&mut self, segments: Option<u32>) -> bool {
         let is_same = std::mem::replace(&mut self.segments, segments) == segments;
@@ -59,14 +59,14 @@ impl Silence {
     }
 
     /// Whether a keepalive is overdue.
-    pub fn has_begun(&self) -> bool {
+    pub fn is_overdue(&self) -> bool {
         INTERVAL * self.checks.into() > KEEPALIVE
     }
 }
 
 /// Notices a link that moves nothing and reports nothing.
 #[derive(Debug, Default)]
-pub struct Stall {
+pub struct StallMonitor {
     /// Our acknowledged frames and the link's steps at the last check.
     ours: (u32, u32),
     their_steps: u32,
@@ -74,7 +74,7 @@ pub struct Stall {
     answers: u8,
 }
 
-impl Stall {
+impl StallMonitor {
     /// True if the peer is to be asked how far it has come. A stopped one is asked only once.
     pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) -> bool {
         if std::mem::replace(&mut self.ours, ours) != ours || !is_waiting {
@@ -97,17 +97,17 @@ impl Stall {
 
 /// Notices a peer whose kernel and device answer, and whose process does not.
 #[derive(Debug, Default)]
-pub struct Neglect {
-    /// As in [`Stall`].
+pub struct AckTimer {
+    /// As in [`StallMonitor`].
     ours: (u32, u32),
     time: Duration,
 }
 
-impl Neglect {
-    /// True once, when frames have waited for [`LONG_NEGLECT`].
+impl AckTimer {
+    /// True once, when frames have waited for [`ACK_WARNING_TIME`].
     pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) -> bool {
         let has_moved = std::mem::replace(&mut self.ours, ours) != ours;
         self.time = if is_waiting && !has_moved { self.time + INTERVAL } else { Duration::ZERO };
-        self.time == LONG_NEGLECT
+        self.time == ACK_WARNING_TIME
     }
 }

@@ -16,21 +16,21 @@ const PAUSE: Duration = Duration::from_millis(500);
 const ROUNDS: u32 = 6;
 
 /// Enough for a lost packet to be sent again.
-pub const BRIEF: Duration = Duration::from_secs(3);
+pub const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a peer could not be reached.
 #[derive(Debug)]
-pub struct Unreachable {
+pub struct ConnectFailure {
     /// Each address and what it did.
     pub tried: Vec<String>,
     /// Its host answered that nothing listens on the port.
     pub was_refused: bool,
     /// This process could not even open a socket, for this reason.
-    pub shortage: Option<String>,
+    pub shortage: Option<io::Error>,
 }
 
 /// The attempt to get one connection to one peer.
-pub struct Dial {
+pub struct ConnectSchedule {
     pub contact: Contact,
     /// The generation that the connection would have.
     pub generation: u32,
@@ -55,7 +55,7 @@ pub enum Step {
     GiveUp,
 }
 
-impl Dial {
+impl ConnectSchedule {
     pub fn new(
         contact: Contact,
         generation: u32,
@@ -106,7 +106,7 @@ impl Dial {
     /// give up.
     pub fn keep_waiting(&mut self, now: Instant) {
         if let Some((deadline, _)) = &mut self.times {
-            *deadline = (now + BRIEF).max(*deadline);
+            *deadline = (now + RECONNECT_TIMEOUT).max(*deadline);
         }
     }
 
@@ -155,7 +155,7 @@ impl Dial {
         }
     }
 
-    pub fn give_up(self) -> Unreachable {
+    pub fn give_up(self) -> ConnectFailure {
         let tried = self.candidates.iter().map(|(address, error)| match error {
             Some(error) => format!("{address}: {error}"),
             None => format!("{address}: no answer"),
@@ -165,14 +165,10 @@ impl Dial {
         };
         // A firewall may refuse on another network while the one that worked is down.
         let proven = self.candidates.iter().find(|(address, _)| Some(address.ip()) == self.proven);
-        let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
-        Unreachable {
-            tried: tried.collect(),
-            was_refused: proven.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal),
-            shortage: errors
-                .find(|error| weft_limits::is_shortage(error))
-                .map(weft_limits::explain),
-        }
+        let was_refused = proven.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal);
+        let tried = tried.collect();
+        let mut errors = self.candidates.into_iter().filter_map(|(_, error)| error);
+        ConnectFailure { tried, was_refused, shortage: errors.find(weft_limits::is_shortage) }
     }
 }
 
@@ -192,12 +188,13 @@ mod tests {
             let contact =
                 Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
             let proven = proven.map(|address| address.ip());
-            let mut dial = Dial::new(contact, 2, vec![silent, refusing], proven, BRIEF);
+            let mut schedule =
+                ConnectSchedule::new(contact, 2, vec![silent, refusing], proven, RECONNECT_TIMEOUT);
             let now = Instant::now();
-            assert!(matches!(dial.poll(now), Step::Try(0, _)));
-            assert!(matches!(dial.poll(now + STAGGER), Step::Try(1, _)));
-            dial.handle_failure(1, io::ErrorKind::ConnectionRefused.into(), now + STAGGER);
-            assert_eq!(dial.give_up().was_refused, is_dead);
+            assert!(matches!(schedule.poll(now), Step::Try(0, _)));
+            assert!(matches!(schedule.poll(now + STAGGER), Step::Try(1, _)));
+            schedule.handle_failure(1, io::ErrorKind::ConnectionRefused.into(), now + STAGGER);
+            assert_eq!(schedule.give_up().was_refused, is_dead);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::address::Address;
 use crate::contact::fingerprint;
 
 #[derive(Clone, Copy)]
-pub enum Marker<'a> {
+pub enum HostFlag<'a> {
     /// A connection that worked has fallen silent. So a first connection that gets no answer has
     /// met an outage, and not a firewall.
     TcpLost,
@@ -18,7 +18,7 @@ pub enum Marker<'a> {
     Reporter,
 }
 
-impl Marker<'_> {
+impl HostFlag<'_> {
     pub fn name(self, job: u64) -> u64 {
         let (kind, host) = match self {
             Self::TcpLost => ("tcp", ""),

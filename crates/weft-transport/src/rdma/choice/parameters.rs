@@ -12,52 +12,53 @@ const MOST_PIECE_BYTES: u32 = 1 << 20;
 
 /// What one end's port and device can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Abilities {
+pub struct PortCapabilities {
     pub mtu: u32,
     /// The most bytes in one request.
     pub message_bytes: u32,
-    pub needs_route_header: bool,
+    pub needs_grh: bool,
     pub reads: ReadDepths,
 }
 
 /// What earlier tries of the same path have taught.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Adjustments {
+pub struct Workarounds {
     pub most_mtu: Option<u32>,
-    pub force_route_header: bool,
+    pub force_grh: bool,
     /// The settings ask for rdma_cm, and it has failed.
     pub avoid_rdma_cm: bool,
 }
 
 /// One end's view. The other's differs only in having the read depths swapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct PathParameters {
     pub mtu: u32,
     pub piece_bytes: u32,
-    pub uses_route_header: bool,
+    pub uses_grh: bool,
     pub reads: ReadDepths,
 }
 
-impl Terms {
+impl PathParameters {
     /// Whatever the peer claims, the result is valid for a device.
-    pub fn agree(
+    pub fn negotiate(
         protocol: Protocol,
-        adjustments: Adjustments,
-        ours: Abilities,
-        theirs: Abilities,
+        workarounds: Workarounds,
+        ours: PortCapabilities,
+        theirs: PortCapabilities,
     ) -> Self {
-        let mtu = ours.mtu.min(theirs.mtu).min(adjustments.most_mtu.unwrap_or(u32::MAX));
+        let mtu = ours.mtu.min(theirs.mtu).min(workarounds.most_mtu.unwrap_or(u32::MAX));
         // Some iWARP devices leave the limit at 0.
-        let most_bytes =
-            |end: Abilities| if end.message_bytes == 0 { u32::MAX } else { end.message_bytes };
+        let most_bytes = |end: PortCapabilities| {
+            if end.message_bytes == 0 { u32::MAX } else { end.message_bytes }
+        };
         Self {
             mtu: 1 << mtu.clamp(256, 4096).ilog2(),
             piece_bytes: most_bytes(ours).min(most_bytes(theirs)).min(MOST_PIECE_BYTES),
             // RoCE devices report the InfiniBand transport, but have no LIDs to go by.
-            uses_route_header: protocol != Protocol::InfiniBand
-                || adjustments.force_route_header
-                || ours.needs_route_header
-                || theirs.needs_route_header,
+            uses_grh: protocol != Protocol::InfiniBand
+                || workarounds.force_grh
+                || ours.needs_grh
+                || theirs.needs_grh,
             reads: ReadDepths {
                 outgoing: ours.reads.outgoing.min(theirs.reads.incoming).min(MOST_READS),
                 incoming: ours.reads.incoming.min(theirs.reads.outgoing).min(MOST_READS),

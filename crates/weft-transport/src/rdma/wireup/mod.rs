@@ -7,7 +7,7 @@
 //! There is one cure for any lane's failure, and for any disagreement between the ends: the layer
 //! above closes all lanes at both ends, and opens the pairing again. It remembers what failed.
 
-mod account;
+mod log;
 mod outages;
 mod path;
 mod planner;
@@ -21,23 +21,23 @@ pub use path::Lane;
 
 use self::path::Hosts;
 use self::planner::Planner;
-use super::connection::Trouble;
-use super::messages::{Loss, Message, Setback};
-use super::rail::Notice;
-use super::rails::{Place, Rails};
+use super::connection::ConnectionError;
+use super::messages::{LaneFailure, Message, SetupError};
+use super::rail::ConnectionEvent;
+use super::rails::{ConnectionId, Rails};
 use super::setup::{Progress, Setup};
 use super::timer::Timer;
-use crate::link::{Events, Failure, Meeting};
+use crate::link::{Events, LinkFailure, PeerInfo};
 use crate::peer::Peer;
 
 /// A peer that has finished closes its connections and says goodbye over TCP. If the closing is seen
 /// first, it waits this long before it counts as a failure.
-const GOODBYE_WAIT: Duration = Duration::from_secs(2);
+const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
 /// Shutting one end makes the other's lanes fail too, but no sooner than this.
-const AFTERSHOCK: Duration = Duration::from_millis(1500);
+const SECONDARY_FAILURE_DELAY: Duration = Duration::from_millis(1500);
 
-pub struct Pairing {
+pub struct Wireup {
     pub lanes: Vec<Lane>,
     peer: Peer,
     hosts: Hosts,
@@ -45,10 +45,10 @@ pub struct Pairing {
     is_open: bool,
     setup: Option<Box<Setup>>,
     /// The lane, by number, whose peer has hung up.
-    hang_up: Option<(u32, Timer)>,
+    remote_close: Option<(u32, Timer)>,
     /// When the lanes were last given up, and the one that was to blame.
-    ending: Option<(Instant, Option<Loss>)>,
-    is_wide: bool,
+    ending: Option<(Instant, Option<LaneFailure>)>,
+    wants_all_rails: bool,
     role: Role,
 }
 
@@ -57,38 +57,38 @@ enum Role {
     Leader(Box<Planner>, Option<Inventory>),
     Follower {
         owes_inventory: bool,
-        has_asked_to_widen: bool,
+        has_requested_rails: bool,
     },
 }
 
-impl Pairing {
-    pub fn new(peer: Peer, meeting: Meeting) -> Self {
-        let role = if meeting.leads {
-            Role::Leader(Box::new(Planner::new(meeting.has_fallback)), None)
+impl Wireup {
+    pub fn new(peer: Peer, peer_info: PeerInfo) -> Self {
+        let role = if peer_info.is_leader {
+            Role::Leader(Box::new(Planner::new(peer_info.has_fallback)), None)
         } else {
-            Role::Follower { owes_inventory: false, has_asked_to_widen: false }
+            Role::Follower { owes_inventory: false, has_requested_rails: false }
         };
         Self {
             lanes: Vec::new(),
             peer,
-            hosts: Hosts::new(meeting),
+            hosts: Hosts::new(peer_info),
             is_open: false,
             setup: None,
-            hang_up: None,
+            remote_close: None,
             ending: None,
-            is_wide: false,
+            wants_all_rails: false,
             role,
         }
     }
 
-    pub fn open(&mut self, meeting: Meeting) {
+    pub fn open(&mut self, peer_info: PeerInfo) {
         self.is_open = true;
-        if meeting.follows_outage {
+        if peer_info.follows_outage {
             // No lane was to blame, and the user has been told what was.
             self.ending = None;
         }
-        if let Role::Follower { owes_inventory, has_asked_to_widen } = &mut self.role {
-            (*owes_inventory, *has_asked_to_widen) = (true, false);
+        if let Role::Follower { owes_inventory, has_requested_rails } = &mut self.role {
+            (*owes_inventory, *has_requested_rails) = (true, false);
         }
     }
 
@@ -99,12 +99,12 @@ impl Pairing {
         events: &mut impl Events,
     ) {
         self.abandon(rails, events);
-        (self.is_open, self.hang_up) = (false, None);
+        (self.is_open, self.remote_close) = (false, None);
         if !self.lanes.is_empty() {
             self.ending.get_or_insert((now, None));
         }
-        for Lane { place, .. } in &self.lanes {
-            rails[*place].release(place.connection(), events);
+        for Lane { id, .. } in &self.lanes {
+            rails[*id].release(id.connection(), events);
         }
         let lanes = std::mem::take(&mut self.lanes);
         if let Role::Leader(planner, inventory) = &mut self.role {
@@ -115,32 +115,40 @@ impl Pairing {
 
     /// Asks for a lane on every rail. True if that is news.
     #[inline]
-    pub fn widen(&mut self) -> bool {
-        !std::mem::replace(&mut self.is_wide, true)
+    pub fn request_all_rails(&mut self) -> bool {
+        !std::mem::replace(&mut self.wants_all_rails, true)
     }
 
     /// Whether `handle_time` may have something to do.
     pub fn has_work(&self) -> bool {
         let role_has_work = match &self.role {
             Role::Leader(planner, inventory) => {
-                inventory.is_some() || planner.awaits_review() || planner.is_wide != self.is_wide
+                inventory.is_some()
+                    || planner.awaits_rescan()
+                    || planner.wants_all_rails != self.wants_all_rails
             }
-            Role::Follower { owes_inventory, has_asked_to_widen } => {
-                *owes_inventory || *has_asked_to_widen != self.is_wide
+            Role::Follower { owes_inventory, has_requested_rails } => {
+                *owes_inventory || *has_requested_rails != self.wants_all_rails
             }
         };
-        self.is_open && (role_has_work || self.setup.is_some() || self.hang_up.is_some())
+        self.is_open && (role_has_work || self.setup.is_some() || self.remote_close.is_some())
     }
 
     /// Gives up all lanes, because of the one with this number.
-    pub fn blame(&mut self, lane: u32, symptom: String, now: Instant, events: &mut impl Events) {
+    pub fn fail_lane(
+        &mut self,
+        lane: u32,
+        symptom: String,
+        now: Instant,
+        events: &mut impl Events,
+    ) {
         if self.is_open {
-            self.ending = Some((now, Some(Loss { lane, symptom, age: Duration::ZERO })));
-            self.start_over(events);
+            self.ending = Some((now, Some(LaneFailure { lane, symptom, age: Duration::ZERO })));
+            self.reset(events);
         }
     }
 
-    fn start_over(&mut self, events: &mut impl Events) {
+    fn reset(&mut self, events: &mut impl Events) {
         self.is_open = false;
         events.broken(self.peer);
     }
@@ -167,53 +175,52 @@ impl Pairing {
         };
         let current = self.setup.as_deref_mut();
         match (message, &mut self.role) {
-            (Message::AreYouThere { number }, _) => {
-                Message::Here { number }.tell(self.peer, events)
-            }
-            (Message::Here { number }, _) => {
+            (Message::Ping { number }, _) => Message::Pong { number }.send(self.peer, events),
+            (Message::Pong { number }, _) => {
                 if let Some(setup) = current.filter(|setup| setup.proposal.number == number) {
-                    setup.handle_sign_of_life();
+                    setup.handle_pong();
                 }
             }
             (Message::NoPath(failure), _) if self.lanes.is_empty() => {
                 self.abandon(rails, events);
                 events.failed(self.peer, failure);
             }
-            (Message::NoPath(_), _) => self.start_over(events),
+            (Message::NoPath(_), _) => self.reset(events),
 
-            (Message::Inventory { inventory, loss }, Role::Leader(planner, waiting)) => {
-                if let Some(loss) = first_loss(self.ending.take(), loss, now) {
-                    planner.handle_loss(loss, &self.hosts);
+            (Message::Inventory { inventory, failure }, Role::Leader(planner, waiting)) => {
+                if let Some(failure) = root_failure(self.ending.take(), failure, now) {
+                    planner.handle_lane_failure(failure, &self.hosts);
                 }
                 *waiting = current.is_none().then_some(inventory);
             }
-            (Message::Widen, Role::Leader(..)) => self.is_wide = true,
-            (Message::Accept { number, bid, invitation }, Role::Leader(..)) => {
+            (Message::AddRails, Role::Leader(..)) => self.wants_all_rails = true,
+            (Message::Accept { number, endpoint, listener }, Role::Leader(..)) => {
                 let is_awaited =
                     |setup: &&mut Setup| setup.proposal.number == number && setup.theirs.is_none();
                 if let Some(setup) = current.filter(is_awaited) {
-                    let progress = setup.proceed(bid, invitation, rails);
-                    self.go_on(progress, rails, events);
+                    let progress = setup.proceed(endpoint, listener, rails);
+                    self.handle_progress(progress, rails, events);
                 }
             }
-            (Message::Refuse { number, setback }, Role::Leader(..)) => {
+            (Message::Refuse { number, error }, Role::Leader(..)) => {
                 if current.is_some_and(|setup| setup.proposal.number == number) {
-                    self.try_next(1 - self.hosts.side, setback, rails, events);
+                    self.try_next(1 - self.hosts.side, error, rails, events);
                 } else if self.lanes.iter().any(|lane| lane.proposal.number == number) {
-                    self.start_over(events);
+                    self.reset(events);
                 }
             }
 
-            (Message::Review, Role::Follower { owes_inventory, .. }) => *owes_inventory = true,
-            (Message::Propose { proposal, bid }, Role::Follower { .. }) => {
+            (Message::Rescan, Role::Follower { owes_inventory, .. }) => *owes_inventory = true,
+            (Message::Propose { proposal, endpoint }, Role::Follower { .. }) => {
                 self.abandon(rails, events);
                 let number = proposal.number;
                 match Setup::begin(self.peer, false, self.hosts.side, *proposal, rails, events) {
                     Ok(setup) => {
-                        let progress = self.setup.insert(setup.into()).accept(bid, rails, events);
-                        self.go_on(progress, rails, events);
+                        let progress =
+                            self.setup.insert(setup.into()).accept(endpoint, rails, events);
+                        self.handle_progress(progress, rails, events);
                     }
-                    Err(setback) => Message::Refuse { number, setback }.tell(self.peer, events),
+                    Err(error) => Message::Refuse { number, error }.send(self.peer, events),
                 }
             }
             (Message::Withdraw, Role::Follower { .. }) => self.abandon(rails, events),
@@ -222,17 +229,17 @@ impl Pairing {
                     self.add_lane(rails, events);
                 } else {
                     // Our refusal has crossed it.
-                    self.start_over(events);
+                    self.reset(events);
                 }
             }
             _ => self.give_up("a message came out of turn", rails, events),
         }
     }
 
-    pub fn handle_notice<V: Verbs>(
+    pub fn handle_event<V: Verbs>(
         &mut self,
-        place: Place,
-        notice: Notice,
+        id: ConnectionId,
+        event: ConnectionEvent,
         now: Instant,
         rails: &mut Rails<V>,
         events: &mut impl Events,
@@ -240,17 +247,17 @@ impl Pairing {
         if !self.is_open {
             return;
         }
-        if let Some(setup) = self.setup.as_mut().filter(|setup| setup.attempt.place == place) {
-            let progress = setup.handle_notice(notice, rails, events);
-            return self.go_on(progress, rails, events);
+        if let Some(setup) = self.setup.as_mut().filter(|setup| setup.attempt.id == id) {
+            let progress = setup.handle_event(event, rails, events);
+            return self.handle_progress(progress, rails, events);
         }
-        let lane = self.lanes.iter().find(|lane| lane.place == place);
-        match (lane.map(|lane| lane.proposal.number), notice) {
-            (Some(lane), Notice::Failed(Trouble::Closed)) => {
-                self.hang_up.get_or_insert((lane, Timer::new(GOODBYE_WAIT)));
+        let lane = self.lanes.iter().find(|lane| lane.id == id);
+        match (lane.map(|lane| lane.proposal.number), event) {
+            (Some(lane), ConnectionEvent::Failed(ConnectionError::Closed)) => {
+                self.remote_close.get_or_insert((lane, Timer::new(CLOSE_WAIT)));
             }
-            (Some(lane), Notice::Failed(trouble)) => {
-                self.blame(lane, trouble.symptom(), now, events)
+            (Some(lane), ConnectionEvent::Failed(error)) => {
+                self.fail_lane(lane, error.symptom(), now, events)
             }
             _ => {}
         }
@@ -264,24 +271,24 @@ impl Pairing {
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
-        if let Some((number, mut wait)) = self.hang_up.take() {
+        if let Some((number, mut wait)) = self.remote_close.take() {
             // A device may flush its requests before it reports the fatal error behind that.
             let lane = self.lanes.iter().find(|lane| lane.proposal.number == number);
-            if lane.is_some_and(|lane| rails[lane.place].has_failed()) {
-                return self.blame(number, Trouble::Device.symptom(), now, events);
+            if lane.is_some_and(|lane| rails[lane.id].has_failed()) {
+                return self.fail_lane(number, ConnectionError::Device.symptom(), now, events);
             } else if wait.is_up(now) {
-                return self.blame(number, Trouble::Closed.symptom(), now, events);
+                return self.fail_lane(number, ConnectionError::Closed.symptom(), now, events);
             }
-            self.hang_up = Some((number, wait));
+            self.remote_close = Some((number, wait));
         }
         if let Some(setup) = &mut self.setup {
             let progress = setup.handle_time(now, rails, events);
-            return self.go_on(progress, rails, events);
+            return self.handle_progress(progress, rails, events);
         }
         match &mut self.role {
             Role::Leader(planner, waiting) => {
-                if self.is_wide {
-                    planner.widen();
+                if self.wants_all_rails {
+                    planner.request_all_rails();
                 }
                 if let Some(theirs) = waiting.take() {
                     rails.refresh_inventory(now);
@@ -289,40 +296,45 @@ impl Pairing {
                     let proven = rails.proven.get(self.hosts.remote());
                     planner.plan(&self.hosts, inventories, proven, &self.lanes);
                     self.propose(rails, events);
-                } else if planner.starts_review(now) {
-                    Message::Review.tell(self.peer, events);
+                } else if planner.starts_rescan(now) {
+                    Message::Rescan.send(self.peer, events);
                 }
             }
-            Role::Follower { owes_inventory, has_asked_to_widen } => {
-                if self.is_wide && !std::mem::replace(has_asked_to_widen, true) {
-                    Message::Widen.tell(self.peer, events);
+            Role::Follower { owes_inventory, has_requested_rails } => {
+                if self.wants_all_rails && !std::mem::replace(has_requested_rails, true) {
+                    Message::AddRails.send(self.peer, events);
                 }
                 if std::mem::take(owes_inventory) {
                     rails.refresh_inventory(now);
-                    let (at, loss) = self.ending.take().unwrap_or((now, None));
-                    let loss = loss.map(|loss| Loss { age: now - at, ..loss });
-                    Message::tell_inventory(rails.inventory(), loss, self.peer, events);
+                    let (at, failure) = self.ending.take().unwrap_or((now, None));
+                    let failure = failure.map(|failure| LaneFailure { age: now - at, ..failure });
+                    Message::send_inventory(rails.inventory(), failure, self.peer, events);
                 }
             }
         }
     }
 
     /// Acts on the result of a step at our own end.
-    fn go_on<V: Verbs>(&mut self, step: Progress, rails: &mut Rails<V>, events: &mut impl Events) {
+    fn handle_progress<V: Verbs>(
+        &mut self,
+        step: Progress,
+        rails: &mut Rails<V>,
+        events: &mut impl Events,
+    ) {
         let Some(number) = self.setup.as_ref().map(|setup| setup.proposal.number) else { return };
         match (step, &self.role) {
             (Progress::Pending, _) => {}
             (Progress::Proved, _) => {
-                Message::Confirm { number }.tell(self.peer, events);
+                Message::Confirm { number }.send(self.peer, events);
                 self.add_lane(rails, events);
             }
-            (Progress::Failed(setback), Role::Leader(..)) => {
-                Message::Withdraw.tell(self.peer, events);
-                self.try_next(self.hosts.side, setback, rails, events)
+            (Progress::Failed(error), Role::Leader(..)) => {
+                Message::Withdraw.send(self.peer, events);
+                self.try_next(self.hosts.side, error, rails, events)
             }
-            (Progress::Failed(setback), Role::Follower { .. }) => {
+            (Progress::Failed(error), Role::Follower { .. }) => {
                 self.abandon(rails, events);
-                Message::Refuse { number, setback }.tell(self.peer, events);
+                Message::Refuse { number, error }.send(self.peer, events);
             }
         }
     }
@@ -331,7 +343,7 @@ impl Pairing {
     fn try_next<V: Verbs>(
         &mut self,
         side: usize,
-        setback: Setback,
+        error: SetupError,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
@@ -339,7 +351,7 @@ impl Pairing {
         self.abandon(rails, events);
         if let Role::Leader(planner, _) = &mut self.role {
             planner.spend(spent);
-            planner.handle_setback(&self.hosts, side, setback);
+            planner.handle_setup_error(&self.hosts, side, error);
         }
         self.propose(rails, events);
     }
@@ -349,12 +361,12 @@ impl Pairing {
         while let Some(proposal) = planner.next_proposal(&self.lanes, events) {
             match Setup::begin(self.peer, true, self.hosts.side, proposal, rails, events) {
                 Ok(setup) => {
-                    let (proposal, bid) = (Box::new(setup.proposal.clone()), setup.bid());
-                    Message::Propose { proposal, bid }.tell(self.peer, events);
+                    let (proposal, endpoint) = (Box::new(setup.proposal.clone()), setup.endpoint());
+                    Message::Propose { proposal, endpoint }.send(self.peer, events);
                     self.setup = Some(setup.into());
                     return;
                 }
-                Err(setback) => planner.handle_setback(&self.hosts, self.hosts.side, setback),
+                Err(error) => planner.handle_setup_error(&self.hosts, self.hosts.side, error),
             }
         }
         if let Some(failure) = planner.end_search(&self.hosts, &self.lanes) {
@@ -368,18 +380,18 @@ impl Pairing {
         else {
             return;
         };
-        attempt.finish(&theirs.offer, rails);
+        attempt.finish(&theirs.qp, rails);
         if self.lanes.is_empty() {
-            rails.proven.insert(self.hosts.remote().to_owned(), proposal.trial.clone());
+            rails.proven.insert(self.hosts.remote().to_owned(), proposal.config.clone());
         }
-        attempt.warnings(rails).into_iter().for_each(|text| events.warning(text));
-        let detail = self.hosts.describe(&proposal.trial) + &attempt.detail(&theirs.offer);
-        self.lanes.push(Lane { place: attempt.place, remote_rail: theirs.rail, proposal, detail });
+        attempt.warnings(rails).into_iter().for_each(|warning| events.warning(warning));
+        let detail = self.hosts.describe(&proposal.config) + &attempt.detail(&theirs.qp);
+        self.lanes.push(Lane { id: attempt.id, remote_rail: theirs.rail, proposal, detail });
         events.ready(self.peer, path::describe_lanes(&self.lanes));
         let Role::Leader(planner, _) = &mut self.role else { return };
         if planner.handle_lane(&self.hosts, &self.lanes, events) {
             // The frames belong on the new lane, and change lanes only by starting over.
-            self.start_over(events);
+            self.reset(events);
         } else {
             self.propose(rails, events);
         }
@@ -388,33 +400,35 @@ impl Pairing {
     /// For a peer that does not follow the protocol.
     fn give_up<V: Verbs>(&mut self, why: &str, rails: &mut Rails<V>, events: &mut impl Events) {
         if !self.lanes.is_empty() {
-            return self.start_over(events);
+            return self.reset(events);
         }
         self.abandon(rails, events);
         self.is_open = false;
         let [first, second] = &self.hosts.names;
         let reason = format!("the set-up between {first} and {second} failed: {why}");
-        self.report(Failure { reason, ..Failure::new(why, true) }, events);
+        self.report(LinkFailure { reason: reason.into(), ..LinkFailure::new(why, true) }, events);
     }
 
     /// Both ends give the same reason, so that the user sees it once.
-    fn report(&self, failure: Failure, events: &mut impl Events) {
-        Message::NoPath(failure.clone()).tell(self.peer, events);
+    fn report(&self, failure: LinkFailure, events: &mut impl Events) {
+        Message::NoPath(failure.clone()).send(self.peer, events);
         events.failed(self.peer, failure);
     }
 }
 
 /// The loss that ended the lanes, as opposed to one that followed from their being shut.
-fn first_loss(
-    ours: Option<(Instant, Option<Loss>)>,
-    theirs: Option<Loss>,
+fn root_failure(
+    ours: Option<(Instant, Option<LaneFailure>)>,
+    theirs: Option<LaneFailure>,
     now: Instant,
-) -> Option<Loss> {
+) -> Option<LaneFailure> {
     let (at, ours) = ours?;
     let our_age = now.saturating_duration_since(at);
     match (ours, theirs) {
-        (Some(_), Some(theirs)) if theirs.age > our_age + AFTERSHOCK => Some(theirs),
-        (None, Some(theirs)) if theirs.age.saturating_add(AFTERSHOCK) > our_age => Some(theirs),
+        (Some(_), Some(theirs)) if theirs.age > our_age + SECONDARY_FAILURE_DELAY => Some(theirs),
+        (None, Some(theirs)) if theirs.age.saturating_add(SECONDARY_FAILURE_DELAY) > our_age => {
+            Some(theirs)
+        }
         (ours, _) => ours,
     }
 }
