@@ -14,6 +14,7 @@ mod mutex;
 pub mod op;
 pub mod p2p;
 pub mod process;
+mod sync;
 pub mod tool;
 pub mod window;
 

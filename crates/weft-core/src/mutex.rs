@@ -1,8 +1,9 @@
 //! Locking a mutex, and a latch for shared memory.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::sync::{AtomicBool, spin_loop, yield_now};
 
 /// Ignores poison: the panic that caused it has been reported, and a second would only hide it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -22,12 +23,14 @@ impl Latch {
     #[inline(always)]
     pub fn hold<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut attempts = 0u32;
-        while self.0.load(Relaxed) || self.0.swap(true, Acquire) {
+        while self.0.load(Relaxed)
+            || self.0.compare_exchange(false, true, Acquire, Relaxed).is_err()
+        {
             attempts = attempts.wrapping_add(1);
             if attempts.is_multiple_of(Self::SPINS) {
-                std::thread::yield_now();
+                yield_now();
             } else {
-                std::hint::spin_loop();
+                spin_loop();
             }
         }
         let result = work();

@@ -12,6 +12,8 @@ mod launcher;
 mod lifecycle;
 mod locality;
 mod lock;
+#[cfg(test)]
+mod lock_tests;
 mod messages;
 mod observer;
 mod peers;

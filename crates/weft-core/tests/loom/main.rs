@@ -1,0 +1,21 @@
+//! The shipped locks on Loom's primitives: every weak-memory outcome of every interleaving with up
+//! to three preemptions.
+//!
+//! Each source file below takes its primitives from `crate::sync`, which here is the model.
+
+#[path = "../../src/process/lock.rs"]
+mod lock;
+#[expect(dead_code, reason = "only the spin lock is modelled")]
+#[path = "../../src/mutex.rs"]
+mod mutex;
+mod sync;
+
+mod biased_lock;
+mod spin_lock;
+
+/// Loom runs `scenario` once for each execution, and fails it if two accesses to a cell race.
+fn model(scenario: impl Fn() + Send + Sync + 'static) {
+    let mut explorer = loom::model::Builder::new();
+    explorer.preemption_bound = Some(3);
+    explorer.check(scenario);
+}
