@@ -49,6 +49,10 @@ impl Transport for Node {
         self.net.poll(sink)
     }
 
+    fn has_rdma(&mut self, peer: Peer) -> bool {
+        self.net.has_rdma(peer)
+    }
+
     unsafe fn register(
         &mut self,
         peer: Peer,

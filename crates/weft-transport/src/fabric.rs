@@ -440,6 +440,11 @@ impl Transport for Fabric {
         self.shm.as_ref()?.faster_way(len)
     }
 
+    fn has_rdma(&mut self, peer: Peer) -> bool {
+        matches!(self.route(peer), Route::Network)
+            && self.network.as_ref().is_some_and(|network| network.has_rdma(peer))
+    }
+
     unsafe fn register(
         &mut self,
         peer: Peer,

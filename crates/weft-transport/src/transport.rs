@@ -44,6 +44,11 @@ pub trait Transport {
         None
     }
 
+    /// Whether reads and writes of `peer`'s memory are now done by adapters, with no processor.
+    fn has_rdma(&mut self, _peer: Peer) -> bool {
+        false
+    }
+
     /// Lets `peer` reach `len` bytes at `address`. `None` if this path moves data only in frames.
     ///
     /// # Safety

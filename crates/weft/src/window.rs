@@ -8,7 +8,7 @@ use weft_core::datatype::Buffer;
 use weft_core::info::Info;
 use weft_core::op::Builtin;
 use weft_core::process::Process;
-use weft_core::window::{self, Issued, LockKind, Target};
+use weft_core::window::{self, LockKind, Operation, Target};
 use weft_core::{ErrorClass, error};
 
 use crate::comm::member;
@@ -159,7 +159,9 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
         Ok(Target { rank, displacement, count: origin.count(), datatype: origin.datatype() })
     }
 
-    fn wait(&self, issued: Issued) -> Result<()> {
+    /// Issues the operation, and waits until it is complete here.
+    fn run(&self, operation: Operation) -> Result<()> {
+        let issued = self.core.issue(operation)?;
         self.process.requests.wait(self.core.request(issued))?.0.into_result().map(drop)
     }
 
@@ -167,14 +169,18 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     pub fn put(&'scope self, values: &'scope [T], rank: usize, offset: usize) -> Result<()> {
         let values = send_buffer(values);
         // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
-        unsafe { self.core.put(values, self.target(rank, offset, values)?) }.map(drop)
+        self.core
+            .issue(unsafe { Operation::put(values, self.target(rank, offset, values)?) }?)
+            .map(drop)
     }
 
     /// Fills `buffer` from there.
     pub fn get(&'scope self, buffer: &'scope mut [T], rank: usize, offset: usize) -> Result<()> {
         let buffer = recv_buffer(buffer);
         // SAFETY: `buffer` is borrowed until the epoch ends, which waits for the operation.
-        unsafe { self.core.get(buffer, self.target(rank, offset, buffer)?) }.map(drop)
+        self.core
+            .issue(unsafe { Operation::get(buffer, self.target(rank, offset, buffer)?) }?)
+            .map(drop)
     }
 
     /// Combines `values` into the elements there, each atomically. `op` must be a predefined one.
@@ -187,7 +193,11 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     ) -> Result<()> {
         let (values, op) = (send_buffer(values), predefined(op)?);
         // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
-        unsafe { self.core.accumulate(values, self.target(rank, offset, values)?, op) }.map(drop)
+        self.core
+            .issue(unsafe {
+                Operation::accumulate(values, self.target(rank, offset, values)?, op)
+            }?)
+            .map(drop)
     }
 
     /// Combines `value` into one element atomically, and waits for what it held before.
@@ -196,7 +206,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
         let (value, result) = (send_buffer(slice::from_ref(&value)), recv_buffer(&mut before));
         let target = self.target(rank, offset, value)?;
         // SAFETY: both outlive the wait.
-        self.wait(unsafe { self.core.get_accumulate(value, result, target, predefined(op)?) }?)?;
+        self.run(unsafe { Operation::get_accumulate(value, result, target, predefined(op)?) }?)?;
         Ok(before[0])
     }
 
@@ -209,7 +219,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
         let [expected, new] = [&expected, &new].map(|value| send_buffer(slice::from_ref(value)));
         let (result, target) = (recv_buffer(&mut before), self.target(rank, offset, new)?);
         // SAFETY: all three outlive the wait.
-        self.wait(unsafe { self.core.compare_and_swap(new, expected, result, target) }?)?;
+        self.run(unsafe { Operation::compare_and_swap(new, expected, result, target) }?)?;
         Ok(before[0])
     }
 }

@@ -32,7 +32,7 @@ pub use self::flow_control::allowance_of;
 pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
 use self::payload::Payload;
 pub(crate) use self::pending::Unfinished;
-pub use self::request::{AgentId, Completion, Request};
+pub use self::request::{Completion, HookId, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
 pub use self::state::Notice;
@@ -427,13 +427,19 @@ impl<T: Transport> Engine<T> {
         })
     }
 
-    /// Like [`Self::test`]. A request that is pending will have `agent` polled when it completes.
+    /// Like [`Self::test`]. A request that is pending will have `hook` polled when it completes.
     #[inline]
-    pub fn test_or_poll(&mut self, request: Request, agent: AgentId) -> Option<Result<Status>> {
+    pub fn test_or_poll(&mut self, request: Request, hook: HookId) -> Option<Result<Status>> {
         self.test(request).or_else(|| {
-            self.state.requests.poll_on_completion(request, agent);
+            self.state.requests.poll_on_completion(request, hook);
             None
         })
+    }
+
+    /// A hook that is to be polled, since a request given to [`Self::test_or_poll`] has completed.
+    #[inline]
+    pub fn next_due_hook(&mut self) -> Option<HookId> {
+        self.state.requests.due_hooks.pop()
     }
 
     /// Lets a send, a receive or a transfer end unobserved.

@@ -125,16 +125,20 @@ pub enum Phase {
     Complete,
 }
 
-/// Names an [`Agent`](crate::process::Agent).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AgentId(pub(crate) u32);
+/// Names a [`ProgressHook`](crate::process::ProgressHook).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HookId {
+    pub(crate) index: u32,
+    /// The hook's own, and 0 at first. One with many requests tells by it which has completed.
+    pub(crate) key: u32,
+}
 
 /// What a request's completion sets off.
 #[derive(Clone, Copy)]
 enum Hook {
     /// The request is detached.
     Free,
-    Poll(AgentId),
+    Poll(HookId),
     /// A key of `Requests::wakers`.
     Wake(u32),
 }
@@ -156,8 +160,8 @@ pub struct Requests {
     slots: Vec<Slot>,
     free: Vec<Request>,
     wakers: Slab<Waker>,
-    /// The agents for which a request has completed.
-    pub due_agents: Vec<AgentId>,
+    /// The progress hooks for which a request has completed.
+    pub due_hooks: Vec<HookId>,
     /// How many requests are detached, in each context that has any.
     detached: HashMap<Context, usize>,
 }
@@ -168,7 +172,7 @@ impl Default for Requests {
             slots: vec![Slot::empty(Phase::Complete)],
             free: Vec::new(),
             wakers: Slab::new(),
-            due_agents: Vec::new(),
+            due_hooks: Vec::new(),
             detached: HashMap::default(),
         }
     }
@@ -252,7 +256,7 @@ impl Requests {
                 }
                 self.release(request);
             }
-            Some(Hook::Poll(agent)) => self.due_agents.push(agent),
+            Some(Hook::Poll(hook)) => self.due_hooks.push(hook),
             Some(Hook::Wake(key)) => self.wakers.remove(key as usize).wake(),
             None => {}
         }
@@ -266,8 +270,8 @@ impl Requests {
     }
 
     #[inline]
-    pub fn poll_on_completion(&mut self, request: Request, agent: AgentId) {
-        self.set_hook(request, Hook::Poll(agent));
+    pub fn poll_on_completion(&mut self, request: Request, hook: HookId) {
+        self.set_hook(request, Hook::Poll(hook));
     }
 
     pub fn wake_on_completion(&mut self, request: Request, waker: &Waker) {

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use slab::Slab;
 
-pub use crate::engine::AgentId as HookId;
 use crate::engine::Engine;
+pub use crate::engine::HookId;
 
 /// Runs with the engine locked, on a thread of the program or on the service thread. So it must
 /// not wait, call a user's function, or take the lock again.
@@ -27,32 +27,32 @@ impl HookTable {
     }
 
     pub fn add(&mut self, hook: Box<dyn ProgressHook>, engine: &mut Engine) -> HookId {
-        let id = HookId(self.all.insert(hook) as u32);
-        engine.requests().due_agents.push(id);
+        let id = HookId { index: self.all.insert(hook) as u32, key: 0 };
+        engine.requests().due_hooks.push(id);
         self.poll(engine);
         id
     }
 
     pub fn get<H: ProgressHook>(&mut self, id: HookId) -> &mut H {
-        let hook: &mut dyn Any = &mut *self.all[id.0 as usize];
+        let hook: &mut dyn Any = &mut *self.all[id.index as usize];
         hook.downcast_mut().expect("a hook keeps its type")
     }
 
     pub fn remove(&mut self, id: HookId) -> Box<dyn ProgressHook> {
-        self.all.remove(id.0 as usize)
+        self.all.remove(id.index as usize)
     }
 
     #[inline(always)]
     pub fn poll(&mut self, engine: &mut Engine) {
-        if !engine.requests().due_agents.is_empty() {
+        if !engine.requests().due_hooks.is_empty() {
             self.poll_due(engine);
         }
     }
 
     #[inline(never)]
     fn poll_due(&mut self, engine: &mut Engine) {
-        while let Some(id) = engine.requests().due_agents.pop() {
-            if let Some(hook) = self.all.get_mut(id.0 as usize) {
+        while let Some(id) = engine.next_due_hook() {
+            if let Some(hook) = self.all.get_mut(id.index as usize) {
                 hook.poll(engine, id);
             }
         }

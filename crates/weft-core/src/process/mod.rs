@@ -35,7 +35,7 @@ use weft_settings::Settings;
 use weft_transport::{Peer, ProcessName};
 
 pub use self::attached::{AttachedBuffers, BufferOwner, SendMemory};
-pub use self::hook_table::{HookId, HookId as AgentId, ProgressHook, ProgressHook as Agent};
+pub use self::hook_table::{HookId, ProgressHook};
 pub use self::hooks::Hooks;
 pub use self::launcher::Launcher;
 pub use self::locality::{HostMap, Locality};

@@ -17,7 +17,7 @@ use super::watch::Inquiries;
 /// The transports' timers run this often. Rare enough to be no noise to a computing rank.
 const TICK: Duration = Duration::from_millis(50);
 
-/// The tick while other processes may be waiting on an agent here.
+/// The tick while other processes may be waiting on a hook here.
 const ATTENTIVE_TICK: Duration = Duration::from_millis(2);
 
 const PAUSE_BETWEEN_KNOCKS: Duration = Duration::from_secs(1);

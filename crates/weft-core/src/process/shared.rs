@@ -55,7 +55,7 @@ impl Locked {
     /// Whether [`Self::progress`] would surely do nothing.
     #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
-        self.engine.requests().due_agents.is_empty() && self.engine.is_idle()
+        self.engine.requests().due_hooks.is_empty() && self.engine.is_idle()
     }
 
     pub fn send_heartbeat(&mut self) {

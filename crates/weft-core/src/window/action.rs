@@ -4,8 +4,8 @@ use super::control::Control;
 use crate::datatype::{Buffer, Datatype};
 use crate::op::Builtin;
 
-/// The most data in one piece of an operation. With its command it fits one network frame.
-pub const PIECE_BYTES: usize = 8192;
+/// The most data in one fragment of an operation. With its header it fits one network frame.
+pub const FRAGMENT_BYTES: usize = 8192;
 
 /// Room for both operands of the widest compare-and-swap.
 pub type Operands = [u8; 32];
@@ -39,19 +39,24 @@ impl Action {
         }
     }
 
-    /// The bytes of `datatype` that no piece may split, since they change at once or not at all.
+    /// The bytes that the origin gets back for `len` bytes of the target.
+    pub fn fetched_len(self, len: usize) -> usize {
+        if self.fetches() { len } else { 0 }
+    }
+
+    /// The bytes of `datatype` that no fragment may split, since they change at once or not at all.
     pub fn unit(self, datatype: &Datatype) -> usize {
         datatype.element().filter(|_| self.is_atomic()).map_or(1, |element| element.size())
     }
 
-    pub fn piece_len(self, datatype: &Datatype) -> usize {
-        PIECE_BYTES - PIECE_BYTES % self.unit(datatype)
+    pub fn fragment_len(self, datatype: &Datatype) -> usize {
+        FRAGMENT_BYTES - FRAGMENT_BYTES % self.unit(datatype)
     }
 
-    /// Does one piece, on the packed bytes of `target` from `offset` on.
+    /// Applies one fragment, on the packed bytes of `target` from `offset` on.
     ///
     /// # Safety
-    /// Those bytes are valid, and any operation is defined on their type.
+    /// Those bytes are valid for reads and writes, and overlap neither slice.
     #[inline(always)]
     pub unsafe fn apply(
         self,
@@ -61,7 +66,7 @@ impl Action {
         data: &[u8],
         fetched: &mut [u8],
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: each call accesses only the slices and the fragment of `target`, which are disjoint.
         unsafe {
             match self {
                 Self::Put => target.unpack(offset, data),

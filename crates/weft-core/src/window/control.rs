@@ -1,9 +1,10 @@
-//! The words through which all users of one process's part of a window agree.
+//! The lock of one process's part of a window, and the spin lock that makes accumulates atomic.
 //!
-//! They sit in shared memory if the part does. A process that has them mapped takes a free lock by
-//! itself. All waiting is done in the target's server, which keeps the order fair and lets the
-//! waiter sleep.
+//! Both sit in shared memory if the part does. An origin that has them mapped takes a free lock by
+//! itself. All waiting is done in the target's [`LockQueue`], which keeps the order fair and lets
+//! the origin sleep.
 
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
@@ -15,7 +16,22 @@ pub enum LockKind {
     Exclusive,
 }
 
-/// The server has waiters, so newcomers must queue and whoever unlocks must tell it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockRequest {
+    /// Is granted after all that were queued before it.
+    InTurn(LockKind),
+    /// A shared lock for an origin that holds other locks. It waits only for an exclusive holder.
+    /// Behind an exclusive *waiter*, two origins that share two targets could deadlock.
+    Nested,
+}
+
+impl LockRequest {
+    pub fn new(kind: LockKind, is_nested: bool) -> Self {
+        if is_nested && kind == LockKind::Shared { Self::Nested } else { Self::InTurn(kind) }
+    }
+}
+
+/// The target has waiters, so new requests must queue and the last holder must notify it.
 const CONTENDED: u32 = 1 << 31;
 const EXCLUSIVE: u32 = 1 << 30;
 
@@ -38,14 +54,12 @@ impl LockKind {
 }
 
 impl Control {
-    /// Takes the lock if it is free and nobody waits for it.
-    pub fn try_lock(&self, kind: LockKind) -> bool {
-        self.take(kind, CONTENDED)
-    }
-
-    /// Takes the lock for the server's first waiter.
-    pub fn try_grant(&self, kind: LockKind) -> bool {
-        self.take(kind, 0)
+    /// Takes the lock if the request need not wait.
+    pub fn try_lock(&self, request: LockRequest) -> bool {
+        match request {
+            LockRequest::InTurn(kind) => self.take(kind, CONTENDED),
+            LockRequest::Nested => self.take(LockKind::Shared, 0),
+        }
     }
 
     fn take(&self, kind: LockKind, also_barred_by: u32) -> bool {
@@ -54,18 +68,9 @@ impl Control {
         self.lock.fetch_update(Acquire, Relaxed, take).is_ok()
     }
 
-    /// True if the server has a waiter that can now have the lock.
+    /// True if the target must now be told to call [`LockQueue::grant`].
     pub fn unlock(&self, kind: LockKind) -> bool {
         self.lock.fetch_sub(kind.weight(), AcqRel) - kind.weight() == CONTENDED
-    }
-
-    /// The server sets this before it tries for a waiter, so that no unlock goes unnoticed.
-    pub fn set_contended(&self, is_contended: bool) {
-        if is_contended {
-            self.lock.fetch_or(CONTENDED, AcqRel);
-        } else {
-            self.lock.fetch_and(!CONTENDED, AcqRel);
-        }
     }
 
     /// Runs `work`, which must be short, while no other accumulate touches this part.
@@ -75,24 +80,65 @@ impl Control {
     }
 }
 
+/// The origins that wait for one [`Control`]'s lock. Only the target has it.
+#[derive(Default)]
+pub struct LockQueue {
+    in_turn: VecDeque<(usize, LockKind)>,
+    nested: VecDeque<usize>,
+}
+
+impl LockQueue {
+    /// Call [`Self::grant`] next. The flag is set before that tries, so no unlock goes unnoticed.
+    pub fn push(&mut self, control: &Control, origin: usize, request: LockRequest) {
+        match request {
+            LockRequest::InTurn(kind) => self.in_turn.push_back((origin, kind)),
+            LockRequest::Nested => self.nested.push_back(origin),
+        }
+        control.lock.fetch_or(CONTENDED, AcqRel);
+    }
+
+    /// Takes the lock for the next origin that can have it. Call it until none can.
+    pub fn grant(&mut self, control: &Control) -> Option<usize> {
+        let first = self.in_turn.pop_front_if(|&mut (_, kind)| control.take(kind, 0));
+        let origin = (first.map(|(origin, _)| origin))
+            .or_else(|| self.nested.pop_front_if(|_| control.try_lock(LockRequest::Nested)))?;
+        if self.in_turn.is_empty() && self.nested.is_empty() {
+            control.lock.fetch_and(!CONTENDED, AcqRel);
+        }
+        Some(origin)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::LockKind::{Exclusive, Shared};
+    use super::LockRequest::{InTurn, Nested};
     use super::*;
 
     #[test]
-    fn a_waiter_bars_newcomers_and_is_announced_by_the_last_unlock() {
-        let control = Control::default();
-        assert!(
-            control.try_lock(Shared) && control.try_lock(Shared) && !control.try_lock(Exclusive)
-        );
-        control.set_contended(true);
-        assert!(!control.try_grant(Exclusive) && !control.try_lock(Shared));
+    fn a_waiter_bars_new_requests_and_is_announced_by_the_last_unlock() {
+        let (control, mut queue) = (Control::default(), LockQueue::default());
+        let lock = |kind| control.try_lock(InTurn(kind));
+        assert!(lock(Shared) && lock(Shared) && !lock(Exclusive));
+        queue.push(&control, 7, InTurn(Exclusive));
+        assert!(queue.grant(&control).is_none() && !lock(Shared));
         assert!(!control.unlock(Shared) && control.unlock(Shared));
-        assert!(!control.try_lock(Exclusive) && control.try_grant(Exclusive));
-        control.set_contended(false);
-        assert!(
-            !control.try_lock(Shared) && !control.unlock(Exclusive) && control.try_lock(Shared)
-        );
+        assert!(!lock(Exclusive) && queue.grant(&control) == Some(7));
+        assert!(!lock(Shared) && !control.unlock(Exclusive) && lock(Shared));
+    }
+
+    #[test]
+    fn a_nested_request_waits_only_for_an_exclusive_holder() {
+        let (control, mut queue) = (Control::default(), LockQueue::default());
+        assert!(control.try_lock(InTurn(Exclusive)) && !control.try_lock(Nested));
+        for (origin, request) in [(1, InTurn(Shared)), (2, InTurn(Exclusive)), (3, Nested)] {
+            queue.push(&control, origin, request);
+            assert_eq!(queue.grant(&control), None);
+        }
+        assert!(control.unlock(Exclusive));
+        assert_eq!([(); 3].map(|()| queue.grant(&control)), [Some(1), Some(3), None]);
+        assert!(control.try_lock(Nested));
+        assert_eq!([(); 3].map(|()| control.unlock(Shared)), [false, false, true]);
+        assert_eq!(queue.grant(&control), Some(2));
     }
 }

@@ -2,67 +2,70 @@
 //!
 //! A target is reached in one of three ways:
 //!
-//! - **Loads and stores**, where its memory is mapped here: this process itself, and the others of
+//! - **Loads and stores**, where its part is mapped here: this process itself, and the others of
 //!   its host in a window that Weft allocated.
-//! - **The transport's read and write**, for large contiguous puts and gets.
-//! - **Commands** for all else. The target's `server` carries them out in order, on the service
-//!   thread if the program is computing.
+//! - **The transport's read and write**, for contiguous puts and gets: of any size over RDMA, and
+//!   otherwise large ones.
+//! - **Active messages** for all else. The target applies them in order, on the service thread if
+//!   the program is computing.
 //!
 //! Accumulates never use a device's atomics: one that is lost with its path could not be replayed,
-//! and it would not be atomic against the processor's. Each piece runs under the target's
-//! `control` latch instead, whichever way it came.
+//! and it would not be atomic against the processor's. Each fragment is applied under the part's
+//! spin lock instead, whichever way it came.
+//!
+//! [`State`] has the protocols. [`Window`] drives it as a progress hook, and does the waiting.
 
 mod access;
 mod action;
-mod attached;
-mod client;
 mod control;
 mod create;
-mod epoch;
 mod hints;
-mod memory;
-mod server;
+mod operation;
+mod parts;
+mod state;
 mod synchronize;
-mod wire;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-pub use self::access::{Issued, Target};
-use self::client::Client;
+pub use self::access::Issued;
 use self::control::Control;
 pub use self::control::LockKind;
-use self::epoch::Epochs;
 use self::hints::Hints;
-use self::memory::Memory;
-pub use self::memory::{Flavor, Segment};
+pub use self::operation::{Operation, Target};
+pub use self::parts::{Flavor, MappedPart, Part, Parts};
+pub use self::state::{Started, State, Ticket, Wait};
 use crate::comm::Comm;
+use crate::datatype::Memory;
+use crate::engine::{Context, Engine, HookId};
 use crate::group::Group;
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
-use crate::process::{AgentId, Context, Process};
+use crate::process::{Process, ProgressHook};
 use crate::{Result, error};
 
 pub struct Window {
     /// A duplicate that only this window uses.
     comm: Arc<Comm>,
-    memory: Arc<Memory>,
-    server: AgentId,
-    /// Taken before the engine's lock, and never held across a wait.
-    origin: Mutex<Origin>,
-    /// The epoch is `lock_all`'s, so a mapped target needs nothing from `origin`.
-    is_all_locked: AtomicBool,
+    parts: Arc<Parts>,
+    /// Leads to the [`State`], until the window is freed.
+    hook: HookId,
+    /// Taken before the engine's lock.
+    is_freed: Mutex<bool>,
+    /// The epoch is `lock_all`'s and the window is not dynamic, so an operation on a mapped target
+    /// needs nothing from the state.
+    bypasses_state: AtomicBool,
     /// Threads may lose counts.
-    quick_flushes: AtomicU32,
+    mapped_flushes: AtomicU32,
     attributes: Attributes,
     name: Name,
     hints: Mutex<Hints>,
 }
 
-/// What this process has under way as an origin.
-struct Origin {
-    epochs: Epochs,
-    client: Client,
+impl ProgressHook for State {
+    fn poll(&mut self, engine: &mut Engine, id: HookId) {
+        State::poll(self, engine, id);
+    }
 }
 
 impl Window {
@@ -70,10 +73,15 @@ impl Window {
         self.comm.process()
     }
 
-    /// The control words of `rank`, if it is known without a lock that loads and stores may reach it.
+    #[inline]
+    fn with_state<R>(&self, work: impl FnOnce(&mut State, &mut Engine) -> R) -> R {
+        self.process().hooks.with(self.hook, work)
+    }
+
+    /// The control words of `rank`, if loads and stores may reach it without asking the state.
     #[inline(always)]
-    fn open_to_loads(&self, rank: usize) -> Option<&Control> {
-        self.memory.control(rank).filter(|_| self.is_all_locked.load(Relaxed))
+    fn locked_and_mapped(&self, rank: usize) -> Option<&Control> {
+        self.parts.control(rank).filter(|_| self.bypasses_state.load(Relaxed))
     }
 
     /// The context of the window's requests.
@@ -86,43 +94,35 @@ impl Window {
     }
 
     pub fn flavor(&self) -> Flavor {
-        self.memory.flavor
+        self.parts.flavor
     }
 
     /// This process's own part.
-    pub fn local(&self) -> Segment {
-        self.memory.segment(self.comm.rank())
+    pub fn local(&self) -> MappedPart {
+        self.parts.describe(self.comm.rank())
     }
 
     /// The part of `rank` if loads and stores reach it, and otherwise an empty one. `None` asks for
     /// the first part that is not empty.
-    pub fn shared_query(&self, rank: Option<usize>) -> Result<Segment> {
+    pub fn shared_query(&self, rank: Option<usize>) -> Result<MappedPart> {
         if self.flavor() == Flavor::Dynamic {
             return Err(error!(RmaFlavor, "win is a dynamic window, which shares no memory"));
         }
-        let first = || (0..self.comm.size()).find(|&rank| self.memory.parts[rank].size > 0);
-        Ok(self.memory.segment(rank.or_else(first).unwrap_or(self.comm.rank())))
+        let first = || (0..self.comm.size()).find(|&rank| self.parts.all[rank].size > 0);
+        Ok(self.parts.describe(rank.or_else(first).unwrap_or(self.comm.rank())))
     }
 
     /// Adds memory to a dynamic window.
     ///
     /// # Safety
-    /// The memory stays valid until it is detached or the window is freed.
-    pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
-        self.require_dynamic()?;
-        lock(&self.memory.attached).attach(base.expose_provenance(), size)
+    /// The memory stays valid for reads and writes until it is detached or the window is freed.
+    pub unsafe fn attach(&self, memory: Memory) -> Result<()> {
+        // SAFETY: `State::attach` demands of the memory what this function does.
+        self.with_state(|state, _| unsafe { state.attach(memory) })
     }
 
     pub fn detach(&self, base: *const u8) -> Result<()> {
-        self.require_dynamic()?;
-        lock(&self.memory.attached).detach(base.addr())
-    }
-
-    fn require_dynamic(&self) -> Result<()> {
-        match self.flavor() {
-            Flavor::Dynamic => Ok(()),
-            _ => Err(error!(RmaFlavor, "win was not made by MPI_Win_create_dynamic")),
-        }
+        self.with_state(|state, _| state.detach(base))
     }
 
     pub fn attributes(&self) -> &Attributes {

@@ -2,7 +2,7 @@
 
 use weft_core::datatype::Buffer;
 use weft_core::op::Builtin;
-use weft_core::window::{Issued, Target};
+use weft_core::window::{Issued, Operation, Target};
 
 use super::handle::Window;
 pub use crate::api::op::Op;
@@ -22,13 +22,16 @@ impl Window {
         datatype.packed_len(count)?;
         Ok(self.rank(rank)?.map(|rank| Target { rank, displacement, count, datatype }))
     }
-}
 
-fn issue<'a>(
-    target: Option<Target<'a>>,
-    start: impl FnOnce(Target<'a>) -> Result<Issued>,
-) -> Result<Issued> {
-    target.map_or(Ok(Issued::default()), start)
+    #[inline(always)]
+    fn issue<'a>(
+        &self,
+        target: Option<Target<'a>>,
+        operation: impl FnOnce(Target<'a>) -> Result<Operation<'a>>,
+    ) -> Result<Issued> {
+        let Some(target) = target else { return Ok(Issued::default()) };
+        self.core.issue(operation(target)?)
+    }
 }
 
 /// With `MPI_NO_OP` the origin's arguments mean nothing, and are not checked.
@@ -50,7 +53,7 @@ pub fn MPI_Put(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    issue(target, |target| unsafe { win.core.put(origin, target) }).map(drop)
+    win.issue(target, |target| unsafe { Operation::put(origin, target) }).map(drop)
 }
 
 pub fn MPI_Rput(
@@ -67,7 +70,7 @@ pub fn MPI_Rput(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    let issued = issue(target, |target| unsafe { win.core.put(origin, target) })?;
+    let issued = win.issue(target, |target| unsafe { Operation::put(origin, target) })?;
     request.set(win.core.request(issued))
 }
 
@@ -85,7 +88,7 @@ pub fn MPI_Get(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    issue(target, |target| unsafe { win.core.get(origin, target) }).map(drop)
+    win.issue(target, |target| unsafe { Operation::get(origin, target) }).map(drop)
 }
 
 pub fn MPI_Rget(
@@ -102,7 +105,7 @@ pub fn MPI_Rget(
     let origin = origin_addr.of(origin_count, &origin_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    let issued = issue(target, |target| unsafe { win.core.get(origin, target) })?;
+    let issued = win.issue(target, |target| unsafe { Operation::get(origin, target) })?;
     request.set(win.core.request(issued))
 }
 
@@ -121,7 +124,7 @@ pub fn MPI_Accumulate(
     let op = op.builtin()?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    issue(target, |target| unsafe { win.core.accumulate(origin, target, op) }).map(drop)
+    win.issue(target, |target| unsafe { Operation::accumulate(origin, target, op) }).map(drop)
 }
 
 pub fn MPI_Raccumulate(
@@ -140,7 +143,8 @@ pub fn MPI_Raccumulate(
     let op = op.builtin()?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    let issued = issue(target, |target| unsafe { win.core.accumulate(origin, target, op) })?;
+    let issued =
+        win.issue(target, |target| unsafe { Operation::accumulate(origin, target, op) })?;
     request.set(win.core.request(issued))
 }
 
@@ -163,7 +167,8 @@ pub fn MPI_Get_accumulate(
     let result = result_addr.of(result_count, &result_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    issue(target, |target| unsafe { win.core.get_accumulate(origin, result, target, op) }).map(drop)
+    win.issue(target, |target| unsafe { Operation::get_accumulate(origin, result, target, op) })
+        .map(drop)
 }
 
 pub fn MPI_Rget_accumulate(
@@ -186,8 +191,8 @@ pub fn MPI_Rget_accumulate(
     let result = result_addr.of(result_count, &result_datatype)?;
     let target = win.target(target_rank, target_disp, target_count.count()?, &target_datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    let issued =
-        issue(target, |target| unsafe { win.core.get_accumulate(origin, result, target, op) })?;
+    let issued = win
+        .issue(target, |target| unsafe { Operation::get_accumulate(origin, result, target, op) })?;
     request.set(win.core.request(issued))
 }
 
@@ -208,8 +213,8 @@ pub fn MPI_Fetch_and_op(
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     unsafe {
         match target {
-            Some(target) if !win.core.fetch_and_op_at_once(origin, result, target, op) => {
-                win.core.get_accumulate(origin, result, target, op).map(drop)
+            Some(target) if !win.core.try_fetch_and_op(origin, result, target, op) => {
+                win.core.issue(Operation::get_accumulate(origin, result, target, op)?).map(drop)
             }
             _ => Ok(()),
         }
@@ -230,6 +235,8 @@ pub fn MPI_Compare_and_swap(
     let result = result_addr.with(1, element)?;
     let target = win.target(target_rank, target_disp, 1, &datatype)?;
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
-    issue(target, |target| unsafe { win.core.compare_and_swap(new, expected, result, target) })
-        .map(drop)
+    win.issue(target, |target| unsafe {
+        Operation::compare_and_swap(new, expected, result, target)
+    })
+    .map(drop)
 }

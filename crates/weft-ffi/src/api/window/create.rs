@@ -1,5 +1,6 @@
 //! Making and freeing windows (MPI 5.0, section 12.2).
 
+use weft_core::datatype::Memory;
 use weft_core::window;
 
 use super::handle::{Window, cache};
@@ -24,9 +25,9 @@ pub fn MPI_Win_create(
     // With a null base, programs give the whole address space and use addresses as displacements.
     let (base, size) = (base.address().cast::<u8>(), size.non_negative(ErrorClass::Size)?);
     weft_valgrind::will_be_written(base, size);
-    // SAFETY: the caller of MPI vouches for the memory.
-    let core =
-        unsafe { window::Window::create(&comm, base, size, unit(disp_unit)?, &hints(info)) }?;
+    let memory = Memory::classify(base, size);
+    // SAFETY: MPI requires the memory to stay valid until the window is freed.
+    let core = unsafe { window::Window::create(&comm, memory, unit(disp_unit)?, &hints(info)) }?;
     win.set(Window::new(core, abi))
 }
 
@@ -87,8 +88,8 @@ pub fn MPI_Win_create_dynamic(
 pub fn MPI_Win_attach(win: Ref<Window>, base: Pointer, size: Aint) -> Result<()> {
     let size = size.non_negative(ErrorClass::Size)?;
     weft_valgrind::will_be_written(base.address().cast(), size);
-    // SAFETY: the caller of MPI vouches for the memory.
-    unsafe { win.core.attach(base.address().cast(), size) }
+    // SAFETY: MPI requires the memory to stay valid until it is detached.
+    unsafe { win.core.attach(Memory::classify(base.address().cast(), size)) }
 }
 
 pub fn MPI_Win_detach(win: Ref<Window>, base: SendBuffer) -> Result<()> {

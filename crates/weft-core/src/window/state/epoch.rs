@@ -1,49 +1,51 @@
 //! Which epochs are open, and what each call may do in them (MPI 5.0, section 12.5).
 
-use foldhash::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::control::LockKind;
-use crate::process::Request;
+use crate::engine::Request;
+use crate::window::control::LockKind;
 use crate::{Result, error};
 
 /// The lock that was really taken: none under `MPI_MODE_NOCHECK`.
 pub type Hold = Option<LockKind>;
 
 #[derive(Default)]
-pub enum Access {
+pub enum AccessEpoch {
     #[default]
     None,
     /// A fence opens an epoch only if an operation follows it.
     Fence {
         is_used: bool,
     },
-    Start(HashSet<usize>),
+    Start(BTreeSet<usize>),
     /// Never empty.
-    Locks(HashMap<usize, Hold>),
+    Locks(BTreeMap<usize, Hold>),
     /// A target that is not mapped here is locked at its first operation, so that the cost follows
     /// the targets in use and not the size of the window.
     LockAll {
         is_checked: bool,
-        locked: HashSet<usize>,
+        locked: BTreeSet<usize>,
     },
 }
 
 #[derive(Default)]
 pub struct Epochs {
-    pub access: Access,
+    pub access: AccessEpoch,
     /// In an exposure epoch, a receive for each origin that has not completed.
     pub exposure: Option<Vec<Request>>,
 }
 
 impl Epochs {
-    /// Notes an operation on `rank`. True if that has to be locked first.
+    /// Checks that an epoch is open to `rank`. True if `rank` has to be locked first.
     #[inline]
     pub fn admit(&mut self, rank: usize) -> Result<bool> {
         match &mut self.access {
-            Access::Fence { is_used } => *is_used = true,
-            Access::Start(targets) if targets.contains(&rank) => {}
-            Access::Locks(holds) if holds.contains_key(&rank) => {}
-            Access::LockAll { is_checked, locked } => return Ok(*is_checked && locked.insert(rank)),
+            AccessEpoch::Fence { is_used } => *is_used = true,
+            AccessEpoch::Start(targets) if targets.contains(&rank) => {}
+            AccessEpoch::Locks(holds) if holds.contains_key(&rank) => {}
+            AccessEpoch::LockAll { is_checked, locked } => {
+                return Ok(*is_checked && locked.insert(rank));
+            }
             _ => {
                 return Err(error!(
                     RmaSync,
@@ -57,11 +59,11 @@ impl Epochs {
     /// For calls that open an access epoch of their own kind.
     pub fn require_no_access(&self) -> Result<()> {
         let opener = match self.access {
-            Access::None | Access::Fence { is_used: false } => return Ok(()),
-            Access::Fence { .. } => "MPI_Win_fence",
-            Access::Start(_) => "MPI_Win_start",
-            Access::Locks(_) => "MPI_Win_lock",
-            Access::LockAll { .. } => "MPI_Win_lock_all",
+            AccessEpoch::None | AccessEpoch::Fence { is_used: false } => return Ok(()),
+            AccessEpoch::Fence { .. } => "MPI_Win_fence",
+            AccessEpoch::Start(_) => "MPI_Win_start",
+            AccessEpoch::Locks(_) => "MPI_Win_lock",
+            AccessEpoch::LockAll { .. } => "MPI_Win_lock_all",
         };
         Err(error!(RmaSync, "win is still in the epoch that {opener} opened"))
     }
@@ -76,32 +78,33 @@ impl Epochs {
     /// For the flush calls, of one target or of all.
     pub fn require_passive(&self, rank: Option<usize>) -> Result<()> {
         match (&self.access, rank) {
-            (Access::LockAll { .. }, _) | (Access::Locks(_), None) => Ok(()),
-            (Access::Locks(holds), Some(rank)) if holds.contains_key(&rank) => Ok(()),
+            (AccessEpoch::LockAll { .. }, _) | (AccessEpoch::Locks(_), None) => Ok(()),
+            (AccessEpoch::Locks(holds), Some(rank)) if holds.contains_key(&rank) => Ok(()),
             (_, Some(rank)) => Err(error!(RmaSync, "rank is {rank}, which is not locked")),
             (_, None) => Err(error!(RmaSync, "no rank of win is locked")),
         }
     }
 
-    pub fn add_lock(&mut self, rank: usize, hold: Hold) -> Result<()> {
-        if let Access::Locks(holds) = &mut self.access {
+    /// True if this process has locked another target already.
+    pub fn add_lock(&mut self, rank: usize, hold: Hold) -> Result<bool> {
+        if let AccessEpoch::Locks(holds) = &mut self.access {
             if holds.contains_key(&rank) {
                 return Err(error!(RmaSync, "rank is {rank}, which is locked already"));
             }
             holds.insert(rank, hold);
-        } else {
-            self.require_no_access()?;
-            self.access = Access::Locks([(rank, hold)].into_iter().collect());
+            return Ok(true);
         }
-        Ok(())
+        self.require_no_access()?;
+        self.access = AccessEpoch::Locks([(rank, hold)].into());
+        Ok(false)
     }
 
     pub fn remove_lock(&mut self, rank: usize) -> Result<Hold> {
-        if let Access::Locks(holds) = &mut self.access
+        if let AccessEpoch::Locks(holds) = &mut self.access
             && let Some(hold) = holds.remove(&rank)
         {
             if holds.is_empty() {
-                self.access = Access::None;
+                self.access = AccessEpoch::None;
             }
             return Ok(hold);
         }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::datatype::{Buffer, Memory, Pointer};
+use crate::window::parts::Location;
 use crate::{Result, error};
 
 #[derive(Default)]
@@ -14,7 +16,9 @@ pub struct Attached {
 }
 
 impl Attached {
-    pub fn attach(&mut self, start: usize, size: usize) -> Result<()> {
+    pub fn attach(&mut self, memory: Memory) -> Result<()> {
+        let Pointer::Host(base) = memory.start();
+        let (start, size) = (base.expose_provenance(), memory.len());
         let end = start.checked_add(size).ok_or_else(|| {
             error!(RmaAttach, "size is {size}, which from base {start:#x} passes the end of memory")
         })?;
@@ -41,8 +45,23 @@ impl Attached {
         Ok(())
     }
 
+    /// The memory at `location`, if its packed bytes in `packed` are attached. Only those may be
+    /// accessed.
+    pub fn locate<'a>(&self, location: Location<'a>, packed: Range<usize>) -> Option<Buffer<'a>> {
+        let Location { displacement, count, datatype } = location;
+        // A datatype may step from one region to another, over memory that is not attached.
+        let is_attached = location.span().is_some_and(|span| self.covers(span))
+            || datatype.runs(packed.start, packed.len()).all(|run| {
+                let start = displacement.wrapping_add_signed(run.offset);
+                start.checked_add(run.len).is_some_and(|end| self.covers(start..end))
+            });
+        let address = std::ptr::with_exposed_provenance_mut(displacement);
+        // SAFETY: the bytes that will be accessed are attached, and so valid until they are detached.
+        is_attached.then(|| unsafe { Buffer::new(address, count, datatype) })
+    }
+
     /// Whether every byte is attached, in one region or in several that touch.
-    pub fn covers(&self, mut range: Range<usize>) -> bool {
+    fn covers(&self, mut range: Range<usize>) -> bool {
         while !range.is_empty() {
             match self.regions.range(..=range.start).next_back() {
                 Some((_, &end)) if end > range.start => range.start = end,
@@ -59,12 +78,13 @@ mod tests {
 
     #[test]
     fn regions_may_touch_but_not_overlap() {
+        let memory = |start, size| Memory::host(std::ptr::without_provenance_mut(start), size);
         let mut attached = Attached::default();
         for (start, size) in [(100, 10), (110, 10), (130, 10), (105, 0)] {
-            attached.attach(start, size).unwrap();
+            attached.attach(memory(start, size)).unwrap();
         }
         for (start, size) in [(95, 6), (119, 5), (90, 100), (usize::MAX, 2)] {
-            assert!(attached.attach(start, size).is_err(), "{start}");
+            assert!(attached.attach(memory(start, size)).is_err(), "{start}");
         }
         assert!(attached.covers(100..120) && attached.covers(135..140));
         assert!(![99..101, 115..135, 139..141].into_iter().any(|range| attached.covers(range)));
