@@ -75,7 +75,7 @@ static inline void return_errors(void) {
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
 }
 
-// The lab's guests are emulated, and move about 10 MB a second: do less there.
+// The lab's guests are emulated and slow, so tests do less there.
 static inline int in_lab(void) { return getenv("TEST_LAB") != NULL; }
 
 // Zeroed memory, never NULL.
