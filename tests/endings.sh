@@ -60,8 +60,8 @@ row 'an exit without MPI_Finalize' leave
 WEFT_GRACE_PERIOD=4 row 'Ctrl-C, with a grace period of 4 s' wait INT mpirun
 row 'kill -9 of mpirun' wait KILL mpirun
 row 'kill -9 of an agent' wait KILL weft-agent
-# The keeper is what the remote shell has become.
-row 'a host whose link closes' wait KILL rank-keeper
+# The supervisor is what the remote shell has become.
+row 'a host whose link closes' wait KILL rank-supervisor
 WEFT_HOST_TIMEOUT=2 row 'a silent host, with a time-out of 2 s' wait STOP weft-agent
 
 began=$(now)

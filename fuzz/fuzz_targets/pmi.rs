@@ -6,14 +6,14 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use weft_pmi::watch::{self, Report, Timeline};
-use weft_pmi::{Client, JobFacts, Server, Spawn};
+use weft_pmi::{Client, JobInfo, Server, Spawn};
 
 /// Gets a client as far as its question about the placement.
 const GREETING: &[u8] = b"cmd=response_to_init weft=1\ncmd=maxes\ncmd=appnum\ncmd=universe_size\n\
     cmd=my_kvsname kvsname=job\ncmd=get_result value=";
 
 fn serve(bytes: &[u8]) {
-    let facts = JobFacts {
+    let info = JobInfo {
         name: "job".to_owned(),
         hosts: vec![0, 0],
         universe_size: None,
@@ -21,7 +21,7 @@ fn serve(bytes: &[u8]) {
         wants_trace: true,
         stays_on_one_host: true,
     };
-    let mut server = Server::new(facts, [(0, 0), (1, 0)]);
+    let mut server = Server::new(info, [(0, 0), (1, 0)]);
     for (piece, rank) in bytes.split(|&byte| byte == 0).zip([0, 1].into_iter().cycle()) {
         server.handle_input(rank, piece);
         while server.poll_event().is_some() {}

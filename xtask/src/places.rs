@@ -26,14 +26,14 @@ pub fn cache(name: &str) -> Result<PathBuf> {
 /// A folder in the cache. If it is not there yet, `make` prepares one inside a scratch folder and
 /// names it. It appears only when it is whole, so a broken download is never taken for done.
 pub fn cached(
-    shelf: &str,
+    category: &str,
     name: &str,
     make: impl FnOnce(&Path) -> Result<PathBuf>,
 ) -> Result<PathBuf> {
-    let shelf = cache(shelf)?;
-    let folder = shelf.join(name);
+    let category = cache(category)?;
+    let folder = category.join(name);
     if !folder.exists() {
-        let scratch = tempfile::tempdir_in(&shelf)?;
+        let scratch = tempfile::tempdir_in(&category)?;
         // Another run may have got there first, which is as good.
         if let Err(error) = fs::rename(make(scratch.path())?, &folder)
             && !folder.exists()

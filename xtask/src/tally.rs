@@ -31,7 +31,7 @@ impl fmt::Display for Failures {
 
 impl std::error::Error for Failures {}
 
-/// Hears of each test that has run: its name, whether it passed, and how long it took.
+/// Called for each test that has run: its name, whether it passed, and how long it took.
 pub type Listener = Box<dyn FnMut(&str, bool, Duration)>;
 
 #[derive(Default)]

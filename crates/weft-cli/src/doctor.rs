@@ -91,7 +91,7 @@ impl Options {
             let input: Box<dyn Read> =
                 if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
             let mut bytes = Vec::new();
-            input.take(paste::MOST_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            input.take(paste::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
             Ok(paste::explain(&bytes)?)
         };
         let explanation = read().with_context(|| format!("cannot read {name}"))?;

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use weft_launch::{Allocation, HostList, Label, MOST_RANKS, Numbering, Passed, Program, Request};
+use weft_launch::{Allocation, HostList, Label, MAX_RANKS, Numbering, Passed, Program, Request};
 use weft_pmi::Spawn;
 use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
@@ -40,8 +40,8 @@ Options for the whole job:
   --set NAME=VALUE      Change a setting; `weft info` lists them
   --mca NAME VALUE      Give an Open MPI parameter
   -ppn, -N N            Give every host N slots
-  --map-by WHAT[:PE=N]  Deal ranks by slot, node, package, numa, or ppr:N:WHAT [default: slot]
-  --rank-by WHAT        Number the dealt ranks by slot, core or node [default: as dealt]
+  --map-by WHAT[:PE=N]  Map ranks by slot, node, package, numa, or ppr:N:WHAT [default: slot]
+  --rank-by WHAT        Number the ranks by slot, core or node [default: as mapped]
   --bind-to WHAT        hwthread, core, l3cache, numa, package or none [default: equal shares]
   --prefix DIRECTORY    Where other hosts have Weft [default: where it is here]
   -l, --tag-output      Put the rank before each line, as Hydra or as Open MPI does
@@ -63,10 +63,10 @@ const NAMES: &str = "np host hosts hostfile machinefile wdir env genv set mca pp
 
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     let mut request = match parse(arguments)? {
-        Wish::Print(text) => {
+        Parsed::Print(text) => {
             return Ok(std::io::stdout().write_all(text.as_bytes()).map(|()| 0)?);
         }
-        Wish::Run(request) => request,
+        Parsed::Run(request) => request,
     };
     // A bad setting is reported here once, instead of by every rank.
     let settings =
@@ -97,14 +97,14 @@ pub fn run_spawned_job() -> Result<u8> {
     Ok(weft_launch::run(&request, &Settings::from_env()?.launch)?)
 }
 
-enum Wish {
+enum Parsed {
     Print(String),
     Run(Box<Request>),
 }
 
 type Words = std::vec::IntoIter<OsString>;
 
-fn parse(arguments: Vec<OsString>) -> Result<Wish> {
+fn parse(arguments: Vec<OsString>) -> Result<Parsed> {
     let (mut request, mut settings) = (Request::default(), Flags::default());
     if let Some(value) = std::env::var_os("MPIEXEC_TIMEOUT").filter(|value| !value.is_empty()) {
         request.timeout = time_limit("MPIEXEC_TIMEOUT", &value)?;
@@ -118,9 +118,9 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
             let Some(word) = words.next() else { break None };
             match word.as_bytes() {
                 b"--" => break words.next(),
-                b"-h" | b"-help" | b"--help" => return Ok(Wish::Print(HELP.to_owned())),
+                b"-h" | b"-help" | b"--help" => return Ok(Parsed::Print(HELP.to_owned())),
                 b"-V" | b"-version" | b"--version" => {
-                    return Ok(Wish::Print(format!(
+                    return Ok(Parsed::Print(format!(
                         "mpirun (Weft) {}\n",
                         env!("CARGO_PKG_VERSION")
                     )));
@@ -157,7 +157,7 @@ fn parse(arguments: Vec<OsString>) -> Result<Wish> {
     if let Some(spread) = &mut request.binding.spread {
         spread.is_in_order = request.numbering == Some(Numbering::CoreByCore);
     }
-    Ok(Wish::Run(Box::new(request)))
+    Ok(Parsed::Run(Box::new(request)))
 }
 
 /// An option, with the words that its values come from.
@@ -282,9 +282,9 @@ impl<'a> Flag<'a> {
     fn count(&mut self) -> Result<u32> {
         let value = self.value()?;
         let count = value.to_str().and_then(|text| text.trim().parse().ok());
-        count.filter(|count| (1..=MOST_RANKS).contains(count)).with_context(|| {
+        count.filter(|count| (1..=MAX_RANKS).contains(count)).with_context(|| {
             format!(
-                "{} takes a number from 1 to {MOST_RANKS}, not `{}`",
+                "{} takes a number from 1 to {MAX_RANKS}, not `{}`",
                 self.spelling,
                 value.display()
             )
@@ -338,8 +338,8 @@ mod tests {
 
     fn request(line: &str) -> Result<Request> {
         match parse(line.split_whitespace().map(OsString::from).collect())? {
-            Wish::Run(request) => Ok(*request),
-            Wish::Print(text) => bail!(text),
+            Parsed::Run(request) => Ok(*request),
+            Parsed::Print(text) => bail!(text),
         }
     }
 

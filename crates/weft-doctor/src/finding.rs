@@ -8,7 +8,7 @@ use weft_pmi::printable;
 
 use crate::words::count;
 
-const MOST_EVIDENCE: usize = 12;
+const MAX_EVIDENCE: usize = 12;
 
 /// The worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,8 +91,8 @@ impl Finding {
 
     /// What stands below the summary, as labels and texts.
     pub(crate) fn rows(&self) -> impl Iterator<Item = (&str, &str)> {
-        let evidence = self.evidence.iter().take(MOST_EVIDENCE).map(|line| ("seen", line.as_str()));
-        let more = (self.evidence.len() > MOST_EVIDENCE)
+        let evidence = self.evidence.iter().take(MAX_EVIDENCE).map(|line| ("seen", line.as_str()));
+        let more = (self.evidence.len() > MAX_EVIDENCE)
             .then_some(("seen", "and more, which --json lists"));
         let advice = self.advice.iter().map(|advice| (&*advice.software, &*advice.text));
         evidence

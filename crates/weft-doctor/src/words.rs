@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 /// Such as `1 fault` or `2 faults`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -14,8 +14,8 @@ pub fn list<T: Borrow<str>>(names: &[T]) -> String {
     match names {
         [] => "none".to_owned(),
         [only] => only.borrow().to_owned(),
-        _ if names.len() > MOST_NAMED + 1 => {
-            format!("{} and {} more", names[..MOST_NAMED].join(", "), names.len() - MOST_NAMED)
+        _ if names.len() > MAX_NAMED + 1 => {
+            format!("{} and {} more", names[..MAX_NAMED].join(", "), names.len() - MAX_NAMED)
         }
         [most @ .., last] => format!("{} and {}", most.join(", "), last.borrow()),
     }

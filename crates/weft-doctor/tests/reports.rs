@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use weft_doctor::paste::{Explanation, MOST_BYTES, Refusal, explain};
+use weft_doctor::paste::{Explanation, MAX_BYTES, Refusal, explain};
 use weft_doctor::{Finding, Level};
 
 /// A report, its faults and warnings, and words that the first one's advice must have.
@@ -317,7 +317,7 @@ fn other_text_is_not_recognised() {
 #[test]
 fn what_is_not_a_report_is_refused() {
     assert_eq!(explain(b" \r\n"), Err(Refusal::Empty));
-    assert_eq!(explain(&vec![b'x'; MOST_BYTES + 1]), Err(Refusal::TooLarge));
+    assert_eq!(explain(&vec![b'x'; MAX_BYTES + 1]), Err(Refusal::TooLarge));
     assert_eq!(explain(&[0; 4096]), Err(Refusal::Binary));
     let unmarked: Vec<_> = report("healthy").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(explain(&unmarked), Err(Refusal::Binary));

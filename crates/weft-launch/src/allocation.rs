@@ -4,7 +4,7 @@ use std::path::Path;
 
 use weft_settings::text_file;
 
-use crate::hosts::{HostError, HostList, MOST_RANKS, excerpt};
+use crate::hosts::{HostError, HostList, MAX_RANKS, excerpt};
 
 /// The hosts of the batch job that this process is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,8 +123,8 @@ fn expand_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
 
 /// Reads Slurm's short form, such as `gpu[08-10,12],rack[1-2]n[1-4]`.
 fn expand_names(list: &str) -> Result<Vec<String>, String> {
-    const LONGEST_PATTERN: usize = 1 << 20;
-    if list.len() > LONGEST_PATTERN {
+    const MAX_PATTERN_LEN: usize = 1 << 20;
+    if list.len() > MAX_PATTERN_LEN {
         return Err("the list is longer than 1 MiB".to_owned());
     }
     let mut depth = 0;
@@ -135,7 +135,7 @@ fn expand_names(list: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
     for pattern in list.trim().split(outside_brackets) {
         let shown = excerpt(pattern);
-        let expanded = expand_pattern(pattern, MOST_RANKS as usize - names.len());
+        let expanded = expand_pattern(pattern, MAX_RANKS as usize - names.len());
         names.extend(
             expanded.ok_or_else(|| format!("`{shown}` is not a list of hosts, or has too many"))?,
         );
@@ -144,9 +144,9 @@ fn expand_names(list: &str) -> Result<Vec<String>, String> {
 }
 
 fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
-    const LONGEST_NAME: usize = 255;
+    const MAX_NAME_LEN: usize = 255;
     let mut pieces = pattern.split('[');
-    let first = pieces.next().filter(|first| first.len() <= LONGEST_NAME && room > 0)?;
+    let first = pieces.next().filter(|first| first.len() <= MAX_NAME_LEN && room > 0)?;
     let mut names = vec![first.to_owned()];
     for piece in pieces {
         let (ranges, after) = piece.split_once(']')?;
@@ -156,7 +156,7 @@ fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
             let (width, low, high): (_, u32, u32) =
                 (low.len(), low.parse().ok()?, high.parse().ok()?);
             let count = high.checked_sub(low)? as usize + 1;
-            let fits = names.first()?.len() + width + after.len() <= LONGEST_NAME;
+            let fits = names.first()?.len() + width + after.len() <= MAX_NAME_LEN;
             if !fits || (numbers.len() + count).saturating_mul(names.len()) > room {
                 return None;
             }

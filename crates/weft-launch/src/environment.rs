@@ -48,6 +48,6 @@ pub(crate) fn comes_with_login(name: &OsStr) -> bool {
 }
 
 /// What [`Passed::All`] sends to other hosts.
-pub(crate) fn carried() -> Variables {
+pub(crate) fn forwarded() -> Variables {
     std::env::vars_os().filter(|(name, _)| !is_of_this_login(name)).collect()
 }

@@ -8,7 +8,7 @@ use weft_pmi::printable;
 use weft_settings::text_file;
 
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
-pub const MOST_RANKS: u32 = 1 << 20;
+pub const MAX_RANKS: u32 = 1 << 20;
 
 /// A host list that cannot be used. The text says where and why.
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,7 @@ impl HostList {
         pairs: impl Iterator<Item = (&'a str, u32)>,
     ) -> Result<Self, String> {
         let checked =
-            |(name, slots): (&'a str, u32)| Ok((parse_entry(name)?.0, slots.min(MOST_RANKS)));
+            |(name, slots): (&'a str, u32)| Ok((parse_entry(name)?.0, slots.min(MAX_RANKS)));
         let entries = pairs.map(checked).collect::<Result<_, String>>()?;
         Self::merge(entries)
     }
@@ -157,7 +157,7 @@ fn parse_entry(entry: &str) -> Result<(&str, Option<u32>), String> {
 }
 
 fn parse_slots(text: &str) -> Result<u32, String> {
-    let slots = text.parse().ok().filter(|&slots| slots <= MOST_RANKS);
+    let slots = text.parse().ok().filter(|&slots| slots <= MAX_RANKS);
     slots.ok_or_else(|| format!("`{}` is not a number of slots", excerpt(text)))
 }
 

@@ -1,14 +1,15 @@
 //! Starts, watches and ends the ranks of a job.
 //!
 //! ```text
-//! head (mpirun) ─┬─> keeper ─> agent ─> ranks                        one keeper and agent a host
-//!                └─> relay ─┬─ ssh ──> keeper ─> agent ─> ranks
-//!                           ├─ ssh ──> relay ─> ...                  where hosts are many
-//!                           └─ srun ─> relay ─> ...                  on each host of the step
+//! head (mpirun) ─┬─> supervisor ─> agent ─> ranks                one pair on each host
+//!                └─> relay ─┬─ ssh ──> supervisor ─> agent ─> ranks
+//!                           ├─ ssh ──> relay ─> ...                 where hosts are many
+//!                           └─ srun ─> relay ─> ...                 on each host of the step
 //! ```
 //!
-//! The head decides: where ranks go, when a fence is complete, why the job ends. The agent does
-//! all that touches a rank. The local host has an agent like any other, so there is one code path,
+//! The head maps ranks to hosts, completes fences and decides why the job ends. The agent is the
+//! host's daemon, like Hydra's proxy or Slurm's step daemon: it starts, signals and reaps the
+//! ranks, and serves PMI. The local host has an agent like any other, so there is one code path,
 //! and a process that outlives a killed `mpirun` to clean up. All traffic between them runs over
 //! standard input and output, so no port is opened and no firewall matters.
 
@@ -35,7 +36,7 @@ pub use environment::Passed;
 #[doc(hidden)]
 pub use head::fuzzing;
 pub use head::{run, statuses};
-pub use hosts::{HostError, HostList, MOST_RANKS};
+pub use hosts::{HostError, HostList, MAX_RANKS};
 pub use install::Install;
 pub use redirect::{Environment, Redirection};
 pub use remote::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG};

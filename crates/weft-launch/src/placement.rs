@@ -11,13 +11,13 @@ pub(crate) type HostId = usize;
 
 /// Every host that has been named. All names of the local host share one number.
 #[derive(Debug)]
-pub(crate) struct Roster {
+pub(crate) struct HostTable {
     this_host: ThisHost,
     names: Vec<String>,
     ids: HashMap<String, HostId>,
 }
 
-impl Roster {
+impl HostTable {
     pub const LOCAL: HostId = 0;
 
     pub fn new() -> Self {
@@ -44,7 +44,7 @@ impl Roster {
     }
 }
 
-/// Deals out slots, and starts again when all are taken.
+/// Assigns slots, and oversubscribes from the start when all are taken.
 #[derive(Clone, Debug)]
 pub(crate) struct Slots {
     hosts: Vec<(HostId, u32)>,
@@ -61,10 +61,10 @@ impl Slots {
         list: &HostList,
         each: impl Fn(HostId) -> Option<u32>,
         is_round_robin: bool,
-        roster: &mut Roster,
+        host_table: &mut HostTable,
     ) -> Self {
         let entry = |(name, slots): &(String, u32)| {
-            let host = roster.id(name);
+            let host = host_table.id(name);
             (host, each(host).unwrap_or(*slots))
         };
         let hosts = list.entries().iter().map(entry).collect();
@@ -106,7 +106,7 @@ pub(crate) fn renumber(hosts: Vec<HostId>, numbering: Numbering) -> Vec<HostId> 
         let next_place = seen.len();
         let (place, turn) = seen.entry(host).or_insert((next_place, 0));
         *turn += 1;
-        (if numbering == Numbering::RoundTheHosts { *turn } else { 0 }, *place, host)
+        (if numbering == Numbering::RoundRobin { *turn } else { 0 }, *place, host)
     };
     let mut keyed: Vec<_> = hosts.into_iter().map(key).collect();
     keyed.sort_unstable();
@@ -117,27 +117,27 @@ pub(crate) fn renumber(hosts: Vec<HostId>, numbering: Numbering) -> Vec<HostId> 
 mod tests {
     use super::*;
 
-    fn deal(list: &str, each: Option<u32>, ranks: usize) -> Vec<HostId> {
+    fn map(list: &str, each: Option<u32>, ranks: usize) -> Vec<HostId> {
         let mut slots =
-            Slots::new(&HostList::parse(list).unwrap(), |_| each, false, &mut Roster::new());
+            Slots::new(&HostList::parse(list).unwrap(), |_| each, false, &mut HostTable::new());
         (0..ranks).map(|_| slots.take()).collect()
     }
 
     #[test]
     fn hosts_fill_in_turn_and_then_again() {
-        assert_eq!(deal("a.test:2,b.test", None, 5), [1, 1, 2, 1, 1]);
-        assert_eq!(deal("a.test,b.test:9", Some(2), 5), [1, 1, 2, 2, 1]);
+        assert_eq!(map("a.test:2,b.test", None, 5), [1, 1, 2, 1, 1]);
+        assert_eq!(map("a.test,b.test:9", Some(2), 5), [1, 1, 2, 2, 1]);
     }
 
     #[test]
     fn round_robin_passes_over_full_hosts() {
         let list = HostList::parse("a.test:3,b.test,c.test:2").unwrap();
-        let mut slots = Slots::new(&list, |_| None, true, &mut Roster::new());
+        let mut slots = Slots::new(&list, |_| None, true, &mut HostTable::new());
         assert_eq!([(); 8].map(|()| slots.take()), [1, 2, 3, 1, 3, 1, 1, 2]);
     }
 
     #[test]
     fn the_local_host_is_one_host_under_all_its_names() {
-        assert_eq!(deal("localhost,a.test,127.0.0.1,::1", None, 4), [0, 1, 0, 0]);
+        assert_eq!(map("localhost,a.test,127.0.0.1,::1", None, 4), [0, 1, 0, 0]);
     }
 }

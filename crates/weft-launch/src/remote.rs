@@ -84,15 +84,15 @@ impl Remote {
         }
     }
 
-    /// The seconds of silence after which a link is lost. It runs over the TCP of ssh or srun, which
-    /// doubles its pause after each retransmission, up to 120 s. So a link stays silent after an
-    /// outage for up to as long again.
-    pub fn patience(&self) -> Option<u32> {
-        const LONGEST_BACKOFF: u32 = 120;
-        /// For the last beat before the outage, and the first after.
-        const BEATS: u32 = 3;
-        let backoff = self.host_timeout.min(LONGEST_BACKOFF);
-        (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + BEATS))
+    /// The heartbeat time-out: the seconds of silence after which a channel is lost. It runs over
+    /// the TCP of ssh or srun, which doubles its pause after each retransmission, up to 120 s. So a
+    /// channel stays silent after an outage for up to as long again.
+    pub fn silence_timeout(&self) -> Option<u32> {
+        const MAX_BACKOFF_LEN: u32 = 120;
+        /// For the last heartbeat before the outage, and the first after.
+        const HEARTBEATS: u32 = 3;
+        let backoff = self.host_timeout.min(MAX_BACKOFF_LEN);
+        (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + HEARTBEATS))
     }
 
     pub fn command(&self, targets: &[&Target], role: Role) -> Command {
@@ -122,7 +122,7 @@ impl Remote {
         command
     }
 
-    /// The only text that a remote shell sees. All else travels over the link, and so needs no
+    /// The only text that a remote shell sees. All else travels over the channel, and so needs no
     /// quoting. It means the same to the C shell.
     fn shell_command(&self, role: Role) -> OsString {
         // A path holds no NUL, which is all that `shlex` can refuse.

@@ -22,9 +22,9 @@ pub struct Request {
     pub allocation: Option<Allocation>,
     /// Replaces the slot count of every host.
     pub ranks_per_host: Option<u32>,
-    /// Deal ranks to the hosts one at a time, instead of filling each host in turn.
+    /// Map ranks to the hosts round-robin, instead of filling each host in turn.
     pub round_robin: bool,
-    /// By default, ranks are numbered in the order in which they are dealt.
+    /// By default, ranks are numbered in the order in which they are mapped.
     pub numbering: Option<Numbering>,
     pub binding: Binding,
     /// Use the remote shell even in a Slurm job.
@@ -39,13 +39,13 @@ pub struct Request {
     pub timeout: Option<Duration>,
 }
 
-/// The order in which the ranks that the hosts have been dealt get their numbers.
+/// The order in which mapped processes get their ranks: `--rank-by`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Numbering {
     HostByHost,
     /// Host by host, and on each in the order of its cores.
     CoreByCore,
-    RoundTheHosts,
+    RoundRobin,
 }
 
 /// What becomes of the ranks' output.
@@ -104,7 +104,7 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-/// A part of a host.
+/// A kind of topology object, called a part of the host here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Thread,
@@ -120,7 +120,7 @@ pub enum Level {
 pub enum Extent {
     /// An equal share of the cores, which leaves room for threads.
     #[default]
-    Share,
+    LaunchInStep,
     Part(Level),
     All,
 }
@@ -141,7 +141,7 @@ impl Binding {
         Self { extent: Extent::All, width: None, spread: None, counts_threads: false };
 }
 
-/// How ranks are dealt to the parts of a host.
+/// How ranks are mapped to the parts of a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub over: Level,

@@ -106,13 +106,13 @@ impl Topology {
         let units = self.count(unit(binding));
         let widths = match (binding.width, binding.extent) {
             (Some(width), _) => width.max(1) as usize..=width.max(1) as usize,
-            (None, Extent::Share) => 1..=units / ranks,
+            (None, Extent::LaunchInStep) => 1..=units / ranks,
             (None, _) => 1..=1,
         };
         let level = self.level_to_spread_over(ranks, binding);
         // A width that was asked for is given even if it has to straddle.
         let shares = [level, None].into_iter().find_map(|level| {
-            widths.clone().rev().find_map(|width| self.deal(ranks, width, level, binding))
+            widths.clone().rev().find_map(|width| self.map(ranks, width, level, binding))
         });
         let shares = shares.ok_or_else(|| {
             let name = if unit(binding) == Level::Thread { "hardware threads" } else { "cores" };
@@ -144,7 +144,7 @@ impl Topology {
     }
 
     /// Shares of `width` units that each lie within one part, with the parts used evenly.
-    fn deal(
+    fn map(
         &self,
         ranks: usize,
         width: usize,

@@ -1,11 +1,11 @@
-//! What the head, the relays and the agents say to each other.
+//! The protocol between the head, the relays and the agents.
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use weft_pmi::watch::{Condition, Profile};
-use weft_pmi::{Answer, JobFacts, Phase, Question};
+use weft_pmi::watch::{Profile, RankState};
+use weft_pmi::{JobInfo, Phase, Response, Upcall};
 
 use crate::placement::HostId;
 use crate::remote::Remote;
@@ -13,13 +13,13 @@ use crate::request::{Binding, Level};
 
 /// The first line of an agent or a relay is this and its version. What a login script printed
 /// before is skipped.
-pub(crate) const GREETING: &str = "weft-agent-version=";
+pub(crate) const BANNER: &str = "weft-agent-version=";
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The signals that ask a job to end, and begin its grace period.
 pub(crate) const TERMINATING_SIGNALS: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 /// How long the ranks of a job that has failed have between SIGTERM and SIGKILL.
-pub(crate) const TIME_TO_OBEY: Duration = Duration::from_secs(2);
+pub(crate) const KILL_DELAY: Duration = Duration::from_secs(2);
 
 /// The first job is 0, and the jobs that it spawns follow.
 pub(crate) type JobId = usize;
@@ -71,19 +71,19 @@ pub(crate) struct Invocation {
     pub name: OsString,
     pub arguments: Vec<OsString>,
     pub directory: OsString,
-    /// Whether it gets the job's [`Carried`] variables.
+    /// Whether it gets the job's [`ForwardedEnv`] variables.
     pub inherits: bool,
     pub environment: Variables,
 }
 
 /// What becomes of the environment of `mpirun` on a host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Carried {
+pub(crate) enum ForwardedEnv {
     /// The agent is a child of `mpirun`, and has it already.
     Here,
     /// It replaces the values of the login there.
     Replacing(Variables),
-    /// It gives way to what `srun` has set for the host, such as its GPUs.
+    /// It is overridden by what `srun` has set for the host, such as its GPUs.
     AfterSrun(Variables),
 }
 
@@ -91,11 +91,11 @@ pub(crate) enum Carried {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Start {
     pub job: JobId,
-    pub facts: JobFacts,
-    /// What each number in `facts.hosts` stands for.
+    pub info: JobInfo,
+    /// What each number in `info.hosts` stands for.
     pub hosts: Vec<HostId>,
     pub invocations: Vec<Invocation>,
-    pub environment: Carried,
+    pub environment: ForwardedEnv,
     pub binding: Binding,
     pub stdout_is_terminal: bool,
     pub grace_period: Duration,
@@ -111,7 +111,7 @@ impl Start {
     /// Each rank on `host`, with the index of its invocation.
     pub fn ranks_on(&self, host: HostId) -> Vec<(u32, u32)> {
         let is_here = |number: &u32| self.hosts.get(*number as usize) == Some(&host);
-        let ranks = (0..).zip(self.programs()).zip(&self.facts.hosts);
+        let ranks = (0..).zip(self.programs()).zip(&self.info.hosts);
         ranks.filter_map(|(rank, number)| is_here(number).then_some(rank)).collect()
     }
 }
@@ -129,30 +129,30 @@ pub(crate) struct Target {
 /// Away from the head.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Down {
-    /// The first message on a link. `patience` is the seconds for which the sender may be silent.
-    Welcome {
+    /// The first message on a channel. `silence_timeout` is the heartbeat time-out, in seconds.
+    Hello {
         host: HostId,
-        patience: Option<u32>,
+        silence_timeout: Option<u32>,
     },
-    Beat,
+    Heartbeat,
     /// To a relay: start agents on these hosts.
-    Reach(Vec<Target>, Remote),
+    Launch(Vec<Target>, Remote),
     /// To the relays of a step: each takes the group that begins with its own host.
-    Share(Vec<Vec<Target>>, Remote),
-    /// One copy travels for as long as the ways to these hosts are one.
-    To(Vec<HostId>, Order),
-    ToAll(Order),
+    LaunchInStep(Vec<Vec<Target>>, Remote),
+    /// Sent once down each shared branch of the tree.
+    To(Vec<HostId>, Command),
+    ToAll(Command),
 }
 
 /// Towards the head.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Up {
-    Beat,
-    From(HostId, Notice),
-    /// The link to this host has been silent for a while. It is waited for, by this
+    Heartbeat,
+    From(HostId, AgentEvent),
+    /// The channel to this host has been silent for a while. It is waited for, by this
     /// `WEFT_HOST_TIMEOUT`.
     Silent(String, u32),
-    /// The link to this host works again.
+    /// The channel to this host works again.
     Heard(String),
     /// Why a host, and all that was reached through it, is lost.
     Lost(String),
@@ -162,41 +162,41 @@ pub(crate) enum Up {
 
 /// From the head to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum Command {
     Start(Box<Start>),
     /// Ask how many such parts the host has.
     Count(Level),
     /// Kill the ranks of a spawned job that could not start elsewhere.
     Cancel(JobId),
-    Answer(JobId, Answer),
-    /// Standard input for the first rank; empty at its end. One is under way at a time.
+    Response(JobId, Response),
+    /// Standard input for the first rank; empty at its end. One is in flight at a time.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has left the head, so the agent may send as much again.
     Credit(usize),
     Signal(i32),
-    /// Tell the ranks that a link is silent, so that they do not blame a firewall.
+    /// Tell the ranks that a channel is silent, so that they do not blame a firewall.
     Outage,
-    /// Ask one rank, or all, for its condition.
-    Inquire {
+    /// Ask one rank, or all, for its state.
+    QueryState {
         number: u64,
         only: Option<RankId>,
     },
-    /// Every rank has exited. Leave once what they have left running is gone too.
+    /// Every rank has exited. Exit once their orphans are gone too.
     Finish,
-    /// Pass on a signal from outside, and leave once all processes have ended or the grace period
+    /// Forward a signal from outside, and exit once all processes have ended or the grace period
     /// has.
     Terminate {
         signal: i32,
         from_relay: bool,
     },
-    /// Send this signal to whatever still runs, then kill it, then leave.
+    /// Send this signal to whatever still runs, then kill it, then exit.
     End(i32),
-    /// From a relay that has lost its link to the head.
+    /// From a relay that has lost its channel to the head.
     Detach,
 }
 
-impl Order {
-    /// Whether the agent leaves after it.
+impl Command {
+    /// Whether the agent exits after it.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Finish | Self::Terminate { .. }) || self.is_urgent()
     }
@@ -209,37 +209,37 @@ impl Order {
 
 /// From an agent to the head.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Notice {
+pub(crate) enum AgentEvent {
     Started(JobId, Result<Bound, StartFailure>),
     Counted(u32),
-    Question(RankId, Question),
+    Upcall(RankId, Upcall),
     /// Empty at the end of the stream.
     Output(RankId, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     InputTaken,
-    /// The answer to an inquiry. `None` for a rank that is not between `MPI_Init` and the end of
+    /// The reply to a query. `None` for a rank that is not between `MPI_Init` and the end of
     /// `MPI_Finalize`.
-    Condition(RankId, u64, Option<Condition>),
+    RankState(RankId, u64, Option<RankState>),
     Profile(RankId, Profile),
     /// Not sent for a rank that the agent itself has ended. With lines that name the host's limits,
     /// if they may be the cause.
     Exited(RankId, Exit, Phase, String),
     /// This signal came to the host from outside the job.
     Interrupted(i32),
-    /// The agent's keeper has been killed.
-    KeeperLost,
+    /// The agent's supervisor has been killed.
+    SupervisorLost,
     /// These processes have outlasted the grace period.
-    Overdue(String),
+    GraceExpired(String),
     /// These processes have outlasted the ranks.
-    Leftovers(Fate, String),
-    /// Processes have outlasted SIGKILL, and the agent leaves without them.
+    Orphans(OrphanState, String),
+    /// Processes have outlasted SIGKILL, and the agent exits without them.
     Unkillable,
 }
 
 /// What becomes of the processes that ranks have left running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Fate {
+pub(crate) enum OrphanState {
     /// They are waited for until they close it.
-    HoldOutput,
+    HoldingOutput,
     /// They are waited for until the grace period is over.
     Awaited,
     Ended,

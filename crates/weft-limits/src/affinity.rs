@@ -5,15 +5,15 @@ use std::io;
 
 /// The most that Linux can be built for. The kernel refuses to fill a mask that has fewer bits than
 /// it has possible CPUs, and `cpu_set_t` has only 1,024.
-const MOST_CPUS: usize = 8192;
+const MAX_CPUS: usize = 8192;
 const WORD_BITS: usize = c_ulong::BITS as usize;
 
-pub struct Affinity([c_ulong; MOST_CPUS / WORD_BITS]);
+pub struct Affinity([c_ulong; MAX_CPUS / WORD_BITS]);
 
 impl Affinity {
     pub fn of(cpus: &[usize]) -> Self {
-        let mut words = [0; MOST_CPUS / WORD_BITS];
-        for &cpu in cpus.iter().filter(|&&cpu| cpu < MOST_CPUS) {
+        let mut words = [0; MAX_CPUS / WORD_BITS];
+        for &cpu in cpus.iter().filter(|&&cpu| cpu < MAX_CPUS) {
             words[cpu / WORD_BITS] |= 1 << (cpu % WORD_BITS);
         }
         Self(words)
@@ -37,7 +37,7 @@ impl Affinity {
     }
 
     pub fn cpus(&self) -> Vec<usize> {
-        (0..MOST_CPUS).filter(|cpu| self.0[cpu / WORD_BITS] >> (cpu % WORD_BITS) & 1 == 1).collect()
+        (0..MAX_CPUS).filter(|cpu| self.0[cpu / WORD_BITS] >> (cpu % WORD_BITS) & 1 == 1).collect()
     }
 }
 

@@ -25,13 +25,13 @@ impl Allocator {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: `System` asks what this trait asks of the caller.
+        // SAFETY: `GlobalAlloc::alloc` is never given a size of zero, which is all that `System` needs.
         checked(unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`.
+        // SAFETY: `GlobalAlloc::alloc_zeroed` is never given a size of zero.
         checked(unsafe { System.alloc_zeroed(layout) })
     }
 
@@ -43,7 +43,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as in `realloc`.
+        // SAFETY: the block came from `System` with this layout, through this type.
         unsafe { System.dealloc(block, layout) }
     }
 }

@@ -14,9 +14,9 @@ use crate::files::Mapped;
 use crate::libraries::Libraries;
 use crate::name::LibraryName;
 use crate::refusal::Refusal;
-use crate::search::Folders;
+use crate::search::SearchPaths;
 
-/// Every MPI defines this. A profiler and a serial stand-in define only `MPI_Init`.
+/// Every MPI defines this. A profiler and a serial stub define only `MPI_Init`.
 const MARK_OF_AN_MPI: &[u8] = b"PMPI_Init";
 
 /// Strings that stay in each vendor's code when it is stripped. A semicolon stands for the zero that
@@ -44,7 +44,7 @@ impl Binary {
         Some(Self { file, needed, soname, rpath, runpath })
     }
 
-    pub(crate) fn folders(&self, path: &Path, inherited: &Folders) -> Folders {
+    pub(crate) fn folders(&self, path: &Path, inherited: &SearchPaths) -> SearchPaths {
         inherited.of_dependency(path, self.rpath.as_deref(), self.runpath.as_deref())
     }
 
@@ -71,7 +71,7 @@ impl Binary {
             if name.is_old_open_mpi() || is_early && mentions_ompi {
                 return Err(Refusal::OldOpenMpi(name.to_string()));
             }
-            if name.is_an_mpi() && libraries.stand_in(name).is_none() {
+            if name.is_an_mpi() && libraries.replacement_for(name).is_none() {
                 let ours = ["libmpi_abi.so.1", "libmpi.so.12", "libmpi.so.40"];
                 let name = name.to_string();
                 let is_ours = ours.contains(&name.as_str());
@@ -85,7 +85,7 @@ impl Binary {
         if uses_cxx_bindings { Err(Refusal::CxxBindings) } else { Ok(()) }
     }
 
-    /// For a library at `path` that Weft has no stand-in for.
+    /// For a library at `path` that Weft has no replacement for.
     pub fn check_is_no_mpi(&self, path: &Path) -> Result<(), Refusal> {
         let is_suspect = LibraryName::of(path.as_os_str()).is_some_and(LibraryName::mentions_mpi);
         if is_suspect && self.defines_an_mpi(SHT_DYNSYM) {
@@ -97,7 +97,7 @@ impl Binary {
     /// Checks that no MPI is linked into this program.
     pub fn check_not_static(&self, libraries: Libraries) -> Result<(), Refusal> {
         // This reads much of the file, so it is left out where the answer is known.
-        if self.mpi_libraries().any(|name| libraries.stand_in(name).is_some()) {
+        if self.mpi_libraries().any(|name| libraries.replacement_for(name).is_some()) {
             return Ok(());
         }
         let constants = Elf::parse(self.file.bytes()).and_then(|elf| {

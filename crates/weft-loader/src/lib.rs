@@ -19,4 +19,4 @@ pub use libraries::{Libraries, PRELOAD};
 pub use loaded::Loaded;
 pub use name::{LibraryName, WITHOUT_VERSION};
 pub use refusal::{Refusal, Refused};
-pub use search::{Folders, Search};
+pub use search::{Search, SearchPaths};

@@ -34,7 +34,7 @@ impl Libraries<'_> {
     }
 
     /// The file that takes the place of a library, if Weft has one.
-    pub fn stand_in(self, name: LibraryName) -> Option<PathBuf> {
+    pub fn replacement_for(self, name: LibraryName) -> Option<PathBuf> {
         self.places_of(name).find(|path| files::exists(path))
     }
 

@@ -9,7 +9,7 @@ use libc::{Elf64_Phdr, Elf64_Sym, PT_DYNAMIC, PT_LOAD, dl_phdr_info};
 use object::elf::{self, DT_GNU_HASH, DT_HASH, DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME};
 use object::elf::{DT_STRTAB, DT_SYMTAB};
 
-use crate::search::Folders;
+use crate::search::SearchPaths;
 
 /// The program or a library. The loader cannot unmap it while this exists.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl<'a> Loaded<'a> {
     }
 
     /// Where the libraries that it asks for are searched, if its file is at `path`.
-    pub fn folders(self, path: &Path, inherited: &Folders) -> Folders {
+    pub fn folders(self, path: &Path, inherited: &SearchPaths) -> SearchPaths {
         inherited.of_dependency(path, self.texts(DT_RPATH).next(), self.texts(DT_RUNPATH).next())
     }
 

@@ -21,14 +21,14 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"];
 
 /// The folders that one object brings to a search.
 #[derive(Clone, Default)]
-pub struct Folders {
+pub struct SearchPaths {
     /// Its old-style RPATH, and those of the objects that it was loaded for.
     rpath: Vec<PathBuf>,
     /// With one of these, the RPATHs are only handed on.
     runpath: Option<Vec<PathBuf>>,
 }
 
-impl Folders {
+impl SearchPaths {
     /// For the object at `path`, which is loaded for the one that has `self`.
     pub(crate) fn of_dependency(
         &self,
@@ -62,7 +62,7 @@ pub struct Search<'a> {
     cache: OnceCell<Option<Mapped>>,
     /// The names that the loader will not search for, or not again.
     settled: BTreeSet<OsString>,
-    unread: VecDeque<(PathBuf, Binary, Folders)>,
+    unread: VecDeque<(PathBuf, Binary, SearchPaths)>,
     replacements: Vec<Replacement>,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Search<'a> {
         let Some(binary) = Binary::read(program) else { return Ok(Vec::new()) };
         binary.check_not_static(self.libraries).map_err(|refusal| refusal.of(program))?;
         let real = files::real_path(program).unwrap_or_else(|| program.to_owned());
-        let folders = binary.folders(&real, &Folders::default());
+        let folders = binary.folders(&real, &SearchPaths::default());
         self.unread.push_back((program.to_owned(), binary, folders.clone()));
         for name in preloads {
             self.look_for(name, &folders, &folders, false)?;
@@ -100,8 +100,8 @@ impl<'a> Search<'a> {
     pub fn for_library(
         mut self,
         name: &OsStr,
-        caller: &Folders,
-        program: &Folders,
+        caller: &SearchPaths,
+        program: &SearchPaths,
     ) -> Result<Vec<Replacement>, Refused> {
         self.look_for(name, caller, program, false)?;
         self.finish()
@@ -123,8 +123,8 @@ impl<'a> Search<'a> {
     fn look_for(
         &mut self,
         name: &OsStr,
-        folders: &Folders,
-        inherited: &Folders,
+        folders: &SearchPaths,
+        inherited: &SearchPaths,
         is_beside_mpi: bool,
     ) -> Result<(), Refused> {
         if self.settled.contains(name) {
@@ -135,12 +135,13 @@ impl<'a> Search<'a> {
         let parsed = LibraryName::of(name).filter(|name| is_beside_mpi || name.suggests_mpi());
         // With a name such as `libmpi.so`, the caller expects the family of the file that it finds.
         let by_soname = || LibraryName::of(found.as_ref()?.1.soname.as_ref()?);
-        let stand_in = parsed.and_then(|parsed| {
-            let stand_in = |name| self.libraries.stand_in(name);
-            stand_in(parsed).or_else(|| stand_in(by_soname().filter(|_| parsed.suggests_mpi())?))
+        let replacement_for = parsed.and_then(|parsed| {
+            let replacement_for = |name| self.libraries.replacement_for(name);
+            replacement_for(parsed)
+                .or_else(|| replacement_for(by_soname().filter(|_| parsed.suggests_mpi())?))
         });
         let is_own = |path: &Path| parsed.is_some_and(|name| self.libraries.is_own(name, path));
-        match (stand_in, found) {
+        match (replacement_for, found) {
             // The name stays open: with another object's folders it may lead elsewhere.
             (Some(_), Some((path, _))) if is_own(&path) => return Ok(()),
             (Some(file), _) => self.replacements.push(Replacement { name: name.to_owned(), file }),
@@ -157,11 +158,11 @@ impl<'a> Search<'a> {
     }
 
     /// Whether the loader would find a library of this name.
-    pub fn finds(&self, name: &OsStr, folders: &Folders) -> bool {
+    pub fn finds(&self, name: &OsStr, folders: &SearchPaths) -> bool {
         self.settled.contains(name) || self.locate(name, folders).is_some()
     }
 
-    fn locate(&self, name: &OsStr, folders: &Folders) -> Option<(PathBuf, Binary)> {
+    fn locate(&self, name: &OsStr, folders: &SearchPaths) -> Option<(PathBuf, Binary)> {
         let read = |path: PathBuf| Binary::read(&path).map(|binary| (path, binary));
         if name.as_bytes().contains(&b'/') {
             return read(name.into());

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use rustix::process::Pid;
 
 /// The process that made the PMI socket. `None` if it is outside this pid namespace.
-pub(crate) fn maker_of(socket: BorrowedFd) -> Option<Pid> {
+pub(crate) fn peer_pid(socket: BorrowedFd) -> Option<Pid> {
     // rustix has no way to return the 0 that stands for such a process.
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;

@@ -13,13 +13,13 @@ use weft_diagnostic::Warning;
 use crate::error::PmiError;
 use crate::line::escape;
 use crate::mapping::Mapping;
-use crate::place::Place;
-use crate::pmi1::Extras;
+use crate::pmi1::Extensions;
 use crate::printable::{printable, printable_message};
-use crate::sentinel::Sentinel;
+use crate::rank_info::RankInfo;
 use crate::spawn::Spawn;
 use crate::watch::Watch;
-use crate::{ancestry, offer, pmi1, pmix, slurm};
+use crate::watchdog::Watchdog;
+use crate::{ancestry, environment, pmi1, pmix, slurm};
 
 #[derive(Debug)]
 enum Channel {
@@ -31,51 +31,53 @@ enum Channel {
 #[derive(Debug)]
 pub struct Client {
     channel: Channel,
-    place: Place,
+    rank_info: RankInfo,
     warned: BTreeSet<Warning>,
-    sentinel: Option<Sentinel>,
+    watchdog: Option<Watchdog>,
 }
 
 impl Client {
-    /// Greets the launcher that started this process. `None` if there is none.
+    /// Connects to the launcher that started this process. `None` if there is none.
     pub fn from_env() -> Result<Option<Client>, PmiError> {
-        if let Some(socket) = offer::inherited_socket()? {
-            let (rank, size) = (offer::number("PMI_RANK")?, offer::number("PMI_SIZE")?);
+        if let Some(socket) = environment::inherited_socket()? {
+            let (rank, size) = (environment::number("PMI_RANK")?, environment::number("PMI_SIZE")?);
             if rank >= size {
                 return Err(PmiError::Variable { name: "PMI_RANK", value: rank.to_string() });
             }
             let mut client = Self::over(socket, rank, size)?;
-            if size > 1 && offer::is_from_srun() {
-                client.post_sentinel();
+            if size > 1 && environment::is_from_srun() {
+                client.start_watchdog();
             }
             return Ok(Some(client));
         }
-        if !offer::is_set("PMIX_RANK") {
-            return offer::refuse_lonely_start().map(|()| None);
+        if !environment::is_set("PMIX_RANK") {
+            return environment::refuse_false_singleton().map(|()| None);
         }
         match pmix::Session::open() {
-            Ok((session, place)) => Ok(Some(Self::new(Channel::Pmix(Box::new(session)), place))),
-            Err(_) if offer::is_only_task() => Ok(None),
+            Ok((session, rank_info)) => {
+                Ok(Some(Self::new(Channel::Pmix(Box::new(session)), rank_info)))
+            }
+            Err(_) if environment::is_only_task() => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Greets the launcher at the other end of `socket`.
+    /// Connects to the launcher at the other end of `socket`.
     pub fn over(socket: UnixStream, rank: u32, size: u32) -> Result<Client, PmiError> {
-        let (session, place) = pmi1::Session::open(socket, rank, size)?;
-        Ok(Self::new(Channel::Pmi1(session), place))
+        let (session, rank_info) = pmi1::Session::open(socket, rank, size)?;
+        Ok(Self::new(Channel::Pmi1(session), rank_info))
     }
 
-    fn new(channel: Channel, place: Place) -> Self {
-        Self { channel, place, warned: BTreeSet::new(), sentinel: None }
+    fn new(channel: Channel, rank_info: RankInfo) -> Self {
+        Self { channel, rank_info, warned: BTreeSet::new(), watchdog: None }
     }
 
-    fn post_sentinel(&mut self) {
-        let Channel::Pmi1(session @ pmi1::Session { extras: None, .. }) = &self.channel else {
+    fn start_watchdog(&mut self) {
+        let Channel::Pmi1(session @ pmi1::Session { extensions: None, .. }) = &self.channel else {
             return;
         };
-        match Sentinel::post(session.socket(), &self.who()) {
-            Ok(sentinel) => self.sentinel = Some(sentinel),
+        match Watchdog::start(session.socket(), &self.who()) {
+            Ok(watchdog) => self.watchdog = Some(watchdog),
             // Every rank is likely to meet the same, and nothing here merges their warnings.
             Err(error) if self.rank() == 0 => {
                 self.warn(&Warning::NoCrashMonitor { error: weft_limits::explain(&error) })
@@ -84,39 +86,39 @@ impl Client {
         }
     }
 
-    fn dismiss_sentinel(&mut self) {
-        self.sentinel.take().into_iter().for_each(Sentinel::dismiss);
+    fn disarm_watchdog(&mut self) {
+        self.watchdog.take().into_iter().for_each(Watchdog::disarm);
     }
 
     pub fn rank(&self) -> u32 {
-        self.place.rank
+        self.rank_info.rank
     }
 
     pub fn size(&self) -> u32 {
-        self.place.size
+        self.rank_info.size
     }
 
     /// Which of the job's programs this rank runs.
     pub fn appnum(&self) -> Option<u32> {
-        self.place.appnum
+        self.rank_info.appnum
     }
 
     pub fn universe_size(&self) -> Option<u32> {
-        self.place.universe_size
+        self.rank_info.universe_size
     }
 
     pub fn job_name(&self) -> &str {
-        &self.place.job_name
+        &self.rank_info.job_name
     }
 
     /// How many ranks the launcher put on this host, if it says.
     pub fn local_ranks(&self) -> Option<u32> {
-        self.place.local_ranks
+        self.rank_info.local_ranks
     }
 
     /// Where the launcher put every rank, if it says. All ranks get the same answer.
     pub fn mapping(&self) -> Option<&Mapping> {
-        self.place.mapping.as_ref()
+        self.rank_info.mapping.as_ref()
     }
 
     /// Publishes `value`, which every rank can get after the next fence. Keys are shared by the
@@ -146,7 +148,7 @@ impl Client {
 
     /// Tells the launcher that this rank's exit will be an orderly one.
     pub fn finalize(&mut self) -> Result<(), PmiError> {
-        self.dismiss_sentinel();
+        self.disarm_watchdog();
         match &mut self.channel {
             Channel::Pmi1(session) => session.finalize(),
             Channel::Pmix(session) => session.finalize(),
@@ -156,9 +158,9 @@ impl Client {
     /// Asks the launcher to end the job with the exit status `code`. The caller should then exit.
     /// An empty `message` stands for a plain `MPI_Abort`.
     pub fn abort(&mut self, code: i32, message: &str) {
-        self.dismiss_sentinel();
+        self.disarm_watchdog();
         let request = format!("cmd=abort exitcode={code}");
-        if self.tell_weft(&format!("{request} message={}", escape(message))) {
+        if self.send_extension(&format!("{request} message={}", escape(message))) {
             return;
         }
         print_line(&match message {
@@ -176,7 +178,7 @@ impl Client {
     pub fn warn(&mut self, warning: &Warning) {
         let json = serde_json::to_string(warning).expect("a warning is plain data");
         if self.warned.insert(warning.clone())
-            && !self.tell_weft(&format!("cmd=weft_warn warning={}", escape(json)))
+            && !self.send_extension(&format!("cmd=weft_warn warning={}", escape(json)))
         {
             print_line(&format!("warning: {}", warning.explain(&self.who())));
         }
@@ -190,34 +192,35 @@ impl Client {
 
     /// Whether the job was started with `mpirun --report`.
     pub fn wants_report(&self) -> bool {
-        self.extras().is_some_and(|extras| extras.wants_report)
+        self.extensions().is_some_and(|extensions| extensions.wants_report)
     }
 
     /// Tells `mpirun --report` how this rank reached another.
     pub fn report_path(&mut self, peer_rank: u32, transport: &str, detail: &str) {
         let (transport, detail) = (escape(transport), escape(detail));
-        self.tell_weft(&format!(
+        self.send_extension(&format!(
             "cmd=weft_path peer={peer_rank} transport={transport} detail={detail}"
         ));
     }
 
     /// Opens the channel on which Weft's launcher asks what this rank is doing.
     pub fn open_watch(&mut self) -> Option<Watch> {
-        let extras = self.extras()?;
-        let (watch, far_ends) = Watch::new(extras.wants_report, extras.wants_trace).ok()?;
-        let far_ends: Vec<_> = far_ends.iter().map(AsFd::as_fd).collect();
-        self.pmi1().ok()?.tell_weft("cmd=weft_watch", &far_ends).then_some(watch)
+        let extensions = self.extensions()?;
+        let (watch, launcher_ends) =
+            Watch::new(extensions.wants_report, extensions.wants_trace).ok()?;
+        let launcher_ends: Vec<_> = launcher_ends.iter().map(AsFd::as_fd).collect();
+        self.pmi1().ok()?.send_extension("cmd=weft_watch", &launcher_ends).then_some(watch)
     }
 
     /// Whether the job may go on after a rank has died. Slurm ends a step for that only while the
     /// rank's host has other tasks left.
     pub fn may_overlook_deaths(&self) -> bool {
-        self.extras().is_none() && offer::is_set("SLURM_STEP_ID")
+        self.extensions().is_none() && environment::is_set("SLURM_STEP_ID")
     }
 
     /// Whether the job has been told to end from outside, so that its ranks may be checkpointing.
     pub fn is_grace_period(&mut self) -> bool {
-        match self.extras() {
+        match self.extensions() {
             Some(_) => self.pmi1().is_ok_and(pmi1::Session::is_grace_period),
             None => self.may_overlook_deaths() && slurm::is_ending(),
         }
@@ -226,19 +229,19 @@ impl Client {
     /// The launcher's process on this host, from which all its ranks descend.
     pub fn launcher_pid(&self) -> Option<Pid> {
         match &self.channel {
-            Channel::Pmi1(session) => ancestry::maker_of(session.socket()),
+            Channel::Pmi1(session) => ancestry::peer_pid(session.socket()),
             Channel::Pmix(_) => ancestry::origin_of("PMIX_NAMESPACE"),
         }
     }
 
     /// Whether the launcher takes [`Client::spawn`].
     pub fn can_spawn(&self) -> bool {
-        self.extras().is_some()
+        self.extensions().is_some()
     }
 
     /// Whether a job that is spawned without naming hosts is sure to be on this one.
     pub fn spawns_on_this_host(&self) -> bool {
-        self.extras().is_some_and(|extras| extras.stays_on_one_host)
+        self.extensions().is_some_and(|extensions| extensions.stays_on_one_host)
     }
 
     /// Starts a new job, and waits until all its processes exist.
@@ -272,15 +275,15 @@ impl Client {
         }
     }
 
-    fn extras(&self) -> Option<Extras> {
+    fn extensions(&self) -> Option<Extensions> {
         match &self.channel {
-            Channel::Pmi1(session) => session.extras,
+            Channel::Pmi1(session) => session.extensions,
             Channel::Pmix(_) => None,
         }
     }
 
-    fn tell_weft(&mut self, request: &str) -> bool {
-        self.pmi1().is_ok_and(|session| session.tell_weft(request, &[]))
+    fn send_extension(&mut self, request: &str) -> bool {
+        self.pmi1().is_ok_and(|session| session.send_extension(request, &[]))
     }
 }
 

@@ -6,23 +6,23 @@
 
 mod ancestry;
 mod client;
+mod environment;
 mod error;
 mod line;
 mod mapping;
-mod offer;
-mod place;
 mod pmi1;
 mod pmix;
 mod printable;
-mod sentinel;
+mod rank_info;
 mod server;
 mod slurm;
 mod spawn;
 pub mod watch;
+mod watchdog;
 
 pub use client::Client;
 pub use error::PmiError;
 pub use mapping::Mapping;
 pub use printable::{printable, printable_message};
-pub use server::{Answer, Event, JobFacts, Phase, Question, Server};
+pub use server::{Event, JobInfo, Phase, Response, Server, Upcall};
 pub use spawn::{Spawn, SpawnCommand};

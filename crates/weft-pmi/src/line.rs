@@ -5,7 +5,7 @@ use std::str::FromStr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 /// The longest line that either end accepts. Only a spawn's arguments come near it.
-pub(crate) const LONGEST: usize = 8 << 20;
+pub(crate) const MAX_LEN: usize = 8 << 20;
 
 /// A line without its newline.
 #[derive(Debug)]

@@ -41,18 +41,18 @@ impl Mapping {
     }
 
     pub fn host_of(&self, rank: u32) -> Option<u32> {
-        let mut place = u64::from(rank) % self.period;
+        let mut rank_info = u64::from(rank) % self.period;
         for block in &self.blocks {
-            if place < block.ranks() {
-                return Some(block.first_host + (place / u64::from(block.ranks_each)) as u32);
+            if rank_info < block.ranks() {
+                return Some(block.first_host + (rank_info / u64::from(block.ranks_each)) as u32);
             }
-            place -= block.ranks();
+            rank_info -= block.ranks();
         }
         None
     }
 
     /// How many of the first `size` ranks are on the host of `rank`, that one included.
-    pub fn ranks_beside(&self, rank: u32, size: u32) -> u32 {
+    pub fn local_size(&self, rank: u32, size: u32) -> u32 {
         let host = self.host_of(rank);
         (0..size).filter(|&other| self.host_of(other) == host).count() as u32
     }
@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn slots_without_ranks_are_not_counted() {
         let mapping = Mapping::parse("(vector,(0,4,2))").unwrap();
-        assert_eq!([0, 1, 2].map(|rank| mapping.ranks_beside(rank, 3)), [2, 2, 1]);
+        assert_eq!([0, 1, 2].map(|rank| mapping.local_size(rank, 3)), [2, 2, 1]);
     }
 
     #[test]

@@ -11,17 +11,17 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use crate::error::PmiError;
 use crate::line::{self, Line, escape};
 use crate::mapping::{self, Mapping};
-use crate::place::Place;
+use crate::rank_info::RankInfo;
 use crate::spawn::Spawn;
 
 /// Hydra and Slurm read lines into buffers of this size, whatever they say of values.
 const PORTABLE_LINE: usize = 1024;
 /// No value that a rank puts comes near this many pieces.
-const MOST_PIECES: usize = 1 << 16;
+const MAX_PIECES: usize = 1 << 16;
 
 /// What Weft's launcher says of the job in its first answer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Extras {
+pub(crate) struct Extensions {
     pub wants_report: bool,
     pub wants_trace: bool,
     pub stays_on_one_host: bool,
@@ -31,40 +31,43 @@ pub(crate) struct Extras {
 pub(crate) struct Session {
     socket: BufReader<UnixStream>,
     job_name: String,
-    longest_value: usize,
+    max_value_len: usize,
     /// `None` under any other launcher.
-    pub extras: Option<Extras>,
+    pub extensions: Option<Extensions>,
 }
 
 impl Session {
-    pub fn open(socket: UnixStream, rank: u32, size: u32) -> Result<(Self, Place), PmiError> {
+    pub fn open(socket: UnixStream, rank: u32, size: u32) -> Result<(Self, RankInfo), PmiError> {
         let socket = BufReader::new(socket);
-        let mut session = Self { socket, job_name: String::new(), longest_value: 0, extras: None };
-        let greeting =
-            session.demand("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
-        let says = |name| greeting.field(name) == Some("1");
-        session.extras = says("weft").then(|| Extras {
+        let mut session =
+            Self { socket, job_name: String::new(), max_value_len: 0, extensions: None };
+        let init_response =
+            session.request_ok("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        let says = |name| init_response.field(name) == Some("1");
+        session.extensions = says("weft").then(|| Extensions {
             wants_report: says("weft_report"),
             wants_trace: says("weft_trace"),
             stays_on_one_host: says("weft_one_host"),
         });
-        session.longest_value =
-            session.demand("cmd=get_maxes", "maxes")?.number("vallen_max").unwrap_or(PORTABLE_LINE);
-        let appnum = session.ask("cmd=get_appnum", "appnum")?.number("appnum");
-        let universe = session.ask("cmd=get_universe_size", "universe_size")?;
-        let name = session.demand("cmd=get_my_kvsname", "my_kvsname")?;
+        session.max_value_len = session
+            .request_ok("cmd=get_maxes", "maxes")?
+            .number("vallen_max")
+            .unwrap_or(PORTABLE_LINE);
+        let appnum = session.request("cmd=get_appnum", "appnum")?.number("appnum");
+        let universe = session.request("cmd=get_universe_size", "universe_size")?;
+        let name = session.request_ok("cmd=get_my_kvsname", "my_kvsname")?;
         session.job_name = name.field("kvsname").unwrap_or_default().to_owned();
         let mapping = session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse);
-        let place = Place {
+        let rank_info = RankInfo {
             rank,
             size,
             appnum,
             universe_size: universe.number("size").filter(|&size| size > 0),
             job_name: session.job_name.clone(),
-            local_ranks: mapping.as_ref().map(|mapping| mapping.ranks_beside(rank, size)),
+            local_ranks: mapping.as_ref().map(|mapping| mapping.local_size(rank, size)),
             mapping,
         };
-        Ok((session, place))
+        Ok((session, rank_info))
     }
 
     pub fn socket(&self) -> BorrowedFd<'_> {
@@ -78,9 +81,9 @@ impl Session {
         for index in 0.. {
             let start =
                 format!("cmd=put kvsname={} key={} value=", self.job_name, piece_key(key, index));
-            let room = PORTABLE_LINE.saturating_sub(start.len()).min(self.longest_value);
+            let room = PORTABLE_LINE.saturating_sub(start.len()).min(self.max_value_len);
             let (piece, after) = rest.split_at(room.saturating_sub(8).max(1).min(rest.len()));
-            self.demand(&(start + piece), "put_result")?;
+            self.request_ok(&(start + piece), "put_result")?;
             rest = after;
             if rest.is_empty() {
                 break;
@@ -90,13 +93,13 @@ impl Session {
     }
 
     pub fn fence(&mut self) -> Result<(), PmiError> {
-        self.demand("cmd=barrier_in", "barrier_out").map(drop)
+        self.request_ok("cmd=barrier_in", "barrier_out").map(drop)
     }
 
     pub fn get(&mut self, key: &str) -> Result<Vec<u8>, PmiError> {
         let (mut text, mut index) = (String::new(), 0);
         while !text.ends_with('.') {
-            if index == MOST_PIECES || text.len() > line::LONGEST {
+            if index == MAX_PIECES || text.len() > line::MAX_LEN {
                 return Err(PmiError::Refused(format!("the value of `{key}` has no end")));
             }
             let piece = self.get_text(&piece_key(key, index))?;
@@ -110,12 +113,12 @@ impl Session {
     }
 
     pub fn finalize(&mut self) -> Result<(), PmiError> {
-        self.demand("cmd=finalize", "finalize_ack").map(drop)
+        self.request_ok("cmd=finalize", "finalize_ack").map(drop)
     }
 
     pub fn spawn(&mut self, spawn: &Spawn) -> Result<(), PmiError> {
         let request = format!("cmd=weft_spawn{}", spawn.encode());
-        let answer = self.ask(&request, "spawn_result")?;
+        let answer = self.request(&request, "spawn_result")?;
         if answer.succeeded() {
             return Ok(());
         }
@@ -124,51 +127,51 @@ impl Session {
 
     pub fn publish(&mut self, service: &[u8], port: &[u8]) -> Result<bool, PmiError> {
         let request = format!("cmd=publish_name service={} port={}", escape(service), escape(port));
-        Ok(self.ask(&request, "publish_result")?.succeeded())
+        Ok(self.request(&request, "publish_result")?.succeeded())
     }
 
     pub fn unpublish(&mut self, service: &[u8]) -> Result<bool, PmiError> {
         let request = format!("cmd=unpublish_name service={}", escape(service));
-        Ok(self.ask(&request, "unpublish_result")?.succeeded())
+        Ok(self.request(&request, "unpublish_result")?.succeeded())
     }
 
     pub fn lookup(&mut self, service: &[u8]) -> Result<Option<Vec<u8>>, PmiError> {
         let answer =
-            self.ask(&format!("cmd=lookup_name service={}", escape(service)), "lookup_result")?;
+            self.request(&format!("cmd=lookup_name service={}", escape(service)), "lookup_result")?;
         Ok(answer.field("port").filter(|_| answer.succeeded()).map(line::unescape))
     }
 
     pub fn is_grace_period(&mut self) -> bool {
-        self.ask("cmd=weft_grace", "weft_grace_result").is_ok_and(|answer| answer.succeeded())
+        self.request("cmd=weft_grace", "weft_grace_result").is_ok_and(|answer| answer.succeeded())
     }
 
     fn get_text(&mut self, key: &str) -> Result<Option<String>, PmiError> {
         let answer =
-            self.ask(&format!("cmd=get kvsname={} key={key}", self.job_name), "get_result")?;
+            self.request(&format!("cmd=get kvsname={} key={key}", self.job_name), "get_result")?;
         let value = answer.field("value").filter(|value| answer.succeeded() && !value.is_empty());
         Ok(value.map(str::to_owned))
     }
 
     /// Sends one of Weft's commands that have no answer. False if Weft's launcher did not get it.
-    pub fn tell_weft(&mut self, request: &str, descriptors: &[BorrowedFd]) -> bool {
-        self.extras.is_some() && self.send(request, descriptors).is_ok()
+    pub fn send_extension(&mut self, request: &str, descriptors: &[BorrowedFd]) -> bool {
+        self.extensions.is_some() && self.send(request, descriptors).is_ok()
     }
 
-    fn demand(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
-        let answer = self.ask(request, expected)?;
+    fn request_ok(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
+        let answer = self.request(request, expected)?;
         if answer.succeeded() { Ok(answer) } else { Err(unexpected(request, &answer)) }
     }
 
-    fn ask(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
-        let longest = if self.extras.is_some() { line::LONGEST } else { PORTABLE_LINE };
-        if request.len() >= longest {
+    fn request(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
+        let max_len = if self.extensions.is_some() { line::MAX_LEN } else { PORTABLE_LINE };
+        if request.len() >= max_len {
             return Err(PmiError::Refused(format!(
-                "the launcher takes no request over {longest} bytes"
+                "the launcher takes no request over {max_len} bytes"
             )));
         }
         self.send(request, &[])?;
         let mut bytes = Vec::new();
-        self.socket.by_ref().take(line::LONGEST as u64).read_until(b'\n', &mut bytes)?;
+        self.socket.by_ref().take(line::MAX_LEN as u64).read_until(b'\n', &mut bytes)?;
         if !bytes.ends_with(b"\n") {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }

@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::error::PmiError;
-use crate::place::Place;
+use crate::rank_info::RankInfo;
 
 const LIBRARY: &str = "libpmix.so.2";
 const RANK_WILDCARD: u32 = u32::MAX - 1;
@@ -116,7 +116,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn open() -> Result<(Self, Place), PmiError> {
+    pub fn open() -> Result<(Self, RankInfo), PmiError> {
         let functions = Functions::load().map_err(|error| PmiError::NoPmix(error.to_string()))?;
         let mut me = Proc { namespace: [0; 256], rank: 0 };
         // SAFETY: `me` is writable, and no directives are given.
@@ -131,7 +131,7 @@ impl Session {
             };
         let size = number(RANK_WILDCARD, c"pmix.job.size").filter(|&size| me.rank < size);
         let namespace = CStr::from_bytes_until_nul(&me.namespace).unwrap_or_default();
-        let place = Place {
+        let rank_info = RankInfo {
             rank: me.rank,
             size: size.ok_or_else(|| PmiError::NoPmix("it gives no job size".to_owned()))?,
             appnum: number(me.rank, c"pmix.appnum"),
@@ -140,7 +140,7 @@ impl Session {
             local_ranks: number(RANK_WILDCARD, c"pmix.local.size"),
             mapping: None,
         };
-        Ok((session, place))
+        Ok((session, rank_info))
     }
 
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {

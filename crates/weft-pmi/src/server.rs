@@ -12,7 +12,7 @@ use crate::spawn::Spawn;
 
 /// What every rank of a job is told.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobFacts {
+pub struct JobInfo {
     pub name: String,
     /// The host of each rank.
     pub hosts: Vec<u32>,
@@ -26,9 +26,9 @@ pub struct JobFacts {
 /// How far a rank has come, which decides what its exit means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// It has not spoken, and may be no MPI program at all.
+    /// It has not sent `init`, and may be no MPI program at all.
     #[default]
-    Silent,
+    Uninitialized,
     Initialized,
     Finalized,
     Aborted,
@@ -39,17 +39,17 @@ pub enum Phase {
 pub enum Event {
     /// Write `line` to the socket of `rank`.
     Reply { rank: u32, line: String },
-    /// Take this to whoever sees the whole job.
-    Question { rank: u32, question: Question },
+    /// Pass this to the head.
+    Upcall { rank: u32, upcall: Upcall },
 }
 
-/// What one host cannot settle alone.
+/// A request that one host's server cannot complete, and passes up to the head.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Question {
+pub enum Upcall {
     /// The first rank of this host has entered a fence.
-    FenceBegun,
-    /// The last one has. Once all hosts say so, each needs [`Answer::Fence`] with all their pairs.
-    FenceFull(Vec<(String, String)>),
+    FenceEntered,
+    /// The last one has. Once all hosts say so, each needs [`Response::Fence`] with all their pairs.
+    FenceLocallyComplete(Vec<(String, String)>),
     Abort {
         code: i32,
         message: String,
@@ -60,9 +60,9 @@ pub enum Question {
         transport: String,
         detail: String,
     },
-    /// Needs [`Answer::Spawn`].
+    /// Needs [`Response::Spawn`].
     Spawn(Spawn),
-    /// These three need the [`Answer`] of the same name. Their texts stay as they were on the wire.
+    /// These three need the [`Response`] of the same name. Their texts stay as they were on the wire.
     Publish {
         service: String,
         port: String,
@@ -74,15 +74,15 @@ pub enum Question {
         service: String,
     },
     /// The rank sent this, which is not PMI, and will get no answer.
-    Garbled(String),
+    Malformed(String),
 }
 
-/// The answer to a [`Question`].
+/// The answer to a [`Upcall`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Answer {
+pub enum Response {
     Fence(Vec<(String, String)>),
-    /// No fence can be complete any more, so none holds a rank back.
-    OpenFences,
+    /// No fence can complete any more, so every fence returns at once.
+    ReleaseFences,
     /// The job has been told to end, and its ranks may be checkpointing.
     GracePeriod,
     Spawn {
@@ -114,35 +114,35 @@ struct Rank {
 /// Serves the ranks of one job on one host.
 #[derive(Debug)]
 pub struct Server {
-    facts: JobFacts,
+    info: JobInfo,
     ranks: BTreeMap<u32, Rank>,
-    store: HashMap<String, String>,
+    kvs: HashMap<String, String>,
     /// What the ranks here have put since the last fence.
-    fresh: Vec<(String, String)>,
+    uncommitted: Vec<(String, String)>,
     ranks_in_fence: usize,
-    fences_are_open: bool,
+    fences_are_released: bool,
     is_grace_period: bool,
     events: VecDeque<Event>,
 }
 
 impl Server {
     /// `ranks` lists the ranks on this host, each with the number of its program.
-    pub fn new(facts: JobFacts, ranks: impl IntoIterator<Item = (u32, u32)>) -> Self {
+    pub fn new(info: JobInfo, ranks: impl IntoIterator<Item = (u32, u32)>) -> Self {
         let new_rank = |(rank, appnum)| (rank, Rank { appnum, ..Rank::default() });
         Self {
-            store: HashMap::from([(mapping::KEY.to_owned(), mapping::describe(&facts.hosts))]),
-            facts,
+            kvs: HashMap::from([(mapping::KEY.to_owned(), mapping::describe(&info.hosts))]),
+            info,
             ranks: ranks.into_iter().map(new_rank).collect(),
-            fresh: Vec::new(),
+            uncommitted: Vec::new(),
             ranks_in_fence: 0,
-            fences_are_open: false,
+            fences_are_released: false,
             is_grace_period: false,
             events: VecDeque::new(),
         }
     }
 
     pub fn phase(&self, rank: u32) -> Phase {
-        self.ranks.get(&rank).map_or(Phase::Silent, |rank| rank.phase)
+        self.ranks.get(&rank).map_or(Phase::Uninitialized, |rank| rank.phase)
     }
 
     pub fn poll_event(&mut self) -> Option<Event> {
@@ -154,20 +154,20 @@ impl Server {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let Some(state) = self.ranks.get_mut(&rank) else { return };
             state.unfinished_line.extend_from_slice(piece);
-            let too_long = state.unfinished_line.len() > line::LONGEST;
+            let too_long = state.unfinished_line.len() > line::MAX_LEN;
             if too_long || piece.ends_with(b"\n") {
                 let line = Line::from_bytes(&std::mem::take(&mut state.unfinished_line));
                 if too_long || self.handle_line(rank, &line).is_none() {
-                    self.ask(rank, Question::Garbled(line.excerpt()));
+                    self.push_upcall(rank, Upcall::Malformed(line.excerpt()));
                 }
             }
         }
     }
 
-    pub fn handle_answer(&mut self, answer: Answer) {
+    pub fn handle_response(&mut self, answer: Response) {
         match answer {
-            Answer::Fence(pairs) => {
-                self.store.extend(pairs);
+            Response::Fence(pairs) => {
+                self.kvs.extend(pairs);
                 self.ranks_in_fence = 0;
                 for (&rank, state) in &mut self.ranks {
                     if std::mem::take(&mut state.in_fence) {
@@ -176,23 +176,26 @@ impl Server {
                     }
                 }
             }
-            Answer::GracePeriod => self.is_grace_period = true,
-            Answer::OpenFences => {
-                self.fences_are_open = true;
-                self.handle_answer(Answer::Fence(Vec::new()));
+            Response::GracePeriod => self.is_grace_period = true,
+            Response::ReleaseFences => {
+                self.fences_are_released = true;
+                self.handle_response(Response::Fence(Vec::new()));
             }
-            Answer::Publish { rank, done } => {
-                self.reply(rank, &format!("publish_result {}", verdict(done)))
+            Response::Publish { rank, done } => {
+                self.reply(rank, &format!("publish_result {}", result_fields(done)))
             }
-            Answer::Unpublish { rank, done } => {
-                self.reply(rank, &format!("unpublish_result {}", verdict(done)))
+            Response::Unpublish { rank, done } => {
+                self.reply(rank, &format!("unpublish_result {}", result_fields(done)))
             }
-            Answer::Lookup { rank, port } => {
+            Response::Lookup { rank, port } => {
                 let field = port.as_ref().map(|port| format!("port={port} ")).unwrap_or_default();
-                self.reply(rank, &format!("lookup_result {field}{}", verdict(port.is_some())));
+                self.reply(
+                    rank,
+                    &format!("lookup_result {field}{}", result_fields(port.is_some())),
+                );
             }
-            Answer::Spawn { rank, outcome: Ok(()) } => self.reply(rank, "spawn_result rc=0"),
-            Answer::Spawn { rank, outcome: Err(reason) } => {
+            Response::Spawn { rank, outcome: Ok(()) } => self.reply(rank, "spawn_result rc=0"),
+            Response::Spawn { rank, outcome: Err(reason) } => {
                 self.reply(rank, &format!("spawn_result rc=-1 msg={}", escape(reason)));
             }
         }
@@ -208,23 +211,24 @@ impl Server {
                 format!(
                     "response_to_init pmi_version=1 pmi_subversion=1 rc=0 weft=1 weft_report={} \
                      weft_trace={} weft_one_host={}",
-                    u8::from(self.facts.wants_report),
-                    u8::from(self.facts.wants_trace),
-                    u8::from(self.facts.stays_on_one_host)
+                    u8::from(self.info.wants_report),
+                    u8::from(self.info.wants_trace),
+                    u8::from(self.info.stays_on_one_host)
                 )
             }
             "init" => "response_to_init pmi_version=1 pmi_subversion=1 rc=-1".to_owned(),
             "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_appnum" => format!("appnum appnum={}", state.appnum),
             "get_universe_size" => {
-                format!("universe_size size={}", self.facts.universe_size.map_or(-1, i64::from))
+                format!("universe_size size={}", self.info.universe_size.map_or(-1, i64::from))
             }
-            "get_my_kvsname" => format!("my_kvsname kvsname={}", self.facts.name),
+            "get_my_kvsname" => format!("my_kvsname kvsname={}", self.info.name),
             "put" => {
-                self.fresh.push((line.field("key")?.to_owned(), line.field("value")?.to_owned()));
+                self.uncommitted
+                    .push((line.field("key")?.to_owned(), line.field("value")?.to_owned()));
                 "put_result rc=0 msg=success".to_owned()
             }
-            "get" => match self.store.get(line.field("key")?) {
+            "get" => match self.kvs.get(line.field("key")?) {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
                 None => "get_result rc=-1 msg=no_such_key".to_owned(),
             },
@@ -232,21 +236,21 @@ impl Server {
                 state.phase = Phase::Finalized;
                 "finalize_ack".to_owned()
             }
-            "weft_grace" => format!("weft_grace_result {}", verdict(self.is_grace_period)),
+            "weft_grace" => format!("weft_grace_result {}", result_fields(self.is_grace_period)),
             // Its meaning is in the descriptors that come with it.
             "weft_watch" => return Some(()),
-            "barrier_in" if self.fences_are_open => "barrier_out".to_owned(),
+            "barrier_in" if self.fences_are_released => "barrier_out".to_owned(),
             "barrier_in" if !state.in_fence => {
                 state.in_fence = true;
                 self.enter_fence(rank);
                 return Some(());
             }
             command => {
-                let question = question(command, line)?;
-                if matches!(question, Question::Abort { .. }) {
+                let upcall = parse_upcall(command, line)?;
+                if matches!(upcall, Upcall::Abort { .. }) {
                     state.phase = Phase::Aborted;
                 }
-                self.ask(rank, question);
+                self.push_upcall(rank, upcall);
                 return Some(());
             }
         };
@@ -257,11 +261,11 @@ impl Server {
     fn enter_fence(&mut self, rank: u32) {
         self.ranks_in_fence += 1;
         if self.ranks_in_fence == 1 {
-            self.ask(rank, Question::FenceBegun);
+            self.push_upcall(rank, Upcall::FenceEntered);
         }
         if self.ranks_in_fence == self.ranks.len() {
-            let pairs = std::mem::take(&mut self.fresh);
-            self.ask(rank, Question::FenceFull(pairs));
+            let pairs = std::mem::take(&mut self.uncommitted);
+            self.push_upcall(rank, Upcall::FenceLocallyComplete(pairs));
         }
     }
 
@@ -269,34 +273,34 @@ impl Server {
         self.events.push_back(Event::Reply { rank, line: format!("cmd={answer}\n") });
     }
 
-    fn ask(&mut self, rank: u32, question: Question) {
-        self.events.push_back(Event::Question { rank, question });
+    fn push_upcall(&mut self, rank: u32, upcall: Upcall) {
+        self.events.push_back(Event::Upcall { rank, upcall });
     }
 }
 
-fn verdict(done: bool) -> &'static str {
+fn result_fields(done: bool) -> &'static str {
     if done { "info=ok rc=0" } else { "info=fail rc=1" }
 }
 
-fn question(command: &str, line: &Line) -> Option<Question> {
+fn parse_upcall(command: &str, line: &Line) -> Option<Upcall> {
     let service = || line.field("service").map(str::to_owned);
     Some(match command {
-        "abort" => Question::Abort {
+        "abort" => Upcall::Abort {
             code: line.number("exitcode").unwrap_or(1),
             message: line.text("message").unwrap_or_default(),
         },
         "publish_name" => {
-            Question::Publish { service: service()?, port: line.field("port")?.to_owned() }
+            Upcall::Publish { service: service()?, port: line.field("port")?.to_owned() }
         }
-        "unpublish_name" => Question::Unpublish { service: service()? },
-        "lookup_name" => Question::Lookup { service: service()? },
-        "weft_warn" => Question::Warning(serde_json::from_str(&line.text("warning")?).ok()?),
-        "weft_path" => Question::Path {
+        "unpublish_name" => Upcall::Unpublish { service: service()? },
+        "lookup_name" => Upcall::Lookup { service: service()? },
+        "weft_warn" => Upcall::Warning(serde_json::from_str(&line.text("warning")?).ok()?),
+        "weft_path" => Upcall::Path {
             peer: line.number("peer")?,
             transport: line.text("transport")?,
             detail: line.text("detail")?,
         },
-        "weft_spawn" => Question::Spawn(Spawn::from_line(line)?),
+        "weft_spawn" => Upcall::Spawn(Spawn::from_line(line)?),
         _ => return None,
     })
 }

@@ -13,19 +13,19 @@ use serde::{Deserialize, Serialize};
 use weft_diagnostic::Warning;
 
 /// The most bytes in one [`Report`] or [`Timeline`].
-pub const LARGEST_PACKET: usize = 1 << 16;
+pub const MAX_PACKET_SIZE: usize = 1 << 16;
 
 /// A rank of any job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Party {
+pub struct ProcId {
     pub job: u64,
     pub rank: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// The answer to the inquiry with this number.
-    Condition(u64, Condition),
+    /// The reply to the query with this number.
+    RankState(u64, RankState),
     Profile(Profile),
     /// These two are from a rank that waits in the last fence, and so cannot use PMI.
     Warning(Warning),
@@ -34,16 +34,16 @@ pub enum Report {
 
 /// What a rank is doing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Condition {
-    pub me: Party,
+pub struct RankState {
+    pub me: ProcId,
     pub activity: Activity,
     /// The first few that are unfinished, and how many more there are.
     pub operations: Vec<Operation>,
     pub more_operations: u32,
     /// Set if nothing but a message that is yet to be sent can move this rank.
-    pub stillness: Option<Stillness>,
+    pub quiescence: Option<Quiescence>,
     /// The other jobs that could send it one.
-    pub met_jobs: Vec<u64>,
+    pub connected_jobs: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,18 +57,18 @@ pub enum Activity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stillness {
+pub struct Quiescence {
     /// Changes when anything arrives or completes, and when a new wait begins.
-    pub mark: u64,
+    pub epoch: u64,
     /// How often the rank has woken, found nothing, and gone back to sleep.
-    pub naps: u64,
+    pub wakeups: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operation {
     pub is_send: bool,
     /// `None` for any source.
-    pub peer: Option<Party>,
+    pub peer: Option<ProcId>,
     /// The tag and the communicator, in words.
     pub detail: String,
 }
@@ -118,8 +118,8 @@ pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> Option<T> {
 /// From the launcher to a rank.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Asks for a [`Report::Condition`] with this number.
-    Inquiry(u64),
+    /// Asks for a [`Report::RankState`] with this number.
+    QueryState(u64),
     /// Comes each second while the launcher cannot reach some host.
     Outage,
 }
@@ -143,15 +143,15 @@ pub struct Watch {
 impl Watch {
     /// Also returns the launcher's ends: that for reports, then that for the timeline.
     pub(crate) fn new(wants_profile: bool, wants_trace: bool) -> io::Result<(Self, Vec<OwnedFd>)> {
-        let mut far_ends = Vec::new();
+        let mut launcher_ends = Vec::new();
         let mut open = || {
             let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
             let (near, far) = rustix::net::socketpair(family, kind, SocketFlags::CLOEXEC, None)?;
-            far_ends.push(far);
+            launcher_ends.push(far);
             io::Result::Ok(near)
         };
         let (reports, timeline) = (open()?, wants_trace.then(open).transpose()?);
-        Ok((Self { reports, timeline, wants_profile }, far_ends))
+        Ok((Self { reports, timeline, wants_profile }, launcher_ends))
     }
 
     pub fn wants_timeline(&self) -> bool {
@@ -176,10 +176,10 @@ impl Watch {
     }
 }
 
-/// False if there is no room. Other errors mean that the other end has gone, and needs no news.
+/// False if there is no room. Other errors mean that the other end has gone.
 fn send(socket: &OwnedFd, message: &impl Serialize, flags: SendFlags) -> bool {
     let packet = postcard::to_stdvec(message).expect("messages are plain data");
-    debug_assert!(packet.len() <= LARGEST_PACKET);
+    debug_assert!(packet.len() <= MAX_PACKET_SIZE);
     let send = || rustix::net::send(socket, &packet, flags | SendFlags::NOSIGNAL);
     rustix::io::retry_on_intr(send) != Err(Errno::AGAIN)
 }

@@ -7,11 +7,11 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use weft_pmi::{
-    Answer, Client, Event, JobFacts, Phase, PmiError, Question, Server, Spawn, SpawnCommand,
+    Client, Event, JobInfo, Phase, PmiError, Response, Server, Spawn, SpawnCommand, Upcall,
 };
 
-fn facts() -> JobFacts {
-    JobFacts {
+fn info() -> JobInfo {
+    JobInfo {
         name: "job".to_owned(),
         hosts: vec![0, 1, 1],
         universe_size: Some(8),
@@ -22,10 +22,10 @@ fn facts() -> JobFacts {
 }
 
 /// Runs `body` as rank 0, alone on its host, and returns what the server passed on.
-fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Question>, Phase) {
+fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Upcall>, Phase) {
     let (near, mut far) = UnixStream::pair().unwrap();
     near.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    let mut server = Server::new(facts(), [(0, 4)]);
+    let mut server = Server::new(info(), [(0, 4)]);
     let mut questions = Vec::new();
     std::thread::scope(|scope| {
         scope.spawn(|| body(Client::over(near, 0, 3).unwrap()));
@@ -39,17 +39,17 @@ fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Question>, Phase) {
                         assert!(line.len() <= 1024);
                         far.write_all(line.as_bytes()).unwrap();
                     }
-                    Event::Question { question: Question::FenceFull(pairs), .. } => {
-                        server.handle_answer(Answer::Fence(pairs));
+                    Event::Upcall { upcall: Upcall::FenceLocallyComplete(pairs), .. } => {
+                        server.handle_response(Response::Fence(pairs));
                     }
-                    Event::Question { rank, question } => {
-                        if matches!(question, Question::Spawn(_)) {
-                            server.handle_answer(Answer::Spawn {
+                    Event::Upcall { rank, upcall } => {
+                        if matches!(upcall, Upcall::Spawn(_)) {
+                            server.handle_response(Response::Spawn {
                                 rank,
                                 outcome: Err("no room".into()),
                             });
                         }
-                        questions.push(question);
+                        questions.push(upcall);
                     }
                 }
             }
@@ -103,32 +103,32 @@ fn texts_and_arguments_arrive_unchanged() {
         assert_eq!(client.spawn(&spawn).unwrap_err().to_string(), "no room");
         client.abort(-3, "two\nlines");
     });
-    let abort = Question::Abort { code: -3, message: "two\nlines".to_owned() };
-    assert_eq!(questions, [Question::Warning(warning), Question::Spawn(spawn), abort]);
+    let abort = Upcall::Abort { code: -3, message: "two\nlines".to_owned() };
+    assert_eq!(questions, [Upcall::Warning(warning), Upcall::Spawn(spawn), abort]);
     assert_eq!(phase, Phase::Aborted);
 }
 
 #[test]
 fn a_fence_waits_for_every_rank_and_counts_none_twice() {
-    let mut server = Server::new(facts(), [(1, 0), (2, 0)]);
+    let mut server = Server::new(info(), [(1, 0), (2, 0)]);
     let mut input = |rank, text: &str| {
         server.handle_input(rank, text.as_bytes());
         match server.poll_event() {
-            Some(Event::Question { question, .. }) if server.poll_event().is_none() => question,
+            Some(Event::Upcall { upcall, .. }) if server.poll_event().is_none() => upcall,
             other => panic!("{other:?}"),
         }
     };
-    assert_eq!(input(1, "cmd=barrier_in\n"), Question::FenceBegun);
-    assert_eq!(input(1, "cmd=barrier_in\n"), Question::Garbled("cmd=barrier_in".to_owned()));
-    assert_eq!(input(2, "cmd=barrier_in\n"), Question::FenceFull(Vec::new()));
+    assert_eq!(input(1, "cmd=barrier_in\n"), Upcall::FenceEntered);
+    assert_eq!(input(1, "cmd=barrier_in\n"), Upcall::Malformed("cmd=barrier_in".to_owned()));
+    assert_eq!(input(2, "cmd=barrier_in\n"), Upcall::FenceLocallyComplete(Vec::new()));
 }
 
 #[test]
 fn a_line_past_the_limit_is_refused_before_its_end() {
-    let mut server = Server::new(facts(), [(0, 0)]);
+    let mut server = Server::new(info(), [(0, 0)]);
     server.handle_input(0, &vec![b'x'; 8 << 20]);
     assert!(server.poll_event().is_none());
     server.handle_input(0, b"x");
     let event = server.poll_event();
-    assert!(matches!(event, Some(Event::Question { question: Question::Garbled(_), .. })));
+    assert!(matches!(event, Some(Event::Upcall { upcall: Upcall::Malformed(_), .. })));
 }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use weft_loader::{
-    Alias, Folders, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, Search,
+    Alias, Libraries, LibraryName, Loaded, Refusal, Refused, Replacement, Search, SearchPaths,
     WITHOUT_VERSION,
 };
 
@@ -22,7 +22,7 @@ static DLOPEN: Next = Next::named("dlopen");
 /// `name` is null or a C string.
 pub unsafe extern "C" fn prepare(name: *const c_char, flags: c_int, caller: usize) -> *mut c_void {
     if !name.is_null() && flags & libc::RTLD_NOLOAD == 0 {
-        // SAFETY: the caller's promise.
+        // SAFETY: `name` is not null, and `dlopen`, whose argument it is, takes a C string.
         let name = OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes());
         for replacement in replacements(name, caller).unwrap_or_else(|refused| refuse(refused)) {
             load(&replacement).unwrap_or_else(|why| refuse(Refusal::NoAlias(why).of(&program())));
@@ -41,7 +41,7 @@ fn replacements(name: &OsStr, caller: usize) -> Result<Vec<Replacement>, Refused
     Loaded::for_each(|object| {
         loaded.extend(object.soname().map(Into::into));
         let folders =
-            of_program.get_or_insert_with(|| object.folders(&program(), &Folders::default()));
+            of_program.get_or_insert_with(|| object.folders(&program(), &SearchPaths::default()));
         if object.path() != "" && object.addresses().contains(&caller) {
             of_caller = Some(object.folders(object.path(), folders));
         }
@@ -64,7 +64,8 @@ fn replacements(name: &OsStr, caller: usize) -> Result<Vec<Replacement>, Refused
 fn any_mpi(libraries: Libraries, loaded: &BTreeSet<OsString>) -> Option<Replacement> {
     let present = ["libmpi.so.40", "libmpi_abi.so.1"].map(OsStr::new);
     let present = present.into_iter().find(|&soname| loaded.contains(soname));
-    let file = libraries.stand_in(LibraryName::of(present.unwrap_or("libmpi.so.12".as_ref()))?)?;
+    let file =
+        libraries.replacement_for(LibraryName::of(present.unwrap_or("libmpi.so.12".as_ref()))?)?;
     Some(Replacement { name: WITHOUT_VERSION.into(), file })
 }
 
@@ -84,7 +85,8 @@ fn load(replacement: &Replacement) -> Result<(), String> {
     // The alias stays loaded, and a debugger may come to read it.
     let _ = alias.descriptor.into_raw_fd();
     type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
-    // SAFETY: `dlopen` has this type, and leaves a message if it fails.
+    // SAFETY: `dlopen` has this type, `path` is a C string, and after a failure `dlerror` is not
+    // null.
     unsafe {
         let dlopen = std::mem::transmute::<*mut c_void, Dlopen>(DLOPEN.get());
         if dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NODELETE).is_null() {

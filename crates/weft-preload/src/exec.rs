@@ -34,19 +34,19 @@ pub fn prepare() {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execve(path: *const c_char, arguments: Strings, variables: Strings) -> c_int {
-    // SAFETY: the caller's arguments, for the function that it meant.
+    // SAFETY: this is `execve`, so POSIX makes these a C string and two null-terminated lists.
     unsafe { exec(&EXECVE, path, arguments, variables) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
-    // SAFETY: the caller's arguments, and the environment that libc would add.
+    // SAFETY: POSIX makes these a C string and a null-terminated list, and `environ` is such a list.
     unsafe { exec(&EXECVE, path, arguments, environ) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn execvp(name: *const c_char, arguments: Strings) -> c_int {
-    // SAFETY: the caller's arguments, and the environment that libc would add.
+    // SAFETY: POSIX makes these a C string and a null-terminated list, and `environ` is such a list.
     unsafe { exec(&EXECVPE, name, arguments, environ) }
 }
 
@@ -58,13 +58,13 @@ unsafe fn exec(next: &Next, name: *const c_char, arguments: Strings, variables: 
     let run = |variables| unsafe {
         std::mem::transmute::<*mut libc::c_void, Exec>(next.get())(name, arguments, variables)
     };
-    // SAFETY: the caller passed a list, or null.
+    // SAFETY: `execve` takes a null-terminated list or null, which outlives this call.
     let environment = unsafe { Environment::new(variables) };
     let list = environment.get("LD_PRELOAD").unwrap_or_default();
     let Some(&ours) = OWN_PATH.get().filter(|_| !list.is_empty() && environment.is_in_job()) else {
         return run(variables);
     };
-    // SAFETY: the caller passed a C string.
+    // SAFETY: the first argument of `execve` is a C string, which outlives this call.
     let name = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
     let program = if std::ptr::eq(next, &EXECVPE) { find(name, environment) } else { name.into() };
     let library_path = environment.get("LD_LIBRARY_PATH").unwrap_or_default();

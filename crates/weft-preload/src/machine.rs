@@ -1,4 +1,4 @@
-//! What only assembly can say.
+//! The parts that need assembly.
 
 use std::arch::{global_asm, naked_asm};
 use std::ffi::{c_char, c_int, c_void};

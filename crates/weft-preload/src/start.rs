@@ -43,7 +43,7 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
         Some(file) if missing.is_empty() || mpi.aliased.len() < alias_count => {
             refuse(Refusal::NotReplaced(file.display().to_string()).of(&program()))
         }
-        Some(_) => start_again(&missing, arguments, environment),
+        Some(_) => re_exec(&missing, arguments, environment),
         // A tool on the way to the program, such as valgrind's launcher, hands the aliases on.
         None if alias_count > 0 && !mpi.wanted.is_empty() => {
             let shorter = withdraw_aliases(list);
@@ -57,11 +57,11 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
 /// What a process has of MPI.
 #[derive(Default)]
 struct Mpi {
-    /// Each name that it asked for and that Weft has a stand-in for.
+    /// Each name that it asked for and that Weft has a replacement for.
     wanted: Vec<Replacement>,
     /// The names that aliases have taken.
     aliased: Vec<OsString>,
-    /// A library that it got in place of that stand-in.
+    /// A library that it got in place of that replacement.
     foreign: Option<PathBuf>,
 }
 
@@ -77,7 +77,7 @@ impl Mpi {
                 mpi.aliased.extend(object.soname().map(OsStr::to_owned));
                 return Ok(());
             }
-            if let Some(name) = name.filter(|&name| libraries.stand_in(name).is_some()) {
+            if let Some(name) = name.filter(|&name| libraries.replacement_for(name).is_some()) {
                 // Open MPI's runtime does no harm by itself.
                 if name.suggests_mpi() && !libraries.is_own(name, path) {
                     mpi.foreign = Some(path.to_owned());
@@ -98,13 +98,13 @@ impl Mpi {
         names.sort();
         names.dedup();
         mpi.wanted.extend(names.into_iter().filter_map(|name| {
-            Some(Replacement { file: libraries.stand_in(LibraryName::of(&name)?)?, name })
+            Some(Replacement { file: libraries.replacement_for(LibraryName::of(&name)?)?, name })
         }));
         Ok(mpi)
     }
 }
 
-fn start_again(replacements: &[Replacement], arguments: Strings, environment: Environment) -> ! {
+fn re_exec(replacements: &[Replacement], arguments: Strings, environment: Environment) -> ! {
     let program = program();
     let path = [program.as_os_str().as_bytes(), b"\0"].concat();
     // SAFETY: no precondition. The entry is zero if the loader itself was run as the program.
@@ -117,7 +117,8 @@ fn start_again(replacements: &[Replacement], arguments: Strings, environment: En
 
     weft_valgrind::follow_exec();
     let failure = exec::with_aliases(replacements, own_path(), environment, |variables| {
-        // SAFETY: a C string, and two lists of them.
+        // SAFETY: `path` ends with a NUL, and both lists end with a null pointer and outlive the
+        // call.
         unsafe { libc::syscall(libc::SYS_execve, path.as_ptr(), arguments, variables) };
         std::io::Error::last_os_error()
     });

@@ -8,7 +8,7 @@ pub fn variable_name(name: &str) -> String {
     format!("WEFT_{}", name.strip_prefix("WEFT_").unwrap_or(&name))
 }
 
-/// The candidate that is a slip or two away from `word`. Short words must be closer.
+/// The candidate within an edit distance of two from `word`. Short words must be closer.
 pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let slips = candidates.map(|candidate| (strsim::osa_distance(word, candidate), candidate));
     let (fewest, best) = slips.min_by_key(|&(slips, _)| slips)?;

@@ -25,7 +25,7 @@ impl Row {
 
 const PAIR: Setting = Setting { ranks: 2, tcp: false };
 const TCP: Setting = Setting { ranks: 2, tcp: true };
-const CROWD: Setting = Setting { ranks: 16, tcp: false };
+const OVERSUBSCRIBED: Setting = Setting { ranks: 16, tcp: false };
 
 const fn row(
     name: &'static str,
@@ -64,8 +64,13 @@ pub const ROWS: &[Row] = &[
     row("tcp-8", TCP, "pingpong:8", "TCP loopback ping-pong 8 B"),
     row("tcp-1m", TCP, "touched:1048576", "TCP loopback 1 MiB, written and read"),
     row("tcp-rate", TCP, "rate:8", "TCP loopback 8 B, 64 in flight, each"),
-    row("crowd-allreduce", CROWD, "allreduce:8", "16 ranks, allreduce 8 B"),
-    row("crowd-alltoall", CROWD, "alltoall:65536", "16 ranks, alltoall 64 KiB"),
+    row("oversubscribed-allreduce", OVERSUBSCRIBED, "allreduce:8", "16 ranks, allreduce 8 B"),
+    row("oversubscribed-alltoall", OVERSUBSCRIBED, "alltoall:65536", "16 ranks, alltoall 64 KiB"),
     Row { name: "start-2", title: "start to exit, 2 ranks (ms)", setting: PAIR, kernel: None },
-    Row { name: "start-16", title: "start to exit, 16 ranks (ms)", setting: CROWD, kernel: None },
+    Row {
+        name: "start-16",
+        title: "start to exit, 16 ranks (ms)",
+        setting: OVERSUBSCRIBED,
+        kernel: None,
+    },
 ];

@@ -1,5 +1,5 @@
 //! Compiler flags that change the sizes of Fortran's types. The modules are compiled with them too,
-//! so that `MPI_REAL` and its kin are marked as `weft-ffi`'s `fortran/kinds.rs` describes.
+//! so that `MPI_REAL` and the like are marked as `weft-ffi`'s `fortran/kinds.rs` describes.
 
 use std::ffi::OsString;
 use std::path::Path;

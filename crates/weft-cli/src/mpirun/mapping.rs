@@ -1,7 +1,7 @@
 //! The values of `--map-by`, `--rank-by` and `--bind-to`, as Open MPI and Hydra spell them.
 
 use anyhow::{Context, Result, bail};
-use weft_launch::{Extent, Level, MOST_RANKS, Numbering, Request, Spread};
+use weft_launch::{Extent, Level, MAX_RANKS, Numbering, Request, Spread};
 
 const LEVELS: &str = "hwthread, core, l3cache, numa, package";
 
@@ -17,7 +17,7 @@ fn level(word: &str) -> Option<Level> {
 }
 
 fn count(word: &str) -> Option<u32> {
-    word.parse().ok().filter(|count| (1..=MOST_RANKS).contains(count))
+    word.parse().ok().filter(|count| (1..=MAX_RANKS).contains(count))
 }
 
 /// Reads `WHAT[:MODIFIER]...` or `ppr:N:WHAT[:MODIFIER]...`.
@@ -58,7 +58,7 @@ pub fn rank_by(value: &str, request: &mut Request) -> Result<()> {
     request.numbering = Some(match &*value.to_ascii_lowercase() {
         "slot" => Numbering::HostByHost,
         "core" | "hwthread" | "fill" => Numbering::CoreByCore,
-        "node" => Numbering::RoundTheHosts,
+        "node" => Numbering::RoundRobin,
         _ => bail!("--rank-by takes slot, core, fill or node, not `{value}`"),
     });
     Ok(())

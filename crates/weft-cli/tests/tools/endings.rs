@@ -60,13 +60,13 @@ fn a_time_limit_ends_the_job() {
 }
 
 /// A job on two hosts whose ranks each have a child, and an orphan in a session of its own.
-struct Family {
+struct ProcessTree {
     job: Running,
     ranks: Vec<i32>,
     everyone: Vec<i32>,
 }
 
-impl Family {
+impl ProcessTree {
     fn start(before: &str, after: &str) -> Self {
         Self::with("", before, after)
     }
@@ -103,7 +103,7 @@ fn parent(pid: i32) -> i32 {
 
 #[test]
 fn a_job_that_succeeds_leaves_nothing() {
-    let outcome = Family::with("--set grace-period=2", "", "").finish();
+    let outcome = ProcessTree::with("--set grace-period=2", "", "").finish();
     assert_eq!(outcome.status, Some(0));
     let [note, warning, _fix] = outcome.stderr.lines().collect::<Vec<_>>()[..] else {
         panic!("{outcome:?}")
@@ -113,35 +113,35 @@ fn a_job_that_succeeds_leaves_nothing() {
 }
 
 /// Presses Ctrl-C as a person does who will not wait.
-fn press_twice(family: &mut Family) {
+fn press_twice(processes: &mut ProcessTree) {
     for _ in 0..2 {
-        send(family.job.pid(), Signal::INT);
+        send(processes.job.pid(), Signal::INT);
         std::thread::sleep(Duration::from_millis(500));
     }
 }
 
 #[test]
 fn ctrl_c_ends_even_ranks_that_ignore_it() {
-    let family = Family::with("--set grace-period=2", "trap '' INT TERM", "wait");
-    send(family.job.pid(), Signal::INT);
+    let processes = ProcessTree::with("--set grace-period=2", "trap '' INT TERM", "wait");
+    send(processes.job.pid(), Signal::INT);
     let words = ["press Ctrl-C again", "SIGINT", "killed bash (pid", "raise WEFT_GRACE_PERIOD"];
-    family.finish().assert_failed(130, &words);
+    processes.finish().assert_failed(130, &words);
 }
 
 #[test]
 fn killing_the_launcher_leaves_nothing() {
-    let family = Family::start("trap '' TERM", "wait");
-    send(family.job.pid(), Signal::KILL);
-    assert_eq!(family.finish().status, None);
+    let processes = ProcessTree::start("trap '' TERM", "wait");
+    send(processes.job.pid(), Signal::KILL);
+    assert_eq!(processes.finish().status, None);
 }
 
 #[test]
 fn killing_an_agent_or_its_keeper_leaves_nothing() {
     for (rank, is_keeper) in [(0, false), (1, false), (0, true), (1, true)] {
-        let family = Family::start("", "wait");
-        let agent = parent(family.ranks[rank]);
+        let processes = ProcessTree::start("", "wait");
+        let agent = parent(processes.ranks[rank]);
         send(if is_keeper { parent(agent) } else { agent }, Signal::KILL);
-        family.finish().assert_failed(1, &["agent"]);
+        processes.finish().assert_failed(1, &["agent"]);
     }
 }
 
@@ -149,34 +149,36 @@ fn killing_an_agent_or_its_keeper_leaves_nothing() {
 ///
 /// The time is counted in short sleeps, which a busy or suspended machine stretches as it does the
 /// job. What is left is the launcher's own waiting.
-fn ends_in_time(cause: fn(&mut Family)) -> bool {
-    let mut family =
-        Family::start("trap '' INT QUIT TERM; init", r#"read -r order && eval "$order"; wait"#);
-    family.everyone.push(family.job.pid());
-    cause(&mut family);
+fn ends_in_time(cause: fn(&mut ProcessTree)) -> bool {
+    let mut processes = ProcessTree::start(
+        "trap '' INT QUIT TERM; init",
+        r#"read -r command && eval "$command"; wait"#,
+    );
+    processes.everyone.push(processes.job.pid());
+    cause(&mut processes);
     let is_in_time = (0..500).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        family.everyone.iter().all(|&pid| process_state(pid).is_none())
+        processes.everyone.iter().all(|&pid| process_state(pid).is_none())
     });
-    assert_ne!(family.finish().status, Some(0));
+    assert_ne!(processes.finish().status, Some(0));
     is_in_time
 }
 
 #[test]
 fn every_ending_takes_less_than_5_s() {
-    fn first_rank(family: &mut Family, order: &str) {
-        writeln!(family.job.stdin(), "{order}").unwrap();
+    fn first_rank(processes: &mut ProcessTree, action: &str) {
+        writeln!(processes.job.stdin(), "{action}").unwrap();
     }
-    type Ending = (&'static str, fn(&mut Family));
+    type Ending = (&'static str, fn(&mut ProcessTree));
     let endings: [Ending; 8] = [
-        ("crash", |family| first_rank(family, "kill -SEGV $$")),
-        ("abort", |family| first_rank(family, "tell abort exitcode=3")),
-        ("exit", |family| first_rank(family, "exit 0")),
+        ("crash", |processes| first_rank(processes, "kill -SEGV $$")),
+        ("abort", |processes| first_rank(processes, "tell abort exitcode=3")),
+        ("exit", |processes| first_rank(processes, "exit 0")),
         ("Ctrl-C twice", press_twice),
-        ("SIGQUIT", |family| send(family.job.pid(), Signal::QUIT)),
-        ("killed launcher", |family| send(family.job.pid(), Signal::KILL)),
-        ("killed agent", |family| send(parent(family.ranks[1]), Signal::KILL)),
-        ("lost host", |family| send(family.relay(), Signal::KILL)),
+        ("SIGQUIT", |processes| send(processes.job.pid(), Signal::QUIT)),
+        ("killed launcher", |processes| send(processes.job.pid(), Signal::KILL)),
+        ("killed agent", |processes| send(parent(processes.ranks[1]), Signal::KILL)),
+        ("lost host", |processes| send(processes.relay(), Signal::KILL)),
     ];
     std::thread::scope(|scope| {
         for (name, cause) in endings {
@@ -188,35 +190,36 @@ fn every_ending_takes_less_than_5_s() {
 
 #[test]
 fn killing_a_relay_leaves_nothing() {
-    let family = Family::start("", "wait");
-    send(family.relay(), Signal::KILL);
-    family.finish().assert_failed(1, &["lost Weft's relay"]);
+    let processes = ProcessTree::start("", "wait");
+    send(processes.relay(), Signal::KILL);
+    processes.finish().assert_failed(1, &["lost Weft's relay"]);
 }
 
 #[test]
 fn signals_reach_the_ranks() {
     let traps =
         "trap 'echo checkpoint' USR1 USR2; trap 'echo goodbye; exit' TERM; exec 2>/dev/null";
-    let mut family = Family::start(traps, "for _ in 1 2 3 4; do sleep 600 & wait $!; done");
-    let launcher = family.job.pid();
+    let mut processes = ProcessTree::start(traps, "for _ in 1 2 3 4; do sleep 600 & wait $!; done");
+    let launcher = processes.job.pid();
     for signal in [Signal::USR1, Signal::USR2] {
         // A scheduler signals every process of a job.
-        for agent in family.ranks.iter().map(|&rank| parent(rank)) {
+        for agent in processes.ranks.iter().map(|&rank| parent(rank)) {
             [agent, parent(agent)].into_iter().for_each(|pid| send(pid, signal));
         }
         send(launcher, signal);
-        assert_eq!([family.job.line(), family.job.line()], ["checkpoint"; 2]);
+        assert_eq!([processes.job.line(), processes.job.line()], ["checkpoint"; 2]);
     }
 
-    let all_stopped =
-        || family.ranks.iter().chain([&launcher]).all(|&pid| process_state(pid).unwrap().0 == 'T');
+    let all_stopped = || {
+        processes.ranks.iter().chain([&launcher]).all(|&pid| process_state(pid).unwrap().0 == 'T')
+    };
     send(launcher, Signal::TSTP);
     eventually("the job stops", all_stopped);
     send(launcher, Signal::CONT);
-    eventually("the job goes on", || process_state(family.ranks[0]).unwrap().0 != 'T');
+    eventually("the job goes on", || process_state(processes.ranks[0]).unwrap().0 != 'T');
 
     send(launcher, Signal::TERM);
-    let outcome = family.finish();
+    let outcome = processes.finish();
     outcome.assert_failed(143, &["SIGTERM"]);
     assert_eq!(outcome.stdout, b"goodbye\ngoodbye\n");
 }

@@ -48,8 +48,8 @@ fn ranks_are_bound_as_reported_and_only_when_they_fit() {
     let cores = unbound.sorted_lines().len();
     let all = cpus(unbound.sorted_lines()[0]);
 
-    let crowd = run(&mut script(&format!("-np {}", cores + 1), show));
-    assert!(crowd.sorted_lines().iter().all(|line| cpus(line) == all));
+    let oversubscribed = run(&mut script(&format!("-np {}", cores + 1), show));
+    assert!(oversubscribed.sorted_lines().iter().all(|line| cpus(line) == all));
 
     let bound = run(&mut script("--bind-to core --report-bindings", show));
     let mut shares = std::collections::HashSet::new();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use weft_pmi::watch::Stillness;
+use weft_pmi::watch::Quiescence;
 
 use super::wakeup::Wakeup;
 
@@ -68,8 +68,8 @@ impl Sleepers {
         self.asleep.iter().map(|it| if it.call.is_empty() { "(a call)" } else { it.call })
     }
 
-    pub fn quiescence(&self, events: u64) -> Stillness {
-        Stillness { mark: events.wrapping_add(self.first_sleeps), naps: self.sleeps }
+    pub fn quiescence(&self, events: u64) -> Quiescence {
+        Quiescence { epoch: events.wrapping_add(self.first_sleeps), wakeups: self.sleeps }
     }
 
     pub fn close(&mut self) {

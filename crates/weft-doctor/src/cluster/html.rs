@@ -7,12 +7,12 @@ use std::fmt::{self, Write};
 use html_escape::encode_quoted_attribute as escape;
 
 use super::Report;
-use super::matrix::{METRICS, MOST_PATHS, Metric};
+use super::matrix::{MAX_PATHS, METRICS, Metric};
 use crate::finding::{self, Finding};
 use crate::words::figure;
 
 /// With more, the cells are too small for figures, and show them when pointed at.
-const MOST_HOSTS_IN_FIGURES: usize = 16;
+const MAX_HOSTS_IN_FIGURES: usize = 16;
 
 /// How many times worse than the best a figure is, at which each darker shade begins.
 const SHADES: [f64; 5] = [1.15, 1.4, 2.0, 4.0, 10.0];
@@ -48,7 +48,7 @@ impl Report {
         page.push_str("<div class=\"maps\">\n");
         METRICS.into_iter().try_for_each(|metric| self.write_map(page, metric))?;
         page.push_str("</div>\n");
-        for pair in self.pairs.iter().filter(|_| self.pairs.len() <= MOST_PATHS) {
+        for pair in self.pairs.iter().filter(|_| self.pairs.len() <= MAX_PATHS) {
             writeln!(
                 page,
                 "<p>{}: {}</p>",
@@ -69,7 +69,7 @@ impl Report {
         let unit = metric.unit.replace("us", "µs");
         writeln!(page, "<section>\n<h2>{}, in {unit}</h2>", metric.title)?;
         self.write_legend(page, metric, best)?;
-        let has_figures = self.hosts.len() <= MOST_HOSTS_IN_FIGURES;
+        let has_figures = self.hosts.len() <= MAX_HOSTS_IN_FIGURES;
         let size = if has_figures { "figures" } else { "dense" };
         write!(
             page,

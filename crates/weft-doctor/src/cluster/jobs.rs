@@ -11,7 +11,7 @@ use crate::host;
 
 /// Starts the line of a rank's answer, among whatever its libraries print.
 const ANSWER: &str = "weft-doctor-answer ";
-const MOST_MESSAGES: usize = 40;
+const MAX_MESSAGES: usize = 40;
 
 /// Runs jobs through `weft run`.
 pub struct Launcher {
@@ -67,7 +67,7 @@ impl Launcher {
         let stdout = String::from_utf8_lossy(&output.stdout);
         let answer = |line: &str| serde_json::from_str(line.split_once(ANSWER)?.1).ok();
         let answers = stdout.lines().filter(|_| output.status.success()).filter_map(answer);
-        // Another host's words must not steer this terminal.
+        // Another host's output must not control this terminal.
         let stderr = String::from_utf8_lossy(&output.stderr);
         let lines =
             stderr.lines().map(|line| line.replace(char::is_control, " ").trim().to_owned());
@@ -78,7 +78,7 @@ impl Launcher {
 impl Runner for Launcher {
     fn examine(&self, host: &str) -> Result<host::Report, Vec<String>> {
         let (mut reports, mut messages) = self.run(&[host], Part::Examine);
-        messages.truncate(MOST_MESSAGES);
+        messages.truncate(MAX_MESSAGES);
         reports.pop().ok_or(messages)
     }
 
@@ -91,7 +91,8 @@ impl Runner for Launcher {
     }
 }
 
-/// Parts the tables of `--report` from the job's warnings, which come before, and its error, which follows.
+/// Separates the tables of `--report` from the job's warnings, which come before, and its error,
+/// which follows.
 fn read_report(lines: Vec<String>) -> Pair {
     let (mut pair, mut is_in_tables) = (Pair::default(), false);
     for line in lines {
@@ -107,7 +108,7 @@ fn read_report(lines: Vec<String>) -> Pair {
             _ => {}
         }
     }
-    pair.messages.truncate(MOST_MESSAGES);
+    pair.messages.truncate(MAX_MESSAGES);
     pair
 }
 

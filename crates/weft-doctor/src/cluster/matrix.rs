@@ -33,7 +33,7 @@ pub const METRICS: [Metric; 2] = [
 ];
 
 /// With more pairs, their paths are not listed.
-pub const MOST_PATHS: usize = 6;
+pub const MAX_PATHS: usize = 6;
 
 const MARKS: [(Quality, &str); 3] = [
     (Quality::Slow, "much slower than the other pairs"),

@@ -36,7 +36,7 @@ type Receive =
     unsafe extern "C" fn(*mut u8, c_int, usize, c_int, c_int, usize, *mut c_void) -> c_int;
 type Finalize = unsafe extern "C" fn() -> c_int;
 
-/// The way to the other rank. An error ends the job, as MPI's default handler has it.
+/// The other rank. An error ends the job, as MPI's default handler has it.
 struct Peer {
     rank: c_int,
     send: Send,
@@ -126,7 +126,7 @@ impl Peer {
     }
 
     fn send(&self, bytes: &[u8]) {
-        // SAFETY: MPI is initialised, and the call is done with the bytes when it returns.
+        // SAFETY: a `Peer` exists only after `MPI_Init`, and the blocking call reads only `bytes`.
         unsafe {
             (self.send)(
                 bytes.as_ptr(),
@@ -141,7 +141,8 @@ impl Peer {
 
     fn receive(&self, room: &mut [u8]) {
         let (start, len) = (room.as_mut_ptr(), room.len() as c_int);
-        // SAFETY: as for `send`. A null status is `MPI_STATUS_IGNORE`.
+        // SAFETY: MPI is initialised, and the blocking call writes only `room`. A null status is
+        // `MPI_STATUS_IGNORE`.
         unsafe { (self.receive)(start, len, MPI_BYTE, self.rank, 0, MPI_COMM_WORLD, null_mut()) };
     }
 }

@@ -1,8 +1,8 @@
-//! Tries the paths between hosts, and finds the odd one.
+//! Tests the paths between hosts, and finds the outliers.
 //!
 //! Each host is examined by a job of one rank, and each pair is measured by a job of two, which the
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a
-//! user's job would, and a pair that fails or hangs spoils no other.
+//! user's job would, and a pair that fails or hangs affects no other.
 
 mod html;
 mod jobs;
@@ -26,9 +26,9 @@ pub use jobs::{Launcher, Part};
 pub use measure::Speed;
 
 /// Each job holds a few processes and descriptors here.
-const MOST_JOBS_AT_ONCE: usize = 64;
+const MAX_JOBS_AT_ONCE: usize = 64;
 
-/// A host that has failed with this many sound partners, and worked with none, is left out.
+/// A host that has failed with this many healthy partners, and worked with none, is left out.
 const FAILURES_TO_GIVE_UP: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,7 +43,7 @@ pub struct Report {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Host {
     pub name: String,
-    /// What sets it apart from the others.
+    /// Why it is an outlier.
     pub odd: Option<String>,
     /// As a rank sees the host. `None` if no rank could be started there.
     pub report: Option<host::Report>,
@@ -93,8 +93,8 @@ pub trait Runner: Sync {
     fn measure(&self, hosts: [&str; 2]) -> Pair;
 }
 
-/// Each host meets `most_rounds` others at most. Shows a progress bar if standard error is a terminal.
-pub fn survey(runner: &impl Runner, names: &[String], most_rounds: usize) -> Report {
+/// Each host meets `max_rounds` others at most. Shows a progress bar if standard error is a terminal.
+pub fn survey(runner: &impl Runner, names: &[String], max_rounds: usize) -> Report {
     let bar = progress_bar("hosts", names.len());
     let hosts = at_once(names, &bar, |name| match runner.examine(name) {
         Ok(report) => Host { name: name.clone(), report: Some(report), ..Host::default() },
@@ -102,7 +102,7 @@ pub fn survey(runner: &impl Runner, names: &[String], most_rounds: usize) -> Rep
     });
     drop(bar);
     let reached: Vec<_> = (0..hosts.len()).filter(|&host| hosts[host].report.is_some()).collect();
-    let rounds: Vec<_> = rounds::of_disjoint_pairs(&reached).take(most_rounds).collect();
+    let rounds: Vec<_> = rounds::of_disjoint_pairs(&reached).take(max_rounds).collect();
     let bar = progress_bar("pairs", rounds.iter().map(Vec::len).sum());
     let mut pairs = Vec::new();
     for mut round in rounds {
@@ -138,7 +138,7 @@ fn at_once<T: Sync, R: Send>(
     let queue = Mutex::new(items.iter().zip(&mut results));
     let next = || queue.lock().ok()?.next();
     std::thread::scope(|scope| {
-        for _ in 0..items.len().min(MOST_JOBS_AT_ONCE) {
+        for _ in 0..items.len().min(MAX_JOBS_AT_ONCE) {
             scope.spawn(|| {
                 while let Some((item, result)) = next() {
                     *result = Some(work(item));

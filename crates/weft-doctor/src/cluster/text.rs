@@ -2,20 +2,20 @@
 
 use std::fmt;
 
-use super::matrix::{METRICS, MOST_PATHS, Metric};
+use super::matrix::{MAX_PATHS, METRICS, Metric};
 use super::{Quality, Report};
 use crate::finding;
 use crate::words::figure;
 
 /// More do not fit on a line with their figures, and then with one mark each.
-const MOST_HOSTS_IN_FIGURES: usize = 10;
-const MOST_HOSTS_IN_MARKS: usize = 128;
+const MAX_HOSTS_IN_FIGURES: usize = 10;
+const MAX_HOSTS_IN_MARKS: usize = 128;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.overview())?;
         if !self.pairs.is_empty() {
-            if self.hosts.len() <= MOST_HOSTS_IN_FIGURES {
+            if self.hosts.len() <= MAX_HOSTS_IN_FIGURES {
                 METRICS.into_iter().try_for_each(|metric| self.write_figures(f, metric))?;
             } else {
                 self.write_marks(f)?;
@@ -62,7 +62,7 @@ impl Report {
     }
 
     fn write_marks(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let columns = if self.hosts.len() <= MOST_HOSTS_IN_MARKS { self.hosts.len() } else { 0 };
+        let columns = if self.hosts.len() <= MAX_HOSTS_IN_MARKS { self.hosts.len() } else { 0 };
         writeln!(
             f,
             "\nEach host's median latency and bandwidth; --html and --json have every figure"
@@ -94,7 +94,7 @@ impl Report {
 
     /// For two hosts, also the order in which the transport tries its paths.
     fn write_paths(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.pairs.len() > MOST_PATHS {
+        if self.pairs.len() > MAX_PATHS {
             return Ok(());
         }
         writeln!(f, "\nPaths")?;

@@ -1,4 +1,4 @@
-//! From what the jobs found to the odd hosts and the findings. All of it is pure.
+//! Derives the outlier hosts and the findings from the measurements. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ use crate::finding::{self, Finding, Level};
 use crate::host::OpenPort;
 use crate::words::{count, figure, list};
 
-/// Among fewer, there is no telling what is usual.
+/// Fewer give no baseline.
 const FEWEST_TO_COMPARE: usize = 3;
 
-const MOST_PAIRS_QUOTED: usize = 4;
+const MAX_PAIRS_QUOTED: usize = 4;
 
 const CHECKS: [fn(&Report) -> Vec<Finding>; 7] =
     [unreached, without_rdma, bad_pairs, warnings, unequal_mtus, unequal_rails, on_each_host];
@@ -197,7 +197,7 @@ fn bad_pairs(report: &Report) -> Vec<Finding> {
         // The pairs of a group mostly say the same, so only the first is quoted.
         finding
             .seen_all(reasons.clone())
-            .seen_all(pairs.iter().take(MOST_PAIRS_QUOTED).map(|pair| describe(report, pair)))
+            .seen_all(pairs.iter().take(MAX_PAIRS_QUOTED).map(|pair| describe(report, pair)))
     };
     groups.into_iter().rev().map(finding).collect()
 }
@@ -242,7 +242,8 @@ fn unequal_rails(report: &Report) -> Vec<Finding> {
     if_unequal(report, finding, |ports| (!ports.is_empty()).then(|| count(ports.len(), "port")))
 }
 
-/// Gives `finding` if the hosts' usable ports differ in `property`, with the hosts that have each value.
+/// Gives `finding` if the hosts' usable ports differ in `property`, with the hosts that have each
+/// value.
 fn if_unequal(
     report: &Report,
     finding: Finding,

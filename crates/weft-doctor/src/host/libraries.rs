@@ -9,7 +9,7 @@ pub struct Library {
     pub name: String,
     /// The file that was loaded, whose name ends with its release.
     pub path: Option<String>,
-    /// The loader's words, if it failed.
+    /// The loader's error, if it failed.
     pub error: Option<String>,
 }
 

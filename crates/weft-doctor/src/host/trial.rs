@@ -1,4 +1,4 @@
-//! Opens a device, and makes the least that the transport needs of it.
+//! Opens a device, and creates the minimum of resources that the transport needs.
 
 use std::time::{Duration, Instant};
 

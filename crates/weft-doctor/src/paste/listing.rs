@@ -10,12 +10,12 @@ use serde::Serialize;
 use super::text::{Span, Text};
 
 /// Bounds the work on a report that repeats a listing for every host of a cluster.
-const MOST_DEVICES: usize = 512;
-const MOST_PORTS: usize = 8;
+const MAX_DEVICES: usize = 512;
+const MAX_PORTS: usize = 8;
 /// How far from its heading a port's state may stand, with a log's prefix on each line.
-const LONGEST_PREFIX: usize = 60;
+const MAX_PREFIX_LEN: usize = 60;
 /// Squeezed characters after which a port's fields are over, even with a long table of GIDs.
-const LONGEST_PORT: usize = 16_000;
+const MAX_PORT_LEN: usize = 16_000;
 
 /// The devices of one host at one time.
 pub type Listing = Vec<Device>;
@@ -96,7 +96,7 @@ pub fn read(text: &Text) -> Vec<Listing> {
                 Tool::Ibstatus => after.find("status:").is_some(),
             }
         };
-        let found = all.find_all(phrase).into_iter().take(MOST_DEVICES).filter(is_heading);
+        let found = all.find_all(phrase).into_iter().take(MAX_DEVICES).filter(is_heading);
         headings.extend(found.map(|at| (at, tool)));
     }
     headings.sort_by_key(|(at, _)| at.start);
@@ -152,7 +152,7 @@ pub fn ports(listing: &Listing) -> impl Iterator<Item = (&Device, &Port)> {
 fn devinfo(body: Span) -> Option<Device> {
     let ports = ports_in(body, "port:");
     let head =
-        body.part(0..port_starts(body, "port:").first().map_or(LONGEST_PORT, |start| start.0));
+        body.part(0..port_starts(body, "port:").first().map_or(MAX_PORT_LEN, |start| start.0));
     let whole_name = head.before("transport:").or_else(|| head.before("fw_ver:"));
     if whole_name.is_none() && ports.is_empty() {
         return None;
@@ -202,11 +202,11 @@ fn name(span: Span) -> Option<String> {
 /// `heading` is followed by the port's number, and soon by its state.
 fn port_starts(body: Span, heading: &str) -> Vec<(usize, u32)> {
     let start = |at: std::ops::Range<usize>| {
-        let rest = body.part(at.end..at.end + LONGEST_PREFIX);
+        let rest = body.part(at.end..at.end + MAX_PREFIX_LEN);
         let number = rest.first_word().number().filter(|number| (1..=255).contains(number))?;
         rest.find("state:").map(|_| (at.end, number))
     };
-    body.find_all(heading).into_iter().filter_map(start).take(MOST_PORTS).collect()
+    body.find_all(heading).into_iter().filter_map(start).take(MAX_PORTS).collect()
 }
 
 fn ports_in(body: Span, heading: &str) -> Vec<Port> {
@@ -220,7 +220,7 @@ fn ports_in(body: Span, heading: &str) -> Vec<Port> {
 }
 
 fn port(number: u32, body: Span) -> Option<Port> {
-    let body = body.part(0..LONGEST_PORT);
+    let body = body.part(0..MAX_PORT_LEN);
     let field = |names: &[&str]| names.iter().find_map(|name| body.after(name));
     let lid = |names| {
         let value = field(names)?;

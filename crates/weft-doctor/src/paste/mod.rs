@@ -18,9 +18,9 @@ use listing::Listing;
 pub use listing::{Device, Link, Port, State};
 pub use software::Software;
 use text::Text;
-pub use text::{MOST_BYTES, Refusal};
+pub use text::{MAX_BYTES, Refusal};
 
-const MOST_DEVICES_SHOWN: usize = 32;
+const MAX_DEVICES_SHOWN: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {
@@ -80,11 +80,11 @@ impl fmt::Display for Explanation {
             "software  {}",
             if names.is_empty() { "not named".into() } else { list(&names) }
         )?;
-        for device in self.devices.iter().take(MOST_DEVICES_SHOWN) {
+        for device in self.devices.iter().take(MAX_DEVICES_SHOWN) {
             writeln!(f, "device    {device}")?;
         }
-        if self.devices.len() > MOST_DEVICES_SHOWN {
-            writeln!(f, "device    and {} more", self.devices.len() - MOST_DEVICES_SHOWN)?;
+        if self.devices.len() > MAX_DEVICES_SHOWN {
+            writeln!(f, "device    and {} more", self.devices.len() - MAX_DEVICES_SHOWN)?;
         }
         finding::write_all(f, &self.findings)?;
         if !self.findings.iter().any(Finding::is_fault) {

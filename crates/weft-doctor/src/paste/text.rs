@@ -10,13 +10,13 @@ use memchr::memmem;
 use quoted_printable::ParseMode;
 
 /// Far more than anyone pastes, and little enough to search at once.
-pub const MOST_BYTES: usize = 8 << 20;
+pub const MAX_BYTES: usize = 8 << 20;
 
 /// How many squeezed characters a `…` in a phrase may stand for. UCX's arguments come close.
-const LONGEST_GAP: usize = 180;
+const MAX_GAP_LEN: usize = 180;
 
 /// Bounds the work on a log in which every line starts a phrase and none finishes it.
-const MOST_FALSE_STARTS: usize = 20_000;
+const MAX_FALSE_STARTS: usize = 20_000;
 
 const HTML_TAGS: [&str; 14] = [
     "a",
@@ -40,7 +40,7 @@ const HTML_TAGS: [&str; 14] = [
 pub enum Refusal {
     #[error("it is empty")]
     Empty,
-    #[error("it is larger than {} MiB; give the part around the first error", MOST_BYTES >> 20)]
+    #[error("it is larger than {} MiB; give the part around the first error", MAX_BYTES >> 20)]
     TooLarge,
     #[error("it is not text; unpack it if it is compressed, or save the text as UTF-8")]
     Binary,
@@ -63,7 +63,7 @@ pub struct Span<'a> {
 
 impl Text {
     pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
-        if bytes.len() > MOST_BYTES {
+        if bytes.len() > MAX_BYTES {
             return Err(Refusal::TooLarge);
         }
         let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
@@ -131,9 +131,9 @@ impl<'a> Span<'a> {
         let text = self.as_str().as_bytes();
         let pieces: Vec<_> = phrase.split('…').map(squeezed).collect();
         let (first, rest) = pieces.split_first()?;
-        memmem::find_iter(text, first).take(MOST_FALSE_STARTS).find_map(|start| {
+        memmem::find_iter(text, first).take(MAX_FALSE_STARTS).find_map(|start| {
             let end = rest.iter().try_fold(start + first.len(), |from, piece| {
-                let window = &text[from..text.len().min(from + LONGEST_GAP + piece.len())];
+                let window = &text[from..text.len().min(from + MAX_GAP_LEN + piece.len())];
                 Some(from + memmem::find(window, piece)? + piece.len())
             })?;
             Some(start..end)

@@ -1,40 +1,40 @@
-//! The process that looks after the ranks of one host.
+//! The agent: the daemon that manages the ranks of one host.
 
-mod ending;
-mod family;
-mod keeper;
-mod leftovers;
+mod library;
+mod orphans;
+mod poll_set;
 mod ranks;
+mod shutdown;
 mod start;
-mod watched;
+mod supervisor;
 
 use std::io::{self, Write};
 use std::time::Instant;
 
 use libc::{SIGCHLD, SIGKILL, SIGTERM};
-use weft_pmi::Answer;
+use weft_pmi::Response;
 
 use crate::system::{self, Signals};
 use crate::topology::Topology;
 use crate::tree::Uplink;
-use crate::wire::{Down, Fate, Notice, Order, TERMINATING_SIGNALS, Up};
-use ending::{Ending, Recipient, Step};
-use keeper::{Keeper, Side};
-use leftovers::Leftovers;
+use crate::wire::{AgentEvent, Command, Down, OrphanState, TERMINATING_SIGNALS, Up};
+use orphans::Orphans;
 use ranks::Ranks;
+use shutdown::{Recipient, Shutdown, Step};
+use supervisor::{Side, Supervisor};
 
-/// Output that may be on its way to the user. Beyond it the pipes fill, and the ranks wait.
+/// The flow-control window for output. Beyond it the pipes fill, and the ranks block.
 const OUTPUT_WINDOW: isize = 1 << 19;
 
-/// Takes orders on standard input until the job is over. Returns the exit status.
+/// Takes commands on standard input until the job is over. Returns the exit status.
 ///
 /// # Safety
 /// The process must have a single thread, because it forks.
 pub unsafe fn serve_as_agent() -> u8 {
-    // SAFETY: the caller's promise.
-    let outcome = unsafe { keeper::split() }.and_then(|side| match side {
-        Side::Keeper(status) => Ok(status),
-        Side::Agent(keeper) => Agent::new(keeper)?.serve().map(|()| 0),
+    // SAFETY: `split` needs a single thread, as this function does, and none is started before it.
+    let outcome = unsafe { supervisor::split() }.and_then(|side| match side {
+        Side::Supervisor(status) => Ok(status),
+        Side::Agent(supervisor) => Agent::new(supervisor)?.serve().map(|()| 0),
     });
     outcome.unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "Weft's agent: {}", weft_limits::explain(&error));
@@ -45,28 +45,28 @@ pub unsafe fn serve_as_agent() -> u8 {
 struct Agent {
     uplink: Uplink,
     /// `None` once it has died.
-    keeper: Option<Keeper>,
+    supervisor: Option<Supervisor>,
     signals: Signals,
     ranks: Ranks,
     credit: isize,
-    ending: Ending,
-    /// Set once no rank runs, and no more will.
-    leftovers: Option<Leftovers>,
-    /// Nothing reaches the head any more.
+    shutdown: Shutdown,
+    /// Set once the last rank has exited.
+    orphans: Option<Orphans>,
+    /// The uplink to the head is lost.
     is_detached: bool,
 }
 
 impl Agent {
-    fn new(keeper: Keeper) -> io::Result<Self> {
+    fn new(supervisor: Supervisor) -> io::Result<Self> {
         weft_limits::raise_open_files(weft_limits::MANY_FILES);
         Ok(Self {
             uplink: Uplink::open(None)?,
-            keeper: Some(keeper),
+            supervisor: Some(supervisor),
             signals: Signals::catch(&[&[SIGCHLD][..], &TERMINATING_SIGNALS].concat())?,
             ranks: Ranks::new()?,
             credit: OUTPUT_WINDOW,
-            ending: Ending::default(),
-            leftovers: None,
+            shutdown: Shutdown::default(),
+            orphans: None,
             is_detached: false,
         })
     }
@@ -74,27 +74,25 @@ impl Agent {
     fn serve(mut self) -> io::Result<()> {
         loop {
             self.take_signals();
-            self.take_orders()?;
+            self.take_commands()?;
             self.ranks.serve_sockets();
             self.ranks.feed_input();
-            let has_children = self.ranks.reap(self.ending.has_begun());
-            if self.ranks.any_unwrapped() && !self.ending.has_begun() {
+            let has_children = self.ranks.reap(self.shutdown.has_begun());
+            if self.ranks.has_exited_wrappers() && !self.shutdown.has_begun() {
                 self.interrupt(SIGTERM, Recipient::Other);
             }
             let drained = self.forward_output();
-            std::mem::take(&mut self.ranks.notices)
-                .into_iter()
-                .for_each(|notice| self.tell(notice));
+            std::mem::take(&mut self.ranks.events).into_iter().for_each(|event| self.report(event));
             let now = Instant::now();
             if has_children {
-                self.press_ending(now);
+                self.advance_shutdown(now);
             }
-            let is_over = self.ending.has_begun() || self.leftovers.is_some();
-            if is_over && drained && (!has_children || self.ending.is_hopeless(now)) {
+            let is_over = self.shutdown.has_begun() || self.orphans.is_some();
+            if is_over && drained && (!has_children || self.shutdown.has_kill_timed_out(now)) {
                 if has_children {
-                    self.tell(Notice::Unkillable);
+                    self.report(AgentEvent::Unkillable);
                 }
-                return self.uplink.say_goodbye();
+                return self.uplink.shut_down();
             }
             let was_lost = self.uplink.is_lost();
             self.uplink.flush();
@@ -104,63 +102,65 @@ impl Agent {
         }
     }
 
-    fn tell(&mut self, notice: Notice) {
-        self.uplink.send(&Up::From(self.uplink.host, notice));
+    fn report(&mut self, event: AgentEvent) {
+        self.uplink.send(&Up::From(self.uplink.host, event));
     }
 
     fn take_signals(&mut self) {
         for signal in self.signals.take().into_iter().filter(|&signal| signal != SIGCHLD) {
             self.interrupt(signal, Recipient::Agent);
         }
-        match self.keeper.as_mut().map(Keeper::take_signals) {
+        match self.supervisor.as_mut().map(Supervisor::take_signals) {
             Some(Some(signals)) => {
-                signals.into_iter().for_each(|signal| self.interrupt(signal, Recipient::Keeper));
+                signals
+                    .into_iter()
+                    .for_each(|signal| self.interrupt(signal, Recipient::Supervisor));
             }
             Some(None) => {
-                self.keeper = None;
-                self.tell(Notice::KeeperLost);
-                self.ending.force(SIGTERM, Instant::now());
+                self.supervisor = None;
+                self.report(AgentEvent::SupervisorLost);
+                self.shutdown.force(SIGTERM, Instant::now());
             }
             None => {}
         }
     }
 
     fn interrupt(&mut self, signal: i32, recipient: Recipient) {
-        self.tell(Notice::Interrupted(signal));
+        self.report(AgentEvent::Interrupted(signal));
         self.terminate(signal, recipient);
     }
 
     fn terminate(&mut self, signal: i32, recipient: Recipient) {
-        self.ending.terminate(signal, recipient, Instant::now());
-        self.ranks.answer_all(&Answer::GracePeriod);
+        self.shutdown.terminate(signal, recipient, Instant::now());
+        self.ranks.answer_all(&Response::GracePeriod);
     }
 
-    fn take_orders(&mut self) -> io::Result<()> {
+    fn take_commands(&mut self) -> io::Result<()> {
         for message in self.uplink.receive()? {
-            let (Down::To(_, order) | Down::ToAll(order)) = message else { continue };
-            match order {
-                Order::Start(_) if self.ending.has_begun() => {}
-                Order::Start(start) => {
-                    self.ending.grace_period = start.grace_period;
+            let (Down::To(_, command) | Down::ToAll(command)) = message else { continue };
+            match command {
+                Command::Start(_) if self.shutdown.has_begun() => {}
+                Command::Start(start) => {
+                    self.shutdown.grace_period = start.grace_period;
                     self.ranks.start(&start, self.uplink.host);
                 }
-                Order::Count(level) => {
-                    self.tell(Notice::Counted(Topology::detect().count(level) as u32));
+                Command::Count(level) => {
+                    self.report(AgentEvent::Counted(Topology::detect().count(level) as u32));
                 }
-                Order::Cancel(job) => self.ranks.cancel(job),
-                Order::Answer(job, answer) => self.ranks.answer(job, answer),
-                Order::Input(bytes) => self.ranks.give_input(&bytes),
-                Order::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
-                Order::Signal(signal) => self.ranks.signal(signal),
-                Order::Inquire { number, only } => self.ranks.inquire(number, only),
-                Order::Outage => self.ranks.announce_outage(),
-                Order::Finish => self.leftovers = Some(Leftovers::new(Instant::now())),
-                Order::Terminate { signal, from_relay } => {
+                Command::Cancel(job) => self.ranks.cancel(job),
+                Command::Response(job, answer) => self.ranks.answer(job, answer),
+                Command::Input(bytes) => self.ranks.give_input(&bytes),
+                Command::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
+                Command::Signal(signal) => self.ranks.signal(signal),
+                Command::QueryState { number, only } => self.ranks.query_state(number, only),
+                Command::Outage => self.ranks.announce_outage(),
+                Command::Finish => self.orphans = Some(Orphans::new(Instant::now())),
+                Command::Terminate { signal, from_relay } => {
                     let recipient = if from_relay { Recipient::Relay } else { Recipient::Other };
                     self.terminate(signal, recipient);
                 }
-                Order::End(signal) => self.ending.force(signal, Instant::now()),
-                Order::Detach => self.detach(),
+                Command::End(signal) => self.shutdown.force(signal, Instant::now()),
+                Command::Detach => self.detach(),
             }
         }
         if self.uplink.is_lost() && !self.is_detached {
@@ -171,27 +171,27 @@ impl Agent {
 
     fn detach(&mut self) {
         self.is_detached = true;
-        self.ending.lose_head(Instant::now());
-        self.ranks.answer_all(&Answer::OpenFences);
+        self.shutdown.lose_head(Instant::now());
+        self.ranks.answer_all(&Response::ReleaseFences);
     }
 
-    fn press_ending(&mut self, now: Instant) {
-        if self.ending.has_begun() && !self.ranks.any_running() {
-            self.leftovers.get_or_insert(Leftovers::new(now));
+    fn advance_shutdown(&mut self, now: Instant) {
+        if self.shutdown.has_begun() && !self.ranks.any_running() {
+            self.orphans.get_or_insert(Orphans::new(now));
         }
-        let (hold_output, grace) = (!self.ranks.outputs.is_empty(), self.ending.grace_period);
-        let leftovers = self.leftovers.as_mut().filter(|_| !self.ending.is_forced());
-        if let Some(notice) = leftovers.and_then(|them| them.look(hold_output, grace, now)) {
-            if matches!(notice, Notice::Leftovers(Fate::Ended, _)) {
-                self.ending.force(SIGTERM, now);
+        let (hold_output, grace) = (!self.ranks.outputs.is_empty(), self.shutdown.grace_period);
+        let orphans = self.orphans.as_mut().filter(|_| !self.shutdown.is_forced());
+        if let Some(event) = orphans.and_then(|them| them.poll(hold_output, grace, now)) {
+            if matches!(event, AgentEvent::Orphans(OrphanState::Ended, _)) {
+                self.shutdown.force(SIGTERM, now);
             }
-            self.tell(notice);
+            self.report(event);
         }
-        match self.ending.next_step(now) {
+        match self.shutdown.next_step(now) {
             Some(Step::Forward(signal)) => self.ranks.signal_all(signal),
             Some(Step::End(signal)) => self.ranks.end_all(signal),
             Some(Step::Expire) => {
-                self.tell(Notice::Overdue(leftovers::names()));
+                self.report(AgentEvent::GraceExpired(orphans::names()));
                 self.ranks.end_all(SIGKILL);
             }
             None => {}
@@ -207,21 +207,21 @@ impl Agent {
         while self.credit > 0 {
             let Some(((rank, stream), bytes)) = self.ranks.outputs.read_any() else { return true };
             self.credit -= bytes.len() as isize;
-            self.tell(Notice::Output(rank, stream, bytes));
+            self.report(AgentEvent::Output(rank, stream, bytes));
         }
         self.is_detached
     }
 
     fn wait(&self, has_children: bool) -> io::Result<()> {
         let mut interests = vec![self.signals.interest()];
-        interests.extend(self.keeper.as_ref().map(Keeper::interest));
+        interests.extend(self.supervisor.as_ref().map(Supervisor::interest));
         interests.extend(self.ranks.interests());
         interests.extend(self.uplink.interests());
         if self.credit > 0 || self.is_detached {
             interests.push(self.ranks.outputs.interest());
         }
-        let leftovers = self.leftovers.as_ref().filter(|_| !self.ending.is_forced());
-        let steps = self.ending.deadline().into_iter().chain(leftovers.map(Leftovers::deadline));
+        let orphans = self.orphans.as_ref().filter(|_| !self.shutdown.is_forced());
+        let steps = self.shutdown.deadline().into_iter().chain(orphans.map(Orphans::deadline));
         // With no process left, a step that is due has nothing to act on.
         let steps = steps.filter(|_| has_children);
         system::wait(&mut interests, steps.chain(self.uplink.deadline()).min())

@@ -6,40 +6,40 @@ use std::io;
 use rustix::event::PollFd;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use weft_pmi::watch::{self, Report, Request};
-use weft_pmi::{Answer, Event, Phase, Question, Server};
+use weft_pmi::{Event, Phase, Response, Server, Upcall};
 
-use super::keeper;
-use super::start::{Launched, Prepared, Seat};
-use super::watched::Watched;
+use super::poll_set::PollSet;
+use super::start::{Launched, LocalRank, Prepared};
+use super::supervisor;
 use crate::install::Install;
 use crate::outbox::Outbox;
 use crate::placement::HostId;
 use crate::request::Binding;
 use crate::topology::Topology;
 use crate::wire::{
-    Bound, Exit, JobId, Notice, RankId, Start, StartFailure, Stream, TERMINATING_SIGNALS,
+    AgentEvent, Bound, Exit, JobId, RankId, Start, StartFailure, Stream, TERMINATING_SIGNALS,
 };
 
 struct Running {
     id: RankId,
-    /// The agent has told it to end, so its exit is no news.
-    doomed: bool,
+    /// The agent has signalled it to terminate, so its exit is not reported.
+    is_terminating: bool,
 }
 
 pub(super) struct Ranks {
     install: Install,
     running: HashMap<Pid, Running>,
     /// The exits of wrapper scripts whose MPI programs still run, and may be checkpointing.
-    unwrapped: BTreeMap<RankId, Exit>,
+    exited_wrappers: BTreeMap<RankId, Exit>,
     servers: BTreeMap<JobId, Server>,
-    sockets: Watched<RankId>,
+    sockets: PollSet<RankId>,
     socket_keys: BTreeMap<RankId, u64>,
-    /// The sockets on which ranks say what they are doing.
-    watches: Watched<RankId>,
+    /// The sockets on which ranks report their state.
+    watches: PollSet<RankId>,
     watch_keys: BTreeMap<RankId, u64>,
     input: Option<Outbox>,
-    pub outputs: Watched<(RankId, Stream)>,
-    pub notices: Vec<Notice>,
+    pub outputs: PollSet<(RankId, Stream)>,
+    pub events: Vec<AgentEvent>,
 }
 
 impl Ranks {
@@ -47,15 +47,15 @@ impl Ranks {
         Ok(Self {
             install: Install::find()?,
             running: HashMap::new(),
-            unwrapped: BTreeMap::new(),
+            exited_wrappers: BTreeMap::new(),
             servers: BTreeMap::new(),
-            sockets: Watched::of_sockets()?,
+            sockets: PollSet::of_sockets()?,
             socket_keys: BTreeMap::new(),
-            watches: Watched::new()?,
+            watches: PollSet::new()?,
             watch_keys: BTreeMap::new(),
             input: None,
-            outputs: Watched::new()?,
-            notices: Vec::new(),
+            outputs: PollSet::new()?,
+            events: Vec::new(),
         })
     }
 
@@ -66,11 +66,11 @@ impl Ranks {
     }
 
     pub fn any_running(&self) -> bool {
-        !self.running.is_empty() || self.any_unwrapped()
+        !self.running.is_empty() || self.has_exited_wrappers()
     }
 
-    pub fn any_unwrapped(&self) -> bool {
-        !self.unwrapped.is_empty()
+    pub fn has_exited_wrappers(&self) -> bool {
+        !self.exited_wrappers.is_empty()
     }
 
     pub fn start(&mut self, start: &Start, host: HostId) {
@@ -78,7 +78,7 @@ impl Ranks {
         if outcome.is_err() {
             self.cancel(start.job);
         }
-        self.notices.push(Notice::Started(start.job, outcome));
+        self.events.push(AgentEvent::Started(start.job, outcome));
     }
 
     /// `ranks` are those of this host, each with the index of its invocation.
@@ -95,11 +95,12 @@ impl Ranks {
         };
         let remark = shares.as_ref().err().cloned();
         let cpus = shares.ok().flatten().unwrap_or_else(|| vec![Vec::new(); ranks.len()]);
-        self.servers.insert(start.job, Server::new(start.facts.clone(), ranks.iter().copied()));
+        self.servers.insert(start.job, Server::new(start.info.clone(), ranks.iter().copied()));
         for (index, &(rank, program)) in ranks.iter().enumerate() {
             let id = RankId { job: start.job, rank };
-            let seat = Seat { id, local_rank: index, local_size: ranks.len(), cpus: &cpus[index] };
-            self.adopt(id, programs[&program].launch(start, &seat)?).map_err(|error| {
+            let local =
+                LocalRank { id, local_rank: index, local_size: ranks.len(), cpus: &cpus[index] };
+            self.adopt(id, programs[&program].launch(start, &local)?).map_err(|error| {
                 let reason = format!("cannot watch rank {rank}: {}", weft_limits::explain(&error));
                 StartFailure { status: 1, reason }
             })?;
@@ -108,7 +109,7 @@ impl Ranks {
     }
 
     fn adopt(&mut self, id: RankId, launched: Launched) -> io::Result<()> {
-        self.running.insert(launched.pid, Running { id, doomed: false });
+        self.running.insert(launched.pid, Running { id, is_terminating: false });
         self.socket_keys.insert(id, self.sockets.add(id, launched.pmi)?);
         self.outputs.add((id, Stream::Stdout), launched.stdout)?;
         self.outputs.add((id, Stream::Stderr), launched.stderr)?;
@@ -120,7 +121,7 @@ impl Ranks {
 
     pub fn cancel(&mut self, job: JobId) {
         for (&pid, rank) in self.running.iter_mut().filter(|(_, rank)| rank.id.job == job) {
-            rank.doomed = true;
+            rank.is_terminating = true;
             signal_rank(pid, Signal::KILL);
         }
     }
@@ -133,8 +134,8 @@ impl Ranks {
 
     /// Like [`Ranks::signal_all`], and no exit is reported from now on.
     pub fn end_all(&mut self, signal: i32) {
-        self.running.values_mut().for_each(|rank| rank.doomed = true);
-        self.unwrapped.clear();
+        self.running.values_mut().for_each(|rank| rank.is_terminating = true);
+        self.exited_wrappers.clear();
         self.signal_all(signal);
     }
 
@@ -145,7 +146,7 @@ impl Ranks {
         // gets the signal twice.
         let is_in_rank =
             |pid| process::getpgid(Some(pid)).is_ok_and(|group| self.running.contains_key(&group));
-        for orphan in keeper::children() {
+        for orphan in supervisor::children() {
             if !self.running.contains_key(&orphan) && !is_in_rank(orphan) {
                 signal_rank(orphan, signal);
             }
@@ -154,7 +155,7 @@ impl Ranks {
     }
 
     /// Collects the children that have exited. True if others remain.
-    pub fn reap(&mut self, is_ending: bool) -> bool {
+    pub fn reap(&mut self, is_shutting_down: bool) -> bool {
         loop {
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) => {
@@ -162,7 +163,7 @@ impl Ranks {
                         Some(signal) => Exit::Signal(signal),
                         None => Exit::Status(status.exit_status().unwrap_or(1) as u8),
                     };
-                    self.note_exit(pid, exit, is_ending);
+                    self.note_exit(pid, exit, is_shutting_down);
                 }
                 Ok(None) => break true,
                 Err(_) => break false,
@@ -170,24 +171,24 @@ impl Ranks {
         }
     }
 
-    fn note_exit(&mut self, pid: Pid, exit: Exit, is_ending: bool) {
-        let Some(Running { id, doomed }) = self.running.remove(&pid) else { return };
-        // Its last words decide what the exit means.
+    fn note_exit(&mut self, pid: Pid, exit: Exit, is_shutting_down: bool) {
+        let Some(Running { id, is_terminating }) = self.running.remove(&pid) else { return };
+        // Its last PMI request, such as finalize or abort, decides what the exit means.
         let key = self.socket_keys.get(&id).copied();
         while let Some(bytes) = key.and_then(|key| self.sockets.read(key, id)) {
             self.take_pmi(id, &bytes);
         }
-        let has_obeyed = match exit {
+        let was_terminated = match exit {
             Exit::Signal(libc::SIGTERM) => true,
-            Exit::Signal(signal) => is_ending && TERMINATING_SIGNALS.contains(&signal),
-            Exit::Status(_) => is_ending,
+            Exit::Signal(signal) => is_shutting_down && TERMINATING_SIGNALS.contains(&signal),
+            Exit::Status(_) => is_shutting_down,
         };
         let is_in_mpi = key.is_some_and(|key| self.sockets.get(key, id).is_some())
             && self.servers.get(&id.job).is_some_and(|it| it.phase(id.rank) == Phase::Initialized);
-        if has_obeyed && is_in_mpi && !doomed {
-            self.unwrapped.insert(id, exit);
+        if was_terminated && is_in_mpi && !is_terminating {
+            self.exited_wrappers.insert(id, exit);
         } else {
-            self.retire(id, Some(exit).filter(|_| !doomed));
+            self.retire(id, Some(exit).filter(|_| !is_terminating));
         }
     }
 
@@ -206,7 +207,7 @@ impl Ranks {
                 Exit::Status(127) => weft_limits::memory_limits(),
                 Exit::Status(_) => String::new(),
             };
-            self.notices.push(Notice::Exited(id, exit, server.phase(id.rank), limits));
+            self.events.push(AgentEvent::Exited(id, exit, server.phase(id.rank), limits));
         }
         if self
             .socket_keys
@@ -219,27 +220,28 @@ impl Ranks {
     }
 
     pub fn serve_sockets(&mut self) {
-        // A bound, so that a talkative rank cannot keep the agent from its other work.
-        const MOST_READS: usize = 256;
-        for _ in 0..MOST_READS {
+        // Bounded, so that one busy socket cannot starve the event loop.
+        const MAX_READS: usize = 256;
+        for _ in 0..MAX_READS {
             let Some((id, bytes)) = self.sockets.read_any() else { break };
             self.take_pmi(id, &bytes);
-            if let Some(exit) = bytes.is_empty().then(|| self.unwrapped.remove(&id)).flatten() {
+            if let Some(exit) = bytes.is_empty().then(|| self.exited_wrappers.remove(&id)).flatten()
+            {
                 self.retire(id, Some(exit));
             }
         }
-        for _ in 0..MOST_READS {
+        for _ in 0..MAX_READS {
             let Some((id, packet)) = self.watches.read_any() else { break };
             self.take_report(id, &packet);
         }
     }
 
-    pub fn inquire(&mut self, number: u64, only: Option<RankId>) {
+    pub fn query_state(&mut self, number: u64, only: Option<RankId>) {
         let is_asked = |id: &RankId| only.is_none_or(|only| only == *id);
         for id in self.running.values().map(|rank| rank.id).filter(is_asked) {
             match self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id)) {
-                Some(socket) => Request::Inquiry(number).send(socket),
-                None => self.notices.push(Notice::Condition(id, number, None)),
+                Some(socket) => Request::QueryState(number).send(socket),
+                None => self.events.push(AgentEvent::RankState(id, number, None)),
             }
         }
     }
@@ -250,21 +252,21 @@ impl Ranks {
     }
 
     fn take_report(&mut self, id: RankId, packet: &[u8]) {
-        self.notices.extend(watch::decode(packet).map(|report| match report {
-            Report::Condition(number, condition) => Notice::Condition(id, number, Some(condition)),
-            Report::Profile(profile) => Notice::Profile(id, profile),
-            Report::Warning(warning) => Notice::Question(id, Question::Warning(warning)),
-            Report::Abort(message) => Notice::Question(id, Question::Abort { code: 1, message }),
+        self.events.extend(watch::decode(packet).map(|report| match report {
+            Report::RankState(number, state) => AgentEvent::RankState(id, number, Some(state)),
+            Report::Profile(profile) => AgentEvent::Profile(id, profile),
+            Report::Warning(warning) => AgentEvent::Upcall(id, Upcall::Warning(warning)),
+            Report::Abort(message) => AgentEvent::Upcall(id, Upcall::Abort { code: 1, message }),
         }));
     }
 
     /// A rank that cannot be watched still runs, and is never taken for deadlocked.
     fn take_watch(&mut self, id: RankId) {
-        let mut enclosed = self.sockets.enclosed.replace(Vec::new()).into_iter().flatten();
-        if let Some(Ok(key)) = enclosed.next().map(|reports| self.watches.add(id, reports)) {
+        let mut passed_fds = self.sockets.passed_fds.replace(Vec::new()).into_iter().flatten();
+        if let Some(Ok(key)) = passed_fds.next().map(|reports| self.watches.add(id, reports)) {
             self.watch_keys.insert(id, key);
         }
-        if let Some(timeline) = enclosed.next() {
+        if let Some(timeline) = passed_fds.next() {
             let _ = self.outputs.add((id, Stream::Timeline), timeline);
         }
     }
@@ -277,14 +279,14 @@ impl Ranks {
         }
     }
 
-    pub fn answer(&mut self, job: JobId, answer: Answer) {
+    pub fn answer(&mut self, job: JobId, answer: Response) {
         if let Some(server) = self.servers.get_mut(&job) {
-            server.handle_answer(answer);
+            server.handle_response(answer);
             self.act_for(job);
         }
     }
 
-    pub fn answer_all(&mut self, answer: &Answer) {
+    pub fn answer_all(&mut self, answer: &Response) {
         for job in Vec::from_iter(self.servers.keys().copied()) {
             self.answer(job, answer.clone());
         }
@@ -294,8 +296,8 @@ impl Ranks {
         while let Some(event) = self.servers.get_mut(&job).and_then(Server::poll_event) {
             match event {
                 Event::Reply { rank, line } => self.reply(RankId { job, rank }, &line),
-                Event::Question { rank, question } => {
-                    self.notices.push(Notice::Question(RankId { job, rank }, question));
+                Event::Upcall { rank, upcall } => {
+                    self.events.push(AgentEvent::Upcall(RankId { job, rank }, upcall));
                 }
             }
         }
@@ -312,8 +314,8 @@ impl Ranks {
             Err(errno) => errno == rustix::io::Errno::AGAIN,
         };
         if cut_short {
-            let question = Question::Garbled("requests whose answers it does not read".to_owned());
-            self.notices.push(Notice::Question(id, question));
+            let upcall = Upcall::Malformed("requests whose answers it does not read".to_owned());
+            self.events.push(AgentEvent::Upcall(id, upcall));
         }
     }
 
@@ -328,7 +330,7 @@ impl Ranks {
     pub fn feed_input(&mut self) {
         let Some(input) = self.input.as_mut().filter(|input| !input.is_empty()) else { return };
         match input.flush() {
-            Ok(()) if input.is_empty() => self.notices.push(Notice::InputTaken),
+            Ok(()) if input.is_empty() => self.events.push(AgentEvent::InputTaken),
             Ok(()) => {}
             Err(_) => self.input = None,
         }

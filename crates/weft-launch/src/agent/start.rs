@@ -1,4 +1,4 @@
-//! Turns an order into running processes.
+//! Starts the processes of a [`Start`] command.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -17,12 +17,12 @@ use rustix::termios::{self, OptionalActions, OutputModes};
 use weft_limits::Affinity;
 use weft_pmi::printable;
 
-use super::family::provide_library;
+use super::library::provide_library;
 use crate::environment::comes_with_login;
 use crate::install::Install;
 use crate::redirect::Environment;
 use crate::system::follow_parent;
-use crate::wire::{Carried, Invocation, RankId, Start, StartFailure, Variables};
+use crate::wire::{ForwardedEnv, Invocation, RankId, Start, StartFailure, Variables};
 
 /// A program that has been found on this host, with the environment that it gets.
 pub(super) struct Prepared<'a> {
@@ -31,8 +31,8 @@ pub(super) struct Prepared<'a> {
     environment: Environment,
 }
 
-/// One rank's place on this host.
-pub(super) struct Seat<'a> {
+/// A rank's position and binding on this host.
+pub(super) struct LocalRank<'a> {
     pub id: RankId,
     pub local_rank: usize,
     pub local_size: usize,
@@ -40,7 +40,7 @@ pub(super) struct Seat<'a> {
     pub cpus: &'a [usize],
 }
 
-impl Seat<'_> {
+impl LocalRank<'_> {
     /// Wrapper scripts read these, under the names of the MPI that they were written for.
     fn variables(&self, size: usize) -> impl Iterator<Item = (&'static str, String)> {
         let names: [(&[&str], usize); 4] = [
@@ -93,11 +93,11 @@ impl<'a> Prepared<'a> {
         let inherited =
             |all: &Variables| if invocation.inherits { all.clone() } else { Vec::new() };
         match &start.environment {
-            Carried::Here => {
+            ForwardedEnv::Here => {
                 environment.retain(|name, _| invocation.inherits || comes_with_login(name))
             }
-            Carried::Replacing(variables) => environment.extend(inherited(variables)),
-            Carried::AfterSrun(variables) => {
+            ForwardedEnv::Replacing(variables) => environment.extend(inherited(variables)),
+            ForwardedEnv::AfterSrun(variables) => {
                 environment.retain(|name, _| !describes_step(name));
                 environment = inherited(variables).into_iter().chain(environment).collect();
             }
@@ -116,13 +116,13 @@ impl<'a> Prepared<'a> {
         Ok(Self { invocation, path, environment })
     }
 
-    pub fn launch(&self, start: &Start, seat: &Seat) -> Result<Launched, StartFailure> {
-        self.try_launch(start, seat).map_err(|error| {
+    pub fn launch(&self, start: &Start, local: &LocalRank) -> Result<Launched, StartFailure> {
+        self.try_launch(start, local).map_err(|error| {
             let reason = match error.raw_os_error() {
                 Some(libc::EMFILE) => format!(
                     "{} ranks need about {} open files{}",
-                    seat.local_size,
-                    4 * seat.local_size + 20,
+                    local.local_size,
+                    4 * local.local_size + 20,
                     weft_limits::advice(&error),
                 ),
                 Some(libc::ENOENT) => {
@@ -134,8 +134,8 @@ impl<'a> Prepared<'a> {
         })
     }
 
-    fn try_launch(&self, start: &Start, seat: &Seat) -> io::Result<Launched> {
-        let Seat { id, cpus, .. } = *seat;
+    fn try_launch(&self, start: &Start, local: &LocalRank) -> io::Result<Launched> {
+        let LocalRank { id, cpus, .. } = *local;
         let (pmi, rank_pmi) = UnixStream::pair()?;
         let pipe = || io::pipe().map(|(read, write)| (OwnedFd::from(read), OwnedFd::from(write)));
         let terminal = start.stdout_is_terminal.then(open_terminal).and_then(Result::ok);
@@ -150,7 +150,7 @@ impl<'a> Prepared<'a> {
             .env_clear()
             .envs(&self.environment)
             .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
-            .envs(seat.variables(start.facts.hosts.len()))
+            .envs(local.variables(start.info.hosts.len()))
             .stdin(if id == RankId::FIRST { Stdio::piped() } else { Stdio::null() })
             .stdout(rank_stdout)
             .stderr(rank_stderr)
@@ -159,7 +159,8 @@ impl<'a> Prepared<'a> {
         let mask = Affinity::of(cpus);
         let (agent, pmi_fd, bound) =
             (rustix::process::getpid(), rank_pmi.as_raw_fd(), !cpus.is_empty());
-        // SAFETY: the closure only makes system calls, and `rank_pmi` is open until after `spawn`.
+        // SAFETY: the closure only makes system calls, so it takes no lock and allocates nothing
+        // after the fork. `rank_pmi`, which it borrows by number, is open until after `spawn`.
         unsafe {
             command.pre_exec(move || {
                 rustix::io::fcntl_setfd(BorrowedFd::borrow_raw(pmi_fd), FdFlags::empty())?;

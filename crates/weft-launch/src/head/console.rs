@@ -1,7 +1,7 @@
 //! The launcher's own standard streams.
 //!
 //! They are shared with the user's shell, so they must stay blocking. A thread for each direction
-//! keeps a slow reader or a quiet keyboard from delaying the control of the job.
+//! keeps a slow reader or an idle terminal from blocking the event loop.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -14,9 +14,9 @@ use rustix::buffer::spare_capacity;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::io::Errno;
 
-use super::copies::Copies;
 use super::labels::Labels;
 use super::lines::Lines;
+use super::output_files::OutputFiles;
 use super::trace::Trace;
 use crate::placement::HostId;
 use crate::request::Output;
@@ -29,7 +29,7 @@ pub(super) enum ConsoleEvent {
     /// Empty at the end of the input.
     Input(Vec<u8>),
     Written(HostId, usize),
-    /// The place with this name takes no more; what follows for it is dropped.
+    /// A write to this destination failed. Later output for it is dropped.
     Broken(&'static str, io::Error),
     Closed,
 }
@@ -43,13 +43,13 @@ enum Text {
 #[derive(Clone)]
 struct Reporter {
     events: Sender<ConsoleEvent>,
-    bell: Arc<OwnedFd>,
+    wakeup: Arc<OwnedFd>,
 }
 
 impl Reporter {
     fn report(&self, event: ConsoleEvent) {
         let _ = self.events.send(event);
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        let _ = rustix::io::write(&self.wakeup, &1u64.to_ne_bytes());
     }
 }
 
@@ -57,36 +57,36 @@ pub(super) struct Console {
     texts: Sender<Text>,
     input_requests: Sender<()>,
     events: Receiver<ConsoleEvent>,
-    bell: Arc<OwnedFd>,
+    wakeup: Arc<OwnedFd>,
 }
 
 impl Console {
     pub fn open(output: &Output, job_size: usize) -> io::Result<Self> {
-        let bell =
+        let wakeup =
             Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (sender, events) = channel();
         let (texts, text_queue) = channel();
         let (input_requests, request_queue) = channel();
-        let reporter = Reporter { events: sender, bell: bell.clone() };
+        let reporter = Reporter { events: sender, wakeup: wakeup.clone() };
         let writer = Writer::new(output, job_size, reporter.clone())?;
-        let note = writer.copies.as_ref().and_then(Copies::note_on_earlier_run);
+        let note = writer.output_files.as_ref().and_then(OutputFiles::note_on_earlier_run);
         let no_thread = |error| {
             io::Error::other(format!("cannot start a thread: {}", weft_limits::explain(&error)))
         };
         let thread = std::thread::Builder::new;
         thread().spawn(move || writer.run(&text_queue)).map_err(no_thread)?;
         thread().spawn(move || read_input(&request_queue, &reporter)).map_err(no_thread)?;
-        let console = Self { texts, input_requests, events, bell };
-        note.into_iter().for_each(|note| console.say(note));
+        let console = Self { texts, input_requests, events, wakeup };
+        note.into_iter().for_each(|note| console.print(note));
         Ok(console)
     }
 
     pub fn interest(&self) -> PollFd<'_> {
-        PollFd::new(&self.bell, PollFlags::IN)
+        PollFd::new(&self.wakeup, PollFlags::IN)
     }
 
     pub fn take_events(&self) -> Vec<ConsoleEvent> {
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        let _ = rustix::io::read(&self.wakeup, &mut [0; 8]);
         self.events.try_iter().collect()
     }
 
@@ -100,13 +100,13 @@ impl Console {
     }
 
     /// Writes a message to standard error.
-    pub fn say(&self, line: String) {
+    pub fn print(&self, line: String) {
         let _ = self.texts.send(Text::Own(weft_pmi::printable_message(&line) + "\n"));
     }
 
-    /// Writes all that is held, then `last_words` to standard error, and reports `Closed`.
-    pub fn close(&self, last_words: String) {
-        let _ = self.texts.send(Text::Last(last_words));
+    /// Writes all that is held, then `final_message` to standard error, and reports `Closed`.
+    pub fn close(&self, final_message: String) {
+        let _ = self.texts.send(Text::Last(final_message));
     }
 }
 
@@ -133,7 +133,7 @@ fn read_input(requests: &Receiver<()>, reporter: &Reporter) {
     }
 }
 
-struct Lane {
+struct Sink {
     stream: Stream,
     /// `None` is the launcher itself.
     lines: Lines<Option<RankId>>,
@@ -142,28 +142,28 @@ struct Lane {
 }
 
 struct Writer {
-    lanes: [Lane; 2],
+    sinks: [Sink; 2],
     shows_output: bool,
     labels: Option<Labels>,
-    copies: Option<Copies>,
+    output_files: Option<OutputFiles>,
     trace: Option<Trace>,
     reporter: Reporter,
 }
 
 impl Writer {
     fn new(output: &Output, job_size: usize, reporter: Reporter) -> io::Result<Self> {
-        let lane = |stream| Lane { stream, lines: Lines::new(), broken: false, in_mid_line: false };
+        let sink = |stream| Sink { stream, lines: Lines::new(), broken: false, in_mid_line: false };
         let named = |path: &Path, error| {
             io::Error::other(format!("cannot create {}: {error}", path.display()))
         };
-        let copies =
-            |path: &Path| Copies::create(path, job_size).map_err(|error| named(path, error));
+        let output_files =
+            |path: &Path| OutputFiles::create(path, job_size).map_err(|error| named(path, error));
         let trace = |path: &Path| Trace::create(path).map_err(|error| named(path, error));
         Ok(Self {
-            lanes: [Stream::Stdout, Stream::Stderr].map(lane),
+            sinks: [Stream::Stdout, Stream::Stderr].map(sink),
             shows_output: !output.only_in_folder,
             labels: output.label.map(Labels::new),
-            copies: output.folder.as_deref().map(copies).transpose()?,
+            output_files: output.folder.as_deref().map(output_files).transpose()?,
             trace: output.trace.as_deref().map(trace).transpose()?,
             reporter,
         })
@@ -177,23 +177,24 @@ impl Writer {
             }
             return;
         }
-        if let Some(Err(error)) = self.copies.as_mut().map(|copies| copies.add(rank, stream, bytes))
+        if let Some(Err(error)) =
+            self.output_files.as_mut().map(|output_files| output_files.add(rank, stream, bytes))
         {
-            (self.copies, self.shows_output) = (None, true);
+            (self.output_files, self.shows_output) = (None, true);
             self.reporter.report(ConsoleEvent::Broken("the folder of --output-filename", error));
         }
         if self.shows_output {
             let labelled = self.labels.as_mut().map(|labels| labels.apply(rank, stream, bytes));
             let shown = labelled.as_deref().unwrap_or(bytes);
-            self.lanes[stream as usize].lines.push(Some(rank), shown, bytes.len(), now);
+            self.sinks[stream as usize].lines.push(Some(rank), shown, bytes.len(), now);
         }
     }
 
     fn run(mut self, texts: &Receiver<Text>) {
-        // This clock stands still during writes, so a slow reader uses up no rank's patience.
+        // This clock stops during writes, so that a slow reader does not make open lines time out.
         let mut now = Duration::ZERO;
         loop {
-            let deadline = self.lanes.iter().filter_map(|lane| lane.lines.deadline()).min();
+            let deadline = self.sinks.iter().filter_map(|sink| sink.lines.deadline()).min();
             let before = Instant::now();
             let text =
                 texts.recv_timeout(deadline.map_or(Duration::MAX, |due| due.saturating_sub(now)));
@@ -205,7 +206,7 @@ impl Writer {
                     taken = (!bytes.is_empty()).then_some(ConsoleEvent::Written(host, bytes.len()));
                 }
                 Ok(Text::Own(line)) => {
-                    self.lanes[Stream::Stderr as usize].lines.push(
+                    self.sinks[Stream::Stderr as usize].lines.push(
                         None,
                         line.as_bytes(),
                         line.len(),
@@ -216,32 +217,32 @@ impl Writer {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            for lane in &mut self.lanes {
-                let bytes = lane.lines.release(now);
-                lane.write(&bytes, &self.reporter);
+            for sink in &mut self.sinks {
+                let bytes = sink.lines.release(now);
+                sink.write(&bytes, &self.reporter);
             }
             taken.into_iter().for_each(|event| self.reporter.report(event));
         }
     }
 
-    fn finish(mut self, last_words: &str, now: Duration) {
-        for lane in &mut self.lanes {
-            let bytes = lane.lines.finish(now);
-            lane.write(&bytes, &self.reporter);
+    fn finish(mut self, final_message: &str, now: Duration) {
+        for sink in &mut self.sinks {
+            let bytes = sink.lines.finish(now);
+            sink.write(&bytes, &self.reporter);
         }
         if let Some(Err(error)) = self.trace.take().map(Trace::finish) {
             self.reporter.report(ConsoleEvent::Broken(TRACE, error));
         }
-        if !last_words.is_empty() {
-            let stderr = &mut self.lanes[Stream::Stderr as usize];
+        if !final_message.is_empty() {
+            let stderr = &mut self.sinks[Stream::Stderr as usize];
             let newline = if stderr.in_mid_line { "\n" } else { "" };
-            stderr.write(format!("{newline}{last_words}").as_bytes(), &self.reporter);
+            stderr.write(format!("{newline}{final_message}").as_bytes(), &self.reporter);
         }
         self.reporter.report(ConsoleEvent::Closed);
     }
 }
 
-impl Lane {
+impl Sink {
     fn write(&mut self, bytes: &[u8], reporter: &Reporter) {
         if self.broken || bytes.is_empty() {
             return;

@@ -1,33 +1,33 @@
-//! Every decision about running jobs: fences, spawns, and when and why it all ends. No I/O is done
-//! here; notices go in and actions come out.
+//! The state machine of the running jobs: fences, spawns and termination. No I/O: events go in and
+//! actions come out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
 use weft_pmi::watch::Profile;
-use weft_pmi::{Answer, Phase, Question, Spawn};
+use weft_pmi::{Phase, Response, Spawn, Upcall};
 
-use super::ending::Ending;
+use super::failure::Failure;
 use super::plan::{Plan, Planner};
 use super::report::{Report, describe_binding};
-use super::verdict::Failure;
+use super::shutdown::Shutdown;
 use super::warnings::{Outage, Warnings};
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::request::Request;
-use crate::wire::{Bound, Exit, JobId, Order, RankId, Start, StartFailure};
+use crate::wire::{Bound, Command, Exit, JobId, RankId, Start, StartFailure};
 
 pub(super) enum Action {
     Start(Box<Start>),
-    Send(Vec<HostId>, Order),
-    SendToAll(Order),
-    Say(String),
+    Send(Vec<HostId>, Command),
+    SendToAll(Command),
+    Print(String),
     ReadInput,
 }
 
 #[derive(Default)]
 struct Fence {
     begun: bool,
-    full_hosts: usize,
+    complete_hosts: usize,
     pairs: Vec<(String, String)>,
 }
 
@@ -41,7 +41,7 @@ struct Job {
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
     departed: Option<u32>,
-    fences_are_open: bool,
+    fences_are_released: bool,
 }
 
 pub(super) struct Jobs<'a> {
@@ -54,7 +54,7 @@ pub(super) struct Jobs<'a> {
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
     report: Report,
-    pub ending: Ending,
+    pub shutdown: Shutdown,
     pub actions: Vec<Action>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Jobs<'a> {
         let plan = planner.first_job()?;
         let mut jobs = Self {
             request,
-            ending: Ending::new(planner.grace_period),
+            shutdown: Shutdown::new(planner.grace_period),
             planner,
             jobs: BTreeMap::new(),
             next_job: 0,
@@ -76,8 +76,8 @@ impl<'a> Jobs<'a> {
         Ok(jobs)
     }
 
-    pub fn roster(&self) -> &Roster {
-        &self.planner.roster
+    pub fn host_table(&self) -> &HostTable {
+        &self.planner.host_table
     }
 
     pub fn host_of(&self, id: RankId) -> Option<HostId> {
@@ -85,7 +85,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn host_name(&self, id: RankId) -> String {
-        self.host_of(id).map_or("an unknown host", |host| self.roster().name(host)).to_owned()
+        self.host_of(id).map_or("an unknown host", |host| self.host_table().name(host)).to_owned()
     }
 
     pub fn first_size(&self) -> usize {
@@ -117,21 +117,21 @@ impl<'a> Jobs<'a> {
 
     /// Shows the held warnings that are due by `time`; all of them if it is `None`.
     pub fn release_warnings(&mut self, time: Option<Instant>) {
-        let lines = self.warnings.take_due(time, &self.planner.roster);
-        self.actions.extend(lines.into_iter().map(Action::Say));
+        let lines = self.warnings.take_due(time, &self.planner.host_table);
+        self.actions.extend(lines.into_iter().map(Action::Print));
     }
 
     /// The report, if it was asked for.
     pub fn report(&self) -> String {
-        if self.request.report_paths { self.report.text(self.roster()) } else { String::new() }
+        if self.request.report_paths { self.report.text(self.host_table()) } else { String::new() }
     }
 
     pub fn fail(&mut self, failure: Failure) {
-        self.ending.fail(failure);
+        self.shutdown.fail(failure);
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
-        self.actions.drain(..).chain(self.ending.actions.drain(..)).collect()
+        self.actions.drain(..).chain(self.shutdown.actions.drain(..)).collect()
     }
 
     fn start(&mut self, plan: Plan, parent: Option<RankId>) {
@@ -148,14 +148,14 @@ impl<'a> Jobs<'a> {
             parent,
             fence: Fence::default(),
             departed: None,
-            fences_are_open: false,
+            fences_are_released: false,
         };
         self.jobs.insert(self.next_job, job);
         self.next_job += 1;
     }
 
     fn job(&mut self, id: JobId) -> &mut Job {
-        self.jobs.get_mut(&id).expect("notices about other jobs are dropped")
+        self.jobs.get_mut(&id).expect("events about other jobs are dropped")
     }
 
     /// Drops the records of a spawned job that has ended.
@@ -185,55 +185,55 @@ impl<'a> Jobs<'a> {
                     ranks.into_iter().zip(shares).filter(|_| self.request.report_bindings)
                 {
                     let who = self.who(RankId { job: id, rank });
-                    self.actions.push(Action::Say(format!("{who} {}", describe_binding(cpus))));
+                    self.actions.push(Action::Print(format!("{who} {}", describe_binding(cpus))));
                 }
             }
             (Err(StartFailure { status, reason }), parent) => {
-                let message = format!("on {}: {reason}", self.planner.roster.name(host));
+                let message = format!("on {}: {reason}", self.planner.host_table.name(host));
                 let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
                 let hosts = job.ranks_by_host.keys().copied().collect();
-                self.actions.push(Action::Send(hosts, Order::Cancel(id)));
+                self.actions.push(Action::Send(hosts, Command::Cancel(id)));
                 self.forget(id);
                 self.answer_spawn(parent, Err(message));
             }
         }
     }
 
-    pub fn handle_question(&mut self, id: RankId, question: Question) {
+    pub fn handle_upcall(&mut self, id: RankId, upcall: Upcall) {
         let Some(host) = self.host_of(id) else { return };
-        match question {
-            Question::FenceBegun => {
+        match upcall {
+            Upcall::FenceEntered => {
                 self.job(id.job).fence.begun = true;
                 self.check_fence(id.job);
             }
-            Question::FenceFull(pairs) => self.fill_fence(id.job, pairs),
-            Question::Abort { code, message } => {
+            Upcall::FenceLocallyComplete(pairs) => self.handle_local_fence(id.job, pairs),
+            Upcall::Abort { code, message } => {
                 self.fail(Failure::from_abort(&self.who(id), code, &message))
             }
-            Question::Warning(warning) => {
+            Upcall::Warning(warning) => {
                 let line = self.warnings.add(warning, id, host, self.jobs[&id.job].hosts.len());
-                self.actions.extend(line.map(Action::Say));
+                self.actions.extend(line.map(Action::Print));
             }
-            Question::Path { peer, transport, detail } => {
+            Upcall::Path { peer, transport, detail } => {
                 if let Some(peer_host) = self.host_of(RankId { rank: peer, ..id }) {
                     self.report.add_path(host, peer_host, transport, detail);
                 }
             }
-            Question::Spawn(spawn) => self.spawn(id, spawn),
-            Question::Publish { service, port } => {
+            Upcall::Spawn(spawn) => self.spawn(id, spawn),
+            Upcall::Publish { service, port } => {
                 let done = !self.ports.contains_key(&service);
                 self.ports.entry(service).or_insert(port);
-                self.answer(id, Answer::Publish { rank: id.rank, done });
+                self.answer(id, Response::Publish { rank: id.rank, done });
             }
-            Question::Unpublish { service } => {
+            Upcall::Unpublish { service } => {
                 let done = self.ports.remove(&service).is_some();
-                self.answer(id, Answer::Unpublish { rank: id.rank, done });
+                self.answer(id, Response::Unpublish { rank: id.rank, done });
             }
-            Question::Lookup { service } => {
+            Upcall::Lookup { service } => {
                 let port = self.ports.get(&service).cloned();
-                self.answer(id, Answer::Lookup { rank: id.rank, port });
+                self.answer(id, Response::Lookup { rank: id.rank, port });
             }
-            Question::Garbled(text) => {
+            Upcall::Malformed(text) => {
                 let message =
                     format!("{} sent the launcher what it cannot serve: {text:?}", self.who(id));
                 self.fail(Failure::new(1, message));
@@ -255,16 +255,16 @@ impl<'a> Jobs<'a> {
         if let Some(mut failure) = Failure::from_exit(&who, exit, phase) {
             failure.message += limits;
             self.fail(failure);
-        } else if phase == Phase::Silent
+        } else if phase == Phase::Uninitialized
             && self.jobs[&id.job].parent.is_some()
-            && !self.ending.has_begun()
+            && !self.shutdown.has_begun()
         {
             self.fail(Failure::new(
                 1,
                 format!("{who} exited without calling MPI_Init, and its parent waits for it"),
             ));
         }
-        if !self.ending.has_begun() {
+        if !self.shutdown.has_begun() {
             // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
             self.outage().handle_report(id, None, Instant::now());
         }
@@ -277,27 +277,27 @@ impl<'a> Jobs<'a> {
             self.forget(id.job);
         }
         if self.jobs.values().all(|job| job.running.is_empty()) {
-            self.ending.finish();
+            self.shutdown.finish();
         }
     }
 
-    fn fill_fence(&mut self, id: JobId, pairs: Vec<(String, String)>) {
+    fn handle_local_fence(&mut self, id: JobId, pairs: Vec<(String, String)>) {
         let job = self.job(id);
         job.fence.pairs.extend(pairs);
-        job.fence.full_hosts += 1;
-        if job.fence.full_hosts == job.ranks_by_host.len() {
-            let answer = Answer::Fence(std::mem::take(&mut job.fence).pairs);
+        job.fence.complete_hosts += 1;
+        if job.fence.complete_hosts == job.ranks_by_host.len() {
+            let answer = Response::Fence(std::mem::take(&mut job.fence).pairs);
             let hosts = job.ranks_by_host.keys().copied().collect();
-            self.actions.push(Action::Send(hosts, Order::Answer(id, answer)));
+            self.actions.push(Action::Send(hosts, Command::Response(id, answer)));
         }
     }
 
-    /// A fence that lacks a rank for good would hang the job.
+    /// A fence that an exited rank can never enter would hang the job.
     fn check_fence(&mut self, job: JobId) {
         let state = &self.jobs[&job];
         let Some(rank) = state.departed.filter(|_| state.fence.begun) else { return };
-        if self.ending.is_grace_period() {
-            self.open_fences(job);
+        if self.shutdown.is_grace_period() {
+            self.release_fences(job);
         } else {
             let who = self.who(RankId { job, rank });
             self.fail(Failure::new(
@@ -310,24 +310,24 @@ impl<'a> Jobs<'a> {
     }
 
     /// Lets the ranks that are left get through `MPI_Finalize`.
-    fn open_fences(&mut self, id: JobId) {
+    fn release_fences(&mut self, id: JobId) {
         let job = self.job(id);
-        if !std::mem::replace(&mut job.fences_are_open, true) {
+        if !std::mem::replace(&mut job.fences_are_released, true) {
             let hosts = job.ranks_by_host.keys().copied().collect();
-            self.actions.push(Action::Send(hosts, Order::Answer(id, Answer::OpenFences)));
+            self.actions.push(Action::Send(hosts, Command::Response(id, Response::ReleaseFences)));
         }
     }
 
     /// Begins the grace period.
     pub fn terminate(&mut self, signal: i32, cause: Failure) {
-        self.ending.terminate(signal, cause);
+        self.shutdown.terminate(signal, cause);
         Vec::from_iter(self.jobs.keys().copied()).into_iter().for_each(|job| self.check_fence(job));
     }
 
     fn spawn(&mut self, parent: RankId, spawn: Spawn) {
-        if self.ending.is_grace_period() {
+        if self.shutdown.is_grace_period() {
             return self.answer_spawn(parent, Err("the job is ending".to_owned()));
-        } else if self.ending.has_begun() {
+        } else if self.shutdown.has_begun() {
             return;
         }
         match self.planner.spawned_job(self.next_job, parent, spawn) {
@@ -337,12 +337,12 @@ impl<'a> Jobs<'a> {
     }
 
     fn answer_spawn(&mut self, parent: RankId, outcome: Result<(), String>) {
-        self.answer(parent, Answer::Spawn { rank: parent.rank, outcome });
+        self.answer(parent, Response::Spawn { rank: parent.rank, outcome });
     }
 
-    fn answer(&mut self, id: RankId, answer: Answer) {
-        let order = Order::Answer(id.job, answer);
-        self.actions.push(Action::Send(Vec::from_iter(self.host_of(id)), order));
+    fn answer(&mut self, id: RankId, answer: Response) {
+        let command = Command::Response(id.job, answer);
+        self.actions.push(Action::Send(Vec::from_iter(self.host_of(id)), command));
     }
 
     fn who(&self, id: RankId) -> String {

@@ -1,7 +1,7 @@
 //! Merges the output of many ranks into one stream of whole lines. No byte is added or dropped.
 //!
-//! Text without a newline may be a prompt, so it is shown after a moment. Its rank then has the
-//! floor: the others wait until the line ends, or until their patience does.
+//! Text without a newline may be a prompt, so it is shown after a moment. Its rank then owns the
+//! stream: the others wait until the line ends, or for a time-out.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,18 +9,18 @@ use std::time::Duration;
 /// How long a fragment waits for the rest of its line.
 const PROMPT_DELAY: Duration = Duration::from_millis(50);
 /// How long other ranks wait for an open line.
-const PATIENCE: Duration = Duration::from_secs(2);
+const OPEN_LINE_TIMEOUT: Duration = Duration::from_secs(2);
 /// stdio empties a full buffer in multiples of this size, in the middle of a line. Such a fragment
 /// is hardly a prompt, and its rest may be long in coming.
 const STDIO_BLOCK: usize = 4096;
 const STDIO_DELAY: Duration = Duration::from_secs(60);
-const LONGEST_FRAGMENT: usize = 1 << 20;
-const MOST_HELD: usize = 32 << 20;
+const MAX_FRAGMENT_LEN: usize = 1 << 20;
+const MAX_HELD: usize = 32 << 20;
 
 #[derive(Debug, Default)]
 struct Held {
     bytes: Vec<u8>,
-    /// The length of the part that needs to wait for nothing but the floor.
+    /// The length of the whole lines, which wait only for another source's open line.
     complete: usize,
     /// When the oldest of `bytes` came.
     since: Duration,
@@ -31,7 +31,7 @@ struct Held {
 impl Held {
     fn due(&self) -> Duration {
         match self.bytes.len() {
-            length if self.complete > 0 || length >= LONGEST_FRAGMENT => self.since,
+            length if self.complete > 0 || length >= MAX_FRAGMENT_LEN => self.since,
             _ if self.cut_by_stdio => self.since + STDIO_DELAY,
             _ => self.since + PROMPT_DELAY,
         }
@@ -43,12 +43,12 @@ impl Held {
 pub(super) struct Lines<S> {
     held: BTreeMap<S, Held>,
     /// The source whose line is partly shown.
-    floor: Option<S>,
+    owner: Option<S>,
 }
 
 impl<S: Copy + Ord> Lines<S> {
     pub fn new() -> Self {
-        Self { held: BTreeMap::new(), floor: None }
+        Self { held: BTreeMap::new(), owner: None }
     }
 
     /// No bytes mean that `source` has ended. It wrote `written` of them; the rest are labels.
@@ -68,14 +68,14 @@ impl<S: Copy + Ord> Lines<S> {
     /// Takes what may be shown now.
     pub fn release(&mut self, now: Duration) -> Vec<u8> {
         let mut shown = Vec::new();
-        if let Some(speaker) = self.floor {
-            self.continue_line(speaker, now, &mut shown);
+        if let Some(holder) = self.owner {
+            self.continue_line(holder, now, &mut shown);
         }
-        let overfull = self.held.values().map(|held| held.bytes.len()).sum::<usize>() > MOST_HELD;
-        if self.floor.is_some() && !overfull && self.deadline().is_none_or(|due| now < due) {
+        let overfull = self.held.values().map(|held| held.bytes.len()).sum::<usize>() > MAX_HELD;
+        if self.owner.is_some() && !overfull && self.deadline().is_none_or(|due| now < due) {
             return shown;
         }
-        self.floor = None;
+        self.owner = None;
         self.held.retain(|_, held| {
             if held.complete > 0 {
                 shown.extend_from_slice(&held.bytes[..held.complete]);
@@ -84,35 +84,35 @@ impl<S: Copy + Ord> Lines<S> {
             }
             !held.bytes.is_empty()
         });
-        self.floor =
+        self.owner =
             self.held.iter().find(|(_, held)| held.due() <= now).map(|(&source, _)| source);
-        if let Some(speaker) = self.floor {
-            self.continue_line(speaker, now, &mut shown);
+        if let Some(holder) = self.owner {
+            self.continue_line(holder, now, &mut shown);
         }
         shown
     }
 
-    fn continue_line(&mut self, speaker: S, now: Duration, shown: &mut Vec<u8>) {
-        let Some(mut held) = self.held.remove(&speaker) else { return };
+    fn continue_line(&mut self, holder: S, now: Duration, shown: &mut Vec<u8>) {
+        let Some(mut held) = self.held.remove(&holder) else { return };
         if held.complete == 0 && !held.ended {
             return shown.append(&mut held.bytes);
         }
         shown.extend(held.bytes.drain(..std::mem::take(&mut held.complete)));
-        self.floor = None;
-        self.held.insert(speaker, Held { since: now, ..held });
+        self.owner = None;
+        self.held.insert(holder, Held { since: now, ..held });
     }
 
     /// When [`Lines::release`] will next have something, if nothing more is pushed.
     pub fn deadline(&self) -> Option<Duration> {
         let waiting = self.held.values().filter(|held| !held.bytes.is_empty());
         let due = waiting.map(Held::due).min()?;
-        Some(if self.floor.is_some() { due + PATIENCE } else { due })
+        Some(if self.owner.is_some() { due + OPEN_LINE_TIMEOUT } else { due })
     }
 
     /// Takes all that is left.
     pub fn finish(&mut self, now: Duration) -> Vec<u8> {
         let mut shown = self.release(now);
-        self.floor = None;
+        self.owner = None;
         shown.extend(self.release(now));
         shown.extend(std::mem::take(&mut self.held).into_values().flat_map(|held| held.bytes));
         shown
@@ -141,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn a_shown_fragment_keeps_the_floor_until_its_line_ends() {
+    fn a_shown_fragment_owns_the_stream_until_its_line_ends() {
         let lines = &mut Lines::new();
         assert_eq!(step(lines, 0, Some((0, "working"))), "");
         assert_eq!(step(lines, 50, None), "working");
@@ -162,7 +162,7 @@ mod tests {
     }
 
     #[test]
-    fn the_end_of_a_source_frees_the_floor() {
+    fn the_end_of_a_source_releases_the_stream() {
         let lines = &mut Lines::new();
         step(lines, 0, Some((0, "last")));
         assert_eq!(step(lines, 50, Some((1, "a"))), "last");

@@ -1,20 +1,20 @@
-//! The process that the user starts: it carries messages between the agents, the terminal and the
-//! decisions in [`jobs`].
+//! The head, which is the `mpirun` process: an event loop over the agents and the terminal that
+//! drives the state machine in [`jobs`].
 
-mod census;
 mod columns;
 mod console;
-mod copies;
-mod ending;
+mod discovery;
+mod failure;
 pub mod fuzzing;
 mod jobs;
 mod labels;
 mod lines;
+mod output_files;
 mod plan;
 mod report;
 mod routes;
+mod shutdown;
 mod trace;
-mod verdict;
 mod warnings;
 mod watch;
 
@@ -27,16 +27,16 @@ use libc::{
 };
 use weft_settings::launch::Launch;
 
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
-use crate::tree::Branch;
-use crate::wire::{Notice, Order, RankId, Start, TIME_TO_OBEY, Up};
+use crate::tree::Children;
+use crate::wire::{AgentEvent, Command, KILL_DELAY, RankId, Start, Up};
 use console::{Console, ConsoleEvent};
+use failure::{Failure, interruption};
 use jobs::{Action, Jobs};
 use plan::Planner;
 use routes::Routes;
-use verdict::{Failure, interruption};
 use watch::Watch;
 pub use watch::statuses;
 
@@ -49,8 +49,8 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     weft_limits::raise_open_files(weft_limits::MANY_FILES);
     let routes = Routes::new(request, settings)?;
     let grace_period = Duration::from_secs(settings.grace_period.into());
-    let (mut planner, mut branch) = (Planner::new(request, grace_period), Branch::default());
-    census::take(&mut planner, &routes, &mut branch)?;
+    let (mut planner, mut children) = (Planner::new(request, grace_period), Children::default());
+    discovery::take(&mut planner, &routes, &mut children)?;
     let jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
     let head = Head {
         routes,
@@ -59,11 +59,11 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         ])?,
         console: Console::open(&request.output, jobs.first_size())?,
         jobs,
-        branch,
+        children,
         watch: Watch::new(request.timeout, settings.deadlock_check),
         grace_period,
         first_signal: None,
-        leave_by: None,
+        exit_deadline: None,
     };
     head.run()
 }
@@ -73,76 +73,76 @@ struct Head<'a> {
     jobs: Jobs<'a>,
     signals: Signals,
     console: Console,
-    branch: Branch,
+    children: Children,
     watch: Watch,
     grace_period: Duration,
     first_signal: Option<(i32, Instant)>,
-    /// Set by a signal, after which not even output that nobody reads may keep the launcher.
-    leave_by: Option<Instant>,
+    /// Set by a signal. The launcher exits by then, even if its output is blocked.
+    exit_deadline: Option<Instant>,
 }
 
 impl Head<'_> {
     fn run(mut self) -> io::Result<u8> {
         self.act();
-        while !self.branch.is_gone() && !self.must_leave() {
+        while !self.children.has_exited() && !self.is_past_exit_deadline() {
             self.wait()?;
             self.take_signals();
             self.take_console_events();
-            self.take_news();
+            self.take_messages();
             if self.jobs.outage().take_announcement(Instant::now()) {
-                self.branch.send_to_all(&Order::Outage);
+                self.children.send_to_all(&Command::Outage);
             }
             self.watch.advance(&mut self.jobs);
             self.jobs.release_warnings(Some(Instant::now()));
-            self.jobs.ending.advance(Instant::now());
+            self.jobs.shutdown.advance(Instant::now());
             self.act();
         }
-        self.branch = Branch::default();
+        self.children = Children::default();
         self.jobs.release_warnings(None);
         self.act();
-        let explained = self.jobs.ending.exit_status() != 0;
-        self.jobs.ending.warning().into_iter().for_each(|warning| self.console.say(warning));
+        let explained = self.jobs.shutdown.exit_status() != 0;
+        self.jobs.shutdown.warning().into_iter().for_each(|warning| self.console.print(warning));
         self.console.close(self.jobs.report() + &self.reason());
         let soon = Instant::now() + Duration::from_millis(500);
-        self.leave_by = match self.first_signal {
+        self.exit_deadline = match self.first_signal {
             // Someone is waiting at the keyboard.
             Some((SIGINT | SIGQUIT, _)) => Some(soon),
-            _ => self.leave_by.map(|time| time.max(soon)),
+            _ => self.exit_deadline.map(|time| time.max(soon)),
         };
-        while !self.take_console_events() && !self.must_leave() {
+        while !self.take_console_events() && !self.is_past_exit_deadline() {
             self.wait()?;
             self.take_signals();
         }
-        if !explained && self.jobs.ending.exit_status() != 0 && self.leave_by.is_none() {
+        if !explained && self.jobs.shutdown.exit_status() != 0 && self.exit_deadline.is_none() {
             // The last of the output could not be written.
             let _ = io::Write::write_all(&mut io::stderr(), self.reason().as_bytes());
         }
-        Ok(self.jobs.ending.exit_status())
+        Ok(self.jobs.shutdown.exit_status())
     }
 
     fn reason(&self) -> String {
         self.jobs
-            .ending
+            .shutdown
             .reason()
             .map(|reason| weft_pmi::printable_message(&reason) + "\n")
             .unwrap_or_default()
     }
 
-    fn must_leave(&self) -> bool {
-        self.leave_by.is_some_and(|time| time <= Instant::now())
+    fn is_past_exit_deadline(&self) -> bool {
+        self.exit_deadline.is_some_and(|time| time <= Instant::now())
     }
 
     fn wait(&self) -> io::Result<()> {
         let mut interests = vec![self.signals.interest(), self.console.interest()];
-        interests.extend(self.branch.interests());
-        let mut deadlines = vec![self.leave_by];
-        if !self.branch.is_gone() {
+        interests.extend(self.children.interests());
+        let mut deadlines = vec![self.exit_deadline];
+        if !self.children.has_exited() {
             interests.extend(self.watch.interest());
             deadlines.extend([
-                self.branch.deadline(),
+                self.children.deadline(),
                 self.watch.deadline(),
                 self.jobs.warnings_deadline(),
-                self.jobs.ending.deadline(),
+                self.jobs.shutdown.deadline(),
             ]);
         }
         system::wait(&mut interests, deadlines.into_iter().flatten().min())
@@ -152,34 +152,34 @@ impl Head<'_> {
         for signal in self.signals.take() {
             match signal {
                 SIGCHLD => {}
-                SIGUSR1 | SIGUSR2 => self.pass_on(signal),
+                SIGUSR1 | SIGUSR2 => self.forward_signal(signal),
                 SIGTSTP => {
-                    self.pass_on(SIGSTOP);
+                    self.forward_signal(SIGSTOP);
                     let _ = signal_hook::low_level::raise(SIGSTOP);
-                    self.pass_on(SIGCONT);
+                    self.forward_signal(SIGCONT);
                 }
-                _ => self.obey(signal),
+                _ => self.handle_termination(signal),
             }
         }
     }
 
-    fn obey(&mut self, signal: i32) {
+    fn handle_termination(&mut self, signal: i32) {
         let now = Instant::now();
         let (_, first_at) = *self.first_signal.get_or_insert((signal, now));
         let cause = format!("the job was ended by {}", describe_signal(signal));
-        let mut leave_by = now + 2 * TIME_TO_OBEY;
+        let mut exit_deadline = now + 2 * KILL_DELAY;
         match signal {
-            SIGINT if now > first_at + DOUBLE_PRESS => self.jobs.ending.force(SIGKILL),
-            SIGQUIT => self.jobs.ending.force(SIGQUIT),
-            _ => leave_by += self.grace_period,
+            SIGINT if now > first_at + DOUBLE_PRESS => self.jobs.shutdown.force(SIGKILL),
+            SIGQUIT => self.jobs.shutdown.force(SIGQUIT),
+            _ => exit_deadline += self.grace_period,
         }
         self.jobs.terminate(signal, Failure::from_signal(signal, cause));
-        self.leave_by = self.leave_by.into_iter().chain([leave_by]).min();
+        self.exit_deadline = self.exit_deadline.into_iter().chain([exit_deadline]).min();
     }
 
-    fn pass_on(&mut self, signal: i32) {
-        self.branch.send_to_all(&Order::Signal(signal));
-        self.branch.flush();
+    fn forward_signal(&mut self, signal: i32) {
+        self.children.send_to_all(&Command::Signal(signal));
+        self.children.flush();
     }
 
     /// True once the console has closed.
@@ -187,11 +187,11 @@ impl Head<'_> {
         for event in self.console.take_events() {
             match event {
                 ConsoleEvent::Input(bytes) => {
-                    self.branch
-                        .send(self.jobs.host_of(RankId::FIRST).as_slice(), &Order::Input(bytes));
+                    self.children
+                        .send(self.jobs.host_of(RankId::FIRST).as_slice(), &Command::Input(bytes));
                 }
                 ConsoleEvent::Written(host, bytes) => {
-                    self.branch.send(&[host], &Order::Credit(bytes))
+                    self.children.send(&[host], &Command::Credit(bytes))
                 }
                 // As in `mpirun ... | head`, where any other program would die quietly too.
                 ConsoleEvent::Broken(_, error) if error.kind() == io::ErrorKind::BrokenPipe => {
@@ -207,11 +207,13 @@ impl Head<'_> {
         false
     }
 
-    fn take_news(&mut self) {
-        for news in self.branch.take_news() {
-            match news {
-                Up::From(host, notice) if host == Roster::LOCAL || self.branch.reaches(host) => {
-                    self.take_notice(host, notice)
+    fn take_messages(&mut self) {
+        for messages in self.children.take_messages() {
+            match messages {
+                Up::From(host, event)
+                    if host == HostTable::LOCAL || self.children.reaches(host) =>
+                {
+                    self.handle_agent_event(host, event)
                 }
                 Up::Silent(host, timeout) => {
                     self.jobs.outage().handle_silence(host, timeout, Instant::now())
@@ -223,36 +225,39 @@ impl Head<'_> {
         }
     }
 
-    fn take_notice(&mut self, host: HostId, notice: Notice) {
-        let name = |head: &Self| head.jobs.roster().name(host).to_owned();
-        match notice {
-            Notice::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
-            Notice::Question(rank, question) => self.jobs.handle_question(rank, question),
-            Notice::Exited(rank, exit, phase, limits) => {
+    fn handle_agent_event(&mut self, host: HostId, event: AgentEvent) {
+        let name = |head: &Self| head.jobs.host_table().name(host).to_owned();
+        match event {
+            AgentEvent::Started(job, outcome) => self.jobs.handle_started(host, job, outcome),
+            AgentEvent::Upcall(rank, upcall) => self.jobs.handle_upcall(rank, upcall),
+            AgentEvent::Exited(rank, exit, phase, limits) => {
                 self.jobs.handle_exit(rank, exit, phase, &limits)
             }
-            Notice::Output(rank, stream, bytes) => self.console.forward(host, rank, stream, bytes),
-            Notice::Counted(_) => {}
-            Notice::InputTaken => self.console.request_input(),
-            Notice::Condition(rank, number, condition) => {
-                self.watch.handle_condition(rank, number, condition);
+            AgentEvent::Output(rank, stream, bytes) => {
+                self.console.forward(host, rank, stream, bytes)
             }
-            Notice::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
-            Notice::Interrupted(signal) => {
-                let message = interruption(self.jobs.roster(), host, signal);
+            AgentEvent::Counted(_) => {}
+            AgentEvent::InputTaken => self.console.request_input(),
+            AgentEvent::RankState(rank, number, state) => {
+                self.watch.handle_rank_state(rank, number, state);
+            }
+            AgentEvent::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
+            AgentEvent::Interrupted(signal) => {
+                let message = interruption(self.jobs.host_table(), host, signal);
                 self.jobs.terminate(signal, Failure::from_signal(signal, message));
             }
-            Notice::KeeperLost => {
-                let message = format!("the keeper of Weft's agent on {} was killed", name(self));
+            AgentEvent::SupervisorLost => {
+                let message =
+                    format!("the supervisor of Weft's agent on {} was killed", name(self));
                 self.jobs.fail(Failure::new(1, message));
             }
-            Notice::Overdue(names) => {
-                self.jobs.ending.handle_overdue(&format!("{names} on {}", name(self)));
+            AgentEvent::GraceExpired(names) => {
+                self.jobs.shutdown.handle_grace_expired(&format!("{names} on {}", name(self)));
             }
-            Notice::Leftovers(fate, names) => {
-                self.jobs.ending.handle_leftovers(fate, format!("{names} on {}", name(self)));
+            AgentEvent::Orphans(state, names) => {
+                self.jobs.shutdown.handle_orphans(state, format!("{names} on {}", name(self)));
             }
-            Notice::Unkillable => {
+            AgentEvent::Unkillable => {
                 let name = name(self);
                 let message = format!("processes on {name} have not ended, even after SIGKILL");
                 self.jobs.fail(Failure::new(1, message));
@@ -264,34 +269,34 @@ impl Head<'_> {
         for action in self.jobs.take_actions() {
             match action {
                 Action::Start(start) => self.start(start),
-                Action::Send(hosts, order) => self.branch.send(&hosts, &order),
-                Action::SendToAll(order) => self.branch.send_to_all(&order),
-                Action::Say(line) => self.console.say(line),
+                Action::Send(hosts, command) => self.children.send(&hosts, &command),
+                Action::SendToAll(command) => self.children.send_to_all(&command),
+                Action::Print(line) => self.console.print(line),
                 Action::ReadInput => self.console.request_input(),
             }
         }
-        self.branch.flush();
+        self.children.flush();
     }
 
     /// A host's agent is started by the first job that has ranks there.
     fn start(&mut self, start: Box<Start>) {
         if start.job == 0 {
-            self.routes.choose_for_this_host(self.jobs.roster(), &start.hosts);
+            self.routes.choose_for_this_host(self.jobs.host_table(), &start.hosts);
         }
-        let here = self.routes.target(self.jobs.roster(), Roster::LOCAL);
+        let here = self.routes.target(self.jobs.host_table(), HostTable::LOCAL);
         let others: Vec<_> =
             start.hosts.iter().copied().filter(|&host| !self.routes.is_direct(host)).collect();
         if !others.is_empty() {
-            self.routes.reach(&mut self.branch, self.jobs.roster(), &others);
-            for (hosts, start) in self.routes.address(self.jobs.roster(), &start, &others) {
-                self.branch.send(&hosts, &Order::Start(Box::new(start)));
+            self.routes.reach(&mut self.children, self.jobs.host_table(), &others);
+            for (hosts, start) in self.routes.address(self.jobs.host_table(), &start, &others) {
+                self.children.send(&hosts, &Command::Start(Box::new(start)));
             }
         }
         if others.len() < start.hosts.len() {
-            if !self.branch.reaches(here.host) {
-                self.branch.start_agent_here(&here);
+            if !self.children.reaches(here.host) {
+                self.children.start_agent_here(&here);
             }
-            self.branch.send(&[here.host], &Order::Start(start));
+            self.children.send(&[here.host], &Command::Start(start));
         }
     }
 }

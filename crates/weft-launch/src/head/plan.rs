@@ -1,4 +1,4 @@
-//! From what is asked for to what each host must start.
+//! Maps the ranks of a request to hosts, and builds the command that starts them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::IsTerminal;
@@ -6,20 +6,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use weft_pmi::{JobFacts, Spawn};
+use weft_pmi::{JobInfo, Spawn};
 
 use crate::environment::Passed;
-use crate::hosts::{HostList, MOST_RANKS};
-use crate::placement::{HostId, Roster, Slots, renumber};
+use crate::hosts::{HostList, MAX_RANKS};
+use crate::placement::{HostId, HostTable, Slots, renumber};
 use crate::request::{Binding, Level, Program, Request, Spread};
 use crate::topology::Topology;
-use crate::wire::{Carried, Invocation, JobId, RankId, Start};
+use crate::wire::{ForwardedEnv, Invocation, JobId, RankId, Start};
 
 /// One job, placed.
 pub(super) struct Plan {
     /// The host of each rank.
     pub hosts: Vec<HostId>,
-    /// The order for the hosts, without the environment that some of them need carried.
+    /// The command for the hosts, without the environment that remote ones need forwarded.
     pub start: Start,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Plan {
 pub(super) struct Planner<'a> {
     request: &'a Request,
     pub grace_period: Duration,
-    pub roster: Roster,
+    pub host_table: HostTable,
     /// The answers of [`Planner::hosts_to_ask`].
     pub parts: HashMap<HostId, u32>,
     /// Where ranks go when no host is named for them.
@@ -42,7 +42,7 @@ impl<'a> Planner<'a> {
         Self {
             request,
             grace_period,
-            roster: Roster::new(),
+            host_table: HostTable::new(),
             parts: HashMap::new(),
             slots: None,
             universe_size: 0,
@@ -81,10 +81,10 @@ impl<'a> Planner<'a> {
         let mut hosts = Vec::new();
         let mut invocations = Vec::new();
         for (program, passed) in programs {
-            let dealt = self.deal(job, program, MOST_RANKS - hosts.len() as u32)?;
-            invocations.push(self.invocation(program, passed, dealt.len() as u32)?);
+            let mapped = self.map(job, program, MAX_RANKS - hosts.len() as u32)?;
+            invocations.push(self.invocation(program, passed, mapped.len() as u32)?);
             self.passed.insert(RankId { job, rank: hosts.len() as u32 }, passed);
-            hosts.extend(dealt);
+            hosts.extend(mapped);
         }
         if hosts.is_empty() {
             return Err("the job has no ranks".to_owned());
@@ -92,10 +92,10 @@ impl<'a> Planner<'a> {
         let mut seen = HashSet::new();
         let start = Start {
             job,
-            facts: self.facts(job, &hosts),
+            info: self.info(job, &hosts),
             hosts: hosts.iter().copied().filter(|&host| seen.insert(host)).collect(),
             invocations,
-            environment: Carried::Here,
+            environment: ForwardedEnv::Here,
             // The first job has divided the cores among itself.
             binding: if job == 0 { self.request.binding } else { Binding::NONE },
             stdout_is_terminal: std::io::stdout().is_terminal(),
@@ -117,8 +117,8 @@ impl<'a> Planner<'a> {
         let default = programs.first()?.hosts.is_none().then(|| self.default_hosts());
         let lists = default.iter().chain(programs.iter().flat_map(|program| &program.hosts));
         let mut hosts: BTreeSet<_> =
-            lists.flat_map(HostList::entries).map(|(name, _)| self.roster.id(name)).collect();
-        hosts.remove(&Roster::LOCAL);
+            lists.flat_map(HostList::entries).map(|(name, _)| self.host_table.id(name)).collect();
+        hosts.remove(&HostTable::LOCAL);
         (!hosts.is_empty()).then(|| (level, Vec::from_iter(hosts)))
     }
 
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
             }
             None => self.request.ranks_per_host,
         };
-        Slots::new(list, each, self.request.round_robin, &mut self.roster)
+        Slots::new(list, each, self.request.round_robin, &mut self.host_table)
     }
 
     fn default_hosts(&self) -> HostList {
@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The host of each rank of `program`.
-    fn deal(&mut self, job: JobId, program: &Program, room: u32) -> Result<Vec<HostId>, String> {
+    fn map(&mut self, job: JobId, program: &Program, room: u32) -> Result<Vec<HostId>, String> {
         let (mut slots, is_new) = match (&program.hosts, &self.slots) {
             (Some(list), _) => (self.slots_of(job, list), true),
             (None, Some(slots)) => (slots.clone(), false),
@@ -155,14 +155,14 @@ impl<'a> Planner<'a> {
         };
         let ranks = program.ranks.unwrap_or(slots.count());
         if ranks > room {
-            return Err(format!("a job can have at most {MOST_RANKS} ranks"));
+            return Err(format!("a job can have at most {MAX_RANKS} ranks"));
         }
         let mut hosts = (0..ranks).map(|_| slots.take()).collect();
         if let Some(numbering) = self.request.numbering.filter(|_| job == 0) {
             hosts = renumber(hosts, numbering);
         }
         if job == 0 && is_new {
-            self.universe_size = self.universe_size.saturating_add(slots.count()).min(MOST_RANKS);
+            self.universe_size = self.universe_size.saturating_add(slots.count()).min(MAX_RANKS);
         }
         if job == 0 || !is_new {
             self.slots = Some(slots);
@@ -170,7 +170,7 @@ impl<'a> Planner<'a> {
         Ok(hosts)
     }
 
-    fn facts(&self, job: JobId, hosts: &[HostId]) -> JobFacts {
+    fn info(&self, job: JobId, hosts: &[HostId]) -> JobInfo {
         // PMI numbers a job's hosts from 0, without gaps.
         let mut numbers = BTreeMap::new();
         let number = |host| {
@@ -178,14 +178,14 @@ impl<'a> Planner<'a> {
             *numbers.entry(host).or_insert(next)
         };
         let nanos = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        JobFacts {
+        JobInfo {
             name: format!("weft-{:x}-{nanos:x}-{job}", std::process::id()),
             hosts: hosts.iter().map(number).collect(),
             // Programs read a full universe as "spawning will fail", which is never so here.
             universe_size: Some(self.universe_size).filter(|&size| size as usize > hosts.len()),
             wants_report: self.request.report_paths,
             wants_trace: self.request.output.trace.is_some(),
-            stays_on_one_host: self.roster.is_only_this_host(),
+            stays_on_one_host: self.host_table.is_only_this_host(),
         }
     }
 

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use weft_pmi::watch::Profile;
 
 use super::columns::{columns, ranges};
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::wire::RankId;
 
 /// The most rows in a table of ranks, of calls or of pairs.
-const MOST_ROWS: usize = 32;
+const MAX_ROWS: usize = 32;
 
 struct RankTime {
     host: HostId,
@@ -22,7 +22,7 @@ struct RankTime {
 /// What the ranks have told `--report`.
 #[derive(Default)]
 pub(super) struct Report {
-    /// The ways in which hosts reached each other: from, to, transport and device.
+    /// The paths between hosts: from, to, transport and device.
     paths: BTreeSet<(HostId, HostId, String, String)>,
     unbound: BTreeMap<HostId, String>,
     ranks: BTreeMap<RankId, RankTime>,
@@ -53,20 +53,20 @@ impl Report {
         self.ranks.insert(id, RankTime { host, nanos, nanos_in_mpi, bytes_sent });
         self.pairs.extend(profile.sent_to.into_iter().map(|(to, bytes)| (Reverse(bytes), id, to)));
         self.pairs.sort_unstable();
-        self.has_more_pairs |= self.pairs.len() > MOST_ROWS;
-        self.pairs.truncate(MOST_ROWS);
+        self.has_more_pairs |= self.pairs.len() > MAX_ROWS;
+        self.pairs.truncate(MAX_ROWS);
     }
 
-    pub fn text(&self, roster: &Roster) -> String {
-        let mut text = self.path_table(roster);
+    pub fn text(&self, host_table: &HostTable) -> String {
+        let mut text = self.path_table(host_table);
         for (&host, why) in &self.unbound {
             text += &format!(
                 "the ranks on {} were not bound: {why}\n",
-                weft_pmi::printable(roster.name(host))
+                weft_pmi::printable(host_table.name(host))
             );
         }
         if !self.ranks.is_empty() {
-            text += &format!("\n{}\n{}", self.rank_table(roster), self.call_table());
+            text += &format!("\n{}\n{}", self.rank_table(host_table), self.call_table());
         }
         if !self.pairs.is_empty() {
             text += &format!("\n{}", self.pair_table());
@@ -74,29 +74,29 @@ impl Report {
         text
     }
 
-    fn path_table(&self, roster: &Roster) -> String {
+    fn path_table(&self, host_table: &HostTable) -> String {
         if self.paths.is_empty() {
             return "no rank reported a path to another\n".to_owned();
         }
         let row = |(from, to, transport, detail): &(HostId, HostId, String, String)| {
-            [roster.name(*from), roster.name(*to), transport, detail].map(str::to_owned)
+            [host_table.name(*from), host_table.name(*to), transport, detail].map(str::to_owned)
         };
         let rows: Vec<_> = self.paths.iter().map(row).collect();
         columns("", ["from", "to", "transport", "device"], &rows)
     }
 
     /// A large job shows its extremes: the ranks that wait least are those that the rest wait for.
-    fn rank_table(&self, roster: &Roster) -> String {
+    fn rank_table(&self, host_table: &HostTable) -> String {
         let mut ranks: Vec<_> = self.ranks.iter().collect();
-        let left_out = ranks.len().saturating_sub(MOST_ROWS);
+        let left_out = ranks.len().saturating_sub(MAX_ROWS);
         ranks.sort_by_key(|(_, time)| time.nanos_in_mpi);
-        let middle = ranks.len().min(MOST_ROWS / 2);
+        let middle = ranks.len().min(MAX_ROWS / 2);
         ranks.drain(middle..middle + left_out);
         ranks.sort_by_key(|(id, _)| **id);
         let row = |(id, time): (&RankId, &RankTime)| {
             [
                 id.to_string(),
-                roster.name(time.host).to_owned(),
+                host_table.name(time.host).to_owned(),
                 seconds(time.nanos),
                 seconds(time.nanos_in_mpi),
                 percent(time.nanos_in_mpi, time.nanos),
@@ -119,7 +119,7 @@ impl Report {
         let row = |&(name, &(count, nanos)): &(&String, &(u64, u64))| {
             [name.clone(), count.to_string(), seconds(nanos), percent(nanos, all)]
         };
-        let rows: Vec<_> = calls.iter().take(MOST_ROWS).map(row).collect();
+        let rows: Vec<_> = calls.iter().take(MAX_ROWS).map(row).collect();
         let table = columns("", ["call", "count", "seconds", "share"], &rows);
         match calls.len() - rows.len() {
             0 => table,

@@ -1,4 +1,4 @@
-//! By which means the head reaches each other host.
+//! Chooses the launch method for each host: a child process, the remote shell or `srun`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -7,11 +7,11 @@ use weft_settings::launch::Launch;
 
 use crate::environment::{self, OF_ANY_LOGIN, Passed};
 use crate::install::Install;
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::remote::Remote;
 use crate::request::Request;
-use crate::tree::Branch;
-use crate::wire::{Carried, Start, Target};
+use crate::tree::Children;
+use crate::wire::{ForwardedEnv, Start, Target};
 
 pub(super) struct Routes<'a> {
     remote: Remote,
@@ -51,20 +51,20 @@ impl<'a> Routes<'a> {
 
     /// Decides whether the ranks of this host join the step of the other `hosts`. Slurm kills all
     /// of a batch script's own processes as soon as the script has died of SIGTERM.
-    pub fn choose_for_this_host(&mut self, roster: &Roster, hosts: &[HostId]) {
-        let needs_step = hosts.iter().any(|&host| self.target(roster, host).by_srun);
+    pub fn choose_for_this_host(&mut self, host_table: &HostTable, hosts: &[HostId]) {
+        let needs_step = hosts.iter().any(|&host| self.target(host_table, host).by_srun);
         self.here_is_in_step = needs_step && self.batch_host.is_some();
     }
 
     /// Whether the head starts the agent of `host` as its own child.
     pub fn is_direct(&self, host: HostId) -> bool {
-        host == Roster::LOCAL && !self.here_is_in_step
+        host == HostTable::LOCAL && !self.here_is_in_step
     }
 
-    pub fn target(&self, roster: &Roster, host: HostId) -> Target {
+    pub fn target(&self, host_table: &HostTable, host: HostId) -> Target {
         let in_step =
-            self.batch_host.as_deref().filter(|_| host == Roster::LOCAL && self.here_is_in_step);
-        let name = in_step.unwrap_or(roster.name(host)).to_owned();
+            self.batch_host.as_deref().filter(|_| host == HostTable::LOCAL && self.here_is_in_step);
+        let name = in_step.unwrap_or(host_table.name(host)).to_owned();
         let options = self.srun_hosts.get(&*name).filter(|_| !self.is_direct(host));
         Target {
             host,
@@ -74,27 +74,27 @@ impl<'a> Routes<'a> {
         }
     }
 
-    /// The order for each group of `hosts`, with no variable that its own ranks do not get.
+    /// The command for each group of `hosts`, with no variable that its own ranks do not get.
     pub fn address(
         &self,
-        roster: &Roster,
+        host_table: &HostTable,
         start: &Start,
         hosts: &[HostId],
     ) -> Vec<(Vec<HostId>, Start)> {
         // Otherwise one copy serves all hosts, whichever programs they run.
         let is_limited = start.invocations.iter().any(|invocation| !invocation.inherits);
         let mut programs: HashMap<HostId, BTreeSet<u32>> = HashMap::new();
-        for (program, &number) in start.programs().zip(&start.facts.hosts).filter(|_| is_limited) {
+        for (program, &number) in start.programs().zip(&start.info.hosts).filter(|_| is_limited) {
             programs.entry(start.hosts[number as usize]).or_default().insert(program);
         }
         let mut groups: BTreeMap<_, Vec<HostId>> = BTreeMap::new();
         for &host in hosts {
             groups
-                .entry((self.target(roster, host).by_srun, programs.get(&host)))
+                .entry((self.target(host_table, host).by_srun, programs.get(&host)))
                 .or_default()
                 .push(host);
         }
-        let order = |((by_srun, programs), hosts): ((bool, Option<&BTreeSet<u32>>), _)| {
+        let command = |((by_srun, programs), hosts): ((bool, Option<&BTreeSet<u32>>), _)| {
             let mut start = start.clone();
             for (invocation, index) in start.invocations.iter_mut().zip(0..) {
                 if programs.is_some_and(|programs| !programs.contains(&index)) {
@@ -102,18 +102,21 @@ impl<'a> Routes<'a> {
                 }
             }
             let is_needed = start.invocations.iter().any(|invocation| invocation.inherits);
-            let variables = if is_needed { environment::carried() } else { Vec::new() };
-            start.environment =
-                if by_srun { Carried::AfterSrun(variables) } else { Carried::Replacing(variables) };
+            let variables = if is_needed { environment::forwarded() } else { Vec::new() };
+            start.environment = if by_srun {
+                ForwardedEnv::AfterSrun(variables)
+            } else {
+                ForwardedEnv::Replacing(variables)
+            };
             (hosts, start)
         };
-        groups.into_iter().map(order).collect()
+        groups.into_iter().map(command).collect()
     }
 
     /// Starts an agent on each of these hosts that has none, through the relay.
-    pub fn reach(&self, branch: &mut Branch, roster: &Roster, hosts: &[HostId]) {
-        let new = hosts.iter().filter(|&&host| !branch.reaches(host));
-        let new = new.map(|&host| self.target(roster, host)).collect();
-        branch.delegate(&self.target(roster, Roster::LOCAL), new, &self.remote);
+    pub fn reach(&self, children: &mut Children, host_table: &HostTable, hosts: &[HostId]) {
+        let new = hosts.iter().filter(|&&host| !children.reaches(host));
+        let new = new.map(|&host| self.target(host_table, host)).collect();
+        children.delegate(&self.target(host_table, HostTable::LOCAL), new, &self.remote);
     }
 }

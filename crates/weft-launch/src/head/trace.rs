@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::Serialize;
 use weft_pmi::watch::{self, Timeline};
 
-use crate::hosts::MOST_RANKS;
+use crate::hosts::MAX_RANKS;
 use crate::wire::RankId;
 
 /// Times are in microseconds.
@@ -95,7 +95,7 @@ impl Trace {
         if (id.job, thread) == (0, 0) {
             return id.rank as usize + 1;
         }
-        let next = MOST_RANKS as usize + 1 + self.numbers.len();
+        let next = MAX_RANKS as usize + 1 + self.numbers.len();
         *self.numbers.entry((id, thread)).or_insert(next)
     }
 

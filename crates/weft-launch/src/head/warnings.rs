@@ -11,12 +11,12 @@ use weft_diagnostic::{Explanation, Scope, Warning};
 pub(super) use self::outage::Outage;
 use self::pairs::Pairs;
 use super::columns::ranges;
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::wire::{JobId, RankId};
 
 /// A warning that names its senders, or their hosts, is held until no new one has come for this long.
 const QUIET: Duration = Duration::from_secs(10);
-const MOST_HOSTS: usize = 8;
+const MAX_HOSTS: usize = 8;
 
 struct Gathering {
     senders: BTreeMap<HostId, BTreeSet<usize>>,
@@ -49,7 +49,7 @@ impl Warnings {
             Scope::HostPair { hosts, cause } => self.pairs.add(warning, hosts, cause, now),
             Scope::Job if !self.shown.insert(warning.clone()) => {}
             Scope::Job | Scope::Unmerged => {
-                // That a port is back must not come before the news that it was lost.
+                // A port's recovery must not be printed before its loss.
                 let all = self.pairs.take_due(None).into_iter().chain([warning.explain("")]);
                 return Some(all.map(line).collect::<Vec<_>>().join("\n"));
             }
@@ -70,10 +70,10 @@ impl Warnings {
     }
 
     /// The lines that are due by `time`; all of them if it is `None`.
-    pub fn take_due(&mut self, time: Option<Instant>, roster: &Roster) -> Vec<String> {
+    pub fn take_due(&mut self, time: Option<Instant>, host_table: &HostTable) -> Vec<String> {
         let due =
             self.gatherings.extract_if(.., |_, held| time.is_none_or(|time| held.due <= time));
-        due.map(|((_, warning), held)| warning.explain(&held.describe(roster)))
+        due.map(|((_, warning), held)| warning.explain(&held.describe(host_table)))
             .chain(self.pairs.take_due(time))
             .chain(self.outage.take_due(time))
             .map(line)
@@ -83,13 +83,17 @@ impl Warnings {
 
 impl Gathering {
     /// Such as `8 of 16 ranks (4-7 on node1; 12-15 on node2)`.
-    fn describe(&self, roster: &Roster) -> String {
+    fn describe(&self, host_table: &HostTable) -> String {
         let place = |(&host, ranks): (&HostId, &BTreeSet<usize>)| {
-            format!("{} on {}", ranges(&Vec::from_iter(ranks.iter().copied())), roster.name(host))
+            format!(
+                "{} on {}",
+                ranges(&Vec::from_iter(ranks.iter().copied())),
+                host_table.name(host)
+            )
         };
-        let mut places: Vec<_> = self.senders.iter().take(MOST_HOSTS).map(place).collect();
-        if self.senders.len() > MOST_HOSTS {
-            places.push(format!("and on {} more hosts", self.senders.len() - MOST_HOSTS));
+        let mut places: Vec<_> = self.senders.iter().take(MAX_HOSTS).map(place).collect();
+        if self.senders.len() > MAX_HOSTS {
+            places.push(format!("and on {} more hosts", self.senders.len() - MAX_HOSTS));
         }
         let count: usize = self.senders.values().map(BTreeSet::len).sum();
         format!("{count} of {} ranks ({})", self.job_size, places.join("; "))

@@ -1,4 +1,5 @@
-//! A hold on an agent, a relay or a step of relays: the process that leads there, and the link.
+//! The connection to a child in the launch tree (an agent, a relay or a step of relays): the local
+//! process, such as ssh, and the channel through it.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,33 +12,33 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 
-use super::far_ends::{FarEnds, Stage, Trouble};
-use super::link::{LONG_SILENCE, Link};
+use super::channel::{Channel, OUTAGE_THRESHOLD};
+use super::peers::{PeerError, Peers, Stage};
 use crate::remote::{Remote, Role};
 use crate::system::follow_parent;
-use crate::wire::{Down, Notice, Target, Up, VERSION};
+use crate::wire::{AgentEvent, Down, Target, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
-const TIME_TO_EXIT: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The seconds of silence after which a job that has failed stops waiting for a host.
-const PATIENCE_AFTER_FAILURE: u32 = 3;
-/// One read must empty the pipe, since the last words are the ones to keep.
+const TIMEOUT_AFTER_FAILURE: u32 = 3;
+/// One read must empty the pipe, since only the tail is kept.
 const PIPE_CAPACITY: usize = 1 << 16;
-const MOST_WORDS: usize = 4096;
-const MOST_NAMES: usize = 4;
+const MAX_STDERR_BYTES: usize = 4096;
+const MAX_NAMES: usize = 4;
 
 enum State {
-    Open(Link),
-    /// The link is closed and the process has yet to exit. Holds what went wrong, if anything did.
-    Leaving(Option<String>),
-    Gone,
+    Open(Channel),
+    /// The channel is closed and the process has yet to exit. Holds what went wrong, if anything did.
+    Closing(Option<String>),
+    Exited,
 }
 
 pub(super) struct Connection {
-    far_ends: FarEnds,
-    /// What has come before every host has greeted. Slurm ends a whole step when one task cannot
-    /// start, and the other hosts' reports of that would hide the cause.
-    early_news: Vec<Up>,
+    peers: Peers,
+    /// What has come before every host has sent its banner. Slurm ends a whole step when one task
+    /// cannot start, and the other hosts' reports of that would hide the cause.
+    early_messages: Vec<Up>,
     is_relay_here: bool,
     /// As the user could type it to try again.
     command_line: String,
@@ -45,14 +46,14 @@ pub(super) struct Connection {
     pub advice: Option<String>,
     process: Child,
     stderr: Option<OwnedFd>,
-    /// The last of what the process wrote to standard error: ssh's own words.
-    words: Vec<u8>,
+    /// The tail of the process's standard error, such as ssh's own messages.
+    stderr_tail: Vec<u8>,
     state: State,
-    /// For the greetings, and later for the exit.
+    /// For the banners, and later for the exit.
     deadline: Option<Instant>,
-    /// The seconds for which a far end may be silent.
-    patience: Option<u32>,
-    /// `WEFT_HOST_TIMEOUT`, unless the far end is on this host.
+    /// The seconds for which a peer may be silent.
+    silence_timeout: Option<u32>,
+    /// `WEFT_HOST_TIMEOUT`, unless the peer is on this host.
     host_timeout: Option<u32>,
 }
 
@@ -68,34 +69,36 @@ impl Connection {
         let program = command.get_program().to_owned();
         let words: Vec<_> = [&*program].into_iter().chain(command.get_args()).collect();
         let command_line = words.join(" ".as_ref()).display().to_string();
-        let (process, mut link, stderr) = spawn(command, remote.is_some()).map_err(|error| {
+        let (process, mut channel, stderr) = spawn(command, remote.is_some()).map_err(|error| {
             failed(format!("cannot run {}: {}", program.display(), weft_limits::explain(&error)))
         })?;
-        let patience = remote.and_then(Remote::patience);
-        link.send(&Down::Welcome { host: targets[0].host, patience });
+        let silence_timeout = remote.and_then(Remote::silence_timeout);
+        channel.send(&Down::Hello { host: targets[0].host, silence_timeout });
         Ok(Self {
-            far_ends: FarEnds::new(hosts, role == Role::Step),
-            early_news: Vec::new(),
+            peers: Peers::new(hosts, role == Role::Step),
+            early_messages: Vec::new(),
             is_relay_here: role == Role::Relay && remote.is_none(),
             command_line,
             advice: None,
             process,
             stderr: Some(stderr),
-            words: Vec::new(),
-            state: State::Open(link),
+            stderr_tail: Vec::new(),
+            state: State::Open(channel),
             deadline: remote.map(|remote| Instant::now() + remote.launch_timeout),
-            patience,
+            silence_timeout,
             host_timeout: remote.map(|remote| remote.host_timeout),
         })
     }
 
-    pub fn is_gone(&self) -> bool {
-        matches!(self.state, State::Gone)
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state, State::Exited)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         match &self.state {
-            State::Open(link) => self.deadline.into_iter().chain([link.next_beat()]).min(),
+            State::Open(channel) => {
+                self.deadline.into_iter().chain([channel.next_heartbeat()]).min()
+            }
             _ => self.deadline,
         }
     }
@@ -103,153 +106,157 @@ impl Connection {
     pub fn interests(&self) -> Vec<PollFd<'_>> {
         let mut interests: Vec<_> =
             self.stderr.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        if let State::Open(link) = &self.state {
-            interests.extend(link.interests());
+        if let State::Open(channel) = &self.state {
+            interests.extend(channel.interests());
         }
         interests
     }
 
     pub fn send(&mut self, message: &Down) {
-        if let State::Open(link) = &mut self.state {
-            link.send(message);
+        if let State::Open(channel) = &mut self.state {
+            channel.send(message);
         }
     }
 
     pub fn flush(&mut self) {
-        if let State::Open(link) = &mut self.state {
-            // A broken link is noticed on the reading side, where its last messages are.
-            let _ = link.output.flush();
+        if let State::Open(channel) = &mut self.state {
+            // A broken channel is noticed on the reading side, where its last messages are.
+            let _ = channel.output.flush();
         }
     }
 
-    /// Prepares for the end. A host that has yet to answer is given up.
-    pub fn expect_end(&mut self, is_urgent: bool) {
+    /// A host that has not connected yet is abandoned.
+    pub fn prepare_shutdown(&mut self, is_urgent: bool) {
         if matches!(self.state, State::Open(_)) {
-            self.far_ends.give_up_greetings();
-            if self.far_ends.have_all_left() {
-                self.hang_up(None, Duration::ZERO);
+            self.peers.abandon_connecting();
+            if self.peers.are_all_closed() {
+                self.close(None, Duration::ZERO);
             } else if is_urgent {
-                self.patience = Some(PATIENCE_AFTER_FAILURE);
+                self.silence_timeout = Some(TIMEOUT_AFTER_FAILURE);
             }
         }
     }
 
-    /// Adds what has come to `news`, and the loss of each host, once.
-    pub fn poll(&mut self, news: &mut Vec<Up>) {
-        self.read_words();
-        if let Err(trouble) = self.read_link(news) {
-            self.hang_up(Some(trouble), TIME_TO_EXIT);
+    /// Adds what has come to `messages`, and the loss of each host, once.
+    pub fn poll(&mut self, messages: &mut Vec<Up>) {
+        self.read_stderr();
+        if let Err(failure) = self.read_channel(messages) {
+            self.close(Some(failure), EXIT_TIMEOUT);
         }
         let late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
         match &mut self.state {
             State::Open(_) if late => {
-                let trouble = self.failure_to_start() + ": no answer within WEFT_LAUNCH_TIMEOUT";
-                self.hang_up(Some(trouble), Duration::ZERO);
+                let failure = self.failure_to_start() + ": no answer within WEFT_LAUNCH_TIMEOUT";
+                self.close(Some(failure), Duration::ZERO);
             }
-            State::Open(link) => {
-                link.keep_alive(&Down::Beat);
-                let beats = link.beats();
-                self.give_up_silent(beats, news);
+            State::Open(channel) => {
+                channel.send_heartbeat(&Down::Heartbeat);
+                let heartbeats = channel.heartbeats();
+                self.time_out_silent(heartbeats, messages);
             }
-            State::Leaving(trouble) => {
+            State::Closing(failure) => {
                 if matches!(self.process.try_wait(), Ok(None)) {
                     if !late {
                         return;
                     }
                     let pid = Pid::from_child(&self.process);
                     // `srun` has a child that cancels the step when its parent is killed.
-                    let _ = if self.far_ends.is_step {
+                    let _ = if self.peers.is_step {
                         rustix::process::kill_process(pid, Signal::KILL)
                     } else {
                         rustix::process::kill_process_group(pid, Signal::KILL)
                     };
                     let _ = self.process.wait();
                 }
-                let trouble = trouble.take();
-                self.read_words();
-                (self.state, self.stderr, self.deadline) = (State::Gone, None, None);
-                news.extend(trouble.map(|trouble| Up::Lost(self.with_evidence(trouble))));
+                let failure = failure.take();
+                self.read_stderr();
+                (self.state, self.stderr, self.deadline) = (State::Exited, None, None);
+                messages.extend(failure.map(|failure| Up::Lost(self.with_evidence(failure))));
             }
-            State::Gone => {}
+            State::Exited => {}
         }
     }
 
-    fn read_link(&mut self, news: &mut Vec<Up>) -> Result<(), String> {
-        let State::Open(link) = &mut self.state else { return Ok(()) };
-        let (is_open, beats) = (link.fill(), link.beats());
-        let outcome = self.far_ends.read(&mut link.inbox, beats, &mut self.early_news);
-        let is_starting = self.far_ends.any_at(Stage::Greeting);
+    fn read_channel(&mut self, messages: &mut Vec<Up>) -> Result<(), String> {
+        let State::Open(channel) = &mut self.state else { return Ok(()) };
+        let (is_open, heartbeats) = (channel.fill(), channel.heartbeats());
+        let outcome = self.peers.read(&mut channel.inbox, heartbeats, &mut self.early_messages);
+        let is_starting = self.peers.any_at(Stage::Connecting);
         if !is_starting {
-            news.append(&mut self.early_news);
+            messages.append(&mut self.early_messages);
             (self.deadline, self.advice) = (None, None);
         }
         if let Some(timeout) = self.host_timeout {
-            let changes = self.far_ends.changes_of_silence(beats.saturating_sub(LONG_SILENCE));
-            news.extend(changes.map(|(host, is_silent)| match is_silent {
+            let changes =
+                self.peers.changes_of_silence(heartbeats.saturating_sub(OUTAGE_THRESHOLD));
+            messages.extend(changes.map(|(host, is_silent)| match is_silent {
                 true => Up::Silent(host.to_owned(), timeout),
                 false => Up::Heard(host.to_owned()),
             }));
         }
         match outcome {
-            Err(Trouble::OtherVersion { host, version }) => {
+            Err(PeerError::OtherVersion { host, version }) => {
                 self.advice = Some("install the same version on every host".to_owned());
                 Err(format!("{host} has Weft {version:?}, and this is {VERSION:?}"))
             }
-            Err(Trouble::Garbled { host, error }) => {
+            Err(PeerError::Malformed { host, error }) => {
                 Err(format!("{}: {error}", loss(&[&host], self.is_relay_here)))
             }
-            Ok(()) if self.far_ends.have_all_left() => {
-                self.hang_up(None, TIME_TO_EXIT);
+            Ok(()) if self.peers.are_all_closed() => {
+                self.close(None, EXIT_TIMEOUT);
                 Ok(())
             }
-            Ok(()) if self.early_news.iter().any(is_interruption) => Err(self.failure_to_start()),
+            Ok(()) if self.early_messages.iter().any(is_interruption) => {
+                Err(self.failure_to_start())
+            }
             Ok(()) if is_open => Ok(()),
             Ok(()) if is_starting => Err(self.failure_to_start()),
-            Ok(()) => Err(loss(&self.far_ends.hosts_at(Stage::Serving), self.is_relay_here)),
+            Ok(()) => Err(loss(&self.peers.hosts_at(Stage::Connected), self.is_relay_here)),
         }
     }
 
     fn failure_to_start(&self) -> String {
-        format!("cannot start ranks on {}", listed(&self.far_ends.hosts_at(Stage::Greeting)))
+        format!("cannot start ranks on {}", listed(&self.peers.hosts_at(Stage::Connecting)))
     }
 
-    /// The other hosts of a step stay connected, so that their ranks end in good order.
-    fn give_up_silent(&mut self, beats: u32, news: &mut Vec<Up>) {
-        let Some(seconds) = self.patience else { return };
-        let silent = self.far_ends.give_up_silent(beats.saturating_sub(seconds));
+    /// The other hosts of a step stay connected, so that their ranks shut down cleanly.
+    fn time_out_silent(&mut self, heartbeats: u32, messages: &mut Vec<Up>) {
+        let Some(seconds) = self.silence_timeout else { return };
+        let silent = self.peers.time_out_silent(heartbeats.saturating_sub(seconds));
         if silent.is_empty() {
             return;
         }
         let who = if silent.len() == 1 { "it has" } else { "they have" };
-        let trouble =
+        let failure =
             format!("{}: {who} been silent for {seconds} s", loss(&silent, self.is_relay_here));
-        if self.far_ends.have_all_left() {
-            self.hang_up(Some(trouble), Duration::ZERO);
+        if self.peers.are_all_closed() {
+            self.close(Some(failure), Duration::ZERO);
         } else {
-            news.push(Up::Lost(self.with_evidence(trouble)));
+            messages.push(Up::Lost(self.with_evidence(failure)));
         }
     }
 
-    /// An agent whose link closes ends its ranks by itself.
-    fn hang_up(&mut self, trouble: Option<String>, time_to_exit: Duration) {
+    /// An agent whose channel closes ends its ranks by itself.
+    fn close(&mut self, failure: Option<String>, exit_timeout: Duration) {
         (self.state, self.deadline) =
-            (State::Leaving(trouble), Some(Instant::now() + time_to_exit));
+            (State::Closing(failure), Some(Instant::now() + exit_timeout));
     }
 
-    fn read_words(&mut self) {
+    fn read_stderr(&mut self) {
         let Some(stderr) = &self.stderr else { return };
-        self.words.reserve(PIPE_CAPACITY);
-        match rustix::io::read(stderr, spare_capacity(&mut self.words)) {
+        self.stderr_tail.reserve(PIPE_CAPACITY);
+        match rustix::io::read(stderr, spare_capacity(&mut self.stderr_tail)) {
             Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
             Ok(0) | Err(_) => self.stderr = None,
         }
-        self.words.drain(..self.words.len().saturating_sub(MOST_WORDS));
+        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(MAX_STDERR_BYTES));
     }
 
     fn with_evidence(&mut self, mut message: String) -> String {
         message += &format!("\n  ran      {}", self.command_line);
-        for line in
-            String::from_utf8_lossy(&self.words).lines().filter(|line| !line.trim().is_empty())
+        for line in String::from_utf8_lossy(&self.stderr_tail)
+            .lines()
+            .filter(|line| !line.trim().is_empty())
         {
             message += &format!("\n  it said  {}", line.trim_end());
         }
@@ -262,12 +269,12 @@ impl Connection {
     }
 }
 
-fn is_interruption(news: &Up) -> bool {
-    matches!(news, Up::From(_, Notice::Interrupted(_)))
+fn is_interruption(messages: &Up) -> bool {
+    matches!(messages, Up::From(_, AgentEvent::Interrupted(_)))
 }
 
 pub(crate) fn listed(hosts: &[&str]) -> String {
-    match hosts.split_at_checked(MOST_NAMES) {
+    match hosts.split_at_checked(MAX_NAMES) {
         Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => hosts.join(", "),
     }
@@ -283,18 +290,20 @@ fn loss(hosts: &[&str], is_relay_here: bool) -> String {
     }
 }
 
-fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Link, OwnedFd)> {
+fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Channel, OwnedFd)> {
     let (our_input, its_output) = io::pipe()?;
     let (its_input, our_output) = io::pipe()?;
     let (stderr, its_stderr) = io::pipe()?;
     rustix::io::ioctl_fionbio(&stderr, true)?;
-    let link = Link::new(our_input.into(), our_output.into())?;
+    let channel = Channel::new(our_input.into(), our_output.into())?;
     command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_stderr);
     let parent = rustix::process::getpid();
-    // SAFETY: the closure only makes system calls.
+    // SAFETY: the closure only makes system calls, so it takes no lock and allocates nothing after
+    // the fork. To ignore a signal installs no handler.
     unsafe {
         command.pre_exec(move || {
-            // Away from the terminal, Ctrl-C cannot cut the link and ssh cannot wait for a password.
+            // Away from the terminal, Ctrl-C cannot cut the channel and ssh cannot wait for a
+            // password.
             rustix::process::setsid()?;
             if !is_remote {
                 return Ok(());
@@ -306,5 +315,5 @@ fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Link, Owne
             follow_parent(parent, Signal::KILL)
         });
     }
-    Ok((command.spawn()?, link, stderr.into()))
+    Ok((command.spawn()?, channel, stderr.into()))
 }

@@ -1,4 +1,4 @@
-//! Bytes that have come over a link, and their division into lines and messages. No I/O.
+//! Bytes that have come over a channel, and their division into lines and messages. No I/O.
 
 use std::io;
 
@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The largest message is a fence's data: some hundred bytes for each rank.
-const LARGEST_MESSAGE: usize = 1 << 30;
-const LONGEST_LINE: usize = 1 << 17;
+const MAX_MESSAGE_SIZE: usize = 1 << 30;
+const MAX_LINE_LEN: usize = 1 << 17;
 
 /// A message is a length and its encoding.
 pub(crate) fn frame(message: &impl Serialize) -> Vec<u8> {
@@ -17,7 +17,7 @@ pub(crate) fn frame(message: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn garbled() -> io::Error {
+pub(super) fn malformed() -> io::Error {
     io::Error::other("the channel carried something that is not a message")
 }
 
@@ -38,7 +38,7 @@ impl Inbox {
     pub fn next_line(&mut self) -> Option<String> {
         let rest = &self.received[self.consumed..];
         let newline = rest.iter().position(|&byte| byte == b'\n');
-        let end = newline.or((rest.len() > LONGEST_LINE).then_some(LONGEST_LINE / 2))?;
+        let end = newline.or((rest.len() > MAX_LINE_LEN).then_some(MAX_LINE_LEN / 2))?;
         self.consumed += end + 1;
         Some(String::from_utf8_lossy(&rest[..end]).into_owned())
     }
@@ -48,12 +48,12 @@ impl Inbox {
             return Ok(None);
         };
         let length = u32::from_le_bytes(*length) as usize;
-        if length > LARGEST_MESSAGE {
-            return Err(garbled());
+        if length > MAX_MESSAGE_SIZE {
+            return Err(malformed());
         }
         let Some(body) = rest.get(..length) else { return Ok(None) };
         self.consumed += size_of::<u32>() + length;
-        postcard::from_bytes(body).map(Some).map_err(|_| garbled())
+        postcard::from_bytes(body).map(Some).map_err(|_| malformed())
     }
 }
 
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_message_past_the_limit_is_refused_before_it_has_come() {
-        for (length, is_refused) in [(LARGEST_MESSAGE, false), (LARGEST_MESSAGE + 1, true)] {
+        for (length, is_refused) in [(MAX_MESSAGE_SIZE, false), (MAX_MESSAGE_SIZE + 1, true)] {
             let mut inbox = Inbox::default();
             inbox.unread().extend((length as u32).to_le_bytes());
             assert_eq!(inbox.next_message::<u8>().is_err(), is_refused);

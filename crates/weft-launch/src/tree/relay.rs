@@ -1,17 +1,17 @@
-//! The process that starts other hosts, and passes messages between them and the head.
+//! A relay: an inner node of the launch tree, which starts other hosts and routes their messages.
 
 use std::io::{self, Write};
 
 use libc::{SIGCHLD, SIGUSR1, SIGUSR2};
 
-use super::branch::Branch;
+use super::children::Children;
 use super::uplink::Uplink;
-use crate::placement::Roster;
+use crate::placement::HostTable;
 use crate::remote::Remote;
 use crate::system::{self, Signals};
-use crate::wire::{Down, Notice, Order, TERMINATING_SIGNALS, Target, Up};
+use crate::wire::{AgentEvent, Command, Down, TERMINATING_SIGNALS, Target, Up};
 
-/// Serves the link on standard input until the job is over. Returns the exit status.
+/// Serves the channel on standard input until the job is over. Returns the exit status.
 pub fn serve_as_relay() -> u8 {
     exit_status(serve(None))
 }
@@ -36,51 +36,54 @@ fn serve(name_in_step: Option<String>) -> io::Result<()> {
     // A scheduler sends the signals that are meant for ranks to every process of a job.
     let caught = [[SIGCHLD, SIGUSR1, SIGUSR2], TERMINATING_SIGNALS].concat();
     let mut signals = Signals::catch(&caught)?;
-    let (mut uplink, mut branch) = (Uplink::open(name_in_step.clone())?, Branch::default());
+    let (mut uplink, mut children) = (Uplink::open(name_in_step.clone())?, Children::default());
     let mut is_detached = false;
     loop {
         for signal in signals.take().into_iter().filter(|it| TERMINATING_SIGNALS.contains(it)) {
             // Slurm may signal only this process, and may have killed the head.
-            uplink.send(&Up::From(uplink.host, Notice::Interrupted(signal)));
-            branch.send_to_all(&Order::Terminate { signal, from_relay: true });
+            uplink.send(&Up::From(uplink.host, AgentEvent::Interrupted(signal)));
+            children.send_to_all(&Command::Terminate { signal, from_relay: true });
             if name_in_step.is_some() {
                 // Standard input stays open after `srun` has been killed.
-                uplink.hurry();
+                uplink.shorten_timeout();
             }
         }
         for message in uplink.receive()? {
-            pass_down(message, name_in_step.as_ref(), &mut uplink, &mut branch);
+            pass_down(message, name_in_step.as_ref(), &mut uplink, &mut children);
         }
-        branch.take_news().iter().for_each(|news| uplink.send(news));
+        children.take_messages().iter().for_each(|messages| uplink.send(messages));
         uplink.flush();
         // This process stays, since Slurm kills the ranks of a step as soon as its task ends.
         if uplink.is_lost() && !std::mem::replace(&mut is_detached, true) {
-            branch.send_to_all(&Order::Detach);
+            children.send_to_all(&Command::Detach);
         }
-        branch.flush();
-        if branch.is_ending() && branch.is_gone() {
-            return uplink.say_goodbye();
+        children.flush();
+        if children.is_shutting_down() && children.has_exited() {
+            return uplink.shut_down();
         }
-        let mut interests: Vec<_> = uplink.interests().chain(branch.interests()).collect();
+        let mut interests: Vec<_> = uplink.interests().chain(children.interests()).collect();
         interests.push(signals.interest());
-        system::wait(&mut interests, branch.deadline().into_iter().chain(uplink.deadline()).min())?;
+        system::wait(
+            &mut interests,
+            children.deadline().into_iter().chain(uplink.deadline()).min(),
+        )?;
     }
 }
 
-fn pass_down(message: Down, name: Option<&String>, uplink: &mut Uplink, branch: &mut Branch) {
+fn pass_down(message: Down, name: Option<&String>, uplink: &mut Uplink, children: &mut Children) {
     match message {
-        Down::Reach(targets, remote) => reach(targets, &remote, false, uplink, branch),
-        Down::Share(groups, remote) => {
+        Down::Launch(targets, remote) => reach(targets, &remote, false, uplink, children),
+        Down::LaunchInStep(groups, remote) => {
             let is_ours =
                 |group: &Vec<Target>| group.first().is_some_and(|it| Some(&it.name) == name);
             if let Some(group) = groups.into_iter().find(is_ours) {
                 uplink.host = group[0].host;
-                reach(group, &remote, true, uplink, branch);
+                reach(group, &remote, true, uplink, children);
             }
         }
-        Down::To(hosts, order) => branch.send(&hosts, &order),
-        Down::ToAll(order) => branch.send_to_all(&order),
-        Down::Welcome { .. } | Down::Beat => {}
+        Down::To(hosts, command) => children.send(&hosts, &command),
+        Down::ToAll(command) => children.send_to_all(&command),
+        Down::Hello { .. } | Down::Heartbeat => {}
     }
 }
 
@@ -89,16 +92,16 @@ fn reach(
     remote: &Remote,
     is_in_step: bool,
     uplink: &Uplink,
-    branch: &mut Branch,
+    children: &mut Children,
 ) {
     let is_ours = |target: &mut Target| target.host == uplink.host && target.by_srun == is_in_step;
     let here = targets.extract_if(.., is_ours).last();
-    let advice = here.as_ref().filter(|here| here.host != Roster::LOCAL).map(|here| {
+    let advice = here.as_ref().filter(|here| here.host != HostTable::LOCAL).map(|here| {
         format!(
             "this ran on {}; if hosts cannot log in to each other, set WEFT_LAUNCH_FANOUT=0",
             here.name
         )
     });
-    branch.reach(targets, remote, advice.as_deref());
-    here.iter().for_each(|here| branch.start_agent_here(here));
+    children.reach(targets, remote, advice.as_deref());
+    here.iter().for_each(|here| children.start_agent_here(here));
 }

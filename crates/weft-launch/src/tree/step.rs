@@ -14,7 +14,7 @@ const MARK: &str = "weft-from=";
 /// Slurm cuts a line of 1,024 bytes. This leaves room for the longest name.
 const BYTES_IN_A_LINE: usize = 510;
 
-pub(super) fn enclose(host: &str, bytes: &[u8]) -> String {
+pub(super) fn encode(host: &str, bytes: &[u8]) -> String {
     let mut lines = String::new();
     for piece in bytes.chunks(BYTES_IN_A_LINE) {
         let _ = writeln!(lines, "{MARK}{host} {}", STANDARD.encode(piece));
@@ -23,7 +23,7 @@ pub(super) fn enclose(host: &str, bytes: &[u8]) -> String {
 }
 
 /// The host that a line is from, and its bytes unless they are damaged.
-pub(super) fn disclose(line: &str) -> Option<(&str, Option<Vec<u8>>)> {
+pub(super) fn decode(line: &str) -> Option<(&str, Option<Vec<u8>>)> {
     let (host, text) = line.split_once(MARK)?.1.split_once(' ')?;
     Some((host, STANDARD.decode(text).ok()))
 }
@@ -36,9 +36,9 @@ mod tests {
     fn any_bytes_come_back_from_lines_that_slurm_keeps_whole() {
         let (host, bytes) = ("n".repeat(320), Vec::from_iter((0..=255).cycle().take(5000)));
         let mut read = Vec::new();
-        for line in enclose(&host, &bytes).lines() {
+        for line in encode(&host, &bytes).lines() {
             assert!(line.len() + 1 < 1024);
-            let (from, piece) = disclose(line).unwrap();
+            let (from, piece) = decode(line).unwrap();
             assert_eq!(from, host);
             read.extend(piece.unwrap());
         }

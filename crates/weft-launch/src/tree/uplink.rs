@@ -1,4 +1,4 @@
-//! An agent's or a relay's link towards the head: its standard input and output.
+//! An agent's or a relay's channel towards the head: its standard input and output.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -6,58 +6,63 @@ use std::time::Instant;
 
 use rustix::event::PollFd;
 
-use super::link::{LONG_SILENCE, Link};
+use super::channel::{Channel, OUTAGE_THRESHOLD};
 use crate::placement::HostId;
 use crate::system;
-use crate::wire::{Down, GREETING, Order, Up, VERSION};
+use crate::wire::{BANNER, Command, Down, Up, VERSION};
 
-/// The seconds of silence that [`Uplink::hurry`] allows.
-const PATIENCE_IN_A_HURRY: u32 = 2;
+/// The seconds of silence that [`Uplink::shorten_timeout`] allows.
+const SHORT_TIMEOUT: u32 = 2;
 
 pub(crate) struct Uplink {
     /// `None` once the other end has gone, or has been silent for too long.
-    link: Option<Link>,
+    channel: Option<Channel>,
     pub host: HostId,
-    patience: Option<u32>,
+    silence_timeout: Option<u32>,
 }
 
 impl Uplink {
     pub fn open(name_in_step: Option<String>) -> io::Result<Self> {
         let input = io::stdin().as_fd().try_clone_to_owned()?;
-        let mut link = Link::new(input, io::stdout().as_fd().try_clone_to_owned()?)?;
-        link.name_in_step = name_in_step;
-        link.send_bytes(format!("{GREETING}{VERSION}\n").as_bytes());
-        link.output.flush()?;
-        Ok(Self { link: Some(link), host: 0, patience: None })
+        let mut channel = Channel::new(input, io::stdout().as_fd().try_clone_to_owned()?)?;
+        channel.name_in_step = name_in_step;
+        channel.send_bytes(format!("{BANNER}{VERSION}\n").as_bytes());
+        channel.output.flush()?;
+        Ok(Self { channel: Some(channel), host: 0, silence_timeout: None })
     }
 
     pub fn is_lost(&self) -> bool {
-        self.link.is_none()
+        self.channel.is_none()
     }
 
-    /// Gives up on a silent link soon, because the scheduler is taking the job's hosts back.
-    pub fn hurry(&mut self) {
-        self.patience = Some(PATIENCE_IN_A_HURRY);
+    /// Times a silent channel out soon, because the scheduler is taking the job's hosts back.
+    pub fn shorten_timeout(&mut self) {
+        self.silence_timeout = Some(SHORT_TIMEOUT);
     }
 
-    /// What has come, other than what concerns the link alone.
+    /// What has come, other than what concerns the channel alone.
     pub fn receive(&mut self) -> io::Result<Vec<Down>> {
         let mut messages = Vec::new();
-        self.link.take_if(|link| {
-            let is_open = link.fill();
-            let silent_before = link.silent_beats();
-            link.keep_alive(&Up::Beat);
-            // No word from the head can come, so each beat stands in for it.
-            if link.silent_beats() > silent_before.max(LONG_SILENCE) {
-                messages.push(Down::ToAll(Order::Outage));
+        self.channel.take_if(|channel| {
+            let is_open = channel.fill();
+            let silent_before = channel.missed_heartbeats();
+            channel.send_heartbeat(&Up::Heartbeat);
+            // The head's `Outage` cannot arrive, so each missed heartbeat generates one here.
+            if channel.missed_heartbeats() > silent_before.max(OUTAGE_THRESHOLD) {
+                messages.push(Down::ToAll(Command::Outage));
             }
-            !is_open || self.patience.is_some_and(|patience| link.silent_beats() > patience)
+            !is_open
+                || self
+                    .silence_timeout
+                    .is_some_and(|silence_timeout| channel.missed_heartbeats() > silence_timeout)
         });
-        let Some(link) = &mut self.link else { return Ok(messages) };
-        while let Some(message) = link.inbox.next_message()? {
+        let Some(channel) = &mut self.channel else { return Ok(messages) };
+        while let Some(message) = channel.inbox.next_message()? {
             match message {
-                Down::Welcome { host, patience } => (self.host, self.patience) = (host, patience),
-                Down::Beat => {}
+                Down::Hello { host, silence_timeout } => {
+                    (self.host, self.silence_timeout) = (host, silence_timeout)
+                }
+                Down::Heartbeat => {}
                 message => messages.push(message),
             }
         }
@@ -65,26 +70,26 @@ impl Uplink {
     }
 
     pub fn send(&mut self, message: &Up) {
-        if let Some(link) = &mut self.link {
-            link.send(message);
+        if let Some(channel) = &mut self.channel {
+            channel.send(message);
         }
     }
 
     pub fn flush(&mut self) {
-        self.link.take_if(|link| link.output.flush().is_err());
+        self.channel.take_if(|channel| channel.output.flush().is_err());
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        self.link.iter().flat_map(Link::interests)
+        self.channel.iter().flat_map(Channel::interests)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.link.as_ref().map(Link::next_beat)
+        self.channel.as_ref().map(Channel::next_heartbeat)
     }
 
-    /// Stays until the other end hangs up. To close a socket while credits still arrive could reset
-    /// the connection and lose the last output.
-    pub fn say_goodbye(mut self) -> io::Result<()> {
+    /// Sends `Done`, and waits for the other end to close. To close a socket while credits still
+    /// arrive could reset the connection and lose the last output.
+    pub fn shut_down(mut self) -> io::Result<()> {
         self.send(&Up::Done);
         loop {
             self.receive()?;

@@ -1,7 +1,6 @@
 //! The parameters of Open MPI, UCX and MVAPICH, put in Weft's terms.
 //!
-//! They are read for what the script's author wanted, and not for what the other MPI would have
-//! done to grant it.
+//! They are translated by intent, and not by the other MPI's mechanism.
 
 mod queues;
 mod transports;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use weft_pmi::watch::{Activity, Condition, Operation, Party};
+use weft_pmi::watch::{Activity, Operation, ProcId, RankState};
 use weft_transport::{Peer, ProcessName};
 
 use crate::engine::{Context, Engine, Pattern, Unfinished};
@@ -19,7 +19,7 @@ const MAX_THREADS: usize = 8;
 const MAX_JOBS: usize = 4096;
 
 /// Runs on the service thread, with the engine locked.
-pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> Condition {
+pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
     let (observer, is_finalizing) = (&shared.observer, shared.is_finalizing.load(Relaxed));
     if is_finalizing || !locked.sleepers.is_empty() {
         // Whatever was sent here before the question was asked must count in the answer.
@@ -40,7 +40,7 @@ pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> Condition {
 
     let (pending, listings) = (engine.pending(), lock(&observer.listings));
     let fabric = engine.transport();
-    let met_jobs: BTreeSet<_> =
+    let connected_jobs: BTreeSet<_> =
         fabric.foreign_peers().into_iter().map(|peer| fabric.name_of(peer).job).collect();
     let no_thread_can_send = || {
         (observer.has_one_caller() && !pending.has_foreign)
@@ -52,20 +52,20 @@ pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> Condition {
         && engine.transport().is_drained()
         && probes.iter().all(|pattern| engine.probe(pattern).is_none())
         && observer.external_waits.load(Relaxed) == 0
-        && met_jobs.len() <= MAX_JOBS
+        && connected_jobs.len() <= MAX_JOBS
         && !(engine.has_forgotten() && receives_on_freed(&pending.operations, &listings))
         && (is_finalizing || no_thread_can_send());
 
     let probes = probes.iter().copied().map(Unfinished::Receive);
     let unfinished: Vec<_> = probes.chain(pending.operations).filter(is_awaited).collect();
     let shown = unfinished.iter().take(MAX_OPERATIONS);
-    Condition {
-        me: party(observer.me),
+    RankState {
+        me: proc_id(observer.me),
         activity,
         operations: shown.map(|operation| describe(operation, engine, &listings)).collect(),
         more_operations: unfinished.len().saturating_sub(MAX_OPERATIONS) as u32,
-        stillness: is_quiescent.then(|| sleepers.quiescence(engine.events())),
-        met_jobs: met_jobs.iter().copied().take(MAX_JOBS).collect(),
+        quiescence: is_quiescent.then(|| sleepers.quiescence(engine.events())),
+        connected_jobs: connected_jobs.iter().copied().take(MAX_JOBS).collect(),
     }
 }
 
@@ -87,8 +87,8 @@ fn program_threads() -> Option<usize> {
     Some(tasks.ok()?.iter().filter(|task| !is_own(task)).count())
 }
 
-fn party(name: ProcessName) -> Party {
-    Party { job: name.job, rank: name.rank as u32 }
+fn proc_id(name: ProcessName) -> ProcId {
+    ProcId { job: name.job, rank: name.rank as u32 }
 }
 
 /// A window always has a receive posted for anyone's commands, and nobody waits for that.
@@ -126,7 +126,7 @@ fn describe(operation: &Unfinished, engine: &mut Engine, listings: &Listings) ->
             listing.and_then(|listing| rank_in(&listing.sources))
         }
     };
-    let peer = peer.map(|peer| party(engine.transport().name_of(peer)));
+    let peer = peer.map(|peer| proc_id(engine.transport().name_of(peer)));
     Operation { is_send: matches!(operation, Unfinished::Send(..)), peer, detail }
 }
 

@@ -31,7 +31,7 @@ impl Inquiries {
         let Some(watch) = &shared.observer.watch else { return };
         while let Some(request) = watch.next_request() {
             match request {
-                Request::Inquiry(number) => self.open.push((number, 0)),
+                Request::QueryState(number) => self.open.push((number, 0)),
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
             }
         }
@@ -50,7 +50,7 @@ impl Inquiries {
             let samples_again =
                 *samples < SAMPLES && matches!(condition.activity, Activity::Running(_));
             if !samples_again {
-                watch.report(&Report::Condition(*number, condition.clone()));
+                watch.report(&Report::RankState(*number, condition.clone()));
             }
             samples_again
         });

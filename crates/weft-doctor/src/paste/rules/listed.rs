@@ -225,7 +225,7 @@ const SMALL_MTU: &[(Software, &str)] = &[
 ];
 
 /// The ports that pass `test` in listings with no active port. One that another listing shows as
-/// active has been mended since.
+/// active has been fixed since.
 fn stranded(paste: &Paste, is: &str, test: fn(&Device, &Port) -> bool) -> Option<Vec<String>> {
     let is_mended = |device: &Device| {
         device.guid.is_some()

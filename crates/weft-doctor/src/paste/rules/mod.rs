@@ -22,7 +22,7 @@ const TABLES: [&[Rule]; 6] = [
     running::RULES,
 ];
 
-const MOST_EVIDENCE: usize = 8;
+const MAX_EVIDENCE: usize = 8;
 
 struct Rule {
     /// Rules with one id are ways to the same finding, of which the first that fits is taken.
@@ -78,7 +78,7 @@ pub(super) fn apply(paste: &Paste) -> Vec<Finding> {
         let level = consequences.clone().map(|(other, _)| other.level).fold(rule.level, Level::min);
         let mut lines = Vec::new();
         for line in evidence.iter().chain(consequences.flat_map(|(_, evidence)| evidence)) {
-            if lines.len() < MOST_EVIDENCE && !lines.contains(line) {
+            if lines.len() < MAX_EVIDENCE && !lines.contains(line) {
                 lines.push(line.clone());
             }
         }

@@ -1,4 +1,4 @@
-//! One warning for a network outage and one line for its end, however many links and ranks see it.
+//! One warning for a network outage and one line for its end, however many channels and ranks see it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ const SETTLE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(in crate::head) struct Outage {
-    /// Those whose link to the launcher is silent, and `WEFT_HOST_TIMEOUT`.
+    /// Those whose channel to the launcher is silent, and `WEFT_HOST_TIMEOUT`.
     silent_hosts: BTreeSet<String>,
     host_timeout: u32,
     /// What each rank has reported, until it reports the end.
@@ -51,7 +51,7 @@ impl Outage {
         self.due = (is_on != self.is_shown).then(|| self.due.unwrap_or(now + SETTLE));
     }
 
-    /// True once a second while a link is silent.
+    /// True once a second while a channel is silent.
     pub fn take_announcement(&mut self, now: Instant) -> bool {
         let is_due = !self.silent_hosts.is_empty()
             && self.announced_at.is_none_or(|last| now >= last + Duration::from_secs(1));

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use weft_diagnostic::{Cause, Explanation, Label, Warning};
 
-use super::{MOST_HOSTS, QUIET};
+use super::{MAX_HOSTS, QUIET};
 
 /// Pairs meet a fault only when they talk. For this long after the last, one more that has a host
-/// which was named for the same cause is no news.
+/// which was named for the same cause is not reported.
 const SAME_FAULT: Duration = Duration::from_secs(600);
 
-const MOST_GROUPS: usize = 3;
+const MAX_GROUPS: usize = 3;
 
 type Pair = [String; 2];
 
@@ -99,13 +99,13 @@ fn group(pairs: &BTreeSet<Pair>) -> Vec<(&str, BTreeSet<&str>)> {
 /// Such as `node7 with node1, node2; node8 with node1`.
 fn list(groups: &[(&str, BTreeSet<&str>)]) -> String {
     let describe = |(host, partners): &(&str, BTreeSet<&str>)| {
-        let names = partners.iter().take(MOST_HOSTS).copied().collect::<Vec<_>>().join(", ");
-        match partners.len().saturating_sub(MOST_HOSTS) {
+        let names = partners.iter().take(MAX_HOSTS).copied().collect::<Vec<_>>().join(", ");
+        match partners.len().saturating_sub(MAX_HOSTS) {
             0 => format!("{host} with {names}"),
             more => format!("{host} with {names} and {more} more"),
         }
     };
-    let (shown, rest) = groups.split_at(groups.len().min(MOST_GROUPS));
+    let (shown, rest) = groups.split_at(groups.len().min(MAX_GROUPS));
     let rest = (!rest.is_empty()).then(|| "and others".to_owned());
     shown.iter().map(describe).chain(rest).collect::<Vec<_>>().join("; ")
 }

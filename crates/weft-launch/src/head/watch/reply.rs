@@ -1,15 +1,15 @@
 use std::collections::BTreeMap;
 
-use weft_pmi::watch::Condition;
+use weft_pmi::watch::RankState;
 
 use crate::wire::RankId;
 
-/// What a rank has said.
+/// A rank's reply to a query.
 #[derive(Clone, Debug)]
 pub(super) enum Reply {
     None,
     OutsideMpi,
-    Condition(Condition),
+    RankState(RankState),
 }
 
 /// An entry for each rank that was asked.

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 
-const TIME_TO_TALK: Duration = Duration::from_secs(5);
+const IO_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn name_start() -> String {
     format!("weft-status-{}-", rustix::process::geteuid().as_raw())
@@ -39,16 +39,16 @@ impl Listener {
         PollFd::new(&self.0, PollFlags::IN)
     }
 
-    pub fn next_caller(&self) -> Option<UnixStream> {
-        self.0.accept().ok().map(|(caller, _)| caller).filter(is_own_user)
+    pub fn accept(&self) -> Option<UnixStream> {
+        self.0.accept().ok().map(|(client, _)| client).filter(is_own_user)
     }
 }
 
-/// On a thread of its own, so that a caller who does not read cannot hold the job up.
-pub(super) fn answer(mut caller: UnixStream, text: String) {
+/// On a thread of its own, so that a client that does not read cannot hold the job up.
+pub(super) fn answer(mut client: UnixStream, text: String) {
     let _ = std::thread::Builder::new().spawn(move || {
-        caller.set_write_timeout(Some(TIME_TO_TALK))?;
-        caller.write_all(text.as_bytes())
+        client.set_write_timeout(Some(IO_TIMEOUT))?;
+        client.write_all(text.as_bytes())
     });
 }
 
@@ -86,7 +86,7 @@ fn ask(pid: u32) -> io::Result<String> {
     if !is_own_user(&socket) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    socket.set_read_timeout(Some(TIME_TO_TALK))?;
+    socket.set_read_timeout(Some(IO_TIMEOUT))?;
     match io::read_to_string(socket) {
         Ok(text) if text.is_empty() => Err(io::Error::other("its job is ending")),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {

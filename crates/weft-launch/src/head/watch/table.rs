@@ -2,26 +2,26 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use weft_pmi::watch::{Activity, Condition, Operation, Party};
+use weft_pmi::watch::{Activity, Operation, ProcId, RankState};
 
 use super::reply::{Replies, Reply};
 use crate::head::columns::columns;
 use crate::wire::RankId;
 
 /// A longer cycle is shown with its middle left out.
-const LONGEST_CYCLE: usize = 12;
+const MAX_CYCLE_LEN: usize = 12;
 
-/// The ranks of a cycle are shown before others when there are more than `most_rows`.
+/// The ranks of a cycle are shown before others when there are more than `max_rows`.
 pub(super) fn describe(
     replies: &Replies,
     host: &dyn Fn(RankId) -> String,
-    most_rows: usize,
+    max_rows: usize,
 ) -> String {
     let view = View::new(replies);
     let cycle = view.cycle();
     let mut shown: Vec<_> = replies.iter().collect();
-    shown.sort_by_key(|(id, _)| !cycle.iter().take(most_rows).any(|member| member == *id));
-    shown.truncate(most_rows);
+    shown.sort_by_key(|(id, _)| !cycle.iter().take(max_rows).any(|member| member == *id));
+    shown.truncate(max_rows);
     shown.sort_by_key(|(id, _)| **id);
     let mut rows = Vec::new();
     for &(&id, reply) in &shown {
@@ -38,8 +38,8 @@ pub(super) fn describe(
     }
     if let Some(first) = cycle.first() {
         let mut names: Vec<_> = cycle.iter().map(RankId::to_string).collect();
-        if names.len() > LONGEST_CYCLE {
-            names.splice(LONGEST_CYCLE - 2..names.len() - 1, ["...".to_owned()]);
+        if names.len() > MAX_CYCLE_LEN {
+            names.splice(MAX_CYCLE_LEN - 2..names.len() - 1, ["...".to_owned()]);
         }
         text += &format!("  cycle: {} -> {first}\n", names.join(" -> "));
     }
@@ -47,36 +47,36 @@ pub(super) fn describe(
 }
 
 struct View<'a> {
-    conditions: BTreeMap<RankId, &'a Condition>,
+    states: BTreeMap<RankId, &'a RankState>,
     jobs: HashMap<u64, usize>,
 }
 
 impl<'a> View<'a> {
     fn new(replies: &'a Replies) -> Self {
-        let condition = |(id, reply): (&RankId, &'a Reply)| match reply {
-            Reply::Condition(condition) => Some((*id, condition)),
+        let state = |(id, reply): (&RankId, &'a Reply)| match reply {
+            Reply::RankState(state) => Some((*id, state)),
             _ => None,
         };
-        let conditions: BTreeMap<_, _> = replies.iter().filter_map(condition).collect();
-        let jobs = conditions.iter().map(|(id, condition)| (condition.me.job, id.job)).collect();
-        Self { conditions, jobs }
+        let states: BTreeMap<_, _> = replies.iter().filter_map(state).collect();
+        let jobs = states.iter().map(|(id, state)| (state.me.job, id.job)).collect();
+        Self { states, jobs }
     }
 
-    fn id(&self, party: Party) -> Option<RankId> {
-        Some(RankId { job: *self.jobs.get(&party.job)?, rank: party.rank })
+    fn id(&self, proc_id: ProcId) -> Option<RankId> {
+        Some(RankId { job: *self.jobs.get(&proc_id.job)?, rank: proc_id.rank })
     }
 
     fn cells(&self, reply: &Reply) -> (String, Vec<String>) {
-        let condition = match reply {
+        let state = match reply {
             Reply::None => return ("(no answer)".to_owned(), Vec::new()),
             Reply::OutsideMpi => return ("(outside MPI)".to_owned(), Vec::new()),
-            Reply::Condition(condition) => condition,
+            Reply::RankState(state) => state,
         };
-        let mut waits: Vec<_> = condition.operations.iter().map(|each| self.phrase(each)).collect();
-        if condition.more_operations > 0 {
-            waits.push(format!("and {} more", condition.more_operations));
+        let mut waits: Vec<_> = state.operations.iter().map(|each| self.phrase(each)).collect();
+        if state.more_operations > 0 {
+            waits.push(format!("and {} more", state.more_operations));
         }
-        match &condition.activity {
+        match &state.activity {
             Activity::Running(last) if last.is_empty() => ("(running)".to_owned(), waits),
             Activity::Running(last) => (format!("(running; last {last})"), waits),
             Activity::Waiting(calls) => (calls.join(", "), waits),
@@ -98,7 +98,7 @@ impl<'a> View<'a> {
     /// Some ranks of which each waits for the next, and the last for the first.
     fn cycle(&self) -> Vec<RankId> {
         let mut finished = std::collections::HashSet::new();
-        for &start in self.conditions.keys() {
+        for &start in self.states.keys() {
             let mut path = vec![(start, self.awaited_by(start))];
             let mut depths = HashMap::from([(start, 0)]);
             while let Some((id, awaited)) = path.last_mut() {
@@ -109,8 +109,8 @@ impl<'a> View<'a> {
                     continue;
                 };
                 // A rank in `MPI_Finalize` waits for all its job, so for whoever waits for it.
-                let is_finalizing = self.conditions.get(&next).is_some_and(|condition| {
-                    condition.activity == Activity::Finalizing && next.job == id.job
+                let is_finalizing = self.states.get(&next).is_some_and(|state| {
+                    state.activity == Activity::Finalizing && next.job == id.job
                 });
                 if is_finalizing {
                     return vec![*id, next];
@@ -127,8 +127,8 @@ impl<'a> View<'a> {
 
     /// The first is last.
     fn awaited_by(&self, id: RankId) -> Vec<RankId> {
-        match self.conditions.get(&id) {
-            Some(Condition { activity: Activity::Waiting(_), operations, .. }) => {
+        match self.states.get(&id) {
+            Some(RankState { activity: Activity::Waiting(_), operations, .. }) => {
                 operations.iter().rev().filter_map(|operation| self.id(operation.peer?)).collect()
             }
             _ => Vec::new(),

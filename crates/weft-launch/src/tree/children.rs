@@ -1,4 +1,4 @@
-//! The connections that the head or a relay holds, and the way to each host through them.
+//! The children of the head or a relay in the launch tree, and the route to each host through them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
@@ -8,30 +8,30 @@ use rustix::event::PollFd;
 use super::connection::Connection;
 use crate::placement::HostId;
 use crate::remote::{Remote, Role};
-use crate::wire::{Down, Order, Target, Up};
+use crate::wire::{Command, Down, Target, Up};
 
 #[derive(Default)]
-pub(crate) struct Branch {
+pub(crate) struct Children {
     connections: Vec<Connection>,
     /// The connection that leads to each host's agent.
-    ways: HashMap<HostId, usize>,
+    routes: HashMap<HostId, usize>,
     relay_here: Option<usize>,
-    is_ending: bool,
-    news: Vec<Up>,
+    is_shutting_down: bool,
+    messages: Vec<Up>,
 }
 
-impl Branch {
+impl Children {
     pub fn reaches(&self, host: HostId) -> bool {
-        self.ways.contains_key(&host)
+        self.routes.contains_key(&host)
     }
 
     pub fn start_agent_here(&mut self, target: &Target) {
-        let way = self.open(&[target], Role::Agent, None);
-        self.ways.extend(way.map(|way| (target.host, way)));
+        let route = self.open(&[target], Role::Agent, None);
+        self.routes.extend(route.map(|route| (target.host, route)));
     }
 
     /// Has a relay on this host, called `here`, start the agents of `targets`. That relay keeps
-    /// the links alive while this process is stopped.
+    /// the channels alive while this process is stopped.
     pub fn delegate(&mut self, here: &Target, targets: Vec<Target>, remote: &Remote) {
         self.relay_here = self.relay_here.or_else(|| self.open(&[here], Role::Relay, None));
         if let Some(relay) = self.relay_here {
@@ -49,11 +49,11 @@ impl Branch {
         }
         for group in groups(&by_shell, remote.fanout) {
             let role = if group.len() == 1 { Role::Agent } else { Role::Relay };
-            let Some(way) = self.open(&[&group[0]], role, Some(remote)) else { continue };
-            self.connections[way].advice = advice.map(str::to_owned);
+            let Some(route) = self.open(&[&group[0]], role, Some(remote)) else { continue };
+            self.connections[route].advice = advice.map(str::to_owned);
             match role {
-                Role::Agent => self.ways.extend([(group[0].host, way)]),
-                _ => self.hand_to(way, group.to_vec(), remote),
+                Role::Agent => self.routes.extend([(group[0].host, route)]),
+                _ => self.hand_to(route, group.to_vec(), remote),
             }
         }
     }
@@ -61,61 +61,61 @@ impl Branch {
     fn start_step(&mut self, targets: &[Target], remote: &Remote) {
         let groups: Vec<_> = groups_in_step(targets, remote.fanout).map(<[_]>::to_vec).collect();
         let leaders: Vec<_> = groups.iter().map(|group| &group[0]).collect();
-        if let Some(way) = self.open(&leaders, Role::Step, Some(remote)) {
-            self.ways.extend(targets.iter().map(|target| (target.host, way)));
-            self.connections[way].send(&Down::Share(groups, remote.clone()));
+        if let Some(route) = self.open(&leaders, Role::Step, Some(remote)) {
+            self.routes.extend(targets.iter().map(|target| (target.host, route)));
+            self.connections[route].send(&Down::LaunchInStep(groups, remote.clone()));
         }
     }
 
     fn hand_to(&mut self, relay: usize, targets: Vec<Target>, remote: &Remote) {
-        self.ways.extend(targets.iter().map(|target| (target.host, relay)));
-        self.connections[relay].send(&Down::Reach(targets, remote.clone()));
+        self.routes.extend(targets.iter().map(|target| (target.host, relay)));
+        self.connections[relay].send(&Down::Launch(targets, remote.clone()));
     }
 
     fn open(&mut self, targets: &[&Target], role: Role, remote: Option<&Remote>) -> Option<usize> {
-        if self.is_ending || targets.is_empty() {
+        if self.is_shutting_down || targets.is_empty() {
             return None;
         }
         let connection = Connection::open(targets, role, remote);
-        self.connections.push(connection.map_err(|why| self.news.push(Up::Lost(why))).ok()?);
+        self.connections.push(connection.map_err(|why| self.messages.push(Up::Lost(why))).ok()?);
         Some(self.connections.len() - 1)
     }
 
-    pub fn send(&mut self, hosts: &[HostId], order: &Order) {
+    pub fn send(&mut self, hosts: &[HostId], command: &Command) {
         let mut shares: BTreeMap<usize, Vec<HostId>> = BTreeMap::new();
-        for (host, way) in hosts.iter().filter_map(|host| self.ways.get_key_value(host)) {
-            shares.entry(*way).or_default().push(*host);
+        for (host, route) in hosts.iter().filter_map(|host| self.routes.get_key_value(host)) {
+            shares.entry(*route).or_default().push(*host);
         }
-        for (way, hosts) in shares {
-            self.connections[way].send(&Down::To(hosts, order.clone()));
+        for (route, hosts) in shares {
+            self.connections[route].send(&Down::To(hosts, command.clone()));
         }
     }
 
-    pub fn send_to_all(&mut self, order: &Order) {
+    pub fn send_to_all(&mut self, command: &Command) {
         for connection in &mut self.connections {
-            if order.is_final() {
-                connection.expect_end(order.is_urgent());
+            if command.is_final() {
+                connection.prepare_shutdown(command.is_urgent());
             }
-            connection.send(&Down::ToAll(order.clone()));
+            connection.send(&Down::ToAll(command.clone()));
         }
-        self.is_ending |= order.is_final();
+        self.is_shutting_down |= command.is_final();
     }
 
     pub fn flush(&mut self) {
         self.connections.iter_mut().for_each(Connection::flush);
     }
 
-    pub fn take_news(&mut self) -> Vec<Up> {
-        self.connections.iter_mut().for_each(|connection| connection.poll(&mut self.news));
-        std::mem::take(&mut self.news)
+    pub fn take_messages(&mut self) -> Vec<Up> {
+        self.connections.iter_mut().for_each(|connection| connection.poll(&mut self.messages));
+        std::mem::take(&mut self.messages)
     }
 
-    pub fn is_ending(&self) -> bool {
-        self.is_ending
+    pub fn is_shutting_down(&self) -> bool {
+        self.is_shutting_down
     }
 
-    pub fn is_gone(&self) -> bool {
-        self.news.is_empty() && self.connections.iter().all(Connection::is_gone)
+    pub fn has_exited(&self) -> bool {
+        self.messages.is_empty() && self.connections.iter().all(Connection::has_exited)
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -123,7 +123,7 @@ impl Branch {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let at_once = (!self.news.is_empty()).then(Instant::now);
+        let at_once = (!self.messages.is_empty()).then(Instant::now);
         self.connections.iter().filter_map(Connection::deadline).chain(at_once).min()
     }
 }

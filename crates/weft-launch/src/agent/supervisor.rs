@@ -1,6 +1,6 @@
-//! Leaves no process behind.
+//! The agent's supervisor, which makes sure that no process outlives the job.
 //!
-//! The keeper and its child, the agent, are both subreapers: an orphan becomes the child of the
+//! The supervisor and its child, the agent, are both subreapers: an orphan becomes the child of the
 //! nearer one that lives, whatever session or group it has moved to. Whichever of the two is
 //! killed, the other ends everything below. Only a process's own children are signalled, because
 //! their ids cannot be reused until it has reaped them.
@@ -16,19 +16,19 @@ use crate::wire::TERMINATING_SIGNALS;
 
 pub(super) enum Side {
     /// With the status to exit with.
-    Keeper(u8),
-    Agent(Keeper),
+    Supervisor(u8),
+    Agent(Supervisor),
 }
 
-/// The agent's end of a pipe, with a byte for each signal that the keeper gets.
-pub(super) struct Keeper(PipeReader);
+/// The agent's end of a pipe, with a byte for each signal that the supervisor gets.
+pub(super) struct Supervisor(PipeReader);
 
-impl Keeper {
+impl Supervisor {
     pub fn interest(&self) -> PollFd<'_> {
         PollFd::new(&self.0, PollFlags::IN)
     }
 
-    /// `None` once the keeper has died.
+    /// `None` once the supervisor has died.
     pub fn take_signals(&mut self) -> Option<Vec<i32>> {
         let mut bytes = Vec::new();
         let is_open = self.0.read_to_end(&mut bytes).is_err();
@@ -44,9 +44,9 @@ pub(super) unsafe fn split() -> io::Result<Side> {
     process::set_parent_process_death_signal(None)?;
     // SAFETY: restores the default action. If SIGCHLD were ignored, exit statuses would be lost.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    // A signal that reaches both keeper and agent is taken to have reached the ranks. So the keeper's
-    // name must not match `pkill weft`.
-    stand_apart(c"rank-keeper");
+    // A signal that reaches both supervisor and agent is taken to have reached the ranks. So the
+    // supervisor's name must not match `pkill weft`.
+    detach(c"rank-supervisor");
     // A scheduler sends the signals that are meant for ranks to every process of a job. These are
     // caught and not ignored, because ranks would inherit that.
     for signal in [libc::SIGUSR1, libc::SIGUSR2] {
@@ -62,8 +62,8 @@ pub(super) unsafe fn split() -> io::Result<Side> {
         pid => Pid::from_raw(pid),
     };
     if agent.is_none() {
-        stand_apart(c"weft-agent");
-        return Ok(Side::Agent(Keeper(reader)));
+        detach(c"weft-agent");
+        return Ok(Side::Agent(Supervisor(reader)));
     }
     drop(reader);
     let status = wait_for(agent, writer)?;
@@ -71,7 +71,7 @@ pub(super) unsafe fn split() -> io::Result<Side> {
     if let Some(signal) = status.terminating_signal() {
         return Err(io::Error::other(format!("killed by {}", describe_signal(signal))));
     }
-    Ok(Side::Keeper(status.exit_status().unwrap_or(1) as u8))
+    Ok(Side::Supervisor(status.exit_status().unwrap_or(1) as u8))
 }
 
 fn wait_for(agent: Option<Pid>, mut pipe: PipeWriter) -> io::Result<WaitStatus> {
@@ -87,9 +87,9 @@ fn wait_for(agent: Option<Pid>, mut pipe: PipeWriter) -> io::Result<WaitStatus> 
     }
 }
 
-/// Steps out of the way of signals meant for `mpirun`, by group or by name. A sandbox may refuse
-/// any of this, and jobs still run then.
-fn stand_apart(name: &std::ffi::CStr) {
+/// Becomes a subreaper in a session of its own, out of reach of signals that are sent to `mpirun`
+/// by group or by name. A sandbox may refuse any of this, and jobs still run then.
+fn detach(name: &std::ffi::CStr) {
     let _ = process::setsid();
     let _ = process::set_child_subreaper(Some(process::getpid()));
     let _ = rustix::thread::set_name(name);
@@ -119,7 +119,7 @@ fn kill_descendants() {
 pub(super) fn children() -> Vec<Pid> {
     let me = process::getpid().as_raw_nonzero().to_string();
     // A /proc from another pid namespace gives numbers that mean other processes here.
-    if !std::fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == me.as_str()) {
+    if !std::fs::read_link("/proc/self").is_ok_and(|channel| channel.as_os_str() == me.as_str()) {
         return Vec::new();
     }
     let child = |entry: std::fs::DirEntry| {

@@ -1,18 +1,18 @@
-//! When the processes of a host get which signal. No I/O.
+//! The shutdown of one host: which signal its processes get, and when. No I/O.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use libc::{SIGKILL, SIGTERM};
 
-use crate::wire::TIME_TO_OBEY;
+use crate::wire::KILL_DELAY;
 
 /// A scheduler that signals every process of a job has reached them all after this long.
-const TIME_TO_SPREAD: Duration = Duration::from_millis(200);
+const FORWARD_DELAY: Duration = Duration::from_millis(200);
 /// SIGKILL is sent again and again, because each death may leave new orphans.
 const KILL_INTERVAL: Duration = Duration::from_millis(20);
 /// A process that outlasts SIGKILL by this much is stuck in the kernel.
-const TIME_TO_DIE: Duration = Duration::from_secs(10);
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The process that got a signal from outside the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(super) enum Recipient {
     /// The head, a rank, or a process on another host.
     Other,
     Relay,
-    Keeper,
+    Supervisor,
     Agent,
 }
 
@@ -34,14 +34,14 @@ pub(super) enum Step {
 }
 
 struct Request {
-    /// `None` once it has been dealt with.
+    /// `None` once it has been handled.
     due: Option<Instant>,
-    has_reached_keeper: bool,
+    has_reached_supervisor: bool,
     has_reached_agent: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Ending {
+pub(super) struct Shutdown {
     pub grace_period: Duration,
     /// By signal.
     requests: BTreeMap<i32, Request>,
@@ -54,7 +54,7 @@ pub(super) struct Ending {
     first_kill: Option<Instant>,
 }
 
-impl Ending {
+impl Shutdown {
     pub fn has_begun(&self) -> bool {
         self.grace_ends.is_some() || self.is_forced()
     }
@@ -63,17 +63,18 @@ impl Ending {
         self.forced.is_some()
     }
 
-    pub fn is_hopeless(&self, now: Instant) -> bool {
-        self.first_kill.is_some_and(|time| now > time + TIME_TO_DIE)
+    pub fn has_kill_timed_out(&self, now: Instant) -> bool {
+        self.first_kill.is_some_and(|time| now > time + KILL_TIMEOUT)
     }
 
     /// Begins the grace period.
     pub fn terminate(&mut self, signal: i32, recipient: Recipient, now: Instant) {
-        let due = now + TIME_TO_SPREAD;
+        let due = now + FORWARD_DELAY;
         self.grace_ends.get_or_insert(due + self.grace_period);
-        let new = Request { due: Some(due), has_reached_keeper: false, has_reached_agent: false };
+        let new =
+            Request { due: Some(due), has_reached_supervisor: false, has_reached_agent: false };
         let request = self.requests.entry(signal).or_insert(new);
-        request.has_reached_keeper |= recipient == Recipient::Keeper;
+        request.has_reached_supervisor |= recipient == Recipient::Supervisor;
         request.has_reached_agent |= recipient == Recipient::Agent;
         self.outlives_head |= recipient != Recipient::Other;
     }
@@ -93,7 +94,7 @@ impl Ending {
     }
 
     fn end_without_head(&self) -> Option<Instant> {
-        self.head_lost_at.filter(|_| !self.outlives_head).map(|time| time + TIME_TO_OBEY)
+        self.head_lost_at.filter(|_| !self.outlives_head).map(|time| time + KILL_DELAY)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -107,9 +108,9 @@ impl Ending {
             return (at <= now).then(|| self.sent(signal, now)).map(|()| Step::End(signal));
         }
         for (&signal, request) in &mut self.requests {
-            // Keeper and agent are in sessions of their own, so a signal that reaches both went to
-            // every process. A second one would kill a rank whose handler runs only once.
-            let ranks_have_it = request.has_reached_keeper && request.has_reached_agent;
+            // Supervisor and agent are in sessions of their own, so a signal that reaches both went
+            // to every process. A second one would kill a rank whose handler runs only once.
+            let ranks_have_it = request.has_reached_supervisor && request.has_reached_agent;
             if request.due.take_if(|due| *due <= now).is_some() && !ranks_have_it {
                 return Some(Step::Forward(signal));
             }
@@ -123,7 +124,7 @@ impl Ending {
         if signal == SIGKILL {
             self.first_kill.get_or_insert(now);
         }
-        let pause = if signal == SIGKILL { KILL_INTERVAL } else { TIME_TO_OBEY };
+        let pause = if signal == SIGKILL { KILL_INTERVAL } else { KILL_DELAY };
         self.forced = Some((SIGKILL, now + pause));
     }
 }
@@ -133,34 +134,35 @@ mod tests {
     use super::*;
 
     /// The first two steps after `cause`, each with its time in milliseconds.
-    fn steps(cause: impl Fn(&mut Ending, Instant)) -> Vec<(u128, Step)> {
-        let mut ending = Ending { grace_period: Duration::from_secs(30), ..Ending::default() };
+    fn steps(cause: impl Fn(&mut Shutdown, Instant)) -> Vec<(u128, Step)> {
+        let mut shutdown =
+            Shutdown { grace_period: Duration::from_secs(30), ..Shutdown::default() };
         let start = Instant::now();
-        cause(&mut ending, start);
-        let turn = || ending.deadline().map(|now| (now - start, ending.next_step(now)));
+        cause(&mut shutdown, start);
+        let turn = || shutdown.deadline().map(|now| (now - start, shutdown.next_step(now)));
         let steps = std::iter::from_fn(turn);
         steps.filter_map(|(time, step)| Some((time.as_millis(), step?))).take(2).collect()
     }
 
     fn signalled(recipients: &[Recipient], loses_head: bool) -> Vec<(u128, Step)> {
-        steps(|ending, now| {
+        steps(|shutdown, now| {
             if loses_head {
-                ending.lose_head(now);
+                shutdown.lose_head(now);
             }
-            recipients.iter().for_each(|&recipient| ending.terminate(SIGTERM, recipient, now));
+            recipients.iter().for_each(|&recipient| shutdown.terminate(SIGTERM, recipient, now));
         })
     }
 
     #[test]
     fn ranks_get_a_signal_once_and_then_the_grace_period() {
         use Recipient::*;
-        for some in [&[Other][..], &[Agent, Other], &[Keeper], &[Relay, Other]] {
+        for some in [&[Other][..], &[Agent, Other], &[Supervisor], &[Relay, Other]] {
             assert_eq!(
                 signalled(some, false),
                 [(200, Step::Forward(SIGTERM)), (30_200, Step::Expire)]
             );
         }
-        assert_eq!(signalled(&[Other, Keeper, Agent], false)[0], (30_200, Step::Expire));
+        assert_eq!(signalled(&[Other, Supervisor, Agent], false)[0], (30_200, Step::Expire));
     }
 
     #[test]
@@ -172,9 +174,9 @@ mod tests {
 
     #[test]
     fn a_failure_ends_the_grace_period() {
-        let steps = steps(|ending, now| {
-            ending.terminate(SIGTERM, Recipient::Other, now);
-            ending.force(SIGTERM, now);
+        let steps = steps(|shutdown, now| {
+            shutdown.terminate(SIGTERM, Recipient::Other, now);
+            shutdown.force(SIGTERM, now);
         });
         assert_eq!(steps, [(0, Step::End(SIGTERM)), (2000, Step::End(SIGKILL))]);
     }

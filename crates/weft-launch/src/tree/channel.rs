@@ -14,26 +14,26 @@ use super::step;
 use crate::outbox::Outbox;
 
 const READ_SIZE: usize = 1 << 17;
-const BEAT: Duration = Duration::from_secs(1);
-/// The beats of silence that count as an outage.
-pub(super) const LONG_SILENCE: u32 = 10;
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// This many missed heartbeats count as an outage.
+pub(super) const OUTAGE_THRESHOLD: u32 = 10;
 
 /// One end of a channel in the launch tree.
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct Channel {
     input: OwnedFd,
     pub inbox: Inbox,
     pub output: Outbox,
     /// This host's name, if its output is merged with that of others in a [`step`].
     pub name_in_step: Option<String>,
-    next_beat: Instant,
-    /// Silence is counted in our own beats and not by the clock. When a scheduler suspends a whole
-    /// job, neither end wakes up to find the other overdue.
-    beats: u32,
-    heard_at: u32,
+    next_heartbeat: Instant,
+    /// Silence is counted in our own heartbeats and not by the clock. When a scheduler suspends a
+    /// whole job, neither end times the other out on resuming.
+    heartbeats: u32,
+    last_received: u32,
 }
 
-impl Link {
+impl Channel {
     pub fn new(input: OwnedFd, output: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&input, true)?;
         Ok(Self {
@@ -41,32 +41,33 @@ impl Link {
             inbox: Inbox::default(),
             output: Outbox::new(output)?,
             name_in_step: None,
-            next_beat: Instant::now() + BEAT,
-            beats: 0,
-            heard_at: 0,
+            next_heartbeat: Instant::now() + HEARTBEAT_INTERVAL,
+            heartbeats: 0,
+            last_received: 0,
         })
     }
 
-    pub fn beats(&self) -> u32 {
-        self.beats
+    pub fn heartbeats(&self) -> u32 {
+        self.heartbeats
     }
 
-    pub fn silent_beats(&self) -> u32 {
-        self.beats - self.heard_at
+    pub fn missed_heartbeats(&self) -> u32 {
+        self.heartbeats - self.last_received
     }
 
-    /// When [`Link::keep_alive`] is next due.
-    pub fn next_beat(&self) -> Instant {
-        self.next_beat
+    /// When [`Channel::send_heartbeat`] is next due.
+    pub fn next_heartbeat(&self) -> Instant {
+        self.next_heartbeat
     }
 
-    /// Sends `beat` if it is time.
-    pub fn keep_alive(&mut self, beat: &impl Serialize) {
+    /// Sends `heartbeat` if it is time.
+    pub fn send_heartbeat(&mut self, heartbeat: &impl Serialize) {
         let now = Instant::now();
-        if now >= self.next_beat {
-            (self.next_beat, self.beats) = (now + BEAT, self.beats.saturating_add(1));
+        if now >= self.next_heartbeat {
+            (self.next_heartbeat, self.heartbeats) =
+                (now + HEARTBEAT_INTERVAL, self.heartbeats.saturating_add(1));
             if self.output.is_empty() {
-                self.send(beat);
+                self.send(heartbeat);
             }
         }
     }
@@ -77,7 +78,7 @@ impl Link {
 
     pub fn send_bytes(&mut self, bytes: &[u8]) {
         match &self.name_in_step {
-            Some(name) => self.output.push(step::enclose(name, bytes).as_bytes()),
+            Some(name) => self.output.push(step::encode(name, bytes).as_bytes()),
             None => self.output.push(bytes),
         }
     }
@@ -92,7 +93,7 @@ impl Link {
         unread.reserve(READ_SIZE);
         let outcome = rustix::io::read(&self.input, spare_capacity(unread));
         if matches!(outcome, Ok(1..)) {
-            self.heard_at = self.beats;
+            self.last_received = self.heartbeats;
         }
         matches!(outcome, Ok(1..) | Err(Errno::AGAIN | Errno::INTR))
     }

@@ -2,7 +2,7 @@
 
 use weft_pmi::Phase;
 
-use crate::placement::{HostId, Roster};
+use crate::placement::{HostId, HostTable};
 use crate::system::describe_signal;
 use crate::wire::Exit;
 
@@ -24,7 +24,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub status: u8,
-    /// Empty if the user needs no telling.
+    /// Empty if nothing is to be printed.
     pub message: String,
     pub kind: Kind,
 }
@@ -48,10 +48,10 @@ impl Failure {
         Self { status, message, kind }
     }
 
-    /// `None` for an exit that is in order, or that an abort has explained.
+    /// `None` for a clean exit, or that an abort has explained.
     pub fn from_exit(who: &str, exit: Exit, phase: Phase) -> Option<Self> {
         let (status, what, kind) = match (exit, phase) {
-            (_, Phase::Aborted) | (Exit::Status(0), Phase::Silent | Phase::Finalized) => {
+            (_, Phase::Aborted) | (Exit::Status(0), Phase::Uninitialized | Phase::Finalized) => {
                 return None;
             }
             (Exit::Signal(signal), _) => (
@@ -77,13 +77,13 @@ impl Failure {
         matches!(self.kind, Kind::Abort | Kind::Crash(_))
     }
 
-    /// Whether this failure, though heard of later, is the better explanation. The peers of a
-    /// crashed rank may notice and abort before the news of the crash arrives.
+    /// Whether this failure, though reported later, is the better explanation. The peers of a
+    /// crashed rank may notice and abort before the crash is reported.
     pub fn outranks(&self, earlier: &Failure) -> bool {
         matches!((earlier.kind, self.kind), (Kind::Abort | Kind::Error, Kind::Crash(_)))
     }
 }
 
-pub(super) fn interruption(roster: &Roster, host: HostId, signal: i32) -> String {
-    format!("the job was ended by {} on {}", describe_signal(signal), roster.name(host))
+pub(super) fn interruption(host_table: &HostTable, host: HostId, signal: i32) -> String {
+    format!("the job was ended by {} on {}", describe_signal(signal), host_table.name(host))
 }

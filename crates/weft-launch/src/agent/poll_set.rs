@@ -1,4 +1,4 @@
-//! A set of descriptors that is waited for as one, at a cost that does not grow with the ranks.
+//! An epoll set, so that the cost of a wait does not grow with the ranks.
 
 use std::collections::HashMap;
 use std::io::{self, IoSliceMut};
@@ -10,36 +10,36 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::io::Errno;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
-const CHUNK: usize = weft_pmi::watch::LARGEST_PACKET;
+const CHUNK: usize = weft_pmi::watch::MAX_PACKET_SIZE;
 /// `recvmsg` needs a buffer that has been written to, and each page of that costs a fault.
 const SOCKET_CHUNK: usize = 4096;
 
 /// Readable descriptors, each with a label.
-pub(super) struct Watched<L> {
+pub(super) struct PollSet<L> {
     epoll: OwnedFd,
     sources: HashMap<u64, (L, OwnedFd)>,
     buffer: Vec<u8>,
     /// For a set of sockets: the descriptors that came with the last read.
-    pub enclosed: Option<Vec<OwnedFd>>,
+    pub passed_fds: Option<Vec<OwnedFd>>,
 }
 
-impl<L: Copy + PartialEq> Watched<L> {
+impl<L: Copy + PartialEq> PollSet<L> {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         Ok(Self {
             epoll,
             sources: HashMap::new(),
             buffer: Vec::with_capacity(CHUNK),
-            enclosed: None,
+            passed_fds: None,
         })
     }
 
     /// For stream sockets that may carry descriptors.
     pub fn of_sockets() -> io::Result<Self> {
-        Ok(Self { enclosed: Some(Vec::new()), ..Self::new()? })
+        Ok(Self { passed_fds: Some(Vec::new()), ..Self::new()? })
     }
 
-    /// Returns the key for [`Watched::get`], which holds until the descriptor's end is read.
+    /// Returns the key for [`PollSet::get`], which holds until the descriptor's end is read.
     pub fn add(&mut self, label: L, fd: OwnedFd) -> io::Result<u64> {
         let key = fd.as_raw_fd() as u64;
         rustix::io::ioctl_fionbio(&fd, true)?;
@@ -72,10 +72,10 @@ impl<L: Copy + PartialEq> Watched<L> {
     pub fn read(&mut self, key: u64, label: L) -> Option<Vec<u8>> {
         let (_, fd) = self.sources.get(&key).filter(|source| source.0 == label)?;
         self.buffer.clear();
-        let outcome = match &mut self.enclosed {
-            Some(enclosed) => {
+        let outcome = match &mut self.passed_fds {
+            Some(passed_fds) => {
                 self.buffer.resize(SOCKET_CHUNK, 0);
-                receive(fd, &mut self.buffer, enclosed)
+                receive(fd, &mut self.buffer, passed_fds)
             }
             None => rustix::io::read(fd, spare_capacity(&mut self.buffer)),
         };
@@ -97,7 +97,7 @@ impl<L: Copy + PartialEq> Watched<L> {
 fn receive(
     socket: &OwnedFd,
     buffer: &mut [u8],
-    enclosed: &mut Vec<OwnedFd>,
+    passed_fds: &mut Vec<OwnedFd>,
 ) -> Result<usize, Errno> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -105,7 +105,7 @@ fn receive(
     let received = rustix::net::recvmsg(socket, data, &mut control, RecvFlags::CMSG_CLOEXEC)?;
     for message in control.drain() {
         if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-            enclosed.extend(descriptors);
+            passed_fds.extend(descriptors);
         }
     }
     Ok(received.bytes)

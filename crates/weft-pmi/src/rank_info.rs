@@ -2,7 +2,7 @@ use crate::mapping::Mapping;
 
 /// What any launcher tells a rank about itself.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct RankInfo {
     pub rank: u32,
     pub size: u32,
     pub appnum: Option<u32>,

@@ -1,18 +1,18 @@
-//! How the launch ends: what the hosts are told, and what the user reads. No I/O.
+//! The shutdown of the launch: the commands to the agents, and the messages to the user. No I/O.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::failure::{Failure, Kind};
 use super::jobs::Action;
-use super::verdict::{Failure, Kind};
 use crate::system::describe_signal;
-use crate::wire::{Fate, Order};
+use crate::wire::{Command, OrphanState};
 
-/// Ranks often fail together while one of them prints why. And a rank may obey a scheduler's
+/// Ranks often fail together while one of them prints why. And a rank may exit on a scheduler's
 /// signal before the launcher has had its own.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
-/// Ranks that take longer than this to obey a signal are mentioned.
-const TIME_TO_NOTE: Duration = Duration::from_millis(1500);
+/// Ranks that take longer than this to exit after a signal get a note.
+const NOTE_DELAY: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -24,7 +24,7 @@ enum Stage {
     Ended,
 }
 
-pub(super) struct Ending {
+pub(super) struct Shutdown {
     stage: Stage,
     grace_period: Duration,
     /// The signals that the ranks have been sent from outside.
@@ -32,14 +32,14 @@ pub(super) struct Ending {
     note_due: Option<(Instant, i32)>,
     failure: Option<Failure>,
     /// The first thing that went wrong in the grace period.
-    sequel: Option<String>,
-    mentioned: Vec<Fate>,
-    /// The first leftovers that were ended, and on how many more hosts some were.
-    ended_leftovers: Option<(String, usize)>,
+    later_error: Option<String>,
+    mentioned: Vec<OrphanState>,
+    /// The first orphans that were terminated, and on how many more hosts some were.
+    ended_orphans: Option<(String, usize)>,
     pub actions: Vec<Action>,
 }
 
-impl Ending {
+impl Shutdown {
     pub fn new(grace_period: Duration) -> Self {
         Self {
             stage: Stage::Running,
@@ -47,9 +47,9 @@ impl Ending {
             signals: BTreeSet::new(),
             note_due: None,
             failure: None,
-            sequel: None,
+            later_error: None,
             mentioned: Vec::new(),
-            ended_leftovers: None,
+            ended_orphans: None,
             actions: Vec::new(),
         }
     }
@@ -79,7 +79,7 @@ impl Ending {
             return;
         }
         match self.note_due.take().filter(|_| self.is_grace_period()) {
-            Some((_, signal)) => self.actions.push(Action::Say(format!(
+            Some((_, signal)) => self.actions.push(Action::Print(format!(
                 "note: the ranks have {} s to end after {}{}",
                 self.grace_period.as_secs(),
                 describe_signal(signal),
@@ -91,7 +91,7 @@ impl Ending {
 
     /// Every rank has exited.
     pub fn finish(&mut self) {
-        self.actions.push(Action::SendToAll(Order::Finish));
+        self.actions.push(Action::SendToAll(Command::Finish));
     }
 
     /// Passes `signal` on, and lets every rank end in its own time.
@@ -106,18 +106,18 @@ impl Ending {
                 self.failure.take_if(|failure| matches!(failure.kind, Kind::Exit | Kind::Other));
                 self.failure.get_or_insert(cause);
                 self.stage = Stage::Terminating;
-                self.note_due = Some((Instant::now() + TIME_TO_NOTE, signal));
+                self.note_due = Some((Instant::now() + NOTE_DELAY, signal));
             }
         }
         if self.signals.insert(signal) {
-            self.actions.push(Action::SendToAll(Order::Terminate { signal, from_relay: false }));
+            self.actions.push(Action::SendToAll(Command::Terminate { signal, from_relay: false }));
         }
     }
 
     /// Sends `signal` at once, and SIGKILL soon after.
     pub fn force(&mut self, signal: i32) {
         self.stage = Stage::Ended;
-        self.actions.push(Action::SendToAll(Order::End(signal)));
+        self.actions.push(Action::SendToAll(Command::End(signal)));
     }
 
     pub fn fail(&mut self, failure: Failure) {
@@ -129,8 +129,8 @@ impl Ending {
                 if failure.is_fatal() {
                     self.force(libc::SIGTERM);
                 }
-                self.sequel =
-                    self.sequel.take().or(Some(failure.message).filter(|it| !it.is_empty()));
+                self.later_error =
+                    self.later_error.take().or(Some(failure.message).filter(|it| !it.is_empty()));
             }
             (stage, kind) => {
                 if stage == Stage::Running && kind != Kind::AfterFinalize {
@@ -144,7 +144,7 @@ impl Ending {
     }
 
     /// The grace period has ended for `processes`, such as `gzip (pid 7) on node1`.
-    pub fn handle_overdue(&mut self, processes: &str) {
+    pub fn handle_grace_expired(&mut self, processes: &str) {
         let seconds = self.grace_period.as_secs();
         let message = format!(
             "killed {processes}, still running {seconds} s later\n  fix      raise WEFT_GRACE_PERIOD"
@@ -152,28 +152,28 @@ impl Ending {
         self.fail(Failure::new(1, message));
     }
 
-    /// Each fate is mentioned once for the job.
-    pub fn handle_leftovers(&mut self, fate: Fate, processes: String) {
-        let line = match fate {
-            Fate::Ended => {
-                let earlier = self.ended_leftovers.take().map(|(first, more)| (first, more + 1));
-                return self.ended_leftovers = earlier.or(Some((processes, 0)));
+    /// Each state is reported once for the job.
+    pub fn handle_orphans(&mut self, state: OrphanState, processes: String) {
+        let line = match state {
+            OrphanState::Ended => {
+                let earlier = self.ended_orphans.take().map(|(first, more)| (first, more + 1));
+                return self.ended_orphans = earlier.or(Some((processes, 0)));
             }
-            _ if self.has_begun() || self.mentioned.contains(&fate) => return,
-            Fate::HoldOutput => {
+            _ if self.has_begun() || self.mentioned.contains(&state) => return,
+            OrphanState::HoldingOutput => {
                 format!("waiting for what still holds their output, among {processes}")
             }
-            Fate::Awaited => {
+            OrphanState::Awaited => {
                 format!("waiting up to {} s for {processes}", self.grace_period.as_secs())
             }
         };
-        self.mentioned.push(fate);
-        self.actions.push(Action::Say(format!("note: the ranks have exited; {line}")));
+        self.mentioned.push(state);
+        self.actions.push(Action::Print(format!("note: the ranks have exited; {line}")));
     }
 
     /// What was ended though no rank had failed.
     pub fn warning(&self) -> Option<String> {
-        let (first, more) = self.ended_leftovers.as_ref()?;
+        let (first, more) = self.ended_orphans.as_ref()?;
         let others =
             if *more > 0 { format!(", and others on {more} more hosts") } else { String::new() };
         Some(format!(
@@ -185,7 +185,7 @@ impl Ending {
     /// The message about the failure, if there was one.
     pub fn reason(&self) -> Option<String> {
         let failure = self.failure.as_ref().filter(|failure| !failure.message.is_empty())?;
-        let sequel = self.sequel.as_ref().map(|text| format!("\n  then     {text}"));
-        Some(format!("error: {}{}", failure.message, sequel.unwrap_or_default()))
+        let later_error = self.later_error.as_ref().map(|text| format!("\n  then     {text}"));
+        Some(format!("error: {}{}", failure.message, later_error.unwrap_or_default()))
     }
 }

@@ -9,7 +9,7 @@ use rustix::io::FdFlags;
 
 use crate::error::PmiError;
 
-/// Variables that give a job's size, each with the cure for a missing channel. The innermost
+/// Variables that give a job's size, each with the fix for a missing channel. The innermost
 /// launcher comes first, since a one-rank `mpirun` may run inside a wider step.
 const SIZES: [(&str, &str); 4] = [
     ("PMI_SIZE", "whatever started it must keep the descriptor PMI_FD open"),
@@ -40,7 +40,7 @@ pub(crate) fn inherited_socket() -> Result<Option<UnixStream>, PmiError> {
     if kind != Ok(FileType::Socket) {
         return Ok(None);
     }
-    // A program that this rank starts must not speak in its name.
+    // A program that this rank starts must not use its PMI connection.
     rustix::io::fcntl_setfd(inherited, FdFlags::CLOEXEC).map_err(io::Error::from)?;
     let socket = UnixStream::from(inherited.try_clone_to_owned()?);
     socket.set_nonblocking(false)?;
@@ -67,7 +67,7 @@ pub(crate) fn is_only_task() -> bool {
 }
 
 /// N processes that each believe they are the whole job compute wrong answers without a word.
-pub(crate) fn refuse_lonely_start() -> Result<(), PmiError> {
+pub(crate) fn refuse_false_singleton() -> Result<(), PmiError> {
     let (evidence, fix) = match stated_size() {
         Some((name, size @ 2.., _)) if is_under_cray_shasta() => (
             format!("{name}={size}"),

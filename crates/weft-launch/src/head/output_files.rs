@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::wire::{RankId, Stream};
 
-pub(super) struct Copies {
+pub(super) struct OutputFiles {
     folder: PathBuf,
     job_size: usize,
     /// Of the first job's size, so that a listing has the ranks in order.
@@ -15,7 +15,7 @@ pub(super) struct Copies {
     begun: HashSet<(RankId, Stream)>,
 }
 
-impl Copies {
+impl OutputFiles {
     pub fn create(folder: &Path, job_size: usize) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         Ok(Self {
