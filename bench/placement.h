@@ -1,7 +1,8 @@
 // Holds two ranks' cores at one distance, on a virtual machine whose hypervisor moves them.
 //
 // They move when they idle, and mostly stay while they spin. With BENCH_LINE_NS=LEAST:MOST, the
-// ranks doze until a cache line takes that long between them. Without it, nothing here acts.
+// ranks sleep repeatedly until a cache line takes that long between them. Without it, this does
+// nothing.
 #include <fcntl.h>
 #include <mpi.h>
 #include <semaphore.h>
@@ -18,7 +19,7 @@ static struct {
     struct placement_side {
         _Alignas(4096) _Atomic int turn;
         _Alignas(128) double nanoseconds;
-        sem_t bell;
+        sem_t wakeup;
     } *sides;
 } placement;
 
@@ -43,7 +44,7 @@ static void placement_open(void) {
     if (placement.sides == MAP_FAILED) placement_fail("cannot map placement.data");
     close(file);
     placement.sides[placement.rank].turn = 0;
-    sem_init(&placement.sides[placement.rank].bell, 1, 0);
+    sem_init(&placement.sides[placement.rank].wakeup, 1, 0);
     PMPI_Barrier(MPI_COMM_WORLD);
     if (placement.rank == 0) unlink("placement.data");
 }
@@ -81,13 +82,13 @@ static void placement_settle(void) {
     enum { MOST_TRIES = 2000, WAKINGS = 10 };
     for (int tries = 0; !placement_holds(); tries++) {
         if (tries == MOST_TRIES) placement_fail("the cores never came within BENCH_LINE_NS");
-        // Naps of many lengths, with one core waking the other, reach every placement soon.
+        // Sleeps of many lengths, with one core waking the other, reach every placement soon.
         for (int i = 0; i < 2 * WAKINGS; i++) {
             if (i % 2 == placement.rank) {
                 usleep(50 * (1 + tries % 8));
-                sem_post(&placement.sides[!placement.rank].bell);
+                sem_post(&placement.sides[!placement.rank].wakeup);
             } else {
-                while (sem_wait(&placement.sides[placement.rank].bell) != 0) continue;
+                while (sem_wait(&placement.sides[placement.rank].wakeup) != 0) continue;
             }
         }
     }

@@ -1,5 +1,5 @@
 // A rank stays outside MPI, with messages under way, for longer than a dead path takes to be
-// noticed. Nothing is said, and nothing is lost.
+// noticed. There is no warning, and nothing is lost.
 // @ranks 2
 // @on siw
 // @abi standard

@@ -1,5 +1,5 @@
 # After a fatal error, TCP carries the job until the device has been reset. The device has one
-# context, so the dead one must be given back first.
+# context, so the failed one must be closed first.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/device_reset.c

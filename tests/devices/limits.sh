@@ -1,4 +1,4 @@
-# Devices that have little of something.
+# Devices with low limits: on inline data, queue depth, queue pairs, registrations or message size.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c
@@ -10,7 +10,7 @@ job=(mpirun -np 2 -host 'node1,node2' "$TEST_TRAFFIC")
 # Short queues, short messages, and a speed that cannot be read.
 works meagre "${job[@]}"
 never_logs 'refused a (send|queue size|read depth)'
-bites stepping_down meagre "${job[@]}"
+fails_without stepping_down meagre "${job[@]}"
 logs 'refused an inline size'
 
 # The connection's own buffers take all the registrations that there are.

@@ -1,4 +1,4 @@
-# What a site pins, by flag, variable or file, is what reaches the device.
+# RDMA settings from a flag, a variable or a file reach the device.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c

@@ -1,4 +1,4 @@
-// Has the stand-in reset node2's device in the midst of traffic. It must then carry data again.
+// Has the stand-in reset node2's device during traffic. It must then carry data again.
 #include "../mpi/failover/rails.h"
 #include "stand_in/profile.h"
 

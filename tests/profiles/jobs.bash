@@ -42,8 +42,8 @@ stops() {
     count_lines 1 '^error: ' "$said"
 }
 
-# bites WORKAROUND PROFILE COMMAND...: with that undone and TCP ruled out, the job stops.
-bites() {
+# fails_without WORKAROUND PROFILE COMMAND...: with that undone and TCP ruled out, the job stops.
+fails_without() {
     TEST_UNDO=$1 WEFT_TRANSPORTS=shm,rdma stops "${@:2}"
 }
 

@@ -1,4 +1,4 @@
-# What ranks leave running is waited for or named, and never lost without a word.
+# A process that a rank leaves running is waited for, or named in a warning when it is ended.
 # shellcheck disable=SC2016
 
 # with NAME SCRIPT [OPTION...]: two ranks run the script. All that is printed goes to the file NAME.

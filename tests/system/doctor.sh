@@ -1,4 +1,4 @@
-# weft doctor as a user meets it: on this host, on pasted reports, and through the launcher.
+# weft doctor as a user runs it: on this host, on pasted reports, and through the launcher.
 # @debian jq bsdutils
 reports=$TEST_ROOT/crates/weft-doctor/tests/reports
 

@@ -1,4 +1,4 @@
-# However a program comes by its MPI, it gets Weft's library of the same family.
+# However a program loads its MPI, it gets Weft's library of the same family.
 # @debian libmpich-dev libopenmpi-dev python3
 # @pypi mpi4py
 # @args mpich4

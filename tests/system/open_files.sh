@@ -8,7 +8,7 @@ expect 'passed on 2' mpiexec.hydra -np 2 ./descriptors soft 2
 expect 'passed on 40' mpiexec.hydra -np 40 ./descriptors select
 expect 'passed on 40' mpirun --oversubscribe -np 40 ./descriptors select
 
-# The hard limit is reached at each step of MPI_Init in turn, and then by dialling or accepting.
+# The hard limit is reached at each step of MPI_Init in turn, and then by connecting or accepting.
 for room in {1..24}; do
     ranks=$((room < 16 ? 2 : 16))
     timeout 60 mpiexec.hydra -np $ranks ./descriptors hard "$room" >said 2>&1 &&

@@ -1,5 +1,5 @@
-# Jobs of every kind meet one outage of the switch, under the default time-out. Each gets one
-# warning within 30 s and a line at the end, and finishes. An argument gives other seconds than 25.
+# Jobs of every kind go through one outage of the switch, under the default time-out. Each gets one
+# warning within 30 s and a line at the end, and finishes. An argument replaces the 25 s.
 # @debian iproute2 openssh-client mpich openmpi-bin
 # @timeout 240
 # shellcheck source=tests/system/sshd.bash
@@ -24,7 +24,7 @@ start() {
 pair=(-np 2 -host 'node1,node2')
 quartet=(-np 4 -host 'node1:2,node2:2')
 for kind in talk last finalize; do start "ssh-$kind" mpirun "${pair[@]}" ./outage $kind; done
-start ssh-strangers mpirun "${pair[@]}" ./outage strangers
+start ssh-all_first mpirun "${pair[@]}" ./outage all_first
 start ssh-tree env WEFT_LAUNCH_FANOUT=1 mpirun -host node2,node1 ./outage talk
 # The launcher's link is a pipe here, so that only the ranks notice.
 start pipe-first env WEFT_REMOTE_SHELL=/run/enter mpirun "${quartet[@]}" ./outage first
@@ -59,7 +59,7 @@ within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient-en
 
 until ((SECONDS > mend_at)); do sleep 0.1; done
 bridge link set dev port2 state 3
-touch mended
+touch restored
 for name in "${riders[@]}"; do
     wait "${jobs[$name]}" || fail "$name has failed: $(<"$name.err")"
     echo "$name ended $((SECONDS - mend_at)) s after the outage, or sooner"

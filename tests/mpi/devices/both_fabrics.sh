@@ -19,7 +19,7 @@ never_logs 'port 1'
 job=(mpirun -np 2 -host 'node1,node2' "${on_roce[@]}" --mca btl_openib_cpc_include udcm)
 works mlx4_both_fabrics "${job[@]}" "$TEST_TRAFFIC"
 never_logs rdma_cm
-bites route_header mlx4_both_fabrics "${job[@]}" "$TEST_TRAFFIC"
+fails_without grh mlx4_both_fabrics "${job[@]}" "$TEST_TRAFFIC"
 says 'ibv_modify_qp to RTR: Invalid argument'
 
 # One job, in which node1 reaches one rank by InfiniBand, one by RoCE and one by TCP.

@@ -15,5 +15,5 @@ reports '^ +262144 +5 '
 # That benchmark does not check its data.
 works early_roce "${job[@]}" "$TEST_TRAFFIC"
 logs 'connected mlx4_0 port 1, GID 0'
-bites route_header early_roce "${job[@]}" "$TEST_TRAFFIC"
+fails_without grh early_roce "${job[@]}" "$TEST_TRAFFIC"
 says 'ibv_modify_qp to RTR: Invalid argument'

@@ -23,5 +23,5 @@ warns 0
 finishes qedr mpirun -np 5 -host node1:4,node2:1 "${flags[@]}" "$TEST_TRAFFIC" briefly
 count_lines 5 'opened qedr0' "$logged"
 count_lines 4 'rdma_cm established' "$logged"
-bites one_context qedr mpirun -np 5 -host node1:4,node2:1 "${flags[@]}" "$TEST_TRAFFIC" briefly
+fails_without one_context qedr mpirun -np 5 -host node1:4,node2:1 "${flags[@]}" "$TEST_TRAFFIC" briefly
 says 'no context left'

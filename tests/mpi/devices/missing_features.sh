@@ -8,7 +8,7 @@ source "$TEST_ROOT/tests/profiles/jobs.bash"
 job=(mpirun -np 2 -host 'node1,node2' "$TEST_TRAFFIC")
 works no_shared_queues "${job[@]}"
 logs 'own queue' 'refused an inline size'
-bites own_receive_queues no_shared_queues "${job[@]}"
+fails_without own_receive_queues no_shared_queues "${job[@]}"
 logs 'refused a shared receive queue'
 
 finishes datagrams_only "${job[@]}"

@@ -1,5 +1,5 @@
 # VMware's PVRDMA: an unknown name, no atomics, no inline data, uneven read depths, and a GID 0
-# that leads nowhere.
+# that reaches no peer.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c
@@ -11,10 +11,10 @@ MV2_IBA_HCA=vmw_pvrdma0 works pvrdma "${job[@]}"
 logs 'connected vmw_pvrdma0 port 1, GID 1'
 never_logs refused
 
-bites asking_not_naming pvrdma "${job[@]}"
-bites gid_choice pvrdma "${job[@]}"
+fails_without asking_not_naming pvrdma "${job[@]}"
+fails_without gid_choice pvrdma "${job[@]}"
 logs 'lost on vmw_pvrdma0 port 1, GID 0'
-bites read_depths pvrdma "${job[@]}"
+fails_without read_depths pvrdma "${job[@]}"
 logs 'refused a read depth'
 
 # Before the hypervisor was set up.

@@ -1,4 +1,4 @@
-# An InfiniBand virtual function that needs a global route header, whether or not it says so.
+# An InfiniBand virtual function that needs a GRH, whether or not its port reports that.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c
@@ -7,8 +7,8 @@ source "$TEST_ROOT/tests/profiles/jobs.bash"
 
 job=(mpirun --allow-run-as-root -np 2 -host 'node1,node2' "$TEST_TRAFFIC")
 works virtual_function "${job[@]}"
-logs 'refused an address with no route header' 'connected mlx5_0 port 1, GID 0'
+logs 'refused an address with no GRH' 'connected mlx5_0 port 1, GID 0'
 works virtual_function_that_says_so "${job[@]}"
 never_logs refused
-bites route_header virtual_function "${job[@]}"
+fails_without grh virtual_function "${job[@]}"
 says 'ibv_modify_qp to RTR: Invalid argument'

@@ -1,4 +1,4 @@
-// Groups connect through a port; callers queue; a bad, closed or unattended port is an error.
+// Groups connect through a port; clients queue; a bad or closed port, or no accept, is an error.
 // @ranks 2 5
 #include "partners.h"
 
@@ -12,15 +12,16 @@ int main(void) {
     if (world_rank == 0) CHECK_EQ(MPI_Open_port(MPI_INFO_NULL, port), MPI_SUCCESS);
     MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);
 
-    // This caller gives up, and the accepts that follow must pass it by.
+    // This client times out, and the accepts that follow must skip it.
     MPI_Info impatient = info_of("timeout", "0.1");
     if (side == 1) CHECK_ERROR(MPI_Comm_connect(port, impatient, 0, half, &inter), MPI_ERR_PORT);
     MPI_Barrier(MPI_COMM_WORLD);
 
     for (int round = 0; round < 3; round++) {
         int last = world_size - servers - 1;
-        CHECK_EQ(side == 0 ? MPI_Comm_accept(world_rank ? NULL : port, MPI_INFO_NULL, 0, half, &inter)
-                           : MPI_Comm_connect(port, MPI_INFO_NULL, last, half, &inter),
+        CHECK_EQ(side == 0
+                     ? MPI_Comm_accept(world_rank ? NULL : port, MPI_INFO_NULL, 0, half, &inter)
+                     : MPI_Comm_connect(port, MPI_INFO_NULL, last, half, &inter),
                  MPI_SUCCESS);
         trade_with_all(inter, side, side == 0 ? world_size - servers : servers);
         CHECK_EQ(MPI_Comm_disconnect(&inter), MPI_SUCCESS);

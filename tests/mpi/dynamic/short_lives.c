@@ -1,4 +1,5 @@
-// Children come and go, and a send that was freed has arrived once disconnect returns.
+// Children are spawned and exit repeatedly, and a send that was freed has arrived once disconnect
+// returns.
 // @ranks singleton 2
 #include "partners.h"
 

@@ -1,4 +1,4 @@
-// Enquiries about the ABI, and handles as integers.
+// Queries about the ABI, and handles as integers.
 // @ranks 1
 // @on shm
 #include "../check.h"

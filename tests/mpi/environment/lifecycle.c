@@ -1,4 +1,4 @@
-// What MPI says of itself before, during and after its life.
+// The queries about MPI's state before MPI_Init, while it runs, and after MPI_Finalize.
 // @ranks singleton 2
 // @on shm
 #include <pthread.h>

@@ -1,4 +1,4 @@
-// With both rails dropping everything, traffic takes TCP until they are back.
+// With both rails dropping everything, traffic uses TCP until they are back.
 // @ranks 2
 // @on rxe
 // @abi standard

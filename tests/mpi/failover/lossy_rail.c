@@ -1,4 +1,4 @@
-// A rail that loses 1% of its packets, both ways, carries checked traffic without a word.
+// A rail that loses 1% of its packets, both ways, carries checked traffic with no warning.
 // @ranks 2
 // @on rxe
 // @abi standard

@@ -85,7 +85,7 @@ static inline int finish_traffic(void) {
     return test_finish();
 }
 
-// With both rails in use, guest `node` runs `cut` in the midst of traffic, and later `mend`. Both
+// With both rails in use, guest `node` runs `cut` during traffic, and later `mend`. Both
 // rails must then be in use again.
 static inline int cut_and_mend(int node, const char *cut, const char *mend) {
     int is_cutter = lab_node() == node;

@@ -1,6 +1,6 @@
 // A rank is stopped, for longer than a dead path takes to be noticed, while more is sent to it than
-// the buffers on the way can hold. Nothing is said, and nothing is lost. An argument gives other
-// seconds for the stop.
+// the buffers on the way can hold. There is no warning, and nothing is lost. An argument sets the
+// length of the stop in seconds.
 // @ranks 2
 // @on tcp
 // @abi standard

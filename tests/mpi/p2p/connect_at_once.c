@@ -1,4 +1,4 @@
-// Every rank's first act is to send to every other, so each connection is opened from both ends.
+// Every rank starts by sending to every other, so each connection is opened from both ends.
 // @ranks 4 2 8
 // @on shm tcp mixed rxe siw
 #include "p2p.h"

@@ -15,7 +15,7 @@ static size_t heap_in_use(void) {
     return heap.uordblks + heap.hblkhd;
 }
 
-// Takes in all that the senders will send unasked.
+// Takes in all that the senders will send eagerly.
 static void withstand(size_t heap_before, MPI_Comm quiet) {
     int found;
     for (double start = MPI_Wtime(); MPI_Wtime() - start < 0.15;)

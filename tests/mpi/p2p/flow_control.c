@@ -8,7 +8,7 @@
 
 #include "p2p.h"
 
-// Small enough that every transport would send it unasked.
+// Small enough that every transport would send it eagerly.
 enum { BYTES = 4000, LAST_TAG = 1 };
 
 // Heap only: rings and registered buffers are touched by any traffic, and have fixed sizes.

@@ -42,10 +42,11 @@ static void sender_is_stopped(int bytes, int senders_pid) {
 }
 
 static void compute_for(int microseconds) {
-    for (double end = MPI_Wtime() + microseconds * 1e-6; MPI_Wtime() < end;) {}
+    for (double end = MPI_Wtime() + microseconds * 1e-6; MPI_Wtime() < end;) {
+    }
 }
 
-// Each send's buffer is spoilt the moment that it completes, and short messages go in between.
+// Each send's buffer is overwritten the moment that it completes, and short messages go in between.
 static void all_come_and_go(int bytes, int pause) {
     enum { MESSAGES = 3 };
     int to[MESSAGES], from[MESSAGES];

@@ -1,4 +1,4 @@
-// The four send modes deliver, blocking or not, and each keeps its own promise.
+// The four send modes deliver, blocking or not, and each completes when the standard says.
 // @ranks 2
 // @on shm two-copy tcp rxe siw
 #include "p2p.h"
@@ -18,7 +18,7 @@ static void detach(void) {
     void *memory;
     int room;
     MPI_Buffer_detach(&memory, &room);
-    // Detaching waits for the messages, so this cannot spoil them.
+    // Detaching waits for the messages, so this cannot corrupt them.
     memset(memory, 0, room);
     free(memory);
 }

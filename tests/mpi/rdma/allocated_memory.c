@@ -1,4 +1,4 @@
-// A buffer that gets new pages at its old address sends, receives and exposes the new ones.
+// When a buffer gets new pages at its old address, sends, receives and windows use the new pages.
 // @ranks 2
 // @on shm tcp rxe siw
 #include <malloc.h>

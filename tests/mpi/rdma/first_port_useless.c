@@ -1,4 +1,4 @@
-// A device that comes first, and is down or leads nowhere, is passed over without a word.
+// A first device that is down, or reaches no peer, is skipped with no warning.
 // @ranks 2
 // @on rxe siw
 // @long siw

@@ -28,7 +28,7 @@ static void fork_and_linger(void) {
     }
 }
 
-// No receive has been posted, so the buffer is on offer while the child reads it.
+// No receive has been posted, so the buffer stays registered while the child reads it.
 static void fork_and_read_a_message(void) {
     enum { BYTES = 300000 };
     char *out = allocate(BYTES), *in = allocate(BYTES);

@@ -1,5 +1,5 @@
-// A buffer that has been sent and received gets new pages at its old address, in every way that
-// there is. The next message must use the new ones. The argument changes the process first.
+// A buffer that has been sent and received gets new pages at its old address, in every possible
+// way. The next message must use the new ones. The argument changes the process first.
 // @ranks 2
 // @on rxe siw
 // @long siw

@@ -1,4 +1,4 @@
-// Shows that `remapped` bites: when the kernel is told to report nothing, old bytes arrive.
+// Shows that `remapped` can fail: with the memory monitor's events turned off, stale data arrives.
 // @ranks 2
 // @on rxe
 // @abi standard

@@ -1,6 +1,6 @@
 // Rounds of overlapping sends, receives, puts, gets, atomics and collectives. Every rank draws the
-// same plan from a seed. A buffer is checked the moment that its operation ends, and then spoiled,
-// so an operation that ends early or touches memory late shows.
+// same plan from a seed. A buffer is checked the moment that its operation ends, and then
+// overwritten, which reveals an operation that completes early or touches memory late.
 #ifndef MIXED_H
 #define MIXED_H
 
@@ -24,7 +24,7 @@ static struct {
     struct window_memory {
         unsigned char source[LONGEST], targets[OPERATIONS][LONGEST + GUARD];
         uint64_t sums[SUMS], cells[OPERATIONS], tickets;
-    } * memory;
+    } *memory;
     uint64_t seed, plan, whims, round, sums[SUMS], tickets, ticket_sum;
     // Mappings and blocks of MPI_Alloc_mem that serve again and again, with new pages each time.
     unsigned char *pool[OPERATIONS][2];

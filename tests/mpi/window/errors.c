@@ -1,4 +1,4 @@
-// Bad arguments and calls out of turn get their error class, and leave the window usable.
+// Bad arguments and calls in the wrong epoch get their error class, and leave the window usable.
 // @ranks 2
 #include "window.h"
 

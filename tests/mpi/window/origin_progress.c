@@ -1,4 +1,4 @@
-// Operations reach their end with no further call on their window: in other calls, while the
+// Operations complete with no further call on their window: in other calls, while the
 // program computes, and from several threads at once.
 // @ranks 3
 // @on shm tcp mixed in-memory

@@ -27,24 +27,24 @@
 #undef ibv_reg_mr
 
 #define FOLDER "/run/in-memory-verbs"
-enum { PAIRS = 4096, LETTERS = 64, LETTER_BYTES = 9000, DEPTH = 1024, ENTRIES = 1 << 16 };
+enum { PAIRS = 4096, PACKETS = 64, PACKET_BYTES = 9000, DEPTH = 1024, ENTRIES = 1 << 16 };
 enum { READS = 16 };
 
 struct inbox {
     pid_t owner;
     _Alignas(64) atomic_bool is_armed;
     _Alignas(64) atomic_uint taken;
-    struct letter {
+    struct packet {
         _Alignas(64) atomic_uint number;
         uint32_t length;
-        char bytes[LETTER_BYTES];
-    } letters[LETTERS];
+        char bytes[PACKET_BYTES];
+    } packets[PACKETS];
 };
 
 static struct fabric {
     atomic_uint pairs;
     struct inbox inboxes[PAIRS];
-} * fabric;
+} *fabric;
 
 struct receives {
     struct ibv_srq srq;
@@ -79,7 +79,7 @@ static unsigned fault_period;
 static struct ibv_device device = {.node_type = IBV_NODE_CA, .name = "memory0"};
 
 // A process sleeps on a named pipe, which its peers can open.
-static int open_bell(pid_t owner) {
+static int open_doorbell(pid_t owner) {
     char path[64];
     snprintf(path, sizeof path, FOLDER "/%d", owner);
     mkfifo(path, 0600);
@@ -87,20 +87,20 @@ static int open_bell(pid_t owner) {
 }
 
 static void ring(pid_t owner) {
-    int bell = open_bell(owner);
-    if (write(bell, "", 1) != 1 && errno != EAGAIN) abort();
-    close(bell);
+    int doorbell = open_doorbell(owner);
+    if (write(doorbell, "", 1) != 1 && errno != EAGAIN) abort();
+    close(doorbell);
 }
 
 static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     struct inbox *inbox = pair->peer;
-    if (pair->sent - pair->seen_taken == LETTERS) pair->seen_taken = inbox->taken;
+    if (pair->sent - pair->seen_taken == PACKETS) pair->seen_taken = inbox->taken;
     // The sender's credits rule both out.
-    if (pair->sent - pair->seen_taken == LETTERS || buffer->length > LETTER_BYTES) abort();
-    struct letter *letter = &inbox->letters[pair->sent++ % LETTERS];
-    memcpy(letter->bytes, (void *)buffer->addr, buffer->length);
-    letter->length = buffer->length;
-    letter->number = pair->sent;
+    if (pair->sent - pair->seen_taken == PACKETS || buffer->length > PACKET_BYTES) abort();
+    struct packet *packet = &inbox->packets[pair->sent++ % PACKETS];
+    memcpy(packet->bytes, (void *)buffer->addr, buffer->length);
+    packet->length = buffer->length;
+    packet->number = pair->sent;
     if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
 }
 
@@ -169,16 +169,16 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request, struct ibv_
     return post_srq_recv(&((struct pair *)qp)->own.srq, request, bad);
 }
 
-static bool take_letter(struct pair *pair, struct ibv_wc *entry) {
+static bool take_packet(struct pair *pair, struct ibv_wc *entry) {
     struct receives *receives = pair->receives;
     unsigned taken = pair->inbox->taken;
-    struct letter *letter = &pair->inbox->letters[taken % LETTERS];
-    if (letter->number != taken + 1 || receives->used == receives->posted) return false;
+    struct packet *packet = &pair->inbox->packets[taken % PACKETS];
+    if (packet->number != taken + 1 || receives->used == receives->posted) return false;
     unsigned index = receives->used++ % DEPTH;
-    memcpy((void *)receives->buffers[index].address, letter->bytes, letter->length);
+    memcpy((void *)receives->buffers[index].address, packet->bytes, packet->length);
     *entry = (struct ibv_wc){.wr_id = receives->buffers[index].id,
                              .opcode = IBV_WC_RECV,
-                             .byte_len = letter->length,
+                             .byte_len = packet->length,
                              .qp_num = pair->qp.qp_num};
     atomic_store_explicit(&pair->inbox->taken, taken + 1, memory_order_release);
     return true;
@@ -191,7 +191,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *entries) {
         entries[count++] = queue->entries[queue->polled++ % ENTRIES];
     for (struct pair *pair = queue->pairs; pair; pair = pair->next) {
         if (pair->resumed != pair->deferred) resume_a_read(pair);
-        while (count < room && pair->qp.state != IBV_QPS_ERR && take_letter(pair, &entries[count]))
+        while (count < room && pair->qp.state != IBV_QPS_ERR && take_packet(pair, &entries[count]))
             count++;
     }
     return count;
@@ -283,9 +283,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 void ibv_ack_async_event(struct ibv_async_event *event) { (void)event; }
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
-    return NEW(ibv_pd, .context = context);
-}
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) { return NEW(ibv_pd, .context = context); }
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
     FILE *log = fopen(FOLDER "/registered", "ae");
@@ -297,7 +295,7 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int acc
 }
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
-    return NEW(ibv_comp_channel, .context = context, .fd = open_bell(getpid()));
+    return NEW(ibv_comp_channel, .context = context, .fd = open_doorbell(getpid()));
 }
 
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **context) {

@@ -1,4 +1,4 @@
-// Weft finds the verbs with dlopen and dlsym, which pass a preloaded library by. So dlopen hands it
+// Weft finds the verbs with dlopen and dlsym, which bypass a preloaded library. So dlopen hands it
 // this library in their place. What is not defined here is then found in the real ones, to which
 // this one is linked.
 #define _GNU_SOURCE

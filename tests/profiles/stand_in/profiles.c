@@ -1,4 +1,4 @@
-// The hosts that the stand-in can play.
+// The hosts that the stand-in can imitate.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdarg.h>
@@ -12,15 +12,13 @@
 #define RATE_25 "25 Gb/sec (1X EDR)"
 #define RATE_56 "56 Gb/sec (4X FDR)"
 #define USUAL_GIDS .gids = {{LINK_LOCAL, {0, 0}}, {RAIL, {1, 1}}}
-#define ROCE_PORT                                                                                  \
-    { RATE_25, ROCE, USUAL_GIDS }
-#define INFINIBAND_PORT                                                                            \
-    { RATE_56, INFINIBAND }
+#define ROCE_PORT {RATE_25, ROCE, USUAL_GIDS}
+#define INFINIBAND_PORT {RATE_56, INFINIBAND}
 #define QEDR .vendor = 0x1077, .part = 32880, .contexts = 4, .buffers_in_request = 4
 #define PVRDMA                                                                                     \
     "vmw_pvrdma0", .vendor = 0x15ad, .part = 2080, .lacks_atomics = true, .inline_bytes = NONE,    \
-                   .queue_depth = 1024, .buffers_in_request = 16, .region_bytes = UINT32_MAX,      \
-                   .reads_out = 128, .reads_in = 16
+        .queue_depth = 1024, .buffers_in_request = 16, .region_bytes = UINT32_MAX,                 \
+        .reads_out = 128, .reads_in = 16
 #define PVRDMA_RATE "2.5 Gb/sec (1X SDR)"
 
 static const struct profile profiles[] = {

@@ -302,13 +302,13 @@ static const struct gid *gid_at(const struct port *port, int index) {
 static int address_peer(struct pair *pair, struct ibv_qp_attr *attr) {
     const struct port *port = pair->port;
     struct ibv_ah_attr *to = &attr->ah_attr;
-    if (is_undone("route_header")) to->is_global = 0;
+    if (is_undone("grh")) to->is_global = 0;
     if (is_undone("gid_choice")) to->grh.sgid_index = 0;
     if (is_undone("read_depths")) attr->max_dest_rd_atomic = pair->opened->device->reads_out;
 
     const struct gid *gid = gid_at(port, to->grh.sgid_index);
     if (!to->is_global && (port->link != INFINIBAND || port->needs_route_header))
-        return refuse(EINVAL, "an address with no route header");
+        return refuse(EINVAL, "an address with no GRH");
     if (to->is_global && (port->link == INFINIBAND ? to->grh.sgid_index != 0 : !gid))
         return refuse(EINVAL, "an empty GID entry");
     if (exceeds(attr->max_dest_rd_atomic, pair->opened->device->reads_in))

@@ -10,26 +10,26 @@
 #define WORLD MPI_COMM_WORLD
 enum { ROUNDS = 12, NAPS = 250 };
 
-static int rank, meetings;
+static int rank, barriers;
 static atomic_int *arrivals;
 
-// Meets outside MPI, so that no call waits or wakes a sleeper.
-static void meet(void) {
-    arrivals[rank] = ++meetings;
-    for (int nap = 0; nap < NAPS && arrivals[!rank] < meetings; nap++) usleep(1000);
+// A barrier outside MPI, so that no call waits or wakes a sleeper.
+static void quiet_barrier(void) {
+    arrivals[rank] = ++barriers;
+    for (int nap = 0; nap < NAPS && arrivals[!rank] < barriers; nap++) usleep(1000);
 }
 
 // Rank 1's call comes first, and rank 0's is counted.
 #define COUNT(name, first, counted)                                                                \
     do {                                                                                           \
         if (rank == 1) first;                                                                      \
-        meet();                                                                                    \
+        quiet_barrier();                                                                           \
         if (rank == 0) {                                                                           \
             CALLGRIND_ZERO_STATS;                                                                  \
             counted;                                                                               \
             CALLGRIND_DUMP_STATS_AT(name);                                                         \
         }                                                                                          \
-        meet();                                                                                    \
+        quiet_barrier();                                                                           \
     } while (0)
 
 static void messages(void) {

@@ -146,7 +146,7 @@ static void streams_match_apart(void) {
     MPI_Comm_free(&copy);
     MPI_Comm_free(&multiplex);
 
-    // Rank 0 offers no stream, and so has only the null one.
+    // Rank 0 passes no stream, and so has only the null one.
     MPIX_Stream_comm_create_multiplex(MPI_COMM_WORLD, world_rank ? STREAMS : 0, streams, &copy);
     CHECK_ERROR(MPIX_Stream_send(two, 1, MPI_INT, 0, 0, copy, 0, 1), MPI_ERR_ARG);
     CHECK_ERROR(MPIX_Stream_send(two, 1, MPI_INT, 1, 0, copy, -1, 0), MPI_ERR_ARG);

@@ -1,8 +1,8 @@
-// Prints `ready`, and then meets an outage that lasts from when the file `cut` exists until the
-// file `mended` does. Rank r talks to the rank half the job away. After the cut, `outage talk`
-// prints much and exchanges checked data. In `first` the odd ranks talk for the first time, and in
-// `strangers` all do. In `last` one message goes just before MPI_Finalize, and in `finalize` none
-// does.
+// Prints `ready`, and then goes through an outage that lasts from when the file `cut` exists until
+// the file `restored` does. Rank r talks to the rank half the job away. After the cut, `outage
+// talk` prints much and exchanges checked data. In `first` the odd ranks talk for the first time,
+// and in `all_first` all do. In `last` one message goes just before MPI_Finalize, and in `finalize`
+// none does.
 #include <unistd.h>
 
 #include "../../mpi/check.h"
@@ -11,10 +11,10 @@ enum { BYTES = 200000 };
 
 static int exists(const char *name) { return access(name, F_OK) == 0; }
 
-// True if either rank has seen the network mended.
+// True if either rank has seen the network restored.
 static int exchange(int peer, int round) {
     static char data[BYTES];
-    int ours = exists("mended"), theirs;
+    int ours = exists("restored"), theirs;
     fill_pattern(data, BYTES, round + world_rank);
     MPI_Sendrecv_replace(data, BYTES, MPI_BYTE, peer, 0, peer, 0, MPI_COMM_WORLD,
                          MPI_STATUS_IGNORE);
@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &world_size);
     CHECK_EQ(argc, 2);
     int peer = (world_rank + world_size / 2) % world_size;
-    int is_late = !strcmp(argv[1], "strangers") || (!strcmp(argv[1], "first") && world_rank % 2);
+    int is_late = !strcmp(argv[1], "all_first") || (!strcmp(argv[1], "first") && world_rank % 2);
     if (!is_late) exchange(peer, 0);
     if (world_rank == 0) puts("ready");
     fflush(stdout);

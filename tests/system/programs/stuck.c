@@ -1,4 +1,4 @@
-// Jobs that are deadlocked, and jobs that only look it: `stuck CASE`.
+// Jobs that are deadlocked, and jobs that only seem to be: `stuck CASE`.
 #include <pthread.h>
 #include <unistd.h>
 
@@ -97,8 +97,7 @@ static void call(int delay_before, int delay_after) {
 static void connect_late(void) { call(LONG_TIME, 0); }
 static void speak_late(void) { call(0, LONG_TIME); }
 
-#define CASE(name, level)                                                                          \
-    { #name, name, MPI_THREAD_##level }
+#define CASE(name, level) {#name, name, MPI_THREAD_##level}
 
 int main(int argc, char **argv) {
     const struct {

@@ -1,4 +1,4 @@
-// What programs for the vendors' MPIs use beyond MPI 5.0, and where Open MPI's ways differ.
+// What programs for the vendors' MPIs use beyond MPI 5.0, and where Open MPI's behaviour differs.
 #include "../../mpi/check.h"
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
@@ -7,8 +7,8 @@
 // Open MPI 4 declares the markers only if it was configured to, but its library always has them.
 #ifndef MPI_LB
 extern struct ompi_predefined_datatype_t ompi_mpi_lb, ompi_mpi_ub;
-#define MPI_LB ((MPI_Datatype)&ompi_mpi_lb)
-#define MPI_UB ((MPI_Datatype)&ompi_mpi_ub)
+#define MPI_LB ((MPI_Datatype) & ompi_mpi_lb)
+#define MPI_UB ((MPI_Datatype) & ompi_mpi_ub)
 #endif
 
 static void made_handles_pass_through_fortran(void) {

@@ -1,6 +1,6 @@
-// Two jobs meet, and trade checked data.
-//   meeting serve | call     by a published name
-//   meeting spawn HOSTS      by spawning two ranks there
+// Two jobs connect, and exchange checked data.
+//   two_jobs accept | connect    by a published name
+//   two_jobs spawn HOSTS         by spawning two ranks there
 #include "../../mpi/dynamic/partners.h"
 
 #include <unistd.h>
@@ -15,16 +15,16 @@ int main(int argc, char **argv) {
         side = 0;
         MPI_Comm_spawn(argv[0], NULL, 2, info_of("host", argv[2]), 0, world, &inter,
                        MPI_ERRCODES_IGNORE);
-    } else if (strcmp(role, "serve") == 0) {
+    } else if (strcmp(role, "accept") == 0) {
         side = 0;
         if (world_rank == 0) {
             MPI_Open_port(MPI_INFO_NULL, port);
-            MPI_Publish_name("meeting", MPI_INFO_NULL, port);
+            MPI_Publish_name("two_jobs", MPI_INFO_NULL, port);
         }
         MPI_Comm_accept(port, MPI_INFO_NULL, 0, world, &inter);
-    } else if (strcmp(role, "call") == 0) {
+    } else if (strcmp(role, "connect") == 0) {
         MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-        for (int tries = 0; MPI_Lookup_name("meeting", MPI_INFO_NULL, port) != 0; tries++) {
+        for (int tries = 0; MPI_Lookup_name("two_jobs", MPI_INFO_NULL, port) != 0; tries++) {
             CHECK(tries < 600);
             usleep(100000);
         }
@@ -34,6 +34,6 @@ int main(int argc, char **argv) {
     trade_with_all(inter, side, remote_size);
     MPI_Comm_disconnect(&inter);
     MPI_Get_processor_name(host, &length);
-    printf("%s %d on %s met %d\n", role, world_rank, host, remote_size);
+    printf("%s %d on %s reached %d\n", role, world_rank, host, remote_size);
     return MPI_Finalize();
 }

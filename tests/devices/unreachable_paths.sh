@@ -1,4 +1,4 @@
-# Fabrics on which the first choice of device or RoCE version leads nowhere, or ARP is slow.
+# Fabrics on which the first choice of device or RoCE version reaches no peer, or ARP is slow.
 # @on rxe
 # @debian libibverbs-dev librdmacm-dev
 # @build tests/profiles/stand_in tests/profiles/traffic.c

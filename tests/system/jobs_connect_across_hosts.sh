@@ -1,7 +1,7 @@
 # Jobs that each began on one host, with no network open, spawn and connect between hosts. The
 # hosts are two network namespaces, which share no memory as far as Weft can tell.
 # @debian iproute2
-mpicc -o meeting "$TEST_ROOT/tests/system/programs/meeting.c"
+mpicc -o two_jobs "$TEST_ROOT/tests/system/programs/two_jobs.c"
 unshare -rn ip link add near type veth peer name far || skip "needs user and network namespaces"
 
 cat >enter <<'END'
@@ -22,15 +22,15 @@ on_two_hosts() {
     export WEFT_REMOTE_SHELL=$PWD/enter WEFT_TRANSPORTS=shm,tcp
     unset WEFT_TCP_INTERFACE
 
-    expect '^child 1 on .* met 2$' mpirun -np 2 ./meeting spawn far.test
-    expect '^child 1 on .* met 1$' ./meeting spawn localhost,far.test
+    expect '^child 1 on .* reached 2$' mpirun -np 2 ./two_jobs spawn far.test
+    expect '^child 1 on .* reached 1$' ./two_jobs spawn localhost,far.test
 
     mkdir names
     export WEFT_NAME_DIRECTORY=$PWD/names
-    mpirun -np 3 -host far.test ./meeting serve >served &
-    expect '^call 1 on .* met 3$' mpirun -np 2 ./meeting call
+    mpirun -np 3 -host far.test ./two_jobs accept >accepted &
+    expect '^connect 1 on .* reached 3$' mpirun -np 2 ./two_jobs connect
     wait $!
-    expect '^serve 2 on .* met 2$' cat served
+    expect '^accept 2 on .* reached 2$' cat accepted
 }
 export -f on_two_hosts expect fail
 unshare -rn bash -euo pipefail -c on_two_hosts

@@ -8,7 +8,7 @@ static MPI_Comm made;
 
 #define CHECK_CONSTRUCTOR(call)                                                                    \
     do {                                                                                           \
-        CHECK_HOLDS(late, call);                                                                   \
+        CHECK_SYNCHRONIZES(late, call);                                                            \
         if (made != MPI_COMM_NULL) MPI_Comm_free(&made);                                           \
     } while (0)
 
@@ -55,7 +55,7 @@ static void topologies(int late) {
                                                      &one, MPI_INFO_NULL, 0, &made));
     CHECK_CONSTRUCTOR(
         MPI_Dist_graph_create(world, 1, &world_rank, &one, &zero, &one, MPI_INFO_NULL, 0, &made));
-    CHECK_HOLDS(late, MPI_Cart_create(world, 2, shape, periods, 0, &grid));
+    CHECK_SYNCHRONIZES(late, MPI_Cart_create(world, 2, shape, periods, 0, &grid));
     CHECK_CONSTRUCTOR(MPI_Cart_sub(grid, (int[]){0, 1}, &made));
     MPI_Comm_free(&grid);
 }
@@ -64,7 +64,7 @@ static void between_groups(int late) {
     MPI_Comm half, inter;
     int side = world_rank % 2;
     MPI_Comm_split(MPI_COMM_WORLD, side, 0, &half);
-    CHECK_HOLDS(late, MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, !side, 0, &inter));
+    CHECK_SYNCHRONIZES(late, MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, !side, 0, &inter));
     CHECK_CONSTRUCTOR(MPI_Intercomm_merge(inter, side, &made));
     from_any(inter, late);
     MPI_Comm_free(&inter);

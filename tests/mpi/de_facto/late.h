@@ -1,4 +1,4 @@
-// Tells whether a call holds every rank until the last one has entered it.
+// Checks that a call synchronizes: no rank leaves it until the last one has entered it.
 #ifndef LATE_H
 #define LATE_H
 
@@ -8,8 +8,8 @@
 
 static char entry_mark[32];
 
-// The late rank leaves a mark in the file system just before it enters. A call that holds the
-// others therefore passes whatever the timing.
+// The late rank leaves a mark in the file system just before it enters. A call that
+// synchronizes therefore passes whatever the timing.
 static inline void enter_late(int late) {
     static int calls;
     snprintf(entry_mark, sizeof entry_mark, "entered-%d", calls++);
@@ -19,7 +19,7 @@ static inline void enter_late(int late) {
     CHECK_EQ(mkdir(entry_mark, 0700), 0);
 }
 
-#define CHECK_HOLDS(late, call)                                                                    \
+#define CHECK_SYNCHRONIZES(late, call)                                                             \
     do {                                                                                           \
         enter_late(late);                                                                          \
         call;                                                                                      \
