@@ -4,7 +4,7 @@
 
 use weft_core::datatype::Buffer;
 use weft_core::process::{Context, Engine, Envelope, Pattern, SendMode};
-use weft_transport::{Access, Capabilities, Peer, Post, RemoteKey, Sink, Token, Transport};
+use weft_transport::{Capabilities, Frame, Peer, Post, Rma, Sink, Transport};
 
 const PEER: Peer = Peer(1);
 const GUARD: u8 = 0xa5;
@@ -14,11 +14,11 @@ struct Script<'a>(&'a [u8]);
 
 impl Transport for Script<'_> {
     fn capabilities(&mut self, _: Peer) -> Capabilities {
-        Capabilities { frame: 256, eager: 300 }
+        Capabilities::new(256, 300, Rma::None)
     }
 
-    fn try_send(&mut self, _: Peer, _: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        fill(&mut [0; 256][..len]);
+    fn try_send(&mut self, _: Peer, _: u8, frame: impl Frame) -> Post {
+        frame.write(&mut [0; 256][..frame.size()]);
         Post::Done
     }
 
@@ -29,43 +29,13 @@ impl Transport for Script<'_> {
         self.0 = rest;
         true
     }
-
-    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
-        None
-    }
-
-    fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
-
-    unsafe fn read(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *mut u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
-        false
-    }
-
-    unsafe fn write(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *const u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
-        false
-    }
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (sent, mut received) = ([1; 1000], [[GUARD; 512]; 2]);
     let mut engine = Engine::new(Script(bytes), Peer(0), 4096);
     let context = Context(0);
-    for (len, mode) in [(8, SendMode::Synchronous), (1000, SendMode::Standard)] {
+    for (len, mode) in [(8, SendMode::Synchronous), (1000, SendMode::Nonblocking)] {
         let envelope = Envelope { context, source: 0, tag: 0 };
         // SAFETY: `sent` outlives the engine.
         unsafe { engine.isend(Buffer::from_bytes(&sent[..len]), PEER, envelope, mode) };

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use weft_transport::net::Endpoint;
 use weft_transport::rdma::Rdma;
 use weft_transport::{
-    Access, Capabilities, Peer, Post, ProcessName, RemoteKey, Sink, Token, Transport,
+    Access, Capabilities, Frame, Memory, Peer, Pointer, Post, ProcessName, RemoteKey, Sink, Token,
+    Transport,
 };
 
 use crate::world::Seat;
@@ -40,8 +41,8 @@ impl Transport for Node {
     }
 
     #[inline]
-    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        self.to(peer).try_send(peer, kind, len, fill)
+    fn try_send(&mut self, peer: Peer, kind: u8, frame: impl Frame) -> Post {
+        self.to(peer).try_send(peer, kind, frame.size(), |slot| frame.write(slot))
     }
 
     #[inline]
@@ -49,18 +50,9 @@ impl Transport for Node {
         self.net.poll(sink)
     }
 
-    fn has_rdma(&mut self, peer: Peer) -> bool {
-        self.net.has_rdma(peer)
-    }
-
-    unsafe fn register(
-        &mut self,
-        peer: Peer,
-        address: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<RemoteKey> {
-        // SAFETY: the caller's promise.
+    unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
+        let (Pointer::Host(address), len) = (memory.start(), memory.len());
+        // SAFETY: the endpoint asks of the memory what `Transport` does.
         unsafe { self.to(peer).register(peer, address, len, access) }
     }
 
@@ -73,11 +65,11 @@ impl Transport for Node {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
         token: Token,
     ) -> bool {
-        // SAFETY: the caller's promise.
+        let (Pointer::Host(into), len) = (into.start(), into.len());
+        // SAFETY: the endpoint asks of the memory what `Transport` does.
         unsafe { self.to(peer).read(peer, rkey, offset, into, len, token) }
     }
 
@@ -86,11 +78,11 @@ impl Transport for Node {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
         token: Token,
     ) -> bool {
-        // SAFETY: the caller's promise.
+        let (Pointer::Host(from), len) = (from.start(), from.len());
+        // SAFETY: the endpoint asks of the memory what `Transport` does.
         unsafe { self.to(peer).write(peer, rkey, offset, from, len, token) }
     }
 }

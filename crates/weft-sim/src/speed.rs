@@ -119,7 +119,7 @@ impl Player {
             // SAFETY: the memory outlives the engine, and nothing else touches it.
             self.request = Some(unsafe {
                 if (self.messages + self.rank).is_multiple_of(2) {
-                    engine.isend(buffer, Peer(other as u32), envelope, SendMode::Attended)
+                    engine.isend(buffer, Peer(other as u32), envelope, SendMode::Blocking)
                 } else {
                     engine.irecv(buffer, pattern)
                 }

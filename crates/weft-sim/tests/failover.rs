@@ -37,8 +37,8 @@ fn start(job: &mut Job, len: usize) {
     let size = job.cluster.ranks.len();
     let pairs = (0..size * size).map(|index| (index / size, index % size));
     for pair in pairs.filter(|(from, to)| (from + to) % 2 == 1) {
-        job.traffic.message(pair, 8, SendMode::Standard);
-        job.traffic.message(pair, len, SendMode::Standard);
+        job.traffic.message(pair, 8, SendMode::Nonblocking);
+        job.traffic.message(pair, len, SendMode::Nonblocking);
         if len == LARGE {
             [true, false].into_iter().for_each(|is_put| job.traffic.access(pair, is_put));
         }
@@ -62,7 +62,7 @@ fn warm(mut job: Job) -> Job {
 /// The bytes that each rail reads for one large message.
 fn stripes(job: &mut Job) -> Vec<u64> {
     job.cluster.world().rdma.pairs.values_mut().for_each(|pair| pair.transferred = 0);
-    job.traffic.message((0, 1), LARGE, SendMode::Standard);
+    job.traffic.message((0, 1), LARGE, SendMode::Nonblocking);
     job.complete(seconds(1));
     let world = job.cluster.world();
     let mut bytes = vec![0; world.site.rails];
@@ -362,7 +362,7 @@ fn a_dead_peer_is_not_taken_for_a_dead_link() {
     for (profile, transports) in [(ROCE, [true; 2]), (IWARP, [true; 2]), (ROCE, [false, true])] {
         let mut job = warm(job(profile, 2, 2, &only(transports)));
         job.cluster.kill(1);
-        job.traffic.message((0, 1), LARGE, SendMode::Standard);
+        job.traffic.message((0, 1), LARGE, SendMode::Nonblocking);
         let fault = job.fault();
         assert!(fault.starts_with("rank 0 on node0 lost its connection to rank 1 on node1"));
         assert!(fault.contains("that rank has ended; its host still answers"), "{fault}");

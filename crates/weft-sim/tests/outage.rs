@@ -45,7 +45,7 @@ fn job(seed: u64, profile: Profile, size: usize, settings: &Settings) -> Job {
 fn start(job: &mut Job, (a, b): (usize, usize)) {
     for pair in [(a, b), (b, a)] {
         job.traffic.message(pair, 8, SendMode::Synchronous);
-        job.traffic.message(pair, LARGE, SendMode::Standard);
+        job.traffic.message(pair, LARGE, SendMode::Nonblocking);
         [true, false].into_iter().for_each(|is_put| job.traffic.access(pair, is_put));
     }
 }
@@ -207,7 +207,7 @@ fn finalize_waits_for_the_last_message() {
     for (profile, transports) in KINDS {
         let mut job = job(1, profile, 2, &settings(transports));
         job.set_cables(1, Cable::Silent);
-        job.traffic.message((0, 1), 8, SendMode::Standard);
+        job.traffic.message((0, 1), 8, SendMode::Nonblocking);
         job.round();
         (0..2).for_each(|rank| job.cluster.rank(rank).engine.transport().net.begin_drain());
         let has_drained =

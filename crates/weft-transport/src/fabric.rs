@@ -9,15 +9,17 @@ use weft_diagnostic::RankOnHost;
 use weft_settings::Settings;
 use zerocopy::IntoBytes;
 
+use crate::capabilities::{Capabilities, Rma};
 use crate::contact::{ContactHeader, host_id};
 use crate::fault::{ContactError, Evidence, Fault};
+use crate::frame::Frame;
+use crate::memory::{Memory, Pointer};
 use crate::net::{Network, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Access, Capabilities, Path, Post, RemoteKey, Sink, Token, Way};
+use crate::post::{Access, Path, Post, RemoteKey, Sink, Token};
 use crate::random::random;
-use crate::shm::{self, LinkId, Shm};
-use crate::tiny::Tiny;
-use crate::transport::{Transport, join};
+use crate::shm::{ConnectionId, Direction, Shm};
+use crate::transport::Transport;
 
 /// Looks up the contact that a rank of this job has published.
 pub type Directory = Box<dyn FnMut(u32) -> Result<Vec<u8>, Fault> + Send>;
@@ -35,7 +37,7 @@ pub struct Placement {
 #[derive(Clone, Copy)]
 enum Route {
     Unknown,
-    Shm(LinkId),
+    Shm(ConnectionId),
     Network,
 }
 
@@ -64,14 +66,7 @@ impl Fabric {
         let general = &settings.general;
         let pretend_hosts = general.pretend_hosts.max(1);
         let shm = (general.transports.shm)
-            .then(|| {
-                Shm::open(
-                    place.name,
-                    place.local_ranks as usize,
-                    place.is_crowded,
-                    general.single_copy,
-                )
-            })
+            .then(|| Shm::open(place.name, place.job_size, place.is_crowded, general.single_copy))
             .transpose()?;
         // With no shared memory, each process is a host of its own.
         let host =
@@ -208,7 +203,7 @@ impl Fabric {
     /// A peer that spoke first has said how to answer, so the service thread, which only ever
     /// answers, never has to ask the launcher.
     fn choose_route(&mut self, peer: Peer) -> Result<Route, Fault> {
-        if let Some(link) = self.shm.as_ref().and_then(|shm| shm.link(peer)) {
+        if let Some(link) = self.shm.as_ref().and_then(|shm| shm.connection(peer)) {
             return Ok(Route::Shm(link));
         }
         if self.network.as_ref().is_some_and(|network| network.knows(peer)) {
@@ -216,10 +211,10 @@ impl Fabric {
         }
         let contact = self.contact(peer)?;
         let (header, address) = ContactHeader::parse(&contact)?;
-        if let (Some(shm), Some(door), true) =
+        if let (Some(shm), Some(socket), true) =
             (&mut self.shm, header.shm(), header.host == self.header.host)
         {
-            return Ok(Route::Shm(shm.introduce(peer, door)));
+            return Ok(Route::Shm(shm.introduce(peer, socket)));
         }
         match &mut self.network {
             Some(network) if !address.is_empty() => {
@@ -269,7 +264,7 @@ impl Fabric {
             && self.network.as_deref_mut().is_none_or(Network::prepare_sleep)
     }
 
-    /// Quiets the bell that ended a sleep, and says whether it had rung.
+    /// Drains the doorbell that ended a sleep, and says whether it had rung.
     pub fn silence(&mut self) -> bool {
         self.shm.as_mut().is_some_and(Shm::silence)
     }
@@ -346,66 +341,70 @@ fn poll_network(network: &mut Network, sink: &mut impl Sink) -> bool {
     network.poll(sink)
 }
 
-/// Keeps the network's code out of each caller. The frame comes in pieces, which fit registers.
+/// Keeps the network's code out of each sender.
 #[inline(never)]
-fn send_tiny(
-    network: &mut Network,
-    (peer, kind): (Peer, u8),
-    header: (u64, u64),
-    data: &[u8],
-) -> Post {
-    let frame = Tiny { header, data };
+fn send_over_network(network: &mut Network, peer: Peer, kind: u8, frame: impl Frame) -> Post {
     network.try_send(
         peer,
         kind,
-        frame.len(),
+        frame.size(),
         #[inline(always)]
         |slot| frame.write(slot),
     )
 }
 
+impl Fabric {
+    /// # Safety
+    /// `local` stays valid for the transfer until `token` is reported.
+    unsafe fn transfer(
+        &mut self,
+        (peer, direction): (Peer, Direction),
+        (rkey, offset): (&RemoteKey, usize),
+        local: Memory,
+        token: Token,
+    ) -> bool {
+        let (Pointer::Host(start), len) = (local.start(), local.len());
+        let Some(remote) = address_in(rkey, offset, len) else { return false };
+        if let Direction::Read = direction {
+            weft_valgrind::will_be_written(start, len);
+        }
+        // SAFETY: each transport asks of the local memory what this function does.
+        unsafe {
+            match (self.route(peer), &mut self.shm, &mut self.network, direction) {
+                (Route::Shm(id), Some(shm), ..) => {
+                    shm.transfer(id, direction, (local, remote), token)
+                }
+                (Route::Network, _, Some(network), Direction::Read) => {
+                    network.read(peer, rkey, offset, start, len, token)
+                }
+                (Route::Network, _, Some(network), Direction::Write) => {
+                    network.write(peer, rkey, offset, start, len, token)
+                }
+                _ => false,
+            }
+        }
+    }
+}
+
 impl Transport for Fabric {
-    #[inline(always)]
+    #[inline]
     fn capabilities(&mut self, peer: Peer) -> Capabilities {
-        match (self.route(peer), &self.network) {
-            (Route::Network, Some(network)) => network.capabilities(peer),
-            _ => self.shm.as_ref().map_or(shm::CAPABILITIES, Shm::capabilities),
+        match (self.route(peer), &mut self.shm, &self.network) {
+            (Route::Shm(id), Some(shm), _) => shm.capabilities(id),
+            (Route::Network, _, Some(network)) => network.capabilities(peer),
+            // The next poll reports why there is no path.
+            _ => Capabilities::new(256, 0, Rma::None),
         }
     }
 
     #[inline(always)]
-    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        match (self.route(peer), &mut self.shm, &mut self.network) {
-            (Route::Shm(link), Some(shm), _) => shm.try_send(link, kind, len, fill),
-            (Route::Network, _, Some(network)) => network.try_send(peer, kind, len, fill),
-            _ => Post::Again,
-        }
-    }
-
-    #[inline(always)]
-    fn try_send_tiny(&mut self, peer: Peer, kind: u8, frame: Tiny) -> bool {
-        let post = match (self.routes.get(peer.index()), &mut self.shm, &mut self.network) {
-            (Some(&Route::Shm(link)), Some(shm), _) => shm.push(
-                link,
-                kind.into(),
-                frame.len(),
-                #[inline(always)]
-                |slot, _| frame.write(slot),
-            ),
+    fn try_send(&mut self, peer: Peer, kind: u8, frame: impl Frame) -> Post {
+        match (self.routes.get(peer.index()), &mut self.shm, &mut self.network) {
+            (Some(&Route::Shm(id)), Some(shm), _) => shm.try_send(id, kind, frame),
             (Some(Route::Network), _, Some(network)) => {
-                send_tiny(network, (peer, kind), frame.header, frame.data)
+                send_over_network(network, peer, kind, frame)
             }
             _ => Post::Again,
-        };
-        post == Post::Done
-    }
-
-    #[inline]
-    fn try_send_parts(&mut self, peer: Peer, kind: u8, header: &[u8], data: &[u8]) -> Post {
-        match (self.route(peer), &mut self.shm) {
-            (Route::Shm(link), Some(shm)) => shm.try_send_parts(link, kind.into(), header, data),
-            _ => self
-                .try_send(peer, kind, header.len() + data.len(), |slot| join(header, data, slot)),
         }
     }
 
@@ -428,36 +427,12 @@ impl Transport for Fabric {
             && self.shm.as_mut().is_some_and(Shm::is_idle)
     }
 
-    fn stream_frame(&mut self, peer: Peer) -> usize {
-        match (self.route(peer), &self.shm) {
-            (Route::Shm(_), Some(shm)) => shm.stream_frame(),
-            _ => self.capabilities(peer).frame,
-        }
-    }
-
-    fn faster_way(&mut self, peer: Peer, len: usize) -> Option<Way> {
-        let Route::Shm(_) = self.route(peer) else { return None };
-        self.shm.as_ref()?.faster_way(len)
-    }
-
-    fn has_rdma(&mut self, peer: Peer) -> bool {
-        matches!(self.route(peer), Route::Network)
-            && self.network.as_ref().is_some_and(|network| network.has_rdma(peer))
-    }
-
-    unsafe fn register(
-        &mut self,
-        peer: Peer,
-        address: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<RemoteKey> {
+    unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
+        let (Pointer::Host(start), len) = (memory.start(), memory.len());
         match self.route(peer) {
-            Route::Shm(_) => self.shm.as_ref()?.register(address, len, access),
-            // SAFETY: the caller's promise.
-            Route::Network => unsafe {
-                self.network.as_mut()?.register(peer, address, len, access)
-            },
+            Route::Shm(_) => self.shm.as_ref()?.remote_key(memory),
+            // SAFETY: the network asks of the memory what `Transport::register` does.
+            Route::Network => unsafe { self.network.as_mut()?.register(peer, start, len, access) },
             Route::Unknown => None,
         }
     }
@@ -473,23 +448,11 @@ impl Transport for Fabric {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
         token: Token,
     ) -> bool {
-        weft_valgrind::will_be_written(into, len);
-        let Some(from) = address_in(rkey, offset, len) else { return false };
-        match (self.route(peer), &mut self.shm, &mut self.network) {
-            // SAFETY: the caller's promise.
-            (Route::Shm(link), Some(shm), _) => unsafe {
-                shm.read(link, (rkey, from), into, len, token)
-            },
-            // SAFETY: the caller's promise.
-            (Route::Network, _, Some(network)) => unsafe {
-                network.read(peer, rkey, offset, into, len, token)
-            },
-            _ => false,
-        }
+        // SAFETY: `Transport::read` demands that `into` stay writable until the token is reported.
+        unsafe { self.transfer((peer, Direction::Read), (rkey, offset), into, token) }
     }
 
     unsafe fn write(
@@ -497,19 +460,10 @@ impl Transport for Fabric {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
         token: Token,
     ) -> bool {
-        let Some(into) = address_in(rkey, offset, len) else { return false };
-        match (self.route(peer), &mut self.shm, &mut self.network) {
-            // SAFETY: the caller's promise.
-            (Route::Shm(link), Some(shm), _) => unsafe { shm.write(link, from, into, len, token) },
-            // SAFETY: the caller's promise.
-            (Route::Network, _, Some(network)) => unsafe {
-                network.write(peer, rkey, offset, from, len, token)
-            },
-            _ => false,
-        }
+        // SAFETY: `Transport::write` demands that `from` stay readable until the token is reported.
+        unsafe { self.transfer((peer, Direction::Write), (rkey, offset), from, token) }
     }
 }

@@ -16,31 +16,14 @@ pub enum Post {
     Again,
 }
 
-/// The sizes that suit the path to one peer.
-#[derive(Clone, Copy, Debug)]
-pub struct Capabilities {
-    /// The most bytes in one frame; at least 256. It never shrinks.
-    pub frame: usize,
-    /// Messages up to this size are best sent at once in frames, and larger ones on request.
-    pub eager: usize,
-}
-
-/// How the data of a long message travels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
-    Frames,
-    /// The receiver reads it in place.
-    Read,
-}
-
-/// What a peer may do to exposed memory.
+/// What a peer may do to registered memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
     ReadWrite,
 }
 
-/// Memory that its owner has exposed to a peer. It travels to that peer inside a frame.
+/// Memory that its owner has registered for a peer. It travels to that peer inside a frame.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -48,7 +31,7 @@ pub enum Access {
 pub struct RemoteKey {
     pub address: u64,
     pub len: u64,
-    /// Meaningful only to the transport that made the region. It has room for eight rails' keys.
+    /// Meaningful only to the transport that made the key. It has room for eight rails' keys.
     pub key: [u32; 10],
 }
 

@@ -1,33 +1,20 @@
 //! The seam between the message protocols and everything that moves bytes.
 
+use crate::capabilities::Capabilities;
+use crate::frame::Frame;
+use crate::memory::Memory;
 use crate::peer::Peer;
-use crate::post::{Access, Capabilities, Post, RemoteKey, Sink, Token, Way};
-use crate::tiny::Tiny;
+use crate::post::{Access, Post, RemoteKey, Sink, Token};
 
-/// Delivers frames to other processes in order and exactly once, and moves exposed memory.
+/// Delivers frames to other processes in order and exactly once, and moves registered memory if its
+/// capabilities say so.
 pub trait Transport {
+    /// Chooses the path to `peer` on first use, and sets it up as far as it can.
     fn capabilities(&mut self, peer: Peer) -> Capabilities;
 
-    /// The frame length for messages beyond the eager limit; at least [`Capabilities::frame`].
-    fn stream_frame(&mut self, peer: Peer) -> usize {
-        self.capabilities(peer).frame
-    }
-
-    /// Lends `fill` a slot of `len` bytes, at most [`Self::stream_frame`], and sends it.
-    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post;
-
-    /// Like [`Self::try_send`], on a path quick enough to be inlined into every caller. After
-    /// false, `try_send` may still succeed.
-    #[inline(always)]
-    fn try_send_tiny(&mut self, _peer: Peer, _kind: u8, _frame: Tiny) -> bool {
-        false
-    }
-
-    /// Like [`Self::try_send`], for a frame that is `header` and then `data`.
-    #[inline]
-    fn try_send_parts(&mut self, peer: Peer, kind: u8, header: &[u8], data: &[u8]) -> Post {
-        self.try_send(peer, kind, header.len() + data.len(), |slot| join(header, data, slot))
-    }
+    /// Sends a frame of at most [`Capabilities::long_frame`] bytes. A path that is not set up
+    /// refuses it, so the caller asks for the capabilities before it tries again.
+    fn try_send(&mut self, peer: Peer, kind: u8, frame: impl Frame) -> Post;
 
     /// Hands `sink` whatever has arrived. True if anything happened.
     fn poll(&mut self, sink: &mut impl Sink) -> bool;
@@ -38,66 +25,49 @@ pub trait Transport {
         false
     }
 
-    /// Which way `len` bytes reach `peer` sooner, given a sender that has nothing else to do.
-    /// `None` leaves it to the eager limit.
-    fn faster_way(&mut self, _peer: Peer, _len: usize) -> Option<Way> {
+    /// Lets a peer reach some memory. `None` if this path cannot.
+    ///
+    /// # Safety
+    /// The memory stays valid for that access until [`Self::deregister`].
+    unsafe fn register(
+        &mut self,
+        _peer: Peer,
+        _memory: Memory,
+        _access: Access,
+    ) -> Option<RemoteKey> {
         None
     }
 
-    /// Whether reads and writes of `peer`'s memory are now done by adapters, with no processor.
-    fn has_rdma(&mut self, _peer: Peer) -> bool {
-        false
-    }
+    fn deregister(&mut self, _peer: Peer, _rkey: &RemoteKey) {}
 
-    /// Lets `peer` reach `len` bytes at `address`. `None` if this path moves data only in frames.
+    /// Starts to fill local memory from an offset in the peer's registered memory. If the answer is true,
+    /// a later poll reports the token.
     ///
     /// # Safety
-    /// The memory stays valid for `access` until [`Self::deregister`].
-    unsafe fn register(
-        &mut self,
-        peer: Peer,
-        address: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<RemoteKey>;
-
-    fn deregister(&mut self, peer: Peer, rkey: &RemoteKey);
-
-    /// Starts to copy `len` bytes from `offset` in the peer's region. If the answer is true, a
-    /// later poll reports `token`.
-    ///
-    /// # Safety
-    /// `into` stays valid for `len` bytes of writes until then.
+    /// The local memory stays valid for writes until then.
     unsafe fn read(
         &mut self,
-        peer: Peer,
-        rkey: &RemoteKey,
-        offset: usize,
-        into: *mut u8,
-        len: usize,
-        token: Token,
-    ) -> bool;
+        _peer: Peer,
+        _rkey: &RemoteKey,
+        _offset: usize,
+        _into: Memory,
+        _token: Token,
+    ) -> bool {
+        false
+    }
 
     /// Like [`Self::read`], the other way. It ends when the data is in the peer's memory.
     ///
     /// # Safety
-    /// `from` stays valid for `len` bytes of reads until `token` is reported.
+    /// The local memory stays valid for reads until the token is reported.
     unsafe fn write(
         &mut self,
-        peer: Peer,
-        rkey: &RemoteKey,
-        offset: usize,
-        from: *const u8,
-        len: usize,
-        token: Token,
-    ) -> bool;
-}
-
-#[inline(always)]
-pub(crate) fn join(header: &[u8], data: &[u8], slot: &mut [u8]) {
-    let (head, rest) = slot.split_at_mut(header.len());
-    head.copy_from_slice(header);
-    assert_eq!(rest.len(), data.len());
-    // SAFETY: two slices of one length, of which one is borrowed exclusively.
-    unsafe { crate::copy::copy_bytes(data.as_ptr(), rest.as_mut_ptr(), data.len()) };
+        _peer: Peer,
+        _rkey: &RemoteKey,
+        _offset: usize,
+        _from: Memory,
+        _token: Token,
+    ) -> bool {
+        false
+    }
 }

@@ -23,7 +23,7 @@ pub trait Messenger: Sync {
 impl Messenger for Process {
     unsafe fn start_send(&self, data: Buffer<'_>, to: Peer, envelope: Envelope) -> Request {
         // SAFETY: the caller's promise.
-        unsafe { self.isend(data, to, envelope, SendMode::Standard) }
+        unsafe { self.isend(data, to, envelope, SendMode::Nonblocking) }
     }
 
     unsafe fn start_receive(&self, data: Buffer<'_>, pattern: Pattern) -> Request {

@@ -82,7 +82,7 @@ impl<'a> Channel<'a> {
         let (envelope, buffer) = (self.envelope(self.process.me()), Buffer::from_bytes(bytes));
         // SAFETY: `bytes` is borrowed until the send completes, and this future is never abandoned.
         let request =
-            unsafe { self.process.messages.isend(buffer, to, envelope, SendMode::Standard) };
+            unsafe { self.process.messages.isend(buffer, to, envelope, SendMode::Nonblocking) };
         self.process.requests.completion(request).await.map(drop)
     }
 

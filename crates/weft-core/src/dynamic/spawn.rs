@@ -151,7 +151,7 @@ pub fn meet_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
                 Buffer::from_bytes(&ours),
                 parent.peer(),
                 envelope,
-                SendMode::Standard,
+                SendMode::Nonblocking,
             )
         };
         process.progress.block_on(process.requests.completion(request))?;

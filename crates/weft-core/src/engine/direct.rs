@@ -3,11 +3,10 @@
 //! The receive exists only for the length of one poll, and ranks behind every posted one. So other
 //! threads never meet it, and it can be posted at any later time.
 
-use weft_transport::{Fault, Peer, Sink, Token, Transport, Warning, copy_bytes};
-use zerocopy::FromBytes;
+use weft_transport::{Fault, Memory, Peer, Sink, Token, Transport, Warning};
 
 use super::Engine;
-use super::message::{Envelope, Pattern, Status};
+use super::message::{Pattern, Status};
 use super::state::State;
 use super::wire;
 
@@ -17,8 +16,7 @@ pub const LONGEST_DIRECT: usize = 4 << 10;
 struct Direct<'a> {
     state: &'a mut State,
     pattern: &'a Pattern,
-    into: *mut u8,
-    capacity: usize,
+    into: Memory,
     received: Option<Status>,
 }
 
@@ -26,22 +24,19 @@ impl<T: Transport> Engine<T> {
     /// Whether [`Self::progress_into`] can take a message now.
     #[inline(always)]
     pub fn can_receive_directly(&self) -> bool {
-        self.state.unexpected.is_empty() && self.state.posted.is_shallow()
+        self.state.unexpected.is_empty()
+            && self.state.posted.is_shallow()
+            && self.state.cooperation.receives.is_empty()
     }
 
     /// Like [`Self::progress`], and takes the next message that matches, if it is short, fits, and
     /// no other receive wants it. Any other goes its usual way.
     ///
     /// # Safety
-    /// `into` is valid for `capacity` bytes of writes.
+    /// `into` is valid for writes.
     #[inline(always)]
-    pub unsafe fn progress_into(
-        &mut self,
-        into: *mut u8,
-        capacity: usize,
-        pattern: &Pattern,
-    ) -> Option<Status> {
-        let mut direct = Direct { state: &mut self.state, pattern, into, capacity, received: None };
+    pub unsafe fn progress_into(&mut self, into: Memory, pattern: &Pattern) -> Option<Status> {
+        let mut direct = Direct { state: &mut self.state, pattern, into, received: None };
         let happened = self.transport.poll(&mut direct);
         let received = direct.received;
         self.state.events += u64::from(happened);
@@ -53,16 +48,15 @@ impl<T: Transport> Engine<T> {
 impl Sink for Direct<'_> {
     #[inline(always)]
     fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
-        if kind == wire::SHORT
+        if let Some((envelope, data)) = wire::read_short(kind, bytes)
             && self.received.is_none()
-            && let Ok((envelope, data)) = Envelope::read_from_prefix(bytes)
             && self.pattern.matches(&envelope)
-            && data.len() <= self.capacity
+            && data.len() <= self.into.len()
             && self.state.unexpected.is_empty()
             && self.state.posted.surely_lacks(&envelope)
         {
-            // SAFETY: the data fits the memory that `progress_into` was promised.
-            unsafe { copy_bytes(data.as_ptr(), self.into, data.len()) };
+            // SAFETY: the data fits the memory that `progress_into` demands to be writable.
+            unsafe { self.into.write(data) };
             self.received = Some(Status::of(&envelope, data.len()));
             self.state.repay(from, data.len());
         } else {

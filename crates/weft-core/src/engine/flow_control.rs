@@ -3,93 +3,21 @@
 //! A sender goes through three states, and comes back as receives take its messages.
 //!
 //! 1. It has credit, and sends eagerly. A message costs its length and [`ENVELOPE_COST`].
-//! 2. It sends offers, whose data follows once a receive has matched. A blocking send now waits.
-//! 3. Too many offers are unanswered. It holds further sends back, in a queue for each [`Flow`],
+//! 2. It sends an RTS, whose data follows once a receive has matched. A blocking send now waits.
+//! 3. Too many sends are unanswered. It holds further sends back, in a queue for each [`Flow`],
 //!    and tells the receiver which flows those are.
 //!
 //! A receive or a probe that finds no message demands a batch from each such flow that could
 //! have one. So it never waits behind unmatched sends, and only those in front of it pass the limit.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::RangeInclusive;
-
 use weft_transport::Peer;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::message::{Context, Envelope, Pattern};
+use super::channel::ENVELOPE_COST;
+use super::held::Flow;
+use super::message::Pattern;
 use super::request::{Request, Stage};
-use super::send_queue::SendQueue;
 use super::state::State;
 use super::wire::Control;
-
-/// The memory that a waiting message takes beside its payload, in the queue and in its index.
-pub const ENVELOPE_COST: usize = 256;
-
-/// One part in this many of a sender's share is for offers.
-const PARTS: usize = 8;
-
-/// The credit of a sender that may take up `share` bytes at each receiver.
-pub fn allowance_of(share: usize) -> usize {
-    share - share / PARTS
-}
-
-pub(super) fn most_offers(allowance: usize) -> usize {
-    (allowance / (PARTS - 1) / ENVELOPE_COST).max(1)
-}
-
-/// The messages of one sender that must not overtake each other.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Flow {
-    context: Context,
-    source: i32,
-    reserved: u32,
-}
-
-impl Flow {
-    pub fn of(&Envelope { context, source, .. }: &Envelope) -> Self {
-        Self { context, source, reserved: 0 }
-    }
-
-    fn matching(&Pattern { context, source, .. }: &Pattern) -> RangeInclusive<(Flow, Peer)> {
-        let flow = |any| Flow { context, source: source.unwrap_or(any), reserved: 0 };
-        (flow(i32::MIN), Peer(0))..=(flow(i32::MAX), Peer(u32::MAX))
-    }
-}
-
-/// The sends to one peer that are held back.
-#[derive(Default)]
-pub struct Held {
-    /// No queue is empty.
-    flows: BTreeMap<Flow, SendQueue>,
-    /// The flows that the receiver has demanded, each with what is left of its batch.
-    demands: VecDeque<(Flow, usize)>,
-}
-
-impl Held {
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.flows.is_empty()
-    }
-
-    #[inline]
-    pub fn has(&self, envelope: &Envelope) -> bool {
-        !self.is_empty() && self.flows.contains_key(&Flow::of(envelope))
-    }
-
-    /// The flow whose oldest send may leave now, and whether that ends a batch.
-    fn next(&mut self, has_room: bool) -> Option<(Flow, bool)> {
-        while let Some((flow, left)) = self.demands.pop_front() {
-            if self.flows.contains_key(&flow) {
-                if left > 1 {
-                    self.demands.push_front((flow, left - 1));
-                }
-                return Some((flow, left == 1));
-            }
-        }
-        self.flows.keys().next().filter(|_| has_room).map(|&flow| (flow, false))
-    }
-}
 
 /// The sender's side.
 impl State {
@@ -113,13 +41,13 @@ impl State {
     #[cold]
     pub fn release_held(&mut self, peer: Peer) {
         if let Some(front) = self.channel(peer).sends.front()
-            && !matches!(self.sending(front).stage, Stage::New | Stage::Accepted { .. })
+            && !matches!(self.sending(front).stage, Stage::New | Stage::Pipeline { .. })
         {
             return;
         }
-        let most_offers = self.most_offers;
+        let most_unanswered = self.most_unanswered;
         let channel = self.channel(peer);
-        let has_room = channel.unanswered < most_offers;
+        let has_room = channel.unanswered < most_unanswered;
         let Some((flow, ends_batch)) = channel.held.next(has_room) else { return };
         let send = channel.held.flows[&flow].front().expect("no queue is empty");
         if self.take_held(peer, send) && ends_batch {
@@ -145,7 +73,7 @@ impl State {
     }
 
     pub fn handle_demand(&mut self, from: Peer, flow: Flow) {
-        let batch = self.most_offers;
+        let batch = self.most_unanswered;
         if self.channel(from).held.flows.contains_key(&flow) {
             self.backlogged(from).held.demands.push_back((flow, batch));
         }

@@ -12,30 +12,10 @@ use foldhash::HashSet;
 use weft_transport::{Fault, Peer};
 
 use super::Engine;
+use super::channel::Closing;
 use super::state::State;
 use super::wire::Control;
 use crate::group::PeerRef;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
-    #[default]
-    Open,
-    /// The peer has asked, and we have refused. It may end at any time.
-    Kept,
-    /// We have sent `Close`, and wait for the answer.
-    Asked,
-    /// The peer will ask when it is ready.
-    Refused,
-    /// Both have sent `Close`.
-    Agreed,
-}
-
-#[derive(Default)]
-pub struct Foreign {
-    /// `None` if the peer has spoken to this process, which has not met it.
-    peer_ref: Option<PeerRef>,
-    stage: Stage,
-}
 
 impl State {
     fn is_in_use(&self, peer: Peer) -> bool {
@@ -48,23 +28,23 @@ impl State {
             })
     }
 
-    fn stage(&mut self, peer: Peer) -> &mut Stage {
+    fn stage(&mut self, peer: Peer) -> &mut Closing {
         &mut self.foreign.entry(peer).or_default().stage
     }
 
     pub fn handle_close(&mut self, from: Peer) {
-        if *self.stage(from) != Stage::Asked {
+        if *self.stage(from) != Closing::Asked {
             if self.is_in_use(from) {
-                (*self.stage(from), self.is_closing) = (Stage::Kept, true);
+                (*self.stage(from), self.is_closing) = (Closing::Kept, true);
                 return self.tell(from, Control::KeepOpen);
             }
             self.tell(from, Control::Close);
         }
-        (*self.stage(from), self.is_closing) = (Stage::Agreed, true);
+        (*self.stage(from), self.is_closing) = (Closing::Agreed, true);
     }
 
     pub fn handle_keep_open(&mut self, from: Peer) {
-        *self.stage(from) = Stage::Refused;
+        *self.stage(from) = Closing::Refused;
     }
 
     fn forget(&mut self, peers: &HashSet<Peer>) {
@@ -89,11 +69,11 @@ impl Engine {
             other => return Some(other.map(PeerRef::new)),
         };
         let foreign = self.state.foreign.entry(peer).or_default();
-        if matches!(foreign.stage, Stage::Asked | Stage::Agreed) {
+        if matches!(foreign.stage, Closing::Asked | Closing::Agreed) {
             self.close_unused();
             return None;
         }
-        foreign.stage = Stage::Open;
+        foreign.stage = Closing::Open;
         self.transport.set_released(peer, false);
         Some(Ok(foreign.peer_ref.get_or_insert_with(|| PeerRef::new(peer)).clone()))
     }
@@ -116,23 +96,24 @@ impl Engine {
         let mut forgotten = HashSet::default();
         for peer in transport.foreign_peers() {
             let (stage, is_in_use) = (*state.stage(peer), state.is_in_use(peer));
-            if stage == Stage::Kept || !is_in_use {
+            if stage == Closing::Kept || !is_in_use {
                 transport.set_released(peer, true);
             }
             if is_in_use {
                 continue;
             }
             let has_said_all = state.known_channel(peer).is_none_or(|it| !it.is_backlogged);
-            let is_over = (stage == Stage::Agreed && has_said_all) || !transport.is_connected(peer);
+            let is_over =
+                (stage == Closing::Agreed && has_said_all) || !transport.is_connected(peer);
             if is_over && transport.forget(peer, state) {
                 forgotten.insert(peer);
                 continue;
             }
-            if matches!(stage, Stage::Open | Stage::Kept) {
-                *state.stage(peer) = Stage::Asked;
+            if matches!(stage, Closing::Open | Closing::Kept) {
+                *state.stage(peer) = Closing::Asked;
                 state.tell(peer, Control::Close);
             }
-            state.is_closing |= stage != Stage::Refused;
+            state.is_closing |= stage != Closing::Refused;
         }
         if !forgotten.is_empty() {
             state.has_forgotten = true;

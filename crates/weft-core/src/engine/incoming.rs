@@ -1,30 +1,19 @@
 //! Acts on the frames that a poll finds. Every length and request in them is checked first.
 
-use smallvec::SmallVec;
-use weft_transport::{Fault, Peer, RemoteKey, Sink, Token, Warning};
-use zerocopy::FromBytes;
+use weft_transport::{Fault, Peer, Sink, Token, Transport, Warning};
 
-use super::message::{Envelope, Status};
-use super::request::{Request, Sending, Stage, Work};
-use super::state::{Arrival, Body, Deferred, Incoming, Notice, State, message_id};
-use super::wire::{self, Accept, Announcement, Control, Stream};
+use super::message::Status;
+use super::request::{Receiving, Request, Work};
+use super::state::{Body, Notice, State, message_id};
+use super::wire::{self, Control};
 use crate::error;
-
-/// No transport sends more than this unasked.
-const LONGEST_EAGER: usize = 64 << 20;
-
-/// From here, a second copy costs more than another poll.
-const DEAR_COPY: usize = 2 << 10;
 
 impl Sink for State {
     #[inline(always)]
     fn frame(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
-        let handled = match kind {
-            wire::SHORT => self.handle_short(from, bytes),
-            _ => self.handle_other(from, kind, bytes),
-        };
-        if handled.is_none() {
-            self.reject(from, kind, bytes.len());
+        match wire::read_short(kind, bytes) {
+            Some((envelope, data)) => self.handle_short(from, envelope, data),
+            None => self.handle_other(from, kind, bytes),
         }
     }
 
@@ -36,8 +25,11 @@ impl Sink for State {
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {
         let request = Request::from_index(token.0);
         let slot = &mut self.requests[request];
-        if matches!(slot.work, Work::Receive(_)) {
-            return self.end_read(request, succeeded);
+        if let Work::Receive(Receiving { rendezvous: Some(rendezvous), .. }) = &slot.work {
+            return match rendezvous.is_cooperative {
+                true => self.end_read_back(request, succeeded),
+                false => self.end_get(request, succeeded),
+            };
         }
         if !succeeded {
             slot.completion.error = Some(error!(Other, "the path could not move the memory"));
@@ -55,119 +47,32 @@ impl Sink for State {
 }
 
 impl State {
+    #[inline(always)]
+    pub fn poll(&mut self, transport: &mut impl Transport) {
+        self.is_satisfied = false;
+        self.events += u64::from(transport.poll(self));
+        self.flush(transport);
+    }
+
     #[cold]
     fn reject(&mut self, from: Peer, kind: u8, len: usize) {
         self.fault(Fault::BadFrame { peer: from, me: self.me, kind, len });
     }
 
-    #[inline(always)]
-    fn handle_short(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (envelope, data) = Envelope::read_from_prefix(bytes).ok()?;
-        let len = data.len();
-        match self.posted.take(&envelope) {
-            Some(receive) => {
-                self.note_match(receive, &envelope, len);
-                self.receiving(receive).payload.write(0, data);
-                self.finish_eager(receive, from, Request::SENT, len);
-                self.is_satisfied |= len >= DEAR_COPY;
-            }
-            None => {
-                let body = Body::Held(SmallVec::from_slice(data));
-                self.unexpected_bytes += len;
-                self.unexpected.push(envelope, Arrival { from, len, send: Request::SENT, body });
-            }
-        }
-        Some(())
-    }
-
     #[inline(never)]
-    fn handle_other(&mut self, from: Peer, kind: u8, bytes: &[u8]) -> Option<()> {
-        match kind {
+    fn handle_other(&mut self, from: Peer, kind: u8, bytes: &[u8]) {
+        let handled = match kind {
             wire::MORE => self.handle_more(from, bytes),
             wire::EAGER => self.handle_eager(from, bytes),
-            wire::OFFER => self.handle_offer(from, bytes),
-            wire::STREAM => self.handle_stream(from, bytes),
-            _ => self.handle_control(from, Control::decode(kind, bytes)?),
-        }
-    }
-
-    fn handle_eager(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (Announcement { envelope, len, send, .. }, _) =
-            FromBytes::read_from_prefix(bytes).ok()?;
-        let len = usize::try_from(len).ok().filter(|&len| len <= LONGEST_EAGER)?;
-        let data = bytes.get(wire::eager_header(len)..)?;
-        let incoming = match self.posted.take(&envelope) {
-            Some(receive) => {
-                self.note_match(receive, &envelope, len);
-                Incoming::Matched { receive, send, arrived: 0, len, is_eager: true }
-            }
-            None => Incoming::Unmatched { envelope, send, bytes: Vec::with_capacity(len), len },
-        };
-        self.begin(from, incoming, data)
-    }
-
-    fn handle_stream(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (Stream { receive }, _) = FromBytes::read_from_prefix(bytes).ok()?;
-        let data = bytes.get(wire::PADDED_HEADER..)?;
-        let Work::Receive(receiving) = self.requests.work(receive)? else { return None };
-        receiving.offer.filter(|&(sender, _)| sender == from)?;
-        let len = self.requests[receive].completion.status.bytes;
-        let send = Request::SENT;
-        self.begin(
-            from,
-            Incoming::Matched { receive, send, arrived: 0, len, is_eager: false },
-            data,
-        )
-    }
-
-    fn begin(&mut self, from: Peer, incoming: Incoming, data: &[u8]) -> Option<()> {
-        match self.channel(from).incoming.replace(incoming) {
-            None => self.handle_more(from, data),
-            Some(_) => None,
-        }
-    }
-
-    fn handle_more(&mut self, from: Peer, data: &[u8]) -> Option<()> {
-        let mut incoming = self.channel(from).incoming.take()?;
-        let missing = match &mut incoming {
-            Incoming::Matched { receive, arrived, len, .. } => {
-                let missing = (*len - *arrived).checked_sub(data.len())?;
-                self.receiving(*receive).payload.write(*arrived, data);
-                *arrived += data.len();
-                missing
-            }
-            Incoming::Unmatched { bytes, len, .. } => {
-                let missing = (*len - bytes.len()).checked_sub(data.len())?;
-                bytes.extend_from_slice(data);
-                missing
+            wire::RTS => self.handle_rts(from, bytes),
+            wire::DATA => self.handle_data(from, bytes),
+            _ => {
+                Control::decode(kind, bytes).and_then(|control| self.handle_control(from, control))
             }
         };
-        self.is_satisfied |= missing == 0 && matches!(incoming, Incoming::Matched { .. });
-        match incoming {
-            _ if missing > 0 => self.channel(from).incoming = Some(incoming),
-            Incoming::Matched { receive, is_eager: false, .. } => self.complete(receive),
-            Incoming::Matched { receive, send, len, .. } => {
-                self.finish_eager(receive, from, send, len)
-            }
-            Incoming::Unmatched { envelope, send, bytes, len } => {
-                self.arrive(envelope, Arrival { from, len, send, body: Body::Held(bytes.into()) });
-            }
+        if handled.is_none() {
+            self.reject(from, kind, bytes.len());
         }
-        Some(())
-    }
-
-    fn handle_offer(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
-        let (Announcement { envelope, len, send, .. }, rest) =
-            FromBytes::read_from_prefix(bytes).ok()?;
-        let rkey =
-            if rest.is_empty() { None } else { Some(RemoteKey::read_from_bytes(rest).ok()?) };
-        let len = usize::try_from(len).ok()?;
-        // The sender may be out of credit. If it is of a larger job, all its credit is less than a batch.
-        if rkey.is_none() && self.channel(from).owed > 0 {
-            self.return_credit(from);
-        }
-        self.arrive(envelope, Arrival { from, len, send, body: Body::Offered(rkey) });
-        Some(())
     }
 
     fn handle_control(&mut self, from: Peer, control: Control) -> Option<()> {
@@ -176,22 +81,11 @@ impl State {
                 let channel = self.channel(from);
                 channel.credit = channel.credit.checked_add(usize::try_from(bytes).ok()?)?;
             }
-            Control::Accept(Accept { send, receive, len }) => {
-                let sending = self.waiting_send(from, send)?;
-                let len = usize::try_from(len).ok().filter(|&len| len <= sending.payload.len())?;
-                self.channel(from).unanswered -= 1;
-                self.enqueue(from, send, Stage::Accepted { receive, len });
-            }
-            Control::Done(send) | Control::Cancelled(send) => {
-                self.waiting_send(from, send)?.stage = Stage::Answered;
-                self.channel(from).unanswered -= 1;
-                if !self.channel(from).held.is_empty() {
-                    self.backlogged(from);
-                }
-                if matches!(control, Control::Cancelled(_)) {
-                    self.requests[send].completion.status = Status::CANCELLED;
-                }
-                self.deferred.push_back(Deferred::FinishSend(send));
+            Control::Cts(cts) => self.handle_cts(from, cts)?,
+            Control::Fin(send) => self.handle_fin(from, send)?,
+            Control::Cancelled(send) => {
+                self.handle_fin(from, send)?;
+                self.requests[send].completion.status = Status::CANCELLED;
             }
             Control::Cancel(send) => {
                 if self.withdraw_message(from, send) {
@@ -205,15 +99,6 @@ impl State {
             Control::KeepOpen => self.handle_keep_open(from),
         }
         Some(())
-    }
-
-    fn waiting_send(&mut self, peer: Peer, send: Request) -> Option<&mut Sending> {
-        match self.requests.work(send).filter(|_| peer != self.me)? {
-            Work::Send(sending @ Sending { stage: Stage::Waiting, .. }) if sending.to == peer => {
-                Some(sending)
-            }
-            _ => None,
-        }
     }
 
     /// Drops the message of one send, unless a receive has matched it.

@@ -77,17 +77,6 @@ impl Pattern {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SendMode {
-    Standard,
-    /// Standard, from a sender that does nothing but wait for it, and so can help to copy.
-    Attended,
-    /// Attended, and part of a collective call, so it may wait for its receive at any length.
-    Collective,
-    /// Completes only once a receive has matched.
-    Synchronous,
-}
-
 /// Negative sources and tags have the standard ABI's meanings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {

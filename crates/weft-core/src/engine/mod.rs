@@ -5,40 +5,47 @@
 //!
 //! [`Process`]: crate::process::Process
 
+mod channel;
+mod cooperative;
 mod direct;
+mod eager;
 mod flow_control;
 mod foreign;
+mod fragment;
+mod get;
+mod held;
 mod incoming;
 mod matching;
 mod message;
 mod outgoing;
 mod payload;
 mod pending;
+mod pipeline;
 mod receive;
+mod rendezvous;
 mod request;
+mod send;
 mod send_queue;
 mod state;
 mod wire;
 
-use std::ptr::NonNull;
 use std::task::Waker;
 
-use smallvec::smallvec;
-use weft_transport::{Fabric, Peer, Post, RemoteKey, Sink, Tiny, Token, Transport, copy_bytes};
+pub use weft_protocol::SendMode;
+use weft_transport::{Fabric, Memory, Peer, RemoteKey, Sink, Token, Transport};
 
+pub use self::channel::allowance_of;
 pub use self::direct::LONGEST_DIRECT;
-use self::flow_control::ENVELOPE_COST;
-pub use self::flow_control::allowance_of;
-pub use self::message::{Context, Envelope, Pattern, SendMode, Status};
+pub use self::message::{Context, Envelope, Pattern, Status};
 use self::payload::Payload;
 pub(crate) use self::pending::Unfinished;
 pub use self::request::{Completion, HookId, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
 pub use self::state::Notice;
-use self::state::{Arrival, Body, State};
+use self::state::{Arrival, State};
 use crate::Result;
-use crate::datatype::{Buffer, Datatype};
+use crate::datatype::Buffer;
 
 /// A message that a matched probe has taken out of the queue.
 pub struct Message {
@@ -136,155 +143,25 @@ impl<T: Transport> Engine<T> {
     /// Whether [`Self::progress`] would surely do nothing, and nothing waits to be reported.
     #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
-        !self.state.needs_flush() && self.state.notices.is_empty() && self.transport.is_idle()
+        !self.state.needs_flush()
+            && self.state.notices.is_empty()
+            && self.state.cooperation.receives.is_empty()
+            && self.transport.is_idle()
     }
 
     #[inline(never)]
     pub fn progress(&mut self) {
-        self.state.is_satisfied = false;
-        self.state.events += u64::from(self.transport.poll(&mut self.state));
-        self.state.flush(&mut self.transport);
-    }
-
-    /// # Safety
-    /// `data` stays valid and unchanged until the request completes.
-    #[inline(always)]
-    pub unsafe fn isend(
-        &mut self,
-        data: Buffer,
-        to: Peer,
-        envelope: Envelope,
-        mode: SendMode,
-    ) -> Request {
-        let len = data.len();
-        let bytes = data.contiguous().map(|from| {
-            let from = NonNull::new(from).unwrap_or(NonNull::dangling());
-            // SAFETY: the caller vouches for the data. Only an empty buffer can be null.
-            unsafe { std::slice::from_raw_parts(from.as_ptr(), len) }
-        });
-        if let Some(frame) = bytes.and_then(|bytes| Tiny::new(wire::short_header(envelope), bytes))
-            && let Some(channel) = self.state.open_for_short(to, len, mode)
-            && self.transport.try_send_tiny(to, wire::SHORT, frame)
-        {
-            channel.charge(len);
-            return Request::SENT;
+        self.state.poll(&mut self.transport);
+        if !self.state.cooperation.receives.is_empty() {
+            self.state.cooperate(&mut self.transport);
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            let Envelope { context, source, tag } = envelope;
-            let (data, datatype) = ((data.address(), data.count()), data.datatype());
-            self.isend_otherwise(data, datatype, (to, mode), context, (source, tag))
-        }
-    }
-
-    /// The buffer and the envelope come in pieces, or every caller would put them on the stack first.
-    ///
-    /// # Safety
-    /// As for [`Self::isend`].
-    #[inline(never)]
-    unsafe fn isend_otherwise(
-        &mut self,
-        (address, count): (*mut u8, usize),
-        datatype: &Datatype,
-        (to, mode): (Peer, SendMode),
-        context: Context,
-        (source, tag): (i32, i32),
-    ) -> Request {
-        // SAFETY: these are the pieces of the caller's buffer.
-        let data = unsafe { Buffer::new(address, count, datatype) };
-        let (len, envelope) = (data.len(), Envelope { context, source, tag });
-        if let Some(channel) = self.state.open_for_short(to, len, mode) {
-            let fill = move |slot: &mut [u8]| {
-                let rest = wire::begin_short(slot, Envelope { context, source, tag });
-                // SAFETY: the caller vouches for `data`, which has as many bytes as `rest`.
-                unsafe {
-                    match data.contiguous() {
-                        Some(from) => copy_bytes(from, rest.as_mut_ptr(), rest.len()),
-                        None => data.pack(0, rest),
-                    }
-                }
-            };
-            if self.transport.try_send(to, wire::SHORT, wire::SHORT_HEADER + len, fill)
-                == Post::Done
-            {
-                channel.charge(len);
-                return Request::SENT;
-            }
-        }
-        // SAFETY: the caller's promise.
-        self.queue_send(unsafe { Payload::new(data) }, to, envelope, mode)
-    }
-
-    #[inline(never)]
-    fn queue_send(
-        &mut self,
-        payload: Payload,
-        to: Peer,
-        envelope: Envelope,
-        mode: SendMode,
-    ) -> Request {
-        if to == self.state.me {
-            return self.send_to_self(payload, envelope, mode);
-        }
-        // A rank that only sends never polls, so its credit may be waiting in the transport.
-        let cost = payload.len().saturating_add(ENVELOPE_COST);
-        if (self.state.channel(to).credit + 1..=self.state.allowance).contains(&cost) {
-            self.progress();
-        }
-        let send = self.add_send(payload, to, envelope, mode);
-        self.state.enqueue(to, send, Stage::New);
-        self.state.flush(&mut self.transport);
-        send
-    }
-
-    fn add_send(
-        &mut self,
-        payload: Payload,
-        to: Peer,
-        envelope: Envelope,
-        mode: SendMode,
-    ) -> Request {
-        let stage = if to == self.state.me { Stage::Waiting } else { Stage::New };
-        let sending = Sending {
-            payload,
-            envelope,
-            to,
-            mode,
-            stage,
-            position: Default::default(),
-            rkey: None,
-            cancel_wanted: false,
-        };
-        self.state.requests.add(envelope.context, Work::Send(sending))
-    }
-
-    fn send_to_self(&mut self, payload: Payload, envelope: Envelope, mode: SendMode) -> Request {
-        let (from, len) = (self.state.me, payload.len());
-        let receive = self.state.posted.take(&envelope);
-        let channel = self.state.channel(from);
-        channel.credit += std::mem::take(&mut channel.owed);
-        let (send, body) =
-            if receive.is_none() && mode != SendMode::Synchronous && channel.has_credit_for(len) {
-                channel.charge(len);
-                let mut bytes = smallvec![0; len];
-                payload.read(0, &mut bytes);
-                (Request::SENT, Body::Held(bytes))
-            } else {
-                (self.add_send(payload, from, envelope, mode), Body::Offered(None))
-            };
-        let arrival = Arrival { from, len, send, body };
-        match receive {
-            Some(receive) => self.state.deliver(receive, &envelope, arrival),
-            None => self.state.arrive(envelope, arrival),
-        }
-        send
     }
 
     /// # Safety
     /// `data` stays valid for writes, and untouched, until the request completes.
     #[inline(always)]
     pub unsafe fn irecv(&mut self, data: Buffer, pattern: Pattern) -> Request {
-        // SAFETY: the caller's promise.
+        // SAFETY: the data is valid for writes until this request completes.
         let receive = unsafe { self.add_receive(data, pattern) };
         if (self.state.unexpected.is_empty() && self.state.held_flows.is_empty())
             || !self.match_unexpected(receive)
@@ -302,9 +179,9 @@ impl<T: Transport> Engine<T> {
             pattern.context,
             #[inline(always)]
             || {
-                // SAFETY: the caller's promise.
+                // SAFETY: the payload is dropped when the request completes.
                 let payload = unsafe { Payload::new(data) };
-                Work::Receive(Receiving { payload, pattern, offer: None })
+                Work::Receive(Receiving { payload, pattern, rendezvous: None })
             },
         )
     }
@@ -356,7 +233,7 @@ impl<T: Transport> Engine<T> {
     /// As for [`Self::irecv`].
     pub unsafe fn receive_claimed(&mut self, data: Buffer, message: Message) -> Request {
         let pattern = Pattern { context: message.envelope.context, source: None, tag: None };
-        // SAFETY: the caller's promise.
+        // SAFETY: the data is valid for writes until this request completes.
         let receive = unsafe { self.add_receive(data, pattern) };
         self.state.channel(message.arrival.from).claimed -= 1;
         self.state.deliver(receive, &message.envelope, message.arrival);
@@ -364,40 +241,36 @@ impl<T: Transport> Engine<T> {
         receive
     }
 
-    /// Starts to copy `len` bytes from `offset` in a peer's region. `None` if the path cannot.
+    /// Starts to fill `into` from `offset` in a peer's registered memory. `None` if the path cannot.
     /// If the request ends with an error, the caller must move the data in messages instead.
     ///
     /// # Safety
-    /// `into` stays valid for `len` bytes of writes until the request completes.
+    /// `into` stays valid for writes until the request completes.
     pub unsafe fn read(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
     ) -> Option<Request> {
-        // SAFETY: the caller's promise.
-        self.transfer(|transport, token| unsafe {
-            transport.read(peer, rkey, offset, into, len, token)
-        })
+        // SAFETY: the memory is valid until the request completes, which its token causes.
+        self.transfer(|transport, token| unsafe { transport.read(peer, rkey, offset, into, token) })
     }
 
     /// Like [`Self::read`], the other way. It completes when the data is in the peer's memory.
     ///
     /// # Safety
-    /// `from` stays valid for `len` bytes of reads until the request completes.
+    /// `from` stays valid for reads until the request completes.
     pub unsafe fn write(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
     ) -> Option<Request> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the memory is valid until the request completes, which its token causes.
         self.transfer(|transport, token| unsafe {
-            transport.write(peer, rkey, offset, from, len, token)
+            transport.write(peer, rkey, offset, from, token)
         })
     }
 
@@ -471,9 +344,7 @@ impl<T: Transport> Engine<T> {
         let state = &mut self.state;
         let &mut Sending { to, stage, position, .. } = state.sending(send);
         match stage {
-            Stage::New | Stage::Released | Stage::Offering => {
-                state.channel(to).sends.remove(position)
-            }
+            Stage::New | Stage::Released | Stage::Rts => state.channel(to).sends.remove(position),
             Stage::Held => _ = state.take_held(to, send),
             Stage::Waiting if to != state.me => return state.tell(to, wire::Control::Cancel(send)),
             Stage::Waiting if state.withdraw_message(to, send) => {}

@@ -1,47 +1,14 @@
 //! Turns queued sends and replies into frames, as far as the transport has room.
 
-use weft_transport::{Access, Capabilities, Peer, Post, Token, Transport, Way};
-use zerocopy::IntoBytes;
+use weft_protocol::{Message, Protocol, SendMode};
+use weft_transport::{Capabilities, Peer, Post, Transport};
 
-use super::message::SendMode;
-use super::payload::Payload;
 use super::request::{Request, Sending, Stage, Work};
 use super::state::{Deferred, State};
-use super::wire::{self, Announcement, Control, Stream, padded};
+use super::wire::{self, Control, Short};
 
 /// Frames for one peer in one go. Receiving in between keeps two-way traffic flowing.
 const BURST: usize = 32;
-
-/// Longer frames cost less, but the receiver idles during the first and the sender during the last.
-const FRAMES_OF_A_STREAM: usize = 8;
-
-/// Sends `header`, then as much of `payload[range]` as fits. Says how much that was.
-#[inline(always)]
-fn post(
-    transport: &mut impl Transport,
-    (to, capabilities): (Peer, Capabilities),
-    (kind, header): (u8, &[u8]),
-    payload: &Payload,
-    range: std::ops::Range<usize>,
-) -> Option<usize> {
-    let frame = match range.end / FRAMES_OF_A_STREAM {
-        share if share > capabilities.frame => {
-            let even = (1 << share.ilog2()) + wire::PADDED_HEADER;
-            transport.stream_frame(to).min(even).max(capabilities.frame)
-        }
-        _ => capabilities.frame,
-    };
-    let len = range.len().min(frame - header.len());
-    let post = match payload.slice(range.start..range.start + len) {
-        Some(data) => transport.try_send_parts(to, kind, header, data),
-        None => transport.try_send(to, kind, header.len() + len, |slot| {
-            let (head, rest) = slot.split_at_mut(header.len());
-            head.copy_from_slice(header);
-            payload.read(range.start, rest);
-        }),
-    };
-    (post == Post::Done).then_some(len)
-}
 
 impl State {
     pub fn sending(&mut self, send: Request) -> &mut Sending {
@@ -68,19 +35,7 @@ impl State {
         while let Some(work) = self.deferred.pop_front() {
             match work {
                 Deferred::FinishSend(send) => self.finish_send(transport, send),
-                Deferred::Read { receive, rkey } => {
-                    let len = self.requests[receive].completion.status.bytes;
-                    let receiving = self.receiving(receive);
-                    let (from, _) = receiving.offer.expect("only offers are read");
-                    // SAFETY: the payload holds `len` bytes, and is lent to the receive, which
-                    // stays pending until the token is reported.
-                    let started = receiving.payload.contiguous().is_some_and(|into| unsafe {
-                        transport.read(from, &rkey, 0, into, len, Token(receive.index()))
-                    });
-                    if !started {
-                        self.end_read(receive, false);
-                    }
-                }
+                Deferred::Get(receive) => self.start_get(transport, receive),
             }
         }
         let mut position = 0;
@@ -96,7 +51,7 @@ impl State {
 
     /// `None` if something is left.
     fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
-        let capabilities = transport.capabilities(peer);
+        let path = transport.capabilities(peer);
         for _ in 0..BURST {
             if !self.channel(peer).held.is_empty() {
                 self.release_held(peer);
@@ -104,15 +59,14 @@ impl State {
             let channel = self.channel(peer);
             if let Some(control) = channel.controls.front() {
                 let (kind, bytes) = control.encode();
-                let post =
-                    transport.try_send(peer, kind, bytes.len(), |slot| slot.copy_from_slice(bytes));
+                let post = transport.try_send(peer, kind, bytes);
                 (post == Post::Done).then(|| channel.controls.pop_front())?;
             } else if let Some(send) = channel.sends.front() {
-                self.transmit(transport, (peer, capabilities), send)?;
+                let stage = self.transmit(transport, (peer, &path), send)?;
+                self.enter(transport, peer, send, stage);
             } else {
                 if channel.held.is_empty() {
-                    channel.short_below =
-                        capabilities.eager.min(capabilities.frame - wire::SHORT_HEADER) + 1;
+                    channel.short_below = weft_protocol::longest_short(&path) + 1;
                 }
                 return Some(());
             }
@@ -125,102 +79,76 @@ impl State {
     fn transmit(
         &mut self,
         transport: &mut impl Transport,
-        path: (Peer, Capabilities),
+        path: (Peer, &Capabilities),
         send: Request,
-    ) -> Option<()> {
-        let (peer, capabilities) = path;
-        let most_offers = self.most_offers;
-        let (envelope, len) = (self.sending(send).envelope, self.sending(send).payload.len());
-        let channel = self.channel(peer);
-        let (has_credit, may_offer) =
-            (channel.has_credit_for(len), channel.unanswered < most_offers);
-        let is_behind_held = channel.held.has(&envelope);
-        let sending = self.sending(send);
-        let payload = &sending.payload;
-        let announce = |send| Announcement { envelope, len: len as u64, send, reserved: 0 };
-        let way = match (sending.stage, sending.mode) {
-            (Stage::New | Stage::Released, SendMode::Attended | SendMode::Collective) => {
-                transport.faster_way(peer, len)
-            }
-            _ => None,
-        };
-        let is_read = match way {
-            Some(Way::Frames) => false,
-            Some(Way::Read) if sending.mode == SendMode::Collective => true,
-            // A small message that lacks only credit is not worth pinning.
-            _ => len > capabilities.eager,
-        };
-        let is_eager = len <= capabilities.eager && has_credit && !is_read;
-        let stage = match sending.stage {
-            Stage::New if is_behind_held || !(is_eager || may_offer) => Stage::Held,
-            Stage::New | Stage::Released if is_eager => {
-                let then_wait = sending.mode == SendMode::Synchronous;
-                let announcement = padded(announce(if then_wait { send } else { Request::SENT }));
-                let header = if !then_wait && wire::SHORT_HEADER + len <= capabilities.frame {
-                    (wire::SHORT, envelope.as_bytes())
-                } else {
-                    (wire::EAGER, &announcement[..wire::eager_header(len)])
-                };
-                let sent = post(transport, path, header, payload, 0..len)?;
-                self.channel(peer).charge(len);
-                Stage::Streaming { sent, len, then_wait }
-            }
-            Stage::New | Stage::Released => {
-                let address = payload.contiguous().filter(|_| is_read);
-                // SAFETY: the payload is lent to the send, and `finish_send` deregisters it first.
-                sending.rkey = address.and_then(|address| unsafe {
-                    transport.register(peer, address, len, Access::Read)
-                });
-                self.channel(peer).bytes_sent += len as u64;
-                Stage::Offering
-            }
-            Stage::Offering => {
-                let announcement = announce(send);
-                let rkey = sending.rkey.as_ref().map_or(&[][..], IntoBytes::as_bytes);
-                let size = size_of::<Announcement>();
-                let post = transport.try_send(peer, wire::OFFER, size + rkey.len(), |slot| {
-                    slot[..size].copy_from_slice(announcement.as_bytes());
-                    slot[size..].copy_from_slice(rkey);
-                });
-                (post == Post::Done).then_some(Stage::Waiting)?
-            }
-            Stage::Accepted { receive, len } => {
-                let stream = padded(Stream { receive });
-                let sent = post(transport, path, (wire::STREAM, &stream), payload, 0..len)?;
-                Stage::Streaming { sent, len, then_wait: false }
-            }
-            Stage::Streaming { sent, len, then_wait } => {
-                let sent = sent + post(transport, path, (wire::MORE, &[]), payload, sent..len)?;
-                Stage::Streaming { sent, len, then_wait }
+    ) -> Option<Stage> {
+        match self.sending(send).stage {
+            Stage::New | Stage::Released => self.begin(transport, path, send),
+            Stage::Eager { sent, .. } => self.send_eager(transport, path, send, Some(sent)),
+            Stage::Rts => self.send_rts(transport, send),
+            Stage::Pipeline { receive, sent, len } => {
+                self.send_data(transport, path, (send, receive), (sent, len))
             }
             Stage::Held | Stage::Waiting | Stage::Answered => {
                 unreachable!("these have left the queue")
             }
-        };
-        self.enter(transport, peer, send, stage);
-        Some(())
+        }
+    }
+
+    fn begin(
+        &mut self,
+        transport: &mut impl Transport,
+        path @ (peer, capabilities): (Peer, &Capabilities),
+        send: Request,
+    ) -> Option<Stage> {
+        let most_unanswered = self.most_unanswered;
+        let &mut Sending { ref payload, envelope, mode, stage, .. } = self.sending(send);
+        let (kind, len) = (payload.buffer().kind(), payload.len());
+        let is_contiguous = payload.contiguous().is_some();
+        let channel = self.channel(peer);
+        let has_credit = channel.has_credit_for(len);
+        let protocol = weft_protocol::select(
+            capabilities,
+            Message { kind, len, is_contiguous, mode, has_credit },
+        );
+        let may_leave = matches!(protocol, Protocol::Short | Protocol::Eager)
+            || channel.unanswered < most_unanswered;
+        if matches!(stage, Stage::New) && (channel.held.has(&envelope) || !may_leave) {
+            return Some(Stage::Held);
+        }
+        match protocol {
+            Protocol::Short => {
+                let frame = Short(envelope, self.sending(send).payload.packed(0..len));
+                (transport.try_send(peer, wire::SHORT, frame) == Post::Done).then(|| {
+                    self.channel(peer).charge(len);
+                    Stage::Eager { sent: len, len }
+                })
+            }
+            Protocol::Eager => self.send_eager(transport, path, send, None),
+            Protocol::Get | Protocol::Pipeline | Protocol::Cooperative => {
+                Some(self.begin_rendezvous(transport, send, protocol))
+            }
+        }
     }
 
     /// Moves the oldest send of a channel to `stage`, and out of the queue if it has said its all.
     fn enter(&mut self, transport: &mut impl Transport, peer: Peer, send: Request, stage: Stage) {
-        match stage {
-            Stage::Streaming { sent, len, then_wait: false } if sent == len => {
-                self.channel(peer).sends.pop_front();
-                self.finish_send(transport, send);
-            }
-            Stage::Streaming { sent, len, .. } if sent == len => {
-                self.enter(transport, peer, send, Stage::Waiting);
-            }
-            Stage::Held => self.hold(peer, send),
-            Stage::Waiting => {
-                self.channel(peer).sends.pop_front();
-                self.channel(peer).unanswered += 1;
-                self.sending(send).stage = stage;
-                if self.sending(send).cancel_wanted {
-                    self.tell(peer, Control::Cancel(send));
-                }
-            }
-            _ => self.sending(send).stage = stage,
+        let sending = self.sending(send);
+        let awaits_answer = match stage {
+            Stage::Eager { sent, len } if sent == len => sending.mode == SendMode::Synchronous,
+            Stage::Pipeline { sent, len, .. } if sent == len => sending.is_cooperative,
+            Stage::Waiting => true,
+            Stage::Held => return self.hold(peer, send),
+            _ => return sending.stage = stage,
+        };
+        self.channel(peer).sends.pop_front();
+        if !awaits_answer {
+            return self.finish_send(transport, send);
+        }
+        self.channel(peer).unanswered += 1;
+        self.sending(send).stage = Stage::Waiting;
+        if self.sending(send).cancel_wanted {
+            self.tell(peer, Control::Cancel(send));
         }
     }
 

@@ -1,33 +1,32 @@
 //! The user's memory, as an operation in flight holds it.
 
-use weft_transport::{copy_bytes, move_bytes};
+use std::ops::Range;
+
+use weft_transport::{Bytes, Frame, Memory};
 
 use crate::datatype::{Buffer, KeptBuffer};
 
+/// Contiguous memory needs no datatype, and so no reference count.
 pub struct Payload {
     len: usize,
-    memory: Memory,
+    layout: Layout,
 }
 
-/// Contiguous memory needs no datatype, and so no reference count.
-enum Memory {
-    Contiguous(*mut u8),
+enum Layout {
+    Contiguous(Memory),
     Typed(KeptBuffer),
 }
 
-// SAFETY: the memory is lent to the operation until it completes, whichever thread works on it.
-unsafe impl Send for Payload {}
-
 impl Payload {
     /// # Safety
-    /// The memory stays valid while the payload lives, for writes too if `write` is called.
+    /// The memory stays valid while the payload lives, for writes too if it is written.
     #[inline(always)]
     pub unsafe fn new(buffer: Buffer) -> Self {
-        let memory = match buffer.contiguous() {
-            Some(address) => Memory::Contiguous(address),
-            None => Memory::Typed(buffer.keep()),
+        let layout = match buffer.as_contiguous() {
+            Some(memory) => Layout::Contiguous(memory),
+            None => Layout::Typed(buffer.keep()),
         };
-        Self { len: buffer.len(), memory }
+        Self { len: buffer.len(), layout }
     }
 
     #[inline(always)]
@@ -36,10 +35,18 @@ impl Payload {
     }
 
     #[inline(always)]
-    pub fn contiguous(&self) -> Option<*mut u8> {
-        match self.memory {
-            Memory::Contiguous(address) => Some(address),
-            Memory::Typed(_) => None,
+    pub fn contiguous(&self) -> Option<Memory> {
+        match self.layout {
+            Layout::Contiguous(memory) => Some(memory),
+            Layout::Typed(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer<'_> {
+        match &self.layout {
+            Layout::Contiguous(memory) => Buffer::from_memory(*memory),
+            Layout::Typed(buffer) => buffer.get(),
         }
     }
 
@@ -47,63 +54,82 @@ impl Payload {
     /// with gaps knows its elements.
     #[inline(always)]
     pub fn is_cut_by(&self, len: usize) -> bool {
-        matches!(&self.memory, Memory::Typed(buffer)
+        matches!(&self.layout, Layout::Typed(buffer)
             if len < self.len && buffer.get().datatype().elements_in(len).is_none())
     }
 
-    /// The packed bytes in `range`, if they lie in memory just so.
     #[inline(always)]
-    pub fn slice(&self, range: std::ops::Range<usize>) -> Option<&[u8]> {
-        assert!(range.end <= self.len);
-        let start = self.contiguous().filter(|_| !range.is_empty())?;
-        // SAFETY: the range lies within the memory that `new` was promised.
-        Some(unsafe { std::slice::from_raw_parts(start.add(range.start), range.len()) })
-    }
-
-    /// Fills `out` with the packed bytes from `offset`.
-    #[inline(always)]
-    pub fn read(&self, offset: usize, out: &mut [u8]) {
-        assert!(offset <= self.len && out.len() <= self.len - offset);
-        // SAFETY: the range lies within the memory that `new` was promised.
-        unsafe {
-            match &self.memory {
-                Memory::Contiguous(start) => {
-                    copy_bytes(start.wrapping_add(offset), out.as_mut_ptr(), out.len());
-                }
-                Memory::Typed(buffer) => buffer.get().pack(offset, out),
-            }
-        }
+    pub fn packed(&self, range: Range<usize>) -> Packed<'_> {
+        // SAFETY: `new` demands that the memory be valid while the payload lives.
+        unsafe { Packed::new(self.buffer(), range) }
     }
 
     /// Stores packed bytes at `offset`, less any that lie past the end.
     #[inline(always)]
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(self.len.saturating_sub(offset))];
-        // SAFETY: the range lies within the memory that `new` was promised.
+        let offset = offset.min(self.len);
+        let bytes = &bytes[..bytes.len().min(self.len - offset)];
+        // SAFETY: the range lies within the memory, which `new` demands to be writable.
         unsafe {
-            match &self.memory {
-                Memory::Contiguous(start) => {
-                    copy_bytes(bytes.as_ptr(), start.wrapping_add(offset), bytes.len());
+            match &self.layout {
+                Layout::Contiguous(memory) => {
+                    Memory::new(memory.start().offset(offset as isize), bytes.len()).write(bytes);
                 }
-                Memory::Typed(buffer) if !bytes.is_empty() => buffer.get().unpack(offset, bytes),
-                Memory::Typed(_) => {}
+                Layout::Typed(buffer) if !bytes.is_empty() => buffer.get().unpack(offset, bytes),
+                Layout::Typed(_) => {}
             }
         }
     }
 
     /// Stores as much of `source` as fits.
     pub fn copy_from(&self, source: &Payload) {
-        let len = self.len.min(source.len);
-        if let (Some(from), Some(to), 1..) = (source.contiguous(), self.contiguous(), len) {
-            // SAFETY: both hold `len` bytes, as `new` was promised. A move allows for a user who
-            // sends a buffer to itself.
-            return unsafe { move_bytes(from, to, len) };
+        // SAFETY: `new` demands that both be valid while their payloads live.
+        unsafe { self.buffer().copy_from(source.buffer()) }
+    }
+}
+
+/// A range of a buffer's packed bytes, which writes itself into a frame.
+pub struct Packed<'a> {
+    buffer: Buffer<'a>,
+    offset: usize,
+    len: usize,
+}
+
+impl<'a> Packed<'a> {
+    /// # Safety
+    /// The memory is readable, and nothing writes it, for `'a`.
+    #[inline(always)]
+    pub unsafe fn new(buffer: Buffer<'a>, range: Range<usize>) -> Self {
+        assert!(range.end <= buffer.len());
+        Self { buffer, offset: range.start, len: range.len() }
+    }
+
+    #[inline(always)]
+    fn in_place(&self) -> Option<&[u8]> {
+        let start = self.buffer.as_contiguous()?.start().offset(self.offset as isize);
+        // SAFETY: `new` has checked the range, and demands that it be readable and unchanged.
+        let Bytes::Host(bytes) = unsafe { Memory::new(start, self.len).bytes() };
+        Some(bytes)
+    }
+}
+
+impl Frame for Packed<'_> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn write(&self, slot: &mut [u8]) {
+        match self.in_place() {
+            Some(bytes) => Frame::write(&bytes, slot),
+            // SAFETY: `new` has checked the range, and demands that it be readable.
+            None => unsafe { self.buffer.pack(self.offset, &mut slot[..self.len]) },
         }
-        let mut piece = [0; 4096];
-        for offset in (0..len).step_by(piece.len()) {
-            let piece = &mut piece[..(len - offset).min(4096)];
-            source.read(offset, piece);
-            self.write(offset, piece);
-        }
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> Option<[&[u8]; 2]> {
+        Some([&[], self.in_place()?])
     }
 }

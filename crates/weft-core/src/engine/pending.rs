@@ -35,7 +35,7 @@ impl<T: Transport> Engine<T> {
                 }
                 Work::Receive(receiving) => {
                     pending.operations.push(Unfinished::Receive(receiving.pattern));
-                    pending.is_moving |= receiving.offer.is_some();
+                    pending.is_moving |= receiving.rendezvous.is_some();
                 }
                 // Reads and writes of a peer's memory have this context.
                 Work::None => pending.is_moving |= slot.completion.context == Context::SELF,

@@ -1,11 +1,11 @@
 //! Joins a receive and a message, whichever came first.
 
-use weft_transport::{Peer, RemoteKey};
+use weft_transport::Peer;
 
 use super::message::{Envelope, Status};
 use super::request::{Receiving, Request, Work};
-use super::state::{Arrival, Body, Deferred, State};
-use super::wire::{Accept, Control};
+use super::state::{Arrival, Body, State};
+use super::wire::Control;
 use crate::{Error, error};
 
 impl State {
@@ -37,11 +37,11 @@ impl State {
         self.complete(receive);
         self.repay(from, len);
         if send != Request::SENT {
-            self.tell(from, Control::Done(send));
+            self.tell(from, Control::Fin(send));
         }
     }
 
-    /// Gives a whole message or an offer to the oldest receive that wants it, or else queues it.
+    /// Gives a whole message or an RTS to the oldest receive that wants it, or else queues it.
     pub fn arrive(&mut self, envelope: Envelope, arrival: Arrival) {
         self.unexpected_bytes += arrival.held_bytes();
         match self.posted.take(&envelope) {
@@ -61,47 +61,20 @@ impl State {
                 self.unexpected_bytes -= len;
                 self.finish_eager(receive, from, send, len);
             }
-            Body::Offered(_) if from == self.me => self.copy_locally(send, receive),
-            Body::Offered(rkey) => self.answer_offer(receive, from, send, rkey),
+            Body::Rts { .. } if from == self.me => self.copy_locally(send, receive),
+            Body::Rts { rkey, is_cooperative } => {
+                self.answer_rts(receive, (from, send), rkey, is_cooperative)
+            }
         }
     }
 
     fn copy_locally(&mut self, send: Request, receive: Request) {
         match (&self.requests[send].work, &self.requests[receive].work) {
             (Work::Send(send), Work::Receive(receive)) => receive.payload.copy_from(&send.payload),
-            _ => unreachable!("a local offer's send waits until it is matched or withdrawn"),
+            _ => unreachable!("a send to this process waits until it is matched or withdrawn"),
         }
         self.complete(send);
         self.complete(receive);
-    }
-
-    fn answer_offer(
-        &mut self,
-        receive: Request,
-        from: Peer,
-        send: Request,
-        rkey: Option<RemoteKey>,
-    ) {
-        self.receiving(receive).offer = Some((from, send));
-        match rkey {
-            _ if self.requests[receive].completion.status.bytes == 0 => {
-                self.end_read(receive, true)
-            }
-            Some(rkey) => self.deferred.push_back(Deferred::Read { receive, rkey }),
-            None => self.end_read(receive, false),
-        }
-    }
-
-    /// Ends the attempt to read an offer in place. If it failed, the sender streams the data.
-    pub fn end_read(&mut self, receive: Request, succeeded: bool) {
-        let (from, send) = self.receiving(receive).offer.expect("only offers are read");
-        if succeeded {
-            self.tell(from, Control::Done(send));
-            self.complete(receive);
-        } else {
-            let len = self.requests[receive].completion.status.bytes as u64;
-            self.tell(from, Control::Accept(Accept { send, receive, len }));
-        }
     }
 }
 

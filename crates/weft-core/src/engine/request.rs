@@ -6,10 +6,11 @@ use std::task::Waker;
 
 use foldhash::HashMap;
 use slab::Slab;
+use weft_protocol::SendMode;
 use weft_transport::{Peer, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::message::{Context, Envelope, Pattern, SendMode, Status};
+use super::message::{Context, Envelope, Pattern, Status};
 use super::payload::Payload;
 use super::send_queue::Position;
 use crate::{Error, Result, error};
@@ -66,6 +67,8 @@ pub struct Sending {
     pub stage: Stage,
     pub position: Position,
     pub rkey: Option<RemoteKey>,
+    /// It pipelines until the receiver, which may read a part, sends FIN.
+    pub is_cooperative: bool,
     pub cancel_wanted: bool,
 }
 
@@ -83,28 +86,42 @@ pub enum Stage {
     Held,
     /// Like `New`, and not to be held back again.
     Released,
-    /// Too large to send unasked; the offer has not left yet.
-    Offering,
-    /// The receiver has to answer.
-    Waiting,
-    Accepted {
-        receive: Request,
-        len: usize,
-    },
-    Streaming {
+    Eager {
         sent: usize,
         len: usize,
-        then_wait: bool,
     },
-    /// The receiver has answered for the last time, and only the region is left to deregister.
+    /// The RTS has not left yet.
+    Rts,
+    /// The receiver has to answer.
+    Waiting,
+    Pipeline {
+        receive: Request,
+        sent: usize,
+        len: usize,
+    },
+    /// The receiver has answered for the last time, and only the memory is left to deregister.
     Answered,
 }
 
 pub struct Receiving {
     pub payload: Payload,
     pub pattern: Pattern,
-    /// The sender and its send, once an offer has matched.
-    pub offer: Option<(Peer, Request)>,
+    pub rendezvous: Option<Rendezvous>,
+}
+
+/// How far a receive that has matched an RTS has come. It owns nothing that needs a drop.
+#[derive(Clone, Copy)]
+pub struct Rendezvous {
+    pub from: Peer,
+    pub send: Request,
+    /// `None` if the data cannot be read in place.
+    pub rkey: Option<RemoteKey>,
+    pub is_cooperative: bool,
+    /// The bytes from here to `end` are missing.
+    pub arrived: usize,
+    pub end: usize,
+    /// How many just before `end` a cooperative read is fetching.
+    pub reading: usize,
 }
 
 #[repr(u8)]

@@ -4,14 +4,13 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use weft_protocol::SendMode;
 use weft_transport::{Fault, Peer, RemoteKey, Warning};
 
-use super::flow_control::{ENVELOPE_COST, Flow, Held, most_offers};
-use super::foreign::Foreign;
+use super::channel::{Channel, Foreign, most_unanswered};
+use super::held::Flow;
 use super::matching::{Identified, Posted, Unexpected};
-use super::message::{Envelope, SendMode};
 use super::request::{Request, Requests, Stage};
-use super::send_queue::SendQueue;
 use super::wire::Control;
 
 /// A message that no receive has taken yet.
@@ -49,57 +48,28 @@ impl Identified for Request {
 pub enum Body {
     Held(SmallVec<[u8; 64]>),
     /// The data is still with the sender, which may be this process.
-    Offered(Option<RemoteKey>),
-}
-
-/// A message whose `MORE` frames are on their way.
-pub enum Incoming {
-    /// Its receive is known. Bytes past the end of that buffer are dropped.
-    Matched { receive: Request, send: Request, arrived: usize, len: usize, is_eager: bool },
-    /// It joins the unexpected queue when it is whole. Nothing can overtake it meanwhile.
-    Unmatched { envelope: Envelope, send: Request, bytes: Vec<u8>, len: usize },
-}
-
-/// What this process keeps for one peer that it has spoken to.
-#[derive(Default)]
-pub struct Channel {
-    /// Messages shorter than this fit one frame. Zero until the first send has looked.
-    pub short_below: usize,
-    /// The bytes of eager messages that the peer will still hold for us.
-    pub credit: usize,
-    /// Those that we have let go of, and not yet told the peer about.
-    pub owed: usize,
-    /// Sends with frames to transmit, oldest first.
-    pub sends: SendQueue,
-    /// Sends that wait for the peer's answer.
-    pub unanswered: usize,
-    pub held: Held,
-    pub controls: VecDeque<Control>,
-    pub is_backlogged: bool,
-    pub incoming: Option<Incoming>,
-    /// The peer's messages that a matched probe has taken, and no receive yet.
-    pub claimed: usize,
-    pub bytes_sent: u64,
-}
-
-impl Channel {
-    #[inline(always)]
-    pub fn has_credit_for(&self, len: usize) -> bool {
-        len + ENVELOPE_COST <= self.credit
-    }
-
-    /// Accounts for an eager message of `len` bytes.
-    #[inline(always)]
-    pub fn charge(&mut self, len: usize) {
-        self.credit -= len + ENVELOPE_COST;
-        self.bytes_sent += len as u64;
-    }
+    Rts {
+        rkey: Option<RemoteKey>,
+        is_cooperative: bool,
+    },
 }
 
 /// Work that needs the transport, found while the transport was polling.
 pub enum Deferred {
-    Read { receive: Request, rkey: RemoteKey },
+    Get(Request),
     FinishSend(Request),
+}
+
+/// The receiver's state in the [Cooperative](super::cooperative) protocol.
+#[derive(Default)]
+pub struct Cooperation {
+    /// Oldest first. A receive that has ended stays until it comes to the front.
+    pub receives: VecDeque<Request>,
+    /// A pipeline has moved since the last look.
+    pub has_moved: bool,
+    pub idle_polls: u32,
+    /// The limit of the latest read, or 0 if a pipeline has moved since.
+    pub read_bytes: usize,
 }
 
 /// Something that the user has to hear of.
@@ -112,8 +82,8 @@ pub struct State {
     pub me: Peer,
     /// The credit that each sender starts with.
     pub allowance: usize,
-    /// A sender holds offers back while this many of its sends are unanswered.
-    pub most_offers: usize,
+    /// A sender holds an RTS back while this many of its sends are unanswered.
+    pub most_unanswered: usize,
     /// Grows whenever something happens that a waiter may be waiting for.
     pub events: u64,
     pub requests: Requests,
@@ -125,6 +95,7 @@ pub struct State {
     /// The peers whose channels have something to transmit.
     pub backlog: Vec<Peer>,
     pub deferred: VecDeque<Deferred>,
+    pub cooperation: Cooperation,
     pub notices: Vec<Notice>,
     pub unexpected_bytes: usize,
     /// This poll has completed a long receive. The program is about to post the next one, and a
@@ -140,7 +111,7 @@ impl State {
         Self {
             me,
             allowance,
-            most_offers: most_offers(allowance),
+            most_unanswered: most_unanswered(allowance),
             events: 0,
             requests: Requests::default(),
             posted: Posted::default(),
@@ -149,6 +120,7 @@ impl State {
             channels: Vec::new(),
             backlog: Vec::new(),
             deferred: VecDeque::new(),
+            cooperation: Cooperation::default(),
             notices: Vec::new(),
             unexpected_bytes: 0,
             is_satisfied: false,
@@ -200,7 +172,7 @@ impl State {
         if !std::mem::replace(&mut self.channel(peer).is_backlogged, true) {
             self.backlog.push(peer);
         }
-        // A sleeping thread has to wake, to ask for a call when there is room.
+        // A sleeping thread has to wake, to ask for a doorbell when there is room.
         self.events += 1;
         self.channel(peer)
     }

@@ -2,31 +2,34 @@
 //!
 //! | Protocol | Frames |
 //! |---|---|
-//! | short | `SHORT` |
-//! | eager | `EAGER`, `MORE`..., and for a synchronous send `DONE` back |
-//! | rendezvous, read by the receiver | `OFFER`, `DONE` back |
-//! | rendezvous, streamed | `OFFER`, `ACCEPT` back, `STREAM`, `MORE`... |
+//! | Short | `SHORT` |
+//! | Eager | `EAGER`, `MORE`..., and for a synchronous send `FIN` back |
+//! | Get | `RTS`, `FIN` back |
+//! | Pipeline | `RTS`, `CTS` back, `DATA`... |
+//! | Cooperative | `RTS`, `CTS` back, `DATA`... until `FIN` comes back |
 //!
 //! Only control frames come between the `MORE` frames of a message, so they need no header.
 
+use weft_protocol::SHORT_HEADER;
+use weft_transport::Frame;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::flow_control::Flow;
+use super::held::Flow;
 use super::message::Envelope;
 use super::request::Request;
 
 /// An [`Envelope`] and a whole message.
 pub const SHORT: u8 = 0;
-/// An [`Announcement`] and the start of its message.
+/// A [`Header`] and the start of its message.
 pub const EAGER: u8 = 1;
-/// The next bytes of the message in progress.
+/// The next bytes of the eager message in progress.
 pub const MORE: u8 = 2;
-/// An [`Announcement`], and a [`RemoteKey`](weft_transport::RemoteKey) if the data can be read in place.
-pub const OFFER: u8 = 3;
-/// A [`Stream`] and the start of its message.
-pub const STREAM: u8 = 4;
-const ACCEPT: u8 = 5;
-const DONE: u8 = 6;
+/// A [`Header`], and a [`RemoteKey`](weft_transport::RemoteKey) if the data can be read in place.
+pub const RTS: u8 = 3;
+/// A [`DataHeader`] and the next bytes of its message.
+pub const DATA: u8 = 4;
+const CTS: u8 = 5;
+const FIN: u8 = 6;
 const CREDIT: u8 = 7;
 const CANCEL: u8 = 8;
 const CANCELLED: u8 = 9;
@@ -36,23 +39,61 @@ const DEMAND: u8 = 12;
 const CLOSE: u8 = 13;
 const KEEP_OPEN: u8 = 14;
 
-pub const SHORT_HEADER: usize = size_of::<Envelope>();
+const _: () = assert!(size_of::<Envelope>() == SHORT_HEADER);
 
-/// Writes the header of a `SHORT` frame, and returns the rest. It goes field by field, because a wide
-/// load of narrow stores stalls until every earlier store has landed.
-#[inline(always)]
-pub fn begin_short(slot: &mut [u8], envelope: Envelope) -> &mut [u8] {
-    let (header, rest) = slot.split_at_mut(SHORT_HEADER);
-    let (first, second) = short_header(envelope);
-    header[..8].copy_from_slice(&first.to_ne_bytes());
-    header[8..].copy_from_slice(&second.to_ne_bytes());
-    rest
+/// A `SHORT` frame.
+pub struct Short<P>(pub Envelope, pub P);
+
+impl<P: Frame> Frame for Short<P> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        SHORT_HEADER + self.1.size()
+    }
+
+    /// It goes field by field, because a wide load of narrow stores stalls until every earlier
+    /// store has landed.
+    #[inline(always)]
+    fn write(&self, slot: &mut [u8]) {
+        let Short(Envelope { context, source, tag }, payload) = self;
+        let (header, rest) = slot.split_at_mut(SHORT_HEADER);
+        let second: u64 = zerocopy::transmute!([*source, *tag]);
+        header[..8].copy_from_slice(&context.0.to_ne_bytes());
+        header[8..].copy_from_slice(&second.to_ne_bytes());
+        payload.write(rest);
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> Option<[&[u8]; 2]> {
+        Some([self.0.as_bytes(), self.1.parts()?[1]])
+    }
 }
 
-/// The bytes of an envelope, as two words.
+/// The envelope and the data of a frame, if it is a well-formed `SHORT`.
 #[inline(always)]
-pub fn short_header(Envelope { context, source, tag }: Envelope) -> (u64, u64) {
-    (context.0, zerocopy::transmute!([source, tag]))
+pub fn read_short(kind: u8, bytes: &[u8]) -> Option<(Envelope, &[u8])> {
+    if kind == SHORT { Envelope::read_from_prefix(bytes).ok() } else { None }
+}
+
+/// Any other frame that has a header and a payload.
+pub struct Headed<'a, P>(pub &'a [u8], pub P);
+
+impl<P: Frame> Frame for Headed<'_, P> {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.0.len() + self.1.size()
+    }
+
+    #[inline(always)]
+    fn write(&self, slot: &mut [u8]) {
+        let (header, rest) = slot.split_at_mut(self.0.len());
+        header.copy_from_slice(self.0);
+        self.1.write(rest);
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> Option<[&[u8]; 2]> {
+        Some([self.0, self.1.parts()?[1]])
+    }
 }
 
 /// A header before a long payload fills a cache line. The frames then cut the user's buffer at
@@ -67,42 +108,44 @@ pub fn padded(header: impl IntoBytes + Immutable) -> [u8; PADDED_HEADER] {
 
 /// Where the payload starts in the `EAGER` frame of a message of `len` bytes.
 pub fn eager_header(len: usize) -> usize {
-    if len <= PADDED_HEADER { size_of::<Announcement>() } else { PADDED_HEADER }
+    if len <= PADDED_HEADER { size_of::<Header>() } else { PADDED_HEADER }
 }
+
+/// A bit of [`Header::flags`]: the sender pipelines until it gets `FIN`.
+pub const COOPERATIVE: u32 = 1;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Announcement {
+pub struct Header {
     pub envelope: Envelope,
     pub len: u64,
     /// The send that waits for an answer, or [`Request::SENT`] if none does.
     pub send: Request,
-    pub reserved: u32,
+    pub flags: u32,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Stream {
+pub struct DataHeader {
+    pub send: Request,
     pub receive: Request,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Accept {
+pub struct Cts {
     pub send: Request,
     pub receive: Request,
     /// Less than the message's length if the receive's buffer is shorter.
     pub len: u64,
 }
 
-const _: () = assert!(size_of::<Envelope>() == 16);
-
 /// A frame with no payload. It may overtake messages.
 #[derive(Clone, Copy)]
 pub enum Control {
-    Accept(Accept),
+    Cts(Cts),
     /// The receiver needs nothing more from this send.
-    Done(Request),
+    Fin(Request),
     /// The receiver has let go of eager messages that cost this much.
     Credit(u64),
     Cancel(Request),
@@ -120,8 +163,8 @@ pub enum Control {
 impl Control {
     pub fn encode(&self) -> (u8, &[u8]) {
         match self {
-            Control::Accept(accept) => (ACCEPT, accept.as_bytes()),
-            Control::Done(send) => (DONE, send.as_bytes()),
+            Control::Cts(cts) => (CTS, cts.as_bytes()),
+            Control::Fin(send) => (FIN, send.as_bytes()),
             Control::Credit(bytes) => (CREDIT, bytes.as_bytes()),
             Control::Cancel(send) => (CANCEL, send.as_bytes()),
             Control::Cancelled(send) => (CANCELLED, send.as_bytes()),
@@ -135,8 +178,8 @@ impl Control {
 
     pub fn decode(kind: u8, bytes: &[u8]) -> Option<Control> {
         Some(match kind {
-            ACCEPT => Control::Accept(FromBytes::read_from_bytes(bytes).ok()?),
-            DONE => Control::Done(FromBytes::read_from_bytes(bytes).ok()?),
+            CTS => Control::Cts(FromBytes::read_from_bytes(bytes).ok()?),
+            FIN => Control::Fin(FromBytes::read_from_bytes(bytes).ok()?),
             CREDIT => Control::Credit(FromBytes::read_from_bytes(bytes).ok()?),
             CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),
             CANCELLED => Control::Cancelled(FromBytes::read_from_bytes(bytes).ok()?),

@@ -109,7 +109,8 @@ impl Coordinator {
         let envelope = Envelope { context, source: team.rank() as i32, tag };
         let (bytes, server) = (Buffer::from_bytes(command.as_bytes()), team.local().peer(0));
         // SAFETY: the send ends before `command` does.
-        let send = unsafe { process.messages.isend(bytes, server, envelope, SendMode::Standard) };
+        let send =
+            unsafe { process.messages.isend(bytes, server, envelope, SendMode::Nonblocking) };
         process.progress.block_on(process.requests.completion(send)).map(drop)
     }
 
@@ -189,7 +190,7 @@ impl Server {
         let (value, peer) = (Box::new(value), self.team.local().peer(rank as usize));
         let bytes = Buffer::from_bytes(value.as_bytes());
         // SAFETY: the value is kept in `replies` until the send has completed.
-        let send = unsafe { engine.isend(bytes, peer, envelope, SendMode::Standard) };
+        let send = unsafe { engine.isend(bytes, peer, envelope, SendMode::Nonblocking) };
         if engine.test(send).is_none() {
             self.replies.push_back((send, value));
         }

@@ -30,7 +30,7 @@ unsafe fn start(
     (data, source, tag): Incoming,
 ) -> (Request, Request) {
     // SAFETY: the caller's promise.
-    unsafe { (start_send(comm, outgoing, SendMode::Standard), irecv(comm, data, source, tag)) }
+    unsafe { (start_send(comm, outgoing, SendMode::Nonblocking), irecv(comm, data, source, tag)) }
 }
 
 /// # Safety
@@ -42,7 +42,7 @@ pub unsafe fn sendrecv(
     (data, source, tag): Incoming,
 ) -> Completion {
     // SAFETY: the send ends before this call does.
-    let send = unsafe { start_send(comm, outgoing, SendMode::Attended) };
+    let send = unsafe { start_send(comm, outgoing, SendMode::Blocking) };
     // SAFETY: the caller's promise.
     let mut completion = unsafe { recv(comm, data, source, tag) };
     if send != Request::SENT {

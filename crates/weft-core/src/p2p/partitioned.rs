@@ -118,7 +118,7 @@ fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) 
                 Buffer::from_bytes(terms.as_bytes()),
                 to,
                 envelope,
-                SendMode::Standard,
+                SendMode::Nonblocking,
             )
         };
         kept.requests.completion(send).await
@@ -142,7 +142,7 @@ impl Sender {
             let envelope = Envelope { context: self.context, source: 0, tag: partition as i32 };
             // SAFETY: the promise of `psend_init`'s caller.
             let send =
-                |to| unsafe { process.messages.isend(data, to, envelope, SendMode::Standard) };
+                |to| unsafe { process.messages.isend(data, to, envelope, SendMode::Nonblocking) };
             sends[partition] = Some(self.to.map_or(Request::SENT, send));
         }
         Ok(())

@@ -42,7 +42,7 @@ unsafe fn start(
     session: impl FnOnce() -> Option<u64>,
 ) -> Result<Request> {
     let mode = match mode {
-        Mode::Standard | Mode::Ready => SendMode::Standard,
+        Mode::Standard | Mode::Ready => SendMode::Nonblocking,
         Mode::Synchronous => SendMode::Synchronous,
         Mode::Buffered => {
             let fallback = session().map_or(BufferOwner::Process, BufferOwner::Session);
@@ -80,7 +80,7 @@ pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) 
         match (dest, mode) {
             (Dest::Rank(rank), Mode::Standard | Mode::Ready) => {
                 let (to, envelope) = address(comm, rank, tag);
-                comm.team().process().messages.isend(data, to, envelope, SendMode::Attended)
+                comm.team().process().messages.isend(data, to, envelope, SendMode::Blocking)
             }
             _ => isend(comm, data, dest, tag, mode)?,
         }

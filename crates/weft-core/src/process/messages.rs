@@ -74,18 +74,17 @@ impl Messages {
         if data.len() > LONGEST_DIRECT {
             return None;
         }
-        let into = data.contiguous()?;
-        // SAFETY: a contiguous buffer is `data.len()` bytes at `into`.
-        unsafe { self.recv_directly(into, data.len(), pattern) }
+        let into = data.as_contiguous()?;
+        // SAFETY: `into` is the memory of `data`, which is writable.
+        unsafe { self.recv_directly(into, pattern) }
     }
 
     /// # Safety
-    /// `into` is valid for `capacity` bytes of writes.
+    /// `into` is valid for writes.
     #[inline(never)]
     unsafe fn recv_directly(
         &self,
-        into: *mut u8,
-        capacity: usize,
+        into: weft_transport::Memory,
         pattern: &Pattern,
     ) -> Option<Status> {
         let progress = self.progress();
@@ -100,7 +99,7 @@ impl Messages {
                             return Some(None);
                         }
                         // SAFETY: the engine forgets `into` when this poll returns.
-                        unsafe { engine.progress_into(into, capacity, pattern) }.map(Some)
+                        unsafe { engine.progress_into(into, pattern) }.map(Some)
                     },
                     #[inline(always)]
                     |_, outcome| {

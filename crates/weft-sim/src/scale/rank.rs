@@ -7,10 +7,10 @@ use weft_core::collective::Messenger;
 use weft_core::datatype::Buffer;
 use weft_core::engine::{Engine, Envelope, Pattern, Request, SendMode, Status};
 use weft_core::{Peer, Result};
-use weft_transport::{Access, Capabilities, Post, RemoteKey, Sink, Token, Transport};
+use weft_transport::{Capabilities, Post, Rma, Sink, Transport};
 
 /// So that every message here is one frame, as a small one is on a real path.
-const CAPABILITIES: Capabilities = Capabilities { frame: 1 << 20, eager: 1 << 20 };
+const CAPABILITIES: Capabilities = Capabilities::new(1 << 20, 1 << 20, Rma::None);
 
 pub struct Frame {
     pub from: Peer,
@@ -29,45 +29,15 @@ impl Transport for Port {
         CAPABILITIES
     }
 
-    fn try_send(&mut self, to: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        let mut bytes = vec![0; len];
-        fill(&mut bytes);
+    fn try_send(&mut self, to: Peer, kind: u8, frame: impl weft_transport::Frame) -> Post {
+        let mut bytes = vec![0; frame.size()];
+        frame.write(&mut bytes);
         self.network.send(Frame { from: self.me, to, kind, bytes }).expect("the job is running");
         Post::Done
     }
 
     /// Frames come through [`Rank::deliver`].
     fn poll(&mut self, _: &mut impl Sink) -> bool {
-        false
-    }
-
-    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
-        None
-    }
-
-    fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
-
-    unsafe fn read(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *mut u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
-        false
-    }
-
-    unsafe fn write(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *const u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
         false
     }
 }
@@ -93,7 +63,7 @@ impl Rank {
 impl Messenger for Rank {
     unsafe fn start_send(&self, data: Buffer<'_>, to: Peer, envelope: Envelope) -> Request {
         // SAFETY: the caller's promise.
-        unsafe { self.engine().isend(data, to, envelope, SendMode::Standard) }
+        unsafe { self.engine().isend(data, to, envelope, SendMode::Nonblocking) }
     }
 
     unsafe fn start_receive(&self, data: Buffer<'_>, pattern: Pattern) -> Request {

@@ -132,7 +132,8 @@ impl Run {
             let pair = self.pair();
             for _ in 0..=self.dice.roll(8) {
                 let is_synchronous = self.dice.one_in(5);
-                let mode = if is_synchronous { SendMode::Synchronous } else { SendMode::Standard };
+                let mode =
+                    if is_synchronous { SendMode::Synchronous } else { SendMode::Nonblocking };
                 if self.dice.one_in(4) {
                     self.job.traffic.access(pair, !self.dice.one_in(3));
                 } else {
@@ -240,7 +241,11 @@ impl Run {
             self.trace(format_args!("all cables of node{host} are {cable:?}"));
             self.job.set_cables(host, cable);
         }
-        self.job.traffic.message((survivor, victim), self.dice.pick(&LENGTHS), SendMode::Standard);
+        self.job.traffic.message(
+            (survivor, victim),
+            self.dice.pick(&LENGTHS),
+            SendMode::Nonblocking,
+        );
         let fault = self.job.fault();
         let headline = fault.lines().next().unwrap_or_default();
         let names_both =

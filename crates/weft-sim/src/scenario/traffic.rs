@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use weft_core::Peer;
 use weft_core::engine::{Request, SendMode};
-use weft_transport::{Access, RemoteKey, Transport};
+use weft_transport::{Access, Memory, RemoteKey, Transport};
 
 use crate::cluster::Cluster;
 use crate::messages::{self, Operation, content};
@@ -210,13 +210,14 @@ impl Flow {
                 } else {
                     self.buffers[0].empty(WINDOW_BYTES)
                 };
-                let (peer, local) = (Peer(target as u32), bytes.as_mut_ptr());
+                let (peer, local) =
+                    (Peer(target as u32), Memory::host(bytes.as_mut_ptr(), WINDOW_BYTES));
                 // SAFETY: the stage keeps the bytes until the request has ended.
                 let started = window.rkey.and_then(|rkey| unsafe {
                     if is_put {
-                        engine.write(peer, &rkey, 0, local, WINDOW_BYTES)
+                        engine.write(peer, &rkey, 0, local)
                     } else {
-                        engine.read(peer, &rkey, 0, local, WINDOW_BYTES)
+                        engine.read(peer, &rkey, 0, local)
                     }
                 });
                 window.stage = match started {
@@ -236,7 +237,7 @@ impl Flow {
             }
             if is_put {
                 window.stage = Stage::Sending(window.serial);
-                self.queue(self.window.serial, WINDOW_BYTES, SendMode::Standard);
+                self.queue(self.window.serial, WINDOW_BYTES, SendMode::Nonblocking);
             }
         }
         true
@@ -251,9 +252,9 @@ impl Window {
     }
 
     fn register(&mut self, transport: &mut impl Transport, origin: Peer) {
-        let (start, len) = (self.memory.as_mut_ptr(), self.memory.len());
+        let memory = Memory::from_mut_slice(&mut self.memory);
         // SAFETY: the memory is never moved, and outlives the exposure or the engine.
-        let new = unsafe { transport.register(origin, start, len, Access::ReadWrite) };
+        let new = unsafe { transport.register(origin, memory, Access::ReadWrite) };
         if let Some(old) = std::mem::replace(&mut self.rkey, new) {
             transport.deregister(origin, &old);
         }

@@ -11,7 +11,7 @@ use weft_sim::Dice;
 use weft_sim::messages::{self, Operation, content};
 use weft_transport::Sink;
 
-use self::wire::{CAPABILITIES, Network, Wire};
+use self::wire::{COOPERATIVE, EAGER, FRAME, Network, Wire};
 
 const RANKS: usize = 3;
 const ALLOWANCE: usize = 3000;
@@ -55,23 +55,21 @@ impl Job {
         outcome.expect("the operation hangs")
     }
 
-    /// Nothing is held, exposed or pending, and no credit has been lost or made.
+    /// Nothing is held, registered or pending, and no credit has been lost or made.
     fn check_at_rest(&mut self) {
         (0..500).for_each(|_| self.turn());
-        assert!(self.network.borrow().exposed.is_empty());
+        assert!(self.network.borrow().registered.is_empty());
         messages::check_at_rest(&self.engines.iter().collect::<Vec<_>>(), ALLOWANCE);
     }
 }
 
 fn length(dice: &mut Dice) -> usize {
-    let edge =
-        [1, CAPABILITIES.frame - 64, CAPABILITIES.frame - 16, CAPABILITIES.eager, ALLOWANCE, 5000]
-            [dice.roll(6)];
+    let edge = [1, FRAME - 64, FRAME - 16, EAGER, ALLOWANCE, 5000][dice.roll(6)];
     edge + dice.roll(3) - 1
 }
 
 fn mode(dice: &mut Dice) -> SendMode {
-    if dice.roll(4) == 0 { SendMode::Synchronous } else { SendMode::Standard }
+    if dice.roll(4) == 0 { SendMode::Synchronous } else { SendMode::Nonblocking }
 }
 
 #[test]
@@ -115,7 +113,7 @@ fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
 fn a_posted_receive_is_satisfied_behind_a_flood() {
     let mut job = Job::new(1);
     let sends: Vec<_> = (0..200)
-        .map(|tag| job.send((0, 1), tag, content(tag as usize, 900), SendMode::Standard))
+        .map(|tag| job.send((0, 1), tag, content(tag as usize, 900), SendMode::Nonblocking))
         .collect();
     for tag in (0..200).rev() {
         let receive = job.receive((0, 1), Some(tag), 900);
@@ -124,6 +122,35 @@ fn a_posted_receive_is_satisfied_behind_a_flood() {
     }
     sends.iter().for_each(|send| assert!(job.finish(send).is_ok()));
     job.check_at_rest();
+}
+
+#[test]
+fn a_cooperative_message_arrives_whole_whenever_its_sender_leaves_and_returns() {
+    const LEN: usize = 400_000;
+    let mut shares = [0; 3];
+    for seed in 0..60 {
+        let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
+        job.network.borrow_mut().rma = COOPERATIVE;
+        // The second message gets the first one's requests, and meets its late frames.
+        for serial in 0..2 {
+            job.network.borrow_mut().bytes_read = 0;
+            let send = job.send((0, 1), 0, content(serial, LEN), SendMode::Nonblocking);
+            let receive = job.receive((0, 1), None, LEN);
+            let sender_turns = [1, 4, 100][seed as usize % 3];
+            let status = (0..PATIENCE).find_map(|_| {
+                (0..dice.roll(sender_turns + 1)).for_each(|_| job.engines[0].progress());
+                job.engines[1].progress();
+                job.engines[1].test(receive.request)
+            });
+            assert_eq!(status.unwrap().unwrap().bytes, LEN, "seed {seed}");
+            assert!(receive.bytes == content(serial, LEN), "seed {seed}");
+            job.finish(&send).unwrap();
+            let read = job.network.borrow().bytes_read;
+            shares[usize::from(read > 0) + usize::from(read > LEN / 2)] += 1;
+        }
+        job.check_at_rest();
+    }
+    assert!(shares.iter().all(|&count| count > 0), "none, some or most was read: {shares:?}");
 }
 
 #[test]

@@ -1,13 +1,17 @@
 //! A transport in memory whose every choice comes from a seed.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
 use weft_sim::Dice;
-use weft_transport::{Access, Capabilities, Peer, Post, RemoteKey, Sink, Token, Transport};
+use weft_transport::{
+    Access, Capabilities, Frame, Memory, Peer, Post, RemoteKey, Rma, Sink, Token, Transport,
+};
 
-pub const CAPABILITIES: Capabilities = Capabilities { frame: 256, eager: 1000 };
+pub const FRAME: usize = 256;
+pub const EAGER: usize = 1000;
+pub const COOPERATIVE: Rma = Rma::Cma { is_pipeline_faster: true };
 const FRAMES_IN_FLIGHT: usize = 6;
 
 type Frames = VecDeque<(u8, Vec<u8>)>;
@@ -16,15 +20,26 @@ pub struct Network {
     pub dice: Dice,
     /// By receiver, then by sender.
     pub frames: Vec<Vec<Frames>>,
-    pub exposed: HashSet<u64>,
-    reads: HashMap<Peer, Vec<(RemoteKey, *mut u8, usize, Token)>>,
+    pub registered: HashMap<u64, Memory>,
+    pub rma: Rma,
+    /// The reads that have succeeded.
+    pub bytes_read: usize,
+    reads: HashMap<Peer, Vec<(RemoteKey, usize, Memory, Token)>>,
 }
 
 impl Network {
     pub fn new(seed: u64, ranks: usize) -> Rc<RefCell<Self>> {
         let frames = vec![vec![Frames::new(); ranks]; ranks];
-        let (exposed, reads) = Default::default();
-        Rc::new(RefCell::new(Self { dice: Dice(seed), frames, exposed, reads }))
+        let (registered, reads) = Default::default();
+        let rma = [Rma::Rdma, COOPERATIVE][seed as usize % 2];
+        Rc::new(RefCell::new(Self {
+            dice: Dice(seed),
+            frames,
+            registered,
+            rma,
+            bytes_read: 0,
+            reads,
+        }))
     }
 }
 
@@ -35,18 +50,18 @@ pub struct Wire {
 
 impl Transport for Wire {
     fn capabilities(&mut self, _: Peer) -> Capabilities {
-        CAPABILITIES
+        Capabilities::new(FRAME, EAGER, self.network.borrow().rma)
     }
 
-    fn try_send(&mut self, peer: Peer, kind: u8, len: usize, fill: impl FnOnce(&mut [u8])) -> Post {
-        assert!(len <= CAPABILITIES.frame && peer != self.me);
+    fn try_send(&mut self, peer: Peer, kind: u8, frame: impl Frame) -> Post {
+        assert!(frame.size() <= FRAME && peer != self.me);
         let network = &mut *self.network.borrow_mut();
         let frames = &mut network.frames[peer.index()][self.me.index()];
         if frames.len() == FRAMES_IN_FLIGHT || network.dice.roll(4) == 0 {
             return Post::Again;
         }
-        let mut bytes = vec![0xee; len];
-        fill(&mut bytes);
+        let mut bytes = vec![0xee; frame.size()];
+        frame.write(&mut bytes);
         frames.push_back((kind, bytes));
         Post::Done
     }
@@ -60,61 +75,43 @@ impl Transport for Wire {
         }
         let reads = network.reads.entry(self.me).or_default();
         if !reads.is_empty() {
-            let (rkey, into, len, token) = reads.swap_remove(network.dice.roll(reads.len()));
-            assert!(network.exposed.contains(&rkey.address) && len as u64 <= rkey.len);
+            let (rkey, offset, into, token) = reads.swap_remove(network.dice.roll(reads.len()));
             let succeeded = network.dice.roll(4) > 0;
-            let moved = if succeeded { len } else { len / 2 };
-            // SAFETY: the source is still exposed, and the reader vouched for `into`.
-            unsafe { std::ptr::copy(rkey.address as *const u8, into, moved) };
+            let moved = if succeeded { into.len() } else { into.len() / 2 };
+            network.bytes_read += if succeeded { moved } else { 0 };
+            // SAFETY: the source is still registered, and `into` is lent until the token is reported.
+            unsafe {
+                into.copy_from(network.registered[&rkey.address].slice(offset..offset + moved))
+            };
             sink.transfer_ended(token, succeeded);
         }
         true
     }
 
-    unsafe fn register(
-        &mut self,
-        _: Peer,
-        address: *mut u8,
-        len: usize,
-        _: Access,
-    ) -> Option<RemoteKey> {
+    unsafe fn register(&mut self, _: Peer, memory: Memory, _: Access) -> Option<RemoteKey> {
         let network = &mut *self.network.borrow_mut();
-        let rkey = RemoteKey { address: address as u64, len: len as u64, ..RemoteKey::default() };
-        (network.dice.roll(4) > 0 && network.exposed.insert(rkey.address)).then_some(rkey)
+        let address = memory.addr() as u64;
+        let rkey = RemoteKey { address, len: memory.len() as u64, ..RemoteKey::default() };
+        (network.dice.roll(4) > 0 && network.registered.insert(address, memory).is_none())
+            .then_some(rkey)
     }
 
     fn deregister(&mut self, _: Peer, rkey: &RemoteKey) {
-        assert!(self.network.borrow_mut().exposed.remove(&rkey.address));
+        assert!(self.network.borrow_mut().registered.remove(&rkey.address).is_some());
     }
 
     unsafe fn read(
         &mut self,
         _: Peer,
         rkey: &RemoteKey,
-        _: usize,
-        into: *mut u8,
-        len: usize,
+        offset: usize,
+        into: Memory,
         token: Token,
     ) -> bool {
         let network = &mut *self.network.borrow_mut();
         let accepted = network.dice.roll(4) > 0;
-        network
-            .reads
-            .entry(self.me)
-            .or_default()
-            .extend(accepted.then_some((*rkey, into, len, token)));
+        let read = accepted.then_some((*rkey, offset, into, token));
+        network.reads.entry(self.me).or_default().extend(read);
         accepted
-    }
-
-    unsafe fn write(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *const u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
-        false
     }
 }

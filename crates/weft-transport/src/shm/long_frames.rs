@@ -1,88 +1,94 @@
-//! Writes frames that may not fit a cell: into a shuttle if there is one, and otherwise into the
-//! ring, in the way that [`Stores`](super::stores::Stores) chooses.
+//! Chooses the place for a frame that does not fit a cell: a bounce buffer, or the ring's own bytes.
+//!
+//! The ring takes what the pool cannot, so a peer that holds buffers and stops delays nobody else.
 
 use zerocopy::IntoBytes;
 
-use super::link::WAYBILL;
-use super::ring::INLINE;
-use super::shuttles::Waybill;
-use super::stores::{LONG_FRAME, Target};
-use super::{LinkId, Shm};
-use crate::copy::copy_past_cache;
+use super::bounce::{Buffer, Descriptor, Handover};
+use super::connection::{BOUNCED, RECALL};
+use super::segment::FRAME;
+use super::{ConnectionId, Shm};
+use crate::frame::Frame;
 use crate::post::Post;
-use crate::transport::join;
+
+/// A shorter frame prefers the ring, where it lies next to the one before.
+const DENSE: usize = 2 << 10;
+
+/// Frames that find no warm buffer, from one recall of the other peers' to the next.
+const RECALL_PERIOD: u32 = 1024;
 
 impl Shm {
-    #[inline(always)]
-    fn try_send_shuttle(
-        &mut self,
-        id: LinkId,
-        (bill, room): (Waybill, *mut [u8]),
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Post {
-        let post = self.push(id, WAYBILL, size_of::<Waybill>(), |cell, _| {
-            // SAFETY: this end owns the shuttle until the cell is stamped.
-            fill(unsafe { &mut *room });
-            cell.copy_from_slice(bill.as_bytes());
-        });
-        if post == Post::Done {
-            self.links[id.0 as usize].shuttles.dispatch(bill);
-        }
-        post
-    }
-
     #[inline(never)]
-    pub(super) fn try_send_outside_cell(
-        &mut self,
-        id: LinkId,
-        kind: u8,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> Post {
-        if let Some(shuttle) = self.links[id.0 as usize].find_shuttle(kind.into(), len) {
-            return self.try_send_shuttle(id, shuttle, fill);
+    pub(super) fn try_send_long(&mut self, id: ConnectionId, kind: u8, frame: impl Frame) -> Post {
+        let (len, index) = (frame.size(), id.index());
+        let connection = &mut self.connections[index];
+        if !connection.outbound.as_mut().is_some_and(|ring| ring.has_room(size_of::<Descriptor>()))
+        {
+            connection.was_refused = true;
+            return Post::Again;
         }
-        if len < LONG_FRAME {
-            return self.push(id, kind.into(), len, |slot, _| fill(slot));
+        let warm = connection.buffers.take_warm();
+        let Some(buffer) = warm.or_else(|| self.take_cold_buffer(index, len)) else {
+            if len > FRAME {
+                self.connections[index].was_refused = true;
+                return Post::Again;
+            }
+            return self.push(id, kind.into(), len, |slot, stores| stores.write(&frame, slot));
+        };
+        let connection = &mut self.connections[index];
+        let pool = match buffer.handover {
+            Handover::Returning => connection.peers_pool.as_ref(),
+            Handover::Transient | Handover::Lent => self.pool.as_ref().map(|(pool, _)| pool),
+        };
+        let bytes = pool.expect("a buffer has a pool").buffer(buffer.index, len);
+        // SAFETY: the buffer is this end's until the descriptor is in the ring.
+        let slot = unsafe { &mut *bytes };
+        if buffer.handover == Handover::Transient {
+            connection.stores.write(&frame, slot);
+        } else {
+            frame.write(slot);
         }
-        let mut stage = std::mem::take(&mut self.stage);
-        let post = self.push(id, kind.into(), len, |slot, stores| {
-            stores.write(len, |target| match target {
-                Target::Cache => fill(slot),
-                Target::Memory => {
-                    stage.resize(len.max(stage.len()), 0);
-                    fill(&mut stage[..len]);
-                    // SAFETY: the slot has `len` bytes, and is not the stage.
-                    unsafe { copy_past_cache(&stage[..len], slot.as_mut_ptr()) };
-                }
-            });
-        });
-        self.stage = stage;
-        post
+        let descriptor = Descriptor { len: len as u32, kind, buffer };
+        let fill = |cell: &mut [u8], _: &mut _| cell.copy_from_slice(descriptor.as_bytes());
+        self.push(id, BOUNCED, size_of::<Descriptor>(), fill)
     }
 
-    pub fn try_send_parts(&mut self, id: LinkId, label: u16, header: &[u8], data: &[u8]) -> Post {
-        let len = header.len() + data.len();
-        self.ensure_ring(id);
-        if len > INLINE
-            && let Some(shuttle) = self.links[id.0 as usize].find_shuttle(label, len)
-        {
-            return self.try_send_shuttle(id, shuttle, |room| join(header, data, room));
+    /// `None` if the ring suits the frame better, or no buffer is free.
+    #[inline(never)]
+    fn take_cold_buffer(&mut self, index: usize, len: usize) -> Option<Buffer> {
+        if self.connections[index].is_foreign {
+            return None;
         }
-        self.push(id, label, len, |slot, stores| {
-            if len < LONG_FRAME {
-                return join(header, data, slot);
+        self.cold_frames = (self.cold_frames + 1) % RECALL_PERIOD;
+        if self.cold_frames == 0 {
+            self.recall_from_all_but(index);
+        }
+        let connection = &mut self.connections[index];
+        if len < DENSE && !self.free.can_lend() && connection.outbound.as_mut()?.has_room(len) {
+            return None;
+        }
+        if self.free.is_empty() {
+            connection.reclaim(&mut self.free);
+        }
+        if self.free.is_empty() {
+            let holders = self.connections.iter_mut().filter(|it| it.buffers.has_transient());
+            holders.for_each(|connection| connection.reclaim(&mut self.free));
+        }
+        self.connections[index].buffers.take_free(&mut self.free)
+    }
+
+    /// Lets lent buffers follow the traffic. It also takes in the answers to the recall before.
+    #[cold]
+    fn recall_from_all_but(&mut self, index: usize) {
+        for (other, connection) in self.connections.iter_mut().enumerate() {
+            if connection.buffers.has_lent() {
+                connection.reclaim(&mut self.free);
             }
-            stores.write(len, |target| match target {
-                Target::Cache => join(header, data, slot),
-                // SAFETY: the slot has room for both, and is neither.
-                Target::Memory => unsafe {
-                    if !header.is_empty() {
-                        copy_past_cache(header, slot.as_mut_ptr());
-                    }
-                    copy_past_cache(data, slot[header.len()..].as_mut_ptr());
-                },
-            });
-        })
+            if other != index && connection.buffers.has_lent() {
+                connection.buffers.recall(&mut self.free);
+                // A full ring is asked next time.
+                let _ = connection.push(&self.sockets, RECALL, 0, |_, _| {});
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mm::{Advice, MapFlags, ProtFlags};
+use rustix::mm::{MapFlags, ProtFlags};
 
 /// A mapping of shared memory. It has no name in any file system, so nothing outlives its users.
 #[derive(Debug)]
@@ -54,14 +54,6 @@ impl SharedMemory {
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.address.as_ptr()
-    }
-
-    /// Maps every page now, if the kernel is Linux 5.14 or later.
-    pub fn populate(&self) {
-        // SAFETY: the range is this mapping, and the advice changes none of its bytes.
-        let _ = unsafe {
-            rustix::mm::madvise(self.address().cast(), self.len, Advice::LinuxPopulateWrite)
-        };
     }
 
     pub fn size(&self) -> usize {

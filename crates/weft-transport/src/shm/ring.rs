@@ -5,7 +5,7 @@
 //! bytes, at a place that both ends work out from the lengths alone. Payload never lands where a
 //! stamp is read, so nobody has to clear anything.
 
-use std::sync::atomic::Ordering::{self, Acquire, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 pub const LINE: usize = 64;
 /// The longest frame that travels inside its cell.
@@ -17,10 +17,11 @@ const FURTHEST_AHEAD: u32 = 16;
 /// is not looking at them.
 const LONGEST_PREPARED: usize = 2 << 10;
 
-/// The atomic operations that the rings use, so that tests can put loom's in their place.
+/// The atomic operations that shared memory uses, so that tests can put loom's in their place.
 pub trait Word {
     fn load(&self, order: Ordering) -> u64;
     fn store(&self, value: u64, order: Ordering);
+    fn swap(&self, value: u64, order: Ordering) -> u64;
 }
 
 impl Word for std::sync::atomic::AtomicU64 {
@@ -32,6 +33,32 @@ impl Word for std::sync::atomic::AtomicU64 {
     #[inline(always)]
     fn store(&self, value: u64, order: Ordering) {
         self.store(value, order);
+    }
+
+    #[inline(always)]
+    fn swap(&self, value: u64, order: Ordering) -> u64 {
+        self.swap(value, order)
+    }
+}
+
+/// One end's request to be woken by the other.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Sleeper<W>(W);
+
+impl<W: Word> Sleeper<W> {
+    pub fn set(&self, asleep: bool) {
+        self.0.store(asleep.into(), Relaxed);
+    }
+
+    /// Whether to wake this end; true once for each request.
+    ///
+    /// A fence here would be a locked instruction in every send. Without one the two ends can
+    /// miss each other for as long as a store waits in a store buffer. So the first sleep after a
+    /// request has a short time limit, and the request stands through the longer ones.
+    #[inline(always)]
+    pub fn needs_waking(&self) -> bool {
+        self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0
     }
 }
 
@@ -54,9 +81,6 @@ pub trait Memory {
     fn stamp(&self, cell: usize) -> &Self::Word;
     /// The reader's [`Cursor`].
     fn consumed(&self) -> &Self::Word;
-
-    /// Says that the ring of plain bytes is about to be used from its start.
-    fn begin_data(&self) {}
 
     /// Says that the line at `place` will be used soon. The place need not lie within the ring.
     fn prefetch(&self, _place: Place, _to_write: bool) {}
@@ -87,9 +111,6 @@ impl Cursor {
         }
         let size = memory.data_len() as usize;
         assert!(len <= size / 2, "a frame of {len} bytes does not fit its shared-memory ring");
-        if self.bytes == 0 {
-            memory.begin_data();
-        }
         let padded = len.next_multiple_of(LINE);
         let offset = self.bytes as usize & (size - 1);
         let (start, skipped) =
@@ -150,19 +171,22 @@ impl<M: Memory> Writer<M> {
             && end.bytes.wrapping_sub(self.consumed.bytes) <= self.memory.data_len()
     }
 
-    /// Whether a frame of `len` bytes would leave half of the ring free.
-    pub fn has_room_to_spare(&mut self, len: usize) -> bool {
-        let (_, end) = self.next.advance(len, &self.memory);
-        self.has_room_up_to(Cursor {
-            cells: end.cells.wrapping_add(self.memory.cells() / 2),
-            bytes: end.bytes.wrapping_add(self.memory.data_len() / 2),
-        })
+    /// Whether [`Self::push`] would take a frame of `len` bytes.
+    #[inline(always)]
+    pub fn has_room(&mut self, len: usize) -> bool {
+        self.has_room_up_to(self.next.advance(len, &self.memory).1)
+    }
+
+    /// Looks how far the reader has come, which is what [`Self::has_new_room`] compares with.
+    #[inline(always)]
+    pub fn see_reader(&mut self) {
+        self.consumed = Cursor::from_word(self.memory.consumed().load(Acquire));
     }
 
     #[inline(always)]
     fn has_room_up_to(&mut self, end: Cursor) -> bool {
         self.fits(end) || {
-            self.consumed = Cursor::from_word(self.memory.consumed().load(Acquire));
+            self.see_reader();
             self.fits(end)
         }
     }
@@ -189,19 +213,13 @@ impl<M: Memory> Writer<M> {
         true
     }
 
-    /// Whether a frame has gone through the ring of plain bytes since that last wrapped.
-    #[inline(always)]
-    pub fn has_begun_data(&self) -> bool {
-        self.next.bytes != 0
-    }
-
     /// Prepares for more frames, after `streak` with no pause between them.
     #[inline(always)]
     pub fn run_ahead(&self, streak: u32) {
         self.next.prefetch_cells(streak, &self.memory, true);
     }
 
-    /// Whether the reader has taken anything since the last refused push.
+    /// Whether the reader has taken anything since the writer last looked.
     pub fn has_new_room(&self) -> bool {
         self.memory.consumed().load(Acquire) != self.consumed.to_word()
     }
@@ -240,9 +258,9 @@ impl<M: Memory> Reader<M> {
         is_empty
     }
 
-    /// Shows the oldest frame and its label to `take`, and frees it. False if there is none.
+    /// Shows the ring, its oldest frame and that frame's label to `take`, and frees it. False if there is none.
     #[inline(always)]
-    pub fn pop(&mut self, take: impl FnOnce(u16, &[u8])) -> bool {
+    pub fn pop(&mut self, take: impl FnOnce(&M, u16, &[u8])) -> bool {
         let Some(stamp) = self.waiting_stamp() else {
             self.streak = 0;
             return false;
@@ -259,7 +277,7 @@ impl<M: Memory> Reader<M> {
                 place,
                 len,
                 #[inline(always)]
-                |bytes| take(label, bytes),
+                |bytes| take(&self.memory, label, bytes),
             )
         };
         self.memory.consumed().store(end.to_word(), Release);
@@ -268,5 +286,12 @@ impl<M: Memory> Reader<M> {
     }
 }
 
+/// The two ends of a ring whose counters have come as far as `start`.
 #[cfg(test)]
-mod loom_tests;
+pub fn ends_at<M: Memory + Clone>(memory: M, start: u64) -> (Writer<M>, Reader<M>) {
+    let next = Cursor::from_word(start);
+    (
+        Writer { memory: memory.clone(), next, consumed: next },
+        Reader { next, ..Reader::new(memory) },
+    )
+}

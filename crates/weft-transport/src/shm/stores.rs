@@ -1,4 +1,4 @@
-//! Chooses how a ring's long frames are written: into the writer's cache, or straight to memory.
+//! Chooses how long frames are written: into the writer's cache, or with non-temporal stores.
 //!
 //! Between cores that share a cache the first is twice as fast. Between chiplets or sockets the
 //! second is, because each cached store must first win its line back from the reader. A guest is not
@@ -7,8 +7,11 @@
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::Instant;
 
+use crate::copy::copy_past_cache;
+use crate::frame::Frame;
+
 /// In a shorter frame, the fence after stores to memory costs more than they save.
-pub const LONG_FRAME: usize = 3 << 10;
+const SHORTEST: usize = 3 << 10;
 
 /// Frames from one trial to the next. One of them is written the slower way.
 const TRIAL_PERIOD: u32 = 128;
@@ -20,7 +23,7 @@ const MARGIN: f32 = 1.1;
 const GREATEST_LEAD: i8 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+enum Target {
     Cache,
     Memory,
 }
@@ -35,13 +38,14 @@ pub struct Stores {
 }
 
 impl Stores {
-    /// Has `write` store a frame of `len` bytes in one of the two ways.
     #[inline]
-    pub fn write(&mut self, len: usize, write: impl FnOnce(Target)) {
+    pub fn write(&mut self, frame: &impl Frame, slot: &mut [u8]) {
         // Only x86-64 has a separate kind of store.
-        if !cfg!(target_arch = "x86_64") {
-            return write(Target::Cache);
-        }
+        let parts = frame.parts().filter(|_| cfg!(target_arch = "x86_64"));
+        let Some([header, payload]) = parts.filter(|_| slot.len() >= SHORTEST) else {
+            return frame.write(slot);
+        };
+        let len = slot.len();
         self.frames = (self.frames + 1) % TRIAL_PERIOD;
         let trial = match TRIAL_PERIOD - self.frames {
             2 => Some(Target::Cache),
@@ -49,7 +53,20 @@ impl Stores {
             _ => None,
         };
         let start = trial.map(|_| settled_time());
-        write(trial.unwrap_or(self.favourite()));
+        match trial.unwrap_or(self.favourite()) {
+            Target::Cache => frame.write(slot),
+            Target::Memory => {
+                let (front, back) = slot.split_at_mut(header.len());
+                assert_eq!(back.len(), payload.len());
+                // SAFETY: each part has the length of its place, which is borrowed mutably.
+                unsafe {
+                    if !header.is_empty() {
+                        copy_past_cache(header, front.as_mut_ptr());
+                    }
+                    copy_past_cache(payload, back.as_mut_ptr());
+                }
+            }
+        }
         if let Some((target, start)) = trial.zip(start) {
             self.note(target, (settled_time() - start).as_secs_f32() / len as f32);
         }

@@ -1,113 +1,77 @@
-//! Reads and writes of the memory that a peer has exposed, and our part in its reads of ours.
+//! Reads and writes of a peer's memory, which the kernel makes a part at a time.
 
-use zerocopy::IntoBytes;
+use std::collections::VecDeque;
 
-use super::feed::Feed;
-use super::link::PIECE;
-use super::segment::STREAM_FRAME;
-use super::single_copy::Ended;
-use super::{LinkId, Shm};
-use crate::post::{Access, Post, RemoteKey, Sink, Token};
+use super::connection::Connection;
+use crate::memory::Memory;
+use crate::post::{Sink, Token};
 
-/// The key of a region whose owner will [feed](super::feed) a read of it.
-const CAN_BE_FED: u32 = 1;
+/// The most bytes for one poll, which holds the engine's lock.
+const MOST_BYTES: usize = 1 << 20;
 
-/// Pieces for one reader in one turn. Two ends that feed each other lose time if they alternate.
-const BURST: usize = 8;
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Read,
+    Write,
+}
 
-impl Shm {
-    /// Any mapped memory can be read in place, so exposing it costs nothing.
-    pub fn register(&self, address: *mut u8, len: usize, access: Access) -> Option<RemoteKey> {
-        let address = address.expose_provenance() as u64;
-        let mut rkey = RemoteKey { address, len: len as u64, key: Default::default() };
-        // Two copies pay only if both ends run at once. Memory that others may write meanwhile is
-        // left to the kernel too.
-        if access == Access::Read && self.has_large_rings() && !self.is_crowded {
-            rkey.key[0] = CAN_BE_FED;
-        }
-        self.single_copy.then_some(rkey)
+pub struct Transfer {
+    pub connection: usize,
+    pub direction: Direction,
+    /// What is left to move.
+    pub local: Memory,
+    pub remote: u64,
+    pub token: Token,
+}
+
+/// Oldest first, each with its outcome once it has ended.
+#[derive(Default)]
+pub struct Transfers(VecDeque<(Transfer, Option<bool>)>);
+
+impl Transfers {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn involve(&self, connection: usize) -> bool {
+        self.0.iter().any(|(transfer, _)| transfer.connection == connection)
     }
 
     /// # Safety
-    /// `into` stays valid for `len` bytes of writes until `token` is reported.
-    pub unsafe fn read(
-        &mut self,
-        id: LinkId,
-        (rkey, from): (&RemoteKey, u64),
-        into: *mut u8,
-        len: usize,
-        token: Token,
-    ) -> bool {
-        if self.links[id.0 as usize].reachable_memory().is_none() {
-            return false;
-        }
-        self.ensure_ring(id);
-        let source = (from, rkey.key[0] == CAN_BE_FED);
-        // SAFETY: the caller's promise.
-        unsafe { self.copies.start_read(id.0 as usize, source, into, len, token) };
-        true
+    /// The local memory stays valid for the transfer's direction until its token is reported.
+    pub unsafe fn start(&mut self, mut transfer: Transfer, connections: &mut [Connection]) {
+        let is_next = self.0.back().is_none_or(|(_, outcome)| outcome.is_some());
+        let outcome = is_next.then(|| transfer.step(&mut { MOST_BYTES }, connections));
+        self.0.push_back((transfer, outcome.flatten()));
     }
 
-    /// # Safety
-    /// `from` is valid for `len` bytes of reads.
-    pub unsafe fn write(
-        &mut self,
-        id: LinkId,
-        from: *const u8,
-        into: u64,
-        len: usize,
-        token: Token,
-    ) -> bool {
-        let Some(memory) = self.links[id.0 as usize].reachable_memory() else { return false };
-        // SAFETY: the caller's promise.
-        self.copies.report(token, unsafe { memory.write(from, into, len) });
-        true
-    }
-
-    /// Goes on while it has copying of its own to do, since the next poll may be long in coming.
     #[inline(never)]
-    pub(super) fn copy(&mut self, sink: &mut impl Sink) -> bool {
-        let mut any = false;
-        loop {
-            let ended = self.copies.advance(&mut self.links, &self.door, sink);
-            let has_fed = self.feed();
-            any |= has_fed || ended != Ended::Nothing;
-            if ended == Ended::AwaitedReads || !self.copies.has_work_at_hand(&self.links) {
-                return any;
-            }
-            any |= self.take_frames(sink);
-            if !has_fed {
-                self.copies.idle(&mut self.links);
-            }
+    pub fn advance(&mut self, connections: &mut [Connection], sink: &mut impl Sink) {
+        let mut budget = MOST_BYTES;
+        while let Some((transfer, outcome)) = self.0.front_mut()
+            && let Some(succeeded) = outcome.or_else(|| transfer.step(&mut budget, connections))
+        {
+            sink.transfer_ended(transfer.token, succeeded);
+            self.0.pop_front();
         }
     }
+}
 
-    /// Gives some pieces to each reader whose ring has room. True if any had.
-    fn feed(&mut self) -> bool {
-        let mut any = false;
-        let mut place = 0;
-        while let Some(feed) = self.copies.feed(place) {
-            let goes_on = (0..BURST)
-                .try_for_each(|_| self.give_piece(feed).map(|post| any |= post == Post::Done));
-            match goes_on {
-                Some(()) => place += 1,
-                None => self.copies.end_feed(place),
+impl Transfer {
+    /// Moves what `budget` allows. `None` if some is left.
+    fn step(&mut self, budget: &mut usize, connections: &mut [Connection]) -> Option<bool> {
+        let part = self.local.split_off(*budget);
+        let remote = self.remote;
+        (*budget, self.remote) = (*budget - part.len(), remote + part.len() as u64);
+        // SAFETY: only `Transfers` calls this, before the token is reported, and `start` demands
+        // that the memory be valid until then.
+        let is_moved = connections[self.connection].memory.as_mut().is_some_and(|peer| unsafe {
+            match self.direction {
+                Direction::Read => peer.read(remote, part),
+                Direction::Write => peer.write(part, remote),
             }
-        }
-        any
-    }
-
-    /// `None` once no piece is left.
-    fn give_piece(&mut self, feed: Feed) -> Option<Post> {
-        let inbound = self.inbound.iter().find(|inbound| inbound.link as usize == feed.link)?;
-        let share = Some(inbound.reader.memory.share()).filter(|share| share.is_open(&feed.job))?;
-        // A claimed piece must leave at once, or its reader would depend on our staying.
-        if !self.links[feed.link].outbound.as_mut()?.has_room_to_spare(STREAM_FRAME) {
-            return Some(Post::Again);
-        }
-        let (heading, data) = feed.claim(share)?;
-        let post = self.try_send_parts(LinkId(feed.link as u32), PIECE, heading.as_bytes(), data);
-        assert_eq!(post, Post::Done, "the ring had room for the piece");
-        Some(post)
+        });
+        (!is_moved || self.local.is_empty()).then_some(is_moved)
     }
 }

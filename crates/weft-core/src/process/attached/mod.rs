@@ -179,8 +179,9 @@ impl AttachedBuffers {
         let owner = owners.iter().find(|owner| table.buffers.contains_key(owner));
         if len == 0 {
             // SAFETY: there is no memory to keep valid.
-            let send =
-                unsafe { self.messages.isend(Buffer::empty(), to, envelope, SendMode::Standard) };
+            let send = unsafe {
+                self.messages.isend(Buffer::empty(), to, envelope, SendMode::Nonblocking)
+            };
             self.messages.requests.progress.with_engine(|engine| engine.detach(send));
             return Ok(());
         }
@@ -213,7 +214,7 @@ impl AttachedBuffers {
         // the send has completed. `data` is read only here, within this call.
         let send = unsafe {
             data.pack_into(0, packed);
-            self.messages.isend(Buffer::from_memory(packed), to, envelope, SendMode::Standard)
+            self.messages.isend(Buffer::from_memory(packed), to, envelope, SendMode::Nonblocking)
         };
         if send != Request::SENT {
             table.sends_made += 1;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use weft_transport::{Access, Pointer, RemoteKey, Transport};
+use weft_transport::{Access, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::attached::Attached;
@@ -210,10 +210,8 @@ impl TargetSide {
         if memory.is_empty() {
             return None;
         }
-        let Pointer::Host(base) = memory.start();
         // SAFETY: the part is valid until the window is freed, and `close` deregisters it first.
-        let key =
-            unsafe { engine.transport().register(peer, base, memory.len(), Access::ReadWrite) };
+        let key = unsafe { engine.transport().register(peer, memory, Access::ReadWrite) };
         // The old key goes last, so that the transport keeps its memory region for the new one.
         let record = self.origins.entry(origin).or_default();
         if let Some(old) = std::mem::replace(&mut record.remote_key, key) {

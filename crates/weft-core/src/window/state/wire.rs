@@ -83,7 +83,7 @@ impl Wire {
         let data = Buffer::from_bytes(&bytes);
         // SAFETY: moving a vector does not move its bytes, which are recycled only once the send
         // has completed, and otherwise returned to be kept.
-        let send = unsafe { engine.isend(data, self.peer(to), envelope, SendMode::Standard) };
+        let send = unsafe { engine.isend(data, self.peer(to), envelope, SendMode::Nonblocking) };
         if engine.test(send).is_none() {
             return Some((send, bytes));
         }

@@ -22,10 +22,11 @@ use super::liveness::Clock;
 use super::os::{Key, Os, Set};
 use super::record::FRAME_BYTES;
 use super::table::Table;
+use crate::capabilities::{Capabilities, Rma};
 use crate::fault::{ContactError, Fault, RdmaRequired};
 use crate::link::{Link, LinkFailure};
 use crate::peer::{Peer, ProcessName};
-use crate::post::{Capabilities, Path};
+use crate::post::Path;
 
 /// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
 pub struct Endpoint<L: Link> {
@@ -133,11 +134,11 @@ impl<L: Link> Endpoint<L> {
 
     #[inline]
     pub fn capabilities(&self, peer: Peer) -> Capabilities {
-        let eager = match (&self.link, self.table.get(peer).map(|channel| &channel.route)) {
-            (Ok(link), Some(Route::Link)) => link.eager_limit(peer),
-            _ => self.tcp_eager_limit,
+        let (eager, rma) = match (&self.link, self.table.get(peer).map(|channel| &channel.route)) {
+            (Ok(link), Some(Route::Link)) => (link.eager_limit(peer), Rma::Rdma),
+            _ => (self.tcp_eager_limit, Rma::Tcp),
         };
-        Capabilities { frame: FRAME_BYTES, eager }
+        Capabilities::new(FRAME_BYTES, eager, rma)
     }
 
     /// Readable when `service` has work.

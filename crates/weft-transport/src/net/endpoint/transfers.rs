@@ -17,10 +17,6 @@ enum Way<'a, L> {
 }
 
 impl<L: Link> Endpoint<L> {
-    pub fn has_rdma(&self, peer: Peer) -> bool {
-        self.table.get(peer).is_some_and(|channel| channel.route == Route::Link)
-    }
-
     /// Lets `peer` reach some memory. `None` if the path cannot, or is not chosen yet.
     ///
     /// # Safety

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::task::Waker;
 
-use weft_transport::{Memory, Pointer, RemoteKey, Transport};
+use weft_transport::{Memory, RemoteKey, Rma, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::entry::{Entry, QueuedOperation};
@@ -184,7 +184,9 @@ impl Queue {
         operation: &QueuedOperation,
     ) -> Protocol {
         let (peer, is_large) = (step.wire.peer(self.rank), operation.len >= LARGE_BYTES);
-        if !operation.is_transferable || !(is_large || step.engine.transport().has_rdma(peer)) {
+        if !operation.is_transferable
+            || !(is_large || step.engine.transport().capabilities(peer).rma == Rma::Rdma)
+        {
             return Protocol::ActiveMessage;
         }
         let max_transfers = if is_large { MAX_IN_FLIGHT } else { MAX_SMALL_TRANSFERS };
@@ -212,14 +214,14 @@ impl Queue {
     ) {
         operation.copy_if_small(wire);
         let (peer, offset) = (wire.peer(self.rank), operation.displacement);
-        let Pointer::Host(local) = operation.local_memory().start();
+        let local = operation.local_memory();
         // SAFETY: the memory is the operation's copy, which `transfers` keeps until the request
         // completes, or else the program's buffer, whose ticket is not complete until then.
         let started = unsafe {
             if operation.action.fetches() {
-                engine.read(peer, key, offset, local, operation.len)
+                engine.read(peer, key, offset, local)
             } else {
-                engine.write(peer, key, offset, local, operation.len)
+                engine.write(peer, key, offset, local)
             }
         };
         match started {

@@ -1,4 +1,4 @@
-//! The two local sockets of a process: a door for descriptors, and a bell that wakes it.
+//! The two local sockets of a process: one that takes descriptors, and a doorbell that wakes it.
 //!
 //! Both are datagram sockets with abstract names. So a process holds two descriptors however many
 //! peers it has, and leaves no file behind.
@@ -14,7 +14,7 @@ use rustix::net::{
 };
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::cross_memory::Beacon;
+use super::cma::Probe;
 use crate::peer::ProcessName;
 use crate::random::random;
 
@@ -31,14 +31,14 @@ impl Address {
     /// False once its process has ended or finalized. Asking does not wake that.
     pub fn is_open(&self) -> bool {
         let connected =
-            datagram_socket().and_then(|it| rustix::net::connect(it, &self.socket("door")));
+            datagram_socket().and_then(|it| rustix::net::connect(it, &self.socket("file")));
         connected != Err(Errno::CONNREFUSED)
     }
 
-    /// Built on the stack, since a small send may have to ring a bell.
+    /// Built on the stack, since a small send may have to ring a doorbell.
     fn socket(&self, role: &str) -> SocketAddrUnix {
         let mut name = [0; "weft-role-0123456789abcdef".len()];
-        write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("a role has four letters");
+        write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("a role has four messages");
         SocketAddrUnix::new_abstract_name(&name).expect("the name is short")
     }
 }
@@ -48,14 +48,15 @@ fn datagram_socket() -> Result<OwnedFd, Errno> {
     rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)
 }
 
-/// What comes with a descriptor.
+/// What comes with descriptors.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Letter {
+pub struct Message {
     pub from: ProcessName,
     pub reply_to: Address,
-    pub beacon: Beacon,
-    /// 1 if the descriptor is the sender's ring to us; 0 if it is a layer above's, under `label`.
+    pub probe: Probe,
+    /// 1 if the descriptors are the sender's ring to us and its pool; 0 if there is one, which a layer
+    /// above takes by `label`.
     pub is_ring: u64,
     pub label: u64,
 }
@@ -64,16 +65,19 @@ pub struct Letter {
 #[repr(C)]
 struct Datagram {
     password: [u64; 2],
-    letter: Letter,
+    message: Message,
 }
 
-pub struct Door {
+/// The one or two descriptors of a message.
+pub type Files = (OwnedFd, Option<OwnedFd>);
+
+pub struct Sockets {
     address: Address,
-    door: OwnedFd,
-    bell: OwnedFd,
+    descriptors: OwnedFd,
+    doorbell: OwnedFd,
 }
 
-impl Door {
+impl Sockets {
     pub fn open() -> io::Result<Self> {
         let address: Address = random();
         let bind = |role| -> io::Result<OwnedFd> {
@@ -81,32 +85,36 @@ impl Door {
             rustix::net::bind(&socket, &address.socket(role))?;
             Ok(socket)
         };
-        Ok(Self { address, door: bind("door")?, bell: bind("bell")? })
+        Ok(Self { address, descriptors: bind("file")?, doorbell: bind("bell")? })
     }
 
     pub fn address(&self) -> Address {
         self.address
     }
 
-    pub fn door_fd(&self) -> BorrowedFd<'_> {
-        self.door.as_fd()
+    pub fn descriptors_fd(&self) -> BorrowedFd<'_> {
+        self.descriptors.as_fd()
     }
 
-    pub fn bell_fd(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    pub fn doorbell_fd(&self) -> BorrowedFd<'_> {
+        self.doorbell.as_fd()
     }
 
     /// False if the kernel's queues are full for now.
-    pub fn send(&self, to: &Address, letter: Letter, descriptor: BorrowedFd) -> io::Result<bool> {
-        let datagram = Datagram { password: to.password, letter };
-        let descriptors = [descriptor];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    pub fn send(
+        &self,
+        to: &Address,
+        message: Message,
+        descriptors: &[BorrowedFd],
+    ) -> io::Result<bool> {
+        let datagram = Datagram { password: to.password, message };
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        control.push(SendAncillaryMessage::ScmRights(descriptors));
         let data = [IoSlice::new(datagram.as_bytes())];
-        let target = to.socket("door");
+        let target = to.socket("file");
         match rustix::net::sendmsg_addr(
-            &self.door,
+            &self.descriptors,
             &target,
             &data,
             &mut control,
@@ -118,48 +126,50 @@ impl Door {
         }
     }
 
-    /// The next letter that knows the password. Strays are dropped.
-    pub fn receive(&self) -> io::Result<Option<(Letter, OwnedFd)>> {
+    /// The next message that knows the password. Strays are dropped.
+    pub fn receive(&self) -> io::Result<Option<(Message, Files)>> {
         // Bounded, so that a flood of strays cannot keep the engine locked.
         for _ in 0..64 {
             let mut datagram = Datagram::new_zeroed();
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let data = &mut [IoSliceMut::new(datagram.as_mut_bytes())];
-            let received =
-                match rustix::net::recvmsg(&self.door, data, &mut control, RecvFlags::CMSG_CLOEXEC)
-                {
-                    Err(Errno::AGAIN | Errno::INTR) => break,
-                    received => received?,
-                };
-            let descriptor = control.drain().find_map(|message| match message {
-                RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            let received = match rustix::net::recvmsg(
+                &self.descriptors,
+                data,
+                &mut control,
+                RecvFlags::CMSG_CLOEXEC,
+            ) {
+                Err(Errno::AGAIN | Errno::INTR) => break,
+                received => received?,
+            };
+            let files = control.drain().find_map(|message| match message {
+                RecvAncillaryMessage::ScmRights(mut files) => Some((files.next()?, files.next())),
                 _ => None,
             });
             if received.bytes != size_of::<Datagram>() || datagram.password != self.address.password
             {
                 continue;
             }
-            match descriptor {
-                Some(descriptor) => return Ok(Some((datagram.letter, descriptor))),
-                None if received.flags.contains(ReturnFlags::CTRUNC) => {
-                    return Err(Errno::MFILE.into());
-                }
-                None => {}
+            if received.flags.contains(ReturnFlags::CTRUNC) {
+                return Err(Errno::MFILE.into());
+            }
+            if let Some(files) = files {
+                return Ok(Some((datagram.message, files)));
             }
         }
         Ok(None)
     }
 
-    /// A failure needs no handling: the peer has gone, or its bell is ringing already.
+    /// A failure needs no handling: the peer has gone, or its doorbell is readable already.
     #[cold]
-    pub fn ring(&self, peer: &Address) {
-        let _ = rustix::net::sendto(&self.bell, &[], SendFlags::NOSIGNAL, &peer.socket("bell"));
+    pub fn ring_doorbell(&self, peer: &Address) {
+        let _ = rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket("bell"));
     }
 
-    /// Quiets our own bell, and says whether it had rung.
-    pub fn silence(&self) -> bool {
-        let take = || rustix::net::recv(&self.bell, &mut [0u8; 0], RecvFlags::empty()).is_ok();
+    /// Empties our own doorbell, and says whether it had rung.
+    pub fn drain_doorbell(&self) -> bool {
+        let take = || rustix::net::recv(&self.doorbell, &mut [0u8; 0], RecvFlags::empty()).is_ok();
         (0..1024).take_while(|_| take()).count() > 0
     }
 }
@@ -169,12 +179,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_letter_with_the_password_gets_in() {
-        let (sender, receiver) = (Door::open().unwrap(), Door::open().unwrap());
+    fn only_a_message_with_the_password_gets_in() {
+        let (sender, receiver) = (Sockets::open().unwrap(), Sockets::open().unwrap());
         let guessed = Address { password: [1, 2], ..receiver.address() };
         for (address, label) in [(guessed, 1), (receiver.address(), 2)] {
-            let letter = Letter { label, ..Letter::new_zeroed() };
-            assert!(sender.send(&address, letter, sender.bell_fd()).unwrap());
+            let message = Message { label, ..Message::new_zeroed() };
+            assert!(sender.send(&address, message, &[sender.doorbell_fd()]).unwrap());
         }
         assert_eq!(receiver.receive().unwrap().unwrap().0.label, 2);
         assert!(receiver.receive().unwrap().is_none());

@@ -1,10 +1,11 @@
-//! Copies straight between two address spaces, where the kernel allows it.
+//! Cross-memory attach: the kernel copies straight between two address spaces, where it allows that.
 
 use std::ffi::c_void;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::copy::{ALIASING, copy_bytes, would_crawl};
+use crate::memory::{Memory, Pointer};
 
 /// The bytes that go through a stage at a time. They stay in the second cache.
 const STAGE: usize = 64 << 10;
@@ -15,13 +16,13 @@ const STAGE: usize = 64 << 10;
 /// random word that only we hold.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Beacon {
+pub struct Probe {
     pid: u64,
     address: u64,
     value: u64,
 }
 
-impl Beacon {
+impl Probe {
     /// `word` must stay where it is, unchanged, for as long as peers may look.
     pub fn new(word: &u64) -> Self {
         let address = std::ptr::from_ref(word).expose_provenance() as u64;
@@ -40,22 +41,23 @@ type Transfer = unsafe extern "C" fn(
 
 /// Another process's memory.
 pub struct AddressSpace {
-    beacon: Beacon,
+    probe: Probe,
     /// Unknown until first use, so that a job of small messages never makes these calls.
     reachable: Option<bool>,
 }
 
 impl AddressSpace {
-    pub fn new(beacon: Beacon) -> Self {
-        Self { beacon, reachable: None }
+    pub fn new(probe: Probe) -> Self {
+        Self { probe, reachable: None }
     }
 
     pub fn is_reachable(&mut self) -> bool {
         if self.reachable.is_none() {
-            let mut word = !self.beacon.value;
-            // SAFETY: `word` is eight writable bytes.
-            let read = unsafe { self.read(self.beacon.address, (&raw mut word).cast(), 8) };
-            self.reachable = Some(read && word == self.beacon.value);
+            let mut word = !self.probe.value;
+            let into = Memory::from_mut_slice(word.as_mut_bytes());
+            // SAFETY: `word` is writable, and outlives the call.
+            let read = unsafe { self.read(self.probe.address, into) };
+            self.reachable = Some(read && word == self.probe.value);
         }
         self.reachable == Some(true)
     }
@@ -66,10 +68,11 @@ impl AddressSpace {
     }
 
     /// # Safety
-    /// `into` is valid for `len` bytes of writes.
-    pub unsafe fn read(&mut self, from: u64, into: *mut u8, len: usize) -> bool {
+    /// `into` is valid for writes.
+    pub unsafe fn read(&mut self, from: u64, into: Memory) -> bool {
+        let (Pointer::Host(into), len) = (into.start(), into.len());
         if !would_crawl(from as usize, into.addr(), len) {
-            // SAFETY: the caller's promise.
+            // SAFETY: this call writes only the `len` bytes at `into`, which are writable.
             return unsafe { self.transfer(libc::process_vm_readv, into, from, len) };
         }
         // SAFETY: the stage and the caller's memory both hold the part, and are apart. The kernel
@@ -81,11 +84,12 @@ impl AddressSpace {
     }
 
     /// # Safety
-    /// `from` is valid for `len` bytes of reads.
-    pub unsafe fn write(&mut self, from: *const u8, into: u64, len: usize) -> bool {
+    /// `from` is valid for reads.
+    pub unsafe fn write(&mut self, from: Memory, into: u64) -> bool {
+        let (Pointer::Host(from), len) = (from.start(), from.len());
         if !would_crawl(from.addr(), into as usize, len) {
-            // SAFETY: the caller's promise; this call only reads local memory.
-            return unsafe { self.transfer(libc::process_vm_writev, from.cast_mut(), into, len) };
+            // SAFETY: of local memory, this call only reads the `len` bytes at `from`.
+            return unsafe { self.transfer(libc::process_vm_writev, from, into, len) };
         }
         // SAFETY: the stage and the caller's memory both hold the part, and are apart.
         in_stages(into, len, |stage, done, len| unsafe {
@@ -105,7 +109,7 @@ impl AddressSpace {
             };
             let (local, remote) = (rest(local.cast()), rest(remote as *mut c_void));
             // SAFETY: the caller vouches for the local range, and the kernel checks the remote one.
-            let moved = unsafe { call(self.beacon.pid as libc::pid_t, &local, 1, &remote, 1, 0) };
+            let moved = unsafe { call(self.probe.pid as libc::pid_t, &local, 1, &remote, 1, 0) };
             if moved <= 0 {
                 // A bad address is about one buffer, such as device memory; the rest is for good.
                 if std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT) {
@@ -136,7 +140,7 @@ mod tests {
     fn reads_and_writes_are_whole_at_the_distances_that_crawl() {
         const APART: usize = 3 * STAGE;
         let word = 7;
-        let mut own = AddressSpace::new(Beacon::new(&word));
+        let mut own = AddressSpace::new(Probe::new(&word));
         for (distance, len) in [(0, 5000), (1, 5000), (16, 2 * STAGE), (31, 2 * STAGE + 9)] {
             for is_read in [true, false] {
                 let mut memory: Vec<u8> = (1..=251).cycle().take(2 * APART).collect();
@@ -148,9 +152,9 @@ mod tests {
                 // SAFETY: both ranges lie within `memory`.
                 let is_copied = unsafe {
                     if is_read {
-                        own.read(remote(from), to, len)
+                        own.read(remote(from), Memory::host(to, len))
                     } else {
-                        own.write(from, remote(to), len)
+                        own.write(Memory::host(from, len), remote(to))
                     }
                 };
                 assert!(

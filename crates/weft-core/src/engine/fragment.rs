@@ -1,0 +1,28 @@
+//! Cuts a long message into frames.
+
+use std::ops::Range;
+
+use weft_transport::{Capabilities, Peer, Post, Transport};
+
+use super::payload::Payload;
+use super::wire::{Headed, PADDED_HEADER};
+
+/// Longer frames cost less, but the receiver idles during the first and the sender during the last.
+const FRAMES_OF_A_MESSAGE: usize = 8;
+
+/// Sends `header`, then as much of `payload[rest]` as suits one frame. Says how much that was, or
+/// gives `None` if the transport has no room.
+#[inline(never)]
+pub fn send_fragment(
+    transport: &mut impl Transport,
+    (to, path): (Peer, &Capabilities),
+    (kind, header): (u8, &[u8]),
+    payload: &Payload,
+    rest: Range<usize>,
+) -> Option<usize> {
+    let share = (rest.end / FRAMES_OF_A_MESSAGE).max(1);
+    let frame = ((1 << share.ilog2()) + PADDED_HEADER).clamp(path.frame, path.long_frame);
+    let len = rest.len().min(frame - header.len());
+    let frame = Headed(header, payload.packed(rest.start..rest.start + len));
+    (transport.try_send(to, kind, frame) == Post::Done).then_some(len)
+}

@@ -1,0 +1,41 @@
+//! The Get protocol: the receiver reads the message where it lies.
+
+use std::ops::Range;
+
+use weft_transport::{Token, Transport};
+
+use super::request::{Receiving, Request};
+use super::state::State;
+
+impl State {
+    pub fn start_get(&mut self, transport: &mut impl Transport, receive: Request) {
+        let end = self.rendezvous(receive).end;
+        if !self.start_read(transport, receive, 0..end) {
+            self.end_get(receive, false);
+        }
+    }
+
+    /// After a failure, the sender pipelines the data.
+    pub fn end_get(&mut self, receive: Request, succeeded: bool) {
+        if succeeded { self.finish_with_fin(receive) } else { self.send_cts(receive) }
+    }
+
+    /// Starts to read `range` of the message that `receive` has matched. False if the path cannot.
+    pub fn start_read(
+        &mut self,
+        transport: &mut impl Transport,
+        receive: Request,
+        range: Range<usize>,
+    ) -> bool {
+        let Receiving { payload, rendezvous: Some(rendezvous), .. } = self.receiving(receive)
+        else {
+            unreachable!("only a receive that has matched an RTS reads")
+        };
+        let (Some(memory), Some(rkey)) = (payload.contiguous(), &rendezvous.rkey) else {
+            return false;
+        };
+        let (offset, into) = (range.start, memory.slice(range));
+        // SAFETY: the payload is lent to the receive, which stays pending until the token is reported.
+        unsafe { transport.read(rendezvous.from, rkey, offset, into, Token(receive.index())) }
+    }
+}

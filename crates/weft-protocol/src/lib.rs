@@ -1,0 +1,136 @@
+//! The one table that picks the protocol of a message, on every transport.
+//!
+//! [`select`] is a pure function, so the engine and `weft info` cannot disagree.
+
+use std::ops::RangeInclusive;
+
+use weft_transport::{Capabilities, MemoryKind, Rma};
+
+/// The envelope, which is all that a short message has beside its data.
+pub const SHORT_HEADER: usize = 16;
+
+/// From here, one copy by the kernel beats two by ranks that take turns on a core.
+const SHORTEST_CMA: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// One frame, with no request.
+    Short,
+    /// Frames back to back, with no handshake.
+    Eager,
+    /// RTS with a remote key. The receiver reads the data in place, and answers FIN.
+    Get,
+    /// RTS, CTS, then frames. It always works, so the others fall back to it.
+    Pipeline,
+    /// A pipeline from the front of the message. Whenever that stalls, because the sender has left
+    /// MPI, the receiver gets the back.
+    Cooperative,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// The sender may leave MPI to compute.
+    Nonblocking,
+    /// The sender does nothing but wait for the send.
+    Blocking,
+    /// Blocking, and part of a collective call, so it may wait for its receive at any length.
+    Collective,
+    /// It completes only once a receive has matched.
+    Synchronous,
+}
+
+/// What the table knows of a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub kind: MemoryKind,
+    pub len: usize,
+    pub is_contiguous: bool,
+    pub mode: SendMode,
+    /// Whether the receiver would hold it, if it came before its receive.
+    pub has_credit: bool,
+}
+
+#[inline]
+pub fn select(path: &Capabilities, message: Message) -> Protocol {
+    use SendMode::{Blocking, Collective, Synchronous};
+    let Message { kind: MemoryKind::Host, len, is_contiguous, mode, has_credit } = message;
+    let is_small = len <= path.eager;
+    match (if is_contiguous { path.rma } else { Rma::None }, mode) {
+        (Rma::Cma { is_pipeline_faster: false }, Collective) if len >= SHORTEST_CMA => {
+            Protocol::Get
+        }
+        _ if has_credit && len <= longest_short(path) && mode != Synchronous => Protocol::Short,
+        _ if has_credit && is_small => Protocol::Eager,
+        // A small message that lacks only credit is not worth pinning.
+        _ if is_small => Protocol::Pipeline,
+        (Rma::None, _) => Protocol::Pipeline,
+        (Rma::Cma { is_pipeline_faster: true }, Blocking | Collective) => Protocol::Pipeline,
+        (Rma::Cma { is_pipeline_faster: true }, _) => Protocol::Cooperative,
+        (Rma::Cma { .. } | Rma::Rdma | Rma::Tcp, _) => Protocol::Get,
+    }
+}
+
+/// A sender may keep this and skip [`select`], for messages that have credit and are not synchronous.
+#[inline]
+pub fn longest_short(path: &Capabilities) -> usize {
+    path.eager.min(path.frame - SHORT_HEADER)
+}
+
+/// The protocol of every length, for messages that are otherwise like `message`.
+pub fn by_length(path: &Capabilities, message: Message) -> Vec<(RangeInclusive<usize>, Protocol)> {
+    let protocol = |len| select(path, Message { len, ..message });
+    let mut ranges = Vec::new();
+    let mut next = Some(0);
+    while let Some(first) = next {
+        // No protocol comes back after another, so a bisection finds the end of each.
+        let (mut last, mut bound) = (first, usize::MAX);
+        while last < bound {
+            let middle = last + (bound - last).div_ceil(2);
+            if protocol(middle) == protocol(first) { last = middle } else { bound = middle - 1 }
+        }
+        ranges.push((first..=last, protocol(first)));
+        next = last.checked_add(1);
+    }
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use weft_transport::shm_capabilities;
+
+    use super::Protocol::*;
+    use super::SendMode::*;
+    use super::*;
+
+    fn message(mode: SendMode) -> Message {
+        Message { kind: MemoryKind::Host, len: 0, is_contiguous: true, mode, has_credit: true }
+    }
+
+    /// Where each protocol starts.
+    fn starts(path: Capabilities, message: Message) -> Vec<(usize, Protocol)> {
+        by_length(&path, message).into_iter().map(|(range, it)| (*range.start(), it)).collect()
+    }
+
+    #[test]
+    fn a_network_reads_long_contiguous_messages_in_place() {
+        let path = Capabilities::new(1016, 5000, Rma::Rdma);
+        assert_eq!(starts(path, message(Blocking)), [(0, Short), (1001, Eager), (5001, Get)]);
+        assert_eq!(starts(path, message(Synchronous)), [(0, Eager), (5001, Get)]);
+        let strided = Message { is_contiguous: false, ..message(Nonblocking) };
+        assert_eq!(starts(path, strided), [(0, Short), (1001, Eager), (5001, Pipeline)]);
+        let without_credit = Message { has_credit: false, ..message(Blocking) };
+        assert_eq!(starts(path, without_credit), [(0, Pipeline), (5001, Get)]);
+    }
+
+    #[test]
+    fn shared_memory_pipelines_only_where_both_ends_can_copy_at_once() {
+        let longest = |single_copy, has_cores, mode| {
+            *starts(shm_capabilities(single_copy, has_cores), message(mode)).last().unwrap()
+        };
+        assert_eq!(longest(true, true, Blocking), ((128 << 10) + 1, Pipeline));
+        assert_eq!(longest(true, true, Nonblocking), ((128 << 10) + 1, Cooperative));
+        assert_eq!(longest(true, false, Blocking), ((64 << 10) + 1, Get));
+        assert_eq!(longest(true, false, Collective), (32 << 10, Get));
+        assert_eq!(longest(false, false, Collective), ((64 << 10) + 1, Pipeline));
+    }
+}

@@ -1,0 +1,35 @@
+//! What the path to one peer can do. That is all the say a transport has in the choice of protocol.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// The most bytes in one frame; at least 256. It never shrinks.
+    pub frame: usize,
+    /// The most bytes in one frame of a long message at present; at least `frame`.
+    pub long_frame: usize,
+    /// The longest message that is worth sending before its receive is known.
+    pub eager: usize,
+    pub rma: Rma,
+}
+
+impl Capabilities {
+    /// A path whose frames all have one limit.
+    pub const fn new(frame: usize, eager: usize, rma: Rma) -> Self {
+        Self { frame, long_frame: frame, eager, rma }
+    }
+}
+
+/// How a path reads and writes a peer's registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rma {
+    None,
+    /// The adapter does it, with no help from the peer's processor.
+    Rdma,
+    /// The peer's transport serves it from a socket.
+    Tcp,
+    /// The kernel copies on the caller's core, and pins each page to do so.
+    Cma {
+        /// Both ends can copy frames at once: each has a core, and there are bounce buffers.
+        /// Those two copies take less time than the kernel's one.
+        is_pipeline_faster: bool,
+    },
+}
