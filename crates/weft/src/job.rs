@@ -31,7 +31,7 @@ pub fn run<T, E: From<Error>>(work: impl FnOnce(Comm<'_>) -> Result<T, E>) -> Re
     std::mem::forget(process.clone());
     let world = comm::Comm::world(&process);
     // If another job spawned this one, it waits for this.
-    dynamic::meet_parent(&world)?;
+    dynamic::connect_to_parent(&world)?;
     let result = work(Comm::new(world))?;
     process.finalize()?;
     Ok(result)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zerocopy::IntoBytes;
 
 use super::Comm;
-use super::channel::Channel;
+use super::setup::Setup;
 use crate::collective::{Exchange, Team};
 use crate::group::Group;
 use crate::info::Info;
@@ -51,9 +51,9 @@ impl Comm {
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Arc<Comm>>> {
         self.require_intra()?;
         self.check_subgroup(group)?;
-        let channel = Channel::new(self.process(), self.team.context(), "group", tag.as_bytes());
+        let setup = Setup::new(self.process(), self.team.context(), "group", tag.as_bytes());
         let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
-        let context = self.process().progress.block_on(channel.common_context(group, rank))?;
+        let context = self.process().progress.block_on(setup.common_context(group, rank))?;
         Ok(Some(Arc::new(self.child(context, group.clone(), None))))
     }
 
@@ -79,8 +79,8 @@ impl Comm {
         let rank = group
             .rank_of(process.me())
             .ok_or_else(|| error!(Group, "the group does not hold the calling process"))?;
-        let channel = Channel::new(process, Context::WORLD, purpose, tag);
-        let context = process.progress.block_on(channel.common_context(group, rank))?;
+        let setup = Setup::new(process, Context::WORLD, purpose, tag);
+        let context = process.progress.block_on(setup.common_context(group, rank))?;
         let team = Team::new(process.clone(), context, group.clone());
         Ok(Comm::new(team))
     }
@@ -90,8 +90,8 @@ impl Comm {
         self.process().progress.block_on(async {
             self.team.begin().barrier().await?;
             let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
-            let channel = Channel::new(self.process(), self.team.context(), "create", &[]);
-            let context = channel.bcast_context(&group, rank).await?;
+            let setup = Setup::new(self.process(), self.team.context(), "create", &[]);
+            let context = setup.bcast_context(&group, rank).await?;
             Ok(Some(self.child(context, group, None)))
         })
     }

@@ -1,16 +1,16 @@
 //! Making and merging intercommunicators (MPI 5.0, section 7.6).
 //!
-//! The two leaders trade descriptions of their groups, and each tells its own. Within one job a
-//! description is a list of ranks. Otherwise it holds each member's contact, and nobody goes on until
-//! everybody has met the other side.
+//! The two leaders exchange descriptions of their groups, and each broadcasts what it got. Within one job a
+//! description is a list of ranks. Otherwise it holds each member's contact, and no member returns
+//! until all have imported the other group's.
 
 use std::sync::Arc;
 
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Comm;
-use super::channel::Channel;
 use super::create::common_context;
+use super::setup::Setup;
 use crate::collective::Exchange;
 use crate::group::{Group, PeerRef};
 use crate::info::Info;
@@ -18,7 +18,7 @@ use crate::process::{Context, Process};
 use crate::{Error, Peer, Result, error};
 
 /// How one leader reaches the other.
-pub struct Link {
+pub struct RemoteLeader {
     peer: Peer,
     context: Context,
     tag: Vec<u8>,
@@ -26,9 +26,9 @@ pub struct Link {
     _peer_ref: Option<PeerRef>,
 }
 
-impl Link {
-    /// To a process that this one has met. Both give the same `tag`, which no other link between
-    /// them has at the time.
+impl RemoteLeader {
+    /// A process whose contact this one has imported. Both give the same `tag`, which no other call between
+    /// them uses at the time.
     pub fn new(peer_ref: PeerRef, tag: &[u8]) -> Self {
         Self {
             peer: peer_ref.peer(),
@@ -38,43 +38,47 @@ impl Link {
         }
     }
 
-    /// To a rank of a communicator that both leaders are in.
+    /// A rank of a communicator that both leaders are in.
     pub fn through(bridge: &Comm, rank: usize, tag: i32) -> Self {
         let (peer, context) = (bridge.team.targets().peer(rank), bridge.team.context());
         Self { peer, context, tag: tag.as_bytes().to_vec(), _peer_ref: None }
     }
 }
 
-/// The start of a description: the sender's offer of a context, and 1 if contacts follow or 0 if
+/// The start of a description: the context that the sender proposes, and 1 if contacts follow or 0 if
 /// ranks do.
 type Header = [u64; 2];
 
 impl Comm {
     /// The intercommunicator between this group and another that makes the same call. Only `leader`
-    /// calls `link`; if that fails, the call fails in all of this group.
-    pub fn join(&self, leader: usize, link: impl FnOnce() -> Result<Link>) -> Result<Arc<Comm>> {
+    /// calls `remote_leader`; if that fails, the call fails in all of this group.
+    pub fn join(
+        &self,
+        leader: usize,
+        remote_leader: impl FnOnce() -> Result<RemoteLeader>,
+    ) -> Result<Arc<Comm>> {
         self.require_intra()?;
-        let link = (self.rank() == leader).then(link).transpose();
-        Ok(Arc::new(self.process().progress.block_on(self.join_over(leader, link))?))
+        let remote_leader = (self.rank() == leader).then(remote_leader).transpose();
+        Ok(Arc::new(self.process().progress.block_on(self.join_over(leader, remote_leader))?))
     }
 
     /// `MPI_Intercomm_create_from_groups`. The leaders are ranks in their groups.
     pub fn from_groups(
         process: &Arc<Process>,
         (local, leader): (&Group, usize),
-        (remote, remote_leader): (&Group, usize),
+        (remote, remote_rank): (&Group, usize),
         tag: &[u8],
         info: &Info,
     ) -> Result<Arc<Comm>> {
         let ours = Self::parentless(process, local, "from groups", tag)?;
-        let link = (ours.rank() == leader).then(|| Link {
-            peer: remote.peer(remote_leader),
+        let remote_leader = (ours.rank() == leader).then(|| RemoteLeader {
+            peer: remote.peer(remote_rank),
             context: Context::WORLD,
-            // Longer than any tag of `Link::through`.
+            // Longer than any tag of `RemoteLeader::through`.
             tag: [b"groups", tag].concat(),
             _peer_ref: None,
         });
-        Ok(process.progress.block_on(ours.join_over(leader, Ok(link)))?.with_info(info))
+        Ok(process.progress.block_on(ours.join_over(leader, Ok(remote_leader)))?.with_info(info))
     }
 
     /// One intracommunicator of both groups. The group that says `high` comes second.
@@ -93,31 +97,38 @@ impl Comm {
         })
     }
 
-    async fn join_over(&self, leader: usize, link: Result<Option<Link>>) -> Result<Comm> {
+    async fn join_over(
+        &self,
+        leader: usize,
+        remote_leader: Result<Option<RemoteLeader>>,
+    ) -> Result<Comm> {
         let (process, local, exchange) = (self.process(), self.team.local(), self.team.begin());
-        let link = link.and_then(|link| match link {
-            Some(Link { peer, .. }) if local.contains(peer) => {
+        let remote_leader = remote_leader.and_then(|remote_leader| match remote_leader {
+            Some(RemoteLeader { peer, .. }) if local.contains(peer) => {
                 Err(error!(Rank, "remote_leader is a member of the local group"))
             }
-            link => Ok(link),
+            remote_leader => Ok(remote_leader),
         });
-        let link = exchange.agree(link).await?;
-        let link = link
-            .as_ref()
-            .map(|link| (Channel::new(process, link.context, "leaders", &link.tag), link.peer));
+        let remote_leader = exchange.agree(remote_leader).await?;
+        let remote_leader = remote_leader.as_ref().map(|remote_leader| {
+            (
+                Setup::new(process, remote_leader.context, "leaders", &remote_leader.tag),
+                remote_leader.peer,
+            )
+        });
 
-        let traded = match &link {
-            Some((channel, peer)) => self.trade_descriptions(channel, *peer).await,
+        let exchanged = match &remote_leader {
+            Some((setup, peer)) => self.exchange_descriptions(setup, *peer).await,
             None => Ok(Vec::new()),
         };
-        let mut description = exchange.agree(traded).await?;
+        let mut description = exchange.agree(exchanged).await?;
         exchange.bcast_vec(&mut description, leader).await?;
         let ([context, foreign], members) =
             Header::read_from_prefix(&description).map_err(|_| malformed())?;
         let remote = if foreign == 0 {
             read_ranks(process, members)?
         } else {
-            confirm(&exchange, link.as_ref(), meet_all(process, members)).await?
+            confirm(&exchange, remote_leader.as_ref(), import_contacts(process, members)).await?
         };
         if !remote.is_disjoint(local) {
             return Err(error!(Comm, "the local and remote groups have a process in common"));
@@ -126,12 +137,12 @@ impl Comm {
     }
 
     /// The other group's description, with the context that both sides will use.
-    async fn trade_descriptions(&self, channel: &Channel<'_>, peer: Peer) -> Result<Vec<u8>> {
+    async fn exchange_descriptions(&self, setup: &Setup<'_>, peer: Peer) -> Result<Vec<u8>> {
         let (process, local) = (self.process(), self.team.local());
         let is_foreign = |peer: Peer| peer.index() >= process.size();
         let foreign = is_foreign(peer) || local.peers().any(is_foreign);
         let ours: Header = [process.new_context().0, foreign.into()];
-        let theirs = channel.swap(peer, ours.as_bytes()).await?;
+        let theirs = setup.exchange(peer, ours.as_bytes()).await?;
         let theirs = Header::read_from_bytes(&theirs).map_err(|_| malformed())?;
         let header: Header = [ours[0].min(theirs[0]), ours[1] | theirs[1]];
 
@@ -140,7 +151,7 @@ impl Comm {
             _ => contacts(process, local),
         };
         // After a failure the other leader gets an empty description, and fails too.
-        let theirs = channel.swap(peer, members.as_deref().unwrap_or_default()).await?;
+        let theirs = setup.exchange(peer, members.as_deref().unwrap_or_default()).await?;
         members?;
         if theirs.is_empty() {
             return Err(error!(Other, "the remote leader could not describe its group"));
@@ -152,12 +163,12 @@ impl Comm {
 /// Succeeds only once every member of both groups has.
 async fn confirm(
     exchange: &Exchange<'_>,
-    link: Option<&(Channel<'_>, Peer)>,
+    remote_leader: Option<&(Setup<'_>, Peer)>,
     outcome: Result<Group>,
 ) -> Result<Group> {
     let mut outcome = exchange.agree(outcome).await;
-    if let Some((channel, peer)) = link {
-        let theirs = channel.swap(*peer, &[outcome.is_ok().into()]).await;
+    if let Some((setup, peer)) = remote_leader {
+        let theirs = setup.exchange(*peer, &[outcome.is_ok().into()]).await;
         outcome = outcome.and_then(|group| match theirs?[..] {
             [1] => Ok(group),
             _ => Err(error!(Other, "the remote group could not reach this one")),
@@ -185,14 +196,14 @@ fn contacts(process: &Process, group: &Group) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn meet_all(process: &Process, mut bytes: &[u8]) -> Result<Group> {
+fn import_contacts(process: &Process, mut bytes: &[u8]) -> Result<Group> {
     let mut peer_refs = Vec::new();
     while !bytes.is_empty() {
         let (len, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
         let contact;
         (contact, bytes) =
             rest.split_at_checked(u32::from_le_bytes(*len) as usize).ok_or_else(malformed)?;
-        peer_refs.push(process.peers.meet(contact)?);
+        peer_refs.push(process.peers.import(contact)?);
     }
     Ok(Group::from_peer_refs(peer_refs))
 }

@@ -9,12 +9,12 @@
 //!
 //! A constructor returns `None` where C gets `MPI_COMM_NULL`.
 
-mod channel;
 mod create;
 mod hardware;
 mod hints;
 mod inter;
 mod multiplex;
+mod setup;
 mod split;
 pub mod topology;
 
@@ -29,7 +29,7 @@ use crate::{Peer, Result, error};
 
 pub use hardware::hardware_resources;
 use hints::Hints;
-pub use inter::Link;
+pub use inter::RemoteLeader;
 pub use multiplex::Multiplex;
 pub use split::SplitType;
 use topology::Topology;

@@ -15,7 +15,7 @@ use crate::process::Context;
 pub struct Multiplex {
     /// The number of streams of each rank.
     counts: Arc<[u32]>,
-    most: u32,
+    max_count: u32,
     /// For the pairs of a sender's and a receiver's index that have been used.
     pairs: Mutex<HashMap<[usize; 2], Arc<Comm>>>,
 }
@@ -25,17 +25,17 @@ impl Multiplex {
     pub fn new(comm: &Comm, count: u32) -> Result<Self> {
         comm.require_intra()?;
         let counts = comm.process().progress.block_on(comm.team.begin().allgather_value(count))?;
-        let most = counts.iter().copied().fold(count, u32::max);
-        Ok(Self { counts: counts.into(), most, pairs: Mutex::default() })
+        let max_count = counts.iter().copied().fold(count, u32::max);
+        Ok(Self { counts: counts.into(), max_count, pairs: Mutex::default() })
     }
 
     pub fn for_duplicate(&self) -> Self {
-        Self { counts: self.counts.clone(), most: self.most, pairs: Mutex::default() }
+        Self { counts: self.counts.clone(), max_count: self.max_count, pairs: Mutex::default() }
     }
 
     /// With no rank, the most that any has.
     pub fn streams_of(&self, rank: Option<usize>) -> usize {
-        rank.map_or(self.most, |rank| self.counts[rank]) as usize
+        rank.map_or(self.max_count, |rank| self.counts[rank]) as usize
     }
 
     /// What carries the messages of `comm` from the streams numbered `from` to those numbered `to`.

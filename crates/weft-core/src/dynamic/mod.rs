@@ -2,15 +2,15 @@
 //!
 //! Every new connection ends in [`Comm::join`](crate::comm::Comm::join). They differ in how the two
 //! leaders first learn each other's contact: a spawned job finds its parent's in the environment,
-//! and the others trade theirs over a socket.
+//! and the others exchange theirs over a socket.
 
 mod connect;
+mod hosts;
 mod name_file;
 mod names;
 mod own_launcher;
 mod port;
 mod port_name;
-mod site;
 mod spawn;
 mod stream;
 
@@ -18,4 +18,4 @@ pub use self::connect::{accept, connect, disconnect, join};
 pub use self::names::Names;
 pub use self::own_launcher::OwnLaunchers;
 pub use self::port::Ports;
-pub use self::spawn::{Command, meet_parent, spawn};
+pub use self::spawn::{Command, connect_to_parent, spawn};

@@ -25,23 +25,24 @@ use crate::{Result, error};
 pub struct OwnLaunchers(Mutex<Vec<JoinHandle<io::Result<i32>>>>);
 
 impl OwnLaunchers {
-    /// Starts `job`, and waits until it `has_called`.
+    /// Starts `job`, and waits until it `has_connected`.
     pub(super) fn launch(
         &self,
         process: &Arc<Process>,
         job: &Spawn,
-        has_called: impl Fn() -> bool,
+        has_connected: impl Fn() -> bool,
     ) -> Result<()> {
         let program = find_program().ok_or_else(|| {
             error!(Spawn, "cannot find bin/weft in the tree that holds Weft's library")
         })?;
         // Whoever sets this first decides whether a failure is the spawn's, or a running job's.
-        let settled = Arc::new(AtomicBool::new(false));
+        let is_decided = Arc::new(AtomicBool::new(false));
         let watch = {
-            let (process, settled, description) = (process.clone(), settled.clone(), job.encode());
+            let (process, is_decided, description) =
+                (process.clone(), is_decided.clone(), job.encode());
             move || {
                 let outcome = run(&program, &description);
-                if let (true, &Ok(status @ 1..)) = (settled.swap(true, SeqCst), &outcome) {
+                if let (true, &Ok(status @ 1..)) = (is_decided.swap(true, SeqCst), &outcome) {
                     process.abort(status, "a job that this process spawned has failed");
                 }
                 outcome
@@ -54,8 +55,8 @@ impl OwnLaunchers {
             .name("weft-spawn".to_owned())
             .spawn(watch)
             .map_err(failed)?;
-        process.progress.wait_until(|| (has_called() || settled.load(SeqCst)).then_some(()));
-        if settled.swap(true, SeqCst) {
+        process.progress.wait_until(|| (has_connected() || is_decided.load(SeqCst)).then_some(()));
+        if is_decided.swap(true, SeqCst) {
             let status = watcher.join().expect("the watcher does not panic").map_err(failed)?;
             return Err(error!(
                 Spawn,

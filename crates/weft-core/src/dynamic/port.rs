@@ -4,8 +4,8 @@
 //! a port's name; and a name that has gone stale must give an error, where the engine would end the
 //! job over a peer that it cannot reach.
 //!
-//! The caller knocks, and waits. An accept answers one caller, which confirms. A caller that has
-//! given up has closed its socket instead, and the accept goes on to the next.
+//! The client sends its key, and waits. An accept sends the server's key to one client, which
+//! acknowledges it. A client that has timed out has closed its socket, and the accept tries the next.
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
@@ -19,31 +19,31 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use weft_limits::{explain, is_shortage};
 use weft_transport::random;
 
+use super::hosts::this_host;
 use super::port_name::PortName;
-use super::site::this_machine;
 use super::stream::Stream;
 use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Result, error};
 
-/// Connections that have not knocked yet. Past this, the oldest is dropped as a stray.
-const MOST_UNPROVEN: usize = 64;
+/// Connections that have not sent the key yet. Past this, the oldest is dropped.
+const MAX_UNAUTHENTICATED: usize = 64;
 const TIME_PER_ADDRESS: Duration = Duration::from_secs(4);
 
 struct Port {
     name: PortName,
     listener: TcpListener,
-    unproven: VecDeque<TcpStream>,
+    unauthenticated: VecDeque<TcpStream>,
 }
 
 impl Port {
-    /// The longest-waiting connection that has knocked, if there is one.
-    fn next_caller(&mut self) -> io::Result<Option<TcpStream>> {
+    /// The longest-waiting connection that has sent the key, if there is one.
+    fn next_client(&mut self) -> io::Result<Option<TcpStream>> {
         match self.listener.accept() {
             Ok((socket, _)) => {
                 socket.set_nonblocking(true)?;
                 socket.set_nodelay(true)?;
-                self.unproven.push_back(socket);
+                self.unauthenticated.push_back(socket);
             }
             Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
                 return Err(error);
@@ -51,24 +51,25 @@ impl Port {
             // Nobody is there, or that one connection has failed.
             Err(_) => {}
         }
-        let mut caller = None;
-        for mut socket in std::mem::take(&mut self.unproven) {
-            let mut knock = [0; 16];
-            let is_early = match socket.peek(&mut knock) {
-                _ if caller.is_some() => true,
-                Ok(count) => (1..knock.len()).contains(&count),
+        let mut client = None;
+        for mut socket in std::mem::take(&mut self.unauthenticated) {
+            let mut key = [0; 16];
+            let is_incomplete = match socket.peek(&mut key) {
+                _ if client.is_some() => true,
+                Ok(count) => (1..key.len()).contains(&count),
                 Err(error) => error.kind() == io::ErrorKind::WouldBlock,
             };
-            if is_early {
-                self.unproven.push_back(socket);
-            } else if socket.read_exact(&mut knock).is_ok()
-                && u128::from_le_bytes(knock) == self.name.knock
+            if is_incomplete {
+                self.unauthenticated.push_back(socket);
+            } else if socket.read_exact(&mut key).is_ok()
+                && u128::from_le_bytes(key) == self.name.client_key
             {
-                caller = Some(socket);
+                client = Some(socket);
             }
         }
-        self.unproven.drain(..self.unproven.len().saturating_sub(MOST_UNPROVEN));
-        Ok(caller)
+        self.unauthenticated
+            .drain(..self.unauthenticated.len().saturating_sub(MAX_UNAUTHENTICATED));
+        Ok(client)
     }
 }
 
@@ -94,15 +95,20 @@ impl Ports {
             })
             .collect();
         addresses.sort_by_key(IpAddr::is_ipv6);
-        let (knock, answer) = (random(), random());
-        let name =
-            PortName { machine: this_machine(), knock, answer, tcp_port: local.port(), addresses };
+        let (client_key, server_key) = (random(), random());
+        let name = PortName {
+            host: this_host(),
+            client_key,
+            server_key,
+            tcp_port: local.port(),
+            addresses,
+        };
         let text = name.text();
-        self.lock().push(Port { name, listener, unproven: VecDeque::new() });
+        self.lock().push(Port { name, listener, unauthenticated: VecDeque::new() });
         Ok(text)
     }
 
-    /// Callers that still wait get an error.
+    /// Clients that still wait get an error.
     pub fn close(&self, name: &[u8]) -> Result<()> {
         let mut ports = self.lock();
         let place = find(&ports, name)?;
@@ -114,22 +120,22 @@ impl Ports {
         self.lock().clear();
     }
 
-    /// Waits for a caller that knows the port's name and has not given up.
-    pub(super) fn admit(&self, process: &Process, name: &[u8]) -> Result<TcpStream> {
-        let next_caller = || -> Result<Option<_>> {
+    /// Waits for a client that knows the port's name and has not given up.
+    pub(super) fn accept(&self, process: &Process, name: &[u8]) -> Result<TcpStream> {
+        let next_client = || -> Result<Option<_>> {
             let mut ports = self.lock();
             let place = find(&ports, name)?;
-            let caller = ports[place].next_caller();
-            let caller = caller
+            let client = ports[place].next_client();
+            let client = client
                 .map_err(|cause| error!(Port, "cannot accept a connection: {}", explain(&cause)))?;
-            Ok(caller.map(|socket| (socket, ports[place].name.answer)))
+            Ok(client.map(|socket| (socket, ports[place].name.server_key)))
         };
         let _external = process.observer.external_wait();
         loop {
-            let (socket, answer) = process.progress.wait_until(|| next_caller().transpose())?;
+            let (socket, server_key) = process.progress.wait_until(|| next_client().transpose())?;
             let stream = Stream { process, socket: socket.as_fd() };
             if stream
-                .send(&answer.to_le_bytes())
+                .send(&server_key.to_le_bytes())
                 .and_then(|()| stream.receive(&mut [0], None))
                 .is_ok()
             {
@@ -144,14 +150,14 @@ impl Ports {
 }
 
 /// Connects to a port, and waits up to `timeout` for its owner to accept.
-pub(super) fn call(process: &Process, text: &[u8], timeout: Duration) -> Result<TcpStream> {
+pub(super) fn connect(process: &Process, text: &[u8], timeout: Duration) -> Result<TcpStream> {
     let name = parse(text)?;
     let deadline = Instant::now().checked_add(timeout);
     let mut attempts = Vec::new();
     for ip in candidates(&name) {
         let address = SocketAddr::new(ip, name.tcp_port);
         let socket = TcpStream::connect_timeout(&address, TIME_PER_ADDRESS);
-        match socket.and_then(|socket| knock(process, socket, &name, deadline)) {
+        match socket.and_then(|socket| authenticate(process, socket, &name, deadline)) {
             Ok(socket) => return Ok(socket),
             Err(cause)
                 if cause.kind() == io::ErrorKind::TimedOut
@@ -177,7 +183,7 @@ pub(super) fn call(process: &Process, text: &[u8], timeout: Duration) -> Result<
     Err(error!(Port, "port_name is closed or out of reach: {}", attempts.join("; ")))
 }
 
-fn knock(
+fn authenticate(
     process: &Process,
     socket: TcpStream,
     name: &PortName,
@@ -185,10 +191,10 @@ fn knock(
 ) -> io::Result<TcpStream> {
     socket.set_nodelay(true)?;
     let stream = Stream { process, socket: socket.as_fd() };
-    stream.send(&name.knock.to_le_bytes())?;
-    let mut answer = [0; 16];
-    stream.receive(&mut answer, deadline)?;
-    if u128::from_le_bytes(answer) != name.answer {
+    stream.send(&name.client_key.to_le_bytes())?;
+    let mut server_key = [0; 16];
+    stream.receive(&mut server_key, deadline)?;
+    if u128::from_le_bytes(server_key) != name.server_key {
         return Err(io::Error::other("something else listens there"));
     }
     stream.send(&[1])?;
@@ -197,7 +203,7 @@ fn knock(
 
 /// Where to try, with the addresses on this host's own subnets first.
 fn candidates(name: &PortName) -> Vec<IpAddr> {
-    if name.machine == this_machine() {
+    if name.host == this_host() {
         return vec![Ipv4Addr::LOCALHOST.into()];
     }
     let interfaces = interfaces();
@@ -227,7 +233,7 @@ fn listen(port: u16) -> io::Result<TcpListener> {
         }
         sockopt::set_socket_reuseaddr(&socket, port != 0)?;
         rustix::net::bind(&socket, &SocketAddr::new(ip, port))?;
-        // Callers wait in this queue until there is an accept, so it is as long as the kernel allows.
+        // Clients wait in this queue until there is an accept, so it is as long as the kernel allows.
         rustix::net::listen(&socket, i32::MAX)?;
         Ok(socket.into())
     };
@@ -243,8 +249,8 @@ fn parse(text: &[u8]) -> Result<PortName> {
 }
 
 fn find(ports: &[Port], text: &[u8]) -> Result<usize> {
-    let knock = parse(text)?.knock;
-    let place = ports.iter().position(|port| port.name.knock == knock);
+    let key = parse(text)?.client_key;
+    let place = ports.iter().position(|port| port.name.client_key == key);
     place.ok_or_else(|| error!(Port, "port_name is not a port that this process has open"))
 }
 
@@ -255,29 +261,29 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_connection_that_knows_the_name_is_a_caller() {
+    fn only_a_connection_that_knows_the_name_is_a_client() {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
         let name = PortName {
-            machine: 0,
-            knock: 7,
-            answer: 8,
+            host: 0,
+            client_key: 7,
+            server_key: 8,
             tcp_port: address.port(),
             addresses: Vec::new(),
         };
-        let mut port = Port { name, listener, unproven: VecDeque::new() };
-        let knock = 7u128.to_le_bytes();
-        let connections = [&[][..], &knock[..5], &6u128.to_le_bytes(), &knock].map(|bytes| {
+        let mut port = Port { name, listener, unauthenticated: VecDeque::new() };
+        let key = 7u128.to_le_bytes();
+        let connections = [&[][..], &key[..5], &6u128.to_le_bytes(), &key].map(|bytes| {
             let mut connection = TcpStream::connect(address).unwrap();
             connection.write_all(bytes).unwrap();
             connection
         });
-        let caller = (0..10_000).find_map(|_| {
+        let client = (0..10_000).find_map(|_| {
             std::thread::sleep(Duration::from_millis(1));
-            port.next_caller().unwrap()
+            port.next_client().unwrap()
         });
-        assert_eq!(caller.unwrap().peer_addr().unwrap(), connections[3].local_addr().unwrap());
-        assert!(port.next_caller().unwrap().is_none());
+        assert_eq!(client.unwrap().peer_addr().unwrap(), connections[3].local_addr().unwrap());
+        assert!(port.next_client().unwrap().is_none());
     }
 }

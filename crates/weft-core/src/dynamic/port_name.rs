@@ -1,17 +1,17 @@
-//! The text that names a port: `weft/MACHINE/KNOCK/ANSWER/TCP-PORT/ADDRESS/ADDRESS...`.
+//! The text that names a port: `weft/HOST/CLIENT-KEY/SERVER-KEY/TCP-PORT/ADDRESS/ADDRESS...`.
 
 use std::net::IpAddr;
 
 /// The smallest `MPI_MAX_PORT_NAME` of any ABI, less the final zero.
-const LONGEST: usize = 255;
+const MAX_LEN: usize = 255;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortName {
-    pub machine: u64,
-    /// The caller proves with this that it was given the name.
-    pub knock: u128,
-    /// And the port with this that it is not a stranger who has the same TCP port by now.
-    pub answer: u128,
+    pub host: u64,
+    /// The client proves with this that it was given the name.
+    pub client_key: u128,
+    /// And the server with this that it is not another program that has the same TCP port by now.
+    pub server_key: u128,
     pub tcp_port: u16,
     pub addresses: Vec<IpAddr>,
 }
@@ -19,10 +19,10 @@ pub struct PortName {
 impl PortName {
     /// Leaves out the addresses that do not fit.
     pub fn text(&self) -> String {
-        let Self { machine, knock, answer, tcp_port, addresses } = self;
-        let mut text = format!("weft/{machine:x}/{knock:x}/{answer:x}/{tcp_port}");
+        let Self { host, client_key, server_key, tcp_port, addresses } = self;
+        let mut text = format!("weft/{host:x}/{client_key:x}/{server_key:x}/{tcp_port}");
         for address in addresses.iter().map(|address| format!("/{address}")) {
-            if text.len() + address.len() <= LONGEST {
+            if text.len() + address.len() <= MAX_LEN {
                 text += &address;
             }
         }
@@ -32,11 +32,11 @@ impl PortName {
     /// Ignores space around the name, which one read from a file or a terminal often has.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok()?.trim();
-        let mut parts = text.strip_prefix("weft/").filter(|_| text.len() <= LONGEST)?.split('/');
+        let mut parts = text.strip_prefix("weft/").filter(|_| text.len() <= MAX_LEN)?.split('/');
         Some(Self {
-            machine: u64::from_str_radix(parts.next()?, 16).ok()?,
-            knock: u128::from_str_radix(parts.next()?, 16).ok()?,
-            answer: u128::from_str_radix(parts.next()?, 16).ok()?,
+            host: u64::from_str_radix(parts.next()?, 16).ok()?,
+            client_key: u128::from_str_radix(parts.next()?, 16).ok()?,
+            server_key: u128::from_str_radix(parts.next()?, 16).ok()?,
             tcp_port: parts.next()?.parse().ok()?,
             addresses: parts.map(|part| part.parse().ok()).collect::<Option<_>>()?,
         })
@@ -49,9 +49,9 @@ mod tests {
 
     fn name(addresses: Vec<IpAddr>) -> PortName {
         PortName {
-            machine: u64::MAX,
-            knock: u128::MAX,
-            answer: u128::MAX,
+            host: u64::MAX,
+            client_key: u128::MAX,
+            server_key: u128::MAX,
             tcp_port: 65535,
             addresses,
         }
@@ -66,7 +66,7 @@ mod tests {
     #[test]
     fn a_host_with_many_addresses_still_has_a_short_name() {
         let text = name(vec![IpAddr::from([0x2001; 8]); 20]).text();
-        assert!(text.len() <= LONGEST);
+        assert!(text.len() <= MAX_LEN);
         assert_eq!(PortName::parse(text.as_bytes()).unwrap().addresses.len(), 4);
     }
 

@@ -1,4 +1,4 @@
-//! Starting a job, and the new job's way back to its parents.
+//! Starting a job, and connecting it to its parents.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use weft_pmi::{Spawn, SpawnCommand};
 
+use super::hosts::{SEVERAL_HOSTS, common_host, needs_network, open_to_other_hosts};
 use super::own_launcher::OwnLaunchers;
-use super::site::{SPREAD, are_apart, open_to_other_hosts, site_of};
-use super::stream::LONGEST_MESSAGE;
-use crate::comm::{Comm, Link};
+use super::stream::MAX_MESSAGE;
+use crate::comm::{Comm, RemoteLeader};
 use crate::datatype::Buffer;
 use crate::info::Info;
 use crate::process::{Context, Envelope, Pattern, Process, SendMode};
 use crate::{Result, error};
 
-/// Holds the [`Invitation`]. `mpirun` passes on no variable with this prefix, so a job that a
+/// Holds the [`ParentInfo`]. `mpirun` passes on no variable with this prefix, so a job that a
 /// child launches does not take itself for a child too.
-const INVITATION: &str = "PMI_WEFT_PARENT";
+const PARENT_VARIABLE: &str = "PMI_WEFT_PARENT";
 
 /// One program of a spawned job.
 pub struct Command {
@@ -48,16 +48,16 @@ impl Command {
 }
 
 /// What a new job needs to find its parents.
-struct Invitation {
+struct ParentInfo {
     /// Where the parents' leader waits for the contact of the children's.
     context: Context,
-    site: u64,
+    host: u64,
     contact: Vec<u8>,
 }
 
-impl Invitation {
+impl ParentInfo {
     fn text(&self) -> String {
-        let numbers = [self.context.0, self.site]
+        let numbers = [self.context.0, self.host]
             .into_iter()
             .chain(self.contact.iter().map(|&byte| byte.into()));
         numbers.map(|number| format!("{number:x}")).collect::<Vec<_>>().join(".")
@@ -67,7 +67,7 @@ impl Invitation {
         let mut numbers = text.split('.').map(|number| u64::from_str_radix(number, 16).ok());
         Some(Self {
             context: Context(numbers.next()??),
-            site: numbers.next()??,
+            host: numbers.next()??,
             contact: numbers.map(|number| number?.try_into().ok()).collect::<Option<_>>()?,
         })
     }
@@ -81,21 +81,20 @@ pub fn spawn(
     commands: impl FnOnce() -> Result<Vec<Command>>,
 ) -> Result<Arc<Comm>> {
     comm.require_intra()?;
-    let (process, site) = (comm.process(), site_of(comm)?);
+    let (process, host) = (comm.process(), common_host(comm)?);
     let mut job = Spawn::default();
     let prepare = || {
         let commands = commands()?.into_iter().map(Command::for_launcher);
         job.commands = commands.collect::<Result<_>>()?;
-        Ok(site == SPREAD || may_leave_host(process, &job))
+        Ok(host == SEVERAL_HOSTS || may_leave_host(process, &job))
     };
-    let apart = (comm.rank() == root).then(prepare).unwrap_or(Ok(false));
-    open_to_other_hosts(comm, root, apart)?;
+    let is_needed = (comm.rank() == root).then(prepare).unwrap_or(Ok(false));
+    open_to_other_hosts(comm, root, is_needed)?;
 
     comm.join(root, || {
         let context = process.new_context();
-        let invitation =
-            Invitation { context, site, contact: process.peers.contact(process.me())? };
-        job.environment.push((INVITATION.into(), invitation.text().into()));
+        let parent = ParentInfo { context, host, contact: process.peers.contact(process.me())? };
+        job.environment.push((PARENT_VARIABLE.into(), parent.text().into()));
         let pattern = Pattern { context, source: None, tag: None };
         let by_launcher =
             process.launcher.client().filter(|pmi| pmi.can_spawn()).map(|mut pmi| pmi.spawn(&job));
@@ -105,12 +104,12 @@ pub fn spawn(
                 process.progress.with_engine(|engine| engine.probe(&pattern)).is_some()
             })?,
         }
-        let mut contact = vec![0; LONGEST_MESSAGE];
-        // SAFETY: `contact` is left alone until the receive has completed.
-        let request =
-            unsafe { process.messages.irecv(Buffer::from_bytes_mut(&mut contact), pattern) };
-        let len = process.progress.block_on(process.requests.completion(request))?.bytes;
-        Ok(Link::new(process.peers.meet(&contact[..len])?, &context.0.to_le_bytes()))
+        let mut contact = vec![0; MAX_MESSAGE];
+        // SAFETY: `contact` is borrowed mutably for the whole receive.
+        let received =
+            unsafe { process.messages.recv(Buffer::from_bytes_mut(&mut contact), &pattern) };
+        let len = received.into_result()?.bytes;
+        Ok(RemoteLeader::new(process.peers.import(&contact[..len])?, &context.0.to_le_bytes()))
     })
 }
 
@@ -132,18 +131,20 @@ fn may_leave_host(process: &Process, job: &Spawn) -> bool {
 
 /// The intercommunicator to the group that spawned this job, if one did. The parents wait for
 /// this call, so it belongs at the start of MPI. Collective over `world`.
-pub fn meet_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
+pub fn connect_to_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
     let process = world.process();
     // A program that a child starts by itself inherits the variable, but not the launcher.
-    let Some(text) = std::env::var(INVITATION).ok().filter(|_| process.launcher.client().is_some())
+    let Some(text) =
+        std::env::var(PARENT_VARIABLE).ok().filter(|_| process.launcher.client().is_some())
     else {
         return Ok(None);
     };
-    let Invitation { context, site, contact } = Invitation::parse(&text)
-        .ok_or_else(|| error!(Spawn, "the variable {INVITATION} is damaged"))?;
-    open_to_other_hosts(world, 0, Ok(are_apart(site_of(world)?, site)))?;
+    let ParentInfo { context, host, contact } = ParentInfo::parse(&text)
+        .ok_or_else(|| error!(Spawn, "the variable {PARENT_VARIABLE} is damaged"))?;
+    open_to_other_hosts(world, 0, Ok(needs_network(common_host(world)?, host)))?;
     let parent = world.join(0, || {
-        let (parent, ours) = (process.peers.meet(&contact)?, process.peers.contact(process.me())?);
+        let (parent, ours) =
+            (process.peers.import(&contact)?, process.peers.contact(process.me())?);
         let envelope = Envelope { context, source: 0, tag: 0 };
         // SAFETY: `ours` lives until the send has completed.
         let request = unsafe {
@@ -154,8 +155,8 @@ pub fn meet_parent(world: &Comm) -> Result<Option<Arc<Comm>>> {
                 SendMode::Nonblocking,
             )
         };
-        process.progress.block_on(process.requests.completion(request))?;
-        Ok(Link::new(parent, &context.0.to_le_bytes()))
+        process.requests.wait_internal(request).into_result()?;
+        Ok(RemoteLeader::new(parent, &context.0.to_le_bytes()))
     })?;
     parent.set_name(b"MPI_COMM_PARENT");
     Ok(Some(parent))

@@ -1,4 +1,4 @@
-//! A socket between two leaders. Waiting on it keeps the engine going.
+//! A socket between two leaders. Waiting on it makes progress.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -10,7 +10,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use crate::process::Process;
 
 /// Far more than a contact needs.
-pub const LONGEST_MESSAGE: usize = 4096;
+pub const MAX_MESSAGE: usize = 4096;
 
 /// Never reads ahead and changes no flag, because the socket may be the user's.
 pub struct Stream<'a> {
@@ -32,14 +32,14 @@ impl Stream<'_> {
         })
     }
 
-    /// Gives `ours` to the other end, which makes the same call, and returns what it gave.
-    pub fn swap(&self, ours: &[u8]) -> io::Result<Vec<u8>> {
-        const MARK: &[u8] = b"weft";
-        self.send(&[MARK, &(ours.len() as u32).to_le_bytes(), ours].concat())?;
+    /// Sends `ours` to the other end, which makes the same call, and returns what it sent.
+    pub fn exchange(&self, ours: &[u8]) -> io::Result<Vec<u8>> {
+        const MAGIC: &[u8] = b"weft";
+        self.send(&[MAGIC, &(ours.len() as u32).to_le_bytes(), ours].concat())?;
         let mut header = [[0; 4]; 2];
         self.receive(header.as_flattened_mut(), None)?;
         let len = u32::from_le_bytes(header[1]) as usize;
-        if header[0] != MARK || len > LONGEST_MESSAGE {
+        if header[0] != MAGIC || len > MAX_MESSAGE {
             return Err(io::Error::other("the other end is not Weft"));
         }
         let mut theirs = vec![0; len];

@@ -16,7 +16,7 @@ type Incoming<'a> = (Buffer<'a>, Source, Option<i32>);
 unsafe fn start_send(comm: &Comm, (data, dest, tag): Outgoing, mode: SendMode) -> Request {
     let Dest::Rank(rank) = dest else { return Request::SENT };
     let (to, envelope) = address(comm, rank, tag);
-    // SAFETY: the caller's promise.
+    // SAFETY: the request returned is this send's, so `data` outlives the send.
     unsafe { comm.team().process().messages.isend(data, to, envelope, mode) }
 }
 
@@ -29,7 +29,7 @@ unsafe fn start(
     outgoing: Outgoing,
     (data, source, tag): Incoming,
 ) -> (Request, Request) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the receive completes before this call returns.
     unsafe { (start_send(comm, outgoing, SendMode::Nonblocking), irecv(comm, data, source, tag)) }
 }
 
@@ -43,7 +43,7 @@ pub unsafe fn sendrecv(
 ) -> Completion {
     // SAFETY: the send ends before this call does.
     let send = unsafe { start_send(comm, outgoing, SendMode::Blocking) };
-    // SAFETY: the caller's promise.
+    // SAFETY: the receive completes before this call returns.
     let mut completion = unsafe { recv(comm, data, source, tag) };
     if send != Request::SENT {
         completion.error = completion.error.or(finish(comm.team().process(), send).err());
@@ -59,7 +59,7 @@ pub unsafe fn sendrecv_replace(
     (dest, send_tag): (Dest, i32),
     (source, tag): (Source, Option<i32>),
 ) -> Completion {
-    // SAFETY: the caller's promise; the copy outlives the exchange.
+    // SAFETY: `data` is read before the receive starts; the copy outlives the exchange.
     unsafe {
         let copy = data.to_vec();
         sendrecv(comm, (Buffer::from_bytes(&copy), dest, send_tag), (data, source, tag))
@@ -69,7 +69,7 @@ pub unsafe fn sendrecv_replace(
 /// # Safety
 /// Both buffers stay valid until the request completes.
 pub unsafe fn isendrecv(comm: &Comm, outgoing: Outgoing, incoming: Incoming) -> Request {
-    // SAFETY: the caller's promise.
+    // SAFETY: the joined request completes only after both operations.
     join(comm, unsafe { start(comm, outgoing, incoming) }, Vec::new())
 }
 
@@ -81,7 +81,7 @@ pub unsafe fn isendrecv_replace(
     (dest, send_tag): (Dest, i32),
     (source, tag): (Source, Option<i32>),
 ) -> Request {
-    // SAFETY: the caller's promise; `join` keeps the copy until the send has ended.
+    // SAFETY: `data` is read before the receive starts; `join` keeps the copy until the send has ended.
     unsafe {
         let copy = data.to_vec();
         let requests =

@@ -24,7 +24,7 @@ const LANE: u64 = 7;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Terms {
+struct Layout {
     context: Context,
     partitions: u64,
     partition_len: u64,
@@ -82,11 +82,11 @@ pub unsafe fn psend_init(
     let mut to = None;
     if let Dest::Rank(rank) = dest {
         let partition_len = data.len().checked_div(partitions).unwrap_or(0) as u64;
-        let terms = Terms { context, partitions: partitions as u64, partition_len };
+        let layout = Layout { context, partitions: partitions as u64, partition_len };
         let (peer, envelope) = address(comm, rank, tag);
-        announce(
+        send_layout(
             process,
-            terms,
+            layout,
             peer,
             Envelope { context: envelope.context.lane(LANE), ..envelope },
         );
@@ -109,13 +109,13 @@ pub unsafe fn psend_init(
     request
 }
 
-fn announce(process: &Arc<Process>, terms: Terms, to: Peer, envelope: Envelope) {
+fn send_layout(process: &Arc<Process>, layout: Layout, to: Peer, envelope: Envelope) {
     let kept = process.clone();
     let task = process.requests.spawn(envelope.context, async move {
-        // SAFETY: `terms` lives in this task, which runs until the send has ended.
+        // SAFETY: `layout` lives in this task, which runs until the send has ended.
         let send = unsafe {
             kept.messages.isend(
-                Buffer::from_bytes(terms.as_bytes()),
+                Buffer::from_bytes(layout.as_bytes()),
                 to,
                 envelope,
                 SendMode::Nonblocking,
@@ -140,7 +140,8 @@ impl Sender {
             let count = data.count() / self.partitions;
             let data = data.elements((partition * count) as isize, count);
             let envelope = Envelope { context: self.context, source: 0, tag: partition as i32 };
-            // SAFETY: the promise of `psend_init`'s caller.
+            // SAFETY: the partition is being marked ready, from when `psend_init` requires it to stay
+            // valid until the request completes, and the round's task waits for this send.
             let send =
                 |to| unsafe { process.messages.isend(data, to, envelope, SendMode::Nonblocking) };
             sends[partition] = Some(self.to.map_or(Request::SENT, send));
@@ -178,15 +179,15 @@ pub fn pready(
     started
 }
 
-/// The sender's terms and the status of a whole round, or why the terms cannot be met.
-type Agreement = Result<(Terms, Status)>;
+/// The sender's layout and the status of a whole round, or why the receive cannot take them.
+type Match = Result<(Layout, Status)>;
 
 struct Receiver {
     process: Arc<Process>,
     data: KeptBuffer,
     partitions: usize,
-    agreed: Mutex<Option<Agreement>>,
-    /// Of the round's task, while that waits for `agreed`.
+    matched: Mutex<Option<Match>>,
+    /// Of the round's task, while that waits for `matched`.
     waker: WakerSlot,
     round: Round<Arrivals>,
 }
@@ -195,7 +196,7 @@ struct Arrivals {
     /// The receive of each of the sender's partitions, until it has arrived.
     receives: Vec<Option<Request>>,
     /// Every partition before this one has arrived.
-    settled: usize,
+    first_missing: usize,
     /// In use when the sender's partitions end in the middle of our elements.
     staging: Vec<u8>,
     error: Option<Error>,
@@ -217,14 +218,14 @@ pub unsafe fn precv_init(
         process: process.clone(),
         data: data.keep(),
         partitions,
-        agreed: Mutex::new(None),
+        matched: Mutex::new(None),
         waker: WakerSlot::default(),
         round: Mutex::new(None),
     });
     let (kept, len, pattern) = (receiver.clone(), data.len(), pattern(comm, source, Some(tag)));
     let task = process.requests.spawn(comm.team().context(), async move {
-        let terms = hear_terms(&kept.process, pattern, len).await;
-        *lock(&kept.agreed) = Some(terms);
+        let layout = receive_layout(&kept.process, pattern, len).await;
+        *lock(&kept.matched) = Some(layout);
         kept.waker.wake();
         Ok(Status::EMPTY)
     });
@@ -239,75 +240,76 @@ pub unsafe fn precv_init(
     request
 }
 
-async fn hear_terms(process: &Process, pattern: Option<Pattern>, len: usize) -> Agreement {
-    let mut terms = Terms::new_zeroed();
-    let Some(pattern) = pattern else { return Ok((terms, Status::PROC_NULL)) };
+async fn receive_layout(process: &Process, pattern: Option<Pattern>, len: usize) -> Match {
+    let mut layout = Layout::new_zeroed();
+    let Some(pattern) = pattern else { return Ok((layout, Status::PROC_NULL)) };
     let pattern = Pattern { context: pattern.context.lane(LANE), ..pattern };
-    // SAFETY: `terms` lives in a task, which runs until the receive has ended.
+    // SAFETY: `layout` lives in a task, which runs until the receive has ended.
     let receive =
-        unsafe { process.messages.irecv(Buffer::from_bytes_mut(terms.as_mut_bytes()), pattern) };
+        unsafe { process.messages.irecv(Buffer::from_bytes_mut(layout.as_mut_bytes()), pattern) };
     let status = process.requests.completion(receive).await?;
-    match terms.partitions.checked_mul(terms.partition_len) {
+    match layout.partitions.checked_mul(layout.partition_len) {
         Some(bytes) if bytes <= len as u64 => {
-            Ok((terms, Status { bytes: bytes as usize, ..status }))
+            Ok((layout, Status { bytes: bytes as usize, ..status }))
         }
         _ => Err(error!(
             Truncate,
             "the send has {} partitions of {} bytes, but the receive has room for {len} bytes",
-            terms.partitions,
-            terms.partition_len
+            layout.partitions,
+            layout.partition_len
         )),
     }
 }
 
 impl Receiver {
-    fn agreed(&self) -> Option<Agreement> {
-        lock(&self.agreed).clone()
+    fn matched(&self) -> Option<Match> {
+        lock(&self.matched).clone()
     }
 
     async fn run_round(self: Arc<Self>) -> Result<Status> {
-        let (terms, status) = self.waker.until(|| self.agreed()).await?;
-        *lock(&self.round) = Some(self.post(&terms));
+        let (layout, status) = self.waker.until(|| self.matched()).await?;
+        *lock(&self.round) = Some(self.post(&layout));
         poll_fn(|task| {
             let mut round = lock(&self.round);
             let arrivals = round.as_mut().expect("only the next start clears it");
-            while arrivals.settled < arrivals.receives.len() {
-                if !self.has_arrived(arrivals, &terms, arrivals.settled, Some(task.waker())) {
+            while arrivals.first_missing < arrivals.receives.len() {
+                if !self.has_arrived(arrivals, &layout, arrivals.first_missing, Some(task.waker()))
+                {
                     return Poll::Pending;
                 }
-                arrivals.settled += 1;
+                arrivals.first_missing += 1;
             }
             Poll::Ready(arrivals.error.take().map_or(Ok(status), Err))
         })
         .await
     }
 
-    fn post(&self, terms: &Terms) -> Arrivals {
-        let (data, len) = (self.data.get(), terms.partition_len as usize);
+    fn post(&self, layout: &Layout) -> Arrivals {
+        let (data, len) = (self.data.get(), layout.partition_len as usize);
         let element_len = data.datatype().size().max(1);
         let is_staged = !len.is_multiple_of(element_len);
-        let mut staging = vec![0; if is_staged { terms.partitions as usize * len } else { 0 }];
+        let mut staging = vec![0; if is_staged { layout.partitions as usize * len } else { 0 }];
         let (target, count) = match is_staged {
             true => (Buffer::from_bytes_mut(&mut staging), len),
             false => (data, len / element_len),
         };
         let post = |partition: usize| {
             let pattern =
-                Pattern { context: terms.context, source: Some(0), tag: Some(partition as i32) };
+                Pattern { context: layout.context, source: Some(0), tag: Some(partition as i32) };
             let piece = target.elements((partition * count) as isize, count);
-            // SAFETY: `hear_terms` checked that the pieces fit the buffer, for which `precv_init`'s
-            // caller vouches. The staging memory lives until the round has ended.
+            // SAFETY: `receive_layout` checked that the pieces fit the buffer, which is valid from
+            // the start of this round. The staging memory lives until the round has ended.
             Some(unsafe { self.process.messages.irecv(piece, pattern) })
         };
-        let receives = (0..terms.partitions as usize).map(post).collect();
-        Arrivals { receives, settled: 0, staging, error: None }
+        let receives = (0..layout.partitions as usize).map(post).collect();
+        Arrivals { receives, first_missing: 0, staging, error: None }
     }
 
-    /// Whether one of the sender's partitions is in the user's buffer. If not, `waker` will hear.
+    /// Whether one of the sender's partitions is in the user's buffer. If not, `waker` is woken when it is.
     fn has_arrived(
         &self,
         arrivals: &mut Arrivals,
-        terms: &Terms,
+        layout: &Layout,
         partition: usize,
         waker: Option<&Waker>,
     ) -> bool {
@@ -320,8 +322,9 @@ impl Receiver {
         arrivals.receives[partition] = None;
         arrivals.error = arrivals.error.take().or(outcome.err());
         if !arrivals.staging.is_empty() {
-            let len = terms.partition_len as usize;
-            // SAFETY: the promise of `precv_init`'s caller; `hear_terms` checked the range.
+            let len = layout.partition_len as usize;
+            // SAFETY: `receive_layout` checked the range, and the program leaves it alone until this
+            // function has reported it as arrived.
             unsafe {
                 self.data.get().unpack(partition * len, &arrivals.staging[partition * len..][..len])
             };
@@ -340,16 +343,16 @@ pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<b
         return Ok(true);
     }
     let mut round = lock(&receiver.round);
-    let (Some(arrivals), Some(Ok((terms, _)))) = (round.as_mut(), receiver.agreed()) else {
+    let (Some(arrivals), Some(Ok((layout, _)))) = (round.as_mut(), receiver.matched()) else {
         return Ok(false);
     };
     let own_len = receiver.data.get().len() / receiver.partitions;
-    let (own_len, sent_len) = match terms.partition_len as usize {
+    let (own_len, sent_len) = match layout.partition_len as usize {
         // Empty partitions still arrive one by one. Each counts as an equal share of the whole.
         0 => (arrivals.receives.len(), receiver.partitions),
         sent_len => (own_len, sent_len),
     };
     let end = ((partition + 1) * own_len).div_ceil(sent_len).min(arrivals.receives.len());
     Ok((partition * own_len / sent_len..end)
-        .all(|sent| receiver.has_arrived(arrivals, &terms, sent, None)))
+        .all(|sent| receiver.has_arrived(arrivals, &layout, sent, None)))
 }

@@ -46,7 +46,7 @@ pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
 pub unsafe fn imrecv(process: &Process, data: Buffer, probed: Probed) -> Request {
     match probed {
         Probed::Message(message) => {
-            // SAFETY: the caller's promise.
+            // SAFETY: the request returned is this receive's, so `data` outlives the receive.
             process.progress.with_engine(|engine| unsafe { engine.receive_claimed(data, message) })
         }
         Probed::NoProcess => process.requests.completed(Context::SELF, Ok(Status::PROC_NULL)),

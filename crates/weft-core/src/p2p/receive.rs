@@ -32,7 +32,7 @@ unsafe fn start(
     pattern: Option<Pattern>,
 ) -> Request {
     match pattern {
-        // SAFETY: the caller's promise.
+        // SAFETY: the request returned is this receive's, so `data` outlives the receive.
         Some(pattern) => unsafe { process.messages.irecv(data, pattern) },
         None => process.requests.completed(context, Ok(Status::PROC_NULL)),
     }
@@ -43,7 +43,7 @@ unsafe fn start(
 #[inline(always)]
 pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
     let team = comm.team();
-    // SAFETY: the caller's promise.
+    // SAFETY: the request returned is this receive's, so `data` outlives the receive.
     unsafe { start(team.process(), team.context(), data, pattern(comm, source, tag)) }
 }
 
@@ -52,7 +52,7 @@ pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>)
 #[inline(always)]
 pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Completion {
     match pattern(comm, source, tag) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the receive completes before this call returns.
         Some(pattern) => unsafe { comm.team().process().messages.recv(data, &pattern) },
         None => Completion::of(Status::PROC_NULL, comm.team().context()),
     }

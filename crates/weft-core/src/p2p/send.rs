@@ -47,12 +47,12 @@ unsafe fn start(
         Mode::Buffered => {
             let fallback = session().map_or(BufferOwner::Process, BufferOwner::Session);
             let owners = [BufferOwner::Comm(envelope.context), fallback, BufferOwner::Process];
-            // SAFETY: the caller's promise.
+            // SAFETY: `data` is only copied, during this call.
             return unsafe { process.buffers.send(&owners, data, to, envelope) }
                 .map(|()| Request::SENT);
         }
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the request returned is this send's, so `data` outlives the send.
     Ok(unsafe { process.messages.isend(data, to, envelope, mode) })
 }
 
@@ -67,7 +67,7 @@ pub unsafe fn isend(
     mode: Mode,
 ) -> Result<Request> {
     let Dest::Rank(rank) = dest else { return Ok(Request::SENT) };
-    // SAFETY: the caller's promise.
+    // SAFETY: the request returned is this send's, so `data` outlives the send.
     unsafe { start(comm.team().process(), data, address(comm, rank, tag), mode, || comm.session()) }
 }
 
@@ -105,7 +105,7 @@ pub unsafe fn send_init(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: M
         Dest::Null => None,
     };
     comm.persistent(move |_| match target {
-        // SAFETY: the promise of `send_init`'s caller.
+        // SAFETY: this runs only at a start, from which `data` is valid until the completion.
         Some(target) => unsafe { start(&process, data.get(), target, mode, || session) },
         None => Ok(Request::SENT),
     })

@@ -140,7 +140,7 @@ impl Launcher {
         }
         // An exit status has eight bits, and a failure must not look like success.
         let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
-        // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
+        // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
         unsafe { libc::_exit(status) }
     }
 }

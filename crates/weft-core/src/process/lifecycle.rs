@@ -24,10 +24,10 @@ use crate::Result;
 use crate::engine::{Engine, allowance_of};
 use crate::mutex::lock;
 
-/// In a small job, a sender's share of the limit is the larger of this and one part in
-/// [`FEWEST_SHARES`]. More would not let it run any further ahead to any purpose.
-const AMPLE_SHARE: usize = 16 << 20;
-const FEWEST_SHARES: usize = 16;
+/// In a small job, a sender's eager credit is the larger of this and one part in [`MIN_SHARES`] of
+/// the limit. More would gain nothing.
+const AMPLE_CREDIT: usize = 16 << 20;
+const MIN_SHARES: usize = 16;
 
 fn placement(client: Option<&Client>) -> Placement {
     let Some(client) = client else {
@@ -74,7 +74,7 @@ impl Process {
         let watch = client.as_mut().and_then(Client::open_watch);
         let observer = Arc::new(Observer::new(place.name, watch, began));
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
-        // Under Weft's own launcher, that has shown them and there are none.
+        // Weft's own launcher prints these itself, and passes none on.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
         if settings.general.single_copy && place.local_ranks > 1 {
             launcher.admit_other_ranks();
@@ -100,7 +100,7 @@ impl Process {
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
-        let allowance = allowance_of((limit / size).min(AMPLE_SHARE.max(limit / FEWEST_SHARES)));
+        let allowance = allowance_of((limit / size).min(AMPLE_CREDIT.max(limit / MIN_SHARES)));
         let cannot =
             |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
         let shared =

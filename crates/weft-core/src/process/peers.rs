@@ -30,8 +30,8 @@ impl Peers {
         self.progress.with_engine(|engine| engine.transport().contact(peer)).map_err(failure)
     }
 
-    /// Learns of a process from its [`Self::contact`].
-    pub fn meet(&self, contact: &[u8]) -> Result<PeerRef> {
+    /// Adds a process, from its [`Self::contact`].
+    pub fn import(&self, contact: &[u8]) -> Result<PeerRef> {
         // The wait may end with no message: the other job's transport closes its connection.
         let _external = self.progress.shared.observer.external_wait();
         self.progress.wait_for(|engine| engine.meet(contact)).map_err(failure)

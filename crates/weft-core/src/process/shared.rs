@@ -217,7 +217,7 @@ impl Shared {
                 (Notice::Warning(warning), None) => self.launcher.warn(&warning),
                 (Notice::Fault(fault), Some(watch)) => {
                     watch.report(&Report::Abort(fault.to_string()));
-                    // SAFETY: always sound. Exit handlers are skipped, since they may call MPI.
+                    // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
                     unsafe { libc::_exit(1) }
                 }
                 (Notice::Fault(fault), None) => self.launcher.abort(1, &fault.to_string()),

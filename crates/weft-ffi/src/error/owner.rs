@@ -44,7 +44,7 @@ impl Owner {
                 let (address, arg) = (word as *const u8, Arg::new(&"", abi, Form::Small));
                 let load =
                     if class == HandleClass::File { AsPointer::load } else { AsHandle::load };
-                // SAFETY: the caller passed the address of a handle of this class.
+                // SAFETY: the parameter's role says that it points to a handle of this class.
                 Some((class, unsafe { load(address, 0, arg) }))
             }
             _ => None,
@@ -114,6 +114,7 @@ pub fn abort(status: c_int, message: &str) -> ! {
     // SAFETY: a null stream asks for all to be flushed, so that the program's last words are seen.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     eprintln!("error: {message}");
-    // SAFETY: no precondition. Exit handlers are skipped because they may call MPI.
+    // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped because they may
+    // call MPI.
     unsafe { libc::_exit(status) }
 }

@@ -49,18 +49,21 @@ fn ierror(call: impl FnOnce(*mut c_int)) -> c_int {
 }
 
 extern "C" fn query(fortran: &Generalized, status: *mut c_int) -> c_int {
-    // SAFETY: the program gave this callback for this state.
+    // SAFETY: the callback was registered with this signature and this state, and the request is
+    // live.
     ierror(|code| unsafe { (fortran.query)(fortran.state, status, code) })
 }
 
 /// The last of a request's callbacks to be called.
 extern "C" fn free(fortran: Box<Generalized>) -> c_int {
-    // SAFETY: the program gave this callback for this state.
+    // SAFETY: the callback was registered with this signature and this state, and the request is
+    // live.
     ierror(move |code| unsafe { (fortran.free)(fortran.state, code) })
 }
 
 extern "C" fn cancel(fortran: &Generalized, mut is_complete: c_int) -> c_int {
-    // SAFETY: the program gave this callback for this state.
+    // SAFETY: the callback was registered with this signature and this state, and the request is
+    // live.
     ierror(|code| unsafe { (fortran.cancel)(fortran.state, &mut is_complete, code) })
 }
 
@@ -110,7 +113,7 @@ extern "C" fn convert<Count, const WHICH: usize>(
     fortran: &Representation,
 ) -> c_int {
     let (mut datatype, mut state) = (datatype as c_int, fortran.state);
-    // SAFETY: the program gave this callback for these arguments.
+    // SAFETY: the callback was registered with this signature, and the arguments outlive the call.
     ierror(|code| unsafe {
         let function = transmute::<usize, Convert<Count>>(fortran.functions[WHICH]);
         function(memory, &mut datatype, &mut count, in_file, &mut position, &mut state, code);
@@ -119,7 +122,7 @@ extern "C" fn convert<Count, const WHICH: usize>(
 
 extern "C" fn measure(datatype: RawHandle, extent: *mut isize, fortran: &Representation) -> c_int {
     let (mut datatype, mut state) = (datatype as c_int, fortran.state);
-    // SAFETY: the program gave this callback for these arguments.
+    // SAFETY: the callback was registered with this signature, and the arguments outlive the call.
     ierror(|code| unsafe {
         transmute::<usize, Measure>(fortran.functions[2])(&mut datatype, extent, &mut state, code);
     })

@@ -160,7 +160,8 @@ impl Caller<'_> {
 
     #[inline(always)]
     fn read<T>(&self, index: usize) -> T {
-        // SAFETY: the caller passed the address of a value of this type.
+        // SAFETY: Fortran passes by reference, and the declaration gives this argument type `T`.
+        // The read is unaligned.
         unsafe { (self.given[index] as *const T).read_unaligned() }
     }
 
@@ -171,7 +172,7 @@ impl Caller<'_> {
 
     #[inline(always)]
     fn write<T>(&self, index: usize, value: T) {
-        // SAFETY: the caller passed the address of a variable of this type.
+        // SAFETY: as for a read, and the declaration makes this argument an output.
         unsafe { (self.given[index] as *mut T).write_unaligned(value) }
     }
 
@@ -190,7 +191,7 @@ impl Caller<'_> {
         if len == 0 {
             return &[];
         }
-        // SAFETY: the caller passed strings of that length, this one among them.
+        // SAFETY: Fortran lays an array's strings end to end, each of the hidden length `len`.
         unsafe { std::slice::from_raw_parts((self.given[index] + element * len) as *const u8, len) }
     }
 
@@ -415,7 +416,7 @@ impl<'a> Invocation<'a> {
             Pass::NarrowAddress => caller.write(index, self.wide(index) as c_int),
             Pass::OutText => {
                 let (string, len) = (caller.given[index] as *mut u8, caller.string_len(index));
-                // SAFETY: the caller passed a string of that length.
+                // SAFETY: `len` is the hidden length that the compiler passes with this string.
                 unsafe { text::deliver(&self.out_text, string, len) };
             }
             Pass::Room if self.narrow(index) != self.room(index) => {
@@ -431,7 +432,8 @@ impl<'a> Invocation<'a> {
                 }
             }
             Pass::StartedCollective | Pass::PersistentCollective if !self.copies.is_empty() => {
-                // SAFETY: the caller passed the address of a request handle.
+                // SAFETY: `words` holds the `MPI_Request *` that C's entry point has just written
+                // through.
                 let request = unsafe { Out::convert(self.words[index], caller.arg(index)) }?;
                 let copies = std::mem::take(&mut self.copies);
                 collective::adopt(request, copies, pass == Pass::PersistentCollective)?;

@@ -22,7 +22,8 @@ impl<T: Element> Array<T> {
     /// Element `index`, which must be within the length that the standard gives this array.
     #[inline]
     pub fn at(&self, index: usize) -> Result<T::Item> {
-        // SAFETY: the caller passed an array of that length.
+        // SAFETY: `start` is this call's array, which is not null. Entry points index it only below
+        // the count that goes with it.
         let word = unsafe { T::Width::load(self.start()?, index, self.arg) };
         Ok(T::item(word, self.arg.element(index)))
     }
@@ -88,7 +89,7 @@ impl<T: Element> OutArray<T> {
     pub fn set(&self, index: usize, value: impl Store<T>) -> Result<()> {
         let start = self.start()?;
         let word = value.into_word(self.arg.element(index))?;
-        // SAFETY: the caller passed a writable array of that length.
+        // SAFETY: as in `at`, and the parameter of an `OutArray` is not `const`.
         unsafe { T::Width::store(start, index, self.arg, word) };
         Ok(())
     }

@@ -26,14 +26,16 @@ pub type InOut<T> = Out<T>;
 impl<T: Element> Out<T> {
     #[inline]
     pub fn get(&self) -> T::Item {
-        // SAFETY: the caller passed a pointer to a `T`.
+        // SAFETY: `convert` took `address` from a `T *` parameter of this call and refused null.
+        // `Width` accesses a `T` of this ABI, unaligned.
         T::item(unsafe { T::Width::load(self.address.as_ptr(), 0, self.arg) }, self.arg)
     }
 
     #[inline]
     pub fn set(&self, value: impl Store<T>) -> Result<()> {
         let word = value.into_word(self.arg)?;
-        // SAFETY: the caller passed a pointer to a `T`.
+        // SAFETY: `convert` took `address` from a `T *` parameter of this call and refused null.
+        // `Width` accesses a `T` of this ABI, unaligned.
         unsafe { T::Width::store(self.address.as_ptr(), 0, self.arg, word) };
         Ok(())
     }

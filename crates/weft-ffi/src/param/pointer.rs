@@ -63,7 +63,8 @@ pointer_param!(
 
 impl OutPointer {
     pub fn set<T>(&self, pointer: *mut T) -> Result<()> {
-        // SAFETY: the caller passed the address of a pointer.
+        // SAFETY: MPI defines this parameter as a `void **`. It is not null, and the write is
+        // unaligned.
         unsafe { self.non_null()?.cast::<*mut c_void>().write_unaligned(pointer.cast()) };
         Ok(())
     }

@@ -21,7 +21,8 @@ pub struct StatusRef {
 impl StatusRef {
     #[inline]
     fn read(self, index: i32) -> c_int {
-        // SAFETY: the caller passed a status, and every index here is within its ABI's.
+        // SAFETY: `fields` points to a whole status of `abi`, and every index comes from that ABI's
+        // layout.
         unsafe { self.fields.add(index as usize).read() }
     }
 
@@ -60,7 +61,7 @@ impl StatusRef {
 
     pub fn bytes(self) -> usize {
         if self.abi.family() == Family::OpenMpi {
-            // SAFETY: the caller passed a status, which has this field.
+            // SAFETY: Open MPI's status has a `size_t` here, and the access is unaligned.
             return unsafe { self.whole_length().read_unaligned() };
         }
         let (low, high) = (self.read(self.private()) as u32, self.read(self.private() + 1) as u32);
@@ -78,7 +79,7 @@ impl StatusRef {
     pub fn set_outcome(self, bytes: usize, cancelled: bool) {
         if self.abi.family() == Family::OpenMpi {
             self.write(self.private(), cancelled.into());
-            // SAFETY: the caller passed a status, which has this field.
+            // SAFETY: Open MPI's status has a `size_t` here, and the access is unaligned.
             return unsafe { self.whole_length().write_unaligned(bytes) };
         }
         self.write(self.private(), bytes as c_int);
@@ -131,7 +132,7 @@ impl OutStatuses {
         if count == 0 {
             return Ok(OutStatus { first: None, arg: self.arg });
         }
-        // SAFETY: the caller passed this as a pointer to statuses.
+        // SAFETY: `address` is an `MPI_Status *` parameter of this call, as `convert` requires.
         unsafe { OutStatus::convert(self.address as i64, self.arg) }
     }
 }
@@ -192,7 +193,7 @@ impl Param for StatusRef {
     }
 
     unsafe fn convert(word: i64, arg: Arg) -> Result<Self> {
-        // SAFETY: the same argument, but for `const`.
+        // SAFETY: `word` is an `MPI_Status *` too, and no entry point writes through the result.
         unsafe { OutStatus::convert(word, arg) }?.required()
     }
 }

@@ -17,7 +17,8 @@ pointer_param!(
 
 impl Text {
     pub fn bytes(&self) -> Result<&[u8]> {
-        // SAFETY: the caller passed a C string, which outlives the call.
+        // SAFETY: MPI defines this parameter as a C string. It is not null, and the slice ends with
+        // `self`, within the call.
         Ok(unsafe { CStr::from_ptr(self.non_null()?.cast()) }.to_bytes())
     }
 
@@ -46,7 +47,7 @@ impl OutText {
         let Some(room) = capacity.checked_sub(1) else { return Ok(0) };
         let (text, start) = (text.as_ref(), self.non_null()?.cast::<u8>());
         let len = text.len().min(room);
-        // SAFETY: the caller passed room for `capacity` bytes, and `len` is less than that.
+        // SAFETY: `capacity` is the size that MPI gives this buffer, and `len` is less than that.
         unsafe {
             start.copy_from(text.as_ptr(), len);
             start.add(len).write(0);

@@ -10,7 +10,7 @@ use weft_transport::Peer;
 /// This many spans, with the names of all calls, fit a packet.
 const SPANS_IN_A_PACKET: usize = 1024;
 /// More than a report shows.
-const MOST_PEERS: usize = 64;
+const MAX_PEERS: usize = 64;
 /// Tests that follow each other this closely are one span, or polling would fill the disk.
 const POLLING_GAP: Duration = Duration::from_micros(100);
 
@@ -52,7 +52,7 @@ impl Recorder {
             |time: Instant| (self.began_by_clock + (time - self.began)).as_nanos() as u64;
         let (start, end) = (by_clock(start), by_clock(end));
         let next_thread = self.threads.len() as u32;
-        // SAFETY: no precondition.
+        // SAFETY: `pthread_self` only reads the thread pointer.
         let thread = *self.threads.entry(unsafe { libc::pthread_self() }).or_insert(next_thread);
         let Timeline { names, spans } = &mut self.timeline;
         let name = names.iter().position(|name| name == call).unwrap_or_else(|| {
@@ -86,7 +86,7 @@ impl Recorder {
         let sent_in_all = sent.iter().map(|&(_, bytes)| bytes).sum();
         sent.retain(|&(peer, bytes)| peer.index() < job_size && bytes > 0);
         sent.sort_by_key(|&(_, bytes)| Reverse(bytes));
-        sent.truncate(MOST_PEERS);
+        sent.truncate(MAX_PEERS);
         let total = |(name, &(count, time)): (&&str, &(u64, Duration))| CallTotal {
             name: (*name).to_owned(),
             count,

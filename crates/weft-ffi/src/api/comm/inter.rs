@@ -1,6 +1,6 @@
 //! Making and merging intercommunicators.
 
-use weft_core::comm::Link;
+use weft_core::comm::RemoteLeader;
 
 use super::create::{deliver, deliver_with, string_tag};
 use crate::prelude::*;
@@ -17,7 +17,7 @@ pub fn MPI_Intercomm_create(
     let joined = local_comm.join(leader, || {
         let bridge = peer_comm.get()?;
         let rank = remote_leader.below(bridge.team().targets().size(), ErrorClass::Rank)?;
-        Ok(Link::through(&bridge, rank, tag.get()?))
+        Ok(RemoteLeader::through(&bridge, rank, tag.get()?))
     })?;
     deliver(local_comm, Some(joined), &newintercomm)
 }

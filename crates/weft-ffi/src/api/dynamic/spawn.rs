@@ -34,7 +34,7 @@ pub fn MPI_Comm_spawn(
     spawn(root, comm, &intercomm, &array_of_errcodes, || {
         Ok(vec![Command {
             program: OsStr::from_bytes(command.bytes()?).to_owned(),
-            // SAFETY: the caller passed an argument list.
+            // SAFETY: MPI defines `argv` as null, or as C strings that end with a null pointer.
             arguments: unsafe { argument_list(argv.address().cast()) },
             ranks: maxprocs.non_negative(ErrorClass::Arg)? as u32,
             info: hints(info.optional()?),
@@ -56,7 +56,8 @@ pub fn MPI_Comm_spawn_multiple(
     let command = |index: usize| {
         let programs = array_of_commands.non_null()?.cast::<*const c_char>();
         let lists = array_of_argv.address().cast::<*const *const c_char>();
-        // SAFETY: the caller passed `count` strings, and as many lists unless MPI_ARGVS_NULL.
+        // SAFETY: `index` is below `count`, the length of both arrays. `MPI_ARGVS_NULL` is not
+        // read.
         let (program, arguments) = unsafe {
             let list = if lists.is_null() { std::ptr::null() } else { *lists.add(index) };
             (string(*programs.add(index)), argument_list(list))

@@ -17,8 +17,8 @@ pub static LAUNCHERS: LazyLock<OwnLaunchers> = LazyLock::new(OwnLaunchers::defau
 static PARENT: Mutex<Option<(Id<Comm>, Weak<Comm>)>> = Mutex::new(None);
 
 /// In a spawned job, connects to the parents, which wait for that.
-pub fn meet_parent(world: &Comm) -> Result<()> {
-    if let Some(parent) = dynamic::meet_parent(world)? {
+pub fn connect_to_parent(world: &Comm) -> Result<()> {
+    if let Some(parent) = dynamic::connect_to_parent(world)? {
         *PARENT.lock().unwrap() = Some((Id::register(parent.clone())?, Arc::downgrade(&parent)));
     }
     Ok(())

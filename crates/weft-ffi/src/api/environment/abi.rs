@@ -106,7 +106,7 @@ pub fn MPI_Abi_get_fortran_booleans(
 ) -> Result<()> {
     for (place, value) in [(logical_true, true), (logical_false, false)] {
         let bytes = logical(logical_size, value)?;
-        // SAFETY: the caller passed room for `logical_size` bytes.
+        // SAFETY: `place` is a `LOGICAL` of `logical_size` bytes, and `logical` returns that many.
         unsafe { place.non_null()?.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
     }
     is_set.set(true)
@@ -120,7 +120,7 @@ pub fn MPI_Abi_set_fortran_booleans(
     static WAS_SET: AtomicBool = AtomicBool::new(false);
     for (place, value) in [(logical_true, true), (logical_false, false)] {
         let ours = logical(logical_size, value)?;
-        // SAFETY: the caller passed `logical_size` bytes.
+        // SAFETY: `place` is a `LOGICAL` of `logical_size` bytes, and `ours` has that many.
         let theirs: &[u8] =
             unsafe { std::slice::from_raw_parts(place.non_null()?.cast(), ours.len()) };
         if theirs != ours {

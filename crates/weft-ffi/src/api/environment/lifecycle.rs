@@ -28,7 +28,7 @@ pointer_param!(
 );
 
 fn this_thread() -> libc::pthread_t {
-    // SAFETY: no precondition.
+    // SAFETY: `pthread_self` only reads the thread pointer.
     unsafe { libc::pthread_self() }
 }
 
@@ -47,7 +47,7 @@ fn init(level: ThreadLevel, abi: Abi) -> Result<()> {
     comms::open_builtins(process);
     describe_job(process.size(), level.constant().name, abi);
     WORLD_MODEL.get_or_init(|| World { level, main_thread: this_thread() });
-    WORLD.get().map_or(Ok(()), |world| dynamic::state::meet_parent(&world))
+    WORLD.get().map_or(Ok(()), |world| dynamic::state::connect_to_parent(&world))
 }
 
 pub fn MPI_Init(abi: Abi, _argc: Option<InOut<Int>>, _argv: ArgumentVector) -> Result<()> {

@@ -13,6 +13,6 @@ pub fn MPI_Alloc_mem(size: Aint, info: Option<Ref<Info>>, baseptr: OutPointer) -
 }
 
 pub fn MPI_Free_mem(base: Pointer) -> Result<()> {
-    // SAFETY: the caller is giving the block up.
+    // SAFETY: MPI forbids any use of the block after this call.
     unsafe { ALLOCATIONS.free(base.address().cast()) }
 }

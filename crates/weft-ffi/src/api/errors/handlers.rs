@@ -12,7 +12,8 @@ pointer_param!(SessionHandler, "MPI_Session_errhandler_function *{}");
 pointer_param!(WinHandler, "MPI_Win_errhandler_function *{}");
 
 fn create(class: HandleClass, function: *mut std::ffi::c_void, out: Out<Errhandler>) -> Result<()> {
-    // SAFETY: the caller passed a non-null pointer to a function of this type.
+    // SAFETY: each entry point has refused null, and declares a function that starts with these two
+    // parameters.
     let function = unsafe { std::mem::transmute::<*mut _, HandlerFunction>(function) };
     out.set(Errhandler::create(class, function, out.arg.abi)?)
 }

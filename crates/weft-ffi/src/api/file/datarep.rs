@@ -53,7 +53,8 @@ fn conversion(
     Some(Box::new(move |memory: Buffer, position, count, bytes| {
         let weft_core::datatype::Pointer::Host(address) = memory.origin();
         let position = position as i64;
-        // SAFETY: the program gave this function for these arguments.
+        // SAFETY: `MPI_Register_datarep` declares the function with this signature, and the
+        // datatype's handle is valid for the call.
         let call = |id: Id<Datatype>| unsafe {
             match form {
                 Form::Small => small(address, id.raw(abi), count as c_int, bytes, position, state),
@@ -84,7 +85,8 @@ fn register(
     let measure = unsafe { transmute::<*mut c_void, Measure>(extent.non_null()?) };
     let size_in_file = move |named| {
         let (id, mut extent) = (Id::<Datatype>::register(Datatype::predefined(named).clone())?, 0);
-        // SAFETY: the program gave this function for these arguments.
+        // SAFETY: `MPI_Register_datarep` declares the function with this signature, and the
+        // datatype's handle is valid for the call.
         checked(unsafe { measure(id.raw(abi), &mut extent, state) }, "dtype_file_extent_fn")?;
         if extent == MPI_UNDEFINED.value(abi) as isize {
             return Err(error!(ValueTooLarge, "dtype_file_extent_fn gave MPI_UNDEFINED"));

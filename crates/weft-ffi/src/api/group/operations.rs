@@ -10,7 +10,8 @@ impl Ranges {
     fn read(&self, n: Int) -> Result<&[RankRange]> {
         match n.non_negative(ErrorClass::Arg)? {
             0 => Ok(&[]),
-            // SAFETY: the caller passed `n` triples of `int`.
+            // SAFETY: MPI defines `ranges` as `n` triples of `int`. It is not null, and is read
+            // only during the call.
             len => Ok(unsafe { std::slice::from_raw_parts(self.non_null()?.cast(), len) }),
         }
     }

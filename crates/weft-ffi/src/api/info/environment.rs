@@ -25,11 +25,12 @@ pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Resul
     let count = argc.non_negative(ErrorClass::Arg)?;
     let mut words: &[*const c_char] = &[];
     if !argv.address.is_null() {
-        // SAFETY: the caller passed `argc` pointers.
+        // SAFETY: MPI defines `argv` as `argc` pointers, and `count` is `argc`, checked not to be
+        // negative.
         words = unsafe { std::slice::from_raw_parts(argv.address.cast(), count) };
     }
     let words = words.iter().take_while(|word| !word.is_null());
-    // SAFETY: each is a C string.
+    // SAFETY: the entries of `argv` before the first null are C strings.
     let words = words.map(|&word| unsafe { CStr::from_ptr(word) }.to_bytes().to_vec());
     let longest = longest_value(info.arg.abi);
     info.set(Info::from(weft_core::info::Info::about_program(words.collect(), longest)))

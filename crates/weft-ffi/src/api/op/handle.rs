@@ -87,7 +87,8 @@ impl UserOp {
             let (mut small, mut large) = (count as c_int, count as i64);
             let len =
                 if form.is_large() { (&raw mut large).cast() } else { (&raw mut small).cast() };
-            // SAFETY: the program gave this function for these arguments.
+            // SAFETY: the operation was created with this signature, and both buffers hold the
+            // elements that it is told of.
             let call =
                 |id: Id<_>| unsafe { callback(input, inout, len, id.cell(abi).as_mut_ptr()) };
             if let Err(error) = with_handle(&datatype, id, call) {

@@ -56,19 +56,22 @@ pub(super) fn checked(code: Option<c_int>, callback: &str) -> Result<()> {
 impl Generalized for Callbacks {
     fn query(&self) -> Completion {
         let (status, code) = StatusRef::lend(self.abi, |status| {
-            // SAFETY: the program gave this callback for this state.
+            // SAFETY: the callback was registered with this signature and this state, and the
+            // request is live.
             self.query.map(|query| unsafe { query(self.state as _, status) })
         });
         Completion { status, error: checked(code, "query_fn").err(), context: Context::SELF }
     }
 
     fn free(&self) -> Result<()> {
-        // SAFETY: the program gave this callback for this state.
+        // SAFETY: the callback was registered with this signature and this state, and the request
+        // is live.
         checked(self.free.map(|free| unsafe { free(self.state as _) }), "free_fn")
     }
 
     fn cancel(&self, is_complete: bool) -> Result<()> {
-        // SAFETY: the program gave this callback for this state.
+        // SAFETY: the callback was registered with this signature and this state, and the request
+        // is live.
         let code = self.cancel.map(|cancel| unsafe { cancel(self.state as _, is_complete.into()) });
         checked(code, "cancel_fn")
     }

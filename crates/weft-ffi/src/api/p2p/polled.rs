@@ -74,12 +74,14 @@ impl Driver {
         let (_, outcome) =
             StatusRef::lend(Abi::Mpich, |status| match (manner, self.poll, self.wait) {
                 (Manner::WaitAll, _, Some(wait)) | (Manner::Wait, None, Some(wait)) => {
-                    // SAFETY: the program gave this callback for this state.
+                    // SAFETY: the callback was registered with this signature and this state, and
+                    // the request is live.
                     checked(Some(unsafe { wait(1, &raw mut state, 0.0, status) }), "wait_fn")
                         .and(Ok(true))
                 }
                 (_, Some(poll), _) => {
-                    // SAFETY: the program gave this callback for this state.
+                    // SAFETY: the callback was registered with this signature and this state, and
+                    // the request is live.
                     checked(Some(unsafe { poll(state, status) }), "poll_fn").and(Ok(true))
                 }
                 _ => Ok(false),

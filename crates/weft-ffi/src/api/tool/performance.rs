@@ -120,7 +120,8 @@ pub fn MPI_T_pvar_read(
     let level = level(session, handle)?;
     let is_running = Phase::Running.is_current() || Phase::Threaded.is_current();
     let value = if is_running { level.read(process()?) } else { 0 };
-    // SAFETY: the caller passed room for one `unsigned long long`.
+    // SAFETY: every variable is one `unsigned long long`, for which `buf` must have room. The write
+    // is unaligned.
     unsafe { buf.non_null()?.cast::<u64>().write_unaligned(value) };
     Ok(())
 }

@@ -27,7 +27,7 @@ fn neighbour(comm: &Comm, ranks: Array<Int>, weights: Weights, index: usize) -> 
     if weights.is(MPI_UNWEIGHTED) {
         return Ok(Neighbour { rank, weight: 1 });
     }
-    // SAFETY: the caller passed a weight for each rank.
+    // SAFETY: MPI requires a weight for each rank, and `index` counts those ranks.
     match unsafe { weight_at(weights.address.cast(), weights.arg, index)?.read() } {
         weight @ 0.. => Ok(Neighbour { rank, weight }),
         weight => Err(error!(Arg, "{}[{index}] is {weight}, which is negative", weights.arg)),
@@ -107,7 +107,8 @@ pub fn MPI_Dist_graph_neighbors(
         for (index, found) in list.iter().take(room.non_negative(ErrorClass::Arg)?).enumerate() {
             ranks.set(index, found.rank)?;
             if adjacency.weighted && !weights.is(MPI_UNWEIGHTED) {
-                // SAFETY: the caller passed room for a weight for each rank.
+                // SAFETY: MPI requires room for as many weights as ranks, and `index` is below
+                // `room`.
                 unsafe {
                     weight_at(weights.address.cast(), weights.arg, index)?.write(found.weight)
                 };

@@ -1,26 +1,26 @@
-//! A job on one host listens on no network. It starts to only when it meets a job elsewhere.
+//! A job on one host listens on no network. It starts to only when it connects to a job on another host.
 
 use weft_transport::net::Reach;
 
 use crate::Result;
 use crate::comm::Comm;
 
-/// Stands for a group that is on several machines.
-pub const SPREAD: u64 = 0;
+/// Stands for a group that is on several hosts.
+pub const SEVERAL_HOSTS: u64 = 0;
 
 /// Equal in processes that have the same loopback interface.
-pub fn this_machine() -> u64 {
+pub fn this_host() -> u64 {
     weft_transport::host_id(0)
 }
 
-/// The one machine that all of `comm` is on, or [`SPREAD`]. Collective.
-pub fn site_of(comm: &Comm) -> Result<u64> {
-    let common = |a, b| if a == b { a } else { SPREAD };
-    comm.process().progress.block_on(comm.team().begin().allreduce_value(this_machine(), common))
+/// The one host that all of `comm` is on, or [`SEVERAL_HOSTS`]. Collective.
+pub fn common_host(comm: &Comm) -> Result<u64> {
+    let common = |a, b| if a == b { a } else { SEVERAL_HOSTS };
+    comm.process().progress.block_on(comm.team().begin().allreduce_value(this_host(), common))
 }
 
-pub fn are_apart(ours: u64, theirs: u64) -> bool {
-    ours != theirs || ours == SPREAD
+pub fn needs_network(ours: u64, theirs: u64) -> bool {
+    ours != theirs || ours == SEVERAL_HOSTS
 }
 
 /// Makes all of `comm` reachable from other hosts, if `root` finds that `needed`. Collective. An
@@ -42,7 +42,7 @@ pub fn open_to_other_hosts(comm: &Comm, root: usize, needed: Result<bool>) -> Re
         // one that passes them on later.
         let contacts = exchange.allgather_vec(&contact).await?;
         exchange
-            .agree(contacts.iter().try_for_each(|contact| process.peers.meet(contact).map(drop)))
+            .agree(contacts.iter().try_for_each(|contact| process.peers.import(contact).map(drop)))
             .await
     })
 }

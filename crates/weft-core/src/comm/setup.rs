@@ -14,13 +14,13 @@ use crate::{Peer, Result, error};
 
 const CONSTRUCTION_LANE: u64 = 2;
 
-pub(super) struct Channel<'a> {
+pub(super) struct Setup<'a> {
     process: &'a Process,
     context: Context,
     label: u64,
 }
 
-impl<'a> Channel<'a> {
+impl<'a> Setup<'a> {
     /// Calls that may run at the same time need different contexts, purposes or tags.
     pub fn new(process: &'a Process, context: Context, purpose: &str, tag: &[u8]) -> Self {
         let label = fingerprint(&[purpose.as_bytes(), tag]);
@@ -54,21 +54,21 @@ impl<'a> Channel<'a> {
         Ok(Context(context))
     }
 
-    /// Gives `bytes` to `peer`, which makes the same call, and returns what it gave.
-    pub async fn swap(&self, peer: Peer, bytes: &[u8]) -> Result<Vec<u8>> {
+    /// Sends `bytes` to `peer`, which makes the same call, and returns what it sent.
+    pub async fn exchange(&self, peer: Peer, bytes: &[u8]) -> Result<Vec<u8>> {
         let mut len = 0u64;
-        self.trade(peer, (bytes.len() as u64).as_bytes(), len.as_mut_bytes()).await?;
+        self.sendrecv(peer, (bytes.len() as u64).as_bytes(), len.as_mut_bytes()).await?;
         let mut theirs = Vec::new();
         theirs
             .try_reserve_exact(len as usize)
             .map_err(|_| error!(NoMem, "the remote leader announced {len} bytes"))?;
         theirs.resize(len as usize, 0);
-        self.trade(peer, bytes, &mut theirs).await?;
+        self.sendrecv(peer, bytes, &mut theirs).await?;
         Ok(theirs)
     }
 
     /// One side sends first and the other receives first, so neither relies on buffering.
-    async fn trade(&self, peer: Peer, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
+    async fn sendrecv(&self, peer: Peer, ours: &[u8], theirs: &mut [u8]) -> Result<()> {
         if self.process.peers.name_of(self.process.me()) < self.process.peers.name_of(peer) {
             self.send(peer, ours).await?;
             self.receive(peer, theirs).await
