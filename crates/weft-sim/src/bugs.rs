@@ -10,15 +10,41 @@ use anyhow::{Context, Result, ensure};
 /// As many as CI runs.
 const SEEDS: &str = "2000";
 
+const CRATES: [&str; 2] = ["crates/weft-transport", "crates/weft-core"];
+
 struct Bug {
     name: &'static str,
-    /// Under `crates/weft-transport/src`.
+    /// Under the `src` of one of the [`CRATES`].
     file: &'static str,
     right: &'static str,
     wrong: &'static str,
 }
 
-const BUGS: [Bug; 7] = [
+const BUGS: &[Bug] = &[
+    Bug {
+        name: "a put or get that failed with its rail is not repeated",
+        file: "window/state/origin/queue.rs",
+        right: "Ok(_) => wire.recycle(operation.copy),",
+        wrong: "_ => wire.recycle(operation.copy),",
+    },
+    Bug {
+        name: "an unlock overtakes the puts and gets before it",
+        file: "window/state/origin/queue.rs",
+        right: "Entry::Unlock(_) | Entry::Flush if !self.transfers.is_empty()",
+        wrong: "Entry::Flush if !self.transfers.is_empty()",
+    },
+    Bug {
+        name: "a flush does not wait for the target",
+        file: "window/state/origin/queue.rs",
+        right: "Entry::Flush if self.is_unconfirmed",
+        wrong: "Entry::Flush if false",
+    },
+    Bug {
+        name: "operations do not wait for their window's lock",
+        file: "window/state/origin/queue.rs",
+        right: "self.awaits_grant = true;",
+        wrong: "self.awaits_grant = false;",
+    },
     Bug {
         name: "a frame that is sent again is delivered again",
         file: "net/sequence.rs",
@@ -65,7 +91,8 @@ const BUGS: [Bug; 7] = [
 
 impl Bug {
     fn path(&self, root: &Path) -> PathBuf {
-        root.join("crates/weft-transport/src").join(self.file)
+        let paths = CRATES.map(|name| root.join(name).join("src").join(self.file));
+        paths.into_iter().find(|path| path.exists()).expect("the bug's file exists")
     }
 
     /// The file without the bug, and with it.
@@ -88,7 +115,7 @@ pub fn run() -> Result<()> {
     let mut cp = Command::new("cp");
     cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock", "abi", "crates", "xtask"]);
     ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
-    for bug in &BUGS {
+    for bug in BUGS {
         let (right, wrong) = bug.versions()?;
         fs::write(bug.path(&copy), wrong)?;
         let output = Command::new(env!("CARGO"))
@@ -110,7 +137,7 @@ pub fn run() -> Result<()> {
 
 #[test]
 fn every_bug_still_has_its_place() {
-    for bug in &BUGS {
+    for bug in BUGS {
         let (right, wrong) = bug.versions().unwrap();
         assert_ne!(right, wrong);
     }

@@ -40,7 +40,7 @@ fn start(job: &mut Job, len: usize) {
         job.traffic.message(pair, 8, SendMode::Nonblocking);
         job.traffic.message(pair, len, SendMode::Nonblocking);
         if len == LARGE {
-            [true, false].into_iter().for_each(|is_put| job.traffic.access(pair, is_put));
+            job.put_and_get(pair);
         }
     }
 }

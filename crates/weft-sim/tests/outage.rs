@@ -46,7 +46,7 @@ fn start(job: &mut Job, (a, b): (usize, usize)) {
     for pair in [(a, b), (b, a)] {
         job.traffic.message(pair, 8, SendMode::Synchronous);
         job.traffic.message(pair, LARGE, SendMode::Nonblocking);
-        [true, false].into_iter().for_each(|is_put| job.traffic.access(pair, is_put));
+        job.put_and_get(pair);
     }
 }
 

@@ -201,7 +201,7 @@ impl Wire {
         let pages = buffer.as_ptr_range();
         let (start, end) = (pages.start as u64, pages.end as u64);
         let mut is_registered = false;
-        for memory in self.memory.values_mut() {
+        for memory in self.memory.values_mut().filter(|it| self.contexts[it.context].rank == rank) {
             let is_hit = memory.start < end && start < memory.start + memory.len;
             memory.is_stale |= is_hit;
             is_registered |= is_hit;

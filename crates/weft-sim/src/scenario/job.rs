@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use weft_core::Peer;
+use weft_core::window::LockKind;
 
 use super::traffic::Traffic;
+use super::window::Window;
+use super::window::program::{Access, Call, Program, Shape};
 use crate::cluster::{ALLOWANCE, Cluster};
 use crate::messages;
 use crate::site::Cable;
@@ -21,6 +24,25 @@ pub struct Job {
 impl Job {
     pub fn new(cluster: Cluster) -> Self {
         Self { cluster, traffic: Traffic::default() }
+    }
+
+    /// Appends one-sided calls to the ranks' programs.
+    pub fn one_sided(&mut self, program: Program) {
+        // SAFETY: the cluster is declared before the traffic, and so is dropped first.
+        unsafe { self.traffic.one_sided(self.cluster.ranks.len(), program) };
+    }
+
+    /// An epoch with a large put and a large get.
+    pub fn put_and_get(&mut self, (origin, target): (usize, usize)) {
+        let shape = Shape::contiguous(36_000);
+        let calls = [
+            Call::Lock(target, LockKind::Exclusive),
+            Call::Issue(target, Access::Put(shape)),
+            Call::Flush(Some(target)),
+            Call::Issue(target, Access::Get(shape)),
+            Call::Unlock(target),
+        ];
+        self.one_sided(calls.map(|call| (origin, call)).into());
     }
 
     pub fn round(&mut self) {
@@ -77,11 +99,13 @@ impl Job {
 
     pub fn log(&self) -> String {
         let faults = self.cluster.faults.iter().map(ToString::to_string);
-        Vec::from_iter(self.cluster.warnings.iter().cloned().chain(faults)).join("\n")
+        let calls = self.traffic.window.iter().flat_map(Window::unfinished);
+        Vec::from_iter(self.cluster.warnings.iter().cloned().chain(faults).chain(calls)).join("\n")
     }
 
     /// Finalizes, and checks that nothing was lost, doubled or left behind.
     pub fn finish(mut self) -> Vec<String> {
+        self.traffic.window.iter_mut().for_each(Window::free);
         // Only once: asking again in every round would keep the clock from reaching any timer.
         for rank in self.cluster.ranks.iter_mut().flatten() {
             rank.engine.transport().net.begin_drain();
@@ -100,9 +124,9 @@ impl Job {
         };
         let is_conserved = self.run(Duration::from_secs(30), is_balanced);
         assert!(is_conserved, "credits: a connection's are not conserved\n{}", self.log());
-        // Time for stragglers to land.
+        // Time for late writes to land.
         self.pass(Duration::from_secs(1));
-        self.traffic.finish(&mut self.cluster);
+        self.traffic.window.iter_mut().for_each(Window::check_at_rest);
         let engines: Vec<_> =
             self.cluster.ranks.iter().flatten().map(|rank| &rank.engine).collect();
         messages::check_at_rest(&engines, ALLOWANCE);

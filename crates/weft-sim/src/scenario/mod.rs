@@ -3,8 +3,10 @@
 //! Most runs heal everything, and then demand that all work ends and that RDMA is used again. The
 //! rest take away the last path, and demand an error that says so in time.
 
+mod buffers;
 mod job;
 mod traffic;
+mod window;
 
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use weft_core::engine::SendMode;
 use weft_settings::Settings;
 
 pub use job::Job;
+pub use window::program;
 
 use crate::Dice;
 use crate::cluster::Cluster;
@@ -128,18 +131,19 @@ impl Run {
 
     /// Starts some work, and lets it get part of the way.
     fn burst(&mut self) {
-        for _ in 0..=self.dice.roll(3) {
-            let pair = self.pair();
-            for _ in 0..=self.dice.roll(8) {
+        let pairs: Vec<_> = (0..=self.dice.roll(3)).map(|_| self.pair()).collect();
+        for &pair in &pairs {
+            for _ in 0..=self.dice.roll(6) {
                 let is_synchronous = self.dice.one_in(5);
                 let mode =
                     if is_synchronous { SendMode::Synchronous } else { SendMode::Nonblocking };
-                if self.dice.one_in(4) {
-                    self.job.traffic.access(pair, !self.dice.one_in(3));
-                } else {
-                    self.job.traffic.message(pair, self.dice.pick(&LENGTHS), mode);
-                }
+                self.job.traffic.message(pair, self.dice.pick(&LENGTHS), mode);
             }
+        }
+        if !self.dice.one_in(4) {
+            let program = program::random(&mut self.dice, self.job.cluster.ranks.len(), &pairs);
+            self.trace(format_args!("one-sided calls are added: {program:?}"));
+            self.job.one_sided(program);
         }
         let most_rounds = self.dice.pick(&[4, 12, 40, 150]);
         for _ in 0..self.dice.roll(most_rounds) {

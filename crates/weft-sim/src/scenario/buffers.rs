@@ -1,0 +1,31 @@
+//! The buffers of one rank's program.
+
+use crate::cluster::Cluster;
+use crate::messages::content;
+
+/// The idle ones. None is freed, so which addresses recur depends only on the seed.
+#[derive(Default)]
+pub struct Buffers(Vec<Vec<u8>>);
+
+impl Buffers {
+    pub fn empty(&mut self, len: usize) -> Vec<u8> {
+        let idle = self.0.iter().rposition(|buffer| buffer.len() == len);
+        idle.map_or_else(|| vec![0; len], |position| self.0.remove(position))
+    }
+
+    pub fn filled(&mut self, serial: usize, len: usize) -> Vec<u8> {
+        let mut buffer = self.empty(len);
+        buffer.copy_from_slice(content(serial, len));
+        buffer
+    }
+
+    /// Overwrites the buffer, so that a late read of it gets wrong data. Half get new pages too.
+    pub fn put_back(&mut self, mut buffer: Vec<u8>, cluster: &Cluster, rank: usize) {
+        buffer.fill(0xdd);
+        let mut world = cluster.world();
+        if world.site.dice.one_in(2) {
+            world.rdma.discard(rank, &buffer);
+        }
+        self.0.push(buffer);
+    }
+}
