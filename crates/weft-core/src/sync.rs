@@ -2,7 +2,7 @@
 //! primitives under the same names.
 
 pub use std::hint::spin_loop;
-pub use std::sync::atomic::{AtomicBool, AtomicUsize};
+pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 pub use std::sync::{Mutex, MutexGuard};
 pub use std::thread::{sleep, yield_now};
 

@@ -5,10 +5,10 @@
 //! the origin sleep.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crate::mutex::Latch;
+use crate::sync::AtomicU32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockKind {
@@ -106,39 +106,5 @@ impl LockQueue {
             control.lock.fetch_and(!CONTENDED, AcqRel);
         }
         Some(origin)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::LockKind::{Exclusive, Shared};
-    use super::LockRequest::{InTurn, Nested};
-    use super::*;
-
-    #[test]
-    fn a_waiter_bars_new_requests_and_is_announced_by_the_last_unlock() {
-        let (control, mut queue) = (Control::default(), LockQueue::default());
-        let lock = |kind| control.try_lock(InTurn(kind));
-        assert!(lock(Shared) && lock(Shared) && !lock(Exclusive));
-        queue.push(&control, 7, InTurn(Exclusive));
-        assert!(queue.grant(&control).is_none() && !lock(Shared));
-        assert!(!control.unlock(Shared) && control.unlock(Shared));
-        assert!(!lock(Exclusive) && queue.grant(&control) == Some(7));
-        assert!(!lock(Shared) && !control.unlock(Exclusive) && lock(Shared));
-    }
-
-    #[test]
-    fn a_nested_request_waits_only_for_an_exclusive_holder() {
-        let (control, mut queue) = (Control::default(), LockQueue::default());
-        assert!(control.try_lock(InTurn(Exclusive)) && !control.try_lock(Nested));
-        for (origin, request) in [(1, InTurn(Shared)), (2, InTurn(Exclusive)), (3, Nested)] {
-            queue.push(&control, origin, request);
-            assert_eq!(queue.grant(&control), None);
-        }
-        assert!(control.unlock(Exclusive));
-        assert_eq!([(); 3].map(|()| queue.grant(&control)), [Some(1), Some(3), None]);
-        assert!(control.try_lock(Nested));
-        assert_eq!([(); 3].map(|()| control.unlock(Shared)), [false, false, true]);
-        assert_eq!(queue.grant(&control), Some(2));
     }
 }

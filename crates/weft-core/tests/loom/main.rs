@@ -3,6 +3,8 @@
 //!
 //! Each source file below takes its primitives from `crate::sync`, which here is the model.
 
+#[path = "../../src/window/control.rs"]
+mod control;
 #[path = "../../src/process/lock.rs"]
 mod lock;
 #[expect(dead_code, reason = "only the spin lock is modelled")]
@@ -12,6 +14,7 @@ mod sync;
 
 mod biased_lock;
 mod spin_lock;
+mod window;
 
 /// Loom runs `scenario` once for each execution, and fails it if two accesses to a cell race.
 fn model(scenario: impl Fn() + Send + Sync + 'static) {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use loom::cell::UnsafeCell;
 pub use loom::hint::spin_loop;
-pub use loom::sync::atomic::{AtomicBool, AtomicUsize};
+pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 pub use loom::sync::{Mutex, MutexGuard};
 pub use loom::thread::yield_now;
 
