@@ -8,9 +8,9 @@ pub enum Blocks<'a> {
     /// The first of a row of equal blocks.
     Even(Buffer<'a>),
     Listed(&'a [Buffer<'a>]),
-    Kept(&'a [KeptBuffer]),
+    Retained(&'a [KeptBuffer]),
     /// The shares of one vector.
-    Split(&'a Split<'a>),
+    Partition(&'a Partition<'a>),
 }
 
 impl<'a> Blocks<'a> {
@@ -19,8 +19,8 @@ impl<'a> Blocks<'a> {
         match self {
             Self::Even(first) => first.elements((index * first.count()) as isize, first.count()),
             Self::Listed(buffers) => buffers[index],
-            Self::Kept(buffers) => buffers[index].get(),
-            Self::Split(split) => split.share(index),
+            Self::Retained(buffers) => buffers[index].get(),
+            Self::Partition(partition) => partition.share(index),
         }
     }
 
@@ -49,13 +49,13 @@ pub enum Shares<'a> {
 }
 
 /// A vector and its division.
-pub struct Split<'a> {
+pub struct Partition<'a> {
     pub whole: Buffer<'a>,
     pub shares: Shares<'a>,
     pub ranks: usize,
 }
 
-impl<'a> Split<'a> {
+impl<'a> Partition<'a> {
     pub fn even(whole: Buffer<'a>, ranks: usize) -> Self {
         Self { whole, shares: Shares::Even, ranks }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::algorithm::neighbor::Neighbors;
 use super::blocks::{Blocks, Shares};
 use super::exchange::Root;
-use super::kept::{Keep, Lend};
+use super::owned::{AsBorrowed, IntoOwned};
 use super::team::Team;
 use crate::Result;
 use crate::datatype::Buffer;
@@ -27,18 +27,13 @@ pub enum Call<'a> {
 }
 
 macro_rules! forms {
-    (@try $exchange:ident, $arguments:tt) => { false };
-    (@try $exchange:ident, $arguments:tt, $shortcut:ident) => {
-        // SAFETY: the caller vouches for the buffers.
-        unsafe { $exchange.$shortcut $arguments }
-    };
-    ($($operation:ident($($argument:ident: $type:ty),*) $(or $shortcut:ident)? $(, unless |$team:pat_param| $is_empty:expr)?;)*) => {
+    ($($operation:ident($($argument:ident: $type:ty),*) $(, unless |$team:pat_param| $is_empty:expr)?;)*) => {
         #[allow(unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
             /// The buffers must be valid, as [`Exchange::bcast`](super::Exchange::bcast) describes,
             /// whenever the operation is active.
-            #[inline]
+            #[inline(always)]
             pub unsafe fn $operation(self, $($argument: $type),*) -> Result<Option<Request>> {
                 let (reservation, persistent) = match self {
                     Call::Blocking(team) => {
@@ -46,37 +41,33 @@ macro_rules! forms {
                         if $is_empty && team.remote().is_none() {
                             return Ok(None);
                         })?
-                        let mut exchange = team.begin();
-                        let process = &**team.process();
-                        exchange.waiter = Some(process);
-                        if forms!(@try exchange, (process, $($argument),*) $(, $shortcut)?) {
-                            return exchange.outcome().map(|()| None);
-                        }
-                        // SAFETY: the caller vouches for the buffers, and the future runs to its end.
+                        let exchange = team.begin_blocking();
+                        // SAFETY: the buffers last for this call, which polls the future to its end.
                         let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
-                        return process.block_on(future).map(|()| None);
+                        return team.process().progress.block_on(future).map(|()| None);
                     }
                     Call::Nonblocking(team) => (team.reserve(), false),
                     Call::Persistent(team) => (team.reserve_persistent(), true),
                 };
-                let kept = Arc::new((reservation, $(Keep::keep($argument),)*));
-                let team = kept.0.team();
+                let owned = Arc::new((reservation, $(IntoOwned::into_owned($argument),)*));
+                let team = owned.0.team();
                 let (process, context) = (team.process(), team.context());
-                let shared = Arc::clone(&kept);
+                let shared = Arc::clone(&owned);
                 let run = move || {
-                    let kept = Arc::clone(&shared);
+                    let owned = Arc::clone(&shared);
                     async move {
-                        let (reservation, $($argument,)*) = &*kept;
+                        let (reservation, $($argument,)*) = &*owned;
                         let exchange = reservation.exchange();
-                        // SAFETY: as above.
-                        unsafe { exchange.$operation($(Lend::lend($argument)),*) }.await?;
+                        // SAFETY: the buffers last while the request is active, and a task is
+                        // never cancelled.
+                        unsafe { exchange.$operation($(AsBorrowed::as_borrowed($argument)),*) }.await?;
                         Ok(Status::EMPTY)
                     }
                 };
                 Ok(Some(if persistent {
-                    process.persistent(context, move |process| Ok(process.spawn_woken(context, run())))
+                    process.requests.persistent(context, move |requests| Ok(requests.spawn(context, run())))
                 } else {
-                    process.spawn_woken(context, run())
+                    process.requests.spawn(context, run())
                 }))
             }
         )*}
@@ -84,20 +75,20 @@ macro_rules! forms {
 }
 
 forms! {
-    barrier() or barrier_at_once;
-    bcast(buffer: Buffer<'_>, root: Root) or bcast_at_once, unless |_| buffer.is_empty();
+    barrier();
+    bcast(buffer: Buffer<'_>, root: Root), unless |_| buffer.is_empty();
     gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root),
         unless |_| send.unwrap_or(into).is_empty() && into.is_empty();
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
-    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root) or scatter_at_once,
+    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root),
         unless |_| into.unwrap_or(send).is_empty() && send.is_empty();
-    scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root) or scatterv_at_once;
+    scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
     allgather(send: Option<Buffer<'_>>, into: Blocks<'_>),
         unless |team| (0..team.targets().size()).all(|rank| into.get(rank).is_empty());
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root),
         unless |_| send.unwrap_or(into).is_empty();
-    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op) or allreduce_at_once;
+    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
     reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op),
         unless |_| send.unwrap_or(into).is_empty();
     scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op),

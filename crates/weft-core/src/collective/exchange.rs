@@ -1,23 +1,23 @@
 //! The collective operations on buffers, for one group or two.
 
+#![allow(unsafe_op_in_unsafe_fn, reason = "each method has the contract of the algorithm it calls")]
+
 use std::sync::OnceLock;
 
-use super::algorithm::inter::{Bridge, LEADER};
+use super::algorithm::inter::{Intercomm, LEADER};
 use super::algorithm::neighbor::{self, Neighbors, Outgoing};
 use super::algorithm::{
-    allgather, allreduce, alltoall, barrier, bcast, gather, leaders, reduce, reduce_scatter, scan,
-    scatter,
+    allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scan, scatter,
 };
-use super::blocks::{Blocks, Shares, Split};
-use super::hosts::Hosts;
-use super::link::Link;
-use super::messenger::Messenger;
-use super::selection;
+use super::backend::Backend;
+use super::blocks::{Blocks, Partition, Shares};
+use super::hierarchy::Hierarchy;
+use super::subcomm::{CallState, Subcomm};
 use crate::datatype::Buffer;
 use crate::group::Group;
 use crate::op::Op;
-use crate::process::{Context, Process};
-use crate::{Error, Result, error};
+use crate::process::Context;
+use crate::{Result, error};
 
 /// The root of a collective call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,67 +39,49 @@ pub enum Root {
 /// insignificant on this rank is not looked at. Ranks must be in range, [`Blocks`] must have a
 /// block for every rank or neighbour, and an operation must suit its datatype.
 pub struct Exchange<'a> {
-    messenger: &'a dyn Messenger,
-    /// See [`Link::waiter`].
-    pub(super) waiter: Option<&'a Process>,
-    context: Context,
-    tag: i32,
-    rank: usize,
+    call: CallState<'a>,
     local: &'a Group,
-    pub(super) remote: Option<&'a Group>,
-    pub(super) is_crowded: bool,
-    /// Only without `remote`.
-    pub(super) hosts: Option<&'a Hosts>,
-    failure: OnceLock<Error>,
+    remote: Option<&'a Group>,
 }
 
 /// What a rank does in a rooted operation.
-enum Role<'a> {
+#[derive(Clone, Copy)]
+enum Role {
     /// A member of the only group, with the root's rank.
     Member(usize),
-    Root(Bridge<'a>),
-    /// A member of the group that faces the root, with the root's rank.
-    Facing(Bridge<'a>, usize),
+    Root,
+    /// A member of the group that does not hold the root, with the root's rank.
+    Remote(usize),
     Idle,
 }
 
 impl<'a> Exchange<'a> {
-    #[inline]
-    pub(super) fn new(
-        messenger: &'a dyn Messenger,
-        context: Context,
-        tag: u32,
-        rank: usize,
-        local: &'a Group,
-        remote: Option<&'a Group>,
-    ) -> Self {
-        // The low bit is for messages between groups, whose ranks would be taken for local ones.
-        Self {
-            messenger,
-            waiter: None,
-            context,
-            tag: (tag << 1) as i32,
-            rank,
-            local,
-            remote,
-            is_crowded: false,
-            hosts: None,
-            failure: OnceLock::new(),
-        }
+    #[inline(always)]
+    pub(super) fn new(call: CallState<'a>, local: &'a Group, remote: Option<&'a Group>) -> Self {
+        Self { call, local, remote }
     }
 
-    /// For the simulator, whose member `rank` has a `messenger` and no [`Process`].
+    /// For the simulator, whose member `rank` has a `backend` and no process.
     pub fn over(
-        messenger: &'a dyn Messenger,
-        context: Context,
+        backend: &'a dyn Backend,
         (rank, group): (usize, &'a Group),
-        hosts: Option<&'a Hosts>,
+        hierarchy: Option<&'a Hierarchy>,
     ) -> Self {
-        Self { hosts, ..Self::new(messenger, context, 0, rank, group, None) }
+        let call = CallState {
+            backend,
+            context: Context::WORLD,
+            tag: 0,
+            rank,
+            is_blocking: false,
+            is_oversubscribed: false,
+            hierarchy,
+            failure: OnceLock::new(),
+        };
+        Self::new(call, group, None)
     }
 
     pub fn rank(&self) -> usize {
-        self.rank
+        self.call.rank
     }
 
     /// The size of the local group.
@@ -107,65 +89,78 @@ impl<'a> Exchange<'a> {
         self.local.size()
     }
 
-    /// The link within the local group.
-    #[inline]
-    pub(super) fn link(&self) -> Link<'_> {
-        let Self { messenger, waiter, context, tag, rank, local: peers, is_crowded, .. } = *self;
-        let failure = &self.failure;
-        Link { messenger, waiter, context, tag, rank, peers, subset: None, is_crowded, failure }
+    #[inline(always)]
+    pub(super) fn local(&self) -> Subcomm<'_> {
+        Subcomm::local(&self.call, self.local)
     }
 
-    #[inline]
-    pub(super) fn bridge(&self) -> Option<Bridge<'_>> {
-        let remote = Link { tag: self.tag | 1, peers: self.remote?, ..self.link() };
-        Some(Bridge { local: self.link(), remote })
+    #[inline(always)]
+    pub(super) fn is_inter(&self) -> bool {
+        self.remote.is_some()
     }
 
-    #[inline]
+    /// # Panics
+    /// Unless [`Self::is_inter`].
+    pub(super) fn intercomm(&self) -> Intercomm<'_> {
+        let remote = self.remote.expect("an intercommunicator has a remote group");
+        Intercomm { local: self.local(), remote: Subcomm::remote(&self.call, remote) }
+    }
+
+    #[inline(always)]
     pub(super) fn outcome(&self) -> Result<()> {
-        self.failure.get().map_or(Ok(()), |error| Err(error.clone()))
+        self.call.failure.get().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    fn role(&self, root: Root) -> Result<Role<'_>> {
-        match (self.bridge(), root) {
+    #[inline(always)]
+    fn role(&self, root: Root) -> Result<Role> {
+        match (self.remote, root) {
             (None, Root::Rank(root)) => Ok(Role::Member(root)),
             (None, _) => Err(error!(Root, "the root of an intracommunicator must be a rank")),
-            (Some(bridge), Root::Rank(root)) => Ok(Role::Facing(bridge, root)),
-            (Some(bridge), Root::Here) => Ok(Role::Root(bridge)),
+            (Some(_), Root::Rank(root)) => Ok(Role::Remote(root)),
+            (Some(_), Root::Here) => Ok(Role::Root),
             (Some(_), Root::Null) => Ok(Role::Idle),
         }
     }
 
-    fn only_link(&self) -> Result<Link<'_>> {
+    fn intracomm(&self) -> Result<Subcomm<'_>> {
         match self.remote {
-            None => Ok(self.link()),
+            None => Ok(self.local()),
             Some(_) => Err(error!(Comm, "comm is an intercommunicator")),
         }
     }
 
-    pub async fn barrier(&self) -> Result<()> {
-        match (self.bridge(), self.hosts) {
-            (None, None) => barrier::barrier(&self.link()).await?,
-            (None, Some(hosts)) => leaders::barrier(&self.link(), hosts).await?,
-            (Some(bridge), _) => bridge.barrier().await?,
+    /// Safe, because all its messages are empty.
+    #[inline(always)]
+    pub fn barrier(&self) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            // SAFETY: no message has memory, so one that outlives the future touches none.
+            unsafe {
+                match self.remote {
+                    None => barrier::barrier(&self.local()).await?,
+                    Some(_) => self.intercomm().barrier().await?,
+                }
+            }
+            self.outcome()
         }
-        self.outcome()
     }
 
     /// # Safety
     /// Until the future ends, the buffers that the operation reads must be readable, and those
-    /// that it writes must be writable and used by nothing else. It must be polled to its end.
-    pub async unsafe fn bcast(&self, buffer: Buffer<'_>, root: Root) -> Result<()> {
-        match self.role(root)? {
-            Role::Member(root) => match self.hosts {
-                Some(hosts) => leaders::bcast(&self.link(), hosts, buffer, root).await?,
-                None => bcast::bcast(&self.link(), buffer, root).await?,
-            },
-            Role::Root(bridge) => bridge.remote.send(buffer, LEADER).await,
-            Role::Facing(bridge, root) => bridge.bcast_from(buffer, root).await?,
-            Role::Idle => {}
+    /// that it writes must be writable and used by nothing else. Once polled, it must be
+    /// polled to its end.
+    #[inline(always)]
+    pub unsafe fn bcast(&self, buffer: Buffer<'_>, root: Root) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            match self.role(root)? {
+                Role::Member(root) => bcast::bcast(&self.local(), buffer, root).await?,
+                Role::Root => self.intercomm().remote.send(buffer, LEADER).await,
+                Role::Remote(root) => self.intercomm().bcast_from(buffer, root).await?,
+                Role::Idle => {}
+            }
+            self.outcome()
         }
-        self.outcome()
     }
 
     /// `into` is the first of the root's equal blocks.
@@ -179,9 +174,9 @@ impl<'a> Exchange<'a> {
         root: Root,
     ) -> Result<()> {
         match self.role(root)? {
-            Role::Member(root) => gather::gather(&self.link(), send, into, root).await?,
-            Role::Root(bridge) => bridge.gather_here(into).await,
-            Role::Facing(bridge, root) => bridge.gather_to(apart(send)?, root).await?,
+            Role::Member(root) => gather::gather(&self.local(), send, into, root).await?,
+            Role::Root => self.intercomm().gather_here(into).await,
+            Role::Remote(root) => self.intercomm().gather_to(not_in_place(send)?, root).await?,
             Role::Idle => {}
         }
         self.outcome()
@@ -196,9 +191,9 @@ impl<'a> Exchange<'a> {
         root: Root,
     ) -> Result<()> {
         match self.role(root)? {
-            Role::Member(root) => gather::direct(&self.link(), send, into, root).await,
-            Role::Root(bridge) => gather::receive_each(&bridge.remote, into, None).await,
-            Role::Facing(bridge, root) => bridge.remote.send(apart(send)?, root).await,
+            Role::Member(root) => gather::linear(&self.local(), send, into, root).await,
+            Role::Root => gather::receive_each(&self.intercomm().remote, into, None).await,
+            Role::Remote(root) => self.intercomm().remote.send(not_in_place(send)?, root).await,
             Role::Idle => {}
         }
         self.outcome()
@@ -208,38 +203,48 @@ impl<'a> Exchange<'a> {
     ///
     /// # Safety
     /// As for [`Exchange::bcast`].
-    pub async unsafe fn scatter(
+    #[inline(always)]
+    pub unsafe fn scatter(
         &self,
         send: Buffer<'_>,
         into: Option<Buffer<'_>>,
         root: Root,
-    ) -> Result<()> {
-        match self.role(root)? {
-            Role::Member(root) => scatter::scatter(&self.link(), send, into, root).await?,
-            Role::Root(bridge) => bridge.scatter_here(send).await,
-            Role::Facing(bridge, root) => bridge.scatter_from(apart(into)?, root).await?,
-            Role::Idle => {}
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            match self.role(root)? {
+                Role::Member(root) => scatter::scatter(&self.local(), send, into, root).await?,
+                Role::Root => self.intercomm().scatter_here(send).await,
+                Role::Remote(root) => {
+                    self.intercomm().scatter_from(not_in_place(into)?, root).await?
+                }
+                Role::Idle => {}
+            }
+            self.outcome()
         }
-        self.outcome()
     }
 
     /// # Safety
     /// As for [`Exchange::bcast`].
-    pub async unsafe fn scatterv(
+    #[inline(always)]
+    pub unsafe fn scatterv(
         &self,
         send: Blocks<'_>,
         into: Option<Buffer<'_>>,
         root: Root,
-    ) -> Result<()> {
-        match self.role(root)? {
-            Role::Member(root) => scatter::direct(&self.link(), send, into, root).await,
-            Role::Root(bridge) => scatter::send_each(&bridge.remote, send, None).await,
-            Role::Facing(Bridge { remote, .. }, root) => {
-                remote.finish(remote.start_receive_at_most(apart(into)?, root)).await;
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            match self.role(root)? {
+                Role::Member(root) => scatter::linear(&self.local(), send, into, root).await,
+                Role::Root => scatter::send_each(&self.intercomm().remote, send, None).await,
+                Role::Remote(root) => {
+                    self.intercomm().remote.recv_at_most(not_in_place(into)?, root).await
+                }
+                Role::Idle => {}
             }
-            Role::Idle => {}
+            self.outcome()
         }
-        self.outcome()
     }
 
     /// Also allgatherv. Either every rank gives [`Blocks::Even`] or none does.
@@ -247,9 +252,9 @@ impl<'a> Exchange<'a> {
     /// # Safety
     /// As for [`Exchange::bcast`].
     pub async unsafe fn allgather(&self, send: Option<Buffer<'_>>, into: Blocks<'_>) -> Result<()> {
-        match self.bridge() {
-            None => allgather::allgather(&self.link(), send, into).await?,
-            Some(bridge) => bridge.allgather(apart(send)?, into).await?,
+        match self.remote {
+            None => allgather::allgather(&self.local(), send, into).await?,
+            Some(_) => self.intercomm().allgather(not_in_place(send)?, into).await?,
         }
         self.outcome()
     }
@@ -259,9 +264,9 @@ impl<'a> Exchange<'a> {
     /// # Safety
     /// As for [`Exchange::bcast`].
     pub async unsafe fn alltoall(&self, send: Option<Blocks<'_>>, into: Blocks<'_>) -> Result<()> {
-        match self.bridge() {
-            None => alltoall::alltoall(&self.link(), send, into).await?,
-            Some(bridge) => bridge.alltoall(apart(send)?, into).await,
+        match self.remote {
+            None => alltoall::alltoall(&self.local(), send, into).await?,
+            Some(_) => self.intercomm().alltoall(not_in_place(send)?, into).await,
         }
         self.outcome()
     }
@@ -277,10 +282,10 @@ impl<'a> Exchange<'a> {
     ) -> Result<()> {
         match self.role(root)? {
             Role::Member(root) => {
-                reduce::reduce(&self.link(), send.unwrap_or(into), into, op, root).await?
+                reduce::reduce(&self.local(), send.unwrap_or(into), into, op, root).await?
             }
-            Role::Root(bridge) => bridge.remote.receive(into, LEADER).await,
-            Role::Facing(bridge, root) => bridge.reduce_to(apart(send)?, op, root).await?,
+            Role::Root => self.intercomm().remote.recv(into, LEADER).await,
+            Role::Remote(root) => self.intercomm().reduce_to(not_in_place(send)?, op, root).await?,
             Role::Idle => {}
         }
         self.outcome()
@@ -288,24 +293,21 @@ impl<'a> Exchange<'a> {
 
     /// # Safety
     /// As for [`Exchange::bcast`].
-    pub async unsafe fn allreduce(
+    #[inline(always)]
+    pub unsafe fn allreduce(
         &self,
         send: Option<Buffer<'_>>,
         into: Buffer<'_>,
         op: &Op,
-    ) -> Result<()> {
-        let input = send.unwrap_or(into);
-        let hosts = self.hosts.filter(|hosts| {
-            selection::reduces_by_host(into.len(), op.is_commutative() || hosts.are_in_order)
-        });
-        match (self.bridge(), hosts) {
-            (None, None) => allreduce::allreduce(&self.link(), input, into, op).await?,
-            (None, Some(hosts)) => {
-                leaders::allreduce(&self.link(), hosts, (input, into), op).await?
+    ) -> impl Future<Output = Result<()>> {
+        #[inline(always)]
+        async move {
+            match self.remote {
+                None => allreduce::allreduce(&self.local(), send.unwrap_or(into), into, op).await?,
+                Some(_) => self.intercomm().allreduce(not_in_place(send)?, into, op).await?,
             }
-            (Some(bridge), _) => bridge.allreduce(apart(send)?, into, op).await?,
+            self.outcome()
         }
-        self.outcome()
     }
 
     /// `send` is the whole vector and `into` has this rank's share. In place, `into` is the whole.
@@ -319,15 +321,15 @@ impl<'a> Exchange<'a> {
         shares: Shares<'_>,
         op: &Op,
     ) -> Result<()> {
-        let input = Split { whole: send.unwrap_or(into), shares, ranks: self.size() };
-        match (self.bridge(), send) {
+        let input = Partition { whole: send.unwrap_or(into), shares, ranks: self.size() };
+        match (self.remote, send) {
             (None, Some(_)) => {
-                reduce_scatter::reduce_scatter(&self.link(), &input, into, op).await?
+                reduce_scatter::reduce_scatter(&self.local(), &input, into, op).await?
             }
-            (None, None) => reduce_scatter::in_place(&self.link(), &input, op).await?,
-            (Some(bridge), _) => {
-                apart(send)?;
-                bridge.reduce_scatter(&input, into, op).await?;
+            (None, None) => reduce_scatter::in_place(&self.local(), &input, op).await?,
+            (Some(_), _) => {
+                not_in_place(send)?;
+                self.intercomm().reduce_scatter(&input, into, op).await?;
             }
         }
         self.outcome()
@@ -341,7 +343,7 @@ impl<'a> Exchange<'a> {
         into: Buffer<'_>,
         op: &Op,
     ) -> Result<()> {
-        scan::scan(&self.only_link()?, send.unwrap_or(into), into, op).await?;
+        scan::scan(&self.intracomm()?, send.unwrap_or(into), into, op).await?;
         self.outcome()
     }
 
@@ -353,7 +355,7 @@ impl<'a> Exchange<'a> {
         into: Buffer<'_>,
         op: &Op,
     ) -> Result<()> {
-        scan::exscan(&self.only_link()?, send.unwrap_or(into), into, op).await?;
+        scan::exscan(&self.intracomm()?, send.unwrap_or(into), into, op).await?;
         self.outcome()
     }
 
@@ -365,7 +367,7 @@ impl<'a> Exchange<'a> {
         send: Buffer<'_>,
         into: Blocks<'_>,
     ) -> Result<()> {
-        neighbor::exchange(&self.only_link()?, neighbors, Outgoing::Same(send), into).await;
+        neighbor::exchange(&self.intracomm()?, neighbors, Outgoing::Same(send), into).await;
         self.outcome()
     }
 
@@ -377,11 +379,11 @@ impl<'a> Exchange<'a> {
         send: Blocks<'_>,
         into: Blocks<'_>,
     ) -> Result<()> {
-        neighbor::exchange(&self.only_link()?, neighbors, Outgoing::Each(send), into).await;
+        neighbor::exchange(&self.intracomm()?, neighbors, Outgoing::Each(send), into).await;
         self.outcome()
     }
 }
 
-fn apart<T>(buffer: Option<T>) -> Result<T> {
+fn not_in_place<T>(buffer: Option<T>) -> Result<T> {
     buffer.ok_or_else(|| error!(Buffer, "MPI_IN_PLACE is not allowed on an intercommunicator"))
 }

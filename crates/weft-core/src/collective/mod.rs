@@ -2,30 +2,28 @@
 //!
 //! A [`Team`] gives each call an [`Exchange`], whose `async` methods are the operations. A [`Call`]
 //! runs one of them in its blocking, nonblocking or persistent form, so each algorithm is written
-//! once. `selection` lists the algorithms with their preconditions.
-//!
-//! The futures lend their own memory to the engine, so one that has been polled must be polled to
-//! its end, as `Process::block_on` and `Process::spawn` do.
+//! once. `selection` has the rules that choose among them.
+
+#![allow(clippy::manual_async_fn, reason = "see `algorithm`, on inlining")]
 
 mod algorithm;
+mod backend;
 mod blocks;
 mod call;
 mod exchange;
-mod hosts;
-mod kept;
-mod link;
-mod messenger;
+mod hierarchy;
+mod owned;
 mod selection;
-mod shortcuts;
+mod subcomm;
 mod team;
 mod values;
 mod workspace;
 
 pub use algorithm::neighbor::Neighbors;
+pub use backend::Backend;
 pub use blocks::{Blocks, Shares};
 pub use call::Call;
 pub use exchange::{Exchange, Root};
-pub use hosts::Hosts;
-pub use messenger::Messenger;
+pub use hierarchy::Hierarchy;
 pub use team::{Reservation, Team};
 pub use values::Plain;

@@ -1,26 +1,28 @@
-//! Every algorithm that has an alternative, what it needs, and when it is used.
+//! The algorithms of each operation, and the rules that select one.
 //!
 //! All ranks must choose alike without talking. So a choice depends only on the number of ranks P,
-//! on packed bytes (type maps may differ between ranks, signatures may not), on whether the job
-//! outnumbers the cores of its one host, on which ranks share a host, and for a reduction on its
-//! count and on whether it commutes. Nothing depends on timing, which is why a reduction gives the
-//! same bits on every run. A program whose counts disagree gets an error if its ranks still choose
-//! alike, and may hang if they do not.
-//!
-//! A team on several hosts, with more than one rank on some, runs barriers, broadcasts and small
-//! allreduces through one leader on each host.
+//! on packed bytes (type maps may differ between ranks, signatures may not), on whether the host is
+//! oversubscribed, on which ranks share a host, and for a reduction on its count and on whether it
+//! commutes. Nothing depends on timing, which is why a reduction gives the same bits on every run.
+//! A program whose counts disagree gets an error if its ranks still choose alike, and may hang if
+//! they do not.
 //!
 //! These have one algorithm each:
 //!
 //! | Operation | Algorithm | Steps |
 //! |---|---|---|
-//! | scan, exscan | prefix doubling | log P |
-//! | gatherv, scatterv | direct, since only the root knows the sizes | P / window |
+//! | scan, exscan | recursive doubling | log P |
+//! | gatherv, scatterv | linear, since only the root knows the sizes | P / window |
 //! | alltoallv, alltoallw | pairwise, since each rank knows only its own sizes | P / window |
 //! | any alltoall in place | one swap at a time, so one block of memory is enough | P |
-//! | neighbourhood collectives | direct | 1 |
+//! | neighbourhood collectives | linear | 1 |
 //!
 //! `tests/mpi/collective` has sizes on both sides of each threshold.
+
+use super::hierarchy::Hierarchy;
+use super::subcomm::Subcomm;
+use crate::datatype::Buffer;
+use crate::op::Op;
 
 const KIB: usize = 1 << 10;
 
@@ -30,146 +32,223 @@ const FEW_RANKS: usize = 3;
 /// From this size, a message's bytes cost more than its start, so more but direct messages win.
 const LARGE_BLOCK: usize = 8 * KIB;
 
-pub enum Barrier {
-    /// log P steps that each double the number of ranks that a rank has heard from.
-    Dissemination,
-    /// As [`Allreduce::Wide`].
-    Wide,
-}
-
-pub fn barrier(ranks: usize, is_crowded: bool) -> Barrier {
-    if is_crowded && ranks > 2 { Barrier::Wide } else { Barrier::Dissemination }
-}
-
-pub enum Bcast {
-    /// log P steps, in each of which the root sends everything.
-    Binomial,
-    /// A binary tree of [`BCAST_SEGMENT`]s, in which nobody sends the data more than twice.
-    Pipelined,
-}
+/// Beyond this, an allreduce is worth dividing among the ranks.
+const SMALL_ALLREDUCE: usize = 16 * KIB;
 
 pub const BCAST_SEGMENT: usize = 128 * KIB;
 
-pub fn bcast(ranks: usize, bytes: usize) -> Bcast {
-    if ranks > 4 && bytes > 4 * BCAST_SEGMENT { Bcast::Pipelined } else { Bcast::Binomial }
+/// What a choice depends on.
+#[derive(Clone, Copy)]
+pub struct Shape<'a> {
+    ranks: usize,
+    hierarchy: Option<&'a Hierarchy>,
+    is_oversubscribed: bool,
+    /// Of one block for gather, scatter and alltoall, and otherwise of all the data.
+    bytes: usize,
+    /// The last two are for reductions.
+    count: usize,
+    is_commutative: bool,
 }
 
-/// For gather and scatter.
-pub enum Rooted {
-    /// log P steps. Needs equal blocks, and copies them at each level.
-    Binomial,
-    Direct,
-}
-
-pub fn rooted(ranks: usize, block: usize) -> Rooted {
-    if ranks > 4 && block <= KIB { Rooted::Binomial } else { Rooted::Direct }
-}
-
-pub enum Allgather {
-    /// log P steps through a packed copy of all the data.
-    Bruck,
-    /// P - 1 steps between the user's buffers.
-    Ring,
-}
-
-pub fn allgather(ranks: usize, total: usize) -> Allgather {
-    if ranks > FEW_RANKS && total / ranks < LARGE_BLOCK {
-        Allgather::Bruck
-    } else {
-        Allgather::Ring
+impl<'a> Shape<'a> {
+    #[inline(always)]
+    pub fn of(comm: &Subcomm<'a>, bytes: usize) -> Self {
+        Self {
+            ranks: comm.size,
+            hierarchy: comm.hierarchy(),
+            is_oversubscribed: comm.is_oversubscribed(),
+            bytes,
+            count: 0,
+            is_commutative: true,
+        }
     }
-}
 
-pub enum Alltoall {
-    /// log P steps that each move half of the data. Needs equal blocks.
-    Bruck,
-    Pairwise,
-}
+    #[inline(always)]
+    pub fn of_reduction(comm: &Subcomm<'a>, vector: Buffer<'_>, op: &Op) -> Self {
+        let (count, is_commutative) = (vector.count(), op.is_commutative());
+        Self { count, is_commutative, ..Self::of(comm, vector.len()) }
+    }
 
-pub fn alltoall(ranks: usize, block: usize) -> Alltoall {
-    if ranks >= 8 && block <= 256 { Alltoall::Bruck } else { Alltoall::Pairwise }
-}
+    /// Whether there are two levels, and operands may be combined host by host.
+    #[inline(always)]
+    fn has_levels(&self) -> bool {
+        self.hierarchy.is_some_and(|it| self.is_commutative || it.is_consecutive())
+    }
 
-/// What the choice for a reduction depends on.
-pub struct Reduction {
-    pub ranks: usize,
-    pub count: usize,
-    pub bytes: usize,
-    pub commutative: bool,
-    pub is_crowded: bool,
-}
+    /// A step then costs a turn of the scheduler and not a message, so the fewest steps win.
+    #[inline(always)]
+    fn wants_few_steps(&self) -> bool {
+        self.is_oversubscribed && self.ranks > 2
+    }
 
-impl Reduction {
     fn has_large_shares(&self) -> bool {
         self.bytes / self.ranks >= LARGE_BLOCK
     }
 
     /// Whether every rank can be given a share, and reduce-scatter will not be slow at it.
-    fn splits_well(&self) -> bool {
-        self.count >= self.ranks && (self.commutative || self.has_large_shares())
+    fn divides_well(&self) -> bool {
+        self.count >= self.ranks && (self.is_commutative || self.has_large_shares())
     }
 }
 
+#[inline(always)]
+pub fn is_worth_pipelining(ranks: usize, bytes: usize) -> bool {
+    ranks > 4 && bytes > 4 * BCAST_SEGMENT
+}
+
+/// Whether a gather or a scatter gains by copying blocks together, to send fewer messages.
+#[inline(always)]
+pub fn is_worth_aggregating(ranks: usize, block: usize) -> bool {
+    ranks > 4 && block <= KIB
+}
+
+#[derive(Clone, Copy)]
+pub enum Barrier {
+    /// log P steps that each double the number of ranks that a rank has heard from.
+    Dissemination,
+    /// Up and down a tree of radix 16.
+    Knomial,
+    /// Binomial trees on each host, and dissemination among the leaders.
+    Hierarchical,
+}
+
+impl Barrier {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        match shape {
+            _ if shape.has_levels() => Self::Hierarchical,
+            _ if shape.wants_few_steps() => Self::Knomial,
+            _ => Self::Dissemination,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Bcast {
+    /// log P steps, in each of which the root sends everything.
+    Binomial,
+    /// A binary tree of segments, in which nobody sends the data more than twice.
+    Pipelined,
+    /// Among the leaders, then on each host.
+    Hierarchical,
+}
+
+impl Bcast {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        match shape {
+            _ if shape.has_levels() => Self::Hierarchical,
+            _ if is_worth_pipelining(shape.ranks, shape.bytes) => Self::Pipelined,
+            _ => Self::Binomial,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Gather {
+    /// log P steps that copy the blocks at each level.
+    Binomial,
+    Linear,
+}
+
+impl Gather {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        if is_worth_aggregating(shape.ranks, shape.bytes) { Self::Binomial } else { Self::Linear }
+    }
+}
+
+pub type Scatter = Gather;
+
+#[derive(Clone, Copy)]
+pub enum Allgather {
+    /// log P steps through a packed copy of all the data.
+    Bruck,
+    /// P - 1 steps between the program's buffers.
+    Ring,
+}
+
+impl Allgather {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        if shape.ranks > FEW_RANKS && !shape.has_large_shares() { Self::Bruck } else { Self::Ring }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Alltoall {
+    /// log P steps that each move half of the data.
+    Bruck,
+    Pairwise,
+}
+
+impl Alltoall {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        if shape.ranks >= 8 && shape.bytes <= 256 { Self::Bruck } else { Self::Pairwise }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub enum Reduce {
     /// log P steps with the whole vector, in rank order.
     Binomial,
     /// Reduce-scatter, then gather: each rank does 1/P of the arithmetic.
-    Split,
+    Rabenseifner,
 }
 
-pub fn reduce(reduction: &Reduction) -> Reduce {
-    if reduction.ranks > 2 && reduction.bytes > 64 * KIB && reduction.splits_well() {
-        Reduce::Split
-    } else {
-        Reduce::Binomial
+impl Reduce {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        let is_large = shape.ranks > 2 && shape.bytes > 64 * KIB && shape.divides_well();
+        if is_large { Self::Rabenseifner } else { Self::Binomial }
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Allreduce {
     /// log P steps with the whole vector, in rank order.
-    Doubling,
-    /// Up and down a tree with 16 branches, in rank order: few steps, in which few ranks work.
-    Wide,
+    RecursiveDoubling,
+    /// Up and down a tree of radix 16, in rank order.
+    Knomial,
     /// Reduce-scatter, then allgather: each rank does 1/P of the arithmetic.
-    Split,
+    Rabenseifner,
+    /// Binomial trees on each host, and recursive doubling among the leaders.
+    Hierarchical,
 }
 
-/// Beyond this, an allreduce is worth sharing out.
-const SMALL_ALLREDUCE: usize = 16 * KIB;
-
-/// Whether an allreduce goes through leaders. They combine host by host, and share nothing out.
-pub fn reduces_by_host(bytes: usize, allows_host_order: bool) -> bool {
-    bytes <= SMALL_ALLREDUCE && allows_host_order
-}
-
-pub fn allreduce(reduction: &Reduction) -> Allreduce {
-    if reduction.bytes > SMALL_ALLREDUCE && reduction.splits_well() {
-        Allreduce::Split
-    } else if reduction.is_crowded && reduction.ranks > 2 {
-        Allreduce::Wide
-    } else {
-        Allreduce::Doubling
+impl Allreduce {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        let is_small = shape.bytes <= SMALL_ALLREDUCE;
+        match shape {
+            _ if is_small && shape.has_levels() => Self::Hierarchical,
+            _ if !is_small && shape.divides_well() => Self::Rabenseifner,
+            _ if shape.wants_few_steps() => Self::Knomial,
+            _ => Self::RecursiveDoubling,
+        }
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum ReduceScatter {
     /// log P steps that each halve the data. Needs an operation that commutes.
-    Halving,
+    RecursiveHalving,
     /// An allreduce in log P steps, of which each rank keeps its share.
-    Doubling,
+    RecursiveDoubling,
     /// P - 1 steps of one share each, in rank order.
     Pairwise,
 }
 
-pub fn reduce_scatter(reduction: &Reduction) -> ReduceScatter {
-    if reduction.ranks <= FEW_RANKS || reduction.has_large_shares() {
-        ReduceScatter::Pairwise
-    } else if reduction.commutative {
-        ReduceScatter::Halving
-    } else if reduction.bytes <= 16 * KIB {
-        ReduceScatter::Doubling
-    } else {
-        ReduceScatter::Pairwise
+impl ReduceScatter {
+    #[inline(always)]
+    pub fn select(shape: Shape<'_>) -> Self {
+        match shape {
+            _ if shape.ranks <= FEW_RANKS || shape.has_large_shares() => Self::Pairwise,
+            _ if shape.is_commutative => Self::RecursiveHalving,
+            _ if shape.bytes <= SMALL_ALLREDUCE => Self::RecursiveDoubling,
+            _ => Self::Pairwise,
+        }
     }
 }
 
@@ -177,16 +256,25 @@ pub fn reduce_scatter(reduction: &Reduction) -> ReduceScatter {
 mod tests {
     use super::*;
 
+    fn sum(ranks: usize, bytes: usize, is_oversubscribed: bool) -> Shape<'static> {
+        Shape {
+            ranks,
+            hierarchy: None,
+            is_oversubscribed,
+            bytes,
+            count: bytes,
+            is_commutative: true,
+        }
+    }
+
     #[test]
-    fn a_crowded_job_takes_the_wide_tree_for_small_data() {
-        let sum = |ranks, bytes, is_crowded| {
-            allreduce(&Reduction { ranks, count: bytes, bytes, commutative: true, is_crowded })
-        };
-        assert!(matches!((barrier(16, true), sum(16, 8, true)), (Barrier::Wide, Allreduce::Wide)));
-        assert!(matches!(sum(16, 1 << 20, true), Allreduce::Split));
-        for (ranks, is_crowded) in [(16, false), (2, true)] {
-            assert!(matches!(barrier(ranks, is_crowded), Barrier::Dissemination));
-            assert!(matches!(sum(ranks, 8, is_crowded), Allreduce::Doubling));
+    fn an_oversubscribed_host_takes_the_knomial_tree_for_small_data() {
+        assert!(matches!(Barrier::select(sum(16, 0, true)), Barrier::Knomial));
+        assert!(matches!(Allreduce::select(sum(16, 8, true)), Allreduce::Knomial));
+        assert!(matches!(Allreduce::select(sum(16, 1 << 20, true)), Allreduce::Rabenseifner));
+        for shape in [sum(16, 8, false), sum(2, 8, true)] {
+            assert!(matches!(Barrier::select(shape), Barrier::Dissemination));
+            assert!(matches!(Allreduce::select(shape), Allreduce::RecursiveDoubling));
         }
     }
 }

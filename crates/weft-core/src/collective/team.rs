@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::exchange::Exchange;
-use super::hosts::Hosts;
-use super::link::TAG_BITS;
+use super::hierarchy::Hierarchy;
+use super::subcomm::{CallState, TAG_BITS};
 use crate::group::Group;
 use crate::process::{Context, Process};
 
 const COLLECTIVE_LANE: u64 = 1;
 
-/// Set in the tags of persistent calls, which can outlive a whole lap of the other counter.
+/// Set in the tags of persistent calls, which can outlive a wrap-around of the other counter.
 const PERSISTENT: u32 = 1 << (TAG_BITS - 1);
 /// Set in the tags of nonblocking calls. They never match blocking ones, so they are counted apart,
 /// which forgives a program whose ranks interleave the two kinds differently.
@@ -26,9 +26,9 @@ pub struct Team {
     /// The remote group if there is one, and otherwise `local` again, so that a send need not ask.
     targets: Group,
     is_inter: bool,
-    is_crowded: bool,
+    is_oversubscribed: bool,
     /// Worked out at the first collective call, since it takes a look at every member.
-    hosts: OnceLock<Option<Box<Hosts>>>,
+    hierarchy: OnceLock<Option<Box<Hierarchy>>>,
     calls: AtomicU32,
     nonblocking_calls: AtomicU32,
     persistent_calls: AtomicU32,
@@ -40,7 +40,8 @@ impl Team {
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
         let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
         let context = AtomicU64::new(context.0);
-        let is_crowded = process.is_crowded() && is_of_one_job(&local, &process);
+        let is_oversubscribed =
+            process.locality.is_oversubscribed && is_of_one_job(&local, &process);
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
         Self {
             process,
@@ -49,8 +50,8 @@ impl Team {
             targets: local.clone(),
             local,
             is_inter: false,
-            is_crowded,
-            hosts: OnceLock::new(),
+            is_oversubscribed,
+            hierarchy: OnceLock::new(),
             calls,
             nonblocking_calls,
             persistent_calls,
@@ -108,7 +109,13 @@ impl Team {
     /// Takes the next place in the order of collective calls, which every member must do alike.
     #[inline]
     pub fn begin(&self) -> Exchange<'_> {
-        self.exchange(next_tag(&self.calls, NONBLOCKING))
+        self.exchange(next_tag(&self.calls, NONBLOCKING), false)
+    }
+
+    /// Like [`Team::begin`], for a thread that does nothing else until the operation completes.
+    #[inline(always)]
+    pub(super) fn begin_blocking(&self) -> Exchange<'_> {
+        self.exchange(next_tag(&self.calls, NONBLOCKING), true)
     }
 
     /// Like [`Team::begin`], for a future that outlives the call that makes it.
@@ -127,26 +134,35 @@ impl Team {
         }
     }
 
-    #[inline]
-    fn exchange(&self, tag: u32) -> Exchange<'_> {
-        let context = self.context().lane(COLLECTIVE_LANE);
-        let mut exchange =
-            Exchange::new(&*self.process, context, tag, self.rank, &self.local, self.remote());
-        exchange.is_crowded = self.is_crowded;
-        exchange.hosts = self.hosts.get_or_init(|| self.find_hosts()).as_deref();
-        exchange
+    #[inline(always)]
+    fn exchange(&self, tag: u32, is_blocking: bool) -> Exchange<'_> {
+        let hierarchy = self.hierarchy.get_or_init(|| self.find_hierarchy()).as_deref();
+        let call = CallState {
+            backend: &*self.process,
+            context: self.context().lane(COLLECTIVE_LANE),
+            // The low bit is for messages between groups.
+            tag: (tag << 1) as i32,
+            rank: self.rank,
+            is_blocking,
+            is_oversubscribed: self.is_oversubscribed,
+            hierarchy,
+            failure: OnceLock::new(),
+        };
+        Exchange::new(call, &self.local, self.remote())
     }
 
-    fn find_hosts(&self) -> Option<Box<Hosts>> {
-        let map = self.process.host_map()?;
-        if self.is_inter || !is_of_one_job(&self.local, &self.process) {
-            return None;
-        }
-        Hosts::of(&self.local, self.rank, map).map(Box::new)
+    fn find_hierarchy(&self) -> Option<Box<Hierarchy>> {
+        let map = self
+            .process
+            .locality
+            .host_map
+            .as_ref()
+            .filter(|_| is_of_one_job(&self.local, &self.process))?;
+        Hierarchy::of(&self.local, map).map(Box::new)
     }
 }
 
-/// All members agree: if the group spans two jobs, each sees a stranger in it.
+/// All members agree: if the group spans two jobs, each sees a process of another job in it.
 fn is_of_one_job(group: &Group, process: &Process) -> bool {
     group.peers().all(|peer| peer.index() < process.size())
 }
@@ -154,9 +170,9 @@ fn is_of_one_job(group: &Group, process: &Process) -> bool {
 /// The standard has the program order the collective calls on one communicator, even from several
 /// threads, so this needs no locked instruction.
 #[inline]
-fn next_tag(counter: &AtomicU32, lap: u32) -> u32 {
+fn next_tag(counter: &AtomicU32, modulus: u32) -> u32 {
     let tag = counter.load(Relaxed);
-    counter.store((tag + 1) % lap, Relaxed);
+    counter.store((tag + 1) % modulus, Relaxed);
     tag
 }
 
@@ -173,6 +189,6 @@ impl Reservation {
 
     /// All exchanges of one reservation have the same tag, so use them one after another.
     pub fn exchange(&self) -> Exchange<'_> {
-        self.team.exchange(self.tag)
+        self.team.exchange(self.tag, false)
     }
 }

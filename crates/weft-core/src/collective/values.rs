@@ -1,6 +1,9 @@
 //! Collectives on plain data, for making communicators, windows and files.
 //!
 //! Except for `swap_vec`, they work within the local group, also on an intercommunicator.
+//!
+//! They are safe because the engine is lent only memory that the future owns. Leaking the future
+//! leaks that memory, and [`to_completion`] keeps it from being dropped early.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -17,32 +20,39 @@ impl<T: FromBytes + IntoBytes + Immutable + Copy + Send + Sync> Plain for T {}
 
 impl Exchange<'_> {
     pub async fn bcast_value<T: Plain>(&self, value: &mut T, root: usize) -> Result<()> {
-        bcast::bcast(&self.link(), Buffer::from_bytes_mut(value.as_mut_bytes()), root).await?;
+        let (comm, mut owned) = (self.local(), [*value]);
+        // SAFETY: `owned` is part of this future, and is not touched until the broadcast has ended.
+        to_completion(unsafe { bcast::bcast(&comm, writable(&mut owned), root) }).await?;
+        [*value] = owned;
         self.outcome()
     }
 
     /// Only the root needs to know the length.
     pub async fn bcast_vec<T: Plain>(&self, values: &mut Vec<T>, root: usize) -> Result<()> {
-        let mut len = values.len() as u64;
+        let (comm, mut len) = (self.local(), values.len() as u64);
         self.bcast_value(&mut len, root).await?;
-        if self.rank() != root {
-            *values = zeroed(len)?;
-        }
-        bcast::bcast(&self.link(), writable(values), root).await?;
+        let mut owned = if self.rank() == root { values.clone() } else { zeroed(len)? };
+        // SAFETY: this future owns `owned`, which is not touched until the broadcast has ended.
+        to_completion(unsafe { bcast::bcast(&comm, writable(&mut owned), root) }).await?;
+        *values = owned;
         self.outcome()
     }
 
     pub async fn allgather_value<T: Plain>(&self, value: T) -> Result<Vec<T>> {
-        let mut all = vec![value; self.size()];
-        let first = writable(&mut all).elements(0, size_of::<T>());
-        allgather::allgather(&self.link(), None, Blocks::Even(first)).await?;
+        let (comm, mut all) = (self.local(), vec![value; self.size()]);
+        let blocks = Blocks::Even(writable(&mut all).elements(0, size_of::<T>()));
+        // SAFETY: this future owns `all`, which has a block for each rank.
+        to_completion(unsafe { allgather::allgather(&comm, None, blocks) }).await?;
         self.outcome().map(|()| all)
     }
 
     pub async fn allgather_vec<T: Plain>(&self, values: &[T]) -> Result<Vec<Vec<T>>> {
         let mut all = zeroed_rows(&self.allgather_value(values.len() as u64).await?)?;
-        let blocks = writable_rows(&mut all);
-        allgather::allgather(&self.link(), Some(readable(values)), Blocks::Listed(&blocks)).await?;
+        all[self.rank()].copy_from_slice(values);
+        let (comm, blocks) = (self.local(), writable_rows(&mut all));
+        // SAFETY: this future owns `all`, whose rows are separate allocations.
+        to_completion(unsafe { allgather::allgather(&comm, None, Blocks::Listed(&blocks)) })
+            .await?;
         self.outcome().map(|()| all)
     }
 
@@ -52,41 +62,47 @@ impl Exchange<'_> {
         value: T,
         combine: impl Fn(T, T) -> T,
     ) -> Result<T> {
-        let (link, mut value) = (self.link(), value);
-        // Up a binomial tree, whose subtrees are runs of ranks, and down again.
-        let mut run = 1;
-        while run < link.size() && link.rank & run == 0 {
-            if link.rank + run < link.size() {
-                let mut higher = value;
-                link.receive(Buffer::from_bytes_mut(higher.as_mut_bytes()), link.rank + run).await;
-                value = combine(value, higher);
+        let (comm, mut value) = (self.local(), value);
+        // Up a binomial tree, whose subtrees are ranges of ranks, and down again.
+        let mut span = 1;
+        while span < comm.size && comm.rank & span == 0 {
+            if comm.rank + span < comm.size {
+                let mut higher = [value];
+                // SAFETY: `higher` is part of this future, and is read only after the receive.
+                to_completion(unsafe { comm.recv(writable(&mut higher), comm.rank + span) }).await;
+                value = combine(value, higher[0]);
             }
-            run *= 2;
+            span *= 2;
         }
-        if link.rank != 0 {
-            link.send(Buffer::from_bytes(value.as_bytes()), link.rank - run).await;
+        if comm.rank != 0 {
+            let partial = [value];
+            // SAFETY: `partial` is part of this future, and is never written.
+            to_completion(unsafe { comm.send(readable(&partial), comm.rank - span) }).await;
         }
         self.bcast_value(&mut value, 0).await.map(|()| value)
     }
 
     /// Sends `values[r]` to rank `r`.
-    pub async fn alltoall_value<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
+    async fn alltoall_value<T: Plain>(&self, values: Vec<T>) -> Result<Vec<T>> {
         assert_eq!(values.len(), self.size());
-        let mut all = values.to_vec();
-        let send = Blocks::Even(readable(values).elements(0, size_of::<T>()));
+        let (comm, mut all) = (self.local(), values.clone());
+        let send = Blocks::Even(readable(&values).elements(0, size_of::<T>()));
         let into = Blocks::Even(writable(&mut all).elements(0, size_of::<T>()));
-        alltoall::alltoall(&self.link(), Some(send), into).await?;
+        // SAFETY: this future owns both vectors, and each has a block for each rank.
+        to_completion(unsafe { alltoall::alltoall(&comm, Some(send), into) }).await?;
         self.outcome().map(|()| all)
     }
 
     /// Sends `rows[r]` to rank `r`.
     pub async fn alltoall_vec<T: Plain>(&self, rows: &[Vec<T>]) -> Result<Vec<Vec<T>>> {
-        let lens: Vec<u64> = rows.iter().map(|row| row.len() as u64).collect();
-        let mut all = zeroed_rows(&self.alltoall_value(&lens).await?)?;
-        let send: Vec<Buffer<'_>> = rows.iter().map(|row| readable(row)).collect();
+        let lens = rows.iter().map(|row| row.len() as u64).collect();
+        let mut all = zeroed_rows(&self.alltoall_value(lens).await?)?;
+        let (comm, owned) = (self.local(), rows.to_vec());
+        let send: Vec<Buffer<'_>> = owned.iter().map(|row| readable(row)).collect();
         let into = writable_rows(&mut all);
-        alltoall::alltoall(&self.link(), Some(Blocks::Listed(&send)), Blocks::Listed(&into))
-            .await?;
+        let (send, into) = (Blocks::Listed(&send), Blocks::Listed(&into));
+        // SAFETY: this future owns `owned` and `all`, whose rows are separate allocations.
+        to_completion(unsafe { alltoall::alltoall(&comm, Some(send), into) }).await?;
         self.outcome().map(|()| all)
     }
 
@@ -111,13 +127,36 @@ impl Exchange<'_> {
 
     /// On an intercommunicator, gives every rank the `values` of the other group's rank 0.
     pub async fn swap_vec<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
-        let bridge = self.bridge().ok_or_else(|| error!(Comm, "comm is an intracommunicator"))?;
-        let (ours, mut theirs) = ([values.len() as u64], [0]);
-        bridge.swap(readable(&ours), writable(&mut theirs)).await?;
-        let mut received = zeroed(theirs[0])?;
-        bridge.swap(readable(values), writable(&mut received)).await?;
-        self.outcome().map(|()| received)
+        if !self.is_inter() {
+            return Err(error!(Comm, "comm is an intracommunicator"));
+        }
+        let theirs = self.swap(vec![values.len() as u64], 1).await?;
+        self.swap(values.to_vec(), theirs[0]).await
     }
+
+    async fn swap<T: Plain>(&self, ours: Vec<T>, len: u64) -> Result<Vec<T>> {
+        let (comm, mut theirs) = (self.intercomm(), zeroed(len)?);
+        // SAFETY: this future owns both vectors, and touches neither until the swap has ended.
+        to_completion(unsafe { comm.swap(readable(&ours), writable(&mut theirs)) }).await?;
+        self.outcome().map(|()| theirs)
+    }
+}
+
+/// Runs `future`, and aborts if it is dropped unfinished: its requests would point at freed memory.
+async fn to_completion<F: Future>(future: F) -> F::Output {
+    struct AbortOnDrop;
+    impl Drop for AbortOnDrop {
+        fn drop(&mut self) {
+            eprintln!("weft: a collective operation was dropped with messages in flight");
+            std::process::abort();
+        }
+    }
+    let future = std::pin::pin!(future);
+    // Declared last, so that it is dropped before the future's workspaces.
+    let guard = AbortOnDrop;
+    let output = future.await;
+    std::mem::forget(guard);
+    output
 }
 
 fn readable<T: Plain>(values: &[T]) -> Buffer<'_> {

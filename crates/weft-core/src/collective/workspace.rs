@@ -1,24 +1,27 @@
 //! Temporary memory for algorithms.
 //!
-//! Each thread keeps a few blocks between calls. A repeated small call then allocates nothing, and
-//! a repeated large one does not fault its pages in again.
+//! Each thread keeps a few blocks between calls. A repeated small call then allocates nothing. A
+//! repeated large one finds its pages mapped, and still in the registration cache: freeing a large
+//! block unmaps it, which ends its registration.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::{Buffer, Datatype, Pointer, Predefined};
 use crate::{Result, error};
 
 /// Enough for every predefined type.
 const ALIGNMENT: usize = 16;
 const SMALLEST_BLOCK: usize = 1 << 10;
-const LARGEST_KEPT_BLOCK: usize = 4 << 20;
-const KEPT_BLOCKS: usize = 4;
+/// The most that one thread keeps, in blocks and in all their bytes.
+const CACHED_BLOCKS: usize = 4;
+const CACHED_BYTES: usize = 64 << 20;
 
 thread_local! {
     /// Smallest first.
-    static SPARE_BLOCKS: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
+    static CACHE: RefCell<Vec<Block>> = const { RefCell::new(Vec::new()) };
 }
 
 struct Block {
@@ -28,12 +31,12 @@ struct Block {
 
 // SAFETY: a block owns its memory, and hands out only raw pointers to it.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared block gives no access to its memory but through those pointers.
 unsafe impl Sync for Block {}
 
 impl Block {
     fn obtain(len: usize) -> Option<Block> {
-        let spare = SPARE_BLOCKS.try_with(|blocks| {
+        let spare = CACHE.try_with(|blocks| {
             let mut blocks = blocks.borrow_mut();
             let index = blocks.iter().position(|block| block.layout.size() >= len)?;
             Some(blocks.remove(index))
@@ -43,7 +46,7 @@ impl Block {
 
     fn allocate(len: usize) -> Option<Block> {
         let len = match len {
-            ..=LARGEST_KEPT_BLOCK => len.next_power_of_two().max(SMALLEST_BLOCK),
+            ..=CACHED_BYTES => len.next_power_of_two().max(SMALLEST_BLOCK),
             _ => len,
         };
         let layout = Layout::from_size_align(len, ALIGNMENT).ok()?;
@@ -51,20 +54,25 @@ impl Block {
         Some(Block { start: NonNull::new(unsafe { alloc_zeroed(layout) })?, layout })
     }
 
+    #[inline(never)]
     fn release(self) {
-        if self.layout.size() > LARGEST_KEPT_BLOCK {
+        if self.layout.size() > CACHED_BYTES {
             return;
         }
         // This fails only while the thread exits, and then the block is freed.
-        let _ = SPARE_BLOCKS.try_with(|blocks| {
+        let _ = CACHE.try_with(|blocks| {
             let mut blocks = blocks.borrow_mut();
             let index = blocks.partition_point(|block| block.layout.size() < self.layout.size());
             blocks.insert(index, self);
-            if blocks.len() > KEPT_BLOCKS {
+            while blocks.len() > CACHED_BLOCKS || bytes_of(&blocks) > CACHED_BYTES {
                 blocks.remove(0);
             }
         });
     }
+}
+
+fn bytes_of(blocks: &[Block]) -> usize {
+    blocks.iter().map(|block| block.layout.size()).sum()
 }
 
 impl Drop for Block {
@@ -74,8 +82,21 @@ impl Drop for Block {
     }
 }
 
+/// Room for a few numbers inside a future, where the cache would cost as much as their message.
+#[repr(align(16))]
+pub struct Inline(MaybeUninit<[u8; Self::LEN]>);
+
+impl Inline {
+    const LEN: usize = 256;
+
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
 pub struct Workspace<'a> {
-    /// Absent only during `drop`.
+    /// Absent if the memory is an [`Inline`].
     block: Option<Block>,
     buffer: Buffer<'a>,
 }
@@ -90,13 +111,28 @@ impl<'a> Workspace<'a> {
         let block = Block::obtain(len)
             .ok_or_else(|| error!(NoMem, "cannot allocate {len} bytes of temporary memory"))?;
         let address = block.start.as_ptr().wrapping_offset(low.wrapping_neg());
-        // SAFETY: the block covers every byte of the elements, and `buffer()` ties loans to `self`.
-        let buffer = unsafe { Buffer::new(address, count, datatype) };
+        // SAFETY: the block covers every byte of the elements, and `buffer()` borrows `self`.
+        let buffer = unsafe { Buffer::at(Pointer::Host(address), count, datatype) };
         Ok(Self { block: Some(block), buffer })
     }
 
     pub fn like(model: Buffer<'a>) -> Result<Self> {
         Self::new(model.count(), model.datatype())
+    }
+
+    /// Like [`Self::like`], in `inline` if the data fits there.
+    #[inline(always)]
+    pub fn like_or_inline(model: Buffer<'a>, inline: &'a mut Inline) -> Result<Self> {
+        match model.as_contiguous() {
+            Some(data) if data.start() == model.origin() && data.len() <= Inline::LEN => {
+                let origin = Pointer::Host(inline.0.as_mut_ptr().cast());
+                // SAFETY: the elements are at most `LEN` bytes from their origin on, and `inline`
+                // stays borrowed.
+                let buffer = unsafe { Buffer::at(origin, model.count(), model.datatype()) };
+                Ok(Self { block: None, buffer })
+            }
+            _ => Self::like(model),
+        }
     }
 
     /// Room for packed data.
@@ -117,6 +153,7 @@ impl<'a> Workspace<'a> {
 }
 
 impl Drop for Workspace<'_> {
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
             block.release();
@@ -142,12 +179,25 @@ mod tests {
             count in 0..4usize,
         ) {
             let workspace = Workspace::new(count, &datatype).unwrap();
-            let (address, block) = (workspace.buffer().address(), workspace.block.as_ref().unwrap());
+            let (Pointer::Host(address), block) = (workspace.buffer().origin(), workspace.block.as_ref().unwrap());
             assert!(address.addr().is_multiple_of(ALIGNMENT));
             let owned = block.start.as_ptr()..block.start.as_ptr().wrapping_add(block.layout.size());
             let offsets = TypeMap::of(&datatype).bytes(count);
             assert!(offsets.into_iter().all(|at| owned.contains(&address.wrapping_offset(at))));
         }
+    }
+
+    #[test]
+    fn large_blocks_stay_mapped_between_calls_within_the_budget() {
+        let cached = || CACHE.with_borrow(|blocks| bytes_of(blocks));
+        let first = Workspace::bytes(CACHED_BYTES / 2 - 1).unwrap().buffer().origin();
+        assert_eq!(cached(), CACHED_BYTES / 2);
+        let three = [0; 3].map(|_| Workspace::bytes(CACHED_BYTES / 2).unwrap());
+        assert_eq!((three[0].buffer().origin(), cached()), (first, 0));
+        drop(three);
+        assert_eq!(cached(), CACHED_BYTES);
+        drop(Workspace::bytes(CACHED_BYTES + 1).unwrap());
+        assert_eq!(cached(), CACHED_BYTES);
     }
 
     #[test]

@@ -89,14 +89,6 @@ impl Kernel {
         };
         found.map(Self::Loop)
     }
-
-    /// # Safety
-    /// As for [`Reduction::on_host`].
-    #[inline]
-    pub unsafe fn run(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
-        // SAFETY: the contracts are the same.
-        unsafe { self.on_host(left, right, out, len) }
-    }
 }
 
 impl Reduction for Kernel {

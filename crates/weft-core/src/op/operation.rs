@@ -73,7 +73,6 @@ impl Op {
     ///
     /// # Safety
     /// As for [`Op::combine`].
-    #[inline]
     pub unsafe fn apply(&self, input: Buffer, inout: Buffer) {
         // SAFETY: both buffers are valid, and `out` is `right`, which `combine` allows.
         unsafe { self.combine(input, inout, inout) }
@@ -88,32 +87,41 @@ impl Op {
     ///
     /// # Panics
     /// If [`Op::check`] refuses `out`'s datatype, or an operand is shorter than `out`.
+    #[inline(always)]
     pub unsafe fn combine(&self, left: Buffer, right: Buffer, out: Buffer) {
         if out.is_empty() {
             return;
         }
         assert!(left.len().min(right.len()) >= out.len(), "an operand is too short");
-        // SAFETY: the buffers are valid, and both operands cover `out`, as asserted. `right` is
-        // copied only if it is `out` or disjoint from it.
+        // SAFETY: the buffers are valid, and both operands cover `out`, as asserted.
         unsafe {
             match &self.0 {
                 Kind::Builtin(op) => op.combine(left, right, out, 0, out.len()),
                 Kind::User { function, max_count, .. } => {
-                    let input = if out.origin() == left.origin() {
-                        right
-                    } else {
-                        out.copy_from(right);
-                        left
-                    };
-                    for first in (0..out.count()).step_by(*max_count) {
-                        let count = (out.count() - first).min(*max_count);
-                        let [Pointer::Host(input), Pointer::Host(inout)] =
-                            [input, out].map(|all| all.elements(first as isize, count).origin());
-                        function(input, inout, count);
-                    }
+                    combine_by_user(&**function, *max_count, [left, right, out]);
                 }
             }
         }
+    }
+}
+
+/// # Safety
+/// As for [`Op::combine`], and both operands must cover `out`.
+#[inline(never)]
+unsafe fn combine_by_user(function: &UserFunction, max_count: usize, buffers: [Buffer; 3]) {
+    let [left, right, out] = buffers;
+    let input = if out.origin() == left.origin() {
+        right
+    } else {
+        // SAFETY: both are valid, and `right` is `out` or disjoint from it.
+        unsafe { out.copy_from(right) };
+        left
+    };
+    for first in (0..out.count()).step_by(max_count) {
+        let count = (out.count() - first).min(max_count);
+        let [Pointer::Host(input), Pointer::Host(inout)] =
+            [input, out].map(|all| all.elements(first as isize, count).origin());
+        function(input, inout, count);
     }
 }
 
@@ -171,7 +179,7 @@ impl Builtin {
     ///
     /// # Safety
     /// As for [`Op::combine`], and `left` and `right` must hold their ranges.
-    #[inline]
+    #[inline(always)]
     unsafe fn combine(self, left: Buffer, right: Buffer, out: Buffer, offset: usize, len: usize) {
         let element = out.datatype().element().expect("the datatype was checked");
         let kernel = Kernel::find(self, element).expect("the operation was checked");

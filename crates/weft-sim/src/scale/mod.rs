@@ -6,12 +6,11 @@
 mod operation;
 mod rank;
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::task::{self, Waker};
 
 use weft_core::Peer;
-use weft_core::collective::{Exchange, Hosts};
-use weft_core::engine::Context;
+use weft_core::collective::{Exchange, Hierarchy};
 use weft_core::group::Group;
 use weft_core::process::HostMap;
 use weft_pmi::Mapping;
@@ -38,14 +37,10 @@ pub fn run(operation: Operation, size: usize, ranks_per_host: usize) -> Cost {
     let world = Group::range(Peer(0), size);
     let ranks: Vec<_> = world.peers().map(|me| Rank::new(me, network.clone())).collect();
     let mapping = Mapping::parse(&format!("(vector,(0,{size},{ranks_per_host}))"));
-    let map = Arc::new(HostMap::new(mapping.expect("a host has a rank"), 1));
-    let has_leaders = ranks_per_host > 1;
-    let hosts = |rank| has_leaders.then(|| Hosts::of(&world, rank, &map)).flatten();
-    let hosts: Vec<_> = (0..size).map(hosts).collect();
+    let map = HostMap::new(mapping.expect("a host has a rank"), 1);
+    let hierarchy = Hierarchy::of(&world, &map);
     let call = |rank: usize| {
-        let exchange =
-            Exchange::over(&ranks[rank], Context::WORLD, (rank, &world), hosts[rank].as_ref());
-        Box::pin(operation.run(exchange))
+        Box::pin(operation.run(Exchange::over(&ranks[rank], (rank, &world), hierarchy.as_ref())))
     };
 
     let mut calls: Vec<_> = (0..size).map(call).collect();

@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 use std::sync::{Mutex, MutexGuard};
 
-use weft_core::collective::Messenger;
+use weft_core::collective::Backend;
 use weft_core::datatype::Buffer;
 use weft_core::engine::{Engine, Envelope, Pattern, Request, SendMode, Status};
 use weft_core::{Peer, Result};
@@ -60,14 +60,14 @@ impl Rank {
     }
 }
 
-impl Messenger for Rank {
-    unsafe fn start_send(&self, data: Buffer<'_>, to: Peer, envelope: Envelope) -> Request {
-        // SAFETY: the caller's promise.
-        unsafe { self.engine().isend(data, to, envelope, SendMode::Nonblocking) }
+impl Backend for Rank {
+    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope, mode: SendMode) -> Request {
+        // SAFETY: the trait requires `data` to outlive the request.
+        unsafe { self.engine().isend(data, to, envelope, mode) }
     }
 
-    unsafe fn start_receive(&self, data: Buffer<'_>, pattern: Pattern) -> Request {
-        // SAFETY: the caller's promise.
+    unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request {
+        // SAFETY: the trait requires `data` to outlive the request.
         unsafe { self.engine().irecv(data, pattern) }
     }
 

@@ -1,42 +1,55 @@
-use super::allgather::allgather;
-use super::partial::describe;
-use super::reduce_scatter::reduce_scatter;
-use super::{doubling, wide};
+//! In every function here, `input` may be `result` itself.
+
+use super::{allgather, bcast, knomial, recursive_doubling, reduce, reduce_scatter};
 use crate::Result;
-use crate::collective::blocks::{Blocks, Split};
-use crate::collective::link::Link;
-use crate::collective::selection::{self, Allreduce};
+use crate::collective::blocks::{Blocks, Partition};
+use crate::collective::selection::{Allreduce, Shape};
+use crate::collective::subcomm::{Levels, Subcomm};
 use crate::datatype::Buffer;
 use crate::op::Op;
-use crate::process::Process;
 
-/// `input` may be `result` itself.
-pub async fn allreduce(
-    link: &Link<'_>,
+#[inline(always)]
+pub unsafe fn allreduce(
+    comm: &Subcomm<'_>,
     input: Buffer<'_>,
     result: Buffer<'_>,
     op: &Op,
-) -> Result<()> {
-    match selection::allreduce(&describe(link, input, op)) {
-        Allreduce::Doubling => doubling::allreduce(link, input, result, op).await,
-        Allreduce::Wide => wide::allreduce(link, input, result, op).await,
-        Allreduce::Split => {
-            let (input, result) =
-                (Split::even(input, link.size()), Split::even(result, link.size()));
-            reduce_scatter(link, &input, result.share(link.rank), op).await?;
-            allgather(link, None, Blocks::Split(&result)).await
+) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        match Allreduce::select(Shape::of_reduction(comm, input, op)) {
+            Allreduce::RecursiveDoubling => {
+                recursive_doubling::allreduce(comm, input, result, op).await
+            }
+            Allreduce::Knomial => knomial::allreduce(comm, input, result, op).await,
+            Allreduce::Rabenseifner => rabenseifner(comm, input, result, op).await,
+            Allreduce::Hierarchical => hierarchical(comm, input, result, op).await,
         }
     }
 }
 
-/// For a blocking call. False if it has done nothing, and [`allreduce`] must run.
-#[inline(always)]
-pub fn at_once(
-    link: &Link<'_>,
-    process: &Process,
-    (input, result): (Buffer<'_>, Buffer<'_>),
+async unsafe fn rabenseifner(
+    comm: &Subcomm<'_>,
+    input: Buffer<'_>,
+    result: Buffer<'_>,
     op: &Op,
-) -> bool {
-    matches!(selection::allreduce(&describe(link, input, op)), Allreduce::Doubling)
-        && doubling::allreduce_at_once(link, process, (input, result), op)
+) -> Result<()> {
+    let (input, result) = (Partition::even(input, comm.size), Partition::even(result, comm.size));
+    reduce_scatter::reduce_scatter(comm, &input, result.share(comm.rank), op).await?;
+    allgather::allgather(comm, None, Blocks::Partition(&result)).await
+}
+
+async unsafe fn hierarchical(
+    comm: &Subcomm<'_>,
+    input: Buffer<'_>,
+    result: Buffer<'_>,
+    op: &Op,
+) -> Result<()> {
+    let Levels { host, leader, leaders, .. } = comm.levels(0);
+    reduce::binomial(&host, input, result, op, leader).await?;
+    if let Some(leaders) = &leaders {
+        recursive_doubling::allreduce(leaders, result, result, op).await?;
+    }
+    bcast::binomial(&host, result, leader).await;
+    Ok(())
 }

@@ -3,104 +3,109 @@
 use super::powers_of_two;
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::link::{Link, Transfers, WINDOW};
-use crate::collective::selection::{self, Alltoall};
+use crate::collective::selection::{Alltoall, Shape};
+use crate::collective::subcomm::{Batch, Subcomm, WINDOW};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 
 /// `send` is `None` if the blocks of `into` are sent and replaced.
-pub async fn alltoall(link: &Link<'_>, send: Option<Blocks<'_>>, into: Blocks<'_>) -> Result<()> {
-    if let (Blocks::Even(send), Blocks::Even(into)) = (send.unwrap_or(into), into)
-        && let Alltoall::Bruck = selection::alltoall(link.size(), into.len())
-    {
-        return bruck(link, send, into).await;
+pub async unsafe fn alltoall(
+    comm: &Subcomm<'_>,
+    send: Option<Blocks<'_>>,
+    into: Blocks<'_>,
+) -> Result<()> {
+    if let (Blocks::Even(send), Blocks::Even(into)) = (send.unwrap_or(into), into) {
+        match Alltoall::select(Shape::of(comm, into.len())) {
+            Alltoall::Bruck => return bruck(comm, send, into).await,
+            Alltoall::Pairwise => {}
+        }
     }
-    let Some(send) = send else { return swap_in_place(link, into).await };
-    let copy_own = || link.copy(send.get(link.rank), into.get(link.rank));
-    pairwise(link, send, into, 1..link.size(), copy_own).await;
+    let Some(send) = send else { return swap_in_place(comm, into).await };
+    let copy_own = || comm.copy(send.get(comm.rank), into.get(comm.rank));
+    pairwise(comm, send, into, 1..comm.size, copy_own).await;
     Ok(())
 }
 
 /// Sends to the rank at each of `distances` and receives from as far back, a window at a time.
 ///
-/// Ranks go round at `distances.end`, which between two groups is the larger one's size.
+/// Ranks wrap around at `distances.end`, which between two groups is the larger one's size.
 /// `meanwhile` runs while the last window is under way.
-pub async fn pairwise(
-    link: &Link<'_>,
+pub async unsafe fn pairwise(
+    comm: &Subcomm<'_>,
     send: Blocks<'_>,
     into: Blocks<'_>,
     distances: std::ops::Range<usize>,
     meanwhile: impl FnOnce(),
 ) {
-    let circle = distances.end;
-    let mut transfers = Transfers::new();
+    let modulus = distances.end;
+    let mut batch = Batch::new();
     for start in distances.step_by(WINDOW) {
-        link.finish_all(&mut transfers).await;
-        let window = start..circle.min(start + WINDOW);
+        comm.wait_all(&mut batch).await;
+        let window = start..modulus.min(start + WINDOW);
         for distance in window.clone() {
-            let from = (link.rank + circle - distance) % circle;
-            if from < link.size() && !into.get(from).is_empty() {
-                transfers.push(link.start_receive_at_most(into.get(from), from));
+            let from = (comm.rank + modulus - distance) % modulus;
+            if from < comm.size && !into.get(from).is_empty() {
+                batch.push(comm.irecv_at_most(into.get(from), from));
             }
         }
         for distance in window {
-            let to = (link.rank + distance) % circle;
-            if to < link.size() && !send.get(to).is_empty() {
-                transfers.push(link.start_send_own(send.get(to), to));
+            let to = (comm.rank + distance) % modulus;
+            if to < comm.size && !send.get(to).is_empty() {
+                batch.push(comm.isend_input(send.get(to), to));
             }
         }
     }
     meanwhile();
-    link.finish_all(&mut transfers).await;
+    comm.wait_all(&mut batch).await;
 }
 
 /// In each round, the ranks whose sum is the round's number swap.
-async fn swap_in_place(link: &Link<'_>, blocks: Blocks<'_>) -> Result<()> {
-    let size = link.size();
+async unsafe fn swap_in_place(comm: &Subcomm<'_>, blocks: Blocks<'_>) -> Result<()> {
+    let size = comm.size;
     let largest = (0..size).map(|rank| blocks.get(rank).len()).max().unwrap_or(0);
     let outgoing = Workspace::bytes(largest)?;
     for round in 0..size {
-        let partner = (round + size - link.rank) % size;
+        let partner = (round + size - comm.rank) % size;
         let block = blocks.get(partner);
-        if partner != link.rank && !block.is_empty() {
+        if partner != comm.rank && !block.is_empty() {
             let send = outgoing.part(0, block.len());
-            link.copy(block, send);
-            let sending = link.start_send_own(send, partner);
-            link.receive(block, partner).await;
-            link.finish(sending).await;
+            comm.copy(block, send);
+            let sending = comm.isend_input(send, partner);
+            comm.recv(block, partner).await;
+            comm.wait(sending).await;
         }
     }
     Ok(())
 }
 
 /// Slot `i` holds a block that must travel `i` places. Each step moves it by one bit of `i`.
-async fn bruck(link: &Link<'_>, send: Buffer<'_>, into: Buffer<'_>) -> Result<()> {
-    let (size, block) = (link.size(), into.len());
+async unsafe fn bruck(comm: &Subcomm<'_>, send: Buffer<'_>, into: Buffer<'_>) -> Result<()> {
+    let (size, block) = (comm.size, into.len());
     let half = size / 2 * block;
     let memory = Workspace::bytes(size * block + 2 * half)?;
     let slots = |first, count| memory.part(first * block, count * block);
     let (outgoing, incoming) = (size, size + size / 2);
     for slot in 0..size {
-        link.copy(row(send, link.after(slot), 1), slots(slot, 1));
+        comm.copy(row(send, comm.after(slot), 1), slots(slot, 1));
     }
     for bit in powers_of_two(size) {
         // The slots that have this bit come in runs.
         let runs = || (bit..size).step_by(2 * bit).map(|first| (first, bit.min(size - first)));
         let mut moved = 0;
         for (first, count) in runs() {
-            link.copy(slots(first, count), slots(outgoing + moved, count));
+            comm.copy(slots(first, count), slots(outgoing + moved, count));
             moved += count;
         }
-        let (to, from) = (link.after(bit), link.before(bit));
-        link.send_receive(slots(outgoing, moved), to, slots(incoming, moved), from).await;
+        let (to, from) = (comm.after(bit), comm.before(bit));
+        comm.sendrecv(slots(outgoing, moved), to, slots(incoming, moved), from).await;
         moved = 0;
         for (first, count) in runs() {
-            link.copy(slots(incoming + moved, count), slots(first, count));
+            comm.copy(slots(incoming + moved, count), slots(first, count));
             moved += count;
         }
     }
     for slot in 0..size {
-        link.copy(slots(slot, 1), row(into, link.before(slot), 1));
+        comm.copy(slots(slot, 1), row(into, comm.before(slot), 1));
     }
     Ok(())
 }

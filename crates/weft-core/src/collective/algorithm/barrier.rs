@@ -1,38 +1,44 @@
-use super::{powers_of_two, wide};
+use super::{bcast, knomial, reduce};
 use crate::Result;
-use crate::collective::link::Link;
-use crate::collective::selection::{self, Barrier};
+use crate::collective::selection::{Barrier, Shape};
+use crate::collective::subcomm::{Levels, Subcomm};
 use crate::datatype::Buffer;
 use crate::op::{Builtin, Op};
-use crate::process::Process;
 
-pub async fn barrier(link: &Link<'_>) -> Result<()> {
-    let nothing = Buffer::empty();
-    match selection::barrier(link.size(), link.is_crowded) {
-        Barrier::Wide => {
-            wide::allreduce(link, nothing, nothing, &Op::builtin(Builtin::NoOp)).await?
-        }
-        Barrier::Dissemination => dissemination(link).await,
-    }
-    Ok(())
-}
+const NOTHING: Buffer<'static> = Buffer::empty();
+static NO_OP: Op = Op::builtin(Builtin::NoOp);
 
-pub async fn dissemination(link: &Link<'_>) {
-    let nothing = Buffer::empty();
-    for distance in powers_of_two(link.size()) {
-        link.send_receive(nothing, link.after(distance), nothing, link.before(distance)).await;
-    }
-}
-
-/// The same messages with no future, for a blocking call. False if [`barrier`] must run.
 #[inline(always)]
-pub fn at_once(link: &Link<'_>, process: &Process) -> bool {
-    if !matches!(selection::barrier(link.size(), link.is_crowded), Barrier::Dissemination) {
-        return false;
+pub unsafe fn barrier(comm: &Subcomm<'_>) -> impl Future<Output = Result<()>> {
+    #[inline(always)]
+    async move {
+        match Barrier::select(Shape::of(comm, 0)) {
+            Barrier::Dissemination => dissemination(comm).await,
+            Barrier::Knomial => knomial::allreduce(comm, NOTHING, NOTHING, &NO_OP).await?,
+            Barrier::Hierarchical => hierarchical(comm).await?,
+        }
+        Ok(())
     }
-    for distance in powers_of_two(link.size()) {
-        let (to, from) = (link.after(distance), link.before(distance));
-        link.swap_now(process, (Buffer::empty(), to), (Buffer::empty(), from));
+}
+
+#[inline(always)]
+unsafe fn dissemination(comm: &Subcomm<'_>) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        let mut distance = 1;
+        while distance < comm.size {
+            comm.sendrecv(NOTHING, comm.after(distance), NOTHING, comm.before(distance)).await;
+            distance *= 2;
+        }
     }
-    true
+}
+
+async unsafe fn hierarchical(comm: &Subcomm<'_>) -> Result<()> {
+    let Levels { host, leader, leaders, .. } = comm.levels(0);
+    reduce::binomial(&host, NOTHING, NOTHING, &NO_OP, leader).await?;
+    if let Some(leaders) = &leaders {
+        dissemination(leaders).await;
+    }
+    bcast::binomial(&host, NOTHING, leader).await;
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! A rank's place in a binomial tree. Each subtree is a run of ranks that starts at its top.
 
 use super::powers_of_two;
-use crate::collective::link::Link;
+use crate::collective::subcomm::Subcomm;
 
 pub struct Node {
     pub parent: Option<usize>,
@@ -17,12 +17,12 @@ pub struct Child {
 
 impl Node {
     #[inline]
-    pub fn new(link: &Link<'_>, root: usize) -> Self {
-        match link.distance_from(root) {
-            0 => Self { parent: None, span: link.size() },
+    pub fn new(comm: &Subcomm<'_>, root: usize) -> Self {
+        match comm.relative_rank(root) {
+            0 => Self { parent: None, span: comm.size },
             place => {
                 let step = 1 << place.trailing_zeros();
-                Self { parent: Some(link.before(step)), span: step.min(link.size() - place) }
+                Self { parent: Some(comm.before(step)), span: step.min(comm.size - place) }
             }
         }
     }

@@ -1,7 +1,29 @@
 //! The algorithms. All but `inter` and `alltoall::pairwise` work within one group.
 //!
-//! They return an error only when memory runs out, and then no transfer is in flight. Other
-//! failures are noted by the link.
+//! They return an error only when memory runs out, and then no message is in flight. The
+//! [`Subcomm`](super::subcomm::Subcomm) records other failures.
+//!
+//! # Inlining
+//!
+//! `#[inline]` on an `async fn` does not reach its `poll`, and each level of futures that is not
+//! inlined costs some 50 instructions. So the functions that a small barrier, broadcast, scatter or
+//! allreduce runs through return an `async` block, which takes the attribute.
+//!
+//! # Safety
+//!
+//! Every `unsafe fn` here has one contract. Until its future is ready, its input buffers are
+//! readable, and its output buffers are writable and accessed by nothing else. The operation suits
+//! the datatype. Once polled, the future is polled until it is ready.
+//!
+//! Nearly every statement of an algorithm lends memory to a message or a reduction, and all are
+//! sound for the same three reasons, which a new algorithm must keep:
+//!
+//! 1. It uses only its arguments and its own workspaces, and writes to no input.
+//! 2. It waits for each message before it returns or drops the workspace. So it allocates, which
+//!    can fail, only while no message is in flight.
+//! 3. It does not touch memory that a receive in flight fills, nor write what a send reads.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "the module's comment argues for all of them")]
 
 pub mod allgather;
 pub mod allreduce;
@@ -9,19 +31,19 @@ pub mod alltoall;
 pub mod barrier;
 pub mod bcast;
 mod binomial;
-mod doubling;
 pub mod gather;
 pub mod inter;
-pub mod leaders;
+mod knomial;
 pub mod neighbor;
 mod partial;
+mod recursive_doubling;
 pub mod reduce;
 pub mod reduce_scatter;
 pub mod scan;
 pub mod scatter;
-mod wide;
 
 /// 1, 2, 4 and so on, below `limit`.
+#[inline(always)]
 fn powers_of_two(limit: usize) -> impl DoubleEndedIterator<Item = usize> + Send {
     (0..limit.next_power_of_two().trailing_zeros()).map(|exponent| 1 << exponent)
 }

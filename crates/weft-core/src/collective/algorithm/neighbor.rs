@@ -1,7 +1,7 @@
 //! Exchanges with the neighbours of a topology (MPI 5.0, section 8.6).
 
 use crate::collective::blocks::Blocks;
-use crate::collective::link::{Link, Transfers};
+use crate::collective::subcomm::{Batch, Subcomm};
 use crate::datatype::Buffer;
 
 /// A rank's neighbours, in the order of their blocks. `None` is `MPI_PROC_NULL`.
@@ -19,19 +19,19 @@ pub enum Outgoing<'a> {
 }
 
 /// Everything starts at once: ranks list each other in no common order, so windows could deadlock.
-pub async fn exchange(
-    link: &Link<'_>,
+pub async unsafe fn exchange(
+    comm: &Subcomm<'_>,
     neighbors: Neighbors<'_>,
     send: Outgoing<'_>,
     into: Blocks<'_>,
 ) {
-    let mut transfers = Transfers::new();
+    let mut batch = Batch::new();
     for turn in 0..neighbors.sources.len() {
         // In a periodic dimension of one or two ranks, both neighbours are the same rank. What it
         // sends first, in the negative direction, must arrive as coming from the positive one.
         let index = turn ^ usize::from(neighbors.cartesian);
         if let Some(from) = neighbors.sources[index] {
-            transfers.push(link.start_receive_at_most(into.get(index), from));
+            batch.push(comm.irecv_at_most(into.get(index), from));
         }
     }
     for (index, &destination) in neighbors.destinations.iter().enumerate() {
@@ -40,7 +40,7 @@ pub async fn exchange(
             Outgoing::Same(buffer) => buffer,
             Outgoing::Each(blocks) => blocks.get(index),
         };
-        transfers.push(link.start_send(block, to));
+        batch.push(comm.isend(block, to));
     }
-    link.finish_all(&mut transfers).await;
+    comm.wait_all(&mut batch).await;
 }

@@ -7,6 +7,7 @@ use super::Timing;
 use super::arguments::{BufferArgument, Listed, Part, check_own_block, peers};
 use crate::prelude::*;
 
+#[inline(always)]
 pub fn MPI_Bcast(
     buffer: RecvBuffer,
     count: Count,
@@ -67,6 +68,7 @@ pub fn MPI_Gatherv(
     timing.run(&comm, |call| unsafe { call.gatherv(send, Blocks::Listed(&into), part.root) })
 }
 
+#[inline(always)]
 pub fn MPI_Scatter(
     sendbuf: SendBuffer,
     sendcount: Count,

@@ -1,0 +1,382 @@
+//! Point-to-point messages among the ranks that an algorithm runs on.
+//!
+//! A message that fails is recorded and the algorithm goes on. Stopping would leave the other ranks
+//! waiting, and requests pointing at freed memory. From then on the rank sends empty messages in
+//! place of what it has gathered or reduced. They are too short, so the failure spreads to every
+//! rank whose result depends on it.
+
+use std::future::poll_fn;
+use std::sync::OnceLock;
+use std::task::{Poll, Waker, ready};
+
+use super::backend::Backend;
+use super::hierarchy::{Hierarchy, Location, Subset};
+use crate::datatype::Buffer;
+use crate::group::Group;
+use crate::process::{Context, Envelope, Pattern, Request, SendMode, Status};
+use crate::{Error, Result, error};
+
+/// The width of a call's tag. One more bit marks the messages between two groups.
+pub const TAG_BITS: u32 = 30;
+
+/// How many peers a rank sends to, or receives from, at once when it addresses all of them.
+pub const WINDOW: usize = 16;
+
+/// What all the messages of one collective call have in common.
+pub struct CallState<'a> {
+    pub backend: &'a dyn Backend,
+    pub context: Context,
+    pub tag: i32,
+    /// This process's rank in the local group.
+    pub rank: usize,
+    /// Whether the calling thread does nothing else until the call completes.
+    pub is_blocking: bool,
+    /// Whether the group is on one host, in a job with more ranks than that has cores.
+    pub is_oversubscribed: bool,
+    /// Of the local group.
+    pub hierarchy: Option<&'a Hierarchy>,
+    pub failure: OnceLock<Error>,
+}
+
+/// The ranks that an algorithm runs on: a group, the ranks of one host, or one from each host.
+///
+/// Its methods take and return ranks from 0 to `size`. Envelopes name ranks of the whole group, so
+/// all the subcommunicators of a call share its tag.
+#[derive(Clone, Copy)]
+pub struct Subcomm<'a> {
+    call: &'a CallState<'a>,
+    group: &'a Group,
+    subset: Option<(&'a Hierarchy, Subset)>,
+    tag: i32,
+    /// In the remote group's subcommunicator, the rank in the local group.
+    pub rank: usize,
+    pub size: usize,
+}
+
+/// A send or a receive that has been started, and that [`Subcomm::wait`] must complete.
+#[must_use]
+pub struct Posted {
+    request: Request,
+    /// The fewest bytes that are not an error.
+    at_least: usize,
+}
+
+/// Messages that are waited for together. It holds a window each way without allocating.
+pub struct Batch(smallvec::SmallVec<[Posted; 2 * WINDOW]>);
+
+impl Batch {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(smallvec::SmallVec::new())
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, posted: Posted) {
+        if posted.request != Request::SENT {
+            self.0.push(posted);
+        }
+    }
+}
+
+impl<'a> Subcomm<'a> {
+    #[inline(always)]
+    pub fn local(call: &'a CallState<'a>, group: &'a Group) -> Self {
+        Self { call, group, subset: None, tag: call.tag, rank: call.rank, size: group.size() }
+    }
+
+    /// The tag differs from the local group's, whose ranks have the same numbers.
+    #[inline]
+    pub fn remote(call: &'a CallState<'a>, group: &'a Group) -> Self {
+        Self { tag: call.tag | 1, ..Self::local(call, group) }
+    }
+
+    /// The hosts of the local group, if it has two levels. A subset has one.
+    #[inline(always)]
+    pub fn hierarchy(&self) -> Option<&'a Hierarchy> {
+        self.call.hierarchy.filter(|_| self.subset.is_none())
+    }
+
+    #[inline(always)]
+    pub fn is_oversubscribed(&self) -> bool {
+        self.call.is_oversubscribed
+    }
+
+    /// This rank's host, and the leaders if this rank is one. `root` leads its own host.
+    pub fn levels(&self, root: usize) -> Levels<'a> {
+        let hierarchy = self.hierarchy().expect("a hierarchical algorithm needs a hierarchy");
+        let (me, root) = (hierarchy.locate(self.rank), hierarchy.locate(root));
+        let of =
+            |subset, rank, size| Self { subset: Some((hierarchy, subset)), rank, size, ..*self };
+        let positions = hierarchy.positions_of(me.host);
+        let leader = if me.host == root.host { root.local } else { 0 };
+        Levels {
+            root,
+            host: of(Subset::Host(positions.start), me.local, positions.len()),
+            leader,
+            leaders: (me.local == leader)
+                .then(|| of(Subset::Leaders(root), me.host, hierarchy.hosts())),
+        }
+    }
+
+    #[inline(always)]
+    fn rank_in_group(&self, rank: usize) -> usize {
+        self.subset.as_ref().map_or(rank, |(hierarchy, subset)| hierarchy.member(subset, rank))
+    }
+
+    /// The rank `distance` places after this one, cyclically. `distance` is at most the size.
+    #[inline(always)]
+    pub fn after(&self, distance: usize) -> usize {
+        let rank = self.rank + distance;
+        if rank < self.size { rank } else { rank - self.size }
+    }
+
+    #[inline(always)]
+    pub fn before(&self, distance: usize) -> usize {
+        self.after(self.size - distance)
+    }
+
+    /// This rank's number if `root` were rank 0.
+    #[inline(always)]
+    pub fn relative_rank(&self, root: usize) -> usize {
+        self.before(root)
+    }
+
+    /// Sends `buffer`, or an empty message if the call has failed.
+    ///
+    /// # Safety
+    /// `buffer` stays readable and unchanged until [`Self::wait`] has completed the result.
+    #[inline(always)]
+    pub unsafe fn isend(&self, buffer: Buffer<'_>, to: usize) -> Posted {
+        let buffer = if self.call.failure.get().is_none() { buffer } else { Buffer::empty() };
+        // SAFETY: `buffer` is empty, or outlives the request by this function's contract.
+        unsafe { self.isend_input(buffer, to) }
+    }
+
+    /// For the program's own input, which is good whatever has failed.
+    ///
+    /// # Safety
+    /// As for [`Self::isend`].
+    #[inline(always)]
+    pub unsafe fn isend_input(&self, buffer: Buffer<'_>, to: usize) -> Posted {
+        let call = self.call;
+        let peer = self.group.peer(self.rank_in_group(to));
+        let envelope = Envelope { context: call.context, source: call.rank as i32, tag: self.tag };
+        let mode = if call.is_blocking { SendMode::Collective } else { SendMode::Nonblocking };
+        // SAFETY: `buffer` lasts until `wait` has seen the request complete.
+        Posted { request: unsafe { call.backend.isend(buffer, peer, envelope, mode) }, at_least: 0 }
+    }
+
+    /// A shorter message is an error, because the rest of `buffer` would be passed on as data.
+    ///
+    /// # Safety
+    /// `buffer` stays writable, and nothing else accesses it, until [`Self::wait`] has completed
+    /// the result.
+    #[inline]
+    pub unsafe fn irecv(&self, buffer: Buffer<'_>, from: usize) -> Posted {
+        // SAFETY: the request has sole use of `buffer` until `wait` has seen it complete.
+        Posted { at_least: buffer.len(), ..unsafe { self.irecv_at_most(buffer, from) } }
+    }
+
+    /// For data at its final place. Programs do overstate receive counts, and no harm comes of it.
+    ///
+    /// # Safety
+    /// As for [`Self::irecv`].
+    #[inline(never)]
+    pub unsafe fn irecv_at_most(&self, buffer: Buffer<'_>, from: usize) -> Posted {
+        // SAFETY: the request has sole use of `buffer` until `wait` has seen it complete.
+        let request = unsafe { self.call.backend.irecv(buffer, self.pattern(from)) };
+        Posted { request, at_least: 0 }
+    }
+
+    #[inline(always)]
+    fn pattern(&self, from: usize) -> Pattern {
+        let source = Some(self.rank_in_group(from) as i32);
+        Pattern { context: self.call.context, source, tag: Some(self.tag) }
+    }
+
+    /// Not an `async fn`, whose frame would cost a small message more than its send.
+    #[inline(always)]
+    pub fn wait(&self, posted: Posted) -> impl Future<Output = ()> + Send {
+        poll_fn(
+            #[inline(always)]
+            move |task| match posted.request {
+                Request::SENT => Poll::Ready(()),
+                _ => self.test(&posted, task.waker()),
+            },
+        )
+    }
+
+    /// Leaves `batch` empty.
+    #[inline(always)]
+    pub fn wait_all(&self, batch: &mut Batch) -> impl Future<Output = ()> + Send {
+        poll_fn(
+            #[inline(always)]
+            move |task| {
+                while let Some(posted) = batch.0.last() {
+                    ready!(self.test(posted, task.waker()));
+                    batch.0.pop();
+                }
+                Poll::Ready(())
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn test(&self, posted: &Posted, waker: &Waker) -> Poll<()> {
+        let outcome = self.call.backend.test(posted.request, waker);
+        outcome.map_or(Poll::Pending, Poll::Ready).map(|it| self.check(it, posted.at_least))
+    }
+
+    #[inline(always)]
+    fn check(&self, outcome: Result<Status>, at_least: usize) {
+        match outcome {
+            Ok(status) if status.bytes >= at_least => {}
+            Ok(status) => self.fail(too_short(status, at_least)),
+            Err(error) => self.fail(error),
+        }
+    }
+
+    /// Runs one message with each rank but `except`, a window at a time.
+    #[inline(always)]
+    pub fn with_each(
+        &self,
+        except: Option<usize>,
+        start: impl Fn(usize) -> Posted,
+    ) -> impl Future<Output = ()> {
+        #[inline(always)]
+        async move {
+            let mut batch = Batch::new();
+            for rank in 0..self.size {
+                if Some(rank) != except {
+                    batch.push(start(rank));
+                }
+                if batch.0.len() == WINDOW {
+                    self.wait_all(&mut batch).await;
+                }
+            }
+            self.wait_all(&mut batch).await;
+        }
+    }
+
+    /// Starts at once, as do the receives below.
+    ///
+    /// # Safety
+    /// `buffer` stays readable and unchanged until the future is ready.
+    #[inline(always)]
+    pub unsafe fn send(&self, buffer: Buffer<'_>, to: usize) -> impl Future<Output = ()> + Send {
+        // SAFETY: the future is ready only once the request has completed.
+        self.wait(unsafe { self.isend(buffer, to) })
+    }
+
+    /// # Safety
+    /// `buffer` stays writable, and nothing else accesses it, until the future is ready.
+    #[inline(always)]
+    pub unsafe fn recv(&self, buffer: Buffer<'_>, from: usize) -> impl Future<Output = ()> + Send {
+        // SAFETY: the future is ready only once the request has completed.
+        self.wait(unsafe { self.recv_or_post(buffer, from, buffer.len()) })
+    }
+
+    /// See [`Self::irecv_at_most`].
+    ///
+    /// # Safety
+    /// As for [`Self::recv`].
+    #[inline(always)]
+    pub unsafe fn recv_at_most(
+        &self,
+        buffer: Buffer<'_>,
+        from: usize,
+    ) -> impl Future<Output = ()> + Send {
+        // SAFETY: the future is ready only once the request has completed.
+        self.wait(unsafe { self.recv_or_post(buffer, from, 0) })
+    }
+
+    /// A blocking call has nothing better to do than poll a little first, which saves a request.
+    ///
+    /// # Safety
+    /// As for [`Self::irecv`].
+    #[inline(always)]
+    unsafe fn recv_or_post(&self, buffer: Buffer<'_>, from: usize, at_least: usize) -> Posted {
+        if self.call.is_blocking
+            // SAFETY: `buffer` is writable and ours alone.
+            && let Some(status) = unsafe { self.call.backend.try_recv(buffer, &self.pattern(from)) }
+        {
+            self.check(Ok(status), at_least);
+            return Posted { request: Request::SENT, at_least: 0 };
+        }
+        // SAFETY: it stays so until `wait` has completed the result.
+        Posted { at_least, ..unsafe { self.irecv_at_most(buffer, from) } }
+    }
+
+    /// # Safety
+    /// As for [`Self::send`] with `send`, and [`Self::recv`] with `into`.
+    #[inline(always)]
+    pub unsafe fn sendrecv(
+        &self,
+        send: Buffer<'_>,
+        to: usize,
+        into: Buffer<'_>,
+        from: usize,
+    ) -> impl Future<Output = ()> + Send {
+        // The send goes first because the peer is waiting for it.
+        // SAFETY: the future is not ready until both requests have completed.
+        let mut pair = unsafe { [self.isend(send, to), self.recv_or_post(into, from, into.len())] };
+        poll_fn(
+            #[inline(always)]
+            move |task| {
+                for posted in &mut pair {
+                    if posted.request != Request::SENT {
+                        ready!(self.test(posted, task.waker()));
+                        posted.request = Request::SENT;
+                    }
+                }
+                Poll::Ready(())
+            },
+        )
+    }
+
+    /// A message from this rank to itself.
+    ///
+    /// # Safety
+    /// `from` is readable and `to` writable. They are the same buffer, or do not overlap.
+    #[inline]
+    pub unsafe fn copy(&self, from: Buffer<'_>, to: Buffer<'_>) {
+        let (sent, room) = (from.len(), to.len());
+        if sent > room {
+            self.fail(truncated(sent, room));
+        } else if sent > 0 {
+            // SAFETY: both are accessible, and they overlap only if they are one buffer.
+            unsafe { to.copy_from(from) };
+        }
+    }
+
+    #[cold]
+    fn fail(&self, error: Error) {
+        // Later failures usually follow from the first.
+        self.call.failure.get_or_init(|| error);
+    }
+}
+
+/// The two levels of a hierarchical algorithm, as one rank sees them.
+pub struct Levels<'a> {
+    pub root: Location,
+    pub host: Subcomm<'a>,
+    /// The leader's rank in `host`.
+    pub leader: usize,
+    /// One rank of each host, in host order. Only those ranks have it.
+    pub leaders: Option<Subcomm<'a>>,
+}
+
+#[cold]
+fn truncated(sent: usize, room: usize) -> Error {
+    error!(Truncate, "this rank sends itself {sent} bytes, but receives {room}")
+}
+
+#[cold]
+fn too_short(status: Status, expected: usize) -> Error {
+    let Status { source, bytes, .. } = status;
+    error!(
+        Other,
+        "rank {source} sent {bytes} bytes where {expected} were expected: the ranks' counts or \
+         datatypes disagree"
+    )
+}
