@@ -1,5 +1,6 @@
 // Several threads of each rank use one window at once.
 // @ranks 2
+// @on shm tcp mixed in-memory
 #include "window.h"
 
 #include <pthread.h>
