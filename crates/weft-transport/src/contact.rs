@@ -29,7 +29,7 @@ impl ContactHeader {
         Self { protocol: PROTOCOL, has_shm, name, host, secret, shm }
     }
 
-    /// Splits a contact into its card and its network address.
+    /// Splits a contact into its header and its network address.
     pub fn parse(contact: &[u8]) -> Result<(Self, &[u8]), ContactError> {
         Self::read_from_prefix(contact)
             .ok()

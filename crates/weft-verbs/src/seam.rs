@@ -20,7 +20,7 @@ pub trait Verbs: Send {
     /// the device's own.
     fn open(&mut self, name: &str, address: &Address) -> Result<Self::Device>;
 
-    /// Like `open`, for an InfiniBand or RoCE device that is to make calls as well.
+    /// Like `open`, for an InfiniBand or RoCE device that is to connect through rdma_cm.
     fn open_for_cm(&mut self, name: &str, address: &Address) -> Result<Self::Device> {
         self.open(name, address)
     }
@@ -101,21 +101,20 @@ pub trait Device: Send {
         partition_index: Option<u16>,
     ) -> Result<()>;
 
-    /// InfiniBand and RoCE: makes a bound queue pair ready to send. On RoCE the kernel must find the
-    /// peer's MAC address. If that takes long, this fails with `EINPROGRESS`, and
+    /// InfiniBand and RoCE: starts taking a bound queue pair to RTS, and does not wait.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
-    fn connect(&self, pair: &mut Self::QueuePair, route: &PathAttributes) -> Result<()>;
+    fn connect(&self, pair: &mut Self::QueuePair, path: &PathAttributes) -> Result<()>;
 
-    /// The IP address at which the port with `address` makes and takes calls.
+    /// The IP address by which rdma_cm knows the port with `address`.
     fn cm_address(&self, address: &Address) -> Result<IpAddr> {
         Ok(address.ip())
     }
 
-    /// InfiniBand and RoCE: lets a bound queue pair use `cm_listen` or `call` in place of
-    /// `connect`. The call then decides the peer's address and the packet numbers.
-    fn cm_prepare(&self, _pair: &mut Self::QueuePair, _route: &PathAttributes) {}
+    /// InfiniBand and RoCE: lets a bound queue pair use `cm_listen` or `cm_connect` in place of
+    /// `connect`. rdma_cm then decides the peer's address and the PSNs.
+    fn cm_prepare(&self, _pair: &mut Self::QueuePair, _path: &PathAttributes) {}
 
-    /// Waits for one connection that shows `private_data`, and returns the port that it is to dial.
+    /// Accepts one connect request that carries `private_data`, and returns the port to connect to.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     ///
     /// An IP address keeps the port that it was first given; 0 lets the kernel choose. One that is
@@ -129,7 +128,7 @@ pub trait Device: Send {
         traffic_class: u8,
     ) -> Result<u16>;
 
-    /// The other end of `cm_listen`, with the same events. This end must send first.
+    /// The active end for `cm_listen`, with the same events. This end must send first.
     fn cm_connect(
         &self,
         pair: &mut Self::QueuePair,
@@ -140,7 +139,7 @@ pub trait Device: Send {
         traffic_class: u8,
     ) -> Result<()>;
 
-    /// Stops all traffic for good. Outstanding requests complete as flushed.
+    /// Moves a queue pair to the error state. Outstanding requests complete as flushed.
     fn shut(&self, pair: &mut Self::QueuePair) -> Result<()>;
 
     /// # Safety
@@ -242,13 +241,13 @@ pub struct Keys {
     pub remote: u32,
 }
 
-/// The way to a peer's queue pair on InfiniBand or RoCE.
+/// What RTR and RTS need to know, on InfiniBand or RoCE.
 #[derive(Clone, Copy, Debug)]
 pub struct PathAttributes {
     pub port: u8,
     pub remote_lid: u16,
     pub remote_number: u32,
-    /// The index of our GID and the peer's GID, if packets carry a global route header.
+    /// The index of our GID and the peer's GID, if packets carry a GRH.
     pub grh: Option<(u8, Ipv6Addr)>,
     /// A power of two from 256 to 4096.
     pub mtu: u32,
@@ -360,7 +359,7 @@ impl fmt::Display for Status {
 pub enum Event {
     Connected(u32),
     ConnectionFailed(u32, Error),
-    /// The peer closed a connection that was made by a call, or it was lost.
+    /// The peer closed an rdma_cm connection, or it was lost.
     Disconnected(u32),
     /// The device put the queue pair in its error state.
     QueuePairFailed(u32),

@@ -254,14 +254,19 @@ impl Device for SimDevice {
         require(partition_index.is_some() == has_partitions, "ibv_modify_qp to INIT", libc::EINVAL)
     }
 
-    fn connect(&self, pair: &mut QueuePair, route: &PathAttributes) -> Result<()> {
+    fn connect(&self, pair: &mut QueuePair, path: &PathAttributes) -> Result<()> {
         let goes_by_lid = self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_grh;
-        let is_valid = (goes_by_lid || route.grh.is_some()) && route.mtu <= self.profile.mtu;
-        require(is_valid, "ibv_modify_qp to RTR", libc::EINVAL)?;
-        self.join(pair, Some(route.remote_number), route.mtu, route.depths);
-        let wire = &self.seat.world().rdma;
-        if let Some(peer) = wire.pairs.get(&route.remote_number) {
-            assert_eq!(usize::from(route.remote_lid), 1 + wire.contexts[peer.context].host);
+        let is_valid = (goes_by_lid || path.grh.is_some()) && path.mtu <= self.profile.mtu;
+        let outcome = require(is_valid, "ibv_modify_qp to RTR", libc::EINVAL);
+        if let Err(error) = outcome {
+            self.seat.world().rdma.report(self.context, Event::ConnectionFailed(pair.1, error));
+            return Ok(());
+        }
+        self.join(pair, Some(path.remote_number), path.mtu, path.depths);
+        let wire = &mut self.seat.world().rdma;
+        wire.report(self.context, Event::Connected(pair.1));
+        if let Some(peer) = wire.pairs.get(&path.remote_number) {
+            assert_eq!(usize::from(path.remote_lid), 1 + wire.contexts[peer.context].host);
         }
         Ok(())
     }

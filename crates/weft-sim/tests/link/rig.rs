@@ -130,13 +130,14 @@ impl Rig {
         if bytes.len() <= COPY_BYTES {
             return self.links[side].send_copy(peer, &bytes);
         }
-        let segment = self.pool.take().unwrap();
-        let batch = segment.batch(0, bytes.len());
-        // SAFETY: the segment is ours, and is never given back once it has been sent.
+        let buffer = self.pool.take().unwrap();
+        let batch = buffer.batch(0, bytes.len());
+        // SAFETY: the buffer is ours, and is never given back once it has been sent.
         unsafe { batch.start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        let is_sent = self.links[side].send(peer, batch);
+        // SAFETY: the rig drops its links before its pool, and never reuses a sent buffer.
+        let is_sent = unsafe { self.links[side].send(peer, batch) };
         if !is_sent {
-            self.pool.give_back(segment);
+            self.pool.give_back(buffer);
         }
         is_sent
     }

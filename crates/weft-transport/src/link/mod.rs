@@ -1,10 +1,9 @@
-//! The seam between sequenced delivery and a path that is faster than TCP.
+//! The interface between sequenced delivery and a network that is faster than TCP.
 //!
-//! A [`Link`] moves batches of bytes in order while it works, and says when it has stopped
-//! working. It keeps nothing for a resend and knows nothing of sequence numbers: after a failure
-//! the layer above closes it at both ends, connects it again, and resends over whatever path it then
-//! finds, or over TCP. It finds its peers through opaque messages, which that layer carries over
-//! its authenticated connection.
+//! A [`Link`] moves batches of bytes in order, and reports when it has failed. It keeps nothing for
+//! retransmission and knows no sequence numbers. After a failure the layer above closes it at both
+//! ends, connects it again, and resends over the path that it then finds, or over TCP. Its wireup
+//! messages are opaque to that layer, which carries them over an authenticated TCP connection.
 
 mod pool;
 
@@ -25,7 +24,7 @@ pub const LINK_HEADER_BYTES: usize = 4;
 /// The most bytes in a batch given to [`Link::send_copy`].
 pub const COPY_BYTES: usize = 16;
 
-/// The most bytes in a message given to [`Events::tell`].
+/// The most bytes in a message given to [`Events::send_message`].
 pub const MESSAGE_BYTES: usize = 60_000;
 
 /// What the authenticated connection knows about a peer.
@@ -37,21 +36,21 @@ pub struct PeerInfo<'a> {
     pub remote_host: &'a str,
     /// Whether frames may go over TCP while the link has no path.
     pub has_fallback: bool,
-    /// The two have had no path at all, which explains whatever the link has lost.
+    /// The two have had no path at all, so no single path is at fault.
     pub follows_outage: bool,
 }
 
 /// Why a link is not used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkFailure {
-    /// Completes "cannot use RDMA: ...". It may go on over indented lines, and is alike for all
-    /// ranks of one pair of hosts, so that it is shown once.
+    /// Completes "cannot use RDMA: ...". It is equal for all ranks of one pair of hosts, so that it
+    /// is shown once.
     pub reason: Explanation,
-    /// Alike for all pairs of hosts that have this trouble. It is only compared.
+    /// Equal for all pairs of hosts with this problem. It is only compared.
     pub cause: String,
     /// Whether the user would have expected RDMA, and so is warned. False for a host without it.
     pub is_unexpected: bool,
-    /// Whether a network that comes back would cure it, as it would not a shortage.
+    /// Whether it would end when the network comes back, which a lack of resources would not.
     pub is_transient: bool,
 }
 
@@ -71,7 +70,7 @@ pub struct Activity {
     pub steps: u32,
 }
 
-/// Takes what a link reports. No method calls back into the link.
+/// Receives what a link reports. No method calls back into the link.
 pub trait Events {
     /// The next batch from `from`, whole and with its link header. It may come before `ready`.
     fn batch(&mut self, from: Peer, bytes: &[u8]);
@@ -86,8 +85,8 @@ pub trait Events {
     /// No path works at present. Both ends report it. The link keeps looking, so `ready` may follow.
     fn failed(&mut self, peer: Peer, failure: LinkFailure);
 
-    /// The link has to start over. One end saying so is enough: [`Link::close`] and
-    /// [`Link::connect`] follow at both.
+    /// The link needs a reset. One end saying so is enough: [`Link::close`] and [`Link::connect`]
+    /// follow at both.
     fn broken(&mut self, peer: Peer);
 
     /// See [`Sink::transfer_ended`](crate::Sink::transfer_ended).
@@ -96,41 +95,45 @@ pub trait Events {
     fn warning(&mut self, warning: Warning);
 }
 
-/// A path to many peers. It is dropped before the [`Pool`] whose slabs it has seen.
+/// One network's connections to all peers.
 pub trait Link: Send + Sized {
     /// Starts looking for a path. Both ends call it, before any message from the peer and again
     /// after each `close`. Unless the peer is stopped, `ready`, `failed` or `broken` follows within
     /// a bounded time.
     fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, events: &mut impl Events);
 
-    /// Takes a message that the link at the other end told this one.
+    /// Handles a wireup message from the other end.
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events);
 
-    /// Shuts every path. Afterwards the peer cannot touch this process's memory, every
-    /// transfer with it has been reported as ended, and nothing more is reported about it.
+    /// Closes every path to `peer`. Afterwards it cannot access this process's memory, every
+    /// transfer with it has been reported as ended, and no event about it follows.
     fn close(&mut self, peer: Peer, events: &mut impl Events);
 
     /// Drops what is remembered of a peer whose paths are closed. Its number may go to another.
     fn forget(&mut self, _peer: Peer) {}
 
-    /// Takes the news that the path does not work, and reports it as broken. With no `symptom`,
-    /// nothing moves on it.
+    /// The layer above has found that the path does not work: fails it, and reports it as broken.
+    /// No `symptom` means that it has stalled.
     fn fail_path(&mut self, peer: Peer, symptom: Option<String>, events: &mut impl Events);
 
     fn activity(&self, peer: Peer) -> Activity;
 
     /// Why this host could reach no peer at all, when it last looked. A pair's failure for that
-    /// reason is not `is_unexpected`, since the host says it once for all its peers.
+    /// reason is not `is_unexpected`, since the host warns once for all its peers.
     fn why_unusable(&self) -> Option<Explanation> {
         None
     }
 
-    /// Sends a batch straight from the pool, or returns false if there is no room, in which case a
-    /// later poll finds work once there is. The bytes stay as they are until the peer has
-    /// received this copy of them or the path is closed, so the link need not say when it is done with them.
-    fn send(&mut self, peer: Peer, batch: Batch) -> bool;
+    /// Sends a batch without copying it. False if there is no room, in which case a later poll finds
+    /// work once there is. No completion is reported: the peer's acknowledgement frees the buffer.
+    ///
+    /// # Safety
+    /// `batch` comes from [`SendBuffer::batch`], of one [`Pool`] for all calls, which outlives the link.
+    /// After true, nothing else writes to it until the peer has received it or [`Self::close`] has
+    /// returned.
+    unsafe fn send(&mut self, peer: Peer, batch: Batch) -> bool;
 
-    /// Like `send`, for an acknowledgement of up to [`COPY_BYTES`] that lives nowhere.
+    /// Sends a copy of an acknowledgement, of up to [`COPY_BYTES`].
     fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool;
 
     /// The data path. True if anything happened.

@@ -11,18 +11,18 @@ pub const BATCH_BYTES: usize = 8192 + 256;
 /// The unit of mapping, and so of registration. A multiple of every page size.
 pub const SLAB_BYTES: usize = 256 << 10;
 
-/// Hands out segments. Its slabs stay mapped until it is dropped, so a link may keep them
+/// Hands out send buffers. Its slabs stay mapped until it is dropped, so a link may keep them
 /// registered.
 #[derive(Debug, Default)]
 pub struct Pool {
     slabs: Vec<NonNull<u8>>,
-    /// A stack, so that the segment most likely to be in the cache is used next.
+    /// A stack, so that the buffer most likely to be in the cache is used next.
     free: Vec<SendBuffer>,
     /// Why not even one slab could be mapped. With one, frames only wait for a buffer.
     failure: Option<io::Error>,
 }
 
-/// The sole right to [`BATCH_BYTES`] of a pool. It must not be used once the pool is gone.
+/// Owns [`BATCH_BYTES`] of a pool, for as long as the pool lives.
 #[derive(Debug)]
 pub struct SendBuffer {
     start: NonNull<u8>,
@@ -30,7 +30,7 @@ pub struct SendBuffer {
     slab: u32,
 }
 
-/// Whole records, back to back in one buffer.
+/// Whole records, back to back in one send buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch {
     /// The link may overwrite the first [`LINK_HEADER_BYTES`](super::LINK_HEADER_BYTES).
@@ -44,7 +44,7 @@ pub struct Batch {
 
 // SAFETY: the pool owns its mappings, which are tied to no thread.
 unsafe impl Send for Pool {}
-// SAFETY: a segment is the only handle to its bytes.
+// SAFETY: a send buffer is the only handle to its bytes.
 unsafe impl Send for SendBuffer {}
 
 impl Pool {
@@ -80,7 +80,7 @@ impl Pool {
         let slab = self.slabs.len() as u32;
         self.slabs.push(slab_start);
         self.free.extend((0..SLAB_BYTES / BATCH_BYTES).rev().map(|index| SendBuffer {
-            // SAFETY: the segment lies within the slab.
+            // SAFETY: the index is below the number of buffers that fit the slab.
             start: unsafe { slab_start.add(index * BATCH_BYTES) },
             slab_start,
             slab,
@@ -91,7 +91,8 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         for slab in &self.slabs {
-            // SAFETY: the pool made this mapping, and its segments are no longer used.
+            // SAFETY: `grow` made this mapping. Its buffers give out only raw pointers, whose users
+            // answer for the pool being alive.
             let _ = unsafe { munmap(slab.as_ptr().cast(), SLAB_BYTES) };
         }
     }

@@ -20,7 +20,7 @@ use crate::link::{Link, LinkFailure, Pool};
 use crate::peer::Peer;
 use crate::post::Sink;
 
-/// The way that our frames go. The peer's may take another for a while.
+/// The path that our frames take. The peer's may take another for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     /// Frames wait for the first connection, or for the link to say whether it has a path.
@@ -29,7 +29,7 @@ pub enum Route {
     Tcp,
     /// The link has a path again. No new frame is taken until TCP has delivered the old ones.
     FailingBack,
-    /// The peer has closed, or cannot be reached. Frames are thrown away.
+    /// The peer has closed, or cannot be reached. Frames are dropped.
     Closed,
 }
 
@@ -37,12 +37,12 @@ pub enum Route {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkState {
     Closed,
-    /// Closed, and we have said so. It opens again when the peer says the same.
+    /// Closed, and we have told the peer. It opens again when the peer says the same.
     Closing,
     Open,
 }
 
-/// Something that changes a channel's route or connection, and so waits until neither is in use.
+/// An event that changes a channel's route or connection. It is queued until neither is in use.
 #[derive(Debug)]
 pub enum ChannelEvent {
     LinkMessage(Vec<u8>),
@@ -50,9 +50,9 @@ pub enum ChannelEvent {
     LinkFailed(LinkFailure),
     LinkBroken,
     LinkMalformed(Malformed),
-    /// The peer has shut its end.
+    /// The peer has closed its end of the link.
     LinkClosed,
-    /// The two halves of a [`Class::Check`].
+    /// The request and the reply of a [`Class::Check`].
     CheckRequest,
     CheckReply(u32),
     /// TCP has delivered all that it was given.
@@ -66,10 +66,12 @@ pub enum ChannelEvent {
 pub type EventQueue = VecDeque<(Peer, ChannelEvent)>;
 
 impl ChannelEvent {
-    /// Whether it means nothing once our end of the link has been shut.
+    /// Whether it is obsolete once our end of the link has been closed.
     pub fn is_from_link(&self) -> bool {
-        use ChannelEvent::*;
-        matches!(self, LinkReady(_) | LinkFailed(_) | LinkBroken | LinkMalformed(_))
+        matches!(
+            self,
+            Self::LinkReady(_) | Self::LinkFailed(_) | Self::LinkBroken | Self::LinkMalformed(_)
+        )
     }
 }
 
@@ -89,12 +91,12 @@ impl Stream {
     }
 }
 
-/// A connection that is missing, from its end or from the failure of the first dial.
+/// The time without a connection: since one ended, or since the first connect failed.
 pub struct Disconnection {
     pub at: Instant,
     /// What ended it, if there was one.
     pub cause: Option<io::Error>,
-    /// By the last dial.
+    /// By the last connect.
     pub was_refused: bool,
     pub is_reported: bool,
 }
@@ -121,7 +123,7 @@ pub struct Channel {
     pub stall: StallMonitor,
     pub ack_timer: AckTimer,
     pub left_link_at: Option<Instant>,
-    /// When and how the job ends, unless the link comes back.
+    /// Without TCP: when the path counts as lost unless the link comes back, and why it is down.
     pub link_deadline: Option<(Instant, Box<RdmaRequired>)>,
     /// The devices that each transport last used. That of TCP is empty if the link has since.
     pub link_detail: String,
@@ -167,8 +169,8 @@ impl Channel {
         matches!(self.route, Route::Tcp | Route::FailingBack)
     }
 
-    /// Whether the lost connection is to be dialled again though nothing is sent. A peer that has
-    /// ended is not, unless its link says otherwise.
+    /// Whether to reconnect even with nothing to send. A peer that has ended is left alone, unless
+    /// its link still works.
     pub fn wants_reconnect(&self) -> bool {
         self.disconnection
             .as_ref()
@@ -201,7 +203,7 @@ impl Channel {
         }
     }
 
-    /// Like `tell`, for a record that is an acknowledgement and a number.
+    /// Like `queue_record`, for a record that is an acknowledgement and a number.
     pub fn queue_progress(&mut self, class: Class, flag: bool, number: u32) {
         let mut header = Header::new(class, flag, 0);
         (header.sequence, header.ack) = (number.into(), self.frames.expected().into());
@@ -213,7 +215,7 @@ impl Channel {
     /// The last record before the connection is closed. `scratch` takes what has not been read.
     pub fn send_close(&mut self, scratch: &mut [u8], pool: &mut Pool) {
         let Some(stream) = self.stream.as_mut().filter(|it| !it.output.has_body()) else { return };
-        // Closing with input unread would reset the connection, and discard the goodbye.
+        // Closing with input unread would reset the connection, and discard the close record.
         let _ = stream.socket.receive(scratch);
         self.flush_stream(pool);
         self.queue_record(Class::Close, false, &[]);
@@ -221,11 +223,16 @@ impl Channel {
     }
 
     /// Gives the link all that it has room for. True if nothing is left.
+    ///
+    /// # Safety
+    /// The route is [`Route::Link`], and the pool of this channel's frames outlives `link`.
     #[inline]
-    pub fn flush_link(&mut self, link: &mut impl Link) -> bool {
+    pub unsafe fn flush_link(&mut self, link: &mut impl Link) -> bool {
         while self.frames.unsent_bytes() > 0 {
             let batch = self.frames.unsent().next().expect("there are unsent bytes");
-            if !link.send(self.peer, batch) {
+            // SAFETY: the sequencer keeps the batch until it is acknowledged, and on this route only its
+            // arrival over the link does that. Leaving the route closes the link first.
+            if !unsafe { link.send(self.peer, batch) } {
                 return false;
             }
             self.frames.advance(batch.len);
@@ -259,7 +266,7 @@ impl Channel {
                 Ok(Flushed::All) if carries_frames && self.wants_ack => {}
                 Ok(flushed) => return flushed,
                 Err(_) => {
-                    // The reader reports the loss, after any goodbye that explains it.
+                    // The reader reports the loss, after any close record that explains it.
                     stream.socket.shutdown();
                     return Flushed::All;
                 }

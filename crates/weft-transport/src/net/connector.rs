@@ -1,4 +1,4 @@
-//! Turns dialled and accepted sockets into authenticated connections.
+//! Turns outgoing and incoming TCP connections into authenticated ones.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -20,16 +20,16 @@ use super::os::{Interface, Key, Os, Set, Socket};
 use super::schedule::{ConnectFailure, ConnectSchedule, RECONNECT_TIMEOUT, Step};
 use crate::peer::{Peer, ProcessName};
 
-/// Past this many handshakes, each new caller displaces the one that has waited longest.
+/// Past this many handshakes, each incoming connection displaces the oldest one.
 const MAX_HANDSHAKES: usize = 1024;
 
-/// When to mention a peer whose kernel has taken the call, and whose process has not.
+/// When to warn of a peer whose kernel has accepted a connection, and whose process has not.
 const ACCEPT_WARNING_TIME: Duration = Duration::from_secs(60);
 
 pub enum Outcome {
     /// `peer` has accepted our connection.
     Connected { peer: Peer, socket: Box<dyn Socket>, generation: u32 },
-    /// A caller has proved itself, and waits for [`send_reply`].
+    /// A client has authenticated itself, and waits for [`send_reply`].
     Accepted { contact: Contact, socket: Box<dyn Socket>, generation: u32 },
 }
 
@@ -61,7 +61,7 @@ pub struct Connector {
     pub me: Contact,
     reach: Reach,
     interfaces: Vec<Interface>,
-    /// For a first dial, and for a caller to prove itself.
+    /// For a first connect, and for a client to authenticate itself.
     pub timeout: Duration,
     listeners: Vec<Box<dyn Socket>>,
     connects: BTreeMap<Peer, ConnectSchedule>,
@@ -139,7 +139,7 @@ impl Connector {
     pub fn connect(&mut self, channel: &Channel) -> bool {
         let Entry::Vacant(entry) = self.connects.entry(channel.peer) else { return false };
         let candidates = channel.contact.address.candidates(&self.interfaces, self.reach);
-        // A lost peer gets many short dials, since the kernel's own retries grow far apart.
+        // Reconnecting uses many short attempts, since the kernel's own SYN retries grow far apart.
         let timeout =
             if channel.disconnection.is_some() { RECONNECT_TIMEOUT } else { self.timeout };
         let generation = channel.generation.saturating_add(1);
@@ -177,8 +177,9 @@ impl Connector {
     /// Makes the attempts that are due, and returns the peers for which none is left.
     pub fn poll_connects(&mut self, now: Instant, os: &dyn Os) -> Vec<(Peer, ConnectFailure)> {
         for (_, handshake) in &self.handshakes {
-            if let Some(schedule) =
-                handshake.held().and_then(|held| self.connects.get_mut(&held.peer))
+            if let Some(schedule) = handshake
+                .established()
+                .and_then(|established| self.connects.get_mut(&established.peer))
             {
                 schedule.keep_waiting(now);
             }
@@ -209,8 +210,8 @@ impl Connector {
     pub fn check_liveness(&mut self, now: Instant) -> Vec<Warning> {
         let mut warnings = Vec::new();
         self.handshakes.retain(|_, handshake| {
-            let Some(Attempt { peer, candidate }) = handshake.held() else { return true };
-            let schedule = self.connects.get_mut(&peer).expect("attempts end with their dial");
+            let Some(Attempt { peer, candidate }) = handshake.established() else { return true };
+            let schedule = self.connects.get_mut(&peer).expect("attempts end with their schedule");
             if handshake.keepalive.check(handshake.socket.segments_received()) {
                 schedule.handle_failure(candidate, io::ErrorKind::TimedOut.into(), now);
                 return false;
@@ -233,8 +234,8 @@ impl Connector {
         });
     }
 
-    /// Fails when the process has no room for even one caller. The listener is then closed, as
-    /// it would stay readable for ever.
+    /// Fails when the process has no descriptor for even one connection. The listener is then
+    /// closed, as it would stay readable for ever.
     pub fn handle_listener(&mut self, index: u32, now: Instant) -> io::Result<()> {
         let Some(listener) = self.listeners.get(index as usize) else { return Ok(()) };
         match listener.accept() {
@@ -291,7 +292,7 @@ impl Connector {
             Stage::Challenge(attempt, hello) => {
                 let Some(challenge) = handshake.receive()? else { return Ok(None) };
                 let schedule =
-                    self.connects.get_mut(&attempt.peer).expect("attempts end with their dial");
+                    self.connects.get_mut(&attempt.peer).expect("attempts end with their schedule");
                 let proof = hello.prove(
                     &challenge,
                     &schedule.contact.secret,
@@ -306,7 +307,8 @@ impl Connector {
             Stage::Reply(Attempt { peer, .. }) => {
                 let Some(reply) = handshake.receive::<Reply>()? else { return Ok(None) };
                 let socket = self.handshakes.remove(index).socket;
-                let schedule = self.connects.get_mut(&peer).expect("attempts end with their dial");
+                let schedule =
+                    self.connects.get_mut(&peer).expect("attempts end with their schedule");
                 if reply.accepted != 0 {
                     let generation = schedule.generation;
                     self.connects.remove(&peer);
@@ -344,7 +346,7 @@ impl Handshake {
     }
 
     /// Our attempt, once the other end's kernel has accepted it.
-    fn held(&self) -> Option<Attempt> {
+    fn established(&self) -> Option<Attempt> {
         self.attempt().filter(|_| !matches!(self.stage, Stage::Connection(_)))
     }
 

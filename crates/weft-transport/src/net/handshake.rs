@@ -1,10 +1,10 @@
 //! How each end of a new connection proves that it knows the listener's secret. No I/O.
 //!
 //! ```text
-//! dialer -> Hello      both names, a nonce
+//! client -> Hello      both names, a nonce
 //!        <- Challenge  a nonce, and the listener's proof
-//!        -> Proof      the dialer's proof, and how to call it back
-//!        <- Verdict    whether this connection is the one to use
+//!        -> Proof      the client's proof, and its own address
+//!        <- Reply      whether this connection is the one to use
 //! ```
 //!
 //! Both proofs cover both names and both nonces, so neither can be replayed or reflected. What
@@ -78,7 +78,7 @@ impl Hello {
         })
     }
 
-    /// The dialer's answer, if the challenge came from the holder of `secret`.
+    /// The client's answer, if the challenge came from the holder of `secret`.
     pub fn prove(
         &self,
         challenge: &Challenge,
@@ -98,7 +98,7 @@ impl Hello {
         Some(Proof { claim, mac: mac.finalize().into_bytes().into() })
     }
 
-    /// Who dialled, and the generation that it proposes, if it holds `secret`.
+    /// The client, and the generation that it proposes, if it holds `secret`.
     pub fn verify(
         &self,
         challenge: &Challenge,
@@ -123,7 +123,7 @@ impl Hello {
             .chain_update(listener_nonce)
     }
 
-    /// Hides or reveals the dialer's own secret with a pad that is used once.
+    /// Hides or reveals the client's own secret with a pad that is used once.
     fn mask(&self, secret: &[u8; 32], challenge: &Challenge, bytes: [u8; 32]) -> [u8; 32] {
         let pad = Hmac::finalize(self.mac(secret, b'M', &challenge.nonce)).into_bytes();
         std::array::from_fn(|index| bytes[index] ^ pad[index])
@@ -148,7 +148,7 @@ mod tests {
     }
 
     #[test]
-    fn the_listener_learns_the_dialer_and_no_secret_is_on_the_wire() {
+    fn the_listener_learns_the_client_and_no_secret_is_on_the_wire() {
         let (client, listener) = (contact(1), contact(2));
         let (hello, challenge, proof) = exchange(&client, &listener);
         let (learnt, generation) = hello.verify(&challenge, &proof, &listener.secret).unwrap();

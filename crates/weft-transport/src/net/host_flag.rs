@@ -1,6 +1,7 @@
-//! What the ranks of one job on one host tell each other about the network, under any launcher.
+//! Flags that the ranks of one job on one host share, under any launcher.
 //!
-//! A marker is a name that one of them holds in the kernel, and that the others can see.
+//! A flag is an abstract socket name. It is set while one rank holds it, and the others can test
+//! it.
 
 use zerocopy::IntoBytes;
 
@@ -9,10 +10,11 @@ use crate::contact::fingerprint;
 
 #[derive(Clone, Copy)]
 pub enum HostFlag<'a> {
-    /// A connection that worked has fallen silent. So a first connection that gets no answer has
-    /// met an outage, and not a firewall.
+    /// A connection that worked has gone silent. So a first connect that gets no answer has met an
+    /// outage, and not a firewall.
     TcpLost,
-    /// The same for RDMA to one host. An idle queue pair notices no outage, so this is set ahead.
+    /// RDMA to this host has worked. An idle queue pair detects no outage, so this is set
+    /// beforehand.
     RdmaWorked(&'a Address),
     /// Its holder reports the outage for the whole host.
     Reporter,

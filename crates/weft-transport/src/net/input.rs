@@ -10,7 +10,7 @@ use crate::copy::{ALIASING, move_bytes};
 /// It holds the longest record twice over.
 const BUFFER_BYTES: usize = 192 << 10;
 
-/// Whatever bulk data lands in the buffer is copied again, so little is read when some is expected.
+/// Bulk data that lands in the buffer is copied twice, so reads are short while some is expected.
 const SHORT_READ_BYTES: usize = 9 << 10;
 
 /// The most system calls in one turn, so that one peer cannot keep the others waiting.
@@ -24,8 +24,8 @@ impl Buffer {
         Self(vec![0; BUFFER_BYTES + ALIASING].into())
     }
 
-    /// They start a page, as the kernel's data often does. Where `malloc` puts them, a few bytes
-    /// further on, the kernel's copy [would crawl](crate::copy::would_crawl).
+    /// The bytes start on a page boundary, as the kernel's data often does. At `malloc`'s offset of
+    /// a few bytes, the kernel's copy [would be slow](crate::copy::would_crawl).
     #[inline]
     pub fn bytes(&mut self) -> &mut [u8] {
         let start = self.0.as_ptr().addr().wrapping_neg() % ALIASING;

@@ -1,27 +1,27 @@
 //! Tells a dead path from a peer that is busy or stopped. No I/O.
 //!
-//! Nothing here waits for the peer's process to speak. A connection is judged by what the peer's
-//! kernel sends, and a link only while the peer's process proves over TCP that it is running.
+//! No check needs the peer's process to respond. A TCP connection is judged by the segments from
+//! the peer's kernel, and a link only while the peer's process shows over TCP that it is running.
 
 use std::time::{Duration, Instant};
 
 /// The time between checks.
 pub const INTERVAL: Duration = Duration::from_secs(2);
 
-/// Both kernels probe a connection that has been idle for this long, whatever their processes do.
+/// Both kernels send a keepalive on a connection that has been idle for this long.
 pub const KEEPALIVE: Duration = Duration::from_secs(4);
 
 /// Checks in a row that find no segment. That is time for two keepalives to go unanswered.
 const SILENT_CHECKS: u8 = 5;
 
-/// Answers in a row that find the link where it was. A device gives up sooner, and knows more.
+/// Replies in a row that show no progress on the link. A device times out sooner, and says why.
 const STALLED_ANSWERS: u8 = 4;
 
-/// When to mention a peer that takes no messages. It is waited for all the same.
+/// When to warn of a peer that acknowledges nothing. It is still waited for.
 pub const ACK_WARNING_TIME: Duration = Duration::from_secs(60);
 
-/// Time that passes only while this process runs. After being stopped, a process would otherwise
-/// find every limit passed, and blame its peers.
+/// Time that passes only while this process runs. After a SIGSTOP, all its time-outs would
+/// otherwise fire at once.
 #[derive(Debug, Default)]
 pub struct Clock(Option<(Instant, Instant)>);
 
@@ -40,10 +40,11 @@ impl Clock {
     }
 }
 
-/// Notices a connection on which not even an acknowledgement arrives.
+/// Detects a TCP connection on which not even an acknowledgement arrives.
 ///
-/// The kernel ends an idle one by itself, but keeps sending for a quarter of an hour. Its
-/// `TCP_USER_TIMEOUT` is no cure, since that also ends a connection whose peer merely does not read.
+/// The kernel ends an idle one by itself, but retransmits data for a quarter of an hour.
+/// `TCP_USER_TIMEOUT` does not help, since it also ends a connection whose peer merely does not
+/// read.
 #[derive(Debug, Default)]
 pub struct KeepaliveMonitor {
     segments: Option<u32>,
@@ -64,7 +65,7 @@ impl KeepaliveMonitor {
     }
 }
 
-/// Notices a link that moves nothing and reports nothing.
+/// Detects a link that makes no progress and reports no error.
 #[derive(Debug, Default)]
 pub struct StallMonitor {
     /// Our acknowledged frames and the link's steps at the last check.
@@ -75,7 +76,7 @@ pub struct StallMonitor {
 }
 
 impl StallMonitor {
-    /// True if the peer is to be asked how far it has come. A stopped one is asked only once.
+    /// True if the peer is to be asked for its progress. A stopped one is asked only once.
     pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) -> bool {
         if std::mem::replace(&mut self.ours, ours) != ours || !is_waiting {
             self.answers = 0;
@@ -95,7 +96,7 @@ impl StallMonitor {
     }
 }
 
-/// Notices a peer whose kernel and device answer, and whose process does not.
+/// Detects a peer whose kernel and device respond, and whose process does not.
 #[derive(Debug, Default)]
 pub struct AckTimer {
     /// As in [`StallMonitor`].

@@ -2,19 +2,19 @@
 //!
 //! Each rank listens on one TCP port for each address family. The first frame for a peer makes an
 //! authenticated connection to it. If both ends have RDMA, that connection carries the link's
-//! handshake and then stays in reserve; otherwise it carries the frames.
+//! wireup and then stays in reserve; otherwise it carries the frames.
 //!
-//! Frames are numbered above both, and kept until they are acknowledged. So a broken connection
-//! and a dead link have one cure: shut the old path at both ends, and resend on the new one.
-//! docs/failover.md says how a dead path is noticed.
+//! Frames have sequence numbers above both, and are kept until they are acknowledged. So a broken
+//! connection and a dead link are handled alike: both ends close the old path, and resend on the
+//! new one. docs/failover.md says how a dead path is detected.
 //!
 //! | Layer | Modules |
 //! |---|---|
 //! | The whole | `endpoint`, `table`, `channel` |
-//! | Connecting | `connector`, `connect`, `handshake`, `address` |
+//! | Connecting | `connector`, `schedule`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
-//! | Dead paths | `liveness`, `flag` |
+//! | Dead paths | `liveness`, `host_flag` |
 //! | System calls | `os`, `kernel` |
 
 mod address;

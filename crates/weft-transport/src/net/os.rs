@@ -1,4 +1,4 @@
-//! All that the network asks of the operating system: the seam at which a simulator plugs in.
+//! All that the network needs of the operating system. The simulator implements it too.
 
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, SocketAddr};
@@ -22,7 +22,7 @@ pub enum Key {
     /// The connection to the peer of this number.
     Stream(u32),
     Timer,
-    /// Only there to end a sleep.
+    /// A descriptor that only ends a sleep.
     Other,
 }
 
@@ -40,7 +40,7 @@ pub struct Interface {
 /// Holds a name until it is dropped.
 pub type Reservation = Box<dyn Send>;
 
-/// One endpoint's share of the operating system. Nothing in it waits.
+/// One endpoint's sockets, timer and doorbell. Nothing in it blocks.
 pub trait Os: Send {
     /// Readable while anything in the set is.
     fn fd(&self, set: Set) -> BorrowedFd<'_>;
@@ -51,7 +51,7 @@ pub trait Os: Send {
     /// Replaces `keys` with some of those that are ready.
     fn ready(&self, set: Set, keys: &mut Vec<Key>);
 
-    /// Makes [`Key::Timer`] ready after `delay`, unless the alarm is set already.
+    /// Makes [`Key::Timer`] ready after `delay`, unless the timer is set already.
     fn set_timer(&mut self, delay: Duration);
 
     fn clear_timer(&mut self);

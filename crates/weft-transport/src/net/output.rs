@@ -107,8 +107,8 @@ impl Output {
         let mut count = 0;
         let mut add = |start: *const u8, len: usize| {
             if len > 0 {
-                // SAFETY: each part is one of our vectors, a segment that is held until it is
-                // acknowledged, or memory that is lent until it is deregistered or its write ends.
+                // SAFETY: each part is one of our vectors, a send buffer that is kept until it is
+                // acknowledged, or user memory whose registration or write has not ended.
                 parts[count] = IoSlice::new(unsafe { slice::from_raw_parts(start, len) });
                 count += 1;
             }

@@ -25,11 +25,11 @@ pub enum Class {
     Ack,
     /// From one end of the link to the other.
     LinkMessage,
-    /// The sender has shut its end of the link. It acknowledges all that came that way.
+    /// The sender has closed its end of the link. It acknowledges all that came over the link.
     LinkClosed,
     /// The sender is closing for good.
     Close,
-    /// Asks for a [`Span`] of exposed memory.
+    /// Asks for a [`Span`] of registered memory.
     Read,
     /// A [`Span`] that answers a read. Its bytes follow the record.
     ReadData,
@@ -37,8 +37,8 @@ pub enum Class {
     WriteData,
     /// The end of a write, or of a read that failed. The flag says it succeeded.
     TransferEnd,
-    /// Asks how far the link has come or, with the flag, answers: with an acknowledgement, and
-    /// with the steps of the sender's link in place of a sequence number.
+    /// Asks for the link's progress. With the flag it is the reply: an acknowledgement, and the
+    /// progress count of the sender's link in place of a sequence number.
     Check,
 }
 
@@ -99,7 +99,7 @@ impl Header {
     }
 }
 
-/// Part of one transfer to or from exposed memory.
+/// Part of one transfer to or from registered memory.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Span {

@@ -12,10 +12,10 @@ const STAGGER: Duration = Duration::from_millis(100);
 /// The pause between rounds. If the peer has died, the rounds leave its launcher time to say so.
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// How often the peer's host may turn us away.
+/// How often the peer's host may refuse us.
 const ROUNDS: u32 = 6;
 
-/// Enough for a lost packet to be sent again.
+/// Enough for one retransmission of a lost SYN.
 pub const RECONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a peer could not be reached.
@@ -29,7 +29,7 @@ pub struct ConnectFailure {
     pub shortage: Option<io::Error>,
 }
 
-/// The attempt to get one connection to one peer.
+/// The attempts to get one connection to one peer.
 pub struct ConnectSchedule {
     pub contact: Contact,
     /// The generation that the connection would have.
@@ -38,7 +38,7 @@ pub struct ConnectSchedule {
     pub is_committed: bool,
     candidates: Vec<(SocketAddr, Option<io::Error>)>,
     /// The address of the last connection, if there was one.
-    proven: Option<IpAddr>,
+    last_ip: Option<IpAddr>,
     /// For each candidate: when it is tried again if others still hang, and how often it has been.
     retries: Vec<(Option<Instant>, u32)>,
     next_candidate: usize,
@@ -60,7 +60,7 @@ impl ConnectSchedule {
         contact: Contact,
         generation: u32,
         candidates: Vec<SocketAddr>,
-        proven: Option<IpAddr>,
+        last_ip: Option<IpAddr>,
         timeout: Duration,
     ) -> Self {
         Self {
@@ -69,7 +69,7 @@ impl ConnectSchedule {
             is_committed: false,
             retries: vec![(None, 0); candidates.len()],
             candidates: candidates.into_iter().map(|address| (address, None)).collect(),
-            proven,
+            last_ip,
             next_candidate: 0,
             open_attempts: 0,
             rounds: 0,
@@ -102,7 +102,7 @@ impl ConnectSchedule {
         }
     }
 
-    /// A kernel holds one of the attempts open. Its process may be stopped, which is no reason to
+    /// The peer's kernel has accepted an attempt. Its process may be stopped, which is no reason to
     /// give up.
     pub fn keep_waiting(&mut self, now: Instant) {
         if let Some((deadline, _)) = &mut self.times {
@@ -123,12 +123,12 @@ impl ConnectSchedule {
             || (self.open_attempts, self.next_candidate) == (0, self.candidates.len())
         {
             // A network that is down may come back before the deadline.
-            let is_an_answer = |error: &io::Error| {
+            let is_from_peer = |error: &io::Error| {
                 use io::ErrorKind::*;
                 !matches!(error.kind(), NetworkDown | NetworkUnreachable | HostUnreachable)
             };
             let mut errors = self.candidates.iter().filter_map(|(_, error)| error.as_ref());
-            self.rounds += u32::from(errors.any(is_an_answer));
+            self.rounds += u32::from(errors.any(is_from_peer));
             self.start_round(now);
         } else if let Some((_, next_try)) = &mut self.times {
             *next_try = now;
@@ -141,7 +141,7 @@ impl ConnectSchedule {
     }
 
     /// The peer prefers a connection of its own, and knows of `generation`. That connection
-    /// normally arrives during the pause, and ends this dial.
+    /// normally arrives during the pause, and ends this schedule.
     pub fn handle_refusal(&mut self, generation: u32, now: Instant) {
         self.generation = self.generation.max(generation.saturating_add(1));
         self.start_round(now);
@@ -164,8 +164,10 @@ impl ConnectSchedule {
             error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
         };
         // A firewall may refuse on another network while the one that worked is down.
-        let proven = self.candidates.iter().find(|(address, _)| Some(address.ip()) == self.proven);
-        let was_refused = proven.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal);
+        let last_ip =
+            self.candidates.iter().find(|(address, _)| Some(address.ip()) == self.last_ip);
+        let was_refused =
+            last_ip.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal);
         let tried = tried.collect();
         let mut errors = self.candidates.into_iter().filter_map(|(_, error)| error);
         ConnectFailure { tried, was_refused, shortage: errors.find(weft_limits::is_shortage) }
@@ -182,14 +184,19 @@ mod tests {
     fn a_refusal_means_a_dead_rank_only_on_the_network_that_worked() {
         let [silent, refusing]: [SocketAddr; 2] =
             ["192.0.2.1:1", "198.51.100.1:1"].map(|address| address.parse().unwrap());
-        for (proven, is_dead) in [(Some(silent), false), (Some(refusing), true), (None, true)] {
+        for (last_ip, is_dead) in [(Some(silent), false), (Some(refusing), true), (None, true)] {
             let address =
                 Address { host: "b".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
             let contact =
                 Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
-            let proven = proven.map(|address| address.ip());
-            let mut schedule =
-                ConnectSchedule::new(contact, 2, vec![silent, refusing], proven, RECONNECT_TIMEOUT);
+            let last_ip = last_ip.map(|address| address.ip());
+            let mut schedule = ConnectSchedule::new(
+                contact,
+                2,
+                vec![silent, refusing],
+                last_ip,
+                RECONNECT_TIMEOUT,
+            );
             let now = Instant::now();
             assert!(matches!(schedule.poll(now), Step::Try(0, _)));
             assert!(matches!(schedule.poll(now + STAGGER), Step::Try(1, _)));

@@ -1,7 +1,7 @@
 //! Ordered, exactly-once delivery of frames over paths that may lose their tail. No I/O.
 //!
 //! A frame is written once, behind the last one in a pooled buffer, and stays there until it is
-//! acknowledged. Sending moves a cursor over the segments, and changing path moves it back.
+//! acknowledged. Sending moves a cursor over the buffers, and changing path moves it back.
 
 use std::collections::VecDeque;
 use std::slice;
@@ -11,10 +11,10 @@ use zerocopy::IntoBytes;
 use super::record::{FRAME_BYTES, HEADER_BYTES, Header, Malformed};
 use crate::link::{BATCH_BYTES, Batch, Pool, SendBuffer};
 
-/// The most segments that wait for one peer: about 1 MiB.
+/// The most buffers that wait for one peer: about 1 MiB.
 pub const WINDOW_BUFFERS: usize = 128;
 
-/// Any two neighbouring segments hold more than one segment's worth, so a full window has passed
+/// Any two neighbouring buffers hold more than one buffer's worth, so a full window has passed
 /// this mark twice over, and its sender never waits for a timer.
 const ACK_AFTER_BYTES: usize = WINDOW_BUFFERS * BATCH_BYTES / 4;
 
@@ -25,18 +25,18 @@ fn precedes(earlier: u32, later: u32) -> bool {
 }
 
 #[derive(Debug)]
-struct Held {
+struct Unacked {
     buffer: SendBuffer,
     len: usize,
     /// One past the sequence number of its last frame.
     end: u32,
 }
 
-/// Both directions of the conversation with one peer.
+/// The sequence state for both directions to one peer.
 #[derive(Debug, Default)]
 pub struct Sequencer {
-    held: VecDeque<Held>,
-    /// The first unsent byte is `sent_bytes` into `held[sent_buffers]`, or would be if a frame
+    unacked: VecDeque<Unacked>,
+    /// The first unsent byte is `sent_bytes` into `unacked[sent_buffers]`, or would be if a frame
     /// were added there.
     sent_buffers: usize,
     sent_bytes: usize,
@@ -61,11 +61,11 @@ impl Sequencer {
     ) -> Option<Batch> {
         assert!(len <= FRAME_BYTES, "a frame is over the limit");
         let size = HEADER_BYTES + len;
-        let last = match self.held.back_mut() {
+        let last = match self.unacked.back_mut() {
             Some(last) if last.len <= BATCH_BYTES - size => last,
             _ => {
                 self.add_buffer(pool)?;
-                self.held.back_mut()?
+                self.unacked.back_mut()?
             }
         };
         let header = Header::frame(kind, len, self.next, self.expected);
@@ -75,7 +75,8 @@ impl Sequencer {
         last.len += size;
         last.end = self.next;
         self.unsent += size;
-        // SAFETY: the segment is ours, and no path has been shown this part of it.
+        // SAFETY: the channel's table owns the pool, so the buffer is mapped. The range is past the
+        // buffer's last frame, so no path has a pointer to it.
         let room = unsafe { slice::from_raw_parts_mut(batch.start, size) };
         room[..HEADER_BYTES].copy_from_slice(header.as_bytes());
         fill(&mut room[HEADER_BYTES..]);
@@ -84,11 +85,11 @@ impl Sequencer {
 
     #[cold]
     fn add_buffer(&mut self, pool: &mut Pool) -> Option<()> {
-        if self.held.len() == WINDOW_BUFFERS {
+        if self.unacked.len() == WINDOW_BUFFERS {
             return None;
         }
-        self.held.push_back(Held { buffer: pool.take()?, len: 0, end: self.next });
-        // Steps the cursor into the new segment if it was at the end of the last.
+        self.unacked.push_back(Unacked { buffer: pool.take()?, len: 0, end: self.next });
+        // Steps the cursor into the new buffer if it was at the end of the last.
         self.advance(0);
         Some(())
     }
@@ -102,9 +103,9 @@ impl Sequencer {
     #[inline]
     pub fn unsent(&self) -> impl Iterator<Item = Batch> {
         let mut start = self.sent_bytes;
-        self.held
+        self.unacked
             .range(self.sent_buffers..)
-            .map(move |held| held.buffer.batch(std::mem::take(&mut start), held.len))
+            .map(move |unacked| unacked.buffer.batch(std::mem::take(&mut start), unacked.len))
             .filter(|batch| batch.len > 0)
     }
 
@@ -113,16 +114,16 @@ impl Sequencer {
     pub fn advance(&mut self, bytes: usize) {
         self.unsent -= bytes;
         self.sent_bytes += bytes;
-        while self.sent_buffers + 1 < self.held.len()
-            && self.sent_bytes >= self.held[self.sent_buffers].len
+        while self.sent_buffers + 1 < self.unacked.len()
+            && self.sent_bytes >= self.unacked[self.sent_buffers].len
         {
-            self.sent_bytes -= self.held[self.sent_buffers].len;
+            self.sent_bytes -= self.unacked[self.sent_buffers].len;
             self.sent_buffers += 1;
         }
     }
 
     /// Like [`Self::advance`], when the path has taken the one frame that was unsent. The cursor is
-    /// in that frame's segment already, since `add_buffer` steps it there.
+    /// in that frame's buffer already, since `add_buffer` steps it there.
     #[inline(always)]
     pub fn advance_past_last(&mut self) {
         self.sent_bytes += std::mem::take(&mut self.unsent);
@@ -131,7 +132,7 @@ impl Sequencer {
     /// Starts again on a new path. The old one may have lost acknowledgements too.
     pub fn rewind(&mut self, pool: &mut Pool) {
         (self.sent_buffers, self.sent_bytes) = (0, 0);
-        self.unsent = self.held.iter().map(|held| held.len).sum();
+        self.unsent = self.unacked.iter().map(|unacked| unacked.len).sum();
         self.release(pool);
         self.force_ack();
     }
@@ -156,7 +157,7 @@ impl Sequencer {
         self.acknowledged == self.next
     }
 
-    /// A lone segment stays for the next frame, until [`Self::release`]. A conversation of small
+    /// A lone buffer stays for the next frame, until [`Self::release`]. A conversation of small
     /// messages would otherwise give it back and take it again in every turn.
     #[inline(always)]
     pub fn handle_ack(&mut self, pool: &mut Pool, ack: u32) -> Result<(), Malformed> {
@@ -165,18 +166,18 @@ impl Sequencer {
         }
         if precedes(self.acknowledged, ack) {
             self.acknowledged = ack;
-            if self.held.len() > 1 {
+            if self.unacked.len() > 1 {
                 self.release(pool);
             }
         }
         Ok(())
     }
 
-    /// Returns acknowledged segments to the pool. One that is partly sent stays, because a stream
+    /// Returns acknowledged buffers to the pool. One that is partly sent stays, because a stream
     /// may be in the middle of one of its records.
     #[inline(never)]
     pub fn release(&mut self, pool: &mut Pool) {
-        while let Some(first) = self.held.front()
+        while let Some(first) = self.unacked.front()
             && !precedes(self.acknowledged, first.end)
         {
             if self.sent_buffers > 0 {
@@ -188,7 +189,7 @@ impl Sequencer {
             } else {
                 break;
             }
-            pool.give_back(self.held.pop_front().expect("it has a first").buffer);
+            pool.give_back(self.unacked.pop_front().expect("it has a first").buffer);
         }
     }
 
@@ -208,7 +209,7 @@ impl Sequencer {
         self.owed_bytes > 0
     }
 
-    /// Whether an acknowledgement should leave now, with no frame to ride on.
+    /// Whether an acknowledgement should be sent now, with no frame to piggyback on.
     #[inline]
     pub fn ack_is_due(&self) -> bool {
         self.owed_bytes >= ACK_AFTER_BYTES
@@ -218,7 +219,7 @@ impl Sequencer {
         self.owed_bytes = ACK_AFTER_BYTES;
     }
 
-    /// The acknowledgement to send, which the caller now answers for.
+    /// The acknowledgement, which the caller must now send.
     #[inline]
     pub fn take_ack(&mut self) -> u32 {
         self.owed_bytes = 0;

@@ -1,4 +1,4 @@
-//! The channels of all known peers, and what a link's reports do to them.
+//! The channels of all known peers, and how a link's events reach them.
 
 use weft_diagnostic::Warning;
 
@@ -37,7 +37,7 @@ impl Table {
         self.known.push(peer);
     }
 
-    /// The channel must hold no segments.
+    /// The channel must hold no send buffers.
     pub fn remove(&mut self, peer: Peer) {
         self.channels[peer.index()] = None;
         self.known.retain(|&other| other != peer);

@@ -1,4 +1,4 @@
-//! One end's part in one try of a path.
+//! One end's queue pair in one attempt to connect over a path.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -10,6 +10,7 @@ use weft_verbs::inventory::Protocol;
 use weft_verbs::{Device, Error, PathAttributes, Verbs};
 
 use super::choice::{End, PathParameters, PortCapabilities, Workarounds};
+use super::connection::ConnectionError;
 use super::credits::MAX_WINDOW;
 use super::messages::{ListenAddress, PathConfig, QpInfo, Recovery, SetupError};
 use super::rails::{ConnectionId, Rails};
@@ -25,14 +26,14 @@ const LOSSLESS_CLASS: u8 = 106;
 pub struct Attempt {
     pub id: ConnectionId,
     pub qp: QpInfo,
-    /// Known once the peer's offer is.
+    /// Known once the peer's [`QpInfo`] has arrived.
     pub parameters: Option<PathParameters>,
     pub config: PathConfig,
-    /// Whether our queue pair is still being connected. A notice says when it is.
-    pub is_resolving: bool,
+    /// Our queue pair is on its way to RTS without rdma_cm. An event says when it is there.
+    pub is_connecting: bool,
     /// Whether the connection goes through rdma_cm.
     uses_cm: bool,
-    /// Which of the trial's ends is ours.
+    /// Which of the path's ends is ours.
     side: usize,
     traffic_class: u8,
 }
@@ -71,7 +72,7 @@ impl Attempt {
             },
             ping_target: connection.ping_target(),
         };
-        let usual_class = match end.address.protocol {
+        let default_class = match end.address.protocol {
             Protocol::RoceV2 => port.traffic_class.unwrap_or(LOSSLESS_CLASS),
             _ => 0,
         };
@@ -80,10 +81,10 @@ impl Attempt {
             qp,
             parameters: None,
             config: config.clone(),
-            is_resolving: false,
+            is_connecting: false,
             uses_cm: false,
             side,
-            traffic_class: rails.settings().rdma_traffic_class.unwrap_or(usual_class),
+            traffic_class: rails.settings().rdma_traffic_class.unwrap_or(default_class),
         })
     }
 
@@ -105,60 +106,46 @@ impl Attempt {
         theirs: &QpInfo,
         rails: &mut Rails<V>,
     ) -> Result<Option<ListenAddress>, SetupError> {
-        let attributes = self.negotiate(theirs, rails)?;
+        let path = self.negotiate(theirs, rails)?;
         let is_asked = rails.settings().rdma_connect == Connect::Rdmacm
             && !self.config.workarounds.avoid_rdma_cm;
         if self.protocol() != Protocol::Iwarp && !is_asked {
-            return self.connect(&attributes, rails).map(|()| None);
+            return self.connect(&path, rails).map(|()| None);
         }
         // Elsewhere, rdma_cm's ports are not TCP's, and no firewall sees them.
         let range = rails.cm_ports.filter(|_| self.protocol() == Protocol::Iwarp);
-        self.through_rdma_cm(&attributes, rails, |device, pair, ip| {
+        self.through_rdma_cm(&path, rails, |device, pair, ip| {
             let private_data = random();
             let port = listen_within(range, |port| {
                 let at = SocketAddr::new(ip, port);
-                device.cm_listen(
-                    pair,
-                    at,
-                    private_data,
-                    attributes.depths,
-                    attributes.traffic_class,
-                )
+                device.cm_listen(pair, at, private_data, path.depths, path.traffic_class)
             })?;
             Ok(Some(ListenAddress { ip, port, private_data }))
         })
     }
 
-    /// The leader's step. It sends the probes, or starts the connection that they wait for.
+    /// The leader's step: starts to connect. The probes follow once that is done.
     pub fn proceed<V: Verbs>(
         &mut self,
         theirs: &QpInfo,
         listener: Option<ListenAddress>,
         rails: &mut Rails<V>,
     ) -> Result<(), SetupError> {
-        let attributes = self.negotiate(theirs, rails)?;
+        let path = self.negotiate(theirs, rails)?;
         let Some(ListenAddress { ip, port, private_data }) = listener else {
-            self.connect(&attributes, rails)?;
-            return if self.is_resolving { Ok(()) } else { self.send_probes(rails) };
+            return self.connect(&path, rails);
         };
-        self.through_rdma_cm(&attributes, rails, |device, pair, from| {
+        self.through_rdma_cm(&path, rails, |device, pair, from| {
             let to = SocketAddr::new(ip, port);
-            (device.cm_connect(
-                pair,
-                from,
-                to,
-                private_data,
-                attributes.depths,
-                attributes.traffic_class,
-            ))
-            .map_err(|error| error.to_string().into())
+            (device.cm_connect(pair, from, to, private_data, path.depths, path.traffic_class))
+                .map_err(|error| error.to_string().into())
         })
     }
 
-    /// Takes our end's `step` in a call, which gets our IP address.
+    /// Runs our end's `step` of an rdma_cm connection, which is given our IP address.
     fn through_rdma_cm<V: Verbs, T>(
         &mut self,
-        attributes: &PathAttributes,
+        path: &PathAttributes,
         rails: &mut Rails<V>,
         step: impl FnOnce(
             &V::Device,
@@ -170,7 +157,7 @@ impl Attempt {
         let (device, connection) = rails[self.id].connection(self.id.connection());
         let pair = &mut connection.queue.pair;
         if self.protocol() != Protocol::Iwarp {
-            device.cm_prepare(pair, attributes);
+            device.cm_prepare(pair, path);
         }
         let ip = device.cm_address(&self.ours().address).map_err(|error| error.to_string().into());
         let outcome = ip.and_then(|ip| step(device, pair, ip));
@@ -189,7 +176,7 @@ impl Attempt {
         rails[self.id].connection(self.id.connection()).1.probes_sent()
     }
 
-    /// Starts what only a proven path needs.
+    /// Starts what only a verified path needs.
     pub fn finish<V: Verbs>(&self, theirs: &QpInfo, rails: &mut Rails<V>) {
         let (_, connection) = rails[self.id].connection(self.id.connection());
         if self.protocol() == Protocol::Iwarp && connection.transfers.are_possible() {
@@ -253,7 +240,7 @@ impl Attempt {
         SetupError::new(reason, Recovery::RetryWith(workarounds))
     }
 
-    /// Settles the terms, and returns the way to the peer's queue pair.
+    /// Negotiates the parameters, and returns the attributes for our queue pair.
     fn negotiate<V: Verbs>(
         &mut self,
         theirs: &QpInfo,
@@ -292,25 +279,31 @@ impl Attempt {
 
     fn connect<V: Verbs>(
         &mut self,
-        attributes: &PathAttributes,
+        path: &PathAttributes,
         rails: &mut Rails<V>,
     ) -> Result<(), SetupError> {
         let (device, connection) = rails[self.id].connection(self.id.connection());
-        let Err(error) = device.connect(&mut connection.queue.pair, attributes) else {
-            return Ok(());
+        self.is_connecting = true;
+        device.connect(&mut connection.queue.pair, path).map_err(next_path)
+    }
+
+    /// Decides what follows from an error on our queue pair.
+    pub fn handle_error<V: Verbs>(
+        &self,
+        error: ConnectionError,
+        rails: &mut Rails<V>,
+    ) -> SetupError {
+        let (ConnectionError::Verb(error), true) = (error, self.is_connecting) else {
+            return self.diagnose(error.to_string(), rails);
         };
         match error.errno {
-            libc::EINPROGRESS => {
-                self.is_resolving = true;
-                Ok(())
-            }
-            // Older kernels and libraries do not say that a virtual function needs the header.
-            libc::EINVAL if attributes.grh.is_none() => {
+            // Older kernels and libraries do not say that a virtual function needs a GRH.
+            libc::EINVAL if self.parameters.is_some_and(|parameters| !parameters.uses_grh) => {
                 let workarounds = Workarounds { force_grh: true, ..self.config.workarounds };
-                Err(SetupError::new(error.to_string(), Recovery::RetryWith(workarounds)))
+                SetupError::new(error.to_string(), Recovery::RetryWith(workarounds))
             }
-            libc::ETIMEDOUT => Err(SetupError::new(error.to_string(), Recovery::Unanswered)),
-            _ => Err(next_path(error)),
+            libc::ETIMEDOUT => SetupError::new(error.to_string(), Recovery::Unanswered),
+            _ => next_path(error),
         }
     }
 }

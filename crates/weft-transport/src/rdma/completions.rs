@@ -2,7 +2,7 @@
 //!
 //! An overrun is fatal, and a failed queue pair completes everything that it holds, signalled or
 //! not. So each connection reserves entries for all of that. Not every device can resize a queue,
-//! so when one is spoken for, a larger one is added.
+//! so when one is fully reserved, a larger one is added.
 
 use weft_verbs::{Completion, Device, Error};
 
@@ -14,7 +14,7 @@ pub struct Completions<D: Device> {
     next_connections: u32,
     /// Any one queue may get all the completions of a shared receive queue.
     shared_receives: u32,
-    /// The queue that is asked first, in turn, so that a busy one starves no other.
+    /// The queue that was polled last. They take turns, so that a busy one starves no other.
     first: usize,
 }
 

@@ -13,7 +13,7 @@ pub const SPARE_RECEIVES: u32 = 2;
 /// The most credits that a peer may grant.
 pub const MAX_WINDOW: u16 = 1024;
 
-/// One end's account of one connection.
+/// One end's credits on one connection.
 #[derive(Clone, Debug)]
 pub struct Credits {
     available: u16,

@@ -1,4 +1,4 @@
-//! Takes this host's inventory, and decides whether RDMA is worth keeping in mind.
+//! Lists this host's devices at start-up, and decides whether RDMA can be of use.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::link::LinkFailure;
 
 /// A subnet manager that is running activates a new link within seconds.
 const MANAGER_WAIT: Duration = Duration::from_secs(5);
-const MANAGER_LOOKS: u32 = 25;
+const MANAGER_POLLS: u32 = 25;
 
 /// The inventory at the start of a job. Fails if no port is usable and none could become so, or if
 /// there is no TCP to carry the job until then.
@@ -28,12 +28,13 @@ pub fn first_inventory(
             settings.rdma.rdma_device.names_any(),
         ));
     }
-    // A spare port with no manager would hold up every job, so only the last hope is waited for.
-    for _ in 0..MANAGER_LOOKS {
+    // A spare port with no subnet manager would delay every job, so this waits only if no port is
+    // usable.
+    for _ in 0..MANAGER_POLLS {
         if why_unusable(&inventory).is_none() || !ports(&inventory).any(awaits_manager) {
             break;
         }
-        std::thread::sleep(MANAGER_WAIT / MANAGER_LOOKS);
+        std::thread::sleep(MANAGER_WAIT / MANAGER_POLLS);
         inventory = take();
     }
     let may_wait = settings.general.transports.tcp

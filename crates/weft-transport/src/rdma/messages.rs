@@ -1,4 +1,4 @@
-//! What the two ends tell each other while they set up a path.
+//! The wireup messages, which travel over the pair's TCP connection.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::peer::Peer;
 /// and a simulated run can be repeated exactly.
 const PADDING: usize = 2000;
 
-/// Tries are numbered, because news of one may arrive after the next has begun.
+/// Attempts are numbered, because a message about one may arrive after the next has begun.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     /// From the follower: first of all, and in answer to `Rescan`.
@@ -27,7 +27,7 @@ pub enum Message {
     Rescan,
     /// From the follower, which moves large data and wants a connection on every rail.
     AddRails,
-    /// From the leader. It ends any earlier try.
+    /// From the leader. It ends any earlier attempt.
     Propose {
         proposal: Box<Proposal>,
         endpoint: EndpointInfo,
@@ -43,7 +43,7 @@ pub enum Message {
         number: u32,
         error: SetupError,
     },
-    /// From the leader: the try has failed.
+    /// From the leader: the attempt has failed.
     Withdraw,
     /// From the leader: the probes have passed both ways.
     Confirm {
@@ -89,16 +89,16 @@ impl Message {
     }
 }
 
-/// The failure for which one end gave up its connections.
+/// The failure for which one end closed its lanes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LaneFailure {
-    /// The number of the try that made the connection.
+    /// The number of the attempt that made the lane.
     pub lane: u32,
     pub symptom: String,
     pub age: Duration,
 }
 
-/// One try of a path.
+/// One attempt to connect over a path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Proposal {
     pub number: u32,
@@ -109,7 +109,7 @@ pub struct Proposal {
     pub has_short_timeout: bool,
 }
 
-/// One end's part in a try.
+/// One end's queue pair and device.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct EndpointInfo {
     pub qp: QpInfo,
@@ -135,16 +135,16 @@ pub struct QpInfo {
     pub ping_target: (u64, u32),
 }
 
-/// How to call the follower through rdma_cm.
+/// Where the follower listens with rdma_cm.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ListenAddress {
     pub ip: IpAddr,
     pub port: u16,
-    /// Random and good for one call. Only a peer that has authenticated itself is told it.
+    /// Random, and valid for one connect request. Only an authenticated peer is told it.
     pub private_data: [u8; 16],
 }
 
-/// Why a try failed.
+/// Why an attempt failed, and what to do next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SetupError {
     pub reason: Explanation,
@@ -160,12 +160,12 @@ impl SetupError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Recovery {
     NextPath,
-    /// The same, for probes that did not get through. How that shows differs from try to try.
+    /// The same, for probes that did not get through. The symptom differs between attempts.
     Unanswered,
     /// The device at the end that failed is no use for any other path either.
     AvoidDevice,
-    /// The end that failed can use no device, and has warned of it. The pair says no more.
+    /// The end that failed can use no device, and has warned of it. The pair gives no warning.
     Shortage,
-    /// Try the same path again, thus.
+    /// Try the same path again, with these workarounds.
     RetryWith(Workarounds),
 }

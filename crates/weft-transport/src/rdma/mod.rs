@@ -5,8 +5,8 @@
 //! queue are used once the device has granted them. A buffer stays registered after its transfer
 //! only while a monitor watches it, because a registration that outlives its pages moves wrong data.
 //!
-//! [`choice`] ranks the paths between two hosts, `setup` proves one with probes, and a `wireup`
-//! holds those that lead to one peer. A `rail` is an open device with what its connections share.
+//! [`choice`] ranks the paths between two hosts, `setup` verifies one with probes, and a `wireup`
+//! holds the lanes to one peer. A `rail` is an open device with what its connections share.
 
 pub mod choice;
 
@@ -60,9 +60,9 @@ pub struct Rdma<V: Verbs = System> {
     rails: Rails<V>,
     exposures: Exposures<V::Device>,
     wireups: HashMap<Peer, Wireup>,
-    /// The pairings that have something to do in time.
+    /// The peers whose wireup has timers running.
     busy: BTreeSet<Peer>,
-    /// The latest time that we were told.
+    /// The time of the latest call that gave one.
     now: Option<Instant>,
 }
 
@@ -91,7 +91,7 @@ impl<V: Verbs> Rdma<V> {
     }
 
     #[inline]
-    fn id(&self, peer: Peer) -> Option<ConnectionId> {
+    fn primary_lane(&self, peer: Peer) -> Option<ConnectionId> {
         *self.primary_lanes.get(peer.index())?
     }
 
@@ -99,7 +99,7 @@ impl<V: Verbs> Rdma<V> {
         self.wireups.get(&peer).map_or(&[], |wireup| &wireup.lanes)
     }
 
-    /// Takes one step in the dealings with `peer`.
+    /// Runs `step` on the wireup of `peer`, and updates what is cached of it.
     fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Wireup, Instant, &mut Rails<V>)) {
         let (Some(wireup), Some(now)) = (self.wireups.get_mut(&peer), self.now) else { return };
         step(wireup, now, &mut self.rails);
@@ -240,12 +240,14 @@ impl<V: Verbs> Link for Rdma<V> {
     }
 
     #[inline(always)]
-    fn send(&mut self, peer: Peer, batch: Batch) -> bool {
-        self.id(peer).is_some_and(|id| self.rails[id].send(id.connection(), batch))
+    unsafe fn send(&mut self, peer: Peer, batch: Batch) -> bool {
+        // SAFETY: `Rail::send` demands what `Link::send` does, and the rail dies with the link.
+        self.primary_lane(peer)
+            .is_some_and(|id| unsafe { self.rails[id].send(id.connection(), batch) })
     }
 
     fn send_copy(&mut self, peer: Peer, bytes: &[u8]) -> bool {
-        self.id(peer).is_some_and(|id| self.rails[id].send_copy(id.connection(), bytes))
+        self.primary_lane(peer).is_some_and(|id| self.rails[id].send_copy(id.connection(), bytes))
     }
 
     #[inline(always)]

@@ -1,11 +1,11 @@
-//! One end's side of proving one path.
+//! One end's state machine for connecting over one path and verifying it with probes.
 //!
-//! The leader sends a small probe and one of a full packet, and the follower answers with its own
-//! once both have come. That order suits iWARP, where the caller must send first. The answer proves
-//! both directions, and the leader confirms the path.
+//! The leader sends a small probe and one of a full MTU, and the follower answers with its own once
+//! both have come. That order suits iWARP, where the active end must send first. The answer
+//! verifies both directions, and the leader confirms the path.
 //!
-//! Probes can also be held up by a peer that is stopped. So when time is up the peer is asked over
-//! TCP, and the try fails only if the probes stay away after it has answered.
+//! A stopped peer also delays probes. So at the time-out the peer is pinged over TCP, and the
+//! attempt fails only if the probes are still missing after it has answered.
 
 use std::time::{Duration, Instant};
 
@@ -24,9 +24,9 @@ use crate::peer::Peer;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// With rdma_cm: for the connection and the peer's probes.
 const CM_TIMEOUT: Duration = Duration::from_secs(15);
-/// For either, when the leader is in a hurry. It allows one packet to be sent again.
+/// In place of either, for a failover or an unlikely path. It allows one retransmission.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
-/// The longest that a follower which is running takes to answer: three tries at a MAC address.
+/// The longest that a running follower takes to answer: three ARP requests.
 const ANSWER_TIME: Duration = Duration::from_secs(3);
 /// For probes, once the peer has shown that it is running.
 const GRACE: Duration = Duration::from_millis(200);
@@ -34,7 +34,7 @@ const GRACE: Duration = Duration::from_millis(200);
 /// What a step of the set-up led to.
 pub enum Progress {
     Pending,
-    Proved,
+    Verified,
     Failed(SetupError),
 }
 
@@ -52,7 +52,7 @@ pub struct Setup {
     pub proposal: Proposal,
     pub attempt: Attempt,
     pub theirs: Option<EndpointInfo>,
-    /// The time that the try has taken, without that for which the peer may have been stopped.
+    /// The time that the attempt has taken, less that for which the peer may have been stopped.
     pub spent: Duration,
     counted_until: Option<Instant>,
     peer: Peer,
@@ -61,7 +61,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Makes our queue pair. `side` says which of the trial's ends is ours.
+    /// Creates our queue pair. `side` says which of the path's ends is ours.
     pub fn begin<V: Verbs>(
         peer: Peer,
         is_leader: bool,
@@ -105,7 +105,7 @@ impl Setup {
         self.theirs = Some(theirs);
         let accepted = self.attempt.accept(&theirs.qp, rails);
         pending_unless_failed(accepted.map(|listener| {
-            if !self.attempt.is_resolving {
+            if !self.attempt.is_connecting {
                 self.send_accept(listener, events);
             }
         }))
@@ -116,7 +116,7 @@ impl Setup {
         Message::Accept { number, endpoint, listener }.send(self.peer, events);
     }
 
-    /// The leader's answer to the acceptance.
+    /// The leader's answer to [`Message::Accept`].
     pub fn proceed<V: Verbs>(
         &mut self,
         theirs: EndpointInfo,
@@ -136,23 +136,21 @@ impl Setup {
         events: &mut impl Events,
     ) -> Progress {
         pending_unless_failed(match (event, self.is_leader) {
-            (ConnectionEvent::Probed, true) => return Progress::Proved,
+            (ConnectionEvent::Probed, true) => return Progress::Verified,
             (ConnectionEvent::Connected, true) | (ConnectionEvent::Probed, false) => {
-                // The time for a call covers its probes.
-                if !self.is_leader || self.attempt.is_resolving {
+                // The time-out for rdma_cm covers its probes too.
+                if !self.is_leader || std::mem::take(&mut self.attempt.is_connecting) {
                     self.wait = Wait::Probes(self.timer(PROBE_TIMEOUT));
                 }
                 self.attempt.send_probes(rails)
             }
             (ConnectionEvent::Connected, false) => {
-                if std::mem::take(&mut self.attempt.is_resolving) {
+                if std::mem::take(&mut self.attempt.is_connecting) {
                     self.send_accept(None, events);
                 }
                 Ok(())
             }
-            (ConnectionEvent::Failed(error), _) => {
-                Err(self.attempt.diagnose(error.to_string(), rails))
-            }
+            (ConnectionEvent::Failed(error), _) => Err(self.attempt.handle_error(error, rails)),
         })
     }
 

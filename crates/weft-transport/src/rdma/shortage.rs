@@ -1,4 +1,4 @@
-//! Explains a device that has no room for a rank, or for one more of its connections.
+//! Explains a device that has run out of contexts, queue pairs or pinned memory.
 
 use weft_diagnostic::{Explanation, Label, Warning};
 use weft_verbs::inventory::Obstacle;
@@ -12,7 +12,7 @@ use crate::peer::Peer;
 const RAISE_MEMLOCK: &str =
     "raise memlock in /etc/security/limits.conf, with LimitMEMLOCK= or with --ulimit memlock";
 
-/// What follows from `error`, which `device` gave in place of a connection to `peer`.
+/// Decides what follows when `device` fails to create a connection to `peer`.
 ///
 /// If no device is left, the rank warns that it uses TCP.
 pub fn classify<V: Verbs>(

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// A wait that may run long, but never short. It starts at its second check, because the time
-/// given to the first may have been read before the work that led to the wait, and that can block.
+/// A time-out that may fire late, but never early. It starts at its second check, because the time
+/// given to the first may have been read before a call that blocked.
 #[derive(Clone, Copy, Debug)]
 pub struct Timer {
     limit: Duration,

@@ -15,7 +15,7 @@ use crate::sys::ibv::ibv_qp_attr;
 const RESOLVE_MILLISECONDS: i32 = 2000;
 const MOST_RESOLVE_MILLISECONDS: i32 = 8000;
 
-/// What the calling end has to resolve.
+/// What the active end has to resolve.
 #[derive(Clone, Copy)]
 pub struct Resolution {
     from: IpAddr,

@@ -7,13 +7,14 @@ use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::Arc;
 
-use super::connecting::{Connector, modify};
+use super::connector::Connector;
 use super::objects::{
     Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
     set_nonblocking,
 };
 use super::page_lock::PageLock;
 use super::rdma_cm::{CmParameters, ConnectionManager, cm_address};
+use super::transitions::{make_ready, modify};
 use crate::error::{Error, Result};
 use crate::inventory::Address;
 use crate::seam::{
@@ -37,7 +38,7 @@ pub struct SystemDevice {
     refuses_relaxed_ordering: Cell<bool>,
     /// Without them, the reason.
     rdma_cm: Result<Arc<ConnectionManager>>,
-    connector: Connector,
+    connector: Connector<RawQueuePair>,
     channel: Channel,
     domain: Domain,
     context: Arc<Context>,
@@ -46,8 +47,8 @@ pub struct SystemDevice {
 pub struct QueuePair {
     owned: Arc<RawQueuePair>,
     number: u32,
-    /// For a call on InfiniBand or RoCE.
-    route: Option<PathAttributes>,
+    /// For rdma_cm on InfiniBand or RoCE.
+    path: Option<PathAttributes>,
     rdma_cm: Option<Arc<ConnectionManager>>,
 }
 
@@ -61,7 +62,7 @@ impl QueuePair {
         CmParameters {
             queue_pair: self.number,
             owned: self.owned.clone(),
-            route: self.route,
+            path: self.path,
             private_data,
             depths,
             traffic_class,
@@ -117,7 +118,7 @@ impl SystemDevice {
             most_regions: count(attributes.max_mr),
             refuses_relaxed_ordering: Cell::new(false),
             rdma_cm: rdma_cm.map(Arc::new),
-            connector: Connector::new(ibv),
+            connector: Connector::new(Box::new(|pair, path| make_ready(ibv, pair, path)))?,
             channel: Arc::new(channel),
             domain: Arc::new(domain),
             context,
@@ -284,7 +285,7 @@ impl Device for SystemDevice {
         let pair = QueuePair {
             owned: Arc::new(owned),
             number,
-            route: None,
+            path: None,
             rdma_cm: self.rdma_cm.clone().ok(),
         };
         Ok((pair, number, wanted.cap.max_inline_data))
@@ -303,16 +304,16 @@ impl Device for SystemDevice {
         modify(self.ibv, "ibv_modify_qp to INIT", &pair.owned, init, mask)
     }
 
-    fn connect(&self, pair: &mut QueuePair, route: &PathAttributes) -> Result<()> {
-        self.connector.connect(pair.owned.clone(), pair.number, *route)
+    fn connect(&self, pair: &mut QueuePair, path: &PathAttributes) -> Result<()> {
+        self.connector.connect(&pair.owned, pair.number, *path)
     }
 
     fn cm_address(&self, address: &Address) -> Result<IpAddr> {
         cm_address(address)
     }
 
-    fn cm_prepare(&self, pair: &mut QueuePair, route: &PathAttributes) {
-        pair.route = Some(*route);
+    fn cm_prepare(&self, pair: &mut QueuePair, path: &PathAttributes) {
+        pair.path = Some(*path);
     }
 
     fn cm_listen(
@@ -323,7 +324,7 @@ impl Device for SystemDevice {
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<u16> {
-        self.rdma_cm()?.expect(at, pair.parameters(private_data, depths, traffic_class))
+        self.rdma_cm()?.listen(at, pair.parameters(private_data, depths, traffic_class))
     }
 
     fn cm_connect(
@@ -335,7 +336,7 @@ impl Device for SystemDevice {
         depths: ReadDepths,
         traffic_class: u8,
     ) -> Result<()> {
-        self.rdma_cm()?.call(from, to, pair.parameters(private_data, depths, traffic_class))
+        self.rdma_cm()?.connect(from, to, pair.parameters(private_data, depths, traffic_class))
     }
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
@@ -424,7 +425,7 @@ impl Device for SystemDevice {
         // SAFETY: the context and the connection manager keep their descriptors open.
         unsafe {
             let fds = rdma_cm.into_iter().chain([(*self.context.raw).async_fd]);
-            fds.map(|fd| BorrowedFd::borrow_raw(fd)).collect()
+            fds.map(|fd| BorrowedFd::borrow_raw(fd)).chain([self.connector.fd()]).collect()
         }
     }
 

@@ -1,12 +1,14 @@
 //! The verbs of this host's libibverbs and librdmacm.
 
+mod background;
 mod cm_objects;
-mod connecting;
+mod connector;
 mod device;
 mod monitor;
 mod objects;
 mod page_lock;
 mod rdma_cm;
+mod transitions;
 
 use std::sync::Once;
 

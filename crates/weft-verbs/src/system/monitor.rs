@@ -25,7 +25,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags, UserfaultfdFlags};
 
-use super::connecting::in_background;
+use super::background::in_background;
 use crate::seam::Monitor;
 
 /// With more than these unseen, all memory counts as changed.

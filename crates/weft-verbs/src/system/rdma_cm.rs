@@ -9,9 +9,10 @@ use std::os::fd::RawFd;
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::background::in_background;
 use super::cm_objects::{Channel, Id, Resolution};
-use super::connecting::{RETRIES, RNR_RETRY_FOR_EVER, in_background, make_ready};
 use super::objects::{RawQueuePair, set_nonblocking};
+use super::transitions::{RETRIES, RNR_RETRY_FOR_EVER, make_ready};
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Protocol};
 use crate::seam::{Event, PathAttributes, ReadDepths};
@@ -19,7 +20,7 @@ use crate::sys::cm::*;
 use crate::sys::ibv::{IBV_QPS_RTR, IBV_QPS_RTS, Ibv, ibv_context};
 use crate::sysfs::Sysfs;
 
-/// A full backlog rejects callers. The kernel lowers this to its own limit.
+/// A full backlog rejects connect requests. The kernel lowers this to its own limit.
 const BACKLOG: i32 = 4096;
 
 /// The connections of one device.
@@ -33,17 +34,17 @@ pub struct ConnectionManager {
 struct State {
     listeners: HashMap<IpAddr, (Id, u16)>,
     /// By queue pair number.
-    rdma_cm: HashMap<u32, CmConnection>,
-    /// Left by the threads of `dial`.
+    connections: HashMap<u32, CmConnection>,
+    /// Left by the threads of `connect_in_background`.
     failures: Vec<Event>,
 }
 
 /// The id goes first: it holds the queue pair in the kernel, and some drivers wait for it to let go.
 struct CmConnection {
-    /// `None` while the peer has yet to call.
+    /// `None` at the passive end until the connect request arrives.
     id: Option<Arc<Id>>,
     parameters: CmParameters,
-    /// Only at the end that calls.
+    /// Only at the active end.
     resolution: Option<Resolution>,
 }
 
@@ -52,7 +53,7 @@ pub struct CmParameters {
     pub queue_pair: u32,
     pub owned: Arc<RawQueuePair>,
     /// `None` on iWARP.
-    pub route: Option<PathAttributes>,
+    pub path: Option<PathAttributes>,
     pub private_data: [u8; 16],
     pub depths: ReadDepths,
     pub traffic_class: u8,
@@ -63,10 +64,10 @@ impl ConnectionManager {
         // SAFETY: the call has no preconditions.
         let raw = unsafe { (cm.rdma_create_event_channel)() };
         let channel = Channel { cm, raw: Error::check_pointer("rdma_create_event_channel", raw)? };
-        let rdma_cm = Self { ibv, channel: Arc::new(channel), state: Arc::default() };
+        let manager = Self { ibv, channel: Arc::new(channel), state: Arc::default() };
         // SAFETY: the channel is open.
-        unsafe { set_nonblocking(rdma_cm.fd()) }?;
-        Ok(rdma_cm)
+        unsafe { set_nonblocking(manager.fd()) }?;
+        Ok(manager)
     }
 
     pub fn fd(&self) -> RawFd {
@@ -82,7 +83,7 @@ impl ConnectionManager {
         Ok(unsafe { (*id.raw).verbs })
     }
 
-    pub fn expect(&self, at: SocketAddr, parameters: CmParameters) -> Result<u16> {
+    pub fn listen(&self, at: SocketAddr, parameters: CmParameters) -> Result<u16> {
         let mut state = self.state();
         let port = match state.listeners.get(&at.ip()) {
             Some(&(_, port)) => port,
@@ -101,25 +102,25 @@ impl ConnectionManager {
             }
         };
         state
-            .rdma_cm
+            .connections
             .insert(parameters.queue_pair, CmConnection { parameters, id: None, resolution: None });
         Ok(port)
     }
 
-    pub fn call(&self, from: IpAddr, to: SocketAddr, parameters: CmParameters) -> Result<()> {
+    pub fn connect(&self, from: IpAddr, to: SocketAddr, parameters: CmParameters) -> Result<()> {
         let id = Id::new(&self.channel)?;
         id.set_traffic_class(parameters.traffic_class)?;
         let resolution = Resolution::new(from, to);
         id.resolve_address(resolution)?;
-        let call =
+        let connection =
             CmConnection { parameters, id: Some(Arc::new(id)), resolution: Some(resolution) };
-        self.state().rdma_cm.insert(call.parameters.queue_pair, call);
+        self.state().connections.insert(connection.parameters.queue_pair, connection);
         Ok(())
     }
 
     pub fn disconnect(&self, queue_pair: u32) {
         let mut state = self.state();
-        state.rdma_cm.remove(&queue_pair);
+        state.connections.remove(&queue_pair);
         state.failures.retain(
             |event| !matches!(event, Event::ConnectionFailed(about, _) if *about == queue_pair),
         );
@@ -145,7 +146,7 @@ impl ConnectionManager {
             };
             let outcome = match event.event {
                 RDMA_CM_EVENT_CONNECT_REQUEST => {
-                    self.answer(Id { channel: self.channel.clone(), raw: event.id }, private_data)
+                    self.accept(Id { channel: self.channel.clone(), raw: event.id }, private_data)
                 }
                 RDMA_CM_EVENT_DEVICE_REMOVAL => Some(Event::DeviceFailed),
                 _ => self.advance(&event),
@@ -156,33 +157,34 @@ impl ConnectionManager {
         }
     }
 
-    /// Dropping the id rejects a caller without a proof that we are waiting for.
-    fn answer(&self, id: Id, private_data: Option<[u8; 16]>) -> Option<Event> {
+    /// Dropping the id rejects a request whose private data no connection is waiting for.
+    fn accept(&self, id: Id, private_data: Option<[u8; 16]>) -> Option<Event> {
         let private_data = u128::from_ne_bytes(private_data?);
         let mut state = self.state();
-        let is_awaited = |call: &&mut CmConnection| {
-            call.id.is_none() && u128::from_ne_bytes(call.parameters.private_data) == private_data
+        let is_awaited = |connection: &&mut CmConnection| {
+            connection.id.is_none()
+                && u128::from_ne_bytes(connection.parameters.private_data) == private_data
         };
-        let call = state.rdma_cm.values_mut().find(is_awaited)?;
-        let mut parameters = call.parameters.parameters();
+        let connection = state.connections.values_mut().find(is_awaited)?;
+        let mut parameters = connection.parameters.parameters();
         let accept = |()| {
             // SAFETY: the id is alive, and has a request waiting.
             let code = unsafe { (self.channel.cm.rdma_accept)(id.raw, &mut parameters) };
             Error::check("rdma_accept", code)
         };
-        let error = self.join(&id, &call.parameters).and_then(accept).err();
-        call.id = Some(Arc::new(id));
-        Some(Event::ConnectionFailed(call.parameters.queue_pair, error?))
+        let error = self.join(&id, &connection.parameters).and_then(accept).err();
+        connection.id = Some(Arc::new(id));
+        Some(Event::ConnectionFailed(connection.parameters.queue_pair, error?))
     }
 
     /// Points our queue pair at the peer's, as the connection manager describes it.
     fn join(&self, id: &Id, parameters: &CmParameters) -> Result<()> {
-        let Some(ours) = parameters.route else { return Ok(()) };
+        let Some(ours) = parameters.path else { return Ok(()) };
         let (receiving, sending) = (id.attributes(IBV_QPS_RTR)?, id.attributes(IBV_QPS_RTS)?);
         let (address, header) = (receiving.ah_attr, receiving.ah_attr.grh);
         let [high, low] = header.dgid.map(|half| u128::from(u64::from_be(half)));
         let found = (header.sgid_index, Ipv6Addr::from_bits(high << 64 | low));
-        let route = PathAttributes {
+        let path = PathAttributes {
             remote_lid: address.dlid,
             remote_number: receiving.dest_qp_num,
             grh: (address.is_global != 0).then_some(found).or(ours.grh),
@@ -197,15 +199,16 @@ impl ConnectionManager {
             },
             ..ours
         };
-        make_ready(self.ibv, &parameters.owned, &route)
+        make_ready(self.ibv, &parameters.owned, &path)
     }
 
     fn advance(&self, event: &rdma_cm_event) -> Option<Event> {
         let mut state = self.state();
-        let has_id =
-            |call: &&mut CmConnection| call.id.as_ref().is_some_and(|id| id.raw == event.id);
+        let has_id = |connection: &&mut CmConnection| {
+            connection.id.as_ref().is_some_and(|id| id.raw == event.id)
+        };
         let CmConnection { id: Some(id), parameters, resolution } =
-            state.rdma_cm.values_mut().find(has_id)?
+            state.connections.values_mut().find(has_id)?
         else {
             return None;
         };
@@ -228,7 +231,9 @@ impl ConnectionManager {
                     failed => failed,
                 }
             }
-            RDMA_CM_EVENT_ROUTE_RESOLVED => self.dial(id.clone(), parameters.clone()),
+            RDMA_CM_EVENT_ROUTE_RESOLVED => {
+                self.connect_in_background(id.clone(), parameters.clone())
+            }
             RDMA_CM_EVENT_ESTABLISHED => return Some(Event::Connected(parameters.queue_pair)),
             RDMA_CM_EVENT_DISCONNECTED => return Some(Event::Disconnected(parameters.queue_pair)),
             RDMA_CM_EVENT_ADDR_ERROR => reported("rdma_resolve_addr"),
@@ -244,7 +249,7 @@ impl ConnectionManager {
     /// Connects from a thread of its own, because siw does not return from `rdma_connect` until TCP
     /// has connected or given up, which can take two minutes. Destroying the id or the queue pair
     /// would wait as long, so the thread holds both.
-    fn dial(&self, id: Arc<Id>, parameters: CmParameters) -> Result<()> {
+    fn connect_in_background(&self, id: Arc<Id>, parameters: CmParameters) -> Result<()> {
         let state = self.state.clone();
         let connect = move || {
             let mut request = rdma_conn_param {
@@ -256,14 +261,14 @@ impl ConnectionManager {
             let code = unsafe { (id.channel.cm.rdma_connect)(id.raw, &mut request) };
             if let Err(error) = Error::check("rdma_connect", code) {
                 let mut state = lock(&state);
-                if state.rdma_cm.contains_key(&parameters.queue_pair) {
+                if state.connections.contains_key(&parameters.queue_pair) {
                     state.failures.push(Event::ConnectionFailed(parameters.queue_pair, error));
                 }
             }
             drop(id);
             drop(parameters);
         };
-        in_background("weft-dial", connect)
+        in_background("weft-cm-connect", connect)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -1,4 +1,4 @@
-//! Letting go of a process of another job.
+//! Disconnecting from a process of another job.
 
 use std::io::IoSlice;
 
@@ -25,7 +25,8 @@ impl<L: Link> Endpoint<L> {
         self.table.get(peer).is_some_and(|channel| channel.route != Route::Closed)
     }
 
-    /// Says goodbye, and frees the connection and the link. False until our frames have arrived.
+    /// Sends the close record, and frees the connection and the link. False until our frames are
+    /// acknowledged.
     pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
         let Some(channel) = self.table.get(peer) else { return true };
         if !self.is_drained_to(channel) {
@@ -42,9 +43,9 @@ impl<L: Link> Endpoint<L> {
     }
 }
 
-/// Answers a forgotten peer that calls again, because it has missed the first goodbye.
+/// Answers a forgotten peer that reconnects because it has missed the close record.
 pub(super) fn resend_close(socket: &dyn Socket, generation: u32) {
     send_reply(socket, true, generation);
-    // If this one is lost too, the peer calls once more.
+    // If this one is lost too, the peer reconnects once more.
     let _ = socket.send(&[IoSlice::new(Header::new(Class::Close, false, 0).as_bytes())]);
 }

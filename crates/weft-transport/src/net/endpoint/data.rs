@@ -17,13 +17,13 @@ const DIRECT_STREAMS: usize = 2;
 
 /// After this many writes to a peer with no poll between them, the rank is taken to be streaming,
 /// and its frames share system calls.
-const PROMPT_WRITES: u32 = 3;
+const IMMEDIATE_WRITES: u32 = 3;
 
-/// Frames are held back until there are this many bytes, or a poll, or the alarm.
-const HOLD_BYTES: usize = 64 << 10;
+/// Frames are coalesced until there are this many bytes, or a poll, or the timer fires.
+const COALESCE_BYTES: usize = 64 << 10;
 
 /// How long frames wait for the rank before the service thread sends them.
-const HOLD_TIME: Duration = Duration::from_millis(1);
+const COALESCE_TIME: Duration = Duration::from_millis(1);
 
 impl<L: Link> Endpoint<L> {
     /// Takes a frame of `len` bytes, which `fill` writes, and connects if need be. A frame of the
@@ -46,7 +46,9 @@ impl<L: Link> Endpoint<L> {
             && channel.route == Route::Link
             && !(channel.wants_ack | self.is_draining)
             && let Ok(link) = &mut self.link
-            && link.send(peer, batch)
+            // SAFETY: the endpoint drops its link before its pool. The sequencer keeps the frame until
+            // it is acknowledged, and on this route only its arrival over the link does that.
+            && unsafe { link.send(peer, batch) }
         {
             channel.frames.advance_past_last();
         } else {
@@ -63,7 +65,8 @@ impl<L: Link> Endpoint<L> {
         channel.wants_ack |= self.is_draining;
         let writes_now = match (&channel.route, &mut self.link, &channel.stream) {
             (Route::Link, Ok(link), _) => {
-                if channel.flush_link(link) {
+                // SAFETY: the route is the link, and the endpoint drops that before its pool.
+                if unsafe { channel.flush_link(link) } {
                     return;
                 }
                 false
@@ -72,9 +75,10 @@ impl<L: Link> Endpoint<L> {
                 if channel.burst.0 != self.polls {
                     channel.burst = (self.polls, 0);
                 }
-                let is_prompt = len < FRAME_BYTES && channel.burst.1 < PROMPT_WRITES;
-                channel.burst.1 += u32::from(is_prompt);
-                !stream.is_blocked && (is_prompt || channel.frames.unsent_bytes() >= HOLD_BYTES)
+                let is_immediate = len < FRAME_BYTES && channel.burst.1 < IMMEDIATE_WRITES;
+                channel.burst.1 += u32::from(is_immediate);
+                !stream.is_blocked
+                    && (is_immediate || channel.frames.unsent_bytes() >= COALESCE_BYTES)
             }
             _ => return self.await_route(peer),
         };
@@ -82,11 +86,11 @@ impl<L: Link> Endpoint<L> {
             self.flush_soon(peer);
         } else {
             entry.mark_pending();
-            self.os.set_timer(HOLD_TIME);
+            self.os.set_timer(COALESCE_TIME);
         }
     }
 
-    /// Sees to it that frames with no route get one.
+    /// Starts connecting for frames that have no route.
     #[cold]
     pub(super) fn await_route(&mut self, peer: Peer) {
         let entry = self.table.entry(peer);
@@ -105,7 +109,7 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn flush_soon(&mut self, peer: Peer) {
         if !self.flush(peer) {
             self.table.entry(peer).mark_pending();
-            self.os.set_timer(HOLD_TIME);
+            self.os.set_timer(COALESCE_TIME);
         }
     }
 
@@ -114,7 +118,8 @@ impl<L: Link> Endpoint<L> {
         let entry = self.table.entry(peer);
         let channel = entry.channel;
         let link_is_done = match &mut self.link {
-            Ok(link) if channel.route == Route::Link => channel.flush_link(link),
+            // SAFETY: the route is the link, and the endpoint drops that before its pool.
+            Ok(link) if channel.route == Route::Link => unsafe { channel.flush_link(link) },
             _ => true,
         };
         let flushed = channel.flush_stream(entry.pool);
@@ -128,7 +133,7 @@ impl<L: Link> Endpoint<L> {
         link_is_done && flushed == Flushed::All
     }
 
-    /// True if anything left.
+    /// True if anything was sent.
     #[inline]
     fn flush_pending(&mut self) -> bool {
         let waits_for_room = self.tcp_peers.len() > DIRECT_STREAMS;
@@ -181,7 +186,7 @@ impl<L: Link> Endpoint<L> {
         if happened && !self.table.pending.is_empty() {
             self.flush_pending();
             if !self.table.pending.is_empty() {
-                self.os.set_timer(HOLD_TIME);
+                self.os.set_timer(COALESCE_TIME);
             }
         }
         happened

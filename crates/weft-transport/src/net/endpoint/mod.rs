@@ -163,7 +163,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
-    /// closed. Until then the network owes progress, however long a failover takes.
+    /// closed. Until then the endpoint needs progress, however long a failover takes.
     pub fn is_drained(&self) -> bool {
         self.table.iter().all(|channel| self.is_drained_to(channel))
     }
@@ -194,7 +194,7 @@ impl<L: Link> Endpoint<L> {
 }
 
 impl<L: Link> Drop for Endpoint<L> {
-    /// Says goodbye, so that no peer takes the closing for a fault.
+    /// Sends each peer the close record, so that none takes the disconnect for a failure.
     fn drop(&mut self) {
         self.table.for_each(|entry| {
             // The memory of a transfer may be gone by now.

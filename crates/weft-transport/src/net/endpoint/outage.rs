@@ -1,4 +1,4 @@
-//! Waiting for peers that no path reaches: calling them again, telling the user, and giving up.
+//! Waiting for peers that no path reaches: reconnecting, warning, and timing out.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -18,8 +18,8 @@ use crate::net::schedule::{ConnectFailure, RECONNECT_TIMEOUT};
 use crate::peer::Peer;
 use crate::post::Sink;
 
-/// After this long without TCP, a link that had died too would have said so.
-const LINK_PROVEN: Duration = Duration::from_secs(20);
+/// After this long without TCP, a link that had failed too would have reported it.
+const LINK_FAILURE_TIME: Duration = Duration::from_secs(20);
 
 /// The time that RDMA needs to find a path once there is one.
 const LINK_SEARCH: Duration = Duration::from_secs(12);
@@ -74,7 +74,7 @@ impl<L: Link> Endpoint<L> {
         flag.name(self.connector.me.name.job)
     }
 
-    /// Takes the launcher's word that some host cannot be reached just now.
+    /// The launcher has reported that some host cannot be reached just now.
     pub fn note_outage(&mut self) {
         self.outage.known_until = self.clock.now().map(|now| now + self.connector.timeout);
     }
@@ -86,8 +86,8 @@ impl<L: Link> Endpoint<L> {
         self.outage.rdma_worked.entry(name).or_insert_with(|| self.os.reserve(name).ok());
     }
 
-    /// The link has no path, and TCP is forbidden. Ends the job with `fault`: at once, unless a
-    /// path has worked before and so may come back.
+    /// The link has no path, and TCP is not allowed. That is a fault at once, unless a path has
+    /// worked before and so may come back.
     pub(super) fn await_link(
         &mut self,
         peer: Peer,
@@ -109,7 +109,7 @@ impl<L: Link> Endpoint<L> {
         self.begin_outage(peer, sink);
     }
 
-    /// A dial has found no address of `peer` that works.
+    /// No address of `peer` has accepted a connection.
     pub(super) fn handle_unreachable(
         &mut self,
         peer: Peer,
@@ -127,18 +127,18 @@ impl<L: Link> Endpoint<L> {
             channel.disconnection.get_or_insert_with(|| Disconnection::new(now, None));
         disconnection.was_refused = failure.was_refused;
         if channel.route == Route::Link {
-            let is_news = !disconnection.was_refused
+            let is_due = !disconnection.was_refused
                 && !disconnection.is_reported
-                && now >= disconnection.at + LINK_PROVEN;
-            disconnection.is_reported |= is_news;
-            if is_news {
+                && now >= disconnection.at + LINK_FAILURE_TIME;
+            disconnection.is_reported |= is_due;
+            if is_due {
                 sink.warning(Warning::TcpLost { hosts: self.hosts(peer) });
             }
             return;
         }
         if was_connected && failure.was_refused {
             if self.is_draining {
-                // It finalized first, and its goodbye was lost.
+                // It finalized first, and its close record was lost.
                 return self.close_channel(peer, sink);
             } else if channel.frames.is_drained() {
                 // It has all that we sent. Whether it should have ended is for its launcher to say.
@@ -150,7 +150,7 @@ impl<L: Link> Endpoint<L> {
         let is_outage = !failure.was_refused
             && failure.shortage.is_none()
             && (was_connected || is_known || self.os.is_reserved(tcp_lost));
-        // Only a dial that began after the limit shows that the outage has outlasted it.
+        // Only a connect that began after the time-out shows that the outage has outlasted it.
         let since = disconnection.at.max(channel.left_link_at.unwrap_or(disconnection.at));
         if is_outage && now < since + self.outage.limit() + RECONNECT_TIMEOUT {
             return self.begin_outage(peer, sink);
@@ -181,10 +181,10 @@ impl<L: Link> Endpoint<L> {
         self.fail(peer, fault, sink);
     }
 
-    /// Dials the lost peers again. A host that does not answer gets one new dial each time, however
-    /// many ranks it has.
+    /// Reconnects to the lost peers. A silent host gets one attempt each time, however many ranks
+    /// it has.
     pub(super) fn reconnect_lost(&mut self) {
-        // A released peer is dialled after a refusal too, which then ends its channel.
+        // A released peer is tried after a refusal too, which then closes its channel.
         let is_wanted =
             |it: &Channel| it.wants_reconnect() || (it.is_released && it.disconnection.is_some());
         let is_due =
@@ -205,7 +205,7 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// Holds the markers that are needed, and releases the rest.
+    /// Sets the host flags that apply, and clears the rest.
     pub(super) fn update_flags(&mut self, now: Instant, sink: &mut impl Sink) {
         let is_silent = |channel: &Channel| match (&channel.stream, &channel.disconnection) {
             (Some(stream), _) => stream.keepalive.is_overdue(),
@@ -213,10 +213,12 @@ impl<L: Link> Endpoint<L> {
             (None, None) => false,
         };
         if self.table.iter().any(is_silent) {
-            let held = self.outage.tcp_lost.take().map(|(held, _)| held);
-            let held = held.or_else(|| self.os.reserve(self.flag_name(HostFlag::TcpLost)).ok());
-            // A first dial that began in the outage may fail this long after its end.
-            self.outage.tcp_lost = held.map(|held| (held, now + self.connector.timeout));
+            let reservation = self.outage.tcp_lost.take().map(|(reservation, _)| reservation);
+            let reservation =
+                reservation.or_else(|| self.os.reserve(self.flag_name(HostFlag::TcpLost)).ok());
+            // A first connect that began in the outage may fail this long after its end.
+            self.outage.tcp_lost =
+                reservation.map(|reservation| (reservation, now + self.connector.timeout));
         }
         self.outage.tcp_lost.take_if(|(_, until)| now >= *until);
         self.report_outage(sink);
@@ -244,7 +246,9 @@ impl<L: Link> Endpoint<L> {
         if self.outage.is_aggregated && self.outage.reporter.is_none() {
             match self.os.reserve(self.flag_name(HostFlag::Reporter)) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => return,
-                held => self.outage.reporter = held.ok().map(|held| (held, now)),
+                reservation => {
+                    self.outage.reporter = reservation.ok().map(|reservation| (reservation, now))
+                }
             }
         }
         (self.outage.is_reported, self.outage.reports) = (true, self.outage.reports + 1);
@@ -271,7 +275,7 @@ impl<L: Link> Endpoint<L> {
         sink.warning(Warning::OutageEnded { number: outage.reports });
     }
 
-    /// The job ends, so the outage never does.
+    /// After a fault, the end of the outage is not reported.
     pub(super) fn abandon_outage(&mut self) {
         self.outage.is_reported = false;
         self.outage.peers.clear();

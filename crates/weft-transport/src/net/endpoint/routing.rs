@@ -1,9 +1,9 @@
 //! Every change of a channel's [`Route`] and [`LinkState`].
 //!
-//! Two rules keep data right. Nothing that was under way on the link is repeated until the peer has
-//! shut its end too, or a late write could land on newer data. And the link is given no batch that
-//! the peer could get another way: its acknowledgement would free memory that the device has yet to
-//! read.
+//! Two rules keep data right. Nothing that was in flight on the link is resent until the peer has
+//! closed its end too, or a late RDMA write could land on newer data. And the link is given no
+//! batch that the peer could get another way: its acknowledgement would free memory that the device
+//! has yet to read.
 
 use std::time::Instant;
 
@@ -33,8 +33,8 @@ impl<L: Link> Endpoint<L> {
         [here.min(there).clone(), here.max(there).clone()]
     }
 
-    /// Starts using a new connection. The link's messages may have been lost with the last one, so
-    /// the link starts over.
+    /// Starts using a new TCP connection. Wireup messages may have been lost with the last one, so
+    /// the link is reset.
     pub(super) fn attach_stream(
         &mut self,
         peer: Peer,
@@ -65,7 +65,7 @@ impl<L: Link> Endpoint<L> {
                 self.fall_back(peer, LinkFailure::new(reason, false), sink);
             }
             (Err(failure), _) => {
-                // A host with no device is odd only beside one that has.
+                // A host with no device is worth a warning only if its peer has one.
                 if failure.is_unexpected || (self.wants_link && remote.has_link) {
                     sink.warning(Warning::NoRdma(failure.reason.clone()));
                 }
@@ -74,7 +74,7 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// Deals with frames for which the link has no path.
+    /// The link has no path: uses TCP if that is allowed, and waits otherwise.
     fn fall_back(&mut self, peer: Peer, failure: LinkFailure, sink: &mut impl Sink) {
         let LinkFailure { reason, cause, is_unexpected, is_transient } = failure;
         let hosts = self.hosts(peer);
@@ -120,7 +120,7 @@ impl<L: Link> Endpoint<L> {
         self.tcp_peers.retain(|&other| other != peer);
     }
 
-    /// Shuts our end of the link, if it is open.
+    /// Closes our end of the link, if it is open.
     fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
         let channel = self.table.entry(peer).channel;
         let was_open =
@@ -136,7 +136,7 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// Tells the peer that our end is shut, and exactly which frames came before that.
+    /// Tells the peer that our end is closed, and exactly which frames arrived before that.
     fn announce_link_closed(&mut self, peer: Peer) {
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
@@ -156,7 +156,7 @@ impl<L: Link> Endpoint<L> {
         self.await_route(peer);
     }
 
-    /// Both ends are shut.
+    /// Both ends are closed, so the link may connect again.
     fn reopen_link(&mut self, peer: Peer, now: Instant, sink: &mut impl Sink) {
         let (is_leader, follows_outage) = (self.is_leader(peer), self.is_in_outage(peer));
         let entry = self.table.entry(peer);
@@ -190,7 +190,8 @@ impl<L: Link> Endpoint<L> {
         self.tcp_peers.retain(|&other| other != peer);
     }
 
-    /// Dials again, and meanwhile makes the link show whether it still works.
+    /// Reconnects, and meanwhile asks for an acknowledgement that shows whether the link still
+    /// works.
     fn reconnect(&mut self, peer: Peer) {
         let mut entry = self.table.entry(peer);
         if entry.channel.route == Route::Link {
@@ -200,7 +201,7 @@ impl<L: Link> Endpoint<L> {
         self.await_route(peer);
     }
 
-    /// Ends all dealings with `peer`.
+    /// Closes all paths to `peer` for good, and drops its frames.
     pub(super) fn close_channel(&mut self, peer: Peer, sink: &mut impl Sink) {
         self.close_link(peer, sink);
         self.disconnect(peer, sink);
@@ -227,7 +228,7 @@ impl<L: Link> Endpoint<L> {
 
     fn handle_event(&mut self, peer: Peer, event: ChannelEvent, sink: &mut impl Sink) {
         let mut entry = self.table.entry(peer);
-        // Nothing happens to the channel of a stopped peer.
+        // An event shows that the peer is not stopped.
         entry.channel.ack_timer = AckTimer::default();
         let (route, has_stream) = (entry.channel.route, entry.channel.stream.is_some());
         let link = self.link.as_mut().ok().filter(|_| entry.channel.link_state == LinkState::Open);

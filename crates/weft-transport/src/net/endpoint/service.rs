@@ -28,7 +28,7 @@ impl<L: Link> Endpoint<L> {
         let now = self.clock.advance(now);
         let mut keys = Vec::new();
         self.os.ready(Set::Control, &mut keys);
-        // Frames that the link has received come before a goodbye that overtook them.
+        // Frames that the link has received are delivered before a close record that overtook them.
         let mut happened = self.poll(sink);
         for key in keys {
             happened |= self.handle_key(key, now, peers, sink);
@@ -108,7 +108,7 @@ impl<L: Link> Endpoint<L> {
         });
     }
 
-    /// True if a sleeping rank may care.
+    /// True if a sleeping thread should be woken.
     fn handle_key(
         &mut self,
         key: Key,
@@ -142,8 +142,9 @@ impl<L: Link> Endpoint<L> {
         false
     }
 
-    /// Decides between the caller's connection and ours. When both ends dial at once, the leader's
-    /// wins. The loser's proof may still arrive afterwards, and its generation gives it away.
+    /// Decides between an incoming connection and ours. When both ends connect at once, the
+    /// leader's wins. The loser's handshake may still finish afterwards, and is rejected by its
+    /// generation.
     fn handle_accepted(
         &mut self,
         peer: Peer,
@@ -163,7 +164,7 @@ impl<L: Link> Endpoint<L> {
         if ours_wins || generation <= channel.generation || channel.route == Route::Closed {
             return send_reply(&*socket, false, channel.generation);
         }
-        // The verdict lets the caller resend, so the older connection is shut first.
+        // The reply lets the peer resend, so the older connection is closed first.
         self.disconnect(peer, sink);
         self.connector.cancel(peer);
         send_reply(&*socket, true, generation);

@@ -40,7 +40,7 @@ impl End {
     fn push_and_transmit(&mut self, len: usize) {
         let is_first = self.frames.unsent_bytes() == 0;
         if let Some(batch) = self.try_push(len).filter(|_| is_first) {
-            // SAFETY: the sequencer holds the batch's segment.
+            // SAFETY: the sequencer holds the batch's buffer.
             self.wire.extend_from_slice(unsafe { slice::from_raw_parts(batch.start, batch.len) });
             self.frames.advance_past_last();
         }
@@ -51,7 +51,7 @@ impl End {
         let before = self.wire.len();
         for batch in self.frames.unsent() {
             let len = batch.len.min(limit - (self.wire.len() - before));
-            // SAFETY: the sequencer holds the batch's segment.
+            // SAFETY: the sequencer holds the batch's buffer.
             self.wire.extend_from_slice(unsafe { slice::from_raw_parts(batch.start, len) });
         }
         self.frames.advance(self.wire.len() - before);
@@ -131,14 +131,14 @@ proptest! {
         prop_assert!(a.delivered == b.sent && b.delivered == a.sent);
         a.frames.release(&mut a.pool);
         b.frames.release(&mut b.pool);
-        prop_assert!(a.frames.is_drained() && a.frames.held.is_empty());
-        prop_assert!(b.frames.is_drained() && b.frames.held.is_empty());
+        prop_assert!(a.frames.is_drained() && a.frames.unacked.is_empty());
+        prop_assert!(b.frames.is_drained() && b.frames.unacked.is_empty());
     }
 }
 
 #[test]
 fn a_full_window_refuses_frames_and_makes_the_receiver_acknowledge() {
-    // The size that leaves the most of each segment empty.
+    // The size that leaves the most of each buffer empty.
     let len = BATCH_BYTES / 2 - HEADER_BYTES + 1;
     let (mut sender, mut receiver) = (End::default(), End::default());
     assert!((0..WINDOW_BUFFERS).all(|_| sender.push(len)));

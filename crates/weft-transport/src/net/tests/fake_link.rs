@@ -76,7 +76,7 @@ impl Link for FakeLink {
         Activity::default()
     }
 
-    fn send(&mut self, peer: Peer, batch: Batch) -> bool {
+    unsafe fn send(&mut self, peer: Peer, batch: Batch) -> bool {
         // SAFETY: the batch is valid, and its first bytes are the link's.
         let bytes = unsafe { std::slice::from_raw_parts_mut(batch.start, batch.len) };
         bytes[..LINK_HEADER_BYTES].fill(0xff);

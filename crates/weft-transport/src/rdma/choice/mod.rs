@@ -1,7 +1,7 @@
 //! Which paths between two hosts are worth trying, and in what order. All of it is pure.
 //!
 //! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
-//! settled for each try by [`PathParameters::negotiate`].
+//! settled for each attempt by [`PathParameters::negotiate`].
 
 mod obstacles;
 mod parameters;
@@ -59,7 +59,7 @@ impl fmt::Display for Rejection {
 /// Orders candidates, field by field.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Preference {
-    /// A failed try costs seconds and a slow link costs the whole job, so speed comes before
+    /// A failed attempt costs seconds and a slow link costs the whole job, so speed comes before
     /// everything but this.
     is_unlikely: bool,
     megabits: Reverse<u32>,

@@ -20,7 +20,7 @@ pub struct PortCapabilities {
     pub reads: ReadDepths,
 }
 
-/// What earlier tries of the same path have taught.
+/// What earlier attempts on the same path have shown to be needed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workarounds {
     pub most_mtu: Option<u32>,

@@ -20,27 +20,36 @@ const SLAB_PAUSE: Duration = Duration::from_secs(1);
 
 impl<D: Device> Rail<D> {
     /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
+    ///
+    /// # Safety
+    /// As for [`Link::send`](crate::link::Link::send).
     #[inline(always)]
-    pub fn send(&mut self, index: usize, batch: Batch) -> bool {
+    pub unsafe fn send(&mut self, index: usize, batch: Batch) -> bool {
         debug_assert!((LINK_HEADER_BYTES..=BATCH_BYTES).contains(&batch.len));
         let connection = &mut self.connections[index];
         if !connection.can_send() {
             return false;
         }
         let Some(&Some((_, key))) = self.slabs.get(batch.slab) else {
-            return self.send_unregistered(index, batch);
+            // SAFETY: both functions demand the same of the batch.
+            return unsafe { self.send_unregistered(index, batch) };
         };
         let buffer = buffer(batch.start, batch.len, key);
-        // SAFETY: `Link::send` is promised this of the batch, and its slab stays registered.
+        // SAFETY: the batch starts with the link's header and is left alone until it has arrived.
+        // `slabs` keeps its registration for the life of the rail.
         let sent = unsafe { connection.send(&self.device, Kind::Batch, buffer, false) };
         self.check(index, sent);
         true
     }
 
+    /// # Safety
+    /// As for [`Self::send`].
     #[inline(never)]
-    fn send_unregistered(&mut self, index: usize, batch: Batch) -> bool {
-        if self.register_slab(batch) {
-            return self.send(index, batch);
+    unsafe fn send_unregistered(&mut self, index: usize, batch: Batch) -> bool {
+        // SAFETY: the batch lies in a slab of the pool that outlives this rail.
+        if unsafe { self.register_slab(batch) } {
+            // SAFETY: both functions demand the same of the batch.
+            return unsafe { self.send(index, batch) };
         }
         let Some((slot, buffer)) = self.staging.take(batch.len) else {
             let connection = &mut self.connections[index];
@@ -55,7 +64,9 @@ impl<D: Device> Rail<D> {
         true
     }
 
-    fn register_slab(&mut self, batch: Batch) -> bool {
+    /// # Safety
+    /// The batch's slab stays mapped for as long as the rail lives.
+    unsafe fn register_slab(&mut self, batch: Batch) -> bool {
         if batch.slab >= self.most_slabs || self.slab_pause.is_some() {
             return false;
         }

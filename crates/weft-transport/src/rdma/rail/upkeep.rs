@@ -9,18 +9,18 @@ use crate::link::Events;
 use crate::rdma::connection::{ConnectionError, State};
 use crate::rdma::timer::Timer;
 
-/// Not every device says when a shut queue pair has completed its last request.
+/// Not every device reports the last completion of a queue pair in the error state.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// Connections outlive a short flap. After a longer one they are given up without waiting for an
-/// error, because with its own cable pulled a device may never report one.
+/// Connections outlive a short flap. After a longer one they are failed without waiting for an
+/// error, because a device whose own cable is pulled may never report one.
 const FLAP_LIMIT: Duration = Duration::from_secs(5);
 
 /// Bounds one call's work while peers keep sending.
 const MOST_POLLS: usize = 64;
 
 impl<D: Device> Rail<D> {
-    /// Shuts a connection and ends its transfers. Nothing more is reported about it.
+    /// Moves a connection to the error state and fails its transfers. No event about it follows.
     pub fn release(&mut self, index: usize, events: &mut impl Events) {
         self.pending_events.retain(|&(_, about, _)| about != index);
         let connection = &mut self.connections[index];
@@ -46,7 +46,7 @@ impl<D: Device> Rail<D> {
             self.handle_event(event);
         }
         self.slab_pause.take_if(|pause| pause.is_up(now));
-        self.give_up_dead_ports(now);
+        self.fail_dead_ports(now);
 
         let mut silent = Vec::new();
         self.connections.retain(|index, connection| {
@@ -95,7 +95,7 @@ impl<D: Device> Rail<D> {
         }
     }
 
-    fn give_up_dead_ports(&mut self, now: Instant) {
+    fn fail_dead_ports(&mut self, now: Instant) {
         let expired: Vec<_> = self.ports_down.extract_if(.., |(_, flap)| flap.is_up(now)).collect();
         for (port, _) in expired {
             if self.device.port_limits(port).is_err() {

@@ -1,4 +1,4 @@
-//! What the user is told about a search that has found no path.
+//! The record of a search for a path, which explains to the user why it found none.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::rdma::messages::{PathConfig, Recovery, SetupError};
 const MOST_REJECTIONS_SHOWN: usize = 8;
 
 pub struct SearchLog {
-    /// The description of each try that failed, with why.
+    /// The path of each failed attempt, with its error.
     tried: Vec<(String, SetupError)>,
     skipped: Vec<Rejection>,
 }
@@ -31,7 +31,7 @@ impl SearchLog {
         self.tried.is_empty() && self.skipped.is_empty()
     }
 
-    /// `side` is the end at which the try failed.
+    /// `side` is the end at which the attempt failed.
     pub fn add(&mut self, hosts: &Hosts, config: &PathConfig, side: usize, error: SetupError) {
         self.tried.push((format!("{}: on {}", hosts.describe(config), hosts.names[side]), error));
     }
@@ -54,7 +54,7 @@ impl SearchLog {
         } else if !reason.has(Label::Fix) {
             reason = reason.with(Label::Fix, format!("{doctor}, and says what to change"));
         }
-        // One that has a fix of its own, as too few ports have, is no outage either.
+        // An error with a fix of its own, such as a full port range, is not transient either.
         let is_lasting = |(_, error): &(_, SetupError)| match error.recovery {
             Recovery::AvoidDevice | Recovery::Shortage => true,
             Recovery::NextPath => error.reason.has(Label::Fix),

@@ -1,11 +1,13 @@
-//! The connections to one peer, and the talk by which the two ends find them.
+//! The connections to one peer, and the protocol by which the two ends set them up.
 //!
 //! The follower sends its inventory. The leader's [`Planner`] says which paths to try, and
-//! [`Setup`] proves them one at a time. Each becomes a [`Lane`]. The first lane carries the frames,
-//! and the others, which are made only for a pair that moves large data, share the transfers.
+//! [`Setup`] verifies them one at a time. Each becomes a [`Lane`]. The first lane carries the
+//! frames. The others are made only for a pair that moves large data, and share its RDMA reads and
+//! writes.
 //!
-//! There is one cure for any lane's failure, and for any disagreement between the ends: the layer
-//! above closes all lanes at both ends, and opens the pairing again. It remembers what failed.
+//! Any lane's failure, and any disagreement between the ends, is handled by a reset: the layer
+//! above closes all lanes at both ends, and starts the wireup again. The planner remembers what
+//! failed.
 
 mod log;
 mod outages;
@@ -30,11 +32,11 @@ use super::timer::Timer;
 use crate::link::{Events, LinkFailure, PeerInfo};
 use crate::peer::Peer;
 
-/// A peer that has finished closes its connections and says goodbye over TCP. If the closing is seen
-/// first, it waits this long before it counts as a failure.
+/// A peer that has finished destroys its queue pairs and sends a close record over TCP. If a lane
+/// ends first, this much time is left for that record before it counts as a failure.
 const CLOSE_WAIT: Duration = Duration::from_secs(2);
 
-/// Shutting one end makes the other's lanes fail too, but no sooner than this.
+/// Closing one end makes the other's lanes fail too, but no sooner than this.
 const SECONDARY_FAILURE_DELAY: Duration = Duration::from_millis(1500);
 
 pub struct Wireup {
@@ -44,10 +46,10 @@ pub struct Wireup {
     /// False once it is closed, or waits to be.
     is_open: bool,
     setup: Option<Box<Setup>>,
-    /// The lane, by number, whose peer has hung up.
+    /// The lane, by number, that the peer has disconnected.
     remote_close: Option<(u32, Timer)>,
-    /// When the lanes were last given up, and the one that was to blame.
-    ending: Option<(Instant, Option<LaneFailure>)>,
+    /// When the lanes were last closed, and the failure that caused it.
+    last_close: Option<(Instant, Option<LaneFailure>)>,
     wants_all_rails: bool,
     role: Role,
 }
@@ -75,7 +77,7 @@ impl Wireup {
             is_open: false,
             setup: None,
             remote_close: None,
-            ending: None,
+            last_close: None,
             wants_all_rails: false,
             role,
         }
@@ -84,8 +86,8 @@ impl Wireup {
     pub fn open(&mut self, peer_info: PeerInfo) {
         self.is_open = true;
         if peer_info.follows_outage {
-            // No lane was to blame, and the user has been told what was.
-            self.ending = None;
+            // No single lane failed, and the outage has been reported.
+            self.last_close = None;
         }
         if let Role::Follower { owes_inventory, has_requested_rails } = &mut self.role {
             (*owes_inventory, *has_requested_rails) = (true, false);
@@ -101,7 +103,7 @@ impl Wireup {
         self.abandon(rails, events);
         (self.is_open, self.remote_close) = (false, None);
         if !self.lanes.is_empty() {
-            self.ending.get_or_insert((now, None));
+            self.last_close.get_or_insert((now, None));
         }
         for Lane { id, .. } in &self.lanes {
             rails[*id].release(id.connection(), events);
@@ -113,7 +115,7 @@ impl Wireup {
         }
     }
 
-    /// Asks for a lane on every rail. True if that is news.
+    /// Asks for a lane on every rail. True the first time.
     #[inline]
     pub fn request_all_rails(&mut self) -> bool {
         !std::mem::replace(&mut self.wants_all_rails, true)
@@ -134,7 +136,7 @@ impl Wireup {
         self.is_open && (role_has_work || self.setup.is_some() || self.remote_close.is_some())
     }
 
-    /// Gives up all lanes, because of the one with this number.
+    /// Resets all lanes, because the one with this number has failed.
     pub fn fail_lane(
         &mut self,
         lane: u32,
@@ -143,7 +145,7 @@ impl Wireup {
         events: &mut impl Events,
     ) {
         if self.is_open {
-            self.ending = Some((now, Some(LaneFailure { lane, symptom, age: Duration::ZERO })));
+            self.last_close = Some((now, Some(LaneFailure { lane, symptom, age: Duration::ZERO })));
             self.reset(events);
         }
     }
@@ -188,7 +190,7 @@ impl Wireup {
             (Message::NoPath(_), _) => self.reset(events),
 
             (Message::Inventory { inventory, failure }, Role::Leader(planner, waiting)) => {
-                if let Some(failure) = root_failure(self.ending.take(), failure, now) {
+                if let Some(failure) = root_failure(self.last_close.take(), failure, now) {
                     planner.handle_lane_failure(failure, &self.hosts);
                 }
                 *waiting = current.is_none().then_some(inventory);
@@ -228,7 +230,7 @@ impl Wireup {
                 if current.is_some_and(|setup| setup.proposal.number == number) {
                     self.add_lane(rails, events);
                 } else {
-                    // Our refusal has crossed it.
+                    // It has crossed our `Refuse`.
                     self.reset(events);
                 }
             }
@@ -306,7 +308,7 @@ impl Wireup {
                 }
                 if std::mem::take(owes_inventory) {
                     rails.refresh_inventory(now);
-                    let (at, failure) = self.ending.take().unwrap_or((now, None));
+                    let (at, failure) = self.last_close.take().unwrap_or((now, None));
                     let failure = failure.map(|failure| LaneFailure { age: now - at, ..failure });
                     Message::send_inventory(rails.inventory(), failure, self.peer, events);
                 }
@@ -324,7 +326,7 @@ impl Wireup {
         let Some(number) = self.setup.as_ref().map(|setup| setup.proposal.number) else { return };
         match (step, &self.role) {
             (Progress::Pending, _) => {}
-            (Progress::Proved, _) => {
+            (Progress::Verified, _) => {
                 Message::Confirm { number }.send(self.peer, events);
                 self.add_lane(rails, events);
             }
@@ -339,7 +341,7 @@ impl Wireup {
         }
     }
 
-    /// The leader's step after a try has failed at the end `side`.
+    /// The leader's step after an attempt has failed at the end `side`.
     fn try_next<V: Verbs>(
         &mut self,
         side: usize,
@@ -390,7 +392,7 @@ impl Wireup {
         events.ready(self.peer, path::describe_lanes(&self.lanes));
         let Role::Leader(planner, _) = &mut self.role else { return };
         if planner.handle_lane(&self.hosts, &self.lanes, events) {
-            // The frames belong on the new lane, and change lanes only by starting over.
+            // The frames belong on the new lane, and only a reset moves them.
             self.reset(events);
         } else {
             self.propose(rails, events);
@@ -416,7 +418,7 @@ impl Wireup {
     }
 }
 
-/// The loss that ended the lanes, as opposed to one that followed from their being shut.
+/// The failure that ended the lanes, as opposed to one that their closing caused.
 fn root_failure(
     ours: Option<(Instant, Option<LaneFailure>)>,
     theirs: Option<LaneFailure>,

@@ -29,7 +29,7 @@ struct PathOutage {
 pub struct Outages(Vec<PathOutage>);
 
 impl Outages {
-    /// Does nothing if the path is lost already.
+    /// Does nothing if the path is already down.
     pub fn begin(&mut self, config: &PathConfig, symptom: String, hosts: &Hosts) {
         if self.lost().any(|lost| lost.has_same_ports(config)) {
             return;
@@ -49,12 +49,12 @@ impl Outages {
         self.0.iter().filter(|outage| outage.stage != Stage::Over).map(|outage| &outage.config)
     }
 
-    /// How often the steadiest of the lost paths has failed. `None` if none is lost.
+    /// The lowest failure count among the paths that are down. `None` if all are up.
     pub fn least_count(&self) -> Option<u32> {
         self.0.iter().filter(|outage| outage.stage != Stage::Over).map(|outage| outage.count).min()
     }
 
-    /// Looks for the port that is behind each new outage.
+    /// Finds the port, if any, that is down in each new outage.
     pub fn explain(&mut self, hosts: &Hosts, inventories: [&Inventory; 2]) {
         for outage in self.0.iter_mut().filter(|outage| outage.stage == Stage::Unreported) {
             outage.down_port = (0..2).find_map(|side| {
@@ -89,13 +89,13 @@ impl Outages {
         };
         let (path, number) = (outage.hosts.describe(&outage.config), outage_suffix(outage.count));
         let reason = format!("the path from {path} failed: {cause}; no other works{number}").into();
-        // One pair may lose different paths in the same way, and each loss is news.
+        // One pair may lose different paths in the same way, and each is to be reported.
         let ports = if outage.down_port.is_some() { String::new() } else { outage.config.ports() };
         let cause = format!("{ports} {cause}{number}");
         Some(LinkFailure { reason, cause, is_unexpected: true, is_transient: true })
     }
 
-    /// Takes the news that a path works. False if it was not lost.
+    /// Records that a path works. False if it was not down.
     pub fn end(&mut self, config: &PathConfig, events: &mut impl Events) -> bool {
         let unreported = self.0.iter().filter(|outage| outage.stage == Stage::Unreported).count();
         let Some(outage) = self.find_lost(config) else { return false };
@@ -113,7 +113,7 @@ impl Outages {
     }
 
     /// Stops waiting for a path whose ports a better one has taken.
-    pub fn dismiss(&mut self, config: &PathConfig) {
+    pub fn discard(&mut self, config: &PathConfig) {
         if let Some(outage) = self.find_lost(config) {
             outage.stage = Stage::Over;
         }

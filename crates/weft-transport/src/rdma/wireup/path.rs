@@ -17,10 +17,10 @@ pub struct Hosts {
     pub side: usize,
 }
 
-/// A connection that has been proved.
+/// A connection whose probes have passed.
 pub struct Lane {
     pub id: ConnectionId,
-    /// The peer's number for its device, which is where that device's key is in a region.
+    /// The peer's number for its device, which indexes that device's key in a remote key.
     pub remote_rail: u32,
     pub proposal: Proposal,
     pub detail: String,
@@ -64,7 +64,7 @@ impl Hosts {
 }
 
 impl PathConfig {
-    /// Without their hosts and addresses.
+    /// The two ports, without their hosts and addresses.
     pub(super) fn ports(&self) -> String {
         self.ends.each_ref().map(|end| format!("{}:{}", end.device, end.port)).join(" ")
     }
@@ -105,9 +105,9 @@ pub fn port_of<'a>(end: &End, inventory: &'a Inventory) -> Option<&'a Port> {
 pub fn describe_lanes(lanes: &[Lane]) -> String {
     let mut details: Vec<&str> = lanes.iter().map(|lane| &*lane.detail).collect();
     details.sort_unstable();
-    let describe = |twins: &[&str]| match twins.len() {
-        1 => twins[0].to_owned(),
-        count => format!("{}, {count} queue pairs over a bond", twins[0]),
+    let describe = |same_path: &[&str]| match same_path.len() {
+        1 => same_path[0].to_owned(),
+        count => format!("{}, {count} queue pairs over a bond", same_path[0]),
     };
     details.chunk_by(|a, b| a == b).map(describe).collect::<Vec<_>>().join(" + ")
 }

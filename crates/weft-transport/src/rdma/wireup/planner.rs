@@ -1,7 +1,7 @@
 //! The leader's decisions: which path to try next, and when to look again. No I/O.
 //!
-//! A search starts from both inventories. The first after the pairing opens has frames waiting for
-//! it. Later ones are reviews: they run beside the traffic, and look for what is missing.
+//! A search starts from both hosts' inventories. Frames wait for the first one after a reset. Later
+//! ones are rescans: they run beside the traffic, and look for missing or better lanes.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -19,25 +19,26 @@ use crate::rdma::exposures::MOST_RAILS;
 use crate::rdma::messages::{LaneFailure, PathConfig, Proposal, Recovery, SetupError};
 use crate::rdma::timer::Timer;
 
-/// A slower rail would add little, and is probably the management network.
-const SLOWEST_SPARE: u32 = 4;
+/// A rail that is slower than the first by more than this factor would add little, and is probably
+/// the management network.
+const MOST_SPEED_RATIO: u32 = 4;
 
 /// A bond hashes each queue pair to one member, so it takes more than one for each to use them all.
 const QUEUE_PAIRS_PER_LINK: usize = 2;
 const MOST_QUEUE_PAIRS_PER_PATH: usize = 4;
 
-/// Before RDMA has worked, this many tries get the full time. The rest are mostly long shots.
+/// Before RDMA has worked, this many attempts get the full time-out. The rest are unlikely paths.
 const FULL_TIMEOUT_TRIES: usize = 2;
-/// Nor does a try get it after this much has been spent, as it has after one call by rdma_cm.
+/// Nor does an attempt get it once this much time is spent, as it is after one rdma_cm time-out.
 const FULL_TIMEOUT_BUDGET: Duration = Duration::from_secs(7);
 
-/// While frames wait, no try begins after this much. A job with no path then ends within 30 s.
+/// While frames wait, no attempt begins after this long. A job with no path then ends within 30 s.
 const MOST_TIME: Duration = Duration::from_secs(23);
 
-/// The first pause between reviews and the longest, in seconds. The pause doubles each time.
+/// The first pause between rescans and the longest, in seconds. The pause doubles each time.
 const PAUSES_WHILE_LOST: (u64, u64) = (1, 8);
 const PAUSES_OTHERWISE: (u64, u64) = (10, 320);
-/// With no other way for the frames, a search holds nothing up.
+/// Without TCP, a rescan holds up no traffic.
 const PAUSES_WITHOUT_FALLBACK: (u64, u64) = (1, 4);
 /// Contexts seldom come free, but locked memory does.
 const PAUSES_IN_SHORTAGE: (u64, u64) = (320, 320);
@@ -74,16 +75,16 @@ struct PlannedPath {
 
 struct Search {
     purpose: Purpose,
-    /// Starting with the current try.
+    /// Starting with the current attempt.
     plan: VecDeque<PlannedPath>,
     /// The rank of the lane that carries the frames.
     first_rank: usize,
     log: SearchLog,
-    /// On the tries that failed.
+    /// On the attempts that failed.
     spent: Duration,
-    /// One end has no usable port, and says so itself.
-    lacks_port: bool,
-    /// One end has no room on any device, and has said so.
+    /// One end has no usable port, and warns of that itself.
+    lacks_usable_port: bool,
+    /// One end has exhausted all its devices, and has warned of that.
     lacks_resources: bool,
 }
 
@@ -94,12 +95,12 @@ pub struct Planner {
     /// Whether frames go over TCP while there is no lane.
     has_fallback: bool,
     search: Option<Search>,
-    /// The number of the latest try.
+    /// The number of the latest attempt.
     number: u32,
     has_searched: bool,
     /// The ends have been told that there is no path.
     has_no_path: bool,
-    /// The lanes before the last closing.
+    /// The lanes before the last reset.
     previous: Vec<Proposal>,
     outages: Outages,
     rescan: Option<Timer>,
@@ -174,7 +175,7 @@ impl Planner {
                 (planned.has_worked, planned.is_repeat) = (true, false);
             }
         }
-        plan.sort_by_key(|planned| self.turn_of(planned, purpose));
+        plan.sort_by_key(|planned| self.priority_of(planned, purpose));
         let first = lanes.first().and_then(|Lane { proposal, .. }| {
             plan.iter().find(|planned| planned.config.has_same_ports(&proposal.config))
         });
@@ -184,13 +185,15 @@ impl Planner {
             plan: plan.into(),
             log: SearchLog::new(ranking.rejections),
             spent: Duration::ZERO,
-            lacks_port: inventories.iter().any(|all| choice::usable_devices(all).next().is_none()),
+            lacks_usable_port: inventories
+                .iter()
+                .any(|all| choice::usable_devices(all).next().is_none()),
             lacks_resources: false,
         });
     }
 
     /// Lower goes first, and the ranking decides among equals.
-    fn turn_of(&self, planned: &PlannedPath, purpose: Purpose) -> u8 {
+    fn priority_of(&self, planned: &PlannedPath, purpose: Purpose) -> u8 {
         let PlannedPath { config, has_worked, is_repeat, .. } = planned;
         let is_lost = self.outages.lost().any(|lost| lost.has_same_ports(config));
         let is_suspect =
@@ -228,14 +231,14 @@ impl Planner {
         None
     }
 
-    /// Counts the time of a try that has failed.
+    /// Counts the time of a failed attempt.
     pub fn spend(&mut self, time: Duration) {
         if let Some(search) = &mut self.search {
             search.spent += time;
         }
     }
 
-    /// Records why the current try failed, as seen from `side`.
+    /// Records why the current attempt failed, as seen from `side`.
     pub fn handle_setup_error(&mut self, hosts: &Hosts, side: usize, error: SetupError) {
         let Some(search) = &mut self.search else { return };
         let Some(mut planned) = search.plan.pop_front() else { return };
@@ -259,14 +262,14 @@ impl Planner {
         }
     }
 
-    /// The current try has become the last of `lanes`. True if it is better than the first.
+    /// The current attempt has become the last of `lanes`. True if it is better than the first.
     pub fn handle_lane(&mut self, hosts: &Hosts, lanes: &[Lane], events: &mut impl Events) -> bool {
         let Some(search) = &mut self.search else { return false };
         // It stays in the plan, since a bond wants it again.
         let Some(PlannedPath { config, rank, .. }) = search.plan.front() else { return false };
         if self.has_no_path && !self.has_fallback {
-            // The layer above reports both ends of such an outage.
-            self.outages.dismiss(config);
+            // The layer above reports when such an outage begins and ends.
+            self.outages.discard(config);
         }
         let was_lost = self.outages.end(config, events);
         if std::mem::take(&mut self.has_no_path) && !was_lost && self.has_fallback {
@@ -281,7 +284,7 @@ impl Planner {
         search.purpose == Purpose::Rescan && *rank < search.first_rank
     }
 
-    /// Plans the next review. Returns the reason if there is no path, and that is news.
+    /// Schedules the next rescan. Returns the reason if there is no path, unless that is known.
     pub fn end_search(&mut self, hosts: &Hosts, lanes: &[Lane]) -> Option<LinkFailure> {
         let search = self.search.take()?;
         let failure = (lanes.is_empty() && search.purpose != Purpose::Rescan).then(|| {
@@ -291,7 +294,7 @@ impl Planner {
             }
             let lost =
                 self.previous.first().and_then(|first| self.outages.report_no_path(&first.config));
-            let is_unexpected = !(search.lacks_resources || search.lacks_port);
+            let is_unexpected = !(search.lacks_resources || search.lacks_usable_port);
             lost.unwrap_or_else(|| search.log.failure(hosts, search.plan.len(), is_unexpected))
         });
         let lacks_rails = self.wants_all_rails && !search.log.is_empty();
@@ -320,9 +323,9 @@ impl Search {
     ) -> bool {
         let Some(Lane { proposal: first, .. }) = lanes.first() else { return true };
         let used = || lanes.iter().map(|lane| &lane.proposal.config);
-        let twins = used().filter(|used| used.is_same_path(&new.config)).count();
-        if twins > 0 {
-            return wants_all_rails && twins < new.queue_pairs;
+        let same_path = used().filter(|used| used.is_same_path(&new.config)).count();
+        if same_path > 0 {
+            return wants_all_rails && same_path < new.queue_pairs;
         }
         let is_unlikely = new.config.is_link_local() && !first.config.is_link_local();
         if new.is_repeat || (is_unlikely && !new.has_worked) {
@@ -334,13 +337,13 @@ impl Search {
             true
         } else if outages.lost().any(|lost| lost.has_same_ports(&new.config)) {
             if is_rescan && !is_free {
-                outages.dismiss(&new.config);
+                outages.discard(&new.config);
             }
             is_rescan && is_free
         } else {
             wants_all_rails
                 && is_free
-                && new.megabits.saturating_mul(SLOWEST_SPARE) >= first.megabits
+                && new.megabits.saturating_mul(MOST_SPEED_RATIO) >= first.megabits
         }
     }
 
