@@ -4,7 +4,7 @@
 //! because the launcher asks first, and may ask a rank that is waiting there in a fence.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
@@ -173,6 +173,13 @@ impl Watch {
     pub fn extend_timeline(&self, timeline: &Timeline, may_wait: bool) -> bool {
         let flags = if may_wait { SendFlags::empty() } else { SendFlags::DONTWAIT };
         self.timeline.as_ref().is_none_or(|socket| send(socket, timeline, flags))
+    }
+}
+
+/// Readable when the launcher has sent something, or has gone.
+impl AsFd for Watch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reports.as_fd()
     }
 }
 

@@ -237,12 +237,22 @@ impl Fabric {
     }
 
     /// Accepts connections, and runs timers. Due whenever a control descriptor is readable, and
-    /// on every tick. True if a peer on this host had called.
+    /// on every tick. True if anything happened.
     pub fn service(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
+        let remote = self.network.as_mut().is_some_and(|it| it.service(now, &mut self.peers, sink));
+        self.shm.as_mut().is_some_and(|shm| shm.service(&mut self.peers)) || remote
+    }
+
+    /// See [`Network::has_short_timers`].
+    pub fn has_short_timers(&self) -> bool {
+        self.network.as_deref().is_some_and(Network::has_short_timers)
+    }
+
+    /// See [`Network::set_time`].
+    pub fn set_time(&mut self, now: Instant) {
         if let Some(network) = &mut self.network {
-            network.service(now, &mut self.peers, sink);
+            network.set_time(now);
         }
-        self.shm.as_mut().is_some_and(|shm| shm.service(&mut self.peers))
     }
 
     /// Copies of the descriptors that are readable when [`Self::service`] has work.

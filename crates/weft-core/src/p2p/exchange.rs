@@ -29,7 +29,7 @@ unsafe fn start(
     outgoing: Outgoing,
     (data, source, tag): Incoming,
 ) -> (Request, Request) {
-    // SAFETY: the receive completes before this call returns.
+    // SAFETY: both requests are returned, so each buffer outlives its operation.
     unsafe { (start_send(comm, outgoing, SendMode::Nonblocking), irecv(comm, data, source, tag)) }
 }
 

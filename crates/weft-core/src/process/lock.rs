@@ -5,6 +5,9 @@
 //! supplies the fence that the owner left out. The service thread restores the bias afterwards.
 //! A second thread of the program ends it for good, and from then on this is a plain mutex. So
 //! `MPI_THREAD_MULTIPLE` costs nothing until a second thread really calls.
+//!
+//! The service thread may also leave the bias suspended. The owner's next entry then takes the slow
+//! path, which reports it and restores the bias. So the fast path needs no check for that.
 
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,25 +20,34 @@ use crate::sync::{
 
 const NOBODY: usize = 0;
 
+/// A value that may want to know of the program's next entry into the lock.
+pub trait Guarded {
+    fn awaits_entry(&self) -> bool;
+
+    /// Called at the first entry after [`Self::awaits_entry`] was true, and maybe at others.
+    fn note_entry(&mut self);
+}
+
 pub struct BiasedLock<T> {
     /// The thread that may skip the mutex. It changes only under the mutex.
     owner: AtomicUsize,
     owner_is_inside: AtomicBool,
-    mutex: Mutex<()>,
+    /// Holds the owner while its bias is suspended.
+    mutex: Mutex<usize>,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: `with` and `borrow` let one thread at a time reach the value.
 unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
-impl<T> BiasedLock<T> {
+impl<T: Guarded> BiasedLock<T> {
     /// Make it before starting other threads: with them, registration takes milliseconds.
     pub fn new(value: T) -> Self {
         let can_bias = register_heavy_fence();
         Self {
             owner: AtomicUsize::new(if can_bias { current_thread() } else { NOBODY }),
             owner_is_inside: AtomicBool::new(false),
-            mutex: Mutex::new(()),
+            mutex: Mutex::new(NOBODY),
             value: UnsafeCell::new(value),
         }
     }
@@ -70,20 +82,33 @@ impl<T> BiasedLock<T> {
 
     #[cold]
     fn lock_mutex(&self) -> Held<'_, T> {
-        let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.owner.load(Relaxed) != current_thread() {
+        let mut suspended = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let me = current_thread();
+        if self.owner.load(Relaxed) != me {
             self.revoke_bias();
         }
-        Held::Locked { _guard: guard }
+        if std::mem::replace(&mut *suspended, NOBODY) == me {
+            self.owner.store(me, Relaxed);
+        }
+        // SAFETY: the mutex is held and no other thread has the bias.
+        self.value.with_mut(|value| unsafe { &mut *value }.note_entry());
+        Held::Locked { _guard: suspended }
     }
 
-    /// For the service thread, which leaves the bias as it found it.
+    /// For the service thread, which restores the bias unless the value then awaits an entry.
     pub fn borrow<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let _guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        let owner = self.revoke_bias();
-        // SAFETY: the mutex is held and nobody has the bias.
-        let result = self.value.with_mut(|value| work(unsafe { &mut *value }));
-        self.owner.store(owner, Release);
+        let mut suspended = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        if *suspended == NOBODY {
+            *suspended = self.revoke_bias();
+        }
+        let (result, awaits_entry) = self.value.with_mut(|value| {
+            // SAFETY: the mutex is held and nobody has the bias.
+            let value = unsafe { &mut *value };
+            (work(value), value.awaits_entry())
+        });
+        if !awaits_entry {
+            self.owner.store(std::mem::replace(&mut *suspended, NOBODY), Release);
+        }
         result
     }
 
@@ -109,7 +134,7 @@ impl<T> BiasedLock<T> {
 
 enum Held<'a, T> {
     Biased(&'a BiasedLock<T>),
-    Locked { _guard: MutexGuard<'a, ()> },
+    Locked { _guard: MutexGuard<'a, usize> },
 }
 
 impl<T> Drop for Held<'_, T> {

@@ -1,6 +1,6 @@
 //! Sends, receives and probes, addressed by peer and envelope.
 
-use weft_transport::Peer;
+use weft_transport::{Memory, Peer};
 
 use super::progress::Progress;
 use super::requests::Requests;
@@ -82,11 +82,7 @@ impl Messages {
     /// # Safety
     /// `into` is valid for writes.
     #[inline(never)]
-    unsafe fn recv_directly(
-        &self,
-        into: weft_transport::Memory,
-        pattern: &Pattern,
-    ) -> Option<Status> {
+    unsafe fn recv_directly(&self, into: Memory, pattern: &Pattern) -> Option<Status> {
         let progress = self.progress();
         let mut spins = 0;
         progress.wait(

@@ -12,8 +12,6 @@ mod launcher;
 mod lifecycle;
 mod locality;
 mod lock;
-#[cfg(test)]
-mod lock_tests;
 mod messages;
 mod observer;
 mod peers;
@@ -24,6 +22,8 @@ mod service;
 mod shared;
 mod sleepers;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod wakeup;
 mod watch;
 mod worker;

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::os::fd::AsFd;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -224,7 +225,8 @@ impl Progress {
         }) else {
             return;
         };
-        let is_readable = wakeup.sleep(descriptors.data.iter(), timeout) != 0;
+        let is_readable =
+            wakeup.sleep(descriptors.data.iter().map(AsFd::as_fd), timeout).readable != 0;
         self.shared.with(|locked| {
             locked.sleepers.remove(wakeup);
             // A peer rings the doorbell once, so the other sleepers have to wake and arm it again.

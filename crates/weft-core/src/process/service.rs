@@ -1,10 +1,10 @@
-//! The thread that is awake while the rank computes.
+//! The service thread: timers, connection set-up, and asynchronous progress.
 //!
-//! It always sleeps on the listeners, timers and device events. When the program has stayed out
-//! of MPI for a whole tick, it sleeps on the data paths too and drives the engine in the program's
-//! place, until the program is back. It runs no callback of the user's and takes no signal.
+//! It always sleeps on the listeners and device events. It runs no callback of the user's and takes
+//! no signal. The rest depends on its [`Mode`].
 
 use std::io;
+use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,15 +12,19 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::shared::{Descriptors, Locked, Shared};
-use super::watch::Inquiries;
+use super::watch::Queries;
 
-/// The transports' timers run this often. Rare enough to be no noise to a computing rank.
+/// How often the transports' timers run, and the program's activity is sampled.
 const TICK: Duration = Duration::from_millis(50);
 
-/// The tick while other processes may be waiting on a hook here.
-const ATTENTIVE_TICK: Duration = Duration::from_millis(2);
+/// How often the activity is sampled while other processes may be waiting on a hook here.
+const HOOK_TICK: Duration = Duration::from_millis(2);
 
-const PAUSE_BETWEEN_KNOCKS: Duration = Duration::from_secs(1);
+/// The tick of a parked thread with nothing outstanding. The launcher may ask a rank what it does
+/// once a second, and then that wake-up serves for both.
+const IDLE_TICK: Duration = Duration::from_millis(1050);
+
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Stops the thread when dropped.
 pub struct Service {
@@ -36,7 +40,7 @@ impl Service {
         let run = {
             let (shared, stop) = (shared.clone(), stop.clone());
             move || {
-                let serve = AssertUnwindSafe(|| Watch::new(&shared, descriptors).run(&stop));
+                let serve = AssertUnwindSafe(|| ServiceLoop::new(&shared, descriptors).run(&stop));
                 if catch_unwind(serve).is_err() {
                     shared.launcher.abort(1, "Weft's service thread met an internal error");
                 }
@@ -56,85 +60,177 @@ impl Drop for Service {
     }
 }
 
-struct Watch<'a> {
-    shared: &'a Shared,
-    descriptors: Arc<Descriptors>,
-    /// The program's activity count at the last look.
-    activity: u32,
-    stands_in: bool,
-    has_more_work: bool,
-    knocked_at: Instant,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    /// The program makes its own progress.
+    Sampling,
+    /// The program made none between two samples, so this thread drives the engine, and sleeps on
+    /// the data paths too.
+    Driving,
+    /// Driving, after a whole [`TICK`] with no activity. The program's next entry into the lock
+    /// wakes this thread, so it takes no more samples.
+    Parked,
 }
 
-impl<'a> Watch<'a> {
+/// Which descriptors ended a sleep.
+struct Ready {
+    control: bool,
+    data: bool,
+    launcher: bool,
+}
+
+struct ServiceLoop<'a> {
+    shared: &'a Shared,
+    descriptors: Arc<Descriptors>,
+    mode: Mode,
+    /// The program's activity count at the last sample.
+    activity: u32,
+    sampled_at: Instant,
+    active_at: Instant,
+    served_at: Instant,
+    /// From `served_at` to the next [`Self::serve`], unless a descriptor is readable sooner.
+    timeout: Duration,
+    heartbeat_at: Instant,
+    /// A socket whose other end has closed is readable for ever.
+    has_lost_launcher: bool,
+}
+
+impl<'a> ServiceLoop<'a> {
     fn new(shared: &'a Shared, descriptors: Arc<Descriptors>) -> Self {
+        let now = Instant::now();
         Self {
             shared,
             descriptors,
+            mode: Mode::Sampling,
             activity: 0,
-            stands_in: false,
-            has_more_work: false,
-            knocked_at: Instant::now(),
+            sampled_at: now,
+            active_at: now,
+            served_at: now,
+            timeout: TICK,
+            heartbeat_at: now,
+            has_lost_launcher: false,
         }
     }
 
     fn run(&mut self, stop: &AtomicBool) {
-        let (mut looked_at, mut served_at) = (Instant::now(), Instant::now());
-        let (mut inquiries, mut tended_at) = (Inquiries::default(), Instant::now());
-        while !stop.load(Relaxed) {
-            let tick = if self.shared.has_hooks.load(Relaxed) { ATTENTIVE_TICK } else { TICK };
-            let (control_is_ready, data_is_ready) =
-                self.sleep(tick.saturating_sub(looked_at.elapsed()));
+        let (mut queries, mut answered_at) = (Queries::default(), Instant::now());
+        loop {
+            let ready = self.sleep();
+            if stop.load(Relaxed) {
+                return;
+            }
             let now = Instant::now();
-            let is_tick = now - looked_at >= tick;
-            let stood_in = self.stands_in;
-            let activity = self.shared.activity.load(Relaxed);
-            self.stands_in = self.shared.is_finalizing.load(Relaxed)
-                || (activity == self.activity && (stood_in || is_tick));
-            if is_tick {
-                (looked_at, self.activity) = (now, activity);
+            let starts_driving = self.sample(now);
+            let has_data = ready.data && self.mode != Mode::Sampling;
+            let is_due = now - self.served_at >= self.timeout;
+            if starts_driving || has_data || is_due || ready.control || ready.launcher {
+                self.shared.borrow(|locked| self.serve(locked, now, ready.control));
             }
-            let has_data_work =
-                self.stands_in && (!stood_in || data_is_ready || self.has_more_work);
-            if !stop.load(Relaxed) && (control_is_ready || has_data_work || now - served_at >= TICK)
-            {
-                served_at = now;
-                self.shared.borrow(|locked| self.serve(locked, now, control_is_ready));
-            }
-            if now - tended_at >= TICK {
-                tended_at = now;
-                inquiries.answer(self.shared, now);
+            let is_parked = self.mode == Mode::Parked;
+            if ready.launcher || now - answered_at >= TICK || (is_parked && queries.any_open()) {
+                answered_at = now;
+                let has_request = queries.answer(self.shared, now, is_parked);
+                self.has_lost_launcher |= ready.launcher && !has_request;
             }
         }
     }
 
-    /// Says whether a control descriptor and whether a data descriptor is readable.
-    fn sleep(&self, limit: Duration) -> (bool, bool) {
+    fn sampling_interval(&self) -> Duration {
+        if self.shared.has_hooks.load(Relaxed) { HOOK_TICK } else { TICK }
+    }
+
+    fn sleep(&mut self) -> Ready {
+        let mut deadline = self.served_at + self.timeout;
+        if self.mode != Mode::Parked {
+            deadline = deadline.min(self.sampled_at + self.sampling_interval());
+        }
         let Descriptors { control, data } = &*self.descriptors;
-        let data = if self.stands_in { &data[..] } else { &[] };
-        let limit = if self.stands_in && self.has_more_work { Duration::ZERO } else { limit };
-        let readable = self.shared.service_wakeup.sleep(control.iter().chain(data), limit);
-        (readable & ((1 << control.len()) - 1) != 0, readable >> control.len() != 0)
+        let data = if self.mode == Mode::Sampling { &[] } else { &data[..] };
+        let needs_launcher = self.mode == Mode::Parked && !self.has_lost_launcher;
+        let launcher = self.shared.observer.watch.as_ref().filter(|_| needs_launcher);
+        let all = control.iter().chain(data).map(AsFd::as_fd).chain(launcher.map(AsFd::as_fd));
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        let woken = self.shared.service_wakeup.sleep(all, timeout);
+        let any_of = |first: usize, count: usize| woken.readable >> first & ((1 << count) - 1) != 0;
+        let ready = Ready {
+            control: any_of(0, control.len()),
+            data: any_of(control.len(), data.len()),
+            launcher: any_of(control.len() + data.len(), 1),
+        };
+        if woken.is_signalled && self.mode == Mode::Parked {
+            self.note_activity(Instant::now());
+        }
+        ready
+    }
+
+    /// The program is in MPI. This thread leaves the lock to it for a tick.
+    fn note_activity(&mut self, now: Instant) {
+        if self.mode == Mode::Parked {
+            (self.served_at, self.sampled_at) = (now, now);
+            self.activity = self.shared.activity.load(Relaxed);
+        }
+        (self.mode, self.active_at, self.timeout) = (Mode::Sampling, now, TICK);
+    }
+
+    /// Follows the program's activity. True if this thread has just begun to drive.
+    fn sample(&mut self, now: Instant) -> bool {
+        let is_finalizing = self.shared.is_finalizing.load(Relaxed);
+        let activity = self.shared.activity.load(Relaxed);
+        let is_active = activity != self.activity && !is_finalizing;
+        if is_active {
+            self.note_activity(now);
+        }
+        let is_due = now - self.sampled_at >= self.sampling_interval();
+        if is_due {
+            (self.sampled_at, self.activity) = (now, activity);
+        }
+        let starts_driving = self.mode == Mode::Sampling && !is_active && (is_due || is_finalizing);
+        if starts_driving {
+            self.mode = Mode::Driving;
+        }
+        starts_driving
     }
 
     fn serve(&mut self, locked: &mut Locked, now: Instant, control_is_ready: bool) {
         self.descriptors = locked.descriptors.clone();
         // A thread that sleeps inside MPI watches the data paths itself.
-        self.stands_in &= locked.sleepers.is_empty();
-        if now - self.knocked_at >= PAUSE_BETWEEN_KNOCKS {
-            self.knocked_at = now;
+        if !locked.sleepers.is_empty() {
+            self.note_activity(now);
+        }
+        locked.service(now);
+        if now - self.heartbeat_at >= HEARTBEAT_INTERVAL {
+            self.heartbeat_at = now;
             locked.send_heartbeat();
         }
-        let (fabric, sink) = locked.engine.transport_and_sink();
-        let rang = self.stands_in && fabric.silence();
-        if fabric.service(now, sink) || control_is_ready || rang {
+        let is_driving = self.mode != Mode::Sampling;
+        if (is_driving && locked.engine.transport().silence()) || control_is_ready {
             locked.engine.note_event();
         }
-        if self.stands_in {
-            let events = locked.engine.events();
-            locked.progress();
-            self.has_more_work =
-                locked.engine.events() != events || !locked.engine.transport().prepare_sleep();
+        if is_driving && now - self.active_at >= TICK && self.may_park() {
+            self.mode = Mode::Parked;
+        }
+        locked.entry_wakeup =
+            (self.mode == Mode::Parked).then(|| self.shared.service_wakeup.clone());
+        (self.served_at, self.timeout) = (now, if is_driving { self.drive(locked) } else { TICK });
+    }
+
+    /// Calls that take no lock still add to a timeline, which is sent by the clock.
+    fn may_park(&self) -> bool {
+        let has_timeline =
+            self.shared.observer.watch.as_ref().is_some_and(|it| it.wants_timeline());
+        !has_timeline && !self.shared.is_finalizing.load(Relaxed)
+    }
+
+    /// Makes progress, and returns how long to sleep.
+    fn drive(&self, locked: &mut Locked) -> Duration {
+        let events = locked.engine.events();
+        locked.progress();
+        if locked.engine.events() != events {
+            return Duration::ZERO;
+        }
+        match locked.arm(IDLE_TICK) {
+            Some(IDLE_TICK) if self.mode != Mode::Parked || locked.has_short_timers() => TICK,
+            timeout => timeout.unwrap_or(Duration::ZERO),
         }
     }
 }

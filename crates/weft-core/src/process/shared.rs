@@ -14,7 +14,7 @@ use weft_transport::Peer;
 use super::backoff::Contention;
 use super::hook_table::HookTable;
 use super::launcher::Launcher;
-use super::lock::BiasedLock;
+use super::lock::{BiasedLock, Guarded};
 use super::observer::Observer;
 use super::sleepers::{Arming, Sleepers};
 use super::tasks::Tasks;
@@ -42,7 +42,23 @@ pub struct Locked {
     pub probes: Vec<Pattern>,
     /// A rank whose death this one must notice, because the launcher may not.
     pub heartbeat_peer: Option<Peer>,
+    /// Set by the service thread when it parks, and signalled when the program is back in MPI.
+    pub entry_wakeup: Option<Arc<Wakeup>>,
     next_sweep: Instant,
+}
+
+impl Guarded for Locked {
+    fn awaits_entry(&self) -> bool {
+        self.entry_wakeup.is_some()
+    }
+
+    fn note_entry(&mut self) {
+        if let Some(wakeup) = self.entry_wakeup.take() {
+            // Otherwise a timer that this call starts would be up to an idle tick old already.
+            self.engine.transport().set_time(Instant::now());
+            wakeup.signal();
+        }
+    }
 }
 
 impl Locked {
@@ -81,6 +97,22 @@ impl Locked {
         self.engine.transport().stay_awake();
     }
 
+    /// Runs the transports' timers and control work. What they deliver meanwhile is an event, or a
+    /// thread that is about to sleep in a probe would miss it.
+    pub fn service(&mut self, now: Instant) {
+        let (fabric, sink) = self.engine.transport_and_sink();
+        if fabric.service(now, sink) {
+            self.engine.note_event();
+        }
+    }
+
+    /// Whether anything outstanding needs [`Self::service`] more often than once a second.
+    pub fn has_short_timers(&mut self) -> bool {
+        self.engine.has_backlog()
+            || self.engine.is_closing()
+            || self.engine.transport().has_short_timers()
+    }
+
     fn sweep_other_jobs(&mut self) {
         let now = Instant::now();
         if now >= self.next_sweep || self.engine.is_closing() {
@@ -117,7 +149,7 @@ pub struct Shared {
     pub observer: Arc<Observer>,
     pub tasks: Tasks,
     pub contention: Contention,
-    pub service_wakeup: Wakeup,
+    pub service_wakeup: Arc<Wakeup>,
     /// Changes whenever the program drives progress. Threads may lose counts; only change matters.
     pub activity: AtomicU32,
     /// Peers may be waiting on a hook here, so the service thread steps in sooner.
@@ -140,6 +172,7 @@ impl Shared {
             arming: Arming::default(),
             probes: Vec::new(),
             heartbeat_peer: None,
+            entry_wakeup: None,
             next_sweep: Instant::now(),
         };
         locked.refresh_descriptors()?;
@@ -149,7 +182,7 @@ impl Shared {
             observer,
             tasks: Tasks::default(),
             contention: Contention::default(),
-            service_wakeup: Wakeup::new()?,
+            service_wakeup: Arc::new(Wakeup::new()?),
             activity: AtomicU32::new(0),
             has_hooks: AtomicBool::new(false),
             is_finalizing: AtomicBool::new(false),

@@ -9,6 +9,13 @@ use smallvec::SmallVec;
 
 pub struct Wakeup(OwnedFd);
 
+/// What ended a sleep.
+pub struct Woken {
+    pub is_signalled: bool,
+    /// Bit `i` stands for the other descriptor `i`.
+    pub readable: u32,
+}
+
 impl Wakeup {
     pub fn new() -> io::Result<Self> {
         Ok(Self(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
@@ -19,22 +26,24 @@ impl Wakeup {
         let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
-    /// Sleeps until it is signalled, one of `others` is readable, or `timeout` has passed. Bit `i`
-    /// of the result says that `others[i]` is readable.
+    /// Sleeps until it is signalled, one of `others` is readable, or `timeout` has passed.
     pub fn sleep<'a>(
         &'a self,
-        others: impl Iterator<Item = &'a OwnedFd>,
+        others: impl Iterator<Item = BorrowedFd<'a>>,
         timeout: Duration,
-    ) -> u32 {
+    ) -> Woken {
         let watch = |fd: BorrowedFd<'a>| PollFd::from_borrowed_fd(fd, PollFlags::IN);
         let mut watched: SmallVec<[PollFd; 8]> =
-            std::iter::once(&self.0).chain(others).map(|fd| watch(fd.as_fd())).collect();
-        // A signal only ends the sleep early.
+            std::iter::once(self.0.as_fd()).chain(others).map(watch).collect();
+        // A Unix signal only ends the sleep early.
         let _ = rustix::event::poll(&mut watched, Timespec::try_from(timeout).ok().as_ref());
         let readable = |fd: &PollFd| !fd.revents().is_empty();
-        if readable(&watched[0]) {
+        let is_signalled = readable(&watched[0]);
+        if is_signalled {
             let _ = rustix::io::read(&self.0, &mut [0; 8]);
         }
-        watched[1..].iter().rev().fold(0, |bits, fd| bits << 1 | u32::from(readable(fd)))
+        let readable =
+            watched[1..].iter().rev().fold(0, |bits, fd| bits << 1 | u32::from(readable(fd)));
+        Woken { is_signalled, readable }
     }
 }

@@ -2,22 +2,46 @@
 
 use std::sync::Arc;
 
-use crate::lock::BiasedLock;
+use crate::lock::{BiasedLock, Guarded};
 use crate::model;
 use crate::sync::{MEMBARRIER, Membarrier};
 
-type Lock = BiasedLock<u32>;
+#[derive(Default)]
+struct Value {
+    count: u32,
+    awaits_entry: bool,
+}
+
+impl Guarded for Value {
+    fn awaits_entry(&self) -> bool {
+        self.awaits_entry
+    }
+
+    fn note_entry(&mut self) {
+        self.awaits_entry = false;
+    }
+}
+
+type Lock = BiasedLock<Value>;
 
 /// Takes the lock, and returns how often.
 type Thread = fn(&Lock) -> u32;
 
 fn program(lock: &Lock) -> u32 {
-    lock.with(|count| *count += 1);
+    lock.with(|value| {
+        assert!(!value.awaits_entry, "an entry went unreported");
+        value.count += 1;
+    });
     1
 }
 
 fn service(lock: &Lock) -> u32 {
-    lock.borrow(|count| *count += 1);
+    lock.borrow(|value| (value.count, value.awaits_entry) = (value.count + 1, false));
+    1
+}
+
+fn park(lock: &Lock) -> u32 {
+    lock.borrow(|value| (value.count, value.awaits_entry) = (value.count + 1, true));
     1
 }
 
@@ -31,7 +55,7 @@ fn service_twice(lock: &Lock) -> u32 {
 
 fn check(owner: Thread, others: &'static [Thread], stays_biased: bool) {
     model(move || {
-        let lock = Arc::new(Lock::new(0));
+        let lock = Arc::new(Lock::new(Value::default()));
         let spawn = |&thread: &Thread| {
             let lock = lock.clone();
             loom::thread::spawn(move || thread(&lock))
@@ -39,7 +63,7 @@ fn check(owner: Thread, others: &'static [Thread], stays_biased: bool) {
         let threads: Vec<_> = others.iter().map(spawn).collect();
         let own = owner(&lock);
         let theirs: u32 = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
-        assert_eq!(lock.with(|count| *count), own + theirs);
+        assert_eq!(lock.with(|value| value.count), own + theirs);
         assert_eq!(lock.is_biased(), stays_biased);
     });
 }
@@ -57,6 +81,17 @@ fn a_second_thread_turns_it_into_a_mutex() {
 #[test]
 fn the_service_thread_does_not_restore_a_bias_that_has_ended() {
     check(program, &[service, program], false);
+}
+
+#[test]
+fn a_suspended_bias_reports_the_next_entry_and_comes_back() {
+    check(program_twice, &[|lock| park(lock) + park(lock)], true);
+    check(program_twice, &[|lock| park(lock) + service(lock)], true);
+}
+
+#[test]
+fn a_second_thread_ends_a_suspended_bias() {
+    check(program, &[park, program], false);
 }
 
 #[test]

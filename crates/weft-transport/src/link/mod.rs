@@ -139,8 +139,16 @@ pub trait Link: Send + Sized {
     /// The data path. True if anything happened.
     fn poll(&mut self, events: &mut impl Events) -> bool;
 
-    /// Timers and device events. Called when `control_fd` is readable, and every 50 ms.
+    /// Timers and device events. Called when `control_fd` is readable, and about once a second.
     fn service(&mut self, now: Instant, events: &mut impl Events);
+
+    /// Whether `service` is due every 50 ms instead.
+    fn has_short_timers(&self) -> bool {
+        false
+    }
+
+    /// Sets the time from which timers count that start outside `service`.
+    fn set_time(&mut self, _now: Instant) {}
 
     /// Readable when `service` has work. The same for life.
     fn control_fd(&self) -> BorrowedFd<'_>;

@@ -228,6 +228,11 @@ impl Connector {
         warnings
     }
 
+    /// Whether any connection is being set up, from either side.
+    pub fn is_busy(&self) -> bool {
+        !self.connects.is_empty() || !self.handshakes.is_empty()
+    }
+
     pub fn expire_incoming(&mut self, now: Instant) {
         self.handshakes.retain(|_, handshake| {
             handshake.attempt().is_some() || now < handshake.started + self.timeout

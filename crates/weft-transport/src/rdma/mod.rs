@@ -274,6 +274,14 @@ impl<V: Verbs> Link for Rdma<V> {
         }
     }
 
+    fn has_short_timers(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    fn set_time(&mut self, now: Instant) {
+        self.now = Some(now);
+    }
+
     fn control_fd(&self) -> BorrowedFd<'_> {
         self.rails.control_fd()
     }

@@ -1,9 +1,9 @@
 //! Shows Weft's launcher what this process is doing: where it waits, and where its time goes.
 //!
 //! Nothing here is on the path of a message. A thread notes its call only as it goes to sleep,
-//! the service thread answers the launcher's questions, and calls are timed only when asked for.
+//! the service thread answers the launcher's queries, and calls are timed only when asked for.
 
-mod condition;
+mod rank_state;
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -19,17 +19,23 @@ const TIMELINE_DELAY: Duration = Duration::from_millis(500);
 
 /// What the service thread keeps from one tick to the next.
 #[derive(Default)]
-pub(super) struct Inquiries {
+pub(super) struct Queries {
     /// The number of each, and the samples taken for it.
     open: Vec<(u64, u32)>,
     timeline_sent_at: Option<Instant>,
 }
 
-impl Inquiries {
-    /// Call it on the service thread at every tick.
-    pub fn answer(&mut self, shared: &Shared, now: Instant) {
-        let Some(watch) = &shared.observer.watch else { return };
+impl Queries {
+    pub fn any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Call it on the service thread at every tick. Returns whether the launcher had sent anything.
+    pub fn answer(&mut self, shared: &Shared, now: Instant, is_outside_mpi: bool) -> bool {
+        let Some(watch) = &shared.observer.watch else { return false };
+        let mut has_request = false;
         while let Some(request) = watch.next_request() {
+            has_request = true;
             match request {
                 Request::QueryState(number) => self.open.push((number, 0)),
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
@@ -42,17 +48,19 @@ impl Inquiries {
             self.timeline_sent_at = Some(now);
         }
         if self.open.is_empty() {
-            return;
+            return has_request;
         }
-        let condition = shared.borrow(|locked| condition::examine(shared, locked));
+        let state = shared.borrow(|locked| rank_state::examine(shared, locked));
         self.open.retain_mut(|(number, samples)| {
             *samples += 1;
-            let samples_again =
-                *samples < SAMPLES && matches!(condition.activity, Activity::Running(_));
+            let samples_again = !is_outside_mpi
+                && *samples < SAMPLES
+                && matches!(state.activity, Activity::Running(_));
             if !samples_again {
-                watch.report(&Report::RankState(*number, condition.clone()));
+                watch.report(&Report::RankState(*number, state.clone()));
             }
             samples_again
         });
+        has_request
     }
 }

@@ -23,9 +23,30 @@ use crate::post::Sink;
 const TICK: Duration = Duration::from_millis(25);
 
 impl<L: Link> Endpoint<L> {
-    /// Call it when `control_fd` is readable, and every 50 ms. It includes a poll.
-    pub fn service(&mut self, now: Instant, peers: &mut Peers, sink: &mut impl Sink) {
+    /// Whether [`Self::service`] is due every 50 ms. Otherwise about once a second will do.
+    pub fn has_short_timers(&self) -> bool {
+        let is_busy = |channel: &Channel| {
+            channel.frames.owes_ack() || channel.can_fail_back() || channel.link_deadline.is_some()
+        };
+        self.connector.is_busy()
+            || self.link.as_ref().is_ok_and(Link::has_short_timers)
+            || self.table.iter().any(is_busy)
+            || !self.is_drained()
+    }
+
+    /// Sets the time from which new timers count, and returns it by this endpoint's own clock.
+    pub fn set_time(&mut self, now: Instant) -> Instant {
         let now = self.clock.advance(now);
+        if let Ok(link) = &mut self.link {
+            link.set_time(now);
+        }
+        now
+    }
+
+    /// Call it when `control_fd` is readable, and as [`Self::has_short_timers`] says. It includes a
+    /// poll. True if anything happened.
+    pub fn service(&mut self, now: Instant, peers: &mut Peers, sink: &mut impl Sink) -> bool {
+        let now = self.set_time(now);
         let mut keys = Vec::new();
         self.os.ready(Set::Control, &mut keys);
         // Frames that the link has received are delivered before a close record that overtook them.
@@ -58,6 +79,7 @@ impl<L: Link> Endpoint<L> {
         if happened && std::mem::take(&mut self.may_be_asleep) {
             self.os.ring_doorbell();
         }
+        happened
     }
 
     fn tick(&mut self, now: Instant) {

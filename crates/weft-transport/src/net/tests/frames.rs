@@ -101,3 +101,29 @@ fn a_peer_that_closes_first_is_no_fault() {
     (0..1000).for_each(|_| job.step());
     assert!(job.ranks[0].log.faults.is_empty() && job.ranks[0].log.warnings.is_empty());
 }
+
+/// A thread that is about to sleep in a probe learns of the frame in no other way.
+#[test]
+fn service_reports_a_frame_that_it_delivers() {
+    let mut job = Job::new(2).connected();
+    job.send(0, 1, 0..1);
+    assert!(is_readable(job.ranks[1].net.data_fd(), Duration::from_secs(10)));
+    assert!(job.service(1));
+    job.assert_received(0, 1, 1);
+    job.drain();
+    assert!(!job.service(1));
+}
+
+#[test]
+fn timers_are_short_only_while_something_is_outstanding() {
+    let mut job = Job::new(2);
+    let are_short = |job: &Job| [0, 1].map(|rank| job.ranks[rank].net.has_short_timers());
+    assert_eq!(are_short(&job), [false, false]);
+    for number in 0..2 {
+        job.send(0, 1, number..number + 1);
+        assert_eq!(are_short(&job), [true, false]);
+        job.run_until(|job| job.ranks[1].log.frames.len() > number && are_short(job)[1]);
+        job.drain();
+        assert_eq!(are_short(&job), [false, false]);
+    }
+}

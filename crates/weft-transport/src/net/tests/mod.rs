@@ -149,14 +149,14 @@ impl Job {
             .unwrap();
     }
 
-    fn service(&mut self, rank: usize) {
+    fn service(&mut self, rank: usize) -> bool {
         let Rank { net, peers, log } = &mut self.ranks[rank];
-        net.service(self.now, peers, log);
+        net.service(self.now, peers, log)
     }
 
     fn step(&mut self) {
         self.now += Duration::from_millis(5);
-        (0..self.ranks.len()).for_each(|rank| self.service(rank));
+        (0..self.ranks.len()).for_each(|rank| _ = self.service(rank));
     }
 
     fn pass_seconds(&mut self, seconds: u32) {

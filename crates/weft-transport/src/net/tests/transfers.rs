@@ -80,7 +80,7 @@ fn memory_concealed_during_a_read_is_not_sent() {
     let (mut exposed, mut read) = (vec![1; LARGE], vec![0; LARGE]);
     let rkey = job.register(&mut exposed, Access::Read);
     assert!(job.read(&rkey, 0, &mut read));
-    (0..3).for_each(|_| job.service(1));
+    (0..3).for_each(|_| _ = job.service(1));
     job.ranks[1].net.deregister(peer(0), &rkey);
     exposed.fill(2);
     assert!(!job.transfer_succeeds());

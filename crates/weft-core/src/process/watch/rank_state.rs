@@ -1,4 +1,4 @@
-//! A rank's answer to the launcher's question of what it is doing.
+//! What a rank is doing, as the launcher's deadlock detection and `weft status` need it.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,11 +22,8 @@ const MAX_JOBS: usize = 4096;
 pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
     let (observer, is_finalizing) = (&shared.observer, shared.is_finalizing.load(Relaxed));
     if is_finalizing || !locked.sleepers.is_empty() {
-        // Whatever was sent here before the question was asked must count in the answer.
-        let (fabric, sink) = locked.engine.transport_and_sink();
-        if fabric.service(Instant::now(), sink) {
-            locked.engine.note_event();
-        }
+        // Whatever was sent here before the query must count in the answer.
+        locked.service(Instant::now());
         locked.progress();
     }
     let Locked { engine, sleepers, probes, .. } = locked;
