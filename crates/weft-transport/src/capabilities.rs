@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
-    /// The most bytes in one frame; at least 256. It never shrinks.
+    /// The most bytes in one frame; at least 256, if there is a path. It never shrinks.
     pub frame: usize,
     /// The most bytes in one frame of a long message at present; at least `frame`.
     pub long_frame: usize,
@@ -12,6 +12,14 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// The peer's address is not known yet, so no protocol can be chosen.
+    pub const NO_PATH: Self = Self::new(0, 0, Rma::None);
+
+    #[inline(always)]
+    pub fn has_path(&self) -> bool {
+        self.frame != 0
+    }
+
     /// A path whose frames all have one limit.
     pub const fn new(frame: usize, eager: usize, rma: Rma) -> Self {
         Self { frame, long_frame: frame, eager, rma }

@@ -9,7 +9,7 @@ use weft_diagnostic::RankOnHost;
 use weft_settings::Settings;
 use zerocopy::IntoBytes;
 
-use crate::capabilities::{Capabilities, Rma};
+use crate::capabilities::Capabilities;
 use crate::contact::{ContactHeader, host_id};
 use crate::fault::{ContactError, Evidence, Fault};
 use crate::frame::Frame;
@@ -21,8 +21,9 @@ use crate::random::random;
 use crate::shm::{ConnectionId, Direction, Shm};
 use crate::transport::Transport;
 
-/// Looks up the contact that a rank of this job has published.
-pub type Directory = Box<dyn FnMut(u32) -> Result<Vec<u8>, Fault> + Send>;
+/// Starts to look up the contact that a rank of this job has published. It must not block, and the
+/// answer goes to [`Fabric::resolve`].
+pub type Directory = Box<dyn FnMut(Peer) + Send>;
 
 /// A process's place in its job.
 pub struct Placement {
@@ -51,6 +52,8 @@ pub struct Fabric {
     /// Contacts that came in messages and not from the directory.
     met: HashMap<Peer, Vec<u8>>,
     directory: Directory,
+    /// What the directory has been asked for, with its answer, until the route is known.
+    lookups: HashMap<Peer, Option<Result<Vec<u8>, Fault>>>,
     settings: Settings,
     /// See [`Network::open`].
     remote_pairs: u64,
@@ -81,6 +84,7 @@ impl Fabric {
             peers: Peers::new(place.name, place.job_size),
             met: HashMap::default(),
             directory,
+            lookups: HashMap::default(),
             settings: settings.clone(),
             remote_pairs: u64::from(place.local_ranks) * u64::from(others),
             fault: None,
@@ -114,17 +118,38 @@ impl Fabric {
         self.peers.name(peer)
     }
 
-    /// What lets another process reach `peer`, which may be this process. It holds secrets.
-    pub fn contact(&mut self, peer: Peer) -> Result<Vec<u8>, Fault> {
-        if self.peers.name(peer) == self.header.name {
-            let address = self.network.as_ref().map(|network| network.address());
-            return Ok([self.header.as_bytes(), &address.unwrap_or_default()].concat());
-        }
+    pub fn own_contact(&self) -> Vec<u8> {
+        let address = self.network.as_ref().map(|network| network.address());
+        [self.header.as_bytes(), &address.unwrap_or_default()].concat()
+    }
+
+    /// What lets another process reach `peer`, which may be this process. It holds secrets. `None`
+    /// for a rank of this job that has to be looked up.
+    pub fn contact(&self, peer: Peer) -> Result<Option<Vec<u8>>, Fault> {
         match self.met.get(&peer) {
-            Some(contact) => Ok(contact.clone()),
-            None if peer.0 < self.peers.job_size() => (self.directory)(peer.0),
-            None => Err(ContactError::NeverMet.into()),
+            _ if self.peers.name(peer) == self.header.name => Ok(Some(self.own_contact())),
+            None if self.is_foreign(peer) => Err(ContactError::NeverMet.into()),
+            known => Ok(known.cloned()),
         }
+    }
+
+    /// Takes the [`Directory`]'s answer. A failure is a fault only if the route is still needed.
+    pub fn resolve(&mut self, peer: Peer, contact: Result<Vec<u8>, Fault>) {
+        if let Some(answer) = self.lookups.get_mut(&peer) {
+            *answer = Some(contact);
+        }
+    }
+
+    /// `None` until the directory has answered.
+    fn look_up(&mut self, peer: Peer) -> Result<Option<Vec<u8>>, Fault> {
+        if let Some(contact) = self.contact(peer)? {
+            return Ok(Some(contact));
+        }
+        let answer = self.lookups.entry(peer).or_insert_with(|| {
+            (self.directory)(peer);
+            None
+        });
+        answer.clone().transpose()
     }
 
     /// Learns of a process from its [`Self::contact`].
@@ -197,11 +222,13 @@ impl Fabric {
             self.routes.resize(peer.index() + 1, Route::Unknown);
         }
         self.routes[peer.index()] = route;
+        if !matches!(route, Route::Unknown) {
+            self.lookups.remove(&peer);
+        }
         route
     }
 
-    /// A peer that spoke first has said how to answer, so the service thread, which only ever
-    /// answers, never has to ask the launcher.
+    /// A peer that spoke first has said how to answer, and needs no look-up.
     fn choose_route(&mut self, peer: Peer) -> Result<Route, Fault> {
         if let Some(link) = self.shm.as_ref().and_then(|shm| shm.connection(peer)) {
             return Ok(Route::Shm(link));
@@ -209,7 +236,7 @@ impl Fabric {
         if self.network.as_ref().is_some_and(|network| network.knows(peer)) {
             return Ok(Route::Network);
         }
-        let contact = self.contact(peer)?;
+        let Some(contact) = self.look_up(peer)? else { return Ok(Route::Unknown) };
         let (header, address) = ContactHeader::parse(&contact)?;
         if let (Some(shm), Some(socket), true) =
             (&mut self.shm, header.shm(), header.host == self.header.host)
@@ -316,8 +343,11 @@ impl Fabric {
         label: u64,
         descriptor: BorrowedFd,
     ) -> Option<Post> {
-        let Route::Shm(link) = self.route(peer) else { return None };
-        Some(self.shm.as_mut()?.pass_descriptor(link, label, descriptor))
+        match self.route(peer) {
+            Route::Shm(id) => Some(self.shm.as_mut()?.pass_descriptor(id, label, descriptor)),
+            Route::Network => None,
+            Route::Unknown => Some(Post::Again),
+        }
     }
 
     pub fn take_descriptor(&mut self, label: u64) -> Option<OwnedFd> {
@@ -402,8 +432,8 @@ impl Transport for Fabric {
         match (self.route(peer), &mut self.shm, &self.network) {
             (Route::Shm(id), Some(shm), _) => shm.capabilities(id),
             (Route::Network, _, Some(network)) => network.capabilities(peer),
-            // The next poll reports why there is no path.
-            _ => Capabilities::new(256, 0, Rma::None),
+            // The look-up is under way, or the next poll reports why there is no path.
+            _ => Capabilities::NO_PATH,
         }
     }
 

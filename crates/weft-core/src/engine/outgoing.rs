@@ -52,6 +52,9 @@ impl State {
     /// `None` if something is left.
     fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
         let path = transport.capabilities(peer);
+        if !path.has_path() {
+            return None;
+        }
         for _ in 0..BURST {
             if !self.channel(peer).held.is_empty() {
                 self.release_held(peer);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PTracer, getppid, set_ptracer};
 use weft_pmi::{Client, PmiError, printable_message};
-use weft_transport::{ContactError, Fault, Path, Warning};
+use weft_transport::{ContactError, Fault, Path, Peer, Warning};
 
 use crate::mutex::lock;
 
@@ -35,6 +35,11 @@ fn contact_key(rank: u32) -> String {
     format!("weft-{rank}")
 }
 
+pub(super) fn look_up_contact(client: &mut Client, Peer(rank): Peer) -> Result<Vec<u8>, Fault> {
+    let contact = client.get(rank, &contact_key(rank));
+    contact.map_err(|error| ContactError::Lookup { rank, error: error.to_string() }.into())
+}
+
 impl Launcher {
     pub(super) fn new(client: Option<Client>, merges_warnings: bool) -> Self {
         if client.is_some() {
@@ -52,6 +57,11 @@ impl Launcher {
     /// Do not send or wait while holding it.
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
         self.client.as_ref().map(lock)
+    }
+
+    /// The client, unless another thread has it.
+    pub(super) fn try_client(&self) -> Option<MutexGuard<'_, Client>> {
+        self.client.as_ref()?.try_lock().ok()
     }
 
     /// The client, unless another thread is in a long call such as a fence.
@@ -95,14 +105,6 @@ impl Launcher {
 
     pub(super) fn is_oversubscribed(&self) -> Result<bool, PmiError> {
         self.client().map_or(Ok(false), |mut client| Ok(client.get(0, OVERSUBSCRIBED_KEY)? == [1]))
-    }
-
-    pub(super) fn contact(&self, rank: u32) -> Result<Vec<u8>, Fault> {
-        let failed = |why: &dyn std::fmt::Display| {
-            Fault::from(ContactError::Lookup { rank, error: why.to_string() })
-        };
-        let mut client = self.client().ok_or_else(|| failed(&"there is no launcher"))?;
-        client.get(rank, &contact_key(rank)).map_err(|error| failed(&error))
     }
 
     /// Returns once every rank of the job has called this.

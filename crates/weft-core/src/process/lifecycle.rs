@@ -13,6 +13,7 @@ use super::attached::AttachedBuffers;
 use super::hooks::Hooks;
 use super::launcher::{Launcher, print};
 use super::locality::{HostMap, Locality};
+use super::lookups::Lookups;
 use super::messages::Messages;
 use super::observer::Observer;
 use super::peers::{Peers, failure};
@@ -20,6 +21,7 @@ use super::progress::Progress;
 use super::requests::Requests;
 use super::service::Service;
 use super::shared::Shared;
+use super::wakeup::Wakeup;
 use crate::Result;
 use crate::engine::{Engine, allowance_of};
 use crate::mutex::lock;
@@ -79,11 +81,16 @@ impl Process {
         if settings.general.single_copy && place.local_ranks > 1 {
             launcher.admit_other_ranks();
         }
+        let cannot =
+            |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
+        let cannot_sleep = |error| cannot("open the descriptors that threads sleep on", error);
+        let service_wakeup = Arc::new(Wakeup::new().map_err(cannot_sleep)?);
+        let lookups = Arc::new(Lookups::new(service_wakeup.clone()));
         let directory = {
-            let launcher = launcher.clone();
-            Box::new(move |rank| launcher.contact(rank))
+            let lookups = lookups.clone();
+            Box::new(move |peer| lookups.request(peer))
         };
-        let mut fabric = match Fabric::open(&place, &settings, directory) {
+        let fabric = match Fabric::open(&place, &settings, directory) {
             // The other ranks wait for this one, and most will have the same fault. The launcher
             // shows only the first.
             Err(fault) if size > 1 => launcher.abort(1, &fault.to_string()),
@@ -94,22 +101,19 @@ impl Process {
         if may_be_oversubscribed && me == Peer(0) {
             launcher.publish_oversubscribed(place.is_crowded).map_err(failure)?;
         }
-        launcher.publish_contact(&fabric.contact(me).map_err(failure)?).map_err(failure)?;
+        launcher.publish_contact(&fabric.own_contact()).map_err(failure)?;
         let is_oversubscribed =
             may_be_oversubscribed && launcher.is_oversubscribed().map_err(failure)?;
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
         let allowance = allowance_of((limit / size).min(AMPLE_CREDIT.max(limit / MIN_SHARES)));
-        let cannot =
-            |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
+        let engine = Engine::new(fabric, me, allowance);
         let shared =
-            Shared::new(Engine::new(fabric, me, allowance), launcher.clone(), observer.clone())
-                .map_err(|error| cannot("open the descriptors that threads sleep on", error))?;
-        let shared = Arc::new(shared);
+            Shared::new(engine, launcher.clone(), observer.clone(), lookups, service_wakeup);
+        let shared = Arc::new(shared.map_err(cannot_sleep)?);
         if needs_heartbeat {
-            // The ring passes through every host. The first heartbeat looks the address up, which the
-            // service thread must not do.
+            // The ring passes through every host.
             shared.with(|locked| {
                 locked.heartbeat_peer = Some(Peer((me.0 + 1) % place.job_size));
                 locked.send_heartbeat();

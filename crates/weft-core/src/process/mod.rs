@@ -12,6 +12,7 @@ mod launcher;
 mod lifecycle;
 mod locality;
 mod lock;
+mod lookups;
 mod messages;
 mod observer;
 mod peers;

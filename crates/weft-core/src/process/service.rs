@@ -1,4 +1,4 @@
-//! The service thread: timers, connection set-up, and asynchronous progress.
+//! The service thread: timers, look-ups, connection set-up, and asynchronous progress.
 //!
 //! It always sleeps on the listeners and device events. It runs no callback of the user's and takes
 //! no signal. The rest depends on its [`Mode`].
@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::lookups::Answer;
 use super::shared::{Descriptors, Locked, Shared};
 use super::watch::Queries;
 
@@ -119,12 +120,20 @@ impl<'a> ServiceLoop<'a> {
             if stop.load(Relaxed) {
                 return;
             }
+            let answers = self.look_up();
             let now = Instant::now();
             let starts_driving = self.sample(now);
             let has_data = ready.data && self.mode != Mode::Sampling;
             let is_due = now - self.served_at >= self.timeout;
-            if starts_driving || has_data || is_due || ready.control || ready.launcher {
-                self.shared.borrow(|locked| self.serve(locked, now, ready.control));
+            let has_input = has_data || ready.control || ready.launcher || !answers.is_empty();
+            if starts_driving || is_due || has_input {
+                self.shared.borrow(|locked| {
+                    locked.service(now);
+                    if !answers.is_empty() {
+                        locked.resolve(answers);
+                    }
+                    self.serve(locked, now, ready.control);
+                });
             }
             let is_parked = self.mode == Mode::Parked;
             if ready.launcher || now - answered_at >= TICK || (is_parked && queries.any_open()) {
@@ -133,6 +142,12 @@ impl<'a> ServiceLoop<'a> {
                 self.has_lost_launcher |= ready.launcher && !has_request;
             }
         }
+    }
+
+    /// A rank that finalizes only answers, and may have left its launcher.
+    fn look_up(&self) -> Vec<Answer> {
+        let Shared { lookups, launcher, is_finalizing, .. } = self.shared;
+        if is_finalizing.load(Relaxed) { Vec::new() } else { lookups.run(launcher) }
     }
 
     fn sampling_interval(&self) -> Duration {
@@ -197,7 +212,6 @@ impl<'a> ServiceLoop<'a> {
         if !locked.sleepers.is_empty() {
             self.note_activity(now);
         }
-        locked.service(now);
         if now - self.heartbeat_at >= HEARTBEAT_INTERVAL {
             self.heartbeat_at = now;
             locked.send_heartbeat();

@@ -15,6 +15,7 @@ use super::backoff::Contention;
 use super::hook_table::HookTable;
 use super::launcher::Launcher;
 use super::lock::{BiasedLock, Guarded};
+use super::lookups::{Answer, Lookups};
 use super::observer::Observer;
 use super::sleepers::{Arming, Sleepers};
 use super::tasks::Tasks;
@@ -23,6 +24,9 @@ use crate::engine::{Engine, Notice, Pattern};
 
 /// How often to look for processes of other jobs that are no longer used, or have ended.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Enough to fill any path's buffers.
+const TURNS_AFTER_LOOKUP: usize = 64;
 
 /// Copies of the transports' descriptors, which a thread can sleep on without the lock.
 #[derive(Default)]
@@ -106,6 +110,22 @@ impl Locked {
         }
     }
 
+    /// Sends what has waited for these contacts.
+    pub fn resolve(&mut self, answers: Vec<Answer>) {
+        for (peer, contact) in answers {
+            self.engine.transport().resolve(peer, contact);
+        }
+        self.engine.note_event();
+        // One turn sends only so many frames to each peer, and the program may be computing.
+        for _ in 0..TURNS_AFTER_LOOKUP {
+            let events = self.engine.events();
+            self.progress();
+            if !self.engine.has_backlog() || self.engine.events() == events {
+                break;
+            }
+        }
+    }
+
     /// Whether anything outstanding needs [`Self::service`] more often than once a second.
     pub fn has_short_timers(&mut self) -> bool {
         self.engine.has_backlog()
@@ -147,6 +167,7 @@ pub struct Shared {
     lock: BiasedLock<Locked>,
     pub launcher: Arc<Launcher>,
     pub observer: Arc<Observer>,
+    pub lookups: Arc<Lookups>,
     pub tasks: Tasks,
     pub contention: Contention,
     pub service_wakeup: Arc<Wakeup>,
@@ -163,6 +184,8 @@ impl Shared {
         engine: Engine,
         launcher: Arc<Launcher>,
         observer: Arc<Observer>,
+        lookups: Arc<Lookups>,
+        service_wakeup: Arc<Wakeup>,
     ) -> io::Result<Self> {
         let mut locked = Locked {
             engine,
@@ -180,9 +203,10 @@ impl Shared {
             lock: BiasedLock::new(locked),
             launcher,
             observer,
+            lookups,
             tasks: Tasks::default(),
             contention: Contention::default(),
-            service_wakeup: Arc::new(Wakeup::new()?),
+            service_wakeup,
             activity: AtomicU32::new(0),
             has_hooks: AtomicBool::new(false),
             is_finalizing: AtomicBool::new(false),
