@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
-use weft_transport::net::{Network, Reach};
-use weft_transport::{Fault, Peer, Peers, ProcessName, Sink, Token, Warning};
+use weft_transport::net::{Endpoint, Reach};
+use weft_transport::rdma::Rdma;
+use weft_transport::{ControlPath, Fault, Peer, Peers, ProcessName, Sink, Token, Warning};
 pub use wires::Wires;
 
 #[derive(Default)]
@@ -31,7 +32,7 @@ impl Sink for Log {
 }
 
 pub struct Rank {
-    pub net: Network,
+    pub net: Endpoint<Rdma>,
     pub log: Log,
     peers: Peers,
     now: Instant,
@@ -45,7 +46,7 @@ impl Rank {
     pub fn new(rank: u8, wires: &Wires) -> Self {
         let link = Err(LinkFailure::new("there is none", false));
         let (os, me) = (Box::new(wires.host(rank)), (name(rank), Self::secret(rank)));
-        let net = Network::new(link, os, me, &Settings::default(), Reach::Anywhere).unwrap();
+        let net = Endpoint::new(link, os, me, &Settings::default(), Reach::Anywhere).unwrap();
         Self { net, log: Log::default(), peers: Peers::new(name(rank), 2), now: Instant::now() }
     }
 

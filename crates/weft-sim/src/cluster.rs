@@ -12,7 +12,7 @@ use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
 use weft_transport::net::{Endpoint, Reach, Set};
 use weft_transport::rdma::Rdma;
-use weft_transport::{Fault, Peer, Peers};
+use weft_transport::{ControlPath, Fault, Peer, Peers};
 
 pub use crate::node::Node;
 use crate::node::identity;

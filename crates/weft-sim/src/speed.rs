@@ -59,7 +59,7 @@ pub fn latency(profile: Profile, buffers: Buffers, bytes: usize, pairs: usize) -
     let mut cluster = Cluster::with_allowance(world, 2 * pairs, &settings, ALLOWANCE);
 
     for rank in (0..2 * pairs).step_by(2) {
-        cluster.rank(rank).engine.knock(Peer(rank as u32 + 1));
+        cluster.rank(rank).engine.send_heartbeat(Peer(rank as u32 + 1));
     }
     while cluster.now < Duration::from_secs(2) {
         cluster.round();

@@ -11,6 +11,7 @@ use weft_sim::rdma::profile::{INFINIBAND, IWARP, ROCE};
 use weft_sim::scenario::Job;
 use weft_sim::site::Cable;
 use weft_sim::world::World;
+use weft_transport::ControlPath;
 
 const CUTS: [Cable; 3] = [Cable::Silent, Cable::Down, Cable::Pulled];
 const LARGE: usize = 400_000;

@@ -8,6 +8,7 @@ pub mod rdma;
 
 mod capabilities;
 mod contact;
+mod control;
 mod copy;
 mod fabric;
 mod fault;
@@ -21,6 +22,7 @@ mod transport;
 
 pub use capabilities::{Capabilities, Rma};
 pub use contact::{fingerprint, host_id};
+pub use control::ControlPath;
 pub use copy::{copy_bytes, move_bytes};
 pub use fabric::{Directory, Fabric, Placement};
 pub use fault::{ConnectLog, ContactError, Evidence, Fault, RdmaRequired};

@@ -128,7 +128,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Sends `peer` a frame that means nothing. The transport reports a fault if `peer` has gone.
-    pub fn knock(&mut self, peer: Peer) {
+    pub fn send_heartbeat(&mut self, peer: Peer) {
         if !self.has_backlog() {
             self.state.tell(peer, wire::Control::Credit(0));
             self.state.flush(&mut self.transport);

@@ -39,7 +39,7 @@ fn placement(client: Option<&Client>) -> Placement {
             job_size: 1,
             local_ranks: 1,
             is_on_one_host: true,
-            is_crowded: false,
+            is_oversubscribed: false,
         };
     };
     let (rank, job_size) = (client.rank(), client.size());
@@ -49,7 +49,7 @@ fn placement(client: Option<&Client>) -> Placement {
         job_size,
         local_ranks,
         is_on_one_host: job_size == 1 || client.local_ranks() == Some(job_size),
-        is_crowded: local_ranks as usize > online_cores(),
+        is_oversubscribed: local_ranks as usize > online_cores(),
     }
 }
 
@@ -99,7 +99,7 @@ impl Process {
         // Containers may show ranks different counts, so the first rank's holds for all.
         let may_be_oversubscribed = !is_spread && size > 2;
         if may_be_oversubscribed && me == Peer(0) {
-            launcher.publish_oversubscribed(place.is_crowded).map_err(failure)?;
+            launcher.publish_oversubscribed(place.is_oversubscribed).map_err(failure)?;
         }
         launcher.publish_contact(&fabric.own_contact()).map_err(failure)?;
         let is_oversubscribed =

@@ -230,7 +230,7 @@ impl Progress {
         self.shared.with(|locked| {
             locked.sleepers.remove(wakeup);
             // A peer rings the doorbell once, so the other sleepers have to wake and arm it again.
-            if is_readable && locked.engine.transport().silence() {
+            if is_readable && locked.engine.transport().clear_doorbell() {
                 locked.engine.note_event();
             }
             // After a time-out the transports stay armed: see `Arming`.

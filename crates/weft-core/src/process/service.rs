@@ -217,7 +217,7 @@ impl<'a> ServiceLoop<'a> {
             locked.send_heartbeat();
         }
         let is_driving = self.mode != Mode::Sampling;
-        if (is_driving && locked.engine.transport().silence()) || control_is_ready {
+        if (is_driving && locked.engine.transport().clear_doorbell()) || control_is_ready {
             locked.engine.note_event();
         }
         if is_driving && now - self.active_at >= TICK && self.may_park() {

@@ -80,7 +80,7 @@ impl Locked {
 
     pub fn send_heartbeat(&mut self) {
         if let Some(peer) = self.heartbeat_peer {
-            self.engine.knock(peer);
+            self.engine.send_heartbeat(peer);
         }
     }
 
@@ -98,7 +98,7 @@ impl Locked {
     /// Spares the peers the system call that wakes this process.
     pub fn disarm(&mut self) {
         self.arming.disarm();
-        self.engine.transport().stay_awake();
+        self.engine.transport().cancel_sleep();
     }
 
     /// Runs the transports' timers and control work. What they deliver meanwhile is an event, or a

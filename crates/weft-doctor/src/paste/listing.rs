@@ -38,7 +38,7 @@ pub struct Port {
     pub number: u32,
     pub state: State,
     pub is_physically_up: Option<bool>,
-    pub link: Option<Link>,
+    pub link: Option<LinkLayer>,
     pub lid: Option<u32>,
     pub manager_lid: Option<u32>,
     pub mtu: Option<u32>,
@@ -59,7 +59,7 @@ pub enum State {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Link {
+pub enum LinkLayer {
     InfiniBand,
     Ethernet,
     Other,
@@ -238,14 +238,14 @@ fn port(number: u32, body: Span) -> Option<Port> {
     };
     let (lid, manager_lid) = (lid(&["port_lid:", "Base lid:"]), lid(&["sm_lid:", "SM lid:"]));
     let link = match field(&["link_layer:", "Link layer:"]).map(word) {
-        Some(layer) if layer.starts_with("eth") => Some(Link::Ethernet),
+        Some(layer) if layer.starts_with("eth") => Some(LinkLayer::Ethernet),
         Some(layer) if layer.starts_with("infiniband") || layer.starts_with("ib") => {
-            Some(Link::InfiniBand)
+            Some(LinkLayer::InfiniBand)
         }
-        Some(layer) if layer.starts_with("un") => Some(Link::Other),
+        Some(layer) if layer.starts_with("un") => Some(LinkLayer::Other),
         // Listings from before 2011 lack the field. An active InfiniBand port has a LID.
         _ if state == State::Active => {
-            lid.map(|lid| if lid == 0 { Link::Ethernet } else { Link::InfiniBand })
+            lid.map(|lid| if lid == 0 { LinkLayer::Ethernet } else { LinkLayer::InfiniBand })
         }
         _ => None,
     };
@@ -296,7 +296,7 @@ impl Port {
         self.state == State::Active
     }
 
-    pub(super) fn is_active_on(&self, link: Link) -> bool {
+    pub(super) fn is_active_on(&self, link: LinkLayer) -> bool {
         self.is_active() && self.link == Some(link)
     }
 }
@@ -316,9 +316,9 @@ impl fmt::Display for Device {
             write!(f, "{} port {} {state}", if index == 0 { ":" } else { ";" }, port.number)?;
             f.write_str(match port.link {
                 _ if self.is_iwarp => ", iWARP",
-                Some(Link::Ethernet) => ", RoCE",
-                Some(Link::InfiniBand) => ", InfiniBand",
-                Some(Link::Other) | None => "",
+                Some(LinkLayer::Ethernet) => ", RoCE",
+                Some(LinkLayer::InfiniBand) => ", InfiniBand",
+                Some(LinkLayer::Other) | None => "",
             })?;
             if let Some(mtu) = port.mtu.filter(|_| port.is_active()) {
                 write!(f, ", MTU {mtu}")?;

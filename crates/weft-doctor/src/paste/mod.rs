@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::finding::{self, Finding};
 use crate::words::list;
 use listing::Listing;
-pub use listing::{Device, Link, Port, State};
+pub use listing::{Device, LinkLayer, Port, State};
 pub use software::Software;
 use text::Text;
 pub use text::{MAX_BYTES, Refusal};

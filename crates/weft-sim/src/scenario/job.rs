@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use weft_core::Peer;
 use weft_core::window::LockKind;
+use weft_transport::ControlPath;
 
 use super::traffic::Traffic;
 use super::window::Window;

@@ -37,7 +37,6 @@ mod table;
 mod tests;
 
 use weft_settings::Settings;
-use weft_verbs::System;
 
 pub use address::Reach;
 pub use endpoint::Endpoint;
@@ -47,22 +46,17 @@ pub use os::{Interface, Key, Os, Reservation, Set, Socket};
 use self::endpoint::cannot_listen;
 use self::kernel::Kernel;
 use crate::fault::Fault;
-use crate::link::LinkFailure;
+use crate::link::{Link, LinkFailure};
 use crate::peer::ProcessName;
-use crate::rdma::Rdma;
 
-/// One process's end of the network.
-pub type Network = Endpoint<Rdma>;
-
-impl Network {
-    /// An endpoint on this host's sockets and devices. This host's ranks make `remote_pairs` pairs
-    /// with those that they cannot share memory with.
+impl<L: Link> Endpoint<L> {
+    /// An endpoint on this host's sockets. It opens the link only if the job may have a use for it.
     pub fn open(
         me: ProcessName,
         secret: [u8; 32],
         settings: &Settings,
         reach: Reach,
-        remote_pairs: u64,
+        open_link: impl FnOnce() -> Result<L, LinkFailure>,
     ) -> Result<Self, Fault> {
         let transports = settings.general.transports;
         let link = if !transports.rdma {
@@ -70,7 +64,7 @@ impl Network {
         } else if reach == Reach::Loopback && transports.tcp {
             Err(LinkFailure::new("all ranks are on one machine", false))
         } else {
-            Rdma::with_verbs(System, settings, remote_pairs)
+            open_link()
         };
         let os = Kernel::new().map_err(|error| cannot_listen(&kernel::host_name(), error))?;
         Self::new(link, Box::new(os), (me, secret), settings, reach)

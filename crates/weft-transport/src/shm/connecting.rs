@@ -1,4 +1,4 @@
-//! Making and closing connections, and passing descriptors.
+//! Making connections, and passing descriptors.
 //!
 //! A sender makes a ring on its first message, and passes that and its pool to the receiver's socket.
 //! It needs no answer, and each direction has its own ring, so there is no race when both sides
@@ -107,24 +107,7 @@ impl Shm {
         Post::Again
     }
 
-    /// Takes in what has come to the socket. True if anything had.
-    pub fn service(&mut self, peers: &mut Peers) -> bool {
-        let mut any = false;
-        loop {
-            let accepted = match self.sockets.receive() {
-                Ok(None) => return any,
-                Ok(Some((message, files))) => self.accept(&message, files, peers),
-                Err(error) => Err(error),
-            };
-            any = true;
-            if let Err(error) = accepted {
-                self.fail("accept a peer's shared memory", error);
-                return any;
-            }
-        }
-    }
-
-    fn accept(
+    pub(super) fn accept(
         &mut self,
         message: &Message,
         (file, pool): Files,
@@ -143,35 +126,5 @@ impl Shm {
         connection.may_end = connection.is_foreign;
         self.inbound.push(Inbound { reader, peer, connection: id.0 });
         Ok(())
-    }
-
-    /// Lets a process of another job end without a fault.
-    pub fn note_foreign(&mut self, peer: Peer) {
-        if let Some(id) = self.connection(peer) {
-            self.connections[id.index()].may_end = true;
-        }
-    }
-
-    pub fn is_connected(&self, peer: Peer) -> bool {
-        // In this order, or the peer could write its last frame between the two looks.
-        self.connection(peer).is_some_and(|id| {
-            self.connections[id.index()].address.is_open()
-                || self.inbound.iter().any(|it| it.connection == id.0 && it.reader.has_frame())
-        })
-    }
-
-    /// Unmaps both rings of a process of another job. That has mappings of its own, so it can still
-    /// read what we wrote. False while a transfer with it is under way.
-    pub fn forget(&mut self, peer: Peer) -> bool {
-        let Some(id) = self.connection(peer) else { return true };
-        if self.transfers.involve(id.index()) {
-            return false;
-        }
-        let connection = &mut self.connections[id.index()];
-        *connection = Connection::new(peer, connection.address, true);
-        self.inbound.retain(|inbound| inbound.connection != id.0);
-        self.connection_of.remove(&peer);
-        self.vacant.push(id);
-        true
     }
 }

@@ -7,6 +7,7 @@ mod bounce;
 mod cma;
 mod connecting;
 mod connection;
+mod control;
 mod long_frames;
 #[cfg(test)]
 mod loom_tests;
@@ -19,8 +20,7 @@ mod stores;
 mod transfers;
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::os::fd::OwnedFd;
 
 use foldhash::HashMap;
 
@@ -41,7 +41,7 @@ use crate::fault::Fault;
 use crate::frame::Frame;
 use crate::memory::Memory;
 use crate::peer::{Peer, ProcessName};
-use crate::post::{Path, Post, RemoteKey, Sink, Token};
+use crate::post::{Post, RemoteKey, Sink, Token};
 use crate::random::random;
 
 /// Frames taken from one ring in one poll, so that a busy peer cannot starve the others.
@@ -89,7 +89,7 @@ pub struct Shm {
     transfers: Transfers,
     descriptors: HashMap<u64, OwnedFd>,
     /// This process finalizes, and has nothing of the program's left to send.
-    pub is_draining: bool,
+    is_draining: bool,
     fault: Option<Fault>,
 }
 
@@ -125,16 +125,6 @@ impl Shm {
 
     pub fn address(&self) -> Address {
         self.sockets.address()
-    }
-
-    /// Readable when [`Self::service`] has work.
-    pub fn control_fd(&self) -> BorrowedFd<'_> {
-        self.sockets.descriptors_fd()
-    }
-
-    /// Readable when a peer has answered [`Self::prepare_sleep`].
-    pub fn data_fd(&self) -> BorrowedFd<'_> {
-        self.sockets.doorbell_fd()
     }
 
     /// Makes the ring to the peer, if there is none yet.
@@ -269,50 +259,6 @@ impl Shm {
         self.transfers.is_empty()
             && self.fault.is_none()
             && self.inbound.iter_mut().all(|inbound| inbound.reader.is_empty())
-    }
-
-    /// Asks every peer to ring our doorbell when it next gives us something to do. False if one
-    /// already has.
-    pub fn prepare_sleep(&mut self) -> bool {
-        self.ask_to_be_woken(true);
-        fence(SeqCst);
-        let frame_waits = self.inbound.iter().any(|inbound| inbound.reader.has_frame());
-        let room_waits =
-            self.connections.iter_mut().fold(false, |any, it| any | it.take_new_room());
-        !(frame_waits || room_waits) && self.transfers.is_empty() && self.fault.is_none()
-    }
-
-    /// Withdraws [`Self::prepare_sleep`]'s request.
-    pub fn stay_awake(&mut self) {
-        self.ask_to_be_woken(false);
-    }
-
-    /// Drains [`Self::data_fd`], and says whether it was readable.
-    pub fn silence(&mut self) -> bool {
-        self.sockets.drain_doorbell()
-    }
-
-    fn ask_to_be_woken(&self, asleep: bool) {
-        for inbound in &self.inbound {
-            inbound.reader.memory.reader().set(asleep);
-        }
-        for connection in &self.connections {
-            if let Some(writer) = &connection.outbound {
-                writer.memory.writer().set(asleep && connection.was_refused);
-            }
-        }
-    }
-
-    pub fn paths(&self) -> impl Iterator<Item = Path> {
-        self.connection_of.values().map(|id| {
-            let connection = &self.connections[id.index()];
-            let detail = match connection.memory.as_ref().and_then(AddressSpace::known_reachable) {
-                Some(false) => "the kernel forbids single copy",
-                _ if !self.single_copy => "single copy is switched off",
-                _ => "",
-            };
-            Path { peer: connection.peer, transport: "shm", detail: detail.to_owned() }
-        })
     }
 
     fn fail(&mut self, attempt: &str, error: io::Error) {

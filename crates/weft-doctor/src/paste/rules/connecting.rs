@@ -6,7 +6,7 @@ use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Paste;
 use crate::paste::Software::{self, Mpich, Mvapich, OpenMpi, Ucx};
-use crate::paste::listing::Link;
+use crate::paste::listing::LinkLayer;
 
 const NO_SCHEME: &[&str] = &["No OpenFabrics connection schemes reported"];
 
@@ -222,7 +222,7 @@ pub const RULES: &[Rule] = &[
         signs: &[],
         when: |paste| {
             paste.port_that("is InfiniBand, on a virtual function", |device, port| {
-                device.is_virtual_function() && port.is_active_on(Link::InfiniBand)
+                device.is_virtual_function() && port.is_active_on(LinkLayer::InfiniBand)
             })
         },
         explains: &[],
@@ -362,7 +362,7 @@ pub const RULES: &[Rule] = &[
         signs: ADDRESS_REFUSED,
         when: |paste| {
             let infiniband = paste.port_that("is active on InfiniBand", |_, port| {
-                port.is_active_on(Link::InfiniBand)
+                port.is_active_on(LinkLayer::InfiniBand)
             })?;
             Some([infiniband, paste.has_roce()?].concat())
         },
@@ -400,7 +400,7 @@ fn tried_only_udcm(paste: &Paste) -> bool {
 }
 
 fn is_on_virtual_infiniband(paste: &Paste) -> Option<Vec<String>> {
-    let has_infiniband = paste.ports().any(|(_, port)| port.is_active_on(Link::InfiniBand));
+    let has_infiniband = paste.ports().any(|(_, port)| port.is_active_on(LinkLayer::InfiniBand));
     if !has_infiniband && paste.has_roce().is_some() {
         return None;
     }

@@ -5,7 +5,7 @@ use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Paste;
 use crate::paste::Software::{self, Mpich, Mvapich, OpenMpi, Ucx};
-use crate::paste::listing::{Device, Link};
+use crate::paste::listing::{Device, LinkLayer};
 
 const CONTEXTS: Rule = Rule {
     id: "contexts-exhausted",
@@ -185,7 +185,7 @@ pub const RULES: &[Rule] = &[
         summary: "the device has no reliable connections",
         when: |paste| {
             paste.port_that("is neither InfiniBand nor Ethernet", |_, port| {
-                port.link == Some(Link::Other) && port.is_active()
+                port.link == Some(LinkLayer::Other) && port.is_active()
             })
         },
         cause: NO_RC,

@@ -7,7 +7,7 @@ use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Paste;
 use crate::paste::Software::{self, Mpich, Mvapich, OpenMpi, Ucx};
-use crate::paste::listing::{self, Device, Link, Port, State};
+use crate::paste::listing::{self, Device, LinkLayer, Port, State};
 use crate::words::list;
 
 const NO_PORT: &[&str] =
@@ -46,7 +46,7 @@ pub const RULES: &[Rule] = &[
                 "is not active, and its GUID is zero or its LID 65535",
                 |device, port| {
                     let has_no_guid = device.guid.as_deref() == Some("0000000000000000");
-                    port.link == Some(Link::InfiniBand)
+                    port.link == Some(LinkLayer::InfiniBand)
                         && device.is_virtual_function()
                         && (has_no_guid || port.lid == Some(0xffff))
                 },
@@ -106,7 +106,7 @@ pub const RULES: &[Rule] = &[
         summary: "a RoCE port has no IP address",
         when: |paste| {
             paste.port_that("has only link-local GIDs", |device, port| {
-                port.is_active_on(Link::Ethernet)
+                port.is_active_on(LinkLayer::Ethernet)
                     && !device.is_iwarp
                     && !port.gids.is_empty()
                     && port.gids.iter().all(|gid| gid.is_unicast_link_local())
@@ -123,7 +123,7 @@ pub const RULES: &[Rule] = &[
         summary: "a port offers only RoCE v1",
         when: |paste| {
             paste.port_that("has no RoCE v2 GID", |_, port| {
-                port.is_active_on(Link::Ethernet) && port.is_roce_v1_only
+                port.is_active_on(LinkLayer::Ethernet) && port.is_roce_v1_only
             })
         },
         cause: "RoCE v1 is not routed, and cannot talk to a card that has only v2",
@@ -172,7 +172,10 @@ pub const RULES: &[Rule] = &[
                         .then(|| format!("{} is on {name}", device.name))
                 })
             };
-            Some(vec![only(Link::InfiniBand, "InfiniBand")?, only(Link::Ethernet, "Ethernet")?])
+            Some(vec![
+                only(LinkLayer::InfiniBand, "InfiniBand")?,
+                only(LinkLayer::Ethernet, "Ethernet")?,
+            ])
         },
         cause: "if these are two hosts of one job, they share no RDMA fabric",
         fix: "connect them to one fabric, and set their ports to the same link type",
@@ -247,7 +250,7 @@ fn stranded(paste: &Paste, is: &str, test: fn(&Device, &Port) -> bool) -> Option
 }
 
 fn awaits_manager(_: &Device, port: &Port) -> bool {
-    port.state == State::Initializing && port.link != Some(Link::Ethernet)
+    port.state == State::Initializing && port.link != Some(LinkLayer::Ethernet)
 }
 
 /// Between like ports of different listings: one host's own ports need not agree.

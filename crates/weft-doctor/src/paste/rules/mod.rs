@@ -176,7 +176,7 @@ impl Paste {
             return self.text.mentions_roce().then(|| vec!["the report speaks of RoCE".to_owned()]);
         }
         self.port_that("is active on Ethernet, so it runs RoCE", |device, port| {
-            port.is_active_on(super::Link::Ethernet) && !device.is_iwarp
+            port.is_active_on(super::LinkLayer::Ethernet) && !device.is_iwarp
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The data path: sending, polling and going to sleep.
+//! The data path: sending and polling.
 
 use std::time::Duration;
 
@@ -135,7 +135,7 @@ impl<L: Link> Endpoint<L> {
 
     /// True if anything was sent.
     #[inline]
-    fn flush_pending(&mut self) -> bool {
+    pub(super) fn flush_pending(&mut self) -> bool {
         let waits_for_room = self.tcp_peers.len() > DIRECT_STREAMS;
         let mut moved = false;
         let mut index = 0;
@@ -209,14 +209,5 @@ impl<L: Link> Endpoint<L> {
             entry.mark_pending();
         }
         received
-    }
-
-    /// False if there is work for `poll`. After true, any such work makes `data_fd` readable.
-    pub fn prepare_sleep(&mut self) -> bool {
-        self.os.clear_doorbell();
-        self.may_be_asleep = !self.flush_pending()
-            && self.table.queue.is_empty()
-            && self.link.as_mut().map_or(true, Link::prepare_sleep);
-        self.may_be_asleep
     }
 }

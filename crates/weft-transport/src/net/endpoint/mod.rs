@@ -1,6 +1,6 @@
 //! One process's end of the network.
 
-mod closing;
+mod control;
 mod data;
 mod outage;
 mod routing;
@@ -8,7 +8,6 @@ mod service;
 mod transfers;
 
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use weft_settings::{Settings, Source};
@@ -26,7 +25,6 @@ use crate::capabilities::{Capabilities, Rma};
 use crate::fault::{ContactError, Fault, RdmaRequired};
 use crate::link::{Link, LinkFailure};
 use crate::peer::{Peer, ProcessName};
-use crate::post::Path;
 
 /// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
 pub struct Endpoint<L: Link> {
@@ -139,48 +137,6 @@ impl<L: Link> Endpoint<L> {
             _ => (self.tcp_eager_limit, Rma::Tcp),
         };
         Capabilities::new(FRAME_BYTES, eager, rma)
-    }
-
-    /// Readable when `service` has work.
-    pub fn control_fd(&self) -> BorrowedFd<'_> {
-        self.os.fd(Set::Control)
-    }
-
-    /// Readable when `poll` has work, once `prepare_sleep` has returned true.
-    pub fn data_fd(&self) -> BorrowedFd<'_> {
-        self.os.fd(Set::Data)
-    }
-
-    /// From now on, asks peers to acknowledge frames at once.
-    pub fn begin_drain(&mut self) {
-        self.is_draining = true;
-        self.table.for_each(|mut entry| {
-            if !entry.channel.frames.is_drained() {
-                entry.channel.wants_ack = true;
-                entry.mark_pending();
-            }
-        });
-    }
-
-    /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
-    /// closed. Until then the endpoint needs progress, however long a failover takes.
-    pub fn is_drained(&self) -> bool {
-        self.table.iter().all(|channel| self.is_drained_to(channel))
-    }
-
-    fn is_drained_to(&self, channel: &Channel) -> bool {
-        channel.frames.is_drained()
-            && !channel.bulk.has_transfers()
-            && self.link().is_none_or(|link| !link.activity(channel.peer).has_transfers)
-    }
-
-    pub fn paths(&self) -> Vec<Path> {
-        let path = |channel: &Channel| {
-            let used = [("tcp", &channel.tcp_detail), ("rdma", &channel.link_detail)];
-            let (transport, detail) = used.into_iter().find(|(_, detail)| !detail.is_empty())?;
-            Some(Path { peer: channel.peer, transport, detail: detail.clone() })
-        };
-        self.table.iter().filter_map(path).collect()
     }
 
     /// Breaks the connection to `peer` as a network fault would, losing what is in flight.

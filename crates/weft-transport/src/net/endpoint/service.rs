@@ -1,12 +1,12 @@
 //! What the service thread does: connections, timers and device events.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::time::{Duration, Instant};
 
 use weft_diagnostic::Warning;
+use zerocopy::IntoBytes;
 
 use super::Endpoint;
-use super::closing::resend_close;
 use crate::fault::Fault;
 use crate::link::Link;
 use crate::net::address::Contact;
@@ -15,7 +15,7 @@ use crate::net::connector::{Outcome, send_reply};
 use crate::net::input::StreamError;
 use crate::net::liveness;
 use crate::net::os::{Key, Set, Socket};
-use crate::net::record::Class;
+use crate::net::record::{Class, Header};
 use crate::peer::{Peer, Peers};
 use crate::post::Sink;
 
@@ -23,30 +23,13 @@ use crate::post::Sink;
 const TICK: Duration = Duration::from_millis(25);
 
 impl<L: Link> Endpoint<L> {
-    /// Whether [`Self::service`] is due every 50 ms. Otherwise about once a second will do.
-    pub fn has_short_timers(&self) -> bool {
-        let is_busy = |channel: &Channel| {
-            channel.frames.owes_ack() || channel.can_fail_back() || channel.link_deadline.is_some()
-        };
-        self.connector.is_busy()
-            || self.link.as_ref().is_ok_and(Link::has_short_timers)
-            || self.table.iter().any(is_busy)
-            || !self.is_drained()
-    }
-
-    /// Sets the time from which new timers count, and returns it by this endpoint's own clock.
-    pub fn set_time(&mut self, now: Instant) -> Instant {
-        let now = self.clock.advance(now);
-        if let Ok(link) = &mut self.link {
-            link.set_time(now);
-        }
-        now
-    }
-
-    /// Call it when `control_fd` is readable, and as [`Self::has_short_timers`] says. It includes a
-    /// poll. True if anything happened.
-    pub fn service(&mut self, now: Instant, peers: &mut Peers, sink: &mut impl Sink) -> bool {
-        let now = self.set_time(now);
+    /// It includes a poll. True if anything happened.
+    pub(super) fn run_service(
+        &mut self,
+        now: Instant,
+        peers: &mut Peers,
+        sink: &mut impl Sink,
+    ) -> bool {
         let mut keys = Vec::new();
         self.os.ready(Set::Control, &mut keys);
         // Frames that the link has received are delivered before a close record that overtook them.
@@ -75,11 +58,7 @@ impl<L: Link> Endpoint<L> {
         if let Ok(link) = &mut self.link {
             link.service(now, &mut self.table.events(sink));
         }
-        happened |= self.poll(sink);
-        if happened && std::mem::take(&mut self.may_be_asleep) {
-            self.os.ring_doorbell();
-        }
-        happened
+        happened | self.poll(sink)
     }
 
     fn tick(&mut self, now: Instant) {
@@ -192,6 +171,13 @@ impl<L: Link> Endpoint<L> {
         send_reply(&*socket, true, generation);
         self.attach_stream(peer, socket, generation, sink);
     }
+}
+
+/// Answers a forgotten peer that reconnects because it has missed the close record.
+fn resend_close(socket: &dyn Socket, generation: u32) {
+    send_reply(socket, true, generation);
+    // If this one is lost too, the peer reconnects once more.
+    let _ = socket.send(&[IoSlice::new(Header::new(Class::Close, false, 0).as_bytes())]);
 }
 
 /// True at most once in each `period`.

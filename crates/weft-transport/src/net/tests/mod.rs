@@ -17,6 +17,7 @@ use super::address::Address;
 use super::kernel::Kernel;
 use super::record::FRAME_BYTES;
 use super::{Endpoint, Reach};
+use crate::control::ControlPath;
 use crate::fault::Fault;
 use crate::link::LinkFailure;
 use crate::peer::{Peer, Peers, ProcessName};

@@ -1,0 +1,132 @@
+//! All transports as one: chooses the path to each peer on first use, and hands calls to it.
+
+mod contacts;
+mod control;
+mod data;
+mod routes;
+
+use foldhash::HashMap;
+use weft_settings::Settings;
+use weft_verbs::System;
+
+use self::routes::Route;
+use crate::contact::{ContactHeader, host_id};
+use crate::fault::Fault;
+use crate::link::{Link, LinkFailure};
+use crate::net::{Endpoint, Reach};
+use crate::peer::{Peer, Peers, ProcessName};
+use crate::random::random;
+use crate::rdma::Rdma;
+use crate::shm::Shm;
+
+/// Opens a link for a host whose ranks make this many pairs with ranks of other hosts.
+type OpenLink<L> = fn(&Settings, u64) -> Result<L, LinkFailure>;
+
+/// Starts to look up the contact that a rank of this job has published. It must not block, and the
+/// answer goes to [`Fabric::resolve`].
+pub type Directory = Box<dyn FnMut(Peer) + Send>;
+
+/// A process's place in its job.
+pub struct Placement {
+    pub name: ProcessName,
+    pub job_size: u32,
+    pub local_ranks: u32,
+    pub is_on_one_host: bool,
+    /// Its host has more ranks than cores.
+    pub is_oversubscribed: bool,
+}
+
+/// Shared memory within a host; between hosts, the link `L` where it works and TCP elsewhere.
+pub struct Fabric<L: Link = Rdma> {
+    shm: Option<Shm>,
+    network: Option<Box<Endpoint<L>>>,
+    /// By peer, up to the highest one spoken to.
+    routes: Vec<Route>,
+    peers: Peers,
+    header: ContactHeader,
+    /// Contacts that came in messages and not from the directory.
+    met: HashMap<Peer, Vec<u8>>,
+    directory: Directory,
+    /// What the directory has been asked for, with its answer, until the route is known.
+    lookups: HashMap<Peer, Option<Result<Vec<u8>, Fault>>>,
+    settings: Settings,
+    open_link: OpenLink<L>,
+    remote_pairs: u64,
+    fault: Option<Fault>,
+}
+
+impl Fabric {
+    pub fn open(
+        place: &Placement,
+        settings: &Settings,
+        directory: Directory,
+    ) -> Result<Self, Fault> {
+        let open_verbs = |settings: &_, pairs| Rdma::with_verbs(System, settings, pairs);
+        Self::with_link(place, settings, directory, open_verbs)
+    }
+}
+
+impl<L: Link> Fabric<L> {
+    fn with_link(
+        place: &Placement,
+        settings: &Settings,
+        directory: Directory,
+        open_link: OpenLink<L>,
+    ) -> Result<Self, Fault> {
+        let general = &settings.general;
+        let pretend_hosts = general.pretend_hosts.max(1);
+        let shm = (general.transports.shm)
+            .then(|| {
+                Shm::open(place.name, place.job_size, place.is_oversubscribed, general.single_copy)
+            })
+            .transpose()?;
+        // With no shared memory, each process is a host of its own.
+        let host =
+            shm.as_ref().map_or_else(random, |_| host_id(place.name.rank as u32 % pretend_hosts));
+        let neighbours = if shm.is_some() { place.local_ranks } else { 1 };
+        let others = place.job_size.saturating_sub(neighbours);
+        let mut fabric = Self {
+            header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
+            shm,
+            network: None,
+            routes: Vec::new(),
+            peers: Peers::new(place.name, place.job_size),
+            met: HashMap::default(),
+            directory,
+            lookups: HashMap::default(),
+            settings: settings.clone(),
+            open_link,
+            remote_pairs: u64::from(place.local_ranks) * u64::from(others),
+            fault: None,
+        };
+        if !place.is_on_one_host {
+            fabric.open_network(Reach::Anywhere)?;
+        } else if pretend_hosts > 1 || fabric.shm.is_none() {
+            fabric.open_network(Reach::Loopback)?;
+        }
+        Ok(fabric)
+    }
+
+    /// Starts to listen for other hosts, unless it does so already or the settings forbid it.
+    /// Contacts made before this lack the address.
+    pub fn open_network(&mut self, reach: Reach) -> Result<(), Fault> {
+        let allowed = self.settings.general.transports;
+        if self.network.is_none() && (allowed.tcp || allowed.rdma) {
+            let ContactHeader { name, secret, .. } = self.header;
+            let open_link = || (self.open_link)(&self.settings, self.remote_pairs);
+            let network = Endpoint::open(name, secret, &self.settings, reach, open_link)?;
+            self.network = Some(Box::new(network));
+        }
+        Ok(())
+    }
+
+    /// Equal in processes that can share memory.
+    pub fn host_id(&self) -> u64 {
+        self.header.host
+    }
+
+    /// Closes every connection and listener.
+    pub fn close(&mut self) {
+        (self.shm, self.network) = (None, None);
+    }
+}

@@ -1,0 +1,78 @@
+//! Chooses the transport for a peer.
+
+use weft_diagnostic::RankOnHost;
+
+use super::Fabric;
+use crate::contact::ContactHeader;
+use crate::fault::{Evidence, Fault};
+use crate::link::Link;
+use crate::peer::{Peer, ProcessName};
+use crate::shm::ConnectionId;
+
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    Unknown,
+    Shm(ConnectionId),
+    Network,
+}
+
+impl<L: Link> Fabric<L> {
+    #[inline(always)]
+    pub(super) fn route(&mut self, peer: Peer) -> Route {
+        match self.routes.get(peer.index()) {
+            None | Some(Route::Unknown) => self.find_route(peer),
+            Some(&route) => route,
+        }
+    }
+
+    #[cold]
+    fn find_route(&mut self, peer: Peer) -> Route {
+        let route = self.choose_route(peer).unwrap_or_else(|fault| {
+            self.fault.get_or_insert(fault);
+            Route::Unknown
+        });
+        if self.routes.len() <= peer.index() {
+            self.routes.resize(peer.index() + 1, Route::Unknown);
+        }
+        self.routes[peer.index()] = route;
+        if !matches!(route, Route::Unknown) {
+            self.lookups.remove(&peer);
+        }
+        route
+    }
+
+    /// A peer that spoke first has said how to answer, and needs no look-up.
+    fn choose_route(&mut self, peer: Peer) -> Result<Route, Fault> {
+        if let Some(id) = self.shm.as_ref().and_then(|shm| shm.connection(peer)) {
+            return Ok(Route::Shm(id));
+        }
+        if self.network.as_ref().is_some_and(|network| network.knows(peer)) {
+            return Ok(Route::Network);
+        }
+        let Some(contact) = self.look_up(peer)? else { return Ok(Route::Unknown) };
+        let (header, address) = ContactHeader::parse(&contact)?;
+        if let (Some(shm), Some(socket), true) =
+            (&mut self.shm, header.shm(), header.host == self.header.host)
+        {
+            return Ok(Route::Shm(shm.introduce(peer, socket)));
+        }
+        match &mut self.network {
+            Some(network) if !address.is_empty() => {
+                network.introduce(peer, header.name, header.secret, address)?;
+                Ok(Route::Network)
+            }
+            _ => Err(self.no_route(peer, header.name)),
+        }
+    }
+
+    fn no_route(&self, peer: Peer, name: ProcessName) -> Fault {
+        let allowed = self.settings.general.transports;
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let evidence = Evidence::NoTransport {
+            me: RankOnHost { rank: self.header.name.rank, host },
+            rank: name.rank,
+            allows_network: allowed.tcp || allowed.rdma,
+        };
+        Fault::Unreachable { peer, evidence: evidence.into() }
+    }
+}

@@ -1,0 +1,123 @@
+//! The network's part in set-up, sleeping and closing.
+
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use super::Endpoint;
+use crate::control::ControlPath;
+use crate::link::Link;
+use crate::net::channel::{Channel, Route};
+use crate::net::os::Set;
+use crate::peer::{Peer, Peers};
+use crate::post::{Path, Sink};
+
+impl<L: Link> ControlPath for Endpoint<L> {
+    fn control_fd(&self) -> BorrowedFd<'_> {
+        self.os.fd(Set::Control)
+    }
+
+    fn data_fd(&self) -> BorrowedFd<'_> {
+        self.os.fd(Set::Data)
+    }
+
+    fn service(&mut self, now: Instant, peers: &mut Peers, sink: &mut impl Sink) -> bool {
+        let now = self.advance_clock(now);
+        let happened = self.run_service(now, peers, sink);
+        if happened && std::mem::take(&mut self.may_be_asleep) {
+            self.os.ring_doorbell();
+        }
+        happened
+    }
+
+    fn has_short_timers(&self) -> bool {
+        let is_busy = |channel: &Channel| {
+            channel.frames.owes_ack() || channel.can_fail_back() || channel.link_deadline.is_some()
+        };
+        self.connector.is_busy()
+            || self.link.as_ref().is_ok_and(Link::has_short_timers)
+            || self.table.iter().any(is_busy)
+            || !self.is_drained()
+    }
+
+    fn set_time(&mut self, now: Instant) {
+        self.advance_clock(now);
+    }
+
+    fn prepare_sleep(&mut self) -> bool {
+        self.os.clear_doorbell();
+        self.may_be_asleep = !self.flush_pending()
+            && self.table.queue.is_empty()
+            && self.link.as_mut().map_or(true, Link::prepare_sleep);
+        self.may_be_asleep
+    }
+
+    /// From now on, asks peers to acknowledge frames at once.
+    fn begin_drain(&mut self) {
+        self.is_draining = true;
+        self.table.for_each(|mut entry| {
+            if !entry.channel.frames.is_drained() {
+                entry.channel.wants_ack = true;
+                entry.mark_pending();
+            }
+        });
+    }
+
+    /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
+    /// closed. Until then the endpoint needs progress, however long a failover takes.
+    fn is_drained(&self) -> bool {
+        self.table.iter().all(|channel| self.is_drained_to(channel))
+    }
+
+    fn set_released(&mut self, peer: Peer, is_released: bool) {
+        if self.knows(peer) {
+            self.table.entry(peer).channel.is_released = is_released;
+        }
+    }
+
+    fn is_connected(&self, peer: Peer) -> bool {
+        self.table.get(peer).is_some_and(|channel| channel.route != Route::Closed)
+    }
+
+    /// Sends the close record, and frees the connection and the link. False until our frames are
+    /// acknowledged.
+    fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        let Some(channel) = self.table.get(peer) else { return true };
+        if !self.is_drained_to(channel) {
+            return false;
+        }
+        let entry = self.table.entry(peer);
+        entry.channel.send_close(self.buffer.bytes(), entry.pool);
+        self.close_channel(peer, sink);
+        self.table.remove(peer);
+        if let Ok(link) = &mut self.link {
+            link.forget(peer);
+        }
+        true
+    }
+
+    fn paths(&self) -> Vec<Path> {
+        let path = |channel: &Channel| {
+            let used = [("tcp", &channel.tcp_detail), ("rdma", &channel.link_detail)];
+            let (transport, detail) = used.into_iter().find(|(_, detail)| !detail.is_empty())?;
+            Some(Path { peer: channel.peer, transport, detail: detail.clone() })
+        };
+        self.table.iter().filter_map(path).collect()
+    }
+}
+
+impl<L: Link> Endpoint<L> {
+    /// Returns `now` by this endpoint's own clock.
+    fn advance_clock(&mut self, now: Instant) -> Instant {
+        let now = self.clock.advance(now);
+        if let Ok(link) = &mut self.link {
+            link.set_time(now);
+        }
+        now
+    }
+
+    fn is_drained_to(&self, channel: &Channel) -> bool {
+        channel.frames.is_drained()
+            && !channel.bulk.has_transfers()
+            && self.link().is_none_or(|link| !link.activity(channel.peer).has_transfers)
+    }
+}

@@ -1,0 +1,117 @@
+//! Shared memory's part in set-up, sleeping and closing.
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::time::Instant;
+
+use super::cma::AddressSpace;
+use super::connection::Connection;
+use super::{ConnectionId, Shm};
+use crate::control::ControlPath;
+use crate::peer::{Peer, Peers};
+use crate::post::{Path, Sink};
+
+impl ControlPath for Shm {
+    fn control_fd(&self) -> BorrowedFd<'_> {
+        self.sockets.descriptors_fd()
+    }
+
+    fn data_fd(&self) -> BorrowedFd<'_> {
+        self.sockets.doorbell_fd()
+    }
+
+    fn service(&mut self, _: Instant, peers: &mut Peers, _: &mut impl Sink) -> bool {
+        let mut any = false;
+        loop {
+            let accepted = match self.sockets.receive() {
+                Ok(None) => return any,
+                Ok(Some((message, files))) => self.accept(&message, files, peers),
+                Err(error) => Err(error),
+            };
+            any = true;
+            if let Err(error) = accepted {
+                self.fail("accept a peer's shared memory", error);
+                return any;
+            }
+        }
+    }
+
+    /// Asks every peer to ring our doorbell when it next gives us something to do. False if one
+    /// already has.
+    fn prepare_sleep(&mut self) -> bool {
+        self.ask_to_be_woken(true);
+        fence(SeqCst);
+        let frame_waits = self.inbound.iter().any(|inbound| inbound.reader.has_frame());
+        let room_waits =
+            self.connections.iter_mut().fold(false, |any, it| any | it.take_new_room());
+        !(frame_waits || room_waits) && self.transfers.is_empty() && self.fault.is_none()
+    }
+
+    fn cancel_sleep(&mut self) {
+        self.ask_to_be_woken(false);
+    }
+
+    fn clear_doorbell(&mut self) -> bool {
+        self.sockets.drain_doorbell()
+    }
+
+    fn begin_drain(&mut self) {
+        self.is_draining = true;
+    }
+
+    /// A process of another job may end without a fault in either case.
+    fn set_released(&mut self, peer: Peer, _: bool) {
+        if let Some(id) = self.connection(peer) {
+            self.connections[id.index()].may_end = true;
+        }
+    }
+
+    fn is_connected(&self, peer: Peer) -> bool {
+        // In this order, or the peer could write its last frame between the two looks.
+        self.connection(peer).is_some_and(|id| {
+            self.connections[id.index()].address.is_open()
+                || self.inbound.iter().any(|it| it.connection == id.0 && it.reader.has_frame())
+        })
+    }
+
+    /// Unmaps both rings of a process of another job. That has mappings of its own, so it can still
+    /// read what we wrote. False while a transfer with it is under way.
+    fn forget(&mut self, peer: Peer, _: &mut impl Sink) -> bool {
+        let Some(id) = self.connection(peer) else { return true };
+        if self.transfers.involve(id.index()) {
+            return false;
+        }
+        let connection = &mut self.connections[id.index()];
+        *connection = Connection::new(peer, connection.address, true);
+        self.inbound.retain(|inbound| inbound.connection != id.0);
+        self.connection_of.remove(&peer);
+        self.vacant.push(id);
+        true
+    }
+
+    fn paths(&self) -> Vec<Path> {
+        let path = |id: &ConnectionId| {
+            let connection = &self.connections[id.index()];
+            let detail = match connection.memory.as_ref().and_then(AddressSpace::known_reachable) {
+                Some(false) => "the kernel forbids single copy",
+                _ if !self.single_copy => "single copy is switched off",
+                _ => "",
+            };
+            Path { peer: connection.peer, transport: "shm", detail: detail.to_owned() }
+        };
+        self.connection_of.values().map(path).collect()
+    }
+}
+
+impl Shm {
+    fn ask_to_be_woken(&self, asleep: bool) {
+        for inbound in &self.inbound {
+            inbound.reader.memory.reader().set(asleep);
+        }
+        for connection in &self.connections {
+            if let Some(writer) = &connection.outbound {
+                writer.memory.writer().set(asleep && connection.was_refused);
+            }
+        }
+    }
+}
