@@ -12,7 +12,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::message::{Context, Envelope, Pattern, Status};
 use super::payload::Payload;
-use super::send_queue::Position;
 use crate::{Error, Result, error};
 
 /// Names an operation. It is small enough to sit inside a C handle of any ABI.
@@ -58,6 +57,10 @@ impl Completion {
         self.error.map_or(Ok(self.status), Err)
     }
 }
+
+/// Where a send is in its queue, for as long as it is there.
+#[derive(Clone, Copy, Default)]
+pub struct Position(pub u32);
 
 pub struct Sending {
     pub payload: Payload,

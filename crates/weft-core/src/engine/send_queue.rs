@@ -2,11 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::request::Request;
-
-/// Where a send is in its queue, for as long as it is there.
-#[derive(Clone, Copy, Default)]
-pub struct Position(u32);
+use super::request::{Position, Request};
 
 /// A send that is taken out leaves [`Request::SENT`] in its place, except at either end.
 #[derive(Default)]
