@@ -5,7 +5,6 @@
 
 mod attached;
 mod backoff;
-mod forwarders;
 mod hook_table;
 mod hooks;
 mod launcher;
