@@ -122,6 +122,21 @@ fn pairs_past_the_limit_on_queue_pairs_use_tcp_and_say_why() {
     assert!(line.contains("the device has 5 queue pairs") && line.contains("up to 9 in this job"));
 }
 
+#[test]
+fn a_pair_that_found_no_locked_memory_tries_rdma_again() {
+    const LIMIT: u64 = 3 << 20;
+    let mut job = job(with_memlock(ROCE, LIMIT), 1, 2, &settings());
+    job.cluster.tick = Duration::from_millis(400);
+    *job.cluster.world().rdma.pinned_bytes.entry(0).or_default() += LIMIT;
+    exchange(&mut job, 8);
+    job.pass(seconds(2));
+    assert!(job.cluster.path(0, 1).starts_with("tcp"), "{}", job.log());
+    *job.cluster.world().rdma.pinned_bytes.entry(0).or_default() -= LIMIT;
+    job.demand("RDMA is used", seconds(400), |job| job.cluster.path(0, 1).starts_with("rdma"));
+    exchange(&mut job, LARGE);
+    job.finish();
+}
+
 /// TCP prefers the first rail, so this cuts the connection that is needed to change rails.
 #[test]
 fn traffic_leaves_a_dead_rail_and_returns_with_one_line_for_each_change() {

@@ -39,14 +39,6 @@ fn the_second_thousand_seeds_pass() {
 }
 
 #[test]
-fn seeds_that_found_bugs_pass() {
-    // A connection is reset during its handshake, while the only other address drops everything.
-    scenario::run(16874, false);
-    // Locked memory runs out for a moment.
-    scenario::run(25970, false);
-}
-
-#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..50 {
         assert_eq!(scenario::run(seed, false), scenario::run(seed, false), "seed {seed}");

@@ -180,28 +180,38 @@ mod tests {
     use crate::net::address::Address;
     use crate::peer::ProcessName;
 
+    /// Has tried both addresses, the second at the time that it returns.
+    fn started(addresses: [SocketAddr; 2], last_ip: Option<IpAddr>) -> (ConnectSchedule, Instant) {
+        let address =
+            Address { host: "b".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
+        let contact = Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
+        let mut schedule =
+            ConnectSchedule::new(contact, 2, addresses.into(), last_ip, RECONNECT_TIMEOUT);
+        let now = Instant::now();
+        assert!(matches!(schedule.poll(now), Step::Try(0, _)));
+        assert!(matches!(schedule.poll(now + STAGGER), Step::Try(1, _)));
+        (schedule, now + STAGGER)
+    }
+
+    fn addresses() -> [SocketAddr; 2] {
+        ["192.0.2.1:1", "198.51.100.1:1"].map(|address| address.parse().unwrap())
+    }
+
     #[test]
     fn a_refusal_means_a_dead_rank_only_on_the_network_that_worked() {
-        let [silent, refusing]: [SocketAddr; 2] =
-            ["192.0.2.1:1", "198.51.100.1:1"].map(|address| address.parse().unwrap());
+        let [silent, refusing] = addresses();
         for (last_ip, is_dead) in [(Some(silent), false), (Some(refusing), true), (None, true)] {
-            let address =
-                Address { host: "b".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
-            let contact =
-                Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
-            let last_ip = last_ip.map(|address| address.ip());
-            let mut schedule = ConnectSchedule::new(
-                contact,
-                2,
-                vec![silent, refusing],
-                last_ip,
-                RECONNECT_TIMEOUT,
-            );
-            let now = Instant::now();
-            assert!(matches!(schedule.poll(now), Step::Try(0, _)));
-            assert!(matches!(schedule.poll(now + STAGGER), Step::Try(1, _)));
-            schedule.handle_failure(1, io::ErrorKind::ConnectionRefused.into(), now + STAGGER);
+            let (mut schedule, now) = started(addresses(), last_ip.map(|address| address.ip()));
+            schedule.handle_failure(1, io::ErrorKind::ConnectionRefused.into(), now);
             assert_eq!(schedule.give_up().was_refused, is_dead);
         }
+    }
+
+    #[test]
+    fn an_address_that_was_reset_is_tried_again_while_another_hangs() {
+        let (mut schedule, now) = started(addresses(), None);
+        schedule.handle_failure(1, io::ErrorKind::ConnectionReset.into(), now);
+        assert!(matches!(schedule.poll(now), Step::Wait));
+        assert!(matches!(schedule.poll(now + PAUSE), Step::Try(1, _)));
     }
 }
