@@ -67,7 +67,7 @@ const BUGS: &[Bug] = &[
         name: "frames that died with a rail are not sent on the next",
         file: "net/endpoint/routing.rs",
         right: "if entry.channel.route == Route::Held {",
-        wrong: "if entry.channel.route == Route::Gone {",
+        wrong: "if false {",
     },
     Bug {
         name: "a send's completion ends the reads before it",
@@ -109,13 +109,18 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-pub fn run() -> Result<()> {
+/// Tries the bugs whose names contain one of `filters`, or all if there is none.
+pub fn run(filters: &[String]) -> Result<()> {
+    let is_chosen =
+        |bug: &&Bug| filters.is_empty() || filters.iter().any(|it| bug.name.contains(it));
+    let bugs: Vec<_> = BUGS.iter().filter(is_chosen).collect();
+    ensure!(!bugs.is_empty(), "no bug's name contains any of {filters:?}");
     let copy = root().join("target/sim-bugs");
     fs::create_dir_all(&copy)?;
     let mut cp = Command::new("cp");
     cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock", "abi", "crates", "xtask"]);
     ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
-    for bug in BUGS {
+    for bug in bugs {
         let (right, wrong) = bug.versions()?;
         fs::write(bug.path(&copy), wrong)?;
         let output = Command::new(env!("CARGO"))

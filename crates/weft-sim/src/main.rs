@@ -23,7 +23,10 @@ enum Task {
     /// Run one seed, and print its faults and what the user would have seen
     Replay { seed: u64 },
     /// Put bugs into a copy of the source, one at a time, and demand that a seed catches each
-    Bugs,
+    Bugs {
+        /// Only the bugs whose names contain one of these
+        filters: Vec<String>,
+    },
     /// Print what small collectives cost on up to 4,096 ranks
     Scale,
     /// Print the modelled latency and share of the link, by adapter and message size
@@ -54,7 +57,7 @@ fn main() -> Result<()> {
         Task::Replay { seed } => {
             scenario::run(seed, true).lines.iter().for_each(|line| println!("{line}"))
         }
-        Task::Bugs => bugs::run()?,
+        Task::Bugs { filters } => bugs::run(&filters)?,
         Task::Scale => curves::print_scale(),
         Task::Speed => curves::print_speed(),
     }
