@@ -72,12 +72,6 @@ impl<'a> Buffer<'a> {
     }
 
     #[inline]
-    pub fn address(&self) -> *mut u8 {
-        let Pointer::Host(address) = self.origin;
-        address
-    }
-
-    #[inline]
     pub fn kind(&self) -> MemoryKind {
         self.origin.kind()
     }
@@ -101,13 +95,6 @@ impl<'a> Buffer<'a> {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
-    }
-
-    /// The first byte, if the data is one run in packed order. May be null for an empty buffer.
-    #[inline]
-    pub fn contiguous(&self) -> Option<*mut u8> {
-        let node = self.datatype.node();
-        (self.count <= node.dense_count).then(|| self.address().wrapping_offset(node.layout.offset))
     }
 
     /// The data, if it is one run in packed order.
@@ -156,14 +143,6 @@ impl<'a> Buffer<'a> {
     pub unsafe fn unpack(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: the buffer is writable, and `bytes` is a readable slice outside it.
         unsafe { self.unpack_from(offset, Memory::from_slice(bytes)) }
-    }
-
-    /// # Safety
-    /// As for [`Buffer::pack_into`].
-    #[inline]
-    pub unsafe fn pack_to(&self, offset: usize, out: *mut u8, len: usize) {
-        // SAFETY: the buffer is readable, and `out` is writable and outside it.
-        unsafe { self.pack_into(offset, Memory::host(out, len)) }
     }
 
     /// [`Buffer::pack`] into memory of any kind, which may be uninitialised or shared.

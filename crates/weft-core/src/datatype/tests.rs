@@ -66,7 +66,7 @@ proptest! {
             let bytes = map.bytes(count);
             let dense = bytes.windows(2).all(|pair| pair[0] + 1 == pair[1]);
             let mut memory = Memory::covering(&bytes, 0);
-            assert_eq!(memory.buffer(count, &datatype).contiguous().is_some(), dense);
+            assert_eq!(memory.buffer(count, &datatype).as_contiguous().is_some(), dense);
         }
     }
 
