@@ -6,19 +6,25 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use super::bounce::BUFFERS;
 use super::mapping::SharedMemory;
 use super::ring::LINE;
+use super::segment::FRAME;
 
-/// The bytes of a buffer, with a line for a header. Each frame costs a handshake between two cores,
+/// The longest frame in a buffer, with a line for a header. Each frame costs a handshake between two cores,
 /// and a long message loses little by a late start.
 pub const LONG_FRAME: usize = (32 << 10) + LINE;
 
+/// A buffer has a slot of each length.
+const BUFFER: usize = FRAME + LONG_FRAME;
+
+/// All the short slots come first, then the long ones. So the frames of a message lie end to end,
+/// and the processor's prefetcher runs from one into the next. A gap would cost a miss for each.
 pub struct Pool(SharedMemory);
 
 impl Pool {
     /// It has fewer buffers, or none, under a low limit on the size of files.
     pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let allowed = weft_limits::file_size_limit().unwrap_or(u64::MAX) / LONG_FRAME as u64;
+        let allowed = weft_limits::file_size_limit().unwrap_or(u64::MAX) / BUFFER as u64;
         let buffers = allowed.min(BUFFERS.into()) as usize;
-        SharedMemory::create(buffers * LONG_FRAME).map(|(memory, file)| (Self(memory), file))
+        SharedMemory::create(buffers * BUFFER).map(|(memory, file)| (Self(memory), file))
     }
 
     pub fn open(file: BorrowedFd) -> io::Result<Self> {
@@ -26,14 +32,15 @@ impl Pool {
     }
 
     pub fn buffers(&self) -> u32 {
-        (self.0.size() / LONG_FRAME) as u32
+        (self.0.size() / BUFFER) as u32
     }
 
-    /// The first `len` bytes of a buffer. Only its present owner may access them.
+    /// A buffer's room for a frame of `len` bytes. Only its present owner may access them.
     #[inline(always)]
     pub fn buffer(&self, index: u8, len: usize) -> *mut [u8] {
-        let start = usize::from(index) * LONG_FRAME;
-        assert!(len <= LONG_FRAME && start + len <= self.0.size(), "no such bounce buffer");
+        let (index, buffers) = (usize::from(index), self.buffers() as usize);
+        assert!(len <= LONG_FRAME && index < buffers, "no such bounce buffer");
+        let start = if len <= FRAME { index * FRAME } else { buffers * FRAME + index * LONG_FRAME };
         std::ptr::slice_from_raw_parts_mut(self.0.address().wrapping_add(start), len)
     }
 }
