@@ -49,19 +49,21 @@ impl Session {
             wants_trace: says("weft_trace"),
             stays_on_one_host: says("weft_one_host"),
         });
-        session.max_value_len = session
-            .request_ok("cmd=get_maxes", "maxes")?
-            .number("vallen_max")
-            .unwrap_or(PORTABLE_LINE);
-        let appnum = session.request("cmd=get_appnum", "appnum")?.number("appnum");
-        let universe = session.request("cmd=get_universe_size", "universe_size")?;
-        let name = session.request_ok("cmd=get_my_kvsname", "my_kvsname")?;
+        let [maxes, appnum, universe, name] = session.request_all([
+            ("cmd=get_maxes", "maxes"),
+            ("cmd=get_appnum", "appnum"),
+            ("cmd=get_universe_size", "universe_size"),
+            ("cmd=get_my_kvsname", "my_kvsname"),
+        ])?;
+        session.max_value_len =
+            require_success("cmd=get_maxes", maxes)?.number("vallen_max").unwrap_or(PORTABLE_LINE);
+        let name = require_success("cmd=get_my_kvsname", name)?;
         session.job_name = name.field("kvsname").unwrap_or_default().to_owned();
         let mapping = session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse);
         let rank_info = RankInfo {
             rank,
             size,
-            appnum,
+            appnum: appnum.number("appnum"),
             universe_size: universe.number("size").filter(|&size| size > 0),
             job_name: session.job_name.clone(),
             local_ranks: mapping.as_ref().map(|mapping| mapping.local_size(rank, size)),
@@ -158,8 +160,28 @@ impl Session {
     }
 
     fn request_ok(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
-        let answer = self.request(request, expected)?;
-        if answer.succeeded() { Ok(answer) } else { Err(unexpected(request, &answer)) }
+        require_success(request, self.request(request, expected)?)
+    }
+
+    /// Takes each request with the command of its answer. Weft's launcher gets them in one write,
+    /// which saves round trips to an agent that all the ranks of a host wait for. Slurm's reads one
+    /// line at a time.
+    fn request_all<const N: usize>(
+        &mut self,
+        requests: [(&str, &str); N],
+    ) -> Result<[Line; N], PmiError> {
+        let is_pipelined = self.extensions.is_some();
+        if is_pipelined {
+            self.send(&requests.map(|(request, _)| request).join("\n"), &[])?;
+        }
+        let mut answers = [const { Line(String::new()) }; N];
+        for (answer, (request, expected)) in answers.iter_mut().zip(requests) {
+            *answer = match is_pipelined {
+                true => self.receive(request, expected)?,
+                false => self.request(request, expected)?,
+            };
+        }
+        Ok(answers)
     }
 
     fn request(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
@@ -170,6 +192,10 @@ impl Session {
             )));
         }
         self.send(request, &[])?;
+        self.receive(request, expected)
+    }
+
+    fn receive(&mut self, request: &str, expected: &str) -> Result<Line, PmiError> {
         let mut bytes = Vec::new();
         self.socket.by_ref().take(line::MAX_LEN as u64).read_until(b'\n', &mut bytes)?;
         if !bytes.ends_with(b"\n") {
@@ -210,6 +236,10 @@ impl Session {
 /// `escape` never leaves a `+`, so no other key can be mistaken for a piece.
 fn piece_key(key: &str, index: usize) -> String {
     format!("{}+{index}", escape(key))
+}
+
+fn require_success(request: &str, answer: Line) -> Result<Line, PmiError> {
+    if answer.succeeded() { Ok(answer) } else { Err(unexpected(request, &answer)) }
 }
 
 fn unexpected(request: &str, answer: &Line) -> PmiError {

@@ -37,7 +37,7 @@ pub enum Phase {
 /// Something that the launcher must do.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Write `line` to the socket of `rank`.
+    /// Write `line`, which may be several, to the socket of `rank`.
     Reply { rank: u32, line: String },
     /// Pass this to the head.
     Upcall { rank: u32, upcall: Upcall },
@@ -269,8 +269,13 @@ impl Server {
         }
     }
 
+    /// The answers to pipelined requests share one write, so that the rank wakes once.
     fn reply(&mut self, rank: u32, answer: &str) {
-        self.events.push_back(Event::Reply { rank, line: format!("cmd={answer}\n") });
+        let line = format!("cmd={answer}\n");
+        match self.events.back_mut() {
+            Some(Event::Reply { rank: last, line: lines }) if *last == rank => *lines += &line,
+            _ => self.events.push_back(Event::Reply { rank, line }),
+        }
     }
 
     fn push_upcall(&mut self, rank: u32, upcall: Upcall) {

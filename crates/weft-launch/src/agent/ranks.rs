@@ -303,7 +303,7 @@ impl Ranks {
         }
     }
 
-    /// A rank waits for each answer before it asks again, so its socket has room for a line.
+    /// A rank has only a few short requests outstanding, so its socket has room for the answers.
     fn reply(&mut self, id: RankId, line: &str) {
         let Some(socket) = self.socket_keys.get(&id).and_then(|&key| self.sockets.get(key, id))
         else {
