@@ -1,6 +1,7 @@
 //! The start of a process. By now the loader has mapped its libraries, but none has run. If another
 //! MPI is among them, the process starts again with aliases in `LD_PRELOAD`.
 
+use std::cell::LazyCell;
 use std::ffi::{OsStr, OsString, c_char, c_int};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -33,10 +34,14 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
     exec::prepare();
 
     // After `weft env` every command of a shell comes here, and only ranks are worth the reading.
-    if let Some(binary) = environment.is_in_job().then(|| Binary::read(&program())).flatten() {
+    let executable: Executable = LazyCell::new(|| Binary::read(&program()));
+    if environment.is_in_job()
+        && let Some(binary) = &*executable
+    {
         binary.check_not_static(libraries).unwrap_or_else(|why| refuse(why.of(&program())));
     }
-    let mpi = Mpi::in_process(libraries, list).unwrap_or_else(|refused| refuse(refused));
+    let mpi =
+        Mpi::in_process(libraries, list, &executable).unwrap_or_else(|refused| refuse(refused));
     let missing = mpi.wanted.iter().filter(|wanted| !mpi.aliased.contains(&wanted.name));
     let missing: Vec<_> = missing.cloned().collect();
     match mpi.foreign {
@@ -54,6 +59,9 @@ unsafe extern "C" fn start(_: c_int, arguments: Strings, variables: Strings) {
     }
 }
 
+/// The program's file, which is mapped once and only if a check needs it.
+type Executable = LazyCell<Option<Binary>>;
+
 /// What a process has of MPI.
 #[derive(Default)]
 struct Mpi {
@@ -66,7 +74,11 @@ struct Mpi {
 }
 
 impl Mpi {
-    fn in_process(libraries: Libraries, preloads: &OsStr) -> Result<Self, Refused> {
+    fn in_process(
+        libraries: Libraries,
+        preloads: &OsStr,
+        executable: &Executable,
+    ) -> Result<Self, Refused> {
         let is_mpi = |name: &OsStr| LibraryName::of(name).is_some_and(LibraryName::suggests_mpi);
         let mut names: Vec<OsString> =
             preload_list::entries(preloads).filter(|name| is_mpi(name)).map(Into::into).collect();
@@ -89,8 +101,9 @@ impl Mpi {
                 return Ok(());
             }
             names.extend(object.needed().filter(|_| uses_mpi).map(OsStr::to_owned));
-            let path = if path == "" { &program() } else { path };
-            let Some(binary) = Binary::read(path) else { return Ok(()) };
+            let (path, binary) =
+                if path == "" { (&*program(), &**executable) } else { (path, &Binary::read(path)) };
+            let Some(binary) = binary else { return Ok(()) };
             let checked = binary.check(libraries).and_then(|()| binary.check_is_no_mpi(path));
             checked.map_err(|refusal| refusal.of(path))
         };

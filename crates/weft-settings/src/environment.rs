@@ -15,13 +15,14 @@ pub(crate) struct Environment(BTreeMap<String, String>);
 impl Environment {
     /// Of two variables with one name, the later counts.
     pub fn new(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let mut all: BTreeMap<_, _> = variables.collect();
-        all.retain(|_, text| !text.trim().is_empty());
+        // Every rank runs this, and `collect` would page in a sort.
+        let mut all = BTreeMap::new();
+        all.extend(variables);
         Self(all)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|text| text.trim())
+        self.0.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
 
     pub fn get(&self, name: &str) -> Option<Given> {
@@ -35,7 +36,7 @@ impl Environment {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.iter().filter(|(_, text)| !text.trim().is_empty()).map(|(name, _)| &**name)
     }
 }
 

@@ -19,8 +19,9 @@ pub(crate) fn gather(
     let mut texts = file::read_all(environment, known)?;
     let (mut layers, ignored) = foreign::translate(environment)?;
     layers.extend(known.iter().filter_map(|name| Some((name.clone(), environment.get(name)?))));
-    layers.sort_by_key(|(_, given)| given.is_from_flag());
-    texts.extend(layers);
+    let (flags, variables): (Vec<_>, Vec<_>) =
+        layers.into_iter().partition(|(_, given)| given.is_from_flag());
+    texts.extend(variables.into_iter().chain(flags));
 
     let mut notes = Vec::new();
     if environment.text(NOTES_SHOWN).is_none() {
