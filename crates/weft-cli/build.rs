@@ -15,6 +15,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed={WITHOUT_TREE}");
+    order_text();
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     let mut list = List::default();
     if env::var_os(WITHOUT_TREE).is_none() {
@@ -26,9 +27,12 @@ fn main() -> Result<()> {
     Ok(fs::write(out.join("bundle.rs"), source)?)
 }
 
+include!("../../link/order_text.rs");
+
 fn stage(out: &Path) -> Result<PathBuf> {
     println!("cargo::rerun-if-changed=../../abi");
     println!("cargo::rerun-if-changed=../../crates");
+    println!("cargo::rerun-if-changed=../../link");
     if env::var("TARGET")? != env::var("HOST")? {
         return Err("Weft must be built on the kind of machine that will run it".into());
     }
