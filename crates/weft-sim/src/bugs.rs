@@ -117,8 +117,13 @@ pub fn run(filters: &[String]) -> Result<()> {
     ensure!(!bugs.is_empty(), "no bug's name contains any of {filters:?}");
     let copy = root().join("target/sim-bugs");
     fs::create_dir_all(&copy)?;
+    // An earlier copy may hold files that have since been moved.
+    let folders = ["abi", "crates", "xtask"];
+    for folder in folders.iter().map(|name| copy.join(name)).filter(|folder| folder.exists()) {
+        fs::remove_dir_all(folder)?;
+    }
     let mut cp = Command::new("cp");
-    cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock", "abi", "crates", "xtask"]);
+    cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock"]).args(folders);
     ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
     for bug in bugs {
         let (right, wrong) = bug.versions()?;
