@@ -27,7 +27,7 @@ job=(mpirun --oversubscribe -np 2 ./memory)
 # shellcheck disable=SC2016 # the inner shell expands these
 limited=(bash -c 'ulimit "$1" "$2" && exec "${@:3}"' bash)
 
-# Rings shrink to fit. A window cannot.
+# The pool of bounce buffers shrinks to fit. A window cannot.
 expect 'passed on 2' "${limited[@]}" -f 500 "${job[@]}" 200000
 sweep 'ulimit -f. allows % KiB' '0 20 100 500 5000' "${limited[@]}" -f % "${job[@]}" 1000000
 refused 'ulimit -f. allows 1 KiB' "${limited[@]}" -f 1 sh -c 'mpirun -np 1 head -c 5000 /dev/zero >zeros'
@@ -41,7 +41,7 @@ sweep 'ulimit -u. allows % processes' "$(seq 1 9) 20" \
     "${user[@]}" "${limited[@]}" -u % "${job[@]}" 1000
 
 # Where the stacks of mpirun's threads only just fit.
-RUST_BACKTRACE=1 sweep 'ulimit -d. allows % KiB' "$(seq 2200 10 2600) 100000" \
+RUST_BACKTRACE=1 sweep 'ulimit -d. allows % KiB' "$(seq 2200 4 2600) 100000" \
     "${limited[@]}" -d % "${job[@]}" 1000
 
 for transports in shm tcp; do

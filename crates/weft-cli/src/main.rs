@@ -60,7 +60,7 @@ static ALLOCATOR: weft_limits::Allocator = weft_limits::Allocator;
 
 fn main() -> ExitCode {
     weft_limits::survive_file_size_limit();
-    weft_limits::Allocator::name_limits_on_panic();
+    weft_limits::Allocator::name_limits_on_crash();
     let mut words = std::env::args_os();
     let name = words.next().unwrap_or_default();
     let arguments: Vec<OsString> = words.collect();

@@ -6,17 +6,29 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::Limit;
 
+static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
+
 /// The system's allocator, with one note for the process if it fails under a limit.
 pub struct Allocator;
 
 impl Allocator {
     /// For a program. Rust's runtime panics if it cannot map a new thread's signal stack, and then
-    /// deadlocks if the backtrace finds no memory either.
-    pub fn name_limits_on_panic() {
+    /// deadlocks if the backtrace finds no memory either. glibc aborts if it has none for that
+    /// thread's destructors.
+    pub fn name_limits_on_crash() {
+        extern "C" fn on_abort(signal: libc::c_int) {
+            name_limits();
+            // SAFETY: both calls are async-signal-safe, and take no pointer.
+            unsafe { (libc::signal(signal, libc::SIG_DFL), libc::raise(signal)) };
+        }
+
         if Limit::on_memory().next().is_some() {
             std::panic::set_hook(Box::new(|panic| {
                 let _ = writeln!(io::stderr(), "error: Weft {panic}{}", crate::memory_limits());
+                HAS_SPOKEN.store(true, Relaxed);
             }));
+            // SAFETY: the handler takes no lock and allocates nothing.
+            unsafe { libc::signal(libc::SIGABRT, on_abort as *const () as libc::sighandler_t) };
         }
     }
 }
@@ -60,7 +72,6 @@ fn checked(block: *mut u8) -> *mut u8 {
 #[cold]
 #[inline(never)]
 fn name_limits() {
-    static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
     if Limit::on_memory().next().is_none() || HAS_SPOKEN.swap(true, Relaxed) {
         return;
     }
@@ -68,5 +79,5 @@ fn name_limits() {
     let _ = write!(text, "note: Weft could not allocate memory");
     let _ = Limit::on_memory().try_for_each(|limit| write!(text, "{limit}"));
     let _ = writeln!(text);
-    let _ = io::stderr().write_all(&text.get_ref()[..text.position() as usize]);
+    let _ = rustix::io::write(io::stderr(), &text.get_ref()[..text.position() as usize]);
 }
