@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     if let Some(name) = PortName::parse(&[b"weft/", bytes].concat()) {
         let again = PortName::parse(name.text().as_bytes()).expect("a name reads back");
-        assert_eq!((again.knock, again.tcp_port), (name.knock, name.tcp_port));
+        assert_eq!((again.client_key, again.tcp_port), (name.client_key, name.tcp_port));
     }
 });

@@ -1,4 +1,4 @@
-//! The records of a TCP connection whose handshake is over, at a rank that has exposed memory.
+//! The records of a TCP connection whose handshake is over, at a rank that has registered memory.
 #![no_main]
 
 use weft_fuzz::{Rank, Wires};
