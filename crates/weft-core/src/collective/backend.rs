@@ -10,39 +10,25 @@ use crate::{Peer, Result};
 pub trait Backend: Sync {
     /// # Safety
     /// `data` stays readable and unchanged until the request completes.
-    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope, mode: SendMode) -> Request;
+    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope) -> Request;
 
     /// # Safety
     /// `data` stays writable, and nothing else accesses it, until the request completes.
     unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request;
-
-    /// Polls a bounded number of times for a short message, which then needs no request. `None`
-    /// means that the receive has to be posted.
-    ///
-    /// # Safety
-    /// `data` is writable, and nothing else accesses it.
-    unsafe fn try_recv(&self, _data: Buffer, _pattern: &Pattern) -> Option<Status> {
-        None
-    }
 
     /// Frees the request if it has completed, and otherwise wakes `waker` when it does.
     fn test(&self, request: Request, waker: &Waker) -> Option<Result<Status>>;
 }
 
 impl Backend for Process {
-    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope, mode: SendMode) -> Request {
+    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope) -> Request {
         // SAFETY: the trait requires `data` to outlive the request, which is all that a send needs.
-        unsafe { self.messages.isend(data, to, envelope, mode) }
+        unsafe { self.messages.isend(data, to, envelope, SendMode::Nonblocking) }
     }
 
     unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request {
         // SAFETY: the trait gives the request sole use of `data` until it completes.
         unsafe { self.messages.irecv(data, pattern) }
-    }
-
-    unsafe fn try_recv(&self, data: Buffer, pattern: &Pattern) -> Option<Status> {
-        // SAFETY: the trait requires `data` to be writable, and no request outlives this call.
-        unsafe { self.messages.try_recv(data, pattern) }
     }
 
     fn test(&self, request: Request, waker: &Waker) -> Option<Result<Status>> {

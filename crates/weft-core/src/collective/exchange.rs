@@ -72,7 +72,7 @@ impl<'a> Exchange<'a> {
             context: Context::WORLD,
             tag: 0,
             rank,
-            is_blocking: false,
+            foreground: None,
             is_oversubscribed: false,
             hierarchy,
             failure: OnceLock::new(),

@@ -13,7 +13,7 @@ use super::backend::Backend;
 use super::hierarchy::{Hierarchy, Location, Subset};
 use crate::datatype::Buffer;
 use crate::group::Group;
-use crate::process::{Context, Envelope, Pattern, Request, SendMode, Status};
+use crate::process::{Context, Envelope, Messages, Pattern, Request, SendMode, Status};
 use crate::{Error, Result, error};
 
 /// The width of a call's tag. One more bit marks the messages between two groups.
@@ -29,8 +29,9 @@ pub struct CallState<'a> {
     pub tag: i32,
     /// This process's rank in the local group.
     pub rank: usize,
-    /// Whether the calling thread does nothing else until the call completes.
-    pub is_blocking: bool,
+    /// The process's messages, if the calling thread does nothing else until the call completes.
+    /// Its sends and short receives then start inline, with no virtual call. They still never block.
+    pub foreground: Option<&'a Messages>,
     /// Whether the group is on one host, in a job with more ranks than that has cores.
     pub is_oversubscribed: bool,
     /// Of the local group.
@@ -161,9 +162,14 @@ impl<'a> Subcomm<'a> {
         let call = self.call;
         let peer = self.group.peer(self.rank_in_group(to));
         let envelope = Envelope { context: call.context, source: call.rank as i32, tag: self.tag };
-        let mode = if call.is_blocking { SendMode::Collective } else { SendMode::Nonblocking };
         // SAFETY: `buffer` lasts until `wait` has seen the request complete.
-        Posted { request: unsafe { call.backend.isend(buffer, peer, envelope, mode) }, at_least: 0 }
+        let request = unsafe {
+            match call.foreground {
+                Some(messages) => messages.isend(buffer, peer, envelope, SendMode::Collective),
+                None => call.backend.isend(buffer, peer, envelope),
+            }
+        };
+        Posted { request, at_least: 0 }
     }
 
     /// A shorter message is an error, because the rest of `buffer` would be passed on as data.
@@ -296,9 +302,9 @@ impl<'a> Subcomm<'a> {
     /// As for [`Self::irecv`].
     #[inline(always)]
     unsafe fn recv_or_post(&self, buffer: Buffer<'_>, from: usize, at_least: usize) -> Posted {
-        if self.call.is_blocking
+        if let Some(messages) = self.call.foreground
             // SAFETY: `buffer` is writable and ours alone.
-            && let Some(status) = unsafe { self.call.backend.try_recv(buffer, &self.pattern(from)) }
+            && let Some(status) = unsafe { messages.try_recv(buffer, &self.pattern(from)) }
         {
             self.check(Ok(status), at_least);
             return Posted { request: Request::SENT, at_least: 0 };

@@ -143,7 +143,7 @@ impl Team {
             // The low bit is for messages between groups.
             tag: (tag << 1) as i32,
             rank: self.rank,
-            is_blocking,
+            foreground: is_blocking.then_some(&self.process.messages),
             is_oversubscribed: self.is_oversubscribed,
             hierarchy,
             failure: OnceLock::new(),

@@ -61,9 +61,9 @@ impl Rank {
 }
 
 impl Backend for Rank {
-    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope, mode: SendMode) -> Request {
+    unsafe fn isend(&self, data: Buffer, to: Peer, envelope: Envelope) -> Request {
         // SAFETY: the trait requires `data` to outlive the request.
-        unsafe { self.engine().isend(data, to, envelope, mode) }
+        unsafe { self.engine().isend(data, to, envelope, SendMode::Nonblocking) }
     }
 
     unsafe fn irecv(&self, data: Buffer, pattern: Pattern) -> Request {

@@ -50,6 +50,9 @@ pub unsafe fn binomial(
         if let Some(parent) = node.parent {
             comm.recv(buffer, parent).await;
         }
+        if node.span == 1 {
+            return;
+        }
         let mut sends = Batch::new();
         // The largest subtree has the most still to do.
         for child in node.children().rev() {

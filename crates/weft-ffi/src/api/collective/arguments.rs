@@ -35,7 +35,7 @@ impl Part {
     }
 
     /// The buffer for this rank's own data, which the root may leave in place.
-    #[inline]
+    #[inline(always)]
     pub fn own<'a>(
         &self,
         memory: impl BufferArgument,
