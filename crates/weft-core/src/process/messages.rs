@@ -84,7 +84,8 @@ impl Messages {
     #[inline(never)]
     unsafe fn recv_directly(&self, into: Memory, pattern: &Pattern) -> Option<Status> {
         let progress = self.progress();
-        let mut spins = 0;
+        // The status stays out of the turn's result, which is copied several times on its way out.
+        let (mut spins, mut received) = (0, None);
         progress.wait(
             #[inline(always)]
             || {
@@ -92,22 +93,22 @@ impl Messages {
                     #[inline(always)]
                     |engine| {
                         if !engine.can_receive_directly() {
-                            return Some(None);
+                            return true;
                         }
                         // SAFETY: the engine forgets `into` when this poll returns.
-                        unsafe { engine.progress_into(into, pattern) }.map(Some)
+                        let status = unsafe { engine.progress_into(into, pattern) };
+                        status.map(|status| received = Some(status)).is_some()
                     },
                     #[inline(always)]
-                    |_, outcome| {
-                        outcome.or_else(|| {
-                            spins += 1;
-                            let limit = progress.shared.contention.spins().min(DIRECT_SPINS);
-                            (spins > limit).then_some(None)
-                        })
+                    |_, is_over| {
+                        spins += 1;
+                        let limit = || progress.shared.contention.spins().min(DIRECT_SPINS);
+                        (is_over || spins > limit()).then_some(())
                     },
                 )
             },
-        )
+        );
+        received
     }
 
     /// # Safety
