@@ -46,7 +46,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         unsafe { engine.irecv(buffer, Pattern { context, source: None, tag }) };
     }
     // A rank ends its job at the first notice of a fault.
-    while !engine.transport().0.is_empty() && engine.notices().is_empty() {
+    while !engine.transport().0.is_empty() && engine.diagnostics().is_empty() {
         engine.progress();
     }
     drop(engine);

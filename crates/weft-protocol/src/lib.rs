@@ -4,10 +4,13 @@
 
 use std::ops::RangeInclusive;
 
-use weft_transport::{Capabilities, MemoryKind, Rma};
+use weft_transport::{Advice, Capabilities, MemoryKind, Rma};
 
 /// The envelope, which is all that a short message has beside its data.
 pub const SHORT_HEADER: usize = 16;
+
+/// No message that is longer is sent before its receive is known.
+pub const LONGEST_EAGER: usize = 64 << 20;
 
 /// From here, one copy by the kernel beats two by ranks that take turns on a core.
 const SHORTEST_CMA: usize = 32 << 10;
@@ -18,7 +21,8 @@ pub enum Protocol {
     Short,
     /// Frames back to back, with no handshake.
     Eager,
-    /// RTS with a remote key. The receiver reads the data in place, and answers FIN.
+    /// RTS with a remote key. The receiver reads the data in place, and answers FIN. Memory that is
+    /// registered for one message is read in pieces, each with a key of its own.
     Get,
     /// RTS, CTS, then frames. It always works, so the others fall back to it.
     Pipeline,
@@ -48,12 +52,14 @@ pub struct Message {
     pub mode: SendMode,
     /// Whether the receiver would hold it, if it came before its receive.
     pub has_credit: bool,
+    /// What the path has measured for its buffer.
+    pub advice: Advice,
 }
 
 #[inline]
 pub fn select(path: &Capabilities, message: Message) -> Protocol {
     use SendMode::{Blocking, Collective, Synchronous};
-    let Message { kind: MemoryKind::Host, len, is_contiguous, mode, has_credit } = message;
+    let Message { kind: MemoryKind::Host, len, is_contiguous, mode, has_credit, advice } = message;
     let is_small = len <= path.eager;
     match (if is_contiguous { path.rma } else { Rma::None }, mode) {
         (Rma::Cma { is_pipeline_faster: false }, Collective) if len >= SHORTEST_CMA => {
@@ -63,6 +69,10 @@ pub fn select(path: &Capabilities, message: Message) -> Protocol {
         _ if has_credit && is_small => Protocol::Eager,
         // A small message that lacks only credit is not worth pinning.
         _ if is_small => Protocol::Pipeline,
+        (Rma::Rdma, _) if advice.prefers_eager && has_credit && len <= LONGEST_EAGER => {
+            Protocol::Eager
+        }
+        (Rma::Rdma, _) if !advice.is_reused && advice.pieces.is_none() => Protocol::Pipeline,
         (Rma::None, _) => Protocol::Pipeline,
         (Rma::Cma { is_pipeline_faster: true }, Blocking | Collective) => Protocol::Pipeline,
         (Rma::Cma { is_pipeline_faster: true }, _) => Protocol::Cooperative,
@@ -96,14 +106,21 @@ pub fn by_length(path: &Capabilities, message: Message) -> Vec<(RangeInclusive<u
 
 #[cfg(test)]
 mod tests {
-    use weft_transport::shm_capabilities;
+    use weft_transport::{Pieces, shm_capabilities};
 
     use super::Protocol::*;
     use super::SendMode::*;
     use super::*;
 
     fn message(mode: SendMode) -> Message {
-        Message { kind: MemoryKind::Host, len: 0, is_contiguous: true, mode, has_credit: true }
+        Message {
+            kind: MemoryKind::Host,
+            len: 0,
+            is_contiguous: true,
+            mode,
+            has_credit: true,
+            advice: Advice::READ,
+        }
     }
 
     /// Where each protocol starts.
@@ -120,6 +137,20 @@ mod tests {
         assert_eq!(starts(path, strided), [(0, Short), (1001, Eager), (5001, Pipeline)]);
         let without_credit = Message { has_credit: false, ..message(Blocking) };
         assert_eq!(starts(path, without_credit), [(0, Pipeline), (5001, Get)]);
+    }
+
+    #[test]
+    fn a_buffer_is_copied_where_registering_it_does_not_pay() {
+        let longest = |is_reused, pieces, prefers_eager, has_credit| {
+            let advice = Advice { is_reused, pieces, prefers_eager, may_register: true };
+            let message = Message { len: 5001, has_credit, advice, ..message(Blocking) };
+            select(&Capabilities::new(1016, 5000, Rma::Rdma), message)
+        };
+        assert_eq!(longest(false, None, true, true), Eager);
+        assert_eq!(longest(false, None, true, false), Pipeline);
+        assert_eq!(longest(true, None, true, true), Eager);
+        assert_eq!(longest(true, None, true, false), Get);
+        assert_eq!(longest(false, Some(Pieces::new(2, 1, 1.0)), false, true), Get);
     }
 
     #[test]

@@ -28,8 +28,9 @@ settings! {
         /// and mistakes congestion for a dead link sooner.
         rdma_ack_timeout: u8 = 18; 1..=31,
         /// Messages up to this size are copied through registered buffers. Larger ones are read
-        /// straight from the sender's memory, which has to be registered at each end.
-        rdma_eager_limit: Bytes = Bytes(128 << 10),
+        /// straight from the sender's memory, which has to be registered at each end. By default
+        /// Weft copies up to 128K, and above that takes whichever way it measures as faster.
+        rdma_eager_limit: Option<Bytes> = None,
         /// Keep buffers registered between messages, where the kernel reports their unmapping
         /// through `userfaultfd`. Turn it off if the program needs that call for the same memory.
         rdma_registration_cache: bool = true,

@@ -78,8 +78,8 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "a read ends with its own completion",
         file: "rdma/transfers.rs",
-        right: "let last = queue.posted() + 1;",
-        wrong: "let last = queue.posted() + u64::from(direction == Direction::Write);",
+        right: "transfer.last < flushed",
+        wrong: "transfer.last < flushed + u64::from(transfer.request.direction == Direction::Read)",
     },
     Bug {
         name: "the registration cache ignores a change of pages",

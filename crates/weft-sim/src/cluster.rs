@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
-use weft_core::engine::{Engine, Notice};
+use weft_core::engine::{Diagnostic, Engine};
 use weft_diagnostic::{Cause, Scope};
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
@@ -128,9 +128,13 @@ impl Cluster {
         let (mut happened, mut is_late) = (false, false);
         let mut next = self.now + self.tick;
         for (rank, seat) in self.ranks.iter_mut().zip(&self.seats) {
-            let Some(rank) = rank.as_mut().filter(|rank| rank.stopped_until <= self.now) else {
+            let Some(rank) = rank else {
+                seat.run_all_jobs();
                 continue;
             };
+            if rank.stopped_until > self.now {
+                continue;
+            }
             let mut world = seat.world();
             let is_called = world.rdma.alerted.contains(&seat.rank)
                 || world.tcp.ready(self.now, seat.rank, Set::Control).next().is_some();
@@ -146,12 +150,14 @@ impl Cluster {
                 let (node, sink) = rank.engine.transport_and_sink();
                 node.net.service(self.start + self.now, &mut rank.peers, sink);
             }
+            // One for each round, so that anything may happen while a registration is pending.
+            happened |= seat.run_job();
             rank.engine.progress();
-            happened |= is_called || rank.engine.events() != events;
+            happened |= is_called || seat.has_jobs() || rank.engine.events() != events;
             next = next.min(rank.next_service);
-            for notice in rank.engine.notices().drain(..) {
-                match notice {
-                    Notice::Warning(warning) => {
+            for diagnostic in rank.engine.diagnostics().drain(..) {
+                match diagnostic {
+                    Diagnostic::Warning(warning) => {
                         let text = warning.explain("some ranks").to_string();
                         match warning.scope() {
                             Scope::Outage { .. } => self.outages.push((self.now, seat.host, text)),
@@ -164,7 +170,7 @@ impl Cluster {
                             }
                         }
                     }
-                    Notice::Fault(fault) => self.faults.push(fault),
+                    Diagnostic::Fault(fault) => self.faults.push(fault),
                 }
             }
         }
@@ -174,5 +180,12 @@ impl Cluster {
         self.now = if is_busy { self.now + ROUND } else { due };
         world.site.now = self.now;
         happened
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.ranks.clear();
+        self.seats.iter().for_each(Seat::run_all_jobs);
     }
 }

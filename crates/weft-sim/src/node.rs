@@ -3,12 +3,13 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::task::Poll;
 
 use weft_transport::net::Endpoint;
 use weft_transport::rdma::Rdma;
 use weft_transport::{
-    Access, Capabilities, Frame, Memory, Peer, Pointer, Post, ProcessName, RemoteKey, Sink, Token,
-    Transport,
+    Access, Advice, Capabilities, Frame, Memory, Peer, Pointer, Post, ProcessName, RemoteKey, Sink,
+    Token, Transport,
 };
 
 use crate::world::Seat;
@@ -54,6 +55,14 @@ impl Transport for Node {
         let (Pointer::Host(address), len) = (memory.start(), memory.len());
         // SAFETY: the endpoint asks of the memory what `Transport` does.
         unsafe { self.to(peer).register(peer, address, len, access) }
+    }
+
+    fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
+        self.to(peer).advise(peer, memory)
+    }
+
+    fn poll_key(&mut self, _: Peer, rkey: &mut RemoteKey) -> Poll<bool> {
+        self.net.poll_key(rkey)
     }
 
     fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {

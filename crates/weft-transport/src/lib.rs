@@ -6,6 +6,7 @@ pub mod link;
 pub mod net;
 pub mod rdma;
 
+mod advice;
 mod capabilities;
 mod contact;
 mod control;
@@ -21,6 +22,9 @@ mod shm;
 mod transport;
 
 pub use capabilities::{Capabilities, Rma};
+pub use weft_verbs::deferred;
+
+pub use advice::{Advice, Pieces};
 pub use contact::{fingerprint, host_id};
 pub use control::ControlPath;
 pub use copy::{copy_bytes, move_bytes};

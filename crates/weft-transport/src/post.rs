@@ -20,7 +20,11 @@ pub enum Post {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
+    /// Like `Read`, for memory that is not worth keeping registered.
+    ReadOnce,
     ReadWrite,
+    /// Nothing. It is registered ahead of this process's own reads into it.
+    Destination,
 }
 
 /// Memory that its owner has registered for a peer. It travels to that peer inside a frame.

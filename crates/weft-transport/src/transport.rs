@@ -1,5 +1,8 @@
 //! The seam between the message protocols and everything that moves bytes.
 
+use std::task::Poll;
+
+use crate::advice::Advice;
 use crate::capabilities::Capabilities;
 use crate::frame::Frame;
 use crate::memory::Memory;
@@ -25,7 +28,13 @@ pub trait Transport {
         false
     }
 
-    /// Lets a peer reach some memory. `None` if this path cannot.
+    /// What it would cost to move a buffer by reads. Each call counts as a use of the buffer.
+    fn advise(&mut self, _peer: Peer, _memory: Memory) -> Advice {
+        Advice::READ
+    }
+
+    /// Lets a peer reach some memory. `None` if this path cannot. The key opens nothing until
+    /// [`Self::poll_key`] has said that it is usable.
     ///
     /// # Safety
     /// The memory stays valid for that access until [`Self::deregister`].
@@ -36,6 +45,12 @@ pub trait Transport {
         _access: Access,
     ) -> Option<RemoteKey> {
         None
+    }
+
+    /// Finishes a key, and says whether it is usable. It is deregistered either way. Pending while
+    /// the registration is a [deferred](crate::deferred) job.
+    fn poll_key(&mut self, _peer: Peer, _rkey: &mut RemoteKey) -> Poll<bool> {
+        Poll::Ready(true)
     }
 
     fn deregister(&mut self, _peer: Peer, _rkey: &RemoteKey) {}

@@ -5,18 +5,22 @@
 
 mod error;
 mod memlock;
+mod runtime;
 mod seam;
 mod sys;
 mod sysfs;
 mod system;
 
+pub mod deferred;
 pub mod inventory;
 
 pub use error::{Error, Result};
 pub use memlock::raise_memlock_limit;
+pub use runtime::{HELPER_SPIN, Job, Monitor, Runtime};
 pub use seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Monitor, Operation,
-    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, SendRequest, Status, Verbs,
+    Access, Buffer, Completion, Device, DeviceLimits, Domain, Event, Keys, Operation,
+    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, Registration, SendRequest,
+    Status, Verbs,
 };
 pub use sysfs::{Subnet, Sysfs};
 pub use system::{System, fork_is_safe};

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Inventory};
+use crate::runtime::Runtime;
 use crate::sys::ibv;
 
 /// A host's RDMA stack.
@@ -33,26 +34,32 @@ pub trait Verbs: Send {
         false
     }
 
-    /// `None` if the kernel cannot report changes to this process's pages.
-    fn monitor(&mut self) -> Option<Box<dyn Monitor>>;
+    fn runtime(&self) -> Arc<dyn Runtime>;
 }
 
-/// Reports when addresses get other pages, after which a registration of them is stale.
-pub trait Monitor: Send {
-    fn page_bytes(&self) -> usize;
+/// A device's protection domain. It keeps the device's context open, and any thread may use it.
+pub trait Domain: Send + Sync {
+    /// # Safety
+    /// Whenever a request uses the keys, the memory is valid for `access` and has the pages that it
+    /// had during this call.
+    unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration>;
+}
 
-    /// False if a change to these pages could go unreported.
-    fn watch(&mut self, pages: Range<usize>) -> bool;
+/// Registered memory. Dropping it deregisters the memory, which may take milliseconds.
+pub struct Registration {
+    pub keys: Keys,
+    _owner: Box<dyn Send + Sync>,
+}
 
-    /// Passes on the changes since the last call. False if there may be more, which other threads
-    /// have made and not yet reported.
-    fn poll(&mut self, changed: &mut dyn FnMut(Range<usize>)) -> bool;
+impl Registration {
+    pub fn new(keys: Keys, owner: impl Send + Sync + 'static) -> Self {
+        Self { keys, _owner: Box::new(owner) }
+    }
 }
 
 /// An open device with one protection domain. What it creates may be dropped in any order, and must
 /// be passed only to the device that created it.
 pub trait Device: Send {
-    type Registration: Send + Sync;
     type CompletionQueue: Send;
     type SharedQueue: Send;
     type QueuePair: Send;
@@ -72,14 +79,7 @@ pub trait Device: Send {
     /// Fails with `ENETDOWN` unless the port is active.
     fn port_limits(&self, port: u8) -> Result<PortLimits>;
 
-    /// # Safety
-    /// The memory is mapped, and is valid for `access` whenever a request uses the keys.
-    unsafe fn register(
-        &self,
-        start: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Result<(Self::Registration, Keys)>;
+    fn domain(&self) -> &Arc<dyn Domain>;
 
     fn create_completion_queue(&self, entries: u32) -> Result<Self::CompletionQueue>;
 

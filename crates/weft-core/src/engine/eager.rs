@@ -12,9 +12,6 @@ use super::request::{Request, Stage};
 use super::state::{Arrival, Body, State};
 use super::wire::{self, Header, padded};
 
-/// No transport sends more than this unasked.
-const LONGEST_EAGER: usize = 64 << 20;
-
 /// From here, a second copy costs more than another poll.
 const DEAR_COPY: usize = 2 << 10;
 
@@ -66,7 +63,7 @@ impl State {
 
     pub fn handle_eager(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
         let (Header { envelope, len, send, .. }, _) = FromBytes::read_from_prefix(bytes).ok()?;
-        let len = usize::try_from(len).ok().filter(|&len| len <= LONGEST_EAGER)?;
+        let len = usize::try_from(len).ok().filter(|&len| len <= weft_protocol::LONGEST_EAGER)?;
         let data = bytes.get(wire::eager_header(len)..)?;
         let incoming = match self.posted.take(&envelope) {
             Some(receive) => {

@@ -1,17 +1,29 @@
 //! The Get protocol: the receiver reads the message where it lies.
+//!
+//! It reads at once if both buffers are worth keeping registered. Otherwise it reads in
+//! [pieces](super::get_pieces) if the sender has measured that as faster than copying, or else
+//! asks for a pipeline.
 
 use std::ops::Range;
 
 use weft_transport::{Token, Transport};
 
-use super::request::{Receiving, Request};
+use super::request::{Receiving, Rendezvous, Request};
 use super::state::State;
 
 impl State {
     pub fn start_get(&mut self, transport: &mut impl Transport, receive: Request) {
-        let end = self.rendezvous(receive).end;
-        if !self.start_read(transport, receive, 0..end) {
-            self.end_get(receive, false);
+        let Rendezvous { from, rkey, pieces, end, .. } = *self.rendezvous(receive);
+        let memory = self.receiving(receive).payload.contiguous().expect("it is read in place");
+        let advice = transport.advise(from, memory.slice(0..end));
+        match pieces.filter(|_| advice.may_register) {
+            _ if rkey.is_some() && advice.is_reused => {
+                if !self.start_read(transport, receive, 0..end) {
+                    self.end_get(receive, false);
+                }
+            }
+            Some(pieces) => self.start_pieces(transport, receive, pieces, advice),
+            None => self.end_get(receive, false),
         }
     }
 

@@ -2,9 +2,10 @@
 
 use weft_transport::{Fault, Peer, Sink, Token, Transport, Warning};
 
+use super::get_pieces::split_token;
 use super::message::Status;
 use super::request::{Receiving, Request, Work};
-use super::state::{Body, Notice, State, message_id};
+use super::state::{Body, Diagnostic, State, message_id};
 use super::wire::{self, Control};
 use crate::error;
 
@@ -23,7 +24,10 @@ impl Sink for State {
     }
 
     fn transfer_ended(&mut self, token: Token, succeeded: bool) {
-        let request = Request::from_index(token.0);
+        let (request, piece) = split_token(token);
+        if let Some(piece) = piece {
+            return self.end_piece(request, piece, succeeded);
+        }
         let slot = &mut self.requests[request];
         if let Work::Receive(Receiving { rendezvous: Some(rendezvous), .. }) = &slot.work {
             return match rendezvous.is_cooperative {
@@ -38,11 +42,11 @@ impl Sink for State {
     }
 
     fn warning(&mut self, warning: Warning) {
-        self.notices.push(Notice::Warning(warning));
+        self.diagnostics.push(Diagnostic::Warning(warning));
     }
 
     fn fault(&mut self, fault: Fault) {
-        self.notices.push(Notice::Fault(fault));
+        self.diagnostics.push(Diagnostic::Fault(fault));
     }
 }
 
@@ -82,6 +86,9 @@ impl State {
                 channel.credit = channel.credit.checked_add(usize::try_from(bytes).ok()?)?;
             }
             Control::Cts(cts) => self.handle_cts(from, cts)?,
+            Control::KeyRequest(request) => self.handle_key_request(from, request)?,
+            Control::Key(key) => self.handle_key(from, key)?,
+            Control::Release(release) => self.handle_release(from, release)?,
             Control::Fin(send) => self.handle_fin(from, send)?,
             Control::Cancelled(send) => {
                 self.handle_fin(from, send)?;

@@ -13,6 +13,7 @@ mod flow_control;
 mod foreign;
 mod fragment;
 mod get;
+mod get_pieces;
 mod held;
 mod incoming;
 mod matching;
@@ -42,8 +43,8 @@ pub(crate) use self::pending::Unfinished;
 pub use self::request::{Completion, HookId, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
-pub use self::state::Notice;
-use self::state::{Arrival, State};
+pub use self::state::Diagnostic;
+use self::state::{Arrival, Deferred, State};
 use crate::Result;
 use crate::datatype::Buffer;
 
@@ -104,8 +105,8 @@ impl<T: Transport> Engine<T> {
     }
 
     #[inline(always)]
-    pub fn notices(&mut self) -> &mut Vec<Notice> {
-        &mut self.state.notices
+    pub fn diagnostics(&mut self) -> &mut Vec<Diagnostic> {
+        &mut self.state.diagnostics
     }
 
     #[inline(always)]
@@ -144,7 +145,7 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub fn is_idle(&mut self) -> bool {
         !self.state.needs_flush()
-            && self.state.notices.is_empty()
+            && self.state.diagnostics.is_empty()
             && self.state.cooperation.receives.is_empty()
             && self.transport.is_idle()
     }
@@ -272,6 +273,13 @@ impl<T: Transport> Engine<T> {
         self.transfer(|transport, token| unsafe {
             transport.write(peer, rkey, offset, from, token)
         })
+    }
+
+    /// A request that completes once [`Transport::poll_key`] is ready for a key.
+    pub fn await_key(&mut self, peer: Peer, rkey: RemoteKey) -> Request {
+        let request = self.state.requests.add(Context::SELF, Work::None);
+        self.state.deferred.push_back(Deferred::AwaitKey(request, peer, rkey));
+        request
     }
 
     fn transfer(&mut self, start: impl FnOnce(&mut T, Token) -> bool) -> Option<Request> {

@@ -1,9 +1,11 @@
 //! Turns queued sends and replies into frames, as far as the transport has room.
 
-use weft_protocol::{Message, Protocol, SendMode};
-use weft_transport::{Capabilities, Peer, Post, Transport};
+use std::task::Poll;
 
-use super::request::{Request, Sending, Stage, Work};
+use weft_protocol::{Message, Protocol, SendMode};
+use weft_transport::{Advice, Capabilities, Peer, Post, Rma, Transport};
+
+use super::request::{Request, SendPiece, Sending, Stage, Work};
 use super::state::{Deferred, State};
 use super::wire::{self, Control, Short};
 
@@ -32,10 +34,10 @@ impl State {
 
     #[inline(never)]
     fn flush_all(&mut self, transport: &mut impl Transport) {
-        while let Some(work) = self.deferred.pop_front() {
-            match work {
-                Deferred::FinishSend(send) => self.finish_send(transport, send),
-                Deferred::Get(receive) => self.start_get(transport, receive),
+        for _ in 0..self.deferred.len() {
+            let work = self.deferred.pop_front().expect("no work takes other work off the queue");
+            if self.run_deferred(transport, work).is_pending() {
+                self.deferred.push_back(work);
             }
         }
         let mut position = 0;
@@ -47,6 +49,19 @@ impl State {
                 position += 1;
             }
         }
+    }
+
+    fn run_deferred(&mut self, transport: &mut impl Transport, work: Deferred) -> Poll<()> {
+        match work {
+            Deferred::FinishSend(send) => self.finish_send(transport, send),
+            Deferred::Get(receive) => self.start_get(transport, receive),
+            Deferred::ReadPieces(receive) => self.read_pieces(transport, receive),
+            Deferred::RegisterPieces(send) => return self.register_pieces(transport, send),
+            Deferred::AwaitKey(request, peer, mut rkey) => {
+                return transport.poll_key(peer, &mut rkey).map(|_| self.complete(request));
+            }
+        }
+        Poll::Ready(())
     }
 
     /// `None` if something is left.
@@ -105,14 +120,20 @@ impl State {
         send: Request,
     ) -> Option<Stage> {
         let most_unanswered = self.most_unanswered;
-        let &mut Sending { ref payload, envelope, mode, stage, .. } = self.sending(send);
+        let &mut Sending { ref payload, ref mut advice, envelope, mode, stage, .. } =
+            self.sending(send);
         let (kind, len) = (payload.buffer().kind(), payload.len());
         let is_contiguous = payload.contiguous().is_some();
+        let may_register = capabilities.rma == Rma::Rdma && len > capabilities.eager;
+        let advice = match payload.contiguous().filter(|_| may_register) {
+            Some(memory) => *advice.get_or_insert_with(|| transport.advise(peer, memory)),
+            None => Advice::READ,
+        };
         let channel = self.channel(peer);
         let has_credit = channel.has_credit_for(len);
         let protocol = weft_protocol::select(
             capabilities,
-            Message { kind, len, is_contiguous, mode, has_credit },
+            Message { kind, len, is_contiguous, mode, has_credit, advice },
         );
         let may_leave = matches!(protocol, Protocol::Short | Protocol::Eager)
             || channel.unanswered < most_unanswered;
@@ -157,7 +178,7 @@ impl State {
 
     pub fn finish_send(&mut self, transport: &mut impl Transport, send: Request) {
         let sending = self.sending(send);
-        if let Some(rkey) = &sending.rkey {
+        for rkey in sending.rkey.iter().chain(sending.pieces.iter().filter_map(SendPiece::rkey)) {
             transport.deregister(sending.to, rkey);
         }
         self.complete(send);

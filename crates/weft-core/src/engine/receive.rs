@@ -61,10 +61,8 @@ impl State {
                 self.unexpected_bytes -= len;
                 self.finish_eager(receive, from, send, len);
             }
-            Body::Rts { .. } if from == self.me => self.copy_locally(send, receive),
-            Body::Rts { rkey, is_cooperative } => {
-                self.answer_rts(receive, (from, send), rkey, is_cooperative)
-            }
+            Body::Rts(_) if from == self.me => self.copy_locally(send, receive),
+            Body::Rts(rts) => self.answer_rts(receive, (from, send), rts),
         }
     }
 

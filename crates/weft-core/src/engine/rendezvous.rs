@@ -1,16 +1,18 @@
 //! The handshake that Get, Pipeline and Cooperative share: RTS from the sender, and CTS or FIN back.
 
+use std::task::Poll;
+
 use weft_protocol::Protocol;
-use weft_transport::{Access, Peer, Post, RemoteKey, Transport};
+use weft_transport::{Access, Peer, Pieces, Post, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::request::{Rendezvous, Request, Sending, Stage, Work};
-use super::state::{Arrival, Body, Deferred, State};
-use super::wire::{self, COOPERATIVE, Control, Cts, Headed, Header};
+use super::state::{Arrival, Body, Deferred, Rts, State};
+use super::wire::{self, COOPERATIVE, Control, Cts, Headed, Header, IN_PIECES};
 
 /// The sender's side.
 impl State {
-    /// Registers the data if `protocol` lets the receiver read it. Without a key, it is pipelined.
+    /// Registers the data if `protocol` lets the receiver read it, unless that is to be in pieces.
     pub fn begin_rendezvous(
         &mut self,
         transport: &mut impl Transport,
@@ -19,7 +21,9 @@ impl State {
     ) -> Stage {
         let sending = self.sending(send);
         let (peer, len) = (sending.to, sending.payload.len());
-        let memory = sending.payload.contiguous().filter(|_| protocol != Protocol::Pipeline);
+        let is_whole =
+            protocol != Protocol::Pipeline && sending.advice.is_none_or(|it| it.is_reused);
+        let memory = sending.payload.contiguous().filter(|_| is_whole);
         // SAFETY: the payload is lent to the send, and `finish_send` deregisters it first.
         sending.rkey = memory.and_then(|it| unsafe { transport.register(peer, it, Access::Read) });
         sending.is_cooperative = protocol == Protocol::Cooperative && sending.rkey.is_some();
@@ -27,13 +31,25 @@ impl State {
         Stage::Rts
     }
 
-    /// `None` if the transport has no room.
+    /// `None` if the transport has no room, or is still registering the data.
     pub fn send_rts(&mut self, transport: &mut impl Transport, send: Request) -> Option<Stage> {
-        let Sending { payload, envelope, to, rkey, is_cooperative, .. } = self.sending(send);
-        let flags = if *is_cooperative { COOPERATIVE } else { 0 };
+        let Sending { payload, envelope, to, advice, rkey, is_cooperative, .. } =
+            self.sending(send);
+        if let Some(key) = rkey {
+            let Poll::Ready(is_usable) = transport.poll_key(*to, key) else { return None };
+            if !is_usable {
+                transport.deregister(*to, key);
+                *rkey = None;
+            }
+        }
+        let pieces = advice.and_then(|advice| advice.pieces);
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let flags = flag(*is_cooperative, COOPERATIVE) | flag(pieces.is_some(), IN_PIECES);
         let header = Header { envelope: *envelope, len: payload.len() as u64, send, flags };
+        let pieces = pieces.as_ref().map_or(&[][..], IntoBytes::as_bytes);
         let rkey = rkey.as_ref().map_or(&[][..], IntoBytes::as_bytes);
-        let post = transport.try_send(*to, wire::RTS, Headed(header.as_bytes(), rkey));
+        let frame = Headed(header.as_bytes(), Headed(pieces, rkey));
+        let post = transport.try_send(*to, wire::RTS, frame);
         (post == Post::Done).then_some(Stage::Waiting)
     }
 
@@ -62,7 +78,7 @@ impl State {
     }
 
     /// Checks a send that a frame from `peer` names.
-    fn send_to(&mut self, peer: Peer, send: Request) -> Option<&mut Sending> {
+    pub fn send_to(&mut self, peer: Peer, send: Request) -> Option<&mut Sending> {
         match self.requests.work(send).filter(|_| peer != self.me)? {
             Work::Send(sending) if sending.to == peer => Some(sending),
             _ => None,
@@ -74,6 +90,10 @@ impl State {
 impl State {
     pub fn handle_rts(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
         let (Header { envelope, len, send, flags }, rest) = Header::read_from_prefix(bytes).ok()?;
+        let (pieces, rest) = match flags & IN_PIECES {
+            0 => (None, rest),
+            _ => Pieces::read_from_prefix(rest).map(|(pieces, rest)| (Some(pieces), rest)).ok()?,
+        };
         let rkey =
             if rest.is_empty() { None } else { Some(RemoteKey::read_from_bytes(rest).ok()?) };
         let len = usize::try_from(len).ok()?;
@@ -81,7 +101,7 @@ impl State {
         if rkey.is_none() && self.channel(from).owed > 0 {
             self.return_credit(from);
         }
-        let body = Body::Rts { rkey, is_cooperative: flags & COOPERATIVE != 0 };
+        let body = Body::Rts(Rts { rkey, pieces, is_cooperative: flags & COOPERATIVE != 0 });
         self.arrive(envelope, Arrival { from, len, send, body });
         Some(())
     }
@@ -90,22 +110,23 @@ impl State {
         &mut self,
         receive: Request,
         (from, send): (Peer, Request),
-        rkey: Option<RemoteKey>,
-        is_cooperative: bool,
+        Rts { rkey, pieces, is_cooperative }: Rts,
     ) {
         let end = self.requests[receive].completion.status.bytes;
         let receiving = self.receiving(receive);
-        let rkey = rkey.filter(|_| receiving.payload.contiguous().is_some());
+        let is_contiguous = receiving.payload.contiguous().is_some();
+        let (rkey, pieces) = if is_contiguous { (rkey, pieces) } else { (None, None) };
+        let (arrived, reading) = (0, 0);
         receiving.rendezvous =
-            Some(Rendezvous { from, send, rkey, is_cooperative, arrived: 0, end, reading: 0 });
-        match rkey {
+            Some(Rendezvous { from, send, rkey, pieces, is_cooperative, arrived, end, reading });
+        match (rkey, pieces) {
             _ if end == 0 => self.finish_with_fin(receive),
-            Some(_) if !is_cooperative => self.deferred.push_back(Deferred::Get(receive)),
-            Some(_) => {
+            (None, None) => self.send_cts(receive),
+            _ if !is_cooperative => self.deferred.push_back(Deferred::Get(receive)),
+            _ => {
                 self.cooperation.receives.push_back(receive);
                 self.send_cts(receive);
             }
-            None => self.send_cts(receive),
         }
     }
 

@@ -7,7 +7,7 @@ use std::task::Waker;
 use foldhash::HashMap;
 use slab::Slab;
 use weft_protocol::SendMode;
-use weft_transport::{Peer, RemoteKey};
+use weft_transport::{Advice, Memory, Peer, Pieces, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::message::{Context, Envelope, Pattern, Status};
@@ -69,10 +69,34 @@ pub struct Sending {
     pub mode: SendMode,
     pub stage: Stage,
     pub position: Position,
+    /// The transport's, once it has been asked. Asking counts as a use of the buffer.
+    pub advice: Option<Advice>,
     pub rkey: Option<RemoteKey>,
+    pub pieces: Vec<SendPiece>,
     /// It pipelines until the receiver, which may read a part, sends FIN.
     pub is_cooperative: bool,
     pub cancel_wanted: bool,
+}
+
+/// A piece of a send that the receiver has asked for a key to. The request is its receive.
+#[derive(Clone, Copy)]
+pub enum SendPiece {
+    Asked(Request, Memory),
+    Registering(Request, RemoteKey),
+    Registered(RemoteKey),
+    Released(RemoteKey),
+    Ended,
+}
+
+impl SendPiece {
+    pub fn rkey(&self) -> Option<&RemoteKey> {
+        match self {
+            Self::Registering(_, rkey) | Self::Registered(rkey) | Self::Released(rkey) => {
+                Some(rkey)
+            }
+            Self::Asked(..) | Self::Ended => None,
+        }
+    }
 }
 
 impl Sending {
@@ -119,6 +143,8 @@ pub struct Rendezvous {
     pub send: Request,
     /// `None` if the data cannot be read in place.
     pub rkey: Option<RemoteKey>,
+    /// How to register memory for this one message, if that beats copying.
+    pub pieces: Option<Pieces>,
     pub is_cooperative: bool,
     /// The bytes from here to `end` are missing.
     pub arrived: usize,

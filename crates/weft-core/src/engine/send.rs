@@ -9,7 +9,7 @@ use super::channel::ENVELOPE_COST;
 use super::message::{Context, Envelope};
 use super::payload::{Packed, Payload};
 use super::request::{Request, Sending, Stage, Work};
-use super::state::{Arrival, Body};
+use super::state::{Arrival, Body, Rts};
 use super::wire::{self, Short};
 use crate::datatype::{Buffer, Datatype};
 
@@ -115,7 +115,9 @@ impl<T: Transport> Engine<T> {
             mode,
             stage,
             position: Default::default(),
+            advice: None,
             rkey: None,
+            pieces: Vec::new(),
             is_cooperative: false,
             cancel_wanted: false,
         };
@@ -134,10 +136,7 @@ impl<T: Transport> Engine<T> {
                 payload.packed(0..len).write(&mut bytes);
                 (Request::SENT, Body::Held(bytes))
             } else {
-                (
-                    self.add_send(payload, from, envelope, mode),
-                    Body::Rts { rkey: None, is_cooperative: false },
-                )
+                (self.add_send(payload, from, envelope, mode), Body::Rts(Rts::default()))
             };
         let arrival = Arrival { from, len, send, body };
         match receive {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use weft_protocol::SendMode;
-use weft_transport::{Fault, Peer, RemoteKey, Warning};
+use weft_transport::{Fault, Memory, Peer, Pieces, RemoteKey, Warning};
 
 use super::channel::{Channel, Foreign, most_unanswered};
 use super::held::Flow;
@@ -48,16 +48,54 @@ impl Identified for Request {
 pub enum Body {
     Held(SmallVec<[u8; 64]>),
     /// The data is still with the sender, which may be this process.
-    Rts {
-        rkey: Option<RemoteKey>,
-        is_cooperative: bool,
-    },
+    Rts(Rts),
 }
 
-/// Work that needs the transport, found while the transport was polling.
+/// What an RTS allows beside a pipeline. The fields are those of a
+/// [`Rendezvous`](super::request::Rendezvous).
+#[derive(Clone, Copy, Default)]
+pub struct Rts {
+    pub rkey: Option<RemoteKey>,
+    pub pieces: Option<Pieces>,
+    pub is_cooperative: bool,
+}
+
+/// Work that needs the transport, found while the transport was polling, or waiting for a
+/// registration.
+#[derive(Clone, Copy)]
 pub enum Deferred {
     Get(Request),
+    ReadPieces(Request),
+    RegisterPieces(Request),
     FinishSend(Request),
+    AwaitKey(Request, Peer, RemoteKey),
+}
+
+/// One piece of a receive in the Get protocol in [pieces](super::get_pieces).
+pub struct PieceRead {
+    pub into: Memory,
+    /// `into` is yet to be registered for this message.
+    pub needs_region: bool,
+    /// Keeps `into` registered.
+    pub local: Option<RemoteKey>,
+    pub stage: ReadStage,
+}
+
+#[derive(Clone, Copy)]
+pub enum ReadStage {
+    AwaitingKey,
+    /// With the piece's offset under the key.
+    Ready(RemoteKey, usize),
+    Reading,
+    Arrived,
+    Released,
+    Failed,
+}
+
+impl ReadStage {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Arrived | Self::Released | Self::Failed)
+    }
 }
 
 /// The receiver's state in the [Cooperative](super::cooperative) protocol.
@@ -73,7 +111,7 @@ pub struct Cooperation {
 }
 
 /// Something that the user has to hear of.
-pub enum Notice {
+pub enum Diagnostic {
     Warning(Warning),
     Fault(Fault),
 }
@@ -95,8 +133,9 @@ pub struct State {
     /// The peers whose channels have something to transmit.
     pub backlog: Vec<Peer>,
     pub deferred: VecDeque<Deferred>,
+    pub piece_reads: HashMap<Request, Vec<PieceRead>>,
     pub cooperation: Cooperation,
-    pub notices: Vec<Notice>,
+    pub diagnostics: Vec<Diagnostic>,
     pub unexpected_bytes: usize,
     /// This poll has completed a long receive. The program is about to post the next one, and a
     /// message that is taken from the transport before that must be copied twice.
@@ -120,8 +159,9 @@ impl State {
             channels: Vec::new(),
             backlog: Vec::new(),
             deferred: VecDeque::new(),
+            piece_reads: HashMap::default(),
             cooperation: Cooperation::default(),
-            notices: Vec::new(),
+            diagnostics: Vec::new(),
             unexpected_bytes: 0,
             is_satisfied: false,
             foreign: HashMap::default(),

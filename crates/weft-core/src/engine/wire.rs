@@ -5,13 +5,14 @@
 //! | Short | `SHORT` |
 //! | Eager | `EAGER`, `MORE`..., and for a synchronous send `FIN` back |
 //! | Get | `RTS`, `FIN` back |
+//! | Get in pieces | `RTS`, `KEY_REQUEST` back, `KEY`..., `RELEASE`... back, `FIN` back |
 //! | Pipeline | `RTS`, `CTS` back, `DATA`... |
 //! | Cooperative | `RTS`, `CTS` back, `DATA`... until `FIN` comes back |
 //!
 //! Only control frames come between the `MORE` frames of a message, so they need no header.
 
 use weft_protocol::SHORT_HEADER;
-use weft_transport::Frame;
+use weft_transport::{Frame, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::held::Flow;
@@ -24,7 +25,8 @@ pub const SHORT: u8 = 0;
 pub const EAGER: u8 = 1;
 /// The next bytes of the eager message in progress.
 pub const MORE: u8 = 2;
-/// A [`Header`], and a [`RemoteKey`](weft_transport::RemoteKey) if the data can be read in place.
+/// A [`Header`], [`Pieces`](weft_transport::Pieces) if its flags say so, and a [`RemoteKey`] if the
+/// whole message can be read in place.
 pub const RTS: u8 = 3;
 /// A [`DataHeader`] and the next bytes of its message.
 pub const DATA: u8 = 4;
@@ -38,6 +40,9 @@ const NOT_HOLDING: u8 = 11;
 const DEMAND: u8 = 12;
 const CLOSE: u8 = 13;
 const KEEP_OPEN: u8 = 14;
+const KEY_REQUEST: u8 = 15;
+const KEY: u8 = 16;
+const RELEASE: u8 = 17;
 
 const _: () = assert!(size_of::<Envelope>() == SHORT_HEADER);
 
@@ -113,6 +118,8 @@ pub fn eager_header(len: usize) -> usize {
 
 /// A bit of [`Header::flags`]: the sender pipelines until it gets `FIN`.
 pub const COOPERATIVE: u32 = 1;
+/// Another: registering memory for this one message beats copying it.
+pub const IN_PIECES: u32 = 2;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -140,10 +147,39 @@ pub struct Cts {
     pub len: u64,
 }
 
+/// Asks for a key to each piece of a send, as its RTS cuts `len` bytes. Pieces are numbered from 0.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct KeyRequest {
+    pub send: Request,
+    pub receive: Request,
+    pub len: u64,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Key {
+    pub receive: Request,
+    pub piece: u32,
+    /// Its length is 0 if the piece cannot be registered.
+    pub rkey: RemoteKey,
+}
+
+/// The receiver has finished with the first `count` pieces.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Release {
+    pub send: Request,
+    pub count: u32,
+}
+
 /// A frame with no payload. It may overtake messages.
 #[derive(Clone, Copy)]
 pub enum Control {
     Cts(Cts),
+    KeyRequest(KeyRequest),
+    Key(Key),
+    Release(Release),
     /// The receiver needs nothing more from this send.
     Fin(Request),
     /// The receiver has let go of eager messages that cost this much.
@@ -164,6 +200,9 @@ impl Control {
     pub fn encode(&self) -> (u8, &[u8]) {
         match self {
             Control::Cts(cts) => (CTS, cts.as_bytes()),
+            Control::KeyRequest(request) => (KEY_REQUEST, request.as_bytes()),
+            Control::Key(key) => (KEY, key.as_bytes()),
+            Control::Release(release) => (RELEASE, release.as_bytes()),
             Control::Fin(send) => (FIN, send.as_bytes()),
             Control::Credit(bytes) => (CREDIT, bytes.as_bytes()),
             Control::Cancel(send) => (CANCEL, send.as_bytes()),
@@ -179,6 +218,9 @@ impl Control {
     pub fn decode(kind: u8, bytes: &[u8]) -> Option<Control> {
         Some(match kind {
             CTS => Control::Cts(FromBytes::read_from_bytes(bytes).ok()?),
+            KEY_REQUEST => Control::KeyRequest(FromBytes::read_from_bytes(bytes).ok()?),
+            KEY => Control::Key(FromBytes::read_from_bytes(bytes).ok()?),
+            RELEASE => Control::Release(FromBytes::read_from_bytes(bytes).ok()?),
             FIN => Control::Fin(FromBytes::read_from_bytes(bytes).ok()?),
             CREDIT => Control::Credit(FromBytes::read_from_bytes(bytes).ok()?),
             CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),

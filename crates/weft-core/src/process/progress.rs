@@ -59,7 +59,7 @@ impl Progress {
             |locked| {
                 let polled = poll(&mut locked.engine);
                 locked.hooks.poll(&mut locked.engine);
-                shared.report_notices(&mut locked.engine);
+                shared.report_diagnostics(&mut locked.engine);
                 (check(&mut locked.engine, polled), locked.engine.events())
             },
         );

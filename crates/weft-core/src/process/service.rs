@@ -239,7 +239,7 @@ impl<'a> ServiceLoop<'a> {
     fn drive(&self, locked: &mut Locked) -> Duration {
         let events = locked.engine.events();
         locked.progress();
-        if locked.engine.events() != events {
+        if locked.engine.events() != events || weft_transport::deferred::has_jobs() {
             return Duration::ZERO;
         }
         match locked.arm(IDLE_TICK) {

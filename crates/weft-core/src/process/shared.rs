@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use weft_diagnostic::Scope;
 use weft_pmi::watch::Report;
-use weft_transport::Peer;
+use weft_transport::{Peer, deferred};
 
 use super::backoff::Contention;
 use super::hook_table::HookTable;
@@ -20,7 +20,7 @@ use super::observer::Observer;
 use super::sleepers::{Arming, Sleepers};
 use super::tasks::Tasks;
 use super::wakeup::Wakeup;
-use crate::engine::{Engine, Notice, Pattern};
+use crate::engine::{Diagnostic, Engine, Pattern};
 
 /// How often to look for processes of other jobs that are no longer used, or have ended.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -49,6 +49,7 @@ pub struct Locked {
     /// Set by the service thread when it parks, and signalled when the program is back in MPI.
     pub entry_wakeup: Option<Arc<Wakeup>>,
     next_sweep: Instant,
+    is_closed: bool,
 }
 
 impl Guarded for Locked {
@@ -150,9 +151,18 @@ impl Locked {
     }
 
     pub fn close(&mut self) {
+        self.is_closed = true;
         self.engine.transport().close();
         self.descriptors = Arc::default();
         self.sleepers.close();
+    }
+
+    /// Goes on with whatever has waited for a deferred job.
+    fn resume(&mut self) {
+        if !self.is_closed {
+            self.progress();
+        }
+        self.wake_sleepers();
     }
 
     #[inline(always)]
@@ -197,6 +207,7 @@ impl Shared {
             heartbeat_peer: None,
             entry_wakeup: None,
             next_sweep: Instant::now(),
+            is_closed: false,
         };
         locked.refresh_descriptors()?;
         Ok(Self {
@@ -216,32 +227,39 @@ impl Shared {
     /// For the program's threads.
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut Locked) -> R) -> R {
-        self.lock.with(
+        let result = self.lock.with(
             #[inline(always)]
             |locked| {
                 let result = work(locked);
                 locked.wake_sleepers();
                 result
             },
-        )
+        );
+        if deferred::has_jobs() {
+            run_jobs(&|| self.lock.with(Locked::resume));
+        }
+        result
     }
 
     /// For the service thread, which also closes the connections to other jobs.
     pub fn borrow<R>(&self, work: impl FnOnce(&mut Locked) -> R) -> R {
-        self.lock.borrow(|locked| {
+        let result = self.lock.borrow(|locked| {
             if !self.is_finalizing.load(Relaxed) {
                 locked.sweep_other_jobs();
             }
             let result = work(locked);
             // A peer that has saved its state and gone must not cut this rank's checkpoint short.
             // The program meets the fault if it calls MPI again.
-            let has_fault = locked.engine.notices().iter().any(|it| matches!(it, Notice::Fault(_)));
+            let has_fault =
+                locked.engine.diagnostics().iter().any(|it| matches!(it, Diagnostic::Fault(_)));
             if !(has_fault && self.launcher.is_grace_period()) {
-                self.report_notices(&mut locked.engine);
+                self.report_diagnostics(&mut locked.engine);
             }
             locked.wake_sleepers();
             result
-        })
+        });
+        run_jobs(&|| self.lock.borrow(Locked::resume));
+        result
     }
 
     #[inline(always)]
@@ -255,30 +273,41 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub fn report_notices(&self, engine: &mut Engine) {
-        if !engine.notices().is_empty() {
-            self.report(engine.notices());
+    pub fn report_diagnostics(&self, engine: &mut Engine) {
+        if !engine.diagnostics().is_empty() {
+            self.report(engine.diagnostics());
         }
     }
 
     #[cold]
-    fn report(&self, notices: &mut Vec<Notice>) {
+    fn report(&self, diagnostics: &mut Vec<Diagnostic>) {
         let is_finalizing = self.is_finalizing.load(Relaxed);
         let watch = self.observer.watch.as_ref().filter(|_| is_finalizing);
-        for notice in notices.drain(..) {
-            match (notice, watch) {
+        for diagnostic in diagnostics.drain(..) {
+            match (diagnostic, watch) {
                 // Peers that close first look like paths that fail. Only an outage is news now.
-                (Notice::Warning(warning), _)
+                (Diagnostic::Warning(warning), _)
                     if is_finalizing && !matches!(warning.scope(), Scope::Outage { .. }) => {}
-                (Notice::Warning(warning), Some(watch)) => watch.report(&Report::Warning(warning)),
-                (Notice::Warning(warning), None) => self.launcher.warn(&warning),
-                (Notice::Fault(fault), Some(watch)) => {
+                (Diagnostic::Warning(warning), Some(watch)) => {
+                    watch.report(&Report::Warning(warning))
+                }
+                (Diagnostic::Warning(warning), None) => self.launcher.warn(&warning),
+                (Diagnostic::Fault(fault), Some(watch)) => {
                     watch.report(&Report::Abort(fault.to_string()));
                     // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
                     unsafe { libc::_exit(1) }
                 }
-                (Notice::Fault(fault), None) => self.launcher.abort(1, &fault.to_string()),
+                (Diagnostic::Fault(fault), None) => self.launcher.abort(1, &fault.to_string()),
             }
         }
+    }
+}
+
+/// Makes the registrations and deregistrations that the transport has deferred. The lock is not held.
+#[cold]
+fn run_jobs(resume: &dyn Fn()) {
+    while let Some(job) = deferred::next_job() {
+        job();
+        resume();
     }
 }

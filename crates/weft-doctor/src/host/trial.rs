@@ -105,7 +105,7 @@ fn make_connection(device: &impl Device) -> Result<(), Error> {
     let _pair = device.create_queue_pair(sizes, &completions, None)?;
     let access = Access { local_write: true, ..Access::LOCAL_READ };
     // SAFETY: the registration is dropped at once, and so before the buffer.
-    unsafe { device.register(buffer.as_mut_ptr(), buffer.len(), access) }.map(drop)
+    unsafe { device.domain().register(buffer.as_mut_ptr(), buffer.len(), access) }.map(drop)
 }
 
 /// One context is open already. `None` if there are enough, as far as could be seen.

@@ -54,6 +54,12 @@ pub const MONITOR_CHECK: Duration = Duration::from_nanos(200);
 /// Having the monitor watch a mapping that it does not know.
 pub const MONITOR_WATCH: Duration = Duration::from_micros(100);
 
+/// Passing a job to a thread on a spare core, or learning of its end, while that thread polls.
+pub const HAND_OFF: Duration = Duration::from_micros(1);
+
+/// Waking that thread once it has gone to sleep.
+pub const WAKE_UP: Duration = Duration::from_micros(10);
+
 pub const CONNECTX_6: Costs = Costs {
     gigabits: 200,
     strict_gigabits: 150,
@@ -112,6 +118,7 @@ impl Costs {
 pub enum Resource {
     /// That of a rank.
     Core(usize),
+    SpareCore(usize),
     Firmware(usize, usize),
     Transmitter(usize, usize),
     Receiver(usize, usize),
@@ -124,6 +131,10 @@ pub struct Clocks(BTreeMap<Resource, Duration>);
 impl Clocks {
     pub fn free_at(&self, resource: Resource) -> Duration {
         self.0.get(&resource).copied().unwrap_or_default()
+    }
+
+    pub fn set(&mut self, resource: Resource, free_at: Duration) {
+        self.0.insert(resource, free_at);
     }
 
     /// Occupies all of `resources` for `time`, from `earliest` or once they are free. Returns the end.

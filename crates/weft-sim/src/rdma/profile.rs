@@ -30,6 +30,8 @@ pub struct Profile {
     pub hides_failures: bool,
     /// Whether the kernel reports changes to a process's pages.
     pub has_monitor: bool,
+    /// Whether each rank has two cores.
+    pub has_spare_core: bool,
     /// Without them, calls take no time and wires only delay.
     pub costs: Option<&'static Costs>,
 }
@@ -50,6 +52,7 @@ pub const INFINIBAND: Profile = Profile {
     completes_early: false,
     hides_failures: false,
     has_monitor: true,
+    has_spare_core: false,
     costs: None,
 };
 pub const VIRTUAL_FUNCTION: Profile = Profile { needs_grh: true, ..INFINIBAND };

@@ -11,7 +11,7 @@ mod window;
 use std::time::Duration;
 
 use weft_core::engine::SendMode;
-use weft_settings::Settings;
+use weft_settings::{Bytes, Settings};
 
 pub use job::Job;
 pub use window::program;
@@ -51,7 +51,7 @@ struct Run {
 
 pub fn settings() -> Settings {
     let mut settings = Settings::default();
-    settings.rdma.rdma_eager_limit.0 = EAGER_LIMIT;
+    settings.rdma.rdma_eager_limit = Some(Bytes(EAGER_LIMIT));
     settings.tcp.tcp_eager_limit.0 = EAGER_LIMIT;
     // A job with no path left then ends within 30 s.
     settings.launch.host_timeout = 5;

@@ -1,13 +1,16 @@
 //! All that lies outside the ranks' processes: time, cables, adapters and kernels.
 
 mod os;
+mod runtime;
 mod verbs;
 
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
+use weft_verbs::Job;
 
 use crate::Dice;
 use crate::rdma::{Profile, Wire};
@@ -18,6 +21,11 @@ pub struct World {
     pub site: Site,
     pub rdma: Wire,
     pub(crate) tcp: Sockets,
+    /// Counts the registrations, deregistrations and watches that were not deferred.
+    pub slow_calls_under_lock: usize,
+    /// By rank.
+    jobs: BTreeMap<usize, VecDeque<Job>>,
+    is_in_job: bool,
 }
 
 /// One process's way into the world.
@@ -34,7 +42,8 @@ impl World {
         let cables = vec![vec![Cable::Whole; rails + 1]; profiles.len()];
         let (now, most_delay) = Default::default();
         let site = Site { now, dice: Dice(seed), most_delay, rails, has_news: false, cables };
-        Self { site, rdma: Wire::new(profiles), tcp: Sockets::default() }
+        let (tcp, slow_calls_under_lock, jobs, is_in_job) = Default::default();
+        Self { site, rdma: Wire::new(profiles), tcp, slow_calls_under_lock, jobs, is_in_job }
     }
 
     pub fn set_cable(&mut self, host: usize, network: usize, cable: Cable) {

@@ -2,22 +2,21 @@
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
-use std::time::Duration;
+use std::sync::Arc;
 
 use weft_verbs::inventory::{
     Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
 };
 use weft_verbs::{
-    Access, Completion, Device, DeviceLimits, Error, Event, Keys, Monitor, Operation,
-    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, Result, SendRequest, Status,
-    Verbs,
+    Completion, Device, DeviceLimits, Domain, Error, Event, Operation, PathAttributes, PortLimits,
+    QueuePairSizes, ReadDepths, Receive, Result, Runtime, SendRequest, Status, Verbs,
 };
 
+use super::runtime::new_domain;
 use super::{Seat, World, never_readable};
-use crate::rdma::costs::{COPY, MONITOR_CHECK, MONITOR_WATCH, Resource};
-use crate::rdma::{Context, Pair, Profile, Registered};
+use crate::rdma::costs::{COPY, Resource};
+use crate::rdma::{Context, Pair, Profile};
 use crate::site::address_of;
 
 pub struct SimDevice {
@@ -25,17 +24,7 @@ pub struct SimDevice {
     context: usize,
     rail: usize,
     profile: Profile,
-}
-
-pub struct Registration(Seat, u32);
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        let World { site, rdma: wire, .. } = &mut *self.0.world();
-        let memory = wire.memory.remove(&self.1).unwrap();
-        wire.charge(site, memory.context, |costs| costs.deregister.of(memory.len));
-        *wire.pinned_bytes.entry(self.0.rank).or_default() -= memory.len;
-    }
+    domain: Arc<dyn Domain>,
 }
 
 pub struct QueuePair(Seat, u32);
@@ -97,45 +86,22 @@ impl Verbs for Seat {
         let is_reset = wire.resets.get(&(host, rail)).is_none_or(|&end| site.now >= end);
         require(is_reset, "ibv_open_device", libc::EIO)?;
         wire.contexts.push(Context { host, rank, rail, events: VecDeque::new(), is_dead: false });
-        Ok(SimDevice { seat: self.clone(), context: wire.contexts.len() - 1, rail, profile })
+        let context = wire.contexts.len() - 1;
+        Ok(SimDevice {
+            seat: self.clone(),
+            context,
+            rail,
+            profile,
+            domain: new_domain(self, context),
+        })
     }
 
     fn memlock_limit(&mut self) -> Option<u64> {
         self.world().rdma.profiles[self.host].memlock
     }
 
-    fn monitor(&mut self) -> Option<Box<dyn Monitor>> {
-        let has_monitor = self.world().rdma.profiles[self.host].has_monitor;
-        has_monitor.then(|| Box::new(self.clone()) as _)
-    }
-}
-
-impl Monitor for Seat {
-    /// So that a run does not depend on where the real allocator puts its buffers.
-    fn page_bytes(&self) -> usize {
-        1
-    }
-
-    /// Each buffer counts as a mapping of its own, which is the dearest case.
-    fn watch(&mut self, _: Range<usize>) -> bool {
-        self.spend(MONITOR_WATCH);
-        true
-    }
-
-    fn poll(&mut self, changed: &mut dyn FnMut(Range<usize>)) -> bool {
-        self.spend(MONITOR_CHECK);
-        let changes = self.world().rdma.changes.remove(&self.rank);
-        changes.into_iter().flatten().for_each(changed);
-        true
-    }
-}
-
-impl Seat {
-    fn spend(&self, time: Duration) {
-        let World { site, rdma, .. } = &mut *self.world();
-        if rdma.profiles[self.host].costs.is_some() {
-            rdma.clocks.occupy(&[Resource::Core(self.rank)], site.now, time);
-        }
+    fn runtime(&self) -> Arc<dyn Runtime> {
+        Arc::new(self.clone())
     }
 }
 
@@ -150,7 +116,6 @@ impl SimDevice {
 }
 
 impl Device for SimDevice {
-    type Registration = Registration;
     type CompletionQueue = usize;
     type SharedQueue = usize;
     type QueuePair = QueuePair;
@@ -173,23 +138,8 @@ impl Device for SimDevice {
         Ok(PortLimits { lid, mtu, message_bytes, needs_grh: false, traffic_class: None })
     }
 
-    unsafe fn register(
-        &self,
-        start: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Result<(Registration, Keys)> {
-        let (World { site, rdma: wire, .. }, len) = (&mut *self.seat.world(), len as u64);
-        let pinned = wire.pinned_bytes.entry(self.seat.rank).or_default();
-        let fits = self.profile.memlock.is_none_or(|limit| *pinned + len <= limit);
-        require(fits, "ibv_reg_mr", libc::ENOMEM)?;
-        *pinned += len;
-        wire.registrations += 1;
-        wire.charge(site, self.context, |costs| costs.register.of(len));
-        let (key, context) = (wire.next_number(), self.context);
-        wire.memory
-            .insert(key, Registered { context, start: start as u64, len, access, is_stale: false });
-        Ok((Registration(self.seat.clone(), key), Keys { local: key, remote: key }))
+    fn domain(&self) -> &Arc<dyn Domain> {
+        &self.domain
     }
 
     fn create_completion_queue(&self, entries: u32) -> Result<usize> {

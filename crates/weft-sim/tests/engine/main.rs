@@ -5,7 +5,7 @@ mod wire;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use weft_core::engine::{Engine, Notice, SendMode, Status};
+use weft_core::engine::{Diagnostic, Engine, SendMode, Status};
 use weft_core::{ErrorClass, Peer, Result};
 use weft_sim::Dice;
 use weft_sim::messages::{self, Operation, content};
@@ -35,7 +35,7 @@ impl Job {
     fn turn(&mut self) {
         let engine = &mut self.engines[self.network.borrow_mut().dice.roll(RANKS)];
         engine.progress();
-        assert!(engine.notices().is_empty());
+        assert!(engine.diagnostics().is_empty());
         assert!(engine.counters().unexpected_bytes <= RANKS * ALLOWANCE);
     }
 
@@ -74,6 +74,7 @@ fn mode(dice: &mut Dice) -> SendMode {
 
 #[test]
 fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
+    let mut pieces_read = 0;
     for seed in 0..100 {
         let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
         let messages: Vec<_> =
@@ -106,7 +107,9 @@ fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
         }
         sends.iter().for_each(|send| assert_eq!(job.finish(send), Ok(Status::EMPTY)));
         job.check_at_rest();
+        pieces_read += job.network.borrow().pieces_read;
     }
+    assert!(pieces_read > 50, "only {pieces_read} pieces were read");
 }
 
 #[test]
@@ -195,6 +198,6 @@ fn a_frame_that_breaks_the_protocol_is_a_fault() {
     for kind in 0..=u8::MAX {
         let mut engine = Job::new(3).engines.remove(0);
         engine.transport_and_sink().1.frame(Peer(1), kind, &[0xff; 3]);
-        assert!(matches!(engine.notices()[..], [Notice::Fault(_)]), "kind {kind}");
+        assert!(matches!(engine.diagnostics()[..], [Diagnostic::Fault(_)]), "kind {kind}");
     }
 }

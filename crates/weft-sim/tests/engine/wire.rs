@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
+use std::task::Poll;
 
 use weft_sim::Dice;
 use weft_transport::{
-    Access, Capabilities, Frame, Memory, Peer, Post, RemoteKey, Rma, Sink, Token, Transport,
+    Access, Advice, Capabilities, Frame, Memory, Peer, Pieces, Post, RemoteKey, Rma, Sink, Token,
+    Transport,
 };
 
 pub const FRAME: usize = 256;
@@ -20,7 +22,11 @@ pub struct Network {
     pub dice: Dice,
     /// By receiver, then by sender.
     pub frames: Vec<Vec<Frames>>,
-    pub registered: HashMap<u64, Memory>,
+    /// By the first word of the key.
+    pub registered: HashMap<u32, Memory>,
+    keys: u32,
+    /// The reads that have succeeded under the key to a piece.
+    pub pieces_read: usize,
     pub rma: Rma,
     /// The reads that have succeeded.
     pub bytes_read: usize,
@@ -36,6 +42,8 @@ impl Network {
             dice: Dice(seed),
             frames,
             registered,
+            keys: 0,
+            pieces_read: 0,
             rma,
             bytes_read: 0,
             reads,
@@ -79,25 +87,46 @@ impl Transport for Wire {
             let succeeded = network.dice.roll(4) > 0;
             let moved = if succeeded { into.len() } else { into.len() / 2 };
             network.bytes_read += if succeeded { moved } else { 0 };
+            network.pieces_read += usize::from(succeeded && rkey.key[1] == Access::ReadOnce as u32);
             // SAFETY: the source is still registered, and `into` is lent until the token is reported.
             unsafe {
-                into.copy_from(network.registered[&rkey.address].slice(offset..offset + moved))
+                into.copy_from(network.registered[&rkey.key[0]].slice(offset..offset + moved))
             };
             sink.transfer_ended(token, succeeded);
         }
         true
     }
 
-    unsafe fn register(&mut self, _: Peer, memory: Memory, _: Access) -> Option<RemoteKey> {
+    fn advise(&mut self, _: Peer, _: Memory) -> Advice {
+        let Network { dice, rma: Rma::Rdma, .. } = &mut *self.network.borrow_mut() else {
+            return Advice::READ;
+        };
+        let pieces =
+            (!dice.one_in(4)).then(|| Pieces::new(1 + dice.roll(3), 1 + dice.roll(2), 0.7));
+        let (is_reused, prefers_eager) = (dice.one_in(2), dice.one_in(8));
+        Advice { is_reused, may_register: !dice.one_in(8), pieces, prefers_eager }
+    }
+
+    unsafe fn register(&mut self, _: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
         let network = &mut *self.network.borrow_mut();
-        let address = memory.addr() as u64;
-        let rkey = RemoteKey { address, len: memory.len() as u64, ..RemoteKey::default() };
-        (network.dice.roll(4) > 0 && network.registered.insert(address, memory).is_none())
-            .then_some(rkey)
+        let mut rkey = RemoteKey { len: memory.len() as u64, ..RemoteKey::default() };
+        network.keys += 1;
+        (rkey.key[0], rkey.key[1]) = (network.keys, access as u32);
+        (network.dice.roll(4) > 0).then(|| {
+            network.registered.insert(network.keys, memory);
+            rkey
+        })
+    }
+
+    fn poll_key(&mut self, _: Peer, rkey: &mut RemoteKey) -> Poll<bool> {
+        let Network { dice, rma: Rma::Rdma, .. } = &mut *self.network.borrow_mut() else {
+            return Poll::Ready(true);
+        };
+        if dice.one_in(3) { Poll::Ready(!rkey.key[0].is_multiple_of(8)) } else { Poll::Pending }
     }
 
     fn deregister(&mut self, _: Peer, rkey: &RemoteKey) {
-        assert!(self.network.borrow_mut().registered.remove(&rkey.address).is_some());
+        assert!(self.network.borrow_mut().registered.remove(&rkey.key[0]).is_some());
     }
 
     unsafe fn read(

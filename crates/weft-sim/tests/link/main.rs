@@ -55,11 +55,9 @@ fn transfers_move_their_range_and_leave_no_discarded_page_registered() {
         let pinned = |rig: &Rig| [0, 1].map(|host| rig.pinned_bytes(host));
         let before = pinned(&rig);
         let (mut window, mut copy) = (vec![0; end + 5], vec![0; end + 5]);
-        // SAFETY: the memory outlives the exposure and the transfers.
+        // SAFETY: the memory outlives the key and the transfers.
         unsafe {
-            let rkey = rig.links[1]
-                .register(PEER, window.as_mut_ptr(), end + 5, Access::ReadWrite)
-                .unwrap();
+            let rkey = rig.register((1, PEER), &mut window, Access::ReadWrite).unwrap();
             for range in &ranges {
                 let from = source.as_ptr().add(range.start);
                 assert!(rig.links[0].write(PEER, &rkey, range.start, from, range.len(), Token(0)));
@@ -83,17 +81,21 @@ fn transfers_move_their_range_and_leave_no_discarded_page_registered() {
 }
 
 #[test]
-fn a_window_is_registered_once_and_until_its_last_exposure_ends() {
+fn a_window_is_registered_once_and_until_its_last_key_is_deregistered() {
     let mut rig = Rig::new([with_memlock(ROCE, 8 << 20); 2]);
     let peers = [Peer(0), Peer(1), Peer(2)];
     peers.into_iter().for_each(|peer| rig.connect(peer));
     let before = rig.pinned_bytes(0);
     let mut window = vec![0; 3 << 20];
-    let (start, len) = (window.as_mut_ptr(), window.len());
-    // SAFETY: the memory outlives the exposures.
-    let mut register = |peer, access| unsafe { rig.links[0].register(peer, start, len, access) };
-    let rkeys = peers.map(|peer| register(peer, Access::ReadWrite).unwrap());
-    assert_eq!(register(PEER, Access::Read), None, "half of the limit is kept for connections");
+    let len = window.len();
+    // SAFETY: the other side never gets the keys.
+    let mut register =
+        |peer, memory: &mut [u8], access| unsafe { rig.register((0, peer), memory, access) };
+    let rkeys = peers.map(|peer| register(peer, &mut window, Access::ReadWrite).unwrap());
+    let other = register(PEER, &mut vec![0; len], Access::Read);
+    assert_eq!(other, None, "half of the limit is kept for connections");
+    let sent = register(PEER, &mut window[100..], Access::Read).expect("a send shares the region");
+    rig.links[0].deregister(PEER, &sent);
     for (peer, rkey) in peers.into_iter().zip(rkeys) {
         assert_eq!(rig.pinned_bytes(0), before + len as u64);
         rig.links[0].deregister(peer, &rkey);
@@ -183,8 +185,7 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         let (mut source, mut copy) = (pattern(50_000), vec![0; 50_000]);
         // SAFETY: the memory outlives the links' use of it.
         unsafe {
-            let rkey =
-                rig.links[1].register(PEER, source.as_mut_ptr(), 50_000, Access::Read).unwrap();
+            let rkey = rig.register((1, PEER), &mut source, Access::Read).unwrap();
             assert!(rig.links[0].read(PEER, &rkey, 0, copy.as_mut_ptr(), 50_000, Token(7)));
         }
         rig.until(|logs| logs[0].broken > 0);
@@ -192,7 +193,7 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         assert_eq!(rig.logs[0].transfers, [(Token(7), false)]);
         // Only the cache still holds the buffer.
         rig.world().rdma.discard(0, &copy);
-        rig.turn();
+        (0..2).for_each(|_| rig.turn());
         assert!(
             rig.world().rdma.memory.values().all(|memory| memory.start != copy.as_ptr() as u64)
         );

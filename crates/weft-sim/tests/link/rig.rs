@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::MutexGuard;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use weft_settings::Settings;
+use weft_settings::{Bytes, Settings};
 use weft_sim::rdma::Profile;
 use weft_sim::world::{Seat, World};
 use weft_transport::link::{
     BATCH_BYTES, COPY_BYTES, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo, Pool,
 };
 use weft_transport::rdma::Rdma;
-use weft_transport::{Peer, Token};
+use weft_transport::{Access, Peer, RemoteKey, Token};
 
 /// What a link has reported.
 #[derive(Default)]
@@ -60,23 +61,62 @@ pub struct Rig {
     pub links: [Rdma<Seat>; 2],
     pub logs: [Log; 2],
     pub now: Instant,
-    seat: Seat,
     pool: Pool,
+    /// Declared after the links, which defer jobs as they are dropped.
+    seats: Seats,
+}
+
+struct Seats(Vec<Seat>);
+
+impl Drop for Seats {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Seat::run_all_jobs);
+    }
 }
 
 impl Rig {
+    /// With an eager limit, under which every long buffer is registered.
     pub fn new(profiles: [Profile; 2]) -> Self {
+        let mut settings = Settings::default();
+        settings.rdma.rdma_eager_limit = Some(Bytes(128 << 10));
+        Self::with_settings(profiles, &settings)
+    }
+
+    pub fn with_settings(profiles: [Profile; 2], settings: &Settings) -> Self {
         let seats = World::new(0, profiles.into(), 1).seat([0, 1]);
-        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), &Settings::default(), 0);
-        let (links, seat) = ([0, 1].map(|side| open(side).unwrap()), seats[0].clone());
-        Self { links, logs: Default::default(), now: Instant::now(), seat, pool: Pool::default() }
+        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), settings, 0);
+        let (links, seats) = ([0, 1].map(|side| open(side).unwrap()), Seats(seats));
+        Self { links, logs: Default::default(), now: Instant::now(), seats, pool: Pool::default() }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
-        self.seat.world()
+        self.seats.0[0].world()
     }
 
+    /// Registers memory, and waits for its key.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` for as long as the other side may use the key.
+    pub unsafe fn register(
+        &mut self,
+        (side, peer): (usize, Peer),
+        memory: &mut [u8],
+        access: Access,
+    ) -> Option<RemoteKey> {
+        let link = &mut self.links[side];
+        // SAFETY: only the other side's requests touch the memory, and it is valid for those.
+        let mut rkey = unsafe { link.register(peer, memory.as_mut_ptr(), memory.len(), access) }?;
+        self.seats.0[side].run_all_jobs();
+        let Poll::Ready(is_usable) = link.poll_key(&mut rkey) else { panic!("no job is left") };
+        if !is_usable {
+            link.deregister(peer, &rkey);
+        }
+        is_usable.then_some(rkey)
+    }
+
+    /// Once the deferred jobs have run.
     pub fn pinned_bytes(&self, side: usize) -> u64 {
+        self.seats.0[side].run_all_jobs();
         self.world().rdma.pinned_bytes[&side]
     }
 
@@ -106,6 +146,7 @@ impl Rig {
             for (peer, message) in std::mem::take(&mut self.logs[1 - side].told) {
                 self.links[side].handle_message(peer, &message, &mut self.logs[side]);
             }
+            self.seats.0[side].run_all_jobs();
             self.links[side].service(self.now, &mut self.logs[side]);
         }
     }

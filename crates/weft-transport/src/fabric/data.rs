@@ -1,9 +1,11 @@
 //! The data path. Each call is a `match` on the route, so that shared memory's code is inlined.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::task::Poll;
 
 use super::Fabric;
 use super::routes::Route;
+use crate::advice::Advice;
 use crate::capabilities::Capabilities;
 use crate::frame::Frame;
 use crate::link::Link;
@@ -143,6 +145,20 @@ impl<L: Link> Transport for Fabric<L> {
             // SAFETY: the network asks of the memory what `Transport::register` does.
             Route::Network => unsafe { self.network.as_mut()?.register(peer, start, len, access) },
             Route::Unknown => None,
+        }
+    }
+
+    fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
+        match (self.route(peer), &mut self.network) {
+            (Route::Network, Some(network)) => network.advise(peer, memory),
+            _ => Advice::READ,
+        }
+    }
+
+    fn poll_key(&mut self, peer: Peer, rkey: &mut RemoteKey) -> Poll<bool> {
+        match (self.route(peer), &mut self.network) {
+            (Route::Network, Some(network)) => network.poll_key(rkey),
+            _ => Poll::Ready(true),
         }
     }
 

@@ -8,6 +8,7 @@
 mod pool;
 
 use std::os::fd::BorrowedFd;
+use std::task::Poll;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use weft_diagnostic::{Explanation, Warning};
 
 pub use pool::{BATCH_BYTES, Batch, Pool, SLAB_BYTES, SendBuffer};
 
+use crate::advice::Advice;
+use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
@@ -161,6 +164,16 @@ pub trait Link: Send + Sized {
 
     /// Messages up to this size are best sent in frames.
     fn eager_limit(&self, peer: Peer) -> usize;
+
+    /// See [`Transport::advise`](crate::Transport::advise).
+    fn advise(&mut self, _peer: Peer, _memory: Memory) -> Advice {
+        Advice::READ
+    }
+
+    /// See [`Transport::poll_key`](crate::Transport::poll_key).
+    fn poll_key(&mut self, _rkey: &mut RemoteKey) -> Poll<bool> {
+        Poll::Ready(true)
+    }
 
     /// Lets a ready `peer` reach some memory. The top bit of the key's last word is left 0, for the
     /// layer above.

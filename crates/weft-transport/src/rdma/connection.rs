@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::ptr;
 use std::time::Instant;
 
-use weft_verbs::{Access, Buffer, Device, Error, Operation, Status};
+use weft_verbs::{Buffer, Device, Error, Operation, Status};
 use zerocopy::TryFromBytes;
 
 use super::credits::Credits;
-use super::memory::{Pinned, Slot, Staging};
+use super::memory::buffers::{PAGE_BYTES, Page, Slot, Staging};
 use super::receives::Receives;
 use super::send_queue::SendQueue;
 use super::timer::Timer;
@@ -19,7 +19,6 @@ use crate::peer::Peer;
 
 /// A connection's page holds a cell for each place in the send queue, for messages that live
 /// nowhere else, and in its last byte the sink for reads. The large probe is sent from all of it.
-const PAGE_BYTES: usize = 4096;
 const FIRST_CELL: usize = 64;
 const SMALL_PROBE_BYTES: usize = COPY_BYTES;
 
@@ -84,38 +83,31 @@ pub struct Connection<D: Device> {
     pub credits: Credits,
     pub queue: SendQueue<D>,
     /// `None` with a shared receive queue.
-    pub receives: Option<Receives<D>>,
-    pub transfers: Transfers<D>,
+    pub receives: Option<Receives>,
+    pub transfers: Transfers,
+    /// Whether it is in its rail's list of those that the next poll advances.
+    pub is_held_up: bool,
     pub watchdog: Option<Watchdog>,
-    /// Counts the sends that found every staging slot with other peers, which may be stopped. Such
-    /// a wait is no fault of this path.
-    pub staging_waits: u32,
+    /// Counts the waits for a registration, or for staging slots that are all with other peers,
+    /// which may be stopped. Such a wait is no fault of this path.
+    pub local_waits: u32,
     /// The completion queue, and the entries of it that this connection may fill.
     pub reservation: (usize, u32),
     /// Staging slots, each with the number of the request that sends it.
     staged: VecDeque<(u64, Slot)>,
     /// The number of the request that sent the small probe. The large one is the next.
     first_probe: Option<u64>,
-    page: Pinned<D>,
+    page: Page,
 }
 
 impl<D: Device> Connection<D> {
     pub fn new(
-        device: &D,
         (peer, number, port): (Peer, u32, u8),
         queue: SendQueue<D>,
         window: u16,
-        is_iwarp: bool,
-    ) -> Result<Self, Error> {
-        // On iWARP the answer to a read arrives as a remote write.
-        let access = Access {
-            local_write: true,
-            remote_read: is_iwarp,
-            remote_write: is_iwarp,
-            ..Access::LOCAL_READ
-        };
-        let page = Pinned::new(device, PAGE_BYTES, access)?;
-        Ok(Self {
+        page: Page,
+    ) -> Self {
+        Self {
             peer,
             number,
             port,
@@ -124,13 +116,14 @@ impl<D: Device> Connection<D> {
             queue,
             receives: None,
             transfers: Transfers::new(page.buffer(PAGE_BYTES - 1, 1)),
+            is_held_up: false,
             watchdog: None,
-            staging_waits: 0,
+            local_waits: 0,
             reservation: (0, 0),
             staged: VecDeque::new(),
             first_probe: None,
             page,
-        })
+        }
     }
 
     #[inline]
@@ -141,6 +134,13 @@ impl<D: Device> Connection<D> {
     /// Whether it waits for completions that others depend on.
     pub fn has_transfers(&self) -> bool {
         self.transfers.are_under_way() || !self.staged.is_empty()
+    }
+
+    /// Notes a wait for a slot or a registration. It counts only if no request of this connection
+    /// is outstanding, since that one may hold the slot and have lost its completion.
+    pub fn note_local_wait(&mut self) {
+        let is_local = self.staged.is_empty() && !self.transfers.are_posted();
+        self.local_waits = self.local_waits.wrapping_add(is_local.into());
     }
 
     /// The address and key of a byte that the peer's watchdog may read.
@@ -169,7 +169,8 @@ impl<D: Device> Connection<D> {
         let credits =
             if kind == Kind::Credits { self.credits.repay() } else { self.credits.spend() };
         let [low, high] = credits.to_le_bytes();
-        // SAFETY: the caller's promise.
+        // SAFETY: this function requires a header that may be overwritten, and a buffer that stays
+        // registered and unchanged for as long as `post` needs.
         unsafe {
             (buffer.address as *mut [u8; LINK_HEADER_BYTES]).write([kind as u8, 0, low, high]);
             self.queue.post(device, Operation::Send, buffer, signalled)
@@ -195,7 +196,8 @@ impl<D: Device> Connection<D> {
     }
 
     /// Sends a batch that has been copied to a staging slot, and keeps the slot until it has gone.
-    pub fn send_staged(&mut self, device: &D, slot: Slot, buffer: Buffer) -> Result<u64, Error> {
+    pub fn send_staged(&mut self, device: &D, slot: Slot) -> Result<u64, Error> {
+        let buffer = slot.buffer;
         self.staged.push_back((self.queue.posted() + 1, slot));
         // SAFETY: the slot is ours until the request is complete.
         unsafe { self.send(device, Kind::Batch, buffer, true) }
@@ -245,25 +247,18 @@ impl<D: Device> Connection<D> {
         Ok(())
     }
 
-    /// Takes the news that a request has succeeded.
-    pub fn complete(
-        &mut self,
-        device: &D,
-        number: u64,
-        staging: &mut Staging<D>,
-        events: &mut impl Events,
-    ) -> Result<(), Error> {
-        // After a failure it would vouch for the request that failed. `release_buffers` ends what is left.
+    /// Handles a request's successful completion.
+    pub fn complete(&mut self, number: u64, staging: &mut Staging, events: &mut impl Events) {
+        // After a failure it would count for the request that failed. `release_buffers` ends the rest.
         if !self.is_open() {
-            return Ok(());
+            return;
         }
         self.queue.complete(number);
         let completed = self.queue.completed();
         while let Some((_, slot)) = self.staged.pop_front_if(|(sent, _)| *sent <= completed) {
             staging.give_back(slot);
         }
-        self.transfers.complete(completed, staging, events);
-        self.transfers.advance(device, &mut self.queue)
+        self.transfers.complete(&self.queue, staging, events);
     }
 
     pub fn watch(&mut self, device: &D, now: Instant) -> Result<(), ConnectionError> {
@@ -272,17 +267,22 @@ impl<D: Device> Connection<D> {
         if is_alive { Ok(()) } else { Err(ConnectionError::Silence) }
     }
 
-    /// Gives up all memory but the page. The queue pair must have been shut.
-    pub fn release_buffers(&mut self, staging: &mut Staging<D>, events: &mut impl Events) {
-        self.receives = None;
+    /// Gives back the staging slots, and ends the transfers. The queue pair must have been shut.
+    pub fn release_buffers(&mut self, staging: &mut Staging, events: &mut impl Events) {
         self.staged.drain(..).for_each(|(_, slot)| staging.give_back(slot));
         self.transfers.fail(staging, events);
     }
 
-    /// Like `release_buffers`, for a queue pair that could not be shut.
-    pub fn destroy(mut self, staging: &mut Staging<D>, events: &mut impl Events) {
+    /// Destroys the queue pair, and then does as `release_buffers` with whatever is left.
+    pub fn destroy(mut self, staging: &mut Staging, events: &mut impl Events) -> Page {
         drop(self.queue);
         self.staged.drain(..).for_each(|(_, slot)| staging.give_back(slot));
         self.transfers.fail(staging, events);
+        self.page
+    }
+
+    /// Destroys a connection that has posted no request of its own.
+    pub fn into_page(self) -> Page {
+        self.page
     }
 }

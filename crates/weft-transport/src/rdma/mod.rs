@@ -13,14 +13,15 @@ pub mod choice;
 mod attempt;
 mod completions;
 mod connection;
+mod costs;
 mod credits;
-mod exposures;
 mod inventory;
 mod memory;
 mod messages;
 mod rail;
 mod rails;
 mod receives;
+mod remote_keys;
 mod send_queue;
 mod setup;
 mod shortage;
@@ -30,9 +31,11 @@ mod timer;
 mod transfers;
 mod watchdog;
 mod wireup;
+mod zero_copy;
 
 use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
+use std::task::Poll;
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -43,13 +46,14 @@ use weft_verbs::{System, Verbs};
 pub use credits::Credits;
 
 use connection::ConnectionError;
-use exposures::{Exposures, key_on, predates};
 use rails::{ConnectionId, Rails};
-use stripes::TransferHandle;
-use transfers::{Direction, TransferRequest};
+use transfers::Direction;
 use wireup::{Lane, Wireup};
+use zero_copy::ZeroCopy;
 
+use crate::advice::Advice;
 use crate::link::{Activity, Batch, Events, Link, LinkFailure, PeerInfo};
+use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
@@ -58,7 +62,7 @@ pub struct Rdma<V: Verbs = System> {
     /// By peer: the lane that carries the frames, for those that are ready.
     primary_lanes: Vec<Option<ConnectionId>>,
     rails: Rails<V>,
-    exposures: Exposures<V::Device>,
+    zero_copy: ZeroCopy,
     wireups: HashMap<Peer, Wireup>,
     /// The peers whose wireup has timers running.
     busy: BTreeSet<Peer>,
@@ -74,10 +78,11 @@ impl<V: Verbs> Rdma<V> {
         settings: &Settings,
         remote_pairs: u64,
     ) -> Result<Self, LinkFailure> {
+        let rails = Rails::new(verbs, settings, remote_pairs)?;
         Ok(Self {
             primary_lanes: Vec::new(),
-            rails: Rails::new(verbs, settings, remote_pairs)?,
-            exposures: Exposures::default(),
+            zero_copy: ZeroCopy::new(&rails),
+            rails,
             wireups: HashMap::default(),
             busy: BTreeSet::new(),
             now: None,
@@ -123,72 +128,14 @@ impl<V: Verbs> Rdma<V> {
         }
     }
 
-    /// How many stripes `len` bytes are worth. If it is several, the peer gets all its lanes.
-    fn stripes_in(&mut self, peer: Peer, len: usize) -> usize {
-        let least_bytes = (self.rails.settings().rdma_eager_limit.0 / 2).max(4096);
-        let stripes = (len / least_bytes).max(1);
-        if stripes > 1 && self.wireups.get_mut(&peer).is_some_and(Wireup::request_all_rails) {
+    /// The lanes for `len` bytes. If those are worth several stripes, the peer gets all its rails.
+    fn lanes_for(&mut self, peer: Peer, len: usize) -> (&mut ZeroCopy, &mut Rails<V>, &[Lane]) {
+        let mut wireup = self.wireups.get_mut(&peer);
+        let is_striped = self.zero_copy.stripes_in(len) > 1;
+        if is_striped && wireup.as_mut().is_some_and(|wireup| wireup.request_all_rails()) {
             self.busy.insert(peer);
         }
-        stripes
-    }
-
-    /// # Safety
-    /// `local` stays valid for `len` bytes, as `direction` needs, until the transfer has ended.
-    unsafe fn transfer(
-        &mut self,
-        peer: Peer,
-        direction: Direction,
-        (rkey, offset): (&RemoteKey, usize),
-        (local, len): (*mut u8, usize),
-        token: Token,
-    ) -> bool {
-        let stripes = self.stripes_in(peer, len);
-        let Some(Wireup { lanes, .. }) = self.wireups.get(&peer) else { return false };
-        // A refusal makes the caller ask for the window again, and it then has all the keys.
-        if stripes > 1 && lanes.iter().any(|lane| predates(rkey, lane.remote_rail)) {
-            return false;
-        }
-        let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, handle| {
-            let remote = rkey.address.wrapping_add((offset + from) as u64);
-            let request = TransferRequest {
-                direction,
-                local: local.wrapping_add(from),
-                len,
-                remote,
-                remote_key,
-            };
-            // SAFETY: the caller's promise; the ticket is redeemed when the last stripe has ended.
-            unsafe { self.rails.start_transfer(lane.id, request, handle) }
-        };
-        let mut usable =
-            lanes.iter().filter_map(|lane| Some((lane, key_on(rkey, lane.remote_rail)?)));
-        if stripes == 1 || lanes.len() == 1 {
-            return usable
-                .next()
-                .is_some_and(|lane| start(lane, 0, len, TransferHandle::Whole(token)));
-        }
-
-        let usable: Vec<_> = usable.take(stripes).collect();
-        let weigh = |&(Lane { proposal, .. }, _): &(&Lane, u32)| {
-            let twins = usable
-                .iter()
-                .filter(|(lane, _)| lane.proposal.config.is_same_path(&proposal.config));
-            u64::from(proposal.megabits) / twins.count() as u64 + 1
-        };
-        let weights: Vec<_> = usable.iter().map(weigh).collect();
-        let (handle, mut has_started) = (TransferHandle::for_stripes(token), false);
-        for (&lane, range) in usable.iter().zip(stripes::cut(len, &weights)) {
-            if range.is_empty() {
-                continue;
-            }
-            if !start(lane, range.start, range.len(), handle.clone()) {
-                handle.mark_failed();
-                break;
-            }
-            has_started = true;
-        }
-        has_started
+        (&mut self.zero_copy, &mut self.rails, wireup.map_or(&[], |wireup| &wireup.lanes))
     }
 }
 
@@ -229,7 +176,7 @@ impl<V: Verbs> Link for Rdma<V> {
         for Lane { id, .. } in self.lanes(peer) {
             let connection = self.rails[*id].peek(id.connection());
             activity.has_transfers |= connection.has_transfers();
-            let steps = connection.transfers.pieces_moved.wrapping_add(connection.staging_waits);
+            let steps = connection.transfers.steps.wrapping_add(connection.local_waits);
             activity.steps = activity.steps.wrapping_add(steps);
         }
         activity
@@ -267,7 +214,7 @@ impl<V: Verbs> Link for Rdma<V> {
         self.now = Some(now);
         // Set-up goes on while the rank computes, and no time-out is judged with its answer unread.
         self.rails.service(now, events);
-        self.rails.free_numbers(|rail| self.exposures.leave(rail));
+        self.zero_copy.service(&mut self.rails);
         self.handle_events(events);
         for peer in self.busy.iter().copied().collect::<Vec<_>>() {
             self.step(peer, |wireup, now, rails| wireup.handle_time(now, rails, events));
@@ -295,7 +242,12 @@ impl<V: Verbs> Link for Rdma<V> {
     }
 
     fn eager_limit(&self, _: Peer) -> usize {
-        self.rails.settings().rdma_eager_limit.0
+        self.zero_copy.eager_limit
+    }
+
+    fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
+        let (zero_copy, rails, lanes) = self.lanes_for(peer, memory.len());
+        zero_copy.advise(rails, lanes, memory)
     }
 
     unsafe fn register(
@@ -305,16 +257,19 @@ impl<V: Verbs> Link for Rdma<V> {
         len: usize,
         access: Access,
     ) -> Option<RemoteKey> {
-        let stripes = if access == Access::Read { self.stripes_in(peer, len) } else { usize::MAX };
-        let lanes = self.wireups.get(&peer)?.lanes.iter().take(stripes);
-        let rails = lanes.map(|lane| lane.id.rail());
-        // SAFETY: `Link::register` is promised that the memory stays valid until it is deregistered.
-        let register = |rail, needed| unsafe { self.rails.register(rail, (address, len), needed) };
-        self.exposures.register(rails, (address, len), access, register)
+        let memory = Memory::host(address, len);
+        let (zero_copy, rails, lanes) =
+            self.lanes_for(peer, if access == Access::Read { len } else { 0 });
+        // SAFETY: `Link::register` requires the memory to stay valid until it is deregistered.
+        unsafe { zero_copy.register(rails, lanes, memory, access) }
+    }
+
+    fn poll_key(&mut self, rkey: &mut RemoteKey) -> Poll<bool> {
+        self.zero_copy.poll_key(rkey)
     }
 
     fn deregister(&mut self, _: Peer, rkey: &RemoteKey) {
-        self.exposures.deregister(rkey);
+        self.zero_copy.deregister(rkey);
     }
 
     unsafe fn read(
@@ -326,8 +281,10 @@ impl<V: Verbs> Link for Rdma<V> {
         len: usize,
         token: Token,
     ) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { self.transfer(peer, Direction::Read, (rkey, offset), (into, len), token) }
+        let into = Memory::host(into, len);
+        let (zero_copy, rails, lanes) = self.lanes_for(peer, into.len());
+        // SAFETY: `Link::read` requires `into` to stay writable until the transfer has ended.
+        unsafe { zero_copy.transfer((rails, lanes), Direction::Read, (rkey, offset), into, token) }
     }
 
     unsafe fn write(
@@ -339,9 +296,9 @@ impl<V: Verbs> Link for Rdma<V> {
         len: usize,
         token: Token,
     ) -> bool {
-        // SAFETY: the caller's promise; a write only reads the local memory.
-        unsafe {
-            self.transfer(peer, Direction::Write, (rkey, offset), (from.cast_mut(), len), token)
-        }
+        let from = Memory::host(from.cast_mut(), len);
+        let (zero_copy, rails, lanes) = self.lanes_for(peer, from.len());
+        // SAFETY: `Link::write` requires `from` to stay readable until the transfer has ended.
+        unsafe { zero_copy.transfer((rails, lanes), Direction::Write, (rkey, offset), from, token) }
     }
 }

@@ -10,18 +10,14 @@ use rustix::event::epoll;
 use weft_settings::Ports;
 use weft_settings::rdma::{Connect, Rdma as Settings};
 use weft_verbs::inventory::{Inventory, Protocol};
-use weft_verbs::{Access, Device, Error, Verbs};
+use weft_verbs::{Device, Error, Runtime, Verbs};
 
 use super::choice::{self, End};
 use super::inventory;
-use super::memory::MemoryRegion;
-use super::memory::cache::RegistrationCache;
 use super::messages::PathConfig;
 use super::rail::{ConnectionEvent, Rail};
 use super::sizes::most_user_bytes;
-use super::stripes::TransferHandle;
 use super::timer::Timer;
-use super::transfers::TransferRequest;
 use crate::link::{Events, LinkFailure};
 use crate::peer::Peer;
 
@@ -76,9 +72,9 @@ pub struct Rails<V: Verbs> {
     /// The pairs of ranks that may want a connection from this host, or 0.
     pub remote_pairs: u64,
     memlock: Option<u64>,
-    cache: RegistrationCache<V::Device>,
-    /// Whether a monitor is yet to be started, which waits for the first long message.
-    wants_monitor: bool,
+    /// How much of the program's memory may be registered at once.
+    pub most_user_bytes: u64,
+    pub runtime: Arc<dyn Runtime>,
     control: OwnedFd,
     data: OwnedFd,
     verbs: V,
@@ -115,8 +111,8 @@ impl<V: Verbs> Rails<V> {
             remote_pairs,
             allows_tcp: all.general.transports.tcp,
             memlock,
-            cache: RegistrationCache::new(user_bytes),
-            wants_monitor: all.rdma.rdma_registration_cache && user_bytes > 0,
+            most_user_bytes: user_bytes,
+            runtime: verbs.runtime(),
             control: new_epoll()?,
             data: new_epoll()?,
             verbs,
@@ -173,7 +169,6 @@ impl<V: Verbs> Rails<V> {
 
     pub fn service(&mut self, now: Instant, events: &mut impl Events) {
         self.inventory_life.take_if(|life| life.is_up(now));
-        self.cache.service();
         for (number, slot) in self.open.iter_mut().enumerate() {
             let Some(rail) = slot else { continue };
             if rail.service(now, events) {
@@ -188,56 +183,10 @@ impl<V: Verbs> Rails<V> {
                 // A driver that has reset its device serves only new contexts.
                 if !rail.has_connections() {
                     (*slot, self.inventory_life) = (None, None);
-                    self.cache.leave(number as u32);
                     self.quarantined.push(number as u32);
                     self.lost.push(std::mem::take(&mut self.names[number]));
                 }
             }
-        }
-    }
-
-    /// Registers some of the program's memory on an open rail, for a peer.
-    ///
-    /// # Safety
-    /// The memory stays valid for `access` until the result is dropped.
-    pub unsafe fn register(
-        &mut self,
-        number: u32,
-        memory: (*mut u8, usize),
-        access: Access,
-    ) -> Option<Arc<MemoryRegion<V::Device>>> {
-        self.start_monitor();
-        let rail = self.open[number as usize].as_ref().expect(IN_USE);
-        // SAFETY: both functions demand the same of the memory.
-        unsafe { self.cache.get((number, rail.device()), memory, [access, rail.cached_access()]) }
-    }
-
-    /// False if the transfer cannot be made.
-    ///
-    /// # Safety
-    /// The order's local memory stays valid until the transfer has ended.
-    pub unsafe fn start_transfer(
-        &mut self,
-        id: ConnectionId,
-        request: TransferRequest,
-        handle: TransferHandle,
-    ) -> bool {
-        self.start_monitor();
-        let register = |rail: &Rail<V::Device>| {
-            let accesses = [rail.local_access(request.direction), rail.cached_access()];
-            // SAFETY: the transfer drops the region when it ends, and the memory is valid until then.
-            unsafe {
-                self.cache.get((id.rail, rail.device()), (request.local, request.len), accesses)
-            }
-        };
-        let rail = self.open[id.rail as usize].as_mut().expect(IN_USE);
-        // SAFETY: the memory outlives the transfer, and `register` covers it.
-        unsafe { rail.start_transfer(id.connection(), request, handle, register) }
-    }
-
-    fn start_monitor(&mut self) {
-        if std::mem::take(&mut self.wants_monitor) {
-            self.cache.monitor = self.verbs.monitor();
         }
     }
 
@@ -284,7 +233,8 @@ impl<V: Verbs> Rails<V> {
             Connect::Rdmacm => self.verbs.open_for_cm(&end.device, &end.address)?,
         };
         let is_iwarp = end.address.protocol == Protocol::Iwarp;
-        let rail = Rail::new(device, is_iwarp, &self.settings, self.memlock)?;
+        let rail =
+            Rail::new((device, self.runtime.clone()), is_iwarp, &self.settings, self.memlock)?;
         let watch = |set: &OwnedFd, fd| {
             epoll::add(set, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .map_err(|errno| Error { verb: "epoll_ctl", errno: errno.raw_os_error() })

@@ -1,15 +1,15 @@
 //! The receive buffers of one queue.
 
-use weft_verbs::{Access, Device, Error, Receive};
+use weft_verbs::{Access, Domain, Error, Receive};
 
-use super::memory::Pinned;
+use super::memory::buffers::Pinned;
 use crate::link::BATCH_BYTES;
 
 /// These bits of a request's id tell receives from sends, which a failed completion does not.
 pub const OWN_RECEIVE: u64 = 1 << 63;
 pub const SHARED_RECEIVE: u64 = 1 << 62;
 
-pub struct Receives<D: Device> {
+pub struct Receives {
     /// Indexed by the low half of their ids.
     all: Vec<Receive>,
     /// Those that wait to be posted.
@@ -17,10 +17,10 @@ pub struct Receives<D: Device> {
     refill_after: usize,
     kind: u64,
     access: Access,
-    memory: Vec<Pinned<D>>,
+    memory: Vec<Pinned>,
 }
 
-impl<D: Device> Receives<D> {
+impl Receives {
     /// `kind` is [`OWN_RECEIVE`] or [`SHARED_RECEIVE`].
     pub fn new(kind: u64, refill_after: u32, access: Access) -> Self {
         let refill_after = refill_after as usize;
@@ -32,8 +32,8 @@ impl<D: Device> Receives<D> {
     }
 
     /// Adds buffers, which `refill` will post.
-    pub fn grow(&mut self, device: &D, count: u32) -> Result<(), Error> {
-        let memory = Pinned::new(device, count as usize * BATCH_BYTES, self.access)?;
+    pub fn grow(&mut self, domain: &dyn Domain, count: u32) -> Result<(), Error> {
+        let memory = Pinned::new(domain, count as usize * BATCH_BYTES, self.access)?;
         for index in 0..count as usize {
             let buffer = memory.buffer(index * BATCH_BYTES, BATCH_BYTES);
             let receive = Receive { id: self.kind | self.all.len() as u64, buffer };

@@ -1,8 +1,8 @@
 //! A queue pair, and the room in its send queue.
 //!
 //! Requests are numbered from 1. Only some ask for a completion: often enough that a full queue
-//! always has one coming. A completion vouches for the sends and writes before it, but only that of
-//! a read vouches for earlier reads: Soft-iWARP completes a send as soon as TCP has taken it.
+//! always has one coming. A completion implies those of the sends and writes before it, but only that of
+//! a read implies those of earlier reads: Soft-iWARP completes a send as soon as TCP has taken it.
 
 use std::collections::VecDeque;
 
@@ -16,6 +16,7 @@ pub struct SendQueue<D: Device> {
     reported: u64,
     /// The numbers of the outstanding reads.
     reads: VecDeque<u64>,
+    last_completed_read: u64,
     last_signalled: u64,
     depth: u64,
     inline_bytes: u32,
@@ -29,6 +30,7 @@ impl<D: Device> SendQueue<D> {
             completed: 0,
             reported: 0,
             reads: VecDeque::new(),
+            last_completed_read: 0,
             last_signalled: 0,
             depth: depth.into(),
             inline_bytes,
@@ -45,6 +47,10 @@ impl<D: Device> SendQueue<D> {
     #[inline]
     pub fn completed(&self) -> u64 {
         self.completed
+    }
+
+    pub fn last_completed_read(&self) -> u64 {
+        self.last_completed_read
     }
 
     /// A number below the depth that no other outstanding request shares with the next one.
@@ -72,6 +78,7 @@ impl<D: Device> SendQueue<D> {
     pub fn complete(&mut self, number: u64) {
         if let Ok(position) = self.reads.binary_search(&number) {
             self.reads.drain(..=position);
+            self.last_completed_read = number;
         }
         self.reported = self.reported.max(number);
         self.completed = self.reported.min(self.reads.front().map_or(u64::MAX, |read| read - 1));
@@ -95,7 +102,7 @@ impl<D: Device> SendQueue<D> {
         let is_read = matches!(operation, Operation::Read { .. });
         let inline = buffer.len <= self.inline_bytes && !is_read;
         let request = SendRequest { id, operation, buffer, inline, signalled };
-        // SAFETY: the caller's promise.
+        // SAFETY: `post_send` needs the buffer registered until completion, as this function does.
         unsafe {
             if let Err(error) = device.post_send(&mut self.pair, &request) {
                 std::hint::cold_path();
@@ -126,7 +133,7 @@ impl<D: Device> SendQueue<D> {
         request: SendRequest,
     ) -> Result<(), Error> {
         self.inline_bytes = 0;
-        // SAFETY: the caller's promise.
+        // SAFETY: this repeats a request that `post` was given, and that the device refused.
         unsafe { device.post_send(&mut self.pair, &request) }
     }
 }

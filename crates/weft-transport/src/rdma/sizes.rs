@@ -4,7 +4,7 @@
 use weft_settings::rdma::Rdma as Settings;
 
 use super::credits::SPARE_RECEIVES;
-use crate::link::{BATCH_BYTES, SLAB_BYTES};
+use crate::link::BATCH_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
@@ -114,9 +114,9 @@ impl Sizes {
     }
 }
 
-/// How many of the send pool's slabs may be registered: an eighth of the limit.
-pub fn most_slabs(memlock: Option<u64>) -> usize {
-    memlock.map_or(usize::MAX, |limit| (limit / 8 / SLAB_BYTES as u64) as usize)
+/// How much of the send pool may be registered: an eighth of the limit.
+pub fn most_slab_bytes(memlock: Option<u64>) -> u64 {
+    memlock.map_or(u64::MAX, |limit| limit / 8)
 }
 
 /// How much of the program's own memory may be registered at once: half of the limit, so that

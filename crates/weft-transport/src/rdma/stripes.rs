@@ -10,22 +10,27 @@ use crate::post::Token;
 /// Stripes are cut at multiples of this, so that few pages are registered for two rails.
 const GRAIN: usize = 4096;
 
-/// What is owed to the caller when a transfer ends.
-#[derive(Clone)]
+/// Reports the end of a transfer to its caller.
 pub enum TransferHandle {
     Whole(Token),
-    /// The last stripe to end reports for all, so no memory is in use after the report.
-    Stripe(Arc<(Token, AtomicBool)>),
+    /// The last part to end reports for all, so no memory is in use after the report.
+    Part(Arc<(Token, AtomicBool)>),
 }
 
 impl TransferHandle {
-    pub fn for_stripes(token: Token) -> Self {
-        Self::Stripe(Arc::new((token, AtomicBool::new(true))))
+    /// A handle for one more part of the same transfer.
+    pub fn share(&mut self) -> Self {
+        let whole = match self {
+            Self::Whole(token) => Arc::new((*token, AtomicBool::new(true))),
+            Self::Part(whole) => whole.clone(),
+        };
+        *self = Self::Part(whole.clone());
+        Self::Part(whole)
     }
 
     /// Marks the whole as failed.
     pub fn mark_failed(&self) {
-        if let Self::Stripe(whole) = self {
+        if let Self::Part(whole) = self {
             whole.1.store(false, Relaxed);
         }
     }
@@ -36,7 +41,7 @@ impl TransferHandle {
         }
         match self {
             Self::Whole(token) => events.transfer_ended(token, succeeded),
-            Self::Stripe(whole) => {
+            Self::Part(whole) => {
                 if let Some((token, all_succeeded)) = Arc::into_inner(whole) {
                     events.transfer_ended(token, all_succeeded.into_inner());
                 }

@@ -1,29 +1,32 @@
-//! The RDMA reads and writes of one connection, cut into pieces that both devices accept.
+//! The RDMA reads and writes of one connection, cut into work requests that both devices accept.
 //!
-//! A request's own completion does not prove that its data has moved:
+//! A work request's own completion does not prove that its data has moved:
 //!
 //! - A write may not have left this host (iWARP), or may still be in the peer's adapter.
 //! - Soft-RoCE completes a read as a success, with nothing read, when the response lacks its first
 //!   packet, as after a link flap (Linux 6.1, `check_ack` in `rxe_comp.c`). It then flushes the rest.
 //!
-//! A later read that succeeds rules out both, so a transfer ends with a read of its last byte.
+//! A later read that succeeds rules out both. Where no other follows, a flush is posted: a read of
+//! the transfer's last byte.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Poll;
 
 use weft_verbs::{Buffer, Device, Error, Operation};
 
-use super::memory::{MemoryRegion, Slot, Staging};
+use super::memory::buffers::{Slot, Staging};
+use super::memory::region::MemoryRegion;
 use super::send_queue::SendQueue;
 use super::stripes::TransferHandle;
-use crate::copy::move_bytes;
 use crate::link::Events;
+use crate::memory::Memory;
 
 /// Several times what the fastest link holds. More would only fill the switches' buffers, which on
 /// Ethernet loses packets, and hold up the messages behind it.
 const MOST_BYTES_IN_FLIGHT: usize = 4 << 20;
 
-/// A read of up to this length holds up the one before it by about a round trip at most.
+/// A transfer of up to this length delays the flush of the one before by about a round trip at most.
 const SHORT_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,62 +39,65 @@ pub enum Direction {
 #[derive(Clone, Copy, Debug)]
 pub struct TransferRequest {
     pub direction: Direction,
-    pub local: *mut u8,
-    pub len: usize,
+    pub local: Memory,
     pub remote: u64,
     pub remote_key: u32,
 }
 
-// SAFETY: the caller lends the local memory to the transfer, whichever thread ends it.
-unsafe impl Send for TransferRequest {}
-
-/// What the device uses in place of the local memory, or to reach it.
-pub enum Backing<D: Device> {
-    Staged(Slot, Buffer),
-    Registered(Arc<MemoryRegion<D>>),
+/// How the device reaches the local memory.
+enum Backing {
+    /// It has no region, and is copied through staging slots as they come free.
+    Unstaged,
+    Staged(Slot),
+    /// The region may be pending.
+    Registered(Arc<MemoryRegion>),
 }
 
-struct Transfer<D: Device> {
+struct Transfer {
     request: TransferRequest,
     handle: TransferHandle,
-    backing: Backing<D>,
+    backing: Backing,
     posted_bytes: usize,
-    /// The number of the request whose completion ends it, once that is known.
+    /// The number of its latest work request.
     last: u64,
 }
 
-pub struct Transfers<D: Device> {
-    waiting: VecDeque<Transfer<D>>,
-    posted: VecDeque<Transfer<D>>,
-    /// The number and the length of each outstanding piece.
-    pieces: VecDeque<(u64, u32)>,
+pub struct Transfers {
+    waiting: VecDeque<Transfer>,
+    posted: VecDeque<Transfer>,
+    /// The latest of `posted`, until a read has been posted behind it.
+    unflushed: Option<TransferRequest>,
+    /// The number and the length of each outstanding work request.
+    in_flight: VecDeque<(u64, u32)>,
     bytes_in_flight: usize,
-    /// It wraps.
-    pub pieces_moved: u32,
+    /// Counts the work requests that have completed.
+    pub steps: u32,
     /// Reads beyond what the devices allow would hold up the messages behind them.
     most_reads: usize,
-    piece_bytes: usize,
+    most_request_bytes: usize,
     /// A byte to read into when only the answer matters.
     sink: Buffer,
 }
 
-impl<D: Device> Transfers<D> {
+impl Transfers {
     /// No transfer is possible before `start`.
     pub fn new(sink: Buffer) -> Self {
         Self {
             waiting: VecDeque::new(),
             posted: VecDeque::new(),
-            pieces: VecDeque::new(),
+            unflushed: None,
+            in_flight: VecDeque::new(),
             bytes_in_flight: 0,
-            pieces_moved: 0,
+            steps: 0,
             most_reads: 0,
-            piece_bytes: 0,
+            most_request_bytes: 0,
             sink,
         }
     }
 
-    pub fn start(&mut self, most_reads: u8, piece_bytes: u32) {
-        (self.most_reads, self.piece_bytes) = (most_reads.into(), piece_bytes as usize);
+    pub fn start(&mut self, most_reads: u8, most_request_bytes: u32) {
+        self.most_reads = most_reads.into();
+        self.most_request_bytes = most_request_bytes as usize;
     }
 
     pub fn are_possible(&self) -> bool {
@@ -102,47 +108,114 @@ impl<D: Device> Transfers<D> {
         !(self.waiting.is_empty() && self.posted.is_empty())
     }
 
-    pub fn push(&mut self, request: TransferRequest, handle: TransferHandle, backing: Backing<D>) {
+    pub fn are_posted(&self) -> bool {
+        !(self.posted.is_empty() && self.in_flight.is_empty())
+    }
+
+    /// Queues a transfer, which is copied through staging slots if it has no `region`.
+    ///
+    /// # Safety
+    /// The local memory lies in `region`, and stays valid for `direction` until the transfer ends.
+    pub unsafe fn push(
+        &mut self,
+        request: TransferRequest,
+        handle: TransferHandle,
+        region: Option<Arc<MemoryRegion>>,
+    ) {
+        let backing = region.map_or(Backing::Unstaged, Backing::Registered);
         self.waiting.push_back(Transfer { request, handle, backing, posted_bytes: 0, last: 0 });
     }
 
-    /// Posts as much as there is room for.
-    pub fn advance(&mut self, device: &D, queue: &mut SendQueue<D>) -> Result<(), Error> {
-        while self.can_post(queue)
-            && let Some(transfer) = self.waiting.front()
-        {
-            let TransferRequest { direction, len, remote, remote_key: key, .. } = transfer.request;
-            let (offset, piece) = (transfer.posted_bytes, transfer.piece(self.piece_bytes));
-            if piece.len == 0 {
-                // Any later request confirms a read, so a stream of short ones needs no others.
-                let last = queue.posted() + 1;
-                let is_followed = self.waiting.get(1).is_some_and(Transfer::is_short_read);
-                if direction == Direction::Write || !is_followed {
-                    self.ping(device, queue, remote + len as u64 - 1, key)?;
+    /// Posts as much as there is room for. If `more_may_follow`, short writes are not flushed yet, so
+    /// that a run of them shares one flush. True if it has to be called again without waiting for a
+    /// completion of this connection.
+    pub fn advance<D: Device>(
+        &mut self,
+        device: &D,
+        (queue, staging): (&mut SendQueue<D>, &mut Staging),
+        more_may_follow: bool,
+    ) -> Result<bool, Error> {
+        while self.can_post(queue) {
+            let next = self.next_buffer(staging);
+            let is_followed = next.is_some() && self.waiting[0].request.is_short();
+            if let Some(last) = self.unflushed.filter(|_| !is_followed) {
+                let may_wait = last.direction == Direction::Write && last.is_short();
+                if more_may_follow && may_wait && self.waiting.is_empty() {
+                    return Ok(true);
                 }
-                self.posted.extend(self.waiting.pop_front().map(|all| Transfer { last, ..all }));
+                let last_byte = last.remote + last.local.len() as u64 - 1;
+                self.ping(device, queue, last_byte, last.remote_key)?;
                 continue;
             }
-            if self.bytes_in_flight >= MOST_BYTES_IN_FLIGHT {
+            let Some(buffer) = next else { return Ok(!self.waiting.is_empty()) };
+            if self.bytes_in_flight >= MOST_BYTES_IN_FLIGHT && self.unflushed.is_none() {
                 break;
             }
-            let (address, end) = (remote + offset as u64, offset + piece.len as usize);
-            let (operation, signalled) = match direction {
-                Direction::Read => (Operation::Read { address, key }, true),
-                // The read that follows the last piece reports for it.
-                Direction::Write => (Operation::Write { address, key }, end < len),
-            };
-            // SAFETY: the backing is kept until a later request is complete.
-            let number = unsafe { queue.post(device, operation, piece, signalled) }?;
-            self.pieces.push_back((number, piece.len));
-            self.bytes_in_flight += piece.len as usize;
-            self.waiting[0].posted_bytes = end;
+            self.post(device, queue, buffer)?;
+        }
+        Ok(false)
+    }
+
+    /// Posts `buffer`, which is the next part of the oldest waiting transfer.
+    fn post<D: Device>(
+        &mut self,
+        device: &D,
+        queue: &mut SendQueue<D>,
+        buffer: Buffer,
+    ) -> Result<(), Error> {
+        let transfer = &mut self.waiting[0];
+        let TransferRequest { direction, local, remote, remote_key: key } = transfer.request;
+        let address = remote + transfer.posted_bytes as u64;
+        let end = transfer.posted_bytes + buffer.len as usize;
+        let (operation, signalled) = match direction {
+            Direction::Read => (Operation::Read { address, key }, true),
+            // The flush reports for the last part.
+            Direction::Write => (Operation::Write { address, key }, end < local.len()),
+        };
+        // SAFETY: the transfer keeps its slot or region until a later read has completed, or the
+        // queue pair has been shut.
+        transfer.last = unsafe { queue.post(device, operation, buffer, signalled) }?;
+        transfer.posted_bytes = end;
+        self.in_flight.push_back((transfer.last, buffer.len));
+        self.bytes_in_flight += buffer.len as usize;
+        if end == local.len() {
+            self.unflushed = Some(transfer.request);
+            self.posted.extend(self.waiting.pop_front());
+        } else if direction == Direction::Read {
+            self.unflushed = None;
         }
         Ok(())
     }
 
-    /// Reads a byte of the peer's, to see whether its device answers. False if there is no room.
-    pub fn ping(
+    /// The local side of the next work request. `None` if there is none, or it waits for a slot or
+    /// for a registration.
+    fn next_buffer(&mut self, staging: &mut Staging) -> Option<Buffer> {
+        let transfer = self.waiting.front_mut()?;
+        let TransferRequest { local, .. } = transfer.request;
+        let (start, key) = match &transfer.backing {
+            Backing::Staged(slot) => (slot.buffer.address, slot.buffer.key),
+            Backing::Registered(region) if !region.has_failed() => {
+                let Poll::Ready(keys) = region.keys() else { return None };
+                (local.addr() as u64, keys?.local)
+            }
+            Backing::Registered(_) | Backing::Unstaged => {
+                let slot = staging.take(local.len())?;
+                let rest = transfer.split_off(slot.buffer.len as usize);
+                if transfer.request.direction == Direction::Write {
+                    // SAFETY: the slot is unused, and `push` demands that the source stays readable.
+                    unsafe { staging.fill(&slot, transfer.request.local) };
+                }
+                transfer.backing = Backing::Staged(slot);
+                rest.into_iter().for_each(|rest| self.waiting.insert(1, rest));
+                return self.next_buffer(staging);
+            }
+        };
+        let len = (local.len() - transfer.posted_bytes).min(self.most_request_bytes) as u32;
+        Some(Buffer { address: start + transfer.posted_bytes as u64, len, key })
+    }
+
+    /// Reads a byte of the peer's, which flushes every transfer before it. False if there is no room.
+    pub fn ping<D: Device>(
         &mut self,
         device: &D,
         queue: &mut SendQueue<D>,
@@ -152,60 +225,70 @@ impl<D: Device> Transfers<D> {
         if !self.can_post(queue) {
             return Ok(false);
         }
-        // SAFETY: the sink lives as long as the connection.
+        // SAFETY: the sink is in the connection's page, which outlives the queue pair.
         unsafe { queue.post(device, Operation::Read { address, key }, self.sink, true) }?;
+        self.unflushed = None;
         Ok(true)
     }
 
-    /// Ends the transfers whose requests are all numbered `completed` or lower.
-    pub fn complete(&mut self, completed: u64, staging: &mut Staging<D>, events: &mut impl Events) {
-        while let Some((_, len)) = self.pieces.pop_front_if(|(number, _)| *number <= completed) {
+    /// Ends the transfers that a completed read has flushed.
+    pub fn complete<D: Device>(
+        &mut self,
+        queue: &SendQueue<D>,
+        staging: &mut Staging,
+        events: &mut impl Events,
+    ) {
+        let (completed, flushed) = (queue.completed(), queue.last_completed_read());
+        while let Some((_, len)) = self.in_flight.pop_front_if(|(number, _)| *number <= completed) {
             self.bytes_in_flight -= len as usize;
-            self.pieces_moved = self.pieces_moved.wrapping_add(1);
+            self.steps = self.steps.wrapping_add(1);
         }
-        while let Some(transfer) = self.posted.pop_front_if(|transfer| transfer.last <= completed) {
+        while let Some(transfer) = self.posted.pop_front_if(|transfer| transfer.last < flushed) {
             transfer.end(true, staging, events);
         }
     }
 
     /// Ends every transfer. The queue pair must have been shut.
-    pub fn fail(&mut self, staging: &mut Staging<D>, events: &mut impl Events) {
+    pub fn fail(&mut self, staging: &mut Staging, events: &mut impl Events) {
         for transfer in self.posted.drain(..).chain(self.waiting.drain(..)) {
             transfer.end(false, staging, events);
         }
     }
 
-    fn can_post(&self, queue: &SendQueue<D>) -> bool {
+    fn can_post<D: Device>(&self, queue: &SendQueue<D>) -> bool {
         queue.outstanding_reads() < self.most_reads && queue.has_room_for_transfers()
     }
 }
 
-impl<D: Device> Transfer<D> {
-    fn is_short_read(&self) -> bool {
-        self.request.direction == Direction::Read && self.request.len <= SHORT_BYTES
+impl TransferRequest {
+    fn is_short(&self) -> bool {
+        self.local.len() <= SHORT_BYTES
+    }
+}
+
+impl Transfer {
+    /// Leaves the first `len` bytes of a transfer that has not started, and returns any rest.
+    fn split_off(&mut self, len: usize) -> Option<Self> {
+        let mut request = self.request;
+        self.request.local = request.local.split_off(len);
+        request.remote += len as u64;
+        (!request.local.is_empty()).then(|| Self {
+            request,
+            handle: self.handle.share(),
+            backing: Backing::Unstaged,
+            posted_bytes: 0,
+            last: 0,
+        })
     }
 
-    /// The local side of the next piece, which is empty once all are posted.
-    fn piece(&self, most_bytes: usize) -> Buffer {
-        let (start, key) = match &self.backing {
-            Backing::Staged(_, buffer) => (buffer.address, buffer.key),
-            Backing::Registered(memory) => (self.request.local as u64, memory.keys.local),
-        };
-        let len = (self.request.len - self.posted_bytes).min(most_bytes) as u32;
-        Buffer { address: start + self.posted_bytes as u64, len, key }
-    }
-
-    fn end(self, succeeded: bool, staging: &mut Staging<D>, events: &mut impl Events) {
-        let TransferRequest { direction, local, len, .. } = self.request;
-        match self.backing {
-            Backing::Staged(slot, buffer) => {
-                if succeeded && direction == Direction::Read {
-                    // SAFETY: the device has filled the slot, and the caller still lends `local`.
-                    unsafe { move_bytes(buffer.address as *const u8, local, len) };
-                }
-                staging.give_back(slot);
+    fn end(self, succeeded: bool, staging: &mut Staging, events: &mut impl Events) {
+        if let Backing::Staged(slot) = self.backing {
+            if succeeded && self.request.direction == Direction::Read {
+                // SAFETY: the device has filled the slot, and `push` demands that the destination
+                // stays writable until the handle is completed below.
+                unsafe { staging.empty(&slot, self.request.local) };
             }
-            Backing::Registered(memory) => drop(memory),
+            staging.give_back(slot);
         }
         self.handle.complete(succeeded, events);
     }

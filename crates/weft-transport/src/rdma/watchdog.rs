@@ -38,7 +38,7 @@ impl Watchdog {
         now: Instant,
         device: &D,
         queue: &mut SendQueue<D>,
-        transfers: &mut Transfers<D>,
+        transfers: &mut Transfers,
     ) -> Result<bool, Error> {
         let is_idle = queue.completed() == queue.posted() && self.ping == queue.posted();
         if is_idle || queue.completed() != self.completed {

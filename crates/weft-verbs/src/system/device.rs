@@ -1,6 +1,5 @@
 //! An open device of this host.
 
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
@@ -8,18 +7,17 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::connector::Connector;
+use super::domain::SystemDomain;
 use super::objects::{
-    Channel, CompletionQueue, Context, Domain, Owned, RawQueuePair, Registration, SharedQueue,
-    set_nonblocking,
+    Channel, CompletionQueue, Context, Owned, RawDomain, RawQueuePair, SharedQueue, set_nonblocking,
 };
-use super::page_lock::PageLock;
 use super::rdma_cm::{CmParameters, ConnectionManager, cm_address};
 use super::transitions::{make_ready, modify};
 use crate::error::{Error, Result};
 use crate::inventory::Address;
 use crate::seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Event, Keys, Operation, PathAttributes,
-    PortLimits, QueuePairSizes, ReadDepths, Receive, SendRequest,
+    Buffer, Completion, Device, DeviceLimits, Domain, Event, Operation, PathAttributes, PortLimits,
+    QueuePairSizes, ReadDepths, Receive, SendRequest,
 };
 use crate::sys::ibv::*;
 use crate::sysfs::global_traffic_class;
@@ -34,13 +32,12 @@ pub struct SystemDevice {
     limits: DeviceLimits,
     most_queue_pairs: u32,
     most_regions: u32,
-    /// Before rdma-core 28 and Linux 5.6 the flag is an error, and not ignored.
-    refuses_relaxed_ordering: Cell<bool>,
     /// Without them, the reason.
     rdma_cm: Result<Arc<ConnectionManager>>,
     connector: Connector<RawQueuePair>,
     channel: Channel,
-    domain: Domain,
+    raw_domain: RawDomain,
+    domain: Arc<dyn Domain>,
     context: Arc<Context>,
 }
 
@@ -92,7 +89,7 @@ impl SystemDevice {
             let channel = Owned::new("ibv_create_comp_channel", channel, destroy, parent)?;
             set_nonblocking((*channel.raw).fd)?;
             set_nonblocking((*raw).async_fd)?;
-            (*raw, domain, channel)
+            (*raw, Arc::new(domain), channel)
         };
         let count = |limit: i32| u32::try_from(limit).unwrap_or(0);
         let depth = |limit: i32| count(limit).min(u8::MAX.into()) as u8;
@@ -116,11 +113,11 @@ impl SystemDevice {
             limits,
             most_queue_pairs: count(attributes.max_qp),
             most_regions: count(attributes.max_mr),
-            refuses_relaxed_ordering: Cell::new(false),
             rdma_cm: rdma_cm.map(Arc::new),
             connector: Connector::new(Box::new(|pair, path| make_ready(ibv, pair, path)))?,
             channel: Arc::new(channel),
-            domain: Arc::new(domain),
+            domain: Arc::new(SystemDomain::new(ibv, domain.clone())),
+            raw_domain: domain,
             context,
         })
     }
@@ -167,7 +164,6 @@ impl SystemDevice {
 }
 
 impl Device for SystemDevice {
-    type Registration = Registration;
     type CompletionQueue = CompletionQueue;
     type SharedQueue = SharedQueue;
     type QueuePair = QueuePair;
@@ -203,31 +199,8 @@ impl Device for SystemDevice {
         })
     }
 
-    unsafe fn register(
-        &self,
-        start: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Result<(Registration, Keys)> {
-        let flag = |wanted: bool, flag: i32| if wanted { flag } else { 0 };
-        let flags = flag(access.local_write || access.remote_write, IBV_ACCESS_LOCAL_WRITE)
-            | flag(access.remote_read, IBV_ACCESS_REMOTE_READ)
-            | flag(access.remote_write, IBV_ACCESS_REMOTE_WRITE);
-        let lock = access.locks_pages.then(|| PageLock::new(start, len)).transpose()?;
-        // SAFETY: the domain is alive and held, and the caller vouches for the memory.
-        let attempt = |flags| unsafe {
-            let raw = (self.ibv.ibv_reg_mr)(self.domain.raw, start.cast(), len, flags);
-            let owned = Owned::new("ibv_reg_mr", raw, self.ibv.ibv_dereg_mr, self.domain.clone())?;
-            Ok((owned, Keys { local: (*raw).lkey, remote: (*raw).rkey }))
-        };
-        let is_relaxed = access.relaxed_ordering && !self.refuses_relaxed_ordering.get();
-        let (owned, keys) = match attempt(flags | flag(is_relaxed, IBV_ACCESS_RELAXED_ORDERING)) {
-            Err(Error { errno: libc::EINVAL | libc::EOPNOTSUPP, .. }) if is_relaxed => {
-                attempt(flags).inspect(|_| self.refuses_relaxed_ordering.set(true))
-            }
-            outcome => outcome,
-        }?;
-        Ok((Registration(owned, lock), keys))
+    fn domain(&self) -> &Arc<dyn Domain> {
+        &self.domain
     }
 
     fn create_completion_queue(&self, entries: u32) -> Result<CompletionQueue> {
@@ -250,8 +223,8 @@ impl Device for SystemDevice {
         let mut wanted = ibv_srq_init_attr { max_wr: receives, max_sge: 1, ..Default::default() };
         // SAFETY: the domain is alive and held.
         let owned = unsafe {
-            let raw = (self.ibv.ibv_create_srq)(self.domain.raw, &mut wanted);
-            Owned::new("ibv_create_srq", raw, self.ibv.ibv_destroy_srq, self.domain.clone())
+            let raw = (self.ibv.ibv_create_srq)(self.raw_domain.raw, &mut wanted);
+            Owned::new("ibv_create_srq", raw, self.ibv.ibv_destroy_srq, self.raw_domain.clone())
         }?;
         Ok(SharedQueue(Arc::new(owned)))
     }
@@ -276,10 +249,10 @@ impl Device for SystemDevice {
             qp_type: IBV_QPT_RC,
             ..Default::default()
         };
-        let parents = (self.domain.clone(), completions.clone(), shared.cloned());
+        let parents = (self.raw_domain.clone(), completions.clone(), shared.cloned());
         // SAFETY: the parents are alive and held.
         let (owned, number) = unsafe {
-            let raw = (self.ibv.ibv_create_qp)(self.domain.raw, &mut wanted);
+            let raw = (self.ibv.ibv_create_qp)(self.raw_domain.raw, &mut wanted);
             (Owned::new("ibv_create_qp", raw, self.ibv.ibv_destroy_qp, parents)?, (*raw).qp_num)
         };
         let pair = QueuePair {
@@ -367,14 +340,16 @@ impl Device for SystemDevice {
             rkey,
             ..Default::default()
         };
-        // SAFETY: the queue pair is alive, and the caller vouches for the buffer.
+        // SAFETY: the queue pair is alive, and the request is only read during the call. The device
+        // then uses the buffer, which this function requires to stay registered until it completes.
         Error::check("ibv_post_send", unsafe {
             (self.post_send)(pair.owned.raw, &mut raw, &mut ptr::null_mut())
         })
     }
 
     unsafe fn post_receives(&self, pair: &mut QueuePair, receives: &[Receive]) -> Result<()> {
-        // SAFETY: the queue pair is alive, and the caller vouches for the buffers.
+        // SAFETY: the queue pair and the chain are alive, and this function requires that the buffers
+        // are the device's until they complete.
         post_chained("ibv_post_recv", receives, |chain| unsafe {
             (self.post_recv)(pair.owned.raw, chain, &mut ptr::null_mut())
         })
@@ -386,7 +361,8 @@ impl Device for SystemDevice {
         receives: &[Receive],
     ) -> Result<()> {
         let post = self.post_srq_recv.ok_or(Error::unsupported("ibv_post_srq_recv"))?;
-        // SAFETY: the queue is alive, and the caller vouches for the buffers.
+        // SAFETY: the queue and the chain are alive, and this function requires that the buffers are
+        // the device's until they complete.
         post_chained("ibv_post_srq_recv", receives, |chain| unsafe {
             post(queue.0.raw, chain, &mut ptr::null_mut())
         })

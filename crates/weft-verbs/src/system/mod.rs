@@ -4,22 +4,26 @@ mod background;
 mod cm_objects;
 mod connector;
 mod device;
+mod domain;
+mod helper;
 mod monitor;
 mod objects;
 mod page_lock;
 mod rdma_cm;
+mod runtime;
 mod transitions;
 
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use device::SystemDevice;
-use monitor::SystemMonitor;
 use objects::{Context, DeviceList};
 use rdma_cm::{ConnectionManager, cm_address};
+use runtime::SystemRuntime;
 
 use crate::error::{Error, Result};
 use crate::inventory::{Adapter, Address, Inventory, Obstacle, Protocol};
-use crate::seam::{Monitor, Verbs};
+use crate::runtime::Runtime;
+use crate::seam::Verbs;
 use crate::sys::cm::Cm;
 use crate::sys::ibv::{IBV_FORK_UNNEEDED, Ibv};
 use crate::sysfs::Sysfs;
@@ -92,8 +96,8 @@ impl Verbs for System {
         fork_is_safe() != Some(true)
     }
 
-    fn monitor(&mut self) -> Option<Box<dyn Monitor>> {
-        Some(Box::new(SystemMonitor::new()?))
+    fn runtime(&self) -> Arc<dyn Runtime> {
+        Arc::new(SystemRuntime)
     }
 }
 

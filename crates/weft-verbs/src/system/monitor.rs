@@ -26,7 +26,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags, UserfaultfdFlags};
 
 use super::background::in_background;
-use crate::seam::Monitor;
+use crate::runtime::Monitor;
 
 /// With more than these unseen, all memory counts as changed.
 const MOST_CHANGES: usize = 256;
@@ -74,10 +74,6 @@ impl Drop for SystemMonitor {
 }
 
 impl Monitor for SystemMonitor {
-    fn page_bytes(&self) -> usize {
-        rustix::param::page_size()
-    }
-
     /// Watches whole mappings: watching a part would split one, and `mremap` would then refuse it.
     fn watch(&mut self, pages: Range<usize>) -> bool {
         if self.watched.gaps(&pages).next().is_none() {
@@ -91,8 +87,11 @@ impl Monitor for SystemMonitor {
         true
     }
 
-    fn poll(&mut self, changed: &mut dyn FnMut(Range<usize>)) -> bool {
-        let is_settled = self.reports.is_changing() == Ok(false);
+    fn is_settled(&mut self) -> bool {
+        self.reports.is_changing() == Ok(false)
+    }
+
+    fn take_changes(&mut self, changed: &mut dyn FnMut(Range<usize>)) {
         mem::swap(&mut self.spare, &mut self.reports.lock());
         for Change { pages, is_unmapped } in self.spare.drain(..) {
             if is_unmapped {
@@ -100,12 +99,11 @@ impl Monitor for SystemMonitor {
             }
             changed(pages);
         }
-        is_settled
     }
 }
 
 impl Reports {
-    /// Starts the reader, after seeing that the kernel behaves as `poll` needs.
+    /// Starts the reader, after seeing that the kernel behaves as `is_settled` needs.
     fn start() -> Option<Self> {
         if !counts_changes(rustix::system::uname().release().to_str().ok()?) {
             return None;

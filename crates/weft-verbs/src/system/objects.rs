@@ -7,7 +7,6 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::page_lock::PageLock;
 use crate::error::{Error, Result};
 use crate::sys::ibv::*;
 
@@ -29,7 +28,7 @@ impl DeviceList {
     pub fn find(&self, name: &str) -> Option<*mut ibv_device> {
         // SAFETY: the list holds `len` valid devices until it is freed.
         let mut devices = (0..self.len).map(|index| unsafe { *self.list.add(index) });
-        // SAFETY: as above.
+        // SAFETY: each device is valid while the list lives.
         devices.find(|&device| unsafe { is_named(device, name) })
     }
 }
@@ -98,7 +97,7 @@ impl Drop for Context {
 
 // SAFETY: libibverbs is thread-safe.
 unsafe impl Send for Context {}
-// SAFETY: as above.
+// SAFETY: any thread may call libibverbs on a shared context.
 unsafe impl Sync for Context {}
 
 /// A libibverbs object that is destroyed on drop, before its parents are let go.
@@ -132,27 +131,24 @@ impl<T, Parents> Drop for Owned<T, Parents> {
 
 // SAFETY: libibverbs is thread-safe.
 unsafe impl<T, Parents: Send> Send for Owned<T, Parents> {}
-// SAFETY: as above.
+// SAFETY: any thread may call libibverbs on a shared object, and only `drop` destroys it.
 unsafe impl<T, Parents: Sync> Sync for Owned<T, Parents> {}
 
-pub type Domain = Arc<Owned<ibv_pd, Arc<Context>>>;
+pub type RawDomain = Arc<Owned<ibv_pd, Arc<Context>>>;
 pub type Channel = Arc<Owned<ibv_comp_channel, Arc<Context>>>;
-
-#[expect(dead_code, reason = "held for their drop")]
-pub struct Registration(pub(super) Owned<ibv_mr, Domain>, pub(super) Option<PageLock>);
 
 #[derive(Clone)]
 pub struct CompletionQueue(pub(super) Arc<Owned<ibv_cq, Channel>>);
 
 #[derive(Clone)]
-pub struct SharedQueue(pub(super) Arc<Owned<ibv_srq, Domain>>);
+pub struct SharedQueue(pub(super) Arc<Owned<ibv_srq, RawDomain>>);
 
-pub type RawQueuePair = Owned<ibv_qp, (Domain, CompletionQueue, Option<SharedQueue>)>;
+pub type RawQueuePair = Owned<ibv_qp, (RawDomain, CompletionQueue, Option<SharedQueue>)>;
 
 /// # Safety
 /// `fd` is open.
 pub unsafe fn set_nonblocking(fd: RawFd) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the descriptor is open, and is borrowed only for this one call.
     rustix::io::ioctl_fionbio(unsafe { BorrowedFd::borrow_raw(fd) }, true)
         .map_err(|errno| Error { verb: "ioctl(FIONBIO)", errno: errno.raw_os_error() })
 }

@@ -268,7 +268,7 @@ impl ConnectionManager {
             drop(id);
             drop(parameters);
         };
-        in_background("weft-cm-connect", connect)
+        in_background("weft-cm-connect", connect).map(drop)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

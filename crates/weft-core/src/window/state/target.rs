@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::task::Poll;
 
 use weft_transport::{Access, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
@@ -30,6 +31,8 @@ pub struct TargetSide {
     pub attached: Attached,
     inbox: Vec<u8>,
     receive: Option<Request>,
+    /// An origin whose key is being registered. Replies go in order, so other messages wait.
+    registering: Option<(usize, Request)>,
     is_closed: bool,
     origins: BTreeMap<usize, OriginRecord>,
     lock_queue: LockQueue,
@@ -43,6 +46,7 @@ impl TargetSide {
             attached: Attached::default(),
             inbox: vec![0; MESSAGE_BYTES],
             receive: None,
+            registering: None,
             is_closed: false,
             origins: BTreeMap::new(),
             lock_queue: LockQueue::default(),
@@ -52,6 +56,13 @@ impl TargetSide {
 
     pub fn poll(&mut self, engine: &mut Engine<impl Transport>, wire: &mut Wire) {
         while !self.is_closed {
+            if let Some((origin, request)) = self.registering {
+                if wire.test(engine, request, Owner::TargetSide).is_none() {
+                    break;
+                }
+                self.reply_with_key(engine, wire, origin);
+                continue;
+            }
             let receive = *self.receive.get_or_insert_with(|| {
                 let inbox = Buffer::from_bytes_mut(&mut self.inbox);
                 // SAFETY: the inbox is left alone until the receive completes or `close` ends it.
@@ -81,6 +92,7 @@ impl TargetSide {
             engine.cancel(receive);
             engine.detach(receive);
         }
+        self.registering.take().into_iter().for_each(|(_, request)| engine.detach(request));
         for (origin, record) in std::mem::take(&mut self.origins) {
             if let Some(key) = &record.remote_key {
                 engine.transport().deregister(wire.peer(origin), key);
@@ -146,8 +158,8 @@ impl TargetSide {
             Opcode::Released => self.grant(engine, wire),
             Opcode::Flush => self.reply(engine, wire, origin, ACK),
             Opcode::RemoteKey => {
-                let key = self.register(engine, wire, origin);
-                self.reply(engine, wire, origin, key.as_ref().map_or(ACK, IntoBytes::as_bytes));
+                self.register(engine, wire, origin);
+                self.reply_with_key(engine, wire, origin);
             }
         }
         Some(())
@@ -200,15 +212,10 @@ impl TargetSide {
     }
 
     /// Replaces any earlier key, which may have been made for a path that has since failed.
-    fn register(
-        &mut self,
-        engine: &mut Engine<impl Transport>,
-        wire: &Wire,
-        origin: usize,
-    ) -> Option<RemoteKey> {
+    fn register(&mut self, engine: &mut Engine<impl Transport>, wire: &Wire, origin: usize) {
         let (peer, memory) = (wire.peer(origin), self.parts.memory(wire.rank));
         if memory.is_empty() {
-            return None;
+            return;
         }
         // SAFETY: the part is valid until the window is freed, and `close` deregisters it first.
         let key = unsafe { engine.transport().register(peer, memory, Access::ReadWrite) };
@@ -217,7 +224,30 @@ impl TargetSide {
         if let Some(old) = std::mem::replace(&mut record.remote_key, key) {
             engine.transport().deregister(peer, &old);
         }
-        key
+    }
+
+    /// Or else waits for the key's registration.
+    fn reply_with_key(
+        &mut self,
+        engine: &mut Engine<impl Transport>,
+        wire: &mut Wire,
+        origin: usize,
+    ) {
+        let peer = wire.peer(origin);
+        let mut key = self.origins.get(&origin).and_then(|record| record.remote_key);
+        self.registering = None;
+        match key.as_mut().map(|key| (engine.transport().poll_key(peer, key), *key)) {
+            Some((Poll::Pending, key)) => {
+                self.registering = Some((origin, engine.await_key(peer, key)));
+            }
+            Some((Poll::Ready(true), key)) => self.reply(engine, wire, origin, key.as_bytes()),
+            Some((Poll::Ready(false), key)) => {
+                engine.transport().deregister(peer, &key);
+                self.origins.entry(origin).or_default().remote_key = None;
+                self.reply(engine, wire, origin, ACK);
+            }
+            None => self.reply(engine, wire, origin, ACK),
+        }
     }
 
     fn reply(

@@ -1,8 +1,11 @@
 //! Exposed memory, and reads and writes of it, over whichever path is in use.
 
+use std::task::Poll;
+
 use zerocopy::IntoBytes;
 
 use super::Endpoint;
+use crate::advice::Advice;
 use crate::link::Link;
 use crate::net::bulk::{Memory, exposure_of};
 use crate::net::channel::{Channel, Route};
@@ -17,6 +20,20 @@ enum Way<'a, L> {
 }
 
 impl<L: Link> Endpoint<L> {
+    pub fn advise(&mut self, peer: Peer, memory: crate::Memory) -> Advice {
+        match (&self.table.entry(peer).channel.route, &mut self.link) {
+            (Route::Link, Ok(link)) => link.advise(peer, memory),
+            _ => Advice::READ,
+        }
+    }
+
+    pub fn poll_key(&mut self, rkey: &mut RemoteKey) -> Poll<bool> {
+        match (exposure_of(rkey), &mut self.link) {
+            (None, Ok(link)) => link.poll_key(rkey),
+            _ => Poll::Ready(true),
+        }
+    }
+
     /// Lets `peer` reach some memory. `None` if the path cannot, or is not chosen yet.
     ///
     /// # Safety

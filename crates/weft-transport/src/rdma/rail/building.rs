@@ -1,20 +1,24 @@
 //! Makes a rail and its connections as large as the device and the memory limit allow.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
 use weft_settings::rdma::Rdma as Settings;
-use weft_verbs::{Access, Completion, Device, Error, QueuePairSizes};
+use weft_verbs::{Access, Completion, Device, Error, QueuePairSizes, Runtime};
 
+use super::slabs::Slabs;
 use super::{POLL_BATCH, Rail, Shared};
 use crate::peer::Peer;
 use crate::rdma::completions::Completions;
 use crate::rdma::connection::Connection;
-use crate::rdma::memory::{LOCAL_WRITE, Staging};
+use crate::rdma::costs::Costs;
+use crate::rdma::memory::buffers::{LOCAL_WRITE, Pages, Staging};
+use crate::rdma::memory::region::Registrar;
 use crate::rdma::receives::{OWN_RECEIVE, Receives, SHARED_RECEIVE};
 use crate::rdma::send_queue::SendQueue;
-use crate::rdma::sizes::{Sizes, most_slabs};
+use crate::rdma::sizes::{Sizes, most_slab_bytes};
 
 /// No attribute gives the inline limit, so it is found by trying. Larger sizes only make every
 /// request larger.
@@ -23,7 +27,7 @@ const INLINE_SIZES: [u32; 7] = [220, 128, 96, 80, 48, 32, 0];
 impl<D: Device> Rail<D> {
     /// iWARP cannot overbook a shared receive queue, so it would gain nothing from one.
     pub fn new(
-        device: D,
+        (device, runtime): (D, Arc<dyn Runtime>),
         is_iwarp: bool,
         settings: &Settings,
         memlock: Option<u64>,
@@ -33,10 +37,13 @@ impl<D: Device> Rail<D> {
             Access { relaxed_ordering: settings.rdma_relaxed_ordering, ..LOCAL_WRITE };
         // On iWARP the answer to a read arrives as a remote write.
         let sink_access = Access { remote_write: is_iwarp, ..receive_access };
+        // The watchdog reads a byte of the peer's page into its own.
+        let page_access = Access { remote_read: is_iwarp, remote_write: is_iwarp, ..LOCAL_WRITE };
         let depth = device.limits().queue_depth;
         let layouts = Sizes::fitting(memlock, depth).map(|sizes| sizes.as_asked(settings, depth));
         let (sizes, staging) = first_success(layouts, |sizes| {
-            Ok((sizes, Staging::new(&device, sizes.staging_slots, sink_access)?))
+            let domain = &**device.domain();
+            Ok((sizes, Staging::new(domain, runtime.clone(), sizes.staging_slots, sink_access)?))
         })?;
         let wants_shared = settings.rdma_shared_receives && !is_iwarp;
         let shared =
@@ -51,10 +58,12 @@ impl<D: Device> Rail<D> {
             found: [Completion::default(); POLL_BATCH],
             unhandled: 0,
             pending_events: VecDeque::new(),
-            slabs: Vec::new(),
-            most_slabs: most_slabs(memlock),
-            slab_pause: None,
+            held_up: VecDeque::new(),
+            slabs: Slabs::default(),
+            registrar: Registrar::new(runtime.clone(), most_slab_bytes(memlock)),
             staging,
+            pages: Pages::new(page_access),
+            costs: Costs::new(runtime),
             sink_access,
             receive_access,
             sizes,
@@ -111,7 +120,7 @@ impl<D: Device> Rail<D> {
             .is_none()
             .then(|| Receives::new(OWN_RECEIVE, sizes.refill_after, self.receive_access));
         if let Some(receives) = &mut receives {
-            receives.grow(device, sizes.receives())?;
+            receives.grow(&**device.domain(), sizes.receives())?;
         }
         let inline_sizes = INLINE_SIZES.into_iter().filter(|&size| size <= self.inline_bytes);
         let (asked, (mut pair, number, granted)) = first_success(inline_sizes, |inline_bytes| {
@@ -128,10 +137,13 @@ impl<D: Device> Rail<D> {
         self.inline_bytes = asked;
         device.bind(&mut pair, port, partition_index)?;
         let queue = SendQueue::new(pair, sizes.send_depth, granted.min(asked));
-        let mut connection =
-            Connection::new(device, (peer, number, port), queue, sizes.window, self.is_iwarp)?;
+        let page = self.pages.take(&**device.domain())?;
+        let mut connection = Connection::new((peer, number, port), queue, sizes.window, page);
         (connection.receives, connection.reservation) = (receives, reservation);
-        connection.replenish(device)?;
+        if let Err(error) = connection.replenish(device) {
+            self.pages.give_back(connection.into_page());
+            return Err(error);
+        }
         Ok(connection)
     }
 }
@@ -155,7 +167,7 @@ impl<D: Device> Shared<D> {
     fn grow_to(&mut self, device: &D, wanted: u32) -> Result<(), Error> {
         let missing = wanted.min(self.capacity).saturating_sub(self.receives.len());
         if missing > 0 {
-            self.receives.grow(device, missing)?;
+            self.receives.grow(&**device.domain(), missing)?;
         }
         self.refill(device)
     }

@@ -1,22 +1,27 @@
 //! An open device, its connections, and what they share.
 
 mod building;
+mod rma;
+mod slabs;
 mod traffic;
 mod upkeep;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
 use weft_verbs::{Access, Completion, Device};
 
+use self::slabs::Slabs;
 use super::completions::Completions;
 use super::connection::{Connection, ConnectionError, State};
-use super::memory::Staging;
+use super::costs::Costs;
+use super::memory::buffers::{Pages, Staging};
+use super::memory::region::Registrar;
 use super::receives::Receives;
 use super::sizes::Sizes;
 use super::timer::Timer;
-use super::transfers::Direction;
 use crate::peer::Peer;
 
 const POLL_BATCH: usize = 16;
@@ -43,12 +48,14 @@ pub struct Rail<D: Device> {
     found: [Completion; POLL_BATCH],
     unhandled: usize,
     pending_events: VecDeque<(Peer, usize, ConnectionEvent)>,
-    /// The registration and key of each of the send pool's slabs.
-    slabs: Vec<Option<(D::Registration, u32)>>,
-    most_slabs: usize,
-    /// Runs after a slab could not be registered, so that not every send tries again.
-    slab_pause: Option<Timer>,
-    staging: Staging<D>,
+    /// The connections whose transfers the next poll advances.
+    held_up: VecDeque<usize>,
+    slabs: Slabs,
+    /// For the slabs.
+    registrar: Arc<Registrar>,
+    staging: Staging,
+    pages: Pages,
+    costs: Costs,
     /// For memory that reads fill.
     sink_access: Access,
     /// For receive buffers.
@@ -64,7 +71,7 @@ pub struct Rail<D: Device> {
 
 struct Shared<D: Device> {
     queue: D::SharedQueue,
-    receives: Receives<D>,
+    receives: Receives,
     capacity: u32,
 }
 
@@ -96,19 +103,6 @@ impl<D: Device> Rail<D> {
 
     pub fn next_event(&mut self) -> Option<(Peer, usize, ConnectionEvent)> {
         self.pending_events.pop_front()
-    }
-
-    /// What a transfer's local memory must allow.
-    pub fn local_access(&self, direction: Direction) -> Access {
-        match direction {
-            Direction::Read => self.sink_access,
-            Direction::Write => Access::LOCAL_READ,
-        }
-    }
-
-    /// Enough for either end of a message.
-    pub fn cached_access(&self) -> Access {
-        Access { remote_read: true, ..self.sink_access }
     }
 
     fn notify(&mut self, index: usize, event: ConnectionEvent) {

@@ -1,22 +1,15 @@
 //! The data path of a rail.
 
 use std::slice;
-use std::sync::Arc;
-use std::time::Duration;
 
 use weft_verbs::{Completion, Device, Status};
 
 use super::{ConnectionEvent, POLL_BATCH, Rail};
-use crate::copy::move_bytes;
-use crate::link::{BATCH_BYTES, Batch, Events, LINK_HEADER_BYTES, SLAB_BYTES};
+use crate::link::{BATCH_BYTES, Batch, Events, LINK_HEADER_BYTES};
+use crate::memory::Memory;
 use crate::rdma::connection::{Connection, ConnectionError, Kind, State};
-use crate::rdma::memory::{LOCAL_WRITE, MemoryRegion, buffer};
+use crate::rdma::memory::buffers::buffer;
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
-use crate::rdma::stripes::TransferHandle;
-use crate::rdma::timer::Timer;
-use crate::rdma::transfers::{Backing, Direction, TransferRequest};
-
-const SLAB_PAUSE: Duration = Duration::from_secs(1);
 
 impl<D: Device> Rail<D> {
     /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
@@ -30,7 +23,7 @@ impl<D: Device> Rail<D> {
         if !connection.can_send() {
             return false;
         }
-        let Some(&Some((_, key))) = self.slabs.get(batch.slab) else {
+        let Some(key) = self.slabs.key(&batch) else {
             // SAFETY: both functions demand the same of the batch.
             return unsafe { self.send_unregistered(index, batch) };
         };
@@ -47,37 +40,18 @@ impl<D: Device> Rail<D> {
     #[inline(never)]
     unsafe fn send_unregistered(&mut self, index: usize, batch: Batch) -> bool {
         // SAFETY: the batch lies in a slab of the pool that outlives this rail.
-        if unsafe { self.register_slab(batch) } {
+        if unsafe { self.slabs.register(&self.registrar, self.device.domain(), &batch) } {
             // SAFETY: both functions demand the same of the batch.
             return unsafe { self.send(index, batch) };
         }
-        let Some((slot, buffer)) = self.staging.take(batch.len) else {
-            let connection = &mut self.connections[index];
-            connection.staging_waits =
-                connection.staging_waits.wrapping_add((!connection.has_transfers()).into());
+        let Some(slot) = self.staging.take(batch.len) else {
+            self.connections[index].note_local_wait();
             return false;
         };
-        // SAFETY: the slot is ours, and both ranges have this length.
-        unsafe { move_bytes(batch.start, buffer.address as *mut u8, batch.len) };
-        let sent = self.connections[index].send_staged(&self.device, slot, buffer);
+        // SAFETY: the slot is unused, and the batch is in a slab that the pool keeps mapped.
+        unsafe { self.staging.fill(&slot, Memory::host(batch.start, batch.len)) };
+        let sent = self.connections[index].send_staged(&self.device, slot);
         self.check(index, sent);
-        true
-    }
-
-    /// # Safety
-    /// The batch's slab stays mapped for as long as the rail lives.
-    unsafe fn register_slab(&mut self, batch: Batch) -> bool {
-        if batch.slab >= self.most_slabs || self.slab_pause.is_some() {
-            return false;
-        }
-        // SAFETY: the pool keeps its slabs mapped for longer than the link lives.
-        let registered = unsafe { self.device.register(batch.slab_start, SLAB_BYTES, LOCAL_WRITE) };
-        let Ok((registration, keys)) = registered else {
-            self.slab_pause = Some(Timer::new(SLAB_PAUSE));
-            return false;
-        };
-        self.slabs.resize_with(self.slabs.len().max(batch.slab + 1), || None);
-        self.slabs[batch.slab] = Some((registration, keys.local));
         true
     }
 
@@ -88,42 +62,6 @@ impl<D: Device> Rail<D> {
         }
         let sent = connection.send_copy(&self.device, Kind::Batch, bytes, false);
         self.check(index, sent);
-        true
-    }
-
-    /// False if the transfer cannot be made. A small one is copied, which is far cheaper than a
-    /// registration.
-    ///
-    /// # Safety
-    /// The order's local memory stays valid until the transfer has ended, and `register` gives a
-    /// region that holds it.
-    pub unsafe fn start_transfer(
-        &mut self,
-        index: usize,
-        request: TransferRequest,
-        handle: TransferHandle,
-        register: impl FnOnce(&Self) -> Option<Arc<MemoryRegion<D>>>,
-    ) -> bool {
-        let connection = &self.connections[index];
-        let TransferRequest { direction, local, len, remote, .. } = request;
-        let is_range = len > 0 && remote.checked_add(len as u64).is_some();
-        if !(is_range && connection.is_open() && connection.transfers.are_possible()) {
-            return false;
-        }
-        let backing = if let Some((slot, buffer)) = self.staging.take(len) {
-            if direction == Direction::Write {
-                // SAFETY: the slot is ours, and the caller vouches for the source.
-                unsafe { move_bytes(local, buffer.address as *mut u8, len) };
-            }
-            Backing::Staged(slot, buffer)
-        } else {
-            let Some(memory) = register(self) else { return false };
-            Backing::Registered(memory)
-        };
-        let connection = &mut self.connections[index];
-        connection.transfers.push(request, handle, backing);
-        let advanced = connection.transfers.advance(&self.device, &mut connection.queue);
-        self.check(index, advanced);
         true
     }
 
@@ -139,11 +77,15 @@ impl<D: Device> Rail<D> {
                 self.handle(self.found[position], events);
             }
         }
+        if !self.held_up.is_empty() {
+            self.advance_held_up();
+        }
         count > 0
     }
 
     /// False if `poll` has work.
     pub fn prepare_sleep(&mut self) -> bool {
+        self.advance_held_up();
         if self.unhandled == 0 {
             self.device.clear_wakeups();
             if let Err(error) = self.completions.arm(&self.device) {
@@ -212,8 +154,10 @@ impl<D: Device> Rail<D> {
                 deliver(connection, unsafe { message(start, &completion) }, events)
             }
             (Some(connection), None) => {
-                let done = connection.complete(&self.device, id, &mut self.staging, events);
-                done.map(|()| None).map_err(ConnectionError::from)
+                connection.complete(id, &mut self.staging, events);
+                // It advances behind the connections that already wait for the freed slots.
+                index.into_iter().for_each(|index| self.hold_up(index));
+                Ok(None)
             }
         };
         self.follow_up(index, outcome);
@@ -245,7 +189,8 @@ impl<D: Device> Rail<D> {
 /// `start` is the buffer of the receive that `completion` reports, and is not posted meanwhile.
 #[inline(always)]
 unsafe fn message<'a>(start: *const u8, completion: &Completion) -> &'a [u8] {
-    // SAFETY: the caller's promise. Every receive buffer has a segment's length.
+    // SAFETY: every receive buffer has `BATCH_BYTES`, and the device leaves it alone until it is
+    // posted again.
     unsafe { slice::from_raw_parts(start, completion.received_bytes().min(BATCH_BYTES)) }
 }
 

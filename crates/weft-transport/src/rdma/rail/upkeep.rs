@@ -25,15 +25,21 @@ impl<D: Device> Rail<D> {
         self.pending_events.retain(|&(_, about, _)| about != index);
         let connection = &mut self.connections[index];
         connection.state = State::Released(Timer::new(LINGER));
-        if self.device.shut(&mut connection.queue.pair).is_ok() {
-            connection.release_buffers(&mut self.staging, events);
-            return;
+        if self.device.shut(&mut connection.queue.pair).is_err() {
+            // Destroying the queue pair is the only other way to stop it.
+            return self.destroy(index, events);
         }
-        // Destroying the queue pair is the only other way to stop it.
+        connection.release_buffers(&mut self.staging, events);
+        if let Some(receives) = connection.receives.take() {
+            self.registrar.runtime.defer(Box::new(move || drop(receives)));
+        }
+    }
+
+    fn destroy(&mut self, index: usize, events: &mut impl Events) {
         let connection = self.connections.remove(index);
         self.by_number.remove(&connection.number);
         self.completions.unreserve(connection.reservation);
-        connection.destroy(&mut self.staging, events);
+        self.pages.give_back(connection.destroy(&mut self.staging, events));
     }
 
     /// True if the device's addresses may have changed.
@@ -45,26 +51,22 @@ impl<D: Device> Rail<D> {
                 matches!(event, Event::AddressesChanged | Event::PortUp(_) | Event::PortDown(_));
             self.handle_event(event);
         }
-        self.slab_pause.take_if(|pause| pause.is_up(now));
+        self.slabs.service(now);
         self.fail_dead_ports(now);
 
-        let mut silent = Vec::new();
-        self.connections.retain(|index, connection| {
+        let (mut silent, mut expired) = (Vec::new(), Vec::new());
+        for (index, connection) in &mut self.connections {
             match &mut connection.state {
                 State::Open => {
                     silent.extend(connection.watch(&self.device, now).err().map(|why| (index, why)))
                 }
                 State::Failed => {}
                 State::Released(linger) => {
-                    if linger.is_up(now) && is_drained {
-                        self.by_number.remove(&connection.number);
-                        self.completions.unreserve(connection.reservation);
-                        return false;
-                    }
+                    expired.extend((linger.is_up(now) && is_drained).then_some(index))
                 }
             }
-            true
-        });
+        }
+        expired.into_iter().for_each(|index| self.destroy(index, events));
         silent.into_iter().for_each(|(index, error)| self.fail(index, error));
         has_changed
     }

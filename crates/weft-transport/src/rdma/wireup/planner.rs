@@ -15,8 +15,8 @@ use super::path::{Hosts, Lane, port_of};
 use crate::link::{Events, LinkFailure};
 use crate::rdma::choice::{self, Host, Workarounds};
 use crate::rdma::connection::ConnectionError;
-use crate::rdma::exposures::MOST_RAILS;
 use crate::rdma::messages::{LaneFailure, PathConfig, Proposal, Recovery, SetupError};
+use crate::rdma::remote_keys::MOST_RAILS;
 use crate::rdma::timer::Timer;
 
 /// A rail that is slower than the first by more than this factor would add little, and is probably
