@@ -188,10 +188,10 @@ pub trait Link: Send + Sized {
         access: Access,
     ) -> Option<RemoteKey>;
 
-    /// Ends an exposure, also after `close`.
+    /// It may come after `close`.
     fn deregister(&mut self, peer: Peer, rkey: &RemoteKey);
 
-    /// Starts reading a range that lies within `region`. False if it cannot be done.
+    /// Starts reading a range that lies within `rkey`. False if it cannot be done.
     ///
     /// # Safety
     /// `into` stays writable for `len` bytes until the transfer has ended.

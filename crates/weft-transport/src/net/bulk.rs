@@ -1,4 +1,4 @@
-//! Reads and writes of exposed memory over TCP, with no copy in this process. No I/O.
+//! Reads and writes of registered memory over TCP, with no copy in this process. No I/O.
 //!
 //! They are not sequenced: when a connection breaks they fail, and the caller sends frames instead.
 
@@ -12,7 +12,7 @@ use crate::post::{Access, RemoteKey, Token};
 /// Frames wait behind at most this much bulk data.
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// The last word of a region's key. A link leaves this bit 0.
+/// The last word of a remote key. A link leaves this bit 0.
 const TCP_REGION: u32 = 1 << 31;
 
 /// A range of the user's memory.
@@ -55,8 +55,8 @@ pub struct IncomingChunk {
 }
 
 impl IncomingChunk {
-    pub fn is_write_into(&self, exposure: u64) -> bool {
-        self.class == Class::WriteData && self.span.exposure.get() == exposure
+    pub fn is_write_into(&self, registration: u64) -> bool {
+        self.class == Class::WriteData && self.span.registration.get() == registration
     }
 }
 
@@ -74,18 +74,18 @@ struct Transfer {
     unfilled: Option<Memory>,
 }
 
-/// The exposures and transfers between this process and one peer.
+/// The registrations and transfers between this process and one peer.
 #[derive(Debug, Default)]
 pub struct Bulk {
-    exposures: HashMap<u64, (Memory, Access)>,
+    registrations: HashMap<u64, (Memory, Access)>,
     transfers: BTreeMap<u64, Transfer>,
     jobs: VecDeque<Job>,
     /// Names are never used twice, so a stale one finds nothing.
     last_name: u64,
 }
 
-/// The name of a region that [`Bulk::register`] made.
-pub fn exposure_of(rkey: &RemoteKey) -> Option<u64> {
+/// The number of a registration that [`Bulk::register`] made.
+pub fn registration_of(rkey: &RemoteKey) -> Option<u64> {
     let [low, high, .., tag] = rkey.key;
     (tag == TCP_REGION).then_some(u64::from(high) << 32 | u64::from(low))
 }
@@ -93,7 +93,7 @@ pub fn exposure_of(rkey: &RemoteKey) -> Option<u64> {
 impl Bulk {
     pub fn register(&mut self, memory: Memory, access: Access) -> RemoteKey {
         self.last_name += 1;
-        self.exposures.insert(self.last_name, (memory, access));
+        self.registrations.insert(self.last_name, (memory, access));
         let mut rkey = RemoteKey {
             address: memory.start as u64,
             len: memory.len as u64,
@@ -104,13 +104,13 @@ impl Bulk {
         rkey
     }
 
-    pub fn deregister(&mut self, exposure: u64) {
-        self.exposures.remove(&exposure);
+    pub fn deregister(&mut self, registration: u64) {
+        self.registrations.remove(&registration);
     }
 
-    /// The exposed memory that `span` names, if all of it may be used that way.
+    /// The registered memory that `span` names, if all of it may be used that way.
     fn look_up(&self, span: &Span, wanted: Access) -> Option<Memory> {
-        let &(memory, access) = self.exposures.get(&span.exposure.get())?;
+        let &(memory, access) = self.registrations.get(&span.registration.get())?;
         let end = span.offset.get().checked_add(span.len.get())?;
         (end <= memory.len as u64 && (wanted == Access::Read || access == Access::ReadWrite)).then(
             || Memory {
@@ -120,21 +120,27 @@ impl Bulk {
         )
     }
 
-    fn start(&mut self, exposure: u64, offset: usize, len: usize, transfer: Transfer) -> Span {
+    fn start(&mut self, registration: u64, offset: usize, len: usize, transfer: Transfer) -> Span {
         self.last_name += 1;
         self.transfers.insert(self.last_name, transfer);
-        let [transfer, exposure, offset, len] =
-            [self.last_name, exposure, offset as u64, len as u64].map(Into::into);
-        Span { transfer, exposure, offset, len }
+        let [transfer, registration, offset, len] =
+            [self.last_name, registration, offset as u64, len as u64].map(Into::into);
+        Span { transfer, registration, offset, len }
     }
 
     /// Returns the body of the [`Class::Read`] record to send.
-    pub fn start_read(&mut self, exposure: u64, offset: usize, into: Memory, token: Token) -> Span {
-        self.start(exposure, offset, into.len, Transfer { token, unfilled: Some(into) })
+    pub fn start_read(
+        &mut self,
+        registration: u64,
+        offset: usize,
+        into: Memory,
+        token: Token,
+    ) -> Span {
+        self.start(registration, offset, into.len, Transfer { token, unfilled: Some(into) })
     }
 
-    pub fn start_write(&mut self, exposure: u64, offset: usize, from: Memory, token: Token) {
-        let span = self.start(exposure, offset, from.len, Transfer { token, unfilled: None });
+    pub fn start_write(&mut self, registration: u64, offset: usize, from: Memory, token: Token) {
+        let span = self.start(registration, offset, from.len, Transfer { token, unfilled: None });
         self.jobs.push_back(Job::Write(span, from));
     }
 
@@ -209,7 +215,7 @@ impl Bulk {
         transfer.map(|transfer| transfer.token).ok_or(Malformed("the end of an unknown transfer"))
     }
 
-    /// Forgets every transfer, but no exposure.
+    /// Forgets every transfer, but no registration.
     pub fn fail_all(&mut self) -> impl Iterator<Item = Token> {
         self.jobs.clear();
         std::mem::take(&mut self.transfers).into_values().map(|transfer| transfer.token)

@@ -67,10 +67,10 @@ pub struct Input {
 }
 
 impl Input {
-    /// Stops writing into `exposure`.
-    pub fn deregister(&mut self, exposure: u64) {
+    /// Stops writing into `registration`.
+    pub fn deregister(&mut self, registration: u64) {
         if let Some(chunk) = &mut self.chunk
-            && chunk.is_write_into(exposure)
+            && chunk.is_write_into(registration)
         {
             chunk.is_discarded = true;
         }

@@ -33,8 +33,8 @@ pub struct Output {
     /// The record that announces `body`.
     head: Vec<u8>,
     body: Memory,
-    /// The exposure that `body` belongs to, if it is one of ours.
-    exposure: Option<u64>,
+    /// The registration that `body` belongs to, if it is one of ours.
+    registration: Option<u64>,
     records: Vec<u8>,
     /// All the bytes that the socket has taken.
     pub written: u64,
@@ -46,7 +46,7 @@ impl Output {
             batch_rest: 0,
             head: vec![],
             body: Memory::EMPTY,
-            exposure: None,
+            registration: None,
             records: vec![],
             written: 0,
         }
@@ -67,9 +67,11 @@ impl Output {
         self.body.len > 0
     }
 
-    /// Stops using the memory of `exposure`. What has been announced must still be sent.
-    pub fn deregister(&mut self, exposure: u64) {
-        if self.exposure.take_if(|sending| *sending == exposure).is_some() && self.body.len > 0 {
+    /// Stops using the memory of `registration`. What has been announced must still be sent.
+    pub fn deregister(&mut self, registration: u64) {
+        if self.registration.take_if(|sending| *sending == registration).is_some()
+            && self.body.len > 0
+        {
             let rest = self.body.split_off(usize::MAX);
             // SAFETY: the memory is valid until this call returns.
             self.head.extend_from_slice(unsafe { slice::from_raw_parts(rest.start, rest.len) });
@@ -92,7 +94,7 @@ impl Output {
                 self.head.extend_from_slice(chunk.span.as_bytes());
                 self.body = chunk.memory;
                 let is_answer = chunk.header.class() == Ok(Class::ReadData);
-                self.exposure = is_answer.then_some(chunk.span.exposure.get());
+                self.registration = is_answer.then_some(chunk.span.registration.get());
             }
             if !self.write(socket, frames.as_deref_mut())? {
                 return Ok(Flushed::Blocked);

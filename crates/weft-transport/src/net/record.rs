@@ -105,7 +105,7 @@ impl Header {
 pub struct Span {
     /// Chosen by the end that started the transfer.
     pub transfer: U64,
-    pub exposure: U64,
+    pub registration: U64,
     pub offset: U64,
     pub len: U64,
 }

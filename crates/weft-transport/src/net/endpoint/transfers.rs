@@ -1,4 +1,4 @@
-//! Exposed memory, and reads and writes of it, over whichever path is in use.
+//! Registered memory, and reads and writes of it, over whichever path is in use.
 
 use std::task::Poll;
 
@@ -7,14 +7,14 @@ use zerocopy::IntoBytes;
 use super::Endpoint;
 use crate::advice::Advice;
 use crate::link::Link;
-use crate::net::bulk::{Memory, exposure_of};
+use crate::net::bulk::{Memory, registration_of};
 use crate::net::channel::{Channel, Route};
 use crate::net::record::Class;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
-/// How a region can be reached at present.
-enum Way<'a, L> {
+/// How registered memory can be reached at present.
+enum Via<'a, L> {
     Link(&'a mut L),
     Tcp(&'a mut Channel, u64),
 }
@@ -28,7 +28,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     pub fn poll_key(&mut self, rkey: &mut RemoteKey) -> Poll<bool> {
-        match (exposure_of(rkey), &mut self.link) {
+        match (registration_of(rkey), &mut self.link) {
             (None, Ok(link)) => link.poll_key(rkey),
             _ => Poll::Ready(true),
         }
@@ -48,7 +48,7 @@ impl<L: Link> Endpoint<L> {
         let channel = self.table.entry(peer).channel;
         let may_get_link = self.link.is_ok() && channel.contact.address.has_link;
         match (&channel.route, &mut self.link) {
-            // SAFETY: the caller's promise is the link's condition.
+            // SAFETY: the link, too, needs the memory only until it is deregistered.
             (Route::Link, Ok(link)) => unsafe { link.register(peer, address, len, access) },
             (Route::Held, _) if may_get_link => None,
             (Route::FailingBack | Route::Closed, _) => None,
@@ -56,21 +56,21 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// Ends an exposure. The memory is not touched again, even by a transfer under way.
+    /// The memory is not touched again, even by a transfer under way.
     pub fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {
         let channel = self.table.entry(peer).channel;
-        if let Some(exposure) = exposure_of(rkey) {
-            channel.bulk.deregister(exposure);
+        if let Some(registration) = registration_of(rkey) {
+            channel.bulk.deregister(registration);
             if let Some(stream) = &mut channel.stream {
-                stream.output.deregister(exposure);
-                stream.input.deregister(exposure);
+                stream.output.deregister(registration);
+                stream.input.deregister(registration);
             }
         } else if let Ok(link) = &mut self.link {
             link.deregister(peer, rkey);
         }
     }
 
-    /// Starts reading part of a region that `peer` exposed. False if it cannot be done.
+    /// Starts reading part of the memory that `peer` registered. False if it cannot be done.
     ///
     /// # Safety
     /// `into` stays writable for `len` bytes until the transfer has ended.
@@ -84,11 +84,11 @@ impl<L: Link> Endpoint<L> {
         token: Token,
     ) -> bool {
         match self.way_to(peer, rkey, offset, len) {
-            // SAFETY: the caller's promise is the link's condition.
-            Some(Way::Link(link)) => unsafe { link.read(peer, rkey, offset, into, len, token) },
-            Some(Way::Tcp(channel, exposure)) => {
+            // SAFETY: `into` stays writable until the token is reported, as the link requires.
+            Some(Via::Link(link)) => unsafe { link.read(peer, rkey, offset, into, len, token) },
+            Some(Via::Tcp(channel, registration)) => {
                 let into = Memory { start: into, len };
-                let span = channel.bulk.start_read(exposure, offset, into, token);
+                let span = channel.bulk.start_read(registration, offset, into, token);
                 channel.queue_record(Class::Read, false, span.as_bytes());
                 self.flush_soon(peer);
                 true
@@ -111,11 +111,11 @@ impl<L: Link> Endpoint<L> {
         token: Token,
     ) -> bool {
         match self.way_to(peer, rkey, offset, len) {
-            // SAFETY: the caller's promise is the link's condition.
-            Some(Way::Link(link)) => unsafe { link.write(peer, rkey, offset, from, len, token) },
-            Some(Way::Tcp(channel, exposure)) => {
+            // SAFETY: `from` stays readable until the token is reported, as the link requires.
+            Some(Via::Link(link)) => unsafe { link.write(peer, rkey, offset, from, len, token) },
+            Some(Via::Tcp(channel, registration)) => {
                 let from = Memory { start: from.cast_mut(), len };
-                channel.bulk.start_write(exposure, offset, from, token);
+                channel.bulk.start_write(registration, offset, from, token);
                 self.flush_soon(peer);
                 true
             }
@@ -129,15 +129,15 @@ impl<L: Link> Endpoint<L> {
         rkey: &RemoteKey,
         offset: usize,
         len: usize,
-    ) -> Option<Way<'_, L>> {
+    ) -> Option<Via<'_, L>> {
         if offset.checked_add(len)? as u64 > rkey.len {
             return None;
         }
         let channel = self.table.entry(peer).channel;
-        match (exposure_of(rkey), &channel.route) {
-            (None, Route::Link) => self.link.as_mut().ok().map(Way::Link),
-            (Some(exposure), Route::Tcp) if channel.stream.is_some() => {
-                Some(Way::Tcp(channel, exposure))
+        match (registration_of(rkey), &channel.route) {
+            (None, Route::Link) => self.link.as_mut().ok().map(Via::Link),
+            (Some(registration), Route::Tcp) if channel.stream.is_some() => {
+                Some(Via::Tcp(channel, registration))
             }
             _ => None,
         }

@@ -4,7 +4,7 @@ use crate::post::{Access, RemoteKey};
 /// More than the socket buffers hold, so that a transfer can be caught half way.
 const LARGE: usize = 24 << 20;
 
-/// Rank 1 exposes, and rank 0 reads and writes. Each test keeps its vectors until its job has ended
+/// Rank 1 registers, and rank 0 reads and writes. Each test keeps its vectors until its job ends
 /// or the memory is given back.
 impl Job {
     fn register(&mut self, memory: &mut [u8], access: Access) -> RemoteKey {
@@ -40,8 +40,8 @@ fn reads_and_writes_of_every_size_mix_with_frames() {
     let mut job = Job::new(2).connected();
     let sizes = [0, 1, 9000, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, LARGE];
     for (round, len) in sizes.into_iter().enumerate() {
-        let mut exposed = vec![0; len + 10];
-        let rkey = job.register(&mut exposed, Access::ReadWrite);
+        let mut registered = vec![0; len + 10];
+        let rkey = job.register(&mut registered, Access::ReadWrite);
         let (written, mut read) = (pattern(round, len), vec![0; len]);
         assert!(job.write(&rkey, 3, &written));
         job.send(0, 1, round * 400..(round + 1) * 400);
@@ -50,7 +50,7 @@ fn reads_and_writes_of_every_size_mix_with_frames() {
         job.send(1, 0, round * 400..(round + 1) * 400);
         assert!(job.transfer_succeeds());
         job.ranks[1].net.deregister(peer(0), &rkey);
-        assert!(read == written && exposed == [&[0; 3], &written[..], &[0; 7]].concat());
+        assert!(read == written && registered == [&[0; 3], &written[..], &[0; 7]].concat());
     }
     job.drain();
     job.assert_received(0, 1, sizes.len() * 400);
@@ -75,14 +75,14 @@ fn the_owner_checks_bounds_and_access() {
 }
 
 #[test]
-fn memory_concealed_during_a_read_is_not_sent() {
+fn memory_deregistered_during_a_read_is_not_sent() {
     let mut job = Job::new(2).connected();
-    let (mut exposed, mut read) = (vec![1; LARGE], vec![0; LARGE]);
-    let rkey = job.register(&mut exposed, Access::Read);
+    let (mut registered, mut read) = (vec![1; LARGE], vec![0; LARGE]);
+    let rkey = job.register(&mut registered, Access::Read);
     assert!(job.read(&rkey, 0, &mut read));
     (0..3).for_each(|_| _ = job.service(1));
     job.ranks[1].net.deregister(peer(0), &rkey);
-    exposed.fill(2);
+    registered.fill(2);
     assert!(!job.transfer_succeeds());
     assert!(read[0] == 1 && !read.contains(&2));
     job.send(1, 0, 0..9);
@@ -91,28 +91,28 @@ fn memory_concealed_during_a_read_is_not_sent() {
 }
 
 #[test]
-fn memory_concealed_during_a_write_is_left_alone() {
+fn memory_deregistered_during_a_write_is_left_alone() {
     let mut job = Job::new(2).connected();
-    let (mut exposed, written) = (vec![0; LARGE], vec![1; LARGE]);
-    let rkey = job.register(&mut exposed, Access::ReadWrite);
+    let (mut registered, written) = (vec![0; LARGE], vec![1; LARGE]);
+    let rkey = job.register(&mut registered, Access::ReadWrite);
     assert!(job.write(&rkey, 0, &written));
     job.service(1);
     job.ranks[1].net.deregister(peer(0), &rkey);
-    exposed.fill(2);
+    registered.fill(2);
     assert!(!job.transfer_succeeds());
-    assert!(!exposed.contains(&1));
+    assert!(!registered.contains(&1));
 }
 
 #[test]
-fn a_cut_connection_fails_its_transfers_and_keeps_its_exposures() {
+fn a_cut_connection_fails_its_transfers_and_keeps_its_registrations() {
     let mut job = Job::new(2).connected();
-    let (mut exposed, mut read) = (pattern(1, LARGE), vec![0; LARGE]);
-    let rkey = job.register(&mut exposed, Access::Read);
+    let (mut registered, mut read) = (pattern(1, LARGE), vec![0; LARGE]);
+    let rkey = job.register(&mut registered, Access::Read);
     assert!(job.read(&rkey, 0, &mut read));
     job.service(1);
     job.ranks[1].net.cut(peer(0));
     assert!(!job.transfer_succeeds());
     let mut job = job.connected();
     assert!(job.read(&rkey, 0, &mut read) && job.transfer_succeeds());
-    assert!(read == exposed);
+    assert!(read == registered);
 }
