@@ -119,6 +119,8 @@ pub struct Wire {
     pub clocks: Clocks,
     /// By rank: what its memory monitor has yet to report.
     pub changes: BTreeMap<usize, Vec<Range<usize>>>,
+    /// The end of each of the program's buffers, by its start. If set, no other memory is cached.
+    pub program_buffers: Option<BTreeMap<usize, usize>>,
     /// How many registrations have been made.
     pub registrations: usize,
     stragglers: Vec<Straggler>,
@@ -194,6 +196,14 @@ impl Wire {
             site.has_news = true;
             self.complete(number, request.id, Status::SUCCESS, 0);
         }
+    }
+
+    /// The library frees its own buffers. If those were cached, the real allocator would decide
+    /// which registrations are hit and which go stale, and a seed would not replay.
+    pub fn is_watchable(&self, pages: Range<usize>) -> bool {
+        self.program_buffers.as_ref().is_none_or(|buffers| {
+            buffers.range(..=pages.start).next_back().is_some_and(|(_, &end)| pages.end <= end)
+        })
     }
 
     /// A rank's buffer gets new pages. Its registrations keep the old ones, and must not be used.

@@ -87,9 +87,10 @@ impl Flow {
         };
         let mut ended = Vec::new();
         let [outgoing, incoming] = &mut self.buffers;
+        let seat = &cluster.seats[0].clone();
         if let Some(engine) = cluster.running(pair.0) {
             for (serial, len, mode) in self.unsent.drain(..counts[0].min(self.unsent.len())) {
-                let bytes = outgoing.filled(serial, len);
+                let bytes = outgoing.filled(serial, len, seat);
                 self.sends.push(messages::send(engine, pair, serial as i32, bytes, mode));
             }
             let has_ended =
@@ -98,8 +99,8 @@ impl Flow {
         }
         if let Some(engine) = cluster.running(pair.1) {
             for (serial, len) in self.unasked.drain(..counts[1].min(self.unasked.len())) {
-                self.receives
-                    .push((serial, messages::receive(engine, pair, None, incoming.empty(len))));
+                let bytes = incoming.empty(len, seat);
+                self.receives.push((serial, messages::receive(engine, pair, None, bytes)));
             }
             let received =
                 self.receives.extract_if(.., |(serial, Operation { request, bytes, .. })| {

@@ -94,10 +94,10 @@ impl Runtime for Seat {
 
 impl Monitor for Seat {
     /// Each buffer counts as a mapping of its own, which is the dearest case.
-    fn watch(&mut self, _: Range<usize>) -> bool {
+    fn watch(&mut self, pages: Range<usize>) -> bool {
         self.note_slow_call();
         self.spend(MONITOR_WATCH);
-        true
+        self.world().rdma.is_watchable(pages)
     }
 
     fn is_settled(&mut self) -> bool {

@@ -9,6 +9,7 @@ use super::layout::{BLOCK, CELL, COUNTER, Footprint, STRIDE, SUMS, WORD, word};
 use super::program::Access;
 use crate::Dice;
 use crate::scenario::buffers::Buffers;
+use crate::world::Seat;
 
 /// An operation that is not yet complete at its origin.
 pub struct Issued {
@@ -45,10 +46,10 @@ pub fn plan(
 }
 
 impl Issued {
-    pub fn new(target: usize, record: Record, buffers: &mut Buffers) -> Self {
+    pub fn new(target: usize, record: Record, buffers: &mut Buffers, seat: &Seat) -> Self {
         let (serial, len) = (record.serial, record.footprint.span.len());
         let mut words = |len, value: &dyn Fn(usize) -> u64| {
-            let mut buffer = buffers.empty(len);
+            let mut buffer = buffers.empty(len, seat);
             for (index, word) in buffer.chunks_mut(WORD).enumerate() {
                 word.copy_from_slice(&value(index).to_ne_bytes());
             }
@@ -60,7 +61,7 @@ impl Issued {
             Effect::CompareAndSwap(old) => {
                 words(3 * WORD, &|index| [u64::MAX, serial as u64, old][index])
             }
-            Effect::Put | Effect::Get => buffers.filled(serial, len),
+            Effect::Put | Effect::Get => buffers.filled(serial, len, seat),
         };
         Self { target, record, buffer }
     }

@@ -184,7 +184,7 @@ impl Window {
         self.serial += 1;
         let record = Record { serial: self.serial, origin, effect, footprint };
         checker.issued(record.clone());
-        let mut issued = Issued::new(target, record, &mut member.buffers);
+        let mut issued = Issued::new(target, record, &mut member.buffers, &cluster.seats[origin]);
         let datatype = issued.datatype();
         // SAFETY: `member.issued` keeps it until a call has completed it at the origin.
         let operation = unsafe { issued.operation(&datatype) };
