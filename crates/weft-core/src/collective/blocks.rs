@@ -1,6 +1,6 @@
 //! Buffers that have a part for each rank.
 
-use crate::datatype::{Buffer, KeptBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 
 /// One buffer for each rank of a group, or for each neighbour.
 #[derive(Clone, Copy)]
@@ -8,7 +8,7 @@ pub enum Blocks<'a> {
     /// The first of a row of equal blocks.
     Even(Buffer<'a>),
     Listed(&'a [Buffer<'a>]),
-    Retained(&'a [KeptBuffer]),
+    Retained(&'a [RetainedBuffer]),
     /// The shares of one vector.
     Partition(&'a Partition<'a>),
 }

@@ -3,7 +3,7 @@
 use super::algorithm::neighbor::Neighbors;
 use super::blocks::{Blocks, Shares};
 use super::exchange::Root;
-use crate::datatype::{Buffer, KeptBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 use crate::op::Op;
 
 pub trait IntoOwned {
@@ -61,11 +61,11 @@ macro_rules! convert {
 
 convert!(Root, Root, |root| root, |root| *root);
 convert!(&'a Op, Op, |op| op.clone(), |op| op);
-convert!(Buffer<'a>, KeptBuffer, |buffer| Buffer::keep(&buffer), |owned| owned.get());
+convert!(Buffer<'a>, RetainedBuffer, |buffer| Buffer::retain(&buffer), |owned| owned.get());
 
 pub enum OwnedBlocks {
-    Even(KeptBuffer),
-    Listed(Vec<KeptBuffer>),
+    Even(RetainedBuffer),
+    Listed(Vec<RetainedBuffer>),
 }
 
 convert!(

@@ -115,8 +115,8 @@ impl<'a> Buffer<'a> {
 
     /// Holds the datatype, which the user may free while an operation is under way.
     #[inline]
-    pub fn keep(&self) -> KeptBuffer {
-        KeptBuffer { origin: self.origin, count: self.count, datatype: self.datatype.clone() }
+    pub fn retain(&self) -> RetainedBuffer {
+        RetainedBuffer { origin: self.origin, count: self.count, datatype: self.datatype.clone() }
     }
 
     /// Fills `out` with the packed bytes from `offset` on.
@@ -251,13 +251,13 @@ impl<'a> Buffer<'a> {
 
 /// A [`Buffer`] that owns a handle to its datatype.
 #[derive(Clone, Debug)]
-pub struct KeptBuffer {
+pub struct RetainedBuffer {
     origin: Pointer,
     count: usize,
     datatype: Datatype,
 }
 
-impl KeptBuffer {
+impl RetainedBuffer {
     #[inline]
     pub fn get(&self) -> Buffer<'_> {
         Buffer { origin: self.origin, count: self.count, datatype: &self.datatype }

@@ -33,7 +33,7 @@ mod walk;
 pub(crate) mod wide_float;
 mod wire;
 
-pub use buffer::{Buffer, KeptBuffer};
+pub use buffer::{Buffer, RetainedBuffer};
 pub use constructor::{Constructor, DarrayDimension, Distribution, Order, SubarrayDimension};
 pub use fortran::TypeClass;
 pub use handle::Datatype;

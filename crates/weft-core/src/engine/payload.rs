@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use weft_transport::{Bytes, Frame, Memory};
 
-use crate::datatype::{Buffer, KeptBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 
 /// Contiguous memory needs no datatype, and so no reference count.
 pub struct Payload {
@@ -14,7 +14,7 @@ pub struct Payload {
 
 enum Layout {
     Contiguous(Memory),
-    Typed(KeptBuffer),
+    Typed(RetainedBuffer),
 }
 
 impl Payload {
@@ -24,7 +24,7 @@ impl Payload {
     pub unsafe fn new(buffer: Buffer) -> Self {
         let layout = match buffer.as_contiguous() {
             Some(memory) => Layout::Contiguous(memory),
-            None => Layout::Typed(buffer.keep()),
+            None => Layout::Typed(buffer.retain()),
         };
         Self { len: buffer.len(), layout }
     }

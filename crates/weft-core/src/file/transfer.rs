@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::mode::Direction;
 use super::view::View;
-use crate::datatype::{Buffer, KeptBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 use crate::process::Status;
 use crate::{Result, error};
 
@@ -17,8 +17,8 @@ pub(super) struct Transfer {
     /// How far the transfer moves a file pointer.
     pub etypes: u64,
     /// The bytes as the file has them: the user's buffer, or else `converted`.
-    memory: KeptBuffer,
-    user: KeptBuffer,
+    memory: RetainedBuffer,
+    user: RetainedBuffer,
     converted: Vec<u8>,
 }
 
@@ -37,7 +37,7 @@ impl Transfer {
         let representation = &view.representation;
         let len = if buffer.is_empty() { 0 } else { representation.len_in_file(buffer)? };
         let etypes = view.etypes_in(len)?;
-        let (mut memory, mut converted) = (buffer.keep(), Vec::new());
+        let (mut memory, mut converted) = (buffer.retain(), Vec::new());
         if !representation.is_native() && !buffer.is_empty() {
             converted
                 .try_reserve_exact(len)
@@ -47,7 +47,7 @@ impl Transfer {
                 // SAFETY: the buffer of a write is readable, and `converted` is a new allocation.
                 unsafe { representation.encode(buffer, &mut converted)? };
             }
-            memory = Buffer::from_bytes_mut(&mut converted).keep();
+            memory = Buffer::from_bytes_mut(&mut converted).retain();
         }
         Ok(Self {
             direction,
@@ -55,7 +55,7 @@ impl Transfer {
             positions: 0..0,
             etypes,
             memory,
-            user: buffer.keep(),
+            user: buffer.retain(),
             converted,
         })
     }

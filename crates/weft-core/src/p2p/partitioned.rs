@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use super::receive::{Source, pattern};
 use super::send::{Dest, address};
 use crate::comm::Comm;
-use crate::datatype::{Buffer, KeptBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 use crate::mutex::lock;
 use crate::process::{
     Context, Envelope, Pattern, Process, Request, RequestState, SendMode, Status,
@@ -34,7 +34,7 @@ struct Layout {
 type Round<T> = Mutex<Option<T>>;
 
 struct Sender {
-    data: KeptBuffer,
+    data: RetainedBuffer,
     partitions: usize,
     /// `None` for the null process.
     to: Option<Peer>,
@@ -93,7 +93,7 @@ pub unsafe fn psend_init(
         to = Some(peer);
     }
     let sender = Arc::new(Sender {
-        data: data.keep(),
+        data: data.retain(),
         partitions,
         to,
         context,
@@ -184,7 +184,7 @@ type Match = Result<(Layout, Status)>;
 
 struct Receiver {
     process: Arc<Process>,
-    data: KeptBuffer,
+    data: RetainedBuffer,
     partitions: usize,
     matched: Mutex<Option<Match>>,
     /// Of the round's task, while that waits for `matched`.
@@ -216,7 +216,7 @@ pub unsafe fn precv_init(
     let process = comm.team().process();
     let receiver = Arc::new(Receiver {
         process: process.clone(),
-        data: data.keep(),
+        data: data.retain(),
         partitions,
         matched: Mutex::new(None),
         waker: WakerSlot::default(),

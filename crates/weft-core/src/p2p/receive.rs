@@ -61,7 +61,8 @@ pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) 
 /// # Safety
 /// `data` stays valid for writes, and untouched, from each start until its completion.
 pub unsafe fn recv_init(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
-    let (data, context, pattern) = (data.keep(), comm.team().context(), pattern(comm, source, tag));
+    let (data, context, pattern) =
+        (data.retain(), comm.team().context(), pattern(comm, source, tag));
     let process = comm.process().clone();
     // SAFETY: this runs only at a start, from which `data` is valid until the completion.
     comm.persistent(move |_| Ok(unsafe { start(&process, context, data.get(), pattern) }))

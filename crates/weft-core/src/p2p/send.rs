@@ -99,7 +99,7 @@ pub(super) fn finish(process: &Process, send: Request) -> Result<()> {
 /// # Safety
 /// `data` stays valid and unchanged from each start until its completion.
 pub unsafe fn send_init(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Request {
-    let (data, session, process) = (data.keep(), comm.session(), comm.process().clone());
+    let (data, session, process) = (data.retain(), comm.session(), comm.process().clone());
     let target = match dest {
         Dest::Rank(rank) => Some(address(comm, rank, tag)),
         Dest::Null => None,

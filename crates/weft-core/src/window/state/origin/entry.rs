@@ -2,7 +2,7 @@
 
 use weft_transport::Memory;
 
-use crate::datatype::{Buffer, Datatype, Element, KeptBuffer, Predefined};
+use crate::datatype::{Buffer, Datatype, Element, Predefined, RetainedBuffer};
 use crate::window::action::{Action, FRAGMENT_BYTES};
 use crate::window::control::{LockKind, LockRequest};
 use crate::window::operation::Operation;
@@ -23,10 +23,10 @@ pub enum Entry {
 /// An [`Operation`] that holds its datatypes, and so can outlive the call.
 pub struct QueuedOperation {
     pub action: Action,
-    pub data: KeptBuffer,
+    pub data: RetainedBuffer,
     /// Stands in for `data`, unless it is empty.
     pub copy: Vec<u8>,
-    pub result: KeptBuffer,
+    pub result: RetainedBuffer,
     /// The target buffer, as in a [`Location`].
     pub displacement: usize,
     pub count: usize,
@@ -60,9 +60,9 @@ impl QueuedOperation {
         }
         Self {
             action,
-            data: data.keep(),
+            data: data.retain(),
             copy,
-            result: result.keep(),
+            result: result.retain(),
             displacement,
             count,
             datatype: datatype.clone(),

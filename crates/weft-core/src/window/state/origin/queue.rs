@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::entry::{Entry, QueuedOperation};
 use super::remote_key::{KeyCache, KeyState};
-use crate::datatype::{Buffer, Datatype, KeptBuffer};
+use crate::datatype::{Buffer, Datatype, RetainedBuffer};
 use crate::engine::{Engine, Request};
 use crate::window::action::FRAGMENT_BYTES;
 use crate::window::state::wire::{ACK, Header, Lane, Opcode, Owner, Wire};
@@ -39,7 +39,7 @@ enum MessageKind {
     /// A reply that needs nothing done.
     Reply,
     /// A reply to unpack at this offset.
-    Unpack(KeptBuffer, usize),
+    Unpack(RetainedBuffer, usize),
     Grant,
     RemoteKey,
 }
