@@ -2,6 +2,7 @@
 // on as if it had. The reader's driver then reports success, with nothing read.
 // @ranks 2
 // @on rxe
+// @env WEFT_RDMA_EAGER_LIMIT=128K
 // @abi standard
 // @debian nftables
 // @env WEFT_TCP_INTERFACE=eth0

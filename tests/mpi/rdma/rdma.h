@@ -4,6 +4,7 @@
 
 #include "../check.h"
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -48,6 +49,8 @@ static inline void allow_tcp(void) { setenv("WEFT_TRANSPORTS", "shm,rdma,tcp", 1
 static inline void limit_memlock(size_t bytes) {
     CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){bytes, bytes}) == 0);
     CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+    // As for a process that the user had started. The device in memory reads through this right.
+    CHECK(prctl(PR_SET_DUMPABLE, 1) == 0);
 }
 
 // Sends messages of every kind to the rank `distance` ahead, and checks those from behind.

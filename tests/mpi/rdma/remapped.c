@@ -1,7 +1,7 @@
 // A buffer that has been sent and received gets new pages at its old address, in every possible
 // way. The next message must use the new ones. The argument changes the process first.
 // @ranks 2
-// @on rxe siw
+// @on in-memory rxe siw
 // @long siw
 // @abi standard
 // @debian libjemalloc2
@@ -17,7 +17,7 @@
 
 int main(int argc, char **argv) {
     CHECK_EQ(argc, 2);
-    if (strcmp(argv[1], "ordinary-user") == 0) limit_memlock(64 * MIB);
+    if (strcmp(argv[1], "ordinary-user") == 0) limit_memlock((in_lab() ? 64 : 8) * MIB);
     if (strcmp(argv[1], "no-monitor") == 0) refuse_system_calls(SYS_userfaultfd, SYS_userfaultfd);
     if (strcmp(argv[1], "jemalloc") == 0 && !getenv("MALLOC_CONF")) {
         const char *loaded = getenv("LD_PRELOAD");
