@@ -42,7 +42,7 @@ pub struct Channel {
 
 // SAFETY: librdmacm is thread-safe.
 unsafe impl Send for Channel {}
-// SAFETY: as above.
+// SAFETY: any thread may call librdmacm on a shared object, and only `drop` destroys it.
 unsafe impl Sync for Channel {}
 
 impl Drop for Channel {
@@ -59,7 +59,7 @@ pub struct Id {
 
 // SAFETY: librdmacm is thread-safe.
 unsafe impl Send for Id {}
-// SAFETY: as above.
+// SAFETY: any thread may call librdmacm on a shared object, and only `drop` destroys it.
 unsafe impl Sync for Id {}
 
 impl Id {
