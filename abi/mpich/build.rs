@@ -1,9 +1,6 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi.so.12");
-    // The service thread and the exit handlers must not outlive their code after a `dlclose`.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    order_text();
+    link_mpi_library("libmpi.so.12");
 }
 
-include!("../../link/order_text.rs");
+include!("../../link/link.rs");

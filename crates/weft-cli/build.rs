@@ -27,7 +27,7 @@ fn main() -> Result<()> {
     Ok(fs::write(out.join("bundle.rs"), source)?)
 }
 
-include!("../../link/order_text.rs");
+include!("../../link/link.rs");
 
 fn stage(out: &Path) -> Result<PathBuf> {
     println!("cargo::rerun-if-changed=../../abi");

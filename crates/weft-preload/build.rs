@@ -5,4 +5,4 @@ fn main() {
     order_text();
 }
 
-include!("../../link/order_text.rs");
+include!("../../link/link.rs");
