@@ -4,7 +4,7 @@ mod affinity;
 mod allocator;
 mod cgroup;
 mod descriptors;
-mod signals;
+mod thread;
 
 use std::{fmt, io};
 
@@ -14,7 +14,7 @@ use rustix::process::{Resource, getrlimit};
 pub use affinity::Affinity;
 pub use allocator::Allocator;
 pub use descriptors::{FD_SETSIZE, MANY_FILES, above_select_range, raise_open_files};
-pub use signals::with_signals_blocked;
+pub use thread::spawn_thread;
 
 /// A resource limit of this process that is not infinite. It is shown as a line of an error.
 #[derive(Clone, Copy)]

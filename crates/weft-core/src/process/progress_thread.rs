@@ -24,8 +24,7 @@ impl ProgressThread {
             let (progress, stop) = (progress.clone(), stop.clone());
             move || progress.wait_until(|| stop.load(Relaxed).then_some(()))
         };
-        let builder = std::thread::Builder::new().name("weft-progress".to_owned());
-        let thread = weft_limits::with_signals_blocked(|| builder.spawn(run))
+        let thread = weft_limits::spawn_thread("weft-progress", run)
             .map_err(|error| error!(Other, "cannot start a progress thread: {error}"))?;
         Ok(Self { progress: progress.clone(), stop, thread: Some(thread) })
     }

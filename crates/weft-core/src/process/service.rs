@@ -47,8 +47,7 @@ impl Service {
                 }
             }
         };
-        let builder = std::thread::Builder::new().name("weft-service".to_owned());
-        let thread = Some(weft_limits::with_signals_blocked(|| builder.spawn(run))?);
+        let thread = Some(weft_limits::spawn_thread("weft-service", run)?);
         Ok(Self { shared, stop, thread })
     }
 }

@@ -25,9 +25,8 @@ struct Running {
 impl Running {
     fn start() -> io::Result<Self> {
         let (operations, queue) = mpsc::channel::<Operation>();
-        let builder = std::thread::Builder::new().name("weft-worker".to_owned());
         let run = move || queue.into_iter().for_each(|operation| operation());
-        Ok(Self { operations, thread: weft_limits::with_signals_blocked(|| builder.spawn(run))? })
+        Ok(Self { operations, thread: weft_limits::spawn_thread("weft-worker", run)? })
     }
 }
 

@@ -128,5 +128,7 @@ impl<L: Link> Fabric<L> {
     /// Closes every connection and listener.
     pub fn close(&mut self) {
         (self.shm, self.network) = (None, None);
+        // Valgrind counts a hash table that outlives the program as possibly lost.
+        (self.met, self.lookups) = Default::default();
     }
 }
