@@ -12,6 +12,14 @@ expect '^WEFT_RDMA_PKEY +unset +default$' weft info
 expect '"source": "file ' weft info --json tcp-eager-limit
 expect 'from +default' weft info transports
 
+# The protocol table follows the settings.
+expect '^tcp +contiguous +Short to 4K, then Get$' weft info
+expect '^rdma +contiguous +Short to [0-9]+, Eager to 1M, then Get$' weft info --set rdma-eager-limit=1M
+expect '^shm +nonblocking .* then Cooperative$' weft info
+expect '^shm +nonblocking .* then Pipeline$' weft info --set single-copy=off
+expect '"max_bytes": 4096' weft info --json
+if weft info --mca btl ^tcp | grep '^tcp'; then fail "weft info shows a transport that is off"; fi
+
 # Open MPI's parameters choose the transport.
 expect ' tcp ' mpirun -np 2 --report --mca btl tcp,self "$TEST_RING"
 expect ' shm' env OMPI_MCA_btl=tcp,self mpirun -np 2 --report --mca pml ucx "$TEST_RING"

@@ -1,4 +1,4 @@
-//! `weft info`: every setting, with its value and where that came from.
+//! `weft info`: every setting, with its value and where that came from, and the protocols that result.
 
 use std::fmt::Write as _;
 use std::io::Write;
@@ -6,6 +6,8 @@ use std::io::Write;
 use anyhow::Result;
 use weft_pmi::printable;
 use weft_settings::{Description, Flags, Settings, variable_name};
+
+use crate::protocols;
 
 #[derive(clap::Args)]
 pub struct Info {
@@ -35,8 +37,8 @@ pub fn run(info: Info) -> Result<u8> {
             .collect::<Result<_, _>>()?,
     };
     let text = match (info.json, info.names.is_empty()) {
-        (true, _) => json(&shown),
-        (false, true) => table(&shown),
+        (true, _) => json(&shown, &protocols::rows(&settings)),
+        (false, true) => table(&shown) + "\n" + &protocols::table(&protocols::rows(&settings)),
         (false, false) => shown.iter().map(explanation).collect(),
     };
     // A reader such as `head` may stop early.
@@ -70,7 +72,7 @@ fn explanation(Description { name, help, default, value, source }: &Description)
     format!("{name}\n  value    {value}\n  from     {source}\n  default  {default}\n  {help}\n")
 }
 
-fn json(settings: &[Description]) -> String {
+fn json(settings: &[Description], protocols: &[protocols::Row]) -> String {
     let entry = |Description { name, help, default, value, source }: &Description| {
         let source = source.to_string();
         serde_json::json!({
@@ -78,6 +80,8 @@ fn json(settings: &[Description]) -> String {
         })
     };
     let settings: Vec<_> = settings.iter().map(entry).collect();
-    let all = serde_json::json!({ "version": env!("CARGO_PKG_VERSION"), "settings": settings });
+    let all = serde_json::json!({
+        "version": env!("CARGO_PKG_VERSION"), "settings": settings, "protocols": protocols,
+    });
     format!("{all:#}\n")
 }

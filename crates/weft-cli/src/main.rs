@@ -10,6 +10,7 @@ mod fortran_modules;
 mod info;
 mod manual;
 mod mpirun;
+mod protocols;
 mod status;
 
 use std::ffi::OsString;

@@ -42,6 +42,7 @@ pub use address::Reach;
 pub use endpoint::Endpoint;
 pub use liveness::KEEPALIVE;
 pub use os::{Interface, Key, Os, Reservation, Set, Socket};
+pub use record::FRAME_BYTES;
 
 use self::endpoint::cannot_listen;
 use self::kernel::Kernel;

@@ -44,6 +44,7 @@ use weft_settings::Settings;
 use weft_verbs::{System, Verbs};
 
 pub use credits::Credits;
+pub use zero_copy::eager_limit;
 
 use connection::ConnectionError;
 use rails::{ConnectionId, Rails};

@@ -21,8 +21,11 @@ use crate::link::BATCH_BYTES;
 use crate::memory::Memory;
 use crate::post::{Access, RemoteKey, Token};
 
-/// Up to this size a round trip costs more than copying does, on any adapter.
-const DEFAULT_EAGER_LIMIT: usize = 128 << 10;
+/// The longest message that is always copied.
+pub fn eager_limit(settings: &Settings) -> usize {
+    // Up to this size a round trip costs more than copying does, on any adapter.
+    settings.rdma_eager_limit.map_or(128 << 10, |limit| limit.0)
+}
 
 pub struct ZeroCopy {
     cache: RegistrationCache,
@@ -39,7 +42,7 @@ impl ZeroCopy {
         Self {
             cache: RegistrationCache::new(runtime, rails.most_user_bytes, rdma_registration_cache),
             keys: RemoteKeys::default(),
-            eager_limit: limit.map_or(DEFAULT_EAGER_LIMIT, |limit| limit.0),
+            eager_limit: eager_limit(rails.settings()),
             is_automatic: limit.is_none(),
         }
     }
