@@ -72,8 +72,8 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "a send's completion ends the reads before it",
         file: "rdma/send_queue.rs",
-        right: "self.reads.front().map_or(u64::MAX, |read| read - 1)",
-        wrong: "u64::MAX",
+        right: "        self.last_completed_read\n",
+        wrong: "        self.reported\n",
     },
     Bug {
         name: "a read ends with its own completion",
