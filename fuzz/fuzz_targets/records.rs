@@ -2,7 +2,7 @@
 #![no_main]
 
 use weft_fuzz::{Rank, Wires};
-use weft_transport::{Access, Peer};
+use weft_transport::{Access, Memory, Peer};
 
 const GUARD: u8 = 0xa5;
 
@@ -18,8 +18,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert_eq!(receiver.log.frames, [b"frame"]);
 
     // SAFETY: `memory` is left alone until the receiver is gone.
-    unsafe { receiver.net.register(Peer(0), memory[200..].as_mut_ptr(), 200, Access::ReadWrite) }
-        .expect("TCP can register any memory");
+    unsafe {
+        receiver.net.register(
+            Peer(0),
+            Memory::from_mut_slice(&mut memory[200..400]),
+            Access::ReadWrite,
+        )
+    }
+    .expect("TCP can register any memory");
     for piece in bytes.chunks(61) {
         // A rank ends its job at the first fault.
         if receiver.log.has_fault {

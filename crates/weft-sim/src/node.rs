@@ -8,8 +8,8 @@ use std::task::Poll;
 use weft_transport::net::Endpoint;
 use weft_transport::rdma::Rdma;
 use weft_transport::{
-    Access, Advice, Capabilities, Frame, Memory, Peer, Pointer, Post, ProcessName, RemoteKey, Sink,
-    Token, Transport,
+    Access, Advice, Capabilities, Frame, Memory, Peer, Post, ProcessName, RemoteKey, Sink, Token,
+    Transport,
 };
 
 use crate::world::Seat;
@@ -52,9 +52,8 @@ impl Transport for Node {
     }
 
     unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
-        let (Pointer::Host(address), len) = (memory.start(), memory.len());
         // SAFETY: the endpoint asks of the memory what `Transport` does.
-        unsafe { self.to(peer).register(peer, address, len, access) }
+        unsafe { self.to(peer).register(peer, memory, access) }
     }
 
     fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
@@ -77,9 +76,8 @@ impl Transport for Node {
         into: Memory,
         token: Token,
     ) -> bool {
-        let (Pointer::Host(into), len) = (into.start(), into.len());
         // SAFETY: the endpoint asks of the memory what `Transport` does.
-        unsafe { self.to(peer).read(peer, rkey, offset, into, len, token) }
+        unsafe { self.to(peer).read(peer, rkey, offset, into, token) }
     }
 
     unsafe fn write(
@@ -90,8 +88,7 @@ impl Transport for Node {
         from: Memory,
         token: Token,
     ) -> bool {
-        let (Pointer::Host(from), len) = (from.start(), from.len());
         // SAFETY: the endpoint asks of the memory what `Transport` does.
-        unsafe { self.to(peer).write(peer, rkey, offset, from, len, token) }
+        unsafe { self.to(peer).write(peer, rkey, offset, from, token) }
     }
 }

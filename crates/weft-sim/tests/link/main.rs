@@ -9,7 +9,7 @@ use weft_sim::rdma::Profile;
 use weft_sim::rdma::profile::{CLUSTERS, INFINIBAND, IWARP, ROCE, with_memlock};
 use weft_sim::site::Cable;
 use weft_transport::link::Link;
-use weft_transport::{Access, Peer, Token};
+use weft_transport::{Access, Memory, Peer, Token};
 use weft_verbs::Event;
 
 use rig::Rig;
@@ -59,13 +59,13 @@ fn transfers_move_their_range_and_leave_no_discarded_page_registered() {
         unsafe {
             let rkey = rig.register((1, PEER), &mut window, Access::ReadWrite).unwrap();
             for range in &ranges {
-                let from = source.as_ptr().add(range.start);
-                assert!(rig.links[0].write(PEER, &rkey, range.start, from, range.len(), Token(0)));
+                let from = Memory::from_slice(&source[range.clone()]);
+                assert!(rig.links[0].write(PEER, &rkey, range.start, from, Token(0)));
             }
             rig.until(|logs| logs[0].transfers.len() == ranges.len());
             for range in &ranges {
-                let into = copy.as_mut_ptr().add(range.start);
-                assert!(rig.links[0].read(PEER, &rkey, range.start, into, range.len(), Token(1)));
+                let into = Memory::from_mut_slice(&mut copy).slice(range.clone());
+                assert!(rig.links[0].read(PEER, &rkey, range.start, into, Token(1)));
             }
             rig.flood(&[0, 1], &[PEER], 2);
             rig.until(|logs| logs[0].transfers.len() == 2 * ranges.len());
@@ -186,7 +186,13 @@ fn a_path_that_falls_silent_fails_with_its_transfers() {
         // SAFETY: the memory outlives the links' use of it.
         unsafe {
             let rkey = rig.register((1, PEER), &mut source, Access::Read).unwrap();
-            assert!(rig.links[0].read(PEER, &rkey, 0, copy.as_mut_ptr(), 50_000, Token(7)));
+            assert!(rig.links[0].read(
+                PEER,
+                &rkey,
+                0,
+                Memory::from_mut_slice(&mut copy[..50_000]),
+                Token(7)
+            ));
         }
         rig.until(|logs| logs[0].broken > 0);
         (0..2).for_each(|side| rig.links[side].close(PEER, &mut rig.logs[side]));

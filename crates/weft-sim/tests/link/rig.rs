@@ -12,7 +12,7 @@ use weft_transport::link::{
     BATCH_BYTES, COPY_BYTES, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo, Pool,
 };
 use weft_transport::rdma::Rdma;
-use weft_transport::{Access, Peer, RemoteKey, Token};
+use weft_transport::{Access, Memory, Peer, RemoteKey, Token};
 
 /// What a link has reported.
 #[derive(Default)]
@@ -105,7 +105,7 @@ impl Rig {
     ) -> Option<RemoteKey> {
         let link = &mut self.links[side];
         // SAFETY: only the other side's requests touch the memory, and it is valid for those.
-        let mut rkey = unsafe { link.register(peer, memory.as_mut_ptr(), memory.len(), access) }?;
+        let mut rkey = unsafe { link.register(peer, Memory::from_mut_slice(memory), access) }?;
         self.seats.0[side].run_all_jobs();
         let Poll::Ready(is_usable) = link.poll_key(&mut rkey) else { panic!("no job is left") };
         if !is_usable {

@@ -86,10 +86,10 @@ impl<L: Link> Fabric<L> {
                     shm.transfer(id, direction, (local, remote), token)
                 }
                 (Route::Network, _, Some(network), Direction::Read) => {
-                    network.read(peer, rkey, offset, start, len, token)
+                    network.read(peer, rkey, offset, local, token)
                 }
                 (Route::Network, _, Some(network), Direction::Write) => {
-                    network.write(peer, rkey, offset, start, len, token)
+                    network.write(peer, rkey, offset, local, token)
                 }
                 _ => false,
             }
@@ -139,11 +139,10 @@ impl<L: Link> Transport for Fabric<L> {
     }
 
     unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
-        let (Pointer::Host(start), len) = (memory.start(), memory.len());
         match self.route(peer) {
             Route::Shm(_) => self.shm.as_ref()?.remote_key(memory),
             // SAFETY: the network asks of the memory what `Transport::register` does.
-            Route::Network => unsafe { self.network.as_mut()?.register(peer, start, len, access) },
+            Route::Network => unsafe { self.network.as_mut()?.register(peer, memory, access) },
             Route::Unknown => None,
         }
     }

@@ -180,13 +180,7 @@ pub trait Link: Send + Sized {
     ///
     /// # Safety
     /// The memory stays valid for `access` until it is deregistered.
-    unsafe fn register(
-        &mut self,
-        peer: Peer,
-        address: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<RemoteKey>;
+    unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey>;
 
     /// It may come after `close`.
     fn deregister(&mut self, peer: Peer, rkey: &RemoteKey);
@@ -194,28 +188,26 @@ pub trait Link: Send + Sized {
     /// Starts reading a range that lies within `rkey`. False if it cannot be done.
     ///
     /// # Safety
-    /// `into` stays writable for `len` bytes until the transfer has ended.
+    /// `into` stays writable until the transfer has ended.
     unsafe fn read(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
         token: Token,
     ) -> bool;
 
     /// Like `read`. It ends once the data is in the peer's memory.
     ///
     /// # Safety
-    /// `from` stays readable for `len` bytes until the transfer has ended.
+    /// `from` stays readable until the transfer has ended.
     unsafe fn write(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
         token: Token,
     ) -> bool;
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use foldhash::HashMap;
 
 use super::record::{Class, Header, Malformed, Span};
+use crate::memory::Memory;
 use crate::post::{Access, RemoteKey, Token};
 
 /// Frames wait behind at most this much bulk data.
@@ -14,27 +15,6 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 /// The last word of a remote key. A link leaves this bit 0.
 const TCP_REGION: u32 = 1 << 31;
-
-/// A range of the user's memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Memory {
-    pub start: *mut u8,
-    pub len: usize,
-}
-
-// SAFETY: whoever lent the memory keeps it valid for every thread until it is given back.
-unsafe impl Send for Memory {}
-
-impl Memory {
-    pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), len: 0 };
-
-    /// Removes and returns up to `len` bytes from the front.
-    pub fn split_off(&mut self, len: usize) -> Self {
-        let front = Self { start: self.start, len: len.min(self.len) };
-        *self = Self { start: self.start.wrapping_add(front.len), len: self.len - front.len };
-        front
-    }
-}
 
 /// A record, and the memory that follows it on the wire.
 pub struct Chunk {
@@ -95,8 +75,8 @@ impl Bulk {
         self.last_name += 1;
         self.registrations.insert(self.last_name, (memory, access));
         let mut rkey = RemoteKey {
-            address: memory.start as u64,
-            len: memory.len as u64,
+            address: memory.addr() as u64,
+            len: memory.len() as u64,
             ..RemoteKey::default()
         };
         let [low, high, .., tag] = &mut rkey.key;
@@ -112,12 +92,8 @@ impl Bulk {
     fn look_up(&self, span: &Span, wanted: Access) -> Option<Memory> {
         let &(memory, access) = self.registrations.get(&span.registration.get())?;
         let end = span.offset.get().checked_add(span.len.get())?;
-        (end <= memory.len as u64 && (wanted == Access::Read || access == Access::ReadWrite)).then(
-            || Memory {
-                start: memory.start.wrapping_add(span.offset.get() as usize),
-                len: span.len.get() as usize,
-            },
-        )
+        (end <= memory.len() as u64 && (wanted == Access::Read || access == Access::ReadWrite))
+            .then(|| memory.slice(span.offset.get() as usize..end as usize))
     }
 
     fn start(&mut self, registration: u64, offset: usize, len: usize, transfer: Transfer) -> Span {
@@ -136,11 +112,11 @@ impl Bulk {
         into: Memory,
         token: Token,
     ) -> Span {
-        self.start(registration, offset, into.len, Transfer { token, unfilled: Some(into) })
+        self.start(registration, offset, into.len(), Transfer { token, unfilled: Some(into) })
     }
 
     pub fn start_write(&mut self, registration: u64, offset: usize, from: Memory, token: Token) {
-        let span = self.start(registration, offset, from.len, Transfer { token, unfilled: None });
+        let span = self.start(registration, offset, from.len(), Transfer { token, unfilled: None });
         self.jobs.push_back(Job::Write(span, from));
     }
 
@@ -170,16 +146,16 @@ impl Bulk {
             },
         };
         let memory = rest.split_off(CHUNK_BYTES);
-        span.len.set(memory.len as u64);
-        if rest.len > 0 {
+        span.len.set(memory.len() as u64);
+        if !rest.is_empty() {
             let later =
-                Span { offset: span.offset + span.len, len: (rest.len as u64).into(), ..span };
+                Span { offset: span.offset + span.len, len: (rest.len() as u64).into(), ..span };
             self.jobs.push_front(match job {
                 Job::Write(..) => Job::Write(later, rest),
                 Job::Answer(_) => Job::Answer(later),
             });
         }
-        Some(Chunk { header: Header::new(class, rest.len == 0, size_of::<Span>()), span, memory })
+        Some(Chunk { header: Header::new(class, rest.is_empty(), size_of::<Span>()), span, memory })
     }
 
     /// Finds the place for the bytes that follow a data record.
@@ -196,7 +172,7 @@ impl Bulk {
         let place = if class == Class::ReadData {
             let transfer = self.transfers.get_mut(&span.transfer.get());
             match transfer.and_then(|transfer| transfer.unfilled.as_mut()) {
-                Some(unfilled) if len <= unfilled.len && is_last == (len == unfilled.len) => {
+                Some(unfilled) if len <= unfilled.len() && is_last == (len == unfilled.len()) => {
                     Some(unfilled.split_off(len))
                 }
                 _ => return Err(Malformed("data that was not asked for")),
@@ -206,7 +182,7 @@ impl Bulk {
             // the last is right for them all.
             self.look_up(&span, Access::ReadWrite)
         };
-        let memory = place.unwrap_or(Memory { len, ..Memory::EMPTY });
+        let memory = place.unwrap_or(Memory::new(Memory::EMPTY.start(), len));
         Ok(IncomingChunk { memory, is_discarded: place.is_none(), class, is_last, span })
     }
 

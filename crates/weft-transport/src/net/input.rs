@@ -1,11 +1,12 @@
 //! The receiving half of a connection: finds the records, and steers bulk data into its place.
 
-use std::{io, slice};
+use std::io;
 
 use super::bulk::IncomingChunk;
 use super::os::Socket;
 use super::record::{Header, Malformed, take_record};
-use crate::copy::{ALIASING, move_bytes};
+use crate::copy::ALIASING;
+use crate::memory::{Bytes, Memory};
 
 /// It holds the longest record twice over.
 const BUFFER_BYTES: usize = 192 << 10;
@@ -88,9 +89,9 @@ impl Input {
         for turn in 0..MAX_READS {
             let (asked, received);
             if let Some(chunk) = self.chunk.as_mut().filter(|chunk| !chunk.is_discarded) {
-                asked = chunk.memory.len;
+                asked = chunk.memory.len();
                 // SAFETY: the memory is lent until it is deregistered or its read ends.
-                let place = unsafe { slice::from_raw_parts_mut(chunk.memory.start, asked) };
+                let Bytes::Host(place) = unsafe { chunk.memory.bytes_mut() };
                 received = socket.receive(place)?;
                 chunk.memory.split_off(received);
                 expects_bulk = true;
@@ -118,12 +119,12 @@ impl Input {
         loop {
             if let Some(chunk) = &mut self.chunk {
                 let place = chunk.memory.split_off(bytes.len());
-                if !chunk.is_discarded && place.len > 0 {
+                if !chunk.is_discarded && !place.is_empty() {
                     // SAFETY: the memory is lent to us, and is not the receive buffer.
-                    unsafe { move_bytes(bytes.as_ptr(), place.start, place.len) };
+                    unsafe { place.copy_from(Memory::from_slice(bytes)) };
                 }
-                bytes = &bytes[place.len..];
-                match self.chunk.take_if(|chunk| chunk.memory.len == 0) {
+                bytes = &bytes[place.len()..];
+                match self.chunk.take_if(|chunk| chunk.memory.is_empty()) {
                     Some(chunk) => reader.arrived(chunk)?,
                     None => break,
                 }

@@ -5,10 +5,11 @@ use std::slice;
 
 use zerocopy::IntoBytes;
 
-use super::bulk::{Bulk, Memory};
+use super::bulk::Bulk;
 use super::os::Socket;
 use super::record::{Class, Header};
 use super::sequence::Sequencer;
+use crate::memory::{Bytes, Memory, Pointer};
 
 /// The most pieces in one system call.
 const MAX_PARTS: usize = 32;
@@ -64,17 +65,18 @@ impl Output {
 
     /// Whether the user's memory is being sent.
     pub fn has_body(&self) -> bool {
-        self.body.len > 0
+        !self.body.is_empty()
     }
 
     /// Stops using the memory of `registration`. What has been announced must still be sent.
     pub fn deregister(&mut self, registration: u64) {
         if self.registration.take_if(|sending| *sending == registration).is_some()
-            && self.body.len > 0
+            && !self.body.is_empty()
         {
             let rest = self.body.split_off(usize::MAX);
             // SAFETY: the memory is valid until this call returns.
-            self.head.extend_from_slice(unsafe { slice::from_raw_parts(rest.start, rest.len) });
+            let Bytes::Host(rest) = unsafe { rest.bytes() };
+            self.head.extend_from_slice(rest);
         }
     }
 
@@ -87,7 +89,7 @@ impl Output {
     ) -> io::Result<Flushed> {
         for _ in 0..MAX_WRITES {
             let has_frames = frames.as_ref().is_some_and(|frames| frames.unsent_bytes() > 0);
-            let has_chunk = !self.head.is_empty() || self.body.len > 0;
+            let has_chunk = !self.head.is_empty() || !self.body.is_empty();
             if !has_frames && !has_chunk && self.records.is_empty() {
                 let Some(chunk) = bulk.next_chunk() else { return Ok(Flushed::All) };
                 self.head.extend_from_slice(chunk.header.as_bytes());
@@ -120,7 +122,8 @@ impl Output {
             add(batches.next().expect("a half-sent batch is held").start, self.batch_rest);
         } else {
             add(self.head.as_ptr(), self.head.len());
-            add(self.body.start, self.body.len);
+            let Pointer::Host(body) = self.body.start();
+            add(body, self.body.len());
             add(self.records.as_ptr(), self.records.len());
             batches.by_ref().take(MAX_PARTS - 3).for_each(|batch| add(batch.start, batch.len));
         }
@@ -134,7 +137,7 @@ impl Output {
             self.batch_rest -= sent;
         } else {
             rest -= self.head.drain(..rest.min(self.head.len())).len();
-            rest -= self.body.split_off(rest).len;
+            rest -= self.body.split_off(rest).len();
             rest -= self.records.drain(..rest.min(self.records.len())).len();
             if sent < offered && rest > 0 {
                 let mut ends =

@@ -251,16 +251,9 @@ impl<V: Verbs> Link for Rdma<V> {
         zero_copy.advise(rails, lanes, memory)
     }
 
-    unsafe fn register(
-        &mut self,
-        peer: Peer,
-        address: *mut u8,
-        len: usize,
-        access: Access,
-    ) -> Option<RemoteKey> {
-        let memory = Memory::host(address, len);
+    unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
         let (zero_copy, rails, lanes) =
-            self.lanes_for(peer, if access == Access::Read { len } else { 0 });
+            self.lanes_for(peer, if access == Access::Read { memory.len() } else { 0 });
         // SAFETY: `Link::register` requires the memory to stay valid until it is deregistered.
         unsafe { zero_copy.register(rails, lanes, memory, access) }
     }
@@ -278,11 +271,9 @@ impl<V: Verbs> Link for Rdma<V> {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
         token: Token,
     ) -> bool {
-        let into = Memory::host(into, len);
         let (zero_copy, rails, lanes) = self.lanes_for(peer, into.len());
         // SAFETY: `Link::read` requires `into` to stay writable until the transfer has ended.
         unsafe { zero_copy.transfer((rails, lanes), Direction::Read, (rkey, offset), into, token) }
@@ -293,11 +284,9 @@ impl<V: Verbs> Link for Rdma<V> {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
         token: Token,
     ) -> bool {
-        let from = Memory::host(from.cast_mut(), len);
         let (zero_copy, rails, lanes) = self.lanes_for(peer, from.len());
         // SAFETY: `Link::write` requires `from` to stay readable until the transfer has ended.
         unsafe { zero_copy.transfer((rails, lanes), Direction::Write, (rkey, offset), from, token) }

@@ -7,7 +7,8 @@ use zerocopy::IntoBytes;
 use super::Endpoint;
 use crate::advice::Advice;
 use crate::link::Link;
-use crate::net::bulk::{Memory, registration_of};
+use crate::memory::Memory;
+use crate::net::bulk::registration_of;
 use crate::net::channel::{Channel, Route};
 use crate::net::record::Class;
 use crate::peer::Peer;
@@ -20,7 +21,7 @@ enum Via<'a, L> {
 }
 
 impl<L: Link> Endpoint<L> {
-    pub fn advise(&mut self, peer: Peer, memory: crate::Memory) -> Advice {
+    pub fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
         match (&self.table.entry(peer).channel.route, &mut self.link) {
             (Route::Link, Ok(link)) => link.advise(peer, memory),
             _ => Advice::READ,
@@ -41,18 +42,17 @@ impl<L: Link> Endpoint<L> {
     pub unsafe fn register(
         &mut self,
         peer: Peer,
-        address: *mut u8,
-        len: usize,
+        memory: Memory,
         access: Access,
     ) -> Option<RemoteKey> {
         let channel = self.table.entry(peer).channel;
         let may_get_link = self.link.is_ok() && channel.contact.address.has_link;
         match (&channel.route, &mut self.link) {
             // SAFETY: the link, too, needs the memory only until it is deregistered.
-            (Route::Link, Ok(link)) => unsafe { link.register(peer, address, len, access) },
+            (Route::Link, Ok(link)) => unsafe { link.register(peer, memory, access) },
             (Route::Held, _) if may_get_link => None,
             (Route::FailingBack | Route::Closed, _) => None,
-            _ => Some(channel.bulk.register(Memory { start: address, len }, access)),
+            _ => Some(channel.bulk.register(memory, access)),
         }
     }
 
@@ -73,21 +73,19 @@ impl<L: Link> Endpoint<L> {
     /// Starts reading part of the memory that `peer` registered. False if it cannot be done.
     ///
     /// # Safety
-    /// `into` stays writable for `len` bytes until the transfer has ended.
+    /// `into` stays writable until the transfer has ended.
     pub unsafe fn read(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        into: *mut u8,
-        len: usize,
+        into: Memory,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, rkey, offset, len) {
+        match self.way_to(peer, rkey, offset, into.len()) {
             // SAFETY: `into` stays writable until the token is reported, as the link requires.
-            Some(Via::Link(link)) => unsafe { link.read(peer, rkey, offset, into, len, token) },
+            Some(Via::Link(link)) => unsafe { link.read(peer, rkey, offset, into, token) },
             Some(Via::Tcp(channel, registration)) => {
-                let into = Memory { start: into, len };
                 let span = channel.bulk.start_read(registration, offset, into, token);
                 channel.queue_record(Class::Read, false, span.as_bytes());
                 self.flush_soon(peer);
@@ -100,21 +98,19 @@ impl<L: Link> Endpoint<L> {
     /// Like `read`. It ends once the data is in the peer's memory.
     ///
     /// # Safety
-    /// `from` stays readable for `len` bytes until the transfer has ended.
+    /// `from` stays readable until the transfer has ended.
     pub unsafe fn write(
         &mut self,
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        from: *const u8,
-        len: usize,
+        from: Memory,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, rkey, offset, len) {
+        match self.way_to(peer, rkey, offset, from.len()) {
             // SAFETY: `from` stays readable until the token is reported, as the link requires.
-            Some(Via::Link(link)) => unsafe { link.write(peer, rkey, offset, from, len, token) },
+            Some(Via::Link(link)) => unsafe { link.write(peer, rkey, offset, from, token) },
             Some(Via::Tcp(channel, registration)) => {
-                let from = Memory { start: from.cast_mut(), len };
                 channel.bulk.start_write(registration, offset, from, token);
                 self.flush_soon(peer);
                 true

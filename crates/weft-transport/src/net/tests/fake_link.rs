@@ -8,6 +8,7 @@ use std::time::Instant;
 use rustix::event::{EventfdFlags, eventfd};
 
 use crate::link::{Activity, Batch, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo};
+use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
 
@@ -123,33 +124,17 @@ impl Link for FakeLink {
         1234
     }
 
-    unsafe fn register(&mut self, _: Peer, _: *mut u8, _: usize, _: Access) -> Option<RemoteKey> {
+    unsafe fn register(&mut self, _: Peer, _: Memory, _: Access) -> Option<RemoteKey> {
         None
     }
 
     fn deregister(&mut self, _: Peer, _: &RemoteKey) {}
 
-    unsafe fn read(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *mut u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
+    unsafe fn read(&mut self, _: Peer, _: &RemoteKey, _: usize, _: Memory, _: Token) -> bool {
         false
     }
 
-    unsafe fn write(
-        &mut self,
-        _: Peer,
-        _: &RemoteKey,
-        _: usize,
-        _: *const u8,
-        _: usize,
-        _: Token,
-    ) -> bool {
+    unsafe fn write(&mut self, _: Peer, _: &RemoteKey, _: usize, _: Memory, _: Token) -> bool {
         false
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::memory::Memory;
 use crate::post::{Access, RemoteKey};
 
 /// More than the socket buffers hold, so that a transfer can be caught half way.
@@ -9,21 +10,21 @@ const LARGE: usize = 24 << 20;
 impl Job {
     fn register(&mut self, memory: &mut [u8], access: Access) -> RemoteKey {
         // SAFETY: see above.
-        unsafe { self.ranks[1].net.register(peer(0), memory.as_mut_ptr(), memory.len(), access) }
+        unsafe { self.ranks[1].net.register(peer(0), Memory::from_mut_slice(memory), access) }
             .unwrap()
     }
 
     fn read(&mut self, rkey: &RemoteKey, offset: usize, into: &mut [u8]) -> bool {
         // SAFETY: see above.
         unsafe {
-            self.ranks[0].net.read(peer(1), rkey, offset, into.as_mut_ptr(), into.len(), Token(5))
+            self.ranks[0].net.read(peer(1), rkey, offset, Memory::from_mut_slice(into), Token(5))
         }
     }
 
     fn write(&mut self, rkey: &RemoteKey, offset: usize, from: &[u8]) -> bool {
         // SAFETY: see above.
         unsafe {
-            self.ranks[0].net.write(peer(1), rkey, offset, from.as_ptr(), from.len(), Token(5))
+            self.ranks[0].net.write(peer(1), rkey, offset, Memory::from_slice(from), Token(5))
         }
     }
 
