@@ -271,7 +271,7 @@ fn a_port_that_comes_up_before_the_first_message_is_used_without_a_word() {
     assert_eq!(job.finish(), [""; 0]);
 }
 
-/// More resets than a region has keys for, each with windows exposed and transfers under way.
+/// More resets than a region has keys for, each with windows registered and transfers under way.
 #[test]
 fn an_adapter_is_used_again_after_each_fatal_error() {
     for (profile, rails, transports) in

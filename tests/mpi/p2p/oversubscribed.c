@@ -9,7 +9,7 @@
 enum { WAIT_MICROSECONDS = 1000 * 1000, LAPS = 200 };
 
 // The launcher's first core is the same for every rank, however the ranks were bound.
-static void crowd_onto_one_core(void) {
+static void bind_all_to_one_core(void) {
     cpu_set_t cores;
     int core = 0;
     CHECK_EQ(sched_getaffinity(getppid(), sizeof cores, &cores), 0);
@@ -35,7 +35,7 @@ static void pass_a_token_round(int laps) {
 }
 
 int main(void) {
-    crowd_onto_one_core();
+    bind_all_to_one_core();
     test_start();
     pass_a_token_round(LAPS);
 

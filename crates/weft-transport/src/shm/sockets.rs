@@ -31,14 +31,14 @@ impl Address {
     /// False once its process has ended or finalized. Asking does not wake that.
     pub fn is_open(&self) -> bool {
         let connected =
-            datagram_socket().and_then(|it| rustix::net::connect(it, &self.socket("file")));
+            datagram_socket().and_then(|it| rustix::net::connect(it, &self.socket('f')));
         connected != Err(Errno::CONNREFUSED)
     }
 
     /// Built on the stack, since a small send may have to ring a doorbell.
-    fn socket(&self, role: &str) -> SocketAddrUnix {
-        let mut name = [0; "weft-role-0123456789abcdef".len()];
-        write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("a role has four messages");
+    fn socket(&self, role: char) -> SocketAddrUnix {
+        let mut name = [0; "weft-X-0123456789abcdef".len()];
+        write!(&mut name[..], "weft-{role}-{:016x}", self.name).expect("the name has that length");
         SocketAddrUnix::new_abstract_name(&name).expect("the name is short")
     }
 }
@@ -85,7 +85,7 @@ impl Sockets {
             rustix::net::bind(&socket, &address.socket(role))?;
             Ok(socket)
         };
-        Ok(Self { address, descriptors: bind("file")?, doorbell: bind("bell")? })
+        Ok(Self { address, descriptors: bind('f')?, doorbell: bind('d')? })
     }
 
     pub fn address(&self) -> Address {
@@ -112,7 +112,7 @@ impl Sockets {
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(descriptors));
         let data = [IoSlice::new(datagram.as_bytes())];
-        let target = to.socket("file");
+        let target = to.socket('f');
         match rustix::net::sendmsg_addr(
             &self.descriptors,
             &target,
@@ -164,7 +164,8 @@ impl Sockets {
     /// A failure needs no handling: the peer has gone, or its doorbell is readable already.
     #[cold]
     pub fn ring_doorbell(&self, peer: &Address) {
-        let _ = rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket("bell"));
+        let _ =
+            rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket('d'));
     }
 
     /// Empties our own doorbell, and says whether it had rung.
