@@ -33,6 +33,8 @@ impl Pair {
         let mut job = Job::new(cluster);
         job.traffic.message((0, 1), 8, SendMode::Nonblocking);
         job.pass(Duration::from_secs(2));
+        // The buffers below are not the scenario's, and may be cached too.
+        job.cluster.world().rdma.program_buffers = None;
         let buffers = [(); 2].map(|()| vec![0; LONG]);
         let mut pair = Self { job, buffers, used: Default::default(), messages: 0 };
         (0..6).for_each(|turn| pair.send(turn % 2, |_, _| {}));
