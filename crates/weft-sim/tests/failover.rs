@@ -123,6 +123,15 @@ fn pairs_past_the_limit_on_queue_pairs_use_tcp_and_say_why() {
 }
 
 #[test]
+fn little_locked_memory_is_not_spent_on_further_rails() {
+    for (limit, rails) in [(3 << 20, 1), (8 << 20, 3)] {
+        let mut job = warm(job(with_memlock(IWARP, limit), 3, 2, &settings()));
+        assert_eq!(job.cluster.path(0, 1).matches("iWARP").count(), rails, "{}", job.log());
+        job.finish();
+    }
+}
+
+#[test]
 fn a_pair_that_found_no_locked_memory_tries_rdma_again() {
     const LIMIT: u64 = 3 << 20;
     let mut job = job(with_memlock(ROCE, LIMIT), 1, 2, &settings());

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use weft_sim::rdma::Profile;
-use weft_sim::rdma::profile::{ROCE, with_memlock};
-use weft_transport::Access;
+use weft_sim::rdma::profile::{IWARP, ROCE, with_memlock};
 use weft_transport::link::Link;
+use weft_transport::{Access, Peer};
 
 use crate::PEER;
 use crate::rig::Rig;
@@ -65,6 +65,20 @@ fn the_least_recently_used_buffer_makes_room() {
     let block = |number: usize| number * MIB..(number + 1) * MIB;
     assert_eq!(sender.send([0, 1, 2, 3, 0, 4].map(block)), 5);
     assert_eq!([sender.send([0, 2, 3, 4].map(block)), sender.send([1].map(block))], [0, 1]);
+}
+
+#[test]
+fn a_connection_that_finds_no_memory_empties_the_cache() {
+    const LIMIT: u64 = 8 << 20;
+    let mut sender = Sender::new(with_memlock(IWARP, LIMIT));
+    assert_eq!(sender.send([0..MIB, 0..MIB]), 1);
+    let rig = &mut sender.rig;
+    // Another library pins the rest.
+    rig.world().rdma.pinned_bytes.insert(0, LIMIT);
+    rig.start_connecting(Peer(PEER.0 + 1));
+    rig.until(|logs| !logs[0].failures.is_empty());
+    rig.turn();
+    assert_eq!(rig.pinned_bytes(0), LIMIT - MIB as u64);
 }
 
 #[test]

@@ -132,7 +132,8 @@ impl<V: Verbs> Rdma<V> {
     /// The lanes for `len` bytes. If those are worth several stripes, the peer gets all its rails.
     fn lanes_for(&mut self, peer: Peer, len: usize) -> (&mut ZeroCopy, &mut Rails<V>, &[Lane]) {
         let mut wireup = self.wireups.get_mut(&peer);
-        let is_striped = self.zero_copy.stripes_in(len) > 1;
+        let is_striped =
+            self.zero_copy.stripes_in(len) > 1 && sizes::affords_striping(self.rails.memlock());
         if is_striped && wireup.as_mut().is_some_and(|wireup| wireup.request_all_rails()) {
             self.busy.insert(peer);
         }

@@ -63,6 +63,8 @@ pub struct Rails<V: Verbs> {
     /// By device: why it last had no room for us. One that would not open is not asked again until
     /// the next inventory, because the kernel may log every try.
     refusals: HashMap<String, Error>,
+    /// A connection has been refused for want of memory, and the cache has not yet made room.
+    pub lacks_memory: bool,
     /// Why rdma_cm last failed, where only the settings ask for it.
     pub rdma_cm_failure: Option<String>,
     settings: Settings,
@@ -105,6 +107,7 @@ impl<V: Verbs> Rails<V> {
             inventory_life: Some(life_of(&inventory, &[])),
             inventory,
             refusals: HashMap::default(),
+            lacks_memory: false,
             rdma_cm_failure: None,
             settings: all.rdma.clone(),
             cm_ports: all.tcp.tcp_ports,
@@ -205,6 +208,7 @@ impl<V: Verbs> Rails<V> {
     /// Makes a connection at our `end` of a path, and opens its device if this is the first.
     pub fn add_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
         let outcome = self.try_connection(peer, end);
+        self.lacks_memory |= matches!(outcome, Err(Error { errno: libc::ENOMEM, .. }));
         match outcome {
             Ok(_) => self.refusals.remove(&end.device),
             Err(error) => self.refusals.insert(end.device.clone(), error),

@@ -114,6 +114,12 @@ impl Sizes {
     }
 }
 
+/// Whether a pair may open further rails to stripe over. Under a low limit, those would take the
+/// memory that another peer's first connection needs.
+pub fn affords_striping(memlock: Option<u64>) -> bool {
+    memlock.is_none_or(|limit| limit >= LAYOUTS[0].needs)
+}
+
 /// How much of the send pool may be registered: an eighth of the limit.
 pub fn most_slab_bytes(memlock: Option<u64>) -> u64 {
     memlock.map_or(u64::MAX, |limit| limit / 8)

@@ -54,6 +54,9 @@ impl ZeroCopy {
 
     pub fn service<V: Verbs>(&mut self, rails: &mut Rails<V>) {
         self.cache.service();
+        if std::mem::take(&mut rails.lacks_memory) {
+            self.cache.clear();
+        }
         rails.free_numbers(|rail| {
             self.cache.leave(rail);
             self.keys.leave(rail)

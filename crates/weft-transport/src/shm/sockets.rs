@@ -164,8 +164,7 @@ impl Sockets {
     /// A failure needs no handling: the peer has gone, or its doorbell is readable already.
     #[cold]
     pub fn ring_doorbell(&self, peer: &Address) {
-        let _ =
-            rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket('d'));
+        let _ = rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket('d'));
     }
 
     /// Empties our own doorbell, and says whether it had rung.

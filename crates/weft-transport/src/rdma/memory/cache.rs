@@ -145,6 +145,11 @@ impl RegistrationCache {
         }
     }
 
+    /// Unpins every region that no transfer uses.
+    pub fn clear(&mut self) {
+        while self.evict() {}
+    }
+
     /// Drops the regions of a rail that has been closed, which would keep its context.
     pub fn leave(&mut self, rail: u32) {
         self.remove_where(rail, usize::MAX, |_, _| true);
@@ -256,7 +261,7 @@ impl RegistrationCache {
 
     fn make_room(&mut self, len: usize) -> bool {
         if self.registrar.take_refusal() {
-            while self.evict() {}
+            self.clear();
         }
         while self.could_hold(len) && !self.registrar.has_room_for(len) && self.evict() {}
         self.registrar.has_room_for(len)
