@@ -7,6 +7,7 @@ mod install;
 mod job;
 mod lab;
 mod mpi;
+mod order;
 mod package;
 mod places;
 mod provision;
@@ -47,6 +48,8 @@ enum Task {
     },
     /// Measure Weft beside other MPIs
     Bench(bench::Options),
+    /// Record the code that a typical job runs, so that the next build links it into few pages
+    Order(Subject),
     /// Run every test, installing the packages that they need
     Test(test::Options),
     /// Run someone else's test suite on Weft, or a long one of our own
@@ -63,6 +66,7 @@ fn run(task: Task) -> Result<()> {
         Task::Package(options) => package::run(&options),
         Task::Demo { rdma, subject } => demo::run(rdma, &subject),
         Task::Bench(options) => bench::run(&options),
+        Task::Order(subject) => order::run(&subject),
         Task::Suite(options) => suite::run(&options),
         Task::Test(options) => test::run(&options),
     }
