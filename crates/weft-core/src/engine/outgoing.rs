@@ -148,7 +148,13 @@ impl State {
                     Stage::Eager { sent: len, len }
                 })
             }
-            Protocol::Eager => self.send_eager(transport, path, send, None),
+            Protocol::Eager => {
+                // Until it is matched, a long send can be cancelled, whatever the path has measured.
+                if len > capabilities.eager && mode == SendMode::Nonblocking {
+                    self.sending(send).mode = SendMode::Synchronous;
+                }
+                self.send_eager(transport, path, send, None)
+            }
             Protocol::Get | Protocol::Pipeline | Protocol::Cooperative => {
                 Some(self.begin_rendezvous(transport, send, protocol))
             }
