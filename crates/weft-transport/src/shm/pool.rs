@@ -12,10 +12,11 @@ use super::segment::FRAME;
 /// and a long message loses little by a late start.
 pub const LONG_FRAME: usize = (32 << 10) + LINE;
 
-/// A buffer has a slot of each length.
-const BUFFER: usize = FRAME + LONG_FRAME;
+/// A buffer has a slot for each length of frame that long messages are cut into.
+const SLOTS: [usize; 3] = [FRAME, (16 << 10) + LINE, LONG_FRAME];
+const BUFFER: usize = SLOTS[0] + SLOTS[1] + SLOTS[2];
 
-/// All the short slots come first, then the long ones. So the frames of a message lie end to end,
+/// The slots are grouped by length. So the frames of a message lie end to end,
 /// and the processor's prefetcher runs from one into the next. A gap would cost a miss for each.
 pub struct Pool(SharedMemory);
 
@@ -40,7 +41,14 @@ impl Pool {
     pub fn buffer(&self, index: u8, len: usize) -> *mut [u8] {
         let (index, buffers) = (usize::from(index), self.buffers() as usize);
         assert!(len <= LONG_FRAME && index < buffers, "no such bounce buffer");
-        let start = if len <= FRAME { index * FRAME } else { buffers * FRAME + index * LONG_FRAME };
+        let mut start = 0;
+        for slot in SLOTS {
+            if len <= slot {
+                start += index * slot;
+                break;
+            }
+            start += buffers * slot;
+        }
         std::ptr::slice_from_raw_parts_mut(self.0.address().wrapping_add(start), len)
     }
 }
