@@ -112,17 +112,33 @@ unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     copy_block(len - BLOCK);
 }
 
-/// Copies with non-temporal stores, which do not first fetch the lines that they overwrite.
+/// Concatenates `parts` with non-temporal stores, which do not first fetch the lines that they
+/// overwrite. The parts share one fence, since each costs a trip to memory.
 ///
 /// # Safety
-/// `to` is valid for `from.len()` bytes of writes, and does not overlap `from`.
+/// `to` is valid for writes of all the parts, and overlaps none.
+pub unsafe fn copy_past_cache(parts: &[&[u8]], mut to: *mut u8) {
+    // SAFETY: each part goes to its own range of `to`. SSE is part of x86-64, and the fence orders
+    // the stores before whatever follows.
+    unsafe {
+        for part in parts {
+            stream(part, to);
+            to = to.add(part.len());
+        }
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
+/// # Safety
+/// `to` is valid for `from.len()` bytes of writes, and does not overlap `from`. A fence follows.
 #[cfg(target_arch = "x86_64")]
-pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
-    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+unsafe fn stream(from: &[u8], to: *mut u8) {
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
     let (head, rest) = from.split_at(to.align_offset(64).min(from.len()));
     let (lines, tail) = rest.split_at(rest.len() / 64 * 64);
     // SAFETY: the three parts cover exactly the caller's range, and the middle one starts on a
-    // line. SSE2 is part of x86-64. The fence orders its stores before whatever follows.
+    // line. SSE2 is part of x86-64.
     unsafe {
         copy_bytes(head.as_ptr(), to, head.len());
         let middle = to.add(head.len());
@@ -134,7 +150,6 @@ pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
                 _mm_stream_si128(middle.add(16 * index).cast(), value);
             }
         }
-        _mm_sfence();
         copy_bytes(tail.as_ptr(), middle.add(lines.len()), tail.len());
     }
 }
@@ -159,7 +174,7 @@ unsafe fn stream_with_avx(lines: &[u8], to: *mut u8) {
 /// # Safety
 /// `to` is valid for `from.len()` bytes of writes, and does not overlap `from`.
 #[cfg(not(target_arch = "x86_64"))]
-pub unsafe fn copy_past_cache(from: &[u8], to: *mut u8) {
+unsafe fn stream(from: &[u8], to: *mut u8) {
     // SAFETY: `to` has room for `from`, and is disjoint from it.
     unsafe { copy_bytes(from.as_ptr(), to, from.len()) }
 }
@@ -217,7 +232,10 @@ mod tests {
             // SAFETY: 64 + `LONGEST` bytes fit each array.
             unsafe {
                 copy_bytes(source.as_ptr(), short[start..].as_mut_ptr(), len);
-                copy_past_cache(&source[..len], streamed[start..].as_mut_ptr());
+                copy_past_cache(
+                    &[&source[..len / 3], &source[len / 3..len]],
+                    streamed[start..].as_mut_ptr(),
+                );
             }
             assert_eq!((short, streamed), (expected, expected), "{len} bytes at {start}");
         }

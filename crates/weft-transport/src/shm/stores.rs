@@ -56,15 +56,9 @@ impl Stores {
         match trial.unwrap_or(self.favourite()) {
             Target::Cache => frame.write(slot),
             Target::Memory => {
-                let (front, back) = slot.split_at_mut(header.len());
-                assert_eq!(back.len(), payload.len());
-                // SAFETY: each part has the length of its place, which is borrowed mutably.
-                unsafe {
-                    if !header.is_empty() {
-                        copy_past_cache(header, front.as_mut_ptr());
-                    }
-                    copy_past_cache(payload, back.as_mut_ptr());
-                }
+                assert_eq!(header.len() + payload.len(), len);
+                // SAFETY: the slot has the length of both parts, and is borrowed mutably.
+                unsafe { copy_past_cache(&[header, payload], slot.as_mut_ptr()) }
             }
         }
         if let Some((target, start)) = trial.zip(start) {
