@@ -5,6 +5,7 @@
 //! ends, connects it again, and resends over the path that it then finds, or over TCP. Its wireup
 //! messages are opaque to that layer, which carries them over an authenticated TCP connection.
 
+mod datagram;
 mod pool;
 
 use std::os::fd::BorrowedFd;
@@ -14,6 +15,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use weft_diagnostic::{Explanation, Warning};
 
+pub use datagram::{ADDRESS_BYTES, Datagrams, Destination, LEAST_DATAGRAM_BYTES};
 pub use pool::{BATCH_BYTES, Batch, Pool, SLAB_BYTES, SendBuffer};
 
 use crate::advice::Advice;
@@ -78,6 +80,9 @@ pub trait Events {
     /// The next batch from `from`, whole and with its link header. It may come before `ready`.
     fn batch(&mut self, from: Peer, bytes: &[u8]);
 
+    /// A datagram, which anyone on the network may have sent.
+    fn datagram(&mut self, _bytes: &[u8]) {}
+
     /// Sends `message` to [`Link::handle_message`] at the other end, in order.
     fn send_message(&mut self, peer: Peer, message: &[u8]);
 
@@ -99,7 +104,13 @@ pub trait Events {
 }
 
 /// One network's connections to all peers.
-pub trait Link: Send + Sized {
+pub trait Link: Datagrams + Send + Sized {
+    /// How many peers may be connected or connecting at once, so that the job leaves the device
+    /// half of its queue pairs, and a rank pins little memory.
+    fn most_peers(&self) -> usize {
+        usize::MAX
+    }
+
     /// Starts looking for a path. Both ends call it, before any message from the peer and again
     /// after each `close`. Unless the peer is stopped, `ready`, `failed` or `broken` follows within
     /// a bounded time.

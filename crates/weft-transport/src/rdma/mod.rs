@@ -53,7 +53,7 @@ use wireup::{Lane, Wireup};
 use zero_copy::ZeroCopy;
 
 use crate::advice::Advice;
-use crate::link::{Activity, Batch, Events, Link, LinkFailure, PeerInfo};
+use crate::link::{Activity, Batch, Datagrams, Events, Link, LinkFailure, PeerInfo};
 use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::post::{Access, RemoteKey, Token};
@@ -140,6 +140,8 @@ impl<V: Verbs> Rdma<V> {
         (&mut self.zero_copy, &mut self.rails, wireup.map_or(&[], |wireup| &wireup.lanes))
     }
 }
+
+impl<V: Verbs> Datagrams for Rdma<V> {}
 
 impl<V: Verbs> Link for Rdma<V> {
     fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, _: &mut impl Events) {

@@ -46,6 +46,8 @@ impl FakeLink {
     }
 }
 
+impl crate::link::Datagrams for FakeLink {}
+
 impl Link for FakeLink {
     fn connect(&mut self, peer: Peer, peer_info: PeerInfo, _: Instant, events: &mut impl Events) {
         let mut wire = self.wire.lock().unwrap();
