@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use weft_pmi::watch::{self, Report, Timeline};
-use weft_pmi::{Client, JobInfo, Server, Spawn};
+use weft_pmi::{Client, JobInfo, Layout, Server, Spawn};
 
 /// Gets a client as far as its question about the placement.
 const GREETING: &[u8] = b"cmd=response_to_init weft=1\ncmd=maxes\ncmd=appnum\ncmd=universe_size\n\
@@ -15,7 +15,7 @@ const GREETING: &[u8] = b"cmd=response_to_init weft=1\ncmd=maxes\ncmd=appnum\ncm
 fn serve(bytes: &[u8]) {
     let info = JobInfo {
         name: "job".to_owned(),
-        hosts: vec![0, 0],
+        layout: Layout::from_hosts([0, 0, 1]).unwrap(),
         universe_size: None,
         wants_report: true,
         wants_trace: true,
@@ -35,6 +35,7 @@ fn answer(answers: &[u8]) {
     far.shutdown(Shutdown::Write).unwrap();
     if let Ok(mut client) = Client::over(near, 1, 4) {
         let _ = (client.get(0, "key"), client.lookup(b"service"), client.put("key", b"value"));
+        let _ = (client.publish_contact(b"contact"), client.look_up_contacts(2).map(|it| it.get(2)));
     }
 }
 

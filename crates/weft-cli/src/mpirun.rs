@@ -368,7 +368,7 @@ mod tests {
             ("", "there is no program"),
             ("-np 2 a :", "there is no program"),
             ("-np", "-np needs a value"),
-            ("-np 0 a", "-np takes a number from 1 to 1048576, not `0`"),
+            ("-np 0 a", "-np takes a number from 1 to 4194304, not `0`"),
             ("-n ./a", "not `./a`"),
             ("-nq 2 a", "there is no option -nq"),
             ("--hostfiel f a", "did you mean --hostfile?"),

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use weft_settings::text_file;
 
-use crate::hosts::{HostError, HostList, MAX_RANKS, excerpt};
+use crate::hosts::{HostError, HostList, excerpt};
+
+/// The most names that a Slurm list may expand to.
+const MAX_HOSTS: usize = 1 << 20;
 
 /// The hosts of the batch job that this process is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,7 +138,7 @@ fn expand_names(list: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
     for pattern in list.trim().split(outside_brackets) {
         let shown = excerpt(pattern);
-        let expanded = expand_pattern(pattern, MAX_RANKS as usize - names.len());
+        let expanded = expand_pattern(pattern, MAX_HOSTS - names.len());
         names.extend(
             expanded.ok_or_else(|| format!("`{shown}` is not a list of hosts, or has too many"))?,
         );

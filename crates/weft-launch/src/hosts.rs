@@ -8,7 +8,7 @@ use weft_pmi::printable;
 use weft_settings::text_file;
 
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
-pub const MAX_RANKS: u32 = 1 << 20;
+pub const MAX_RANKS: u32 = 1 << 22;
 
 /// A host list that cannot be used. The text says where and why.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_pmi::watch::{Profile, RankState};
-use weft_pmi::{JobInfo, Phase, Response, Upcall};
+use weft_pmi::{Contacts, ContactsId, JobInfo, Phase, Response, Upcall};
 
 use crate::placement::HostId;
 use crate::remote::Remote;
@@ -92,7 +92,7 @@ pub(crate) enum ForwardedEnv {
 pub(crate) struct Start {
     pub job: JobId,
     pub info: JobInfo,
-    /// What each number in `info.hosts` stands for.
+    /// What each host of `info.layout` stands for.
     pub hosts: Vec<HostId>,
     pub invocations: Vec<Invocation>,
     pub environment: ForwardedEnv,
@@ -102,17 +102,24 @@ pub(crate) struct Start {
 }
 
 impl Start {
-    /// The index of each rank's invocation.
-    pub fn programs(&self) -> impl Iterator<Item = u32> {
-        (self.invocations.iter().zip(0..))
-            .flat_map(|(invocation, index)| std::iter::repeat_n(index, invocation.ranks as usize))
-    }
-
     /// Each rank on `host`, with the index of its invocation.
     pub fn ranks_on(&self, host: HostId) -> Vec<(u32, u32)> {
-        let is_here = |number: &u32| self.hosts.get(*number as usize) == Some(&host);
-        let ranks = (0..).zip(self.programs()).zip(&self.info.hosts);
-        ranks.filter_map(|(rank, number)| is_here(number).then_some(rank)).collect()
+        let mut numbers = self.hosts.iter().zip(0..self.info.layout.hosts());
+        numbers.find(|&(&it, _)| it == host).map_or(Vec::new(), |(_, it)| self.ranks_on_nth(it))
+    }
+
+    /// The same by the host's number in the job.
+    pub fn ranks_on_nth(&self, number: u32) -> Vec<(u32, u32)> {
+        let ends = self.invocations.iter().scan(0u32, |end, invocation| {
+            *end = end.saturating_add(invocation.ranks);
+            Some(*end)
+        });
+        let mut programs = ends.zip(0..).peekable();
+        let with_program = |rank| {
+            while programs.next_if(|&(end, _)| end <= rank).is_some() {}
+            Some((rank, programs.peek()?.1))
+        };
+        self.info.layout.ranks_on(number).map_while(with_program).collect()
     }
 }
 
@@ -142,6 +149,8 @@ pub(crate) enum Down {
     /// Sent once down each shared branch of the tree.
     To(Vec<HostId>, Command),
     ToAll(Command),
+    /// For a host behind this channel that has asked. They travel over each channel once.
+    Contacts(JobId, ContactsId, Contacts),
 }
 
 /// Towards the head.
@@ -169,6 +178,8 @@ pub(crate) enum Command {
     /// Kill the ranks of a spawned job that could not start elsewhere.
     Cancel(JobId),
     Response(JobId, Response),
+    /// A spawned job has ended, so relays drop its contacts.
+    Forget(JobId),
     /// Standard input for the first rank; empty at its end. One is in flight at a time.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has left the head, so the agent may send as much again.

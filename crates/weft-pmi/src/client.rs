@@ -4,15 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::FileType;
 use rustix::process::Pid;
 use weft_diagnostic::Warning;
 
+use crate::channel::{Channel, Scope};
+use crate::contacts::Contacts;
+use crate::directory::Directory;
 use crate::error::PmiError;
+use crate::layout::Layout;
 use crate::line::escape;
-use crate::mapping::Mapping;
 use crate::pmi1::Extensions;
 use crate::printable::{printable, printable_message};
 use crate::rank_info::RankInfo;
@@ -21,17 +25,13 @@ use crate::watch::Watch;
 use crate::watchdog::Watchdog;
 use crate::{ancestry, environment, pmi1, pmix, slurm};
 
-#[derive(Debug)]
-enum Channel {
-    Pmi1(pmi1::Session),
-    Pmix(Box<pmix::Session>),
-}
-
 /// A rank's connection to its launcher.
 #[derive(Debug)]
 pub struct Client {
     channel: Channel,
     rank_info: RankInfo,
+    /// `None` once the rank has finalized.
+    directory: Option<Directory>,
     warned: BTreeSet<Warning>,
     watchdog: Option<Watchdog>,
 }
@@ -69,7 +69,8 @@ impl Client {
     }
 
     fn new(channel: Channel, rank_info: RankInfo) -> Self {
-        Self { channel, rank_info, warned: BTreeSet::new(), watchdog: None }
+        let directory = Some(Directory::default());
+        Self { channel, rank_info, directory, warned: BTreeSet::new(), watchdog: None }
     }
 
     fn start_watchdog(&mut self) {
@@ -116,39 +117,47 @@ impl Client {
         self.rank_info.local_ranks
     }
 
-    /// Where the launcher put every rank, if it says. All ranks get the same answer.
-    pub fn mapping(&self) -> Option<&Mapping> {
-        self.rank_info.mapping.as_ref()
+    /// Where the launcher put every rank, if it says. All ranks get the same answer, under PMIx
+    /// only after [`Self::publish_contact`].
+    pub fn layout(&self) -> Option<&Arc<Layout>> {
+        self.rank_info.layout.as_ref()
+    }
+
+    /// Publishes what lets others reach this rank, and is a fence. Returns the contacts that the
+    /// launcher has sent unasked.
+    pub fn publish_contact(&mut self, contact: &[u8]) -> Result<Vec<Contacts>, PmiError> {
+        let directory = self.directory.get_or_insert_default();
+        directory.publish(&mut self.channel, &mut self.rank_info, contact)
+    }
+
+    /// The contact of `rank`, usually with the others of its host. It may wait for other hosts.
+    pub fn look_up_contacts(&mut self, rank: u32) -> Result<Contacts, PmiError> {
+        match &mut self.directory {
+            Some(directory) => directory.look_up(&mut self.channel, &self.rank_info, rank),
+            None => Err(PmiError::Refused("this rank has finalized".to_owned())),
+        }
     }
 
     /// Publishes `value`, which every rank can get after the next fence. Keys are shared by the
     /// whole job, and other launchers take none longer than about 55 bytes.
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
-        match &mut self.channel {
-            Channel::Pmi1(session) => session.put(key, value),
-            Channel::Pmix(session) => session.put(key, value),
-        }
+        self.channel.put(key, value, Scope::Job)
     }
 
     /// Waits until every rank of the job has called this.
     pub fn fence(&mut self) -> Result<(), PmiError> {
-        match &mut self.channel {
-            Channel::Pmi1(session) => session.fence(),
-            Channel::Pmix(session) => session.fence(),
-        }
+        self.channel.fence(false)
     }
 
     /// What `rank` has put under `key`.
     pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>, PmiError> {
-        match &mut self.channel {
-            Channel::Pmi1(session) => session.get(key),
-            Channel::Pmix(session) => session.get(rank, key),
-        }
+        self.channel.get(rank, key)
     }
 
     /// Tells the launcher that this rank's exit will be an orderly one.
     pub fn finalize(&mut self) -> Result<(), PmiError> {
         self.disarm_watchdog();
+        self.directory = None;
         match &mut self.channel {
             Channel::Pmi1(session) => session.finalize(),
             Channel::Pmix(session) => session.finalize(),

@@ -5,9 +5,13 @@
 //! does the client use the extra commands, whose names start with `weft_`.
 
 mod ancestry;
+mod channel;
 mod client;
+mod contacts;
+mod directory;
 mod environment;
 mod error;
+mod layout;
 mod line;
 mod mapping;
 mod pmi1;
@@ -21,7 +25,9 @@ pub mod watch;
 mod watchdog;
 
 pub use client::Client;
+pub use contacts::{ContactCache, Contacts, ContactsId};
 pub use error::PmiError;
+pub use layout::Layout;
 pub use mapping::Mapping;
 pub use printable::{printable, printable_message};
 pub use server::{Event, JobInfo, Phase, Response, Server, Upcall};

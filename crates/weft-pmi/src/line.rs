@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 /// The longest line that either end accepts. Only a spawn's arguments come near it.
@@ -53,6 +55,15 @@ pub(crate) fn escape(bytes: impl AsRef<[u8]>) -> String {
 
 pub(crate) fn unescape(text: &str) -> Vec<u8> {
     percent_decode_str(text).collect()
+}
+
+/// For binary values. It uses no character that [`escape`] would change, and no dot.
+pub(crate) fn encode(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+pub(crate) fn decode(text: &str) -> Option<Vec<u8>> {
+    URL_SAFE_NO_PAD.decode(text).ok()
 }
 
 #[cfg(test)]

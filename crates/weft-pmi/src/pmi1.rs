@@ -4,11 +4,14 @@ use std::io::{self, BufRead, BufReader, IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
+use crate::contacts::Contacts;
 use crate::error::PmiError;
+use crate::layout::Layout;
 use crate::line::{self, Line, escape};
 use crate::mapping::{self, Mapping};
 use crate::rank_info::RankInfo;
@@ -60,14 +63,15 @@ impl Session {
         let name = require_success("cmd=get_my_kvsname", name)?;
         session.job_name = name.field("kvsname").unwrap_or_default().to_owned();
         let mapping = session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse);
+        let layout = mapping.and_then(|mapping| Layout::new(&mapping, size));
         let rank_info = RankInfo {
             rank,
             size,
             appnum: appnum.number("appnum"),
             universe_size: universe.number("size").filter(|&size| size > 0),
             job_name: session.job_name.clone(),
-            local_ranks: mapping.as_ref().map(|mapping| mapping.local_size(rank, size)),
-            mapping,
+            local_ranks: layout.as_ref().map(|it| it.ranks_on(it.host_of(rank)).len() as u32),
+            layout: layout.map(Arc::new),
         };
         Ok((session, rank_info))
     }
@@ -78,7 +82,7 @@ impl Session {
 
     pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
         // The closing dot tells a reader that it has the last piece.
-        let text = hex::encode(value) + ".";
+        let text = line::encode(value) + ".";
         let mut rest = text.as_str();
         for index in 0.. {
             let start =
@@ -108,10 +112,25 @@ impl Session {
             text += &piece.ok_or_else(|| PmiError::Missing(key.to_owned()))?;
             index += 1;
         }
-        hex::decode(&text[..text.len() - 1]).map_err(|_| PmiError::Unexpected {
+        line::decode(&text[..text.len() - 1]).ok_or_else(|| PmiError::Unexpected {
             request: format!("get {key}"),
             answer: Line(text).excerpt(),
         })
+    }
+
+    /// Both requests share one write, and only the fence has an answer.
+    pub fn publish_contact(&mut self, contact: &[u8]) -> Result<Vec<Contacts>, PmiError> {
+        let request = format!("cmd=weft_contact value={}\ncmd=barrier_in", line::encode(contact));
+        self.send(&request, &[])?;
+        let answer = self.receive("cmd=barrier_in", "barrier_out")?;
+        Ok(contacts_in(&require_success("cmd=barrier_in", answer)?).collect())
+    }
+
+    pub fn look_up_contacts(&mut self, rank: u32) -> Result<Contacts, PmiError> {
+        let request = format!("cmd=weft_contacts rank={rank}");
+        let answer = self.request(&request, "weft_contacts_result")?;
+        let contacts = contacts_in(&answer).next();
+        contacts.ok_or_else(|| PmiError::Refused(answer.text("msg").unwrap_or_default()))
     }
 
     pub fn finalize(&mut self) -> Result<(), PmiError> {
@@ -231,6 +250,11 @@ impl Session {
         }
         Ok(())
     }
+}
+
+fn contacts_in(answer: &Line) -> impl Iterator<Item = Contacts> {
+    let values = answer.fields().filter(|&(name, _)| name == "contacts");
+    values.filter_map(|(_, value)| line::decode(value).map(Contacts))
 }
 
 /// `escape` never leaves a `+`, so no other key can be mistaken for a piece.

@@ -7,13 +7,18 @@ use std::ptr::{null, null_mut};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
+use crate::channel::Scope;
 use crate::error::PmiError;
+use crate::layout::Layout;
+use crate::mapping::Mapping;
 use crate::rank_info::RankInfo;
 
 const LIBRARY: &str = "libpmix.so.2";
 const RANK_WILDCARD: u32 = u32::MAX - 1;
+const SCOPE_LOCAL: u8 = 1;
 const SCOPE_GLOBAL: u8 = 3;
 const BOOL: u16 = 1;
+const STRING: u16 = 3;
 const INT: u16 = 6;
 const UINT32: u16 = 14;
 const BYTE_OBJECT: u16 = 27;
@@ -36,6 +41,7 @@ union Data {
     flag: bool,
     number: u32,
     signed: c_int,
+    text: *mut c_char,
     bytes: Bytes,
     /// The size of the largest member that is not used here.
     whole: [usize; 3],
@@ -66,6 +72,7 @@ impl Info {
 
 enum Found {
     Number(u32),
+    Text(String),
     Bytes(Vec<u8>),
     Other,
 }
@@ -124,11 +131,7 @@ impl Session {
         let session = Self { functions, me, has_news: false };
         session.check("PMIx_Init", status).map_err(|error| PmiError::NoPmix(error.to_string()))?;
 
-        let number =
-            |rank, key: &CStr| match session.fetch(rank, key, &[Info::flag("pmix.optional")]) {
-                Ok(Found::Number(number)) => Some(number),
-                _ => None,
-            };
+        let number = |rank, key| session.number(rank, key);
         let size = number(RANK_WILDCARD, c"pmix.job.size").filter(|&size| me.rank < size);
         let namespace = CStr::from_bytes_until_nul(&me.namespace).unwrap_or_default();
         let rank_info = RankInfo {
@@ -138,31 +141,53 @@ impl Session {
             universe_size: number(RANK_WILDCARD, c"pmix.univ.size"),
             job_name: namespace.to_string_lossy().into_owned(),
             local_ranks: number(RANK_WILDCARD, c"pmix.local.size"),
-            mapping: None,
+            layout: None,
         };
         Ok((session, rank_info))
     }
 
-    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
+    /// What the launcher may have said of `rank` at the start. It asks no other host.
+    fn fact(&self, rank: u32, key: &CStr) -> Found {
+        self.fetch(rank, key, &[Info::flag("pmix.optional")]).unwrap_or(Found::Other)
+    }
+
+    fn number(&self, rank: u32, key: &CStr) -> Option<u32> {
+        if let Found::Number(number) = self.fact(rank, key) { Some(number) } else { None }
+    }
+
+    /// Slurm gives an ANL map. Open MPI's launchers give maps of nodes and processes, in a private
+    /// encoding, from which the library derives each rank's node.
+    pub fn find_layout(&self, size: u32) -> Option<Layout> {
+        if let Found::Text(text) = self.fact(RANK_WILDCARD, c"pmix.anlmap")
+            && let Some(mapping) = Mapping::parse(&text)
+        {
+            return Layout::new(&mapping, size);
+        }
+        let nodes = (0..size).map_while(|rank| self.number(rank, c"pmix.nodeid"));
+        Layout::from_hosts(nodes).filter(|layout| layout.size() == size)
+    }
+
+    pub fn put(&mut self, key: &str, value: &[u8], scope: Scope) -> Result<(), PmiError> {
         let (key, mut copy) = (c_string(key), value.to_vec());
         let bytes = Bytes { start: copy.as_mut_ptr(), len: copy.len() };
         let mut value = Value { kind: BYTE_OBJECT, data: Data { bytes } };
+        let scope = match scope {
+            Scope::Host => SCOPE_LOCAL,
+            Scope::Job => SCOPE_GLOBAL,
+        };
         self.has_news = true;
         // SAFETY: the key and the bytes outlive the call, which copies them.
-        self.check("PMIx_Put", unsafe {
-            (self.functions.put)(SCOPE_GLOBAL, key.as_ptr(), &mut value)
-        })
+        self.check("PMIx_Put", unsafe { (self.functions.put)(scope, key.as_ptr(), &mut value) })
     }
 
-    /// The first fence spreads the data, so that no later look-up depends on a rank's host.
-    pub fn fence(&mut self) -> Result<(), PmiError> {
+    /// All ranks pass the same `collects`, which takes the new values to every host.
+    pub fn fence(&mut self, collects: bool) -> Result<(), PmiError> {
         let collect = [Info::flag("pmix.collect")];
-        let has_news = std::mem::take(&mut self.has_news);
-        if has_news {
+        if std::mem::take(&mut self.has_news) {
             // SAFETY: PMIx has been initialized.
             self.check("PMIx_Commit", unsafe { (self.functions.commit)() })?;
         }
-        let (directives, count) = if has_news { (collect.as_ptr(), 1) } else { (null(), 0) };
+        let (directives, count) = if collects { (collect.as_ptr(), 1) } else { (null(), 0) };
         let everyone = Proc { rank: RANK_WILDCARD, ..self.me };
         // SAFETY: each array has the length that is given with it.
         self.check("PMIx_Fence", unsafe { (self.functions.fence)(&everyone, 1, directives, count) })
@@ -200,6 +225,11 @@ impl Session {
                 // The standard says unsigned, but Slurm stores the application number so.
                 Some(Value { kind: INT, data }) => {
                     data.signed.try_into().map_or(Found::Other, Found::Number)
+                }
+                Some(Value { kind: STRING, data }) if !data.text.is_null() => {
+                    let copy = CStr::from_ptr(data.text).to_string_lossy().into_owned();
+                    libc::free(data.text.cast::<c_void>());
+                    Found::Text(copy)
                 }
                 Some(Value { kind: BYTE_OBJECT, data }) if data.bytes.start.is_null() => {
                     Found::Bytes(Vec::new())

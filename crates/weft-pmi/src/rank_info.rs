@@ -1,4 +1,6 @@
-use crate::mapping::Mapping;
+use std::sync::Arc;
+
+use crate::layout::Layout;
 
 /// What any launcher tells a rank about itself.
 #[derive(Debug)]
@@ -9,5 +11,5 @@ pub(crate) struct RankInfo {
     pub universe_size: Option<u32>,
     pub job_name: String,
     pub local_ranks: Option<u32>,
-    pub mapping: Option<Mapping>,
+    pub layout: Option<Arc<Layout>>,
 }

@@ -6,16 +6,21 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use weft_diagnostic::Warning;
 
+use crate::contacts::{Contacts, ContactsId};
+use crate::layout::Layout;
 use crate::line::{self, Line, escape};
 use crate::mapping;
 use crate::spawn::Spawn;
+
+/// A job's contacts go to each rank with the end of their fence if they are no more than this, and
+/// otherwise only those of its own host.
+const MAX_UNASKED_BYTES: usize = 16 << 10;
 
 /// What every rank of a job is told.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobInfo {
     pub name: String,
-    /// The host of each rank.
-    pub hosts: Vec<u32>,
+    pub layout: Layout,
     pub universe_size: Option<u32>,
     pub wants_report: bool,
     pub wants_trace: bool,
@@ -50,6 +55,10 @@ pub enum Upcall {
     FenceEntered,
     /// The last one has. Once all hosts say so, each needs [`Response::Fence`] with all their pairs.
     FenceLocallyComplete(Vec<(String, String)>),
+    /// Comes just before that, if the ranks have published contacts that other hosts may need.
+    Contacts(ContactsId, Contacts),
+    /// Needs [`Response::Contacts`]. A host asks for each at most once.
+    FetchContacts(ContactsId),
     Abort {
         code: i32,
         message: String,
@@ -81,6 +90,9 @@ pub enum Upcall {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Response {
     Fence(Vec<(String, String)>),
+    Contacts(Vec<(ContactsId, Contacts)>),
+    /// The head is out of reach for good. This implies [`Response::ReleaseFences`].
+    Detached,
     /// No fence can complete any more, so every fence returns at once.
     ReleaseFences,
     /// The job has been told to end, and its ranks may be checkpointing.
@@ -108,6 +120,8 @@ struct Rank {
     appnum: u32,
     phase: Phase,
     in_fence: bool,
+    /// What it has published since the last fence.
+    contact: Option<Vec<u8>>,
     unfinished_line: Vec<u8>,
 }
 
@@ -120,6 +134,15 @@ pub struct Server {
     /// What the ranks here have put since the last fence.
     uncommitted: Vec<(String, String)>,
     ranks_in_fence: usize,
+    /// How many fences all ranks here have entered.
+    fences: u32,
+    /// This host's contacts, once it has any.
+    own: Option<ContactsId>,
+    /// By host, as they go to a rank. All are from the fence of `own`.
+    contacts: HashMap<u32, String>,
+    /// The ranks that wait for each host's contacts.
+    fetches: HashMap<u32, Vec<u32>>,
+    is_detached: bool,
     fences_are_released: bool,
     is_grace_period: bool,
     events: VecDeque<Event>,
@@ -130,11 +153,16 @@ impl Server {
     pub fn new(info: JobInfo, ranks: impl IntoIterator<Item = (u32, u32)>) -> Self {
         let new_rank = |(rank, appnum)| (rank, Rank { appnum, ..Rank::default() });
         Self {
-            kvs: HashMap::from([(mapping::KEY.to_owned(), mapping::describe(&info.hosts))]),
+            kvs: HashMap::from([(mapping::KEY.to_owned(), info.layout.mapping().to_string())]),
             info,
             ranks: ranks.into_iter().map(new_rank).collect(),
             uncommitted: Vec::new(),
             ranks_in_fence: 0,
+            fences: 0,
+            own: None,
+            contacts: HashMap::new(),
+            fetches: HashMap::new(),
+            is_detached: false,
             fences_are_released: false,
             is_grace_period: false,
             events: VecDeque::new(),
@@ -169,12 +197,29 @@ impl Server {
             Response::Fence(pairs) => {
                 self.kvs.extend(pairs);
                 self.ranks_in_fence = 0;
+                let unasked = self.unasked_contacts();
                 for (&rank, state) in &mut self.ranks {
                     if std::mem::take(&mut state.in_fence) {
-                        let line = "cmd=barrier_out\n".to_owned();
+                        let contacts = if state.contact.take().is_some() { &*unasked } else { "" };
+                        let line = format!("cmd=barrier_out{contacts}\n");
                         self.events.push_back(Event::Reply { rank, line });
                     }
                 }
+            }
+            Response::Contacts(all) => {
+                for (id, contacts) in all {
+                    if self.own.is_some_and(|own| own.fence == id.fence) {
+                        self.contacts.insert(id.host, line::encode(&contacts.0));
+                        self.end_fetch(id.host);
+                    }
+                }
+            }
+            Response::Detached => {
+                self.is_detached = true;
+                Vec::from_iter(self.fetches.keys().copied())
+                    .into_iter()
+                    .for_each(|host| self.end_fetch(host));
+                self.handle_response(Response::ReleaseFences);
             }
             Response::GracePeriod => self.is_grace_period = true,
             Response::ReleaseFences => {
@@ -232,6 +277,15 @@ impl Server {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
                 None => "get_result rc=-1 msg=no_such_key".to_owned(),
             },
+            "weft_contact" => {
+                state.contact = Some(line::decode(line.field("value")?)?);
+                return Some(());
+            }
+            "weft_contacts" => {
+                let wanted = line.number("rank").filter(|&it| it < self.info.layout.size())?;
+                self.look_up(rank, self.info.layout.host_of(wanted));
+                return Some(());
+            }
             "finalize" => {
                 state.phase = Phase::Finalized;
                 "finalize_ack".to_owned()
@@ -264,9 +318,64 @@ impl Server {
             self.push_upcall(rank, Upcall::FenceEntered);
         }
         if self.ranks_in_fence == self.ranks.len() {
+            self.fences = self.fences.wrapping_add(1);
+            self.gather_contacts(rank);
             let pairs = std::mem::take(&mut self.uncommitted);
             self.push_upcall(rank, Upcall::FenceLocallyComplete(pairs));
         }
+    }
+
+    /// New contacts replace all earlier ones. `rank` is any rank of this host.
+    fn gather_contacts(&mut self, rank: u32) {
+        let published =
+            self.ranks.iter().filter_map(|(&rank, it)| Some((rank, it.contact.as_ref()?)));
+        let contacts = Contacts::new(published);
+        if contacts.size() == 0 {
+            return;
+        }
+        let id = ContactsId { fence: self.fences, host: self.info.layout.host_of(rank) };
+        self.own = Some(id);
+        self.contacts = HashMap::from([(id.host, line::encode(&contacts.0))]);
+        self.fetches.clear();
+        if self.info.layout.hosts() > 1 {
+            self.push_upcall(rank, Upcall::Contacts(id, contacts));
+        }
+    }
+
+    /// The fields that spare a rank its first look-ups.
+    fn unasked_contacts(&self) -> String {
+        let are_few = self.contacts.values().map(String::len).sum::<usize>() <= MAX_UNASKED_BYTES;
+        let is_wanted =
+            |&(&host, _): &(&u32, _)| are_few || self.own.is_some_and(|it| it.host == host);
+        self.contacts
+            .iter()
+            .filter(is_wanted)
+            .map(|(_, text)| format!(" contacts={text}"))
+            .collect()
+    }
+
+    /// The first rank to ask for a host's contacts has them fetched for all.
+    fn look_up(&mut self, rank: u32, host: u32) {
+        let waiting = self.fetches.entry(host).or_default();
+        waiting.push(rank);
+        let is_first = waiting.len() == 1;
+        match self.own.filter(|_| !self.is_detached && !self.contacts.contains_key(&host)) {
+            Some(own) if is_first => {
+                self.push_upcall(rank, Upcall::FetchContacts(ContactsId { host, ..own }))
+            }
+            Some(_) => {}
+            None => self.end_fetch(host),
+        }
+    }
+
+    fn end_fetch(&mut self, host: u32) {
+        let Some(waiting) = self.fetches.remove(&host) else { return };
+        let why = if self.is_detached { "mpirun has gone" } else { "it was never published" };
+        let answer = match self.contacts.get(&host) {
+            Some(text) => format!("weft_contacts_result rc=0 contacts={text}"),
+            None => format!("weft_contacts_result rc=-1 msg={}", escape(why)),
+        };
+        waiting.into_iter().for_each(|rank| self.reply(rank, &answer));
     }
 
     /// The answers to pipelined requests share one write, so that the rank wakes once.

@@ -7,13 +7,13 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use weft_pmi::{
-    Client, Event, JobInfo, Phase, PmiError, Response, Server, Spawn, SpawnCommand, Upcall,
+    Client, Event, JobInfo, Layout, Phase, PmiError, Response, Server, Spawn, SpawnCommand, Upcall,
 };
 
 fn info() -> JobInfo {
     JobInfo {
         name: "job".to_owned(),
-        hosts: vec![0, 1, 1],
+        layout: Layout::from_hosts([0, 1, 1]).unwrap(),
         universe_size: Some(8),
         wants_report: true,
         wants_trace: false,
@@ -70,7 +70,7 @@ fn a_rank_learns_its_job() {
 
 #[test]
 fn values_of_any_length_come_back() {
-    let lengths = || [0, 1, 5000].into_iter().chain(480..495);
+    let lengths = || [0, 1, 5000].into_iter().chain(720..745);
     let value = |length: usize| (0..length).map(|at| (at * 7) as u8).collect::<Vec<_>>();
     let (_, phase) = serve(|mut client| {
         for length in lengths() {

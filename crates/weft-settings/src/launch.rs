@@ -1,4 +1,5 @@
 use crate::table::settings;
+use crate::value::Bytes;
 
 settings! {
     /// Settings of `mpirun`, of the compiler wrappers, and of jobs that connect to others.
@@ -15,6 +16,9 @@ settings! {
         /// The most hosts that one host logs in to. Beyond it, hosts start each other. With 0 they
         /// never do, which suits hosts that accept logins only from where `mpirun` runs.
         launch_fanout: u32 = 32,
+        /// If the addresses of all ranks fit in this, every host gets them at the start. Otherwise a
+        /// host fetches those of another when it first needs them, which takes a running `mpirun`.
+        launch_prefetch: Bytes = Bytes(1 << 20),
         /// The seconds that ranks have to checkpoint after SIGTERM, SIGHUP, Ctrl-C or `--timeout`.
         /// Background work that does not hold a rank's output has as long after the last rank.
         grace_period: u32 = 30,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PTracer, getppid, set_ptracer};
 use weft_pmi::{Client, PmiError, printable_message};
-use weft_transport::{ContactError, Fault, Path, Peer, Warning};
+use weft_transport::{Path, Warning};
 
 use crate::mutex::lock;
 
@@ -31,15 +31,6 @@ pub struct Launcher {
 
 const OVERSUBSCRIBED_KEY: &str = "weft-oversubscribed";
 
-fn contact_key(rank: u32) -> String {
-    format!("weft-{rank}")
-}
-
-pub(super) fn look_up_contact(client: &mut Client, Peer(rank): Peer) -> Result<Vec<u8>, Fault> {
-    let contact = client.get(rank, &contact_key(rank));
-    contact.map_err(|error| ContactError::Lookup { rank, error: error.to_string() }.into())
-}
-
 impl Launcher {
     pub(super) fn new(client: Option<Client>, merges_warnings: bool) -> Self {
         if client.is_some() {
@@ -57,11 +48,6 @@ impl Launcher {
     /// Do not send or wait while holding it.
     pub fn client(&self) -> Option<MutexGuard<'_, Client>> {
         self.client.as_ref().map(lock)
-    }
-
-    /// The client, unless another thread has it.
-    pub(super) fn try_client(&self) -> Option<MutexGuard<'_, Client>> {
-        self.client.as_ref()?.try_lock().ok()
     }
 
     /// The client, unless another thread is in a long call such as a fence.
@@ -88,15 +74,7 @@ impl Launcher {
         answer
     }
 
-    /// Returns once every rank of the job has published its own.
-    pub(super) fn publish_contact(&self, contact: &[u8]) -> Result<(), PmiError> {
-        let Some(mut client) = self.client() else { return Ok(()) };
-        let key = contact_key(client.rank());
-        client.put(&key, contact)?;
-        client.fence()
-    }
-
-    /// For rank 0, before [`Self::publish_contact`].
+    /// For rank 0, before it publishes its contact.
     pub(super) fn publish_oversubscribed(&self, is_oversubscribed: bool) -> Result<(), PmiError> {
         self.client().map_or(Ok(()), |mut client| {
             client.put(OVERSUBSCRIBED_KEY, &[is_oversubscribed.into()])

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use weft_pmi::Client;
+use weft_pmi::{Client, Layout};
 use weft_settings::Settings;
 use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
 
@@ -53,6 +53,16 @@ fn placement(client: Option<&Client>) -> Placement {
     }
 }
 
+/// The first ranks of the hosts form a ring, so a host sends one heartbeat however many ranks it
+/// has. The launcher notices a rank that dies while others of its host live. Where the hosts are not
+/// known, each rank counts as one.
+fn heartbeat_peer(layout: Option<&Layout>, Peer(me): Peer, job_size: u32) -> Option<Peer> {
+    let Some(layout) = layout else { return Some(Peer((me + 1) % job_size)) };
+    let (host, local) = layout.locate(me);
+    let next = (host + 1) % layout.hosts();
+    (local == 0 && next != host).then(|| Peer(layout.rank_on(next, 0)))
+}
+
 /// Not those that this rank may use, since it may be bound to one.
 fn online_cores() -> usize {
     // SAFETY: `sysconf` has no preconditions.
@@ -71,8 +81,6 @@ impl Process {
             !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
-        let mapping = client.as_ref().and_then(Client::mapping).filter(|_| is_spread);
-        let host_map = mapping.map(|it| Arc::new(HostMap::new(it.clone(), pretend_hosts)));
         let watch = client.as_mut().and_then(Client::open_watch);
         let observer = Arc::new(Observer::new(place.name, watch, began));
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
@@ -85,7 +93,7 @@ impl Process {
             |what, error| failure(format!("cannot {what}: {}", weft_limits::explain(&error)));
         let cannot_sleep = |error| cannot("open the descriptors that threads sleep on", error);
         let service_wakeup = Arc::new(Wakeup::new().map_err(cannot_sleep)?);
-        let lookups = Arc::new(Lookups::new(service_wakeup.clone()));
+        let lookups = Arc::new(Lookups::new(launcher.clone(), service_wakeup.clone()));
         let directory = {
             let lookups = lookups.clone();
             Box::new(move |peer| lookups.request(peer))
@@ -101,7 +109,10 @@ impl Process {
         if may_be_oversubscribed && me == Peer(0) {
             launcher.publish_oversubscribed(place.is_oversubscribed).map_err(failure)?;
         }
-        launcher.publish_contact(&fabric.own_contact()).map_err(failure)?;
+        lookups.publish(&fabric.own_contact()).map_err(failure)?;
+        let layout = launcher.client().and_then(|client| client.layout().cloned());
+        let host_map = (layout.as_ref().filter(|_| is_spread))
+            .map(|layout| Arc::new(HostMap::new(layout.mapping().clone(), pretend_hosts)));
         let is_oversubscribed =
             may_be_oversubscribed && launcher.is_oversubscribed().map_err(failure)?;
 
@@ -113,9 +124,8 @@ impl Process {
             Shared::new(engine, launcher.clone(), observer.clone(), lookups, service_wakeup);
         let shared = Arc::new(shared.map_err(cannot_sleep)?);
         if needs_heartbeat {
-            // The ring passes through every host.
             shared.with(|locked| {
-                locked.heartbeat_peer = Some(Peer((me.0 + 1) % place.job_size));
+                locked.heartbeat_peer = heartbeat_peer(layout.as_deref(), me, place.job_size);
                 locked.send_heartbeat();
             });
         }
@@ -160,10 +170,27 @@ impl Process {
         self.progress.shared.begin_finalize();
         let finalized = self.launcher.finalize(paths.into_iter());
         drop(lock(&self.service).take());
+        self.progress.shared.lookups.close();
         self.observer.record("MPI_Finalize", began);
         let sent = self.progress.with_engine(|engine| engine.bytes_sent().collect());
         self.observer.finish(sent, self.size);
         self.progress.shared.with(|locked| locked.close());
         finalized.map_err(failure)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_host_sends_and_gets_one_heartbeat_however_its_ranks_are_numbered() {
+        let ring = |hosts: [u32; 7]| {
+            let layout = Layout::from_hosts(hosts);
+            let from = |rank| Some((rank, heartbeat_peer(layout.as_ref(), Peer(rank), 7)?.0));
+            Vec::from_iter((0..7).filter_map(from))
+        };
+        assert_eq!(ring([0, 1, 2, 0, 1, 2, 0]), [(0, 1), (1, 2), (2, 0)]);
+        assert_eq!(ring([0, 0, 0, 1, 1, 1, 2]), [(0, 3), (3, 6), (6, 0)]);
     }
 }

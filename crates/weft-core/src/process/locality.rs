@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use weft_pmi::Mapping;
+use weft_pmi::{Layout, Mapping};
 use weft_transport::Peer;
+
+use crate::group::Group;
 
 /// Where the job's ranks run. All its ranks agree on each field but `host_id`.
 pub struct Locality {
@@ -31,7 +33,17 @@ impl HostMap {
 
     /// Equal for the ranks of one host. `peer` is of this job.
     pub fn host_of(&self, peer: Peer) -> u64 {
-        let real = self.mapping.host_of(peer.0).unwrap_or_default();
-        u64::from(real) << 32 | u64::from(peer.0 % self.pretend_hosts)
+        u64::from(self.mapping.host_of(peer.0)) << 32 | u64::from(peer.0 % self.pretend_hosts)
+    }
+
+    /// The ranks of `group`, which is all of this job and not empty, sorted by host. For the first
+    /// ranks of the job in their order, such as the world, it takes no look at each member.
+    pub fn layout(&self, group: &Group) -> Layout {
+        let layout = match self.pretend_hosts == 1 && *group == Group::range(Peer(0), group.size())
+        {
+            true => Layout::new(&self.mapping, group.size() as u32),
+            false => Layout::from_hosts(group.peers().map(|peer| self.host_of(peer))),
+        };
+        layout.expect("the group is not empty")
     }
 }

@@ -24,6 +24,7 @@ mod sleepers;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod thread;
 mod wakeup;
 mod watch;
 mod worker;

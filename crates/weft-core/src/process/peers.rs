@@ -6,7 +6,6 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use weft_transport::net::Reach;
 use weft_transport::{Peer, Post, ProcessName};
 
-use super::launcher::look_up_contact;
 use super::progress::Progress;
 use crate::engine::Engine;
 use crate::group::PeerRef;
@@ -29,10 +28,7 @@ impl Peers {
     /// What lets a process of another job reach `peer`. It holds secrets.
     pub fn contact(&self, peer: Peer) -> Result<Vec<u8>> {
         let known = self.progress.with_engine(|engine| engine.transport().contact(peer));
-        let look_up = || {
-            let client = self.progress.shared.launcher.client();
-            look_up_contact(&mut client.expect("a job of several ranks has a launcher"), peer)
-        };
+        let look_up = || self.progress.shared.lookups.fetch(peer);
         known.transpose().unwrap_or_else(look_up).map_err(failure)
     }
 

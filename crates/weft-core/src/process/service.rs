@@ -145,8 +145,8 @@ impl<'a> ServiceLoop<'a> {
 
     /// A rank that finalizes only answers, and may have left its launcher.
     fn look_up(&self) -> Vec<Answer> {
-        let Shared { lookups, launcher, is_finalizing, .. } = self.shared;
-        if is_finalizing.load(Relaxed) { Vec::new() } else { lookups.run(launcher) }
+        let Shared { lookups, is_finalizing, .. } = self.shared;
+        if is_finalizing.load(Relaxed) { Vec::new() } else { lookups.take_answers() }
     }
 
     fn sampling_interval(&self) -> Duration {

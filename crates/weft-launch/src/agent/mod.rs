@@ -137,7 +137,13 @@ impl Agent {
 
     fn take_commands(&mut self) -> io::Result<()> {
         for message in self.uplink.receive()? {
-            let (Down::To(_, command) | Down::ToAll(command)) = message else { continue };
+            let command = match message {
+                Down::To(_, command) | Down::ToAll(command) => command,
+                Down::Contacts(job, id, contacts) => {
+                    Command::Response(job, Response::Contacts(vec![(id, contacts)]))
+                }
+                _ => continue,
+            };
             match command {
                 Command::Start(_) if self.shutdown.has_begun() => {}
                 Command::Start(start) => {
@@ -149,6 +155,7 @@ impl Agent {
                 }
                 Command::Cancel(job) => self.ranks.cancel(job),
                 Command::Response(job, answer) => self.ranks.answer(job, answer),
+                Command::Forget(_) => {}
                 Command::Input(bytes) => self.ranks.give_input(&bytes),
                 Command::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
                 Command::Signal(signal) => self.ranks.signal(signal),
@@ -172,7 +179,7 @@ impl Agent {
     fn detach(&mut self) {
         self.is_detached = true;
         self.shutdown.lose_head(Instant::now());
-        self.ranks.answer_all(&Response::ReleaseFences);
+        self.ranks.answer_all(&Response::Detached);
     }
 
     fn advance_shutdown(&mut self, now: Instant) {

@@ -34,6 +34,8 @@ pub(super) struct Ranks {
     servers: BTreeMap<JobId, Server>,
     sockets: PollSet<RankId>,
     socket_keys: BTreeMap<RankId, u64>,
+    /// The ends of answers that were too long for their sockets.
+    unsent: BTreeMap<RankId, Outbox>,
     /// The sockets on which ranks report their state.
     watches: PollSet<RankId>,
     watch_keys: BTreeMap<RankId, u64>,
@@ -51,6 +53,7 @@ impl Ranks {
             servers: BTreeMap::new(),
             sockets: PollSet::of_sockets()?,
             socket_keys: BTreeMap::new(),
+            unsent: BTreeMap::new(),
             watches: PollSet::new()?,
             watch_keys: BTreeMap::new(),
             input: None,
@@ -63,6 +66,7 @@ impl Ranks {
         [self.sockets.interest(), self.watches.interest()]
             .into_iter()
             .chain(self.input.as_ref().and_then(Outbox::interest))
+            .chain(self.unsent.values().filter_map(Outbox::interest))
     }
 
     pub fn any_running(&self) -> bool {
@@ -195,6 +199,7 @@ impl Ranks {
     /// Stops serving a rank, and reports `exit`.
     fn retire(&mut self, id: RankId, exit: Option<Exit>) {
         self.socket_keys.remove(&id);
+        self.unsent.remove(&id);
         if let Some(key) = self.watch_keys.remove(&id) {
             while let Some(packet) = self.watches.read(key, id) {
                 self.take_report(id, &packet);
@@ -222,6 +227,7 @@ impl Ranks {
     pub fn serve_sockets(&mut self) {
         // Bounded, so that one busy socket cannot starve the event loop.
         const MAX_READS: usize = 256;
+        self.unsent.retain(|_, rest| rest.flush().is_ok() && !rest.is_empty());
         for _ in 0..MAX_READS {
             let Some((id, bytes)) = self.sockets.read_any() else { break };
             self.take_pmi(id, &bytes);
@@ -303,20 +309,31 @@ impl Ranks {
         }
     }
 
-    /// A rank has only a few short requests outstanding, so its socket has room for the answers.
+    /// A rank reads a long answer to its end before it asks again.
     fn reply(&mut self, id: RankId, line: &str) {
         let Some(socket) = self.socket_keys.get(&id).and_then(|&key| self.sockets.get(key, id))
         else {
             return;
         };
-        let cut_short = match rustix::io::write(socket, line.as_bytes()) {
-            Ok(written) => written < line.len(),
-            Err(errno) => errno == rustix::io::Errno::AGAIN,
-        };
-        if cut_short {
-            let upcall = Upcall::Malformed("requests whose answers it does not read".to_owned());
-            self.events.push(AgentEvent::Upcall(id, upcall));
+        if self.unsent.contains_key(&id) {
+            return self.refuse(id, "requests whose answers it does not read".to_owned());
         }
+        let rest = match rustix::io::write(socket, line.as_bytes()) {
+            Ok(written) if written < line.len() => &line.as_bytes()[written..],
+            Err(rustix::io::Errno::AGAIN) => line.as_bytes(),
+            _ => return,
+        };
+        match socket.try_clone().and_then(Outbox::new) {
+            Ok(outbox) => self.unsent.entry(id).or_insert(outbox).push(rest),
+            Err(error) => {
+                let why = weft_limits::explain(&error);
+                self.refuse(id, format!("a request with a long answer: {why}"));
+            }
+        }
+    }
+
+    fn refuse(&mut self, id: RankId, what: String) {
+        self.events.push(AgentEvent::Upcall(id, Upcall::Malformed(what)));
     }
 
     pub fn give_input(&mut self, bytes: &[u8]) {

@@ -150,7 +150,7 @@ impl<'a> Prepared<'a> {
             .env_clear()
             .envs(&self.environment)
             .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
-            .envs(local.variables(start.info.hosts.len()))
+            .envs(local.variables(start.info.layout.size() as usize))
             .stdin(if id == RankId::FIRST { Stdio::piped() } else { Stdio::null() })
             .stdout(rank_stdout)
             .stderr(rank_stderr)

@@ -62,7 +62,8 @@ pub fn towards_agent(bytes: &[u8]) {
     while let Ok(Some(message)) = inbox.next_message() {
         let (Down::To(_, command) | Down::ToAll(command)) = message else { continue };
         match (command, &mut server) {
-            (Command::Start(start), _) => {
+            // A few bytes can name a great many ranks.
+            (Command::Start(start), _) if start.info.layout.size() <= 4096 => {
                 let ranks = start.ranks_on(0);
                 let _ = Topology::detect().divide(ranks.len(), start.binding);
                 server = Some(Server::new(start.info, ranks));

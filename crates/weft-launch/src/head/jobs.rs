@@ -1,15 +1,16 @@
 //! The state machine of the running jobs: fences, spawns and termination. No I/O: events go in and
 //! actions come out.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use weft_pmi::watch::Profile;
-use weft_pmi::{Phase, Response, Spawn, Upcall};
+use weft_pmi::{Contacts, ContactsId, Layout, Phase, Response, Spawn, Upcall};
 
 use super::failure::Failure;
-use super::plan::{Plan, Planner};
+use super::plan::Planner;
 use super::report::{Report, describe_binding};
+use super::running::Running;
 use super::shutdown::Shutdown;
 use super::warnings::{Outage, Warnings};
 use crate::placement::{HostId, HostTable};
@@ -20,6 +21,8 @@ pub(super) enum Action {
     Start(Box<Start>),
     Send(Vec<HostId>, Command),
     SendToAll(Command),
+    /// Answer the requests for these with none, since their host has published none.
+    NoContacts(JobId, ContactsId),
     Print(String),
     ReadInput,
 }
@@ -29,15 +32,18 @@ struct Fence {
     begun: bool,
     complete_hosts: usize,
     pairs: Vec<(String, String)>,
+    /// The hosts' contacts, while they are few enough to send to all.
+    contacts: Vec<(ContactsId, Contacts)>,
+    contact_bytes: usize,
 }
 
 struct Job {
-    /// The host of each rank.
+    layout: Layout,
+    /// What each host of the layout stands for.
     hosts: Vec<HostId>,
-    ranks_by_host: BTreeMap<HostId, Vec<u32>>,
     parent: Option<RankId>,
     hosts_starting: usize,
-    running: BTreeSet<u32>,
+    running: Running,
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
     departed: Option<u32>,
@@ -50,6 +56,8 @@ pub(super) struct Jobs<'a> {
     /// The first job, and the spawned ones that have not ended.
     jobs: BTreeMap<JobId, Job>,
     next_job: JobId,
+    /// `WEFT_LAUNCH_PREFETCH`.
+    pub prefetch: usize,
     warnings: Warnings,
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
@@ -60,19 +68,20 @@ pub(super) struct Jobs<'a> {
 
 impl<'a> Jobs<'a> {
     pub fn new(request: &'a Request, mut planner: Planner<'a>) -> Result<Self, String> {
-        let plan = planner.first_job()?;
+        let start = planner.first_job()?;
         let mut jobs = Self {
             request,
             shutdown: Shutdown::new(planner.grace_period),
             planner,
             jobs: BTreeMap::new(),
             next_job: 0,
+            prefetch: 0,
             warnings: Warnings::default(),
             ports: HashMap::new(),
             report: Report::default(),
             actions: Vec::new(),
         };
-        jobs.start(plan, None);
+        jobs.start(start, None);
         Ok(jobs)
     }
 
@@ -81,7 +90,8 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn host_of(&self, id: RankId) -> Option<HostId> {
-        self.jobs.get(&id.job)?.hosts.get(id.rank as usize).copied()
+        let job = self.jobs.get(&id.job).filter(|job| id.rank < job.layout.size())?;
+        Some(job.hosts[job.layout.host_of(id.rank) as usize])
     }
 
     pub fn host_name(&self, id: RankId) -> String {
@@ -89,7 +99,7 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn first_size(&self) -> usize {
-        self.jobs[&0].hosts.len()
+        self.jobs[&0].layout.size() as usize
     }
 
     pub fn programs(&self) -> String {
@@ -100,11 +110,11 @@ impl<'a> Jobs<'a> {
     /// The ranks that have not exited.
     pub fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
         let jobs = self.jobs.iter();
-        jobs.flat_map(|(&job, state)| state.running.iter().map(move |&rank| RankId { job, rank }))
+        jobs.flat_map(|(&job, state)| state.running.iter().map(move |rank| RankId { job, rank }))
     }
 
     pub fn is_live(&self, id: RankId) -> bool {
-        self.jobs.get(&id.job).is_some_and(|job| job.running.contains(&id.rank))
+        self.jobs.get(&id.job).is_some_and(|job| job.running.contains(id.rank))
     }
 
     pub fn outage(&mut self) -> &mut Outage {
@@ -134,22 +144,18 @@ impl<'a> Jobs<'a> {
         self.actions.drain(..).chain(self.shutdown.actions.drain(..)).collect()
     }
 
-    fn start(&mut self, plan: Plan, parent: Option<RankId>) {
-        let mut ranks_by_host: BTreeMap<HostId, Vec<u32>> = BTreeMap::new();
-        for (rank, &host) in (0..).zip(&plan.hosts) {
-            ranks_by_host.entry(host).or_default().push(rank);
-        }
-        self.actions.push(Action::Start(Box::new(plan.start)));
+    fn start(&mut self, start: Start, parent: Option<RankId>) {
         let job = Job {
-            running: (0..plan.hosts.len() as u32).collect(),
-            hosts: plan.hosts,
-            hosts_starting: ranks_by_host.len(),
-            ranks_by_host,
+            running: Running::new(start.info.layout.size()),
+            layout: start.info.layout.clone(),
+            hosts: start.hosts.clone(),
+            hosts_starting: start.hosts.len(),
             parent,
             fence: Fence::default(),
             departed: None,
             fences_are_released: false,
         };
+        self.actions.push(Action::Start(Box::new(start)));
         self.jobs.insert(self.next_job, job);
         self.next_job += 1;
     }
@@ -160,7 +166,9 @@ impl<'a> Jobs<'a> {
 
     /// Drops the records of a spawned job that has ended.
     fn forget(&mut self, id: JobId) {
-        self.jobs.remove(&id);
+        if self.jobs.remove(&id).is_some_and(|job| job.hosts.len() > 1) {
+            self.actions.push(Action::SendToAll(Command::Forget(id)));
+        }
         self.planner.forget(id);
     }
 
@@ -177,13 +185,13 @@ impl<'a> Jobs<'a> {
             (Ok(_), Some(_)) => {}
             (Ok(Bound { cpus: shares, remark }), None) => {
                 remark.into_iter().for_each(|why| self.report.add_unbound(host, why));
-                let ranks = job.ranks_by_host.get(&host).cloned().unwrap_or_default();
-                if ranks.first() == Some(&RankId::FIRST.rank) {
+                if job.hosts[0] == host {
                     self.actions.push(Action::ReadInput);
                 }
-                for (rank, cpus) in
-                    ranks.into_iter().zip(shares).filter(|_| self.request.report_bindings)
-                {
+                let numbers = (0..).zip(&job.hosts).take_while(|_| self.request.report_bindings);
+                let numbers = numbers.filter(|&(_, &it)| it == host);
+                let ranks = Vec::from_iter(numbers.flat_map(|(it, _)| job.layout.ranks_on(it)));
+                for (rank, cpus) in ranks.into_iter().zip(shares) {
                     let who = self.who(RankId { job: id, rank });
                     self.actions.push(Action::Print(format!("{who} {}", describe_binding(cpus))));
                 }
@@ -191,7 +199,7 @@ impl<'a> Jobs<'a> {
             (Err(StartFailure { status, reason }), parent) => {
                 let message = format!("on {}: {reason}", self.planner.host_table.name(host));
                 let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
-                let hosts = job.ranks_by_host.keys().copied().collect();
+                let hosts = job.hosts.clone();
                 self.actions.push(Action::Send(hosts, Command::Cancel(id)));
                 self.forget(id);
                 self.answer_spawn(parent, Err(message));
@@ -207,11 +215,21 @@ impl<'a> Jobs<'a> {
                 self.check_fence(id.job);
             }
             Upcall::FenceLocallyComplete(pairs) => self.handle_local_fence(id.job, pairs),
+            Upcall::Contacts(contacts_id, contacts) => {
+                let (limit, fence) = (self.prefetch, &mut self.job(id.job).fence);
+                fence.contact_bytes += contacts.size();
+                match fence.contact_bytes <= limit {
+                    true => fence.contacts.push((contacts_id, contacts)),
+                    false => fence.contacts = Vec::new(),
+                }
+            }
+            Upcall::FetchContacts(wanted) => self.actions.push(Action::NoContacts(id.job, wanted)),
             Upcall::Abort { code, message } => {
                 self.fail(Failure::from_abort(&self.who(id), code, &message))
             }
             Upcall::Warning(warning) => {
-                let line = self.warnings.add(warning, id, host, self.jobs[&id.job].hosts.len());
+                let size = self.jobs[&id.job].layout.size() as usize;
+                let line = self.warnings.add(warning, id, host, size);
                 self.actions.extend(line.map(Action::Print));
             }
             Upcall::Path { peer, transport, detail } => {
@@ -269,7 +287,7 @@ impl<'a> Jobs<'a> {
             self.outage().handle_report(id, None, Instant::now());
         }
         let job = self.job(id.job);
-        job.running.remove(&id.rank);
+        job.running.remove(id.rank);
         job.departed.get_or_insert(id.rank);
         let is_over = job.parent.is_some() && job.running.is_empty();
         self.check_fence(id.job);
@@ -285,10 +303,13 @@ impl<'a> Jobs<'a> {
         let job = self.job(id);
         job.fence.pairs.extend(pairs);
         job.fence.complete_hosts += 1;
-        if job.fence.complete_hosts == job.ranks_by_host.len() {
-            let answer = Response::Fence(std::mem::take(&mut job.fence).pairs);
-            let hosts = job.ranks_by_host.keys().copied().collect();
-            self.actions.push(Action::Send(hosts, Command::Response(id, answer)));
+        if job.fence.complete_hosts == job.hosts.len() {
+            let (fence, hosts) = (std::mem::take(&mut job.fence), job.hosts.clone());
+            let contacts =
+                (!fence.contacts.is_empty()).then_some(Response::Contacts(fence.contacts));
+            for answer in contacts.into_iter().chain([Response::Fence(fence.pairs)]) {
+                self.actions.push(Action::Send(hosts.clone(), Command::Response(id, answer)));
+            }
         }
     }
 
@@ -313,7 +334,7 @@ impl<'a> Jobs<'a> {
     fn release_fences(&mut self, id: JobId) {
         let job = self.job(id);
         if !std::mem::replace(&mut job.fences_are_released, true) {
-            let hosts = job.ranks_by_host.keys().copied().collect();
+            let hosts = job.hosts.clone();
             self.actions.push(Action::Send(hosts, Command::Response(id, Response::ReleaseFences)));
         }
     }
@@ -331,7 +352,7 @@ impl<'a> Jobs<'a> {
             return;
         }
         match self.planner.spawned_job(self.next_job, parent, spawn) {
-            Ok(plan) => self.start(plan, Some(parent)),
+            Ok(start) => self.start(start, Some(parent)),
             Err(reason) => self.answer_spawn(parent, Err(reason)),
         }
     }

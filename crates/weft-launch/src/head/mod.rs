@@ -13,6 +13,7 @@ mod output_files;
 mod plan;
 mod report;
 mod routes;
+mod running;
 mod shutdown;
 mod trace;
 mod warnings;
@@ -25,6 +26,7 @@ use libc::{
     SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP,
     SIGUSR1, SIGUSR2,
 };
+use weft_pmi::Contacts;
 use weft_settings::launch::Launch;
 
 use crate::placement::{HostId, HostTable};
@@ -51,7 +53,8 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     let grace_period = Duration::from_secs(settings.grace_period.into());
     let (mut planner, mut children) = (Planner::new(request, grace_period), Children::default());
     discovery::take(&mut planner, &routes, &mut children)?;
-    let jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
+    let mut jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
+    jobs.prefetch = settings.launch_prefetch.0;
     let head = Head {
         routes,
         signals: Signals::catch(&[
@@ -271,6 +274,9 @@ impl Head<'_> {
                 Action::Start(start) => self.start(start),
                 Action::Send(hosts, command) => self.children.send(&hosts, &command),
                 Action::SendToAll(command) => self.children.send_to_all(&command),
+                Action::NoContacts(job, id) => {
+                    self.children.provide_contacts(job, id, Contacts::default())
+                }
                 Action::Print(line) => self.console.print(line),
                 Action::ReadInput => self.console.request_input(),
             }

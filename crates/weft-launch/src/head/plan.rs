@@ -1,12 +1,12 @@
 //! Maps the ranks of a request to hosts, and builds the command that starts them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use weft_pmi::{JobInfo, Spawn};
+use weft_pmi::{JobInfo, Layout, Spawn};
 
 use crate::environment::Passed;
 use crate::hosts::{HostList, MAX_RANKS};
@@ -14,14 +14,6 @@ use crate::placement::{HostId, HostTable, Slots, renumber};
 use crate::request::{Binding, Level, Program, Request, Spread};
 use crate::topology::Topology;
 use crate::wire::{ForwardedEnv, Invocation, JobId, RankId, Start};
-
-/// One job, placed.
-pub(super) struct Plan {
-    /// The host of each rank.
-    pub hosts: Vec<HostId>,
-    /// The command for the hosts, without the environment that remote ones need forwarded.
-    pub start: Start,
-}
 
 /// Places the first job and those that it spawns.
 pub(super) struct Planner<'a> {
@@ -50,7 +42,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn first_job(&mut self) -> Result<Plan, String> {
+    pub fn first_job(&mut self) -> Result<Start, String> {
         let request = self.request;
         let passed =
             request.programs.iter().map(|it| it.passed.as_ref().unwrap_or(&request.passed));
@@ -62,7 +54,7 @@ impl<'a> Planner<'a> {
         job: JobId,
         parent: RankId,
         spawn: Spawn,
-    ) -> Result<Plan, String> {
+    ) -> Result<Start, String> {
         let programs = Request::from_spawn(spawn).map_err(|error| error.to_string())?.programs;
         let passed =
             self.passed.range(..=parent).next_back().map_or(&self.request.passed, |it| it.1);
@@ -73,11 +65,12 @@ impl<'a> Planner<'a> {
         self.passed.retain(|first, _| first.job != job);
     }
 
+    /// The command for the hosts, without the environment that remote ones need forwarded.
     fn place<'p>(
         &mut self,
         job: JobId,
         programs: impl Iterator<Item = (&'p Program, &'a Passed)>,
-    ) -> Result<Plan, String> {
+    ) -> Result<Start, String> {
         let mut hosts = Vec::new();
         let mut invocations = Vec::new();
         for (program, passed) in programs {
@@ -86,22 +79,20 @@ impl<'a> Planner<'a> {
             self.passed.insert(RankId { job, rank: hosts.len() as u32 }, passed);
             hosts.extend(mapped);
         }
-        if hosts.is_empty() {
-            return Err("the job has no ranks".to_owned());
-        }
-        let mut seen = HashSet::new();
-        let start = Start {
+        let layout = Layout::from_hosts(&hosts).ok_or("the job has no ranks")?;
+        Ok(Start {
             job,
-            info: self.info(job, &hosts),
-            hosts: hosts.iter().copied().filter(|&host| seen.insert(host)).collect(),
+            hosts: (0..layout.hosts())
+                .map(|host| hosts[layout.rank_on(host, 0) as usize])
+                .collect(),
+            info: self.info(job, layout),
             invocations,
             environment: ForwardedEnv::Here,
             // The first job has divided the cores among itself.
             binding: if job == 0 { self.request.binding } else { Binding::NONE },
             stdout_is_terminal: std::io::stdout().is_terminal(),
             grace_period: self.grace_period,
-        };
-        Ok(Plan { hosts, start })
+        })
     }
 
     /// The kind of part and the ranks for each, if the parts of a host decide its slots.
@@ -170,19 +161,13 @@ impl<'a> Planner<'a> {
         Ok(hosts)
     }
 
-    fn info(&self, job: JobId, hosts: &[HostId]) -> JobInfo {
-        // PMI numbers a job's hosts from 0, without gaps.
-        let mut numbers = BTreeMap::new();
-        let number = |host| {
-            let next = numbers.len() as u32;
-            *numbers.entry(host).or_insert(next)
-        };
+    fn info(&self, job: JobId, layout: Layout) -> JobInfo {
         let nanos = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         JobInfo {
             name: format!("weft-{:x}-{nanos:x}-{job}", std::process::id()),
-            hosts: hosts.iter().map(number).collect(),
             // Programs read a full universe as "spawning will fail", which is never so here.
-            universe_size: Some(self.universe_size).filter(|&size| size as usize > hosts.len()),
+            universe_size: Some(self.universe_size).filter(|&size| size > layout.size()),
+            layout,
             wants_report: self.request.report_paths,
             wants_trace: self.request.output.trace.is_some(),
             stays_on_one_host: self.host_table.is_only_this_host(),

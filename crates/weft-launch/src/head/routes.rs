@@ -84,8 +84,8 @@ impl<'a> Routes<'a> {
         // Otherwise one copy serves all hosts, whichever programs they run.
         let is_limited = start.invocations.iter().any(|invocation| !invocation.inherits);
         let mut programs: HashMap<HostId, BTreeSet<u32>> = HashMap::new();
-        for (program, &number) in start.programs().zip(&start.info.hosts).filter(|_| is_limited) {
-            programs.entry(start.hosts[number as usize]).or_default().insert(program);
+        for (number, &host) in (0..).zip(&start.hosts).filter(|_| is_limited) {
+            programs.insert(host, start.ranks_on_nth(number).into_iter().map(|it| it.1).collect());
         }
         let mut groups: BTreeMap<_, Vec<HostId>> = BTreeMap::new();
         for &host in hosts {

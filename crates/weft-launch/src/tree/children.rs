@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use rustix::event::PollFd;
+use weft_pmi::{Contacts, ContactsId, Upcall};
 
 use super::connection::Connection;
+use super::contacts::ContactStore;
 use crate::placement::HostId;
 use crate::remote::{Remote, Role};
-use crate::wire::{Command, Down, Target, Up};
+use crate::wire::{AgentEvent, Command, Down, JobId, Target, Up};
 
 #[derive(Default)]
 pub(crate) struct Children {
@@ -18,6 +20,7 @@ pub(crate) struct Children {
     relay_here: Option<usize>,
     is_shutting_down: bool,
     messages: Vec<Up>,
+    contacts: ContactStore,
 }
 
 impl Children {
@@ -92,6 +95,9 @@ impl Children {
     }
 
     pub fn send_to_all(&mut self, command: &Command) {
+        if let Command::Forget(job) = *command {
+            self.contacts.forget(job);
+        }
         for connection in &mut self.connections {
             if command.is_final() {
                 connection.prepare_shutdown(command.is_urgent());
@@ -101,13 +107,36 @@ impl Children {
         self.is_shutting_down |= command.is_final();
     }
 
+    /// Answers the requests for these contacts, now and later.
+    pub fn provide_contacts(&mut self, job: JobId, id: ContactsId, contacts: Contacts) {
+        self.contacts.insert(job, id, contacts);
+    }
+
     pub fn flush(&mut self) {
+        for (route, answer) in self.contacts.answers.drain(..) {
+            self.connections[route].send(&answer);
+        }
         self.connections.iter_mut().for_each(Connection::flush);
     }
 
+    /// All but the requests for contacts that need go no further.
     pub fn take_messages(&mut self) -> Vec<Up> {
         self.connections.iter_mut().for_each(|connection| connection.poll(&mut self.messages));
-        std::mem::take(&mut self.messages)
+        let mut messages = std::mem::take(&mut self.messages);
+        messages.retain(|message| {
+            let Up::From(host, AgentEvent::Upcall(rank, upcall)) = message else { return true };
+            match (upcall, self.routes.get(host)) {
+                (Upcall::Contacts(id, contacts), _) => {
+                    self.contacts.insert(rank.job, *id, contacts.clone());
+                    true
+                }
+                (Upcall::FetchContacts(id), Some(&route)) => {
+                    self.contacts.request(route, rank.job, *id)
+                }
+                _ => true,
+            }
+        });
+        messages
     }
 
     pub fn is_shutting_down(&self) -> bool {

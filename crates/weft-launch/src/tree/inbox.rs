@@ -5,7 +5,7 @@ use std::io;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The largest message is a fence's data: some hundred bytes for each rank.
+/// The largest message is a fence's data, if the ranks are another MPI's: some hundred bytes each.
 const MAX_MESSAGE_SIZE: usize = 1 << 30;
 const MAX_LINE_LEN: usize = 1 << 17;
 

@@ -3,6 +3,7 @@
 mod channel;
 mod children;
 mod connection;
+mod contacts;
 mod inbox;
 mod peers;
 mod relay;

@@ -83,6 +83,7 @@ fn pass_down(message: Down, name: Option<&String>, uplink: &mut Uplink, children
         }
         Down::To(hosts, command) => children.send(&hosts, &command),
         Down::ToAll(command) => children.send_to_all(&command),
+        Down::Contacts(job, id, contacts) => children.provide_contacts(job, id, contacts),
         Down::Hello { .. } | Down::Heartbeat => {}
     }
 }

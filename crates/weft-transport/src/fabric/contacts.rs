@@ -60,10 +60,7 @@ impl<L: Link> Fabric<L> {
         if let Some(contact) = self.contact(peer)? {
             return Ok(Some(contact));
         }
-        let answer = self.lookups.entry(peer).or_insert_with(|| {
-            (self.directory)(peer);
-            None
-        });
+        let answer = self.lookups.entry(peer).or_insert_with(|| (self.directory)(peer).map(Ok));
         answer.clone().transpose()
     }
 }

@@ -5,7 +5,6 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use super::Fabric;
-use super::routes::Route;
 use crate::control::ControlPath;
 use crate::link::Link;
 use crate::peer::Peer;
@@ -75,9 +74,7 @@ impl<L: Link> Fabric<L> {
     pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
         let is_forgotten = each!(self.as_mut(), |it| it.forget(peer, sink)).all(|is_done| is_done);
         if is_forgotten {
-            if let Some(route) = self.routes.get_mut(peer.index()) {
-                *route = Route::Unknown;
-            }
+            self.routes.remove(peer);
             self.met.remove(&peer);
             self.peers.remove(peer);
         }

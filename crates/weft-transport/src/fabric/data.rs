@@ -110,7 +110,7 @@ impl<L: Link> Transport for Fabric<L> {
 
     #[inline(always)]
     fn try_send(&mut self, peer: Peer, kind: u8, frame: impl Frame) -> Post {
-        match (self.routes.get(peer.index()), &mut self.shm, &mut self.network) {
+        match (self.routes.get(peer), &mut self.shm, &mut self.network) {
             (Some(&Route::Shm(id)), Some(shm), _) => shm.try_send(id, kind, frame),
             (Some(Route::Network), _, Some(network)) => {
                 send_over_network(network, peer, kind, frame)

@@ -15,6 +15,7 @@ use crate::fault::Fault;
 use crate::link::{Link, LinkFailure};
 use crate::net::{Endpoint, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
+use crate::peer_map::PeerMap;
 use crate::random::random;
 use crate::rdma::Rdma;
 use crate::shm::Shm;
@@ -22,9 +23,9 @@ use crate::shm::Shm;
 /// Opens a link for a host whose ranks make this many pairs with ranks of other hosts.
 type OpenLink<L> = fn(&Settings, u64) -> Result<L, LinkFailure>;
 
-/// Starts to look up the contact that a rank of this job has published. It must not block, and the
-/// answer goes to [`Fabric::resolve`].
-pub type Directory = Box<dyn FnMut(Peer) + Send>;
+/// Looks up the contact that a rank of this job has published. It must not block: if it gives
+/// `None`, the answer goes to [`Fabric::resolve`].
+pub type Directory = Box<dyn FnMut(Peer) -> Option<Vec<u8>> + Send>;
 
 /// A process's place in its job.
 pub struct Placement {
@@ -40,8 +41,7 @@ pub struct Placement {
 pub struct Fabric<L: Link = Rdma> {
     shm: Option<Shm>,
     network: Option<Box<Endpoint<L>>>,
-    /// By peer, up to the highest one spoken to.
-    routes: Vec<Route>,
+    routes: PeerMap<Route>,
     peers: Peers,
     header: ContactHeader,
     /// Contacts that came in messages and not from the directory.
@@ -89,7 +89,7 @@ impl<L: Link> Fabric<L> {
             header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
             shm,
             network: None,
-            routes: Vec::new(),
+            routes: PeerMap::default(),
             peers: Peers::new(place.name, place.job_size),
             met: HashMap::default(),
             directory,

@@ -19,8 +19,8 @@ pub(super) enum Route {
 impl<L: Link> Fabric<L> {
     #[inline(always)]
     pub(super) fn route(&mut self, peer: Peer) -> Route {
-        match self.routes.get(peer.index()) {
-            None | Some(Route::Unknown) => self.find_route(peer),
+        match self.routes.get(peer) {
+            None => self.find_route(peer),
             Some(&route) => route,
         }
     }
@@ -31,11 +31,8 @@ impl<L: Link> Fabric<L> {
             self.fault.get_or_insert(fault);
             Route::Unknown
         });
-        if self.routes.len() <= peer.index() {
-            self.routes.resize(peer.index() + 1, Route::Unknown);
-        }
-        self.routes[peer.index()] = route;
         if !matches!(route, Route::Unknown) {
+            *self.routes.slot(peer) = Some(route);
             self.lookups.remove(&peer);
         }
         route
