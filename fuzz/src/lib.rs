@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
-use weft_transport::net::{Endpoint, Reach};
+use weft_transport::net::{Endpoint, Member, Reach};
 use weft_transport::rdma::Rdma;
 use weft_transport::{ControlPath, Fault, Peer, Peers, ProcessName, Sink, Token, Warning};
 pub use wires::Wires;
@@ -45,7 +45,9 @@ fn name(rank: u8) -> ProcessName {
 impl Rank {
     pub fn new(rank: u8, wires: &Wires) -> Self {
         let link = Err(LinkFailure::new("there is none", false));
-        let (os, me) = (Box::new(wires.host(rank)), (name(rank), Self::secret(rank)));
+        let os = Box::new(wires.host(rank));
+        let me =
+            Member { name: name(rank), secret: Self::secret(rank), job_size: 2, local_ranks: 1 };
         let net = Endpoint::new(link, os, me, &Settings::default(), Reach::Anywhere).unwrap();
         Self { net, log: Log::default(), peers: Peers::new(name(rank), 2), now: Instant::now() }
     }

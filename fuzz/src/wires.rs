@@ -138,6 +138,10 @@ impl Os for Handle {
         Ok(self.socket(Some(wires.len() - 1)))
     }
 
+    fn most_files(&self) -> usize {
+        usize::MAX
+    }
+
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
         let name = "eth0".to_owned();
         Ok(vec![Interface { name, ip: self.ip(), prefix_len: 24, speed: 0, is_down: false }])
@@ -201,6 +205,14 @@ impl Socket for Handle {
         }
         Ok(())
     }
+
+    fn unwatch(&mut self) {
+        if let Some(wire) = self.wire {
+            self.wires.state().wires[wire].watch = None;
+        }
+    }
+
+    fn set_keepalive(&self, _: bool) {}
 
     fn segments_received(&self) -> Option<u32> {
         None

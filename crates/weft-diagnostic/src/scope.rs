@@ -21,6 +21,7 @@ pub enum Scope {
 pub enum Cause {
     TcpFallback(String),
     TcpLost,
+    NoPromotion,
     Path { ports: [(String, u8); 2], change: PathChange, outage: u32 },
 }
 
@@ -36,6 +37,9 @@ impl Warning {
             }
             Self::TcpLost { hosts } => {
                 Scope::HostPair { hosts: hosts.clone(), cause: Cause::TcpLost }
+            }
+            Self::NoPromotion { hosts } => {
+                Scope::HostPair { hosts: hosts.clone(), cause: Cause::NoPromotion }
             }
             Self::Path { path, change, outage } => Scope::HostPair {
                 hosts: path.ports.clone().map(|port| port.host),

@@ -39,6 +39,10 @@ pub enum Warning {
     TcpLost {
         hosts: [String; 2],
     },
+    /// Datagrams pass between two hosts, but a busy pair gets no TCP connection to set up RDMA on.
+    NoPromotion {
+        hosts: [String; 2],
+    },
     /// `outage` counts the failures of this path, from 1.
     Path {
         path: RdmaPath,

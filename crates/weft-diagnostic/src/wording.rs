@@ -47,6 +47,12 @@ impl Warning {
                 "{first} and {second} have lost their TCP network; RDMA goes on, but cannot change \
                  rails without it"
             )),
+            Self::NoPromotion { hosts: [first, second] } => Explanation::new(format!(
+                "ranks on {first} and {second} cannot connect over TCP; RDMA goes on with datagrams, \
+                 which are slower for long messages"
+            ))
+            .with(Cause, "a firewall blocks the ranks' ports, or the TCP network is down")
+            .with(Fix, "let the hosts reach each other's ports, or set WEFT_TCP_PORTS"),
             Self::Path { path, change, outage } => {
                 explain_change(&path.description, change, &outage_suffix(*outage))
             }

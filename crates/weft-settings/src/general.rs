@@ -9,6 +9,12 @@ settings! {
         /// The most memory that a rank holds for messages it has not yet asked for. A lower limit
         /// saves memory, and makes senders wait for the receive sooner.
         unexpected_limit: Bytes = Bytes(256 << 20),
+        /// The most ranks of other hosts to which a rank keeps connections. The rest use datagrams, or
+        /// take turns. By default it follows the adapter's queue pairs and the limit on open files.
+        connections: Option<u32> = None; 1..=1_000_000,
+        /// On InfiniBand and RoCE, let a pair of ranks use datagrams until it is busy. When off,
+        /// every pair connects before its first message.
+        datagrams: bool = true,
         /// Copy large messages straight between the processes of a host, where the kernel allows
         /// it. When off they pass through shared memory, which costs a second copy.
         single_copy: bool = true,

@@ -66,8 +66,8 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "frames that died with a rail are not sent on the next",
         file: "net/endpoint/routing.rs",
-        right: "if entry.channel.route == Route::Held {",
-        wrong: "if false {",
+        right: "channel.frames.rewind(entry.pool);\n            self.use_link",
+        wrong: "self.use_link",
     },
     Bug {
         name: "a send's completion ends the reads before it",

@@ -10,7 +10,7 @@ use weft_core::engine::{Diagnostic, Engine};
 use weft_diagnostic::{Cause, Scope};
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
-use weft_transport::net::{Endpoint, Reach, Set};
+use weft_transport::net::{Endpoint, Member, Reach, Set};
 use weft_transport::rdma::Rdma;
 use weft_transport::{ControlPath, Fault, Peer, Peers};
 
@@ -71,14 +71,15 @@ impl Cluster {
                 true => Rdma::with_verbs(seat.clone(), settings, remote_pairs),
                 false => Err(LinkFailure::new("WEFT_TRANSPORTS leaves it out", false)),
             };
-            let (os, me) = (Box::new(seat.clone()), identity(seat.rank));
+            let (os, (name, secret)) = (Box::new(seat.clone()), identity(seat.rank));
+            let me = Member { name, secret, job_size: size as u32, local_ranks: neighbours as u32 };
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
             directory.borrow_mut().push(net.address());
             let node = Node { net, directory: directory.clone() };
             Some(Rank {
                 engine: Engine::new(node, Peer(seat.rank as u32), allowance),
                 stopped_until: Duration::ZERO,
-                peers: Peers::new(me.0, size as u32),
+                peers: Peers::new(name, size as u32),
                 next_service: Duration::ZERO,
             })
         };

@@ -35,7 +35,8 @@ struct End {
     has_sent_end: bool,
     has_received_end: bool,
     segments: u32,
-    last_keepalive: Duration,
+    /// `None` while it sends none.
+    last_keepalive: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -51,6 +52,8 @@ pub struct Sockets {
     pub timers: BTreeMap<usize, Duration>,
     /// The names that processes hold, by host.
     pub reserved: BTreeSet<(usize, u64)>,
+    /// Each process's limit on descriptors.
+    pub most_files: Option<usize>,
 }
 
 impl Sockets {
@@ -65,7 +68,7 @@ impl Sockets {
             has_sent_end: false,
             has_received_end: false,
             segments: 1,
-            last_keepalive: Duration::ZERO,
+            last_keepalive: Some(Duration::ZERO),
         });
         self.ends.len() - 1
     }
@@ -226,10 +229,15 @@ impl Sockets {
         }
     }
 
+    pub fn set_keepalive(&mut self, index: usize, is_on: bool) {
+        self.ends[index].last_keepalive = is_on.then_some(Duration::ZERO);
+    }
+
     pub fn segments_received(&mut self, site: &Site, index: usize) -> u32 {
         let end = &mut self.ends[index];
-        if site.joins(end.hosts, end.network) && site.now >= end.last_keepalive + KEEPALIVE {
-            (end.segments, end.last_keepalive) = (end.segments + 1, site.now);
+        let is_due = end.last_keepalive.is_some_and(|last| site.now >= last + KEEPALIVE);
+        if is_due && site.joins(end.hosts, end.network) {
+            (end.segments, end.last_keepalive) = (end.segments + 1, Some(site.now));
         }
         end.segments
     }

@@ -77,6 +77,10 @@ impl Os for Seat {
         self.world().tcp.reserved.contains(&(self.host, name))
     }
 
+    fn most_files(&self) -> usize {
+        self.world().tcp.most_files.unwrap_or(usize::MAX)
+    }
+
     /// The rails are faster than the last network, so TCP prefers them.
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
         let rails = self.world().site.rails;
@@ -133,6 +137,14 @@ impl Socket for Handle {
         Ok(())
     }
 
+    fn unwatch(&mut self) {
+        self.0.world().tcp.watched.remove(&(self.0.rank, self.1));
+    }
+
+    fn set_keepalive(&self, is_on: bool) {
+        self.0.world().tcp.set_keepalive(self.1, is_on);
+    }
+
     fn segments_received(&self) -> Option<u32> {
         let World { site, tcp, .. } = &mut *self.0.world();
         Some(tcp.segments_received(site, self.1))
@@ -148,6 +160,6 @@ impl Drop for Name {
 impl Drop for Handle {
     fn drop(&mut self) {
         self.shutdown();
-        self.0.world().tcp.watched.remove(&(self.0.rank, self.1));
+        self.unwatch();
     }
 }

@@ -13,7 +13,7 @@ use self::routes::Route;
 use crate::contact::{ContactHeader, host_id};
 use crate::fault::Fault;
 use crate::link::{Link, LinkFailure};
-use crate::net::{Endpoint, Reach};
+use crate::net::{Endpoint, Member, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::peer_map::PeerMap;
 use crate::random::random;
@@ -52,6 +52,7 @@ pub struct Fabric<L: Link = Rdma> {
     settings: Settings,
     open_link: OpenLink<L>,
     remote_pairs: u64,
+    local_ranks: u32,
     fault: Option<Fault>,
 }
 
@@ -97,6 +98,7 @@ impl<L: Link> Fabric<L> {
             settings: settings.clone(),
             open_link,
             remote_pairs: u64::from(place.local_ranks) * u64::from(others),
+            local_ranks: place.local_ranks,
             fault: None,
         };
         if !place.is_on_one_host {
@@ -114,7 +116,9 @@ impl<L: Link> Fabric<L> {
         if self.network.is_none() && (allowed.tcp || allowed.rdma) {
             let ContactHeader { name, secret, .. } = self.header;
             let open_link = || (self.open_link)(&self.settings, self.remote_pairs);
-            let network = Endpoint::open(name, secret, &self.settings, reach, open_link)?;
+            let (job_size, local_ranks) = (self.peers.job_size(), self.local_ranks);
+            let me = Member { name, secret, job_size, local_ranks };
+            let network = Endpoint::open(me, &self.settings, reach, open_link)?;
             self.network = Some(Box::new(network));
         }
         Ok(())

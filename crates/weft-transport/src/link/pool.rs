@@ -11,6 +11,14 @@ pub const BATCH_BYTES: usize = 8192 + 256;
 /// The unit of mapping, and so of registration. A multiple of every page size.
 pub const SLAB_BYTES: usize = 256 << 10;
 
+/// Past this many buffers in use, acknowledgements are asked for at once.
+const FILLING_BUFFERS: usize = 256;
+
+/// Past this many, about 8 MiB, each peer gets only a few more. A link pins all that are ever used.
+const FULL_BUFFERS: usize = 1024;
+
+const SLAB_BUFFERS: usize = SLAB_BYTES / BATCH_BYTES;
+
 /// Hands out send buffers. Its slabs stay mapped until it is dropped, so a link may keep them
 /// registered.
 #[derive(Debug, Default)]
@@ -62,6 +70,21 @@ impl Pool {
         self.free.push(buffer);
     }
 
+    #[inline]
+    fn in_use(&self) -> usize {
+        self.slabs.len() * SLAB_BUFFERS - self.free.len()
+    }
+
+    #[inline]
+    pub fn is_filling(&self) -> bool {
+        self.in_use() >= FILLING_BUFFERS
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.in_use() >= FULL_BUFFERS
+    }
+
     pub fn take_failure(&mut self) -> Option<io::Error> {
         self.failure.take()
     }
@@ -79,7 +102,7 @@ impl Pool {
         };
         let slab = self.slabs.len() as u32;
         self.slabs.push(slab_start);
-        self.free.extend((0..SLAB_BYTES / BATCH_BYTES).rev().map(|index| SendBuffer {
+        self.free.extend((0..SLAB_BUFFERS).rev().map(|index| SendBuffer {
             // SAFETY: the index is below the number of buffers that fit the slab.
             start: unsafe { slab_start.add(index * BATCH_BYTES) },
             slab_start,

@@ -8,13 +8,14 @@ use weft_diagnostic::RankOnHost;
 use weft_settings::Interfaces;
 
 use super::os::Interface;
+use crate::link;
 use crate::peer::ProcessName;
 
 const MAX_IPS: usize = 16;
 const MAX_HOST_BYTES: usize = 64;
 
 /// The most bytes that [`Address::encode`] gives.
-pub const ADDRESS_BYTES: usize = 7 + MAX_HOST_BYTES + MAX_IPS * 17;
+pub const ADDRESS_BYTES: usize = 8 + MAX_HOST_BYTES + MAX_IPS * 17 + link::ADDRESS_BYTES;
 
 /// Which peers a network is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub struct Contact {
     pub address: Address,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Address {
     pub host: String,
     pub has_link: bool,
@@ -41,6 +42,8 @@ pub struct Address {
     pub port_v6: u16,
     /// Best first. Loopback is left out, since it means another machine to every reader.
     pub ips: Vec<IpAddr>,
+    /// The link's [address](link::Datagrams::address).
+    pub datagrams: Vec<u8>,
 }
 
 impl Contact {
@@ -62,6 +65,8 @@ impl Address {
                 IpAddr::V6(ip) => bytes.extend([6].into_iter().chain(ip.octets())),
             }
         }
+        bytes.push(self.datagrams.len() as u8);
+        bytes.extend(&self.datagrams);
         bytes
     }
 
@@ -81,7 +86,9 @@ impl Address {
                 _ => None,
             })
             .collect::<Option<_>>()?;
-        Some(Self { host, has_link: has_link != 0, port_v4, port_v6, ips })
+        let [datagrams_len] = take(&mut bytes)?;
+        let datagrams = bytes.split_off(..datagrams_len.into())?.to_vec();
+        Some(Self { host, has_link: has_link != 0, port_v4, port_v6, ips, datagrams })
     }
 
     /// Where to try, best first, from a host with `local` interfaces.
@@ -133,7 +140,8 @@ mod tests {
 
     fn address(ips: &[&str]) -> Address {
         let ips = ips.iter().map(|ip| ip.parse().unwrap()).collect();
-        Address { host: "node2".to_owned(), has_link: true, port_v4: 4, port_v6: 6, ips }
+        let (host, datagrams) = ("node2".to_owned(), vec![9; link::ADDRESS_BYTES]);
+        Address { host, has_link: true, port_v4: 4, port_v6: 6, ips, datagrams }
     }
 
     fn shown(items: Vec<impl ToString>) -> String {

@@ -62,6 +62,8 @@ pub struct Bulk {
     jobs: VecDeque<Job>,
     /// Names are never used twice, so a stale one finds nothing.
     last_name: u64,
+    /// The records of transfers that have come.
+    served: u32,
 }
 
 /// The number of a registration that [`Bulk::register`] made.
@@ -121,7 +123,13 @@ impl Bulk {
     }
 
     pub fn handle_read(&mut self, span: Span) {
+        self.served = self.served.wrapping_add(1);
         self.jobs.push_back(Job::Answer(span));
+    }
+
+    /// Changes with every transfer, whoever starts it.
+    pub fn count(&self) -> u32 {
+        self.served.wrapping_add(self.last_name as u32)
     }
 
     pub fn has_transfers(&self) -> bool {
@@ -168,6 +176,7 @@ impl Bulk {
         if span.len.get() > CHUNK_BYTES as u64 {
             return Err(Malformed("an oversized piece of a transfer"));
         }
+        self.served = self.served.wrapping_add(1);
         let len = span.len.get() as usize;
         let place = if class == Class::ReadData {
             let transfer = self.transfers.get_mut(&span.transfer.get());

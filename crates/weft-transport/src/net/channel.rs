@@ -8,7 +8,9 @@ use std::time::Instant;
 use zerocopy::IntoBytes;
 
 use super::address::Contact;
+use super::budget::Usage;
 use super::bulk::{Bulk, IncomingChunk};
+use super::datagram::{Datagram, DatagramState, Phase, Timeout};
 use super::input::{Input, Reader, StreamError};
 use super::liveness::{AckTimer, KeepaliveMonitor, StallMonitor};
 use super::os::Socket;
@@ -23,8 +25,9 @@ use crate::post::Sink;
 /// The path that our frames take. The peer's may take another for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// Frames wait for the first connection, or for the link to say whether it has a path.
+    /// Frames wait for a connection, or for the link to say whether it has a path.
     Held,
+    Datagram,
     Link,
     Tcp,
     /// The link has a path again. No new frame is taken until TCP has delivered the old ones.
@@ -52,6 +55,14 @@ pub enum ChannelEvent {
     LinkMalformed(Malformed),
     /// The peer has closed its end of the link.
     LinkClosed,
+    /// The peer has closed its datagrams.
+    DatagramsClosed,
+    /// Datagrams have been acknowledged for the first time, or after a time-out.
+    DatagramsAnswered,
+    DatagramsTimedOut(Timeout),
+    /// The two forms of [`Class::Demote`].
+    DemotionRequest,
+    Demoted,
     /// The request and the reply of a [`Class::Check`].
     CheckRequest,
     CheckReply(u32),
@@ -81,13 +92,15 @@ pub struct Stream {
     pub output: Output,
     pub input: Input,
     pub is_blocked: bool,
-    pub keepalive: KeepaliveMonitor,
+    /// `None` while the connection is idle, and sends none.
+    pub keepalive: Option<KeepaliveMonitor>,
+    pub usage: Usage,
 }
 
 impl Stream {
     pub fn new(socket: Box<dyn Socket>) -> Self {
-        let (input, keepalive) = Default::default();
-        Self { socket, output: Output::new(), input, is_blocked: false, keepalive }
+        let ((input, usage), keepalive) = (Default::default(), Some(KeepaliveMonitor::default()));
+        Self { socket, output: Output::new(), input, is_blocked: false, keepalive, usage }
     }
 }
 
@@ -112,9 +125,13 @@ pub struct Channel {
     pub contact: Contact,
     pub route: Route,
     pub link_state: LinkState,
+    /// What the open link has reported, while frames cannot yet leave the datagrams for it.
+    pub is_link_ready: bool,
+    pub link_failure: Option<Box<LinkFailure>>,
+    pub datagrams: DatagramState,
     pub frames: Sequencer,
     pub bulk: Bulk,
-    pub stream: Option<Stream>,
+    pub stream: Option<Box<Stream>>,
     /// The number of the newest connection, which both ends agree on. The first is 1.
     pub generation: u32,
     /// The peer's address on that connection.
@@ -130,21 +147,36 @@ pub struct Channel {
     pub tcp_detail: String,
     /// Ask for an acknowledgement once every frame has left.
     pub wants_ack: bool,
+    /// The peer is of another job. No launcher would report its end, so its connection is kept.
+    pub is_foreign: bool,
     /// The peer is of another job, and one of the two has no more use for the other.
     pub is_released: bool,
     /// It is in the list of channels with something to send.
     pub is_pending: bool,
+    /// It is not in the list of channels that timers visit.
+    pub is_resting: bool,
+    /// It is in the budget's list of those that need a connection, or of those that are busy.
+    pub is_waiting: bool,
+    pub is_busy: bool,
     /// A poll's number, and how many writes there have been since that poll.
     pub burst: (u64, u32),
 }
 
 impl Channel {
-    pub fn new(peer: Peer, contact: Contact) -> Self {
+    pub fn new(peer: Peer, contact: Contact, is_foreign: bool, has_datagrams: bool) -> Self {
+        let (route, phase) = if has_datagrams {
+            (Route::Datagram, Phase::Open)
+        } else {
+            (Route::Held, Phase::Absent)
+        };
         Self {
             peer,
             contact,
-            route: Route::Held,
+            route,
             link_state: LinkState::Closed,
+            is_link_ready: false,
+            link_failure: None,
+            datagrams: DatagramState::new(phase),
             frames: Sequencer::default(),
             bulk: Bulk::default(),
             stream: None,
@@ -158,8 +190,12 @@ impl Channel {
             link_detail: String::new(),
             tcp_detail: String::new(),
             wants_ack: false,
+            is_foreign,
             is_released: false,
             is_pending: false,
+            is_resting: true,
+            is_waiting: false,
+            is_busy: false,
             burst: (0, 0),
         }
     }
@@ -167,6 +203,29 @@ impl Channel {
     #[inline]
     pub fn uses_tcp(&self) -> bool {
         matches!(self.route, Route::Tcp | Route::FailingBack)
+    }
+
+    pub fn was_reached(&self) -> bool {
+        self.generation > 0 || self.datagrams.has_worked
+    }
+
+    pub fn needs_connection(&self) -> bool {
+        self.stream.is_none()
+            && match self.route {
+                Route::Closed => false,
+                Route::Datagram => self.datagrams.is_stalled && !self.frames.is_drained(),
+                Route::Held => !self.frames.is_drained() || self.disconnection.is_some(),
+                Route::Link | Route::Tcp | Route::FailingBack => true,
+            }
+    }
+
+    /// Whether no timer has anything to do for it.
+    pub fn can_rest(&self) -> bool {
+        self.frames.is_drained()
+            && !(self.frames.owes_ack() || self.is_pending)
+            && self.disconnection.is_none()
+            && self.link_deadline.is_none()
+            && self.stream.as_ref().is_none_or(|stream| stream.keepalive.is_none())
     }
 
     /// Whether to reconnect even with nothing to send. A peer that has ended is left alone, unless
@@ -302,6 +361,35 @@ impl Channel {
             || self.stream.as_ref().is_some_and(|stream| stream.output.has_records())
     }
 
+    /// Takes a datagram. True if the frames must be sent again.
+    #[inline]
+    pub fn handle_datagram(
+        &mut self,
+        datagram: Datagram,
+        (pool, queue): (&mut Pool, &mut EventQueue),
+        sink: &mut impl Sink,
+    ) -> Result<bool, Malformed> {
+        let (datagrams, acknowledged) = (&mut self.datagrams, self.frames.acknowledged());
+        datagrams.is_known = true;
+        if datagram.expects_answer() {
+            // That path works, at least in one direction.
+            datagrams.path = datagram.header.path;
+        }
+        self.frames.handle_ack(pool, datagram.header.ack.get())?;
+        let records = datagrams.receiver.handle(datagram, &mut self.frames);
+        self.handle_batch(&records, pool, sink)?;
+        let datagrams = &mut self.datagrams;
+        if self.frames.acknowledged() != acknowledged {
+            if datagrams.is_stalled || datagrams.sender.has_timed_out() || !datagrams.has_worked {
+                queue.push_back((self.peer, ChannelEvent::DatagramsAnswered));
+            }
+            datagrams.is_running = false;
+            datagrams.sender.handle_progress(&self.frames);
+            self.frames.release(pool);
+        }
+        Ok(datagrams.sender.handle_gap(datagram.header) && self.route == Route::Datagram)
+    }
+
     /// Takes a batch from the link.
     #[inline(always)]
     pub fn handle_batch(
@@ -362,10 +450,13 @@ impl<S: Sink> Reader for StreamReader<'_, S> {
             Class::LinkMessage => {
                 self.queue.push_back((self.peer, ChannelEvent::LinkMessage(body.into())))
             }
-            class @ (Class::LinkClosed | Class::Check) => {
+            class @ (Class::LinkClosed | Class::DatagramsClosed | Class::Demote | Class::Check) => {
                 self.frames.handle_ack(self.pool, header.ack.get())?;
                 let event = match class {
                     Class::LinkClosed => ChannelEvent::LinkClosed,
+                    Class::DatagramsClosed => ChannelEvent::DatagramsClosed,
+                    Class::Demote if header.flag() => ChannelEvent::Demoted,
+                    Class::Demote => ChannelEvent::DemotionRequest,
                     _ if header.flag() => ChannelEvent::CheckReply(header.sequence.get()),
                     _ => ChannelEvent::CheckRequest,
                 };

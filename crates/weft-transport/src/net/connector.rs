@@ -1,7 +1,6 @@
 //! Turns outgoing and incoming TCP connections into authenticated ones.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::{Duration, Instant};
@@ -14,7 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::{Address, Contact, Reach, published_ips};
 use super::channel::Channel;
-use super::handshake::{Challenge, Hello, Proof, Reply};
+use super::handshake::{Challenge, Hello, Proof, Reply, Request, Verdict};
 use super::liveness::{self, KeepaliveMonitor};
 use super::os::{Interface, Key, Os, Set, Socket};
 use super::schedule::{ConnectFailure, ConnectSchedule, RECONNECT_TIMEOUT, Step};
@@ -23,6 +22,12 @@ use crate::peer::{Peer, ProcessName};
 /// Past this many handshakes, each incoming connection displaces the oldest one.
 const MAX_HANDSHAKES: usize = 1024;
 
+/// When sockets are scarce, a client has only this long to authenticate itself.
+const SCARCE_HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+
+/// For a connect to a peer that has been reached before. Silence then is an outage, and no firewall.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(8);
+
 /// When to warn of a peer whose kernel has accepted a connection, and whose process has not.
 const ACCEPT_WARNING_TIME: Duration = Duration::from_secs(60);
 
@@ -30,7 +35,9 @@ pub enum Outcome {
     /// `peer` has accepted our connection.
     Connected { peer: Peer, socket: Box<dyn Socket>, generation: u32 },
     /// A client has authenticated itself, and waits for [`send_reply`].
-    Accepted { contact: Contact, socket: Box<dyn Socket>, generation: u32 },
+    Accepted { contact: Contact, socket: Box<dyn Socket>, request: Request },
+    /// This peer has refused a promotion.
+    NoRoom(Peer),
 }
 
 /// What a handshake waits for.
@@ -66,13 +73,19 @@ pub struct Connector {
     listeners: Vec<Box<dyn Socket>>,
     connects: BTreeMap<Peer, ConnectSchedule>,
     handshakes: Slab<Handshake>,
+    /// The sockets that handshakes may have.
+    room: usize,
+    is_accepting: bool,
+    /// The process has run out of descriptors.
+    pub lacks_descriptors: bool,
 }
 
 impl Connector {
+    /// `datagrams` is the address of the link, if there is one.
     pub fn open(
         name: ProcessName,
         secret: [u8; 32],
-        has_link: bool,
+        datagrams: Option<Vec<u8>>,
         settings: &Tcp,
         reach: Reach,
         os: &dyn Os,
@@ -118,7 +131,8 @@ impl Connector {
             ports => ports.map(Result::unwrap_or_default),
         };
         let ips = published_ips(&interfaces, allowed);
-        let address = Address { host: os.host_name(), has_link, port_v4, port_v6, ips };
+        let (has_link, datagrams) = (datagrams.is_some(), datagrams.unwrap_or_default());
+        let address = Address { host: os.host_name(), has_link, port_v4, port_v6, ips, datagrams };
         Ok(Self {
             me: Contact { name, secret, address },
             reach,
@@ -127,6 +141,9 @@ impl Connector {
             listeners,
             connects: BTreeMap::default(),
             handshakes: Slab::new(),
+            room: usize::MAX,
+            is_accepting: true,
+            lacks_descriptors: false,
         })
     }
 
@@ -135,23 +152,60 @@ impl Connector {
         self.interfaces.iter().find(|own| own.ip == ip).map_or("lo", |own| &own.name)
     }
 
-    /// Has the next `poll_connects` start connecting. False if that is under way already.
-    pub fn connect(&mut self, channel: &Channel) -> bool {
-        let Entry::Vacant(entry) = self.connects.entry(channel.peer) else { return false };
+    /// Has the next `poll_connects` start connecting, which must not be under way.
+    pub fn connect(&mut self, channel: &Channel, is_needed: bool) {
         let candidates = channel.contact.address.candidates(&self.interfaces, self.reach);
         // Reconnecting uses many short attempts, since the kernel's own SYN retries grow far apart.
-        let timeout =
-            if channel.disconnection.is_some() { RECONNECT_TIMEOUT } else { self.timeout };
-        let generation = channel.generation.saturating_add(1);
+        let timeout = match (&channel.disconnection, channel.was_reached()) {
+            (Some(_), _) => RECONNECT_TIMEOUT,
+            (None, true) => RETURN_TIMEOUT.min(self.timeout),
+            (None, false) => self.timeout,
+        };
+        let request = Request { generation: channel.generation.saturating_add(1), is_needed };
         let contact = channel.contact.clone();
-        entry.insert(ConnectSchedule::new(
-            contact,
-            generation,
-            candidates,
-            channel.peer_ip,
-            timeout,
-        ));
-        true
+        let schedule = ConnectSchedule::new(contact, request, candidates, channel.peer_ip, timeout);
+        self.connects.insert(channel.peer, schedule);
+    }
+
+    /// How many peers we are connecting to.
+    pub fn connects(&self) -> usize {
+        self.connects.len()
+    }
+
+    /// The sockets of all handshakes.
+    pub fn sockets(&self) -> usize {
+        self.handshakes.len()
+    }
+
+    /// Limits the sockets of handshakes. Further clients wait in the listeners' backlogs.
+    pub fn set_room(&mut self, room: usize, now: Instant) {
+        self.room = room;
+        if !self.may_accept() {
+            self.expire_incoming(now, SCARCE_HANDSHAKE_TIME);
+        }
+        self.update_listeners();
+    }
+
+    fn may_accept(&self) -> bool {
+        // Each of our connects counts once, however many addresses it tries.
+        let incoming = || self.handshakes.iter().filter(|(_, it)| it.attempt().is_none()).count();
+        self.connects.len() + self.handshakes.len() < self.room
+            || self.connects.len() + incoming() < self.room
+    }
+
+    fn update_listeners(&mut self) {
+        let may_accept = self.may_accept();
+        if std::mem::replace(&mut self.is_accepting, may_accept) == may_accept {
+            return;
+        }
+        for (index, listener) in (0..).zip(&mut self.listeners) {
+            listener.unwatch();
+            if may_accept {
+                // After a failure, the next call tries again.
+                self.is_accepting &=
+                    listener.watch(Set::Control, Key::Listener(index), false).is_ok();
+            }
+        }
     }
 
     pub fn is_connecting(&self, peer: Peer) -> bool {
@@ -187,7 +241,7 @@ impl Connector {
         let mut failed = Vec::new();
         for (&peer, schedule) in &mut self.connects {
             loop {
-                match schedule.poll(now) {
+                match schedule.poll(now, self.handshakes.len() >= self.room) {
                     Step::Wait => break,
                     Step::GiveUp => break failed.push(peer),
                     Step::Try(candidate, address) => {
@@ -196,6 +250,7 @@ impl Connector {
                             .connect(address)
                             .and_then(|socket| begin(&mut self.handshakes, socket, stage, now));
                         if let Err(error) = begun {
+                            self.lacks_descriptors |= is_exhausted(&error);
                             schedule.handle_failure(candidate, error, now);
                         }
                     }
@@ -230,36 +285,40 @@ impl Connector {
 
     /// Whether any connection is being set up, from either side.
     pub fn is_busy(&self) -> bool {
-        !self.connects.is_empty() || !self.handshakes.is_empty()
+        !self.connects.is_empty() || !self.handshakes.is_empty() || !self.is_accepting
     }
 
-    pub fn expire_incoming(&mut self, now: Instant) {
+    pub fn expire_incoming(&mut self, now: Instant, timeout: Duration) {
         self.handshakes.retain(|_, handshake| {
-            handshake.attempt().is_some() || now < handshake.started + self.timeout
+            handshake.attempt().is_some() || now < handshake.started + timeout
         });
     }
 
-    /// Fails when the process has no descriptor for even one connection. The listener is then
-    /// closed, as it would stay readable for ever.
+    /// Fails when the process has no descriptor left.
     pub fn handle_listener(&mut self, index: u32, now: Instant) -> io::Result<()> {
-        let Some(listener) = self.listeners.get(index as usize) else { return Ok(()) };
-        match listener.accept() {
-            Ok(socket) => {
+        let listener = self.listeners.get(index as usize).filter(|_| self.is_accepting);
+        match listener.map(|listener| listener.accept()) {
+            Some(Ok(socket)) => {
                 if self.handshakes.len() >= MAX_HANDSHAKES {
                     self.drop_oldest_incoming();
                 }
-                begin(&mut self.handshakes, socket, Stage::Hello, now)
-            }
-            Err(error) => {
-                let is_exhausted =
-                    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
-                if is_exhausted && !self.drop_oldest_incoming() {
-                    self.listeners.clear();
-                    return Err(error);
-                }
+                begin(&mut self.handshakes, socket, Stage::Hello, now)?;
+                self.update_listeners();
                 Ok(())
             }
+            Some(Err(error)) if is_exhausted(&error) => Err(error),
+            _ => Ok(()),
         }
+    }
+
+    /// Frees a descriptor for the next client. If it cannot, it closes the listeners, which would
+    /// stay readable for ever.
+    pub fn free_a_descriptor(&mut self) -> bool {
+        let has_freed = self.drop_oldest_incoming();
+        if !has_freed {
+            self.listeners.clear();
+        }
+        has_freed
     }
 
     fn drop_oldest_incoming(&mut self) -> bool {
@@ -298,12 +357,8 @@ impl Connector {
                 let Some(challenge) = handshake.receive()? else { return Ok(None) };
                 let schedule =
                     self.connects.get_mut(&attempt.peer).expect("attempts end with their schedule");
-                let proof = hello.prove(
-                    &challenge,
-                    &schedule.contact.secret,
-                    &self.me,
-                    schedule.generation,
-                );
+                let proof =
+                    hello.prove(&challenge, &schedule.contact.secret, &self.me, schedule.request);
                 send(&*handshake.socket, &proof.ok_or_else(wrong_peer)?)?;
                 handshake.stage = Stage::Reply(attempt);
                 schedule.commit();
@@ -314,8 +369,11 @@ impl Connector {
                 let socket = self.handshakes.remove(index).socket;
                 let schedule =
                     self.connects.get_mut(&peer).expect("attempts end with their schedule");
-                if reply.accepted != 0 {
-                    let generation = schedule.generation;
+                if reply.verdict == Verdict::NoRoom as u8 {
+                    self.cancel(peer);
+                    return Ok(Some(Outcome::NoRoom(peer)));
+                } else if reply.verdict == Verdict::Accepted as u8 {
+                    let generation = schedule.request.generation;
                     self.connects.remove(&peer);
                     return Ok(Some(Outcome::Connected { peer, socket, generation }));
                 }
@@ -329,10 +387,10 @@ impl Connector {
             }
             Stage::Proof(hello, challenge) => {
                 let Some(proof) = handshake.receive::<Proof>()? else { return Ok(None) };
-                let (contact, generation) =
+                let (contact, request) =
                     hello.verify(&challenge, &proof, &self.me.secret).ok_or_else(wrong_peer)?;
                 let socket = self.handshakes.remove(index).socket;
-                return Ok(Some(Outcome::Accepted { contact, socket, generation }));
+                return Ok(Some(Outcome::Accepted { contact, socket, request }));
             }
         }
         Ok(None)
@@ -377,6 +435,10 @@ fn begin(
     Ok(())
 }
 
+fn is_exhausted(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
 /// A connected socket that has carried nothing else has room for any handshake message.
 fn send(socket: &dyn Socket, message: &(impl IntoBytes + Immutable)) -> io::Result<()> {
     match socket.send(&[IoSlice::new(message.as_bytes())])? {
@@ -387,8 +449,8 @@ fn send(socket: &dyn Socket, message: &(impl IntoBytes + Immutable)) -> io::Resu
 }
 
 /// Ends the handshake of an [`Outcome::Accepted`]. A failure shows when the socket is next read.
-pub fn send_reply(socket: &dyn Socket, accepted: bool, generation: u32) {
-    if send(socket, &Reply { accepted: accepted.into(), generation: generation.into() }).is_err() {
+pub fn send_reply(socket: &dyn Socket, verdict: Verdict, generation: u32) {
+    if send(socket, &Reply { verdict: verdict as u8, generation: generation.into() }).is_err() {
         socket.shutdown();
     }
 }

@@ -19,7 +19,7 @@ use super::address::{ADDRESS_BYTES, Address, Contact};
 use crate::peer::ProcessName;
 
 /// Its last byte is the version of everything on the wire.
-const MAGIC: [u8; 8] = *b"weftnet\x01";
+const MAGIC: [u8; 8] = *b"weftnet\x02";
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -48,20 +48,50 @@ pub struct Proof {
 #[repr(C)]
 struct Claim {
     generation: U32,
+    is_needed: u8,
     masked_secret: [u8; 32],
     address: [u8; ADDRESS_BYTES],
+}
+
+/// What a client asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// The number that the connection would have.
+    pub generation: u32,
+    /// False for a promotion, which the listener may refuse for lack of room.
+    pub is_needed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Verdict {
+    /// The listener prefers another connection between the two.
+    Superseded,
+    Accepted,
+    NoRoom,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Reply {
-    pub accepted: u8,
+    pub verdict: u8,
     /// The newest connection between the two that the listener knows of.
     pub generation: U32,
 }
 
 fn wire_name(name: ProcessName) -> [U64; 2] {
     [name.job.into(), name.rank.into()]
+}
+
+/// A MAC under `secret`. No two uses share a `purpose`.
+pub fn keyed(secret: &[u8; 32], purpose: u8) -> Hmac<Sha256> {
+    Hmac::new_from_slice(secret).expect("HMAC takes a key of any length").chain_update([purpose])
+}
+
+/// Hides or reveals `bytes`. The MAC is the pad, and must hide nothing else.
+pub fn mask(pad: Hmac<Sha256>, bytes: [u8; 32]) -> [u8; 32] {
+    let pad = pad.finalize().into_bytes();
+    std::array::from_fn(|index| bytes[index] ^ pad[index])
 }
 
 impl Hello {
@@ -84,11 +114,12 @@ impl Hello {
         challenge: &Challenge,
         secret: &[u8; 32],
         me: &Contact,
-        generation: u32,
+        request: Request,
     ) -> Option<Proof> {
         self.mac(secret, b'L', &challenge.nonce).verify_slice(&challenge.mac).ok()?;
         let mut claim = Claim {
-            generation: generation.into(),
+            generation: request.generation.into(),
+            is_needed: request.is_needed.into(),
             masked_secret: self.mask(secret, challenge, me.secret),
             address: [0; ADDRESS_BYTES],
         };
@@ -98,13 +129,13 @@ impl Hello {
         Some(Proof { claim, mac: mac.finalize().into_bytes().into() })
     }
 
-    /// The client, and the generation that it proposes, if it holds `secret`.
+    /// The client, and what it asks for, if it holds `secret`.
     pub fn verify(
         &self,
         challenge: &Challenge,
         proof: &Proof,
         secret: &[u8; 32],
-    ) -> Option<(Contact, u32)> {
+    ) -> Option<(Contact, Request)> {
         let mac = self.mac(secret, b'D', &challenge.nonce).chain_update(proof.claim.as_bytes());
         mac.verify_slice(&proof.mac).ok()?;
         let contact = Contact {
@@ -112,21 +143,17 @@ impl Hello {
             secret: self.mask(secret, challenge, proof.claim.masked_secret),
             address: Address::decode(&proof.claim.address)?,
         };
-        Some((contact, proof.claim.generation.get()))
+        let Claim { generation, is_needed, .. } = proof.claim;
+        Some((contact, Request { generation: generation.get(), is_needed: is_needed != 0 }))
     }
 
     fn mac(&self, secret: &[u8; 32], purpose: u8, listener_nonce: &[u8; 32]) -> Hmac<Sha256> {
-        Hmac::new_from_slice(secret)
-            .expect("HMAC takes a key of any length")
-            .chain_update([purpose])
-            .chain_update(self.as_bytes())
-            .chain_update(listener_nonce)
+        keyed(secret, purpose).chain_update(self.as_bytes()).chain_update(listener_nonce)
     }
 
     /// Hides or reveals the client's own secret with a pad that is used once.
     fn mask(&self, secret: &[u8; 32], challenge: &Challenge, bytes: [u8; 32]) -> [u8; 32] {
-        let pad = Hmac::finalize(self.mac(secret, b'M', &challenge.nonce)).into_bytes();
-        std::array::from_fn(|index| bytes[index] ^ pad[index])
+        mask(self.mac(secret, b'M', &challenge.nonce), bytes)
     }
 }
 
@@ -134,16 +161,17 @@ impl Hello {
 mod tests {
     use super::*;
 
+    const REQUEST: Request = Request { generation: 3, is_needed: true };
+
     fn contact(rank: u8) -> Contact {
-        let address =
-            Address { host: "node".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
+        let address = Address { host: "node".into(), port_v4: 1, ..Address::default() };
         Contact { name: ProcessName { job: 7, rank: rank.into() }, secret: [rank; 32], address }
     }
 
     fn exchange(client: &Contact, listener: &Contact) -> (Hello, Challenge, Proof) {
         let hello = Hello::new(client.name, listener.name, [10; 32]);
         let challenge = hello.challenge(listener, [11; 32]).unwrap();
-        let proof = hello.prove(&challenge, &listener.secret, client, 3).unwrap();
+        let proof = hello.prove(&challenge, &listener.secret, client, REQUEST).unwrap();
         (hello, challenge, proof)
     }
 
@@ -151,8 +179,8 @@ mod tests {
     fn the_listener_learns_the_client_and_no_secret_is_on_the_wire() {
         let (client, listener) = (contact(1), contact(2));
         let (hello, challenge, proof) = exchange(&client, &listener);
-        let (learnt, generation) = hello.verify(&challenge, &proof, &listener.secret).unwrap();
-        assert_eq!((learnt.name, learnt.secret, generation), (client.name, client.secret, 3));
+        let (learnt, request) = hello.verify(&challenge, &proof, &listener.secret).unwrap();
+        assert_eq!((learnt.name, learnt.secret, request), (client.name, client.secret, REQUEST));
         assert_eq!(learnt.address, client.address);
         let wire = [hello.as_bytes(), challenge.as_bytes(), proof.as_bytes()].concat();
         assert!(wire.windows(32).all(|bytes| bytes != client.secret && bytes != listener.secret));
@@ -163,7 +191,7 @@ mod tests {
         let (client, listener) = (contact(1), contact(2));
         let (hello, challenge, proof) = exchange(&client, &listener);
         assert!(hello.challenge(&contact(3), [11; 32]).is_none());
-        assert!(hello.prove(&challenge, &[9; 32], &client, 3).is_none());
+        assert!(hello.prove(&challenge, &[9; 32], &client, REQUEST).is_none());
         assert!(hello.verify(&challenge, &proof, &[9; 32]).is_none());
     }
 

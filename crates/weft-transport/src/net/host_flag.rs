@@ -13,6 +13,8 @@ pub enum HostFlag<'a> {
     /// A connection that worked has gone silent. So a first connect that gets no answer has met an
     /// outage, and not a firewall.
     TcpLost,
+    /// This host has answered before, so its silence is an outage too.
+    Reached(&'a Address),
     /// RDMA to this host has worked. An idle queue pair detects no outage, so this is set
     /// beforehand.
     RdmaWorked(&'a Address),
@@ -24,6 +26,7 @@ impl HostFlag<'_> {
     pub fn name(self, job: u64) -> u64 {
         let (kind, host) = match self {
             Self::TcpLost => ("tcp", ""),
+            Self::Reached(address) => ("reached", &*address.host),
             Self::RdmaWorked(address) => ("rdma", &*address.host),
             Self::Reporter => ("reporter", ""),
         };

@@ -68,6 +68,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// Whether bulk data is arriving.
+    pub fn has_chunk(&self) -> bool {
+        self.chunk.is_some()
+    }
+
     /// Stops writing into `registration`.
     pub fn deregister(&mut self, registration: u64) {
         if let Some(chunk) = &mut self.chunk

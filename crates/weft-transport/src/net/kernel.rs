@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use rustix::net::{RecvFlags, SendFlags};
+use rustix::process::{Resource, getrlimit};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use socket2::{Domain, TcpKeepalive, Type};
 use weft_limits::above_select_range;
@@ -171,6 +172,10 @@ impl Os for Kernel {
         probe().is_ok()
     }
 
+    fn most_files(&self) -> usize {
+        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
+    }
+
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
         let describe = |interface: if_addrs::Interface| {
             let attribute = |file| {
@@ -252,6 +257,16 @@ impl Socket for TcpSocket {
         Ok(())
     }
 
+    fn unwatch(&mut self) {
+        if let Some((set, ..)) = self.watcher.take() {
+            let _ = epoll::delete(&self.sets[set as usize], &self.inner);
+        }
+    }
+
+    fn set_keepalive(&self, is_on: bool) {
+        let _ = self.inner.set_keepalive(is_on);
+    }
+
     fn segments_received(&self) -> Option<u32> {
         // SAFETY: the structure is integers, for which zero is valid.
         let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
@@ -275,12 +290,6 @@ impl TcpSocket {
     fn new(inner: socket2::Socket, sets: &Sets) -> Self {
         let inner = above_select_range(inner.into()).into();
         Self { inner, sets: sets.clone(), watcher: None }
-    }
-
-    fn unwatch(&mut self) {
-        if let Some((set, ..)) = self.watcher.take() {
-            let _ = epoll::delete(&self.sets[set as usize], &self.inner);
-        }
     }
 }
 

@@ -8,8 +8,12 @@ use std::time::{Duration, Instant};
 /// The time between checks.
 pub const INTERVAL: Duration = Duration::from_secs(2);
 
-/// Both kernels send a keepalive on a connection that has been idle for this long.
+/// Both kernels send a keepalive on a connection that is in use, and has been idle for this long.
 pub const KEEPALIVE: Duration = Duration::from_secs(4);
+
+/// Keepalives stop once a connection has carried nothing for this long, so an idle job is silent.
+/// A path that dies under traffic is still noticed at both ends.
+pub const KEEPALIVE_LINGER: Duration = Duration::from_secs(16);
 
 /// Checks in a row that find no segment. That is time for two keepalives to go unanswered.
 const SILENT_CHECKS: u8 = 5;

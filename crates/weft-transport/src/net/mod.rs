@@ -1,26 +1,31 @@
 //! Delivery between hosts: sequenced frames over RDMA where it works, and over TCP elsewhere.
 //!
-//! Each rank listens on one TCP port for each address family. The first frame for a peer makes an
-//! authenticated connection to it. If both ends have RDMA, that connection carries the link's
-//! wireup and then stays in reserve; otherwise it carries the frames.
+//! Where both ends have datagrams, a pair starts on those. It connects once it is busy, or when they
+//! get no answer; any other pair connects for its first frame. Each rank listens for that on one TCP
+//! port for each address family. If both ends have RDMA, the authenticated connection carries the
+//! link's wireup and then stays in reserve; otherwise it carries the frames. A rank has a budget of
+//! connections, and gives up the least recently used.
 //!
-//! Frames have sequence numbers above both, and are kept until they are acknowledged. So a broken
+//! Frames have sequence numbers above all three, and are kept until they are acknowledged. So a broken
 //! connection and a dead link are handled alike: both ends close the old path, and resend on the
 //! new one. docs/failover.md says how a dead path is detected.
 //!
 //! | Layer | Modules |
 //! |---|---|
 //! | The whole | `endpoint`, `table`, `channel` |
-//! | Connecting | `connector`, `schedule`, `handshake`, `address` |
+//! | No connection | `datagram` |
+//! | Connecting | `budget`, `connector`, `schedule`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
 //! | Dead paths | `liveness`, `host_flag` |
 //! | System calls | `os`, `kernel` |
 
 mod address;
+mod budget;
 mod bulk;
 mod channel;
 mod connector;
+mod datagram;
 mod endpoint;
 mod handshake;
 mod host_flag;
@@ -39,7 +44,8 @@ mod tests;
 use weft_settings::Settings;
 
 pub use address::Reach;
-pub use endpoint::Endpoint;
+pub use datagram::BUSY_FRAMES;
+pub use endpoint::{Endpoint, Member};
 pub use liveness::KEEPALIVE;
 pub use os::{Interface, Key, Os, Reservation, Set, Socket};
 pub use record::FRAME_BYTES;
@@ -48,13 +54,11 @@ use self::endpoint::cannot_listen;
 use self::kernel::Kernel;
 use crate::fault::Fault;
 use crate::link::{Link, LinkFailure};
-use crate::peer::ProcessName;
 
 impl<L: Link> Endpoint<L> {
     /// An endpoint on this host's sockets. It opens the link only if the job may have a use for it.
     pub fn open(
-        me: ProcessName,
-        secret: [u8; 32],
+        me: Member,
         settings: &Settings,
         reach: Reach,
         open_link: impl FnOnce() -> Result<L, LinkFailure>,
@@ -68,6 +72,6 @@ impl<L: Link> Endpoint<L> {
             open_link()
         };
         let os = Kernel::new().map_err(|error| cannot_listen(&kernel::host_name(), error))?;
-        Self::new(link, Box::new(os), (me, secret), settings, reach)
+        Self::new(link, Box::new(os), me, settings, reach)
     }
 }

@@ -72,6 +72,9 @@ pub trait Os: Send {
 
     fn is_reserved(&self, name: u64) -> bool;
 
+    /// How many descriptors the process may have.
+    fn most_files(&self) -> usize;
+
     fn interfaces(&self) -> io::Result<Vec<Interface>>;
 
     fn host_name(&self) -> String;
@@ -79,7 +82,7 @@ pub trait Os: Send {
     fn random(&self) -> io::Result<[u8; 32]>;
 }
 
-/// A nonblocking TCP socket. While idle it is probed every [`KEEPALIVE`](super::KEEPALIVE).
+/// A nonblocking TCP socket.
 pub trait Socket: Send {
     fn accept(&self) -> io::Result<Box<dyn Socket>>;
 
@@ -98,6 +101,12 @@ pub trait Socket: Send {
 
     /// Has `set` alone report input, and also room for output if `output` is set.
     fn watch(&mut self, set: Set, key: Key, output: bool) -> io::Result<()>;
+
+    /// Has no set report it.
+    fn unwatch(&mut self);
+
+    /// Whether it is probed every [`KEEPALIVE`](super::KEEPALIVE) while idle, as it is at first.
+    fn set_keepalive(&self, is_on: bool);
 
     /// Grows with all that the peer's kernel sends, acknowledgements and keepalives included.
     /// `None` where the system does not count.

@@ -40,6 +40,11 @@ pub enum Class {
     /// Asks for the link's progress. With the flag it is the reply: an acknowledgement, and the
     /// progress count of the sender's link in place of a sequence number.
     Check,
+    /// The sender takes and sends no more datagrams. It acknowledges all that came in them.
+    DatagramsClosed,
+    /// Asks the peer to give up the connection if it is idle. With the flag, the sender has closed
+    /// its link and now closes the connection. Both acknowledge.
+    Demote,
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::address::Contact;
+use super::handshake::Request;
 
 /// The head start of each address over the next.
 const STAGGER: Duration = Duration::from_millis(100);
@@ -25,6 +26,8 @@ pub struct ConnectFailure {
     pub tried: Vec<String>,
     /// Its host answered that nothing listens on the port.
     pub was_refused: bool,
+    /// False for a promotion.
+    pub was_needed: bool,
     /// This process could not even open a socket, for this reason.
     pub shortage: Option<io::Error>,
 }
@@ -32,8 +35,7 @@ pub struct ConnectFailure {
 /// The attempts to get one connection to one peer.
 pub struct ConnectSchedule {
     pub contact: Contact,
-    /// The generation that the connection would have.
-    pub generation: u32,
+    pub request: Request,
     /// Our proof is on its way, so the peer may already count the connection as made.
     pub is_committed: bool,
     candidates: Vec<(SocketAddr, Option<io::Error>)>,
@@ -58,14 +60,14 @@ pub enum Step {
 impl ConnectSchedule {
     pub fn new(
         contact: Contact,
-        generation: u32,
+        request: Request,
         candidates: Vec<SocketAddr>,
         last_ip: Option<IpAddr>,
         timeout: Duration,
     ) -> Self {
         Self {
             contact,
-            generation,
+            request,
             is_committed: false,
             retries: vec![(None, 0); candidates.len()],
             candidates: candidates.into_iter().map(|address| (address, None)).collect(),
@@ -78,10 +80,14 @@ impl ConnectSchedule {
         }
     }
 
-    pub fn poll(&mut self, now: Instant) -> Step {
+    /// While sockets are scarce, it tries one address at a time.
+    pub fn poll(&mut self, now: Instant, is_scarce: bool) -> Step {
         let (deadline, next_try) = self.times.get_or_insert((now + self.timeout, now));
         if now > *deadline || self.rounds == ROUNDS || self.candidates.is_empty() {
             return Step::GiveUp;
+        }
+        if is_scarce && self.open_attempts > 0 {
+            return Step::Wait;
         }
         let mut retries = self.retries.iter_mut();
         if !self.is_committed
@@ -143,7 +149,7 @@ impl ConnectSchedule {
     /// The peer prefers a connection of its own, and knows of `generation`. That connection
     /// normally arrives during the pause, and ends this schedule.
     pub fn handle_refusal(&mut self, generation: u32, now: Instant) {
-        self.generation = self.generation.max(generation.saturating_add(1));
+        self.request.generation = self.request.generation.max(generation.saturating_add(1));
         self.start_round(now);
     }
 
@@ -170,7 +176,9 @@ impl ConnectSchedule {
             last_ip.map_or_else(|| self.candidates.iter().any(is_refusal), is_refusal);
         let tried = tried.collect();
         let mut errors = self.candidates.into_iter().filter_map(|(_, error)| error);
-        ConnectFailure { tried, was_refused, shortage: errors.find(weft_limits::is_shortage) }
+        let (was_needed, shortage) =
+            (self.request.is_needed, errors.find(weft_limits::is_shortage));
+        ConnectFailure { tried, was_refused, was_needed, shortage }
     }
 }
 
@@ -182,14 +190,14 @@ mod tests {
 
     /// Has tried both addresses, the second at the time that it returns.
     fn started(addresses: [SocketAddr; 2], last_ip: Option<IpAddr>) -> (ConnectSchedule, Instant) {
-        let address =
-            Address { host: "b".into(), has_link: false, port_v4: 1, port_v6: 0, ips: vec![] };
+        let address = Address { host: "b".into(), port_v4: 1, ..Address::default() };
         let contact = Contact { name: ProcessName { job: 1, rank: 1 }, secret: [0; 32], address };
+        let request = Request { generation: 2, is_needed: true };
         let mut schedule =
-            ConnectSchedule::new(contact, 2, addresses.into(), last_ip, RECONNECT_TIMEOUT);
+            ConnectSchedule::new(contact, request, addresses.into(), last_ip, RECONNECT_TIMEOUT);
         let now = Instant::now();
-        assert!(matches!(schedule.poll(now), Step::Try(0, _)));
-        assert!(matches!(schedule.poll(now + STAGGER), Step::Try(1, _)));
+        assert!(matches!(schedule.poll(now, false), Step::Try(0, _)));
+        assert!(matches!(schedule.poll(now + STAGGER, false), Step::Try(1, _)));
         (schedule, now + STAGGER)
     }
 
@@ -211,7 +219,7 @@ mod tests {
     fn an_address_that_was_reset_is_tried_again_while_another_hangs() {
         let (mut schedule, now) = started(addresses(), None);
         schedule.handle_failure(1, io::ErrorKind::ConnectionReset.into(), now);
-        assert!(matches!(schedule.poll(now), Step::Wait));
-        assert!(matches!(schedule.poll(now + PAUSE), Step::Try(1, _)));
+        assert!(matches!(schedule.poll(now, false), Step::Wait));
+        assert!(matches!(schedule.poll(now + PAUSE, false), Step::Try(1, _)));
     }
 }

@@ -8,11 +8,14 @@ use std::slice;
 
 use zerocopy::IntoBytes;
 
-use super::record::{FRAME_BYTES, HEADER_BYTES, Header, Malformed};
+use super::record::{FRAME_BYTES, HEADER_BYTES, Header, Malformed, take_record};
 use crate::link::{BATCH_BYTES, Batch, Pool, SendBuffer};
 
 /// The most buffers that wait for one peer: about 1 MiB.
 pub const WINDOW_BUFFERS: usize = 128;
+
+/// The same while the pool is full.
+const SMALL_WINDOW_BUFFERS: usize = 4;
 
 /// Any two neighbouring buffers hold more than one buffer's worth, so a full window has passed
 /// this mark twice over, and its sender never waits for a timer.
@@ -20,7 +23,7 @@ const ACK_AFTER_BYTES: usize = WINDOW_BUFFERS * BATCH_BYTES / 4;
 
 /// Compares sequence numbers, which wrap.
 #[inline]
-fn precedes(earlier: u32, later: u32) -> bool {
+pub fn precedes(earlier: u32, later: u32) -> bool {
     (later.wrapping_sub(earlier) as i32) > 0
 }
 
@@ -43,6 +46,8 @@ pub struct Sequencer {
     unsent: usize,
     next: u32,
     acknowledged: u32,
+    /// `next`, when [`Self::should_ask`] was last true.
+    asked: u32,
 
     expected: u32,
     /// Received since the last acknowledgement.
@@ -85,7 +90,8 @@ impl Sequencer {
 
     #[cold]
     fn add_buffer(&mut self, pool: &mut Pool) -> Option<()> {
-        if self.unacked.len() == WINDOW_BUFFERS {
+        let window = if pool.is_full() { SMALL_WINDOW_BUFFERS } else { WINDOW_BUFFERS };
+        if self.unacked.len() >= window {
             return None;
         }
         self.unacked.push_back(Unacked { buffer: pool.take()?, len: 0, end: self.next });
@@ -107,6 +113,26 @@ impl Sequencer {
             .range(self.sent_buffers..)
             .map(move |unacked| unacked.buffer.batch(std::mem::take(&mut start), unacked.len))
             .filter(|batch| batch.len > 0)
+    }
+
+    /// The first of [`Self::unsent`], or nothing.
+    #[inline]
+    pub fn first_unsent(&self) -> &[u8] {
+        // SAFETY: the channel's table owns the pool, and only `&mut self` writes or frees a buffer.
+        // A link writes its header only while it is given a batch.
+        self.unsent().next().map_or(&[], |it| unsafe { slice::from_raw_parts(it.start, it.len) })
+    }
+
+    /// Moves the cursor past frames that need not be sent again. Returns the next one's number.
+    #[inline]
+    pub fn skip_acknowledged(&mut self) -> u32 {
+        while let Some((header, body)) = take_record(&mut self.first_unsent()) {
+            if !precedes(header.sequence.get(), self.acknowledged) {
+                return header.sequence.get();
+            }
+            self.advance(HEADER_BYTES + body.len());
+        }
+        self.next
     }
 
     /// Notes that the path has taken `bytes` more.
@@ -151,6 +177,20 @@ impl Sequencer {
     /// The number of the first frame that has not come.
     pub fn expected(&self) -> u32 {
         self.expected
+    }
+
+    /// Changes with every frame in either direction.
+    pub fn count(&self) -> u32 {
+        self.next.wrapping_add(self.acknowledged).wrapping_add(self.expected)
+    }
+
+    pub fn unacknowledged(&self) -> u32 {
+        self.next.wrapping_sub(self.acknowledged)
+    }
+
+    /// Whether there are frames for which no acknowledgement has been asked. The caller then asks.
+    pub fn should_ask(&mut self) -> bool {
+        !self.is_drained() && std::mem::replace(&mut self.asked, self.next) != self.next
     }
 
     pub fn is_drained(&self) -> bool {
@@ -213,6 +253,11 @@ impl Sequencer {
     #[inline]
     pub fn ack_is_due(&self) -> bool {
         self.owed_bytes >= ACK_AFTER_BYTES
+    }
+
+    /// Has the next tick send an acknowledgement.
+    pub fn owe_ack(&mut self) {
+        self.owed_bytes += HEADER_BYTES;
     }
 
     pub fn force_ack(&mut self) {

@@ -2,21 +2,30 @@
 
 use weft_diagnostic::Warning;
 
-use super::channel::{Channel, ChannelEvent, EventQueue};
+use super::address::Contact;
+use super::channel::{Channel, ChannelEvent, EventQueue, Route};
+use super::datagram::{Credentials, Phase};
 use super::record::Class;
 use crate::link::{Events, LinkFailure, Pool};
 use crate::peer::Peer;
+use crate::peer_map::PeerMap;
 use crate::post::{Sink, Token};
 
-#[derive(Default)]
+const INTRODUCED: &str = "a peer is introduced before it is used";
+
 pub struct Table {
-    /// By peer number. A peer that was never spoken to costs one word at most.
-    channels: Vec<Option<Box<Channel>>>,
-    pub known: Vec<Peer>,
+    channels: PeerMap<Box<Channel>>,
+    /// The peers that timers visit. All others [rest](Channel::can_rest).
+    active: Vec<Peer>,
+    /// The ranks of this job that have a connection.
+    pub connected: Vec<Peer>,
     /// The peers with something to send.
     pub pending: Vec<Peer>,
     pub queue: EventQueue,
     pub pool: Pool,
+    job: u64,
+    /// `None` if this process has no datagrams.
+    credentials: Option<Credentials>,
 }
 
 /// One channel, with the parts of the table that all channels share.
@@ -25,51 +34,75 @@ pub struct Entry<'a> {
     pub queue: &'a mut EventQueue,
     pub pool: &'a mut Pool,
     pending: &'a mut Vec<Peer>,
+    active: &'a mut Vec<Peer>,
 }
 
 impl Table {
-    pub fn insert(&mut self, channel: Channel) {
-        let peer = channel.peer;
-        if self.channels.len() <= peer.index() {
-            self.channels.resize_with(peer.index() + 1, || None);
-        }
-        self.channels[peer.index()] = Some(Box::new(channel));
-        self.known.push(peer);
+    pub fn new(job: u64, credentials: Option<Credentials>) -> Self {
+        let (channels, active, connected, pending, queue, pool) = Default::default();
+        Self { channels, active, connected, pending, queue, pool, job, credentials }
+    }
+
+    pub fn insert(&mut self, peer: Peer, contact: Contact) {
+        let has_datagrams = self.credentials.as_ref().is_some_and(|it| it.can_reach(&contact));
+        let is_foreign = contact.name.job != self.job;
+        let channel = Channel::new(peer, contact, is_foreign, has_datagrams);
+        *self.channels.slot(peer) = Some(channel.into());
     }
 
     /// The channel must hold no send buffers.
     pub fn remove(&mut self, peer: Peer) {
-        self.channels[peer.index()] = None;
-        self.known.retain(|&other| other != peer);
+        self.channels.remove(peer);
+        self.active.retain(|&other| other != peer);
         self.pending.retain(|&other| other != peer);
         self.queue.retain(|&(about, _)| about != peer);
     }
 
     #[inline]
     pub fn get(&self, peer: Peer) -> Option<&Channel> {
-        self.channels.get(peer.index())?.as_deref()
+        self.channels.get(peer).map(|channel| &**channel)
+    }
+
+    #[inline]
+    pub fn with_credentials(&mut self, peer: Peer) -> (&mut Channel, Option<&Credentials>) {
+        (self.channels.get_mut(peer).expect(INTRODUCED), self.credentials.as_ref())
     }
 
     #[inline(always)]
     pub fn entry(&mut self, peer: Peer) -> Entry<'_> {
-        let channel = self.channels.get_mut(peer.index()).and_then(Option::as_deref_mut);
         Entry {
-            channel: channel.expect("a peer is introduced before it is used"),
+            channel: self.channels.get_mut(peer).expect(INTRODUCED),
             queue: &mut self.queue,
             pool: &mut self.pool,
             pending: &mut self.pending,
+            active: &mut self.active,
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Channel> {
-        self.known.iter().filter_map(|&peer| self.get(peer))
+    pub fn all(&self) -> impl Iterator<Item = &Channel> {
+        self.channels.iter().map(|(_, channel)| &**channel)
     }
 
-    /// Calls `visit` on every channel.
-    pub fn for_each(&mut self, mut visit: impl FnMut(Entry)) {
-        for index in 0..self.known.len() {
-            visit(self.entry(self.known[index]));
-        }
+    pub fn active(&self) -> impl Iterator<Item = &Channel> {
+        self.active.iter().filter_map(|&peer| self.get(peer))
+    }
+
+    pub fn active_peers(&self) -> Vec<Peer> {
+        self.active.clone()
+    }
+
+    /// Takes the channels that need no timer off the list.
+    pub fn let_rest(&mut self) {
+        self.active.retain(|&peer| {
+            let channel = self.channels.get_mut(peer).expect(INTRODUCED);
+            channel.is_resting = channel.can_rest();
+            if channel.is_resting {
+                channel.frames.release(&mut self.pool);
+                channel.datagrams.sender.restart();
+                channel.datagrams.path = 0;
+            }
+            !channel.is_resting
+        });
     }
 
     #[inline]
@@ -79,11 +112,27 @@ impl Table {
 }
 
 impl Entry<'_> {
+    /// Has timers visit this channel.
+    #[inline]
+    pub fn activate(&mut self) {
+        if std::mem::take(&mut self.channel.is_resting) {
+            self.active.push(self.channel.peer);
+        }
+    }
+
+    /// Has every unacknowledged frame sent again, with a request for an acknowledgement.
+    pub fn resend(&mut self) {
+        self.channel.frames.rewind(self.pool);
+        self.channel.wants_ack = true;
+        self.mark_pending();
+    }
+
     /// Has the next poll flush this channel.
     #[inline]
     pub fn mark_pending(&mut self) {
         if !std::mem::replace(&mut self.channel.is_pending, true) {
             self.pending.push(self.channel.peer);
+            self.activate();
         }
     }
 }
@@ -99,8 +148,30 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
         let mut entry = self.table.entry(from);
         match entry.channel.handle_batch(bytes, entry.pool, self.sink) {
             Ok(()) if entry.channel.frames.ack_is_due() => entry.mark_pending(),
-            Ok(()) => {}
+            Ok(()) => entry.activate(),
             Err(malformed) => entry.queue.push_back((from, ChannelEvent::LinkMalformed(malformed))),
+        }
+    }
+
+    /// What is malformed is dropped, since it may have been anyone's.
+    #[inline(never)]
+    fn datagram(&mut self, bytes: &[u8]) {
+        let Some(credentials) = &self.table.credentials else { return };
+        let Some((from, datagram)) = credentials.admit(bytes) else { return };
+        if self.table.get(from).is_none() {
+            let Some(contact) = credentials.contact_in(datagram) else { return };
+            self.table.insert(from, contact);
+        }
+        let mut entry = self.table.entry(from);
+        if entry.channel.datagrams.phase != Phase::Open || entry.channel.route == Route::Closed {
+            return;
+        }
+        entry.activate();
+        let outcome = entry.channel.handle_datagram(datagram, (entry.pool, entry.queue), self.sink);
+        if outcome == Ok(true) {
+            entry.resend();
+        } else if entry.channel.frames.ack_is_due() || entry.channel.frames.unsent_bytes() > 0 {
+            entry.mark_pending();
         }
     }
 

@@ -34,8 +34,9 @@ impl<L: Link> ControlPath for Endpoint<L> {
             channel.frames.owes_ack() || channel.can_fail_back() || channel.link_deadline.is_some()
         };
         self.connector.is_busy()
+            || self.awaits_room()
             || self.link.as_ref().is_ok_and(Link::has_short_timers)
-            || self.table.iter().any(is_busy)
+            || self.table.active().any(is_busy)
             || !self.is_drained()
     }
 
@@ -54,18 +55,19 @@ impl<L: Link> ControlPath for Endpoint<L> {
     /// From now on, asks peers to acknowledge frames at once.
     fn begin_drain(&mut self) {
         self.is_draining = true;
-        self.table.for_each(|mut entry| {
+        for peer in self.table.active_peers() {
+            let mut entry = self.table.entry(peer);
             if !entry.channel.frames.is_drained() {
                 entry.channel.wants_ack = true;
                 entry.mark_pending();
             }
-        });
+        }
     }
 
     /// Whether every frame has been acknowledged and every transfer has ended, or its peer has
     /// closed. Until then the endpoint needs progress, however long a failover takes.
     fn is_drained(&self) -> bool {
-        self.table.iter().all(|channel| self.is_drained_to(channel))
+        self.table.active().all(|channel| self.is_drained_to(channel))
     }
 
     fn set_released(&mut self, peer: Peer, is_released: bool) {
@@ -98,10 +100,12 @@ impl<L: Link> ControlPath for Endpoint<L> {
     fn paths(&self) -> Vec<Path> {
         let path = |channel: &Channel| {
             let used = [("tcp", &channel.tcp_detail), ("rdma", &channel.link_detail)];
-            let (transport, detail) = used.into_iter().find(|(_, detail)| !detail.is_empty())?;
-            Some(Path { peer: channel.peer, transport, detail: detail.clone() })
+            let used = used.into_iter().find(|(_, detail)| !detail.is_empty());
+            let (transport, detail) = (used.map(|(transport, detail)| (transport, detail.clone())))
+                .or_else(|| Some(("rdma", self.describe_datagrams(channel)?)))?;
+            Some(Path { peer: channel.peer, transport, detail })
         };
-        self.table.iter().filter_map(path).collect()
+        self.table.all().filter_map(path).collect()
     }
 }
 

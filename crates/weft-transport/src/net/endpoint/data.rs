@@ -41,10 +41,12 @@ impl<L: Link> Endpoint<L> {
             return Post::Again;
         }
         let is_first = channel.frames.unsent_bytes() == 0;
-        let Some(batch) = channel.frames.push(pool, kind, len, fill) else { return Post::Again };
+        let Some(batch) = channel.frames.push(pool, kind, len, fill) else {
+            return self.refuse(peer);
+        };
         if is_first
             && channel.route == Route::Link
-            && !(channel.wants_ack | self.is_draining)
+            && !(channel.wants_ack | channel.is_resting | self.is_draining)
             && let Ok(link) = &mut self.link
             // SAFETY: the endpoint drops its link before its pool. The sequencer keeps the frame until
             // it is acknowledged, and on this route only its arrival over the link does that.
@@ -57,10 +59,22 @@ impl<L: Link> Endpoint<L> {
         Post::Done
     }
 
+    /// The window is full. If it is a small one, the peer would not acknowledge it before a tick.
+    #[cold]
+    fn refuse(&mut self, peer: Peer) -> Post {
+        let entry = self.table.entry(peer);
+        if entry.pool.is_filling() && entry.channel.frames.should_ask() {
+            entry.channel.wants_ack = true;
+            self.flush_soon(peer);
+        }
+        Post::Again
+    }
+
     /// Sends the frames that wait for `peer`, or arranges that. The last one has `len` bytes.
     #[inline(never)]
     fn send_queued(&mut self, peer: Peer, len: usize) {
         let mut entry = self.table.entry(peer);
+        entry.activate();
         let channel = &mut *entry.channel;
         channel.wants_ack |= self.is_draining;
         let writes_now = match (&channel.route, &mut self.link, &channel.stream) {
@@ -80,6 +94,7 @@ impl<L: Link> Endpoint<L> {
                 !stream.is_blocked
                     && (is_immediate || channel.frames.unsent_bytes() >= COALESCE_BYTES)
             }
+            (Route::Datagram, ..) => return self.send_datagrams(peer),
             _ => return self.await_route(peer),
         };
         if writes_now {
@@ -87,20 +102,6 @@ impl<L: Link> Endpoint<L> {
         } else {
             entry.mark_pending();
             self.os.set_timer(COALESCE_TIME);
-        }
-    }
-
-    /// Starts connecting for frames that have no route.
-    #[cold]
-    pub(super) fn await_route(&mut self, peer: Peer) {
-        let entry = self.table.entry(peer);
-        let channel = entry.channel;
-        if channel.route == Route::Closed {
-            channel.frames.abandon(entry.pool);
-            return;
-        }
-        if channel.stream.is_none() && self.connector.connect(channel) {
-            self.os.set_timer(Duration::from_nanos(1));
         }
     }
 
@@ -115,6 +116,8 @@ impl<L: Link> Endpoint<L> {
 
     /// True if nothing is left to send.
     fn flush(&mut self, peer: Peer) -> bool {
+        let datagrams_are_done =
+            self.table.entry(peer).channel.route != Route::Datagram || self.flush_datagrams(peer);
         let entry = self.table.entry(peer);
         let channel = entry.channel;
         let link_is_done = match &mut self.link {
@@ -130,7 +133,7 @@ impl<L: Link> Endpoint<L> {
                 entry.queue.push_back((peer, ChannelEvent::StreamError(error.into())));
             }
         }
-        link_is_done && flushed == Flushed::All
+        datagrams_are_done && link_is_done && flushed == Flushed::All
     }
 
     /// True if anything was sent.
@@ -207,6 +210,8 @@ impl<L: Link> Endpoint<L> {
         let received = entry.channel.receive(self.buffer.bytes(), entry.pool, entry.queue, sink);
         if received && entry.channel.has_answer() {
             entry.mark_pending();
+        } else if received {
+            entry.activate();
         }
         received
     }

@@ -1,7 +1,9 @@
 //! One process's end of the network.
 
+mod admission;
 mod control;
 mod data;
+mod datagrams;
 mod outage;
 mod routing;
 mod service;
@@ -10,12 +12,16 @@ mod transfers;
 use std::io;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use weft_settings::{Settings, Source};
 
+use self::datagrams::Detour;
 use self::outage::Outage;
 use super::address::{Address, Contact, Reach};
-use super::channel::{Channel, Route};
+use super::budget::Budget;
+use super::channel::Route;
 use super::connector::Connector;
+use super::datagram::Credentials;
 use super::input::Buffer;
 use super::liveness::Clock;
 use super::os::{Key, Os, Set};
@@ -26,12 +32,26 @@ use crate::fault::{ContactError, Fault, RdmaRequired};
 use crate::link::{Link, LinkFailure};
 use crate::peer::{Peer, ProcessName};
 
+/// A process, as a member of its job.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub name: ProcessName,
+    /// Only a process that is told it can reach this one.
+    pub secret: [u8; 32],
+    pub job_size: u32,
+    /// The job's ranks on this host.
+    pub local_ranks: u32,
+}
+
 /// Delivers frames to other hosts, over the link `L` where it works and over TCP elsewhere.
 pub struct Endpoint<L: Link> {
     /// Declared before `table`, whose pool must outlive it. Without one, the reason.
     link: Result<L, LinkFailure>,
     table: Table,
     connector: Connector,
+    budget: Budget,
+    /// By [`Destination::ports`](crate::link::Destination::ports).
+    detours: HashMap<u32, Detour>,
     os: Box<dyn Os>,
     /// The peers whose connections carry frames, and so are in [`Set::Data`].
     tcp_peers: Vec<Peer>,
@@ -52,12 +72,11 @@ pub struct Endpoint<L: Link> {
 }
 
 impl<L: Link> Endpoint<L> {
-    /// Starts listening. Only a process that is told `secret` can connect. If there is no `link`,
-    /// it says why.
+    /// Starts listening. If there is no `link`, it says why.
     pub fn new(
         link: Result<L, LinkFailure>,
         os: Box<dyn Os>,
-        (me, secret): (ProcessName, [u8; 32]),
+        Member { name, secret, job_size, local_ranks }: Member,
         settings: &Settings,
         reach: Reach,
     ) -> Result<Self, Fault> {
@@ -76,10 +95,19 @@ impl<L: Link> Endpoint<L> {
                 os.add(Set::Control, link.control_fd())?;
                 os.add(Set::Data, link.data_fd())?;
             }
+            let general = &settings.general;
+            let address = |link: &L| if general.datagrams { link.address() } else { Vec::new() };
+            let datagrams = link.as_ref().ok().map(address);
+            let connector = Connector::open(name, secret, datagrams, &settings.tcp, reach, &*os)?;
+            let credentials = (!connector.me.address.datagrams.is_empty())
+                .then(|| Credentials::new(&connector.me, job_size));
+            let link_peers = link.as_ref().map_or(usize::MAX, Link::most_peers);
             Ok(Self {
-                connector: Connector::open(me, secret, link.is_ok(), &settings.tcp, reach, &*os)?,
+                connector,
+                budget: Budget::new(general.connections, link_peers, local_ranks, os.most_files()),
+                detours: HashMap::default(),
                 link,
-                table: Table::default(),
+                table: Table::new(name.job, credentials),
                 os,
                 tcp_peers: Vec::new(),
                 may_be_asleep: false,
@@ -104,6 +132,11 @@ impl<L: Link> Endpoint<L> {
         self.link.as_ref().ok()
     }
 
+    /// The ranks of this job to which there is a connection.
+    pub fn connected(&self) -> &[Peer] {
+        &self.table.connected
+    }
+
     /// What another process passes to `introduce`, along with this one's name and secret.
     pub fn address(&self) -> Vec<u8> {
         self.connector.me.address.encode()
@@ -119,7 +152,7 @@ impl<L: Link> Endpoint<L> {
     ) -> Result<(), Fault> {
         if !self.knows(peer) {
             let address = Address::decode(address).ok_or(ContactError::Unreadable(name.rank))?;
-            self.table.insert(Channel::new(peer, Contact { name, secret, address }));
+            self.table.insert(peer, Contact { name, secret, address });
         }
         Ok(())
     }
@@ -134,6 +167,7 @@ impl<L: Link> Endpoint<L> {
     pub fn capabilities(&self, peer: Peer) -> Capabilities {
         let (eager, rma) = match (&self.link, self.table.get(peer).map(|channel| &channel.route)) {
             (Ok(link), Some(Route::Link)) => (link.eager_limit(peer), Rma::Rdma),
+            (Ok(link), Some(Route::Datagram)) => (link.eager_limit(peer), Rma::None),
             _ => (self.tcp_eager_limit, Rma::Tcp),
         };
         Capabilities::new(FRAME_BYTES, eager, rma)
@@ -152,11 +186,13 @@ impl<L: Link> Endpoint<L> {
 impl<L: Link> Drop for Endpoint<L> {
     /// Sends each peer the close record, so that none takes the disconnect for a failure.
     fn drop(&mut self) {
-        self.table.for_each(|entry| {
+        let connected = self.table.all().filter(|channel| channel.stream.is_some());
+        for peer in Vec::from_iter(connected.map(|channel| channel.peer)) {
+            let entry = self.table.entry(peer);
             // The memory of a transfer may be gone by now.
             entry.channel.bulk.fail_all().for_each(drop);
             entry.channel.send_close(self.buffer.bytes(), entry.pool);
-        });
+        }
     }
 }
 

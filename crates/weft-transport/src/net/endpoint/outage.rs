@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use weft_diagnostic::Warning;
 use weft_settings::Settings;
 
@@ -27,6 +27,9 @@ const LINK_SEARCH: Duration = Duration::from_secs(12);
 /// The host's other ranks have recovered by then, unless their outage goes on.
 const REPORTER_LINGER: Duration = Duration::from_secs(10);
 
+/// Each takes a descriptor. A host's other ranks hold the rest.
+const MOST_HELD_FLAGS: usize = 8;
+
 pub(super) struct Outage {
     /// `WEFT_HOST_TIMEOUT`, where 0 is no limit.
     seconds: u32,
@@ -41,8 +44,9 @@ pub(super) struct Outage {
     tcp_lost: Option<(Reservation, Instant)>,
     /// The launcher has said that there is an outage, which explains silence until then.
     known_until: Option<Instant>,
-    /// By name. `None` where another rank holds it.
-    rdma_worked: HashMap<u64, Option<Reservation>>,
+    /// The flags about other hosts that this rank has had reason to set, and those that it holds.
+    known_flags: HashSet<u64>,
+    held_flags: Vec<Reservation>,
 }
 
 impl Outage {
@@ -56,7 +60,8 @@ impl Outage {
             reporter: None,
             tcp_lost: None,
             known_until: None,
-            rdma_worked: HashMap::default(),
+            known_flags: HashSet::default(),
+            held_flags: Vec::new(),
         }
     }
 
@@ -82,8 +87,25 @@ impl<L: Link> Endpoint<L> {
     /// Where TCP is forbidden, lets this host's other ranks know that RDMA to `peer`'s host works.
     pub(super) fn note_link_works(&mut self, peer: Peer) {
         let Some(channel) = self.table.get(peer).filter(|_| !self.allows_tcp) else { return };
-        let name = self.flag_name(HostFlag::RdmaWorked(&channel.contact.address));
-        self.outage.rdma_worked.entry(name).or_insert_with(|| self.os.reserve(name).ok());
+        self.set_flag(self.flag_name(HostFlag::RdmaWorked(&channel.contact.address)));
+    }
+
+    /// Lets this host's other ranks know that `peer`'s host has answered.
+    pub(super) fn note_reached(&mut self, peer: Peer) {
+        let Some(channel) = self.table.get(peer) else { return };
+        self.set_flag(self.flag_name(HostFlag::Reached(&channel.contact.address)));
+    }
+
+    fn set_flag(&mut self, name: u64) {
+        let Outage { known_flags, held_flags, .. } = &mut self.outage;
+        if known_flags.insert(name) && held_flags.len() < MOST_HELD_FLAGS {
+            held_flags.extend(self.os.reserve(name));
+        }
+    }
+
+    fn is_set(&self, flag: HostFlag) -> bool {
+        let name = self.flag_name(flag);
+        self.outage.known_flags.contains(&name) || self.os.is_reserved(name)
     }
 
     /// The link has no path, and TCP is not allowed. That is a fault at once, unless a path has
@@ -96,8 +118,8 @@ impl<L: Link> Endpoint<L> {
         sink: &mut impl Sink,
     ) {
         let Some(channel) = self.table.get(peer) else { return };
-        let name = self.flag_name(HostFlag::RdmaWorked(&channel.contact.address));
-        let has_worked = || is_transient && self.os.is_reserved(name);
+        let has_worked =
+            || is_transient && self.is_set(HostFlag::RdmaWorked(&channel.contact.address));
         let since = channel.left_link_at.or_else(|| self.clock.now().filter(|_| has_worked()));
         let Some(since) = since else {
             let evidence = Evidence::Rdma(required).into();
@@ -117,12 +139,25 @@ impl<L: Link> Endpoint<L> {
         now: Instant,
         sink: &mut impl Sink,
     ) {
-        let tcp_lost = self.flag_name(HostFlag::TcpLost);
-        let channel = self.table.entry(peer).channel;
+        let is_flagged = self.table.get(peer).is_some_and(|channel| {
+            self.is_set(HostFlag::TcpLost)
+                || self.is_set(HostFlag::Reached(&channel.contact.address))
+        });
+        let mut entry = self.table.entry(peer);
+        entry.activate();
+        let channel = entry.channel;
+        if channel.route == Route::Datagram && !(failure.was_needed && channel.needs_connection()) {
+            channel.datagrams.back_off();
+            channel.disconnection = None;
+            if !(channel.needs_connection() || self.is_draining || failure.shortage.is_some()) {
+                sink.warning(Warning::NoPromotion { hosts: self.hosts(peer) });
+            }
+            return self.await_route(peer);
+        }
         if channel.is_released && failure.was_refused {
             return self.close_channel(peer, sink);
         }
-        let was_connected = channel.generation > 0;
+        let was_connected = channel.was_reached();
         let disconnection =
             channel.disconnection.get_or_insert_with(|| Disconnection::new(now, None));
         disconnection.was_refused = failure.was_refused;
@@ -149,7 +184,7 @@ impl<L: Link> Endpoint<L> {
         let is_known = self.outage.known_until.is_some_and(|until| now < until);
         let is_outage = !failure.was_refused
             && failure.shortage.is_none()
-            && (was_connected || is_known || self.os.is_reserved(tcp_lost));
+            && (was_connected || is_known || is_flagged);
         // Only a connect that began after the time-out shows that the outage has outlasted it.
         let since = disconnection.at.max(channel.left_link_at.unwrap_or(disconnection.at));
         if is_outage && now < since + self.outage.limit() + RECONNECT_TIMEOUT {
@@ -163,11 +198,13 @@ impl<L: Link> Endpoint<L> {
             let fault = Fault::system(&ends[0], &format!("reach {}", ends[1]), error);
             return self.fail(peer, fault, sink);
         }
+        let Some(channel) = self.table.get(peer) else { return };
+        let lost_rdma = Some(channel.link_detail.clone()).filter(|detail| !detail.is_empty());
         let lost_tcp = channel.disconnection.as_ref().and_then(|it| it.cause.as_ref());
         let evidence = Evidence::Tcp(ConnectLog {
             ends,
             was_connected,
-            lost_rdma: Some(channel.link_detail.clone()).filter(|detail| !detail.is_empty()),
+            lost_rdma: lost_rdma.or_else(|| self.describe_datagrams(channel)),
             lost_tcp: lost_tcp.map(io::Error::to_string),
             tried: failure.tried,
             was_refused: failure.was_refused,
@@ -189,11 +226,11 @@ impl<L: Link> Endpoint<L> {
             |it: &Channel| it.wants_reconnect() || (it.is_released && it.disconnection.is_some());
         let is_due =
             |channel: &&Channel| is_wanted(channel) && !self.connector.is_connecting(channel.peer);
-        let mut due: Vec<_> = self.table.iter().filter(is_due).collect();
+        let mut due: Vec<_> = self.table.active().filter(is_due).collect();
         if due.is_empty() {
             return;
         }
-        let connected = self.table.iter().filter(|channel| channel.stream.is_some());
+        let connected = self.table.active().filter(|channel| channel.stream.is_some());
         let answering: HashSet<_> = connected.map(|channel| &channel.contact.address.ips).collect();
         let mut tried_hosts = HashSet::default();
         due.retain(|channel| {
@@ -208,11 +245,11 @@ impl<L: Link> Endpoint<L> {
     /// Sets the host flags that apply, and clears the rest.
     pub(super) fn update_flags(&mut self, now: Instant, sink: &mut impl Sink) {
         let is_silent = |channel: &Channel| match (&channel.stream, &channel.disconnection) {
-            (Some(stream), _) => stream.keepalive.is_overdue(),
-            (None, Some(disconnection)) => channel.generation > 0 && !disconnection.was_refused,
+            (Some(stream), _) => stream.keepalive.as_ref().is_some_and(|it| it.is_overdue()),
+            (None, Some(disconnection)) => channel.was_reached() && !disconnection.was_refused,
             (None, None) => false,
         };
-        if self.table.iter().any(is_silent) {
+        if self.table.active().any(is_silent) {
             let reservation = self.outage.tcp_lost.take().map(|(reservation, _)| reservation);
             let reservation =
                 reservation.or_else(|| self.os.reserve(self.flag_name(HostFlag::TcpLost)).ok());

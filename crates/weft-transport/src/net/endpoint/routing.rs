@@ -13,6 +13,7 @@ use super::Endpoint;
 use crate::fault::{Evidence, Fault, RdmaRequired};
 use crate::link::{Link, LinkFailure, PeerInfo};
 use crate::net::channel::{ChannelEvent, Disconnection, LinkState, Route, Stream};
+use crate::net::datagram::Phase;
 use crate::net::input::StreamError;
 use crate::net::liveness::AckTimer;
 use crate::net::os::Socket;
@@ -43,6 +44,10 @@ impl<L: Link> Endpoint<L> {
         sink: &mut impl Sink,
     ) {
         self.close_link(peer, sink);
+        self.note_reached(peer);
+        if !self.table.entry(peer).channel.is_foreign {
+            self.table.connected.push(peer);
+        }
         self.table.queue.retain(|&(about, _)| about != peer);
         let mut entry = self.table.entry(peer);
         // Flushing is what puts the socket in a poller.
@@ -50,7 +55,13 @@ impl<L: Link> Endpoint<L> {
         let channel = entry.channel;
         (channel.generation, channel.peer_ip, channel.disconnection) =
             (generation, socket.peer_ip(), None);
-        channel.stream = Some(Stream::new(socket));
+        channel.stream = Some(Stream::new(socket).into());
+        channel.datagrams.is_known = true;
+        if matches!(channel.datagrams.phase, Phase::Closing | Phase::Closed) {
+            // The peer may have opened them again, with a record that was lost.
+            channel.datagrams.phase = Phase::Closing;
+            channel.queue_progress(Class::DatagramsClosed, false, 0);
+        }
         let remote = &channel.contact.address;
         match (&self.link, channel.route) {
             (Ok(_), route) if remote.has_link => {
@@ -58,6 +69,7 @@ impl<L: Link> Endpoint<L> {
                 if route == Route::Tcp {
                     self.use_tcp(peer, sink);
                 }
+                self.retry_datagrams(peer);
             }
             (_, Route::Tcp) => self.use_tcp(peer, sink),
             (Ok(_), _) => {
@@ -75,9 +87,10 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// The link has no path: uses TCP if that is allowed, and waits otherwise.
-    fn fall_back(&mut self, peer: Peer, failure: LinkFailure, sink: &mut impl Sink) {
+    pub(super) fn fall_back(&mut self, peer: Peer, failure: LinkFailure, sink: &mut impl Sink) {
         let LinkFailure { reason, cause, is_unexpected, is_transient } = failure;
         let hosts = self.hosts(peer);
+        self.close_datagrams(peer);
         if self.allows_tcp {
             if is_unexpected {
                 sink.warning(Warning::TcpFallback { hosts, reason, cause });
@@ -105,6 +118,23 @@ impl<L: Link> Endpoint<L> {
         });
         entry.channel.tcp_detail = detail.unwrap_or_default();
         self.tcp_peers.push(peer);
+        self.settle(peer);
+    }
+
+    /// Acts on what the link has reported, once no datagram can be delivered any more.
+    fn leave_datagrams(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.close_datagrams(peer);
+        let entry = self.table.entry(peer);
+        let channel = entry.channel;
+        if channel.route != Route::Held {
+            return;
+        }
+        if let Some(failure) = channel.link_failure.take() {
+            self.fall_back(peer, *failure, sink);
+        } else if channel.is_link_ready && channel.datagrams.phase != Phase::Closing {
+            channel.frames.rewind(entry.pool);
+            self.use_link(peer, sink);
+        }
     }
 
     fn use_link(&mut self, peer: Peer, sink: &mut impl Sink) {
@@ -118,17 +148,22 @@ impl<L: Link> Endpoint<L> {
         channel.tcp_detail.clear();
         channel.wants_ack = self.is_draining;
         self.tcp_peers.retain(|&other| other != peer);
+        self.settle(peer);
     }
 
     /// Closes our end of the link, if it is open.
-    fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+    pub(super) fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
         let channel = self.table.entry(peer).channel;
         let was_open =
             std::mem::replace(&mut channel.link_state, LinkState::Closed) == LinkState::Open;
+        (channel.is_link_ready, channel.link_failure) = (false, None);
+        if let Some(stream) = channel.stream.as_mut().filter(|_| channel.route == Route::Link) {
+            stream.usage.unsettle();
+        }
         match channel.route {
             Route::Link => (channel.route, channel.left_link_at) = (Route::Held, self.clock.now()),
             Route::FailingBack => channel.route = Route::Tcp,
-            Route::Held | Route::Tcp | Route::Closed => {}
+            Route::Held | Route::Datagram | Route::Tcp | Route::Closed => {}
         }
         if let (true, Ok(link)) = (was_open, &mut self.link) {
             link.close(peer, &mut self.table.events(sink));
@@ -164,9 +199,6 @@ impl<L: Link> Endpoint<L> {
             return;
         };
         entry.channel.link_state = LinkState::Open;
-        if entry.channel.route == Route::Held {
-            entry.channel.frames.rewind(entry.pool);
-        }
         let (local_host, remote_host) =
             (&self.connector.me.address.host, &entry.channel.contact.address.host.clone());
         let peer_info = PeerInfo {
@@ -185,7 +217,10 @@ impl<L: Link> Endpoint<L> {
             self.close_link(peer, sink);
         }
         let channel = self.table.entry(peer).channel;
-        channel.stream = None;
+        if channel.stream.take().is_some() {
+            self.table.connected.retain(|&other| other != peer);
+        }
+        let channel = self.table.entry(peer).channel;
         channel.bulk.fail_all().for_each(|token| sink.transfer_ended(token, false));
         self.tcp_peers.retain(|&other| other != peer);
     }
@@ -228,8 +263,11 @@ impl<L: Link> Endpoint<L> {
 
     fn handle_event(&mut self, peer: Peer, event: ChannelEvent, sink: &mut impl Sink) {
         let mut entry = self.table.entry(peer);
-        // An event shows that the peer is not stopped.
-        entry.channel.ack_timer = AckTimer::default();
+        entry.activate();
+        if !matches!(event, ChannelEvent::DatagramsTimedOut(_)) {
+            // It shows that the peer is not stopped.
+            entry.channel.ack_timer = AckTimer::default();
+        }
         let (route, has_stream) = (entry.channel.route, entry.channel.stream.is_some());
         let link = self.link.as_mut().ok().filter(|_| entry.channel.link_state == LinkState::Open);
         match (event, link) {
@@ -237,9 +275,11 @@ impl<L: Link> Endpoint<L> {
                 link.handle_message(peer, &message, &mut self.table.events(sink))
             }
             (ChannelEvent::LinkReady(detail), Some(_)) => {
-                entry.channel.link_detail = detail;
-                if route == Route::Held {
-                    self.use_link(peer, sink);
+                let channel = &mut *entry.channel;
+                (channel.link_detail, channel.is_link_ready) = (detail, true);
+                channel.link_failure = None;
+                if matches!(route, Route::Held | Route::Datagram) {
+                    self.leave_datagrams(peer, sink);
                 } else if route == Route::Tcp {
                     (entry.channel.route, entry.channel.wants_ack) = (Route::FailingBack, true);
                     entry.mark_pending();
@@ -248,6 +288,23 @@ impl<L: Link> Endpoint<L> {
             (ChannelEvent::LinkFailed(failure), Some(_)) if route == Route::Held => {
                 self.fall_back(peer, failure, sink)
             }
+            (ChannelEvent::LinkFailed(failure), Some(_)) if route == Route::Datagram => {
+                self.handle_failed_promotion(peer, failure, sink)
+            }
+            (ChannelEvent::DatagramsClosed, _) if has_stream => {
+                self.close_datagrams(peer);
+                let datagrams = &mut self.table.entry(peer).channel.datagrams;
+                if datagrams.phase == Phase::Closing {
+                    datagrams.phase = Phase::Closed;
+                    self.leave_datagrams(peer, sink);
+                }
+            }
+            (ChannelEvent::DatagramsAnswered, _) => self.handle_answer(peer, sink),
+            (ChannelEvent::DatagramsTimedOut(timeout), _) => {
+                self.handle_timeout(peer, timeout, sink)
+            }
+            (ChannelEvent::DemotionRequest, _) => self.handle_demotion_request(peer, sink),
+            (ChannelEvent::Demoted, _) if has_stream => self.demote(peer, sink),
             (ChannelEvent::LinkMalformed(Malformed(what)), Some(link)) => {
                 let symptom = format!("the device delivered {what}");
                 link.fail_path(peer, Some(symptom), &mut self.table.events(sink));
@@ -270,6 +327,7 @@ impl<L: Link> Endpoint<L> {
                     link.fail_path(peer, None, &mut self.table.events(sink));
                 }
             }
+            (ChannelEvent::CheckReply(_), _) => self.retry_datagrams(peer),
             (ChannelEvent::TcpDrained, Some(_)) if entry.channel.can_fail_back() => {
                 self.use_link(peer, sink)
             }
@@ -280,6 +338,11 @@ impl<L: Link> Endpoint<L> {
                 }
             }
             (ChannelEvent::Close, _) => self.close_channel(peer, sink),
+            (ChannelEvent::StreamError(StreamError::Lost(_)), _)
+                if has_stream && route == Route::Datagram =>
+            {
+                self.demote(peer, sink)
+            }
             (ChannelEvent::StreamError(StreamError::Lost(error)), _) if has_stream => {
                 entry.channel.disconnection =
                     self.clock.now().map(|now| Disconnection::new(now, Some(error)));

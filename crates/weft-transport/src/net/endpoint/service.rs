@@ -10,10 +10,11 @@ use super::Endpoint;
 use crate::fault::Fault;
 use crate::link::Link;
 use crate::net::address::Contact;
-use crate::net::channel::{Channel, ChannelEvent, Route};
+use crate::net::channel::{ChannelEvent, Route};
 use crate::net::connector::{Outcome, send_reply};
+use crate::net::handshake::{Request, Verdict};
 use crate::net::input::StreamError;
-use crate::net::liveness;
+use crate::net::liveness::{self, KeepaliveMonitor};
 use crate::net::os::{Key, Set, Socket};
 use crate::net::record::{Class, Header};
 use crate::peer::{Peer, Peers};
@@ -46,11 +47,16 @@ impl<L: Link> Endpoint<L> {
             }
         }
         if is_due(&mut self.next_liveness_check, liveness::INTERVAL, now) {
-            self.check_liveness(sink);
+            self.table.active_peers().into_iter().for_each(|it| self.check_liveness(it, sink));
             self.connector.check_liveness(now).into_iter().for_each(|it| sink.warning(it));
             self.update_flags(now, sink);
             self.reconnect_lost();
+            self.expire_detours(now);
         }
+        if std::mem::take(&mut self.connector.lacks_descriptors) {
+            self.shrink_budget();
+        }
+        self.admit(now, sink);
         for (peer, failure) in self.connector.poll_connects(now, &*self.os) {
             self.handle_unreachable(peer, failure, now, sink);
             happened = true;
@@ -62,51 +68,75 @@ impl<L: Link> Endpoint<L> {
     }
 
     fn tick(&mut self, now: Instant) {
-        self.connector.expire_incoming(now);
-        self.table.for_each(|mut entry| {
-            entry.channel.frames.release(entry.pool);
-            if entry.channel.frames.owes_ack() {
-                entry.channel.frames.force_ack();
+        self.connector.expire_incoming(now, self.connector.timeout);
+        for peer in self.table.active_peers() {
+            self.update_keepalive(peer, now);
+            let mut entry = self.table.entry(peer);
+            let channel = &mut *entry.channel;
+            channel.frames.release(entry.pool);
+            let event = if channel.route == Route::Datagram {
+                let timeout = channel.datagrams.sender.handle_time(now, &channel.frames);
+                timeout.map(ChannelEvent::DatagramsTimedOut)
+            } else if channel.can_fail_back() {
+                Some(ChannelEvent::TcpDrained)
+            } else {
+                let has_passed = channel.link_deadline.as_ref().is_some_and(|it| now >= it.0);
+                has_passed.then_some(ChannelEvent::LinkTimedOut)
+            };
+            entry.queue.extend(event.map(|event| (peer, event)));
+            if channel.stream.is_none() && !matches!(channel.route, Route::Datagram | Route::Link) {
+                // The next route starts with one.
+                channel.frames.take_ack();
+            } else if channel.frames.owes_ack() {
+                channel.frames.force_ack();
                 entry.mark_pending();
             }
-            if entry.channel.can_fail_back() {
-                entry.queue.push_back((entry.channel.peer, ChannelEvent::TcpDrained));
-            } else if entry
-                .channel
-                .link_deadline
-                .as_ref()
-                .is_some_and(|&(deadline, _)| now >= deadline)
-            {
-                entry.queue.push_back((entry.channel.peer, ChannelEvent::LinkTimedOut));
-            }
-        });
+        }
+        self.table.let_rest();
     }
 
-    /// Looks for dead paths that nothing has reported, and for peers that have stopped receiving.
-    fn check_liveness(&mut self, sink: &mut impl Sink) {
-        self.table.for_each(|mut entry| {
-            let channel = &mut *entry.channel;
-            let Some(stream) = &mut channel.stream else { return };
-            if stream.keepalive.check(stream.socket.segments_received()) {
-                let lost = StreamError::Lost(io::ErrorKind::TimedOut.into());
-                return entry.queue.push_back((channel.peer, ChannelEvent::StreamError(lost)));
-            }
-            let link = self.link.as_ref().ok().filter(|_| channel.route == Route::Link);
-            let activity = link.map(|link| link.activity(channel.peer)).unwrap_or_default();
-            let has_frames = !channel.frames.is_drained();
-            let ours = (channel.frames.acknowledged(), activity.steps);
-            if channel.ack_timer.check(has_frames && channel.link_deadline.is_none(), ours) {
-                let seconds = liveness::ACK_WARNING_TIME.as_secs();
-                sink.warning(Warning::NotReceiving {
-                    peer: channel.contact.rank_on_host(),
-                    seconds,
-                });
-            }
-            if link.is_some() && channel.stall.check(has_frames || activity.has_transfers, ours) {
-                channel.queue_progress(Class::Check, false, 0);
-                entry.mark_pending();
-            }
-        });
+    fn update_keepalive(&mut self, peer: Peer, now: Instant) {
+        let is_quiet = self.sample_usage(peer, now);
+        let channel = self.table.entry(peer).channel;
+        let Some(stream) = &mut channel.stream else { return };
+        let is_idle = is_quiet
+            && channel.frames.is_drained()
+            && !(channel.is_foreign || channel.route == Route::FailingBack)
+            && stream.usage.is_settled()
+            && stream.usage.idle_time(now) >= liveness::KEEPALIVE_LINGER;
+        if is_idle == stream.keepalive.is_some() {
+            stream.socket.set_keepalive(!is_idle);
+            stream.keepalive = (!is_idle).then(KeepaliveMonitor::default);
+        }
+    }
+
+    /// Looks for a dead path that nothing has reported, and for a peer that has stopped receiving.
+    fn check_liveness(&mut self, peer: Peer, sink: &mut impl Sink) {
+        let mut entry = self.table.entry(peer);
+        let channel = &mut *entry.channel;
+        let Some(stream) = &mut channel.stream else { return };
+        let has_frames = !channel.frames.is_drained();
+        if stream.keepalive.as_mut().is_some_and(|it| it.check(stream.socket.segments_received())) {
+            let lost = StreamError::Lost(io::ErrorKind::TimedOut.into());
+            return entry.queue.push_back((peer, ChannelEvent::StreamError(lost)));
+        }
+        let link = self.link.as_ref().ok().filter(|_| channel.route == Route::Link);
+        let activity = link.map(|link| link.activity(peer)).unwrap_or_default();
+        let ours = (channel.frames.acknowledged(), activity.steps);
+        if channel.ack_timer.check(has_frames && channel.link_deadline.is_none(), ours) {
+            let seconds = liveness::ACK_WARNING_TIME.as_secs();
+            sink.warning(Warning::NotReceiving { peer: channel.contact.rank_on_host(), seconds });
+        }
+        if link.is_some() && channel.stall.check(has_frames || activity.has_transfers, ours) {
+            channel.queue_progress(Class::Check, false, 0);
+            entry.mark_pending();
+        }
+    }
+
+    /// The program has used up the descriptors. False if too few of them are connections.
+    fn shrink_budget(&mut self) -> bool {
+        let connected = self.table.connected.len();
+        connected > 0 && self.budget.shrink_to(connected + self.connector.sockets())
     }
 
     /// True if a sleeping thread should be woken.
@@ -122,7 +152,9 @@ impl<L: Link> Endpoint<L> {
             Key::Timer => self.os.clear_timer(),
             Key::Other => {}
             Key::Listener(index) => {
-                if let Err(error) = self.connector.handle_listener(index, now) {
+                if let Err(error) = self.connector.handle_listener(index, now)
+                    && !(self.shrink_budget() || self.connector.free_a_descriptor())
+                {
                     let me = self.connector.me.rank_on_host();
                     sink.fault(Fault::system(me, "accept a connection", error));
                 }
@@ -132,10 +164,14 @@ impl<L: Link> Endpoint<L> {
                     self.attach_stream(peer, socket, generation, sink);
                     return true;
                 }
-                Some(Outcome::Accepted { contact, socket, generation }) => {
+                Some(Outcome::Accepted { contact, socket, request }) => {
                     let Some(peer) = peers.intern(contact.name) else { return false };
-                    self.handle_accepted(peer, contact, socket, generation, sink);
+                    self.handle_accepted((peer, contact), socket, request, now, sink);
                     return true;
+                }
+                Some(Outcome::NoRoom(peer)) => {
+                    self.table.entry(peer).channel.datagrams.back_off();
+                    self.await_route(peer);
                 }
                 None => {}
             },
@@ -148,34 +184,37 @@ impl<L: Link> Endpoint<L> {
     /// generation.
     fn handle_accepted(
         &mut self,
-        peer: Peer,
-        contact: Contact,
+        (peer, contact): (Peer, Contact),
         socket: Box<dyn Socket>,
-        generation: u32,
+        Request { generation, is_needed }: Request,
+        now: Instant,
         sink: &mut impl Sink,
     ) {
         if !self.knows(peer) {
             if generation > 1 && contact.name.job != self.connector.me.name.job {
                 return resend_close(&*socket, generation);
             }
-            self.table.insert(Channel::new(peer, contact));
+            self.table.insert(peer, contact);
         }
         let ours_wins = self.is_leader(peer) && self.connector.is_committed(peer);
         let channel = self.table.entry(peer).channel;
         if ours_wins || generation <= channel.generation || channel.route == Route::Closed {
-            return send_reply(&*socket, false, channel.generation);
+            return send_reply(&*socket, Verdict::Superseded, channel.generation);
+        }
+        if !is_needed && !self.has_room_to_promote(peer, now) {
+            return send_reply(&*socket, Verdict::NoRoom, generation);
         }
         // The reply lets the peer resend, so the older connection is closed first.
         self.disconnect(peer, sink);
         self.connector.cancel(peer);
-        send_reply(&*socket, true, generation);
+        send_reply(&*socket, Verdict::Accepted, generation);
         self.attach_stream(peer, socket, generation, sink);
     }
 }
 
 /// Answers a forgotten peer that reconnects because it has missed the close record.
 fn resend_close(socket: &dyn Socket, generation: u32) {
-    send_reply(socket, true, generation);
+    send_reply(socket, Verdict::Accepted, generation);
     // If this one is lost too, the peer reconnects once more.
     let _ = socket.send(&[IoSlice::new(Header::new(Class::Close, false, 0).as_bytes())]);
 }

@@ -51,7 +51,7 @@ impl<L: Link> Endpoint<L> {
             // SAFETY: the link, too, needs the memory only until it is deregistered.
             (Route::Link, Ok(link)) => unsafe { link.register(peer, memory, access) },
             (Route::Held, _) if may_get_link => None,
-            (Route::FailingBack | Route::Closed, _) => None,
+            (Route::Datagram | Route::FailingBack | Route::Closed, _) => None,
             _ => Some(channel.bulk.register(memory, access)),
         }
     }
@@ -129,7 +129,9 @@ impl<L: Link> Endpoint<L> {
         if offset.checked_add(len)? as u64 > rkey.len {
             return None;
         }
-        let channel = self.table.entry(peer).channel;
+        let mut entry = self.table.entry(peer);
+        entry.activate();
+        let channel = entry.channel;
         match (registration_of(rkey), &channel.route) {
             (None, Route::Link) => self.link.as_mut().ok().map(Via::Link),
             (Some(registration), Route::Tcp) if channel.stream.is_some() => {

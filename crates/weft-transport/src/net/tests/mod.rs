@@ -16,7 +16,7 @@ use weft_settings::Settings;
 use super::address::Address;
 use super::kernel::Kernel;
 use super::record::FRAME_BYTES;
-use super::{Endpoint, Reach};
+use super::{Endpoint, Member, Reach};
 use crate::control::ControlPath;
 use crate::fault::Fault;
 use crate::link::LinkFailure;
@@ -79,7 +79,8 @@ fn endpoint(
     settings: &Settings,
 ) -> Result<Endpoint<FakeLink>, Fault> {
     let os = Box::new(Kernel::new().unwrap());
-    Endpoint::new(link, os, (name(rank), secret(rank)), settings, Reach::Loopback)
+    let me = Member { name: name(rank), secret: secret(rank), job_size: 16, local_ranks: 1 };
+    Endpoint::new(link, os, me, settings, Reach::Loopback)
 }
 
 fn pattern(seed: usize, len: usize) -> Vec<u8> {
