@@ -138,7 +138,7 @@ impl Os for Handle {
         Ok(self.socket(Some(wires.len() - 1)))
     }
 
-    fn most_files(&self) -> usize {
+    fn spare_files(&self) -> usize {
         usize::MAX
     }
 

@@ -13,7 +13,7 @@ expect 'passed on 40' mpirun --oversubscribe -np 40 ./descriptors select
 for room in {1..24}; do
     ranks=$((room < 16 ? 2 : 16))
     if timeout 60 mpiexec.hydra -np $ranks ./descriptors hard "$room" >said 2>&1; then
-        ((room >= 20)) || fail "$ranks ranks ran with room for $room files"
+        ((room >= 16)) || fail "$ranks ranks ran with room for $room files"
         expect 'passed on 16' cat said
         continue
     fi
@@ -21,3 +21,4 @@ for room in {1..24}; do
     if grep firewall said; then fail "a firewall is blamed: $(<said)"; fi
 done
 expect 'passed on 40' mpiexec.hydra -np 40 ./descriptors hard 36
+expect 'passed on 40' mpirun --oversubscribe -np 40 ./descriptors late 14

@@ -52,8 +52,8 @@ pub struct Sockets {
     pub timers: BTreeMap<usize, Duration>,
     /// The names that processes hold, by host.
     pub reserved: BTreeSet<(usize, u64)>,
-    /// Each process's limit on descriptors.
-    pub most_files: Option<usize>,
+    /// The descriptors that each process may open.
+    pub spare_files: Option<usize>,
 }
 
 impl Sockets {

@@ -1,6 +1,7 @@
 // An alltoall under a limit on open files. `descriptors soft N` and `descriptors hard N` leave room
 // for N more files than are open before MPI_Init. After `descriptors select`, with the usual soft
 // limit nearly used up, the program's next file must still be one that select() can take.
+// `descriptors late N` uses up all but N of its files after MPI_Init.
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
@@ -25,12 +26,14 @@ int main(int argc, char **argv) {
     struct rlimit limit;
     CHECK(argc > 1 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
     int selects = !strcmp(argv[1], "select");
-    limit.rlim_cur = selects ? FD_SETSIZE : limit_with_room(atoi(argv[2]));
-    if (!strcmp(argv[1], "hard")) limit.rlim_max = limit.rlim_cur;
+    int is_late = !strcmp(argv[1], "late");
+    limit.rlim_cur = selects || is_late ? FD_SETSIZE : limit_with_room(atoi(argv[2]));
+    if (!strcmp(argv[1], "hard") || is_late) limit.rlim_max = limit.rlim_cur;
     CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
     while (selects && open_one() < FD_SETSIZE - 30) continue;
 
     test_start();
+    while (is_late && limit_with_room(atoi(argv[2])) < FD_SETSIZE) open_one();
     int *sent = allocate(world_size * sizeof *sent), *got = allocate(world_size * sizeof *got);
     MPI_Request *requests = allocate(2 * world_size * sizeof *requests);
     for (int peer = 0; peer < world_size; peer++) {

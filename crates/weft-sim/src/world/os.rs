@@ -77,8 +77,8 @@ impl Os for Seat {
         self.world().tcp.reserved.contains(&(self.host, name))
     }
 
-    fn most_files(&self) -> usize {
-        self.world().tcp.most_files.unwrap_or(usize::MAX)
+    fn spare_files(&self) -> usize {
+        self.world().tcp.spare_files.unwrap_or(usize::MAX)
     }
 
     /// The rails are faster than the last network, so TCP prefers them.

@@ -39,7 +39,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `wanted` is the setting. `link_peers` is what the RDMA device allows.
+    /// `wanted` is the setting. `link_peers` is what the RDMA device allows, and `files` how
+    /// many more descriptors the process may open.
     pub fn new(wanted: Option<u32>, link_peers: usize, local_ranks: u32, files: usize) -> Self {
         let share = link_peers.min(HOST_CONNECTIONS / local_ranks.max(1) as usize);
         let mut budget = Self {
@@ -51,8 +52,8 @@ impl Budget {
             asked_at: None,
             misses: 0,
         };
-        // The program gets half of the descriptors, and Weft needs a few more for itself.
-        budget.limit_sockets((files / 2).saturating_sub(8).max(LEAST_SOCKETS));
+        // The other half is the program's.
+        budget.limit_sockets((files / 2).max(LEAST_SOCKETS));
         budget
     }
 
@@ -138,7 +139,7 @@ mod tests {
         assert_eq!(connections(None, usize::MAX, 128, 1 << 20).connections, 1024);
         assert_eq!(connections(None, 31, 128, 1 << 20).connections, 31);
         assert_eq!(connections(Some(2), 31, 128, 1 << 20).connections, 2);
-        let scarce = connections(Some(500), usize::MAX, 1, 96);
+        let scarce = connections(Some(500), usize::MAX, 1, 80);
         assert_eq!((scarce.connections, scarce.most_connects(), scarce.sockets), (30, 35, 40));
     }
 }

@@ -216,6 +216,11 @@ impl Connector {
         self.connects.get(&peer).is_some_and(|schedule| schedule.is_committed)
     }
 
+    /// The peers whose connects can be cancelled without their noticing.
+    pub fn uncommitted(&self) -> impl Iterator<Item = Peer> {
+        self.connects.iter().filter(|(_, schedule)| !schedule.is_committed).map(|(&peer, _)| peer)
+    }
+
     pub fn cancel(&mut self, peer: Peer) -> Option<ConnectSchedule> {
         let schedule = self.connects.remove(&peer)?;
         self.close_attempts(peer, None);

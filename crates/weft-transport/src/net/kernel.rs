@@ -172,8 +172,10 @@ impl Os for Kernel {
         probe().is_ok()
     }
 
-    fn most_files(&self) -> usize {
-        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
+    fn spare_files(&self) -> usize {
+        let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        let most = getrlimit(Resource::Nofile).current;
+        most.map_or(usize::MAX, |most| most as usize).saturating_sub(open)
     }
 
     fn interfaces(&self) -> io::Result<Vec<Interface>> {

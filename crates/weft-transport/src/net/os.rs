@@ -72,8 +72,8 @@ pub trait Os: Send {
 
     fn is_reserved(&self, name: u64) -> bool;
 
-    /// How many descriptors the process may have.
-    fn most_files(&self) -> usize;
+    /// How many more descriptors the process may open.
+    fn spare_files(&self) -> usize;
 
     fn interfaces(&self) -> io::Result<Vec<Interface>>;
 

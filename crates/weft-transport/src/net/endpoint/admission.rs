@@ -104,6 +104,20 @@ impl<L: Link> Endpoint<L> {
             .set_room(self.budget.sockets.saturating_sub(self.table.connected.len()), now);
     }
 
+    /// The program has used up the descriptors, so this makes do with those that it has. False if
+    /// they are too few.
+    pub(super) fn shrink_budget(&mut self) -> bool {
+        if !self.budget.shrink_to(self.table.connected.len() + self.connector.sockets()) {
+            return false;
+        }
+        let excess = self.connections().saturating_sub(self.budget.connections);
+        for peer in Vec::from_iter(self.connector.uncommitted().take(excess)) {
+            self.connector.cancel(peer);
+            self.await_route(peer);
+        }
+        true
+    }
+
     fn make_room(&mut self, now: Instant, sink: &mut impl Sink) -> bool {
         if self.connections() < self.budget.connections {
             return true;

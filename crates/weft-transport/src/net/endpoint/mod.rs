@@ -104,7 +104,7 @@ impl<L: Link> Endpoint<L> {
             let link_peers = link.as_ref().map_or(usize::MAX, Link::most_peers);
             Ok(Self {
                 connector,
-                budget: Budget::new(general.connections, link_peers, local_ranks, os.most_files()),
+                budget: Budget::new(general.connections, link_peers, local_ranks, os.spare_files()),
                 detours: HashMap::default(),
                 link,
                 table: Table::new(name.job, credentials),

@@ -27,8 +27,8 @@ const LINK_SEARCH: Duration = Duration::from_secs(12);
 /// The host's other ranks have recovered by then, unless their outage goes on.
 const REPORTER_LINGER: Duration = Duration::from_secs(10);
 
-/// Each takes a descriptor. A host's other ranks hold the rest.
-const MOST_HELD_FLAGS: usize = 8;
+/// Each takes a descriptor, so a rank holds one for this many sockets. Other ranks hold the rest.
+const SOCKETS_PER_FLAG: usize = 8;
 
 pub(super) struct Outage {
     /// `WEFT_HOST_TIMEOUT`, where 0 is no limit.
@@ -98,7 +98,7 @@ impl<L: Link> Endpoint<L> {
 
     fn set_flag(&mut self, name: u64) {
         let Outage { known_flags, held_flags, .. } = &mut self.outage;
-        if known_flags.insert(name) && held_flags.len() < MOST_HELD_FLAGS {
+        if known_flags.insert(name) && held_flags.len() < self.budget.sockets / SOCKETS_PER_FLAG {
             held_flags.extend(self.os.reserve(name));
         }
     }

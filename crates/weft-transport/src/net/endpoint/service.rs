@@ -133,12 +133,6 @@ impl<L: Link> Endpoint<L> {
         }
     }
 
-    /// The program has used up the descriptors. False if too few of them are connections.
-    fn shrink_budget(&mut self) -> bool {
-        let connected = self.table.connected.len();
-        connected > 0 && self.budget.shrink_to(connected + self.connector.sockets())
-    }
-
     /// True if a sleeping thread should be woken.
     fn handle_key(
         &mut self,
