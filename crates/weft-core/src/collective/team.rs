@@ -164,7 +164,7 @@ impl Team {
 
 /// All members agree: if the group spans two jobs, each sees a process of another job in it.
 fn is_of_one_job(group: &Group, process: &Process) -> bool {
-    group.peers().all(|peer| peer.index() < process.size())
+    group.is_within(process.size())
 }
 
 /// The standard has the program order the collective calls on one communicator, even from several

@@ -7,7 +7,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::algorithm::{allgather, alltoall, bcast};
+use super::algorithm::{allgather, bcast};
 use super::blocks::Blocks;
 use super::exchange::Exchange;
 use crate::datatype::Buffer;
@@ -82,30 +82,6 @@ impl Exchange<'_> {
         self.bcast_value(&mut value, 0).await.map(|()| value)
     }
 
-    /// Sends `values[r]` to rank `r`.
-    async fn alltoall_value<T: Plain>(&self, values: Vec<T>) -> Result<Vec<T>> {
-        assert_eq!(values.len(), self.size());
-        let (comm, mut all) = (self.local(), values.clone());
-        let send = Blocks::Even(readable(&values).elements(0, size_of::<T>()));
-        let into = Blocks::Even(writable(&mut all).elements(0, size_of::<T>()));
-        // SAFETY: this future owns both vectors, and each has a block for each rank.
-        to_completion(unsafe { alltoall::alltoall(&comm, Some(send), into) }).await?;
-        self.outcome().map(|()| all)
-    }
-
-    /// Sends `rows[r]` to rank `r`.
-    pub async fn alltoall_vec<T: Plain>(&self, rows: &[Vec<T>]) -> Result<Vec<Vec<T>>> {
-        let lens = rows.iter().map(|row| row.len() as u64).collect();
-        let mut all = zeroed_rows(&self.alltoall_value(lens).await?)?;
-        let (comm, owned) = (self.local(), rows.to_vec());
-        let send: Vec<Buffer<'_>> = owned.iter().map(|row| readable(row)).collect();
-        let into = writable_rows(&mut all);
-        let (send, into) = (Blocks::Listed(&send), Blocks::Listed(&into));
-        // SAFETY: this future owns `owned` and `all`, whose rows are separate allocations.
-        to_completion(unsafe { alltoall::alltoall(&comm, Some(send), into) }).await?;
-        self.outcome().map(|()| all)
-    }
-
     /// Fails on every rank if it failed on any. The others get the lowest failing rank's error.
     pub async fn agree<T>(&self, result: Result<T>) -> Result<T> {
         let mine = if result.is_ok() { u64::MAX } else { self.rank() as u64 };
@@ -143,7 +119,7 @@ impl Exchange<'_> {
 }
 
 /// Runs `future`, and aborts if it is dropped unfinished: its requests would point at freed memory.
-async fn to_completion<F: Future>(future: F) -> F::Output {
+pub(super) async fn to_completion<F: Future>(future: F) -> F::Output {
     struct AbortOnDrop;
     impl Drop for AbortOnDrop {
         fn drop(&mut self) {
@@ -172,7 +148,7 @@ fn writable_rows<T: Plain>(rows: &mut [Vec<T>]) -> Vec<Buffer<'_>> {
 }
 
 /// `len` came from another process, so it is not trusted to fit.
-fn zeroed<T: Plain>(len: u64) -> Result<Vec<T>> {
+pub(super) fn zeroed<T: Plain>(len: u64) -> Result<Vec<T>> {
     let (mut values, len) = (Vec::new(), usize::try_from(len).unwrap_or(usize::MAX));
     if values.try_reserve_exact(len).is_err() {
         return Err(error!(NoMem, "no room for {len} values of {} bytes", size_of::<T>()));

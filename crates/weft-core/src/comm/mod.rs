@@ -14,6 +14,7 @@ mod hardware;
 mod hints;
 mod inter;
 mod multiplex;
+mod partition;
 mod setup;
 mod split;
 pub mod topology;
@@ -31,6 +32,7 @@ pub use hardware::hardware_resources;
 use hints::Hints;
 pub use inter::RemoteLeader;
 pub use multiplex::Multiplex;
+pub use partition::find_members;
 pub use split::SplitType;
 use topology::Topology;
 

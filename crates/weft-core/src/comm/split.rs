@@ -7,7 +7,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::Comm;
 use super::hardware::{RESOURCES, Resource};
 use super::hints::RESOURCE_TYPE;
-use crate::group::Group;
+use super::partition::find_members;
+use crate::group::{Group, Run};
 use crate::info::Info;
 use crate::mutex::lock;
 use crate::process::Context;
@@ -27,7 +28,7 @@ type Colour = (u64, u32);
 /// No colour has this number.
 const NO_COLOUR: Colour = (0, u32::MAX);
 
-/// What each member tells all the others.
+/// What each member of a small communicator, or of an intercommunicator, tells all the others.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Choice {
@@ -71,6 +72,12 @@ impl Comm {
         }))
     }
 
+    /// The processes of an intracommunicator that can share memory with this one, in their order.
+    pub(crate) async fn split_by_host(&self) -> Result<Comm> {
+        let host = self.partition(self.colour_of(Resource::Machine), 0).await?;
+        host.ok_or_else(|| error!(Intern, "a split by host left this process out"))
+    }
+
     fn colour_of(&self, resource: Resource) -> Option<Colour> {
         Some((self.process().locality.host_id, resource.instance()?))
     }
@@ -109,9 +116,17 @@ impl Comm {
     }
 
     async fn partition(&self, colour: Option<Colour>, key: i32) -> Result<Option<Comm>> {
+        let exchange = self.team.begin();
+        if !exchange.is_small() && !self.is_inter() {
+            let (all, colour) = (self.team.local(), colour.map(|it| [it.0, it.1.into()]));
+            let found = find_members(&exchange, (colour, key), || self.process().new_context());
+            return Ok(found.await?.map(|(context, runs)| {
+                let ranks = runs.into_iter().flat_map(Run::iter);
+                self.child(context, all.derive(ranks.map(|rank| all.peer(rank as usize))), None)
+            }));
+        }
         let (scope, number) = colour.unwrap_or(NO_COLOUR);
         let choice = Choice { context: self.process().new_context().0, scope, number, key };
-        let exchange = self.team.begin();
         let ours = exchange.allgather_value(choice).await?;
         let theirs = if self.is_inter() { exchange.swap_vec(&ours).await? } else { Vec::new() };
 

@@ -2,20 +2,22 @@
 //!
 //! The file is cut into equal chunks, assigned to the aggregators round-robin. In each round every
 //! aggregator handles one chunk: the ranks tell it which pieces they want, and the data follows
-//! or comes back. Chunks that no rank accesses cost no rounds.
+//! or comes back. Chunks that no rank accesses cost no rounds. A sparse exchange tells an aggregator
+//! who has pieces for it, so a rank sends pieces and data only to the aggregators that it needs.
 
 use std::convert::Infallible;
 use std::ops::Range;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::footprint::Footprint;
 use super::handle::File;
 use super::hints::Buffering;
 use super::independent::READABLE_GAP;
 use super::mode::Direction;
 use super::storage::Storage;
 use super::transfer::Transfer;
-use crate::collective::{Blocks, Exchange};
+use crate::collective::Exchange;
 use crate::datatype::Buffer;
 use crate::{Result, error};
 
@@ -23,17 +25,6 @@ use crate::{Result, error};
 const SMALL_REQUEST: u64 = 16 << 10;
 /// Overlapping accesses shrink a chunk no further than this.
 const SMALL_CHUNK: u64 = 64 << 10;
-
-/// The offsets that one rank accesses in a collective call, and its number of bytes.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct Footprint {
-    start: u64,
-    end: u64,
-    len: u64,
-    /// Non-zero if the view does not ascend, so that a chunk is no single range of its data.
-    is_unordered: u64,
-}
 
 /// Some bytes of a chunk.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -49,11 +40,22 @@ impl Piece {
     }
 }
 
+/// What a rank wants of one aggregator's chunk.
+struct Share {
+    aggregator: usize,
+    pieces: Vec<Piece>,
+    /// Which bytes of the rank's data for the round fill them.
+    data: Range<usize>,
+}
+
 /// How the file is divided for one call.
 pub(super) struct Plan<'a> {
     file: &'a File,
     chunk_size: u64,
-    aggregators: &'a [usize],
+    /// How many of the file's ranks aggregate.
+    aggregators: u64,
+    /// The first offset that any rank asks for.
+    start: u64,
 }
 
 impl<'a> Plan<'a> {
@@ -67,24 +69,16 @@ impl<'a> Plan<'a> {
         if exchange.size() == 1 || hints.is_forbidden() || !file.coherence.is_one_file {
             return Ok(None);
         }
-        let Range { start, end } = transfer.view.bounds(&transfer.positions);
-        let (len, is_unordered) =
-            (transfer.positions.len() as u64, (!transfer.view.is_ascending()).into());
-        let mut footprints =
-            exchange.allgather_value(Footprint { start, end, len, is_unordered }).await?;
-        footprints.retain(|footprint| footprint.len != 0);
-        if footprints.is_empty() || footprints.iter().any(|footprint| footprint.is_unordered != 0) {
+        let all = Footprint::of_all(exchange, transfer).await?;
+        if all.ranks == 0 || !all.is_ascending() {
             return Ok(None);
         }
-        footprints.sort_unstable_by_key(|footprint| footprint.start);
-        let span = footprints.iter().map(|footprint| footprint.end).max().unwrap_or(0)
-            - footprints[0].start;
-        let total =
-            footprints.iter().fold(0u64, |total, footprint| total.saturating_add(footprint.len));
-        let interleaved = footprints.windows(2).any(|pair| pair[1].start < pair[0].end);
-        let small = footprints.iter().all(|footprint| footprint.len <= SMALL_REQUEST);
-        let adjoining = footprints.len() > 1 && total == span;
-        if !(hints.is_forced() || interleaved || (small && adjoining)) {
+        let (span, total) = (all.span(), all.bytes);
+        let adjoining = all.ranks > 1 && total == span;
+        if !(hints.is_forced()
+            || all.is_interleaved()
+            || (all.most_bytes <= SMALL_REQUEST && adjoining))
+        {
             return Ok(None);
         }
         // An aggregator holds a copy of a byte for each rank that wants it.
@@ -95,7 +89,8 @@ impl<'a> Plan<'a> {
         Ok(Some(Self {
             file,
             chunk_size: share.min(whole_blocks.unwrap_or(largest)),
-            aggregators: &file.candidates[..hints.aggregators as usize],
+            aggregators: hints.aggregators,
+            start: all.bounds[0],
         }))
     }
 
@@ -110,18 +105,14 @@ impl<'a> Plan<'a> {
         let mut aggregator = Aggregator { plan: self, packed: Vec::new(), outcome: Ok(()) };
         let (mut stage, mut held) = (Vec::new(), Vec::new());
         let (memory, writing) = (transfer.memory(), transfer.direction == Direction::Write);
-        loop {
-            let next = if left.is_empty() { u64::MAX } else { view.offset_of(left.start) };
-            let next = exchange.allreduce_value(next, u64::min).await?;
-            if next == u64::MAX {
-                return exchange.agree(aggregator.outcome).await.map(|()| len);
-            }
+        let mut next = self.start;
+        while next != u64::MAX {
             let (first_chunk, done) =
                 (next / self.chunk_size, left.start - transfer.positions.start);
-            let (pieces, shares) = self.divide(transfer, first_chunk, &mut left, exchange.size());
+            let shares = self.divide(transfer, first_chunk, &mut left);
             let round = done..left.start - transfer.positions.start;
-            let wanted = exchange.alltoall_vec(&pieces).await?;
-            let offset = self.own_chunk(exchange.rank(), first_chunk) * self.chunk_size;
+            let (clients, wanted) = exchange_pieces(exchange, &shares).await?;
+            let offset = self.own_chunk(first_chunk) * self.chunk_size;
 
             let direct = bytes_of(memory, &round);
             stage.resize(if direct.is_some() { 0 } else { round.len() }, 0);
@@ -129,65 +120,92 @@ impl<'a> Plan<'a> {
                 // SAFETY: the memory of a write is readable.
                 unsafe { memory.pack(done, &mut stage) };
             }
-            let own = parts(direct.unwrap_or(Buffer::from_bytes_mut(&mut stage)), &shares);
+            let own = parts(
+                direct.unwrap_or(Buffer::from_bytes_mut(&mut stage)),
+                shares.iter().map(|share| (share.aggregator, share.data.clone())),
+            );
             let ranges = packed_ranges(&wanted);
             held.resize(ranges.last().map_or(0, |last| last.end), 0);
             if !writing {
                 aggregator.serve(Direction::Read, offset, &wanted, &mut held);
             }
-            let theirs = parts(Buffer::from_bytes_mut(&mut held), &ranges);
+            let theirs = parts(Buffer::from_bytes_mut(&mut held), clients.into_iter().zip(ranges));
             let (from, to) = if writing { (&own, &theirs) } else { (&theirs, &own) };
             // SAFETY: the transfer's memory is valid for its direction, and the two vectors outlive
             // the call.
-            unsafe { exchange.alltoall(Some(Blocks::Listed(from)), Blocks::Listed(to)) }.await?;
+            unsafe { exchange.transfer(from, to) }.await?;
             if writing {
                 aggregator.serve(Direction::Write, offset, &wanted, &mut held);
             } else {
                 // SAFETY: the memory of a read is writable.
                 unsafe { memory.unpack(done, &stage) };
             }
+            let own_next = if left.is_empty() { u64::MAX } else { view.offset_of(left.start) };
+            next = exchange.allreduce_value(own_next, u64::min).await?;
         }
+        exchange.agree(aggregator.outcome).await.map(|()| len)
     }
 
-    /// Takes a round's data off the front of `left`. Returns, for each rank, the pieces of its
-    /// chunk that the data fills, and which of the bytes taken those are.
-    fn divide(
-        &self,
-        transfer: &Transfer,
-        first_chunk: u64,
-        left: &mut Range<usize>,
-        ranks: usize,
-    ) -> (Vec<Vec<Piece>>, Vec<Range<usize>>) {
-        let (mut pieces, mut shares) = (vec![Vec::new(); ranks], vec![0..0; ranks]);
-        let (view, round_start, turn) = (&transfer.view, left.start, self.aggregators.len() as u64);
+    /// Takes a round's data off the front of `left`. An aggregator has at most one share.
+    fn divide(&self, transfer: &Transfer, first_chunk: u64, left: &mut Range<usize>) -> Vec<Share> {
+        let (view, round_start, mut shares) = (&transfer.view, left.start, Vec::new());
         while left.start < left.end {
             let chunk = view.offset_of(left.start) / self.chunk_size;
-            if chunk - first_chunk >= turn {
+            if chunk - first_chunk >= self.aggregators {
                 break;
             }
-            let (aggregator, base) =
-                (self.aggregators[(chunk % turn) as usize], chunk * self.chunk_size);
+            let (base, mut pieces) = (chunk * self.chunk_size, Vec::new());
             let end = view.first_from(base + self.chunk_size, left.clone());
             let Ok(()) = view.try_for_each_run::<Infallible>(left.start..end, |offset, len| {
-                pieces[aggregator].push(Piece { start: (offset - base) as u32, len: len as u32 });
+                pieces.push(Piece { start: (offset - base) as u32, len: len as u32 });
                 Ok(())
             });
-            shares[aggregator] = left.start - round_start..end - round_start;
+            let aggregator = self.file.aggregators.rank((chunk % self.aggregators) as usize);
+            shares.push(Share {
+                aggregator,
+                pieces,
+                data: left.start - round_start..end - round_start,
+            });
             left.start = end;
         }
-        (pieces, shares)
+        shares
     }
 
-    /// The chunk that `rank` handles in the round that starts at `first_chunk`, if it aggregates.
-    fn own_chunk(&self, rank: usize, first_chunk: u64) -> u64 {
-        let turn = self.aggregators.len() as u64;
-        let index = self.aggregators.iter().position(|&each| each == rank).unwrap_or(0) as u64;
+    /// The chunk that this rank handles in the round that starts at `first_chunk`, if it aggregates.
+    fn own_chunk(&self, first_chunk: u64) -> u64 {
+        let (index, turn) = (self.file.aggregators.own_index as u64, self.aggregators);
         first_chunk + (index + turn - first_chunk % turn) % turn
     }
 }
 
-fn parts<'a>(bytes: Buffer<'a>, ranges: &[Range<usize>]) -> Vec<Buffer<'a>> {
-    ranges.iter().map(|range| bytes.elements(range.start as isize, range.len())).collect()
+/// Collective. Returns the ranks that want pieces of this one's chunk, in order, and those pieces.
+async fn exchange_pieces(
+    exchange: &Exchange<'_>,
+    shares: &[Share],
+) -> Result<(Vec<usize>, Vec<Vec<Piece>>)> {
+    let counts =
+        Vec::from_iter(shares.iter().map(|it| (it.aggregator, vec![it.pieces.len() as u32])));
+    let counts = exchange.alltoall_sparse(counts).await?;
+    let room = |(client, count): (usize, Vec<u32>)| {
+        (client, vec![Piece::new_zeroed(); count.first().map_or(0, |&count| count as usize)])
+    };
+    let (clients, mut wanted): (Vec<_>, Vec<_>) = counts.into_iter().map(room).unzip();
+    let sends = Vec::from_iter(
+        shares.iter().map(|it| (it.aggregator, Buffer::from_bytes(it.pieces.as_bytes()))),
+    );
+    let into = wanted.iter_mut().map(|pieces| Buffer::from_bytes_mut(pieces.as_mut_bytes()));
+    let receives = Vec::from_iter(clients.iter().copied().zip(into));
+    // SAFETY: `shares` and `wanted` outlive the call, and a file's collective calls run to their end.
+    unsafe { exchange.transfer(&sends, &receives) }.await?;
+    Ok((clients, wanted))
+}
+
+/// A range of `bytes` for each of some ranks.
+fn parts<'a>(
+    bytes: Buffer<'a>,
+    ranges: impl Iterator<Item = (usize, Range<usize>)>,
+) -> Vec<(usize, Buffer<'a>)> {
+    ranges.map(|(rank, range)| (rank, bytes.elements(range.start as isize, range.len()))).collect()
 }
 
 /// Some packed bytes of `memory` in place, if it is contiguous.

@@ -16,7 +16,7 @@ use super::file_system::{Class, FileSystem};
 use super::mode::{Access, Direction, Mode};
 use super::opening::reported;
 use super::storage::Storage;
-use crate::collective::{Exchange, Team};
+use crate::collective::{Exchange, Team, widen};
 use crate::process::Process;
 use crate::{Error, Result, error};
 
@@ -55,6 +55,46 @@ impl Member {
     }
 }
 
+/// How all ranks reach the file. A pair is the least and the greatest value.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Members {
+    /// Rank 0.
+    first: Member,
+    caches: [u64; 2],
+    inodes: [u64; 2],
+    /// Of those with a local file system. With none, the least is above the greatest.
+    local_caches: [u64; 2],
+    /// A bit for each class that some rank has.
+    classes: u64,
+}
+
+impl Members {
+    fn of(member: Member) -> Self {
+        Self {
+            first: member,
+            caches: [member.cache; 2],
+            inodes: [member.inode; 2],
+            local_caches: if member.class() == Class::Local {
+                [member.cache; 2]
+            } else {
+                [u64::MAX, 0]
+            },
+            classes: 1 << member.class() as u32,
+        }
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self {
+            first: self.first,
+            caches: widen(self.caches, next.caches),
+            inodes: widen(self.inodes, next.inodes),
+            local_caches: widen(self.local_caches, next.local_caches),
+            classes: self.classes | next.classes,
+        }
+    }
+}
+
 fn is_listed_as_coherent(process: &Process, path: &Path) -> bool {
     let Some(directories) = &process.settings().general.coherent_directories else { return false };
     let mut directories = std::env::split_paths(directories).flat_map(|it| it.canonicalize());
@@ -85,9 +125,9 @@ pub(super) struct Coherence {
     is_writable: bool,
     /// Whether a cache may hold a size that no call refreshes. All ranks agree.
     checks_size: bool,
-    rank: usize,
-    /// The ranks that share this rank's cache, in order.
-    cache_sharers: Vec<usize>,
+    cache: u64,
+    /// Whether this is the first of the ranks that share that cache.
+    is_leader: bool,
 }
 
 impl Coherence {
@@ -99,23 +139,20 @@ impl Coherence {
         mode: Mode,
     ) -> Result<Self> {
         let own = exchange.agree(Member::new(team.process(), storage)).await?;
-        let all = exchange.allgather_value(own).await?;
-        let cache_sharers: Vec<_> =
-            (0..all.len()).filter(|&it| all[it].cache == own.cache).collect();
+        let all = exchange.fold_values(Members::of(own), Members::then).await?;
         let (is_writable, class) = (mode.access != Access::ReadOnly, own.class());
-        let has = |class| all.iter().any(|member| member.class() == class);
-        let (is_alone, is_weak) =
-            (cache_sharers.len() == all.len(), has(Class::Nfs) || has(Class::Unknown));
-        let is_leader = cache_sharers[0] == team.rank();
+        let has = |class| all.classes & 1 << class as u32 != 0;
+        let is_one = |[least, greatest]: [u64; 2]| least >= greatest;
+        let (is_alone, is_weak) = (is_one(all.caches), has(Class::Nfs) || has(Class::Unknown));
+        let leader =
+            if is_alone { Some(0) } else { exchange.first_with_key(Some(own.cache)).await? };
+        let is_leader = leader == Some(team.rank());
 
-        let mut locals = all.iter().filter(|member| member.class() == Class::Local);
-        let on_one_disk =
-            locals.next().is_none_or(|first| locals.all(|it| it.cache == first.cache));
-        let looks_like_one = on_one_disk && all.iter().all(|member| member.inode == own.inode);
+        let looks_like_one = is_one(all.local_caches) && is_one(all.inodes);
         let is_proven = is_alone || (looks_like_one && !is_weak && !has(Class::Local));
         if is_writable && !is_proven {
             let must_try = is_leader && team.rank() != 0;
-            reported(team, probe_locks(exchange, storage, &all, must_try).await)?;
+            reported(team, probe_locks(exchange, storage, [own, all.first], must_try).await)?;
         }
 
         let is_private =
@@ -139,8 +176,8 @@ impl Coherence {
             class,
             is_writable,
             checks_size: is_writable && !is_alone && has(Class::Unknown),
-            rank: team.rank(),
-            cache_sharers,
+            cache: own.cache,
+            is_leader,
         };
         coherence.advise(storage, Advice::Normal);
         if has(Class::Unknown) {
@@ -205,8 +242,8 @@ impl Coherence {
         storage: &Storage,
         unsynced: bool,
     ) -> Result<()> {
-        let all = exchange.allgather_value(u8::from(unsynced)).await?;
-        let is_first = self.cache_sharers.iter().find(|&&rank| all[rank] != 0) == Some(&self.rank);
+        let is_first =
+            exchange.first_with_key(unsynced.then_some(self.cache)).await? == Some(team.rank());
         // A FUSE daemon may keep a buffer for each descriptor.
         let is_needed = is_first || (unsynced && self.class == Class::Unknown);
         let synced = if is_needed { storage.sync() } else { Ok(()) };
@@ -250,7 +287,7 @@ impl Coherence {
         if !self.checks_size {
             return Ok(());
         }
-        let look = || (self.cache_sharers[0] == self.rank).then(|| self.size(storage)).transpose();
+        let look = || self.is_leader.then(|| self.size(storage)).transpose();
         let first = look().ok().flatten().unwrap_or(0);
         let largest = exchange.allreduce_value(first, u64::max).await?;
         // Other handles may be extending the file, so only a later look that sees less is stale.
@@ -280,11 +317,11 @@ fn private_byte() -> Range<u64> {
 async fn probe_locks(
     exchange: &Exchange<'_>,
     storage: &Storage,
-    all: &[Member],
+    own_and_first: [Member; 2],
     must_try: bool,
 ) -> Result<()> {
     let (mut start, is_first) = (private_byte().start, exchange.rank() == 0);
-    let refuse = |evidence: &str| refusal(storage.path(), all, exchange.rank(), evidence);
+    let refuse = |evidence: &str| refusal(storage.path(), own_and_first, evidence);
     let locked = if is_first { storage.lock(&(start..start + 1)) } else { Ok(()) };
     exchange.agree(locked.map_err(|error| refuse(error.message()))).await?;
     exchange.bcast_value(&mut start, 0).await?;
@@ -301,8 +338,8 @@ async fn probe_locks(
     tried.and(exchange.agree(if is_first { storage.unlock(&byte) } else { Ok(()) }).await)
 }
 
-fn refusal(path: &Path, all: &[Member], rank: usize, evidence: &str) -> Error {
-    let Some(weak) = [&all[rank], &all[0]].into_iter().find(|it| !it.class().is_strong()) else {
+fn refusal(path: &Path, members: [Member; 2], evidence: &str) -> Error {
+    let Some(weak) = members.into_iter().find(|it| !it.class().is_strong()) else {
         return error!(
             NotSame,
             "{path:?} is not the same file on every rank, so it cannot be written\n  \

@@ -5,8 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use foldhash::HashMap;
-
+use super::aggregators::Aggregators;
 use super::coherence::Coherence;
 use super::coordinator::Coordinator;
 use super::hints::{self, Buffering, StrictHints};
@@ -19,7 +18,7 @@ use super::queue::Queue;
 use super::representation::Representation;
 use super::storage::{Storage, delete};
 use super::view::View;
-use crate::collective::{Exchange, Team};
+use crate::collective::{Exchange, Team, widen};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::info::Info;
@@ -45,9 +44,7 @@ pub struct File {
     pub(super) coordinator: Coordinator,
     /// Takes the coordinator's place on one host, once atomic mode has been asked for.
     pub(super) lock_table: OnceLock<LockTable>,
-    hosts: usize,
-    /// The ranks in the order in which they become aggregators: one from each host, then another.
-    pub(super) candidates: Vec<usize>,
+    pub(super) aggregators: Aggregators,
     /// Carries out large nonblocking transfers.
     pub(super) worker: Worker,
     /// The transfers that the worker has been given.
@@ -74,7 +71,6 @@ pub(super) struct State {
 /// Fails on every rank unless each has a value and all are equal.
 async fn same(exchange: &Exchange<'_>, name: &str, value: Result<u64>) -> Result<u64> {
     let own = *value.as_ref().unwrap_or(&0);
-    let widen = |a: [u64; 2], b: [u64; 2]| [a[0].min(b[0]), a[1].max(b[1])];
     let [least, most] = exchange.allreduce_value([own, own], widen).await?;
     exchange.agree(value).await?;
     if least != most {
@@ -88,16 +84,6 @@ async fn on_first_rank(exchange: &Exchange<'_>, work: impl FnOnce() -> Result<u6
     let mut value = exchange.agree(if exchange.rank() == 0 { work() } else { Ok(0) }).await?;
     exchange.bcast_value(&mut value, 0).await?;
     Ok(value)
-}
-
-/// The order of [`File::candidates`], and the number of hosts.
-fn spread_over_hosts(hosts: &[u64]) -> (Vec<usize>, usize) {
-    let mut seen = HashMap::<u64, usize>::default();
-    let mut turns: Vec<_> = (hosts.iter().enumerate())
-        .map(|(rank, &host)| (*seen.entry(host).and_modify(|turn| *turn += 1).or_default(), rank))
-        .collect();
-    turns.sort_unstable();
-    (turns.into_iter().map(|(_, rank)| rank).collect(), seen.len())
 }
 
 fn seek_from(origin: u64, offset: i64) -> Result<u64> {
@@ -117,8 +103,8 @@ impl File {
             let mode = mode?;
             let storage = open_collectively(&team, &exchange, name, mode, info).await?;
             let coherence = Coherence::negotiate(&team, &exchange, &storage, mode).await?;
-            let (candidates, hosts) =
-                spread_over_hosts(&exchange.allgather_value(process.locality.host_id).await?);
+            let aggregators = Aggregators::find(&team, &exchange).await?;
+            let hosts = aggregators.hosts();
             let mut layout = Striping::default();
             let inspect = || {
                 let metadata = storage.metadata()?;
@@ -147,8 +133,7 @@ impl File {
                 shared,
                 coordinator,
                 lock_table: OnceLock::new(),
-                hosts,
-                candidates,
+                aggregators,
                 worker: Worker::default(),
                 background: Queue::default(),
                 collectives: Queue::default(),
@@ -227,7 +212,8 @@ impl File {
         // Transfers that are under way hold no range lock.
         self.finish_transfers();
         self.collectively(async |exchange| same(exchange, "flag", Ok(atomic.into())).await)?;
-        let needs_table = atomic && self.hosts == 1 && self.mode.access != Access::ReadOnly;
+        let needs_table =
+            atomic && self.aggregators.hosts() == 1 && self.mode.access != Access::ReadOnly;
         if needs_table && self.lock_table.get().is_none() {
             let table = self.collectively(async |it| LockTable::new(&self.team, it).await)?;
             self.lock_table.get_or_init(|| table);

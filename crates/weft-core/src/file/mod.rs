@@ -5,9 +5,11 @@
 
 mod access;
 mod aggregate;
+mod aggregators;
 mod coherence;
 mod coordinator;
 mod file_system;
+mod footprint;
 mod handle;
 mod hints;
 mod independent;

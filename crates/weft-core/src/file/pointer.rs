@@ -92,12 +92,11 @@ impl SharedPointer {
 
     /// Collective. Adds every rank's `etypes` in rank order, and returns where this rank's begin.
     pub async fn add_in_order(&self, exchange: &Exchange<'_>, etypes: u64) -> Result<u64> {
-        let all = exchange.allgather_value(etypes).await?;
-        let sum = |ranks: &[u64]| ranks.iter().fold(0, |sum: u64, &rank| sum.saturating_add(rank));
+        let (before, total) = exchange.prefix_sum(etypes).await?;
         let owned = self.counter().filter(|_| exchange.rank() == 0);
-        let mut first = owned.map_or(0, |counter| fetch_add(counter, sum(&all)));
+        let mut first = owned.map_or(0, |counter| fetch_add(counter, total));
         exchange.bcast_value(&mut first, 0).await?;
-        Ok(checked(first, sum(&all))? + sum(&all[..exchange.rank()]))
+        Ok(checked(first, total)? + before)
     }
 
     /// For rank 0, in a collective call that every rank has entered and none has left.

@@ -2,18 +2,21 @@
 //!
 //! Nearly every group in a real program is evenly spaced: the world, a row, a column, one host. Such
 //! a group is three numbers however large it is, and both look-ups are arithmetic. Any other group
-//! is a shared list, whose reverse index is built when it is first needed.
+//! is a shared list, which holds runs of evenly spaced members if it is large and they are few.
 
 mod algebra;
+mod list;
+mod runs;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use foldhash::HashMap;
 use weft_transport::Peer;
 
 pub use algebra::{Comparison, RankRange};
+use list::List;
+pub use runs::Run;
 
 /// An immutable list of distinct processes. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -52,12 +55,6 @@ enum Members {
     Listed(Arc<List>),
 }
 
-#[derive(Debug)]
-struct List {
-    peers: Box<[Peer]>,
-    ranks: OnceLock<HashMap<Peer, u32>>,
-}
-
 impl Group {
     pub const EMPTY: Group = Group {
         size: 0,
@@ -71,27 +68,7 @@ impl Group {
         Self::strided(first, 1, len)
     }
 
-    /// The group whose rank `i` is `peers[i]`. The peers must be distinct.
-    pub fn from_peers(peers: Vec<Peer>) -> Self {
-        let step = |pair: &[Peer]| i64::from(pair[1].0) - i64::from(pair[0].0);
-        let stride = match peers[..] {
-            [] => return Self::EMPTY,
-            [only] => return Self::range(only, 1),
-            _ => step(&peers),
-        };
-        if stride != 0 && peers.windows(2).all(|pair| step(pair) == stride) {
-            return Self::strided(peers[0], stride, peers.len());
-        }
-        let list = List { peers: peers.into(), ranks: OnceLock::new() };
-        Self {
-            size: list.peers.len(),
-            members: Members::Listed(Arc::new(list)),
-            session: None,
-            peer_refs: None,
-        }
-    }
-
-    /// The same for processes that may be of other jobs.
+    /// The group of these distinct processes, which may be of other jobs.
     pub fn from_peer_refs(peer_refs: Vec<PeerRef>) -> Self {
         let group = peer_refs.iter().map(PeerRef::peer).collect();
         Self { peer_refs: Some(Arc::new(peer_refs)), ..group }
@@ -154,7 +131,7 @@ impl Group {
         debug_assert!(rank < self.size, "rank {rank} in a group of {}", self.size);
         match &self.members {
             Members::Strided { first, stride } => Peer((first + stride * rank as i64) as u32),
-            Members::Listed(list) => list.peers[rank],
+            Members::Listed(list) => list.peer(rank),
         }
     }
 
@@ -165,10 +142,18 @@ impl Group {
                 let rank = usize::try_from(offset / stride).ok()?;
                 (offset % stride == 0 && rank < self.size).then_some(rank)
             }
-            Members::Listed(list) => {
-                let ranks = list.ranks.get_or_init(|| self.peers().zip(0..).collect());
-                ranks.get(&peer).map(|&rank| rank as usize)
+            Members::Listed(list) => list.rank_of(peer),
+        }
+    }
+
+    /// Whether all members are of this process's job, which has `job_size` ranks.
+    pub fn is_within(&self, job_size: usize) -> bool {
+        match &self.members {
+            _ if self.is_empty() => true,
+            Members::Strided { .. } => {
+                self.peer(0).max(self.peer(self.size - 1)).index() < job_size
             }
+            Members::Listed(list) => list.highest.index() < job_size,
         }
     }
 
@@ -182,9 +167,20 @@ impl Group {
     }
 }
 
+/// The peers must be distinct.
 impl FromIterator<Peer> for Group {
     fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
-        Self::from_peers(peers.into_iter().collect())
+        let runs = Run::compress(peers.into_iter().map(|peer| peer.0));
+        let size = runs.iter().map(|run| run.len as usize).sum();
+        match runs[..] {
+            [] => Self::EMPTY,
+            [run] if run.stride != 0 => Self::strided(Peer(run.first), run.stride.into(), size),
+            _ => Self {
+                size,
+                members: Members::Listed(Arc::new(List::new(runs, size))),
+                ..Self::EMPTY
+            },
+        }
     }
 }
 
@@ -197,7 +193,7 @@ impl PartialEq for Group {
                 (Strided { first: a, stride: s }, Strided { first: b, stride: t }) => {
                     (a, s) == (b, t)
                 }
-                (Listed(a), Listed(b)) => Arc::ptr_eq(a, b) || a.peers == b.peers,
+                (Listed(a), Listed(b)) => Arc::ptr_eq(a, b) || a == b,
                 _ => false,
             }
     }

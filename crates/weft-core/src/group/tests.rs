@@ -63,6 +63,23 @@ fn a_range_of_a_huge_group_lists_nothing() {
 }
 
 #[test]
+fn a_large_group_with_few_gaps_lists_only_its_runs() {
+    let world = Group::range(Peer(0), 200_000);
+    let planes = world.derive(world.peers().filter(|peer| peer.0 / 1000 % 10 == 3));
+    for (group, most_entries) in [(world.exclude(&[7, 150_000]).unwrap(), 3), (planes, 20)] {
+        let Members::Listed(list) = &group.members else { panic!("it is not evenly spaced") };
+        assert!(list.entries() <= most_entries, "{}", list.entries());
+        let listed = members(&group);
+        for peer in 0..200_010 {
+            assert_eq!(group.rank_of(Peer(peer)), listed.binary_search(&peer).ok());
+        }
+        assert_eq!(group, group.peers().collect());
+        assert!(group.is_within(200_000) && !group.is_within(190_000));
+    }
+    assert_eq!(world.exclude(&[7, 150_000]).unwrap().peer(149_999), Peer(150_001));
+}
+
+#[test]
 fn bad_ranks_are_named() {
     let all = Group::range(Peer(0), 4);
     let error = all.include(&[1, 4]).unwrap_err();

@@ -70,7 +70,7 @@ impl Window {
         op: Builtin,
     ) -> bool {
         let Target { rank, displacement, datatype, .. } = target;
-        let (part, len) = (&self.parts.all[rank], datatype.size());
+        let (part, len) = (self.parts.all.get(rank), datatype.size());
         if let Some(control) = self.locked_and_mapped(rank)
             && let Some(kernel) =
                 datatype.named().and_then(|named| Kernel::find(op, Element::Named(named)))

@@ -1,17 +1,18 @@
 //! Making and freeing windows (MPI 5.0, section 12.2). All of it is collective.
 
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use weft_transport::{Memory, Pointer, SharedMemory};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Window;
 use super::control::Control;
 use super::hints::Hints;
-use super::parts::{Flavor, Part, Parts};
+use super::parts::{Flavor, Parts};
 use super::state::State;
+use super::survey::{PartInfo, Survey};
 use crate::comm::Comm;
 use crate::engine::{Request, Status};
 use crate::environment::asked_alignment;
@@ -19,18 +20,6 @@ use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::process::each_turn;
 use crate::{Result, error};
-
-/// What each process tells the others.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct PartInfo {
-    size: usize,
-    displacement_unit: usize,
-    alignment: usize,
-    host: u64,
-    /// Not 0 if its part need not follow the one before without a gap.
-    is_noncontiguous: u64,
-}
 
 impl Window {
     /// # Safety
@@ -79,19 +68,19 @@ impl Window {
         let is_noncontiguous =
             flavor != Flavor::Shared || info.parse("alloc_shared_noncontig") == Some(true);
         let own = PartInfo {
+            rank: comm.rank(),
             size: memory.len(),
             displacement_unit,
             alignment: asked_alignment(info),
             host: process.locality.host_id,
             is_noncontiguous: is_noncontiguous.into(),
         };
-        let infos = process.progress.block_on(comm.team().begin().allgather_value(own))?;
-        let unmapped = |info: &PartInfo| Part::unmapped(info.size, info.displacement_unit);
-        let parts = infos.iter().map(unmapped).collect();
-        let parts = Arc::new(match flavor {
-            Flavor::Allocate | Flavor::Shared => map_host(&comm, flavor, &infos, parts)?,
+        let maps_host = matches!(flavor, Flavor::Allocate | Flavor::Shared);
+        let survey = process.progress.block_on(Survey::take(&comm, own, maps_host))?;
+        let parts = Arc::new(match maps_host {
+            true => map_host(&comm, flavor, &survey)?,
             // SAFETY: `create` demands that of the memory, and a dynamic window's is empty.
-            _ => unsafe { Parts::private(flavor, parts, comm.rank(), memory) },
+            false => unsafe { Parts::private(flavor, survey.table(), comm.rank(), memory) },
         });
         let team = comm.team();
         // SAFETY: the process keeps a hook until `close` removes it, or its engine is gone.
@@ -101,6 +90,7 @@ impl Window {
             hook: process.hooks.add(Box::new(state)),
             comm,
             parts,
+            first_used: survey.summary.first_used(),
             is_freed: Mutex::new(false),
             bypasses_state: false.into(),
             mapped_flushes: 0.into(),
@@ -152,46 +142,45 @@ fn unplaced(size: usize) -> Memory {
 }
 
 /// Puts the parts of this host's processes in one shared mapping, behind their control words.
-fn map_host(
-    comm: &Comm,
-    flavor: Flavor,
-    infos: &[PartInfo],
-    mut parts: Vec<Part>,
-) -> Result<Parts> {
-    let process = comm.process();
-    let ranks: Vec<_> =
-        (0..infos.len()).filter(|&rank| infos[rank].host == process.locality.host_id).collect();
-    if flavor == Flavor::Shared && ranks.len() < infos.len() {
+fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
+    let (process, summary) = (comm.process(), &survey.summary);
+    if flavor == Flavor::Shared && !summary.is_on_one_host() {
         return Err(error!(RmaShared, "comm has processes that cannot share memory with this one"));
     }
+    // From here on a part goes by its index among those of this host.
+    let infos: Vec<_> =
+        survey.listed.iter().filter(|it| it.host == process.locality.host_id).collect();
+    let own = infos.partition_point(|info| info.rank < comm.rank());
     // On pages of its own, a part lands in the memory nearest to the process that first uses it.
     let page = rustix::param::page_size();
-    let are_separate = infos.iter().all(|info| info.is_noncontiguous != 0);
+    let are_separate = summary.are_noncontiguous();
     // A run of adjoining parts has the alignment that its first part with any bytes asks for.
-    let runs: Vec<_> = ranks.chunks(if are_separate { 1 } else { ranks.len() }).collect();
-    let leader = |run: &[usize]| *run.iter().find(|&&rank| infos[rank].size > 0).unwrap_or(&run[0]);
+    let run_len = if are_separate { 1 } else { infos.len() };
+    let runs = (0..infos.len()).step_by(run_len).map(|first| first..first + run_len);
+    let leader =
+        |run: &Range<usize>| run.clone().find(|&it| infos[it].size > 0).unwrap_or(run.start);
     let mut starts = vec![0; infos.len()];
-    let mut end = ranks.len() * size_of::<Control>();
-    for run in &runs {
+    let mut end = infos.len() * size_of::<Control>();
+    for run in runs.clone() {
         end = end.checked_next_multiple_of(page).unwrap_or(usize::MAX);
-        for &rank in *run {
-            starts[rank] = end;
-            end = end.saturating_add(infos[rank].size);
+        for index in run.clone() {
+            starts[index] = end;
+            end = end.saturating_add(infos[index].size);
         }
-        end = end.saturating_add(infos[leader(run)].alignment.saturating_sub(page));
+        end = end.saturating_add(infos[leader(&run)].alignment.saturating_sub(page));
     }
 
-    let size = infos[comm.rank()].size;
+    let size = infos[own].size;
     let no_memory = |cause| {
         let cause = weft_limits::explain(&cause);
         error!(NoMem, "size is {size}, and the {end} bytes of this host cannot be mapped: {cause}")
     };
     let label = comm.team().context().0;
-    let made = (comm.rank() == ranks[0]).then(|| {
+    let made = (own == 0).then(|| {
         let (mapping, descriptor) = SharedMemory::create(end).map_err(no_memory)?;
-        for &rank in &ranks[1..] {
+        for info in &infos[1..] {
             process.peers.pass_descriptor(
-                comm.team().local().peer(rank),
+                comm.team().local().peer(info.rank),
                 label,
                 descriptor.as_fd(),
             )?;
@@ -207,21 +196,24 @@ fn map_host(
 
     // Each process has the mapping at an address of its own, so only a run's leader knows how far
     // the run must move into the room that was left behind it.
-    if infos.iter().any(|info| info.alignment > page) {
-        let own = mapping.address().addr() + starts[comm.rank()];
-        let shift = own.wrapping_neg() % infos[comm.rank()].alignment;
-        let shifts = process.progress.block_on(exchange.allgather_value(shift))?;
-        for run in &runs {
-            run.iter().for_each(|&rank| starts[rank] += shifts[leader(run)]);
+    if summary.greatest_alignment > page {
+        let shift = (mapping.address().addr() + starts[own]).wrapping_neg() % infos[own].alignment;
+        let host = process.progress.block_on(comm.split_by_host())?;
+        let shifts = process.progress.block_on(host.team().begin().allgather_value(shift))?;
+        for run in runs {
+            let shift = shifts[leader(&run)];
+            starts[run].iter_mut().for_each(|start| *start += shift);
         }
     }
 
-    for (index, &rank) in ranks.iter().enumerate() {
+    let mut parts = survey.table();
+    for (index, info) in infos.iter().enumerate() {
+        let part = parts.get_mut(info.rank);
         // An empty part with no neighbours has no place, and programs test for that with null.
-        if parts[rank].size > 0 || !are_separate {
-            parts[rank].base = Pointer::Host(mapping.address().wrapping_add(starts[rank]));
+        if part.size > 0 || !are_separate {
+            part.base = Pointer::Host(mapping.address().wrapping_add(starts[index]));
         }
-        parts[rank].control = mapping.address().cast::<Control>().wrapping_add(index);
+        part.control = mapping.address().cast::<Control>().wrapping_add(index);
     }
     // SAFETY: `end`, the length of the mapping, has room for every part and its control words.
     Ok(unsafe { Parts::shared(flavor, parts, mapping) })

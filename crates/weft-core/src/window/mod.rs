@@ -23,7 +23,9 @@ mod hints;
 mod operation;
 mod parts;
 mod state;
+mod survey;
 mod synchronize;
+mod table;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -35,6 +37,7 @@ use self::hints::Hints;
 pub use self::operation::{Operation, Target};
 pub use self::parts::{Flavor, MappedPart, Part, Parts};
 pub use self::state::{Started, State, Ticket, Wait};
+pub use self::table::PartTable;
 use crate::comm::Comm;
 use crate::datatype::Memory;
 use crate::engine::{Context, Engine, HookId};
@@ -48,6 +51,8 @@ pub struct Window {
     /// A duplicate that only this window uses.
     comm: Arc<Comm>,
     parts: Arc<Parts>,
+    /// The lowest rank whose part is not empty.
+    first_used: Option<usize>,
     /// Leads to the [`State`], until the window is freed.
     hook: HookId,
     /// Taken before the engine's lock.
@@ -108,8 +113,7 @@ impl Window {
         if self.flavor() == Flavor::Dynamic {
             return Err(error!(RmaFlavor, "win is a dynamic window, which shares no memory"));
         }
-        let first = || (0..self.comm.size()).find(|&rank| self.parts.all[rank].size > 0);
-        Ok(self.parts.describe(rank.or_else(first).unwrap_or(self.comm.rank())))
+        Ok(self.parts.describe(rank.or(self.first_used).unwrap_or(self.comm.rank())))
     }
 
     /// Adds memory to a dynamic window.

@@ -35,11 +35,12 @@ impl<'a> Target<'a> {
                 "target_disp is {displacement:#x}, where rank {rank} has not attached enough memory"
             );
         }
-        let part = &parts.all[rank];
+        let (part, bound) =
+            (parts.all.get(rank), if parts.all.is_listed(rank) { "" } else { " or fewer" });
         error!(
             RmaRange,
             "target_disp is {displacement} units of {} bytes and target_count {count}, which \
-             reaches outside the {} bytes of rank {rank}",
+             reaches outside the {}{bound} bytes of rank {rank}",
             part.displacement_unit,
             part.size
         )
@@ -167,7 +168,7 @@ impl<'a> Operation<'a> {
         if self.len == 0 {
             return Ok(None);
         }
-        let bytes = displacement.checked_mul(parts.all[rank].displacement_unit as isize);
+        let bytes = displacement.checked_mul(parts.all.get(rank).displacement_unit as isize);
         let displacement = bytes.ok_or_else(|| self.target.outside(parts))? as usize;
         Ok(Some(Location { displacement, count, datatype }))
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use weft_transport::{Memory, Pointer, SharedMemory};
 
 use super::control::Control;
+use super::table::PartTable;
 use crate::datatype::{Buffer, Datatype};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,8 +50,7 @@ enum Backing {
 /// The parts of all processes. Nothing in it changes, so it needs no lock.
 pub struct Parts {
     pub(super) flavor: Flavor,
-    /// By rank.
-    pub(super) all: Vec<Part>,
+    pub(super) all: PartTable,
     _backing: Backing,
 }
 
@@ -64,16 +64,21 @@ impl Parts {
     ///
     /// # Safety
     /// That part is `memory`, which stays valid for reads and writes until the window is freed.
-    pub unsafe fn private(flavor: Flavor, mut all: Vec<Part>, rank: usize, memory: Memory) -> Self {
-        let control = Arc::<Control>::default();
-        (all[rank].base, all[rank].size) = (memory.start(), memory.len());
-        all[rank].control = Arc::as_ptr(&control);
+    pub unsafe fn private(
+        flavor: Flavor,
+        all: impl Into<PartTable>,
+        rank: usize,
+        memory: Memory,
+    ) -> Self {
+        let (control, mut all) = (Arc::<Control>::default(), all.into());
+        let own = all.get_mut(rank);
+        (own.base, own.size, own.control) = (memory.start(), memory.len(), Arc::as_ptr(&control));
         Self { flavor, all, _backing: Backing::Private { _control: control } }
     }
 
     /// # Safety
     /// Every mapped part, and its control words, lie in `mapping`.
-    pub(super) unsafe fn shared(flavor: Flavor, all: Vec<Part>, mapping: SharedMemory) -> Self {
+    pub(super) unsafe fn shared(flavor: Flavor, all: PartTable, mapping: SharedMemory) -> Self {
         Self { flavor, all, _backing: Backing::Shared { _mapping: mapping } }
     }
 
@@ -81,7 +86,7 @@ impl Parts {
     #[inline]
     pub(super) fn control(&self, rank: usize) -> Option<&Control> {
         // SAFETY: the pointer is null, or points into the backing, which lives as long as `self`.
-        unsafe { self.all[rank].control.as_ref() }
+        unsafe { self.all.get(rank).control.as_ref() }
     }
 
     pub(super) fn is_mapped(&self, rank: usize) -> bool {
@@ -90,27 +95,31 @@ impl Parts {
 
     /// Empty unless the part is mapped here.
     pub(super) fn memory(&self, rank: usize) -> Memory {
-        let part = &self.all[rank];
+        let part = self.all.get(rank);
         Memory::new(part.base, if self.is_mapped(rank) { part.size } else { 0 })
     }
 
     pub(super) fn describe(&self, rank: usize) -> MappedPart {
         let memory = self.memory(rank);
         let Pointer::Host(base) = memory.start();
-        MappedPart { base, size: memory.len(), displacement_unit: self.all[rank].displacement_unit }
+        MappedPart {
+            base,
+            size: memory.len(),
+            displacement_unit: self.all.get(rank).displacement_unit,
+        }
     }
 
-    /// Whether `location` lies in the part of `rank`. Not for dynamic windows.
+    /// Whether `location` lies in the part of `rank`, as far as this process knows. Not for dynamic windows.
     #[inline(always)]
     pub(super) fn contains(&self, rank: usize, location: Location) -> bool {
-        location.span().is_some_and(|span| span.end <= self.all[rank].size)
+        location.span().is_some_and(|span| span.end <= self.all.get(rank).size)
     }
 
     /// The memory at `location`, if that lies in the part of `rank`, which is mapped here.
     #[inline(always)]
     pub(super) fn locate<'a>(&self, rank: usize, location: Location<'a>) -> Option<Buffer<'a>> {
         let Location { displacement, count, datatype } = location;
-        let origin = self.all[rank].base.offset(displacement as isize);
+        let origin = self.all.get(rank).base.offset(displacement as isize);
         // SAFETY: all that the buffer describes lies in the part, which is valid until the window
         // is freed.
         self.contains(rank, location).then(|| unsafe { Buffer::at(origin, count, datatype) })

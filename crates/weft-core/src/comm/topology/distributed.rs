@@ -1,5 +1,7 @@
 //! Graphs of which each process holds only its own edges.
 
+use std::collections::BTreeMap;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::collective::Team;
@@ -38,13 +40,14 @@ impl Adjacency {
     /// Both ends list their edges by who named them, and then in the order named. So several edges
     /// between one pair line up in a neighbourhood collective.
     pub(super) async fn gather(team: &Team, edges: &[Edge], weighted: bool) -> Result<Self> {
-        let mut ends = vec![Vec::new(); team.size()];
+        let mut ends = BTreeMap::<usize, Vec<End>>::new();
         for &Edge { source, destination: Neighbour { rank, weight } } in edges {
-            ends[source].push(End { other: rank as u32, weight, outgoing: 1 });
-            ends[rank].push(End { other: source as u32, weight, outgoing: 0 });
+            ends.entry(source).or_default().push(End { other: rank as u32, weight, outgoing: 1 });
+            ends.entry(rank).or_default().push(End { other: source as u32, weight, outgoing: 0 });
         }
         let mut adjacency = Self { weighted, ..Self::default() };
-        for end in team.begin().alltoall_vec(&ends).await?.into_iter().flatten() {
+        for end in team.begin().alltoall_sparse(ends).await?.into_iter().flat_map(|(_, ends)| ends)
+        {
             let neighbour = Neighbour { rank: end.other as usize, weight: end.weight };
             if neighbour.rank >= team.size() {
                 return Err(error!(Intern, "a peer named an edge to rank {}", end.other));

@@ -163,8 +163,9 @@ impl State {
     /// them in the order of their ranks, so none needs a nested request.
     pub fn lock_all(&mut self, is_checked: bool) -> Result<Wait> {
         self.epochs.require_no_access()?;
-        let ranks = 0..if is_checked { self.parts.all.len() } else { 0 };
-        let mapped: Vec<_> = ranks.rev().filter(|&rank| self.parts.is_mapped(rank)).collect();
+        let ranks = self.parts.all.listed_ranks().take_while(|_| is_checked);
+        let mut mapped: Vec<_> = ranks.filter(|&rank| self.parts.is_mapped(rank)).collect();
+        mapped.sort_unstable_by(|a, b| b.cmp(a));
         self.epochs.access =
             AccessEpoch::LockAll { is_checked, locked: mapped.iter().copied().collect() };
         Ok(Wait { next: Next::Lock(mapped), ..Wait::default() })

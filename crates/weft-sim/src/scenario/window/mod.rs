@@ -54,7 +54,7 @@ impl Window {
         let mut memories: Vec<_> = (0..size).map(initial).collect();
         let checkers = (0..size).map(|rank| Checker::new(rank, &memories[rank])).collect();
         let member = |(rank, memory): (usize, &mut Vec<u8>)| {
-            let all = (0..size).map(|_| Part::unmapped(PART_BYTES, 1)).collect();
+            let all: Vec<_> = (0..size).map(|_| Part::unmapped(PART_BYTES, 1)).collect();
             let memory = Memory::from_mut_slice(memory);
             // SAFETY: the memory is never resized. Like the state, it outlives the rank's engine.
             let (parts, state) = unsafe {

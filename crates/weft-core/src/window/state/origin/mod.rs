@@ -93,7 +93,7 @@ impl OriginSide {
         if std::mem::take(&mut queue.was_refused) {
             return Some(Err(error!(
                 RmaRange,
-                "target_disp of an operation named memory that rank {rank} has not attached to win"
+                "target_disp of an operation named memory that rank {rank} does not have in win"
             )));
         }
         Some(Ok(()))

@@ -183,10 +183,13 @@ impl Queue {
         step: &mut Step<impl Transport>,
         operation: &QueuedOperation,
     ) -> Protocol {
-        let (peer, is_large) = (step.wire.peer(self.rank), operation.len >= LARGE_BYTES);
-        if !operation.is_transferable
-            || !(is_large || step.engine.transport().capabilities(peer).rma == Rma::Rdma)
-        {
+        if !operation.is_transferable {
+            return Protocol::ActiveMessage;
+        }
+        let rma = step.engine.transport().capabilities(step.wire.peer(self.rank)).rma;
+        self.key.handle_path(rma);
+        let is_large = operation.len >= LARGE_BYTES;
+        if !is_large && rma != Rma::Rdma {
             return Protocol::ActiveMessage;
         }
         let max_transfers = if is_large { MAX_IN_FLIGHT } else { MAX_SMALL_TRANSFERS };
