@@ -11,7 +11,7 @@ use weft_diagnostic::{Cause, Scope};
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
 use weft_transport::net::{Endpoint, Member, Reach, Set};
-use weft_transport::rdma::Rdma;
+use weft_transport::rdma::{HostShare, Rdma};
 use weft_transport::{ControlPath, Fault, Peer, Peers};
 
 pub use crate::node::Node;
@@ -65,14 +65,16 @@ impl Cluster {
         let seats = world.seat((0..size).map(|rank| rank % hosts));
         let directory = Rc::new(RefCell::new(Vec::new()));
         let start = |seat: &Seat| {
-            let neighbours = seats.iter().filter(|other| other.host == seat.host).count();
-            let remote_pairs = (neighbours * (size - neighbours)) as u64;
+            let (local_rank, local_ranks) =
+                ((seat.rank / hosts) as u32, (size - seat.host).div_ceil(hosts) as u32);
+            let share =
+                HostShare { local_rank, local_ranks, remote_ranks: size as u32 - local_ranks };
             let link = match settings.general.transports.rdma {
-                true => Rdma::with_verbs(seat.clone(), settings, remote_pairs),
+                true => Rdma::with_verbs(seat.clone(), settings, share),
                 false => Err(LinkFailure::new("WEFT_TRANSPORTS leaves it out", false)),
             };
             let (os, (name, secret)) = (Box::new(seat.clone()), identity(seat.rank));
-            let me = Member { name, secret, job_size: size as u32, local_ranks: neighbours as u32 };
+            let me = Member { name, secret, job_size: size as u32, local_ranks };
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
             directory.borrow_mut().push(net.address());
             let node = Node { net, directory: directory.clone() };

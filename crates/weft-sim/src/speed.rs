@@ -6,6 +6,7 @@ use weft_core::Peer;
 use weft_core::datatype::Buffer;
 use weft_core::engine::{Context, Envelope, Pattern, Request, SendMode};
 use weft_settings::{Bytes, Settings};
+use weft_transport::net::BUSY_FRAMES;
 
 use crate::cluster::Cluster;
 use crate::rdma::Profile;
@@ -75,10 +76,15 @@ pub fn latency(profile: Profile, buffers: Buffers, bytes: usize, pairs: usize) -
     let world = World::new(0, vec![profile; 2], 1);
     let mut cluster = Cluster::with_allowance(world, 2 * pairs, &settings, ALLOWANCE);
 
-    for rank in (0..2 * pairs).step_by(2) {
-        cluster.rank(rank).engine.send_heartbeat(Peer(rank as u32 + 1));
+    // The times are those of pairs that have proved busy.
+    for _ in 0..BUSY_FRAMES {
+        for rank in (0..2 * pairs).step_by(2) {
+            cluster.rank(rank).engine.send_heartbeat(Peer(rank as u32 + 1));
+        }
+        cluster.round();
     }
-    while cluster.now < Duration::from_secs(2) {
+    let end = cluster.now + Duration::from_secs(2);
+    while cluster.now < end {
         cluster.round();
     }
     assert!(cluster.path(0, 1).starts_with("rdma"), "{:?}", cluster.warnings);

@@ -18,9 +18,9 @@ pub use error::{Error, Result};
 pub use memlock::raise_memlock_limit;
 pub use runtime::{HELPER_SPIN, Job, Monitor, Runtime};
 pub use seam::{
-    Access, Buffer, Completion, Device, DeviceLimits, Domain, Event, Keys, Operation,
-    PathAttributes, PortLimits, QueuePairSizes, ReadDepths, Receive, Registration, SendRequest,
-    Status, Verbs,
+    Access, AddressAttributes, Buffer, Completion, DatagramBinding, Device, DeviceLimits, Domain,
+    Event, GRH_BYTES, Keys, Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes,
+    ReadDepths, Receive, Registration, RemoteQueuePair, SendRequest, Service, Status, Verbs,
 };
 pub use sysfs::{Subnet, Sysfs};
 pub use system::{System, fork_is_safe};

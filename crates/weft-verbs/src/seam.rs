@@ -1,14 +1,20 @@
-//! The verbs that a reliable-connection transport needs.
+//! The verbs that a transport needs for reliable connections and unreliable datagrams.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Inventory};
 use crate::runtime::Runtime;
 use crate::sys::ibv;
+
+/// A datagram starts this far into its receive buffer, whether or not it came with a GRH.
+pub const GRH_BYTES: usize = 40;
+
+/// An address handle, once it has been made or refused.
+pub type PendingHandle<H> = Arc<OnceLock<Result<H>>>;
 
 /// A host's RDMA stack.
 pub trait Verbs: Send {
@@ -16,6 +22,11 @@ pub trait Verbs: Send {
 
     /// The devices as they are now.
     fn inventory(&mut self) -> Inventory;
+
+    /// How far a device is from this process's CPUs. It means something only beside another's.
+    fn distance(&mut self, _name: &str) -> u32 {
+        0
+    }
 
     /// Takes one of the device's contexts, of which some cards have very few. `address` is one of
     /// the device's own.
@@ -58,11 +69,12 @@ impl Registration {
 }
 
 /// An open device with one protection domain. What it creates may be dropped in any order, and must
-/// be passed only to the device that created it.
-pub trait Device: Send {
-    type CompletionQueue: Send;
-    type SharedQueue: Send;
+/// be passed only to the device that created it. A clone, of it or of a queue, is the same one.
+pub trait Device: Clone + Send + 'static {
+    type CompletionQueue: Clone + Send;
+    type SharedQueue: Clone + Send;
     type QueuePair: Send;
+    type AddressHandle: Send + Sync;
 
     fn limits(&self) -> DeviceLimits;
 
@@ -88,6 +100,7 @@ pub trait Device: Send {
     /// Returns the queue pair, its number, and the inline size that the device granted.
     fn create_queue_pair(
         &self,
+        service: Service,
         sizes: QueuePairSizes,
         completions: &Self::CompletionQueue,
         shared: Option<&Self::SharedQueue>,
@@ -104,6 +117,25 @@ pub trait Device: Send {
     /// InfiniBand and RoCE: starts taking a bound queue pair to RTS, and does not wait.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     fn connect(&self, pair: &mut Self::QueuePair, path: &PathAttributes) -> Result<()>;
+
+    /// Takes a datagram queue pair from any state to RTS, and keeps its number. Requests that it
+    /// held are dropped, and need not complete.
+    fn start_datagrams(&self, pair: &mut Self::QueuePair, at: DatagramBinding) -> Result<()>;
+
+    /// Does not wait for the network. If the result is not there on return, [`Event::Resolved`]
+    /// follows.
+    fn create_address_handle(&self, to: AddressAttributes) -> PendingHandle<Self::AddressHandle>;
+
+    /// After a request fails, no other is carried out until `start_datagrams`.
+    ///
+    /// # Safety
+    /// As for `post_send`, and the handle lives until the request has completed.
+    unsafe fn post_datagram(
+        &self,
+        pair: &mut Self::QueuePair,
+        request: &SendRequest,
+        to: (&Self::AddressHandle, RemoteQueuePair),
+    ) -> Result<()>;
 
     /// The IP address by which rdma_cm knows the port with `address`.
     fn cm_address(&self, address: &Address) -> Result<IpAddr> {
@@ -203,6 +235,13 @@ pub struct ReadDepths {
     pub incoming: u8,
 }
 
+/// The transport service of a queue pair: RC or UD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    Connection,
+    Datagram,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct QueuePairSizes {
     pub sends: u32,
@@ -241,21 +280,42 @@ pub struct Keys {
     pub remote: u32,
 }
 
-/// What RTR and RTS need to know, on InfiniBand or RoCE.
+/// The way from one of our ports to a remote one, on InfiniBand or RoCE.
 #[derive(Clone, Copy, Debug)]
-pub struct PathAttributes {
+pub struct AddressAttributes {
     pub port: u8,
+    /// 0 on RoCE.
     pub remote_lid: u16,
-    pub remote_number: u32,
     /// The index of our GID and the peer's GID, if packets carry a GRH.
     pub grh: Option<(u8, Ipv6Addr)>,
+    pub service_level: u8,
+    pub traffic_class: u8,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DatagramBinding {
+    pub port: u8,
+    pub partition_index: u16,
+    /// Datagrams with another are dropped. One with the top bit set would need privileges.
+    pub q_key: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RemoteQueuePair {
+    pub number: u32,
+    pub q_key: u32,
+}
+
+/// What RTR and RTS need to know.
+#[derive(Clone, Copy, Debug)]
+pub struct PathAttributes {
+    pub address: AddressAttributes,
+    pub remote_number: u32,
     /// A power of two from 256 to 4096.
     pub mtu: u32,
     pub send_psn: u32,
     pub receive_psn: u32,
     pub depths: ReadDepths,
-    pub service_level: u8,
-    pub traffic_class: u8,
     /// The wait for an acknowledgement is 4.096 µs times two to this power.
     pub ack_timeout: u8,
 }
@@ -365,6 +425,8 @@ pub enum Event {
     QueuePairFailed(u32),
     PortDown(u8),
     PortUp(u8),
+    /// An address handle has been made or refused.
+    Resolved,
     /// The inventory is out of date.
     AddressesChanged,
     /// Nothing more can be done with the device, or with queues that all its connections share.

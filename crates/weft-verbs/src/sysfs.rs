@@ -56,6 +56,26 @@ impl Sysfs {
         Inventory { devices: devices.collect() }
     }
 
+    /// The sum of the NUMA distances from a device to the nodes that have any of our CPUs. One whose
+    /// node is unknown counts as the farthest.
+    pub fn distance(&self, device: &str, is_our_cpu: impl Fn(usize) -> bool) -> u32 {
+        let folder = self.root.join("sys/devices/system/node");
+        let home = read(&self.classes, &format!("infiniband/{device}/device/numa_node"));
+        let distances = read(&folder, &format!("node{home}/distance"));
+        let has_our_cpu = |node: &String| {
+            let is_ours = |range: &str| {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                Some((first.parse().ok()?..=last.parse().ok()?).any(&is_our_cpu))
+            };
+            read(&folder.join(node), "cpulist").split(',').any(|range| is_ours(range) == Some(true))
+        };
+        // The file has a number for each node that is online, in order.
+        let nodes = names_in(&folder).into_iter().filter(|name| name.starts_with("node"));
+        let near = nodes.zip(distances.split(' ')).filter(|(node, _)| has_our_cpu(node));
+        let sum = near.map(|(_, distance)| distance.parse::<u32>().ok()).sum::<Option<u32>>();
+        sum.filter(|_| !distances.is_empty()).unwrap_or(u32::MAX)
+    }
+
     /// Explains why libibverbs does not list a device that the kernel has.
     pub fn why_unlisted(&self, device: &str) -> Obstacle {
         let folder = self.classes.join("infiniband_verbs");
@@ -385,6 +405,29 @@ mod tests {
             );
             assert_eq!(host(&files, &[]).1.inventory().devices[0].ports[0].links, links);
         }
+    }
+
+    #[test]
+    fn a_device_is_as_far_as_its_numa_node_from_those_of_our_cpus() {
+        let (_folder, sysfs) = host(
+            "infiniband/near/device/numa_node 0
+             infiniband/far/device/numa_node 8
+             infiniband/virtual/device/numa_node -1
+             /sys/devices/system/node/online 0-1,8
+             /sys/devices/system/node/node0/cpulist 0-3,12
+             /sys/devices/system/node/node0/distance 10 12 32
+             /sys/devices/system/node/node1/cpulist 4-7
+             /sys/devices/system/node/node8/cpulist 8-11
+             /sys/devices/system/node/node8/distance 32 32 10",
+            &[],
+        );
+        let from = |cpus: &[usize]| {
+            ["near", "far", "virtual"].map(|name| sysfs.distance(name, |cpu| cpus.contains(&cpu)))
+        };
+        assert_eq!(from(&[12]), [10, 32, u32::MAX]);
+        assert_eq!(from(&[5]), [12, 32, u32::MAX]);
+        assert_eq!(from(&[9, 10]), [32, 10, u32::MAX]);
+        assert_eq!(from(&[0, 8]), [42, 42, u32::MAX]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 // code run at the processor's own speed, to be counted and timed. It checks no key.
 //
 // A send is copied to the peer's inbox, and from there to a receive buffer when the peer polls.
+// A datagram that finds the inbox full is dropped.
 // Reads and writes are the kernel's copies between processes. The length of each registration is
 // added to the file `registered`.
 //
@@ -28,23 +29,32 @@
 
 #define FOLDER "/run/in-memory-verbs"
 enum { PAIRS = 4096, PACKETS = 64, PACKET_BYTES = 9000, DEPTH = 1024, ENTRIES = 1 << 16 };
-enum { READS = 16 };
+enum { READS = 16, DATAGRAMS = 128, MTU = 4096, GRH_BYTES = 40 };
 
 struct inbox {
-    pid_t owner;
+    _Atomic pid_t owner;
+    atomic_bool is_taken, takes_datagrams;
     _Alignas(64) atomic_bool is_armed;
     _Alignas(64) atomic_uint taken;
-    struct packet {
-        _Alignas(64) atomic_uint number;
-        uint32_t length;
-        char bytes[PACKET_BYTES];
-    } packets[PACKETS];
+    _Alignas(64) atomic_uint claimed; // by the senders of datagrams
+    union {
+        struct packet {
+            _Alignas(64) atomic_uint number;
+            uint32_t length;
+            char bytes[PACKET_BYTES];
+        } packets[PACKETS];
+        struct datagram {
+            _Alignas(64) atomic_uint number;
+            uint32_t length;
+            char bytes[MTU];
+        } datagrams[DATAGRAMS];
+    };
 };
 
 static struct fabric {
     atomic_uint pairs;
     struct inbox inboxes[PAIRS];
-} *fabric;
+} * fabric;
 
 struct receives {
     struct ibv_srq srq;
@@ -92,6 +102,10 @@ static void ring(pid_t owner) {
     close(doorbell);
 }
 
+static void wake(struct inbox *inbox) {
+    if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
+}
+
 static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     struct inbox *inbox = pair->peer;
     if (pair->sent - pair->seen_taken == PACKETS) pair->seen_taken = inbox->taken;
@@ -101,7 +115,20 @@ static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     memcpy(packet->bytes, (void *)buffer->addr, buffer->length);
     packet->length = buffer->length;
     packet->number = pair->sent;
-    if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
+    wake(inbox);
+}
+
+static void deliver_datagram(struct inbox *inbox, const struct ibv_sge *buffer) {
+    if (buffer->length > MTU) abort();
+    unsigned claimed = inbox->claimed;
+    do {
+        if (!inbox->takes_datagrams || (int)(claimed - inbox->taken) >= DATAGRAMS) return;
+    } while (!atomic_compare_exchange_weak(&inbox->claimed, &claimed, claimed + 1));
+    struct datagram *datagram = &inbox->datagrams[claimed % DATAGRAMS];
+    memcpy(datagram->bytes, (void *)buffer->addr, buffer->length);
+    datagram->length = buffer->length;
+    datagram->number = claimed + 1;
+    wake(inbox);
 }
 
 static void complete(struct pair *pair, uint64_t id, enum ibv_wc_status status) {
@@ -130,7 +157,9 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
             ring(pair->inbox->owner);
             continue;
         }
-        if (request->opcode == IBV_WR_SEND) deliver(pair, request->sg_list);
+        if (qp->qp_type == IBV_QPT_UD)
+            deliver_datagram(&fabric->inboxes[request->wr.ud.remote_qpn], request->sg_list);
+        else if (request->opcode == IBV_WR_SEND) deliver(pair, request->sg_list);
         else if (request->opcode == IBV_WR_RDMA_READ)
             moved = process_vm_readv(pair->peer->owner, &here, 1, &there, 1, 0);
         else moved = process_vm_writev(pair->peer->owner, &here, 1, &there, 1, 0);
@@ -173,12 +202,17 @@ static bool take_packet(struct pair *pair, struct ibv_wc *entry) {
     struct receives *receives = pair->receives;
     unsigned taken = pair->inbox->taken;
     struct packet *packet = &pair->inbox->packets[taken % PACKETS];
-    if (packet->number != taken + 1 || receives->used == receives->posted) return false;
-    unsigned index = receives->used++ % DEPTH;
-    memcpy((void *)receives->buffers[index].address, packet->bytes, packet->length);
+    struct datagram *datagram = &pair->inbox->datagrams[taken % DATAGRAMS];
+    bool is_datagram = pair->qp.qp_type == IBV_QPT_UD;
+    unsigned number = is_datagram ? datagram->number : packet->number;
+    if (number != taken + 1 || receives->used == receives->posted) return false;
+    unsigned index = receives->used++ % DEPTH, offset = is_datagram ? GRH_BYTES : 0;
+    uint32_t length = is_datagram ? datagram->length : packet->length;
+    memcpy((char *)receives->buffers[index].address + offset,
+           is_datagram ? datagram->bytes : packet->bytes, length);
     *entry = (struct ibv_wc){.wr_id = receives->buffers[index].id,
                              .opcode = IBV_WC_RECV,
-                             .byte_len = packet->length,
+                             .byte_len = offset + length,
                              .qp_num = pair->qp.qp_num};
     atomic_store_explicit(&pair->inbox->taken, taken + 1, memory_order_release);
     return true;
@@ -220,6 +254,7 @@ static void *copy_of(const void *object, size_t bytes) {
 FREED_BY(ibv_close_device, ibv_context)
 FREED_BY(ibv_dealloc_pd, ibv_pd)
 FREED_BY(ibv_dereg_mr, ibv_mr)
+FREED_BY(ibv_destroy_ah, ibv_ah)
 FREED_BY(ibv_destroy_comp_channel, ibv_comp_channel)
 FREED_BY(ibv_destroy_cq, ibv_cq)
 FREED_BY(ibv_destroy_srq, ibv_srq)
@@ -283,7 +318,9 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 void ibv_ack_async_event(struct ibv_async_event *event) { (void)event; }
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) { return NEW(ibv_pd, .context = context); }
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
+    return NEW(ibv_pd, .context = context);
+}
 
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
     FILE *log = fopen(FOLDER "/registered", "ae");
@@ -317,15 +354,36 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *want
     return calloc(1, sizeof(struct receives));
 }
 
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *to) {
+    (void)to;
+    return NEW(ibv_ah, .pd = pd);
+}
+
+// Numbers are given out in turn, so that none is reused while packets for it may still come.
+static unsigned take_inbox(void) {
+    for (int tries = 0; tries < PAIRS; tries++) {
+        unsigned number = ++fabric->pairs % PAIRS;
+        if (number && !atomic_exchange(&fabric->inboxes[number].is_taken, true)) return number;
+    }
+    errno = ENOMEM;
+    return 0;
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted) {
     struct completions *queue = (struct completions *)wanted->recv_cq;
-    unsigned number = ++fabric->pairs;
-    struct pair *pair = number < PAIRS ? calloc(1, sizeof *pair) : NULL;
+    unsigned number = take_inbox();
+    struct pair *pair = number ? calloc(1, sizeof *pair) : NULL;
     if (!pair) return NULL;
-    pair->qp = (struct ibv_qp){.pd = pd, .send_cq = wanted->send_cq, .qp_num = number};
+    pair->qp = (struct ibv_qp){
+        .pd = pd, .send_cq = wanted->send_cq, .qp_num = number, .qp_type = wanted->qp_type};
     pair->receives = wanted->srq ? (struct receives *)wanted->srq : &pair->own;
     pair->inbox = &fabric->inboxes[number];
+    if (pair->inbox->owner) {
+        memset(pair->inbox->packets, 0, sizeof pair->inbox->packets);
+        pair->inbox->taken = pair->inbox->claimed = 0;
+    }
     pair->inbox->owner = getpid();
+    pair->inbox->takes_datagrams = wanted->qp_type == IBV_QPT_UD;
     pair->inbox->is_armed = true;
     pair->next = queue->pairs;
     queue->pairs = pair;
@@ -335,6 +393,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask) {
     if (mask & IBV_QP_DEST_QPN) ((struct pair *)qp)->peer = &fabric->inboxes[wanted->dest_qp_num];
     if (mask & IBV_QP_STATE) qp->state = wanted->qp_state;
+    if (qp->state == IBV_QPS_RESET) ((struct pair *)qp)->own.used = ((struct pair *)qp)->own.posted;
     return 0;
 }
 
@@ -342,6 +401,7 @@ int ibv_destroy_qp(struct ibv_qp *qp) {
     struct pair **link = &((struct completions *)qp->send_cq)->pairs;
     while (&(*link)->qp != qp) link = &(*link)->next;
     *link = (*link)->next;
+    ((struct pair *)qp)->inbox->takes_datagrams = ((struct pair *)qp)->inbox->is_taken = false;
     free(qp);
     return 0;
 }

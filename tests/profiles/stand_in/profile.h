@@ -42,7 +42,7 @@ struct device {
     int inline_bytes; // with NONE, any size is accepted and none is granted
     uint64_t region_bytes;
     uint32_t message_bytes;
-    bool lacks_shared_queues, lacks_atomics, lacks_reliable_connections;
+    bool lacks_shared_queues, lacks_atomics, lacks_reliable_connections, lacks_datagrams;
     struct port ports[MOST_PORTS];
 };
 

@@ -64,6 +64,7 @@ static const struct profile profiles[] = {
     {"no_shared_queues",
      NO_FLAW,
      {{"irdma0", .lacks_shared_queues = true, .inline_bytes = 101, .ports = {ROCE_PORT}}}},
+    {"no_datagrams", NO_FLAW, {{"card0", .lacks_datagrams = true, .ports = {ROCE_PORT}}}},
     {"meagre",
      NO_FLAW,
      {{"card0", .queue_depth = 16, .inline_bytes = 48, .message_bytes = 65536, .reads_out = 1,

@@ -36,6 +36,12 @@ struct pair {
     bool leads_nowhere;
 };
 
+// Weft gets this in place of rxe's address handle.
+struct handle {
+    struct ibv_ah ah, *real;
+    bool leads_nowhere;
+};
+
 static struct ibv_device *rxe, listed[MOST_DEVICES];
 static struct opened all_opened[16];
 static int (*real_post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
@@ -118,6 +124,23 @@ static void give_back(struct opened *opened) {
     opened->context = NULL;
 }
 
+static bool is_partitioned_off(const struct pair *pair) {
+    uint16_t only = pair->port->only_partition;
+    return only && only != (pair->key & 0x7fff);
+}
+
+static int post_datagram(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
+    const struct handle *handle = (struct handle *)wr->wr.ud.ah;
+    struct ibv_send_wr copy = *wr;
+    if (wr->next) abort();
+    copy.wr.ud.ah = handle->real;
+    if (handle->leads_nowhere || is_partitioned_off(qp->qp_context))
+        copy.wr.ud.remote_qpn = NO_QUEUE_PAIR;
+    int error = real_post_send(qp, &copy, bad);
+    *bad = wr;
+    return error;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
     const struct opened *opened = ((struct pair *)qp->qp_context)->opened;
     const struct device *device = opened->device;
@@ -134,7 +157,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
                                       one->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD))
             return refuse(EINVAL, "a send: no atomics");
     }
-    return real_post_send(qp, wr, bad);
+    return (qp->qp_type == IBV_QPT_UD ? post_datagram : real_post_send)(qp, wr, bad);
 }
 
 struct ibv_context *ibv_open_device(struct ibv_device *asked) {
@@ -244,12 +267,14 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
     struct opened *opened = opened_as(pd->context);
     const struct device *device = opened->device;
     struct ibv_qp_cap *cap = &wanted->cap;
-    if (is_undone("own_receive_queues") && !wanted->srq &&
+    if (is_undone("own_receive_queues") && !wanted->srq && wanted->qp_type == IBV_QPT_RC &&
         !(wanted->srq = ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {64, 1, 0}})))
         return NULL;
     if (is_undone("stepping_down")) cap->max_inline_data = 220;
 
-    if (device->lacks_reliable_connections) return refuse_object(EOPNOTSUPP, "a connection");
+    bool is_datagram = wanted->qp_type == IBV_QPT_UD;
+    if (is_datagram ? device->lacks_datagrams : device->lacks_reliable_connections)
+        return refuse_object(EOPNOTSUPP, is_datagram ? "datagrams" : "a connection");
     if (opened->is_dead) return refuse_object(EIO, "a queue pair: the context is dead");
     if (exceeds(cap->max_inline_data, device->inline_bytes))
         return refuse_object(EINVAL, "an inline size");
@@ -260,7 +285,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
         return refuse_object(EINVAL, "a queue size");
     int lock = take_one(device, "queue-pair", device->queue_pairs);
     if (device->queue_pairs && lock == NONE) return refuse_object(ENOMEM, "one more queue pair");
-    if (!wanted->srq) record("own queue of %u", cap->max_recv_wr);
+    if (is_datagram) record("datagram queue of %u", cap->max_recv_wr);
+    else if (!wanted->srq) record("own queue of %u", cap->max_recv_wr);
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, wanted);
     struct pair *pair = calloc(1, sizeof *pair);
     if (!qp || !pair) abort();
@@ -298,38 +324,68 @@ static const struct gid *gid_at(const struct port *port, int index) {
     return NULL;
 }
 
-// Checks the address as the device would, and puts the peer's rxe in its place.
-static int address_peer(struct pair *pair, struct ibv_qp_attr *attr) {
-    const struct port *port = pair->port;
-    struct ibv_ah_attr *to = &attr->ah_attr;
+// Checks an address as the device would, and puts the peer's rxe in its place. The log gets `what`.
+static int address_port(struct opened *opened, struct ibv_ah_attr *to, char what[static 128],
+                        bool *leads_nowhere) {
+    const struct port *port = &opened->device->ports[to->port_num - 1];
     if (is_undone("grh")) to->is_global = 0;
     if (is_undone("gid_choice")) to->grh.sgid_index = 0;
-    if (is_undone("read_depths")) attr->max_dest_rd_atomic = pair->opened->device->reads_out;
 
     const struct gid *gid = gid_at(port, to->grh.sgid_index);
     if (!to->is_global && (port->link != INFINIBAND || port->needs_route_header))
         return refuse(EINVAL, "an address with no GRH");
     if (to->is_global && (port->link == INFINIBAND ? to->grh.sgid_index != 0 : !gid))
         return refuse(EINVAL, "an empty GID entry");
-    if (exceeds(attr->max_dest_rd_atomic, pair->opened->device->reads_in))
-        return refuse(EINVAL, "a read depth");
     if (this_profile()->flaw == ARP_IS_SLOW) {
         static atomic_int tries;
         usleep(200000);
         if (tries++ == 0) return refuse(ETIMEDOUT, "to find a MAC address");
     }
-    pair->leads_nowhere = port->leads_nowhere || (gid && gid->leads_nowhere) ||
-                          (port->only_partition && port->only_partition != (pair->key & 0x7fff));
-    record("%s %s port %d, GID %d, key 0x%04x, class %d, level %d",
-           pair->leads_nowhere ? "lost on" : "connected", pair->opened->device->name, to->port_num,
-           to->is_global ? to->grh.sgid_index : NONE, pair->key, to->grh.traffic_class, to->sl);
+    *leads_nowhere = port->leads_nowhere || (gid && gid->leads_nowhere);
+    snprintf(what, 128, "%s port %d, GID %d", opened->device->name, to->port_num,
+             to->is_global ? to->grh.sgid_index : NONE);
 
     int peer = port->link == INFINIBAND ? to->dlid : to->grh.dgid.raw[15];
     *to = (struct ibv_ah_attr){.is_global = 1, .port_num = 1, .grh.hop_limit = 64};
-    to->grh.sgid_index = real_gid(pair->opened->context, &to->grh.dgid);
+    to->grh.sgid_index = real_gid(opened->context, &to->grh.dgid);
     to->grh.dgid.raw[15] = peer;
+    return 0;
+}
+
+static int address_peer(struct pair *pair, struct ibv_qp_attr *attr) {
+    struct ibv_ah_attr asked = attr->ah_attr;
+    char what[128];
+    if (is_undone("read_depths")) attr->max_dest_rd_atomic = pair->opened->device->reads_out;
+    if (exceeds(attr->max_dest_rd_atomic, pair->opened->device->reads_in))
+        return refuse(EINVAL, "a read depth");
+    int error = address_port(pair->opened, &attr->ah_attr, what, &pair->leads_nowhere);
+    if (error) return error;
+    pair->leads_nowhere |= is_partitioned_off(pair);
+    record("%s %s, key 0x%04x, class %d, level %d", pair->leads_nowhere ? "lost on" : "connected",
+           what, pair->key, asked.grh.traffic_class, asked.sl);
     if (pair->leads_nowhere) attr->dest_qp_num = NO_QUEUE_PAIR;
     return 0;
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *asked) {
+    struct ibv_ah_attr to = *asked;
+    char what[128];
+    bool leads_nowhere;
+    if (address_port(opened_as(pd->context), &to, what, &leads_nowhere)) return NULL;
+    struct ibv_ah *real = REAL(ibv_create_ah)(pd, &to);
+    if (!real) return NULL;
+    struct handle *handle = malloc(sizeof *handle);
+    if (!handle) abort();
+    *handle = (struct handle){*real, real, leads_nowhere};
+    record("datagrams %s %s, class %d, level %d", leads_nowhere ? "vanish on" : "over", what,
+           asked->grh.traffic_class, asked->sl);
+    return &handle->ah;
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah) {
+    struct ibv_ah *real = ((struct handle *)ah)->real;
+    free(ah);
+    return REAL(ibv_destroy_ah)(real);
 }
 
 static int start_sending(const struct pair *pair, struct ibv_qp_attr *attr) {
@@ -342,6 +398,7 @@ static int start_sending(const struct pair *pair, struct ibv_qp_attr *attr) {
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask) {
     struct ibv_qp_attr attr = *wanted;
     int error = attr.qp_state == IBV_QPS_INIT  ? bind_port(qp->qp_context, &attr)
+                : qp->qp_type == IBV_QPT_UD    ? 0
                 : attr.qp_state == IBV_QPS_RTR ? address_peer(qp->qp_context, &attr)
                 : attr.qp_state == IBV_QPS_RTS ? start_sending(qp->qp_context, &attr)
                                                : 0;

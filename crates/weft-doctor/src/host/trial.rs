@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use weft_transport::rdma::choice::port_obstacle;
 use weft_verbs::inventory::{Adapter, Address, Port};
-use weft_verbs::{Access, Device, Error, QueuePairSizes, Verbs};
+use weft_verbs::{Access, Device, Error, QueuePairSizes, Service, Verbs};
 
 /// Counting contexts takes them from other processes, so it is kept short.
 const TIME_TO_COUNT: Duration = Duration::from_millis(500);
@@ -102,7 +102,7 @@ fn make_connection(device: &impl Device) -> Result<(), Error> {
     let mut buffer = vec![0u8; 4096];
     let completions = device.create_completion_queue(2 * SMALL_QUEUE)?;
     let sizes = QueuePairSizes { sends: SMALL_QUEUE, receives: SMALL_QUEUE, inline_bytes: 0 };
-    let _pair = device.create_queue_pair(sizes, &completions, None)?;
+    let _pair = device.create_queue_pair(Service::Connection, sizes, &completions, None)?;
     let access = Access { local_write: true, ..Access::LOCAL_READ };
     // SAFETY: the registration is dropped at once, and so before the buffer.
     unsafe { device.domain().register(buffer.as_mut_ptr(), buffer.len(), access) }.map(drop)

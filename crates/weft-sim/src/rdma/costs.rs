@@ -3,8 +3,9 @@
 //! No figure was measured on an adapter. docs/internals/simulator.md says where each comes from.
 //! They are the yardstick for changes to the data path, so they do not change along with it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 /// A time that grows with a length.
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +115,7 @@ impl Costs {
 }
 
 /// Something that does one thing at a time. Adapters are given by host and rail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {
     /// That of a rank.
     Core(usize),
@@ -126,7 +127,7 @@ pub enum Resource {
 
 /// Until when each resource is busy.
 #[derive(Default)]
-pub struct Clocks(BTreeMap<Resource, Duration>);
+pub struct Clocks(HashMap<Resource, Duration>);
 
 impl Clocks {
     pub fn free_at(&self, resource: Resource) -> Duration {

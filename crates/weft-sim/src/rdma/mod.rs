@@ -6,5 +6,5 @@ pub mod profile;
 mod wire;
 
 pub use profile::Profile;
-pub use wire::Wire;
-pub(crate) use wire::{Context, Pair, Registered};
+pub(crate) use wire::{AddressHandle, CompletionQueue, Context, DatagramPair, Pair, Registered};
+pub use wire::{DatagramFaults, Sent, Wire};

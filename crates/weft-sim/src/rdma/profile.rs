@@ -11,6 +11,8 @@ pub struct Profile {
     pub protocol: Protocol,
     pub has_contexts: bool,
     pub has_shared_queues: bool,
+    /// iWARP has none in any case.
+    pub has_datagrams: bool,
     /// The most that creating a queue pair accepts, and the most that a post does.
     pub inline_bytes: (u32, u32),
     pub queue_depth: u32,
@@ -40,6 +42,7 @@ pub const INFINIBAND: Profile = Profile {
     protocol: Protocol::InfiniBand,
     has_contexts: true,
     has_shared_queues: true,
+    has_datagrams: true,
     inline_bytes: (988, 988),
     queue_depth: 32768,
     queue_pairs: 1 << 17,

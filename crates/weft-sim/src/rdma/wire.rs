@@ -5,6 +5,7 @@
 //! request is carried out, even an inline one, a read's data lands only with its answer, and a write
 //! may land after its sender has been shut.
 
+mod datagrams;
 mod timing;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -12,12 +13,15 @@ use std::ops::Range;
 use std::time::Duration;
 use std::{ptr, slice};
 
+use foldhash::HashMap;
 use weft_verbs::inventory::Protocol;
 use weft_verbs::{
     Access, Buffer, Completion, Event, Operation, QueuePairSizes, ReadDepths, Receive, SendRequest,
     Status,
 };
 
+use self::datagrams::Flights;
+pub use self::datagrams::{AddressHandle, DatagramFaults, DatagramPair};
 use super::Profile;
 use super::costs::{COPY, Clocks};
 use crate::site::{Cable, Site};
@@ -90,6 +94,20 @@ struct Straggler {
     bytes: Vec<u8>,
 }
 
+/// What a host's adapters have sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sent {
+    pub datagrams: u64,
+    /// Of every kind, with one acknowledgement for each request on a connection.
+    pub packets: u64,
+}
+
+pub struct CompletionQueue {
+    pub rank: usize,
+    pub capacity: u32,
+    pub entries: VecDeque<Completion>,
+}
+
 #[derive(Default)]
 pub struct Wire {
     /// By host.
@@ -100,13 +118,30 @@ pub struct Wire {
     pub memory: BTreeMap<u32, Registered>,
     /// By rank.
     pub pinned_bytes: BTreeMap<usize, u64>,
+    /// The most that any one rank has had pinned.
+    pub peak_pinned_bytes: u64,
+    /// Those of reliable connections.
     pub pairs: BTreeMap<u32, Pair>,
-    /// The number of queue pairs, by host and rail.
+    pub datagram_pairs: HashMap<u32, DatagramPair>,
+    /// The number of queue pairs of both kinds, by host and rail.
     pub pair_counts: BTreeMap<(usize, usize), usize>,
+    /// The most that any one adapter has had.
+    pub peak_pair_count: usize,
+    /// How many times a queue pair has been asked for.
+    pub pair_requests: usize,
+    /// How many address handles have been made.
+    pub address_handles: usize,
+    pub datagram_faults: DatagramFaults,
+    /// The datagrams that have found no receive buffer.
+    pub overruns: u64,
+    /// By host.
+    pub sent: Vec<Sent>,
+    /// If set, it gets a rank's number whenever one of its completion queues stops being empty.
+    pub woken: Option<Vec<usize>>,
     /// The queue pairs that have requests outstanding.
     pub active: BTreeSet<u32>,
+    pub completions: Vec<CompletionQueue>,
     /// Each with its capacity.
-    pub completions: Vec<(u32, VecDeque<Completion>)>,
     pub shared: Vec<(u32, VecDeque<Receive>)>,
     /// The queue pair that waits for each proof.
     pub awaited: BTreeMap<[u8; 16], u32>,
@@ -124,12 +159,18 @@ pub struct Wire {
     /// How many registrations have been made.
     pub registrations: usize,
     stragglers: Vec<Straggler>,
+    flights: Flights,
     last_number: u32,
 }
 
 impl Wire {
     pub fn new(profiles: Vec<Profile>) -> Self {
-        Self { profiles, widest: u32::MAX, ..Self::default() }
+        Self {
+            sent: vec![Sent::default(); profiles.len()],
+            profiles,
+            widest: u32::MAX,
+            ..Self::default()
+        }
     }
 
     pub fn next_number(&mut self) -> u32 {
@@ -231,6 +272,7 @@ impl Wire {
             }
         }
         let mut next = self.stragglers.iter().map(|late| late.arrival).min();
+        next = [next, self.run_datagrams(site)].into_iter().flatten().min();
         let mut from = 0;
         while let Some(&number) = self.active.range(from..).next() {
             next = [next, self.run_pair(site, number)].into_iter().flatten().min();
@@ -404,9 +446,17 @@ impl Wire {
             (pair.to_lose, pair.has_lost) = (pair.to_lose - 1, true);
             return;
         }
-        let (capacity, queue) = &mut self.completions[pair.completions];
-        assert!(queue.len() < *capacity as usize, "a completion queue overran");
-        queue.push_back(Completion::new(id, number, status, len));
+        let queue = pair.completions;
+        self.add_completion(queue, Completion::new(id, number, status, len));
+    }
+
+    fn add_completion(&mut self, queue: usize, completion: Completion) {
+        let CompletionQueue { rank, capacity, entries } = &mut self.completions[queue];
+        assert!(entries.len() < *capacity as usize, "a completion queue overran");
+        if let Some(woken) = self.woken.as_mut().filter(|_| entries.is_empty()) {
+            woken.push(*rank);
+        }
+        entries.push_back(completion);
     }
 }
 

@@ -51,6 +51,7 @@ struct Run {
 
 pub fn settings() -> Settings {
     let mut settings = Settings::default();
+    settings.general.datagrams = false;
     settings.rdma.rdma_eager_limit = Some(Bytes(EAGER_LIMIT));
     settings.tcp.tcp_eager_limit.0 = EAGER_LIMIT;
     // A job with no path left then ends within 30 s.

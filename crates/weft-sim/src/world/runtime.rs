@@ -132,6 +132,7 @@ impl Domain for SimDomain {
             return Err(Error { verb: "ibv_reg_mr", errno: libc::ENOMEM });
         }
         *pinned += len;
+        wire.peak_pinned_bytes = wire.peak_pinned_bytes.max(*pinned);
         wire.registrations += 1;
         wire.charge(site, self.context, |costs| costs.register.of(len));
         let (key, context) = (wire.next_number(), self.context);

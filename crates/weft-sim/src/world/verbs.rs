@@ -3,22 +3,24 @@
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, OnceLock};
 
 use weft_verbs::inventory::{
     Adapter, Address, Inventory, LinkLayer, Partition, Port, PortState, Protocol,
 };
 use weft_verbs::{
-    Completion, Device, DeviceLimits, Domain, Error, Event, Operation, PathAttributes, PortLimits,
-    QueuePairSizes, ReadDepths, Receive, Result, Runtime, SendRequest, Status, Verbs,
+    AddressAttributes, Completion, DatagramBinding, Device, DeviceLimits, Domain, Error, Event,
+    Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes, ReadDepths, Receive,
+    RemoteQueuePair, Result, Runtime, SendRequest, Service, Status, Verbs,
 };
 
 use super::runtime::new_domain;
 use super::{Seat, World, never_readable};
 use crate::rdma::costs::{COPY, Resource};
-use crate::rdma::{Context, Pair, Profile};
-use crate::site::address_of;
+use crate::rdma::{AddressHandle, CompletionQueue, Context, DatagramPair, Pair, Profile};
+use crate::site::{address_of, owner_of};
 
+#[derive(Clone)]
 pub struct SimDevice {
     seat: Seat,
     context: usize,
@@ -32,10 +34,14 @@ pub struct QueuePair(Seat, u32);
 impl Drop for QueuePair {
     fn drop(&mut self) {
         let world = &mut *self.0.world();
-        disconnect(world, self.1);
+        let context = world.rdma.datagram_pairs.remove(&self.1).map(|pair| pair.context);
+        let context = context.unwrap_or_else(|| {
+            disconnect(world, self.1);
+            world.rdma.active.remove(&self.1);
+            world.rdma.pairs.remove(&self.1).unwrap().context
+        });
         let wire = &mut world.rdma;
-        wire.active.remove(&self.1);
-        let rail = wire.contexts[wire.pairs.remove(&self.1).unwrap().context].rail;
+        let rail = wire.contexts[context].rail;
         *wire.pair_counts.entry((self.0.host, rail)).or_default() -= 1;
     }
 }
@@ -106,6 +112,21 @@ impl Verbs for Seat {
 }
 
 impl SimDevice {
+    fn accepts(&self, address: &AddressAttributes) -> bool {
+        address.grh.is_some()
+            || self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_grh
+    }
+
+    /// Locks the world for a post, unless that is refused.
+    fn posting(&self, request: &SendRequest) -> Result<MutexGuard<'_, World>> {
+        let fits = !request.inline || request.buffer.len <= self.profile.inline_bytes.1;
+        require(fits, "ibv_post_send", libc::EINVAL)?;
+        let mut world = self.seat.world();
+        let Some(left) = world.rdma.refusals.checked_sub(1) else { return Ok(world) };
+        world.rdma.refusals = left;
+        Err(Error { verb: "ibv_post_send", errno: libc::ENOMEM })
+    }
+
     fn join(&self, pair: &QueuePair, peer: Option<u32>, mtu: u32, depths: ReadDepths) {
         let most = self.profile.reads;
         assert!(depths.outgoing <= most.outgoing && depths.incoming <= most.incoming);
@@ -119,6 +140,7 @@ impl Device for SimDevice {
     type CompletionQueue = usize;
     type SharedQueue = usize;
     type QueuePair = QueuePair;
+    type AddressHandle = Arc<AddressHandle>;
 
     /// Like some real devices, it claims shared receive queues whether or not it has them.
     fn limits(&self) -> DeviceLimits {
@@ -145,7 +167,8 @@ impl Device for SimDevice {
     fn create_completion_queue(&self, entries: u32) -> Result<usize> {
         require(entries <= self.limits().completion_entries, "ibv_create_cq", libc::EINVAL)?;
         let wire = &mut self.seat.world().rdma;
-        wire.completions.push((entries, VecDeque::new()));
+        let (rank, capacity) = (self.seat.rank, entries);
+        wire.completions.push(CompletionQueue { rank, capacity, entries: VecDeque::new() });
         Ok(wire.completions.len() - 1)
     }
 
@@ -158,22 +181,38 @@ impl Device for SimDevice {
 
     fn create_queue_pair(
         &self,
+        service: Service,
         sizes: QueuePairSizes,
         completions: &usize,
         shared: Option<&usize>,
     ) -> Result<(QueuePair, u32, u32)> {
+        let World { site, rdma: wire, .. } = &mut *self.seat.world();
+        wire.pair_requests += 1;
+        let has_datagrams = self.profile.has_datagrams && self.profile.protocol != Protocol::Iwarp;
+        require(
+            has_datagrams || service == Service::Connection,
+            "ibv_create_qp",
+            libc::EOPNOTSUPP,
+        )?;
         let fits = sizes.inline_bytes <= self.profile.inline_bytes.0
             && sizes.sends.max(sizes.receives) <= self.profile.queue_depth;
         require(fits, "ibv_create_qp", libc::EINVAL)?;
-        let World { site, rdma: wire, .. } = &mut *self.seat.world();
         require(!wire.contexts[self.context].is_dead, "ibv_create_qp", libc::EIO)?;
         let count = wire.pair_counts.entry((self.seat.host, self.rail)).or_default();
         require(*count < self.profile.queue_pairs, "ibv_create_qp", libc::ENOMEM)?;
         *count += 1;
+        wire.peak_pair_count = wire.peak_pair_count.max(*count);
         if let Some(costs) = self.profile.costs {
             let busy =
                 [Resource::Core(self.seat.rank), Resource::Firmware(self.seat.host, self.rail)];
             wire.clocks.occupy(&busy, site.now, costs.queue_pair);
+        }
+        let number = wire.next_number();
+        let made = (QueuePair(self.seat.clone(), number), number, sizes.inline_bytes);
+        if service == Service::Datagram {
+            wire.datagram_pairs
+                .insert(number, DatagramPair::new(self.context, sizes, *completions));
+            return Ok(made);
         }
         let pair = Pair {
             context: self.context,
@@ -194,9 +233,8 @@ impl Device for SimDevice {
             has_lost: false,
             transferred: 0,
         };
-        let number = wire.next_number();
         wire.pairs.insert(number, pair);
-        Ok((QueuePair(self.seat.clone(), number), number, sizes.inline_bytes))
+        Ok(made)
     }
 
     fn bind(&self, _: &mut QueuePair, _: u8, partition_index: Option<u16>) -> Result<()> {
@@ -205,8 +243,7 @@ impl Device for SimDevice {
     }
 
     fn connect(&self, pair: &mut QueuePair, path: &PathAttributes) -> Result<()> {
-        let goes_by_lid = self.profile.protocol == Protocol::InfiniBand && !self.profile.needs_grh;
-        let is_valid = (goes_by_lid || path.grh.is_some()) && path.mtu <= self.profile.mtu;
+        let is_valid = self.accepts(&path.address) && path.mtu <= self.profile.mtu;
         let outcome = require(is_valid, "ibv_modify_qp to RTR", libc::EINVAL);
         if let Err(error) = outcome {
             self.seat.world().rdma.report(self.context, Event::ConnectionFailed(pair.1, error));
@@ -216,8 +253,57 @@ impl Device for SimDevice {
         let wire = &mut self.seat.world().rdma;
         wire.report(self.context, Event::Connected(pair.1));
         if let Some(peer) = wire.pairs.get(&path.remote_number) {
-            assert_eq!(usize::from(path.remote_lid), 1 + wire.contexts[peer.context].host);
+            assert_eq!(usize::from(path.address.remote_lid), 1 + wire.contexts[peer.context].host);
         }
+        Ok(())
+    }
+
+    fn start_datagrams(&self, pair: &mut QueuePair, at: DatagramBinding) -> Result<()> {
+        let wire = &mut self.seat.world().rdma;
+        require(!wire.contexts[self.context].is_dead, "ibv_modify_qp to RESET", libc::EIO)?;
+        wire.datagram_pairs.get_mut(&pair.1).unwrap().start(at.q_key);
+        Ok(())
+    }
+
+    /// On RoCE it is deferred, and fails if the neighbour does not answer.
+    fn create_address_handle(&self, to: AddressAttributes) -> PendingHandle<Arc<AddressHandle>> {
+        self.seat.world().rdma.address_handles += 1;
+        let has_grh = to.grh.is_some();
+        let neighbour = to.grh.filter(|_| self.profile.protocol != Protocol::InfiniBand);
+        let Some((host, rail)) = neighbour.and_then(|(_, gid)| gid.to_ipv4_mapped()).map(owner_of)
+        else {
+            let handle = || {
+                Arc::new(AddressHandle {
+                    host: usize::from(to.remote_lid) - 1,
+                    rail: None,
+                    has_grh,
+                })
+            };
+            let made = require(self.accepts(&to), "ibv_create_ah", libc::EINVAL).map(|()| handle());
+            return Arc::new(OnceLock::from(made));
+        };
+        let (pending, device) = (PendingHandle::default(), self.clone());
+        let result = pending.clone();
+        self.seat.defer(Box::new(move || {
+            let World { site, rdma, .. } = &mut *device.seat.world();
+            let answers = rail == device.rail && site.joins([device.seat.host, host], rail);
+            let handle = Arc::new(AddressHandle { host, rail: Some(rail), has_grh });
+            result.get_or_init(|| {
+                require(answers, "ibv_create_ah", libc::ETIMEDOUT).map(|()| handle)
+            });
+            rdma.report(device.context, Event::Resolved);
+        }));
+        pending
+    }
+
+    unsafe fn post_datagram(
+        &self,
+        pair: &mut QueuePair,
+        request: &SendRequest,
+        to: (&Arc<AddressHandle>, RemoteQueuePair),
+    ) -> Result<()> {
+        let World { site, rdma, .. } = &mut *self.posting(request)?;
+        rdma.post_datagram(site, pair.1, *request, to);
         Ok(())
     }
 
@@ -256,6 +342,10 @@ impl Device for SimDevice {
 
     fn shut(&self, pair: &mut QueuePair) -> Result<()> {
         let world = &mut *self.seat.world();
+        if world.rdma.datagram_pairs.contains_key(&pair.1) {
+            world.rdma.shut_datagrams(&mut world.site, pair.1);
+            return Ok(());
+        }
         disconnect(world, pair.1);
         world.rdma.pair(pair.1).is_shut = true;
         world.rdma.stop(&mut world.site, pair.1, Status::FLUSHED);
@@ -263,13 +353,7 @@ impl Device for SimDevice {
     }
 
     unsafe fn post_send(&self, pair: &mut QueuePair, request: &SendRequest) -> Result<()> {
-        let fits = !request.inline || request.buffer.len <= self.profile.inline_bytes.1;
-        require(fits, "ibv_post_send", libc::EINVAL)?;
-        let (World { site, rdma, .. }, number) = (&mut *self.seat.world(), pair.1);
-        if rdma.refusals > 0 {
-            rdma.refusals -= 1;
-            return Err(Error { verb: "ibv_post_send", errno: libc::ENOMEM });
-        }
+        let (World { site, rdma, .. }, number) = (&mut *self.posting(request)?, pair.1);
         let pair = rdma.pair(number);
         pair.unpolled.push_back(request.id);
         assert!(pair.unpolled.len() <= pair.sizes.sends as usize && !pair.is_shut);
@@ -290,6 +374,10 @@ impl Device for SimDevice {
 
     unsafe fn post_receives(&self, pair: &mut QueuePair, receives: &[Receive]) -> Result<()> {
         let mut world = self.seat.world();
+        if let Some(pair) = world.rdma.datagram_pairs.get_mut(&pair.1) {
+            pair.post_receives(receives);
+            return Ok(());
+        }
         let pair = world.rdma.pair(pair.1);
         pair.receives.extend(receives);
         assert!(pair.receives.len() <= pair.sizes.receives as usize && pair.shared.is_none());
@@ -305,11 +393,14 @@ impl Device for SimDevice {
 
     fn poll(&self, queue: &mut usize, into: &mut [Completion]) -> Result<usize> {
         let World { site, rdma: wire, .. } = &mut *self.seat.world();
-        let count = into.len().min(wire.completions[*queue].1.len());
+        let count = into.len().min(wire.completions[*queue].entries.len());
         for completion in &mut into[..count] {
-            *completion = wire.completions[*queue].1.pop_front().unwrap();
-            let unpolled = &mut wire.pair(completion.queue_pair()).unpolled;
-            if let Some(position) = unpolled.iter().position(|&id| id == completion.id()) {
+            *completion = wire.completions[*queue].entries.pop_front().unwrap();
+            let unpolled = match wire.datagram_pairs.get_mut(&completion.queue_pair()) {
+                Some(pair) => &mut pair.unpolled,
+                None => &mut wire.pair(completion.queue_pair()).unpolled,
+            };
+            if let Ok(position) = unpolled.binary_search(&completion.id()) {
                 unpolled.drain(..=position);
             }
         }

@@ -1,6 +1,7 @@
 //! The link on kinds of adapter that the lab does not have.
 
 mod cache;
+mod datagrams;
 mod rig;
 
 use std::time::Duration;

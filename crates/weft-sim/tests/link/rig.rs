@@ -11,13 +11,17 @@ use weft_sim::world::{Seat, World};
 use weft_transport::link::{
     BATCH_BYTES, COPY_BYTES, Events, LINK_HEADER_BYTES, Link, LinkFailure, PeerInfo, Pool,
 };
-use weft_transport::rdma::Rdma;
+use weft_transport::rdma::{HostShare, Rdma};
 use weft_transport::{Access, Memory, Peer, RemoteKey, Token};
+
+/// By side: its host, and the other's.
+pub const HOSTS: [[&str; 2]; 2] = [["a", "b"], ["b", "a"]];
 
 /// What a link has reported.
 #[derive(Default)]
 pub struct Log {
     pub batches: BTreeMap<Peer, Vec<Vec<u8>>>,
+    pub datagrams: Vec<Vec<u8>>,
     pub ready: Vec<String>,
     pub failures: Vec<LinkFailure>,
     pub broken: usize,
@@ -29,6 +33,10 @@ pub struct Log {
 impl Events for Log {
     fn batch(&mut self, from: Peer, bytes: &[u8]) {
         self.batches.entry(from).or_default().push(bytes[LINK_HEADER_BYTES..].to_vec());
+    }
+
+    fn datagram(&mut self, bytes: &[u8]) {
+        self.datagrams.push(bytes.to_vec());
     }
 
     fn send_message(&mut self, peer: Peer, message: &[u8]) {
@@ -83,8 +91,12 @@ impl Rig {
     }
 
     pub fn with_settings(profiles: [Profile; 2], settings: &Settings) -> Self {
-        let seats = World::new(0, profiles.into(), 1).seat([0, 1]);
-        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), settings, 0);
+        Self::on(World::new(0, profiles.into(), 1), settings, [HostShare::ALONE; 2])
+    }
+
+    pub fn on(world: World, settings: &Settings, shares: [HostShare; 2]) -> Self {
+        let seats = world.seat([0, 1]);
+        let open = |side: usize| Rdma::with_verbs(seats[side].clone(), settings, shares[side]);
         let (links, seats) = ([0, 1].map(|side| open(side).unwrap()), Seats(seats));
         Self { links, logs: Default::default(), now: Instant::now(), seats, pool: Pool::default() }
     }
@@ -123,7 +135,7 @@ impl Rig {
     /// The ends take turns to lead.
     pub fn start_connecting(&mut self, peer: Peer) {
         for side in [0, 1] {
-            let [local_host, remote_host] = if side == 0 { ["a", "b"] } else { ["b", "a"] };
+            let [local_host, remote_host] = HOSTS[side];
             let (is_leader, has_fallback, follows_outage) = (peer.index() % 2 == side, true, false);
             let peer_info =
                 PeerInfo { is_leader, local_host, remote_host, has_fallback, follows_outage };

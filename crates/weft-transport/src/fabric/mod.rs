@@ -17,11 +17,10 @@ use crate::net::{Endpoint, Member, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::peer_map::PeerMap;
 use crate::random::random;
-use crate::rdma::Rdma;
+use crate::rdma::{HostShare, Rdma};
 use crate::shm::Shm;
 
-/// Opens a link for a host whose ranks make this many pairs with ranks of other hosts.
-type OpenLink<L> = fn(&Settings, u64) -> Result<L, LinkFailure>;
+type OpenLink<L> = fn(&Settings, HostShare) -> Result<L, LinkFailure>;
 
 /// Looks up the contact that a rank of this job has published. It must not block: if it gives
 /// `None`, the answer goes to [`Fabric::resolve`].
@@ -51,8 +50,7 @@ pub struct Fabric<L: Link = Rdma> {
     lookups: HashMap<Peer, Option<Result<Vec<u8>, Fault>>>,
     settings: Settings,
     open_link: OpenLink<L>,
-    remote_pairs: u64,
-    local_ranks: u32,
+    share: HostShare,
     fault: Option<Fault>,
 }
 
@@ -62,7 +60,7 @@ impl Fabric {
         settings: &Settings,
         directory: Directory,
     ) -> Result<Self, Fault> {
-        let open_verbs = |settings: &_, pairs| Rdma::with_verbs(System, settings, pairs);
+        let open_verbs = |settings: &_, share| Rdma::with_verbs(System, settings, share);
         Self::with_link(place, settings, directory, open_verbs)
     }
 }
@@ -85,7 +83,9 @@ impl<L: Link> Fabric<L> {
         let host =
             shm.as_ref().map_or_else(random, |_| host_id(place.name.rank as u32 % pretend_hosts));
         let neighbours = if shm.is_some() { place.local_ranks } else { 1 };
-        let others = place.job_size.saturating_sub(neighbours);
+        let remote_ranks = place.job_size.saturating_sub(neighbours);
+        let (local_rank, local_ranks) =
+            (place.name.rank as u32 % place.local_ranks, place.local_ranks);
         let mut fabric = Self {
             header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
             shm,
@@ -97,8 +97,7 @@ impl<L: Link> Fabric<L> {
             lookups: HashMap::default(),
             settings: settings.clone(),
             open_link,
-            remote_pairs: u64::from(place.local_ranks) * u64::from(others),
-            local_ranks: place.local_ranks,
+            share: HostShare { local_rank, local_ranks, remote_ranks },
             fault: None,
         };
         if !place.is_on_one_host {
@@ -115,8 +114,8 @@ impl<L: Link> Fabric<L> {
         let allowed = self.settings.general.transports;
         if self.network.is_none() && (allowed.tcp || allowed.rdma) {
             let ContactHeader { name, secret, .. } = self.header;
-            let open_link = || (self.open_link)(&self.settings, self.remote_pairs);
-            let (job_size, local_ranks) = (self.peers.job_size(), self.local_ranks);
+            let open_link = || (self.open_link)(&self.settings, self.share);
+            let (job_size, local_ranks) = (self.peers.job_size(), self.share.local_ranks);
             let me = Member { name, secret, job_size, local_ranks };
             let network = Endpoint::open(me, &self.settings, reach, open_link)?;
             self.network = Some(Box::new(network));

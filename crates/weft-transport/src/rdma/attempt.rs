@@ -7,9 +7,9 @@ use weft_diagnostic::{Explanation, Label, Warning};
 use weft_settings::rdma::Connect;
 use weft_settings::{Ports, Value};
 use weft_verbs::inventory::Protocol;
-use weft_verbs::{Device, Error, PathAttributes, Verbs};
+use weft_verbs::{AddressAttributes, Device, Error, PathAttributes, Verbs};
 
-use super::choice::{End, PathParameters, PortCapabilities, Workarounds};
+use super::choice::{self, End, PathParameters, PortCapabilities, Workarounds};
 use super::connection::ConnectionError;
 use super::credits::MAX_WINDOW;
 use super::messages::{ListenAddress, PathConfig, QpInfo, Recovery, SetupError};
@@ -19,9 +19,6 @@ use super::watchdog::Watchdog;
 use crate::link::Events;
 use crate::peer::Peer;
 use crate::random::random;
-
-/// DSCP 26 with ECN. It is UCX's default, so switches are often lossless only there.
-const LOSSLESS_CLASS: u8 = 106;
 
 pub struct Attempt {
     pub id: ConnectionId,
@@ -72,10 +69,6 @@ impl Attempt {
             },
             ping_target: connection.ping_target(),
         };
-        let default_class = match end.address.protocol {
-            Protocol::RoceV2 => port.traffic_class.unwrap_or(LOSSLESS_CLASS),
-            _ => 0,
-        };
         Ok(Self {
             id,
             qp,
@@ -84,7 +77,7 @@ impl Attempt {
             is_connecting: false,
             uses_cm: false,
             side,
-            traffic_class: rails.settings().rdma_traffic_class.unwrap_or(default_class),
+            traffic_class: choice::traffic_class(rails.settings(), end.address.protocol, &port),
         })
     }
 
@@ -118,7 +111,7 @@ impl Attempt {
             let private_data = random();
             let port = listen_within(range, |port| {
                 let at = SocketAddr::new(ip, port);
-                device.cm_listen(pair, at, private_data, path.depths, path.traffic_class)
+                device.cm_listen(pair, at, private_data, path.depths, path.address.traffic_class)
             })?;
             Ok(Some(ListenAddress { ip, port, private_data }))
         })
@@ -137,8 +130,15 @@ impl Attempt {
         };
         self.through_rdma_cm(&path, rails, |device, pair, from| {
             let to = SocketAddr::new(ip, port);
-            (device.cm_connect(pair, from, to, private_data, path.depths, path.traffic_class))
-                .map_err(|error| error.to_string().into())
+            (device.cm_connect(
+                pair,
+                from,
+                to,
+                private_data,
+                path.depths,
+                path.address.traffic_class,
+            ))
+            .map_err(|error| error.to_string().into())
         })
     }
 
@@ -263,16 +263,18 @@ impl Attempt {
         let settings = rails.settings();
         let grh = (self.ours().address.index, self.theirs().address.gid);
         Ok(PathAttributes {
-            port: self.ours().port,
-            remote_lid: theirs.lid,
+            address: AddressAttributes {
+                port: self.ours().port,
+                remote_lid: theirs.lid,
+                grh: parameters.uses_grh.then_some(grh),
+                service_level: settings.rdma_service_level,
+                traffic_class: self.traffic_class,
+            },
             remote_number: theirs.queue_pair,
-            grh: parameters.uses_grh.then_some(grh),
             mtu: parameters.mtu,
             send_psn: self.qp.psn,
             receive_psn: theirs.psn,
             depths: parameters.reads,
-            service_level: settings.rdma_service_level,
-            traffic_class: self.traffic_class,
             ack_timeout: settings.rdma_ack_timeout,
         })
     }

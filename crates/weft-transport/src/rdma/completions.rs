@@ -2,16 +2,19 @@
 //!
 //! An overrun is fatal, and a failed queue pair completes everything that it holds, signalled or
 //! not. So each connection reserves entries for all of that. Not every device can resize a queue,
-//! so when one is fully reserved, a larger one is added.
+//! so when one is fully reserved, another is added, which makes the room four times what it was.
+//! Each costs every poll a little.
 
 use weft_verbs::{Completion, Device, Error};
 
-const GROWTH: u32 = 8;
+const GROWTH: u32 = 3;
 
 pub struct Completions<D: Device> {
     queues: Vec<Queue<D>>,
-    /// The connections that the next queue is to have room for.
-    next_connections: u32,
+    /// The entries that the first queue has beyond those of its first user.
+    first_spare: u32,
+    /// The entries of all queues, less those for the shared receive queue.
+    capacity: u32,
     /// Any one queue may get all the completions of a shared receive queue.
     shared_receives: u32,
     /// The queue that was polled last. They take turns, so that a busy one starves no other.
@@ -24,8 +27,8 @@ struct Queue<D: Device> {
 }
 
 impl<D: Device> Completions<D> {
-    pub fn new(first_connections: u32, shared_receives: u32) -> Self {
-        Self { queues: Vec::new(), next_connections: first_connections, shared_receives, first: 0 }
+    pub fn new(first_spare: u32, shared_receives: u32) -> Self {
+        Self { queues: Vec::new(), first_spare, capacity: 0, shared_receives, first: 0 }
     }
 
     /// Returns the index of a queue that had `entries` to spare.
@@ -34,9 +37,13 @@ impl<D: Device> Completions<D> {
             Some(index) => index,
             None => {
                 let most = device.limits().completion_entries.saturating_sub(self.shared_receives);
-                let ample = entries.saturating_mul(self.next_connections).min(most).max(entries);
+                let ample = match self.capacity {
+                    0 => entries + self.first_spare,
+                    capacity => capacity.saturating_mul(GROWTH),
+                };
+                let ample = ample.min(most).max(entries);
                 let queue = self.create(device, ample).or_else(|_| self.create(device, entries))?;
-                self.next_connections = self.next_connections.saturating_mul(GROWTH);
+                self.capacity += queue.unreserved;
                 self.queues.push(queue);
                 self.queues.len() - 1
             }

@@ -1,4 +1,4 @@
-//! Reliable connections on InfiniBand, RoCE and iWARP.
+//! Reliable connections on InfiniBand, RoCE and iWARP, and datagrams on the first two.
 //!
 //! Every device gets the same treatment, which is what the least capable one allows: plain sends
 //! under credits, RDMA writes, and RDMA reads into one buffer. Inline data and a shared receive
@@ -15,15 +15,18 @@ mod completions;
 mod connection;
 mod costs;
 mod credits;
+mod datagram;
 mod inventory;
 mod memory;
 mod messages;
+mod queue_pairs;
 mod rail;
 mod rails;
 mod receives;
 mod remote_keys;
 mod send_queue;
 mod setup;
+mod share;
 mod shortage;
 mod sizes;
 mod stripes;
@@ -44,25 +47,29 @@ use weft_settings::Settings;
 use weft_verbs::{System, Verbs};
 
 pub use credits::Credits;
+pub use share::HostShare;
 pub use zero_copy::eager_limit;
 
 use connection::ConnectionError;
+use datagram::Destinations;
 use rails::{ConnectionId, Rails};
 use transfers::Direction;
 use wireup::{Lane, Wireup};
 use zero_copy::ZeroCopy;
 
 use crate::advice::Advice;
-use crate::link::{Activity, Batch, Datagrams, Events, Link, LinkFailure, PeerInfo};
+use crate::link::{Activity, Batch, Datagrams, Destination, Events, Link, LinkFailure, PeerInfo};
 use crate::memory::Memory;
 use crate::peer::Peer;
-use crate::post::{Access, RemoteKey, Token};
+use crate::peer_map::PeerMap;
+use crate::post::{Access, Post, RemoteKey, Token};
 
 /// The RDMA link to all peers.
 pub struct Rdma<V: Verbs = System> {
     /// By peer: the lane that carries the frames, for those that are ready.
-    primary_lanes: Vec<Option<ConnectionId>>,
+    primary_lanes: PeerMap<ConnectionId>,
     rails: Rails<V>,
+    destinations: Destinations,
     zero_copy: ZeroCopy,
     wireups: HashMap<Peer, Wireup>,
     /// The peers whose wireup has timers running.
@@ -72,16 +79,20 @@ pub struct Rdma<V: Verbs = System> {
 }
 
 impl<V: Verbs> Rdma<V> {
-    /// `remote_pairs` is how many pairs of ranks may want a connection from this host, or 0 if that
-    /// is not known.
+    /// Opens only the devices that it makes datagram queue pairs on.
     pub fn with_verbs(
         verbs: V,
         settings: &Settings,
-        remote_pairs: u64,
+        share: HostShare,
     ) -> Result<Self, LinkFailure> {
-        let rails = Rails::new(verbs, settings, remote_pairs)?;
+        let mut rails = Rails::new(verbs, settings, share)?;
         Ok(Self {
-            primary_lanes: Vec::new(),
+            primary_lanes: PeerMap::default(),
+            destinations: if settings.general.datagrams {
+                Destinations::open(&mut rails)
+            } else {
+                Destinations::default()
+            },
             zero_copy: ZeroCopy::new(&rails),
             rails,
             wireups: HashMap::default(),
@@ -98,7 +109,7 @@ impl<V: Verbs> Rdma<V> {
 
     #[inline]
     fn primary_lane(&self, peer: Peer) -> Option<ConnectionId> {
-        *self.primary_lanes.get(peer.index())?
+        self.primary_lanes.get(peer).copied()
     }
 
     fn lanes(&self, peer: Peer) -> &[Lane] {
@@ -109,10 +120,10 @@ impl<V: Verbs> Rdma<V> {
     fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Wireup, Instant, &mut Rails<V>)) {
         let (Some(wireup), Some(now)) = (self.wireups.get_mut(&peer), self.now) else { return };
         step(wireup, now, &mut self.rails);
-        if self.primary_lanes.len() <= peer.index() {
-            self.primary_lanes.resize(peer.index() + 1, None);
+        let first = wireup.lanes.first().map(|lane| lane.id);
+        if std::mem::replace(self.primary_lanes.slot(peer), first).is_none() && first.is_some() {
+            self.destinations.learn(&mut self.rails, wireup.hosts.remote());
         }
-        self.primary_lanes[peer.index()] = wireup.lanes.first().map(|lane| lane.id);
         if wireup.has_work() {
             self.busy.insert(peer);
         } else {
@@ -141,9 +152,39 @@ impl<V: Verbs> Rdma<V> {
     }
 }
 
-impl<V: Verbs> Datagrams for Rdma<V> {}
+impl<V: Verbs> Datagrams for Rdma<V> {
+    fn address(&self) -> Vec<u8> {
+        self.destinations.address.clone()
+    }
+
+    fn destination(&mut self, hosts: [&str; 2], address: &[u8]) -> Option<Destination> {
+        self.destinations.find(&mut self.rails, hosts, address)
+    }
+
+    fn paths(&self, to: Destination) -> u8 {
+        self.destinations.paths(to)
+    }
+
+    #[inline]
+    fn datagram_bytes(&self, to: Destination, path: u8) -> Option<usize> {
+        self.destinations.datagram_bytes(&self.rails, to, path)
+    }
+
+    #[inline]
+    fn send_datagram(&mut self, to: Destination, path: u8, parts: &[&[u8]]) -> Post {
+        self.destinations.send(&mut self.rails, to, path, parts)
+    }
+
+    fn describe(&self, to: Destination, path: u8) -> String {
+        self.destinations.describe(to, path)
+    }
+}
 
 impl<V: Verbs> Link for Rdma<V> {
+    fn most_peers(&self) -> usize {
+        self.rails.most_peers()
+    }
+
     fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, _: &mut impl Events) {
         self.now = Some(now);
         self.wireups.entry(peer).or_insert_with(|| Wireup::new(peer, peer_info));
@@ -205,7 +246,7 @@ impl<V: Verbs> Link for Rdma<V> {
     fn poll(&mut self, events: &mut impl Events) -> bool {
         let (mut is_busy, mut has_events) = (false, false);
         for rail in self.rails.iter_mut() {
-            is_busy |= rail.poll(events);
+            is_busy |= !rail.skips_turn() && rail.poll(events);
             has_events |= rail.has_events();
         }
         if has_events {
@@ -226,7 +267,7 @@ impl<V: Verbs> Link for Rdma<V> {
     }
 
     fn has_short_timers(&self) -> bool {
-        !self.busy.is_empty()
+        !self.busy.is_empty() || self.rails.awaits_restart()
     }
 
     fn set_time(&mut self, now: Instant) {

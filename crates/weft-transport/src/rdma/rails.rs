@@ -9,14 +9,17 @@ use foldhash::HashMap;
 use rustix::event::epoll;
 use weft_settings::Ports;
 use weft_settings::rdma::{Connect, Rdma as Settings};
-use weft_verbs::inventory::{Inventory, Protocol};
+use weft_verbs::inventory::{Address, Inventory, Protocol};
 use weft_verbs::{Device, Error, Runtime, Verbs};
 
-use super::choice::{self, End};
+use super::HostShare;
+use super::choice::{self, End, PortName};
+use super::datagram::{DatagramPort, MOST_PORTS, PublishedPort};
 use super::inventory;
+use super::memory::region::Registrar;
 use super::messages::PathConfig;
 use super::rail::{ConnectionEvent, Rail};
-use super::sizes::most_user_bytes;
+use super::sizes;
 use super::timer::Timer;
 use crate::link::{Events, LinkFailure};
 use crate::peer::Peer;
@@ -25,6 +28,9 @@ use crate::peer::Peer;
 const INVENTORY_LIFE: Duration = Duration::from_secs(30);
 /// The same while a port or a device is eagerly awaited.
 const BRIEF_LIFE: Duration = Duration::from_secs(1);
+
+/// Adapters cache the state of few connections, and are slow beyond that.
+const MOST_PEERS: usize = 256;
 
 const IN_USE: &str = "a rail is closed only after its last connection";
 
@@ -71,8 +77,13 @@ pub struct Rails<V: Verbs> {
     allows_tcp: bool,
     /// The TCP ports that iWARP may listen on.
     pub cm_ports: Option<Ports>,
-    /// The pairs of ranks that may want a connection from this host, or 0.
-    pub remote_pairs: u64,
+    pub share: HostShare,
+    /// The port that this rank prefers, and then any other for its datagrams.
+    own_ports: Vec<PortName>,
+    /// Runs after an event has left a datagram port down, since sysfs may lag behind.
+    recheck: Option<Timer>,
+    /// For the send pool's slabs.
+    registrar: Arc<Registrar>,
     memlock: Option<u64>,
     /// How much of the program's memory may be registered at once.
     pub most_user_bytes: u64,
@@ -87,17 +98,21 @@ impl<V: Verbs> Rails<V> {
     pub fn new(
         mut verbs: V,
         all: &weft_settings::Settings,
-        remote_pairs: u64,
+        share: HostShare,
     ) -> Result<Self, LinkFailure> {
         let inventory = inventory::first_inventory(&mut verbs, all)?;
         let new_epoll = || {
             epoll::create(epoll::CreateFlags::CLOEXEC)
                 .map_err(|errno| LinkFailure::new(format!("epoll_create1: {errno}"), true))
         };
+        let own_ports =
+            choice::ports_of_rank(&inventory, share.local_rank, |name| verbs.distance(name));
+        let own_ports =
+            own_ports.iter().map(|own| (own.device.to_owned(), own.port.number)).collect();
         let hides_pages = verbs.hides_pages_from_children();
         let memlock = verbs.memlock_limit();
         // A child would crash on the program's registered pages, and on whatever shares them.
-        let user_bytes = if hides_pages { 0 } else { most_user_bytes(memlock) };
+        let user_bytes = if hides_pages { 0 } else { sizes::most_user_bytes(memlock) };
         Ok(Self {
             open: Vec::new(),
             names: Vec::new(),
@@ -111,7 +126,10 @@ impl<V: Verbs> Rails<V> {
             rdma_cm_failure: None,
             settings: all.rdma.clone(),
             cm_ports: all.tcp.tcp_ports,
-            remote_pairs,
+            share,
+            own_ports,
+            recheck: None,
+            registrar: Registrar::new(verbs.runtime(), sizes::most_slab_bytes(memlock)),
             allows_tcp: all.general.transports.tcp,
             memlock,
             most_user_bytes: user_bytes,
@@ -120,6 +138,84 @@ impl<V: Verbs> Rails<V> {
             data: new_epoll()?,
             verbs,
         })
+    }
+
+    /// Opens the rank's own ports for datagrams. Returns those that took a queue pair, each between
+    /// the number of its rail and that of the queue pair.
+    pub fn open_datagrams(&mut self, q_key: u32) -> Vec<(u32, PublishedPort, u32)> {
+        let is_wanted = self.settings.rdma_connect == Connect::Exchange
+            && sizes::DatagramSizes::fitting(self.memlock, u32::MAX).is_some();
+        let count = if sizes::affords_striping(self.memlock) { MOST_PORTS } else { 1 };
+        let (inventory, mut opened) = (self.inventory.clone(), Vec::new());
+        for own in self.own_ports.clone().iter().take(count).filter(|_| is_wanted) {
+            let Some(usable) = choice::usable_port(&inventory, own) else { continue };
+            let (address, is_open) =
+                (usable.port.addresses[0], self.position(usable.device).is_some());
+            if address.protocol == Protocol::Iwarp {
+                continue;
+            }
+            // A connection asks again, and then explains the refusal.
+            let Ok(number) = self.rail_of(usable.device, &address) else { continue };
+            let rail = self.open[number].as_mut().expect("it has just been opened");
+            if !is_open && !opened.is_empty() {
+                rail.idle_polls = Some(0);
+            }
+            match rail.add_datagram_port(&usable, q_key, &self.settings, self.memlock) {
+                Some(port) => {
+                    opened.push((number as u32, port.published.clone(), port.queue.number))
+                }
+                None if !is_open => {
+                    unwatch([&self.data, &self.control], rail.device());
+                    (self.open[number], self.names[number]) = (None, String::new());
+                }
+                None => {}
+            }
+        }
+        opened
+    }
+
+    /// How many peers may be connected at once. It can fall when another device is opened.
+    pub fn most_peers(&self) -> usize {
+        let open = || {
+            self.open
+                .iter()
+                .zip(&self.names)
+                .filter_map(|(rail, name)| Some((rail.as_ref()?, name)))
+        };
+        let rails = choice::rails_of(&self.inventory);
+        let by_queue_pairs = open().filter_map(|(rail, name)| {
+            let lanes = rails
+                .iter()
+                .filter(|usable| usable.device == name)
+                .map(|it| choice::queue_pairs(it.port.links));
+            Some(self.share.connections(rail)? / lanes.sum::<usize>().max(1))
+        });
+        let is_iwarp =
+            |usable: &choice::UsablePort| usable.port.addresses[0].protocol == Protocol::Iwarp;
+        let shares_receives = self.settings.rdma_shared_receives
+            && !rails.iter().any(is_iwarp)
+            && open().all(|(rail, _)| rail.shares_receives());
+        let lanes =
+            rails.iter().map(|usable| choice::queue_pairs(usable.port.links)).sum::<usize>();
+        let by_memory =
+            sizes::most_peers_by_memory(rails.len().max(1), lanes.max(1), shares_receives);
+        by_queue_pairs.fold(by_memory, usize::min).clamp(1, MOST_PEERS)
+    }
+
+    /// Whether a datagram queue pair waits for `service` to start it again.
+    pub fn awaits_restart(&self) -> bool {
+        let rails = self.open.iter().flatten().filter(|rail| !rail.has_failed());
+        rails.flat_map(Rail::datagram_ports).any(DatagramPort::awaits_restart)
+    }
+
+    #[inline]
+    pub fn get(&self, rail: u32) -> Option<&Rail<V::Device>> {
+        self.open[rail as usize].as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, rail: u32) -> Option<&mut Rail<V::Device>> {
+        self.open[rail as usize].as_mut()
     }
 
     pub fn inventory(&self) -> &Inventory {
@@ -172,17 +268,26 @@ impl<V: Verbs> Rails<V> {
 
     pub fn service(&mut self, now: Instant, events: &mut impl Events) {
         self.inventory_life.take_if(|life| life.is_up(now));
+        let rechecks = self.recheck.take_if(|pause| pause.is_up(now)).is_some();
         for (number, slot) in self.open.iter_mut().enumerate() {
             let Some(rail) = slot else { continue };
-            if rail.service(now, events) {
+            let has_changed = rail.service(now, events);
+            if has_changed {
                 self.inventory_life = None;
+            }
+            let is_down = |rail: &Rail<_>| rail.datagram_ports().iter().any(DatagramPort::is_down);
+            if has_changed && !rail.datagram_ports().is_empty() || rechecks && is_down(rail) {
+                let Inventory { devices } =
+                    choice::restrict(self.verbs.inventory(), &self.settings);
+                let adapter = devices.iter().find(|adapter| adapter.name == self.names[number]);
+                rail.update_datagram_ports(adapter, &self.settings);
+                if has_changed && is_down(rail) {
+                    self.recheck = Some(Timer::new(BRIEF_LIFE));
+                }
             }
             if rail.has_failed() {
                 // The descriptors of a device that has been removed stay readable for ever.
-                let _ = epoll::delete(&self.data, rail.device().wakeup_fd());
-                for fd in rail.device().event_fds() {
-                    let _ = epoll::delete(&self.control, fd);
-                }
+                unwatch([&self.data, &self.control], rail.device());
                 // A driver that has reset its device serves only new contexts.
                 if !rail.has_connections() {
                     (*slot, self.inventory_life) = (None, None);
@@ -221,24 +326,29 @@ impl<V: Verbs> Rails<V> {
     }
 
     fn try_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
-        let rail = match (self.position(&end.device), self.refusals.get(&end.device)) {
-            (Some(rail), _) => rail,
-            (None, Some(&error)) => return Err(error),
-            (None, None) => self.open_device(end)?,
-        };
+        let rail = self.rail_of(&end.device, &end.address)?;
         let open = self.open[rail].as_mut().expect("a rail with a name is open");
         let connection = open.add_connection(peer, end.port, end.partition_index())?;
         Ok(ConnectionId { rail: rail as u32, connection: connection as u32 })
     }
 
-    fn open_device(&mut self, end: &End) -> Result<usize, Error> {
+    /// The number of a device, which is opened if need be. `address` is one of its own.
+    fn rail_of(&mut self, device: &str, address: &Address) -> Result<usize, Error> {
+        match (self.position(device), self.refusals.get(device)) {
+            (Some(rail), _) => Ok(rail),
+            (None, Some(&error)) => Err(error),
+            (None, None) => self.open_device(device, address),
+        }
+    }
+
+    fn open_device(&mut self, name: &str, address: &Address) -> Result<usize, Error> {
         let device = match self.settings.rdma_connect {
-            Connect::Exchange => self.verbs.open(&end.device, &end.address)?,
-            Connect::Rdmacm => self.verbs.open_for_cm(&end.device, &end.address)?,
+            Connect::Exchange => self.verbs.open(name, address)?,
+            Connect::Rdmacm => self.verbs.open_for_cm(name, address)?,
         };
-        let is_iwarp = end.address.protocol == Protocol::Iwarp;
+        let is_iwarp = address.protocol == Protocol::Iwarp;
         let rail =
-            Rail::new((device, self.runtime.clone()), is_iwarp, &self.settings, self.memlock)?;
+            Rail::new((device, self.registrar.clone()), is_iwarp, &self.settings, self.memlock)?;
         let watch = |set: &OwnedFd, fd| {
             epoll::add(set, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .map_err(|errno| Error { verb: "epoll_ctl", errno: errno.raw_os_error() })
@@ -253,9 +363,16 @@ impl<V: Verbs> Rails<V> {
             self.open.push(None);
             self.names.push(String::new());
         }
-        (self.open[number], self.names[number]) = (Some(rail), end.device.clone());
-        self.lost.retain(|name| *name != end.device);
+        (self.open[number], self.names[number]) = (Some(rail), name.to_owned());
+        self.lost.retain(|lost| lost != name);
         Ok(number)
+    }
+}
+
+fn unwatch([data, control]: [&OwnedFd; 2], device: &impl Device) {
+    let _ = epoll::delete(data, device.wakeup_fd());
+    for fd in device.event_fds() {
+        let _ = epoll::delete(control, fd);
     }
 }
 

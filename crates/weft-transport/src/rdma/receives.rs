@@ -3,7 +3,6 @@
 use weft_verbs::{Access, Domain, Error, Receive};
 
 use super::memory::buffers::Pinned;
-use crate::link::BATCH_BYTES;
 
 /// These bits of a request's id tell receives from sends, which a failed completion does not.
 pub const OWN_RECEIVE: u64 = 1 << 63;
@@ -16,15 +15,16 @@ pub struct Receives {
     empty: Vec<Receive>,
     refill_after: usize,
     kind: u64,
+    buffer_bytes: usize,
     access: Access,
     memory: Vec<Pinned>,
 }
 
 impl Receives {
     /// `kind` is [`OWN_RECEIVE`] or [`SHARED_RECEIVE`].
-    pub fn new(kind: u64, refill_after: u32, access: Access) -> Self {
-        let refill_after = refill_after as usize;
-        Self { all: Vec::new(), empty: Vec::new(), refill_after, kind, access, memory: Vec::new() }
+    pub fn new(kind: u64, buffer_bytes: usize, refill_after: u32, access: Access) -> Self {
+        let (refill_after, (all, empty, memory)) = (refill_after as usize, Default::default());
+        Self { all, empty, refill_after, kind, buffer_bytes, access, memory }
     }
 
     pub fn len(&self) -> u32 {
@@ -33,9 +33,9 @@ impl Receives {
 
     /// Adds buffers, which `refill` will post.
     pub fn grow(&mut self, domain: &dyn Domain, count: u32) -> Result<(), Error> {
-        let memory = Pinned::new(domain, count as usize * BATCH_BYTES, self.access)?;
+        let memory = Pinned::new(domain, count as usize * self.buffer_bytes, self.access)?;
         for index in 0..count as usize {
-            let buffer = memory.buffer(index * BATCH_BYTES, BATCH_BYTES);
+            let buffer = memory.buffer(index * self.buffer_bytes, self.buffer_bytes);
             let receive = Receive { id: self.kind | self.all.len() as u64, buffer };
             self.all.push(receive);
             self.empty.push(receive);
@@ -52,6 +52,20 @@ impl Receives {
         let receive = *self.all.get(id as u32 as usize)?;
         self.empty.push(receive);
         Some(receive.buffer.address as *const u8)
+    }
+
+    /// Takes all buffers back from a queue that has been reset, and gives them new ids.
+    pub fn reclaim(&mut self) {
+        for receive in &mut self.all {
+            receive.id = self.kind | (receive.id + (1 << 32)) & (SHARED_RECEIVE - 1);
+        }
+        self.empty.clone_from(&self.all);
+    }
+
+    /// False for an id from before `reclaim`.
+    #[inline]
+    pub fn has(&self, id: u64) -> bool {
+        self.all.get(id as u32 as usize).is_some_and(|receive| receive.id == id)
     }
 
     /// Whether enough buffers are empty to be worth a call.

@@ -97,20 +97,32 @@ impl<D: Device> SendQueue<D> {
         buffer: Buffer,
         signalled: bool,
     ) -> Result<u64, Error> {
+        // SAFETY: `post_send` needs the buffer registered until completion, as this function does.
+        self.post_with(operation, buffer, signalled, |pair, request| unsafe {
+            device.post_send(pair, request)
+        })
+    }
+
+    /// Like `post`, where `post` makes the call to the device.
+    #[inline(always)]
+    pub fn post_with(
+        &mut self,
+        operation: Operation,
+        buffer: Buffer,
+        signalled: bool,
+        post: impl Fn(&mut D::QueuePair, &SendRequest) -> Result<(), Error>,
+    ) -> Result<u64, Error> {
         let id = self.posted + 1;
         let signalled = signalled || id - self.last_signalled >= self.depth / 4;
         let is_read = matches!(operation, Operation::Read { .. });
         let inline = buffer.len <= self.inline_bytes && !is_read;
         let request = SendRequest { id, operation, buffer, inline, signalled };
-        // SAFETY: `post_send` needs the buffer registered until completion, as this function does.
-        unsafe {
-            if let Err(error) = device.post_send(&mut self.pair, &request) {
-                std::hint::cold_path();
-                if !inline {
-                    return Err(error);
-                }
-                self.post_without_inline(device, SendRequest { inline: false, ..request })?;
+        if let Err(error) = post(&mut self.pair, &request) {
+            std::hint::cold_path();
+            if !inline {
+                return Err(error);
             }
+            self.post_without_inline(request, post)?;
         }
         self.posted = id;
         if signalled {
@@ -123,17 +135,14 @@ impl<D: Device> SendQueue<D> {
     }
 
     /// Some devices grant an inline size and then refuse it.
-    ///
-    /// # Safety
-    /// As for [`Self::post`].
     #[inline(never)]
-    unsafe fn post_without_inline(
+    fn post_without_inline(
         &mut self,
-        device: &D,
         request: SendRequest,
+        post: impl Fn(&mut D::QueuePair, &SendRequest) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.inline_bytes = 0;
-        // SAFETY: this repeats a request that `post` was given, and that the device refused.
-        unsafe { device.post_send(&mut self.pair, &request) }
+        post(&mut self.pair, &SendRequest { inline: false, ..request })?;
+        self.inline_bytes = request.buffer.len - 1;
+        Ok(())
     }
 }

@@ -22,7 +22,7 @@ pub fn classify<V: Verbs>(
     events: &mut impl Events,
 ) -> SetupError {
     let Some(Obstacle { cause, fix }) =
-        explain(error, rails.memlock(), rails.most_queue_pairs(device), rails.remote_pairs)
+        explain(error, rails.memlock(), rails.most_queue_pairs(device), rails.share.remote_pairs())
     else {
         return SetupError::new(error.to_string(), Recovery::AvoidDevice);
     };

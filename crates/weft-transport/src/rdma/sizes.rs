@@ -4,6 +4,7 @@
 use weft_settings::rdma::Rdma as Settings;
 
 use super::credits::SPARE_RECEIVES;
+use super::memory::buffers::PAGE_BYTES;
 use crate::link::BATCH_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,7 @@ const LAYOUTS: [Sizes; 3] = [
         shared_receives: 40,
         send_depth: 64,
         staging_slots: 32,
-        first_connections: 8,
+        first_connections: 32,
         asked_shared_receives: None,
         needs: 8 << 20,
     },
@@ -60,6 +61,17 @@ const LAYOUTS: [Sizes; 3] = [
 
 /// About 4 MiB: more would only push the buffers out of the cache.
 const MOST_SHARED_RECEIVES: u32 = 512;
+
+const MOST_DATAGRAM_RECEIVES: u32 = 512;
+
+/// What a rank pins in all, the program's own memory apart.
+const MOST_PINNED_BYTES: usize = 32 << 20;
+
+/// It holds the full windows of 46 peers. Frames beyond it are copied once more.
+const MOST_SLAB_BYTES: u64 = 12 << 20;
+
+/// What an adapter pins for a connection's send queue and completions, at the largest inline size.
+const QUEUE_BYTES: usize = 20 << 10;
 
 impl Sizes {
     /// The layouts worth trying, largest first. The smallest is always among them.
@@ -106,6 +118,11 @@ impl Sizes {
         u32::from(self.window) + SPARE_RECEIVES + self.refill_after
     }
 
+    /// The completions that a connection may have outstanding, apart from those of a shared queue.
+    pub fn completions(self, shares_receives: bool) -> u32 {
+        self.send_depth + if shares_receives { 0 } else { self.receives() }
+    }
+
     /// How far a shared receive queue may grow: to a quarter of the limit.
     pub fn most_shared_receives(self, memlock: Option<u64>) -> u32 {
         let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / BATCH_BYTES as u64);
@@ -114,15 +131,49 @@ impl Sizes {
     }
 }
 
+/// The buffers of a datagram queue pair.
+#[derive(Clone, Copy, Debug)]
+pub struct DatagramSizes {
+    pub receives: u32,
+    pub send_depth: u32,
+    /// For the datagrams that are too long for a place's own cell.
+    pub staging_slots: u32,
+}
+
+impl DatagramSizes {
+    /// They take about a sixteenth of the limit on locked memory. `None` if too few would be left
+    /// to be of use.
+    pub fn fitting(memlock: Option<u64>, queue_depth: u32) -> Option<Self> {
+        let affordable = memlock.map_or(u64::MAX, |limit| limit / 16 / PAGE_BYTES as u64);
+        let receives = affordable.min(queue_depth.min(MOST_DATAGRAM_RECEIVES).into()) as u32;
+        let (send_depth, staging_slots) = ((receives / 4).max(8), (receives / 16).max(2));
+        (receives >= 16).then_some(Self { receives, send_depth, staging_slots })
+    }
+}
+
+/// How many peers fit in [`MOST_PINNED_BYTES`], each with `lanes` connections over `rails` rails.
+pub fn most_peers_by_memory(rails: usize, lanes: usize, shares_receives: bool) -> usize {
+    let (sizes, batches) = (LAYOUTS[0], |count: u32| count as usize * BATCH_BYTES);
+    // Frames, and so the shared queues that grow, keep to the rails that have datagrams.
+    let for_frames = batches(MOST_SHARED_RECEIVES + MOST_DATAGRAM_RECEIVES / 16)
+        + MOST_DATAGRAM_RECEIVES as usize * (PAGE_BYTES + 128);
+    let fixed = MOST_SLAB_BYTES as usize
+        + if shares_receives { rails.min(2) * for_frames } else { 0 }
+        + rails * batches(sizes.staging_slots + sizes.shared_receives);
+    let lane =
+        QUEUE_BYTES + PAGE_BYTES + if shares_receives { 0 } else { batches(sizes.receives()) };
+    MOST_PINNED_BYTES.saturating_sub(fixed) / (lanes * lane)
+}
+
 /// Whether a pair may open further rails to stripe over. Under a low limit, those would take the
 /// memory that another peer's first connection needs.
 pub fn affords_striping(memlock: Option<u64>) -> bool {
     memlock.is_none_or(|limit| limit >= LAYOUTS[0].needs)
 }
 
-/// How much of the send pool may be registered: an eighth of the limit.
+/// How much of the send pool may be registered, on all rails together: an eighth of the limit.
 pub fn most_slab_bytes(memlock: Option<u64>) -> u64 {
-    memlock.map_or(u64::MAX, |limit| limit / 8)
+    memlock.map_or(u64::MAX, |limit| limit / 8).min(MOST_SLAB_BYTES)
 }
 
 /// How much of the program's own memory may be registered at once: half of the limit, so that

@@ -38,6 +38,8 @@ library! {
         fn ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
         fn ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, c_int) -> c_int;
         fn ibv_destroy_qp(*mut ibv_qp) -> c_int;
+        fn ibv_create_ah(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
+        fn ibv_destroy_ah(*mut ibv_ah) -> c_int;
     }
     optional {
         fn ibv_is_fork_initialized() -> c_int;
@@ -199,6 +201,9 @@ structures! {
         is_global: u8,
         port_num: u8,
     }
+    prefix ibv_ah {
+        context: *mut ibv_context,
+    }
     whole ibv_qp_attr {
         qp_state: c_uint,
         cur_qp_state: c_uint,
@@ -244,6 +249,19 @@ structures! {
         rkey = "wr.rdma.rkey": u32,
         _other_operations: [u32; 19],
     }
+    whole ibv_datagram_wr = "ibv_send_wr" {
+        wr_id: u64,
+        next: *mut ibv_send_wr,
+        sg_list: *mut ibv_sge,
+        num_sge: c_int,
+        opcode: c_uint,
+        send_flags: c_uint,
+        imm_data: u32,
+        ah = "wr.ud.ah": *mut ibv_ah,
+        remote_qpn = "wr.ud.remote_qpn": u32,
+        remote_qkey = "wr.ud.remote_qkey": u32,
+        _other_operations: [u32; 18],
+    }
     whole ibv_recv_wr {
         wr_id: u64,
         next: *mut ibv_recv_wr,
@@ -262,6 +280,7 @@ constants! {
     IBV_QP_ACCESS_FLAGS: c_int = 1 << 3;
     IBV_QP_PKEY_INDEX: c_int = 1 << 4;
     IBV_QP_PORT: c_int = 1 << 5;
+    IBV_QP_QKEY: c_int = 1 << 6;
     IBV_QP_AV: c_int = 1 << 7;
     IBV_QP_PATH_MTU: c_int = 1 << 8;
     IBV_QP_TIMEOUT: c_int = 1 << 9;
@@ -278,6 +297,8 @@ constants! {
     IBV_MTU_4096: c_uint = 5;
     IBV_PORT_ACTIVE: c_uint = 4;
     IBV_QPT_RC: c_uint = 2;
+    IBV_QPT_UD: c_uint = 4;
+    IBV_QPS_RESET: c_uint = 0;
     IBV_QPS_INIT: c_uint = 1;
     IBV_QPS_RTR: c_uint = 2;
     IBV_QPS_RTS: c_uint = 3;

@@ -5,9 +5,12 @@
 #![allow(non_camel_case_types)]
 
 /// Declares structures. A `prefix` lists only the first fields of one that the library allocates.
-/// `field = "a.b"` gives a field's C name, and a name that starts with `_` is padding.
+/// `field = "a.b"` gives a field's C name, and a name that starts with `_` is padding. A
+/// structure gets a C name in the same way, where it shows another member of a union.
 macro_rules! structures {
-    ($($extent:ident $name:ident { $($field:ident $(= $path:literal)?: $type:ty,)* })*) => {
+    ($($extent:ident $name:ident $(= $c_name:literal)? {
+        $($field:ident $(= $path:literal)?: $type:ty,)*
+    })*) => {
         $(
             #[repr(C)]
             #[derive(Clone, Copy)]
@@ -25,7 +28,7 @@ macro_rules! structures {
         #[cfg(test)]
         pub(super) fn structures() -> Vec<super::layout::Structure> {
             vec![$(super::layout::Structure {
-                name: stringify!($name),
+                name: [$($c_name,)? stringify!($name)][0],
                 size: (stringify!($extent) == "whole").then_some(size_of::<$name>()),
                 fields: vec![$((
                     [$($path,)? stringify!($field)][0],

@@ -1,66 +1,81 @@
-//! Connects queue pairs off the caller's thread, which holds the engine's lock.
+//! Connects queue pairs and makes address handles off the caller's thread, which holds the engine's
+//! lock.
 //!
-//! `ibv_modify_qp` is a firmware command, and on RoCE it also waits for ARP: seconds, if the
-//! neighbour is down. So each neighbour has a queue, and a thread for as long as that has work.
+//! `ibv_modify_qp` is a firmware command, and on RoCE both calls also wait for ARP: seconds, if the
+//! neighbour is down. So each neighbour has a queue. One thread stays for the life of the device,
+//! and others help only while it is busy.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv6Addr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::background::in_background;
 use crate::error::{Error, Result};
-use crate::seam::{Event, PathAttributes};
+use crate::seam::{AddressAttributes, Event};
+
+/// So many neighbours must be silent at once to delay another.
+const MOST_THREADS: usize = 16;
 
 /// The local port, and the GIDs if the path has a GRH.
 type Neighbour = (u8, Option<(u8, Ipv6Addr)>);
 
-/// Takes a queue pair `Q` to RTS.
-type MakeReady<Q> = dyn Fn(&Q, &PathAttributes) -> Result<()> + Send + Sync;
+type Call = Box<dyn FnOnce() -> Result<()> + Send>;
+type Report = Box<dyn FnOnce(Result<()>) -> Option<Event> + Send>;
 
-pub struct Connector<Q>(Arc<Shared<Q>>);
+pub struct Connector(Arc<Shared>);
 
-struct Shared<Q> {
-    make_ready: Box<MakeReady<Q>>,
-    state: Mutex<State<Q>>,
+struct Shared {
+    state: Mutex<State>,
+    has_work: Condvar,
     /// Readable while there are outcomes.
     eventfd: OwnedFd,
 }
 
-struct State<Q> {
-    /// A neighbour has an entry exactly while it has a thread.
-    queues: HashMap<Neighbour, VecDeque<Request<Q>>>,
-    outcomes: VecDeque<(Request<Q>, Result<()>)>,
+#[derive(Default)]
+struct State {
+    /// A neighbour has an entry exactly while it is `unserved` or has a thread.
+    queues: HashMap<Neighbour, VecDeque<(Call, Report)>>,
+    unserved: VecDeque<Neighbour>,
+    outcomes: VecDeque<(Report, Result<()>)>,
+    threads: usize,
+    is_closed: bool,
 }
 
-struct Request<Q> {
-    /// Once the queue pair is destroyed its number may be reused, so the request is dropped.
-    pair: Weak<Q>,
-    number: u32,
-    path: PathAttributes,
-}
-
-impl<Q: Send + Sync + 'static> Connector<Q> {
-    pub fn new(make_ready: Box<MakeReady<Q>>) -> Result<Self> {
+impl Connector {
+    pub fn new() -> Result<Self> {
         let eventfd = eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)
             .map_err(|errno| Error { verb: "eventfd", errno: errno.raw_os_error() })?;
-        let state = Mutex::new(State { queues: HashMap::new(), outcomes: VecDeque::new() });
-        Ok(Self(Arc::new(Shared { make_ready, state, eventfd })))
+        Ok(Self(Arc::new(Shared { state: Mutex::default(), has_work: Condvar::new(), eventfd })))
     }
 
-    /// See [`Device::connect`](crate::Device::connect).
-    pub fn connect(&self, pair: &Arc<Q>, number: u32, path: PathAttributes) -> Result<()> {
-        let request = Request { pair: Arc::downgrade(pair), number, path };
-        let neighbour = (path.port, path.grh);
-        match self.0.state().queues.entry(neighbour) {
+    /// Queues a call that may wait for the neighbour at `to`. `next_event` later has `report` turn
+    /// its outcome into an event.
+    pub fn start(
+        &self,
+        to: &AddressAttributes,
+        call: impl FnOnce() -> Result<()> + Send + 'static,
+        report: impl FnOnce(Result<()>) -> Option<Event> + Send + 'static,
+    ) -> Result<()> {
+        let (neighbour, request) =
+            ((to.port, to.grh), (Box::new(call) as _, Box::new(report) as _));
+        let State { queues, unserved, threads, .. } = &mut *self.0.state();
+        let wants_thread = *threads <= queues.len() && *threads < MOST_THREADS;
+        match queues.entry(neighbour) {
             Entry::Occupied(queue) => queue.into_mut().push_back(request),
             Entry::Vacant(vacant) => {
                 let shared = self.0.clone();
-                in_background("weft-connect", move || shared.serve(neighbour))?;
+                match wants_thread.then(|| in_background("weft-connect", move || shared.serve())) {
+                    Some(Ok(_)) => *threads += 1,
+                    Some(Err(error)) if *threads == 0 => return Err(error),
+                    _ => {}
+                }
                 vacant.insert([request].into());
+                unserved.push_back(neighbour);
+                self.0.has_work.notify_one();
             }
         }
         Ok(())
@@ -73,119 +88,121 @@ impl<Q: Send + Sync + 'static> Connector<Q> {
     pub fn next_event(&self) -> Option<Event> {
         let mut state = self.0.state();
         loop {
-            let (Request { pair, number, .. }, outcome) = state.outcomes.pop_front()?;
+            let (report, outcome) = state.outcomes.pop_front()?;
             if state.outcomes.is_empty() {
                 let _ = rustix::io::read(&self.0.eventfd, &mut [0; 8]);
             }
-            match outcome {
-                _ if pair.strong_count() == 0 => {}
-                Ok(()) => return Some(Event::Connected(number)),
-                Err(error) => return Some(Event::ConnectionFailed(number, error)),
+            if let Some(event) = report(outcome) {
+                return Some(event);
             }
         }
     }
 }
 
-impl<Q> Shared<Q> {
-    fn state(&self) -> MutexGuard<'_, State<Q>> {
+impl Drop for Connector {
+    fn drop(&mut self) {
+        let mut state = self.0.state();
+        // The requests may hold the device's context.
+        *state = State { threads: state.threads, is_closed: true, ..State::default() };
+        self.0.has_work.notify_all();
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn serve(&self, neighbour: Neighbour) {
-        while let Some(request) = self.next_request(neighbour) {
-            let Some(pair) = request.pair.upgrade() else { continue };
-            let outcome = (self.make_ready)(&pair, &request.path);
-            drop(pair);
-            let State { queues, outcomes } = &mut *self.state();
-            outcomes.push_back((request, outcome));
+    fn serve(&self) {
+        let mut state = self.state();
+        loop {
+            if let Some(neighbour) = state.unserved.pop_front() {
+                state = self.serve_neighbour(state, neighbour);
+            } else if state.threads > 1 || state.is_closed {
+                state.threads -= 1;
+                return;
+            } else {
+                state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+    }
+
+    fn serve_neighbour<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State>,
+        neighbour: Neighbour,
+    ) -> MutexGuard<'a, State> {
+        while let Some((call, report)) =
+            state.queues.get_mut(&neighbour).and_then(VecDeque::pop_front)
+        {
+            drop(state);
+            let outcome = call();
+            state = self.state();
+            let State { queues, outcomes, .. } = &mut *state;
+            outcomes.push_back((report, outcome));
             // The others have waited for the same answer, and would each wait as long again.
             if outcome.is_err_and(|error| error.errno == libc::ETIMEDOUT)
                 && let Some(queue) = queues.get_mut(&neighbour)
             {
-                outcomes.extend(queue.drain(..).map(|request| (request, outcome)));
+                outcomes.extend(queue.drain(..).map(|(_, report)| (report, outcome)));
             }
             let _ = rustix::io::write(&self.eventfd, &1u64.to_ne_bytes());
         }
-    }
-
-    fn next_request(&self, neighbour: Neighbour) -> Option<Request<Q>> {
-        let queues = &mut self.state().queues;
-        let request = queues.get_mut(&neighbour)?.pop_front();
-        if request.is_none() {
-            queues.remove(&neighbour);
-        }
-        request
+        state.queues.remove(&neighbour);
+        state
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
     use std::sync::mpsc;
     use std::time::Duration;
 
     use rustix::event::{PollFd, PollFlags, poll};
 
     use super::*;
-    use crate::seam::ReadDepths;
-
-    /// A queue pair whose `ibv_modify_qp` blocks until the test sends its result.
-    type Pair = Mutex<mpsc::Receiver<Result<()>>>;
 
     const LIMIT: Duration = Duration::from_secs(20);
 
-    fn connector() -> Connector<Pair> {
-        Connector::new(Box::new(|pair: &Pair, _: &_| {
-            pair.lock().unwrap().recv_timeout(LIMIT).unwrap()
-        }))
-        .unwrap()
+    fn address(host: u128) -> AddressAttributes {
+        let grh = Some((0, host.into()));
+        AddressAttributes { port: 1, remote_lid: 0, grh, service_level: 0, traffic_class: 0 }
     }
 
-    fn start(
-        connector: &Connector<Pair>,
-        number: u32,
-        host: u128,
-    ) -> (Arc<Pair>, mpsc::Sender<Result<()>>) {
-        let (result, pair) = mpsc::channel();
-        let pair = Arc::new(Mutex::new(pair));
-        let path = PathAttributes {
-            port: 1,
-            remote_lid: 0,
-            remote_number: number,
-            grh: Some((0, host.into())),
-            mtu: 1024,
-            send_psn: 0,
-            receive_psn: 0,
-            depths: ReadDepths { outgoing: 1, incoming: 1 },
-            service_level: 0,
-            traffic_class: 0,
-            ack_timeout: 18,
+    /// Starts a call that blocks until the test sends its result.
+    fn start(connector: &Connector, number: u32, host: u128) -> mpsc::Sender<Result<()>> {
+        let (result, awaited) = mpsc::channel();
+        let report = move |outcome| match outcome {
+            Ok(()) => Some(Event::Connected(number)),
+            Err(error) => Some(Event::ConnectionFailed(number, error)),
         };
-        connector.connect(&pair, number, path).unwrap();
-        (pair, result)
+        connector.start(&address(host), move || awaited.recv().unwrap_or(Ok(())), report).unwrap();
+        result
     }
 
-    fn is_readable(connector: &Connector<Pair>, limit: Duration) -> bool {
+    fn is_readable(connector: &Connector, limit: Duration) -> bool {
         let (fd, limit) = (connector.fd(), limit.try_into().unwrap());
         poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&limit)) == Ok(1)
     }
 
-    fn await_event(connector: &Connector<Pair>) -> Option<Event> {
+    fn await_event(connector: &Connector) -> Option<Event> {
         assert!(is_readable(connector, LIMIT));
         connector.next_event()
     }
 
     #[test]
     fn a_silent_neighbour_blocks_neither_the_caller_nor_other_neighbours() {
-        let connector = connector();
+        let connector = Connector::new().unwrap();
         let silent: Vec<_> = (0..128).map(|number| start(&connector, number, 1)).collect();
         let healthy = start(&connector, 200, 2);
-        assert_eq!(connector.0.state().queues.len(), 2, "one thread for each neighbour");
-        healthy.1.send(Ok(())).unwrap();
+        assert_eq!(connector.0.state().threads, 2);
+        healthy.send(Ok(())).unwrap();
         assert_eq!(await_event(&connector), Some(Event::Connected(200)));
         assert!(!is_readable(&connector, Duration::ZERO));
 
         let timeout = Error { verb: "ibv_modify_qp to RTR", errno: libc::ETIMEDOUT };
-        silent[0].1.send(Err(timeout)).unwrap();
+        silent[0].send(Err(timeout)).unwrap();
         for number in 0..128 {
             assert_eq!(await_event(&connector), Some(Event::ConnectionFailed(number, timeout)));
         }
@@ -193,15 +210,24 @@ mod tests {
     }
 
     #[test]
-    fn a_destroyed_queue_pair_gives_no_event() {
-        let connector = connector();
-        let [first, queued, last] = [0, 1, 2].map(|number| start(&connector, number, 1));
-        drop(queued);
-        first.1.send(Ok(())).unwrap();
-        assert!(is_readable(&connector, LIMIT));
-        drop(first);
-        assert_eq!(connector.next_event(), None);
-        last.1.send(Ok(())).unwrap();
-        assert_eq!(await_event(&connector), Some(Event::Connected(2)));
+    fn calls_in_turn_share_one_thread_and_a_burst_has_few() {
+        let connector = Connector::new().unwrap();
+        let (seen, threads) = mpsc::channel();
+        for host in 0..50 {
+            let seen = seen.clone();
+            let call = move || {
+                seen.send(std::thread::current().id()).unwrap();
+                Ok(())
+            };
+            connector.start(&address(host), call, |_| None).unwrap();
+            assert_eq!(await_event(&connector), None);
+        }
+        assert_eq!(threads.try_iter().collect::<HashSet<_>>().len(), 1);
+
+        let burst: Vec<_> =
+            (0..100).map(|number| start(&connector, number, number.into())).collect();
+        assert_eq!(connector.0.state().threads, MOST_THREADS);
+        drop(burst);
+        assert!((0..100).all(|_| await_event(&connector).is_some()));
     }
 }

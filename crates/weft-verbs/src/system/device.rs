@@ -4,24 +4,27 @@ use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::connector::Connector;
 use super::domain::SystemDomain;
 use super::objects::{
-    Channel, CompletionQueue, Context, Owned, RawDomain, RawQueuePair, SharedQueue, set_nonblocking,
+    AddressHandle, Channel, CompletionQueue, Context, Owned, RawDomain, RawQueuePair, SharedQueue,
+    set_nonblocking,
 };
 use super::rdma_cm::{CmParameters, ConnectionManager, cm_address};
-use super::transitions::{make_ready, modify};
+use super::transitions::{address_vector, make_ready, modify, resolving, start_datagrams};
 use crate::error::{Error, Result};
 use crate::inventory::Address;
 use crate::seam::{
-    Buffer, Completion, Device, DeviceLimits, Domain, Event, Operation, PathAttributes, PortLimits,
-    QueuePairSizes, ReadDepths, Receive, SendRequest,
+    AddressAttributes, Buffer, Completion, DatagramBinding, Device, DeviceLimits, Domain, Event,
+    Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes, ReadDepths, Receive,
+    RemoteQueuePair, SendRequest, Service,
 };
 use crate::sys::ibv::*;
 use crate::sysfs::global_traffic_class;
 
+#[derive(Clone)]
 pub struct SystemDevice {
     poll_cq: PollCq,
     post_send: PostSend,
@@ -34,7 +37,7 @@ pub struct SystemDevice {
     most_regions: u32,
     /// Without them, the reason.
     rdma_cm: Result<Arc<ConnectionManager>>,
-    connector: Connector<RawQueuePair>,
+    connector: Arc<Connector>,
     channel: Channel,
     raw_domain: RawDomain,
     domain: Arc<dyn Domain>,
@@ -114,7 +117,7 @@ impl SystemDevice {
             most_queue_pairs: count(attributes.max_qp),
             most_regions: count(attributes.max_mr),
             rdma_cm: rdma_cm.map(Arc::new),
-            connector: Connector::new(Box::new(|pair, path| make_ready(ibv, pair, path)))?,
+            connector: Arc::new(Connector::new()?),
             channel: Arc::new(channel),
             domain: Arc::new(SystemDomain::new(ibv, domain.clone())),
             raw_domain: domain,
@@ -167,6 +170,7 @@ impl Device for SystemDevice {
     type CompletionQueue = CompletionQueue;
     type SharedQueue = SharedQueue;
     type QueuePair = QueuePair;
+    type AddressHandle = AddressHandle;
 
     fn limits(&self) -> DeviceLimits {
         self.limits
@@ -231,6 +235,7 @@ impl Device for SystemDevice {
 
     fn create_queue_pair(
         &self,
+        service: Service,
         sizes: QueuePairSizes,
         completions: &CompletionQueue,
         shared: Option<&SharedQueue>,
@@ -246,7 +251,10 @@ impl Device for SystemDevice {
                 max_recv_sge: shared.is_none().into(),
                 max_inline_data: sizes.inline_bytes,
             },
-            qp_type: IBV_QPT_RC,
+            qp_type: match service {
+                Service::Connection => IBV_QPT_RC,
+                Service::Datagram => IBV_QPT_UD,
+            },
             ..Default::default()
         };
         let parents = (self.raw_domain.clone(), completions.clone(), shared.cloned());
@@ -278,7 +286,67 @@ impl Device for SystemDevice {
     }
 
     fn connect(&self, pair: &mut QueuePair, path: &PathAttributes) -> Result<()> {
-        self.connector.connect(&pair.owned, pair.number, *path)
+        let (ibv, number, path) = (self.ibv, pair.number, *path);
+        let [called, reported] = [(); 2].map(|()| Arc::downgrade(&pair.owned));
+        let call = move || called.upgrade().map_or(Ok(()), |pair| make_ready(ibv, &pair, &path));
+        self.connector.start(&path.address, call, move |outcome| match outcome {
+            // Once the queue pair is destroyed its number may be reused.
+            _ if reported.strong_count() == 0 => None,
+            Ok(()) => Some(Event::Connected(number)),
+            Err(error) => Some(Event::ConnectionFailed(number, error)),
+        })
+    }
+
+    fn start_datagrams(&self, pair: &mut QueuePair, at: DatagramBinding) -> Result<()> {
+        start_datagrams(self.ibv, &pair.owned, at)
+    }
+
+    fn create_address_handle(&self, to: AddressAttributes) -> PendingHandle<AddressHandle> {
+        let (ibv, domain) = (self.ibv, self.raw_domain.clone());
+        // SAFETY: the domain is alive and held.
+        let create = move || unsafe {
+            let raw = (ibv.ibv_create_ah)(domain.raw, &mut address_vector(&to));
+            Owned::new("ibv_create_ah", raw, ibv.ibv_destroy_ah, domain.clone()).map(AddressHandle)
+        };
+        // A LID needs no look-up.
+        if to.remote_lid != 0 {
+            return Arc::new(OnceLock::from(create()));
+        }
+        let pending = PendingHandle::default();
+        let (made, refused) = (pending.clone(), pending.clone());
+        let call = move || resolving(&create).map(|handle| _ = made.set(Ok(handle)));
+        let report = move |outcome: Result<()>| {
+            let _ = outcome.map_err(|error| refused.set(Err(error)));
+            Some(Event::Resolved)
+        };
+        let _ = self.connector.start(&to, call, report).map_err(|error| pending.set(Err(error)));
+        pending
+    }
+
+    #[inline]
+    unsafe fn post_datagram(
+        &self,
+        pair: &mut QueuePair,
+        request: &SendRequest,
+        (handle, to): (&AddressHandle, RemoteQueuePair),
+    ) -> Result<()> {
+        let mut buffer = scatter_entry(request.buffer);
+        let mut raw = ibv_datagram_wr {
+            wr_id: request.id,
+            sg_list: &mut buffer,
+            num_sge: 1,
+            opcode: IBV_WR_SEND,
+            send_flags: send_flags(request),
+            ah: handle.0.raw,
+            remote_qpn: to.number,
+            remote_qkey: to.q_key,
+            ..Default::default()
+        };
+        // SAFETY: the request has the layout of an `ibv_send_wr`, and is only read during the call.
+        // This function requires its buffer and its handle to last until it completes.
+        Error::check("ibv_post_send", unsafe {
+            (self.post_send)(pair.owned.raw, (&raw mut raw).cast(), &mut ptr::null_mut())
+        })
     }
 
     fn cm_address(&self, address: &Address) -> Result<IpAddr> {
@@ -334,8 +402,7 @@ impl Device for SystemDevice {
             sg_list: &mut buffer,
             num_sge: 1,
             opcode,
-            send_flags: if request.inline { IBV_SEND_INLINE } else { 0 }
-                | if request.signalled { IBV_SEND_SIGNALED } else { 0 },
+            send_flags: send_flags(request),
             remote_addr,
             rkey,
             ..Default::default()
@@ -409,6 +476,12 @@ impl Device for SystemDevice {
         let event = self.next_device_event().or_else(|| self.connector.next_event());
         event.or_else(|| self.rdma_cm().ok()?.next_event())
     }
+}
+
+#[inline(always)]
+fn send_flags(request: &SendRequest) -> u32 {
+    let inline = if request.inline { IBV_SEND_INLINE } else { 0 };
+    inline | if request.signalled { IBV_SEND_SIGNALED } else { 0 }
 }
 
 #[inline]

@@ -56,6 +56,12 @@ impl Verbs for System {
         inventory
     }
 
+    fn distance(&mut self, name: &str) -> u32 {
+        let Ok(cpus) = rustix::thread::sched_getaffinity(None) else { return 0 };
+        let is_ours = |cpu| cpu < rustix::thread::CpuSet::MAX_CPU && cpus.is_set(cpu);
+        Sysfs::at("/".as_ref(), Vec::new()).distance(name, is_ours)
+    }
+
     fn open(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {
         if address.protocol == Protocol::Iwarp {
             return self.open_for_cm(name, address);

@@ -143,6 +143,8 @@ pub struct CompletionQueue(pub(super) Arc<Owned<ibv_cq, Channel>>);
 #[derive(Clone)]
 pub struct SharedQueue(pub(super) Arc<Owned<ibv_srq, RawDomain>>);
 
+pub struct AddressHandle(pub(super) Owned<ibv_ah, RawDomain>);
+
 pub type RawQueuePair = Owned<ibv_qp, (RawDomain, CompletionQueue, Option<SharedQueue>)>;
 
 /// # Safety

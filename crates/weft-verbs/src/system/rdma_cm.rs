@@ -15,7 +15,7 @@ use super::objects::{RawQueuePair, set_nonblocking};
 use super::transitions::{RETRIES, RNR_RETRY_FOR_EVER, make_ready};
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Protocol};
-use crate::seam::{Event, PathAttributes, ReadDepths};
+use crate::seam::{AddressAttributes, Event, PathAttributes, ReadDepths};
 use crate::sys::cm::*;
 use crate::sys::ibv::{IBV_QPS_RTR, IBV_QPS_RTS, Ibv, ibv_context};
 use crate::sysfs::Sysfs;
@@ -184,19 +184,27 @@ impl ConnectionManager {
         let (address, header) = (receiving.ah_attr, receiving.ah_attr.grh);
         let [high, low] = header.dgid.map(|half| u128::from(u64::from_be(half)));
         let found = (header.sgid_index, Ipv6Addr::from_bits(high << 64 | low));
+        let asked = ours.address;
         let path = PathAttributes {
-            remote_lid: address.dlid,
+            address: AddressAttributes {
+                remote_lid: address.dlid,
+                grh: (address.is_global != 0).then_some(found).or(asked.grh),
+                // The fabric's own choices stand, unless the site has made one.
+                service_level: if asked.service_level == 0 {
+                    address.sl
+                } else {
+                    asked.service_level
+                },
+                traffic_class: if asked.traffic_class == 0 {
+                    header.traffic_class
+                } else {
+                    asked.traffic_class
+                },
+                ..asked
+            },
             remote_number: receiving.dest_qp_num,
-            grh: (address.is_global != 0).then_some(found).or(ours.grh),
             receive_psn: receiving.rq_psn & 0xff_ffff,
             send_psn: sending.sq_psn & 0xff_ffff,
-            // The fabric's own choices stand, unless the site has made one.
-            service_level: if ours.service_level == 0 { address.sl } else { ours.service_level },
-            traffic_class: if ours.traffic_class == 0 {
-                header.traffic_class
-            } else {
-                ours.traffic_class
-            },
             ..ours
         };
         make_ready(self.ibv, &parameters.owned, &path)

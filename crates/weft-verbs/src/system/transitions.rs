@@ -2,7 +2,7 @@
 
 use super::objects::RawQueuePair;
 use crate::error::{Error, Result};
-use crate::seam::PathAttributes;
+use crate::seam::{AddressAttributes, DatagramBinding, PathAttributes};
 use crate::sys::ibv::*;
 
 /// With 7, the largest count, rxe never gives up.
@@ -25,25 +25,51 @@ pub fn modify(
     Error::check(verb, unsafe { (ibv.ibv_modify_qp)(pair.raw, &mut to, IBV_QP_STATE | mask) })
 }
 
-/// Takes a queue pair from INIT through RTR to RTS.
-pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, path: &PathAttributes) -> Result<()> {
-    let grh = path.grh.map(|(sgid_index, gid)| ibv_global_route {
+pub fn address_vector(address: &AddressAttributes) -> ibv_ah_attr {
+    let grh = address.grh.map(|(sgid_index, gid)| ibv_global_route {
         dgid: [(gid.to_bits() >> 64) as u64, gid.to_bits() as u64].map(u64::to_be),
         flow_label: 0,
         sgid_index,
         hop_limit: u8::MAX,
-        traffic_class: path.traffic_class,
+        traffic_class: address.traffic_class,
     });
+    ibv_ah_attr {
+        grh: grh.unwrap_or_default(),
+        is_global: grh.is_some().into(),
+        dlid: address.remote_lid,
+        sl: address.service_level,
+        port_num: address.port,
+        ..Default::default()
+    }
+}
+
+/// Repeats a call that looks up a neighbour while it times out.
+pub fn resolving<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    let is_final =
+        |outcome: &Result<T>| !matches!(outcome, Err(Error { errno: libc::ETIMEDOUT, .. }));
+    (1..RESOLVE_TRIES).map(|_| call()).find(is_final).unwrap_or_else(call)
+}
+
+/// Takes a datagram queue pair from any state through RESET to RTS.
+pub fn start_datagrams(ibv: &Ibv, pair: &RawQueuePair, at: DatagramBinding) -> Result<()> {
+    let DatagramBinding { port: port_num, partition_index: pkey_index, q_key: qkey } = at;
+    let steps = [
+        ("ibv_modify_qp to RESET", IBV_QPS_RESET, 0),
+        ("ibv_modify_qp to INIT", IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY),
+        ("ibv_modify_qp to RTR", IBV_QPS_RTR, 0),
+        ("ibv_modify_qp to RTS", IBV_QPS_RTS, IBV_QP_SQ_PSN),
+    ];
+    let all = ibv_qp_attr { port_num, pkey_index, qkey, ..Default::default() };
+    let take =
+        |(verb, qp_state, mask)| modify(ibv, verb, pair, ibv_qp_attr { qp_state, ..all }, mask);
+    steps.into_iter().try_for_each(take)
+}
+
+/// Takes a queue pair from INIT through RTR to RTS.
+pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, path: &PathAttributes) -> Result<()> {
     let ready_to_receive = ibv_qp_attr {
         qp_state: IBV_QPS_RTR,
-        ah_attr: ibv_ah_attr {
-            grh: grh.unwrap_or_default(),
-            is_global: grh.is_some().into(),
-            dlid: path.remote_lid,
-            sl: path.service_level,
-            port_num: path.port,
-            ..Default::default()
-        },
+        ah_attr: address_vector(&path.address),
         path_mtu: (path.mtu / 128).trailing_zeros(),
         dest_qp_num: path.remote_number,
         rq_psn: path.receive_psn,
@@ -57,10 +83,7 @@ pub fn make_ready(ibv: &Ibv, pair: &RawQueuePair, path: &PathAttributes) -> Resu
         | IBV_QP_RQ_PSN
         | IBV_QP_MAX_DEST_RD_ATOMIC
         | IBV_QP_MIN_RNR_TIMER;
-    let resolve = || modify(ibv, "ibv_modify_qp to RTR", pair, ready_to_receive, mask);
-    let is_final =
-        |outcome: &Result<()>| !outcome.is_err_and(|error| error.errno == libc::ETIMEDOUT);
-    (1..RESOLVE_TRIES).map(|_| resolve()).find(is_final).unwrap_or_else(resolve)?;
+    resolving(|| modify(ibv, "ibv_modify_qp to RTR", pair, ready_to_receive, mask))?;
 
     let ready_to_send = ibv_qp_attr {
         qp_state: IBV_QPS_RTS,

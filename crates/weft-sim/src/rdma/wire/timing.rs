@@ -59,9 +59,9 @@ impl Wire {
     /// payload slip in between the others.
     fn cross(&mut self, ends: [usize; 2], len: u32, key: Option<u32>, start: Duration) -> Duration {
         let [from, to] = ends.map(|context| &self.contexts[context]);
-        let Profile { costs: Some(costs), mtu, .. } = self.profiles[from.host] else {
-            return start;
-        };
+        let Profile { costs, mtu, .. } = self.profiles[from.host];
+        self.sent[from.host].packets += u64::from(len.div_ceil(mtu).max(1));
+        let Some(costs) = costs else { return start };
         if len == 0 {
             return start + costs.latency;
         }

@@ -3,6 +3,7 @@
 //! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
 //! settled for each attempt by [`PathParameters::negotiate`].
 
+mod nearest;
 mod obstacles;
 mod parameters;
 #[cfg(test)]
@@ -14,8 +15,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use weft_verbs::inventory::{Address, Inventory, Obstacle, Partition, Port, Protocol};
 
+pub use nearest::{is_rail_beside, ports_of_rank, queue_pairs, rails_of};
 pub use obstacles::{port_obstacle, restrict};
-pub use parameters::{PathParameters, PortCapabilities, Workarounds};
+pub use parameters::{PathParameters, PortCapabilities, Workarounds, needs_grh, traffic_class};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Host<'a> {
@@ -40,7 +42,45 @@ pub type Candidate = [End; 2];
 pub struct Ranking {
     /// Best first.
     pub candidates: Vec<Candidate>,
+    /// By candidate. Those of one tier are equally good.
+    tiers: Vec<Tier>,
     pub rejections: Vec<Rejection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Tier {
+    number: usize,
+    is_unlikely: bool,
+}
+
+/// A device's name, and the number of one of its ports.
+pub type PortName = (String, u8);
+
+impl Ranking {
+    /// The candidates for two ranks, each of which prefers its `own` port among equals. Where they
+    /// differ the first rank's wins, so that pairs spread over the rails as ranks do.
+    pub fn for_ranks(
+        &self,
+        own: [Option<&PortName>; 2],
+    ) -> impl Iterator<Item = (&Candidate, usize)> {
+        let is_foreign = |ends: &Candidate, side: usize| {
+            own[side].is_none_or(|(device, port)| {
+                (device, *port) != (&ends[side].device, ends[side].port)
+            })
+        };
+        let mut all: Vec<_> =
+            self.candidates.iter().zip(self.tiers.iter().map(|tier| tier.number)).collect();
+        all.sort_by_key(|&(ends, tier)| (tier, is_foreign(ends, 0), is_foreign(ends, 1)));
+        all.into_iter()
+    }
+
+    /// Leaves out the unlikely candidates, unless all are.
+    pub fn keep_likely(&mut self) {
+        if let Some(count @ 1..) = self.tiers.iter().position(|tier| tier.is_unlikely) {
+            self.candidates.truncate(count);
+            self.tiers.truncate(count);
+        }
+    }
 }
 
 /// A device, a port or a pair of ports that gave no candidate.
@@ -70,12 +110,13 @@ struct Preference {
     is_ipv6: bool,
 }
 
-struct UsablePort<'a> {
-    host: &'a str,
-    device: &'a str,
-    port: &'a Port,
+#[derive(Clone, Copy)]
+pub struct UsablePort<'a> {
+    pub host: &'a str,
+    pub device: &'a str,
+    pub port: &'a Port,
     /// Among all the host's ports, so that a dead one does not shift the others.
-    position: usize,
+    pub position: usize,
 }
 
 pub fn rank(hosts: [Host; 2]) -> Ranking {
@@ -88,6 +129,14 @@ pub fn rank(hosts: [Host; 2]) -> Ranking {
         }));
         usable
     });
+    let mut ranking = rank_ports([&first, &second]);
+    ranking.rejections.splice(..0, rejections);
+    ranking
+}
+
+/// Like [`rank`], for some of each host's ports.
+pub fn rank_ports([first, second]: [&[UsablePort]; 2]) -> Ranking {
+    let mut rejections = Vec::new();
     let mut ranked = Vec::new();
     for (a, b) in first.iter().flat_map(|a| second.iter().map(move |b| (a, b))) {
         match pair(a, b) {
@@ -96,7 +145,13 @@ pub fn rank(hosts: [Host; 2]) -> Ranking {
         }
     }
     ranked.sort_by(|a, b| a.0.cmp(&b.0));
-    Ranking { candidates: ranked.into_iter().map(|(_, candidate)| candidate).collect(), rejections }
+    let tier = |(preference, _): &(Preference, _)| Tier {
+        number: ranked.partition_point(|(other, _)| other < preference),
+        is_unlikely: preference.is_unlikely,
+    };
+    let tiers = ranked.iter().map(tier).collect();
+    let candidates = ranked.into_iter().map(|(_, candidate)| candidate).collect();
+    Ranking { candidates, tiers, rejections }
 }
 
 /// If a host has no usable port, says what is wrong with each, and how to fix it.
@@ -114,6 +169,14 @@ pub fn obstacles_if_unusable(inventory: &Inventory) -> Option<Vec<(String, Obsta
 /// The names of the devices that have a usable port.
 pub fn usable_devices(inventory: &Inventory) -> impl Iterator<Item = &str> {
     sort_ports(Host { name: "", inventory }).0.into_iter().map(|usable| usable.device)
+}
+
+pub fn usable_port<'a>(
+    inventory: &'a Inventory,
+    (device, number): &PortName,
+) -> Option<UsablePort<'a>> {
+    let (usable, _) = sort_ports(Host { name: "", inventory });
+    usable.into_iter().find(|usable| (usable.device, usable.port.number) == (device, *number))
 }
 
 fn sort_ports(host: Host<'_>) -> (Vec<UsablePort<'_>>, Vec<(String, Obstacle)>) {
@@ -188,6 +251,13 @@ fn family(address: &Address) -> Family {
     }
 }
 
+/// Orders one port's addresses as [`Preference`] would order paths from them.
+pub fn address_order(address: &Address) -> (bool, Protocol, bool) {
+    let is_unlikely =
+        address.protocol != Protocol::InfiniBand && family(address) == Family::LinkLocal;
+    (is_unlikely, address.protocol, family(address) == Family::Ipv6)
+}
+
 fn path(
     a: &UsablePort,
     from: Address,
@@ -254,12 +324,12 @@ impl End {
 
     /// Whether this end is one that `inventory` offers.
     pub fn is_in(&self, inventory: &Inventory) -> bool {
-        let (usable, _) = sort_ports(Host { name: "", inventory });
-        usable.iter().any(|UsablePort { device, port, .. }| {
-            (*device, port.number) == (&self.device, self.port)
-                && port.addresses.contains(&self.address)
-                && self.partition.is_none_or(|partition| port.partitions.contains(&partition))
-        })
+        usable_port(inventory, &(self.device.clone(), self.port)).is_some_and(
+            |UsablePort { port, .. }| {
+                port.addresses.contains(&self.address)
+                    && self.partition.is_none_or(|partition| port.partitions.contains(&partition))
+            },
+        )
     }
 }
 

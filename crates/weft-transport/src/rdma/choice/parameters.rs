@@ -1,14 +1,30 @@
 //! What the two ends of a path agree on once their devices are open.
 
 use serde::{Deserialize, Serialize};
-use weft_verbs::ReadDepths;
+use weft_settings::rdma::Rdma as Settings;
 use weft_verbs::inventory::Protocol;
+use weft_verbs::{PortLimits, ReadDepths};
 
 /// More gain nothing, and cost the device memory for every connection.
 const MOST_READS: u8 = 16;
 
 /// Large enough to fill a link, and small enough to let messages pass between the pieces.
 const MOST_PIECE_BYTES: u32 = 1 << 20;
+
+/// DSCP 26 with ECN. It is UCX's default, so switches are often lossless only there.
+const LOSSLESS_CLASS: u8 = 106;
+
+pub fn traffic_class(settings: &Settings, protocol: Protocol, port: &PortLimits) -> u8 {
+    settings.rdma_traffic_class.unwrap_or(match protocol {
+        Protocol::RoceV2 => port.traffic_class.unwrap_or(LOSSLESS_CLASS),
+        _ => 0,
+    })
+}
+
+/// RoCE devices report the InfiniBand transport, but have no LIDs to go by.
+pub fn needs_grh(protocol: Protocol) -> bool {
+    protocol != Protocol::InfiniBand
+}
 
 /// What one end's port and device can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,8 +70,7 @@ impl PathParameters {
         Self {
             mtu: 1 << mtu.clamp(256, 4096).ilog2(),
             piece_bytes: most_bytes(ours).min(most_bytes(theirs)).min(MOST_PIECE_BYTES),
-            // RoCE devices report the InfiniBand transport, but have no LIDs to go by.
-            uses_grh: protocol != Protocol::InfiniBand
+            uses_grh: needs_grh(protocol)
                 || workarounds.force_grh
                 || ours.needs_grh
                 || theirs.needs_grh,

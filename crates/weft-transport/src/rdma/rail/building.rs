@@ -6,32 +6,30 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slab::Slab;
 use weft_settings::rdma::Rdma as Settings;
-use weft_verbs::{Access, Completion, Device, Error, QueuePairSizes, Runtime};
+use weft_verbs::{Access, Completion, Device, Error, Service};
 
 use super::slabs::Slabs;
 use super::{POLL_BATCH, Rail, Shared};
+use crate::link::BATCH_BYTES;
 use crate::peer::Peer;
 use crate::rdma::completions::Completions;
 use crate::rdma::connection::Connection;
 use crate::rdma::costs::Costs;
 use crate::rdma::memory::buffers::{LOCAL_WRITE, Pages, Staging};
 use crate::rdma::memory::region::Registrar;
+use crate::rdma::queue_pairs::InlineLimit;
 use crate::rdma::receives::{OWN_RECEIVE, Receives, SHARED_RECEIVE};
-use crate::rdma::send_queue::SendQueue;
-use crate::rdma::sizes::{Sizes, most_slab_bytes};
-
-/// No attribute gives the inline limit, so it is found by trying. Larger sizes only make every
-/// request larger.
-const INLINE_SIZES: [u32; 7] = [220, 128, 96, 80, 48, 32, 0];
+use crate::rdma::sizes::Sizes;
 
 impl<D: Device> Rail<D> {
     /// iWARP cannot overbook a shared receive queue, so it would gain nothing from one.
     pub fn new(
-        (device, runtime): (D, Arc<dyn Runtime>),
+        (device, registrar): (D, Arc<Registrar>),
         is_iwarp: bool,
         settings: &Settings,
         memlock: Option<u64>,
     ) -> Result<Self, Error> {
+        let runtime = registrar.runtime.clone();
         // Neither kind of buffer is looked at before its completion.
         let receive_access =
             Access { relaxed_ordering: settings.rdma_relaxed_ordering, ..LOCAL_WRITE };
@@ -51,23 +49,28 @@ impl<D: Device> Rail<D> {
         let shared_receives = shared.as_ref().map_or(0, |shared| shared.capacity);
         Ok(Self {
             connections: Slab::new(),
+            datagram_ports: Vec::new(),
             by_number: HashMap::default(),
             latest: 0,
+            completions: Completions::new(
+                sizes.first_connections * sizes.completions(shared.is_some()),
+                shared_receives,
+            ),
             shared,
-            completions: Completions::new(sizes.first_connections, shared_receives),
             found: [Completion::default(); POLL_BATCH],
             unhandled: 0,
             pending_events: VecDeque::new(),
             held_up: VecDeque::new(),
             slabs: Slabs::default(),
-            registrar: Registrar::new(runtime.clone(), most_slab_bytes(memlock)),
+            registrar,
             staging,
             pages: Pages::new(page_access),
             costs: Costs::new(runtime),
             sink_access,
             receive_access,
             sizes,
-            inline_bytes: INLINE_SIZES[0],
+            inline_limit: InlineLimit::default(),
+            idle_polls: None,
             ports_down: Vec::new(),
             has_failed: false,
             is_iwarp,
@@ -86,13 +89,13 @@ impl<D: Device> Rail<D> {
             return Err(Error { verb: "ibv_create_qp", errno: libc::EIO });
         }
         let connection = first_success(self.sizes.and_smaller(), |sizes| {
-            let entries =
-                sizes.send_depth + if self.shared.is_some() { 0 } else { sizes.receives() };
+            let entries = sizes.completions(self.shared.is_some());
             let reservation = (self.completions.reserve(&self.device, entries)?, entries);
             self.build_connection(peer, (port, partition_index), sizes, reservation)
                 .inspect_err(|_| self.completions.unreserve(reservation))
         })?;
         let number = connection.number;
+        self.idle_polls = None;
         let index = self.connections.insert(connection);
         self.by_number.insert(number, index);
         if let Some(shared) = &mut self.shared {
@@ -115,28 +118,18 @@ impl<D: Device> Rail<D> {
         reservation: (usize, u32),
     ) -> Result<Connection<D>, Error> {
         let device = &self.device;
-        let mut receives = self
-            .shared
-            .is_none()
-            .then(|| Receives::new(OWN_RECEIVE, sizes.refill_after, self.receive_access));
+        let mut receives = self.shared.is_none().then(|| {
+            Receives::new(OWN_RECEIVE, BATCH_BYTES, sizes.refill_after, self.receive_access)
+        });
         if let Some(receives) = &mut receives {
             receives.grow(&**device.domain(), sizes.receives())?;
         }
-        let inline_sizes = INLINE_SIZES.into_iter().filter(|&size| size <= self.inline_bytes);
-        let (asked, (mut pair, number, granted)) = first_success(inline_sizes, |inline_bytes| {
-            let wanted = QueuePairSizes {
-                sends: sizes.send_depth,
-                receives: sizes.receives(),
-                inline_bytes,
-            };
-            let shared = self.shared.as_ref().map(|shared| &shared.queue);
-            let completions = self.completions.queue(reservation.0);
-            Ok((inline_bytes, device.create_queue_pair(wanted, completions, shared)?))
-        })?;
-        // A refusal may be logged by the kernel, so it is not provoked again.
-        self.inline_bytes = asked;
-        device.bind(&mut pair, port, partition_index)?;
-        let queue = SendQueue::new(pair, sizes.send_depth, granted.min(asked));
+        let shared = self.shared.as_ref().map(|shared| &shared.queue);
+        let queues = (self.completions.queue(reservation.0), shared);
+        let depths = (sizes.send_depth, sizes.receives());
+        let (mut queue, number) =
+            self.inline_limit.create(device, Service::Connection, depths, queues)?;
+        device.bind(&mut queue.pair, port, partition_index)?;
         let page = self.pages.take(&**device.domain())?;
         let mut connection = Connection::new((peer, number, port), queue, sizes.window, page);
         (connection.receives, connection.reservation) = (receives, reservation);
@@ -158,7 +151,7 @@ impl<D: Device> Shared<D> {
             return None;
         }
         let queue = device.create_shared_queue(capacity).ok()?;
-        let receives = Receives::new(SHARED_RECEIVE, sizes.refill_after, access);
+        let receives = Receives::new(SHARED_RECEIVE, BATCH_BYTES, sizes.refill_after, access);
         let mut shared = Self { queue, receives, capacity };
         shared.grow_to(device, sizes.shared_receives).ok()?;
         Some(shared)

@@ -1,6 +1,7 @@
 //! An open device, its connections, and what they share.
 
 mod building;
+mod datagrams;
 mod rma;
 mod slabs;
 mod traffic;
@@ -17,8 +18,10 @@ use self::slabs::Slabs;
 use super::completions::Completions;
 use super::connection::{Connection, ConnectionError, State};
 use super::costs::Costs;
+use super::datagram::DatagramPort;
 use super::memory::buffers::{Pages, Staging};
 use super::memory::region::Registrar;
+use super::queue_pairs::InlineLimit;
 use super::receives::Receives;
 use super::sizes::Sizes;
 use super::timer::Timer;
@@ -39,6 +42,7 @@ pub enum ConnectionEvent {
 /// The fields are dropped in order: queue pairs stop before their buffers go.
 pub struct Rail<D: Device> {
     connections: Slab<Connection<D>>,
+    datagram_ports: Vec<DatagramPort<D>>,
     by_number: HashMap<u32, usize>,
     /// The connection of the latest completion, which is tried before `by_number`.
     latest: usize,
@@ -61,8 +65,10 @@ pub struct Rail<D: Device> {
     /// For receive buffers.
     receive_access: Access,
     sizes: Sizes,
-    /// The largest inline size that the device has not refused.
-    inline_bytes: u32,
+    inline_limit: InlineLimit,
+    /// `Some` on a rail that is open only for the datagrams of ranks that prefer it, and has never had
+    /// a connection. It counts the polls since the last completion.
+    pub idle_polls: Option<u32>,
     ports_down: Vec<(u8, Timer)>,
     has_failed: bool,
     is_iwarp: bool,
@@ -78,6 +84,10 @@ struct Shared<D: Device> {
 impl<D: Device> Rail<D> {
     pub fn device(&self) -> &D {
         &self.device
+    }
+
+    pub fn shares_receives(&self) -> bool {
+        self.shared.is_some()
     }
 
     pub fn has_failed(&self) -> bool {

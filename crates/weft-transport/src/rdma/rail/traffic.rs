@@ -11,6 +11,10 @@ use crate::rdma::connection::{Connection, ConnectionError, Kind, State};
 use crate::rdma::memory::buffers::buffer;
 use crate::rdma::receives::{OWN_RECEIVE, SHARED_RECEIVE};
 
+/// A second rail counts as unused after this many empty polls, and then gets one turn in so many.
+const IDLE_POLLS: u32 = 1 << 14;
+const IDLE_TURN: u32 = 16;
+
 impl<D: Device> Rail<D> {
     /// A batch that a failing connection swallows counts as sent, like one lost on the wire.
     ///
@@ -63,6 +67,15 @@ impl<D: Device> Rail<D> {
         let sent = connection.send_copy(&self.device, Kind::Batch, bytes, false);
         self.check(index, sent);
         true
+    }
+
+    /// Counts a turn, and says whether to leave this rail out of it. One that is probably unused is
+    /// then seldom polled, so that it adds little to an empty poll.
+    #[inline(always)]
+    pub fn skips_turn(&mut self) -> bool {
+        let Some(polls) = &mut self.idle_polls else { return false };
+        *polls = polls.checked_add(1).unwrap_or(IDLE_POLLS);
+        *polls > IDLE_POLLS && *polls % IDLE_TURN != 0 && self.unhandled == 0
     }
 
     /// True if anything completed.
@@ -131,6 +144,11 @@ impl<D: Device> Rail<D> {
 
     #[inline(never)]
     fn handle(&mut self, completion: Completion, events: &mut impl Events) {
+        let mut ports = self.datagram_ports.iter_mut();
+        if let Some(port) = ports.find(|port| port.queue.number == completion.queue_pair()) {
+            self.idle_polls = self.idle_polls.map(|_| 0);
+            return port.queue.handle(&self.device, &completion, events);
+        }
         let (id, status) = (completion.id(), completion.status());
         let index = self.by_number.get(&completion.queue_pair()).copied();
         self.latest = index.unwrap_or(self.latest);

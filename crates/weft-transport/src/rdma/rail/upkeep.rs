@@ -7,6 +7,7 @@ use weft_verbs::{Device, Event};
 use super::{ConnectionEvent, Rail};
 use crate::link::Events;
 use crate::rdma::connection::{ConnectionError, State};
+use crate::rdma::datagram::DatagramPort;
 use crate::rdma::timer::Timer;
 
 /// Not every device reports the last completion of a queue pair in the error state.
@@ -45,6 +46,12 @@ impl<D: Device> Rail<D> {
     /// True if the device's addresses may have changed.
     pub fn service(&mut self, now: Instant, events: &mut impl Events) -> bool {
         let is_drained = (0..MOST_POLLS).any(|_| !self.poll(events));
+        for port in self.datagram_ports.iter_mut().filter(|_| !self.has_failed) {
+            port.service(now);
+            if is_drained {
+                port.restart(&self.device);
+            }
+        }
         let mut has_changed = false;
         while let Some(event) = self.device.next_event() {
             has_changed |=
@@ -86,7 +93,14 @@ impl<D: Device> Rail<D> {
             Event::PortUp(port) => return self.ports_down.retain(|&(down, _)| down != port),
             Event::DeviceFailed => return self.fail_device(ConnectionError::Device),
             Event::AddressesChanged => return,
+            Event::Resolved => {
+                return self.datagram_ports.iter_mut().for_each(DatagramPort::note_refusals);
+            }
         };
+        if let Some(port) = self.datagram_ports.iter_mut().find(|port| port.queue.number == number)
+        {
+            port.queue.stop(&self.device);
+        }
         let Some(&index) = self.by_number.get(&number) else { return };
         match error {
             Some(error) => self.fail(index, error),

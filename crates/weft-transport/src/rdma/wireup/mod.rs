@@ -19,9 +19,8 @@ use std::time::{Duration, Instant};
 use weft_verbs::Verbs;
 use weft_verbs::inventory::Inventory;
 
-pub use path::Lane;
+pub use path::{Hosts, Lane};
 
-use self::path::Hosts;
 use self::planner::Planner;
 use super::connection::ConnectionError;
 use super::messages::{LaneFailure, Message, SetupError};
@@ -42,7 +41,7 @@ const SECONDARY_FAILURE_DELAY: Duration = Duration::from_millis(1500);
 pub struct Wireup {
     pub lanes: Vec<Lane>,
     peer: Peer,
-    hosts: Hosts,
+    pub hosts: Hosts,
     /// False once it is closed, or waits to be.
     is_open: bool,
     setup: Option<Box<Setup>>,

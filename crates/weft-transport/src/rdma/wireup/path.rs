@@ -30,8 +30,12 @@ impl Hosts {
     pub fn new(PeerInfo { is_leader, local_host, remote_host, .. }: PeerInfo) -> Self {
         let is_second =
             if local_host == remote_host { !is_leader } else { local_host > remote_host };
-        let names = if is_second { [remote_host, local_host] } else { [local_host, remote_host] };
-        Self { names: names.map(str::to_owned), side: is_second.into() }
+        Self::with_names([local_host, remote_host], !is_second)
+    }
+
+    pub fn with_names([ours, theirs]: [&str; 2], is_first: bool) -> Self {
+        let names = if is_first { [ours, theirs] } else { [theirs, ours] };
+        Self { names: names.map(str::to_owned), side: (!is_first).into() }
     }
 
     pub fn remote(&self) -> &str {
@@ -78,7 +82,7 @@ impl PathConfig {
         self.shared_ports(other) > 0
     }
 
-    pub(super) fn has_same_ports(&self, other: &PathConfig) -> bool {
+    pub(in crate::rdma) fn has_same_ports(&self, other: &PathConfig) -> bool {
         self.shared_ports(other) == 2
     }
 

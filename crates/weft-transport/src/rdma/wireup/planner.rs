@@ -19,14 +19,6 @@ use crate::rdma::messages::{LaneFailure, PathConfig, Proposal, Recovery, SetupEr
 use crate::rdma::remote_keys::MOST_RAILS;
 use crate::rdma::timer::Timer;
 
-/// A rail that is slower than the first by more than this factor would add little, and is probably
-/// the management network.
-const MOST_SPEED_RATIO: u32 = 4;
-
-/// A bond hashes each queue pair to one member, so it takes more than one for each to use them all.
-const QUEUE_PAIRS_PER_LINK: usize = 2;
-const MOST_QUEUE_PAIRS_PER_PATH: usize = 4;
-
 /// Before RDMA has worked, this many attempts get the full time-out. The rest are unlikely paths.
 const FULL_TIMEOUT_TRIES: usize = 2;
 /// Nor does an attempt get it once this much time is spent, as it is after one rdma_cm time-out.
@@ -341,9 +333,7 @@ impl Search {
             }
             is_rescan && is_free
         } else {
-            wants_all_rails
-                && is_free
-                && new.megabits.saturating_mul(MOST_SPEED_RATIO) >= first.megabits
+            wants_all_rails && is_free && choice::is_rail_beside(new.megabits, first.megabits)
         }
     }
 
@@ -362,8 +352,6 @@ fn plan_paths(ranked: Vec<choice::Candidate>, inventories: [&Inventory; 2]) -> V
     for ends in ranked {
         let ports = [0, 1].map(|side| port_of(&ends[side], inventories[side]));
         let ports = || ports.iter().flatten();
-        let links = ports().map(|port| usize::from(port.links)).max().unwrap_or(1);
-        let queue_pairs = if links > 1 { links * QUEUE_PAIRS_PER_LINK } else { 1 };
         let config = PathConfig { ends, workarounds: Workarounds::default() };
         let better = all.iter().position(|better| better.config.has_same_ports(&config));
         all.push(PlannedPath {
@@ -372,7 +360,7 @@ fn plan_paths(ranked: Vec<choice::Candidate>, inventories: [&Inventory; 2]) -> V
             is_repeat: better.is_some(),
             has_worked: false,
             megabits: ports().map(|port| port.megabits).min().unwrap_or(0),
-            queue_pairs: queue_pairs.min(MOST_QUEUE_PAIRS_PER_PATH),
+            queue_pairs: choice::queue_pairs(ports().map(|port| port.links).max().unwrap_or(1)),
         });
     }
     all
