@@ -10,6 +10,8 @@ use crate::lab::Driver;
 pub enum Route {
     Shm,
     TwoCopy,
+    Inbox,
+    OneRing,
     Tcp,
     Mixed,
     InMemory,
@@ -21,6 +23,8 @@ impl Route {
         match self {
             Route::Shm => "shm",
             Route::TwoCopy => "two-copy",
+            Route::Inbox => "inbox",
+            Route::OneRing => "one-ring",
             Route::Tcp => "tcp",
             Route::Mixed => "mixed",
             Route::InMemory => "in-memory",
@@ -32,6 +36,8 @@ impl Route {
         match self {
             Route::Shm => &[],
             Route::TwoCopy => &["WEFT_SINGLE_COPY=off"],
+            Route::Inbox => &["WEFT_SHM_RINGS=0"],
+            Route::OneRing => &["WEFT_SHM_RINGS=1"],
             Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
             Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
             // With TCP ruled out, only RDMA can carry a message between the hosts.
@@ -62,7 +68,8 @@ impl FromStr for Route {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Route> {
-        let local = [Route::Shm, Route::TwoCopy, Route::Tcp, Route::Mixed, Route::InMemory];
+        use Route::{InMemory, Inbox, Mixed, OneRing, Shm, Tcp, TwoCopy};
+        let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, Mixed, InMemory];
         let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }

@@ -18,6 +18,9 @@ settings! {
         /// Copy large messages straight between the processes of a host, where the kernel allows
         /// it. When off they pass through shared memory, which costs a second copy.
         single_copy: bool = true,
+        /// How many busy peers on its host may have a ring of their own to a rank. The others share
+        /// its inbox. On a host with at most a quarter as many ranks, every pair has rings.
+        shm_rings: u32 = 32,
         /// The bytes, 4 or 8, that `MPI_REAL`, `MPI_INTEGER` and their kin stand for in Fortran code
         /// whose default kinds a compiler flag has widened. With 0, such a use is an error.
         fortran_type_size: u32 = 0; 0..=8,

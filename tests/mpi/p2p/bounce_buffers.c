@@ -2,6 +2,7 @@
 // buffers delay nobody else, and long messages still arrive whole when every rank is busy.
 // @ranks 12 128
 // @on shm two-copy
+// @env WEFT_SHM_RINGS=512
 #include <signal.h>
 
 #include "p2p.h"

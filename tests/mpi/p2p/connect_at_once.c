@@ -1,6 +1,6 @@
 // Every rank starts by sending to every other, so each connection is opened from both ends.
 // @ranks 4 2 8
-// @on shm tcp mixed rxe siw
+// @on shm inbox tcp mixed rxe siw
 #include "p2p.h"
 
 // A barrier that makes no connection.

@@ -1,6 +1,6 @@
 // Messages whose sender has gone into MPI_Finalize still reach a receiver that comes late.
 // @ranks 2
-// @on shm two-copy tcp rxe siw
+// @on shm two-copy inbox tcp rxe siw
 #include "p2p.h"
 
 int main(void) {

@@ -1,7 +1,7 @@
 // A flooded receiver holds little more than its limit, and can still receive the last message of
 // the flood first.
 // @ranks 2 4
-// @on shm two-copy tcp mixed rxe siw
+// @on shm two-copy one-ring tcp mixed rxe siw
 // @long siw
 // @env WEFT_UNEXPECTED_LIMIT=1048576
 #include <malloc.h>

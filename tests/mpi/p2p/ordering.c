@@ -1,6 +1,6 @@
 // A message never overtakes an earlier one, whichever protocols carry the two.
 // @ranks 2
-// @on shm two-copy tcp rxe siw
+// @on shm two-copy inbox one-ring tcp rxe siw
 #include "p2p.h"
 
 enum { MESSAGES = 2 * PROTOCOLS * PROTOCOLS };

@@ -1,7 +1,7 @@
 // Small messages arrive though their sender makes no further MPI call: nothing that connects,
 // coalesces or waits for room may depend on one.
 // @ranks 2
-// @on shm tcp rxe siw
+// @on shm inbox tcp rxe siw
 // @timeout 40
 #include "p2p.h"
 

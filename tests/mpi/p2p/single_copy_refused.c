@@ -1,7 +1,7 @@
 // Large messages arrive, with no warning, where the kernel forbids copies between processes:
 // from the start, for one end only, or from the middle of the job.
 // @ranks 2
-// @on shm
+// @on shm inbox
 // @args from-start
 // @args one-rank
 // @args midway

@@ -4,7 +4,7 @@
 // fit too, and above it where a buffer has room for one. So the sizes are all of those near each
 // power, and the test needs no list of thresholds.
 // @ranks 2
-// @on shm two-copy tcp rxe siw
+// @on shm two-copy inbox one-ring tcp rxe siw
 // @long siw
 #include "p2p.h"
 

@@ -54,7 +54,7 @@ pub struct Options {
     suite: Suite,
     #[command(flatten)]
     filter: Filter,
-    /// What carries the messages: shm, two-copy, tcp, mixed, rxe or siw
+    /// What carries the messages: shm, two-copy, inbox, one-ring, tcp, mixed, rxe or siw
     #[arg(long, value_name = "ROUTE", default_value = "shm")]
     on: Route,
     /// Build MPICH's tests with Weft's wrappers, for the standard ABI, instead of Debian's MPICH's

@@ -83,7 +83,7 @@ impl<L: Link> Fabric<L> {
         unsafe {
             match (self.route(peer), &mut self.shm, &mut self.network, direction) {
                 (Route::Shm(id), Some(shm), ..) => {
-                    shm.transfer(id, direction, (local, remote), token)
+                    shm.transfer((id, &mut self.peers), direction, (local, remote), token)
                 }
                 (Route::Network, _, Some(network), Direction::Read) => {
                     network.read(peer, rkey, offset, local, token)

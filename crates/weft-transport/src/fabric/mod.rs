@@ -76,7 +76,8 @@ impl<L: Link> Fabric<L> {
         let pretend_hosts = general.pretend_hosts.max(1);
         let shm = (general.transports.shm)
             .then(|| {
-                Shm::open(place.name, place.job_size, place.is_oversubscribed, general.single_copy)
+                let ranks = (place.job_size, place.local_ranks);
+                Shm::open(place.name, ranks, place.is_oversubscribed, general)
             })
             .transpose()?;
         // With no shared memory, each process is a host of its own.

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
-use super::ring::Word;
+use super::word::Word;
 
 /// The buffers of a pool, which a word has bits for.
 pub const BUFFERS: u32 = 48;
@@ -133,6 +133,11 @@ impl Ownership {
         self.free(buffers, list);
     }
 
+    /// After the last [`Self::reclaim`] from a ring. The next ring's word starts at zero.
+    pub fn end_writing(&mut self) {
+        self.flipped_there = 0;
+    }
+
     fn free(&mut self, buffers: u64, list: &mut FreeList) {
         let is_out = buffers & !(self.transient | self.lent) == 0;
         assert!(is_out, "a peer has given back a bounce buffer that it did not have");
@@ -158,6 +163,12 @@ impl Ownership {
     pub fn answer_recall(&mut self, flipped: &impl Word) {
         let buffers = std::mem::take(&mut self.theirs_here);
         self.give_back(buffers, flipped);
+    }
+
+    /// Gives back all that is kept, through a ring that is read no more.
+    pub fn end_reading(&mut self, flipped: &impl Word) {
+        self.answer_recall(flipped);
+        self.flipped_here = 0;
     }
 
     #[inline(always)]

@@ -20,35 +20,32 @@ impl ControlPath for Shm {
         self.sockets.doorbell_fd()
     }
 
-    fn service(&mut self, _: Instant, peers: &mut Peers, _: &mut impl Sink) -> bool {
-        let mut any = false;
-        loop {
-            let accepted = match self.sockets.receive() {
-                Ok(None) => return any,
-                Ok(Some((message, files))) => self.accept(&message, files, peers),
-                Err(error) => Err(error),
-            };
-            any = true;
-            if let Err(error) = accepted {
-                self.fail("accept a peer's shared memory", error);
-                return any;
-            }
-        }
+    fn service(&mut self, now: Instant, peers: &mut Peers, _: &mut impl Sink) -> bool {
+        self.accept_all(peers) | self.tick(now)
+    }
+
+    fn has_short_timers(&self) -> bool {
+        !self.ungreeted.is_empty()
     }
 
     /// Asks every peer to ring our doorbell when it next gives us something to do. False if one
     /// already has.
     fn prepare_sleep(&mut self) -> bool {
+        self.park(|_| true);
         self.ask_to_be_woken(true);
         fence(SeqCst);
-        let frame_waits = self.inbound.iter().any(|inbound| inbound.reader.has_frame());
-        let room_waits =
-            self.connections.iter_mut().fold(false, |any, it| any | it.take_new_room());
+        let frame_waits = self.unpark()
+            || self.inbound.iter().any(|inbound| inbound.reader.has_frame())
+            || self.inbox.as_ref().is_some_and(|inbox| !inbox.reader.prepare_sleep());
+        let take_new_room =
+            |any, id: &ConnectionId| any | self.connections[id.index()].take_new_room();
+        let room_waits = self.active.iter().fold(false, take_new_room);
         !(frame_waits || room_waits) && self.transfers.is_empty() && self.fault.is_none()
     }
 
     fn cancel_sleep(&mut self) {
         self.ask_to_be_woken(false);
+        self.inbox.iter().for_each(|inbox| inbox.reader.cancel_sleep());
     }
 
     fn clear_doorbell(&mut self) -> bool {
@@ -82,7 +79,8 @@ impl ControlPath for Shm {
             return false;
         }
         let connection = &mut self.connections[id.index()];
-        *connection = Connection::new(peer, connection.address, true);
+        *connection = Connection::new(peer, connection.address, true, true);
+        self.active.retain(|&active| active != id);
         self.inbound.retain(|inbound| inbound.connection != id.0);
         self.connection_of.remove(&peer);
         self.vacant.push(id);
@@ -108,10 +106,6 @@ impl Shm {
         for inbound in &self.inbound {
             inbound.reader.memory.reader().set(asleep);
         }
-        for connection in &self.connections {
-            if let Some(writer) = &connection.outbound {
-                writer.memory.writer().set(asleep && connection.was_refused);
-            }
-        }
+        self.active.iter().for_each(|id| self.connections[id.index()].ask_for_room(asleep));
     }
 }

@@ -18,19 +18,22 @@ const DENSE: usize = 2 << 10;
 const RECALL_PERIOD: u32 = 1024;
 
 impl Shm {
+    /// Also takes every frame of a pair that has no open ring, which keeps that out of each sender.
     #[inline(never)]
     pub(super) fn try_send_long(&mut self, id: ConnectionId, kind: u8, frame: impl Frame) -> Post {
         let (len, index) = (frame.size(), id.index());
         let connection = &mut self.connections[index];
-        if !connection.outbound.as_mut().is_some_and(|ring| ring.has_room(size_of::<Descriptor>()))
-        {
-            connection.was_refused = true;
+        let Some(ring) = connection.open_ring() else {
+            return self.try_send_to_inbox(id, kind, frame);
+        };
+        if !ring.has_room(size_of::<Descriptor>()) {
+            connection.refused = Some(len);
             return Post::Again;
         }
         let warm = connection.buffers.take_warm();
         let Some(buffer) = warm.or_else(|| self.take_cold_buffer(index, len)) else {
             if len > FRAME {
-                self.connections[index].was_refused = true;
+                self.connections[index].refused = Some(len);
                 return Post::Again;
             }
             return self.push(id, kind.into(), len, |slot, stores| stores.write(&frame, slot));
@@ -64,15 +67,19 @@ impl Shm {
             self.recall_from_all_but(index);
         }
         let connection = &mut self.connections[index];
-        if len < DENSE && !self.free.can_lend() && connection.outbound.as_mut()?.has_room(len) {
+        if len < DENSE && !self.free.can_lend() && connection.open_ring()?.has_room(len) {
             return None;
         }
         if self.free.is_empty() {
             connection.reclaim(&mut self.free);
         }
         if self.free.is_empty() {
-            let holders = self.connections.iter_mut().filter(|it| it.buffers.has_transient());
-            holders.for_each(|connection| connection.reclaim(&mut self.free));
+            for id in &self.active {
+                let holder = &mut self.connections[id.index()];
+                if holder.buffers.has_transient() {
+                    holder.reclaim(&mut self.free);
+                }
+            }
         }
         self.connections[index].buffers.take_free(&mut self.free)
     }
@@ -80,7 +87,8 @@ impl Shm {
     /// Lets lent buffers follow the traffic. It also takes in the answers to the recall before.
     #[cold]
     fn recall_from_all_but(&mut self, index: usize) {
-        for (other, connection) in self.connections.iter_mut().enumerate() {
+        for other in self.active.iter().map(|id| id.index()) {
+            let connection = &mut self.connections[other];
             if connection.buffers.has_lent() {
                 connection.reclaim(&mut self.free);
             }

@@ -50,6 +50,13 @@ impl SharedMemory {
         Ok(Self { address: NonNull::new(address.cast()).ok_or(Errno::NOMEM)?, len })
     }
 
+    pub(super) fn open_exactly(descriptor: BorrowedFd, len: usize) -> io::Result<Self> {
+        match Self::open(descriptor)? {
+            mapping if mapping.len == len => Ok(mapping),
+            other => Err(io::Error::other(format!("it has {} bytes, not {len}", other.len))),
+        }
+    }
+
     /// The first byte, on a page boundary.
     #[inline]
     pub fn address(&self) -> *mut u8 {

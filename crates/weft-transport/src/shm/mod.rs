@@ -1,34 +1,46 @@
 //! Shared memory between the processes of one host.
 //!
-//! Frames travel in a ring for each direction of a pair, and long ones in their sender's bounce
-//! buffers. Reads and writes of a peer's memory use the kernel's cross-memory attach (CMA).
+//! Each process has one inbox for the frames of all its peers. A busy peer gets a ring of its own,
+//! and then its long frames travel in its bounce buffers. Reads and writes of a peer's memory use the
+//! kernel's cross-memory attach (CMA).
 
 mod bounce;
 mod cma;
 mod connecting;
 mod connection;
 mod control;
+mod inbox;
+mod inbox_segment;
+mod lease;
 mod long_frames;
 #[cfg(test)]
 mod loom_tests;
 mod mapping;
 mod pool;
+mod promotion;
+mod receiving;
 mod ring;
 mod segment;
 mod sockets;
 mod stores;
+#[cfg(test)]
+mod tests;
 mod transfers;
+mod word;
 
 use std::io;
 use std::os::fd::OwnedFd;
 
 use foldhash::HashMap;
+use weft_settings::General;
 
 use self::bounce::FreeList;
 use self::cma::AddressSpace;
-use self::connection::{BOUNCED, Connection, Inbound};
+use self::connection::{Connection, Inbound, Outbound};
+use self::inbox_segment::InboxSegment;
 pub use self::mapping::SharedMemory;
 use self::pool::{LONG_FRAME, Pool};
+use self::promotion::Budget;
 use self::ring::INLINE;
 use self::segment::FRAME;
 pub use self::sockets::Address;
@@ -40,12 +52,13 @@ use crate::capabilities::{Capabilities, Rma};
 use crate::fault::Fault;
 use crate::frame::Frame;
 use crate::memory::Memory;
-use crate::peer::{Peer, ProcessName};
-use crate::post::{Post, RemoteKey, Sink, Token};
+use crate::peer::{Peer, Peers, ProcessName};
+use crate::post::{Post, RemoteKey, Token};
 use crate::random::random;
 
-/// Frames taken from one ring in one poll, so that a busy peer cannot starve the others.
-const BATCH: usize = 64;
+/// A host is small if its ranks would take at most one part in this many of the budget of rings. By
+/// default, rings from all of them then take less memory than an inbox.
+const SMALL_HOST_PARTS: u32 = 4;
 
 /// What shared memory can do between two ranks, which may or may not copy at the same time.
 pub const fn capabilities(single_copy: bool, is_pipeline_faster: bool) -> Capabilities {
@@ -65,11 +78,28 @@ impl ConnectionId {
     }
 }
 
+/// This process's inbox.
+struct Inbox {
+    reader: inbox::Reader<InboxSegment>,
+    /// It goes to each peer.
+    file: OwnedFd,
+    /// Since the last look for empty rings.
+    polls: u32,
+}
+
+impl Inbox {
+    fn new(segment: InboxSegment, file: OwnedFd) -> Self {
+        Self { reader: inbox::Reader::new(segment), file, polls: 0 }
+    }
+}
+
 pub struct Shm {
     me: ProcessName,
     job_size: u32,
     sockets: Sockets,
     is_oversubscribed: bool,
+    /// No peer has to prove busy: each gets a permanent ring with the first frame for it.
+    is_small_host: bool,
     single_copy: bool,
     /// Boxed, because peers know its address.
     probe_word: Box<u64>,
@@ -77,11 +107,19 @@ pub struct Shm {
     connection_of: HashMap<Peer, ConnectionId>,
     /// The places in `connections` whose peers have been forgotten.
     vacant: Vec<ConnectionId>,
-    /// Apart from `connections`, so that an idle poll walks one small array.
+    /// The connections that have rings, recent frames or a refused one. Nothing walks the others.
+    active: Vec<ConnectionId>,
+    /// Made with the first greeting.
+    inbox: Option<Inbox>,
+    /// The peers that wait for our greeting.
+    ungreeted: Vec<ConnectionId>,
+    /// The rings that are polled. Apart from `connections`, so that a poll walks one small array.
     inbound: Vec<Inbound>,
+    parked: Vec<Inbound>,
+    budget: Budget,
     /// Where the latest frame went, and how many before it went there with no poll between.
     streak: (ConnectionId, u32),
-    /// Made with the first ring. Its file goes to each peer.
+    /// It exists while a ring from this process does. Its file goes to each peer.
     pool: Option<(Pool, OwnedFd)>,
     free: FreeList,
     /// Counts the frames that found no warm buffer.
@@ -96,9 +134,9 @@ pub struct Shm {
 impl Shm {
     pub fn open(
         me: ProcessName,
-        job_size: u32,
+        (job_size, local_ranks): (u32, u32),
         is_oversubscribed: bool,
-        single_copy: bool,
+        &General { single_copy, shm_rings, .. }: &General,
     ) -> Result<Self, Fault> {
         let sockets = Sockets::open().map_err(|error| failure(me, "open a local socket", error))?;
         Ok(Self {
@@ -106,12 +144,18 @@ impl Shm {
             job_size,
             sockets,
             is_oversubscribed,
+            is_small_host: local_ranks <= shm_rings / SMALL_HOST_PARTS,
             single_copy,
             probe_word: Box::new(random()),
             connections: Vec::new(),
             connection_of: HashMap::default(),
             vacant: Vec::new(),
+            active: Vec::new(),
+            inbox: None,
+            ungreeted: Vec::new(),
             inbound: Vec::new(),
+            parked: Vec::new(),
+            budget: Budget::new(shm_rings),
             streak: (ConnectionId(0), 0),
             pool: None,
             free: FreeList::default(),
@@ -127,22 +171,24 @@ impl Shm {
         self.sockets.address()
     }
 
-    /// Makes the ring to the peer, if there is none yet.
+    /// Connects to the peer, if that is still to do.
     #[inline]
     pub fn capabilities(&mut self, id: ConnectionId) -> Capabilities {
-        if self.connections[id.index()].outbound.is_none() {
+        if self.connections[id.index()].open_ring().is_none() {
             self.connect(id);
         }
-        let Connection { is_foreign, buffers, .. } = &self.connections[id.index()];
+        let Connection { outbound, is_foreign, buffers, .. } = &self.connections[id.index()];
         let usual = capabilities(self.single_copy, !(self.is_oversubscribed || *is_foreign));
         // A long frame may wait only for buffers that its own peer has.
-        let has_buffers = !is_foreign && (!self.free.is_empty() || buffers.has_transient());
+        let has_buffers = matches!(outbound, Outbound::Open(_))
+            && !is_foreign
+            && (!self.free.is_empty() || buffers.has_transient());
         if has_buffers { usual } else { Capabilities { long_frame: FRAME, ..usual } }
     }
 
     #[inline(always)]
     pub fn try_send(&mut self, id: ConnectionId, kind: u8, frame: impl Frame) -> Post {
-        if frame.size() > INLINE {
+        if frame.size() > INLINE || self.connections[id.index()].open_ring().is_none() {
             return self.try_send_long(id, kind, frame);
         }
         self.push(
@@ -163,7 +209,7 @@ impl Shm {
         fill: impl FnOnce(&mut [u8], &mut Stores),
     ) -> Post {
         let connection = &mut self.connections[id.index()];
-        let Some(writer) = &connection.outbound else { return Post::Again };
+        let Some(writer) = connection.open_ring() else { return Post::Again };
         let streak = if self.streak.0 == id { self.streak.1 } else { 0 };
         writer.run_ahead(streak);
         self.streak = (id, streak.wrapping_add(1));
@@ -182,12 +228,16 @@ impl Shm {
     /// `local` stays valid for the transfer until `token` is reported.
     pub unsafe fn transfer(
         &mut self,
-        id: ConnectionId,
+        (id, peers): (ConnectionId, &mut Peers),
         direction: Direction,
         (local, remote): (Memory, u64),
         token: Token,
     ) -> bool {
         let connection = id.index();
+        if self.single_copy && self.connections[connection].memory.is_none() {
+            // A frame in the inbox may be read before the greeting that went ahead of it.
+            self.accept_all(peers);
+        }
         if !self.connections[connection].memory.as_mut().is_some_and(AddressSpace::is_reachable) {
             return false;
         }
@@ -197,68 +247,11 @@ impl Shm {
         true
     }
 
-    #[inline(always)]
-    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.streak.1 = 0;
-        let mut any = self.take_frames(sink);
-        if !self.transfers.is_empty() {
-            self.transfers.advance(&mut self.connections, sink);
-            any = true;
+    #[inline]
+    fn activate(&mut self, id: ConnectionId) {
+        if !std::mem::replace(&mut self.connections[id.index()].is_active, true) {
+            self.active.push(id);
         }
-        if let Some(fault) = &self.fault {
-            fault.report(sink);
-        }
-        any
-    }
-
-    #[inline(always)]
-    fn take_frames(&mut self, sink: &mut impl Sink) -> bool {
-        let mut any = false;
-        for Inbound { reader, peer, connection } in &mut self.inbound {
-            let (index, mut taken) = (*connection as usize, 0);
-            while reader.pop(
-                #[inline(always)]
-                |ring, label, cell| {
-                    let (kind, frame, buffer) = match u8::try_from(label) {
-                        Ok(kind) => (kind, cell, None),
-                        Err(_) if label == BOUNCED => {
-                            let pool = self.pool.as_ref().map(|(pool, _)| pool);
-                            let (kind, frame, buffer) = self.connections[index].find(cell, pool);
-                            // SAFETY: the descriptor has made the buffer ours until it is released
-                            // below, and the ring has ordered the peer's writes before this.
-                            (kind, unsafe { &*frame }, Some(buffer))
-                        }
-                        Err(_) => {
-                            return self.connections[index]
-                                .buffers
-                                .answer_recall(ring.given_back());
-                        }
-                    };
-                    sink.frame(*peer, kind, frame);
-                    if let Some(buffer) = buffer {
-                        self.connections[index].buffers.release(buffer, ring.given_back());
-                    }
-                },
-            ) {
-                taken += 1;
-                if taken == BATCH || sink.is_satisfied() {
-                    break;
-                }
-            }
-            any |= taken > 0;
-            if taken > 0 && reader.memory.writer().needs_waking() {
-                self.sockets.ring_doorbell(&self.connections[index].address);
-            }
-        }
-        any
-    }
-
-    #[inline(always)]
-    pub fn is_idle(&mut self) -> bool {
-        self.streak.1 = 0;
-        self.transfers.is_empty()
-            && self.fault.is_none()
-            && self.inbound.iter_mut().all(|inbound| inbound.reader.is_empty())
     }
 
     fn fail(&mut self, attempt: &str, error: io::Error) {

@@ -5,7 +5,9 @@
 //! bytes, at a place that both ends work out from the lengths alone. Payload never lands where a
 //! stamp is read, so nobody has to clear anything.
 
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::word::Word;
 
 pub const LINE: usize = 64;
 /// The longest frame that travels inside its cell.
@@ -16,51 +18,6 @@ const FURTHEST_AHEAD: u32 = 16;
 /// After a frame up to this length, the writer takes the lines for another like it while the reader
 /// is not looking at them.
 const LONGEST_PREPARED: usize = 2 << 10;
-
-/// The atomic operations that shared memory uses, so that tests can put loom's in their place.
-pub trait Word {
-    fn load(&self, order: Ordering) -> u64;
-    fn store(&self, value: u64, order: Ordering);
-    fn swap(&self, value: u64, order: Ordering) -> u64;
-}
-
-impl Word for std::sync::atomic::AtomicU64 {
-    #[inline(always)]
-    fn load(&self, order: Ordering) -> u64 {
-        self.load(order)
-    }
-
-    #[inline(always)]
-    fn store(&self, value: u64, order: Ordering) {
-        self.store(value, order);
-    }
-
-    #[inline(always)]
-    fn swap(&self, value: u64, order: Ordering) -> u64 {
-        self.swap(value, order)
-    }
-}
-
-/// One end's request to be woken by the other.
-#[derive(Default)]
-#[repr(transparent)]
-pub struct Sleeper<W>(W);
-
-impl<W: Word> Sleeper<W> {
-    pub fn set(&self, asleep: bool) {
-        self.0.store(asleep.into(), Relaxed);
-    }
-
-    /// Whether to wake this end; true once for each request.
-    ///
-    /// A fence here would be a locked instruction in every send. Without one the two ends can
-    /// miss each other for as long as a store waits in a store buffer. So the first sleep after a
-    /// request has a short time limit, and the request stands through the longer ones.
-    #[inline(always)]
-    pub fn needs_waking(&self) -> bool {
-        self.0.load(Relaxed) != 0 && self.0.swap(0, Relaxed) != 0
-    }
-}
 
 /// Where a frame's bytes are.
 #[derive(Clone, Copy, Debug)]
@@ -213,6 +170,11 @@ impl<M: Memory> Writer<M> {
         true
     }
 
+    /// How many it has written. The count wraps.
+    pub fn frames(&self) -> u32 {
+        self.next.cells
+    }
+
     /// Prepares for more frames, after `streak` with no pause between them.
     #[inline(always)]
     pub fn run_ahead(&self, streak: u32) {
@@ -235,6 +197,11 @@ pub struct Reader<M> {
 impl<M: Memory> Reader<M> {
     pub fn new(memory: M) -> Self {
         Self { memory, next: Cursor::default(), streak: 0 }
+    }
+
+    /// How many it has read. The count wraps.
+    pub fn frames(&self) -> u32 {
+        self.next.cells
     }
 
     #[inline(always)]

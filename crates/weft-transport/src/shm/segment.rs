@@ -1,11 +1,13 @@
-//! The layout of the memory that carries frames one way between two processes.
+//! The layout of the memory that holds a ring.
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 
+use super::lease::Lease;
 use super::mapping::SharedMemory;
-use super::ring::{LINE, Memory, Place, Sleeper};
+use super::ring::{LINE, Memory, Place};
+use super::word::{Apart, Sleeper};
 use crate::copy::{prefetch, prefetch_to_write};
 
 const CELLS: usize = 256;
@@ -18,16 +20,13 @@ const DATA_LEN: usize = 32 << 10;
 /// of a round length into a frame of its own.
 pub const FRAME: usize = (8 << 10) + LINE;
 
-/// Two lines, because processors fetch lines in pairs.
-#[repr(C, align(128))]
-struct Apart<T>(T);
-
 #[repr(C)]
 struct Header {
     /// What the reader writes: its cursor, and the bounce buffers that it gives back.
     read: Apart<[AtomicU64; 2]>,
     reader: Apart<Sleeper<AtomicU64>>,
     writer: Apart<Sleeper<AtomicU64>>,
+    lease: Apart<Lease<AtomicU64>>,
 }
 
 pub struct Segment {
@@ -40,11 +39,7 @@ impl Segment {
     }
 
     pub fn open(file: BorrowedFd) -> io::Result<Self> {
-        let mapping = SharedMemory::open(file)?;
-        if mapping.size() != DATA_START + DATA_LEN {
-            return Err(io::Error::other(format!("{} bytes is no ring's size", mapping.size())));
-        }
-        Ok(Self { mapping })
+        SharedMemory::open_exactly(file, DATA_START + DATA_LEN).map(|mapping| Self { mapping })
     }
 
     #[inline(always)]
@@ -62,6 +57,10 @@ impl Segment {
     #[inline(always)]
     pub fn writer(&self) -> &Sleeper<AtomicU64> {
         &self.header().writer.0
+    }
+
+    pub fn lease(&self) -> &Lease<AtomicU64> {
+        &self.header().lease.0
     }
 
     #[inline(always)]

@@ -48,6 +48,21 @@ fn datagram_socket() -> Result<OwnedFd, Errno> {
     rustix::net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)
 }
 
+/// What the descriptors of a message are.
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Subject(u64);
+
+impl Subject {
+    /// One that a layer above takes by the label.
+    pub const DESCRIPTOR: Self = Self(0);
+    /// The sender's inbox, where the receiver's frames are to bear the label.
+    pub const INBOX: Self = Self(1);
+    /// The sender's ring to the receiver, and within a job its pool.
+    pub const PERMANENT_RING: Self = Self(2);
+    pub const GRANTED_RING: Self = Self(3);
+}
+
 /// What comes with descriptors.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -55,9 +70,7 @@ pub struct Message {
     pub from: ProcessName,
     pub reply_to: Address,
     pub probe: Probe,
-    /// 1 if the descriptors are the sender's ring to us and its pool; 0 if there is one, which a layer
-    /// above takes by `label`.
-    pub is_ring: u64,
+    pub subject: Subject,
     pub label: u64,
 }
 

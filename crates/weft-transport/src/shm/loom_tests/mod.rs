@@ -1,9 +1,11 @@
-//! The shipped ring, doorbell and bounce-buffer code on loom's atomics: every weak-memory outcome of every interleaving
-//! with up to three preemptions.
+//! The shipped ring, inbox, doorbell and bounce-buffer code on loom's atomics: every weak-memory outcome
+//! of every interleaving with up to three preemptions.
+
+mod inbox;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{self, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU64, fence};
@@ -11,23 +13,10 @@ use zerocopy::{IntoBytes, TryFromBytes};
 
 use super::bounce::{Buffer, FreeList, Handover, Ownership};
 use super::ring::*;
+use super::word::Sleeper;
 
 const CELLS: usize = 2;
 const DATA_LINES: usize = 4;
-
-impl Word for AtomicU64 {
-    fn load(&self, order: Ordering) -> u64 {
-        self.load(order)
-    }
-
-    fn store(&self, value: u64, order: Ordering) {
-        self.store(value, order);
-    }
-
-    fn swap(&self, value: u64, order: Ordering) -> u64 {
-        self.swap(value, order)
-    }
-}
 
 /// Loom runs its threads on one real thread, so `Rc` and `RefCell` serve, and add no ordering.
 struct Model {
