@@ -9,6 +9,7 @@ pub mod environment;
 pub mod error;
 pub mod file;
 pub mod group;
+mod hardware;
 pub mod info;
 mod mutex;
 pub mod op;

@@ -82,6 +82,8 @@ pub struct Profile {
     /// Bytes sent to the ranks of its own job that got the most.
     pub sent_to: Vec<(u32, u64)>,
     pub sent_in_all: u64,
+    /// How often each collective algorithm ran: its operation, its name, and among which ranks.
+    pub algorithms: Vec<([String; 3], u64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,3 +1,4 @@
+use crate::collectives::Collectives;
 use crate::table::settings;
 use crate::value::{Bytes, Transports};
 
@@ -21,6 +22,12 @@ settings! {
         /// How many busy peers on its host may have a ring of their own to a rank. The others share
         /// its inbox. On a host with at most a quarter as many ranks, every pair has rings.
         shm_rings: u32 = 32,
+        /// Algorithms to use wherever their preconditions hold, such as
+        /// `allreduce:ring,bcast:binomial`. All ranks need the same value.
+        collectives: Collectives = Collectives::default(),
+        /// The blocking collective calls that a communicator makes with messages, before its ranks
+        /// on each host map memory for them. All ranks need the same value.
+        shared_collectives_after: u32 = 32,
         /// The bytes, 4 or 8, that `MPI_REAL`, `MPI_INTEGER` and their kin stand for in Fortran code
         /// whose default kinds a compiler flag has widened. With 0, such a use is an error.
         fortran_type_size: u32 = 0; 0..=8,

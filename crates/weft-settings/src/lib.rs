@@ -19,6 +19,7 @@ mod spelling;
 mod table;
 mod value;
 
+pub mod collectives;
 pub mod launch;
 pub mod rdma;
 pub mod tcp;

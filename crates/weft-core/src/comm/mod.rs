@@ -10,7 +10,6 @@
 //! A constructor returns `None` where C gets `MPI_COMM_NULL`.
 
 mod create;
-mod hardware;
 mod hints;
 mod inter;
 mod multiplex;
@@ -28,7 +27,7 @@ use crate::mutex::lock;
 use crate::process::{Context, Listing, Process, Request, Requests};
 use crate::{Peer, Result, error};
 
-pub use hardware::hardware_resources;
+pub use crate::hardware::hardware_resources;
 use hints::Hints;
 pub use inter::RemoteLeader;
 pub use multiplex::Multiplex;

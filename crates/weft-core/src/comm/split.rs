@@ -5,10 +5,10 @@ use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Comm;
-use super::hardware::{RESOURCES, Resource};
 use super::hints::RESOURCE_TYPE;
 use super::partition::find_members;
 use crate::group::{Group, Run};
+use crate::hardware::{RESOURCES, Resource};
 use crate::info::Info;
 use crate::mutex::lock;
 use crate::process::Context;

@@ -131,9 +131,14 @@ impl<T: Transport> Engine<T> {
     /// Sends `peer` a frame that means nothing. The transport reports a fault if `peer` has gone.
     pub fn send_heartbeat(&mut self, peer: Peer) {
         if !self.has_backlog() {
-            self.state.tell(peer, wire::Control::Credit(0));
-            self.state.flush(&mut self.transport);
+            self.send_empty_frame(peer);
         }
+    }
+
+    /// Its only effect at `peer` is to count as an event.
+    pub fn send_empty_frame(&mut self, peer: Peer) {
+        self.state.tell(peer, wire::Control::Credit(0));
+        self.state.flush(&mut self.transport);
     }
 
     /// Whether frames wait for room in the transport.

@@ -88,6 +88,9 @@ impl Backoff {
         let is_over =
             taken > BUSY_CORE || start - *self.first_yield.get_or_insert(start) > MAX_YIELD_TIME;
         self.yields = if is_over { MAX_YIELDS } else { self.yields + 1 };
+        if self.yields == MAX_YIELDS {
+            super::flag_wait::announce_sleep();
+        }
         Pause::Yielded
     }
 }

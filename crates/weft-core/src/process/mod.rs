@@ -5,6 +5,7 @@
 
 mod attached;
 mod backoff;
+mod flag_wait;
 mod hook_table;
 mod hooks;
 mod launcher;
@@ -36,6 +37,7 @@ use weft_settings::Settings;
 use weft_transport::{Peer, ProcessName};
 
 pub use self::attached::{AttachedBuffers, BufferOwner, SendMemory};
+pub use self::flag_wait::ListedWait;
 pub use self::hook_table::{HookId, ProgressHook};
 pub use self::hooks::Hooks;
 pub use self::launcher::Launcher;

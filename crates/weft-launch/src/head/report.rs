@@ -28,6 +28,8 @@ pub(super) struct Report {
     ranks: BTreeMap<RankId, RankTime>,
     /// The count and the time of each call, over all ranks.
     calls: BTreeMap<String, (u64, u64)>,
+    /// How often ranks ran each collective algorithm.
+    algorithms: BTreeMap<[String; 3], u64>,
     /// Only the busiest, so that a large job does not need memory for every pair.
     pairs: Vec<(Reverse<u64>, RankId, u32)>,
     has_more_pairs: bool,
@@ -49,6 +51,10 @@ impl Report {
             (*count, *nanos) = (count.saturating_add(call.count), nanos.saturating_add(call.nanos));
             nanos_in_mpi = nanos_in_mpi.saturating_add(call.nanos);
         }
+        for (names, runs) in profile.algorithms {
+            let count = self.algorithms.entry(names).or_default();
+            *count = count.saturating_add(runs);
+        }
         let (nanos, bytes_sent) = (profile.nanos, profile.sent_in_all);
         self.ranks.insert(id, RankTime { host, nanos, nanos_in_mpi, bytes_sent });
         self.pairs.extend(profile.sent_to.into_iter().map(|(to, bytes)| (Reverse(bytes), id, to)));
@@ -67,6 +73,9 @@ impl Report {
         }
         if !self.ranks.is_empty() {
             text += &format!("\n{}\n{}", self.rank_table(host_table), self.call_table());
+        }
+        if !self.algorithms.is_empty() {
+            text += &format!("\n{}", self.algorithm_table());
         }
         if !self.pairs.is_empty() {
             text += &format!("\n{}", self.pair_table());
@@ -125,6 +134,15 @@ impl Report {
             0 => table,
             rest => format!("{table}and {rest} calls that took less\n"),
         }
+    }
+
+    fn algorithm_table(&self) -> String {
+        let row = |(names, count): (&[String; 3], &u64)| {
+            let [operation, algorithm, among] = names.clone();
+            [operation, algorithm, among, count.to_string()]
+        };
+        let rows: Vec<_> = self.algorithms.iter().map(row).collect();
+        columns("", ["collective", "algorithm", "among", "count"], &rows)
     }
 
     fn pair_table(&self) -> String {

@@ -20,6 +20,7 @@ pub struct Recorder {
     began_by_clock: Duration,
     /// The count and the time of each call.
     totals: HashMap<&'static str, (u64, Duration)>,
+    algorithms: HashMap<[&'static str; 3], u64>,
     threads: HashMap<libc::pthread_t, u32>,
     timeline: Timeline,
 }
@@ -31,6 +32,7 @@ impl Recorder {
             began,
             began_by_clock: now.saturating_sub(began.elapsed()),
             totals: HashMap::default(),
+            algorithms: HashMap::default(),
             threads: HashMap::default(),
             timeline: Timeline::default(),
         }
@@ -45,6 +47,10 @@ impl Recorder {
                 self.send_timeline(watch, true);
             }
         }
+    }
+
+    pub fn count_algorithm(&mut self, names: [&'static str; 3]) {
+        *self.algorithms.entry(names).or_default() += 1;
     }
 
     fn add_span(&mut self, call: &'static str, start: Instant, end: Instant) {
@@ -97,6 +103,7 @@ impl Recorder {
             calls: self.totals.iter().map(total).collect(),
             sent_to: sent.into_iter().map(|(peer, bytes)| (peer.0, bytes)).collect(),
             sent_in_all,
+            algorithms: self.algorithms.iter().map(|(it, &n)| (it.map(str::to_owned), n)).collect(),
         }
     }
 }

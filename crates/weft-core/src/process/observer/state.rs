@@ -84,6 +84,14 @@ impl Observer {
         }
     }
 
+    /// Counts a run of a collective algorithm: its operation, its name, and among which ranks.
+    #[cold]
+    pub fn count_algorithm(&self, names: [&'static str; 3]) {
+        if let Some(recorder) = &self.recorder {
+            lock(recorder).count_algorithm(names);
+        }
+    }
+
     /// Sends what is left of the timeline, and the profile.
     pub(in crate::process) fn finish(&self, sent: Vec<(Peer, u64)>, job_size: usize) {
         let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) else { return };

@@ -8,7 +8,7 @@ use weft_limits::Affinity;
 use crate::info::Info;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Resource {
+pub enum Resource {
     Machine,
     Package,
     NumaNode,
@@ -20,7 +20,7 @@ pub(super) enum Resource {
 }
 
 /// Largest first.
-pub(super) const RESOURCES: [Resource; 8] = {
+pub const RESOURCES: [Resource; 8] = {
     use Resource::*;
     [Machine, Package, NumaNode, L3Cache, L2Cache, L1Cache, Core, Thread]
 };
