@@ -1,7 +1,8 @@
 //! Prints what the models give, as tables.
 
 use weft_sim::rdma::profile::MODELS;
-use weft_sim::scale::{self, Cost, Operation};
+use weft_sim::scale::timed::{self, Machine};
+use weft_sim::scale::{self, Cost, Data, Operation, Workload};
 use weft_sim::speed::{self, Buffers};
 
 const SIZES: [usize; 6] = [4, 16, 64, 256, 1024, 4096];
@@ -32,6 +33,33 @@ pub fn print_scale() {
             format!("{steps} ({messages_between_hosts})")
         },
     );
+}
+
+/// The time of collectives against the bytes in a rank's longest buffer.
+pub fn print_collectives(filters: &[String], hosts: usize, ranks_each: usize, longest: usize) {
+    use Operation::*;
+    let machine = Machine::new(hosts, ranks_each);
+    let flat = Machine { knows_hosts: false, ..machine.clone() };
+    println!("| Operation | Bytes | Time (us) | Bound (us) | Time / bound | Flat (us) | Peers |");
+    println!("|---|{}", "---:|".repeat(6));
+    let is_wanted = |it: &Operation| {
+        let name = format!("{it:?}").to_lowercase();
+        *it != Scan && (filters.is_empty() || filters.iter().any(|filter| name.contains(filter)))
+    };
+    for operation in Operation::ALL.into_iter().filter(is_wanted) {
+        let blocks =
+            if matches!(operation, Bcast | Reduce | Allreduce) { 1 } else { machine.size() };
+        let sizes = [3, 9, 12, 13, 16, 18, 20, 22, 24, 26].map(|power| (1 << power) / blocks);
+        let sizes = sizes.into_iter().filter(|&bytes| bytes > 0 && bytes * blocks <= longest);
+        for bytes in if operation == Barrier { vec![0] } else { sizes.collect() } {
+            let workload = Workload { operation, bytes, data: Data::Lengths, root: 0, calls: 1 };
+            let timed::Outcome { microseconds: time, peers, .. } = timed::run(&machine, workload);
+            let bound = timed::lower_bound(operation, hosts, ranks_each, bytes);
+            let bound = bound.map_or(" | ".to_owned(), |it| format!("{it:.1} | {:.2}", time / it));
+            let (flat, total) = (timed::run(&flat, workload).microseconds, bytes * blocks);
+            println!("| {operation:?} | {total} | {time:.1} | {bound} | {flat:.1} | {peers} |");
+        }
+    }
 }
 
 /// A ping-pong's latency and share of the link against the size of its messages.

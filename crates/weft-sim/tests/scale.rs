@@ -24,11 +24,15 @@ fn a_rank_holds_two_words_for_a_stranger_and_the_rest_for_its_peers() {
 }
 
 #[test]
-fn only_leaders_talk_between_hosts() {
+fn messages_between_hosts_follow_the_hosts() {
     let between_hosts = |operation, size| scale::run(operation, size, 16).messages_between_hosts;
-    assert_eq!(between_hosts(Operation::Bcast, 1024), 63);
-    assert_eq!(between_hosts(Operation::Barrier, 1024), 64 * 6);
-    assert_eq!(between_hosts(Operation::Allreduce, 1024), 64 * 6);
+    for operation in [Operation::Bcast, Operation::Reduce, Operation::Gather, Operation::Scatter] {
+        assert_eq!(between_hosts(operation, 1024), 63);
+    }
+    // Two rounds, in which eight hosts each hear from the other seven.
+    assert_eq!(between_hosts(Operation::Barrier, 1024), 64 * 2 * 7);
+    assert_eq!(between_hosts(Operation::Allreduce, 1024), 64 * 2 * 7);
+    assert_eq!(between_hosts(Operation::Allgather, 256), 16 * 15);
     // The root is a leader, and alone on its host.
     assert_eq!(between_hosts(Operation::Bcast, 33), 2);
 }

@@ -1,6 +1,6 @@
 //! The point-to-point layer under the collectives.
 
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use crate::datatype::Buffer;
 use crate::process::{Envelope, Pattern, Process, Request, SendMode, Status};
@@ -18,6 +18,19 @@ pub trait Backend: Sync {
 
     /// Frees the request if it has completed, and otherwise wakes `waker` when it does.
     fn test(&self, request: Request, waker: &Waker) -> Option<Result<Status>>;
+}
+
+/// The simulator's clock for what a rank does besides sending and receiving.
+pub trait Meter: Sync {
+    /// Charges for copying or reducing `bytes`. False if lengths stand in for bytes, and the work
+    /// must be left out.
+    fn work(&self, bytes: usize) -> bool;
+
+    /// This rank has stored to a cache line of its flags in shared memory.
+    fn store_flag(&self, line: usize);
+
+    /// Ready if that flag of a host's `rank` `is_set`. Otherwise it wakes `waker` at its next store.
+    fn load_flag(&self, rank: usize, line: usize, is_set: bool, waker: &Waker) -> Poll<()>;
 }
 
 impl Backend for Process {

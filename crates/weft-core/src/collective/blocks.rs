@@ -1,5 +1,7 @@
 //! Buffers that have a part for each rank.
 
+use std::ops::Range;
+
 use crate::datatype::{Buffer, RetainedBuffer};
 
 /// One buffer for each rank of a group, or for each neighbour.
@@ -11,6 +13,15 @@ pub enum Blocks<'a> {
     Retained(&'a [RetainedBuffer]),
     /// The shares of one vector.
     Partition(&'a Partition<'a>),
+    Ranges(&'a Ranges<'a>),
+}
+
+/// Parts of one vector, which need not cover it or be in order.
+pub struct Ranges<'a> {
+    pub whole: Buffer<'a>,
+    pub ranks: usize,
+    /// The elements of a rank.
+    pub range: &'a (dyn Fn(usize) -> Range<usize> + Sync),
 }
 
 impl<'a> Blocks<'a> {
@@ -21,6 +32,15 @@ impl<'a> Blocks<'a> {
             Self::Listed(buffers) => buffers[index],
             Self::Retained(buffers) => buffers[index].get(),
             Self::Partition(partition) => partition.share(index),
+            Self::Ranges(ranges) => part(ranges.whole, (ranges.range)(index)),
+        }
+    }
+
+    /// The packed bytes of the longest of the first `blocks` blocks.
+    pub(super) fn longest(self, blocks: usize) -> usize {
+        match self {
+            Self::Even(first) => first.len(),
+            _ => (0..blocks).map(|index| self.get(index).len()).max().unwrap_or(0),
         }
     }
 
@@ -31,6 +51,11 @@ impl<'a> Blocks<'a> {
             _ => (0..blocks).map(|index| self.get(index).len()).sum(),
         }
     }
+}
+
+#[inline]
+fn part(whole: Buffer<'_>, elements: Range<usize>) -> Buffer<'_> {
+    whole.elements(elements.start as isize, elements.len())
 }
 
 /// `blocks` equal blocks as one buffer, from the one numbered `start`.
@@ -49,28 +74,71 @@ pub enum Shares<'a> {
 }
 
 /// A vector and its division.
+#[derive(Clone, Copy)]
 pub struct Partition<'a> {
     pub whole: Buffer<'a>,
     pub shares: Shares<'a>,
     pub ranks: usize,
+    /// How many shares there are. Their holders are spread evenly over the ranks, from rank 0.
+    pub lanes: usize,
 }
 
 impl<'a> Partition<'a> {
+    pub fn new(whole: Buffer<'a>, shares: Shares<'a>, ranks: usize) -> Self {
+        Self { whole, shares, ranks, lanes: ranks }
+    }
+
     pub fn even(whole: Buffer<'a>, ranks: usize) -> Self {
-        Self { whole, shares: Shares::Even, ranks }
+        Self::new(whole, Shares::Even, ranks)
+    }
+
+    pub fn in_lanes(whole: Buffer<'a>, ranks: usize, lanes: usize) -> Self {
+        Self { lanes, ..Self::even(whole, ranks) }
+    }
+
+    fn lanes_before(&self, rank: usize) -> usize {
+        if self.lanes == self.ranks { rank } else { (rank * self.lanes).div_ceil(self.ranks) }
+    }
+
+    pub fn lane_of(&self, rank: usize) -> Option<usize> {
+        Some(self.lanes_before(rank)).filter(|&lane| lane < self.lanes_before(rank + 1))
     }
 
     /// The number of the first element of `rank`'s share. One past the last rank, it is the count.
     pub fn start(&self, rank: usize) -> usize {
-        let count = self.whole.count();
+        let (count, lane) = (self.whole.count(), self.lanes_before(rank));
         match self.shares {
-            Shares::Even => rank * (count / self.ranks) + rank.min(count % self.ranks),
-            Shares::Ending(ends) => rank.checked_sub(1).map_or(0, |previous| ends[previous]),
+            Shares::Even => lane * (count / self.lanes) + lane.min(count % self.lanes),
+            Shares::Ending(ends) => lane.checked_sub(1).map_or(0, |previous| ends[previous]),
         }
     }
 
+    pub fn elements_of(&self, rank: usize) -> Range<usize> {
+        self.start(rank)..self.start(rank + 1)
+    }
+
     pub fn share(&self, rank: usize) -> Buffer<'a> {
-        let start = self.start(rank);
-        self.whole.elements(start as isize, self.start(rank + 1) - start)
+        part(self.whole, self.elements_of(rank))
+    }
+
+    /// The rank whose share has `element`.
+    pub fn holder_of(&self, element: usize) -> usize {
+        let (each, longer) = (self.whole.count() / self.lanes, self.whole.count() % self.lanes);
+        let lane = match self.shares {
+            Shares::Even if element < longer * (each + 1) => element / (each + 1),
+            Shares::Even => (element - longer) / each,
+            Shares::Ending(ends) => ends.partition_point(|&end| end <= element),
+        };
+        lane * self.ranks / self.lanes
+    }
+
+    /// The elements of the longest share.
+    pub fn longest(&self) -> usize {
+        match self.shares {
+            Shares::Even => self.whole.count().div_ceil(self.lanes),
+            Shares::Ending(_) => {
+                (0..self.ranks).map(|it| self.elements_of(it).len()).max().unwrap_or(0)
+            }
+        }
     }
 }

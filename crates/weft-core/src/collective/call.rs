@@ -26,8 +26,13 @@ pub enum Call<'a> {
     Persistent(Arc<Team>),
 }
 
+/// No program can count on a call with this many bytes to return before the other ranks are in it.
+const LONG: usize = 128 << 10;
+
+/// `waits if` says that the ranks wait for each other in any case, and `unless` that no data moves.
 macro_rules! forms {
-    ($($operation:ident($($argument:ident: $type:ty),*) $(, unless |$team:pat_param| $is_empty:expr)?;)*) => {
+    ($($operation:ident($($argument:ident: $type:ty),*)
+        $([waits if $waits:expr])? $(unless |$team:pat_param| $is_empty:expr)?;)*) => {
         #[allow(unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
@@ -40,6 +45,9 @@ macro_rules! forms {
                         $(let $team = team;
                         if $is_empty && team.remote().is_none() {
                             return Ok(None);
+                        })?
+                        $(if $waits {
+                            team.map_arena_if_due();
                         })?
                         let exchange = team.begin_blocking();
                         // SAFETY: the buffers last for this call, which polls the future to its end.
@@ -75,25 +83,27 @@ macro_rules! forms {
 }
 
 forms! {
-    barrier();
-    bcast(buffer: Buffer<'_>, root: Root), unless |_| buffer.is_empty();
-    gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root),
+    barrier() [waits if true];
+    bcast(buffer: Buffer<'_>, root: Root)
+        [waits if buffer.len() >= LONG] unless |_| buffer.is_empty();
+    gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root)
         unless |_| send.unwrap_or(into).is_empty() && into.is_empty();
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
-    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root),
+    scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root)
         unless |_| into.unwrap_or(send).is_empty() && send.is_empty();
     scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
-    allgather(send: Option<Buffer<'_>>, into: Blocks<'_>),
-        unless |team| (0..team.targets().size()).all(|rank| into.get(rank).is_empty());
-    alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>);
-    reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root),
+    allgather(send: Option<Buffer<'_>>, into: Blocks<'_>)
+        [waits if true] unless |team| (0..team.targets().size()).all(|rank| into.get(rank).is_empty());
+    alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>)
+        [waits if matches!(into, Blocks::Even(first) if !first.is_empty())];
+    reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root)
+        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty();
+    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op) [waits if true];
+    reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op)
+        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty();
+    scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
         unless |_| send.unwrap_or(into).is_empty();
-    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op);
-    reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op),
-        unless |_| send.unwrap_or(into).is_empty();
-    scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op),
-        unless |_| send.unwrap_or(into).is_empty();
-    exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op),
+    exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
         unless |_| send.unwrap_or(into).is_empty();
     neighbor_allgather(neighbors: Neighbors<'_>, send: Buffer<'_>, into: Blocks<'_>);
     neighbor_alltoall(neighbors: Neighbors<'_>, send: Blocks<'_>, into: Blocks<'_>);

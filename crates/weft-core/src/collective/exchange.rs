@@ -9,9 +9,10 @@ use super::algorithm::neighbor::{self, Neighbors, Outgoing};
 use super::algorithm::{
     allgather, allreduce, alltoall, barrier, bcast, gather, reduce, reduce_scatter, scan, scatter,
 };
-use super::backend::Backend;
+use super::backend::{Backend, Meter};
 use super::blocks::{Blocks, Partition, Shares};
-use super::hierarchy::Hierarchy;
+use super::placement::Placement;
+use super::shared::Arena;
 use super::subcomm::{CallState, Subcomm};
 use crate::datatype::Buffer;
 use crate::group::Group;
@@ -44,6 +45,17 @@ pub struct Exchange<'a> {
     remote: Option<&'a Group>,
 }
 
+/// What the simulator has in place of a process and a team, for one member of `group`.
+pub struct Simulated<'a> {
+    pub backend: &'a dyn Backend,
+    pub rank: usize,
+    pub group: &'a Group,
+    pub placement: Placement,
+    /// It needs a meter.
+    pub arena: Option<Arena>,
+    pub meter: Option<&'a dyn Meter>,
+}
+
 /// What a rank does in a rooted operation.
 #[derive(Clone, Copy)]
 enum Role {
@@ -61,23 +73,19 @@ impl<'a> Exchange<'a> {
         Self { call, local, remote }
     }
 
-    /// For the simulator, whose member `rank` has a `backend` and no process.
-    pub fn over(
-        backend: &'a dyn Backend,
-        (rank, group): (usize, &'a Group),
-        hierarchy: Option<&'a Hierarchy>,
-    ) -> Self {
+    pub fn simulated(rank: &'a Simulated<'a>) -> Self {
         let call = CallState {
-            backend,
+            backend: rank.backend,
             context: Context::WORLD,
             tag: 0,
-            rank,
+            rank: rank.rank,
             foreground: None,
-            is_oversubscribed: false,
-            hierarchy,
+            placement: &rank.placement,
+            arena: rank.arena.as_ref(),
+            meter: rank.meter.as_ref(),
             failure: OnceLock::new(),
         };
-        Self::new(call, group, None)
+        Self::new(call, rank.group, None)
     }
 
     pub fn rank(&self) -> usize {
@@ -321,7 +329,7 @@ impl<'a> Exchange<'a> {
         shares: Shares<'_>,
         op: &Op,
     ) -> Result<()> {
-        let input = Partition { whole: send.unwrap_or(into), shares, ranks: self.size() };
+        let input = Partition::new(send.unwrap_or(into), shares, self.size());
         match (self.remote, send) {
             (None, Some(_)) => {
                 reduce_scatter::reduce_scatter(&self.local(), &input, into, op).await?

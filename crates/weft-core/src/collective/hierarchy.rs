@@ -2,25 +2,20 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use weft_pmi::Layout;
 
-use crate::group::Group;
-use crate::process::HostMap;
-
-/// The ranks of a team sorted by host, which is the same on all of them.
+/// The ranks of a team sorted by host, as one of them sees it. It holds nothing for each rank.
 ///
 /// Hosts are numbered in the order of their lowest ranks. A rank's *position* is its index in the
-/// list of host 0's ranks, then host 1's, and so on.
+/// list of host 0's ranks, then host 1's, and so on. A *lane* is one rank from each host. Lanes
+/// are spread evenly over a host's ranks, and so over its adapters.
 pub struct Hierarchy {
-    /// The first position of each host, and then the size of the team.
-    starts: Box<[u32]>,
-    /// Absent if each host's ranks are consecutive, so that positions are ranks.
-    permutation: Option<Permutation>,
-}
-
-struct Permutation {
-    ranks: Box<[u32]>,
-    positions: Box<[u32]>,
+    layout: Layout,
+    pub(super) me: Location,
+    /// The ranks on this host, on the host with the fewest, and on that with the most.
+    pub(super) neighbours: usize,
+    pub(super) narrowest: usize,
+    pub(super) widest: usize,
 }
 
 /// Where a rank is: its host, and its index among that host's ranks.
@@ -30,122 +25,87 @@ pub struct Location {
     pub local: usize,
 }
 
-/// Some of a team's ranks, as a map from an index to a rank.
-#[derive(Clone, Copy)]
-pub enum Subset {
-    /// The ranks of the host whose first position this is.
-    Host(usize),
-    /// One leader for each host: its first rank, except that this one leads its own host.
-    Leaders(Location),
-}
-
 impl Hierarchy {
-    /// `group` is all of one job. `None` where two levels would gain nothing: on one host, or with
-    /// one rank on each.
-    pub fn of(group: &Group, map: &HostMap) -> Option<Self> {
-        let (mut numbers, mut sizes) = (HashMap::default(), Vec::<u32>::new());
-        let (mut previous, mut number, mut runs) = (None, 0, 0);
-        for host in group.peers().map(|peer| map.host_of(peer)) {
-            if previous.replace(host) != Some(host) {
-                runs += 1;
-                number = *numbers.entry(host).or_insert_with(|| {
-                    sizes.push(0);
-                    sizes.len() - 1
-                });
-            }
-            sizes[number] += 1;
+    pub(super) fn new(layout: Layout, rank: usize) -> Self {
+        let ((host, local), (least, most)) = (layout.locate(rank as u32), layout.ranks_per_host());
+        Self {
+            me: Location { host: host as usize, local: local as usize },
+            neighbours: layout.positions_of(host).len(),
+            narrowest: least as usize,
+            widest: most as usize,
+            layout,
         }
-        if !(2..group.size()).contains(&sizes.len()) {
-            return None;
-        }
-        let mut starts = vec![0];
-        sizes.iter().for_each(|size| starts.push(starts[starts.len() - 1] + size));
-        let permutation = (runs > sizes.len()).then(|| {
-            let (mut next, mut ranks) = (starts.clone(), vec![0; group.size()]);
-            let place = |(peer, rank)| {
-                let next = &mut next[numbers[&map.host_of(peer)]];
-                ranks[*next as usize] = rank;
-                std::mem::replace(next, *next + 1)
-            };
-            let positions = group.peers().zip(0..).map(place).collect();
-            Permutation { ranks: ranks.into(), positions }
-        });
-        Some(Self { starts: starts.into(), permutation })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.layout.size() as usize
     }
 
     pub(super) fn hosts(&self) -> usize {
-        self.starts.len() - 1
+        self.layout.hosts() as usize
     }
 
     /// Whether host order is rank order, which an operation that does not commute needs.
     pub(super) fn is_consecutive(&self) -> bool {
-        self.permutation.is_none()
+        self.layout.is_consecutive()
     }
 
-    pub(super) fn positions_of(&self, host: usize) -> Range<usize> {
-        self.starts[host] as usize..self.starts[host + 1] as usize
+    pub(super) fn location(&self, rank: usize) -> Location {
+        let (host, local) = self.layout.locate(rank as u32);
+        Location { host: host as usize, local: local as usize }
+    }
+
+    pub(super) fn rank_on(&self, host: usize, local: usize) -> usize {
+        self.layout.rank_on(host as u32, local as u32) as usize
     }
 
     pub(super) fn rank_at(&self, position: usize) -> usize {
-        self.permutation.as_ref().map_or(position, |it| it.ranks[position] as usize)
+        self.layout.rank_at(position as u32) as usize
     }
 
-    pub(super) fn locate(&self, rank: usize) -> Location {
-        let position = self.permutation.as_ref().map_or(rank as u32, |it| it.positions[rank]);
-        let host = self.starts.partition_point(|&start| start <= position) - 1;
-        Location { host, local: (position - self.starts[host]) as usize }
+    pub(super) fn positions_of(&self, host: usize) -> Range<usize> {
+        let positions = self.layout.positions_of(host as u32);
+        positions.start as usize..positions.end as usize
     }
 
-    /// The rank of the member of `subset` that has this index.
-    #[inline(never)]
-    pub(super) fn member(&self, subset: &Subset, index: usize) -> usize {
-        self.rank_at(match *subset {
-            Subset::Host(first) => first + index,
-            Subset::Leaders(root) if root.host == index => self.starts[index] as usize + root.local,
-            Subset::Leaders(_) => self.starts[index] as usize,
-        })
+    /// The indices on `host` from that of `lane`'s rank up to that of the next lane's.
+    pub(super) fn span_of_lane(&self, host: usize, lane: usize, lanes: usize) -> Range<usize> {
+        let ranks = self.positions_of(host).len();
+        lane * ranks / lanes..(lane + 1) * ranks / lanes
+    }
+
+    pub(super) fn rank_in_lane(&self, host: usize, lane: usize, lanes: usize) -> usize {
+        self.rank_on(host, self.span_of_lane(host, lane, lanes).start)
+    }
+
+    /// The lane that this rank is in, or else the nearest before it.
+    pub(super) fn nearest_lane(&self, lanes: usize) -> usize {
+        ((self.me.local + 1) * lanes - 1) / self.neighbours
+    }
+
+    pub(super) fn own_lane(&self, lanes: usize) -> Option<usize> {
+        Some(self.nearest_lane(lanes))
+            .filter(|lane| lane * self.neighbours / lanes == self.me.local)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use weft_pmi::Mapping;
-
     use super::*;
-    use crate::Peer;
-
-    fn hierarchy(blocks: &str, peers: &[u32]) -> Option<Hierarchy> {
-        let map = HostMap::new(Mapping::parse(&format!("(vector,{blocks})")).unwrap(), 1);
-        Hierarchy::of(&peers.iter().copied().map(Peer).collect(), &map)
-    }
-
-    fn members(hierarchy: &Hierarchy, subset: Subset, size: usize) -> Vec<usize> {
-        (0..size).map(|index| hierarchy.member(&subset, index)).collect()
-    }
 
     #[test]
-    fn ranks_in_blocks_need_no_table() {
-        let blocks = hierarchy("(0,1,3),(1,2,1)", &[0, 1, 2, 3, 4]).unwrap();
-        assert!(blocks.is_consecutive());
-        assert_eq!(members(&blocks, Subset::Leaders(Location::default()), 3), [0, 3, 4]);
-        assert_eq!(members(&blocks, Subset::Leaders(blocks.locate(2)), 3), [2, 3, 4]);
-    }
-
-    #[test]
-    fn hosts_are_numbered_by_their_first_rank_in_the_team() {
-        let cyclic = hierarchy("(0,2,1)", &[5, 4, 3, 2, 0]).unwrap();
-        assert!(!cyclic.is_consecutive());
-        assert_eq!(
-            (cyclic.positions_of(1), cyclic.locate(3)),
-            (2..5, Location { host: 1, local: 1 })
-        );
-        assert_eq!(members(&cyclic, Subset::Host(2), 3), [1, 3, 4]);
-        assert_eq!(members(&cyclic, Subset::Leaders(Location::default()), 2), [0, 1]);
-    }
-
-    #[test]
-    fn one_host_or_one_rank_on_each_has_one_level() {
-        assert!(hierarchy("(0,2,4)", &[4, 5, 6]).is_none());
-        assert!(hierarchy("(0,2,4)", &[0, 4]).is_none());
+    fn every_lane_has_one_rank_on_every_host() {
+        let hosts = [0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 0, 0, 0];
+        let view = |rank| Hierarchy::new(Layout::from_hosts(hosts.into_iter()).unwrap(), rank);
+        for lanes in 1..=3 {
+            for rank in 0..hosts.len() {
+                let view = view(rank);
+                let listed =
+                    (0..lanes).find(|&lane| view.rank_in_lane(view.me.host, lane, lanes) == rank);
+                assert_eq!(view.own_lane(lanes), listed);
+                let span = view.span_of_lane(view.me.host, view.nearest_lane(lanes), lanes);
+                assert!(span.contains(&view.me.local));
+            }
+        }
     }
 }

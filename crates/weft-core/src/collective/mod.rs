@@ -2,7 +2,8 @@
 //!
 //! A [`Team`] gives each call an [`Exchange`], whose `async` methods are the operations. A [`Call`]
 //! runs one of them in its blocking, nonblocking or persistent form, so each algorithm is written
-//! once. `selection` has the rules that choose among them.
+//! once. `selection` has the rules that choose among them, and `shared` the memory in which the
+//! ranks of a host need no messages.
 
 #![allow(clippy::manual_async_fn, reason = "see `algorithm`, on inlining")]
 
@@ -13,7 +14,9 @@ mod call;
 mod exchange;
 mod hierarchy;
 mod owned;
+mod placement;
 mod selection;
+mod shared;
 mod sparse;
 mod subcomm;
 mod team;
@@ -21,11 +24,12 @@ mod values;
 mod workspace;
 
 pub use algorithm::neighbor::Neighbors;
-pub use backend::Backend;
+pub use backend::{Backend, Meter};
 pub use blocks::{Blocks, Shares};
 pub use call::Call;
-pub use exchange::{Exchange, Root};
-pub use hierarchy::Hierarchy;
+pub use exchange::{Exchange, Root, Simulated};
+pub use placement::Placement;
+pub use shared::{Arena, Domains};
 pub use sparse::{Key, widen};
 pub use team::{Reservation, Team};
 pub use values::Plain;

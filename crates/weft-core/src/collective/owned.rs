@@ -78,6 +78,7 @@ convert!(
             Blocks::Listed(buffers) => OwnedBlocks::Listed(listed(buffers.len())),
             Blocks::Retained(buffers) => OwnedBlocks::Listed(buffers.to_vec()),
             Blocks::Partition(partition) => OwnedBlocks::Listed(listed(partition.ranks)),
+            Blocks::Ranges(ranges) => OwnedBlocks::Listed(listed(ranges.ranks)),
         }
     },
     |owned| match owned {

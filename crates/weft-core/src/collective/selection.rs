@@ -1,11 +1,14 @@
-//! The algorithms of each operation, and the rules that select one.
+//! The preconditions of each algorithm, and the rules that select one.
 //!
 //! All ranks must choose alike without talking. So a choice depends only on the number of ranks P,
 //! on packed bytes (type maps may differ between ranks, signatures may not), on whether the host is
-//! oversubscribed, on which ranks share a host, and for a reduction on its count and on whether it
-//! commutes. Nothing depends on timing, which is why a reduction gives the same bits on every run.
-//! A program whose counts disagree gets an error if its ranks still choose alike, and may hang if
-//! they do not.
+//! oversubscribed, on which ranks share a host, on whether they have mapped memory, and for a
+//! reduction on its count and on whether it commutes. A program whose counts disagree gets an error
+//! if its ranks still choose alike, and may hang if they do not.
+//!
+//! Only blocking calls have mapped memory, and not from the start. A reduction must give the same
+//! bits with and without it. So on one host it has just two orders: that of a ring where
+//! [`Shape::wants_host_ring`], and otherwise the pairwise order of `algorithm::pairing`.
 //!
 //! These have one algorithm each:
 //!
@@ -14,12 +17,18 @@
 //! | scan, exscan | recursive doubling | log P |
 //! | gatherv, scatterv | linear, since only the root knows the sizes | P / window |
 //! | alltoallv, alltoallw | pairwise, since each rank knows only its own sizes | P / window |
-//! | any alltoall in place | one swap at a time, so one block of memory is enough | P |
 //! | neighbourhood collectives | linear | 1 |
 //!
 //! `tests/mpi/collective` has sizes on both sides of each threshold.
 
+use weft_settings::collectives::Algorithm;
+pub use weft_settings::collectives::{
+    Allgather, Allreduce, Alltoall, Barrier, Bcast, Gather, Reduce, ReduceScatter, Scatter,
+};
+
 use super::hierarchy::Hierarchy;
+use super::placement::UserRequests;
+use super::shared::{LONGEST_ELEMENT, LONGEST_POST};
 use super::subcomm::Subcomm;
 use crate::datatype::Buffer;
 use crate::op::Op;
@@ -35,6 +44,12 @@ const LARGE_BLOCK: usize = 8 * KIB;
 /// Beyond this, an allreduce is worth dividing among the ranks.
 const SMALL_ALLREDUCE: usize = 16 * KIB;
 
+/// The peers that a rank can expect to keep connections to.
+const CONNECTED_PEERS: usize = 32;
+
+/// What a host's ranks send in one step of a multileader algorithm. It takes about one latency.
+pub const MULTILEADER_STEP: usize = 32 * KIB;
+
 pub const BCAST_SEGMENT: usize = 128 * KIB;
 
 /// What a choice depends on.
@@ -42,11 +57,16 @@ pub const BCAST_SEGMENT: usize = 128 * KIB;
 pub struct Shape<'a> {
     ranks: usize,
     hierarchy: Option<&'a Hierarchy>,
+    is_on_one_host: bool,
     is_oversubscribed: bool,
+    has_shared_memory: bool,
+    /// How many lanes make this call at once, through the same adapters.
+    lanes: usize,
     /// Of one block for gather, scatter and alltoall, and otherwise of all the data.
     bytes: usize,
-    /// The last two are for reductions.
+    /// The last three are for reductions.
     count: usize,
+    element: usize,
     is_commutative: bool,
 }
 
@@ -56,23 +76,43 @@ impl<'a> Shape<'a> {
         Self {
             ranks: comm.size,
             hierarchy: comm.hierarchy(),
-            is_oversubscribed: comm.is_oversubscribed(),
+            is_on_one_host: comm.is_on_one_host(),
+            is_oversubscribed: comm.placement().is_oversubscribed,
+            has_shared_memory: comm.has_shared_memory(),
+            lanes: comm.lanes(),
             bytes,
             count: 0,
+            element: 1,
             is_commutative: true,
         }
     }
 
     #[inline(always)]
     pub fn of_reduction(comm: &Subcomm<'a>, vector: Buffer<'_>, op: &Op) -> Self {
-        let (count, is_commutative) = (vector.count(), op.is_commutative());
-        Self { count, is_commutative, ..Self::of(comm, vector.len()) }
+        let (count, element) = (vector.count(), vector.datatype().size());
+        Self { count, element, is_commutative: op.is_commutative(), ..Self::of(comm, vector.len()) }
     }
 
     /// Whether there are two levels, and operands may be combined host by host.
     #[inline(always)]
     fn has_levels(&self) -> bool {
         self.hierarchy.is_some_and(|it| self.is_commutative || it.is_consecutive())
+    }
+
+    /// Whether every host has at least `ranks` ranks, in two levels.
+    #[inline(always)]
+    fn has_hosts_of(&self, ranks: usize) -> bool {
+        self.has_levels() && self.hierarchy.is_some_and(|it| it.narrowest >= ranks)
+    }
+
+    #[inline(always)]
+    fn hosts(&self) -> usize {
+        self.hierarchy.map_or(0, |it| it.hosts())
+    }
+
+    /// A wide step saves several latencies, and costs a pass through each host's tree.
+    fn wants_multileader(&self) -> bool {
+        self.has_hosts_of(4) && self.hosts() > 4 && self.bytes * 4 <= MULTILEADER_STEP
     }
 
     /// A step then costs a turn of the scheduler and not a message, so the fewest steps win.
@@ -85,14 +125,47 @@ impl<'a> Shape<'a> {
         self.bytes / self.ranks >= LARGE_BLOCK
     }
 
+    /// A ring copies nothing and has two peers, but takes P - 1 steps.
+    fn wants_ring(&self) -> bool {
+        let share = if self.ranks <= CONNECTED_PEERS { LARGE_BLOCK } else { 8 * LARGE_BLOCK };
+        self.ranks <= FEW_RANKS || self.bytes / self.ranks >= share
+    }
+
+    /// Within a host a step is cheaper, and a ring moves the least data between caches.
+    #[inline(always)]
+    fn wants_host_ring(&self) -> bool {
+        self.bytes > SMALL_ALLREDUCE
+            && self.is_on_one_host
+            && self.is_commutative
+            && self.count >= self.ranks
+            && self.bytes / self.ranks >= 4 * KIB
+            && !self.wants_few_steps()
+    }
+
     /// Whether every rank can be given a share, and reduce-scatter will not be slow at it.
     fn divides_well(&self) -> bool {
         self.count >= self.ranks && (self.is_commutative || self.has_large_shares())
     }
+
+    #[inline(always)]
+    fn can_reduce_in_shared_memory(&self) -> bool {
+        self.has_shared_memory && (1..=LONGEST_ELEMENT).contains(&self.element)
+    }
+
+    /// Whether one rank should reduce for its whole group in shared memory.
+    #[inline(always)]
+    fn is_too_short_to_share(&self) -> bool {
+        self.bytes <= KIB || self.bytes * self.ranks <= 2 * SMALL_ALLREDUCE
+    }
+
+    /// Whether a block for each rank fits one post.
+    fn can_post_row(&self) -> bool {
+        self.has_shared_memory && self.bytes * self.ranks <= LONGEST_POST
+    }
 }
 
 #[inline(always)]
-pub fn is_worth_pipelining(ranks: usize, bytes: usize) -> bool {
+fn is_worth_pipelining(ranks: usize, bytes: usize) -> bool {
     ranks > 4 && bytes > 4 * BCAST_SEGMENT
 }
 
@@ -102,20 +175,47 @@ pub fn is_worth_aggregating(ranks: usize, block: usize) -> bool {
     ranks > 4 && block <= KIB
 }
 
-#[derive(Clone, Copy)]
-pub enum Barrier {
-    /// log P steps that each double the number of ranks that a rank has heard from.
-    Dissemination,
-    /// Up and down a tree of radix 16.
-    Knomial,
-    /// Binomial trees on each host, and dissemination among the leaders.
-    Hierarchical,
+/// The choice among the algorithms of one operation.
+pub trait Select: Algorithm {
+    /// The precondition.
+    fn is_possible(self, shape: Shape<'_>) -> bool;
+
+    fn preferred(shape: Shape<'_>) -> Self;
+
+    #[inline(always)]
+    fn select(comm: &Subcomm<'_>, shape: Shape<'_>) -> Self {
+        match &comm.placement().requests {
+            None => Self::preferred(shape),
+            Some(requests) => select_as_asked(comm, shape, requests),
+        }
+    }
 }
 
-impl Barrier {
+#[inline(never)]
+fn select_as_asked<A: Select>(comm: &Subcomm<'_>, shape: Shape<'_>, requests: &UserRequests) -> A {
+    let forced = A::forced(&requests.forced).filter(|it| it.is_possible(shape));
+    let chosen = forced.unwrap_or_else(|| A::preferred(shape));
+    if let Some(observer) = &requests.observer {
+        observer.count_algorithm([A::OPERATION, chosen.name(), comm.describe()]);
+    }
+    chosen
+}
+
+impl Select for Barrier {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Dissemination | Self::Knomial => true,
+            Self::Shared => shape.has_shared_memory,
+            Self::Hierarchical => shape.has_levels(),
+            Self::Multileader => shape.has_hosts_of(2),
+        }
+    }
+
     #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
+    fn preferred(shape: Shape<'_>) -> Self {
         match shape {
+            _ if shape.has_shared_memory => Self::Shared,
+            _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
             _ if shape.has_levels() => Self::Hierarchical,
             _ if shape.wants_few_steps() => Self::Knomial,
             _ => Self::Dissemination,
@@ -123,20 +223,22 @@ impl Barrier {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Bcast {
-    /// log P steps, in each of which the root sends everything.
-    Binomial,
-    /// A binary tree of segments, in which nobody sends the data more than twice.
-    Pipelined,
-    /// Among the leaders, then on each host.
-    Hierarchical,
-}
+impl Select for Bcast {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Binomial | Self::Pipelined => true,
+            Self::Shared => shape.has_shared_memory,
+            Self::Hierarchical | Self::SplitRail => shape.has_levels(),
+            Self::Multileader => shape.has_hosts_of(2),
+        }
+    }
 
-impl Bcast {
     #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
+    fn preferred(shape: Shape<'_>) -> Self {
         match shape {
+            _ if shape.has_shared_memory => Self::Shared,
+            _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
+            _ if shape.has_levels() && shape.bytes > LARGE_BLOCK => Self::SplitRail,
             _ if shape.has_levels() => Self::Hierarchical,
             _ if is_worth_pipelining(shape.ranks, shape.bytes) => Self::Pipelined,
             _ => Self::Binomial,
@@ -144,109 +246,180 @@ impl Bcast {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Gather {
-    /// log P steps that copy the blocks at each level.
-    Binomial,
-    Linear,
+/// A scatter is a gather run backwards.
+macro_rules! select_like_gather {
+    ($($operation:ident)*) => {$(
+        impl Select for $operation {
+            fn is_possible(self, shape: Shape<'_>) -> bool {
+                match self {
+                    Self::Binomial | Self::Linear => true,
+                    Self::Shared => shape.can_post_row(),
+                    Self::Hierarchical | Self::Multileader => shape.has_levels(),
+                }
+            }
+
+            #[inline(always)]
+            fn preferred(shape: Shape<'_>) -> Self {
+                let is_small = is_worth_aggregating(shape.ranks, shape.bytes);
+                match shape {
+                    _ if shape.ranks <= 4 => Self::Linear,
+                    _ if is_small && shape.has_levels() => Self::Hierarchical,
+                    _ if shape.has_levels() => Self::Multileader,
+                    _ if is_small && shape.can_post_row() => Self::Shared,
+                    _ if is_small => Self::Binomial,
+                    _ => Self::Linear,
+                }
+            }
+        }
+    )*};
 }
 
-impl Gather {
-    #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
-        if is_worth_aggregating(shape.ranks, shape.bytes) { Self::Binomial } else { Self::Linear }
+select_like_gather!(Gather Scatter);
+
+impl Select for Allgather {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Bruck | Self::Ring => true,
+            Self::Shared => shape.has_shared_memory,
+            Self::Hierarchical | Self::SplitRail => shape.has_levels(),
+        }
     }
-}
 
-pub type Scatter = Gather;
-
-#[derive(Clone, Copy)]
-pub enum Allgather {
-    /// log P steps through a packed copy of all the data.
-    Bruck,
-    /// P - 1 steps between the program's buffers.
-    Ring,
-}
-
-impl Allgather {
     #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
-        if shape.ranks > FEW_RANKS && !shape.has_large_shares() { Self::Bruck } else { Self::Ring }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Alltoall {
-    /// log P steps that each move half of the data.
-    Bruck,
-    Pairwise,
-}
-
-impl Alltoall {
-    #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
-        if shape.ranks >= 8 && shape.bytes <= 256 { Self::Bruck } else { Self::Pairwise }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Reduce {
-    /// log P steps with the whole vector, in rank order.
-    Binomial,
-    /// Reduce-scatter, then gather: each rank does 1/P of the arithmetic.
-    Rabenseifner,
-}
-
-impl Reduce {
-    #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
-        let is_large = shape.ranks > 2 && shape.bytes > 64 * KIB && shape.divides_well();
-        if is_large { Self::Rabenseifner } else { Self::Binomial }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Allreduce {
-    /// log P steps with the whole vector, in rank order.
-    RecursiveDoubling,
-    /// Up and down a tree of radix 16, in rank order.
-    Knomial,
-    /// Reduce-scatter, then allgather: each rank does 1/P of the arithmetic.
-    Rabenseifner,
-    /// Binomial trees on each host, and recursive doubling among the leaders.
-    Hierarchical,
-}
-
-impl Allreduce {
-    #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
-        let is_small = shape.bytes <= SMALL_ALLREDUCE;
+    fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if is_small && shape.has_levels() => Self::Hierarchical,
-            _ if !is_small && shape.divides_well() => Self::Rabenseifner,
-            _ if shape.wants_few_steps() => Self::Knomial,
+            _ if shape.has_shared_memory => Self::Shared,
+            // Each lane has two peers for each host that it fetches from.
+            _ if shape.has_hosts_of((2 * shape.hosts()).div_ceil(CONNECTED_PEERS)) => {
+                Self::SplitRail
+            }
+            _ if shape.has_levels() => Self::Hierarchical,
+            _ if shape.wants_ring() || (shape.is_on_one_host && shape.has_large_shares()) => {
+                Self::Ring
+            }
+            _ => Self::Bruck,
+        }
+    }
+}
+
+impl Select for Alltoall {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Bruck | Self::Pairwise => true,
+            Self::Shared => shape.can_post_row(),
+            Self::Hierarchical => shape.has_levels(),
+        }
+    }
+
+    #[inline(always)]
+    fn preferred(shape: Shape<'_>) -> Self {
+        let Shape { ranks, bytes, .. } = shape;
+        // Gathering by host divides a rank's peers and messages by the size of a host. With many
+        // small hosts, log P steps through the whole data still cost less than those messages.
+        let is_worth_gathering = |hierarchy: &Hierarchy| {
+            let longest = if ranks > 8 * CONNECTED_PEERS { 8 * LARGE_BLOCK } else { KIB };
+            bytes <= longest
+                && (shape.hosts() <= CONNECTED_PEERS || hierarchy.widest.pow(2) * bytes >= KIB)
+        };
+        match shape {
+            _ if ranks < 8 => Self::Pairwise,
+            _ if shape.hierarchy.is_some_and(is_worth_gathering) => Self::Hierarchical,
+            _ if bytes <= KIB && shape.can_post_row() => Self::Shared,
+            _ if bytes <= 256 => Self::Bruck,
+            _ => Self::Pairwise,
+        }
+    }
+}
+
+impl Select for Reduce {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Binomial | Self::Rabenseifner => true,
+            Self::Shared => shape.can_reduce_in_shared_memory(),
+            Self::SplitRail => shape.has_levels(),
+        }
+    }
+
+    #[inline(always)]
+    fn preferred(shape: Shape<'_>) -> Self {
+        // The root has to take in the whole vector in any case, so one other rank cannot help it.
+        let can_divide = shape.ranks > 2 && shape.count >= shape.ranks;
+        match shape {
+            _ if shape.has_levels() => Self::SplitRail,
+            _ if can_divide && shape.wants_host_ring() => Self::Rabenseifner,
+            _ if shape.can_reduce_in_shared_memory() => match shape.bytes > SMALL_ALLREDUCE {
+                true if can_divide => Self::Rabenseifner,
+                _ => Self::Shared,
+            },
+            _ if can_divide && shape.bytes > 64 * KIB && shape.divides_well() => Self::Rabenseifner,
+            _ => Self::Binomial,
+        }
+    }
+}
+
+impl Select for Allreduce {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::RecursiveDoubling | Self::Knomial | Self::Rabenseifner => true,
+            Self::Ring => shape.is_commutative,
+            Self::Shared => shape.can_reduce_in_shared_memory(),
+            Self::Multileader => shape.has_hosts_of(2),
+            Self::SplitRail => shape.has_levels(),
+        }
+    }
+
+    #[inline(always)]
+    fn preferred(shape: Shape<'_>) -> Self {
+        match shape {
+            _ if shape.can_reduce_in_shared_memory() => match shape.is_too_short_to_share() {
+                true => Self::Shared,
+                false => Self::Rabenseifner,
+            },
+            _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
+            _ if shape.has_levels() => Self::SplitRail,
+            _ if shape.wants_host_ring() => Self::Rabenseifner,
+            _ if shape.bytes * shape.lanes > SMALL_ALLREDUCE && shape.divides_well() => {
+                Self::Rabenseifner
+            }
+            _ if shape.wants_knomial() => Self::Knomial,
             _ => Self::RecursiveDoubling,
         }
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum ReduceScatter {
-    /// log P steps that each halve the data. Needs an operation that commutes.
-    RecursiveHalving,
-    /// An allreduce in log P steps, of which each rank keeps its share.
-    RecursiveDoubling,
-    /// P - 1 steps of one share each, in rank order.
-    Pairwise,
+impl Shape<'_> {
+    /// For an allreduce of the whole vector by messages. Recursive doubling has the pairwise order
+    /// only on a power of two.
+    #[inline(always)]
+    pub fn wants_knomial(&self) -> bool {
+        self.wants_few_steps() || (self.is_on_one_host && !self.ranks.is_power_of_two())
+    }
 }
 
-impl ReduceScatter {
+impl Select for ReduceScatter {
+    fn is_possible(self, shape: Shape<'_>) -> bool {
+        match self {
+            Self::Allreduce | Self::Pairwise => true,
+            Self::RecursiveHalving | Self::Ring => shape.is_commutative,
+            Self::Shared => shape.can_reduce_in_shared_memory(),
+            Self::SharedRing => shape.can_reduce_in_shared_memory() && shape.is_commutative,
+            Self::SplitRail => shape.has_levels(),
+        }
+    }
+
     #[inline(always)]
-    pub fn select(shape: Shape<'_>) -> Self {
+    fn preferred(shape: Shape<'_>) -> Self {
+        let is_shared = shape.can_reduce_in_shared_memory();
         match shape {
-            _ if shape.ranks <= FEW_RANKS || shape.has_large_shares() => Self::Pairwise,
-            _ if shape.is_commutative => Self::RecursiveHalving,
-            _ if shape.bytes <= SMALL_ALLREDUCE => Self::RecursiveDoubling,
+            _ if shape.has_levels() => Self::SplitRail,
+            _ if shape.wants_host_ring() && is_shared => Self::SharedRing,
+            _ if shape.wants_host_ring() => Self::Ring,
+            _ if is_shared => Self::Shared,
+            _ if !shape.is_on_one_host && shape.is_commutative => match shape.wants_ring() {
+                true => Self::Ring,
+                false => Self::RecursiveHalving,
+            },
+            _ if shape.ranks > FEW_RANKS && shape.bytes <= SMALL_ALLREDUCE => Self::Allreduce,
             _ => Self::Pairwise,
         }
     }
@@ -254,27 +427,93 @@ impl ReduceScatter {
 
 #[cfg(test)]
 mod tests {
+    use weft_pmi::Layout;
+
     use super::*;
 
     fn sum(ranks: usize, bytes: usize, is_oversubscribed: bool) -> Shape<'static> {
         Shape {
             ranks,
             hierarchy: None,
+            is_on_one_host: true,
             is_oversubscribed,
+            has_shared_memory: false,
+            lanes: 1,
             bytes,
             count: bytes,
+            element: 1,
             is_commutative: true,
         }
     }
 
     #[test]
     fn an_oversubscribed_host_takes_the_knomial_tree_for_small_data() {
-        assert!(matches!(Barrier::select(sum(16, 0, true)), Barrier::Knomial));
-        assert!(matches!(Allreduce::select(sum(16, 8, true)), Allreduce::Knomial));
-        assert!(matches!(Allreduce::select(sum(16, 1 << 20, true)), Allreduce::Rabenseifner));
+        assert_eq!(Barrier::preferred(sum(16, 0, true)), Barrier::Knomial);
+        assert_eq!(Allreduce::preferred(sum(16, 8, true)), Allreduce::Knomial);
+        assert_eq!(Allreduce::preferred(sum(16, 1 << 20, true)), Allreduce::Rabenseifner);
         for shape in [sum(16, 8, false), sum(2, 8, true)] {
-            assert!(matches!(Barrier::select(shape), Barrier::Dissemination));
-            assert!(matches!(Allreduce::select(shape), Allreduce::RecursiveDoubling));
+            assert_eq!(Barrier::preferred(shape), Barrier::Dissemination);
+            assert_eq!(Allreduce::preferred(shape), Allreduce::RecursiveDoubling);
         }
+    }
+
+    fn for_all_shapes(hierarchy: Option<&Hierarchy>, check: impl Fn(Shape<'_>)) {
+        let sizes = (0..26).flat_map(|power| [1 << power, (1 << power) + 1, 3 << power]);
+        for count in sizes.chain([0]) {
+            for (ranks, element) in
+                (1..40).chain([128]).flat_map(|it| [(it, 1), (it, 8), (it, 5000)])
+            {
+                for flags in 0..4 {
+                    let (is_commutative, is_on_one_host) = (flags & 1 == 0, hierarchy.is_none());
+                    let shape = sum(ranks, count * element, flags & 2 == 0);
+                    check(Shape {
+                        hierarchy,
+                        is_on_one_host,
+                        count,
+                        element,
+                        is_commutative,
+                        ..shape
+                    });
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_preferred_algorithm_is_possible() {
+        fn check<A: Select>(shape: Shape<'_>) {
+            assert!(A::preferred(shape).is_possible(shape), "{:?}", A::preferred(shape));
+        }
+        let cyclic = Hierarchy::new(Layout::from_hosts((0..40).map(|it| it % 6)).unwrap(), 0);
+        for (hierarchy, has_shared_memory) in [(None, false), (None, true), (Some(&cyclic), false)]
+        {
+            for_all_shapes(hierarchy, |shape| {
+                let shape = Shape { has_shared_memory, ..shape };
+                check::<Reduce>(shape);
+                check::<Allreduce>(shape);
+                check::<ReduceScatter>(shape);
+                let shape = Shape { is_commutative: true, ..shape };
+                check::<Barrier>(shape);
+                check::<Bcast>(shape);
+                check::<Gather>(shape);
+                check::<Scatter>(shape);
+                check::<Allgather>(shape);
+                check::<Alltoall>(shape);
+            });
+        }
+    }
+
+    #[test]
+    fn mapped_memory_does_not_change_the_order_of_a_reduction() {
+        let rings = |shape: Shape<'_>| {
+            let chosen = ReduceScatter::preferred(shape);
+            assert_ne!(chosen, ReduceScatter::RecursiveHalving);
+            let is_ring = matches!(chosen, ReduceScatter::Ring | ReduceScatter::SharedRing);
+            let in_reduce = is_ring && Reduce::preferred(shape) == Reduce::Rabenseifner;
+            [is_ring, in_reduce, is_ring && Allreduce::preferred(shape) == Allreduce::Rabenseifner]
+        };
+        for_all_shapes(None, |shape| {
+            assert_eq!(rings(shape), rings(Shape { has_shared_memory: true, ..shape }));
+        });
     }
 }

@@ -6,15 +6,19 @@
 //! rank whose result depends on it.
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::task::{Poll, Waker, ready};
 
-use super::backend::Backend;
-use super::hierarchy::{Hierarchy, Location, Subset};
-use crate::datatype::Buffer;
+use super::backend::{Backend, Meter};
+use super::hierarchy::{Hierarchy, Location};
+use super::placement::Placement;
+use super::shared::{Arena, Shm};
+use crate::datatype::{Buffer, Memory};
 use crate::group::Group;
+use crate::op::Op;
 use crate::process::{Context, Envelope, Messages, Pattern, Request, SendMode, Status};
-use crate::{Error, Result, error};
+use crate::{Error, Peer, Result, error};
 
 /// The width of a call's tag. One more bit marks the messages between two groups.
 pub const TAG_BITS: u32 = 30;
@@ -32,11 +36,29 @@ pub struct CallState<'a> {
     /// The process's messages, if the calling thread does nothing else until the call completes.
     /// Its sends and short receives then start inline, with no virtual call. They still never block.
     pub foreground: Option<&'a Messages>,
-    /// Whether the group is on one host, in a job with more ranks than that has cores.
-    pub is_oversubscribed: bool,
     /// Of the local group.
-    pub hierarchy: Option<&'a Hierarchy>,
+    pub placement: &'a Placement,
+    /// Of the local group's ranks on this host. Only a blocking call has it.
+    pub arena: Option<&'a Arena>,
+    pub meter: Option<&'a &'a dyn Meter>,
     pub failure: OnceLock<Error>,
+}
+
+/// Which of a group's ranks a [`Subcomm`] has.
+#[derive(Clone, Copy)]
+enum Scope {
+    Group,
+    /// The same, for an algorithm that ignores hosts.
+    Flat,
+    Host,
+    /// Some of this host's ranks, from the one with this index on.
+    Run(usize),
+    Lane {
+        lane: usize,
+        lanes: usize,
+    },
+    /// The first rank of each host, except that this one leads its own.
+    Leaders(Location),
 }
 
 /// The ranks that an algorithm runs on: a group, the ranks of one host, or one from each host.
@@ -47,7 +69,7 @@ pub struct CallState<'a> {
 pub struct Subcomm<'a> {
     call: &'a CallState<'a>,
     group: &'a Group,
-    subset: Option<(&'a Hierarchy, Subset)>,
+    scope: Scope,
     tag: i32,
     /// In the remote group's subcommunicator, the rank in the local group.
     pub rank: usize,
@@ -60,6 +82,10 @@ pub struct Posted {
     request: Request,
     /// The fewest bytes that are not an error.
     at_least: usize,
+}
+
+impl Posted {
+    pub const NOTHING: Self = Self { request: Request::SENT, at_least: 0 };
 }
 
 /// Messages that are waited for together. It holds a window each way without allocating.
@@ -82,7 +108,14 @@ impl Batch {
 impl<'a> Subcomm<'a> {
     #[inline(always)]
     pub fn local(call: &'a CallState<'a>, group: &'a Group) -> Self {
-        Self { call, group, subset: None, tag: call.tag, rank: call.rank, size: group.size() }
+        Self {
+            call,
+            group,
+            scope: Scope::Group,
+            tag: call.tag,
+            rank: call.rank,
+            size: group.size(),
+        }
     }
 
     /// The tag differs from the local group's, whose ranks have the same numbers.
@@ -91,37 +124,112 @@ impl<'a> Subcomm<'a> {
         Self { tag: call.tag | 1, ..Self::local(call, group) }
     }
 
-    /// The hosts of the local group, if it has two levels. A subset has one.
+    #[inline(always)]
+    pub fn placement(&self) -> &'a Placement {
+        self.call.placement
+    }
+
+    /// The hosts of the local group, if it has two levels. A part of it has one.
     #[inline(always)]
     pub fn hierarchy(&self) -> Option<&'a Hierarchy> {
-        self.call.hierarchy.filter(|_| self.subset.is_none())
+        self.placement().hierarchy.as_deref().filter(|_| matches!(self.scope, Scope::Group))
+    }
+
+    /// # Panics
+    /// Unless the group has two levels, as do the methods that give its parts.
+    pub fn levels(&self) -> &'a Hierarchy {
+        self.placement().hierarchy.as_deref().expect("the algorithm needs two levels")
     }
 
     #[inline(always)]
-    pub fn is_oversubscribed(&self) -> bool {
-        self.call.is_oversubscribed
+    pub fn is_on_one_host(&self) -> bool {
+        self.placement().is_on_one_host || matches!(self.scope, Scope::Host | Scope::Run(_))
     }
 
-    /// This rank's host, and the leaders if this rank is one. `root` leads its own host.
-    pub fn levels(&self, root: usize) -> Levels<'a> {
-        let hierarchy = self.hierarchy().expect("a hierarchical algorithm needs a hierarchy");
-        let (me, root) = (hierarchy.locate(self.rank), hierarchy.locate(root));
-        let of =
-            |subset, rank, size| Self { subset: Some((hierarchy, subset)), rank, size, ..*self };
-        let positions = hierarchy.positions_of(me.host);
+    #[inline(always)]
+    pub fn has_shared_memory(&self) -> bool {
+        self.call.arena.is_some()
+            && (self.placement().is_on_one_host || matches!(self.scope, Scope::Host))
+    }
+
+    /// # Panics
+    /// Unless [`Self::has_shared_memory`].
+    #[inline(always)]
+    pub fn shm(&self) -> Shm<'_> {
+        Shm { comm: self, arena: self.call.arena.expect("the algorithm needs shared memory") }
+    }
+
+    /// How many subcommunicators like this one run side by side between the same hosts.
+    #[inline(always)]
+    pub fn lanes(&self) -> usize {
+        if let Scope::Lane { lanes, .. } = self.scope { lanes } else { 1 }
+    }
+
+    /// For a report.
+    pub fn describe(&self) -> &'static str {
+        match self.scope {
+            Scope::Group | Scope::Flat => "all ranks",
+            Scope::Host | Scope::Run(_) => "one host",
+            Scope::Lane { .. } | Scope::Leaders(_) => "hosts",
+        }
+    }
+
+    pub fn flat(&self) -> Self {
+        Self { scope: if self.hierarchy().is_some() { Scope::Flat } else { self.scope }, ..*self }
+    }
+
+    /// The group's ranks on this host.
+    pub fn host(&self) -> Self {
+        let hierarchy = self.levels();
+        Self { scope: Scope::Host, rank: hierarchy.me.local, size: hierarchy.neighbours, ..*self }
+    }
+
+    /// Those of them that have these indices, of which this rank's is one.
+    pub fn run_on_host(&self, locals: Range<usize>) -> Self {
+        let (rank, size) = (self.levels().me.local - locals.start, locals.len());
+        match size == self.levels().neighbours {
+            true => self.host(),
+            false => Self { scope: Scope::Run(locals.start), rank, size, ..*self },
+        }
+    }
+
+    /// This rank's lane, in host order, if it is in one of that many.
+    pub fn lane(&self, lanes: usize) -> Option<Self> {
+        Some(self.across_hosts(Scope::Lane { lane: self.levels().own_lane(lanes)?, lanes }))
+    }
+
+    /// The index of this host's leader, and the leaders if that is this rank. `root` is one.
+    pub fn leaders(&self, root: Location) -> (usize, Option<Self>) {
+        let me = self.levels().me;
         let leader = if me.host == root.host { root.local } else { 0 };
-        Levels {
-            root,
-            host: of(Subset::Host(positions.start), me.local, positions.len()),
-            leader,
-            leaders: (me.local == leader)
-                .then(|| of(Subset::Leaders(root), me.host, hierarchy.hosts())),
+        (leader, (me.local == leader).then(|| self.across_hosts(Scope::Leaders(root))))
+    }
+
+    fn across_hosts(&self, scope: Scope) -> Self {
+        Self { scope, rank: self.levels().me.host, size: self.levels().hosts(), ..*self }
+    }
+
+    #[inline(always)]
+    pub fn rank_in_group(&self, rank: usize) -> usize {
+        if let Scope::Group = self.scope { rank } else { self.member(rank) }
+    }
+
+    #[inline(never)]
+    fn member(&self, index: usize) -> usize {
+        let hierarchy = self.levels();
+        match self.scope {
+            Scope::Group | Scope::Flat => index,
+            Scope::Host => hierarchy.rank_on(hierarchy.me.host, index),
+            Scope::Run(first) => hierarchy.rank_on(hierarchy.me.host, first + index),
+            Scope::Lane { lane, lanes } => hierarchy.rank_in_lane(index, lane, lanes),
+            Scope::Leaders(root) if root.host == index => hierarchy.rank_on(index, root.local),
+            Scope::Leaders(_) => hierarchy.rank_on(index, 0),
         }
     }
 
     #[inline(always)]
-    fn rank_in_group(&self, rank: usize) -> usize {
-        self.subset.as_ref().map_or(rank, |(hierarchy, subset)| hierarchy.member(subset, rank))
+    pub fn peer(&self, rank: usize) -> Peer {
+        self.group.peer(self.rank_in_group(rank))
     }
 
     /// The rank `distance` places after this one, cyclically. `distance` is at most the size.
@@ -148,7 +256,7 @@ impl<'a> Subcomm<'a> {
     /// `buffer` stays readable and unchanged until [`Self::wait`] has completed the result.
     #[inline(always)]
     pub unsafe fn isend(&self, buffer: Buffer<'_>, to: usize) -> Posted {
-        let buffer = if self.call.failure.get().is_none() { buffer } else { Buffer::empty() };
+        let buffer = if self.has_failed() { Buffer::empty() } else { buffer };
         // SAFETY: `buffer` is empty, or outlives the request by this function's contract.
         unsafe { self.isend_input(buffer, to) }
     }
@@ -160,7 +268,7 @@ impl<'a> Subcomm<'a> {
     #[inline(always)]
     pub unsafe fn isend_input(&self, buffer: Buffer<'_>, to: usize) -> Posted {
         let call = self.call;
-        let peer = self.group.peer(self.rank_in_group(to));
+        let peer = self.peer(to);
         let envelope = Envelope { context: call.context, source: call.rank as i32, tag: self.tag };
         // SAFETY: `buffer` lasts until `wait` has seen the request complete.
         let request = unsafe {
@@ -195,7 +303,7 @@ impl<'a> Subcomm<'a> {
     }
 
     #[inline(always)]
-    fn pattern(&self, from: usize) -> Pattern {
+    pub fn pattern(&self, from: usize) -> Pattern {
         let source = Some(self.rank_in_group(from) as i32);
         Pattern { context: self.call.context, source, tag: Some(self.tag) }
     }
@@ -237,7 +345,7 @@ impl<'a> Subcomm<'a> {
     fn check(&self, outcome: Result<Status>, at_least: usize) {
         match outcome {
             Ok(status) if status.bytes >= at_least => {}
-            Ok(status) => self.fail(too_short(status, at_least)),
+            Ok(status) => self.fail(too_short(status.source as usize, status.bytes, at_least)),
             Err(error) => self.fail(error),
         }
     }
@@ -307,7 +415,7 @@ impl<'a> Subcomm<'a> {
             && let Some(status) = unsafe { messages.try_recv(buffer, &self.pattern(from)) }
         {
             self.check(Ok(status), at_least);
-            return Posted { request: Request::SENT, at_least: 0 };
+            return Posted::NOTHING;
         }
         // SAFETY: it stays so until `wait` has completed the result.
         Posted { at_least, ..unsafe { self.irecv_at_most(buffer, from) } }
@@ -349,27 +457,94 @@ impl<'a> Subcomm<'a> {
         let (sent, room) = (from.len(), to.len());
         if sent > room {
             self.fail(truncated(sent, room));
-        } else if sent > 0 {
+        } else if sent > 0 && (from.origin() == to.origin() || self.may_work(sent)) {
             // SAFETY: both are accessible, and they overlap only if they are one buffer.
             unsafe { to.copy_from(from) };
         }
     }
 
+    /// Fills `out` with the packed bytes of `buffer` from `offset` on.
+    ///
+    /// # Safety
+    /// As for [`Buffer::pack_into`].
+    #[inline(always)]
+    pub unsafe fn pack(&self, buffer: Buffer<'_>, offset: usize, out: Memory) {
+        if self.may_work(out.len()) {
+            // SAFETY: `buffer` is readable, and `out` is writable and apart from it.
+            unsafe { buffer.pack_into(offset, out) }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Buffer::unpack_from`].
+    #[inline(always)]
+    pub unsafe fn unpack(&self, buffer: Buffer<'_>, offset: usize, packed: Memory) {
+        if self.may_work(packed.len()) {
+            // SAFETY: `buffer` is writable, and `packed` is readable and apart from it.
+            unsafe { buffer.unpack_from(offset, packed) }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Op::combine`].
+    #[inline(always)]
+    pub unsafe fn combine(&self, op: &Op, left: Buffer<'_>, right: Buffer<'_>, out: Buffer<'_>) {
+        if self.may_work(out.len()) {
+            // SAFETY: the buffers are valid, and overlap only as the operation allows.
+            unsafe { op.combine(left, right, out) }
+        }
+    }
+
+    /// Copies `rows` rows of `columns` equal blocks, so that the columns become rows.
+    ///
+    /// # Safety
+    /// `from` is readable, and `to` is writable and apart from it.
+    pub unsafe fn transpose(&self, from: Buffer<'_>, to: Buffer<'_>, rows: usize, columns: usize) {
+        let [from, to] = [from, to].map(|it| it.as_contiguous().expect("the blocks are packed"));
+        let len = from.len() / (rows * columns);
+        let block = |all: Memory, index: usize| all.slice(index * len..(index + 1) * len);
+        for column in 0..if self.may_work(from.len()) { columns } else { 0 } {
+            for row in 0..rows {
+                // SAFETY: each block lies within its buffer.
+                unsafe {
+                    block(to, column * rows + row).copy_from(block(from, row * columns + column))
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn meter(&self) -> Option<&'a dyn Meter> {
+        self.call.meter.copied()
+    }
+
+    #[inline(always)]
+    fn may_work(&self, bytes: usize) -> bool {
+        self.meter().is_none_or(|meter| meter.work(bytes))
+    }
+
+    #[inline(always)]
+    pub fn has_failed(&self) -> bool {
+        self.call.failure.get().is_some()
+    }
+
     #[cold]
-    fn fail(&self, error: Error) {
+    pub fn fail(&self, error: Error) {
         // Later failures usually follow from the first.
         self.call.failure.get_or_init(|| error);
     }
-}
 
-/// The two levels of a hierarchical algorithm, as one rank sees them.
-pub struct Levels<'a> {
-    pub root: Location,
-    pub host: Subcomm<'a>,
-    /// The leader's rank in `host`.
-    pub leader: usize,
-    /// One rank of each host, in host order. Only those ranks have it.
-    pub leaders: Option<Subcomm<'a>>,
+    /// Fails as a message of the wrong length from `rank` would make it.
+    #[cold]
+    pub fn fail_by_length(&self, rank: usize, sent: usize, expected: usize) {
+        let rank = self.rank_in_group(rank);
+        self.fail(match sent < expected {
+            true => too_short(rank, sent, expected),
+            false => {
+                error!(Truncate, "rank {rank} sent {sent} bytes, but there is room for {expected}")
+            }
+        });
+    }
 }
 
 #[cold]
@@ -378,8 +553,7 @@ fn truncated(sent: usize, room: usize) -> Error {
 }
 
 #[cold]
-fn too_short(status: Status, expected: usize) -> Error {
-    let Status { source, bytes, .. } = status;
+fn too_short(source: usize, bytes: usize, expected: usize) -> Error {
     error!(
         Other,
         "rank {source} sent {bytes} bytes where {expected} were expected: the ranks' counts or \

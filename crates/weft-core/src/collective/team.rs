@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::exchange::Exchange;
-use super::hierarchy::Hierarchy;
+use super::placement::Placement;
+use super::shared::{Arena, Refusal, map_arena};
 use super::subcomm::{CallState, TAG_BITS};
 use crate::group::Group;
 use crate::process::{Context, Process};
@@ -26,9 +27,11 @@ pub struct Team {
     /// The remote group if there is one, and otherwise `local` again, so that a send need not ask.
     targets: Group,
     is_inter: bool,
-    is_oversubscribed: bool,
-    /// Worked out at the first collective call, since it takes a look at every member.
-    hierarchy: OnceLock<Option<Box<Hierarchy>>>,
+    /// Worked out at the first collective call, since it may take a look at every member.
+    placement: OnceLock<Placement>,
+    arena: OnceLock<Box<Arena>>,
+    /// The number of the blocking call from which to try to map it.
+    arena_due: AtomicU32,
     calls: AtomicU32,
     nonblocking_calls: AtomicU32,
     persistent_calls: AtomicU32,
@@ -40,8 +43,7 @@ impl Team {
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
         let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
         let context = AtomicU64::new(context.0);
-        let is_oversubscribed =
-            process.locality.is_oversubscribed && is_of_one_job(&local, &process);
+        let arena_due = AtomicU32::new(process.settings().general.shared_collectives_after);
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
         Self {
             process,
@@ -50,8 +52,9 @@ impl Team {
             targets: local.clone(),
             local,
             is_inter: false,
-            is_oversubscribed,
-            hierarchy: OnceLock::new(),
+            placement: OnceLock::new(),
+            arena: OnceLock::new(),
+            arena_due,
             calls,
             nonblocking_calls,
             persistent_calls,
@@ -118,6 +121,33 @@ impl Team {
         self.exchange(next_tag(&self.calls, NONBLOCKING), true)
     }
 
+    /// Maps this host's arena if that is due. It waits for the host's other ranks, so it is only
+    /// for the start of a blocking call that would wait for them anyway.
+    #[inline(always)]
+    pub(super) fn map_arena_if_due(&self) {
+        if self.calls.load(Relaxed) >= self.arena_due.load(Relaxed) {
+            self.map_arena();
+        }
+    }
+
+    /// Its messages have the tag of the call that follows, and all come before that call's.
+    #[cold]
+    fn map_arena(&self) {
+        let calls = self.calls.load(Relaxed);
+        let exchange = self.exchange(calls, true);
+        let comm = exchange.local();
+        let host = if comm.hierarchy().is_some() { comm.host() } else { comm };
+        let mapped = match host.is_on_one_host() && host.size > 1 && !self.is_inter {
+            true => map_arena(&self.process, &host, self.context().lane(COLLECTIVE_LANE).0),
+            false => Err(Refusal::ForGood),
+        };
+        let retry = matches!(mapped, Err(Refusal::ForNow)).then(|| 2 * calls + 1);
+        self.arena_due.store(retry.unwrap_or(u32::MAX), Relaxed);
+        if let Ok(arena) = mapped {
+            self.arena.get_or_init(|| Box::new(arena));
+        }
+    }
+
     /// Like [`Team::begin`], for a future that outlives the call that makes it.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
         Reservation {
@@ -136,7 +166,8 @@ impl Team {
 
     #[inline(always)]
     fn exchange(&self, tag: u32, is_blocking: bool) -> Exchange<'_> {
-        let hierarchy = self.hierarchy.get_or_init(|| self.find_hierarchy()).as_deref();
+        let placement =
+            self.placement.get_or_init(|| Placement::of(&self.process, &self.local, self.rank));
         let call = CallState {
             backend: &*self.process,
             context: self.context().lane(COLLECTIVE_LANE),
@@ -144,27 +175,14 @@ impl Team {
             tag: (tag << 1) as i32,
             rank: self.rank,
             foreground: is_blocking.then_some(&self.process.messages),
-            is_oversubscribed: self.is_oversubscribed,
-            hierarchy,
+            placement,
+            // The ranks of a host must use it in one order, which only blocking calls have.
+            arena: self.arena.get().filter(|_| is_blocking).map(Box::as_ref),
+            meter: None,
             failure: OnceLock::new(),
         };
         Exchange::new(call, &self.local, self.remote())
     }
-
-    fn find_hierarchy(&self) -> Option<Box<Hierarchy>> {
-        let map = self
-            .process
-            .locality
-            .host_map
-            .as_ref()
-            .filter(|_| is_of_one_job(&self.local, &self.process))?;
-        Hierarchy::of(&self.local, map).map(Box::new)
-    }
-}
-
-/// All members agree: if the group spans two jobs, each sees a process of another job in it.
-fn is_of_one_job(group: &Group, process: &Process) -> bool {
-    group.is_within(process.size())
 }
 
 /// The standard has the program order the collective calls on one communicator, even from several

@@ -10,6 +10,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::algorithm::{allgather, bcast};
 use super::blocks::Blocks;
 use super::exchange::Exchange;
+use super::subcomm::Subcomm;
 use crate::datatype::Buffer;
 use crate::{Error, ErrorClass, Result, error};
 
@@ -39,10 +40,7 @@ impl Exchange<'_> {
     }
 
     pub async fn allgather_value<T: Plain>(&self, value: T) -> Result<Vec<T>> {
-        let (comm, mut all) = (self.local(), vec![value; self.size()]);
-        let blocks = Blocks::Even(writable(&mut all).elements(0, size_of::<T>()));
-        // SAFETY: this future owns `all`, which has a block for each rank.
-        to_completion(unsafe { allgather::allgather(&comm, None, blocks) }).await?;
+        let all = allgather_value(&self.local(), value).await?;
         self.outcome().map(|()| all)
     }
 
@@ -116,6 +114,15 @@ impl Exchange<'_> {
         to_completion(unsafe { comm.swap(readable(&ours), writable(&mut theirs)) }).await?;
         self.outcome().map(|()| theirs)
     }
+}
+
+/// If a message fails, only the call's outcome says so.
+pub(super) async fn allgather_value<T: Plain>(comm: &Subcomm<'_>, value: T) -> Result<Vec<T>> {
+    let mut all = vec![value; comm.size];
+    let blocks = Blocks::Even(writable(&mut all).elements(0, size_of::<T>()));
+    // SAFETY: this future owns `all`, which has a block for each rank.
+    to_completion(unsafe { allgather::allgather(comm, None, blocks) }).await?;
+    Ok(all)
 }
 
 /// Runs `future`, and aborts if it is dropped unfinished: its requests would point at freed memory.

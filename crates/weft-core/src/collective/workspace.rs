@@ -96,24 +96,39 @@ impl Inline {
 }
 
 pub struct Workspace<'a> {
-    /// Absent if the memory is an [`Inline`].
+    /// Absent if the memory is an [`Inline`], or there is none.
     block: Option<Block>,
     buffer: Buffer<'a>,
+    /// The bytes from one buffer to the next, if it has several.
+    stride: usize,
 }
 
 impl<'a> Workspace<'a> {
     /// Room for `count` elements, laid out as `datatype` says: an operation's function needs that.
     pub fn new(count: usize, datatype: &'a Datatype) -> Result<Self> {
+        Self::with_copies(count, datatype, 1)
+    }
+
+    /// Room for `copies` buffers like `model`.
+    pub fn several(model: Buffer<'a>, copies: usize) -> Result<Self> {
+        match copies {
+            0 => Ok(Self { block: None, buffer: model.elements(0, 0), stride: 0 }),
+            _ => Self::with_copies(model.count(), model.datatype(), copies),
+        }
+    }
+
+    fn with_copies(count: usize, datatype: &'a Datatype, copies: usize) -> Result<Self> {
         let footprint = datatype.footprint(count)?;
         // The address must be aligned, not the first byte.
         let low = footprint.start & -(ALIGNMENT as isize);
-        let len = footprint.end.abs_diff(low);
+        let stride = footprint.end.abs_diff(low).saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1);
+        let len = stride.saturating_mul(copies);
         let block = Block::obtain(len)
             .ok_or_else(|| error!(NoMem, "cannot allocate {len} bytes of temporary memory"))?;
         let address = block.start.as_ptr().wrapping_offset(low.wrapping_neg());
         // SAFETY: the block covers every byte of the elements, and `buffer()` borrows `self`.
         let buffer = unsafe { Buffer::at(Pointer::Host(address), count, datatype) };
-        Ok(Self { block: Some(block), buffer })
+        Ok(Self { block: Some(block), buffer, stride })
     }
 
     pub fn like(model: Buffer<'a>) -> Result<Self> {
@@ -129,7 +144,7 @@ impl<'a> Workspace<'a> {
                 // SAFETY: the elements are at most `LEN` bytes from their origin on, and `inline`
                 // stays borrowed.
                 let buffer = unsafe { Buffer::at(origin, model.count(), model.datatype()) };
-                Ok(Self { block: None, buffer })
+                Ok(Self { block: None, buffer, stride: 0 })
             }
             _ => Self::like(model),
         }
@@ -143,6 +158,16 @@ impl<'a> Workspace<'a> {
     #[inline]
     pub fn buffer(&self) -> Buffer<'_> {
         self.buffer
+    }
+
+    /// One of the buffers of [`Self::several`].
+    #[inline]
+    pub fn nth(&self, index: usize) -> Buffer<'_> {
+        let offset = index * self.stride;
+        assert!(self.block.as_ref().is_some_and(|it| offset + self.stride <= it.layout.size()));
+        let origin = self.buffer.origin().offset(offset as isize);
+        // SAFETY: the count is that of a valid buffer.
+        unsafe { Buffer::at(origin, self.buffer.count(), self.buffer.datatype()) }
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! Each collective on one byte for each rank, with a check of its result.
+//! One rank's part in each collective, with a check of its result.
 
 use weft_core::collective::{Blocks, Exchange, Root, Shares};
 use weft_core::datatype::{Buffer, Datatype, Predefined};
@@ -18,23 +18,6 @@ pub enum Operation {
     ReduceScatter,
 }
 
-/// What `from` has for `to`. Sums wrap.
-fn byte(from: usize, to: usize) -> u8 {
-    (from * 7 + from / 251 + to * 3 + to / 241) as u8
-}
-
-fn sum(ranks: usize, to: usize) -> u8 {
-    (0..ranks).fold(0, |sum: u8, from| sum.wrapping_add(byte(from, to)))
-}
-
-/// The first `count` of `bytes`, as numbers.
-fn numbers(bytes: &mut [u8], count: usize) -> Buffer<'_> {
-    assert!(count <= bytes.len());
-    let address = bytes.as_mut_ptr();
-    // SAFETY: the bytes are borrowed for as long as the buffer lives.
-    unsafe { Buffer::new(address, count, Datatype::predefined(Predefined::Uint8)) }
-}
-
 impl Operation {
     pub const ALL: [Self; 10] = {
         use Operation::*;
@@ -51,34 +34,118 @@ impl Operation {
             ReduceScatter,
         ]
     };
+}
 
-    /// Runs one rank's part.
-    pub(super) async fn run(self, exchange: Exchange<'_>) {
-        use Operation::*;
-        let (rank, size, op) = (exchange.rank(), exchange.size(), Op::builtin(Builtin::Sum));
-        // Not the first rank, nor the first of a host.
-        let (root, is_root) = (Root::Rank(size - 1), rank == size - 1);
-        let has_row = matches!(self, Alltoall | ReduceScatter) || (self == Scatter && is_root);
-        let mut own: Vec<_> =
-            (0..if has_row { size } else { 1 }).map(|to| byte(rank, to)).collect();
-        let expected: Vec<_> = match self {
-            Barrier => vec![0],
-            Reduce | Gather if !is_root => vec![0],
-            Bcast => vec![byte(size - 1, 0)],
-            Reduce | Allreduce => vec![sum(size, 0)],
-            Scan => vec![sum(rank + 1, 0)],
-            Gather | Allgather => (0..size).map(|from| byte(from, 0)).collect(),
-            Scatter => vec![byte(size - 1, rank)],
-            Alltoall => (0..size).map(|from| byte(from, rank)).collect(),
-            ReduceScatter => vec![sum(size, rank)],
+/// What is in the buffers, and how a reduction combines it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Data {
+    /// Nothing: lengths stand in for bytes, and no buffer may be touched.
+    Lengths,
+    /// Bytes, whose sums wrap.
+    Sums,
+    /// A byte stands for the map x -> high * x + low. Composing is associative and does not commute.
+    Maps,
+    /// The operation claims to commute, and is not even associative. Its result shows the order.
+    Order,
+}
+
+impl Data {
+    fn combine(self, left: u8, right: u8) -> u8 {
+        match self {
+            Self::Lengths | Self::Sums => left.wrapping_add(right),
+            Self::Maps => {
+                let scale = left >> 4;
+                (scale * (right >> 4)) << 4 | (scale * (right & 15) + (left & 15)) & 15
+            }
+            Self::Order => left.rotate_left(3).wrapping_mul(5).wrapping_add(right.rotate_left(1)),
+        }
+    }
+
+    fn op(self) -> Op {
+        let function = move |input: *mut u8, inout: *mut u8, count| {
+            for index in 0..count {
+                // SAFETY: an operation is given `count` elements in both buffers.
+                unsafe { *inout.add(index) = self.combine(*input.add(index), *inout.add(index)) }
+            }
         };
-        let mut result =
-            if self == Bcast && is_root { own.clone() } else { vec![0; expected.len()] };
-        let send = numbers(&mut own, if self == ReduceScatter { size } else { 1 });
-        let into = numbers(&mut result, 1);
-        // SAFETY: the vectors have a byte for each rank where the operation needs that.
+        match self {
+            Self::Lengths | Self::Sums => Op::builtin(Builtin::Sum),
+            Self::Maps | Self::Order => Op::user(function, self == Self::Order, usize::MAX),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    pub operation: Operation,
+    /// Of one block or share where there is one for each rank, and otherwise of all the data.
+    pub bytes: usize,
+    pub data: Data,
+    pub root: usize,
+    /// Calls that follow each other with no pause. Each has other data.
+    pub calls: usize,
+}
+
+/// Byte `index` of what `from` contributes. Its high half is odd, so no map is forgotten.
+fn byte(from: usize, index: usize) -> u8 {
+    (from * 7 + from / 251 + index * 3 + index / 241) as u8 | 0x10
+}
+
+impl Workload {
+    /// Returns the last call's result.
+    pub(super) async fn run(self, exchange: Exchange<'_>) -> Vec<u8> {
+        let mut result = Vec::new();
+        for call in 0..self.calls {
+            result = self.call(&exchange, call).await;
+        }
+        result
+    }
+
+    async fn call(self, exchange: &Exchange<'_>, call: usize) -> Vec<u8> {
+        use Operation::*;
+        let Self { operation, bytes, data, root, .. } = self;
+        let (rank, size, op) = (exchange.rank(), exchange.size(), data.op());
+        let blocks = |count: usize| if data == Data::Lengths { 0 } else { count * bytes };
+        let byte = |from, index| byte(from, index + call);
+        let total = |ranks, index| {
+            let all = (0..ranks).map(|from| byte(from, index));
+            all.reduce(|left, right| data.combine(left, right)).expect("there is a rank")
+        };
+        let has_row =
+            matches!(operation, Alltoall | ReduceScatter) || (operation, rank) == (Scatter, root);
+        let mut own: Vec<_> =
+            (0..blocks(if has_row { size } else { 1 })).map(|it| byte(rank, it)).collect();
+        let received = match operation {
+            Barrier => 0,
+            Reduce | Gather if rank != root => 0,
+            Gather | Allgather | Alltoall => size,
+            _ => 1,
+        };
+        let expected = |index| match operation {
+            Barrier | Bcast => byte(root, index),
+            Reduce | Allreduce => total(size, index),
+            Scan => total(rank + 1, index),
+            Gather | Allgather => byte(index / bytes, index % bytes),
+            Scatter => byte(root, rank * bytes + index),
+            Alltoall => byte(index / bytes, rank * bytes + index % bytes),
+            ReduceScatter => total(size, rank * bytes + index),
+        };
+        let mut result = if (operation, rank) == (Bcast, root) {
+            own.clone()
+        } else {
+            vec![0; blocks(received)]
+        };
+        let addresses = match data {
+            // No page is mapped there, so a slip is a crash and not a wrong figure.
+            Data::Lengths => [1 << 60, 1 << 61].map(std::ptr::without_provenance_mut),
+            _ => [own.as_mut_ptr(), result.as_mut_ptr()],
+        };
+        let (root, byte_type) = (Root::Rank(root), Datatype::predefined(Predefined::Uint8));
+        // SAFETY: the vectors have a block for each rank where the operation needs that, or else
+        // the meter keeps anything from touching the buffers.
         let outcome = unsafe {
-            match self {
+            let [send, into] = addresses.map(|address| Buffer::new(address, bytes, byte_type));
+            match operation {
                 Barrier => exchange.barrier().await,
                 Bcast => exchange.bcast(into, root).await,
                 Reduce => exchange.reduce(Some(send), into, &op, root).await,
@@ -88,9 +155,20 @@ impl Operation {
                 Scatter => exchange.scatter(send, Some(into), root).await,
                 Allgather => exchange.allgather(Some(send), Blocks::Even(into)).await,
                 Alltoall => exchange.alltoall(Some(Blocks::Even(send)), Blocks::Even(into)).await,
-                ReduceScatter => exchange.reduce_scatter(Some(send), into, Shares::Even, &op).await,
+                ReduceScatter => {
+                    exchange
+                        .reduce_scatter(
+                            Some(send.elements(0, size * bytes)),
+                            into,
+                            Shares::Even,
+                            &op,
+                        )
+                        .await
+                }
             }
         };
-        assert_eq!((outcome, result), (Ok(()), expected), "{self:?} on rank {rank} of {size}");
+        let wrong = (0..result.len()).find(|&it| data != Data::Order && result[it] != expected(it));
+        assert_eq!((outcome, wrong), (Ok(()), None), "{self:?} on rank {rank} of {size}");
+        result
     }
 }

@@ -1,7 +1,7 @@
-use super::powers_of_two;
+use super::{hosts, powers_of_two, shared};
 use crate::Result;
 use crate::collective::blocks::Blocks;
-use crate::collective::selection::{Allgather, Shape};
+use crate::collective::selection::{Allgather, Select, Shape};
 use crate::collective::subcomm::Subcomm;
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
@@ -16,14 +16,17 @@ pub async unsafe fn allgather(
         comm.copy(send, blocks.get(comm.rank));
     }
     let total = blocks.total_len(comm.size);
-    match Allgather::select(Shape::of(comm, total)) {
+    match Allgather::select(comm, Shape::of(comm, total)) {
         Allgather::Bruck => bruck(comm, blocks, total).await?,
         Allgather::Ring => ring(comm, blocks).await,
+        Allgather::Shared => shared::movement::allgather(comm.shm(), blocks).await,
+        Allgather::Hierarchical => hosts::allgather::hierarchical(comm, blocks).await?,
+        Allgather::SplitRail => hosts::allgather::split_rail(comm, blocks).await?,
     }
     Ok(())
 }
 
-async unsafe fn ring(comm: &Subcomm<'_>, blocks: Blocks<'_>) {
+pub async unsafe fn ring(comm: &Subcomm<'_>, blocks: Blocks<'_>) {
     for step in 1..comm.size {
         let (send, into) = (blocks.get(comm.before(step - 1)), blocks.get(comm.before(step)));
         comm.sendrecv(send, comm.after(1), into, comm.before(1)).await;

@@ -1,10 +1,11 @@
 //! In every function here, `input` may be `result` itself.
 
-use super::{allgather, bcast, knomial, recursive_doubling, reduce, reduce_scatter};
+use super::shared::tree::{self, Roles};
+use super::{allgather, bcast, hosts, knomial, recursive_doubling, reduce, reduce_scatter};
 use crate::Result;
 use crate::collective::blocks::{Blocks, Partition};
-use crate::collective::selection::{Allreduce, Shape};
-use crate::collective::subcomm::{Levels, Subcomm};
+use crate::collective::selection::{Allreduce, Select, Shape};
+use crate::collective::subcomm::Subcomm;
 use crate::datatype::Buffer;
 use crate::op::Op;
 
@@ -17,16 +18,56 @@ pub unsafe fn allreduce(
 ) -> impl Future<Output = Result<()>> {
     #[inline(always)]
     async move {
-        match Allreduce::select(Shape::of_reduction(comm, input, op)) {
+        match Allreduce::select(comm, Shape::of_reduction(comm, input, op)) {
             Allreduce::RecursiveDoubling => {
                 recursive_doubling::allreduce(comm, input, result, op).await
             }
             Allreduce::Knomial => knomial::allreduce(comm, input, result, op).await,
             Allreduce::Rabenseifner => rabenseifner(comm, input, result, op).await,
-            Allreduce::Hierarchical => hierarchical(comm, input, result, op).await,
+            Allreduce::Ring => ring(comm, input, result, op).await,
+            Allreduce::Shared => {
+                let roles = Roles { operands: comm.size, root: None };
+                tree::reduce(comm.shm(), input, result, op, roles).await
+            }
+            Allreduce::Multileader => hosts::multileader::allreduce(comm, input, result, op).await,
+            Allreduce::SplitRail => hosts::reduction::allreduce(comm, input, result, op).await,
         }
     }
 }
+
+/// By messages with the whole vector, which on one host keep the pairwise order.
+pub async unsafe fn undivided(
+    comm: &Subcomm<'_>,
+    input: Buffer<'_>,
+    result: Buffer<'_>,
+    op: &Op,
+) -> Result<()> {
+    match Shape::of_reduction(comm, input, op).wants_knomial() {
+        true => knomial::allreduce(comm, input, result, op).await,
+        false => recursive_doubling::allreduce(comm, input, result, op).await,
+    }
+}
+
+/// Gives all of a host's ranks the reduction of the inputs of the first few, in the pairwise order.
+pub async unsafe fn of_first(
+    host: &Subcomm<'_>,
+    operands: usize,
+    input: Buffer<'_>,
+    result: Buffer<'_>,
+    op: &Op,
+) -> Result<()> {
+    if Allreduce::Shared.is_possible(Shape::of_reduction(host, input, op)) {
+        return tree::reduce(host.shm(), input, result, op, Roles { operands, root: None }).await;
+    }
+    if host.rank < operands {
+        reduce::binomial(&host.run_on_host(0..operands), input, result, op, 0).await?;
+    }
+    bcast::binomial(host, result, 0).await;
+    Ok(())
+}
+
+/// A share that is shorter than this costs more to fetch from another cache than to reduce.
+const SHORTEST_SHARED_SHARE: usize = 512;
 
 async unsafe fn rabenseifner(
     comm: &Subcomm<'_>,
@@ -34,22 +75,22 @@ async unsafe fn rabenseifner(
     result: Buffer<'_>,
     op: &Op,
 ) -> Result<()> {
-    let (input, result) = (Partition::even(input, comm.size), Partition::even(result, comm.size));
+    let comm = &comm.flat();
+    let lanes = if comm.is_on_one_host() { input.len() / SHORTEST_SHARED_SHARE } else { comm.size };
+    let [input, result] =
+        [input, result].map(|it| Partition::in_lanes(it, comm.size, lanes.clamp(1, comm.size)));
     reduce_scatter::reduce_scatter(comm, &input, result.share(comm.rank), op).await?;
     allgather::allgather(comm, None, Blocks::Partition(&result)).await
 }
 
-async unsafe fn hierarchical(
+async unsafe fn ring(
     comm: &Subcomm<'_>,
     input: Buffer<'_>,
     result: Buffer<'_>,
     op: &Op,
 ) -> Result<()> {
-    let Levels { host, leader, leaders, .. } = comm.levels(0);
-    reduce::binomial(&host, input, result, op, leader).await?;
-    if let Some(leaders) = &leaders {
-        recursive_doubling::allreduce(leaders, result, result, op).await?;
-    }
-    bcast::binomial(&host, result, leader).await;
+    let [input, result] = [input, result].map(|it| Partition::even(it, comm.size));
+    reduce_scatter::ring(comm, &input, result.share(comm.rank), op).await?;
+    allgather::ring(comm, Blocks::Partition(&result)).await;
     Ok(())
 }

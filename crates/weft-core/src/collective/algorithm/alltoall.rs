@@ -1,9 +1,9 @@
 //! Empty blocks do not travel, so a sparse exchange connects only the ranks that have data.
 
-use super::powers_of_two;
+use super::{hosts, powers_of_two, shared};
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::selection::{Alltoall, Shape};
+use crate::collective::selection::{Alltoall, Select, Shape};
 use crate::collective::subcomm::{Batch, Subcomm, WINDOW};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
@@ -15,15 +15,32 @@ pub async unsafe fn alltoall(
     into: Blocks<'_>,
 ) -> Result<()> {
     if let (Blocks::Even(send), Blocks::Even(into)) = (send.unwrap_or(into), into) {
-        match Alltoall::select(Shape::of(comm, into.len())) {
+        match Alltoall::select(comm, Shape::of(comm, send.len())) {
             Alltoall::Bruck => return bruck(comm, send, into).await,
+            Alltoall::Shared => {
+                shared::movement::alltoall(comm.shm(), send, into).await;
+                return Ok(());
+            }
+            Alltoall::Hierarchical => return hosts::alltoall::hierarchical(comm, send, into).await,
             Alltoall::Pairwise => {}
         }
     }
     let Some(send) = send else { return swap_in_place(comm, into).await };
+    pairwise_in_group(comm, send, into).await;
+    Ok(())
+}
+
+/// Of equal blocks in separate buffers. It cannot fail to start, so other messages may be in flight.
+pub async unsafe fn without_workspace(comm: &Subcomm<'_>, send: Buffer<'_>, into: Buffer<'_>) {
+    match Alltoall::Shared.is_possible(Shape::of(comm, send.len())) {
+        true => shared::movement::alltoall(comm.shm(), send, into).await,
+        false => pairwise_in_group(comm, Blocks::Even(send), Blocks::Even(into)).await,
+    }
+}
+
+async unsafe fn pairwise_in_group(comm: &Subcomm<'_>, send: Blocks<'_>, into: Blocks<'_>) {
     let copy_own = || comm.copy(send.get(comm.rank), into.get(comm.rank));
     pairwise(comm, send, into, 1..comm.size, copy_own).await;
-    Ok(())
 }
 
 /// Sends to the rank at each of `distances` and receives from as far back, a window at a time.
@@ -62,8 +79,7 @@ pub async unsafe fn pairwise(
 /// In each round, the ranks whose sum is the round's number swap.
 async unsafe fn swap_in_place(comm: &Subcomm<'_>, blocks: Blocks<'_>) -> Result<()> {
     let size = comm.size;
-    let largest = (0..size).map(|rank| blocks.get(rank).len()).max().unwrap_or(0);
-    let outgoing = Workspace::bytes(largest)?;
+    let outgoing = Workspace::bytes(blocks.longest(size))?;
     for round in 0..size {
         let partner = (round + size - comm.rank) % size;
         let block = blocks.get(partner);
@@ -80,7 +96,7 @@ async unsafe fn swap_in_place(comm: &Subcomm<'_>, blocks: Blocks<'_>) -> Result<
 
 /// Slot `i` holds a block that must travel `i` places. Each step moves it by one bit of `i`.
 async unsafe fn bruck(comm: &Subcomm<'_>, send: Buffer<'_>, into: Buffer<'_>) -> Result<()> {
-    let (size, block) = (comm.size, into.len());
+    let (size, block) = (comm.size, send.len());
     let half = size / 2 * block;
     let memory = Workspace::bytes(size * block + 2 * half)?;
     let slots = |first, count| memory.part(first * block, count * block);

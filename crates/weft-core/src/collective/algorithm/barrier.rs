@@ -1,21 +1,26 @@
-use super::{bcast, knomial, reduce};
+use super::{hosts, knomial, shared};
 use crate::Result;
-use crate::collective::selection::{Barrier, Shape};
-use crate::collective::subcomm::{Levels, Subcomm};
+use crate::collective::selection::{Barrier, Select, Shape};
+use crate::collective::subcomm::Subcomm;
 use crate::datatype::Buffer;
 use crate::op::{Builtin, Op};
 
-const NOTHING: Buffer<'static> = Buffer::empty();
-static NO_OP: Op = Op::builtin(Builtin::NoOp);
+pub const NOTHING: Buffer<'static> = Buffer::empty();
+/// It is never applied. It commutes, so any placement has levels for it.
+pub static ANY_OP: Op = Op::builtin(Builtin::Max);
 
 #[inline(always)]
 pub unsafe fn barrier(comm: &Subcomm<'_>) -> impl Future<Output = Result<()>> {
     #[inline(always)]
     async move {
-        match Barrier::select(Shape::of(comm, 0)) {
+        match Barrier::select(comm, Shape::of(comm, 0)) {
             Barrier::Dissemination => dissemination(comm).await,
-            Barrier::Knomial => knomial::allreduce(comm, NOTHING, NOTHING, &NO_OP).await?,
-            Barrier::Hierarchical => hierarchical(comm).await?,
+            Barrier::Knomial => knomial::allreduce(comm, NOTHING, NOTHING, &ANY_OP).await?,
+            Barrier::Shared => shared::tree::barrier(comm.shm()).await,
+            Barrier::Hierarchical => hosts::reduction::barrier(comm).await?,
+            Barrier::Multileader => {
+                hosts::multileader::allreduce(comm, NOTHING, NOTHING, &ANY_OP).await?
+            }
         }
         Ok(())
     }
@@ -31,14 +36,4 @@ unsafe fn dissemination(comm: &Subcomm<'_>) -> impl Future<Output = ()> {
             distance *= 2;
         }
     }
-}
-
-async unsafe fn hierarchical(comm: &Subcomm<'_>) -> Result<()> {
-    let Levels { host, leader, leaders, .. } = comm.levels(0);
-    reduce::binomial(&host, NOTHING, NOTHING, &NO_OP, leader).await?;
-    if let Some(leaders) = &leaders {
-        dissemination(leaders).await;
-    }
-    bcast::binomial(&host, NOTHING, leader).await;
-    Ok(())
 }

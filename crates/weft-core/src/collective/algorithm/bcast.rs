@@ -1,9 +1,10 @@
 use super::binomial::Node;
+use super::segments::Segments;
+use super::{hosts, shared};
 use crate::Result;
-use crate::collective::selection::{BCAST_SEGMENT, Bcast, Shape, is_worth_pipelining};
-use crate::collective::subcomm::{Batch, Levels, Subcomm};
-use crate::collective::workspace::Workspace;
-use crate::datatype::{Buffer, Memory};
+use crate::collective::selection::{BCAST_SEGMENT, Bcast, Select, Shape};
+use crate::collective::subcomm::{Batch, Subcomm};
+use crate::datatype::Buffer;
 
 #[inline(always)]
 pub unsafe fn bcast(
@@ -13,29 +14,16 @@ pub unsafe fn bcast(
 ) -> impl Future<Output = Result<()>> {
     #[inline(always)]
     async move {
-        match Bcast::select(Shape::of(comm, buffer.len())) {
+        match Bcast::select(comm, Shape::of(comm, buffer.len())) {
             Bcast::Binomial => binomial(comm, buffer, root).await,
             Bcast::Pipelined => pipelined(comm, buffer, root).await?,
-            Bcast::Hierarchical => hierarchical(comm, buffer, root).await?,
+            Bcast::Shared => shared::movement::bcast(comm.shm(), buffer, root).await,
+            Bcast::Hierarchical => hosts::bcast::hierarchical(comm, buffer, root).await?,
+            Bcast::Multileader => hosts::multileader::bcast(comm, buffer, root).await?,
+            Bcast::SplitRail => hosts::bcast::split_rail(comm, buffer, root).await?,
         }
         Ok(())
     }
-}
-
-async unsafe fn hierarchical(comm: &Subcomm<'_>, buffer: Buffer<'_>, root: usize) -> Result<()> {
-    let Levels { host, leader, leaders, root, .. } = comm.levels(root);
-    if let Some(leaders) = &leaders {
-        one_level(leaders, buffer, root.host).await?;
-    }
-    one_level(&host, buffer, leader).await
-}
-
-pub async unsafe fn one_level(comm: &Subcomm<'_>, buffer: Buffer<'_>, root: usize) -> Result<()> {
-    if is_worth_pipelining(comm.size, buffer.len()) {
-        return pipelined(comm, buffer, root).await;
-    }
-    binomial(comm, buffer, root).await;
-    Ok(())
 }
 
 #[inline(always)]
@@ -67,7 +55,7 @@ async unsafe fn pipelined(comm: &Subcomm<'_>, buffer: Buffer<'_>, root: usize) -
     let (size, relative) = (comm.size, comm.relative_rank(root));
     let parent = relative.checked_sub(1).map(|previous| (previous / 2 + root) % size);
     let children = 2 * relative + 1..size.min(2 * relative + 3);
-    let segments = Segments::new(buffer)?;
+    let segments = Segments::new(buffer, BCAST_SEGMENT)?;
     let mut batch = Batch::new();
     for index in 0..=segments.count() {
         let arriving = index < segments.count();
@@ -78,62 +66,13 @@ async unsafe fn pipelined(comm: &Subcomm<'_>, buffer: Buffer<'_>, root: usize) -
         }
         match parent {
             Some(parent) if arriving => batch.push(comm.irecv(segments.get(index), parent)),
-            None if arriving => segments.pack(index),
+            None if arriving => segments.pack(comm, index),
             _ => {}
         }
         comm.wait_all(&mut batch).await;
         if arriving && parent.is_some() {
-            segments.unpack(index);
+            segments.unpack(comm, index);
         }
     }
     Ok(())
-}
-
-/// A buffer cut by packed bytes, since its elements may end at other places on other ranks.
-struct Segments<'a> {
-    buffer: Buffer<'a>,
-    /// Two segments, used in turn, unless the buffer is contiguous.
-    staging: Option<Workspace<'a>>,
-}
-
-impl<'a> Segments<'a> {
-    fn new(buffer: Buffer<'a>) -> Result<Self> {
-        let staging = match buffer.as_contiguous() {
-            Some(_) => None,
-            None => Some(Workspace::bytes(2 * BCAST_SEGMENT)?),
-        };
-        Ok(Self { buffer, staging })
-    }
-
-    fn count(&self) -> usize {
-        self.buffer.len().div_ceil(BCAST_SEGMENT)
-    }
-
-    fn memory(&self, index: usize) -> Memory {
-        let offset = index * BCAST_SEGMENT;
-        let len = BCAST_SEGMENT.min(self.buffer.len() - offset);
-        let (whole, offset) = match &self.staging {
-            Some(staging) => (staging.buffer(), index % 2 * BCAST_SEGMENT),
-            None => (self.buffer, offset),
-        };
-        whole.as_contiguous().expect("other buffers are staged").slice(offset..offset + len)
-    }
-
-    fn get(&self, index: usize) -> Buffer<'_> {
-        Buffer::from_memory(self.memory(index))
-    }
-
-    /// Makes `get(index)` hold the program's data.
-    unsafe fn pack(&self, index: usize) {
-        if self.staging.is_some() {
-            self.buffer.pack_into(index * BCAST_SEGMENT, self.memory(index));
-        }
-    }
-
-    /// Gives the program what `get(index)` holds.
-    unsafe fn unpack(&self, index: usize) {
-        if self.staging.is_some() {
-            self.buffer.unpack_from(index * BCAST_SEGMENT, self.memory(index));
-        }
-    }
 }

@@ -1,10 +1,11 @@
 //! In every function here, `send` is `None` at a root whose own block is in place.
 
 use super::binomial::Node;
+use super::{hosts, shared};
 use crate::Result;
-use crate::collective::blocks::{Blocks, row};
-use crate::collective::selection::{Gather, Shape};
-use crate::collective::subcomm::{Batch, Subcomm};
+use crate::collective::blocks::{Blocks, Partition, row};
+use crate::collective::selection::{Gather, Select, Shape};
+use crate::collective::subcomm::{Batch, Posted, Subcomm};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 
@@ -15,10 +16,18 @@ pub async unsafe fn gather(
     first: Buffer<'_>,
     root: usize,
 ) -> Result<()> {
-    let block = send.filter(|_| comm.rank != root).unwrap_or(first).len();
-    match Gather::select(Shape::of(comm, block)) {
-        Gather::Binomial => binomial(comm, send, first, block, root).await?,
+    // A root may overstate its receive count.
+    let block = send.unwrap_or(first).len();
+    match Gather::select(comm, Shape::of(comm, block)) {
+        Gather::Binomial => binomial(comm, send, first, root).await?,
         Gather::Linear => linear(comm, send, Blocks::Even(first), root).await,
+        Gather::Shared => shared::movement::gather(comm.shm(), send, first, root).await,
+        Gather::Hierarchical => {
+            hosts::rooted::gather_hierarchical(comm, send, (first, block), root).await?
+        }
+        Gather::Multileader => {
+            hosts::rooted::gather_multileader(comm, send, (first, block), root).await?
+        }
     }
     Ok(())
 }
@@ -48,13 +57,31 @@ pub async unsafe fn fill_each(comm: &Subcomm<'_>, blocks: Blocks<'_>, except: Op
     comm.with_each(except, |from| comm.irecv(blocks.get(from), from)).await;
 }
 
+/// Collects the shares of `whole`, which counts only at the root. There, `own` is in its place.
+pub async unsafe fn shares(
+    comm: &Subcomm<'_>,
+    own: Buffer<'_>,
+    whole: &Partition<'_>,
+    root: usize,
+) {
+    if comm.rank == root {
+        let receive = |from| match whole.share(from) {
+            share if share.is_empty() => Posted::NOTHING,
+            share => comm.irecv(share, from),
+        };
+        comm.with_each(Some(root), receive).await;
+    } else if !own.is_empty() {
+        comm.send(own, root).await;
+    }
+}
+
 async unsafe fn binomial(
     comm: &Subcomm<'_>,
     send: Option<Buffer<'_>>,
     first: Buffer<'_>,
-    block: usize,
     root: usize,
 ) -> Result<()> {
+    let block = send.filter(|_| comm.rank != root).unwrap_or(first).len();
     let node = Node::new(comm, root);
     let packed = Workspace::bytes(node.span * block)?;
     let mut receives = Batch::new();

@@ -1,17 +1,12 @@
-//! Allreduce up and down a k-nomial tree, for an oversubscribed host.
-//!
-//! A step then costs a turn of the scheduler and not a message, so the fewest steps win.
+//! Allreduce up and down a k-nomial tree, in the pairwise order.
 
-use super::partial::{Partial, Side};
+use super::pairing::Pairing;
 use crate::Result;
 use crate::collective::subcomm::{Batch, Subcomm, WINDOW};
-use crate::collective::workspace::{Inline, Workspace};
 use crate::datatype::Buffer;
 use crate::op::Op;
 
-const RADIX: usize = WINDOW;
-
-/// Each subtree is a run of ranks that starts at its top, so operands combine in rank order.
+/// Each subtree is an aligned run of ranks that starts at its top.
 pub async unsafe fn allreduce(
     comm: &Subcomm<'_>,
     input: Buffer<'_>,
@@ -19,27 +14,31 @@ pub async unsafe fn allreduce(
     op: &Op,
 ) -> Result<()> {
     let (rank, size) = (comm.rank, comm.size);
-    let children = |step| (rank..size).step_by(step).take(RADIX).skip(1);
-    let mut inline = Inline::new();
-    let spare = Workspace::like_or_inline(input, &mut inline)?;
-    let mut partial = Partial::new(op, input, result, spare.buffer());
+    // On an oversubscribed host a step costs a turn of the scheduler, so the fewest steps win.
+    let radix = if comm.placement().is_oversubscribed { WINDOW } else { 4 };
+    let children = |step| (rank..size).step_by(step).take(radix).skip(1);
     let mut span = 1;
-    while span < size && rank.is_multiple_of(span * RADIX) {
-        for child in children(span) {
-            partial.reduce_from(comm, child, Side::After).await;
+    while span < size && rank.is_multiple_of(span * radix) {
+        span *= radix;
+    }
+    let steps =
+        || std::iter::successors(Some(1), |step| Some(step * radix)).take_while(|&it| it < span);
+    let mut pairing = Pairing::new(comm, op, input, span.min(size - rank))?;
+    for step in steps() {
+        for child in children(step) {
+            comm.recv(pairing.buffer_for(child), child).await;
         }
-        span *= RADIX;
     }
     if rank == 0 {
-        partial.store(comm);
+        comm.copy(pairing.total(), result);
     } else {
-        let parent = rank - rank % (span * RADIX);
-        comm.send(partial.value(), parent).await;
+        let parent = rank - rank % (span * radix);
+        comm.send(pairing.total(), parent).await;
         comm.recv(result, parent).await;
     }
     let mut sends = Batch::new();
     while span > 1 {
-        span /= RADIX;
+        span /= radix;
         children(span).for_each(|child| sends.push(comm.isend(result, child)));
         comm.wait_all(&mut sends).await;
     }

@@ -1,4 +1,5 @@
-//! The algorithms. All but `inter` and `alltoall::pairwise` work within one group.
+//! The algorithms. All but `inter` and `alltoall::pairwise` work within one group. `shared` has
+//! those that work in shared memory, and `hosts` those with two levels.
 //!
 //! They return an error only when memory runs out, and then no message is in flight. The
 //! [`Subcomm`](super::subcomm::Subcomm) records other failures.
@@ -32,15 +33,19 @@ pub mod barrier;
 pub mod bcast;
 mod binomial;
 pub mod gather;
+mod hosts;
 pub mod inter;
 mod knomial;
 pub mod neighbor;
+mod pairing;
 mod partial;
 mod recursive_doubling;
 pub mod reduce;
 pub mod reduce_scatter;
 pub mod scan;
 pub mod scatter;
+mod segments;
+mod shared;
 
 /// 1, 2, 4 and so on, below `limit`.
 #[inline(always)]

@@ -20,14 +20,13 @@ pub struct Partial<'a> {
     spare: Pointer,
     /// The origin of `result`, of the spare buffer, or at first of the input, which is only read.
     value: Pointer,
-    has_reduced: bool,
 }
 
 impl<'a> Partial<'a> {
     /// All three buffers have one count and datatype. `input` may be `result` itself.
     #[inline(always)]
     pub fn new(op: &'a Op, input: Buffer<'a>, result: Buffer<'a>, spare: Buffer<'a>) -> Self {
-        Self { op, result, spare: spare.origin(), value: input.origin(), has_reduced: false }
+        Self { op, result, spare: spare.origin(), value: input.origin() }
     }
 
     #[inline(always)]
@@ -40,17 +39,6 @@ impl<'a> Partial<'a> {
         self.at(self.value)
     }
 
-    /// `side`, or the other one if the operation commutes and that saves a copy.
-    ///
-    /// The answer is the same in place, so that the result has the same bits.
-    pub fn cheapest(&self, side: Side) -> Side {
-        match (self.op.is_commutative(), self.has_reduced) {
-            (false, _) => side,
-            (true, false) => Side::After,
-            (true, true) => Side::Before,
-        }
-    }
-
     /// Where to receive the next operand. Call [`Partial::reduce`] with the same side afterwards.
     #[inline(always)]
     pub unsafe fn receive_buffer(&self, side: Side) -> Buffer<'a> {
@@ -58,24 +46,22 @@ impl<'a> Partial<'a> {
     }
 
     #[inline(always)]
-    pub unsafe fn reduce(&mut self, side: Side) {
+    pub unsafe fn reduce(&mut self, comm: &Subcomm<'_>, side: Side) {
         let (received, other) = self.free_and_other(side);
         let (left, right, out) = match side {
             Side::Before => (received, self.value, other),
-            // A built-in operation commutes, so it can overwrite either operand.
-            Side::After if self.op.as_builtin().is_some() => {
-                (self.value, received, self.result.origin())
-            }
             Side::After => (self.value, received, received),
         };
-        self.op.combine(self.at(left), self.at(right), self.at(out));
-        (self.value, self.has_reduced) = (out, true);
+        // A built-in operation can overwrite either operand.
+        let out = if self.op.as_builtin().is_some() { self.result.origin() } else { out };
+        comm.combine(self.op, self.at(left), self.at(right), self.at(out));
+        self.value = out;
     }
 
     /// Receives and reduces an operand.
     pub async unsafe fn reduce_from(&mut self, comm: &Subcomm<'_>, from: usize, side: Side) {
         comm.recv(self.receive_buffer(side), from).await;
-        self.reduce(side);
+        self.reduce(comm, side);
     }
 
     /// Leaves the value in the result buffer.
@@ -91,7 +77,8 @@ impl<'a> Partial<'a> {
     #[inline(always)]
     fn free_and_other(&self, side: Side) -> (Pointer, Pointer) {
         let result = self.result.origin();
-        if self.value == result || (self.value != self.spare && side == Side::Before) {
+        let writes_other = side == Side::Before && self.op.as_builtin().is_none();
+        if self.value == result || (self.value != self.spare && writes_other) {
             (self.spare, result)
         } else {
             (result, self.spare)

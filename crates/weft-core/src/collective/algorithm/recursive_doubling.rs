@@ -63,7 +63,7 @@ pub unsafe fn allreduce(
         }
         for (partner, side) in plan.partners() {
             comm.sendrecv(partial.value(), partner, partial.receive_buffer(side), partner).await;
-            partial.reduce(side);
+            partial.reduce(comm, side);
         }
         partial.store(comm);
         if plan.is_paired() {

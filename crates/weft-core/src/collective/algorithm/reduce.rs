@@ -1,13 +1,17 @@
 use super::partial::{Partial, Side};
 use super::reduce_scatter::reduce_scatter;
-use super::{gather, powers_of_two};
+use super::shared::tree::{self, Roles};
+use super::{gather, hosts, powers_of_two};
 use crate::Result;
-use crate::collective::blocks::{Blocks, Partition};
-use crate::collective::selection::{Reduce, Shape};
+use crate::collective::blocks::Partition;
+use crate::collective::selection::{Reduce, Select, Shape};
 use crate::collective::subcomm::Subcomm;
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 use crate::op::Op;
+
+/// The root takes a message for each share.
+const SHORTEST_SHARE: usize = 4 << 10;
 
 /// `result` counts only at the root, where `input` may be the same buffer.
 pub async unsafe fn reduce(
@@ -17,13 +21,18 @@ pub async unsafe fn reduce(
     op: &Op,
     root: usize,
 ) -> Result<()> {
-    match Reduce::select(Shape::of_reduction(comm, input, op)) {
+    match Reduce::select(comm, Shape::of_reduction(comm, input, op)) {
         Reduce::Binomial => binomial(comm, input, result, op, root).await,
-        Reduce::Rabenseifner => rabenseifner(comm, input, result, op, root).await,
+        Reduce::Rabenseifner => rabenseifner(&comm.flat(), input, result, op, root).await,
+        Reduce::Shared => {
+            let roles = Roles { operands: comm.size, root: Some(root) };
+            tree::reduce(comm.shm(), input, result, op, roles).await
+        }
+        Reduce::SplitRail => hosts::reduction::reduce(comm, input, result, op, root).await,
     }
 }
 
-/// Neighbouring runs of ranks merge, which keeps rank order whatever the root. A run's result is
+/// Neighbouring runs of ranks merge, which is the pairwise order whatever the root. A run's result is
 /// held by the root if that is in the run, and otherwise by its first rank.
 pub async unsafe fn binomial(
     comm: &Subcomm<'_>,
@@ -54,7 +63,7 @@ pub async unsafe fn binomial(
             comm.send(partial.value(), partner).await;
             return Ok(());
         }
-        let side = partial.cheapest(if partner < rank { Side::Before } else { Side::After });
+        let side = if partner < rank { Side::Before } else { Side::After };
         partial.reduce_from(comm, partner, side).await;
     }
     partial.store(comm);
@@ -68,15 +77,11 @@ async unsafe fn rabenseifner(
     op: &Op,
     root: usize,
 ) -> Result<()> {
-    let input = Partition::even(input, comm.size);
-    if comm.rank == root {
-        let result = Partition::even(result, comm.size);
-        reduce_scatter(comm, &input, result.share(root), op).await?;
-        gather::fill_each(comm, Blocks::Partition(&result), Some(root)).await;
-    } else {
-        let share = Workspace::like(input.share(comm.rank))?;
-        reduce_scatter(comm, &input, share.buffer(), op).await?;
-        comm.send(share.buffer(), root).await;
-    }
+    let lanes = (input.len() / SHORTEST_SHARE).clamp(1, comm.size);
+    let [input, result] = [input, result].map(|it| Partition::in_lanes(it, comm.size, lanes));
+    let room = Workspace::several(input.share(comm.rank), usize::from(comm.rank != root))?;
+    let share = if comm.rank == root { result.share(root) } else { room.buffer() };
+    reduce_scatter(comm, &input, share, op).await?;
+    gather::shares(comm, share, &result, root).await;
     Ok(())
 }

@@ -1,9 +1,9 @@
-use super::partial::{Partial, Side};
-use super::recursive_doubling;
+use super::pairing::Pairing;
+use super::{allreduce, hosts, shared};
 use crate::Result;
 use crate::collective::blocks::Partition;
-use crate::collective::selection::{ReduceScatter, Shape};
-use crate::collective::subcomm::Subcomm;
+use crate::collective::selection::{ReduceScatter, Select, Shape};
+use crate::collective::subcomm::{Posted, Subcomm};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 use crate::op::Op;
@@ -15,12 +15,18 @@ pub async unsafe fn reduce_scatter(
     result: Buffer<'_>,
     op: &Op,
 ) -> Result<()> {
-    match ReduceScatter::select(Shape::of_reduction(comm, input.whole, op)) {
+    match ReduceScatter::select(comm, Shape::of_reduction(comm, input.whole, op)) {
         ReduceScatter::RecursiveHalving => recursive_halving(comm, input, result, op).await,
         ReduceScatter::Pairwise => pairwise(comm, input, result, op).await,
-        ReduceScatter::RecursiveDoubling => {
+        ReduceScatter::Ring => ring(comm, input, result, op).await,
+        ReduceScatter::Shared => shared::reduce_scatter::tree(comm.shm(), input, result, op).await,
+        ReduceScatter::SharedRing => {
+            shared::reduce_scatter::ring(comm.shm(), input, result, op).await
+        }
+        ReduceScatter::SplitRail => hosts::reduction::reduce_scatter(comm, input, result, op).await,
+        ReduceScatter::Allreduce => {
             let all = Workspace::like(input.whole)?;
-            recursive_doubling::allreduce(comm, input.whole, all.buffer(), op).await?;
+            allreduce::undivided(comm, input.whole, all.buffer(), op).await?;
             comm.copy(all.part(input.start(comm.rank), result.count()), result);
             Ok(())
         }
@@ -61,51 +67,57 @@ async unsafe fn recursive_halving(
         let send = held.part(run_count(kept), run_count(run) - run_count(kept));
         let into = incoming.part(0, run_count(run - kept));
         comm.sendrecv(send, comm.after(kept), into, comm.before(kept)).await;
-        op.apply(into, held.part(0, into.count()));
+        comm.combine(op, into, held.part(0, into.count()), held.part(0, into.count()));
         run = kept;
     }
     comm.copy(held.part(0, result.count()), result);
     Ok(())
 }
 
-/// Operands arrive from falling ranks: those below this one, then from the last rank down. To keep
-/// rank order, an operation that does not commute collects that second run separately.
+/// A share starts at the rank after its holder and goes round. Each rank adds its own operand on
+/// the left, so the operation must commute.
+pub async unsafe fn ring(
+    comm: &Subcomm<'_>,
+    input: &Partition<'_>,
+    result: Buffer<'_>,
+    op: &Op,
+) -> Result<()> {
+    let is_in_place = result.origin() == input.share(comm.rank).origin();
+    let spares = (comm.size + usize::from(is_in_place)).saturating_sub(2).min(2);
+    let room = Workspace::several(input.whole.elements(0, input.longest()), spares)?;
+    let mut partial = input.share(comm.before(1));
+    for distance in 2..=comm.size {
+        let (own, is_last) = (input.share(comm.before(distance)), distance == comm.size);
+        let into = match is_last && !is_in_place {
+            true => result,
+            false => room.nth(distance % 2).elements(0, own.count()),
+        };
+        comm.sendrecv(partial, comm.after(1), into, comm.before(1)).await;
+        partial = if is_last && op.as_builtin().is_some() { result } else { into };
+        comm.combine(op, own, into, partial);
+    }
+    comm.copy(partial, result);
+    Ok(())
+}
+
+/// Each rank swaps shares with every other, in an order that lets it reduce in the pairwise order.
 async unsafe fn pairwise(
     comm: &Subcomm<'_>,
     input: &Partition<'_>,
     result: Buffer<'_>,
     op: &Op,
 ) -> Result<()> {
-    let (rank, size) = (comm.rank, comm.size);
-    let spare = Workspace::like(result)?;
-    let mut partial = Partial::new(op, input.share(rank), result, spare.buffer());
-    let higher =
-        if op.is_commutative() || rank + 1 == size { None } else { Some(Workspace::like(result)?) };
-    for distance in 1..size {
-        let (to, from) = (comm.after(distance), comm.before(distance));
-        let send = input.share(to);
-        match &higher {
-            Some(higher) if from + 1 == size => {
-                comm.sendrecv(send, to, higher.buffer(), from).await
-            }
-            Some(higher) if from > rank => {
-                let into = partial.receive_buffer(Side::After);
-                comm.sendrecv(send, to, into, from).await;
-                op.apply(into, higher.buffer());
-            }
-            _ => {
-                let side = partial.cheapest(Side::Before);
-                comm.sendrecv(send, to, partial.receive_buffer(side), from).await;
-                partial.reduce(side);
-            }
+    let own = input.share(comm.rank);
+    let mut pairing = Pairing::new(comm, op, own, if own.is_empty() { 1 } else { comm.size })?;
+    let partners = (1..comm.size.next_power_of_two()).map(|bits| comm.rank ^ bits);
+    for partner in partners.filter(|&partner| partner < comm.size) {
+        let theirs = input.share(partner);
+        let sending = if theirs.is_empty() { Posted::NOTHING } else { comm.isend(theirs, partner) };
+        if !own.is_empty() {
+            comm.recv(pairing.buffer_for(partner), partner).await;
         }
+        comm.wait(sending).await;
     }
-    match &higher {
-        Some(higher) => {
-            op.apply(partial.value(), higher.buffer());
-            comm.copy(higher.buffer(), result);
-        }
-        None => partial.store(comm),
-    }
+    comm.copy(pairing.total(), result);
     Ok(())
 }

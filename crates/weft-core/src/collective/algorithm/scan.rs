@@ -56,7 +56,7 @@ async unsafe fn recursive_doubling(comm: &Subcomm<'_>, mut partial: Partial<'_>,
             comm.wait(sending).await;
         }
         if receives {
-            partial.reduce(Side::Before);
+            partial.reduce(comm, Side::Before);
         }
     }
     partial.store(comm);

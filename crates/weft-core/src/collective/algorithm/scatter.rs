@@ -1,9 +1,10 @@
 //! In every function here, `into` is `None` at a root whose own block stays in place.
 
 use super::binomial::Node;
+use super::{hosts, shared};
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
-use crate::collective::selection::{Scatter, Shape};
+use crate::collective::selection::{Scatter, Select, Shape};
 use crate::collective::subcomm::{Batch, Subcomm};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
@@ -19,9 +20,16 @@ pub unsafe fn scatter(
     #[inline(always)]
     async move {
         let block = into.filter(|_| comm.rank != root).unwrap_or(first).len();
-        match Scatter::select(Shape::of(comm, block)) {
+        match Scatter::select(comm, Shape::of(comm, block)) {
             Scatter::Binomial => binomial(comm, first, into, block, root).await?,
             Scatter::Linear => linear(comm, Blocks::Even(first), into, root).await,
+            Scatter::Shared => shared::movement::scatter(comm.shm(), first, into, root).await,
+            Scatter::Hierarchical => {
+                hosts::rooted::scatter_hierarchical(comm, (first, block), into, root).await?
+            }
+            Scatter::Multileader => {
+                hosts::rooted::scatter_multileader(comm, (first, block), into, root).await?
+            }
         }
         Ok(())
     }

@@ -1,0 +1,125 @@
+//! The algorithms that know the hosts. Each is made of one-level collectives, on a host or in a lane.
+//!
+//! They call the operations that call them, so each returns its future in a box. A host may or may
+//! not have mapped memory, and nothing that passes between hosts depends on which.
+
+pub mod allgather;
+pub mod alltoall;
+pub mod bcast;
+pub mod multileader;
+pub mod reduction;
+pub mod rooted;
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::pin::{Pin, pin};
+use std::task::Poll;
+
+use crate::Result;
+use crate::collective::blocks::{Blocks, Partition, row};
+use crate::collective::hierarchy::Hierarchy;
+use crate::collective::subcomm::Subcomm;
+use crate::datatype::Buffer;
+
+pub type Boxed<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>;
+
+/// Runs a stage between hosts beside one within the host. The two have no peer in common, so they
+/// can share a tag. Both run to their ends, whatever fails.
+async fn overlap(
+    between: impl Future<Output = Result<()>>,
+    within: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let (mut between, mut within) = (pin!(between), pin!(within));
+    let (mut first, mut second) = (Poll::Pending, Poll::Pending);
+    poll_fn(|task| {
+        if first.is_pending() {
+            first = between.as_mut().poll(task);
+        }
+        if second.is_pending() {
+            second = within.as_mut().poll(task);
+        }
+        match (&first, &second) {
+            (Poll::Ready(first), Poll::Ready(second)) => {
+                Poll::Ready(first.clone().and(second.clone()))
+            }
+            _ => Poll::Pending,
+        }
+    })
+    .await
+}
+
+/// Gives all of a host's ranks the shares that its lanes hold.
+async unsafe fn spread(host: &Subcomm<'_>, shares: &Partition<'_>) -> Result<()> {
+    match shares.lanes {
+        1 => super::bcast::bcast(host, shares.whole, 0).await,
+        _ => super::allgather::allgather(host, None, Blocks::Partition(shares)).await,
+    }
+}
+
+/// A program's equal blocks, one for each rank, seen in the order of positions.
+#[derive(Clone, Copy)]
+struct Rows<'a> {
+    comm: &'a Subcomm<'a>,
+    hierarchy: &'a Hierarchy,
+    first: Buffer<'a>,
+    /// The packed bytes of a block. A receive buffer's blocks may have room for more.
+    block: usize,
+}
+
+impl<'a> Rows<'a> {
+    fn new(comm: &'a Subcomm<'a>, first: Buffer<'a>, block: usize) -> Self {
+        Self { comm, hierarchy: comm.levels(), first, block }
+    }
+
+    /// Whether the blocks of consecutive positions are one buffer.
+    fn are_adjacent(self) -> bool {
+        self.hierarchy.is_consecutive() && self.first.len() == self.block
+    }
+
+    /// Calls `visit` with each run of blocks at `positions`, which wrap around, and its part of `packed`.
+    fn for_each_run(
+        self,
+        positions: Range<usize>,
+        packed: Buffer<'_>,
+        visit: impl Fn(Buffer<'_>, Buffer<'_>),
+    ) {
+        let mut next = positions.start;
+        while next < positions.end {
+            let position = next % self.comm.size;
+            let run = match self.are_adjacent() {
+                true => (positions.end - next).min(self.comm.size - position),
+                false => 1,
+            };
+            let part =
+                packed.elements(((next - positions.start) * self.block) as isize, run * self.block);
+            visit(row(self.first, self.hierarchy.rank_at(position), run), part);
+            next += run;
+        }
+    }
+
+    unsafe fn pack(self, positions: Range<usize>, packed: Buffer<'_>) {
+        self.for_each_run(positions, packed, |blocks, part| self.comm.copy(blocks, part));
+    }
+
+    unsafe fn unpack(self, positions: Range<usize>, packed: Buffer<'_>) {
+        self.for_each_run(positions, packed, |blocks, part| self.comm.copy(part, blocks));
+    }
+}
+
+/// Runs `between` and then `within` for each of `count` indices, each `within` beside the next `between`.
+async fn pipeline<A, B>(
+    count: usize,
+    between: impl Fn(usize) -> A,
+    within: impl Fn(usize) -> B,
+) -> Result<()>
+where
+    A: Future<Output = Result<()>>,
+    B: Future<Output = Result<()>>,
+{
+    for index in 0..=count {
+        let arriving = async { if index < count { between(index).await } else { Ok(()) } };
+        overlap(arriving, async { if index > 0 { within(index - 1).await } else { Ok(()) } })
+            .await?;
+    }
+    Ok(())
+}
