@@ -31,6 +31,14 @@ pub enum Protocol {
     Cooperative,
 }
 
+impl Protocol {
+    /// Whether the data leaves before its receive is known.
+    #[inline]
+    pub fn is_eager(self) -> bool {
+        matches!(self, Self::Short | Self::Eager)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendMode {
     /// The sender may leave MPI to compute.

@@ -62,9 +62,13 @@ pub fn check_at_rest<T: Transport>(engines: &[&Engine<T>], allowance: usize) {
         let left = (counters.requests, counters.unexpected_bytes);
         assert_eq!(left, (0, 0), "exactly once: rank {rank} is left with requests or data");
         for (other, theirs) in engines.iter().enumerate() {
-            let (credit, _) = engine.account_with(Peer(other as u32));
-            let (_, owed) = theirs.account_with(Peer(rank as u32));
-            assert_eq!(credit + owed, allowance, "credits: the allowance of {rank} at {other}");
+            let ours = engine.account_with(Peer(other as u32));
+            let theirs = theirs.account_with(Peer(rank as u32));
+            assert_eq!(
+                (ours.credit + theirs.owed, ours.borrowed),
+                (allowance + theirs.lent, theirs.lent),
+                "credits: the allowance of {rank} at {other}"
+            );
         }
     }
 }

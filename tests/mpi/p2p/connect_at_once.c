@@ -1,5 +1,5 @@
 // Every rank starts by sending to every other, so each connection is opened from both ends.
-// @ranks 4 2 8
+// @ranks 4 2 8 32
 // @on shm inbox tcp mixed rxe siw
 #include "p2p.h"
 

@@ -3,17 +3,10 @@
 // @ranks 2 3
 // @on shm tcp
 // @env WEFT_UNEXPECTED_LIMIT=1048576
-#include <malloc.h>
-
-#include "p2p.h"
+#include "host.h"
 
 // Unchecked, their envelopes would take several times the limit.
 enum { MESSAGES = 30000, FLOOD_TAG = 0, LAST_TAG = 1 };
-
-static size_t heap_in_use(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
 
 // Takes in all that the senders will send eagerly.
 static void withstand(size_t heap_before, MPI_Comm quiet) {

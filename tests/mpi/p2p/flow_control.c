@@ -4,18 +4,10 @@
 // @on shm two-copy one-ring tcp mixed rxe siw
 // @long siw
 // @env WEFT_UNEXPECTED_LIMIT=1048576
-#include <malloc.h>
-
-#include "p2p.h"
+#include "host.h"
 
 // Small enough that every transport would send it eagerly.
 enum { BYTES = 4000, LAST_TAG = 1 };
-
-// Heap only: rings and registered buffers are touched by any traffic, and have fixed sizes.
-static size_t heap_in_use(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
 
 static void flood(int messages) {
     struct outbox outbox = outbox_for(messages + 1);

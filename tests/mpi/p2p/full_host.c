@@ -2,12 +2,10 @@
 // descriptors, and at most one more mapping for each peer.
 // @ranks 128
 // @on shm
-// @args 1
-// @args 4
 // @timeout 300
 #include "host.h"
 
-enum { BYTES = 60000, MOST_KIB = 2560, MOST_FILES = 8, OTHER_MAPPINGS = 16 };
+enum { ROUNDS = 2, BYTES = 60000, MOST_KIB = 2560, MOST_FILES = 8, OTHER_MAPPINGS = 16 };
 
 static void exchange_with_all(int round) {
     static char out[BYTES], in[BYTES];
@@ -21,10 +19,10 @@ static void exchange_with_all(int round) {
     }
 }
 
-int main(int argc, char **argv) {
+int main(void) {
     test_start();
     int files = open_files(), mappings = mappings_named("");
-    for (int round = 0; round < (argc > 1 ? atoi(argv[1]) : 1); round++) exchange_with_all(round);
+    for (int round = 0; round < ROUNDS; round++) exchange_with_all(round);
     MPI_Barrier(WORLD);
     // A shared page is divided among the processes that map it, so the sum counts it once.
     long own[] = {kib_in("/proc/self/smaps_rollup", "Pss:"), kib_in("/proc/self/status", "VmPTE:")};

@@ -1,10 +1,17 @@
-// What the kernel says of a rank.
+// What a rank takes of its host.
 #ifndef HOST_H
 #define HOST_H
 
 #include <dirent.h>
+#include <malloc.h>
 
 #include "p2p.h"
+
+// Heap only: rings and registered buffers are touched by any traffic, and have fixed sizes.
+static inline size_t heap_in_use(void) {
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
 
 static inline long kib_in(const char *path, const char *field) {
     char line[256];

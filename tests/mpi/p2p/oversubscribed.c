@@ -1,5 +1,5 @@
 // Ranks that share one core sleep while they wait, and still wake for every message.
-// @ranks 8
+// @ranks 8 16
 #define _GNU_SOURCE
 #include <sched.h>
 #include <time.h>

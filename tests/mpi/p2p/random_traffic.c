@@ -4,6 +4,11 @@
 // @debian iproute2 libibverbs-dev
 #include "p2p.h"
 
+#ifndef ROUNDS
+#define ROUNDS (in_lab() ? 4 : 20)
+#define SIZE_BITS (in_lab() ? 18 : 20)
+#endif
+
 enum { IN_FLIGHT = 24, TAGS = 3 };
 
 // Both ends work out the same message from this.
@@ -13,7 +18,7 @@ static uint64_t seed_of(int round, int from, int to, int i) {
 
 // Each power of two is about as likely as the next.
 static int size_of(uint64_t seed) {
-    int bits = pattern_word(0, seed) % (in_lab() ? 18 : 20);
+    int bits = pattern_word(0, seed) % SIZE_BITS;
     return pattern_word(1, seed) % (1u << bits);
 }
 
@@ -55,6 +60,6 @@ static void exchange(int round) {
 
 int main(void) {
     test_start();
-    for (int round = 0; round < (in_lab() ? 4 : 20); round++) exchange(round);
+    for (int round = 0; round < ROUNDS; round++) exchange(round);
     return test_finish();
 }

@@ -1,6 +1,6 @@
 // MPI_ANY_SOURCE and MPI_ANY_TAG match in the standard's order: the oldest receive that fits a
 // message, and the oldest message that fits a receive.
-// @ranks 3 2 5
+// @ranks 3 2 5 64
 // @on shm tcp mixed rxe siw
 #include "p2p.h"
 

@@ -72,14 +72,14 @@ impl State {
             }
             None => Incoming::Unmatched { envelope, send, bytes: Vec::with_capacity(len), len },
         };
-        match self.channel(from).incoming.replace(incoming) {
+        match self.queues(from).incoming.replace(incoming) {
             None => self.handle_more(from, data),
             Some(_) => None,
         }
     }
 
     pub fn handle_more(&mut self, from: Peer, data: &[u8]) -> Option<()> {
-        let mut incoming = self.channel(from).incoming.take()?;
+        let mut incoming = self.queues(from).incoming.take()?;
         let missing = match &mut incoming {
             Incoming::Matched { receive, arrived, len, .. } => {
                 let missing = (*len - *arrived).checked_sub(data.len())?;
@@ -94,7 +94,10 @@ impl State {
             }
         };
         match incoming {
-            _ if missing > 0 => self.channel(from).incoming = Some(incoming),
+            _ if missing > 0 => {
+                self.queues(from).incoming = Some(incoming);
+                return Some(());
+            }
             Incoming::Matched { receive, send, len, .. } => {
                 self.finish_eager(receive, from, send, len);
                 self.is_satisfied = true;
@@ -103,6 +106,7 @@ impl State {
                 self.arrive(envelope, Arrival { from, len, send, body: Body::Held(bytes.into()) });
             }
         }
+        self.retire_queues(from);
         Some(())
     }
 }

@@ -9,10 +9,13 @@
 //!
 //! A receive or a probe that finds no message demands a batch from each such flow that could
 //! have one. So it never waits behind unmatched sends, and only those in front of it pass the limit.
+//!
+//! In a large job a sender starts with little credit. [Lending](super::lending) and
+//! [prefetching](super::prefetch) bring it up to what it would have in a job of two.
 
 use weft_transport::Peer;
 
-use super::channel::ENVELOPE_COST;
+use super::credit::{ENVELOPE_COST, envelopes_beside};
 use super::held::Flow;
 use super::message::Pattern;
 use super::request::{Request, Stage};
@@ -25,13 +28,13 @@ impl State {
     #[cold]
     pub fn hold(&mut self, peer: Peer, send: Request) {
         let flow = Flow::of(&self.sending(send).envelope);
-        let channel = self.channel(peer);
-        channel.sends.pop_front();
         // A short message of the same flow would overtake it.
-        channel.short_below = 0;
-        let queue = channel.held.flows.entry(flow).or_default();
+        self.channel(peer).short_below = 0;
+        let queues = self.queues(peer);
+        queues.sends.pop_front();
+        let queue = queues.held.flows.entry(flow).or_default();
         if queue.is_empty() {
-            channel.controls.push_back(Control::Holding(flow));
+            queues.controls.push_back(Control::Holding(flow));
         }
         let position = queue.push_back(send);
         self.sending(send).queue_as(Stage::Held, position);
@@ -40,20 +43,20 @@ impl State {
     /// Puts a held send at the front of the queue for `peer`, if one may leave.
     #[cold]
     pub fn release_held(&mut self, peer: Peer) {
-        if let Some(front) = self.channel(peer).sends.front()
+        if let Some(front) = self.queues(peer).sends.front()
             && !matches!(self.sending(front).stage, Stage::New | Stage::Pipeline { .. })
         {
             return;
         }
-        let most_unanswered = self.most_unanswered;
-        let channel = self.channel(peer);
-        let has_room = channel.unanswered < most_unanswered;
-        let Some((flow, ends_batch)) = channel.held.next(has_room) else { return };
-        let send = channel.held.flows[&flow].front().expect("no queue is empty");
+        let limits = self.limits;
+        let has_room = self.channel(peer).has_room_for_rts(&limits);
+        let held = &mut self.queues(peer).held;
+        let Some((flow, ends_batch)) = held.next(has_room) else { return };
+        let send = held.flows[&flow].front().expect("no queue is empty");
         if self.take_held(peer, send) && ends_batch {
-            self.channel(peer).controls.push_back(Control::Holding(flow));
+            self.queues(peer).controls.push_back(Control::Holding(flow));
         }
-        let position = self.channel(peer).sends.push_front(send);
+        let position = self.queues(peer).sends.push_front(send);
         self.sending(send).queue_as(Stage::Released, position);
     }
 
@@ -61,7 +64,7 @@ impl State {
     pub fn take_held(&mut self, peer: Peer, send: Request) -> bool {
         let sending = self.sending(send);
         let (flow, position) = (Flow::of(&sending.envelope), sending.position);
-        let flows = &mut self.channel(peer).held.flows;
+        let flows = &mut self.queues(peer).held.flows;
         let queue = flows.get_mut(&flow).expect("a held send is in its flow's queue");
         queue.remove(position);
         if !queue.is_empty() {
@@ -73,9 +76,12 @@ impl State {
     }
 
     pub fn handle_demand(&mut self, from: Peer, flow: Flow) {
-        let batch = self.most_unanswered;
-        if self.channel(from).held.flows.contains_key(&flow) {
-            self.backlogged(from).held.demands.push_back((flow, batch));
+        let first = self.limits.first;
+        let channel = self.channel(from);
+        if channel.held().is_some_and(|held| held.flows.contains_key(&flow)) {
+            let batch = envelopes_beside(first.saturating_add(channel.borrowed));
+            self.backlogged(from);
+            self.queues(from).held.demands.push_back((flow, batch));
         }
     }
 }
@@ -101,20 +107,35 @@ impl State {
     /// Accounts for an eager message of `len` bytes that is no longer held here.
     #[inline(always)]
     pub fn repay(&mut self, peer: Peer, len: usize) {
-        let batch = self.allowance / 4;
         let channel = self.channel(peer);
         channel.owed += len + ENVELOPE_COST;
-        if channel.owed > batch {
+        if channel.owed > channel.batch as usize {
             self.return_credit(peer);
+        }
+    }
+
+    /// Accounts for an RTS that is no longer held here.
+    #[inline]
+    pub fn repay_rts(&mut self, peer: Peer, is_paid: bool) {
+        if is_paid {
+            self.repay(peer, 0);
         }
     }
 
     #[cold]
     pub fn return_credit(&mut self, peer: Peer) {
-        let owed = std::mem::take(&mut self.channel(peer).owed);
         if peer == self.me {
-            self.channel(peer).credit += owed;
+            let channel = self.channel(peer);
+            channel.credit += std::mem::take(&mut channel.owed);
         } else {
+            self.send_owed(peer);
+            self.review_loan(peer);
+        }
+    }
+
+    pub fn send_owed(&mut self, peer: Peer) {
+        let owed = std::mem::take(&mut self.channel(peer).owed);
+        if owed > 0 {
             self.tell(peer, Control::Credit(owed as u64));
         }
     }

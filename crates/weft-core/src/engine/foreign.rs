@@ -22,8 +22,8 @@ impl State {
         let peer_ref = self.foreign.get(&peer).and_then(|foreign| foreign.peer_ref.as_ref());
         peer_ref.is_some_and(PeerRef::is_shared)
             || self.known_channel(peer).is_some_and(|channel| {
-                !channel.sends.is_empty()
-                    || !channel.held.is_empty()
+                channel.queues.as_ref().is_some_and(|queues| !queues.sends.is_empty())
+                    || channel.has_held()
                     || channel.unanswered + channel.claimed > 0
             })
     }
@@ -48,9 +48,14 @@ impl State {
     }
 
     fn forget(&mut self, peers: &HashSet<Peer>) {
-        for peer in peers {
-            self.foreign.remove(peer);
-            self.channels.get_mut(peer.index()).map(Option::take);
+        let prefetches = self.pool.prefetches.iter().filter(|(_, it)| peers.contains(&it.from));
+        for serial in prefetches.map(|(&serial, _)| serial).collect::<Vec<_>>() {
+            self.remove_prefetch(serial);
+        }
+        for &peer in peers {
+            self.foreign.remove(&peer);
+            self.forget_loan(peer);
+            self.channel_count -= usize::from(self.channels.remove(peer).is_some());
         }
         self.backlog.retain(|peer| !peers.contains(peer));
         self.held_flows.retain(|(_, peer)| !peers.contains(peer));
@@ -58,6 +63,7 @@ impl State {
         for arrival in self.unexpected.remove_if(|arrival| peers.contains(&arrival.from)) {
             self.unexpected_bytes -= arrival.held_bytes();
         }
+        self.lend();
     }
 }
 

@@ -46,7 +46,7 @@ impl Held {
 
     #[inline]
     pub fn has(&self, envelope: &Envelope) -> bool {
-        !self.is_empty() && self.flows.contains_key(&Flow::of(envelope))
+        self.flows.contains_key(&Flow::of(envelope))
     }
 
     /// The flow whose oldest send may leave now, and whether that ends a batch.

@@ -81,10 +81,11 @@ impl State {
 
     fn handle_control(&mut self, from: Peer, control: Control) -> Option<()> {
         match control {
-            Control::Credit(bytes) => {
-                let channel = self.channel(from);
-                channel.credit = channel.credit.checked_add(usize::try_from(bytes).ok()?)?;
-            }
+            Control::Credit(bytes) => self.handle_credit(from, bytes)?,
+            Control::CreditRequest => self.handle_credit_request(from),
+            Control::Grant(bytes) => self.handle_grant(from, bytes)?,
+            Control::Recall => self.handle_recall(from),
+            Control::Return(bytes) => self.handle_return(from, bytes)?,
             Control::Cts(cts) => self.handle_cts(from, cts)?,
             Control::KeyRequest(request) => self.handle_key_request(from, request)?,
             Control::Key(key) => self.handle_key(from, key)?,
@@ -110,8 +111,14 @@ impl State {
 
     /// Drops the message of one send, unless a receive has matched it.
     pub fn withdraw_message(&mut self, from: Peer, send: Request) -> bool {
-        let Some(arrival) = self.unexpected.withdraw(message_id(from, send)) else { return false };
-        if let Body::Held(_) = arrival.body {
+        let id = message_id(from, send);
+        if let Some(&serial) = self.pool.unfinished.get(&id) {
+            return self.withdraw_prefetch(serial);
+        }
+        let Some(arrival) = self.unexpected.withdraw(id) else { return false };
+        if let Body::Rts(rts) = arrival.body {
+            self.repay_rts(from, rts.is_paid);
+        } else {
             self.unexpected_bytes -= arrival.len;
             self.repay(from, arrival.len);
         }

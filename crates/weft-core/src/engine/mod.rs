@@ -7,6 +7,7 @@
 
 mod channel;
 mod cooperative;
+mod credit;
 mod direct;
 mod eager;
 mod flow_control;
@@ -16,12 +17,14 @@ mod get;
 mod get_pieces;
 mod held;
 mod incoming;
+mod lending;
 mod matching;
 mod message;
 mod outgoing;
 mod payload;
 mod pending;
 mod pipeline;
+mod prefetch;
 mod receive;
 mod rendezvous;
 mod request;
@@ -35,7 +38,7 @@ use std::task::Waker;
 pub use weft_protocol::SendMode;
 use weft_transport::{Fabric, Memory, Peer, RemoteKey, Sink, Token, Transport};
 
-pub use self::channel::allowance_of;
+pub use self::credit::CreditLimits;
 pub use self::direct::LONGEST_DIRECT;
 pub use self::message::{Context, Envelope, Pattern, Status};
 use self::payload::Payload;
@@ -69,9 +72,22 @@ impl Message {
 pub struct Counters {
     /// Payload held for messages that no receive has taken.
     pub unexpected_bytes: usize,
+    /// What this process could still lend to senders.
+    pub free_credit: usize,
     pub requests: usize,
     /// Processes that this one has exchanged messages with.
     pub peers: usize,
+}
+
+/// The credit between this process and one peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Account {
+    /// Ours with the peer now, and what we have borrowed from it.
+    pub credit: usize,
+    pub borrowed: usize,
+    /// What we have yet to give back to the peer, and what we have lent to it.
+    pub owed: usize,
+    pub lent: usize,
 }
 
 pub struct Engine<T = Fabric> {
@@ -80,9 +96,8 @@ pub struct Engine<T = Fabric> {
 }
 
 impl<T: Transport> Engine<T> {
-    /// `allowance` is the credit that each sender starts with; all must agree on it.
-    pub fn new(transport: T, me: Peer, allowance: usize) -> Self {
-        Self { state: State::new(me, allowance), transport }
+    pub fn new(transport: T, me: Peer, credit: impl Into<CreditLimits>) -> Self {
+        Self { state: State::new(me, credit.into()), transport }
     }
 
     pub fn transport(&mut self) -> &mut T {
@@ -117,15 +132,18 @@ impl<T: Transport> Engine<T> {
     pub fn counters(&self) -> Counters {
         Counters {
             unexpected_bytes: self.state.unexpected_bytes,
+            free_credit: self.state.pool.free,
             requests: self.state.requests.count(),
-            peers: self.state.channels.iter().flatten().count(),
+            peers: self.state.channel_count,
         }
     }
 
-    /// Our credit with `peer`, and what we have yet to give back to it.
-    pub fn account_with(&self, peer: Peer) -> (usize, usize) {
+    pub fn account_with(&self, peer: Peer) -> Account {
+        let (first, lent) = (self.state.limits.first, self.state.pool.loan(peer).credit);
         let channel = self.state.known_channel(peer);
-        channel.map_or((self.state.allowance, 0), |channel| (channel.credit, channel.owed))
+        let (credit, borrowed, owed) =
+            channel.map_or((first, 0, 0), |it| (it.credit, it.borrowed, it.owed));
+        Account { credit, borrowed, owed, lent }
     }
 
     /// Sends `peer` a frame that means nothing. The transport reports a fault if `peer` has gone.
@@ -357,7 +375,7 @@ impl<T: Transport> Engine<T> {
         let state = &mut self.state;
         let &mut Sending { to, stage, position, .. } = state.sending(send);
         match stage {
-            Stage::New | Stage::Released | Stage::Rts => state.channel(to).sends.remove(position),
+            Stage::New | Stage::Released | Stage::Rts => state.queues(to).sends.remove(position),
             Stage::Held => _ = state.take_held(to, send),
             Stage::Waiting if to != state.me => return state.tell(to, wire::Control::Cancel(send)),
             Stage::Waiting if state.withdraw_message(to, send) => {}

@@ -44,6 +44,7 @@ impl State {
         while let Some(&peer) = self.backlog.get(position) {
             if self.flush_channel(transport, peer).is_some() {
                 self.channel(peer).is_backlogged = false;
+                self.retire_queues(peer);
                 self.backlog.swap_remove(position);
             } else {
                 position += 1;
@@ -71,26 +72,37 @@ impl State {
             return None;
         }
         for _ in 0..BURST {
-            if !self.channel(peer).held.is_empty() {
+            if self.channel(peer).has_held() {
                 self.release_held(peer);
             }
-            let channel = self.channel(peer);
-            if let Some(control) = channel.controls.front() {
+            let queues = self.queues(peer);
+            if let Some(control) = queues.controls.front() {
                 let (kind, bytes) = control.encode();
                 let post = transport.try_send(peer, kind, bytes);
-                (post == Post::Done).then(|| channel.controls.pop_front())?;
-            } else if let Some(send) = channel.sends.front() {
+                (post == Post::Done).then(|| queues.controls.pop_front())?;
+            } else if let Some(send) = queues.sends.front() {
                 let stage = self.transmit(transport, (peer, &path), send)?;
                 self.enter(transport, peer, send, stage);
-            } else {
-                if channel.held.is_empty() {
-                    channel.short_below = weft_protocol::longest_short(&path) + 1;
-                }
+            } else if self.finish_flush(peer, &path) {
                 return Some(());
             }
             self.events += 1;
         }
         None
+    }
+
+    /// For a channel that has nothing left to transmit. False if this has given it more.
+    fn finish_flush(&mut self, peer: Peer, path: &Capabilities) -> bool {
+        let channel = self.channel(peer);
+        if !channel.has_held() {
+            channel.short_below =
+                u32::try_from(weft_protocol::longest_short(path) + 1).unwrap_or(u32::MAX);
+            if !channel.is_recalled {
+                return true;
+            }
+        }
+        self.settle_loan(peer);
+        self.queues(peer).controls.is_empty()
     }
 
     /// Takes the oldest send of a channel one step on. `None` if the transport has no room.
@@ -119,7 +131,7 @@ impl State {
         path @ (peer, capabilities): (Peer, &Capabilities),
         send: Request,
     ) -> Option<Stage> {
-        let most_unanswered = self.most_unanswered;
+        let limits = self.limits;
         let &mut Sending { ref payload, ref mut advice, envelope, mode, stage, .. } =
             self.sending(send);
         let (kind, len) = (payload.buffer().kind(), payload.len());
@@ -131,13 +143,12 @@ impl State {
         };
         let channel = self.channel(peer);
         let has_credit = channel.has_credit_for(len);
-        let protocol = weft_protocol::select(
-            capabilities,
-            Message { kind, len, is_contiguous, mode, has_credit, advice },
-        );
-        let may_leave = matches!(protocol, Protocol::Short | Protocol::Eager)
-            || channel.unanswered < most_unanswered;
-        if matches!(stage, Stage::New) && (channel.held.has(&envelope) || !may_leave) {
+        let message = Message { kind, len, is_contiguous, mode, has_credit, advice };
+        let protocol = weft_protocol::select(capabilities, message);
+        let may_leave = protocol.is_eager() || channel.has_room_for_rts(&limits);
+        if matches!(stage, Stage::New)
+            && (channel.held().is_some_and(|held| held.has(&envelope)) || !may_leave)
+        {
             return Some(Stage::Held);
         }
         match protocol {
@@ -156,9 +167,31 @@ impl State {
                 self.send_eager(transport, path, send, None)
             }
             Protocol::Get | Protocol::Pipeline | Protocol::Cooperative => {
+                if limits.may_borrow {
+                    self.sending(send).credit_flags = self.account_for_rts(path, message);
+                }
                 Some(self.begin_rendezvous(transport, send, protocol))
             }
         }
+    }
+
+    /// Charges for an RTS if that is due, and gives the flags that tell the receiver of its credit.
+    fn account_for_rts(&mut self, (peer, path): (Peer, &Capabilities), message: Message) -> u32 {
+        let (limits, mut flags) = (self.limits, 0);
+        let channel = self.channel(peer);
+        // One that the receiver has demanded leaves even with no credit.
+        if channel.must_pay_for_rts(&limits) && channel.has_credit_for(0) {
+            channel.charge(0);
+            flags |= wire::PAID;
+        }
+        if weft_protocol::select(path, Message { has_credit: true, ..message }).is_eager()
+            && self.note_starved(peer)
+            && message.len <= path.eager
+            && message.mode != SendMode::Synchronous
+        {
+            flags |= wire::PREFETCH;
+        }
+        flags
     }
 
     /// Moves the oldest send of a channel to `stage`, and out of the queue if it has said its all.
@@ -171,7 +204,7 @@ impl State {
             Stage::Held => return self.hold(peer, send),
             _ => return sending.stage = stage,
         };
-        self.channel(peer).sends.pop_front();
+        self.queues(peer).sends.pop_front();
         if !awaits_answer {
             return self.finish_send(transport, send);
         }

@@ -47,9 +47,7 @@ impl<T: Transport> Engine<T> {
 
     /// The payload sent to each other process.
     pub fn bytes_sent(&self) -> impl Iterator<Item = (Peer, u64)> {
-        let channels = self.state.channels.iter().zip((0..).map(Peer));
-        channels
-            .filter(|&(_, peer)| peer != self.state.me)
-            .filter_map(|(channel, peer)| Some((peer, channel.as_ref()?.bytes_sent)))
+        let others = self.state.channels.iter().filter(|&(peer, _)| peer != self.state.me);
+        others.map(|(peer, channel)| (peer, channel.bytes_sent))
     }
 }

@@ -26,6 +26,9 @@ impl State {
     pub fn handle_data(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
         let (DataHeader { send, receive }, _) = FromBytes::read_from_prefix(bytes).ok()?;
         let data = bytes.get(wire::PADDED_HEADER..)?;
+        if receive == Request::SENT {
+            return self.handle_prefetched(from, send, data);
+        }
         self.cooperation.has_moved = true;
         // A cooperative receive may have ended with frames on their way. Their send lives until it
         // gets FIN, after the last of them, so no other receive can have matched its number.

@@ -4,7 +4,7 @@ use weft_transport::Peer;
 
 use super::message::{Envelope, Status};
 use super::request::{Receiving, Request, Work};
-use super::state::{Arrival, Body, State};
+use super::state::{Arrival, Body, Rts, State};
 use super::wire::Control;
 use crate::{Error, error};
 
@@ -44,9 +44,12 @@ impl State {
     /// Gives a whole message or an RTS to the oldest receive that wants it, or else queues it.
     pub fn arrive(&mut self, envelope: Envelope, arrival: Arrival) {
         self.unexpected_bytes += arrival.held_bytes();
-        match self.posted.take(&envelope) {
-            Some(receive) => self.deliver(receive, &envelope, arrival),
-            None => self.unexpected.push(envelope, arrival),
+        match (self.posted.take(&envelope), &arrival.body) {
+            (Some(receive), _) => self.deliver(receive, &envelope, arrival),
+            (None, &Body::Rts(Rts { may_prefetch: true, is_paid, .. })) => {
+                self.queue_prefetch(envelope, arrival, is_paid);
+            }
+            (None, _) => self.unexpected.push(envelope, arrival),
         }
         self.events += 1;
     }
@@ -61,9 +64,17 @@ impl State {
                 self.unexpected_bytes -= len;
                 self.finish_eager(receive, from, send, len);
             }
-            Body::Rts(_) if from == self.me => self.copy_locally(send, receive),
-            Body::Rts(rts) => self.answer_rts(receive, (from, send), rts),
+            Body::Rts(rts) => self.deliver_rts(receive, (from, send), rts),
+            Body::Prefetch(serial) => self.deliver_prefetch(receive, serial),
         }
+    }
+
+    pub fn deliver_rts(&mut self, receive: Request, (from, send): (Peer, Request), rts: Rts) {
+        if from == self.me {
+            return self.copy_locally(send, receive);
+        }
+        self.answer_rts(receive, (from, send), rts);
+        self.repay_rts(from, rts.is_paid);
     }
 
     fn copy_locally(&mut self, send: Request, receive: Request) {

@@ -7,8 +7,8 @@ use weft_transport::{Access, Peer, Pieces, Post, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::request::{Rendezvous, Request, Sending, Stage, Work};
-use super::state::{Arrival, Body, Deferred, Rts, State};
-use super::wire::{self, COOPERATIVE, Control, Cts, Headed, Header, IN_PIECES};
+use super::state::{Arrival, Body, Deferred, Rts, State, message_id};
+use super::wire::{self, COOPERATIVE, Control, Cts, Headed, Header, IN_PIECES, PAID, PREFETCH};
 
 /// The sender's side.
 impl State {
@@ -33,7 +33,7 @@ impl State {
 
     /// `None` if the transport has no room, or is still registering the data.
     pub fn send_rts(&mut self, transport: &mut impl Transport, send: Request) -> Option<Stage> {
-        let Sending { payload, envelope, to, advice, rkey, is_cooperative, .. } =
+        let Sending { payload, envelope, to, advice, rkey, is_cooperative, credit_flags, .. } =
             self.sending(send);
         if let Some(key) = rkey {
             let Poll::Ready(is_usable) = transport.poll_key(*to, key) else { return None };
@@ -44,7 +44,8 @@ impl State {
         }
         let pieces = advice.and_then(|advice| advice.pieces);
         let flag = |is_set, flag| if is_set { flag } else { 0 };
-        let flags = flag(*is_cooperative, COOPERATIVE) | flag(pieces.is_some(), IN_PIECES);
+        let flags =
+            flag(*is_cooperative, COOPERATIVE) | flag(pieces.is_some(), IN_PIECES) | *credit_flags;
         let header = Header { envelope: *envelope, len: payload.len() as u64, send, flags };
         let pieces = pieces.as_ref().map_or(&[][..], IntoBytes::as_bytes);
         let rkey = rkey.as_ref().map_or(&[][..], IntoBytes::as_bytes);
@@ -66,11 +67,11 @@ impl State {
         let &mut Sending { stage, position, is_cooperative, .. } = self.send_to(from, send)?;
         match stage {
             Stage::Waiting => self.channel(from).unanswered -= 1,
-            Stage::Pipeline { .. } if is_cooperative => self.channel(from).sends.remove(position),
+            Stage::Pipeline { .. } if is_cooperative => self.queues(from).sends.remove(position),
             _ => return None,
         }
         self.sending(send).stage = Stage::Answered;
-        if !self.channel(from).held.is_empty() {
+        if self.channel(from).has_held() {
             self.backlogged(from);
         }
         self.deferred.push_back(Deferred::FinishSend(send));
@@ -101,7 +102,15 @@ impl State {
         if rkey.is_none() && self.channel(from).owed > 0 {
             self.return_credit(from);
         }
-        let body = Body::Rts(Rts { rkey, pieces, is_cooperative: flags & COOPERATIVE != 0 });
+        let [is_cooperative, may_prefetch, is_paid] =
+            [COOPERATIVE, PREFETCH, PAID].map(|flag| flags & flag != 0);
+        if may_prefetch
+            && (len > weft_protocol::LONGEST_EAGER
+                || self.pool.unfinished.contains_key(&message_id(from, send)))
+        {
+            return None;
+        }
+        let body = Body::Rts(Rts { rkey, pieces, is_cooperative, may_prefetch, is_paid });
         self.arrive(envelope, Arrival { from, len, send, body });
         Some(())
     }
@@ -110,7 +119,7 @@ impl State {
         &mut self,
         receive: Request,
         (from, send): (Peer, Request),
-        Rts { rkey, pieces, is_cooperative }: Rts,
+        Rts { rkey, pieces, is_cooperative, .. }: Rts,
     ) {
         let end = self.requests[receive].completion.status.bytes;
         let receiving = self.receiving(receive);

@@ -76,6 +76,8 @@ pub struct Sending {
     /// It pipelines until the receiver, which may read a part, sends FIN.
     pub is_cooperative: bool,
     pub cancel_wanted: bool,
+    /// What its RTS says of credit.
+    pub credit_flags: u32,
 }
 
 /// A piece of a send that the receiver has asked for a key to. The request is its receive.

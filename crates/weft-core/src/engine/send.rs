@@ -5,7 +5,7 @@ use weft_protocol::SendMode;
 use weft_transport::{Bytes, Frame, Peer, Pointer, Post, Transport};
 
 use super::Engine;
-use super::channel::ENVELOPE_COST;
+use super::credit::ENVELOPE_COST;
 use super::message::{Context, Envelope};
 use super::payload::{Packed, Payload};
 use super::request::{Request, Sending, Stage, Work};
@@ -87,11 +87,14 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
     ) -> Request {
         if to == self.state.me {
-            return self.send_to_self(payload, envelope, mode);
+            let send = self.send_to_self(payload, envelope, mode);
+            self.state.flush(&mut self.transport);
+            return send;
         }
         // A rank that only sends never polls, so its credit may be waiting in the transport.
         let cost = payload.len().saturating_add(ENVELOPE_COST);
-        if (self.state.channel(to).credit + 1..=self.state.allowance).contains(&cost) {
+        let most = self.state.limits.first.max(self.state.limits.share);
+        if cost > self.state.channel(to).credit && cost <= most {
             self.progress();
         }
         let send = self.add_send(payload, to, envelope, mode);
@@ -120,6 +123,7 @@ impl<T: Transport> Engine<T> {
             pieces: Vec::new(),
             is_cooperative: false,
             cancel_wanted: false,
+            credit_flags: 0,
         };
         self.state.requests.add(envelope.context, Work::Send(sending))
     }
@@ -136,7 +140,9 @@ impl<T: Transport> Engine<T> {
                 payload.packed(0..len).write(&mut bytes);
                 (Request::SENT, Body::Held(bytes))
             } else {
-                (self.add_send(payload, from, envelope, mode), Body::Rts(Rts::default()))
+                let may_prefetch = self.state.limits.may_borrow && mode != SendMode::Synchronous;
+                let rts = Rts { may_prefetch, ..Rts::default() };
+                (self.add_send(payload, from, envelope, mode), Body::Rts(rts))
             };
         let arrival = Arrival { from, len, send, body };
         match receive {

@@ -5,13 +5,17 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use weft_protocol::SendMode;
-use weft_transport::{Fault, Memory, Peer, Pieces, RemoteKey, Warning};
+use weft_transport::{Fault, Memory, Peer, PeerMap, Pieces, RemoteKey, Warning};
 
-use super::channel::{Channel, Foreign, most_unanswered};
+use super::channel::{Channel, Foreign, Queues};
+use super::credit::{CreditLimits, CreditPool};
 use super::held::Flow;
 use super::matching::{Identified, Posted, Unexpected};
 use super::request::{Request, Requests, Stage};
 use super::wire::Control;
+
+/// Empty [`Queues`] that are kept, so that a busy peer's cost no allocation.
+const SPARE_QUEUES: usize = 32;
 
 /// A message that no receive has taken yet.
 pub struct Arrival {
@@ -35,7 +39,10 @@ pub fn message_id(from: Peer, send: Request) -> u64 {
 
 impl Identified for Arrival {
     fn id(&self) -> Option<u64> {
-        (self.send != Request::SENT).then(|| message_id(self.from, self.send))
+        match self.body {
+            Body::Prefetch(serial) => Some(Body::id_of_prefetch(serial)),
+            _ => (self.send != Request::SENT).then(|| message_id(self.from, self.send)),
+        }
     }
 }
 
@@ -49,15 +56,27 @@ pub enum Body {
     Held(SmallVec<[u8; 64]>),
     /// The data is still with the sender, which may be this process.
     Rts(Rts),
+    /// The serial number of a [`Prefetch`](super::credit::Prefetch).
+    Prefetch(u64),
 }
 
-/// What an RTS allows beside a pipeline. The fields are those of a
+impl Body {
+    /// No [`message_id`] has the top bit.
+    pub fn id_of_prefetch(serial: u64) -> u64 {
+        1 << 63 | serial
+    }
+}
+
+/// What an RTS allows beside a pipeline. The first fields are those of a
 /// [`Rendezvous`](super::request::Rendezvous).
 #[derive(Clone, Copy, Default)]
 pub struct Rts {
     pub rkey: Option<RemoteKey>,
     pub pieces: Option<Pieces>,
     pub is_cooperative: bool,
+    pub may_prefetch: bool,
+    /// It has cost its sender credit.
+    pub is_paid: bool,
 }
 
 /// Work that needs the transport, found while the transport was polling, or waiting for a
@@ -118,10 +137,8 @@ pub enum Diagnostic {
 
 pub struct State {
     pub me: Peer,
-    /// The credit that each sender starts with.
-    pub allowance: usize,
-    /// A sender holds an RTS back while this many of its sends are unanswered.
-    pub most_unanswered: usize,
+    pub limits: CreditLimits,
+    pub pool: CreditPool,
     /// Grows whenever something happens that a waiter may be waiting for.
     pub events: u64,
     pub requests: Requests,
@@ -129,7 +146,10 @@ pub struct State {
     pub unexpected: Unexpected<Arrival>,
     /// The flows whose senders hold messages back, and that we have not demanded.
     pub held_flows: BTreeSet<(Flow, Peer)>,
-    pub channels: Vec<Option<Box<Channel>>>,
+    pub channels: PeerMap<Box<Channel>>,
+    pub channel_count: usize,
+    #[expect(clippy::vec_box, reason = "the boxes go back into channels")]
+    spare_queues: Vec<Box<Queues>>,
     /// The peers whose channels have something to transmit.
     pub backlog: Vec<Peer>,
     pub deferred: VecDeque<Deferred>,
@@ -146,17 +166,19 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(me: Peer, allowance: usize) -> Self {
+    pub fn new(me: Peer, limits: CreditLimits) -> Self {
         Self {
             me,
-            allowance,
-            most_unanswered: most_unanswered(allowance),
+            limits,
+            pool: CreditPool::new(limits.pool),
             events: 0,
             requests: Requests::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             held_flows: BTreeSet::new(),
-            channels: Vec::new(),
+            channels: PeerMap::default(),
+            channel_count: 0,
+            spare_queues: Vec::new(),
             backlog: Vec::new(),
             deferred: VecDeque::new(),
             piece_reads: HashMap::default(),
@@ -171,24 +193,39 @@ impl State {
     }
 
     pub fn known_channel(&self, peer: Peer) -> Option<&Channel> {
-        self.channels.get(peer.index())?.as_deref()
+        self.channels.get(peer).map(Box::as_ref)
     }
 
     #[inline(always)]
     pub fn channel(&mut self, peer: Peer) -> &mut Channel {
-        if !matches!(self.channels.get(peer.index()), Some(Some(_))) {
+        if self.channels.get_mut(peer).is_none() {
             return self.add_channel(peer);
         }
-        self.channels[peer.index()].as_mut().expect("it has just been seen")
+        self.channels.get_mut(peer).expect("it has just been seen")
     }
 
     #[cold]
     fn add_channel(&mut self, peer: Peer) -> &mut Channel {
-        if self.channels.len() <= peer.index() {
-            self.channels.resize_with(peer.index() + 1, || None);
+        self.channel_count += 1;
+        self.channels.slot(peer).insert(Box::new(Channel::new(self.limits.first)))
+    }
+
+    #[inline]
+    pub fn queues(&mut self, peer: Peer) -> &mut Queues {
+        if self.channel(peer).queues.is_none() {
+            self.channel(peer).queues = self.spare_queues.pop();
         }
-        let channel = Channel { credit: self.allowance, ..Channel::default() };
-        self.channels[peer.index()].insert(Box::new(channel))
+        self.channel(peer).queues.get_or_insert_default()
+    }
+
+    /// Takes a channel's queues away if they are empty.
+    pub fn retire_queues(&mut self, peer: Peer) {
+        if let Some(mut queues) = self.channel(peer).queues.take_if(|queues| queues.is_empty())
+            && self.spare_queues.len() < SPARE_QUEUES
+        {
+            queues.held.demands.clear();
+            self.spare_queues.push(queues);
+        }
     }
 
     /// The channel, if a message of `len` bytes may leave on it now, whole and with no request.
@@ -199,9 +236,9 @@ impl State {
         len: usize,
         mode: SendMode,
     ) -> Option<&mut Channel> {
-        let channel = self.channels.get_mut(peer.index())?.as_deref_mut()?;
+        let channel = &mut **self.channels.get_mut(peer)?;
         (mode != SendMode::Synchronous
-            && len < channel.short_below
+            && len < channel.short_below as usize
             && channel.has_credit_for(len)
             && !channel.is_backlogged)
             .then_some(channel)
@@ -219,12 +256,14 @@ impl State {
 
     /// Queues a send that has frames to transmit.
     pub fn enqueue(&mut self, peer: Peer, send: Request, stage: Stage) {
-        let position = self.backlogged(peer).sends.push_back(send);
+        self.backlogged(peer);
+        let position = self.queues(peer).sends.push_back(send);
         self.sending(send).queue_as(stage, position);
     }
 
     pub fn tell(&mut self, peer: Peer, control: Control) {
-        self.backlogged(peer).controls.push_back(control);
+        self.backlogged(peer);
+        self.queues(peer).controls.push_back(control);
     }
 
     #[inline(always)]

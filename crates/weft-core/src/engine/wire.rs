@@ -43,6 +43,10 @@ const KEEP_OPEN: u8 = 14;
 const KEY_REQUEST: u8 = 15;
 const KEY: u8 = 16;
 const RELEASE: u8 = 17;
+const CREDIT_REQUEST: u8 = 18;
+const GRANT: u8 = 19;
+const RECALL: u8 = 20;
+const RETURN: u8 = 21;
 
 const _: () = assert!(size_of::<Envelope>() == SHORT_HEADER);
 
@@ -120,6 +124,10 @@ pub fn eager_header(len: usize) -> usize {
 pub const COOPERATIVE: u32 = 1;
 /// Another: registering memory for this one message beats copying it.
 pub const IN_PIECES: u32 = 2;
+/// Another: the message would be eager in a job of two, so it is worth [fetching](super::prefetch).
+pub const PREFETCH: u32 = 4;
+/// Another: this RTS has cost as much credit as an empty message.
+pub const PAID: u32 = 8;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -142,6 +150,7 @@ pub struct DataHeader {
 #[repr(C)]
 pub struct Cts {
     pub send: Request,
+    /// [`Request::SENT`] for a prefetch.
     pub receive: Request,
     /// Less than the message's length if the receive's buffer is shorter.
     pub len: u64,
@@ -184,6 +193,12 @@ pub enum Control {
     Fin(Request),
     /// The receiver has let go of eager messages that cost this much.
     Credit(u64),
+    CreditRequest,
+    /// The receiver lends this much credit.
+    Grant(u64),
+    /// It wants back what is unspent of its loan.
+    Recall,
+    Return(u64),
     Cancel(Request),
     Cancelled(Request),
     /// The sender holds messages of this flow back.
@@ -205,6 +220,10 @@ impl Control {
             Control::Release(release) => (RELEASE, release.as_bytes()),
             Control::Fin(send) => (FIN, send.as_bytes()),
             Control::Credit(bytes) => (CREDIT, bytes.as_bytes()),
+            Control::CreditRequest => (CREDIT_REQUEST, &[]),
+            Control::Grant(bytes) => (GRANT, bytes.as_bytes()),
+            Control::Recall => (RECALL, &[]),
+            Control::Return(bytes) => (RETURN, bytes.as_bytes()),
             Control::Cancel(send) => (CANCEL, send.as_bytes()),
             Control::Cancelled(send) => (CANCELLED, send.as_bytes()),
             Control::Holding(flow) => (HOLDING, flow.as_bytes()),
@@ -223,6 +242,10 @@ impl Control {
             RELEASE => Control::Release(FromBytes::read_from_bytes(bytes).ok()?),
             FIN => Control::Fin(FromBytes::read_from_bytes(bytes).ok()?),
             CREDIT => Control::Credit(FromBytes::read_from_bytes(bytes).ok()?),
+            CREDIT_REQUEST if bytes.is_empty() => Control::CreditRequest,
+            GRANT => Control::Grant(FromBytes::read_from_bytes(bytes).ok()?),
+            RECALL if bytes.is_empty() => Control::Recall,
+            RETURN => Control::Return(FromBytes::read_from_bytes(bytes).ok()?),
             CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),
             CANCELLED => Control::Cancelled(FromBytes::read_from_bytes(bytes).ok()?),
             HOLDING => Control::Holding(FromBytes::read_from_bytes(bytes).ok()?),

@@ -23,13 +23,8 @@ use super::service::Service;
 use super::shared::Shared;
 use super::wakeup::Wakeup;
 use crate::Result;
-use crate::engine::{Engine, allowance_of};
+use crate::engine::{CreditLimits, Engine};
 use crate::mutex::lock;
-
-/// In a small job, a sender's eager credit is the larger of this and one part in [`MIN_SHARES`] of
-/// the limit. More would gain nothing.
-const AMPLE_CREDIT: usize = 16 << 20;
-const MIN_SHARES: usize = 16;
 
 fn placement(client: Option<&Client>) -> Placement {
     let Some(client) = client else {
@@ -118,8 +113,7 @@ impl Process {
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
-        let allowance = allowance_of((limit / size).min(AMPLE_CREDIT.max(limit / MIN_SHARES)));
-        let engine = Engine::new(fabric, me, allowance);
+        let engine = Engine::new(fabric, me, CreditLimits::of_job(limit, size));
         let shared =
             Shared::new(engine, launcher.clone(), observer.clone(), lookups, service_wakeup);
         let shared = Arc::new(shared.map_err(cannot_sleep)?);

@@ -1,11 +1,12 @@
 //! Several engines in one thread, over a wire that delays, refuses and fails at random.
 
+mod credit;
 mod wire;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use weft_core::engine::{Diagnostic, Engine, SendMode, Status};
+use weft_core::engine::{CreditLimits, Diagnostic, Engine, SendMode, Status};
 use weft_core::{ErrorClass, Peer, Result};
 use weft_sim::Dice;
 use weft_sim::messages::{self, Operation, content};
@@ -21,22 +22,37 @@ const PATIENCE: usize = 100_000;
 struct Job {
     engines: Vec<Engine<Wire>>,
     network: Rc<RefCell<Network>>,
+    credit: CreditLimits,
 }
 
 impl Job {
     fn new(seed: u64) -> Self {
-        let network = Network::new(seed, RANKS);
+        Self::with_credit(seed, RANKS, ALLOWANCE.into())
+    }
+
+    /// Two seeds in three make the ranks part of a large job, where they borrow from a small pool.
+    fn of_any_size(seed: u64) -> Self {
+        match seed % 3 {
+            0 => Self::new(seed),
+            1 => Self::with_credit(seed, RANKS, CreditLimits::of_job(4 * ALLOWANCE, 1000)),
+            _ => Self::with_credit(seed, RANKS, CreditLimits::of_job(20 * ALLOWANCE, 12)),
+        }
+    }
+
+    fn with_credit(seed: u64, ranks: usize, credit: CreditLimits) -> Self {
+        let network = Network::new(seed, ranks);
         let engine = |rank| {
-            Engine::new(Wire { me: Peer(rank), network: network.clone() }, Peer(rank), ALLOWANCE)
+            Engine::new(Wire { me: Peer(rank), network: network.clone() }, Peer(rank), credit)
         };
-        Self { engines: (0..RANKS as u32).map(engine).collect(), network }
+        Self { engines: (0..ranks as u32).map(engine).collect(), network, credit }
     }
 
     fn turn(&mut self) {
-        let engine = &mut self.engines[self.network.borrow_mut().dice.roll(RANKS)];
+        let ranks = self.engines.len();
+        let engine = &mut self.engines[self.network.borrow_mut().dice.roll(ranks)];
         engine.progress();
         assert!(engine.diagnostics().is_empty());
-        assert!(engine.counters().unexpected_bytes <= RANKS * ALLOWANCE);
+        assert!(engine.counters().unexpected_bytes <= ranks * self.credit.first + self.credit.pool);
     }
 
     fn send(&mut self, pair: (usize, usize), tag: i32, bytes: &[u8], mode: SendMode) -> Operation {
@@ -59,7 +75,11 @@ impl Job {
     fn check_at_rest(&mut self) {
         (0..500).for_each(|_| self.turn());
         assert!(self.network.borrow().registered.is_empty());
-        messages::check_at_rest(&self.engines.iter().collect::<Vec<_>>(), ALLOWANCE);
+        messages::check_at_rest(&self.engines.iter().collect::<Vec<_>>(), self.credit.first);
+        for engine in &self.engines {
+            let lent = (0..self.engines.len() as u32).map(|it| engine.account_with(Peer(it)).lent);
+            assert_eq!(engine.counters().free_credit + lent.sum::<usize>(), self.credit.pool);
+        }
     }
 }
 
@@ -75,8 +95,8 @@ fn mode(dice: &mut Dice) -> SendMode {
 #[test]
 fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
     let mut pieces_read = 0;
-    for seed in 0..100 {
-        let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
+    for seed in 0..300 {
+        let (mut job, dice) = (Job::of_any_size(seed), &mut Dice(!seed));
         let messages: Vec<_> =
             (0..80).map(|_| ((dice.roll(RANKS), dice.roll(RANKS)), length(dice))).collect();
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
@@ -114,7 +134,10 @@ fn messages_arrive_whole_and_in_order_whatever_the_wire_does() {
 
 #[test]
 fn a_posted_receive_is_satisfied_behind_a_flood() {
-    let mut job = Job::new(1);
+    (1..=3).map(Job::of_any_size).for_each(receive_behind_a_flood);
+}
+
+fn receive_behind_a_flood(mut job: Job) {
     let sends: Vec<_> = (0..200)
         .map(|tag| job.send((0, 1), tag, content(tag as usize, 900), SendMode::Nonblocking))
         .collect();
@@ -158,8 +181,9 @@ fn a_cooperative_message_arrives_whole_whenever_its_sender_leaves_and_returns() 
 
 #[test]
 fn a_synchronous_send_waits_for_its_receive() {
-    for (to, len) in [(0, 0), (0, 8), (1, 0), (1, 8), (1, 900), (1, 5000)] {
-        let mut job = Job::new(2);
+    let sends = [(0, 0), (0, 8), (1, 0), (1, 8), (1, 900), (1, 5000)];
+    for (seed, (to, len)) in (0..3).flat_map(|seed| sends.map(|send| (seed, send))) {
+        let mut job = Job::of_any_size(seed);
         let send = job.send((0, to), 0, content(0, len), SendMode::Synchronous);
         (0..200).for_each(|_| job.turn());
         assert_eq!(job.engines[0].test(send.request), None);
@@ -171,8 +195,8 @@ fn a_synchronous_send_waits_for_its_receive() {
 #[test]
 fn a_message_is_cancelled_or_received_and_never_both() {
     let mut outcomes = [0; 2];
-    for seed in 0..300 {
-        let (mut job, dice) = (Job::new(seed), &mut Dice(!seed));
+    for seed in 0..900 {
+        let (mut job, dice) = (Job::of_any_size(seed), &mut Dice(!seed));
         let (pair, len) = ((0, dice.roll(2)), length(dice));
         let send = job.send(pair, 1, content(1, len), mode(dice));
         (0..dice.roll(20)).for_each(|_| job.turn());
