@@ -4,11 +4,17 @@
 # shellcheck source=tests/system/slurm.bash
 source "$TEST_ROOT/tests/system/slurm.bash"
 mpicc -o everyone "$TEST_ROOT/tests/system/programs/everyone.c"
+mpicc -o leaders "$TEST_ROOT/tests/system/programs/leaders.c"
+leaders() { "$@" ./leaders | sort -n | xargs; }
 
 for protocol in pmi2 pmix; do
     expect '^4 ranks on 2 hosts' srun --mpi=$protocol -N 2 -n 4 ./everyone
     expect '^3 ranks on 2 hosts' srun --mpi=$protocol -N 2 -n 3 --distribution=cyclic ./everyone
     expect '^2 ranks on 1 hosts' srun --mpi=$protocol -N 1 -n 2 ./everyone
+    # From 33 ranks on, contacts are published by host.
+    expect '^35 ranks on 2 hosts' srun --mpi=$protocol -N 2 -n 35 --overcommit -m cyclic ./everyone
+    # Neither a barrier nor the heartbeats take any but the first ranks to another host.
+    expect '^0 1$' leaders srun --mpi=$protocol -N 2 -n 6 --ntasks-per-node 3 -m cyclic
     refused 'rank 3 on node2 called MPI_Abort with code 42' \
         srun --mpi=$protocol -N 2 --ntasks-per-node 2 ./everyone abort
     within 30 none_left everyone
@@ -50,6 +56,7 @@ expect '^1 ranks on 1 hosts' srun --mpi=none -n 1 ./everyone
 cat >job_script <<'END'
 #!/bin/bash -e
 mpirun ./everyone
+WEFT_LAUNCH_PREFETCH=0 mpirun ./everyone >on_demand
 WEFT_LAUNCH_FANOUT=1 mpirun -ppn 1 ./everyone
 mpirun sh -c 'echo "$PMI_RANK $(hostname) $SLURMD_NODENAME $SLURM_NTASKS $OMP_NUM_THREADS"' | sort | xargs
 head -c 300000 /dev/urandom >bytes
@@ -60,6 +67,7 @@ mpirun ./everyone abort || echo "status $?"
 END
 check_batch() {
     expect '^4 ranks on 2 hosts' cat "$1"
+    expect '^4 ranks on 2 hosts' cat on_demand
     expect '^2 ranks on 2 hosts' cat "$1"
     expect '^0 node1 node1 4 2 1 node1 node1 4 2 2 node2 node2 4 2 3 node2 node2 4 2$' cat "$1"
     expect '^error: rank 3 on node2 called MPI_Abort with code 42$' cat "$1"

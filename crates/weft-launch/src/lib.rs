@@ -25,6 +25,8 @@ mod placement;
 mod redirect;
 mod remote;
 mod request;
+#[doc(hidden)]
+pub mod stand_in;
 mod system;
 mod topology;
 mod tree;

@@ -234,6 +234,9 @@ pub(crate) enum AgentEvent {
     /// Not sent for a rank that the agent itself has ended. With lines that name the host's limits,
     /// if they may be the cause.
     Exited(RankId, Exit, Phase, String),
+    /// These ranks have finalized and exited with 0. Nearly all ranks end so, and one message
+    /// serves for a whole host.
+    Finished(JobId, Vec<u32>),
     /// This signal came to the host from outside the job.
     Interrupted(i32),
     /// The agent's supervisor has been killed.

@@ -63,7 +63,7 @@ impl Layout {
     }
 
     /// From anything that names the host of each rank. `None` if there are no ranks.
-    pub fn from_hosts(hosts: impl IntoIterator<Item = impl Copy + Eq + Hash>) -> Option<Self> {
+    pub fn from_hosts(hosts: impl IntoIterator<Item = impl Clone + Eq + Hash>) -> Option<Self> {
         let mut size = 0;
         let runs = hosts.into_iter().map(|host| (host, 1)).inspect(|_| size += 1);
         let mapping = Mapping::from_runs(renumber(runs))?.shortened();
@@ -195,15 +195,15 @@ impl Layout {
 }
 
 /// Numbers the hosts of some runs in the order in which they first appear.
-fn renumber<H: Copy + Eq + Hash>(
+fn renumber<H: Clone + Eq + Hash>(
     runs: impl Iterator<Item = (H, u32)>,
 ) -> impl Iterator<Item = (u32, u32)> {
     let (mut numbers, mut last) = (HashMap::new(), None);
     runs.map(move |(host, ranks)| {
         let next = numbers.len() as u32;
-        let known = last.filter(|&(previous, _)| previous == host);
-        let (_, number) =
-            *last.insert(known.unwrap_or_else(|| (host, *numbers.entry(host).or_insert(next))));
+        let known = last.take().filter(|(previous, _)| *previous == host);
+        let new = || (host.clone(), *numbers.entry(host).or_insert(next));
+        let number = last.insert(known.unwrap_or_else(new)).1;
         (number, ranks)
     })
 }

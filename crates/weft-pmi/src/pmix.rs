@@ -156,14 +156,18 @@ impl Session {
     }
 
     /// Slurm gives an ANL map. Open MPI's launchers give maps of nodes and processes, in a private
-    /// encoding, from which the library derives each rank's node.
+    /// encoding, from which the library derives each rank's host name. A node's number is known
+    /// only on that node.
     pub fn find_layout(&self, size: u32) -> Option<Layout> {
         if let Found::Text(text) = self.fact(RANK_WILDCARD, c"pmix.anlmap")
             && let Some(mapping) = Mapping::parse(&text)
         {
             return Layout::new(&mapping, size);
         }
-        let nodes = (0..size).map_while(|rank| self.number(rank, c"pmix.nodeid"));
+        let nodes = (0..size).map_while(|rank| match self.fact(rank, c"pmix.hname") {
+            Found::Text(name) => Some(name),
+            _ => None,
+        });
         Layout::from_hosts(nodes).filter(|layout| layout.size() == size)
     }
 

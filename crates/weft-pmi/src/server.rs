@@ -1,7 +1,7 @@
 //! The launcher's end of the protocol, for the ranks of one job on one host. It does no I/O: bytes
 //! go in through [`Server::handle_input`], and what to do comes out of [`Server::poll_event`].
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use weft_diagnostic::Warning;
@@ -143,6 +143,8 @@ pub struct Server {
     /// The ranks that wait for each host's contacts.
     fetches: HashMap<u32, Vec<u32>>,
     is_detached: bool,
+    /// The paths that the head has been told of, by the host at their other end.
+    paths: HashSet<(u32, String, String)>,
     fences_are_released: bool,
     is_grace_period: bool,
     events: VecDeque<Event>,
@@ -163,6 +165,7 @@ impl Server {
             contacts: HashMap::new(),
             fetches: HashMap::new(),
             is_detached: false,
+            paths: HashSet::new(),
             fences_are_released: false,
             is_grace_period: false,
             events: VecDeque::new(),
@@ -301,8 +304,15 @@ impl Server {
             }
             command => {
                 let upcall = parse_upcall(command, line)?;
-                if matches!(upcall, Upcall::Abort { .. }) {
-                    state.phase = Phase::Aborted;
+                match &upcall {
+                    Upcall::Abort { .. } => state.phase = Phase::Aborted,
+                    Upcall::Path { peer, transport, detail } => {
+                        let host = self.info.layout.host_of(*peer);
+                        if !self.paths.insert((host, transport.clone(), detail.clone())) {
+                            return Some(());
+                        }
+                    }
+                    _ => {}
                 }
                 self.push_upcall(rank, upcall);
                 return Some(());

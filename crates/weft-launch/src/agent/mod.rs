@@ -1,5 +1,6 @@
 //! The agent: the daemon that manages the ranks of one host.
 
+mod events;
 mod library;
 mod orphans;
 mod poll_set;
@@ -82,8 +83,11 @@ impl Agent {
                 self.interrupt(SIGTERM, Recipient::Other);
             }
             let drained = self.forward_output();
-            std::mem::take(&mut self.ranks.events).into_iter().for_each(|event| self.report(event));
             let now = Instant::now();
+            if self.shutdown.has_begun() {
+                self.ranks.events.release();
+            }
+            self.ranks.events.take(now).into_iter().for_each(|event| self.report(event));
             if has_children {
                 self.advance_shutdown(now);
             }
@@ -231,6 +235,7 @@ impl Agent {
         let steps = self.shutdown.deadline().into_iter().chain(orphans.map(Orphans::deadline));
         // With no process left, a step that is due has nothing to act on.
         let steps = steps.filter(|_| has_children);
-        system::wait(&mut interests, steps.chain(self.uplink.deadline()).min())
+        let deadlines = steps.chain(self.uplink.deadline()).chain(self.ranks.events.deadline());
+        system::wait(&mut interests, deadlines.min())
     }
 }

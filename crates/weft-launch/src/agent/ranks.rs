@@ -8,6 +8,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use weft_pmi::watch::{self, Report, Request};
 use weft_pmi::{Event, Phase, Response, Server, Upcall};
 
+use super::events::Events;
 use super::poll_set::PollSet;
 use super::start::{Launched, LocalRank, Prepared};
 use super::supervisor;
@@ -41,7 +42,7 @@ pub(super) struct Ranks {
     watch_keys: BTreeMap<RankId, u64>,
     input: Option<Outbox>,
     pub outputs: PollSet<(RankId, Stream)>,
-    pub events: Vec<AgentEvent>,
+    pub events: Events,
 }
 
 impl Ranks {
@@ -58,7 +59,7 @@ impl Ranks {
             watch_keys: BTreeMap::new(),
             input: None,
             outputs: PollSet::new()?,
-            events: Vec::new(),
+            events: Events::default(),
         })
     }
 
@@ -221,6 +222,7 @@ impl Ranks {
             .is_none()
         {
             self.servers.remove(&id.job);
+            self.events.release();
         }
     }
 
@@ -243,6 +245,8 @@ impl Ranks {
     }
 
     pub fn query_state(&mut self, number: u64, only: Option<RankId>) {
+        // The head would wait for the answers of ranks that have gone.
+        self.events.release();
         let is_asked = |id: &RankId| only.is_none_or(|only| only == *id);
         for id in self.running.values().map(|rank| rank.id).filter(is_asked) {
             match self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id)) {
@@ -258,12 +262,13 @@ impl Ranks {
     }
 
     fn take_report(&mut self, id: RankId, packet: &[u8]) {
-        self.events.extend(watch::decode(packet).map(|report| match report {
+        let Some(report) = watch::decode(packet) else { return };
+        self.events.push(match report {
             Report::RankState(number, state) => AgentEvent::RankState(id, number, Some(state)),
             Report::Profile(profile) => AgentEvent::Profile(id, profile),
             Report::Warning(warning) => AgentEvent::Upcall(id, Upcall::Warning(warning)),
             Report::Abort(message) => AgentEvent::Upcall(id, Upcall::Abort { code: 1, message }),
-        }));
+        });
     }
 
     /// A rank that cannot be watched still runs, and is never taken for deadlocked.

@@ -43,6 +43,7 @@ pub fn towards_head(bytes: &[u8]) -> String {
             AgentEvent::Exited(rank, exit, phase, limits) => {
                 jobs.handle_exit(rank, exit, phase, &limits)
             }
+            AgentEvent::Finished(job, ranks) => jobs.handle_finished(job, &ranks),
             AgentEvent::Profile(rank, profile) => jobs.handle_profile(rank, profile),
             AgentEvent::RankState(rank, number, reply) => {
                 watch.handle_rank_state(rank, number, reply)

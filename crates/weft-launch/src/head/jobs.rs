@@ -282,17 +282,25 @@ impl<'a> Jobs<'a> {
                 format!("{who} exited without calling MPI_Init, and its parent waits for it"),
             ));
         }
-        if !self.shutdown.has_begun() {
-            // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
-            self.outage().handle_report(id, None, Instant::now());
+        self.handle_finished(id.job, &[id.rank]);
+    }
+
+    /// These ranks have exited, and any failure among them has been dealt with.
+    pub fn handle_finished(&mut self, id: JobId, ranks: &[u32]) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let now = Instant::now();
+        for &rank in ranks.iter().filter(|&&rank| rank < job.layout.size()) {
+            if !self.shutdown.has_begun() {
+                // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
+                self.warnings.outage.handle_report(RankId { job: id, rank }, None, now);
+            }
+            job.running.remove(rank);
+            job.departed.get_or_insert(rank);
         }
-        let job = self.job(id.job);
-        job.running.remove(id.rank);
-        job.departed.get_or_insert(id.rank);
         let is_over = job.parent.is_some() && job.running.is_empty();
-        self.check_fence(id.job);
+        self.check_fence(id);
         if is_over {
-            self.forget(id.job);
+            self.forget(id);
         }
         if self.jobs.values().all(|job| job.running.is_empty()) {
             self.shutdown.finish();

@@ -236,6 +236,7 @@ impl Head<'_> {
             AgentEvent::Exited(rank, exit, phase, limits) => {
                 self.jobs.handle_exit(rank, exit, phase, &limits)
             }
+            AgentEvent::Finished(job, ranks) => self.jobs.handle_finished(job, &ranks),
             AgentEvent::Output(rank, stream, bytes) => {
                 self.console.forward(host, rank, stream, bytes)
             }

@@ -1,8 +1,6 @@
 // While the launcher withholds a rank's address, sends to it return and other messages move.
-// @ranks 3
-// @on shm tcp
-// @timeout 60
-#include "p2p.h"
+// Ranks 0 and 1 share a host, and get the address of rank 2 only by asking for it.
+#include "../../mpi/p2p/p2p.h"
 
 #include <signal.h>
 
