@@ -70,6 +70,42 @@ const BUGS: &[Bug] = &[
         wrong: "self.use_link",
     },
     Bug {
+        name: "lost datagrams are not sent again after a time-out",
+        file: "net/endpoint/datagrams.rs",
+        right: "        entry.resend();\n        let channel = entry.channel;",
+        wrong: "        entry.channel.datagrams.sender.restart();\n        let channel = entry.channel;",
+    },
+    Bug {
+        name: "a doubled datagram's piece is joined twice",
+        file: "net/datagram/receiver.rs",
+        right: "payload.get(joined - offset..)",
+        wrong: "payload.get(0..)",
+    },
+    Bug {
+        name: "a reordered datagram's piece is joined out of turn",
+        file: "net/datagram/receiver.rs",
+        right: "usize::from(header.offset.get()));",
+        wrong: "usize::from(header.offset.get()).min(self.partial.as_ref().map_or(0, |it| it.1.len())));",
+    },
+    Bug {
+        name: "a promotion does not wait for the peer to close its datagrams",
+        file: "net/endpoint/routing.rs",
+        right: " && channel.datagrams.phase != Phase::Closing",
+        wrong: "",
+    },
+    Bug {
+        name: "a promotion leaves behind the datagrams in flight",
+        file: "net/endpoint/routing.rs",
+        right: "channel.frames.rewind(entry.pool);\n            self.use_link",
+        wrong: "if channel.left_link_at.is_some() { channel.frames.rewind(entry.pool) }\n self.use_link",
+    },
+    Bug {
+        name: "a demotion leaves the link open",
+        file: "net/endpoint/admission.rs",
+        right: "self.close_link(peer, sink);\n        self.disconnect",
+        wrong: "self.disconnect",
+    },
+    Bug {
         name: "a send's completion ends the reads before it",
         file: "rdma/send_queue.rs",
         right: "        self.last_completed_read\n",

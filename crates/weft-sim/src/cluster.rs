@@ -120,9 +120,17 @@ impl Cluster {
 
     /// Such as `rdma node0 card0 ...`, or nothing if the two have not talked.
     pub fn path(&mut self, from: usize, to: usize) -> String {
-        let paths = self.rank(from).engine.transport().net.paths().into_iter();
+        let paths = self.net(from).paths().into_iter();
         let paths = paths.filter(|path| path.peer.index() == to);
         paths.map(|path| format!("{} {}", path.transport, path.detail)).collect()
+    }
+
+    pub fn net(&mut self, rank: usize) -> &Endpoint<Rdma<Seat>> {
+        &self.rank(rank).engine.transport().net
+    }
+
+    pub fn is_connected(&mut self, (from, to): (usize, usize)) -> bool {
+        self.net(from).connected().contains(&Peer(to as u32))
     }
 
     /// Gives each running rank a turn, and then moves the clock to when something is next due.

@@ -35,6 +35,9 @@ struct End {
     has_sent_end: bool,
     has_received_end: bool,
     segments: u32,
+    sent_segments: u64,
+    /// The last to watch it.
+    rank: Option<usize>,
     /// `None` while it sends none.
     last_keepalive: Option<Duration>,
 }
@@ -54,6 +57,10 @@ pub struct Sockets {
     pub reserved: BTreeSet<(usize, u64)>,
     /// The descriptors that each process may open.
     pub spare_files: Option<usize>,
+    /// No connect gets an answer.
+    pub is_firewalled: bool,
+    /// If it is `Some`, a rank is added whenever something reaches one of its sockets.
+    pub woken: Option<Vec<usize>>,
 }
 
 impl Sockets {
@@ -68,6 +75,8 @@ impl Sockets {
             has_sent_end: false,
             has_received_end: false,
             segments: 1,
+            sent_segments: 0,
+            rank: None,
             last_keepalive: Some(Duration::ZERO),
         });
         self.ends.len() - 1
@@ -103,6 +112,26 @@ impl Sockets {
         self.ends.len()
     }
 
+    pub fn segments_from(&self, host: usize) -> u64 {
+        self.ends.iter().filter(|end| end.hosts[0] == host).map(|end| end.sent_segments).sum()
+    }
+
+    /// How many of a host's connections send keepalives.
+    pub fn keepalives_on(&self, host: usize) -> usize {
+        let is_open = |end: &&End| matches!(end.state, State::Open(_)) && !end.has_sent_end;
+        let open = self.ends.iter().filter(is_open);
+        open.filter(|end| end.hosts[0] == host && end.last_keepalive.is_some()).count()
+    }
+
+    pub fn watch(&mut self, (rank, index): (usize, usize), watcher: (Set, Key, bool)) {
+        self.ends[index].rank = Some(rank);
+        self.watched.insert((rank, index), watcher);
+    }
+
+    fn wake(&mut self, index: usize) {
+        self.woken.iter_mut().for_each(|woken| woken.extend(self.ends[index].rank));
+    }
+
     pub fn network_of(&self, index: usize) -> usize {
         self.ends[index].network
     }
@@ -126,12 +155,13 @@ impl Sockets {
         let is_joined = site.joins(hosts, network);
         match self.ends[index].state {
             State::Dialling(_, at, _) if at > site.now => return Some(at),
-            State::Dialling(port, _, pause) if !is_joined => {
+            State::Dialling(port, _, pause) if !is_joined || self.is_firewalled => {
                 self.ends[index].state = State::Dialling(port, site.now + pause, pause * 2);
                 return Some(site.now + pause);
             }
             State::Dialling(port, ..) => {
                 site.has_news = true;
+                self.wake(index);
                 self.ends[index].state = match self.listeners.get(&(hosts[1], port)) {
                     None => State::Failed(ErrorKind::ConnectionRefused),
                     Some(&listener) => {
@@ -140,6 +170,7 @@ impl Sockets {
                         if let State::Listening(backlog) = &mut self.ends[listener].state {
                             backlog.push_back(other);
                         }
+                        self.wake(listener);
                         State::Open(other)
                     }
                 };
@@ -151,6 +182,8 @@ impl Sockets {
                     site.has_news = true;
                     theirs.has_received_end |= bytes.is_empty();
                     theirs.inbox.extend(&bytes);
+                    ours.sent_segments += 1;
+                    self.woken.iter_mut().for_each(|woken| woken.extend(theirs.rank));
                     (ours.segments, theirs.segments) = (ours.segments + 1, theirs.segments + 1);
                 }
                 if let Some(&(at, _)) = ours.outbox.front() {
@@ -205,6 +238,9 @@ impl Sockets {
             State::Open(other) => {
                 let len = io::Read::read(&mut end.inbox, into)?;
                 self.ends[other].room += len;
+                if len > 0 && self.ends[other].room == len {
+                    self.wake(other);
+                }
                 Ok(len)
             }
             _ => Ok(0),

@@ -26,6 +26,12 @@ fn job(profile: Profile, rails: usize, size: usize, settings: &Settings) -> Job 
     Job::new(Cluster::new(world, size, settings))
 }
 
+fn without_datagrams() -> Settings {
+    let mut settings = settings();
+    settings.general.datagrams = false;
+    settings
+}
+
 fn only(transports: [bool; 2]) -> Settings {
     let mut settings = settings();
     [settings.general.transports.rdma, settings.general.transports.tcp] = transports;
@@ -104,7 +110,7 @@ fn a_bond_gets_several_queue_pairs_and_a_note_in_the_report() {
 
 #[test]
 fn queue_pairs_are_made_only_for_the_peers_and_rails_in_use() {
-    let mut job = job(ROCE, 4, 256, &settings());
+    let mut job = job(ROCE, 4, 256, &without_datagrams());
     for rank in 0..256 {
         job.traffic.message((rank, (rank + 1) % 256), 8, SendMode::Synchronous);
     }
@@ -134,7 +140,7 @@ fn little_locked_memory_is_not_spent_on_further_rails() {
 #[test]
 fn a_pair_that_found_no_locked_memory_tries_rdma_again() {
     const LIMIT: u64 = 3 << 20;
-    let mut job = job(with_memlock(ROCE, LIMIT), 1, 2, &settings());
+    let mut job = job(with_memlock(ROCE, LIMIT), 1, 2, &without_datagrams());
     job.cluster.tick = Duration::from_millis(400);
     *job.cluster.world().rdma.pinned_bytes.entry(0).or_default() += LIMIT;
     exchange(&mut job, 8);

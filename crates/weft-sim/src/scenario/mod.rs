@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use weft_core::engine::SendMode;
 use weft_settings::{Bytes, Settings};
+use weft_transport::net::BUSY_FRAMES;
 
 pub use job::Job;
 pub use window::program;
 
 use crate::Dice;
 use crate::cluster::Cluster;
+use crate::rdma::DatagramFaults;
 use crate::rdma::profile::{CLUSTERS, with_memlock};
 use crate::site::Cable;
 use crate::world::World;
@@ -51,7 +53,6 @@ struct Run {
 
 pub fn settings() -> Settings {
     let mut settings = Settings::default();
-    settings.general.datagrams = false;
     settings.rdma.rdma_eager_limit = Some(Bytes(EAGER_LIMIT));
     settings.tcp.tcp_eager_limit.0 = EAGER_LIMIT;
     // A job with no path left then ends within 30 s.
@@ -85,7 +86,7 @@ impl Run {
     fn new(seed: u64, is_traced: bool) -> Self {
         let mut dice = Dice(!seed);
         let (hosts, rails) = (dice.pick(&[2, 2, 2, 3]), dice.pick(&[1, 2, 2, 3]));
-        let size = hosts + dice.pick(&[0, 0, 1, 2]);
+        let size = hosts + dice.pick(&[0, 1, 2, 3]);
         // These give 8 and 2 credits in place of 32.
         let memlock = dice.pick(&[u64::MAX, u64::MAX, 3 << 20, 500 << 10]);
         let kinds = dice.pick(&CLUSTERS).map(|kind| with_memlock(kind, memlock));
@@ -103,7 +104,18 @@ impl Run {
                 println!("all rails of node{host} are down at the start");
             }
         }
-        let mut cluster = Cluster::new(world, size, &settings());
+        let mut settings = settings();
+        settings.general.datagrams = !dice.one_in(4);
+        settings.general.connections = dice.pick(&[None, None, Some(1), Some(1), Some(2)]);
+        let [lost, doubled, reordered] = [(); 3].map(|()| dice.pick(&[0, 0, 10, 100]));
+        let faults = DatagramFaults { lost, doubled, reordered, failed: dice.pick(&[0, 0, 0, 5]) };
+        world.rdma.datagram_faults = faults;
+        if is_traced {
+            let (datagrams, connections) =
+                (settings.general.datagrams, settings.general.connections);
+            println!("datagrams: {datagrams}, {faults:?}; connections: {connections:?}");
+        }
+        let mut cluster = Cluster::new(world, size, &settings);
         cluster.tick = Duration::from_millis(400);
         let (job, is_damaged) = (Job::new(cluster), starts_down || has_resets);
         Self { job, dice, hosts, rails, is_damaged, has_resets, is_traced }
@@ -139,6 +151,10 @@ impl Run {
                 let mode =
                     if is_synchronous { SendMode::Synchronous } else { SendMode::Nonblocking };
                 self.job.traffic.message(pair, self.dice.pick(&LENGTHS), mode);
+            }
+            // Enough to make the pair busy.
+            for _ in 0..BUSY_FRAMES * self.dice.pick(&[0, 0, 1, 2]) {
+                self.job.traffic.message(pair, 8, SendMode::Nonblocking);
             }
         }
         if !self.dice.one_in(4) {
@@ -221,9 +237,18 @@ impl Run {
     }
 
     fn end_well(mut self) -> Outcome {
-        let pairs = self.job.traffic.pairs();
+        let (pairs, mut next_message) = (self.job.traffic.pairs(), Duration::ZERO);
         self.job.demand("RDMA is used again", Duration::from_secs(400), |job| {
-            pairs.iter().all(|&(from, to)| !job.cluster.path(from, to).starts_with("tcp"))
+            let mut on_tcp = pairs.clone();
+            on_tcp.retain(|&(from, to)| job.cluster.path(from, to).starts_with("tcp"));
+            // A pair that has given up its connection looks for a path only when it has to.
+            if job.cluster.now >= next_message {
+                next_message = job.cluster.now + Duration::from_secs(20);
+                for &pair in on_tcp.iter().filter(|&&pair| !job.cluster.is_connected(pair)) {
+                    job.traffic.message(pair, 8, SendMode::Nonblocking);
+                }
+            }
+            on_tcp.is_empty()
         });
         self.burst();
         self.job.complete(Duration::from_secs(60));

@@ -20,7 +20,7 @@ use crate::tcp::Sockets;
 pub struct World {
     pub site: Site,
     pub rdma: Wire,
-    pub(crate) tcp: Sockets,
+    pub tcp: Sockets,
     /// Counts the registrations, deregistrations and watches that were not deferred.
     pub slow_calls_under_lock: usize,
     /// By rank.
@@ -71,6 +71,11 @@ impl World {
 
     pub fn sockets_made(&self) -> usize {
         self.tcp.count()
+    }
+
+    /// All that a host has sent, keepalives apart.
+    pub fn packets_from(&self, host: usize) -> u64 {
+        self.rdma.sent[host].packets + self.tcp.segments_from(host)
     }
 
     pub fn close_sockets(&mut self, rank: usize) {

@@ -133,7 +133,7 @@ impl Socket for Handle {
     }
 
     fn watch(&mut self, set: Set, key: Key, output: bool) -> io::Result<()> {
-        self.0.world().tcp.watched.insert((self.0.rank, self.1), (set, key, output));
+        self.0.world().tcp.watch((self.0.rank, self.1), (set, key, output));
         Ok(())
     }
 

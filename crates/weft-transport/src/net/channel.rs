@@ -104,7 +104,7 @@ impl Stream {
     }
 }
 
-/// The time without a connection: since one ended, or since the first connect failed.
+/// The time without a connection: since one ended, or since the first connect that failed began.
 pub struct Disconnection {
     pub at: Instant,
     /// What ended it, if there was one.
@@ -142,7 +142,7 @@ pub struct Channel {
     pub left_link_at: Option<Instant>,
     /// Without TCP: when the path counts as lost unless the link comes back, and why it is down.
     pub link_deadline: Option<(Instant, Box<RdmaRequired>)>,
-    /// The devices that each transport last used. That of TCP is empty if the link has since.
+    /// The devices that each transport last used. That of TCP is empty if RDMA has since.
     pub link_detail: String,
     pub tcp_detail: String,
     /// Ask for an acknowledgement once every frame has left.

@@ -28,6 +28,7 @@ pub struct ConnectFailure {
     pub was_refused: bool,
     /// False for a promotion.
     pub was_needed: bool,
+    pub began: Option<Instant>,
     /// This process could not even open a socket, for this reason.
     pub shortage: Option<io::Error>,
 }
@@ -49,6 +50,7 @@ pub struct ConnectSchedule {
     timeout: Duration,
     /// The deadline and the time of the next attempt, once the first is made.
     times: Option<(Instant, Instant)>,
+    began: Option<Instant>,
 }
 
 pub enum Step {
@@ -77,11 +79,13 @@ impl ConnectSchedule {
             rounds: 0,
             timeout,
             times: None,
+            began: None,
         }
     }
 
     /// While sockets are scarce, it tries one address at a time.
     pub fn poll(&mut self, now: Instant, is_scarce: bool) -> Step {
+        self.began.get_or_insert(now);
         let (deadline, next_try) = self.times.get_or_insert((now + self.timeout, now));
         if now > *deadline || self.rounds == ROUNDS || self.candidates.is_empty() {
             return Step::GiveUp;
@@ -178,7 +182,7 @@ impl ConnectSchedule {
         let mut errors = self.candidates.into_iter().filter_map(|(_, error)| error);
         let (was_needed, shortage) =
             (self.request.is_needed, errors.find(weft_limits::is_shortage));
-        ConnectFailure { tried, was_refused, was_needed, shortage }
+        ConnectFailure { tried, was_refused, was_needed, began: self.began, shortage }
     }
 }
 

@@ -33,6 +33,7 @@ impl<L: Link> Endpoint<L> {
         let entry = self.table.entry(peer);
         // Acknowledgements free the buffers, so many peers in flight must not wait for a tick.
         entry.channel.wants_ack |= entry.pool.is_filling();
+        entry.channel.tcp_detail.clear();
         let is_first = entry.channel.frames.unacknowledged() == 1;
         if entry.channel.datagrams.count_frame() {
             self.request_promotion(peer);
@@ -64,7 +65,9 @@ impl<L: Link> Endpoint<L> {
             let room = link.datagram_bytes(to, path)?.checked_sub(HEADER_BYTES + contact_len)?;
             (room >= LEAST_ROOM).then_some((path, room))
         };
-        let usable = room_on(datagrams.path).or_else(|| (0..link.paths(to)).find_map(room_on));
+        // The present path is the peer's choice.
+        let paths = link.paths(to);
+        let usable = room_on(datagrams.path % paths).or_else(|| (0..paths).find_map(room_on));
         let (Some((path, room)), Some((_, proof))) = (usable, datagrams.destination) else {
             // The peer would resend, and find the same.
             frames.take_ack();

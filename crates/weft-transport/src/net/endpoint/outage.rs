@@ -14,7 +14,7 @@ use crate::link::Link;
 use crate::net::channel::{Channel, Disconnection, Route};
 use crate::net::host_flag::HostFlag;
 use crate::net::os::Reservation;
-use crate::net::schedule::{ConnectFailure, RECONNECT_TIMEOUT};
+use crate::net::schedule::ConnectFailure;
 use crate::peer::Peer;
 use crate::post::Sink;
 
@@ -157,9 +157,9 @@ impl<L: Link> Endpoint<L> {
         if channel.is_released && failure.was_refused {
             return self.close_channel(peer, sink);
         }
-        let was_connected = channel.was_reached();
+        let (was_connected, began) = (channel.was_reached(), failure.began.unwrap_or(now));
         let disconnection =
-            channel.disconnection.get_or_insert_with(|| Disconnection::new(now, None));
+            channel.disconnection.get_or_insert_with(|| Disconnection::new(began, None));
         disconnection.was_refused = failure.was_refused;
         if channel.route == Route::Link {
             let is_due = !disconnection.was_refused
@@ -187,7 +187,7 @@ impl<L: Link> Endpoint<L> {
             && (was_connected || is_known || is_flagged);
         // Only a connect that began after the time-out shows that the outage has outlasted it.
         let since = disconnection.at.max(channel.left_link_at.unwrap_or(disconnection.at));
-        if is_outage && now < since + self.outage.limit() + RECONNECT_TIMEOUT {
+        if is_outage && began < since + self.outage.limit() {
             return self.begin_outage(peer, sink);
         }
         if channel.is_released {
