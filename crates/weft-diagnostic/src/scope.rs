@@ -30,6 +30,7 @@ impl Warning {
         match self {
             Self::NoRdma(_)
             | Self::DeviceExhausted { .. }
+            | Self::OnlyDatagrams { .. }
             | Self::ReducedMtu { .. }
             | Self::RdmaCmFailed { .. } => Scope::Senders,
             Self::TcpFallback { hosts, cause, .. } => {

@@ -19,6 +19,11 @@ pub enum Warning {
         device: String,
         error: Explanation,
     },
+    /// The same for a sender that has datagrams, on which its busy pairs then stay.
+    OnlyDatagrams {
+        device: String,
+        error: Explanation,
+    },
     /// The network drops packets of the ports' MTU, and carries smaller ones.
     ReducedMtu {
         bytes: u32,

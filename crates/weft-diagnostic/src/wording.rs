@@ -25,6 +25,10 @@ impl Warning {
             Self::DeviceExhausted { device, error } => {
                 Explanation::new(on_tcp()).with_nested(Tried, &format!("{device}: "), error)
             }
+            Self::OnlyDatagrams { device, error } => Explanation::new(format!(
+                "RDMA datagrams, which are slower than connections, carry large traffic for {senders}"
+            ))
+            .with_nested(Tried, &format!("{device}: "), error),
             Self::ReducedMtu { bytes } => Explanation::new(format!(
                 "RDMA carries only {bytes} B a packet for {senders}, less than their ports offer"
             ))

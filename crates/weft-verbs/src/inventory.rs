@@ -99,6 +99,12 @@ impl fmt::Display for Obstacle {
 }
 
 impl Port {
+    /// Whether its first P_Key makes it a full member of the default partition. Two such ports have
+    /// no need of their others.
+    pub fn starts_with_default_partition(&self) -> bool {
+        self.partitions.first() == Some(&Partition::DEFAULT)
+    }
+
     /// Such as `0x7fff 0x8005`.
     pub fn partition_keys(&self) -> String {
         let keys: Vec<_> =
@@ -120,6 +126,7 @@ impl Address {
 }
 
 impl Partition {
+    pub(crate) const DEFAULT: Self = Self { key: 0xffff, index: 0 };
     const FULL_MEMBER: u16 = 0x8000;
 
     pub fn number(self) -> u16 {

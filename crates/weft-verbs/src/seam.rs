@@ -23,6 +23,14 @@ pub trait Verbs: Send {
     /// The devices as they are now.
     fn inventory(&mut self) -> Inventory;
 
+    /// The same, except that a port for which [`Port::starts_with_default_partition`] holds may list
+    /// no other. Reading a P_Key is a firmware command, and a table has 128.
+    ///
+    /// [`Port::starts_with_default_partition`]: crate::inventory::Port::starts_with_default_partition
+    fn brief_inventory(&mut self) -> Inventory {
+        self.inventory()
+    }
+
     /// How far a device is from this process's CPUs. It means something only beside another's.
     fn distance(&mut self, _name: &str) -> u32 {
         0

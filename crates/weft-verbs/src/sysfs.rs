@@ -15,6 +15,9 @@ pub struct Subnet {
     pub prefix_bits: u8,
 }
 
+/// Reads P_Keys from a port's folder.
+type ReadPartitions = fn(&Path) -> Vec<Partition>;
+
 /// What the kernel says about a host's RDMA devices.
 pub struct Sysfs {
     root: PathBuf,
@@ -45,12 +48,25 @@ impl Sysfs {
     }
 
     pub fn inventory(&self) -> Inventory {
+        self.list(partitions)
+    }
+
+    /// See [`Verbs::brief_inventory`](crate::Verbs::brief_inventory).
+    pub fn brief_inventory(&self) -> Inventory {
+        self.list(|port| match partition(port, 0) {
+            Some(Partition::DEFAULT) => vec![Partition::DEFAULT],
+            _ => partitions(port),
+        })
+    }
+
+    fn list(&self, partitions: ReadPartitions) -> Inventory {
         let folder = self.classes.join("infiniband");
         let devices = names_in(&folder).into_iter().map(|name| {
             let device = folder.join(&name);
             let is_iwarp = read(&device, "node_type").ends_with("RNIC");
-            let ports = numbers_in(&device.join("ports"))
-                .map(|number| self.port(&device.join(format!("ports/{number}")), number, is_iwarp));
+            let ports = numbers_in(&device.join("ports")).map(|number| {
+                self.port(&device.join(format!("ports/{number}")), number, is_iwarp, partitions)
+            });
             Adapter { name, obstacle: None, ports: ports.collect() }
         });
         Inventory { devices: devices.collect() }
@@ -152,7 +168,7 @@ impl Sysfs {
         addresses.iter().filter_map(members).max().map_or(1, |count| count.min(255) as u8)
     }
 
-    fn port(&self, port: &Path, number: u8, is_iwarp: bool) -> Port {
+    fn port(&self, port: &Path, number: u8, is_iwarp: bool, partitions: ReadPartitions) -> Port {
         let link = match read(port, "link_layer").as_str() {
             "InfiniBand" => LinkLayer::InfiniBand,
             "Ethernet" => LinkLayer::Ethernet,
@@ -241,12 +257,13 @@ fn infiniband_address(port: &Path) -> Vec<Address> {
 }
 
 fn partitions(port: &Path) -> Vec<Partition> {
-    let entry = |index: u16| {
-        let text = read(port, &format!("pkeys/{index}"));
-        let key = u16::from_str_radix(text.strip_prefix("0x")?, 16).ok()?;
-        Some(Partition { key, index }).filter(|partition| partition.number() != 0)
-    };
-    numbers_in(&port.join("pkeys")).filter_map(entry).collect()
+    numbers_in(&port.join("pkeys")).filter_map(|index| partition(port, index)).collect()
+}
+
+fn partition(port: &Path, index: u16) -> Option<Partition> {
+    let text = read(port, &format!("pkeys/{index}"));
+    let key = u16::from_str_radix(text.strip_prefix("0x")?, 16).ok()?;
+    Some(Partition { key, index }).filter(|partition| partition.number() != 0)
 }
 
 /// `None` for an empty entry, which some drivers show as a bare link-local prefix.
@@ -332,6 +349,21 @@ mod tests {
             [Partition { key: 0x7fff, index: 0 }, Partition { key: 0x8005, index: 10 }]
         );
         assert_eq!(summary(&ports[1]), ["6 RoCE v1 10.1.0.1 /112", "7 RoCE v2 10.1.0.1 /112"]);
+    }
+
+    #[test]
+    fn a_brief_inventory_stops_at_a_first_key_that_reaches_everyone() {
+        for (first, expected) in [("0xffff", "0xffff"), ("0x7fff", "0x7fff 0x8005")] {
+            let files = format!(
+                "infiniband/mlx5_0/ports/1/link_layer InfiniBand
+                 infiniband/mlx5_0/ports/1/state 4: ACTIVE
+                 infiniband/mlx5_0/ports/1/pkeys/0 {first}
+                 infiniband/mlx5_0/ports/1/pkeys/9 0x8005"
+            );
+            let (_folder, sysfs) = host(&files, &[]);
+            assert_eq!(sysfs.brief_inventory().devices[0].ports[0].partition_keys(), expected);
+            assert_eq!(sysfs.inventory().devices[0].ports[0].partitions.len(), 2);
+        }
     }
 
     #[test]

@@ -32,6 +32,7 @@ fn placement(client: Option<&Client>) -> Placement {
         return Placement {
             name,
             job_size: 1,
+            local_rank: 0,
             local_ranks: 1,
             is_on_one_host: true,
             is_oversubscribed: false,
@@ -42,6 +43,7 @@ fn placement(client: Option<&Client>) -> Placement {
     Placement {
         name: ProcessName { job: fingerprint(&[client.job_name().as_bytes()]), rank: rank.into() },
         job_size,
+        local_rank: client.layout().map_or(rank, |layout| layout.locate(rank).1),
         local_ranks,
         is_on_one_host: job_size == 1 || client.local_ranks() == Some(job_size),
         is_oversubscribed: local_ranks as usize > online_cores(),

@@ -16,6 +16,7 @@ pub struct Profile {
     /// The most that creating a queue pair accepts, and the most that a post does.
     pub inline_bytes: (u32, u32),
     pub queue_depth: u32,
+    pub completion_entries: u32,
     /// For all ranks together, on each adapter.
     pub queue_pairs: usize,
     pub reads: ReadDepths,
@@ -45,6 +46,7 @@ pub const INFINIBAND: Profile = Profile {
     has_datagrams: true,
     inline_bytes: (988, 988),
     queue_depth: 32768,
+    completion_entries: 2048,
     queue_pairs: 1 << 17,
     reads: ReadDepths { outgoing: 16, incoming: 16 },
     message_bytes: 1 << 30,
@@ -85,7 +87,8 @@ pub const IWARP: Profile = Profile {
     ..INFINIBAND
 };
 
-pub const CONNECTX_6: Profile = Profile { costs: Some(&costs::CONNECTX_6), ..INFINIBAND };
+pub const CONNECTX_6: Profile =
+    Profile { completion_entries: (1 << 22) - 1, costs: Some(&costs::CONNECTX_6), ..INFINIBAND };
 pub const QEDR: Profile =
     Profile { inline_bytes: (128, 128), queue_pairs: 8568, costs: Some(&costs::QEDR), ..ROCE };
 pub const PVRDMA: Profile =

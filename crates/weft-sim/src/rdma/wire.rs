@@ -129,6 +129,15 @@ pub struct Wire {
     pub peak_pair_count: usize,
     /// How many times a queue pair has been asked for.
     pub pair_requests: usize,
+    /// How many times a port has been queried, and a host's devices listed.
+    pub port_queries: usize,
+    pub inventories: usize,
+    /// By rank: the rail that is nearer to it than the others.
+    pub nearest_rails: BTreeMap<usize, usize>,
+    /// By host, where its ports are not just full members of the default partition.
+    pub partition_keys: BTreeMap<usize, Vec<u16>>,
+    /// How many times a send has had to wait for a buffer of a shared receive queue.
+    pub receiver_not_ready: usize,
     /// How many address handles have been made.
     pub address_handles: usize,
     pub datagram_faults: DatagramFaults,
@@ -389,6 +398,7 @@ impl Wire {
                 };
                 let Some(Receive { id, buffer: into }) = receive else {
                     assert!(!is_iwarp, "a send found no shared buffer");
+                    self.receiver_not_ready += 1;
                     return false;
                 };
                 let is_shared = other.shared.is_some();

@@ -21,7 +21,8 @@ pub struct World {
     pub site: Site,
     pub rdma: Wire,
     pub tcp: Sockets,
-    /// Counts the registrations, deregistrations and watches that were not deferred.
+    /// Counts the registrations, deregistrations, watches and queue pairs made or destroyed that
+    /// were not deferred.
     pub slow_calls_under_lock: usize,
     /// By rank.
     jobs: BTreeMap<usize, VecDeque<Job>>,

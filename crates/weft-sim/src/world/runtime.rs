@@ -40,7 +40,7 @@ impl Seat {
         }
     }
 
-    fn note_slow_call(&self) {
+    pub(super) fn note_slow_call(&self) {
         let mut world = self.world();
         world.slow_calls_under_lock += usize::from(!world.is_in_job);
     }

@@ -33,6 +33,7 @@ pub struct QueuePair(Seat, u32);
 
 impl Drop for QueuePair {
     fn drop(&mut self) {
+        self.0.note_slow_call();
         let world = &mut *self.0.world();
         let context = world.rdma.datagram_pairs.remove(&self.1).map(|pair| pair.context);
         let context = context.unwrap_or_else(|| {
@@ -63,7 +64,9 @@ impl Verbs for Seat {
     type Device = SimDevice;
 
     fn inventory(&mut self) -> Inventory {
-        let world = self.world();
+        let mut world = self.world();
+        world.rdma.inventories += 1;
+        let keys = world.rdma.partition_keys.get(&self.host).map_or(&[0xffff][..], |keys| keys);
         let Profile { protocol, links, costs, .. } = world.rdma.profiles[self.host];
         let is_infiniband = protocol == Protocol::InfiniBand;
         let adapter = |rail| {
@@ -76,12 +79,29 @@ impl Verbs for Seat {
                 megabits: costs.map_or(100, |costs| costs.gigabits) * 1000,
                 links,
                 addresses: vec![Address { protocol, gid, prefix_bits: 112, index: 0 }],
-                partitions: vec![Partition { key: 0xffff, index: 0 }],
+                partitions: (0..).zip(keys).map(|(index, &key)| Partition { key, index }).collect(),
                 obstacle: None,
             };
             Adapter { name: format!("card{rail}"), obstacle: None, ports: vec![port] }
         };
         Inventory { devices: (0..world.site.rails).map(adapter).collect() }
+    }
+
+    fn brief_inventory(&mut self) -> Inventory {
+        let mut inventory = self.inventory();
+        let ports = inventory.devices.iter_mut().flat_map(|device| &mut device.ports);
+        ports
+            .filter(|port| port.starts_with_default_partition())
+            .for_each(|port| port.partitions.truncate(1));
+        inventory
+    }
+
+    fn distance(&mut self, name: &str) -> u32 {
+        self.world()
+            .rdma
+            .nearest_rails
+            .get(&self.rank)
+            .map_or(0, |rail| u32::from(name != format!("card{rail}")))
     }
 
     fn open(&mut self, name: &str, _: &Address) -> Result<SimDevice> {
@@ -144,8 +164,8 @@ impl Device for SimDevice {
 
     /// Like some real devices, it claims shared receive queues whether or not it has them.
     fn limits(&self) -> DeviceLimits {
-        let Profile { queue_depth, reads, .. } = self.profile;
-        DeviceLimits { queue_depth, completion_entries: 2048, shared_receives: 4096, reads }
+        let Profile { queue_depth, completion_entries, reads, .. } = self.profile;
+        DeviceLimits { queue_depth, completion_entries, shared_receives: 4096, reads }
     }
 
     fn most_queue_pairs(&self) -> Option<u32> {
@@ -153,6 +173,7 @@ impl Device for SimDevice {
     }
 
     fn port_limits(&self, _: u8) -> Result<PortLimits> {
+        self.seat.world().rdma.port_queries += 1;
         let is_up = self.seat.world().site.is_port_up(self.seat.host, self.rail);
         require(is_up, "ibv_query_port", libc::ENETDOWN)?;
         let Profile { mtu, message_bytes, .. } = self.profile;
@@ -186,6 +207,7 @@ impl Device for SimDevice {
         completions: &usize,
         shared: Option<&usize>,
     ) -> Result<(QueuePair, u32, u32)> {
+        self.seat.note_slow_call();
         let World { site, rdma: wire, .. } = &mut *self.seat.world();
         wire.pair_requests += 1;
         let has_datagrams = self.profile.has_datagrams && self.profile.protocol != Protocol::Iwarp;

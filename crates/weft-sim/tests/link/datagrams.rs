@@ -7,22 +7,13 @@ use weft_sim::rdma::profile::{
 };
 use weft_sim::rdma::{DatagramFaults, Profile};
 use weft_sim::site::Cable;
-use weft_sim::world::World;
 use weft_transport::Post;
 use weft_transport::link::{Datagrams, Destination, Link};
-use weft_transport::rdma::HostShare;
 
 use crate::rig::{HOSTS, Rig};
 use crate::{PEER, pattern};
 
 impl Rig {
-    /// The ranks have these indices among the 128 of their hosts.
-    pub fn with_rails(profile: Profile, rails: usize, ranks: [u32; 2]) -> Self {
-        let shares =
-            ranks.map(|local_rank| HostShare { local_rank, local_ranks: 128, remote_ranks: 8064 });
-        Self::on(World::new(0, vec![profile; 2], rails), &Settings::default(), shares)
-    }
-
     fn destination(&mut self, side: usize) -> Destination {
         let address = self.links[1 - side].address();
         self.links[side].destination(HOSTS[side], &address).unwrap()
@@ -194,5 +185,5 @@ fn the_budget_follows_the_card_and_the_memory() {
     assert_eq!(most_peers(QEDR, 1), 32);
     assert_eq!(most_peers(Profile { links: 2, ..QEDR }, 1), 8);
     assert!((40..60).contains(&most_peers(IWARP, 1)));
-    assert!((20..30).contains(&most_peers(IWARP, 2)));
+    assert!((15..30).contains(&most_peers(IWARP, 2)));
 }

@@ -2,6 +2,8 @@
 
 mod cache;
 mod datagrams;
+mod hosts;
+mod resources;
 mod rig;
 
 use std::time::Duration;

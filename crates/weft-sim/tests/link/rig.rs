@@ -27,6 +27,8 @@ pub struct Log {
     pub broken: usize,
     pub transfers: Vec<(Token, bool)>,
     pub warnings: Vec<String>,
+    /// How many wireup messages have held a whole inventory.
+    pub inventories: usize,
     told: Vec<(Peer, Vec<u8>)>,
 }
 
@@ -40,6 +42,7 @@ impl Events for Log {
     }
 
     fn send_message(&mut self, peer: Peer, message: &[u8]) {
+        self.inventories += usize::from(message.windows(9).any(|word| word == b"\"devices\""));
         self.told.push((peer, message.to_vec()));
     }
 
@@ -101,6 +104,12 @@ impl Rig {
         Self { links, logs: Default::default(), now: Instant::now(), seats, pool: Pool::default() }
     }
 
+    /// The ranks have these indices among the 128 of their hosts.
+    pub fn with_rails(profile: Profile, rails: usize, ranks: [u32; 2]) -> Self {
+        let share = |local_rank| HostShare { local_rank, local_ranks: 128, remote_ranks: 8064 };
+        Self::on(World::new(0, vec![profile; 2], rails), &Settings::default(), ranks.map(share))
+    }
+
     pub fn world(&self) -> MutexGuard<'_, World> {
         self.seats.0[0].world()
     }
@@ -137,8 +146,14 @@ impl Rig {
         for side in [0, 1] {
             let [local_host, remote_host] = HOSTS[side];
             let (is_leader, has_fallback, follows_outage) = (peer.index() % 2 == side, true, false);
-            let peer_info =
-                PeerInfo { is_leader, local_host, remote_host, has_fallback, follows_outage };
+            let peer_info = PeerInfo {
+                is_leader,
+                local_host,
+                remote_host,
+                has_fallback,
+                has_datagrams: false,
+                follows_outage,
+            };
             self.links[side].connect(peer, peer_info, self.now, &mut self.logs[side]);
         }
     }
@@ -147,6 +162,14 @@ impl Rig {
         let before = self.logs[0].ready.len();
         self.start_connecting(peer);
         self.until(|logs| logs.iter().all(|log| log.ready.len() > before));
+    }
+
+    /// What a demotion does.
+    pub fn disconnect(&mut self, peer: Peer) {
+        for side in [0, 1] {
+            self.links[side].close(peer, &mut self.logs[side]);
+            self.links[side].forget(peer);
+        }
     }
 
     pub fn turn(&mut self) {

@@ -20,6 +20,9 @@ use crate::random::random;
 use crate::rdma::{HostShare, Rdma};
 use crate::shm::Shm;
 
+/// What a large host holds.
+const MOST_RANKS_GUESSED: u32 = 256;
+
 type OpenLink<L> = fn(&Settings, HostShare) -> Result<L, LinkFailure>;
 
 /// Looks up the contact that a rank of this job has published. It must not block: if it gives
@@ -30,6 +33,8 @@ pub type Directory = Box<dyn FnMut(Peer) -> Option<Vec<u8>> + Send>;
 pub struct Placement {
     pub name: ProcessName,
     pub job_size: u32,
+    /// Its index among the ranks of its host.
+    pub local_rank: u32,
     pub local_ranks: u32,
     pub is_on_one_host: bool,
     /// Its host has more ranks than cores.
@@ -85,8 +90,10 @@ impl<L: Link> Fabric<L> {
             shm.as_ref().map_or_else(random, |_| host_id(place.name.rank as u32 % pretend_hosts));
         let neighbours = if shm.is_some() { place.local_ranks } else { 1 };
         let remote_ranks = place.job_size.saturating_sub(neighbours);
-        let (local_rank, local_ranks) =
-            (place.name.rank as u32 % place.local_ranks, place.local_ranks);
+        // A launcher that does not tell the hosts has the whole job counted as local.
+        let most_local =
+            if place.local_ranks == place.job_size { MOST_RANKS_GUESSED } else { u32::MAX };
+        let (local_rank, local_ranks) = (place.local_rank, place.local_ranks.min(most_local));
         let mut fabric = Self {
             header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
             shm,

@@ -41,6 +41,8 @@ pub struct PeerInfo<'a> {
     pub remote_host: &'a str,
     /// Whether frames may go over TCP while the link has no path.
     pub has_fallback: bool,
+    /// Frames go as datagrams meanwhile, and stay there if no connection can be had.
+    pub has_datagrams: bool,
     /// The two have had no path at all, so no single path is at fault.
     pub follows_outage: bool,
 }

@@ -11,13 +11,11 @@ use weft_verbs::{AddressAttributes, Device, Error, PathAttributes, Verbs};
 
 use super::choice::{self, End, PathParameters, PortCapabilities, Workarounds};
 use super::connection::ConnectionError;
-use super::credits::MAX_WINDOW;
+use super::credits::{LEAST_WINDOW, MAX_WINDOW};
 use super::messages::{ListenAddress, PathConfig, QpInfo, Recovery, SetupError};
 use super::rails::{ConnectionId, Rails};
-use super::shortage;
 use super::watchdog::Watchdog;
 use crate::link::Events;
-use crate::peer::Peer;
 use crate::random::random;
 
 pub struct Attempt {
@@ -36,9 +34,9 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// Makes our queue pair.
+    /// Takes over a new connection.
     pub fn begin<V: Verbs>(
-        peer: Peer,
+        id: ConnectionId,
         config: &PathConfig,
         side: usize,
         rails: &mut Rails<V>,
@@ -46,21 +44,18 @@ impl Attempt {
     ) -> Result<Self, SetupError> {
         let end = &config.ends[side];
         let psn = random::<u32>() & 0xff_ffff;
-        let id = (rails.add_connection(peer, end))
-            .map_err(|error| shortage::classify(error, (&end.device, peer), rails, events))?;
+        let port = rails[id].port_limits(end.port).map_err(|error| {
+            rails[id].release(id.connection(), events);
+            next_path(error)
+        })?;
+        let first_window = rails[id].first_window(id.connection());
         let (device, connection) = rails[id].connection(id.connection());
-        let port = match device.port_limits(end.port) {
-            Ok(port) => port,
-            Err(error) => {
-                rails[id].release(id.connection(), events);
-                return Err(next_path(error));
-            }
-        };
         let qp = QpInfo {
             queue_pair: connection.number,
             psn,
             lid: port.lid,
             window: connection.credits.window(),
+            first_window,
             capabilities: PortCapabilities {
                 mtu: port.mtu,
                 message_bytes: port.message_bytes,
@@ -246,7 +241,7 @@ impl Attempt {
         theirs: &QpInfo,
         rails: &mut Rails<V>,
     ) -> Result<PathAttributes, SetupError> {
-        if !(2..=MAX_WINDOW).contains(&theirs.window) {
+        if !(LEAST_WINDOW..=MAX_WINDOW).contains(&theirs.window) {
             let reason = format!("the peer offered {} credits", theirs.window);
             return Err(SetupError::new(reason, Recovery::NextPath));
         }
@@ -257,7 +252,10 @@ impl Attempt {
             theirs.capabilities,
         );
         let (_, connection) = rails[self.id].connection(self.id.connection());
-        connection.credits.start(theirs.window);
+        match self.qp.first_window.zip(theirs.first_window) {
+            Some(first) => connection.credits.start_elastic(theirs.window, first.into()),
+            None => connection.credits.start(theirs.window),
+        }
         connection.transfers.start(parameters.reads.outgoing, parameters.piece_bytes);
         self.parameters = Some(parameters);
         let settings = rails.settings();

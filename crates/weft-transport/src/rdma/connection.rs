@@ -81,6 +81,8 @@ pub struct Connection<D: Device> {
     pub port: u8,
     pub state: State,
     pub credits: Credits,
+    /// For [`Senders`](super::credits::Senders).
+    pub last_period: u32,
     pub queue: SendQueue<D>,
     /// `None` with a shared receive queue.
     pub receives: Option<Receives>,
@@ -113,6 +115,7 @@ impl<D: Device> Connection<D> {
             port,
             state: State::Open,
             credits: Credits::new(window),
+            last_period: 0,
             queue,
             receives: None,
             transfers: Transfers::new(page.buffer(PAGE_BYTES - 1, 1)),
@@ -273,16 +276,16 @@ impl<D: Device> Connection<D> {
         self.transfers.fail(staging, events);
     }
 
-    /// Destroys the queue pair, and then does as `release_buffers` with whatever is left.
-    pub fn destroy(mut self, staging: &mut Staging, events: &mut impl Events) -> Page {
-        drop(self.queue);
+    /// Lets `destroy` have the queue pair, and then does as `release_buffers` with whatever is left.
+    pub fn end(
+        mut self,
+        destroy: impl FnOnce(D::QueuePair),
+        staging: &mut Staging,
+        events: &mut impl Events,
+    ) -> Page {
+        destroy(self.queue.pair);
         self.staged.drain(..).for_each(|(_, slot)| staging.give_back(slot));
         self.transfers.fail(staging, events);
-        self.page
-    }
-
-    /// Destroys a connection that has posted no request of its own.
-    pub fn into_page(self) -> Page {
         self.page
     }
 }

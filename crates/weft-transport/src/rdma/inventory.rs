@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weft_diagnostic::{Explanation, Label};
-use weft_settings::Settings;
+use weft_settings::{Settings, rdma};
 use weft_verbs::Verbs;
 use weft_verbs::inventory::{Inventory, LinkLayer, Port, PortState};
 
@@ -14,13 +14,25 @@ use crate::link::LinkFailure;
 const MANAGER_WAIT: Duration = Duration::from_secs(5);
 const MANAGER_POLLS: u32 = 25;
 
+/// The devices as they are now, less what the settings rule out.
+pub fn take(verbs: &mut impl Verbs, settings: &rdma::Rdma, with_all_partitions: bool) -> Inventory {
+    let is_whole = with_all_partitions || settings.rdma_pkey.is_some();
+    choice::restrict(if is_whole { verbs.inventory() } else { verbs.brief_inventory() }, settings)
+}
+
+/// Whether a host's peers must list all their partitions to find one that they share with it.
+pub fn is_partitioned(inventory: &Inventory) -> bool {
+    ports(inventory)
+        .any(|port| !port.partitions.is_empty() && !port.starts_with_default_partition())
+}
+
 /// The inventory at the start of a job. Fails if no port is usable and none could become so, or if
 /// there is no TCP to carry the job until then.
 pub fn first_inventory(
     verbs: &mut impl Verbs,
     settings: &Settings,
 ) -> Result<Inventory, LinkFailure> {
-    let mut take = || choice::restrict(verbs.inventory(), &settings.rdma);
+    let mut take = || take(verbs, &settings.rdma, false);
     let mut inventory = take();
     if inventory.devices.is_empty() {
         return Err(LinkFailure::new(

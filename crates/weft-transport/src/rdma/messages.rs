@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weft_diagnostic::Explanation;
 use weft_verbs::inventory::Inventory;
 
-use super::choice::{Candidate, PortCapabilities, Workarounds};
+use super::choice::{Candidate, PortCapabilities, PortName, Workarounds};
 use crate::link::{Events, LinkFailure, MESSAGE_BYTES};
 use crate::peer::Peer;
 
@@ -20,11 +20,15 @@ const PADDING: usize = 2000;
 pub enum Message {
     /// From the follower: first of all, and in answer to `Rescan`.
     Inventory {
-        inventory: Inventory,
+        summary: Summary,
+        /// Left out if the leader probably has it from an earlier pair.
+        inventory: Option<Inventory>,
         failure: Option<LaneFailure>,
     },
-    /// From the leader, which wants to look for more paths.
-    Rescan,
+    /// From the leader, which lacks the inventory or wants to look for more paths.
+    Rescan {
+        with_all_partitions: bool,
+    },
     /// From the follower, which moves large data and wants a connection on every rail.
     AddRails,
     /// From the leader. It ends any earlier attempt.
@@ -44,7 +48,7 @@ pub enum Message {
         error: SetupError,
     },
     /// From the leader: the attempt has failed.
-    Withdraw,
+    Withdraw(SetupError),
     /// From the leader: the probes have passed both ways.
     Confirm {
         number: u32,
@@ -68,15 +72,16 @@ impl Message {
 
     /// Leaves out devices until it fits, which only a host with hundreds of addresses needs.
     pub fn send_inventory(
-        inventory: &Inventory,
+        summary: Summary,
+        inventory: Option<&Inventory>,
         failure: Option<LaneFailure>,
         peer: Peer,
         events: &mut impl Events,
     ) {
-        let mut message = Message::Inventory { inventory: inventory.clone(), failure };
+        let mut message = Message::Inventory { summary, inventory: inventory.cloned(), failure };
         let mut bytes = message.encode();
         while bytes.len() > MESSAGE_BYTES
-            && let Message::Inventory { inventory, .. } = &mut message
+            && let Message::Inventory { inventory: Some(inventory), .. } = &mut message
         {
             inventory.devices.pop();
             bytes = message.encode();
@@ -87,6 +92,15 @@ impl Message {
     fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("messages hold only plain data")
     }
+}
+
+/// What a follower says of its inventory.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub fingerprint: u64,
+    pub has_all_partitions: bool,
+    /// The port that it prefers.
+    pub own_port: Option<PortName>,
 }
 
 /// The failure for which one end closed its lanes.
@@ -131,6 +145,8 @@ pub struct QpInfo {
     pub psn: u32,
     pub lid: u16,
     pub window: u16,
+    /// The window to start with, if it can be elastic.
+    pub first_window: Option<u16>,
     pub capabilities: PortCapabilities,
     pub ping_target: (u64, u32),
 }

@@ -16,6 +16,7 @@ mod connection;
 mod costs;
 mod credits;
 mod datagram;
+mod hosts;
 mod inventory;
 mod memory;
 mod messages;
@@ -74,29 +75,33 @@ pub struct Rdma<V: Verbs = System> {
     wireups: HashMap<Peer, Wireup>,
     /// The peers whose wireup has timers running.
     busy: BTreeSet<Peer>,
+    /// Those of them that wait for a queue pair.
+    making: BTreeSet<Peer>,
     /// The time of the latest call that gave one.
     now: Option<Instant>,
 }
 
 impl<V: Verbs> Rdma<V> {
-    /// Opens only the devices that it makes datagram queue pairs on.
     pub fn with_verbs(
         verbs: V,
         settings: &Settings,
         share: HostShare,
     ) -> Result<Self, LinkFailure> {
         let mut rails = Rails::new(verbs, settings, share)?;
+        let destinations = if settings.general.datagrams {
+            Destinations::open(&mut rails)
+        } else {
+            Destinations::default()
+        };
+        rails.learn_limits();
         Ok(Self {
             primary_lanes: PeerMap::default(),
-            destinations: if settings.general.datagrams {
-                Destinations::open(&mut rails)
-            } else {
-                Destinations::default()
-            },
+            destinations,
             zero_copy: ZeroCopy::new(&rails),
             rails,
             wireups: HashMap::default(),
             busy: BTreeSet::new(),
+            making: BTreeSet::new(),
             now: None,
         })
     }
@@ -124,10 +129,10 @@ impl<V: Verbs> Rdma<V> {
         if std::mem::replace(self.primary_lanes.slot(peer), first).is_none() && first.is_some() {
             self.destinations.learn(&mut self.rails, wireup.hosts.remote());
         }
-        if wireup.has_work() {
-            self.busy.insert(peer);
-        } else {
-            self.busy.remove(&peer);
+        for (set, belongs) in
+            [(&mut self.busy, wireup.has_work()), (&mut self.making, wireup.is_making())]
+        {
+            _ = if belongs { set.insert(peer) } else { set.remove(&peer) };
         }
     }
 
@@ -138,6 +143,16 @@ impl<V: Verbs> Rdma<V> {
                 wireup.handle_event(id, event, now, rails, events)
             });
         }
+    }
+
+    /// True if any peer's wait for a queue pair has ended.
+    #[cold]
+    fn advance_making(&mut self, events: &mut impl Events) -> bool {
+        let waiting = Vec::from_iter(self.making.iter().copied());
+        for &peer in &waiting {
+            self.step(peer, |wireup, now, rails| wireup.make(now, rails, events));
+        }
+        self.making.len() < waiting.len()
     }
 
     /// The lanes for `len` bytes. If those are worth several stripes, the peer gets all its rails.
@@ -188,7 +203,7 @@ impl<V: Verbs> Link for Rdma<V> {
     fn connect(&mut self, peer: Peer, peer_info: PeerInfo, now: Instant, _: &mut impl Events) {
         self.now = Some(now);
         self.wireups.entry(peer).or_insert_with(|| Wireup::new(peer, peer_info));
-        self.step(peer, |wireup, _, _| wireup.open(peer_info));
+        self.step(peer, |wireup, _, rails| wireup.open(peer_info, rails));
     }
 
     fn handle_message(&mut self, peer: Peer, message: &[u8], events: &mut impl Events) {
@@ -251,6 +266,9 @@ impl<V: Verbs> Link for Rdma<V> {
         }
         if has_events {
             self.handle_events(events);
+        }
+        if !self.making.is_empty() {
+            is_busy |= self.advance_making(events);
         }
         is_busy | has_events
     }

@@ -33,8 +33,19 @@ impl Receives {
 
     /// Adds buffers, which `refill` will post.
     pub fn grow(&mut self, domain: &dyn Domain, count: u32) -> Result<(), Error> {
-        let memory = Pinned::new(domain, count as usize * self.buffer_bytes, self.access)?;
-        for index in 0..count as usize {
+        self.add(self.pinning(count)(domain)?);
+        Ok(())
+    }
+
+    /// The slow half of `grow`, which any thread may run.
+    pub fn pinning(&self, count: u32) -> impl FnOnce(&dyn Domain) -> Result<Pinned, Error> + use<> {
+        let (len, access) = (count as usize * self.buffer_bytes, self.access);
+        move |domain| Pinned::new(domain, len, access)
+    }
+
+    /// The other half.
+    pub fn add(&mut self, memory: Pinned) {
+        for index in 0..memory.len() / self.buffer_bytes {
             let buffer = memory.buffer(index * self.buffer_bytes, self.buffer_bytes);
             let receive = Receive { id: self.kind | self.all.len() as u64, buffer };
             self.all.push(receive);
@@ -42,7 +53,12 @@ impl Receives {
         }
         self.empty.reserve(self.all.len());
         self.memory.push(memory);
-        Ok(())
+    }
+
+    /// How many posted buffers each of so many senders can count on.
+    #[inline]
+    pub fn share_of(&self, senders: u32) -> u16 {
+        ((self.all.len() - self.refill_after) as u32 / senders) as u16
     }
 
     /// Takes a completed buffer back, and returns where it starts. It keeps its contents until the

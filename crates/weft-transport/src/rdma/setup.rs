@@ -13,9 +13,9 @@ use weft_verbs::Verbs;
 use weft_verbs::inventory::Protocol;
 
 use super::attempt::Attempt;
-use super::messages::{EndpointInfo, ListenAddress, Message, Proposal, Recovery, SetupError};
+use super::messages::{EndpointInfo, ListenAddress, Message, Proposal, SetupError};
 use super::rail::ConnectionEvent;
-use super::rails::Rails;
+use super::rails::{ConnectionId, Rails};
 use super::timer::Timer;
 use crate::link::Events;
 use crate::peer::Peer;
@@ -61,19 +61,16 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Creates our queue pair. `side` says which of the path's ends is ours.
+    /// Takes over the new connection `id`. `side` says which of the path's ends is ours.
     pub fn begin<V: Verbs>(
-        peer: Peer,
+        (peer, id): (Peer, ConnectionId),
         is_leader: bool,
         side: usize,
         proposal: Proposal,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) -> Result<Self, SetupError> {
-        if !is_leader && !proposal.config.ends[side].is_in(rails.inventory()) {
-            return Err(SetupError::new("that address has gone", Recovery::NextPath));
-        }
-        let attempt = Attempt::begin(peer, &proposal.config, side, rails, events)?;
+        let attempt = Attempt::begin(id, &proposal.config, side, rails, events)?;
         Ok(Self {
             proposal,
             attempt,
@@ -93,6 +90,7 @@ impl Setup {
     pub fn abandon<V: Verbs>(self, rails: &mut Rails<V>, events: &mut impl Events) {
         let id = self.attempt.id;
         rails[id].release(id.connection(), events);
+        rails[id].forget_port_limits();
     }
 
     /// The follower's answer to the proposal.

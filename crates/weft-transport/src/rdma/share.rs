@@ -1,6 +1,6 @@
 //! A rank's share of its host's adapters.
 
-use weft_verbs::Device;
+use weft_verbs::{Device, Error};
 
 use super::rail::Rail;
 
@@ -23,11 +23,27 @@ impl HostShare {
         u64::from(self.local_ranks) * u64::from(self.remote_ranks)
     }
 
-    /// The connections that the rank may hold on a device, if that has a limit. The job leaves over
-    /// half of its queue pairs to others, such as the file system's client.
-    pub(super) fn connections<D: Device>(self, rail: &Rail<D>) -> Option<usize> {
-        let all = rail.device().most_queue_pairs().filter(|&all| all > 0)?;
-        let share = ((all - 1) / 2 / self.local_ranks.max(1)) as usize;
-        Some(share.saturating_sub(rail.datagram_ports().len()).max(1))
+    /// `wanted` is the user's own budget, which stands even if it is more than the rank's share.
+    pub(super) fn quota<D: Device>(self, rail: &Rail<D>, wanted: Option<u32>) -> Quota {
+        let all = rail.device().most_queue_pairs().filter(|&all| all > 0).unwrap_or(u32::MAX);
+        let share = |of_job: u32| {
+            let share = (of_job / self.local_ranks.max(1)) as usize;
+            share.saturating_sub(rail.datagram_ports().len()).max(wanted.unwrap_or(1) as usize)
+        };
+        let usual = share((all - 1) / 2);
+        Quota { usual, most: share(all / 4 * 3).max(usual) }
     }
 }
+
+/// The connections that a rank may hold on a device. The rest of its queue pairs are left to others,
+/// such as the file system's client.
+#[derive(Clone, Copy)]
+pub struct Quota {
+    /// The job then holds under half of the queue pairs.
+    pub usual: usize,
+    /// Three quarters, for when the layer above exceeds its budget for pairs that have no other way.
+    pub most: usize,
+}
+
+/// Stands for the device's refusal where the rank has not asked, having reached its quota.
+pub const SHARE_USED: Error = Error { verb: "ibv_create_qp", errno: libc::EDQUOT };

@@ -6,6 +6,7 @@ use weft_verbs::{Error, Verbs};
 
 use super::messages::{Recovery, SetupError};
 use super::rails::Rails;
+use super::share::SHARE_USED;
 use crate::link::Events;
 use crate::peer::Peer;
 
@@ -14,26 +15,31 @@ const RAISE_MEMLOCK: &str =
 
 /// Decides what follows when `device` fails to create a connection to `peer`.
 ///
-/// If no device is left, the rank warns that it uses TCP.
+/// If no device is left, the rank warns that it uses TCP, or that it stays on datagrams.
 pub fn classify<V: Verbs>(
     error: Error,
-    (device, peer): (&str, Peer),
-    rails: &Rails<V>,
+    (device, peer, has_datagrams): (&str, Peer, bool),
+    rails: &mut Rails<V>,
     events: &mut impl Events,
 ) -> SetupError {
-    let Some(Obstacle { cause, fix }) =
-        explain(error, rails.memlock(), rails.most_queue_pairs(device), rails.share.remote_pairs())
-    else {
-        return SetupError::new(error.to_string(), Recovery::AvoidDevice);
+    let (summary, memlock) = match error {
+        SHARE_USED => ("the rank has used its share of the queue pairs".to_owned(), None),
+        _ => (error.to_string(), rails.memlock()),
     };
-    let reason =
-        Explanation::new(error.to_string()).with(Label::Cause, cause).with(Label::Fix, fix);
+    let Some(Obstacle { cause, fix }) =
+        explain(error, memlock, rails.most_queue_pairs(device), rails.share.remote_pairs())
+    else {
+        return SetupError::new(summary, Recovery::AvoidDevice);
+    };
+    let reason = Explanation::new(summary).with(Label::Cause, cause).with(Label::Fix, fix);
     if !rails.has_no_room_for(peer) {
         return SetupError::new(reason, Recovery::AvoidDevice);
     }
-    if rails.allows_tcp() {
-        events
-            .warning(Warning::DeviceExhausted { device: device.to_owned(), error: reason.clone() });
+    let (device, error) = (device.to_owned(), reason.clone());
+    if has_datagrams {
+        rails.warn_once(Warning::OnlyDatagrams { device, error }, events);
+    } else if rails.allows_tcp() {
+        rails.warn_once(Warning::DeviceExhausted { device, error }, events);
     }
     SetupError::new(reason, Recovery::Shortage)
 }
@@ -44,7 +50,7 @@ fn explain(
     queue_pairs: Option<u32>,
     remote_pairs: u64,
 ) -> Option<Obstacle> {
-    use libc::{EACCES, EAGAIN, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
+    use libc::{EACCES, EAGAIN, EDQUOT, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
     let low_memlock = memlock.map(|limit| {
         Obstacle::new(format!("a rank may lock only {} KiB of memory", limit >> 10), RAISE_MEMLOCK)
     });
@@ -60,7 +66,7 @@ fn explain(
             "the device has no reliable connections",
             "Weft cannot use such a device; WEFT_TRANSPORTS=shm,tcp ends this warning",
         )),
-        ("ibv_create_qp", ENOMEM | EAGAIN) => {
+        ("ibv_create_qp", ENOMEM | EAGAIN | EDQUOT) => {
             let most = queue_pairs.map_or("too few".to_owned(), |most| most.to_string());
             let need = match remote_pairs {
                 0 => String::new(),

@@ -22,6 +22,8 @@ pub struct Sizes {
     pub first_connections: u32,
     /// The size of the shared receive queue, if the user has given one.
     asked_shared_receives: Option<u32>,
+    /// False if the user has given a number of buffers.
+    pub is_elastic: bool,
     /// The lowest limit on locked memory under which this layout is tried.
     needs: u64,
 }
@@ -35,6 +37,7 @@ const LAYOUTS: [Sizes; 3] = [
         staging_slots: 32,
         first_connections: 32,
         asked_shared_receives: None,
+        is_elastic: true,
         needs: 8 << 20,
     },
     Sizes {
@@ -45,6 +48,7 @@ const LAYOUTS: [Sizes; 3] = [
         staging_slots: 8,
         first_connections: 4,
         asked_shared_receives: None,
+        is_elastic: true,
         needs: 512 << 10,
     },
     Sizes {
@@ -55,6 +59,7 @@ const LAYOUTS: [Sizes; 3] = [
         staging_slots: 1,
         first_connections: 1,
         asked_shared_receives: None,
+        is_elastic: true,
         needs: 0,
     },
 ];
@@ -96,6 +101,7 @@ impl Sizes {
             refill_after,
             shared_receives: self.shared_receives.min(shared.unwrap_or(u32::MAX)),
             asked_shared_receives: shared,
+            is_elastic: false,
             // So that the plain layout is the next to be tried.
             needs: self.needs + 1,
             ..self
@@ -106,6 +112,10 @@ impl Sizes {
     pub fn and_smaller(self) -> impl Iterator<Item = Sizes> {
         let smaller = LAYOUTS.into_iter().filter(move |sizes| sizes.needs < self.needs);
         std::iter::once(self).chain(smaller)
+    }
+
+    pub fn is_smallest(self) -> bool {
+        self.needs == 0
     }
 
     /// The buffers that a shared receive queue should have for so many connections.
@@ -123,10 +133,13 @@ impl Sizes {
         self.send_depth + if shares_receives { 0 } else { self.receives() }
     }
 
-    /// How far a shared receive queue may grow: to a quarter of the limit.
-    pub fn most_shared_receives(self, memlock: Option<u64>) -> u32 {
+    /// How far a shared receive queue may grow: to a quarter of the limit. A host's `rails` together
+    /// have no more than two would.
+    pub fn most_shared_receives(self, memlock: Option<u64>, rails: usize) -> u32 {
         let affordable = memlock.map_or(u64::MAX, |limit| limit / 4 / BATCH_BYTES as u64);
-        let most = self.asked_shared_receives.unwrap_or(MOST_SHARED_RECEIVES);
+        let most = self
+            .asked_shared_receives
+            .unwrap_or((2 * MOST_SHARED_RECEIVES / rails.max(2) as u32).max(self.shared_receives));
         affordable.clamp(self.shared_receives.into(), most.into()) as u32
     }
 }
@@ -154,11 +167,11 @@ impl DatagramSizes {
 /// How many peers fit in [`MOST_PINNED_BYTES`], each with `lanes` connections over `rails` rails.
 pub fn most_peers_by_memory(rails: usize, lanes: usize, shares_receives: bool) -> usize {
     let (sizes, batches) = (LAYOUTS[0], |count: u32| count as usize * BATCH_BYTES);
-    // Frames, and so the shared queues that grow, keep to the rails that have datagrams.
-    let for_frames = batches(MOST_SHARED_RECEIVES + MOST_DATAGRAM_RECEIVES / 16)
-        + MOST_DATAGRAM_RECEIVES as usize * (PAGE_BYTES + 128);
+    let shared = if shares_receives { batches(MOST_SHARED_RECEIVES) } else { 0 };
+    let datagrams =
+        batches(MOST_DATAGRAM_RECEIVES / 16) + MOST_DATAGRAM_RECEIVES as usize * (PAGE_BYTES + 128);
     let fixed = MOST_SLAB_BYTES as usize
-        + if shares_receives { rails.min(2) * for_frames } else { 0 }
+        + rails.min(2) * (shared + datagrams)
         + rails * batches(sizes.staging_slots + sizes.shared_receives);
     let lane =
         QUEUE_BYTES + PAGE_BYTES + if shares_receives { 0 } else { batches(sizes.receives()) };
@@ -200,9 +213,9 @@ mod tests {
         assert_eq!(asked(Some(64), None).window, 64);
         assert_eq!(asked(Some(1024), None).receives(), 128);
         assert_eq!(asked(Some(64), None).and_smaller().nth(1), Some(LAYOUTS[0]));
-        assert_eq!(asked(None, Some(1024)).most_shared_receives(None), 1024);
-        assert_eq!(asked(None, Some(1024)).most_shared_receives(Some(8 << 20)), 248);
+        assert_eq!(asked(None, Some(1024)).most_shared_receives(None, 1), 1024);
+        assert_eq!(asked(None, Some(1024)).most_shared_receives(Some(8 << 20), 1), 248);
         let least = asked(None, Some(2));
-        assert_eq!((least.most_shared_receives(None), least.refill_after), (2, 0));
+        assert_eq!((least.most_shared_receives(None, 1), least.refill_after), (2, 0));
     }
 }

@@ -21,6 +21,10 @@ impl Timer {
             && now.saturating_duration_since(*self.started.get_or_insert(now)) >= self.limit
     }
 
+    pub fn shorten_to(&mut self, limit: Duration) {
+        self.limit = self.limit.min(limit);
+    }
+
     pub fn restart(&mut self) {
         *self = Self::new(self.limit);
     }

@@ -32,14 +32,12 @@ use crate::sysfs::Sysfs;
 #[derive(Debug, Default)]
 pub struct System;
 
-impl Verbs for System {
-    type Device = SystemDevice;
-
-    fn inventory(&mut self) -> Inventory {
+impl System {
+    fn list(read: fn(&Sysfs) -> Inventory) -> Inventory {
         let Some(sysfs) = Sysfs::of_this_host() else {
             return Inventory::default();
         };
-        let mut inventory = sysfs.inventory();
+        let mut inventory = read(&sysfs);
         let listed = load().map(DeviceList::new);
         for device in &mut inventory.devices {
             device.obstacle = match &listed {
@@ -54,6 +52,18 @@ impl Verbs for System {
             };
         }
         inventory
+    }
+}
+
+impl Verbs for System {
+    type Device = SystemDevice;
+
+    fn inventory(&mut self) -> Inventory {
+        Self::list(Sysfs::inventory)
+    }
+
+    fn brief_inventory(&mut self) -> Inventory {
+        Self::list(Sysfs::brief_inventory)
     }
 
     fn distance(&mut self, name: &str) -> u32 {

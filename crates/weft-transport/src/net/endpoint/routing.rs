@@ -206,6 +206,7 @@ impl<L: Link> Endpoint<L> {
             local_host,
             remote_host,
             has_fallback: self.allows_tcp,
+            has_datagrams: entry.channel.route == Route::Datagram,
             follows_outage,
         };
         link.connect(peer, peer_info, now, &mut self.table.events(sink));

@@ -285,3 +285,50 @@ fn old_and_new_cards_meet_in_the_version_that_both_have() {
     let ranking = between(&host(&[("new", &[new])]), &host(&[("old", &[old])]));
     assert_eq!(paths(&ranking), ["RoCE v1 new port 1 (10.0.0.1) old port 1 (10.0.0.2)"]);
 }
+
+/// The devices of each of a host's ranks, its own first. `socket_of` gives a rank's socket, and a
+/// device's name starts with that of its own.
+fn devices_of_ranks(
+    host: &Inventory,
+    ranks: u32,
+    socket_of: impl Fn(u32) -> u32,
+) -> Vec<Vec<&str>> {
+    let devices = |rank| {
+        let distance =
+            |name: &str| if name.starts_with(&socket_of(rank).to_string()) { 10 } else { 32 };
+        ports_of_rank(host, rank, distance).iter().map(|usable| usable.device).collect()
+    };
+    (0..ranks).map(devices).collect()
+}
+
+#[test]
+fn ranks_spread_over_their_sockets_rails_and_all_have_the_first() {
+    let port = [infiniband(200, "fe80::1", &[0xffff])];
+    let host = host(&["0a", "0b", "1a", "1b"].map(|name| (name, &port[..])));
+    let (in_blocks, in_turn): (fn(_) -> _, fn(_) -> _) = (|rank| rank / 4, |rank| rank % 2);
+    for socket_of in [in_blocks, in_turn] {
+        let ranks = devices_of_ranks(&host, 8, socket_of);
+        for (rank, devices) in (0..).zip(&ranks) {
+            assert!(devices[0].starts_with(&socket_of(rank).to_string()));
+            assert!(devices.len() == 2 && devices.contains(&"0a"));
+            assert_eq!(ranks.iter().filter(|other| other[0] == devices[0]).count(), 2);
+        }
+    }
+}
+
+#[test]
+fn a_management_port_is_no_rail_however_near() {
+    let (fast, half) =
+        (infiniband(100, "fe80::1", &[0xffff]), infiniband(56, "fe80::2", &[0xffff]));
+    let management = ethernet(25, &[(1, RoceV2, "10.0.0.1")]);
+    let unconfigured = ethernet(200, &[(0, RoceV2, "fe80::3")]);
+    let host = host(&[
+        ("0m", &[management]),
+        ("0u", &[unconfigured]),
+        ("1fast", &[fast]),
+        ("1half", &[half]),
+    ]);
+    assert_eq!(devices_of_ranks(&host, 2, |_| 0), [["1fast", "1half"]; 2]);
+    assert_eq!(rails_of(&host).len(), 2);
+    assert!(!is_rail_beside(25_000, 100_000));
+}

@@ -137,8 +137,14 @@ impl Destinations {
     /// Applies the workarounds that connections to `host` have needed.
     pub fn learn<V: Verbs>(&mut self, rails: &mut Rails<V>, host: &str) {
         let needs_any = |config: &&PathConfig| config.workarounds != Workarounds::default();
-        let lessons: Vec<_> =
-            rails.proven.get(host).into_iter().filter(needs_any).cloned().collect();
+        let lessons: Vec<_> = rails
+            .hosts
+            .get(host)
+            .into_iter()
+            .flat_map(|it| &it.proven)
+            .filter(needs_any)
+            .cloned()
+            .collect();
         for &index in self.by_host.get(host).into_iter().flatten().filter(|_| !lessons.is_empty()) {
             for (number, config) in self.configs(&self.remote[index as usize]).iter().enumerate() {
                 let Some(lesson) = lessons.iter().find(|lesson| lesson.has_same_ports(config))

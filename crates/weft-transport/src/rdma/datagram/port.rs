@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use weft_settings::rdma::Rdma as Settings;
 use weft_verbs::inventory::{Address, Port};
 use weft_verbs::{
-    AddressAttributes, DatagramBinding, Device, Error, PendingHandle, RemoteQueuePair,
+    AddressAttributes, DatagramBinding, Device, Error, PendingHandle, PortLimits, RemoteQueuePair,
 };
 
 use super::address::PublishedPort;
@@ -159,8 +159,8 @@ impl<D: Device> DatagramPort<D> {
     }
 
     /// Takes the port's state from a new inventory. It is down if that does not list it.
-    pub fn update(&mut self, device: &D, port: Option<&Port>, settings: &Settings) {
-        let setup = port.and_then(|port| self.setup_of(device, port, settings));
+    pub fn update(&mut self, device: &D, port: Option<(&Port, PortLimits)>, settings: &Settings) {
+        let setup = port.and_then(|(port, limits)| self.setup_of(port, limits, settings));
         // Requests may be stuck on a port that has been down, and a queue pair keeps its partition.
         if setup != self.setup {
             self.queue.stop(device);
@@ -170,8 +170,7 @@ impl<D: Device> DatagramPort<D> {
         (0..self.routes.len()).for_each(|route| self.retire(route));
     }
 
-    fn setup_of(&self, device: &D, port: &Port, settings: &Settings) -> Option<Setup> {
-        let limits = device.port_limits(port.number).ok()?;
+    fn setup_of(&self, port: &Port, limits: PortLimits, settings: &Settings) -> Option<Setup> {
         let partition_index = match self.published.port.partitions.first() {
             Some(ours) => port.partitions.iter().find(|it| it.number() == ours.number())?.index,
             None => 0,

@@ -60,6 +60,10 @@ impl Pinned {
         Ok(Self { registration, mapping })
     }
 
+    pub fn len(&self) -> usize {
+        self.mapping.len
+    }
+
     #[inline]
     pub fn buffer(&self, offset: usize, len: usize) -> Buffer {
         assert!(offset + len <= self.mapping.len);
@@ -168,7 +172,7 @@ impl Pages {
         Ok(page(0))
     }
 
-    /// The queue pair that used the page must have been destroyed.
+    /// The queue pair that used the page must have been shut or destroyed.
     pub fn give_back(&mut self, page: Page) {
         self.free.push(page);
     }

@@ -19,8 +19,9 @@ impl<D: Device> Rail<D> {
         settings: &Settings,
         memlock: Option<u64>,
     ) -> Option<&DatagramPort<D>> {
+        let port_limits = self.port_limits(usable.port.number).ok()?;
         let (device, limits) = (&self.device, self.device.limits());
-        let published = PublishedPort::new(usable, device.port_limits(usable.port.number).ok()?)?;
+        let published = PublishedPort::new(usable, port_limits)?;
         let sizes =
             DatagramSizes::fitting(memlock, limits.queue_depth.min(limits.completion_entries / 4))?;
         let entries = sizes.send_depth + sizes.receives;
@@ -35,7 +36,7 @@ impl<D: Device> Rail<D> {
                 DatagramQueue::new((device, runtime), pair, sizes, mtu, self.receive_access)
                     .ok()?;
             let mut port = DatagramPort::new(queue, published, q_key);
-            port.update(device, Some(usable.port), settings);
+            port.update(device, Some((usable.port, port_limits)), settings);
             port.restart(device);
             port.queue.is_running.then_some(port)
         };
@@ -68,6 +69,7 @@ impl<D: Device> Rail<D> {
             let mut listed = adapter.into_iter().flat_map(|adapter| &adapter.ports);
             let listed = listed.find(|listed| listed.number == port.published.port.number);
             let usable = listed.filter(|listed| choice::port_obstacle(listed).is_none());
+            let usable = usable.and_then(|it| Some((it, self.device.port_limits(it.number).ok()?)));
             port.update(&self.device, usable, settings);
         }
     }

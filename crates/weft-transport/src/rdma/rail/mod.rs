@@ -2,6 +2,7 @@
 
 mod building;
 mod datagrams;
+mod orders;
 mod rma;
 mod slabs;
 mod traffic;
@@ -12,12 +13,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use slab::Slab;
-use weft_verbs::{Access, Completion, Device};
+use weft_verbs::{Access, Completion, Device, Error, PortLimits};
 
+use self::orders::Order;
 use self::slabs::Slabs;
 use super::completions::Completions;
 use super::connection::{Connection, ConnectionError, State};
 use super::costs::Costs;
+use super::credits::Senders;
 use super::datagram::DatagramPort;
 use super::memory::buffers::{Pages, Staging};
 use super::memory::region::Registrar;
@@ -43,6 +46,7 @@ pub enum ConnectionEvent {
 pub struct Rail<D: Device> {
     connections: Slab<Connection<D>>,
     datagram_ports: Vec<DatagramPort<D>>,
+    orders: HashMap<Peer, Order<D>>,
     by_number: HashMap<u32, usize>,
     /// The connection of the latest completion, which is tried before `by_number`.
     latest: usize,
@@ -69,6 +73,10 @@ pub struct Rail<D: Device> {
     /// `Some` on a rail that is open only for the datagrams of ranks that prefer it, and has never had
     /// a connection. It counts the polls since the last completion.
     pub idle_polls: Option<u32>,
+    /// Why the device has just refused a queue pair.
+    refusal: Option<(Error, Timer)>,
+    /// By port, as last read. Each query costs some adapters six firmware commands.
+    port_limits: Vec<(u8, PortLimits)>,
     ports_down: Vec<(u8, Timer)>,
     has_failed: bool,
     is_iwarp: bool,
@@ -79,6 +87,7 @@ struct Shared<D: Device> {
     queue: D::SharedQueue,
     receives: Receives,
     capacity: u32,
+    senders: Senders,
 }
 
 impl<D: Device> Rail<D> {
@@ -95,7 +104,19 @@ impl<D: Device> Rail<D> {
     }
 
     pub fn has_connections(&self) -> bool {
-        !self.connections.is_empty()
+        !(self.connections.is_empty() && self.orders.is_empty())
+    }
+
+    pub fn port_limits(&mut self, port: u8) -> Result<PortLimits, Error> {
+        if let Some(&(_, known)) = self.port_limits.iter().find(|(number, _)| *number == port) {
+            return Ok(known);
+        }
+        self.device.port_limits(port).inspect(|&limits| self.port_limits.push((port, limits)))
+    }
+
+    /// Has the ports queried again. A change of MTU, for one, causes no event.
+    pub fn forget_port_limits(&mut self) {
+        self.port_limits.clear();
     }
 
     pub fn connection(&mut self, index: usize) -> (&D, &mut Connection<D>) {
@@ -125,6 +146,7 @@ impl<D: Device> Rail<D> {
         let connection = &mut self.connections[index];
         if connection.is_open() {
             connection.state = State::Failed;
+            self.port_limits.clear();
             // `release` shuts it again, and deals with a refusal.
             let _ = self.device.shut(&mut connection.queue.pair);
             self.notify(index, ConnectionEvent::Failed(error));

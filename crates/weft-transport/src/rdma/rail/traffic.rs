@@ -197,6 +197,11 @@ impl<D: Device> Rail<D> {
             self.fail_device(error.into());
         }
         if let Some(index) = index {
+            if let Some(shared) = &mut self.shared {
+                let connection = &mut self.connections[index];
+                let senders = shared.senders.note(&mut connection.last_period);
+                connection.credits.resize(shared.receives.share_of(senders));
+            }
             let replenished = self.connections[index].replenish(&self.device);
             self.check(index, replenished);
         }

@@ -13,6 +13,9 @@ use crate::rdma::timer::Timer;
 /// Not every device reports the last completion of a queue pair in the error state.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// The same while a new connection waits for the room.
+const SHORT_LINGER: Duration = Duration::from_millis(10);
+
 /// Connections outlive a short flap. After a longer one they are failed without waiting for an
 /// error, because a device whose own cable is pulled may never report one.
 const FLAP_LIMIT: Duration = Duration::from_secs(5);
@@ -28,7 +31,7 @@ impl<D: Device> Rail<D> {
         connection.state = State::Released(Timer::new(LINGER));
         if self.device.shut(&mut connection.queue.pair).is_err() {
             // Destroying the queue pair is the only other way to stop it.
-            return self.destroy(index, events);
+            return self.destroy(index, drop, events);
         }
         connection.release_buffers(&mut self.staging, events);
         if let Some(receives) = connection.receives.take() {
@@ -36,11 +39,27 @@ impl<D: Device> Rail<D> {
         }
     }
 
-    fn destroy(&mut self, index: usize, events: &mut impl Events) {
+    /// Shortens the wait of the connections that have been released. False if there are none.
+    pub(super) fn hasten_endings(&mut self) -> bool {
+        let lingers =
+            self.connections.iter_mut().filter_map(|(_, connection)| match &mut connection.state {
+                State::Released(linger) => Some(linger),
+                _ => None,
+            });
+        lingers.map(|linger| linger.shorten_to(SHORT_LINGER)).count() > 0
+    }
+
+    fn destroy(
+        &mut self,
+        index: usize,
+        destroy: impl FnOnce(D::QueuePair),
+        events: &mut impl Events,
+    ) {
+        self.refusal = None;
         let connection = self.connections.remove(index);
         self.by_number.remove(&connection.number);
         self.completions.unreserve(connection.reservation);
-        self.pages.give_back(connection.destroy(&mut self.staging, events));
+        self.pages.give_back(connection.end(destroy, &mut self.staging, events));
     }
 
     /// True if the device's addresses may have changed.
@@ -58,6 +77,10 @@ impl<D: Device> Rail<D> {
                 matches!(event, Event::AddressesChanged | Event::PortUp(_) | Event::PortDown(_));
             self.handle_event(event);
         }
+        if has_changed {
+            self.forget_port_limits();
+        }
+        self.refusal.take_if(|(_, pause)| pause.is_up(now));
         self.slabs.service(now);
         self.fail_dead_ports(now);
 
@@ -73,7 +96,10 @@ impl<D: Device> Rail<D> {
                 }
             }
         }
-        expired.into_iter().for_each(|index| self.destroy(index, events));
+        for index in expired {
+            let runtime = self.registrar.runtime.clone();
+            self.destroy(index, |pair| runtime.defer(Box::new(move || drop(pair))), events);
+        }
         silent.into_iter().for_each(|(index, error)| self.fail(index, error));
         has_changed
     }

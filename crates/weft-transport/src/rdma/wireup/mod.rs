@@ -1,6 +1,7 @@
 //! The connections to one peer, and the protocol by which the two ends set them up.
 //!
-//! The follower sends its inventory. The leader's [`Planner`] says which paths to try, and
+//! The follower sends its inventory, or a fingerprint of it.
+//! The leader's [`Planner`] says which paths to try, and
 //! [`Setup`] verifies them one at a time. Each becomes a [`Lane`]. The first lane carries the
 //! frames. The others are made only for a pair that moves large data, and share its RDMA reads and
 //! writes.
@@ -9,24 +10,27 @@
 //! above closes all lanes at both ends, and starts the wireup again. The planner remembers what
 //! failed.
 
+mod inventories;
 mod log;
 mod outages;
 mod path;
 mod planner;
 
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use weft_verbs::Verbs;
-use weft_verbs::inventory::Inventory;
 
 pub use path::{Hosts, Lane};
 
+use self::inventories::{Owed, PeerInventory};
 use self::planner::Planner;
 use super::connection::ConnectionError;
-use super::messages::{LaneFailure, Message, SetupError};
+use super::messages::{EndpointInfo, LaneFailure, Message, Proposal, Recovery, SetupError};
 use super::rail::ConnectionEvent;
 use super::rails::{ConnectionId, Rails};
 use super::setup::{Progress, Setup};
+use super::shortage;
 use super::timer::Timer;
 use crate::link::{Events, LinkFailure, PeerInfo};
 use crate::peer::Peer;
@@ -44,7 +48,10 @@ pub struct Wireup {
     pub hosts: Hosts,
     /// False once it is closed, or waits to be.
     is_open: bool,
+    /// An attempt whose queue pair is being made. At the follower it has the leader's endpoint.
+    making: Option<Box<(Proposal, Option<EndpointInfo>)>>,
     setup: Option<Box<Setup>>,
+    has_datagrams: bool,
     /// The lane, by number, that the peer has disconnected.
     remote_close: Option<(u32, Timer)>,
     /// When the lanes were last closed, and the failure that caused it.
@@ -55,9 +62,9 @@ pub struct Wireup {
 
 enum Role {
     /// With an inventory that has yet to be planned for.
-    Leader(Box<Planner>, Option<Inventory>),
+    Leader(Box<Planner>, Option<PeerInventory>),
     Follower {
-        owes_inventory: bool,
+        owes_inventory: Option<Owed>,
         has_requested_rails: bool,
     },
 }
@@ -67,13 +74,15 @@ impl Wireup {
         let role = if peer_info.is_leader {
             Role::Leader(Box::new(Planner::new(peer_info.has_fallback)), None)
         } else {
-            Role::Follower { owes_inventory: false, has_requested_rails: false }
+            Role::Follower { owes_inventory: None, has_requested_rails: false }
         };
         Self {
             lanes: Vec::new(),
             peer,
             hosts: Hosts::new(peer_info),
             is_open: false,
+            making: None,
+            has_datagrams: false,
             setup: None,
             remote_close: None,
             last_close: None,
@@ -82,14 +91,15 @@ impl Wireup {
         }
     }
 
-    pub fn open(&mut self, peer_info: PeerInfo) {
-        self.is_open = true;
+    pub fn open<V: Verbs>(&mut self, peer_info: PeerInfo, rails: &mut Rails<V>) {
+        (self.is_open, self.has_datagrams) = (true, peer_info.has_datagrams);
         if peer_info.follows_outage {
             // No single lane failed, and the outage has been reported.
             self.last_close = None;
+            rails.hosts.entry(self.hosts.remote()).forget_silences();
         }
         if let Role::Follower { owes_inventory, has_requested_rails } = &mut self.role {
-            (*owes_inventory, *has_requested_rails) = (true, false);
+            (*owes_inventory, *has_requested_rails) = (Some(Owed::Opening), false);
         }
     }
 
@@ -129,10 +139,19 @@ impl Wireup {
                     || planner.wants_all_rails != self.wants_all_rails
             }
             Role::Follower { owes_inventory, has_requested_rails } => {
-                *owes_inventory || *has_requested_rails != self.wants_all_rails
+                owes_inventory.is_some() || *has_requested_rails != self.wants_all_rails
             }
         };
-        self.is_open && (role_has_work || self.setup.is_some() || self.remote_close.is_some())
+        self.is_open
+            && (role_has_work
+                || self.is_making()
+                || self.setup.is_some()
+                || self.remote_close.is_some())
+    }
+
+    /// Whether `make` has to be called after each poll.
+    pub fn is_making(&self) -> bool {
+        self.making.is_some()
     }
 
     /// Resets all lanes, because the one with this number has failed.
@@ -155,6 +174,9 @@ impl Wireup {
     }
 
     fn abandon<V: Verbs>(&mut self, rails: &mut Rails<V>, events: &mut impl Events) {
+        if self.making.take().is_some() {
+            rails.cancel_connection(self.peer);
+        }
         if let Some(setup) = self.setup.take() {
             setup.abandon(rails, events);
         }
@@ -188,11 +210,20 @@ impl Wireup {
             }
             (Message::NoPath(_), _) => self.reset(events),
 
-            (Message::Inventory { inventory, failure }, Role::Leader(planner, waiting)) => {
+            (
+                Message::Inventory { summary, inventory, failure },
+                Role::Leader(planner, waiting),
+            ) => {
                 if let Some(failure) = root_failure(self.last_close.take(), failure, now) {
                     planner.handle_lane_failure(failure, &self.hosts);
                 }
-                *waiting = current.is_none().then_some(inventory);
+                if current.is_none() && self.making.is_none() {
+                    *waiting =
+                        PeerInventory::receive(summary, inventory, self.hosts.remote(), rails);
+                    if waiting.is_none() {
+                        inventories::request(self.peer, rails, events);
+                    }
+                }
             }
             (Message::AddRails, Role::Leader(..)) => self.wants_all_rails = true,
             (Message::Accept { number, endpoint, listener }, Role::Leader(..)) => {
@@ -200,34 +231,40 @@ impl Wireup {
                     |setup: &&mut Setup| setup.proposal.number == number && setup.theirs.is_none();
                 if let Some(setup) = current.filter(is_awaited) {
                     let progress = setup.proceed(endpoint, listener, rails);
-                    self.handle_progress(progress, rails, events);
+                    self.handle_progress(progress, now, rails, events);
                 }
             }
             (Message::Refuse { number, error }, Role::Leader(..)) => {
                 if current.is_some_and(|setup| setup.proposal.number == number) {
-                    self.try_next(1 - self.hosts.side, error, rails, events);
+                    self.try_next(1 - self.hosts.side, error, now, rails, events);
                 } else if self.lanes.iter().any(|lane| lane.proposal.number == number) {
                     self.reset(events);
                 }
             }
 
-            (Message::Rescan, Role::Follower { owes_inventory, .. }) => *owes_inventory = true,
+            (Message::Rescan { with_all_partitions }, Role::Follower { owes_inventory, .. }) => {
+                if with_all_partitions {
+                    rails.list_all_partitions();
+                }
+                *owes_inventory = Some(Owed::Answer);
+            }
             (Message::Propose { proposal, endpoint }, Role::Follower { .. }) => {
                 self.abandon(rails, events);
-                let number = proposal.number;
-                match Setup::begin(self.peer, false, self.hosts.side, *proposal, rails, events) {
-                    Ok(setup) => {
-                        let progress =
-                            self.setup.insert(setup.into()).accept(endpoint, rails, events);
-                        self.handle_progress(progress, rails, events);
-                    }
-                    Err(error) => Message::Refuse { number, error }.send(self.peer, events),
+                if !proposal.config.ends[self.hosts.side].is_in(rails.inventory()) {
+                    let error = SetupError::new("that address has gone", Recovery::NextPath);
+                    return Message::Refuse { number: proposal.number, error }
+                        .send(self.peer, events);
                 }
+                self.making = Some(Box::new((*proposal, Some(endpoint))));
+                self.make(now, rails, events);
             }
-            (Message::Withdraw, Role::Follower { .. }) => self.abandon(rails, events),
+            (Message::Withdraw(error), Role::Follower { .. }) => {
+                self.note_failure(1 - self.hosts.side, &error, now, rails);
+                self.abandon(rails, events)
+            }
             (Message::Confirm { number }, Role::Follower { .. }) => {
                 if current.is_some_and(|setup| setup.proposal.number == number) {
-                    self.add_lane(rails, events);
+                    self.add_lane(now, rails, events);
                 } else {
                     // It has crossed our `Refuse`.
                     self.reset(events);
@@ -250,7 +287,7 @@ impl Wireup {
         }
         if let Some(setup) = self.setup.as_mut().filter(|setup| setup.attempt.id == id) {
             let progress = setup.handle_event(event, rails, events);
-            return self.handle_progress(progress, rails, events);
+            return self.handle_progress(progress, now, rails, events);
         }
         let lane = self.lanes.iter().find(|lane| lane.id == id);
         match (lane.map(|lane| lane.proposal.number), event) {
@@ -282,9 +319,12 @@ impl Wireup {
             }
             self.remote_close = Some((number, wait));
         }
+        if self.is_making() {
+            return self.make(now, rails, events);
+        }
         if let Some(setup) = &mut self.setup {
             let progress = setup.handle_time(now, rails, events);
-            return self.handle_progress(progress, rails, events);
+            return self.handle_progress(progress, now, rails, events);
         }
         match &mut self.role {
             Role::Leader(planner, waiting) => {
@@ -292,24 +332,38 @@ impl Wireup {
                     planner.request_all_rails();
                 }
                 if let Some(theirs) = waiting.take() {
-                    rails.refresh_inventory(now);
-                    let inventories = self.hosts.in_order(rails.inventory(), &theirs);
-                    let proven = rails.proven.get(self.hosts.remote());
-                    planner.plan(&self.hosts, inventories, proven, &self.lanes);
-                    self.propose(rails, events);
+                    let host = self.hosts.remote();
+                    rails.refresh_inventory(
+                        now,
+                        planner.is_new() && rails.hosts.has_proven_path(host),
+                    );
+                    let (ours, own_port) = (rails.listing().clone(), rails.own_port().cloned());
+                    let listings = self.hosts.in_order(&ours, &theirs.listing);
+                    let own_ports =
+                        self.hosts.in_order(own_port.as_ref(), theirs.own_port.as_ref());
+                    planner.plan(
+                        (&self.hosts, rails.hosts.entry(host)),
+                        (listings, own_ports),
+                        &self.lanes,
+                        now,
+                    );
+                    self.propose(now, rails, events);
                 } else if planner.starts_rescan(now) {
-                    Message::Rescan.send(self.peer, events);
+                    inventories::request(self.peer, rails, events);
                 }
             }
             Role::Follower { owes_inventory, has_requested_rails } => {
                 if self.wants_all_rails && !std::mem::replace(has_requested_rails, true) {
                     Message::AddRails.send(self.peer, events);
                 }
-                if std::mem::take(owes_inventory) {
-                    rails.refresh_inventory(now);
+                if let Some(owed) = owes_inventory.take() {
+                    let is_routine = owed == Owed::Opening
+                        && self.last_close.is_none()
+                        && rails.hosts.has_proven_path(self.hosts.remote());
+                    rails.refresh_inventory(now, is_routine);
                     let (at, failure) = self.last_close.take().unwrap_or((now, None));
                     let failure = failure.map(|failure| LaneFailure { age: now - at, ..failure });
-                    Message::send_inventory(rails.inventory(), failure, self.peer, events);
+                    inventories::send(self.peer, is_routine, failure, rails, events);
                 }
             }
         }
@@ -319,6 +373,7 @@ impl Wireup {
     fn handle_progress<V: Verbs>(
         &mut self,
         step: Progress,
+        now: Instant,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
@@ -327,16 +382,35 @@ impl Wireup {
             (Progress::Pending, _) => {}
             (Progress::Verified, _) => {
                 Message::Confirm { number }.send(self.peer, events);
-                self.add_lane(rails, events);
+                self.add_lane(now, rails, events);
             }
             (Progress::Failed(error), Role::Leader(..)) => {
-                Message::Withdraw.send(self.peer, events);
-                self.try_next(self.hosts.side, error, rails, events)
+                Message::Withdraw(error.clone()).send(self.peer, events);
+                self.try_next(self.hosts.side, error, now, rails, events)
             }
             (Progress::Failed(error), Role::Follower { .. }) => {
+                self.note_failure(self.hosts.side, &error, now, rails);
                 self.abandon(rails, events);
                 Message::Refuse { number, error }.send(self.peer, events);
             }
+        }
+    }
+
+    /// Spares other pairs of these hosts the wait for the current attempt's failure.
+    fn note_failure<V: Verbs>(
+        &self,
+        side: usize,
+        error: &SetupError,
+        now: Instant,
+        rails: &mut Rails<V>,
+    ) {
+        if let Some(setup) = &self.setup {
+            rails.hosts.entry(self.hosts.remote()).note_failure(
+                &setup.proposal.config,
+                side,
+                error,
+                now,
+            );
         }
     }
 
@@ -345,47 +419,72 @@ impl Wireup {
         &mut self,
         side: usize,
         error: SetupError,
+        now: Instant,
         rails: &mut Rails<V>,
         events: &mut impl Events,
     ) {
+        self.note_failure(side, &error, now, rails);
         let spent = self.setup.as_ref().map(|setup| setup.spent).unwrap_or_default();
         self.abandon(rails, events);
         if let Role::Leader(planner, _) = &mut self.role {
             planner.spend(spent);
             planner.handle_setup_error(&self.hosts, side, error);
         }
-        self.propose(rails, events);
+        self.propose(now, rails, events);
     }
 
-    fn propose<V: Verbs>(&mut self, rails: &mut Rails<V>, events: &mut impl Events) {
+    fn propose<V: Verbs>(&mut self, now: Instant, rails: &mut Rails<V>, events: &mut impl Events) {
         let Role::Leader(planner, _) = &mut self.role else { return };
-        while let Some(proposal) = planner.next_proposal(&self.lanes, events) {
-            match Setup::begin(self.peer, true, self.hosts.side, proposal, rails, events) {
-                Ok(setup) => {
-                    let (proposal, endpoint) = (Box::new(setup.proposal.clone()), setup.endpoint());
-                    Message::Propose { proposal, endpoint }.send(self.peer, events);
-                    self.setup = Some(setup.into());
-                    return;
-                }
-                Err(error) => planner.handle_setup_error(&self.hosts, self.hosts.side, error),
-            }
-        }
-        if let Some(failure) = planner.end_search(&self.hosts, &self.lanes) {
+        if let Some(proposal) = planner.next_proposal(&self.lanes, events) {
+            self.making = Some(Box::new((proposal, None)));
+            self.make(now, rails, events);
+        } else if let Some(failure) = planner.end_search(&self.hosts, &self.lanes) {
             self.report(failure, events);
         }
     }
 
-    fn add_lane<V: Verbs>(&mut self, rails: &mut Rails<V>, events: &mut impl Events) {
+    /// Has our queue pair made, and once it is there goes on with the attempt.
+    pub fn make<V: Verbs>(&mut self, now: Instant, rails: &mut Rails<V>, events: &mut impl Events) {
+        let Some(making) = self.making.take_if(|_| self.is_open) else { return };
+        let (side, number, leader) = (self.hosts.side, making.0.number, making.1);
+        let end = &making.0.config.ends[side];
+        let made = match rails.poll_connection(self.peer, end) {
+            Poll::Pending => return self.making = Some(making),
+            Poll::Ready(made) => made.map_err(|error| {
+                shortage::classify(
+                    error,
+                    (&end.device, self.peer, self.has_datagrams),
+                    rails,
+                    events,
+                )
+            }),
+        };
+        let begin =
+            |id| Setup::begin((self.peer, id), leader.is_none(), side, making.0, rails, events);
+        match (made.and_then(begin), leader) {
+            (Ok(setup), None) => {
+                let (proposal, endpoint) = (Box::new(setup.proposal.clone()), setup.endpoint());
+                Message::Propose { proposal, endpoint }.send(self.peer, events);
+                self.setup = Some(setup.into());
+            }
+            (Ok(setup), Some(leader)) => {
+                let progress = self.setup.insert(setup.into()).accept(leader, rails, events);
+                self.handle_progress(progress, now, rails, events);
+            }
+            (Err(error), None) => self.try_next(side, error, now, rails, events),
+            (Err(error), Some(_)) => Message::Refuse { number, error }.send(self.peer, events),
+        }
+    }
+
+    fn add_lane<V: Verbs>(&mut self, now: Instant, rails: &mut Rails<V>, events: &mut impl Events) {
         let Some(Setup { proposal, attempt, theirs: Some(theirs), .. }) =
             self.setup.take().map(|setup| *setup)
         else {
             return;
         };
         attempt.finish(&theirs.qp, rails);
-        if self.lanes.is_empty() {
-            rails.proven.insert(self.hosts.remote().to_owned(), proposal.config.clone());
-        }
-        attempt.warnings(rails).into_iter().for_each(|warning| events.warning(warning));
+        rails.hosts.entry(self.hosts.remote()).note_success(&proposal.config);
+        attempt.warnings(rails).into_iter().for_each(|warning| rails.warn_once(warning, events));
         let detail = self.hosts.describe(&proposal.config) + &attempt.detail(&theirs.qp);
         self.lanes.push(Lane { id: attempt.id, remote_rail: theirs.rail, proposal, detail });
         events.ready(self.peer, path::describe_lanes(&self.lanes));
@@ -394,7 +493,7 @@ impl Wireup {
             // The frames belong on the new lane, and only a reset moves them.
             self.reset(events);
         } else {
-            self.propose(rails, events);
+            self.propose(now, rails, events);
         }
     }
 

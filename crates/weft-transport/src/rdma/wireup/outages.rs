@@ -78,11 +78,11 @@ impl Outages {
     }
 
     /// Counts the new outages as reported, and returns the reason that there is no path.
-    pub fn report_no_path(&mut self, first_lane: &PathConfig) -> Option<LinkFailure> {
+    pub fn report_no_path(&mut self, named: &PathConfig) -> Option<LinkFailure> {
         for outage in self.0.iter_mut().filter(|outage| outage.stage == Stage::Unreported) {
             outage.stage = Stage::Reported;
         }
-        let outage = self.0.iter().find(|outage| outage.config.has_same_ports(first_lane))?;
+        let outage = self.0.iter().find(|outage| outage.config.has_same_ports(named))?;
         let cause = match &outage.down_port {
             Some(port) => format!("{port} is down"),
             None => outage.symptom.clone(),

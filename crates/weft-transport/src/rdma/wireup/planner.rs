@@ -13,8 +13,9 @@ use super::log::SearchLog;
 use super::outages::Outages;
 use super::path::{Hosts, Lane, port_of};
 use crate::link::{Events, LinkFailure};
-use crate::rdma::choice::{self, Host, Workarounds};
+use crate::rdma::choice::{self, Candidate, PortName, Workarounds};
 use crate::rdma::connection::ConnectionError;
+use crate::rdma::hosts::{HostRecord, Listing};
 use crate::rdma::messages::{LaneFailure, PathConfig, Proposal, Recovery, SetupError};
 use crate::rdma::remote_keys::MOST_RAILS;
 use crate::rdma::timer::Timer;
@@ -58,6 +59,8 @@ struct PlannedPath {
     config: PathConfig,
     /// The place in the ranking of the best path between the same ports. 0 is the best.
     rank: usize,
+    /// Paths of one tier differ only in which rank prefers them.
+    tier: usize,
     /// Another address on ports that a better path has.
     is_repeat: bool,
     has_worked: bool,
@@ -133,13 +136,18 @@ impl Planner {
         self.rescan.take_if(|pause| pause.is_up(now)).is_some()
     }
 
-    /// Starts a search. `proven` is what last worked for any rank of that host.
+    /// Whether the next search is the pair's first.
+    pub fn is_new(&self) -> bool {
+        !self.has_searched && self.previous.is_empty()
+    }
+
+    /// Starts a search. `own_ports` are those that the two ranks prefer.
     pub fn plan(
         &mut self,
-        hosts: &Hosts,
-        inventories: [&Inventory; 2],
-        proven: Option<&PathConfig>,
+        (hosts, record): (&Hosts, &mut HostRecord),
+        (listings, own_ports): ([&Listing; 2], [Option<&PortName>; 2]),
         lanes: &[Lane],
+        now: Instant,
     ) {
         let purpose = match (self.has_searched, self.previous.is_empty()) {
             (true, _) => Purpose::Rescan,
@@ -147,10 +155,9 @@ impl Planner {
             (false, false) => Purpose::Failover,
         };
         (self.has_searched, self.rescan) = (true, None);
-        let ranking = choice::rank(
-            [0, 1].map(|side| Host { name: &hosts.names[side], inventory: inventories[side] }),
-        );
-        let mut plan = plan_paths(ranking.candidates, inventories);
+        let (ranking, inventories) =
+            (record.ranking(&hosts.names, listings), listings.map(|it| &*it.inventory));
+        let mut plan = plan_paths(ranking.for_ranks(own_ports), inventories);
         if purpose == Purpose::Failover {
             for Proposal { config, .. } in &self.previous {
                 if !plan.iter().any(|planned| planned.config.has_same_ports(config)) {
@@ -161,13 +168,19 @@ impl Planner {
         self.outages.explain(hosts, inventories);
 
         let used = lanes.iter().map(|lane| &lane.proposal).chain(&self.previous);
-        for known in used.map(|used| &used.config).chain(self.outages.lost()).chain(proven) {
+        for known in used.map(|used| &used.config).chain(self.outages.lost()).chain(&record.proven)
+        {
             if let Some(planned) = plan.iter_mut().find(|new| new.config.is_same_path(known)) {
                 planned.config.workarounds = known.workarounds;
                 (planned.has_worked, planned.is_repeat) = (true, false);
             }
         }
-        plan.sort_by_key(|planned| self.priority_of(planned, purpose));
+        let mut log = SearchLog::new(ranking.rejections.clone());
+        if purpose == Purpose::Start {
+            plan = first_plan(plan, (hosts, record), &mut log, now);
+        } else {
+            plan.sort_by_key(|planned| self.priority_of(planned, purpose));
+        }
         let first = lanes.first().and_then(|Lane { proposal, .. }| {
             plan.iter().find(|planned| planned.config.has_same_ports(&proposal.config))
         });
@@ -175,7 +188,7 @@ impl Planner {
             purpose,
             first_rank: first.map_or(usize::MAX, |first| first.rank),
             plan: plan.into(),
-            log: SearchLog::new(ranking.rejections),
+            log,
             spent: Duration::ZERO,
             lacks_usable_port: inventories
                 .iter()
@@ -191,7 +204,6 @@ impl Planner {
         let is_suspect =
             config.is_link_local() || self.outages.lost().any(|lost| lost.shares_a_port(config));
         match purpose {
-            Purpose::Start => u8::from(!has_worked),
             _ if *is_repeat => 4,
             Purpose::Failover if *has_worked && !is_lost => 0,
             Purpose::Rescan if *has_worked => 0,
@@ -284,8 +296,9 @@ impl Planner {
             for lane in &self.previous {
                 self.outages.begin(&lane.config, ConnectionError::Silence.symptom(), hosts);
             }
-            let lost =
-                self.previous.first().and_then(|first| self.outages.report_no_path(&first.config));
+            // Pairs that stripe over the same rails name the same one, whichever each prefers.
+            let named = self.previous.iter().min_by_key(|lane| lane.config.ports());
+            let lost = named.and_then(|first| self.outages.report_no_path(&first.config));
             let is_unexpected = !(search.lacks_resources || search.lacks_usable_port);
             lost.unwrap_or_else(|| search.log.failure(hosts, search.plan.len(), is_unexpected))
         });
@@ -347,16 +360,42 @@ impl Search {
     }
 }
 
-fn plan_paths(ranked: Vec<choice::Candidate>, inventories: [&Inventory; 2]) -> Vec<PlannedPath> {
+/// Orders a new pair's paths by what other pairs of the same hosts have found. Those that have just
+/// been silent are not waited for again, and go in the `log` as they did then.
+fn first_plan(
+    mut plan: Vec<PlannedPath>,
+    (hosts, record): (&Hosts, &HostRecord),
+    log: &mut SearchLog,
+    now: Instant,
+) -> Vec<PlannedPath> {
+    plan.retain(|PlannedPath { config, .. }| {
+        let silence = record.silence(config).filter(|silence| silence.is_recent(now));
+        silence.inspect(|it| log.add(hosts, config, it.side, it.error.clone())).is_none()
+    });
+    // A rank's own rail is worth a try if it is as good as one that works.
+    let good_tier = plan.iter().find(|planned| planned.has_worked).map(|planned| planned.tier);
+    plan.sort_by_key(|PlannedPath { config, has_worked, tier, .. }| {
+        let has_new_ports = !record.proven.iter().any(|proven| proven.has_same_ports(config));
+        let is_promising = *has_worked || has_new_ports && Some(*tier) == good_tier;
+        (record.silence(config).is_some(), !is_promising)
+    });
+    plan
+}
+
+fn plan_paths<'a>(
+    ranked: impl Iterator<Item = (&'a Candidate, usize)>,
+    inventories: [&Inventory; 2],
+) -> Vec<PlannedPath> {
     let mut all: Vec<PlannedPath> = Vec::new();
-    for ends in ranked {
+    for (ends, tier) in ranked {
         let ports = [0, 1].map(|side| port_of(&ends[side], inventories[side]));
         let ports = || ports.iter().flatten();
-        let config = PathConfig { ends, workarounds: Workarounds::default() };
+        let config = PathConfig { ends: ends.clone(), workarounds: Workarounds::default() };
         let better = all.iter().position(|better| better.config.has_same_ports(&config));
         all.push(PlannedPath {
             config,
             rank: better.unwrap_or(all.len()),
+            tier,
             is_repeat: better.is_some(),
             has_worked: false,
             megabits: ports().map(|port| port.megabits).min().unwrap_or(0),

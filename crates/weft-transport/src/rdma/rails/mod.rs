@@ -1,12 +1,17 @@
 //! This host's side of all paths: its inventory, and the devices that have been opened.
 
+mod opening;
+
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::event::epoll;
+use weft_diagnostic::Warning;
 use weft_settings::Ports;
 use weft_settings::rdma::{Connect, Rdma as Settings};
 use weft_verbs::inventory::{Address, Inventory, Protocol};
@@ -14,10 +19,10 @@ use weft_verbs::{Device, Error, Runtime, Verbs};
 
 use super::HostShare;
 use super::choice::{self, End, PortName};
-use super::datagram::{DatagramPort, MOST_PORTS, PublishedPort};
+use super::datagram::DatagramPort;
+use super::hosts::{HostRecords, Listing};
 use super::inventory;
 use super::memory::region::Registrar;
-use super::messages::PathConfig;
 use super::rail::{ConnectionEvent, Rail};
 use super::sizes;
 use super::timer::Timer;
@@ -28,9 +33,6 @@ use crate::peer::Peer;
 const INVENTORY_LIFE: Duration = Duration::from_secs(30);
 /// The same while a port or a device is eagerly awaited.
 const BRIEF_LIFE: Duration = Duration::from_secs(1);
-
-/// Adapters cache the state of few connections, and are slow beyond that.
-const MOST_PEERS: usize = 256;
 
 const IN_USE: &str = "a rail is closed only after its last connection";
 
@@ -61,11 +63,18 @@ pub struct Rails<V: Verbs> {
     quarantined: Vec<u32>,
     /// The devices that have been closed, and not opened again.
     lost: Vec<String>,
-    /// By host: what last worked, so that its other ranks need not wait for the same failures.
-    pub proven: HashMap<String, PathConfig>,
-    inventory: Inventory,
-    /// `None` once the inventory is known to be out of date.
+    pub hosts: HostRecords,
+    listing: Listing,
+    /// Set once a peer has needed more than the default partition.
+    lists_all_partitions: bool,
+    /// Those that have been given.
+    warnings: BTreeSet<Warning>,
+    /// `WEFT_CONNECTIONS`.
+    wanted_connections: Option<u32>,
+    /// `None` once the inventory is old.
     inventory_life: Option<Timer>,
+    /// It is known to be out of date.
+    is_inventory_stale: bool,
     /// By device: why it last had no room for us. One that would not open is not asked again until
     /// the next inventory, because the kernel may log every try.
     refusals: HashMap<String, Error>,
@@ -118,9 +127,13 @@ impl<V: Verbs> Rails<V> {
             names: Vec::new(),
             quarantined: Vec::new(),
             lost: Vec::new(),
-            proven: HashMap::default(),
+            hosts: HostRecords::default(),
             inventory_life: Some(life_of(&inventory, &[])),
-            inventory,
+            listing: Listing::new(inventory),
+            lists_all_partitions: false,
+            warnings: BTreeSet::new(),
+            wanted_connections: all.general.connections,
+            is_inventory_stale: false,
             refusals: HashMap::default(),
             lacks_memory: false,
             rdma_cm_failure: None,
@@ -140,68 +153,6 @@ impl<V: Verbs> Rails<V> {
         })
     }
 
-    /// Opens the rank's own ports for datagrams. Returns those that took a queue pair, each between
-    /// the number of its rail and that of the queue pair.
-    pub fn open_datagrams(&mut self, q_key: u32) -> Vec<(u32, PublishedPort, u32)> {
-        let is_wanted = self.settings.rdma_connect == Connect::Exchange
-            && sizes::DatagramSizes::fitting(self.memlock, u32::MAX).is_some();
-        let count = if sizes::affords_striping(self.memlock) { MOST_PORTS } else { 1 };
-        let (inventory, mut opened) = (self.inventory.clone(), Vec::new());
-        for own in self.own_ports.clone().iter().take(count).filter(|_| is_wanted) {
-            let Some(usable) = choice::usable_port(&inventory, own) else { continue };
-            let (address, is_open) =
-                (usable.port.addresses[0], self.position(usable.device).is_some());
-            if address.protocol == Protocol::Iwarp {
-                continue;
-            }
-            // A connection asks again, and then explains the refusal.
-            let Ok(number) = self.rail_of(usable.device, &address) else { continue };
-            let rail = self.open[number].as_mut().expect("it has just been opened");
-            if !is_open && !opened.is_empty() {
-                rail.idle_polls = Some(0);
-            }
-            match rail.add_datagram_port(&usable, q_key, &self.settings, self.memlock) {
-                Some(port) => {
-                    opened.push((number as u32, port.published.clone(), port.queue.number))
-                }
-                None if !is_open => {
-                    unwatch([&self.data, &self.control], rail.device());
-                    (self.open[number], self.names[number]) = (None, String::new());
-                }
-                None => {}
-            }
-        }
-        opened
-    }
-
-    /// How many peers may be connected at once. It can fall when another device is opened.
-    pub fn most_peers(&self) -> usize {
-        let open = || {
-            self.open
-                .iter()
-                .zip(&self.names)
-                .filter_map(|(rail, name)| Some((rail.as_ref()?, name)))
-        };
-        let rails = choice::rails_of(&self.inventory);
-        let by_queue_pairs = open().filter_map(|(rail, name)| {
-            let lanes = rails
-                .iter()
-                .filter(|usable| usable.device == name)
-                .map(|it| choice::queue_pairs(it.port.links));
-            Some(self.share.connections(rail)? / lanes.sum::<usize>().max(1))
-        });
-        let is_iwarp =
-            |usable: &choice::UsablePort| usable.port.addresses[0].protocol == Protocol::Iwarp;
-        let shares_receives = self.settings.rdma_shared_receives
-            && !rails.iter().any(is_iwarp)
-            && open().all(|(rail, _)| rail.shares_receives());
-        let lanes =
-            rails.iter().map(|usable| choice::queue_pairs(usable.port.links)).sum::<usize>();
-        let by_memory =
-            sizes::most_peers_by_memory(rails.len().max(1), lanes.max(1), shares_receives);
-        by_queue_pairs.fold(by_memory, usize::min).clamp(1, MOST_PEERS)
-    }
-
     /// Whether a datagram queue pair waits for `service` to start it again.
     pub fn awaits_restart(&self) -> bool {
         let rails = self.open.iter().flatten().filter(|rail| !rail.has_failed());
@@ -219,7 +170,33 @@ impl<V: Verbs> Rails<V> {
     }
 
     pub fn inventory(&self) -> &Inventory {
-        &self.inventory
+        &self.listing.inventory
+    }
+
+    pub fn listing(&self) -> &Listing {
+        &self.listing
+    }
+
+    pub fn own_port(&self) -> Option<&PortName> {
+        self.own_ports.first()
+    }
+
+    pub fn has_all_partitions(&self) -> bool {
+        self.lists_all_partitions || self.settings.rdma_pkey.is_some()
+    }
+
+    /// Takes effect at the next `refresh_inventory`.
+    pub fn list_all_partitions(&mut self) {
+        if !std::mem::replace(&mut self.lists_all_partitions, true) {
+            self.is_inventory_stale = true;
+        }
+    }
+
+    /// A pair may be connected many times, and each rank has many.
+    pub fn warn_once(&mut self, warning: Warning, events: &mut impl Events) {
+        if self.warnings.insert(warning.clone()) {
+            events.warning(warning);
+        }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -237,7 +214,7 @@ impl<V: Verbs> Rails<V> {
 
     /// Whether every usable device has refused us, and none carries `peer` already.
     pub fn has_no_room_for(&self, peer: Peer) -> bool {
-        choice::usable_devices(&self.inventory).all(|name| self.refusals.contains_key(name))
+        choice::usable_devices(self.inventory()).all(|name| self.refusals.contains_key(name))
             && !self.open.iter().flatten().any(|rail| rail.is_connected_to(peer))
     }
 
@@ -258,11 +235,17 @@ impl<V: Verbs> Rails<V> {
         self.open.iter_mut().flatten()
     }
 
-    pub fn refresh_inventory(&mut self, now: Instant) {
-        if self.inventory_life.as_mut().is_none_or(|life| life.is_up(now)) {
-            self.inventory = choice::restrict(self.verbs.inventory(), &self.settings);
-            self.inventory_life = Some(life_of(&self.inventory, &self.lost));
+    /// Age alone is no reason to read it again for a pair that `expects_success`.
+    pub fn refresh_inventory(&mut self, now: Instant, expects_success: bool) {
+        let is_old = self.inventory_life.as_mut().is_none_or(|life| life.is_up(now));
+        if self.is_inventory_stale || is_old && !(expects_success && self.lost.is_empty()) {
+            let inventory =
+                inventory::take(&mut self.verbs, &self.settings, self.lists_all_partitions);
+            (self.inventory_life, self.is_inventory_stale) =
+                (Some(life_of(&inventory, &self.lost)), false);
+            self.listing = Listing::new(inventory);
             self.refusals.clear();
+            self.iter_mut().for_each(Rail::forget_port_limits);
         }
     }
 
@@ -273,12 +256,12 @@ impl<V: Verbs> Rails<V> {
             let Some(rail) = slot else { continue };
             let has_changed = rail.service(now, events);
             if has_changed {
-                self.inventory_life = None;
+                self.is_inventory_stale = true;
+                self.hosts.forget_silences();
             }
             let is_down = |rail: &Rail<_>| rail.datagram_ports().iter().any(DatagramPort::is_down);
             if has_changed && !rail.datagram_ports().is_empty() || rechecks && is_down(rail) {
-                let Inventory { devices } =
-                    choice::restrict(self.verbs.inventory(), &self.settings);
+                let Inventory { devices } = inventory::take(&mut self.verbs, &self.settings, false);
                 let adapter = devices.iter().find(|adapter| adapter.name == self.names[number]);
                 rail.update_datagram_ports(adapter, &self.settings);
                 if has_changed && is_down(rail) {
@@ -290,7 +273,7 @@ impl<V: Verbs> Rails<V> {
                 unwatch([&self.data, &self.control], rail.device());
                 // A driver that has reset its device serves only new contexts.
                 if !rail.has_connections() {
-                    (*slot, self.inventory_life) = (None, None);
+                    (*slot, self.is_inventory_stale) = (None, true);
                     self.quarantined.push(number as u32);
                     self.lost.push(std::mem::take(&mut self.names[number]));
                 }
@@ -310,26 +293,33 @@ impl<V: Verbs> Rails<V> {
         })
     }
 
-    /// Makes a connection at our `end` of a path, and opens its device if this is the first.
-    pub fn add_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
-        let outcome = self.try_connection(peer, end);
+    /// Makes a connection at our `end` of a path, and opens its device if this is the first. While
+    /// that is pending, it is called again with the same arguments, or cancelled.
+    pub fn poll_connection(&mut self, peer: Peer, end: &End) -> Poll<Result<ConnectionId, Error>> {
+        let outcome = ready!(self.try_connection(peer, end));
         self.lacks_memory |= matches!(outcome, Err(Error { errno: libc::ENOMEM, .. }));
         match outcome {
             Ok(_) => self.refusals.remove(&end.device),
             Err(error) => self.refusals.insert(end.device.clone(), error),
         };
-        outcome
+        Poll::Ready(outcome)
+    }
+
+    pub fn cancel_connection(&mut self, peer: Peer) {
+        self.iter_mut().for_each(|rail| rail.cancel_connection(peer));
     }
 
     fn position(&self, device: &str) -> Option<usize> {
         self.names.iter().position(|name| name == device)
     }
 
-    fn try_connection(&mut self, peer: Peer, end: &End) -> Result<ConnectionId, Error> {
+    fn try_connection(&mut self, peer: Peer, end: &End) -> Poll<Result<ConnectionId, Error>> {
         let rail = self.rail_of(&end.device, &end.address)?;
         let open = self.open[rail].as_mut().expect("a rail with a name is open");
-        let connection = open.add_connection(peer, end.port, end.partition_index())?;
-        Ok(ConnectionId { rail: rail as u32, connection: connection as u32 })
+        let quota = self.share.quota(open, self.wanted_connections);
+        let connection =
+            ready!(open.poll_connection(peer, (end.port, end.partition_index()), quota))?;
+        Poll::Ready(Ok(ConnectionId { rail: rail as u32, connection: connection as u32 }))
     }
 
     /// The number of a device, which is opened if need be. `address` is one of its own.
@@ -346,9 +336,14 @@ impl<V: Verbs> Rails<V> {
             Connect::Exchange => self.verbs.open(name, address)?,
             Connect::Rdmacm => self.verbs.open_for_cm(name, address)?,
         };
+        let rails = choice::rails_of(self.inventory()).len();
         let is_iwarp = address.protocol == Protocol::Iwarp;
-        let rail =
-            Rail::new((device, self.registrar.clone()), is_iwarp, &self.settings, self.memlock)?;
+        let rail = Rail::new(
+            (device, self.registrar.clone()),
+            is_iwarp,
+            &self.settings,
+            (self.memlock, rails),
+        )?;
         let watch = |set: &OwnedFd, fd| {
             epoll::add(set, fd, epoll::EventData::new_u64(0), epoll::EventFlags::IN)
                 .map_err(|errno| Error { verb: "epoll_ctl", errno: errno.raw_os_error() })
