@@ -36,6 +36,7 @@ start other-hydra-finalize "${hydra[@]}" "${pair[@]}" ./outage finalize
 start other-open-mpi "${open_mpi[@]}" "${pair[@]}" ./outage talk
 riders=("${!jobs[@]}")
 start impatient env WEFT_HOST_TIMEOUT=1 "${hydra[@]}" "${pair[@]}" ./outage talk
+start impatient-idle env WEFT_HOST_TIMEOUT=1 "${hydra[@]}" "${quartet[@]}" ./outage idle
 start impatient-end mpirun "${pair[@]}" env WEFT_HOST_TIMEOUT=1 ./outage finalize
 start crashing mpirun "${pair[@]}" bash -c './outage talk & until [[ -e crash ]]; do sleep 0.2; done; exit 7'
 
@@ -56,6 +57,7 @@ touch crash
 within 10 grep -q '^error: rank 0 on node1 exited with status 7' crashing.err
 within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient.err
 within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient-end.err
+within 10 grep -q 'raise WEFT_HOST_TIMEOUT to wait longer than 1 s' impatient-idle.err
 
 until ((SECONDS > mend_at)); do sleep 0.1; done
 bridge link set dev port2 state 3

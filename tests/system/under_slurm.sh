@@ -32,6 +32,7 @@ for nodes in 1 2; do
     ends_step pmix $nodes vanish
     ends_step pmi2 $nodes vanish
 done
+ends_step pmix 2 late
 ends_step pmi2 1 leave
 expect '^error: rank 1 on node. exited without calling MPI_Finalize$' cat ended
 

@@ -221,17 +221,17 @@ impl Client {
         self.pmi1().ok()?.send_extension("cmd=weft_watch", &launcher_ends).then_some(watch)
     }
 
-    /// Whether the job may go on after a rank has died. Slurm ends a step for that only while the
-    /// rank's host has other tasks left.
+    /// Whether the job may go on after all ranks of a host have died. Slurm ends a step for a death
+    /// only while the host has other tasks left, and the others wait for a silent host for ever.
     pub fn may_overlook_deaths(&self) -> bool {
-        self.extensions().is_none() && environment::is_set("SLURM_STEP_ID")
+        self.extensions().is_none()
     }
 
     /// Whether the job has been told to end from outside, so that its ranks may be checkpointing.
     pub fn is_grace_period(&mut self) -> bool {
         match self.extensions() {
             Some(_) => self.pmi1().is_ok_and(pmi1::Session::is_grace_period),
-            None => self.may_overlook_deaths() && slurm::is_ending(),
+            None => environment::is_set("SLURM_STEP_ID") && slurm::is_ending(),
         }
     }
 

@@ -1,6 +1,6 @@
 // A checked alltoall, then an ending: `everyone [abort | crash | leave | wait]`.
 // `everyone idle` only starts and finishes. In `everyone vanish` the last rank is killed before
-// any message, while the others wait for one from it.
+// any message, while the others wait for one from it. In `everyone late` they are in MPI_Finalize.
 #include <signal.h>
 #include <unistd.h>
 
@@ -53,6 +53,10 @@ int main(int argc, char **argv) {
     const char *ending = argc > 1 ? argv[1] : "";
     test_start();
     if (!strcmp(ending, "idle")) return test_finish();
+    if (!strcmp(ending, "late")) {
+        if (world_rank == world_size - 1) sleep(1), raise(SIGKILL);
+        return test_finish();
+    }
     if (!strcmp(ending, "vanish")) {
         if (world_rank == world_size - 1) raise(SIGKILL);
         MPI_Recv(NULL, 0, MPI_BYTE, world_size - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -2,7 +2,7 @@
 // the file `restored` does. Rank r talks to the rank half the job away. After the cut, `outage
 // talk` prints much and exchanges checked data. In `first` the odd ranks talk for the first time,
 // and in `all_first` all do. In `last` one message goes just before MPI_Finalize, and in `finalize`
-// none does.
+// none does. In `idle` the ranks never talk.
 #include <unistd.h>
 
 #include "../../mpi/check.h"
@@ -31,7 +31,7 @@ int main(int argc, char **argv) {
     CHECK_EQ(argc, 2);
     int peer = (world_rank + world_size / 2) % world_size;
     int is_late = !strcmp(argv[1], "all_first") || (!strcmp(argv[1], "first") && world_rank % 2);
-    if (!is_late) exchange(peer, 0);
+    if (!is_late && strcmp(argv[1], "idle")) exchange(peer, 0);
     if (world_rank == 0) puts("ready");
     fflush(stdout);
     while (!exists("cut")) usleep(100000);

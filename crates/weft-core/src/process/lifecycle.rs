@@ -74,7 +74,7 @@ impl Process {
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
-        let needs_heartbeat =
+        let has_heartbeats =
             !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
@@ -119,7 +119,7 @@ impl Process {
         let shared =
             Shared::new(engine, launcher.clone(), observer.clone(), lookups, service_wakeup);
         let shared = Arc::new(shared.map_err(cannot_sleep)?);
-        if needs_heartbeat {
+        if has_heartbeats {
             shared.with(|locked| {
                 locked.heartbeat_peer = heartbeat_peer(layout.as_deref(), me, place.job_size);
                 locked.send_heartbeat();
@@ -145,6 +145,7 @@ impl Process {
             settings,
             name: place.name,
             size,
+            has_heartbeats,
             contexts_made: AtomicU64::new(0),
         }))
     }
@@ -152,8 +153,14 @@ impl Process {
     /// Delivers what is still on its way, waits for the other ranks, and closes everything.
     pub fn finalize(&self) -> Result<()> {
         let began = Instant::now();
-        self.progress.shared.with(|locked| locked.heartbeat_peer = None);
         self.buffers.detach_all();
+        if self.has_heartbeats {
+            // They go on while any rank may still wait for a dead host, and must have ended before
+            // any closes. No look-up can run during a fence.
+            self.progress.wait_for(|engine| (!engine.has_backlog()).then_some(()));
+            self.launcher.client().map_or(Ok(()), |mut client| client.fence()).map_err(failure)?;
+            self.progress.shared.with(|locked| locked.heartbeat_peer = None);
+        }
         self.progress.wait_for(|engine| {
             if engine.has_backlog() {
                 return None;

@@ -71,6 +71,8 @@ pub struct Process {
     settings: Settings,
     name: ProcessName,
     size: usize,
+    /// Whether the first ranks of the hosts watch each other.
+    has_heartbeats: bool,
     contexts_made: AtomicU64,
 }
 
