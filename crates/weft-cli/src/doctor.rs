@@ -52,6 +52,8 @@ pub struct Options {
     examine_as_rank: bool,
     #[arg(long, hide = true, exclusive = true)]
     measure_as_rank: bool,
+    #[arg(long, hide = true, exclusive = true)]
+    greet_as_rank: bool,
 }
 
 pub fn run(options: &Options) -> u8 {
@@ -63,8 +65,12 @@ pub fn run(options: &Options) -> u8 {
 
 impl Options {
     fn run(&self) -> Result<u8> {
-        if self.examine_as_rank || self.measure_as_rank {
-            let part = if self.examine_as_rank { Part::Examine } else { Part::Measure };
+        let parts = [
+            (self.examine_as_rank, Part::Examine),
+            (self.measure_as_rank, Part::Measure),
+            (self.greet_as_rank, Part::Greet),
+        ];
+        if let Some((_, part)) = parts.into_iter().find(|&(is_asked, _)| is_asked) {
             let library = Install::find()?.lib().join("libmpi_abi.so.1");
             io::stdout()
                 .write_all(part.play(&library).map_err(|error| anyhow!(error))?.as_bytes())?;
@@ -101,7 +107,7 @@ impl Options {
 
     fn survey(&self, hosts: &HostList) -> Result<u8> {
         // Either would otherwise show only after all the work.
-        Settings::from_env()?;
+        let settings = Settings::from_env()?;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.html {
             File::options()
@@ -111,8 +117,11 @@ impl Options {
                 .with_context(|| cannot_write(path))?;
         }
         let names: Vec<_> = hosts.entries().iter().map(|(name, _)| name.clone()).collect();
-        let launcher =
-            Launcher { program: Install::find()?.program().to_owned(), seconds: self.timeout };
+        let launcher = Launcher {
+            program: Install::find()?.program().to_owned(),
+            seconds: self.timeout,
+            tries_datagrams: weft_transport::rdma::allows_datagrams(&settings),
+        };
         let report = cluster::survey(&launcher, &names, self.rounds);
         let status = self.print(&report, &report.findings);
         if let Some(path) = &self.html {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::de::DeserializeOwned;
+use weft_transport::rdma::DATAGRAM_SUFFIX;
+use weft_verbs::inventory::Protocol;
 
 use super::measure::{self, Speed};
 use super::{Pair, Runner};
@@ -19,13 +21,18 @@ pub struct Launcher {
     pub program: PathBuf,
     /// For one job.
     pub seconds: u32,
+    /// Whether the settings let jobs use datagrams.
+    pub tries_datagrams: bool,
 }
 
 /// What a rank does.
 #[derive(Clone, Copy, Debug)]
 pub enum Part {
     Examine,
+    /// Over a reliable connection.
     Measure,
+    /// Sends too little to be given one.
+    Greet,
 }
 
 impl Part {
@@ -34,6 +41,7 @@ impl Part {
         match self {
             Self::Examine => "--examine-as-rank",
             Self::Measure => "--measure-as-rank",
+            Self::Greet => "--greet-as-rank",
         }
     }
 
@@ -41,7 +49,10 @@ impl Part {
     pub fn play(self, library: &Path) -> Result<String, String> {
         let answer = match self {
             Self::Examine => serde_json::to_string(&host::examine()),
-            Self::Measure => serde_json::to_string(&measure::as_rank(library)?),
+            Self::Measure => {
+                serde_json::to_string(&measure::as_rank(library, measure::Peer::time)?)
+            }
+            Self::Greet => serde_json::to_string(&measure::as_rank(library, measure::Peer::greet)?),
         };
         Ok(format!("{ANSWER}{}\n", answer.map_err(|error| error.to_string())?))
     }
@@ -53,7 +64,8 @@ impl Launcher {
         let mut command = Command::new(&self.program);
         command.args(["run", "--host", &hosts.join(","), "-np", &hosts.len().to_string()]);
         command.args(["--bind-to", "none", "--timeout", &self.seconds.to_string()]);
-        command.args(matches!(part, Part::Measure).then_some("--report"));
+        command.args((!matches!(part, Part::Examine)).then_some("--report"));
+        command.envs(matches!(part, Part::Measure).then_some(("WEFT_DATAGRAMS", "off")));
         command.arg(&self.program).args(["doctor", part.flag()]).stdin(Stdio::null());
         let output = match command.output() {
             Ok(output) => output,
@@ -87,7 +99,17 @@ impl Runner for Launcher {
         answers.sort_by_key(|&(rank, _)| rank);
         let speeds =
             <[_; 2]>::try_from(answers).ok().map(|answers| answers.map(|(_, speed)| speed));
-        Pair { speeds, ..read_report(lines) }
+        let mut pair = Pair { speeds, ..read_report(lines) };
+        let may_have_datagrams = pair.transport.as_deref() == Some("rdma")
+            && pair.path.as_ref().is_some_and(|path| !path.contains(&Protocol::Iwarp.to_string()));
+        if self.tries_datagrams && may_have_datagrams && speeds.is_some() {
+            // Datagrams that get no answer leave the pair on a connection.
+            let (answers, lines) = self.run::<(i32, ())>(&hosts, Part::Greet);
+            let is_datagrams = |path: String| path.ends_with(DATAGRAM_SUFFIX);
+            pair.datagrams =
+                Some(answers.len() == 2 && read_report(lines).path.is_some_and(is_datagrams));
+        }
+        pair
     }
 }
 

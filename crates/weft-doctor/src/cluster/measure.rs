@@ -13,6 +13,8 @@ const MPI_COMM_WORLD: usize = 0x101;
 const MPI_BYTE: usize = 0x247;
 
 const SMALL: usize = 8;
+/// It takes a datagram of the largest MTU, and a second.
+const MEDIUM: usize = 5000;
 const LARGE: usize = 4 << 20;
 const TIME_FOR_EACH: Duration = Duration::from_millis(100);
 
@@ -37,14 +39,14 @@ type Receive =
 type Finalize = unsafe extern "C" fn() -> c_int;
 
 /// The other rank. An error ends the job, as MPI's default handler has it.
-struct Peer {
+pub struct Peer {
     rank: c_int,
     send: Send,
     receive: Receive,
 }
 
-/// Returns this rank, and the speed with it as the sender.
-pub fn as_rank(library: &Path) -> Result<(i32, Speed), String> {
+/// Returns this rank, and what it has found as the one that `lead`s.
+pub fn as_rank<T>(library: &Path, lead: fn(&Peer) -> T) -> Result<(i32, T), String> {
     let failed = |error: libloading::Error| format!("cannot load Weft's MPI library: {error}");
     // SAFETY: the library is Weft's own and is never unloaded, and the types are the standard ABI's.
     let (rank, peer, finalize) = unsafe {
@@ -60,13 +62,14 @@ pub fn as_rank(library: &Path) -> Result<(i32, Speed), String> {
     if rank == 1 {
         peer.follow()?;
     }
-    let speed = peer.lead();
+    let found = lead(&peer);
+    peer.send(&[STOP]);
     if rank == 0 {
         peer.follow()?;
     }
     // SAFETY: MPI is initialised.
     unsafe { finalize() };
-    Ok((rank, speed))
+    Ok((rank, found))
 }
 
 /// Its period is prime, so that a packet in the wrong place shows.
@@ -80,7 +83,11 @@ fn pattern() -> Vec<u8> {
 }
 
 impl Peer {
-    fn lead(&self) -> Speed {
+    pub fn greet(&self) {
+        self.round_trip(&[ANSWER; MEDIUM]);
+    }
+
+    pub fn time(&self) -> Speed {
         // This also connects the pair, and touches the memory.
         let mut large = pattern();
         self.round_trip(&[ANSWER; SMALL]);
@@ -88,7 +95,6 @@ impl Peer {
         large[0] = ANSWER;
         let small = self.sorted_times(&[ANSWER; SMALL], 11);
         let large = self.sorted_times(&large, 1);
-        self.send(&[STOP]);
         Speed {
             microseconds: small[small.len() / 2].as_secs_f64() * 1e6 / 2.0,
             megabytes_per_second: LARGE as f64 / 1e6 / large[0].as_secs_f64(),

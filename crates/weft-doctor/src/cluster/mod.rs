@@ -1,6 +1,6 @@
 //! Tests the paths between hosts, and finds the outliers.
 //!
-//! Each host is examined by a job of one rank, and each pair is measured by a job of two, which the
+//! Each host is examined by a job of one rank, and each pair is measured by jobs of two, which the
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a
 //! user's job would, and a pair that fails or hangs affects no other.
 
@@ -62,6 +62,8 @@ pub struct Pair {
     pub path: Option<String>,
     /// With the first host as the sender, and then the second. `None` if the job failed.
     pub speeds: Option<[Speed; 2]>,
+    /// Whether datagrams pass as well. `None` where jobs would not use them.
+    pub datagrams: Option<bool>,
     /// What the better pairs on this transport reach, if there are enough to tell.
     pub usual: Option<Speed>,
     /// The job's warnings and errors.
@@ -89,7 +91,7 @@ pub trait Runner: Sync {
     /// The error is what the launcher said.
     fn examine(&self, host: &str) -> Result<host::Report, Vec<String>>;
 
-    /// Fills in the transport, path, speeds and messages.
+    /// Fills in the transport, path, speeds, datagrams and messages.
     fn measure(&self, hosts: [&str; 2]) -> Pair;
 }
 

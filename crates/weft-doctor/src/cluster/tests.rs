@@ -57,7 +57,8 @@ impl Runner for Cluster {
             },
         };
         let transport = Some(if is_tcp { "tcp" } else { "rdma" }.to_owned());
-        Pair { transport, speeds: Some(hosts.map(speed)), ..Pair::default() }
+        let datagrams = (!is_tcp).then_some(!has("deaf"));
+        Pair { transport, datagrams, speeds: Some(hosts.map(speed)), ..Pair::default() }
     }
 }
 
@@ -83,6 +84,7 @@ fn the_odd_host_is_marked_and_no_other() {
         ("slow a b", "slow: slow", "warning pair-slow"),
         ("a walled b c", "walled: fails", "fault pair-failed"),
         ("left right a b", "", "fault pair-failed"),
+        ("a deaf b", "", "warning pair-without-datagrams"),
         ("a narrow b", "", "warning unequal-mtus"),
         ("a dual", "", "warning unequal-rails"),
         (

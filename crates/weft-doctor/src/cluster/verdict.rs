@@ -15,8 +15,16 @@ const FEWEST_TO_COMPARE: usize = 3;
 
 const MAX_PAIRS_QUOTED: usize = 4;
 
-const CHECKS: [fn(&Report) -> Vec<Finding>; 7] =
-    [unreached, without_rdma, bad_pairs, warnings, unequal_mtus, unequal_rails, on_each_host];
+const CHECKS: [fn(&Report) -> Vec<Finding>; 8] = [
+    unreached,
+    without_rdma,
+    bad_pairs,
+    without_datagrams,
+    warnings,
+    unequal_mtus,
+    unequal_rails,
+    on_each_host,
+];
 
 pub fn judge(hosts: Vec<Host>, pairs: Vec<Pair>) -> Report {
     let mut report = Report { hosts, pairs, findings: Vec::new() };
@@ -212,6 +220,19 @@ fn describe(report: &Report, pair: &Pair) -> String {
         .map(|usual| format!(", against the usual {}", figures(usual)));
     let result = pair.worst().map_or("failed".to_owned(), figures);
     format!("{}: {result}{}", report.names(pair).join(" and "), usual.unwrap_or_default())
+}
+
+fn without_datagrams(report: &Report) -> Vec<Finding> {
+    let pairs: Vec<_> = report.pairs.iter().filter(|pair| pair.datagrams == Some(false)).collect();
+    let headline = format!(
+        "connections work and datagrams do not for {} of hosts",
+        count(pairs.len(), "pair")
+    );
+    let finding = Finding::new(Level::Warning, "pair-without-datagrams", headline)
+        .seen_all(pairs.iter().take(MAX_PAIRS_QUOTED).map(|pair| report.names(pair).join(" and ")))
+        .cause("every pair of ranks then needs a connection, and first waits 2 s if its datagrams get no answer")
+        .fix("check the hosts' locked memory, the switches' MTU, and that the ports' first partitions match; or set WEFT_DATAGRAMS=off");
+    if pairs.is_empty() { Vec::new() } else { vec![finding] }
 }
 
 /// Such as that a path carries less than its ports' MTU.

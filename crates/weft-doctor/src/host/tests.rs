@@ -260,7 +260,11 @@ fn what_a_device_answers_is_judged() {
             "note no-shared-receive-queue",
             "dev0",
         ),
-        (Opened { queue_pairs: Some(8192), ..sound.clone() }, "note few-queue-pairs", "takes 1024"),
+        (
+            Opened { queue_pairs: Some(2048), ..sound.clone() },
+            "note few-queue-pairs",
+            "may take 32",
+        ),
     ] {
         expect(&tried(Some(opened), None), expected, words);
     }

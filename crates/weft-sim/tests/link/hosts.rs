@@ -92,7 +92,7 @@ fn datagrams_and_the_first_lane_take_the_ranks_own_rail() {
         let address = rig.links[1].address();
         let to = rig.links[0].destination(HOSTS[0], &address).unwrap();
         rig.connect(PEER);
-        assert_eq!(rig.links[0].describe(to, 0), rig.logs[0].ready[0]);
+        assert_eq!(rig.links[0].describe(to, 0), rig.logs[0].ready[0].clone() + ", datagrams");
         assert!(
             rig.logs[0].ready[0].starts_with(&format!("a card{rail} ")),
             "{:?}",

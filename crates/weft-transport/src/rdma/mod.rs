@@ -45,9 +45,11 @@ use std::time::Instant;
 use foldhash::HashMap;
 use weft_diagnostic::Explanation;
 use weft_settings::Settings;
+use weft_settings::rdma::Connect;
 use weft_verbs::{System, Verbs};
 
 pub use credits::Credits;
+pub use datagram::DATAGRAM_SUFFIX;
 pub use share::HostShare;
 pub use zero_copy::eager_limit;
 
@@ -64,6 +66,11 @@ use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::peer_map::PeerMap;
 use crate::post::{Access, Post, RemoteKey, Token};
+
+/// A site that asks for rdma_cm may let nothing else through.
+pub fn allows_datagrams(settings: &Settings) -> bool {
+    settings.general.datagrams && settings.rdma.rdma_connect == Connect::Exchange
+}
 
 /// The RDMA link to all peers.
 pub struct Rdma<V: Verbs = System> {
@@ -88,7 +95,7 @@ impl<V: Verbs> Rdma<V> {
         share: HostShare,
     ) -> Result<Self, LinkFailure> {
         let mut rails = Rails::new(verbs, settings, share)?;
-        let destinations = if settings.general.datagrams {
+        let destinations = if allows_datagrams(settings) {
             Destinations::open(&mut rails)
         } else {
             Destinations::default()

@@ -17,8 +17,8 @@ const MEMLOCK_FOR_MESSAGES: u64 = 256 << 20;
 
 /// Linux's default.
 const USUAL_MAPPINGS: u64 = 65_530;
-/// A job of this many hosts should be able to connect all its ranks to each other.
-const MODEST_CLUSTER: u64 = 16;
+/// Fewer do not cover the neighbours of a cell in three dimensions, and the partners in collectives.
+const FEW_CONNECTIONS: usize = 40;
 
 fn memlock(facts: &Facts) -> Vec<Finding> {
     let limit =
@@ -84,13 +84,13 @@ fn translation_tables(facts: &Facts) -> Vec<Finding> {
 }
 
 fn queue_pairs(facts: &Facts) -> Vec<Finding> {
-    let per_host = (facts.cores as u64).pow(2);
     let finding = |device: &Device| {
-        let limit = u64::from(device.opened.as_ref()?.queue_pairs?);
-        (limit < per_host * (MODEST_CLUSTER - 1)).then(|| {
-            Finding::new(Level::Note, "few-queue-pairs", "a large job in which all ranks talk may run out of queue pairs")
-                .seen(format!("{} has {limit}; with a rank on each CPU, each other host takes {per_host}", device.adapter.name))
-                .cause("Weft connects only the ranks that talk, and uses TCP for those that find no room")
+        let limit = device.opened.as_ref()?.queue_pairs?;
+        let share = limit as usize / 2 / facts.cores.max(1);
+        (share < FEW_CONNECTIONS).then(|| {
+            Finding::new(Level::Note, "few-queue-pairs", "a rank can keep few connections")
+                .seen(format!("{} has {limit} queue pairs; with a rank on each CPU, each may take {share}", device.adapter.name))
+                .cause("a rank's other peers use datagrams or take turns at a connection, which is slower")
                 .fix("run fewer ranks with more threads, or raise the card's limit in its firmware settings")
         })
     };

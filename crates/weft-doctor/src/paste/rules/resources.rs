@@ -135,7 +135,7 @@ pub const RULES: &[Rule] = &[
             (Mvapich, "MV2_USE_UD_HYBRID=1"),
             (Ucx, "UCX_TLS=dc,ud,sm,self"),
         ],
-        weft: "connects only the ranks that talk, with one queue pair a rail, and uses TCP when there is no room",
+        weft: "sends datagrams, and connects only busy pairs, within half of the queue pairs",
         ..RULE
     },
     Rule {

@@ -23,6 +23,9 @@ use crate::link::Destination;
 use crate::post::Post;
 use crate::random::random;
 
+/// Ends the description of a path, and so tells it from a connection's.
+pub const DATAGRAM_SUFFIX: &str = ", datagrams";
+
 /// The layer above has time to try only so many before it connects instead.
 const MOST_PATHS: usize = 4;
 
@@ -196,7 +199,7 @@ impl Destinations {
     pub fn describe(&self, to: Destination, path: u8) -> String {
         let remote = &self.remote[to.ports as usize];
         let ends = self.hosts(remote).describe(&self.configs(remote)[usize::from(path)]);
-        format!("{ends}, MTU {}", self.path(to, path).mtu)
+        format!("{ends}, MTU {}{DATAGRAM_SUFFIX}", self.path(to, path).mtu)
     }
 
     #[inline]

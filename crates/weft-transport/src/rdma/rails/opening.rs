@@ -1,6 +1,5 @@
 //! What a rank opens before it has any peer, and the budget of connections that follows.
 
-use weft_settings::rdma::Connect;
 use weft_verbs::Verbs;
 use weft_verbs::inventory::Protocol;
 
@@ -15,8 +14,7 @@ impl<V: Verbs> Rails<V> {
     /// Opens the rank's own ports for datagrams. Returns those that took a queue pair, each between
     /// the number of its rail and that of the queue pair.
     pub fn open_datagrams(&mut self, q_key: u32) -> Vec<(u32, PublishedPort, u32)> {
-        let is_wanted = self.settings.rdma_connect == Connect::Exchange
-            && sizes::DatagramSizes::fitting(self.memlock, u32::MAX).is_some();
+        let is_wanted = sizes::DatagramSizes::fitting(self.memlock, u32::MAX).is_some();
         let count = if sizes::affords_striping(self.memlock) { MOST_PORTS } else { 1 };
         let (inventory, mut opened) = (self.listing.inventory.clone(), Vec::new());
         for own in self.own_ports.clone().iter().take(count).filter(|_| is_wanted) {
