@@ -34,7 +34,7 @@ fn answer(answers: &[u8]) {
     far.write_all(&answers[..answers.len().min(2048)]).unwrap();
     far.shutdown(Shutdown::Write).unwrap();
     if let Ok(mut client) = Client::over(near, 1, 4) {
-        let _ = (client.get(0, "key"), client.lookup(b"service"), client.put("key", b"value"));
+        let _ = client.lookup(b"service");
         let _ = (client.publish_contact(b"contact"), client.look_up_contacts(2).map(|it| it.get(2)));
     }
 }

@@ -130,8 +130,8 @@ fn a_split_costs_a_rank_by_the_logarithm_or_by_its_new_communicator() {
     ];
     let irregular = split(|rank| scramble(rank) % 100, |rank| scramble(rank + 1) as i32);
     println!("bytes: {regular:?} {irregular}");
-    assert!(regular.iter().all(|&bytes| bytes < 600 * STEPS), "{regular:?}");
-    assert!(irregular < (600 + 60 * RANKS / 100) * STEPS, "{irregular}");
+    assert!(regular.iter().all(|&bytes| bytes < 300 * STEPS), "{regular:?}");
+    assert!(irregular < (300 + 20 * RANKS / 100) * STEPS, "{irregular}");
 }
 
 #[test]
@@ -146,5 +146,5 @@ fn a_sparse_exchange_costs_a_rank_by_its_neighbours() {
         assert_eq!(lists, Vec::from_iter(senders.into_iter().map(|from| (from, vec![from, rank]))));
     }
     println!("bytes: {bytes}");
-    assert!(bytes < 4 * 100 * STEPS, "{bytes}");
+    assert!(bytes < 4 * 50 * STEPS, "{bytes}");
 }

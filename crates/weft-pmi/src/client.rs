@@ -11,7 +11,7 @@ use rustix::fs::FileType;
 use rustix::process::Pid;
 use weft_diagnostic::Warning;
 
-use crate::channel::{Channel, Scope};
+use crate::channel::Channel;
 use crate::contacts::Contacts;
 use crate::directory::Directory;
 use crate::error::PmiError;
@@ -138,20 +138,9 @@ impl Client {
         }
     }
 
-    /// Publishes `value`, which every rank can get after the next fence. Keys are shared by the
-    /// whole job, and other launchers take none longer than about 55 bytes.
-    pub fn put(&mut self, key: &str, value: &[u8]) -> Result<(), PmiError> {
-        self.channel.put(key, value, Scope::Job)
-    }
-
     /// Waits until every rank of the job has called this.
     pub fn fence(&mut self) -> Result<(), PmiError> {
         self.channel.fence(false)
-    }
-
-    /// What `rank` has put under `key`.
-    pub fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>, PmiError> {
-        self.channel.get(rank, key)
     }
 
     /// Tells the launcher that this rank's exit will be an orderly one.

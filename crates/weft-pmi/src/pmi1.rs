@@ -52,17 +52,25 @@ impl Session {
             wants_trace: says("weft_trace"),
             stays_on_one_host: says("weft_one_host"),
         });
-        let [maxes, appnum, universe, name] = session.request_all([
+        // Weft's launcher has one job on a socket, and needs no name for it.
+        let mapping_request = format!("cmd=get key={}", mapping::KEY);
+        let requests = [
             ("cmd=get_maxes", "maxes"),
             ("cmd=get_appnum", "appnum"),
             ("cmd=get_universe_size", "universe_size"),
             ("cmd=get_my_kvsname", "my_kvsname"),
-        ])?;
+            (&*mapping_request, "get_result"),
+        ];
+        let count = requests.len() - usize::from(session.extensions.is_none());
+        let [maxes, appnum, universe, name, mapping] = session.request_all(&requests[..count])?;
         session.max_value_len =
             require_success("cmd=get_maxes", maxes)?.number("vallen_max").unwrap_or(PORTABLE_LINE);
         let name = require_success("cmd=get_my_kvsname", name)?;
         session.job_name = name.field("kvsname").unwrap_or_default().to_owned();
-        let mapping = session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse);
+        let mapping = match session.extensions {
+            Some(_) => mapping.field("value").and_then(Mapping::parse),
+            None => session.get_text(mapping::KEY)?.as_deref().and_then(Mapping::parse),
+        };
         let layout = mapping.and_then(|mapping| Layout::new(&mapping, size));
         let rank_info = RankInfo {
             rank,
@@ -184,14 +192,17 @@ impl Session {
 
     /// Takes each request with the command of its answer. Weft's launcher gets them in one write,
     /// which saves round trips to an agent that all the ranks of a host wait for. Slurm's reads one
-    /// line at a time.
+    /// line at a time. Any answers beyond the requests are empty.
     fn request_all<const N: usize>(
         &mut self,
-        requests: [(&str, &str); N],
+        requests: &[(&str, &str)],
     ) -> Result<[Line; N], PmiError> {
         let is_pipelined = self.extensions.is_some();
         if is_pipelined {
-            self.send(&requests.map(|(request, _)| request).join("\n"), &[])?;
+            self.send(
+                &Vec::from_iter(requests.iter().map(|&(request, _)| request)).join("\n"),
+                &[],
+            )?;
         }
         let mut answers = [const { Line(String::new()) }; N];
         for (answer, (request, expected)) in answers.iter_mut().zip(requests) {

@@ -54,6 +54,7 @@ pub enum Upcall {
     /// The first rank of this host has entered a fence.
     FenceEntered,
     /// The last one has. Once all hosts say so, each needs [`Response::Fence`] with all their pairs.
+    /// A job's only host needs none, and has gone on.
     FenceLocallyComplete(Vec<(String, String)>),
     /// Comes just before that, if the ranks have published contacts that other hosts may need.
     Contacts(ContactsId, Contacts),
@@ -331,7 +332,12 @@ impl Server {
             self.fences = self.fences.wrapping_add(1);
             self.gather_contacts(rank);
             let pairs = std::mem::take(&mut self.uncommitted);
-            self.push_upcall(rank, Upcall::FenceLocallyComplete(pairs));
+            if self.info.layout.hosts() == 1 {
+                self.push_upcall(rank, Upcall::FenceLocallyComplete(Vec::new()));
+                self.handle_response(Response::Fence(pairs));
+            } else {
+                self.push_upcall(rank, Upcall::FenceLocallyComplete(pairs));
+            }
         }
     }
 

@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use weft_pmi::{
-    Client, Event, JobInfo, Layout, Phase, PmiError, Response, Server, Spawn, SpawnCommand, Upcall,
+    Client, Contacts, ContactsId, Event, JobInfo, Layout, Phase, PmiError, Response, Server, Spawn,
+    SpawnCommand, Upcall,
 };
 
 fn info() -> JobInfo {
@@ -23,6 +24,11 @@ fn info() -> JobInfo {
 
 /// Runs `body` as rank 0, alone on its host, and returns what the server passed on.
 fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Upcall>, Phase) {
+    serve_as("weft=1", body)
+}
+
+/// `mark` is how the server introduces itself.
+fn serve_as(mark: &str, body: impl FnOnce(Client) + Send) -> (Vec<Upcall>, Phase) {
     let (near, mut far) = UnixStream::pair().unwrap();
     near.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
     let mut server = Server::new(info(), [(0, 4)]);
@@ -37,7 +43,7 @@ fn serve(body: impl FnOnce(Client) + Send) -> (Vec<Upcall>, Phase) {
                 match event {
                     Event::Reply { line, .. } => {
                         assert!(line.len() <= 1024);
-                        far.write_all(line.as_bytes()).unwrap();
+                        far.write_all(line.replace("weft=1", mark).as_bytes()).unwrap();
                     }
                     Event::Upcall { upcall: Upcall::FenceLocallyComplete(pairs), .. } => {
                         server.handle_response(Response::Fence(pairs));
@@ -69,21 +75,39 @@ fn a_rank_learns_its_job() {
 }
 
 #[test]
-fn values_of_any_length_come_back() {
-    let lengths = || [0, 1, 5000].into_iter().chain(720..745);
-    let value = |length: usize| (0..length).map(|at| (at * 7) as u8).collect::<Vec<_>>();
-    let (_, phase) = serve(|mut client| {
-        for length in lengths() {
-            client.put(&format!("a key={length}"), &value(length)).unwrap();
-        }
-        client.fence().unwrap();
-        for length in lengths() {
-            assert_eq!(client.get(0, &format!("a key={length}")).unwrap(), value(length));
-        }
-        assert!(matches!(client.get(0, "other"), Err(PmiError::Missing(_))));
-        client.finalize().unwrap();
-    });
-    assert_eq!(phase, Phase::Finalized);
+fn contacts_of_any_length_come_back_through_another_launcher() {
+    for length in [0, 1, 5000].into_iter().chain(720..745) {
+        let contact = Vec::from_iter((0..length).map(|at: usize| (at * 7) as u8));
+        let (_, phase) = serve_as("", |mut client| {
+            assert_eq!(client.publish_contact(&contact).unwrap(), []);
+            assert_eq!(client.look_up_contacts(0).unwrap().get(0).as_ref(), Some(&contact));
+            assert!(matches!(client.look_up_contacts(1), Err(PmiError::Missing(_))));
+            client.finalize().unwrap();
+        });
+        assert_eq!(phase, Phase::Finalized);
+    }
+}
+
+#[test]
+fn ranks_share_one_fetch_and_are_told_when_it_cannot_end() {
+    let info = JobInfo { layout: Layout::from_hosts([0, 0, 1, 2]).unwrap(), ..info() };
+    let mut server = Server::new(info, [(0, 0), (1, 0)]);
+    let events = |server: &mut Server| Vec::from_iter(std::iter::from_fn(|| server.poll_event()));
+    (0..2)
+        .for_each(|rank| server.handle_input(rank, b"cmd=weft_contact value=AA\ncmd=barrier_in\n"));
+    server.handle_response(Response::Fence(Vec::new()));
+    events(&mut server);
+
+    (0..2).for_each(|rank| server.handle_input(rank, b"cmd=weft_contacts rank=2\n"));
+    let id = ContactsId { fence: 1, host: 1 };
+    assert_eq!(events(&mut server), [Event::Upcall { rank: 0, upcall: Upcall::FetchContacts(id) }]);
+    server.handle_response(Response::Contacts(vec![(id, Contacts::new([(2, b"two")]))]));
+    assert!(matches!(&events(&mut server)[..], [Event::Reply { .. }, Event::Reply { .. }]));
+
+    server.handle_input(1, b"cmd=weft_contacts rank=3\n");
+    server.handle_response(Response::Detached);
+    let [_, Event::Reply { rank: 1, line }] = &events(&mut server)[..] else { panic!("no answer") };
+    assert!(line.contains("rc=-1 msg=mpirun%20has%20gone"), "{line}");
 }
 
 #[test]

@@ -15,7 +15,8 @@ const PROTOCOL: u32 = 5;
 #[repr(C)]
 pub struct ContactHeader {
     protocol: u32,
-    has_shm: u32,
+    has_shm: u16,
+    is_oversubscribed: u16,
     pub name: ProcessName,
     pub host: u64,
     pub secret: [u8; 32],
@@ -26,7 +27,11 @@ impl ContactHeader {
     pub fn new(name: ProcessName, host: u64, secret: [u8; 32], shm: Option<shm::Address>) -> Self {
         let has_shm = shm.is_some().into();
         let shm = shm.unwrap_or_else(zerocopy::FromZeros::new_zeroed);
-        Self { protocol: PROTOCOL, has_shm, name, host, secret, shm }
+        Self { protocol: PROTOCOL, has_shm, is_oversubscribed: 0, name, host, secret, shm }
+    }
+
+    pub fn with_oversubscription(self, is_oversubscribed: bool) -> Self {
+        Self { is_oversubscribed: is_oversubscribed.into(), ..self }
     }
 
     /// Splits a contact into its header and its network address.
@@ -40,6 +45,11 @@ impl ContactHeader {
     pub fn shm(&self) -> Option<shm::Address> {
         (self.has_shm != 0).then_some(self.shm)
     }
+}
+
+/// Whether the process that made `contact` found more ranks than cores on its host.
+pub fn is_oversubscribed(contact: &[u8]) -> bool {
+    ContactHeader::parse(contact).is_ok_and(|(header, _)| header.is_oversubscribed != 0)
 }
 
 /// 64 bits that stand for `parts`, alike in every process.

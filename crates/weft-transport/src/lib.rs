@@ -26,7 +26,7 @@ pub use capabilities::{Capabilities, Rma};
 pub use weft_verbs::deferred;
 
 pub use advice::{Advice, Pieces};
-pub use contact::{fingerprint, host_id};
+pub use contact::{fingerprint, host_id, is_oversubscribed};
 pub use control::ControlPath;
 pub use copy::{copy_bytes, move_bytes};
 pub use fabric::{Directory, Fabric, Placement};

@@ -172,3 +172,14 @@ fn a_stopped_launcher_is_not_taken_for_a_silent_host() {
     std::io::Write::write_all(&mut job.stdin(), b"alive\n").unwrap();
     assert_eq!(job.finish().text(), "alive\n");
 }
+
+#[test]
+fn an_answer_that_is_too_long_for_its_socket_arrives_whole() {
+    let text = "init
+        value=$(head -c 600000 /dev/zero | tr '\\0' A)
+        tell weft_contact value=$value; tell barrier_in
+        head -n 1 <&$PMI_FD | tr -cd A | wc -c
+        ask finalize";
+    let letters: usize = run(&mut script("-np 1", text)).text().trim().parse().unwrap();
+    assert!(letters >= 599_990, "{letters}");
+}

@@ -29,16 +29,19 @@ impl Footprint {
     /// Collective.
     pub async fn of_all(exchange: &Exchange<'_>, transfer: &Transfer) -> Result<Self> {
         let bounds = transfer.view.bounds(&transfer.positions);
-        let own = Self {
-            is_unordered: (!transfer.view.is_ascending()).into(),
-            ..Self::new([bounds.start, bounds.end], transfer.positions.len() as u64)
+        let (bytes, is_unordered) =
+            (transfer.positions.len() as u64, !transfer.view.is_ascending());
+        let own = [bounds.start, bounds.end, bytes, is_unordered.into()];
+        let expand = |[start, end, bytes, is_unordered]: [u64; 4]| Self {
+            is_unordered: is_unordered as u32,
+            ..Self::new([start, end], bytes)
         };
         if !exchange.is_small() {
-            return exchange.allreduce_value(own, Self::then).await;
+            return exchange.allreduce_value(expand(own), Self::then).await;
         }
         let mut all = exchange.allgather_value(own).await?;
-        all.sort_unstable_by_key(|footprint| footprint.bounds);
-        Ok(all.into_iter().reduce(Self::then).unwrap_or(own))
+        all.sort_unstable();
+        Ok(all.into_iter().map(expand).reduce(Self::then).expect("a file has a rank"))
     }
 
     fn new(bounds: [u64; 2], bytes: u64) -> Self {

@@ -29,8 +29,6 @@ pub struct Launcher {
     printed: Mutex<BTreeSet<Warning>>,
 }
 
-const OVERSUBSCRIBED_KEY: &str = "weft-oversubscribed";
-
 impl Launcher {
     pub(super) fn new(client: Option<Client>, merges_warnings: bool) -> Self {
         if client.is_some() {
@@ -72,17 +70,6 @@ impl Launcher {
             is_known || self.free_client().is_some_and(|mut client| client.is_grace_period());
         self.is_grace_period.store(answer, Relaxed);
         answer
-    }
-
-    /// For rank 0, before it publishes its contact.
-    pub(super) fn publish_oversubscribed(&self, is_oversubscribed: bool) -> Result<(), PmiError> {
-        self.client().map_or(Ok(()), |mut client| {
-            client.put(OVERSUBSCRIBED_KEY, &[is_oversubscribed.into()])
-        })
-    }
-
-    pub(super) fn is_oversubscribed(&self) -> Result<bool, PmiError> {
-        self.client().map_or(Ok(false), |mut client| Ok(client.get(0, OVERSUBSCRIBED_KEY)? == [1]))
     }
 
     /// Returns once every rank of the job has called this.

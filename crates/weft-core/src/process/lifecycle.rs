@@ -101,17 +101,14 @@ impl Process {
             Err(fault) if size > 1 => launcher.abort(1, &fault.to_string()),
             opened => opened.map_err(failure)?,
         };
-        // Containers may show ranks different counts, so the first rank's holds for all.
-        let may_be_oversubscribed = !is_spread && size > 2;
-        if may_be_oversubscribed && me == Peer(0) {
-            launcher.publish_oversubscribed(place.is_oversubscribed).map_err(failure)?;
-        }
         lookups.publish(&fabric.own_contact()).map_err(failure)?;
         let layout = launcher.client().and_then(|client| client.layout().cloned());
         let host_map = (layout.as_ref().filter(|_| is_spread))
             .map(|layout| Arc::new(HostMap::new(layout.mapping().clone(), pretend_hosts)));
-        let is_oversubscribed =
-            may_be_oversubscribed && launcher.is_oversubscribed().map_err(failure)?;
+        // Containers may show ranks different counts, so the first rank's holds for all.
+        let is_oversubscribed = !is_spread
+            && size > 2
+            && weft_transport::is_oversubscribed(&lookups.fetch(Peer(0)).map_err(failure)?);
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;

@@ -68,7 +68,7 @@ impl Window {
         let is_noncontiguous =
             flavor != Flavor::Shared || info.parse("alloc_shared_noncontig") == Some(true);
         let own = PartInfo {
-            rank: comm.rank(),
+            rank: comm.rank() as u32,
             size: memory.len(),
             displacement_unit,
             alignment: asked_alignment(info),
@@ -150,7 +150,7 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
     // From here on a part goes by its index among those of this host.
     let infos: Vec<_> =
         survey.listed.iter().filter(|it| it.host == process.locality.host_id).collect();
-    let own = infos.partition_point(|info| info.rank < comm.rank());
+    let own = infos.partition_point(|info| info.rank < comm.rank() as u32);
     // On pages of its own, a part lands in the memory nearest to the process that first uses it.
     let page = rustix::param::page_size();
     let are_separate = summary.are_noncontiguous();
@@ -180,7 +180,7 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
         let (mapping, descriptor) = SharedMemory::create(end).map_err(no_memory)?;
         for info in &infos[1..] {
             process.peers.pass_descriptor(
-                comm.team().local().peer(info.rank),
+                comm.team().local().peer(info.rank as usize),
                 label,
                 descriptor.as_fd(),
             )?;
@@ -208,7 +208,7 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
 
     let mut parts = survey.table();
     for (index, info) in infos.iter().enumerate() {
-        let part = parts.get_mut(info.rank);
+        let part = parts.get_mut(info.rank as usize);
         // An empty part with no neighbours has no place, and programs test for that with null.
         if part.size > 0 || !are_separate {
             part.base = Pointer::Host(mapping.address().wrapping_add(starts[index]));

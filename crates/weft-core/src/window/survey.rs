@@ -8,16 +8,17 @@ use crate::Result;
 use crate::collective::widen;
 use crate::comm::Comm;
 
+/// It is short enough to travel in one cache line.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct PartInfo {
-    pub rank: usize,
     pub size: usize,
     pub displacement_unit: usize,
     pub alignment: usize,
     pub host: u64,
     /// Not 0 if its part need not follow the one before without a gap.
-    pub is_noncontiguous: u64,
+    pub is_noncontiguous: u32,
+    pub rank: u32,
 }
 
 /// What holds for all parts. A pair is the least and the greatest value.
@@ -38,7 +39,7 @@ impl Summary {
     fn of(part: &PartInfo) -> Self {
         let (units, first_used) = match part.size {
             0 => ([usize::MAX, 0], usize::MAX),
-            _ => ([part.displacement_unit; 2], part.rank),
+            _ => ([part.displacement_unit; 2], part.rank as usize),
         };
         Self {
             greatest_size: part.size,
@@ -46,7 +47,7 @@ impl Summary {
             hosts: [part.host; 2],
             first_used,
             greatest_alignment: part.alignment,
-            are_noncontiguous: part.is_noncontiguous,
+            are_noncontiguous: part.is_noncontiguous.into(),
         }
     }
 
@@ -105,7 +106,8 @@ impl Survey {
 
     /// No part is mapped yet.
     pub fn table(&self) -> PartTable {
-        let part = |it: &PartInfo| (it.rank, Part::unmapped(it.size, it.displacement_unit));
+        let part =
+            |it: &PartInfo| (it.rank as usize, Part::unmapped(it.size, it.displacement_unit));
         let unlisted = Part::unmapped(self.summary.greatest_size, self.summary.units[1].max(1));
         PartTable::sparse(self.listed.iter().map(part).collect(), unlisted)
     }

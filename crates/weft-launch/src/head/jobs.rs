@@ -313,6 +313,9 @@ impl<'a> Jobs<'a> {
         job.fence.complete_hosts += 1;
         if job.fence.complete_hosts == job.hosts.len() {
             let (fence, hosts) = (std::mem::take(&mut job.fence), job.hosts.clone());
+            if hosts.len() == 1 {
+                return;
+            }
             let contacts =
                 (!fence.contacts.is_empty()).then_some(Response::Contacts(fence.contacts));
             for answer in contacts.into_iter().chain([Response::Fence(fence.pairs)]) {

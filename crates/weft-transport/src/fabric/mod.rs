@@ -95,7 +95,8 @@ impl<L: Link> Fabric<L> {
             if place.local_ranks == place.job_size { MOST_RANKS_GUESSED } else { u32::MAX };
         let (local_rank, local_ranks) = (place.local_rank, place.local_ranks.min(most_local));
         let mut fabric = Self {
-            header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address)),
+            header: ContactHeader::new(place.name, host, random(), shm.as_ref().map(Shm::address))
+                .with_oversubscription(place.is_oversubscribed),
             shm,
             network: None,
             routes: PeerMap::default(),
