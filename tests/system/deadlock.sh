@@ -24,6 +24,7 @@ WEFT_TRANSPORTS=tcp start over_tcp -np 2 ./stuck both_send
 for name in both_send wrong_tag skipped_barrier all_threads_wait thread_sends_late slow_rank; do
     start $name -np 2 ./stuck $name
 done
+WEFT_SHARED_COLLECTIVES_AFTER=0 start skipped_flag -np 2 ./stuck skipped_barrier
 start limited -np 2 --timeout 4 ./stuck slow_rank
 WEFT_DEADLOCK_CHECK=off start kept -np 2 --timeout 8 ./stuck both_send
 for SERVICE in connect_late speak_late; do
@@ -47,7 +48,9 @@ for name in both_send over_tcp; do
 done
 ends wrong_tag 35 'MPI_Probe +rank 1 to send \(tag 8, MPI_COMM_WORLD; a message with tag 7 is here\)' \
     '^  1 .* MPI_Finalize ' 'cycle: 0 -> 1 -> 0$'
-ends skipped_barrier 35 'MPI_Barrier +rank 1 to send \(MPI_COMM_WORLD\)' 'rank 0 to send \(any tag,'
+for name in skipped_barrier skipped_flag; do
+    ends $name 35 'MPI_Barrier +rank 1 to send \(MPI_COMM_WORLD\)' 'rank 0 to send \(any tag,'
+done
 ends all_threads_wait 35 'MPI_Recv, MPI_Recv' 'any rank to send \(tag 9,'
 ends limited 110 'time limit of 4s' '^  0 .* MPI_Recv +rank 1 to send' '^  1 .* \(running'
 ends kept 110 'cycle: 0 -> 1 -> 0$'

@@ -161,6 +161,8 @@ algorithms! {
         Shared "shared",
         /// Each of a host's ranks exchanges the whole vector with another host.
         Multileader "multileader",
+        /// Each host reduces one share, which a rank of every other host exchanges with it.
+        MultileaderSplit "multileader-split",
         /// Reduce-scatter on each host, an allreduce in each lane, and an allgather on each host.
         SplitRail "split-rail",
     }

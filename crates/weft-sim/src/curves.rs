@@ -1,5 +1,7 @@
 //! Prints what the models give, as tables.
 
+use weft_settings::Value;
+use weft_settings::collectives::Collectives;
 use weft_sim::rdma::profile::MODELS;
 use weft_sim::scale::timed::{self, Machine};
 use weft_sim::scale::{self, Cost, Data, Operation, Workload};
@@ -35,11 +37,32 @@ pub fn print_scale() {
     );
 }
 
+#[derive(clap::Args)]
+pub struct CollectiveOptions {
+    /// Only the operations whose names contain one of these
+    filters: Vec<String>,
+    #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(2..))]
+    hosts: u16,
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    ranks_each: u16,
+    /// The most bytes in a rank's buffer
+    #[arg(long, default_value_t = 64 << 20)]
+    longest: usize,
+    /// Algorithms to force, as in WEFT_COLLECTIVES
+    #[arg(long, default_value = "auto", value_parser = |text: &str| Collectives::parse(text).ok_or(Collectives::EXPECTED))]
+    force: Collectives,
+    /// Leave out the flat algorithms, which take the longest to model
+    #[arg(long)]
+    no_flat: bool,
+}
+
 /// The time of collectives against the bytes in a rank's longest buffer.
-pub fn print_collectives(filters: &[String], hosts: usize, ranks_each: usize, longest: usize) {
+pub fn print_collectives(options: &CollectiveOptions) {
     use Operation::*;
-    let machine = Machine::new(hosts, ranks_each);
-    let flat = Machine { knows_hosts: false, ..machine.clone() };
+    let &CollectiveOptions { ref filters, longest, force, no_flat, .. } = options;
+    let (hosts, ranks_each) = (options.hosts.into(), options.ranks_each.into());
+    let machine = Machine { forced: force, ..Machine::new(hosts, ranks_each) };
+    let flat = Machine { knows_hosts: false, ..Machine::new(hosts, ranks_each) };
     println!("| Operation | Bytes | Time (us) | Bound (us) | Time / bound | Flat (us) | Peers |");
     println!("|---|{}", "---:|".repeat(6));
     let is_wanted = |it: &Operation| {
@@ -56,8 +79,10 @@ pub fn print_collectives(filters: &[String], hosts: usize, ranks_each: usize, lo
             let timed::Outcome { microseconds: time, peers, .. } = timed::run(&machine, workload);
             let bound = timed::lower_bound(operation, hosts, ranks_each, bytes);
             let bound = bound.map_or(" | ".to_owned(), |it| format!("{it:.1} | {:.2}", time / it));
-            let (flat, total) = (timed::run(&flat, workload).microseconds, bytes * blocks);
-            println!("| {operation:?} | {total} | {time:.1} | {bound} | {flat:.1} | {peers} |");
+            let flat =
+                (!no_flat).then(|| format!("{:.1}", timed::run(&flat, workload).microseconds));
+            let (flat, total) = (flat.unwrap_or_default(), bytes * blocks);
+            println!("| {operation:?} | {total} | {time:.1} | {bound} | {flat} | {peers} |");
         }
     }
 }

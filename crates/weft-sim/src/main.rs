@@ -30,17 +30,7 @@ enum Task {
     /// Print what small collectives cost on up to 4,096 ranks
     Scale,
     /// Print the modelled time of collectives, beside the lower bound and the flat algorithms
-    Collectives {
-        /// Only the operations whose names contain one of these
-        filters: Vec<String>,
-        #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(2..))]
-        hosts: u16,
-        #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
-        ranks_each: u16,
-        /// The most bytes in a rank's buffer
-        #[arg(long, default_value_t = 64 << 20)]
-        longest: usize,
-    },
+    Collectives(curves::CollectiveOptions),
     /// Print the modelled latency and share of the link, by adapter and message size
     Speed,
 }
@@ -71,9 +61,7 @@ fn main() -> Result<()> {
         }
         Task::Bugs { filters } => bugs::run(&filters)?,
         Task::Scale => curves::print_scale(),
-        Task::Collectives { filters, hosts, ranks_each, longest } => {
-            curves::print_collectives(&filters, hosts.into(), ranks_each.into(), longest)
-        }
+        Task::Collectives(options) => curves::print_collectives(&options),
         Task::Speed => curves::print_speed(),
     }
     Ok(())

@@ -118,7 +118,7 @@ fn hosts_beat_the_flat_algorithms_and_long_data_nears_the_bound() {
             let (outcome, flat) = (run(&machine, workload), run(&flat, workload).microseconds);
             let bound = lower_bound(operation, hosts, ranks_each, workload.bytes).unwrap();
             let (time, peers) = (outcome.microseconds, outcome.peers);
-            let is_near = bytes < longest || operation == Barrier || time <= 2.0 * bound;
+            let is_near = bytes < longest || operation == Barrier || time <= 1.5 * bound;
             assert!(
                 bound <= time && time <= flat && is_near,
                 "{workload:?}: {time}, {flat} flat, {bound} at best"

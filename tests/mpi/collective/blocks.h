@@ -5,7 +5,7 @@
 #include "collective.h"
 
 // Sizes are counted in units of three ints, which every layout can hold.
-enum { UNIT_INTS = 3, UNIT_BYTES = 12, MAX_BLOCKS = 40, UNTOUCHED = -1 };
+enum { UNIT_INTS = 3, UNIT_BYTES = 12, MAX_BLOCKS = 64, UNTOUCHED = -1 };
 
 static const struct layout {
     int ints;   // In one element.

@@ -84,8 +84,8 @@ static void check_allgather(const struct movement *m) {
         RUN(m->form, Allgather, allgather, from, EVEN_ARGS(send), into.memory, EVEN_ARGS(into),
             m->team->comm);
     else
-        RUN(m->form, Allgatherv, allgatherv, from, EVEN_ARGS(send), into.memory,
-            VARYING_ARGS(into), m->team->comm);
+        RUN(m->form, Allgatherv, allgatherv, from, EVEN_ARGS(send), into.memory, VARYING_ARGS(into),
+            m->team->comm);
     check_and_free(&send, "allgather's sendbuf", m->seed);
     check_and_free(&into, "allgather", m->seed);
 }
@@ -140,8 +140,13 @@ static struct movement next_movement(const struct team *team, int units, enum va
                                      int in_place) {
     static uint64_t seed;
     seed++;
-    return (struct movement){team, seed, units, variety, (enum form)(mix(seed, 1) % FORMS),
-                             in_place, choose_root(team, mix(seed, 2))};
+    return (struct movement){team,
+                             seed,
+                             units,
+                             variety,
+                             (enum form)(mix(seed, 1) % FORMS),
+                             in_place,
+                             choose_root(team, mix(seed, 2))};
 }
 
 static void check_all(const struct team *team, int units) {
@@ -157,7 +162,16 @@ static void check_all(const struct team *team, int units) {
         }
 }
 
-static void run_movements(const struct team *team, int large) {
+static void run_long_broadcasts(const struct team *team) {
+    // Around the start of pipelining, and a whole number of segments.
+    static const int bcast_units[] = {512 * KIB / UNIT_BYTES, 512 * KIB / UNIT_BYTES + 1, 64 * KIB};
+    for (int i = 0; i < 2 * LENGTH(bcast_units); i++) {
+        struct movement m = next_movement(team, bcast_units[i / 2], EVEN, 0);
+        check_bcast(&m);
+    }
+}
+
+static inline void run_movements(const struct team *team, int large) {
     static const int thresholds[] = {0, 256, KIB, 8 * KIB};
     for (int i = 0; i < LENGTH(thresholds) - !large; i++) {
         check_all(team, thresholds[i] / UNIT_BYTES);
@@ -166,13 +180,7 @@ static void run_movements(const struct team *team, int large) {
     if (!large) return;
     for (int i = 0; i < (in_lab() ? 2 : 10); i++) check_all(team, (int)(mix(i, 3) % (4 << i % 8)));
     check_all(team, 70 * KIB / UNIT_BYTES);
-
-    // Around the start of pipelining, and a whole number of segments.
-    static const int bcast_units[] = {512 * KIB / UNIT_BYTES, 512 * KIB / UNIT_BYTES + 1, 64 * KIB};
-    for (int i = 0; i < 2 * LENGTH(bcast_units); i++) {
-        struct movement m = next_movement(team, bcast_units[i / 2], EVEN, 0);
-        check_bcast(&m);
-    }
+    run_long_broadcasts(team);
 }
 
 #endif

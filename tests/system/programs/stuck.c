@@ -52,6 +52,7 @@ static void wrong_tag(void) {
 }
 
 static void skipped_barrier(void) {
+    MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank == 0) MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank == 1) receive(0, MPI_ANY_TAG, MPI_COMM_WORLD);
 }

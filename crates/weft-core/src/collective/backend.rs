@@ -26,11 +26,11 @@ pub trait Meter: Sync {
     /// must be left out.
     fn work(&self, bytes: usize) -> bool;
 
-    /// This rank has stored to a cache line of its flags in shared memory.
-    fn store_flag(&self, line: usize);
+    /// This rank has stored `step` to a cache line of its flags in shared memory.
+    fn store_flag(&self, line: usize, step: u64);
 
-    /// Ready if that flag of a host's `rank` `is_set`. Otherwise it wakes `waker` at its next store.
-    fn load_flag(&self, rank: usize, line: usize, is_set: bool, waker: &Waker) -> Poll<()>;
+    /// Ready if that line of a host's `rank` has reached `step`. Otherwise its next store wakes `waker`.
+    fn load_flag(&self, rank: usize, line: usize, step: u64, waker: &Waker) -> Poll<()>;
 }
 
 impl Backend for Process {

@@ -93,7 +93,7 @@ forms! {
         unless |_| into.unwrap_or(send).is_empty() && send.is_empty();
     scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
     allgather(send: Option<Buffer<'_>>, into: Blocks<'_>)
-        [waits if true] unless |team| (0..team.targets().size()).all(|rank| into.get(rank).is_empty());
+        [waits if true] unless |team| into.longest(team.targets().size()) == 0;
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>)
         [waits if matches!(into, Blocks::Even(first) if !first.is_empty())];
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root)

@@ -10,7 +10,6 @@ use crate::group::Group;
 use crate::process::{Observer, Process};
 
 /// Where a team's ranks are, and what the user has asked for. All its ranks agree on both.
-#[derive(Default)]
 pub struct Placement {
     /// By the launcher's word. The ranks may still be unable to share memory.
     pub(super) is_on_one_host: bool,
@@ -18,13 +17,11 @@ pub struct Placement {
     pub(super) is_oversubscribed: bool,
     /// Absent where two levels would gain nothing: on one host, or with one rank on each.
     pub(super) hierarchy: Option<Box<Hierarchy>>,
-    /// Absent unless an algorithm is forced or a report is due, so that a call checks one word.
-    pub(super) requests: Option<Box<UserRequests>>,
-}
-
-pub struct UserRequests {
-    pub forced: Collectives,
-    pub observer: Option<Arc<Observer>>,
+    pub(super) forced: Collectives,
+    /// Present if a report is due.
+    pub(super) observer: Option<Arc<Observer>>,
+    /// None of the last four is set, so a short call can choose after one look.
+    pub(super) is_plain: bool,
 }
 
 impl Placement {
@@ -35,12 +32,14 @@ impl Placement {
         Self {
             is_on_one_host,
             is_oversubscribed: false,
+            is_plain: layout.is_none() && forced == Collectives::default(),
             hierarchy: layout.map(|it| Box::new(Hierarchy::new(it, rank))),
-            requests: (forced != Collectives::default())
-                .then(|| Box::new(UserRequests { forced, observer: None })),
+            forced,
+            observer: None,
         }
     }
 
+    #[cold]
     pub(super) fn of(process: &Process, group: &Group, rank: usize) -> Self {
         let (locality, forced) = (&process.locality, process.settings().general.collectives);
         // All members agree: if the group spans two jobs, each sees a process of another job in it.
@@ -49,10 +48,8 @@ impl Placement {
         let mut placement = Self::new(map.map(|map| map.layout(group)), rank, forced);
         placement.is_on_one_host |= is_of_one_job && locality.is_on_one_host;
         placement.is_oversubscribed = is_of_one_job && locality.is_oversubscribed;
-        if process.observer.times_calls() {
-            let observer = Some(process.observer.clone());
-            placement.requests = Some(Box::new(UserRequests { forced, observer }));
-        }
+        placement.observer = process.observer.times_calls().then(|| process.observer.clone());
+        placement.is_plain &= !placement.is_oversubscribed && placement.observer.is_none();
         placement
     }
 }

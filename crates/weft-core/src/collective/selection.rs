@@ -27,7 +27,6 @@ pub use weft_settings::collectives::{
 };
 
 use super::hierarchy::Hierarchy;
-use super::placement::UserRequests;
 use super::shared::{LONGEST_ELEMENT, LONGEST_POST};
 use super::subcomm::Subcomm;
 use crate::datatype::Buffer;
@@ -111,8 +110,19 @@ impl<'a> Shape<'a> {
     }
 
     /// A wide step saves several latencies, and costs a pass through each host's tree.
+    #[inline(always)]
     fn wants_multileader(&self) -> bool {
-        self.has_hosts_of(4) && self.hosts() > 4 && self.bytes * 4 <= MULTILEADER_STEP
+        self.has_hosts_of(4) && self.hosts() > 4 && self.bytes * 8 <= MULTILEADER_STEP
+    }
+
+    /// It takes two steps between hosts, but no stage overlaps another.
+    #[inline(always)]
+    fn wants_multileader_split(&self) -> bool {
+        self.has_hosts_of(self.hosts())
+            && self.hosts() > 4
+            && self.count >= self.hosts()
+            && (MULTILEADER_STEP / 2 / self.hosts() + 1..=2 * KIB * self.hosts())
+                .contains(&self.bytes)
     }
 
     /// A step then costs a turn of the scheduler and not a message, so the fewest steps win.
@@ -121,11 +131,13 @@ impl<'a> Shape<'a> {
         self.is_oversubscribed && self.ranks > 2
     }
 
+    #[inline(always)]
     fn has_large_shares(&self) -> bool {
         self.bytes / self.ranks >= LARGE_BLOCK
     }
 
     /// A ring copies nothing and has two peers, but takes P - 1 steps.
+    #[inline(always)]
     fn wants_ring(&self) -> bool {
         let share = if self.ranks <= CONNECTED_PEERS { LARGE_BLOCK } else { 8 * LARGE_BLOCK };
         self.ranks <= FEW_RANKS || self.bytes / self.ranks >= share
@@ -138,11 +150,12 @@ impl<'a> Shape<'a> {
             && self.is_on_one_host
             && self.is_commutative
             && self.count >= self.ranks
-            && self.bytes / self.ranks >= 4 * KIB
+            && self.bytes / self.ranks >= 2 * KIB
             && !self.wants_few_steps()
     }
 
     /// Whether every rank can be given a share, and reduce-scatter will not be slow at it.
+    #[inline(always)]
     fn divides_well(&self) -> bool {
         self.count >= self.ranks && (self.is_commutative || self.has_large_shares())
     }
@@ -152,13 +165,23 @@ impl<'a> Shape<'a> {
         self.has_shared_memory && (1..=LONGEST_ELEMENT).contains(&self.element)
     }
 
+    /// Whether posts beat messages, for data that is short up to `short` bytes. Among few ranks a
+    /// post saves hardly a step or a copy, and an answer by message reuses warm cache lines.
+    #[inline(always)]
+    fn wants_posts(&self, short: usize) -> bool {
+        (self.ranks > FEW_RANKS || self.bytes > short || self.wants_few_steps())
+            && self.has_shared_memory
+    }
+
     /// Whether one rank should reduce for its whole group in shared memory.
     #[inline(always)]
     fn is_too_short_to_share(&self) -> bool {
-        self.bytes <= KIB || self.bytes * self.ranks <= 2 * SMALL_ALLREDUCE
+        let longest = if self.wants_few_steps() { SMALL_ALLREDUCE } else { KIB };
+        self.bytes <= longest || self.bytes * self.ranks <= 2 * SMALL_ALLREDUCE
     }
 
     /// Whether a block for each rank fits one post.
+    #[inline(always)]
     fn can_post_row(&self) -> bool {
         self.has_shared_memory && self.bytes * self.ranks <= LONGEST_POST
     }
@@ -184,18 +207,35 @@ pub trait Select: Algorithm {
 
     #[inline(always)]
     fn select(comm: &Subcomm<'_>, shape: Shape<'_>) -> Self {
-        match &comm.placement().requests {
-            None => Self::preferred(shape),
-            Some(requests) => select_as_asked(comm, shape, requests),
+        let Shape { bytes, count, element, is_commutative, .. } = shape;
+        if !comm.placement().is_plain {
+            return select_in_general(comm, bytes, count, element, is_commutative);
         }
+        // Most of each rule then folds away.
+        let is_on_one_host = comm.placement().is_on_one_host;
+        Self::preferred(Shape {
+            hierarchy: None,
+            is_oversubscribed: false,
+            lanes: 1,
+            is_on_one_host,
+            ..shape
+        })
     }
 }
 
+/// It takes the shape in registers, so that the plain case builds none in memory.
 #[inline(never)]
-fn select_as_asked<A: Select>(comm: &Subcomm<'_>, shape: Shape<'_>, requests: &UserRequests) -> A {
-    let forced = A::forced(&requests.forced).filter(|it| it.is_possible(shape));
+fn select_in_general<A: Select>(
+    comm: &Subcomm<'_>,
+    bytes: usize,
+    count: usize,
+    element: usize,
+    is_commutative: bool,
+) -> A {
+    let shape = Shape { count, element, is_commutative, ..Shape::of(comm, bytes) };
+    let forced = A::forced(&comm.placement().forced).filter(|it| it.is_possible(shape));
     let chosen = forced.unwrap_or_else(|| A::preferred(shape));
-    if let Some(observer) = &requests.observer {
+    if let Some(observer) = &comm.placement().observer {
         observer.count_algorithm([A::OPERATION, chosen.name(), comm.describe()]);
     }
     chosen
@@ -236,9 +276,9 @@ impl Select for Bcast {
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if shape.has_shared_memory => Self::Shared,
+            _ if shape.wants_posts(64 * KIB) => Self::Shared,
             _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
-            _ if shape.has_levels() && shape.bytes > LARGE_BLOCK => Self::SplitRail,
+            _ if shape.has_levels() && shape.bytes > 4 * KIB => Self::SplitRail,
             _ if shape.has_levels() => Self::Hierarchical,
             _ if is_worth_pipelining(shape.ranks, shape.bytes) => Self::Pipelined,
             _ => Self::Binomial,
@@ -263,7 +303,8 @@ macro_rules! select_like_gather {
                 let is_small = is_worth_aggregating(shape.ranks, shape.bytes);
                 match shape {
                     _ if shape.ranks <= 4 => Self::Linear,
-                    _ if is_small && shape.has_levels() => Self::Hierarchical,
+                    // A tree of hosts saves the root messages, and copies the data at every level.
+                    _ if shape.hierarchy.is_some_and(|it| it.widest * shape.bytes <= 2 * KIB) => Self::Hierarchical,
                     _ if shape.has_levels() => Self::Multileader,
                     _ if is_small && shape.can_post_row() => Self::Shared,
                     _ if is_small => Self::Binomial,
@@ -288,7 +329,8 @@ impl Select for Allgather {
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if shape.has_shared_memory => Self::Shared,
+            _ if shape.has_shared_memory && shape.bytes <= KIB => Self::Shared,
+            _ if shape.wants_posts(SMALL_ALLREDUCE) => Self::Shared,
             // Each lane has two peers for each host that it fetches from.
             _ if shape.has_hosts_of((2 * shape.hosts()).div_ceil(CONNECTED_PEERS)) => {
                 Self::SplitRail
@@ -351,7 +393,9 @@ impl Select for Reduce {
                 true if can_divide => Self::Rabenseifner,
                 _ => Self::Shared,
             },
-            _ if can_divide && shape.bytes > 64 * KIB && shape.divides_well() => Self::Rabenseifner,
+            _ if can_divide && shape.bytes * shape.lanes > 64 * KIB && shape.divides_well() => {
+                Self::Rabenseifner
+            }
             _ => Self::Binomial,
         }
     }
@@ -364,6 +408,7 @@ impl Select for Allreduce {
             Self::Ring => shape.is_commutative,
             Self::Shared => shape.can_reduce_in_shared_memory(),
             Self::Multileader => shape.has_hosts_of(2),
+            Self::MultileaderSplit => shape.has_hosts_of(shape.hosts()),
             Self::SplitRail => shape.has_levels(),
         }
     }
@@ -371,12 +416,17 @@ impl Select for Allreduce {
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if shape.can_reduce_in_shared_memory() => match shape.is_too_short_to_share() {
-                true => Self::Shared,
-                false => Self::Rabenseifner,
+            _ if shape.wants_posts(SMALL_ALLREDUCE) && shape.can_reduce_in_shared_memory() => {
+                match shape.is_too_short_to_share() {
+                    true => Self::Shared,
+                    false => Self::Rabenseifner,
+                }
+            }
+            _ if shape.has_levels() => match shape {
+                _ if shape.wants_multileader_split() => Self::MultileaderSplit,
+                _ if shape.wants_multileader() => Self::Multileader,
+                _ => Self::SplitRail,
             },
-            _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
-            _ if shape.has_levels() => Self::SplitRail,
             _ if shape.wants_host_ring() => Self::Rabenseifner,
             _ if shape.bytes * shape.lanes > SMALL_ALLREDUCE && shape.divides_well() => {
                 Self::Rabenseifner
@@ -414,6 +464,9 @@ impl Select for ReduceScatter {
             _ if shape.has_levels() => Self::SplitRail,
             _ if shape.wants_host_ring() && is_shared => Self::SharedRing,
             _ if shape.wants_host_ring() => Self::Ring,
+            _ if shape.ranks <= FEW_RANKS && shape.is_commutative && !shape.wants_few_steps() => {
+                Self::Ring
+            }
             _ if is_shared => Self::Shared,
             _ if !shape.is_on_one_host && shape.is_commutative => match shape.wants_ring() {
                 true => Self::Ring,
@@ -513,7 +566,8 @@ mod tests {
             [is_ring, in_reduce, is_ring && Allreduce::preferred(shape) == Allreduce::Rabenseifner]
         };
         for_all_shapes(None, |shape| {
-            assert_eq!(rings(shape), rings(Shape { has_shared_memory: true, ..shape }));
+            // A rank that is alone maps nothing.
+            assert_eq!(rings(shape), rings(Shape { has_shared_memory: shape.ranks > 1, ..shape }));
         });
     }
 }

@@ -4,7 +4,6 @@
 //! repeated large one finds its pages mapped, and still in the registration cache: freeing a large
 //! block unmaps it, which ends its registration.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -12,7 +11,7 @@ use std::ptr::NonNull;
 use crate::datatype::{Buffer, Datatype, Pointer, Predefined};
 use crate::{Result, error};
 
-/// Enough for every predefined type.
+/// Enough for every predefined type, and what `calloc` gives.
 const ALIGNMENT: usize = 16;
 const SMALLEST_BLOCK: usize = 1 << 10;
 /// The most that one thread keeps, in blocks and in all their bytes.
@@ -26,7 +25,7 @@ thread_local! {
 
 struct Block {
     start: NonNull<u8>,
-    layout: Layout,
+    len: usize,
 }
 
 // SAFETY: a block owns its memory, and hands out only raw pointers to it.
@@ -38,7 +37,7 @@ impl Block {
     fn obtain(len: usize) -> Option<Block> {
         let spare = CACHE.try_with(|blocks| {
             let mut blocks = blocks.borrow_mut();
-            let index = blocks.iter().position(|block| block.layout.size() >= len)?;
+            let index = blocks.iter().position(|block| block.len >= len)?;
             Some(blocks.remove(index))
         });
         spare.ok().flatten().or_else(|| Self::allocate(len))
@@ -49,20 +48,20 @@ impl Block {
             ..=CACHED_BYTES => len.next_power_of_two().max(SMALLEST_BLOCK),
             _ => len,
         };
-        let layout = Layout::from_size_align(len, ALIGNMENT).ok()?;
-        // SAFETY: the layout is not empty.
-        Some(Block { start: NonNull::new(unsafe { alloc_zeroed(layout) })?, layout })
+        // Unlike some global allocators, `calloc` leaves fresh pages untouched until they are used.
+        // SAFETY: it has no preconditions.
+        Some(Block { start: NonNull::new(unsafe { libc::calloc(len, 1) }.cast())?, len })
     }
 
     #[inline(never)]
     fn release(self) {
-        if self.layout.size() > CACHED_BYTES {
+        if self.len > CACHED_BYTES {
             return;
         }
         // This fails only while the thread exits, and then the block is freed.
         let _ = CACHE.try_with(|blocks| {
             let mut blocks = blocks.borrow_mut();
-            let index = blocks.partition_point(|block| block.layout.size() < self.layout.size());
+            let index = blocks.partition_point(|block| block.len < self.len);
             blocks.insert(index, self);
             while blocks.len() > CACHED_BLOCKS || bytes_of(&blocks) > CACHED_BYTES {
                 blocks.remove(0);
@@ -72,13 +71,13 @@ impl Block {
 }
 
 fn bytes_of(blocks: &[Block]) -> usize {
-    blocks.iter().map(|block| block.layout.size()).sum()
+    blocks.iter().map(|block| block.len).sum()
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: the memory came from the global allocator with this layout.
-        unsafe { dealloc(self.start.as_ptr(), self.layout) };
+        // SAFETY: the memory came from `calloc`.
+        unsafe { libc::free(self.start.as_ptr().cast()) };
     }
 }
 
@@ -164,7 +163,7 @@ impl<'a> Workspace<'a> {
     #[inline]
     pub fn nth(&self, index: usize) -> Buffer<'_> {
         let offset = index * self.stride;
-        assert!(self.block.as_ref().is_some_and(|it| offset + self.stride <= it.layout.size()));
+        assert!(self.block.as_ref().is_some_and(|it| offset + self.stride <= it.len));
         let origin = self.buffer.origin().offset(offset as isize);
         // SAFETY: the count is that of a valid buffer.
         unsafe { Buffer::at(origin, self.buffer.count(), self.buffer.datatype()) }
@@ -206,7 +205,7 @@ mod tests {
             let workspace = Workspace::new(count, &datatype).unwrap();
             let (Pointer::Host(address), block) = (workspace.buffer().origin(), workspace.block.as_ref().unwrap());
             assert!(address.addr().is_multiple_of(ALIGNMENT));
-            let owned = block.start.as_ptr()..block.start.as_ptr().wrapping_add(block.layout.size());
+            let owned = block.start.as_ptr()..block.start.as_ptr().wrapping_add(block.len);
             let offsets = TypeMap::of(&datatype).bytes(count);
             assert!(offsets.into_iter().all(|at| owned.contains(&address.wrapping_offset(at))));
         }

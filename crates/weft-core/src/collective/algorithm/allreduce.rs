@@ -1,7 +1,9 @@
 //! In every function here, `input` may be `result` itself.
 
 use super::shared::tree::{self, Roles};
-use super::{allgather, bcast, hosts, knomial, recursive_doubling, reduce, reduce_scatter};
+use super::{
+    OutOfLine, allgather, bcast, hosts, knomial, recursive_doubling, reduce, reduce_scatter,
+};
 use crate::Result;
 use crate::collective::blocks::{Blocks, Partition};
 use crate::collective::selection::{Allreduce, Select, Shape};
@@ -22,16 +24,32 @@ pub unsafe fn allreduce(
             Allreduce::RecursiveDoubling => {
                 recursive_doubling::allreduce(comm, input, result, op).await
             }
-            Allreduce::Knomial => knomial::allreduce(comm, input, result, op).await,
-            Allreduce::Rabenseifner => rabenseifner(comm, input, result, op).await,
-            Allreduce::Ring => ring(comm, input, result, op).await,
-            Allreduce::Shared => {
-                let roles = Roles { operands: comm.size, root: None };
-                tree::reduce(comm.shm(), input, result, op, roles).await
-            }
-            Allreduce::Multileader => hosts::multileader::allreduce(comm, input, result, op).await,
-            Allreduce::SplitRail => hosts::reduction::allreduce(comm, input, result, op).await,
+            other => OutOfLine(run(other, comm, input, result, op)).await,
         }
+    }
+}
+
+async unsafe fn run(
+    algorithm: Allreduce,
+    comm: &Subcomm<'_>,
+    input: Buffer<'_>,
+    result: Buffer<'_>,
+    op: &Op,
+) -> Result<()> {
+    match algorithm {
+        Allreduce::RecursiveDoubling => unreachable!("it runs inline"),
+        Allreduce::Knomial => knomial::allreduce(comm, input, result, op).await,
+        Allreduce::Rabenseifner => rabenseifner(comm, input, result, op).await,
+        Allreduce::Ring => ring(comm, input, result, op).await,
+        Allreduce::Shared => {
+            let roles = Roles { operands: comm.size, root: None };
+            tree::reduce(comm.shm(), input, result, op, roles).await
+        }
+        Allreduce::Multileader => hosts::multileader::allreduce(comm, input, result, op).await,
+        Allreduce::MultileaderSplit => {
+            hosts::multileader::rabenseifner(comm, input, result, op).await
+        }
+        Allreduce::SplitRail => hosts::reduction::allreduce(comm, input, result, op).await,
     }
 }
 

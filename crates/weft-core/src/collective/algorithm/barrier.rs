@@ -1,4 +1,4 @@
-use super::{hosts, knomial, shared};
+use super::{OutOfLine, hosts, knomial, shared};
 use crate::Result;
 use crate::collective::selection::{Barrier, Select, Shape};
 use crate::collective::subcomm::Subcomm;
@@ -15,7 +15,9 @@ pub unsafe fn barrier(comm: &Subcomm<'_>) -> impl Future<Output = Result<()>> {
     async move {
         match Barrier::select(comm, Shape::of(comm, 0)) {
             Barrier::Dissemination => dissemination(comm).await,
-            Barrier::Knomial => knomial::allreduce(comm, NOTHING, NOTHING, &ANY_OP).await?,
+            Barrier::Knomial => {
+                OutOfLine(knomial::allreduce(comm, NOTHING, NOTHING, &ANY_OP)).await?
+            }
             Barrier::Shared => shared::tree::barrier(comm.shm()).await,
             Barrier::Hierarchical => hosts::reduction::barrier(comm).await?,
             Barrier::Multileader => {

@@ -1,6 +1,6 @@
 use super::binomial::Node;
 use super::segments::Segments;
-use super::{hosts, shared};
+use super::{OutOfLine, hosts, shared};
 use crate::Result;
 use crate::collective::selection::{BCAST_SEGMENT, Bcast, Select, Shape};
 use crate::collective::subcomm::{Batch, Subcomm};
@@ -16,14 +16,27 @@ pub unsafe fn bcast(
     async move {
         match Bcast::select(comm, Shape::of(comm, buffer.len())) {
             Bcast::Binomial => binomial(comm, buffer, root).await,
-            Bcast::Pipelined => pipelined(comm, buffer, root).await?,
-            Bcast::Shared => shared::movement::bcast(comm.shm(), buffer, root).await,
-            Bcast::Hierarchical => hosts::bcast::hierarchical(comm, buffer, root).await?,
-            Bcast::Multileader => hosts::multileader::bcast(comm, buffer, root).await?,
-            Bcast::SplitRail => hosts::bcast::split_rail(comm, buffer, root).await?,
+            other => OutOfLine(run(other, comm, buffer, root)).await?,
         }
         Ok(())
     }
+}
+
+async unsafe fn run(
+    algorithm: Bcast,
+    comm: &Subcomm<'_>,
+    buffer: Buffer<'_>,
+    root: usize,
+) -> Result<()> {
+    match algorithm {
+        Bcast::Binomial => unreachable!("it runs inline"),
+        Bcast::Pipelined => pipelined(comm, buffer, root).await?,
+        Bcast::Shared => shared::movement::bcast(comm.shm(), buffer, root).await,
+        Bcast::Hierarchical => hosts::bcast::hierarchical(comm, buffer, root).await?,
+        Bcast::Multileader => hosts::multileader::bcast(comm, buffer, root).await?,
+        Bcast::SplitRail => hosts::bcast::split_rail(comm, buffer, root).await?,
+    }
+    Ok(())
 }
 
 #[inline(always)]

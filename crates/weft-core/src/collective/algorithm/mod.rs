@@ -8,7 +8,8 @@
 //!
 //! `#[inline]` on an `async fn` does not reach its `poll`, and each level of futures that is not
 //! inlined costs some 50 instructions. So the functions that a small barrier, broadcast, scatter or
-//! allreduce runs through return an `async` block, which takes the attribute.
+//! allreduce runs through return an `async` block, which takes the attribute. Their other algorithms
+//! are `OutOfLine`.
 //!
 //! # Safety
 //!
@@ -46,6 +47,22 @@ pub mod scan;
 pub mod scatter;
 mod segments;
 mod shared;
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+/// A future whose code stays out of the one that awaits it, so that a short call's stays small.
+struct OutOfLine<F>(F);
+
+impl<F: Future> Future for OutOfLine<F> {
+    type Output = F::Output;
+
+    #[inline(never)]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: the field is pinned along with the whole, and nothing moves it.
+        unsafe { self.map_unchecked_mut(|it| &mut it.0) }.poll(task)
+    }
+}
 
 /// 1, 2, 4 and so on, below `limit`.
 #[inline(always)]

@@ -11,7 +11,7 @@ use crate::datatype::Buffer;
 use crate::op::Op;
 
 /// The root takes a message for each share.
-const SHORTEST_SHARE: usize = 4 << 10;
+const SHORTEST_SHARE: usize = 2 << 10;
 
 /// `result` counts only at the root, where `input` may be the same buffer.
 pub async unsafe fn reduce(
@@ -77,7 +77,7 @@ async unsafe fn rabenseifner(
     op: &Op,
     root: usize,
 ) -> Result<()> {
-    let lanes = (input.len() / SHORTEST_SHARE).clamp(1, comm.size);
+    let lanes = (input.len() * comm.lanes() / SHORTEST_SHARE).clamp(1, comm.size);
     let [input, result] = [input, result].map(|it| Partition::in_lanes(it, comm.size, lanes));
     let room = Workspace::several(input.share(comm.rank), usize::from(comm.rank != root))?;
     let share = if comm.rank == root { result.share(root) } else { room.buffer() };

@@ -3,7 +3,7 @@ use super::{allreduce, hosts, shared};
 use crate::Result;
 use crate::collective::blocks::Partition;
 use crate::collective::selection::{ReduceScatter, Select, Shape};
-use crate::collective::subcomm::{Posted, Subcomm};
+use crate::collective::subcomm::{Batch, Subcomm, WINDOW};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 use crate::op::Op;
@@ -109,14 +109,17 @@ async unsafe fn pairwise(
 ) -> Result<()> {
     let own = input.share(comm.rank);
     let mut pairing = Pairing::new(comm, op, own, if own.is_empty() { 1 } else { comm.size })?;
-    let partners = (1..comm.size.next_power_of_two()).map(|bits| comm.rank ^ bits);
-    for partner in partners.filter(|&partner| partner < comm.size) {
-        let theirs = input.share(partner);
-        let sending = if theirs.is_empty() { Posted::NOTHING } else { comm.isend(theirs, partner) };
-        if !own.is_empty() {
+    let (end, mut sends) = (comm.size.next_power_of_two(), Batch::new());
+    for first in (1..end).step_by(WINDOW) {
+        let window = (first..end.min(first + WINDOW)).map(|bits| comm.rank ^ bits);
+        let partners = window.filter(|&partner| partner < comm.size);
+        for partner in partners.clone().filter(|&partner| !input.share(partner).is_empty()) {
+            sends.push(comm.isend(input.share(partner), partner));
+        }
+        for partner in partners.filter(|_| !own.is_empty()) {
             comm.recv(pairing.buffer_for(partner), partner).await;
         }
-        comm.wait(sending).await;
+        comm.wait_all(&mut sends).await;
     }
     comm.copy(pairing.total(), result);
     Ok(())

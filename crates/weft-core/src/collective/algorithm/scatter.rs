@@ -1,7 +1,7 @@
 //! In every function here, `into` is `None` at a root whose own block stays in place.
 
 use super::binomial::Node;
-use super::{hosts, shared};
+use super::{OutOfLine, hosts, shared};
 use crate::Result;
 use crate::collective::blocks::{Blocks, row};
 use crate::collective::selection::{Scatter, Select, Shape};
@@ -21,18 +21,30 @@ pub unsafe fn scatter(
     async move {
         let block = into.filter(|_| comm.rank != root).unwrap_or(first).len();
         match Scatter::select(comm, Shape::of(comm, block)) {
-            Scatter::Binomial => binomial(comm, first, into, block, root).await?,
             Scatter::Linear => linear(comm, Blocks::Even(first), into, root).await,
-            Scatter::Shared => shared::movement::scatter(comm.shm(), first, into, root).await,
-            Scatter::Hierarchical => {
-                hosts::rooted::scatter_hierarchical(comm, (first, block), into, root).await?
-            }
-            Scatter::Multileader => {
-                hosts::rooted::scatter_multileader(comm, (first, block), into, root).await?
-            }
+            other => OutOfLine(run(other, comm, (first, block), into, root)).await?,
         }
         Ok(())
     }
+}
+
+async unsafe fn run(
+    algorithm: Scatter,
+    comm: &Subcomm<'_>,
+    send @ (first, block): (Buffer<'_>, usize),
+    into: Option<Buffer<'_>>,
+    root: usize,
+) -> Result<()> {
+    match algorithm {
+        Scatter::Linear => unreachable!("it runs inline"),
+        Scatter::Binomial => binomial(comm, first, into, block, root).await?,
+        Scatter::Shared => shared::movement::scatter(comm.shm(), first, into, root).await,
+        Scatter::Hierarchical => {
+            hosts::rooted::scatter_hierarchical(comm, send, into, root).await?
+        }
+        Scatter::Multileader => hosts::rooted::scatter_multileader(comm, send, into, root).await?,
+    }
+    Ok(())
 }
 
 #[inline(always)]

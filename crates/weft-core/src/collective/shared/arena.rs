@@ -72,6 +72,8 @@ pub struct Arena {
     pub(super) cells: [Lease; CELLS],
     pub(super) blocks: [Lease; BLOCKS],
     pub(super) next_block: AtomicU32,
+    /// The bytes since the last pause.
+    pub(super) moved: AtomicU64,
 }
 
 impl Arena {
@@ -98,6 +100,7 @@ impl Arena {
             cells: std::array::from_fn(|_| Lease::default()),
             blocks: Default::default(),
             next_block: AtomicU32::new(0),
+            moved: AtomicU64::new(0),
         }
     }
 

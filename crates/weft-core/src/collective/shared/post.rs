@@ -25,6 +25,9 @@ const SPINS: u32 = 16;
 /// Calls that never have to wait still make progress for the rest of MPI, once in this many steps.
 const STEPS_IN_A_TURN: u64 = 64;
 
+/// Copying this much takes less than a latency of the network.
+const BYTES_IN_A_TURN: u64 = 8 << 10;
+
 /// A header has the length in its low half, then the first block, and these.
 const IS_LAST: u64 = 1 << 62;
 const HAS_FAILED: u64 = 1 << 63;
@@ -282,7 +285,7 @@ impl<'a> Shm<'a> {
     fn store(self, flag: &AtomicU64, step: u64, line: usize) {
         flag.store(step, Release);
         if let Some(meter) = self.comm.meter() {
-            meter.store_flag(line);
+            meter.store_flag(line, step);
         }
         if self.arena.flags(self.comm.rank).sleepers.0.load(Relaxed) != 0 {
             self.wake_sleepers();
@@ -313,7 +316,7 @@ impl<'a> Shm<'a> {
         let is_set = || flag.load(Acquire) >= step;
         let Some(progress) = &self.arena.progress else {
             let meter = self.comm.meter().expect("only the simulator has no process");
-            return meter.load_flag(rank, line, is_set(), waker);
+            return meter.load_flag(rank, line, step, waker).map(|()| assert!(is_set()));
         };
         let mut spins = 0;
         while !is_set() {
@@ -348,10 +351,12 @@ impl<'a> Shm<'a> {
         }
     }
 
-    /// After a long copy, lets a stage between hosts that runs beside this one move on.
+    /// Counts bytes that were moved, and now and then lets a stage between hosts move on beside this one.
     #[inline(always)]
     pub fn pause(self, moved: usize) -> impl Future<Output = ()> + Send {
-        let mut is_due = moved >= BLOCK / 4 && self.comm.placement().hierarchy.is_some();
+        let moved = self.arena.moved.load(Relaxed) + moved as u64;
+        let mut is_due = moved >= BYTES_IN_A_TURN && self.comm.placement().hierarchy.is_some();
+        self.arena.moved.store(if moved >= BYTES_IN_A_TURN { 0 } else { moved }, Relaxed);
         poll_fn(move |task| {
             if !std::mem::take(&mut is_due) {
                 return Poll::Ready(());

@@ -108,7 +108,7 @@ pub fn run(machine: &Machine, workload: Workload) -> Outcome {
     if workload.data == Data::Lengths {
         // Work space that the allocator maps afresh is never touched, and so takes no memory.
         // SAFETY: `mallopt` may be called at any time.
-        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10) };
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 10) };
     }
     let (size, network) =
         (machine.size(), Mutex::new(Network::new(machine, workload.data != Data::Lengths)));

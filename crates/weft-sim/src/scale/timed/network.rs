@@ -21,8 +21,8 @@ pub const LATENCY: Time = CONNECTX_6.latency.as_nanos() as Time;
 pub const POST: Time = CONNECTX_6.post.as_nanos() as Time;
 pub const COMPLETION: Time = CONNECTX_6.completion.as_nanos() as Time;
 
-/// Longer messages between hosts are read in place, from memory that is registered already.
-const LONGEST_EAGER: usize = 8 << 10;
+/// The RDMA transport's limit. Longer messages between hosts are read in place, from memory that is registered already.
+const LONGEST_EAGER: usize = 128 << 10;
 /// The same within a host, where the receiver then makes the one copy.
 const LONGEST_LOCAL_EAGER: usize = 32 << 10;
 /// The messages that a rank may have waiting at its host's port.
@@ -37,6 +37,7 @@ const FLAG: Time = 10;
 const CALL: Time = 5;
 const LOCAL_MESSAGE: Time = 50;
 
+const KEPT_STORES: usize = 8;
 const LINES: usize = 64;
 const MAX_COUNTED_PEERS: usize = 256;
 
@@ -59,7 +60,8 @@ struct Host {
 
 #[derive(Default)]
 struct Flag {
-    stored_at: Time,
+    /// The latest steps and their times. A rank runs ahead of the clock, so some are in the future.
+    stores: VecDeque<(u64, Time)>,
     waiters: Vec<usize>,
 }
 
@@ -202,7 +204,7 @@ impl Network {
                     let port = &mut self.hosts[self.cores[message.to].host].receiver;
                     *port = now.max(*port) + wire_time(message.bytes);
                     message.arrival = Some(*port);
-                    self.deliver(id);
+                    self.deliver(id, Some(now));
                 }
             }
         }
@@ -301,12 +303,13 @@ impl Network {
                 self.cores[to].clock += COMPLETION + POST;
                 self.events.push(Reverse((known + COMPLETION + POST + LATENCY, Event::Posted(id))));
             }
-            _ => self.deliver(id),
+            _ => self.deliver(id, None),
         }
     }
 
-    /// Completes both ends, if the data has arrived and the receive is known.
-    fn deliver(&mut self, id: usize) {
+    /// Completes both ends, if the data has arrived and the receive is known. The progress loop takes
+    /// a message that `comes_at` a posted receive, and `test` any other.
+    fn deliver(&mut self, id: usize, comes_at: Option<Time>) {
         let Message { receive: Some(receive), arrival: Some(arrival), .. } = self.messages[id]
         else {
             return;
@@ -327,7 +330,13 @@ impl Network {
         let is_local = self.is_local(from, to);
         let taking = if is_local { LOCAL_MESSAGE } else { COMPLETION };
         let copying = if is_local || send.is_none() { copy_time(bytes) } else { 0 };
-        self.complete(receive, arrival, taking + copying);
+        match comes_at {
+            Some(now) => {
+                self.cores[to].clock = self.cores[to].clock.max(now) + taking + copying;
+                self.complete(receive, arrival + taking + copying, 0);
+            }
+            None => self.complete(receive, arrival, taking + copying),
+        }
         if let Some(send) = send {
             self.complete(send, arrival + taking + copying + self.latency(to, from), taking);
         }
@@ -359,24 +368,27 @@ impl Network {
         self.has_bytes
     }
 
-    pub fn store_flag(&mut self, rank: usize, line: usize) {
+    pub fn store_flag(&mut self, rank: usize, line: usize, step: u64) {
         self.cores[rank].clock += FLAG;
         let (now, flag) = (self.cores[rank].clock, &mut self.flags[rank * LINES + line]);
-        flag.stored_at = now;
+        if flag.stores.len() == KEPT_STORES {
+            flag.stores.pop_front();
+        }
+        flag.stores.push_back((step, now));
         for waiter in std::mem::take(&mut flag.waiters) {
             self.wake(waiter, now + self.latency(rank, waiter));
         }
     }
 
-    pub fn load_flag(&mut self, rank: usize, local: usize, line: usize, is_set: bool) -> Poll<()> {
+    pub fn load_flag(&mut self, rank: usize, local: usize, line: usize, step: u64) -> Poll<()> {
         let writer = self.hosts[self.cores[rank].host].ranks[local];
         let (latency, flag) = (self.latency(writer, rank), &mut self.flags[writer * LINES + line]);
-        if !is_set {
+        let Some(&(_, stored_at)) = flag.stores.iter().find(|(stored, _)| *stored >= step) else {
             flag.waiters.push(rank);
             return Poll::Pending;
-        }
+        };
         let clock = &mut self.cores[rank].clock;
-        *clock = (*clock).max(flag.stored_at + latency) + FLAG;
+        *clock = (*clock).max(stored_at + latency) + FLAG;
         Poll::Ready(())
     }
 }

@@ -44,11 +44,11 @@ impl Meter for Rank<'_> {
         self.network().work(self.rank, bytes)
     }
 
-    fn store_flag(&self, line: usize) {
-        self.network().store_flag(self.rank, line);
+    fn store_flag(&self, line: usize, step: u64) {
+        self.network().store_flag(self.rank, line, step);
     }
 
-    fn load_flag(&self, local: usize, line: usize, is_set: bool, _: &Waker) -> Poll<()> {
-        self.network().load_flag(self.rank, local, line, is_set)
+    fn load_flag(&self, local: usize, line: usize, step: u64, _: &Waker) -> Poll<()> {
+        self.network().load_flag(self.rank, local, line, step)
     }
 }

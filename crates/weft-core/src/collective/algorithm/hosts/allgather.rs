@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Boxed, pipeline};
+use super::{Boxed, pipeline, segments_for};
 use crate::Result;
 use crate::collective::algorithm::allgather::allgather;
 use crate::collective::algorithm::bcast::bcast;
@@ -12,11 +12,11 @@ use crate::collective::subcomm::Subcomm;
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 
+/// Each pass costs a lane two more peers.
 const MAX_PASSES: usize = 16;
-const SHORTEST_PASS: usize = 32 << 10;
-const SHORTEST_PART: usize = 32 << 10;
-/// Enough for every adapter of a host.
-const BUSY_LANES: usize = 8;
+const SHORTEST_PART: usize = 4 << 10;
+/// Enough for every adapter of a host, and to make each lane's own copies a small part of its work.
+const BUSY_LANES: usize = 32;
 
 /// All the blocks, packed in the order of positions.
 struct Packed<'a> {
@@ -117,7 +117,7 @@ pub unsafe fn split_rail<'a>(comm: &'a Subcomm<'a>, blocks: Blocks<'a>) -> Boxed
         let (hierarchy, host, packed) =
             (comm.levels(), &comm.host(), &Packed::new(comm, blocks).await?);
         let (me, hosts, total) = (hierarchy.me.host, hierarchy.hosts(), packed.whole().len());
-        let passes = (total / SHORTEST_PASS).clamp(1, MAX_PASSES);
+        let passes = segments_for(total, 8 << 10).min(MAX_PASSES);
         let parts =
             (total / hosts / SHORTEST_PART).clamp(1, (passes * BUSY_LANES).div_ceil(hosts - 1));
         let fetches = parts * (hosts - 1);

@@ -3,13 +3,15 @@
 use super::{Boxed, Rows};
 use crate::collective::algorithm::alltoall::without_workspace;
 use crate::collective::blocks::row;
-use crate::collective::shared::LONGEST_POST;
 use crate::collective::subcomm::{Batch, Subcomm};
 use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 
 /// The most destinations that a rank serves in a round. Two rounds are in flight.
 const MAX_SERVED: usize = 16;
+/// The network is idle during the first.
+const MIN_ROUNDS: usize = 8;
+const LONGEST_ROUND: usize = 32 << 10;
 
 /// `send` and `into` are the first of equal blocks, and may be the same.
 ///
@@ -24,8 +26,8 @@ pub unsafe fn hierarchical<'a>(
         let (hierarchy, host, block) = (comm.levels(), comm.host(), send.len());
         let (outgoing, incoming) = (Rows::new(comm, send, block), Rows::new(comm, into, block));
         let here = hierarchy.positions_of(hierarchy.me.host);
-        let served = (LONGEST_POST / (hierarchy.widest * block).max(1))
-            .min((comm.size - hierarchy.widest).div_ceil(hierarchy.widest))
+        let served = (LONGEST_ROUND / (hierarchy.widest * block).max(1))
+            .min((comm.size - hierarchy.widest).div_ceil(MIN_ROUNDS * hierarchy.widest))
             .clamp(1, MAX_SERVED);
         let round = served * host.size;
         let room = Workspace::bytes(4 * round * block)?;

@@ -106,20 +106,25 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// Runs `between` and then `within` for each of `count` indices, each `within` beside the next `between`.
+/// Runs `first` and then `second` for each of `count` indices, each `second` beside the next `first`.
 async fn pipeline<A, B>(
     count: usize,
-    between: impl Fn(usize) -> A,
-    within: impl Fn(usize) -> B,
+    first: impl Fn(usize) -> A,
+    second: impl Fn(usize) -> B,
 ) -> Result<()>
 where
     A: Future<Output = Result<()>>,
     B: Future<Output = Result<()>>,
 {
     for index in 0..=count {
-        let arriving = async { if index < count { between(index).await } else { Ok(()) } };
-        overlap(arriving, async { if index > 0 { within(index - 1).await } else { Ok(()) } })
-            .await?;
+        let ahead = async { if index < count { first(index).await } else { Ok(()) } };
+        overlap(ahead, async { if index > 0 { second(index - 1).await } else { Ok(()) } }).await?;
     }
     Ok(())
+}
+
+/// A pipeline loses one segment's time to fill, and for each segment that of `overhead` bytes.
+/// This many make the sum least.
+fn segments_for(bytes: usize, overhead: usize) -> usize {
+    (bytes / overhead).isqrt().max(1)
 }

@@ -9,7 +9,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::Boxed;
-use crate::collective::algorithm::{allreduce, bcast};
+use crate::collective::algorithm::{allgather, allreduce, bcast, reduce_scatter};
+use crate::collective::blocks::{Blocks, Partition, Shares};
 use crate::collective::hierarchy::Hierarchy;
 use crate::collective::selection::MULTILEADER_STEP;
 use crate::collective::subcomm::{Batch, Subcomm};
@@ -77,6 +78,36 @@ pub unsafe fn allreduce<'a>(
             allreduce::of_first(&host, round.groups, operand, result, op).await?;
         }
         Ok(())
+    })
+}
+
+/// Reduce-scatter and allgather between hosts, in one step each. Host `j` reduces share `j`, which
+/// rank `j` of every other host sends it and gets back. Each host needs a rank for each host.
+pub unsafe fn rabenseifner<'a>(
+    comm: &'a Subcomm<'a>,
+    input: Buffer<'a>,
+    result: Buffer<'a>,
+    op: &'a Op,
+) -> Boxed<'a> {
+    Box::pin(async move {
+        let (hierarchy, host) = (comm.levels(), comm.host());
+        let (me, hosts) = (hierarchy.me, hierarchy.hosts());
+        let even = Partition::even(input, hosts);
+        let ends: Vec<_> = (1..=host.size).map(|next| even.start(next.min(hosts))).collect();
+        let [input, result] =
+            [input, result].map(|it| Partition::new(it, Shares::Ending(&ends), host.size));
+        let (own, ours) = (result.share(me.local), result.share(me.host));
+        let peer =
+            (me.local < hosts && me.local != me.host).then(|| hierarchy.rank_on(me.local, me.host));
+        reduce_scatter::reduce_scatter(&host, &input, own, op).await?;
+        if let Some(peer) = peer {
+            comm.sendrecv(own, peer, ours, peer).await;
+        }
+        allreduce::of_first(&host, hosts, ours, ours, op).await?;
+        if let Some(peer) = peer {
+            comm.sendrecv(ours, peer, own, peer).await;
+        }
+        allgather::allgather(&host, None, Blocks::Partition(&result)).await
     })
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Short data has one lane. In every function here, `input` may be `result` itself.
 
-use super::{Boxed, overlap, spread};
+use super::{Boxed, overlap, segments_for, spread};
 use crate::Result;
 use crate::collective::algorithm::{
     allreduce, barrier, bcast, gather, reduce, reduce_scatter, scatter,
@@ -14,11 +14,7 @@ use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 use crate::op::Op;
 
-const SHORTEST_SHARE: usize = 4 << 10;
-const MAX_SEGMENTS: usize = 16;
-/// A segment has at least this much for each rank of a host, and this much in all.
-const SEGMENT_SHARE: usize = 4 << 10;
-const SHORTEST_SEGMENT: usize = 256 << 10;
+const SHORTEST_SHARE: usize = 2 << 10;
 
 fn lanes_for(hierarchy: &Hierarchy, vector: Buffer<'_>) -> usize {
     (vector.len() / SHORTEST_SHARE).min(vector.count()).clamp(1, hierarchy.narrowest)
@@ -48,7 +44,8 @@ pub unsafe fn barrier<'a>(comm: &'a Subcomm<'a>) -> Boxed<'a> {
     })
 }
 
-/// While the lanes reduce one segment, a host collects the next and spreads the one before.
+/// While the lanes reduce one segment, a host spreads the one before. It collects a segment with
+/// nothing beside it, since in a ring each rank's delay would hold up all the others.
 pub unsafe fn allreduce<'a>(
     comm: &'a Subcomm<'a>,
     input: Buffer<'a>,
@@ -57,33 +54,27 @@ pub unsafe fn allreduce<'a>(
 ) -> Boxed<'a> {
     Box::pin(async move {
         let (hierarchy, host) = (comm.levels(), &comm.host());
-        let shortest = SHORTEST_SEGMENT.max(hierarchy.widest * SEGMENT_SHARE);
-        let segments = (input.len() / shortest).min(input.count()).clamp(1, MAX_SEGMENTS);
+        let overhead = hierarchy.widest.max(64) * SHORTEST_SHARE;
+        let segments = segments_for(input.len(), overhead).min(input.count().max(1));
         let lanes = lanes_for(hierarchy, Partition::even(input, segments).share(segments - 1));
         let shares = |vector, index| {
             Partition::in_lanes(Partition::even(vector, segments).share(index), host.size, lanes)
         };
         let own = |index| shares(result, index).share(host.rank);
-        for stage in 0..segments + 2 {
-            let index = |lag| stage.checked_sub(lag).filter(|&index| index < segments);
+        for index in 0..segments {
+            collect(host, &shares(input, index), own(index), op).await?;
             let between = async {
-                match index(1).and_then(|index| Some((own(index), comm.lane(lanes)?))) {
-                    Some((share, lane)) => allreduce::allreduce(&lane, share, share, op).await,
+                match comm.lane(lanes) {
+                    Some(lane) => allreduce::allreduce(&lane, own(index), own(index), op).await,
                     None => Ok(()),
                 }
             };
             let within = async {
-                if let Some(index) = index(0) {
-                    collect(host, &shares(input, index), own(index), op).await?;
-                }
-                match index(2) {
-                    Some(index) => spread(host, &shares(result, index)).await,
-                    None => Ok(()),
-                }
+                if index > 0 { spread(host, &shares(result, index - 1)).await } else { Ok(()) }
             };
             overlap(between, within).await?;
         }
-        Ok(())
+        spread(host, &shares(result, segments - 1)).await
     })
 }
 
