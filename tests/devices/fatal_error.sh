@@ -6,7 +6,7 @@
 # shellcheck source=tests/profiles/jobs.bash
 source "$TEST_ROOT/tests/profiles/jobs.bash"
 
-WEFT_TCP_INTERFACE=eth0 finishes one_context mpirun -np 2 -host node1,node2 "$TEST_DEVICE_RESET"
+WEFT_TCP_INTERFACE=eth0 by_default finishes one_context mpirun -np 2 -host node1,node2 "$TEST_DEVICE_RESET"
 count_lines 1 'had a fatal error' "$logged"
 count_lines 3 'opened card0' "$logged"
 warns 2

@@ -14,3 +14,7 @@ works separate_fabrics "${job[@]}"
 logs 'connected compute0'
 works slow_arp "${job[@]}"
 logs 'refused to find a MAC address'
+
+for profile in v2_is_dropped two_cards_one_subnet separate_fabrics partitioned slow_arp; do
+    by_default works "$profile" "${job[@]}"
+done

@@ -2,6 +2,8 @@
 # Each function takes a profile, and later a command line that is run as it stands.
 
 unset WEFT_TRANSPORTS
+# A short job may end before it has a connection, so a job has datagrams only `by_default`.
+export WEFT_DATAGRAMS=off
 export TEST_PROFILE_LOG=$PWD/log
 packet_counter=/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
 
@@ -21,6 +23,9 @@ on_profile() {
 complain() {
     fail "$command_line: $1"$'\n'"status $status, $packets packets"$'\n'"$printed"$'\n'"$said"$'\n'"$logged"
 }
+
+# Runs one of these functions as a user's job runs: on datagrams, until a pair is busy.
+by_default() { WEFT_DATAGRAMS=on "$@"; }
 
 # The job passes its checks, whatever it says.
 finishes() {

@@ -10,6 +10,8 @@ works gid_gaps "${job[@]}"
 logs 'lost on mlx5_0 port 1, GID 4' 'connected mlx5_0 port 1, GID 7' 'connected mlx5_0 port 1, GID 9'
 fails_without gid_choice gid_gaps "${job[@]}"
 logs 'refused an empty GID entry'
+by_default works gid_gaps "${job[@]}"
+logs 'datagrams vanish on mlx5_0 port 1, GID 4' 'datagrams over mlx5_0 port 1, GID [79]'
 
 works partitioned "${job[@]}"
 logs 'connected .* key 0x0005' 'connected .* key 0x8005'

@@ -8,12 +8,12 @@ source "$TEST_ROOT/tests/profiles/jobs.bash"
 
 job=(mpirun -np 2 -host '10.0.0.1,10.0.0.2' --mca btl 'openib,sm,self')
 printf '%s\n' 0 8 4096 262144 >lengths
-on_profile early_roce "${job[@]}" "$TEST_INTEL_MPI/bin/IMB-MPI1" -msglen lengths -iter 5 pingpong
+by_default on_profile early_roce "${job[@]}" "$TEST_INTEL_MPI/bin/IMB-MPI1" -msglen lengths -iter 5 pingpong
 ((status == 0 && packets > 1000)) || complain "expected RDMA to carry the benchmark"
 reports '^ +262144 +5 '
 
 # That benchmark does not check its data.
-works early_roce "${job[@]}" "$TEST_TRAFFIC"
-logs 'connected mlx4_0 port 1, GID 0'
-fails_without grh early_roce "${job[@]}" "$TEST_TRAFFIC"
+by_default works early_roce "${job[@]}" "$TEST_TRAFFIC"
+logs 'datagrams over mlx4_0 port 1, GID 0' 'connected mlx4_0 port 1, GID 0'
+by_default fails_without grh early_roce "${job[@]}" "$TEST_TRAFFIC"
 says 'ibv_modify_qp to RTR: Invalid argument'

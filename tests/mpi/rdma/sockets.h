@@ -1,4 +1,4 @@
-// A pair of ranks has a TCP connection exactly while it has, or is making, a reliable one.
+// A pair of ranks has a TCP connection only while it has, or is making, a reliable one.
 #ifndef SOCKETS_H
 #define SOCKETS_H
 
