@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 use crate::inventory::{Address, Inventory};
-use crate::runtime::Runtime;
+use crate::runtime::{Job, Runtime};
 use crate::sys::ibv;
 
 /// A datagram starts this far into its receive buffer, whether or not it came with a GRH.
@@ -104,6 +104,10 @@ pub trait Device: Clone + Send + 'static {
     fn create_completion_queue(&self, entries: u32) -> Result<Self::CompletionQueue>;
 
     fn create_shared_queue(&self, receives: u32) -> Result<Self::SharedQueue>;
+
+    /// Runs slow calls on another thread, one job after another. A `ticket` comes back in
+    /// [`Event::Finished`].
+    fn run_in_background(&self, job: Job, ticket: Option<u32>) -> Result<()>;
 
     /// Returns the queue pair, its number, and the inline size that the device granted.
     fn create_queue_pair(
@@ -433,6 +437,8 @@ pub enum Event {
     QueuePairFailed(u32),
     PortDown(u8),
     PortUp(u8),
+    /// The job with this ticket has run.
+    Finished(u32),
     /// An address handle has been made or refused.
     Resolved,
     /// The inventory is out of date.

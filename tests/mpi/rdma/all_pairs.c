@@ -2,7 +2,6 @@
 // at most 4 queue pairs a rank.
 // @ranks 24
 // @on in-memory rxe
-// @long rxe
 // @abi standard
 #include "rdma.h"
 #include "sockets.h"
@@ -31,6 +30,17 @@ int main(void) {
     if (in_lab()) {
         int queue_pairs = count_queue_pairs();
         CHECK_MSG(queue_pairs >= 1 && queue_pairs <= 4, "%d queue pairs", queue_pairs);
+    }
+    // The count would have shown one, as it does for a pair that is busy.
+    MPI_Barrier(MPI_COMM_WORLD);
+    int is_busy = world_rank % (world_size / 2) == 0,
+        other = (world_rank + world_size / 2) % world_size;
+    for (int round = 0, is_connected = 0; is_busy && !is_connected; round++) {
+        CHECK_MSG(round < 100000, "a busy pair has no connection");
+        int ours = note_connections() > 0, theirs = ours;
+        MPI_Sendrecv_replace(&theirs, 1, MPI_INT, other, 1, other, 1, MPI_COMM_WORLD,
+                             MPI_STATUS_IGNORE);
+        is_connected = ours && theirs;
     }
     return test_finish();
 }

@@ -2,17 +2,22 @@
 #ifndef SOCKETS_H
 #define SOCKETS_H
 
+#include "../check.h"
+#include <dirent.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { MOST_DESCRIPTORS = 256, MOST_CONNECTIONS = 1024 };
+enum { MOST_CONNECTIONS = 1024 };
 
 // Returns how many different TCP connections this rank has had at its calls so far.
 static inline int note_connections(void) {
     static ino_t seen[MOST_CONNECTIONS];
     static int count;
-    for (int descriptor = 3; descriptor < MOST_DESCRIPTORS; descriptor++) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    CHECK(descriptors);
+    for (struct dirent *entry; (entry = readdir(descriptors));) {
+        int descriptor = atoi(entry->d_name);
         struct sockaddr_storage peer;
         socklen_t length = sizeof peer;
         struct stat socket;
@@ -23,6 +28,7 @@ static inline int note_connections(void) {
         for (int i = 0; i < count; i++) is_new &= seen[i] != socket.st_ino;
         if (is_new && count < MOST_CONNECTIONS) seen[count++] = socket.st_ino;
     }
+    closedir(descriptors);
     return count;
 }
 

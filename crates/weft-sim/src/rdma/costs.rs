@@ -120,6 +120,8 @@ pub enum Resource {
     /// That of a rank.
     Core(usize),
     SpareCore(usize),
+    /// The thread of a rank that waits for slow calls, and so takes no core.
+    Background(usize),
     Firmware(usize, usize),
     Transmitter(usize, usize),
     Receiver(usize, usize),
@@ -136,6 +138,11 @@ impl Clocks {
 
     pub fn set(&mut self, resource: Resource, free_at: Duration) {
         self.0.insert(resource, free_at);
+    }
+
+    pub fn swap(&mut self, one: Resource, other: Resource) {
+        let times = [(one, self.free_at(other)), (other, self.free_at(one))];
+        self.0.extend(times);
     }
 
     /// Occupies all of `resources` for `time`, from `earliest` or once they are free. Returns the end.

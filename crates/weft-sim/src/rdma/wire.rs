@@ -169,6 +169,8 @@ pub struct Wire {
     pub registrations: usize,
     stragglers: Vec<Straggler>,
     flights: Flights,
+    /// Each with its context, by time and then in the order in which they were added.
+    late_events: BTreeMap<(Duration, u32), (usize, Event)>,
     last_number: u32,
 }
 
@@ -194,6 +196,11 @@ impl Wire {
     pub fn report(&mut self, context: usize, event: Event) {
         self.contexts[context].events.push_back(event);
         self.alerted.insert(self.contexts[context].rank);
+    }
+
+    pub fn report_at(&mut self, time: Duration, context: usize, event: Event) {
+        let number = self.next_number();
+        self.late_events.insert((time, number), (context, event));
     }
 
     pub fn report_port(&mut self, host: usize, rail: usize, is_up: bool) {
@@ -281,7 +288,13 @@ impl Wire {
             }
         }
         let mut next = self.stragglers.iter().map(|late| late.arrival).min();
-        next = [next, self.run_datagrams(site)].into_iter().flatten().min();
+        while let Some(due) = self.late_events.first_entry().filter(|it| it.key().0 <= site.now) {
+            let (context, event) = due.remove();
+            self.report(context, event);
+            site.has_news = true;
+        }
+        let next_event = self.late_events.first_key_value().map(|(&(time, _), _)| time);
+        next = [next, next_event, self.run_datagrams(site)].into_iter().flatten().min();
         let mut from = 0;
         while let Some(&number) = self.active.range(from..).next() {
             next = [next, self.run_pair(site, number)].into_iter().flatten().min();

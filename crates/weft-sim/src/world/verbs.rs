@@ -10,7 +10,7 @@ use weft_verbs::inventory::{
 };
 use weft_verbs::{
     AddressAttributes, Completion, DatagramBinding, Device, DeviceLimits, Domain, Error, Event,
-    Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes, ReadDepths, Receive,
+    Job, Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes, ReadDepths, Receive,
     RemoteQueuePair, Result, Runtime, SendRequest, Service, Status, Verbs,
 };
 
@@ -198,6 +198,22 @@ impl Device for SimDevice {
         let wire = &mut self.seat.world().rdma;
         wire.shared.push((receives, VecDeque::new()));
         Ok(wire.shared.len() - 1)
+    }
+
+    /// Calls charge the rank's core, so its clock stands in for the other thread's during the job.
+    fn run_in_background(&self, job: Job, ticket: Option<u32>) -> Result<()> {
+        let (seat, context) = (self.seat.clone(), self.context);
+        let (core, thread) = (Resource::Core(seat.rank), Resource::Background(seat.rank));
+        self.seat.defer(Box::new(move || {
+            seat.world().rdma.clocks.swap(core, thread);
+            job();
+            let wire = &mut seat.world().rdma;
+            wire.clocks.swap(core, thread);
+            if let Some(ticket) = ticket {
+                wire.report_at(wire.clocks.free_at(thread), context, Event::Finished(ticket));
+            }
+        }));
+        Ok(())
     }
 
     fn create_queue_pair(

@@ -142,6 +142,18 @@ fn a_queue_pair_is_restarted_after_a_failed_send() {
 }
 
 #[test]
+fn a_queue_pair_that_is_stuck_is_restarted() {
+    let mut rig = Rig::new([INFINIBAND; 2]);
+    // The port reports nothing.
+    rig.world().site.cables[0][0] = Cable::Pulled;
+    assert_eq!(rig.carries((0, 0), 4096, 1), 0);
+    rig.world().site.cables[0][0] = Cable::Whole;
+    assert_eq!(rig.carries((0, 0), 8, 1), 0);
+    (0..30).for_each(|_| rig.turn());
+    assert_eq!(rig.carries((0, 0), 8, 1), 1);
+}
+
+#[test]
 fn the_adapters_lose_and_double_as_asked_and_drop_what_finds_no_buffer() {
     let mut rig = Rig::new([INFINIBAND; 2]);
     let none = DatagramFaults::default();

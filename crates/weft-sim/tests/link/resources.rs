@@ -1,7 +1,10 @@
 //! What connections take of the adapter, of pinned memory and of the time under the engine's lock.
 
+use std::time::Duration;
+
 use weft_sim::rdma::Profile;
-use weft_sim::rdma::profile::{INFINIBAND, IWARP, MEAGRE, QEDR, ROCE};
+use weft_sim::rdma::costs::Resource;
+use weft_sim::rdma::profile::{CONNECTX_6, INFINIBAND, IWARP, MEAGRE, QEDR, ROCE};
 use weft_transport::Peer;
 use weft_transport::link::Link;
 
@@ -33,6 +36,17 @@ fn connecting_and_closing_make_no_slow_call_under_the_lock() {
         let world = rig.world();
         assert_eq!((world.slow_calls_under_lock, world.rdma.pairs.len()), (before, 2 * 5));
     }
+}
+
+#[test]
+fn a_connection_waits_for_the_firmware_and_the_rank_does_not() {
+    let mut rig = Rig::new([CONNECTX_6; 2]);
+    let backlog = Duration::from_secs(2);
+    rig.world().rdma.clocks.set(Resource::Firmware(0, 0), backlog);
+    rig.start_connecting(PEER);
+    (0..10).for_each(|_| rig.turn());
+    assert!(rig.world().rdma.clocks.free_at(Resource::Core(0)) < backlog / 2);
+    assert!(rig.until(|logs| !logs[0].ready.is_empty()) > backlog / 2);
 }
 
 #[test]

@@ -82,8 +82,6 @@ pub struct Rdma<V: Verbs = System> {
     wireups: HashMap<Peer, Wireup>,
     /// The peers whose wireup has timers running.
     busy: BTreeSet<Peer>,
-    /// Those of them that wait for a queue pair.
-    making: BTreeSet<Peer>,
     /// The time of the latest call that gave one.
     now: Option<Instant>,
 }
@@ -108,7 +106,6 @@ impl<V: Verbs> Rdma<V> {
             rails,
             wireups: HashMap::default(),
             busy: BTreeSet::new(),
-            making: BTreeSet::new(),
             now: None,
         })
     }
@@ -136,10 +133,10 @@ impl<V: Verbs> Rdma<V> {
         if std::mem::replace(self.primary_lanes.slot(peer), first).is_none() && first.is_some() {
             self.destinations.learn(&mut self.rails, wireup.hosts.remote());
         }
-        for (set, belongs) in
-            [(&mut self.busy, wireup.has_work()), (&mut self.making, wireup.is_making())]
-        {
-            _ = if belongs { set.insert(peer) } else { set.remove(&peer) };
+        if wireup.has_work() {
+            self.busy.insert(peer);
+        } else {
+            self.busy.remove(&peer);
         }
     }
 
@@ -150,16 +147,6 @@ impl<V: Verbs> Rdma<V> {
                 wireup.handle_event(id, event, now, rails, events)
             });
         }
-    }
-
-    /// True if any peer's wait for a queue pair has ended.
-    #[cold]
-    fn advance_making(&mut self, events: &mut impl Events) -> bool {
-        let waiting = Vec::from_iter(self.making.iter().copied());
-        for &peer in &waiting {
-            self.step(peer, |wireup, now, rails| wireup.make(now, rails, events));
-        }
-        self.making.len() < waiting.len()
     }
 
     /// The lanes for `len` bytes. If those are worth several stripes, the peer gets all its rails.
@@ -273,9 +260,6 @@ impl<V: Verbs> Link for Rdma<V> {
         }
         if has_events {
             self.handle_events(events);
-        }
-        if !self.making.is_empty() {
-            is_busy |= self.advance_making(events);
         }
         is_busy | has_events
     }

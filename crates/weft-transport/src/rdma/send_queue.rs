@@ -69,6 +69,10 @@ impl<D: Device> SendQueue<D> {
         self.posted - self.completed < self.depth - self.depth / 4
     }
 
+    pub fn awaits_completion(&self) -> bool {
+        self.last_signalled > self.completed
+    }
+
     pub fn outstanding_reads(&self) -> usize {
         self.reads.len()
     }

@@ -1,15 +1,16 @@
-//! Connects queue pairs and makes address handles off the caller's thread, which holds the engine's
-//! lock.
+//! Makes a device's slow calls off the caller's thread, which holds the engine's lock.
 //!
-//! `ibv_modify_qp` is a firmware command, and on RoCE both calls also wait for ARP: seconds, if the
-//! neighbour is down. So each neighbour has a queue. One thread stays for the life of the device,
-//! and others help only while it is busy.
+//! Those on queue pairs are firmware commands, for which a host's ranks wait in turn. On RoCE,
+//! connecting one or making an address handle also waits for ARP: seconds, if the neighbour is down.
+//! So each neighbour has a queue. One thread stays for the life of the device, and others help while
+//! it is busy.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv6Addr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -20,8 +21,11 @@ use crate::seam::{AddressAttributes, Event};
 /// So many neighbours must be silent at once to delay another.
 const MOST_THREADS: usize = 16;
 
-/// The local port, and the GIDs if the path has a GRH.
-type Neighbour = (u8, Option<(u8, Ipv6Addr)>);
+/// A helper ends once it has had no work for this long.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The local port, our GID's index and the peer's GID, for a call that may wait for ARP.
+type Neighbour = Option<(u8, (u8, Ipv6Addr))>;
 
 type Call = Box<dyn FnOnce() -> Result<()> + Send>;
 type Report = Box<dyn FnOnce(Result<()>) -> Option<Event> + Send>;
@@ -56,12 +60,14 @@ impl Connector {
     /// its outcome into an event.
     pub fn start(
         &self,
-        to: &AddressAttributes,
+        to: Option<&AddressAttributes>,
         call: impl FnOnce() -> Result<()> + Send + 'static,
         report: impl FnOnce(Result<()>) -> Option<Event> + Send + 'static,
     ) -> Result<()> {
-        let (neighbour, request) =
-            ((to.port, to.grh), (Box::new(call) as _, Box::new(report) as _));
+        let (neighbour, request) = (
+            to.and_then(|to| Some((to.port, to.grh?))),
+            (Box::new(call) as _, Box::new(report) as _),
+        );
         let State { queues, unserved, threads, .. } = &mut *self.0.state();
         let wants_thread = *threads <= queues.len() && *threads < MOST_THREADS;
         match queues.entry(neighbour) {
@@ -114,13 +120,16 @@ impl Shared {
     }
 
     fn serve(&self) {
-        let mut state = self.state();
+        let (mut state, mut has_lingered) = (self.state(), false);
         loop {
             if let Some(neighbour) = state.unserved.pop_front() {
-                state = self.serve_neighbour(state, neighbour);
-            } else if state.threads > 1 || state.is_closed {
+                (state, has_lingered) = (self.serve_neighbour(state, neighbour), false);
+            } else if state.threads > 1 && has_lingered || state.is_closed {
                 state.threads -= 1;
                 return;
+            } else if state.threads > 1 {
+                let waited = self.has_work.wait_timeout(state, LINGER);
+                (state, has_lingered) = (waited.unwrap_or_else(PoisonError::into_inner).0, true);
             } else {
                 state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
             }
@@ -157,7 +166,6 @@ impl Shared {
 mod tests {
     use std::collections::HashSet;
     use std::sync::mpsc;
-    use std::time::Duration;
 
     use rustix::event::{PollFd, PollFlags, poll};
 
@@ -177,7 +185,9 @@ mod tests {
             Ok(()) => Some(Event::Connected(number)),
             Err(error) => Some(Event::ConnectionFailed(number, error)),
         };
-        connector.start(&address(host), move || awaited.recv().unwrap_or(Ok(())), report).unwrap();
+        connector
+            .start(Some(&address(host)), move || awaited.recv().unwrap_or(Ok(())), report)
+            .unwrap();
         result
     }
 
@@ -219,7 +229,7 @@ mod tests {
                 seen.send(std::thread::current().id()).unwrap();
                 Ok(())
             };
-            connector.start(&address(host), call, |_| None).unwrap();
+            connector.start(Some(&address(host)), call, |_| None).unwrap();
             assert_eq!(await_event(&connector), None);
         }
         assert_eq!(threads.try_iter().collect::<HashSet<_>>().len(), 1);

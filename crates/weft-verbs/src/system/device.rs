@@ -16,6 +16,7 @@ use super::rdma_cm::{CmParameters, ConnectionManager, cm_address};
 use super::transitions::{address_vector, make_ready, modify, resolving, start_datagrams};
 use crate::error::{Error, Result};
 use crate::inventory::Address;
+use crate::runtime::Job;
 use crate::seam::{
     AddressAttributes, Buffer, Completion, DatagramBinding, Device, DeviceLimits, Domain, Event,
     Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes, ReadDepths, Receive,
@@ -233,6 +234,14 @@ impl Device for SystemDevice {
         Ok(SharedQueue(Arc::new(owned)))
     }
 
+    fn run_in_background(&self, job: Job, ticket: Option<u32>) -> Result<()> {
+        let call = move || {
+            job();
+            Ok(())
+        };
+        self.connector.start(None, call, move |_| ticket.map(Event::Finished))
+    }
+
     fn create_queue_pair(
         &self,
         service: Service,
@@ -289,7 +298,7 @@ impl Device for SystemDevice {
         let (ibv, number, path) = (self.ibv, pair.number, *path);
         let [called, reported] = [(); 2].map(|()| Arc::downgrade(&pair.owned));
         let call = move || called.upgrade().map_or(Ok(()), |pair| make_ready(ibv, &pair, &path));
-        self.connector.start(&path.address, call, move |outcome| match outcome {
+        self.connector.start(Some(&path.address), call, move |outcome| match outcome {
             // Once the queue pair is destroyed its number may be reused.
             _ if reported.strong_count() == 0 => None,
             Ok(()) => Some(Event::Connected(number)),
@@ -319,7 +328,8 @@ impl Device for SystemDevice {
             let _ = outcome.map_err(|error| refused.set(Err(error)));
             Some(Event::Resolved)
         };
-        let _ = self.connector.start(&to, call, report).map_err(|error| pending.set(Err(error)));
+        let _ =
+            self.connector.start(Some(&to), call, report).map_err(|error| pending.set(Err(error)));
         pending
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{ptr, slice};
 
 use weft_verbs::{
@@ -14,9 +15,14 @@ use crate::rdma::memory::buffers::{LOCAL_WRITE, Pinned, Slot, Staging};
 use crate::rdma::receives::{OWN_RECEIVE, Receives};
 use crate::rdma::send_queue::SendQueue;
 use crate::rdma::sizes::DatagramSizes;
+use crate::rdma::timer::Timer;
 
 /// Each place in the send queue has a cell of this length, so that short datagrams touch few pages.
 const CELL_BYTES: usize = 256;
+
+/// A send needs no answer, so one that takes this long is stuck, and holds up all behind it.
+/// Soft-RoCE tries for ever to send a packet that the interface's queue refuses.
+const STALL_TIME: Duration = Duration::from_secs(1);
 
 /// The fields are dropped in order: the queue pair stops before its buffers go.
 pub struct DatagramQueue<D: Device> {
@@ -27,6 +33,8 @@ pub struct DatagramQueue<D: Device> {
     receives: Receives,
     /// The most bytes in a datagram that a receive buffer holds.
     mtu: usize,
+    /// The latest complete request at the last check, and the time since that changed.
+    stall: (u64, Timer),
     cells: Pinned,
     staging: Staging,
     /// Staging slots, each with the number of the request that sends it.
@@ -51,6 +59,7 @@ impl<D: Device> DatagramQueue<D> {
             is_running: false,
             receives,
             mtu,
+            stall: (0, Timer::new(STALL_TIME)),
             cells: Pinned::new(domain, sizes.send_depth as usize * CELL_BYTES, LOCAL_WRITE)?,
             staging: Staging::new(domain, runtime, sizes.staging_slots, LOCAL_WRITE)?,
             staged: VecDeque::with_capacity(sizes.staging_slots as usize),
@@ -73,6 +82,18 @@ impl<D: Device> DatagramQueue<D> {
         if std::mem::take(&mut self.is_running) {
             // `start` resets it in any case.
             let _ = device.shut(&mut self.sends.pair);
+        }
+    }
+
+    /// Stops a queue pair that is stuck. The completion queue must have been drained.
+    pub fn watch(&mut self, device: &D, now: Instant) {
+        let (completed, timer) = &mut self.stall;
+        if std::mem::replace(completed, self.sends.completed()) != *completed
+            || !self.sends.awaits_completion()
+        {
+            timer.restart();
+        } else if timer.is_up(now) {
+            self.stop(device);
         }
     }
 

@@ -60,6 +60,7 @@ impl<D: Device> Rail<D> {
             orders: HashMap::default(),
             refusal: None,
             port_limits: Vec::new(),
+            last_ticket: 0,
             by_number: HashMap::default(),
             latest: 0,
             completions: Completions::new(

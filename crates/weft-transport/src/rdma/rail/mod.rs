@@ -47,6 +47,7 @@ pub struct Rail<D: Device> {
     connections: Slab<Connection<D>>,
     datagram_ports: Vec<DatagramPort<D>>,
     orders: HashMap<Peer, Order<D>>,
+    last_ticket: u32,
     by_number: HashMap<u32, usize>,
     /// The connection of the latest completion, which is tried before `by_number`.
     latest: usize,

@@ -1,7 +1,7 @@
 //! Makes a rail's connections, as large as the device and the memory limit allow.
 //!
 //! A queue pair takes the adapter's firmware about a millisecond, and a host's ranks wait in turn. So
-//! it is made in a job, outside the engine's lock, along with its buffers.
+//! it is made on another thread, along with its buffers, while the pair goes on with datagrams.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Poll, ready};
@@ -26,8 +26,10 @@ use crate::rdma::timer::Timer;
 /// A device that has refused a queue pair is not asked again for this long, unless we free one.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(2);
 
-/// A connection whose job has been deferred.
+/// A connection that a job is making.
 pub struct Order<D: Device> {
+    /// The job's, until it has finished.
+    ticket: Option<u32>,
     outcome: Arc<Mutex<Option<Result<Parts<D>, Error>>>>,
     /// The completion queue, and the entries of it that are reserved.
     reservation: (usize, u32),
@@ -74,7 +76,8 @@ impl<D: Device> Rail<D> {
             self.order(peer, port, partition_index)?;
             return Poll::Pending;
         };
-        let outcome = order.outcome.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let take = || order.outcome.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let outcome = order.ticket.is_none().then(take).flatten();
         let (Some(outcome), reservation) = (outcome, order.reservation) else {
             return Poll::Pending;
         };
@@ -89,8 +92,12 @@ impl<D: Device> Rail<D> {
     pub fn cancel_connection(&mut self, peer: Peer) {
         if let Some(Order { outcome, reservation, .. }) = self.orders.remove(&peer) {
             self.completions.unreserve(reservation);
-            self.registrar.runtime.defer(Box::new(move || drop(outcome)));
+            drop_in_background(&self.device, outcome);
         }
+    }
+
+    pub(super) fn handle_finished(&mut self, ticket: u32) {
+        self.orders.values_mut().for_each(|order| _ = order.ticket.take_if(|its| *its == ticket));
     }
 
     fn poll_room(&mut self, quota: Quota) -> Poll<Result<(), Error>> {
@@ -124,10 +131,15 @@ impl<D: Device> Rail<D> {
             receive_access: self.receive_access,
             inline_limit: self.inline_limit,
         };
-        let order = Order { outcome: Arc::default(), reservation, shared_receives };
+        self.last_ticket = self.last_ticket.wrapping_add(1);
+        let order = Order {
+            ticket: Some(self.last_ticket),
+            outcome: Arc::default(),
+            reservation,
+            shared_receives,
+        };
         let wanted = Arc::downgrade(&order.outcome);
-        self.orders.insert(peer, order);
-        self.registrar.runtime.defer(Box::new(move || {
+        let job = Box::new(move || {
             let Some(outcome) = wanted.upgrade() else { return };
             let made = plan.make_largest(sizes).map(|parts| Parts {
                 // Too few buffers only make the windows smaller.
@@ -135,7 +147,10 @@ impl<D: Device> Rail<D> {
                 ..parts
             });
             *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Some(made);
-        }));
+        });
+        let started = self.device.run_in_background(job, order.ticket);
+        started.inspect_err(|_| self.completions.unreserve(reservation))?;
+        self.orders.insert(peer, order);
         Ok(())
     }
 
@@ -171,6 +186,11 @@ impl<D: Device> Rail<D> {
     pub fn is_connected_to(&self, peer: Peer) -> bool {
         self.connections.iter().any(|(_, other)| other.peer == peer && other.is_open())
     }
+}
+
+pub(super) fn drop_in_background(device: &impl Device, object: impl Send + 'static) {
+    // With no thread to be had, it is dropped here.
+    let _ = device.run_in_background(Box::new(move || drop(object)), None);
 }
 
 impl<D: Device> Plan<D> {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use weft_verbs::{Device, Event};
 
+use super::orders::drop_in_background;
 use super::{ConnectionEvent, Rail};
 use crate::link::Events;
 use crate::rdma::connection::{ConnectionError, State};
@@ -35,7 +36,7 @@ impl<D: Device> Rail<D> {
         }
         connection.release_buffers(&mut self.staging, events);
         if let Some(receives) = connection.receives.take() {
-            self.registrar.runtime.defer(Box::new(move || drop(receives)));
+            drop_in_background(&self.device, receives);
         }
     }
 
@@ -69,6 +70,7 @@ impl<D: Device> Rail<D> {
             port.service(now);
             if is_drained {
                 port.restart(&self.device);
+                port.queue.watch(&self.device, now);
             }
         }
         let mut has_changed = false;
@@ -97,8 +99,8 @@ impl<D: Device> Rail<D> {
             }
         }
         for index in expired {
-            let runtime = self.registrar.runtime.clone();
-            self.destroy(index, |pair| runtime.defer(Box::new(move || drop(pair))), events);
+            let device = self.device.clone();
+            self.destroy(index, |pair| drop_in_background(&device, pair), events);
         }
         silent.into_iter().for_each(|(index, error)| self.fail(index, error));
         has_changed
@@ -119,6 +121,7 @@ impl<D: Device> Rail<D> {
             Event::PortUp(port) => return self.ports_down.retain(|&(down, _)| down != port),
             Event::DeviceFailed => return self.fail_device(ConnectionError::Device),
             Event::AddressesChanged => return,
+            Event::Finished(ticket) => return self.handle_finished(ticket),
             Event::Resolved => {
                 return self.datagram_ports.iter_mut().for_each(DatagramPort::note_refusals);
             }

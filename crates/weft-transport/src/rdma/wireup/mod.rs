@@ -144,14 +144,9 @@ impl Wireup {
         };
         self.is_open
             && (role_has_work
-                || self.is_making()
+                || self.making.is_some()
                 || self.setup.is_some()
                 || self.remote_close.is_some())
-    }
-
-    /// Whether `make` has to be called after each poll.
-    pub fn is_making(&self) -> bool {
-        self.making.is_some()
     }
 
     /// Resets all lanes, because the one with this number has failed.
@@ -319,7 +314,7 @@ impl Wireup {
             }
             self.remote_close = Some((number, wait));
         }
-        if self.is_making() {
+        if self.making.is_some() {
             return self.make(now, rails, events);
         }
         if let Some(setup) = &mut self.setup {
@@ -444,7 +439,7 @@ impl Wireup {
     }
 
     /// Has our queue pair made, and once it is there goes on with the attempt.
-    pub fn make<V: Verbs>(&mut self, now: Instant, rails: &mut Rails<V>, events: &mut impl Events) {
+    fn make<V: Verbs>(&mut self, now: Instant, rails: &mut Rails<V>, events: &mut impl Events) {
         let Some(making) = self.making.take_if(|_| self.is_open) else { return };
         let (side, number, leader) = (self.hosts.side, making.0.number, making.1);
         let end = &making.0.config.ends[side];
