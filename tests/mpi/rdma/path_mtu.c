@@ -2,6 +2,7 @@
 // @ranks 2
 // @on rxe
 // @abi standard
+// @timeout 15
 // @env WEFT_TCP_INTERFACE=eth0
 // @prints carries only 1024 B a packet
 #include "rdma.h"
