@@ -146,7 +146,7 @@ mod tests {
         let contact = |rank: u32| {
             let len = [300, 0, 1, 299, 301, 900][rank as usize % 6];
             Vec::from_iter(
-                (0..len).map(|at: u32| if at % (rank + 1) == 0 { rank } else { at } as u8),
+                (0..len).map(|at: u32| if at.is_multiple_of(rank + 1) { rank } else { at } as u8),
             )
         };
         for first in 0..6 {
