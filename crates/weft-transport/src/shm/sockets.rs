@@ -177,7 +177,12 @@ impl Sockets {
     /// A failure needs no handling: the peer has gone, or its doorbell is readable already.
     #[cold]
     pub fn ring_doorbell(&self, peer: &Address) {
-        let _ = rustix::net::sendto(&self.doorbell, &[], SendFlags::NOSIGNAL, &peer.socket('d'));
+        let name = peer.socket('d');
+        let ring = |from: &OwnedFd| rustix::net::sendto(from, &[], SendFlags::NOSIGNAL, &name);
+        // A datagram counts against its sender's socket until it is read, which allows a few hundred.
+        if ring(&self.doorbell) == Err(Errno::AGAIN) {
+            let _ = datagram_socket().and_then(|spare| ring(&spare));
+        }
     }
 
     /// Empties our own doorbell, and says whether it had rung.
@@ -190,6 +195,16 @@ impl Sockets {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn doorbells_that_nobody_has_answered_do_not_silence_the_next() {
+        let [sender, others @ .., last] = [(); 100].map(|()| Sockets::open().unwrap());
+        for other in &others {
+            (0..10).for_each(|_| sender.ring_doorbell(&other.address()));
+        }
+        sender.ring_doorbell(&last.address());
+        assert!(last.drain_doorbell());
+    }
 
     #[test]
     fn only_a_message_with_the_password_gets_in() {
