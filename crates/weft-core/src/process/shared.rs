@@ -26,7 +26,7 @@ use crate::engine::{Diagnostic, Engine, Pattern};
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Enough to fill any path's buffers.
-const TURNS_AFTER_LOOKUP: usize = 64;
+const TURNS_FOR_BACKLOG: usize = 64;
 
 /// Copies of the transports' descriptors, which a thread can sleep on without the lock.
 #[derive(Default)]
@@ -108,20 +108,28 @@ impl Locked {
         let (fabric, sink) = self.engine.transport_and_sink();
         if fabric.service(now, sink) {
             self.engine.note_event();
+            self.send_backlog();
         }
     }
 
-    /// Sends what has waited for these contacts.
     pub fn resolve(&mut self, answers: Vec<Answer>) {
         for (peer, contact) in answers {
             self.engine.transport().resolve(peer, contact);
         }
         self.engine.note_event();
-        // One turn sends only so many frames to each peer, and the program may be computing.
-        for _ in 0..TURNS_AFTER_LOOKUP {
+        self.send_backlog();
+    }
+
+    /// Sends what has waited for a contact or a connection, since the program may be computing.
+    fn send_backlog(&mut self) {
+        // One turn sends only so many frames to each peer.
+        for _ in 0..TURNS_FOR_BACKLOG {
+            if !self.engine.has_backlog() {
+                break;
+            }
             let events = self.engine.events();
             self.progress();
-            if !self.engine.has_backlog() || self.engine.events() == events {
+            if self.engine.events() == events {
                 break;
             }
         }
