@@ -1,5 +1,16 @@
 //! What the path to one peer can do. That is all the say a transport has in the choice of protocol.
 
+/// A header before a long payload fills a cache line. The frames then cut the user's buffer at
+/// line boundaries, where copying is fastest.
+pub const FRAME_HEADER: usize = 64;
+
+/// The length that senders cut a frame to, and transports size a buffer for, if it is to carry about
+/// `payload` bytes: a power of two, and a header. The end of a message of a round length then needs
+/// no frame of its own.
+pub const fn frame_for(payload: usize) -> usize {
+    (1 << (payload | 1).ilog2()) + FRAME_HEADER
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
     /// The most bytes in one frame; at least 256, if there is a path. It never shrinks.

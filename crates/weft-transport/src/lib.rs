@@ -22,7 +22,7 @@ mod random;
 mod shm;
 mod transport;
 
-pub use capabilities::{Capabilities, Rma};
+pub use capabilities::{Capabilities, FRAME_HEADER, Rma, frame_for};
 pub use weft_verbs::deferred;
 
 pub use advice::{Advice, Pieces};

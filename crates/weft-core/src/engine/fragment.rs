@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use weft_transport::{Capabilities, Peer, Post, Transport};
+use weft_transport::{Capabilities, Peer, Post, Transport, frame_for};
 
 use super::payload::Payload;
-use super::wire::{Headed, PADDED_HEADER};
+use super::wire::Headed;
 
 /// Longer frames cost less, but the receiver idles during the first and the sender during the last.
 const FRAMES_OF_A_MESSAGE: usize = 8;
@@ -20,8 +20,7 @@ pub fn send_fragment(
     payload: &Payload,
     rest: Range<usize>,
 ) -> Option<usize> {
-    let share = (rest.end / FRAMES_OF_A_MESSAGE).max(1);
-    let frame = ((1 << share.ilog2()) + PADDED_HEADER).clamp(path.frame, path.long_frame);
+    let frame = frame_for(rest.end / FRAMES_OF_A_MESSAGE).clamp(path.frame, path.long_frame);
     let len = rest.len().min(frame - header.len());
     let frame = Headed(header, payload.packed(rest.start..rest.start + len));
     (transport.try_send(to, kind, frame) == Post::Done).then_some(len)

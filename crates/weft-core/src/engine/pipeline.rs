@@ -1,6 +1,6 @@
 //! The Pipeline protocol: after CTS, the sender copies the message into frames and the receiver out.
 
-use weft_transport::{Capabilities, Peer, Transport};
+use weft_transport::{Capabilities, FRAME_HEADER, Peer, Transport};
 use zerocopy::FromBytes;
 
 use super::fragment::send_fragment;
@@ -25,7 +25,7 @@ impl State {
 
     pub fn handle_data(&mut self, from: Peer, bytes: &[u8]) -> Option<()> {
         let (DataHeader { send, receive }, _) = FromBytes::read_from_prefix(bytes).ok()?;
-        let data = bytes.get(wire::PADDED_HEADER..)?;
+        let data = bytes.get(FRAME_HEADER..)?;
         if receive == Request::SENT {
             return self.handle_prefetched(from, send, data);
         }

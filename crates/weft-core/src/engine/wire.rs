@@ -12,7 +12,7 @@
 //! Only control frames come between the `MORE` frames of a message, so they need no header.
 
 use weft_protocol::SHORT_HEADER;
-use weft_transport::{Frame, RemoteKey};
+use weft_transport::{FRAME_HEADER, Frame, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::held::Flow;
@@ -105,19 +105,15 @@ impl<P: Frame> Frame for Headed<'_, P> {
     }
 }
 
-/// A header before a long payload fills a cache line. The frames then cut the user's buffer at
-/// line boundaries, where copying is fastest.
-pub const PADDED_HEADER: usize = 64;
-
-pub fn padded(header: impl IntoBytes + Immutable) -> [u8; PADDED_HEADER] {
-    let mut line = [0; PADDED_HEADER];
+pub fn padded(header: impl IntoBytes + Immutable) -> [u8; FRAME_HEADER] {
+    let mut line = [0; FRAME_HEADER];
     line[..size_of_val(&header)].copy_from_slice(header.as_bytes());
     line
 }
 
 /// Where the payload starts in the `EAGER` frame of a message of `len` bytes.
 pub fn eager_header(len: usize) -> usize {
-    if len <= PADDED_HEADER { size_of::<Header>() } else { PADDED_HEADER }
+    if len <= FRAME_HEADER { size_of::<Header>() } else { FRAME_HEADER }
 }
 
 /// A bit of [`Header::flags`]: the sender pipelines until it gets `FIN`.

@@ -8,6 +8,7 @@ use super::inbox::{Cell, Control, GROUPS, Group, Memory};
 use super::mapping::SharedMemory;
 use super::ring::LINE;
 use super::segment::FRAME;
+use crate::capabilities::frame_for;
 
 const HEADER: usize = size_of::<u64>();
 
@@ -19,7 +20,7 @@ const SHAPE: [Group; GROUPS] = [
     SHORT,
     SHORT,
     SHORT,
-    Group { cells: 64, longest_frame: (1 << 10) + LINE },
+    Group { cells: 64, longest_frame: frame_for(1 << 10) },
     Group { cells: 32, longest_frame: FRAME },
 ];
 

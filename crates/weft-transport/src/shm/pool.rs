@@ -5,15 +5,20 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use super::bounce::BUFFERS;
 use super::mapping::SharedMemory;
-use super::ring::LINE;
 use super::segment::FRAME;
+use crate::capabilities::{FRAME_HEADER, frame_for};
 
-/// The longest frame in a buffer, with a line for a header. Each frame costs a handshake between two cores,
-/// and a long message loses little by a late start.
-pub const LONG_FRAME: usize = (32 << 10) + LINE;
+const fn next_length(frame: usize) -> usize {
+    frame_for(2 * (frame - FRAME_HEADER))
+}
 
 /// A buffer has a slot for each length of frame that long messages are cut into.
-const SLOTS: [usize; 3] = [FRAME, (16 << 10) + LINE, LONG_FRAME];
+const SLOTS: [usize; 3] = [FRAME, next_length(FRAME), LONG_FRAME];
+
+/// The longest frame in a buffer. Each frame costs a handshake between two cores, and a long message
+/// loses little by a late start.
+pub const LONG_FRAME: usize = next_length(next_length(FRAME));
+
 const BUFFER: usize = SLOTS[0] + SLOTS[1] + SLOTS[2];
 
 /// The slots are grouped by length. So the frames of a message lie end to end,

@@ -8,6 +8,7 @@ use super::lease::Lease;
 use super::mapping::SharedMemory;
 use super::ring::{LINE, Memory, Place};
 use super::word::{Apart, Sleeper};
+use crate::capabilities::frame_for;
 use crate::copy::{prefetch, prefetch_to_write};
 
 const CELLS: usize = 256;
@@ -16,9 +17,8 @@ const DATA_START: usize = CELLS_START + CELLS * LINE;
 const DATA_LEN: usize = 32 << 10;
 
 /// The longest frame of an eager message. Short enough that the reader copies one while the writer
-/// copies the next. The extra line holds a header, which would otherwise push the end of a message
-/// of a round length into a frame of its own.
-pub const FRAME: usize = (8 << 10) + LINE;
+/// copies the next.
+pub const FRAME: usize = frame_for(8 << 10);
 
 #[repr(C)]
 struct Header {
