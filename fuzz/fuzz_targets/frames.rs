@@ -3,6 +3,7 @@
 #![no_main]
 
 use weft_core::datatype::Buffer;
+use weft_core::engine::CreditLimits;
 use weft_core::process::{Context, Engine, Envelope, Pattern, SendMode};
 use weft_transport::{Capabilities, Frame, Peer, Post, Rma, Sink, Transport};
 
@@ -33,7 +34,7 @@ impl Transport for Script<'_> {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (sent, mut received) = ([1; 1000], [[GUARD; 512]; 2]);
-    let mut engine = Engine::new(Script(bytes), Peer(0), 4096);
+    let mut engine = Engine::new(Script(bytes), Peer(0), CreditLimits::of_job(1 << 16, 64));
     let context = Context(0);
     for (len, mode) in [(8, SendMode::Synchronous), (1000, SendMode::Nonblocking)] {
         let envelope = Envelope { context, source: 0, tag: 0 };

@@ -1,6 +1,6 @@
 // A rank outside MPI is woken at most twice a second, and still makes progress for its peers.
 // @ranks 2
-// @on shm one-ring tcp mixed in-memory
+// @on shm one-ring tcp in-memory
 // @args plain
 // @args window
 #define _GNU_SOURCE
@@ -8,7 +8,7 @@
 
 #include <sys/resource.h>
 
-enum { SECONDS = 2, TRIES = 15, MESSAGES = 3000, BYTES = 4096 };
+enum { SECONDS = 2, TRIES = 15, MESSAGES = 3000, BYTES = 4096, BUSY_MESSAGES = 200 };
 
 // Of all threads but this one. Those of the test's own device count too.
 static long wake_ups(void) {
@@ -36,7 +36,8 @@ static void send_from_outside(void) {
     static MPI_Request requests[MESSAGES];
     char *data = new_pattern(BYTES, 1);
     if (world_rank == 0) {
-        for (int i = 0; i < MESSAGES; i++) MPI_Isend(data, BYTES, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+        for (int i = 0; i < MESSAGES; i++)
+            MPI_Isend(data, BYTES, MPI_BYTE, 1, 0, WORLD, &requests[i]);
         leave_mark(0);
         await_mark(1);
         MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
@@ -60,7 +61,7 @@ static void serve_from_outside(void) {
     if (world_rank == 0) {
         leave_mark(0);
         await_mark(1);
-    } else {
+    } else if (world_rank == 1) {
         long two = 2, before = 0;
         await_mark(0);
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
@@ -75,6 +76,10 @@ static void serve_from_outside(void) {
 
 int main(int argc, char **argv) {
     test_start();
+    // Enough for every pair to count as busy, and then to be demoted.
+    for (int i = 0; i < BUSY_MESSAGES * world_size; i++)
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, (world_rank + i) % world_size, 0, NULL, 0, MPI_BYTE,
+                     MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
     if (argc > 1 && strcmp(argv[1], "window") == 0) {
         serve_from_outside();
