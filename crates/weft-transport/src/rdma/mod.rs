@@ -16,6 +16,7 @@ mod connection;
 mod costs;
 mod credits;
 mod datagram;
+mod destinations;
 mod hosts;
 mod inventory;
 mod memory;
@@ -49,12 +50,12 @@ use weft_settings::rdma::Connect;
 use weft_verbs::{System, Verbs};
 
 pub use credits::Credits;
-pub use datagram::DATAGRAM_SUFFIX;
+pub use destinations::DATAGRAM_SUFFIX;
 pub use share::HostShare;
 pub use zero_copy::eager_limit;
 
 use connection::ConnectionError;
-use datagram::Destinations;
+use destinations::Destinations;
 use rails::{ConnectionId, Rails};
 use transfers::Direction;
 use wireup::{Lane, Wireup};

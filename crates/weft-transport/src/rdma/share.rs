@@ -2,8 +2,6 @@
 
 use weft_verbs::{Device, Error};
 
-use super::rail::Rail;
-
 /// Where a rank stands among those that use its host's adapters.
 #[derive(Clone, Copy, Debug)]
 pub struct HostShare {
@@ -24,11 +22,16 @@ impl HostShare {
     }
 
     /// `wanted` is the user's own budget, which stands even if it is more than the rank's share.
-    pub(super) fn quota<D: Device>(self, rail: &Rail<D>, wanted: Option<u32>) -> Quota {
-        let all = rail.device().most_queue_pairs().filter(|&all| all > 0).unwrap_or(u32::MAX);
+    pub(super) fn quota(
+        self,
+        device: &impl Device,
+        datagram_ports: usize,
+        wanted: Option<u32>,
+    ) -> Quota {
+        let all = device.most_queue_pairs().filter(|&all| all > 0).unwrap_or(u32::MAX);
         let share = |of_job: u32| {
             let share = (of_job / self.local_ranks.max(1)) as usize;
-            share.saturating_sub(rail.datagram_ports().len()).max(wanted.unwrap_or(1) as usize)
+            share.saturating_sub(datagram_ports).max(wanted.unwrap_or(1) as usize)
         };
         let usual = share((all - 1) / 2);
         Quota { usual, most: share(all / 4 * 3).max(usual) }

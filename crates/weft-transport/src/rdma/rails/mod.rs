@@ -316,7 +316,8 @@ impl<V: Verbs> Rails<V> {
     fn try_connection(&mut self, peer: Peer, end: &End) -> Poll<Result<ConnectionId, Error>> {
         let rail = self.rail_of(&end.device, &end.address)?;
         let open = self.open[rail].as_mut().expect("a rail with a name is open");
-        let quota = self.share.quota(open, self.wanted_connections);
+        let quota =
+            self.share.quota(open.device(), open.datagram_ports().len(), self.wanted_connections);
         let connection =
             ready!(open.poll_connection(peer, (end.port, end.partition_index()), quota))?;
         Poll::Ready(Ok(ConnectionId { rail: rail as u32, connection: connection as u32 }))

@@ -69,7 +69,8 @@ impl<V: Verbs> Rails<V> {
                 .iter()
                 .filter(|usable| usable.device == name)
                 .map(|it| choice::queue_pairs(it.port.links));
-            self.share.quota(rail, None).usual / lanes.sum::<usize>().max(1)
+            self.share.quota(rail.device(), rail.datagram_ports().len(), None).usual
+                / lanes.sum::<usize>().max(1)
         });
         let is_iwarp =
             |usable: &choice::UsablePort| usable.port.addresses[0].protocol == Protocol::Iwarp;
