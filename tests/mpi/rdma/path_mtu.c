@@ -3,7 +3,7 @@
 // @on rxe
 // @abi standard
 // @timeout 15
-// @env WEFT_TCP_INTERFACE=eth0
+// @env WEFT_TCP_INTERFACE=eth0 WEFT_DATAGRAMS=off
 // @prints carries only 1024 B a packet
 #include "rdma.h"
 
