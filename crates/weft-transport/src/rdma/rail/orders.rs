@@ -26,11 +26,13 @@ use crate::rdma::timer::Timer;
 /// A device that has refused a queue pair is not asked again for this long, unless we free one.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(2);
 
+type Outcome<D> = Result<Parts<D>, Error>;
+
 /// A connection that a job is making.
 pub struct Order<D: Device> {
     /// The job's, until it has finished.
     ticket: Option<u32>,
-    outcome: Arc<Mutex<Option<Result<Parts<D>, Error>>>>,
+    outcome: Arc<Mutex<Option<Outcome<D>>>>,
     /// The completion queue, and the entries of it that are reserved.
     reservation: (usize, u32),
     /// The buffers that it adds to the shared receive queue.
