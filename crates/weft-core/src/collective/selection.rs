@@ -21,6 +21,8 @@
 //!
 //! `tests/mpi/collective` has sizes on both sides of each threshold.
 
+use std::ops::Range;
+
 use weft_settings::collectives::Algorithm;
 pub use weft_settings::collectives::{
     Allgather, Allreduce, Alltoall, Barrier, Bcast, Gather, Reduce, ReduceScatter, Scatter,
@@ -42,6 +44,8 @@ const LARGE_BLOCK: usize = 8 * KIB;
 
 /// Beyond this, an allreduce is worth dividing among the ranks.
 const SMALL_ALLREDUCE: usize = 16 * KIB;
+
+const MEDIUM: Range<usize> = SMALL_ALLREDUCE + 1..64 * KIB + 1;
 
 /// The peers that a rank can expect to keep connections to.
 const CONNECTED_PEERS: usize = 32;
@@ -165,11 +169,12 @@ impl<'a> Shape<'a> {
         self.has_shared_memory && (1..=LONGEST_ELEMENT).contains(&self.element)
     }
 
-    /// Whether posts beat messages, for data that is short up to `short` bytes. Among few ranks a
-    /// post saves hardly a step or a copy, and an answer by message reuses warm cache lines.
+    /// Whether posts beat messages. Among few ranks a post saves hardly a step or a copy, and the
+    /// transport suits its stores to the pair's caches. Posts then win only at these `sizes`, both
+    /// between cores that share a cache and between chiplets.
     #[inline(always)]
-    fn wants_posts(&self, short: usize) -> bool {
-        (self.ranks > FEW_RANKS || self.bytes > short || self.wants_few_steps())
+    fn wants_posts(&self, sizes: Range<usize>) -> bool {
+        (self.ranks > FEW_RANKS || sizes.contains(&self.bytes) || self.wants_few_steps())
             && self.has_shared_memory
     }
 
@@ -276,7 +281,7 @@ impl Select for Bcast {
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if shape.wants_posts(64 * KIB) => Self::Shared,
+            _ if shape.wants_posts(512 * KIB..usize::MAX) => Self::Shared,
             _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
             _ if shape.has_levels() && shape.bytes > 4 * KIB => Self::SplitRail,
             _ if shape.has_levels() => Self::Hierarchical,
@@ -330,7 +335,7 @@ impl Select for Allgather {
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
             _ if shape.has_shared_memory && shape.bytes <= KIB => Self::Shared,
-            _ if shape.wants_posts(SMALL_ALLREDUCE) => Self::Shared,
+            _ if shape.wants_posts(MEDIUM) => Self::Shared,
             // Each lane has two peers for each host that it fetches from.
             _ if shape.has_hosts_of((2 * shape.hosts()).div_ceil(CONNECTED_PEERS)) => {
                 Self::SplitRail
@@ -389,10 +394,12 @@ impl Select for Reduce {
         match shape {
             _ if shape.has_levels() => Self::SplitRail,
             _ if can_divide && shape.wants_host_ring() => Self::Rabenseifner,
-            _ if shape.can_reduce_in_shared_memory() => match shape.bytes > SMALL_ALLREDUCE {
-                true if can_divide => Self::Rabenseifner,
-                _ => Self::Shared,
-            },
+            _ if shape.wants_posts(2 * KIB..usize::MAX) && shape.can_reduce_in_shared_memory() => {
+                match shape.bytes > SMALL_ALLREDUCE {
+                    true if can_divide => Self::Rabenseifner,
+                    _ => Self::Shared,
+                }
+            }
             _ if can_divide && shape.bytes * shape.lanes > 64 * KIB && shape.divides_well() => {
                 Self::Rabenseifner
             }
@@ -416,7 +423,7 @@ impl Select for Allreduce {
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
-            _ if shape.wants_posts(SMALL_ALLREDUCE) && shape.can_reduce_in_shared_memory() => {
+            _ if shape.wants_posts(MEDIUM) && shape.can_reduce_in_shared_memory() => {
                 match shape.is_too_short_to_share() {
                     true => Self::Shared,
                     false => Self::Rabenseifner,
@@ -459,7 +466,7 @@ impl Select for ReduceScatter {
 
     #[inline(always)]
     fn preferred(shape: Shape<'_>) -> Self {
-        let is_shared = shape.can_reduce_in_shared_memory();
+        let is_shared = shape.wants_posts(MEDIUM) && shape.can_reduce_in_shared_memory();
         match shape {
             _ if shape.has_levels() => Self::SplitRail,
             _ if shape.wants_host_ring() && is_shared => Self::SharedRing,
