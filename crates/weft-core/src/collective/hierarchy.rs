@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn every_lane_has_one_rank_on_every_host() {
         let hosts = [0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 0, 0, 0];
-        let view = |rank| Hierarchy::new(Layout::from_hosts(hosts.into_iter()).unwrap(), rank);
+        let view = |rank| Hierarchy::new(Layout::from_hosts(hosts).unwrap(), rank);
         for lanes in 1..=3 {
             for rank in 0..hosts.len() {
                 let view = view(rank);

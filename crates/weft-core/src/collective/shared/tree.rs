@@ -12,6 +12,9 @@ pub const RADIX: usize = 16;
 /// number that tells them apart, and unbound ranks all have the same.
 pub type Domains = [u32; 3];
 
+/// Whether two members are in one domain.
+type IsNear<'a> = &'a dyn Fn(usize, usize) -> bool;
+
 /// A level that leaves more than one member in this many is not worth its step.
 const LEAST_GAIN: usize = 3;
 
@@ -48,7 +51,7 @@ pub fn split_point(firsts: impl Iterator<Item = usize>) -> usize {
 impl Tree {
     /// Each group is a subtree of the pairwise order, so no topology changes a reduction's bits.
     pub fn in_rank_order(domains: &[Domains], rank: usize) -> Self {
-        fn divide(members: &[usize], is_near: &dyn Fn(usize, usize) -> bool) -> Vec<usize> {
+        fn divide(members: &[usize], is_near: IsNear<'_>) -> Vec<usize> {
             if members.len() <= RADIX && members.iter().all(|&it| is_near(members[0], it)) {
                 return vec![members[0]];
             }
@@ -74,7 +77,7 @@ impl Tree {
         domains: &[Domains],
         order: Vec<usize>,
         rank: usize,
-        divide: fn(&[usize], &dyn Fn(usize, usize) -> bool) -> Vec<usize>,
+        divide: fn(&[usize], IsNear<'_>) -> Vec<usize>,
     ) -> Self {
         let me = order.iter().position(|&it| it == rank).expect("the rank is on its host");
         let (mut members, mut groups) = ((0..order.len()).collect::<Vec<_>>(), Vec::new());
