@@ -133,7 +133,7 @@ impl Mpi {
 
     pub fn launch_on(&self, route: Route, ranks: u32) -> Job {
         let job = self.launch(ranks).assign(route.settings()).args(route.placement(ranks));
-        if route != Route::InMemory {
+        if !route.is_in_memory() {
             return job;
         }
         let hosts = places::root().join("tests/profiles/in_memory/on_two_hosts.bash");

@@ -13,8 +13,10 @@ pub enum Route {
     Inbox,
     OneRing,
     Tcp,
+    OneSocket,
     Mixed,
     InMemory,
+    OneQueuePair,
     Lab(Driver),
 }
 
@@ -26,8 +28,10 @@ impl Route {
             Route::Inbox => "inbox",
             Route::OneRing => "one-ring",
             Route::Tcp => "tcp",
+            Route::OneSocket => "one-socket",
             Route::Mixed => "mixed",
             Route::InMemory => "in-memory",
+            Route::OneQueuePair => "one-queue-pair",
             Route::Lab(driver) => driver.name(),
         }
     }
@@ -39,9 +43,11 @@ impl Route {
             Route::Inbox => &["WEFT_SHM_RINGS=0"],
             Route::OneRing => &["WEFT_SHM_RINGS=1"],
             Route::Tcp => &["WEFT_TRANSPORTS=tcp"],
+            Route::OneSocket => &["WEFT_TRANSPORTS=tcp", "WEFT_CONNECTIONS=1"],
             Route::Mixed => &["WEFT_TRANSPORTS=shm,tcp", "WEFT_PRETEND_HOSTS=2"],
             // With TCP ruled out, only RDMA can carry a message between the hosts.
             Route::InMemory | Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
+            Route::OneQueuePair => &["WEFT_TRANSPORTS=shm,rdma", "WEFT_CONNECTIONS=1"],
         }
     }
 
@@ -52,9 +58,14 @@ impl Route {
         }
     }
 
+    /// Whether it uses the verbs device in memory.
+    pub fn is_in_memory(self) -> bool {
+        matches!(self, Route::InMemory | Route::OneQueuePair)
+    }
+
     /// Whether the ranks run on node1 and node2, which see only the variables that are sent there.
     pub fn has_two_hosts(self) -> bool {
-        matches!(self, Route::InMemory | Route::Lab(_))
+        self.is_in_memory() || self.lab_driver().is_some()
     }
 
     /// `mpirun`'s arguments that place the ranks evenly over the hosts.
@@ -68,8 +79,8 @@ impl FromStr for Route {
     type Err = Error;
 
     fn from_str(word: &str) -> Result<Route> {
-        use Route::{InMemory, Inbox, Mixed, OneRing, Shm, Tcp, TwoCopy};
-        let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, Mixed, InMemory];
+        use Route::*;
+        let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, OneSocket, Mixed, InMemory, OneQueuePair];
         let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }

@@ -1,18 +1,17 @@
 //! A job: each rank's engine and network, and the loop that gives them turns and moves the clock.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
-use std::sync::MutexGuard;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use weft_core::engine::{Diagnostic, Engine};
+use weft_core::engine::{CreditLimits, Diagnostic, Engine};
 use weft_diagnostic::{Cause, Scope};
 use weft_settings::Settings;
 use weft_transport::link::LinkFailure;
 use weft_transport::net::{Endpoint, Member, Reach, Set};
 use weft_transport::rdma::{HostShare, Rdma};
 use weft_transport::{ControlPath, Fault, Peer, Peers};
+use weft_verbs::Runtime;
 
 pub use crate::node::Node;
 use crate::node::identity;
@@ -29,7 +28,7 @@ pub struct Rank {
     /// Until then it is as if under SIGSTOP.
     pub stopped_until: Duration,
     peers: Peers,
-    next_service: Duration,
+    pub next_service: Duration,
 }
 
 pub struct Cluster {
@@ -59,11 +58,11 @@ impl Cluster {
         world: World,
         size: usize,
         settings: &Settings,
-        allowance: usize,
+        allowance: impl Into<CreditLimits> + Copy,
     ) -> Self {
         let hosts = world.site.cables.len();
         let seats = world.seat((0..size).map(|rank| rank % hosts));
-        let directory = Rc::new(RefCell::new(Vec::new()));
+        let directory = Arc::new(Mutex::new(Vec::new()));
         let start = |seat: &Seat| {
             let (local_rank, local_ranks) =
                 ((seat.rank / hosts) as u32, (size - seat.host).div_ceil(hosts) as u32);
@@ -76,7 +75,7 @@ impl Cluster {
             let (os, (name, secret)) = (Box::new(seat.clone()), identity(seat.rank));
             let me = Member { name, secret, job_size: size as u32, local_ranks };
             let net = Endpoint::new(link, os, me, settings, Reach::Anywhere).unwrap();
-            directory.borrow_mut().push(net.address());
+            directory.lock().unwrap().push(net.address());
             let node = Node { net, directory: directory.clone() };
             Some(Rank {
                 engine: Engine::new(node, Peer(seat.rank as u32), allowance),
@@ -133,57 +132,69 @@ impl Cluster {
         self.net(from).connected().contains(&Peer(to as u32))
     }
 
+    /// Whether a descriptor would wake the rank's service thread.
+    pub fn is_called(&self, rank: usize) -> bool {
+        let world = self.world();
+        world.rdma.alerted.contains(&rank)
+            || world.tcp.ready(self.now, rank, Set::Control).next().is_some()
+    }
+
+    /// Runs a rank's service thread if that is due, and a poll. True if anything happened.
+    pub fn turn(&mut self, rank: usize, is_called: bool) -> bool {
+        let (seat, rank) = (&self.seats[rank], self.ranks[rank].as_mut().expect("it runs"));
+        seat.world().rdma.alerted.remove(&seat.rank);
+        let events = rank.engine.events();
+        if is_called || rank.next_service <= self.now {
+            rank.next_service = self.now + self.tick;
+            let (node, sink) = rank.engine.transport_and_sink();
+            node.net.service(self.start + self.now, &mut rank.peers, sink);
+        }
+        // One for each turn, so that anything may happen while a registration is pending.
+        let has_run_job = seat.run_job();
+        // A call that is charged for the future would keep the link waiting until then.
+        if !has_run_job || seat.clock() <= self.now {
+            rank.engine.progress();
+        }
+        for diagnostic in rank.engine.diagnostics().drain(..) {
+            match diagnostic {
+                Diagnostic::Warning(warning) => {
+                    let text = warning.explain("some ranks").to_string();
+                    match warning.scope() {
+                        Scope::Outage { .. } => self.outages.push((self.now, seat.host, text)),
+                        _ if self.warnings.contains(&text) => {}
+                        scope => {
+                            if let Scope::HostPair { cause, .. } = scope {
+                                self.causes.entry(cause).or_default().push(text.clone());
+                            }
+                            self.warnings.push(text);
+                        }
+                    }
+                }
+                Diagnostic::Fault(fault) => self.faults.push(fault),
+            }
+        }
+        has_run_job || is_called || seat.has_jobs() || rank.engine.events() != events
+    }
+
     /// Gives each running rank a turn, and then moves the clock to when something is next due.
     /// Some are late for their turn. True if anything happened.
     pub fn round(&mut self) -> bool {
         let (mut happened, mut is_late) = (false, false);
         let mut next = self.now + self.tick;
-        for (rank, seat) in self.ranks.iter_mut().zip(&self.seats) {
-            let Some(rank) = rank else {
-                seat.run_all_jobs();
-                continue;
-            };
-            if rank.stopped_until > self.now {
+        for rank in 0..self.ranks.len() {
+            if self.ranks[rank].is_none() {
+                self.seats[rank].run_all_jobs();
+            }
+            if self.running(rank).is_none() {
                 continue;
             }
-            let mut world = seat.world();
-            let is_called = world.rdma.alerted.contains(&seat.rank)
-                || world.tcp.ready(self.now, seat.rank, Set::Control).next().is_some();
-            if is_called && world.site.dice.one_in(4) {
+            let is_called = self.is_called(rank);
+            if is_called && self.world().site.dice.one_in(4) {
                 is_late = true;
                 continue;
             }
-            world.rdma.alerted.remove(&seat.rank);
-            drop(world);
-            let events = rank.engine.events();
-            if is_called || rank.next_service <= self.now {
-                rank.next_service = self.now + self.tick;
-                let (node, sink) = rank.engine.transport_and_sink();
-                node.net.service(self.start + self.now, &mut rank.peers, sink);
-            }
-            // One for each round, so that anything may happen while a registration is pending.
-            happened |= seat.run_job();
-            rank.engine.progress();
-            happened |= is_called || seat.has_jobs() || rank.engine.events() != events;
-            next = next.min(rank.next_service);
-            for diagnostic in rank.engine.diagnostics().drain(..) {
-                match diagnostic {
-                    Diagnostic::Warning(warning) => {
-                        let text = warning.explain("some ranks").to_string();
-                        match warning.scope() {
-                            Scope::Outage { .. } => self.outages.push((self.now, seat.host, text)),
-                            _ if self.warnings.contains(&text) => {}
-                            scope => {
-                                if let Scope::HostPair { cause, .. } = scope {
-                                    self.causes.entry(cause).or_default().push(text.clone());
-                                }
-                                self.warnings.push(text);
-                            }
-                        }
-                    }
-                    Diagnostic::Fault(fault) => self.faults.push(fault),
-                }
-            }
+            happened |= self.turn(rank, is_called);
+            next = next.min(self.rank(rank).next_service);
         }
         let mut world = self.seats[0].world();
         let due = world.run().unwrap_or(next).min(next);

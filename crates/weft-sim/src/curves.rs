@@ -1,7 +1,10 @@
 //! Prints what the models give, as tables.
 
+use std::time::Duration;
+
 use weft_settings::Value;
 use weft_settings::collectives::Collectives;
+use weft_sim::dense::Dense;
 use weft_sim::rdma::profile::MODELS;
 use weft_sim::scale::timed::{self, Machine};
 use weft_sim::scale::{self, Cost, Data, Operation, Workload};
@@ -102,5 +105,30 @@ pub fn print_speed() {
             println!("| {bytes} | {} |", Buffers::ALL.map(cell).join(" | "));
         }
         println!();
+    }
+}
+
+/// A dense exchange on hosts of 128 ranks, and then a job with more busy pairs than may connect.
+pub fn print_dense(hosts: usize, bytes: usize) {
+    let idle = |mut job: Dense| {
+        job.pass(Duration::from_secs(20));
+        let (packets, keepalives) = job.idle_packets(Duration::from_secs(5));
+        println!("  {:?}", job.resources());
+        println!("  when idle, a host sends {packets} packets, and {keepalives} keepalives");
+        println!("  a rank's heap has {} KiB", job.into_heap_bytes() >> 10);
+    };
+    for (name, profile) in &MODELS[..2] {
+        let mut job = Dense::new(*profile, hosts, 128);
+        println!("{name}, {hosts} hosts: the first alltoallv takes {:.3?}", job.alltoallv(bytes));
+        idle(job);
+
+        // The budget does not depend on the number of hosts.
+        let mut job = Dense::new(*profile, 4, 128);
+        job.make_busy(300, Duration::from_secs(60));
+        println!(
+            "{name}, 4 hosts, 300 busy peers: an alltoallv takes {:.3?}",
+            job.alltoallv(bytes)
+        );
+        idle(job);
     }
 }

@@ -4,6 +4,7 @@
 //! virtual, and every choice comes from one seed. Whatever goes wrong is a panic.
 
 pub mod cluster;
+pub mod dense;
 pub mod messages;
 pub mod rdma;
 pub mod scale;

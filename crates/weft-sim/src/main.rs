@@ -31,6 +31,14 @@ enum Task {
     Scale,
     /// Print the modelled time of collectives, beside the lower bound and the flat algorithms
     Collectives(curves::CollectiveOptions),
+    /// Print what all pairs of a large job cost in time, queue pairs and pinned memory
+    Dense {
+        #[arg(long, default_value_t = 64)]
+        hosts: usize,
+        /// The bytes for each pair
+        #[arg(long, default_value_t = 1024)]
+        bytes: usize,
+    },
     /// Print the modelled latency and share of the link, by adapter and message size
     Speed,
 }
@@ -62,6 +70,7 @@ fn main() -> Result<()> {
         Task::Bugs { filters } => bugs::run(&filters)?,
         Task::Scale => curves::print_scale(),
         Task::Collectives(options) => curves::print_collectives(&options),
+        Task::Dense { hosts, bytes } => curves::print_dense(hosts, bytes),
         Task::Speed => curves::print_speed(),
     }
     Ok(())

@@ -1,8 +1,7 @@
 //! The network as an engine's whole transport. It stands where `Fabric` chooses between shared
 //! memory and the network, and asks the launcher for addresses.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use weft_transport::net::Endpoint;
@@ -17,7 +16,7 @@ use crate::world::Seat;
 pub struct Node {
     pub net: Endpoint<Rdma<Seat>>,
     /// Every rank's address.
-    pub directory: Rc<RefCell<Vec<Vec<u8>>>>,
+    pub directory: Arc<Mutex<Vec<Vec<u8>>>>,
 }
 
 /// A rank's name and secret.
@@ -30,7 +29,8 @@ impl Node {
     fn to(&mut self, peer: Peer) -> &mut Endpoint<Rdma<Seat>> {
         if !self.net.knows(peer) {
             let (name, secret) = identity(peer.index());
-            self.net.introduce(peer, name, secret, &self.directory.borrow()[peer.index()]).unwrap();
+            let address = &self.directory.lock().unwrap()[peer.index()];
+            self.net.introduce(peer, name, secret, address).unwrap();
         }
         &mut self.net
     }

@@ -109,7 +109,7 @@ fn pairs_that_are_all_busy_keep_their_places() {
         assert!(connections(&job) <= 12);
     }
     let made = job.cluster.world().rdma.pair_requests - made_at_start;
-    assert!(connections(&job) >= 8 && made == 2 * connections(&job), "{made} queue pairs");
+    assert!(connections(&job) >= 6 && made == 2 * connections(&job), "{made} queue pairs");
     assert_eq!(job.finish(), SILENCE);
 }
 

@@ -1,6 +1,6 @@
 // Seeded all-to-all traffic, with many messages of many sizes in flight in both directions.
 // @ranks 3 2 6
-// @on shm two-copy inbox one-ring tcp mixed in-memory rxe siw
+// @on shm two-copy inbox one-ring tcp one-socket mixed in-memory one-queue-pair rxe siw
 // @debian iproute2 libibverbs-dev
 #include "p2p.h"
 

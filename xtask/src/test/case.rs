@@ -143,12 +143,12 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
     for &ranks in &declared.ranks {
         let adds_something = |route: &&Route| match route {
             Route::Shm => true,
-            Route::TwoCopy | Route::Inbox | Route::OneRing | Route::Tcp => {
+            Route::TwoCopy | Route::Inbox | Route::OneRing | Route::Tcp | Route::OneSocket => {
                 ranks.count() > 1 || !routes.contains(&Route::Shm)
             }
             // Two ranks on two pretend hosts are two ranks on TCP.
             Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
-            Route::InMemory => ranks.count() > 1,
+            Route::InMemory | Route::OneQueuePair => ranks.count() > 1,
             Route::Lab(_) => Some(&ranks) == lab_ranks,
         };
         for &route in routes.iter().filter(adds_something) {

@@ -14,7 +14,6 @@ use crate::lab::{self, Driver, LabOutcome};
 use crate::mpi::Mpi;
 use crate::places;
 use crate::provision::{conda, debian};
-use crate::route::Route;
 use crate::tally::{Tally, Verdict};
 
 const C_FLAGS: &[&str] = &["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror"];
@@ -232,7 +231,7 @@ fn skip(reason: &anyhow::Error) -> Verdict {
 }
 
 fn verdict(case: &Case, job: &Job, outcome: &Outcome) -> Verdict {
-    let runs_script = matches!(case.kind, Kind::Script) || case.route == Route::InMemory;
+    let runs_script = matches!(case.kind, Kind::Script) || case.route.is_in_memory();
     if runs_script && outcome.status == SKIP_STATUS {
         return Verdict::Skipped(outcome.stderr.trim().to_owned());
     }

@@ -158,7 +158,8 @@ impl<L: Link> Endpoint<L> {
                     return;
                 }
                 self.connector.connect(self.table.entry(peer).channel, false);
-            } else if is_wanted && self.ask_idle_peer_to_leave(now) {
+            } else if is_wanted && (self.promotions() > 0 || self.ask_idle_peer_to_leave(now)) {
+                // A promotion that is refused frees its place too.
                 return;
             } else if is_wanted {
                 self.table.entry(peer).channel.datagrams.back_off();

@@ -31,7 +31,11 @@ impl<L: Link> ControlPath for Endpoint<L> {
 
     fn has_short_timers(&self) -> bool {
         let is_busy = |channel: &Channel| {
-            channel.frames.owes_ack() || channel.can_fail_back() || channel.link_deadline.is_some()
+            // Datagrams are resent by the tick, which also lets their channel rest.
+            (channel.route == Route::Datagram && channel.stream.is_none())
+                || channel.frames.owes_ack()
+                || channel.can_fail_back()
+                || channel.link_deadline.is_some()
         };
         self.connector.is_busy()
             || self.awaits_room()

@@ -140,7 +140,8 @@ impl<L: Link> Endpoint<L> {
         }
         let datagrams = &mut channel.datagrams;
         let (path, was_stalled) = (datagrams.path, std::mem::take(&mut datagrams.is_stalled));
-        let is_first = !std::mem::replace(&mut datagrams.has_worked, true);
+        let is_first = datagrams.destination.is_some_and(|(to, _)| self.answered.insert(to.ports));
+        datagrams.has_worked = true;
         channel.disconnection = None;
         if path != 0 || was_stalled {
             self.set_detour(peer, Some(path));

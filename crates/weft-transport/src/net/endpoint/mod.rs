@@ -12,7 +12,7 @@ mod transfers;
 use std::io;
 use std::time::Instant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use weft_settings::{Settings, Source};
 
 use self::datagrams::Detour;
@@ -52,6 +52,8 @@ pub struct Endpoint<L: Link> {
     budget: Budget,
     /// By [`Destination::ports`](crate::link::Destination::ports).
     detours: HashMap<u32, Detour>,
+    /// Those from which an answer has come.
+    answered: HashSet<u32>,
     os: Box<dyn Os>,
     /// The peers whose connections carry frames, and so are in [`Set::Data`].
     tcp_peers: Vec<Peer>,
@@ -106,6 +108,7 @@ impl<L: Link> Endpoint<L> {
                 connector,
                 budget: Budget::new(general.connections, link_peers, local_ranks, os.spare_files()),
                 detours: HashMap::default(),
+                answered: HashSet::default(),
                 link,
                 table: Table::new(name.job, credentials),
                 os,
