@@ -85,7 +85,9 @@ fn a_stream_needs_no_timer_even_after_a_loss() {
                 b.take(&packet);
             }
         }
-        b.flush(4000).iter().inspect(|_| acks += 1).for_each(|packet| a.take(packet));
+        let answers = b.flush(4000);
+        acks += answers.len();
+        answers.iter().for_each(|packet| a.take(packet));
     }
     assert_eq!(b.delivered, sent);
     assert!(datagrams < 300 + 70 && acks < 25, "{datagrams} datagrams, {acks} acknowledgements");
