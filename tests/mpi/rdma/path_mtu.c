@@ -1,4 +1,6 @@
 // A path that drops frames of the hosts' MTU is found by the probe, and used with smaller packets.
+// Soft-RoCE in Linux 6.1 locks the guest up if a queue keeps refusing a datagram, so those are
+// left to narrow_path.c.
 // @ranks 2
 // @on rxe
 // @abi standard

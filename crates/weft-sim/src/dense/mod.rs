@@ -88,7 +88,7 @@ impl Dense {
         self.first_host().for_each(|rank| self.mirror.wake(rank));
         while running > 0 || !self.mirror.is_done() {
             let rank = self.step_before(start + MOST_TIME);
-            if rank % self.hosts == 0 {
+            if rank.is_multiple_of(self.hosts) {
                 let mut context = Context::from_waker(Waker::noop());
                 let ended = calls[rank / self.hosts]
                     .take_if(|call| call.as_mut().poll(&mut context).is_ready());
@@ -145,7 +145,7 @@ impl Dense {
                 pinned_bytes: wire.peak_pinned_bytes,
                 connections,
                 pairs_on_tcp,
-                overruns: wire.overruns as u64,
+                overruns: wire.overruns,
                 warnings: cluster.warnings.clone(),
             }
         })
