@@ -35,7 +35,8 @@ fn answer(answers: &[u8]) {
     far.shutdown(Shutdown::Write).unwrap();
     if let Ok(mut client) = Client::over(near, 1, 4) {
         let _ = client.lookup(b"service");
-        let _ = (client.publish_contact(b"contact"), client.look_up_contacts(2).map(|it| it.get(2)));
+        let _ =
+            (client.publish_contact(b"contact"), client.look_up_contacts(2).map(|it| it.get(2)));
     }
 }
 
