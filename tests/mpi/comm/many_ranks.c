@@ -3,7 +3,7 @@
 // @on shm mixed
 #include "../check.h"
 
-typedef int Rule(int rank);
+typedef int (*Rule)(int rank);
 
 static int zero(int rank) { return 0 * rank; }
 static int itself(int rank) { return rank; }
@@ -15,7 +15,7 @@ static int scattered(int rank) { return (int)(pattern_word(rank, 1) % 5); }
 static int extreme(int rank) { return rank % 3 ? (int)pattern_word(rank, 2) : -2147483647 - 1; }
 static int few(int rank) { return rank % 29 ? MPI_UNDEFINED : 2147483647; }
 
-static void check_split(Rule *colour, Rule *key) {
+static void check_split(Rule colour, Rule key) {
     MPI_Comm part;
     MPI_Comm_split(MPI_COMM_WORLD, colour(world_rank), key(world_rank), &part);
     CHECK_EQ(part == MPI_COMM_NULL, colour(world_rank) == MPI_UNDEFINED);
@@ -63,8 +63,8 @@ static void check_graph(void) {
 
 int main(void) {
     test_start();
-    Rule *colours[] = {zero, itself, row, column, plane, scattered, few};
-    Rule *keys[] = {zero, backwards, column, extreme};
+    Rule colours[] = {zero, itself, row, column, plane, scattered, few};
+    Rule keys[] = {zero, backwards, column, extreme};
     for (int colour = 0; colour < LENGTH(colours); colour++)
         for (int key = 0; key < LENGTH(keys); key++) check_split(colours[colour], keys[key]);
     check_graph();
