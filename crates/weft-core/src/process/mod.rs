@@ -26,6 +26,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod tick;
 mod wakeup;
 mod watch;
 mod worker;

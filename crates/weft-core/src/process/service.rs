@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::lookups::Answer;
 use super::shared::{Descriptors, Locked, Shared};
+use super::tick;
 use super::watch::Queries;
 
 /// How often the transports' timers run, and the program's activity is sampled.
@@ -196,7 +197,8 @@ impl<'a> ServiceLoop<'a> {
         }
         let is_due = now - self.sampled_at >= self.sampling_interval();
         if is_due {
-            (self.sampled_at, self.activity) = (now, activity);
+            self.sampled_at = tick::start(now, self.sampling_interval());
+            self.activity = activity;
         }
         let starts_driving = self.mode == Mode::Sampling && !is_active && (is_due || is_finalizing);
         if starts_driving {
@@ -224,7 +226,8 @@ impl<'a> ServiceLoop<'a> {
         }
         locked.entry_wakeup =
             (self.mode == Mode::Parked).then(|| self.shared.service_wakeup.clone());
-        (self.served_at, self.timeout) = (now, if is_driving { self.drive(locked) } else { TICK });
+        self.timeout = if is_driving { self.drive(locked) } else { TICK };
+        self.served_at = if self.timeout == TICK { tick::start(now, TICK) } else { now };
     }
 
     /// Calls that take no lock still add to a timeline, which is sent by the clock.
