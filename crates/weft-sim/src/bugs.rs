@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 /// As many as CI runs.
 const SEEDS: &str = "2000";
@@ -161,6 +161,7 @@ pub fn run(filters: &[String]) -> Result<()> {
     let mut cp = Command::new("cp");
     cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock"]).args(folders);
     ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
+    let mut missed = 0;
     for bug in bugs {
         let (right, wrong) = bug.versions()?;
         fs::write(bug.path(&copy), wrong)?;
@@ -174,10 +175,15 @@ pub fn run(filters: &[String]) -> Result<()> {
         let errors = String::from_utf8_lossy(&output.stderr);
         let seed =
             errors.lines().find_map(|line| line.strip_prefix("seed ")?.strip_suffix(" failed"));
-        let seed = seed.with_context(|| format!("not caught: {}\n{errors}", bug.name))?;
+        let Some(seed) = seed else {
+            println!("not caught: {}\n{errors}", bug.name);
+            missed += 1;
+            continue;
+        };
         let check = errors.lines().skip_while(|line| !line.contains("panicked at")).nth(1);
         println!("caught: {}\n  seed {seed}: {}", bug.name, check.unwrap_or_default());
     }
+    ensure!(missed == 0, "bugs not caught: {missed}");
     Ok(())
 }
 
