@@ -101,10 +101,14 @@ impl<D: Device> SendQueue<D> {
         buffer: Buffer,
         signalled: bool,
     ) -> Result<u64, Error> {
-        // SAFETY: `post_send` needs the buffer registered until completion, as this function does.
-        self.post_with(operation, buffer, signalled, |pair, request| unsafe {
-            device.post_send(pair, request)
-        })
+        self.post_with(
+            operation,
+            buffer,
+            signalled,
+            #[inline(always)]
+            // SAFETY: `post_send` needs the buffer registered until completion, as this function does.
+            |pair, request| unsafe { device.post_send(pair, request) },
+        )
     }
 
     /// Like `post`, where `post` makes the call to the device.
