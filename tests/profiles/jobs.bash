@@ -34,7 +34,9 @@ finishes() {
 }
 
 # The job passes its checks in silence, and the device carried its data: over 500 KB from node1.
+# With datagrams, it also goes on until it has connections.
 works() {
+    [[ $WEFT_DATAGRAMS == off ]] || local -x TEST_AWAITS_CONNECTIONS=1
     finishes "$@"
     [[ -z $said ]] || complain "expected silence"
     ((packets > 500)) || complain "RDMA did not carry the data"

@@ -38,10 +38,33 @@ static void use_a_window(void) {
     free(ours);
 }
 
+static int logs_a_connection(void) {
+    char line[256];
+    int found = 0;
+    snprintf(line, sizeof line, "%s.node%d", getenv("TEST_PROFILE_LOG"), lab_node());
+    FILE *log = fopen(line, "r");
+    CHECK(log != NULL);
+    while (fgets(line, sizeof line, log)) found |= strncmp(line, "connected", 9) == 0;
+    fclose(log);
+    return found;
+}
+
+// Keeps the pairs between the hosts busy until each host's log shows a connection, and a little
+// longer, so that the rest of the job can use it.
+static void await_connections(void) {
+    for (int round = 0, is_connected = 0; !is_connected; round++) {
+        CHECK_MSG(round < 100, "a busy pair got no connection");
+        is_connected = logs_a_connection();
+        MPI_Allreduce(MPI_IN_PLACE, &is_connected, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+        pass_messages(world_size / 2, NULL);
+    }
+}
+
 int main(int argc, char **argv) {
     test_start();
     greet_everyone();
     if (argc > 1 && strcmp(argv[1], "briefly") == 0) return test_finish();
+    if (getenv("TEST_AWAITS_CONNECTIONS")) await_connections();
     // More queue pairs are made in the background, once large messages have begun.
     for (int round = 0; argc > 1 && strcmp(argv[1], "at_length") == 0 && round < 4; round++) {
         pass_messages(1, NULL);

@@ -5,6 +5,8 @@
 source "$TEST_ROOT/tests/profiles/in_memory/device.bash"
 isolate "$@"
 add_hosts_with_device 2
+# Datagrams register nothing, and the job could end before the pair is promoted.
+export WEFT_DATAGRAMS=off
 
 registrations() {
     rm -f /run/in-memory-verbs/registered

@@ -1,5 +1,5 @@
 # After a thousand exchanges of one `malloc` buffer, each guest's kernel has the region that it had after the first.
-# @on rxe
+# @on rxe-connected
 # @build tests/system/programs/exchanges.c
 # shellcheck disable=SC2016 # each rank's shell expands it
 list='PATH=/usr/sbin:/usr/bin; rdma resource show mr | grep -E "mrlen (20480|24576) " >>"regions.$(hostname)"'

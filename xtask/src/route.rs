@@ -17,7 +17,9 @@ pub enum Route {
     Mixed,
     InMemory,
     OneQueuePair,
+    Connected,
     Lab(Driver),
+    RxeConnected,
 }
 
 impl Route {
@@ -32,7 +34,9 @@ impl Route {
             Route::Mixed => "mixed",
             Route::InMemory => "in-memory",
             Route::OneQueuePair => "one-queue-pair",
+            Route::Connected => "connected",
             Route::Lab(driver) => driver.name(),
+            Route::RxeConnected => "rxe-connected",
         }
     }
 
@@ -48,19 +52,23 @@ impl Route {
             // With TCP ruled out, only RDMA can carry a message between the hosts.
             Route::InMemory | Route::Lab(_) => &["WEFT_TRANSPORTS=shm,rdma"],
             Route::OneQueuePair => &["WEFT_TRANSPORTS=shm,rdma", "WEFT_CONNECTIONS=1"],
+            Route::Connected | Route::RxeConnected => {
+                &["WEFT_TRANSPORTS=shm,rdma", "WEFT_DATAGRAMS=off"]
+            }
         }
     }
 
     pub fn lab_driver(self) -> Option<Driver> {
         match self {
             Route::Lab(driver) => Some(driver),
+            Route::RxeConnected => Some(Driver::Rxe),
             _ => None,
         }
     }
 
     /// Whether it uses the verbs device in memory.
     pub fn is_in_memory(self) -> bool {
-        matches!(self, Route::InMemory | Route::OneQueuePair)
+        matches!(self, Route::InMemory | Route::OneQueuePair | Route::Connected)
     }
 
     /// Whether the ranks run on node1 and node2, which see only the variables that are sent there.
@@ -80,8 +88,9 @@ impl FromStr for Route {
 
     fn from_str(word: &str) -> Result<Route> {
         use Route::*;
-        let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, OneSocket, Mixed, InMemory, OneQueuePair];
-        let mut routes = local.into_iter().chain(Driver::ALL.map(Route::Lab));
+        let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, OneSocket, Mixed];
+        let rdma = [InMemory, OneQueuePair, Connected, RxeConnected];
+        let mut routes = local.into_iter().chain(rdma).chain(Driver::ALL.map(Route::Lab));
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }
 }

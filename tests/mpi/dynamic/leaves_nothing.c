@@ -1,7 +1,7 @@
 // A job that has been disconnected or freed leaves no memory, mapping or descriptor behind, whether
 // it has ended or goes on. What is still in use keeps working.
 // @ranks 2
-// @on shm tcp in-memory
+// @on shm tcp in-memory connected
 #include <dirent.h>
 #include <limits.h>
 #include <malloc.h>

@@ -1,6 +1,6 @@
 // A rail that loses 1% of its packets, both ways, carries checked traffic with no warning.
 // @ranks 2
-// @on rxe
+// @on rxe rxe-connected
 // @abi standard
 // @env WEFT_TCP_INTERFACE=eth0 WEFT_RDMA_ACK_TIMEOUT=15
 #include "rails.h"

@@ -1,7 +1,7 @@
 // When Soft-RoCE cannot send the first packet of a read's response, as during a link flap, it goes
 // on as if it had. The reader's driver then reports success, with nothing read.
 // @ranks 2
-// @on rxe
+// @on rxe-connected
 // @env WEFT_RDMA_EAGER_LIMIT=128K
 // @abi standard
 // @debian nftables

@@ -1,7 +1,7 @@
 // Awkward memory: unaligned, read-only, next to an unreadable page, and mapped anew at an address
 // that was used before.
 // @ranks 2
-// @on shm two-copy tcp rxe siw
+// @on shm two-copy tcp rxe-connected siw
 // @long siw
 #include <fcntl.h>
 #include <sys/mman.h>

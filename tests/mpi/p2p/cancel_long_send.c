@@ -1,6 +1,6 @@
 // A long send that no receive has matched can be cancelled, whether its data is read or copied.
 // @ranks 2
-// @on shm tcp in-memory
+// @on shm tcp in-memory connected
 #include "p2p.h"
 
 int main(void) {

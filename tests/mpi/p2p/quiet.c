@@ -1,6 +1,6 @@
 // A rank outside MPI is woken at most twice a second, and still makes progress for its peers.
 // @ranks 2
-// @on shm one-ring tcp in-memory
+// @on shm one-ring tcp in-memory connected
 // @args plain
 // @args window
 #define _GNU_SOURCE

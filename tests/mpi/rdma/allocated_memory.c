@@ -1,6 +1,6 @@
 // When a buffer gets new pages at its old address, sends, receives and windows use the new pages.
 // @ranks 2
-// @on shm tcp rxe siw
+// @on shm tcp rxe-connected siw
 // @env WEFT_RDMA_EAGER_LIMIT=128K
 #include <malloc.h>
 #include <sys/mman.h>

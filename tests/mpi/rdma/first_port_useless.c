@@ -1,6 +1,6 @@
 // A first device that is down, or reaches no peer, is skipped with no warning.
 // @ranks 2
-// @on rxe siw
+// @on rxe rxe-connected siw
 // @long siw
 // @abi standard
 // @args down

@@ -1,6 +1,6 @@
 // A rank may fork while its memory is registered, whether the child starts a program or lingers.
 // @ranks 2
-// @on rxe
+// @on rxe-connected
 // @env WEFT_RDMA_EAGER_LIMIT=128K
 // @abi standard
 #include "rdma.h"

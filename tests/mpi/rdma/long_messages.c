@@ -1,7 +1,7 @@
 // Under the default settings a long message is copied, read in pieces or read whole, by what the
 // device measures and by how often each end has used its buffer. Every mix must arrive whole.
 // @ranks 2
-// @on in-memory rxe siw
+// @on in-memory connected rxe-connected siw
 // @long siw
 // @abi standard
 // @args plain

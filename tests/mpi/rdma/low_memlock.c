@@ -1,6 +1,6 @@
 // RDMA works, by copying, under the 64 KiB of locked memory that many systems allow a user.
 // @ranks 2
-// @on rxe siw
+// @on rxe rxe-connected siw
 // @env WEFT_RDMA_EAGER_LIMIT=128K
 // @abi standard
 #include "rdma.h"

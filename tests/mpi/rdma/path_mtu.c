@@ -2,10 +2,10 @@
 // Soft-RoCE in Linux 6.1 locks the guest up if a queue keeps refusing a datagram, so those are
 // left to narrow_path.c.
 // @ranks 2
-// @on rxe
+// @on rxe-connected
 // @abi standard
 // @timeout 15
-// @env WEFT_TCP_INTERFACE=eth0 WEFT_DATAGRAMS=off
+// @env WEFT_TCP_INTERFACE=eth0
 // @prints carries only 1024 B a packet
 #include "rdma.h"
 

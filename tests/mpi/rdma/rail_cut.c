@@ -1,6 +1,6 @@
 // Messages that are under way when the rail dies arrive over TCP, once each and in order.
 // @ranks 2
-// @on rxe siw
+// @on rxe rxe-connected siw
 // @abi standard
 // @env WEFT_TCP_INTERFACE=eth0
 // @args down

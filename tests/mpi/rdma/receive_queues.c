@@ -1,6 +1,6 @@
 // Several ranks on each host work with a shared receive queue, and without, as some devices must.
 // @ranks 4
-// @on rxe
+// @on rxe-connected
 // @abi standard
 // @args on
 // @args off

@@ -1,7 +1,7 @@
 // A buffer that has been sent and received gets new pages at its old address, in every possible
 // way. The next message must use the new ones. The argument changes the process first.
 // @ranks 2
-// @on in-memory rxe siw
+// @on connected rxe-connected siw
 // @long siw
 // @abi standard
 // @debian libjemalloc2

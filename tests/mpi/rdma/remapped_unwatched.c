@@ -1,6 +1,6 @@
 // Shows that `remapped` can fail: with the memory monitor's events turned off, stale data arrives.
 // @ranks 2
-// @on rxe
+// @on rxe-connected
 // @abi standard
 // @env WEFT_RDMA_EAGER_LIMIT=16K
 // @status failure

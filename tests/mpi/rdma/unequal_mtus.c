@@ -1,6 +1,6 @@
 // Hosts whose ports have different MTUs use the smaller.
 // @ranks 2
-// @on rxe
+// @on rxe rxe-connected
 // @abi standard
 #include "rdma.h"
 

@@ -1,6 +1,6 @@
 // All ranks at once on the same words: no update is lost, and one origin's keep their order.
 // @ranks 1 2 5
-// @on shm tcp mixed in-memory rxe one-socket
+// @on shm tcp mixed in-memory connected rxe rxe-connected one-socket
 #include "window.h"
 
 enum { TICKETS, SWAPPED, LOCKED, TWIN, SUM, ORDERED, WORDS = ORDERED + 8 };

@@ -1,6 +1,6 @@
 // Every operation with gaps in the origin, the result and the target, and pairs with padding.
 // @ranks 1 3
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory connected
 #include "window.h"
 
 // Irregular, and long enough that both its description and its data take several messages.

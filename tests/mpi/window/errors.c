@@ -1,6 +1,6 @@
 // Bad arguments and calls in the wrong epoch get their error class, and leave the window usable.
 // @ranks 2
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory connected
 #include "window.h"
 
 static int value[4], target;

@@ -1,7 +1,7 @@
 // Operations complete with no further call on their window: in other calls, while the
 // program computes, and from several threads at once.
 // @ranks 3
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory connected
 #include "window.h"
 
 #include <pthread.h>

@@ -1,6 +1,6 @@
 // The target makes no MPI call until the origin has locked, written, read and unlocked.
 // @ranks 2
-// @on shm two-copy tcp in-memory rxe siw
+// @on shm two-copy tcp in-memory connected rxe rxe-connected siw
 #include "window.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 // Puts and gets of every size, under every kind of synchronisation, in every kind of window.
 // @ranks 1 2 3
-// @on shm two-copy tcp mixed in-memory rxe siw one-socket
+// @on shm two-copy tcp mixed in-memory connected rxe rxe-connected siw one-socket
 // @long siw
 #include "window.h"
 

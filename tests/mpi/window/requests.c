@@ -1,6 +1,6 @@
 // Request-based operations complete without a flush, and still can after the epoch has closed.
 // @ranks 1 3
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory connected
 #include "window.h"
 
 enum { COUNT = 30000 };

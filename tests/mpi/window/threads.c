@@ -1,6 +1,6 @@
 // Several threads of each rank use one window at once.
 // @ranks 2
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory connected
 #include "window.h"
 
 #include <pthread.h>

@@ -84,6 +84,8 @@ int main(int argc, char **argv) {
     if (arrivals == MAP_FAILED) MPI_Abort(WORLD, 1);
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Barrier(WORLD);
+        // Or rank 0's barrier could take the first message, and its receive would not be counted whole.
+        quiet_barrier();
         messages();
         collectives();
     }

@@ -148,8 +148,8 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
             }
             // Two ranks on two pretend hosts are two ranks on TCP.
             Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
-            Route::InMemory | Route::OneQueuePair => ranks.count() > 1,
-            Route::Lab(_) => Some(&ranks) == lab_ranks,
+            Route::InMemory | Route::OneQueuePair | Route::Connected => ranks.count() > 1,
+            Route::Lab(_) | Route::RxeConnected => Some(&ranks) == lab_ranks,
         };
         for &route in routes.iter().filter(adds_something) {
             runs.push((Kind::Program { abi: Abi::Standard, ranks }, route));
@@ -158,7 +158,7 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
         // built for MPICH would load MPICH.
         if !declared.standard_abi_only
             && ranks != Ranks::Singleton
-            && let Some(&route) = routes.iter().find(|route| !matches!(route, Route::Lab(_)))
+            && let Some(&route) = routes.iter().find(|route| route.lab_driver().is_none())
         {
             runs.push((Kind::Program { abi: Abi::Mpich, ranks }, route));
         }
