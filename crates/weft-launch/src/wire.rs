@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weft_counters::Reading;
 use weft_pmi::watch::{Profile, RankState};
 use weft_pmi::{Contacts, ContactsId, JobInfo, Phase, Response, Upcall};
 
@@ -247,6 +248,8 @@ pub(crate) enum AgentEvent {
     Orphans(OrphanState, String),
     /// Processes have outlasted SIGKILL, and the agent exits without them.
     Unkillable,
+    /// For `--report`: how the ports' counters have grown since the host's first rank started.
+    CounterGrowth(Reading),
 }
 
 /// What becomes of the processes that ranks have left running.

@@ -13,6 +13,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use libc::{SIGCHLD, SIGKILL, SIGTERM};
+use weft_counters::Reading;
 use weft_pmi::Response;
 
 use crate::system::{self, Signals};
@@ -55,6 +56,8 @@ struct Agent {
     orphans: Option<Orphans>,
     /// The uplink to the head is lost.
     is_detached: bool,
+    /// From before the first rank, if the job wants a report.
+    counters: Option<Reading>,
 }
 
 impl Agent {
@@ -69,6 +72,7 @@ impl Agent {
             shutdown: Shutdown::default(),
             orphans: None,
             is_detached: false,
+            counters: None,
         })
     }
 
@@ -95,6 +99,9 @@ impl Agent {
             if is_over && drained && (!has_children || self.shutdown.has_kill_timed_out(now)) {
                 if has_children {
                     self.report(AgentEvent::Unkillable);
+                }
+                if let Some(growth) = self.counters.as_ref().and_then(Reading::growth_until_now) {
+                    self.report(AgentEvent::CounterGrowth(growth));
                 }
                 return self.uplink.shut_down();
             }
@@ -152,6 +159,9 @@ impl Agent {
                 Command::Start(_) if self.shutdown.has_begun() => {}
                 Command::Start(start) => {
                     self.shutdown.grace_period = start.grace_period;
+                    if start.info.wants_report {
+                        self.counters.get_or_insert_with(Reading::of_this_host);
+                    }
                     self.ranks.start(&start, self.uplink.host);
                 }
                 Command::Count(level) => {

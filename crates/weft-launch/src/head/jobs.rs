@@ -265,6 +265,11 @@ impl<'a> Jobs<'a> {
         }
     }
 
+    pub fn handle_counter_growth(&mut self, host: HostId, growth: &weft_counters::Reading) {
+        let name = self.host_table().name(host).to_owned();
+        self.report.add_counter_growth(&name, growth);
+    }
+
     pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase, limits: &str) {
         if self.host_of(id).is_none() {
             return;

@@ -246,6 +246,7 @@ impl Head<'_> {
                 self.watch.handle_rank_state(rank, number, state);
             }
             AgentEvent::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
+            AgentEvent::CounterGrowth(growth) => self.jobs.handle_counter_growth(host, &growth),
             AgentEvent::Interrupted(signal) => {
                 let message = interruption(self.jobs.host_table(), host, signal);
                 self.jobs.terminate(signal, Failure::from_signal(signal, message));

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use weft_counters::{Reading, Summary};
 use weft_pmi::watch::Profile;
 
 use super::columns::{columns, ranges};
@@ -33,6 +34,7 @@ pub(super) struct Report {
     /// Only the busiest, so that a large job does not need memory for every pair.
     pairs: Vec<(Reverse<u64>, RankId, u32)>,
     has_more_pairs: bool,
+    counters: Summary,
 }
 
 impl Report {
@@ -42,6 +44,10 @@ impl Report {
 
     pub fn add_unbound(&mut self, host: HostId, why: String) {
         self.unbound.insert(host, why);
+    }
+
+    pub fn add_counter_growth(&mut self, host: &str, growth: &Reading) {
+        self.counters.add(host, growth);
     }
 
     pub fn add_profile(&mut self, id: RankId, host: HostId, profile: Profile) {
@@ -79,6 +85,9 @@ impl Report {
         }
         if !self.pairs.is_empty() {
             text += &format!("\n{}", self.pair_table());
+        }
+        if !self.counters.is_empty() {
+            text += &format!("\n{}", self.counter_table());
         }
         text
     }
@@ -143,6 +152,13 @@ impl Report {
         };
         let rows: Vec<_> = self.algorithms.iter().map(row).collect();
         columns("", ["collective", "algorithm", "among", "count"], &rows)
+    }
+
+    fn counter_table(&self) -> String {
+        match &self.counters.rows()[..] {
+            [] => "no counter of loss, congestion or link errors grew\n".to_owned(),
+            rows => columns("", Summary::HEADINGS, rows),
+        }
     }
 
     fn pair_table(&self) -> String {
