@@ -42,6 +42,12 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", default_value_t = 150, requires = "cluster",
         value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
+    /// Leave out the test in which many hosts send to one, which congests the network
+    #[arg(long, requires = "cluster")]
+    no_incast: bool,
+    /// Send checked data through every protocol, kind of memory and rail, here or between the hosts
+    #[arg(long, conflicts_with_all = ["from", "html", "rounds", "no_incast"])]
+    verify: bool,
     /// Explain a pasted report: ibv_devinfo or ibstat output, or an MPI's errors. - is standard input
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
@@ -49,11 +55,7 @@ pub struct Options {
     #[arg(long)]
     json: bool,
     #[arg(long, hide = true, exclusive = true)]
-    examine_as_rank: bool,
-    #[arg(long, hide = true, exclusive = true)]
-    measure_as_rank: bool,
-    #[arg(long, hide = true, exclusive = true)]
-    greet_as_rank: bool,
+    as_rank: Option<Part>,
 }
 
 pub fn run(options: &Options) -> u8 {
@@ -65,12 +67,7 @@ pub fn run(options: &Options) -> u8 {
 
 impl Options {
     fn run(&self) -> Result<u8> {
-        let parts = [
-            (self.examine_as_rank, Part::Examine),
-            (self.measure_as_rank, Part::Measure),
-            (self.greet_as_rank, Part::Greet),
-        ];
-        if let Some((_, part)) = parts.into_iter().find(|&(is_asked, _)| is_asked) {
+        if let Some(part) = self.as_rank {
             let library = Install::find()?.lib().join("libmpi_abi.so.1");
             io::stdout()
                 .write_all(part.play(&library).map_err(|error| anyhow!(error))?.as_bytes())?;
@@ -80,6 +77,7 @@ impl Options {
             (Some(file), ..) => self.explain(file),
             (_, Some(list), _) => self.survey(&HostList::parse(list)?),
             (.., Some(file)) => self.survey(&HostList::read(file)?),
+            _ if self.verify => self.survey(&HostList::parse("localhost")?),
             _ => {
                 let report = host::examine();
                 self.print(&report, &report.findings)
@@ -122,7 +120,14 @@ impl Options {
             seconds: self.timeout,
             tries_datagrams: weft_transport::rdma::allows_datagrams(&settings),
         };
-        let report = cluster::survey(&launcher, &names, self.rounds);
+        if self.verify {
+            let verification = cluster::verify::verify(&launcher, &names, &settings);
+            return self.print(&verification, &verification.findings);
+        }
+        let mut report = cluster::survey(&launcher, &names, self.rounds);
+        if !self.no_incast {
+            report = cluster::add_incasts(&launcher, report);
+        }
         let status = self.print(&report, &report.findings);
         if let Some(path) = &self.html {
             std::fs::write(path, report.html()).with_context(|| cannot_write(path))?;

@@ -2,6 +2,8 @@
 
 use std::borrow::Borrow;
 
+use console::{Alignment, measure_text_width, pad_str};
+
 const MAX_NAMED: usize = 8;
 
 /// Such as `1 fault` or `2 faults`.
@@ -33,4 +35,18 @@ pub fn size(bytes: u64) -> String {
 pub fn figure(value: f64) -> String {
     let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
     format!("{value:.decimals$}")
+}
+
+/// Indented lines, with each column as wide as its widest cell.
+pub fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]]) -> String {
+    let rows = rows.iter().map(|row| row.each_ref().map(|cell| weft_pmi::printable(cell)));
+    let rows = Vec::from_iter([headings.map(str::to_owned)].into_iter().chain(rows));
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max();
+    let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        format!("  {}\n", Vec::from_iter(cells).join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
 }

@@ -22,5 +22,5 @@ pub use seam::{
     Event, GRH_BYTES, Keys, Operation, PathAttributes, PendingHandle, PortLimits, QueuePairSizes,
     ReadDepths, Receive, Registration, RemoteQueuePair, SendRequest, Service, Status, Verbs,
 };
-pub use sysfs::{Subnet, Sysfs};
+pub use sysfs::{Subnet, Sysfs, global_traffic_class};
 pub use system::{System, fork_is_safe};

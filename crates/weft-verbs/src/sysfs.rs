@@ -242,7 +242,7 @@ impl Sysfs {
 }
 
 /// Only NVIDIA's own driver has this file.
-pub(crate) fn global_traffic_class(device: &Path, port: u8) -> Option<u8> {
+pub fn global_traffic_class(device: &Path, port: u8) -> Option<u8> {
     let rules = read(device, &format!("tc/{port}/traffic_class"));
     rules.lines().find_map(|line| line.strip_prefix("Global tclass=")?.parse().ok())
 }

@@ -3,12 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use clap::ValueEnum;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use weft_counters::Reading;
 use weft_transport::rdma::DATAGRAM_SUFFIX;
 use weft_verbs::inventory::Protocol;
 
-use super::measure::{self, Speed};
-use super::{Pair, Runner};
+use super::measure::{self, Peer, Speed};
+use super::mpi::{Mpi, as_rank};
+use super::verify::{Checked, Route, Verifier, Way, transfers};
+use super::{Intake, Pair, Runner, stream};
 use crate::host;
 
 /// Starts the line of a rank's answer, among whatever its libraries print.
@@ -25,48 +30,83 @@ pub struct Launcher {
     pub tries_datagrams: bool,
 }
 
-/// What a rank does.
-#[derive(Clone, Copy, Debug)]
+/// What a rank does, as the hidden option `--as-rank` of `weft doctor` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Part {
     Examine,
+    ReadCounters,
     /// Over a reliable connection.
     Measure,
     /// Sends too little to be given one.
     Greet,
+    Incast,
+    Verify,
+    VerifyDatagrams,
 }
 
 impl Part {
-    /// The hidden option of `weft doctor` that names the part.
-    fn flag(self) -> &'static str {
-        match self {
-            Self::Examine => "--examine-as-rank",
-            Self::Measure => "--measure-as-rank",
-            Self::Greet => "--greet-as-rank",
-        }
-    }
-
     /// Returns the line to print. `library` is Weft's MPI library with the standard ABI.
     pub fn play(self, library: &Path) -> Result<String, String> {
-        let answer = match self {
-            Self::Examine => serde_json::to_string(&host::examine()),
-            Self::Measure => {
-                serde_json::to_string(&measure::as_rank(library, measure::Peer::time)?)
-            }
-            Self::Greet => serde_json::to_string(&measure::as_rank(library, measure::Peer::greet)?),
+        fn line(answer: impl Serialize) -> Result<String, String> {
+            let json = serde_json::to_string(&answer).map_err(|error| error.to_string())?;
+            Ok(format!("{ANSWER}{json}\n"))
+        }
+        let verify = |program: fn(&Mpi) -> std::io::Result<Checked>| {
+            as_rank(library, |mpi| {
+                program(mpi).map_err(|error| format!("cannot map memory: {error}"))
+            })
         };
-        Ok(format!("{ANSWER}{}\n", answer.map_err(|error| error.to_string())?))
+        match self {
+            Self::Examine => line(host::examine()),
+            Self::ReadCounters => line(Reading::of_this_host()),
+            Self::Measure => line(as_rank(library, |mpi| measure::take_turns(mpi, Peer::time))?),
+            Self::Greet => line(as_rank(library, |mpi| measure::take_turns(mpi, Peer::greet))?),
+            Self::Incast => line(as_rank(library, |mpi| Ok(stream::run(mpi)))?),
+            Self::Verify => line(verify(transfers::all)?),
+            Self::VerifyDatagrams => line(verify(transfers::few)?),
+        }
     }
 }
 
+/// The variables that one rank gets.
+type Variables = Vec<(&'static str, String)>;
+
+fn connected(_rank: usize) -> Variables {
+    vec![("WEFT_DATAGRAMS", "off".to_owned())]
+}
+
 impl Launcher {
-    /// The ranks' answers, which are none if the job failed, and the lines of standard error.
-    fn run<T: DeserializeOwned>(&self, hosts: &[&str], part: Part) -> (Vec<T>, Vec<String>) {
+    /// An MPI job. Returns the answers in the order of `hosts`, and what the job has said.
+    fn run_mpi<T: DeserializeOwned>(
+        &self,
+        hosts: &[&str],
+        part: Part,
+        variables: impl Fn(usize) -> Variables,
+    ) -> (Vec<T>, Pair) {
+        let (mut answers, lines) = self.run::<(i32, T)>(hosts, part, variables);
+        answers.sort_by_key(|&(rank, _)| rank);
+        let is_whole = answers.len() == hosts.len();
+        let answers = answers.into_iter().filter(|_| is_whole).map(|(_, answer)| answer);
+        (answers.collect(), read_report(lines))
+    }
+
+    /// One rank on each of `hosts`. Returns their answers, which are none if the job failed, and the
+    /// lines of standard error.
+    fn run<T: DeserializeOwned>(
+        &self,
+        hosts: &[&str],
+        part: Part,
+        variables: impl Fn(usize) -> Variables,
+    ) -> (Vec<T>, Vec<String>) {
         let mut command = Command::new(&self.program);
-        command.args(["run", "--host", &hosts.join(","), "-np", &hosts.len().to_string()]);
-        command.args(["--bind-to", "none", "--timeout", &self.seconds.to_string()]);
-        command.args((!matches!(part, Part::Examine)).then_some("--report"));
-        command.envs(matches!(part, Part::Measure).then_some(("WEFT_DATAGRAMS", "off")));
-        command.arg(&self.program).args(["doctor", part.flag()]).stdin(Stdio::null());
+        command.args(["run", "--bind-to", "none", "--timeout", &self.seconds.to_string()]);
+        command.args((hosts.len() > 1).then_some("--report")).stdin(Stdio::null());
+        let name = part.to_possible_value().expect("no part is skipped");
+        for (rank, host) in hosts.iter().enumerate() {
+            command.args((rank > 0).then_some(":")).args(["--host", host, "-np", "1"]);
+            command.args(variables(rank).iter().flat_map(|(name, value)| ["-env", name, value]));
+            command.arg(&self.program).args(["doctor", "--as-rank", name.get_name()]);
+        }
         let output = match command.output() {
             Ok(output) => output,
             Err(error) => {
@@ -89,27 +129,40 @@ impl Launcher {
 
 impl Runner for Launcher {
     fn examine(&self, host: &str) -> Result<host::Report, Vec<String>> {
-        let (mut reports, mut messages) = self.run(&[host], Part::Examine);
+        let (mut reports, mut messages) = self.run(&[host], Part::Examine, |_| Vec::new());
         messages.truncate(MAX_MESSAGES);
         reports.pop().ok_or(messages)
     }
 
     fn measure(&self, hosts: [&str; 2]) -> Pair {
-        let (mut answers, lines) = self.run::<(i32, Speed)>(&hosts, Part::Measure);
-        answers.sort_by_key(|&(rank, _)| rank);
-        let speeds =
-            <[_; 2]>::try_from(answers).ok().map(|answers| answers.map(|(_, speed)| speed));
-        let mut pair = Pair { speeds, ..read_report(lines) };
+        let (speeds, job) = self.run_mpi::<Speed>(&hosts, Part::Measure, connected);
+        let speeds = speeds.try_into().ok();
+        let mut pair = Pair { speeds, ..job };
         let may_have_datagrams = pair.transport.as_deref() == Some("rdma")
             && pair.path.as_ref().is_some_and(|path| !path.contains(&Protocol::Iwarp.to_string()));
         if self.tries_datagrams && may_have_datagrams && speeds.is_some() {
             // Datagrams that get no answer leave the pair on a connection.
-            let (answers, lines) = self.run::<(i32, ())>(&hosts, Part::Greet);
+            let (answers, job) = self.run_mpi::<()>(&hosts, Part::Greet, |_| Vec::new());
             let is_datagrams = |path: String| path.ends_with(DATAGRAM_SUFFIX);
-            pair.datagrams =
-                Some(answers.len() == 2 && read_report(lines).path.is_some_and(is_datagrams));
+            pair.datagrams = Some(!answers.is_empty() && job.path.is_some_and(is_datagrams));
         }
         pair
+    }
+
+    fn read_counters(&self, host: &str) -> Option<Reading> {
+        self.run(&[host], Part::ReadCounters, |_| Vec::new()).0.pop()
+    }
+
+    fn incast(&self, hosts: &[&str]) -> (Vec<Intake>, Vec<String>) {
+        let (received, job) = self.run_mpi(hosts, Part::Incast, connected);
+        (received, job.messages)
+    }
+}
+
+impl Verifier for Launcher {
+    fn check(&self, hosts: [&str; 2], route: &Route) -> (Vec<Checked>, Pair) {
+        let part = if route.way == Way::Datagrams { Part::VerifyDatagrams } else { Part::Verify };
+        self.run_mpi(&hosts, part, |rank| route.settings(rank))
     }
 }
 

@@ -1,16 +1,11 @@
 //! The MPI program that measures one pair. Each of its two ranks leads once, and follows once.
 
-use std::ffi::{c_int, c_void};
-use std::path::Path;
-use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
-use libloading::Library;
 use serde::{Deserialize, Serialize};
 
-// The standard ABI fixes these.
-const MPI_COMM_WORLD: usize = 0x101;
-const MPI_BYTE: usize = 0x247;
+use super::mpi::Mpi;
+use super::pattern;
 
 const SMALL: usize = 8;
 /// It takes a datagram of the largest MTU, and a second.
@@ -31,58 +26,40 @@ pub struct Speed {
     pub megabytes_per_second: f64,
 }
 
-type Init = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
-type Rank = unsafe extern "C" fn(usize, *mut c_int) -> c_int;
-type Send = unsafe extern "C" fn(*const u8, c_int, usize, c_int, c_int, usize) -> c_int;
-type Receive =
-    unsafe extern "C" fn(*mut u8, c_int, usize, c_int, c_int, usize, *mut c_void) -> c_int;
-type Finalize = unsafe extern "C" fn() -> c_int;
-
-/// The other rank. An error ends the job, as MPI's default handler has it.
-pub struct Peer {
-    rank: c_int,
-    send: Send,
-    receive: Receive,
+impl Speed {
+    /// The better of each figure.
+    pub(super) fn best(self, other: Self) -> Self {
+        Self {
+            microseconds: self.microseconds.min(other.microseconds),
+            megabytes_per_second: self.megabytes_per_second.max(other.megabytes_per_second),
+        }
+    }
 }
 
-/// Returns this rank, and what it has found as the one that `lead`s.
-pub fn as_rank<T>(library: &Path, lead: fn(&Peer) -> T) -> Result<(i32, T), String> {
-    let failed = |error: libloading::Error| format!("cannot load Weft's MPI library: {error}");
-    // SAFETY: the library is Weft's own and is never unloaded, and the types are the standard ABI's.
-    let (rank, peer, finalize) = unsafe {
-        let library = Box::leak(Box::new(Library::new(library).map_err(failed)?));
-        let mut rank = 0;
-        library.get::<Init>(b"MPI_Init").map_err(failed)?(null_mut(), null_mut());
-        library.get::<Rank>(b"MPI_Comm_rank").map_err(failed)?(MPI_COMM_WORLD, &mut rank);
-        let send = *library.get(b"MPI_Send").map_err(failed)?;
-        let receive = *library.get(b"MPI_Recv").map_err(failed)?;
-        let finalize: Finalize = *library.get(b"MPI_Finalize").map_err(failed)?;
-        (rank, Peer { rank: 1 - rank, send, receive }, finalize)
-    };
-    if rank == 1 {
+/// The other rank.
+pub struct Peer<'a>(&'a Mpi);
+
+/// Returns what this rank has found as the one that `lead`s.
+pub fn take_turns<'a, T>(mpi: &'a Mpi, lead: fn(&Peer<'a>) -> T) -> Result<T, String> {
+    let peer = Peer(mpi);
+    if mpi.rank == 1 {
         peer.follow()?;
     }
     let found = lead(&peer);
     peer.send(&[STOP]);
-    if rank == 0 {
+    if mpi.rank == 0 {
         peer.follow()?;
     }
-    // SAFETY: MPI is initialised.
-    unsafe { finalize() };
-    Ok((rank, found))
+    Ok(found)
 }
 
-/// Its period is prime, so that a packet in the wrong place shows.
 fn pattern() -> Vec<u8> {
-    let period: Vec<_> =
-        (0..4099u32).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8).collect();
-    let mut bytes = period.repeat(LARGE.div_ceil(period.len()));
-    bytes.truncate(LARGE);
+    let mut bytes = pattern::of_length(LARGE, 0);
     bytes[0] = CHECK_AND_ANSWER;
     bytes
 }
 
-impl Peer {
+impl Peer<'_> {
     pub fn greet(&self) {
         self.round_trip(&[ANSWER; MEDIUM]);
     }
@@ -132,23 +109,10 @@ impl Peer {
     }
 
     fn send(&self, bytes: &[u8]) {
-        // SAFETY: a `Peer` exists only after `MPI_Init`, and the blocking call reads only `bytes`.
-        unsafe {
-            (self.send)(
-                bytes.as_ptr(),
-                bytes.len() as c_int,
-                MPI_BYTE,
-                self.rank,
-                0,
-                MPI_COMM_WORLD,
-            )
-        };
+        self.0.send(bytes, 1 - self.0.rank);
     }
 
     fn receive(&self, room: &mut [u8]) {
-        let (start, len) = (room.as_mut_ptr(), room.len() as c_int);
-        // SAFETY: MPI is initialised, and the blocking call writes only `room`. A null status is
-        // `MPI_STATUS_IGNORE`.
-        unsafe { (self.receive)(start, len, MPI_BYTE, self.rank, 0, MPI_COMM_WORLD, null_mut()) };
+        self.0.receive(room, 1 - self.0.rank);
     }
 }

@@ -4,29 +4,42 @@
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a
 //! user's job would, and a pair that fails or hangs affects no other.
 
+mod growth;
 mod html;
+mod incast;
 mod jobs;
 mod matrix;
 mod measure;
+mod mpi;
+mod pattern;
 mod rounds;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod text;
 mod verdict;
+pub mod verify;
 
 use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use weft_counters::Reading;
 
+use crate::counters::Span;
 use crate::finding::Finding;
 use crate::host;
+pub use incast::Incast;
 pub use jobs::{Launcher, Part};
 pub use measure::Speed;
+pub use stream::Intake;
 
 /// Each job holds a few processes and descriptors here.
 const MAX_JOBS_AT_ONCE: usize = 64;
+
+/// Of the jobs that should have the fabric nearly to themselves.
+const FEW_JOBS_AT_ONCE: usize = 8;
 
 /// A host that has failed with this many healthy partners, and worked with none, is left out.
 const FAILURES_TO_GIVE_UP: usize = 3;
@@ -36,6 +49,7 @@ pub struct Report {
     pub hosts: Vec<Host>,
     /// Those that were tried.
     pub pairs: Vec<Pair>,
+    pub incasts: Vec<Incast>,
     /// The worst first.
     pub findings: Vec<Finding>,
 }
@@ -49,6 +63,11 @@ pub struct Host {
     pub report: Option<host::Report>,
     /// What the launcher said in that case.
     pub messages: Vec<String>,
+    /// How its counters grew while pairs of hosts ran. `None` if it has none.
+    pub growth: Option<Reading>,
+    pub incast_growth: Option<Reading>,
+    #[serde(skip)]
+    pub last_counters: Option<Reading>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -62,6 +81,8 @@ pub struct Pair {
     pub path: Option<String>,
     /// With the first host as the sender, and then the second. `None` if the job failed.
     pub speeds: Option<[Speed; 2]>,
+    /// It was slow at first. Each of its figures is the better of two.
+    pub measured_twice: bool,
     /// Whether datagrams pass as well. `None` where jobs would not use them.
     pub datagrams: Option<bool>,
     /// What the better pairs on this transport reach, if there are enough to tell.
@@ -93,16 +114,16 @@ pub trait Runner: Sync {
 
     /// Fills in the transport, path, speeds, datagrams and messages.
     fn measure(&self, hosts: [&str; 2]) -> Pair;
+
+    fn read_counters(&self, host: &str) -> Option<Reading>;
+
+    /// Returns what each host has received, or nothing if the job failed, and the job's messages.
+    fn incast(&self, hosts: &[&str]) -> (Vec<Intake>, Vec<String>);
 }
 
 /// Each host meets `max_rounds` others at most. Shows a progress bar if standard error is a terminal.
 pub fn survey(runner: &impl Runner, names: &[String], max_rounds: usize) -> Report {
-    let bar = progress_bar("hosts", names.len());
-    let hosts = at_once(names, &bar, |name| match runner.examine(name) {
-        Ok(report) => Host { name: name.clone(), report: Some(report), ..Host::default() },
-        Err(messages) => Host { name: name.clone(), messages, ..Host::default() },
-    });
-    drop(bar);
+    let mut hosts = examine_all(runner, names);
     let reached: Vec<_> = (0..hosts.len()).filter(|&host| hosts[host].report.is_some()).collect();
     let rounds: Vec<_> = rounds::of_disjoint_pairs(&reached).take(max_rounds).collect();
     let bar = progress_bar("pairs", rounds.iter().map(Vec::len).sum());
@@ -115,8 +136,70 @@ pub fn survey(runner: &impl Runner, names: &[String], max_rounds: usize) -> Repo
             |&hosts: &[usize; 2]| Pair { hosts, ..runner.measure(hosts.map(|host| &*names[host])) };
         pairs.extend(at_once(&round, &bar, measure));
     }
+    drop(bar);
     pairs.sort_by_key(|pair| pair.hosts);
+    measure_slow_pairs_again(runner, &hosts, &mut pairs);
+    growth::note(runner, &mut hosts, Span::Run);
     verdict::judge(hosts, pairs)
+}
+
+/// Follows a [`survey`], which tells the hosts that work and their speeds.
+pub fn add_incasts(runner: &impl Runner, mut report: Report) -> Report {
+    let groups = incast::groups(&report);
+    let run = |hosts: &Vec<usize>| {
+        let names: Vec<_> = hosts.iter().map(|&host| &*report.hosts[host].name).collect();
+        let (received, messages) = runner.incast(&names);
+        Incast { hosts: hosts.clone(), received, messages }
+    };
+    let bar = progress_bar("incasts", groups.len());
+    report.incasts =
+        groups.chunks(FEW_JOBS_AT_ONCE).flat_map(|some| at_once(some, &bar, run)).collect();
+    drop(bar);
+    if !groups.is_empty() {
+        growth::note(runner, &mut report.hosts, Span::Incast);
+    }
+    report.findings = verdict::findings(&report);
+    report
+}
+
+fn examine_all(runner: &impl Runner, names: &[String]) -> Vec<Host> {
+    at_once(names, &progress_bar("hosts", names.len()), |name| match runner.examine(name) {
+        Ok(report) => Host { name: name.clone(), report: Some(report), ..Host::default() },
+        Err(messages) => Host { name: name.clone(), messages, ..Host::default() },
+    })
+}
+
+/// A pair may have met another job, or the round's other pairs on a shared link. A better figure may
+/// raise what is usual, and so make further pairs slow.
+fn measure_slow_pairs_again(runner: &impl Runner, hosts: &[Host], pairs: &mut [Pair]) {
+    let bar = progress_bar("slow pairs", 0);
+    loop {
+        verdict::grade(hosts, pairs);
+        let slow = pairs.iter_mut().filter(|it| it.quality == Quality::Slow && !it.measured_twice);
+        let (mut round, mut left) = (Vec::<&mut Pair>::new(), 0);
+        for pair in slow {
+            let is_busy = |host| round.iter().any(|other| other.hosts.contains(host));
+            if round.len() < FEW_JOBS_AT_ONCE && !pair.hosts.iter().any(is_busy) {
+                round.push(pair);
+            }
+            left += 1;
+        }
+        if round.is_empty() {
+            return;
+        }
+        bar.set_length(bar.position() + left);
+        let seconds =
+            at_once(&round, &bar, |it| runner.measure(it.hosts.map(|host| &*hosts[host].name)));
+        for (pair, mut second) in round.into_iter().zip(seconds) {
+            // A failure or a fall to TCP is worse news, and stands.
+            if let Some((old, new)) = pair.speeds.zip(second.speeds.as_mut())
+                && pair.transport == second.transport
+            {
+                *new = [0, 1].map(|sender| new[sender].best(old[sender]));
+            }
+            *pair = Pair { hosts: pair.hosts, measured_twice: true, ..second };
+        }
+    }
 }
 
 /// By host. Each failure may take a whole time-out, and would hold up every round.

@@ -1,11 +1,25 @@
 //! The survey and its verdicts, on made-up clusters. `tests/system/doctor*.sh` run real jobs.
 
-use super::{Pair, Quality, Report, Runner, Speed, survey};
+use std::sync::Mutex;
+
+use weft_counters::Reading;
+
+use super::{Intake, Pair, Quality, Report, Runner, Speed, add_incasts, survey};
 use crate::finding::{Finding, Level};
 use crate::host::{self, Device, OpenPort, Opened};
+use crate::lossless::{Flow, Qos, Trust};
 
 /// A host's name says what is wrong with it.
-struct Cluster;
+#[derive(Default)]
+struct Cluster {
+    measured: Mutex<Vec<[String; 2]>>,
+    incasts: Mutex<Vec<Vec<String>>>,
+}
+
+fn sequence_errors(errors: u64) -> Reading {
+    let counts = [("packet_seq_err".to_owned(), errors)].into_iter().collect();
+    Reading([("dev0 port 1".to_owned(), counts)].into())
+}
 
 impl Runner for Cluster {
     fn examine(&self, name: &str) -> Result<host::Report, Vec<String>> {
@@ -22,6 +36,7 @@ impl Runner for Cluster {
             },
             driver: None,
             firmware: None,
+            is_software: false,
             opened: Some(Opened {
                 ports: vec![port; if name == "dual" { 2 } else { 1 }],
                 ..Opened::default()
@@ -31,7 +46,15 @@ impl Runner for Cluster {
         let findings = name
             .starts_with("tight")
             .then(|| Finding::new(Level::Warning, "memlock", "low").seen("64 KiB"));
+        let qos = Qos {
+            trust: Some(Trust::Dscp),
+            dscp: [(26, 3)].into(),
+            pfc: Some((name != "rebooted").then_some(3).into_iter().collect()),
+            ..Qos::default()
+        };
         Ok(host::Report {
+            flow_control: vec![Flow { qos, ..Flow::default() }],
+            counters: sequence_errors(5000),
             uses_rdma: !name.starts_with("plain"),
             devices: vec![device],
             findings: findings.into_iter().collect(),
@@ -41,7 +64,10 @@ impl Runner for Cluster {
 
     fn measure(&self, hosts: [&str; 2]) -> Pair {
         let has = |kind| hosts.iter().any(|name| name.starts_with(kind));
-        if has("walled") || hosts == ["left", "right"] {
+        let mut measured = self.measured.lock().unwrap();
+        let is_first = !measured.iter().any(|pair| *pair == hosts);
+        measured.push(hosts.map(str::to_owned));
+        if has("walled") || hosts == ["left", "right"] || has("dying") && !is_first {
             return Pair {
                 messages: vec!["error: connection refused".to_owned()],
                 ..Pair::default()
@@ -52,7 +78,8 @@ impl Runner for Cluster {
             microseconds: if is_tcp { 25.0 } else { 1.5 },
             megabytes_per_second: match sender {
                 _ if is_tcp => 1100.0,
-                "slow" => 5500.0,
+                "slow" | "dying" => 5500.0,
+                "busy" if is_first => 2000.0,
                 _ => 11_000.0 + 100.0 * sender.len() as f64,
             },
         };
@@ -60,10 +87,39 @@ impl Runner for Cluster {
         let datagrams = (!is_tcp).then_some(!has("deaf"));
         Pair { transport, datagrams, speeds: Some(hosts.map(speed)), ..Pair::default() }
     }
+
+    fn read_counters(&self, name: &str) -> Option<Reading> {
+        let has_had_incast = !self.incasts.lock().unwrap().is_empty();
+        Some(sequence_errors(match name {
+            "frayed" => 5300,
+            "lossy" if has_had_incast => 5900,
+            _ => 5000,
+        }))
+    }
+
+    fn incast(&self, hosts: &[&str]) -> (Vec<Intake>, Vec<String>) {
+        self.incasts.lock().unwrap().push(hosts.iter().map(|&name| name.to_owned()).collect());
+        if hosts.contains(&"drowned") {
+            return (Vec::new(), vec!["error: retries ran out".to_owned()]);
+        }
+        let intake = |&name: &&str| Intake {
+            mean: if name == "lossy" { 1110.0 } else { 10_000.0 },
+            best: 11_000.0,
+            wrong_data: (name == "garbled").then(|| "1 bit is wrong".to_owned()),
+        };
+        (hosts.iter().map(intake).collect(), Vec::new())
+    }
+}
+
+impl Cluster {
+    fn survey(&self, names: &str) -> Report {
+        let names: Vec<_> = names.split(' ').map(str::to_owned).collect();
+        add_incasts(self, survey(self, &names, 63))
+    }
 }
 
 fn of(names: &str) -> Report {
-    survey(&Cluster, &names.split(' ').map(str::to_owned).collect::<Vec<_>>(), 63)
+    Cluster::default().survey(names)
 }
 
 fn numbered(count: usize) -> String {
@@ -86,6 +142,13 @@ fn the_odd_host_is_marked_and_no_other() {
         ("left right a b", "", "fault pair-failed"),
         ("a deaf b", "", "warning pair-without-datagrams"),
         ("a narrow b", "", "warning unequal-mtus"),
+        ("a rebooted b", "", "warning unequal-flow-control"),
+        ("a busy b c", "", ""),
+        ("a dying b c d", "dying: fails", "fault pair-failed"),
+        ("a frayed b", "", "warning lost-packets"),
+        ("a lossy b", "", "warning incast-slow, warning lost-packets"),
+        ("a drowned b", "", "fault incast-failed"),
+        ("a garbled b", "", "fault wrong-data"),
         ("a dual", "", "warning unequal-rails"),
         (
             "a slow b plain c d",
@@ -102,6 +165,52 @@ fn the_odd_host_is_marked_and_no_other() {
         let found = report.findings.iter().map(|one| format!("{} {}", one.level.name(), one.id));
         assert_eq!(found.collect::<Vec<_>>().join(", "), findings, "{report}");
     }
+}
+
+#[test]
+fn only_slow_pairs_are_measured_again_and_only_once() {
+    let cluster = Cluster::default();
+    let report = cluster.survey("a busy b slow c d");
+    let has = |pair: &Pair, name| report.names(pair).contains(&name);
+    for pair in &report.pairs {
+        assert_eq!(pair.measured_twice, has(pair, "busy") || has(pair, "slow"), "{pair:?}");
+        assert_eq!(pair.quality == Quality::Slow, has(pair, "slow"), "{pair:?}");
+    }
+    assert_eq!(cluster.measured.lock().unwrap().len(), 15 + 9);
+}
+
+#[test]
+fn growth_is_told_apart_for_the_pairs_and_the_incast() {
+    let text = of("a frayed lossy").to_string();
+    let tables = "\
+  worst   lossy receives 1110 MB/s from 2 hosts, 10% of its 11600 MB/s from one
+
+Counters that grew while pairs of hosts ran
+  counter         meaning          growth  ports  most on
+  packet_seq_err  sequence errors  300     1      frayed dev0 port 1 (300)
+
+Counters that grew in the incast
+  counter         meaning          growth  ports  most on
+  packet_seq_err  sequence errors  900     1      lossy dev0 port 1 (900)
+";
+    assert!(text.contains(tables), "{text}");
+    assert!(text.contains("lossy dev0 port 1: packet_seq_err 900, during the incast"), "{text}");
+    assert!(of("a b").to_string().contains("\nNo counter of loss, congestion or link errors grew"));
+}
+
+#[test]
+fn incasts_take_every_sound_host_in_groups() {
+    let groups = |names: &str| {
+        let cluster = Cluster::default();
+        cluster.survey(names);
+        cluster.incasts.into_inner().unwrap()
+    };
+    assert_eq!(groups("a down left walled b right c"), [["a", "left", "b", "c"]]);
+    assert!(groups("a b").is_empty());
+    let mut groups = groups(&numbered(33));
+    groups.sort();
+    assert_eq!(Vec::from_iter(groups.iter().map(Vec::len)), [11; 3]);
+    assert_eq!(groups.concat().join(" "), numbered(33));
 }
 
 #[test]
@@ -149,7 +258,7 @@ fn a_host_that_always_fails_does_not_hold_up_every_round() {
 #[test]
 fn rounds_can_be_limited() {
     let names: Vec<_> = numbered(10).split(' ').map(str::to_owned).collect();
-    let report = survey(&Cluster, &names, 2);
+    let report = survey(&Cluster::default(), &names, 2);
     assert!((0..10).all(|host| report.pairs_of(host).count() == 2));
     assert!(report.to_string().starts_with("10 hosts, 10 of 45 pairs tried, 10 over rdma"));
 }

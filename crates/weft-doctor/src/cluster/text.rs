@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::matrix::{MAX_PATHS, METRICS, Metric};
-use super::{Quality, Report};
+use super::{Quality, Report, growth};
 use crate::finding;
 use crate::words::figure;
 
@@ -24,6 +24,8 @@ impl fmt::Display for Report {
                 writeln!(f, "  {}  {meaning}", quality.mark())?;
             }
             self.write_paths(f)?;
+            self.write_incast(f)?;
+            growth::write(f, &self.hosts)?;
         }
         finding::write_all(f, &self.findings)
     }
@@ -90,6 +92,14 @@ impl Report {
             self.write_row(f, from, &format!("{latency:>8}{bandwidth:>8}  {marks}"))?;
         }
         Ok(())
+    }
+
+    fn write_incast(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let turns = self.incast_turns();
+        let Some(worst) = turns.first() else { return Ok(()) };
+        writeln!(f, "\nIncast, at each of {} hosts in turn", turns.len())?;
+        writeln!(f, "  median  {}", turns[turns.len() / 2].describe())?;
+        writeln!(f, "  worst   {}", worst.describe())
     }
 
     /// For two hosts, also the order in which the transport tries its paths.

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use weft_transport::rdma::choice;
 
 use super::matrix::METRICS;
-use super::{Host, Pair, Quality, Report, Speed};
+use super::{Host, Pair, Quality, Report, Speed, growth, incast};
 use crate::finding::{self, Finding, Level};
 use crate::host::OpenPort;
+use crate::lossless;
 use crate::words::{count, figure, list};
 
 /// Fewer give no baseline.
@@ -15,7 +16,7 @@ const FEWEST_TO_COMPARE: usize = 3;
 
 const MAX_PAIRS_QUOTED: usize = 4;
 
-const CHECKS: [fn(&Report) -> Vec<Finding>; 8] = [
+const CHECKS: &[fn(&Report) -> Vec<Finding>] = &[
     unreached,
     without_rdma,
     bad_pairs,
@@ -23,18 +24,25 @@ const CHECKS: [fn(&Report) -> Vec<Finding>; 8] = [
     warnings,
     unequal_mtus,
     unequal_rails,
+    unequal_flow_control,
+    incast::findings,
+    |report| growth::findings(&report.hosts),
     on_each_host,
 ];
 
 pub fn judge(hosts: Vec<Host>, pairs: Vec<Pair>) -> Report {
-    let mut report = Report { hosts, pairs, findings: Vec::new() };
+    let mut report = Report { hosts, pairs, ..Report::default() };
     rank_paths(&mut report);
-    grade(&mut report);
+    grade(&report.hosts, &mut report.pairs);
     for host in 0..report.hosts.len() {
         report.hosts[host].odd = oddity(&report, host).map(str::to_owned);
     }
-    report.findings = finding::merge(CHECKS.iter().flat_map(|check| check(&report)));
+    report.findings = findings(&report);
     report
+}
+
+pub fn findings(report: &Report) -> Vec<Finding> {
+    finding::merge(CHECKS.iter().flat_map(|check| check(report)))
 }
 
 fn rank_paths(Report { hosts, pairs, .. }: &mut Report) {
@@ -54,15 +62,15 @@ fn rank_paths(Report { hosts, pairs, .. }: &mut Report) {
     }
 }
 
-fn grade(report: &mut Report) {
-    let has_rdma = report.hosts.iter().any(Host::uses_rdma);
+pub fn grade(hosts: &[Host], pairs: &mut [Pair]) {
+    let has_rdma = hosts.iter().any(Host::uses_rdma);
     let mut by_transport: BTreeMap<Option<String>, Vec<Speed>> = BTreeMap::new();
-    for pair in &report.pairs {
+    for pair in &*pairs {
         by_transport.entry(pair.transport.clone()).or_default().extend(pair.worst());
     }
     let usual: BTreeMap<_, _> =
         by_transport.into_iter().map(|(transport, all)| (transport, usual(&all))).collect();
-    for pair in &mut report.pairs {
+    for pair in pairs {
         pair.usual = usual[&pair.transport];
         pair.quality = match pair.worst() {
             None => Quality::Failed,
@@ -194,7 +202,7 @@ fn bad_pairs(report: &Report) -> Vec<Finding> {
             Quality::Fallback => Finding::new(Level::Fault, "pair-on-tcp", format!("no RDMA path works {who}"))
                 .fix("mend the first path that was tried: check its cable, switch port, addresses and partition"),
             _ => Finding::new(Level::Warning, "pair-slow", format!("the path is slow {who}"))
-                .fix("measure again on idle hosts; then compare their link rates, PCIe slots and error counters"),
+                .fix("it was slow in two measurements. If the hosts were idle, compare their link rates, PCIe slots and error counters"),
         };
         let first = pairs[0];
         let reasons = if first.messages.is_empty() && quality == Quality::Fallback {
@@ -261,6 +269,15 @@ fn unequal_rails(report: &Report) -> Vec<Finding> {
         .cause("their large messages are striped over fewer rails")
         .fix("if the hosts are built alike, `weft doctor` on one with fewer shows the port that is unused");
     if_unequal(report, finding, |ports| (!ports.is_empty()).then(|| count(ports.len(), "port")))
+}
+
+fn unequal_flow_control(report: &Report) -> Vec<Finding> {
+    let mut flows = Vec::new();
+    for host in report.hosts.iter().filter(|host| host.uses_rdma()) {
+        let its = host.report.iter().flat_map(|report| &report.flow_control);
+        flows.extend(its.map(|flow| (&*host.name, flow)));
+    }
+    lossless::compare(&flows)
 }
 
 /// Gives `finding` if the hosts' usable ports differ in `property`, with the hosts that have each

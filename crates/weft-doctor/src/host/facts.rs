@@ -11,6 +11,7 @@ use weft_verbs::{System, Verbs};
 use super::tree::Tree;
 use super::{Device, Report, libraries, trial};
 use crate::finding::Level;
+use crate::lossless::{self, Linux};
 
 pub struct Facts {
     /// With no findings yet.
@@ -48,6 +49,9 @@ impl Facts {
         report.memlock = verbs.memlock_limit();
         report.open_files = getrlimit(Resource::Nofile).maximum;
         report.libraries = libraries::load();
+        report.counters = weft_counters::Reading::of_this_host();
+        report.flow_control =
+            lossless::gather(Path::new("/"), &Linux, &report.inventory(), &facts.settings.rdma);
         for device in &mut report.devices {
             (device.opened, device.failure) = trial::run(&mut verbs, &device.adapter, facts.cores);
         }
@@ -63,7 +67,8 @@ impl Facts {
         let devices = allowed.devices.into_iter().map(|adapter| {
             let files = root.at("sys/class/infiniband").at(&adapter.name);
             let (driver, firmware) = (files.at("device").driver(), files.text("fw_ver"));
-            Device { adapter, driver, firmware, opened: None, failure: None }
+            let is_software = files.has("parent") || !files.has("device");
+            Device { adapter, driver, firmware, is_software, opened: None, failure: None }
         });
         let providers = libraries::providers(&root);
         let report = Report { devices: devices.collect(), providers, ..Report::default() };

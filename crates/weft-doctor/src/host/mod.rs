@@ -13,11 +13,16 @@ mod tree;
 mod trial;
 
 use serde::{Deserialize, Serialize};
+use weft_counters::Reading;
 use weft_verbs::inventory::{Adapter, Inventory};
 
 use crate::finding::Finding;
+use crate::lossless::Flow;
 use facts::Facts;
 pub use libraries::Library;
+#[cfg(test)]
+pub(crate) use tests::made_up_tree;
+pub(crate) use tree::Tree;
 pub use trial::{Failure, OpenPort, Opened};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +32,10 @@ pub struct Report {
     /// Whether some port is usable, and the settings allow RDMA.
     pub uses_rdma: bool,
     pub devices: Vec<Device>,
+    /// Weft's traffic on each cable of the RoCE ports.
+    pub flow_control: Vec<Flow>,
+    /// Since boot.
+    pub counters: Reading,
     /// The bytes that a rank may pin, unless that is unlimited.
     pub memlock: Option<u64>,
     /// The hard limit on open files, unless that is unlimited.
@@ -45,6 +54,8 @@ pub struct Device {
     pub adapter: Adapter,
     pub driver: Option<String>,
     pub firmware: Option<String>,
+    /// Whether it is Soft-RoCE or Soft-iWARP.
+    pub is_software: bool,
     /// What the device answered, if it could be opened.
     pub opened: Option<Opened>,
     /// The call that failed when the doctor tried the device.

@@ -46,7 +46,7 @@ const SECOND_PORT_IN_THE_SUBNET: &str = "
     $D/ports/2/gid_attrs/types/3 RoCE v2
     $D/ports/2/gid_attrs/ndevs/3 eth2";
 
-fn examine(files: &[&str], setting: &str, change: impl FnOnce(&mut Facts, &Sysfs)) -> Report {
+pub fn made_up_tree(files: &[&str]) -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
     let lines = files.iter().flat_map(|files| files.lines());
     for (path, text) in lines.filter_map(|line| line.trim().split_once(' ')) {
@@ -59,10 +59,16 @@ fn examine(files: &[&str], setting: &str, change: impl FnOnce(&mut Facts, &Sysfs
             None => fs::write(path, format!("{text}\n")).unwrap(),
         }
     }
+    root
+}
+
+fn examine(files: &[&str], setting: &str, change: impl FnOnce(&mut Facts, &Sysfs)) -> Report {
+    let root = made_up_tree(files);
     let sysfs = Sysfs::at(root.path(), Vec::<Subnet>::new());
     let lookup = |name: &str| Some(setting.strip_prefix(name)?.strip_prefix('=')?.to_owned());
     let settings = Settings::from_lookup(&lookup).map_err(|error| error.to_string());
     let mut facts = Facts::new(root.path(), sysfs.inventory(), settings);
+    facts.report.counters = weft_counters::Reading::of(root.path(), |_| Vec::new());
     change(&mut facts, &sysfs);
     checks::judge(facts)
 }

@@ -17,6 +17,16 @@ impl fmt::Display for Report {
             writeln!(f, "devices    no RDMA device; jobs use shared memory and TCP")?;
         }
         self.devices.iter().try_for_each(|device| write_device(f, device))?;
+        for flow in &self.flow_control {
+            writeln!(
+                f,
+                "RoCE       {} on {}: {}",
+                flow.port,
+                printable(&flow.interface),
+                flow.summary()
+            )?;
+            writeln!(f, "           {}", printable(&flow.setup()))?;
+        }
         let memlock = self.memlock.map_or("unlimited".to_owned(), size);
         let files = self.open_files.map_or("unlimited".to_owned(), |files| files.to_string());
         writeln!(f, "limits     locked memory {memlock}, open files {files}")?;

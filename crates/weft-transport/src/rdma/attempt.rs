@@ -72,7 +72,11 @@ impl Attempt {
             is_connecting: false,
             uses_cm: false,
             side,
-            traffic_class: choice::traffic_class(rails.settings(), end.address.protocol, &port),
+            traffic_class: choice::traffic_class(
+                rails.settings(),
+                end.address.protocol,
+                port.traffic_class,
+            ),
         })
     }
 

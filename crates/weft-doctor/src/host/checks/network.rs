@@ -1,15 +1,12 @@
 //! How the ports are tied into the network, and what their counters have seen.
 
 use super::{Check, Facts};
+use crate::counters::{self, Span};
 use crate::finding::{Finding, Level};
 use crate::host::facts::Site;
+use crate::lossless;
 
-pub const CHECKS: &[Check] = &[shared_subnet, bond, lost_packets, unsteady_link, starved_receivers];
-
-/// Counters run from boot, and a healthy port has a few errors from each reboot of a peer.
-const FEWEST_ERRORS: u64 = 100;
-const PACKETS_PER_ERROR: u64 = 10_000;
-const FEWEST_LINK_LOSSES: u64 = 10;
+pub const CHECKS: &[Check] = &[shared_subnet, bond, flow_control, high_counters];
 
 fn shared_subnet(facts: &Facts) -> Vec<Finding> {
     let addresses = facts.usable_ports().flat_map(|site| {
@@ -63,77 +60,21 @@ fn bond(facts: &Facts) -> Vec<Finding> {
     facts.usable_ports().filter_map(finding).collect()
 }
 
-/// Evidence, if the counters of these names are high for the port's traffic. Drivers name them as they like.
-fn high_counters(site: &Site, names: &[&str]) -> Option<String> {
-    let traffic = [
-        "counters/port_xmit_packets",
-        "counters/port_rcv_packets",
-        "hw_counters/sent_pkts",
-        "hw_counters/rcvd_pkts",
-    ];
-    let packets =
-        traffic.iter().filter_map(|file| site.files.number(file)).fold(0, u64::saturating_add);
-    let high = names.iter().filter_map(|name| {
-        let errors = site.files.number(&format!("hw_counters/{name}"))?;
-        (errors >= FEWEST_ERRORS.max(packets / PACKETS_PER_ERROR))
-            .then(|| format!("{name} {errors}"))
-    });
-    let high: Vec<_> = high.collect();
-    (!high.is_empty())
-        .then(|| format!("{}: {}, in {packets} packets since boot", site.name, high.join(", ")))
+fn flow_control(facts: &Facts) -> Vec<Finding> {
+    facts
+        .report
+        .flow_control
+        .iter()
+        .filter(|_| facts.uses_rdma())
+        .flat_map(lossless::judge)
+        .collect()
 }
 
-fn lost_packets(facts: &Facts) -> Vec<Finding> {
-    let names = [
-        "packet_seq_err",
-        "out_of_sequence",
-        "local_ack_timeout_err",
-        "rcvd_seq_err",
-        "out_of_seq_request",
-        "seq_err_naks_rcvd",
-        "to_retransmits",
-    ];
-    let finding = |evidence| {
-        Finding::new(Level::Warning, "lost-packets", "the network has been losing packets")
-            .seen(evidence)
-            .cause("on RoCE, the switches have no flow control, or the traffic is outside their lossless class; otherwise a link is bad")
-            .fix("see whether the counters grow during a job. Enable PFC or ECN, and set WEFT_RDMA_TRAFFIC_CLASS to the lossless class")
+fn high_counters(facts: &Facts) -> Vec<Finding> {
+    let is_usable = |place: &String| {
+        facts.usable_ports().any(|site| site.name == *place)
+            || facts.report.flow_control.iter().any(|flow| flow.interface == *place)
     };
-    facts.usable_ports().filter_map(|site| high_counters(&site, &names)).map(finding).collect()
-}
-
-fn starved_receivers(facts: &Facts) -> Vec<Finding> {
-    let names = ["out_of_buffer", "rnr_nak_retry_err", "rcvd_rnr_err", "rnr_naks_rcvd"];
-    let finding = |evidence| {
-        Finding::new(Level::Note, "receiver-not-ready", "senders have had to wait for receive buffers")
-            .seen(evidence)
-            .cause("a program took its messages more slowly than they came. Nothing is lost")
-            .fix("if it grows during Weft's jobs, raise the limit on locked memory, or set WEFT_RDMA_SHARED_RECEIVES=off")
-    };
-    facts.usable_ports().filter_map(|site| high_counters(&site, &names)).map(finding).collect()
-}
-
-fn unsteady_link(facts: &Facts) -> Vec<Finding> {
-    let finding = |site: Site| {
-        let high = [
-            ("link_downed", FEWEST_LINK_LOSSES),
-            ("link_error_recovery", FEWEST_LINK_LOSSES),
-            ("symbol_error", 10 * FEWEST_ERRORS),
-        ]
-        .into_iter()
-        .filter_map(|(name, fewest)| {
-            let errors = site
-                .files
-                .number(&format!("counters/{name}"))
-                .filter(|&errors| errors >= fewest)?;
-            Some(format!("{name} {errors}"))
-        });
-        let high: Vec<_> = high.collect();
-        (!high.is_empty()).then(|| {
-            Finding::new(Level::Warning, "unsteady-link", "a link has failed again and again")
-                .seen(format!("{}: {}, since boot", site.name, high.join(", ")))
-                .fix("if the counters still grow, seat or replace the cable, or try another port of the switch")
-        })
-    };
-    facts.usable_ports().filter_map(finding).collect()
+    let usable = facts.report.counters.0.iter().filter(|(place, _)| is_usable(place));
+    usable.flat_map(|(place, counts)| counters::judge(place, counts, Span::SinceBoot)).collect()
 }

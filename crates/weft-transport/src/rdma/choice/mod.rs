@@ -17,7 +17,9 @@ use weft_verbs::inventory::{Address, Inventory, Obstacle, Partition, Port, Proto
 
 pub use nearest::{is_rail_beside, ports_of_rank, queue_pairs, rails_of};
 pub use obstacles::{port_obstacle, restrict};
-pub use parameters::{PathParameters, PortCapabilities, Workarounds, needs_grh, traffic_class};
+pub use parameters::{
+    LOSSLESS_CLASS, PathParameters, PortCapabilities, Workarounds, needs_grh, traffic_class,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Host<'a> {
@@ -168,7 +170,11 @@ pub fn obstacles_if_unusable(inventory: &Inventory) -> Option<Vec<(String, Obsta
 
 /// The names of the devices that have a usable port.
 pub fn usable_devices(inventory: &Inventory) -> impl Iterator<Item = &str> {
-    sort_ports(Host { name: "", inventory }).0.into_iter().map(|usable| usable.device)
+    usable_ports(inventory).into_iter().map(|usable| usable.device)
+}
+
+pub fn usable_ports(inventory: &Inventory) -> Vec<UsablePort<'_>> {
+    sort_ports(Host { name: "", inventory }).0
 }
 
 pub fn usable_port<'a>(

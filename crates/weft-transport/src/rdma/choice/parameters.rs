@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use weft_settings::rdma::Rdma as Settings;
+use weft_verbs::ReadDepths;
 use weft_verbs::inventory::Protocol;
-use weft_verbs::{PortLimits, ReadDepths};
 
 /// More gain nothing, and cost the device memory for every connection.
 const MOST_READS: u8 = 16;
@@ -12,11 +12,11 @@ const MOST_READS: u8 = 16;
 const MOST_PIECE_BYTES: u32 = 1 << 20;
 
 /// DSCP 26 with ECN. It is UCX's default, so switches are often lossless only there.
-const LOSSLESS_CLASS: u8 = 106;
+pub const LOSSLESS_CLASS: u8 = 106;
 
-pub fn traffic_class(settings: &Settings, protocol: Protocol, port: &PortLimits) -> u8 {
+pub fn traffic_class(settings: &Settings, protocol: Protocol, global_class: Option<u8>) -> u8 {
     settings.rdma_traffic_class.unwrap_or(match protocol {
-        Protocol::RoceV2 => port.traffic_class.unwrap_or(LOSSLESS_CLASS),
+        Protocol::RoceV2 => global_class.unwrap_or(LOSSLESS_CLASS),
         _ => 0,
     })
 }

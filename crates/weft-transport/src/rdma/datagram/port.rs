@@ -178,7 +178,7 @@ impl<D: Device> DatagramPort<D> {
         let source = |ours: &Address| {
             let is_same = |it: &&Address| (it.protocol, it.gid) == (ours.protocol, ours.gid);
             let index = port.addresses.iter().find(is_same)?.index;
-            Some((index, choice::traffic_class(settings, ours.protocol, &limits)))
+            Some((index, choice::traffic_class(settings, ours.protocol, limits.traffic_class)))
         };
         Some(Setup {
             partition_index,
