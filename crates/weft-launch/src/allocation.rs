@@ -4,10 +4,8 @@ use std::path::Path;
 
 use weft_settings::text_file;
 
+use crate::host_ranges::expand_names;
 use crate::hosts::{HostError, HostList, excerpt};
-
-/// The most names that a Slurm list may expand to.
-const MAX_HOSTS: usize = 1 << 20;
 
 /// The hosts of the batch job that this process is in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -122,53 +120,6 @@ fn expand_counts(text: &str, hosts: usize) -> Option<Vec<u32>> {
         counts.extend(std::iter::repeat_n(count.parse::<u32>().ok()?, times));
     }
     (counts.len() == hosts).then_some(counts)
-}
-
-/// Reads Slurm's short form, such as `gpu[08-10,12],rack[1-2]n[1-4]`.
-fn expand_names(list: &str) -> Result<Vec<String>, String> {
-    const MAX_PATTERN_LEN: usize = 1 << 20;
-    if list.len() > MAX_PATTERN_LEN {
-        return Err("the list is longer than 1 MiB".to_owned());
-    }
-    let mut depth = 0;
-    let outside_brackets = |c: char| {
-        depth += i32::from(c == '[') - i32::from(c == ']');
-        c == ',' && depth == 0
-    };
-    let mut names = Vec::new();
-    for pattern in list.trim().split(outside_brackets) {
-        let shown = excerpt(pattern);
-        let expanded = expand_pattern(pattern, MAX_HOSTS - names.len());
-        names.extend(
-            expanded.ok_or_else(|| format!("`{shown}` is not a list of hosts, or has too many"))?,
-        );
-    }
-    Ok(names)
-}
-
-fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
-    const MAX_NAME_LEN: usize = 255;
-    let mut pieces = pattern.split('[');
-    let first = pieces.next().filter(|first| first.len() <= MAX_NAME_LEN && room > 0)?;
-    let mut names = vec![first.to_owned()];
-    for piece in pieces {
-        let (ranges, after) = piece.split_once(']')?;
-        let mut numbers = Vec::new();
-        for range in ranges.split(',') {
-            let (low, high) = range.split_once('-').unwrap_or((range, range));
-            let (width, low, high): (_, u32, u32) =
-                (low.len(), low.parse().ok()?, high.parse().ok()?);
-            let count = high.checked_sub(low)? as usize + 1;
-            let fits = names.first()?.len() + width + after.len() <= MAX_NAME_LEN;
-            if !fits || (numbers.len() + count).saturating_mul(names.len()) > room {
-                return None;
-            }
-            numbers.extend((low..=high).map(|number| format!("{number:0width$}")));
-        }
-        let longer = |name| numbers.iter().map(move |number| format!("{name}{number}{after}"));
-        names = names.iter().flat_map(longer).collect();
-    }
-    Some(names)
 }
 
 #[cfg(test)]

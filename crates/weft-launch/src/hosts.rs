@@ -7,6 +7,8 @@ use std::path::Path;
 use weft_pmi::printable;
 use weft_settings::text_file;
 
+use crate::host_ranges::{self, MAX_HOSTS};
+
 /// A bound that turns a mistyped count into a message instead of an exhausted memory.
 pub const MAX_RANKS: u32 = 1 << 22;
 
@@ -26,14 +28,14 @@ impl HostError {
 pub struct HostList(Vec<(String, u32)>);
 
 impl HostList {
-    /// Reads `a,b` or `a:2,b:2`.
+    /// Reads `a,b`, `a:2,b:2` or `node[01-64]:2`.
     pub fn parse(list: &str) -> Result<Self, HostError> {
         let fail =
             |why: String| HostError(format!("in the host list `{}`: {why}", printable(list)));
         let mut entries = Vec::new();
-        for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
-            let (name, slots) = parse_entry(entry).map_err(fail)?;
-            entries.push((name, slots.unwrap_or(1)));
+        for entry in host_ranges::split(list).map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (names, slots) = parse_entry(entry, entries.len()).map_err(fail)?;
+            entries.extend(names.into_iter().map(|name| (name, slots.unwrap_or(1))));
         }
         Self::merge(entries).map_err(fail)
     }
@@ -53,16 +55,17 @@ impl HostList {
     pub(crate) fn from_pairs<'a>(
         pairs: impl Iterator<Item = (&'a str, u32)>,
     ) -> Result<Self, String> {
-        let checked =
-            |(name, slots): (&'a str, u32)| Ok((parse_entry(name)?.0, slots.min(MAX_RANKS)));
-        let entries = pairs.map(checked).collect::<Result<_, String>>()?;
+        let mut entries = Vec::new();
+        for (entry, slots) in pairs {
+            let (names, _) = parse_entry(entry, entries.len())?;
+            entries.extend(names.into_iter().map(|name| (name, slots.min(MAX_RANKS))));
+        }
         Self::merge(entries)
     }
 
     /// Both lists as one. The slots of a host that is in both add up.
     pub fn followed_by(&self, other: &Self) -> Self {
-        let entries = self.0.iter().chain(&other.0).map(|(name, slots)| (&**name, *slots));
-        Self::merge(entries.collect()).expect("neither list is empty")
+        Self::merge([&self.0[..], &other.0].concat()).expect("neither list is empty")
     }
 
     pub(crate) fn single(name: String, slots: u32) -> Self {
@@ -77,7 +80,7 @@ impl HostList {
     fn parse_text(text: &str) -> Result<Self, String> {
         let mut entries = Vec::new();
         for (index, line) in text.lines().enumerate() {
-            entries.extend(parse_line(line).map_err(|why| {
+            entries.extend(parse_line(line, entries.len()).map_err(|why| {
                 let shown =
                     printable(&line.replace('\t', " ").chars().take(200).collect::<String>());
                 format!("line {number}: {why}\n  {number} | {shown}", number = index + 1)
@@ -87,12 +90,12 @@ impl HostList {
     }
 
     /// Schedulers write a host once for each slot, so repeats add up.
-    fn merge(entries: Vec<(&str, u32)>) -> Result<Self, String> {
+    fn merge(entries: Vec<(String, u32)>) -> Result<Self, String> {
         let mut hosts: Vec<(String, u32)> = Vec::new();
         let mut places = HashMap::new();
         for (name, slots) in entries.into_iter().filter(|&(_, slots)| slots > 0) {
-            let place = *places.entry(name).or_insert_with(|| {
-                hosts.push((name.to_owned(), 0));
+            let place = *places.entry(name).or_insert_with_key(|name| {
+                hosts.push((name.clone(), 0));
                 hosts.len() - 1
             });
             hosts[place].1 = hosts[place].1.saturating_add(slots);
@@ -105,15 +108,15 @@ impl HostList {
     }
 }
 
-/// `None` for a line without a host.
-fn parse_line(line: &str) -> Result<Option<(&str, u32)>, String> {
+/// The line's hosts, which follow `earlier` others, with their slots.
+fn parse_line(line: &str, earlier: usize) -> Result<Vec<(String, u32)>, String> {
     let line = line.split('#').next().unwrap_or_default().trim();
     if line.is_empty() {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     text_file::require_decoded(line)?;
     let (entry, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let (name, mut slots) = parse_entry(entry)?;
+    let (names, mut slots) = parse_entry(entry, earlier)?;
     let mut most = None;
     let spaced = rest.replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
@@ -133,27 +136,31 @@ fn parse_line(line: &str) -> Result<Option<(&str, u32)>, String> {
             return Err("the number of slots is given twice".to_owned());
         }
     }
-    Ok(Some((name, slots.or(most).unwrap_or(1))))
+    Ok(names.into_iter().map(|name| (name, slots.or(most).unwrap_or(1))).collect())
 }
 
-/// Reads `host`, `host:N`, a bare IPv6 address or `[address]:N`.
-fn parse_entry(entry: &str) -> Result<(&str, Option<u32>), String> {
+/// Reads `host`, `host:N`, a bare IPv6 address or `[address]:N`. A host may have ranges.
+fn parse_entry(entry: &str, earlier: usize) -> Result<(Vec<String>, Option<u32>), String> {
     let is_ipv6 = |text: &str| {
         let address = text.rsplit('@').next().and_then(|text| text.split('%').next());
         address.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok())
     };
-    let (name, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+    let (pattern, slots) = match entry.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         Some((address, "")) => (address, None),
         Some((address, rest)) => (address, Some(rest.strip_prefix(':').unwrap_or(entry))),
         None if is_ipv6(entry) => (entry, None),
         None => entry.split_once(':').map_or((entry, None), |(name, slots)| (name, Some(slots))),
     };
+    let names = host_ranges::expand(pattern, MAX_HOSTS.saturating_sub(earlier))?;
     // The name becomes an argument of ssh, where a leading dash would make it an option.
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@%:".contains(c);
-    if name.is_empty() || name.len() > 320 || name.starts_with('-') || !name.chars().all(allowed) {
+    let is_name = |name: &String| {
+        (1..=320).contains(&name.len()) && !name.starts_with('-') && name.chars().all(allowed)
+    };
+    if !names.iter().all(is_name) {
         return Err(format!("`{}` is not a host name or address", excerpt(entry)));
     }
-    Ok((name, slots.map(parse_slots).transpose()?))
+    Ok((names, slots.map(parse_slots).transpose()?))
 }
 
 fn parse_slots(text: &str) -> Result<u32, String> {
@@ -187,6 +194,32 @@ mod tests {
                 ("me@10.0.0.1", 2)
             ])
         );
+    }
+
+    #[test]
+    fn ranges_stand_for_their_hosts_in_lists_and_files() {
+        let expected = list(&[("n09", 2), ("n10", 2), ("n3", 2), ("me@10.0.0.1", 1), ("::1", 4)]);
+        assert_eq!(HostList::parse("n[09-10,3]:2,me@10.0.0.[1],[::1]:4").unwrap(), expected);
+        let file = b"n[09-10,3] slots=2\nme@10.0.0.[1-1]\n[::1]:4";
+        assert_eq!(HostList::parse_file(file).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_range_that_is_wrong_or_too_long_says_which() {
+        for (text, words) in [
+            ("n[2-1]", "not a range of hosts"),
+            ("n[1-2", "not a range of hosts"),
+            ("n[a-c]", "not a range of hosts"),
+            ("n[1-2];x", "not a host name"),
+            ("n[0-4294967295]", "longer than 1048576 hosts"),
+            ("r[1-2000]n[1-2000]", "longer than 1048576 hosts"),
+            ("a,n[1-1048576]", "longer than 1048576 hosts"),
+        ] {
+            let in_file = HostList::parse_file(text.replace(',', "\n").as_bytes()).unwrap_err();
+            for error in [HostList::parse(text).unwrap_err().to_string(), in_file] {
+                assert!(error.contains(words), "{error}");
+            }
+        }
     }
 
     #[test]

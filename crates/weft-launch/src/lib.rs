@@ -17,6 +17,7 @@ mod agent;
 mod allocation;
 mod environment;
 mod head;
+mod host_ranges;
 mod hosts;
 mod install;
 mod locality;
