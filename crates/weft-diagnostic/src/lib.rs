@@ -11,4 +11,4 @@ mod wording;
 pub use explanation::{Explanation, Label};
 pub use scope::{Cause, Scope};
 pub use warning::{PathChange, Port, RankOnHost, RdmaPath, Warning};
-pub use wording::{NO_NETWORK, outage_suffix};
+pub use wording::{BLACK_HOLE, NO_NETWORK, outage_suffix};

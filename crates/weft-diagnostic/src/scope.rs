@@ -21,6 +21,7 @@ pub enum Scope {
 pub enum Cause {
     TcpFallback(String),
     TcpLost,
+    TcpBlackHole,
     NoPromotion,
     Path { ports: [(String, u8); 2], change: PathChange, outage: u32 },
 }
@@ -38,6 +39,9 @@ impl Warning {
             }
             Self::TcpLost { hosts } => {
                 Scope::HostPair { hosts: hosts.clone(), cause: Cause::TcpLost }
+            }
+            Self::TcpBlackHole { hosts, .. } => {
+                Scope::HostPair { hosts: hosts.clone(), cause: Cause::TcpBlackHole }
             }
             Self::NoPromotion { hosts } => {
                 Scope::HostPair { hosts: hosts.clone(), cause: Cause::NoPromotion }

@@ -44,6 +44,12 @@ pub enum Warning {
     TcpLost {
         hosts: [String; 2],
     },
+    /// TCP's packets of `mtu` bytes are lost between two hosts, and it now keeps to `safe_mtu`.
+    TcpBlackHole {
+        hosts: [String; 2],
+        mtu: u32,
+        safe_mtu: u32,
+    },
     /// Datagrams pass between two hosts, but a busy pair gets no TCP connection to set up RDMA on.
     NoPromotion {
         hosts: [String; 2],

@@ -9,6 +9,9 @@ use crate::warning::{PathChange, Warning};
 /// The cause of an outage.
 pub const NO_NETWORK: &str = "no network between the hosts works, or that host is down";
 
+/// What the doctor knows that warning by.
+pub const BLACK_HOLE: &str = "an MTU black hole";
+
 const FAILOVER: &str = "its traffic moves to another rail";
 
 /// Tells a path's later outages from its first.
@@ -51,6 +54,12 @@ impl Warning {
                 "{first} and {second} have lost their TCP network; RDMA goes on, but cannot change \
                  rails without it"
             )),
+            Self::TcpBlackHole { hosts: [first, second], mtu, safe_mtu } => Explanation::new(format!(
+                "TCP between {first} and {second} loses long packets, and carries short ones"
+            ))
+            .with(Cause, format!("{BLACK_HOLE}: a switch port or a tunnel is below the hosts' MTU of {mtu}"))
+            .with(Effect, format!("the job has stalled, and goes on with packets of up to {safe_mtu} B"))
+            .with(Fix, "raise the MTU of the switches, or lower that of the interfaces; `ping -M do -s SIZE` shows what passes"),
             Self::NoPromotion { hosts: [first, second] } => Explanation::new(format!(
                 "ranks on {first} and {second} cannot connect over TCP; RDMA goes on with datagrams, \
                  which are slower for long messages"

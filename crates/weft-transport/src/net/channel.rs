@@ -8,6 +8,7 @@ use std::time::Instant;
 use zerocopy::IntoBytes;
 
 use super::address::Contact;
+use super::black_hole::BlackHoleMonitor;
 use super::budget::Usage;
 use super::bulk::{Bulk, IncomingChunk};
 use super::datagram::{Datagram, DatagramState, Phase, Timeout};
@@ -139,6 +140,7 @@ pub struct Channel {
     pub disconnection: Option<Disconnection>,
     pub stall: StallMonitor,
     pub ack_timer: AckTimer,
+    pub black_hole: BlackHoleMonitor,
     pub left_link_at: Option<Instant>,
     /// Without TCP: when the path counts as lost unless the link comes back, and why it is down.
     pub link_deadline: Option<(Instant, Box<RdmaRequired>)>,
@@ -185,6 +187,7 @@ impl Channel {
             disconnection: None,
             stall: StallMonitor::default(),
             ack_timer: AckTimer::default(),
+            black_hole: BlackHoleMonitor::default(),
             left_link_at: None,
             link_deadline: None,
             link_detail: String::new(),

@@ -147,6 +147,10 @@ impl Connector {
         })
     }
 
+    pub fn listeners(&self) -> impl Iterator<Item = &dyn Socket> {
+        self.listeners.iter().map(|listener| &**listener)
+    }
+
     /// The name of the interface that has `ip`.
     pub fn interface_name(&self, ip: IpAddr) -> &str {
         self.interfaces.iter().find(|own| own.ip == ip).map_or("lo", |own| &own.name)

@@ -16,12 +16,16 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use socket2::{Domain, TcpKeepalive, Type};
 use weft_limits::above_select_range;
 
+use super::black_hole::SAFE_MSS;
 use super::liveness::KEEPALIVE;
-use super::os::{Interface, Key, Os, Reservation, Set, Socket};
+use super::os::{Interface, Key, Os, Reservation, Set, Socket, Stall};
 use crate::random::try_random;
 
 /// After an unanswered keepalive, the kernel probes this often, this many times in all.
 const KEEPALIVE_RETRIES: (Duration, u32) = (Duration::from_secs(1), 6);
+
+/// Time-outs in a row that make a [`Stall`]. They take at least 1.4 s.
+const STALL_RETRANSMITS: u8 = 3;
 
 /// The epoll descriptor of each [`Set`].
 type Sets = Arc<[OwnedFd; 2]>;
@@ -32,6 +36,7 @@ pub struct Kernel {
     timer_is_set: bool,
     doorbell: OwnedFd,
     doorbell_is_set: bool,
+    mss: Option<u32>,
 }
 
 struct TcpSocket {
@@ -74,6 +79,7 @@ impl Kernel {
             timer_is_set: false,
             doorbell: eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)?,
             doorbell_is_set: false,
+            mss: None,
         };
         let (control, input) = (kernel.fd(Set::Control), epoll::EventFlags::IN);
         epoll::add(control, &kernel.timer, encode(Key::Timer), input)?;
@@ -157,10 +163,17 @@ impl Os for Kernel {
 
     fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
         let socket = self.socket(address)?;
+        if self.mss.is_some() {
+            socket.set_mss(self.mss);
+        }
         match socket.inner.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(Box::new(socket)),
         }
+    }
+
+    fn set_mss(&mut self, bytes: Option<u32>) {
+        self.mss = bytes;
     }
 
     fn reserve(&self, name: u64) -> io::Result<Reservation> {
@@ -179,23 +192,7 @@ impl Os for Kernel {
     }
 
     fn interfaces(&self) -> io::Result<Vec<Interface>> {
-        let describe = |interface: if_addrs::Interface| {
-            let attribute = |file| {
-                std::fs::read_to_string(format!("/sys/class/net/{}/{file}", interface.name))
-                    .unwrap_or_default()
-            };
-            Interface {
-                ip: interface.ip(),
-                prefix_len: match &interface.addr {
-                    if_addrs::IfAddr::V4(address) => address.prefixlen,
-                    if_addrs::IfAddr::V6(address) => address.prefixlen,
-                },
-                speed: attribute("speed").trim().parse().unwrap_or(0),
-                is_down: attribute("operstate").trim() == "down",
-                name: interface.name,
-            }
-        };
-        Ok(if_addrs::get_if_addrs()?.into_iter().map(describe).collect())
+        interfaces()
     }
 
     fn host_name(&self) -> String {
@@ -270,6 +267,33 @@ impl Socket for TcpSocket {
     }
 
     fn segments_received(&self) -> Option<u32> {
+        // It stays 0 before Linux 4.2, and if the call fails.
+        Some(self.info().tcpi_segs_in).filter(|&segments| segments > 0)
+    }
+
+    fn set_mss(&self, bytes: Option<u32>) {
+        // With 0 the kernel chooses. A refusal leaves the stall, which is then found again.
+        let _ = self.inner.set_tcp_mss(bytes.unwrap_or(0));
+    }
+
+    fn stall(&self) -> Option<Stall> {
+        // The count restarts with each byte acknowledged. A peer that does not read is probed instead.
+        let info = self.info();
+        let is_stalled = info.tcpi_retransmits >= STALL_RETRANSMITS
+            && info.tcpi_snd_mss.min(self.unacknowledged_bytes()) > SAFE_MSS;
+        is_stalled.then_some(Stall { mtu: info.tcpi_pmtu, bytes_acked: info.tcpi_bytes_acked })
+    }
+}
+
+impl TcpSocket {
+    fn unacknowledged_bytes(&self) -> u32 {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: this request, which is SIOCOUTQ on a socket, writes one int.
+        unsafe { libc::ioctl(self.inner.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
+        bytes as u32
+    }
+
+    fn info(&self) -> libc::tcp_info {
         // SAFETY: the structure is integers, for which zero is valid.
         let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
         let (fd, mut len) = (self.inner.as_raw_fd(), size_of_val(&info) as libc::socklen_t);
@@ -283,12 +307,9 @@ impl Socket for TcpSocket {
                 &mut len,
             )
         };
-        // It stays 0 before Linux 4.2, and if the call fails.
-        Some(info.tcpi_segs_in).filter(|&segments| segments > 0)
+        info
     }
-}
 
-impl TcpSocket {
     fn new(inner: socket2::Socket, sets: &Sets) -> Self {
         let inner = above_select_range(inner.into()).into();
         Self { inner, sets: sets.clone(), watcher: None }
@@ -312,6 +333,27 @@ fn zero_if_transient(error: io::Error) -> io::Result<usize> {
         io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted => Ok(0),
         _ => Err(error),
     }
+}
+
+/// This host's, once for each address.
+pub fn interfaces() -> io::Result<Vec<Interface>> {
+    let describe = |interface: if_addrs::Interface| {
+        let attribute = |file| {
+            std::fs::read_to_string(format!("/sys/class/net/{}/{file}", interface.name))
+                .unwrap_or_default()
+        };
+        Interface {
+            ip: interface.ip(),
+            prefix_len: match &interface.addr {
+                if_addrs::IfAddr::V4(address) => address.prefixlen,
+                if_addrs::IfAddr::V6(address) => address.prefixlen,
+            },
+            speed: attribute("speed").trim().parse().unwrap_or(0),
+            is_down: attribute("operstate").trim() == "down",
+            name: interface.name,
+        }
+    };
+    Ok(if_addrs::get_if_addrs()?.into_iter().map(describe).collect())
 }
 
 pub fn host_name() -> String {

@@ -16,7 +16,7 @@ pub const KEEPALIVE: Duration = Duration::from_secs(4);
 pub const KEEPALIVE_LINGER: Duration = Duration::from_secs(16);
 
 /// Checks in a row that find no segment. That is time for two keepalives to go unanswered.
-const SILENT_CHECKS: u8 = 5;
+pub const SILENT_CHECKS: u8 = 5;
 
 /// Replies in a row that show no progress on the link. A device times out sooner, and says why.
 const STALLED_ANSWERS: u8 = 4;

@@ -17,10 +17,11 @@
 //! | Connecting | `budget`, `connector`, `schedule`, `handshake`, `address` |
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
-//! | Dead paths | `liveness`, `host_flag` |
+//! | Dead paths | `liveness`, `black_hole`, `host_flag` |
 //! | System calls | `os`, `kernel` |
 
 mod address;
+mod black_hole;
 mod budget;
 mod bulk;
 mod channel;
@@ -46,8 +47,9 @@ use weft_settings::Settings;
 pub use address::Reach;
 pub use datagram::BUSY_FRAMES;
 pub use endpoint::{Endpoint, Member};
+pub use kernel::interfaces;
 pub use liveness::KEEPALIVE;
-pub use os::{Interface, Key, Os, Reservation, Set, Socket};
+pub use os::{Interface, Key, Os, Reservation, Set, Socket, Stall};
 pub use record::FRAME_BYTES;
 
 use self::endpoint::cannot_listen;

@@ -37,6 +37,15 @@ pub struct Interface {
     pub is_down: bool,
 }
 
+/// A connection whose kernel resends a long segment again and again, with no acknowledgement.
+#[derive(Clone, Copy, Debug)]
+pub struct Stall {
+    /// What the kernel takes the path's MTU to be.
+    pub mtu: u32,
+    /// Since the connection was made.
+    pub bytes_acked: u64,
+}
+
 /// Holds a name until it is dropped.
 pub type Reservation = Box<dyn Send>;
 
@@ -66,6 +75,9 @@ pub trait Os: Send {
 
     /// Starts connecting. Until that ends a send takes nothing, and then it gives any error.
     fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>>;
+
+    /// Limits the segment size of later connects, on a system that has segments.
+    fn set_mss(&mut self, _bytes: Option<u32>) {}
 
     /// Takes a name among the processes of this host. It is `AddrInUse` while another holds it.
     fn reserve(&self, name: u64) -> io::Result<Reservation>;
@@ -111,4 +123,11 @@ pub trait Socket: Send {
     /// Grows with all that the peer's kernel sends, acknowledgements and keepalives included.
     /// `None` where the system does not count.
     fn segments_received(&self) -> Option<u32>;
+
+    /// Like [`Os::set_mss`], for the connections that a listener will accept.
+    fn set_mss(&self, _bytes: Option<u32>) {}
+
+    fn stall(&self) -> Option<Stall> {
+        None
+    }
 }

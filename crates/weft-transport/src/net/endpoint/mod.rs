@@ -1,6 +1,7 @@
 //! One process's end of the network.
 
 mod admission;
+mod clamping;
 mod control;
 mod data;
 mod datagrams;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 use weft_settings::{Settings, Source};
 
+use self::clamping::Clamp;
 use self::datagrams::Detour;
 use self::outage::Outage;
 use super::address::{Address, Contact, Reach};
@@ -65,6 +67,7 @@ pub struct Endpoint<L: Link> {
     next_tick: Option<Instant>,
     next_liveness_check: Option<Instant>,
     outage: Outage,
+    clamp: Clamp,
     is_draining: bool,
     allows_tcp: bool,
     wants_link: bool,
@@ -121,6 +124,7 @@ impl<L: Link> Endpoint<L> {
                 next_tick: None,
                 next_liveness_check: None,
                 outage: Outage::new(settings),
+                clamp: Clamp::Off,
                 is_draining: false,
                 allows_tcp,
                 wants_link: settings.general.transports.rdma && reach == Reach::Anywhere,

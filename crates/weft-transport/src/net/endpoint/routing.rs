@@ -45,6 +45,7 @@ impl<L: Link> Endpoint<L> {
     ) {
         self.close_link(peer, sink);
         self.note_reached(peer);
+        self.judge_clamp(peer, sink);
         if !self.table.entry(peer).channel.is_foreign {
             self.table.connected.push(peer);
         }

@@ -112,11 +112,13 @@ impl<L: Link> Endpoint<L> {
 
     /// Looks for a dead path that nothing has reported, and for a peer that has stopped receiving.
     fn check_liveness(&mut self, peer: Peer, sink: &mut impl Sink) {
+        let is_stalled = self.check_black_hole(peer);
         let mut entry = self.table.entry(peer);
         let channel = &mut *entry.channel;
         let Some(stream) = &mut channel.stream else { return };
         let has_frames = !channel.frames.is_drained();
-        if stream.keepalive.as_mut().is_some_and(|it| it.check(stream.socket.segments_received())) {
+        let keepalive = stream.keepalive.as_mut();
+        if is_stalled || keepalive.is_some_and(|it| it.check(stream.socket.segments_received())) {
             let lost = StreamError::Lost(io::ErrorKind::TimedOut.into());
             return entry.queue.push_back((peer, ChannelEvent::StreamError(lost)));
         }
