@@ -6,7 +6,7 @@ use weft_doctor::paste::{Explanation, MAX_BYTES, Refusal, explain};
 use weft_doctor::{Finding, Level};
 
 /// A report, its faults and warnings, and words that the first one's advice must have.
-const REPORTS: [(&str, &str, &str); 16] = [
+const REPORTS: [(&str, &str, &str); 19] = [
     ("case_a", "contexts-exhausted Likely", "btl_openib_if_include qedr0:1."),
     ("case_b", "receive-queues Likely, failover-crash Likely", "P,128,64,32,32,32:S,2048"),
     ("case_c", "virtual-route-header Likely", "--mca pml ucx"),
@@ -20,6 +20,9 @@ const REPORTS: [(&str, &str, &str); 16] = [
     ("ibstatus_down", "port-down Certain", "cable"),
     ("mpich_no_provider", "no-fabric-provider Likely", "FI_PROVIDER"),
     ("mvapich_vmxnet3", "no-rdma-adapter Likely", "PVRDMA"),
+    ("nccl_link_local", "wrong-gid Likely", "NCCL_IB_GID_INDEX"),
+    ("rdma_link_no_manager", "no-subnet-manager Likely", "opensm"),
+    ("ucx_docker", "local-bridge Likely", "set UCX_NET_DEVICES to"),
     ("ucx_link_local", "wrong-gid Likely", "UCX_IB_GID_INDEX"),
     ("ucx_memlock", "memlock Certain", "LimitMEMLOCK"),
     ("unequal_mtus", "unequal-mtus Likely", "MV2_DEFAULT_MTU"),
@@ -145,6 +148,25 @@ fn single_messages_get_their_cause() {
             "receiver-not-ready",
         ),
         ("Error name: RDMA_CM_EVENT_ADDR_ERROR", "rdmacm-failed"),
+        ("NCCL INFO NET/IB : No device found.", "nccl-on-sockets"),
+        ("NCCL WARN Bootstrap : no socket interface found\nncclSystemError", "no-interface"),
+        ("NCCL WARN Call to ibv_reg_mr_iova2 failed with error Cannot allocate memory", "memlock"),
+        ("NCCL WARN Call to ibv_reg_mr failed with error Bad address", "read-only-buffer"),
+        (
+            "NCCL WARN Call to ibv_modify_qp failed with 110 Connection timed out, on dev",
+            "wrong-gid",
+        ),
+        ("NCCL WARN Call to ibv_modify_qp failed with error Invalid argument", "rtr-failed"),
+        ("NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: port error(10)", "link-event"),
+        ("NCCL WARN NET/IB : Got async event : port error", "link-event"),
+        (
+            "NCCL WARN socketStartConnect: Connect to 192.0.2.7<4000> failed : No route",
+            "connect-failed",
+        ),
+        ("NCCL WARN Connect to 192.168.122.1<4000> failed : Connection refused", "local-bridge"),
+        ("NCCL WARN Error while creating shared memory segment /dev/shm/nccl-x", "small-shm"),
+        ("NCCL WARN socketProgress: Connection closed by remote peer n2<4000>", "nccl-failed"),
+        ("connect(fd=9, dest_addr=192.0.2.7:4000) failed: Connection refused", "connect-failed"),
         (&dump("8a12"), "invalid-request"),
         (&dump("8813"), "memory-access"),
         (&dump("9999"), "completion-error"),
@@ -153,6 +175,180 @@ fn single_messages_get_their_cause() {
             explained(message).findings.into_iter().map(|finding| finding.id).collect();
         assert_eq!(ids, [id], "{message}");
     }
+}
+
+#[test]
+fn a_status_means_the_same_in_any_program_s_words() {
+    for (status, name, words, id) in [
+        (1, "IBV_WC_LOC_LEN_ERR", "local length error", "local-length"),
+        (2, "IBV_WC_LOC_QP_OP_ERR", "local QP operation error", "local-error"),
+        (4, "IBV_WC_LOC_PROT_ERR", "local protection error", "memory-access"),
+        (5, "IBV_WC_WR_FLUSH_ERR", "Work Request Flushed Error", "flushed"),
+        (7, "IBV_WC_BAD_RESP_ERR", "bad response error", "completion-error"),
+        (9, "IBV_WC_REM_INV_REQ_ERR", "remote invalid request error", "invalid-request"),
+        (10, "IBV_WC_REM_ACCESS_ERR", "remote access error", "memory-access"),
+        (11, "IBV_WC_REM_OP_ERR", "remote operation error", "remote-error"),
+        (12, "IBV_WC_RETRY_EXC_ERR", "transport retry counter exceeded", "retries-exceeded"),
+        (13, "IBV_WC_RNR_RETRY_EXC_ERR", "RNR retry counter exceeded", "receiver-not-ready"),
+    ] {
+        let nccl = "NCCL WARN NET/IB : Got completion from peer 192.0.2.59<44206> with";
+        for message in [
+            format!("{nccl} status={status} opcode=129 len=65536 vendor err 129"),
+            format!("{nccl} error {status}, opcode 0, len 0, vendor err 129"),
+            format!("{nccl} status={name}({status}) opcode=IBV_WC_SEND(0) vendor_err=129"),
+            format!(
+                "error polling LP CQ with status SOME ERROR status number {status} for wr_id 1"
+            ),
+            format!("Got completion with error {status}, vendor code=0x81, dest rank=1"),
+            format!("Msg from 1: wc.status={status}, wc.wr_id=0x1"),
+            format!("Failed status {status}: wr_id 0 syndrom 0x81"),
+            format!("Failed status {words} ({status}) for wr_id 2"),
+            format!("a path failed: {}", weft_verbs::Status(status)),
+        ] {
+            let ids: Vec<_> = explained(&message).findings.into_iter().map(|it| it.id).collect();
+            assert_eq!(ids, [id], "{message}");
+        }
+    }
+    for other in ["slurmd exited with status=1/FAILURE", "it failed with error 12", "wc.status=120"]
+    {
+        assert!(!explained(other).recognised, "{other}");
+    }
+}
+
+#[test]
+fn rdma_link_is_read_in_its_old_and_new_forms() {
+    for listing in [
+        "link mlx4_0/1 subnet_prefix fe80:0000:0000:0000 lid 7 sm_lid 1 lmc 0 state ACTIVE physical_state LINK_UP
+         link mlx4_0/2 state DOWN physical_state DISABLED netdev eth2",
+        "1/1: mlx4_0/1: subnet_prefix fe80:0000:0000:0000 lid 7 sm_lid 1 lmc 0 state ACTIVE physical_state LINK_UP
+         1/2: mlx4_0/2: state DOWN physical_state DISABLED netdev eth2",
+    ] {
+        let devices = explained(listing).devices;
+        let shown: Vec<_> = devices.iter().map(ToString::to_string).collect();
+        assert_eq!(shown, ["mlx4_0: port 1 active, InfiniBand; port 2 down, RoCE"]);
+        assert_eq!((devices[0].ports[0].lid, devices[0].ports[0].manager_lid), (Some(7), Some(1)));
+    }
+}
+
+/// The ways in which mail programs put a reply together with the mail before it.
+fn threads(old: &str, new: &str) -> [String; 7] {
+    let quoted = prefixed("> ", old);
+    let html = |text: &str| text.replace('\n', "<br>");
+    [
+        format!("{new}\nOn Monday, you wrote:\n{quoted}"),
+        format!("On Monday, you wrote:\n\n{quoted}\n{new}"),
+        format!("{}\n{}\nAny idea?", prefixed("> > ", old), prefixed("> ", new)),
+        format!("{new}\n-----Original Message-----\n{old}"),
+        format!("{new}\n________\nFrom: a user\nSent: Monday\n\n{old}"),
+        format!("{new}\nOn Monday, you wrote:\n\n{old}"),
+        format!("<div>{}</div><blockquote type=cite>{}</blockquote>", html(new), html(old)),
+    ]
+}
+
+fn ids(text: &str) -> String {
+    let findings = explained(text).findings;
+    let shown = findings.iter().map(|finding| format!("{:?} {}", finding.level, finding.id));
+    shown.collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn the_newest_listing_of_a_thread_decides() {
+    let devinfo = |guid: u8, state: &str| {
+        format!(
+            "hca_id: mlx5_0\n transport: InfiniBand (0)\n node_guid: 0002:c903:0000:00{guid:02}\n \
+             port: 1\n state: PORT_{state}\n link_layer: InfiniBand\n"
+        )
+    };
+    let link = |state: &str| format!("link mlx5_0/1 lid 3 state {state} physical_state LINK_UP\n");
+    let error = "there are no active ports detected\n";
+    let (down, active) = (devinfo(1, "DOWN"), devinfo(1, "ACTIVE"));
+    for (old, new, expected) in [
+        (down.clone(), active.clone(), "Note port-was-down"),
+        (link("DOWN"), link("ACTIVE"), "Note port-was-down"),
+        (down.clone(), link("ACTIVE"), "Note port-was-down"),
+        (format!("{error}{down}"), active.clone(), "Note port-was-down"),
+        (down.clone(), format!("{error}{active}"), "Fault no-active-port, Note port-was-down"),
+        (active.clone(), down.clone(), "Fault port-down"),
+        (link("ACTIVE"), link("DOWN"), "Fault port-down"),
+        (devinfo(2, "DOWN"), active.clone(), "Fault port-down"),
+    ] {
+        for thread in threads(&old, &new) {
+            assert_eq!(ids(&thread), expected, "{thread}");
+        }
+    }
+    assert_eq!(ids(&format!("{down}After a new cable:\n{active}")), "Note port-was-down");
+    assert_eq!(ids(&(link("DOWN") + "The other host:\n" + &link("ACTIVE"))), "Fault port-down");
+}
+
+#[test]
+fn what_follows_from_a_fault_is_its_evidence() {
+    let text = "link mlx5_0/1 state DOWN physical_state DISABLED netdev eth2
+        NCCL WARN NET/IB : Got completion from peer n2<1> with status=12 opcode=0 len=0
+        NCCL WARN NET/IB : Got completion from peer n2<2> with status=5 opcode=0 len=0
+        ncclRemoteError: A call failed";
+    assert_eq!(ids(text), "Fault port-down");
+    let evidence = explained(text).findings[0].evidence.join(" ");
+    for words in ["is down", "status=12", "status=5", "ncclRemoteError"] {
+        assert!(evidence.contains(words), "{evidence}");
+    }
+}
+
+fn qos(command: &str, trust: &str, enabled: &str) -> String {
+    let line = |priority: u8| {
+        let values: String =
+            (0..8).rev().map(|low| format!("{:02},", 8 * priority + low)).collect();
+        format!("\tprio:{priority} dscp:{values}\n")
+    };
+    let map = "dscp2prio mapping:\n".to_owned() + &(0..8).map(line).collect::<String>();
+    format!(
+        "# mlnx_qos -i ens1np0 {command}\nDCBX mode: OS controlled\nPriority trust state: {trust}\n{}\
+         Cable len: 7\nPFC configuration:\n\tpriority    0   1   2   3   4   5   6   7\n\
+         \tenabled     {enabled}   \n\tbuffer      0   0   0   1   0   0   0   0\n\
+         tc: 0 ratelimit: unlimited, tsa: vendor\n\t priority:  1\n",
+        if trust == "dscp" { &map } else { "" }
+    )
+}
+
+fn counters(discards: u64) -> String {
+    format!(
+        "# ethtool -S ens1np0\nNIC statistics:\n     rx_packets: 70\n     rx0_bytes: 9000\n     \
+         rx_packets_phy: 50000000\n     rx_discards_phy: {discards}\n     rx_prio3_pause: 0\n"
+    )
+}
+
+#[test]
+fn flow_control_and_counters_are_judged_as_on_a_live_host() {
+    let (third, fourth) = ("0   0   0   1   0   0   0   0", "0   0   0   0   1   0   0   0");
+    let (sound, untrusted) = (qos("", "dscp", third), qos("", "pcp", third));
+    let filtered = "$ ethtool -S ens1np0 | grep disc\n     rx_discards_phy: 81234\n";
+    for (text, expected, words) in [
+        (sound.clone() + &counters(3), "", "ens1np0: PFC on for priority 3"),
+        (counters(81_234), "Warning lost-packets", "ens1np0: rx_discards_phy 81234, in 50000000"),
+        (filtered.to_owned(), "Warning lost-packets", "ens1np0: rx_discards_phy 81234"),
+        (untrusted.clone(), "Warning lossy-class", "mlnx_qos -i ens1np0"),
+        (qos("", "dscp", fourth), "Warning lossy-class", "priority 4"),
+        (qos("", "dscp", fourth) + "UCX_IB_TRAFFIC_CLASS=136", "", "priority 4"),
+        (sound.clone() + "NCCL INFO Using network IB", "Warning lossy-class", "NCCL_IB_TC"),
+        (sound.clone() + "NCCL INFO NCCL_IB_TC set by environment to 106.", "", "priority 3"),
+        (untrusted.clone() + &counters(81_234), "Warning lossy-class", "rx_discards_phy 81234"),
+        (untrusted.clone() + &qos("--trust dscp", "dscp", third), "", "priority 3"),
+    ] {
+        for text in
+            [prefixed("> ", &text), prefixed("node7: ", &text), text.replace('\n', " "), text]
+        {
+            let explanation = explained(&text);
+            assert_eq!(ids(&text), expected, "{text}\n{explanation}");
+            assert!(
+                explanation.recognised && explanation.to_string().contains(words),
+                "{explanation}"
+            );
+        }
+    }
+    for thread in threads(&(untrusted.clone() + &counters(81_234)), &(sound.clone() + &counters(0)))
+    {
+        assert_eq!(ids(&thread), "", "{thread}");
+    }
+    assert!(ids(&(sound + &untrusted)).contains("unequal-flow-control"));
 }
 
 #[test]
@@ -327,7 +523,7 @@ fn what_is_not_a_report_is_refused() {
 
 #[test]
 fn a_report_may_be_cut_off_anywhere() {
-    for name in ["ibstatus_down", "ibstat_function", "case_d"] {
+    for name in ["rdma_link_no_manager", "ibstatus_down", "ibstat_function", "case_d"] {
         let text = report(name);
         for cut in (1..text.len() - 2).step_by(7) {
             assert!(

@@ -1,4 +1,4 @@
-//! The devices in the output of `ibv_devinfo [-v]`, `ibstat` and `ibstatus`.
+//! The devices in the output of `ibv_devinfo [-v]`, `ibstat`, `ibstatus` and `rdma link`.
 //!
 //! Any field may be missing: old versions lack some, and people cut listings short.
 
@@ -8,6 +8,7 @@ use std::net::Ipv6Addr;
 use serde::Serialize;
 
 use super::text::{Span, Text};
+use super::thread::Age;
 
 /// Bounds the work on a report that repeats a listing for every host of a cluster.
 const MAX_DEVICES: usize = 512;
@@ -16,9 +17,15 @@ const MAX_PORTS: usize = 8;
 const MAX_PREFIX_LEN: usize = 60;
 /// Squeezed characters after which a port's fields are over, even with a long table of GIDs.
 const MAX_PORT_LEN: usize = 16_000;
+/// Of a line of `rdma link`, up to its physical state, with the command before it.
+const MAX_LINK_LEN: usize = 200;
 
 /// The devices of one host at one time.
-pub type Listing = Vec<Device>;
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub devices: Vec<Device>,
+    pub age: Age,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Device {
@@ -70,17 +77,21 @@ enum Tool {
     Devinfo,
     Ibstat,
     Ibstatus,
+    RdmaLink,
 }
 
-/// The phrase that each device has once. In `ibstat` it follows the name, and elsewhere it leads.
-const HEADINGS: [(Tool, &str); 4] = [
+/// The phrase that each device has once. In `ibstat` and `rdma link` it follows the name, and
+/// elsewhere it leads.
+const HEADINGS: [(Tool, &str); 5] = [
     (Tool::Devinfo, "hca_id:"),
     (Tool::Ibstat, "CA type:"),
     (Tool::Ibstat, "RNIC type:"),
     (Tool::Ibstatus, "Infiniband device"),
+    (Tool::RdmaLink, "physical_state"),
 ];
 
 const COMMANDS: [&str; 3] = ["ibv_devinfo hca_id:", "ibv_devinfo -v hca_id:", "ibstat CA"];
+const RDMA_COMMANDS: [&str; 2] = ["rdma link link", "rdma link show link"];
 
 pub fn read(text: &Text) -> Vec<Listing> {
     let all = text.all();
@@ -89,7 +100,7 @@ pub fn read(text: &Text) -> Vec<Listing> {
         let is_heading = |at: &std::ops::Range<usize>| {
             let (before, after) = (all.part(0..at.start), all.part(at.end..at.end + 80));
             match tool {
-                Tool::Devinfo => true,
+                Tool::Devinfo | Tool::RdmaLink => true,
                 Tool::Ibstat => {
                     after.find("Number of ports:").is_some() || !before.as_str().ends_with('h')
                 }
@@ -104,49 +115,69 @@ pub fn read(text: &Text) -> Vec<Listing> {
     for (index, (at, tool)) in headings.iter().enumerate() {
         let end = headings.get(index + 1).map_or(usize::MAX, |(next, _)| next.start);
         let body = all.part(at.end..end);
+        let last_end = index.checked_sub(1).map_or(0, |last| headings[last].0.end);
+        let lead = |len| all.part(at.start.saturating_sub(len).max(last_end)..at.start);
         let device = match tool {
             Tool::Devinfo => devinfo(body),
-            Tool::Ibstat => ibstat(all.part(at.start.saturating_sub(100)..at.start), body),
+            Tool::Ibstat => ibstat(lead(100), body),
             Tool::Ibstatus => ibstatus(body),
+            Tool::RdmaLink => rdma_link(lead(MAX_LINK_LEN), body),
         };
         // A command that names no device lists a whole host.
-        let lead = all.part(at.start.saturating_sub(48)..at.end);
-        if COMMANDS.iter().any(|command| lead.find(command).is_some()) {
-            listings.push((*tool, Vec::new()));
+        let (lead, commands) = match tool {
+            Tool::RdmaLink => (lead(MAX_LINK_LEN), &RDMA_COMMANDS[..]),
+            _ => (all.part(at.start.saturating_sub(48)..at.end), &COMMANDS[..]),
+        };
+        let age = all.part(at.clone()).age();
+        if commands.iter().any(|command| lead.find(command).is_some()) {
+            listings.push((*tool, Listing { devices: Vec::new(), age }));
         }
         if let Some(device) = device {
-            add(&mut listings, *tool, device);
+            add(&mut listings, *tool, age, device);
         }
     }
-    listings.retain(|(_, listing)| !listing.is_empty());
-    // A listing that has lost its heading, as `ibstat DEVICE PORT` and a careless copy do.
+    listings.retain(|(_, listing)| !listing.devices.is_empty());
     if listings.is_empty() {
-        let ports = [ports_in(all, "port:"), ports_in(all, "Port")].concat();
-        let device = Device { name: "the device".to_owned(), ports, ..Device::default() };
-        listings.extend((!device.ports.is_empty()).then(|| (Tool::Devinfo, vec![device])));
+        return without_headings(all);
     }
     listings.into_iter().map(|(_, listing)| listing).collect()
 }
 
+/// Ports that have lost their device, as `ibstat DEVICE PORT` and a careless copy leave them.
+fn without_headings(all: Span) -> Vec<Listing> {
+    let mut listings = Vec::new();
+    for (age, port) in [dated_ports(all, "port:"), dated_ports(all, "Port")].concat() {
+        let device =
+            Device { name: "the device".to_owned(), ports: vec![port], ..Device::default() };
+        match listings.iter_mut().find(|listing: &&mut Listing| listing.age == age) {
+            Some(listing) => listing.devices[0].ports.extend(device.ports),
+            None => listings.push(Listing { devices: vec![device], age }),
+        }
+    }
+    listings
+}
+
 /// A name that comes again starts the listing of another host, or of another time.
-fn add(listings: &mut Vec<(Tool, Listing)>, tool: Tool, device: Device) {
-    let Some((_, listing)) = listings.last_mut().filter(|(last, _)| *last == tool) else {
-        return listings.push((tool, vec![device]));
+fn add(listings: &mut Vec<(Tool, Listing)>, tool: Tool, age: Age, device: Device) {
+    let fresh = |device| (tool, Listing { devices: vec![device], age });
+    let Some((_, listing)) =
+        listings.last_mut().filter(|(last, listing)| (*last, listing.age) == (tool, age))
+    else {
+        return listings.push(fresh(device));
     };
+    let is_by_port = matches!(tool, Tool::Ibstatus | Tool::RdmaLink);
     let first_port = device.ports.first().map(|port| port.number);
-    match listing.iter_mut().find(|known| known.name == device.name) {
-        None => listing.push(device),
-        Some(known)
-            if tool == Tool::Ibstatus && known.ports.last().map(|p| p.number) < first_port =>
-        {
+    match listing.devices.iter_mut().find(|known| known.name == device.name) {
+        None => listing.devices.push(device),
+        Some(known) if is_by_port && known.ports.last().map(|p| p.number) < first_port => {
             known.ports.extend(device.ports);
         }
-        Some(_) => listings.push((tool, vec![device])),
+        Some(_) => listings.push(fresh(device)),
     }
 }
 
 pub fn ports(listing: &Listing) -> impl Iterator<Item = (&Device, &Port)> {
-    listing.iter().flat_map(|device| device.ports.iter().map(move |port| (device, port)))
+    listing.devices.iter().flat_map(|device| device.ports.iter().map(move |port| (device, port)))
 }
 
 fn devinfo(body: Span) -> Option<Device> {
@@ -191,6 +222,34 @@ fn ibstatus(body: Span) -> Option<Device> {
     Some(Device { name: name(heading.part(0..at))?, ports: vec![port], ..Device::default() })
 }
 
+/// `lead` ends with `link NAME/PORT … state STATE`. Before iproute2 5.5, it was `1/1: NAME/PORT:`.
+fn rdma_link(lead: Span, body: Span) -> Option<Device> {
+    let slash = lead.as_str().rfind('/')?;
+    let (heading, fields) = (lead.part(0..slash), lead.part(slash + 1..usize::MAX));
+    let name = name(
+        heading
+            .after_last("link")
+            .filter(|name| !name.as_str().contains(':'))
+            .unwrap_or(heading.last_word()),
+    )?;
+    let state = state(fields.after_last("state")?.as_str())?;
+    // The kernel gives LIDs only for InfiniBand. The tool does not tell RoCE from iWARP.
+    let lid = fields.after("lid").and_then(Span::number);
+    let link = match lid {
+        Some(_) => Some(LinkLayer::InfiniBand),
+        None => body.part(0..40).find("netdev").map(|_| LinkLayer::Ethernet),
+    };
+    let port = Port {
+        is_physically_up: Some(body.as_str().starts_with("link_up")),
+        link,
+        lid,
+        manager_lid: fields.after("sm_lid").and_then(Span::number),
+        ..Port::new(fields.number()?, state)
+    };
+    let is_iwarp = ["siw", "iw", "cxgb"].iter().any(|driver| name.starts_with(driver));
+    Some(Device { name, is_iwarp, ports: vec![port], ..Device::default() })
+}
+
 /// All of `span`, unless it also holds the prefix that a log gave to the next line.
 fn name(span: Span) -> Option<String> {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
@@ -210,12 +269,19 @@ fn port_starts(body: Span, heading: &str) -> Vec<(usize, u32)> {
 }
 
 fn ports_in(body: Span, heading: &str) -> Vec<Port> {
+    dated_ports(body, heading).into_iter().map(|(_, port)| port).collect()
+}
+
+fn dated_ports(body: Span, heading: &str) -> Vec<(Age, Port)> {
     let starts = port_starts(body, heading);
     let ends = starts.iter().skip(1).map(|&(start, _)| start).chain([usize::MAX]);
     starts
         .iter()
         .zip(ends)
-        .filter_map(|(&(start, number), end)| port(number, body.part(start..end)))
+        .filter_map(|(&(start, number), end)| {
+            let fields = body.part(start..end);
+            Some((fields.age(), port(number, fields)?))
+        })
         .collect()
 }
 
@@ -230,12 +296,7 @@ fn port(number: u32, body: Span) -> Option<Port> {
             value.number()
         }
     };
-    let state = match word(field(&["state:"])?).trim_start_matches("port_") {
-        state if state.starts_with("active") => State::Active,
-        state if state.starts_with("init") || state.starts_with("armed") => State::Initializing,
-        state if state.starts_with("down") => State::Down,
-        _ => return None,
-    };
+    let state = state(word(field(&["state:"])?))?;
     let (lid, manager_lid) = (lid(&["port_lid:", "Base lid:"]), lid(&["sm_lid:", "SM lid:"]));
     let link = match field(&["link_layer:", "Link layer:"]).map(word) {
         Some(layer) if layer.starts_with("eth") => Some(LinkLayer::Ethernet),
@@ -275,6 +336,17 @@ fn port(number: u32, body: Span) -> Option<Port> {
     })
 }
 
+fn state(value: &str) -> Option<State> {
+    match value.trim_start_matches("port_") {
+        state if state.starts_with("active") => Some(State::Active),
+        state if state.starts_with("init") || state.starts_with("armed") => {
+            Some(State::Initializing)
+        }
+        state if state.starts_with("down") => Some(State::Down),
+        _ => None,
+    }
+}
+
 /// A value, without the number that sysfs puts first, as in `4: ACTIVE`.
 fn word(value: Span<'_>) -> &str {
     value.as_str().trim_start_matches(|c: char| c.is_ascii_digit() || c == ':')
@@ -292,6 +364,21 @@ fn gid(entry: Span) -> Option<Ipv6Addr> {
 }
 
 impl Port {
+    fn new(number: u32, state: State) -> Self {
+        Self {
+            number,
+            state,
+            is_physically_up: None,
+            link: None,
+            lid: None,
+            manager_lid: None,
+            mtu: None,
+            gids: Vec::new(),
+            ipv4_gid_index: None,
+            is_roce_v1_only: false,
+        }
+    }
+
     pub(super) fn is_active(&self) -> bool {
         self.state == State::Active
     }

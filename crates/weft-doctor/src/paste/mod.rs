@@ -1,12 +1,16 @@
-//! Reads what people paste into a help request: device listings, and the errors of MPI libraries.
+//! Reads what people paste into a help request: device listings, and the errors of MPI and NCCL.
 //!
 //! All of it is pure. [`text`] undoes what mail and web pages do to a log, [`listing`] reads the
-//! devices, and each of the [`rules`] names a cause and the signs that point to it.
+//! devices, [`history`] keeps the newest of them, and each of the [`rules`] names a cause and the signs that point to it.
 
+mod history;
+mod interfaces;
 mod listing;
 mod rules;
 mod software;
+mod status;
 mod text;
+mod thread;
 
 use std::fmt;
 
@@ -14,6 +18,8 @@ use serde::Serialize;
 
 use crate::finding::{self, Finding};
 use crate::words::list;
+use history::Mended;
+use interfaces::Interfaces;
 use listing::Listing;
 pub use listing::{Device, LinkLayer, Port, State};
 pub use software::Software;
@@ -24,10 +30,12 @@ const MAX_DEVICES_SHOWN: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {
-    /// False if the report holds neither a known error nor a device listing.
+    /// False if the report holds neither a known error nor a listing.
     pub recognised: bool,
     pub software: Vec<Software>,
     pub devices: Vec<Device>,
+    /// What `ethtool -S` and `mlnx_qos` were run on.
+    pub interfaces: Vec<String>,
     /// The worst first, and then the surest.
     pub findings: Vec<Finding>,
 }
@@ -36,26 +44,33 @@ pub struct Explanation {
 struct Paste {
     text: Text,
     listings: Vec<Listing>,
+    mended: Vec<Mended>,
+    /// Of failed completions, each with its evidence.
+    statuses: Vec<(u32, String)>,
     software: Vec<Software>,
 }
 
 pub fn explain(bytes: &[u8]) -> Result<Explanation, Refusal> {
     let text = Text::decode(bytes)?;
-    let paste = Paste { listings: listing::read(&text), software: Software::find(&text), text };
-    let findings = rules::apply(&paste);
+    let (listings, mended) = history::settle(listing::read(&text));
+    let (statuses, software) = (status::read(&text), Software::find(&text));
+    let interfaces = Interfaces::read(&text, &software);
+    let paste = Paste { text, listings, mended, statuses, software };
+    let findings = rules::apply(&paste, interfaces.findings());
+    let interfaces = interfaces.describe();
     let mut devices: Vec<Device> = Vec::new();
     for device in paste.devices() {
         if !devices.iter().any(|known| known.to_string() == device.to_string()) {
             devices.push(device.clone());
         }
     }
-    let recognised = !findings.is_empty() || !devices.is_empty();
-    Ok(Explanation { recognised, software: paste.software, devices, findings })
+    let recognised = !(findings.is_empty() && devices.is_empty() && interfaces.is_empty());
+    Ok(Explanation { recognised, software: paste.software, devices, interfaces, findings })
 }
 
 impl Paste {
     fn devices(&self) -> impl Iterator<Item = &Device> {
-        self.listings.iter().flatten()
+        self.listings.iter().flat_map(|listing| &listing.devices)
     }
 
     fn ports(&self) -> impl Iterator<Item = (&Device, &Port)> {
@@ -69,8 +84,9 @@ impl fmt::Display for Explanation {
             return writeln!(
                 f,
                 "nothing recognised: there is no device listing here, and no RDMA error that the \
-                 doctor knows\nIt reads the output of `ibv_devinfo -v` or `ibstat`, and the errors \
-                 of Open MPI, MVAPICH, MPICH and UCX.\nGive the job's output from its first error \
+                 doctor knows\nIt reads the output of `ibv_devinfo -v`, `ibstat`, `rdma link`, \
+                 `ethtool -S` and `mlnx_qos`, and the errors of Open MPI, MVAPICH, MPICH, UCX and \
+                 NCCL.\nGive the job's output from its first error \
                  on, with the listing of each host."
             );
         }
@@ -85,6 +101,9 @@ impl fmt::Display for Explanation {
         }
         if self.devices.len() > MAX_DEVICES_SHOWN {
             writeln!(f, "device    and {} more", self.devices.len() - MAX_DEVICES_SHOWN)?;
+        }
+        for interface in self.interfaces.iter().take(MAX_DEVICES_SHOWN) {
+            writeln!(f, "interface {interface}")?;
         }
         finding::write_all(f, &self.findings)?;
         if !self.findings.iter().any(Finding::is_fault) {

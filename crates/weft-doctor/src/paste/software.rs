@@ -11,6 +11,7 @@ pub enum Software {
     /// Also Intel MPI and Cray MPICH, which print the same errors and take libfabric's settings.
     Mpich,
     Ucx,
+    Nccl,
     Weft,
 }
 
@@ -21,6 +22,7 @@ impl Software {
             Self::Mvapich => "MVAPICH",
             Self::Mpich => "MPICH",
             Self::Ucx => "UCX",
+            Self::Nccl => "NCCL",
             Self::Weft => "Weft",
         }
     }
@@ -71,12 +73,21 @@ impl Software {
                 "ud_ep.c",
                 "rc_verbs_",
             ],
+            Self::Nccl => &[
+                "NCCL WARN",
+                "NCCL INFO",
+                "NCCL error",
+                "NCCL_",
+                "NET/IB",
+                "ncclSystemError",
+                "ncclRemoteError",
+            ],
             Self::Weft => &["WEFT_", "weft doctor", "TCP, not RDMA"],
         }
     }
 
     pub(super) fn find(text: &Text) -> Vec<Self> {
-        let all = [Self::OpenMpi, Self::Mvapich, Self::Mpich, Self::Ucx, Self::Weft];
+        let all = [Self::OpenMpi, Self::Mvapich, Self::Mpich, Self::Ucx, Self::Nccl, Self::Weft];
         let mut found: Vec<_> =
             all.into_iter().filter(|one| text.any(one.marks()).is_some()).collect();
         // MVAPICH 2 has MPICH's error stacks, but takes none of libfabric's settings.

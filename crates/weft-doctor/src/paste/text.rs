@@ -9,6 +9,8 @@ use std::ops::Range;
 use memchr::memmem;
 use quoted_printable::ParseMode;
 
+use super::thread::{Age, QUOTE_END, QUOTE_START, Thread};
+
 /// Far more than anyone pastes, and little enough to search at once.
 pub const MAX_BYTES: usize = 8 << 20;
 
@@ -18,22 +20,8 @@ const MAX_GAP_LEN: usize = 180;
 /// Bounds the work on a log in which every line starts a phrase and none finishes it.
 const MAX_FALSE_STARTS: usize = 20_000;
 
-const HTML_TAGS: [&str; 14] = [
-    "a",
-    "b",
-    "blockquote",
-    "br",
-    "code",
-    "div",
-    "font",
-    "i",
-    "p",
-    "pre",
-    "span",
-    "td",
-    "tr",
-    "wbr",
-];
+const BLOCK_TAGS: [&str; 5] = ["br", "div", "p", "pre", "tr"];
+const INLINE_TAGS: [&str; 8] = ["a", "b", "code", "font", "i", "span", "td", "wbr"];
 
 /// Input that is not a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +39,8 @@ pub struct Text {
     lowercase: String,
     /// For each character, whether something was dropped before it.
     starts_word: Vec<bool>,
+    /// Where the age changes, and to what.
+    ages: Vec<(usize, Age)>,
 }
 
 /// A stretch of a [`Text`].
@@ -81,15 +71,29 @@ impl Text {
 
     fn squeeze(text: &str) -> Self {
         let (mut written, mut starts_word, mut has_dropped) = (String::new(), Vec::new(), true);
-        for byte in text.bytes() {
-            let is_kept = is_kept(byte);
-            if is_kept {
-                written.push(byte.into());
-                starts_word.push(has_dropped);
+        let (mut thread, mut ages) = (Thread::default(), vec![(0, 0)]);
+        for line in text.split_inclusive(['\n', '\r']) {
+            let age = thread.age_of(line.trim_end());
+            if ages.last().is_some_and(|&(_, last)| last != age) {
+                ages.push((written.len(), age));
             }
-            has_dropped = !is_kept;
+            for byte in line.bytes() {
+                let is_kept = is_kept(byte);
+                if is_kept {
+                    written.push(byte.into());
+                    starts_word.push(has_dropped);
+                }
+                has_dropped = !is_kept;
+            }
         }
-        Self { lowercase: written.to_ascii_lowercase(), written, starts_word }
+        Self { lowercase: written.to_ascii_lowercase(), written, starts_word, ages }
+    }
+
+    /// The stretches that are no older than `age`.
+    pub fn since(&self, age: Age) -> impl Iterator<Item = Span<'_>> {
+        let ends = self.ages.iter().skip(1).map(|&(start, _)| start).chain([usize::MAX]);
+        let recent = self.ages.iter().zip(ends).filter(move |((_, its), _)| *its <= age);
+        recent.map(|(&(start, _), end)| self.all().part(start..end))
     }
 
     pub fn all(&self) -> Span<'_> {
@@ -122,6 +126,12 @@ impl<'a> Span<'a> {
         &self.text.written[self.start..self.end]
     }
 
+    /// That of its start.
+    pub fn age(self) -> Age {
+        let ages = &self.text.ages;
+        ages[ages.partition_point(|&(start, _)| start <= self.start) - 1].1
+    }
+
     pub fn part(self, range: Range<usize>) -> Self {
         let end = self.end.min(self.start.saturating_add(range.end));
         Self { start: end.min(self.start + range.start), end, ..self }
@@ -140,8 +150,17 @@ impl<'a> Span<'a> {
         })
     }
 
+    pub fn starts_with(self, phrase: &str) -> bool {
+        self.as_str().as_bytes().starts_with(&squeezed(phrase))
+    }
+
     pub fn after(self, phrase: &str) -> Option<Self> {
         Some(self.part(self.find(phrase)?.end..usize::MAX))
+    }
+
+    /// For a phrase with no gap.
+    pub fn after_last(self, phrase: &str) -> Option<Self> {
+        Some(self.part(self.find_all(phrase).last()?.end..usize::MAX))
     }
 
     pub fn before(self, phrase: &str) -> Option<Self> {
@@ -160,6 +179,12 @@ impl<'a> Span<'a> {
     pub fn first_word(self) -> Self {
         let mut starts = self.text.starts_word[self.start..self.end].iter().skip(1);
         self.part(0..starts.position(|&starts| starts).map_or(usize::MAX, |length| length + 1))
+    }
+
+    /// From where the report last had a space.
+    pub fn last_word(self) -> Self {
+        let starts = &self.text.starts_word[self.start..self.end];
+        self.part(starts.iter().rposition(|&starts| starts).unwrap_or(0)..usize::MAX)
     }
 
     /// The leading characters that pass `test`.
@@ -219,7 +244,7 @@ fn without_escapes(mut text: String) -> String {
         let bytes = quoted_printable::decode(&text, ParseMode::Robust).unwrap_or_default();
         text = String::from_utf8_lossy(&bytes).into_owned();
     }
-    ["\\n", "\\r", "\\t"].iter().fold(text, |text, escape| text.replace(escape, " "))
+    text.replace("\\n", "\n").replace("\\r", " ").replace("\\t", " ")
 }
 
 /// Drops the tags that a web archive puts between and within lines.
@@ -227,13 +252,20 @@ fn without_markup(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let is_tag = |(tag, _): &(&str, &str)| {
-            let name = tag.trim_start_matches('/').split([' ', '/']).next().unwrap_or_default();
-            HTML_TAGS.iter().any(|known| known.eq_ignore_ascii_case(name))
-        };
-        let (separator, rest) =
-            piece.split_once('>').filter(is_tag).map_or(("<", piece), |(_, rest)| (" ", rest));
-        plain.extend([separator, rest]);
+        let (tag, rest) = piece.split_once('>').unwrap_or_default();
+        let name = tag.trim_start_matches('/').split([' ', '/']).next().unwrap_or_default();
+        let is_among = |known: &[&str]| known.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if is_among(&["blockquote"]) {
+            plain.extend(['\n', if tag.starts_with('/') { QUOTE_END } else { QUOTE_START }, '\n']);
+        } else if is_among(&BLOCK_TAGS) {
+            plain.push('\n');
+        } else if is_among(&INLINE_TAGS) {
+            plain.push(' ');
+        } else {
+            plain.extend(["<", piece]);
+            continue;
+        }
+        plain.push_str(rest);
     }
     plain
 }

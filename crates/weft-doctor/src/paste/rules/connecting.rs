@@ -5,7 +5,7 @@ use super::{RULE, Rule};
 use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Paste;
-use crate::paste::Software::{self, Mpich, Mvapich, OpenMpi, Ucx};
+use crate::paste::Software::{self, Mpich, Mvapich, Nccl, OpenMpi, Ucx};
 use crate::paste::listing::LinkLayer;
 
 const NO_SCHEME: &[&str] = &["No OpenFabrics connection schemes reported"];
@@ -93,10 +93,13 @@ const MIXED_FABRICS: Rule = Rule {
     id: "mixed-fabrics",
     confidence: Certain,
     summary: "the library paired an InfiniBand port with an Ethernet one",
-    signs: &["two different OpenFabrics transport types"],
+    signs: &["two different OpenFabrics transport types", "Try selecting NICs of only one link"],
     explains: &["unreachable-peer", "retries-exceeded"],
-    cause: "both have the default subnet prefix, so it takes them for one network",
-    advice: &[(OpenMpi, "name ports of one kind, with --mca btl_openib_if_include DEVICE:PORT")],
+    cause: "it uses every active port, and takes them for one network",
+    advice: &[
+        (OpenMpi, "name ports of one kind, with --mca btl_openib_if_include DEVICE:PORT"),
+        (Nccl, "name ports of one kind, with NCCL_IB_HCA"),
+    ],
     weft: "pairs only ports that speak the same protocol",
     ..RULE
 };
@@ -106,6 +109,7 @@ const CHOOSE_GID: &[(Software, &str)] = &[
     (Mvapich, "MV2_USE_RoCE=1 MV2_DEFAULT_GID_INDEX=INDEX"),
     (Mpich, "FI_VERBS_IFACE=INTERFACE FI_VERBS_GID_IDX=INDEX"),
     (Ucx, "UCX_NET_DEVICES=DEVICE:PORT UCX_IB_GID_INDEX=INDEX"),
+    (Nccl, "NCCL_IB_HCA=DEVICE:PORT NCCL_IB_GID_INDEX=INDEX"),
 ];
 
 pub(super) const WRONG_GID: Rule = Rule {
@@ -262,6 +266,7 @@ pub const RULES: &[Rule] = &[
             "QP to RTR on … Connection timed out",
             "ibv_modify_qp failed with … Connection timed out",
             "ibv_modify_qp failed with … Network is unreachable",
+            "ibv_modify_qp failed with … No such device",
         ],
         ..WRONG_GID
     },
@@ -293,6 +298,7 @@ pub const RULES: &[Rule] = &[
             "modifying QP to RTR",
             "Failed to modify QP … to RTR",
             "ibv_create_ah … failed",
+            "Call to ibv_modify_qp failed",
         ],
         explains: &["flushed"],
         cause: "on RoCE, the address has no global route header (GRH), or its GID cannot reach the peer",

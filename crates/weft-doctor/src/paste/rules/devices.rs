@@ -282,13 +282,14 @@ pub const RULES: &[Rule] = &[
         summary: "a device is listed, but cannot be opened",
         signs: &[
             "Failed to open device",
+            "NET/IB : Unable to open device",
             "Failed to open the HCA context",
             "Failed to open HCA",
             "error obtaining device context for",
             "ibv_open_device … failed",
             "Couldn't get context for",
         ],
-        explains: &["device-setup", "hca-not-opened"],
+        explains: &["device-setup", "hca-not-opened", "nccl-on-sockets"],
         cause: "its node in /dev/infiniband is missing or forbidden, as for another container's device; \
                 or the provider does not match the driver; or the device's contexts are used up",
         fix: "run `ibv_devinfo` as the job's user, inside its container, and see `dmesg`",

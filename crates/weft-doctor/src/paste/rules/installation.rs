@@ -5,7 +5,8 @@ use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Software::{Mpich, Mvapich, OpenMpi, Ucx};
 
-const NO_DEVICE: &[&str] = &["no-device", "no-fabric-provider", "no-transport", "hca-not-opened"];
+const NO_DEVICE: &[&str] =
+    &["no-device", "nccl-on-sockets", "no-fabric-provider", "no-transport", "hca-not-opened"];
 
 const VMXNET3: Rule = Rule {
     id: "no-rdma-adapter",

@@ -7,33 +7,49 @@ use crate::finding::Confidence::{Certain, Possible};
 use crate::finding::Level::{Note, Warning};
 use crate::paste::Paste;
 use crate::paste::Software::{self, Mpich, Mvapich, OpenMpi, Ucx};
+use crate::paste::history::Mended;
 use crate::paste::listing::{self, Device, LinkLayer, Port, State};
 use crate::words::list;
 
-const NO_PORT: &[&str] =
-    &["no-active-port", "hca-not-opened", "no-transport", "no-fabric-provider", "spare-port"];
+/// What libraries say on a host that has no active port.
+const NO_PORT: &[&str] = &[
+    "no-active-port",
+    "hca-not-opened",
+    "no-transport",
+    "no-fabric-provider",
+    "nccl-on-sockets",
+    "unreachable-peer",
+    "rdmacm-failed",
+];
+
+const MENDED: Rule = Rule {
+    id: "port-was-down",
+    level: Note,
+    summary: "a port was not active in an earlier listing, and is in the newest",
+    when: |paste| {
+        let line = |it: &Mended| format!("{} is active now", it.port);
+        unless_empty(paste.mended.iter().map(line).collect())
+    },
+    cause: "it has been mended since, unless the two listings are from different hosts",
+    weft: "moves to a port that comes up during a job",
+    ..RULE
+};
 
 pub const RULES: &[Rule] = &[
+    Rule {
+        when: |paste| (MENDED.when)(paste).filter(|_| are_errors_over(paste)),
+        explains: NO_PORT,
+        ..MENDED
+    },
+    MENDED,
     Rule {
         id: "pvrdma-port-down",
         summary: "the PVRDMA port is down",
         when: |paste| stranded(paste, "is down", |device, _| device.is_pvrdma()),
         explains: &["port-down", "no-active-port", "hca-not-opened", "spare-port"],
-        cause: PVRDMA_CAUSE,
-        fix: PVRDMA_FIX,
-        weft: NEEDS_A_PORT,
-        ..RULE
-    },
-    Rule {
-        id: "pvrdma-port-down",
-        level: Note,
-        summary: "the PVRDMA port is down in one listing, and active in another",
-        when: |paste| {
-            paste.port_that("is down", |device, port| device.is_pvrdma() && !port.is_active())
-        },
-        explains: &["spare-port"],
-        cause: PVRDMA_CAUSE,
-        fix: PVRDMA_FIX,
+        cause: "the hypervisor has not enabled RDMA for the guest, even if the physical link is up",
+        fix: "on each ESXi host, tag a VMkernel adapter (Net.PVRDMAVmknic) and enable the pvrdma \
+              firewall rule; in the guest, bring the paired interface up, then reload vmw_pvrdma",
         weft: NEEDS_A_PORT,
         ..RULE
     },
@@ -83,7 +99,17 @@ pub const RULES: &[Rule] = &[
         confidence: Certain,
         summary: "a host has no active port",
         when: |paste| stranded(paste, "is down", |_, _| true),
-        explains: NO_PORT,
+        explains: &[
+            "no-active-port",
+            "hca-not-opened",
+            "no-transport",
+            "no-fabric-provider",
+            "nccl-on-sockets",
+            "rdmacm-failed",
+            "link-event",
+            "retries-exceeded",
+            "spare-port",
+        ],
         cause: "the port has no link, or on Ethernet its interface is down",
         fix: "check the cable and the switch's port, and that both ends are set to the same one of \
               InfiniBand and Ethernet. On Ethernet, run `ip link set IF up`",
@@ -134,7 +160,7 @@ pub const RULES: &[Rule] = &[
     Rule {
         id: "unequal-mtus",
         summary: "the ends of a connection use different MTUs",
-        signs: super::running::INVALID_REQUEST,
+        statuses: &[9],
         when: unequal_mtus,
         explains: &["invalid-request"],
         cause: "a packet of the larger size is an invalid request to the end with the smaller",
@@ -216,10 +242,6 @@ pub const RULES: &[Rule] = &[
 ];
 
 const NEEDS_A_PORT: &str = "needs an active port too. Until then it uses TCP, and says why once";
-const PVRDMA_CAUSE: &str =
-    "the hypervisor has not enabled RDMA for the guest, even if the physical link is up";
-const PVRDMA_FIX: &str = "on each ESXi host, tag a VMkernel adapter (Net.PVRDMAVmknic) and enable the \
-    pvrdma firewall rule; in the guest, bring the paired interface up, then reload vmw_pvrdma";
 const SAME_MTU: &str = "give the interfaces one MTU; on RoCE, 1500 gives 1024 and 9000 gives 4096";
 const SMALL_MTU: &[(Software, &str)] = &[
     (OpenMpi, "--mca btl_openib_mtu 3, which means 1024"),
@@ -227,16 +249,19 @@ const SMALL_MTU: &[(Software, &str)] = &[
     (Ucx, "UCX_IB_PATH_MTU=1024"),
 ];
 
-/// The ports that pass `test` in listings with no active port. One that another listing shows as
-/// active has been fixed since.
+/// Whether the errors that a dead port causes are all older than the listing that shows it active.
+fn are_errors_over(paste: &Paste) -> bool {
+    let since = paste.mended.iter().map(|it| it.since).max().unwrap_or(0);
+    let signs =
+        super::rules().filter(|rule| NO_PORT.contains(&rule.id)).flat_map(|rule| rule.signs);
+    let mut present = signs.filter(|sign| paste.text.has(sign));
+    !present.any(|sign| paste.text.since(since).any(|part| part.find(sign).is_some()))
+}
+
+/// The ports that pass `test` in listings with no active port.
 fn stranded(paste: &Paste, is: &str, test: fn(&Device, &Port) -> bool) -> Option<Vec<String>> {
-    let is_mended = |device: &Device| {
-        device.guid.is_some()
-            && paste.ports().any(|(other, port)| other.guid == device.guid && port.is_active())
-    };
-    let is_dead = |listing: &&listing::Listing| {
-        !listing::ports(listing).any(|(device, port)| port.is_active() || is_mended(device))
-    };
+    let is_dead =
+        |listing: &&listing::Listing| !listing::ports(listing).any(|(_, port)| port.is_active());
     let ports = paste.listings.iter().filter(is_dead).flat_map(listing::ports);
     let line = |(device, port): (&Device, &Port)| {
         let link = if port.state == State::Down && port.is_physically_up == Some(true) {

@@ -3,26 +3,27 @@
 mod cards;
 mod connecting;
 mod devices;
+mod folding;
 mod installation;
 mod listed;
 mod resources;
 mod running;
+mod sockets;
 
 use super::listing::{Device, Port};
 use super::{Paste, Software};
 use crate::finding::{Advice, Confidence, Finding, Level};
 
 /// In the order in which a job meets them, which is the order of equally sure findings.
-const TABLES: [&[Rule]; 6] = [
+const TABLES: [&[Rule]; 7] = [
     installation::RULES,
     listed::RULES,
     devices::RULES,
     resources::RULES,
+    sockets::RULES,
     connecting::RULES,
     running::RULES,
 ];
-
-const MAX_EVIDENCE: usize = 8;
 
 struct Rule {
     /// Rules with one id are ways to the same finding, of which the first that fits is taken.
@@ -30,9 +31,12 @@ struct Rule {
     level: Level,
     confidence: Confidence,
     summary: &'static str,
-    /// One of these phrases must be in the report, unless there are none. `…` stands for a few
+    /// One of these phrases or `statuses` must be in the report, unless there are none.
+    /// `…` stands for a few
     /// words. A phrase should lie within one line of its message, since logs prefix each line.
     signs: &'static [&'static str],
+    /// Of work completions, which every program words differently.
+    statuses: &'static [u32],
     /// What else must hold. It returns its evidence, or `None` if it does not hold.
     when: fn(&Paste) -> Option<Vec<String>>,
     /// The rules whose signs are only a consequence of this cause.
@@ -51,6 +55,7 @@ const RULE: Rule = Rule {
     confidence: Confidence::Likely,
     summary: "",
     signs: &[],
+    statuses: &[],
     when: |_| Some(Vec::new()),
     explains: &[],
     cause: "",
@@ -63,38 +68,47 @@ fn rules() -> impl Iterator<Item = &'static Rule> {
     TABLES.into_iter().flatten()
 }
 
-pub(super) fn apply(paste: &Paste) -> Vec<Finding> {
-    let mut fitting: Vec<(&Rule, Vec<String>)> = Vec::new();
+/// `measured` are the findings of counters and flow control, which need no rule.
+pub(super) fn apply(paste: &Paste, measured: Vec<Finding>) -> Vec<Finding> {
+    let mut causes: Vec<folding::Cause> = Vec::new();
     for rule in rules() {
-        if fitting.iter().all(|(earlier, _)| earlier.id != rule.id) {
-            fitting.extend(rule.evidence(paste).map(|evidence| (rule, evidence)));
+        if causes.iter().all(|(earlier, _)| earlier.id != rule.id)
+            && let Some(evidence) = rule.evidence(paste)
+        {
+            causes.push((rule.finding(paste).seen_all(evidence), rule.explains));
         }
     }
-    let is_explained = |rule: &Rule| fitting.iter().any(|(by, _)| by.explains.contains(&rule.id));
-    let mut findings = Vec::new();
-    for (rule, evidence) in fitting.iter().filter(|(rule, _)| !is_explained(rule)) {
-        let consequences = fitting.iter().filter(|(other, _)| rule.explains.contains(&other.id));
-        // What is only a warning by itself is a fault once it has stopped the job.
-        let level = consequences.clone().map(|(other, _)| other.level).fold(rule.level, Level::min);
-        let mut lines = Vec::new();
-        for line in evidence.iter().chain(consequences.flat_map(|(_, evidence)| evidence)) {
-            if lines.len() < MAX_EVIDENCE && !lines.contains(line) {
-                lines.push(line.clone());
-            }
-        }
-        findings.push(Finding { level, ..rule.finding(paste) }.seen_all(lines));
+    for finding in measured {
+        let finding = Finding { confidence: Some(Confidence::Likely), ..finding };
+        causes.push(match &*finding.id {
+            "lossy-class" => (for_any_library(paste, finding), &["lost-packets"]),
+            _ => (finding, &[]),
+        });
     }
-    findings.sort_by_key(|finding| (finding.level, finding.confidence));
-    findings
+    folding::fold(&causes)
+}
+
+/// The judgement of a traffic class speaks of Weft's setting.
+fn for_any_library(paste: &Paste, finding: Finding) -> Finding {
+    let settings = [(Software::Ucx, "UCX_IB_TRAFFIC_CLASS"), (Software::Nccl, "NCCL_IB_TC")];
+    let named = settings.iter().filter(|(software, _)| paste.software.contains(software));
+    let advice = named.map(|(software, setting)| Advice {
+        software: software.name().to_owned(),
+        text: format!("takes its class from {setting}"),
+    });
+    let summary = "RoCE traffic goes outside the lossless class".to_owned();
+    Finding { summary, advice: advice.collect(), ..finding }
 }
 
 impl Rule {
     fn evidence(&self, paste: &Paste) -> Option<Vec<String>> {
-        let sign = paste.text.any(self.signs);
-        if sign.is_none() && !self.signs.is_empty() {
+        let status = paste.statuses.iter().find(|(status, _)| self.statuses.contains(status));
+        let sign =
+            status.map(|(_, seen)| seen.clone()).or_else(|| paste.text.any(self.signs).map(quote));
+        if sign.is_none() && !(self.signs.is_empty() && self.statuses.is_empty()) {
             return None;
         }
-        Some(sign.map(quote).into_iter().chain((self.when)(paste)?).collect())
+        Some(sign.into_iter().chain((self.when)(paste)?).collect())
     }
 
     fn finding(&self, paste: &Paste) -> Finding {
@@ -185,6 +199,23 @@ impl Paste {
 mod tests {
     use super::*;
 
+    /// Findings that explained each other, however indirectly, would all be left out.
+    #[test]
+    fn no_finding_follows_from_itself() {
+        for rule in rules() {
+            let (mut ids, mut next) = (rule.explains.to_vec(), 0);
+            while let Some(&id) = ids.get(next) {
+                assert_ne!(id, rule.id);
+                for further in rules().filter(|other| other.id == id).flat_map(|it| it.explains) {
+                    if !ids.contains(further) {
+                        ids.push(further);
+                    }
+                }
+                next += 1;
+            }
+        }
+    }
+
     #[test]
     fn every_rule_is_complete() {
         for rule in rules() {
@@ -198,12 +229,8 @@ mod tests {
                 "{id}"
             );
             for &consequence in rule.explains {
-                let mut others = rules().filter(|other| other.id == consequence).peekable();
-                assert!(others.peek().is_some(), "{id} explains {consequence}, which is no rule");
-                assert!(
-                    others.all(|other| !other.explains.contains(&id)),
-                    "{id} and {consequence}"
-                );
+                let is_rule = rules().any(|other| other.id == consequence);
+                assert!(is_rule, "{id} explains {consequence}, which is no rule");
             }
         }
     }

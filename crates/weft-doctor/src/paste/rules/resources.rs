@@ -62,6 +62,8 @@ const NO_MEMORY: &[&str] = &[
     "Couldn't register MR",
     "OFI memory registration failed",
     "ibv_reg_mr failed",
+    "ibv_reg_mr_iova2 failed",
+    "ibv_create_cq failed with error Cannot allocate memory",
 ];
 
 pub const RULES: &[Rule] = &[
@@ -84,7 +86,7 @@ pub const RULES: &[Rule] = &[
         signs: &["allow registering part of your physical memory"],
         cause: "mlx4's translation tables are too small for this host",
         fix: "raise mlx4_core's log_num_mtt until 2^(log_num_mtt + log_mtts_per_seg) pages are twice the memory",
-        weft: "keeps no message buffer registered, and copies what it cannot register",
+        weft: "copies what it cannot register",
         ..RULE
     },
     Rule {
@@ -103,13 +105,17 @@ pub const RULES: &[Rule] = &[
             (Mpich, "FI_MR_CACHE_MAX_COUNT=0"),
             (Ucx, "UCX_RCACHE_MAX_REGIONS=1000"),
         ],
-        weft: "keeps no message buffer registered, and copies what it cannot register",
+        weft: "copies what it cannot register",
         ..RULE
     },
     Rule {
         id: "read-only-buffer",
         summary: "a buffer could not be registered for writing",
-        signs: &["ibv_reg_mr … failed: Bad address", "ibv_exp_reg_mr … failed: Bad address"],
+        signs: &[
+            "ibv_reg_mr … failed: Bad address",
+            "ibv_exp_reg_mr … failed: Bad address",
+            "ibv_reg_mr … failed with error Bad address",
+        ],
         explains: &["memlock", "registration-limit"],
         cause: "the buffer is read-only, is a mapped file or GPU memory, or is shorter than the count says",
         fix: "check the count, or send from a copy in ordinary memory. GPU memory needs the peer-memory module (nvidia_peermem)",
@@ -216,7 +222,16 @@ pub const RULES: &[Rule] = &[
             ),
             (Ucx, "UCX_RCACHE_ENABLE=n is safe, and slower"),
         ],
-        weft: "has no such cache, and no hooks",
+        weft: "has no hooks: the kernel tells it what is unmapped",
+        ..RULE
+    },
+    Rule {
+        id: "small-shm",
+        summary: "NCCL could not make its shared memory",
+        signs: &["Error while creating shared memory segment", "failed to extend /dev/shm/nccl"],
+        cause: "/dev/shm is full, or has a container's default of 64 MB. This is not about RDMA",
+        fix: "start the container with --shm-size=1g or more; in Kubernetes, mount an emptyDir of the medium Memory there",
+        weft: "needs no room in /dev/shm",
         ..RULE
     },
     Rule {

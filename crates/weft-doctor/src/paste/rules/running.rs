@@ -5,43 +5,24 @@ use super::{RULE, Rule};
 use crate::finding::Confidence::{Certain, Likely, Possible};
 use crate::finding::Level::Warning;
 use crate::paste::Paste;
-use crate::paste::Software::{Mpich, Mvapich, OpenMpi, Ucx};
+use crate::paste::Software::{Mpich, Mvapich, Nccl, OpenMpi, Ucx};
 
-const NO_ANSWER: &[&str] = &[
-    "RETRY EXCEEDED ERROR status number 12",
-    "transport retry count",
-    "InfiniBand retry count between two MPI processes",
-    "IBV_WC_RETRY_EXC_ERR",
-    "completion with error 12",
-    "wc.status=12",
-    "UD endpoint … unhandled timeout error",
-    "ud_ep.c … timeout",
-    "Endpoint timeout",
-];
-
-pub(super) const INVALID_REQUEST: &[&str] = &[
-    "status number 9 for",
-    "remote invalid request error",
-    "Remote invalid request on",
-    "Invalid request on",
-    "IBV_WC_REM_INV_REQ_ERR",
-    "completion with error 9,",
-    "wc.status=9",
-];
-
-/// mlx5's provider prints a failed completion's 64 bytes after this.
-const DUMP: &[&str] = &["got completion with error:"];
+/// UCX's own time-outs, on transports where the device has none.
+const NO_ANSWER: &[&str] =
+    &["UD endpoint … unhandled timeout error", "ud_ep.c … timeout", "Endpoint timeout"];
 
 const AFTER_ERROR: &[&str] = &["flushed", "completion-error", "ucx-failed"];
 
 const RETRIES: Rule = Rule {
     id: "retries-exceeded",
     confidence: Possible,
-    summary: "the peer's device stopped answering (status 12)",
+    summary: "retries ran out: the peer's device stopped answering (status 12)",
     signs: NO_ANSWER,
+    statuses: &[12],
     explains: AFTER_ERROR,
     cause: "if the job had been running, the peer died or a link failed. If this was the first \
-            message, the ports are on fabrics that do not meet, or share no partition",
+            message, the ports are on fabrics that do not meet, or share no partition. On RoCE, also a \
+            wrong GID, a switch with a smaller MTU, or loss for lack of flow control",
     fix: "look for an earlier failure on the peer, and at both ports' link_downed and error counters. \
           Try `ib_send_bw -a` between the two hosts",
     advice: &[
@@ -54,54 +35,20 @@ const RETRIES: Rule = Rule {
             Ucx,
             "name one fabric with UCX_NET_DEVICES; under load, raise UCX_RC_TIMEOUT and UCX_UD_TIMEOUT",
         ),
+        (Nccl, "name one fabric with NCCL_IB_HCA; under load, raise NCCL_IB_TIMEOUT"),
     ],
     weft: "proves each path first, moves traffic off a dead one, and tells a dead peer from a dead \
            link. `weft doctor --hosts` finds the odd host",
     ..RULE
 };
 
-const REJECTED: Rule = Rule {
-    id: "invalid-request",
-    summary: "the peer's device rejected a request (status 9)",
-    signs: INVALID_REQUEST,
-    explains: &["flushed", "completion-error", "local-length"],
-    cause: "the two ends use different MTUs, or a message was larger than the peer's buffer because their settings differ",
-    fix: "compare active_mtu in `ibv_devinfo` on both hosts, and give them one MTU and the same library and settings",
-    weft: "uses the smaller MTU of each pair",
-    ..RULE
-};
-
-const DENIED: Rule = Rule {
-    id: "memory-access",
-    confidence: Possible,
-    summary: "a device was denied access to memory (status 4 or 10)",
-    signs: &[
-        "LOCAL PROTECTION ERROR",
-        "Local protection on",
-        "REMOTE ACCESS ERROR",
-        "Remote access on",
-        "IBV_WC_LOC_PROT_ERR",
-        "IBV_WC_REM_ACCESS_ERR",
-        "completion with error 4,",
-        "completion with error 10,",
-    ],
-    explains: AFTER_ERROR,
-    cause: "a buffer or window was freed while in use, or the peer had ended, or a cached registration outlived its mapping",
-    fix: "check the buffers' lifetimes. If the error goes with the cache off, the cache was stale",
-    advice: &[
-        (OpenMpi, "--mca mpi_leave_pinned 0"),
-        (Mvapich, "MV2_USE_LAZY_MEM_UNREGISTER=0"),
-        (Mpich, "FI_MR_CACHE_MAX_COUNT=0"),
-        (Ucx, "UCX_RCACHE_ENABLE=n"),
-    ],
-    weft: "caches no registration",
-    ..RULE
-};
-
 pub const RULES: &[Rule] = &[
     Rule {
         signs: NO_ANSWER,
-        when: |paste| paste.says(&["dgid fe80:"]).filter(|_| paste.has_roce().is_some()),
+        statuses: &[12],
+        when: |paste| {
+            paste.says(&["dgid fe80:", "localGid fe80:"]).filter(|_| paste.has_roce().is_some())
+        },
         ..WRONG_GID
     },
     Rule {
@@ -128,25 +75,20 @@ pub const RULES: &[Rule] = &[
                 Ucx,
                 "UCX_NET_DEVICES=DEVICE:PORT UCX_IB_GID_INDEX=INDEX, and the site's lossless UCX_IB_TRAFFIC_CLASS",
             ),
+            (
+                Nccl,
+                "NCCL_IB_HCA=DEVICE:PORT NCCL_IB_GID_INDEX=INDEX, and the site's lossless NCCL_IB_TC",
+            ),
         ],
         weft: "proves each path with a small and a full packet, and moves traffic off a dead one. \
                WEFT_RDMA_TRAFFIC_CLASS sets the lossless class",
         ..RETRIES
     },
     RETRIES,
-    Rule { signs: DUMP, when: |paste| syndrome(paste, &["15"]), ..RETRIES },
     Rule {
         id: "receiver-not-ready",
         summary: "the peer had no receive buffer for too long (status 13)",
-        signs: &[
-            "status number 13 for",
-            "\"receiver not ready\" retry count",
-            "RNR retry count",
-            "Receive-no-ready retry count",
-            "IBV_WC_RNR_RETRY_EXC_ERR",
-            "completion with error 13",
-            "wc.status=13",
-        ],
+        statuses: &[13],
         explains: AFTER_ERROR,
         cause: "the receiving rank stayed outside MPI, or was stopped, while others flooded it",
         fix: "find what that rank was doing, and let senders retry without limit",
@@ -158,19 +100,22 @@ pub const RULES: &[Rule] = &[
         weft: "sends only against credits, and receives while the rank computes",
         ..RULE
     },
-    REJECTED,
-    Rule { signs: DUMP, when: |paste| syndrome(paste, &["12"]), ..REJECTED },
+    Rule {
+        id: "invalid-request",
+        summary: "the peer's device rejected a request (status 9)",
+        statuses: &[9],
+        explains: &["flushed", "completion-error", "local-length"],
+        cause: "the two ends use different MTUs, or a message was larger than the peer's buffer because their settings differ",
+        fix: "compare active_mtu in `ibv_devinfo` on both hosts, and give them one MTU and the same library and settings",
+        weft: "uses the smaller MTU of each pair",
+        ..RULE
+    },
     Rule {
         id: "local-length",
         confidence: Possible,
         summary: "a request was too long (status 1)",
-        signs: &[
-            "LOCAL LENGTH ERROR",
-            "Local length on",
-            "IBV_WC_LOC_LEN_ERR",
-            "completion with error 1,",
-            "is larger than hw max message size",
-        ],
+        signs: &["is larger than hw max message size"],
+        statuses: &[1],
         explains: AFTER_ERROR,
         cause: "one request exceeds the port's max_msg_sz, often 1 GiB; or a message exceeds the \
                 receiver's buffer because the hosts' settings differ",
@@ -178,19 +123,43 @@ pub const RULES: &[Rule] = &[
         weft: "splits large messages",
         ..RULE
     },
-    DENIED,
-    Rule { signs: DUMP, when: |paste| syndrome(paste, &["04", "13"]), ..DENIED },
+    Rule {
+        id: "memory-access",
+        confidence: Possible,
+        summary: "a device was denied access to memory (status 4, 8 or 10)",
+        statuses: &[4, 8, 10],
+        explains: &["flushed", "completion-error", "remote-error"],
+        cause: "a buffer or window was freed while in use, or the peer had ended, or a cached registration outlived its mapping",
+        fix: "check the buffers' lifetimes. If the error goes with the cache off, the cache was stale",
+        advice: &[
+            (OpenMpi, "--mca mpi_leave_pinned 0"),
+            (Mvapich, "MV2_USE_LAZY_MEM_UNREGISTER=0"),
+            (Mpich, "FI_MR_CACHE_MAX_COUNT=0"),
+            (Ucx, "UCX_RCACHE_ENABLE=n"),
+            (
+                Nccl,
+                "if the error goes with NCCL_NET_GDR_LEVEL=LOC, turn off PCIe ACS or the IOMMU's translation for the GPUs",
+            ),
+        ],
+        weft: "drops a cached registration when the kernel reports its unmapping",
+        ..RULE
+    },
+    Rule {
+        id: "remote-error",
+        confidence: Possible,
+        summary: "the peer's device could not carry out a request (status 11)",
+        statuses: &[11],
+        explains: AFTER_ERROR,
+        cause: "the fault is at the receiver, whose buffer was not valid or whose device had failed",
+        fix: "look for the peer's own error, which is often status 4, and see `dmesg` there",
+        weft: "reports only the first failure",
+        ..RULE
+    },
     Rule {
         id: "local-error",
         confidence: Possible,
         summary: "the device could not carry out a request (status 2)",
-        signs: &[
-            "LOCAL QP OPERATION ERROR",
-            "Local QP operation on",
-            "IBV_WC_LOC_QP_OP_ERR",
-            "send failed with verbs status 2",
-            "completion with error 2,",
-        ],
+        statuses: &[2],
         explains: AFTER_ERROR,
         cause: "the queue pair had failed to connect, or its interface went down, or the request uses something that the device lacks",
         fix: "look for an earlier error, and see `dmesg`",
@@ -206,6 +175,8 @@ pub const RULES: &[Rule] = &[
             "IBV_EVENT_DEVICE_FATAL",
             "IB Async event on … port error",
             "IB Async event on … catastrophic",
+            "NET/IB … async event: port error",
+            "NET/IB … async … catastrophic",
             "Got FATAL event … on port",
             "trying to use has … been removed",
         ],
@@ -219,13 +190,8 @@ pub const RULES: &[Rule] = &[
         id: "flushed",
         confidence: Possible,
         summary: "requests were flushed after an earlier failure (status 5)",
-        signs: &[
-            "WORK REQUEST FLUSHED",
-            "WR flushed",
-            "IBV_WC_WR_FLUSH_ERR",
-            "completion with error 5,",
-            "wc.status=5",
-        ],
+        statuses: &[5],
+        explains: &["completion-error"],
         cause: "this is only a consequence: the connection had already failed, often because the peer ended",
         fix: "find the first error of the job, on any host",
         weft: "reports only the first failure",
@@ -241,7 +207,9 @@ pub const RULES: &[Rule] = &[
             "send completion with error",
             "Send desc error in msg",
             "Recv desc error in msg",
+            "Got completion from peer",
         ],
+        statuses: &[6, 7, 16, 19, 20, 21],
         cause: "most often a peer had died; otherwise a link failed, or a buffer was freed while in use",
         fix: "find the first error of the job, on any host, and see `dmesg` there",
         advice: &[(Mpich, "FI_LOG_LEVEL=warn gives the device's own status")],
@@ -264,6 +232,17 @@ pub const RULES: &[Rule] = &[
         ..RULE
     },
     Rule {
+        id: "nccl-failed",
+        confidence: Possible,
+        summary: "a call into NCCL failed",
+        signs: &["ncclSystemError", "ncclRemoteError", "Connection closed by remote peer"],
+        cause: "this is only a consequence of an earlier failure, often on another rank",
+        fix: "find the first line with NCCL WARN, on any host, and add it to the report",
+        advice: &[(Nccl, "it prints such lines only with NCCL_DEBUG=WARN or INFO")],
+        weft: "does not use NCCL, but `weft doctor --hosts` tries the same network",
+        ..RULE
+    },
+    Rule {
         id: "weft-on-tcp",
         level: Warning,
         confidence: Certain,
@@ -275,10 +254,3 @@ pub const RULES: &[Rule] = &[
         ..RULE
     },
 ];
-
-/// Byte 55 of the dump says what went wrong.
-fn syndrome(paste: &Paste, wanted: &[&str]) -> Option<Vec<String>> {
-    let dump = paste.text.all().after(DUMP[0])?.leading(|c| c.is_ascii_hexdigit());
-    let found = dump.as_str().get(110..112).filter(|found| wanted.contains(found))?;
-    Some(vec![format!("the dump has the syndrome 0x{found}")])
-}
