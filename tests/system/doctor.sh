@@ -22,6 +22,10 @@ if ! compgen -G '/sys/class/infiniband/*' >/dev/null; then
 fi
 WEFT_TRANSPORTS=ib gives 1 weft doctor
 expect 'WEFT_TRANSPORTS=ib' cat output
+WEFT_TRANSPORTS=tcp WEFT_TCP_INTERFACE=absent0 gives 1 weft doctor
+expect 'WEFT_TCP_INTERFACE=absent0, and the interfaces with an address are' cat output
+WEFT_TRANSPORTS=shm,rdma,tcp UCX_NET_DEVICES=absent_0:1 gives 1 weft doctor
+expect 'WEFT_RDMA_DEVICE(=| is )absent_0:1' cat output
 
 gives 0 weft doctor --from "$reports/healthy.txt"
 gives 1 weft doctor --json --from - <"$reports/case_a.txt"
@@ -53,4 +57,7 @@ expect 'a.test → b.test: [0-9.]+ MB/s' cat map.html
 printf '%s\n' a.test b.test >hosts
 gives 0 weft doctor --hostfile hosts
 expect '^2 hosts, 1 of 1 pair tried, 1 over tcp$' head -n 1 output
+gives 0 weft doctor --hosts 'node[09-10].test' --json
+holds '[.hosts[].name] == ["node09.test", "node10.test"]'
+gives 2 weft doctor --hosts 'node[1-9999999]'
 TERM=xterm expect '/1 pairs \[' script -qec 'weft doctor --hostfile hosts' /dev/null

@@ -13,6 +13,11 @@ weft doctor --hosts node1,node2 >output || fail "$(<output)"
 expect '1 over rdma$' cat output
 expect "node1 and node2: rdma .*rxe0" cat output
 
+expect '^ok: 1 port' weft doctor --require ports=1,mtu=1500 --timeout 60
+refused '^rxe0:1 MTU 1024, not 4096' weft doctor --require mtu=4096 --timeout 60
+rdma link >links
+expect '^device +rxe0: port 1 active, RoCE' weft doctor --from links
+
 # The copy is for an install tree that only root may enter.
 install -m 755 "$(command -v weft)" /run/weft-doctor
 trap 'rm /run/weft-doctor' EXIT

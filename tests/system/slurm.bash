@@ -1,4 +1,5 @@
 # Runs the calling script beside a real Slurm, whose $nodes nodes, by default 2, have four CPUs each.
+# $slurm_settings has more lines for slurm.conf.
 # shellcheck shell=bash
 [[ -x /usr/sbin/slurmctld && -x /usr/sbin/slurmd ]] ||
     skip "needs slurmctld, slurmd and slurm-client, which are not installed for you: they start servers"
@@ -29,6 +30,7 @@ SlurmctldPidFile=/run/slurm/slurmctld.pid
 SlurmdPidFile=/run/slurm/%n.pid
 NodeName=node[1-$nodes] CPUs=4
 PartitionName=all Nodes=ALL Default=YES
+${slurm_settings-}
 END
 /usr/sbin/slurmctld -D >slurm.log 2>&1 &
 within 30 grep -q 'Running as primary' slurm.log

@@ -11,6 +11,10 @@ pub struct Ports {
 }
 
 impl Ports {
+    pub fn range(self) -> std::ops::RangeInclusive<u16> {
+        self.first..=self.last
+    }
+
     /// Calls `listen` with ports of `range` until one is free, or with 0 if there is no range.
     pub fn listen_within<T>(
         range: Option<Self>,

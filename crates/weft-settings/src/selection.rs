@@ -28,6 +28,14 @@ impl<T> Selection<T> {
         !self.excludes
     }
 
+    /// For each item of the list, the list that allows only that one.
+    pub fn each_item(&self) -> impl Iterator<Item = Self>
+    where
+        T: Clone,
+    {
+        self.items.iter().map(|item| Self { excludes: false, items: vec![item.clone()] })
+    }
+
     fn allows_where(&self, matches: impl Fn(&T) -> bool) -> bool {
         self.items.iter().any(matches) != self.excludes
     }

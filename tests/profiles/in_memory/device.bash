@@ -4,8 +4,13 @@ source "$TEST_ROOT/tests/system/cluster.bash"
 
 # add_hosts_with_device N: like add_hosts. TCP is ruled out, so only the device carries messages.
 add_hosts_with_device() {
-    local n port=/sys/class/infiniband/memory0/ports/1
     add_hosts "$1"
+    add_device "$1"
+}
+
+# add_device N: for N hosts that are there already.
+add_device() {
+    local n port=/sys/class/infiniband/memory0/ports/1
     mkdir /run/verbs
     cc -O2 -Wall -Wextra -Werror -shared -fPIC -o /run/verbs/libibverbs.so.1 \
         "$TEST_ROOT/tests/profiles/in_memory/verbs.c"

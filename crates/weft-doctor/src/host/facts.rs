@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 use weft_settings::Settings;
+use weft_transport::net::{self, Interface};
 use weft_transport::rdma::choice;
 use weft_verbs::inventory::{Inventory, Port};
 use weft_verbs::{System, Verbs};
@@ -13,12 +14,16 @@ use super::{Device, Report, libraries, trial};
 use crate::finding::Level;
 use crate::lossless::{self, Linux};
 
+const FEWEST_CONTEXTS_TRIED: usize = 16;
+
 pub struct Facts {
     /// With no findings yet.
     pub report: Report,
     pub root: Tree,
     /// The devices before the settings ruled any out.
     pub found: Inventory,
+    /// Once for each address.
+    pub interfaces: Vec<Interface>,
     pub settings: Settings,
     /// Why the defaults stand in for the settings.
     pub settings_error: Option<String>,
@@ -29,6 +34,7 @@ pub struct Facts {
 /// A port, with all that is known around it.
 pub struct Site<'a> {
     pub name: String,
+    pub device: &'a str,
     pub port: &'a Port,
     pub files: Tree,
     pub device_files: Tree,
@@ -43,6 +49,8 @@ impl Facts {
         facts.cores = std::thread::available_parallelism().map_or(1, usize::from);
         facts.is_fork_safe =
             facts.found.devices.is_empty() || weft_verbs::fork_is_safe() == Some(true);
+        facts.interfaces = net::interfaces().unwrap_or_default();
+        facts.report.tcp_megabits = facts.tcp_interfaces().map(|it| it.speed).max().unwrap_or(0);
         let report = &mut facts.report;
         report.host = weft_pmi::printable(&system.nodename().to_string_lossy());
         report.kernel = system.release().to_string_lossy().into_owned();
@@ -52,8 +60,9 @@ impl Facts {
         report.counters = weft_counters::Reading::of_this_host();
         report.flow_control =
             lossless::gather(Path::new("/"), &Linux, &report.inventory(), &facts.settings.rdma);
+        let contexts = facts.cores.max(FEWEST_CONTEXTS_TRIED);
         for device in &mut report.devices {
-            (device.opened, device.failure) = trial::run(&mut verbs, &device.adapter, facts.cores);
+            (device.opened, device.failure) = trial::run(&mut verbs, &device.adapter, contexts);
         }
         facts
     }
@@ -72,25 +81,39 @@ impl Facts {
         });
         let providers = libraries::providers(&root);
         let report = Report { devices: devices.collect(), providers, ..Report::default() };
-        Self { report, root, found, settings, settings_error, cores: 1, is_fork_safe: true }
+        Self {
+            report,
+            root,
+            found,
+            interfaces: Vec::new(),
+            settings,
+            settings_error,
+            cores: 1,
+            is_fork_safe: true,
+        }
     }
 
     pub fn device_files(&self, name: &str) -> Tree {
         self.root.at("sys/class/infiniband").at(name)
     }
 
-    pub fn site<'a>(&self, device: &str, port: &'a Port) -> Site<'a> {
+    pub fn site<'a>(&self, device: &'a str, port: &'a Port) -> Site<'a> {
         let device_files = self.device_files(device);
         let files = device_files.at(format!("ports/{}", port.number));
-        Site { name: format!("{device} port {}", port.number), port, files, device_files }
+        Site { name: format!("{device} port {}", port.number), device, port, files, device_files }
     }
 
     /// The ports that the transport may use.
     pub fn usable_ports(&self) -> impl Iterator<Item = Site<'_>> {
-        let sound = self.report.devices.iter().filter(|device| device.failure.is_none());
-        sound.flat_map(|Device { adapter, .. }| {
-            trial::usable_ports(adapter).map(|port| self.site(&adapter.name, port))
+        self.report.devices.iter().flat_map(|device| {
+            device.usable_ports().map(|port| self.site(&device.adapter.name, port))
         })
+    }
+
+    /// Those that the settings allow.
+    pub fn tcp_interfaces(&self) -> impl Iterator<Item = &Interface> {
+        let allowed = &self.settings.tcp.tcp_interface;
+        self.interfaces.iter().filter(|interface| allowed.allows(&interface.name, interface.ip))
     }
 
     pub fn uses_rdma(&self) -> bool {

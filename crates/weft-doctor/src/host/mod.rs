@@ -3,6 +3,8 @@
 //! [`facts`] gathers, and [`checks`] judge. The inventory, and the reasons why a device or a port
 //! cannot be used, come from the functions that the transport calls.
 
+pub mod node;
+
 mod checks;
 mod facts;
 mod libraries;
@@ -14,7 +16,7 @@ mod trial;
 
 use serde::{Deserialize, Serialize};
 use weft_counters::Reading;
-use weft_verbs::inventory::{Adapter, Inventory};
+use weft_verbs::inventory::{Adapter, Inventory, Port};
 
 use crate::finding::Finding;
 use crate::lossless::Flow;
@@ -36,6 +38,8 @@ pub struct Report {
     pub flow_control: Vec<Flow>,
     /// Since boot.
     pub counters: Reading,
+    /// The speed of the fastest interface that TCP may use, or 0 if it is unknown.
+    pub tcp_megabits: u32,
     /// The bytes that a rank may pin, unless that is unlimited.
     pub memlock: Option<u64>,
     /// The hard limit on open files, unless that is unlimited.
@@ -65,6 +69,12 @@ pub struct Device {
 /// Needs no privileges. Opens each usable device for a moment.
 pub fn examine() -> Report {
     checks::judge(Facts::of_this_host())
+}
+
+impl Device {
+    pub(crate) fn usable_ports(&self) -> impl Iterator<Item = &Port> {
+        trial::usable_ports(&self.adapter).filter(|_| self.failure.is_none())
+    }
 }
 
 impl Report {

@@ -3,10 +3,12 @@
 use std::fs;
 
 use weft_settings::Settings;
+use weft_transport::net::Interface;
 use weft_verbs::{Subnet, Sysfs};
 
 use super::facts::Facts;
-use super::{Failure, Opened, Report, checks};
+use super::node::{Needs, Verdict};
+use super::{Failure, OpenPort, Opened, Report, checks};
 
 /// A path and its contents on each line. Later lines win, and `->` makes a link.
 const INFINIBAND: &str = "
@@ -298,4 +300,111 @@ fn settings_that_cannot_work_are_faults() {
         expect(&examine(files, setting, |_, _| ()), &format!("fault {id}"), name);
     }
     expect(&examine(&[], "WEFT_TRANSPORTS=shm,rdma", |_, _| ()), "fault no-transport", "add tcp");
+}
+
+#[test]
+fn settings_are_checked_against_what_the_host_has() {
+    let roce = [INFINIBAND, LINK_LOCAL_ROCE, IPV4];
+    let interface = |(name, ip): (&str, &str)| Interface {
+        name: name.to_owned(),
+        ip: ip.parse().unwrap(),
+        prefix_len: 24,
+        speed: 0,
+        is_down: name == "eth2",
+    };
+    let on_host = |files: &[&str], setting| {
+        examine(files, setting, |facts, _| {
+            let addresses = [("lo", "127.0.0.1"), ("eth1", "10.1.0.1"), ("eth2", "10.2.0.1")];
+            facts.interfaces = addresses.map(interface).into();
+            facts.cores = 128;
+            (facts.report.open_files, facts.report.memlock) = (Some(1024), Some(256 << 20));
+        })
+    };
+    for (files, setting, level, words) in [
+        (&[][..], "WEFT_TCP_INTERFACE=ib0", "fault", "are eth1, eth2 and lo"),
+        (&[], "WEFT_TCP_INTERFACE=10.9.0.0/16", "fault", "=10.9.0.0/16, and"),
+        (&[], "WEFT_TCP_INTERFACE=^eth1,eth2", "fault", "WEFT_TCP_INTERFACE"),
+        (&[], "WEFT_TCP_INTERFACE=eth2", "fault", "eth2 has no link"),
+        (&[], "WEFT_TCP_INTERFACE=eth1,ib0", "warning", "there is no ib0"),
+        (&[], "WEFT_TCP_INTERFACE=lo", "note", "WEFT_TCP_INTERFACE=lo"),
+        (&[], "WEFT_RDMA_DEVICE=mlx5_0", "fault", "WEFT_RDMA_DEVICE=mlx5_0, and"),
+        (&roce, "WEFT_RDMA_DEVICE=dev0,dev1", "warning", "there is no dev1"),
+        (&roce, "WEFT_RDMA_DEVICE=dev0:1,dev0:2", "warning", "dev0:2 has no usable port"),
+        (&[INFINIBAND], "WEFT_RDMA_GID_INDEX=3", "warning", "no port is on RoCE"),
+        (&[], "WEFT_RDMA_PKEY=0x8005", "warning", "no port is on InfiniBand"),
+        (&[], "WEFT_TCP_PORTS=600-2000", "fault", "below 1024"),
+        (&[], "WEFT_TCP_PORTS=50000-50099", "warning", "128 CPUs"),
+        (&[], "WEFT_REMOTE_SHELL=no-such-shell -x", "fault", "cannot be run"),
+        (&[], "WEFT_FC=/no/such/gfortran", "warning", "cannot be run"),
+        (&[], "WEFT_NAME_DIRECTORY=/dev/null", "fault", "Not a directory"),
+        (&[], "WEFT_COHERENT_DIRECTORIES=/:/no/such", "warning", "/no/such gives"),
+        (&[], "WEFT_CONNECTIONS=1000", "warning", "1024 files"),
+    ] {
+        expect(&on_host(files, setting), &format!("{level} unmet-setting"), words);
+    }
+    for setting in [
+        "WEFT_TCP_INTERFACE=10.1.0.0/16",
+        "WEFT_TCP_INTERFACE=^docker0",
+        "WEFT_RDMA_DEVICE=dev0",
+        "WEFT_RDMA_DEVICE=^dev7",
+        "WEFT_RDMA_GID_INDEX=3",
+        "WEFT_TCP_PORTS=50000-50999",
+        "WEFT_REMOTE_SHELL=sh -c",
+        "WEFT_RDMA_SHARED_BUFFERS=16384",
+    ] {
+        expect(&on_host(&roce, setting), "", "");
+    }
+    let tight = |facts: &mut Facts, _: &Sysfs| facts.report.memlock = Some(8 << 20);
+    let report = examine(&roce, "WEFT_RDMA_SHARED_BUFFERS=16384", tight);
+    expect(&report, "warning unmet-setting, note memlock", "may lock 8 MiB");
+    let without_cm = INFINIBAND.replace("dev/infiniband/rdma_cm x", "");
+    let report = examine(&[&without_cm], "WEFT_RDMA_CONNECT=rdmacm", |_, _| ());
+    expect(&report, "warning no-rdma-cm", "rdma_ucm");
+}
+
+#[test]
+fn a_node_is_held_to_what_the_site_requires() {
+    let judge = |files: &[&str], setting, needs: &str| {
+        let mut verdict = None;
+        examine(files, setting, |facts, _| {
+            facts.report.memlock = Some(8 << 30);
+            let port = OpenPort {
+                number: 1,
+                lid: 0,
+                mtu: 1024,
+                message_bytes: 0,
+                needs_route_header: false,
+            };
+            for device in &mut facts.report.devices {
+                device.opened = Some(Opened { ports: vec![port.clone()], ..Opened::default() });
+            }
+            verdict = Some(needs.parse::<Needs>().unwrap().judge(facts));
+        });
+        verdict.unwrap()
+    };
+    let roce = [INFINIBAND, LINK_LOCAL_ROCE, IPV4, "sys/class/net/eth1/mtu 1500"];
+    for needs in ["ports=1", "rate=100, mtu=1024,memlock=8G", "mtu=1500"] {
+        assert_eq!(judge(&roce, "", needs), Verdict::Fit("ok: 1 port, memlock 8 GiB".into()));
+    }
+    for (files, setting, needs, reason) in [
+        (&roce[..], "", "ports=2", "dev0:2 is down; 1 of 2 ports"),
+        (&roce, "", "rate=200", "dev0:2 is down; dev0:1 at 100 Gb/s, not 200; 0 of 1 port"),
+        (&roce, "", "mtu=4096", "dev0:1 MTU 1024, not 4096; dev0:2 is down; 0 of 1 port"),
+        (&roce, "", "mtu=9000", "dev0:1 MTU 1500, not 9000; dev0:2 is down; 0 of 1 port"),
+        (&roce, "", "memlock=unlimited", "memlock is 8 GiB, not unlimited"),
+        (
+            &roce,
+            "WEFT_RDMA_DEVICE=dev0:2",
+            "ports=1",
+            "dev0:2 is down; dev0:1 is ruled out by a setting; 0 of 1 port",
+        ),
+        (&[], "", "ports=1,memlock=9G", "no RDMA device; 0 of 1 port; memlock is 8 GiB, not 9 GiB"),
+    ] {
+        assert_eq!(judge(files, setting, needs), Verdict::Unfit(reason.into()));
+    }
+    for needs in
+        ["", "ports", "ports=0", "port=1", "rate=200G", "rate=nan", "mtu=1,mtu=2", "memlock=x"]
+    {
+        assert!(needs.parse::<Needs>().is_err(), "{needs}");
+    }
 }

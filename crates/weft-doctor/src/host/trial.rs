@@ -9,7 +9,6 @@ use weft_verbs::{Access, Device, Error, QueuePairSizes, Service, Verbs};
 
 /// Counting contexts takes them from other processes, so it is kept short.
 const TIME_TO_COUNT: Duration = Duration::from_millis(500);
-const FEWEST_CONTEXTS_TRIED: usize = 16;
 
 const SMALL_QUEUE: u32 = 8;
 
@@ -56,11 +55,12 @@ pub fn usable_ports(adapter: &Adapter) -> impl Iterator<Item = &Port> {
     adapter.ports.iter().filter(|port| adapter.obstacle.is_none() && port_obstacle(port).is_none())
 }
 
-/// Tries nothing on a device that the transport would not open.
+/// Tries nothing on a device that the transport would not open. Sees whether it has that many
+/// `contexts`.
 pub fn run(
     verbs: &mut impl Verbs,
     adapter: &Adapter,
-    cores: usize,
+    contexts: usize,
 ) -> (Option<Opened>, Option<Failure>) {
     let Some(address) = usable_ports(adapter).find_map(|port| port.addresses.first()) else {
         return (None, None);
@@ -87,12 +87,7 @@ pub fn run(
         regions: device.most_regions(),
         has_shared_receives: limits.shared_receives > 0
             && device.create_shared_queue(SMALL_QUEUE).is_ok(),
-        free_contexts: count_contexts(
-            verbs,
-            &adapter.name,
-            address,
-            cores.max(FEWEST_CONTEXTS_TRIED),
-        ),
+        free_contexts: count_contexts(verbs, &adapter.name, address, contexts),
         ports: usable_ports(adapter).filter_map(port).collect(),
     };
     (Some(opened), make_connection(&device).err().map(Failure::from))

@@ -1,5 +1,6 @@
 //! Drivers, providers and device nodes, and what a device said when it was tried.
 
+use weft_settings::rdma::Connect;
 use weft_verbs::inventory::{Adapter, Protocol};
 
 use super::{Check, Facts};
@@ -182,14 +183,18 @@ fn no_rdma_cm(facts: &Facts) -> Vec<Finding> {
     let node = (!facts.root.has("dev/infiniband/rdma_cm"))
         .then(|| "/dev/infiniband/rdma_cm is missing".to_owned());
     let libraries = facts.report.libraries.iter().filter_map(|library| library.error.clone());
+    let (level, summary) = match facts.settings.rdma.rdma_connect {
+        Connect::Rdmacm => {
+            (Level::Warning, "WEFT_RDMA_CONNECT asks for rdma_cm, which is not available")
+        }
+        Connect::Exchange => {
+            (Level::Note, "rdma_cm is not available, which matters only if a job asks for it")
+        }
+    };
     let finding = |evidence| {
-        Finding::new(
-            Level::Note,
-            "no-rdma-cm",
-            "rdma_cm is not available, which matters only if a job asks for it",
-        )
-        .seen(evidence)
-        .fix("run `modprobe rdma_ucm`, and install librdmacm1")
+        Finding::new(level, "no-rdma-cm", summary)
+            .seen(evidence)
+            .fix("run `modprobe rdma_ucm`, and install librdmacm1")
     };
     node.into_iter().chain(libraries).map(finding).collect()
 }

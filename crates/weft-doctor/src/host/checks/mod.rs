@@ -2,6 +2,7 @@
 
 mod devices;
 mod limits;
+mod named;
 mod network;
 mod ports;
 mod settings;
@@ -13,8 +14,14 @@ use crate::finding::{self, Finding};
 /// A check names the device or port in its evidence, so that like findings can be joined.
 type Check = fn(&Facts) -> Vec<Finding>;
 
-const TABLES: [&[Check]; 5] =
-    [settings::CHECKS, devices::CHECKS, ports::CHECKS, network::CHECKS, limits::CHECKS];
+const TABLES: [&[Check]; 6] = [
+    settings::CHECKS,
+    named::CHECKS,
+    devices::CHECKS,
+    ports::CHECKS,
+    network::CHECKS,
+    limits::CHECKS,
+];
 
 pub fn judge(facts: Facts) -> Report {
     let findings = finding::merge(TABLES.into_iter().flatten().flat_map(|check| check(&facts)));
