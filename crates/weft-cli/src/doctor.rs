@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::RangedU64ValueParser;
 use clap::{ArgGroup, Args};
 use serde::Serialize;
+use weft_doctor::about::About;
 use weft_doctor::cluster::{self, Launcher, Part};
 use weft_doctor::host::node::{self, Needs, Verdict};
 use weft_doctor::{Finding, host, paste};
@@ -170,7 +171,7 @@ impl Options {
         }
         let status = self.print(&report, &report.findings);
         if let Some(path) = &self.html {
-            std::fs::write(path, report.html())
+            std::fs::write(path, report.html(&About::now(&settings)))
                 .with_context(|| cannot_write(path))?;
         }
         status

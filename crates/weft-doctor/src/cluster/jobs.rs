@@ -136,7 +136,8 @@ impl Runner for Launcher {
 
     fn measure(&self, hosts: [&str; 2]) -> Pair {
         let (speeds, job) = self.run_mpi::<Speed>(&hosts, Part::Measure, connected);
-        let speeds = speeds.try_into().ok();
+        // Behind a black hole the figures are those of short packets, and every round would stall.
+        let speeds = speeds.try_into().ok().filter(|_| !job.has_black_hole());
         let mut pair = Pair { speeds, ..job };
         let may_have_datagrams = pair.transport.as_deref() == Some("rdma")
             && pair.path.as_ref().is_some_and(|path| !path.contains(&Protocol::Iwarp.to_string()));

@@ -10,6 +10,8 @@ pub struct Metric {
     pub higher_is_better: bool,
     /// How many times worse than usual a figure must be to count as slow.
     slow_factor: f64,
+    /// The same, for each darker shade of the heat map.
+    pub shades: [f64; 4],
     pub of: fn(Speed) -> f64,
 }
 
@@ -20,6 +22,7 @@ pub const METRICS: [Metric; 2] = [
         higher_is_better: false,
         // Each switch on the way adds to it.
         slow_factor: 3.0,
+        shades: [1.5, 3.0, 10.0, 30.0],
         of: |speed| speed.microseconds,
     },
     Metric {
@@ -28,6 +31,7 @@ pub const METRICS: [Metric; 2] = [
         higher_is_better: true,
         // A slot or a cable of half the width must show.
         slow_factor: 1.0 / 0.6,
+        shades: [1.25, 1.0 / 0.6, 3.0, 10.0],
         of: |speed| speed.megabytes_per_second,
     },
 ];
@@ -38,8 +42,27 @@ pub const MAX_PATHS: usize = 6;
 const MARKS: [(Quality, &str); 3] = [
     (Quality::Slow, "much slower than the other pairs"),
     (Quality::Fallback, "on TCP, not RDMA"),
-    (Quality::Failed, "the job failed"),
+    (Quality::Failed, "the job failed or stalled"),
 ];
+
+/// Which of a host's figures are meant.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Sender,
+    Receiver,
+}
+
+impl Metric {
+    pub fn times_worse(&self, value: f64, usual: f64) -> f64 {
+        if self.higher_is_better { usual / value } else { value / usual }
+    }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
 
 impl Quality {
     pub(super) fn mark(self) -> &'static str {
@@ -54,10 +77,9 @@ impl Quality {
 
 impl Pair {
     pub(super) fn is_slow(&self, metric: &Metric, value: f64) -> bool {
-        self.usual.map(metric.of).is_some_and(|usual| {
-            let worse = if metric.higher_is_better { usual / value } else { value / usual };
-            worse > metric.slow_factor
-        })
+        self.usual
+            .map(metric.of)
+            .is_some_and(|usual| metric.times_worse(value, usual) > metric.slow_factor)
     }
 
     /// A pair may be slow in only one direction, and by only one metric.
@@ -66,6 +88,11 @@ impl Pair {
             Some(value) if self.quality == Quality::Slow && !self.is_slow(metric, value) => "",
             _ => self.quality.mark(),
         }
+    }
+
+    /// Its job has found that TCP loses long packets.
+    pub(super) fn has_black_hole(&self) -> bool {
+        self.messages.iter().any(|line| line.contains(weft_diagnostic::BLACK_HOLE))
     }
 
     /// The transport, with the devices and addresses.
@@ -89,12 +116,12 @@ impl Report {
         Some((metric.of)(self.pair(from, to)?.speeds?[usize::from(from > to)]))
     }
 
-    /// Over all that `from` sent to.
-    pub(super) fn median(&self, metric: Metric, from: usize) -> Option<f64> {
-        let mut values: Vec<_> =
-            (0..self.hosts.len()).filter_map(|to| self.value(metric, from, to)).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied()
+    /// Over all of the host's partners.
+    pub(super) fn median(&self, metric: Metric, host: usize, role: Role) -> Option<f64> {
+        median((0..self.hosts.len()).filter_map(|partner| match role {
+            Role::Sender => self.value(metric, host, partner),
+            Role::Receiver => self.value(metric, partner, host),
+        }))
     }
 
     /// Such as `4 hosts, 6 of 6 pairs tried: 3 over rdma, 3 over tcp`.

@@ -265,14 +265,10 @@ fn rounds_can_be_limited() {
 
 #[test]
 fn the_page_escapes_names_and_fetches_nothing() {
-    let page = of("a cut<script>\"x\"&y b").html();
+    let page = of("a cut<script>\"x\"&y b").html(&Default::default());
     assert!(page.contains("cut&lt;script&gt;&quot;x&quot;&amp;y"));
     for outside in ["<script", "src=", "href=", "url(", "@import"] {
         assert!(!page.contains(outside), "{outside}");
     }
-    assert_eq!(
-        page.matches("<b>T</b>").count(),
-        2 * (4 + 1),
-        "four cells and the legend, in each map"
-    );
+    assert_eq!(page.matches("<b>T</b>").count(), 2 * 4 + 1, "four cells in each map, and the key");
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::matrix::{MAX_PATHS, METRICS, Metric};
+use super::matrix::{MAX_PATHS, METRICS, Metric, Role};
 use super::{Quality, Report, growth};
 use crate::finding;
 use crate::words::figure;
@@ -67,21 +67,26 @@ impl Report {
         let columns = if self.hosts.len() <= MAX_HOSTS_IN_MARKS { self.hosts.len() } else { 0 };
         writeln!(
             f,
-            "\nEach host's median latency and bandwidth; --html and --json have every figure"
+            "\nEach host's median latency, and bandwidth as sender and receiver; --html and --json have every figure"
         )?;
         let ruler: String =
             (0..columns).step_by(10).map(|host| format!("{:<10}", host + 1)).collect();
         let heading = format!(
-            "{:width$}{:>8}{:>8}  {ruler}",
+            "{:width$}{:>8}{:>9}{:>9}  {ruler}",
             "",
             "us",
-            "MB/s",
+            "MB/s out",
+            "MB/s in",
             width = self.name_width() + 5
         );
         writeln!(f, "{}", heading.trim_end())?;
         for from in 0..self.hosts.len() {
-            let [latency, bandwidth] =
-                METRICS.map(|metric| self.median(metric, from).map_or("-".to_owned(), figure));
+            let [latency, sent, received] = [
+                (METRICS[0], Role::Sender),
+                (METRICS[1], Role::Sender),
+                (METRICS[1], Role::Receiver),
+            ]
+            .map(|(metric, role)| self.median(metric, from, role).map_or("-".to_owned(), figure));
             let mark = |to| match self.pair(from, to).map(|pair| pair.quality) {
                 None if from == to => "\\",
                 None => " ",
@@ -89,7 +94,7 @@ impl Report {
                 Some(quality) => quality.mark(),
             };
             let marks: String = (0..columns).map(mark).collect();
-            self.write_row(f, from, &format!("{latency:>8}{bandwidth:>8}  {marks}"))?;
+            self.write_row(f, from, &format!("{latency:>8}{sent:>9}{received:>9}  {marks}"))?;
         }
         Ok(())
     }

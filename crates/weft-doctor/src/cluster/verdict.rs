@@ -139,7 +139,7 @@ fn unreached(report: &Report) -> Vec<Finding> {
     let finding = |host: &&Host| {
         Finding::new(Level::Fault, "host-unreachable", format!("no rank can be started on {}", list(&names)))
             .seen_all(host.messages.clone())
-            .fix("check that ssh logs in with no question, and that Weft and this directory are at the same paths there")
+            .fix("check that ssh logs in with no question, and that Weft and this directory are at the same paths there. If ssh connects and then hangs, compare the MTUs of the hosts and the switches")
     };
     unreached.iter().map(finding).collect()
 }
@@ -197,6 +197,10 @@ fn bad_pairs(report: &Report) -> Vec<Finding> {
             (None, _) => format!("for {} pairs of hosts", pairs.len()),
         };
         let finding = match quality {
+            Quality::Failed if pairs[0].has_black_hole() => {
+                Finding::new(Level::Fault, "mtu-black-hole", format!("TCP loses long packets {who}"))
+                    .fix("give every switch port on the path the hosts' MTU. Until then each of Weft's jobs stalls, and other programs hang")
+            }
             Quality::Failed => Finding::new(Level::Fault, "pair-failed", format!("a job fails {who}"))
                 .fix("the hosts must reach each other's TCP ports, also when RDMA carries the data; check firewalls and routes"),
             Quality::Fallback => Finding::new(Level::Fault, "pair-on-tcp", format!("no RDMA path works {who}"))
