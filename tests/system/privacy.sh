@@ -30,7 +30,7 @@ for process in /proc/[0-9]*; do
 done
 
 other=(setpriv --reuid 65534 --regid 65534 --clear-groups)
-refused 'no mpirun of yours is running' "${other[@]}" weft status
+refused 'no job of yours is running' "${other[@]}" weft status
 refused "process $job is no running mpirun of yours" "${other[@]}" weft status $job
 
 # The name of the socket is no secret, so mpirun must look at who calls.

@@ -9,6 +9,6 @@ done
 kill -STOP "${jobs[0]}" "${jobs[1]}"
 
 weft status >table
-expect "^mpirun ${jobs[0]}: it does not answer, and may be stopped$" cat table
-expect "^mpirun ${jobs[1]}: it does not answer, and may be stopped$" cat table
+expect "^process ${jobs[0]}: it does not answer, and may be stopped$" cat table
+expect "^process ${jobs[1]}: it does not answer, and may be stopped$" cat table
 expect "^mpirun ${jobs[2]}: sleep" cat table

@@ -73,6 +73,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
         Settings::from_variables(std::env::vars_os().chain(request.environment.clone()))?;
     settings.notes.iter().for_each(|note| crate::say("note", note));
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
+    request.report_paths |= settings.launch.report;
     if let (None, Some(path)) = (&request.programs[0].hosts, default_hostfile()) {
         request.programs[0].hosts = Some(HostList::read(&path)?);
     }

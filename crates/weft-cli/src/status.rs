@@ -6,13 +6,17 @@ use anyhow::{Result, ensure};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The process id of an mpirun [default: all of yours on this host]
+    /// The process id of an mpirun or of a monitor [default: all of yours on this host]
     pid: Option<u32>,
 }
 
 pub fn run(options: &Options) -> Result<u8> {
     let statuses = weft_launch::statuses(options.pid)?;
-    ensure!(!statuses.is_empty(), "no mpirun of yours is running on this host");
+    ensure!(
+        !statuses.is_empty(),
+        "no job of yours is running on this host\n  \
+         fix      run this on a host of the job; under Slurm: srun --jobid=JOB --overlap -N1 -n1 weft status"
+    );
     std::io::stdout().write_all(statuses.join("\n").as_bytes())?;
     Ok(0)
 }

@@ -12,6 +12,8 @@
 //! ranks, and serves PMI. The local host has an agent like any other, so there is one code path,
 //! and a process that outlives a killed `mpirun` to clean up. All traffic between them runs over
 //! standard input and output, so no port is opened and no firewall matters.
+//!
+//! A job that another launcher has started is only watched, by a monitor on each host.
 
 mod agent;
 mod allocation;
@@ -21,8 +23,10 @@ mod host_ranges;
 mod hosts;
 mod install;
 mod locality;
+mod monitor;
 mod outbox;
 mod placement;
+mod poll_set;
 mod redirect;
 mod remote;
 mod request;
@@ -41,6 +45,7 @@ pub use head::fuzzing;
 pub use head::{run, statuses};
 pub use hosts::{HostError, HostList, MAX_RANKS};
 pub use install::Install;
+pub use monitor::serve_as_monitor;
 pub use redirect::{Environment, Redirection};
 pub use remote::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG};
 pub use request::{Binding, Extent, Label, Level, Numbering, Output, Program, Request, Spread};

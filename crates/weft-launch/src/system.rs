@@ -1,6 +1,7 @@
 //! Small system services that the head and the agent share.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
@@ -54,6 +55,12 @@ pub(crate) fn change_mask(how: i32, signals: &[i32]) {
         }
         libc::pthread_sigmask(how, &set, std::ptr::null_mut());
     }
+}
+
+/// A local socket with an abstract name has no permissions, so each end checks the other's user.
+pub(crate) fn is_own_user(socket: &impl AsFd) -> bool {
+    rustix::net::sockopt::socket_peercred(socket)
+        .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }
 
 /// Such as `signal 11 (SIGSEGV)`.

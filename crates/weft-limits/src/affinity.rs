@@ -11,6 +11,9 @@ const WORD_BITS: usize = c_ulong::BITS as usize;
 pub struct Affinity([c_ulong; MAX_CPUS / WORD_BITS]);
 
 impl Affinity {
+    /// The kernel narrows it to the CPUs of the cgroup.
+    pub const ANY: Self = Self([c_ulong::MAX; MAX_CPUS / WORD_BITS]);
+
     pub fn of(cpus: &[usize]) -> Self {
         let mut words = [0; MAX_CPUS / WORD_BITS];
         for &cpu in cpus.iter().filter(|&&cpu| cpu < MAX_CPUS) {

@@ -11,7 +11,7 @@ use rustix::fs::FileType;
 use rustix::process::Pid;
 use weft_diagnostic::Warning;
 
-use crate::channel::Channel;
+use crate::channel::{Channel, Scope};
 use crate::contacts::Contacts;
 use crate::directory::Directory;
 use crate::error::PmiError;
@@ -21,9 +21,11 @@ use crate::pmi1::Extensions;
 use crate::printable::{printable, printable_message};
 use crate::rank_info::RankInfo;
 use crate::spawn::Spawn;
-use crate::watch::Watch;
+use crate::watch::{self, Announcement, Watch};
 use crate::watchdog::Watchdog;
 use crate::{ancestry, environment, pmi1, pmix, slurm};
+
+const ANNOUNCEMENT_KEY: &str = "weft-monitor";
 
 /// A rank's connection to its launcher.
 #[derive(Debug)]
@@ -210,9 +212,21 @@ impl Client {
         self.pmi1().ok()?.send_extension("cmd=weft_watch", &launcher_ends).then_some(watch)
     }
 
-    /// Whether the job may go on after all ranks of a host have died. Slurm ends a step for a death
-    /// only while the host has other tasks left, and the others wait for a silent host for ever.
-    pub fn may_overlook_deaths(&self) -> bool {
+    /// For rank 0 under another launcher, before [`Self::publish_contact`].
+    pub fn announce(&mut self, monitor: Option<&Announcement>) -> Result<(), PmiError> {
+        let value = postcard::to_stdvec(&monitor).expect("an announcement is plain data");
+        self.channel.put(ANNOUNCEMENT_KEY, &value, Scope::Job)
+    }
+
+    /// For the other ranks, after it.
+    pub fn announcement(&mut self) -> Option<Announcement> {
+        watch::decode(&self.channel.get(0, ANNOUNCEMENT_KEY).ok()?)?
+    }
+
+    /// Whether the launcher is not Weft's. The job may then go on after all ranks of a host have
+    /// died: Slurm ends a step for a death only while the host has other tasks left, and the others
+    /// wait for a silent host for ever.
+    pub fn is_foreign(&self) -> bool {
         self.extensions().is_none()
     }
 

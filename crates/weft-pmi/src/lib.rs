@@ -32,3 +32,4 @@ pub use mapping::Mapping;
 pub use printable::{printable, printable_message};
 pub use server::{Event, JobInfo, Phase, Response, Server, Upcall};
 pub use spawn::{Spawn, SpawnCommand};
+pub use watchdog::open_descriptors;

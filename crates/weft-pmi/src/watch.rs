@@ -1,11 +1,15 @@
 //! What a rank tells Weft's launcher about itself: where it waits, and where its time went.
 //!
 //! This has sockets of its own, which the rank hands over through PMI. The PMI socket will not do,
-//! because the launcher asks first, and may ask a rank that is waiting there in a fence.
+//! because the launcher asks first, and may ask a rank that is waiting there in a fence. Under
+//! another launcher, a monitor on each host takes the place of Weft's.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 use serde::de::DeserializeOwned;
@@ -14,6 +18,33 @@ use weft_diagnostic::Warning;
 
 /// The most bytes in one [`Report`] or [`Timeline`].
 pub const MAX_PACKET_SIZE: usize = 1 << 16;
+
+/// The argument that makes the `weft` program a monitor.
+pub const MONITOR_FLAG: &str = "--serve-as-monitor";
+
+const PATHS_IN_A_PACKET: usize = 32;
+/// The longest that a rank waits for the report to be printed.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What rank 0 tells the others of the monitor that it has started. Its settings hold for the job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Announcement {
+    /// Leads to that monitor, and holds its secret.
+    #[serde(with = "serde_bytes")]
+    pub ticket: Vec<u8>,
+    pub size: u32,
+    pub title: String,
+    pub wants_report: bool,
+    pub finds_deadlocks: bool,
+}
+
+/// How a rank has reached another of its job.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Path {
+    pub peer: u32,
+    pub transport: String,
+    pub detail: String,
+}
 
 /// A rank of any job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,6 +61,9 @@ pub enum Report {
     /// These two are from a rank that waits in the last fence, and so cannot use PMI.
     Warning(Warning),
     Abort(String),
+    /// These two are for a monitor, which cannot learn them through PMI. This one has the rank.
+    Join(u32, Announcement),
+    Paths(Vec<Path>),
 }
 
 /// What a rank is doing.
@@ -118,12 +152,16 @@ pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> Option<T> {
 }
 
 /// From the launcher to a rank.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// Asks for a [`Report::RankState`] with this number.
     QueryState(u64),
     /// Comes each second while the launcher cannot reach some host.
     Outage,
+    /// Whether the monitors reach every rank, and so would notice the death of any.
+    AllAreWatched(bool),
+    /// The monitor has explained a deadlock, and the rank is to abort with this code.
+    EndDeadlock(u8),
 }
 
 impl Request {
@@ -140,6 +178,9 @@ pub struct Watch {
     /// Apart, because a slow disk must hold the timeline back and not the reports.
     timeline: Option<OwnedFd>,
     pub wants_profile: bool,
+    /// The other end is a monitor, and not the launcher.
+    pub is_with_monitor: bool,
+    all_are_watched: AtomicBool,
 }
 
 impl Watch {
@@ -153,7 +194,26 @@ impl Watch {
             io::Result::Ok(near)
         };
         let (reports, timeline) = (open()?, wants_trace.then(open).transpose()?);
-        Ok((Self { reports, timeline, wants_profile }, launcher_ends))
+        let (is_with_monitor, all_are_watched) = Default::default();
+        let watch = Self { reports, timeline, wants_profile, is_with_monitor, all_are_watched };
+        Ok((watch, launcher_ends))
+    }
+
+    /// Joins the monitor at the other end of `socket`.
+    pub fn with_monitor(socket: OwnedFd, rank: u32, job: &Announcement) -> Self {
+        send(&socket, &Report::Join(rank, job.clone()), SendFlags::DONTWAIT);
+        Self {
+            reports: socket,
+            timeline: None,
+            wants_profile: job.wants_report,
+            is_with_monitor: true,
+            all_are_watched: AtomicBool::new(false),
+        }
+    }
+
+    /// The latest [`Request::AllAreWatched`], as long as the monitor lives.
+    pub fn all_are_watched(&self) -> bool {
+        self.all_are_watched.load(Relaxed)
     }
 
     pub fn wants_timeline(&self) -> bool {
@@ -162,8 +222,38 @@ impl Watch {
 
     pub fn next_request(&self) -> Option<Request> {
         let mut packet = [0; 16];
-        let (len, _) = rustix::net::recv(&self.reports, &mut packet, RecvFlags::DONTWAIT).ok()?;
-        decode(&packet[..len])
+        let len = match rustix::net::recv(&self.reports, &mut packet, RecvFlags::DONTWAIT) {
+            Err(Errno::AGAIN | Errno::INTR) => return None,
+            outcome => outcome.map_or(0, |(len, _)| len),
+        };
+        let request = decode(&packet[..len]);
+        match request {
+            Some(Request::AllAreWatched(is_so)) => self.all_are_watched.store(is_so, Relaxed),
+            None => self.all_are_watched.store(false, Relaxed),
+            Some(_) => {}
+        }
+        request
+    }
+
+    pub fn report_paths(&self, paths: &[Path]) {
+        for some in paths.chunks(PATHS_IN_A_PACKET) {
+            if !send(&self.reports, &Report::Paths(some.to_vec()), SendFlags::empty()) {
+                return;
+            }
+        }
+    }
+
+    /// With a monitor, this returns once that has printed the report and gone. The launcher would
+    /// kill it as soon as its ranks had exited.
+    pub fn report_profile(&self, profile: Profile) {
+        if !self.is_with_monitor {
+            return self.report(&Report::Profile(profile));
+        }
+        send(&self.reports, &Report::Profile(profile), SendFlags::empty());
+        let deadline = Instant::now() + REPORT_TIMEOUT;
+        let left = || Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
+        let hang_up = &mut [PollFd::new(&self.reports, PollFlags::RDHUP)];
+        let _ = rustix::io::retry_on_intr(|| rustix::event::poll(hang_up, left().as_ref()));
     }
 
     /// Never waits: a launcher that has no room for an answer will ask again.

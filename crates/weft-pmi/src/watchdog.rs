@@ -16,7 +16,7 @@ use rustix::io::FdFlags;
 use rustix::net::SendFlags;
 
 /// The shell that waits is no child of the rank, whose own `wait` must not meet it.
-const SCRIPT: &str = r#"trap '' USR1 USR2 PIPE; exec 3<&0
+const SCRIPT: &str = r#"trap '' USR1 USR2 ALRM XCPU PIPE; exec 3<&0
 { read -r _ <&3 || is_ending || echo 'cmd=abort exitcode=1'; } &"#;
 
 /// The process that has a watchdog, and what it prints if it exits. `srun` names a task that a signal
@@ -78,7 +78,7 @@ impl Watchdog {
 }
 
 /// All but the standard streams.
-fn open_descriptors() -> Vec<RawFd> {
+pub fn open_descriptors() -> Vec<RawFd> {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     entries
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())

@@ -25,6 +25,11 @@ settings! {
         /// End a job in which every rank is certainly blocked for good. Turn it off to keep such a
         /// job for a debugger.
         deadlock_check: bool = true,
+        /// Print the summary of `mpirun --report` when the job ends, under any launcher.
+        report: bool = false,
+        /// Under another launcher, such as `srun`, start a process on each host that watches its
+        /// ranks. `weft status`, the deadlock check and the report need it there.
+        monitor: bool = true,
         /// The seconds that `MPI_Comm_connect` waits for the other side to accept. A longer time
         /// suits a busy server, and delays the error when it will never accept.
         connect_timeout: u32 = 120,

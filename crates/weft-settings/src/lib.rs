@@ -24,6 +24,7 @@ pub mod launch;
 pub mod rdma;
 pub mod tcp;
 pub mod text_file;
+pub mod tree;
 
 pub use error::SettingError;
 pub use flags::Flags;

@@ -22,7 +22,7 @@ impl Ports {
     ) -> io::Result<T> {
         let Some(range @ Self { first, last }) = range else { return listen(0) };
         // The ranks of a host start at different places, so that few find their first port taken.
-        let start = first + (std::process::id() % (u32::from(last - first) + 1)) as u16;
+        let start = first + (std::process::id() % range.range().len() as u32) as u16;
         let is_taken = |error: &io::Error| error.kind() == io::ErrorKind::AddrInUse;
         let mut tries = (start..=last).chain(first..start).map(listen);
         tries.find(|outcome| !outcome.as_ref().is_err_and(is_taken)).unwrap_or_else(|| {

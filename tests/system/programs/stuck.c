@@ -51,6 +51,10 @@ static void wrong_tag(void) {
     if (world_rank == 0) MPI_Probe(1, 8, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static void first_leaves(void) {
+    if (world_rank == 1) receive(0, 0, MPI_COMM_WORLD);
+}
+
 static void skipped_barrier(void) {
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank == 0) MPI_Barrier(MPI_COMM_WORLD);
@@ -109,6 +113,7 @@ int main(int argc, char **argv) {
         CASE(ring, FUNNELED),
         CASE(both_send, SINGLE),
         CASE(wrong_tag, SINGLE),
+        CASE(first_leaves, SINGLE),
         CASE(skipped_barrier, SINGLE),
         CASE(all_threads_wait, MULTIPLE),
         CASE(thread_sends_late, MULTIPLE),

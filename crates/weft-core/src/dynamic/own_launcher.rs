@@ -3,11 +3,9 @@
 //! The two jobs still end as they would under one launcher. If the children fail, the parent
 //! aborts; if the parent dies, the children are ended; and the parent's finalize waits for them.
 
-use std::ffi::{CStr, OsStr};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -32,7 +30,7 @@ impl OwnLaunchers {
         job: &Spawn,
         has_connected: impl Fn() -> bool,
     ) -> Result<()> {
-        let program = find_program().ok_or_else(|| {
+        let program = weft_settings::tree::program().ok_or_else(|| {
             error!(Spawn, "cannot find bin/weft in the tree that holds Weft's library")
         })?;
         // Whoever sets this first decides whether a failure is the spawn's, or a running job's.
@@ -93,19 +91,4 @@ fn run(program: &Path, description: &str) -> io::Result<i32> {
     }
     // A program that reaps its own children may have taken the status first.
     Ok(launcher.wait().map_or(0, |status| status.code().unwrap_or(1)))
-}
-
-/// The `weft` program of the tree that this library was loaded from. Another might not match it.
-fn find_program() -> Option<PathBuf> {
-    // SAFETY: all zeros is a valid `Dl_info`, and after a success its file name is null or a C
-    // string that lives as long as this library.
-    let library = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(find_program as *const libc::c_void, &mut info) != 0;
-        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    let library = Path::new(OsStr::from_bytes(library.to_bytes())).canonicalize().ok()?;
-    // The library is in `lib` or in `lib/weft/ABI`.
-    let prefixes = [2, 4].into_iter().filter_map(|depth| library.ancestors().nth(depth));
-    prefixes.map(|prefix| prefix.join("bin/weft")).find(|program| program.is_file())
 }

@@ -9,14 +9,14 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use if_addrs::{IfAddr, Interface};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use weft_limits::{explain, is_shortage};
+use weft_transport::net::listen_on_all;
 use weft_transport::random;
 
 use super::hosts::this_host;
@@ -83,7 +83,7 @@ impl Ports {
         let failed = |cause| error!(Port, "cannot open a port: {}", explain(&cause));
         let tcp = &process.settings().tcp;
         let listener =
-            weft_settings::Ports::listen_within(tcp.tcp_ports, listen).map_err(failed)?;
+            weft_settings::Ports::listen_within(tcp.tcp_ports, listen_on_all).map_err(failed)?;
         let local = listener.local_addr().map_err(failed)?;
         let mut addresses: Vec<IpAddr> = interfaces()
             .iter()
@@ -221,24 +221,6 @@ fn candidates(name: &PortName) -> Vec<IpAddr> {
 
 fn interfaces() -> Vec<Interface> {
     if_addrs::get_if_addrs().unwrap_or_default()
-}
-
-/// One socket for IPv4 and IPv6, or for IPv4 alone where the kernel has no IPv6.
-fn listen(port: u16) -> io::Result<TcpListener> {
-    let bind = |family, ip: IpAddr| -> io::Result<TcpListener> {
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
-        if ip.is_ipv6() {
-            sockopt::set_ipv6_v6only(&socket, false)?;
-        }
-        sockopt::set_socket_reuseaddr(&socket, port != 0)?;
-        rustix::net::bind(&socket, &SocketAddr::new(ip, port))?;
-        // Clients wait in this queue until there is an accept, so it is as long as the kernel allows.
-        rustix::net::listen(&socket, i32::MAX)?;
-        Ok(socket.into())
-    };
-    bind(AddressFamily::INET6, Ipv6Addr::UNSPECIFIED.into())
-        .or_else(|_| bind(AddressFamily::INET, Ipv4Addr::UNSPECIFIED.into()))
 }
 
 fn parse(text: &[u8]) -> Result<PortName> {

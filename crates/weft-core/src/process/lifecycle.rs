@@ -1,6 +1,6 @@
 //! The start and the end of a process (MPI 5.0, section 11.2).
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -22,6 +22,7 @@ use super::requests::Requests;
 use super::service::Service;
 use super::shared::Shared;
 use super::wakeup::Wakeup;
+use super::watch::monitor;
 use crate::Result;
 use crate::engine::{CreditLimits, Engine};
 use crate::mutex::lock;
@@ -74,12 +75,16 @@ impl Process {
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
-        let has_heartbeats =
-            !place.is_on_one_host && client.as_ref().is_some_and(Client::may_overlook_deaths);
+        let has_foreign_launcher = client.as_ref().is_some_and(Client::is_foreign);
+        let has_heartbeats = !place.is_on_one_host && has_foreign_launcher;
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
-        let watch = client.as_mut().and_then(Client::open_watch);
-        let observer = Arc::new(Observer::new(place.name, watch, began));
+        let mut watch = match &mut client {
+            Some(client) if has_foreign_launcher && me == Peer(0) => {
+                monitor::start_first(client, &place, &settings).map_err(failure)?
+            }
+            client => client.as_mut().and_then(Client::open_watch),
+        };
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
         // Weft's own launcher prints these itself, and passes none on.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
@@ -102,6 +107,10 @@ impl Process {
             opened => opened.map_err(failure)?,
         };
         lookups.publish(&fabric.own_contact()).map_err(failure)?;
+        if has_foreign_launcher && me != Peer(0) {
+            watch = launcher.client().and_then(|mut client| monitor::join(&mut client));
+        }
+        let observer = Arc::new(Observer::new(place.name, watch, began));
         let layout = launcher.client().and_then(|client| client.layout().cloned());
         let host_map = (layout.as_ref().filter(|_| is_spread))
             .map(|layout| Arc::new(HostMap::new(layout.mapping().clone(), pretend_hosts)));
@@ -155,6 +164,7 @@ impl Process {
             // They go on while any rank may still wait for a dead host, and must have ended before
             // any closes. No look-up can run during a fence.
             self.progress.wait_for(|engine| (!engine.has_backlog()).then_some(()));
+            self.progress.shared.has_entered_fence.store(true, Relaxed);
             self.launcher.client().map_or(Ok(()), |mut client| client.fence()).map_err(failure)?;
             self.progress.shared.with(|locked| locked.heartbeat_peer = None);
         }
@@ -166,6 +176,9 @@ impl Process {
             engine.transport().is_drained().then_some(())
         });
         let paths = self.progress.with_engine(|engine| engine.transport().paths());
+        if let Some((watch, client)) = self.observer.watch.as_ref().zip(self.launcher.client()) {
+            monitor::report_paths(watch, &client, &paths);
+        }
         // Slower ranks may still need acknowledgements, or the data of a send that was freed.
         self.progress.shared.begin_finalize();
         let finalized = self.launcher.finalize(paths.into_iter());

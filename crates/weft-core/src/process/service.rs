@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use weft_pmi::watch::Watch;
+
 use super::lookups::Answer;
 use super::shared::{Descriptors, Locked, Shared};
 use super::tick;
@@ -213,7 +215,9 @@ impl<'a> ServiceLoop<'a> {
         if !locked.sleepers.is_empty() {
             self.note_activity(now);
         }
-        if now - self.heartbeat_at >= HEARTBEAT_INTERVAL {
+        // Heartbeats count as events, and would hide a deadlock from the monitors.
+        let is_watched = self.shared.observer.watch.as_ref().is_some_and(Watch::all_are_watched);
+        if now - self.heartbeat_at >= HEARTBEAT_INTERVAL && !is_watched {
             self.heartbeat_at = now;
             locked.send_heartbeat();
         }

@@ -195,6 +195,8 @@ pub struct Shared {
     pub has_hooks: AtomicBool,
     /// The program is in the last fence of `MPI_Finalize`, so only the service thread makes progress.
     pub is_finalizing: AtomicBool,
+    /// It has entered that fence, or the one before it that a job with heartbeats takes.
+    pub has_entered_fence: AtomicBool,
 }
 
 impl Shared {
@@ -229,6 +231,7 @@ impl Shared {
             activity: AtomicU32::new(0),
             has_hooks: AtomicBool::new(false),
             is_finalizing: AtomicBool::new(false),
+            has_entered_fence: AtomicBool::new(false),
         })
     }
 
@@ -276,6 +279,7 @@ impl Shared {
     }
 
     pub fn begin_finalize(&self) {
+        self.has_entered_fence.store(true, Relaxed);
         self.is_finalizing.store(true, Relaxed);
         self.service_wakeup.signal();
     }
@@ -290,7 +294,7 @@ impl Shared {
     #[cold]
     fn report(&self, diagnostics: &mut Vec<Diagnostic>) {
         let is_finalizing = self.is_finalizing.load(Relaxed);
-        let watch = self.observer.watch.as_ref().filter(|_| is_finalizing);
+        let watch = self.observer.watch.as_ref().filter(|it| is_finalizing && !it.is_with_monitor);
         for diagnostic in diagnostics.drain(..) {
             match (diagnostic, watch) {
                 // Peers that close first look like paths that fail. Only an outage is news now.

@@ -3,7 +3,6 @@
 mod events;
 mod library;
 mod orphans;
-mod poll_set;
 mod ranks;
 mod shutdown;
 mod start;

@@ -9,12 +9,12 @@ use weft_pmi::watch::{self, Report, Request};
 use weft_pmi::{Event, Phase, Response, Server, Upcall};
 
 use super::events::Events;
-use super::poll_set::PollSet;
 use super::start::{Launched, LocalRank, Prepared};
 use super::supervisor;
 use crate::install::Install;
 use crate::outbox::Outbox;
 use crate::placement::HostId;
+use crate::poll_set::PollSet;
 use crate::request::Binding;
 use crate::topology::Topology;
 use crate::wire::{
@@ -268,6 +268,7 @@ impl Ranks {
             Report::Profile(profile) => AgentEvent::Profile(id, profile),
             Report::Warning(warning) => AgentEvent::Upcall(id, Upcall::Warning(warning)),
             Report::Abort(message) => AgentEvent::Upcall(id, Upcall::Abort { code: 1, message }),
+            Report::Join(..) | Report::Paths(_) => return,
         });
     }
 

@@ -13,6 +13,7 @@ use super::report::{Report, describe_binding};
 use super::running::Running;
 use super::shutdown::Shutdown;
 use super::warnings::{Outage, Warnings};
+use super::watch::Watched;
 use crate::placement::{HostId, HostTable};
 use crate::request::Request;
 use crate::wire::{Bound, Command, Exit, JobId, RankId, Start, StartFailure};
@@ -94,27 +95,8 @@ impl<'a> Jobs<'a> {
         Some(job.hosts[job.layout.host_of(id.rank) as usize])
     }
 
-    pub fn host_name(&self, id: RankId) -> String {
-        self.host_of(id).map_or("an unknown host", |host| self.host_table().name(host)).to_owned()
-    }
-
     pub fn first_size(&self) -> usize {
         self.jobs[&0].layout.size() as usize
-    }
-
-    pub fn programs(&self) -> String {
-        let names = self.request.programs.iter().map(|program| program.name.to_string_lossy());
-        weft_pmi::printable(&names.collect::<Vec<_>>().join(" : "))
-    }
-
-    /// The ranks that have not exited.
-    pub fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
-        let jobs = self.jobs.iter();
-        jobs.flat_map(|(&job, state)| state.running.iter().map(move |rank| RankId { job, rank }))
-    }
-
-    pub fn is_live(&self, id: RankId) -> bool {
-        self.jobs.get(&id.job).is_some_and(|job| job.running.contains(id.rank))
     }
 
     pub fn outage(&mut self) -> &mut Outage {
@@ -384,5 +366,38 @@ impl<'a> Jobs<'a> {
 
     fn who(&self, id: RankId) -> String {
         format!("rank {id} on {}", self.host_name(id))
+    }
+}
+
+impl Watched for Jobs<'_> {
+    fn title(&self) -> String {
+        let names = self.request.programs.iter().map(|program| program.name.to_string_lossy());
+        let programs = weft_pmi::printable(&names.collect::<Vec<_>>().join(" : "));
+        format!("mpirun {}: {programs}", std::process::id())
+    }
+
+    fn is_ending(&self) -> bool {
+        self.shutdown.has_begun()
+    }
+
+    fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
+        let jobs = self.jobs.iter();
+        jobs.flat_map(|(&job, state)| state.running.iter().map(move |rank| RankId { job, rank }))
+    }
+
+    fn is_live(&self, id: RankId) -> bool {
+        self.jobs.get(&id.job).is_some_and(|job| job.running.contains(id.rank))
+    }
+
+    fn host_name(&self, id: RankId) -> String {
+        self.host_of(id).map_or("an unknown host", |host| self.host_table().name(host)).to_owned()
+    }
+
+    fn query(&mut self, number: u64, only: Option<RankId>) {
+        let command = Command::QueryState { number, only };
+        self.actions.push(match only {
+            Some(id) => Action::Send(Vec::from_iter(self.host_of(id)), command),
+            None => Action::SendToAll(command),
+        });
     }
 }

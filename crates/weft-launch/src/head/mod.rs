@@ -9,6 +9,7 @@ pub mod fuzzing;
 mod jobs;
 mod labels;
 mod lines;
+mod monitored;
 mod output_files;
 mod plan;
 mod report;
@@ -37,10 +38,12 @@ use crate::wire::{AgentEvent, Command, KILL_DELAY, RankId, Start, Up};
 use console::{Console, ConsoleEvent};
 use failure::{Failure, interruption};
 use jobs::{Action, Jobs};
+pub(crate) use monitored::Monitored;
 use plan::Planner;
 use routes::Routes;
-use watch::Watch;
 pub use watch::statuses;
+use watch::{DEADLOCK_STATUS, Verdict};
+pub(crate) use watch::{Listener as StatusListener, Watch};
 
 /// `timeout` sends its one signal twice, sooner than a person can press Ctrl-C again.
 const DOUBLE_PRESS: Duration = Duration::from_millis(50);
@@ -95,7 +98,7 @@ impl Head<'_> {
             if self.jobs.outage().take_announcement(Instant::now()) {
                 self.children.send_to_all(&Command::Outage);
             }
-            self.watch.advance(&mut self.jobs);
+            self.advance_watch();
             self.jobs.release_warnings(Some(Instant::now()));
             self.jobs.shutdown.advance(Instant::now());
             self.act();
@@ -121,6 +124,15 @@ impl Head<'_> {
             let _ = io::Write::write_all(&mut io::stderr(), self.reason().as_bytes());
         }
         Ok(self.jobs.shutdown.exit_status())
+    }
+
+    fn advance_watch(&mut self) {
+        match self.watch.advance(&mut self.jobs) {
+            Some(Verdict::Deadlock(why)) => self.jobs.fail(Failure::new(DEADLOCK_STATUS, why)),
+            // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
+            Some(Verdict::TimeLimit(why)) => self.jobs.terminate(SIGTERM, Failure::new(110, why)),
+            None => {}
+        }
     }
 
     fn reason(&self) -> String {

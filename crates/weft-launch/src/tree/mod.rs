@@ -12,9 +12,7 @@ mod uplink;
 
 pub(crate) use children::Children;
 pub(crate) use connection::listed;
-pub(crate) use inbox::Inbox;
-#[cfg(test)]
-pub(crate) use inbox::frame;
+pub(crate) use inbox::{Inbox, frame};
 pub(crate) use peers::Peers;
 pub use relay::{serve_as_relay, serve_in_step};
 pub(crate) use uplink::Uplink;

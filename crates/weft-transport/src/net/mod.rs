@@ -18,6 +18,7 @@
 //! | One connection | `input`, `output`, `bulk` |
 //! | Sequencing | `sequence`, `record` |
 //! | Dead paths | `liveness`, `black_hole`, `host_flag` |
+//! | Streams for helper processes | `side_channel` |
 //! | System calls | `os`, `kernel` |
 
 mod address;
@@ -38,6 +39,7 @@ mod output;
 mod record;
 mod schedule;
 mod sequence;
+mod side_channel;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -51,6 +53,7 @@ pub use kernel::interfaces;
 pub use liveness::KEEPALIVE;
 pub use os::{Interface, Key, Os, Reservation, Set, Socket, Stall};
 pub use record::FRAME_BYTES;
+pub use side_channel::{Ticket, listen_on_all};
 
 use self::endpoint::cannot_listen;
 use self::kernel::Kernel;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use weft_pmi::watch::{Report, Watch};
+use weft_pmi::watch::Watch;
 use weft_transport::{Peer, ProcessName};
 
 use super::listings::{Lister, Listings};
@@ -13,7 +13,7 @@ use crate::mutex::lock;
 
 pub struct Observer {
     pub(in crate::process) me: ProcessName,
-    /// `None` under any other launcher.
+    /// `None` if neither Weft's launcher nor a monitor watches.
     pub(in crate::process) watch: Option<Watch>,
     pub(in crate::process) recorder: Option<Mutex<Recorder>>,
     pub(in crate::process) listings: Mutex<Listings>,
@@ -97,7 +97,7 @@ impl Observer {
         let (Some(recorder), Some(watch)) = (&self.recorder, &self.watch) else { return };
         let mut recorder = lock(recorder);
         if watch.wants_profile {
-            watch.report(&Report::Profile(recorder.profile(sent, job_size)));
+            watch.report_profile(recorder.profile(sent, job_size));
         }
         recorder.send_timeline(watch, true);
     }

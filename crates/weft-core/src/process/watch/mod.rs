@@ -1,8 +1,10 @@
-//! Shows Weft's launcher what this process is doing: where it waits, and where its time goes.
+//! Shows Weft's launcher, or a [`monitor`], what this process is doing: where it waits, and where
+//! its time goes.
 //!
 //! Nothing here is on the path of a message. A thread notes its call only as it goes to sleep,
 //! the service thread answers the launcher's queries, and calls are timed only when asked for.
 
+pub(super) mod monitor;
 mod rank_state;
 
 use std::sync::Mutex;
@@ -39,6 +41,10 @@ impl Queries {
             match request {
                 Request::QueryState(number) => self.open.push((number, 0)),
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
+                Request::AllAreWatched(_) => {}
+                Request::EndDeadlock(code) => {
+                    shared.launcher.abort(code.into(), "ending the deadlocked job")
+                }
             }
         }
         if self.timeline_sent_at.is_none_or(|time| now - time >= TIMELINE_DELAY)

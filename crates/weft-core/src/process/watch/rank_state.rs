@@ -20,7 +20,7 @@ const MAX_JOBS: usize = 4096;
 
 /// Runs on the service thread, with the engine locked.
 pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
-    let (observer, is_finalizing) = (&shared.observer, shared.is_finalizing.load(Relaxed));
+    let (observer, is_finalizing) = (&shared.observer, shared.has_entered_fence.load(Relaxed));
     if is_finalizing || !locked.sleepers.is_empty() {
         // Whatever was sent here before the query must count in the answer.
         locked.service(Instant::now());

@@ -6,18 +6,16 @@ mod status;
 mod table;
 
 use std::collections::BTreeMap;
-use std::os::unix::net::UnixStream;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFd;
 use weft_pmi::watch::RankState;
 
-use super::failure::Failure;
-use super::jobs::{Action, Jobs};
-use crate::wire::{Command, RankId};
+use crate::wire::RankId;
 use deadlock::{Detector, Step};
 use reply::{Replies, Reply};
-use status::Listener;
+pub(crate) use status::Listener;
 pub use status::statuses;
 
 /// How long a rank has to answer. One that is stopped, or in a debugger, never does.
@@ -26,10 +24,36 @@ const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 /// The most ranks in a table that ends a job.
 const MAX_ROWS: usize = 64;
 
+pub(super) const DEADLOCK_STATUS: u8 = libc::EDEADLK as u8;
+
+/// The ranks to watch: those of `mpirun`, or those that monitors reach.
+pub(crate) trait Watched {
+    /// The first line of `weft status`.
+    fn title(&self) -> String;
+
+    fn is_ending(&self) -> bool;
+
+    /// The ranks that have not exited.
+    fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone;
+
+    fn is_live(&self, id: RankId) -> bool;
+
+    fn host_name(&self, id: RankId) -> String;
+
+    /// Asks one rank, or all. Their answers go to [`Watch::handle_rank_state`].
+    fn query(&mut self, number: u64, only: Option<RankId>);
+}
+
+/// A reason to end the job, with its message.
+pub(crate) enum Verdict {
+    Deadlock(String),
+    TimeLimit(String),
+}
+
 enum Purpose {
     Check,
     TimeLimit(Duration),
-    Status(UnixStream),
+    Status(OwnedFd),
 }
 
 struct Query {
@@ -39,7 +63,7 @@ struct Query {
     deadline: Instant,
 }
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     queries: BTreeMap<u64, Query>,
     last_query: u64,
     detector: Detector,
@@ -80,16 +104,22 @@ impl Watch {
         }
     }
 
+    /// The text will be written to the socket `client`.
+    pub fn handle_status_request(&mut self, client: OwnedFd, jobs: &mut impl Watched) {
+        self.ask(Purpose::Status(client), None, jobs);
+    }
+
     /// Concludes the queries that are complete or have timed out, and begins those that are due.
-    pub fn advance(&mut self, jobs: &mut Jobs) {
-        if jobs.shutdown.has_begun() {
+    pub fn advance(&mut self, jobs: &mut impl Watched) -> Option<Verdict> {
+        if jobs.is_ending() {
             (self.next_check, self.time_limit, self.listener) = (None, None, None);
-            return self.queries.clear();
+            self.queries.clear();
+            return None;
         }
-        let now = Instant::now();
+        let (now, mut verdict) = (Instant::now(), None);
         let is_over = |_: &u64, query: &mut Query| query.missing == 0 || query.deadline <= now;
         for (_, query) in Vec::from_iter(self.queries.extract_if(.., is_over)) {
-            self.conclude(query, jobs);
+            verdict = verdict.or(self.conclude(query, jobs));
         }
         if self.next_check.take_if(|time| *time <= now).is_some() {
             let only = self.detector.sample(jobs.live_ranks());
@@ -99,29 +129,25 @@ impl Watch {
             self.ask(Purpose::TimeLimit(timeout), None, jobs);
         }
         if let Some(client) = self.listener.as_ref().and_then(Listener::accept) {
-            self.ask(Purpose::Status(client), None, jobs);
+            self.handle_status_request(client.into(), jobs);
         }
+        verdict
     }
 
-    fn ask(&mut self, purpose: Purpose, only: Option<RankId>, jobs: &mut Jobs) {
+    fn ask(&mut self, purpose: Purpose, only: Option<RankId>, jobs: &mut impl Watched) {
         self.last_query += 1;
-        let command = Command::QueryState { number: self.last_query, only };
+        jobs.query(self.last_query, only);
         let replies: Replies = match only {
-            Some(id) => {
-                jobs.actions.push(Action::Send(Vec::from_iter(jobs.host_of(id)), command));
-                [(id, Reply::None)].into()
-            }
-            None => {
-                jobs.actions.push(Action::SendToAll(command));
-                jobs.live_ranks().map(|id| (id, Reply::None)).collect()
-            }
+            Some(id) => [(id, Reply::None)].into(),
+            None => jobs.live_ranks().map(|id| (id, Reply::None)).collect(),
         };
         let deadline = Instant::now() + REPLY_TIMEOUT;
         let query = Query { purpose, missing: replies.len(), replies, deadline };
         self.queries.insert(self.last_query, query);
     }
 
-    fn conclude(&mut self, Query { purpose, mut replies, .. }: Query, jobs: &mut Jobs) {
+    fn conclude(&mut self, query: Query, jobs: &impl Watched) -> Option<Verdict> {
+        let Query { purpose, mut replies, .. } = query;
         if !matches!(purpose, Purpose::Check) {
             replies.retain(|&id, _| jobs.is_live(id));
         }
@@ -135,7 +161,7 @@ impl Watch {
                         "the job is deadlocked: every rank waits, and no message is on its way\n{}",
                         table(MAX_ROWS).trim_end()
                     );
-                    jobs.fail(Failure::new(libc::EDEADLK as u8, message));
+                    return Some(Verdict::Deadlock(message));
                 }
             },
             Purpose::TimeLimit(timeout) => {
@@ -143,13 +169,12 @@ impl Watch {
                 if !replies.values().all(|reply| matches!(reply, Reply::OutsideMpi)) {
                     message += &format!("\n{}", table(MAX_ROWS).trim_end());
                 }
-                // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
-                jobs.terminate(libc::SIGTERM, Failure::new(110, message));
+                return Some(Verdict::TimeLimit(message));
             }
             Purpose::Status(client) => {
-                let title = format!("mpirun {}: {}\n", std::process::id(), jobs.programs());
-                status::answer(client, title + &table(usize::MAX));
+                status::answer(client, format!("{}\n{}", jobs.title(), table(usize::MAX)));
             }
         }
+        None
     }
 }

@@ -1,15 +1,20 @@
 //! Both ends of `weft status`.
 //!
-//! Each `mpirun` listens on a local socket with an abstract name, so that no file can be left
-//! behind. Such a socket has no permissions, so each end checks the other's user.
+//! Each `mpirun` and each monitor listens on a local socket with an abstract name, so that no file
+//! can be left behind.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+
+use crate::system::is_own_user;
 
 const IO_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -21,12 +26,7 @@ fn address(pid: u32) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{}{pid}", name_start()))
 }
 
-fn is_own_user(socket: &UnixStream) -> bool {
-    rustix::net::sockopt::socket_peercred(socket)
-        .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
-}
-
-pub(super) struct Listener(UnixListener);
+pub(crate) struct Listener(UnixListener);
 
 impl Listener {
     pub fn open() -> io::Result<Self> {
@@ -45,18 +45,18 @@ impl Listener {
 }
 
 /// On a thread of its own, so that a client that does not read cannot hold the job up.
-pub(super) fn answer(mut client: UnixStream, text: String) {
+pub(super) fn answer(client: OwnedFd, text: String) {
     let _ = std::thread::Builder::new().spawn(move || {
-        client.set_write_timeout(Some(IO_TIMEOUT))?;
-        client.write_all(text.as_bytes())
+        set_socket_timeout(&client, Timeout::Send, Some(IO_TIMEOUT))?;
+        File::from(client).write_all(text.as_bytes())
     });
 }
 
-/// What the job of the `mpirun` with this process id is doing, or each job of this user on this
-/// host.
+/// What the job of the `mpirun` or monitor with this process id is doing, or each job of this user
+/// on this host.
 pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
     let explain = |pid, error| {
-        io::Error::other(format!("process {pid} is no running mpirun of yours: {error}"))
+        io::Error::other(format!("process {pid} is no running mpirun or monitor of yours: {error}"))
     };
     if let Some(pid) = pid {
         return Ok(vec![ask(pid).map_err(|error| explain(pid, error))?]);
@@ -68,7 +68,7 @@ pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
     let status = |pid| match ask(pid) {
         Ok(text) => Some(text),
         Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-            Some(format!("mpirun {pid}: {error}\n"))
+            Some(format!("process {pid}: {error}\n"))
         }
         // It has ended meanwhile.
         Err(_) => None,

@@ -15,7 +15,7 @@ const CHUNK: usize = weft_pmi::watch::MAX_PACKET_SIZE;
 const SOCKET_CHUNK: usize = 4096;
 
 /// Readable descriptors, each with a label.
-pub(super) struct PollSet<L> {
+pub(crate) struct PollSet<L> {
     epoll: OwnedFd,
     sources: HashMap<u64, (L, OwnedFd)>,
     buffer: Vec<u8>,

@@ -1,0 +1,115 @@
+//! The sockets of the ranks on a monitor's host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::event::{PollFd, PollFlags};
+use weft_pmi::watch::{self, Announcement, Path, Report};
+
+use super::wire::{Down, Up};
+use crate::locality::ThisHost;
+use crate::poll_set::PollSet;
+use crate::system::is_own_user;
+
+struct Socket {
+    key: u64,
+    /// `None` until the rank has said.
+    rank: Option<u32>,
+}
+
+pub(super) struct Ranks {
+    host: ThisHost,
+    listener: OwnedFd,
+    readable: PollSet<u64>,
+    /// By their labels in `readable`.
+    sockets: BTreeMap<u64, Socket>,
+    last_label: u64,
+    paths: BTreeSet<Path>,
+    /// Every rank brings it.
+    pub job: Option<Announcement>,
+    pub messages: Vec<Up>,
+}
+
+impl Ranks {
+    pub fn new(listener: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&listener, true)?;
+        Ok(Self {
+            host: ThisHost::new(),
+            listener,
+            readable: PollSet::new()?,
+            sockets: BTreeMap::new(),
+            last_label: 0,
+            paths: BTreeSet::new(),
+            job: None,
+            messages: Vec::new(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sockets.is_empty()
+    }
+
+    pub fn interests(&self) -> [PollFd<'_>; 2] {
+        [PollFd::new(&self.listener, PollFlags::IN), self.readable.interest()]
+    }
+
+    /// What a new link has to be told first.
+    pub fn all_joined(&self) -> Up {
+        self.joined(self.sockets.values().filter_map(|socket| socket.rank).collect())
+    }
+
+    fn joined(&self, ranks: Vec<u32>) -> Up {
+        Up::Joined(self.host.name().to_owned(), ranks)
+    }
+
+    pub fn serve(&mut self) {
+        while let Ok(socket) = rustix::net::accept(&self.listener) {
+            self.last_label += 1;
+            if is_own_user(&socket)
+                && let Ok(key) = self.readable.add(self.last_label, socket)
+            {
+                self.sockets.insert(self.last_label, Socket { key, rank: None });
+            }
+        }
+        while let Some((label, packet)) = self.readable.read_any() {
+            let message = match watch::decode(&packet) {
+                Some(report) => self.take_report(label, report),
+                None if packet.is_empty() => {
+                    self.sockets.remove(&label).and_then(|socket| socket.rank).map(Up::Left)
+                }
+                None => None,
+            };
+            self.messages.extend(message);
+        }
+    }
+
+    fn take_report(&mut self, label: u64, report: Report) -> Option<Up> {
+        let socket = self.sockets.get_mut(&label)?;
+        match report {
+            Report::Join(rank, job) => {
+                socket.rank = Some(rank);
+                self.job.get_or_insert(job);
+                Some(self.joined(vec![rank]))
+            }
+            Report::RankState(number, state) => Some(Up::RankState(socket.rank?, number, state)),
+            Report::Paths(mut paths) => {
+                paths.retain(|path| self.paths.insert(path.clone()));
+                (!paths.is_empty()).then_some(Up::Paths(socket.rank?, paths))
+            }
+            Report::Profile(profile) => Some(Up::Profile(socket.rank?, profile)),
+            Report::Warning(_) | Report::Abort(_) => None,
+        }
+    }
+
+    /// False if the monitor is to exit.
+    pub fn obey(&self, message: Down) -> bool {
+        let Down::Request(only, request) = message else { return false };
+        for (&label, socket) in &self.sockets {
+            if only.is_none_or(|only| socket.rank == Some(only)) {
+                self.readable.get(socket.key, label).into_iter().for_each(|it| request.send(it));
+            }
+        }
+        true
+    }
+}

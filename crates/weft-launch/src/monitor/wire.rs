@@ -1,0 +1,36 @@
+//! The protocol between the first monitor and the others.
+
+use serde::{Deserialize, Serialize};
+use weft_pmi::watch::{Path, Profile, RankState, Request};
+
+/// The byte after the handshake, if the stream is to carry these messages.
+pub(super) const FOR_MESSAGES: u8 = 0;
+/// And if it only asks for the text of `weft status`.
+pub(super) const FOR_STATUS: u8 = 1;
+
+/// One connection. A host that reconnects gets a new number.
+pub(crate) type LinkId = u64;
+
+/// The first monitor's own ranks.
+pub(crate) const OWN_HOST: LinkId = 0;
+
+/// Towards the first monitor.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Up {
+    /// These ranks are on the host of this name.
+    Joined(String, Vec<u32>),
+    Left(u32),
+    RankState(u32, u64, RankState),
+    /// Those from this host that have not been reported yet, and one of its ranks.
+    Paths(u32, Vec<Path>),
+    Profile(u32, Profile),
+}
+
+/// From the first monitor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Down {
+    /// For one rank, or for all.
+    Request(Option<u32>, Request),
+    /// The report has been printed, so the ranks may leave.
+    Finish,
+}
