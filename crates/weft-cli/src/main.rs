@@ -78,6 +78,9 @@ fn main() -> ExitCode {
     if arguments == [weft_launch::STEP_FLAG] {
         return weft_launch::serve_in_step().into();
     }
+    if arguments == [weft_launch::SIGNALS_FLAG] {
+        return weft_launch::serve_signals().into();
+    }
     if arguments.first().is_some_and(|flag| flag == weft_pmi::watch::MONITOR_FLAG) {
         // SAFETY: nothing has been opened.
         return unsafe { weft_launch::serve_as_monitor(&arguments[1..]) }.into();

@@ -42,11 +42,11 @@ pub use allocation::Allocation;
 pub use environment::Passed;
 #[doc(hidden)]
 pub use head::fuzzing;
-pub use head::{run, statuses};
+pub use head::{run, serve_signals, statuses};
 pub use hosts::{HostError, HostList, MAX_RANKS};
 pub use install::Install;
 pub use monitor::serve_as_monitor;
 pub use redirect::{Environment, Redirection};
-pub use remote::{AGENT_FLAG, RELAY_FLAG, STEP_FLAG};
+pub use remote::{AGENT_FLAG, RELAY_FLAG, SIGNALS_FLAG, STEP_FLAG};
 pub use request::{Binding, Extent, Label, Level, Numbering, Output, Program, Request, Spread};
 pub use tree::{serve_as_relay, serve_in_step};

@@ -19,6 +19,8 @@ pub const AGENT_FLAG: &str = "--serve-as-agent";
 pub const RELAY_FLAG: &str = "--serve-as-relay";
 /// A relay that is one of the tasks of a Slurm step.
 pub const STEP_FLAG: &str = "--serve-in-step";
+/// A step's task that only prints the signals that it gets.
+pub const SIGNALS_FLAG: &str = "--serve-signals";
 
 /// Tasks with all that the job has on their hosts, beside any other step. Without the last option,
 /// a task that cannot start would be noticed only when its time to answer has passed.
@@ -36,6 +38,7 @@ pub(crate) enum Role {
     Relay,
     /// A relay on each host of a Slurm step.
     Step,
+    Signals,
 }
 
 impl Role {
@@ -44,6 +47,7 @@ impl Role {
             Self::Agent => AGENT_FLAG,
             Self::Relay => RELAY_FLAG,
             Self::Step => STEP_FLAG,
+            Self::Signals => SIGNALS_FLAG,
         }
     }
 
@@ -98,7 +102,7 @@ impl Remote {
     pub fn command(&self, targets: &[&Target], role: Role) -> Command {
         let hosts: Vec<_> = targets.iter().map(|target| &*target.name).collect();
         let mut command;
-        if role == Role::Step {
+        if matches!(role, Role::Step | Role::Signals) {
             command = Command::new("srun");
             command.args(["--nodes", "--ntasks"].map(|name| format!("{name}={}", hosts.len())));
             command.args(SRUN_OPTIONS).args(&targets[0].srun_options);

@@ -3,6 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -11,10 +13,17 @@ use rustix::process::{Pid, Signal};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
+use crate::wire::{PASSED_SIGNALS, TERMINATING_SIGNALS};
+
 /// Signals as events that a poll loop can wait for.
 pub(crate) struct Signals(SignalDelivery<UnixStream, SignalOnly>);
 
 impl Signals {
+    /// Catches SIGCHLD, and every signal that may come to a job from outside.
+    pub fn catch_all() -> io::Result<Self> {
+        Self::catch(&[&[libc::SIGCHLD][..], &TERMINATING_SIGNALS, &PASSED_SIGNALS].concat())
+    }
+
     /// Catches `signals`, except a SIGHUP that `nohup` has set to be ignored.
     pub fn catch(signals: &[i32]) -> io::Result<Self> {
         let wanted =
@@ -78,6 +87,28 @@ pub(crate) fn wait(interests: &mut [PollFd], deadline: Option<Instant>) -> io::R
     match rustix::event::poll(interests, timeout.as_ref()) {
         Ok(_) | Err(Errno::INTR) => Ok(()),
         Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Has `command` run in a session of its own. If it `is_remote`, such as ssh, it dies with this process.
+pub(crate) fn detach_child(command: &mut Command, is_remote: bool) {
+    let parent = rustix::process::getpid();
+    // SAFETY: the closure only makes system calls, so it takes no lock and allocates nothing after
+    // the fork. To ignore a signal installs no handler.
+    unsafe {
+        command.pre_exec(move || {
+            // Away from the terminal, Ctrl-C cannot cut the channel and ssh cannot wait for a
+            // password.
+            rustix::process::setsid()?;
+            if !is_remote {
+                return Ok(());
+            }
+            // A scheduler sends these to every process of a job, and ssh leaves them ignored.
+            for signal in [libc::SIGINT, libc::SIGTERM].into_iter().chain(PASSED_SIGNALS) {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            follow_parent(parent, Signal::KILL)
+        });
     }
 }
 

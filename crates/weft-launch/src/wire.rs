@@ -19,6 +19,9 @@ pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The signals that ask a job to end, and begin its grace period.
 pub(crate) const TERMINATING_SIGNALS: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+/// The signals that are meant for the ranks, such as a scheduler's warning of the time limit.
+pub(crate) const PASSED_SIGNALS: [i32; 6] =
+    [libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM, libc::SIGURG, libc::SIGXCPU, libc::SIGQUIT];
 /// How long the ranks of a job that has failed have between SIGTERM and SIGKILL.
 pub(crate) const KILL_DELAY: Duration = Duration::from_secs(2);
 
@@ -186,6 +189,11 @@ pub(crate) enum Command {
     /// This much output has left the head, so the agent may send as much again.
     Credit(usize),
     Signal(i32),
+    /// One of [`PASSED_SIGNALS`], which may reach the host in other ways too.
+    Pass {
+        signal: i32,
+        from_step: bool,
+    },
     /// Tell the ranks that a channel is silent, so that they do not blame a firewall.
     Outage,
     /// Ask one rank, or all, for its state.

@@ -3,6 +3,7 @@
 mod events;
 mod library;
 mod orphans;
+mod passing;
 mod ranks;
 mod shutdown;
 mod start;
@@ -18,8 +19,9 @@ use weft_pmi::Response;
 use crate::system::{self, Signals};
 use crate::topology::Topology;
 use crate::tree::Uplink;
-use crate::wire::{AgentEvent, Command, Down, OrphanState, TERMINATING_SIGNALS, Up};
+use crate::wire::{AgentEvent, Command, Down, OrphanState, PASSED_SIGNALS, Up};
 use orphans::Orphans;
+use passing::Passing;
 use ranks::Ranks;
 use shutdown::{Recipient, Shutdown, Step};
 use supervisor::{Side, Supervisor};
@@ -50,6 +52,7 @@ struct Agent {
     signals: Signals,
     ranks: Ranks,
     credit: isize,
+    passing: Passing,
     shutdown: Shutdown,
     /// Set once the last rank has exited.
     orphans: Option<Orphans>,
@@ -65,9 +68,10 @@ impl Agent {
         Ok(Self {
             uplink: Uplink::open(None)?,
             supervisor: Some(supervisor),
-            signals: Signals::catch(&[&[SIGCHLD][..], &TERMINATING_SIGNALS].concat())?,
+            signals: Signals::catch_all()?,
             ranks: Ranks::new()?,
             credit: OUTPUT_WINDOW,
+            passing: Passing::default(),
             shutdown: Shutdown::default(),
             orphans: None,
             is_detached: false,
@@ -87,6 +91,7 @@ impl Agent {
             }
             let drained = self.forward_output();
             let now = Instant::now();
+            self.passing.take_due(now).into_iter().for_each(|signal| self.ranks.signal(signal));
             if self.shutdown.has_begun() {
                 self.ranks.events.release();
             }
@@ -136,6 +141,9 @@ impl Agent {
     }
 
     fn interrupt(&mut self, signal: i32, recipient: Recipient) {
+        if PASSED_SIGNALS.contains(&signal) {
+            return self.passing.handle_signal(signal, recipient, Instant::now());
+        }
         self.report(AgentEvent::Interrupted(signal));
         self.terminate(signal, recipient);
     }
@@ -172,6 +180,10 @@ impl Agent {
                 Command::Input(bytes) => self.ranks.give_input(&bytes),
                 Command::Credit(bytes) => self.credit = self.credit.saturating_add_unsigned(bytes),
                 Command::Signal(signal) => self.ranks.signal(signal),
+                Command::Pass { signal, from_step } => {
+                    let recipient = if from_step { Recipient::Relay } else { Recipient::Other };
+                    self.interrupt(signal, recipient);
+                }
                 Command::QueryState { number, only } => self.ranks.query_state(number, only),
                 Command::Outage => self.ranks.announce_outage(),
                 Command::Finish => self.orphans = Some(Orphans::new(Instant::now())),
@@ -245,6 +257,6 @@ impl Agent {
         // With no process left, a step that is due has nothing to act on.
         let steps = steps.filter(|_| has_children);
         let deadlines = steps.chain(self.uplink.deadline()).chain(self.ranks.events.deadline());
-        system::wait(&mut interests, deadlines.min())
+        system::wait(&mut interests, deadlines.chain(self.passing.deadline()).min())
     }
 }

@@ -8,7 +8,7 @@ use libc::{SIGKILL, SIGTERM};
 use crate::wire::KILL_DELAY;
 
 /// A scheduler that signals every process of a job has reached them all after this long.
-const FORWARD_DELAY: Duration = Duration::from_millis(200);
+pub(super) const FORWARD_DELAY: Duration = Duration::from_millis(200);
 /// SIGKILL is sent again and again, because each death may leave new orphans.
 const KILL_INTERVAL: Duration = Duration::from_millis(20);
 /// A process that outlasts SIGKILL by this much is stuck in the kernel.

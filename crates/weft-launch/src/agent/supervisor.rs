@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use crate::system::{self, Signals, describe_signal};
-use crate::wire::TERMINATING_SIGNALS;
+use crate::wire::{PASSED_SIGNALS, TERMINATING_SIGNALS};
 
 pub(super) enum Side {
     /// With the status to exit with.
@@ -47,13 +47,8 @@ pub(super) unsafe fn split() -> io::Result<Side> {
     // A signal that reaches both supervisor and agent is taken to have reached the ranks. So the
     // supervisor's name must not match `pkill weft`.
     detach(c"rank-supervisor");
-    // A scheduler sends the signals that are meant for ranks to every process of a job. These are
-    // caught and not ignored, because ranks would inherit that.
-    for signal in [libc::SIGUSR1, libc::SIGUSR2] {
-        signal_hook::flag::register(signal, Default::default())?;
-    }
     // Until each process has its own handlers.
-    system::change_mask(libc::SIG_BLOCK, &TERMINATING_SIGNALS);
+    system::change_mask(libc::SIG_BLOCK, &[&TERMINATING_SIGNALS[..], &PASSED_SIGNALS].concat());
     let (reader, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&reader, true)?;
     // SAFETY: with a single thread, the child may go on as an ordinary process.
@@ -75,7 +70,7 @@ pub(super) unsafe fn split() -> io::Result<Side> {
 }
 
 fn wait_for(agent: Option<Pid>, mut pipe: PipeWriter) -> io::Result<WaitStatus> {
-    let mut signals = Signals::catch(&[&[libc::SIGCHLD][..], &TERMINATING_SIGNALS].concat())?;
+    let mut signals = Signals::catch_all()?;
     loop {
         for signal in signals.take().into_iter().filter(|&signal| signal != libc::SIGCHLD) {
             let _ = pipe.write_all(&[signal as u8]);

@@ -16,6 +16,7 @@ mod report;
 mod routes;
 mod running;
 mod shutdown;
+mod signal_step;
 mod trace;
 mod warnings;
 mod watch;
@@ -23,10 +24,7 @@ mod watch;
 use std::io;
 use std::time::{Duration, Instant};
 
-use libc::{
-    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP,
-    SIGUSR1, SIGUSR2,
-};
+use libc::{SIGCHLD, SIGCONT, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use weft_pmi::Contacts;
 use weft_settings::launch::Launch;
 
@@ -34,13 +32,17 @@ use crate::placement::{HostId, HostTable};
 use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
 use crate::tree::Children;
-use crate::wire::{AgentEvent, Command, KILL_DELAY, RankId, Start, Up};
+use crate::wire::{
+    AgentEvent, Command, KILL_DELAY, PASSED_SIGNALS, RankId, Start, TERMINATING_SIGNALS, Up,
+};
 use console::{Console, ConsoleEvent};
 use failure::{Failure, interruption};
 use jobs::{Action, Jobs};
 pub(crate) use monitored::Monitored;
 use plan::Planner;
 use routes::Routes;
+use signal_step::SignalStep;
+pub use signal_step::serve_signals;
 pub use watch::statuses;
 use watch::{DEADLOCK_STATUS, Verdict};
 pub(crate) use watch::{Listener as StatusListener, Watch};
@@ -60,9 +62,10 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     jobs.prefetch = settings.launch_prefetch.0;
     let head = Head {
         routes,
-        signals: Signals::catch(&[
-            SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2,
-        ])?,
+        signals: Signals::catch(
+            &[&[SIGCHLD, SIGTSTP][..], &TERMINATING_SIGNALS, &PASSED_SIGNALS].concat(),
+        )?,
+        signal_step: SignalStep::None,
         console: Console::open(&request.output, jobs.first_size())?,
         jobs,
         children,
@@ -78,6 +81,7 @@ struct Head<'a> {
     routes: Routes<'a>,
     jobs: Jobs<'a>,
     signals: Signals,
+    signal_step: SignalStep,
     console: Console,
     children: Children,
     watch: Watch,
@@ -104,6 +108,7 @@ impl Head<'_> {
             self.act();
         }
         self.children = Children::default();
+        self.signal_step.finish();
         self.jobs.release_warnings(None);
         self.act();
         let explained = self.jobs.shutdown.exit_status() != 0;
@@ -152,10 +157,11 @@ impl Head<'_> {
         interests.extend(self.children.interests());
         let mut deadlines = vec![self.exit_deadline];
         if !self.children.has_exited() {
-            interests.extend(self.watch.interest());
+            interests.extend(self.watch.interest().into_iter().chain(self.signal_step.interest()));
             deadlines.extend([
                 self.children.deadline(),
                 self.watch.deadline(),
+                self.signal_step.deadline(),
                 self.jobs.warnings_deadline(),
                 self.jobs.shutdown.deadline(),
             ]);
@@ -167,14 +173,23 @@ impl Head<'_> {
         for signal in self.signals.take() {
             match signal {
                 SIGCHLD => {}
-                SIGUSR1 | SIGUSR2 => self.forward_signal(signal),
                 SIGTSTP => {
                     self.forward_signal(SIGSTOP);
                     let _ = signal_hook::low_level::raise(SIGSTOP);
                     self.forward_signal(SIGCONT);
                 }
-                _ => self.handle_termination(signal),
+                _ => self.handle_signal(signal, false),
             }
+        }
+        self.signal_step.take_signals().into_iter().for_each(|it| self.handle_signal(it, true));
+    }
+
+    fn handle_signal(&mut self, signal: i32, from_step: bool) {
+        if signal != SIGQUIT && PASSED_SIGNALS.contains(&signal) {
+            self.children.send_to_all(&Command::Pass { signal, from_step });
+        } else if !from_step || self.first_signal.is_none() {
+            // One SIGINT that comes in both ways is no second Ctrl-C.
+            self.handle_termination(signal);
         }
     }
 
@@ -302,6 +317,7 @@ impl Head<'_> {
     fn start(&mut self, start: Box<Start>) {
         if start.job == 0 {
             self.routes.choose_for_this_host(self.jobs.host_table(), &start.hosts);
+            self.signal_step = self.routes.signal_step().map_or(SignalStep::None, SignalStep::plan);
         }
         let here = self.routes.target(self.jobs.host_table(), HostTable::LOCAL);
         let others: Vec<_> =

@@ -8,7 +8,7 @@ use weft_settings::launch::Launch;
 use crate::environment::{self, OF_ANY_LOGIN, Passed};
 use crate::install::Install;
 use crate::placement::{HostId, HostTable};
-use crate::remote::Remote;
+use crate::remote::{Remote, Role};
 use crate::request::Request;
 use crate::tree::Children;
 use crate::wire::{ForwardedEnv, Start, Target};
@@ -54,6 +54,16 @@ impl<'a> Routes<'a> {
     pub fn choose_for_this_host(&mut self, host_table: &HostTable, hosts: &[HostId]) {
         let needs_step = hosts.iter().any(|&host| self.target(host_table, host).by_srun);
         self.here_is_in_step = needs_step && self.batch_host.is_some();
+    }
+
+    /// The `srun` for a [`SignalStep`](super::signal_step::SignalStep), if this host needs one.
+    pub fn signal_step(&self) -> Option<std::process::Command> {
+        let name = self.batch_host.clone().filter(|_| !self.here_is_in_step)?;
+        let srun_options = self.srun_hosts[&*name].clone();
+        let target = Target { host: HostTable::LOCAL, name, by_srun: true, srun_options };
+        let mut srun = self.remote.command(&[&target], Role::Signals);
+        srun.env("SLURM_JOB_NAME", "weft-signals");
+        Some(srun)
     }
 
     /// Whether the head starts the agent of `host` as its own child.

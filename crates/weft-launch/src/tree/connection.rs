@@ -3,7 +3,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use rustix::process::{Pid, Signal};
 use super::channel::{Channel, OUTAGE_THRESHOLD};
 use super::peers::{PeerError, Peers, Stage};
 use crate::remote::{Remote, Role};
-use crate::system::follow_parent;
+use crate::system::detach_child;
 use crate::wire::{AgentEvent, Down, Target, Up, VERSION};
 
 /// How long ssh may take to exit once its channel has closed.
@@ -297,23 +296,6 @@ fn spawn(mut command: Command, is_remote: bool) -> io::Result<(Child, Channel, O
     rustix::io::ioctl_fionbio(&stderr, true)?;
     let channel = Channel::new(our_input.into(), our_output.into())?;
     command.stdin(Stdio::from(its_input)).stdout(its_output).stderr(its_stderr);
-    let parent = rustix::process::getpid();
-    // SAFETY: the closure only makes system calls, so it takes no lock and allocates nothing after
-    // the fork. To ignore a signal installs no handler.
-    unsafe {
-        command.pre_exec(move || {
-            // Away from the terminal, Ctrl-C cannot cut the channel and ssh cannot wait for a
-            // password.
-            rustix::process::setsid()?;
-            if !is_remote {
-                return Ok(());
-            }
-            // A scheduler sends these to every process of a job, and ssh leaves them ignored.
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2] {
-                libc::signal(signal, libc::SIG_IGN);
-            }
-            follow_parent(parent, Signal::KILL)
-        });
-    }
+    detach_child(&mut command, is_remote);
     Ok((command.spawn()?, channel, stderr.into()))
 }

@@ -2,14 +2,12 @@
 
 use std::io::{self, Write};
 
-use libc::{SIGCHLD, SIGUSR1, SIGUSR2};
-
 use super::children::Children;
 use super::uplink::Uplink;
 use crate::placement::HostTable;
 use crate::remote::Remote;
 use crate::system::{self, Signals};
-use crate::wire::{AgentEvent, Command, Down, TERMINATING_SIGNALS, Target, Up};
+use crate::wire::{AgentEvent, Command, Down, PASSED_SIGNALS, Target, Up};
 
 /// Serves the channel on standard input until the job is over. Returns the exit status.
 pub fn serve_as_relay() -> u8 {
@@ -33,13 +31,17 @@ fn exit_status(outcome: io::Result<()>) -> u8 {
 fn serve(name_in_step: Option<String>) -> io::Result<()> {
     let _ = rustix::thread::set_name(c"weft-relay");
     weft_limits::raise_open_files(weft_limits::MANY_FILES);
-    // A scheduler sends the signals that are meant for ranks to every process of a job.
-    let caught = [[SIGCHLD, SIGUSR1, SIGUSR2], TERMINATING_SIGNALS].concat();
-    let mut signals = Signals::catch(&caught)?;
+    let mut signals = Signals::catch_all()?;
     let (mut uplink, mut children) = (Uplink::open(name_in_step.clone())?, Children::default());
     let mut is_detached = false;
     loop {
-        for signal in signals.take().into_iter().filter(|it| TERMINATING_SIGNALS.contains(it)) {
+        for signal in signals.take().into_iter().filter(|&signal| signal != libc::SIGCHLD) {
+            if PASSED_SIGNALS.contains(&signal) {
+                // Slurm may signal only the tasks of steps, and each host has its own.
+                let own_host = name_in_step.as_ref().map(|_| uplink.host);
+                children.send(own_host.as_slice(), &Command::Pass { signal, from_step: true });
+                continue;
+            }
             // Slurm may signal only this process, and may have killed the head.
             uplink.send(&Up::From(uplink.host, AgentEvent::Interrupted(signal)));
             children.send_to_all(&Command::Terminate { signal, from_relay: true });
