@@ -18,9 +18,9 @@ END
     [[ ! -d ~/.ssh ]] || mount -t tmpfs none ~/.ssh
 }
 
-# start_sshd HOST AUTHORIZED_KEYS
+# start_sshd HOST AUTHORIZED_KEYS [OPTION...]
 start_sshd() {
     on "$1" /usr/sbin/sshd -D -E "$PWD/$1.log" -f /dev/null -h "$PWD/host_key" -o PidFile=none \
-        -o "AuthorizedKeysFile=$2" -o StrictModes=no &
+        -o "AuthorizedKeysFile=$2" -o StrictModes=no "${@:3}" &
     within 30 grep -qs 'Server listening' "$1.log"
 }

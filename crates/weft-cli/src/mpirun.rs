@@ -74,7 +74,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     settings.notes.iter().for_each(|note| crate::say("note", note));
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
     request.report_paths |= settings.launch.report;
-    if let (None, Some(path)) = (&request.programs[0].hosts, default_hostfile()) {
+    if let (None, Some(path)) = (&request.programs[0].hosts, hydra_hostfile()) {
         request.programs[0].hosts = Some(HostList::read(&path)?);
     }
     request.allocation = match Allocation::find(&|name| std::env::var(name).ok()) {
@@ -82,11 +82,16 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
         Err(_) if request.programs[0].hosts.is_some() => None,
         found => found?,
     };
+    if let (None, None, Some(path)) =
+        (&request.programs[0].hosts, &request.allocation, &settings.launch.default_hostfile)
+    {
+        request.programs[0].hosts = Some(HostList::read(path.as_ref())?);
+    }
     Ok(weft_launch::run(&request, &settings.launch)?)
 }
 
 /// Scripts for Hydra often name their hosts in no other way.
-fn default_hostfile() -> Option<PathBuf> {
+fn hydra_hostfile() -> Option<PathBuf> {
     let values = ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"].map(std::env::var_os);
     values.into_iter().flatten().find(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -27,12 +27,14 @@ impl ThisHost {
             return self.has_address(address);
         }
         let is = |name: &str| name.eq_ignore_ascii_case(host.trim_end_matches('.'));
+        // The resolver's search list may supply the end, as in Kubernetes.
+        let abbreviates = |name: &str| name.match_indices('.').any(|(end, _)| is(&name[..end]));
         let read_aliases =
             || self.aliases_in(&std::fs::read_to_string("/etc/hosts").unwrap_or_default());
         is("localhost")
             || is(&self.name)
-            || self.name.split('.').next().is_some_and(is)
-            || self.aliases.get_or_init(read_aliases).iter().any(|alias| is(alias))
+            || abbreviates(&self.name)
+            || self.aliases.get_or_init(read_aliases).iter().any(|it| is(it) || abbreviates(it))
     }
 
     fn has_address(&self, address: IpAddr) -> bool {
@@ -65,20 +67,21 @@ mod tests {
             addresses: vec!["192.0.2.1".parse().unwrap(), "2001:db8::1".parse().unwrap()].into(),
             aliases: OnceCell::new(),
         };
-        let aliases = host.aliases_in("192.0.2.1 node1-ib # node3\n192.0.2.2 node2\n");
+        let aliases = host.aliases_in("192.0.2.1 node1-ib pod.job.svc.cluster.local # node3\n192.0.2.2 node2\n");
         host.aliases.set(aliases).unwrap();
         for name in [
             "localhost",
             "NODE1",
             "node1.cluster.",
             "node1-ib",
+            "pod.job.svc",
             "127.0.1.1",
             "::1",
             "2001:db8:0::1",
         ] {
             assert!(host.is_called(name), "{name}");
         }
-        for name in ["node2", "node3", "node1.other", "192.0.2.2", "other@node1"] {
+        for name in ["node2", "node3", "node1.other", "pod.jo", "192.0.2.2", "other@node1"] {
             assert!(!host.is_called(name), "{name}");
         }
     }

@@ -72,13 +72,22 @@ pub(crate) struct Remote {
     pub fanout: usize,
 }
 
+/// How often ssh will try to connect. It takes the first value of an option.
+fn attempts(shell: &str) -> u32 {
+    let shell = shell.to_ascii_lowercase();
+    let value = shell.split_whitespace().find_map(|word| word.split_once("connectionattempts="));
+    value.and_then(|(_, count)| count.parse().ok()).unwrap_or(1).max(1)
+}
+
 impl Remote {
     pub fn new(settings: &Launch, install: &Install, prefix: Option<&PathBuf>) -> Self {
         Self {
             shell: settings.remote_shell.clone(),
             program: install.program().into(),
             preferred_program: prefix.map(|prefix| prefix.join("bin/weft").into()),
-            launch_timeout: Duration::from_secs(settings.launch_timeout.into()),
+            launch_timeout: Duration::from_secs(
+                settings.launch_timeout.saturating_mul(attempts(&settings.remote_shell)).into(),
+            ),
             host_timeout: settings.host_timeout,
             fanout: if settings.launch_fanout == 0 {
                 usize::MAX

@@ -4,11 +4,14 @@ use crate::value::Bytes;
 settings! {
     /// Settings of `mpirun`, of the compiler wrappers, and of jobs that connect to others.
     Launch {
+        /// The hostfile for a job whose hosts neither the command line nor a batch system names.
+        default_hostfile: Option<String> = None,
         /// The command that starts a program on another host. It is split at spaces, and is given
         /// the host and a shell command as two more arguments.
         remote_shell: String = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=0".to_owned(),
         /// The seconds that a host has to answer at the start of a job. A longer time suits slow
-        /// logins, and delays the report of a host that is down.
+        /// logins, and delays the report of a host that is down. It counts for each of ssh's
+        /// `ConnectionAttempts` in `WEFT_REMOTE_SHELL`.
         launch_timeout: u32 = 20,
         /// The seconds of network outage that ranks and `mpirun` ride out, or 0 for no limit. A longer
         /// time also delays the end of a job whose host has crashed.

@@ -229,3 +229,20 @@ fn what_has_no_effect_gets_one_note() {
     );
     assert_eq!(changes(&format!("{line} {NOTES_SHOWN}=1")), "");
 }
+
+#[test]
+fn hydras_options_go_to_ssh_and_to_no_other_launcher() {
+    for variable in ["HYDRA_LAUNCH_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"] {
+        let shell = changes(&format!("{variable}=-4"));
+        assert!(shell.starts_with("REMOTE_SHELL=ssh ") && shell.ends_with(" -4"), "{shell}");
+        for other in ["SLURM_JOB_ID=1", "HYDRA_LAUNCHER=lsf I_MPI_HYDRA_BOOTSTRAP=lsf"] {
+            assert_eq!(changes(&format!("{variable}=--external-launcher {other}")), "");
+        }
+    }
+}
+
+#[test]
+fn open_mpis_default_hostfile_is_wefts() {
+    assert_eq!(changes("OMPI_MCA_orte_default_hostfile=/a"), "DEFAULT_HOSTFILE=/a");
+    assert_eq!(changes("WEFT_DEFAULT_HOSTFILE=/a --mca orte_default_hostfile none"), "");
+}

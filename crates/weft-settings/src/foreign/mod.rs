@@ -1,4 +1,4 @@
-//! The parameters of Open MPI, UCX and MVAPICH, put in Weft's terms.
+//! The parameters of Open MPI, UCX, MVAPICH and Hydra, put in Weft's terms.
 //!
 //! They are translated by intent, and not by the other MPI's mechanism.
 
@@ -26,6 +26,13 @@ const RENAMED: &[(&str, &str)] = &[
 const UCX_RENAMED: [(&str, &str); 2] =
     [("UCX_IB_GID_INDEX", "rdma_gid_index"), ("UCX_IB_TRAFFIC_CLASS", "rdma_traffic_class")];
 
+/// For MPICH's Hydra and for Intel's: the variable with more options for its launcher, and those
+/// that say which launcher that is.
+const HYDRA_OPTIONS: [(&str, &[&str]); 2] = [
+    ("HYDRA_LAUNCH_EXTRA_ARGS", &["HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP"]),
+    ("I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", &["I_MPI_HYDRA_BOOTSTRAP"]),
+];
+
 /// The starts of parameters that get no note. Weft does what the first few ask without being asked,
 /// and the rest are set by Slurm and not by the user.
 const NEEDLESS: &[&str] = &[
@@ -35,6 +42,7 @@ const NEEDLESS: &[&str] = &[
     "btl_openib_warn_",
     "mpi_warn_on_fork",
     "mpi_yield_when_idle",
+    "orte_keep_fqdn_hostnames",
     "rmaps_base_oversubscribe",
     "orte_precondition_transports",
     "plm_slurm_args",
@@ -71,6 +79,7 @@ pub(crate) fn translate(
     work.receive_queues()?;
     work.port_range()?;
     work.remote_shell();
+    work.default_hostfile();
     for (name, setting) in RENAMED {
         if let Some(given) = work.parameter(name) {
             work.set(setting, &given.text, &given);
@@ -221,6 +230,7 @@ impl Translation<'_> {
         if let Some(given) = no_tree.filter(|given| matches!(&*given.text, "1" | "true")) {
             self.set("launch_fanout", 0, &given);
         }
+        let options = options.or_else(|| self.hydra_options());
         let Some(given) = agent.as_ref().or(options.as_ref()) else { return };
         // Of a list such as `ssh : rsh`, the first is the one that is wanted.
         let first = agent.as_ref().and_then(|agent| agent.text.split(':').next()).map(str::trim);
@@ -230,6 +240,22 @@ impl Translation<'_> {
         };
         let options = options.as_ref().map_or("", |options| &options.text);
         self.set("remote_shell", format!("{shell} {options}").trim_end(), given);
+    }
+
+    /// Options that are meant for another launcher, such as `srun`, would break ssh.
+    fn hydra_options(&self) -> Option<Given> {
+        let is_ssh = |name: &&str| self.environment.text(name).is_none_or(|kind| kind == "ssh");
+        let mut for_ssh = HYDRA_OPTIONS.iter().filter(|(_, launchers)| launchers.iter().all(is_ssh));
+        for_ssh.find_map(|(options, _)| self.environment.get(options))
+    }
+
+    fn default_hostfile(&mut self) {
+        if let Some(given) = self.parameter("orte_default_hostfile") {
+            let path = if given.text == "none" { "auto" } else { &given.text };
+            self.set("default_hostfile", path, &given);
+            // Kubeflow sets this too, to the slots that its hostfile gives each host anyway.
+            self.parameter("orte_set_default_slots");
+        }
     }
 
     fn note_on_the_rest(&self) -> Option<String> {
