@@ -3,6 +3,7 @@
 mod build;
 pub mod glibc;
 pub mod layout;
+pub mod manifest;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -70,8 +71,9 @@ pub fn install(prefix: &Path, profile: Profile) -> Result<Tree> {
     if profile.portable {
         glibc::require_oldest(&products.binaries())?;
     }
-    layout::lay_out(&products, &prefix)?;
-    Job::new(&products.program).arg("write-manual").arg(prefix.join("share")).output()?;
+    let manual = tempfile::tempdir()?;
+    Job::new(&products.program).arg("write-manual").arg(manual.path()).output()?;
+    layout::lay_out(&products, manual.path(), &prefix)?;
     let tree = Tree { prefix };
     // Spares each user who cannot write to the tree from compiling the modules.
     if Job::new("gfortran").arg("--version").output().is_ok() {

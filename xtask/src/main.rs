@@ -36,6 +36,11 @@ enum Task {
         #[command(flatten)]
         profile: Profile,
     },
+    /// Remove what `install` has put under a folder, and nothing else
+    Uninstall {
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+    },
     /// Make a tarball, a .deb, an .rpm and a wheel
     Package(package::Options),
     /// Build Weft, compile an example with mpicc, and run it on two ranks
@@ -62,6 +67,9 @@ fn run(task: Task) -> Result<()> {
             let tree = install::install(&prefix, profile)?;
             println!("Installed. Add {} to PATH.", tree.bin().display());
             Ok(())
+        }
+        Task::Uninstall { prefix } => {
+            install::manifest::uninstall(&prefix).map(|()| println!("Uninstalled."))
         }
         Task::Package(options) => package::run(&options),
         Task::Demo { rdma, subject } => demo::run(rdma, &subject),

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use weft_launch::Install;
+use weft_settings::tree::SETTINGS;
 
 use crate::cache::user_cache;
 
@@ -75,6 +76,7 @@ impl Bundle {
         }
         if tree.exists() {
             ensure!(tree.join(STAMP).exists(), "it holds something else");
+            copy_settings(tree, &new).context("cannot keep its settings")?;
             fs::rename(tree, scratch.path().join("old"))?;
         }
         Ok(fs::rename(new, tree).or_else(|error| if is_current() { Ok(()) } else { Err(error) })?)
@@ -98,6 +100,19 @@ impl Bundle {
     }
 }
 
+/// The site's file is the one thing in a tree that no bundle can bring back.
+fn copy_settings(old: &Path, new: &Path) -> std::io::Result<()> {
+    let (from, to) = (old.join(SETTINGS), new.join(SETTINGS));
+    if from.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    fs::create_dir_all(to.parent().unwrap_or(new))?;
+    match fs::read_link(&from) {
+        Ok(target) => symlink(target, to),
+        Err(_) => fs::copy(from, to).map(drop),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -117,6 +132,8 @@ mod tests {
         let tree = home.path().join("libexec/weft");
         OLD.unpack(&tree).unwrap();
         let in_use = File::open(tree.join("bin/weft")).unwrap();
+        fs::create_dir_all(tree.join("etc/weft")).unwrap();
+        fs::write(tree.join(SETTINGS), "bind_to = core").unwrap();
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| NEW.unpack(&tree).unwrap());
@@ -124,6 +141,7 @@ mod tests {
         });
         assert_eq!(std::io::read_to_string(in_use).unwrap(), "old");
         assert_eq!(fs::read_to_string(tree.join("bin/mpirun")).unwrap(), "new");
+        assert_eq!(fs::read_to_string(tree.join(SETTINGS)).unwrap(), "bind_to = core");
         assert!(!tree.join("lib/gone").exists());
         assert_eq!(fs::read_dir(home.path().join("libexec")).unwrap().count(), 1);
     }

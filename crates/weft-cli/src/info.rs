@@ -29,6 +29,8 @@ pub fn run(info: Info) -> Result<u8> {
     info.set.iter().try_for_each(|assignment| flags.set(assignment))?;
     info.mca.chunks_exact(2).for_each(|pair| flags.mca(&pair[0], &pair[1]));
     let settings = Settings::from_variables(std::env::vars_os().chain(flags.variables()))?;
+    // Only `mpirun` can tell whether these are valid.
+    crate::mpirun::mapping::apply_settings(&settings, &mut Default::default())?;
     settings.notes.iter().for_each(|note| crate::say("note", note));
     let shown = match info.names[..] {
         [] => settings.describe(),

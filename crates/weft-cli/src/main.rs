@@ -38,7 +38,7 @@ enum Tool {
     /// Compile and link a Fortran program, as mpifort does
     Fort(Verbatim),
     /// Print the variables that put programs on Weft without mpirun: eval "$(weft env)"
-    Env,
+    Env(env::Options),
     /// Find what is wrong with this host, with the paths between hosts, or in a pasted report
     Doctor(doctor::Options),
     /// List every setting, with its value and where that came from
@@ -103,7 +103,7 @@ fn main() -> ExitCode {
         Tool::Cxx(Verbatim { arguments }) => compiler::run(Language::Cxx, arguments),
         Tool::Doctor(options) => Ok(doctor::run(&options)),
         Tool::Fort(Verbatim { arguments }) => compiler::run(Language::Fortran, arguments),
-        Tool::Env => env::run(),
+        Tool::Env(options) => env::run(&options),
         Tool::Info(info) => info::run(info),
         Tool::WriteManual { share } => manual::write(Tool::command(), &share),
     })

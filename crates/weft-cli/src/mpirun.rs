@@ -3,7 +3,7 @@
 //! Options are whole words after one dash or two (`-np`, `--np`), end at the program's name, and
 //! begin again after a `:`. No argument library has that grammar.
 
-mod mapping;
+pub mod mapping;
 mod program_file;
 
 use std::collections::VecDeque;
@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use weft_launch::{Allocation, HostList, Label, MAX_RANKS, Numbering, Passed, Program, Request};
+use weft_launch::{Allocation, HostList, Label, MAX_RANKS, Passed, Program, Request};
 use weft_pmi::Spawn;
 use weft_settings::{Flags, NOTES_SHOWN, Settings, nearest};
 
@@ -61,6 +61,10 @@ const NAMES: &str = "np host hosts hostfile machinefile wdir env genv set mca pp
     oversubscribe allow-run-as-root help version rank-by app configfile launcher display-map \
     envlist envnone envall genvlist genvnone genvall";
 
+/// The options that overrule `WEFT_MAP_BY`.
+const MAPPING_NAMES: &str = "map-by byslot bycore bysocket bynode rr ppn N npernode perhost pernode \
+    npersocket cpus-per-proc cpus-per-rank";
+
 pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     let mut request = match parse(arguments)? {
         Parsed::Print(text) => {
@@ -73,6 +77,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
         Settings::from_variables(std::env::vars_os().chain(request.environment.clone()))?;
     settings.notes.iter().for_each(|note| crate::say("note", note));
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
+    mapping::apply_settings(&settings, &mut request)?;
     request.report_paths |= settings.launch.report;
     if let (None, Some(path)) = (&request.programs[0].hosts, hydra_hostfile()) {
         request.programs[0].hosts = Some(HostList::read(&path)?);
@@ -160,9 +165,6 @@ fn parse(arguments: Vec<OsString>) -> Result<Parsed> {
         request.programs.push(program);
     }
     request.environment.extend(settings.variables());
-    if let Some(spread) = &mut request.binding.spread {
-        spread.is_in_order = request.numbering == Some(Numbering::CoreByCore);
-    }
     Ok(Parsed::Run(Box::new(request)))
 }
 
@@ -191,6 +193,7 @@ impl<'a> Flag<'a> {
         settings: &mut Flags,
     ) -> Result<()> {
         let (spelling, name) = (self.spelling.clone(), self.name().to_owned());
+        request.has_mapping |= MAPPING_NAMES.split_whitespace().any(|mapping| mapping == name);
         match name.as_str() {
             "np" | "n" | "c" => program.ranks = Some(self.count()?),
             "host" | "hosts" | "H" => {
@@ -361,8 +364,30 @@ mod tests {
     }
 
     #[test]
+    fn options_overrule_the_settings_for_mapping_and_binding() {
+        let placed = |map_by: &str, bind_to: &str, options: &str| {
+            let values = [("WEFT_MAP_BY", map_by), ("WEFT_BIND_TO", bind_to)];
+            let lookup = |name: &str| Some(values.iter().find(|it| it.0 == name)?.1.to_owned());
+            let mut request = request(&format!("{options} a")).unwrap();
+            mapping::apply_settings(&Settings::from_lookup(&lookup).unwrap(), &mut request)
+                .unwrap();
+            (request.round_robin, request.ranks_per_host, request.binding)
+        };
+        for (map_by, bind_to, options, same_as) in [
+            ("ppr:2:numa:PE=4", "core", "", "--map-by ppr:2:numa:PE=4 --bind-to core"),
+            ("numa", "", "--rank-by core", "--map-by numa --rank-by core"),
+            ("node", "core:2", "--bind-to none", "--map-by node --bind-to none"),
+            ("ppr:2:numa:PE=4", "numa", "-ppn 3", "-ppn 3 --bind-to numa"),
+            ("node", "", "--map-by slot", ""),
+            ("", "none", "--map-by slot:PE=8", "--map-by slot:PE=8"),
+        ] {
+            assert_eq!(placed(map_by, bind_to, options), placed("", "", same_as), "{same_as}");
+        }
+    }
+
+    #[test]
     fn every_suggestion_is_an_option() {
-        for name in NAMES.split_whitespace() {
+        for name in NAMES.split_whitespace().chain(MAPPING_NAMES.split_whitespace()) {
             let outcome = request(&format!("-{name}")).unwrap_err().to_string();
             assert!(!outcome.contains("no option"), "{outcome}");
         }

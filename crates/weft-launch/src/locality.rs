@@ -67,7 +67,8 @@ mod tests {
             addresses: vec!["192.0.2.1".parse().unwrap(), "2001:db8::1".parse().unwrap()].into(),
             aliases: OnceCell::new(),
         };
-        let aliases = host.aliases_in("192.0.2.1 node1-ib pod.job.svc.cluster.local # node3\n192.0.2.2 node2\n");
+        let aliases = host
+            .aliases_in("192.0.2.1 node1-ib pod.job.svc.cluster.local # node3\n192.0.2.2 node2\n");
         host.aliases.set(aliases).unwrap();
         for name in [
             "localhost",

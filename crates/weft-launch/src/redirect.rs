@@ -36,6 +36,7 @@ impl<'a> Redirection<'a> {
 
     /// A script or an interpreter does not show what it will load, so this offers every ABI.
     pub fn search_weft_first(&mut self) {
+        self.environment.insert(weft_settings::tree::HOME.into(), self.install.prefix().into());
         let libraries = self.install.libraries();
         let (standard, mpich) = (libraries.standard(), libraries.mpich());
         if standard.exists() {

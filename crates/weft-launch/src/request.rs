@@ -20,6 +20,8 @@ pub struct Request {
     pub passed: Passed,
     /// The hosts for programs that name none.
     pub allocation: Option<Allocation>,
+    /// The command line says how to map ranks, so `WEFT_MAP_BY` does not apply.
+    pub has_mapping: bool,
     /// Replaces the slot count of every host.
     pub ranks_per_host: Option<u32>,
     /// Map ranks to the hosts round-robin, instead of filling each host in turn.

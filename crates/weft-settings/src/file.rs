@@ -6,18 +6,19 @@ use crate::environment::Environment;
 use crate::error::SettingError;
 use crate::source::{Given, Source, Texts};
 use crate::spelling::{self, variable_name};
-use crate::text_file;
+use crate::{text_file, tree};
 
-const SITE_FOLDER: &str = "/etc";
+const HOST_FOLDER: &str = "/etc";
 const NAME_IN_FOLDER: &str = "weft/settings.conf";
 const NAMED_FILE: &str = "WEFT_SETTINGS_FILE";
 
-/// Reads the site's file, the user's and the named one. A later line beats an earlier one.
+/// Reads the install tree's file, the host's, the user's and the named one. A later line beats an earlier one.
 pub(crate) fn read_all(environment: &Environment, known: &[String]) -> Result<Texts, SettingError> {
     let path_in = |name| environment.text(name).map(PathBuf::from);
     let user_folder = path_in("XDG_CONFIG_HOME").or_else(|| Some(path_in("HOME")?.join(".config")));
-    let folders = [Some(SITE_FOLDER.into()), user_folder].into_iter().flatten();
-    let usual = folders.map(|folder: PathBuf| folder.join(NAME_IN_FOLDER));
+    let in_tree = tree::prefix(path_in(tree::HOME)).map(|prefix| prefix.join(tree::SETTINGS));
+    let folders = [Some(HOST_FOLDER.into()), user_folder].into_iter().flatten();
+    let usual = in_tree.into_iter().chain(folders.map(|it: PathBuf| it.join(NAME_IN_FOLDER)));
     let mut texts = Texts::new();
     for path in usual.filter(|path| path.exists()).chain(path_in(NAMED_FILE)) {
         read(&path, known, &mut texts)?;

@@ -6,6 +6,10 @@ settings! {
     Launch {
         /// The hostfile for a job whose hosts neither the command line nor a batch system names.
         default_hostfile: Option<String> = None,
+        /// The `--map-by` of an `mpirun` whose command line does not say how to map ranks.
+        map_by: Option<String> = None,
+        /// The `--bind-to` of an `mpirun` whose command line has none.
+        bind_to: Option<String> = None,
         /// The command that starts a program on another host. It is split at spaces, and is given
         /// the host and a shell command as two more arguments.
         remote_shell: String = "ssh -x -T -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval=0".to_owned(),

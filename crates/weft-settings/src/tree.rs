@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 /// The `weft` program, under the prefix.
 pub const PROGRAM: &str = "bin/weft";
 
+/// The site's settings, under the prefix. No install writes this file.
+pub const SETTINGS: &str = "etc/weft/settings.conf";
+
 /// Names the tree for a Rust program, which has Weft linked into it. `mpirun` and `weft env` set it.
 pub const HOME: &str = "WEFT_HOME";
 

@@ -4,14 +4,14 @@
 //! pkg-config files and the module file find the prefix from where they are.
 
 use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use walkdir::WalkDir;
 
 use super::build::{Products, SOURCES};
-use crate::places;
+use super::manifest::Manifest;
 
 pub const PROGRAM: &str = "bin/weft";
 pub const MODULE_FILE: &str = concat!("share/modulefiles/weft/", env!("CARGO_PKG_VERSION"));
@@ -101,7 +101,15 @@ pub fn refuse_to_replace_another_mpi(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
+/// `manual` is a folder with what belongs under `share`.
+pub fn lay_out(products: &Products, manual: &Path, prefix: &Path) -> Result<()> {
+    let mut manifest = Manifest::open(prefix)?;
+    let outcome = put_all(products, manual, &mut manifest).and_then(|()| manifest.remove_stale());
+    // Also after a failure, so that what did get there can be removed.
+    outcome.and(manifest.save())
+}
+
+fn put_all(products: &Products, manual: &Path, manifest: &mut Manifest) -> Result<()> {
     // The program goes first: it marks the tree as ours, so a broken-off install can be rerun.
     for (source, name) in [
         (&products.program, PROGRAM),
@@ -110,42 +118,40 @@ pub fn lay_out(products: &Products, prefix: &Path) -> Result<()> {
         (&products.open_mpi_library, "lib/weft/openmpi/libmpi.so.40"),
         (&products.preload, "lib/weft/libweft-preload.so"),
     ] {
-        replace(&prefix.join(name), |new| fs::copy(source, new).map(drop))?;
+        manifest.put(name.as_ref(), |new| fs::copy(source, new).map(drop))?;
     }
-    for (name, text) in SOURCES.iter().zip(&products.sources) {
-        replace(&prefix.join(name), |new| fs::write(new, text))?;
+    let sources = SOURCES.into_iter().zip(products.sources.iter().map(String::as_str));
+    for (name, text) in sources.chain([
+        ("lib/pkgconfig/weft.pc", PKG_CONFIG),
+        ("lib/pkgconfig/weft-fort.pc", FORTRAN_PKG_CONFIG),
+        (MODULE_FILE, include_str!("../../../packaging/modulefile")),
+    ]) {
+        manifest.put(name.as_ref(), |new| fs::write(new, text))?;
     }
-    replace(&prefix.join("lib/pkgconfig/weft.pc"), |new| fs::write(new, PKG_CONFIG))?;
-    replace(&prefix.join("lib/pkgconfig/weft-fort.pc"), |new| fs::write(new, FORTRAN_PKG_CONFIG))?;
-    let module = include_str!("../../../packaging/modulefile");
-    replace(&prefix.join(MODULE_FILE), |new| fs::write(new, module))?;
+    for entry in WalkDir::new(manual) {
+        let page = entry?.into_path();
+        if page.is_file() {
+            let name = Path::new("share").join(page.strip_prefix(manual)?);
+            manifest.put(&name, |new| fs::copy(&page, new).map(drop))?;
+        }
+    }
     for (name, aliases) in ALIASES {
-        let file = prefix.join(name);
+        let file = Path::new(name);
         let target = file.file_name().context("an alias needs a file")?;
         for alias in *aliases {
             let link_text = Path::new(&"../".repeat(alias.matches('/').count())).join(target);
-            replace(&file.with_file_name(alias), |new| symlink(link_text, new))?;
+            manifest.put(&file.with_file_name(alias), |new| symlink(link_text, new))?;
         }
     }
     Ok(())
 }
 
-/// Makes a file beside `path` and renames it. Writing in place would crash running jobs, which
-/// have the old library mapped.
-fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
-    let folder = places::made(path.parent().context("a file needs a folder")?.to_owned())?;
-    let attempt = || {
-        let scratch = tempfile::tempdir_in(&folder)?;
-        let new = scratch.path().join("new");
-        make(&new)?;
-        fs::rename(&new, path)
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io;
+
     use super::*;
+    use crate::places;
 
     fn products(folder: &Path, text: &str) -> Products {
         let file = folder.join(text);
@@ -164,11 +170,12 @@ mod tests {
     fn a_second_install_leaves_open_files_alone_and_survives_a_move() {
         let folder = tempfile::tempdir().unwrap();
         let (prefix, moved) = (folder.path().join("prefix"), folder.path().join("moved"));
-        lay_out(&products(folder.path(), "old"), &prefix).unwrap();
+        let manual = tempfile::tempdir().unwrap();
+        lay_out(&products(folder.path(), "old"), manual.path(), &prefix).unwrap();
         let in_use = fs::File::open(prefix.join("lib/libmpi_abi.so")).unwrap();
 
         refuse_to_replace_another_mpi(&prefix).unwrap();
-        lay_out(&products(folder.path(), "new"), &prefix).unwrap();
+        lay_out(&products(folder.path(), "new"), manual.path(), &prefix).unwrap();
         fs::rename(&prefix, &moved).unwrap();
 
         assert_eq!(io::read_to_string(in_use).unwrap(), "old");

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::install::manifest::MANIFEST;
 use crate::install::{PROGRAM, Tree, glibc};
 use crate::places;
 
@@ -58,7 +59,8 @@ fn list(prefix: &Path, folder: &str, entries: &mut Vec<(String, Entry)>) -> Resu
         let name = path.strip_prefix(prefix)?.display().to_string();
         // Compiled modules suit only this host's compiler. `mpifort` makes them again.
         let is_module = folder == "lib/weft/fortran" && !name.ends_with(".f90");
-        if is_module || name == "share/doc" {
+        // And it is for a package's own manager to remove it.
+        if is_module || name == "share/doc" || name == MANIFEST {
             continue;
         }
         match fs::read_link(&path) {

@@ -76,8 +76,8 @@ fn settings() -> String {
     let mut page = begin("weft-settings", "7", "The settings of Weft");
     page.control("SH", ["DESCRIPTION"]).text([roman(
         "A setting is given by mpirun --set NAME=VALUE, by an environment variable, or by a line \
-         NAME = VALUE in ~/.config/weft/settings.conf or /etc/weft/settings.conf. The first of \
-         these wins.",
+         NAME = VALUE in ~/.config/weft/settings.conf, /etc/weft/settings.conf or the install \
+         tree's etc/weft/settings.conf. The first of these wins.",
     )]);
     for (title, settings) in Settings::default().describe_groups() {
         page.control("SH", [title.to_uppercase().as_str()]);

@@ -1,7 +1,8 @@
 //! The values of `--map-by`, `--rank-by` and `--bind-to`, as Open MPI and Hydra spell them.
 
 use anyhow::{Context, Result, bail};
-use weft_launch::{Extent, Level, MAX_RANKS, Numbering, Request, Spread};
+use weft_launch::{Binding, Extent, Level, MAX_RANKS, Numbering, Request, Spread};
+use weft_settings::Settings;
 
 const LEVELS: &str = "hwthread, core, l3cache, numa, package";
 
@@ -18,6 +19,36 @@ fn level(word: &str) -> Option<Level> {
 
 fn count(word: &str) -> Option<u32> {
     word.parse().ok().filter(|count| (1..=MAX_RANKS).contains(count))
+}
+
+/// Follows `WEFT_MAP_BY` and `WEFT_BIND_TO` where the command line has left the choice open.
+pub fn apply_settings(settings: &Settings, request: &mut Request) -> Result<()> {
+    type Reader = fn(&str, &mut Request) -> Result<()>;
+    let read = |name: &str, value: &Option<String>, reader: Reader| -> Result<Request> {
+        let mut read = Request::default();
+        let invalid = || format!("{name} is not valid (from {})", settings.sources[name]);
+        value.iter().try_for_each(|value| reader(value, &mut read)).with_context(invalid)?;
+        Ok(read)
+    };
+    let mapped = read("WEFT_MAP_BY", &settings.launch.map_by, map_by)?;
+    let bound = read("WEFT_BIND_TO", &settings.launch.bind_to, bind_to)?.binding;
+    let binding = &mut request.binding;
+    if !request.has_mapping {
+        (request.round_robin, request.ranks_per_host) = (mapped.round_robin, mapped.ranks_per_host);
+        binding.spread = mapped.binding.spread;
+        binding.counts_threads |= mapped.binding.counts_threads;
+        binding.width = binding.width.or(mapped.binding.width);
+    }
+    if binding.extent == Extent::default() {
+        // To ask for a number of cores is to ask for binding.
+        let is_overruled = request.has_mapping && binding.width.is_some();
+        let extent = if is_overruled { binding.extent } else { bound.extent };
+        *binding = Binding { extent, width: binding.width.or(bound.width), ..*binding };
+    }
+    if let Some(spread) = &mut binding.spread {
+        spread.is_in_order = request.numbering == Some(Numbering::CoreByCore);
+    }
+    Ok(())
 }
 
 /// Reads `WHAT[:MODIFIER]...` or `ppr:N:WHAT[:MODIFIER]...`.
@@ -88,8 +119,6 @@ pub fn bind_to(value: &str, request: &mut Request) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use weft_launch::Binding;
-
     use super::*;
 
     fn read(map: &str, bind: &str) -> Result<(bool, Option<u32>, Binding)> {

@@ -245,7 +245,8 @@ impl Translation<'_> {
     /// Options that are meant for another launcher, such as `srun`, would break ssh.
     fn hydra_options(&self) -> Option<Given> {
         let is_ssh = |name: &&str| self.environment.text(name).is_none_or(|kind| kind == "ssh");
-        let mut for_ssh = HYDRA_OPTIONS.iter().filter(|(_, launchers)| launchers.iter().all(is_ssh));
+        let mut for_ssh =
+            HYDRA_OPTIONS.iter().filter(|(_, launchers)| launchers.iter().all(is_ssh));
         for_ssh.find_map(|(options, _)| self.environment.get(options))
     }
 
