@@ -2,7 +2,7 @@
 //!
 //! Rank 0 starts the first monitor, and announces it in the fence that publishes the contacts. On
 //! each other host, the rank that is first to bind the monitor's socket starts one. No rank waits for
-//! a monitor to come up, and a job runs on without one. docs/internals/startup.md has the whole.
+//! a monitor to come up, and a job runs on without one. See docs/internals/monitors.md.
 
 use std::collections::BTreeSet;
 use std::io;
