@@ -13,7 +13,7 @@ use weft_diagnostic::Warning;
 
 use crate::channel::{Channel, Scope};
 use crate::contacts::Contacts;
-use crate::directory::Directory;
+use crate::directory::{Directory, MAX_RANKS_COLLECTED};
 use crate::error::PmiError;
 use crate::layout::Layout;
 use crate::line::escape;
@@ -142,7 +142,11 @@ impl Client {
 
     /// Waits until every rank of the job has called this.
     pub fn fence(&mut self) -> Result<(), PmiError> {
-        self.channel.fence(false)
+        // Slurm runs a PMIx fence with no data on a tree. With fewer hosts than its `TreeWidth`, each
+        // host is a root, and waits for no other. A fence that collects runs on a ring.
+        let RankInfo { size, local_ranks, .. } = self.rank_info;
+        let is_spread_by_slurm = environment::is_set("SLURM_STEP_ID") && local_ranks != Some(size);
+        self.channel.fence(is_spread_by_slurm && size <= MAX_RANKS_COLLECTED)
     }
 
     /// Tells the launcher that this rank's exit will be an orderly one.

@@ -19,7 +19,7 @@ const SMALL_JOB: u32 = 32;
 const FEW_ON_A_HOST: u32 = 4;
 /// Up to this many ranks, PMIx takes all contacts to every host, so that no later look-up depends
 /// on another host. That is about 1 MiB.
-const MAX_RANKS_COLLECTED: u32 = 16_384;
+pub(crate) const MAX_RANKS_COLLECTED: u32 = 16_384;
 
 #[derive(Debug, Default)]
 pub(crate) struct Directory {
