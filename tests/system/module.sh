@@ -5,10 +5,10 @@
 # @args lmod
 # The name has what a shell or Tcl would act on.
 tree="$(pwd -P)/a \$b [c]"
-[[ $1 == modules ]] || tree=$(pwd -P)/plain
 cp -a "$TEST_PREFIX" "$tree"
-PATH=${PATH#"$TEST_PREFIX/bin:"}
-export MODULEPATH=$tree/share/modulefiles HOME=$PWD
+mkdir modules
+ln -s "$tree"/share/modulefiles/weft/* modules/weft
+export PATH=/usr/bin:/bin MODULEPATH=$PWD/modules HOME=$PWD
 tool=(modulecmd)
 [[ $1 == modules ]] || tool=(lua5.3 "$TEST_UNPACKED/usr/share/lmod/lmod/libexec/lmod")
 module() {
@@ -30,3 +30,6 @@ expect 'rank 0 of 1: Weft in' ./mpich
 expect 'rank 0 of 1: Weft in' ./openmpi
 module unload weft
 variables | diff before -
+
+version=$("$tree/bin/weft" --version)
+expect "^version = '${version#weft }'$" cat "$TEST_ROOT/packaging/easybuild/Weft-${version#weft }.eb"

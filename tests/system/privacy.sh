@@ -31,7 +31,7 @@ done
 
 other=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 refused 'no job of yours is running' "${other[@]}" weft status
-refused "process $job is no running mpirun of yours" "${other[@]}" weft status $job
+refused "process $job is no running mpirun or monitor of yours" "${other[@]}" weft status $job
 
 # The name of the socket is no secret, so mpirun must look at who calls.
 call='
@@ -52,7 +52,7 @@ print("listening", flush=True)
 listener.accept()[0].send(b"not from mpirun")'
 "${other[@]}" python3 -c "$listen" >/run/listening 2>&1 &
 within 60 grep -qs listening /run/listening
-refused 'process 1 is no running mpirun of yours: permission denied' weft status 1
+refused 'process 1 is no running mpirun or monitor of yours: permission denied' weft status 1
 
 kill -KILL $job
 within 30 none_left everyone

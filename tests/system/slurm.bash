@@ -33,7 +33,7 @@ PartitionName=all Nodes=ALL Default=YES
 ${slurm_settings-}
 END
 /usr/sbin/slurmctld -D >slurm.log 2>&1 &
-within 30 grep -q 'Running as primary' slurm.log
+within 30 grep -qs 'Running as primary' slurm.log
 for node in $(seq -f node%g "$nodes"); do
     mkdir "/run/slurm/$node"
     on "$node" /usr/sbin/slurmd -D >>slurm.log 2>&1 &

@@ -2,6 +2,7 @@
 # prints the summary. The jobs mostly sleep, so they all run at once.
 # @debian iproute2 libpmix2 libpmix-dev
 # @build tests/system/programs/everyone.c
+# @build tests/mpi/p2p/quiet.c
 # @timeout 240
 nodes=3
 # shellcheck source=tests/system/slurm.bash
@@ -35,6 +36,8 @@ for mpi in pmi2 pmix; do
     start "slow_rank_$mpi" --mpi=$mpi -N2 -n2 ./stuck slow_rank
 done
 start first_finalizes --mpi=pmi2 -N2 -n2 ./stuck first_leaves
+# The first rank of a host, and the one that the monitor keeps asking, are as quiet as any.
+start quiet --mpi=pmi2 -N2 -n4 -m cyclic "$TEST_QUIET" window
 WEFT_DEADLOCK_CHECK=off start kept --mpi=pmi2 -w node2,node3 -N2 -n2 ./stuck both_send
 
 for mpi in pmi2 pmix; do
@@ -46,6 +49,7 @@ for mpi in pmi2 pmix; do
     ends "slow_rank_$mpi" well '^passed on'
 done
 ends first_finalizes badly '^  0 .* MPI_Finalize ' '^  cycle: 1 -> 0 -> 1$'
+ends quiet well '^passed on 4'
 
 # Only the kept job is left. Its rank 0 is on node2.
 shows_the_cycle() { "$@" weft status >table && grep -q 'cycle: 0 -> 1 -> 0' table; }
@@ -68,6 +72,14 @@ kill "${steps[kept]}"
 within 60 none_left stuck
 within 10 none_left weft-monitor
 
+# Hosts are linked once, however many ranks they have, and a job outlives its monitors.
+start unwatched --mpi=pmi2 -N3 -n12 ./stuck slow_rank
+has_two_links() { [[ $(on node1 ss -Htnp state established | grep -c weft-monitor) == 2 ]]; }
+within 30 has_two_links
+mapfile -t monitors < <(grep -lsx weft-monitor /proc/[0-9]*/comm | tr -dc '0-9\n')
+((${#monitors[@]} == 3)) || fail "three hosts have ${#monitors[@]} monitors"
+kill -KILL "${monitors[@]}"
+
 for mpi in pmi2 pmix; do
     WEFT_REPORT=on start report --mpi=$mpi -N3 -n6 --ntasks-per-node 2 "$TEST_EVERYONE"
     ends report well '^node3 +node1 +tcp' '^node2 +node2 +shm' '^5 +node3 +[0-9.]+ ' '^MPI_Finalize +6 '
@@ -79,3 +91,4 @@ ends report well '^note: there will be no report: WEFT_MONITOR is off$'
 WEFT_REPORT=on WEFT_TCP_PORTS=20000-20001 start report --mpi=pmi2 -N2 -n4 -m cyclic "$TEST_EVERYONE"
 ends report well 'no port to spare' '^4 ranks on 2 hosts'
 WEFT_REPORT=on expect '^MPI_Finalize +2 ' mpirun -np 2 "$TEST_EVERYONE"
+ends unwatched well '^passed on 12'

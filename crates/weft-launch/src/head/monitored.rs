@@ -79,6 +79,7 @@ impl Monitored {
                     }
                 }
             }
+            Up::CounterGrowth(host, growth) => self.report.add_counter_growth(&host, &growth),
             Up::Profile(rank, profile) => {
                 let Some(host) = self.place(rank).host else { return };
                 self.report.add_profile(id(rank), host, profile);

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags};
+use weft_counters::Reading;
 use weft_pmi::watch::{self, Announcement, Path, Report};
 
 use super::wire::{Down, Up};
@@ -26,6 +27,8 @@ pub(super) struct Ranks {
     sockets: BTreeMap<u64, Socket>,
     last_label: u64,
     paths: BTreeSet<Path>,
+    /// From the start until the first profile, if the job wants a report.
+    counters: Option<Reading>,
     /// Every rank brings it.
     pub job: Option<Announcement>,
     pub messages: Vec<Up>,
@@ -41,6 +44,7 @@ impl Ranks {
             sockets: BTreeMap::new(),
             last_label: 0,
             paths: BTreeSet::new(),
+            counters: None,
             job: None,
             messages: Vec::new(),
         })
@@ -89,7 +93,10 @@ impl Ranks {
         match report {
             Report::Join(rank, job) => {
                 socket.rank = Some(rank);
-                self.job.get_or_insert(job);
+                if self.job.is_none() {
+                    self.counters = job.wants_report.then(Reading::of_this_host);
+                    self.job = Some(job);
+                }
                 Some(self.joined(vec![rank]))
             }
             Report::RankState(number, state) => Some(Up::RankState(socket.rank?, number, state)),
@@ -97,7 +104,13 @@ impl Ranks {
                 paths.retain(|path| self.paths.insert(path.clone()));
                 (!paths.is_empty()).then_some(Up::Paths(socket.rank?, paths))
             }
-            Report::Profile(profile) => Some(Up::Profile(socket.rank?, profile)),
+            Report::Profile(profile) => {
+                // A profile follows the last fence, so the job's traffic is over.
+                let growth = self.counters.take().as_ref().and_then(Reading::growth_until_now);
+                let host = self.host.name().to_owned();
+                self.messages.extend(growth.map(|growth| Up::CounterGrowth(host, growth)));
+                Some(Up::Profile(socket.rank?, profile))
+            }
             Report::Warning(_) | Report::Abort(_) => None,
         }
     }

@@ -1,6 +1,7 @@
 //! The protocol between the first monitor and the others.
 
 use serde::{Deserialize, Serialize};
+use weft_counters::Reading;
 use weft_pmi::watch::{Path, Profile, RankState, Request};
 
 /// The byte after the handshake, if the stream is to carry these messages.
@@ -23,6 +24,8 @@ pub(crate) enum Up {
     RankState(u32, u64, RankState),
     /// Those from this host that have not been reported yet, and one of its ranks.
     Paths(u32, Vec<Path>),
+    /// With the host's name. It comes before the host's first profile.
+    CounterGrowth(String, Reading),
     Profile(u32, Profile),
 }
 
