@@ -38,10 +38,12 @@ send XCPU 4 --signal XCPU --full
 # Within 3 s of the first, this would be taken for the same signal.
 sleep 4
 send USR1 8 --signal USR1 --batch
-scancel --signal USR2 "${jobs[@]}"
+scancel --signal USR2 "${jobs[two_nodes]}" "${jobs[heterogeneous]}"
+scancel --signal TERM "${jobs[one_node]}"
 within 30 all_are_idle
+expect '^error: the job was ended by signal 15' cat one_node
 
 for name in "${!jobs[@]}"; do
-    diff <(grep -v ready "$name" | sort) <(printf '%s\n' 'USR1 '{0,0,1,1,2,2,3,3} 'XCPU '{0..3}) ||
+    diff <(grep -vE '^(ready|error)' "$name" | sort) <(printf '%s\n' 'USR1 '{0,0,1,1,2,2,3,3} 'XCPU '{0..3}) ||
         fail "in $name, the ranks did not get each signal once"
 done

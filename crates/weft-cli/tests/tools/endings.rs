@@ -201,14 +201,16 @@ fn signals_reach_the_ranks() {
         "trap 'echo checkpoint' USR1 USR2; trap 'echo goodbye; exit' TERM; exec 2>/dev/null";
     let mut processes = ProcessTree::start(traps, "for _ in 1 2 3 4; do sleep 600 & wait $!; done");
     let launcher = processes.job.pid();
-    for signal in [Signal::USR1, Signal::USR2] {
-        // A scheduler signals every process of a job.
-        for agent in processes.ranks.iter().map(|&rank| parent(rank)) {
-            [agent, parent(agent)].into_iter().for_each(|pid| send(pid, signal));
-        }
-        send(launcher, signal);
-        assert_eq!([processes.job.line(), processes.job.line()], ["checkpoint"; 2]);
+    // A scheduler signals every process of a job. A second copy would show in the output at the end.
+    let mut agents = Vec::from_iter(processes.ranks.iter().map(|&rank| parent(rank)));
+    agents.dedup();
+    let agents = agents.into_iter().flat_map(|agent| [agent, parent(agent)]);
+    for pid in agents.chain(processes.ranks.iter().copied()).chain([launcher]) {
+        send(pid, Signal::USR1);
     }
+    assert_eq!([processes.job.line(), processes.job.line()], ["checkpoint"; 2]);
+    send(launcher, Signal::USR2);
+    assert_eq!([processes.job.line(), processes.job.line()], ["checkpoint"; 2]);
 
     let all_stopped = || {
         processes.ranks.iter().chain([&launcher]).all(|&pid| process_state(pid).unwrap().0 == 'T')
