@@ -22,17 +22,19 @@ start() {
     jobs[$1]=$!
 }
 start one-way mpirun -host 'node[1-2]' ./long_messages one-way
+# Here the sender's own veth drops the frames, so that its kernel never counts them as sent.
+start other-way mpirun -host 'node[2,1]' ./long_messages one-way
 start both-ways mpirun -host 'node[1-2]:2' ./long_messages both-ways
 start sound mpirun -host 'node[1,3]' ./long_messages both-ways
 start walled env WEFT_TCP_CONNECT_TIMEOUT=5 mpirun -host 'node[1,4]' ./long_messages both-ways
 # Left to itself the job would stall until this time-out, and the fault be another.
 start doctor weft doctor --hosts 'node[1-2]' --timeout 60 --json
 
-for name in one-way both-ways sound; do
+for name in one-way other-way both-ways sound; do
     wait "${jobs[$name]}" || fail "$name has failed: $(<"$name.err")"
     expect 'passed on' cat $name.out
 done
-for name in one-way both-ways; do
+for name in one-way other-way both-ways; do
     expect '^warning: TCP between node1 and node2 loses long packets' cat $name.err
     expect 'MTU black hole.* MTU of 9000$' cat $name.err
     expect '^1$' grep -c '^[a-z]' $name.err

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::matrix::METRICS;
+use super::matrix::{METRICS, Role};
 use super::{Intake, Quality, Report};
 use crate::finding::{Finding, Level};
 use crate::words::{count, figure, list};
@@ -72,17 +72,9 @@ impl Report {
         let mut turns = Vec::new();
         for Incast { hosts, received, .. } in &self.incasts {
             for (&to, intake) in hosts.iter().zip(received) {
-                let mut rates = Vec::from_iter(
-                    (0..self.hosts.len()).filter_map(|from| self.value(bandwidth, from, to)),
-                );
-                rates.sort_by(f64::total_cmp);
+                let alone = self.median(bandwidth, to, Role::Receiver);
                 let (host, senders) = (&*self.hosts[to].name, hosts.len() - 1);
-                turns.extend(rates.get(rates.len() / 2).map(|&alone| Turn {
-                    host,
-                    senders,
-                    intake,
-                    alone,
-                }));
+                turns.extend(alone.map(|alone| Turn { host, senders, intake, alone }));
             }
         }
         turns.sort_by(|a, b| a.share().total_cmp(&b.share()));

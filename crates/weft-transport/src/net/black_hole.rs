@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use super::liveness::{INTERVAL, SILENT_CHECKS};
-use super::os::Stall;
+use super::os::Backlog;
 
 /// IPv6 asks this of every link, and so tunnels leave room for it.
 pub const SAFE_MTU: u32 = 1280;
@@ -40,7 +40,9 @@ pub enum Finding {
 
 #[derive(Debug, Default)]
 pub struct BlackHoleMonitor {
-    /// Of the last check, if it found a stall.
+    /// Of the last check, if it found a backlog.
+    bytes_acked: Option<u64>,
+    /// Of the last check, if the backlog had not moved since the one before.
     stalled_at: Option<Instant>,
     stalled_checks: u8,
     /// This connection has promptly replaced one that stalled.
@@ -54,9 +56,11 @@ impl BlackHoleMonitor {
     pub fn check(
         &mut self,
         now: Instant,
-        stall: Option<Stall>,
+        backlog: Option<Backlog>,
         is_clamped: bool,
     ) -> Option<Action> {
+        let before = std::mem::replace(&mut self.bytes_acked, backlog.map(|it| it.bytes_acked));
+        let stall = backlog.filter(|_| before == self.bytes_acked);
         self.stalled_at = stall.map(|_| now);
         self.stalled_checks = stall.map_or(0, |_| self.stalled_checks.saturating_add(1));
         let stall = stall?;
@@ -80,12 +84,12 @@ impl BlackHoleMonitor {
 mod tests {
     use super::*;
 
-    const FRESH: Option<Stall> = Some(Stall { mtu: 9000, bytes_acked: 300 });
+    const FRESH: Option<Backlog> = Some(Backlog { mtu: 9000, bytes_acked: 300 });
 
     /// A monitor whose connection has stalled until it was given up, and the time of that.
     fn given_up() -> (BlackHoleMonitor, Instant) {
         let (mut monitor, now) = (BlackHoleMonitor::default(), Instant::now());
-        for _ in 1..SILENT_CHECKS {
+        for _ in 0..SILENT_CHECKS {
             assert_eq!(monitor.check(now, FRESH, false), None);
         }
         assert_eq!(monitor.check(now, FRESH, false), Some(Action::Reconnect));
@@ -98,6 +102,7 @@ mod tests {
             let (mut monitor, now) = given_up();
             assert_eq!(monitor.handle_connected(now), None);
             assert_eq!(monitor.check(now, None, false), None);
+            assert_eq!(monitor.check(now, FRESH, false), None);
             assert_eq!(monitor.check(now, FRESH, false), Some(Action::ClampAndReconnect));
             assert_eq!(monitor.handle_connected(now + Duration::from_secs(delay)), Some(finding));
         }
@@ -109,15 +114,18 @@ mod tests {
             let (mut monitor, now) = given_up();
             let now = now + Duration::from_secs(delay);
             assert_eq!(monitor.handle_connected(now), None);
-            assert_eq!(monitor.check(now, Some(Stall { mtu: 9000, bytes_acked }), false), None);
+            for _ in 0..SILENT_CHECKS {
+                let backlog = Some(Backlog { mtu: 9000, bytes_acked });
+                assert_eq!(monitor.check(now, backlog, false), None);
+            }
         }
     }
 
     #[test]
-    fn stalls_that_end_by_themselves_do_not_add_up() {
+    fn a_backlog_that_moves_is_no_stall() {
         let (mut monitor, now) = (BlackHoleMonitor::default(), Instant::now());
-        for stall in [FRESH, FRESH, None].repeat(SILENT_CHECKS.into()) {
-            assert_eq!(monitor.check(now, stall, false), None);
+        for bytes_acked in 0..=300 {
+            assert_eq!(monitor.check(now, Some(Backlog { mtu: 9000, bytes_acked }), true), None);
         }
         assert_eq!(monitor.check(now, FRESH, true), Some(Action::Reconnect));
     }

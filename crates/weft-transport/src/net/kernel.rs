@@ -18,14 +18,11 @@ use weft_limits::above_select_range;
 
 use super::black_hole::SAFE_MSS;
 use super::liveness::KEEPALIVE;
-use super::os::{Interface, Key, Os, Reservation, Set, Socket, Stall};
+use super::os::{Backlog, Interface, Key, Os, Reservation, Set, Socket};
 use crate::random::try_random;
 
 /// After an unanswered keepalive, the kernel probes this often, this many times in all.
 const KEEPALIVE_RETRIES: (Duration, u32) = (Duration::from_secs(1), 6);
-
-/// Time-outs in a row that make a [`Stall`]. They take at least 1.4 s.
-const STALL_RETRANSMITS: u8 = 3;
 
 /// The epoll descriptor of each [`Set`].
 type Sets = Arc<[OwnedFd; 2]>;
@@ -276,12 +273,13 @@ impl Socket for TcpSocket {
         let _ = self.inner.set_tcp_mss(bytes.unwrap_or(0));
     }
 
-    fn stall(&self) -> Option<Stall> {
-        // The count restarts with each byte acknowledged. A peer that does not read is probed instead.
+    fn backlog(&self) -> Option<Backlog> {
         let info = self.info();
-        let is_stalled = info.tcpi_retransmits >= STALL_RETRANSMITS
-            && info.tcpi_snd_mss.min(self.unacknowledged_bytes()) > SAFE_MSS;
-        is_stalled.then_some(Stall { mtu: info.tcpi_pmtu, bytes_acked: info.tcpi_bytes_acked })
+        // A segment that is dropped on this host, as by a veth, is never resent, since it never left.
+        // The window shows that case, from Linux 5.4.
+        let has_room = info.tcpi_retransmits > 0 || info.tcpi_snd_wnd >= info.tcpi_snd_mss;
+        (has_room && info.tcpi_snd_mss.min(self.unacknowledged_bytes()) > SAFE_MSS)
+            .then_some(Backlog { mtu: info.tcpi_pmtu, bytes_acked: info.tcpi_bytes_acked })
     }
 }
 

@@ -51,7 +51,7 @@ pub use datagram::BUSY_FRAMES;
 pub use endpoint::{Endpoint, Member};
 pub use kernel::interfaces;
 pub use liveness::KEEPALIVE;
-pub use os::{Interface, Key, Os, Reservation, Set, Socket, Stall};
+pub use os::{Backlog, Interface, Key, Os, Reservation, Set, Socket};
 pub use record::FRAME_BYTES;
 pub use side_channel::{Ticket, listen_on_all};
 

@@ -37,9 +37,9 @@ pub struct Interface {
     pub is_down: bool,
 }
 
-/// A connection whose kernel resends a long segment again and again, with no acknowledgement.
+/// Long segments that a connection has yet to deliver, although the peer has room for them.
 #[derive(Clone, Copy, Debug)]
-pub struct Stall {
+pub struct Backlog {
     /// What the kernel takes the path's MTU to be.
     pub mtu: u32,
     /// Since the connection was made.
@@ -127,7 +127,7 @@ pub trait Socket: Send {
     /// Like [`Os::set_mss`], for the connections that a listener will accept.
     fn set_mss(&self, _bytes: Option<u32>) {}
 
-    fn stall(&self) -> Option<Stall> {
+    fn backlog(&self) -> Option<Backlog> {
         None
     }
 }

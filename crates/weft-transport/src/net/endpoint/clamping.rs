@@ -24,7 +24,8 @@ impl<L: Link> Endpoint<L> {
     pub(super) fn check_black_hole(&mut self, peer: Peer) -> bool {
         let channel = self.table.entry(peer).channel;
         let (Some(stream), Some(now)) = (&channel.stream, self.clock.now()) else { return false };
-        let action = channel.black_hole.check(now, stream.socket.stall(), self.clamp == Clamp::On);
+        let action =
+            channel.black_hole.check(now, stream.socket.backlog(), self.clamp == Clamp::On);
         if action == Some(Action::ClampAndReconnect) && self.clamp == Clamp::Off {
             self.set_clamp(Clamp::OnTrial);
         }
