@@ -69,6 +69,7 @@ json() {
         done
         export WEFT_REMOTE_SHELL=$PWD/remote WEFT_TRANSPORTS=tcp WEFT_TCP_INTERFACE=lo
         { weft doctor --json --hosts a.test,b.test || true; } | fields doctor-hosts
+        { weft doctor --json --verify || true; } | fields doctor-verify
     } | UPDATE_LISTS='' keeps json-fields
 }
 

@@ -6,8 +6,8 @@ finds_fault() { ! "$@"; }
 weft doctor >output || fail "$(<output)"
 expect "^device +rxe0" cat output
 expect '10\.1\.0\.1, RoCE v2' cat output
-# Earlier tests of this boot may have lost packets on purpose.
-! grep '^warning' output | grep -v 'losing packets' || fail "a false alarm: $(<output)"
+# Earlier tests of this boot may have lost packets, and taken links down, on purpose.
+! grep '^warning' output | grep -vE 'losing packets|link has been failing' || fail "a false alarm: $(<output)"
 
 weft doctor --hosts node1,node2 >output || fail "$(<output)"
 expect '1 over rdma$' cat output

@@ -9,6 +9,9 @@
 // With TEST_VERBS_FAULTS=N it has the faults of the kernel's software devices. A read is carried
 // out some polls late, after later sends have completed. Every Nth is reported as a success with
 // nothing read, and its queue pair fails.
+//
+// With TEST_VERBS_FLIP=send, datagram, read or write, each process's first long request of that
+// kind arrives with one bit flipped.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -86,6 +89,7 @@ struct completions {
 };
 
 static unsigned fault_period;
+static const char *kind_to_flip;
 static struct ibv_device device = {.node_type = IBV_NODE_CA, .name = "memory0"};
 
 // A process sleeps on a named pipe, which its peers can open.
@@ -106,6 +110,13 @@ static void wake(struct inbox *inbox) {
     if (inbox->is_armed && atomic_exchange(&inbox->is_armed, false)) ring(inbox->owner);
 }
 
+// Shorter requests may be the probes of a path, which carry no data.
+static bool is_to_flip(const char *kind, size_t length, size_t shortest) {
+    if (!kind_to_flip || length < shortest || strcmp(kind, kind_to_flip) != 0) return false;
+    kind_to_flip = NULL;
+    return true;
+}
+
 static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     struct inbox *inbox = pair->peer;
     if (pair->sent - pair->seen_taken == PACKETS) pair->seen_taken = inbox->taken;
@@ -113,6 +124,7 @@ static void deliver(struct pair *pair, const struct ibv_sge *buffer) {
     if (pair->sent - pair->seen_taken == PACKETS || buffer->length > PACKET_BYTES) abort();
     struct packet *packet = &inbox->packets[pair->sent++ % PACKETS];
     memcpy(packet->bytes, (void *)buffer->addr, buffer->length);
+    if (is_to_flip("send", buffer->length, 2 * MTU)) packet->bytes[buffer->length / 2] ^= 1;
     packet->length = buffer->length;
     packet->number = pair->sent;
     wake(inbox);
@@ -126,6 +138,7 @@ static void deliver_datagram(struct inbox *inbox, const struct ibv_sge *buffer) 
     } while (!atomic_compare_exchange_weak(&inbox->claimed, &claimed, claimed + 1));
     struct datagram *datagram = &inbox->datagrams[claimed % DATAGRAMS];
     memcpy(datagram->bytes, (void *)buffer->addr, buffer->length);
+    if (is_to_flip("datagram", buffer->length, MTU / 2)) datagram->bytes[buffer->length / 2] ^= 1;
     datagram->length = buffer->length;
     datagram->number = claimed + 1;
     wake(inbox);
@@ -137,6 +150,14 @@ static void complete(struct pair *pair, uint64_t id, enum ibv_wc_status status) 
         (struct ibv_wc){.wr_id = id, .status = status, .qp_num = pair->qp.qp_num};
     if (queue->is_armed) ring(pair->inbox->owner);
     queue->is_armed = false;
+}
+
+static void flip_after(const struct pair *pair, bool is_read, struct iovec here, char *there) {
+    if (!is_to_flip(is_read ? "read" : "write", here.iov_len, MTU)) return;
+    char *middle = (char *)here.iov_base + here.iov_len / 2, wrong = *middle ^ 1;
+    struct iovec from = {&wrong, 1}, to = {there + here.iov_len / 2, 1};
+    if (is_read) *middle = wrong;
+    else if (process_vm_writev(pair->peer->owner, &from, 1, &to, 1, 0) != 1) abort();
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
@@ -163,6 +184,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
         else if (request->opcode == IBV_WR_RDMA_READ)
             moved = process_vm_readv(pair->peer->owner, &here, 1, &there, 1, 0);
         else moved = process_vm_writev(pair->peer->owner, &here, 1, &there, 1, 0);
+        if (request->opcode != IBV_WR_SEND)
+            flip_after(pair, request->opcode == IBV_WR_RDMA_READ, here, there.iov_base);
         enum ibv_wc_status status = moved == (ssize_t)length ? 0 : IBV_WC_RETRY_EXC_ERR;
         if (status || request->send_flags & IBV_SEND_SIGNALED)
             complete(pair, request->wr_id, status);
@@ -273,6 +296,7 @@ void ibv_free_device_list(struct ibv_device **list) { free(list); }
 struct ibv_context *ibv_open_device(struct ibv_device *opened) {
     const char *faults = getenv("TEST_VERBS_FAULTS");
     fault_period = faults ? atoi(faults) : 0;
+    kind_to_flip = getenv("TEST_VERBS_FLIP");
     mkdir(FOLDER, 0700);
     int file = open(FOLDER "/fabric", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0 || ftruncate(file, sizeof *fabric) != 0) return NULL;

@@ -58,6 +58,7 @@ enum flaw {
     ARP_IS_SLOW,
     KERNEL_IS_OLD,
     SUBNET_MANAGER_IS_LATE,
+    FLIPS_A_BIT,
 };
 
 struct profile {

@@ -92,6 +92,7 @@ static const struct profile profiles[] = {
      {{"storage0", .ports = {{RATE_56, INFINIBAND, .leads_nowhere = true}}},
       {"compute0", .ports = {INFINIBAND_PORT}}}},
     {"old_kernel", KERNEL_IS_OLD, {{"card0", .ports = {ROCE_PORT}}}},
+    {"flips_a_bit", FLIPS_A_BIT, {{"card0", .ports = {ROCE_PORT}}}},
     {"slow_arp", ARP_IS_SLOW, {{"card0", .ports = {ROCE_PORT}}}},
     {"rdma_cm_resolves_late", RDMA_CM_RESOLVES_LATE, {{"card0", .ports = {ROCE_PORT}}}},
     {"rdma_cm_cannot_resolve", RDMA_CM_CANNOT_RESOLVE, {{"card0", .ports = {ROCE_PORT}}}},

@@ -141,6 +141,14 @@ static int post_datagram(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_s
     return error;
 }
 
+// In each process's first long send. Shorter ones may be the probes of a path.
+static void flip_a_bit(const struct ibv_send_wr *wr) {
+    static bool has_flipped;
+    if (has_flipped || wr->opcode != IBV_WR_SEND || wr->sg_list->length < 8192) return;
+    ((char *)wr->sg_list->addr)[wr->sg_list->length / 2] ^= 1;
+    has_flipped = true;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
     const struct opened *opened = ((struct pair *)qp->qp_context)->opened;
     const struct device *device = opened->device;
@@ -156,6 +164,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
         if (device->lacks_atomics && (one->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
                                       one->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD))
             return refuse(EINVAL, "a send: no atomics");
+        if (this_profile()->flaw == FLIPS_A_BIT && bytes > 0) flip_a_bit(one);
     }
     return (qp->qp_type == IBV_QPT_UD ? post_datagram : real_post_send)(qp, wr, bad);
 }
