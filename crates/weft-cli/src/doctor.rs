@@ -29,6 +29,7 @@ const NODE_SECONDS: u32 = 1;
 #[derive(Args)]
 #[command(
     group(ArgGroup::new("cluster").conflicts_with("from")),
+    group(ArgGroup::new("timed").multiple(true)),
     after_help = "With no option, it examines this host.\n\n\
         The exit status is 0 if it found no fault, 1 if it found one, and 2 if it could not tell."
 )]
@@ -60,7 +61,7 @@ pub struct Options {
     #[arg(long, requires = "cluster")]
     no_incast: bool,
     /// Send checked data through every protocol, kind of memory and rail, here or between the hosts
-    #[arg(long, conflicts_with_all = ["from", "html", "rounds", "no_incast"])]
+    #[arg(long, group = "timed", conflicts_with_all = ["from", "html", "rounds", "no_incast"])]
     verify: bool,
     /// Explain a pasted report: device listings, or the errors of an MPI or NCCL. - is standard input
     #[arg(long, value_name = "FILE")]

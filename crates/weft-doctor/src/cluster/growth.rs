@@ -44,7 +44,7 @@ pub fn findings(hosts: &[Host]) -> Vec<Finding> {
 }
 
 pub fn write(f: &mut fmt::Formatter, hosts: &[Host]) -> fmt::Result {
-    for (span, when) in [(Span::Run, "while pairs of hosts ran"), (Span::Incast, "in the incast")] {
+    for (span, when) in [(Span::Run, "in the jobs of two ranks"), (Span::Incast, "in the incast")] {
         let mut summary = Summary::default();
         during(hosts, span).for_each(|(host, growth)| summary.add(host, growth));
         match &summary.rows()[..] {

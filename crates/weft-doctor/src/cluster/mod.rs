@@ -1,4 +1,4 @@
-//! Tests the paths between hosts, and finds the outliers.
+//! Tests the paths between hosts, and finds the outliers. [`verify`] runs jobs in the same way.
 //!
 //! Each host is examined by a job of one rank, and each pair is measured by jobs of two, which the
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a

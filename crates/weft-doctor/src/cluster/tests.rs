@@ -185,7 +185,7 @@ fn growth_is_told_apart_for_the_pairs_and_the_incast() {
     let tables = "\
   worst   lossy receives 1110 MB/s from 2 hosts, 10% of its 11600 MB/s from one
 
-Counters that grew while pairs of hosts ran
+Counters that grew in the jobs of two ranks
   counter         meaning          growth  ports  most on
   packet_seq_err  sequence errors  300     1      frayed dev0 port 1 (300)
 
