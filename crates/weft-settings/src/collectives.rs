@@ -97,7 +97,7 @@ algorithms! {
         Shared "shared",
         /// Among one leader from each host, then on each host.
         Hierarchical "hierarchical",
-        /// Each of a host's ranks sends to another host.
+        /// Each piece goes down a tree of its own, in which each of a host's ranks sends to another host.
         Multileader "multileader",
         /// Each lane carries a slice down a tree of its own.
         SplitRail "split-rail",
@@ -127,6 +127,8 @@ algorithms! {
         Shared "shared",
         /// One leader from each host gathers, and broadcasts on its host.
         Hierarchical "hierarchical",
+        /// Each of a host's ranks fetches the blocks of one other host.
+        Multileader "multileader",
         /// Each lane fetches a part of the other hosts' blocks.
         SplitRail "split-rail",
     }

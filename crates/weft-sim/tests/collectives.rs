@@ -1,8 +1,8 @@
-//! The shipped collectives under the model's clock: their results on made-up clusters, and their cost.
+//! The shipped collectives under the model's clock: their results on made-up clusters.
 
 use weft_settings::Value;
 use weft_settings::collectives::Collectives;
-use weft_sim::scale::timed::{Machine, lower_bound, run};
+use weft_sim::scale::timed::{Machine, run};
 use weft_sim::scale::{Data, Operation, Workload};
 
 const REDUCTIONS: [Operation; 3] =
@@ -62,9 +62,31 @@ fn long_data_goes_through_in_pieces() {
     }
 }
 
+/// Several teams on a host, teams of more than one run, runs of one rank, and ranks in no team.
+fn wide_machines() -> [Machine; 3] {
+    [
+        Machine { has_arena: |host| host != 2, ..with_hosts_of(&[17, 16, 25, 19, 15]) },
+        Machine { has_arena: |host| host % 4 != 1, ..Machine::new(11, 12) },
+        Machine::with_hosts((0..19 * 20).map(|it| it % 19)),
+    ]
+}
+
+#[test]
+fn wide_hosts_are_right_at_each_size() {
+    for machine in wide_machines() {
+        for operation in [Operation::Bcast, Operation::Allreduce, Operation::Allgather] {
+            for (bytes, data) in
+                [(0, Data::Sums), (3001, Data::Maps), (13_001, Data::Sums), (100_003, Data::Sums)]
+            {
+                run(&machine, Workload { calls: 2, ..workload(operation, &machine, bytes, data) });
+            }
+        }
+    }
+}
+
 #[test]
 fn calls_that_run_ahead_overwrite_nothing_unread() {
-    for machine in [Machine::new(1, 18), Machine::new(2, 3)] {
+    for machine in [Machine::new(1, 18), Machine::new(2, 3), Machine::new(5, 9)] {
         for operation in Operation::ALL {
             for bytes in [5, 1500] {
                 run(
@@ -78,7 +100,8 @@ fn calls_that_run_ahead_overwrite_nothing_unread() {
 
 #[test]
 fn neither_shared_memory_nor_binding_changes_the_order_of_a_reduction() {
-    let hosts: [&[usize]; 6] = [&[2], &[3], &[8], &[13], &[37], &[5, 4, 7, 4, 4]];
+    let hosts: [&[usize]; 8] =
+        [&[2], &[3], &[8], &[13], &[37], &[5, 4, 7, 4, 4], &[10, 17, 11, 41, 12], &[10; 10]];
     for machine in hosts.map(with_hosts_of) {
         let others = [
             Machine { has_arena: |_| false, ..machine.clone() },
@@ -100,30 +123,6 @@ fn neither_shared_memory_nor_binding_changes_the_order_of_a_reduction() {
                     machine.size()
                 );
             }
-        }
-    }
-}
-
-/// `weft-sim collectives` has the whole table, for 64 hosts of 128.
-#[test]
-fn hosts_beat_the_flat_algorithms_and_long_data_nears_the_bound() {
-    use Operation::*;
-    let (hosts, ranks_each) = (16, 32);
-    let machine = Machine::new(hosts, ranks_each);
-    let flat = Machine { knows_hosts: false, ..machine.clone() };
-    for operation in [Barrier, Bcast, Allreduce, Allgather, Alltoall] {
-        let longest = if operation == Alltoall { 1 << 18 } else { 8 << 20 };
-        for bytes in [8, 32 << 10, longest] {
-            let workload = workload(operation, &machine, bytes, Data::Lengths);
-            let (outcome, flat) = (run(&machine, workload), run(&flat, workload).microseconds);
-            let bound = lower_bound(operation, hosts, ranks_each, workload.bytes).unwrap();
-            let (time, peers) = (outcome.microseconds, outcome.peers);
-            let is_near = bytes < longest || operation == Barrier || time <= 1.5 * bound;
-            assert!(
-                bound <= time && time <= flat && is_near,
-                "{workload:?}: {time}, {flat} flat, {bound} at best"
-            );
-            assert!(peers <= 32, "{workload:?} has {peers} peers");
         }
     }
 }

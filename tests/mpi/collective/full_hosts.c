@@ -2,11 +2,29 @@
 // each.
 // @ranks 64
 // @on shm
+// @timeout 240
 // @env WEFT_SHARED_COLLECTIVES_AFTER=0
 // @args 1
 // @args 5
 #include "movement.h"
 #include "reduction.h"
+
+// Broadcasts in pieces, and allreduces in rings and in two and three segments.
+static void check_middling(const struct team *team) {
+    for (enum form form = BLOCKING; form <= NONBLOCKING; form++) {
+        for (int units = 701; units < 20000; units *= 5) {
+            struct movement m = next_movement(team, units, EVEN, 0);
+            m.form = form;
+            check_bcast(&m);
+        }
+        for (int shape = 0; shape < LENGTH(shapes); shape++) {
+            int count = shape ? 3 * KIB + 1 : 13 * KIB + 1;
+            enum operation operation = shape ? USER_SUM : BUILT_IN_SUM;
+            struct reduction r = {team, 1, count, operation, shape, form, shape % 2};
+            check_allreduce(&r);
+        }
+    }
+}
 
 // The argument is the number of hosts to pretend.
 int main(int argc, char **argv) {
@@ -21,6 +39,7 @@ int main(int argc, char **argv) {
     check_all(&team, 100);
     check_reductions(&team, 3);
     check_reductions(&team, 2 * KIB + 1);
+    check_middling(&team);
     MPI_Comm_free(&team.comm);
     free_operations();
     free_layout_types();

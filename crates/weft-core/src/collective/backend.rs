@@ -31,6 +31,9 @@ pub trait Meter: Sync {
 
     /// Ready if that line of a host's `rank` has reached `step`. Otherwise its next store wakes `waker`.
     fn load_flag(&self, rank: usize, line: usize, step: u64, waker: &Waker) -> Poll<()>;
+
+    /// Whether that flag has reached `step` already. If not, the rank gets a turn when it has.
+    fn peek_flag(&self, rank: usize, line: usize, step: u64) -> bool;
 }
 
 impl Backend for Process {

@@ -36,6 +36,15 @@ impl<'a> Blocks<'a> {
         }
     }
 
+    /// The blocks of `ranks` as one buffer, if blocks of this kind are adjacent.
+    pub(super) fn joined(self, ranks: Range<usize>) -> Option<Buffer<'a>> {
+        match self {
+            Self::Even(first) => Some(row(first, ranks.start, ranks.len())),
+            Self::Partition(it) => Some(part(it.whole, it.start(ranks.start)..it.start(ranks.end))),
+            _ => None,
+        }
+    }
+
     /// The packed bytes of the longest of the first `blocks` blocks.
     pub(super) fn longest(self, blocks: usize) -> usize {
         match self {

@@ -53,6 +53,9 @@ const CONNECTED_PEERS: usize = 32;
 /// What a host's ranks send in one step of a multileader algorithm. It takes about one latency.
 pub const MULTILEADER_STEP: usize = 32 * KIB;
 
+/// Data's copies on its way between hosts take as long as a port takes to send it this many times.
+pub const COPIES_ON_THE_WAY: usize = 16;
+
 pub const BCAST_SEGMENT: usize = 128 * KIB;
 
 /// What a choice depends on.
@@ -119,14 +122,25 @@ impl<'a> Shape<'a> {
         self.has_hosts_of(4) && self.hosts() > 4 && self.bytes * 8 <= MULTILEADER_STEP
     }
 
-    /// It takes two steps between hosts, but no stage overlaps another.
+    /// A rank then holds at most one piece, of up to 16 KiB.
+    #[inline(always)]
+    fn wants_tree_for_each_piece(&self) -> bool {
+        self.has_hosts_of(self.bytes.div_ceil(16 * KIB).max(4)) && self.hosts() > 4
+    }
+
+    /// It takes two steps between hosts. Below these lengths, one step with the whole vector and its
+    /// copies costs less. Above them, a ring of all of a host's ranks does less work.
     #[inline(always)]
     fn wants_multileader_split(&self) -> bool {
-        self.has_hosts_of(self.hosts())
-            && self.hosts() > 4
-            && self.count >= self.hosts()
-            && (MULTILEADER_STEP / 2 / self.hosts() + 1..=2 * KIB * self.hosts())
-                .contains(&self.bytes)
+        let (hosts, ranks) = (self.hosts(), self.hierarchy.map_or(0, |it| it.narrowest));
+        let longest = match self.is_commutative {
+            true => (ranks * ranks).min(2 * KIB) * KIB,
+            false => SMALL_ALLREDUCE,
+        };
+        self.has_hosts_of(hosts)
+            && hosts > 4
+            && self.count >= hosts
+            && (20 * KIB / (hosts + COPIES_ON_THE_WAY) + 1..=longest).contains(&self.bytes)
     }
 
     /// A step then costs a turn of the scheduler and not a message, so the fewest steps win.
@@ -282,7 +296,7 @@ impl Select for Bcast {
     fn preferred(shape: Shape<'_>) -> Self {
         match shape {
             _ if shape.wants_posts(512 * KIB..usize::MAX) => Self::Shared,
-            _ if shape.has_levels() && shape.wants_multileader() => Self::Multileader,
+            _ if shape.has_levels() && shape.wants_tree_for_each_piece() => Self::Multileader,
             _ if shape.has_levels() && shape.bytes > 4 * KIB => Self::SplitRail,
             _ if shape.has_levels() => Self::Hierarchical,
             _ if is_worth_pipelining(shape.ranks, shape.bytes) => Self::Pipelined,
@@ -328,6 +342,7 @@ impl Select for Allgather {
             Self::Bruck | Self::Ring => true,
             Self::Shared => shape.has_shared_memory,
             Self::Hierarchical | Self::SplitRail => shape.has_levels(),
+            Self::Multileader => shape.has_hosts_of(shape.hosts()),
         }
     }
 
@@ -336,6 +351,9 @@ impl Select for Allgather {
         match shape {
             _ if shape.has_shared_memory && shape.bytes <= KIB => Self::Shared,
             _ if shape.wants_posts(MEDIUM) => Self::Shared,
+            _ if shape.has_hosts_of(shape.hosts()) && shape.bytes <= 16 * KIB * shape.hosts() => {
+                Self::Multileader
+            }
             // Each lane has two peers for each host that it fetches from.
             _ if shape.has_hosts_of((2 * shape.hosts()).div_ceil(CONNECTED_PEERS)) => {
                 Self::SplitRail

@@ -88,7 +88,12 @@ pub struct Workload {
 
 /// Byte `index` of what `from` contributes. Its high half is odd, so no map is forgotten.
 fn byte(from: usize, index: usize) -> u8 {
-    (from * 7 + from / 251 + index * 3 + index / 241) as u8 | 0x10
+    (from * 7 + from / 251 + phase(index)) as u8 | 0x10
+}
+
+/// All that a byte depends on of its index.
+fn phase(index: usize) -> usize {
+    (index * 3 + index / 241) % 256
 }
 
 impl Workload {
@@ -107,9 +112,12 @@ impl Workload {
         let (rank, size, op) = (exchange.rank(), exchange.size(), data.op());
         let blocks = |count: usize| if data == Data::Lengths { 0 } else { count * bytes };
         let byte = |from, index| byte(from, index + call);
-        let total = |ranks, index| {
-            let all = (0..ranks).map(|from| byte(from, index));
-            all.reduce(|left, right| data.combine(left, right)).expect("there is a rank")
+        let mut totals = [None; 256];
+        let mut total = |ranks, index| {
+            *totals[phase(index + call)].get_or_insert_with(|| {
+                let all = (0..ranks).map(|from| byte(from, index));
+                all.reduce(|left, right| data.combine(left, right)).expect("there is a rank")
+            })
         };
         let has_row =
             matches!(operation, Alltoall | ReduceScatter) || (operation, rank) == (Scatter, root);
@@ -121,7 +129,7 @@ impl Workload {
             Gather | Allgather | Alltoall => size,
             _ => 1,
         };
-        let expected = |index| match operation {
+        let mut expected = |index| match operation {
             Barrier | Bcast => byte(root, index),
             Reduce | Allreduce => total(size, index),
             Scan => total(rank + 1, index),

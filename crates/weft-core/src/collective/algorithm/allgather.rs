@@ -19,8 +19,9 @@ pub async unsafe fn allgather(
     match Allgather::select(comm, Shape::of(comm, total)) {
         Allgather::Bruck => bruck(comm, blocks, total).await?,
         Allgather::Ring => ring(comm, blocks).await,
-        Allgather::Shared => shared::movement::allgather(comm.shm(), blocks).await,
+        Allgather::Shared => shared::allgather::allgather(comm.shm(), blocks).await,
         Allgather::Hierarchical => hosts::allgather::hierarchical(comm, blocks).await?,
+        Allgather::Multileader => hosts::allgather::multileader(comm, blocks).await?,
         Allgather::SplitRail => hosts::allgather::split_rail(comm, blocks).await?,
     }
     Ok(())

@@ -46,9 +46,7 @@ async unsafe fn run(
             tree::reduce(comm.shm(), input, result, op, roles).await
         }
         Allreduce::Multileader => hosts::multileader::allreduce(comm, input, result, op).await,
-        Allreduce::MultileaderSplit => {
-            hosts::multileader::rabenseifner(comm, input, result, op).await
-        }
+        Allreduce::MultileaderSplit => hosts::crews::allreduce(comm, input, result, op).await,
         Allreduce::SplitRail => hosts::reduction::allreduce(comm, input, result, op).await,
     }
 }

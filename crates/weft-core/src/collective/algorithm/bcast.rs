@@ -33,7 +33,7 @@ async unsafe fn run(
         Bcast::Pipelined => pipelined(comm, buffer, root).await?,
         Bcast::Shared => shared::movement::bcast(comm.shm(), buffer, root).await,
         Bcast::Hierarchical => hosts::bcast::hierarchical(comm, buffer, root).await?,
-        Bcast::Multileader => hosts::multileader::bcast(comm, buffer, root).await?,
+        Bcast::Multileader => hosts::trees::bcast(comm, buffer, root).await?,
         Bcast::SplitRail => hosts::bcast::split_rail(comm, buffer, root).await?,
     }
     Ok(())

@@ -48,7 +48,8 @@ pub mod scatter;
 mod segments;
 mod shared;
 
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 /// A future whose code stays out of the one that awaits it, so that a short call's stays small.
@@ -62,6 +63,17 @@ impl<F: Future> Future for OutOfLine<F> {
         // SAFETY: the field is pinned along with the whole, and nothing moves it.
         unsafe { self.map_unchecked_mut(|it| &mut it.0) }.poll(task)
     }
+}
+
+/// Runs two futures side by side. In each turn, `first` goes first.
+async fn join(first: impl Future<Output = ()>, second: impl Future<Output = ()>) {
+    let (mut first, mut second, mut is_done) = (pin!(first), pin!(second), [false; 2]);
+    poll_fn(|task| {
+        is_done[0] = is_done[0] || first.as_mut().poll(task).is_ready();
+        is_done[1] = is_done[1] || second.as_mut().poll(task).is_ready();
+        if is_done == [true; 2] { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await
 }
 
 /// 1, 2, 4 and so on, below `limit`.

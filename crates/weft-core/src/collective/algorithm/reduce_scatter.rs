@@ -19,9 +19,12 @@ pub async unsafe fn reduce_scatter(
         ReduceScatter::RecursiveHalving => recursive_halving(comm, input, result, op).await,
         ReduceScatter::Pairwise => pairwise(comm, input, result, op).await,
         ReduceScatter::Ring => ring(comm, input, result, op).await,
-        ReduceScatter::Shared => shared::reduce_scatter::tree(comm.shm(), input, result, op).await,
+        ReduceScatter::Shared => {
+            shared::slices::tree(comm.shm(), input.whole, input.elements_of(comm.rank), result, op)
+                .await
+        }
         ReduceScatter::SharedRing => {
-            shared::reduce_scatter::ring(comm.shm(), input, result, op).await
+            shared::ring::reduce_scatter(comm.shm(), input, result, op).await
         }
         ReduceScatter::SplitRail => hosts::reduction::reduce_scatter(comm, input, result, op).await,
         ReduceScatter::Allreduce => {

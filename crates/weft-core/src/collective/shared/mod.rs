@@ -10,7 +10,7 @@ mod tree;
 pub use arena::{Arena, LONGEST_POST};
 pub use post::{Post, Shm};
 pub use setup::{Refusal, map_arena};
-pub use tree::{Domains, RADIX, Tree, split_point};
+pub use tree::{Domains, Group, RADIX, Tree, split_point};
 
 /// A reduction in shared memory needs room on the stack for an element.
 pub const LONGEST_ELEMENT: usize = 2048;

@@ -5,7 +5,11 @@
 //! stamp, and release the step when they have finished. A claim waits until the readers of what
 //! it replaces have released that, so a writer runs ahead by at most its cells and blocks.
 //!
-//! A rank must release a step before it waits for a post that is more than one step later.
+//! A rank must release a step before it waits for a post that is more than one step later,
+//! unless each writer's posts of all those steps fit its blocks together.
+//!
+//! A post can also be published in *parts*, over several steps in which its writer makes no other.
+//! It is the post of the last of them, and its stamp says how much of it has been filled.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -175,13 +179,19 @@ impl<'a> Shm<'a> {
     /// Hands a claimed post to its readers. If the call has failed here, it then fails there too.
     #[inline(always)]
     pub fn publish(self, post: Post) {
+        self.publish_part(post, post.step);
+    }
+
+    /// Hands over the parts of a post up to that of step `part`.
+    #[inline(always)]
+    pub fn publish_part(self, post: Post, part: u64) {
         let (rank, Post { memory, is_last, step, block }) = (self.comm.rank, post);
         let marks =
             (IS_LAST * u64::from(is_last)) | (HAS_FAILED * u64::from(self.comm.has_failed()));
         let line = cell_of(rank, step);
         let cell = &self.arena.flags(rank).cells[line];
         cell.header.store(memory.len() as u64 | (block as u64) << 32 | marks, Relaxed);
-        self.store(&cell.stamp, step, line);
+        self.store(&cell.stamp, part, line);
     }
 
     /// Claims, fills and publishes a post with the packed `bytes` of `buffer`. Returns its data.
@@ -209,7 +219,7 @@ impl<'a> Shm<'a> {
     /// The post of `rank` in `step`. It stays as it is until this rank releases the step.
     #[inline(always)]
     pub fn read(self, rank: usize, step: u64) -> impl Future<Output = Post> + Send {
-        self.read_with(rank, step, |post| post)
+        self.read_with(rank, step, step, |post| post)
     }
 
     /// A post of another length fails the call, and gives `len` meaningless bytes.
@@ -220,9 +230,22 @@ impl<'a> Shm<'a> {
         step: u64,
         len: usize,
     ) -> impl Future<Output = Memory> + Send {
+        self.read_part(rank, step, step, len)
+    }
+
+    /// The same for a post in parts. Only those up to that of step `part` may be read.
+    #[inline(always)]
+    pub fn read_part(
+        self,
+        rank: usize,
+        step: u64,
+        part: u64,
+        len: usize,
+    ) -> impl Future<Output = Memory> + Send {
         self.read_with(
             rank,
             step,
+            part,
             #[inline(always)]
             move |post| match post.memory.len() {
                 posted if posted == len => post.memory,
@@ -234,11 +257,22 @@ impl<'a> Shm<'a> {
         )
     }
 
+    /// Whether the post of `rank` in `step` is there. Asking does not count as a wait for it.
+    #[inline(always)]
+    pub fn has_posted(self, rank: usize, step: u64) -> bool {
+        let line = cell_of(rank, step);
+        match self.comm.meter() {
+            Some(meter) => meter.peek_flag(rank, line, step),
+            None => self.arena.flags(rank).cells[line].stamp.load(Relaxed) >= step,
+        }
+    }
+
     #[inline(always)]
     fn read_with<T>(
         self,
         rank: usize,
         step: u64,
+        part: u64,
         finish: impl Fn(Post) -> T + Send,
     ) -> impl Future<Output = T> + Send {
         let (line, mut waiter) = (cell_of(rank, step), Waiter::default());
@@ -246,7 +280,7 @@ impl<'a> Shm<'a> {
             #[inline(always)]
             move |task| {
                 let cell = &self.arena.flags(rank).cells[line];
-                ready!(self.poll_flag(&cell.stamp, step, (rank, line), &mut waiter, task.waker()));
+                ready!(self.poll_flag(&cell.stamp, part, (rank, line), &mut waiter, task.waker()));
                 let header = cell.header.load(Relaxed);
                 if header & HAS_FAILED != 0 {
                     self.fail_with(rank);

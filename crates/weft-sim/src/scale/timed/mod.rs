@@ -26,6 +26,8 @@ use super::{Data, Workload};
 /// Nanoseconds.
 type Time = u64;
 
+const CORES_IN_A_CACHE: usize = 8;
+
 /// A cluster, and what its ranks know of it.
 #[derive(Clone)]
 pub struct Machine {
@@ -50,7 +52,7 @@ impl Machine {
     pub fn with_hosts(hosts: impl IntoIterator<Item = usize>) -> Self {
         Self {
             layout: Layout::from_hosts(hosts).expect("there is a rank"),
-            binding: |core| [64, 16, 8].map(|cores| (core / cores) as u32),
+            binding: |core| [64, 16, CORES_IN_A_CACHE].map(|cores| (core / cores) as u32),
             knows_hosts: true,
             has_arena: |_| true,
             forced: Collectives::default(),

@@ -29,15 +29,15 @@ const LONGEST_LOCAL_EAGER: usize = 32 << 10;
 const SEND_QUEUE: usize = 16;
 
 /// From a store until another core can see it, if the two share their last cache and if not.
-const NEAR: Time = 40;
-const FAR: Time = 120;
+pub const NEAR: Time = 40;
+pub const FAR: Time = 120;
 /// A core's time to read or write a flag. Several misses are under way at once.
-const FLAG: Time = 10;
+pub const FLAG: Time = 10;
 /// To start a copy or a reduction, and to send or receive a message within a host.
 const CALL: Time = 5;
 const LOCAL_MESSAGE: Time = 50;
 
-const KEPT_STORES: usize = 8;
+const KEPT_STORES: usize = 128;
 const LINES: usize = 64;
 const MAX_COUNTED_PEERS: usize = 256;
 
@@ -62,7 +62,7 @@ struct Host {
 struct Flag {
     /// The latest steps and their times. A rank runs ahead of the clock, so some are in the future.
     stores: VecDeque<(u64, Time)>,
-    waiters: Vec<usize>,
+    waiters: HashSet<usize>,
 }
 
 /// One end of a message.
@@ -380,15 +380,28 @@ impl Network {
         }
     }
 
-    pub fn load_flag(&mut self, rank: usize, local: usize, line: usize, step: u64) -> Poll<()> {
+    /// Whether `rank` can see `step` in a flag. If not, it gets a turn once it can, and is free
+    /// until then. Polling costs nothing, since the line stays in its cache until it changes.
+    pub fn peek_flag(&mut self, rank: usize, local: usize, line: usize, step: u64) -> bool {
         let writer = self.hosts[self.cores[rank].host].ranks[local];
         let (latency, flag) = (self.latency(writer, rank), &mut self.flags[writer * LINES + line]);
-        let Some(&(_, stored_at)) = flag.stores.iter().find(|(stored, _)| *stored >= step) else {
-            flag.waiters.push(rank);
-            return Poll::Pending;
+        let index = flag.stores.partition_point(|&(stored, _)| stored < step);
+        let Some(&(_, stored_at)) = flag.stores.get(index) else {
+            flag.waiters.insert(rank);
+            return false;
         };
-        let clock = &mut self.cores[rank].clock;
-        *clock = (*clock).max(stored_at + latency) + FLAG;
+        let is_visible = stored_at + latency <= self.cores[rank].clock;
+        if !is_visible {
+            self.wake(rank, stored_at + latency);
+        }
+        is_visible
+    }
+
+    pub fn load_flag(&mut self, rank: usize, local: usize, line: usize, step: u64) -> Poll<()> {
+        if !self.peek_flag(rank, local, line, step) {
+            return Poll::Pending;
+        }
+        self.cores[rank].clock += FLAG;
         Poll::Ready(())
     }
 }

@@ -48,6 +48,10 @@ impl Meter for Rank<'_> {
         self.network().store_flag(self.rank, line, step);
     }
 
+    fn peek_flag(&self, local: usize, line: usize, step: u64) -> bool {
+        self.network().peek_flag(self.rank, local, line, step)
+    }
+
     fn load_flag(&self, local: usize, line: usize, step: u64, _: &Waker) -> Poll<()> {
         self.network().load_flag(self.rank, local, line, step)
     }

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::crews::Crews;
 use super::{Boxed, pipeline, segments_for};
 use crate::Result;
 use crate::collective::algorithm::allgather::allgather;
 use crate::collective::algorithm::bcast::bcast;
-use crate::collective::blocks::{Blocks, Partition, Ranges, row};
+use crate::collective::blocks::{Blocks, Partition, Ranges, Shares, row};
 use crate::collective::hierarchy::Location;
 use crate::collective::subcomm::Subcomm;
 use crate::collective::workspace::Workspace;
@@ -47,7 +48,12 @@ impl<'a> Packed<'a> {
             comm.copy(blocks.get(comm.rank), packed.part(packed.bytes(own..own + 1)));
         }
         let range = |local| packed.bytes(first + local..first + local + 1);
-        packed.allgather(&comm.host(), &range).await?;
+        match blocks {
+            Blocks::Even(_) => {
+                allgather(&comm.host(), None, Blocks::Even(packed.part(range(0)))).await?
+            }
+            _ => packed.allgather(&comm.host(), &range).await?,
+        }
         Ok(packed)
     }
 
@@ -105,6 +111,20 @@ pub unsafe fn hierarchical<'a>(comm: &'a Subcomm<'a>, blocks: Blocks<'a>) -> Box
             packed.allgather(leaders, &|host| packed.bytes_of_host(host)).await?;
         }
         bcast(&comm.host(), packed.whole(), leader).await?;
+        packed.finish();
+        Ok(())
+    })
+}
+
+/// This rank's block is in place. Each host needs a rank for each host.
+pub unsafe fn multileader<'a>(comm: &'a Subcomm<'a>, blocks: Blocks<'a>) -> Boxed<'a> {
+    Box::pin(async move {
+        let (hierarchy, packed) = (comm.levels(), Packed::new(comm, blocks).await?);
+        let crews = Crews::new(comm, 1);
+        let ends =
+            crews.ends(|host| host.checked_sub(1).map_or(0, |it| packed.bytes_of_host(it).end));
+        let shares = Partition::new(packed.whole(), Shares::Ending(&ends), hierarchy.neighbours);
+        crews.finish_allgather(crews.start_allgather(&shares, true), &shares).await?;
         packed.finish();
         Ok(())
     })

@@ -9,9 +9,19 @@ use crate::datatype::Buffer;
 
 /// The most destinations that a rank serves in a round. Two rounds are in flight.
 const MAX_SERVED: usize = 16;
-/// The network is idle during the first.
+/// The network has little to do during the first.
 const MIN_ROUNDS: usize = 8;
 const LONGEST_ROUND: usize = 32 << 10;
+
+/// A host takes about as long over a round as its port over this many blocks from each rank. So
+/// each rank first sends its own blocks for this many rounds, unless they are short.
+const EARLY_ROUNDS: usize = 6;
+const SHORT_BLOCK: usize = 1 << 10;
+
+/// Nothing hides the copy of the last message at its receiver, so it goes in this many parts. A longer
+/// one than this is not copied.
+const LAST_MESSAGES: usize = 8;
+const LONGEST_CUT: usize = 128 << 10;
 
 /// `send` and `into` are the first of equal blocks, and may be the same.
 ///
@@ -32,6 +42,8 @@ pub unsafe fn hierarchical<'a>(
         let round = served * host.size;
         let room = Workspace::bytes(4 * round * block)?;
         let area = |index: usize| room.part(index * round * block, round * block);
+        // The blocks for one destination are a message as they come, so they stay for two more rounds.
+        let by_source = |index: usize| area(if served == 1 { 1 + index % 3 } else { 1 });
         let is_direct = incoming.are_adjacent() && send.origin() != into.origin();
         let staged = Workspace::bytes(if is_direct { 0 } else { comm.size * block })?;
         let stage = |positions: std::ops::Range<usize>| {
@@ -43,32 +55,66 @@ pub unsafe fn hierarchical<'a>(
                 .map(|it| (it, hierarchy.positions_of(it)))
         };
 
+        let early_rounds = if served == 1 && block > SHORT_BLOCK { EARLY_ROUNDS } else { 0 };
+        // Whose blocks are in each message that a server among `ranks` sends in round `index`.
+        let messages = |index: usize, server: usize, ranks: usize| {
+            let is_last = (index + 2) * ranks > comm.size - 1;
+            let is_cut = early_rounds > 0 && is_last && ranks * block <= LONGEST_CUT;
+            let longest = if is_cut { ranks.div_ceil(LAST_MESSAGES) } else { ranks };
+            let own = if index < early_rounds { server..server + 1 } else { 0..0 };
+            [0..own.start, own.end..ranks].into_iter().flat_map(move |all| {
+                all.clone().step_by(longest).map(move |first| first..all.end.min(first + longest))
+            })
+        };
+
         // Other hosts reach this rank in any of their rounds, so all receives are posted first.
-        let (mut receives, mut sends) = (Batch::new(), Batch::new());
+        let (mut receives, mut early, mut sends) = (Batch::new(), Batch::new(), Batch::new());
         for (other, there) in others() {
             let offset = (here.start + hierarchy.me.local + comm.size - there.end) % comm.size;
-            let from = hierarchy.rank_on(other, offset / served % there.len());
-            let place = if is_direct { row(into, there.start, there.len()) } else { stage(there) };
-            receives.push(comm.irecv(place, from));
+            let (index, server) = (offset / served / there.len(), offset / served % there.len());
+            let own = (index < early_rounds).then_some(server..server + 1);
+            for sources in own.into_iter().chain(messages(index, server, there.len())) {
+                let (start, len) = (there.start + sources.start, sources.len());
+                let place =
+                    if is_direct { row(into, start, len) } else { stage(start..start + len) };
+                receives.push(comm.irecv(place, hierarchy.rank_on(other, server)));
+            }
         }
         let (mut earlier, end) = (Batch::new(), here.start + comm.size);
+        for position in (here.end + host.rank..end).step_by(round).take(early_rounds) {
+            let to = hierarchy.rank_at(position % comm.size);
+            early.push(comm.isend_input(row(send, to, 1), to));
+        }
         for (index, first) in (here.end..end).step_by(round).enumerate() {
-            let (by_server, by_source, by_destination) = (area(0), area(1), area(2 + index % 2));
-            outgoing.pack(first..end.min(first + round), by_server);
-            let [send, into] = [by_server, by_source].map(|it| it.elements(0, served * block));
-            without_workspace(&host, send, into).await;
+            let by_server = match outgoing.are_adjacent() && first % comm.size + round <= comm.size
+            {
+                true => row(send, first % comm.size, served),
+                false => {
+                    outgoing.pack(first..end.min(first + round), area(0));
+                    area(0).elements(0, served * block)
+                }
+            };
+            let by_source = by_source(index);
+            let by_destination = if served == 1 { by_source } else { area(2 + index % 2) };
+            without_workspace(&host, by_server, by_source.elements(0, served * block)).await;
             comm.wait_all(&mut earlier).await;
             std::mem::swap(&mut earlier, &mut sends);
-            comm.transpose(by_source, by_destination, host.size, served);
+            if served > 1 {
+                comm.transpose(by_source, by_destination, host.size, served);
+            }
             for (place, position) in (first + host.rank * served..end).take(served).enumerate() {
-                let message = row(by_destination.elements(0, host.size * block), place, 1);
-                sends.push(comm.isend(message, hierarchy.rank_at(position % comm.size)));
+                let blocks = by_destination.elements((place * host.size * block) as isize, block);
+                for sources in messages(index, host.rank, host.size) {
+                    let message = row(blocks, sources.start, sources.len());
+                    sends.push(comm.isend(message, hierarchy.rank_at(position % comm.size)));
+                }
             }
         }
         outgoing.pack(here.clone(), area(0));
-        without_workspace(&host, area(0).elements(0, block), area(1).elements(0, block)).await;
-        incoming.unpack(here, area(1));
-        for batch in [&mut earlier, &mut sends, &mut receives] {
+        let local = by_source((end - here.end).div_ceil(round));
+        without_workspace(&host, area(0).elements(0, block), local.elements(0, block)).await;
+        incoming.unpack(here, local);
+        for batch in [&mut early, &mut earlier, &mut sends, &mut receives] {
             comm.wait_all(batch).await;
         }
         others()

@@ -6,15 +6,17 @@
 pub mod allgather;
 pub mod alltoall;
 pub mod bcast;
+mod collect;
+pub mod crews;
 pub mod multileader;
 pub mod reduction;
 pub mod rooted;
+pub mod trees;
 
-use std::future::poll_fn;
 use std::ops::Range;
-use std::pin::{Pin, pin};
-use std::task::Poll;
+use std::pin::Pin;
 
+use super::join;
 use crate::Result;
 use crate::collective::blocks::{Blocks, Partition, row};
 use crate::collective::hierarchy::Hierarchy;
@@ -29,23 +31,9 @@ async fn overlap(
     between: impl Future<Output = Result<()>>,
     within: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let (mut between, mut within) = (pin!(between), pin!(within));
-    let (mut first, mut second) = (Poll::Pending, Poll::Pending);
-    poll_fn(|task| {
-        if first.is_pending() {
-            first = between.as_mut().poll(task);
-        }
-        if second.is_pending() {
-            second = within.as_mut().poll(task);
-        }
-        match (&first, &second) {
-            (Poll::Ready(first), Poll::Ready(second)) => {
-                Poll::Ready(first.clone().and(second.clone()))
-            }
-            _ => Poll::Pending,
-        }
-    })
-    .await
+    let (mut first, mut second) = (Ok(()), Ok(()));
+    join(async { first = between.await }, async { second = within.await }).await;
+    first.and(second)
 }
 
 /// Gives all of a host's ranks the shares that its lanes hold.
@@ -127,4 +115,10 @@ where
 /// This many make the sum least.
 fn segments_for(bytes: usize, overhead: usize) -> usize {
     (bytes / overhead).isqrt().max(1)
+}
+
+/// The least radix with which a tree reaches `hosts` in no more levels than with `widest`.
+fn least_radix(hosts: usize, widest: usize) -> usize {
+    let depth = (hosts.max(2) - 1).ilog(widest) + 1;
+    (2..widest).find(|it| it.pow(depth) >= hosts).unwrap_or(widest)
 }

@@ -75,6 +75,16 @@ impl<'a> Reducer<'a> {
         }
     }
 
+    /// `post = own op partial`, where `own` is some of the vector's elements.
+    #[inline(always)]
+    pub unsafe fn combine_into_post(&self, own: Buffer<'_>, partial: Pointer, post: Memory) {
+        let own = self.in_place(own).unwrap_or_else(|| {
+            self.comm.pack(own, 0, post);
+            post
+        });
+        self.combine(own.start(), partial, post);
+    }
+
     #[inline(never)]
     unsafe fn combine_unpacked(
         &self,

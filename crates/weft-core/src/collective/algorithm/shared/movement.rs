@@ -1,18 +1,13 @@
-//! The operations that only move data, in shared memory. Data is posted once however many read it.
+//! Broadcast, gather, scatter and alltoall in shared memory. Data is posted once however many read it.
 
 use super::{CHUNK, pieces};
-use crate::collective::blocks::{Blocks, row};
+use crate::collective::blocks::row;
 use crate::collective::shared::{Post, Shm};
 use crate::datatype::Buffer;
 
 /// Up to here a broadcast goes down the tree, so that few cores wait for each cache line. Beyond
 /// it, a relay's second copy costs more, and all read the root's post.
 const LONGEST_RELAYED: usize = 256;
-
-/// Shorter pieces let the readers start sooner.
-fn piece_for(len: usize) -> usize {
-    (len / 8).clamp(CHUNK / 8, CHUNK).next_power_of_two()
-}
 
 /// The others follow the root's posts, whatever their own lengths.
 #[inline(always)]
@@ -21,7 +16,9 @@ pub unsafe fn bcast(shm: Shm<'_>, buffer: Buffer<'_>, root: usize) -> impl Futur
     async move {
         let (comm, tree, len) = (shm.comm, &shm.arena.nearest, buffer.len());
         if comm.rank == root {
-            for bytes in pieces(len, piece_for(len)) {
+            // Shorter pieces let the readers start sooner.
+            let piece = (len / 8).clamp(CHUNK / 8, CHUNK).next_power_of_two();
+            for bytes in pieces(len, piece) {
                 let step = shm.advance(1);
                 let moved = shm.post(step, buffer, bytes, shm.everyone()).await.len();
                 shm.release(step);
@@ -59,25 +56,36 @@ pub unsafe fn bcast(shm: Shm<'_>, buffer: Buffer<'_>, root: usize) -> impl Futur
     }
 }
 
-/// This rank's block is in place.
-pub async unsafe fn allgather(shm: Shm<'_>, blocks: Blocks<'_>) {
-    let comm = shm.comm;
-    let longest = blocks.longest(comm.size);
-    for piece in pieces(longest, CHUNK) {
-        let part = |block: Buffer<'_>| piece.start..piece.end.min(block.len());
-        let (step, own) = (shm.advance(1), blocks.get(comm.rank));
-        if !part(own).is_empty() {
-            shm.post(step, own, part(own), shm.everyone()).await;
-        }
-        for rank in (1..comm.size).map(|distance| comm.after(distance)) {
-            let block = blocks.get(rank);
-            if !part(block).is_empty() {
-                let posted = shm.read_exact(rank, step, part(block).len()).await;
-                comm.unpack(block, piece.start, posted);
-                shm.pause(posted.len()).await;
+/// A broadcast in parts of `part` bytes, which may be short. `arrived` is told each time how many
+/// bytes this rank has.
+pub async unsafe fn stream(
+    shm: Shm<'_>,
+    buffer: Buffer<'_>,
+    root: usize,
+    part: usize,
+    mut arrived: impl FnMut(usize),
+) {
+    let (comm, part) = (shm.comm, part.min(CHUNK));
+    for bytes in pieces(buffer.len(), 2 * CHUNK / part * part) {
+        let parts = bytes.len().div_ceil(part);
+        let first = shm.advance(parts);
+        let last = first + parts as u64 - 1;
+        let post = match comm.rank == root {
+            true => Some(shm.claim(last, bytes.len(), shm.everyone()).await),
+            false => None,
+        };
+        for (part, step) in pieces(bytes.len(), part).zip(first..) {
+            if let Some(post) = post {
+                comm.pack(buffer, bytes.start + part.start, post.memory.slice(part.clone()));
+                shm.publish_part(post, step);
+            } else {
+                let posted = shm.read_part(root, last, step, bytes.len()).await;
+                comm.unpack(buffer, bytes.start + part.start, posted.slice(part.clone()));
             }
+            arrived(bytes.start + part.end);
+            shm.pause(part.len()).await;
         }
-        shm.release(step);
+        shm.release(last);
     }
 }
 
