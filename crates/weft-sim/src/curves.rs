@@ -48,9 +48,9 @@ pub struct CollectiveOptions {
     hosts: u16,
     #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
     ranks_each: u16,
-    /// The most bytes in a rank's buffer
-    #[arg(long, default_value_t = 64 << 20)]
-    longest: usize,
+    /// The bytes in a rank's longest buffer
+    #[arg(long, value_delimiter = ',', default_values_t = [3, 6, 9, 12, 13, 16, 18, 20, 22, 24, 26].map(|power| 1 << power))]
+    bytes: Vec<usize>,
     /// Algorithms to force, as in WEFT_COLLECTIVES
     #[arg(long, default_value = "auto", value_parser = |text: &str| Collectives::parse(text).ok_or(Collectives::EXPECTED))]
     force: Collectives,
@@ -62,7 +62,7 @@ pub struct CollectiveOptions {
 /// The time of collectives against the bytes in a rank's longest buffer.
 pub fn print_collectives(options: &CollectiveOptions) {
     use Operation::*;
-    let &CollectiveOptions { ref filters, longest, force, no_flat, .. } = options;
+    let &CollectiveOptions { ref filters, ref bytes, force, no_flat, .. } = options;
     let (hosts, ranks_each) = (options.hosts.into(), options.ranks_each.into());
     let machine = Machine { forced: force, ..Machine::new(hosts, ranks_each) };
     let flat = Machine { knows_hosts: false, ..Machine::new(hosts, ranks_each) };
@@ -75,17 +75,16 @@ pub fn print_collectives(options: &CollectiveOptions) {
     for operation in Operation::ALL.into_iter().filter(is_wanted) {
         let blocks =
             if matches!(operation, Bcast | Reduce | Allreduce) { 1 } else { machine.size() };
-        let sizes = [3, 9, 12, 13, 16, 18, 20, 22, 24, 26].map(|power| (1 << power) / blocks);
-        let sizes = sizes.into_iter().filter(|&bytes| bytes > 0 && bytes * blocks <= longest);
+        let sizes = bytes.iter().map(|total| total / blocks).filter(|&bytes| bytes > 0);
         for bytes in if operation == Barrier { vec![0] } else { sizes.collect() } {
             let workload = Workload { operation, bytes, data: Data::Lengths, root: 0, calls: 1 };
             let timed::Outcome { microseconds: time, peers, .. } = timed::run(&machine, workload);
             let bound = timed::lower_bound(operation, hosts, ranks_each, bytes);
-            let bound = bound.map_or(" | ".to_owned(), |it| format!("{it:.1} | {:.2}", time / it));
+            let bound = bound.map_or(" | ".to_owned(), |it| format!("{it:.2} | {:.2}", time / it));
             let flat =
                 (!no_flat).then(|| format!("{:.1}", timed::run(&flat, workload).microseconds));
             let (flat, total) = (flat.unwrap_or_default(), bytes * blocks);
-            println!("| {operation:?} | {total} | {time:.1} | {bound} | {flat} | {peers} |");
+            println!("| {operation:?} | {total} | {time:.2} | {bound} | {flat} | {peers} |");
         }
     }
 }
