@@ -84,6 +84,9 @@ pub struct InFlight {
     /// What a read brings back, or the data of a request that has completed early.
     bytes: Option<Vec<u8>>,
     is_reported: bool,
+    /// A send's data when it was posted. A sender that changes it may get away with that on a
+    /// fast wire.
+    posted: Option<Vec<u8>>,
 }
 
 /// A write that was in the network when its sender stopped.
@@ -243,11 +246,14 @@ impl Wire {
         // Soft-iWARP hands TCP the very pages of a long request that asks for no completion.
         let is_copied = is_reported || is_early && request.buffer.len < 4096;
         let bytes = is_copied.then(|| self.load(context, request.buffer));
+        let is_send = request.operation == Operation::Send;
         // A frame has just been copied to its buffer.
-        let copied = if request.operation == Operation::Send { request.buffer.len } else { 0 };
+        let copied = if is_send { request.buffer.len } else { 0 };
         let sent = self.charge(site, context, |costs| costs.post + COPY.of(copied.into()));
         let arrival = site.arrival().max(self.transmit(number, &request, sent));
-        self.pair(number).sends.push_back(InFlight { arrival, request, bytes, is_reported });
+        let posted = is_send.then(|| self.load(context, request.buffer));
+        let in_flight = InFlight { arrival, request, bytes, is_reported, posted };
+        self.pair(number).sends.push_back(in_flight);
         self.active.insert(number);
         if is_reported {
             site.has_news = true;
@@ -416,7 +422,10 @@ impl Wire {
                 };
                 let is_shared = other.shared.is_some();
                 assert!(self.access(theirs, into).local_write && buffer.len <= into.len);
-                store(&self.payload(number), into);
+                let (payload, posted) =
+                    (self.payload(number), self.pair(number).sends[0].posted.take());
+                assert!(posted.as_ref() == Some(&payload), "a send's buffer changed in flight");
+                store(&payload, into);
                 // A shared buffer would be gone for good, and a small queue has only two.
                 let spared =
                     if is_shared { std::mem::take(&mut self.pair(peer).to_lose) } else { 0 };
