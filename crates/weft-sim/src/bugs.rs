@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 /// As many as CI runs.
-const SEEDS: &str = "2000";
+const SEEDS: &str = "4000";
 
 const CRATES: [&str; 2] = ["crates/weft-transport", "crates/weft-core"];
 

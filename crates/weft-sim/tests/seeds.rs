@@ -29,13 +29,13 @@ fn run(seeds: Range<u64>) {
 }
 
 #[test]
-fn the_first_thousand_seeds_pass() {
-    run(0..1000);
+fn the_first_half_of_the_seeds_passes() {
+    run(0..2000);
 }
 
 #[test]
-fn the_second_thousand_seeds_pass() {
-    run(1000..2000);
+fn the_second_half_of_the_seeds_passes() {
+    run(2000..4000);
 }
 
 #[test]
