@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from spack.package import (  # ty: ignore[unresolved-import]
+from spack.package import (  # ty: ignore[import-not-found]
     EnvironmentModifications,
     Executable,
     HeaderList,
@@ -19,7 +19,7 @@ from spack.package import (  # ty: ignore[unresolved-import]
     provides,
     version,
 )
-from spack_repo.builtin.build_systems.generic import (  # ty: ignore[unresolved-import]
+from spack_repo.builtin.build_systems.generic import (  # ty: ignore[import-not-found]
     Package,
 )
 
