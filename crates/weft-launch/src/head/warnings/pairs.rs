@@ -14,6 +14,10 @@ use super::{MAX_HOSTS, QUIET};
 /// which was named for the same cause is not reported.
 const SAME_FAULT: Duration = Duration::from_secs(600);
 
+/// A job that has stalled for a black hole has waited long enough. Pairs that stalled together find it
+/// within this time of each other.
+const AFTER_STALL: Duration = Duration::from_secs(4);
+
 const MAX_GROUPS: usize = 3;
 
 type Pair = [String; 2];
@@ -46,11 +50,14 @@ impl Pairs {
                 return;
             }
         }
-        let due = now + QUIET;
+        let has_stalled = cause == Cause::TcpBlackHole;
+        let due = now + if has_stalled { AFTER_STALL } else { QUIET };
         match self.held.iter_mut().find(|held| held.cause == cause) {
             Some(held) => {
                 held.pairs.insert(pair);
-                held.due = due;
+                if !has_stalled {
+                    held.due = due;
+                }
             }
             None => self.held.push(Held { cause, first: warning, pairs: [pair].into(), due }),
         }
@@ -127,6 +134,18 @@ mod tests {
 
     fn texts(pairs: &mut Pairs, time: Option<Instant>) -> Vec<String> {
         pairs.take_due(time).iter().map(Explanation::to_string).collect()
+    }
+
+    #[test]
+    fn later_pairs_do_not_delay_the_word_of_a_black_hole() {
+        let (mut pairs, now) = (Pairs::default(), Instant::now());
+        for second in 0..3 {
+            let hosts = ["a".to_owned(), format!("n{second}")];
+            let warning = Warning::TcpBlackHole { hosts: hosts.clone(), mtu: 9000, safe_mtu: 1280 };
+            pairs.add(warning, hosts, Cause::TcpBlackHole, now + Duration::from_secs(second));
+        }
+        let texts = texts(&mut pairs, Some(now + AFTER_STALL));
+        assert!(texts[0].ends_with("3 pairs of hosts: a with n0, n1, n2"), "{texts:?}");
     }
 
     #[test]
