@@ -31,14 +31,14 @@ pub fn program() -> Option<PathBuf> {
     prefix(home).map(|prefix| prefix.join(PROGRAM))
 }
 
-/// The library or the program that this code is in.
+/// The library or the `weft` program that this code is in. A user's program says nothing of the tree.
 fn own_file() -> Option<PathBuf> {
     // SAFETY: `getauxval` has no preconditions.
     let in_program = unsafe { libc::getauxval(libc::AT_PHDR) };
     let (own, program) = (object_at(own_file as *const c_void), object_at(in_program as _));
     // The loader knows a program only by the name that it was run as.
     if own.dli_fname.is_null() || own.dli_fbase == program.dli_fbase {
-        return std::env::current_exe().ok();
+        return std::env::current_exe().ok().filter(|program| program.ends_with(PROGRAM));
     }
     // SAFETY: the name is a C string that lives as long as this library.
     let name = unsafe { CStr::from_ptr(own.dli_fname) };

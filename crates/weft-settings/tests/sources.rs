@@ -35,9 +35,17 @@ fn each_source_beats_the_one_before_it() {
     fs::create_dir_all(users.parent().unwrap()).unwrap();
     fs::write(&users, "# Ours.\r\n\r\nrdma-device = a  # the fast one\r\n").unwrap();
     fs::write(&named, "WEFT_RDMA_DEVICE=\"b\"").unwrap();
+    let sites = home.path().join("etc/weft/settings.conf");
+    fs::create_dir_all(sites.parent().unwrap()).unwrap();
+    fs::write(&sites, "rdma_device = z").unwrap();
     let mut line = String::new();
     for (more, device, source) in [
         (String::new(), "all", "default".to_owned()),
+        (
+            format!("WEFT_HOME={}", home.path().display()),
+            "z",
+            format!("file {}:1", sites.display()),
+        ),
         (format!("HOME={}", home.path().display()), "a", format!("file {}:3", users.display())),
         (
             format!("WEFT_SETTINGS_FILE={}", named.display()),

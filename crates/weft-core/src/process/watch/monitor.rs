@@ -108,11 +108,11 @@ fn socket() -> io::Result<OwnedFd> {
 
 /// Starts this host's monitor, and connects to it. The job's first has a `port`.
 fn start(address: &SocketAddrUnix, port: Option<Stdio>) -> io::Result<OwnedFd> {
+    let program = weft_settings::tree::program()
+        .ok_or_else(|| io::Error::other("cannot find the weft program; set WEFT_HOME"))?;
     let listener = socket()?;
     rustix::net::bind(&listener, address)?;
     rustix::net::listen(&listener, i32::MAX)?;
-    let program = weft_settings::tree::program()
-        .ok_or_else(|| io::Error::other("cannot find the weft program; set WEFT_HOME"))?;
     // Before it starts, since it exits when it has no rank.
     let socket = connect(address)?;
     let mut command = Command::new("/bin/sh");
