@@ -79,9 +79,10 @@ impl Process {
         let has_heartbeats = !place.is_on_one_host && has_foreign_launcher;
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
+        let mut shell = monitor::Shell::default();
         let mut watch = match &mut client {
             Some(client) if has_foreign_launcher && me == Peer(0) => {
-                monitor::start_first(client, &place, &settings).map_err(failure)?
+                monitor::start_first(client, &place, &settings, &mut shell).map_err(failure)?
             }
             client => client.as_mut().and_then(Client::open_watch),
         };
@@ -108,7 +109,7 @@ impl Process {
         };
         lookups.publish(&fabric.own_contact()).map_err(failure)?;
         if has_foreign_launcher && me != Peer(0) {
-            watch = launcher.client().and_then(|mut client| monitor::join(&mut client));
+            watch = launcher.client().and_then(|mut client| monitor::join(&mut client, &mut shell));
         }
         let observer = Arc::new(Observer::new(place.name, watch, began));
         let layout = launcher.client().and_then(|client| client.layout().cloned());

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -28,13 +28,26 @@ const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM USR1 USR2 ALRM XCPU; exec 3<&0
 /// The longest that a rank waits for room in the monitor's socket.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The shell that starts a monitor, if this rank has run one. To drop it is to wait for its exit, so
+/// it runs beside the rest of `MPI_Init`.
+#[derive(Default)]
+pub struct Shell(Option<Child>);
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        // This fails if the program reaps its children by itself.
+        let _ = self.0.as_mut().map(Child::wait);
+    }
+}
+
 /// For rank 0, before the first fence.
 pub fn start_first(
     client: &mut Client,
     place: &Placement,
     settings: &Settings,
+    shell: &mut Shell,
 ) -> Result<Option<Watch>, PmiError> {
-    let started = try_start_first(client, place, settings).inspect_err(|error| {
+    let started = try_start_first(client, place, settings, shell).inspect_err(|error| {
         if settings.launch.report {
             print("note", &format!("there will be no report: {}", weft_limits::explain(error)));
         }
@@ -47,6 +60,7 @@ fn try_start_first(
     client: &Client,
     place: &Placement,
     settings: &Settings,
+    shell: &mut Shell,
 ) -> io::Result<(Announcement, Watch)> {
     if !settings.launch.monitor {
         return Err(io::Error::other("WEFT_MONITOR is off"));
@@ -70,7 +84,7 @@ fn try_start_first(
         wants_report: settings.launch.report,
         finds_deadlocks: settings.launch.deadlock_check,
     };
-    let socket = start(&address(&ticket)?, Some(port))?;
+    let socket = start(&address(&ticket)?, Some(port), shell)?;
     let watch = Watch::with_monitor(socket, 0, &announcement);
     Ok((announcement, watch))
 }
@@ -86,10 +100,10 @@ fn title(client: &Client) -> String {
 }
 
 /// For the other ranks, after that fence.
-pub fn join(client: &mut Client) -> Option<Watch> {
+pub fn join(client: &mut Client, shell: &mut Shell) -> Option<Watch> {
     let announcement = client.announcement()?;
     let address = address(&Ticket::decode(&announcement.ticket)?).ok()?;
-    let socket = match start(&address, None) {
+    let socket = match start(&address, None, shell) {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => connect(&address),
         started => started,
     };
@@ -107,7 +121,7 @@ fn socket() -> io::Result<OwnedFd> {
 }
 
 /// Starts this host's monitor, and connects to it. The job's first has a `port`.
-fn start(address: &SocketAddrUnix, port: Option<Stdio>) -> io::Result<OwnedFd> {
+fn start(address: &SocketAddrUnix, port: Option<Stdio>, shell: &mut Shell) -> io::Result<OwnedFd> {
     let program = weft_settings::tree::program()
         .ok_or_else(|| io::Error::other("cannot find the weft program; set WEFT_HOME"))?;
     let listener = socket()?;
@@ -122,8 +136,7 @@ fn start(address: &SocketAddrUnix, port: Option<Stdio>) -> io::Result<OwnedFd> {
         Some(port) => command.arg("first").stdout(port),
         None => command.stdout(Stdio::null()).stderr(Stdio::null()),
     };
-    // The wait fails if the program reaps its children by itself.
-    let _ = command.stdin(listener).spawn()?.wait();
+    shell.0 = Some(command.stdin(listener).spawn()?);
     Ok(socket)
 }
 
