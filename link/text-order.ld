@@ -32,7 +32,6 @@ SECTIONS {
       .text*_RINvMs_NtNtNt*5alloc11collections5btree6removeINtNtB7_4node6HandleINtBY_7NodeRefNtNtBY_6marker3MutjNtNtNtNtNtNt*3std3sys3pal4unix14stack_overflow11thread_info10ThreadInfoNtB1v_4LeafENtB1v_2KVE14remove_leaf_kvNCNvMs7_NtNtB7_3map5entryINtB3S_13OccupiedEntryjB1M_E9remove_kv0NtNtBb_5alloc6GlobalEB1Y_
       .text*_RINvNt*3std2io19default_read_to_endNtNtB4_2fs4FileEB4_
       .text*_RINvNt*3std2io19default_read_to_endRNtNtB4_2fs4FileEB4_
-      .text*_RINvNt*4core3ptr13drop_in_placeNtNtNt*3std2io5error5ErrorEBM_
       .text*_RINvNt*4core3ptr13drop_in_placeNtNtNtNtNtNt*3std3sys7process4unix6common13cstring_array12CStringArrayEBS_
       .text*_RINvNt*4core3ptr13drop_in_placeSINtNt*5alloc5boxed3BoxDINtNtNtB4_3ops8function6FnOnceuEp6OutputuNtNtB4_6marker4SendEL_EE*3std
       .text*_RINvNtNtNtNt*3std3sys12thread_local6native5eager7destroyINtNt*4core4cell4CellNtNtNtBa_6thread9spawnhook10SpawnHooksEEBa_
@@ -51,6 +50,7 @@ SECTIONS {
       .text*_RNCNvNtNtNtNt*3std3sys6thread4unix7cgroups8quota_v1s0_0Bb_
       .text*_RNv*7___rustc12___rust_alloc
       .text*_RNv*7___rustc14___rust_realloc
+      .text*_RNv*7___rustc19___rust_alloc_zeroed
       .text*_RNvMNt*3std4timeNtB2_7Instant7elapsed
       .text*_RNvMNt*5alloc6stringNtB2_6String15from_utf8_lossy
       .text*_RNvMNtNt*4core3net6parserNtB2_6Parser14read_ipv4_addr
@@ -76,6 +76,7 @@ SECTIONS {
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path12__starts_with
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path5__join
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path6parent
+      .text*_RNvMs16_Nt*3std4pathNtB6_4Path7is_file
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path9file_name
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path9file_stem
       .text*_RNvMs2_Nt*5alloc7raw_vecNtB5_11RawVecInner10deallocate*5gimli
@@ -133,6 +134,7 @@ SECTIONS {
       .text*_RNvNt*4core3fmt5write
       .text*_RNvNt*5alloc3fmt6format
       .text*_RNvNtNt*10std_detect6detect5cache21detect_and_initialize
+      .text*_RNvNtNt*3std3sys2fs12canonicalize
       .text*_RNvNtNt*3std3sys2fs8metadata
       .text*_RNvNtNt*3std3sys2fs8read_dir
       .text*_RNvNtNt*3std6thread9functions21available_parallelism
@@ -141,6 +143,7 @@ SECTIONS {
       .text*_RNvNtNt*4core3str8converts9from_utf8
       .text*_RNvNtNt*4core5slice6memchr14memchr_aligned
       .text*_RNvNtNt*4core5slice6memchr7memrchr
+      .text*_RNvNtNtNt*3std3sys2fs4unix12canonicalize
       .text*_RNvNtNtNt*3std3sys2fs4unix8readlink
       .text*_RNvNtNtNt*3std3sys2fs4unix9try_statx
       .text*_RNvNtNtNt*3std3sys4pipe4unix4pipe
@@ -189,12 +192,15 @@ SECTIONS {
       .text*_RNvXsj_Nt*3std4pathNtB5_10ComponentsNtNtNtNt*4core4iter6traits12double_ended19DoubleEndedIterator9next_back
       .text*_RNvXsk_Nt*4core3fmtcNtB5_7Display3fmt
       .text*_RNvXsl_Nt*3std4pathNtB5_10ComponentsNtNt*4core3cmp9PartialEq2eq
+      .text*_RNvXsm_NtNt*4core3fmt3numtNtB7_8LowerHex3fmt
       .text*_RNvXsq_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt7Display3fmt
       .text*_RNvXsu_NtNt*4core3fmt3nummNtB7_8LowerHex3fmt
       .text*_RNvXsv_NtNt*4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match
       .text*_RNvXsw_NtNt*5alloc3ffi5c_strNtNtNt*4core3ffi5c_str4CStrNtNtB9_6borrow7ToOwned8to_owned
+      .text*_RNvXsz_NtNt*4core3str4iterNtB5_15SplitWhitespaceNtNtNtNtB9_4iter6traits8iterator8Iterator4next
       .text*_RNvYNCNvNtNtNtNt*3std3sys6thread4unix7cgroups8quota_v10INtNtNt*4core3ops8function6FnOnceTRNtNtBe_4path4PathEE9call_onceBe_
       .text*_ZN100_$LT$core..iter..adapters..take..Take$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$3nth*
+      .text*_ZN101_$LT$weft_core..collective..algorithm..OutOfLine$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll*
       .text*_ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold*
       .text*_ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold*
@@ -202,7 +208,6 @@ SECTIONS {
       .text*_ZN106_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$15serialize_bytes*
       .text*_ZN106_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$25serialize_newtype_variant*
       .text*_ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
-      .text*_ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint*
       .text*_ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold*
       .text*_ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
@@ -214,52 +219,55 @@ SECTIONS {
       .text*_ZN10serde_core3ser5impls81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9serialize*
       .text*_ZN10serde_core3ser5impls83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$std..ffi..os_str..OsString$GT$9serialize*
       .text*_ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize*
+      .text*_ZN110_$LT$weft_pmi..layout..Layout$u20$as$u20$core..convert..TryFrom$LT$$LP$alloc..string..String$C$u32$RP$$GT$$GT$8try_from*
       .text*_ZN111_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field*
       .text*_ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter*
+      .text*_ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN117_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeTupleVariant$GT$15serialize_field*
       .text*_ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal*
       .text*_ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal28_$u7b$$u7b$closure$u7d$$u7d$*
-      .text*_ZN11signal_hook4flag8register*
       .text*_ZN11signal_hook8iterator7backend6Handle10add_signal*
+      .text*_ZN11weft_launch10allocation10Allocation4find*
       .text*_ZN11weft_launch4head3run*
       .text*_ZN11weft_launch4head4Head12take_signals*
       .text*_ZN11weft_launch4head4Head19take_console_events*
       .text*_ZN11weft_launch4head4Head3act*
       .text*_ZN11weft_launch4head4Head4wait*
       .text*_ZN11weft_launch4head4jobs4Jobs11check_fence*
-      .text*_ZN11weft_launch4head4jobs4Jobs11handle_exit*
       .text*_ZN11weft_launch4head4jobs4Jobs13handle_upcall*
       .text*_ZN11weft_launch4head4jobs4Jobs14handle_started*
+      .text*_ZN11weft_launch4head4jobs4Jobs15handle_finished*
       .text*_ZN11weft_launch4head4jobs4Jobs16release_warnings*
       .text*_ZN11weft_launch4head4jobs4Jobs3new*
       .text*_ZN11weft_launch4head4jobs4Jobs5start*
-      .text*_ZN11weft_launch4head4jobs4Jobs6report*
-      .text*_ZN11weft_launch4head4jobs4Jobs9host_name*
       .text*_ZN11weft_launch4head4plan17working_directory*
       .text*_ZN11weft_launch4head4plan7Planner10invocation*
       .text*_ZN11weft_launch4head4plan7Planner13default_hosts*
       .text*_ZN11weft_launch4head4plan7Planner3map*
-      .text*_ZN11weft_launch4head4plan7Planner3new*
-      .text*_ZN11weft_launch4head4plan7Planner4info*
       .text*_ZN11weft_launch4head4plan7Planner8slots_of*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$4push*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$7release*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$8deadline*
+      .text*_ZN11weft_launch4head5watch5Watch17handle_rank_state*
+      .text*_ZN11weft_launch4head5watch5Watch3ask*
       .text*_ZN11weft_launch4head5watch5Watch3new*
       .text*_ZN11weft_launch4head5watch5Watch7advance*
+      .text*_ZN11weft_launch4head5watch5Watch8deadline*
       .text*_ZN11weft_launch4head5watch6status7address*
+      .text*_ZN11weft_launch4head5watch6status8Listener4open*
+      .text*_ZN11weft_launch4head5watch6status8Listener6accept*
+      .text*_ZN11weft_launch4head5watch8deadlock8Detector8consider*
       .text*_ZN11weft_launch4head6routes6Routes6target*
       .text*_ZN11weft_launch4head7console4Sink5write*
       .text*_ZN11weft_launch4head7console7Console13request_input*
       .text*_ZN11weft_launch4head7console8Reporter6report*
+      .text*_ZN11weft_launch4head7running7Running8range_of*
       .text*_ZN11weft_launch4head8shutdown8Shutdown6reason*
       .text*_ZN11weft_launch4head8warnings5pairs5Pairs8take_due*
       .text*_ZN11weft_launch4head8warnings6outage6Outage13handle_report*
       .text*_ZN11weft_launch4tree10connection10Connection11read_stderr*
-      .text*_ZN11weft_launch4tree10connection10Connection16prepare_shutdown*
       .text*_ZN11weft_launch4tree10connection10Connection4open*
-      .text*_ZN11weft_launch4tree10connection10Connection4poll*
       .text*_ZN11weft_launch4tree10connection10Connection9interests*
       .text*_ZN11weft_launch4tree5inbox5Inbox9next_line*
       .text*_ZN11weft_launch4tree5peers4Peer4read*
@@ -272,29 +280,31 @@ SECTIONS {
       .text*_ZN11weft_launch4tree7channel7Channel4fill*
       .text*_ZN11weft_launch4tree7channel7Channel4send*
       .text*_ZN11weft_launch4tree8children8Children11send_to_all*
+      .text*_ZN11weft_launch4tree8children8Children13take_messages*
       .text*_ZN11weft_launch4tree8children8Children16start_agent_here*
       .text*_ZN11weft_launch4tree8children8Children4send*
+      .text*_ZN11weft_launch4tree8children8Children5flush*
       .text*_ZN11weft_launch4tree8children8Children8deadline*
       .text*_ZN11weft_launch4wire1_82_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..wire..RankId$GT$9serialize*
       .text*_ZN11weft_launch4wire1_83_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_launch..wire..RankId$GT$11deserialize*
       .text*_ZN11weft_launch4wire1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..wire..Command$GT$9serialize*
-      .text*_ZN11weft_launch5agent10supervisor16kill_descendants*
+      .text*_ZN11weft_launch4wire5Start12ranks_on_nth*
       .text*_ZN11weft_launch5agent5Agent13take_commands*
       .text*_ZN11weft_launch5agent5Agent5serve*
-      .text*_ZN11weft_launch5agent5ranks5Ranks11take_report*
       .text*_ZN11weft_launch5agent5ranks5Ranks6retire*
       .text*_ZN11weft_launch5agent5ranks5Ranks7act_for*
       .text*_ZN11weft_launch5agent5ranks5Ranks8take_pmi*
       .text*_ZN11weft_launch5agent5start8Prepared3new*
-      .text*_ZN11weft_launch5agent8poll_set16PollSet$LT$L$GT$3add*
-      .text*_ZN11weft_launch5agent8poll_set16PollSet$LT$L$GT$3new*
-      .text*_ZN11weft_launch5agent8poll_set16PollSet$LT$L$GT$4read*
-      .text*_ZN11weft_launch5agent8poll_set7receive*
+      .text*_ZN11weft_launch5agent6events6Events4push*
       .text*_ZN11weft_launch5agent8shutdown8Shutdown8deadline*
       .text*_ZN11weft_launch6outbox6Outbox4push*
       .text*_ZN11weft_launch6outbox6Outbox5flush*
       .text*_ZN11weft_launch6system7Signals4take*
       .text*_ZN11weft_launch6system7Signals5catch*
+      .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$3add*
+      .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$3new*
+      .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$4read*
+      .text*_ZN11weft_launch8poll_set7receive*
       .text*_ZN11weft_launch8redirect11Redirection17search_weft_first*
       .text*_ZN11weft_launch8redirect11Redirection3new*
       .text*_ZN11weft_launch8redirect11Redirection7preload*
@@ -304,6 +314,7 @@ SECTIONS {
       .text*_ZN11weft_launch8topology8Topology6detect*
       .text*_ZN11weft_launch8topology8Topology6divide*
       .text*_ZN11weft_launch9placement9HostTable2id*
+      .text*_ZN11weft_launch9placement9HostTable3new*
       .text*_ZN11weft_limits11descriptors16raise_open_files*
       .text*_ZN11weft_loader12preload_list7is_weft*
       .text*_ZN11weft_loader12preload_list9entry_for*
@@ -343,11 +354,13 @@ SECTIONS {
       .text*_ZN12weft_preload5start5start*
       .text*_ZN12weft_preload9libraries*
       .text*_ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend*
+      .text*_ZN135_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..convert..From$LT$$u5b$$LP$K$C$V$RP$$u3b$$u20$N$u5d$$GT$$GT$4from*
       .text*_ZN136_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN136_$LT$std..collections..hash..map..HashMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN13weft_settings10precedence6gather*
       .text*_ZN13weft_settings11environment11Environment3get*
       .text*_ZN13weft_settings11environment11Environment4text*
+      .text*_ZN13weft_settings4tree8own_file*
       .text*_ZN13weft_settings5flags5Flags9variables*
       .text*_ZN13weft_settings5table4read*
       .text*_ZN13weft_settings7foreign11Translation18include_or_exclude*
@@ -359,18 +372,23 @@ SECTIONS {
       .text*_ZN13weft_settings8settings8Settings5names*
       .text*_ZN13weft_settings8settings8Settings8describe*
       .text*_ZN13weft_settings8spelling13variable_name*
+      .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10accept_all*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10check_sent*
-      .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$6accept*
+      .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10offer_ring*
+      .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$16answer_greetings*
+      .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$4send*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$7connect*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$9introduce*
+      .text*_ZN14weft_transport3shm10connection10Connection11wake_reader*
       .text*_ZN14weft_transport3shm11long_frames42_$LT$impl$u20$weft_transport..shm..Shm$GT$13try_send_long*
       .text*_ZN14weft_transport3shm11long_frames42_$LT$impl$u20$weft_transport..shm..Shm$GT$16take_cold_buffer*
       .text*_ZN14weft_transport3shm6stores6Stores5write*
+      .text*_ZN14weft_transport3shm7mapping12SharedMemory12open_exactly*
+      .text*_ZN14weft_transport3shm7mapping12SharedMemory4open*
       .text*_ZN14weft_transport3shm7mapping12SharedMemory6create*
       .text*_ZN14weft_transport3shm7sockets7Address6socket*
       .text*_ZN14weft_transport3shm7sockets7Sockets13ring_doorbell*
-      .text*_ZN14weft_transport3shm7sockets7Sockets4send*
-      .text*_ZN14weft_transport3shm7sockets7Sockets7receive*
+      .text*_ZN14weft_transport3shm9receiving42_$LT$impl$u20$weft_transport..shm..Shm$GT$6unpark*
       .text*_ZN14weft_transport4copy9copy_long*
       .text*_ZN14weft_transport4copy9move_long*
       .text*_ZN14weft_transport4peer5Peers6intern*
@@ -378,12 +396,10 @@ SECTIONS {
       .text*_ZN14weft_transport6fabric4data106_$LT$impl$u20$weft_transport..transport..Transport$u20$for$u20$weft_transport..fabric..Fabric$LT$L$GT$$GT$12capabilities*
       .text*_ZN14weft_transport6fabric4data106_$LT$impl$u20$weft_transport..transport..Transport$u20$for$u20$weft_transport..fabric..Fabric$LT$L$GT$$GT$8register*
       .text*_ZN14weft_transport6fabric6routes57_$LT$impl$u20$weft_transport..fabric..Fabric$LT$L$GT$$GT$10find_route*
-      .text*_ZN14weft_transport6fabric7control57_$LT$impl$u20$weft_transport..fabric..Fabric$LT$L$GT$$GT$10is_drained*
       .text*_ZN14weft_transport6fabric8contacts57_$LT$impl$u20$weft_transport..fabric..Fabric$LT$L$GT$$GT$7contact*
       .text*_ZN14weft_transport6random10try_random*
       .text*_ZN14weft_transport7contact11fingerprint*
       .text*_ZN14weft_transport7contact7host_id*
-      .text*_ZN20signal_hook_registry23register_sigaction_impl*
       .text*_ZN20signal_hook_registry7handler*
       .text*_ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store*
       .text*_ZN3std3ffi6os_str95_$LT$impl$u20$alloc..slice..Join$LT$$RF$std..ffi..os_str..OsStr$GT$$u20$for$u20$$u5b$S$u5d$$GT$4join*
@@ -397,6 +413,7 @@ SECTIONS {
       .text*_ZN3std4sync4once4Once9call_once28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN3std4sync9once_lock17OnceLock$LT$T$GT$10initialize*
       .text*_ZN3std4sync9once_lock17OnceLock$LT$T$GT$15get_or_try_init*
+      .text*_ZN3std6thread5local17LocalKey$LT$T$GT$4with*
       .text*_ZN3std6thread9lifecycle18JoinInner$LT$T$GT$4join*
       .text*_ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt*
       .text*_ZN4core3fmt5Write10write_char*
@@ -404,12 +421,12 @@ SECTIONS {
       .text*_ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$*
       .text*_ZN4core3ops8function6FnOnce9call_once*
       .text*_ZN4core3ptr100drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$u64$GT$$GT$*
+      .text*_ZN4core3ptr100drop_in_place$LT$weft_core..collective..algorithm..barrier..barrier..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$usize$C$weft_pmi..server..Server$GT$$GT$*
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$*
       .text*_ZN4core3ptr102drop_in_place$LT$weft_core..collective..algorithm..alltoall..alltoall..$u7b$$u7b$closure$u7d$$u7d$$GT$*
-      .text*_ZN4core3ptr104drop_in_place$LT$weft_core..collective..algorithm..allreduce..allreduce..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr104drop_in_place$LT$weft_core..collective..algorithm..allgather..allgather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr106drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$u64$C$weft_launch..head..watch..Query$GT$$GT$*
-      .text*_ZN4core3ptr109drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$weft_core..engine..channel..Channel$GT$$GT$$GT$*
       .text*_ZN4core3ptr110drop_in_place$LT$std..collections..hash..map..HashMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$*
       .text*_ZN4core3ptr114drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$*
       .text*_ZN4core3ptr114drop_in_place$LT$weft_core..collective..algorithm..reduce_scatter..reduce_scatter..$u7b$$u7b$closure$u7d$$u7d$$GT$*
@@ -417,26 +434,34 @@ SECTIONS {
       .text*_ZN4core3ptr119drop_in_place$LT$std..collections..hash..map..HashMap$LT$$RF$str$C$alloc..vec..Vec$LT$alloc..string..String$GT$$GT$$GT$*
       .text*_ZN4core3ptr121drop_in_place$LT$core..ops..control_flow..ControlFlow$LT$$LP$std..path..PathBuf$C$weft_loader..binary..Binary$RP$$GT$$GT$*
       .text*_ZN4core3ptr122drop_in_place$LT$$u5b$$LP$std..path..PathBuf$C$weft_loader..binary..Binary$C$weft_loader..search..SearchPaths$RP$$u5d$$GT$*
+      .text*_ZN4core3ptr124drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..outbox..Outbox$GT$$GT$*
       .text*_ZN4core3ptr128drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$core..option..Option$LT$$LP$u32$C$alloc..string..String$RP$$GT$$GT$$GT$*
+      .text*_ZN4core3ptr135drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..head..watch..reply..Reply$GT$$GT$*
       .text*_ZN4core3ptr147drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$weft_transport..net..endpoint..Endpoint$LT$weft_transport..rdma..Rdma$GT$$GT$$GT$$GT$*
+      .text*_ZN4core3ptr149drop_in_place$LT$weft_core..collective..algorithm..OutOfLine$LT$weft_core..collective..algorithm..allreduce..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr157drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$weft_launch..head..console..Text$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$*
+      .text*_ZN4core3ptr161drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..string..String$GT$$C$9_usize$GT$$GT$$GT$*
+      .text*_ZN4core3ptr165drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$weft_launch..head..console..ConsoleEvent$GT$$GT$$GT$$GT$*
+      .text*_ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr212drop_in_place$LT$weft_core..collective..values..$LT$impl$u20$weft_core..collective..exchange..Exchange$GT$..allreduce_value$LT$u64$C$$LT$u64$u20$as$u20$core..cmp..Ord$GT$..max$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr221drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$std..fs..ReadDir$GT$$C$weft_core..hardware..Resource..siblings..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr223drop_in_place$LT$$LT$signal_hook..iterator..backend..PendingSignals$LT$signal_hook..iterator..exfiltrator..SignalOnly$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$..add_signal..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr235drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..vec..Vec$LT$weft_transport..post..Path$GT$$GT$$C$2_usize$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr236drop_in_place$LT$std..collections..hash..map..HashMap$LT$weft_transport..peer..Peer$C$core..option..Option$LT$core..result..Result$LT$alloc..vec..Vec$LT$u8$GT$$C$weft_transport..fault..Fault$GT$$GT$$C$foldhash..fast..RandomState$GT$$GT$*
       .text*_ZN4core3ptr314drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$$LP$$RF$str$C$alloc..vec..Vec$LT$weft_settings..table..Description$GT$$RP$$GT$$C$alloc..vec..Vec$LT$weft_settings..table..Description$GT$$C$weft_settings..settings..Settings..describe..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr341drop_in_place$LT$core..iter..adapters..GenericShunt$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$core..result..Result$LT$std..os..fd..owned..OwnedFd$C$std..io..error..Error$GT$$GT$$C$2_usize$GT$$GT$$C$core..result..Result$LT$core..convert..Infallible$C$std..io..error..Error$GT$$GT$$GT$*
-      .text*_ZN4core3ptr390drop_in_place$LT$core..option..Option$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$std..process..Command$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$weft_launch..wire..Up$GT$*
       .text*_ZN4core3ptr44drop_in_place$LT$weft_launch..wire..Down$GT$*
-      .text*_ZN4core3ptr455drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..IntoIter$LT$std..path..PathBuf$GT$$GT$$GT$*
+      .text*_ZN4core3ptr44drop_in_place$LT$weft_pmi..watch..Report$GT$*
+      .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..layout..Layout$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Server$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Upcall$GT$*
       .text*_ZN4core3ptr46drop_in_place$LT$weft_pmi..error..PmiError$GT$*
-      .text*_ZN4core3ptr47drop_in_place$LT$weft_pmi..server..Response$GT$*
+      .text*_ZN4core3ptr47drop_in_place$LT$weft_pmi..watch..RankState$GT$*
+      .text*_ZN4core3ptr483drop_in_place$LT$core..option..Option$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$std..path..PathBuf$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$*
       .text*_ZN4core3ptr48drop_in_place$LT$weft_loader..binary..Binary$GT$*
       .text*_ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$*
       .text*_ZN4core3ptr49drop_in_place$LT$weft_launch..head..jobs..Job$GT$*
@@ -446,12 +471,17 @@ SECTIONS {
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..request..Request$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..wire..AgentEvent$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_settings..launch..Launch$GT$*
+      .text*_ZN4core3ptr51drop_in_place$LT$weft_launch..head..jobs..Fence$GT$*
       .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..wire..ForwardedEnv$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_core..engine..request..Work$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_launch..environment..Passed$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_launch..head..plan..Planner$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_loader..search..SearchPaths$GT$*
+      .text*_ZN4core3ptr53drop_in_place$LT$weft_pmi..contacts..ContactCache$GT$*
+      .text*_ZN4core3ptr548drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$std..path..PathBuf$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..IntoIter$LT$std..path..PathBuf$GT$$GT$$GT$*
+      .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..head..report..Report$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..head..routes..Routes$GT$*
+      .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..placement..HostTable$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..tree..uplink..Uplink$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_settings..settings..Settings$GT$*
       .text*_ZN4core3ptr55drop_in_place$LT$weft_launch..head..console..Writer$GT$*
@@ -462,24 +492,29 @@ SECTIONS {
       .text*_ZN4core3ptr59drop_in_place$LT$std..os..unix..net..stream..UnixStream$GT$*
       .text*_ZN4core3ptr60drop_in_place$LT$std..sync..mpsc..Sender$LT$$LP$$RP$$GT$$GT$*
       .text*_ZN4core3ptr60drop_in_place$LT$weft_core..info..attributes..Attributes$GT$*
+      .text*_ZN4core3ptr62drop_in_place$LT$std..sync..mpsc..Receiver$LT$$LP$$RP$$GT$$GT$*
+      .text*_ZN4core3ptr63drop_in_place$LT$weft_launch..head..signal_step..SignalStep$GT$*
+      .text*_ZN4core3ptr64drop_in_place$LT$weft_core..collective..shared..arena..Arena$GT$*
+      .text*_ZN4core3ptr64drop_in_place$LT$weft_transport..shm..connection..Connection$GT$*
       .text*_ZN4core3ptr701drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..ExtractIf$LT$$LP$usize$C$weft_diagnostic..warning..Warning$RP$$C$weft_launch..head..warnings..Gathering$C$core..ops..range..RangeFull$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$core..option..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$weft_launch..head..warnings..line$GT$$GT$*
       .text*_ZN4core3ptr70drop_in_place$LT$alloc..boxed..Box$LT$weft_launch..wire..Start$GT$$GT$*
+      .text*_ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$std..os..fd..owned..OwnedFd$GT$$GT$*
+      .text*_ZN4core3ptr72drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$u64$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$weft_launch..wire..Invocation$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$weft_transport..shm..Shm$GT$$GT$*
       .text*_ZN4core3ptr74drop_in_place$LT$$u5b$weft_launch..head..console..Sink$u3b$$u20$2$u5d$$GT$*
+      .text*_ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$weft_launch..hosts..HostList$GT$$GT$*
       .text*_ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$weft_settings..source..Given$GT$$GT$*
       .text*_ZN4core3ptr80drop_in_place$LT$$u5b$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$u5d$$GT$*
-      .text*_ZN4core3ptr84drop_in_place$LT$core..option..Option$LT$weft_launch..allocation..Allocation$GT$$GT$*
+      .text*_ZN4core3ptr84drop_in_place$LT$weft_launch..poll_set..PollSet$LT$weft_launch..wire..RankId$GT$$GT$*
       .text*_ZN4core3ptr85drop_in_place$LT$core..option..Option$LT$weft_core..process..service..Service$GT$$GT$*
       .text*_ZN4core3ptr86drop_in_place$LT$std..sync..mpsc..Receiver$LT$weft_launch..head..console..Text$GT$$GT$*
       .text*_ZN4core3ptr90drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$$GT$*
-      .text*_ZN4core3ptr91drop_in_place$LT$weft_launch..agent..poll_set..PollSet$LT$weft_launch..wire..RankId$GT$$GT$*
       .text*_ZN4core3ptr94drop_in_place$LT$$u5b$$LP$std..ffi..os_str..OsString$C$std..ffi..os_str..OsString$RP$$u5d$$GT$*
       .text*_ZN4core3ptr94drop_in_place$LT$std..sync..mpsc..Receiver$LT$weft_launch..head..console..ConsoleEvent$GT$$GT$*
-      .text*_ZN4core3ptr96drop_in_place$LT$weft_core..collective..algorithm..bcast..bcast..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr98drop_in_place$LT$weft_core..collective..algorithm..gather..gather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr98drop_in_place$LT$weft_core..collective..algorithm..reduce..reduce..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr99drop_in_place$LT$weft_core..collective..exchange..Exchange..gather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
-      .text*_ZN4core3ptr99drop_in_place$LT$weft_core..collective..exchange..Exchange..reduce..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches*
       .text*_ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches*
       .text*_ZN4core3str7pattern14TwoWaySearcher4next*
@@ -501,12 +536,14 @@ SECTIONS {
       .text*_ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner11cpuid_count*
       .text*_ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner5cpuid*
       .text*_ZN4weft4main*
+      .text*_ZN4weft6doctor7Options3run28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4weft6mpirun16split_assignment*
-      .text*_ZN4weft6mpirun3run28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4weft6mpirun4Flag4name*
       .text*_ZN4weft6mpirun4Flag5count*
       .text*_ZN4weft6mpirun4Flag5value*
       .text*_ZN4weft6mpirun5parse*
+      .text*_ZN4weft6mpirun7mapping14apply_settings*
+      .text*_ZN4weft6mpirun7mapping14apply_settings28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4weft9exit_code*
       .text*_ZN50_$LT$u8$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN51_$LT$u32$u20$as$u20$weft_settings..value..Value$GT$4show*
@@ -517,7 +554,6 @@ SECTIONS {
       .text*_ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6remove*
       .text*_ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next*
       .text*_ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry*
-      .text*_ZN5alloc11collections5btree3set21BTreeSet$LT$T$C$A$GT$16from_sorted_iter*
       .text*_ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit*
       .text*_ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit*
       .text*_ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv*
@@ -526,6 +562,8 @@ SECTIONS {
       .text*_ZN5alloc3str17join_generic_copy*
       .text*_ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted*
       .text*_ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared*
+      .text*_ZN5alloc3vec16Vec$LT$T$C$A$GT$6retain28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN5alloc3vec9into_iter21IntoIter$LT$T$C$A$GT$32forget_allocation_drop_remaining*
       .text*_ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow*
       .text*_ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in*
       .text*_ZN5alloc6borrow12Cow$LT$B$GT$10into_owned*
@@ -535,15 +573,17 @@ SECTIONS {
       .text*_ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle*
       .text*_ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat*
       .text*_ZN63_$LT$weft_launch..wire..Start$u20$as$u20$core..clone..Clone$GT$5clone*
-      .text*_ZN64_$LT$weft_launch..wire..RankId$u20$as$u20$core..fmt..Display$GT$3fmt*
+      .text*_ZN63_$LT$weft_pmi..layout..Layout$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN64_$LT$weft_settings..rdma..Rdma$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN65_$LT$weft_launch..wire..Command$u20$as$u20$core..clone..Clone$GT$5clone*
-      .text*_ZN65_$LT$weft_pmi..server..Response$u20$as$u20$core..clone..Clone$GT$5clone*
+      .text*_ZN65_$LT$weft_pmi..mapping..Mapping$u20$as$u20$core..fmt..Display$GT$3fmt*
       .text*_ZN67_$LT$W$u20$as$u20$signal_hook..iterator..backend..SelfPipeWrite$GT$12wake_readers*
       .text*_ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default*
       .text*_ZN69_$LT$alloc..string..String$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN69_$LT$weft_loader..name..LibraryName$u20$as$u20$core..fmt..Display$GT$3fmt*
+      .text*_ZN6base646engine6Engine6decode5inner*
+      .text*_ZN6base646engine6Engine6encode5inner*
       .text*_ZN6memchr4arch6x86_644avx210packedpair6Finder14with_pair_impl*
       .text*_ZN6memchr4arch6x86_644avx210packedpair6Finder9find_impl*
       .text*_ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx2*
@@ -564,7 +604,6 @@ SECTIONS {
       .text*_ZN6rustix7backend13vdso_wrappers18init_clock_gettime*
       .text*_ZN6rustix7backend13vdso_wrappers25clock_gettime_via_syscall*
       .text*_ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
-      .text*_ZN70_$LT$percent_encoding..PercentEncode$u20$as$u20$core..fmt..Display$GT$3fmt*
       .text*_ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write*
       .text*_ZN72_$LT$weft_settings..launch..Launch$u20$as$u20$core..default..Default$GT$7default*
       .text*_ZN74_$LT$weft_core..dynamic..port..Ports$u20$as$u20$core..default..Default$GT$7default*
@@ -582,10 +621,14 @@ SECTIONS {
       .text*_ZN87_$LT$weft_core..process..Process$u20$as$u20$weft_core..collective..backend..Backend$GT$4test*
       .text*_ZN87_$LT$weft_core..process..Process$u20$as$u20$weft_core..collective..backend..Backend$GT$5irecv*
       .text*_ZN87_$LT$weft_core..process..Process$u20$as$u20$weft_core..collective..backend..Backend$GT$5isend*
+      .text*_ZN87_$LT$weft_settings..collectives..Collectives$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN89_$LT$weft_core..dynamic..own_launcher..OwnLaunchers$u20$as$u20$core..default..Default$GT$7default*
       .text*_ZN8foldhash4seed6global10GlobalSeed9init_slow*
       .text*_ZN8foldhash4seed6global20generate_global_seed*
+      .text*_ZN8postcard2de10from_bytes*
       .text*_ZN8postcard2de12deserializer21Deserializer$LT$F$GT$19try_take_varint_u64*
+      .text*_ZN8postcard2de15take_from_bytes*
+      .text*_ZN8postcard3ser21serialize_with_flavor*
       .text*_ZN8weft_ffi10other_abis12weft_library11has_started*
       .text*_ZN8weft_ffi10other_abis5check*
       .text*_ZN8weft_ffi10other_abis7ON_LOAD7on_load*
@@ -596,7 +639,6 @@ SECTIONS {
       .text*_ZN8weft_ffi3api10collective6rooted10MPI_Gather*
       .text*_ZN8weft_ffi3api10collective6rooted9MPI_Bcast28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN8weft_ffi3api10collective9arguments14BufferArgument4even*
-      .text*_ZN8weft_ffi3api10collective9arguments15check_own_block*
       .text*_ZN8weft_ffi3api10collective9reduction10MPI_Reduce*
       .text*_ZN8weft_ffi3api10collective9reduction13MPI_Allreduce28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN8weft_ffi3api11environment9lifecycle4init*
@@ -628,28 +670,42 @@ SECTIONS {
       .text*_ZN8weft_pmi4line4Line5field*
       .text*_ZN8weft_pmi4line4Line6number*
       .text*_ZN8weft_pmi4line4Line9succeeded*
-      .text*_ZN8weft_pmi4line6escape*
       .text*_ZN8weft_pmi4pmi115require_success*
       .text*_ZN8weft_pmi4pmi17Session10request_ok*
+      .text*_ZN8weft_pmi4pmi17Session14send_extension*
       .text*_ZN8weft_pmi4pmi17Session4send*
       .text*_ZN8weft_pmi4pmi17Session7receive*
       .text*_ZN8weft_pmi4pmi17Session7request*
-      .text*_ZN8weft_pmi4pmi17Session8get_text*
-      .text*_ZN8weft_pmi4pmi19piece_key*
+      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..ProcId$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..Report$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_81_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..ProcId$GT$11deserialize*
+      .text*_ZN8weft_pmi5watch1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..RankState$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..RankState$GT$11deserialize*
+      .text*_ZN8weft_pmi5watch4send*
+      .text*_ZN8weft_pmi5watch7Request4send*
       .text*_ZN8weft_pmi6client6Client12launcher_pid*
-      .text*_ZN8weft_pmi6client6Client3get*
-      .text*_ZN8weft_pmi6client6Client3put*
       .text*_ZN8weft_pmi6client6Client4over*
-      .text*_ZN8weft_pmi6client6Client5fence*
+      .text*_ZN8weft_pmi6layout6Layout10from_hosts*
+      .text*_ZN8weft_pmi6layout6Layout3new*
+      .text*_ZN8weft_pmi6layout6Layout5index*
+      .text*_ZN8weft_pmi6layout6Layout6locate*
+      .text*_ZN8weft_pmi6layout6Layout7rank_on*
+      .text*_ZN8weft_pmi6layout6Layout7span_of*
       .text*_ZN8weft_pmi6server6Server11enter_fence*
       .text*_ZN8weft_pmi6server6Server15handle_response*
       .text*_ZN8weft_pmi6server6Server3new*
       .text*_ZN8weft_pmi6server6Server5phase*
       .text*_ZN8weft_pmi6server6Server5reply*
-      .text*_ZN8weft_pmi7mapping7Mapping10local_size*
+      .text*_ZN8weft_pmi7mapping7Mapping11from_blocks*
+      .text*_ZN8weft_pmi7mapping7Mapping3cut*
       .text*_ZN8weft_pmi7mapping7Mapping5parse*
       .text*_ZN8weft_pmi7mapping7Mapping7host_of*
+      .text*_ZN8weft_pmi8contacts12ContactCache3get*
+      .text*_ZN8weft_pmi8contacts12ContactCache6insert*
+      .text*_ZN8weft_pmi8contacts8Contacts3get*
       .text*_ZN8weft_pmi8watchdog18print_exit_message*
+      .text*_ZN90_$LT$base64..engine..general_purpose..GeneralPurpose$u20$as$u20$base64..engine..Engine$GT$15internal_decode*
+      .text*_ZN90_$LT$base64..engine..general_purpose..GeneralPurpose$u20$as$u20$base64..engine..Engine$GT$15internal_encode*
       .text*_ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN92_$LT$std..sync..mpsc..TryIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN92_$LT$weft_settings..selection..Selection$LT$T$GT$$u20$as$u20$weft_settings..value..Value$GT$4show*
@@ -658,13 +714,20 @@ SECTIONS {
       .text*_ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert*
       .text*_ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut*
+      .text*_ZN9hashbrown3raw13RawTableInner17new_uninitialized*
       .text*_ZN9hashbrown3raw13RawTableInner22fallible_with_capacity*
       .text*_ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash*
-      .text*_ZN9weft_core10collective4team4Team14find_hierarchy*
-      .text*_ZN9weft_core10collective4team4Team3new*
+      .text*_ZN9weft_core10collective4team4Team9map_arena*
+      .text*_ZN9weft_core10collective6blocks6Blocks7longest*
       .text*_ZN9weft_core10collective6blocks6Blocks9total_len*
-      .text*_ZN9weft_core10collective6blocks9Partition5share*
+      .text*_ZN9weft_core10collective6blocks9Partition11elements_of*
+      .text*_ZN9weft_core10collective6shared4tree4Tree13in_rank_order6divide*
+      .text*_ZN9weft_core10collective6shared4tree4Tree5build*
+      .text*_ZN9weft_core10collective6shared4tree4Tree5build28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective6shared5arena5Arena3new*
+      .text*_ZN9weft_core10collective6shared5setup9map_arena28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective6values13to_completion28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective6values15allgather_value28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective6values59_$LT$impl$u20$weft_core..collective..exchange..Exchange$GT$11bcast_value28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective6values59_$LT$impl$u20$weft_core..collective..exchange..Exchange$GT$15allreduce_value28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective7subcomm7Subcomm13irecv_at_most*
@@ -674,15 +737,20 @@ SECTIONS {
       .text*_ZN9weft_core10collective8exchange8Exchange8alltoall28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective8exchange8Exchange9allgather28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm14reduce_scatter14reduce_scatter28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective9algorithm14reduce_scatter4ring28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm6gather12receive_each28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm6gather6gather28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm6gather6linear28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm6reduce6reduce28_$u7b$$u7b$closure$u7d$$u7d$*
-      .text*_ZN9weft_core10collective9algorithm6reduce8binomial28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm7partial7Partial11reduce_from28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective9algorithm8alltoall8alltoall28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective9algorithm9allgather4ring28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9algorithm9allgather9allgather28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective9algorithm9allreduce3run28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_core10collective9placement9Placement2of*
+      .text*_ZN9weft_core10collective9placement9Placement3new*
       .text*_ZN9weft_core10collective9workspace5Block7release*
-      .text*_ZN9weft_core10collective9workspace9Workspace3new*
+      .text*_ZN9weft_core10collective9workspace9Workspace11with_copies*
       .text*_ZN9weft_core2op6kernel4each14__detect_index8__detect*
       .text*_ZN9weft_core2op6kernel4each47each_avx_avx2_sse_sse2_sse3_sse41_ssse3_version*
       .text*_ZN9weft_core2op6kernel4real*
@@ -691,6 +759,7 @@ SECTIONS {
       .text*_ZN9weft_core2op9operation2Op5check*
       .text*_ZN9weft_core3p2p4send6finish*
       .text*_ZN9weft_core4comm4Comm3new*
+      .text*_ZN9weft_core4comm4Comm3new28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core4comm4Comm3own*
       .text*_ZN9weft_core4comm4Comm5child*
       .text*_ZN9weft_core4comm4Comm5world*
@@ -702,22 +771,30 @@ SECTIONS {
       .text*_ZN9weft_core4info10attributes10Attributes7copy_to*
       .text*_ZN9weft_core4info4Info3set*
       .text*_ZN9weft_core4info4Info5parse*
+      .text*_ZN9weft_core4info4name4Name3get*
       .text*_ZN9weft_core4info4name4Name3set*
       .text*_ZN9weft_core4info7program39_$LT$impl$u20$weft_core..info..Info$GT$13about_program*
       .text*_ZN9weft_core5group5Group7rank_of*
+      .text*_ZN9weft_core6engine10rendezvous49_$LT$impl$u20$weft_core..engine..state..State$GT$10handle_cts*
       .text*_ZN9weft_core6engine10rendezvous49_$LT$impl$u20$weft_core..engine..state..State$GT$10handle_fin*
       .text*_ZN9weft_core6engine10rendezvous49_$LT$impl$u20$weft_core..engine..state..State$GT$15finish_with_fin*
+      .text*_ZN9weft_core6engine10rendezvous49_$LT$impl$u20$weft_core..engine..state..State$GT$8send_cts*
       .text*_ZN9weft_core6engine11cooperative49_$LT$impl$u20$weft_core..engine..state..State$GT$9cooperate*
       .text*_ZN9weft_core6engine12flow_control49_$LT$impl$u20$weft_core..engine..state..State$GT$13return_credit*
+      .text*_ZN9weft_core6engine12flow_control49_$LT$impl$u20$weft_core..engine..state..State$GT$9send_owed*
       .text*_ZN9weft_core6engine15Engine$LT$T$GT$16match_unexpected*
+      .text*_ZN9weft_core6engine15Engine$LT$T$GT$5probe*
       .text*_ZN9weft_core6engine15Engine$LT$T$GT$8progress*
       .text*_ZN9weft_core6engine4send52_$LT$impl$u20$weft_core..engine..Engine$LT$T$GT$$GT$10queue_send*
       .text*_ZN9weft_core6engine4send52_$LT$impl$u20$weft_core..engine..Engine$LT$T$GT$$GT$17isend_out_of_line*
       .text*_ZN9weft_core6engine5eager49_$LT$impl$u20$weft_core..engine..state..State$GT$11handle_more*
+      .text*_ZN9weft_core6engine5state5State10backlogged*
       .text*_ZN9weft_core6engine5state5State11add_channel*
-      .text*_ZN9weft_core6engine5state5State4tell*
+      .text*_ZN9weft_core6engine5state5State13retire_queues*
+      .text*_ZN9weft_core6engine5state5State6queues*
       .text*_ZN9weft_core6engine5state5State7enqueue*
       .text*_ZN9weft_core6engine7foreign43_$LT$impl$u20$weft_core..engine..Engine$GT$12close_unused*
+      .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$11deliver_rts*
       .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$6arrive*
       .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$7deliver*
       .text*_ZN9weft_core6engine7request8Requests4grow*
@@ -729,16 +806,20 @@ SECTIONS {
       .text*_ZN9weft_core6engine8outgoing49_$LT$impl$u20$weft_core..engine..state..State$GT$9flush_all*
       .text*_ZN9weft_core6engine8pipeline49_$LT$impl$u20$weft_core..engine..state..State$GT$15finish_if_whole*
       .text*_ZN9weft_core7process4lock19BiasedLock$LT$T$GT$10lock_mutex*
+      .text*_ZN9weft_core7process5peers5Peers15pass_descriptor*
+      .text*_ZN9weft_core7process5peers5Peers15take_descriptor*
       .text*_ZN9weft_core7process5watch7Queries6answer*
+      .text*_ZN9weft_core7process5watch7Queries6answer28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core7process6shared6Locked19refresh_descriptors*
       .text*_ZN9weft_core7process6shared6Locked3arm*
       .text*_ZN9weft_core7process6shared6Locked7service*
       .text*_ZN9weft_core7process6shared8run_jobs*
+      .text*_ZN9weft_core7process6thread13OrderedThread6finish*
       .text*_ZN9weft_core7process7backoff10Contention11timed_yield*
+      .text*_ZN9weft_core7process7lookups7Lookups6cached*
       .text*_ZN9weft_core7process7service11ServiceLoop5serve*
       .text*_ZN9weft_core7process8attached15AttachedBuffers11has_flushed*
       .text*_ZN9weft_core7process8attached15AttachedBuffers6detach*
-      .text*_ZN9weft_core7process8launcher15look_up_contact*
       .text*_ZN9weft_core7process8messages8Messages13post_and_wait*
       .text*_ZN9weft_core7process8messages8Messages13recv_directly*
       .text*_ZN9weft_core7process8observer5state8Observer6record*
@@ -755,6 +836,8 @@ SECTIONS {
       .text*_ZN9weft_core8datatype10predefined10Predefined4size*
       .text*_ZN9weft_core8datatype10predefined10Predefined5class*
       .text*_ZN9weft_core8datatype6buffer6Buffer9copy_from*
+      .text*_ZN9weft_core8hardware8Resource8instance*
+      .text*_ZN9weft_core8hardware8Resource8siblings28_$u7b$$u7b$closure$u7d$$u7d$*
     )
     *(.text.*)
   }
