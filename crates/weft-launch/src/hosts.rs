@@ -25,7 +25,16 @@ impl HostError {
 
 /// Hosts in the order of their first mention, each with its number of slots. Never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HostList(Vec<(String, u32)>);
+pub struct HostList(Vec<(String, u32)>, Vec<(String, HostOptions)>);
+
+/// What Hydra's hostfiles may say of a host besides its slots.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HostOptions {
+    /// `binding=`, which takes the values of `--bind-to`.
+    pub binding: Option<String>,
+    /// `ifhn=`, the name or address of the interface to use.
+    pub interface_address: Option<String>,
+}
 
 impl HostList {
     /// Reads `a,b`, `a:2,b:2` or `node[01-64]:2`.
@@ -68,8 +77,23 @@ impl HostList {
         Self::merge([&self.0[..], &other.0].concat()).expect("neither list is empty")
     }
 
+    /// These hosts as `file` describes them. They keep their own slots only if `keeps_slots`.
+    pub fn chosen_from(&self, file: Self, keeps_slots: bool) -> Result<Self, HostError> {
+        let listed: HashMap<_, _> = file.0.into_iter().collect();
+        let entry = |(name, own): &(String, u32)| match listed.get(name) {
+            Some(&slots) => Ok((name.clone(), if keeps_slots { *own } else { slots })),
+            None => Err(HostError(format!("-host names {name}, which is not in the hostfile"))),
+        };
+        Ok(Self(self.0.iter().map(entry).collect::<Result<_, _>>()?, file.1))
+    }
+
+    /// The hosts that have any.
+    pub fn options(&self) -> &[(String, HostOptions)] {
+        &self.1
+    }
+
     pub(crate) fn single(name: String, slots: u32) -> Self {
-        Self(vec![(name, slots)])
+        Self(vec![(name, slots)], Vec::new())
     }
 
     /// Each host with its slots.
@@ -78,15 +102,16 @@ impl HostList {
     }
 
     fn parse_text(text: &str) -> Result<Self, String> {
-        let mut entries = Vec::new();
-        for (index, line) in text.lines().enumerate() {
-            entries.extend(parse_line(line, entries.len()).map_err(|why| {
-                let shown =
-                    printable(&line.replace('\t', " ").chars().take(200).collect::<String>());
-                format!("line {number}: {why}\n  {number} | {shown}", number = index + 1)
-            })?);
-        }
-        Self::merge(entries)
+        let (mut entries, mut all_options) = (Vec::new(), Vec::new());
+        parse_lines(text, |line| {
+            let (names, slots, options) = parse_line(line, entries.len())?;
+            if options != HostOptions::default() {
+                all_options.extend(names.iter().map(|name| (name.clone(), options.clone())));
+            }
+            entries.extend(names.into_iter().map(|name| (name, slots)));
+            Ok(())
+        })?;
+        Ok(Self(Self::merge(entries)?.0, all_options))
     }
 
     /// Schedulers write a host once for each slot, so repeats add up.
@@ -103,40 +128,69 @@ impl HostList {
         if hosts.is_empty() {
             Err("there is no host with a slot".to_owned())
         } else {
-            Ok(Self(hosts))
+            Ok(Self(hosts, Vec::new()))
         }
     }
 }
 
-/// The line's hosts, which follow `earlier` others, with their slots.
-fn parse_line(line: &str, earlier: usize) -> Result<Vec<(String, u32)>, String> {
-    let line = line.split('#').next().unwrap_or_default().trim();
-    if line.is_empty() {
-        return Ok(Vec::new());
+/// Gives `parse` each line that is more than a comment. An error shows the line with its number.
+pub(crate) fn parse_lines(
+    text: &str,
+    mut parse: impl FnMut(&str) -> Result<(), String>,
+) -> Result<(), String> {
+    for (line, number) in text.lines().zip(1..) {
+        let content = line.split('#').next().unwrap_or_default().trim();
+        if content.is_empty() {
+            continue;
+        }
+        text_file::require_decoded(content).and_then(|()| parse(content)).map_err(|why| {
+            let shown = printable(&line.replace('\t', " ").chars().take(200).collect::<String>());
+            format!("line {number}: {why}\n  {number} | {shown}")
+        })?;
     }
-    text_file::require_decoded(line)?;
+    Ok(())
+}
+
+/// The line's hosts, which follow `earlier` others, with the slots and the options of each.
+fn parse_line(line: &str, earlier: usize) -> Result<(Vec<String>, u32, HostOptions), String> {
     let (entry, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let (names, mut slots) = parse_entry(entry, earlier)?;
-    let mut most = None;
-    let spaced = rest.replace('=', " = ");
+    let (mut names, mut slots) = parse_entry(entry, earlier)?;
+    let (mut most, mut options) = (None, HostOptions::default());
+    let is_bare_count = rest.trim_start().starts_with(|first: char| first.is_ascii_digit());
+    let spaced = format!("{}{rest}", if is_bare_count { "slots=" } else { "" }).replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
+    let count = |target: &mut Option<u32>, value| match target.replace(parse_slots(value)?) {
+        Some(_) => Err("the number of slots is given twice".to_owned()),
+        None => Ok(()),
+    };
     for option in words.chunks(3) {
         let key = option[0].to_ascii_lowercase().replace('-', "_");
-        let (target, value) = match (key.as_str(), &option[1..]) {
-            ("slots" | "slot" | "cpu" | "count", ["=", value]) => (&mut slots, value),
-            ("max_slots", ["=", value]) => (&mut most, value),
+        match (key.as_str(), &option[1..]) {
+            ("slots" | "slot" | "cpu" | "count", &["=", value]) => count(&mut slots, value)?,
+            ("max_slots", &["=", value]) => count(&mut most, value)?,
+            ("binding", &["=", value]) => options.binding = Some(value.to_owned()),
+            ("ifhn", &["=", value]) => options.interface_address = Some(value.to_owned()),
+            ("user" | "username", &["=", user]) => {
+                names.iter_mut().for_each(|name| *name = format!("{user}@{name}"));
+                if !names.iter().all(|name| is_host_name(name)) {
+                    return Err(format!("`{}` is not a user's name", excerpt(user)));
+                }
+            }
             _ => {
                 return Err(format!(
                     "expected slots=N after the host, found `{}`",
                     excerpt(option[0])
                 ));
             }
-        };
-        if target.replace(parse_slots(value)?).is_some() {
-            return Err("the number of slots is given twice".to_owned());
         }
     }
-    Ok(names.into_iter().map(|name| (name, slots.or(most).unwrap_or(1))).collect())
+    Ok((names, slots.or(most).unwrap_or(1), options))
+}
+
+/// The name becomes an argument of ssh, where a leading dash would make it an option.
+fn is_host_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@%:".contains(c);
+    (1..=320).contains(&name.len()) && !name.starts_with('-') && name.chars().all(allowed)
 }
 
 /// Reads `host`, `host:N`, a bare IPv6 address or `[address]:N`. A host may have ranges.
@@ -152,12 +206,7 @@ fn parse_entry(entry: &str, earlier: usize) -> Result<(Vec<String>, Option<u32>)
         None => entry.split_once(':').map_or((entry, None), |(name, slots)| (name, Some(slots))),
     };
     let names = host_ranges::expand(pattern, MAX_HOSTS.saturating_sub(earlier))?;
-    // The name becomes an argument of ssh, where a leading dash would make it an option.
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-@%:".contains(c);
-    let is_name = |name: &String| {
-        (1..=320).contains(&name.len()) && !name.starts_with('-') && name.chars().all(allowed)
-    };
-    if !names.iter().all(is_name) {
+    if !names.iter().all(|name| is_host_name(name)) {
         return Err(format!("`{}` is not a host name or address", excerpt(entry)));
     }
     Ok((names, slots.map(parse_slots).transpose()?))
@@ -178,7 +227,10 @@ mod tests {
     use super::*;
 
     fn list(entries: &[(&str, u32)]) -> HostList {
-        HostList(entries.iter().map(|&(name, slots)| (name.to_owned(), slots)).collect())
+        HostList(
+            entries.iter().map(|&(name, slots)| (name.to_owned(), slots)).collect(),
+            Vec::new(),
+        )
     }
 
     #[test]
@@ -249,12 +301,25 @@ mod tests {
     }
 
     #[test]
+    fn a_line_may_have_a_bare_count_and_hydras_options() {
+        let hosts = HostList::parse_file(b"a 2\nb:3 user=me binding=user:0,1 ifhn=b-ib").unwrap();
+        assert_eq!(hosts.entries(), list(&[("a", 2), ("me@b", 3)]).entries());
+        let options = HostOptions {
+            binding: Some("user:0,1".into()),
+            interface_address: Some("b-ib".into()),
+        };
+        assert_eq!(hosts.options(), [("me@b".to_owned(), options)]);
+    }
+
+    #[test]
     fn a_wrong_line_is_shown_with_its_number() {
         assert_eq!(
             HostList::parse_file(b"a\r\n\r\nb slots=two\r\n").unwrap_err(),
             "line 3: `two` is not a number of slots\n  3 | b slots=two"
         );
-        for line in ["a b", "a 4", "a,b", "a slots", "a slots=", "a:2 slots=3", "slots=2"] {
+        for line in
+            ["a b", "a 4 4", "a user=-v", "a,b", "a slots", "a slots=", "a:2 slots=3", "slots=2"]
+        {
             assert!(
                 HostList::parse_file(line.as_bytes()).unwrap_err().starts_with("line 1"),
                 "{line}"

@@ -25,8 +25,11 @@ mod install;
 mod locality;
 mod monitor;
 mod outbox;
+mod pattern;
+mod pinning;
 mod placement;
 mod poll_set;
+mod rankfile;
 mod redirect;
 mod remote;
 mod request;
@@ -43,10 +46,15 @@ pub use environment::Passed;
 #[doc(hidden)]
 pub use head::fuzzing;
 pub use head::{run, serve_signals, statuses};
-pub use hosts::{HostError, HostList, MAX_RANKS};
+pub use hosts::{HostError, HostList, HostOptions, MAX_RANKS};
 pub use install::Install;
 pub use monitor::serve_as_monitor;
+pub use pattern::Pattern;
+pub use pinning::{Counted, CpuList, Pinning};
+pub use rankfile::{RankHost, read_rankfile};
 pub use redirect::{Environment, Redirection};
 pub use remote::{AGENT_FLAG, RELAY_FLAG, SIGNALS_FLAG, STEP_FLAG};
-pub use request::{Binding, Extent, Label, Level, Numbering, Output, Program, Request, Spread};
+pub use request::{
+    Binding, Extent, HostChoices, Input, Level, Numbering, Output, Program, Request, Spread,
+};
 pub use tree::{serve_as_relay, serve_in_step};

@@ -2,7 +2,9 @@
 //! network, or a cluster with a slow resolver, must still start a one-host job at once.
 
 use std::cell::OnceCell;
-use std::net::IpAddr;
+use std::ffi::CString;
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, ToSocketAddrs};
 
 /// The names and addresses of this host. Each source is read only if a name needs it.
 #[derive(Debug)]
@@ -23,6 +25,9 @@ impl ThisHost {
     }
 
     pub fn is_called(&self, host: &str) -> bool {
+        if let Some((user, host)) = host.split_once('@') {
+            return self.is_called(host) && is_this_user(user);
+        }
         if let Ok(address) = host.split('%').next().unwrap_or(host).parse() {
             return self.has_address(address);
         }
@@ -54,6 +59,34 @@ impl ThisHost {
         }
         aliases
     }
+}
+
+fn is_this_user(name: &str) -> bool {
+    let Ok(name) = CString::new(name) else { return false };
+    let (mut entry, mut found) = (MaybeUninit::uninit(), std::ptr::null_mut());
+    let mut texts = vec![0; 1 << 16];
+    // SAFETY: the buffer has the length that is given with it, and `found` is either null or
+    // points to `entry`, which the call has then filled.
+    unsafe {
+        libc::getpwnam_r(
+            name.as_ptr(),
+            entry.as_mut_ptr(),
+            texts.as_mut_ptr(),
+            texts.len(),
+            &mut found,
+        );
+        found.as_ref().is_some_and(|entry| entry.pw_uid == libc::geteuid())
+    }
+}
+
+/// The interface of this host that has the address, or the one that the name resolves to.
+pub(crate) fn interface_with(address: &str) -> Result<String, String> {
+    let addresses = (address, 0).to_socket_addrs();
+    let addresses = addresses.map_err(|error| format!("cannot resolve ifhn={address}: {error}"))?;
+    let addresses: Vec<_> = addresses.map(|address| address.ip()).collect();
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+    let found = interfaces.find(|interface| addresses.contains(&interface.ip()));
+    found.map(|it| it.name).ok_or_else(|| format!("no interface has the address of ifhn={address}"))
 }
 
 #[cfg(test)]

@@ -15,6 +15,8 @@ pub(crate) struct HostTable {
     this_host: ThisHost,
     names: Vec<String>,
     ids: HashMap<String, HostId>,
+    /// Every name stands for this host.
+    pub is_all_local: bool,
 }
 
 impl HostTable {
@@ -22,7 +24,12 @@ impl HostTable {
 
     pub fn new() -> Self {
         let this_host = ThisHost::new();
-        Self { names: vec![this_host.name().to_owned()], this_host, ids: HashMap::new() }
+        Self {
+            names: vec![this_host.name().to_owned()],
+            this_host,
+            ids: HashMap::new(),
+            is_all_local: false,
+        }
     }
 
     pub fn name(&self, host: HostId) -> &str {
@@ -34,7 +41,7 @@ impl HostTable {
     }
 
     pub fn id(&mut self, name: &str) -> HostId {
-        if self.this_host.is_called(name) {
+        if self.is_all_local || self.this_host.is_called(name) {
             return Self::LOCAL;
         }
         *self.ids.entry(name.to_owned()).or_insert_with(|| {
@@ -53,10 +60,12 @@ pub(crate) struct Slots {
     current: usize,
     /// Slots taken on the current host, or for round robin, the rounds that are complete.
     taken: u32,
+    /// Slots taken on all hosts.
+    pub used: u32,
 }
 
 impl Slots {
-    /// `each` may replace the number of slots that `list` gives a host.
+    /// `each` may replace the number of slots that `list` gives a host. With 0 the host is left out.
     pub fn new(
         list: &HostList,
         each: impl Fn(HostId) -> Option<u32>,
@@ -67,8 +76,8 @@ impl Slots {
             let host = host_table.id(name);
             (host, each(host).unwrap_or(*slots))
         };
-        let hosts = list.entries().iter().map(entry).collect();
-        Self { hosts, is_round_robin, current: 0, taken: 0 }
+        let hosts = list.entries().iter().map(entry).filter(|&(_, slots)| slots > 0).collect();
+        Self { hosts, is_round_robin, current: 0, taken: 0, used: 0 }
     }
 
     pub fn count(&self) -> u32 {
@@ -76,6 +85,7 @@ impl Slots {
     }
 
     pub fn take(&mut self) -> HostId {
+        self.used = self.used.saturating_add(1);
         if self.is_round_robin {
             return self.take_round_robin();
         }

@@ -10,6 +10,9 @@ use weft_pmi::Spawn;
 use crate::allocation::Allocation;
 use crate::environment::Passed;
 use crate::hosts::{HostError, HostList};
+use crate::pattern::Pattern;
+use crate::pinning::Pinning;
+use crate::rankfile::RankHost;
 
 /// A job.
 #[derive(Debug, Default)]
@@ -28,17 +31,51 @@ pub struct Request {
     pub round_robin: bool,
     /// By default, ranks are numbered in the order in which they are mapped.
     pub numbering: Option<Numbering>,
+    /// From a rankfile, which replaces all other mapping.
+    pub rank_hosts: Option<Vec<RankHost>>,
+    /// More ranks than slots are an error.
+    pub forbids_oversubscription: bool,
+    /// No rank is mapped to this host.
+    pub avoids_this_host: bool,
+    /// Every name stands for this host.
+    pub stays_on_this_host: bool,
+    /// `MPI_UNIVERSE_SIZE`, which 0 leaves unset. By default, the number of slots.
+    pub universe_size: Option<u32>,
     pub binding: Binding,
+    pub pinning: Pinning,
+    /// By the names of hosts.
+    pub host_choices: Vec<(String, HostChoices)>,
     /// Use the remote shell even in a Slurm job.
     pub avoids_srun: bool,
     /// Where other hosts have Weft, if not at the path that it has here.
     pub prefix: Option<PathBuf>,
+    pub input: Input,
     pub output: Output,
+    pub report_exit_codes: bool,
     pub report_bindings: bool,
     /// Print paths, times and traffic at the end.
     pub report_paths: bool,
     /// The job is ended if it runs for longer.
     pub timeout: Option<Duration>,
+}
+
+/// What a hostfile asks of one host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HostChoices {
+    /// In place of the job's.
+    pub binding: Option<(Binding, Pinning)>,
+    /// The name or address of the interface for TCP.
+    pub interface_address: Option<String>,
+}
+
+/// The rank that reads the launcher's standard input, if any does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Input(pub Option<u32>);
+
+impl Default for Input {
+    fn default() -> Self {
+        Self(Some(0))
+    }
 }
 
 /// The order in which mapped processes get their ranks: `--rank-by`.
@@ -53,22 +90,20 @@ pub enum Numbering {
 /// What becomes of the ranks' output.
 #[derive(Clone, Debug, Default)]
 pub struct Output {
-    pub label: Option<Label>,
+    /// What goes before each line.
+    pub label: Option<Pattern>,
+    /// Each rank's standard error is its standard output.
+    pub is_merged: bool,
+    /// The files that take standard output and standard error.
+    pub files: [Option<Pattern>; 2],
+    /// Also show what goes to those.
+    pub shows_files: bool,
     /// A folder for a copy of each rank's streams.
     pub folder: Option<PathBuf>,
     /// With a folder: show nothing.
     pub only_in_folder: bool,
     /// A file for the timeline of MPI calls.
     pub trace: Option<PathBuf>,
-}
-
-/// What goes before each line of output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Label {
-    /// `[3] `, as Hydra has it.
-    Rank,
-    /// `[1,3]<stdout>:`, as Open MPI has it.
-    JobRankAndStream,
 }
 
 impl Request {
@@ -136,11 +171,18 @@ pub struct Binding {
     pub spread: Option<Spread>,
     /// Each hardware thread is a slot, and counts as a core.
     pub counts_threads: bool,
+    /// The ranks of a host are numbered round these parts, one from each in turn.
+    pub numbered_over: Option<Level>,
 }
 
 impl Binding {
-    pub const NONE: Self =
-        Self { extent: Extent::All, width: None, spread: None, counts_threads: false };
+    pub const NONE: Self = Self {
+        extent: Extent::All,
+        width: None,
+        spread: None,
+        counts_threads: false,
+        numbered_over: None,
+    };
 }
 
 /// How ranks are mapped to the parts of a host.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use weft_limits::Affinity;
 
+use crate::pinning::{Counted, CpuList, CpuRange};
 use crate::request::{Binding, Extent, Level, Spread};
 
 /// A hardware thread and the parts that it is in. Sorting keeps the threads of each part together.
@@ -88,6 +89,50 @@ impl Topology {
         (units / binding.width.unwrap_or(1) as usize).max(1)
     }
 
+    /// The same host, with only these CPUs.
+    pub fn narrowed(&self, numbers: &[usize]) -> Self {
+        let cpus = self.cpus.iter().filter(|cpu| numbers.contains(&cpu.number));
+        Self { cpus: cpus.copied().collect(), quota: self.quota }
+    }
+
+    /// The CPUs of each item of `list`. An error says what this host lacks.
+    pub fn select(&self, list: &CpuList, binding: Binding) -> Result<Vec<Vec<usize>>, String> {
+        let mut units = Vec::new();
+        for &CpuRange { counted, ends } in &list.0 {
+            let ends = ends.map(|(first, last)| (first as usize, last as usize));
+            units.extend(match counted {
+                Counted::Cpus => self.cpus_between(ends.unwrap_or((0, usize::MAX)))?,
+                Counted::Cores => units_between(&self.cpus, unit(binding), ends)?,
+                Counted::CoresOf(number) => {
+                    let packages = parts(&self.cpus, Level::Package);
+                    let package = packages.get(number as usize).ok_or_else(|| {
+                        format!(
+                            "there is no package {number} among the {} that the job may use",
+                            packages.len()
+                        )
+                    })?;
+                    units_between(package, unit(binding), ends)?
+                }
+            });
+        }
+        Ok(units)
+    }
+
+    /// A range may have holes, since a batch job seldom has the whole host.
+    fn cpus_between(&self, (first, last): (usize, usize)) -> Result<Vec<Vec<usize>>, String> {
+        let numbers = self.cpus.iter().map(|cpu| cpu.number);
+        let mut found: Vec<_> =
+            numbers.filter(|it| (first..=last).contains(it)).map(|it| vec![it]).collect();
+        found.sort_unstable();
+        match found.is_empty() {
+            true => Err(format!(
+                "CPU {first} is not one of the {} that the job may use",
+                self.cpus.len()
+            )),
+            false => Ok(found),
+        }
+    }
+
     /// The CPUs of each rank. `Ok(None)` leaves them to the kernel as was asked, and an error says
     /// why they have to be.
     pub fn divide(
@@ -114,10 +159,13 @@ impl Topology {
         let shares = [level, None].into_iter().find_map(|level| {
             widths.clone().rev().find_map(|width| self.map(ranks, width, level, binding))
         });
-        let shares = shares.ok_or_else(|| {
+        let mut shares = shares.ok_or_else(|| {
             let name = if unit(binding) == Level::Thread { "hardware threads" } else { "cores" };
             format!("{ranks} ranks need {} {name}, and there are {units}", ranks * widths.start())
         })?;
+        if let Some(level) = binding.numbered_over {
+            shares = round_the_parts(shares, level);
+        }
         let numbers = |share: Vec<Cpu>| {
             let whole_part = |cpu: &&Cpu| match binding.extent {
                 Extent::Part(level) => share.iter().any(|own| own.part(level) == cpu.part(level)),
@@ -170,6 +218,32 @@ impl Topology {
     }
 }
 
+/// The CPUs of the cores or threads that have these places among `cpus`, or of all.
+fn units_between(
+    cpus: &[Cpu],
+    unit: Level,
+    ends: Option<(usize, usize)>,
+) -> Result<Vec<Vec<usize>>, String> {
+    let units = parts(cpus, unit);
+    let (first, last) = ends.unwrap_or((0, units.len().saturating_sub(1)));
+    let found = units.get(first..=last).filter(|found| !found.is_empty()).ok_or_else(|| {
+        format!("there is no core {last} among the {} that the job may use", units.len())
+    })?;
+    Ok(found.iter().map(|unit| unit.iter().map(|cpu| cpu.number).collect()).collect())
+}
+
+/// Orders shares so that each part has one in turn.
+fn round_the_parts(mut shares: Vec<Vec<Cpu>>, level: Level) -> Vec<Vec<Cpu>> {
+    shares.sort_unstable();
+    let mut turns = BTreeMap::new();
+    let with_turn = |share: Vec<Cpu>| {
+        (*turns.entry(share[0].part(level)).and_modify(|turn| *turn += 1).or_insert(0), share)
+    };
+    let mut shares: Vec<_> = shares.into_iter().map(with_turn).collect();
+    shares.sort_unstable();
+    shares.into_iter().map(|(_, share)| share).collect()
+}
+
 /// What a binding's width counts.
 fn unit(binding: Binding) -> Level {
     let by_thread = binding.spread.is_some_and(|spread| spread.over == Level::Thread);
@@ -192,11 +266,11 @@ fn parts(cpus: &[Cpu], level: Level) -> Vec<Vec<Cpu>> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
     /// Two packages of two nodes of two cores. CPUs 0 to 7 are the cores, and n + 8 is the twin of n.
-    fn machine(allowed: impl Iterator<Item = usize>) -> Topology {
+    pub fn machine(allowed: impl Iterator<Item = usize>) -> Topology {
         let root = tempfile::tempdir().unwrap();
         for cpu in 0..16 {
             let (core, folder) = (cpu % 8, root.path().join(format!("cpu{cpu}")));
@@ -253,6 +327,12 @@ mod tests {
         assert_eq!(cores(4, Binding { spread: over(None), ..Binding::default() }), "01 45 23 67");
         let in_order = over(None).map(|spread| Spread { is_in_order: true, ..spread });
         assert_eq!(cores(4, Binding { spread: in_order, ..to(Level::Core) }), "0 1 4 5");
+    }
+
+    #[test]
+    fn ranks_are_numbered_round_the_parts_that_they_were_mapped_to() {
+        let binding = Binding { numbered_over: Some(Level::Package), ..to(Level::Core) };
+        assert_eq!(cores(6, binding), "0 4 1 5 2 3");
     }
 
     #[test]

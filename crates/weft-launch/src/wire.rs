@@ -1,5 +1,6 @@
 //! The protocol between the head, the relays and the agents.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -8,9 +9,10 @@ use weft_counters::Reading;
 use weft_pmi::watch::{Profile, RankState};
 use weft_pmi::{Contacts, ContactsId, JobInfo, Phase, Response, Upcall};
 
+use crate::pinning::Pinning;
 use crate::placement::HostId;
 use crate::remote::Remote;
-use crate::request::{Binding, Level};
+use crate::request::{Binding, HostChoices, Level};
 
 /// The first line of an agent or a relay is this and its version. What a login script printed
 /// before is skipped.
@@ -32,11 +34,6 @@ pub(crate) type JobId = usize;
 pub(crate) struct RankId {
     pub job: JobId,
     pub rank: u32,
-}
-
-impl RankId {
-    /// The rank that gets the launcher's standard input.
-    pub const FIRST: Self = Self { job: 0, rank: 0 };
 }
 
 impl std::fmt::Display for RankId {
@@ -101,6 +98,11 @@ pub(crate) struct Start {
     pub invocations: Vec<Invocation>,
     pub environment: ForwardedEnv,
     pub binding: Binding,
+    pub pinning: Pinning,
+    pub host_choices: BTreeMap<HostId, HostChoices>,
+    /// The rank that gets the launcher's standard input.
+    pub reader: Option<u32>,
+    pub merges_output: bool,
     pub stdout_is_terminal: bool,
     pub grace_period: Duration,
 }
@@ -184,7 +186,7 @@ pub(crate) enum Command {
     Response(JobId, Response),
     /// A spawned job has ended, so relays drop its contacts.
     Forget(JobId),
-    /// Standard input for the first rank; empty at its end. One is in flight at a time.
+    /// Standard input for the rank that reads it; empty at its end. One is in flight at a time.
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This much output has left the head, so the agent may send as much again.
     Credit(usize),

@@ -9,7 +9,7 @@ use crate::settings::Settings;
 use crate::spelling::{self, variable_name};
 
 /// The `--set` and `--mca` flags of one command.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Flags(BTreeMap<String, String>);
 
 impl Flags {

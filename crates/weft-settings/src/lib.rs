@@ -8,7 +8,6 @@ mod environment;
 mod error;
 mod file;
 mod flags;
-mod foreign;
 mod general;
 mod ports;
 mod precedence;
@@ -20,6 +19,7 @@ mod table;
 mod value;
 
 pub mod collectives;
+pub mod foreign;
 pub mod launch;
 pub mod rdma;
 pub mod tcp;

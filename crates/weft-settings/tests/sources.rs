@@ -254,3 +254,36 @@ fn open_mpis_default_hostfile_is_wefts() {
     assert_eq!(changes("OMPI_MCA_orte_default_hostfile=/a"), "DEFAULT_HOSTFILE=/a");
     assert_eq!(changes("WEFT_DEFAULT_HOSTFILE=/a --mca orte_default_hostfile none"), "");
 }
+
+#[test]
+fn other_mpis_variables_for_placement_the_network_and_the_compiler_are_followed() {
+    for (line, expected) in [
+        ("OMPI_MCA_hwloc_base_binding_policy=none", "BIND_TO=none"),
+        ("PRTE_MCA_hwloc_default_binding_policy=numa", "BIND_TO=numa"),
+        ("I_MPI_PIN=off I_MPI_PIN_DOMAIN=core", "BIND_TO=none"),
+        ("I_MPI_PIN=1 MV2_ENABLE_AFFINITY=1", ""),
+        ("I_MPI_PIN=0 WEFT_BIND_TO=core", "BIND_TO=core"),
+        ("I_MPI_PIN_PROCESSOR_LIST=3,0-1", "BIND_TO=cpus:3,0-1"),
+        (
+            "I_MPI_PIN_PROCESSOR_LIST=3 I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=4,2",
+            "BIND_TO=hwthread:4",
+        ),
+        ("I_MPI_PIN_DOMAIN=[0x5,f0]", "BIND_TO=user:0+2,4+5+6+7"),
+        ("MV2_CPU_MAPPING=0,2:4-5", "BIND_TO=user:0+2,4-5"),
+        ("I_MPI_PERHOST=3", "MAP_BY=ppr:3:node"),
+        ("UCX_IB_SL=3 MV2_DEFAULT_GID_INDEX=1", "RDMA_GID_INDEX=1 RDMA_SERVICE_LEVEL=3"),
+        ("UCX_IB_SL=auto", ""),
+        ("UCX_TLS=tcp,sm,self", "TRANSPORTS=shm,tcp"),
+        ("FI_PROVIDER=tcp;ofi_rxm", "TRANSPORTS=shm,tcp"),
+        ("UCX_TLS=rc,tcp,self I_MPI_FABRICS=shm:ofi", ""),
+        ("OMPI_CC=a MPICH_CXX=b I_MPI_F90=c", "CC=a CXX=b FC=c"),
+        ("I_MPI_CC=a WEFT_CC=b", "CC=b"),
+        ("HYDRA_LAUNCHER_EXEC=rsh HYDRA_LAUNCHER_EXTRA_ARGS=-n", "REMOTE_SHELL=rsh -n"),
+    ] {
+        assert_eq!(changes(line), expected, "{line}");
+    }
+    assert_eq!(
+        read("FI_VERBS_IFACE=ib0").unwrap().notes,
+        ["FI_VERBS_IFACE is not followed; set `WEFT_RDMA_DEVICE`"]
+    );
+}

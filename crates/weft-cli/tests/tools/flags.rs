@@ -26,8 +26,6 @@ fn hosts_and_counts_have_both_spellings() {
     ] {
         assert_eq!(places(options), expected, "{options}");
     }
-    let both = run(script("-f hosts -host a.test", "").current_dir(&path));
-    both.assert_failed(1, &["-host or -hostfile, not both"]);
     let mut by_variable = script("", "echo $ON_HOST");
     by_variable.env("HYDRA_HOST_FILE", path.join("hosts"));
     assert_eq!(run(&mut by_variable).sorted_lines(), ["a.test", "b.test"]);
@@ -125,9 +123,12 @@ fn a_prefix_names_weft_on_other_hosts_if_they_have_it_there() {
 }
 
 #[test]
-fn a_crowded_host_is_mentioned_only_in_the_report() {
-    let options = "-np 1 --map-by slot:PE=2000";
-    assert_eq!(run(&mut script(options, "")).text(), "");
+fn a_crowded_host_gets_a_warning_only_if_cores_were_asked_for() {
+    let crowd = rustix::thread::sched_getaffinity(None).unwrap().count() + 1;
+    assert_eq!(run(&mut mpirun(&format!("-np {crowd} --bind-to core true"))).text(), "");
+    let options = "-host a.test,b.test --map-by slot:PE=2000";
+    let said = run(&mut script(options, "")).stderr;
+    assert!(said.starts_with("warning: the ranks on ") && said.lines().count() == 1, "{said}");
     let report = run(&mut script(&format!("--report {options}"), "")).stderr;
     assert!(report.contains("were not bound: 1 ranks need 2000 cores"), "{report}");
 }

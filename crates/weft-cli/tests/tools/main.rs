@@ -5,6 +5,7 @@ mod endings;
 mod environment;
 mod flags;
 mod hosts;
+mod job_scripts;
 mod libraries;
 mod starting;
 mod streams;

@@ -12,7 +12,9 @@ use super::events::Events;
 use super::start::{Launched, LocalRank, Prepared};
 use super::supervisor;
 use crate::install::Install;
+use crate::locality::interface_with;
 use crate::outbox::Outbox;
+use crate::pinning::Pinning;
 use crate::placement::HostId;
 use crate::poll_set::PollSet;
 use crate::request::Binding;
@@ -79,27 +81,37 @@ impl Ranks {
     }
 
     pub fn start(&mut self, start: &Start, host: HostId) {
-        let outcome = self.try_start(start, &start.ranks_on(host));
+        let outcome = self.try_start(start, host);
         if outcome.is_err() {
             self.cancel(start.job);
         }
         self.events.push(AgentEvent::Started(start.job, outcome));
     }
 
-    /// `ranks` are those of this host, each with the index of its invocation.
-    fn try_start(&mut self, start: &Start, ranks: &[(u32, u32)]) -> Result<Bound, StartFailure> {
+    fn try_start(&mut self, start: &Start, host: HostId) -> Result<Bound, StartFailure> {
+        let (ranks, choices) = (start.ranks_on(host), start.host_choices.get(&host));
+        let failure = |reason| StartFailure { status: 1, reason };
+        let address = choices.and_then(|choices| choices.interface_address.as_deref());
+        let interface = address.map(interface_with).transpose().map_err(failure)?;
         // Every program is checked before any runs. Those of other hosts need not exist here.
         let mut programs = BTreeMap::new();
         for program in ranks.chunk_by(|a, b| a.1 == b.1).map(|ranks| ranks[0].1) {
             let invocation = &start.invocations[program as usize];
-            programs.insert(program, Prepared::new(start, invocation, &self.install)?);
+            programs.insert(
+                program,
+                Prepared::new(start, invocation, &self.install, interface.as_deref())?,
+            );
         }
-        let shares = match start.binding {
-            Binding::NONE => Ok(None),
-            binding => Topology::detect().divide(ranks.len(), binding),
+        let own = choices.and_then(|choices| choices.binding.as_ref());
+        let (cpus, remark) = match own.map_or((start.binding, &start.pinning), |it| (it.0, &it.1)) {
+            (Binding::NONE, Pinning::None) => (vec![Vec::new(); ranks.len()], None),
+            (binding, pinning) => {
+                let numbers = Vec::from_iter(ranks.iter().map(|&(rank, _)| rank));
+                pinning
+                    .divide(Topology::detect(), &numbers, binding)
+                    .map_err(|why| failure(format!("cannot bind the ranks: {why}")))?
+            }
         };
-        let remark = shares.as_ref().err().cloned();
-        let cpus = shares.ok().flatten().unwrap_or_else(|| vec![Vec::new(); ranks.len()]);
         self.servers.insert(start.job, Server::new(start.info.clone(), ranks.iter().copied()));
         for (index, &(rank, program)) in ranks.iter().enumerate() {
             let id = RankId { job: start.job, rank };

@@ -80,6 +80,7 @@ impl<'a> Prepared<'a> {
         start: &Start,
         invocation: &'a Invocation,
         install: &Install,
+        interface: Option<&str>,
     ) -> Result<Self, StartFailure> {
         let directory = Path::new(&invocation.directory);
         if let Err(errno) = rustix::fs::access(directory.join("."), Access::EXEC_OK) {
@@ -106,6 +107,7 @@ impl<'a> Prepared<'a> {
         let outer: [&[u8]; 4] = [b"PMI_", b"PMIX_RANK", b"PMIX_NAMESPACE", b"PMIX_SERVER_"];
         environment.retain(|name, _| !outer.iter().any(|start| name.as_bytes().starts_with(start)));
         environment.insert("PWD".into(), invocation.directory.clone());
+        environment.extend(interface.map(|name| ("WEFT_TCP_INTERFACE".into(), name.into())));
         environment.extend(invocation.environment.iter().cloned());
         let Some(path) = find(&invocation.name, directory, environment.get(OsStr::new("PATH")))
         else {
@@ -140,7 +142,10 @@ impl<'a> Prepared<'a> {
         let pipe = || io::pipe().map(|(read, write)| (OwnedFd::from(read), OwnedFd::from(write)));
         let terminal = start.stdout_is_terminal.then(open_terminal).and_then(Result::ok);
         let (stdout, rank_stdout) = terminal.map_or_else(pipe, Ok)?;
-        let (stderr, rank_stderr) = pipe()?;
+        let (stderr, mut rank_stderr) = pipe()?;
+        if start.merges_output {
+            rank_stderr = rank_stdout.try_clone()?;
+        }
 
         let mut command = Command::new(&self.path);
         command
@@ -151,7 +156,7 @@ impl<'a> Prepared<'a> {
             .envs(&self.environment)
             .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
             .envs(local.variables(start.info.layout.size() as usize))
-            .stdin(if id == RankId::FIRST { Stdio::piped() } else { Stdio::null() })
+            .stdin(if start.reader == Some(id.rank) { Stdio::piped() } else { Stdio::null() })
             .stdout(rank_stdout)
             .stderr(rank_stderr)
             // A signal for the rank then also reaches the program inside a wrapper script.

@@ -3,6 +3,7 @@
 //! They are shared with the user's shell, so they must stay blocking. A thread for each direction
 //! keeps a slow reader or an idle terminal from blocking the event loop.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -17,8 +18,10 @@ use rustix::io::Errno;
 use super::labels::Labels;
 use super::lines::Lines;
 use super::output_files::OutputFiles;
+use super::pattern_files::PatternFiles;
 use super::trace::Trace;
-use crate::placement::HostId;
+use crate::pattern::Origin;
+use crate::placement::{HostId, HostTable};
 use crate::request::Output;
 use crate::system;
 use crate::wire::{RankId, Stream};
@@ -36,7 +39,9 @@ pub(super) enum ConsoleEvent {
 
 enum Text {
     Rank(HostId, RankId, Stream, Vec<u8>),
-    Own(String),
+    Own(Stream, String),
+    /// The hosts of a job that is starting, in its order.
+    Hosts(Vec<(HostId, String)>),
     Last(String),
 }
 
@@ -58,6 +63,7 @@ pub(super) struct Console {
     input_requests: Sender<()>,
     events: Receiver<ConsoleEvent>,
     wakeup: Arc<OwnedFd>,
+    has_patterns: bool,
 }
 
 impl Console {
@@ -76,7 +82,8 @@ impl Console {
         let thread = std::thread::Builder::new;
         thread().spawn(move || writer.run(&text_queue)).map_err(no_thread)?;
         thread().spawn(move || read_input(&request_queue, &reporter)).map_err(no_thread)?;
-        let console = Self { texts, input_requests, events, wakeup };
+        let has_patterns = output.files.iter().chain([&output.label]).any(Option::is_some);
+        let console = Self { texts, input_requests, events, wakeup, has_patterns };
         note.into_iter().for_each(|note| console.print(note));
         Ok(console)
     }
@@ -101,7 +108,21 @@ impl Console {
 
     /// Writes a message to standard error.
     pub fn print(&self, line: String) {
-        let _ = self.texts.send(Text::Own(weft_pmi::printable_message(&line) + "\n"));
+        let _ =
+            self.texts.send(Text::Own(Stream::Stderr, weft_pmi::printable_message(&line) + "\n"));
+    }
+
+    /// Writes a line to standard output.
+    pub fn print_result(&self, line: String) {
+        let _ = self.texts.send(Text::Own(Stream::Stdout, line + "\n"));
+    }
+
+    /// Must come before any output of these hosts.
+    pub fn name_hosts(&self, hosts: &[HostId], host_table: &HostTable) {
+        if self.has_patterns {
+            let named = hosts.iter().map(|&host| (host, host_table.name(host).to_owned()));
+            let _ = self.texts.send(Text::Hosts(named.collect()));
+        }
     }
 
     /// Writes all that is held, then `final_message` to standard error, and reports `Closed`.
@@ -146,6 +167,11 @@ struct Writer {
     shows_output: bool,
     labels: Option<Labels>,
     output_files: Option<OutputFiles>,
+    pattern_files: PatternFiles,
+    shows_pattern_files: bool,
+    /// The number and the name of each, for patterns.
+    hosts: HashMap<HostId, (usize, String)>,
+    began: Instant,
     trace: Option<Trace>,
     reporter: Reporter,
 }
@@ -162,14 +188,18 @@ impl Writer {
         Ok(Self {
             sinks: [Stream::Stdout, Stream::Stderr].map(sink),
             shows_output: !output.only_in_folder,
-            labels: output.label.map(Labels::new),
+            labels: output.label.clone().map(Labels::new),
+            pattern_files: PatternFiles::new(output.files.clone()),
+            shows_pattern_files: output.shows_files,
+            hosts: HashMap::new(),
+            began: Instant::now(),
             output_files: output.folder.as_deref().map(output_files).transpose()?,
             trace: output.trace.as_deref().map(trace).transpose()?,
             reporter,
         })
     }
 
-    fn take(&mut self, rank: RankId, stream: Stream, bytes: &[u8], now: Duration) {
+    fn take(&mut self, host: HostId, rank: RankId, stream: Stream, bytes: &[u8], now: Duration) {
         if stream == Stream::Timeline {
             if let Some(Err(error)) = self.trace.as_mut().map(|trace| trace.add(rank, bytes)) {
                 self.trace = None;
@@ -183,9 +213,16 @@ impl Writer {
             (self.output_files, self.shows_output) = (None, true);
             self.reporter.report(ConsoleEvent::Broken("the folder of --output-filename", error));
         }
-        if self.shows_output {
-            let labelled = self.labels.as_mut().map(|labels| labels.apply(rank, stream, bytes));
-            let shown = labelled.as_deref().unwrap_or(bytes);
+        let host = self.hosts.get(&host).map_or((0, ""), |(number, name)| (*number, name));
+        let origin = Origin { id: rank, stream, host, elapsed: self.began.elapsed() };
+        let labelled = self.labels.as_mut().map(|labels| labels.apply(origin, bytes));
+        let shown = labelled.as_deref().unwrap_or(bytes);
+        let is_in_file = self.pattern_files.add(origin, shown).unwrap_or_else(|error| {
+            self.pattern_files = PatternFiles::default();
+            self.reporter.report(ConsoleEvent::Broken("a file for the ranks' output", error));
+            false
+        });
+        if self.shows_output && (self.shows_pattern_files || !is_in_file) {
             self.sinks[stream as usize].lines.push(Some(rank), shown, bytes.len(), now);
         }
     }
@@ -202,16 +239,17 @@ impl Writer {
             let mut taken = None;
             match text {
                 Ok(Text::Rank(host, rank, stream, bytes)) => {
-                    self.take(rank, stream, &bytes, now);
+                    self.take(host, rank, stream, &bytes, now);
                     taken = (!bytes.is_empty()).then_some(ConsoleEvent::Written(host, bytes.len()));
                 }
-                Ok(Text::Own(line)) => {
-                    self.sinks[Stream::Stderr as usize].lines.push(
-                        None,
-                        line.as_bytes(),
-                        line.len(),
-                        now,
-                    );
+                Ok(Text::Hosts(hosts)) => {
+                    for (host, name) in hosts {
+                        let number = self.hosts.len();
+                        self.hosts.entry(host).or_insert((number, name));
+                    }
+                }
+                Ok(Text::Own(stream, line)) => {
+                    self.sinks[stream as usize].lines.push(None, line.as_bytes(), line.len(), now);
                 }
                 Ok(Text::Last(words)) => return self.finish(&words, now),
                 Err(RecvTimeoutError::Timeout) => {}

@@ -66,7 +66,8 @@ pub fn towards_agent(bytes: &[u8]) {
             // A few bytes can name a great many ranks.
             (Command::Start(start), _) if start.info.layout.size() <= 4096 => {
                 let ranks = start.ranks_on(0);
-                let _ = Topology::detect().divide(ranks.len(), start.binding);
+                let numbers = Vec::from_iter(ranks.iter().map(|it| it.0));
+                let _ = start.pinning.divide(Topology::detect(), &numbers, start.binding);
                 server = Some(Server::new(start.info, ranks));
             }
             (Command::Response(_, answer), Some(server)) => server.handle_response(answer),
@@ -86,7 +87,7 @@ mod tests {
     #[test]
     fn the_bytes_reach_the_decisions() {
         let crash = AgentEvent::Exited(
-            RankId::FIRST,
+            RankId { job: 0, rank: 0 },
             Exit::Signal(libc::SIGSEGV),
             Phase::Uninitialized,
             String::new(),

@@ -7,6 +7,7 @@ use std::time::Instant;
 use weft_pmi::watch::Profile;
 use weft_pmi::{Contacts, ContactsId, Layout, Phase, Response, Spawn, Upcall};
 
+use super::exit_codes::ExitCodes;
 use super::failure::Failure;
 use super::plan::Planner;
 use super::report::{Report, describe_binding};
@@ -63,6 +64,9 @@ pub(super) struct Jobs<'a> {
     /// The port that is published for each service, for all jobs alike.
     ports: HashMap<String, String>,
     report: Report,
+    /// If they were asked for.
+    exit_codes: Option<ExitCodes>,
+    has_warned_of_binding: bool,
     pub shutdown: Shutdown,
     pub actions: Vec<Action>,
 }
@@ -80,6 +84,8 @@ impl<'a> Jobs<'a> {
             warnings: Warnings::default(),
             ports: HashMap::new(),
             report: Report::default(),
+            exit_codes: request.report_exit_codes.then(ExitCodes::default),
+            has_warned_of_binding: false,
             actions: Vec::new(),
         };
         jobs.start(start, None);
@@ -93,6 +99,16 @@ impl<'a> Jobs<'a> {
     pub fn host_of(&self, id: RankId) -> Option<HostId> {
         let job = self.jobs.get(&id.job).filter(|job| id.rank < job.layout.size())?;
         Some(job.hosts[job.layout.host_of(id.rank) as usize])
+    }
+
+    /// Where standard input goes.
+    pub fn reader_host(&self) -> Option<HostId> {
+        self.host_of(RankId { job: 0, rank: self.request.input.0? })
+    }
+
+    pub fn exit_codes(&self) -> Option<String> {
+        let job = &self.jobs[&0];
+        Some(self.exit_codes.as_ref()?.line(&job.layout, &job.hosts, self.host_table()))
     }
 
     pub fn first_size(&self) -> usize {
@@ -166,10 +182,11 @@ impl<'a> Jobs<'a> {
             (Ok(_), Some(parent)) if job.hosts_starting == 0 => self.answer_spawn(parent, Ok(())),
             (Ok(_), Some(_)) => {}
             (Ok(Bound { cpus: shares, remark }), None) => {
-                remark.into_iter().for_each(|why| self.report.add_unbound(host, why));
-                if job.hosts[0] == host {
+                remark.into_iter().for_each(|why| self.handle_unbound(host, why));
+                if self.reader_host() == Some(host) {
                     self.actions.push(Action::ReadInput);
                 }
+                let job = &self.jobs[&id];
                 let numbers = (0..).zip(&job.hosts).take_while(|_| self.request.report_bindings);
                 let numbers = numbers.filter(|&(_, &it)| it == host);
                 let ranks = Vec::from_iter(numbers.flat_map(|(it, _)| job.layout.ranks_on(it)));
@@ -187,6 +204,19 @@ impl<'a> Jobs<'a> {
                 self.answer_spawn(parent, Err(message));
             }
         }
+    }
+
+    /// A program that asked for cores for its threads would crawl without them, so that is said.
+    fn handle_unbound(&mut self, host: HostId, why: String) {
+        if self.request.binding.width.is_some()
+            && !std::mem::replace(&mut self.has_warned_of_binding, true)
+        {
+            let name = self.host_table().name(host);
+            self.actions.push(Action::Print(format!(
+                "warning: the ranks on {name} do not get cores of their own: {why}"
+            )));
+        }
+        self.report.add_unbound(host, why);
     }
 
     pub fn handle_upcall(&mut self, id: RankId, upcall: Upcall) {
@@ -256,6 +286,9 @@ impl<'a> Jobs<'a> {
         if self.host_of(id).is_none() {
             return;
         }
+        if let Some(codes) = self.exit_codes.as_mut().filter(|_| id.job == 0) {
+            codes.add(id.rank, exit);
+        }
         let who = self.who(id);
         if let Some(mut failure) = Failure::from_exit(&who, exit, phase) {
             failure.message += limits;
@@ -280,6 +313,9 @@ impl<'a> Jobs<'a> {
             if !self.shutdown.has_begun() {
                 // A rank may leave `MPI_Finalize` before it has noticed that an outage is over.
                 self.warnings.outage.handle_report(RankId { job: id, rank }, None, now);
+            }
+            if let Some(codes) = self.exit_codes.as_mut().filter(|_| id == 0) {
+                codes.add(rank, Exit::Status(0));
             }
             job.running.remove(rank);
             job.departed.get_or_insert(rank);

@@ -4,6 +4,7 @@
 mod columns;
 mod console;
 mod discovery;
+mod exit_codes;
 mod failure;
 pub mod fuzzing;
 mod jobs;
@@ -11,6 +12,7 @@ mod labels;
 mod lines;
 mod monitored;
 mod output_files;
+mod pattern_files;
 mod plan;
 mod report;
 mod routes;
@@ -33,7 +35,7 @@ use crate::request::Request;
 use crate::system::{self, Signals, describe_signal};
 use crate::tree::Children;
 use crate::wire::{
-    AgentEvent, Command, KILL_DELAY, PASSED_SIGNALS, RankId, Start, TERMINATING_SIGNALS, Up,
+    AgentEvent, Command, KILL_DELAY, PASSED_SIGNALS, Start, TERMINATING_SIGNALS, Up,
 };
 use console::{Console, ConsoleEvent};
 use failure::{Failure, interruption};
@@ -113,6 +115,7 @@ impl Head<'_> {
         self.act();
         let explained = self.jobs.shutdown.exit_status() != 0;
         self.jobs.shutdown.warning().into_iter().for_each(|warning| self.console.print(warning));
+        self.jobs.exit_codes().into_iter().for_each(|line| self.console.print_result(line));
         self.console.close(self.jobs.report() + &self.reason());
         let soon = Instant::now() + Duration::from_millis(500);
         self.exit_deadline = match self.first_signal {
@@ -217,8 +220,7 @@ impl Head<'_> {
         for event in self.console.take_events() {
             match event {
                 ConsoleEvent::Input(bytes) => {
-                    self.children
-                        .send(self.jobs.host_of(RankId::FIRST).as_slice(), &Command::Input(bytes));
+                    self.children.send(self.jobs.reader_host().as_slice(), &Command::Input(bytes));
                 }
                 ConsoleEvent::Written(host, bytes) => {
                     self.children.send(&[host], &Command::Credit(bytes))
@@ -319,6 +321,7 @@ impl Head<'_> {
             self.routes.choose_for_this_host(self.jobs.host_table(), &start.hosts);
             self.signal_step = self.routes.signal_step().map_or(SignalStep::None, SignalStep::plan);
         }
+        self.console.name_hosts(&start.hosts, self.jobs.host_table());
         let here = self.routes.target(self.jobs.host_table(), HostTable::LOCAL);
         let others: Vec<_> =
             start.hosts.iter().copied().filter(|&host| !self.routes.is_direct(host)).collect();

@@ -10,8 +10,10 @@ use weft_pmi::{JobInfo, Layout, Spawn};
 
 use crate::environment::Passed;
 use crate::hosts::{HostList, MAX_RANKS};
+use crate::pinning::Pinning;
 use crate::placement::{HostId, HostTable, Slots, renumber};
-use crate::request::{Binding, Level, Program, Request, Spread};
+use crate::rankfile::RankHost;
+use crate::request::{Binding, HostChoices, Level, Program, Request, Spread};
 use crate::topology::Topology;
 use crate::wire::{ForwardedEnv, Invocation, JobId, RankId, Start};
 
@@ -31,10 +33,12 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(request: &'a Request, grace_period: Duration) -> Self {
+        let mut host_table = HostTable::new();
+        host_table.is_all_local = request.stays_on_this_host;
         Self {
             request,
             grace_period,
-            host_table: HostTable::new(),
+            host_table,
             parts: HashMap::new(),
             slots: None,
             universe_size: 0,
@@ -74,12 +78,28 @@ impl<'a> Planner<'a> {
         let mut hosts = Vec::new();
         let mut invocations = Vec::new();
         for (program, passed) in programs {
-            let mapped = self.map(job, program, MAX_RANKS - hosts.len() as u32)?;
+            let mapped = match self.request.rank_hosts.as_ref().filter(|_| job == 0) {
+                Some(listed) => self.map_as_listed(program, listed, hosts.len())?,
+                None => self.map(job, program, MAX_RANKS - hosts.len() as u32)?,
+            };
             invocations.push(self.invocation(program, passed, mapped.len() as u32)?);
             self.passed.insert(RankId { job, rank: hosts.len() as u32 }, passed);
             hosts.extend(mapped);
         }
         let layout = Layout::from_hosts(&hosts).ok_or("the job has no ranks")?;
+        let reader = self.request.input.0.filter(|_| job == 0);
+        if let Some(rank) = reader.filter(|&rank| rank >= layout.size()) {
+            return Err(format!(
+                "--stdin names rank {rank}, and the last is {}",
+                layout.size() - 1
+            ));
+        }
+        let mut host_choices = BTreeMap::new();
+        for (name, choices) in &self.request.host_choices {
+            let binding = choices.binding.clone().filter(|_| job == 0);
+            host_choices
+                .insert(self.host_table.id(name), HostChoices { binding, ..choices.clone() });
+        }
         Ok(Start {
             job,
             hosts: (0..layout.hosts())
@@ -90,6 +110,10 @@ impl<'a> Planner<'a> {
             environment: ForwardedEnv::Here,
             // The first job has divided the cores among itself.
             binding: if job == 0 { self.request.binding } else { Binding::NONE },
+            pinning: if job == 0 { self.request.pinning.clone() } else { Pinning::None },
+            host_choices,
+            reader,
+            merges_output: self.request.output.is_merged,
             stdout_is_terminal: std::io::stdout().is_terminal(),
             grace_period: self.grace_period,
         })
@@ -116,6 +140,7 @@ impl<'a> Planner<'a> {
     fn slots_of(&mut self, job: JobId, list: &HostList) -> Slots {
         let by_part = self.ranks_by_part();
         let each = |host| match by_part {
+            _ if host == HostTable::LOCAL && self.request.avoids_this_host => Some(0),
             _ if job > 0 => None,
             Some((level, ranks)) => {
                 let parts = self.parts.get(&host).copied();
@@ -131,10 +156,34 @@ impl<'a> Planner<'a> {
         match &self.request.allocation {
             Some(allocation) => allocation.hosts.clone(),
             None => {
-                let slots = Topology::detect().slots(self.request.binding);
+                let slots = self.request.pinning.slots(Topology::detect(), self.request.binding);
                 HostList::single("localhost".to_owned(), slots as u32)
             }
         }
+    }
+
+    /// The hosts that a rankfile gives the ranks of `program`, which begin at `first`.
+    fn map_as_listed(
+        &mut self,
+        program: &Program,
+        listed: &[RankHost],
+        first: usize,
+    ) -> Result<Vec<HostId>, String> {
+        let end = program.ranks.map_or(listed.len().max(first + 1), |ranks| first + ranks as usize);
+        let missing = || format!("the rankfile has no line for rank {}", listed.len());
+        let named = program.hosts.as_ref().or(self.request.programs[0].hosts.as_ref());
+        let hosts = named.cloned().unwrap_or_else(|| self.default_hosts());
+        let id = |host: &RankHost| match host {
+            RankHost::Named(name) => Ok(self.host_table.id(name)),
+            RankHost::Nth(number) => match hosts.entries().get(*number) {
+                Some((name, _)) => Ok(self.host_table.id(name)),
+                None => Err(format!(
+                    "the rankfile has +n{number}, and the job's last host is +n{}",
+                    hosts.entries().len() - 1
+                )),
+            },
+        };
+        listed.get(first..end).ok_or_else(missing)?.iter().map(id).collect()
     }
 
     /// The host of each rank of `program`.
@@ -144,7 +193,17 @@ impl<'a> Planner<'a> {
             (None, Some(slots)) => (slots.clone(), false),
             (None, None) => (self.slots_of(job, &self.default_hosts()), true),
         };
+        if slots.count() == 0 {
+            return Err("--nolocal leaves no host; name others with -host or -hostfile".to_owned());
+        }
         let ranks = program.ranks.unwrap_or(slots.count());
+        let wanted = slots.used.saturating_add(ranks);
+        if self.request.forbids_oversubscription && job == 0 && wanted > slots.count() {
+            return Err(format!(
+                "{wanted} ranks do not fit in {} slots, and --nooversubscribe forbids more",
+                slots.count()
+            ));
+        }
         if ranks > room {
             return Err(format!("a job can have at most {MAX_RANKS} ranks"));
         }
@@ -166,7 +225,10 @@ impl<'a> Planner<'a> {
         JobInfo {
             name: format!("weft-{:x}-{nanos:x}-{job}", std::process::id()),
             // Programs read a full universe as "spawning will fail", which is never so here.
-            universe_size: Some(self.universe_size).filter(|&size| size > layout.size()),
+            universe_size: match self.request.universe_size {
+                Some(size) => Some(size).filter(|&size| size > 0),
+                None => Some(self.universe_size).filter(|&size| size > layout.size()),
+            },
             layout,
             wants_report: self.request.report_paths,
             wants_trace: self.request.output.trace.is_some(),

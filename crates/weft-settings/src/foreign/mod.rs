@@ -1,8 +1,11 @@
-//! The parameters of Open MPI, UCX, MVAPICH and Hydra, put in Weft's terms.
+//! The parameters of Open MPI, UCX, MVAPICH, Hydra and Intel MPI, put in Weft's terms.
 //!
 //! They are translated by intent, and not by the other MPI's mechanism.
 
+mod entry;
+mod placement;
 mod queues;
+mod table;
 mod transports;
 
 use crate::environment::{Environment, MCA_PREFIX};
@@ -12,66 +15,47 @@ use crate::selection::split_list;
 use crate::source::Given;
 use crate::spelling::variable_name;
 use crate::value::Value;
+pub use entry::{Entry, Found, Treatment};
+use entry::{PRTE_PREFIX, usual_name};
+pub use table::{
+    COMPILER_VARIABLES, LAUNCH_VARIABLES, NETWORK_VARIABLES, OPTIONS, WRAPPER_OPTIONS,
+};
 
-/// Parameters whose value means the same to one of Weft's settings.
-const RENAMED: &[(&str, &str)] = &[
-    ("btl_openib_gid_index", "rdma_gid_index"),
-    ("btl_openib_ib_service_level", "rdma_service_level"),
-    ("btl_openib_ib_timeout", "rdma_ack_timeout"),
-    ("orte_base_help_aggregate", "aggregate_warnings"),
-    ("opal_base_help_aggregate", "aggregate_warnings"),
+/// For MPICH's Hydra and for Intel's: the variables that say which launcher it uses, those with the
+/// launcher's command, and those with more options for it.
+const HYDRA_LAUNCHERS: [[&[&str]; 3]; 2] = [
+    [
+        &["HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP"],
+        &["HYDRA_LAUNCHER_EXEC", "HYDRA_BOOTSTRAP_EXEC"],
+        &["HYDRA_LAUNCH_EXTRA_ARGS", "HYDRA_LAUNCHER_EXTRA_ARGS"],
+    ],
+    [
+        &["I_MPI_HYDRA_BOOTSTRAP"],
+        &["I_MPI_HYDRA_BOOTSTRAP_EXEC"],
+        &["I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"],
+    ],
 ];
 
-/// The same for variables of UCX, whose default is `auto`.
-const UCX_RENAMED: [(&str, &str); 2] =
-    [("UCX_IB_GID_INDEX", "rdma_gid_index"), ("UCX_IB_TRAFFIC_CLASS", "rdma_traffic_class")];
-
-/// For MPICH's Hydra and for Intel's: the variable with more options for its launcher, and those
-/// that say which launcher that is.
-const HYDRA_OPTIONS: [(&str, &[&str]); 2] = [
-    ("HYDRA_LAUNCH_EXTRA_ARGS", &["HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP"]),
-    ("I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS", &["I_MPI_HYDRA_BOOTSTRAP"]),
-];
-
-/// The starts of parameters that get no note. Weft does what the first few ask without being asked,
-/// and the rest are set by Slurm and not by the user.
-const NEEDLESS: &[&str] = &[
-    "btl_base_warn_component_unused",
-    "btl_openib_allow_ib",
-    "btl_openib_want_fork_support",
-    "btl_openib_warn_",
-    "mpi_warn_on_fork",
-    "mpi_yield_when_idle",
-    "orte_keep_fqdn_hostnames",
-    "rmaps_base_oversubscribe",
-    "orte_precondition_transports",
-    "plm_slurm_args",
-    "pmix",
-];
+const VARIABLES: [&[Entry]; 3] = [LAUNCH_VARIABLES, NETWORK_VARIABLES, COMPILER_VARIABLES];
 
 /// The texts of Weft's settings, by name, with the weakest first.
 type Layers = Vec<(String, Given)>;
 
 struct Translation<'a> {
     environment: &'a Environment,
-    /// The names of the Open MPI parameters that have been looked at.
-    understood: Vec<String>,
     layers: Layers,
 }
 
-/// Also returns a note on the parameters that mean nothing here.
-pub(crate) fn translate(
-    environment: &Environment,
-) -> Result<(Layers, Option<String>), SettingError> {
-    let mut work = Translation { environment, understood: Vec::new(), layers: Vec::new() };
+/// Also returns notes on the variables that are not followed.
+pub(crate) fn translate(environment: &Environment) -> Result<(Layers, Vec<String>), SettingError> {
+    let mut work = Translation { environment, layers: Vec::new() };
+    let [launch, network, compiler] =
+        VARIABLES.map(|table| Found::in_environment(table, environment));
+    [&launch, &network, &compiler].into_iter().flatten().for_each(|found| work.rename(found));
+    work.placement();
     work.mvapich_devices();
+    work.only_tcp();
     work.ucx_devices();
-    for (name, setting) in UCX_RENAMED {
-        let given = environment.get(name);
-        if let Some(given) = given.filter(|given| !given.text.eq_ignore_ascii_case("auto")) {
-            work.set(setting, &given.text, &given);
-        }
-    }
     work.transports()?;
     work.selection("btl_openib_if", "rdma_device")?;
     work.selection("btl_tcp_if", "tcp_interface")?;
@@ -80,11 +64,6 @@ pub(crate) fn translate(
     work.port_range()?;
     work.remote_shell();
     work.default_hostfile();
-    for (name, setting) in RENAMED {
-        if let Some(given) = work.parameter(name) {
-            work.set(setting, &given.text, &given);
-        }
-    }
     // Open MPI's default, 0, stands for any partition.
     if let Some(given) = work.parameter("btl_openib_pkey").filter(|given| given.text != "0") {
         work.set("rdma_pkey", &given.text, &given);
@@ -94,8 +73,9 @@ pub(crate) fn translate(
             work.set("single_copy", if given.text == "none" { "off" } else { "on" }, &given);
         }
     }
-    let note = work.note_on_the_rest();
-    Ok((work.layers, note))
+    // Only `mpirun` and the wrappers would have followed the others, so they tell of those.
+    let notes = network.iter().filter_map(Found::note).chain(work.note_on_the_rest()).collect();
+    Ok((work.layers, notes))
 }
 
 fn invalid(given: &Given, why: &str) -> SettingError {
@@ -103,9 +83,29 @@ fn invalid(given: &Given, why: &str) -> SettingError {
 }
 
 impl Translation<'_> {
-    fn parameter(&mut self, name: &str) -> Option<Given> {
-        self.understood.push(name.to_owned());
-        self.environment.get(&format!("{MCA_PREFIX}{name}"))
+    fn parameter(&self, name: &str) -> Option<Given> {
+        let with = |prefix| self.environment.get(&format!("{prefix}{name}"));
+        with(MCA_PREFIX).or_else(|| with(PRTE_PREFIX))
+    }
+
+    /// UCX's `auto` leaves the choice to a settings file too.
+    fn rename(&mut self, found: &Found) {
+        if let (Treatment::Sets(setting), Some(given)) =
+            (found.treatment, self.environment.get(&found.name))
+            && !(found.name.starts_with("UCX_") && given.text.eq_ignore_ascii_case("auto"))
+        {
+            self.set(setting, &given.text, &given);
+        }
+    }
+
+    fn only_tcp(&mut self) {
+        for name in ["UCX_TLS", "FI_PROVIDER", "I_MPI_OFI_PROVIDER", "I_MPI_FABRICS"] {
+            if let Some(given) =
+                self.environment.get(name).filter(|given| transports::allows_only_tcp(&given.text))
+            {
+                self.set("transports", "shm,tcp", &given);
+            }
+        }
     }
 
     fn set(&mut self, setting: &str, text: impl ToString, from: &Given) {
@@ -230,7 +230,8 @@ impl Translation<'_> {
         if let Some(given) = no_tree.filter(|given| matches!(&*given.text, "1" | "true")) {
             self.set("launch_fanout", 0, &given);
         }
-        let options = options.or_else(|| self.hydra_options());
+        let [hydras_agent, hydras_options] = self.hydra_remote_shell();
+        let (agent, options) = (agent.or(hydras_agent), options.or(hydras_options));
         let Some(given) = agent.as_ref().or(options.as_ref()) else { return };
         // Of a list such as `ssh : rsh`, the first is the one that is wanted.
         let first = agent.as_ref().and_then(|agent| agent.text.split(':').next()).map(str::trim);
@@ -242,20 +243,25 @@ impl Translation<'_> {
         self.set("remote_shell", format!("{shell} {options}").trim_end(), given);
     }
 
-    /// Options that are meant for another launcher, such as `srun`, would break ssh.
-    fn hydra_options(&self) -> Option<Given> {
+    /// The command and its options. Those of another launcher, such as `srun`, would break ssh.
+    fn hydra_remote_shell(&self) -> [Option<Given>; 2] {
         let is_ssh = |name: &&str| self.environment.text(name).is_none_or(|kind| kind == "ssh");
-        let mut for_ssh =
-            HYDRA_OPTIONS.iter().filter(|(_, launchers)| launchers.iter().all(is_ssh));
-        for_ssh.find_map(|(options, _)| self.environment.get(options))
+        let for_ssh = HYDRA_LAUNCHERS.iter().filter(|names| names[0].iter().all(is_ssh));
+        [1, 2].map(|part| {
+            for_ssh
+                .clone()
+                .flat_map(|names| names[part])
+                .find_map(|name| self.environment.get(name))
+        })
     }
 
     fn default_hostfile(&mut self) {
-        if let Some(given) = self.parameter("orte_default_hostfile") {
+        if let Some(given) = self
+            .parameter("orte_default_hostfile")
+            .or_else(|| self.parameter("prte_default_hostfile"))
+        {
             let path = if given.text == "none" { "auto" } else { &given.text };
             self.set("default_hostfile", path, &given);
-            // Kubeflow sets this too, to the slots that its hostfile gives each host anyway.
-            self.parameter("orte_set_default_slots");
         }
     }
 
@@ -264,12 +270,20 @@ impl Translation<'_> {
         if self.environment.text("OMPI_COMM_WORLD_SIZE").is_some() {
             return None;
         }
-        let names = self.environment.names().filter_map(|name| name.strip_prefix(MCA_PREFIX));
-        let rest: Vec<_> = names
-            .filter(|name| !self.understood.iter().any(|understood| understood == name))
+        let is_listed = |name: &str| {
+            VARIABLES.iter().any(|table| Entry::find(table, &usual_name(name)).is_some())
+        };
+        let has_hostfile = || self.parameter("orte_default_hostfile").is_some();
+        let rest: Vec<_> = (self.environment.names())
+            .filter_map(|name| {
+                name.strip_prefix(MCA_PREFIX)
+                    .or(name.strip_prefix(PRTE_PREFIX))
+                    .filter(|_| !is_listed(name))
+            })
             // Weft's launcher sets this one, to stop a real Open MPI that it could not replace.
             .filter(|&name| name != "op")
-            .filter(|name| !NEEDLESS.iter().any(|start| name.starts_with(start)))
+            // Kubeflow sets this one, to the slots that its hostfile gives each host anyway.
+            .filter(|&name| !(name == "orte_set_default_slots" && has_hostfile()))
             .collect();
         (!rest.is_empty()).then(|| {
             format!(

@@ -1,4 +1,4 @@
-//! Open MPI's `btl` and `pml` lists.
+//! Open MPI's `btl` and `pml` lists, and the like of other MPIs.
 
 use crate::selection::split_list;
 use crate::value::Transports;
@@ -30,4 +30,18 @@ pub fn of_btl(btl: &str) -> Result<Option<Transports>, String> {
     }
     let wanted = Transports { shm: has(SHARED_MEMORY), rdma: has(RDMA), tcp: has(&["tcp"]) };
     Ok((wanted.rdma || wanted.tcp).then_some(wanted))
+}
+
+/// Whether TCP is the only network in a list of UCX's transports, of libfabric's providers or of
+/// Intel MPI's fabrics.
+pub fn allows_only_tcp(list: &str) -> bool {
+    const LOCAL: [&str; 10] =
+        ["self", "sm", "shm", "mm", "posix", "sysv", "cma", "knem", "xpmem", "ofi_rxm"];
+    let list = list.replace([':', ';'], ",");
+    let (excludes, mut names) = split_list(&list);
+    if excludes {
+        return names.contains(&"ib") && !names.contains(&"tcp");
+    }
+    names.retain(|name| !LOCAL.contains(name));
+    !names.is_empty() && names.iter().all(|name| matches!(*name, "tcp" | "sockets"))
 }
