@@ -11,6 +11,6 @@ mkdir -p "/run/tmp/$host"
 TMPDIR=/run/tmp/$host exec /run/enter "$host" "$*"
 END
 chmod +x remote_shell
-hydra=(mpiexec.hydra -launcher ssh -launcher-exec "$PWD/remote_shell")
+hydra=(mpiexec.mpich -launcher ssh -launcher-exec "$PWD/remote_shell")
 open_mpi=(mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none
     --mca plm_rsh_agent "$PWD/remote_shell" -x WEFT_TRANSPORTS)

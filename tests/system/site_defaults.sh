@@ -33,7 +33,7 @@ refused "from file $file:1" ./ring
 mpicc.mpich -o mpich_ring "$TEST_ROOT/tests/system/programs/ring.c"
 refused "from file $file:1" env "LD_LIBRARY_PATH=$tree/lib/weft/mpich" ./mpich_ring
 echo 'report = on' >"$file"
-expect '^MPI_Finalize +2 ' mpiexec.hydra -np 2 ./ring
+expect '^MPI_Finalize +2 ' mpiexec.mpich -np 2 ./ring
 
 # The record came with the copy, and lists the folders that the first install made.
 (cd "$TEST_ROOT" && cargo xtask uninstall --prefix "$tree")

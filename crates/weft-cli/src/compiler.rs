@@ -1,5 +1,8 @@
 //! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that find Weft.
 
+mod abi;
+mod options;
+
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -9,9 +12,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use weft_launch::Install;
-use weft_settings::Settings;
+use weft_settings::foreign::{COMPILER_VARIABLES, Found};
+use weft_settings::{Settings, Source};
 
 use crate::fortran_modules::{self, kinds};
+use abi::VendorAbi;
+use options::Options;
 
 const LIBRARY: &str = "mpi_abi";
 
@@ -39,13 +45,16 @@ pub enum Language {
 }
 
 pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<u8> {
-    let mut wrapper = Wrapper::new(language)?;
+    let mut wrapper = Wrapper::new(language, Options::take(&mut arguments)?)?;
     let query = arguments.iter().enumerate().find_map(|(at, word)| Some((at, query_name(word)?)));
     // Link flags count as input, and would turn `mpicc -v` into a link with no `main`.
     let has_input = arguments.iter().any(|word| {
         !word.as_bytes().starts_with(b"-") || word == "-" || word.as_bytes().starts_with(b"-l")
     });
-    if language == Language::Fortran && (has_input || query.is_some()) {
+    if language == Language::Fortran
+        && wrapper.vendor_abi.is_none()
+        && (has_input || query.is_some())
+    {
         wrapper.prepare_for_fortran(&arguments)?;
     }
     let Some((at, query)) = query else {
@@ -71,25 +80,36 @@ fn query_name(word: &OsStr) -> Option<String> {
 
 struct Wrapper {
     compiler: Vec<OsString>,
-    /// The variable that chooses the compiler.
-    setting: &'static str,
+    /// The variable or option that chooses the compiler.
+    setting: String,
+    vendor_abi: Option<VendorAbi>,
     install: Install,
     /// The folder of the Fortran modules.
     modules: Option<PathBuf>,
 }
 
 impl Wrapper {
-    fn new(language: Language) -> Result<Self> {
-        let settings = Settings::from_env()?.launch;
+    fn new(language: Language, options: Options) -> Result<Self> {
+        let Settings { launch: settings, sources, .. } = Settings::from_env()?;
+        for variable in Found::among(COMPILER_VARIABLES, std::env::vars_os()) {
+            variable.note().into_iter().for_each(|note| crate::say("note", &note));
+        }
         let (compiler, setting) = match language {
             Language::C => (settings.cc, "WEFT_CC"),
             Language::Cxx => (settings.cxx, "WEFT_CXX"),
             Language::Fortran => (settings.fc, "WEFT_FC"),
         };
+        let (setting, compiler) = match (options.compiler, sources.get(setting)) {
+            (Some(by_option), _) => by_option,
+            (None, Some(Source::Variable(name))) => (name.clone(), compiler),
+            (None, _) => (setting.to_owned(), compiler),
+        };
         let compiler: Vec<_> = compiler.split_whitespace().map(OsString::from).collect();
         ensure!(!compiler.is_empty(), "{setting} names no compiler");
         let install = Install::find().context("cannot find Weft's install tree")?;
-        Ok(Self { compiler, setting, install, modules: None })
+        let abi = options.abi.as_deref().unwrap_or("standard");
+        let vendor_abi = VendorAbi::find(abi, options.abi_headers, language, &install)?;
+        Ok(Self { compiler, setting, vendor_abi, install, modules: None })
     }
 
     fn cannot_run(&self) -> String {
@@ -118,24 +138,36 @@ impl Wrapper {
     }
 
     fn include_folders(&self) -> Vec<PathBuf> {
+        if let Some(abi) = &self.vendor_abi {
+            return abi.headers.clone();
+        }
         // The modules may come with an `mpif.h` of their own.
         self.modules.clone().into_iter().chain([self.install.include()]).collect()
     }
 
+    fn library_folder(&self) -> PathBuf {
+        self.vendor_abi
+            .as_ref()
+            .map_or_else(|| self.install.lib(), |abi| abi.library_folder.clone())
+    }
+
     fn library_folders(&self) -> Vec<PathBuf> {
-        [self.install.lib()].into_iter().chain(self.modules.clone()).collect()
+        [self.library_folder()].into_iter().chain(self.modules.clone()).collect()
     }
 
     fn libraries(&self) -> impl Iterator<Item = &'static str> {
-        self.modules.as_ref().map(|_| fortran_modules::LIBRARY).into_iter().chain([LIBRARY])
+        let library = self.vendor_abi.as_ref().map_or(LIBRARY, |abi| abi.library);
+        self.modules.as_ref().map(|_| fortran_modules::LIBRARY).into_iter().chain([library])
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        self.include_folders().iter().map(|folder| joined("-I", folder)).collect()
+        let macros =
+            self.vendor_abi.iter().flat_map(|_| abi::WITHOUT_CXX_BINDINGS).map(OsString::from);
+        self.include_folders().iter().map(|folder| joined("-I", folder)).chain(macros).collect()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
-        let lib = self.install.lib();
+        let lib = self.library_folder();
         let mut flags: Vec<_> =
             self.library_folders().iter().map(|folder| joined("-L", folder)).collect();
         if lib.as_os_str().as_bytes().contains(&b',') {

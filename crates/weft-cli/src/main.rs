@@ -88,8 +88,9 @@ fn main() -> ExitCode {
     if arguments == [weft_pmi::Spawn::FLAG] {
         return exit_code(mpirun::run_spawned_job());
     }
-    // Distributions add a suffix to tell MPIs apart, as in `mpirun.weft`.
-    let tool = match Path::new(&name).file_stem().and_then(|stem| stem.to_str()) {
+    // Distributions add a suffix to tell MPIs apart, as in `mpirun.weft` and `mpiexec.hydra`.
+    let tool = match Path::new(&name).file_name().and_then(|name| name.to_str()?.split('.').next())
+    {
         Some("mpirun" | "mpiexec") => Tool::Run(Verbatim { arguments }),
         Some("mpicc") => Tool::Cc(Verbatim { arguments }),
         Some("mpicxx" | "mpic++" | "mpiCC") => Tool::Cxx(Verbatim { arguments }),

@@ -152,7 +152,8 @@ fn explain(all: &[Library]) -> String {
     let libraries: String = all.iter().map(Library::describe).collect();
     let mut text = format!(
         "this process uses MPI through more than one ABI{libraries}\n  \
-         fix      build them all with the compiler wrappers of one MPI; Weft runs any one"
+         fix      build them all with the compiler wrappers of one MPI; Weft runs any one, and its \
+         own wrappers take --abi=openmpi or --abi=mpich"
     );
     if libraries.contains("mpi4py") {
         text += "\n           mpi4py's wheel follows MPI4PY_MPIABI=mpich or openmpi. For Weft's own \

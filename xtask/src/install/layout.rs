@@ -18,7 +18,21 @@ pub const MODULE_FILE: &str = concat!("share/modulefiles/weft/", env!("CARGO_PKG
 
 /// Each file in the tree that has other names, and those names, which sit in its folder or below.
 const ALIASES: &[(&str, &[&str])] = &[
-    (PROGRAM, &["mpirun", "mpiexec", "mpicc", "mpicxx", "mpic++", "mpifort", "mpif90", "mpif77"]),
+    (
+        PROGRAM,
+        &[
+            "mpirun",
+            "mpiexec",
+            "mpiexec.hydra",
+            "mpicc",
+            "mpicxx",
+            "mpic++",
+            "mpiCC",
+            "mpifort",
+            "mpif90",
+            "mpif77",
+        ],
+    ),
     (
         "lib/libmpi_abi.so.1",
         &["libmpi_abi.so", "weft/standard/libmpi_abi.so.1", "weft/standard/libmpi_abi.so"],

@@ -63,7 +63,9 @@ fn wrappers() -> String {
     page.control("SH", ["SYNOPSIS"]).text([bold("mpicc "), roman("[QUERY] [COMPILER ARGUMENTS]")]);
     page.control("SH", ["DESCRIPTION"]).text([roman(
         "Runs the C, C++ or Fortran compiler with the flags that find Weft. WEFT_CC, WEFT_CXX and \
-         WEFT_FC choose the compiler. With a query, it prints the answer and compiles nothing.",
+         WEFT_FC choose the compiler. With a query, it prints the answer and compiles nothing. \
+         With --abi=openmpi or --abi=mpich it uses that MPI's headers, so that the program can \
+         link libraries that were built for it. --abi-include=FOLDER says where the headers are.",
     )]);
     page.control("SH", ["QUERIES"]);
     for (names, meaning) in compiler::QUERIES {
