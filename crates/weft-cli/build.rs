@@ -16,6 +16,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed={WITHOUT_TREE}");
     order_text();
+    // As dynamic symbols, those that debuggers look for outlast `strip`.
+    let list = concat!(env!("CARGO_MANIFEST_DIR"), "/../../link/mpir.list");
+    println!("cargo::rustc-link-arg-bin=weft=-Wl,--dynamic-list={list}");
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     let mut list = List::default();
     if env::var_os(WITHOUT_TREE).is_none() {

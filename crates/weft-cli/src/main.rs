@@ -85,6 +85,12 @@ fn main() -> ExitCode {
         // SAFETY: nothing has been opened.
         return unsafe { weft_launch::serve_as_monitor(&arguments[1..]) }.into();
     }
+    if arguments == [weft_launch::STACKS_FLAG] {
+        return exit_code(weft_launch::read_stacks().map(|()| 0).map_err(Into::into));
+    }
+    if arguments == [&*weft_pmi::watch::CRASH_FLAG.to_string_lossy()] {
+        return exit_code(weft_launch::print_crash().map(|()| 0).map_err(Into::into));
+    }
     if arguments == [weft_pmi::Spawn::FLAG] {
         return exit_code(mpirun::run_spawned_job());
     }

@@ -8,10 +8,13 @@ use anyhow::{Result, ensure};
 pub struct Options {
     /// The process id of an mpirun or of a monitor [default: all of yours on this host]
     pid: Option<u32>,
+    /// Also show the ranks' stacks, with like ranks merged
+    #[arg(long)]
+    stacks: bool,
 }
 
 pub fn run(options: &Options) -> Result<u8> {
-    let statuses = weft_launch::statuses(options.pid)?;
+    let statuses = weft_launch::statuses(options.pid, options.stacks)?;
     ensure!(
         !statuses.is_empty(),
         "no job of yours is running on this host\n  \

@@ -72,6 +72,11 @@ pub(crate) fn is_own_user(socket: &impl AsFd) -> bool {
         .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
 }
 
+/// The process at the other end of a local socket, by its id in this process's namespace.
+pub(crate) fn peer_pid(socket: &impl AsFd) -> Option<i32> {
+    rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.pid.as_raw_pid())
+}
+
 /// Such as `signal 11 (SIGSEGV)`.
 pub(crate) fn describe_signal(signal: i32) -> String {
     match signal_hook::low_level::signal_name(signal) {

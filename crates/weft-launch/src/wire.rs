@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_counters::Reading;
-use weft_pmi::watch::{Profile, RankState};
+use weft_pmi::watch::{Crash, Profile, RankState};
 use weft_pmi::{Contacts, ContactsId, JobInfo, Phase, Response, Upcall};
 
 use crate::pinning::Pinning;
 use crate::placement::HostId;
 use crate::remote::Remote;
 use crate::request::{Binding, HostChoices, Level};
+use crate::stacks::Stacks;
 
 /// The first line of an agent or a relay is this and its version. What a login script printed
 /// before is skipped.
@@ -105,6 +106,8 @@ pub(crate) struct Start {
     pub merges_output: bool,
     pub stdout_is_terminal: bool,
     pub grace_period: Duration,
+    /// For a debugger, the ranks wait in `MPI_Init` until [`Command::Proceed`].
+    pub is_held: bool,
 }
 
 impl Start {
@@ -203,6 +206,15 @@ pub(crate) enum Command {
         number: u64,
         only: Option<RankId>,
     },
+    /// Take the stacks of one rank, or of all.
+    QueryStacks {
+        number: u64,
+        only: Option<RankId>,
+    },
+    /// Let the ranks that have crashed die.
+    ReleaseCrashed,
+    /// Serve the ranks that have been held for a debugger.
+    Proceed,
     /// Every rank has exited. Exit once their orphans are gone too.
     Finish,
     /// Forward a signal from outside, and exit once all processes have ended or the grace period
@@ -242,6 +254,12 @@ pub(crate) enum AgentEvent {
     /// `MPI_Finalize`.
     RankState(RankId, u64, Option<RankState>),
     Profile(RankId, Profile),
+    /// The rank waits for [`Command::ReleaseCrashed`].
+    Crashed(RankId, Crash),
+    /// The reply to a query, for all of the host's ranks.
+    Stacks(u64, Stacks),
+    /// For debuggers, and of the first job only.
+    Processes(Processes),
     /// Not sent for a rank that the agent itself has ended. With lines that name the host's limits,
     /// if they may be the cause.
     Exited(RankId, Exit, Phase, String),
@@ -260,6 +278,14 @@ pub(crate) enum AgentEvent {
     Unkillable,
     /// For `--report`: how the ports' counters have grown since the host's first rank started.
     CounterGrowth(Reading),
+}
+
+/// The ranks of a host that run one program.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Processes {
+    pub program: OsString,
+    /// Each rank, with its process id.
+    pub pids: Vec<(u32, i32)>,
 }
 
 /// What becomes of the processes that ranks have left running.

@@ -22,6 +22,11 @@ pub const MAX_PACKET_SIZE: usize = 1 << 16;
 /// The argument that makes the `weft` program a monitor.
 pub const MONITOR_FLAG: &str = "--serve-as-monitor";
 
+/// The argument that has the `weft` program print the backtrace of its parent.
+pub const CRASH_FLAG: &std::ffi::CStr = c"--print-crash";
+/// The longest that a crashed rank waits for its backtrace to be printed.
+pub const CRASH_TIMEOUT: Duration = Duration::from_secs(15);
+
 const PATHS_IN_A_PACKET: usize = 32;
 /// The longest that a rank waits for the report to be printed.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,6 +69,39 @@ pub enum Report {
     /// These two are for a monitor, which cannot learn them through PMI. This one has the rank.
     Join(u32, Announcement),
     Paths(Vec<Path>),
+    /// The rank waits in its signal handler until the other end shuts the socket down.
+    Crash(Crash),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    pub signal: i32,
+    /// The one that could not be accessed.
+    pub address: Option<u64>,
+    /// The program counter, the stack pointer, the frame pointer and the link register.
+    pub registers: [u64; 4],
+}
+
+impl Crash {
+    pub const MAX_PACKET_SIZE: usize = 64;
+
+    /// Returns when the rank may die. Safe in a signal handler.
+    pub fn report(self, socket: BorrowedFd) {
+        let mut space = [0; Self::MAX_PACKET_SIZE];
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        if let Ok(packet) = postcard::to_slice(&Report::Crash(self), &mut space)
+            && rustix::net::send(socket, packet, flags).is_ok()
+        {
+            wait_for_hang_up(socket, CRASH_TIMEOUT);
+        }
+    }
+}
+
+fn wait_for_hang_up(socket: BorrowedFd, timeout: Duration) {
+    let deadline = Instant::now() + timeout;
+    let left = || Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
+    let hang_up = &mut [PollFd::new(&socket, PollFlags::RDHUP)];
+    let _ = rustix::io::retry_on_intr(|| rustix::event::poll(hang_up, left().as_ref()));
 }
 
 /// What a rank is doing.
@@ -250,10 +288,7 @@ impl Watch {
             return self.report(&Report::Profile(profile));
         }
         send(&self.reports, &Report::Profile(profile), SendFlags::empty());
-        let deadline = Instant::now() + REPORT_TIMEOUT;
-        let left = || Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
-        let hang_up = &mut [PollFd::new(&self.reports, PollFlags::RDHUP)];
-        let _ = rustix::io::retry_on_intr(|| rustix::event::poll(hang_up, left().as_ref()));
+        wait_for_hang_up(self.reports.as_fd(), REPORT_TIMEOUT);
     }
 
     /// Never waits: a launcher that has no room for an answer will ask again.

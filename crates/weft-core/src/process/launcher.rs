@@ -57,7 +57,8 @@ impl Launcher {
     }
 
     /// Under Yama only ancestors may read a process's memory. This admits the launcher's descendants
-    /// too, which the other ranks of the host are. Without Yama the call fails, and is not needed.
+    /// too, which the other ranks of the host are, and the agent's reader of stacks.
+    /// Without Yama the call fails, and is not needed.
     pub(super) fn admit_other_ranks(&self) {
         if let Some(pid) = self.client().and_then(|client| client.launcher_pid()).or_else(getppid) {
             let _ = set_ptracer(PTracer::ProcessID(pid));

@@ -22,6 +22,7 @@ use super::requests::Requests;
 use super::service::Service;
 use super::shared::Shared;
 use super::wakeup::Wakeup;
+use super::watch::crash::CrashHandler;
 use super::watch::monitor;
 use crate::Result;
 use crate::engine::{CreditLimits, Engine};
@@ -89,7 +90,7 @@ impl Process {
         let launcher = Arc::new(Launcher::new(client, settings.general.aggregate_warnings));
         // Weft's own launcher prints these itself, and passes none on.
         settings.notes.iter().filter(|_| place.name.rank == 0).for_each(|note| print("note", note));
-        if settings.general.single_copy && place.local_ranks > 1 {
+        if settings.general.single_copy && (place.local_ranks > 1 || watch.is_some()) {
             launcher.admit_other_ranks();
         }
         let cannot =
@@ -139,6 +140,7 @@ impl Process {
         let requests = Requests { progress: progress.clone() };
         let messages = Messages { requests: requests.clone() };
         Ok(Arc::new(Process {
+            _crash_handler: CrashHandler::install(observer.watch.as_ref(), place.job_size),
             buffers: AttachedBuffers::new(messages.clone()),
             peers: Peers { progress: progress.clone() },
             hooks: Hooks { shared },

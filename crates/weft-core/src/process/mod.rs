@@ -59,6 +59,8 @@ pub use crate::engine::{
 };
 
 pub struct Process {
+    /// First, so that it is dropped before the observer.
+    _crash_handler: Option<watch::crash::CrashHandler>,
     pub progress: Progress,
     pub messages: Messages,
     pub requests: Requests,

@@ -83,7 +83,12 @@ impl Agent {
         loop {
             self.take_signals();
             self.take_commands()?;
+            self.ranks.is_held &= !self.shutdown.has_begun();
             self.ranks.serve_sockets();
+            if self.is_detached || self.shutdown.has_begun() {
+                // The head will ask for no backtrace now.
+                self.ranks.release_crashed();
+            }
             self.ranks.feed_input();
             let has_children = self.ranks.reap(self.shutdown.has_begun());
             if self.ranks.has_exited_wrappers() && !self.shutdown.has_begun() {
@@ -185,6 +190,9 @@ impl Agent {
                     self.interrupt(signal, recipient);
                 }
                 Command::QueryState { number, only } => self.ranks.query_state(number, only),
+                Command::QueryStacks { number, only } => self.ranks.query_stacks(number, only),
+                Command::ReleaseCrashed => self.ranks.release_crashed(),
+                Command::Proceed => self.ranks.is_held = false,
                 Command::Outage => self.ranks.announce_outage(),
                 Command::Finish => self.orphans = Some(Orphans::new(Instant::now())),
                 Command::Terminate { signal, from_relay } => {

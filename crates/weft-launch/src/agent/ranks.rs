@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::os::fd::OwnedFd;
 
 use rustix::event::PollFd;
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -18,9 +19,12 @@ use crate::pinning::Pinning;
 use crate::placement::HostId;
 use crate::poll_set::PollSet;
 use crate::request::Binding;
+use crate::stacks::HostStacks;
+use crate::system::peer_pid;
 use crate::topology::Topology;
 use crate::wire::{
-    AgentEvent, Bound, Exit, JobId, RankId, Start, StartFailure, Stream, TERMINATING_SIGNALS,
+    AgentEvent, Bound, Exit, JobId, Processes, RankId, Start, StartFailure, Stream,
+    TERMINATING_SIGNALS,
 };
 
 struct Running {
@@ -42,7 +46,10 @@ pub(super) struct Ranks {
     /// The sockets on which ranks report their state.
     watches: PollSet<RankId>,
     watch_keys: BTreeMap<RankId, u64>,
+    stacks: HostStacks,
     input: Option<Outbox>,
+    /// The PMI sockets are not served, so no rank gets through `MPI_Init`.
+    pub is_held: bool,
     pub outputs: PollSet<(RankId, Stream)>,
     pub events: Events,
 }
@@ -59,15 +66,18 @@ impl Ranks {
             unsent: BTreeMap::new(),
             watches: PollSet::new()?,
             watch_keys: BTreeMap::new(),
+            stacks: HostStacks::default(),
             input: None,
+            is_held: false,
             outputs: PollSet::new()?,
             events: Events::default(),
         })
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        [self.sockets.interest(), self.watches.interest()]
-            .into_iter()
+        ((!self.is_held).then(|| self.sockets.interest()).into_iter())
+            .chain([self.watches.interest()])
+            .chain(self.stacks.interests())
             .chain(self.input.as_ref().and_then(Outbox::interest))
             .chain(self.unsent.values().filter_map(Outbox::interest))
     }
@@ -81,6 +91,7 @@ impl Ranks {
     }
 
     pub fn start(&mut self, start: &Start, host: HostId) {
+        self.is_held |= start.is_held;
         let outcome = self.try_start(start, host);
         if outcome.is_err() {
             self.cancel(start.job);
@@ -113,14 +124,21 @@ impl Ranks {
             }
         };
         self.servers.insert(start.job, Server::new(start.info.clone(), ranks.iter().copied()));
+        let mut pids = BTreeMap::<u32, Vec<_>>::new();
         for (index, &(rank, program)) in ranks.iter().enumerate() {
             let id = RankId { job: start.job, rank };
             let local =
                 LocalRank { id, local_rank: index, local_size: ranks.len(), cpus: &cpus[index] };
-            self.adopt(id, programs[&program].launch(start, &local)?).map_err(|error| {
+            let launched = programs[&program].launch(start, &local)?;
+            pids.entry(program).or_default().push((rank, launched.pid.as_raw_pid()));
+            self.adopt(id, launched).map_err(|error| {
                 let reason = format!("cannot watch rank {rank}: {}", weft_limits::explain(&error));
                 StartFailure { status: 1, reason }
             })?;
+        }
+        for (program, pids) in pids.into_iter().filter(|_| start.job == 0) {
+            let program = programs[&program].path.clone().into();
+            self.events.push(AgentEvent::Processes(Processes { program, pids }));
         }
         Ok(Bound { cpus, remark })
     }
@@ -242,7 +260,7 @@ impl Ranks {
         // Bounded, so that one busy socket cannot starve the event loop.
         const MAX_READS: usize = 256;
         self.unsent.retain(|_, rest| rest.flush().is_ok() && !rest.is_empty());
-        for _ in 0..MAX_READS {
+        for _ in 0..if self.is_held { 0 } else { MAX_READS } {
             let Some((id, bytes)) = self.sockets.read_any() else { break };
             self.take_pmi(id, &bytes);
             if let Some(exit) = bytes.is_empty().then(|| self.exited_wrappers.remove(&id)).flatten()
@@ -254,6 +272,30 @@ impl Ranks {
             let Some((id, packet)) = self.watches.read_any() else { break };
             self.take_report(id, &packet);
         }
+        for (number, stacks) in self.stacks.take_answers() {
+            self.events.push(AgentEvent::Stacks(number, stacks));
+        }
+    }
+
+    fn watch_socket(&self, id: RankId) -> Option<&OwnedFd> {
+        self.watches.get(*self.watch_keys.get(&id)?, id)
+    }
+
+    pub fn query_stacks(&mut self, number: u64, only: Option<RankId>) {
+        // The process that has called `MPI_Init` may be the child of a wrapper.
+        let process = |(pid, &Running { id, .. }): (&Pid, _)| {
+            (id, self.watch_socket(id).and_then(peer_pid).unwrap_or(pid.as_raw_pid()))
+        };
+        let ranks = self.running.iter().filter(|(_, rank)| only.is_none_or(|only| only == rank.id));
+        let ranks = Vec::from_iter(ranks.map(process));
+        self.stacks.query(number, ranks.into_iter());
+    }
+
+    pub fn release_crashed(&mut self) {
+        for (id, _) in Vec::from_iter(self.stacks.crashed()) {
+            let socket = self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id));
+            self.stacks.release(id, socket);
+        }
     }
 
     pub fn query_state(&mut self, number: u64, only: Option<RankId>) {
@@ -261,7 +303,7 @@ impl Ranks {
         self.events.release();
         let is_asked = |id: &RankId| only.is_none_or(|only| only == *id);
         for id in self.running.values().map(|rank| rank.id).filter(is_asked) {
-            match self.watch_keys.get(&id).and_then(|&key| self.watches.get(key, id)) {
+            match self.watch_socket(id) {
                 Some(socket) => Request::QueryState(number).send(socket),
                 None => self.events.push(AgentEvent::RankState(id, number, None)),
             }
@@ -280,6 +322,10 @@ impl Ranks {
             Report::Profile(profile) => AgentEvent::Profile(id, profile),
             Report::Warning(warning) => AgentEvent::Upcall(id, Upcall::Warning(warning)),
             Report::Abort(message) => AgentEvent::Upcall(id, Upcall::Abort { code: 1, message }),
+            Report::Crash(crash) => {
+                self.stacks.note_crash(id, crash);
+                AgentEvent::Crashed(id, crash)
+            }
             Report::Join(..) | Report::Paths(_) => return,
         });
     }

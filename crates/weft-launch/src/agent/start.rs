@@ -27,7 +27,7 @@ use crate::wire::{ForwardedEnv, Invocation, RankId, Start, StartFailure, Variabl
 /// A program that has been found on this host, with the environment that it gets.
 pub(super) struct Prepared<'a> {
     invocation: &'a Invocation,
-    path: PathBuf,
+    pub path: PathBuf,
     environment: Environment,
 }
 

@@ -396,8 +396,15 @@ impl<'a> Jobs<'a> {
     }
 
     fn answer(&mut self, id: RankId, answer: Response) {
-        let command = Command::Response(id.job, answer);
-        self.actions.push(Action::Send(Vec::from_iter(self.host_of(id)), command));
+        self.tell_host(Some(id), Command::Response(id.job, answer));
+    }
+
+    /// That of one rank, or all.
+    fn tell_host(&mut self, only: Option<RankId>, command: Command) {
+        self.actions.push(match only {
+            Some(id) => Action::Send(Vec::from_iter(self.host_of(id)), command),
+            None => Action::SendToAll(command),
+        });
     }
 
     fn who(&self, id: RankId) -> String {
@@ -430,10 +437,14 @@ impl Watched for Jobs<'_> {
     }
 
     fn query(&mut self, number: u64, only: Option<RankId>) {
-        let command = Command::QueryState { number, only };
-        self.actions.push(match only {
-            Some(id) => Action::Send(Vec::from_iter(self.host_of(id)), command),
-            None => Action::SendToAll(command),
-        });
+        self.tell_host(only, Command::QueryState { number, only });
+    }
+
+    fn query_stacks(&mut self, number: u64, only: Option<RankId>) {
+        self.tell_host(only, Command::QueryStacks { number, only });
+    }
+
+    fn release_crashed(&mut self, only: Option<RankId>) {
+        self.tell_host(only, Command::ReleaseCrashed);
     }
 }

@@ -11,6 +11,7 @@ mod jobs;
 mod labels;
 mod lines;
 mod monitored;
+mod mpir;
 mod output_files;
 mod pattern_files;
 mod plan;
@@ -41,6 +42,7 @@ use console::{Console, ConsoleEvent};
 use failure::{Failure, interruption};
 use jobs::{Action, Jobs};
 pub(crate) use monitored::Monitored;
+use mpir::ProcTable;
 use plan::Planner;
 use routes::Routes;
 use signal_step::SignalStep;
@@ -69,9 +71,11 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         )?,
         signal_step: SignalStep::None,
         console: Console::open(&request.output, jobs.first_size())?,
+        proc_table: ProcTable::new(jobs.first_size()),
+        is_holding_ranks: mpir::is_being_debugged(),
         jobs,
         children,
-        watch: Watch::new(request.timeout, settings.deadlock_check),
+        watch: Watch::new(request.timeout, settings.deadlock_check && !mpir::is_being_debugged()),
         grace_period,
         first_signal: None,
         exit_deadline: None,
@@ -87,6 +91,8 @@ struct Head<'a> {
     console: Console,
     children: Children,
     watch: Watch,
+    proc_table: ProcTable,
+    is_holding_ranks: bool,
     grace_period: Duration,
     first_signal: Option<(i32, Instant)>,
     /// Set by a signal. The launcher exits by then, even if its output is blocked.
@@ -103,6 +109,9 @@ impl Head<'_> {
             self.take_messages();
             if self.jobs.outage().take_announcement(Instant::now()) {
                 self.children.send_to_all(&Command::Outage);
+            }
+            if self.proc_table.advance() && self.is_holding_ranks {
+                self.children.send_to_all(&Command::Proceed);
             }
             self.advance_watch();
             self.jobs.release_warnings(Some(Instant::now()));
@@ -136,6 +145,7 @@ impl Head<'_> {
 
     fn advance_watch(&mut self) {
         match self.watch.advance(&mut self.jobs) {
+            Some(Verdict::Crash(text)) => self.console.print(text),
             Some(Verdict::Deadlock(why)) => self.jobs.fail(Failure::new(DEADLOCK_STATUS, why)),
             // ETIMEDOUT, as under Open MPI. 124 would be taken for the work of `timeout`.
             Some(Verdict::TimeLimit(why)) => self.jobs.terminate(SIGTERM, Failure::new(110, why)),
@@ -273,6 +283,14 @@ impl Head<'_> {
             AgentEvent::InputTaken => self.console.request_input(),
             AgentEvent::RankState(rank, number, state) => {
                 self.watch.handle_rank_state(rank, number, state);
+            }
+            AgentEvent::Crashed(rank, crash) => {
+                self.watch.handle_crash(rank, crash, &mut self.jobs)
+            }
+            AgentEvent::Stacks(number, stacks) => self.watch.handle_stacks(number, stacks),
+            AgentEvent::Processes(processes) => {
+                let host = name(self);
+                self.proc_table.add(host, processes);
             }
             AgentEvent::Profile(rank, profile) => self.jobs.handle_profile(rank, profile),
             AgentEvent::CounterGrowth(growth) => self.jobs.handle_counter_growth(host, &growth),

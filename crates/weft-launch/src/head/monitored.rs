@@ -71,6 +71,8 @@ impl Monitored {
             Up::RankState(rank, number, state) => {
                 watch.handle_rank_state(id(rank), number, Some(state))
             }
+            Up::Crashed(rank, crash) => watch.handle_crash(id(rank), crash, self),
+            Up::Stacks(number, stacks) => watch.handle_stacks(number, stacks),
             Up::Paths(rank, paths) => {
                 for path in paths {
                     if let Some((from, to)) = self.place(rank).host.zip(self.place(path.peer).host)
@@ -133,15 +135,25 @@ impl Monitored {
             };
             return Some(self.report.text(&self.host_table) + &note);
         }
-        let Verdict::Deadlock(message) = watch.advance(self)? else { return None };
-        self.request(Some(0), Request::EndDeadlock(DEADLOCK_STATUS));
-        Some(format!("error: {}\n", printable_message(&message)))
+        match watch.advance(self)? {
+            Verdict::Deadlock(message) => {
+                self.request(Some(0), Request::EndDeadlock(DEADLOCK_STATUS));
+                Some(format!("error: {}\n", printable_message(&message)))
+            }
+            Verdict::Crash(text) => Some(printable_message(&text) + "\n"),
+            Verdict::TimeLimit(_) => None,
+        }
     }
 
     fn request(&mut self, only: Option<u32>, request: Request) {
+        self.tell_host(only, Down::Request(only, request));
+    }
+
+    /// That of one rank, or all.
+    fn tell_host(&mut self, only: Option<u32>, message: Down) {
         let link = only.and_then(|rank| self.place(rank).link);
         if only.is_none() || link.is_some() {
-            self.messages.push((link, Down::Request(only, request)));
+            self.messages.push((link, message));
         }
     }
 }
@@ -172,13 +184,23 @@ impl Watched for Monitored {
     fn query(&mut self, number: u64, only: Option<RankId>) {
         self.request(only.map(|id| id.rank), Request::QueryState(number));
     }
+
+    fn query_stacks(&mut self, number: u64, only: Option<RankId>) {
+        let only = only.map(|id| id.rank);
+        self.tell_host(only, Down::QueryStacks(number, only));
+    }
+
+    fn release_crashed(&mut self, only: Option<RankId>) {
+        self.tell_host(only.map(|id| id.rank), Down::ReleaseCrashed);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use weft_pmi::watch::Profile;
+    use weft_pmi::watch::{Crash, Profile};
 
     use super::*;
+    use crate::stacks::Calls;
 
     const HOSTS: u32 = 64;
     const EACH: u32 = 128;
@@ -232,6 +254,26 @@ mod tests {
             job.messages,
             [(Some(3), Down::Request(Some(3 * EACH), Request::QueryState(7)))]
         );
+    }
+
+    #[test]
+    fn one_stack_is_read_and_printed_when_every_rank_crashes() {
+        let (mut job, mut watch) = large_job();
+        let crash = Crash { signal: libc::SIGSEGV, address: Some(8), registers: [0; 4] };
+        for rank in (1..HOSTS * EACH).rev() {
+            job.handle_message((rank / EACH).into(), Up::Crashed(rank, crash), &mut watch);
+        }
+        assert_eq!(sent(&mut job, &mut watch), [(Some(63), Down::QueryStacks(1, Some(8191)))]);
+        let calls = Calls { is_of_main_thread: true, lines: vec!["main at a.c:3".to_owned()] };
+        job.handle_message(63, Up::Stacks(1, [(calls, [id(8191)].into())].into()), &mut watch);
+        assert_eq!(
+            job.advance(&mut watch).unwrap(),
+            "rank 8191 on node63 crashed with signal 11 (SIGSEGV) at address 0x8:\n  \
+             main at a.c:3\n  8190 ranks (1-8190) crashed too\n"
+        );
+        assert_eq!(sent(&mut job, &mut watch), [(None, Down::ReleaseCrashed)]);
+        job.handle_message(0, Up::Crashed(0, crash), &mut watch);
+        assert_eq!(sent(&mut job, &mut watch), [(Some(0), Down::ReleaseCrashed)]);
     }
 
     #[test]

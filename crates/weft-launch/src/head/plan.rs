@@ -116,6 +116,7 @@ impl<'a> Planner<'a> {
             merges_output: self.request.output.is_merged,
             stdout_is_terminal: std::io::stdout().is_terminal(),
             grace_period: self.grace_period,
+            is_held: job == 0 && super::mpir::is_being_debugged(),
         })
     }
 

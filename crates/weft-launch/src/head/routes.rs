@@ -41,8 +41,13 @@ impl<'a> Routes<'a> {
         }
         let is_in_step = std::env::var_os("SLURM_STEP_ID").is_some();
         let name = std::env::var("SLURMD_NODENAME").ok();
+        let mut remote = Remote::new(settings, &Install::find()?, request.prefix.as_ref());
+        if super::mpir::is_being_debugged() {
+            // The debugger may keep this process stopped, and so silent, for hours.
+            remote.host_timeout = 0;
+        }
         Ok(Self {
-            remote: Remote::new(settings, &Install::find()?, request.prefix.as_ref()),
+            remote,
             batch_host: name.filter(|name| !is_in_step && srun_hosts.contains_key(&**name)),
             srun_hosts,
             here_is_in_step: false,

@@ -12,7 +12,7 @@ use weft_transport::net::Ticket;
 use super::Role;
 use super::links::{Arrivals, Links};
 use super::ranks::Ranks;
-use super::wire::{FOR_STATUS, OWN_HOST};
+use super::wire::{FOR_STACKS, FOR_STATUS, OWN_HOST};
 use crate::head::{Monitored, Watch};
 
 /// How many clients can be in the handshake. The rest wait in the listener's backlog.
@@ -59,7 +59,10 @@ impl Role for First {
     fn advance(&mut self, ranks: &mut Ranks) -> bool {
         for (client, purpose) in self.clients.take() {
             match purpose {
-                FOR_STATUS => self.watch.handle_status_request(client.into(), &mut self.job),
+                FOR_STATUS | FOR_STACKS => {
+                    let wants_stacks = purpose == FOR_STACKS;
+                    self.watch.handle_status_request(client.into(), wants_stacks, &mut self.job);
+                }
                 _ => drop(self.links.add(client)),
             }
         }

@@ -79,7 +79,7 @@ fn serve(is_first: bool) -> io::Result<()> {
             return Ok(());
         }
         let others = role.iter().flat_map(|role| role.interests());
-        let mut interests: Vec<_> = ranks.interests().into_iter().chain(others).collect();
+        let mut interests: Vec<_> = ranks.interests().chain(others).collect();
         system::wait(&mut interests, role.as_ref().and_then(|role| role.deadline()))?;
     }
 }

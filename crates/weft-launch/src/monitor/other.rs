@@ -12,7 +12,7 @@ use weft_transport::net::Ticket;
 use super::Role;
 use super::links::{Arrivals, Links};
 use super::ranks::Ranks;
-use super::wire::{Down, FOR_MESSAGES, FOR_STATUS};
+use super::wire::{Down, FOR_MESSAGES, FOR_STACKS, FOR_STATUS};
 use crate::head::StatusListener;
 
 /// The pause after each failed attempt to connect doubles, from the first of these to the second.
@@ -58,7 +58,7 @@ impl Other {
             match attempt.and_then(|stream| self.link.add(stream)) {
                 Ok(_) => {
                     self.pause = PAUSES.0;
-                    self.link.send(None, &ranks.all_joined());
+                    ranks.for_new_link().for_each(|message| self.link.send(None, &message));
                 }
                 Err(_) => self.try_later(),
             }
@@ -72,8 +72,9 @@ fn connect(ticket: &Ticket, purpose: u8) -> io::Result<TcpStream> {
 }
 
 /// Has the first monitor answer a client of `weft status`.
-fn relay_status(ticket: &Ticket, mut client: UnixStream) -> io::Result<()> {
-    match connect(ticket, FOR_STATUS).and_then(io::read_to_string) {
+fn relay_status(ticket: &Ticket, mut client: UnixStream, wants_stacks: bool) -> io::Result<()> {
+    let purpose = if wants_stacks { FOR_STACKS } else { FOR_STATUS };
+    match connect(ticket, purpose).and_then(io::read_to_string) {
         Ok(text) => client.write_all(text.as_bytes()),
         Err(error) => {
             let pid = std::process::id();
@@ -88,9 +89,12 @@ impl Role for Other {
         ranks.messages.drain(..).for_each(|message| self.link.send(None, &message));
         self.keep_linked(ranks);
         self.link.flush();
-        if let Some(client) = self.listener.as_ref().and_then(StatusListener::accept) {
+        if let Some((client, wants_stacks)) =
+            self.listener.as_ref().and_then(StatusListener::accept)
+        {
             let ticket = self.ticket.clone();
-            let _ = std::thread::Builder::new().spawn(move || relay_status(&ticket, client));
+            let _ = std::thread::Builder::new()
+                .spawn(move || relay_status(&ticket, client, wants_stacks));
         }
         self.link.receive().into_iter().all(|(_, message)| {
             ranks.obey(message.unwrap_or_else(|| {

@@ -11,7 +11,9 @@ use weft_pmi::watch::{self, Announcement, Path, Report};
 use super::wire::{Down, Up};
 use crate::locality::ThisHost;
 use crate::poll_set::PollSet;
-use crate::system::is_own_user;
+use crate::stacks::HostStacks;
+use crate::system::{is_own_user, peer_pid};
+use crate::wire::RankId;
 
 struct Socket {
     key: u64,
@@ -29,6 +31,7 @@ pub(super) struct Ranks {
     paths: BTreeSet<Path>,
     /// From the start until the first profile, if the job wants a report.
     counters: Option<Reading>,
+    stacks: HostStacks,
     /// Every rank brings it.
     pub job: Option<Announcement>,
     pub messages: Vec<Up>,
@@ -45,6 +48,7 @@ impl Ranks {
             last_label: 0,
             paths: BTreeSet::new(),
             counters: None,
+            stacks: HostStacks::default(),
             job: None,
             messages: Vec::new(),
         })
@@ -54,13 +58,16 @@ impl Ranks {
         self.sockets.is_empty()
     }
 
-    pub fn interests(&self) -> [PollFd<'_>; 2] {
-        [PollFd::new(&self.listener, PollFlags::IN), self.readable.interest()]
+    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let own = [PollFd::new(&self.listener, PollFlags::IN), self.readable.interest()];
+        own.into_iter().chain(self.stacks.interests())
     }
 
     /// What a new link has to be told first.
-    pub fn all_joined(&self) -> Up {
-        self.joined(self.sockets.values().filter_map(|socket| socket.rank).collect())
+    pub fn for_new_link(&self) -> impl Iterator<Item = Up> {
+        let joined = self.joined(self.sockets.values().filter_map(|socket| socket.rank).collect());
+        let crashed = self.stacks.crashed().map(|(id, crash)| Up::Crashed(id.rank, crash));
+        [joined].into_iter().chain(crashed)
     }
 
     fn joined(&self, ranks: Vec<u32>) -> Up {
@@ -86,6 +93,8 @@ impl Ranks {
             };
             self.messages.extend(message);
         }
+        let answers = self.stacks.take_answers().into_iter();
+        self.messages.extend(answers.map(|(number, stacks)| Up::Stacks(number, stacks)));
     }
 
     fn take_report(&mut self, label: u64, report: Report) -> Option<Up> {
@@ -111,17 +120,35 @@ impl Ranks {
                 self.messages.extend(growth.map(|growth| Up::CounterGrowth(host, growth)));
                 Some(Up::Profile(socket.rank?, profile))
             }
+            Report::Crash(crash) => {
+                self.stacks.note_crash(RankId { job: 0, rank: socket.rank? }, crash);
+                Some(Up::Crashed(socket.rank?, crash))
+            }
             Report::Warning(_) | Report::Abort(_) => None,
         }
     }
 
     /// False if the monitor is to exit.
-    pub fn obey(&self, message: Down) -> bool {
-        let Down::Request(only, request) = message else { return false };
-        for (&label, socket) in &self.sockets {
-            if only.is_none_or(|only| socket.rank == Some(only)) {
-                self.readable.get(socket.key, label).into_iter().for_each(|it| request.send(it));
+    pub fn obey(&mut self, message: Down) -> bool {
+        let (sockets, readable) = (&self.sockets, &self.readable);
+        let ranks = |only: Option<u32>| {
+            sockets.iter().filter_map(move |(&label, socket)| {
+                let rank = socket.rank.filter(|&rank| only.is_none_or(|only| only == rank))?;
+                Some((RankId { job: 0, rank }, readable.get(socket.key, label)?))
+            })
+        };
+        match message {
+            Down::Request(only, request) => {
+                ranks(only).for_each(|(_, socket)| request.send(socket))
             }
+            Down::QueryStacks(number, only) => {
+                let process = |(id, socket)| Some((id, peer_pid(socket)?));
+                self.stacks.query(number, ranks(only).filter_map(process));
+            }
+            Down::ReleaseCrashed => {
+                ranks(None).for_each(|(id, socket)| self.stacks.release(id, Some(socket)));
+            }
+            Down::Finish => return false,
         }
         true
     }

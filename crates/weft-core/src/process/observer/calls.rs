@@ -35,10 +35,12 @@ pub fn enter_call(name: CallName, observer: Option<&Observer>) {
         Some(call) => Outermost { nested: call.nested + 1, ..call },
         None => {
             // A program reads the clock to time its own work.
-            let is_timed = observer.is_some_and(Observer::times_calls) && *name != "MPI_Wtime";
-            if is_timed {
+            let is_clock = *name == "MPI_Wtime";
+            // Threads that poll with one call would otherwise fight over the cache line.
+            if !is_clock && !std::ptr::eq(LATEST.load(Relaxed), name) {
                 note_call(name);
             }
+            let is_timed = !is_clock && observer.is_some_and(Observer::times_calls);
             Outermost { name, began: is_timed.then(Instant::now), nested: 0 }
         }
     }));

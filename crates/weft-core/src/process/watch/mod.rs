@@ -4,6 +4,7 @@
 //! Nothing here is on the path of a message. A thread notes its call only as it goes to sleep,
 //! the service thread answers the launcher's queries, and calls are timed only when asked for.
 
+pub(super) mod crash;
 pub(super) mod monitor;
 mod rank_state;
 

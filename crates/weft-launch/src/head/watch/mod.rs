@@ -1,20 +1,24 @@
-//! Asks the ranks what they are doing: to find a deadlock, at the time limit, and for `weft status`.
+//! Asks the ranks what they are doing: to find a deadlock, at the time limit, for `weft status`, and
+//! after a crash.
 
 mod deadlock;
 mod reply;
+mod stacks;
 mod status;
 mod table;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFd;
-use weft_pmi::watch::RankState;
+use weft_pmi::watch::{Crash, RankState};
 
+use crate::stacks::{Calls, Stacks, describe_crash};
 use crate::wire::RankId;
 use deadlock::{Detector, Step};
 use reply::{Replies, Reply};
+use stacks::Gathered;
 pub(crate) use status::Listener;
 pub use status::statuses;
 
@@ -23,6 +27,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
 const PAUSE_BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 /// The most ranks in a table that ends a job.
 const MAX_ROWS: usize = 64;
+/// And the most stacks.
+const MAX_STACKS: usize = 16;
 
 pub(super) const DEADLOCK_STATUS: u8 = libc::EDEADLK as u8;
 
@@ -42,10 +48,18 @@ pub(crate) trait Watched {
 
     /// Asks one rank, or all. Their answers go to [`Watch::handle_rank_state`].
     fn query(&mut self, number: u64, only: Option<RankId>);
+
+    /// The same for stacks, which go to [`Watch::handle_stacks`].
+    fn query_stacks(&mut self, number: u64, only: Option<RankId>);
+
+    /// Lets the crashed ranks die, on the host of one rank or on all.
+    fn release_crashed(&mut self, only: Option<RankId>);
 }
 
-/// A reason to end the job, with its message.
+/// A reason for the job to end, with its message.
 pub(crate) enum Verdict {
+    /// It is only to be printed. The rank's death will do the rest.
+    Crash(String),
     Deadlock(String),
     TimeLimit(String),
 }
@@ -53,7 +67,22 @@ pub(crate) enum Verdict {
 enum Purpose {
     Check,
     TimeLimit(Duration),
-    Status(OwnedFd),
+    Status { client: OwnedFd, wants_stacks: bool },
+}
+
+/// What stacks are wanted for. The text is what comes before them.
+enum StacksPurpose {
+    TimeLimit(String),
+    Status(OwnedFd, String),
+    Crash(RankId, Crash),
+}
+
+/// A job gets one backtrace, however many of its ranks crash.
+enum Crashes {
+    None,
+    /// These have crashed after the first, and wait with it. Their deaths would end the job.
+    Waiting(BTreeSet<RankId>),
+    Shown,
 }
 
 struct Query {
@@ -65,7 +94,9 @@ struct Query {
 
 pub(crate) struct Watch {
     queries: BTreeMap<u64, Query>,
+    stack_queries: BTreeMap<u64, (StacksPurpose, Gathered)>,
     last_query: u64,
+    crashes: Crashes,
     detector: Detector,
     /// `None` while a check is under way, or if there are none.
     next_check: Option<Instant>,
@@ -79,7 +110,9 @@ impl Watch {
         let now = Instant::now();
         Self {
             queries: BTreeMap::new(),
+            stack_queries: BTreeMap::new(),
             last_query: 0,
+            crashes: Crashes::None,
             detector: Detector::default(),
             next_check: finds_deadlocks.then(|| now + PAUSE_BETWEEN_CHECKS),
             time_limit: timeout.map(|timeout| (now + timeout, timeout)),
@@ -93,6 +126,7 @@ impl Watch {
 
     pub fn deadline(&self) -> Option<Instant> {
         let queries = self.queries.values().map(|query| query.deadline);
+        let queries = queries.chain(self.stack_queries.values().map(|query| query.1.deadline));
         queries.chain(self.next_check).chain(self.time_limit.map(|limit| limit.0)).min()
     }
 
@@ -105,18 +139,50 @@ impl Watch {
     }
 
     /// The text will be written to the socket `client`.
-    pub fn handle_status_request(&mut self, client: OwnedFd, jobs: &mut impl Watched) {
-        self.ask(Purpose::Status(client), None, jobs);
+    pub fn handle_status_request(
+        &mut self,
+        client: OwnedFd,
+        wants_stacks: bool,
+        jobs: &mut impl Watched,
+    ) {
+        self.ask(Purpose::Status { client, wants_stacks }, None, jobs);
+    }
+
+    pub fn handle_stacks(&mut self, number: u64, stacks: Stacks) {
+        if let Some((_, gathered)) = self.stack_queries.get_mut(&number) {
+            gathered.add(stacks);
+        }
+    }
+
+    pub fn handle_crash(&mut self, id: RankId, crash: Crash, jobs: &mut impl Watched) {
+        match &mut self.crashes {
+            Crashes::None if !jobs.is_ending() => {
+                self.crashes = Crashes::Waiting(BTreeSet::new());
+                self.ask_for_stacks(StacksPurpose::Crash(id, crash), Some(id), jobs);
+            }
+            Crashes::Waiting(others) => _ = others.insert(id),
+            _ => jobs.release_crashed(Some(id)),
+        }
     }
 
     /// Concludes the queries that are complete or have timed out, and begins those that are due.
     pub fn advance(&mut self, jobs: &mut impl Watched) -> Option<Verdict> {
+        let now = Instant::now();
+        let is_over = |_: &u64, (_, gathered): &mut (_, Gathered)| {
+            gathered.is_over(now, |id| jobs.is_live(id))
+        };
+        let over = self.stack_queries.extract_if(.., is_over).next();
+        if let Some((_, (purpose, gathered))) = over {
+            let stacks = gathered.finish(|id| jobs.is_live(id));
+            return self.conclude_stacks(purpose, &stacks, jobs).or_else(|| self.advance(jobs));
+        }
         if jobs.is_ending() {
             (self.next_check, self.time_limit, self.listener) = (None, None, None);
             self.queries.clear();
+            self.stack_queries.retain(|_, query| matches!(query.0, StacksPurpose::Crash(..)));
             return None;
         }
-        let (now, mut verdict) = (Instant::now(), None);
+        let mut verdict = None;
         let is_over = |_: &u64, query: &mut Query| query.missing == 0 || query.deadline <= now;
         for (_, query) in Vec::from_iter(self.queries.extract_if(.., is_over)) {
             verdict = verdict.or(self.conclude(query, jobs));
@@ -126,10 +192,13 @@ impl Watch {
             self.ask(Purpose::Check, only, jobs);
         }
         if let Some((_, timeout)) = self.time_limit.take_if(|(deadline, _)| *deadline <= now) {
+            // A deadlock that is found while the stacks are read must not take its place.
+            self.next_check = None;
+            self.queries.retain(|_, query| !matches!(query.purpose, Purpose::Check));
             self.ask(Purpose::TimeLimit(timeout), None, jobs);
         }
-        if let Some(client) = self.listener.as_ref().and_then(Listener::accept) {
-            self.handle_status_request(client.into(), jobs);
+        if let Some((client, wants_stacks)) = self.listener.as_ref().and_then(Listener::accept) {
+            self.handle_status_request(client.into(), wants_stacks, jobs);
         }
         verdict
     }
@@ -146,7 +215,51 @@ impl Watch {
         self.queries.insert(self.last_query, query);
     }
 
-    fn conclude(&mut self, query: Query, jobs: &impl Watched) -> Option<Verdict> {
+    fn ask_for_stacks(
+        &mut self,
+        purpose: StacksPurpose,
+        only: Option<RankId>,
+        jobs: &mut impl Watched,
+    ) {
+        self.last_query += 1;
+        jobs.query_stacks(self.last_query, only);
+        let gathered =
+            only.map_or_else(|| Gathered::new(jobs.live_ranks()), |id| Gathered::new([id]));
+        self.stack_queries.insert(self.last_query, (purpose, gathered));
+    }
+
+    fn conclude_stacks(
+        &mut self,
+        purpose: StacksPurpose,
+        stacks: &Stacks,
+        jobs: &mut impl Watched,
+    ) -> Option<Verdict> {
+        match purpose {
+            StacksPurpose::TimeLimit(text) => {
+                let text = format!("{text}\n{}", stacks::describe(stacks, MAX_STACKS));
+                Some(Verdict::TimeLimit(text.trim_end().to_owned()))
+            }
+            StacksPurpose::Status(client, text) => {
+                status::answer(client, text + &stacks::describe(stacks, usize::MAX));
+                None
+            }
+            StacksPurpose::Crash(id, crash) => {
+                jobs.release_crashed(None);
+                let gone = Calls::unread("the rank has been killed");
+                let who = format!("rank {id} on {}", jobs.host_name(id));
+                let mut text = describe_crash(&who, &crash, stacks.keys().next().unwrap_or(&gone));
+                if let Crashes::Waiting(others) =
+                    std::mem::replace(&mut self.crashes, Crashes::Shown)
+                    && !others.is_empty()
+                {
+                    text += &format!("\n  {} crashed too", stacks::list(&others));
+                }
+                Some(Verdict::Crash(text))
+            }
+        }
+    }
+
+    fn conclude(&mut self, query: Query, jobs: &mut impl Watched) -> Option<Verdict> {
         let Query { purpose, mut replies, .. } = query;
         if !matches!(purpose, Purpose::Check) {
             replies.retain(|&id, _| jobs.is_live(id));
@@ -165,14 +278,19 @@ impl Watch {
                 }
             },
             Purpose::TimeLimit(timeout) => {
-                let mut message = format!("the job ran past its time limit of {timeout:?}");
-                if !replies.values().all(|reply| matches!(reply, Reply::OutsideMpi)) {
-                    message += &format!("\n{}", table(MAX_ROWS).trim_end());
+                let message = format!("the job ran past its time limit of {timeout:?}");
+                if replies.values().all(|reply| matches!(reply, Reply::OutsideMpi)) {
+                    return Some(Verdict::TimeLimit(message));
                 }
-                return Some(Verdict::TimeLimit(message));
+                let text = format!("{message}\n{}", table(MAX_ROWS).trim_end());
+                self.ask_for_stacks(StacksPurpose::TimeLimit(text), None, jobs);
             }
-            Purpose::Status(client) => {
-                status::answer(client, format!("{}\n{}", jobs.title(), table(usize::MAX)));
+            Purpose::Status { client, wants_stacks } => {
+                let text = format!("{}\n{}", jobs.title(), table(usize::MAX));
+                match wants_stacks {
+                    true => self.ask_for_stacks(StacksPurpose::Status(client, text), None, jobs),
+                    false => status::answer(client, text),
+                }
             }
         }
         None

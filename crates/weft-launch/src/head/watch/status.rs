@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -14,9 +14,12 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
+use super::stacks::ANSWER_TIMEOUT;
 use crate::system::is_own_user;
 
 const IO_TIMEOUT: Duration = Duration::from_secs(5);
+/// A client sends one byte as soon as it has connected: whether it wants the stacks.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
 
 fn name_start() -> String {
     format!("weft-status-{}-", rustix::process::geteuid().as_raw())
@@ -39,8 +42,13 @@ impl Listener {
         PollFd::new(&self.0, PollFlags::IN)
     }
 
-    pub fn accept(&self) -> Option<UnixStream> {
-        self.0.accept().ok().map(|(client, _)| client).filter(is_own_user)
+    /// Also says whether the client wants the stacks.
+    pub fn accept(&self) -> Option<(UnixStream, bool)> {
+        let mut client = self.0.accept().ok().map(|(client, _)| client).filter(is_own_user)?;
+        let mut request = [0];
+        client.set_read_timeout(Some(REQUEST_TIMEOUT)).ok()?;
+        let _ = client.read_exact(&mut request);
+        Some((client, request != [0]))
     }
 }
 
@@ -54,7 +62,8 @@ pub(super) fn answer(client: OwnedFd, text: String) {
 
 /// What the job of the `mpirun` or monitor with this process id is doing, or each job of this user
 /// on this host.
-pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
+pub fn statuses(pid: Option<u32>, wants_stacks: bool) -> io::Result<Vec<String>> {
+    let ask = |pid| ask(pid, wants_stacks);
     let explain = |pid, error| {
         io::Error::other(format!("process {pid} is no running mpirun or monitor of yours: {error}"))
     };
@@ -81,12 +90,14 @@ pub fn statuses(pid: Option<u32>) -> io::Result<Vec<String>> {
     })
 }
 
-fn ask(pid: u32) -> io::Result<String> {
-    let socket = UnixStream::connect_addr(&address(pid)?)?;
+fn ask(pid: u32, wants_stacks: bool) -> io::Result<String> {
+    let mut socket = UnixStream::connect_addr(&address(pid)?)?;
     if !is_own_user(&socket) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    socket.set_read_timeout(Some(IO_TIMEOUT))?;
+    socket.write_all(&[wants_stacks.into()])?;
+    let for_stacks = if wants_stacks { ANSWER_TIMEOUT } else { Duration::ZERO };
+    socket.set_read_timeout(Some(IO_TIMEOUT + for_stacks))?;
     match io::read_to_string(socket) {
         Ok(text) if text.is_empty() => Err(io::Error::other("its job is ending")),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
