@@ -69,7 +69,9 @@ struct Library {
 
 impl Library {
     fn all() -> Vec<Self> {
-        let mut all = Vec::new();
+        // A heap profiler's `malloc` takes its unwinder's lock and then the loader's. So to allocate
+        // under the loader's lock can deadlock with another thread.
+        let mut all = Vec::with_capacity(ABIS.len());
         Loaded::for_each(|object| {
             let abi = ABIS.iter().find(|(soname, _)| object.soname() == Some(OsStr::new(soname)));
             let export = abi.and_then(|_| object.definition(EXPORT.to_str().ok()?));
