@@ -2,7 +2,7 @@
 # shellcheck source=tests/system/buggy.bash
 source "$TEST_ROOT/tests/system/buggy.bash"
 
-mpirun -np 5 --timeout 100 sh -c './buggy hang; exit' >job 2>&1 &
+mpirun -np 5 --get-stack-traces --timeout 100 sh -c './buggy hang; exit' >job 2>&1 &
 job=$!
 # A rank that has not got to its place yet has another stack.
 has_settled() {

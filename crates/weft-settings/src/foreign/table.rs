@@ -82,7 +82,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("-iface", "NAME", Means("--set tcp-interface={}")),
     Entry("--timeout", "SECONDS", Followed("Ends the job after this long")),
     Entry("--report-state-on-timeout", "", Needless("`--timeout` always shows what each rank was doing")),
-    Entry("--get-stack-traces", "", Refused("`--timeout` shows the call that each rank is in")),
+    Entry("--get-stack-traces", "", Needless("`--timeout` always shows [the stacks](debugging.md#hangs)")),
     Entry("--allow-run-as-root", "", Needless("Root may run jobs")),
     Entry("-disable-x --disable-recovery", "", Needless("That is the default")),
     Entry("-localhost", "NAME", Needless("No host connects back to `mpirun`")),
