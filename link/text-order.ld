@@ -72,17 +72,16 @@ SECTIONS {
       .text*_RNvMs0_NtNtNtNt*3std2os4unix3net6streamNtB5_10UnixStream4pair
       .text*_RNvMs0_NtNtNtNt*3std3sys4sync4once5futexNtB5_4Once4call
       .text*_RNvMs0_NtNtNtNt*3std3sys7process4unix6commonNtB5_5Stdio14to_child_stdio
+      .text*_RNvMs16_Nt*3std4pathNtB6_4Path10__ends_with
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path11to_path_buf
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path12__starts_with
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path5__join
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path6parent
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path7is_file
       .text*_RNvMs16_Nt*3std4pathNtB6_4Path9file_name
-      .text*_RNvMs16_Nt*3std4pathNtB6_4Path9file_stem
       .text*_RNvMs2_Nt*5alloc7raw_vecNtB5_11RawVecInner10deallocate*5gimli
       .text*_RNvMs3_Nt*5alloc7raw_vecINtB5_6RawVecINtNt*9addr2line8function15InlinedFunctionINtNtNt*5gimli4read12endian_slice11EndianSliceNtNtB1M_9endianity12LittleEndianEEE8grow_one*3std
       .text*_RNvMs3_Nt*5alloc7raw_vecINtB5_6RawVecINtNtB7_5boxed3BoxDINtNtNt*4core3ops8function5FnMutuEp6OutputINtNtB1c_6result6ResultuNtNtNt*3std2io5error5ErrorENtNtB1c_6marker4SyncNtB32_4SendEL_EE8grow_oneB2s_
-      .text*_RNvMs3_Nt*5alloc7raw_vecINtB5_6RawVecINtNtNt*5gimli4read4unit14AttributeValueINtNtBR_12endian_slice11EndianSliceNtNtBT_9endianity12LittleEndianEjEE8grow_one*3std
       .text*_RNvMs3_Nt*5alloc7raw_vecINtB5_6RawVecPaE8grow_one*3std
       .text*_RNvMs3_Nt*5alloc7raw_vecINtB5_6RawVecTOhFUKCBN_EuENtNt*3std5alloc6SystemE8grow_oneB13_
       .text*_RNvMs3_NtNt*4core3ffi5c_strNtB5_4CStr19from_bytes_with_nul
@@ -182,7 +181,6 @@ SECTIONS {
       .text*_RNvXsK_NtNt*4core3fmt3numoNtB7_8LowerHex3fmt
       .text*_RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write10write_char
       .text*_RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str
-      .text*_RNvXs_Nt*3std4timeNtB4_7InstantINtNtNt*4core3ops5arith3AddNtNtBN_4time8DurationE3add
       .text*_RNvXs_NtNt*4core3str7patternNtB4_12CharSearcherNtB4_8Searcher10next_match
       .text*_RNvXs_NvMs_NtNt*5alloc3ffi5c_strNtB9_7CString3newRShNtB4_11SpecNewImpl13spec_new_impl
       .text*_RNvXsc_NtNtNt*3std3sys2fs4unixNtB5_9DirStreamNtNtNt*4core3ops4drop4Drop4drop
@@ -192,7 +190,6 @@ SECTIONS {
       .text*_RNvXsj_Nt*3std4pathNtB5_10ComponentsNtNtNtNt*4core4iter6traits12double_ended19DoubleEndedIterator9next_back
       .text*_RNvXsk_Nt*4core3fmtcNtB5_7Display3fmt
       .text*_RNvXsl_Nt*3std4pathNtB5_10ComponentsNtNt*4core3cmp9PartialEq2eq
-      .text*_RNvXsm_NtNt*4core3fmt3numtNtB7_8LowerHex3fmt
       .text*_RNvXsq_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt7Display3fmt
       .text*_RNvXsu_NtNt*4core3fmt3nummNtB7_8LowerHex3fmt
       .text*_RNvXsv_NtNt*4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match
@@ -203,14 +200,13 @@ SECTIONS {
       .text*_ZN101_$LT$weft_core..collective..algorithm..OutOfLine$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll*
       .text*_ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold*
-      .text*_ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold*
       .text*_ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN106_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$15serialize_bytes*
       .text*_ZN106_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$25serialize_newtype_variant*
       .text*_ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
-      .text*_ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold*
       .text*_ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
+      .text*_ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN10serde_core2de13VariantAccess15newtype_variant*
       .text*_ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize*
       .text*_ZN10serde_core2de5impls84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$std..ffi..os_str..OsString$GT$11deserialize*
@@ -222,7 +218,6 @@ SECTIONS {
       .text*_ZN110_$LT$weft_pmi..layout..Layout$u20$as$u20$core..convert..TryFrom$LT$$LP$alloc..string..String$C$u32$RP$$GT$$GT$8try_from*
       .text*_ZN111_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field*
       .text*_ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter*
-      .text*_ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN117_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeTupleVariant$GT$15serialize_field*
       .text*_ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal*
@@ -233,10 +228,9 @@ SECTIONS {
       .text*_ZN11weft_launch4head4Head12take_signals*
       .text*_ZN11weft_launch4head4Head19take_console_events*
       .text*_ZN11weft_launch4head4Head3act*
+      .text*_ZN11weft_launch4head4Head3run*
       .text*_ZN11weft_launch4head4Head4wait*
       .text*_ZN11weft_launch4head4jobs4Jobs11check_fence*
-      .text*_ZN11weft_launch4head4jobs4Jobs13handle_upcall*
-      .text*_ZN11weft_launch4head4jobs4Jobs14handle_started*
       .text*_ZN11weft_launch4head4jobs4Jobs15handle_finished*
       .text*_ZN11weft_launch4head4jobs4Jobs16release_warnings*
       .text*_ZN11weft_launch4head4jobs4Jobs3new*
@@ -245,19 +239,17 @@ SECTIONS {
       .text*_ZN11weft_launch4head4plan7Planner10invocation*
       .text*_ZN11weft_launch4head4plan7Planner13default_hosts*
       .text*_ZN11weft_launch4head4plan7Planner3map*
+      .text*_ZN11weft_launch4head4plan7Planner4info*
       .text*_ZN11weft_launch4head4plan7Planner8slots_of*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$4push*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$7release*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$8deadline*
-      .text*_ZN11weft_launch4head5watch5Watch17handle_rank_state*
-      .text*_ZN11weft_launch4head5watch5Watch3ask*
       .text*_ZN11weft_launch4head5watch5Watch3new*
       .text*_ZN11weft_launch4head5watch5Watch7advance*
       .text*_ZN11weft_launch4head5watch5Watch8deadline*
       .text*_ZN11weft_launch4head5watch6status7address*
       .text*_ZN11weft_launch4head5watch6status8Listener4open*
       .text*_ZN11weft_launch4head5watch6status8Listener6accept*
-      .text*_ZN11weft_launch4head5watch8deadlock8Detector8consider*
       .text*_ZN11weft_launch4head6routes6Routes6target*
       .text*_ZN11weft_launch4head7console4Sink5write*
       .text*_ZN11weft_launch4head7console7Console13request_input*
@@ -289,18 +281,23 @@ SECTIONS {
       .text*_ZN11weft_launch4wire1_83_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_launch..wire..RankId$GT$11deserialize*
       .text*_ZN11weft_launch4wire1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..wire..Command$GT$9serialize*
       .text*_ZN11weft_launch4wire5Start12ranks_on_nth*
-      .text*_ZN11weft_launch5agent5Agent13take_commands*
       .text*_ZN11weft_launch5agent5Agent5serve*
       .text*_ZN11weft_launch5agent5ranks5Ranks6retire*
       .text*_ZN11weft_launch5agent5ranks5Ranks7act_for*
       .text*_ZN11weft_launch5agent5ranks5Ranks8take_pmi*
+      .text*_ZN11weft_launch5agent5ranks5Ranks9try_start*
       .text*_ZN11weft_launch5agent5start8Prepared3new*
       .text*_ZN11weft_launch5agent6events6Events4push*
       .text*_ZN11weft_launch5agent8shutdown8Shutdown8deadline*
       .text*_ZN11weft_launch6outbox6Outbox4push*
       .text*_ZN11weft_launch6outbox6Outbox5flush*
+      .text*_ZN11weft_launch6stacks10HostStacks12take_answers*
       .text*_ZN11weft_launch6system7Signals4take*
       .text*_ZN11weft_launch6system7Signals5catch*
+      .text*_ZN11weft_launch7pinning1_86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..pinning..Pinning$GT$9serialize*
+      .text*_ZN11weft_launch7pinning7Pinning6divide*
+      .text*_ZN11weft_launch7request1_86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..request..Binding$GT$9serialize*
+      .text*_ZN11weft_launch8locality8ThisHost9is_called*
       .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$3add*
       .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$3new*
       .text*_ZN11weft_launch8poll_set16PollSet$LT$L$GT$4read*
@@ -311,6 +308,7 @@ SECTIONS {
       .text*_ZN11weft_launch8redirect11Redirection7prepend*
       .text*_ZN11weft_launch8topology5parts*
       .text*_ZN11weft_launch8topology8Topology4read28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN11weft_launch8topology8Topology5slots*
       .text*_ZN11weft_launch8topology8Topology6detect*
       .text*_ZN11weft_launch8topology8Topology6divide*
       .text*_ZN11weft_launch9placement9HostTable2id*
@@ -354,7 +352,6 @@ SECTIONS {
       .text*_ZN12weft_preload5start5start*
       .text*_ZN12weft_preload9libraries*
       .text*_ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend*
-      .text*_ZN135_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..convert..From$LT$$u5b$$LP$K$C$V$RP$$u3b$$u20$N$u5d$$GT$$GT$4from*
       .text*_ZN136_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN136_$LT$std..collections..hash..map..HashMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN13weft_settings10precedence6gather*
@@ -366,12 +363,18 @@ SECTIONS {
       .text*_ZN13weft_settings7foreign11Translation18include_or_exclude*
       .text*_ZN13weft_settings7foreign11Translation9parameter*
       .text*_ZN13weft_settings7foreign11Translation9selection*
+      .text*_ZN13weft_settings7foreign5entry10usual_name*
+      .text*_ZN13weft_settings7foreign5entry14is_of_a_family*
+      .text*_ZN13weft_settings7foreign5entry5Entry4name*
+      .text*_ZN13weft_settings7foreign5entry5Entry8place_of*
+      .text*_ZN13weft_settings7foreign5entry5Found14in_environment*
+      .text*_ZN13weft_settings7foreign9translate*
       .text*_ZN13weft_settings8settings8Settings10from_texts*
-      .text*_ZN13weft_settings8settings8Settings14from_variables*
       .text*_ZN13weft_settings8settings8Settings15describe_groups*
       .text*_ZN13weft_settings8settings8Settings5names*
       .text*_ZN13weft_settings8settings8Settings8describe*
       .text*_ZN13weft_settings8spelling13variable_name*
+      .text*_ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10accept_all*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10check_sent*
       .text*_ZN14weft_transport3shm10connecting42_$LT$impl$u20$weft_transport..shm..Shm$GT$10offer_ring*
@@ -425,8 +428,13 @@ SECTIONS {
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$usize$C$weft_pmi..server..Server$GT$$GT$*
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$*
       .text*_ZN4core3ptr102drop_in_place$LT$weft_core..collective..algorithm..alltoall..alltoall..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$weft_launch..rankfile..RankHost$GT$$GT$$GT$*
       .text*_ZN4core3ptr104drop_in_place$LT$weft_core..collective..algorithm..allgather..allgather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr106drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$u64$C$weft_launch..head..watch..Query$GT$$GT$*
+      .text*_ZN4core3ptr107drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$weft_launch..hosts..HostOptions$RP$$GT$$GT$*
+      .text*_ZN4core3ptr109drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$weft_launch..request..HostChoices$RP$$GT$$GT$*
+      .text*_ZN4core3ptr110drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$u32$C$weft_launch..agent..start..Prepared$GT$$GT$*
+      .text*_ZN4core3ptr110drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$usize$C$weft_launch..request..HostChoices$GT$$GT$*
       .text*_ZN4core3ptr110drop_in_place$LT$std..collections..hash..map..HashMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$*
       .text*_ZN4core3ptr114drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..string..String$GT$$GT$*
       .text*_ZN4core3ptr114drop_in_place$LT$weft_core..collective..algorithm..reduce_scatter..reduce_scatter..$u7b$$u7b$closure$u7d$$u7d$$GT$*
@@ -436,17 +444,16 @@ SECTIONS {
       .text*_ZN4core3ptr122drop_in_place$LT$$u5b$$LP$std..path..PathBuf$C$weft_loader..binary..Binary$C$weft_loader..search..SearchPaths$RP$$u5d$$GT$*
       .text*_ZN4core3ptr124drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..outbox..Outbox$GT$$GT$*
       .text*_ZN4core3ptr128drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$core..option..Option$LT$$LP$u32$C$alloc..string..String$RP$$GT$$GT$$GT$*
-      .text*_ZN4core3ptr135drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..head..watch..reply..Reply$GT$$GT$*
       .text*_ZN4core3ptr147drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$weft_transport..net..endpoint..Endpoint$LT$weft_transport..rdma..Rdma$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr149drop_in_place$LT$weft_core..collective..algorithm..OutOfLine$LT$weft_core..collective..algorithm..allreduce..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr157drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$weft_launch..head..console..Text$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr159drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..result..IntoIter$LT$std..fs..ReadDir$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr161drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..string..String$GT$$C$9_usize$GT$$GT$$GT$*
-      .text*_ZN4core3ptr165drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$weft_launch..head..console..ConsoleEvent$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr196drop_in_place$LT$hashbrown..scopeguard..ScopeGuard$LT$hashbrown..raw..RawTableInner$C$hashbrown..raw..RawTableInner..prepare_resize$LT$alloc..alloc..Global$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr212drop_in_place$LT$weft_core..collective..values..$LT$impl$u20$weft_core..collective..exchange..Exchange$GT$..allreduce_value$LT$u64$C$$LT$u64$u20$as$u20$core..cmp..Ord$GT$..max$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr221drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$std..fs..ReadDir$GT$$C$weft_core..hardware..Resource..siblings..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr223drop_in_place$LT$$LT$signal_hook..iterator..backend..PendingSignals$LT$signal_hook..iterator..exfiltrator..SignalOnly$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$..add_signal..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr234drop_in_place$LT$core..iter..adapters..filter..Filter$LT$alloc..collections..btree..map..IntoIter$LT$u32$C$alloc..vec..Vec$LT$$LP$u32$C$i32$RP$$GT$$GT$$C$weft_launch..agent..ranks..Ranks..try_start..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr235drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$alloc..vec..Vec$LT$weft_transport..post..Path$GT$$GT$$C$2_usize$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr236drop_in_place$LT$std..collections..hash..map..HashMap$LT$weft_transport..peer..Peer$C$core..option..Option$LT$core..result..Result$LT$alloc..vec..Vec$LT$u8$GT$$C$weft_transport..fault..Fault$GT$$GT$$C$foldhash..fast..RandomState$GT$$GT$*
       .text*_ZN4core3ptr314drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$alloc..vec..into_iter..IntoIter$LT$$LP$$RF$str$C$alloc..vec..Vec$LT$weft_settings..table..Description$GT$$RP$$GT$$C$alloc..vec..Vec$LT$weft_settings..table..Description$GT$$C$weft_settings..settings..Settings..describe..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
@@ -455,23 +462,27 @@ SECTIONS {
       .text*_ZN4core3ptr42drop_in_place$LT$std..process..Command$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$weft_launch..wire..Up$GT$*
       .text*_ZN4core3ptr44drop_in_place$LT$weft_launch..wire..Down$GT$*
-      .text*_ZN4core3ptr44drop_in_place$LT$weft_pmi..watch..Report$GT$*
+      .text*_ZN4core3ptr45drop_in_place$LT$weft_launch..wire..Start$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..layout..Layout$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Server$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Upcall$GT$*
       .text*_ZN4core3ptr46drop_in_place$LT$weft_pmi..error..PmiError$GT$*
-      .text*_ZN4core3ptr47drop_in_place$LT$weft_pmi..watch..RankState$GT$*
       .text*_ZN4core3ptr483drop_in_place$LT$core..option..Option$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$std..path..PathBuf$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$*
       .text*_ZN4core3ptr48drop_in_place$LT$weft_loader..binary..Binary$GT$*
       .text*_ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$*
       .text*_ZN4core3ptr49drop_in_place$LT$weft_launch..head..jobs..Job$GT$*
+      .text*_ZN4core3ptr49drop_in_place$LT$weft_launch..request..Output$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..head..jobs..Jobs$GT$*
+      .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..pinning..Pinning$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..request..Program$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..request..Request$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_launch..wire..AgentEvent$GT$*
       .text*_ZN4core3ptr50drop_in_place$LT$weft_settings..launch..Launch$GT$*
       .text*_ZN4core3ptr51drop_in_place$LT$weft_launch..head..jobs..Fence$GT$*
+      .text*_ZN4core3ptr52drop_in_place$LT$weft..mpirun..tune_file..Tuning$GT$*
+      .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..head..watch..Watch$GT$*
+      .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..stacks..HostStacks$GT$*
       .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..wire..ForwardedEnv$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_core..engine..request..Work$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_launch..environment..Passed$GT$*
@@ -492,38 +503,40 @@ SECTIONS {
       .text*_ZN4core3ptr59drop_in_place$LT$std..os..unix..net..stream..UnixStream$GT$*
       .text*_ZN4core3ptr60drop_in_place$LT$std..sync..mpsc..Sender$LT$$LP$$RP$$GT$$GT$*
       .text*_ZN4core3ptr60drop_in_place$LT$weft_core..info..attributes..Attributes$GT$*
-      .text*_ZN4core3ptr62drop_in_place$LT$std..sync..mpsc..Receiver$LT$$LP$$RP$$GT$$GT$*
+      .text*_ZN4core3ptr62drop_in_place$LT$weft_core..process..watch..monitor..Shell$GT$*
       .text*_ZN4core3ptr63drop_in_place$LT$weft_launch..head..signal_step..SignalStep$GT$*
       .text*_ZN4core3ptr64drop_in_place$LT$weft_core..collective..shared..arena..Arena$GT$*
       .text*_ZN4core3ptr64drop_in_place$LT$weft_transport..shm..connection..Connection$GT$*
+      .text*_ZN4core3ptr67drop_in_place$LT$weft_launch..head..pattern_files..PatternFiles$GT$*
       .text*_ZN4core3ptr701drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..ExtractIf$LT$$LP$usize$C$weft_diagnostic..warning..Warning$RP$$C$weft_launch..head..warnings..Gathering$C$core..ops..range..RangeFull$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$core..option..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$weft_launch..head..warnings..line$GT$$GT$*
-      .text*_ZN4core3ptr70drop_in_place$LT$alloc..boxed..Box$LT$weft_launch..wire..Start$GT$$GT$*
       .text*_ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$std..os..fd..owned..OwnedFd$GT$$GT$*
-      .text*_ZN4core3ptr72drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$u64$GT$$GT$*
+      .text*_ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$weft_launch..request..Program$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$weft_launch..wire..Invocation$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$weft_transport..shm..Shm$GT$$GT$*
       .text*_ZN4core3ptr74drop_in_place$LT$$u5b$weft_launch..head..console..Sink$u3b$$u20$2$u5d$$GT$*
-      .text*_ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$weft_launch..hosts..HostList$GT$$GT$*
       .text*_ZN4core3ptr77drop_in_place$LT$core..option..Option$LT$weft_settings..source..Given$GT$$GT$*
       .text*_ZN4core3ptr80drop_in_place$LT$$u5b$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$u5d$$GT$*
+      .text*_ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$weft_settings..foreign..entry..Found$GT$$GT$*
       .text*_ZN4core3ptr84drop_in_place$LT$weft_launch..poll_set..PollSet$LT$weft_launch..wire..RankId$GT$$GT$*
       .text*_ZN4core3ptr85drop_in_place$LT$core..option..Option$LT$weft_core..process..service..Service$GT$$GT$*
       .text*_ZN4core3ptr86drop_in_place$LT$std..sync..mpsc..Receiver$LT$weft_launch..head..console..Text$GT$$GT$*
       .text*_ZN4core3ptr90drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$std..path..PathBuf$GT$$GT$$GT$*
       .text*_ZN4core3ptr94drop_in_place$LT$$u5b$$LP$std..ffi..os_str..OsString$C$std..ffi..os_str..OsString$RP$$u5d$$GT$*
       .text*_ZN4core3ptr94drop_in_place$LT$std..sync..mpsc..Receiver$LT$weft_launch..head..console..ConsoleEvent$GT$$GT$*
+      .text*_ZN4core3ptr96drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$weft_settings..foreign..entry..Found$GT$$GT$*
       .text*_ZN4core3ptr98drop_in_place$LT$weft_core..collective..algorithm..gather..gather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr98drop_in_place$LT$weft_core..collective..algorithm..reduce..reduce..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr99drop_in_place$LT$weft_core..collective..exchange..Exchange..gather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches*
       .text*_ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches*
+      .text*_ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches*
       .text*_ZN4core3str7pattern14TwoWaySearcher4next*
       .text*_ZN4core4cell4lazy21LazyCell$LT$T$C$F$GT$11really_init*
       .text*_ZN4core4cell4once17OnceCell$LT$T$GT$8try_init*
       .text*_ZN4core4hash11BuildHasher8hash_one*
-      .text*_ZN4core4iter6traits8iterator8Iterator5eq_by*
       .text*_ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4core4iter8adapters11try_process*
+      .text*_ZN4core4iter8adapters6filter11filter_fold28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4core5slice4sort6shared5pivot11median3_rec*
       .text*_ZN4core5slice4sort6shared9smallsort11insert_tail*
       .text*_ZN4core5slice4sort6shared9smallsort12sort4_stable*
@@ -537,13 +550,16 @@ SECTIONS {
       .text*_ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner5cpuid*
       .text*_ZN4weft4main*
       .text*_ZN4weft6doctor7Options3run28_$u7b$$u7b$closure$u7d$$u7d$*
-      .text*_ZN4weft6mpirun16split_assignment*
-      .text*_ZN4weft6mpirun4Flag4name*
-      .text*_ZN4weft6mpirun4Flag5count*
-      .text*_ZN4weft6mpirun4Flag5value*
-      .text*_ZN4weft6mpirun5parse*
+      .text*_ZN4weft6mpirun3run*
+      .text*_ZN4weft6mpirun4flag16split_assignment*
+      .text*_ZN4weft6mpirun4flag4Flag3new*
+      .text*_ZN4weft6mpirun4flag4Flag5count*
+      .text*_ZN4weft6mpirun4flag4Flag5value*
       .text*_ZN4weft6mpirun7mapping14apply_settings*
       .text*_ZN4weft6mpirun7mapping14apply_settings28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN4weft6mpirun7options5parse*
+      .text*_ZN4weft6mpirun7options6Parser5apply*
+      .text*_ZN4weft6mpirun7options6Parser6follow*
       .text*_ZN4weft9exit_code*
       .text*_ZN50_$LT$u8$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN51_$LT$u32$u20$as$u20$weft_settings..value..Value$GT$4show*
@@ -554,6 +570,8 @@ SECTIONS {
       .text*_ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6remove*
       .text*_ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next*
       .text*_ZN5alloc11collections5btree3map5entry28VacantEntry$LT$K$C$V$C$A$GT$12insert_entry*
+      .text*_ZN5alloc11collections5btree4node119NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$4push*
+      .text*_ZN5alloc11collections5btree4node121NodeRef$LT$alloc..collections..btree..node..marker..Owned$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$12new_internal*
       .text*_ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit*
       .text*_ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit*
       .text*_ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv*
@@ -568,6 +586,7 @@ SECTIONS {
       .text*_ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_uninit_in*
       .text*_ZN5alloc6borrow12Cow$LT$B$GT$10into_owned*
       .text*_ZN5alloc7raw_vec19RawVec$LT$T$C$A$GT$8grow_one*
+      .text*_ZN5alloc7raw_vec20RawVecInner$LT$A$GT$10deallocate*
       .text*_ZN5alloc7raw_vec20RawVecInner$LT$A$GT$11finish_grow*
       .text*_ZN5alloc7raw_vec20RawVecInner$LT$A$GT$14grow_amortized*
       .text*_ZN5alloc7raw_vec20RawVecInner$LT$A$GT$7reserve21do_reserve_and_handle*
@@ -580,6 +599,7 @@ SECTIONS {
       .text*_ZN67_$LT$W$u20$as$u20$signal_hook..iterator..backend..SelfPipeWrite$GT$12wake_readers*
       .text*_ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN68_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..default..Default$GT$7default*
+      .text*_ZN68_$LT$weft_launch..pinning..Pinning$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN69_$LT$alloc..string..String$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN69_$LT$weft_loader..name..LibraryName$u20$as$u20$core..fmt..Display$GT$3fmt*
       .text*_ZN6base646engine6Engine6decode5inner*
@@ -610,6 +630,7 @@ SECTIONS {
       .text*_ZN75_$LT$weft_core..dynamic..names..Names$u20$as$u20$core..default..Default$GT$7default*
       .text*_ZN75_$LT$weft_settings..value..Bytes$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN76_$LT$weft_settings..rdma..Connect$u20$as$u20$weft_settings..value..Value$GT$4show*
+      .text*_ZN77_$LT$alloc..raw_vec..RawVec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN77_$LT$core..option..Option$LT$T$GT$$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN79_$LT$std..ffi..os_str..OsString$u20$as$u20$core..convert..From$LT$$RF$T$GT$$GT$4from*
       .text*_ZN80_$LT$weft_settings..value..Transports$u20$as$u20$weft_settings..value..Value$GT$4show*
@@ -676,13 +697,6 @@ SECTIONS {
       .text*_ZN8weft_pmi4pmi17Session4send*
       .text*_ZN8weft_pmi4pmi17Session7receive*
       .text*_ZN8weft_pmi4pmi17Session7request*
-      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..ProcId$GT$9serialize*
-      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..Report$GT$9serialize*
-      .text*_ZN8weft_pmi5watch1_81_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..ProcId$GT$11deserialize*
-      .text*_ZN8weft_pmi5watch1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..RankState$GT$9serialize*
-      .text*_ZN8weft_pmi5watch1_84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..RankState$GT$11deserialize*
-      .text*_ZN8weft_pmi5watch4send*
-      .text*_ZN8weft_pmi5watch7Request4send*
       .text*_ZN8weft_pmi6client6Client12launcher_pid*
       .text*_ZN8weft_pmi6client6Client4over*
       .text*_ZN8weft_pmi6layout6Layout10from_hosts*
@@ -710,6 +724,7 @@ SECTIONS {
       .text*_ZN92_$LT$std..sync..mpsc..TryIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN92_$LT$weft_settings..selection..Selection$LT$T$GT$$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
+      .text*_ZN97_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend*
       .text*_ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert*
@@ -759,7 +774,6 @@ SECTIONS {
       .text*_ZN9weft_core2op9operation2Op5check*
       .text*_ZN9weft_core3p2p4send6finish*
       .text*_ZN9weft_core4comm4Comm3new*
-      .text*_ZN9weft_core4comm4Comm3new28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core4comm4Comm3own*
       .text*_ZN9weft_core4comm4Comm5child*
       .text*_ZN9weft_core4comm4Comm5world*
@@ -771,7 +785,6 @@ SECTIONS {
       .text*_ZN9weft_core4info10attributes10Attributes7copy_to*
       .text*_ZN9weft_core4info4Info3set*
       .text*_ZN9weft_core4info4Info5parse*
-      .text*_ZN9weft_core4info4name4Name3get*
       .text*_ZN9weft_core4info4name4Name3set*
       .text*_ZN9weft_core4info7program39_$LT$impl$u20$weft_core..info..Info$GT$13about_program*
       .text*_ZN9weft_core5group5Group7rank_of*
@@ -783,7 +796,6 @@ SECTIONS {
       .text*_ZN9weft_core6engine12flow_control49_$LT$impl$u20$weft_core..engine..state..State$GT$13return_credit*
       .text*_ZN9weft_core6engine12flow_control49_$LT$impl$u20$weft_core..engine..state..State$GT$9send_owed*
       .text*_ZN9weft_core6engine15Engine$LT$T$GT$16match_unexpected*
-      .text*_ZN9weft_core6engine15Engine$LT$T$GT$5probe*
       .text*_ZN9weft_core6engine15Engine$LT$T$GT$8progress*
       .text*_ZN9weft_core6engine4send52_$LT$impl$u20$weft_core..engine..Engine$LT$T$GT$$GT$10queue_send*
       .text*_ZN9weft_core6engine4send52_$LT$impl$u20$weft_core..engine..Engine$LT$T$GT$$GT$17isend_out_of_line*
@@ -809,7 +821,6 @@ SECTIONS {
       .text*_ZN9weft_core7process5peers5Peers15pass_descriptor*
       .text*_ZN9weft_core7process5peers5Peers15take_descriptor*
       .text*_ZN9weft_core7process5watch7Queries6answer*
-      .text*_ZN9weft_core7process5watch7Queries6answer28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core7process6shared6Locked19refresh_descriptors*
       .text*_ZN9weft_core7process6shared6Locked3arm*
       .text*_ZN9weft_core7process6shared6Locked7service*
