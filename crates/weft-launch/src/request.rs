@@ -157,7 +157,7 @@ pub enum Level {
 pub enum Extent {
     /// An equal share of the cores, which leaves room for threads.
     #[default]
-    LaunchInStep,
+    Share,
     Part(Level),
     All,
 }

@@ -151,7 +151,7 @@ impl Topology {
         let units = self.count(unit(binding));
         let widths = match (binding.width, binding.extent) {
             (Some(width), _) => width.max(1) as usize..=width.max(1) as usize,
-            (None, Extent::LaunchInStep) => 1..=units / ranks,
+            (None, Extent::Share) => 1..=units / ranks,
             (None, _) => 1..=1,
         };
         let level = self.level_to_spread_over(ranks, binding);
