@@ -52,7 +52,11 @@ impl Peer {
     }
 
     pub fn install(self) -> Result<Mpi> {
-        let prefix = self.prefix()?;
+        Ok(self.at(&self.prefix()?))
+    }
+
+    /// The one that is installed under `prefix`.
+    pub fn at(self, prefix: &Path) -> Mpi {
         // conda's wrappers call conda's own compiler, which is not installed.
         let libraries = prefix.join("lib");
         let compiler = Job::new("cc").arg("-I").arg(prefix.join("include"));
@@ -74,11 +78,11 @@ impl Peer {
                 (launcher.args(HYDRA_ON_LOOPBACK), &["MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp"])
             }
             Peer::Intel => (
-                launcher.env("I_MPI_ROOT", &prefix).env("FI_PROVIDER_PATH", &libraries),
+                launcher.env("I_MPI_ROOT", prefix).env("FI_PROVIDER_PATH", &libraries),
                 &["I_MPI_FABRICS=ofi"],
             ),
         };
-        Ok(Mpi { name: self.name(), compiler, link, launcher, tcp_only })
+        Mpi { name: self.name(), compiler, link, launcher, tcp_only }
     }
 
     /// Like [`Self::install`], with ranks bound to cores. Hydra must be asked, and then cannot spawn.

@@ -4,6 +4,7 @@
 //! one run mean anything.
 
 mod figures;
+mod gpu;
 mod outside;
 mod rdma;
 mod rows;
@@ -25,6 +26,7 @@ use rows::{ROWS, Row};
 const SECONDS_PER_KERNEL: &str = "0.1";
 /// A launch's time limit is this for starting, and this again for each of its rows.
 const LIMIT_SECONDS: u64 = 10;
+const ROUNDS: u32 = 5;
 const BASELINE: &str = "Baseline";
 
 #[derive(clap::Args)]
@@ -32,9 +34,9 @@ pub struct Options {
     /// The rows to measure, by name or by the part before a dash, such as `rate,pingpong`
     #[arg(long, value_name = "ROWS", value_delimiter = ',', conflicts_with = "rdma")]
     only: Vec<String>,
-    /// How many turns each MPI takes
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
+    /// How many turns each MPI takes [default: 5, or 3 with --gpu]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// Which of an MPI's turns counts
     #[arg(long, default_value = "median", conflicts_with = "rdma")]
     summary: Summary,
@@ -53,6 +55,11 @@ pub struct Options {
     /// Run the Intel MPI Benchmarks and the OSU suite instead, from 1 B to 4 MiB
     #[arg(long, conflicts_with_all = ["only", "rdma", "sizes"])]
     outside: bool,
+    /// Measure between buffers on a GPU instead, beside Open MPI, from 8 B to 64 MiB
+    #[arg(long, conflicts_with_all = ["peers", "baseline", "rdma", "sizes", "outside"])]
+    gpu: bool,
+    #[command(flatten)]
+    on_gpu: gpu::Options,
     #[command(flatten)]
     subject: Subject,
 }
@@ -107,16 +114,19 @@ impl Contender {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let rows = select(&options.only)?;
+    if options.gpu {
+        return gpu::run(&Mpi::weft(&options.subject.tree()?), options);
+    }
+    let (rows, rounds) = (select(&options.only)?, options.rounds.unwrap_or(ROUNDS));
     let baseline = options.baseline.as_deref().map(Tree::at).transpose()?;
     let weft = Contender::new(Mpi::weft(&options.subject.tree()?))?;
     if let Some(driver) = options.rdma {
-        return rdma::run(&weft.mpi, &weft.program, driver, options.rounds);
+        return rdma::run(&weft.mpi, &weft.program, driver, rounds);
     }
     let default_peers = if baseline.is_some() { &[] } else { Peer::value_variants() };
     let peers = options.peers.as_deref().unwrap_or(default_peers);
     if options.outside {
-        return outside::run(&weft.mpi, peers, options.rounds, options.summary);
+        return outside::run(&weft.mpi, peers, rounds, options.summary);
     }
     let mut contenders = vec![weft];
     if let Some(tree) = &baseline {
@@ -130,13 +140,13 @@ pub fn run(options: &Options) -> Result<()> {
     }
 
     if let Some(plot) = &options.sizes {
-        return sizes::run(&contenders, options.rounds, options.summary, plot);
+        return sizes::run(&contenders, rounds, options.summary, plot);
     }
 
     let share_a_launch =
         |a: &&Row, b: &&Row| a.setting == b.setting && a.kernel.and(b.kernel).is_some();
-    for round in 0..options.rounds as usize {
-        eprintln!("Round {} of {}", round + 1, options.rounds);
+    for round in 0..rounds as usize {
+        eprintln!("Round {} of {}", round + 1, rounds);
         for launch in rows.chunk_by(share_a_launch) {
             // A different MPI goes first in each round.
             for turn in round..round + contenders.len() {
@@ -150,7 +160,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
         }
     }
-    report(&rows, &contenders, options.rounds, options.summary);
+    report(&rows, &contenders, rounds, options.summary);
     Ok(())
 }
 

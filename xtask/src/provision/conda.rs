@@ -26,6 +26,7 @@ const ENVIRONMENTS: &[Environment] = &[
     },
     Environment { name: "adios2", packages: "MPI python=3.12 mpi4py adios2=2.12=mpi_MPI_*" },
     Environment { name: "netcdf4", packages: "MPI python=3.12 mpi4py netcdf4=1.7=mpi_MPI_*" },
+    Environment { name: "cuda", packages: "MPI=5.0.11 cuda-cudart" },
     // These are only read, never run.
     Environment {
         name: "libraries",
