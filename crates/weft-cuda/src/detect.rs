@@ -1,0 +1,106 @@
+//! Notices that the program has loaded `libcuda.so.1`, which it may do at any time.
+//!
+//! The loader appends each object to a linked list. While the `l_next` of the last one is null,
+//! nothing has been loaded, and that test is all that a program without CUDA pays.
+
+use std::ffi::{c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+
+use libloading::os::unix::{Library, RTLD_LAZY};
+use weft_loader::Loaded;
+
+use crate::driver::{Driver, SONAME};
+
+static NEVER: AtomicUsize = AtomicUsize::new(0);
+static ALWAYS: AtomicUsize = AtomicUsize::new(1);
+
+/// One of those two, or the `l_next` of an object that stays loaded.
+static WATCHED: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const NEVER).cast_mut());
+
+/// How many objects the loader had added at the last search.
+static SEARCHED: AtomicU64 = AtomicU64::new(0);
+
+static DRIVER: OnceLock<Option<Driver>> = OnceLock::new();
+
+/// The public start of the loader's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+    dynamic: *const c_void,
+    next: AtomicUsize,
+}
+
+/// False only if no address can be a GPU's.
+#[inline(always)]
+pub fn may_be_loaded() -> bool {
+    // SAFETY: the word is a static, or lies in the record of an object that is never unloaded.
+    unsafe { &*WATCHED.load(Acquire) }.load(Relaxed) != 0
+}
+
+pub(crate) fn start(is_enabled: Option<bool>) {
+    // The last two are those of WSL and of Jetson.
+    let has_kernel_driver =
+        || ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"].iter().any(|it| Path::new(it).exists());
+    if is_enabled.unwrap_or_else(has_kernel_driver) {
+        watch(&ALWAYS);
+        search(|_| true);
+    }
+}
+
+/// The driver, if the program has loaded it.
+pub(crate) fn driver() -> Option<&'static Driver> {
+    if DRIVER.get().is_none()
+        && may_be_loaded()
+        && Loaded::generation()[0] != SEARCHED.load(Acquire)
+    {
+        // A program may unload a plug-in of its own to build it again, so none is held.
+        search(|path| ["/usr", "/lib", "/lib64"].iter().any(|system| path.starts_with(system)));
+    }
+    DRIVER.get()?.as_ref()
+}
+
+#[cold]
+fn search(may_hold: impl Fn(&Path) -> bool) {
+    let [added, _] = Loaded::generation();
+    let (mut cuda, mut last) = (None, PathBuf::new());
+    Loaded::for_each(|object| {
+        object.path().clone_into(&mut last);
+        if object.soname().is_some_and(|name| name == SONAME) {
+            cuda = Some(last.clone());
+        }
+    });
+    if let Some(library) = cuda.as_deref().and_then(hold) {
+        DRIVER.get_or_init(|| Driver::bind(library).ok());
+    } else if let Some(next) = may_hold(&last).then(|| link_after(&last)).flatten() {
+        watch(next);
+    }
+    // Another thread may have found the driver meanwhile. It lies after whatever is watched then.
+    if DRIVER.get().is_some() {
+        watch(&ALWAYS);
+    }
+    SEARCHED.store(added, Release);
+}
+
+fn watch(word: &'static AtomicUsize) {
+    WATCHED.store(ptr::from_ref(word).cast_mut(), Release);
+}
+
+fn hold(path: &Path) -> Option<Library> {
+    // SAFETY: with `RTLD_NOLOAD` no constructor runs.
+    unsafe { Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+}
+
+/// Keeps an object loaded for good, and gives its `l_next`.
+fn link_after(path: &Path) -> Option<&'static AtomicUsize> {
+    let (handle, mut map) = (hold(path)?.into_raw(), ptr::null::<LinkMap>());
+    // SAFETY: the handle is open and never closed, so its record stays. The request stores a pointer.
+    unsafe {
+        libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+        Some(&map.as_ref()?.next)
+    }
+}

@@ -1,0 +1,28 @@
+//! The CUDA driver, once the program has loaded it.
+//!
+//! Nothing here loads or initialises the driver, or makes a context. No fact about an address is
+//! cached, since addresses recur: each use asks the driver, which takes far less time than a copy.
+
+mod allocation;
+mod detect;
+pub mod driver;
+mod gpu;
+pub mod ipc;
+mod options;
+mod pool;
+mod queue;
+pub mod usage;
+
+pub use allocation::{Address, Allocation};
+pub use detect::may_be_loaded;
+pub use gpu::{Current, Gpu, is_busy, is_used, release, sweep, unordered, wait_for_program};
+pub use options::{Options, configure, fail, options};
+pub use pool::{DeviceBlock, HostBlock};
+pub use queue::Fence;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic ends the process, so no state is seen half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
