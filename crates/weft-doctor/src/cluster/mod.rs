@@ -4,6 +4,7 @@
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a
 //! user's job would, and a pair that fails or hangs affects no other.
 
+mod gpus;
 mod growth;
 mod html;
 mod incast;

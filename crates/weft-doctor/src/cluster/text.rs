@@ -14,6 +14,7 @@ const MAX_HOSTS_IN_MARKS: usize = 128;
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.overview())?;
+        self.gpu_lines().iter().try_for_each(|line| writeln!(f, "GPUs: {line}"))?;
         if !self.pairs.is_empty() {
             if self.hosts.len() <= MAX_HOSTS_IN_FIGURES {
                 METRICS.into_iter().try_for_each(|metric| self.write_figures(f, metric))?;

@@ -10,7 +10,7 @@ use weft_verbs::inventory::{Inventory, Port};
 use weft_verbs::{System, Verbs};
 
 use super::tree::Tree;
-use super::{Device, Report, libraries, trial};
+use super::{Device, Report, gpu, libraries, trial};
 use crate::finding::Level;
 use crate::lossless::{self, Linux};
 
@@ -29,6 +29,7 @@ pub struct Facts {
     pub settings_error: Option<String>,
     pub cores: usize,
     pub is_fork_safe: bool,
+    pub(super) gpu: gpu::Support,
 }
 
 /// A port, with all that is known around it.
@@ -64,6 +65,9 @@ impl Facts {
         for device in &mut report.devices {
             (device.opened, device.failure) = trial::run(&mut verbs, &device.adapter, contexts);
         }
+        facts.gpu.verbs_have_dma_buf = libraries::verbs_have_dma_buf();
+        facts.gpu.is_bound_per_task = std::env::var_os("SLURM_GPUS_PER_TASK").is_some();
+        gpu::gather(&mut facts, gpu::cuda::list());
         facts
     }
 
@@ -90,6 +94,7 @@ impl Facts {
             settings_error,
             cores: 1,
             is_fork_safe: true,
+            gpu: gpu::Support::default(),
         }
     }
 

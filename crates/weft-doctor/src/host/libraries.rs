@@ -32,6 +32,14 @@ fn load_one(name: &str) -> Library {
     }
 }
 
+pub fn verbs_have_dma_buf() -> bool {
+    // SAFETY: `load` has run the library's initialisers already, and the symbol is not used.
+    unsafe {
+        libloading::Library::new("libibverbs.so.1")
+            .is_ok_and(|library| library.get::<*const ()>(b"ibv_reg_dmabuf_mr").is_ok())
+    }
+}
+
 pub fn providers(root: &Tree) -> Vec<String> {
     let files = root.at("etc/libibverbs.d").names();
     files.iter().filter_map(|file| Some(file.strip_suffix(".driver")?.to_owned())).collect()

@@ -3,6 +3,7 @@
 //! [`facts`] gathers, and [`checks`] judge. The inventory, and the reasons why a device or a port
 //! cannot be used, come from the functions that the transport calls.
 
+pub mod gpu;
 pub mod node;
 
 mod checks;
@@ -34,6 +35,8 @@ pub struct Report {
     /// Whether some port is usable, and the settings allow RDMA.
     pub uses_rdma: bool,
     pub devices: Vec<Device>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<gpu::Gpu>,
     /// Weft's traffic on each cable of the RoCE ports.
     pub flow_control: Vec<Flow>,
     /// Since boot.
@@ -66,7 +69,7 @@ pub struct Device {
     pub failure: Option<Failure>,
 }
 
-/// Needs no privileges. Opens each usable device for a moment.
+/// Needs no privileges. Opens each usable device for a moment, and starts the CUDA driver if there is one.
 pub fn examine() -> Report {
     checks::judge(Facts::of_this_host())
 }

@@ -77,7 +77,7 @@ fn examine(files: &[&str], setting: &str, change: impl FnOnce(&mut Facts, &Sysfs
 
 /// `expected` is the level and id of the only finding, and `words` are in its text.
 #[track_caller]
-fn expect(report: &Report, expected: &str, words: &str) {
+pub(super) fn expect(report: &Report, expected: &str, words: &str) {
     let found: Vec<_> =
         report.findings.iter().map(|one| format!("{} {}", one.level.name(), one.id)).collect();
     assert_eq!(found.join(", "), expected, "{report}");

@@ -6,9 +6,10 @@ use weft_pmi::printable;
 use weft_transport::rdma::choice::port_obstacle;
 use weft_verbs::inventory::{LinkLayer, Port, PortState, Protocol};
 
+use super::gpu::{Distance, Gpu};
 use super::{Device, Opened, Report};
 use crate::finding;
-use crate::words::size;
+use crate::words::{list, size};
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -27,6 +28,7 @@ impl fmt::Display for Report {
             )?;
             writeln!(f, "           {}", printable(&flow.setup()))?;
         }
+        self.gpus.iter().try_for_each(|gpu| write_gpu(f, gpu))?;
         let memlock = self.memlock.map_or("unlimited".to_owned(), size);
         let files = self.open_files.map_or("unlimited".to_owned(), |files| files.to_string());
         writeln!(f, "limits     locked memory {memlock}, open files {files}")?;
@@ -44,6 +46,20 @@ impl fmt::Display for Report {
         writeln!(f, "providers  {providers}")?;
         finding::write_all(f, &self.findings)
     }
+}
+
+fn write_gpu(f: &mut fmt::Formatter, gpu: &Gpu) -> fmt::Result {
+    match &gpu.cuda {
+        Some(cuda) => writeln!(f, "GPU        {}, {}, {}", gpu.slot, cuda.name, size(cuda.memory))?,
+        None => writeln!(f, "GPU        {}, not available to this process", gpu.slot)?,
+    }
+    let way = match gpu.distance {
+        None => return Ok(()),
+        Some(Distance::Switch) => "on the same PCIe switch",
+        Some(Distance::Processor) => "on the same NUMA node",
+        Some(Distance::Interconnect) => "on another NUMA node",
+    };
+    writeln!(f, "  nearest  {}, {way}", list(&gpu.adapters))
 }
 
 fn write_device(f: &mut fmt::Formatter, device: &Device) -> fmt::Result {

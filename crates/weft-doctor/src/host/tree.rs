@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A folder.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Tree(PathBuf);
 
 impl Tree {
@@ -18,6 +18,23 @@ impl Tree {
 
     pub fn has(&self, path: &str) -> bool {
         self.0.join(path).exists()
+    }
+
+    pub fn name(&self) -> String {
+        self.0.file_name().unwrap_or_default().display().to_string()
+    }
+
+    /// Where the folder is, once its links are followed.
+    pub fn resolved(&self) -> Option<PathBuf> {
+        self.0.canonicalize().ok()
+    }
+
+    pub fn opens(&self, file: &str) -> bool {
+        fs::File::open(self.0.join(file)).is_ok()
+    }
+
+    pub fn bytes(&self, file: &str) -> Vec<u8> {
+        fs::read(self.0.join(file)).unwrap_or_default()
     }
 
     pub fn text(&self, file: &str) -> Option<String> {

@@ -69,7 +69,11 @@ impl Report {
     fn write_summary(&self, page: &mut String, about: &About) -> fmt::Result {
         let date = about.date.replace('T', " ").replace('Z', " UTC");
         writeln!(page, "<dl>\n<dt>Run<dd>{date}, with Weft {}", about.version)?;
-        writeln!(page, "<dt>Cluster<dd>{}\n<dt>Settings<dd>", self.overview())?;
+        writeln!(page, "<dt>Cluster<dd>{}", self.overview())?;
+        for line in self.gpu_lines() {
+            writeln!(page, "<dt>GPUs<dd>{}", escape(&line))?;
+        }
+        writeln!(page, "<dt>Settings<dd>")?;
         if about.settings.is_empty() {
             page.push_str("the defaults");
         }

@@ -93,3 +93,23 @@ fn the_page_says_when_and_with_what_it_was_made() {
         assert!(page.contains(words), "{words}");
     }
 }
+
+#[test]
+fn gpus_are_counted_by_host_in_the_page_and_the_text() {
+    let mut report = cluster(3, 2340.0);
+    assert!(!page(&report).contains("GPU") && !report.to_string().contains("GPU"));
+    let gpu = serde_json::json!({
+        "slot": "0000:03:00.0", "is_hidden": false, "is_translated": false,
+        "adapters": [], "redirecting_ports": [],
+        "cuda": {
+            "name": "<H100>", "memory": 1, "mode": "shared",
+            "has_gpudirect": true, "has_dma_buf": true,
+        },
+    });
+    for (host, count) in report.hosts.iter_mut().zip([4, 3, 4]) {
+        let gpu = serde_json::from_value(gpu.clone()).unwrap();
+        host.report.as_mut().unwrap().gpus = vec![gpu; count];
+    }
+    assert!(page(&report).contains("<dt>GPUs<dd>4 x &lt;H100&gt; on node001 and node003"));
+    assert!(report.to_string().contains("GPUs: 3 x <H100> on node002\n"));
+}

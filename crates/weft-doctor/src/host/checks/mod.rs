@@ -1,6 +1,7 @@
 //! The findings that a host can show by itself. Each check is a function in one of these tables.
 
 mod devices;
+mod gpus;
 mod limits;
 mod named;
 mod network;
@@ -14,13 +15,14 @@ use crate::finding::{self, Finding};
 /// A check names the device or port in its evidence, so that like findings can be joined.
 type Check = fn(&Facts) -> Vec<Finding>;
 
-const TABLES: [&[Check]; 6] = [
+const TABLES: [&[Check]; 7] = [
     settings::CHECKS,
     named::CHECKS,
     devices::CHECKS,
     ports::CHECKS,
     network::CHECKS,
     limits::CHECKS,
+    gpus::CHECKS,
 ];
 
 pub fn judge(facts: Facts) -> Report {
