@@ -45,6 +45,7 @@ handles!(Context Stream Event Module Function);
 
 impl Stream {
     pub const LEGACY: Self = Self(1);
+    pub const PER_THREAD: Self = Self(2);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -151,8 +152,20 @@ functions! {
         fn cuIpcGetMemHandle(*mut IpcHandle, Address);
         fn cuIpcOpenMemHandle_v2(*mut Address, IpcHandle, c_uint);
         fn cuIpcCloseMemHandle(Address);
+        fn cuModuleLoadData(*mut Module, *const c_void);
+        fn cuModuleUnload(Module);
+        fn cuModuleGetFunction(*mut Function, Module, *const c_char);
+        fn cuLaunchKernel(
+            Function, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Stream,
+            *mut *mut c_void, *mut *mut c_void
+        );
+        fn cuLaunchHostFunc(Stream, unsafe extern "C" fn(*mut c_void), *mut c_void);
+        fn cuStreamGetCtx(Stream, *mut Context);
+        fn cuEventSynchronize(Event);
     }
     optional {
+        fn cuStreamIsCapturing(Stream, *mut c_int);
+        fn cuStreamWaitValue32_v2(Stream, Address, u32, c_uint);
         fn cuCtxGetId(Context, *mut u64);
     }
 }

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::driver::{self, Context, Driver};
 use crate::ipc::Imports;
+use crate::kernel::Kernels;
 use crate::pool::Pools;
 use crate::queue::Queue;
-use crate::{Address, Allocation, fail, lock};
+use crate::{Address, Allocation, fail, lock, program_stream};
 
 /// Those whose context has ended are dropped from here, and never freed: fences may name them.
 static GPUS: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
@@ -30,6 +31,7 @@ pub struct Gpu {
     pub(crate) queue: Queue,
     pub(crate) pools: Pools,
     pub(crate) imports: Imports,
+    pub(crate) kernels: Kernels,
 }
 
 /// Keeps a context current on this thread.
@@ -80,7 +82,7 @@ impl Gpu {
         current.map(|it| Self::in_context(driver, it)).or_else(|| living().first().copied())
     }
 
-    fn in_context(driver: &'static Driver, context: Context) -> &'static Self {
+    pub(crate) fn in_context(driver: &'static Driver, context: Context) -> &'static Self {
         let (context_id, mut gpus) = (context_id(driver, context), lock(&GPUS));
         if let Some(known) =
             gpus.iter().find(|it| (it.context, it.context_id) == (context, context_id))
@@ -99,6 +101,7 @@ impl Gpu {
             queue,
             pools,
             imports,
+            kernels: Kernels::default(),
         }));
         gpus.push(gpu);
         IS_USED.store(true, Relaxed);
@@ -195,8 +198,9 @@ pub fn unordered<R>(work: impl FnOnce() -> R) -> R {
 
 /// Gives back memory and mappings that have been idle. It may wait for the GPU, so no lock may be held.
 pub fn sweep() {
-    for gpu in if is_used() { living() } else { Vec::new() } {
+    for gpu in if is_used() && !program_stream::is_any_held() { living() } else { Vec::new() } {
         gpu.close_imports(false);
+        gpu.reap_tables();
         gpu.trim_pools(false);
     }
 }
@@ -205,6 +209,7 @@ pub fn sweep() {
 pub fn release() {
     for gpu in if is_used() { living() } else { Vec::new() } {
         lock(&GPUS).retain(|other| !other.is(gpu));
+        gpu.close_kernels();
         gpu.close_queue();
         gpu.close_imports(true);
         gpu.trim_pools(true);

@@ -8,8 +8,10 @@ mod detect;
 pub mod driver;
 mod gpu;
 pub mod ipc;
+pub mod kernel;
 mod options;
 mod pool;
+mod program_stream;
 mod queue;
 pub mod usage;
 
@@ -18,6 +20,7 @@ pub use detect::may_be_loaded;
 pub use gpu::{Current, Gpu, is_busy, is_used, release, sweep, unordered, wait_for_program};
 pub use options::{Options, configure, fail, options};
 pub use pool::{DeviceBlock, HostBlock};
+pub use program_stream::{Hold, ProgramStream, is_any_held};
 pub use queue::Fence;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -70,7 +70,7 @@ struct Block {
 }
 
 impl Block {
-    fn take(gpu: &'static Gpu, kind: Kind, len: usize) -> Option<Self> {
+    fn take(gpu: &'static Gpu, kind: Kind, len: usize, budget: usize) -> Option<Self> {
         let block_len = match len {
             ..=LARGE => len.next_power_of_two().max(SMALLEST_BLOCK),
             _ => len.checked_next_multiple_of(LARGE)?,
@@ -80,7 +80,7 @@ impl Block {
         if !pool.slabs.iter().any(fits) {
             let len = block_len.max(SMALLEST_SLAB);
             if pool.refused.is_some_and(|(refused, at)| len >= refused && at.elapsed() < IDLE)
-                || (kind == Kind::Pinned && pool.len() + len > MOST_PINNED)
+                || pool.len().saturating_add(len) > budget
             {
                 return None;
             }
@@ -160,7 +160,7 @@ pub struct DeviceBlock(Block);
 impl DeviceBlock {
     /// `None` if the GPU has no room.
     pub fn new(gpu: &'static Gpu, len: usize) -> Option<Self> {
-        Block::take(gpu, Kind::Device, len).map(Self)
+        Block::take(gpu, Kind::Device, len, usize::MAX).map(Self)
     }
 
     pub fn address(&self) -> Address {
@@ -178,10 +178,16 @@ pub struct HostBlock {
 
 impl HostBlock {
     pub fn new(gpu: &'static Gpu, len: usize) -> Self {
-        let pinned = Block::take(gpu, Kind::Pinned, len);
+        let pinned = Block::take(gpu, Kind::Pinned, len, MOST_PINNED);
         let mut ordinary = vec![0; if pinned.is_some() { 0 } else { len }];
         let address = pinned.as_ref().map_or(ordinary.as_mut_ptr() as Address, |it| it.address);
         Self { address, len, pinned, _ordinary: ordinary }
+    }
+
+    /// For a use that ordinary memory cannot serve, so it may exceed the pool's budget.
+    pub fn pinned(gpu: &'static Gpu, len: usize) -> Option<Self> {
+        let block = Block::take(gpu, Kind::Pinned, len, usize::MAX)?;
+        Some(Self { address: block.address, len, pinned: Some(block), _ordinary: Vec::new() })
     }
 
     /// Whether kernels can reach it.

@@ -27,6 +27,13 @@ pub fn run(tally: &mut Tally) -> Result<()> {
         let reason = Verdict::Skipped(format!("{error:#}"));
         tally.record("rust checks against C headers", reason, Duration::ZERO);
     }
+    match pypi::ptxas() {
+        Ok(path) => _ = cargo.env("TEST_PTXAS", path),
+        Err(error) => {
+            let reason = Verdict::Skipped(format!("{error:#}"));
+            tally.record("rust check of the kernels' PTX", reason, Duration::ZERO);
+        }
+    }
 
     let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
     let (mut any_passed, mut any_failed) = (false, false);

@@ -5,6 +5,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use weft_cuda::kernel::Uploads;
+
 use super::constructor::Constructor;
 use super::layout::{Form, Layout};
 use super::predefined::{Class, Element, Predefined};
@@ -34,6 +36,8 @@ pub(super) struct Node {
     pub origin: Option<Box<Constructor<Datatype>>>,
     pub large_counts: bool,
     pub committed: AtomicBool,
+    /// The irregular part of the layout, on the GPUs that have packed it.
+    pub tables: Uploads,
 }
 
 /// Sums and bounds over a type map.
@@ -149,6 +153,7 @@ impl Node {
             origin: None,
             large_counts: false,
             committed: AtomicBool::new(false),
+            tables: Uploads::new(),
         }
     }
 }

@@ -18,6 +18,8 @@ mod copy;
 mod external;
 mod fortran;
 mod handle;
+#[allow(dead_code, reason = "no buffer is in device memory yet")]
+mod kernel;
 mod layout;
 mod order;
 mod predefined;

@@ -4,6 +4,8 @@
 //! they are; any others are packed into a small staging buffer on the stack.
 
 mod builtin;
+#[allow(dead_code, reason = "no buffer is in device memory yet")]
+mod device;
 mod kernel;
 mod location;
 mod operation;
