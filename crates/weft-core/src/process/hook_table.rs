@@ -18,12 +18,18 @@ pub trait ProgressHook: Any + Send {
 #[derive(Default)]
 pub struct HookTable {
     all: Slab<Box<dyn ProgressHook>>,
+    polls: u32,
 }
 
 impl HookTable {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
+    }
+
+    /// Changes whenever a hook has had work.
+    pub fn polls(&self) -> u32 {
+        self.polls
     }
 
     pub fn add(&mut self, hook: Box<dyn ProgressHook>, engine: &mut Engine) -> HookId {
@@ -51,6 +57,7 @@ impl HookTable {
 
     #[inline(never)]
     fn poll_due(&mut self, engine: &mut Engine) {
+        self.polls = self.polls.wrapping_add(1);
         while let Some(id) = engine.next_due_hook() {
             if let Some(hook) = self.all.get_mut(id.index as usize) {
                 hook.poll(engine, id);

@@ -13,13 +13,12 @@ pub struct Hooks {
 
 impl Hooks {
     pub fn add(&self, hook: Box<dyn ProgressHook>) -> HookId {
-        let (had_hooks, id) = self.shared.with(|locked| {
+        let id = self.shared.with(|locked| {
             locked.engine.note_event();
-            (self.shared.has_hooks.swap(true, Relaxed), locked.hooks.add(hook, &mut locked.engine))
+            self.shared.has_hooks.store(true, Relaxed);
+            locked.hooks.add(hook, &mut locked.engine)
         });
-        if !had_hooks {
-            self.shared.service_wakeup.signal();
-        }
+        self.shared.service_wakeup.signal();
         id
     }
 

@@ -133,7 +133,7 @@ impl Process {
                 locked.send_heartbeat();
             });
         }
-        let service = Service::start(shared.clone())
+        let service = Service::start(shared.clone(), place.is_oversubscribed)
             .map_err(|error| cannot("start the service thread", error))?;
         observer.record("MPI_Init", began);
         let progress = Progress { shared: shared.clone() };

@@ -15,6 +15,7 @@ mod lock;
 mod lookups;
 mod messages;
 mod observer;
+mod pace;
 mod peers;
 mod progress;
 mod progress_thread;

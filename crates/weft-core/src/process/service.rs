@@ -14,15 +14,10 @@ use std::time::{Duration, Instant};
 use weft_pmi::watch::Watch;
 
 use super::lookups::Answer;
+use super::pace::{HOOK_TICK, Pace, TICK};
 use super::shared::{Descriptors, Locked, Shared};
 use super::tick;
 use super::watch::Queries;
-
-/// How often the transports' timers run, and the program's activity is sampled.
-const TICK: Duration = Duration::from_millis(50);
-
-/// How often the activity is sampled while other processes may be waiting on a hook here.
-const HOOK_TICK: Duration = Duration::from_millis(2);
 
 /// The tick of a parked thread with nothing outstanding. The launcher may ask a rank what it does
 /// once a second, and then that wake-up serves for both.
@@ -38,13 +33,14 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
+    pub fn start(shared: Arc<Shared>, is_oversubscribed: bool) -> io::Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let descriptors = shared.with(|locked| locked.descriptors.clone());
         let run = {
             let (shared, stop) = (shared.clone(), stop.clone());
             move || {
-                let serve = AssertUnwindSafe(|| ServiceLoop::new(&shared, descriptors).run(&stop));
+                let mut service = ServiceLoop::new(&shared, descriptors, is_oversubscribed);
+                let serve = AssertUnwindSafe(|| service.run(&stop));
                 if catch_unwind(serve).is_err() {
                     shared.launcher.abort(1, "Weft's service thread met an internal error");
                 }
@@ -70,8 +66,8 @@ enum Mode {
     /// The program made none between two samples, so this thread drives the engine, and sleeps on
     /// the data paths too.
     Driving,
-    /// Driving, after a whole [`TICK`] with no activity. The program's next entry into the lock
-    /// wakes this thread, so it takes no more samples.
+    /// Driving, after a while with no activity. The program's next entry into the lock wakes this
+    /// thread, so it takes no more samples.
     Parked,
 }
 
@@ -86,6 +82,7 @@ struct ServiceLoop<'a> {
     shared: &'a Shared,
     descriptors: Arc<Descriptors>,
     mode: Mode,
+    pace: Pace,
     /// The program's activity count at the last sample.
     activity: u32,
     sampled_at: Instant,
@@ -99,12 +96,13 @@ struct ServiceLoop<'a> {
 }
 
 impl<'a> ServiceLoop<'a> {
-    fn new(shared: &'a Shared, descriptors: Arc<Descriptors>) -> Self {
+    fn new(shared: &'a Shared, descriptors: Arc<Descriptors>, is_oversubscribed: bool) -> Self {
         let now = Instant::now();
         Self {
             shared,
             descriptors,
             mode: Mode::Sampling,
+            pace: Pace::new(is_oversubscribed, now),
             activity: 0,
             sampled_at: now,
             active_at: now,
@@ -128,13 +126,18 @@ impl<'a> ServiceLoop<'a> {
             let has_data = ready.data && self.mode != Mode::Sampling;
             let is_due = now - self.served_at >= self.timeout;
             let has_input = has_data || ready.control || ready.launcher || !answers.is_empty();
-            if starts_driving || is_due || has_input {
+            let parks = self.mode == Mode::Driving && self.may_park(now);
+            if starts_driving || parks || is_due || has_input {
                 self.shared.borrow(|locked| {
+                    let hook_polls = locked.hooks.polls();
                     locked.service(now);
                     if !answers.is_empty() {
                         locked.resolve(answers);
                     }
                     self.serve(locked, now, ready.control);
+                    if locked.hooks.polls() != hook_polls {
+                        self.pace.note_request(now);
+                    }
                 });
             }
             let is_parked = self.mode == Mode::Parked;
@@ -153,7 +156,7 @@ impl<'a> ServiceLoop<'a> {
     }
 
     fn sampling_interval(&self) -> Duration {
-        if self.shared.has_hooks.load(Relaxed) { HOOK_TICK } else { TICK }
+        self.pace.interval(self.shared.has_hooks.load(Relaxed), self.sampled_at)
     }
 
     fn sleep(&mut self) -> Ready {
@@ -174,8 +177,15 @@ impl<'a> ServiceLoop<'a> {
             data: any_of(control.len(), data.len()),
             launcher: any_of(control.len() + data.len(), 1),
         };
-        if woken.is_signalled && self.mode == Mode::Parked {
-            self.note_activity(Instant::now());
+        // A hook has been added, or the program is back.
+        if woken.is_signalled {
+            let now = Instant::now();
+            if self.mode != Mode::Parked || now - self.active_at >= TICK {
+                self.pace.begin_trial(now);
+            }
+            if self.mode == Mode::Parked {
+                self.note_activity(now);
+            }
         }
         ready
     }
@@ -225,7 +235,7 @@ impl<'a> ServiceLoop<'a> {
         if (is_driving && locked.engine.transport().clear_doorbell()) || control_is_ready {
             locked.engine.note_event();
         }
-        if is_driving && now - self.active_at >= TICK && self.may_park() {
+        if is_driving && self.may_park(now) {
             self.mode = Mode::Parked;
         }
         locked.entry_wakeup =
@@ -234,11 +244,14 @@ impl<'a> ServiceLoop<'a> {
         self.served_at = if self.timeout == TICK { tick::start(now, TICK) } else { now };
     }
 
-    /// Calls that take no lock still add to a timeline, which is sent by the clock.
-    fn may_park(&self) -> bool {
+    fn may_park(&self, now: Instant) -> bool {
+        // Frequent samples soon cost more than the wake-up that ends the parking.
+        let is_urgent = self.pace.is_urgent(self.shared.has_hooks.load(Relaxed), now);
+        let is_idle = now - self.active_at >= if is_urgent { HOOK_TICK } else { TICK };
+        // Calls that take no lock still add to a timeline, which is sent by the clock.
         let has_timeline =
             self.shared.observer.watch.as_ref().is_some_and(|it| it.wants_timeline());
-        !has_timeline && !self.shared.is_finalizing.load(Relaxed)
+        is_idle && !has_timeline && !self.shared.is_finalizing.load(Relaxed)
     }
 
     /// Makes progress, and returns how long to sleep.
