@@ -181,8 +181,10 @@ fn a_host_that_never_answered_is_not_waited_for() {
 
 #[test]
 fn a_shortage_is_no_outage_though_other_ranks_have_talked() {
-    let mut job =
-        job(1, Profile { queue_pairs: 5, has_datagrams: false, ..ROCE }, 6, &settings("rdma"));
+    let mut settings = settings("rdma");
+    // Within their own budgets the ranks would take turns.
+    settings.general.connections = Some(3);
+    let mut job = job(1, Profile { queue_pairs: 5, has_datagrams: false, ..ROCE }, 6, &settings);
     for pair in (0..9).map(|index| (index / 3 * 2, index % 3 * 2 + 1)) {
         start(&mut job, pair);
     }

@@ -12,6 +12,8 @@
 //
 // With TEST_VERBS_FLIP=send, datagram, read or write, each process's first long request of that
 // kind arrives with one bit flipped.
+//
+// With TEST_VERBS_QUEUE_PAIRS=N it says that it has so many.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -312,8 +314,9 @@ struct ibv_context *ibv_open_device(struct ibv_device *opened) {
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits) {
+    const char *pairs = getenv("TEST_VERBS_QUEUE_PAIRS");
     (void)context;
-    *limits = (struct ibv_device_attr){.max_qp = PAIRS,
+    *limits = (struct ibv_device_attr){.max_qp = pairs ? atoi(pairs) : PAIRS,
                                        .max_qp_wr = DEPTH,
                                        .max_cqe = ENTRIES,
                                        .max_mr = 1 << 20,

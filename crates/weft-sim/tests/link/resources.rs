@@ -95,10 +95,26 @@ fn a_rank_keeps_to_its_share_of_the_card_while_its_peers_change() {
 
     // Beyond its budget it takes more, but never the last.
     (1000..1040).for_each(|peer| rig.start_connecting(Peer(peer)));
-    (0..40).for_each(|_| rig.turn());
+    rig.until(|logs| !logs[0].failures.is_empty());
     assert_eq!(rig.world().rdma.peak_pair_count, QEDR.queue_pairs * 3 / 4 / 128);
     let failure = &rig.logs[0].failures[0];
-    assert!(!failure.is_transient && failure.reason.to_string().contains("its share"));
+    assert!(!failure.is_transient && failure.reason.to_string().contains("no queue pair is left"));
+}
+
+#[test]
+fn peers_beyond_the_share_wait_for_as_long_as_places_are_freed() {
+    let mut rig = Rig::with_rails(Profile { costs: None, ..QEDR }, 1, [0, 0]);
+    let most = QEDR.queue_pairs * 3 / 4 / 128 - 1;
+    rig.connect_all(most as usize);
+    (0..5).for_each(|peer| rig.start_connecting(Peer(1000 + 2 * peer)));
+    for peer in 0..5 {
+        (0..20).for_each(|_| rig.turn());
+        assert_eq!(rig.links[0].credits(Peer(1000 + 2 * peer)).len(), 0);
+        rig.disconnect(Peer(peer));
+        (0..20).for_each(|_| rig.turn());
+        assert_eq!(rig.links[0].credits(Peer(1000 + 2 * peer)).len(), 1);
+    }
+    assert!(rig.logs.iter().all(|log| log.failures.is_empty() && log.warnings.is_empty()));
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub struct Budget {
     /// The peers that may be connected or connecting. A pair that has no other way may exceed it
     /// for a while, since a connection must be accepted before it can be judged.
     pub connections: usize,
+    /// The user has given that number, so no device lowers it.
+    is_wanted: bool,
     /// What that excess may reach.
     pub sockets: usize,
     /// The peers that need a connection, in order.
@@ -45,6 +47,7 @@ impl Budget {
         let share = link_peers.min(HOST_CONNECTIONS / local_ranks.max(1) as usize);
         let mut budget = Self {
             connections: wanted.map_or(share, |wanted| wanted as usize),
+            is_wanted: wanted.is_some(),
             sockets: 0,
             waiting: VecDeque::new(),
             stuck_since: None,
@@ -55,6 +58,13 @@ impl Budget {
         // The other half is the program's.
         budget.limit_sockets((files / 2).max(LEAST_SOCKETS));
         budget
+    }
+
+    /// A device shows its limits only once it is open, which may be for the first connection.
+    pub fn limit_peers(&mut self, link_peers: usize) {
+        if !self.is_wanted {
+            self.connections = self.connections.min(link_peers.max(1));
+        }
     }
 
     /// Makes do with the sockets that are open. False if they are too few.

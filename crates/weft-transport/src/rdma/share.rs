@@ -1,6 +1,17 @@
 //! A rank's share of its host's adapters.
 
+use std::collections::VecDeque;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
 use weft_verbs::{Device, Error};
+
+use super::timer::Timer;
+use crate::peer::Peer;
+
+/// Longer than any connection's turn. If no place is freed in this time, those who hold them are
+/// stopped, or of other jobs.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Where a rank stands among those that use its host's adapters.
 #[derive(Clone, Copy, Debug)]
@@ -50,3 +61,46 @@ pub struct Quota {
 
 /// Stands for the device's refusal where the rank has not asked, having reached its quota.
 pub const SHARE_USED: Error = Error { verb: "ibv_create_qp", errno: libc::EDQUOT };
+
+/// The peers that wait, in order, for a place within the quota.
+///
+/// The layer above must accept a connection before it can judge it, and closes others afterwards.
+#[derive(Default)]
+pub struct WaitingList {
+    peers: VecDeque<Peer>,
+    /// Runs from the last freed place, while anyone waits.
+    patience: Option<Timer>,
+    has_given_up: bool,
+}
+
+impl WaitingList {
+    /// Ready once it is the turn of `peer` to take one of `free` places, or none is to be expected.
+    pub fn poll(&mut self, peer: Peer, free: usize) -> Poll<Result<(), Error>> {
+        let position = self.peers.iter().position(|&other| other == peer);
+        let has_place = position.unwrap_or(self.peers.len()) < free;
+        if has_place || self.has_given_up {
+            self.remove(peer);
+            return Poll::Ready(if has_place { Ok(()) } else { Err(SHARE_USED) });
+        }
+        if position.is_none() {
+            self.peers.push_back(peer);
+        }
+        Poll::Pending
+    }
+
+    pub fn remove(&mut self, peer: Peer) {
+        self.peers.retain(|&other| other != peer);
+    }
+
+    pub fn note_freed_place(&mut self) {
+        (self.patience, self.has_given_up) = (None, false);
+    }
+
+    pub fn service(&mut self, now: Instant) {
+        if self.peers.is_empty() {
+            self.patience = None;
+        } else {
+            self.has_given_up |= self.patience.get_or_insert(Timer::new(PATIENCE)).is_up(now);
+        }
+    }
+}

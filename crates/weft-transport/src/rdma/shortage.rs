@@ -1,5 +1,6 @@
 //! Explains a device that has run out of contexts, queue pairs or pinned memory.
 
+use libc::{EACCES, EAGAIN, EDQUOT, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
 use weft_diagnostic::{Explanation, Label, Warning};
 use weft_verbs::inventory::Obstacle;
 use weft_verbs::{Error, Verbs};
@@ -22,10 +23,13 @@ pub fn classify<V: Verbs>(
     rails: &mut Rails<V>,
     events: &mut impl Events,
 ) -> SetupError {
-    let (summary, memlock) = match error {
-        SHARE_USED => ("the rank has used its share of the queue pairs".to_owned(), None),
-        _ => (error.to_string(), rails.memlock()),
+    // Some ranks reach their share while the device refuses others. The launcher shows equal
+    // warnings once, so both get the same words.
+    let summary = match (error.verb, error.errno) {
+        ("ibv_create_qp", ENOMEM | EAGAIN | EDQUOT) => "no queue pair is left".to_owned(),
+        _ => error.to_string(),
     };
+    let memlock = rails.memlock().filter(|_| error != SHARE_USED);
     let Some(Obstacle { cause, fix }) =
         explain(error, memlock, rails.most_queue_pairs(device), rails.share.remote_pairs())
     else {
@@ -50,7 +54,6 @@ fn explain(
     queue_pairs: Option<u32>,
     remote_pairs: u64,
 ) -> Option<Obstacle> {
-    use libc::{EACCES, EAGAIN, EDQUOT, EIO, EMFILE, ENODEV, ENOENT, ENOMEM, EOPNOTSUPP, EPERM};
     let low_memlock = memlock.map(|limit| {
         Obstacle::new(format!("a rank may lock only {} KiB of memory", limit >> 10), RAISE_MEMLOCK)
     });

@@ -141,6 +141,7 @@ impl<L: Link> Endpoint<L> {
     fn use_link(&mut self, peer: Peer, sink: &mut impl Sink) {
         self.end_outage(peer, sink);
         self.note_link_works(peer);
+        self.budget.limit_peers(self.link().map_or(usize::MAX, Link::most_peers));
         let mut entry = self.table.entry(peer);
         entry.mark_pending();
         let channel = entry.channel;

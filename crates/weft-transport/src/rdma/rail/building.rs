@@ -59,6 +59,7 @@ impl<D: Device> Rail<D> {
             datagram_ports: Vec::new(),
             orders: HashMap::default(),
             refusal: None,
+            waiting: Default::default(),
             port_limits: Vec::new(),
             last_ticket: 0,
             by_number: HashMap::default(),

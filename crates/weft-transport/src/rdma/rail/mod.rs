@@ -26,6 +26,7 @@ use super::memory::buffers::{Pages, Staging};
 use super::memory::region::Registrar;
 use super::queue_pairs::InlineLimit;
 use super::receives::Receives;
+use super::share::WaitingList;
 use super::sizes::Sizes;
 use super::timer::Timer;
 use crate::peer::Peer;
@@ -47,6 +48,7 @@ pub struct Rail<D: Device> {
     connections: Slab<Connection<D>>,
     datagram_ports: Vec<DatagramPort<D>>,
     orders: HashMap<Peer, Order<D>>,
+    waiting: WaitingList,
     last_ticket: u32,
     by_number: HashMap<u32, usize>,
     /// The connection of the latest completion, which is tried before `by_number`.

@@ -19,7 +19,7 @@ use crate::rdma::memory::buffers::Pinned;
 use crate::rdma::queue_pairs::InlineLimit;
 use crate::rdma::receives::{OWN_RECEIVE, Receives};
 use crate::rdma::send_queue::SendQueue;
-use crate::rdma::share::{Quota, SHARE_USED};
+use crate::rdma::share::Quota;
 use crate::rdma::sizes::Sizes;
 use crate::rdma::timer::Timer;
 
@@ -74,7 +74,7 @@ impl<D: Device> Rail<D> {
             return Poll::Ready(Err(Error { verb: "ibv_create_qp", errno: libc::EIO }));
         }
         let Some(order) = self.orders.get(&peer) else {
-            ready!(self.poll_room(quota))?;
+            ready!(self.poll_room(peer, quota))?;
             self.order(peer, port, partition_index)?;
             return Poll::Pending;
         };
@@ -92,6 +92,7 @@ impl<D: Device> Rail<D> {
     }
 
     pub fn cancel_connection(&mut self, peer: Peer) {
+        self.waiting.remove(peer);
         if let Some(Order { outcome, reservation, .. }) = self.orders.remove(&peer) {
             self.completions.unreserve(reservation);
             drop_in_background(&self.device, outcome);
@@ -102,13 +103,14 @@ impl<D: Device> Rail<D> {
         self.orders.values_mut().for_each(|order| _ = order.ticket.take_if(|its| *its == ticket));
     }
 
-    fn poll_room(&mut self, quota: Quota) -> Poll<Result<(), Error>> {
+    fn poll_room(&mut self, peer: Peer, quota: Quota) -> Poll<Result<(), Error>> {
         let held = self.connections.len() + self.orders.len();
-        if held >= quota.usual && self.hasten_endings() {
-            return Poll::Pending;
+        let awaits_endings = held >= quota.usual && self.hasten_endings();
+        if let Some((error, _)) = self.refusal.filter(|_| !awaits_endings) {
+            self.waiting.remove(peer);
+            return Poll::Ready(Err(error));
         }
-        let refusal = self.refusal.map(|(error, _)| error);
-        Poll::Ready(refusal.or((held >= quota.most).then_some(SHARE_USED)).map_or(Ok(()), Err))
+        self.waiting.poll(peer, if awaits_endings { 0 } else { quota.most.saturating_sub(held) })
     }
 
     fn order(&mut self, peer: Peer, port: u8, partition_index: Option<u16>) -> Result<(), Error> {

@@ -30,6 +30,7 @@ impl<D: Device> Rail<D> {
         self.pending_events.retain(|&(_, about, _)| about != index);
         let connection = &mut self.connections[index];
         connection.state = State::Released(Timer::new(LINGER));
+        self.waiting.note_freed_place();
         if self.device.shut(&mut connection.queue.pair).is_err() {
             // Destroying the queue pair is the only other way to stop it.
             return self.destroy(index, drop, events);
@@ -83,6 +84,7 @@ impl<D: Device> Rail<D> {
             self.forget_port_limits();
         }
         self.refusal.take_if(|(_, pause)| pause.is_up(now));
+        self.waiting.service(now);
         self.slabs.service(now);
         self.fail_dead_ports(now);
 
