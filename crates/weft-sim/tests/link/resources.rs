@@ -105,7 +105,7 @@ fn a_rank_keeps_to_its_share_of_the_card_while_its_peers_change() {
 fn peers_beyond_the_share_wait_for_as_long_as_places_are_freed() {
     let mut rig = Rig::with_rails(Profile { costs: None, ..QEDR }, 1, [0, 0]);
     let most = QEDR.queue_pairs * 3 / 4 / 128 - 1;
-    rig.connect_all(most as usize);
+    rig.connect_all(most);
     (0..5).for_each(|peer| rig.start_connecting(Peer(1000 + 2 * peer)));
     for peer in 0..5 {
         (0..20).for_each(|_| rig.turn());
