@@ -59,6 +59,7 @@ impl Subject {
     pub fn tree(&self) -> Result<Tree> {
         match &self.installed {
             Some(prefix) => Tree::at(prefix),
+            None if places::is_bundle() => Tree::at(&places::root().join(places::BUNDLED_TREE)),
             None => install(&places::target(self.profile.name())?.join("weft"), self.profile),
         }
     }

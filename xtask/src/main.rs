@@ -1,6 +1,8 @@
 //! Builds, installs, tests and measures Weft. Run as `cargo xtask`.
 
 mod bench;
+mod bundle;
+mod cuda;
 mod demo;
 mod filter;
 mod install;
@@ -53,6 +55,8 @@ enum Task {
     },
     /// Measure Weft beside other MPIs
     Bench(bench::Options),
+    /// Write a folder that tests and measures Weft on a host with no Rust and no network
+    Bundle(bundle::Options),
     /// Record the code that a typical job runs, so that the next build links it into few pages
     Order(Subject),
     /// Run every test, installing the packages that they need
@@ -74,6 +78,7 @@ fn run(task: Task) -> Result<()> {
         Task::Package(options) => package::run(&options),
         Task::Demo { rdma, subject } => demo::run(rdma, &subject),
         Task::Bench(options) => bench::run(&options),
+        Task::Bundle(options) => bundle::run(&options),
         Task::Order(subject) => order::run(&subject),
         Task::Suite(options) => suite::run(&options),
         Task::Test(options) => test::run(&options),

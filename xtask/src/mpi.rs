@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::install::Tree;
 use crate::job::Job;
@@ -10,6 +10,7 @@ use crate::places;
 use crate::provision::{conda, debian, pypi};
 use crate::route::Route;
 
+pub const C_FLAGS: &[&str] = &["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror"];
 /// Keeps the peers' network libraries on the loopback interface. On one host, the launchers of
 /// Open MPI and Intel MPI then use no other.
 const LOOPBACK_ONLY: &[&str] = &[
@@ -92,6 +93,18 @@ impl Peer {
         let binding: &[&str] = if is_hydra { &["-bind-to", "core"] } else { &[] };
         Ok(Mpi { launcher: mpi.launcher.args(binding), ..mpi })
     }
+}
+
+/// A folder's C files are compiled together, with the flags in its `compile_flags.txt`. This gives
+/// the last file, after all other arguments.
+pub fn folder_arguments(folder: &Path) -> Result<(Vec<String>, PathBuf)> {
+    let mut files = places::entries(folder)?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "c"));
+    let last = files.pop().context("the folder has no C file")?;
+    let own_flags = places::read(&folder.join("compile_flags.txt"))?;
+    let others = files.iter().filter_map(|file| file.to_str());
+    let words = C_FLAGS.iter().copied().chain(own_flags.lines()).chain(others);
+    Ok((words.map(String::from).collect(), last))
 }
 
 #[derive(Clone)]

@@ -3,12 +3,27 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-/// The top of the repository.
+/// The install tree, within a bundle.
+pub const BUNDLED_TREE: &str = "weft";
+
+/// The folder that `cargo xtask bundle` wrote, if this program is the copy in it.
+static BUNDLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    let folder = env::current_exe().ok()?.parent()?.to_owned();
+    (folder.join(BUNDLED_TREE).is_dir() && folder.join("tests").is_dir()).then_some(folder)
+});
+
+pub fn is_bundle() -> bool {
+    BUNDLE.is_some()
+}
+
+/// The top of the repository, or of the bundle.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+    BUNDLE.as_deref().or(repository).expect("xtask lies inside the workspace")
 }
 
 /// A folder for build products, under cargo's target folder.
@@ -33,6 +48,7 @@ pub fn cached(
     let category = cache(category)?;
     let folder = category.join(name);
     if !folder.exists() {
+        ensure!(!is_bundle(), "needs {name}, and a bundle installs nothing");
         let scratch = tempfile::tempdir_in(&category)?;
         // Another run may have got there first, which is as good.
         if let Err(error) = fs::rename(make(scratch.path())?, &folder)

@@ -20,9 +20,34 @@ pub enum Route {
     Connected,
     Lab(Driver),
     RxeConnected,
+    Gpu,
+    GpuTcp,
+    GpuMixed,
+    GpuInMemory,
+    GpuConnected,
 }
 
 impl Route {
+    /// The routes whose ranks have a CUDA driver.
+    pub const GPU: [Route; 5] =
+        [Route::Gpu, Route::GpuTcp, Route::GpuMixed, Route::GpuInMemory, Route::GpuConnected];
+
+    pub fn has_gpu(self) -> bool {
+        Route::GPU.contains(&self)
+    }
+
+    /// The route that has the same transport and no CUDA driver.
+    pub fn without_gpu(self) -> Route {
+        match self {
+            Route::Gpu => Route::Shm,
+            Route::GpuTcp => Route::Tcp,
+            Route::GpuMixed => Route::Mixed,
+            Route::GpuInMemory => Route::InMemory,
+            Route::GpuConnected => Route::Connected,
+            other => other,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Route::Shm => "shm",
@@ -37,6 +62,11 @@ impl Route {
             Route::Connected => "connected",
             Route::Lab(driver) => driver.name(),
             Route::RxeConnected => "rxe-connected",
+            Route::Gpu => "gpu",
+            Route::GpuTcp => "gpu-tcp",
+            Route::GpuMixed => "gpu-mixed",
+            Route::GpuInMemory => "gpu-in-memory",
+            Route::GpuConnected => "gpu-connected",
         }
     }
 
@@ -55,6 +85,11 @@ impl Route {
             Route::Connected | Route::RxeConnected => {
                 &["WEFT_TRANSPORTS=shm,rdma", "WEFT_DATAGRAMS=off"]
             }
+            Route::Gpu
+            | Route::GpuTcp
+            | Route::GpuMixed
+            | Route::GpuInMemory
+            | Route::GpuConnected => self.without_gpu().settings(),
         }
     }
 
@@ -68,7 +103,7 @@ impl Route {
 
     /// Whether it uses the verbs device in memory.
     pub fn is_in_memory(self) -> bool {
-        matches!(self, Route::InMemory | Route::OneQueuePair | Route::Connected)
+        matches!(self.without_gpu(), Route::InMemory | Route::OneQueuePair | Route::Connected)
     }
 
     /// Whether the ranks run on node1 and node2, which see only the variables that are sent there.
@@ -90,7 +125,8 @@ impl FromStr for Route {
         use Route::*;
         let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, OneSocket, Mixed];
         let rdma = [InMemory, OneQueuePair, Connected, RxeConnected];
-        let mut routes = local.into_iter().chain(rdma).chain(Driver::ALL.map(Route::Lab));
+        let mut routes =
+            local.into_iter().chain(rdma).chain(Route::GPU).chain(Driver::ALL.map(Route::Lab));
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }
 }

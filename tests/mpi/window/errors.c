@@ -1,6 +1,8 @@
 // Bad arguments and calls in the wrong epoch get their error class, and leave the window usable.
 // @ranks 2
 // @on shm tcp mixed in-memory connected
+// Its windows stay on the host on the GPU routes: it attaches memory twice.
+// @env TEST_HOST_WINDOWS=1
 #include "window.h"
 
 static int value[4], target;

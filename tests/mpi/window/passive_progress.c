@@ -1,6 +1,8 @@
 // The target makes no MPI call until the origin has locked, written, read and unlocked.
 // @ranks 2
 // @on shm two-copy tcp in-memory connected rxe rxe-connected siw
+// Its windows stay on the host on the GPU routes: the target watches its window with no call.
+// @env TEST_HOST_WINDOWS=1
 #include "window.h"
 
 #include <unistd.h>

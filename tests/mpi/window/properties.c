@@ -1,6 +1,8 @@
 // A window's attributes, group, hints and name.
 // @ranks 2
 // @on shm
+// Its windows stay on the host on the GPU routes: it compares MPI_WIN_BASE with its own address.
+// @env TEST_HOST_WINDOWS=1
 #include "window.h"
 
 static int deletions;

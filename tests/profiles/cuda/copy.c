@@ -70,8 +70,8 @@ static CUresult copy_rows(struct operand to, struct operand from, uint64_t width
 }
 
 static CUresult copy_bytes(uint64_t to, uint64_t from, size_t bytes, CUstream stream, bool stages) {
-    return copy_rows((struct operand){.address = to}, (struct operand){.address = from}, bytes, 1,
-                     stream, stages);
+    struct operand target = {.address = to}, source = {.address = from};
+    return copy_rows(target, source, bytes, 1, stream, stages);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {

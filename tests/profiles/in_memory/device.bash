@@ -24,5 +24,6 @@ add_device() {
     ln -s /proc/sys/kernel/domainname "$port/gids/0"
     for ((n = 1; n <= $1; n++)); do on "node$n" domainname "fe80::$n"; done
     echo 0xffff >"$port/pkeys/0"
-    export LD_LIBRARY_PATH=/run/verbs WEFT_TRANSPORTS=shm,rdma WEFT_REMOTE_SHELL=/run/enter
+    export LD_LIBRARY_PATH=/run/verbs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    export WEFT_TRANSPORTS=shm,rdma WEFT_REMOTE_SHELL=/run/enter
 }

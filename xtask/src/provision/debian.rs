@@ -16,6 +16,7 @@ pub fn install(packages: &[impl AsRef<str>]) -> Result<()> {
         return Ok(());
     }
     let names = missing.join(" ");
+    ensure!(!places::is_bundle(), "needs {names}, and a bundle installs nothing");
     let apt_get = privileged_apt_get()
         .with_context(|| format!("needs root to run `apt-get install {names}`"))?;
     eprintln!("Installing Debian packages: {names}");

@@ -1,7 +1,7 @@
 //! `cargo xtask suite`: other people's test suites, and our own long ones.
 //! docs/internals/suites.md says how to run them.
 
-mod exceptions;
+pub mod exceptions;
 mod imb;
 mod memory;
 mod mpi4py;

@@ -1,7 +1,7 @@
 //! Finds the test files, and expands each into the cases that it declares.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -9,12 +9,26 @@ use super::declaration::{Declaration, Ranks, Status};
 use crate::job::Outcome;
 use crate::places;
 use crate::route::Route;
+use crate::suite::exceptions;
+
+/// The chapters whose tests also run with their buffers moved to device memory.
+const MOVED_CHAPTERS: [&str; 8] =
+    ["p2p", "collective", "datatype", "op", "requests", "window", "file", "topology"];
+/// Each rank has a context, which takes time and memory on a real GPU.
+const MOST_RANKS_ON_A_GPU: u32 = 8;
 
 pub struct TestFile {
     /// The path under `tests/`, without its extension.
     pub name: String,
     pub path: PathBuf,
     pub declared: Declaration,
+}
+
+impl TestFile {
+    fn is_in_a_moved_chapter(&self) -> bool {
+        let chapter = self.name.strip_prefix("mpi/").and_then(|name| name.split('/').next());
+        chapter.is_some_and(|chapter| MOVED_CHAPTERS.contains(&chapter))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,13 +45,18 @@ pub enum Kind {
 /// One run of one test file.
 pub struct Case {
     pub name: String,
-    pub file: Rc<TestFile>,
+    pub file: Arc<TestFile>,
     pub kind: Kind,
     pub route: Route,
     pub arguments: Vec<String>,
 }
 
 impl Case {
+    /// Whether the program knows nothing of CUDA, and a layer moves its buffers to the device.
+    pub fn moves_buffers(&self) -> bool {
+        self.route.has_gpu() && !self.file.declared.routes.contains(&self.route)
+    }
+
     /// Holds what happened against what the file declared.
     pub fn judge(&self, outcome: &Outcome) -> Result<()> {
         let declared = &self.file.declared;
@@ -69,7 +88,9 @@ pub fn discover() -> Result<Vec<Case>> {
     let tests = places::root().join("tests");
     let mut folders = places::entries(&tests.join("mpi"))?;
     folders.push(tests.join("system"));
-    discover_in(&folders)
+    let (mut cases, unmoved) = (discover_in(&folders)?, exceptions::read("gpu", "standard")?);
+    cases.retain(|case| !case.moves_buffers() || unmoved.reason_for(&case.name).is_none());
+    Ok(cases)
 }
 
 /// The cases of the files in some folders under `tests/`.
@@ -90,7 +111,7 @@ fn cases_of(path: &Path, tests: &Path) -> Result<Vec<Case>> {
         Some("sh") => script_runs,
         _ => return Ok(Vec::new()),
     };
-    let file = Rc::new(TestFile {
+    let file = Arc::new(TestFile {
         name: path.strip_prefix(tests)?.with_extension("").display().to_string(),
         path: path.to_owned(),
         declared: Declaration::parse(&places::read(path)?)?,
@@ -101,7 +122,7 @@ fn cases_of(path: &Path, tests: &Path) -> Result<Vec<Case>> {
     }
     let mut cases = Vec::new();
     for arguments in variants {
-        for (kind, route) in expand(&file.declared)? {
+        for (kind, route) in expand(&file)? {
             let name = name_of(&file, &arguments, &kind, route);
             cases.push(Case {
                 name,
@@ -129,12 +150,35 @@ fn name_of(file: &TestFile, arguments: &[String], kind: &Kind, route: Route) -> 
     words.join(" ")
 }
 
-fn script_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
+fn script_runs(TestFile { declared, .. }: &TestFile) -> Result<Vec<(Kind, Route)>> {
     let routes = if declared.routes.is_empty() { &[Route::Shm] } else { &declared.routes[..] };
     Ok(routes.iter().map(|&route| (Kind::Script, route)).collect())
 }
 
-fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
+/// The runs with moved buffers: one rank count, on each kind of transport that the test takes.
+fn moved_runs(declared: &Declaration, routes: &[Route]) -> Vec<(Kind, Route)> {
+    let launched = declared.ranks.iter().filter(|&&ranks| ranks != Ranks::Singleton);
+    // From three ranks on, one keeps to the host.
+    let Some(&ranks) = launched
+        .filter(|ranks| ranks.count() <= MOST_RANKS_ON_A_GPU)
+        .min_by_key(|ranks| (ranks.count() == 1, ranks.count() == 2, ranks.count()))
+    else {
+        return Vec::new();
+    };
+    let is_taken = |route: &Route| match route {
+        Route::Gpu => routes.contains(&Route::Shm),
+        Route::GpuMixed => ranks.count() > 2 && routes.contains(&Route::Mixed),
+        Route::GpuInMemory => false,
+        // More ranks than two would share the two hosts, as on `mixed`.
+        Route::GpuConnected if ranks.count() > 2 => routes.contains(&Route::Mixed),
+        _ => ranks.count() > 1 && routes.contains(&Route::Tcp),
+    };
+    let run = |route| (Kind::Program { abi: Abi::Standard, ranks }, route);
+    Route::GPU.into_iter().filter(is_taken).map(run).collect()
+}
+
+fn program_runs(file: &TestFile) -> Result<Vec<(Kind, Route)>> {
+    let declared = &file.declared;
     let default = [Route::Shm, Route::Tcp, Route::Mixed];
     let routes = if declared.routes.is_empty() { &default } else { &declared.routes[..] };
     // Emulation is slow, so the lab runs one rank count.
@@ -149,6 +193,11 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
             // Two ranks on two pretend hosts are two ranks on TCP.
             Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
             Route::InMemory | Route::OneQueuePair | Route::Connected => ranks.count() > 1,
+            Route::Gpu
+            | Route::GpuTcp
+            | Route::GpuMixed
+            | Route::GpuInMemory
+            | Route::GpuConnected => true,
             Route::Lab(_) | Route::RxeConnected => Some(&ranks) == lab_ranks,
         };
         for &route in routes.iter().filter(adds_something) {
@@ -159,12 +208,16 @@ fn program_runs(declared: &Declaration) -> Result<Vec<(Kind, Route)>> {
         if !declared.standard_abi_only
             && ranks != Ranks::Singleton
             && let Some(&route) = routes.iter().find(|route| route.lab_driver().is_none())
+            && !route.has_gpu()
         {
             runs.push((Kind::Program { abi: Abi::Mpich, ranks }, route));
         }
     }
     if runs.is_empty() {
         bail!("nothing to run: add a line such as `// @ranks 2 5`");
+    }
+    if file.is_in_a_moved_chapter() {
+        runs.extend(moved_runs(declared, routes));
     }
     Ok(runs)
 }
@@ -194,6 +247,20 @@ mod tests {
             "t n=1 on=shm, t n=2 on=shm, t n=2 on=tcp, t n=2 on=rxe, \
              t n=3 on=shm, t n=3 on=tcp, t n=3 on=mixed"
         );
+    }
+
+    #[test]
+    fn buffers_are_moved_on_one_rank_count() {
+        let moved = |source: &str| {
+            let declared = Declaration::parse(source).unwrap();
+            let file = TestFile { name: "mpi/p2p/t".into(), path: PathBuf::new(), declared };
+            let runs = program_runs(&file).unwrap().into_iter().filter(|run| run.1.has_gpu());
+            let names: Vec<_> = runs.map(|run| name_of(&file, &[], &run.0, run.1)).collect();
+            names.join(", ").replace("mpi/p2p/t ", "").replace(" abi=standard", "")
+        };
+        assert_eq!(moved("// @ranks 1 5 2 3\n// @on shm"), "n=3 on=gpu");
+        assert_eq!(moved("// @ranks 2 64"), "n=2 on=gpu, n=2 on=gpu-tcp, n=2 on=gpu-connected");
+        assert_eq!(moved("// @ranks 64"), "");
     }
 
     #[test]

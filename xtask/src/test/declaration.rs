@@ -44,6 +44,7 @@ pub struct Declaration {
     /// Each entry is the arguments of one run.
     pub arguments: Vec<Vec<String>>,
     pub standard_abi_only: bool,
+    pub stand_in_only: bool,
     pub limit_seconds: u64,
     pub status: Status,
     pub prints: Vec<String>,
@@ -82,6 +83,7 @@ impl Declaration {
             }
             ("args", _) => self.arguments.push(words.map(String::from).collect()),
             ("abi", "standard") => self.standard_abi_only = true,
+            ("driver", "stand-in") => self.stand_in_only = true,
             ("timeout", _) => self.limit_seconds = rest.parse::<std::num::NonZeroU64>()?.get(),
             ("status", "failure") => self.status = Status::AnyFailure,
             ("status", _) => self.status = Status::Exactly(rest.parse()?),

@@ -5,18 +5,19 @@ mod declaration;
 mod runner;
 mod rust;
 
-use std::time::Instant;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::filter::Filter;
 use crate::install::{Subject, Tree};
 use crate::job::Job;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
-use crate::places;
 use crate::route::Route;
 use crate::tally::{Listener, Tally, Verdict};
+use crate::{cuda, places};
 use case::{Abi, Case, Kind};
 use declaration::{Ranks, Status};
 use runner::Runner;
@@ -37,6 +38,18 @@ pub struct Options {
     /// Check the C tests themselves, by running them under another MPI on shared memory
     #[arg(long, value_name = "MPI", conflicts_with = "lab")]
     against: Option<Peer>,
+    /// Run only the cases with device buffers, on this host's GPU instead of the stand-in driver
+    #[arg(long, conflicts_with_all = ["lab", "against"])]
+    gpu: bool,
+    /// How many cases run at a time
+    #[arg(long, value_name = "N", default_value = "1")]
+    jobs: NonZeroUsize,
+    /// Run each rank of a C test under this command, such as "compute-sanitizer --error-exitcode 9"
+    #[arg(long, value_name = "COMMAND")]
+    wrapper: Option<String>,
+    /// End the run after this time. Cases that are cut short or not started make it fail
+    #[arg(long, value_name = "SECONDS", conflicts_with = "lab")]
+    time_limit: Option<u32>,
     #[command(flatten)]
     subject: Subject,
 }
@@ -50,16 +63,30 @@ impl Options {
     fn selects_case(&self, case: &Case) -> bool {
         let suits_a_peer = case.route == Route::Shm
             && matches!(case.kind, Kind::Program { abi: Abi::Standard, ranks: Ranks::Launched(_) });
+        // The verbs device in memory reaches only the stand-in's memory.
+        let suits_a_gpu =
+            case.route.has_gpu() && !case.route.is_in_memory() && !case.file.declared.stand_in_only;
         self.selects(&case.name, case.route.lab_driver().is_some())
+            && (!self.gpu || suits_a_gpu)
             && (self.long || !case.file.declared.long_routes.contains(&case.route))
             && (self.against.is_none() || suits_a_peer)
     }
 
     fn runner(&self) -> Result<Runner> {
-        if let Some(peer) = self.against {
-            return Ok(Runner::new(peer.install()?, None, places::target("tests-peer")?));
+        let mut runner = match self.against {
+            Some(peer) => Runner::new(peer.install()?, None, places::target("tests-peer")?),
+            None => runner_for(self.subject.tree()?)?,
+        };
+        if self.gpu {
+            runner.cuda = cuda::Driver::Real;
         }
-        runner_for(self.subject.tree()?)
+        if let Some(command) = &self.wrapper {
+            runner.wrapper = shlex::split(command).context("--wrapper has an open quote")?;
+        }
+        runner.end =
+            self.time_limit.map(|limit| Instant::now() + Duration::from_secs(limit.into()));
+        runner.deadline = runner.end;
+        Ok(runner)
     }
 }
 
@@ -68,13 +95,12 @@ fn runner_for(tree: Tree) -> Result<Runner> {
     Ok(Runner::new(Mpi::weft(&tree), Some(tree.prefix), programs))
 }
 
-fn run_cases(mut runner: Runner, cases: &[Case], tally: &mut Tally) -> Result<()> {
+fn run_cases(runner: &Runner, cases: &[Case], at_once: usize, tally: &mut Tally) {
     let on = |driver| cases.iter().filter(move |case| case.route.lab_driver() == driver);
-    on(None).try_for_each(|case| runner.run_here(case, tally))?;
+    runner.run_here(&on(None).collect::<Vec<_>>(), at_once, tally);
     for driver in Driver::ALL {
         runner.run_in_lab(driver, &on(Some(driver)).collect::<Vec<_>>(), tally);
     }
-    Ok(())
 }
 
 /// The part of a long run that is to be done now.
@@ -102,7 +128,7 @@ pub fn run_scripts(
     for case in cases.extract_if(.., |case| slice.passed.contains(&case.name)) {
         tally.count(&case.name, true);
     }
-    run_cases(runner, &cases, &mut tally)?;
+    run_cases(&runner, &cases, 1, &mut tally);
     let left = total.saturating_sub(tally.total());
     let finished = tally.finish();
     ensure!(left == 0, "{left} cases were not started in time; go on with --resume");
@@ -118,7 +144,7 @@ pub fn wrapped_programs(
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<(String, Option<Job>)>> {
     let mut runner = runner_for(tree.clone())?;
-    runner.wrapper = wrapper;
+    runner.wrapper = wrapper.iter().map(|&word| word.to_owned()).collect();
     let mut jobs = Vec::new();
     for case in case::discover()? {
         let is_program = matches!(case.kind, Kind::Program { abi: Abi::Standard, .. });
@@ -134,7 +160,10 @@ pub fn wrapped_programs(
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let with_rust = options.against.is_none() && options.selects(rust::NAME, false);
+    let with_rust = options.against.is_none()
+        && !options.gpu
+        && !places::is_bundle()
+        && options.selects(rust::NAME, false);
     let mut cases = case::discover()?;
     cases.retain(|case| options.selects_case(case));
     ensure!(with_rust || !cases.is_empty(), "no test matches; `--list` alone prints every name");
@@ -150,10 +179,14 @@ pub fn run(options: &Options) -> Result<()> {
     if with_rust {
         rust::run(&mut tally)?;
     }
+    let total = tally.total() + cases.len();
     if !cases.is_empty() {
-        run_cases(options.runner()?, &cases, &mut tally)?;
+        run_cases(&options.runner()?, &cases, options.jobs.get(), &mut tally);
     }
-    tally.finish()
+    let left = total.saturating_sub(tally.total());
+    let finished = tally.finish();
+    ensure!(left == 0, "{left} cases were not started");
+    finished
 }
 
 #[cfg(test)]

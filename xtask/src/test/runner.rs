@@ -1,9 +1,11 @@
 //! Compiles and runs cases, on this host and in the lab.
 
 use std::collections::HashMap;
-use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
+use std::{env, iter, thread};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -11,12 +13,12 @@ use super::case::{Abi, Case, Kind};
 use super::declaration::Ranks;
 use crate::job::{Job, Outcome};
 use crate::lab::{self, Driver, LabOutcome};
-use crate::mpi::Mpi;
-use crate::places;
+use crate::mpi::{self, C_FLAGS, Mpi};
 use crate::provision::{conda, debian};
 use crate::tally::{Tally, Verdict};
+use crate::{cuda, places};
 
-const C_FLAGS: &[&str] = &["-std=gnu11", "-O1", "-g", "-Wall", "-Wextra", "-Werror"];
+const MOVING_LAYER: &str = "tests/profiles/device_buffers";
 /// gcc takes MPICH's `MPI_STATUSES_IGNORE`, the address 1, for an array that is too short.
 const MPICH_HEADER_FLAGS: &[&str] = &["-Wno-stringop-overflow"];
 /// How many times its declared limit a case may take under emulation.
@@ -24,27 +26,35 @@ const LAB_SLOWDOWN: u64 = 3;
 /// A script exits with this when the machine lacks something, and says what on standard error.
 const SKIP_STATUS: i32 = 77;
 
+/// The outcome of compiling one file.
+type Attempt = OnceLock<Result<(), String>>;
+
 pub struct Runner {
     /// The words before the program of each rank.
-    pub wrapper: &'static [&'static str],
+    pub wrapper: Vec<String>,
     /// No case is started after this.
     pub deadline: Option<Instant>,
+    /// Cases on this host are ended at this time.
+    pub end: Option<Instant>,
+    pub cuda: cuda::Driver,
     mpi: Mpi,
     /// Weft's install tree, unless the cases run under another MPI.
     prefix: Option<PathBuf>,
     programs_folder: PathBuf,
-    compiled: HashMap<(String, Abi), Result<PathBuf, String>>,
+    compiled: Mutex<HashMap<String, Arc<Attempt>>>,
 }
 
 impl Runner {
     pub fn new(mpi: Mpi, prefix: Option<PathBuf>, programs_folder: PathBuf) -> Runner {
         Runner {
-            wrapper: &[],
+            wrapper: Vec::new(),
+            end: None,
+            cuda: cuda::Driver::StandIn,
             deadline: None,
             mpi,
             prefix,
             programs_folder,
-            compiled: HashMap::new(),
+            compiled: Mutex::default(),
         }
     }
 
@@ -52,21 +62,43 @@ impl Runner {
         self.deadline.is_some_and(|deadline| Instant::now() > deadline)
     }
 
-    pub fn run_here(&mut self, case: &Case, tally: &mut Tally) -> Result<()> {
-        if self.is_late() {
-            return Ok(());
-        }
-        match self.job(case) {
-            Ok(job) => {
-                let outcome = job.run()?;
-                tally.record(&case.name, verdict(case, &job, &outcome), outcome.elapsed);
+    /// Runs `at_once` cases at a time.
+    pub fn run_here(&self, cases: &[&Case], at_once: usize, tally: &mut Tally) {
+        let (next, (sender, verdicts)) = (AtomicUsize::new(0), mpsc::channel());
+        thread::scope(|scope| {
+            for sender in iter::repeat_n(sender, at_once) {
+                let next = &next;
+                scope.spawn(move || {
+                    while let Some(case) = cases.get(next.fetch_add(1, Ordering::Relaxed))
+                        && !self.is_late()
+                    {
+                        _ = sender.send((&case.name, self.run_one(case)));
+                    }
+                });
             }
-            Err(verdict) => tally.record(&case.name, verdict, Duration::ZERO),
-        }
-        Ok(())
+            for (name, (verdict, elapsed)) in verdicts {
+                tally.record(name, verdict, elapsed);
+            }
+        });
     }
 
-    pub fn run_in_lab(&mut self, driver: Driver, cases: &[&Case], tally: &mut Tally) {
+    fn run_one(&self, case: &Case) -> (Verdict, Duration) {
+        let mut job = match self.job(case) {
+            Ok(job) => job,
+            Err(verdict) => return (verdict, Duration::ZERO),
+        };
+        if let Some(end) = self.end {
+            let left = end.saturating_duration_since(Instant::now()).as_secs();
+            let limit = job.limit_seconds().min(left.max(1));
+            job = job.limit(limit);
+        }
+        match job.run() {
+            Ok(outcome) => (verdict(case, &job, &outcome), outcome.elapsed),
+            Err(error) => (Err(error).into(), Duration::ZERO),
+        }
+    }
+
+    pub fn run_in_lab(&self, driver: Driver, cases: &[&Case], tally: &mut Tally) {
         if cases.is_empty() || self.is_late() {
             return;
         }
@@ -105,12 +137,16 @@ impl Runner {
     }
 
     /// The command of a case, or why there is none.
-    pub fn job(&mut self, case: &Case) -> Result<Job, Verdict> {
+    pub fn job(&self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
         let mut variables = declared.env.clone();
         variables.extend(provide(case).map_err(|error| skip(&error))?);
         for source in &declared.builds {
-            variables.push(self.helper(source)?);
+            let name = Path::new(source).file_stem().unwrap_or_default().to_ascii_uppercase();
+            variables.push(format!("TEST_{}={}", name.display(), self.helper(source)?.display()));
+        }
+        if case.route.has_gpu() {
+            variables.extend(self.cuda.variables().map_err(|error| Verdict::from(Err(error)))?);
         }
         let mut limit = declared.limit_seconds;
         if let Some(driver) = case.route.lab_driver() {
@@ -129,14 +165,14 @@ impl Runner {
 
     fn launch(&self, case: &Case, ranks: Ranks, variables: &[String], program: PathBuf) -> Job {
         let Ranks::Launched(count) = ranks else {
-            return Job::new("env").args(self.wrapper).arg(program);
+            return Job::new("env").args(&self.wrapper).arg(program);
         };
         let mut job = self.mpi.launch_on(case.route, count);
         if case.route.has_two_hosts() {
             let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
             job = job.args(names.flat_map(|name| ["-x", name]));
         }
-        job.args(self.wrapper).arg(program)
+        job.args(&self.wrapper).arg(program)
     }
 
     fn script(&self, case: &Case) -> Result<Job> {
@@ -154,36 +190,46 @@ impl Runner {
             .env("TEST_ROOT", places::root()))
     }
 
-    /// Compiles what a `@build` line names, and returns the variable that holds its path.
-    fn helper(&mut self, source: &str) -> Result<String, Verdict> {
-        let path = places::root().join(source);
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().to_uppercase();
-        let output = self.programs_folder.join(source.replace(['/', '.'], "-"));
-        let built = self.compiled.entry((source.to_owned(), Abi::Standard)).or_insert_with(|| {
-            let compiled = compile_helper(&self.mpi, &path, &output);
-            compiled.map(|()| output).map_err(|error| format!("{error:#}"))
-        });
-        Ok(format!("TEST_{name}={}", built.clone().map_err(Verdict::Failed)?.display()))
+    /// Has `compile` write the file of this name, unless it has tried before.
+    fn built(
+        &self,
+        name: &str,
+        compile: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf, Verdict> {
+        let output = self.programs_folder.join(name.replace(['/', '.'], "-"));
+        let attempt = self.compiled.lock().unwrap().entry(name.to_owned()).or_default().clone();
+        let outcome =
+            attempt.get_or_init(|| compile(&output).map_err(|error| format!("{error:#}")));
+        outcome.clone().map(|()| output).map_err(Verdict::Failed)
     }
 
-    fn program(&mut self, case: &Case, abi: Abi) -> Result<PathBuf, Verdict> {
-        let key = (case.file.name.clone(), abi);
-        if !self.compiled.contains_key(&key) {
-            let mut flags = C_FLAGS.to_vec();
-            if abi == Abi::Mpich || self.prefix.is_none() {
-                flags.extend(MPICH_HEADER_FLAGS);
+    /// Compiles a C file or a folder, given from the top of the repository.
+    fn helper(&self, source: &str) -> Result<PathBuf, Verdict> {
+        let path = places::root().join(source);
+        self.built(source, |output| {
+            if !path.is_dir() {
+                return self.mpi.compile(&path, C_FLAGS, output);
             }
-            let (mpi, suffix) = match abi {
-                Abi::Standard => (self.mpi.clone(), ""),
-                Abi::Mpich => (self.mpi.with_mpich_compiler().map_err(|e| skip(&e))?, "-mpich"),
-            };
-            let program = self.programs_folder.join(case.file.name.replace('/', "-") + suffix);
-            let compiled = mpi.compile(&case.file.path, &flags, &program);
-            self.compiled.insert(key.clone(), Err("did not compile".to_owned()));
-            compiled.map_err(|error| Verdict::Failed(format!("{error:#}")))?;
-            self.compiled.insert(key.clone(), Ok(program));
+            let (flags, last) = mpi::folder_arguments(&path)?;
+            self.mpi.compile(&last, &flags.iter().map(String::as_str).collect::<Vec<_>>(), output)
+        })
+    }
+
+    fn program(&self, case: &Case, abi: Abi) -> Result<PathBuf, Verdict> {
+        let mut flags = C_FLAGS.to_vec();
+        if abi == Abi::Mpich || self.prefix.is_none() {
+            flags.extend(MPICH_HEADER_FLAGS);
         }
-        self.compiled[&key].clone().map_err(Verdict::Failed)
+        let layer = case.moves_buffers().then(|| self.helper(MOVING_LAYER)).transpose()?;
+        if let Some(layer) = layer.as_ref().and_then(|layer| layer.to_str()) {
+            flags.extend(["-Wl,--push-state,--no-as-needed", layer, "-Wl,--pop-state"]);
+        }
+        let (mpi, suffix) = match abi {
+            Abi::Standard => (self.mpi.clone(), if layer.is_some() { "-gpu" } else { "" }),
+            Abi::Mpich => (self.mpi.with_mpich_compiler().map_err(|e| skip(&e))?, "-mpich"),
+        };
+        let name = case.file.name.clone() + suffix;
+        self.built(&name, |program| mpi.compile(&case.file.path, &flags, program))
     }
 }
 
@@ -210,20 +256,6 @@ fn provide(case: &Case) -> Result<Vec<String>> {
         }
     }
     Ok(variables)
-}
-
-/// A folder's C files are compiled together, with the flags in its `compile_flags.txt`.
-fn compile_helper(mpi: &Mpi, source: &Path, output: &Path) -> Result<()> {
-    if !source.is_dir() {
-        return mpi.compile(source, C_FLAGS, output);
-    }
-    let mut files = places::entries(source)?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "c"));
-    let last = files.pop().context("the folder has no C file")?;
-    let own_flags = places::read(&source.join("compile_flags.txt"))?;
-    let others = files.iter().filter_map(|file| file.to_str());
-    let flags: Vec<_> = C_FLAGS.iter().copied().chain(own_flags.lines()).chain(others).collect();
-    mpi.compile(&last, &flags, output)
 }
 
 fn skip(reason: &anyhow::Error) -> Verdict {
