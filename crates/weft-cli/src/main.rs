@@ -91,6 +91,11 @@ fn main() -> ExitCode {
     if arguments == [&*weft_pmi::watch::CRASH_FLAG.to_string_lossy()] {
         return exit_code(weft_launch::print_crash().map(|()| 0).map_err(Into::into));
     }
+    if arguments.first().is_some_and(|flag| flag == weft_pmi::watch::LINES_FLAG) {
+        return exit_code(
+            weft_launch::print_lines(&arguments[1..]).map(|()| 0).map_err(Into::into),
+        );
+    }
     if arguments == [weft_pmi::Spawn::FLAG] {
         return exit_code(mpirun::run_spawned_job());
     }

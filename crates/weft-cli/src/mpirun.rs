@@ -56,6 +56,7 @@ Options for the whole job:
   --output-filename DIRECTORY[:nocopy]
                         Also write each rank's output to files of its own
   --timeout SECONDS     End the job after this long [default: $MPIEXEC_TIMEOUT]
+  --check               Look for misuse of MPI, and name its ranks and source lines
   --report-bindings     Print the CPUs of each rank
   --report              Print the paths used, the time in MPI, and the bytes between ranks
   --trace FILE          Write a timeline of MPI calls, for Perfetto

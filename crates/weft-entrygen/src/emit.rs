@@ -83,6 +83,7 @@ fn entry(declaration: &Declaration, forms: &[&str]) -> String {
             (format!("<{rust_type} as Returned>::C_TYPE"), "i64", success, "0")
         }
     };
+    let (before, after) = checks(declaration, &words);
     let fast_call = fast_call(declaration, &signature, &words, result);
     format!(
         "pub mod {name}_entry {{
@@ -107,12 +108,49 @@ fn report(outcome: Outcome, {signature}) -> {result} {{
 }}
 #[inline(never)]
 pub unsafe fn call_in_any_phase({signature}) -> {result} {{
-    let whole = || {{ let _call = Call::{begin}; unsafe {{ run(abi, form, {words}) }} }};
+    let whole = || {{
+        let _call = Call::{begin};
+        {before}
+        let outcome = unsafe {{ run(abi, form, {words}) }};
+        {after}
+        outcome
+    }};
     report(whole(), abi, form, {words})
 }}
 {fast_call}
 }}
 "
+    )
+}
+
+/// The handles that `--check` expects a program to free.
+const FOLLOWED: &[&str] = &["Comm", "Datatype", "File", "Group", "Matched", "Op", "Window"];
+
+/// What `--check` does before and after a call's body. It keeps every call off the fast way in.
+fn checks(declaration: &Declaration, words: &str) -> (String, String) {
+    if declaration.is_always_available() {
+        return Default::default();
+    }
+    let (name, mut made) = (&declaration.name, String::new());
+    for (index, (c_name, rust_type)) in declaration.passed().enumerate() {
+        let out =
+            format!("unsafe {{ Param::convert(word{index}, Arg::new(&{c_name:?}, abi, form)) }}");
+        match rust_type.replace(' ', "").strip_prefix("Out<").and_then(|it| it.strip_suffix('>')) {
+            Some("Request") => made += &format!("crate::check::made_request({name:?}, {out})?; "),
+            Some(kind) if FOLLOWED.contains(&kind) => {
+                made += &format!("crate::check::made::<{kind}>({name:?}, {out}); ");
+            }
+            _ => {}
+        }
+    }
+    let owner = format!("[{words} 0][const {{ FUNCTION.owner_or_len() }}]");
+    (
+        format!(
+            "if weft_check::is_on() {{ unsafe {{ crate::check::begin(&FUNCTION, abi, form, {owner}) }} }}"
+        ),
+        format!(
+            "if weft_check::is_on() {{ if outcome.is_ok() {{ {made}}} weft_check::show_findings() }}"
+        ),
     )
 }
 

@@ -16,7 +16,7 @@ use crate::other_abis::{self, Occasion};
 pub enum Phase {
     Unstarted,
     Running,
-    /// Running with `MPI_THREAD_MULTIPLE`, or with calls being timed. Either takes the slow way in.
+    /// Running with `MPI_THREAD_MULTIPLE`, or with calls being timed or checked. Each takes the slow way in.
     Threaded,
     Finished,
 }

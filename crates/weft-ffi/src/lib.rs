@@ -7,6 +7,7 @@
 pub mod abi;
 pub mod api;
 pub mod call;
+mod check;
 pub mod constants;
 pub mod error;
 mod export;

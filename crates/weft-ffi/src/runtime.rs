@@ -12,6 +12,7 @@ use weft_settings::Settings;
 
 use crate::api::vendor::mpich::streams::stop_progress_thread;
 use crate::call::{PROCESS, Phase, not_running};
+use crate::check;
 use crate::other_abis::{self, Occasion};
 
 struct State {
@@ -68,6 +69,9 @@ pub fn acquire(user: User, is_threaded: bool) -> Result<&'static Arc<Process>> {
             end_on_panic();
             let process = Process::start(read_settings(&state.overrides)?)?;
             let process = PROCESS.get_or_init(|| process);
+            if process.settings().launch.check {
+                weft_check::start(process);
+            }
             other_abis::check(Occasion::LoadedOrStarted);
             process
         }
@@ -79,7 +83,10 @@ pub fn acquire(user: User, is_threaded: bool) -> Result<&'static Arc<Process>> {
     state.users += 1;
     // Any thread may open a session at any time.
     process.observer.declare_callers(is_threaded || user == User::Session);
-    let is_threaded = is_threaded || process.observer.times_calls() || Phase::Threaded.is_current();
+    let is_threaded = is_threaded
+        || process.observer.times_calls()
+        || weft_check::is_on()
+        || Phase::Threaded.is_current();
     if is_threaded { Phase::Threaded } else { Phase::Running }.enter();
     Ok(process)
 }
@@ -95,7 +102,7 @@ pub fn release() -> Result<()> {
     Phase::Finished.enter();
     if state.is_closed {
         drop(state);
-        return process()?.finalize();
+        return check::finalize(true).and(process()?.finalize());
     }
     Ok(())
 }
@@ -106,7 +113,9 @@ extern "C" fn finalize_at_exit() {
     if state.users == 0 && state.finalizes_at_exit == Some(std::process::id()) {
         state.is_closed = true;
         drop(state);
-        if let Some(Err(error)) = started().map(|process| process.finalize()) {
+        if let Some(Err(error)) =
+            started().map(|process| check::finalize(false).and(process.finalize()))
+        {
             eprintln!("error: {error}");
         }
     }

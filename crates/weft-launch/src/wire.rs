@@ -213,6 +213,8 @@ pub(crate) enum Command {
     },
     /// Let the ranks that have crashed die.
     ReleaseCrashed,
+    /// Let the sends go that `--check` holds back.
+    ReleaseSends,
     /// Serve the ranks that have been held for a debugger.
     Proceed,
     /// Every rank has exited. Exit once their orphans are gone too.

@@ -24,6 +24,8 @@ pub const MONITOR_FLAG: &str = "--serve-as-monitor";
 
 /// The argument that has the `weft` program print the backtrace of its parent.
 pub const CRASH_FLAG: &std::ffi::CStr = c"--print-crash";
+/// The argument that has it print a source line for each pair of a binary and an address that follows.
+pub const LINES_FLAG: &str = "--print-source-lines";
 /// The longest that a crashed rank waits for its backtrace to be printed.
 pub const CRASH_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -41,6 +43,7 @@ pub struct Announcement {
     pub title: String,
     pub wants_report: bool,
     pub finds_deadlocks: bool,
+    pub is_checked: bool,
 }
 
 /// How a rank has reached another of its job.
@@ -114,6 +117,8 @@ pub struct RankState {
     pub more_operations: u32,
     /// Set if nothing but a message that is yet to be sent can move this rank.
     pub quiescence: Option<Quiescence>,
+    /// Grows while a thread waits for a send that `--check` holds back.
+    pub held_polls: u64,
     /// The other jobs that could send it one.
     pub connected_jobs: Vec<u64>,
 }
@@ -200,6 +205,8 @@ pub enum Request {
     AllAreWatched(bool),
     /// The monitor has explained a deadlock, and the rank is to abort with this code.
     EndDeadlock(u8),
+    /// The job is deadlocked, perhaps only because `--check` holds sends back.
+    ReleaseSends,
 }
 
 impl Request {

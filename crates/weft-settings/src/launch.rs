@@ -32,6 +32,9 @@ settings! {
         /// End a job in which every rank is certainly blocked for good. Turn it off to keep such a
         /// job for a debugger.
         deadlock_check: bool = true,
+        /// Look for misuse of MPI, as `mpirun --check` does, under any launcher. All ranks need the
+        /// same value.
+        check: bool = false,
         /// Print the summary of `mpirun --report` when the job ends, under any launcher.
         report: bool = false,
         /// Under another launcher, such as `srun`, start a process on each host that watches its

@@ -27,6 +27,9 @@ pub fn run<T, E: From<Error>>(work: impl FnOnce(Comm<'_>) -> Result<T, E>) -> Re
     }
     let settings = Settings::from_env().map_err(|problem| error!(Other, "{problem}"))?;
     let process = Process::start(settings)?;
+    if process.settings().launch.check && process.rank() == 0 {
+        eprintln!("note: --check does not check the calls of the `weft` crate");
+    }
     // A window that was not freed is served for as long as the program lives.
     std::mem::forget(process.clone());
     let world = comm::Comm::world(&process);

@@ -168,6 +168,7 @@ impl Parser {
                 flag.passed(program.passed.get_or_insert_default())?
             }
             "set" => self.settings.set(&flag.text()?)?,
+            "check" => self.settings.set("check=on")?,
             "mca" => self.parameters.push((flag.text()?, flag.text()?)),
             "tune" => {
                 for path in flag.path()?.as_os_str().as_bytes().split(|&byte| byte == b',') {

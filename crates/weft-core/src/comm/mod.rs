@@ -142,7 +142,7 @@ impl Comm {
     }
 
     /// See [`Requests::persistent`]. The request may outlive the communicator, so it keeps the group.
-    pub(crate) fn persistent(
+    pub fn persistent(
         &self,
         mut starter: impl FnMut(&Requests) -> Result<Request> + Send + 'static,
     ) -> Request {

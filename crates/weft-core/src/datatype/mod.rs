@@ -42,4 +42,5 @@ pub use handle::Datatype;
 pub use order::Progression;
 pub use predefined::{Class, Element, Format, Predefined};
 pub use runs::Run;
+pub use signature::Signature;
 pub use weft_transport::{Bytes, Memory, MemoryKind, Pointer};

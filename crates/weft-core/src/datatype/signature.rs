@@ -21,7 +21,30 @@ pub(super) fn members(element: Element) -> (Predefined, Option<Predefined>) {
     }
 }
 
+/// One level of a type signature.
+pub enum Signature<'a> {
+    /// A scalar type, or a pair's two.
+    Scalars(Predefined, Option<Predefined>),
+    /// So many copies of each type, in order.
+    Sequence(Vec<(usize, &'a Datatype)>),
+}
+
 impl Datatype {
+    pub fn signature(&self) -> Signature<'_> {
+        match &self.node().shape {
+            Shape::Element(element) => {
+                let (value, index) = members(*element);
+                Signature::Scalars(value, index)
+            }
+            Shape::Strided { old, .. } | Shape::Blocks { old, .. } => {
+                Signature::Sequence(vec![(self.size().checked_div(old.size()).unwrap_or(0), old)])
+            }
+            Shape::Fields(fields) => {
+                Signature::Sequence(fields.iter().map(|(block, old)| (block.length, old)).collect())
+            }
+        }
+    }
+
     /// How many copies `bytes` packed bytes make, if it is a whole number.
     #[inline]
     pub fn count_in(&self, bytes: usize) -> Option<usize> {

@@ -24,7 +24,7 @@ impl Context {
     /// Sub-spaces in each context, which keep the library's traffic apart from the user's.
     ///
     /// Lane 0 is the user's, 1 is for collectives, 2 for making communicators, 3 to 6 for windows,
-    /// and 7 for matching partitioned calls. None is spare.
+    /// and 7 for matching partitioned calls. A checker has 3 in `WORLD`, which is no window's.
     pub const LANES: u64 = 8;
     pub const WORLD: Context = Context(Self::LANES);
     pub const SELF: Context = Context(2 * Self::LANES);

@@ -18,6 +18,7 @@ mod get_pieces;
 mod held;
 mod incoming;
 mod lending;
+mod match_log;
 mod matching;
 mod message;
 mod outgoing;
@@ -32,6 +33,7 @@ mod send;
 mod send_queue;
 mod state;
 mod wire;
+mod witness;
 
 use std::task::Waker;
 
@@ -48,6 +50,8 @@ pub(crate) use self::request::{Phase, Requests, Work};
 use self::request::{Receiving, Sending, Stage};
 pub use self::state::Diagnostic;
 use self::state::{Arrival, Deferred, State};
+pub use self::witness::Witness;
+pub(crate) use self::witness::Witnessed;
 use crate::Result;
 use crate::datatype::Buffer;
 

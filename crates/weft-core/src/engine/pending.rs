@@ -3,8 +3,10 @@
 use weft_transport::{Peer, Transport};
 
 use super::Engine;
+use super::match_log::MatchLog;
 use super::message::{Context, Envelope, Pattern};
-use super::request::{Phase, Stage, Work};
+use super::request::{HookId, Phase, Request, Stage, Work};
+use super::witness::Witnessed;
 
 /// An unfinished send or receive.
 #[derive(Clone, Copy, Debug)]
@@ -39,10 +41,28 @@ impl<T: Transport> Engine<T> {
                 }
                 // Reads and writes of a peer's memory have this context.
                 Work::None => pending.is_moving |= slot.completion.context == Context::SELF,
-                Work::Foreign(_) => pending.has_foreign = true,
+                Work::Foreign(state) => pending.has_foreign |= !state.is::<Witnessed>(),
             }
         }
         pending
+    }
+
+    /// Those of the receives that have not completed.
+    pub fn posted_patterns(&self) -> Vec<Pattern> {
+        let operations = self.pending().operations.into_iter();
+        operations
+            .filter_map(|it| if let Unfinished::Receive(it) = it { Some(it) } else { None })
+            .collect()
+    }
+
+    /// From now on, each match of one of the program's messages is logged, and has `hook` polled.
+    pub fn log_matches(&mut self, hook: HookId) {
+        self.state.match_log = Some(MatchLog::new(hook));
+    }
+
+    /// The receives that have matched since the last call, in that order.
+    pub fn take_matches(&mut self) -> Vec<(Request, Envelope)> {
+        self.state.match_log.as_mut().map_or_else(Vec::new, |log| std::mem::take(&mut log.matches))
     }
 
     /// The payload sent to each other process.

@@ -20,6 +20,9 @@ impl State {
     /// Records that `receive` has matched a message of `len` bytes.
     #[inline(always)]
     pub fn note_match(&mut self, receive: Request, envelope: &Envelope, len: usize) {
+        if let Some(log) = &mut self.match_log {
+            log.add(receive, *envelope, &mut self.requests);
+        }
         let payload = &self.receiving(receive).payload;
         let (capacity, is_cut) = (payload.len(), payload.is_cut_by(len));
         let completion = &mut self.requests[receive].completion;

@@ -10,6 +10,7 @@ use weft_transport::{Fault, Memory, Peer, PeerMap, Pieces, RemoteKey, Warning};
 use super::channel::{Channel, Foreign, Queues};
 use super::credit::{CreditLimits, CreditPool};
 use super::held::Flow;
+use super::match_log::MatchLog;
 use super::matching::{Identified, Posted, Unexpected};
 use super::request::{Request, Requests, Stage};
 use super::wire::Control;
@@ -163,6 +164,7 @@ pub struct State {
     pub foreign: HashMap<Peer, Foreign>,
     pub is_closing: bool,
     pub has_forgotten: bool,
+    pub match_log: Option<Box<MatchLog>>,
 }
 
 impl State {
@@ -189,6 +191,7 @@ impl State {
             foreign: HashMap::default(),
             is_closing: false,
             has_forgotten: false,
+            match_log: None,
         }
     }
 

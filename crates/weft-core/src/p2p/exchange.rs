@@ -91,7 +91,7 @@ pub unsafe fn isendrecv_replace(
 }
 
 /// One request for both, with the receive's status.
-fn join(comm: &Comm, (send, receive): (Request, Request), sent_bytes: Vec<u8>) -> Request {
+pub fn join(comm: &Comm, (send, receive): (Request, Request), sent_bytes: Vec<u8>) -> Request {
     let process = comm.team().process().clone();
     comm.team().process().requests.spawn(comm.team().context(), async move {
         let sent = process.requests.completion(send).await;

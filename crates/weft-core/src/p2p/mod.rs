@@ -11,8 +11,8 @@ mod probe;
 mod receive;
 mod send;
 
-pub use self::exchange::{isendrecv, isendrecv_replace, sendrecv, sendrecv_replace};
-pub use self::partitioned::{parrived, pready, precv_init, psend_init};
+pub use self::exchange::{isendrecv, isendrecv_replace, join, sendrecv, sendrecv_replace};
+pub use self::partitioned::{LANE as PARTITIONED_LANE, parrived, pready, precv_init, psend_init};
 pub use self::probe::{Probed, improbe, imrecv, iprobe, mprobe, mrecv, probe};
-pub use self::receive::{Source, irecv, recv, recv_init};
+pub use self::receive::{Source, irecv, pattern, recv, recv_init};
 pub use self::send::{Dest, Mode, flush_buffer, iflush_buffer, isend, send, send_init};

@@ -20,7 +20,7 @@ use crate::process::{
 use crate::{Error, Peer, Result, error};
 
 /// Keeps the init calls from matching ordinary messages.
-const LANE: u64 = 7;
+pub const LANE: u64 = 7;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]

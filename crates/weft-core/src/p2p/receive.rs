@@ -13,7 +13,7 @@ pub enum Source {
 
 /// `None` for the null process.
 #[inline(always)]
-pub(super) fn pattern(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Pattern> {
+pub fn pattern(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Pattern> {
     let source = match source {
         Source::Rank(rank) => Some(rank as i32),
         Source::Any => None,

@@ -46,7 +46,7 @@ pub use self::launcher::Launcher;
 pub use self::locality::{HostMap, Locality};
 pub use self::messages::Messages;
 pub use self::observer::{
-    CallName, ExternalWait, Listing, Observer, enter_call, leave_call, note_call,
+    CallName, ExternalWait, HeldSends, Listing, Observer, enter_call, leave_call, note_call,
 };
 pub use self::peers::Peers;
 pub use self::progress::Progress;
@@ -57,6 +57,7 @@ pub(crate) use self::tasks::each_turn;
 pub use self::worker::Worker;
 pub use crate::engine::{
     Completion, Context, Counters, Engine, Envelope, Message, Pattern, Request, SendMode, Status,
+    Witness,
 };
 
 pub struct Process {

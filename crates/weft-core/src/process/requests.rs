@@ -9,7 +9,9 @@ use std::task::{Poll, Waker};
 
 use super::progress::Progress;
 use super::tasks::{each_turn, needs_waking, poll_once};
-use crate::engine::{Completion, Context, Phase, Request, Requests as Table, Status, Work};
+use crate::engine::{
+    Completion, Context, Phase, Request, Requests as Table, Status, Witness, Witnessed, Work,
+};
 use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,10 +60,18 @@ fn special(requests: &mut Table, request: Request) -> Option<&mut Special> {
     }
 }
 
+fn witnessed(requests: &Table, request: Request) -> Option<&Witnessed> {
+    match &requests[request].work {
+        Work::Foreign(state) => state.downcast_ref(),
+        _ => None,
+    }
+}
+
 /// What testing a request finds.
 enum Found {
     Ended { completion: Completion, survives: bool },
     Generalized(Arc<dyn Generalized>),
+    Witnessed(Box<(Found, Witnessed)>),
 }
 
 #[inline(always)]
@@ -82,8 +92,27 @@ fn special_state(requests: &mut Table, request: Request) -> RequestState {
             Phase::Complete => RequestState::Complete,
             _ => RequestState::Pending,
         },
-        _ => RequestState::Pending,
+        Some(Special::Generalized(_)) => RequestState::Pending,
+        None => witnessed_state(requests, request).unwrap_or(RequestState::Pending),
     }
+}
+
+#[cold]
+fn witnessed_state(requests: &mut Table, request: Request) -> Option<RequestState> {
+    let state = state(requests, witnessed(requests, request)?.inner).ok()?;
+    let is_held =
+        state == RequestState::Complete && witnessed(requests, request)?.witness.holds_back();
+    (!is_held).then_some(state)
+}
+
+#[cold]
+fn take_witnessed(requests: &mut Table, request: Request) -> Option<Found> {
+    let witnessed = witnessed(requests, request)?.clone();
+    let found = take(requests, witnessed.inner)?.ok()?;
+    if !matches!(found, Found::Ended { survives: true, .. }) {
+        remove(requests, request);
+    }
+    Some(Found::Witnessed(Box::new((found, witnessed))))
 }
 
 /// Frees or deactivates a request, unless it is pending.
@@ -106,7 +135,10 @@ fn take_special(requests: &mut Table, request: Request) -> Option<Found> {
         return None;
     }
     let context = requests[request].completion.context;
-    match special(requests, request)? {
+    let Some(special) = special(requests, request) else {
+        return take_witnessed(requests, request);
+    };
+    match special {
         Special::Persistent { active, .. } => {
             let completion =
                 active.take().map_or(Completion::EMPTY, |active| requests.release(active));
@@ -137,7 +169,16 @@ impl Found {
                 completion.error = user.free().err().or(completion.error);
                 (completion, false)
             }
+            Found::Witnessed(found) => Self::conclude_witnessed(found),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[expect(clippy::boxed_local, reason = "callers are spared the unboxing")]
+    fn conclude_witnessed(found: Box<(Found, Witnessed)>) -> (Completion, bool) {
+        found.1.witness.end();
+        found.0.conclude()
     }
 }
 
@@ -238,6 +279,10 @@ impl Requests {
         let found = poll_fn(|task| {
             self.with_table(|requests| {
                 let Some(found) = take(requests, request) else {
+                    if witnessed(requests, request).is_some() {
+                        task.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
                     let pending = match special(requests, request) {
                         Some(&mut Special::Persistent { active: Some(active), .. }) => active,
                         _ => request,
@@ -262,6 +307,10 @@ impl Requests {
 
     /// How a request that is not pending ended. It stays as it is.
     pub fn peek(&self, request: Request) -> Result<Completion> {
+        if let Some(Witnessed { inner, witness }) = self.witnessed(request) {
+            witness.end();
+            return self.peek(inner);
+        }
         let found = self.with_table(|requests| -> Result<Found> {
             let context = requests.get(request)?.completion.context;
             let ended = match special(requests, request) {
@@ -273,8 +322,8 @@ impl Requests {
             Ok(Found::Ended { completion, survives: true })
         })?;
         Ok(match found {
-            Found::Ended { completion, .. } => completion,
             Found::Generalized(user) => user.query(),
+            ended => ended.conclude().0,
         })
     }
 
@@ -344,6 +393,23 @@ impl Requests {
         self.add_special(context, Special::Persistent { starter, active: None, attachment: None })
     }
 
+    /// A request that stands for `inner`, which is not a generalized one, and tells `witness` what
+    /// the program does with it.
+    pub fn add_witness(&self, inner: Request, witness: Arc<dyn Witness>) -> Request {
+        let work = Work::Foreign(Box::new(Witnessed { inner, witness }));
+        self.with_table(|requests| requests.add(requests[inner].completion.context, work))
+    }
+
+    pub fn has_witness(&self, request: Request) -> bool {
+        self.witnessed(request).is_some()
+    }
+
+    fn witnessed(&self, request: Request) -> Option<Witnessed> {
+        self.with_table(|requests| {
+            requests.slot(request).and_then(|_| witnessed(requests, request)).cloned()
+        })
+    }
+
     /// Keeps `state` with a persistent request, for [`Self::attachment`].
     pub fn attach(&self, request: Request, state: Arc<dyn Any + Send + Sync>) {
         self.with_table(|requests| {
@@ -356,6 +422,7 @@ impl Requests {
     pub fn attachment<T: Any + Send + Sync>(&self, request: Request) -> Result<Option<Arc<T>>> {
         let state = self.with_table(|requests| -> Result<_> {
             requests.get(request)?;
+            let request = witnessed(requests, request).map_or(request, |it| it.inner);
             Ok(match special(requests, request) {
                 Some(Special::Persistent { attachment, .. }) => attachment.clone(),
                 _ => None,
@@ -365,17 +432,23 @@ impl Requests {
     }
 
     pub fn start(&self, request: Request) -> Result<()> {
-        let mut start = self.with_table(|requests| {
+        let start = self.with_table(|requests| {
             requests.get(request)?;
             match special(requests, request) {
                 Some(Special::Persistent { starter, active, .. }) => {
-                    (starter.take_if(|_| active.is_none())).ok_or_else(|| {
+                    (starter.take_if(|_| active.is_none())).map(Some).ok_or_else(|| {
                         error!(Request, "request is active: complete it before starting it again")
                     })
                 }
-                _ => Err(error!(Request, "request is not persistent, so it cannot be started")),
+                _ => Ok(None),
             }
         })?;
+        let Some(mut start) = start else {
+            let Witnessed { inner, witness } = self.witnessed(request).ok_or_else(|| {
+                error!(Request, "request is not persistent, so it cannot be started")
+            })?;
+            return witness.start(&mut || self.start(inner));
+        };
         let started = start(self);
         self.with_table(|requests| {
             if let Some(Special::Persistent { starter, active, .. }) = special(requests, request) {
@@ -408,6 +481,10 @@ impl Requests {
     }
 
     pub fn cancel(&self, request: Request) -> Result<()> {
+        if let Some(Witnessed { inner, witness }) = self.witnessed(request) {
+            witness.cancel();
+            return self.cancel(inner);
+        }
         let generalized = self.progress.with_engine(|engine| {
             let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
             match special(engine.requests(), request) {
@@ -447,22 +524,29 @@ impl Requests {
 
     /// Gives up the handle. An operation in flight still runs to its end.
     pub fn free(&self, request: Request) -> Result<()> {
-        let (generalized, _dropped_unlocked) =
-            self.progress.with_engine(|engine| -> Result<_> {
-                let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
-                let generalized = match special(engine.requests(), request) {
-                    Some(Special::Generalized(user)) if is_complete => Some(user.clone()),
-                    Some(&mut Special::Persistent { active, .. }) => {
-                        engine.detach(active.unwrap_or(Request::SENT));
-                        None
-                    }
-                    _ => {
-                        engine.detach(request);
-                        return Ok((None, Work::None));
-                    }
-                };
-                Ok((generalized, remove(engine.requests(), request)))
-            })?;
+        let (generalized, dropped_unlocked) = self.progress.with_engine(|engine| -> Result<_> {
+            let is_complete = engine.requests().get(request)?.phase == Phase::Complete;
+            if witnessed(engine.requests(), request).is_some() {
+                return Ok((None, remove(engine.requests(), request)));
+            }
+            let generalized = match special(engine.requests(), request) {
+                Some(Special::Generalized(user)) if is_complete => Some(user.clone()),
+                Some(&mut Special::Persistent { active, .. }) => {
+                    engine.detach(active.unwrap_or(Request::SENT));
+                    None
+                }
+                _ => {
+                    engine.detach(request);
+                    return Ok((None, Work::None));
+                }
+            };
+            Ok((generalized, remove(engine.requests(), request)))
+        })?;
+        if let Work::Foreign(state) = &dropped_unlocked
+            && let Some(Witnessed { inner, .. }) = state.downcast_ref()
+        {
+            return self.free(*inner);
+        }
         generalized.map_or(Ok(()), |user| user.free())
     }
 }

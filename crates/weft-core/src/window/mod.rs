@@ -31,6 +31,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 pub use self::access::Issued;
+pub use self::action::Action;
 use self::control::Control;
 pub use self::control::LockKind;
 use self::hints::Hints;
@@ -38,6 +39,7 @@ pub use self::operation::{Operation, Target};
 pub use self::parts::{Flavor, MappedPart, Part, Parts};
 pub use self::state::{Started, State, Ticket, Wait};
 pub use self::table::PartTable;
+use crate::collective::Team;
 use crate::comm::Comm;
 use crate::datatype::Memory;
 use crate::engine::{Context, Engine, HookId};
@@ -92,6 +94,14 @@ impl Window {
     /// The context of the window's requests.
     pub fn context(&self) -> Context {
         self.comm.team().context()
+    }
+
+    pub fn team(&self) -> &Team {
+        self.comm.team()
+    }
+
+    pub fn displacement_unit(&self, rank: usize) -> usize {
+        self.parts.all.get(rank).displacement_unit
     }
 
     pub fn group(&self) -> &Group {

@@ -145,6 +145,11 @@ impl<'a> Operation<'a> {
         Self { action, data, expected: Buffer::empty(), result, target, len }
     }
 
+    /// The buffers are the data, the value to compare with, and the result.
+    pub fn parts(&self) -> (Action, [Buffer<'a>; 3], Target<'a>) {
+        (self.action, [self.data, self.expected, self.result], self.target)
+    }
+
     /// A get-accumulate fetches the whole target, even if its data changes only the start. This is
     /// then the fetch of the whole, which must be complete before `self` is issued.
     #[inline(always)]

@@ -15,6 +15,7 @@ use std::time::Instant;
 use libc::{SIGCHLD, SIGKILL, SIGTERM};
 use weft_counters::Reading;
 use weft_pmi::Response;
+use weft_pmi::watch::Request;
 
 use crate::system::{self, Signals};
 use crate::topology::Topology;
@@ -193,7 +194,8 @@ impl Agent {
                 Command::QueryStacks { number, only } => self.ranks.query_stacks(number, only),
                 Command::ReleaseCrashed => self.ranks.release_crashed(),
                 Command::Proceed => self.ranks.is_held = false,
-                Command::Outage => self.ranks.announce_outage(),
+                Command::Outage => self.ranks.tell_all(Request::Outage),
+                Command::ReleaseSends => self.ranks.tell_all(Request::ReleaseSends),
                 Command::Finish => self.orphans = Some(Orphans::new(Instant::now())),
                 Command::Terminate { signal, from_relay } => {
                     let recipient = if from_relay { Recipient::Relay } else { Recipient::Other };

@@ -310,9 +310,9 @@ impl Ranks {
         }
     }
 
-    pub fn announce_outage(&self) {
+    pub fn tell_all(&self, request: Request) {
         let sockets = self.watch_keys.iter().filter_map(|(&id, &key)| self.watches.get(key, id));
-        sockets.for_each(|socket| Request::Outage.send(socket));
+        sockets.for_each(|socket| request.send(socket));
     }
 
     fn take_report(&mut self, id: RankId, packet: &[u8]) {

@@ -29,7 +29,7 @@ pub fn towards_head(bytes: &[u8]) -> String {
     let mut jobs =
         Jobs::new(&request, Planner::new(&request, Duration::ZERO)).expect("the request is sound");
     // The time limit has every rank asked for its state, and the answers put in a table.
-    let mut watch = Watch::new(Some(Duration::ZERO), false);
+    let mut watch = Watch::new(Some(Duration::ZERO), false, false);
     watch.advance(&mut jobs);
     let mut trace = Trace::create("/dev/null".as_ref()).expect("there is a /dev/null");
     for messages in messages {

@@ -444,6 +444,10 @@ impl Watched for Jobs<'_> {
         self.tell_host(only, Command::QueryStacks { number, only });
     }
 
+    fn release_sends(&mut self) {
+        self.tell_host(None, Command::ReleaseSends);
+    }
+
     fn release_crashed(&mut self, only: Option<RankId>) {
         self.tell_host(only, Command::ReleaseCrashed);
     }

@@ -75,7 +75,11 @@ pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
         is_holding_ranks: mpir::is_being_debugged(),
         jobs,
         children,
-        watch: Watch::new(request.timeout, settings.deadlock_check && !mpir::is_being_debugged()),
+        watch: Watch::new(
+            request.timeout,
+            settings.deadlock_check && !mpir::is_being_debugged(),
+            settings.check,
+        ),
         grace_period,
         first_signal: None,
         exit_deadline: None,

@@ -190,6 +190,10 @@ impl Watched for Monitored {
         self.tell_host(only, Down::QueryStacks(number, only));
     }
 
+    fn release_sends(&mut self) {
+        self.request(None, Request::ReleaseSends);
+    }
+
     fn release_crashed(&mut self, only: Option<RankId>) {
         self.tell_host(only.map(|id| id.rank), Down::ReleaseCrashed);
     }
@@ -212,7 +216,7 @@ mod tests {
     /// Every host has joined, through the link of its own number.
     fn large_job() -> (Monitored, Watch) {
         let announcement = Announcement { size: HOSTS * EACH, ..Announcement::default() };
-        let (mut job, mut watch) = (Monitored::new(&announcement), Watch::new(None, false));
+        let (mut job, mut watch) = (Monitored::new(&announcement), Watch::new(None, false, false));
         for host in 0..HOSTS {
             assert_eq!(sent(&mut job, &mut watch), []);
             job.handle_message(host.into(), joined(host), &mut watch);

@@ -36,7 +36,7 @@ impl First {
                 (listener.try_clone()?, ticket.clone(), clients.sender());
             std::thread::Builder::new().spawn(move || admit(&listener, &ticket, hand_over))?;
         }
-        let watch = Watch::new(None, job.finds_deadlocks);
+        let watch = Watch::new(None, job.finds_deadlocks, job.is_checked);
         Ok(Self { job: Monitored::new(job), watch, links: Links::new()?, clients })
     }
 }

@@ -91,7 +91,7 @@ fn mpi_function(frame: &Frame) -> Option<String> {
     names.find(|name| name.starts_with("MPI_") || name.starts_with("mpi_")).map(printable)
 }
 
-fn line(frame: &Frame) -> String {
+pub(super) fn line(frame: &Frame) -> String {
     let mut name = frame.function.clone().unwrap_or_else(|| format!("{:#x}", frame.address));
     if let Some((end, _)) = name.char_indices().nth(MAX_NAME_CHARS) {
         name.replace_range(end.., "...");

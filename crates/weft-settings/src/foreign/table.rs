@@ -123,6 +123,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--display", "LIST", Followed("The same, for `map`, `bind` and `allocation`")),
     Entry("-print-all-exitcodes", "", Followed("Each rank's wait status, at the end")),
     Entry("--report -prot", "", Followed("The paths used and the time in MPI")),
+    Entry("--check -check_mpi -check-mpi", "", Followed("Looks for [misuse of MPI](debugging.md#checking-a-program)")),
     Entry("--trace", "FILE", Followed("Weft's own timeline. Intel's `-trace` takes no file, so add one")),
     Entry("-h --help", "", Followed("Help")),
     Entry("-V --version -info", "", Followed("The version")),
@@ -132,7 +133,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--output-proctable --report-events", "", Refused("run `weft status` while the job runs")),
     Entry("--debug --debugger -tv -gdb -gdba -gdb-args --stop-on-exec --stop-in-init --stop-in-app", "", Refused("run the debugger as the program, or attach it to a rank")),
     Entry("-gtool -gtoolfile", "", Refused("run the tool as one of the programs, as in `-np 1 TOOL ./a : -np 7 ./a`")),
-    Entry("-aps -mps -profile -trace-imbalance -trace-pt2pt -trace-collectives -check_mpi -check-mpi", "", Refused("use `--report` or `--trace FILE`, or preload the tool with `-x LD_PRELOAD=FILE`")),
+    Entry("-aps -mps -profile -trace-imbalance -trace-pt2pt -trace-collectives", "", Refused("use `--report` or `--trace FILE`, or preload the tool with `-x LD_PRELOAD=FILE`")),
     Entry("-ilp64", "", Refused("compile with default integers of 4 bytes")),
 ];
 
@@ -149,7 +150,8 @@ pub const WRAPPER_OPTIONS: &[Entry] = &[
     Entry("-nolinkage", "", Refused("run the compiler with the flags of `-showme:compile`")),
     Entry("-static_mpi -static-mpi", "", Refused("drop it, since Weft is only a shared library")),
     Entry("-config=*", "", Refused("use `-cc=`, and give the flags on the command line")),
-    Entry("-profile=* -trace -trace-imbalance -check_mpi -dynamic_log -static_log", "", Refused("link the tool's library with `-l`, or use `mpirun --report`")),
+    Entry("-profile=* -trace -trace-imbalance -dynamic_log -static_log", "", Refused("link the tool's library with `-l`, or use `mpirun --report`")),
+    Entry("-check_mpi", "", Refused("run the program with `mpirun --check`, which needs no rebuild")),
     Entry("-ilp64", "", Refused("compile with default integers of 4 bytes")),
 ];
 

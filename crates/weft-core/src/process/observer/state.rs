@@ -7,6 +7,7 @@ use std::time::Instant;
 use weft_pmi::watch::Watch;
 use weft_transport::{Peer, ProcessName};
 
+use super::held_sends::HeldSends;
 use super::listings::{Lister, Listings};
 use super::profile::Recorder;
 use crate::mutex::lock;
@@ -19,6 +20,7 @@ pub struct Observer {
     pub(in crate::process) listings: Mutex<Listings>,
     /// Waits that something other than a message can end.
     pub(in crate::process) external_waits: AtomicU32,
+    pub held_sends: HeldSends,
     promised_one_caller: AtomicBool,
     allowed_many_callers: AtomicBool,
 }
@@ -42,6 +44,7 @@ impl Observer {
             recorder: is_timed.then(|| Mutex::new(Recorder::new(began))),
             listings: Mutex::default(),
             external_waits: AtomicU32::new(0),
+            held_sends: HeldSends::default(),
             promised_one_caller: AtomicBool::new(false),
             allowed_many_callers: AtomicBool::new(false),
         }

@@ -42,6 +42,7 @@ impl Queries {
             match request {
                 Request::QueryState(number) => self.open.push((number, 0)),
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
+                Request::ReleaseSends => shared.observer.held_sends.release(),
                 Request::AllAreWatched(_) => {}
                 Request::EndDeadlock(code) => {
                     shared.launcher.abort(code.into(), "ending the deadlocked job")

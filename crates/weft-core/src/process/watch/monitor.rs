@@ -83,6 +83,7 @@ fn try_start_first(
         title: title(client),
         wants_report: settings.launch.report,
         finds_deadlocks: settings.launch.deadlock_check,
+        is_checked: settings.launch.check,
     };
     let socket = start(&address(&ticket)?, Some(port), shell)?;
     let watch = Watch::with_monitor(socket, 0, &announcement);

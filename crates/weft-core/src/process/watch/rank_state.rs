@@ -62,6 +62,7 @@ pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
         operations: shown.map(|operation| describe(operation, engine, &listings)).collect(),
         more_operations: unfinished.len().saturating_sub(MAX_OPERATIONS) as u32,
         quiescence: is_quiescent.then(|| sleepers.quiescence(engine.events())),
+        held_polls: observer.held_sends.polls(),
         connected_jobs: connected_jobs.iter().copied().take(MAX_JOBS).collect(),
     }
 }

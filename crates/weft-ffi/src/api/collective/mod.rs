@@ -9,6 +9,7 @@ pub mod neighbor;
 pub mod reduction;
 pub mod rooted;
 
+use weft_check::collective::Checked;
 use weft_core::collective::Call;
 
 use crate::prelude::*;
@@ -26,13 +27,13 @@ impl Timing {
     fn run(
         self,
         comm: &Comm,
-        start: impl FnOnce(Call<'_>) -> Result<Option<Request>>,
+        start: impl FnOnce(Checked<'_>) -> Result<Option<Request>>,
     ) -> Result<()> {
         let (call, request) = match self {
             Self::Blocking => (Call::Blocking(comm.team()), None),
             Self::Nonblocking(request) => (Call::Nonblocking(comm.shared_team()), Some(request)),
             Self::Persistent(_, request) => (Call::Persistent(comm.shared_team()), Some(request)),
         };
-        start(call)?.zip(request).map_or(Ok(()), |(started, request)| request.set(started))
+        start(Checked(call))?.zip(request).map_or(Ok(()), |(started, request)| request.set(started))
     }
 }

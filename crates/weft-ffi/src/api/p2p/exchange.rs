@@ -1,6 +1,6 @@
 //! A send and a receive in one call.
 
-use weft_core::p2p;
+use weft_check::p2p;
 
 use super::outcome::report;
 use super::rank::{dest_in, source_in};

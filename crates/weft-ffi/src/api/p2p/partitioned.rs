@@ -1,6 +1,6 @@
 //! Partitioned communication (MPI 5.0, chapter 4).
 
-use weft_core::p2p::{self, Source};
+use weft_check::p2p::{self, Source};
 
 use super::rank::{dest_in, source_in};
 use super::request::act_on;

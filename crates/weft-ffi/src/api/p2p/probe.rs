@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use weft_core::p2p::{self, Probed};
+use weft_check::p2p::{self, Probed};
+use weft_core::p2p::Probed::NoProcess;
 
 use super::outcome::report;
 use super::rank::source_in;
@@ -30,17 +31,17 @@ pub struct Matched(Mutex<Option<Probed>>);
 handle_kind!(Matched, Message);
 
 fn hand_over(probed: Probed, message: Out<Matched>, status: OutStatus) -> Result<()> {
-    status.set(&probed.status());
-    match probed {
-        Probed::NoProcess => message.set(MPI_MESSAGE_NO_PROC),
-        probed => message.set(Matched(Mutex::new(Some(probed)))),
+    status.set(&probed.claimed.status());
+    match probed.claimed {
+        NoProcess => message.set(MPI_MESSAGE_NO_PROC),
+        _ => message.set(Matched(Mutex::new(Some(probed)))),
     }
 }
 
 fn take_back(message: InOut<Matched>) -> Result<Probed> {
     let handle = message.get();
     if handle.is(MPI_MESSAGE_NO_PROC) {
-        return message.set(MPI_MESSAGE_NULL).map(|()| Probed::NoProcess);
+        return message.set(MPI_MESSAGE_NULL).map(|()| NoProcess.into());
     }
     let probed = message.free()?.0.lock().unwrap().take();
     probed.ok_or_else(|| handle.invalid("which has been received already"))

@@ -1,6 +1,6 @@
 //! Receives: blocking, nonblocking and persistent.
 
-use weft_core::p2p;
+use weft_check::p2p;
 
 use super::rank::source_in;
 use crate::prelude::*;

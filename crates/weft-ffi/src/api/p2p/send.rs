@@ -1,7 +1,7 @@
 //! Sends: blocking, nonblocking and persistent, each in four modes.
 
+use weft_check::p2p::{self, Dest, Mode};
 use weft_core::datatype::Buffer;
-use weft_core::p2p::{self, Dest, Mode};
 
 use super::rank::dest_in;
 use crate::prelude::*;

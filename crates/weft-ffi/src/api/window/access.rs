@@ -1,5 +1,6 @@
 //! The communication calls (MPI 5.0, section 12.3).
 
+use weft_check::window::issue;
 use weft_core::datatype::Buffer;
 use weft_core::op::Builtin;
 use weft_core::window::{Issued, Operation, Target};
@@ -30,7 +31,7 @@ impl Window {
         operation: impl FnOnce(Target<'a>) -> Result<Operation<'a>>,
     ) -> Result<Issued> {
         let Some(target) = target else { return Ok(Issued::default()) };
-        self.core.issue(operation(target)?)
+        issue(&self.core, operation(target)?)
     }
 }
 
@@ -213,8 +214,11 @@ pub fn MPI_Fetch_and_op(
     // SAFETY: MPI requires the buffers to stay valid until the operation is complete.
     unsafe {
         match target {
-            Some(target) if !win.core.try_fetch_and_op(origin, result, target, op) => {
-                win.core.issue(Operation::get_accumulate(origin, result, target, op)?).map(drop)
+            Some(target)
+                if weft_check::is_on()
+                    || !win.core.try_fetch_and_op(origin, result, target, op) =>
+            {
+                issue(&win.core, Operation::get_accumulate(origin, result, target, op)?).map(drop)
             }
             _ => Ok(()),
         }

@@ -1,5 +1,6 @@
 //! Making and freeing windows (MPI 5.0, section 12.2).
 
+use weft_check::window::{Step, synchronize};
 use weft_core::datatype::Memory;
 use weft_core::window;
 
@@ -100,7 +101,7 @@ pub fn MPI_Win_free(win: InOut<Window>) -> Result<()> {
     let window = win.freeable()?;
     window.core.require_idle()?;
     cache(&window).clear()?;
-    let outcome = window.core.free();
+    let outcome = synchronize(&window.core, Step::Free, || window.core.free());
     win.free()?;
     outcome
 }

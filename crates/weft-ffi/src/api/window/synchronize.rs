@@ -1,5 +1,6 @@
 //! The synchronisation calls (MPI 5.0, section 12.5).
 
+use weft_check::window::{Step, synchronize};
 use weft_core::window::LockKind;
 
 use super::handle::Window;
@@ -27,19 +28,20 @@ fn is_checked(assert: Int) -> Result<bool> {
 }
 
 pub fn MPI_Win_fence(assert: Int, win: Ref<Window>) -> Result<()> {
-    win.core.fence(!check(assert)?.has(MPI_MODE_NOSUCCEED))
+    let may_succeed = !check(assert)?.has(MPI_MODE_NOSUCCEED);
+    synchronize(&win.core, Step::Fence, || win.core.fence(may_succeed))
 }
 
 pub fn MPI_Win_post(group: Ref<Group>, assert: Int, win: Ref<Window>) -> Result<()> {
-    win.core.post(&group, is_checked(assert)?)
+    synchronize(&win.core, Step::Post(&group), || win.core.post(&group, is_checked(assert)?))
 }
 
 pub fn MPI_Win_start(group: Ref<Group>, assert: Int, win: Ref<Window>) -> Result<()> {
-    win.core.start(&group, is_checked(assert)?)
+    synchronize(&win.core, Step::Start(&group), || win.core.start(&group, is_checked(assert)?))
 }
 
 pub fn MPI_Win_complete(win: Ref<Window>) -> Result<()> {
-    win.core.complete()
+    synchronize(&win.core, Step::Complete, || win.core.complete())
 }
 
 pub fn MPI_Win_wait(win: Ref<Window>) -> Result<()> {
@@ -57,7 +59,8 @@ pub fn MPI_Win_lock(lock_type: Int, rank: Int, assert: Int, win: Ref<Window>) ->
 }
 
 pub fn MPI_Win_unlock(rank: Int, win: Ref<Window>) -> Result<()> {
-    win.rank(rank)?.map_or(Ok(()), |rank| win.core.unlock(rank))
+    let Some(rank) = win.rank(rank)? else { return Ok(()) };
+    synchronize(&win.core, Step::Flush(Some(rank)), || win.core.unlock(rank))
 }
 
 pub fn MPI_Win_lock_all(assert: Int, win: Ref<Window>) -> Result<()> {
@@ -65,24 +68,31 @@ pub fn MPI_Win_lock_all(assert: Int, win: Ref<Window>) -> Result<()> {
 }
 
 pub fn MPI_Win_unlock_all(win: Ref<Window>) -> Result<()> {
-    win.core.unlock_all()
+    synchronize(&win.core, Step::Flush(None), || win.core.unlock_all())
 }
 
 #[inline(always)]
 pub fn MPI_Win_flush(rank: Int, win: Ref<Window>) -> Result<()> {
-    win.rank(rank)?.map_or(Ok(()), |rank| win.core.flush(Some(rank)))
+    let rank @ Some(_) = win.rank(rank)? else { return Ok(()) };
+    synchronize(
+        &win.core,
+        Step::Flush(rank),
+        #[inline(always)]
+        || win.core.flush(rank),
+    )
 }
 
 pub fn MPI_Win_flush_all(win: Ref<Window>) -> Result<()> {
-    win.core.flush(None)
+    synchronize(&win.core, Step::Flush(None), || win.core.flush(None))
 }
 
 pub fn MPI_Win_flush_local(rank: Int, win: Ref<Window>) -> Result<()> {
-    win.rank(rank)?.map_or(Ok(()), |rank| win.core.flush_local(Some(rank)))
+    let rank @ Some(_) = win.rank(rank)? else { return Ok(()) };
+    synchronize(&win.core, Step::FlushLocal(rank), || win.core.flush_local(rank))
 }
 
 pub fn MPI_Win_flush_local_all(win: Ref<Window>) -> Result<()> {
-    win.core.flush_local(None)
+    synchronize(&win.core, Step::FlushLocal(None), || win.core.flush_local(None))
 }
 
 pub fn MPI_Win_sync(win: Ref<Window>) -> Result<()> {

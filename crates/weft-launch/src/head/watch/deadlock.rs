@@ -18,6 +18,8 @@ use crate::wire::RankId;
 pub(super) enum Step {
     AskAgain,
     AskNow,
+    /// A deadlock, in which a rank waits for a send that `--check` holds back.
+    ReleaseSends,
     Deadlock,
 }
 
@@ -48,18 +50,20 @@ impl Detector {
             (self.sample, self.asks_everyone) = (Some(id), false);
             return Step::AskAgain;
         }
-        if earlier.is_none_or(|earlier| earlier.len() != replies.len()) {
+        let Some(earlier) = earlier.filter(|earlier| earlier.len() == replies.len()) else {
             self.earlier = Some(replies.clone());
             return Step::AskAgain;
-        }
+        };
         if !std::mem::replace(&mut self.asks_everyone, true) {
             return Step::AskNow;
         }
-        if is_closed(replies) {
-            return Step::Deadlock;
-        }
         self.asks_everyone = false;
-        Step::AskAgain
+        let polls = |reply| quiescent(reply).map(|state| state.held_polls);
+        match is_closed(replies) {
+            false => Step::AskAgain,
+            true if earlier.values().map(polls).eq(replies.values().map(polls)) => Step::Deadlock,
+            true => Step::ReleaseSends,
+        }
     }
 }
 
@@ -114,6 +118,7 @@ mod tests {
                     operations: Vec::new(),
                     more_operations: 0,
                     quiescence: Some(Quiescence { epoch: 1, wakeups: 10 * round }),
+                    held_polls: 0,
                     connected_jobs: vec![7],
                 };
                 change(round, &mut state);
@@ -146,6 +151,7 @@ mod tests {
             None
         );
         assert_eq!(when_rank_1(|_, rank| rank.quiescence.as_mut().unwrap().wakeups = 0), None);
+        assert_eq!(when_rank_1(|round, rank| rank.held_polls = round), None);
         assert_eq!(when_rank_1(|_, rank| rank.connected_jobs.push(8)), None);
         assert_eq!(verdict(|_, rank| rank.activity = Activity::Finalizing), None);
     }

@@ -30,6 +30,9 @@ const MAX_ROWS: usize = 64;
 /// And the most stacks.
 const MAX_STACKS: usize = 16;
 
+const CHECKED_NOTE: &str =
+    "\n  note: with --check, every collective waits for all its ranks, as the standard allows";
+
 pub(super) const DEADLOCK_STATUS: u8 = libc::EDEADLK as u8;
 
 /// The ranks to watch: those of `mpirun`, or those that monitors reach.
@@ -52,6 +55,9 @@ pub(crate) trait Watched {
     /// The same for stacks, which go to [`Watch::handle_stacks`].
     fn query_stacks(&mut self, number: u64, only: Option<RankId>);
 
+    /// Lets the sends go that `--check` holds back.
+    fn release_sends(&mut self);
+
     /// Lets the crashed ranks die, on the host of one rank or on all.
     fn release_crashed(&mut self, only: Option<RankId>);
 }
@@ -72,6 +78,7 @@ enum Purpose {
 
 /// What stacks are wanted for. The text is what comes before them.
 enum StacksPurpose {
+    Deadlock(String),
     TimeLimit(String),
     Status(OwnedFd, String),
     Crash(RankId, Crash),
@@ -98,6 +105,8 @@ pub(crate) struct Watch {
     last_query: u64,
     crashes: Crashes,
     detector: Detector,
+    /// Whether the job runs with `--check`.
+    is_checked: bool,
     /// `None` while a check is under way, or if there are none.
     next_check: Option<Instant>,
     /// When the job runs out of time, and how much it had.
@@ -106,7 +115,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub fn new(timeout: Option<Duration>, finds_deadlocks: bool) -> Self {
+    pub fn new(timeout: Option<Duration>, finds_deadlocks: bool, is_checked: bool) -> Self {
         let now = Instant::now();
         Self {
             queries: BTreeMap::new(),
@@ -114,6 +123,7 @@ impl Watch {
             last_query: 0,
             crashes: Crashes::None,
             detector: Detector::default(),
+            is_checked,
             next_check: finds_deadlocks.then(|| now + PAUSE_BETWEEN_CHECKS),
             time_limit: timeout.map(|timeout| (now + timeout, timeout)),
             listener: Listener::open().ok(),
@@ -234,11 +244,14 @@ impl Watch {
         stacks: &Stacks,
         jobs: &mut impl Watched,
     ) -> Option<Verdict> {
+        let with_stacks = |text: String| {
+            format!("{text}\n{}", stacks::describe(stacks, MAX_STACKS)).trim_end().to_owned()
+        };
         match purpose {
-            StacksPurpose::TimeLimit(text) => {
-                let text = format!("{text}\n{}", stacks::describe(stacks, MAX_STACKS));
-                Some(Verdict::TimeLimit(text.trim_end().to_owned()))
+            StacksPurpose::Deadlock(text) => {
+                Some(Verdict::Deadlock(with_stacks(text) + CHECKED_NOTE))
             }
+            StacksPurpose::TimeLimit(text) => Some(Verdict::TimeLimit(with_stacks(text))),
             StacksPurpose::Status(client, text) => {
                 status::answer(client, text + &stacks::describe(stacks, usize::MAX));
                 None
@@ -269,12 +282,19 @@ impl Watch {
             Purpose::Check => match self.detector.consider(&replies) {
                 Step::AskAgain => self.next_check = Some(Instant::now() + PAUSE_BETWEEN_CHECKS),
                 Step::AskNow => self.next_check = Some(Instant::now()),
+                Step::ReleaseSends => {
+                    jobs.release_sends();
+                    self.next_check = Some(Instant::now() + PAUSE_BETWEEN_CHECKS);
+                }
                 Step::Deadlock => {
                     let message = format!(
                         "the job is deadlocked: every rank waits, and no message is on its way\n{}",
                         table(MAX_ROWS).trim_end()
                     );
-                    return Some(Verdict::Deadlock(message));
+                    if !self.is_checked {
+                        return Some(Verdict::Deadlock(message));
+                    }
+                    self.ask_for_stacks(StacksPurpose::Deadlock(message), None, jobs);
                 }
             },
             Purpose::TimeLimit(timeout) => {

@@ -1,0 +1,78 @@
+//! Receives. Each is registered as it is posted, to be compared with its message's note.
+
+use weft_core::comm::Comm;
+use weft_core::datatype::Buffer;
+use weft_core::p2p::{self as core, PARTITIONED_LANE, Source};
+use weft_core::process::{Completion, Envelope, Pattern, Request};
+
+use super::Incoming;
+use crate::buffers::Uses;
+use crate::matching::{Receive, Taker};
+use crate::request::Followed;
+use crate::site::{SiteId, here};
+use crate::{is_within_job, process, with_mailbox};
+
+/// `None` if no note will come.
+pub(super) fn pattern(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Pattern> {
+    core::pattern(comm, source, tag).filter(|_| is_within_job(comm.team()))
+}
+
+pub(super) fn written_by((data, source, _): Incoming) -> Option<Buffer> {
+    (source != Source::Null).then_some(data)
+}
+
+unsafe fn post(receive: Receive, pattern: Pattern) -> Request {
+    with_mailbox(|mailbox, engine| {
+        mailbox.matching.take_matches(engine);
+        let request = engine.irecv(receive.buffer.get(), pattern);
+        mailbox.matching.add_posted(request, pattern.context, receive);
+        request
+    })
+}
+
+pub(super) unsafe fn start(comm: &Comm, site: SiteId, (data, source, tag): Incoming) -> Request {
+    match pattern(comm, source, tag) {
+        Some(pattern) => post(Receive { site, buffer: data.retain() }, pattern),
+        None => core::irecv(comm, data, source, tag),
+    }
+}
+
+#[inline(never)]
+pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Completion {
+    let (site, incoming) = (here(), (data, source, tag));
+    let _loan = Uses::new(site, None, written_by(incoming)).lend();
+    process().requests.wait_internal(start(comm, site, incoming))
+}
+
+#[inline(never)]
+pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
+    let (site, incoming) = (here(), (data, source, tag));
+    let followed = Followed::new(site, Uses::new(site, None, written_by(incoming)), None);
+    followed.run(|| Ok(start(comm, site, incoming))).expect("the call cannot fail")
+}
+
+pub unsafe fn recv_init(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
+    let site = here();
+    let receive = Receive { site, buffer: data.retain() };
+    let inner = match pattern(comm, source, tag) {
+        Some(pattern) => comm.persistent(move |_| Ok(post(receive.clone(), pattern))),
+        None => core::recv_init(comm, data, source, tag),
+    };
+    Followed::new(site, Uses::new(site, None, written_by((data, source, tag))), None).wrap(inner)
+}
+
+/// It has no wildcards, so the order of the init calls is that of their matches.
+pub unsafe fn precv_init(
+    comm: &Comm,
+    data: Buffer,
+    partitions: usize,
+    source: Source,
+    tag: i32,
+) -> Request {
+    let receive = Taker::Receive(Receive { site: here(), buffer: data.retain() });
+    if let Some(Pattern { context, source: Some(source), .. }) = pattern(comm, source, Some(tag)) {
+        let envelope = Envelope { context: context.lane(PARTITIONED_LANE), source, tag };
+        with_mailbox(|mailbox, _| mailbox.matching.add_taker(envelope.into(), receive));
+    }
+    core::precv_init(comm, data, partitions, source, tag)
+}

@@ -1,0 +1,139 @@
+//! Shows each finding once for the job, with its source lines, and sets the exit status.
+
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
+
+use foldhash::HashSet;
+use weft_pmi::printable;
+use weft_pmi::watch::LINES_FLAG;
+
+use crate::finding::{Finding, Party};
+use crate::mailbox::{Answer, Letter};
+use crate::site::{self, Site};
+use crate::{lock, me, process, serial, with_mailbox};
+
+const EXIT_STATUS: c_int = 1;
+
+#[derive(Default)]
+struct Queue {
+    keys: HashSet<u64>,
+    findings: Vec<Finding>,
+}
+
+static QUEUE: LazyLock<Mutex<Queue>> = LazyLock::new(Mutex::default);
+static ANY_QUEUED: AtomicBool = AtomicBool::new(false);
+
+/// Keeps a finding for the end of the current call, or of the next. It never waits, so the engine
+/// may be locked.
+pub fn queue(finding: Finding) {
+    let mut queue = lock(&QUEUE);
+    if queue.keys.insert(finding.key()) {
+        queue.findings.push(finding);
+        ANY_QUEUED.store(true, Relaxed);
+    }
+}
+
+/// For the end of each MPI call.
+pub fn show_findings() {
+    if ANY_QUEUED.load(Relaxed) && ANY_QUEUED.swap(false, Relaxed) {
+        let findings = std::mem::take(&mut lock(&QUEUE).findings);
+        findings.iter().for_each(|finding| _ = show(finding));
+    }
+}
+
+/// Returns only if another rank has the same finding, and will end the job.
+pub fn end_job(finding: &Finding) {
+    show_findings();
+    if show(finding) {
+        process().abort(EXIT_STATUS, "--check ends the job, since this call cannot go on");
+    }
+}
+
+/// False if another rank shows it.
+fn show(finding: &Finding) -> bool {
+    let (key, is_error) = (finding.key(), finding.kind.is_error());
+    let claim = |ticket| Letter::Claim { key, is_error, asker: me(), ticket };
+    let Answer::First = ask(me(), claim) else { return false };
+    let sites = Vec::from_iter(finding.parties.iter().map(locate));
+    let level = if is_error { "error" } else { "warning" };
+    let mut text = format!("{level}: check: {}\n", finding.kind.headline());
+    let labels = Vec::from_iter(finding.parties.iter().map(|it| format!("rank {}", it.rank)));
+    let width = labels.iter().map(String::len).max().unwrap_or(0).max(7);
+    for (index, line) in source_lines(&sites).into_iter().enumerate() {
+        let (label, call, detail) =
+            (&labels[index], &sites[index].call, &finding.parties[index].detail);
+        text += &format!("  {label:width$}  {call}{detail}\n  {:width$}  {line}\n", "");
+    }
+    text.extend(finding.kind.fix().map(|fix| format!("  {:width$}  {fix}\n", "fix")));
+    print(&text);
+    true
+}
+
+/// One write, so that the lines of several ranks do not mix.
+fn print(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn ask(rank: u32, question: impl FnOnce(u64) -> Letter) -> Answer {
+    let ticket = serial();
+    with_mailbox(|mailbox, engine| mailbox.outbox.send(engine, rank, &question(ticket)));
+    process().progress.wait_until(|| with_mailbox(|mailbox, _| mailbox.answers.remove(&ticket)))
+}
+
+fn locate(party: &Party) -> Site {
+    site::find(party.site).unwrap_or_else(|| {
+        match ask(party.rank, |ticket| Letter::Locate { site: party.site, ticket }) {
+            Answer::Site(site) => site,
+            _ => Site::default(),
+        }
+    })
+}
+
+/// One for each site. Debug information is read by a process of its own, as for a backtrace.
+fn source_lines(sites: &[Site]) -> Vec<String> {
+    let output = weft_settings::tree::program().and_then(|program| {
+        let mut command = Command::new(program);
+        command.arg(LINES_FLAG).env_remove("LD_PRELOAD").stdin(Stdio::null());
+        for site in sites {
+            command.arg(&site.binary).arg(site.address.to_string());
+        }
+        // Only the pipe is relied on, since the program may reap its children by itself.
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+        let output = child.stdout.take().map(std::io::read_to_string);
+        let _ = child.wait();
+        output?.ok()
+    });
+    let mut lines = output.iter().flat_map(|text| text.lines()).map(str::to_owned);
+    let bare = |site: &Site| {
+        printable(&format!("{:#x} in {}", site.address, Path::new(&site.binary).display()))
+    };
+    sites.iter().map(|site| lines.next().unwrap_or_else(|| bare(site))).collect()
+}
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// For rank 0, at the end. The program runs on, and a status of 0 is replaced when it exits.
+pub fn fail_at_exit(errors: usize) {
+    extern "C" fn replace_status(status: c_int, rank_0: *mut c_void) {
+        if status == 0 && rank_0.addr() == std::process::id() as usize {
+            // SAFETY: glibc lets a handler call `exit`. It runs the remaining handlers, which
+            // flush the program's files, and then takes the later status.
+            unsafe { libc::exit(EXIT_STATUS) }
+        }
+    }
+
+    print(&format!(
+        "error: check: {errors} {} in all\n",
+        if errors == 1 { "error" } else { "errors" }
+    ));
+    // SAFETY: the library is never unloaded, and the argument is only a number.
+    unsafe {
+        on_exit(replace_status, std::ptr::without_provenance_mut(std::process::id() as usize))
+    };
+}
