@@ -50,6 +50,7 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         add("shm", own_cores, "blocking", blocking);
         add("shm", own_cores, "nonblocking", Message { mode: SendMode::Nonblocking, ..blocking });
         add("shm", own_cores, "noncontiguous", strided);
+        add("shm", own_cores, "GPU memory", Message { kind: MemoryKind::Cuda, ..blocking });
         add("shm", shared_cores, "oversubscribed", blocking);
         let collective = Message { mode: SendMode::Collective, ..blocking };
         add("shm", shared_cores, "oversubscribed, in a collective", collective);

@@ -180,6 +180,18 @@ pub fn is_busy() -> bool {
     is_used() && living().iter().any(|gpu| gpu.was_busy())
 }
 
+/// For a call that starts work on buffers which an earlier call has passed. It does not wait.
+#[inline(always)]
+pub fn follow_program() {
+    #[cold]
+    fn follow_all() {
+        living().into_iter().for_each(Gpu::follow_program);
+    }
+    if is_used() {
+        follow_all();
+    }
+}
+
 /// Waits for what is in the default streams now.
 pub fn wait_for_program() {
     for gpu in living() {

@@ -17,7 +17,9 @@ pub mod usage;
 
 pub use allocation::{Address, Allocation};
 pub use detect::may_be_loaded;
-pub use gpu::{Current, Gpu, is_busy, is_used, release, sweep, unordered, wait_for_program};
+pub use gpu::{
+    Current, Gpu, follow_program, is_busy, is_used, release, sweep, unordered, wait_for_program,
+};
 pub use options::{Options, configure, fail, options};
 pub use pool::{DeviceBlock, HostBlock};
 pub use program_stream::{Hold, ProgramStream, is_any_held};

@@ -190,9 +190,9 @@ impl HostBlock {
         Some(Self { address: block.address, len, pinned: Some(block), _ordinary: Vec::new() })
     }
 
-    /// Whether kernels can reach it.
-    pub fn is_pinned(&self) -> bool {
-        self.pinned.is_some()
+    /// Its address, and whether kernels can reach it.
+    pub fn place(&self) -> (Address, bool) {
+        (self.address, self.pinned.is_some())
     }
 
     pub fn address(&self) -> Address {

@@ -161,6 +161,8 @@ pub struct Profile {
     pub sent_in_all: u64,
     /// How often each collective algorithm ran: its operation, its name, and among which ranks.
     pub algorithms: Vec<([String; 3], u64)>,
+    /// How often device memory went each way: for what, the way, and why it was not a faster one.
+    pub gpu_paths: Vec<([String; 3], u64)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,6 +15,9 @@ pub const LONGEST_EAGER: usize = 64 << 20;
 /// From here, one copy by the kernel beats two by ranks that take turns on a core.
 const SHORTEST_CMA: usize = 32 << 10;
 
+/// From here, one copy between GPUs and a handshake beat two copies through the host.
+const SHORTEST_IPC: usize = 16 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     /// One frame, with no request.
@@ -67,9 +70,12 @@ pub struct Message {
 #[inline]
 pub fn select(path: &Capabilities, message: Message) -> Protocol {
     use SendMode::{Blocking, Collective, Synchronous};
-    let Message { kind: MemoryKind::Host, len, is_contiguous, mode, has_credit, advice } = message;
+    let Message { kind, len, is_contiguous, mode, has_credit, advice } = message;
     let is_small = len <= path.eager;
-    match (if is_contiguous { path.rma } else { Rma::None }, mode) {
+    let is_reachable = is_contiguous && (kind == MemoryKind::Host || path.rma == Rma::Rdma);
+    match (if is_reachable { path.rma } else { Rma::None }, mode) {
+        // What has gaps is packed on the GPU first.
+        _ if kind == MemoryKind::Cuda && path.has_ipc && len >= SHORTEST_IPC => Protocol::Get,
         (Rma::Cma { is_pipeline_faster: false }, Collective) if len >= SHORTEST_CMA => {
             Protocol::Get
         }
@@ -159,6 +165,21 @@ mod tests {
         assert_eq!(longest(true, None, true, true), Eager);
         assert_eq!(longest(true, None, true, false), Get);
         assert_eq!(longest(false, Some(Pieces::new(2, 1, 1.0)), false, true), Get);
+    }
+
+    #[test]
+    fn device_memory_is_read_by_ipc_or_rdma_and_otherwise_staged() {
+        let device = Message { kind: MemoryKind::Cuda, ..message(Nonblocking) };
+        let strided = Message { is_contiguous: false, ..device };
+        let longest = |path, message| *starts(path, message).last().unwrap();
+        for (single_copy, message) in [(true, device), (false, device), (true, strided)] {
+            assert_eq!(longest(shm_capabilities(single_copy, true), message), (SHORTEST_IPC, Get));
+        }
+        let [rdma, tcp] = [Rma::Rdma, Rma::Tcp].map(|rma| Capabilities::new(1016, 5000, rma));
+        assert_eq!(longest(rdma, device), (5001, Get));
+        assert_eq!(longest(rdma, Message { advice: Advice::COPY, ..device }), (5001, Pipeline));
+        assert_eq!(longest(rdma, strided), (5001, Pipeline));
+        assert_eq!(longest(tcp, device), (5001, Pipeline));
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod error;
 mod file;
 mod flags;
 mod general;
+mod gpu;
 mod ports;
 mod precedence;
 mod selection;

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use crate::environment::Environment;
 use crate::error::SettingError;
 use crate::general::General;
+use crate::gpu::Gpu;
 use crate::launch::Launch;
 use crate::rdma::Rdma;
 use crate::source::{Given, Source, Texts};
@@ -17,6 +18,7 @@ use crate::{precedence, spelling};
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub general: General,
+    pub gpu: Gpu,
     pub launch: Launch,
     pub rdma: Rdma,
     pub tcp: Tcp,
@@ -69,6 +71,7 @@ impl Settings {
     fn from_texts(texts: Texts) -> Result<Self, SettingError> {
         Ok(Self {
             general: General::read(&texts)?,
+            gpu: Gpu::read(&texts)?,
             launch: Launch::read(&texts)?,
             rdma: Rdma::read(&texts)?,
             tcp: Tcp::read(&texts)?,
@@ -100,6 +103,7 @@ impl Settings {
             ("Launching and compiling", self.launch.describe()),
             ("RDMA", self.rdma.describe()),
             ("TCP", self.tcp.describe()),
+            ("GPUs", self.gpu.describe()),
         ];
         for setting in groups.iter_mut().flat_map(|(_, settings)| settings) {
             setting.source = self.sources.get(&setting.name).cloned().unwrap_or(Source::Default);

@@ -21,6 +21,8 @@ impl Advice {
     /// For a path on which registering costs nothing.
     pub const READ: Self =
         Self { is_reused: true, may_register: true, pieces: None, prefers_eager: false };
+    /// For memory that a path cannot register.
+    pub const COPY: Self = Self { is_reused: false, may_register: false, ..Self::READ };
 }
 
 /// A way to cut a message into pieces. They are registered in rounds, whose lengths form a geometric

@@ -20,6 +20,8 @@ pub struct Capabilities {
     /// The longest message that is worth sending before its receive is known.
     pub eager: usize,
     pub rma: Rma,
+    /// The peer is on this host, so the two may be able to map each other's device memory.
+    pub has_ipc: bool,
 }
 
 impl Capabilities {
@@ -33,7 +35,7 @@ impl Capabilities {
 
     /// A path whose frames all have one limit.
     pub const fn new(frame: usize, eager: usize, rma: Rma) -> Self {
-        Self { frame, long_frame: frame, eager, rma }
+        Self { frame, long_frame: frame, eager, rma, has_ipc: false }
     }
 }
 

@@ -1,34 +1,56 @@
 //! The memory descriptor: an address, a length and a kind.
 //!
-//! A pointer or a slice leaves a descriptor only inside a [`Pointer`] or [`Bytes`], which have one
-//! variant for each kind. Match them with no wildcard, as in `let Pointer::Host(p) = m.start();`,
-//! so that a new kind is a compile error wherever the processor would touch the memory.
+//! The processor gets a pointer or a slice only by matching a [`Place`], or from a method that checks
+//! the kind. Copies take any kinds, and have ended when they return.
 
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
+use weft_cuda::{Address, Gpu};
+
 use crate::copy::{copy_bytes, move_bytes};
+use crate::device_copy;
 
 /// Where memory lives, which decides how it is copied, reduced and registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
     /// The processor can load from it and store to it.
     Host,
+    /// Device or managed memory, which only the CUDA driver may touch.
+    Cuda,
 }
 
 impl MemoryKind {
-    /// Classifies an address that the program has passed. Only entry points need to ask.
+    /// Classifies an address that the program has passed. Only entry points need to ask. Copies of
+    /// device memory that start after this wait for what is in the default stream now.
     #[inline(always)]
-    pub fn of(_address: *const u8) -> Self {
-        Self::Host
+    pub fn of(address: *const u8) -> Self {
+        if weft_cuda::may_be_loaded() { Self::ask_driver(address) } else { Self::Host }
+    }
+
+    #[cold]
+    fn ask_driver(address: *const u8) -> Self {
+        let Some(gpu) = Gpu::of(address.addr() as Address) else { return Self::Host };
+        gpu.follow_program();
+        Self::Cuda
     }
 }
 
-/// An address, tagged with its [`MemoryKind`].
+/// An address and its [`MemoryKind`], in one word.
+///
+/// A CUDA address has 2^63 added, so a stray access by the processor faults. An origin may lie
+/// outside its data, even below zero, so the top bit alone does not tell the kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pointer {
+pub struct Pointer(*mut u8);
+
+const CUDA_TAG: usize = 1 << 63;
+
+/// What a [`Pointer`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
     Host(*mut u8),
+    Cuda(Address),
 }
 
 // SAFETY: a pointer only names memory, and every access through it is an unsafe call.
@@ -40,49 +62,63 @@ impl Pointer {
     #[inline(always)]
     pub const fn new(address: *mut u8, kind: MemoryKind) -> Self {
         match kind {
-            MemoryKind::Host => Self::Host(address),
+            MemoryKind::Host => Self(address),
+            MemoryKind::Cuda => Self(address.wrapping_add(CUDA_TAG)),
         }
     }
 
     #[inline(always)]
-    pub const fn kind(self) -> MemoryKind {
-        match self {
-            Self::Host(_) => MemoryKind::Host,
-        }
+    pub const fn host(address: *mut u8) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub const fn cuda(address: Address) -> Self {
+        Self::new(ptr::without_provenance_mut(address as usize), MemoryKind::Cuda)
+    }
+
+    #[inline(always)]
+    pub fn is_host(self) -> bool {
+        self.0.addr().wrapping_add(CUDA_TAG / 2) < CUDA_TAG
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> MemoryKind {
+        if self.is_host() { MemoryKind::Host } else { MemoryKind::Cuda }
+    }
+
+    #[inline(always)]
+    pub fn place(self) -> Place {
+        if self.is_host() { Place::Host(self.0) } else { Place::Cuda(self.addr() as Address) }
+    }
+
+    /// The address as the program knows it, which the processor may not be able to follow.
+    #[inline(always)]
+    pub fn as_ptr(self) -> *mut u8 {
+        if self.is_host() { self.0 } else { self.0.wrapping_sub(CUDA_TAG) }
     }
 
     /// The address as a number, to compare, print or send.
     #[inline(always)]
     pub fn addr(self) -> usize {
-        match self {
-            Self::Host(address) => address.addr(),
-        }
+        self.as_ptr().addr()
+    }
+
+    /// # Panics
+    /// Unless it is host memory.
+    #[inline(always)]
+    #[track_caller]
+    pub fn expect_host(self) -> *mut u8 {
+        assert!(self.is_host(), "the processor cannot touch device memory");
+        self.0
     }
 
     /// The address `bytes` further on. It wraps, since `MPI_BOTTOM` is null.
     #[inline(always)]
     #[must_use]
     pub const fn offset(self, bytes: isize) -> Self {
-        match self {
-            Self::Host(address) => Self::Host(address.wrapping_offset(bytes)),
-        }
+        Self(self.0.wrapping_offset(bytes))
     }
-}
-
-/// A slice of a [`Memory`], for the kinds that the processor can access.
-#[derive(Debug)]
-pub enum Bytes<T> {
-    Host(T),
-}
-
-/// An element-wise operation, with one implementation for each kind of memory.
-pub trait Reduction: Copy {
-    /// `out = left op right`, over `len` bytes of packed elements at any alignment.
-    ///
-    /// # Safety
-    /// All three are valid for `len` bytes, a whole number of elements. `out` is equal to `left` or
-    /// to `right`, or overlaps neither.
-    unsafe fn on_host(self, left: *const u8, right: *const u8, out: *mut u8, len: usize);
 }
 
 /// A contiguous range of one kind of memory. It owns nothing, and may be null if it is empty.
@@ -109,7 +145,7 @@ impl Memory {
     /// Memory that the library has allocated or mapped itself.
     #[inline(always)]
     pub const fn host(address: *mut u8, len: usize) -> Self {
-        Self::new(Pointer::Host(address), len)
+        Self::new(Pointer::host(address), len)
     }
 
     /// A descriptor that must only be read through.
@@ -145,8 +181,20 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub const fn kind(self) -> MemoryKind {
-        self.start.kind()
+    pub fn kind(self) -> MemoryKind {
+        if self.is_host() { MemoryKind::Host } else { MemoryKind::Cuda }
+    }
+
+    /// Cheaper than its start's answer, since a range that is not empty is never below zero.
+    #[inline(always)]
+    pub fn is_host(self) -> bool {
+        self.start.0.addr() < CUDA_TAG
+    }
+
+    /// `None` for device memory.
+    #[inline(always)]
+    pub fn host_start(self) -> Option<*mut u8> {
+        self.is_host().then_some(self.start.0)
     }
 
     /// # Panics
@@ -166,22 +214,24 @@ impl Memory {
         front
     }
 
+    /// `None` for device memory.
+    ///
     /// # Safety
     /// The memory is readable, and nothing writes it, for `'a`.
     #[inline(always)]
-    pub unsafe fn bytes<'a>(self) -> Bytes<&'a [u8]> {
-        let Pointer::Host(start) = self.start;
+    pub unsafe fn bytes<'a>(self) -> Option<&'a [u8]> {
         // SAFETY: the range is readable and unchanged for `'a`, and the pointer is not null.
-        Bytes::Host(unsafe { slice::from_raw_parts(non_null(start), self.len) })
+        Some(unsafe { slice::from_raw_parts(non_null(self.host_start()?), self.len) })
     }
 
+    /// `None` for device memory.
+    ///
     /// # Safety
     /// The memory is writable, and nothing else accesses it, for `'a`.
     #[inline(always)]
-    pub unsafe fn bytes_mut<'a>(self) -> Bytes<&'a mut [u8]> {
-        let Pointer::Host(start) = self.start;
+    pub unsafe fn bytes_mut<'a>(self) -> Option<&'a mut [u8]> {
         // SAFETY: the range is writable and exclusive for `'a`, and the pointer is not null.
-        Bytes::Host(unsafe { slice::from_raw_parts_mut(non_null(start), self.len) })
+        Some(unsafe { slice::from_raw_parts_mut(non_null(self.host_start()?), self.len) })
     }
 
     /// Fills `out` from the start of the memory.
@@ -193,9 +243,14 @@ impl Memory {
     /// If `out` is longer.
     #[inline(always)]
     pub unsafe fn read(self, out: &mut [u8]) {
-        let Pointer::Host(from) = self.slice(0..out.len()).start;
+        let (from, to, len) = (self.slice(0..out.len()), out.as_mut_ptr(), out.len());
         // SAFETY: `slice` has checked that both ranges have this length, and they are disjoint.
-        unsafe { copy_bytes(from, out.as_mut_ptr(), out.len()) }
+        unsafe {
+            match from.host_start() {
+                Some(from) => copy_bytes(from, to, len),
+                None => device_copy::copy(from.start, Pointer::host(to), len),
+            }
+        }
     }
 
     /// Stores `bytes` at the start of the memory.
@@ -207,9 +262,14 @@ impl Memory {
     /// If `bytes` is longer.
     #[inline(always)]
     pub unsafe fn write(self, bytes: &[u8]) {
-        let Pointer::Host(to) = self.slice(0..bytes.len()).start;
+        let (from, to, len) = (bytes.as_ptr(), self.slice(0..bytes.len()), bytes.len());
         // SAFETY: `slice` has checked that both ranges have this length, and they are disjoint.
-        unsafe { copy_bytes(bytes.as_ptr(), to, bytes.len()) }
+        unsafe {
+            match to.host_start() {
+                Some(to) => copy_bytes(from, to, len),
+                None => device_copy::copy(Pointer::host(from.cast_mut()), to.start, len),
+            }
+        }
     }
 
     /// Copies as much of `source` as fits. The two may overlap.
@@ -218,22 +278,14 @@ impl Memory {
     /// This memory is writable, and `source` is readable.
     #[inline(always)]
     pub unsafe fn copy_from(self, source: Self) {
-        let (Pointer::Host(from), Pointer::Host(to)) = (source.start, self.start);
-        // SAFETY: both ranges hold the shorter length, and a move allows for overlap.
-        unsafe { move_bytes(from, to, self.len.min(source.len)) }
-    }
-
-    /// Fills the memory with `left op right`.
-    ///
-    /// # Safety
-    /// The memory is writable and holds whole elements. Both operands are readable for its length.
-    /// It is one of them, or overlaps neither.
-    #[inline(always)]
-    pub unsafe fn reduce(self, op: impl Reduction, left: Pointer, right: Pointer) {
-        let (Pointer::Host(left), Pointer::Host(right), Pointer::Host(out)) =
-            (left, right, self.start);
-        // SAFETY: all three are host memory with `len` bytes of whole elements, equal or disjoint.
-        unsafe { op.on_host(left, right, out, self.len) }
+        let len = self.len.min(source.len);
+        // SAFETY: both ranges hold the shorter length, and both calls allow for overlap.
+        unsafe {
+            match (source.host_start(), self.host_start()) {
+                (Some(from), Some(to)) => move_bytes(from, to, len),
+                _ => device_copy::copy(source.start, self.start, len),
+            }
+        }
     }
 }
 
@@ -268,12 +320,22 @@ mod tests {
     fn an_empty_descriptor_may_be_null() {
         let null = Memory::host(ptr::null_mut(), 0);
         // SAFETY: no byte is accessed.
-        let Bytes::Host(bytes) = unsafe {
+        let bytes = unsafe {
             null.write(&[]);
             null.copy_from(null);
             null.bytes()
         };
-        assert!(bytes.is_empty());
+        assert_eq!(bytes, Some(&[][..]));
+    }
+
+    #[test]
+    fn a_pointer_keeps_its_kind_on_either_side_of_zero() {
+        for kind in [MemoryKind::Host, MemoryKind::Cuda] {
+            let origin = Pointer::new(ptr::null_mut(), kind).offset(-0x7fff_0000_0000);
+            let data = origin.offset(0x7fff_0000_1000);
+            assert_eq!([origin.kind(), data.kind(), Memory::new(data, 1).kind()], [kind; 3]);
+            assert_eq!((origin.addr() as isize, data.addr()), (-0x7fff_0000_0000, 0x1000));
+        }
     }
 
     #[test]

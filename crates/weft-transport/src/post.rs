@@ -35,8 +35,26 @@ pub enum Access {
 pub struct RemoteKey {
     pub address: u64,
     pub len: u64,
-    /// Meaningful only to the transport that made the key. It has room for eight rails' keys.
-    pub key: [u32; 10],
+    /// Meaningful only to the transport that made the key. The first half has room for eight rails'
+    /// keys. Only a GPU's IPC handle needs the second.
+    pub key: [u32; 20],
+}
+
+impl RemoteKey {
+    const SHORT: usize = size_of::<Self>() - size_of::<[u32; 10]>();
+
+    /// Without a second half of zeros.
+    pub fn encode(&self) -> &[u8] {
+        let is_short = self.key[10..] == [0; 10];
+        &self.as_bytes()[..if is_short { Self::SHORT } else { size_of::<Self>() }]
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut rkey = Self::default();
+        let is_whole = [Self::SHORT, size_of::<Self>()].contains(&bytes.len());
+        is_whole.then(|| rkey.as_mut_bytes()[..bytes.len()].copy_from_slice(bytes))?;
+        Some(rkey)
+    }
 }
 
 /// The caller's name for a read or a write of a [`RemoteKey`].

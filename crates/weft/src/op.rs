@@ -106,7 +106,7 @@ unsafe fn apply<T: Data>(combine: &dyn Fn(T, T) -> T, left: *mut u8, right: *mut
     // are written.
     unsafe {
         let [left, right] =
-            [left, right].map(|address| Buffer::at(Pointer::Host(address), len, T::layout().0));
+            [left, right].map(|address| Buffer::at(Pointer::host(address), len, T::layout().0));
         recv_buffer(&mut lefts).copy_from(left);
         recv_buffer(&mut results).copy_from(right);
         lefts.iter().zip(&mut results).for_each(|(&left, result)| *result = combine(left, *result));

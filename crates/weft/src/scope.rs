@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 use weft_core::collective::Call;
-use weft_core::datatype::{Buffer, Pointer};
+use weft_core::datatype::Buffer;
 use weft_core::p2p::{self, Mode};
 use weft_core::process::{self, Process, RequestState};
 
@@ -272,7 +272,7 @@ impl<'scope, T: Data> Incoming<'scope, T> {
         if !is_receive {
             status = Status { source: None, len: self.buffer.count(), ..status };
         }
-        let (Pointer::Host(start), len) = (self.buffer.origin(), self.buffer.count());
+        let (start, len) = (self.buffer.origin().as_ptr(), self.buffer.count());
         // SAFETY: this is the slice that was borrowed for the scope, and the operation is over.
         Ok((unsafe { std::slice::from_raw_parts_mut(start.cast(), len) }, status))
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::algorithm::neighbor::Neighbors;
 use super::blocks::{Blocks, Shares};
-use super::exchange::Root;
+use super::device::{self, Argument, Copies, Use};
+use super::exchange::{Exchange, Root};
 use super::owned::{AsBorrowed, IntoOwned};
 use super::team::Team;
 use crate::Result;
@@ -30,10 +31,32 @@ pub enum Call<'a> {
 const LONG: usize = 128 << 10;
 
 /// `waits if` says that the ranks wait for each other in any case, and `unless` that no data moves.
+///
+/// The rest is for [`device`] memory. `meets if` says that no rank leaves before all have entered.
+/// `bytes` is a length that all ranks agree on, and `copies` replaces buffers with host copies.
 macro_rules! forms {
     ($($operation:ident($($argument:ident: $type:ty),*)
-        $([waits if $waits:expr])? $(unless |$team:pat_param| $is_empty:expr)?;)*) => {
-        #[allow(unused_unsafe, reason = "a barrier has no buffers")]
+        $([waits if $waits:expr])? $(unless |$team:pat_param| $is_empty:expr)?
+        $(, meets if $meets:expr)? $(, bytes |$sized:pat_param| $bytes:expr)?
+        $(, copies |$copies:ident| $replace:expr)?;)*) => {
+        /// Each operation, for buffers of any kind.
+        #[allow(unused_mut, unused_unsafe, reason = "not every operation has buffers to replace")]
+        mod any_kind {
+            use super::*;
+            $(pub async unsafe fn $operation(exchange: &Exchange<'_>, $(mut $argument: $type),*) -> Result<()> {
+                let mut copies = Copies::new(exchange);
+                // SAFETY: the buffers last until this future ends, and so do their copies.
+                unsafe {
+                    $(let $copies = &mut copies;
+                    $replace?;)?
+                    exchange.$operation($($argument),*).await?;
+                    copies.write_back();
+                }
+                Ok(())
+            })*
+        }
+
+        #[allow(unused_mut, unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
             /// The buffers must be valid, as [`Exchange::bcast`](super::Exchange::bcast) describes,
@@ -49,7 +72,18 @@ macro_rules! forms {
                         $(if $waits {
                             team.map_arena_if_due();
                         })?
-                        let exchange = team.begin_blocking();
+                        $(if weft_cuda::is_used() && $meets {
+                            team.announce_gpu();
+                        })?
+                        let mut exchange = team.begin_blocking();
+                        $(let $sized = team;
+                        if $bytes >= device::LONG && team.has_gpu_ranks() {
+                            exchange.leave_arena();
+                        })?
+                        if false $(|| !Argument::is_host($argument))* {
+                            // SAFETY: the buffers last for this call, which polls the future to its end.
+                            return block_on_device(team, || unsafe { any_kind::$operation(&exchange, $($argument),*) });
+                        }
                         // SAFETY: the buffers last for this call, which polls the future to its end.
                         let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
                         return team.process().progress.block_on(future).map(|()| None);
@@ -68,7 +102,7 @@ macro_rules! forms {
                         let exchange = reservation.exchange();
                         // SAFETY: the buffers last while the request is active, and a task is
                         // never cancelled.
-                        unsafe { exchange.$operation($(AsBorrowed::as_borrowed($argument)),*) }.await?;
+                        unsafe { any_kind::$operation(&exchange, $(AsBorrowed::as_borrowed($argument)),*) }.await?;
                         Ok(Status::EMPTY)
                     }
                 };
@@ -82,29 +116,54 @@ macro_rules! forms {
     };
 }
 
+#[cold]
+#[inline(never)]
+fn block_on_device<F: Future<Output = Result<()>>>(
+    team: &Team,
+    start: impl FnOnce() -> F,
+) -> Result<Option<Request>> {
+    team.process().progress.block_on(start()).map(|()| None)
+}
+
 forms! {
-    barrier() [waits if true];
+    barrier() [waits if true], meets if true;
     bcast(buffer: Buffer<'_>, root: Root)
-        [waits if buffer.len() >= LONG] unless |_| buffer.is_empty();
+        [waits if buffer.len() >= LONG] unless |_| buffer.is_empty(),
+        bytes |_| buffer.len(),
+        copies |it| it.broadcast(&mut buffer, root);
     gather(send: Option<Buffer<'_>>, into: Buffer<'_>, root: Root)
-        unless |_| send.unwrap_or(into).is_empty() && into.is_empty();
+        unless |_| send.unwrap_or(into).is_empty() && into.is_empty(),
+        copies |it| it.row(&mut into, Use::Update);
     gatherv(send: Option<Buffer<'_>>, into: Blocks<'_>, root: Root);
     scatter(send: Buffer<'_>, into: Option<Buffer<'_>>, root: Root)
-        unless |_| into.unwrap_or(send).is_empty() && send.is_empty();
+        unless |_| into.unwrap_or(send).is_empty() && send.is_empty(),
+        copies |it| it.row(&mut send, Use::Read);
     scatterv(send: Blocks<'_>, into: Option<Buffer<'_>>, root: Root);
     allgather(send: Option<Buffer<'_>>, into: Blocks<'_>)
-        [waits if true] unless |team| into.longest(team.targets().size()) == 0;
+        [waits if true] unless |team| into.longest(team.targets().size()) == 0,
+        bytes |team| into.total_len(team.targets().size()),
+        copies |it| it.blocks(Some(&mut into), Use::Update);
     alltoall(send: Option<Blocks<'_>>, into: Blocks<'_>)
-        [waits if matches!(into, Blocks::Even(first) if !first.is_empty())];
+        [waits if matches!(into, Blocks::Even(first) if !first.is_empty())],
+        copies |it| it.blocks(send.as_mut(), Use::Read).and_then(|()| it.blocks(Some(&mut into), Use::Update));
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root)
-        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty();
-    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op) [waits if true];
+        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty(),
+        bytes |_| send.unwrap_or(into).len(),
+        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
+    allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
+        [waits if true], meets if !into.is_empty(),
+        bytes |_| into.len(),
+        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
     reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op)
-        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty();
+        [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty(),
+        bytes |_| send.unwrap_or(into).len(),
+        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
     scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
-        unless |_| send.unwrap_or(into).is_empty();
+        unless |_| send.unwrap_or(into).is_empty(),
+        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
     exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
-        unless |_| send.unwrap_or(into).is_empty();
+        unless |_| send.unwrap_or(into).is_empty(),
+        copies |it| it.operands((&mut send, &mut into), op, Use::Update);
     neighbor_allgather(neighbors: Neighbors<'_>, send: Buffer<'_>, into: Blocks<'_>);
     neighbor_alltoall(neighbors: Neighbors<'_>, send: Blocks<'_>, into: Blocks<'_>);
 }

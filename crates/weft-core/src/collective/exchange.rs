@@ -97,6 +97,17 @@ impl<'a> Exchange<'a> {
         self.local.size()
     }
 
+    /// The size of the group whose ranks have the blocks of a buffer.
+    pub(super) fn targets(&self) -> usize {
+        self.remote.unwrap_or(self.local).size()
+    }
+
+    /// Makes the operation use messages where it could use the host's shared memory.
+    #[inline(always)]
+    pub(super) fn leave_arena(&mut self) {
+        self.call.arena = None;
+    }
+
     #[inline(always)]
     pub(super) fn local(&self) -> Subcomm<'_> {
         Subcomm::local(&self.call, self.local)

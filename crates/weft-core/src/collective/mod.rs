@@ -11,6 +11,7 @@ mod algorithm;
 mod backend;
 mod blocks;
 mod call;
+mod device;
 mod exchange;
 mod hierarchy;
 mod owned;

@@ -148,6 +148,24 @@ impl Team {
         }
     }
 
+    /// For a rank that uses a GPU, before a blocking call that no rank leaves until all have entered.
+    #[cold]
+    pub(super) fn announce_gpu(&self) {
+        if let Some(arena) = self.arena.get() {
+            arena.announce_gpu(self.calls.load(Relaxed));
+        }
+    }
+
+    /// Whether a rank of this host had announced a GPU before the blocking call that has just begun.
+    /// All of them get the same answer. Their long calls then use messages, which stay on the GPUs.
+    #[inline(never)]
+    pub(super) fn has_gpu_ranks(&self) -> bool {
+        let this = self.calls.load(Relaxed).wrapping_sub(1);
+        let is_earlier =
+            |call: u32| (1..NONBLOCKING / 2).contains(&(this.wrapping_sub(call) % NONBLOCKING));
+        self.arena.get().is_some_and(|arena| arena.has_gpu_ranks(is_earlier))
+    }
+
     /// Like [`Team::begin`], for a future that outlives the call that makes it.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
         Reservation {

@@ -8,6 +8,8 @@ use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
+use weft_cuda::{DeviceBlock, Gpu};
+
 use crate::datatype::{Buffer, Datatype, Pointer, Predefined};
 use crate::{Result, error};
 
@@ -53,7 +55,6 @@ impl Block {
         Some(Block { start: NonNull::new(unsafe { libc::calloc(len, 1) }.cast())?, len })
     }
 
-    #[inline(never)]
     fn release(self) {
         if self.len > CACHED_BYTES {
             return;
@@ -81,6 +82,32 @@ impl Drop for Block {
     }
 }
 
+enum Room {
+    Host(Block),
+    Device(Box<DeviceBlock>),
+}
+
+impl Room {
+    /// On the GPU if there is one, and it has room.
+    fn obtain(len: usize, gpu: Option<&'static Gpu>) -> Option<(Self, Pointer)> {
+        if let Some(block) = gpu.and_then(|gpu| DeviceBlock::new(gpu, len)) {
+            let start = Pointer::cuda(block.address());
+            return Some((Self::Device(Box::new(block)), start));
+        }
+        let block = Block::obtain(len)?;
+        let start = Pointer::host(block.start.as_ptr());
+        Some((Self::Host(block), start))
+    }
+
+    #[inline(never)]
+    fn release(self) {
+        match self {
+            Self::Host(block) => block.release(),
+            Self::Device(block) => drop(block),
+        }
+    }
+}
+
 /// Room for a few numbers inside a future, where the cache would cost as much as their message.
 #[repr(align(16))]
 pub struct Inline(MaybeUninit<[u8; Self::LEN]>);
@@ -96,42 +123,47 @@ impl Inline {
 
 pub struct Workspace<'a> {
     /// Absent if the memory is an [`Inline`], or there is none.
-    block: Option<Block>,
+    block: Option<Room>,
     buffer: Buffer<'a>,
     /// The bytes from one buffer to the next, if it has several.
     stride: usize,
+    copies: usize,
 }
 
 impl<'a> Workspace<'a> {
     /// Room for `count` elements, laid out as `datatype` says: an operation's function needs that.
     pub fn new(count: usize, datatype: &'a Datatype) -> Result<Self> {
-        Self::with_copies(count, datatype, 1)
+        Self::with_copies(count, datatype, 1, None)
     }
 
-    /// Room for `copies` buffers like `model`.
+    /// Room for `copies` buffers like `model`, in its kind of memory.
     pub fn several(model: Buffer<'a>, copies: usize) -> Result<Self> {
         match copies {
-            0 => Ok(Self { block: None, buffer: model.elements(0, 0), stride: 0 }),
-            _ => Self::with_copies(model.count(), model.datatype(), copies),
+            0 => Ok(Self { block: None, buffer: model.elements(0, 0), stride: 0, copies }),
+            _ => Self::with_copies(model.count(), model.datatype(), copies, model.gpu()),
         }
     }
 
-    fn with_copies(count: usize, datatype: &'a Datatype, copies: usize) -> Result<Self> {
+    fn with_copies(
+        count: usize,
+        datatype: &'a Datatype,
+        copies: usize,
+        gpu: Option<&'static Gpu>,
+    ) -> Result<Self> {
         let footprint = datatype.footprint(count)?;
         // The address must be aligned, not the first byte.
         let low = footprint.start & -(ALIGNMENT as isize);
         let stride = footprint.end.abs_diff(low).saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1);
         let len = stride.saturating_mul(copies);
-        let block = Block::obtain(len)
+        let (block, start) = Room::obtain(len, gpu)
             .ok_or_else(|| error!(NoMem, "cannot allocate {len} bytes of temporary memory"))?;
-        let address = block.start.as_ptr().wrapping_offset(low.wrapping_neg());
         // SAFETY: the block covers every byte of the elements, and `buffer()` borrows `self`.
-        let buffer = unsafe { Buffer::at(Pointer::Host(address), count, datatype) };
-        Ok(Self { block: Some(block), buffer, stride })
+        let buffer = unsafe { Buffer::at(start.offset(low.wrapping_neg()), count, datatype) };
+        Ok(Self { block: Some(block), buffer, stride, copies })
     }
 
     pub fn like(model: Buffer<'a>) -> Result<Self> {
-        Self::new(model.count(), model.datatype())
+        Self::several(model, 1)
     }
 
     /// Like [`Self::like`], in `inline` if the data fits there.
@@ -139,11 +171,11 @@ impl<'a> Workspace<'a> {
     pub fn like_or_inline(model: Buffer<'a>, inline: &'a mut Inline) -> Result<Self> {
         match model.as_contiguous() {
             Some(data) if data.start() == model.origin() && data.len() <= Inline::LEN => {
-                let origin = Pointer::Host(inline.0.as_mut_ptr().cast());
+                let origin = Pointer::host(inline.0.as_mut_ptr().cast());
                 // SAFETY: the elements are at most `LEN` bytes from their origin on, and `inline`
                 // stays borrowed.
                 let buffer = unsafe { Buffer::at(origin, model.count(), model.datatype()) };
-                Ok(Self { block: None, buffer, stride: 0 })
+                Ok(Self { block: None, buffer, stride: 0, copies: 1 })
             }
             _ => Self::like(model),
         }
@@ -163,7 +195,7 @@ impl<'a> Workspace<'a> {
     #[inline]
     pub fn nth(&self, index: usize) -> Buffer<'_> {
         let offset = index * self.stride;
-        assert!(self.block.as_ref().is_some_and(|it| offset + self.stride <= it.len));
+        assert!(index < self.copies);
         let origin = self.buffer.origin().offset(offset as isize);
         // SAFETY: the count is that of a valid buffer.
         unsafe { Buffer::at(origin, self.buffer.count(), self.buffer.datatype()) }
@@ -203,7 +235,8 @@ mod tests {
             count in 0..4usize,
         ) {
             let workspace = Workspace::new(count, &datatype).unwrap();
-            let (Pointer::Host(address), block) = (workspace.buffer().origin(), workspace.block.as_ref().unwrap());
+            let address = workspace.buffer().origin().expect_host();
+            let Some(Room::Host(block)) = &workspace.block else { panic!("it is on the host") };
             assert!(address.addr().is_multiple_of(ALIGNMENT));
             let owned = block.start.as_ptr()..block.start.as_ptr().wrapping_add(block.len);
             let offsets = TypeMap::of(&datatype).bytes(count);

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use weft_transport::{Memory, MemoryKind, Pointer};
+use weft_transport::{Memory, MemoryKind, Place, Pointer};
 
 use super::copy::Copier;
 use super::handle::Datatype;
@@ -28,9 +28,11 @@ impl<'a> Buffer<'a> {
     /// [`Datatype::packed_len`] must accept `count`, since accesses trust [`Buffer::len`].
     #[inline]
     pub unsafe fn new(address: *mut u8, count: usize, datatype: &'a Datatype) -> Self {
-        // The address itself may be `MPI_BOTTOM`, or lie outside the data.
-        let kind = MemoryKind::of(address.wrapping_offset(datatype.true_lower_bound()));
-        Self { origin: Pointer::new(address, kind), count, datatype }
+        let origin = match weft_cuda::may_be_loaded() {
+            true => super::device::classify(address, count, datatype),
+            false => Pointer::host(address),
+        };
+        Self { origin, count, datatype }
     }
 
     /// A buffer in memory whose kind is known.
@@ -76,6 +78,11 @@ impl<'a> Buffer<'a> {
         self.origin.kind()
     }
 
+    #[inline(always)]
+    pub fn is_host(&self) -> bool {
+        self.origin.is_host()
+    }
+
     #[inline]
     pub fn count(&self) -> usize {
         self.count
@@ -103,6 +110,12 @@ impl<'a> Buffer<'a> {
         let node = self.datatype.node();
         (self.count <= node.dense_count)
             .then(|| Memory::new(self.origin.offset(node.layout.offset), self.len()))
+    }
+
+    /// The data, if it is one run that the processor can access.
+    #[inline(always)]
+    pub fn as_host_run(&self) -> Option<Memory> {
+        self.as_contiguous().filter(|run| run.is_host())
     }
 
     /// `count` elements, starting `first` extents from this buffer's origin. They need not lie
@@ -196,7 +209,8 @@ impl<'a> Buffer<'a> {
                 (Some(from), Some(to)) => to.copy_from(from),
                 (Some(from), None) => self.unpack_from(0, from.slice(0..len)),
                 (None, Some(to)) => source.pack_into(0, to.slice(0..len)),
-                (None, None) => self.copy_staged(source, len),
+                (None, None) if self.is_host() && source.is_host() => self.copy_staged(source, len),
+                (None, None) => self.copy_with_device(source, len),
             }
         }
     }
@@ -219,7 +233,7 @@ impl<'a> Buffer<'a> {
     /// # Safety
     /// As for `pack_into` if `PACK`, and for `unpack_from` if not.
     #[inline]
-    unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: Memory) {
+    pub(super) unsafe fn transfer<const PACK: bool>(&self, offset: usize, packed: Memory) {
         let len = packed.len();
         if len == 0 {
             return;
@@ -241,7 +255,10 @@ impl<'a> Buffer<'a> {
     /// As for `transfer`, and the range must lie within the buffer.
     #[inline(never)]
     unsafe fn walk<const PACK: bool>(&self, offset: usize, packed: Memory) {
-        let (Pointer::Host(origin), Pointer::Host(start)) = (self.origin, packed.start());
+        let (Place::Host(origin), Some(start)) = (self.origin.place(), packed.host_start()) else {
+            // SAFETY: that function asks what this one does.
+            return unsafe { self.walk_with_device::<PACK>(offset, packed) };
+        };
         // SAFETY: the walk visits runs of the buffer that add up to the length of `packed`.
         let mut copier = unsafe { Copier::<PACK>::new(origin, start) };
         let places = Places::Every(self.datatype.extent());

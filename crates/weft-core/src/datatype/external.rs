@@ -2,10 +2,9 @@
 
 use std::ptr;
 
-use weft_transport::Pointer;
-
 use super::buffer::Buffer;
 use super::handle::Datatype;
+use super::host_copy::HostCopy;
 use super::predefined::{Class, Format, Predefined};
 use super::wide_float::{Quad, X87};
 use crate::{Result, error};
@@ -30,8 +29,9 @@ impl Buffer<'_> {
     /// # Panics
     /// If `out` is shorter than [`Datatype::external_len`].
     pub unsafe fn pack_external(&self, mut out: &mut [u8]) -> Result<()> {
-        let Pointer::Host(origin) = self.origin();
-        let mut result = Ok(());
+        // SAFETY: the memory is readable.
+        let copy = unsafe { HostCopy::of(*self) }?;
+        let (origin, mut result) = (copy.origin(), Ok(()));
         self.datatype().for_each_array(0, self.count(), &mut |named, offset, count| {
             let part = out.split_off_mut(..count * named.external_size()).expect("room for all");
             let number = Number::in_type(named);
@@ -50,9 +50,10 @@ impl Buffer<'_> {
     ///
     /// # Safety
     /// The memory must be writable.
-    pub unsafe fn unpack_external(&self, mut bytes: &[u8]) -> usize {
-        let Pointer::Host(origin) = self.origin();
-        let mut stored = 0;
+    pub unsafe fn unpack_external(&self, mut bytes: &[u8]) -> Result<usize> {
+        // SAFETY: writable memory is readable. What `bytes` does not reach keeps its value.
+        let copy = unsafe { HostCopy::of(*self) }?;
+        let (origin, mut stored) = (copy.origin(), 0);
         self.datatype().for_each_array(0, self.count(), &mut |named, offset, wanted| {
             let count = wanted.min(bytes.len() / named.external_size());
             let (part, rest) = bytes.split_at(count * named.external_size());
@@ -61,7 +62,9 @@ impl Buffer<'_> {
             bytes = if count == wanted { rest } else { &[] };
             stored += count * named.size();
         });
-        stored
+        // SAFETY: the memory is writable, and the copy was whole from the start.
+        unsafe { copy.write_back() };
+        Ok(stored)
     }
 }
 

@@ -15,10 +15,11 @@ mod buffer;
 mod build;
 mod constructor;
 mod copy;
+mod device;
 mod external;
 mod fortran;
 mod handle;
-#[allow(dead_code, reason = "no buffer is in device memory yet")]
+mod host_copy;
 mod kernel;
 mod layout;
 mod order;
@@ -37,10 +38,12 @@ mod wire;
 
 pub use buffer::{Buffer, RetainedBuffer};
 pub use constructor::{Constructor, DarrayDimension, Distribution, Order, SubarrayDimension};
+pub(crate) use device::Stage;
 pub use fortran::TypeClass;
 pub use handle::Datatype;
+pub use host_copy::HostCopy;
 pub use order::Progression;
 pub use predefined::{Class, Element, Format, Predefined};
 pub use runs::Run;
 pub use signature::Signature;
-pub use weft_transport::{Bytes, Memory, MemoryKind, Pointer};
+pub use weft_transport::{Memory, MemoryKind, Place, Pointer};

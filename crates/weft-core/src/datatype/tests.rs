@@ -185,7 +185,7 @@ proptest! {
         unsafe {
             source.pack_external(&mut external).unwrap();
             assert_eq!(external, expected);
-            assert_eq!(target.unpack_external(&external), datatype.size());
+            assert_eq!(target.unpack_external(&external).unwrap(), datatype.size());
             assert_eq!(target.to_vec(), source.to_vec());
         }
     }
@@ -262,7 +262,7 @@ fn external32_narrows_longs_and_refuses_those_that_do_not_fit() {
         assert_eq!(external, [255, 255, 255, 254, 1, 2, 3, 4]);
         values = [7, 1 << 31];
         let buffer = Buffer::new(values.as_mut_ptr().cast(), 2, &long);
-        assert_eq!(buffer.unpack_external(&external[..7]), 8);
+        assert_eq!(buffer.unpack_external(&external[..7]).unwrap(), 8);
         assert_eq!(
             buffer.pack_external(&mut external).unwrap_err().class(),
             ErrorClass::Conversion

@@ -33,7 +33,7 @@ impl<T: Transport> Engine<T> {
     /// no other receive wants it. Any other goes its usual way.
     ///
     /// # Safety
-    /// `into` is valid for writes.
+    /// `into` is valid for writes, and is host memory.
     #[inline(always)]
     pub unsafe fn progress_into(&mut self, into: Memory, pattern: &Pattern) -> Option<Status> {
         let mut direct = Direct { state: &mut self.state, pattern, into, received: None };
@@ -55,8 +55,12 @@ impl Sink for Direct<'_> {
             && self.state.unexpected.is_empty()
             && self.state.posted.surely_lacks(&envelope)
         {
-            // SAFETY: the data fits the memory that `progress_into` demands to be writable.
-            unsafe { self.into.write(data) };
+            // SAFETY: the data fits the memory that `progress_into` demands to be writable
+            // host memory.
+            unsafe {
+                std::hint::assert_unchecked(self.into.is_host());
+                self.into.write(data);
+            }
             self.received = Some(Status::of(&envelope, data.len()));
             self.state.repay(from, data.len());
         } else {

@@ -27,7 +27,8 @@ impl State {
         sent: Option<usize>,
     ) -> Option<Stage> {
         let sending = self.sending(send);
-        let (envelope, payload, len) = (sending.envelope, &sending.payload, sending.payload.len());
+        let (envelope, len, payload) =
+            (sending.envelope, sending.payload.len(), &mut sending.payload);
         if let Some(sent) = sent {
             let more = send_fragment(transport, path, (wire::MORE, &[]), payload, sent..len)?;
             return Some(Stage::Eager { sent: sent + more, len });

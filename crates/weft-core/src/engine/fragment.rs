@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use weft_transport::{Capabilities, Peer, Post, Transport, frame_for};
+use weft_transport::{Capabilities, Frame, Peer, Post, Transport, frame_for};
 
 use super::payload::Payload;
 use super::wire::Headed;
@@ -11,17 +11,18 @@ use super::wire::Headed;
 const FRAMES_OF_A_MESSAGE: usize = 8;
 
 /// Sends `header`, then as much of `payload[rest]` as suits one frame. Says how much that was, or
-/// gives `None` if the transport has no room.
+/// gives `None` if the transport has no room, or a GPU has not delivered the data.
 #[inline(never)]
 pub fn send_fragment(
     transport: &mut impl Transport,
     (to, path): (Peer, &Capabilities),
     (kind, header): (u8, &[u8]),
-    payload: &Payload,
+    payload: &mut Payload,
     rest: Range<usize>,
 ) -> Option<usize> {
     let frame = frame_for(rest.end / FRAMES_OF_A_MESSAGE).clamp(path.frame, path.long_frame);
     let len = rest.len().min(frame - header.len());
-    let frame = Headed(header, payload.packed(rest.start..rest.start + len));
-    (transport.try_send(to, kind, frame) == Post::Done).then_some(len)
+    let data = payload.next_frame(rest.start..rest.start + len)?;
+    let len = data.size();
+    (transport.try_send(to, kind, Headed(header, data)) == Post::Done).then_some(len)
 }

@@ -31,6 +31,7 @@ mod rendezvous;
 mod request;
 mod send;
 mod send_queue;
+mod staging;
 mod state;
 mod wire;
 mod witness;

@@ -55,7 +55,16 @@ impl State {
     fn run_deferred(&mut self, transport: &mut impl Transport, work: Deferred) -> Poll<()> {
         match work {
             Deferred::FinishSend(send) => self.finish_send(transport, send),
+            Deferred::Get(receive) | Deferred::FinishReceive(receive)
+                if !self.receiving(receive).payload.is_settled() =>
+            {
+                return Poll::Pending;
+            }
             Deferred::Get(receive) => self.start_get(transport, receive),
+            Deferred::FinishReceive(receive) => {
+                self.requests[receive].work = Work::None;
+                self.complete(receive);
+            }
             Deferred::ReadPieces(receive) => self.read_pieces(transport, receive),
             Deferred::RegisterPieces(send) => return self.register_pieces(transport, send),
             Deferred::AwaitKey(request, peer, mut rkey) => {
@@ -134,11 +143,15 @@ impl State {
         let limits = self.limits;
         let &mut Sending { ref payload, ref mut advice, envelope, mode, stage, .. } =
             self.sending(send);
-        let (kind, len) = (payload.buffer().kind(), payload.len());
-        let is_contiguous = payload.contiguous().is_some();
+        let (kind, len, run) =
+            (payload.buffer().kind(), payload.len(), payload.buffer().as_contiguous());
+        let is_contiguous = run.is_some();
         let may_register = capabilities.rma == Rma::Rdma && len > capabilities.eager;
-        let advice = match payload.contiguous().filter(|_| may_register) {
-            Some(memory) => *advice.get_or_insert_with(|| transport.advise(peer, memory)),
+        let advice = match run.filter(|_| may_register) {
+            Some(memory) => *advice.get_or_insert_with(|| {
+                let advice = transport.advise(peer, memory);
+                Advice { pieces: advice.pieces.filter(|_| memory.is_host()), ..advice }
+            }),
             None => Advice::READ,
         };
         let channel = self.channel(peer);
@@ -153,7 +166,7 @@ impl State {
         }
         match protocol {
             Protocol::Short => {
-                let frame = Short(envelope, self.sending(send).payload.packed(0..len));
+                let frame = Short(envelope, self.sending(send).payload.next_frame(0..len)?);
                 (transport.try_send(peer, wire::SHORT, frame) == Post::Done).then(|| {
                     self.channel(peer).charge(len);
                     Stage::Eager { sent: len, len }
@@ -170,7 +183,7 @@ impl State {
                 if limits.may_borrow {
                     self.sending(send).credit_flags = self.account_for_rts(path, message);
                 }
-                Some(self.begin_rendezvous(transport, send, protocol))
+                Some(self.begin_rendezvous(transport, capabilities, send, protocol))
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use weft_transport::{Bytes, Frame, Memory};
+use weft_transport::{Frame, Memory};
 
-use crate::datatype::{Buffer, RetainedBuffer};
+use super::staging::Staging;
+use crate::datatype::{Buffer, Datatype, Pointer, RetainedBuffer};
 
 /// Contiguous memory needs no datatype, and so no reference count.
 pub struct Payload {
@@ -15,6 +16,28 @@ pub struct Payload {
 enum Layout {
     Contiguous(Memory),
     Typed(RetainedBuffer),
+    Device(Box<Staging>),
+}
+
+impl Layout {
+    /// # Safety
+    /// The pieces are those of a buffer that [`Payload::new`] may be given.
+    #[inline(never)]
+    unsafe fn of(origin: Pointer, count: usize, datatype: &Datatype) -> Self {
+        // SAFETY: the buffer is valid while the layout lives, and is on the host if it has no GPU.
+        unsafe {
+            let buffer = Buffer::at(origin, count, datatype);
+            match buffer.gpu() {
+                Some(gpu) => Self::Device(Box::new(Staging::new(buffer, gpu))),
+                None => {
+                    let buffer = buffer.on_host();
+                    buffer
+                        .as_host_run()
+                        .map_or_else(|| Self::Typed(buffer.retain()), Self::Contiguous)
+                }
+            }
+        }
+    }
 }
 
 impl Payload {
@@ -22,9 +45,10 @@ impl Payload {
     /// The memory stays valid while the payload lives, for writes too if it is written.
     #[inline(always)]
     pub unsafe fn new(buffer: Buffer) -> Self {
-        let layout = match buffer.as_contiguous() {
+        let layout = match buffer.as_host_run() {
             Some(memory) => Layout::Contiguous(memory),
-            None => Layout::Typed(buffer.retain()),
+            // SAFETY: these are the pieces of a buffer that is valid while the payload lives.
+            None => unsafe { Layout::of(buffer.origin(), buffer.count(), buffer.datatype()) },
         };
         Self { len: buffer.len(), layout }
     }
@@ -34,12 +58,31 @@ impl Payload {
         self.len
     }
 
+    /// Whether it is one run of host memory, which needs no drop.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        matches!(self.layout, Layout::Contiguous(_))
+    }
+
+    /// The memory that a path may read or write in place.
     #[inline(always)]
     pub fn contiguous(&self) -> Option<Memory> {
-        match self.layout {
-            Layout::Contiguous(memory) => Some(memory),
+        match &self.layout {
+            Layout::Contiguous(memory) => Some(*memory),
             Layout::Typed(_) => None,
+            Layout::Device(staging) => staging.exposed(),
         }
+    }
+
+    /// `None` for host memory.
+    #[inline(always)]
+    pub fn staging(&mut self) -> Option<&mut Staging> {
+        if let Layout::Device(staging) = &mut self.layout { Some(staging) } else { None }
+    }
+
+    /// Whether no GPU has work left on it.
+    pub fn is_settled(&mut self) -> bool {
+        self.staging().is_none_or(|staging| staging.is_settled())
     }
 
     #[inline(always)]
@@ -47,6 +90,7 @@ impl Payload {
         match &self.layout {
             Layout::Contiguous(memory) => Buffer::from_memory(*memory),
             Layout::Typed(buffer) => buffer.get(),
+            Layout::Device(staging) => staging.buffer(),
         }
     }
 
@@ -54,8 +98,21 @@ impl Payload {
     /// with gaps knows its elements.
     #[inline(always)]
     pub fn is_cut_by(&self, len: usize) -> bool {
-        matches!(&self.layout, Layout::Typed(buffer)
-            if len < self.len && buffer.get().datatype().elements_in(len).is_none())
+        !self.is_plain() && len < self.len && {
+            let buffer = self.buffer();
+            buffer.as_contiguous().is_none() && buffer.datatype().elements_in(len).is_none()
+        }
+    }
+
+    /// The packed bytes in `range`, or the first of them. `None` while a GPU is copying them.
+    #[inline(always)]
+    pub fn next_frame(&mut self, range: Range<usize>) -> Option<Packed<'_>> {
+        if self.staging().is_none() {
+            return Some(self.packed(range));
+        }
+        let bytes = self.staging()?.download(range.start)?;
+        // SAFETY: the slice is borrowed for as long as the result.
+        Some(unsafe { Packed::new(Buffer::from_bytes(bytes), 0..range.len().min(bytes.len())) })
     }
 
     #[inline(always)]
@@ -66,15 +123,18 @@ impl Payload {
 
     /// Stores packed bytes at `offset`, less any that lie past the end.
     #[inline(always)]
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let offset = offset.min(self.len);
         let bytes = &bytes[..bytes.len().min(self.len - offset)];
-        // SAFETY: the range lies within the memory, which `new` demands to be writable.
+        // SAFETY: the range lies within the memory, which `new` demands to be writable. Only host
+        // memory has a contiguous layout.
         unsafe {
-            match &self.layout {
+            match &mut self.layout {
                 Layout::Contiguous(memory) => {
-                    Memory::new(memory.start().offset(offset as isize), bytes.len()).write(bytes);
+                    let to = memory.host_start().unwrap_unchecked().wrapping_add(offset);
+                    weft_transport::copy_bytes(bytes.as_ptr(), to, bytes.len());
                 }
+                Layout::Device(staging) => staging.upload(offset, bytes),
                 Layout::Typed(buffer) if !bytes.is_empty() => buffer.get().unpack(offset, bytes),
                 Layout::Typed(_) => {}
             }
@@ -108,8 +168,7 @@ impl<'a> Packed<'a> {
     fn in_place(&self) -> Option<&[u8]> {
         let start = self.buffer.as_contiguous()?.start().offset(self.offset as isize);
         // SAFETY: `new` has checked the range, and demands that it be readable and unchanged.
-        let Bytes::Host(bytes) = unsafe { Memory::new(start, self.len).bytes() };
-        Some(bytes)
+        unsafe { Memory::new(start, self.len).bytes() }
     }
 }
 

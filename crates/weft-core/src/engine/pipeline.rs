@@ -18,7 +18,8 @@ impl State {
         (sent, len): (usize, usize),
     ) -> Option<Stage> {
         let header = (wire::DATA, &padded(DataHeader { send, receive })[..]);
-        let more = send_fragment(transport, path, header, &self.sending(send).payload, sent..len)?;
+        let more =
+            send_fragment(transport, path, header, &mut self.sending(send).payload, sent..len)?;
         self.cooperation.has_moved = true;
         Some(Stage::Pipeline { receive, sent: sent + more, len })
     }

@@ -3,7 +3,7 @@
 use std::task::Poll;
 
 use weft_protocol::Protocol;
-use weft_transport::{Access, Peer, Pieces, Post, RemoteKey, Transport};
+use weft_transport::{Access, Capabilities, Peer, Pieces, Post, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::request::{Rendezvous, Request, Sending, Stage, Work};
@@ -16,6 +16,7 @@ impl State {
     pub fn begin_rendezvous(
         &mut self,
         transport: &mut impl Transport,
+        path: &Capabilities,
         send: Request,
         protocol: Protocol,
     ) -> Stage {
@@ -23,6 +24,9 @@ impl State {
         let (peer, len) = (sending.to, sending.payload.len());
         let is_whole =
             protocol != Protocol::Pipeline && sending.advice.is_none_or(|it| it.is_reused);
+        if let Some(staging) = sending.payload.staging().filter(|_| is_whole) {
+            staging.expose_source(path.has_ipc);
+        }
         let memory = sending.payload.contiguous().filter(|_| is_whole);
         // SAFETY: the payload is lent to the send, and `finish_send` deregisters it first.
         sending.rkey = memory.and_then(|it| unsafe { transport.register(peer, it, Access::Read) });
@@ -31,11 +35,12 @@ impl State {
         Stage::Rts
     }
 
-    /// `None` if the transport has no room, or is still registering the data.
+    /// `None` if the transport has no room, or the data is still being registered or written.
     pub fn send_rts(&mut self, transport: &mut impl Transport, send: Request) -> Option<Stage> {
         let Sending { payload, envelope, to, advice, rkey, is_cooperative, credit_flags, .. } =
             self.sending(send);
         if let Some(key) = rkey {
+            payload.is_settled().then_some(())?;
             let Poll::Ready(is_usable) = transport.poll_key(*to, key) else { return None };
             if !is_usable {
                 transport.deregister(*to, key);
@@ -48,7 +53,7 @@ impl State {
             flag(*is_cooperative, COOPERATIVE) | flag(pieces.is_some(), IN_PIECES) | *credit_flags;
         let header = Header { envelope: *envelope, len: payload.len() as u64, send, flags };
         let pieces = pieces.as_ref().map_or(&[][..], IntoBytes::as_bytes);
-        let rkey = rkey.as_ref().map_or(&[][..], IntoBytes::as_bytes);
+        let rkey = rkey.as_ref().map_or(&[][..], RemoteKey::encode);
         let frame = Headed(header.as_bytes(), Headed(pieces, rkey));
         let post = transport.try_send(*to, wire::RTS, frame);
         (post == Post::Done).then_some(Stage::Waiting)
@@ -95,8 +100,7 @@ impl State {
             0 => (None, rest),
             _ => Pieces::read_from_prefix(rest).map(|(pieces, rest)| (Some(pieces), rest)).ok()?,
         };
-        let rkey =
-            if rest.is_empty() { None } else { Some(RemoteKey::read_from_bytes(rest).ok()?) };
+        let rkey = if rest.is_empty() { None } else { Some(RemoteKey::decode(rest)?) };
         let len = usize::try_from(len).ok()?;
         // The sender may be out of credit. If it is of a larger job, all its credit is less than a batch.
         if rkey.is_none() && self.channel(from).owed > 0 {
@@ -123,8 +127,15 @@ impl State {
     ) {
         let end = self.requests[receive].completion.status.bytes;
         let receiving = self.receiving(receive);
-        let is_contiguous = receiving.payload.contiguous().is_some();
-        let (rkey, pieces) = if is_contiguous { (rkey, pieces) } else { (None, None) };
+        if let Some(staging) = receiving.payload.staging()
+            && rkey.is_some()
+            && !is_cooperative
+            && end > 0
+        {
+            staging.expose_target(end);
+        }
+        let rkey = rkey.filter(|_| receiving.payload.contiguous().is_some());
+        let pieces = pieces.filter(|_| receiving.payload.is_plain());
         let (arrived, reading) = (0, 0);
         receiving.rendezvous =
             Some(Rendezvous { from, send, rkey, pieces, is_cooperative, arrived, end, reading });

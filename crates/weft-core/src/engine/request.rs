@@ -164,6 +164,20 @@ pub enum Work {
     Foreign(Box<dyn Any + Send>),
 }
 
+impl Work {
+    /// False if a GPU has copies to make first.
+    #[inline(never)]
+    fn end(&mut self) -> bool {
+        if let Self::Receive(Receiving { payload, .. }) = self
+            && payload.staging().is_some_and(|staging| !staging.finish())
+        {
+            return false;
+        }
+        *self = Self::None;
+        true
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Free,
@@ -273,21 +287,22 @@ impl Requests {
         self.slots.get_mut(request.0 as usize).map(|slot| &mut slot.work)
     }
 
-    /// Ends a send, a receive or a transfer, and lets go of its memory.
+    /// Ends a send, a receive or a transfer, and lets go of its memory. False for a receive that has
+    /// to wait for a GPU first.
     #[inline(always)]
-    pub fn complete(&mut self, request: Request) {
+    pub fn complete(&mut self, request: Request) -> bool {
         let slot = &mut self[request];
-        match &slot.work {
-            // The usual case has nothing to drop, and is spared the call that would find that out.
-            Work::Receive(receiving) if receiving.payload.contiguous().is_some() => {
-                std::mem::forget(std::mem::replace(&mut slot.work, Work::None));
-            }
-            _ => slot.work = Work::None,
+        // The usual case has nothing to drop, and is spared the call that would find that out.
+        if matches!(&slot.work, Work::Receive(receiving) if receiving.payload.is_plain()) {
+            std::mem::forget(std::mem::replace(&mut slot.work, Work::None));
+        } else if !slot.work.end() {
+            return false;
         }
         slot.phase = Phase::Complete;
         if slot.hook.is_some() {
             self.run_hook(request);
         }
+        true
     }
 
     #[inline(never)]

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 use weft_protocol::SendMode;
-use weft_transport::{Bytes, Frame, Peer, Pointer, Post, Transport};
+use weft_transport::{Frame, Peer, Pointer, Post, Transport};
 
 use super::Engine;
 use super::credit::ENVELOPE_COST;
@@ -29,12 +29,11 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
     ) -> Request {
         if let Some(memory) = data.as_contiguous().filter(|memory| memory.len() <= LONGEST_INLINED)
-        {
             // SAFETY: the data is valid and unchanged for at least this call.
-            let Bytes::Host(bytes) = unsafe { memory.bytes() };
-            if self.try_send_short(to, mode, Short(envelope, bytes)) {
-                return Request::SENT;
-            }
+            && let Some(bytes) = unsafe { memory.bytes() }
+            && self.try_send_short(to, mode, Short(envelope, bytes))
+        {
+            return Request::SENT;
         }
         let Envelope { context, source, tag } = envelope;
         let (data, datatype) = ((data.origin(), data.count()), data.datatype());
@@ -60,7 +59,9 @@ impl<T: Transport> Engine<T> {
         // frame nor the payload outlives that.
         unsafe {
             let data = Buffer::at(origin, count, datatype);
-            if self.try_send_short(to, mode, Short(envelope, Packed::new(data, 0..data.len()))) {
+            if data.is_host()
+                && self.try_send_short(to, mode, Short(envelope, Packed::new(data, 0..data.len())))
+            {
                 return Request::SENT;
             }
             self.queue_send(Payload::new(data), to, envelope, mode)

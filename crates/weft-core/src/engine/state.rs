@@ -88,6 +88,8 @@ pub enum Deferred {
     ReadPieces(Request),
     RegisterPieces(Request),
     FinishSend(Request),
+    /// A GPU is copying the data to its place.
+    FinishReceive(Request),
     AwaitKey(Request, Peer, RemoteKey),
 }
 
@@ -271,7 +273,9 @@ impl State {
 
     #[inline(always)]
     pub fn complete(&mut self, request: Request) {
-        self.requests.complete(request);
+        if !self.requests.complete(request) {
+            self.deferred.push_back(Deferred::FinishReceive(request));
+        }
         self.events += 1;
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::storage::Storage;
 use super::view::View;
 use crate::Result;
-use crate::datatype::{Buffer, Bytes};
+use crate::datatype::Buffer;
 
-/// Bytes of non-contiguous memory that are packed at a time.
+/// Bytes of non-contiguous or device memory that are packed at a time.
 const STAGE: usize = 4 << 20;
 /// Reading this many unwanted bytes costs about as much as another system call.
 pub(super) const READABLE_GAP: u64 = 8 << 10;
@@ -29,9 +29,8 @@ pub(super) unsafe fn write(
             storage.write(offset, bytes.split_off(..len).expect("the runs add up to the bytes"))
         })
     };
-    if let Some(run) = memory.as_contiguous() {
-        // SAFETY: the buffer is readable, and MPI forbids changing it during a write.
-        let Bytes::Host(bytes) = unsafe { run.bytes() };
+    // SAFETY: the buffer is readable, and MPI forbids changing it during a write.
+    if let Some(bytes) = memory.as_contiguous().and_then(|run| unsafe { run.bytes() }) {
         return write_bytes(start, bytes);
     }
     let mut stage = vec![0; STAGE.min(memory.len())];
@@ -54,9 +53,8 @@ pub(super) unsafe fn read(
     start: usize,
     memory: Buffer,
 ) -> Result<usize> {
-    if let Some(run) = memory.as_contiguous() {
-        // SAFETY: the buffer is writable, and MPI forbids accessing it during a read.
-        let Bytes::Host(bytes) = unsafe { run.bytes_mut() };
+    // SAFETY: the buffer is writable, and MPI forbids accessing it during a read.
+    if let Some(bytes) = memory.as_contiguous().and_then(|run| unsafe { run.bytes_mut() }) {
         return read_bytes(storage, view, start, bytes);
     }
     let mut stage = vec![0; STAGE.min(memory.len())];

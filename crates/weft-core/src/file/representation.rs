@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::datatype::{Buffer, Datatype, Predefined};
+use crate::datatype::{Buffer, Datatype, HostCopy, Predefined};
 use crate::{Result, error};
 
 /// A user's conversion function: `(memory, position, count, file_bytes)` converts `count` basic
@@ -73,7 +73,9 @@ impl Representation {
             match self {
                 Self::External32 => return memory.pack_external(bytes),
                 Self::User(user) => match &user.write {
-                    Some(write) => return user.convert(write, memory, bytes).map(drop),
+                    Some(write) => {
+                        return user.convert(write, HostCopy::of(memory)?.get(), bytes).map(drop);
+                    }
                     None => user.check_native_sizes(memory)?,
                 },
                 Self::Native | Self::Internal => {}
@@ -91,9 +93,14 @@ impl Representation {
         // SAFETY: each branch writes only `memory`, and reads no more than `bytes`.
         unsafe {
             match self {
-                Self::External32 => return Ok(memory.unpack_external(bytes)),
+                Self::External32 => return memory.unpack_external(bytes),
                 Self::User(user) => match &user.read {
-                    Some(read) => return user.convert(read, memory, bytes),
+                    Some(read) => {
+                        let copy = HostCopy::of(memory)?;
+                        return user
+                            .convert(read, copy.get(), bytes)
+                            .inspect(|_| copy.write_back());
+                    }
                     None => user.check_native_sizes(memory)?,
                 },
                 Self::Native | Self::Internal => {}

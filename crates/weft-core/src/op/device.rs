@@ -2,11 +2,10 @@
 
 use weft_cuda::kernel::{Arithmetic, Extreme, Logic, Number, Reduction};
 use weft_cuda::{Address, Fence, Gpu};
-use weft_transport::Reduction as _;
 
 use super::builtin::Builtin;
 use super::kernel::Kernel;
-use crate::datatype::{Class, Element, Format, Predefined};
+use crate::datatype::{Class, Element, Format, Memory, Predefined};
 
 /// Starts `out = left op right` on `len` packed bytes. `None` if no kernel can, and then nothing is
 /// changed. Either way it is counted for the report.
@@ -30,7 +29,13 @@ pub(super) unsafe fn enqueue(
     };
     let launch = reduction.prepare(gpu, [left, right, out], len, |left, right, out| {
         // SAFETY: the three slices are equally long, and hold whole elements.
-        unsafe { host.on_host(left.as_ptr(), right.as_ptr(), out.as_mut_ptr(), out.len()) }
+        unsafe {
+            host.on_host(
+                Memory::from_slice(left),
+                Memory::from_slice(right),
+                Memory::from_mut_slice(out),
+            )
+        }
     })?;
     // SAFETY: the ranges are reachable and lent.
     Some(unsafe { launch.enqueue() })

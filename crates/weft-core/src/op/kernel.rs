@@ -7,12 +7,11 @@ use std::sync::OnceLock;
 
 use half::{bf16, f16};
 use multiversion::multiversion;
-use weft_transport::Reduction;
 
 use super::builtin::Builtin;
 use super::location::Location;
 use crate::datatype::wide_float::{Quad, X87};
-use crate::datatype::{Class, Element, Format, Predefined};
+use crate::datatype::{Class, Element, Format, Memory, Predefined};
 
 type Loop = unsafe fn(*const u8, *const u8, *mut u8, usize);
 
@@ -91,9 +90,19 @@ impl Kernel {
     }
 }
 
-impl Reduction for Kernel {
-    #[inline]
-    unsafe fn on_host(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
+impl Kernel {
+    /// `out = left op right`, over packed elements at any alignment.
+    ///
+    /// # Safety
+    /// `out` holds whole elements, and the operands are as long. It is one of them, or overlaps neither.
+    ///
+    /// # Panics
+    /// Unless all are host memory.
+    #[inline(always)]
+    pub unsafe fn on_host(self, left: Memory, right: Memory, out: Memory) {
+        let len = out.len();
+        let [left, right, out] =
+            [left, right, out].map(|it| it.host_start().expect("it is host memory"));
         // SAFETY: the ranges hold whole elements, of the type that `search` chose the code for.
         unsafe {
             match self {
@@ -113,7 +122,7 @@ macro_rules! looped {
 }
 
 /// # Safety
-/// As for [`Reduction::on_host`].
+/// As for [`Kernel::on_host`], with `len` bytes at each address.
 #[multiversion(targets("x86_64+avx+avx2"))]
 unsafe fn each<T: Copy, F: Fn(T, T) -> T>(
     left: *const u8,

@@ -23,7 +23,7 @@ impl Location {
     }
 
     /// # Safety
-    /// As for [`weft_transport::Reduction::on_host`].
+    /// As for [`Kernel::on_host`](super::Kernel::on_host), with `len` bytes at each address.
     pub unsafe fn run(self, left: *const u8, right: *const u8, out: *mut u8, len: usize) {
         let (values, indices) = (comparison(self.value), comparison(self.index));
         let (index_offset, size) = (self.value.size(), self.value.size() + self.index.size());

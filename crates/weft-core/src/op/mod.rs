@@ -1,14 +1,14 @@
 //! Reduction operations (MPI 5.0, section 6.9).
 //!
 //! A built-in operation is a kernel over packed elements. Contiguous buffers are given to it as
-//! they are; any others are packed into a small staging buffer on the stack.
+//! they are; any others are packed first. `device` has the kernels for GPUs.
 
 mod builtin;
-#[allow(dead_code, reason = "no buffer is in device memory yet")]
 mod device;
 mod kernel;
 mod location;
 mod operation;
+mod staged;
 #[cfg(test)]
 mod tests;
 

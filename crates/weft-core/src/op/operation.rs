@@ -1,16 +1,13 @@
 //! Applies built-in and user operations to buffers.
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::builtin::Builtin;
 use super::kernel::Kernel;
-use crate::datatype::{Buffer, Datatype, Memory, Pointer};
+use super::staged;
+use crate::datatype::{Buffer, Datatype, HostCopy, Memory};
 use crate::{Result, error};
-
-/// Bytes of each operand staged at a time when a buffer is not contiguous.
-const STAGE: usize = 2048;
 
 /// Called with the host addresses of the input and the in-out buffer, and their count.
 type UserFunction = dyn Fn(*mut u8, *mut u8, usize) + Send + Sync;
@@ -110,6 +107,10 @@ impl Op {
 #[inline(never)]
 unsafe fn combine_by_user(function: &UserFunction, max_count: usize, buffers: [Buffer; 3]) {
     let [left, right, out] = buffers;
+    if !buffers.iter().all(Buffer::is_host) {
+        // SAFETY: that function asks what this one does.
+        return unsafe { combine_copies(function, max_count, buffers) };
+    }
     let input = if out.origin() == left.origin() {
         right
     } else {
@@ -119,9 +120,32 @@ unsafe fn combine_by_user(function: &UserFunction, max_count: usize, buffers: [B
     };
     for first in (0..out.count()).step_by(max_count) {
         let count = (out.count() - first).min(max_count);
-        let [Pointer::Host(input), Pointer::Host(inout)] =
-            [input, out].map(|all| all.elements(first as isize, count).origin());
+        let [input, inout] =
+            [input, out].map(|all| all.elements(first as isize, count).origin().expect_host());
         function(input, inout, count);
+    }
+}
+
+/// A user's function gets host copies of device buffers.
+///
+/// # Safety
+/// As for [`combine_by_user`].
+#[cold]
+unsafe fn combine_copies(
+    function: &UserFunction,
+    max_count: usize,
+    [left, right, out]: [Buffer; 3],
+) {
+    let (input, initial) =
+        if out.origin() == left.origin() { (right, left) } else { (left, right) };
+    // SAFETY: the operands are readable and cover `out`, whose copy is filled before it is used.
+    unsafe {
+        let copies = HostCopy::of(input.elements(0, out.count()))
+            .and_then(|it| Ok((it, HostCopy::like(out)?)));
+        let (input, result) = copies.unwrap_or_else(|error| weft_cuda::fail(&error.to_string()));
+        result.get().copy_from(initial);
+        combine_by_user(function, max_count, [input.get(), result.get(), result.get()]);
+        result.write_back();
     }
 }
 
@@ -193,38 +217,14 @@ impl Builtin {
         }
         // SAFETY: the ranges are whole elements within the buffers.
         unsafe {
-            match (left.as_contiguous(), right.as_contiguous(), out.as_contiguous()) {
-                (Some(left), Some(right), Some(out)) => {
-                    let [right, out] = [right, out].map(|all| all.start().offset(offset as isize));
-                    Memory::new(out, len).reduce(kernel, left.start(), right);
-                }
-                _ => combine_staged(kernel, element.size(), [left, right, out], offset, len),
+            let part = |all: Buffer, offset: usize| {
+                let run = Memory::new(all.as_contiguous()?.start().offset(offset as isize), len);
+                run.is_host().then_some(run)
+            };
+            match (part(left, 0), part(right, offset), part(out, offset)) {
+                (Some(left), Some(right), Some(out)) => kernel.on_host(left, right, out),
+                _ => staged::combine((self, kernel), [left, right, out], offset..offset + len),
             }
-        }
-    }
-}
-
-/// # Safety
-/// As for [`Builtin::combine`], and the kernel's elements must have `size` bytes.
-#[inline(never)]
-unsafe fn combine_staged(
-    kernel: Kernel,
-    size: usize,
-    [left, right, out]: [Buffer; 3],
-    offset: usize,
-    len: usize,
-) {
-    let mut stages = [MaybeUninit::<[u8; STAGE]>::uninit(); 2];
-    let stages = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
-    let piece = STAGE - STAGE % size;
-    for done in (0..len).step_by(piece) {
-        let [first, second] = stages.map(|stage| Memory::host(stage, piece.min(len - done)));
-        // SAFETY: each stage holds a piece, which is a whole number of elements.
-        unsafe {
-            left.pack_into(done, first);
-            right.pack_into(offset + done, second);
-            second.reduce(kernel, first.start(), second.start());
-            out.unpack_from(offset + done, second);
         }
     }
 }

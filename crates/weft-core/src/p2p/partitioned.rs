@@ -173,6 +173,7 @@ pub fn pready(
 ) -> Result<()> {
     let sender = (process.requests.attachment::<Sender>(request)?)
         .ok_or_else(|| error!(Request, "request is not a partitioned send"))?;
+    weft_cuda::follow_program();
     let started = sender.start_sends(process, partitions);
     sender.waker.wake();
     process.progress.wake_waiters();

@@ -68,6 +68,23 @@ fn online_cores() -> usize {
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).unwrap_or(usize::MAX)
 }
 
+/// It comes after the transports have loaded their libraries: see [`weft_cuda::may_be_loaded`].
+fn configure_gpus(settings: &Settings, launcher: &Arc<Launcher>, counts: bool) {
+    let launcher = Arc::downgrade(launcher);
+    weft_cuda::configure(weft_cuda::Options {
+        is_enabled: settings.gpu.gpu,
+        allows_ipc: settings.gpu.gpu_ipc,
+        allows_kernels: settings.gpu.gpu_kernels,
+        follows_default_stream: settings.gpu.gpu_default_stream,
+        counts,
+        abort: Box::new(move |message| {
+            if let Some(launcher) = launcher.upgrade() {
+                launcher.abort(1, message)
+            }
+        }),
+    });
+}
+
 impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
     pub fn start(settings: Settings) -> Result<Arc<Process>> {
@@ -135,6 +152,7 @@ impl Process {
         }
         let service = Service::start(shared.clone(), place.is_oversubscribed)
             .map_err(|error| cannot("start the service thread", error))?;
+        configure_gpus(&settings, &launcher, observer.times_calls());
         observer.record("MPI_Init", began);
         let progress = Progress { shared: shared.clone() };
         let requests = Requests { progress: progress.clone() };
@@ -191,6 +209,7 @@ impl Process {
         let sent = self.progress.with_engine(|engine| engine.bytes_sent().collect());
         self.observer.finish(sent, self.size);
         self.progress.shared.with(|locked| locked.close());
+        weft_cuda::release();
         finalized.map_err(failure)
     }
 }

@@ -74,13 +74,13 @@ impl Messages {
         if data.len() > LONGEST_DIRECT {
             return None;
         }
-        let into = data.as_contiguous()?;
-        // SAFETY: `into` is the memory of `data`, which is writable.
+        let into = data.as_host_run()?;
+        // SAFETY: `into` is the memory of `data`, which is writable and on the host.
         unsafe { self.recv_directly(into, pattern) }
     }
 
     /// # Safety
-    /// `into` is valid for writes.
+    /// `into` is valid for writes, and is host memory.
     #[inline(never)]
     unsafe fn recv_directly(&self, into: Memory, pattern: &Pattern) -> Option<Status> {
         let progress = self.progress();

@@ -449,6 +449,7 @@ impl Requests {
             })?;
             return witness.start(&mut || self.start(inner));
         };
+        weft_cuda::follow_program();
         let started = start(self);
         self.with_table(|requests| {
             if let Some(Special::Persistent { starter, active, .. }) = special(requests, request) {

@@ -120,6 +120,7 @@ impl<'a> ServiceLoop<'a> {
             if stop.load(Relaxed) {
                 return;
             }
+            weft_cuda::sweep();
             let answers = self.look_up();
             let now = Instant::now();
             let starts_driving = self.sample(now);

@@ -25,6 +25,9 @@ use crate::engine::{Diagnostic, Engine, Pattern};
 /// How often to look for processes of other jobs that are no longer used, or have ended.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The longest sleep while a GPU works for a message, since nothing tells of the end.
+const GPU_POLL: Duration = Duration::from_micros(100);
+
 /// Enough to fill any path's buffers.
 const TURNS_FOR_BACKLOG: usize = 64;
 
@@ -89,6 +92,7 @@ impl Locked {
     /// `timeout` to sleep, or `None` if an event is waiting.
     pub fn arm(&mut self, timeout: Duration) -> Option<Duration> {
         let timeout = self.arming.arm(self.engine.events(), timeout);
+        let timeout = if weft_cuda::is_busy() { timeout.min(GPU_POLL) } else { timeout };
         let is_idle = self.engine.transport().prepare_sleep();
         if !is_idle {
             self.arming.disarm();

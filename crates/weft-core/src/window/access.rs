@@ -74,9 +74,10 @@ impl Window {
         if let Some(control) = self.locked_and_mapped(rank)
             && let Some(kernel) =
                 datatype.named().and_then(|named| Kernel::find(op, Element::Named(named)))
-            && let (Some(data), Some(result)) = (data.as_contiguous(), result.as_contiguous())
+            && let (Some(data), Some(result)) = (data.as_host_run(), result.as_contiguous())
             && let Some(offset) = (displacement as usize).checked_mul(part.displacement_unit)
             && displacement >= 0
+            && part.base.is_host()
             && len <= part.size.saturating_sub(offset).min(size_of::<Operands>())
         {
             let element = Memory::new(part.base.offset(offset as isize), len);
@@ -89,7 +90,7 @@ impl Window {
                     #[inline(always)]
                     || {
                         element.read(old);
-                        element.reduce(kernel, data.start(), element.start());
+                        kernel.on_host(data, element, element);
                     },
                 );
                 result.write(old);

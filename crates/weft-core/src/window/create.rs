@@ -63,6 +63,9 @@ impl Window {
         info: &Info,
     ) -> Result<Arc<Self>> {
         comm.require_intra()?;
+        if !memory.is_host() {
+            weft_cuda::wait_for_program();
+        }
         let comm = comm.dup(&Info::new())?;
         let process = comm.process();
         let is_noncontiguous =
@@ -93,6 +96,7 @@ impl Window {
             first_used: survey.summary.first_used(),
             is_freed: Mutex::new(false),
             bypasses_state: false.into(),
+            has_device_memory: (!memory.is_host()).into(),
             mapped_flushes: 0.into(),
             attributes: Attributes::new(),
             name: Name::default(),
@@ -211,7 +215,7 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
         let part = parts.get_mut(info.rank as usize);
         // An empty part with no neighbours has no place, and programs test for that with null.
         if part.size > 0 || !are_separate {
-            part.base = Pointer::Host(mapping.address().wrapping_add(starts[index]));
+            part.base = Pointer::host(mapping.address().wrapping_add(starts[index]));
         }
         part.control = mapping.address().cast::<Control>().wrapping_add(index);
     }

@@ -62,6 +62,7 @@ pub struct Window {
     /// The epoch is `lock_all`'s and the window is not dynamic, so an operation on a mapped target
     /// needs nothing from the state.
     bypasses_state: AtomicBool,
+    has_device_memory: AtomicBool,
     /// Threads may lose counts.
     mapped_flushes: AtomicU32,
     attributes: Attributes,
@@ -131,6 +132,10 @@ impl Window {
     /// # Safety
     /// The memory stays valid for reads and writes until it is detached or the window is freed.
     pub unsafe fn attach(&self, memory: Memory) -> Result<()> {
+        if !memory.is_host() {
+            self.has_device_memory.store(true, Relaxed);
+            self.wait_for_kernels();
+        }
         // SAFETY: `State::attach` demands of the memory what this function does.
         self.with_state(|state, _| unsafe { state.attach(memory) })
     }

@@ -1,7 +1,6 @@
 //! A checked put, get or accumulate, and how loads and stores carry it out (MPI 5.0, section 12.3).
 
 use smallvec::SmallVec;
-use weft_transport::Bytes;
 
 use super::action::{Action, Operands};
 use super::control::Control;
@@ -201,7 +200,7 @@ impl<'a> Operation<'a> {
         // SAFETY: the target is window memory, and the other buffers are lent to the operation and
         // cover `len`. Fetched data passes through `fetched`, since `result` may be `data`.
         unsafe {
-            match (action, data.as_contiguous(), result.as_contiguous()) {
+            match (action, data.as_contiguous().and_then(|it| it.bytes()), result.as_contiguous()) {
                 (Action::Put, ..) => target.copy_from(data),
                 (Action::Get, ..) => result.copy_from(target),
                 (Action::CompareAndSwap, ..) => {
@@ -213,8 +212,7 @@ impl<'a> Operation<'a> {
                 (_, Some(data), Some(result)) if len <= size_of::<Operands>() => {
                     let mut fetched = Operands::default();
                     let fetched = &mut fetched[..action.fetched_len(len)];
-                    let Bytes::Host(data) = data.slice(0..action.data_len(len)).bytes();
-                    action.apply(control, target, 0, data, fetched);
+                    action.apply(control, target, 0, &data[..action.data_len(len)], fetched);
                     result.write(fetched);
                 }
                 _ => accumulate_in_fragments(action, control, [data, result, target], len),
@@ -232,20 +230,23 @@ unsafe fn accumulate_in_fragments(
     [data, result, target]: [Buffer; 3],
     len: usize,
 ) {
-    let fragment_len = action.fragment_len(target.datatype());
+    // Each copy of device memory has a long latency.
+    let is_host = [data, result, target].iter().all(Buffer::is_host);
+    let fragment_len = action.fragment_len(target.datatype()) * if is_host { 1 } else { 128 };
     let (mut packed, mut fetched) = (SmallVec::<Operands>::new(), SmallVec::<Operands>::new());
     for offset in (0..len).step_by(fragment_len) {
         let len = fragment_len.min(len - offset);
         fetched.resize(action.fetched_len(len), 0);
         // SAFETY: each fragment lies within the first `len` bytes of the three buffers.
         unsafe {
-            let Bytes::Host(fragment) = match (action.data_len(len), data.as_contiguous()) {
-                (0, _) => Bytes::Host(&[][..]),
-                (_, Some(data)) => data.slice(offset..offset + len).bytes(),
+            let run = data.as_contiguous().and_then(|it| it.bytes());
+            let fragment = match (action.data_len(len), run) {
+                (0, _) => &[][..],
+                (_, Some(run)) => &run[offset..offset + len],
                 (_, None) => {
                     packed.resize(len, 0);
                     data.pack(offset, &mut packed);
-                    Bytes::Host(&packed[..])
+                    &packed[..]
                 }
             };
             action.apply(control, target, offset, fragment, &mut fetched);

@@ -37,7 +37,7 @@ pub struct Part {
 
 impl Part {
     pub fn unmapped(size: usize, displacement_unit: usize) -> Self {
-        Self { size, displacement_unit, base: Pointer::Host(ptr::null_mut()), control: ptr::null() }
+        Self { size, displacement_unit, base: Pointer::host(ptr::null_mut()), control: ptr::null() }
     }
 }
 
@@ -101,9 +101,8 @@ impl Parts {
 
     pub(super) fn describe(&self, rank: usize) -> MappedPart {
         let memory = self.memory(rank);
-        let Pointer::Host(base) = memory.start();
         MappedPart {
-            base,
+            base: memory.start().as_ptr(),
             size: memory.len(),
             displacement_unit: self.all.get(rank).displacement_unit,
         }
@@ -146,7 +145,7 @@ impl Location<'_> {
 
     /// The displacement of the first byte, if the data is one run in packed order.
     pub fn as_contiguous(self) -> Option<usize> {
-        let origin = Pointer::Host(ptr::without_provenance_mut(self.displacement));
+        let origin = Pointer::host(ptr::without_provenance_mut(self.displacement));
         // SAFETY: the buffer is dropped without being accessed.
         let buffer = unsafe { Buffer::at(origin, self.count, self.datatype) };
         buffer.as_contiguous().map(Memory::addr)

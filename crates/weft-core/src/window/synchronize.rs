@@ -24,6 +24,7 @@ impl Window {
     /// Without `is_checked`, the origins are known not to have started, and are not told.
     pub fn post(&self, origins: &Group, is_checked: bool) -> Result<()> {
         let ranks = self.ranks_of(origins)?;
+        self.wait_for_kernels();
         self.with_state(|state, engine| state.post(engine, &ranks, is_checked))
     }
 
@@ -104,8 +105,17 @@ impl Window {
     /// Orders loads and stores. Programs call it in a loop while they wait for an update, so it
     /// also makes progress.
     pub fn sync(&self) {
+        self.wait_for_kernels();
         self.process().progress.poll();
         fence(SeqCst);
+    }
+
+    /// Origins reach device memory with no regard to this process's streams.
+    #[inline(always)]
+    pub(super) fn wait_for_kernels(&self) {
+        if self.has_device_memory.load(Relaxed) {
+            weft_cuda::wait_for_program();
+        }
     }
 
     pub(super) fn barrier(&self) -> Result<()> {

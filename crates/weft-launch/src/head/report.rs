@@ -30,7 +30,8 @@ pub(super) struct Report {
     /// The count and the time of each call, over all ranks.
     calls: BTreeMap<String, (u64, u64)>,
     /// How often ranks ran each collective algorithm.
-    algorithms: BTreeMap<[String; 3], u64>,
+    algorithms: Counts,
+    gpu_paths: Counts,
     /// Only the busiest, so that a large job does not need memory for every pair.
     pairs: Vec<(Reverse<u64>, RankId, u32)>,
     has_more_pairs: bool,
@@ -57,10 +58,8 @@ impl Report {
             (*count, *nanos) = (count.saturating_add(call.count), nanos.saturating_add(call.nanos));
             nanos_in_mpi = nanos_in_mpi.saturating_add(call.nanos);
         }
-        for (names, runs) in profile.algorithms {
-            let count = self.algorithms.entry(names).or_default();
-            *count = count.saturating_add(runs);
-        }
+        self.algorithms.add(profile.algorithms);
+        self.gpu_paths.add(profile.gpu_paths);
         let (nanos, bytes_sent) = (profile.nanos, profile.sent_in_all);
         self.ranks.insert(id, RankTime { host, nanos, nanos_in_mpi, bytes_sent });
         self.pairs.extend(profile.sent_to.into_iter().map(|(to, bytes)| (Reverse(bytes), id, to)));
@@ -80,9 +79,8 @@ impl Report {
         if !self.ranks.is_empty() {
             text += &format!("\n{}\n{}", self.rank_table(host_table), self.call_table());
         }
-        if !self.algorithms.is_empty() {
-            text += &format!("\n{}", self.algorithm_table());
-        }
+        text += &self.algorithms.table(["collective", "algorithm", "among", "count"]);
+        text += &self.gpu_paths.table(["GPU memory", "way", "why", "count"]);
         if !self.pairs.is_empty() {
             text += &format!("\n{}", self.pair_table());
         }
@@ -145,15 +143,6 @@ impl Report {
         }
     }
 
-    fn algorithm_table(&self) -> String {
-        let row = |(names, count): (&[String; 3], &u64)| {
-            let [operation, algorithm, among] = names.clone();
-            [operation, algorithm, among, count.to_string()]
-        };
-        let rows: Vec<_> = self.algorithms.iter().map(row).collect();
-        columns("", ["collective", "algorithm", "among", "count"], &rows)
-    }
-
     fn counter_table(&self) -> String {
         match &self.counters.rows()[..] {
             [] => "no counter of loss, congestion or link errors grew\n".to_owned(),
@@ -169,6 +158,29 @@ impl Report {
         let rest =
             if self.has_more_pairs { "and pairs that sent no more than these\n" } else { "" };
         columns("", ["from rank", "to rank", "bytes"], &rows) + rest
+    }
+}
+
+/// How often the ranks did each thing that three words name.
+#[derive(Default)]
+struct Counts(BTreeMap<[String; 3], u64>);
+
+impl Counts {
+    fn add(&mut self, counts: Vec<([String; 3], u64)>) {
+        for (names, more) in counts {
+            let count = self.0.entry(names).or_default();
+            *count = count.saturating_add(more);
+        }
+    }
+
+    /// After a blank line, or nothing if there are none.
+    fn table(&self, headings: [&str; 4]) -> String {
+        let row = |(names, count): (&[String; 3], &u64)| {
+            let [first, second, third] = names.clone();
+            [first, second, third, count.to_string()]
+        };
+        let rows: Vec<_> = self.0.iter().map(row).collect();
+        if rows.is_empty() { String::new() } else { format!("\n{}", columns("", headings, &rows)) }
     }
 }
 

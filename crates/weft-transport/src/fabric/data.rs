@@ -9,7 +9,7 @@ use crate::advice::Advice;
 use crate::capabilities::Capabilities;
 use crate::frame::Frame;
 use crate::link::Link;
-use crate::memory::{Memory, Pointer};
+use crate::memory::Memory;
 use crate::net::Endpoint;
 use crate::peer::Peer;
 use crate::post::{Access, Post, RemoteKey, Sink, Token};
@@ -74,17 +74,17 @@ impl<L: Link> Fabric<L> {
         local: Memory,
         token: Token,
     ) -> bool {
-        let (Pointer::Host(start), len) = (local.start(), local.len());
-        let Some(remote) = address_in(rkey, offset, len) else { return false };
-        if let Direction::Read = direction {
-            weft_valgrind::will_be_written(start, len);
+        let Some(remote) = address_in(rkey, offset, local.len()) else { return false };
+        if let (Direction::Read, Some(start)) = (direction, local.host_start()) {
+            weft_valgrind::will_be_written(start, local.len());
         }
         // SAFETY: each transport asks of the local memory what this function does.
         unsafe {
             match (self.route(peer), &mut self.shm, &mut self.network, direction) {
                 (Route::Shm(id), Some(shm), ..) => {
-                    shm.transfer((id, &mut self.peers), direction, (local, remote), token)
+                    shm.transfer((id, &mut self.peers), direction, (local, rkey, remote), token)
                 }
+                _ if !local.is_host() => false,
                 (Route::Network, _, Some(network), Direction::Read) => {
                     network.read(peer, rkey, offset, local, token)
                 }
@@ -141,6 +141,7 @@ impl<L: Link> Transport for Fabric<L> {
     unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
         match self.route(peer) {
             Route::Shm(_) => self.shm.as_ref()?.remote_key(memory),
+            Route::Network if !memory.is_host() => None,
             // SAFETY: the network asks of the memory what `Transport::register` does.
             Route::Network => unsafe { self.network.as_mut()?.register(peer, memory, access) },
             Route::Unknown => None,
@@ -149,6 +150,7 @@ impl<L: Link> Transport for Fabric<L> {
 
     fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
         match (self.route(peer), &mut self.network) {
+            (Route::Network, _) if !memory.is_host() => Advice::COPY,
             (Route::Network, Some(network)) => network.advise(peer, memory),
             _ => Advice::READ,
         }

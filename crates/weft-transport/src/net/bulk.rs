@@ -68,7 +68,7 @@ pub struct Bulk {
 
 /// The number of a registration that [`Bulk::register`] made.
 pub fn registration_of(rkey: &RemoteKey) -> Option<u64> {
-    let [low, high, .., tag] = rkey.key;
+    let [low, high, _, _, _, _, _, _, _, tag, ..] = rkey.key;
     (tag == TCP_REGION).then_some(u64::from(high) << 32 | u64::from(low))
 }
 
@@ -81,7 +81,7 @@ impl Bulk {
             len: memory.len() as u64,
             ..RemoteKey::default()
         };
-        let [low, high, .., tag] = &mut rkey.key;
+        let [low, high, _, _, _, _, _, _, _, tag, ..] = &mut rkey.key;
         (*low, *high, *tag) = (self.last_name as u32, (self.last_name >> 32) as u32, TCP_REGION);
         rkey
     }

@@ -6,7 +6,7 @@ use super::bulk::IncomingChunk;
 use super::os::Socket;
 use super::record::{Header, Malformed, take_record};
 use crate::copy::ALIASING;
-use crate::memory::{Bytes, Memory};
+use crate::memory::Memory;
 
 /// It holds the longest record twice over.
 const BUFFER_BYTES: usize = 192 << 10;
@@ -96,7 +96,8 @@ impl Input {
             if let Some(chunk) = self.chunk.as_mut().filter(|chunk| !chunk.is_discarded) {
                 asked = chunk.memory.len();
                 // SAFETY: the memory is lent until it is deregistered or its read ends.
-                let Bytes::Host(place) = unsafe { chunk.memory.bytes_mut() };
+                let place =
+                    unsafe { chunk.memory.bytes_mut() }.expect("TCP moves only host memory");
                 received = socket.receive(place)?;
                 chunk.memory.split_off(received);
                 expects_bulk = true;

@@ -9,7 +9,7 @@ use super::bulk::Bulk;
 use super::os::Socket;
 use super::record::{Class, Header};
 use super::sequence::Sequencer;
-use crate::memory::{Bytes, Memory, Pointer};
+use crate::memory::Memory;
 
 /// The most pieces in one system call.
 const MAX_PARTS: usize = 32;
@@ -75,7 +75,7 @@ impl Output {
         {
             let rest = self.body.split_off(usize::MAX);
             // SAFETY: the memory is valid until this call returns.
-            let Bytes::Host(rest) = unsafe { rest.bytes() };
+            let rest = unsafe { rest.bytes() }.expect("TCP registers only host memory");
             self.head.extend_from_slice(rest);
         }
     }
@@ -122,8 +122,7 @@ impl Output {
             add(batches.next().expect("a half-sent batch is held").start, self.batch_rest);
         } else {
             add(self.head.as_ptr(), self.head.len());
-            let Pointer::Host(body) = self.body.start();
-            add(body, self.body.len());
+            add(self.body.start().expect_host(), self.body.len());
             add(self.records.as_ptr(), self.records.len());
             batches.by_ref().take(MAX_PARTS - 3).for_each(|batch| add(batch.start, batch.len));
         }

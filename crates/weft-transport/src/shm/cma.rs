@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::copy::{ALIASING, copy_bytes, would_crawl};
-use crate::memory::{Memory, Pointer};
+use crate::memory::Memory;
 
 /// The bytes that go through a stage at a time. They stay in the second cache.
 const STAGE: usize = 64 << 10;
@@ -70,7 +70,7 @@ impl AddressSpace {
     /// # Safety
     /// `into` is valid for writes.
     pub unsafe fn read(&mut self, from: u64, into: Memory) -> bool {
-        let (Pointer::Host(into), len) = (into.start(), into.len());
+        let (into, len) = (into.start().expect_host(), into.len());
         if !would_crawl(from as usize, into.addr(), len) {
             // SAFETY: this call writes only the `len` bytes at `into`, which are writable.
             return unsafe { self.transfer(libc::process_vm_readv, into, from, len) };
@@ -86,7 +86,7 @@ impl AddressSpace {
     /// # Safety
     /// `from` is valid for reads.
     pub unsafe fn write(&mut self, from: Memory, into: u64) -> bool {
-        let (Pointer::Host(from), len) = (from.start(), from.len());
+        let (from, len) = (from.start().expect_host(), from.len());
         if !would_crawl(from.addr(), into as usize, len) {
             // SAFETY: of local memory, this call only reads the `len` bytes at `from`.
             return unsafe { self.transfer(libc::process_vm_writev, from, into, len) };

@@ -11,6 +11,7 @@ mod connection;
 mod control;
 mod inbox;
 mod inbox_segment;
+mod ipc;
 mod lease;
 mod long_frames;
 #[cfg(test)]
@@ -65,7 +66,7 @@ pub const fn capabilities(single_copy: bool, is_pipeline_faster: bool) -> Capabi
     // A message of 128 KiB would lose a tenth of its time in the pipeline to a handshake.
     let eager = if is_pipeline_faster { 128 << 10 } else { 64 << 10 };
     let rma = if single_copy { Rma::Cma { is_pipeline_faster } } else { Rma::None };
-    Capabilities { frame: FRAME, long_frame: LONG_FRAME, eager, rma }
+    Capabilities { frame: FRAME, long_frame: LONG_FRAME, eager, rma, has_ipc: true }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -218,11 +219,14 @@ impl Shm {
 
     /// The kernel can reach any mapped memory, so there is nothing to register.
     pub fn remote_key(&self, memory: Memory) -> Option<RemoteKey> {
+        if !memory.is_host() {
+            return ipc::remote_key(memory);
+        }
         let (address, len) = (memory.addr() as u64, memory.len() as u64);
         self.single_copy.then(|| RemoteKey { address, len, ..RemoteKey::default() })
     }
 
-    /// False if the kernel does not let this process reach the peer's memory.
+    /// False if the kernel or the CUDA driver does not let this process reach the peer's memory.
     ///
     /// # Safety
     /// `local` stays valid for the transfer until `token` is reported.
@@ -230,10 +234,22 @@ impl Shm {
         &mut self,
         (id, peers): (ConnectionId, &mut Peers),
         direction: Direction,
-        (local, remote): (Memory, u64),
+        (local, rkey, remote): (Memory, &RemoteKey, u64),
         token: Token,
     ) -> bool {
         let connection = id.index();
+        let transfer = Transfer { connection, direction, local, remote, token, on_gpu: None };
+        if let Some(export) = ipc::export_in(rkey) {
+            // SAFETY: the copy is kept until it has ended, and only then is the token reported.
+            let on_gpu =
+                unsafe { ipc::Copy::start(self.connections[connection].peer, &export, &transfer) };
+            return on_gpu
+                .map(|it| self.transfers.watch(Transfer { on_gpu: Some(it), ..transfer }))
+                .is_some();
+        }
+        if !local.is_host() {
+            return false;
+        }
         if self.single_copy && self.connections[connection].memory.is_none() {
             // A frame in the inbox may be read before the greeting that went ahead of it.
             self.accept_all(peers);
@@ -241,7 +257,6 @@ impl Shm {
         if !self.connections[connection].memory.as_mut().is_some_and(AddressSpace::is_reachable) {
             return false;
         }
-        let transfer = Transfer { connection, direction, local, remote, token };
         // SAFETY: `start` asks of the local memory what this function does.
         unsafe { self.transfers.start(transfer, &mut self.connections) };
         true

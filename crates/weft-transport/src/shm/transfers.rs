@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::connection::Connection;
+use super::ipc;
 use crate::memory::Memory;
 use crate::post::{Sink, Token};
 
@@ -22,6 +23,8 @@ pub struct Transfer {
     pub local: Memory,
     pub remote: u64,
     pub token: Token,
+    /// The GPU makes it, and not the kernel.
+    pub on_gpu: Option<ipc::Copy>,
 }
 
 /// Oldest first, each with its outcome once it has ended.
@@ -46,6 +49,11 @@ impl Transfers {
         self.0.push_back((transfer, outcome.flatten()));
     }
 
+    /// For one that a GPU has started.
+    pub fn watch(&mut self, transfer: Transfer) {
+        self.0.push_back((transfer, None));
+    }
+
     #[inline(never)]
     pub fn advance(&mut self, connections: &mut [Connection], sink: &mut impl Sink) {
         let mut budget = MOST_BYTES;
@@ -61,6 +69,9 @@ impl Transfers {
 impl Transfer {
     /// Moves what `budget` allows. `None` if some is left.
     fn step(&mut self, budget: &mut usize, connections: &mut [Connection]) -> Option<bool> {
+        if let Some(copy) = &self.on_gpu {
+            return copy.fence.is_done().then_some(true);
+        }
         let part = self.local.split_off(*budget);
         let remote = self.remote;
         (*budget, self.remote) = (*budget - part.len(), remote + part.len() as u64);

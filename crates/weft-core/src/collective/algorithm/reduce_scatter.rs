@@ -61,7 +61,7 @@ async unsafe fn recursive_halving(
         Some(wrapped) => tail + input.start(wrapped),
     };
     let held = Workspace::like(whole)?;
-    let incoming = Workspace::new(run_count(size / 2), whole.datatype())?;
+    let incoming = Workspace::like(whole.elements(0, run_count(size / 2)))?;
     comm.copy(whole.elements(head as isize, tail), held.part(0, tail));
     comm.copy(whole.elements(0, head), held.part(tail, head));
     let mut run = size;

@@ -5,7 +5,8 @@
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use weft_transport::SharedMemory;
 
@@ -39,8 +40,10 @@ pub struct Flags {
     /// The last step whose posts the rank has finished reading.
     pub released: Line,
     /// Bit `r % 64` is set by a rank `r` that is going to sleep until one of these flags changes.
-    /// It is the only word with several writers.
     pub sleepers: Line,
+    /// Only the first rank's is used: one more than the number of the call at which any rank first
+    /// announced a GPU. These two are the only words with several writers.
+    first_gpu_call: Line,
 }
 
 const STRIDE: usize = size_of::<Flags>() + BLOCKS * BLOCK;
@@ -74,6 +77,7 @@ pub struct Arena {
     pub(super) next_block: AtomicU32,
     /// The bytes since the last pause.
     pub(super) moved: AtomicU64,
+    pub(super) has_gpu_ranks: AtomicBool,
 }
 
 impl Arena {
@@ -101,7 +105,24 @@ impl Arena {
             blocks: Default::default(),
             next_block: AtomicU32::new(0),
             moved: AtomicU64::new(0),
+            has_gpu_ranks: AtomicBool::new(false),
         }
+    }
+
+    pub fn announce_gpu(&self, call: u32) {
+        let Line(first) = &self.flags(0).first_gpu_call;
+        if first.load(Relaxed) == 0 {
+            _ = first.compare_exchange(0, u64::from(call) + 1, Release, Relaxed);
+        }
+    }
+
+    /// Once true, it stays so, since the numbers of calls wrap.
+    pub fn has_gpu_ranks(&self, is_earlier: impl Fn(u32) -> bool) -> bool {
+        let first = self.flags(0).first_gpu_call.0.load(Acquire).checked_sub(1);
+        if first.is_some_and(|call| is_earlier(call as u32)) {
+            self.has_gpu_ranks.store(true, Relaxed);
+        }
+        self.has_gpu_ranks.load(Relaxed)
     }
 
     #[inline(always)]

@@ -51,7 +51,8 @@ struct Offer {
     host_id: u64,
     domains: Domains,
     allows_shm: u16,
-    has_room: u16,
+    has_room: u8,
+    uses_gpu: u8,
 }
 
 /// From the CPUs that the process may use, not from the one that it happens to be on.
@@ -72,6 +73,7 @@ pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Ar
         domains: own_domains(),
         allows_shm: process.settings().general.transports.shm.into(),
         has_room: (permit.is_some() && has_descriptor).into(),
+        uses_gpu: weft_cuda::is_used().into(),
     };
     let offers = progress.block_on(allgather_value(host, own)).map_err(|_| Refusal::ForGood)?;
     if offers.iter().any(|it| it.allows_shm == 0 || it.host_id != own.host_id) {
@@ -105,5 +107,6 @@ pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Ar
     // SAFETY: the memory is new, and each rank of the host makes this one arena on it.
     let mut arena = unsafe { Arena::new(Arc::new(mapping), host.rank, &domains) };
     (arena.progress, arena._permit) = (Some(progress.clone()), permit);
+    arena.has_gpu_ranks = offers.iter().any(|it| it.uses_gpu != 0).into();
     Ok(arena)
 }

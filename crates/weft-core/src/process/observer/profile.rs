@@ -103,6 +103,7 @@ impl Recorder {
             calls: self.totals.iter().map(total).collect(),
             sent_to: sent.into_iter().map(|(peer, bytes)| (peer.0, bytes)).collect(),
             sent_in_all,
+            gpu_paths: weft_cuda::usage::counts(),
             algorithms: self.algorithms.iter().map(|(it, &n)| (it.map(str::to_owned), n)).collect(),
         }
     }

@@ -13,12 +13,13 @@ pub struct Attached {
     regions: BTreeMap<usize, usize>,
     /// Empty regions overlap nothing, and so may share a start with any other. This counts them.
     empty: BTreeMap<usize, usize>,
+    has_device_memory: bool,
 }
 
 impl Attached {
     pub fn attach(&mut self, memory: Memory) -> Result<()> {
-        let Pointer::Host(base) = memory.start();
-        let (start, size) = (base.expose_provenance(), memory.len());
+        let (start, size) = (memory.start().as_ptr().expose_provenance(), memory.len());
+        self.has_device_memory |= !memory.is_host();
         let end = start.checked_add(size).ok_or_else(|| {
             error!(RmaAttach, "size is {size}, which from base {start:#x} passes the end of memory")
         })?;
@@ -57,7 +58,13 @@ impl Attached {
             });
         let address = std::ptr::with_exposed_provenance_mut(displacement);
         // SAFETY: the bytes that will be accessed are attached, and so valid until they are detached.
-        is_attached.then(|| unsafe { Buffer::new(address, count, datatype) })
+        is_attached.then(|| unsafe {
+            match self.has_device_memory {
+                // The target's own synchronisation calls have waited for its kernels.
+                true => weft_cuda::unordered(|| Buffer::new(address, count, datatype)),
+                false => Buffer::at(Pointer::host(address), count, datatype),
+            }
+        })
     }
 
     /// Whether every byte is attached, in one region or in several that touch.

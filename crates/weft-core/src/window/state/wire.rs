@@ -61,7 +61,7 @@ impl Wire {
     }
 
     pub fn recycle(&mut self, mut buffer: Vec<u8>) {
-        if buffer.capacity() > 0 && self.pool.len() < POOL_BUFFERS {
+        if (1..=4 * MESSAGE_BYTES).contains(&buffer.capacity()) && self.pool.len() < POOL_BUFFERS {
             buffer.clear();
             self.pool.push(buffer);
         }

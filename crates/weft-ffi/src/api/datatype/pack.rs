@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use weft_core::datatype::{Bytes, Memory};
+use weft_core::datatype::{Buffer, HostCopy, Memory};
 
 use crate::prelude::*;
 
@@ -85,6 +85,10 @@ pub fn MPI_Pack_size(
     size.set_or_undefined(datatype.packed_len(incount.count()?)?)
 }
 
+fn host_memory(bytes: &HostCopy) -> Memory {
+    Memory::host(bytes.origin(), bytes.get().len())
+}
+
 pub fn MPI_Pack_external(
     datarep: Text,
     inbuf: SendBuffer,
@@ -100,8 +104,9 @@ pub fn MPI_Pack_external(
     let (out, end) = packed_range(outbuf.non_null(), outsize, position.get(), len)?;
     // SAFETY: MPI requires valid, disjoint buffers, and `out` lies within `outsize`.
     unsafe {
-        let Bytes::Host(out) = out.bytes_mut();
-        data.pack_external(out)?;
+        let copy = HostCopy::like(Buffer::from_memory(out))?;
+        data.pack_external(host_memory(&copy).bytes_mut().expect("it is on the host"))?;
+        copy.write_back();
     }
     position.set(end)
 }
@@ -121,8 +126,8 @@ pub fn MPI_Unpack_external(
     let (packed, end) = packed_range(inbuf.non_null(), insize, position.get(), len)?;
     // SAFETY: MPI requires valid, disjoint buffers, and `packed` lies within `insize`.
     unsafe {
-        let Bytes::Host(packed) = packed.bytes();
-        data.unpack_external(packed);
+        let copy = HostCopy::of(Buffer::from_memory(packed))?;
+        data.unpack_external(host_memory(&copy).bytes().expect("it is on the host"))?;
     }
     position.set(end)
 }

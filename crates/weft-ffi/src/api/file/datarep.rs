@@ -51,7 +51,7 @@ fn conversion(
         )
     };
     Some(Box::new(move |memory: Buffer, position, count, bytes| {
-        let weft_core::datatype::Pointer::Host(address) = memory.origin();
+        let address = memory.origin().expect_host();
         let position = position as i64;
         // SAFETY: `MPI_Register_datarep` declares the function with this signature, and the
         // datatype's handle is valid for the call.

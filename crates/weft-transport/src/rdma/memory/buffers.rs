@@ -7,7 +7,7 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use weft_verbs::{Access, Buffer, Domain, Error, Keys, Registration, Runtime};
 
 use crate::link::BATCH_BYTES;
-use crate::memory::{Bytes, Memory};
+use crate::memory::Memory;
 
 pub const LOCAL_WRITE: Access = Access { local_write: true, ..Access::LOCAL_READ };
 
@@ -115,18 +115,26 @@ impl Staging {
     /// `from` is readable, and no request uses the slot.
     pub unsafe fn fill(&self, slot: &Slot, from: Memory) {
         // SAFETY: the slot is the only handle to its bytes, so they are disjoint from `from`.
-        let (Bytes::Host(from), Bytes::Host(to)) =
-            unsafe { (from.bytes(), slot.memory().bytes_mut()) };
-        self.runtime.copy(from, to);
+        unsafe { self.copy(from, slot.memory()) }
     }
 
     /// # Safety
     /// `to` is writable, and no request uses the slot.
     pub unsafe fn empty(&self, slot: &Slot, to: Memory) {
         // SAFETY: the slot is the only handle to its bytes, so they are disjoint from `to`.
-        let (Bytes::Host(from), Bytes::Host(to)) =
-            unsafe { (slot.memory().bytes(), to.bytes_mut()) };
-        self.runtime.copy(from, to);
+        unsafe { self.copy(slot.memory(), to) }
+    }
+
+    /// # Safety
+    /// `from` is readable, and `to` is writable and apart from it.
+    unsafe fn copy(&self, from: Memory, to: Memory) {
+        // SAFETY: the slices are disjoint, and last only for the copy.
+        unsafe {
+            match (from.bytes(), to.bytes_mut()) {
+                (Some(from), Some(to)) => self.runtime.copy(from, to),
+                _ => to.copy_from(from),
+            }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use std::task::Poll;
 
 use weft_verbs::{Access, Domain, Error, Job, Keys, Registration, Runtime};
 
-use crate::memory::{Memory, Pointer};
+use crate::memory::Memory;
 
 /// Makes regions, up to a limit on their bytes.
 pub struct Registrar {
@@ -78,7 +78,7 @@ impl Registrar {
             Call::Register,
             Box::new(move || {
                 let Some(region) = wanted.upgrade() else { return };
-                let Pointer::Host(start) = memory.start();
+                let start = memory.start().expect_host();
                 // SAFETY: this function's contract on the use of the keys is that of `register`.
                 let outcome =
                     precondition().then(|| unsafe { domain.register(start, memory.len(), access) });

@@ -96,7 +96,7 @@ pub unsafe fn reduce<'a>(
             1 => (leaders, if host.rank == leader { input.count() } else { 0 }),
             _ => (comm.lane(lanes), inputs.share(host.rank).count()),
         };
-        let room = Workspace::new(if is_root { 0 } else { count }, input.datatype())?;
+        let room = Workspace::like(input.elements(0, if is_root { 0 } else { count }))?;
         let share = match (is_root, lanes) {
             (false, _) => room.buffer(),
             (true, 1) => result,

@@ -9,6 +9,8 @@ use crate::window::operation::Operation;
 use crate::window::parts::Location;
 use crate::window::state::wire::{Header, Opcode, Wire};
 
+const LONGEST_HOST_COPY: usize = 256 << 20;
+
 pub enum Entry {
     Operation(QueuedOperation),
     /// Later entries wait for the grant.
@@ -53,6 +55,8 @@ impl QueuedOperation {
             && target.as_contiguous().is_some();
         let Location { displacement, count, datatype } =
             as_predefined(action, target).unwrap_or(target);
+        // An adapter does not wait for the program's kernels.
+        local.gpu().inspect(|gpu| gpu.program_fence().wait());
         let mut copy = Vec::new();
         if action == Action::CompareAndSwap {
             copy = wire.buffer();
@@ -102,6 +106,17 @@ impl QueuedOperation {
         if self.action == Action::Put && self.len <= FRAGMENT_BYTES && self.copy.is_empty() {
             let mut copy = wire.buffer();
             self.append_data(self.len, &mut copy);
+            self.copy = copy;
+        }
+    }
+
+    /// Before fragments are cut from device memory, since each would wait for a copy of its own.
+    pub fn copy_if_on_device(&mut self) {
+        let len = self.action.data_len(self.len);
+        if !self.data().is_host() && (1..=LONGEST_HOST_COPY).contains(&len) {
+            let mut copy = vec![0; len];
+            // SAFETY: the data is lent to the operation, which is not complete.
+            unsafe { self.data().pack(0, &mut copy) };
             self.copy = copy;
         }
     }

@@ -239,6 +239,7 @@ impl Queue {
     }
 
     fn send_fragment(&mut self, step: &mut Step<impl Transport>, mut operation: QueuedOperation) {
+        operation.copy_if_on_device();
         let header = operation.header();
         if header.datatype == Header::DERIVED {
             self.send_datatype(step, &operation.datatype);
