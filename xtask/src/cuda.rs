@@ -19,16 +19,17 @@ impl Driver {
     /// As `NAME=VALUE`.
     pub fn variables(self) -> Result<Vec<String>> {
         static STAND_IN: LazyLock<Result<PathBuf>> = LazyLock::new(build_stand_in);
-        let (name, folders) = match self {
+        let (settings, folders): (&[&str], _) = match self {
             Driver::StandIn => {
                 let folder = STAND_IN.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-                ("stand-in", Some(folder.display().to_string()))
+                // Weft looks for a driver only where NVIDIA's kernel module is.
+                (&["TEST_GPU=stand-in", "WEFT_GPU=on"], Some(folder.display().to_string()))
             }
             // Containers get the host's driver this way.
-            Driver::Real => ("real", env::var("LD_LIBRARY_PATH").ok()),
+            Driver::Real => (&["TEST_GPU=real"], env::var("LD_LIBRARY_PATH").ok()),
         };
         let search = folders.map(|folders| format!("LD_LIBRARY_PATH={folders}"));
-        Ok([format!("TEST_GPU={name}")].into_iter().chain(search).collect())
+        Ok(settings.iter().map(|&it| it.to_owned()).chain(search).collect())
     }
 }
 

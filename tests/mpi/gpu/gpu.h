@@ -55,15 +55,20 @@ static inline int on_stand_in(void) { return cu.StandInCount != NULL; }
 // One of the stand-in's counts of what Weft has done. They are all 0 on a real driver.
 static inline long gpu_count(const char *name) { return on_stand_in() ? cu.StandInCount(name) : 0; }
 
-// In place of test_finish. Weft must have given everything back to the driver.
-static inline int gpu_finish(void) {
+// After MPI_Finalize, Weft must have given everything back to the driver.
+static inline void gpu_check_released(void) {
     static const char *const held[] = {"live device",  "live pinned", "live imports",
                                        "live streams", "live events", "live modules",
                                        "live retains"};
-    test_finish();
     for (int i = 0; i < LENGTH(held); i++)
         CHECK_MSG(gpu_count(held[i]) == 0, "%s: %ld", held[i], gpu_count(held[i]));
-    return 0;
+}
+
+// In place of test_finish.
+static inline int gpu_finish(void) {
+    int status = test_finish();
+    gpu_check_released();
+    return status;
 }
 
 // The processor cannot touch the first three.
@@ -139,6 +144,8 @@ static inline void gpu_free(enum allocator allocator, void *memory, size_t bytes
 // Between any two kinds of memory. It waits for this copy only.
 static inline void gpu_copy(void *to, const void *from, size_t bytes) {
     if (bytes == 0) return;
+    // This rank has only host memory.
+    if (!gpu_stream) return (void)memcpy(to, from, bytes);
     CU(MemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, gpu_stream));
     CU(StreamSynchronize(gpu_stream));
 }

@@ -72,5 +72,7 @@ int MPI_Init_thread(int *count, char ***arguments, int required, int *provided) 
 int MPI_Finalize(void) {
     if (is_moving) PMPI_Comm_free(&quiet_self);
     is_moving = false;
-    return PMPI_Finalize();
+    int error = PMPI_Finalize();
+    gpu_check_released();
+    return error;
 }

@@ -146,7 +146,9 @@ impl Runner {
             variables.push(format!("TEST_{}={}", name.display(), self.helper(source)?.display()));
         }
         if case.route.has_gpu() {
-            variables.extend(self.cuda.variables().map_err(|error| Verdict::from(Err(error)))?);
+            // First, so that the test's own take precedence.
+            variables
+                .splice(..0, self.cuda.variables().map_err(|error| Verdict::from(Err(error)))?);
         }
         let mut limit = declared.limit_seconds;
         if let Some(driver) = case.route.lab_driver() {
