@@ -11,7 +11,7 @@ use crate::ipc::Imports;
 use crate::kernel::Kernels;
 use crate::pool::Pools;
 use crate::queue::Queue;
-use crate::{Address, Allocation, fail, lock, program_stream};
+use crate::{Address, Allocation, Fence, fail, lock, program_stream};
 
 /// Those whose context has ended are dropped from here, and never freed: fences may name them.
 static GPUS: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
@@ -28,6 +28,8 @@ pub struct Gpu {
     context: Context,
     /// A primary context keeps its handle through a reset, and changes this.
     context_id: Option<u64>,
+    /// Where the driver has no such id: an allocation, which ends with the context.
+    canary: Option<Allocation>,
     pub(crate) queue: Queue,
     pub(crate) pools: Pools,
     pub(crate) imports: Imports,
@@ -84,9 +86,8 @@ impl Gpu {
 
     pub(crate) fn in_context(driver: &'static Driver, context: Context) -> &'static Self {
         let (context_id, mut gpus) = (context_id(driver, context), lock(&GPUS));
-        if let Some(known) =
-            gpus.iter().find(|it| (it.context, it.context_id) == (context, context_id))
-        {
+        let is_same = |it: &Self| (it.context, it.context_id) == (context, context_id);
+        if let Some(known) = gpus.iter().find(|it| is_same(it) && it.has_its_canary()) {
             return known;
         }
         let (_current, mut device) = (Current::enter(driver, context), 0);
@@ -98,6 +99,7 @@ impl Gpu {
             device,
             context,
             context_id,
+            canary: driver.cuCtxGetId.is_none().then(|| allocate_canary(driver)).flatten(),
             queue,
             pools,
             imports,
@@ -118,7 +120,14 @@ impl Gpu {
 
     /// False once the program has destroyed or reset the context, and with it all that Weft made there.
     pub fn is_alive(&self) -> bool {
-        context_id(self.driver, self.context) == self.context_id
+        context_id(self.driver, self.context) == self.context_id && self.has_its_canary()
+    }
+
+    fn has_its_canary(&self) -> bool {
+        let is_there = |old: Allocation| {
+            Allocation::of(old.base).is_some_and(|it| it.buffer_id == old.buffer_id)
+        };
+        self.canary.is_none_or(is_there)
     }
 
     /// For an entry point that has been given memory of this GPU. It does not wait.
@@ -141,6 +150,14 @@ fn context_id(driver: &Driver, context: Context) -> Option<u64> {
     let (Some(get_id), mut id) = (driver.cuCtxGetId, 0) else { return Some(0) };
     // SAFETY: the driver checks the handle, and stores one number.
     unsafe { get_id(context, &mut id) }.result().ok().map(|()| id)
+}
+
+/// The context is current.
+fn allocate_canary(driver: &Driver) -> Option<Allocation> {
+    let mut address = 0;
+    // SAFETY: it stores one address.
+    unsafe { (driver.cuMemAlloc_v2)(&mut address, 1) }.result().ok()?;
+    Allocation::of(address)
 }
 
 /// The thread's context if it is on that device, or else the primary one if it is active.
@@ -194,10 +211,13 @@ pub fn follow_program() {
 
 /// Waits for what is in the default streams now.
 pub fn wait_for_program() {
-    for gpu in living() {
-        gpu.follow_program();
-        gpu.program_fence().wait();
-    }
+    follow_program();
+    program_fences().into_iter().for_each(Fence::wait);
+}
+
+/// See [`Gpu::program_fence`].
+pub fn program_fences() -> Vec<Fence> {
+    living().into_iter().map(Gpu::program_fence).collect()
 }
 
 /// Within `work`, this thread's buffers do not make Weft wait for the default stream.
@@ -225,5 +245,10 @@ pub fn release() {
         gpu.close_queue();
         gpu.close_imports(true);
         gpu.trim_pools(true);
+        if let Some(canary) = gpu.canary {
+            let _current = gpu.enter();
+            // SAFETY: nothing uses the memory.
+            _ = unsafe { (gpu.driver.cuMemFree_v2)(canary.base) };
+        }
     }
 }

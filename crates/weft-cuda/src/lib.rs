@@ -18,7 +18,8 @@ pub mod usage;
 pub use allocation::{Address, Allocation};
 pub use detect::may_be_loaded;
 pub use gpu::{
-    Current, Gpu, follow_program, is_busy, is_used, release, sweep, unordered, wait_for_program,
+    Current, Gpu, follow_program, is_busy, is_used, program_fences, release, sweep, unordered,
+    wait_for_program,
 };
 pub use options::{Options, configure, fail, options};
 pub use pool::{DeviceBlock, HostBlock};

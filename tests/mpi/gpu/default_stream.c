@@ -1,5 +1,5 @@
-// A call's buffers wait for the work that is in the default stream. A nonblocking send
-// or receive returns without waiting for it.
+// A call's buffers wait for the work that is in the default stream. A nonblocking call
+// returns without waiting for it.
 // @ranks 2
 // @on gpu gpu-tcp gpu-connected
 #include <stdatomic.h>
@@ -7,7 +7,7 @@
 #include "messages.h"
 
 enum { ROOM = LARGEST_PROTOCOL_SIZE, PATIENCE_MILLISECONDS = 20000 };
-enum call { IMMEDIATE, PERSISTENT, CALLS };
+enum call { IMMEDIATE, PERSISTENT, COLLECTIVE, CALLS };
 
 static atomic_bool is_open, has_given_up;
 static char *device, *pinned, *older;
@@ -25,6 +25,7 @@ static void copy_behind_a_gate(void *to, const void *from, int bytes, intptr_t m
 
 static void begin(enum call call, int bytes, MPI_Request *request) {
     if (call == PERSISTENT) MPI_Start(request);
+    else if (call == COLLECTIVE) MPI_Ibcast(device, bytes, MPI_BYTE, 0, WORLD, request);
     else if (world_rank == 0) MPI_Isend(device, bytes, MPI_BYTE, 1, 0, WORLD, request);
     else MPI_Irecv(device, bytes, MPI_BYTE, 0, 0, WORLD, request);
 }
@@ -72,13 +73,6 @@ static void blocking(int bytes) {
     copy_behind_a_gate(device, pinned, bytes, 20);
     MPI_Allreduce(device, older, bytes, MPI_BYTE, MPI_BAND, WORLD);
     GPU_CHECK_PATTERN(older, bytes, bytes);
-
-    MPI_Request request;
-    gpu_set(device, 0, bytes);
-    if (world_rank == 0) copy_behind_a_gate(device, pinned, bytes, 20);
-    MPI_Ibcast(device, bytes, MPI_BYTE, 0, WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    GPU_CHECK_PATTERN(device, bytes, bytes);
     has_given_up = 0;
 }
 

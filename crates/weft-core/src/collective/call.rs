@@ -44,6 +44,9 @@ macro_rules! forms {
         mod any_kind {
             use super::*;
             $(pub async unsafe fn $operation(exchange: &Exchange<'_>, $(mut $argument: $type),*) -> Result<()> {
+                if false $(|| !Argument::is_host($argument))* {
+                    device::default_streams().await;
+                }
                 let mut copies = Copies::new(exchange);
                 // SAFETY: the buffers last until this future ends, and so do their copies.
                 unsafe {
@@ -56,7 +59,7 @@ macro_rules! forms {
             })*
         }
 
-        #[allow(unused_mut, unused_unsafe, reason = "a barrier has no buffers")]
+        #[allow(unused_unsafe, reason = "a barrier has no buffers")]
         impl Call<'_> {$(
             /// # Safety
             /// The buffers must be valid, as [`Exchange::bcast`](super::Exchange::bcast) describes,
@@ -75,15 +78,22 @@ macro_rules! forms {
                         $(if weft_cuda::is_used() && $meets {
                             team.announce_gpu();
                         })?
-                        let mut exchange = team.begin_blocking();
-                        $(let $sized = team;
-                        if $bytes >= device::LONG && team.has_gpu_ranks() {
-                            exchange.leave_arena();
-                        })?
-                        if false $(|| !Argument::is_host($argument))* {
+                        let avoids_arena = false $(|| {
+                            let $sized = team;
+                            $bytes >= device::LONG && team.has_gpu_ranks()
+                        })?;
+                        if avoids_arena $(|| !Argument::is_host($argument))* {
+                            std::hint::cold_path();
                             // SAFETY: the buffers last for this call, which polls the future to its end.
-                            return block_on_device(team, || unsafe { any_kind::$operation(&exchange, $($argument),*) });
+                            return out_of_line(move || unsafe {
+                                let mut exchange = team.begin_blocking();
+                                if avoids_arena {
+                                    exchange.leave_arena();
+                                }
+                                team.process().progress.block_on(any_kind::$operation(&exchange, $($argument),*))
+                            });
                         }
+                        let exchange = team.begin_blocking();
                         // SAFETY: the buffers last for this call, which polls the future to its end.
                         let future = std::pin::pin!(unsafe { exchange.$operation($($argument),*) });
                         return team.process().progress.block_on(future).map(|()| None);
@@ -116,13 +126,9 @@ macro_rules! forms {
     };
 }
 
-#[cold]
 #[inline(never)]
-fn block_on_device<F: Future<Output = Result<()>>>(
-    team: &Team,
-    start: impl FnOnce() -> F,
-) -> Result<Option<Request>> {
-    team.process().progress.block_on(start()).map(|()| None)
+fn out_of_line(call: impl FnOnce() -> Result<()>) -> Result<Option<Request>> {
+    call().map(|()| None)
 }
 
 forms! {

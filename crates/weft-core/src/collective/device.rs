@@ -11,9 +11,16 @@ use super::exchange::{Exchange, Root};
 use crate::Result;
 use crate::datatype::{Buffer, HostCopy};
 use crate::op::Op;
+use crate::process::each_turn;
 
 /// From this many bytes in all, a call on device memory runs in place and by messages.
 pub const LONG: usize = 128 << 10;
+
+/// Ends with the work that the call has to wait for, so that no copy blocks for it later.
+pub fn default_streams() -> impl Future<Output = ()> {
+    let fences = weft_cuda::program_fences();
+    each_turn(move || fences.iter().all(|fence| fence.is_done()).then_some(()))
+}
 
 pub trait Argument: Copy {
     #[inline(always)]

@@ -156,11 +156,11 @@ impl Team {
         }
     }
 
-    /// Whether a rank of this host had announced a GPU before the blocking call that has just begun.
+    /// Whether a rank of this host had announced a GPU before the next blocking call.
     /// All of them get the same answer. Their long calls then use messages, which stay on the GPUs.
     #[inline(never)]
     pub(super) fn has_gpu_ranks(&self) -> bool {
-        let this = self.calls.load(Relaxed).wrapping_sub(1);
+        let this = self.calls.load(Relaxed);
         let is_earlier =
             |call: u32| (1..NONBLOCKING / 2).contains(&(this.wrapping_sub(call) % NONBLOCKING));
         self.arena.get().is_some_and(|arena| arena.has_gpu_ranks(is_earlier))

@@ -38,15 +38,21 @@ fn find_gpu(origin: Address, count: usize, datatype: &Datatype) -> Option<&'stat
 
 impl<'a> Buffer<'a> {
     /// `None` if all its data is in host memory, as that of a part of a mixed buffer may be.
+    #[inline(always)]
     pub fn gpu(&self) -> Option<&'static Gpu> {
-        let origin = (!self.is_host()).then(|| self.address())?;
-        find_gpu(origin, self.count(), self.datatype()).or_else(|| {
+        if self.is_host() { None } else { self.look_for_gpu() }
+    }
+
+    #[cold]
+    fn look_for_gpu(self) -> Option<&'static Gpu> {
+        find_gpu(self.address(), self.count(), self.datatype()).or_else(|| {
             self.datatype().runs(0, self.len()).find_map(|run| Gpu::of(self.address_at(run.offset)))
         })
     }
 
     /// # Safety
     /// [`Self::gpu`] is `None`.
+    #[inline(always)]
     pub unsafe fn on_host(&self) -> Buffer<'a> {
         // SAFETY: the count is that of a valid buffer.
         unsafe { Buffer::at(Pointer::host(self.origin().as_ptr()), self.count(), self.datatype()) }

@@ -54,7 +54,7 @@ use self::state::{Arrival, Deferred, State};
 pub use self::witness::Witness;
 pub(crate) use self::witness::Witnessed;
 use crate::Result;
-use crate::datatype::Buffer;
+use crate::datatype::{Buffer, Datatype, Pointer};
 
 /// A message that a matched probe has taken out of the queue.
 pub struct Message {
@@ -204,15 +204,37 @@ impl<T: Transport> Engine<T> {
     /// As for [`Self::irecv`].
     #[inline(always)]
     unsafe fn add_receive(&mut self, data: Buffer, pattern: Pattern) -> Request {
+        let Some(run) = data.as_host_run() else {
+            // SAFETY: these are the pieces of `data`.
+            return unsafe {
+                self.add_other_receive((data.origin(), data.count()), data.datatype(), pattern)
+            };
+        };
         self.state.requests.add_with(
             pattern.context,
             #[inline(always)]
             || {
-                // SAFETY: the payload is dropped when the request completes.
-                let payload = unsafe { Payload::new(data) };
+                // SAFETY: it is host memory, and the payload is dropped when the request completes.
+                let payload = unsafe { Payload::plain(run) };
                 Work::Receive(Receiving { payload, pattern, rendezvous: None })
             },
         )
+    }
+
+    /// # Safety
+    /// The pieces are those of a buffer that [`Self::irecv`] may be given.
+    #[inline(never)]
+    unsafe fn add_other_receive(
+        &mut self,
+        (origin, count): (Pointer, usize),
+        datatype: &Datatype,
+        pattern: Pattern,
+    ) -> Request {
+        // SAFETY: the payload is dropped when the request completes.
+        let payload = unsafe { Payload::new(Buffer::at(origin, count, datatype)) };
+        self.state
+            .requests
+            .add(pattern.context, Work::Receive(Receiving { payload, pattern, rendezvous: None }))
     }
 
     #[inline(never)]

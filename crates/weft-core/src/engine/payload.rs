@@ -5,7 +5,7 @@ use std::ops::Range;
 use weft_transport::{Frame, Memory};
 
 use super::staging::Staging;
-use crate::datatype::{Buffer, Datatype, Pointer, RetainedBuffer};
+use crate::datatype::{Buffer, RetainedBuffer};
 
 /// Contiguous memory needs no datatype, and so no reference count.
 pub struct Payload {
@@ -19,38 +19,29 @@ enum Layout {
     Device(Box<Staging>),
 }
 
-impl Layout {
-    /// # Safety
-    /// The pieces are those of a buffer that [`Payload::new`] may be given.
-    #[inline(never)]
-    unsafe fn of(origin: Pointer, count: usize, datatype: &Datatype) -> Self {
-        // SAFETY: the buffer is valid while the layout lives, and is on the host if it has no GPU.
-        unsafe {
-            let buffer = Buffer::at(origin, count, datatype);
-            match buffer.gpu() {
-                Some(gpu) => Self::Device(Box::new(Staging::new(buffer, gpu))),
-                None => {
-                    let buffer = buffer.on_host();
-                    buffer
-                        .as_host_run()
-                        .map_or_else(|| Self::Typed(buffer.retain()), Self::Contiguous)
-                }
-            }
-        }
-    }
-}
-
 impl Payload {
     /// # Safety
     /// The memory stays valid while the payload lives, for writes too if it is written.
     #[inline(always)]
     pub unsafe fn new(buffer: Buffer) -> Self {
-        let layout = match buffer.as_host_run() {
-            Some(memory) => Layout::Contiguous(memory),
-            // SAFETY: these are the pieces of a buffer that is valid while the payload lives.
-            None => unsafe { Layout::of(buffer.origin(), buffer.count(), buffer.datatype()) },
-        };
-        Self { len: buffer.len(), layout }
+        // SAFETY: the buffer is valid while the payload lives, and is on the host if it has no GPU.
+        unsafe {
+            let layout = match buffer.gpu() {
+                Some(gpu) => Layout::Device(Box::new(Staging::new(buffer, gpu))),
+                None => match buffer.on_host().as_host_run() {
+                    Some(run) => Layout::Contiguous(run),
+                    None => Layout::Typed(buffer.on_host().retain()),
+                },
+            };
+            Self { len: buffer.len(), layout }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::new`], and it is host memory.
+    #[inline(always)]
+    pub unsafe fn plain(run: Memory) -> Self {
+        Self { len: run.len(), layout: Layout::Contiguous(run) }
     }
 
     #[inline(always)]

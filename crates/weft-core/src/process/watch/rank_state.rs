@@ -46,6 +46,7 @@ pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
     let is_quiescent = !matches!(activity, Activity::Running(_))
         && sleepers.have_all_seen(engine.events())
         && !pending.is_moving
+        && !weft_cuda::is_busy()
         && engine.transport().is_drained()
         && probes.iter().all(|pattern| engine.probe(pattern).is_none())
         && observer.external_waits.load(Relaxed) == 0
