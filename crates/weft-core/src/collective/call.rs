@@ -155,21 +155,21 @@ forms! {
     reduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op, root: Root)
         [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty(),
         bytes |_| send.unwrap_or(into).len(),
-        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
+        copies |it| it.operands((&mut send, &mut into), op, true);
     allreduce(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
         [waits if true], meets if !into.is_empty(),
         bytes |_| into.len(),
-        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
+        copies |it| it.operands((&mut send, &mut into), op, true);
     reduce_scatter(send: Option<Buffer<'_>>, into: Buffer<'_>, shares: Shares<'_>, op: &Op)
         [waits if send.unwrap_or(into).len() >= LONG] unless |_| send.unwrap_or(into).is_empty(),
         bytes |_| send.unwrap_or(into).len(),
-        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
+        copies |it| it.operands((&mut send, &mut into), op, true);
     scan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
         unless |_| send.unwrap_or(into).is_empty(),
-        copies |it| it.operands((&mut send, &mut into), op, Use::Write);
+        copies |it| it.operands((&mut send, &mut into), op, true);
     exscan(send: Option<Buffer<'_>>, into: Buffer<'_>, op: &Op)
         unless |_| send.unwrap_or(into).is_empty(),
-        copies |it| it.operands((&mut send, &mut into), op, Use::Update);
+        copies |it| it.operands((&mut send, &mut into), op, !it.is_first_rank());
     neighbor_allgather(neighbors: Neighbors<'_>, send: Buffer<'_>, into: Blocks<'_>);
     neighbor_alltoall(neighbors: Neighbors<'_>, send: Blocks<'_>, into: Blocks<'_>);
 }

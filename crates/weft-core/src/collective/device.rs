@@ -110,16 +110,23 @@ impl Copies {
         if let Some(Blocks::Even(first)) = blocks { self.row(first, used) } else { Ok(()) }
     }
 
+    /// Without `has_result`, `into` is not significant, unless it is the input.
     pub unsafe fn operands(
         &mut self,
         (send, into): (&mut Option<Buffer>, &mut Buffer),
         op: &Op,
-        used: Use,
+        has_result: bool,
     ) -> Result<()> {
         self.has_user_function = op.as_builtin().is_none();
-        let Some(send) = send else { return self.replace(into, 1, Use::Update) };
+        let Some(send) = send else {
+            return self.replace(into, 1, if has_result { Use::Update } else { Use::Read });
+        };
         self.replace(send, 1, Use::Read)?;
-        self.replace(into, 1, used)
+        self.replace(into, has_result.into(), Use::Write)
+    }
+
+    pub fn is_first_rank(&self) -> bool {
+        self.rank == Some(0)
     }
 
     #[inline(always)]
