@@ -29,7 +29,7 @@ pub use self::finalize::finalize;
 use self::mailbox::Mailbox;
 pub use self::report::show_findings;
 pub use self::request::follow;
-pub use self::site::{SiteId, enter_call, here};
+pub use self::site::{SiteId, current_call, enter_call, here};
 
 static CHECKER: OnceLock<Checker> = OnceLock::new();
 

@@ -15,6 +15,7 @@ mod mutex;
 pub mod op;
 pub mod p2p;
 pub mod process;
+pub mod stream;
 mod sync;
 pub mod tool;
 pub mod window;

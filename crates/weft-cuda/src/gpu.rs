@@ -194,7 +194,9 @@ pub fn is_used() -> bool {
 
 /// Whether work was unfinished at the last look. No descriptor tells of its end.
 pub fn is_busy() -> bool {
-    is_used() && living().iter().any(|gpu| gpu.was_busy())
+    // An idle process asks the driver nothing, since a call can wait for a held stream.
+    let has_work = || lock(&GPUS).iter().any(|gpu| !gpu.fence().is_known_done());
+    is_used() && has_work() && living().iter().any(|gpu| gpu.was_busy())
 }
 
 /// For a call that starts work on buffers which an earlier call has passed. It does not wait.

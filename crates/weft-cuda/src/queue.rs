@@ -146,7 +146,7 @@ impl Fence {
     }
 
     #[inline]
-    fn is_known_done(self) -> bool {
+    pub(crate) fn is_known_done(self) -> bool {
         self.number <= self.gpu.queue.finished.load(Acquire)
     }
 

@@ -10,7 +10,7 @@ use weft_core::process::Process;
 use weft_core::{Result, error};
 use weft_settings::Settings;
 
-use crate::api::vendor::mpich::streams::stop_progress_thread;
+use crate::api::vendor::mpich::streams::finish_streams;
 use crate::call::{PROCESS, Phase, not_running};
 use crate::check;
 use crate::other_abis::{self, Occasion};
@@ -98,7 +98,7 @@ pub fn release() -> Result<()> {
         return Ok(());
     }
     state.is_closed = state.finalizes_at_exit.is_none();
-    stop_progress_thread();
+    finish_streams();
     Phase::Finished.enter();
     if state.is_closed {
         drop(state);

@@ -178,6 +178,9 @@ enum {
     X(StreamCreateWithPriority, , CUstream *, unsigned, int) \
     X(StreamDestroy, _v2, CUstream) \
     X(StreamGetCtx, , CUstream, CUcontext *) \
+    X(StreamBeginCapture, _v2, CUstream, int) \
+    X(StreamEndCapture, , CUstream, void **) \
+    X(StreamIsCapturing, , CUstream, int *) \
     X(StreamQuery, , CUstream) \
     X(StreamSynchronize, , CUstream) \
     X(StreamWaitEvent, , CUstream, CUevent, unsigned) \

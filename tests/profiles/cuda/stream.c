@@ -11,7 +11,7 @@ static const double LATEST_SECONDS = 0.05;
 
 struct stream {
     struct origin origin;
-    bool is_blocking;
+    bool is_blocking, is_capturing;
     uint64_t submitted, finished;
     struct work *first, *last;
     int polls;
@@ -242,6 +242,31 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     ENTER();
     TRY(find_stream(&stream));
     *context = stream->origin.context;
+    return CUDA_SUCCESS;
+}
+
+// A capture only marks the stream, and gives no graph.
+static CUresult set_capturing(CUstream stream, bool is_capturing) {
+    TRY(find_stream(&stream));
+    stream->is_capturing = is_capturing;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
+    ENTER();
+    return mode > 2 ? CUDA_ERROR_INVALID_VALUE : set_capturing(stream, true);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, void **graph) {
+    ENTER();
+    *graph = NULL;
+    return set_capturing(stream, false);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, int *status) {
+    ENTER();
+    TRY(find_stream(&stream));
+    *status = stream->is_capturing;
     return CUDA_SUCCESS;
 }
 

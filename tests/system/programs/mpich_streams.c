@@ -35,7 +35,7 @@ static void communicators_keep_their_streams(void) {
     CHECK_ERROR(MPIX_Stream_free(&stream), MPI_ERR_ARG);
 }
 
-static void a_gpu_stream_is_refused(void) {
+static void an_unusable_gpu_stream_is_refused(void) {
     MPI_Info info;
     MPIX_Stream stream;
     char text[MPI_MAX_ERROR_STRING];
@@ -46,10 +46,14 @@ static void a_gpu_stream_is_refused(void) {
     MPI_Info_get_string(info, "value", &length, text, &found);
     CHECK_STR(text, "01AB");
     CHECK_ERROR(MPIX_Info_set_hex(info, "value", text, -1), MPI_ERR_INFO_VALUE);
+    CHECK_ERROR(MPIX_Stream_create(info, &stream), MPI_ERR_INFO_VALUE);
+    MPIX_Info_set_hex(info, "value", &(void *){NULL}, sizeof(void *));
+    CHECK_ERROR(MPIX_Stream_create(info, &stream), MPI_ERR_OTHER);
+    MPI_Info_set(info, "type", "hipStream_t");
     int code = MPIX_Stream_create(info, &stream);
     CHECK_ERROR(code, MPI_ERR_UNSUPPORTED_OPERATION);
     MPI_Error_string(code, text, &length);
-    CHECK_MSG(strstr(text, "cudaStream_t"), "the message is: %s", text);
+    CHECK_MSG(strstr(text, "hipStream_t"), "the message is: %s", text);
     MPI_Info_free(&info);
 }
 
@@ -184,7 +188,7 @@ int main(void) {
     next = (world_rank + 1) % world_size;
     previous = (world_rank + world_size - 1) % world_size;
     communicators_keep_their_streams();
-    a_gpu_stream_is_refused();
+    an_unusable_gpu_stream_is_refused();
     enqueued_calls_run_in_order();
     streams_match_apart();
     progress_completes_a_collective();

@@ -34,3 +34,4 @@ pub use shared::{Arena, Domains};
 pub use sparse::{Key, widen};
 pub use team::{Reservation, Team};
 pub use values::Plain;
+pub(crate) use workspace::Workspace;

@@ -67,7 +67,7 @@ impl<'a> Buffer<'a> {
     }
 
     /// Whether a kernel of `gpu` can reach the packed bytes in `range`.
-    fn lies_on(&self, gpu: &Gpu, range: Range<usize>) -> bool {
+    pub(crate) fn lies_on(&self, gpu: &Gpu, range: Range<usize>) -> bool {
         let mut last = None::<Allocation>;
         let mut holds = |offsets: Range<isize>| {
             let addresses = self.address_at(offsets.start)..self.address_at(offsets.end);

@@ -54,6 +54,7 @@ pub use self::progress_thread::ProgressThread;
 pub use self::requests::{Generalized, Pending, RequestState, Requests};
 use self::service::Service;
 pub(crate) use self::tasks::each_turn;
+pub(crate) use self::thread::OrderedThread;
 pub use self::worker::Worker;
 pub use crate::engine::{
     Completion, Context, Counters, Engine, Envelope, Message, Pattern, Request, SendMode, Status,

@@ -34,7 +34,7 @@ impl Pending<'_> {
 }
 
 /// The user's side of a generalized request.
-pub trait Generalized: Send + Sync {
+pub trait Generalized: Any + Send + Sync {
     fn query(&self) -> Completion;
     fn free(&self) -> Result<()>;
     fn cancel(&self, is_complete: bool) -> Result<()>;
@@ -419,12 +419,14 @@ impl Requests {
         });
     }
 
+    /// That of a generalized request is its [`Generalized`].
     pub fn attachment<T: Any + Send + Sync>(&self, request: Request) -> Result<Option<Arc<T>>> {
         let state = self.with_table(|requests| -> Result<_> {
             requests.get(request)?;
             let request = witnessed(requests, request).map_or(request, |it| it.inner);
             Ok(match special(requests, request) {
                 Some(Special::Persistent { attachment, .. }) => attachment.clone(),
+                Some(Special::Generalized(user)) => Some(user.clone() as _),
                 _ => None,
             })
         })?;

@@ -35,6 +35,11 @@ impl Copy {
     pub unsafe fn start(peer: Peer, export: &Export, transfer: &Transfer) -> Option<Self> {
         let &Transfer { direction, local, remote, .. } = transfer;
         let address = local.addr() as Address;
+        // It may be an enqueued call's, which must end without the driver: see `ProgramStream`.
+        if local.is_host() && weft_cuda::is_any_held() {
+            usage::count(WHAT, "staging", "a call is enqueued on a stream");
+            return None;
+        }
         let gpu = Gpu::of(address).or_else(Gpu::any).ok_or("the other rank has no CUDA context");
         let imported = gpu.and_then(|gpu| Ok((gpu, gpu.import(peer.0.into(), export)?)));
         let (gpu, mapping) = imported.inspect_err(|why| usage::count(WHAT, "staging", why)).ok()?;

@@ -13,7 +13,7 @@ use crate::prelude::*;
 
 /// An input of `total` elements, and room for `share` of the result. In place, both are `recvbuf`.
 #[inline(always)]
-fn operands<'a>(
+pub(crate) fn operands<'a>(
     sendbuf: SendBuffer,
     recvbuf: RecvBuffer,
     (total, share): (usize, usize),
