@@ -1,4 +1,4 @@
-// The part of MPICH's ABI that gpu_enqueue.c uses, for hosts that have no MPICH to take it from.
+// The part of MPICH's ABI that the GPU tests use, for hosts that have no MPICH to take it from.
 #ifndef MPICH_ABI_H
 #define MPICH_ABI_H
 
@@ -12,7 +12,14 @@ enum {
     MPI_COMM_WORLD = 0x44000000,
     MPI_COMM_SELF = 0x44000001,
     MPI_INT = 0x4c000405,
+    MPIX_BFLOAT16 = 0x4c00024c,
+    MPI_MAX = 0x58000001,
+    MPI_MIN = 0x58000002,
     MPI_SUM = 0x58000003,
+    MPI_PROD = 0x58000004,
+    MPI_LAND = 0x58000005,
+    MPI_LOR = 0x58000007,
+    MPI_LXOR = 0x58000009,
     MPI_MINLOC = 0x5800000b,
     MPI_REQUEST_NULL = 0x2c000000,
     MPI_ERRORS_RETURN = 0x54000001,
@@ -50,6 +57,7 @@ int MPI_Irecv(void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
 int MPI_Send(const void *, int, MPI_Datatype, int, int, MPI_Comm);
 int MPI_Wait(MPI_Request *, MPI_Status *);
 int MPI_Request_free(MPI_Request *);
+int MPI_Reduce_local(const void *, void *, int, MPI_Datatype, MPI_Op);
 int MPI_Barrier(MPI_Comm);
 int MPI_Allreduce(const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm);
 
