@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::RwLock;
 
-use weft_core::datatype::{Buffer, Constructor, Datatype, Predefined};
+use weft_core::datatype::{Constructor, Datatype, Predefined};
 
 /// A type that can be sent, received and stored: a number, or an array or struct of such types.
 ///
@@ -108,20 +108,6 @@ unsafe impl<T: Data, const N: usize> Data for [T; N] {
         // SAFETY: the elements follow each other from the start.
         unsafe { Layout::of::<Self>(|| vec![(0, N, T::layout())]) }
     }
-}
-
-/// Describes memory that will only be read.
-#[inline]
-pub(crate) fn send_buffer<T: Data>(values: &[T]) -> Buffer<'static> {
-    // SAFETY: the packed length is at most the slice's size, which fits an `isize`.
-    unsafe { Buffer::new(values.as_ptr().cast_mut().cast(), values.len(), T::layout().0) }
-}
-
-/// Describes memory that may be written.
-#[inline]
-pub(crate) fn recv_buffer<T: Data>(values: &mut [T]) -> Buffer<'static> {
-    // SAFETY: the packed length is at most the slice's size, which fits an `isize`.
-    unsafe { Buffer::new(values.as_mut_ptr().cast(), values.len(), T::layout().0) }
 }
 
 pub(crate) fn zeroed<T: Data>(len: usize) -> Vec<T> {

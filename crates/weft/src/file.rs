@@ -7,8 +7,8 @@ use weft_core::datatype::Buffer;
 use weft_core::file::{self, Access, Direction, Mode, Positioning};
 use weft_core::info::Info;
 
-use crate::data::{recv_buffer, send_buffer};
-use crate::{Comm, Data, Result};
+use crate::slice::{recv_buffer, send_buffer};
+use crate::{Comm, Data, Result, Slice, SliceMut};
 
 /// A file that several ranks have open. Offsets count bytes. Values are stored in this machine's
 /// byte order, without padding.
@@ -40,12 +40,22 @@ impl<'job> File<'job> {
     }
 
     /// Returns the whole elements read.
-    fn read<T: Data>(&self, buffer: &mut [T], at: Positioning, collective: bool) -> Result<usize> {
+    fn read<T: Data>(
+        &self,
+        buffer: &mut (impl SliceMut<T> + ?Sized),
+        at: Positioning,
+        collective: bool,
+    ) -> Result<usize> {
         // SAFETY: `buffer` is borrowed mutably until this returns, and any bytes are a `T`.
         unsafe { self.transfer(Direction::Read, at, recv_buffer(buffer), collective) }
     }
 
-    fn write<T: Data>(&self, values: &[T], at: Positioning, collective: bool) -> Result<()> {
+    fn write<T: Data>(
+        &self,
+        values: &(impl Slice<T> + ?Sized),
+        at: Positioning,
+        collective: bool,
+    ) -> Result<()> {
         // SAFETY: `values` is borrowed until this returns, and is only read.
         unsafe { self.transfer(Direction::Write, at, send_buffer(values), collective) }.map(drop)
     }
@@ -72,27 +82,39 @@ impl<'job> File<'job> {
     }
 
     /// Fills `buffer` from `offset` on. Returns the elements read, which are fewer at the end.
-    pub fn read_at<T: Data>(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
+    pub fn read_at<T: Data>(
+        &self,
+        buffer: &mut (impl SliceMut<T> + ?Sized),
+        offset: u64,
+    ) -> Result<usize> {
         self.read(buffer, Positioning::Explicit(offset), false)
     }
 
     /// Writes all of `values` from `offset` on.
-    pub fn write_at<T: Data>(&self, values: &[T], offset: u64) -> Result<()> {
+    pub fn write_at<T: Data>(&self, values: &(impl Slice<T> + ?Sized), offset: u64) -> Result<()> {
         self.write(values, Positioning::Explicit(offset), false)
     }
 
     /// Like [`read_at`](Self::read_at), but the ranks combine their requests. Collective.
-    pub fn read_at_all<T: Data>(&self, buffer: &mut [T], offset: u64) -> Result<usize> {
+    pub fn read_at_all<T: Data>(
+        &self,
+        buffer: &mut (impl SliceMut<T> + ?Sized),
+        offset: u64,
+    ) -> Result<usize> {
         self.read(buffer, Positioning::Explicit(offset), true)
     }
 
     /// Like [`write_at`](Self::write_at), but the ranks combine their requests. Collective.
-    pub fn write_at_all<T: Data>(&self, values: &[T], offset: u64) -> Result<()> {
+    pub fn write_at_all<T: Data>(
+        &self,
+        values: &(impl Slice<T> + ?Sized),
+        offset: u64,
+    ) -> Result<()> {
         self.write(values, Positioning::Explicit(offset), true)
     }
 
     /// Writes each rank's `values` in rank order, after those of the last such call. Collective.
-    pub fn write_ordered<T: Data>(&self, values: &[T]) -> Result<()> {
+    pub fn write_ordered<T: Data>(&self, values: &(impl Slice<T> + ?Sized)) -> Result<()> {
         self.write(values, Positioning::Shared, true)
     }
 

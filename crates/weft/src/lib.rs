@@ -21,6 +21,7 @@
 //! | Overlap communication with work | [`Comm::scope`] |
 //! | Arrange ranks in a grid | [`Grid`] |
 //! | Reach into another rank's memory | [`Window`] |
+//! | Pass a GPU's memory | [`DeviceSlice`] |
 //! | Share a file | [`File`] |
 //!
 //! A call that is *collective* must be made by every rank of its communicator, in the same order.
@@ -36,6 +37,7 @@ mod job;
 mod message;
 mod op;
 mod scope;
+mod slice;
 mod unwind;
 mod window;
 
@@ -47,6 +49,7 @@ pub use job::run;
 pub use message::{Dest, Source, Status, Tag};
 pub use op::{Integer, Number, Op};
 pub use scope::{Incoming, Request, Scope};
+pub use slice::{DeviceSlice, Slice, SliceMut};
 pub use weft_core::{Error, ErrorClass};
 pub use weft_derive::Data;
 pub use window::{Epoch, Window};

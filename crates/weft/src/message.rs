@@ -4,8 +4,9 @@ use weft_core::p2p::{self, Mode};
 use weft_core::{ErrorClass, error, process};
 
 use crate::comm::member;
-use crate::data::{recv_buffer, send_buffer, zeroed};
-use crate::{Comm, Data, Result};
+use crate::data::zeroed;
+use crate::slice::{recv_buffer, send_buffer};
+use crate::{Comm, Data, Result, Slice, SliceMut};
 
 /// Where a message goes. It converts from a rank, and from an `Option` of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +114,12 @@ impl Comm<'_> {
 
     /// Sends `values`. A long message may wait for its receive.
     #[inline]
-    pub fn send<T: Data>(&self, values: &[T], dest: impl Into<Dest>, tag: i32) -> Result<()> {
+    pub fn send<T: Data>(
+        &self,
+        values: &(impl Slice<T> + ?Sized),
+        dest: impl Into<Dest>,
+        tag: i32,
+    ) -> Result<()> {
         let (dest, tag) = self.to(dest.into(), tag)?;
         // SAFETY: `values` is borrowed until the send has ended.
         unsafe { p2p::send(&self.core, send_buffer(values), dest, tag, Mode::Standard) }
@@ -123,7 +129,7 @@ impl Comm<'_> {
     #[inline]
     pub fn receive<T: Data>(
         &self,
-        buffer: &mut [T],
+        buffer: &mut (impl SliceMut<T> + ?Sized),
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
@@ -161,9 +167,9 @@ impl Comm<'_> {
     /// Sends and receives at once, with one tag, so that a ring of such calls cannot deadlock.
     pub fn send_receive<T: Data, U: Data>(
         &self,
-        values: &[T],
+        values: &(impl Slice<T> + ?Sized),
         dest: impl Into<Dest>,
-        buffer: &mut [U],
+        buffer: &mut (impl SliceMut<U> + ?Sized),
         source: impl Into<Source>,
         tag: i32,
     ) -> Result<Status> {

@@ -7,7 +7,8 @@ use weft_core::op::{self, Builtin};
 use weft_core::process::Process;
 
 use crate::Data;
-use crate::data::{recv_buffer, send_buffer, zeroed};
+use crate::data::zeroed;
+use crate::slice::{recv_buffer, send_buffer};
 use crate::unwind::without_unwinding;
 
 /// A type that has arithmetic: an integer or a float.

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
@@ -11,8 +12,8 @@ use weft_core::datatype::Buffer;
 use weft_core::p2p::{self, Mode};
 use weft_core::process::{self, Process, RequestState};
 
-use crate::data::{recv_buffer, send_buffer};
-use crate::{Comm, Data, Dest, Op, Result, Source, Status, Tag};
+use crate::slice::{recv_buffer, send_buffer};
+use crate::{Comm, Data, Dest, Op, Result, Slice, SliceMut, Source, Status, Tag};
 
 /// How long a scope that has failed waits for its sends and collectives.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -158,7 +159,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts a [`Comm::send`].
     pub fn send<T: Data>(
         &'scope self,
-        values: &'scope [T],
+        values: &'scope (impl Slice<T> + ?Sized),
         dest: impl Into<Dest>,
         tag: i32,
     ) -> Result<Request<'scope>> {
@@ -170,19 +171,17 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts a [`Comm::receive`].
-    pub fn receive<T: Data>(
+    pub fn receive<T: Data, S: SliceMut<T> + ?Sized>(
         &'scope self,
-        buffer: &'scope mut [T],
+        buffer: &'scope mut S,
         source: impl Into<Source>,
         tag: impl Into<Tag>,
-    ) -> Result<Incoming<'scope, T>> {
-        let ((source, tag), buffer) =
-            (self.comm.pattern(source.into(), tag.into())?, recv_buffer(buffer));
-        // SAFETY: `buffer` is borrowed for the scope, which waits for the receive.
-        unsafe {
-            let request = p2p::irecv(&self.comm.core, buffer, source, tag);
-            Ok(Incoming::new(self.track(request, true), buffer))
-        }
+    ) -> Result<Incoming<'scope, T, S::Target>> {
+        let (source, tag) = self.comm.pattern(source.into(), tag.into())?;
+        Incoming::start(buffer.target(), |buffer| {
+            // SAFETY: `buffer` is borrowed for the scope, which waits for the receive.
+            Ok(self.track(unsafe { p2p::irecv(&self.comm.core, buffer, source, tag) }, true))
+        })
     }
 
     /// Starts a [`Comm::barrier`].
@@ -192,26 +191,28 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts a [`Comm::broadcast`].
-    pub fn broadcast<T: Data>(
+    pub fn broadcast<T: Data, S: SliceMut<T> + ?Sized>(
         &'scope self,
-        values: &'scope mut [T],
+        values: &'scope mut S,
         root: usize,
-    ) -> Result<Incoming<'scope, T>> {
-        let (values, root) = (recv_buffer(values), self.comm.root(root)?);
-        // SAFETY: `values` is borrowed for the scope, which waits for the collective.
-        Ok(unsafe { Incoming::new(self.collective(|call| call.bcast(values, root))?, values) })
+    ) -> Result<Incoming<'scope, T, S::Target>> {
+        let root = self.comm.root(root)?;
+        Incoming::start(values.target(), |values| {
+            // SAFETY: `values` is borrowed for the scope, which waits for the collective.
+            self.collective(|call| unsafe { call.bcast(values, root) })
+        })
     }
 
     /// Starts a [`Comm::all_reduce`].
-    pub fn all_reduce<T: Data>(
+    pub fn all_reduce<T: Data, S: SliceMut<T> + ?Sized>(
         &'scope self,
-        values: &'scope mut [T],
+        values: &'scope mut S,
         op: &Op<T>,
-    ) -> Result<Incoming<'scope, T>> {
-        let (values, op) = (recv_buffer(values), op.bind(self.comm.core.process())?);
-        // SAFETY: `values` is borrowed for the scope, which waits for the collective.
-        Ok(unsafe {
-            Incoming::new(self.collective(|call| call.allreduce(None, values, &op))?, values)
+    ) -> Result<Incoming<'scope, T, S::Target>> {
+        let op = op.bind(self.comm.core.process())?;
+        Incoming::start(values.target(), |values| {
+            // SAFETY: `values` is borrowed for the scope, which waits for the collective.
+            self.collective(|call| unsafe { call.allreduce(None, values, &op) })
         })
     }
 }
@@ -246,17 +247,23 @@ impl Request<'_> {
 
 /// An operation that writes to a slice, and gives it back when it has ended. If this is dropped,
 /// the scope waits for it.
-pub struct Incoming<'scope, T> {
+pub struct Incoming<'scope, T, S: ?Sized = [T]> {
     request: Request<'scope>,
-    buffer: Buffer<'static>,
-    borrowed: PhantomData<&'scope mut [T]>,
+    /// No reference may exist while the operation writes.
+    target: NonNull<S>,
+    len: usize,
+    borrowed: PhantomData<(&'scope mut S, T)>,
 }
 
-impl<'scope, T: Data> Incoming<'scope, T> {
-    /// # Safety
-    /// `buffer` must describe a `&'scope mut [T]` that only `request`'s operation uses.
-    unsafe fn new(request: Request<'scope>, buffer: Buffer<'static>) -> Self {
-        Self { request, buffer, borrowed: PhantomData }
+impl<'scope, T: Data, S: SliceMut<T> + ?Sized> Incoming<'scope, T, S> {
+    fn start(
+        target: &'scope mut S,
+        start: impl FnOnce(Buffer<'static>) -> Result<Request<'scope>>,
+    ) -> Result<Self> {
+        let mut target = NonNull::from(target);
+        // SAFETY: the pointer has just been made from an exclusive reference.
+        let buffer = recv_buffer(unsafe { target.as_mut() });
+        Ok(Self { request: start(buffer)?, target, len: buffer.count(), borrowed: PhantomData })
     }
 
     /// Makes progress, and says whether waiting would return at once.
@@ -266,14 +273,13 @@ impl<'scope, T: Data> Incoming<'scope, T> {
 
     /// Waits for the operation to end. After a collective, the status has no source, and has the
     /// length of the slice.
-    pub fn wait(self) -> Result<(&'scope mut [T], Status)> {
+    pub fn wait(mut self) -> Result<(&'scope mut S, Status)> {
         let is_receive = self.request.operation().is_receive;
         let mut status = Status::of::<T>(self.request.complete()?)?;
         if !is_receive {
-            status = Status { source: None, len: self.buffer.count(), ..status };
+            status = Status { source: None, len: self.len, ..status };
         }
-        let (start, len) = (self.buffer.origin().as_ptr(), self.buffer.count());
         // SAFETY: this is the slice that was borrowed for the scope, and the operation is over.
-        Ok((unsafe { std::slice::from_raw_parts_mut(start.cast(), len) }, status))
+        Ok((unsafe { self.target.as_mut() }, status))
     }
 }

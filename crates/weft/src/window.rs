@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::slice;
 use std::sync::Arc;
 
-use weft_core::datatype::Buffer;
+use weft_core::datatype::{Buffer, Memory};
 use weft_core::info::Info;
 use weft_core::op::Builtin;
 use weft_core::process::Process;
@@ -12,9 +12,10 @@ use weft_core::window::{self, LockKind, Operation, Target};
 use weft_core::{ErrorClass, error};
 
 use crate::comm::member;
-use crate::data::{recv_buffer, send_buffer, zeroed};
+use crate::data::zeroed;
+use crate::slice::{recv_buffer, send_buffer};
 use crate::unwind::without_unwinding;
-use crate::{Comm, Data, Integer, Op, Result};
+use crate::{Comm, Data, DeviceSlice, Integer, Op, Result, Slice, SliceMut};
 
 /// An array on each rank, which all ranks can read and write.
 ///
@@ -55,12 +56,28 @@ impl<'job, T: Data> Window<'job, T> {
     pub fn new(comm: &Comm<'job>, initial: &[T]) -> Result<Self> {
         let (size, unit) = (size_of_val(initial), size_of::<T>().max(1));
         let core = window::Window::allocate(&comm.core, size, unit, &Info::new())?;
-        let comm = Comm::new(comm.core.clone());
-        let rank = comm.rank();
-        let mut window =
-            Self { core, is_freed: false, comm, len: initial.len(), element: PhantomData };
-        window.fence(|epoch| epoch.put(initial, rank, 0))?;
+        let mut window = Self::around(core, comm, initial.len());
+        window.fence(|epoch| epoch.put(initial, comm.rank(), 0))?;
         Ok(window)
+    }
+
+    /// Makes a window in which this rank's array is `array` itself, on its GPU. Collective.
+    ///
+    /// # Safety
+    /// The memory stays allocated until [`free`](Self::free) returns. If the window is only dropped,
+    /// it stays allocated until [`run`](crate::run) returns.
+    pub unsafe fn on_device(comm: &Comm<'job>, array: DeviceSlice<T>) -> Result<Self> {
+        let memory = Memory::classify(array.address() as *mut u8, array.len() * size_of::<T>());
+        // SAFETY: the memory is valid for as long as other ranks can reach it.
+        let core = unsafe {
+            window::Window::create(&comm.core, memory, size_of::<T>().max(1), &Info::new())
+        };
+        Ok(Self::around(core?, comm, array.len()))
+    }
+
+    fn around(core: Arc<window::Window>, comm: &Comm<'job>, len: usize) -> Self {
+        let comm = Comm::new(comm.core.clone());
+        Self { core, is_freed: false, comm, len, element: PhantomData }
     }
 
     /// Calls `work` in an epoch that reaches every rank. When this returns, all ranks' operations
@@ -166,7 +183,12 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     }
 
     /// Writes `values` there.
-    pub fn put(&'scope self, values: &'scope [T], rank: usize, offset: usize) -> Result<()> {
+    pub fn put(
+        &'scope self,
+        values: &'scope (impl Slice<T> + ?Sized),
+        rank: usize,
+        offset: usize,
+    ) -> Result<()> {
         let values = send_buffer(values);
         // SAFETY: `values` is borrowed until the epoch ends, which waits for the operation.
         self.core
@@ -175,7 +197,12 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     }
 
     /// Fills `buffer` from there.
-    pub fn get(&'scope self, buffer: &'scope mut [T], rank: usize, offset: usize) -> Result<()> {
+    pub fn get(
+        &'scope self,
+        buffer: &'scope mut (impl SliceMut<T> + ?Sized),
+        rank: usize,
+        offset: usize,
+    ) -> Result<()> {
         let buffer = recv_buffer(buffer);
         // SAFETY: `buffer` is borrowed until the epoch ends, which waits for the operation.
         self.core
@@ -186,7 +213,7 @@ impl<'scope, T: Data> Epoch<'scope, '_, T> {
     /// Combines `values` into the elements there, each atomically. `op` must be a predefined one.
     pub fn accumulate(
         &'scope self,
-        values: &'scope [T],
+        values: &'scope (impl Slice<T> + ?Sized),
         rank: usize,
         offset: usize,
         op: &Op<T>,
