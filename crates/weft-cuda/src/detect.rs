@@ -14,6 +14,7 @@ use libloading::os::unix::{Library, RTLD_LAZY};
 use weft_loader::Loaded;
 
 use crate::driver::{Driver, SONAME};
+use crate::foreign;
 
 static NEVER: AtomicUsize = AtomicUsize::new(0);
 static ALWAYS: AtomicUsize = AtomicUsize::new(1);
@@ -42,11 +43,18 @@ pub fn may_be_loaded() -> bool {
     unsafe { &*WATCHED.load(Acquire) }.load(Relaxed) != 0
 }
 
-pub(crate) fn start(is_enabled: Option<bool>) {
+/// Whether a buffer may be in CUDA memory, given [`Options::is_enabled`](crate::Options::is_enabled).
+pub fn is_enabled(setting: Option<bool>) -> bool {
     // The last two are those of WSL and of Jetson.
-    let has_kernel_driver =
-        || ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"].iter().any(|it| Path::new(it).exists());
-    if is_enabled.unwrap_or_else(has_kernel_driver) {
+    setting.unwrap_or_else(|| has_any(&["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"]))
+}
+
+fn has_any(nodes: &[&str]) -> bool {
+    nodes.iter().any(|node| Path::new(node).exists())
+}
+
+pub(crate) fn start(setting: Option<bool>) {
+    if is_enabled(setting) || setting.is_none() && has_any(&foreign::DEVICE_NODES) {
         watch(&ALWAYS);
         search(|_| true);
     }
@@ -67,20 +75,23 @@ pub(crate) fn driver() -> Option<&'static Driver> {
 #[cold]
 fn search(may_hold: impl Fn(&Path) -> bool) {
     let [added, _] = Loaded::generation();
-    let (mut cuda, mut last) = (None, PathBuf::new());
+    const NAMES: [&str; 3] = [SONAME, foreign::ROCM, foreign::LEVEL_ZERO];
+    let (mut found, mut last) = (NAMES.map(|_| None), PathBuf::new());
     Loaded::for_each(|object| {
         object.path().clone_into(&mut last);
-        if object.soname().is_some_and(|name| name == SONAME) {
-            cuda = Some(last.clone());
+        if let Some(at) = object.soname().and_then(|name| NAMES.iter().position(|&it| name == it)) {
+            found[at] = Some(last.clone());
         }
     });
+    let [cuda, rocm, level_zero] = found;
+    foreign::notice(rocm.as_deref().and_then(hold), level_zero.is_some());
     if let Some(library) = cuda.as_deref().and_then(hold) {
         DRIVER.get_or_init(|| Driver::bind(library).ok());
     } else if let Some(next) = may_hold(&last).then(|| link_after(&last)).flatten() {
         watch(next);
     }
     // Another thread may have found the driver meanwhile. It lies after whatever is watched then.
-    if DRIVER.get().is_some() {
+    if DRIVER.get().is_some() || foreign::is_loaded() {
         watch(&ALWAYS);
     }
     SEARCHED.store(added, Release);

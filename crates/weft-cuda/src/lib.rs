@@ -6,6 +6,7 @@
 mod allocation;
 mod detect;
 pub mod driver;
+pub mod foreign;
 mod gpu;
 pub mod ipc;
 pub mod kernel;
@@ -16,7 +17,7 @@ mod queue;
 pub mod usage;
 
 pub use allocation::{Address, Allocation};
-pub use detect::may_be_loaded;
+pub use detect::{is_enabled, may_be_loaded};
 pub use gpu::{
     Current, Gpu, follow_program, is_busy, is_used, program_fences, release, sweep, unordered,
     wait_for_program,

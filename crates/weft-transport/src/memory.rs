@@ -31,7 +31,10 @@ impl MemoryKind {
 
     #[cold]
     fn ask_driver(address: *const u8) -> Self {
-        let Some(gpu) = Gpu::of(address.addr() as Address) else { return Self::Host };
+        let Some(gpu) = Gpu::of(address.addr() as Address) else {
+            weft_cuda::foreign::refuse(address.addr() as Address);
+            return Self::Host;
+        };
         gpu.follow_program();
         Self::Cuda
     }

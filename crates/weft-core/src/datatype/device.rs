@@ -21,7 +21,11 @@ const DEVICE_STAGE: usize = 16 << 20;
 #[inline(never)]
 pub(super) fn classify(address: *mut u8, count: usize, datatype: &Datatype) -> Pointer {
     let gpu = find_gpu(address.addr() as Address, count, datatype);
-    gpu.inspect(|gpu| gpu.follow_program());
+    match gpu {
+        Some(gpu) => gpu.follow_program(),
+        None if count > 0 => weft_cuda::foreign::refuse(address.addr() as Address),
+        None => {}
+    }
     Pointer::new(address, if gpu.is_some() { MemoryKind::Cuda } else { MemoryKind::Host })
 }
 
