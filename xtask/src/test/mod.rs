@@ -67,7 +67,7 @@ impl Options {
         let suits_a_gpu =
             case.route.has_gpu() && !case.route.is_in_memory() && !case.file.declared.stand_in_only;
         self.selects(&case.name, case.route.lab_driver().is_some())
-            && (!self.gpu || suits_a_gpu)
+            && if self.gpu { suits_a_gpu } else { !case.file.declared.real_gpu_only }
             && (self.long || !case.file.declared.long_routes.contains(&case.route))
             && (self.against.is_none() || suits_a_peer)
     }
