@@ -2,9 +2,11 @@
 //!
 //! A section means what a contiguous copy of it would mean (MPI 5.0, section 19.1.12).
 
-use weft_core::datatype::{Constructor, Memory, Pointer};
+use weft_core::datatype::{Buffer, Constructor, Memory, Pointer, Predefined};
 
 use crate::prelude::*;
+
+const BYTE: &Datatype = Datatype::predefined(Predefined::Byte);
 
 /// How gfortran, since version 8, starts its description of an array. The dimensions follow.
 #[repr(C)]
@@ -164,6 +166,15 @@ impl Section {
         }
     }
 
+    /// Lends `with` some of the section as one buffer, for a datatype of bytes within it. On a GPU,
+    /// a copy for each run would take microseconds, and one buffer takes one kernel.
+    fn with_buffer(&self, bytes: Result<Datatype>, with: impl FnOnce(Buffer)) {
+        let bytes = bytes.expect("an array that fits in memory has a datatype");
+        bytes.commit();
+        // SAFETY: one of any datatype has a packed length that fits.
+        with(unsafe { Buffer::new(self.start.as_ptr(), 1, &bytes) });
+    }
+
     /// One committed datatype for what `count` of `old` would select from a contiguous copy.
     pub fn datatype(&self, count: usize, old: &Datatype, arg: Arg) -> Result<Datatype> {
         let (span, len) = (old.span(count)?, self.len());
@@ -267,6 +278,11 @@ impl Copied {
     /// Reads the section again.
     pub fn refresh(&mut self) {
         let copy = Memory::host(self.address(), self.section.len());
+        if !self.section.start.is_host() {
+            let whole = self.section.nested(copy.len(), BYTE);
+            // SAFETY: the array stays valid, and the copy is as long as its packed form.
+            return self.section.with_buffer(whole, |array| unsafe { array.pack_into(0, copy) });
+        }
         // SAFETY: `described_at` requires the array to stay valid, and `slice` checks the copy's range.
         self.section.for_each_run(|run, at| unsafe { copy.slice(at..copy.len()).copy_from(run) });
     }
@@ -279,6 +295,9 @@ impl Copied {
     pub fn write_back(&self) {
         if !self.is_written {
             return;
+        }
+        if !self.section.start.is_host() {
+            return self.write_back_to_gpu();
         }
         let Section { run_len, element_len, .. } = self.section;
         let (now, step) = (self.bytes(), if self.before.is_some() { element_len } else { run_len });
@@ -294,12 +313,30 @@ impl Copied {
             }
         });
     }
+
+    fn write_back_to_gpu(&self) {
+        let (section, now) = (&self.section, self.bytes());
+        let unpack = |places, bytes: &[u8]| {
+            // SAFETY: the array stays valid, and `places` selects as many of its bytes.
+            section.with_buffer(places, |array| unsafe { array.unpack(0, bytes) })
+        };
+        let length = section.element_len;
+        let pairs = self.before.iter().flat_map(|it| now.chunks(length).zip(it.chunks(length)));
+        if pairs.clone().all(|(new, old)| new != old) {
+            return unpack(section.nested(now.len(), BYTE), now);
+        }
+        let (mut displacements, mut changed) = (Vec::new(), Vec::new());
+        for (index, (new, _)) in pairs.enumerate().filter(|(_, (new, old))| new != old) {
+            displacements.push(section.offset_of(index * length));
+            changed.extend_from_slice(new);
+        }
+        let places = Constructor::HindexedBlock { length, displacements, old: BYTE.clone() };
+        unpack(Datatype::new(places), &changed);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use weft_core::datatype::Predefined;
-
     use super::*;
 
     const ARG: Arg = Arg::new(&"buf", Abi::StandardFortran, Form::Small);
