@@ -30,6 +30,7 @@ const ALWAYS_AVAILABLE: &[&str] = &[
     "MPI_Session_create_errhandler",
     "MPI_Session_init",
     "MPI_T_",
+    "MPIX_GPU_query_support",
     "MPIX_Info_",
 ];
 

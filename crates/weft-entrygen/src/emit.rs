@@ -9,6 +9,7 @@ use crate::scan::Module;
 pub fn entry_points(modules: &[Module]) -> String {
     let (mut code, mut list, mut exports) = (String::new(), String::new(), String::new());
     let (mut vendor_exports, mut mpich_exports) = (String::new(), String::new());
+    let mut gpu_queries = String::new();
     for module in modules {
         let is_standard = module.path[0] != "vendor";
         let is_mpich = !is_standard && module.path[1] == "mpich";
@@ -30,6 +31,9 @@ use crate::api::{source} as source;\n",
             if is_standard {
                 list += &format!("&{path}::FUNCTION,\n");
                 exports.extend(definitions);
+            } else if module.is_about_gpus() {
+                gpu_queries += &format!("&{path}::FUNCTION,\n");
+                exports.extend(definitions);
             } else if is_mpich {
                 mpich_exports.extend(definitions);
             } else {
@@ -42,11 +46,14 @@ use crate::api::{source} as source;\n",
         "{code}
 pub static FUNCTIONS: &[&crate::function::Function] = &[\n{list}];
 
+/// The extensions that every ABI has.
+pub static GPU_QUERIES: &[&crate::function::Function] = &[\n{gpu_queries}];
+
 /// Exports every entry point under its `MPI_` and `PMPI_` names, given an `Abi` and its handle type.
 #[macro_export]
 macro_rules! export_entry_points {{ ($abi:expr, $handle:ty) => {{\n{exports}}} }}
 
-/// Likewise for the functions in `api::vendor`, which are not the standard's.
+/// Likewise for the other functions in `api::vendor`, which are not the standard's.
 #[macro_export]
 macro_rules! export_vendor_entry_points {{ ($abi:expr, $handle:ty) => {{\n{vendor_exports}}} }}
 

@@ -13,6 +13,13 @@ pub struct Module {
     pub declarations: Vec<Declaration>,
 }
 
+impl Module {
+    /// Whether it has the queries for GPU support, the only extensions that every ABI has.
+    pub fn is_about_gpus(&self) -> bool {
+        self.path == ["vendor", "accelerators"]
+    }
+}
+
 pub fn modules(file: &Path, path: &[String]) -> Result<Vec<Module>, String> {
     let in_file = |problem: String| format!("{}: {problem}", file.display());
     let text = std::fs::read_to_string(file).map_err(|error| in_file(error.to_string()))?;

@@ -1,15 +1,26 @@
 //! Writes `mpi.h` for the standard ABI, from the tables of constants and the entry points.
 
+use crate::api::vendor::accelerators::GPU_TYPES;
 use crate::constants::{self, Section, Spelling};
-use crate::entry::FUNCTIONS;
+use crate::entry::{FUNCTIONS, GPU_QUERIES};
+use crate::function::Function;
 
 pub fn mpi_h() -> String {
     let constants: Vec<_> = constants::sections().map(section).collect();
     include_str!("mpi.h.in")
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
         .replace("@CONSTANTS@\n", &constants.join("\n"))
-        .replace("@FUNCTIONS@\n", &prototypes(""))
-        .replace("@PROFILING_FUNCTIONS@\n", &prototypes("P"))
+        .replace("@FUNCTIONS@\n", &prototypes(FUNCTIONS, ""))
+        .replace("@PROFILING_FUNCTIONS@\n", &prototypes(FUNCTIONS, "P"))
+        .replace(
+            "@GPU_TYPES@\n",
+            &GPU_TYPES.map(|(name, it)| format!("#define {name} {it}\n")).concat(),
+        )
+        .replace("@GPU_QUERIES@\n", &["", "P"].map(|it| prototypes(GPU_QUERIES, it)).concat())
+}
+
+pub fn mpi_ext_h() -> String {
+    include_str!("mpi-ext.h.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"))
 }
 
 fn section(section: &Section) -> String {
@@ -33,8 +44,8 @@ fn section(section: &Section) -> String {
     format!("/*{} */\n{body}", section.title)
 }
 
-fn prototypes(prefix: &str) -> String {
-    let mut functions = FUNCTIONS.to_vec();
+fn prototypes(functions: &[&Function], prefix: &str) -> String {
+    let mut functions = functions.to_vec();
     functions.sort_by_key(|function| function.name);
     let mut text = String::new();
     for function in functions {

@@ -275,7 +275,9 @@ fn every_prototype_is_that_of_the_standard_abi() {
         theirs.insert(format!("{name}_c"), old.replace("_init(", "_init_c("));
         theirs.insert(name.to_owned(), old.replace("MPI_Count count", "int count"));
     }
-    let ours = prototypes(&mpi_h());
+    let mut ours = prototypes(&mpi_h());
+    let extensions = ours.extract_if(.., |name, _| name.contains("MPIX_")).count();
+    assert_eq!(extensions, 2 * weft_ffi::entry::GPU_QUERIES.len());
     let forms: usize = weft_ffi::entry::FUNCTIONS.iter().map(|function| function.forms.len()).sum();
     assert_eq!(ours.len(), 2 * forms);
     let wrong: Vec<_> = (ours.iter())

@@ -31,6 +31,9 @@ settings! {
         /// The bytes, 4 or 8, that `MPI_REAL`, `MPI_INTEGER` and their kin stand for in Fortran code
         /// whose default kinds a compiler flag has widened. With 0, such a use is an error.
         fortran_type_size: u32 = 0; 0..=8,
+        /// The kinds of memory that the program requests, such as `cuda:device`. Weft takes the same
+        /// kinds anyway, and repeats those of these in the info key `mpi_memory_alloc_kinds`.
+        memory_alloc_kinds: Option<String> = None,
         /// Show a warning once for the job. When off, every rank that meets it is heard.
         aggregate_warnings: bool = true,
         /// Directories, separated by colons, whose file system keeps the hosts' caches of a file

@@ -1,4 +1,6 @@
 // What programs for the vendors' MPIs use beyond MPI 5.0, and where Open MPI's behaviour differs.
+#include <unistd.h>
+
 #include "../../mpi/check.h"
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
@@ -124,7 +126,7 @@ int main(void) {
     return_errors();
     made_handles_pass_through_fortran();
     removed_functions_work();
-    CHECK_EQ(MPIX_Query_cuda_support(), 0);
+    CHECK_EQ(MPIX_Query_cuda_support(), access("/dev/nvidiactl", F_OK) == 0);
 #ifdef MPIX_C_FLOAT16
     half_precision_works();
 #endif

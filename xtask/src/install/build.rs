@@ -10,8 +10,9 @@ use super::glibc;
 use crate::job::{self, Job};
 
 /// What `weft-header` prints, given the last part of each path.
-pub const SOURCES: [&str; 4] = [
+pub const SOURCES: [&str; 5] = [
     "include/mpi.h",
+    "include/mpi-ext.h",
     "include/mpif.h",
     "lib/weft/fortran/gnu.f90",
     "lib/weft/fortran/portable.f90",

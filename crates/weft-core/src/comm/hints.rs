@@ -1,6 +1,7 @@
 //! The info hints that a communicator keeps (MPI 5.0, section 7.4.4).
 
-use crate::info::Info;
+use super::Comm;
+use crate::info::{AssertedKinds, Info};
 
 pub(super) const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
 
@@ -16,6 +17,7 @@ const ASSERTIONS: [&str; 5] = [
 #[derive(Default)]
 pub(super) struct Hints {
     assertions: [bool; ASSERTIONS.len()],
+    kinds: AssertedKinds,
     /// The kind of hardware that the members share, if that is how they were chosen.
     pub resource: Option<&'static str>,
 }
@@ -25,12 +27,13 @@ impl Hints {
         for (asserted, key) in self.assertions.iter_mut().zip(ASSERTIONS) {
             *asserted = info.parse(key).unwrap_or(*asserted);
         }
+        self.kinds.update(info);
     }
 
-    pub fn to_info(&self) -> Info {
+    pub fn to_info(&self, comm: &Comm) -> Info {
         let values = self.assertions.map(|asserted| asserted.to_string());
         let mut info: Info = ASSERTIONS.into_iter().zip(values).collect();
-        info.set("mpi_memory_alloc_kinds", "mpi,system");
+        self.kinds.describe(&mut info, comm.process().settings(), comm.session());
         info.extend(self.resource.map(|name| (RESOURCE_TYPE, name)));
         info
     }

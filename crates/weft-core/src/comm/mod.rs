@@ -174,7 +174,7 @@ impl Comm {
 
     /// The hints in force, defaults included.
     pub fn info(&self) -> Info {
-        lock(&self.hints).to_info()
+        lock(&self.hints).to_info(self)
     }
 
     /// Changes only the hints that `info` names. Unknown keys and values are ignored.

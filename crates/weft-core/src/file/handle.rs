@@ -21,7 +21,7 @@ use super::view::View;
 use crate::collective::{Exchange, Team, widen};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
-use crate::info::Info;
+use crate::info::{AssertedKinds, Info};
 use crate::mutex::lock;
 use crate::process::{Status, Worker};
 use crate::{Result, error};
@@ -65,6 +65,7 @@ pub(super) struct State {
     /// The outcome of a split collective that has begun.
     pub split: Option<(Direction, Status)>,
     access_style: Option<String>,
+    kinds: AssertedKinds,
     sync_on_close: bool,
 }
 
@@ -123,6 +124,7 @@ impl File {
                 buffering: Buffering::new(hosts, layout.unit),
                 split: None,
                 access_style: None,
+                kinds: AssertedKinds::default(),
                 sync_on_close: true,
             };
             Result::<Self>::Ok(Self {
@@ -271,6 +273,8 @@ impl File {
         if let Some(style) = &state.access_style {
             info.set("access_style", style);
         }
+        let (process, session) = (self.team.process(), self.team.local().session());
+        state.kinds.describe(&mut info, process.settings(), session);
         info
     }
 
@@ -288,6 +292,7 @@ impl File {
         let (strict, buffering) = reported(&self.team, agreed)?;
         let mut state = self.state();
         state.buffering = buffering;
+        state.kinds.update(info);
         state.sync_on_close = strict.sync_on_close.unwrap_or(state.sync_on_close);
         if let Some(style) = info.get("access_style") {
             self.coherence.advise(&self.storage, hints::advice(style));

@@ -1,10 +1,12 @@
 //! What users attach to MPI's objects: info hints (MPI 5.0, chapter 10), attributes and names.
 
 mod attributes;
+mod memory_kinds;
 mod name;
 mod program;
 
 pub use attributes::{Attributes, Keyval, Owner};
+pub use memory_kinds::{AssertedKinds, MEMORY_KINDS, request_memory_kinds, takes_cuda};
 pub(crate) use name::Name;
 
 use crate::{Result, error};

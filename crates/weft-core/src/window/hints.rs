@@ -2,8 +2,9 @@
 //!
 //! Most are promises by the program. Weft is right with or without them, and reports them back.
 
+use crate::comm::Comm;
 use crate::environment::asked_alignment;
-use crate::info::Info;
+use crate::info::{AssertedKinds, Info};
 
 /// Each key, its default, and a test of its values.
 type Known = (&'static str, &'static str, fn(&str) -> bool);
@@ -27,13 +28,12 @@ fn is_ordering(value: &str) -> bool {
         || value.split(',').all(|one| ["rar", "raw", "war", "waw"].contains(&one.trim()))
 }
 
-pub struct Hints(Info);
+pub struct Hints(Info, AssertedKinds);
 
 impl Hints {
     pub fn new(info: &Info) -> Self {
-        let mut hints = Self(Info::new());
+        let mut hints = Self(Info::new(), AssertedKinds::default());
         KNOWN.iter().for_each(|(key, default, _)| hints.0.set(key, default));
-        hints.0.set("mpi_memory_alloc_kinds", "mpi,system");
         if let alignment @ 2.. = asked_alignment(info) {
             hints.0.set("mpi_minimum_memory_alignment", alignment.to_string());
         }
@@ -47,9 +47,12 @@ impl Hints {
                 self.0.set(key, value);
             }
         }
+        self.1.update(info);
     }
 
-    pub fn to_info(&self) -> Info {
-        self.0.clone()
+    pub fn to_info(&self, comm: &Comm) -> Info {
+        let mut info = self.0.clone();
+        self.1.describe(&mut info, comm.process().settings(), comm.session());
+        info
     }
 }

@@ -160,7 +160,7 @@ impl Window {
 
     /// The hints in force, defaults included.
     pub fn info(&self) -> Info {
-        lock(&self.hints).to_info()
+        lock(&self.hints).to_info(&self.comm)
     }
 
     /// Changes only the hints that `info` names. Unknown keys and values are ignored.

@@ -63,7 +63,8 @@ fn exports(procedure: &Procedure, family: Family) -> String {
         let has_ierror = procedure.has_ierror()
             || family == Family::Mpich && interface != "Mpif" && procedure.name == "MPI_Pcontrol";
         for prefix in ["mpi", profiling] {
-            code += &export(procedure, &format!("{prefix}{name}_"), interface, is_twin, has_ierror);
+            let symbol = format!("{prefix}{name}_").replace("pmpirx", "pmpixr");
+            code += &export(procedure, &symbol, interface, is_twin, has_ierror);
         }
     };
     if procedure.is_in_mpif() {

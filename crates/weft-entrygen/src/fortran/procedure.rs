@@ -42,7 +42,7 @@ impl Procedure {
     pub fn of(declaration: &Declaration, module: &Module) -> Result<Option<Self>, String> {
         let (name, chapter) = (declaration.name.as_str(), module.path[0].as_str());
         let only_in_c = chapter == "tool" || name.ends_with("_toint") || name.ends_with("_fromint");
-        if only_in_c || chapter == "vendor" && !REMOVED.contains(&name) {
+        if only_in_c || chapter == "vendor" && !REMOVED.contains(&name) && !module.is_about_gpus() {
             return Ok(None);
         }
         let arguments = Argument::all(name, chapter, &declaration.passed().collect::<Vec<_>>())?;
@@ -52,7 +52,11 @@ impl Procedure {
             has_large_twin: declaration.has_large_twin(&module.declarations)
                 && arguments.iter().any(Argument::grows_in_large_form),
             arguments,
-            returns: declaration.returns.clone(),
+            // MPICH's queries are subroutines, with the answer in the place of `ierror`.
+            returns: match module.is_about_gpus() {
+                true => Returns::Code,
+                false => declaration.returns.clone(),
+            },
         }))
     }
 

@@ -1,6 +1,7 @@
 //! Writes `mpif.h` and the source of the modules, for the standard ABI.
 
 use super::kinds::WIDENED;
+use crate::api::vendor::accelerators::GPU_TYPES;
 use crate::constants::names::*;
 use crate::constants::{Constant, Section, Spelling, errors, handles, integers};
 
@@ -107,7 +108,8 @@ fn integer_constants() -> Vec<String> {
         // In C the limit on a string counts its final zero.
         .map(|each| (each.name, each.code() - i32::from(each.name.starts_with("MPI_MAX_"))));
     let marks = include_str!("templates/marks.f90.in");
-    let numbers = own.into_iter().chain(shared).map(|(name, value)| parameter(name, value));
+    let numbers =
+        own.into_iter().chain(shared).chain(GPU_TYPES).map(|(name, value)| parameter(name, value));
     numbers.chain(marks.lines().map(str::to_owned)).collect()
 }
 

@@ -17,6 +17,7 @@ use crate::spelling::variable_name;
 use crate::value::Value;
 pub use entry::{Entry, Found, Treatment};
 use entry::{PRTE_PREFIX, usual_name};
+use table::GPU_SWITCHES;
 pub use table::{
     COMPILER_VARIABLES, LAUNCH_VARIABLES, NETWORK_VARIABLES, OPTIONS, WRAPPER_OPTIONS,
 };
@@ -56,6 +57,7 @@ pub(crate) fn translate(environment: &Environment) -> Result<(Layers, Vec<String
     work.mvapich_devices();
     work.only_tcp();
     work.ucx_devices();
+    work.no_gpu(&network);
     work.transports()?;
     work.selection("btl_openib_if", "rdma_device")?;
     work.selection("btl_tcp_if", "tcp_interface")?;
@@ -104,6 +106,15 @@ impl Translation<'_> {
                 self.environment.get(name).filter(|given| transports::allows_only_tcp(&given.text))
             {
                 self.set("transports", "shm,tcp", &given);
+            }
+        }
+    }
+
+    fn no_gpu(&mut self, network: &[Found]) {
+        let is_switch = |found: &&Found| GPU_SWITCHES.split(' ').any(|name| name == found.name);
+        for found in network.iter().filter(is_switch).filter(|found| !found.is_on()) {
+            if let Some(given) = self.environment.get(&found.name) {
+                self.set("gpu", "off", &given);
             }
         }
     }

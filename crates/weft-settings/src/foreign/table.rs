@@ -34,7 +34,8 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--preload-binary --preload-files --set-cwd-to-session-dir", "", Refused("put the files on a shared file system, or copy them with `sbcast` or `scp`")),
     Entry("--index-argv-by-rank", "", Refused("read `PMI_RANK` in a script that runs the program")),
     Entry("--pset", "NAME", Refused("use the process set `mpi://WORLD`, and split it by `MPI_APPNUM`")),
-    Entry("-memory-alloc-kinds --gpu-support -gpus-per-proc", "", Refused("choose each rank's GPU in a script, by `MPI_LOCALRANKID`")),
+    Entry("-memory-alloc-kinds", "KINDS", Means("--set memory-alloc-kinds={}")),
+    Entry("--gpu-support -gpus-per-proc", "", Refused("choose each rank's GPU in a script, by `MPI_LOCALRANKID`")),
 
     // Hosts and mapping.
     Entry("-host -hosts -H -hosts-group", "LIST", Followed("The hosts")),
@@ -202,11 +203,14 @@ pub const LAUNCH_VARIABLES: &[Entry] = &[
     Entry("I_MPI_GTOOL", "", Refused("run the tool as one of the programs")),
 ];
 
+pub(super) const GPU_SWITCHES: &str = "MPIR_CVAR_ENABLE_GPU MPICH_GPU_SUPPORT_ENABLED MV2_USE_CUDA \
+    I_MPI_OFFLOAD OMPI_MCA_opal_cuda_support OMPI_MCA_mpi_cuda_support";
+
 /// Those that the library acts on, under any launcher.
 #[rustfmt::skip]
 pub const NETWORK_VARIABLES: &[Entry] = &[
     Entry("OMPI_MCA_btl OMPI_MCA_pml", "", Followed("`WEFT_TRANSPORTS`: see [Settings](settings.md#job-scripts-written-for-other-mpis)")),
-    Entry("UCX_TLS FI_PROVIDER I_MPI_OFI_PROVIDER I_MPI_FABRICS", "", Followed("`WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows")),
+    Entry("UCX_TLS FI_PROVIDER I_MPI_OFI_PROVIDER I_MPI_FABRICS", "", Followed("`WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows. Its GPU transports, such as `cuda_ipc`, are not needed")),
     Entry("OMPI_MCA_btl_openib_if_include OMPI_MCA_btl_openib_if_exclude MV2_IBA_HCA", "", Followed("`WEFT_RDMA_DEVICE`")),
     Entry("UCX_NET_DEVICES", "", Followed("`WEFT_RDMA_DEVICE` from names with a port, and `WEFT_TCP_INTERFACE` from the rest. A list of interfaces alone leaves RDMA out")),
     Entry("OMPI_MCA_btl_tcp_if_include OMPI_MCA_btl_tcp_if_exclude", "", Followed("`WEFT_TCP_INTERFACE`")),
@@ -223,6 +227,8 @@ pub const NETWORK_VARIABLES: &[Entry] = &[
     Entry("OMPI_MCA_btl_openib_receive_queues", "", Followed("`WEFT_RDMA_PEER_BUFFERS` to the largest count of a `P` queue, and `WEFT_RDMA_SHARED_BUFFERS` to that of an `S` or `X` queue. With only `P` queues, no queue is shared. Sizes are checked and not used")),
     Entry("OMPI_MCA_btl_vader_single_copy_mechanism OMPI_MCA_btl_sm_single_copy_mechanism", "", Followed("`WEFT_SINGLE_COPY`, which `none` turns off")),
     Entry("OMPI_MCA_orte_base_help_aggregate OMPI_MCA_opal_base_help_aggregate", "", Sets("aggregate_warnings")),
+    Entry(GPU_SWITCHES, "", Followed("`WEFT_GPU` to `off`, if it is `0`, `off`, `no`, `false` or `disable`. [GPU buffers](gpu.md) need no other value")),
+    Entry("MPIR_CVAR_GPU_* MPIR_CVAR_CH4_IPC_GPU_* MPICH_GPU_* MV2_CUDA_* MV2_USE_GPUDIRECT* I_MPI_OFFLOAD_* UCX_CUDA_* UCX_MEMTYPE_CACHE UCX_IB_GPU_DIRECT_RDMA OMPI_MCA_btl_smcuda_* OMPI_MCA_btl_openib_want_cuda_gdr OMPI_MCA_opal_warn_on_missing_libcuda", "", Needless("Weft tests each fast path for GPU buffers, and uses those that work")),
     Entry("FI_VERBS_IFACE FI_VERBS_DEVICE_NAME MV2_DEFAULT_PORT", "", Refused("set `WEFT_RDMA_DEVICE`")),
     Entry("MV2_USE_RoCE MV2_USE_RDMA_CM MV2_USE_IWARP_MODE MV2_NUM_HCAS MV2_NUM_PORTS UCX_MAX_RNDV_RAILS I_MPI_MULTIRAIL", "", Needless("Weft finds each device's kind, and its rails")),
     Entry("OMPI_MCA_btl_openib_allow_ib OMPI_MCA_btl_openib_want_fork_support OMPI_MCA_mpi_yield_when_idle", "", Needless("Weft does that without being asked")),

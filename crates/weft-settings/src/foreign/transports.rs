@@ -37,11 +37,12 @@ pub fn of_btl(btl: &str) -> Result<Option<Transports>, String> {
 pub fn allows_only_tcp(list: &str) -> bool {
     const LOCAL: [&str; 10] =
         ["self", "sm", "shm", "mm", "posix", "sysv", "cma", "knem", "xpmem", "ofi_rxm"];
+    const FOR_GPUS: [&str; 5] = ["cuda", "cuda_copy", "cuda_ipc", "gdr_copy", "rocm"];
     let list = list.replace([':', ';'], ",");
     let (excludes, mut names) = split_list(&list);
     if excludes {
         return names.contains(&"ib") && !names.contains(&"tcp");
     }
-    names.retain(|name| !LOCAL.contains(name));
+    names.retain(|name| !LOCAL.contains(name) && !FOR_GPUS.contains(name));
     !names.is_empty() && names.iter().all(|name| matches!(*name, "tcp" | "sockets"))
 }

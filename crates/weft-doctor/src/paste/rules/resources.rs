@@ -119,7 +119,7 @@ pub const RULES: &[Rule] = &[
         explains: &["memlock", "registration-limit"],
         cause: "the buffer is read-only, is a mapped file or GPU memory, or is shorter than the count says",
         fix: "check the count, or send from a copy in ordinary memory. GPU memory needs the peer-memory module (nvidia_peermem)",
-        weft: "registers what it sends for reading only, and copies if that fails. It does not support GPU memory",
+        weft: "registers what it sends for reading only, and copies if that fails. That includes CUDA memory",
         ..RULE
     },
     Rule {

@@ -45,7 +45,7 @@ fn init(level: ThreadLevel, abi: Abi) -> Result<()> {
     }
     let process = runtime::acquire(User::World, level == ThreadLevel::Multiple)?;
     comms::open_builtins(process);
-    describe_job(process.size(), level.constant().name, abi);
+    describe_job(process, level.constant().name, abi);
     WORLD_MODEL.get_or_init(|| World { level, main_thread: this_thread() });
     WORLD.get().map_or(Ok(()), |world| dynamic::state::connect_to_parent(&world))
 }

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use weft_core::comm::hardware_resources;
+use weft_core::info::MEMORY_KINDS;
+use weft_core::process::Process;
 
 use crate::prelude::*;
 
@@ -14,9 +16,12 @@ const fn longest_value(abi: Abi) -> usize {
 }
 
 /// Fills `MPI_INFO_ENV` when MPI starts. `thread_level` is the name of the level's constant.
-pub fn describe_job(size: usize, thread_level: &str, abi: Abi) {
+pub fn describe_job(process: &Process, thread_level: &str, abi: Abi) {
     let mut info = weft_core::info::Info::about_program(Vec::new(), longest_value(abi));
-    info.set("maxprocs", size.to_string());
+    info.set("maxprocs", process.size().to_string());
+    info.extend(
+        process.settings().general.memory_alloc_kinds.as_ref().map(|it| (MEMORY_KINDS, it)),
+    );
     info.set("thread_level", thread_level);
     *Info::environment().lock() = info;
 }
@@ -33,7 +38,10 @@ pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Resul
     // SAFETY: the entries of `argv` before the first null are C strings.
     let words = words.map(|&word| unsafe { CStr::from_ptr(word) }.to_bytes().to_vec());
     let longest = longest_value(info.arg.abi);
-    info.set(Info::from(weft_core::info::Info::about_program(words.collect(), longest)))
+    let mut about = weft_core::info::Info::about_program(words.collect(), longest);
+    let requested = crate::runtime::settings().ok().and_then(|it| it.general.memory_alloc_kinds);
+    about.extend(requested.map(|kinds| (MEMORY_KINDS, kinds)));
+    info.set(Info::from(about))
 }
 
 pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result<()> {
