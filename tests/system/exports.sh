@@ -13,7 +13,7 @@ for library in libmpi_abi.so.1 weft/mpich/libmpi.so.12 weft/openmpi/libmpi.so.40
     missing=$(comm -23 standard exported)
     [[ -z $missing ]] || fail "$library lacks" "$missing"
     # mpi4py takes a library that has any of Open MPI's names for Open MPI.
-    allowed='^P?MPI[RX]?_|^(p?mpi|pmpir|__mpi|weft)_|^mpi(priv|fcmb)._$'
+    allowed='^P?MPI[RX]?_|^(p?mpix?|pmpix?r|__mpi|weft)_|^mpi(priv|fcmb)._$'
     [[ $library != *openmpi* ]] || allowed+='|^(ompi_|OMPI_C_|_ZN3MPI)'
     if grep -vE "$allowed" exported; then fail "$library exports names that are not MPI's"; fi
 done
