@@ -24,12 +24,14 @@ pub const MEMORY_TYPE_DEVICE: u64 = 2;
 pub enum Attribute {
     Context = 1,
     MemoryType = 2,
+    SyncMemops = 6,
     BufferId = 7,
     IsManaged = 8,
     DeviceOrdinal = 9,
     IsLegacyIpcCapable = 10,
     RangeStart = 11,
     RangeSize = 12,
+    Pool = 17,
 }
 
 macro_rules! handles {
@@ -128,7 +130,10 @@ functions! {
     required {
         fn cuGetErrorName(Status, *mut *const c_char);
         fn cuPointerGetAttributes(c_uint, *const Attribute, *const *mut u64, Address);
+        fn cuPointerSetAttribute(*const c_uint, Attribute, Address);
+        fn cuMemGetAddressRange_v2(*mut Address, *mut usize, Address);
         fn cuDeviceGet(*mut c_int, c_int);
+        fn cuDeviceGetAttribute(*mut c_int, c_int, c_int);
         fn cuCtxGetCurrent(*mut Context);
         fn cuCtxGetDevice(*mut c_int);
         fn cuCtxPushCurrent_v2(Context);
@@ -139,6 +144,7 @@ functions! {
         fn cuStreamCreateWithPriority(*mut Stream, c_uint, c_int);
         fn cuStreamDestroy_v2(Stream);
         fn cuStreamQuery(Stream);
+        fn cuStreamSynchronize(Stream);
         fn cuStreamWaitEvent(Stream, Event, c_uint);
         fn cuEventCreate(*mut Event, c_uint);
         fn cuEventDestroy_v2(Event);
@@ -164,6 +170,8 @@ functions! {
         fn cuEventSynchronize(Event);
     }
     optional {
+        fn cuMemGetHandleForAddressRange(*mut c_int, Address, usize, c_int, u64);
+        fn cuFlushGPUDirectRDMAWrites(c_int, c_int);
         fn cuStreamIsCapturing(Stream, *mut c_int);
         fn cuStreamWaitValue32_v2(Stream, Address, u32, c_uint);
         fn cuCtxGetId(Context, *mut u64);

@@ -8,6 +8,7 @@ mod detect;
 pub mod driver;
 pub mod foreign;
 mod gpu;
+pub mod gpudirect;
 pub mod ipc;
 pub mod kernel;
 mod options;

@@ -9,6 +9,9 @@ settings! {
         /// Copy straight between the GPU buffers of two ranks on a host. When off, the data passes
         /// through host memory.
         gpu_ipc: bool = true,
+        /// Let an RDMA adapter read and write GPU buffers in place, where a self-test passes. When
+        /// off, the data passes through host memory.
+        gpu_direct: bool = true,
         /// Reduce and pack on the GPU. When off, the host does the work.
         gpu_kernels: bool = true,
         /// Have a call's GPU buffers wait for the work that is in the default stream when it is

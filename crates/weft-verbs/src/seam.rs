@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, OnceLock};
 
@@ -62,6 +63,17 @@ pub trait Domain: Send + Sync {
     /// Whenever a request uses the keys, the memory is valid for `access` and has the pages that it
     /// had during this call.
     unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> Result<Registration>;
+
+    /// Registers part of a dma-buf from an offset on, which requests then name by `addresses`. The
+    /// registration keeps the memory, so the descriptor may be closed.
+    fn register_dma_buf(
+        &self,
+        _from: (BorrowedFd, u64),
+        _addresses: Range<u64>,
+        _access: Access,
+    ) -> Result<Registration> {
+        Err(Error::unsupported("ibv_reg_dmabuf_mr"))
+    }
 }
 
 /// Registered memory. Dropping it deregisters the memory, which may take milliseconds.
@@ -129,6 +141,11 @@ pub trait Device: Clone + Send + 'static {
     /// InfiniBand and RoCE: starts taking a bound queue pair to RTS, and does not wait.
     /// [`Event::Connected`] or [`Event::ConnectionFailed`] follows.
     fn connect(&self, pair: &mut Self::QueuePair, path: &PathAttributes) -> Result<()>;
+
+    /// Like `connect`, for a thread that may block. No event follows.
+    fn connect_and_wait(&self, _pair: &mut Self::QueuePair, _path: &PathAttributes) -> Result<()> {
+        Err(Error::unsupported("ibv_modify_qp"))
+    }
 
     /// Takes a datagram queue pair from any state to RTS, and keeps its number. Requests that it
     /// held are dropped, and need not complete.

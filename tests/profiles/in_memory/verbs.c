@@ -1,5 +1,6 @@
 // A libibverbs whose one InfiniBand device is a file that all processes map. It lets Weft's RDMA
-// code run at the processor's own speed, to be counted and timed. It checks no key.
+// code run at the processor's own speed, to be counted and timed. It checks no key to host
+// memory. gpu_memory.h has its GPUDirect.
 //
 // A send is copied to the peer's inbox, and from there to a receive buffer when the peer polls.
 // A datagram that finds the inbox full is dropped.
@@ -12,6 +13,9 @@
 //
 // With TEST_VERBS_FLIP=send, datagram, read or write, each process's first long request of that
 // kind arrives with one bit flipped.
+//
+// With TEST_VERBS_DEATH=read or write, the first request of that kind with 1 MiB moves half its
+// data and fails. So does every later request of its process.
 //
 // With TEST_VERBS_QUEUE_PAIRS=N it says that it has so many.
 #define _GNU_SOURCE
@@ -28,6 +32,8 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "gpu_memory.h"
 
 #undef ibv_query_port
 #undef ibv_reg_mr
@@ -59,6 +65,7 @@ struct inbox {
 static struct fabric {
     atomic_uint pairs;
     struct inbox inboxes[PAIRS];
+    struct gpu_regions gpu_regions;
 } * fabric;
 
 struct receives {
@@ -91,7 +98,7 @@ struct completions {
 };
 
 static unsigned fault_period;
-static const char *kind_to_flip;
+static const char *kind_to_flip, *kind_to_die_in;
 static struct ibv_device device = {.node_type = IBV_NODE_CA, .name = "memory0"};
 
 // A process sleeps on a named pipe, which its peers can open.
@@ -162,16 +169,44 @@ static void flip_after(const struct pair *pair, bool is_read, struct iovec here,
     else if (process_vm_writev(pair->peer->owner, &from, 1, &to, 1, 0) != 1) abort();
 }
 
+static void locate_ends(const struct ibv_send_wr *request, struct iovec *here,
+                        struct iovec *there) {
+    const struct ibv_sge *local = request->sg_list;
+    bool is_read = request->opcode == IBV_WR_RDMA_READ;
+    here->iov_base = locate(&fabric->gpu_regions, local->lkey, local->addr, local->length,
+                            is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
+    there->iov_base =
+        locate(&fabric->gpu_regions, request->wr.rdma.rkey, request->wr.rdma.remote_addr,
+               local->length, is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
+}
+
+static bool is_dead(struct pair *pair, enum ibv_wr_opcode opcode, struct iovec here,
+                    struct iovec there) {
+    static bool has_died;
+    bool is_read = opcode == IBV_WR_RDMA_READ;
+    const char *kind = is_read ? "read" : "write";
+    if (!has_died && here.iov_len >= 1 << 20 && strcmp(kind, kind_to_die_in) == 0) {
+        here.iov_len /= 2;
+        (is_read ? process_vm_readv : process_vm_writev)(pair->peer->owner, &here, 1, &there, 1, 0);
+        has_died = true;
+    }
+    return has_died;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
     struct pair *pair = (struct pair *)qp;
     (void)bad;
     for (; request; request = request->next) {
         size_t length = request->sg_list->length;
-        struct iovec here = {(void *)request->sg_list->addr, length};
-        struct iovec there = {(void *)request->wr.rdma.remote_addr, length};
         ssize_t moved = length;
         if (qp->state == IBV_QPS_ERR) {
             complete(pair, request->wr_id, IBV_WC_WR_FLUSH_ERR);
+            continue;
+        }
+        struct iovec here = {NULL, length}, there = here;
+        if (request->opcode != IBV_WR_SEND) locate_ends(request, &here, &there);
+        if (kind_to_die_in && is_dead(pair, request->opcode, here, there)) {
+            complete(pair, request->wr_id, IBV_WC_RETRY_EXC_ERR);
             continue;
         }
         if (request->opcode == IBV_WR_RDMA_READ && fault_period) {
@@ -278,7 +313,6 @@ static void *copy_of(const void *object, size_t bytes) {
 
 FREED_BY(ibv_close_device, ibv_context)
 FREED_BY(ibv_dealloc_pd, ibv_pd)
-FREED_BY(ibv_dereg_mr, ibv_mr)
 FREED_BY(ibv_destroy_ah, ibv_ah)
 FREED_BY(ibv_destroy_comp_channel, ibv_comp_channel)
 FREED_BY(ibv_destroy_cq, ibv_cq)
@@ -299,6 +333,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *opened) {
     const char *faults = getenv("TEST_VERBS_FAULTS");
     fault_period = faults ? atoi(faults) : 0;
     kind_to_flip = getenv("TEST_VERBS_FLIP");
+    kind_to_die_in = getenv("TEST_VERBS_DEATH");
     mkdir(FOLDER, 0700);
     int file = open(FOLDER "/fabric", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0 || ftruncate(file, sizeof *fabric) != 0) return NULL;
@@ -349,13 +384,39 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
     return NEW(ibv_pd, .context = context);
 }
 
+static struct ibv_mr *register_on_gpu(struct ibv_pd *pd, uint64_t start, size_t length,
+                                      int access) {
+    unsigned key = add_gpu_region(&fabric->gpu_regions, start, length, access);
+    return key ? NEW(ibv_mr, .pd = pd, .length = length, .lkey = key, .rkey = key) : NULL;
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int file, int access) {
+    struct dma_buf buffer;
+    if (!does("dma-buf")) return errno = EOPNOTSUPP, NULL;
+    if (pread(file, &buffer, sizeof buffer, 0) != sizeof buffer ||
+        offset + length > buffer.length || iova != buffer.address + offset)
+        return errno = EINVAL, NULL;
+    return register_on_gpu(pd, iova, length, access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *region) {
+    if (region->lkey != HOST_KEY) remove_gpu_region(&fabric->gpu_regions, region->lkey);
+    free(region);
+    return 0;
+}
+
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *start, size_t length, int access) {
+    if (is_device_address((uint64_t)start)) {
+        if (!does("peer-memory")) return errno = EFAULT, NULL;
+        return register_on_gpu(pd, (uint64_t)start, length, access);
+    }
     FILE *log = fopen(FOLDER "/registered", "ae");
     if (!log) return NULL;
     fprintf(log, "%zu\n", length);
     fclose(log);
-    (void)access;
-    return NEW(ibv_mr, .pd = pd, .addr = start, .length = length, .lkey = 1, .rkey = 1);
+    return NEW(ibv_mr, .pd = pd, .addr = start, .length = length, .lkey = HOST_KEY,
+               .rkey = HOST_KEY);
 }
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {

@@ -84,7 +84,6 @@ impl<L: Link> Fabric<L> {
                 (Route::Shm(id), Some(shm), ..) => {
                     shm.transfer((id, &mut self.peers), direction, (local, rkey, remote), token)
                 }
-                _ if !local.is_host() => false,
                 (Route::Network, _, Some(network), Direction::Read) => {
                     network.read(peer, rkey, offset, local, token)
                 }
@@ -141,7 +140,6 @@ impl<L: Link> Transport for Fabric<L> {
     unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {
         match self.route(peer) {
             Route::Shm(_) => self.shm.as_ref()?.remote_key(memory),
-            Route::Network if !memory.is_host() => None,
             // SAFETY: the network asks of the memory what `Transport::register` does.
             Route::Network => unsafe { self.network.as_mut()?.register(peer, memory, access) },
             Route::Unknown => None,
@@ -150,7 +148,6 @@ impl<L: Link> Transport for Fabric<L> {
 
     fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
         match (self.route(peer), &mut self.network) {
-            (Route::Network, _) if !memory.is_host() => Advice::COPY,
             (Route::Network, Some(network)) => network.advise(peer, memory),
             _ => Advice::READ,
         }

@@ -17,6 +17,7 @@ mod costs;
 mod credits;
 mod datagram;
 mod destinations;
+mod gpudirect;
 mod hosts;
 mod inventory;
 mod memory;
@@ -103,7 +104,7 @@ impl<V: Verbs> Rdma<V> {
         Ok(Self {
             primary_lanes: PeerMap::default(),
             destinations,
-            zero_copy: ZeroCopy::new(&rails),
+            zero_copy: ZeroCopy::new(&rails, settings.gpu.gpu_direct),
             rails,
             wireups: HashMap::default(),
             busy: BTreeSet::new(),
@@ -269,7 +270,7 @@ impl<V: Verbs> Link for Rdma<V> {
         self.now = Some(now);
         // Set-up goes on while the rank computes, and no time-out is judged with its answer unread.
         self.rails.service(now, events);
-        self.zero_copy.service(&mut self.rails);
+        self.zero_copy.service(&mut self.rails, now);
         self.handle_events(events);
         for peer in self.busy.iter().copied().collect::<Vec<_>>() {
             self.step(peer, |wireup, now, rails| wireup.handle_time(now, rails, events));

@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 
+use weft_cuda::Gpu;
 use weft_verbs::{Buffer, Device, Error, Operation};
 
 use super::memory::buffers::{Slot, Staging};
@@ -36,12 +37,14 @@ pub enum Direction {
 }
 
 /// A transfer as its caller sees it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct TransferRequest {
     pub direction: Direction,
     pub local: Memory,
     pub remote: u64,
     pub remote_key: u32,
+    /// The GPU that has the local memory, if it needs a flush to see what a read has brought.
+    pub to_flush: Option<&'static Gpu>,
 }
 
 /// How the device reaches the local memory.
@@ -164,7 +167,7 @@ impl Transfers {
         buffer: Buffer,
     ) -> Result<(), Error> {
         let transfer = &mut self.waiting[0];
-        let TransferRequest { direction, local, remote, remote_key: key } = transfer.request;
+        let TransferRequest { direction, local, remote, remote_key: key, .. } = transfer.request;
         let address = remote + transfer.posted_bytes as u64;
         let end = transfer.posted_bytes + buffer.len as usize;
         let (operation, signalled) = match direction {
@@ -198,6 +201,8 @@ impl Transfers {
                 let Poll::Ready(keys) = region.keys() else { return None };
                 (local.addr() as u64, keys?.local)
             }
+            // `fail_unreachable` ends it.
+            _ if !local.is_host() => return None,
             Backing::Registered(_) | Backing::Unstaged => {
                 let slot = staging.take(local.len())?;
                 let rest = transfer.split_off(slot.buffer.len as usize);
@@ -248,6 +253,18 @@ impl Transfers {
         }
     }
 
+    /// Ends the next transfers if they are of device memory that has no region. A copy to a slot
+    /// would wait for the GPU under the engine's lock.
+    pub fn fail_unreachable(&mut self, staging: &mut Staging, events: &mut impl Events) {
+        let is_unreachable = |transfer: &mut Transfer| {
+            !transfer.request.local.is_host()
+                && !matches!(&transfer.backing, Backing::Registered(it) if !it.has_failed())
+        };
+        while let Some(transfer) = self.waiting.pop_front_if(is_unreachable) {
+            transfer.end(false, staging, events);
+        }
+    }
+
     /// Ends every transfer. The queue pair must have been shut.
     pub fn fail(&mut self, staging: &mut Staging, events: &mut impl Events) {
         for transfer in self.posted.drain(..).chain(self.waiting.drain(..)) {
@@ -290,6 +307,7 @@ impl Transfer {
             }
             staging.give_back(slot);
         }
-        self.handle.complete(succeeded, events);
+        let to_flush = self.request.to_flush.filter(|_| self.request.direction == Direction::Read);
+        self.handle.complete(succeeded && to_flush.is_none_or(Gpu::flush_writes), events);
     }
 }

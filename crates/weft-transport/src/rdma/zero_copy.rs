@@ -1,14 +1,16 @@
 //! Registers the program's memory, and reads and writes it over a peer's lanes.
 //!
 //! With no eager limit in the settings, a buffer is registered only where the rail's measured costs
-//! say that this pays. With one, every buffer above it is.
+//! say that this pays. With one, every buffer above it is. Device memory is wherever GPUDirect works.
 
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 
 use weft_settings::rdma::Rdma as Settings;
 use weft_verbs::Verbs;
 
+use super::gpudirect::{GpuDirect, Reachable};
 use super::memory::cache::RegistrationCache;
 use super::memory::region::MemoryRegion;
 use super::rails::{ConnectionId, Rails};
@@ -29,6 +31,7 @@ pub fn eager_limit(settings: &Settings) -> usize {
 
 pub struct ZeroCopy {
     cache: RegistrationCache,
+    gpudirect: GpuDirect,
     keys: RemoteKeys,
     pub eager_limit: usize,
     /// Whether measured costs decide what is registered.
@@ -36,10 +39,11 @@ pub struct ZeroCopy {
 }
 
 impl ZeroCopy {
-    pub fn new<V: Verbs>(rails: &Rails<V>) -> Self {
+    pub fn new<V: Verbs>(rails: &Rails<V>, allows_gpudirect: bool) -> Self {
         let Settings { rdma_eager_limit: limit, rdma_registration_cache, .. } = *rails.settings();
         let runtime = rails.runtime.clone();
         Self {
+            gpudirect: GpuDirect::new(runtime.clone(), allows_gpudirect),
             cache: RegistrationCache::new(runtime, rails.most_user_bytes, rdma_registration_cache),
             keys: RemoteKeys::default(),
             eager_limit: eager_limit(rails.settings()),
@@ -52,13 +56,15 @@ impl ZeroCopy {
         (len / (self.eager_limit / 2).max(4096)).max(1)
     }
 
-    pub fn service<V: Verbs>(&mut self, rails: &mut Rails<V>) {
+    pub fn service<V: Verbs>(&mut self, rails: &mut Rails<V>, now: Instant) {
         self.cache.service();
+        self.gpudirect.service(now);
         if std::mem::take(&mut rails.lacks_memory) {
             self.cache.clear();
         }
         rails.free_numbers(|rail| {
             self.cache.leave(rail);
+            self.gpudirect.leave(rail);
             self.keys.leave(rail)
         });
     }
@@ -69,6 +75,12 @@ impl ZeroCopy {
         lanes: &[Lane],
         memory: Memory,
     ) -> Advice {
+        if !memory.is_host() {
+            return self
+                .gpudirect
+                .reach(rails, lanes, memory)
+                .map_or(Advice::COPY, |_| Advice::READ);
+        }
         let (Some(first), true) = (lanes.first(), self.is_automatic) else { return Advice::READ };
         let rail = &mut rails[first.id];
         // Copies take only the first lane.
@@ -102,6 +114,10 @@ impl ZeroCopy {
             // Each further rail would cost another registration, which is the bottleneck already.
             Access::ReadOnce | Access::Destination => 1,
         };
+        if !memory.is_host() {
+            // SAFETY: it has this function's contract.
+            return unsafe { self.register_on_gpu(rails, (lanes, count), memory, access) };
+        }
         let lanes = &lanes[..count.min(lanes.len())];
         let register = |windows: &SharedRegions, number| {
             let rail = &rails[lanes.iter().find(|lane| lane.id.rail() == number)?.id];
@@ -120,6 +136,37 @@ impl ZeroCopy {
             }
         };
         self.keys.insert(lanes.iter().map(|lane| lane.id.rail()), memory, access, register)
+    }
+
+    /// On up to `count` of the lanes.
+    ///
+    /// # Safety
+    /// As for [`Self::register`].
+    #[cold]
+    unsafe fn register_on_gpu<V: Verbs>(
+        &mut self,
+        rails: &Rails<V>,
+        (lanes, count): (&[Lane], usize),
+        memory: Memory,
+        access: Access,
+    ) -> Option<RemoteKey> {
+        let buffer = self.gpudirect.reach(rails, lanes, memory)?;
+        buffer.count_use();
+        let register = |windows: &SharedRegions, number| {
+            let lane = lanes.iter().find(|lane| lane.id.rail() == number)?;
+            // SAFETY: the key's entry drops its regions when it is deregistered, and the memory is
+            // valid until then.
+            unsafe {
+                if access == Access::ReadWrite {
+                    return self.gpudirect.uncached(rails, lane, &buffer, WINDOW);
+                }
+                windows.find(number, memory).or_else(|| self.gpudirect.cached(rails, lane, &buffer))
+            }
+        };
+        // A window's key names every rail, or its origins would ask for it again and again.
+        let is_asked = |&rail: &u32| access == Access::ReadWrite || buffer.is_on(rail);
+        let numbers = lanes.iter().map(|lane| lane.id.rail()).filter(is_asked).take(count);
+        self.keys.insert(numbers, memory, access, register)
     }
 
     pub fn poll_key(&self, rkey: &mut RemoteKey) -> Poll<bool> {
@@ -147,21 +194,36 @@ impl ZeroCopy {
         if stripes > 1 && lanes.iter().any(|lane| predates(rkey, lane.remote_rail)) {
             return false;
         }
-        let mut usable =
-            lanes.iter().filter_map(|lane| Some((lane, key_on(rkey, lane.remote_rail)?)));
+        let on_gpu = match local.is_host() {
+            true => None,
+            false => match self.gpudirect.reach(rails, lanes, local) {
+                None => return false,
+                reachable => reachable,
+            },
+        };
+        let mut usable = (lanes.iter())
+            .filter(|lane| on_gpu.as_ref().is_none_or(|it| it.is_on(lane.id.rail())))
+            .filter_map(|lane| Some((lane, key_on(rkey, lane.remote_rail)?)));
         let Some(first) = usable.next() else { return false };
+        let to_flush = on_gpu.as_ref().inspect(|it| it.count_use()).and_then(Reachable::to_flush);
         let destination = self.keys.destinations.find(first.0.id.rail(), local);
         let is_single = stripes == 1 || lanes.len() == 1 || destination.is_some();
-        let is_registered = destination.is_none() && self.is_worth_a_region(first.0.id, local);
+        let is_registered =
+            on_gpu.is_none() && destination.is_none() && self.is_worth_a_region(first.0.id, local);
         let mut start = |(lane, remote_key): (&Lane, u32), from: usize, len, handle| {
             let remote = rkey.address.wrapping_add((offset + from) as u64);
             let local = local.slice(from..from + len);
-            let request = TransferRequest { direction, local, remote, remote_key };
+            let request = TransferRequest { direction, local, remote, remote_key, to_flush };
             // SAFETY: the stripe is part of `local`, and holds its region until it ends. The token is
             // reported only after the last stripe.
             unsafe {
-                let own = is_registered.then(|| self.local_region(rails, lane.id, &request));
-                let region = own.flatten().or_else(|| destination.clone());
+                let own = match &on_gpu {
+                    Some(buffer) => (self.keys.windows.find(lane.id.rail(), local))
+                        .or_else(|| self.gpudirect.cached(rails, lane, buffer)),
+                    None if is_registered => self.local_region(rails, lane.id, &request),
+                    None => None,
+                };
+                let region = own.or_else(|| destination.clone());
                 rails[lane.id].start_transfer(lane.id.connection(), request, handle, region)
             }
         };

@@ -43,6 +43,7 @@ library! {
     }
     optional {
         fn ibv_is_fork_initialized() -> c_int;
+        fn ibv_reg_dmabuf_mr(*mut ibv_pd, u64, usize, u64, c_int, c_int) -> *mut ibv_mr;
     }
 }
 

@@ -306,6 +306,10 @@ impl Device for SystemDevice {
         })
     }
 
+    fn connect_and_wait(&self, pair: &mut QueuePair, path: &PathAttributes) -> Result<()> {
+        make_ready(self.ibv, &pair.owned, path)
+    }
+
     fn start_datagrams(&self, pair: &mut QueuePair, at: DatagramBinding) -> Result<()> {
         start_datagrams(self.ibv, &pair.owned, at)
     }

@@ -24,7 +24,8 @@ impl<L: Link> Endpoint<L> {
     pub fn advise(&mut self, peer: Peer, memory: Memory) -> Advice {
         match (&self.table.entry(peer).channel.route, &mut self.link) {
             (Route::Link, Ok(link)) => link.advise(peer, memory),
-            _ => Advice::READ,
+            _ if memory.is_host() => Advice::READ,
+            _ => Advice::COPY,
         }
     }
 
@@ -52,7 +53,8 @@ impl<L: Link> Endpoint<L> {
             (Route::Link, Ok(link)) => unsafe { link.register(peer, memory, access) },
             (Route::Held, _) if may_get_link => None,
             (Route::Datagram | Route::FailingBack | Route::Closed, _) => None,
-            _ => Some(channel.bulk.register(memory, access)),
+            // The kernel cannot copy between a socket and a GPU.
+            _ => memory.is_host().then(|| channel.bulk.register(memory, access)),
         }
     }
 
@@ -82,7 +84,7 @@ impl<L: Link> Endpoint<L> {
         into: Memory,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, rkey, offset, into.len()) {
+        match self.way_to(peer, rkey, offset, into) {
             // SAFETY: `into` stays writable until the token is reported, as the link requires.
             Some(Via::Link(link)) => unsafe { link.read(peer, rkey, offset, into, token) },
             Some(Via::Tcp(channel, registration)) => {
@@ -107,7 +109,7 @@ impl<L: Link> Endpoint<L> {
         from: Memory,
         token: Token,
     ) -> bool {
-        match self.way_to(peer, rkey, offset, from.len()) {
+        match self.way_to(peer, rkey, offset, from) {
             // SAFETY: `from` stays readable until the token is reported, as the link requires.
             Some(Via::Link(link)) => unsafe { link.write(peer, rkey, offset, from, token) },
             Some(Via::Tcp(channel, registration)) => {
@@ -124,9 +126,9 @@ impl<L: Link> Endpoint<L> {
         peer: Peer,
         rkey: &RemoteKey,
         offset: usize,
-        len: usize,
+        local: Memory,
     ) -> Option<Via<'_, L>> {
-        if offset.checked_add(len)? as u64 > rkey.len {
+        if offset.checked_add(local.len())? as u64 > rkey.len {
             return None;
         }
         let mut entry = self.table.entry(peer);
@@ -134,7 +136,7 @@ impl<L: Link> Endpoint<L> {
         let channel = entry.channel;
         match (registration_of(rkey), &channel.route) {
             (None, Route::Link) => self.link.as_mut().ok().map(Via::Link),
-            (Some(registration), Route::Tcp) if channel.stream.is_some() => {
+            (Some(registration), Route::Tcp) if channel.stream.is_some() && local.is_host() => {
                 Some(Via::Tcp(channel, registration))
             }
             _ => None,

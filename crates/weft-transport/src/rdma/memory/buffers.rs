@@ -64,6 +64,10 @@ impl Pinned {
         self.mapping.len
     }
 
+    pub fn remote_key(&self) -> u32 {
+        self.registration.keys.remote
+    }
+
     #[inline]
     pub fn buffer(&self, offset: usize, len: usize) -> Buffer {
         assert!(offset + len <= self.mapping.len);
@@ -129,12 +133,9 @@ impl Staging {
     /// `from` is readable, and `to` is writable and apart from it.
     unsafe fn copy(&self, from: Memory, to: Memory) {
         // SAFETY: the slices are disjoint, and last only for the copy.
-        unsafe {
-            match (from.bytes(), to.bytes_mut()) {
-                (Some(from), Some(to)) => self.runtime.copy(from, to),
-                _ => to.copy_from(from),
-            }
-        }
+        let (from, to) =
+            unsafe { from.bytes().zip(to.bytes_mut()) }.expect("slots carry host memory");
+        self.runtime.copy(from, to);
     }
 }
 

@@ -70,18 +70,29 @@ impl Registrar {
         access: Access,
         precondition: impl FnOnce() -> bool + Send + 'static,
     ) -> Arc<MemoryRegion> {
+        let domain = domain.clone();
+        self.start_with(memory, move || {
+            let start = memory.start().expect_host();
+            // SAFETY: this function's contract on the use of the keys is that of `register`.
+            precondition().then(|| unsafe { domain.register(start, memory.len(), access) })
+        })
+    }
+
+    /// Starts a job in which `register` registers all of `memory`, unless it declines.
+    pub fn start_with(
+        self: &Arc<Self>,
+        memory: Memory,
+        register: impl FnOnce() -> Option<Result<Registration, Error>> + Send + 'static,
+    ) -> Arc<MemoryRegion> {
         self.used_bytes.fetch_add(memory.len() as u64, Relaxed);
         let region =
             Arc::new(MemoryRegion { outcome: OnceLock::new(), memory, registrar: self.clone() });
-        let (wanted, domain) = (Arc::downgrade(&region), domain.clone());
+        let wanted = Arc::downgrade(&region);
         self.defer(
             Call::Register,
             Box::new(move || {
                 let Some(region) = wanted.upgrade() else { return };
-                let start = memory.start().expect_host();
-                // SAFETY: this function's contract on the use of the keys is that of `register`.
-                let outcome =
-                    precondition().then(|| unsafe { domain.register(start, memory.len(), access) });
+                let outcome = register();
                 if let Some(Err(Error { errno: libc::ENOMEM, .. })) = outcome {
                     region.registrar.has_met_limit.store(true, Relaxed);
                 }

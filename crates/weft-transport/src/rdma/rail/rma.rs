@@ -6,7 +6,7 @@ use weft_verbs::{Access, Device};
 
 use super::Rail;
 use crate::advice::Pieces;
-use crate::link::LINK_HEADER_BYTES;
+use crate::link::{Events, LINK_HEADER_BYTES};
 use crate::rdma::connection::Kind;
 use crate::rdma::costs::{TRIALS, timed};
 use crate::rdma::memory::cache::Target;
@@ -70,6 +70,16 @@ impl<D: Device> Rail<D> {
     pub(super) fn hold_up(&mut self, index: usize) {
         if !std::mem::replace(&mut self.connections[index].is_held_up, true) {
             self.held_up.push_back(index);
+        }
+    }
+
+    /// Ends the transfers that are held up for good.
+    #[inline(never)]
+    pub(super) fn fail_unreachable(&mut self, events: &mut impl Events) {
+        for &index in &self.held_up {
+            if let Some(connection) = self.connections.get_mut(index) {
+                connection.transfers.fail_unreachable(&mut self.staging, events);
+            }
         }
     }
 

@@ -91,6 +91,7 @@ impl<D: Device> Rail<D> {
             }
         }
         if !self.held_up.is_empty() {
+            self.fail_unreachable(events);
             self.advance_held_up();
         }
         count > 0

@@ -481,7 +481,8 @@ impl Wireup {
         rails.hosts.entry(self.hosts.remote()).note_success(&proposal.config);
         attempt.warnings(rails).into_iter().for_each(|warning| rails.warn_once(warning, events));
         let detail = self.hosts.describe(&proposal.config) + &attempt.detail(&theirs.qp);
-        self.lanes.push(Lane { id: attempt.id, remote_rail: theirs.rail, proposal, detail });
+        let (id, side) = (attempt.id, self.hosts.side);
+        self.lanes.push(Lane { id, remote_rail: theirs.rail, proposal, detail, side });
         events.ready(self.peer, path::describe_lanes(&self.lanes));
         let Role::Leader(planner, _) = &mut self.role else { return };
         if planner.handle_lane(&self.hosts, &self.lanes, events) {

@@ -24,6 +24,14 @@ pub struct Lane {
     pub remote_rail: u32,
     pub proposal: Proposal,
     pub detail: String,
+    /// Which of the path's ends is ours.
+    pub side: usize,
+}
+
+impl Lane {
+    pub fn own_end(&self) -> &End {
+        &self.proposal.config.ends[self.side]
+    }
 }
 
 impl Hosts {
