@@ -4,6 +4,7 @@
 //! cached, since addresses recur: each use asks the driver, which takes far less time than a copy.
 
 mod allocation;
+mod copy;
 mod detect;
 pub mod driver;
 pub mod foreign;
@@ -18,6 +19,7 @@ mod queue;
 pub mod usage;
 
 pub use allocation::{Address, Allocation};
+pub use copy::{STAGE, copy};
 pub use detect::{is_enabled, may_be_loaded};
 pub use gpu::{
     Current, Gpu, follow_program, is_busy, is_used, program_fences, release, sweep, unordered,

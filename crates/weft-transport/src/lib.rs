@@ -11,7 +11,6 @@ mod capabilities;
 mod contact;
 mod control;
 mod copy;
-pub mod device_copy;
 mod fabric;
 mod fault;
 mod frame;

@@ -10,7 +10,6 @@ use std::slice;
 use weft_cuda::{Address, Gpu};
 
 use crate::copy::{copy_bytes, move_bytes};
-use crate::device_copy;
 
 /// Where memory lives, which decides how it is copied, reduced and registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -251,7 +250,7 @@ impl Memory {
         unsafe {
             match from.host_start() {
                 Some(from) => copy_bytes(from, to, len),
-                None => device_copy::copy(from.start, Pointer::host(to), len),
+                None => copy_with_device(from.start, Pointer::host(to), len),
             }
         }
     }
@@ -270,7 +269,7 @@ impl Memory {
         unsafe {
             match to.host_start() {
                 Some(to) => copy_bytes(from, to, len),
-                None => device_copy::copy(Pointer::host(from.cast_mut()), to.start, len),
+                None => copy_with_device(Pointer::host(from.cast_mut()), to.start, len),
             }
         }
     }
@@ -286,10 +285,19 @@ impl Memory {
         unsafe {
             match (source.host_start(), self.host_start()) {
                 (Some(from), Some(to)) => move_bytes(from, to, len),
-                _ => device_copy::copy(source.start, self.start, len),
+                _ => copy_with_device(source.start, self.start, len),
             }
         }
     }
+}
+
+/// # Safety
+/// As for [`ptr::copy`].
+#[cold]
+#[inline(never)]
+unsafe fn copy_with_device(from: Pointer, to: Pointer, len: usize) {
+    // SAFETY: it asks what this function does.
+    unsafe { weft_cuda::copy(from.as_ptr(), to.as_ptr(), len) }
 }
 
 /// A slice may not be null, even if it is empty.

@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use weft_cuda::{Address, Allocation, DeviceBlock, Fence, Gpu, HostBlock, usage};
-use weft_transport::device_copy::STAGE;
+use weft_cuda::{Address, Allocation, DeviceBlock, Fence, Gpu, HostBlock, STAGE, usage};
 use weft_transport::{Memory, MemoryKind, Pointer};
 
 use super::buffer::Buffer;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use weft_cuda::ipc::{Export, Mapping};
 use weft_cuda::{Address, Fence, Gpu, usage};
 
-use super::transfers::{Direction, Transfer};
 use crate::memory::Memory;
 use crate::peer::Peer;
 use crate::post::RemoteKey;
@@ -32,8 +31,12 @@ pub struct Copy {
 impl Copy {
     /// # Safety
     /// The local memory stays valid until the fence is done.
-    pub unsafe fn start(peer: Peer, export: &Export, transfer: &Transfer) -> Option<Self> {
-        let &Transfer { direction, local, remote, .. } = transfer;
+    pub unsafe fn start(
+        peer: Peer,
+        export: &Export,
+        (local, remote): (Memory, Address),
+        is_read: bool,
+    ) -> Option<Self> {
         let address = local.addr() as Address;
         // It may be an enqueued call's, which must end without the driver: see `ProgramStream`.
         if local.is_host() && weft_cuda::is_any_held() {
@@ -44,9 +47,9 @@ impl Copy {
         let imported = gpu.and_then(|gpu| Ok((gpu, gpu.import(peer.0.into(), export)?)));
         let (gpu, mapping) = imported.inspect_err(|why| usage::count(WHAT, "staging", why)).ok()?;
         usage::count(WHAT, "IPC", "");
-        let (to, from) = match direction {
-            Direction::Read => (address, mapping.translate(remote)),
-            Direction::Write => (mapping.translate(remote), address),
+        let (to, from) = match is_read {
+            true => (address, mapping.translate(remote)),
+            false => (mapping.translate(remote), address),
         };
         // SAFETY: the key covers the remote range, and the result keeps it mapped.
         Some(Self { fence: unsafe { gpu.copy(to, from, local.len()) }, _mapping: mapping })

@@ -240,9 +240,16 @@ impl Shm {
         let connection = id.index();
         let transfer = Transfer { connection, direction, local, remote, token, on_gpu: None };
         if let Some(export) = ipc::export_in(rkey) {
+            let is_read = matches!(direction, Direction::Read);
             // SAFETY: the copy is kept until it has ended, and only then is the token reported.
-            let on_gpu =
-                unsafe { ipc::Copy::start(self.connections[connection].peer, &export, &transfer) };
+            let on_gpu = unsafe {
+                ipc::Copy::start(
+                    self.connections[connection].peer,
+                    &export,
+                    (local, remote),
+                    is_read,
+                )
+            };
             return on_gpu
                 .map(|it| self.transfers.watch(Transfer { on_gpu: Some(it), ..transfer }))
                 .is_some();

@@ -1,34 +1,27 @@
 //! A copy to or from device memory that has ended when it returns.
 
-use weft_cuda::{Address, Gpu, HostBlock};
+use std::ptr;
 
-use crate::copy::move_bytes;
-use crate::memory::{Place, Pointer};
+use crate::{Address, Gpu, HostBlock};
 
 /// The most that passes through one block of pinned memory.
 pub const STAGE: usize = 1 << 20;
 
-/// A part of a buffer whose datatype spans both kinds is tagged as a GPU's, wherever it lies.
-fn gpu_of(pointer: Pointer) -> Option<&'static Gpu> {
-    let Place::Cuda(address) = pointer.place() else { return None };
-    Gpu::of(address)
-}
-
+/// Either address may be of either kind.
+///
 /// # Safety
 /// As for [`std::ptr::copy`].
-#[cold]
-#[inline(never)]
-pub unsafe fn copy(from: Pointer, to: Pointer, len: usize) {
-    if len == 0 || from == to {
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    if len == 0 || ptr::eq(from, to) {
         return;
     }
-    let [source, target] = [from, to].map(|it| it.addr() as Address);
+    let [source, target] = [from.addr(), to.addr()].map(|it| it as Address);
     // SAFETY: every arm copies within the two ranges, and waits for the end.
     unsafe {
-        match (gpu_of(from), gpu_of(to)) {
-            (None, None) => move_bytes(from.as_ptr(), to.as_ptr(), len),
-            (Some(gpu), None) => download(gpu, source, to.as_ptr(), len),
-            (None, Some(gpu)) => upload(gpu, from.as_ptr(), target, len),
+        match (Gpu::of(source), Gpu::of(target)) {
+            (None, None) => ptr::copy(from, to, len),
+            (Some(gpu), None) => download(gpu, source, to, len),
+            (None, Some(gpu)) => upload(gpu, from, target, len),
             (Some(gpu), Some(_)) if source.abs_diff(target) < len as u64 => {
                 let mut whole = vec![0; len];
                 download(gpu, source, whole.as_mut_ptr(), len);
@@ -62,7 +55,7 @@ unsafe fn download(gpu: &'static Gpu, from: Address, to: *mut u8, len: usize) {
         next = stages.next();
         fence.wait();
         // SAFETY: the block is full, and as long as this part of `to`.
-        unsafe { move_bytes(block.bytes().as_ptr(), to.add(done), block.bytes().len()) };
+        unsafe { ptr::copy(block.bytes().as_ptr(), to.add(done), block.bytes().len()) };
     }
 }
 
@@ -75,7 +68,7 @@ unsafe fn upload(gpu: &'static Gpu, from: *const u8, to: Address, len: usize) {
         let mut block = HostBlock::new(gpu, part);
         // SAFETY: the block is new, and is kept until its copy has ended.
         let fence = unsafe {
-            move_bytes(from.add(done), block.bytes_mut().as_mut_ptr(), part);
+            ptr::copy(from.add(done), block.bytes_mut().as_mut_ptr(), part);
             gpu.copy(to + done as u64, block.address(), part)
         };
         if let Some((_block, fence)) = previous.replace((block, fence)) {
