@@ -1,12 +1,14 @@
 //! What keeps GPU buffers from IPC on a host, and from GPUDirect RDMA between hosts.
 
+use weft_settings::Description;
+
 use super::{Check, Facts};
 use crate::finding::{Finding, Level};
 use crate::host::gpu::{Cuda, Gpu, Mode};
 use crate::words::{list, size};
 
 pub const CHECKS: &[Check] =
-    &[unusable, hidden, compute_mode, no_gpudirect, redirected, translated, small_bar];
+    &[turned_off, unusable, hidden, compute_mode, no_gpudirect, redirected, translated, small_bar];
 
 /// Where NVIDIA's module for peer memory shows, under its present name and its earlier ones.
 const PEER_MEMORY: [&str; 3] = [
@@ -29,6 +31,21 @@ fn beside_adapters(facts: &Facts) -> impl Iterator<Item = (&Gpu, &Cuda)> {
     };
     let has_adapter = facts.uses_rdma() && facts.usable_ports().any(|it| is_hardware(it.device));
     usable(facts).filter(move |_| has_adapter)
+}
+
+fn turned_off(facts: &Facts) -> Vec<Finding> {
+    let mut settings = facts.settings.describe();
+    settings.retain(|it| it.name.starts_with("WEFT_GPU") && it.value == "off");
+    let finding = |setting: &Description| {
+        Finding::new(
+            Level::Note,
+            "gpu-setting",
+            "a setting turns off GPU buffers, or a part of their support",
+        )
+        .seen(format!("{}=off, from the {}", setting.name, setting.source))
+        .fix("unless that is meant, remove it")
+    };
+    settings.iter().filter(|_| usable(facts).next().is_some()).map(finding).collect()
 }
 
 /// A note, since the card may only drive a screen, or belong to another job.

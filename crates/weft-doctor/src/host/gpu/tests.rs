@@ -167,3 +167,16 @@ fn gpus_that_take_few_processes_or_none_are_told_of() {
     let report = examine(&[&files], |_, listed, _| *listed = Err("no libcuda".to_owned()));
     expect(&report, "note gpu-unusable", "install NVIDIA's driver");
 }
+
+#[test]
+fn a_setting_that_turns_a_path_off_is_named_where_there_is_a_gpu() {
+    let lookup = |name: &str| (name == "WEFT_GPU_IPC").then(|| "off".to_owned());
+    let with = |has_gpus: bool| {
+        examine(&[], |facts, listed, _| {
+            facts.settings = Settings::from_lookup(&lookup).unwrap();
+            listed.as_mut().unwrap().retain(|_, _| has_gpus);
+        })
+    };
+    expect(&with(true), "note gpu-setting", "WEFT_GPU_IPC=off, from the variable WEFT_GPU_IPC");
+    expect(&with(false), "", "");
+}
