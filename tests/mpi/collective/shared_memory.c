@@ -2,6 +2,7 @@
 // communicators than can have that memory.
 // @ranks 2 5 18
 // @env WEFT_SHARED_COLLECTIVES_AFTER=0
+// @long gpu-tcp gpu-connected
 #include "collective.h"
 #include <dirent.h>
 #include <pthread.h>

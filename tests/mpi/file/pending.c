@@ -1,6 +1,7 @@
 // Pending nonblocking collective calls take memory for their data, and not for their chunks.
 // @ranks 2
 // @on shm
+// @long gpu
 #include "file.h"
 #include <sys/resource.h>
 

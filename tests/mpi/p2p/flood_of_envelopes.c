@@ -3,6 +3,7 @@
 // @ranks 2 3
 // @on shm tcp
 // @env WEFT_UNEXPECTED_LIMIT=1048576
+// @long gpu gpu-tcp gpu-connected
 #include "host.h"
 
 // Unchecked, their envelopes would take several times the limit.

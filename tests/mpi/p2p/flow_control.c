@@ -2,7 +2,7 @@
 // the flood first.
 // @ranks 2 4
 // @on shm two-copy one-ring tcp mixed rxe siw
-// @long siw
+// @long siw gpu-tcp gpu-connected
 // @env WEFT_UNEXPECTED_LIMIT=1048576
 #include "host.h"
 

@@ -5,7 +5,7 @@
 // power, and the test needs no list of thresholds.
 // @ranks 2
 // @on shm two-copy inbox one-ring tcp rxe siw
-// @long siw
+// @long siw gpu-tcp gpu-connected
 #include "p2p.h"
 
 enum { EVERY_SIZE_UP_TO = 300, BELOW_A_POWER = 130, ABOVE_A_POWER = 260 };

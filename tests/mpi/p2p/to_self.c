@@ -1,7 +1,7 @@
 // A rank's messages to itself, of every protocol, in MPI_COMM_WORLD and MPI_COMM_SELF.
 // @ranks 1 2
 // @on shm tcp rxe siw
-// @long siw
+// @long siw gpu-tcp gpu-connected
 #include "p2p.h"
 
 static void send_to_self(int bytes, MPI_Comm comm) {

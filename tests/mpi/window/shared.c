@@ -1,5 +1,7 @@
 // Shared windows: their layout, and loads and stores across processes.
 // @ranks 1 4
+// Its windows stay on the host on the GPU routes: it compares a base with its own address.
+// @env TEST_HOST_WINDOWS=1
 #include "../check.h"
 
 // Rank 0 has nothing, and the others have sizes that are no multiple of a page.

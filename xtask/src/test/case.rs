@@ -57,6 +57,12 @@ impl Case {
         self.route.has_gpu() && !self.file.declared.routes.contains(&self.route)
     }
 
+    /// Whether only `--long` runs it. With moved buffers, `gpu-connected` has two hosts already.
+    pub fn is_long(&self) -> bool {
+        self.file.declared.long_routes.contains(&self.route)
+            || (self.moves_buffers() && self.route == Route::GpuMixed)
+    }
+
     /// Holds what happened against what the file declared.
     pub fn judge(&self, outcome: &Outcome) -> Result<()> {
         let declared = &self.file.declared;

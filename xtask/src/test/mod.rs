@@ -68,7 +68,7 @@ impl Options {
             case.route.has_gpu() && !case.route.is_in_memory() && !case.file.declared.stand_in_only;
         self.selects(&case.name, case.route.lab_driver().is_some())
             && if self.gpu { suits_a_gpu } else { !case.file.declared.real_gpu_only }
-            && (self.long || !case.file.declared.long_routes.contains(&case.route))
+            && (self.long || !case.is_long())
             && (self.against.is_none() || suits_a_peer)
     }
 
