@@ -69,10 +69,18 @@ int MPI_Init_thread(int *count, char ***arguments, int required, int *provided) 
     return begin(PMPI_Init_thread(count, arguments, required, provided));
 }
 
+// After a session, Weft keeps what it has until the process exits, since another may follow.
+static bool had_a_session;
+
+int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session) {
+    had_a_session = true;
+    return PMPI_Session_init(info, handler, session);
+}
+
 int MPI_Finalize(void) {
     if (is_moving) PMPI_Comm_free(&quiet_self);
     is_moving = false;
     int error = PMPI_Finalize();
-    gpu_check_released();
+    if (!had_a_session) gpu_check_released();
     return error;
 }
