@@ -108,9 +108,13 @@ pub const OMNI_PATH: Costs = Costs {
 impl Costs {
     /// The time for which a message occupies a port.
     pub fn on_wire(&self, bytes: u32, mtu: u32, is_relaxed: bool) -> Duration {
-        let headers = u64::from(bytes.div_ceil(mtu).max(1)) * u64::from(self.header_bytes);
         let gigabits = if is_relaxed { self.gigabits } else { self.strict_gigabits };
-        Linear::new(0.0, 8.0 / f64::from(gigabits)).of(u64::from(bytes) + headers)
+        Linear::new(0.0, 8.0 / f64::from(gigabits)).of(self.with_headers(bytes, mtu))
+    }
+
+    /// The bytes that a message has on the wire.
+    pub fn with_headers(&self, bytes: u32, mtu: u32) -> u64 {
+        u64::from(bytes) + u64::from(bytes.div_ceil(mtu).max(1)) * u64::from(self.header_bytes)
     }
 }
 

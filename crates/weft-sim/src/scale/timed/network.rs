@@ -54,8 +54,8 @@ struct Core {
 
 struct Host {
     ranks: Vec<usize>,
-    transmitter: Time,
-    receiver: Time,
+    transmitter: Port,
+    receiver: Port,
 }
 
 #[derive(Default)]
@@ -119,9 +119,21 @@ fn copy_time(bytes: usize) -> Time {
     (COPY.nanoseconds_per_byte * bytes as f64) as Time
 }
 
-fn wire_time(bytes: usize) -> Time {
-    let bytes = u32::try_from(bytes).expect("a message is under 4 GiB");
-    CONNECTX_6.on_wire(bytes, profile::CONNECTX_6.mtu, true).as_nanos() as Time
+/// One direction of a host's port. Its clock counts bytes: times rounded to a nanosecond would let
+/// a run of messages go faster or slower than the line.
+#[derive(Default)]
+struct Port(u64);
+
+impl Port {
+    const BYTES_IN_A_NANOSECOND: u64 = CONNECTX_6.gigabits as u64 / 8;
+
+    /// When a message that comes `now` starts and ends.
+    fn carry(&mut self, now: Time, bytes: usize) -> [Time; 2] {
+        let bytes = u32::try_from(bytes).expect("a message is under 4 GiB");
+        let start = self.0.max(now * Self::BYTES_IN_A_NANOSECOND);
+        self.0 = start + CONNECTX_6.with_headers(bytes, profile::CONNECTX_6.mtu);
+        [start, self.0].map(|it| it.div_ceil(Self::BYTES_IN_A_NANOSECOND))
+    }
 }
 
 impl Network {
@@ -142,7 +154,7 @@ impl Network {
         };
         let host = |host| {
             let ranks = machine.layout.ranks_on(host).map(|rank| rank as usize).collect();
-            Host { ranks, transmitter: 0, receiver: 0 }
+            Host { ranks, transmitter: Port::default(), receiver: Port::default() }
         };
         Self {
             has_bytes,
@@ -202,8 +214,7 @@ impl Network {
                 Event::Reached(id) => {
                     let message = &mut self.messages[id];
                     let port = &mut self.hosts[self.cores[message.to].host].receiver;
-                    *port = now.max(*port) + wire_time(message.bytes);
-                    message.arrival = Some(*port);
+                    message.arrival = Some(port.carry(now, message.bytes)[1]);
                     self.deliver(id, Some(now));
                 }
             }
@@ -217,10 +228,9 @@ impl Network {
             && let Some(id) = core.backlog.pop_front()
         {
             let port = &mut self.hosts[core.host].transmitter;
-            let start = now.max(*port);
-            *port = start + wire_time(self.messages[id].bytes);
+            let [start, end] = port.carry(now, self.messages[id].bytes);
             core.at_port += 1;
-            self.events.push(Reverse((*port, Event::Left(rank))));
+            self.events.push(Reverse((end, Event::Left(rank))));
             self.events.push(Reverse((start + LATENCY, Event::Reached(id))));
         }
     }
