@@ -2,6 +2,8 @@
 //!
 //! `weft-sim collectives` has the whole table. The sizes here lie between its rows.
 
+use std::ops::Range;
+
 use Operation::*;
 use weft_settings::Value;
 use weft_settings::collectives::Collectives;
@@ -10,6 +12,9 @@ use weft_sim::scale::{Data, Operation, Workload};
 
 /// Times the bound.
 const TARGET: f64 = 1.5;
+
+/// The lengths at which an allreduce misses the target on full hosts. The docs say why.
+const MISSED: Range<usize> = 1537..150 << 10;
 
 const BOUNDED: [Operation; 5] = [Barrier, Bcast, Allreduce, Allgather, Alltoall];
 
@@ -71,15 +76,13 @@ fn sixteen_hosts_near_the_bound_and_beat_the_flat_algorithms() {
             // With fewer ranks, each has longer pieces to copy, and an alltoall has too few bytes to
             // hide its rounds.
             let most = match operation {
-                Allreduce if (16..2 << 20).contains(&bytes) => 2.5,
+                Allreduce if (256..MISSED.end).contains(&bytes) => 2.1,
                 Alltoall if bytes < 8 << 10 => 6.0,
                 Bcast | Allgather if (8 << 10..2 << 20).contains(&bytes) => 1.8,
                 _ => TARGET,
             };
             assert!(ratio <= most, "{case:?} takes {ratio} times the bound");
-            // Both alltoalls fill the port with long blocks, and the model rounds each message's time.
-            let rounding = if operation == Alltoall { 1.004 } else { 1.0 };
-            assert!(time <= flat * rounding, "{case:?} takes {time} us, and {flat} if flat");
+            assert!(time <= flat, "{case:?} takes {time} us, and {flat} if flat");
             assert!(peers <= 32, "{case:?} has {peers} peers");
         }
     }
@@ -90,16 +93,15 @@ fn sixty_four_full_hosts_near_the_bound() {
     let rows: [(_, &[_]); 4] = [
         (Barrier, &[0]),
         (Bcast, &[8, 500, 3000, 13_000, 41_000, 300_000]),
-        (Allreduce, &[8, 200, 3000, 29_000, 170_000]),
+        (Allreduce, &[8, 50, 200, 450, 470, 800, 1500, 5000, 31_000, 90_000, 170_000]),
         (Allgather, &[8192, 24_576, 90_000]),
     ];
     for (operation, sizes) in rows {
         for &bytes in sizes {
             let case = Case { hosts: 64, ranks_each: 128, operation, bytes };
             let (Outcome { peers, .. }, ratio) = case.run(&case.machine());
-            // The docs say why these miss the target.
-            let misses = operation == Allreduce && (16..160 << 10).contains(&bytes);
-            let most = if misses { 2.5 } else { TARGET };
+            let misses = operation == Allreduce && MISSED.contains(&bytes);
+            let most = if misses { 2.25 } else { TARGET };
             assert!(ratio <= most, "{case:?} takes {ratio} times the bound");
             assert!(peers <= 4, "{case:?} has {peers} peers");
         }

@@ -62,6 +62,22 @@ fn long_data_goes_through_in_pieces() {
     }
 }
 
+/// Enough hosts that a crew's reduction has three steps, on hosts whose last run and ring are short.
+#[test]
+fn short_allreduces_keep_their_order_among_many_operands() {
+    let machines = [with_hosts_of(&[35; 34]), with_hosts_of(&[70, 73, 65, 67, 69])];
+    for (machine, sizes) in machines.iter().zip([&[5, 3001][..], &[0, 5, 130, 300, 2001, 5001]]) {
+        let without = Machine { has_arena: |_| false, ..machine.clone() };
+        for &bytes in sizes {
+            let with = |data| workload(Operation::Allreduce, machine, bytes, data);
+            run(machine, with(Data::Maps));
+            let results = run(machine, with(Data::Order)).results;
+            assert!(results.iter().all(|it| *it == results[0]), "{bytes} bytes");
+            assert!(run(&without, with(Data::Order)).results == results, "{bytes} bytes");
+        }
+    }
+}
+
 /// Several teams on a host, teams of more than one run, runs of one rank, and ranks in no team.
 fn wide_machines() -> [Machine; 3] {
     [
@@ -109,7 +125,7 @@ fn neither_shared_memory_nor_binding_changes_the_order_of_a_reduction() {
             Machine { binding: |core| [core as u32 / 12, 0, core as u32 / 6], ..machine.clone() },
         ];
         for (operation, bytes) in
-            REDUCTIONS.iter().flat_map(|&it| [40, 3000, 17_000, 70_000].map(|n| (it, n)))
+            REDUCTIONS.iter().flat_map(|&it| [40, 700, 3000, 17_000, 70_000].map(|n| (it, n)))
         {
             let workload = workload(operation, &machine, bytes, Data::Order);
             let results = run(&machine, workload).results;

@@ -9,7 +9,7 @@
 #include "movement.h"
 #include "reduction.h"
 
-// Broadcasts in pieces, and allreduces in rings and in two and three segments.
+// Broadcasts in pieces, and allreduces in slices, in rings of each length, and in two segments.
 static void check_middling(const struct team *team) {
     for (enum form form = BLOCKING; form <= NONBLOCKING; form++) {
         for (int units = 701; units < 20000; units *= 5) {
@@ -22,6 +22,7 @@ static void check_middling(const struct team *team) {
             enum operation operation = shape ? USER_SUM : BUILT_IN_SUM;
             struct reduction r = {team, 1, count, operation, shape, form, shape % 2};
             check_allreduce(&r);
+            for (r.count = 37; r.count < 1000; r.count = 4 * r.count + 101) check_allreduce(&r);
         }
     }
 }

@@ -117,7 +117,10 @@ impl<'a> Partition<'a> {
     pub fn start(&self, rank: usize) -> usize {
         let (count, lane) = (self.whole.count(), self.lanes_before(rank));
         match self.shares {
-            Shares::Even => lane * (count / self.lanes) + lane.min(count % self.lanes),
+            // In proportion, so that a division into twice as many shares has the same seams.
+            Shares::Even => {
+                lane * (count / self.lanes) + (lane * (count % self.lanes)).div_ceil(self.lanes)
+            }
             Shares::Ending(ends) => lane.checked_sub(1).map_or(0, |previous| ends[previous]),
         }
     }
@@ -132,10 +135,8 @@ impl<'a> Partition<'a> {
 
     /// The rank whose share has `element`.
     pub fn holder_of(&self, element: usize) -> usize {
-        let (each, longer) = (self.whole.count() / self.lanes, self.whole.count() % self.lanes);
         let lane = match self.shares {
-            Shares::Even if element < longer * (each + 1) => element / (each + 1),
-            Shares::Even => (element - longer) / each,
+            Shares::Even => element * self.lanes / self.whole.count().max(1),
             Shares::Ending(ends) => ends.partition_point(|&end| end <= element),
         };
         lane * self.ranks / self.lanes

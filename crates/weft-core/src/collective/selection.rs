@@ -29,7 +29,7 @@ pub use weft_settings::collectives::{
 };
 
 use super::hierarchy::Hierarchy;
-use super::shared::{LONGEST_ELEMENT, LONGEST_POST};
+use super::shared::{LONGEST_ELEMENT, LONGEST_POST, RADIX};
 use super::subcomm::Subcomm;
 use crate::datatype::Buffer;
 use crate::op::Op;
@@ -139,8 +139,8 @@ impl<'a> Shape<'a> {
         };
         self.has_hosts_of(hosts)
             && hosts > 4
-            && self.count >= hosts
-            && (20 * KIB / (hosts + COPIES_ON_THE_WAY) + 1..=longest).contains(&self.bytes)
+            && 2 * self.count >= hosts
+            && (36 * KIB / (hosts + COPIES_ON_THE_WAY) + 1..=longest).contains(&self.bytes)
     }
 
     /// A step then costs a turn of the scheduler and not a message, so the fewest steps win.
@@ -197,6 +197,15 @@ impl<'a> Shape<'a> {
     fn is_too_short_to_share(&self) -> bool {
         let longest = if self.wants_few_steps() { SMALL_ALLREDUCE } else { KIB };
         self.bytes <= longest || self.bytes * self.ranks <= 2 * SMALL_ALLREDUCE
+    }
+
+    /// Ranks that form one group in shared memory each reduce all the operands. Where they take turns
+    /// on a core, that work adds up to more than a tree of messages takes.
+    #[inline(always)]
+    fn would_repeat_work(&self) -> bool {
+        self.wants_few_steps()
+            && self.ranks <= RADIX
+            && self.bytes * self.ranks > 2 * SMALL_ALLREDUCE
     }
 
     /// Whether a block for each rank fits one post.
@@ -305,9 +314,10 @@ impl Select for Bcast {
     }
 }
 
-/// A scatter is a gather run backwards.
+/// A scatter is a gather run backwards. But only in a gather do posts let all ranks run ahead of the
+/// root, which saves turns of the scheduler.
 macro_rules! select_like_gather {
-    ($($operation:ident)*) => {$(
+    ($($operation:ident: $runs_ahead:literal),*) => {$(
         impl Select for $operation {
             fn is_possible(self, shape: Shape<'_>) -> bool {
                 match self {
@@ -326,6 +336,7 @@ macro_rules! select_like_gather {
                     _ if shape.hierarchy.is_some_and(|it| it.widest * shape.bytes <= 2 * KIB) => Self::Hierarchical,
                     _ if shape.has_levels() => Self::Multileader,
                     _ if is_small && shape.can_post_row() => Self::Shared,
+                    _ if $runs_ahead && shape.wants_few_steps() && shape.can_post_row() => Self::Shared,
                     _ if is_small => Self::Binomial,
                     _ => Self::Linear,
                 }
@@ -334,7 +345,7 @@ macro_rules! select_like_gather {
     )*};
 }
 
-select_like_gather!(Gather Scatter);
+select_like_gather!(Gather: true, Scatter: false);
 
 impl Select for Allgather {
     fn is_possible(self, shape: Shape<'_>) -> bool {
@@ -443,6 +454,7 @@ impl Select for Allreduce {
         match shape {
             _ if shape.wants_posts(MEDIUM) && shape.can_reduce_in_shared_memory() => {
                 match shape.is_too_short_to_share() {
+                    true if shape.would_repeat_work() => Self::Knomial,
                     true => Self::Shared,
                     false => Self::Rabenseifner,
                 }
@@ -533,6 +545,18 @@ mod tests {
             assert_eq!(Barrier::preferred(shape), Barrier::Dissemination);
             assert_eq!(Allreduce::preferred(shape), Allreduce::RecursiveDoubling);
         }
+    }
+
+    #[test]
+    fn an_oversubscribed_host_posts_longer_blocks_and_repeats_no_long_reduction() {
+        let shape = |bytes, is_oversubscribed| Shape {
+            has_shared_memory: true,
+            ..sum(16, bytes, is_oversubscribed)
+        };
+        assert_eq!(Gather::preferred(shape(3000, true)), Gather::Shared);
+        assert_eq!(Gather::preferred(shape(3000, false)), Gather::Linear);
+        assert_eq!(Allreduce::preferred(shape(800, true)), Allreduce::Shared);
+        assert_eq!(Allreduce::preferred(shape(3000, true)), Allreduce::Knomial);
     }
 
     fn for_all_shapes(hierarchy: Option<&Hierarchy>, check: impl Fn(Shape<'_>)) {

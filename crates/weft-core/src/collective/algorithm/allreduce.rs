@@ -1,6 +1,7 @@
 //! In every function here, `input` may be `result` itself.
 
-use super::shared::tree::{self, Roles};
+use super::shared::slices::{self, Party};
+use super::shared::tree;
 use super::{
     OutOfLine, allgather, bcast, hosts, knomial, recursive_doubling, reduce, reduce_scatter,
 };
@@ -41,10 +42,7 @@ async unsafe fn run(
         Allreduce::Knomial => knomial::allreduce(comm, input, result, op).await,
         Allreduce::Rabenseifner => rabenseifner(comm, input, result, op).await,
         Allreduce::Ring => ring(comm, input, result, op).await,
-        Allreduce::Shared => {
-            let roles = Roles { operands: comm.size, root: None };
-            tree::reduce(comm.shm(), input, result, op, roles).await
-        }
+        Allreduce::Shared => tree::reduce(comm.shm(), input, result, op, None).await,
         Allreduce::Multileader => hosts::multileader::allreduce(comm, input, result, op).await,
         Allreduce::MultileaderSplit => hosts::crews::allreduce(comm, input, result, op).await,
         Allreduce::SplitRail => hosts::reduction::allreduce(comm, input, result, op).await,
@@ -64,21 +62,29 @@ pub async unsafe fn undivided(
     }
 }
 
-/// Gives all of a host's ranks the reduction of the inputs of the first few, in the pairwise order.
-pub async unsafe fn of_first(
+/// As [`slices::allreduce`], whether or not the host has mapped memory.
+pub async unsafe fn in_parties(
     host: &Subcomm<'_>,
-    operands: usize,
+    party: Party,
     input: Buffer<'_>,
     result: Buffer<'_>,
+    longest: usize,
     op: &Op,
 ) -> Result<()> {
     if Allreduce::Shared.is_possible(Shape::of_reduction(host, input, op)) {
-        return tree::reduce(host.shm(), input, result, op, Roles { operands, root: None }).await;
+        return slices::allreduce(host.shm(), party, input, result, longest, op).await;
     }
-    if host.rank < operands {
-        reduce::binomial(&host.run_on_host(0..operands), input, result, op, 0).await?;
+    let Party { ranks, operands } = party;
+    let givers = ranks.start..ranks.start + operands;
+    if givers.contains(&host.rank) {
+        if givers == ranks {
+            return undivided(&host.run_on_host(ranks), input, result, op).await;
+        }
+        reduce::binomial(&host.run_on_host(givers), input, result, op, 0).await?;
     }
-    bcast::binomial(host, result, 0).await;
+    if !ranks.is_empty() {
+        bcast::binomial(&host.run_on_host(ranks), result, 0).await;
+    }
     Ok(())
 }
 

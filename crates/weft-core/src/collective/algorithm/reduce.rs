@@ -1,6 +1,6 @@
 use super::partial::{Partial, Side};
 use super::reduce_scatter::reduce_scatter;
-use super::shared::tree::{self, Roles};
+use super::shared::tree;
 use super::{gather, hosts, powers_of_two};
 use crate::Result;
 use crate::collective::blocks::Partition;
@@ -24,10 +24,7 @@ pub async unsafe fn reduce(
     match Reduce::select(comm, Shape::of_reduction(comm, input, op)) {
         Reduce::Binomial => binomial(comm, input, result, op, root).await,
         Reduce::Rabenseifner => rabenseifner(&comm.flat(), input, result, op, root).await,
-        Reduce::Shared => {
-            let roles = Roles { operands: comm.size, root: Some(root) };
-            tree::reduce(comm.shm(), input, result, op, roles).await
-        }
+        Reduce::Shared => tree::reduce(comm.shm(), input, result, op, Some(root)).await,
         Reduce::SplitRail => hosts::reduction::reduce(comm, input, result, op, root).await,
     }
 }

@@ -106,13 +106,12 @@ pub fn lower_bound(
             vec![finish(bytes, &from_root), carry(bytes)]
         }
         Operation::Allreduce => {
-            // The operands that a port can have brought by paths with one message.
-            let brought = Count::new(|sum, t| sum.before(t, 1) + port * local.before(t, MESSAGE));
-            let reduced = |t| match ranks - cores - relayed.at(t) {
-                _ if heard(t) < ranks => 0.0,
-                missing if missing > 0.0 => brought.at(t) / missing,
-                _ => bytes,
-            };
+            // The operands that a port can have brought to its host's ranks, summed over those.
+            let foreign = ranks - cores;
+            let sent = Count::new(|_, t| heard(t).min(foreign));
+            let brought = Count::new(|sum, t| sum.before(t, 1) + port * sent.before(t, MESSAGE));
+            let spread = brought.after_post(cores);
+            let reduced = |t| if heard(t) < ranks { 0.0 } else { spread.at(t) / cores / foreign };
             let work = write(2.0 * bytes * (ranks - 1.0) / ranks);
             vec![finish(bytes, &reduced), carry(2.0 * bytes * others / hosts), work]
         }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::collective::algorithm::shared::slices::{self, RUN, SHORTEST_SLICE, run_of};
+use crate::collective::algorithm::shared::slices::{self, RUN, run_of};
 use crate::collective::algorithm::{allreduce, powers_of_two, reduce_scatter};
 use crate::collective::blocks::{Partition, Ranges};
 use crate::collective::selection::{Allreduce, Select, Shape};
@@ -14,8 +14,8 @@ use crate::collective::workspace::Workspace;
 use crate::datatype::Buffer;
 use crate::op::Op;
 
-/// From here, the work that rings save takes longer than their steps.
-const SHORTEST_FOR_RINGS: usize = 2 * RUN * SHORTEST_SLICE;
+/// The ranks in a ring, and the shortest segment for which the work that it saves outweighs its steps.
+const RINGS: [(usize, usize); 3] = [(RUN, 20 << 10), (4, 4 << 10), (2, 0)];
 
 /// The segment fits a post, unless it is one element. `result` is apart from it.
 pub async unsafe fn shares(
@@ -25,13 +25,13 @@ pub async unsafe fn shares(
     op: &Op,
 ) -> Result<()> {
     let (input, share) = (shares.whole, (shares.range)(host.rank));
-    let has_rings =
-        op.is_commutative() && input.len() >= SHORTEST_FOR_RINGS && input.count() >= RUN;
-    match (has_rings, Allreduce::Shared.is_possible(Shape::of_reduction(host, input, op))) {
-        (true, true) => slices::rings(host.shm(), input, share, result, op).await,
-        (true, false) => rings(host, shares, result, op).await,
-        (false, true) => slices::tree(host.shm(), input, share, result, op).await,
-        (false, false) => {
+    let ring = RINGS.into_iter().find(|it| input.len() >= it.1).map(|it| it.0);
+    let ring = ring.filter(|_| op.is_commutative() && input.count() >= RUN);
+    match (ring, Allreduce::Shared.is_possible(Shape::of_reduction(host, input, op))) {
+        (Some(len), true) => slices::rings(host.shm(), len, input, share, result, op).await,
+        (Some(len @ 3..), false) => rings(host, len, shares, result, op).await,
+        (None, true) => slices::tree(host.shm(), input, share, result, op).await,
+        (_, false) => {
             let all = Workspace::like(input)?;
             allreduce::undivided(host, input, all.buffer(), op).await?;
             host.copy(all.part(share.start, share.len()), result);
@@ -43,13 +43,14 @@ pub async unsafe fn shares(
 /// [`slices::rings`] with messages.
 async unsafe fn rings(
     host: &Subcomm<'_>,
+    len: usize,
     shares: &Ranges<'_>,
     result: Buffer<'_>,
     op: &Op,
 ) -> Result<()> {
-    let (input, runs) = (shares.whole, host.size.div_ceil(RUN));
+    let (input, runs) = (shares.whole, host.size.div_ceil(len));
     let slice_of = |rank: usize| {
-        let run = run_of(rank, 0..host.size);
+        let run = run_of(rank, 0..host.size, len);
         Partition::even(input, run.len()).elements_of(rank - run.start)
     };
     // The elements that are in both, numbered from the start of the first.
@@ -59,14 +60,14 @@ async unsafe fn rings(
     };
     let slice = Workspace::new(slice_of(host.rank).len(), input.datatype())?;
     let operands = Workspace::several(result, runs)?;
-    let run = host.run_on_host(run_of(host.rank, 0..host.size));
+    let run = host.run_on_host(run_of(host.rank, 0..host.size, len));
     reduce_scatter::ring(&run, &Partition::even(input, run.size), slice.buffer(), op).await?;
 
     let mut batch = Batch::new();
     for rank in 0..host.size {
         let coming = common((shares.range)(host.rank), slice_of(rank));
         if !coming.is_empty() {
-            let into = operands.nth(rank / RUN).elements(coming.start as isize, coming.len());
+            let into = operands.nth(rank / len).elements(coming.start as isize, coming.len());
             batch.push(host.irecv(into, rank));
         }
         let going = common(slice_of(host.rank), (shares.range)(rank));

@@ -10,11 +10,10 @@ use std::ops::Range;
 use super::{Boxed, collect};
 use crate::Result;
 use crate::collective::algorithm::shared::allgather::Board;
-use crate::collective::algorithm::shared::slices;
-use crate::collective::algorithm::{allgather, bcast, reduce};
+use crate::collective::algorithm::shared::slices::Party;
+use crate::collective::algorithm::{allgather, allreduce};
 use crate::collective::blocks::{Blocks, Partition, Ranges, Shares};
 use crate::collective::hierarchy::Hierarchy;
-use crate::collective::selection::{Allreduce, Select, Shape};
 use crate::collective::shared::{LONGEST_ELEMENT, LONGEST_POST};
 use crate::collective::subcomm::{Posted, Subcomm};
 use crate::collective::workspace::Workspace;
@@ -24,8 +23,12 @@ use crate::op::Op;
 /// With less, one more share costs the ranks that read it more than it saves those that reduce it.
 const SHORTEST_SHARE: usize = 32;
 
-/// From each of these lengths, one more segment hides more of the port's time than its steps take.
-const MORE_SEGMENTS: [usize; 2] = [20 << 10, 96 << 10];
+/// From here, a second segment hides more of the port's time than its steps take.
+const SHORTEST_IN_SEGMENTS: usize = 18 << 10;
+
+/// The last segment's length, as a part of the others'. Collecting it takes about as long as the
+/// messages of the one before. With more, those would wait to be reduced.
+const LAST_SEGMENT: f64 = 0.4;
 
 /// A segment is one post, and a share of it then fits a rank's blocks beside that, wherever it lies.
 const LONGEST_SEGMENT: usize = LONGEST_POST - LONGEST_ELEMENT;
@@ -154,20 +157,23 @@ impl<'a> Crews<'a> {
         board.release();
         Ok(())
     }
+}
 
-    /// Gives each member the reduction of its crew's operands, in the pairwise order.
-    async unsafe fn reduce(self, operand: Buffer<'_>, result: Buffer<'_>, op: &Op) -> Result<()> {
-        let (host, crew) = (self.comm.host(), self.crew_of(self.hierarchy.me.local));
-        if Allreduce::Shared.is_possible(Shape::of_reduction(&host, operand, op)) {
-            return slices::allreduce_in_crews(host.shm(), crew, operand, result, op).await;
-        }
-        if !crew.is_empty() {
-            let crew = host.run_on_host(crew);
-            reduce::binomial(&crew, operand, result, op, 0).await?;
-            bcast::binomial(&crew, result, 0).await;
-        }
-        Ok(())
+/// The first segment is the longest. Where they can, all but the last have `shares` equal shares, so
+/// that the members keep their order.
+fn segment_ends(vector: Buffer<'_>, shares: usize) -> Vec<usize> {
+    let count = vector.count();
+    if vector.len() < SHORTEST_IN_SEGMENTS {
+        return vec![count];
     }
+    let longest = (LONGEST_SEGMENT / vector.datatype().size()).max(1);
+    let unit = if shares <= longest.min(count / 8) { shares } else { 1 };
+    let longest = longest - longest % unit;
+    let full = (count as f64 / longest as f64 - LAST_SEGMENT).ceil().max(1.0);
+    let each = ((count as f64 / (full + LAST_SEGMENT)).ceil() as usize)
+        .next_multiple_of(unit)
+        .min(longest);
+    (each..count).step_by(each).chain([count]).collect()
 }
 
 /// Reduce-scatter and allgather between hosts, in one step each: each crew on host `h` reduces its
@@ -182,14 +188,14 @@ pub unsafe fn allreduce<'a>(
     op: &'a Op,
 ) -> Boxed<'a> {
     Box::pin(async move {
-        let (hierarchy, host, count) = (comm.levels(), comm.host(), input.count());
-        let longest = (LONGEST_SEGMENT / input.datatype().size().max(1)).max(1);
-        let least = 1 + MORE_SEGMENTS.partition_point(|&it| it <= input.len());
-        let segments = count.div_ceil(longest).max(least);
-        let crews = Crews::new(comm, input.len() / segments / SHORTEST_SHARE / hierarchy.hosts());
-        let me = hierarchy.me;
+        let (hierarchy, host) = (comm.levels(), comm.host());
+        let wanted = input.len() / SHORTEST_SHARE / hierarchy.hosts();
+        let (me, crews) = (hierarchy.me, Crews::new(comm, wanted));
+        let seams = segment_ends(input, crews.members);
+        let segments = seams.len();
 
-        let segment = |vector, index| Partition::even(vector, segments).share(index);
+        let segment =
+            |vector, index| Partition::new(vector, Shares::Ending(&seams), segments).share(index);
         let elements = |index: usize, host: usize, local: usize| match crews.crew_of(local) {
             crew if crew.is_empty() => 0..0,
             crew => {
@@ -222,8 +228,12 @@ pub unsafe fn allreduce<'a>(
                 let (whole, own) = (segment(result, index), elements(index, me.host, me.local));
                 exchange.wait(comm).await;
                 let into = whole.elements(own.start as isize, own.len());
-                outcome = outcome.and(crews.reduce(operand(index, own.len()), into, op).await);
-                let even = Partition::even(whole, crews.members);
+                let (crew, even) = (crews.crew_of(me.local), Partition::even(whole, crews.members));
+                let (party, operand) =
+                    (Party { operands: crew.len(), ranks: crew }, operand(index, own.len()));
+                let reduced =
+                    allreduce::in_parties(&host, party, operand, into, even.longest(), op);
+                outcome = outcome.and(reduced.await);
                 let ends = crews.ends(|share| even.start(share));
                 let shares = Partition::new(whole, Shares::Ending(&ends), host.size);
                 let exchange = crews.start_allgather(&shares, false);

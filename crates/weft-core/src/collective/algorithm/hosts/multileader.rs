@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Boxed, least_radix};
 use crate::collective::algorithm::allreduce;
+use crate::collective::algorithm::shared::slices::Party;
 use crate::collective::hierarchy::Hierarchy;
 use crate::collective::selection::MULTILEADER_STEP;
 use crate::collective::subcomm::{Batch, Subcomm};
@@ -57,7 +58,11 @@ pub unsafe fn allreduce<'a>(
     Box::pin(async move {
         let (hierarchy, host, mut inline) = (comm.levels(), comm.host(), Inline::new());
         let (me, theirs) = (hierarchy.me, Workspace::like_or_inline(input, &mut inline)?);
-        allreduce::allreduce(&host, input, result, op).await?;
+        let reduce = |operands, input| {
+            let party = Party { ranks: 0..host.size, operands };
+            allreduce::in_parties(&host, party, input, result, result.count(), op)
+        };
+        reduce(host.size, input).await?;
         for round in Round::all(hierarchy, me.host, input.len()).iter().rev() {
             let (ours, groups) = (round.group(round.own), round.groups);
             let (index, mut operand, mut batch) = (me.host - ours.start, result, Batch::new());
@@ -76,7 +81,7 @@ pub unsafe fn allreduce<'a>(
                 comm.recv(operand, hierarchy.rank_on(from, sender % groups)).await;
             }
             comm.wait_all(&mut batch).await;
-            allreduce::of_first(&host, round.groups, operand, result, op).await?;
+            reduce(round.groups, operand).await?;
         }
         Ok(())
     })

@@ -78,11 +78,17 @@ impl<'a> Reducer<'a> {
     /// `post = own op partial`, where `own` is some of the vector's elements.
     #[inline(always)]
     pub unsafe fn combine_into_post(&self, own: Buffer<'_>, partial: Pointer, post: Memory) {
-        let own = self.in_place(own).unwrap_or_else(|| {
-            self.comm.pack(own, 0, post);
-            post
+        self.combine(self.packed(own, post), partial, post);
+    }
+
+    /// Where some of the vector's elements are packed: in their place, or else now in `room`.
+    #[inline(always)]
+    pub unsafe fn packed(&self, elements: Buffer<'_>, room: Memory) -> Pointer {
+        let memory = self.in_place(elements).unwrap_or_else(|| {
+            self.comm.pack(elements, 0, room);
+            room
         });
-        self.combine(own.start(), partial, post);
+        memory.start()
     }
 
     #[inline(never)]

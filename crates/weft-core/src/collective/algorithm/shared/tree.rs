@@ -38,23 +38,14 @@ pub unsafe fn barrier(shm: Shm<'_>) -> impl Future<Output = ()> {
     }
 }
 
-/// Who has an operand, and who gets the result.
-#[derive(Clone, Copy)]
-pub struct Roles {
-    /// The ranks below this one contribute.
-    pub operands: usize,
-    /// `None` for an allreduce.
-    pub root: Option<usize>,
-}
-
-/// `result` counts only where it is wanted, and there `input` may be the same buffer.
+/// With no `root` it is an allreduce. `result` counts only where it is wanted, and there `input` may be the same buffer.
 #[inline(always)]
 pub unsafe fn reduce(
     shm: Shm<'_>,
     input: Buffer<'_>,
     result: Buffer<'_>,
     op: &Op,
-    roles: Roles,
+    root: Option<usize>,
 ) -> impl Future<Output = Result<()>> {
     #[inline(always)]
     async move {
@@ -64,7 +55,7 @@ pub unsafe fn reduce(
         for piece in pieces(input.count(), piece) {
             let [input, result] =
                 [input, result].map(|it| it.elements(piece.start as isize, piece.len()));
-            reduce_piece(shm, &reducer, input, result, roles).await;
+            reduce_piece(shm, &reducer, input, result, root).await;
         }
         Ok(())
     }
@@ -77,34 +68,31 @@ unsafe fn reduce_piece(
     reducer: &Reducer<'_>,
     input: Buffer<'_>,
     result: Buffer<'_>,
-    roles: Roles,
+    root: Option<usize>,
 ) -> impl Future<Output = ()> {
     #[inline(always)]
     async move {
         let (tree, rank, len) = (&shm.arena.ordered, shm.comm.rank, input.len());
         let first = shm.advance(tree.groups.len() + 1);
         let (top, down) = (tree.top(), first + tree.groups.len() as u64);
-        let mut own = Memory::EMPTY;
-        if rank < roles.operands {
-            // An input that no other rank reads is used where it is.
-            let is_private = tree.led > 0 || (top == 0 && roles.root == Some(rank));
-            let is_safe = reducer.may_overwrite_left() || input.origin() != result.origin();
-            own = match reducer.in_place(input).filter(|_| is_private && is_safe) {
-                Some(memory) => memory,
-                None => shm.post(first, input, 0..len, readers(shm, tree, 0, roles)).await,
-            };
-            for level in 0..tree.led {
-                let step = first + level as u64;
-                let post = shm.claim(step + 1, len, readers(shm, tree, level + 1, roles)).await;
-                fold_group(shm, reducer, (level, step), own, roles, post.memory).await;
-                shm.publish(post);
-                shm.release(step);
-                own = post.memory;
-            }
+        // An input that no other rank reads is used where it is.
+        let is_private = tree.led > 0 || (top == 0 && root == Some(rank));
+        let is_safe = reducer.may_overwrite_left() || input.origin() != result.origin();
+        let mut own = match reducer.in_place(input).filter(|_| is_private && is_safe) {
+            Some(memory) => memory,
+            None => shm.post(first, input, 0..len, readers(shm, tree, 0, root)).await,
+        };
+        for level in 0..tree.led {
+            let step = first + level as u64;
+            let post = shm.claim(step + 1, len, readers(shm, tree, level + 1, root)).await;
+            fold_group(shm, reducer, (level, step), own, post.memory).await;
+            shm.publish(post);
+            shm.release(step);
+            own = post.memory;
         }
-        if roles.root.is_none_or(|root| root == rank) {
-            let parent = tree.parent().filter(|_| roles.root.is_none());
-            let has_children = tree.led > 0 && roles.root.is_none();
+        if root.is_none_or(|root| root == rank) {
+            let parent = tree.parent().filter(|_| root.is_none());
+            let has_children = tree.led > 0 && root.is_none();
             let in_place = reducer.in_place(result).filter(|_| !has_children);
             match (parent, in_place) {
                 (Some(parent), _) => {
@@ -114,19 +102,15 @@ unsafe fn reduce_piece(
                     }
                     shm.comm.unpack(result, 0, value);
                 }
-                (None, Some(out)) => {
-                    fold_group(shm, reducer, (top, down - 1), own, roles, out).await
-                }
+                (None, Some(out)) => fold_group(shm, reducer, (top, down - 1), own, out).await,
                 (None, None) => {
                     let post = shm.claim(down, len, shm.everyone()).await;
-                    fold_group(shm, reducer, (top, down - 1), own, roles, post.memory).await;
+                    fold_group(shm, reducer, (top, down - 1), own, post.memory).await;
                     shm.publish(post);
                     shm.comm.unpack(result, 0, post.memory);
                 }
             }
-            if roles.operands == shm.comm.size {
-                shm.note_all_reached(first);
-            }
+            shm.note_all_reached(first);
         }
         shm.release(down);
     }
@@ -134,8 +118,8 @@ unsafe fn reduce_piece(
 
 /// The ranks that read a member's post on `level`.
 #[inline(always)]
-fn readers(shm: Shm<'_>, tree: &Tree, level: usize, roles: Roles) -> std::ops::Range<usize> {
-    let reader = if level < tree.top() { Some(tree.groups[level].span.start) } else { roles.root };
+fn readers(shm: Shm<'_>, tree: &Tree, level: usize, root: Option<usize>) -> std::ops::Range<usize> {
+    let reader = if level < tree.top() { Some(tree.groups[level].span.start) } else { root };
     reader.map_or(shm.everyone(), |reader| reader..reader + 1)
 }
 
@@ -146,7 +130,6 @@ unsafe fn fold_group(
     reducer: &Reducer<'_>,
     (level, step): (usize, u64),
     own: Memory,
-    roles: Roles,
     out: Memory,
 ) -> impl Future<Output = ()> {
     #[inline(always)]
@@ -154,7 +137,6 @@ unsafe fn fold_group(
         let mut operands = Operands::new();
         for &member in &shm.arena.ordered.groups[level].members {
             let memory = match member as usize {
-                member if member >= roles.operands => break,
                 member if member == shm.comm.rank => own,
                 member => shm.read_exact(member, step, out.len()).await,
             };
