@@ -204,37 +204,37 @@ impl<T: Transport> Engine<T> {
     /// As for [`Self::irecv`].
     #[inline(always)]
     unsafe fn add_receive(&mut self, data: Buffer, pattern: Pattern) -> Request {
-        let Some(run) = data.as_host_run() else {
-            // SAFETY: these are the pieces of `data`.
-            return unsafe {
-                self.add_other_receive((data.origin(), data.count()), data.datatype(), pattern)
-            };
-        };
-        self.state.requests.add_with(
+        let run = data.as_host_run();
+        let receive = self.state.requests.add_with(
             pattern.context,
             #[inline(always)]
             || {
                 // SAFETY: it is host memory, and the payload is dropped when the request completes.
-                let payload = unsafe { Payload::plain(run) };
+                let payload = unsafe { Payload::plain(run.unwrap_or(Memory::EMPTY)) };
                 Work::Receive(Receiving { payload, pattern, rendezvous: None })
             },
-        )
+        );
+        if run.is_none() {
+            // SAFETY: these are the pieces of `data`.
+            unsafe { self.set_payload(receive, (data.origin(), data.count()), data.datatype()) };
+        }
+        receive
     }
 
+    /// Out of line and in pieces, so that the usual receive builds nothing on the stack.
+    ///
     /// # Safety
     /// The pieces are those of a buffer that [`Self::irecv`] may be given.
     #[inline(never)]
-    unsafe fn add_other_receive(
+    unsafe fn set_payload(
         &mut self,
+        receive: Request,
         (origin, count): (Pointer, usize),
         datatype: &Datatype,
-        pattern: Pattern,
-    ) -> Request {
+    ) {
         // SAFETY: the payload is dropped when the request completes.
         let payload = unsafe { Payload::new(Buffer::at(origin, count, datatype)) };
-        self.state
-            .requests
-            .add(pattern.context, Work::Receive(Receiving { payload, pattern, rendezvous: None }))
+        self.state.receiving(receive).payload = payload;
     }
 
     #[inline(never)]
