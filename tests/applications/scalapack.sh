@@ -36,7 +36,7 @@ for program in "$tests/x$2"* "$tests/PBLAS/$2"pb?tst; do
         # In ScaLAPACK 2.2.1, PSLACON branches on a variable that was never set, so this program's
         # ranks often part ways. Weft then ends the job, where Open MPI hangs.
         if [[ $program != */xsllt ]] || ((attempt++ == 20)) ||
-            ! grep -qE 'deadlocked|MPI_Bcast: ' errors; then
+            ! grep -qE 'deadlocked|MPI_Bcast: |check: the ranks of a' errors; then
             fail "$program: $(tail report errors)"
         fi
     done

@@ -14,13 +14,13 @@ deadlock=$!
 ends 0 out "${checked[@]}"
 is_silent out
 mistakes=(type fields probed persistent partitioned changed overlap gathered groups fence exposure
-    locked origin request message)
+    locked origin answer request message)
 ends 0 out mpirun -np 3 ./misuse "${mistakes[@]}" leak
 is_silent out
 
 ends 1 out "${checked[@]}" "${mistakes[@]}"
 expect '^finished$' cat out
-expect '^error: check: 16 errors in all$' cat out
+expect '^error: check: 17 errors in all$' cat out
 any='\d'
 finds out 'received as another' "$(party "$any" 'MPI_Isend of 4 MPI_INT to rank \d, with tag 7' ints)" \
     "$(party "$any" 'MPI_Recv of 8 MPI_FLOAT' floats)"
@@ -33,6 +33,7 @@ finds out 'is changed' "$(party "$any" 'MPI_Isend .*' changed)"
 finds out 'is changed' "$(party "$any" 'MPI_Get .*' fetched)"
 finds out overlaps "$(party "$any" 'MPI_Irecv writes .*' 'first receive')" \
     "$(party "$any" 'MPI_Irecv writes .*' 'second receive')"
+finds out overlaps "$(party 0 'MPI_Irecv writes .*' 'the answer')" "$(party 0 'MPI_Send reads .*' 'the question')"
 finds out 'type of data' "$(party 0 'MPI_Gather expects 2 MPI_INT from rank 2' gathered)" \
     "$(party 2 'MPI_Gather sends 2 MPI_FLOAT to rank 0' gathered)"
 finds out 'type of data' "$(party 0 'MPI_Bcast expects 1 MPI_FLOAT from rank 2' 'two groups')"
@@ -45,7 +46,9 @@ finds out 'at the origin' "$(party "$any" 'MPI_Put of 1 MPI_INT, with 1 MPI_FLOA
 finds out 'never completed' "$(party "$any" MPI_Irecv 'left pending')"
 finds out 'never received' "$(party "$any" 'MPI_Isend .* tag 98' 'not received')"
 
-ends 0 out "${checked[@]}" leak
+WEFT_CHECK_IGNORE='libother, /misuse' ends 0 out "${checked[@]}" type leak
+is_silent out
+WEFT_CHECK_IGNORE=libother, ends 0 out "${checked[@]}" leak
 expect '^warning: check: ' cat out
 finds out 'communicator handles are never freed' "$(party "$any" 'MPI_Comm_dup made 2 of them' leaked)"
 

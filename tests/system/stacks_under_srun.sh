@@ -1,4 +1,5 @@
-# Under plain srun, the monitors give stacks on any host, and one backtrace for a job.
+# Under plain srun, the monitors give stacks on any host, and one backtrace for a job. The checker
+# works there too.
 # @debian iproute2
 # @timeout 240
 # shellcheck source=tests/system/slurm.bash
@@ -6,6 +7,12 @@ source "$TEST_ROOT/tests/system/slurm.bash"
 # shellcheck source=tests/system/buggy.bash
 source "$TEST_ROOT/tests/system/buggy.bash"
 step=(timeout 100 srun --mpi=pmi2 -N2 -n6 -m cyclic ./buggy)
+
+# shellcheck source=tests/system/misuse.bash
+source "$TEST_ROOT/tests/system/misuse.bash"
+WEFT_CHECK=on ends 1 checked srun --mpi=pmi2 -N2 -n3 ./misuse type buffering
+finds checked 'received as another' "$(party '\d' 'MPI_Isend .*' ints)" "$(party '\d' 'MPI_Recv .*' floats)"
+finds checked 'send is buffered' "$(party '\d' 'MPI_Send .*' 'sends first')"
 
 "${step[@]}" hang >job 2>&1 &
 job=$!

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use weft_core::datatype::Buffer;
@@ -20,6 +21,8 @@ pub struct Use {
     site: SiteId,
     region: Arc<Region>,
     is_written: bool,
+    /// Set while this is a receive that has matched nothing, and so has written nothing.
+    is_unmatched: Option<Arc<AtomicBool>>,
 }
 
 impl Use {
@@ -47,7 +50,7 @@ impl Uses {
         written: impl IntoIterator<Item = Buffer<'a>>,
     ) -> Self {
         let each = |(region, is_written): (Option<Region>, _)| {
-            Some(Use { site, region: Arc::new(region?), is_written })
+            Some(Use { site, region: Arc::new(region?), is_written, is_unmatched: None })
         };
         Self(
             [(Region::new(read), false), (Region::new(written), true)]
@@ -55,6 +58,16 @@ impl Uses {
                 .filter_map(each)
                 .collect(),
         )
+    }
+
+    pub fn of_receive(
+        site: SiteId,
+        buffer: Option<Buffer>,
+        is_unmatched: &Arc<AtomicBool>,
+    ) -> Self {
+        let mut uses = Self::new(site, None, buffer);
+        uses.0.iter_mut().for_each(|it| it.is_unmatched = Some(is_unmatched.clone()));
+        uses
     }
 
     /// For a call whose own buffers must not overlap either.
@@ -68,6 +81,16 @@ impl Uses {
     /// Compares them with the buffers that are lent, and lends them. The program cannot change a
     /// buffer during a blocking call, so this serves one of those.
     pub fn lend(&self) -> Loan {
+        self.lend_beside(|_| false)
+    }
+
+    /// The same for a blocking send. Programs post the receive of an answer, and then send the
+    /// question from its buffer. That does no harm unless a message has come already.
+    pub fn lend_to_send(&self) -> Loan {
+        self.lend_beside(|old| old.is_unmatched.as_ref().is_some_and(|it| it.load(Relaxed)))
+    }
+
+    fn lend_beside(&self, is_harmless: impl Fn(&Use) -> bool) -> Loan {
         let (number, mut lent) = (serial(), lock(&LENT));
         for new in &self.0 {
             let [read, written] = &*lent;
@@ -75,6 +98,7 @@ impl Uses {
             written
                 .near(&new.region.span)
                 .chain(read.into_iter().flatten())
+                .filter(|old| !is_harmless(old))
                 .for_each(|old| old.compare(new));
         }
         self.0.iter().for_each(|new| lent[usize::from(new.is_written)].insert(number, new));

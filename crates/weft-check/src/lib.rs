@@ -11,6 +11,7 @@ mod hold;
 mod mailbox;
 mod matching;
 pub mod p2p;
+mod python;
 mod region;
 mod report;
 mod request;

@@ -4,11 +4,12 @@
 //! their notes arrive in that order. So the two queues pair off, whatever wildcards there are.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
-use weft_core::datatype::RetainedBuffer;
+use weft_core::datatype::{Buffer, RetainedBuffer};
 use weft_core::process::{Context, Engine, Envelope, Request};
 
 use crate::finding::{Finding, Kind, Party};
@@ -55,7 +56,7 @@ impl Sent {
 
     pub fn compare(&self, receive: &Receive, me: u32) {
         let (sent, room) = (self.note.digest, receive.buffer.get());
-        let kind = match sent.is_prefix_of(room.datatype()) {
+        let kind = match sent.fits(room.datatype(), room.count()) {
             false if !room.is_empty() => Kind::MessageType,
             _ if sent.bytes > room.len() as u64 => Kind::MessageLength,
             _ => return,
@@ -69,6 +70,13 @@ impl Sent {
 pub struct Receive {
     pub site: SiteId,
     pub buffer: RetainedBuffer,
+    pub is_unmatched: Arc<AtomicBool>,
+}
+
+impl Receive {
+    pub fn new(site: SiteId, buffer: Buffer) -> Self {
+        Self { site, buffer: buffer.retain(), is_unmatched: Arc::default() }
+    }
 }
 
 /// What has matched a message.
@@ -103,6 +111,7 @@ impl Matching {
 
     /// The engine must have stayed locked since [`Self::take_matches`], which came before the receive.
     pub fn add_posted(&mut self, request: Request, context: Context, receive: Receive) {
+        receive.is_unmatched.store(true, Relaxed);
         self.posted.insert(request, (context, receive));
     }
 
@@ -111,6 +120,7 @@ impl Matching {
             if let Some((context, receive)) = self.posted.remove(&request)
                 && context == envelope.context
             {
+                receive.is_unmatched.store(false, Relaxed);
                 self.add_taker(envelope.into(), Taker::Receive(receive));
             }
         }

@@ -2,18 +2,17 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::Write;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
 use foldhash::HashSet;
 use weft_pmi::printable;
-use weft_pmi::watch::LINES_FLAG;
+use weft_pmi::watch::LINE_FLAG;
 
 use crate::finding::{Finding, Party};
 use crate::mailbox::{Answer, Letter};
-use crate::site::{self, Site};
+use crate::site::{self, Place, Site};
 use crate::{lock, me, process, serial, with_mailbox};
 
 const EXIT_STATUS: c_int = 1;
@@ -41,8 +40,19 @@ pub fn queue(finding: Finding) {
 pub fn show_findings() {
     if ANY_QUEUED.load(Relaxed) && ANY_QUEUED.swap(false, Relaxed) {
         let findings = std::mem::take(&mut lock(&QUEUE).findings);
-        findings.iter().for_each(|finding| _ = show(finding));
+        findings.iter().filter(|it| !is_ignored(it)).for_each(|finding| _ = show(finding));
     }
+}
+
+fn is_ignored(finding: &Finding) -> bool {
+    let Some(words) = &process().settings().launch.check_ignore else { return false };
+    finding.parties.iter().any(|party| {
+        let name = match locate(party).place {
+            Place::Code { binary, .. } => binary.to_string_lossy().into_owned(),
+            Place::Line(line) => line,
+        };
+        words.split(',').map(str::trim).any(|word| !word.is_empty() && name.contains(word))
+    })
 }
 
 /// Returns only if another rank has the same finding, and will end the job.
@@ -58,15 +68,14 @@ fn show(finding: &Finding) -> bool {
     let (key, is_error) = (finding.key(), finding.kind.is_error());
     let claim = |ticket| Letter::Claim { key, is_error, asker: me(), ticket };
     let Answer::First = ask(me(), claim) else { return false };
-    let sites = Vec::from_iter(finding.parties.iter().map(locate));
     let level = if is_error { "error" } else { "warning" };
     let mut text = format!("{level}: check: {}\n", finding.kind.headline());
     let labels = Vec::from_iter(finding.parties.iter().map(|it| format!("rank {}", it.rank)));
     let width = labels.iter().map(String::len).max().unwrap_or(0).max(7);
-    for (index, line) in source_lines(&sites).into_iter().enumerate() {
-        let (label, call, detail) =
-            (&labels[index], &sites[index].call, &finding.parties[index].detail);
-        text += &format!("  {label:width$}  {call}{detail}\n  {:width$}  {line}\n", "");
+    for (party, label) in finding.parties.iter().zip(labels) {
+        let Site { call, place } = locate(party);
+        text += &format!("  {label:width$}  {call}{}\n", party.detail);
+        text += &format!("  {:width$}  {}\n", "", source_line(&place));
     }
     text.extend(finding.kind.fix().map(|fix| format!("  {:width$}  {fix}\n", "fix")));
     print(&text);
@@ -93,25 +102,23 @@ fn locate(party: &Party) -> Site {
     })
 }
 
-/// One for each site. Debug information is read by a process of its own, as for a backtrace.
-fn source_lines(sites: &[Site]) -> Vec<String> {
-    let output = weft_settings::tree::program().and_then(|program| {
-        let mut command = Command::new(program);
-        command.arg(LINES_FLAG).env_remove("LD_PRELOAD").stdin(Stdio::null());
-        for site in sites {
-            command.arg(&site.binary).arg(site.address.to_string());
-        }
-        // Only the pipe is relied on, since the program may reap its children by itself.
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-        let output = child.stdout.take().map(std::io::read_to_string);
-        let _ = child.wait();
-        output?.ok()
-    });
-    let mut lines = output.iter().flat_map(|text| text.lines()).map(str::to_owned);
-    let bare = |site: &Site| {
-        printable(&format!("{:#x} in {}", site.address, Path::new(&site.binary).display()))
+/// Debug information is read by a process of its own, as for a backtrace.
+fn source_line(place: &Place) -> String {
+    let (binary, address) = match place {
+        Place::Code { binary, address } => (binary, address),
+        Place::Line(line) => return printable(line),
     };
-    sites.iter().map(|site| lines.next().unwrap_or_else(|| bare(site))).collect()
+    let line = weft_settings::tree::program().and_then(|program| {
+        let mut command = Command::new(program);
+        command.arg(LINE_FLAG).arg(binary).arg(address.to_string()).env_remove("LD_PRELOAD");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().ok()?;
+        let output = child.stdout.take().map(std::io::read_to_string);
+        // This fails if the program reaps its children by itself.
+        let _ = child.wait();
+        output?.ok()?.lines().next().map(str::to_owned)
+    });
+    line.unwrap_or_else(|| printable(&format!("{address:#x} in {}", binary.display())))
 }
 
 unsafe extern "C" {

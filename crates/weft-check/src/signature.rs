@@ -35,8 +35,19 @@ impl Digest {
         self.types & (1 << Predefined::Byte as u8 | 1 << Predefined::Packed as u8) != 0
     }
 
+    /// So is `MPI_CHAR`, which is taken for raw bytes only where both ends have the same length.
+    pub fn is_characters(&self) -> bool {
+        self.types == 1 << Predefined::Char as u8
+    }
+
+    /// Whether `count` copies of `datatype` are of the right type to receive this.
+    pub fn fits(&self, datatype: &Datatype, count: usize) -> bool {
+        let is_raw = || self.is_characters() || Self::of_copies(datatype, 1).is_characters();
+        self.is_prefix_of(datatype) || (self.bytes == (count * datatype.size()) as u64 && is_raw())
+    }
+
     /// Whether this is how a buffer of `datatype` starts.
-    pub fn is_prefix_of(&self, datatype: &Datatype) -> bool {
+    fn is_prefix_of(&self, datatype: &Datatype) -> bool {
         let prefix = Polynomial::prefix(datatype, self.bytes as usize);
         self.is_untyped()
             || prefix.is_some_and(|prefix| prefix.digest.hash == self.hash)
@@ -146,5 +157,40 @@ impl Polynomial {
             }
         }
         Some(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INT: &Datatype = Datatype::predefined(Predefined::Int);
+    const FLOAT: &Datatype = Datatype::predefined(Predefined::Float);
+    const FLOAT_INT: &Datatype = Datatype::predefined(Predefined::FloatInt);
+
+    #[test]
+    fn a_signature_matches_however_it_is_grouped_and_however_long() {
+        let pairs = Datatype::predefined(Predefined::TwoInteger);
+        assert!(Digest::of_copies(INT, (1 << 40) + 1).is_prefix_of(pairs));
+        assert!(Digest::of_copies(FLOAT, 1).is_prefix_of(FLOAT_INT));
+        assert!(!Digest::of_copies(FLOAT, 2).is_prefix_of(FLOAT_INT));
+        assert!(!Digest::of_copies(INT, 1 << 40).is_prefix_of(FLOAT));
+    }
+
+    #[test]
+    fn the_order_of_the_scalars_counts() {
+        let [int, float] = [INT, FLOAT].map(Polynomial::of);
+        assert!(float.then(int).times(3).digest.is_prefix_of(FLOAT_INT));
+        assert!(!int.then(float).times(3).digest.is_prefix_of(FLOAT_INT));
+    }
+
+    #[test]
+    fn bytes_match_anything_and_a_cut_scalar_does_not() {
+        let [byte, char] = [Predefined::Byte, Predefined::Char].map(Datatype::predefined);
+        assert!(Digest::of_copies(byte, 3).is_prefix_of(INT));
+        assert!(Digest::of_copies(INT, 3).is_prefix_of(byte));
+        assert!(!Digest::of_copies(char, 3).is_prefix_of(INT));
+        assert!(Digest::of_copies(char, 8).fits(INT, 2) && Digest::of_copies(INT, 2).fits(char, 8));
+        assert!(!Digest::of_copies(char, 8).fits(INT, 8));
     }
 }

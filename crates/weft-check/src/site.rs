@@ -4,28 +4,42 @@ use std::cell::Cell;
 use std::ffi::{CStr, OsStr, OsString, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::{LazyLock, Mutex};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{hash, lock};
+use crate::{hash, lock, python};
 
 /// The same in every process that has the binary at the same path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SiteId(pub(crate) u64);
 
-#[derive(Clone, Default, Hash, Serialize, Deserialize)]
+#[derive(Clone, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub call: String,
-    pub binary: OsString,
-    /// Inside the call instruction, as the binary's own tables count it.
-    pub address: u64,
+    pub place: Place,
+}
+
+#[derive(Clone, Hash, Serialize, Deserialize)]
+pub enum Place {
+    /// The address is inside the call instruction, as the binary's own tables count it.
+    Code { binary: OsString, address: u64 },
+    /// A line of Python, as it is shown.
+    Line(String),
+}
+
+impl Default for Site {
+    fn default() -> Self {
+        Self { call: "a call".to_owned(), place: Place::Line("?".to_owned()) }
+    }
 }
 
 #[derive(Default)]
 struct Sites {
-    by_caller: HashMap<(&'static str, usize), SiteId>,
+    /// Each with whether the caller is mpi4py.
+    by_caller: HashMap<(&'static str, usize), (SiteId, bool)>,
     by_id: HashMap<SiteId, Site>,
 }
 
@@ -47,14 +61,24 @@ pub fn current_call() -> &'static str {
 /// The site of the call that this thread is in.
 pub fn here() -> SiteId {
     let (call, caller) = (current_call(), caller());
-    if let Some(&id) = lock(&SITES).by_caller.get(&(call, caller)) {
-        return id;
-    }
-    let Segment { binary, bias, .. } = Segment::holding(caller);
-    let site = Site { call: call.to_owned(), binary, address: caller.wrapping_sub(bias) as u64 };
-    let (id, mut sites) = (SiteId(hash(&site)), lock(&SITES));
-    sites.by_caller.insert((call, caller), id);
-    sites.by_id.insert(id, site);
+    let known = lock(&SITES).by_caller.get(&(call, caller)).copied();
+    let (id, is_in_mpi4py) = known.unwrap_or_else(|| {
+        let Segment { binary, bias, .. } = Segment::holding(caller);
+        let is_in_mpi4py = Path::new(&binary).parent().is_some_and(|it| it.ends_with("mpi4py"));
+        let id = add(call, Place::Code { binary, address: caller.wrapping_sub(bias) as u64 });
+        lock(&SITES).by_caller.insert((call, caller), (id, is_in_mpi4py));
+        (id, is_in_mpi4py)
+    });
+    is_in_mpi4py
+        .then(python::current_line)
+        .flatten()
+        .map_or(id, |line| add(call, Place::Line(line)))
+}
+
+fn add(call: &str, place: Place) -> SiteId {
+    let site = Site { call: call.to_owned(), place };
+    let id = SiteId(hash(&site));
+    lock(&SITES).by_id.entry(id).or_insert(site);
     id
 }
 

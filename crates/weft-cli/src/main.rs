@@ -91,9 +91,11 @@ fn main() -> ExitCode {
     if arguments == [&*weft_pmi::watch::CRASH_FLAG.to_string_lossy()] {
         return exit_code(weft_launch::print_crash().map(|()| 0).map_err(Into::into));
     }
-    if arguments.first().is_some_and(|flag| flag == weft_pmi::watch::LINES_FLAG) {
+    if let [flag, binary, address] = &arguments[..]
+        && flag == weft_pmi::watch::LINE_FLAG
+    {
         return exit_code(
-            weft_launch::print_lines(&arguments[1..]).map(|()| 0).map_err(Into::into),
+            weft_launch::print_line(binary.as_ref(), address).map(|()| 0).map_err(Into::into),
         );
     }
     if arguments == [weft_pmi::Spawn::FLAG] {

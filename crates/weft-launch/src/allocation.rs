@@ -186,7 +186,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let path = file.path().to_str().unwrap();
         std::fs::write(path, "a\nb\na\n").unwrap();
-        assert_eq!(hosts(&[("PBS_NODEFILE", path)]).unwrap(), expected);
+        assert_eq!(hosts(&[("PBS_NODEFILE", path)]).unwrap(), HostList::parse("a,b,a").unwrap());
         std::fs::write(path, "a 2 all.q@a UNDEFINED\nb 1 all.q@b 0,1:0,2\n\n").unwrap();
         assert_eq!(hosts(&[("PE_HOSTFILE", path)]).unwrap(), expected);
         assert_eq!(hosts(&[("LSB_MCPU_HOSTS", "a 2 b 1 ")]).unwrap(), expected);

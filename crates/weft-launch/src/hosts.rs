@@ -25,7 +25,12 @@ impl HostError {
 
 /// Hosts in the order of their first mention, each with its number of slots. Never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HostList(Vec<(String, u32)>, Vec<(String, HostOptions)>);
+pub struct HostList {
+    entries: Vec<(String, u32)>,
+    /// The slots in the order in which they were written, with their hosts' places in `entries`.
+    mentions: Vec<(usize, u32)>,
+    options: Vec<(String, HostOptions)>,
+}
 
 /// What Hydra's hostfiles may say of a host besides its slots.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,33 +77,40 @@ impl HostList {
         Self::merge(entries)
     }
 
-    /// Both lists as one. The slots of a host that is in both add up.
+    /// Both lists as one. The slots of a host that is in both add up, at its first place.
     pub fn followed_by(&self, other: &Self) -> Self {
-        Self::merge([&self.0[..], &other.0].concat()).expect("neither list is empty")
+        let both = Self::merge([&self.entries[..], &other.entries].concat());
+        both.and_then(|both| Self::merge(both.entries)).expect("neither list is empty")
     }
 
     /// These hosts as `file` describes them. They keep their own slots only if `keeps_slots`.
     pub fn chosen_from(&self, file: Self, keeps_slots: bool) -> Result<Self, HostError> {
-        let listed: HashMap<_, _> = file.0.into_iter().collect();
+        let listed: HashMap<_, _> = file.entries.into_iter().collect();
         let entry = |(name, own): &(String, u32)| match listed.get(name) {
             Some(&slots) => Ok((name.clone(), if keeps_slots { *own } else { slots })),
             None => Err(HostError(format!("-host names {name}, which is not in the hostfile"))),
         };
-        Ok(Self(self.0.iter().map(entry).collect::<Result<_, _>>()?, file.1))
+        let chosen = Self::merge(self.entries.iter().map(entry).collect::<Result<_, _>>()?);
+        Ok(Self { options: file.options, ..chosen.map_err(HostError)? })
     }
 
     /// The hosts that have any.
     pub fn options(&self) -> &[(String, HostOptions)] {
-        &self.1
+        &self.options
     }
 
     pub(crate) fn single(name: String, slots: u32) -> Self {
-        Self(vec![(name, slots)], Vec::new())
+        Self { entries: vec![(name, slots)], mentions: vec![(0, slots)], options: Vec::new() }
     }
 
     /// Each host with its slots.
     pub fn entries(&self) -> &[(String, u32)] {
-        &self.0
+        &self.entries
+    }
+
+    /// The same, but a host that is named again after another comes again, as under Hydra.
+    pub(crate) fn mentions(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.mentions.iter().map(|&(place, slots)| (&*self.entries[place].0, slots))
     }
 
     fn parse_text(text: &str) -> Result<Self, String> {
@@ -111,24 +123,28 @@ impl HostList {
             entries.extend(names.into_iter().map(|name| (name, slots)));
             Ok(())
         })?;
-        Ok(Self(Self::merge(entries)?.0, all_options))
+        Ok(Self { options: all_options, ..Self::merge(entries)? })
     }
 
     /// Schedulers write a host once for each slot, so repeats add up.
     fn merge(entries: Vec<(String, u32)>) -> Result<Self, String> {
         let mut hosts: Vec<(String, u32)> = Vec::new();
-        let mut places = HashMap::new();
+        let (mut places, mut mentions) = (HashMap::new(), Vec::<(usize, u32)>::new());
         for (name, slots) in entries.into_iter().filter(|&(_, slots)| slots > 0) {
             let place = *places.entry(name).or_insert_with_key(|name| {
                 hosts.push((name.clone(), 0));
                 hosts.len() - 1
             });
             hosts[place].1 = hosts[place].1.saturating_add(slots);
+            match mentions.last_mut() {
+                Some((last, sum)) if *last == place => *sum = sum.saturating_add(slots),
+                _ => mentions.push((place, slots)),
+            }
         }
         if hosts.is_empty() {
             Err("there is no host with a slot".to_owned())
         } else {
-            Ok(Self(hosts, Vec::new()))
+            Ok(Self { entries: hosts, mentions, options: Vec::new() })
         }
     }
 }
@@ -227,15 +243,18 @@ mod tests {
     use super::*;
 
     fn list(entries: &[(&str, u32)]) -> HostList {
-        HostList(
-            entries.iter().map(|&(name, slots)| (name.to_owned(), slots)).collect(),
-            Vec::new(),
-        )
+        HostList {
+            entries: entries.iter().map(|&(name, slots)| (name.to_owned(), slots)).collect(),
+            mentions: entries.iter().map(|entry| entry.1).enumerate().collect(),
+            options: Vec::new(),
+        }
     }
 
     #[test]
     fn lists_take_counts_repeats_and_addresses() {
-        assert_eq!(HostList::parse("a:2, b,a,").unwrap(), list(&[("a", 3), ("b", 1)]));
+        let repeated = HostList::parse("a,a, b,a,").unwrap();
+        assert_eq!(repeated.entries(), list(&[("a", 3), ("b", 1)]).entries());
+        assert_eq!(Vec::from_iter(repeated.mentions()), [("a", 2), ("b", 1), ("a", 1)]);
         assert_eq!(
             HostList::parse("fd00::2,[fd00::3]:4,[::1],fe80::1%eth0,me@10.0.0.1:2").unwrap(),
             list(&[

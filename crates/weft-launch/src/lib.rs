@@ -58,5 +58,5 @@ pub use remote::{AGENT_FLAG, RELAY_FLAG, SIGNALS_FLAG, STEP_FLAG};
 pub use request::{
     Binding, Extent, HostChoices, Input, Level, Numbering, Output, Program, Request, Spread,
 };
-pub use stacks::{STACKS_FLAG, print_crash, print_lines, read_stacks};
+pub use stacks::{STACKS_FLAG, print_crash, print_line, read_stacks};
 pub use tree::{serve_as_relay, serve_in_step};

@@ -76,7 +76,17 @@ impl Slots {
             let host = host_table.id(name);
             (host, each(host).unwrap_or(*slots))
         };
-        let hosts = list.entries().iter().map(entry).filter(|&(_, slots)| slots > 0).collect();
+        let mut hosts = Vec::from_iter(list.entries().iter().map(entry));
+        let is_as_written = !is_round_robin
+            && hosts.iter().all(|&(host, _)| each(host).is_none_or(|slots| slots == 0));
+        if is_as_written && list.mentions().count() > hosts.len() {
+            let mention = |(name, slots)| {
+                let host = host_table.id(name);
+                (host, each(host).unwrap_or(slots))
+            };
+            hosts = list.mentions().map(mention).collect();
+        }
+        hosts.retain(|&(_, slots)| slots > 0);
         Self { hosts, is_round_robin, current: 0, taken: 0, used: 0 }
     }
 
@@ -137,6 +147,13 @@ mod tests {
     fn hosts_fill_in_turn_and_then_again() {
         assert_eq!(map("a.test:2,b.test", None, 5), [1, 1, 2, 1, 1]);
         assert_eq!(map("a.test,b.test:9", Some(2), 5), [1, 1, 2, 2, 1]);
+    }
+
+    #[test]
+    fn a_host_that_is_named_again_later_is_filled_again_later() {
+        assert_eq!(map("a.test,b.test,a.test,b.test", None, 5), [1, 2, 1, 2, 1]);
+        assert_eq!(map("a.test:2,b.test,a.test,a.test", None, 7), [1, 1, 2, 1, 1, 1, 1]);
+        assert_eq!(map("a.test,b.test,a.test", Some(2), 5), [1, 1, 2, 2, 1]);
     }
 
     #[test]

@@ -24,8 +24,8 @@ pub const MONITOR_FLAG: &str = "--serve-as-monitor";
 
 /// The argument that has the `weft` program print the backtrace of its parent.
 pub const CRASH_FLAG: &std::ffi::CStr = c"--print-crash";
-/// The argument that has it print a source line for each pair of a binary and an address that follows.
-pub const LINES_FLAG: &str = "--print-source-lines";
+/// The argument that has it print the source line of a binary and an address, which follow.
+pub const LINE_FLAG: &str = "--print-source-line";
 /// The longest that a crashed rank waits for its backtrace to be printed.
 pub const CRASH_TIMEOUT: Duration = Duration::from_secs(15);
 

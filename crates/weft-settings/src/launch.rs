@@ -35,6 +35,9 @@ settings! {
         /// Look for misuse of MPI, as `mpirun --check` does, under any launcher. All ranks need the
         /// same value.
         check: bool = false,
+        /// Words, separated by commas. `--check` leaves out a finding if one of its calls comes from a
+        /// library or a Python file with such a word in its path.
+        check_ignore: Option<String> = None,
         /// Print the summary of `mpirun --report` when the job ends, under any launcher.
         report: bool = false,
         /// Under another launcher, such as `srun`, start a process on each host that watches its

@@ -122,6 +122,24 @@ static void overlap(void) {
     MPI_Type_free(&even);
 }
 
+// The answer cannot come before the question has left its buffer. The wrong twin has it come first.
+static void answer(void) {
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Irecv(a, 1, MPI_INT, 1, 0, WORLD, &request); // the answer
+    if (rank == 1 && wrong)
+        MPI_Ssend(a, 1, MPI_INT, 0, 0, WORLD);
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Send(a, 1, MPI_INT, 1, 0, WORLD); // the question
+        MPI_Wait(&request, IGNORE);
+    } else if (rank == 1) {
+        MPI_Recv(b, sizeof(int), MPI_CHAR, 0, 0, WORLD, IGNORE);
+        if (!wrong)
+            MPI_Send(b, 1, MPI_INT, 0, 0, WORLD);
+    }
+}
+
 static void buffering(void) {
     EACH(round, 100) {
         if (rank == 0 && !wrong)
@@ -320,7 +338,7 @@ int main(int argc, char **argv) {
                  CASE(root),     CASE(operation),   CASE(counts),    CASE(gathered),
                  CASE(groups),   CASE(fence),       CASE(exposure),  CASE(locked),
                  CASE(origin),   CASE(cancelled),   CASE(threads),   CASE(leak),
-                 CASE(request),  CASE(message)};
+                 CASE(answer),   CASE(request),     CASE(message)};
     int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     MPI_Comm_rank(WORLD, &rank);

@@ -11,6 +11,10 @@ use crate::places;
 pub struct Exceptions(HashMap<String, String>);
 
 impl Exceptions {
+    pub fn extend(&mut self, more: Exceptions) {
+        self.0.extend(more.0);
+    }
+
     pub fn reason_for(&self, case: &str) -> Option<&str> {
         self.0.get(case.split(' ').next()?).map(String::as_str)
     }

@@ -63,6 +63,9 @@ pub struct Options {
     /// Build MPICH's tests with Debian's mpicc.openmpi, for Open MPI's ABI
     #[arg(long, conflicts_with_all = ["against", "standard_abi"])]
     open_mpi_abi: bool,
+    /// Run every job with the checker of `mpirun --check`
+    #[arg(long, conflicts_with = "against")]
+    check: bool,
     /// The time limit of each case [default: the suite's own]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     timeout: Option<u64>,
@@ -98,7 +101,8 @@ impl Options {
     /// Each suite, ABI and route or other MPI has results of its own.
     fn results(&self) -> Result<Results> {
         let on = self.against.map_or(self.on.name().to_owned(), word_for);
-        let name = format!("{}-{}-{on}.tsv", word_for(self.suite), self.abi());
+        let check = if self.check { "-check" } else { "" };
+        let name = format!("{}-{}-{on}{check}.tsv", word_for(self.suite), self.abi());
         Results::open(&places::target("suite-results")?.join(name), self.resume)
     }
 }
@@ -163,13 +167,20 @@ pub fn run(options: &Options) -> Result<()> {
         Some(peer) => (peer.install()?, None),
         None => options.subject.tree().map(|tree| (Mpi::weft(&tree), Some(tree)))?,
     };
-    let exceptions = match options.suite {
+    let mut exceptions = match options.suite {
         Suite::Mpich | Suite::MpichFortran if weft.is_some() => {
             exceptions::read(&word_for(options.suite), options.abi())?
         }
         Suite::Valgrind => exceptions::read("valgrind", "standard")?,
         _ => Exceptions::default(),
     };
+    if options.check {
+        // SAFETY: no other thread is running.
+        unsafe { std::env::set_var("WEFT_CHECK", "on") };
+        if matches!(options.suite, Suite::Mpich) {
+            exceptions.extend(exceptions::read("mpich-check", options.abi())?);
+        }
+    }
     let mut plan = Plan { options, mpi, weft, exceptions, results: options.results()? };
     let mut trials = match options.suite {
         Suite::Mpich | Suite::MpichFortran => mpich::trials(&plan)?,

@@ -53,7 +53,11 @@ impl Plan {
     fn summary(&self) -> [u64; 4] {
         let [header, length, types] =
             [Aspect::Header, Aspect::Length, Aspect::Type].map(|it| self.balance(it, &ALL, &ALL));
-        let is_untyped = self.sends.iter().chain(&self.receives).any(|edge| edge.1.is_untyped());
+        let is_untyped = self
+            .sends
+            .iter()
+            .chain(&self.receives)
+            .any(|edge| edge.1.is_untyped() || edge.1.is_characters());
         [header, length, types, is_untyped.into()]
     }
 }

@@ -9,6 +9,7 @@ use super::receive::{self, written_by};
 use super::send::{self, Announced, read_by};
 use super::{Incoming, Outgoing};
 use crate::buffers::Uses;
+use crate::matching::Receive;
 use crate::process;
 use crate::request::Followed;
 use crate::site::{SiteId, here};
@@ -47,7 +48,7 @@ impl<'a> Exchange<'a> {
     unsafe fn run(self, comm: &Comm) -> Completion {
         let _loan = self.uses().lend();
         let finish_send = send::start(comm, self.message(comm), self.sent(), Mode::Standard);
-        let receive = receive::start(comm, self.site, self.incoming);
+        let receive = receive::start(comm, Receive::new(self.site, self.incoming.0), self.incoming);
         let mut completion = process().requests.wait_internal(receive);
         completion.error = completion.error.or(finish_send.and_then(|finish| finish()).err());
         completion
@@ -58,7 +59,8 @@ impl<'a> Exchange<'a> {
         let started = followed.run(|| {
             let (data, dest, tag) = self.sent();
             let send = core::isend(comm, data, dest, tag, Mode::Standard)?;
-            let receive = receive::start(comm, self.site, self.incoming);
+            let receive =
+                receive::start(comm, Receive::new(self.site, self.incoming.0), self.incoming);
             Ok(core::join(comm, (send, receive), self.copy.unwrap_or_default()))
         });
         started.expect("only a buffered send can fail to start")

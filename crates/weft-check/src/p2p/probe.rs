@@ -66,7 +66,7 @@ pub unsafe fn imrecv(process: &Process, data: Buffer, probed: Probed) -> Request
         Probed { claimed: core::Probed::Message(message), note: Some(note) } => (message, note),
         Probed { claimed, .. } => return core::imrecv(process, data, claimed),
     };
-    let receive = Receive { site: here(), buffer: data.retain() };
+    let receive = Receive::new(here(), data);
     note.get().into_iter().for_each(|sent| sent.compare(&receive, me()));
     let followed = Followed::new(receive.site, Uses::new(receive.site, None, [data]), None);
     let started = followed.run(|| {

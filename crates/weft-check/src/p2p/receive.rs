@@ -9,7 +9,7 @@ use super::Incoming;
 use crate::buffers::Uses;
 use crate::matching::{Receive, Taker};
 use crate::request::Followed;
-use crate::site::{SiteId, here};
+use crate::site::here;
 use crate::{is_within_job, process, with_mailbox};
 
 /// `None` if no note will come.
@@ -21,6 +21,11 @@ pub(super) fn written_by((data, source, _): Incoming) -> Option<Buffer> {
     (source != Source::Null).then_some(data)
 }
 
+fn followed(receive: &Receive, incoming: Incoming) -> Followed {
+    let uses = Uses::of_receive(receive.site, written_by(incoming), &receive.is_unmatched);
+    Followed::new(receive.site, uses, None)
+}
+
 unsafe fn post(receive: Receive, pattern: Pattern) -> Request {
     with_mailbox(|mailbox, engine| {
         mailbox.matching.take_matches(engine);
@@ -30,9 +35,13 @@ unsafe fn post(receive: Receive, pattern: Pattern) -> Request {
     })
 }
 
-pub(super) unsafe fn start(comm: &Comm, site: SiteId, (data, source, tag): Incoming) -> Request {
+pub(super) unsafe fn start(
+    comm: &Comm,
+    receive: Receive,
+    (data, source, tag): Incoming,
+) -> Request {
     match pattern(comm, source, tag) {
-        Some(pattern) => post(Receive { site, buffer: data.retain() }, pattern),
+        Some(pattern) => post(receive, pattern),
         None => core::irecv(comm, data, source, tag),
     }
 }
@@ -41,24 +50,25 @@ pub(super) unsafe fn start(comm: &Comm, site: SiteId, (data, source, tag): Incom
 pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Completion {
     let (site, incoming) = (here(), (data, source, tag));
     let _loan = Uses::new(site, None, written_by(incoming)).lend();
-    process().requests.wait_internal(start(comm, site, incoming))
+    process().requests.wait_internal(start(comm, Receive::new(site, data), incoming))
 }
 
 #[inline(never)]
 pub unsafe fn irecv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
-    let (site, incoming) = (here(), (data, source, tag));
-    let followed = Followed::new(site, Uses::new(site, None, written_by(incoming)), None);
-    followed.run(|| Ok(start(comm, site, incoming))).expect("the call cannot fail")
+    let (receive, incoming) = (Receive::new(here(), data), (data, source, tag));
+    followed(&receive, incoming)
+        .run(|| Ok(start(comm, receive, incoming)))
+        .expect("the call cannot fail")
 }
 
 pub unsafe fn recv_init(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) -> Request {
-    let site = here();
-    let receive = Receive { site, buffer: data.retain() };
+    let receive = Receive::new(here(), data);
+    let followed = followed(&receive, (data, source, tag));
     let inner = match pattern(comm, source, tag) {
         Some(pattern) => comm.persistent(move |_| Ok(post(receive.clone(), pattern))),
         None => core::recv_init(comm, data, source, tag),
     };
-    Followed::new(site, Uses::new(site, None, written_by((data, source, tag))), None).wrap(inner)
+    followed.wrap(inner)
 }
 
 /// It has no wildcards, so the order of the init calls is that of their matches.
@@ -69,7 +79,7 @@ pub unsafe fn precv_init(
     source: Source,
     tag: i32,
 ) -> Request {
-    let receive = Taker::Receive(Receive { site: here(), buffer: data.retain() });
+    let receive = Taker::Receive(Receive::new(here(), data));
     if let Some(Pattern { context, source: Some(source), .. }) = pattern(comm, source, Some(tag)) {
         let envelope = Envelope { context: context.lane(PARTITIONED_LANE), source, tag };
         with_mailbox(|mailbox, _| mailbox.matching.add_taker(envelope.into(), receive));

@@ -105,7 +105,9 @@ pub(super) unsafe fn start(
 #[inline(never)]
 pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) -> Result<()> {
     let (site, outgoing) = (here(), (data, dest, tag));
-    let _loan = Uses::new(site, read_by(outgoing), None).lend();
+    // A message that has arrived for the same buffer must be seen first.
+    process().progress.poll();
+    let _loan = Uses::new(site, read_by(outgoing), None).lend_to_send();
     start(comm, Announced::new(comm, site, outgoing, mode), outgoing, mode)?()
 }
 

@@ -123,9 +123,9 @@ fn stage(window: &Arc<Window>, into: Buffer, target: Target, len: usize) -> Resu
 /// They must match as those of a send and a receive do (MPI 5.0, section 12.3.1).
 fn compare_types(site: SiteId, [data, result]: [Buffer; 2], target: Target) {
     let at_target = Digest::of_copies(target.datatype, target.count);
-    let origin = if !Digest::of(data).is_prefix_of(target.datatype) {
+    let origin = if !Digest::of(data).fits(target.datatype, target.count) {
         data
-    } else if !result.is_empty() && !at_target.is_prefix_of(result.datatype()) {
+    } else if !result.is_empty() && !at_target.fits(result.datatype(), result.count()) {
         result
     } else {
         return;

@@ -32,7 +32,7 @@ fn hostfiles_are_read_or_their_fault_is_shown() {
         run(script("-hostfile hosts", WHERE).current_dir(&path))
     };
     let good = with("\u{feff}a.test\tslots=1 # one\r\n\r\nb.test:1\r\na.test");
-    assert_eq!(good.sorted_lines(), ["0 a.test", "1 a.test", "2 b.test"]);
+    assert_eq!(good.sorted_lines(), ["0 a.test", "1 b.test", "2 a.test"]);
     with("a.test\nb.test slots=x\n").assert_failed(1, &["hostfile hosts", "2 | b.test slots=x"]);
 }
 

@@ -23,6 +23,8 @@ fn ranks_go_to_the_hosts_that_the_script_chose() {
     for (options, expected) in [
         ("--hostfile hosts --host b.test", "bbb"),
         ("--hostfile hosts --host b.test:1,a.test:1", "ba"),
+        ("-host a.test,b.test,a.test,b.test", "abab"),
+        ("-host a.test,b.test,a.test,b.test --rank-by slot", "aabb"),
         ("--default-hostfile hosts", "aabbb"),
         ("-f hosts -rf Ranks", "bab"),
         ("-f hosts --map-by rankfile:file=Ranks -np 2", "ba"),

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use weft_pmi::watch::Crash;
 
 use crate::wire::RankId;
-pub use reader::{print_crash, print_lines, read_stacks};
+pub use reader::{print_crash, print_line, read_stacks};
 pub(crate) use text::describe_crash;
 
 /// The argument that makes the `weft` program a reader.

@@ -1,11 +1,11 @@
 //! The process that reads stacks.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use weft_pmi::watch::{self, Crash, Report};
-use weft_stacks::{Binaries, Frame, Process, Registers};
+use weft_stacks::{Binaries, Process, Registers};
 
 use super::text::{self, Occasion};
 use super::{Calls, STACKS_TIMEOUT, Stacks, Target, describe_crash};
@@ -40,20 +40,12 @@ pub fn print_crash() -> io::Result<()> {
     writeln!(io::stderr(), "{}", describe_crash("the program", &crash, &calls[0]))
 }
 
-/// Takes pairs of a binary and one of its own addresses, and prints a line for each.
-pub fn print_lines(arguments: &[OsString]) -> io::Result<()> {
+/// `address` is in decimal, and as the binary's own tables count it.
+pub fn print_line(binary: &Path, address: &OsStr) -> io::Result<()> {
     begin()?;
-    let binaries = Binaries::default();
-    for [binary, address] in arguments.as_chunks().0 {
-        let address = address.to_string_lossy().parse().map_err(io::Error::other)?;
-        let path = Path::new(binary);
-        let frame = match binaries.open(path, path) {
-            Some(binary) => binary.frames_at(address).swap_remove(0),
-            None => Frame { binary: path.to_owned(), address, ..Frame::default() },
-        };
-        writeln!(io::stdout(), "{}", text::line(&frame))?;
-    }
-    Ok(())
+    let address = address.to_string_lossy().parse().map_err(io::Error::other)?;
+    let binary = Binaries::default().open(binary, binary).ok_or(io::ErrorKind::NotFound)?;
+    writeln!(io::stdout(), "{}", text::line(&binary.frames_at(address)[0]))
 }
 
 /// This process's exit also frees any thread that it has stopped.
