@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 use weft_loader::Loaded;
@@ -24,6 +24,12 @@ static WATCHED: AtomicPtr<AtomicUsize> = AtomicPtr::new((&raw const NEVER).cast_
 
 /// How many objects the loader had added at the last search.
 static SEARCHED: AtomicU64 = AtomicU64::new(0);
+
+/// Without one, the list is watched only while that is cheap. A driver for remote GPUs needs none.
+static HAS_GPU: AtomicBool = AtomicBool::new(false);
+
+/// The last two are those of WSL and of Jetson.
+const DEVICE_NODES: [&str; 3] = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"];
 
 static DRIVER: OnceLock<Option<Driver>> = OnceLock::new();
 
@@ -45,8 +51,8 @@ pub fn may_be_loaded() -> bool {
 
 /// Whether a buffer may be in CUDA memory, given [`Options::is_enabled`](crate::Options::is_enabled).
 pub fn is_enabled(setting: Option<bool>) -> bool {
-    // The last two are those of WSL and of Jetson.
-    setting.unwrap_or_else(|| has_any(&["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"]))
+    let is_loaded = || Loaded::find_map(|it| it.soname().filter(|&name| name == SONAME).map(drop));
+    setting.unwrap_or_else(|| has_any(&DEVICE_NODES) || is_loaded().is_some())
 }
 
 fn has_any(nodes: &[&str]) -> bool {
@@ -54,10 +60,19 @@ fn has_any(nodes: &[&str]) -> bool {
 }
 
 pub(crate) fn start(setting: Option<bool>) {
-    if is_enabled(setting) || setting.is_none() && has_any(&foreign::DEVICE_NODES) {
+    if setting != Some(false) {
+        let has_gpu =
+            setting.is_some() || has_any(&DEVICE_NODES) || has_any(&foreign::DEVICE_NODES);
+        HAS_GPU.store(has_gpu, Relaxed);
         watch(&ALWAYS);
-        search(|_| true);
+        search(|path| has_gpu || is_never_rebuilt(path));
     }
+}
+
+/// A program may unload a plug-in of its own to build it again, so none is held.
+fn is_never_rebuilt(path: &Path) -> bool {
+    ["/usr", "/lib", "/lib64"].iter().any(|system| path.starts_with(system))
+        || path.iter().any(|part| part == "site-packages" || part == "lib-dynload")
 }
 
 /// The driver, if the program has loaded it.
@@ -66,8 +81,7 @@ pub(crate) fn driver() -> Option<&'static Driver> {
         && may_be_loaded()
         && Loaded::generation()[0] != SEARCHED.load(Acquire)
     {
-        // A program may unload a plug-in of its own to build it again, so none is held.
-        search(|path| ["/usr", "/lib", "/lib64"].iter().any(|system| path.starts_with(system)));
+        search(is_never_rebuilt);
     }
     DRIVER.get()?.as_ref()
 }
@@ -89,6 +103,8 @@ fn search(may_hold: impl Fn(&Path) -> bool) {
         DRIVER.get_or_init(|| Driver::bind(library).ok());
     } else if let Some(next) = may_hold(&last).then(|| link_after(&last)).flatten() {
         watch(next);
+    } else if !HAS_GPU.load(Relaxed) {
+        watch(&NEVER);
     }
     // Another thread may have found the driver meanwhile. It lies after whatever is watched then.
     if DRIVER.get().is_some() || foreign::is_loaded() {

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use crate::detect;
 
 pub struct Options {
-    /// Whether to look for device memory. `None` stands for wherever NVIDIA's kernel driver is.
+    /// Whether to look for device memory. See [`is_enabled`](crate::is_enabled) for `None`.
     pub is_enabled: Option<bool>,
     pub allows_ipc: bool,
     pub allows_kernels: bool,

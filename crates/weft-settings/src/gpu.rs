@@ -4,7 +4,7 @@ settings! {
     /// Settings for buffers in a GPU's memory.
     Gpu {
         /// Whether a buffer may be in CUDA memory. By default it may on a host that has NVIDIA's
-        /// kernel driver. When off, every buffer must be in host memory.
+        /// kernel driver, or once the program has loaded CUDA. When off, every buffer must be in host memory.
         gpu: Option<bool> = None,
         /// Copy straight between the GPU buffers of two ranks on a host. When off, the data passes
         /// through host memory.
