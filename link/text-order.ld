@@ -190,6 +190,7 @@ SECTIONS {
       .text*_RNvXsj_Nt*3std4pathNtB5_10ComponentsNtNtNtNt*4core4iter6traits12double_ended19DoubleEndedIterator9next_back
       .text*_RNvXsk_Nt*4core3fmtcNtB5_7Display3fmt
       .text*_RNvXsl_Nt*3std4pathNtB5_10ComponentsNtNt*4core3cmp9PartialEq2eq
+      .text*_RNvXsm_NtNt*4core3fmt3numtNtB7_8LowerHex3fmt
       .text*_RNvXsq_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt7Display3fmt
       .text*_RNvXsu_NtNt*4core3fmt3nummNtB7_8LowerHex3fmt
       .text*_RNvXsv_NtNt*4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match
@@ -206,7 +207,7 @@ SECTIONS {
       .text*_ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN108_$LT$alloc..collections..btree..map..Iter$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
-      .text*_ZN108_$LT$core..iter..adapters..filter..Filter$LT$I$C$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
+      .text*_ZN10libloading4util19cstr_cow_from_bytes*
       .text*_ZN10serde_core2de13VariantAccess15newtype_variant*
       .text*_ZN10serde_core2de5impls79_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..string..String$GT$11deserialize*
       .text*_ZN10serde_core2de5impls84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$std..ffi..os_str..OsString$GT$11deserialize*
@@ -218,6 +219,7 @@ SECTIONS {
       .text*_ZN110_$LT$weft_pmi..layout..Layout$u20$as$u20$core..convert..TryFrom$LT$$LP$alloc..string..String$C$u32$RP$$GT$$GT$8try_from*
       .text*_ZN111_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field*
       .text*_ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter*
+      .text*_ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN117_$LT$$RF$mut$u20$postcard..ser..serializer..Serializer$LT$F$GT$$u20$as$u20$serde_core..ser..SerializeTupleVariant$GT$15serialize_field*
       .text*_ZN117_$LT$signal_hook..iterator..backend..PendingSignals$LT$E$GT$$u20$as$u20$signal_hook..iterator..backend..AddSignal$GT$10add_signal*
@@ -235,21 +237,26 @@ SECTIONS {
       .text*_ZN11weft_launch4head4jobs4Jobs16release_warnings*
       .text*_ZN11weft_launch4head4jobs4Jobs3new*
       .text*_ZN11weft_launch4head4jobs4Jobs5start*
+      .text*_ZN11weft_launch4head4jobs4Jobs9tell_host*
       .text*_ZN11weft_launch4head4plan17working_directory*
       .text*_ZN11weft_launch4head4plan7Planner10invocation*
       .text*_ZN11weft_launch4head4plan7Planner13default_hosts*
       .text*_ZN11weft_launch4head4plan7Planner3map*
       .text*_ZN11weft_launch4head4plan7Planner4info*
       .text*_ZN11weft_launch4head4plan7Planner8slots_of*
+      .text*_ZN11weft_launch4head4plan7Planner8slots_of28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$4push*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$7release*
       .text*_ZN11weft_launch4head5lines14Lines$LT$S$GT$8deadline*
+      .text*_ZN11weft_launch4head5watch5Watch17handle_rank_state*
+      .text*_ZN11weft_launch4head5watch5Watch3ask*
       .text*_ZN11weft_launch4head5watch5Watch3new*
       .text*_ZN11weft_launch4head5watch5Watch7advance*
       .text*_ZN11weft_launch4head5watch5Watch8deadline*
       .text*_ZN11weft_launch4head5watch6status7address*
       .text*_ZN11weft_launch4head5watch6status8Listener4open*
       .text*_ZN11weft_launch4head5watch6status8Listener6accept*
+      .text*_ZN11weft_launch4head5watch8deadlock8Detector8consider*
       .text*_ZN11weft_launch4head6routes6Routes6target*
       .text*_ZN11weft_launch4head7console4Sink5write*
       .text*_ZN11weft_launch4head7console7Console13request_input*
@@ -282,6 +289,7 @@ SECTIONS {
       .text*_ZN11weft_launch4wire1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_launch..wire..Command$GT$9serialize*
       .text*_ZN11weft_launch4wire5Start12ranks_on_nth*
       .text*_ZN11weft_launch5agent5Agent5serve*
+      .text*_ZN11weft_launch5agent5ranks5Ranks12watch_socket*
       .text*_ZN11weft_launch5agent5ranks5Ranks6retire*
       .text*_ZN11weft_launch5agent5ranks5Ranks7act_for*
       .text*_ZN11weft_launch5agent5ranks5Ranks8take_pmi*
@@ -350,8 +358,10 @@ SECTIONS {
       .text*_ZN12weft_preload11environment11Environment9is_in_job*
       .text*_ZN12weft_preload4Next3get*
       .text*_ZN12weft_preload5start5start*
+      .text*_ZN12weft_preload6dlopen7prepare*
       .text*_ZN12weft_preload9libraries*
       .text*_ZN132_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend*
+      .text*_ZN135_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..convert..From$LT$$u5b$$LP$K$C$V$RP$$u3b$$u20$N$u5d$$GT$$GT$4from*
       .text*_ZN136_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN136_$LT$std..collections..hash..map..HashMap$LT$K$C$V$C$S$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter*
       .text*_ZN13weft_settings10precedence6gather*
@@ -428,6 +438,7 @@ SECTIONS {
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$usize$C$weft_pmi..server..Server$GT$$GT$*
       .text*_ZN4core3ptr101drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$*
       .text*_ZN4core3ptr102drop_in_place$LT$weft_core..collective..algorithm..alltoall..alltoall..$u7b$$u7b$closure$u7d$$u7d$$GT$*
+      .text*_ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$weft_check..request..Followed$GT$$GT$$GT$*
       .text*_ZN4core3ptr103drop_in_place$LT$core..option..Option$LT$alloc..vec..Vec$LT$weft_launch..rankfile..RankHost$GT$$GT$$GT$*
       .text*_ZN4core3ptr104drop_in_place$LT$weft_core..collective..algorithm..allgather..allgather..$u7b$$u7b$closure$u7d$$u7d$$GT$*
       .text*_ZN4core3ptr106drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$u64$C$weft_launch..head..watch..Query$GT$$GT$*
@@ -444,6 +455,7 @@ SECTIONS {
       .text*_ZN4core3ptr122drop_in_place$LT$$u5b$$LP$std..path..PathBuf$C$weft_loader..binary..Binary$C$weft_loader..search..SearchPaths$RP$$u5d$$GT$*
       .text*_ZN4core3ptr124drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..outbox..Outbox$GT$$GT$*
       .text*_ZN4core3ptr128drop_in_place$LT$std..sync..poison..mutex..MutexGuard$LT$core..option..Option$LT$$LP$u32$C$alloc..string..String$RP$$GT$$GT$$GT$*
+      .text*_ZN4core3ptr135drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$weft_launch..wire..RankId$C$weft_launch..head..watch..reply..Reply$GT$$GT$*
       .text*_ZN4core3ptr147drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$weft_transport..net..endpoint..Endpoint$LT$weft_transport..rdma..Rdma$GT$$GT$$GT$$GT$*
       .text*_ZN4core3ptr149drop_in_place$LT$weft_core..collective..algorithm..OutOfLine$LT$weft_core..collective..algorithm..allreduce..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$*
       .text*_ZN4core3ptr157drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$weft_launch..head..console..Text$GT$$GT$$GT$$GT$*
@@ -460,13 +472,16 @@ SECTIONS {
       .text*_ZN4core3ptr341drop_in_place$LT$core..iter..adapters..GenericShunt$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$core..result..Result$LT$std..os..fd..owned..OwnedFd$C$std..io..error..Error$GT$$GT$$C$2_usize$GT$$GT$$C$core..result..Result$LT$core..convert..Infallible$C$std..io..error..Error$GT$$GT$$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$std..io..error..Error$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$std..process..Command$GT$*
+      .text*_ZN4core3ptr42drop_in_place$LT$weft_core..comm..Comm$GT$*
       .text*_ZN4core3ptr42drop_in_place$LT$weft_launch..wire..Up$GT$*
       .text*_ZN4core3ptr44drop_in_place$LT$weft_launch..wire..Down$GT$*
+      .text*_ZN4core3ptr44drop_in_place$LT$weft_pmi..watch..Report$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_launch..wire..Start$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..layout..Layout$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Server$GT$*
       .text*_ZN4core3ptr45drop_in_place$LT$weft_pmi..server..Upcall$GT$*
       .text*_ZN4core3ptr46drop_in_place$LT$weft_pmi..error..PmiError$GT$*
+      .text*_ZN4core3ptr47drop_in_place$LT$weft_pmi..watch..RankState$GT$*
       .text*_ZN4core3ptr483drop_in_place$LT$core..option..Option$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$std..path..PathBuf$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$*
       .text*_ZN4core3ptr48drop_in_place$LT$weft_loader..binary..Binary$GT$*
       .text*_ZN4core3ptr49drop_in_place$LT$$u5b$std..path..PathBuf$u5d$$GT$*
@@ -484,18 +499,19 @@ SECTIONS {
       .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..head..watch..Watch$GT$*
       .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..stacks..HostStacks$GT$*
       .text*_ZN4core3ptr52drop_in_place$LT$weft_launch..wire..ForwardedEnv$GT$*
-      .text*_ZN4core3ptr53drop_in_place$LT$weft_core..engine..request..Work$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_launch..environment..Passed$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_launch..head..plan..Planner$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_loader..search..SearchPaths$GT$*
       .text*_ZN4core3ptr53drop_in_place$LT$weft_pmi..contacts..ContactCache$GT$*
       .text*_ZN4core3ptr548drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..chain..Chain$LT$core..option..IntoIter$LT$std..path..PathBuf$GT$$C$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..array..iter..IntoIter$LT$core..option..Option$LT$std..path..PathBuf$GT$$C$2_usize$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$weft_settings..file..read_all..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..option..IntoIter$LT$std..path..PathBuf$GT$$GT$$GT$*
+      .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..head..report..Counts$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..head..report..Report$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..head..routes..Routes$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..placement..HostTable$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_launch..tree..uplink..Uplink$GT$*
       .text*_ZN4core3ptr54drop_in_place$LT$weft_settings..settings..Settings$GT$*
       .text*_ZN4core3ptr55drop_in_place$LT$weft_launch..head..console..Writer$GT$*
+      .text*_ZN4core3ptr56drop_in_place$LT$weft_core..engine..payload..Payload$GT$*
       .text*_ZN4core3ptr56drop_in_place$LT$weft_launch..agent..start..Prepared$GT$*
       .text*_ZN4core3ptr57drop_in_place$LT$weft_launch..head..console..Reporter$GT$*
       .text*_ZN4core3ptr57drop_in_place$LT$weft_launch..tree..connection..State$GT$*
@@ -510,6 +526,7 @@ SECTIONS {
       .text*_ZN4core3ptr67drop_in_place$LT$weft_launch..head..pattern_files..PatternFiles$GT$*
       .text*_ZN4core3ptr701drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..map..Map$LT$alloc..collections..btree..map..ExtractIf$LT$$LP$usize$C$weft_diagnostic..warning..Warning$RP$$C$weft_launch..head..warnings..Gathering$C$core..ops..range..RangeFull$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$weft_launch..head..warnings..Warnings..take_due..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..vec..into_iter..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$core..option..IntoIter$LT$weft_diagnostic..explanation..Explanation$GT$$GT$$C$weft_launch..head..warnings..line$GT$$GT$*
       .text*_ZN4core3ptr71drop_in_place$LT$alloc..vec..Vec$LT$std..os..fd..owned..OwnedFd$GT$$GT$*
+      .text*_ZN4core3ptr72drop_in_place$LT$alloc..collections..btree..set..BTreeSet$LT$u64$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$weft_launch..request..Program$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$weft_launch..wire..Invocation$GT$$GT$*
       .text*_ZN4core3ptr73drop_in_place$LT$core..option..Option$LT$weft_transport..shm..Shm$GT$$GT$*
@@ -534,6 +551,7 @@ SECTIONS {
       .text*_ZN4core4cell4lazy21LazyCell$LT$T$C$F$GT$11really_init*
       .text*_ZN4core4cell4once17OnceCell$LT$T$GT$8try_init*
       .text*_ZN4core4hash11BuildHasher8hash_one*
+      .text*_ZN4core4iter6traits8iterator8Iterator5eq_by*
       .text*_ZN4core4iter6traits8iterator8Iterator8find_map5check28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN4core4iter8adapters11try_process*
       .text*_ZN4core4iter8adapters6filter11filter_fold28_$u7b$$u7b$closure$u7d$$u7d$*
@@ -550,7 +568,6 @@ SECTIONS {
       .text*_ZN4sha26sha2563x8611shani_cpuid8init_get10init_inner5cpuid*
       .text*_ZN4weft4main*
       .text*_ZN4weft6doctor7Options3run28_$u7b$$u7b$closure$u7d$$u7d$*
-      .text*_ZN4weft6mpirun3run*
       .text*_ZN4weft6mpirun4flag16split_assignment*
       .text*_ZN4weft6mpirun4flag4Flag3new*
       .text*_ZN4weft6mpirun4flag4Flag5count*
@@ -632,6 +649,7 @@ SECTIONS {
       .text*_ZN76_$LT$weft_settings..rdma..Connect$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN77_$LT$alloc..raw_vec..RawVec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN77_$LT$core..option..Option$LT$T$GT$$u20$as$u20$weft_settings..value..Value$GT$4show*
+      .text*_ZN77_$LT$weft_launch..head..watch..reply..Reply$u20$as$u20$core..clone..Clone$GT$5clone*
       .text*_ZN79_$LT$std..ffi..os_str..OsString$u20$as$u20$core..convert..From$LT$$RF$T$GT$$GT$4from*
       .text*_ZN80_$LT$weft_settings..value..Transports$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN81_$LT$std..io..default_write_fmt..Adapter$LT$T$GT$$u20$as$u20$core..fmt..Write$GT$9write_str*
@@ -666,6 +684,7 @@ SECTIONS {
       .text*_ZN8weft_ffi3api4comm6create17deliver_duplicate*
       .text*_ZN8weft_ffi3api4comm6create22MPI_Comm_dup_with_info*
       .text*_ZN8weft_ffi3api4comm6create7release*
+      .text*_ZN8weft_ffi5check8finalize*
       .text*_ZN8weft_ffi5entry11comm_create18MPI_Comm_dup_entry17call_in_any_phase*
       .text*_ZN8weft_ffi5entry11comm_create19MPI_Comm_free_entry17call_in_any_phase*
       .text*_ZN8weft_ffi5entry14collective_all18MPI_Alltoall_entry17call_in_any_phase*
@@ -674,7 +693,7 @@ SECTIONS {
       .text*_ZN8weft_ffi5entry20collective_reduction16MPI_Reduce_entry17call_in_any_phase*
       .text*_ZN8weft_ffi5entry21environment_lifecycle14MPI_Init_entry17call_in_any_phase*
       .text*_ZN8weft_ffi5entry21environment_lifecycle18MPI_Finalize_entry17call_in_any_phase*
-      .text*_ZN8weft_ffi5param3out12Out$LT$K$GT$8freeable*
+      .text*_ZN8weft_ffi5param3out12Out$LT$K$GT$6object*
       .text*_ZN8weft_ffi5param4info5hints*
       .text*_ZN8weft_ffi6handle10attachment10attachment*
       .text*_ZN8weft_ffi6handle10attachment6detach*
@@ -697,6 +716,13 @@ SECTIONS {
       .text*_ZN8weft_pmi4pmi17Session4send*
       .text*_ZN8weft_pmi4pmi17Session7receive*
       .text*_ZN8weft_pmi4pmi17Session7request*
+      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..ProcId$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_80_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..Report$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_81_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..ProcId$GT$11deserialize*
+      .text*_ZN8weft_pmi5watch1_83_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$weft_pmi..watch..RankState$GT$9serialize*
+      .text*_ZN8weft_pmi5watch1_84_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$weft_pmi..watch..RankState$GT$11deserialize*
+      .text*_ZN8weft_pmi5watch4send*
+      .text*_ZN8weft_pmi5watch7Request4send*
       .text*_ZN8weft_pmi6client6Client12launcher_pid*
       .text*_ZN8weft_pmi6client6Client4over*
       .text*_ZN8weft_pmi6layout6Layout10from_hosts*
@@ -724,6 +750,7 @@ SECTIONS {
       .text*_ZN92_$LT$std..sync..mpsc..TryIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
       .text*_ZN92_$LT$weft_settings..selection..Selection$LT$T$GT$$u20$as$u20$weft_settings..value..Value$GT$4show*
       .text*_ZN94_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
+      .text*_ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree*
       .text*_ZN97_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$I$GT$$GT$11spec_extend*
       .text*_ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
       .text*_ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
@@ -732,10 +759,11 @@ SECTIONS {
       .text*_ZN9hashbrown3raw13RawTableInner17new_uninitialized*
       .text*_ZN9hashbrown3raw13RawTableInner22fallible_with_capacity*
       .text*_ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash*
+      .text*_ZN9weft_core10collective4team4Team13has_gpu_ranks*
       .text*_ZN9weft_core10collective4team4Team9map_arena*
-      .text*_ZN9weft_core10collective6blocks6Blocks7longest*
-      .text*_ZN9weft_core10collective6blocks6Blocks9total_len*
-      .text*_ZN9weft_core10collective6blocks9Partition11elements_of*
+      .text*_ZN9weft_core10collective6blocks6Blocks3get*
+      .text*_ZN9weft_core10collective6blocks9Partition5start*
+      .text*_ZN9weft_core10collective6blocks9Partition7longest*
       .text*_ZN9weft_core10collective6shared4tree4Tree13in_rank_order6divide*
       .text*_ZN9weft_core10collective6shared4tree4Tree5build*
       .text*_ZN9weft_core10collective6shared4tree4Tree5build28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$*
@@ -764,7 +792,7 @@ SECTIONS {
       .text*_ZN9weft_core10collective9algorithm9allreduce3run28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core10collective9placement9Placement2of*
       .text*_ZN9weft_core10collective9placement9Placement3new*
-      .text*_ZN9weft_core10collective9workspace5Block7release*
+      .text*_ZN9weft_core10collective9workspace4Room7release*
       .text*_ZN9weft_core10collective9workspace9Workspace11with_copies*
       .text*_ZN9weft_core2op6kernel4each14__detect_index8__detect*
       .text*_ZN9weft_core2op6kernel4each47each_avx_avx2_sse_sse2_sse3_sse41_ssse3_version*
@@ -774,6 +802,7 @@ SECTIONS {
       .text*_ZN9weft_core2op9operation2Op5check*
       .text*_ZN9weft_core3p2p4send6finish*
       .text*_ZN9weft_core4comm4Comm3new*
+      .text*_ZN9weft_core4comm4Comm3new28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core4comm4Comm3own*
       .text*_ZN9weft_core4comm4Comm5child*
       .text*_ZN9weft_core4comm4Comm5world*
@@ -783,8 +812,10 @@ SECTIONS {
       .text*_ZN9weft_core4comm6create39_$LT$impl$u20$weft_core..comm..Comm$GT$4idup*
       .text*_ZN9weft_core4info10attributes10Attributes5clear*
       .text*_ZN9weft_core4info10attributes10Attributes7copy_to*
+      .text*_ZN9weft_core4info12memory_kinds13AssertedKinds6update*
       .text*_ZN9weft_core4info4Info3set*
       .text*_ZN9weft_core4info4Info5parse*
+      .text*_ZN9weft_core4info4name4Name3get*
       .text*_ZN9weft_core4info4name4Name3set*
       .text*_ZN9weft_core4info7program39_$LT$impl$u20$weft_core..info..Info$GT$13about_program*
       .text*_ZN9weft_core5group5Group7rank_of*
@@ -809,6 +840,7 @@ SECTIONS {
       .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$11deliver_rts*
       .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$6arrive*
       .text*_ZN9weft_core6engine7receive49_$LT$impl$u20$weft_core..engine..state..State$GT$7deliver*
+      .text*_ZN9weft_core6engine7request4Work3end*
       .text*_ZN9weft_core6engine7request8Requests4grow*
       .text*_ZN9weft_core6engine8fragment13send_fragment*
       .text*_ZN9weft_core6engine8incoming49_$LT$impl$u20$weft_core..engine..state..State$GT$12handle_other*
@@ -821,6 +853,7 @@ SECTIONS {
       .text*_ZN9weft_core7process5peers5Peers15pass_descriptor*
       .text*_ZN9weft_core7process5peers5Peers15take_descriptor*
       .text*_ZN9weft_core7process5watch7Queries6answer*
+      .text*_ZN9weft_core7process5watch7Queries6answer28_$u7b$$u7b$closure$u7d$$u7d$*
       .text*_ZN9weft_core7process6shared6Locked19refresh_descriptors*
       .text*_ZN9weft_core7process6shared6Locked3arm*
       .text*_ZN9weft_core7process6shared6Locked7service*
@@ -828,7 +861,6 @@ SECTIONS {
       .text*_ZN9weft_core7process6thread13OrderedThread6finish*
       .text*_ZN9weft_core7process7backoff10Contention11timed_yield*
       .text*_ZN9weft_core7process7lookups7Lookups6cached*
-      .text*_ZN9weft_core7process7service11ServiceLoop5serve*
       .text*_ZN9weft_core7process8attached15AttachedBuffers11has_flushed*
       .text*_ZN9weft_core7process8attached15AttachedBuffers6detach*
       .text*_ZN9weft_core7process8messages8Messages13post_and_wait*
@@ -849,6 +881,11 @@ SECTIONS {
       .text*_ZN9weft_core8datatype6buffer6Buffer9copy_from*
       .text*_ZN9weft_core8hardware8Resource8instance*
       .text*_ZN9weft_core8hardware8Resource8siblings28_$u7b$$u7b$closure$u7d$$u7d$*
+      .text*_ZN9weft_cuda3gpu7is_busy*
+      .text*_ZN9weft_cuda6detect16is_never_rebuilt*
+      .text*_ZN9weft_cuda6detect4hold*
+      .text*_ZN9weft_cuda6detect6search*
+      .text*_ZN9weft_cuda6detect7has_any*
     )
     *(.text.*)
   }
