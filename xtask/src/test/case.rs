@@ -83,7 +83,18 @@ impl Case {
             // The count also catches a job whose ranks each took themselves for the only one.
             let line = format!("passed on {} ranks", ranks.count());
             ensure!(outcome.stdout.contains(&line), "expected `{line}`, from test_finish()");
-            ensure!(outcome.stderr.is_empty(), "expected nothing on standard error");
+            if declared.deaths == 0 {
+                ensure!(outcome.stderr.is_empty(), "expected nothing on standard error");
+            } else {
+                let survivors = ranks.count() as usize - declared.deaths;
+                let finished = outcome.stdout.matches(&line).count();
+                ensure!(finished == survivors, "expected {survivors} ranks to finish");
+                let lines = Vec::from_iter(outcome.stderr.lines());
+                ensure!(
+                    lines.len() == declared.deaths && lines.iter().all(|it| it.contains("SIGKILL")),
+                    "expected a line for each death on standard error, and no other"
+                );
+            }
         }
         Ok(())
     }
@@ -281,6 +292,15 @@ mod tests {
         assert!(case.judge(&outcome(1, "passed on 2 ranks\n", "")).is_err());
         assert!(case.judge(&outcome(0, "passed on 1 ranks\n", "")).is_err());
         assert!(case.judge(&outcome(0, "passed on 2 ranks\n", "warning")).is_err());
+    }
+
+    #[test]
+    fn every_survivor_must_finish() {
+        let case = &cases("// @ranks 3\n// @deaths 1").unwrap()[0];
+        let (line, death) = ("passed on 3 ranks\n", "rank 1 got SIGKILL\n");
+        assert!(case.judge(&outcome(0, &line.repeat(2), death)).is_ok());
+        assert!(case.judge(&outcome(0, line, death)).is_err());
+        assert!(case.judge(&outcome(0, &line.repeat(2), &death.repeat(2))).is_err());
     }
 
     #[test]

@@ -49,6 +49,8 @@ pub struct Declaration {
     pub limit_seconds: u64,
     pub status: Status,
     pub prints: Vec<String>,
+    /// How many ranks kill themselves, in a job that tolerates it.
+    pub deaths: usize,
     pub debian: Vec<String>,
     /// Debian's packages whose files are needed, but not on the system.
     pub unpacked: Vec<String>,
@@ -90,6 +92,10 @@ impl Declaration {
             ("status", "failure") => self.status = Status::AnyFailure,
             ("status", _) => self.status = Status::Exactly(rest.parse()?),
             ("prints", _) => self.prints.push(rest.to_owned()),
+            ("deaths", _) => {
+                self.deaths = rest.parse()?;
+                self.env.push("WEFT_FAULT_TOLERANCE=on".to_owned());
+            }
             ("debian", _) => self.debian.extend(words.map(String::from)),
             ("unpack", _) => self.unpacked.extend(words.map(String::from)),
             ("build", _) => self.builds.extend(words.map(String::from)),
