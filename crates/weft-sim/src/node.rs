@@ -7,8 +7,8 @@ use std::task::Poll;
 use weft_transport::net::Endpoint;
 use weft_transport::rdma::Rdma;
 use weft_transport::{
-    Access, Advice, Capabilities, Frame, Memory, Peer, Post, ProcessName, RemoteKey, Sink, Token,
-    Transport,
+    Access, Advice, Capabilities, ControlPath, Frame, Memory, Peer, Post, ProcessName, RemoteKey,
+    Sink, Token, Transport,
 };
 
 use crate::world::Seat;
@@ -49,6 +49,10 @@ impl Transport for Node {
     #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
         self.net.poll(sink)
+    }
+
+    fn give_up(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.net.give_up(peer, sink);
     }
 
     unsafe fn register(&mut self, peer: Peer, memory: Memory, access: Access) -> Option<RemoteKey> {

@@ -55,5 +55,8 @@ pub trait ControlPath {
     /// or transfers are on their way.
     fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool;
 
+    /// See [`Transport::give_up`](crate::Transport::give_up). The peer need not be known.
+    fn give_up(&mut self, peer: Peer, sink: &mut impl Sink);
+
     fn paths(&self) -> Vec<Path>;
 }

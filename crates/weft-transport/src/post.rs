@@ -61,11 +61,28 @@ impl RemoteKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u32);
 
-impl Fault {
+/// The faults that have been met where there was no sink. The next poll reports each, once.
+#[derive(Default)]
+pub(crate) struct Faults(Vec<Fault>);
+
+impl Faults {
+    pub fn push(&mut self, fault: Fault) {
+        self.0.push(fault);
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn withdraw(&mut self, peer: Peer) {
+        self.0.retain(|fault| fault.peer() != Some(peer));
+    }
+
     #[cold]
     #[inline(never)]
-    pub(crate) fn report(&self, sink: &mut impl Sink) {
-        sink.fault(self.clone());
+    pub fn report(&mut self, sink: &mut impl Sink) {
+        self.0.drain(..).for_each(|fault| sink.fault(fault));
     }
 }
 

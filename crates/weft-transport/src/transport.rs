@@ -28,6 +28,11 @@ pub trait Transport {
         false
     }
 
+    /// Ends all dealings with a dead peer. Every transfer with it is reported as failed before this
+    /// returns. Afterwards it cannot touch this process's memory, nothing more from it is
+    /// delivered, and frames for it are dropped. Its keys are still deregistered.
+    fn give_up(&mut self, _peer: Peer, _sink: &mut impl Sink) {}
+
     /// What it would cost to move a buffer by reads. Each call counts as a use of the buffer.
     fn advise(&mut self, _peer: Peer, _memory: Memory) -> Advice {
         Advice::READ

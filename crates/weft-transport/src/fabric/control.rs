@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::time::Instant;
 
 use super::Fabric;
+use super::routes::Route;
 use crate::control::ControlPath;
 use crate::link::Link;
 use crate::peer::Peer;
@@ -43,7 +44,8 @@ impl<L: Link> Fabric<L> {
     }
 
     pub fn prepare_sleep(&mut self) -> bool {
-        self.fault.is_none() && each!(self.as_mut(), |it| it.prepare_sleep()).all(|is_idle| is_idle)
+        self.faults.is_empty()
+            && each!(self.as_mut(), |it| it.prepare_sleep()).all(|is_idle| is_idle)
     }
 
     pub fn cancel_sleep(&mut self) {
@@ -70,8 +72,12 @@ impl<L: Link> Fabric<L> {
         each!(self.as_ref(), |it| it.is_connected(peer)).any(|is_connected| is_connected)
     }
 
-    /// Once every transport has forgotten the peer, this frees its number too.
+    /// Once every transport has forgotten the peer, this frees its number too. One that has been
+    /// given up keeps its number, by which it is refused.
     pub fn forget(&mut self, peer: Peer, sink: &mut impl Sink) -> bool {
+        if matches!(self.routes.get(peer), Some(Route::GivenUp { .. })) {
+            return true;
+        }
         let is_forgotten = each!(self.as_mut(), |it| it.forget(peer, sink)).all(|is_done| is_done);
         if is_forgotten {
             self.routes.remove(peer);
@@ -79,6 +85,17 @@ impl<L: Link> Fabric<L> {
             self.peers.remove(peer);
         }
         is_forgotten
+    }
+
+    /// Every transport is told, since the peer may have begun to connect on any.
+    pub(super) fn close_routes(&mut self, peer: Peer, sink: &mut impl Sink) {
+        let was_remote = matches!(
+            self.routes.get(peer),
+            Some(Route::Network | Route::GivenUp { was_remote: true })
+        );
+        self.set_route(peer, Route::GivenUp { was_remote });
+        self.faults.withdraw(peer);
+        _ = each!(self.as_mut(), |it| it.give_up(peer, sink));
     }
 
     pub fn paths(&self) -> Vec<Path> {

@@ -6,11 +6,11 @@ use std::task::Poll;
 use super::Fabric;
 use super::routes::Route;
 use crate::advice::Advice;
-use crate::capabilities::Capabilities;
+use crate::capabilities::{Capabilities, Rma};
 use crate::frame::Frame;
 use crate::link::Link;
 use crate::memory::Memory;
-use crate::net::Endpoint;
+use crate::net::{Endpoint, FRAME_BYTES};
 use crate::peer::Peer;
 use crate::post::{Access, Post, RemoteKey, Sink, Token};
 use crate::shm::{Direction, Shm};
@@ -58,11 +58,19 @@ impl<L: Link> Fabric<L> {
             Route::Shm(id) => Some(self.shm.as_mut()?.pass_descriptor(id, label, descriptor)),
             Route::Network => None,
             Route::Unknown => Some(Post::Again),
+            Route::GivenUp { .. } => Some(Post::Done),
         }
     }
 
     pub fn take_descriptor(&mut self, label: u64) -> Option<OwnedFd> {
         self.shm.as_mut()?.take_descriptor(label)
+    }
+
+    /// The network, if the keys for `peer` are its own. They outlast a peer that is given up.
+    fn registrar(&mut self, peer: Peer) -> Option<&mut Endpoint<L>> {
+        let has_keys =
+            matches!(self.route(peer), Route::Network | Route::GivenUp { was_remote: true });
+        self.network.as_deref_mut().filter(|_| has_keys)
     }
 
     /// # Safety
@@ -102,6 +110,7 @@ impl<L: Link> Transport for Fabric<L> {
         match (self.route(peer), &mut self.shm, &self.network) {
             (Route::Shm(id), Some(shm), _) => shm.capabilities(id),
             (Route::Network, _, Some(network)) => network.capabilities(peer),
+            (Route::GivenUp { .. }, ..) => Capabilities::new(FRAME_BYTES, FRAME_BYTES, Rma::None),
             // The look-up is under way, or the next poll reports why there is no path.
             _ => Capabilities::NO_PATH,
         }
@@ -114,14 +123,15 @@ impl<L: Link> Transport for Fabric<L> {
             (Some(Route::Network), _, Some(network)) => {
                 send_over_network(network, peer, kind, frame)
             }
+            (Some(Route::GivenUp { .. }), ..) => Post::Done,
             _ => Post::Again,
         }
     }
 
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        if let Some(fault) = &self.fault {
-            fault.report(sink);
+        if !self.faults.is_empty() {
+            self.faults.report(sink);
         }
         let local = self.shm.as_mut().is_some_and(
             #[inline(always)]
@@ -133,7 +143,7 @@ impl<L: Link> Transport for Fabric<L> {
     #[inline(always)]
     fn is_idle(&mut self) -> bool {
         self.network.is_none()
-            && self.fault.is_none()
+            && self.faults.is_empty()
             && self.shm.as_mut().is_some_and(Shm::is_idle)
     }
 
@@ -142,7 +152,7 @@ impl<L: Link> Transport for Fabric<L> {
             Route::Shm(_) => self.shm.as_ref()?.remote_key(memory),
             // SAFETY: the network asks of the memory what `Transport::register` does.
             Route::Network => unsafe { self.network.as_mut()?.register(peer, memory, access) },
-            Route::Unknown => None,
+            Route::Unknown | Route::GivenUp { .. } => None,
         }
     }
 
@@ -154,16 +164,17 @@ impl<L: Link> Transport for Fabric<L> {
     }
 
     fn poll_key(&mut self, peer: Peer, rkey: &mut RemoteKey) -> Poll<bool> {
-        match (self.route(peer), &mut self.network) {
-            (Route::Network, Some(network)) => network.poll_key(rkey),
-            _ => Poll::Ready(true),
-        }
+        self.registrar(peer).map_or(Poll::Ready(true), |network| network.poll_key(rkey))
     }
 
     fn deregister(&mut self, peer: Peer, rkey: &RemoteKey) {
-        if let (Route::Network, Some(network)) = (self.route(peer), &mut self.network) {
+        if let Some(network) = self.registrar(peer) {
             network.deregister(peer, rkey);
         }
+    }
+
+    fn give_up(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.close_routes(peer, sink);
     }
 
     unsafe fn read(

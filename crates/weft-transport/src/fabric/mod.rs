@@ -16,6 +16,7 @@ use crate::link::{Link, LinkFailure};
 use crate::net::{Endpoint, Member, Reach};
 use crate::peer::{Peer, Peers, ProcessName};
 use crate::peer_map::PeerMap;
+use crate::post::Faults;
 use crate::random::random;
 use crate::rdma::{HostShare, Rdma};
 use crate::shm::Shm;
@@ -56,7 +57,7 @@ pub struct Fabric<L: Link = Rdma> {
     settings: Settings,
     open_link: OpenLink<L>,
     share: HostShare,
-    fault: Option<Fault>,
+    faults: Faults,
 }
 
 impl Fabric {
@@ -107,7 +108,7 @@ impl<L: Link> Fabric<L> {
             settings: settings.clone(),
             open_link,
             share: HostShare { local_rank, local_ranks, remote_ranks },
-            fault: None,
+            faults: Faults::default(),
         };
         if !place.is_on_one_host {
             fabric.open_network(Reach::Anywhere)?;

@@ -14,6 +14,10 @@ pub(super) enum Route {
     Unknown,
     Shm(ConnectionId),
     Network,
+    /// The peer is dead, and frames for it are dropped.
+    GivenUp {
+        was_remote: bool,
+    },
 }
 
 impl<L: Link> Fabric<L> {
@@ -27,15 +31,22 @@ impl<L: Link> Fabric<L> {
 
     #[cold]
     fn find_route(&mut self, peer: Peer) -> Route {
-        let route = self.choose_route(peer).unwrap_or_else(|fault| {
-            self.fault.get_or_insert(fault);
-            Route::Unknown
-        });
-        if !matches!(route, Route::Unknown) {
-            *self.routes.slot(peer) = Some(route);
-            self.lookups.remove(&peer);
-        }
+        let route = match self.choose_route(peer) {
+            Ok(Route::Unknown) => return Route::Unknown,
+            Ok(route) => route,
+            // It stays unknown, so that the fault is met only once.
+            Err(fault) => {
+                self.faults.push(fault);
+                Route::Unknown
+            }
+        };
+        self.set_route(peer, route);
         route
+    }
+
+    pub(super) fn set_route(&mut self, peer: Peer, route: Route) {
+        *self.routes.slot(peer) = Some(route);
+        self.lookups.remove(&peer);
     }
 
     /// A peer that spoke first has said how to answer, and needs no look-up.

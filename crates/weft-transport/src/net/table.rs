@@ -1,5 +1,6 @@
 //! The channels of all known peers, and how a link's events reach them.
 
+use foldhash::HashSet;
 use weft_diagnostic::Warning;
 
 use super::address::Contact;
@@ -23,6 +24,8 @@ pub struct Table {
     pub pending: Vec<Peer>,
     pub queue: EventQueue,
     pub pool: Pool,
+    /// The dead. A channel to one is closed from its start.
+    pub given_up: HashSet<Peer>,
     job: u64,
     /// `None` if this process has no datagrams.
     credentials: Option<Credentials>,
@@ -39,14 +42,17 @@ pub struct Entry<'a> {
 
 impl Table {
     pub fn new(job: u64, credentials: Option<Credentials>) -> Self {
-        let (channels, active, connected, pending, queue, pool) = Default::default();
-        Self { channels, active, connected, pending, queue, pool, job, credentials }
+        let (channels, active, connected, pending, queue, pool, given_up) = Default::default();
+        Self { channels, active, connected, pending, queue, pool, given_up, job, credentials }
     }
 
     pub fn insert(&mut self, peer: Peer, contact: Contact) {
         let has_datagrams = self.credentials.as_ref().is_some_and(|it| it.can_reach(&contact));
         let is_foreign = contact.name.job != self.job;
-        let channel = Channel::new(peer, contact, is_foreign, has_datagrams);
+        let mut channel = Channel::new(peer, contact, is_foreign, has_datagrams);
+        if self.given_up.contains(&peer) {
+            channel.route = Route::Closed;
+        }
         *self.channels.slot(peer) = Some(channel.into());
     }
 

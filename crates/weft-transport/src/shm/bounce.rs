@@ -63,6 +63,11 @@ impl FreeList {
         self.free == 0
     }
 
+    #[cfg(test)]
+    pub fn len(&self) -> u32 {
+        self.free.count_ones()
+    }
+
     pub fn can_lend(&self) -> bool {
         self.lendable > 0 && !self.is_empty()
     }
@@ -116,6 +121,11 @@ impl Ownership {
         self.transient != 0
     }
 
+    #[cfg(test)]
+    pub fn held(&self) -> u32 {
+        (self.transient | self.lent).count_ones()
+    }
+
     pub fn has_lent(&self) -> bool {
         self.lent != 0
     }
@@ -136,6 +146,12 @@ impl Ownership {
     /// After the last [`Self::reclaim`] from a ring. The next ring's word starts at zero.
     pub fn end_writing(&mut self) {
         self.flipped_there = 0;
+    }
+
+    /// Frees all that a dead peer had, or had yet to read.
+    pub fn seize(&mut self, list: &mut FreeList) {
+        self.free(self.transient | self.lent, list);
+        *self = Self::default();
     }
 
     fn free(&mut self, buffers: u64, list: &mut FreeList) {

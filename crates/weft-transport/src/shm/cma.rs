@@ -1,6 +1,7 @@
 //! Cross-memory attach: the kernel copies straight between two address spaces, where it allows that.
 
 use std::ffi::c_void;
+use std::time::{Duration, Instant};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -9,6 +10,10 @@ use crate::memory::Memory;
 
 /// The bytes that go through a stage at a time. They stay in the second cache.
 const STAGE: usize = 64 << 10;
+
+/// A dead peer's pid goes to another process only after the kernel has used all the others, which
+/// takes far longer than this. So a look at the probe holds for this long.
+const PID_TIME: Duration = Duration::from_millis(1);
 
 /// How another process can reach ours, and check that it has.
 ///
@@ -44,20 +49,28 @@ pub struct AddressSpace {
     probe: Probe,
     /// Unknown until first use, so that a job of small messages never makes these calls.
     reachable: Option<bool>,
+    probed_at: Option<Instant>,
 }
 
 impl AddressSpace {
     pub fn new(probe: Probe) -> Self {
-        Self { probe, reachable: None }
+        Self { probe, reachable: None, probed_at: None }
     }
 
     pub fn is_reachable(&mut self) -> bool {
-        if self.reachable.is_none() {
+        self.reachable.unwrap_or_else(|| self.is_still_there())
+    }
+
+    /// Whether the pid still names the peer.
+    fn is_still_there(&mut self) -> bool {
+        let now = Instant::now();
+        if self.reachable != Some(false) && self.probed_at.is_none_or(|at| now - at >= PID_TIME) {
             let mut word = !self.probe.value;
             let into = Memory::from_mut_slice(word.as_mut_bytes());
             // SAFETY: `word` is writable, and outlives the call.
-            let read = unsafe { self.read(self.probe.address, into) };
-            self.reachable = Some(read && word == self.probe.value);
+            let is_read = unsafe { self.read_from_pid(self.probe.address, into) };
+            (self.reachable, self.probed_at) =
+                (Some(is_read && word == self.probe.value), Some(now));
         }
         self.reachable == Some(true)
     }
@@ -70,6 +83,15 @@ impl AddressSpace {
     /// # Safety
     /// `into` is valid for writes.
     pub unsafe fn read(&mut self, from: u64, into: Memory) -> bool {
+        // The look comes afterwards, since this process may be stopped at any point.
+        // SAFETY: both calls demand the same of `into`.
+        let is_read = unsafe { self.read_from_pid(from, into) };
+        is_read && self.is_still_there()
+    }
+
+    /// # Safety
+    /// `into` is valid for writes.
+    unsafe fn read_from_pid(&mut self, from: u64, into: Memory) -> bool {
         let (into, len) = (into.start().expect_host(), into.len());
         if !would_crawl(from as usize, into.addr(), len) {
             // SAFETY: this call writes only the `len` bytes at `into`, which are writable.
@@ -86,6 +108,9 @@ impl AddressSpace {
     /// # Safety
     /// `from` is valid for reads.
     pub unsafe fn write(&mut self, from: Memory, into: u64) -> bool {
+        if !self.is_still_there() {
+            return false;
+        }
         let (from, len) = (from.start().expect_host(), from.len());
         if !would_crawl(from.addr(), into as usize, len) {
             // SAFETY: of local memory, this call only reads the `len` bytes at `from`.
@@ -135,6 +160,25 @@ fn in_stages(remote: u64, len: usize, mut copy: impl FnMut(*mut u8, usize, usize
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pid_that_has_gone_to_another_process_is_neither_read_nor_written() {
+        for is_read in [true, false] {
+            let mut words = [7, 1, 2];
+            let mut space = AddressSpace::new(Probe::new(&words[0]));
+            assert!(space.is_reachable());
+            words[0] = 8;
+            std::thread::sleep(PID_TIME);
+            let start = words.as_mut_ptr();
+            let local = Memory::host(start.wrapping_add(1).cast(), 8);
+            let remote = start.wrapping_add(2).expose_provenance() as u64;
+            // SAFETY: both ranges lie within `words`.
+            let is_moved = unsafe {
+                if is_read { space.read(remote, local) } else { space.write(local, remote) }
+            };
+            assert!(!is_moved && !space.is_reachable() && words[2] == 2);
+        }
+    }
 
     #[test]
     fn reads_and_writes_are_whole_at_the_distances_that_crawl() {

@@ -131,23 +131,22 @@ impl Shm {
     }
 
     fn check_sent(&mut self, id: ConnectionId, sent: io::Result<bool>) -> Post {
-        let connection = &self.connections[id.index()];
-        match sent {
+        let error = match sent {
             Ok(true) => return Post::Done,
-            Ok(false) => {}
-            // A process of another job, or one that finalizes with this one, may end once it has
-            // sent its last message. It does not need the credit that we return for that.
-            Err(error)
-                if (connection.may_end || self.is_draining)
-                    && error.kind() == io::ErrorKind::ConnectionRefused =>
-            {
-                return Post::Done;
-            }
-            Err(error) => {
-                self.fault = Some(Fault::local_peer(self.me.rank, connection.peer, error))
-            }
+            Ok(false) => return Post::Again,
+            Err(error) => error,
+        };
+        let connection = &mut self.connections[id.index()];
+        let has_ended = error.kind() == io::ErrorKind::ConnectionRefused;
+        // A process of another job, or one that finalizes with this one, may end once it has
+        // sent its last message. It does not need the credit that we return for that.
+        let is_known = connection.may_end || self.is_draining || connection.is_suspected;
+        if !(has_ended && is_known) {
+            connection.is_suspected = has_ended;
+            self.faults.push(Fault::local_peer(self.me.rank, connection.peer, error));
         }
-        Post::Again
+        // No later try would reach a process that has ended.
+        if has_ended { Post::Done } else { Post::Again }
     }
 
     /// Takes in what waits at the socket. True if there was anything.
@@ -178,6 +177,9 @@ impl Shm {
             return Ok(());
         }
         let peer = peers.intern(message.from).ok_or(io::ErrorKind::InvalidData)?;
+        if self.given_up.contains(&peer) {
+            return Ok(());
+        }
         let id = self.introduce(peer, message.reply_to);
         let connection = &mut self.connections[id.index()];
         if self.single_copy {

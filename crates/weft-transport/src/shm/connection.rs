@@ -54,6 +54,8 @@ pub enum Inflow {
     /// Its ring is mapped, and is read once the inbox says [`RING_FOLLOWS`].
     Accepted(Segment),
     Ring,
+    /// The peer is dead, and what it has left in the inbox is dropped.
+    GivenUp,
 }
 
 /// The ring to the peer. Frames go to the peer's inbox unless it is open.
@@ -90,6 +92,8 @@ pub struct Connection {
     pub is_foreign: bool,
     /// It is foreign, and has written to us or may be forgotten. Its end is then no fault.
     pub may_end: bool,
+    /// Its socket has refused us, and that has been reported.
+    pub is_suspected: bool,
     pub peers_pool: Option<Pool>,
     pub buffers: Ownership,
     pub stores: Stores,
@@ -114,6 +118,7 @@ impl Connection {
             memory: None,
             is_foreign,
             may_end: false,
+            is_suspected: false,
             peers_pool: None,
             buffers: Ownership::default(),
             stores: Stores::default(),

@@ -40,7 +40,7 @@ impl ControlPath for Shm {
         let take_new_room =
             |any, id: &ConnectionId| any | self.connections[id.index()].take_new_room();
         let room_waits = self.active.iter().fold(false, take_new_room);
-        !(frame_waits || room_waits) && self.transfers.is_empty() && self.fault.is_none()
+        !(frame_waits || room_waits) && self.transfers.is_empty() && self.faults.is_empty()
     }
 
     fn cancel_sleep(&mut self) {
@@ -65,7 +65,7 @@ impl ControlPath for Shm {
 
     fn is_connected(&self, peer: Peer) -> bool {
         // In this order, or the peer could write its last frame between the two looks.
-        self.connection(peer).is_some_and(|id| {
+        self.connection(peer).filter(|_| !self.given_up.contains(&peer)).is_some_and(|id| {
             self.connections[id.index()].address.is_open()
                 || self.inbound.iter().any(|it| it.connection == id.0 && it.reader.has_frame())
         })
@@ -85,6 +85,13 @@ impl ControlPath for Shm {
         self.connection_of.remove(&peer);
         self.vacant.push(id);
         true
+    }
+
+    fn give_up(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.faults.withdraw(peer);
+        if let (true, Some(id)) = (self.given_up.insert(peer), self.connection(peer)) {
+            self.close_to_dead(id, sink);
+        }
     }
 
     fn paths(&self) -> Vec<Path> {

@@ -3,6 +3,7 @@
 //! A writer claims any free cell, fills it, and pushes it on a stack with one compare-and-swap. The
 //! reader takes the whole stack and reads it oldest first. A cell has no place in the order until it
 //! is whole, so a writer that stops or dies at any instruction costs the others one cell at most.
+//! It signs the cell before it copies, and so the reader can free that one too after its death.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -18,6 +19,9 @@ pub const WAITER_BITS: usize = 1024;
 const LINK: u64 = (1 << 9) - 1;
 /// A bit of [`Control::newest`]: a ring that the reader does not poll has a frame.
 const RING_HAS_FRAME: u64 = 1 << 9;
+
+/// The label in the header of a cell that its writer is filling. No frame has it.
+const FILLING: u16 = u16::MAX;
 
 /// A longer frame's cell is freed at once, so that its writer can copy while the reader does.
 const LONGEST_BATCHED: usize = 1 << 10;
@@ -90,6 +94,11 @@ pub struct Header {
 
 impl Header {
     #[inline(always)]
+    fn filling(sender: u32) -> u64 {
+        Self { sender, label: FILLING, len: 0 }.to_word()
+    }
+
+    #[inline(always)]
     fn to_word(self) -> u64 {
         u64::from(self.sender) << 40 | u64::from(self.label) << 24 | (self.len as u64) << 9
     }
@@ -120,13 +129,15 @@ impl<M: Memory> Writer<M> {
     }
 
     /// The lowest free cell, so that a quiet inbox keeps to a few pages.
-    fn claim(&self, len: usize) -> Option<Cell> {
+    pub(super) fn claim(&self, len: usize) -> Option<Cell> {
         for (group, claimed, cells) in self.groups_for(len) {
             let mut free = cells & !claimed.load(Relaxed);
             while free != 0 {
                 let index = free.trailing_zeros();
                 if claimed.fetch_or(1 << index, Acquire) & 1 << index == 0 {
-                    return Some(Cell(group * 64 + index as u16));
+                    let cell = Cell(group * 64 + index as u16);
+                    self.memory.header(cell).store(Header::filling(self.sender), Relaxed);
+                    return Some(cell);
                 }
                 free = cells & !claimed.load(Relaxed);
             }
@@ -247,6 +258,21 @@ impl<M: Memory> Reader<M> {
         for (read, claimed) in self.read.iter_mut().zip(&self.memory.control().claimed.0) {
             if *read != 0 {
                 claimed.fetch_and(!std::mem::take(read), AcqRel);
+            }
+        }
+    }
+
+    /// Takes back the cell that a dead writer was filling, if any. [`Self::free`] must follow.
+    pub fn seize(&mut self, sender: u32) {
+        for (group, Group { cells, .. }) in (0..).zip(self.memory.groups()) {
+            // A look at a cell that has never been used would have its page allocated.
+            let claimed = self.memory.control().claimed.0[usize::from(group)].load(Relaxed);
+            for index in (0..*cells as u16).filter(|index| claimed & 1 << index != 0) {
+                let header = self.memory.header(Cell(group * 64 + index));
+                if header.load(Relaxed) == Header::filling(sender) {
+                    header.store(0, Relaxed);
+                    self.read[usize::from(group)] |= 1 << index;
+                }
             }
         }
     }

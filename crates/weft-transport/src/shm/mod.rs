@@ -9,6 +9,7 @@ mod cma;
 mod connecting;
 mod connection;
 mod control;
+mod deaths;
 mod inbox;
 mod inbox_segment;
 mod ipc;
@@ -32,7 +33,7 @@ mod word;
 use std::io;
 use std::os::fd::OwnedFd;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use weft_settings::General;
 
 use self::bounce::FreeList;
@@ -54,7 +55,7 @@ use crate::fault::Fault;
 use crate::frame::Frame;
 use crate::memory::Memory;
 use crate::peer::{Peer, Peers, ProcessName};
-use crate::post::{Post, RemoteKey, Token};
+use crate::post::{Faults, Post, RemoteKey, Token};
 use crate::random::random;
 
 /// A host is small if its ranks would take at most one part in this many of the budget of rings. By
@@ -108,6 +109,8 @@ pub struct Shm {
     connection_of: HashMap<Peer, ConnectionId>,
     /// The places in `connections` whose peers have been forgotten.
     vacant: Vec<ConnectionId>,
+    /// The dead, whose messages may still wait at the socket.
+    given_up: HashSet<Peer>,
     /// The connections that have rings, recent frames or a refused one. Nothing walks the others.
     active: Vec<ConnectionId>,
     /// Made with the first greeting.
@@ -129,7 +132,7 @@ pub struct Shm {
     descriptors: HashMap<u64, OwnedFd>,
     /// This process finalizes, and has nothing of the program's left to send.
     is_draining: bool,
-    fault: Option<Fault>,
+    faults: Faults,
 }
 
 impl Shm {
@@ -151,6 +154,7 @@ impl Shm {
             connections: Vec::new(),
             connection_of: HashMap::default(),
             vacant: Vec::new(),
+            given_up: HashSet::default(),
             active: Vec::new(),
             inbox: None,
             ungreeted: Vec::new(),
@@ -164,7 +168,7 @@ impl Shm {
             transfers: Transfers::default(),
             descriptors: HashMap::default(),
             is_draining: false,
-            fault: None,
+            faults: Faults::default(),
         })
     }
 
@@ -277,7 +281,7 @@ impl Shm {
     }
 
     fn fail(&mut self, attempt: &str, error: io::Error) {
-        self.fault.get_or_insert_with(|| failure(self.me, attempt, error));
+        self.faults.push(failure(self.me, attempt, error));
     }
 }
 

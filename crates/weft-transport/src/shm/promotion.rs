@@ -47,6 +47,17 @@ impl Budget {
         Self { rings_left: rings, total_score: 0, ticked_at: None }
     }
 
+    /// For a peer that will never give up its ring by itself.
+    pub fn take_back(&mut self, inflow: &Inflow) {
+        self.rings_left +=
+            u32::from(matches!(inflow, Inflow::Granted | Inflow::Accepted(_) | Inflow::Ring));
+    }
+
+    #[cfg(test)]
+    pub fn rings_left(&self) -> u32 {
+        self.rings_left
+    }
+
     fn is_busy(&self, Connection { score, inflow, .. }: &Connection) -> bool {
         *score >= BUSY
             && u64::from(*score) * BUSY_SHARE >= self.total_score

@@ -27,8 +27,8 @@ impl Shm {
             self.transfers.advance(&mut self.connections, sink);
             any = true;
         }
-        if let Some(fault) = &self.fault {
-            fault.report(sink);
+        if !self.faults.is_empty() {
+            self.faults.report(sink);
         }
         any
     }
@@ -37,7 +37,7 @@ impl Shm {
     pub fn is_idle(&mut self) -> bool {
         self.streak.1 = 0;
         self.transfers.is_empty()
-            && self.fault.is_none()
+            && self.faults.is_empty()
             && self.inbound.iter_mut().all(|inbound| inbound.reader.is_empty())
             && self.is_inbox_idle()
     }
@@ -102,14 +102,23 @@ impl Shm {
         while let Some(Header { sender, label, len }) = self.own_inbox().reader.peek() {
             any = true;
             let id = ConnectionId(sender);
-            if label == GRANT {
-                self.own_inbox().reader.pop(0, |_| {});
-                self.handle_grant(id);
-                continue;
-            }
-            // The sender has left its ring, and what is still there comes first.
-            if matches!(self.connections[id.index()].inflow, Inflow::Ring) && !self.end_ring(id) {
-                break;
+            match self.connections[id.index()].inflow {
+                Inflow::GivenUp => {
+                    self.own_inbox().reader.pop(0, |_| {});
+                    continue;
+                }
+                _ if label == GRANT => {
+                    self.own_inbox().reader.pop(0, |_| {});
+                    self.handle_grant(id);
+                    continue;
+                }
+                // The sender has left its ring, and what is still there comes first.
+                Inflow::Ring => {
+                    if !self.end_ring(id) {
+                        break;
+                    }
+                }
+                Inflow::Inbox | Inflow::Granted | Inflow::Accepted(_) => {}
             }
             let peer = self.connections[id.index()].peer;
             self.own_inbox().reader.pop(
@@ -147,7 +156,7 @@ impl Shm {
         (!self.ungreeted.is_empty() && self.answer_greetings()) || has_unparked
     }
 
-    fn free_cells(&mut self) {
+    pub(super) fn free_cells(&mut self) {
         let Some(Inbox { reader, .. }) = &mut self.inbox else { return };
         reader.free();
         reader.take_waiters(|bit| {

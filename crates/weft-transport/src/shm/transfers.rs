@@ -54,6 +54,17 @@ impl Transfers {
         self.0.push_back((transfer, None));
     }
 
+    /// Reports those of a connection as failed. A GPU's copy cannot be stopped, so it is waited for.
+    pub fn fail(&mut self, connection: usize, sink: &mut impl Sink) {
+        self.0.retain(|(transfer, _)| {
+            if transfer.connection == connection {
+                transfer.on_gpu.iter().for_each(|copy| copy.fence.wait());
+                sink.transfer_ended(transfer.token, false);
+            }
+            transfer.connection != connection
+        });
+    }
+
     #[inline(never)]
     pub fn advance(&mut self, connections: &mut [Connection], sink: &mut impl Sink) {
         let mut budget = MOST_BYTES;

@@ -60,7 +60,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Has the service thread run [`Self::admit`] at once.
-    fn look_for_room(&mut self) {
+    pub(super) fn look_for_room(&mut self) {
         self.budget.misses = 0;
         self.os.set_timer(Duration::from_nanos(1));
     }

@@ -7,6 +7,7 @@ use super::Endpoint;
 use crate::control::ControlPath;
 use crate::link::Link;
 use crate::net::channel::{Channel, Route};
+use crate::net::datagram::Receiver;
 use crate::net::os::Set;
 use crate::peer::{Peer, Peers};
 use crate::post::{Path, Sink};
@@ -99,6 +100,23 @@ impl<L: Link> ControlPath for Endpoint<L> {
             link.forget(peer);
         }
         true
+    }
+
+    /// The closed channel stays, and refuses whatever still comes from the peer.
+    fn give_up(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.table.given_up.insert(peer);
+        if !self.knows(peer) {
+            return;
+        }
+        self.close_channel(peer, sink);
+        self.table.queue.retain(|&(about, _)| about != peer);
+        self.table.entry(peer).channel.datagrams.receiver = Receiver::default();
+        if let Ok(link) = &mut self.link {
+            link.forget(peer);
+        }
+        if self.awaits_room() {
+            self.look_for_room();
+        }
     }
 
     fn paths(&self) -> Vec<Path> {

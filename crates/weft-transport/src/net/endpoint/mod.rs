@@ -144,6 +144,11 @@ impl<L: Link> Endpoint<L> {
         &self.table.connected
     }
 
+    /// How many frames of `peer`'s have been delivered. The count wraps.
+    pub fn frames_from(&self, peer: Peer) -> u32 {
+        self.table.get(peer).map_or(0, |channel| channel.frames.expected())
+    }
+
     /// What another process passes to `introduce`, along with this one's name and secret.
     pub fn address(&self) -> Vec<u8> {
         self.connector.me.address.encode()

@@ -125,3 +125,21 @@ fn an_unreadable_address_is_refused() {
     let mut job = Job::strangers(1);
     assert!(job.ranks[0].net.introduce(peer(1), name(1), secret(1), &[1, 2, 3]).is_err());
 }
+
+#[test]
+fn a_peer_that_is_given_up_is_refused_whether_it_was_known_or_not() {
+    for mut job in [Job::strangers(3), Job::new(3), Job::new(3).connected()] {
+        job.introduce(1, 0, secret(0), job.address(0));
+        job.introduce(2, 0, secret(0), job.address(0));
+        job.send(1, 0, 0..1);
+        job.give_up(0, 1);
+        job.send(2, 0, 0..5);
+        (0..100).for_each(|_| job.step());
+        job.pass_seconds(5);
+        job.assert_received(1, 0, 0);
+        job.assert_received(2, 0, 5);
+        job.send(0, 1, 0..2000);
+        let Rank { net, log, .. } = &job.ranks[0];
+        assert!(net.is_drained() && net.connected() == [peer(2)] && log.warnings.is_empty());
+    }
+}

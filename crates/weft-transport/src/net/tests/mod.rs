@@ -194,6 +194,11 @@ impl Job {
         }
     }
 
+    fn give_up(&mut self, rank: usize, dead: usize) {
+        let Rank { net, log, .. } = &mut self.ranks[rank];
+        net.give_up(peer(dead), log);
+    }
+
     fn drain(&mut self) {
         self.run_until(|job| job.ranks.iter().all(|rank| rank.net.is_drained()));
     }

@@ -117,3 +117,21 @@ fn a_cut_connection_fails_its_transfers_and_keeps_its_registrations() {
     assert!(job.read(&rkey, 0, &mut read) && job.transfer_succeeds());
     assert!(read == registered);
 }
+
+#[test]
+fn a_peer_that_is_given_up_ends_its_transfers_and_reaches_no_memory() {
+    for giver in [0, 1] {
+        let mut job = Job::new(2).connected();
+        let (mut registered, written) = (vec![0; LARGE], vec![1; LARGE]);
+        let rkey = job.register(&mut registered, Access::ReadWrite);
+        assert!(job.write(&rkey, 0, &written));
+        job.step();
+        job.give_up(giver, 1 - giver);
+        let (left, ended) = (registered.clone(), job.ranks[giver].log.transfers.clone());
+        assert_eq!(ended, [(Token(5), false)][giver..]);
+        assert!(!job.transfer_succeeds());
+        job.pass_seconds(2);
+        assert!(giver == 0 || registered == left);
+        job.ranks[1].net.deregister(peer(0), &rkey);
+    }
+}

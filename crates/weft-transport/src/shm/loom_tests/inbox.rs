@@ -113,6 +113,26 @@ fn frames_pass_a_writer_that_has_stopped_in_its_cell() {
 }
 
 #[test]
+fn only_the_cell_of_a_dead_writer_is_seized() {
+    for dies_in_its_cell in [true, false] {
+        explore(move || {
+            let ([dead, living], mut reader) = inbox(2);
+            // This leaves its number in the header of a free cell.
+            send(&dead, 1);
+            receive(&mut reader);
+            if dies_in_its_cell {
+                dead.claim(1).unwrap();
+            }
+            let writing = spawn(move || (2..=3).for_each(|byte| send(&living, byte)));
+            reader.seize(0);
+            reader.free();
+            writing.join().unwrap();
+            assert_eq!([(); 2].map(|()| receive(&mut reader)), [(1, 2), (1, 3)]);
+        });
+    }
+}
+
+#[test]
 fn a_reader_that_sleeps_is_woken() {
     for is_frame in [true, false] {
         explore(move || {

@@ -1,5 +1,7 @@
 //! Several processes' transports in one thread, on real shared memory and a clock of the test's own.
 
+mod deaths;
+
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
@@ -7,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use weft_diagnostic::Warning;
 use weft_settings::{General, Settings};
 
-use super::connection::{Inflow, Outbound};
+use super::connection::{Connection, Inflow, Outbound};
 use super::promotion::{BUSY, IDLE, TICK};
 use super::receiving::REVIEW_PERIOD;
 use super::segment::FRAME;
@@ -18,9 +20,12 @@ use crate::peer::{Peer, Peers, ProcessName};
 use crate::post::{Post, Sink, Token};
 
 /// Checks that each sender's frames come whole and in order.
+#[derive(Default)]
 struct Received {
     counts: Vec<u32>,
     is_satisfied: bool,
+    suspects: Vec<Peer>,
+    transfers: Vec<(Token, bool)>,
 }
 
 fn content(serial: u32, len: usize) -> Vec<u8> {
@@ -38,12 +43,14 @@ impl Sink for Received {
         self.is_satisfied
     }
 
-    fn transfer_ended(&mut self, _: Token, _: bool) {}
+    fn transfer_ended(&mut self, token: Token, succeeded: bool) {
+        self.transfers.push((token, succeeded));
+    }
 
     fn warning(&mut self, _: Warning) {}
 
     fn fault(&mut self, fault: Fault) {
-        panic!("{fault}");
+        self.suspects.push(fault.peer().unwrap_or_else(|| panic!("{fault}")));
     }
 }
 
@@ -70,7 +77,7 @@ impl Host {
             let (name, general) = (ProcessName { job: 1, rank }, Settings::default().general);
             let shm = Shm::open(name, (size, size), false, &General { shm_rings, ..general });
             let counts = vec![0; budgets.len()];
-            let received = Received { counts: counts.clone(), is_satisfied: false };
+            let received = Received { counts: counts.clone(), ..Received::default() };
             Rank { shm: shm.unwrap(), peers: Peers::new(name, size), sent: counts, received }
         };
         let mut host = Self { ranks: (0..).zip(budgets).map(rank).collect(), now: Instant::now() };
@@ -139,17 +146,23 @@ impl Host {
             (0..size).for_each(|rank| while self.poll(rank) {});
             self.pass(IDLE);
         }
-        for (me, Rank { shm, sent, .. }) in self.ranks.iter().enumerate() {
+        for (me, Rank { shm, sent, received, .. }) in self.ranks.iter().enumerate() {
             let arrived = self.ranks.iter().map(|other| other.received.counts[me]);
-            assert_eq!(*sent, arrived.collect::<Vec<_>>());
+            assert_eq!(sent[..size], arrived.collect::<Vec<_>>());
+            assert!(received.suspects.iter().all(|peer| peer.index() >= size));
             assert!(shm.parked.is_empty() && shm.inbound.iter().all(|ring| ring.is_permanent));
-            assert!(shm.connections.iter().all(|it| matches!(it.inflow, Inflow::Inbox)));
+            assert!(shm.connections.iter().all(|it| !holds_place(it)));
             if !shm.is_small_host {
                 assert!(shm.connections.iter().all(|it| matches!(it.outbound, Outbound::None)));
                 assert!(shm.pool.is_none());
             }
         }
     }
+}
+
+/// Whether it counts against the budget of rings.
+fn holds_place(connection: &Connection) -> bool {
+    !matches!(connection.inflow, Inflow::Inbox | Inflow::GivenUp)
 }
 
 #[test]
@@ -220,27 +233,6 @@ fn a_sleeper_is_woken_by_a_frame_and_by_room() {
     }
 }
 
-#[test]
-fn a_writer_that_dies_in_a_frame_blocks_nobody() {
-    struct Fatal;
-    impl crate::Frame for Fatal {
-        fn size(&self) -> usize {
-            FRAME
-        }
-
-        fn write(&self, _: &mut [u8]) {
-            std::panic::resume_unwind(Box::new(()));
-        }
-    }
-    let mut host = Host::new(3, 0);
-    host.stream(1, 0, 1, 8);
-    let id = host.connection(1, 0);
-    let send = std::panic::AssertUnwindSafe(|| host.ranks[1].shm.try_send(id, 0, Fatal));
-    assert!(std::panic::catch_unwind(send).is_err());
-    host.stream(2, 0, 1000, FRAME);
-    host.check_at_rest();
-}
-
 #[derive(Clone, Debug)]
 enum Step {
     Send { from: usize, to: usize, frames: u32, len: usize },
@@ -249,6 +241,24 @@ enum Step {
     Service(usize),
     Sleep(usize),
     Wait(Duration),
+}
+
+impl Host {
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Send { from, to, frames, len } => {
+                (0..frames).for_each(|_| _ = self.try_send(from, to, len));
+            }
+            Step::Stream { from, to, len } => self.stream(from, to, BUSY / 2, len),
+            Step::Poll { rank, is_satisfied } => {
+                self.ranks[rank].received.is_satisfied = is_satisfied;
+                self.poll(rank);
+            }
+            Step::Service(rank) => self.service(rank),
+            Step::Sleep(rank) => _ = self.ranks[rank].shm.prepare_sleep(),
+            Step::Wait(time) => self.now += time,
+        }
+    }
 }
 
 fn step(size: usize) -> impl Strategy<Value = Step> {
@@ -275,21 +285,9 @@ proptest! {
     ) {
         let mut host = Host::with_budgets(&budgets);
         for step in steps {
-            match step {
-                Step::Send { from, to, frames, len } => {
-                    (0..frames).for_each(|_| _ = host.try_send(from, to, len));
-                }
-                Step::Stream { from, to, len } => host.stream(from, to, BUSY / 2, len),
-                Step::Poll { rank, is_satisfied } => {
-                    host.ranks[rank].received.is_satisfied = is_satisfied;
-                    host.poll(rank);
-                }
-                Step::Service(rank) => host.service(rank),
-                Step::Sleep(rank) => _ = host.ranks[rank].shm.prepare_sleep(),
-                Step::Wait(time) => host.now += time,
-            }
+            host.take(step);
             for (Rank { shm, .. }, budget) in host.ranks.iter().zip(budgets) {
-                let granted = shm.connections.iter().filter(|it| !matches!(it.inflow, Inflow::Inbox));
+                let granted = shm.connections.iter().filter(|it| holds_place(it));
                 prop_assert!(granted.count() <= budget as usize);
             }
         }
