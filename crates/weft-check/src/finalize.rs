@@ -12,8 +12,6 @@ use crate::finding::{Finding, Kind, Party};
 use crate::site::{SiteId, enter_call};
 use crate::{me, process, report, request, with_mailbox};
 
-/// No communicator has it.
-const CONTEXT: Context = Context(3 * Context::LANES);
 /// The most sites in a warning.
 const MOST_LEAKS: usize = 3;
 
@@ -26,7 +24,7 @@ pub fn finalize(
 ) -> Result<()> {
     enter_call("MPI_Finalize");
     world.into_iter().for_each(collective::compare_call);
-    let job = Team::new(process().clone(), CONTEXT, Group::range(Peer(0), process().size()));
+    let job = Team::new(process().clone(), Context::JOB, Group::range(Peer(0), process().size()));
     wait_for_letters(&job)?;
 
     with_mailbox(|mailbox, engine| mailbox.matching.report_unreceived(engine));

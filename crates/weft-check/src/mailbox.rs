@@ -17,7 +17,7 @@ use crate::matching::{FlowId, Matching, Note};
 use crate::site::{self, Site, SiteId};
 use crate::window::target::{Batch, Exposures};
 
-const CONTEXT: Context = Context::WORLD.lane(3);
+const CONTEXT: Context = Context::JOB.lane(3);
 /// Room for a path, or for a batch of accesses.
 const LONGEST_LETTER: usize = 32 << 10;
 /// Claims go up a tree, so that a finding that every rank has does not reach rank 0 from each.

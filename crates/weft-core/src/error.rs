@@ -6,7 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! error_classes {
     ($($class:ident = $code:literal $name:literal $meaning:literal,)*) => {
-        /// The standard's error classes, numbered as in its ABI.
+        /// The standard's error classes, numbered as in its ABI, and then those of fault tolerance.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[repr(i32)]
         pub enum ErrorClass {
@@ -19,6 +19,7 @@ macro_rules! error_classes {
             /// The constant's name in C.
             pub const fn name(self) -> &'static str {
                 match self {
+                    $(Self::$class if $code > Self::Abi as i32 => concat!("MPIX_ERR_", $name),)*
                     $(Self::$class => concat!("MPI_ERR_", $name),)*
                 }
             }
@@ -95,6 +96,16 @@ error_classes! {
     Session = 60 "SESSION" "invalid session",
     Errhandler = 61 "ERRHANDLER" "invalid error handler",
     Abi = 62 "ABI" "invalid use of the ABI",
+    ProcFailed = 63 "PROC_FAILED" "a process that the operation needs has failed",
+    ProcFailedPending = 64 "PROC_FAILED_PENDING" "a process that could match the receive has failed",
+    Revoked = 65 "REVOKED" "the communicator has been revoked",
+}
+
+impl ErrorClass {
+    /// Whether it tells of a death or a revocation.
+    pub fn is_process_fault(self) -> bool {
+        matches!(self, Self::ProcFailed | Self::ProcFailedPending | Self::Revoked)
+    }
 }
 
 /// A class, and a message that names the argument and its value. The caller adds the function.

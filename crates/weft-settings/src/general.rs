@@ -34,6 +34,8 @@ settings! {
         /// The kinds of memory that the program requests, such as `cuda:device`. Weft takes the same
         /// kinds anyway, and repeats those of these in the info key `mpi_memory_alloc_kinds`.
         memory_alloc_kinds: Option<String> = None,
+        /// Let the job go on when a rank dies. Calls that need the dead rank then return an error.
+        fault_tolerance: bool = false,
         /// Show a warning once for the job. When off, every rank that meets it is heard.
         aggregate_warnings: bool = true,
         /// Directories, separated by colons, whose file system keeps the hosts' caches of a file

@@ -155,7 +155,7 @@ impl Comm<'_> {
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
         let (source, tag) = self.pattern(source.into(), tag.into())?;
-        let message = p2p::mprobe(&self.core, source, tag);
+        let message = p2p::mprobe(&self.core, source, tag)?;
         // A message that is no whole number of elements is still taken, so that its sender goes on.
         let mut values = zeroed(message.status().bytes.div_ceil(T::layout().0.size().max(1)));
         // SAFETY: `values` outlives the receive, and takes any bytes.
@@ -188,6 +188,6 @@ impl Comm<'_> {
         tag: impl Into<Tag>,
     ) -> Result<Option<Status>> {
         let (source, tag) = self.pattern(source.into(), tag.into())?;
-        p2p::iprobe(&self.core, source, tag).map(Status::of::<T>).transpose()
+        p2p::iprobe(&self.core, source, tag)?.map(Status::of::<T>).transpose()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use weft_core::Result;
 use weft_core::comm::Comm;
 use weft_core::datatype::Buffer;
 use weft_core::p2p::{self as core, Source};
@@ -42,21 +43,21 @@ fn claim(pattern: Pattern) -> Option<Probed> {
     })
 }
 
-pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> {
-    match checked_pattern(comm, source, tag) {
-        Some(pattern) => core::iprobe(comm, source, tag).and_then(|_| claim(pattern)),
-        None => core::improbe(comm, source, tag).map(Probed::from),
-    }
+pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Probed>> {
+    Ok(match checked_pattern(comm, source, tag) {
+        Some(pattern) => core::iprobe(comm, source, tag)?.and_then(|_| claim(pattern)),
+        None => core::improbe(comm, source, tag)?.map(Probed::from),
+    })
 }
 
-pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
+pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Probed> {
     let Some(pattern) = checked_pattern(comm, source, tag) else {
-        return core::mprobe(comm, source, tag).into();
+        return core::mprobe(comm, source, tag).map(Probed::from);
     };
     loop {
-        core::probe(comm, source, tag);
+        core::probe(comm, source, tag)?;
         if let Some(probed) = claim(pattern) {
-            return probed;
+            return Ok(probed);
         }
     }
 }

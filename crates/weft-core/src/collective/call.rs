@@ -68,6 +68,7 @@ macro_rules! forms {
             pub unsafe fn $operation(self, $($argument: $type),*) -> Result<Option<Request>> {
                 let (reservation, persistent) = match self {
                     Call::Blocking(team) => {
+                        team.check()?;
                         $(let $team = team;
                         if $is_empty && team.remote().is_none() {
                             return Ok(None);

@@ -4,6 +4,9 @@
 //! waiting, and requests pointing at freed memory. From then on the rank sends empty messages in
 //! place of what it has gathered or reduced. They are too short, so the failure spreads to every
 //! rank whose result depends on it.
+//!
+//! After a death or a revocation, a rank sends nothing at all, and every wait ends at once. Each of the
+//! others waits until it hears the news itself.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -122,6 +125,10 @@ impl<'a> Subcomm<'a> {
     #[inline]
     pub fn remote(call: &'a CallState<'a>, group: &'a Group) -> Self {
         Self { tag: call.tag | 1, ..Self::local(call, group) }
+    }
+
+    pub fn context(&self) -> Context {
+        self.call.context
     }
 
     #[inline(always)]
@@ -530,6 +537,9 @@ impl<'a> Subcomm<'a> {
 
     #[cold]
     pub fn fail(&self, error: Error) {
+        if let Some(arena) = self.call.arena.filter(|_| error.class().is_process_fault()) {
+            arena.leave();
+        }
         // Later failures usually follow from the first.
         self.call.failure.get_or_init(|| error);
     }

@@ -1,5 +1,6 @@
 //! The processes that take part in a collective call, and the tags that keep calls apart.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -7,10 +8,9 @@ use super::exchange::Exchange;
 use super::placement::Placement;
 use super::shared::{Arena, Refusal, map_arena};
 use super::subcomm::{CallState, TAG_BITS};
+use crate::Result;
 use crate::group::Group;
-use crate::process::{Context, Process};
-
-const COLLECTIVE_LANE: u64 = 1;
+use crate::process::{Context, Health, Members, Process};
 
 /// Set in the tags of persistent calls, which can outlive a wrap-around of the other counter.
 const PERSISTENT: u32 = 1 << (TAG_BITS - 1);
@@ -27,6 +27,7 @@ pub struct Team {
     /// The remote group if there is one, and otherwise `local` again, so that a send need not ask.
     targets: Group,
     is_inter: bool,
+    health: Arc<Health>,
     /// Worked out at the first collective call, since it may take a look at every member.
     placement: OnceLock<Placement>,
     arena: OnceLock<Box<Arena>>,
@@ -41,29 +42,35 @@ impl Team {
     /// # Panics
     /// If `local` does not hold this process.
     pub fn new(process: Arc<Process>, context: Context, local: Group) -> Self {
-        let rank = local.rank_of(process.me()).expect("a process belongs to its own team");
-        let context = AtomicU64::new(context.0);
+        Self::of(process, context, Members { local, remote: None })
+    }
+
+    /// The team of an intercommunicator. Both groups use the same `context`.
+    pub fn inter(process: Arc<Process>, context: Context, local: Group, remote: Group) -> Self {
+        Self::of(process, context, Members { local, remote: Some(remote) })
+    }
+
+    fn of(process: Arc<Process>, context: Context, members: Members) -> Self {
+        let rank = members.local.rank_of(process.me()).expect("a process belongs to its own team");
         let arena_due = AtomicU32::new(process.settings().general.shared_collectives_after);
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
-        Self {
+        let team = Self {
             process,
-            context,
+            context: AtomicU64::default(),
             rank,
-            targets: local.clone(),
-            local,
-            is_inter: false,
+            targets: members.targets().clone(),
+            is_inter: members.remote.is_some(),
+            local: members.local,
+            health: Arc::default(),
             placement: OnceLock::new(),
             arena: OnceLock::new(),
             arena_due,
             calls,
             nonblocking_calls,
             persistent_calls,
-        }
-    }
-
-    /// The team of an intercommunicator. Both groups use the same `context`.
-    pub fn inter(process: Arc<Process>, context: Context, local: Group, remote: Group) -> Self {
-        Self { targets: remote, is_inter: true, ..Self::new(process, context, local) }
+        };
+        team.set_context(context);
+        team
     }
 
     #[inline]
@@ -80,6 +87,37 @@ impl Team {
     /// may be sent on the team until then.
     pub fn set_context(&self, context: Context) {
         self.context.store(context.0, Relaxed);
+        let members = Members { local: self.local.clone(), remote: self.remote().cloned() };
+        self.process.progress.with_engine(|it| it.add_team(context, members, &self.health, None));
+    }
+
+    pub fn health(&self) -> &Arc<Health> {
+        &self.health
+    }
+
+    /// Fails once no collective call can succeed: a member has failed, or the team is revoked.
+    #[inline(always)]
+    pub fn check(&self) -> Result<()> {
+        if self.health.is_broken() { self.closure() } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn closure(&self) -> Result<()> {
+        self.process.progress.with_engine(|engine| engine.closure(self.lane())).map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    fn lane(&self) -> Context {
+        self.context().lane(Context::COLLECTIVES)
+    }
+
+    /// Waits for the descriptor that a member passes under `label`, in a collective call.
+    pub fn take_descriptor(&self, label: u64) -> Result<OwnedFd> {
+        self.process.progress.wait_for(|engine| match engine.transport().take_descriptor(label) {
+            Some(descriptor) => Some(Ok(descriptor)),
+            None => engine.closure(self.lane()).map(Err),
+        })
     }
 
     #[inline]
@@ -112,7 +150,7 @@ impl Team {
     /// Takes the next place in the order of collective calls, which every member must do alike.
     #[inline]
     pub fn begin(&self) -> Exchange<'_> {
-        self.exchange(next_tag(&self.calls, NONBLOCKING), false)
+        self.checked_exchange(next_tag(&self.calls, NONBLOCKING))
     }
 
     /// Like [`Team::begin`], for a thread that does nothing else until the operation completes.
@@ -138,7 +176,9 @@ impl Team {
         let comm = exchange.local();
         let host = if comm.hierarchy().is_some() { comm.host() } else { comm };
         let mapped = match host.is_on_one_host() && host.size > 1 && !self.is_inter {
-            true => map_arena(&self.process, &host, self.context().lane(COLLECTIVE_LANE).0),
+            true => map_arena(&self.process, &host, &self.health, || {
+                self.take_descriptor(self.lane().0)
+            }),
             false => Err(Refusal::ForGood),
         };
         let retry = matches!(mapped, Err(Refusal::ForNow)).then(|| 2 * calls + 1);
@@ -182,13 +222,22 @@ impl Team {
         }
     }
 
+    /// On a broken team it fails even if this rank has no message to wait for.
+    fn checked_exchange(&self, tag: u32) -> Exchange<'_> {
+        let exchange = self.exchange(tag, false);
+        if let Err(error) = self.check() {
+            exchange.local().fail(error);
+        }
+        exchange
+    }
+
     #[inline(always)]
     fn exchange(&self, tag: u32, is_blocking: bool) -> Exchange<'_> {
         let placement =
             self.placement.get_or_init(|| Placement::of(&self.process, &self.local, self.rank));
         let call = CallState {
             backend: &*self.process,
-            context: self.context().lane(COLLECTIVE_LANE),
+            context: self.lane(),
             // The low bit is for messages between groups.
             tag: (tag << 1) as i32,
             rank: self.rank,
@@ -225,6 +274,6 @@ impl Reservation {
 
     /// All exchanges of one reservation have the same tag, so use them one after another.
     pub fn exchange(&self) -> Exchange<'_> {
-        self.team.exchange(self.tag, false)
+        self.team.checked_exchange(self.tag)
     }
 }

@@ -51,7 +51,8 @@ impl Comm {
     pub fn create_group(&self, group: &Group, tag: i32) -> Result<Option<Arc<Comm>>> {
         self.require_intra()?;
         self.check_subgroup(group)?;
-        let setup = Setup::new(self.process(), self.team.context(), "group", tag.as_bytes());
+        let setup =
+            Setup::of_group(self.process(), self.team.context(), ("group", tag.as_bytes()), group);
         let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
         let context = self.process().progress.block_on(setup.common_context(group, rank))?;
         Ok(Some(Arc::new(self.child(context, group.clone(), None))))
@@ -79,7 +80,7 @@ impl Comm {
         let rank = group
             .rank_of(process.me())
             .ok_or_else(|| error!(Group, "the group does not hold the calling process"))?;
-        let setup = Setup::new(process, Context::WORLD, purpose, tag);
+        let setup = Setup::of_group(process, Context::JOB, (purpose, tag), group);
         let context = process.progress.block_on(setup.common_context(group, rank))?;
         let team = Team::new(process.clone(), context, group.clone());
         Ok(Comm::new(team))
@@ -90,7 +91,8 @@ impl Comm {
         self.process().progress.block_on(async {
             self.team.begin().barrier().await?;
             let Some(rank) = group.rank_of(self.process().me()) else { return Ok(None) };
-            let setup = Setup::new(self.process(), self.team.context(), "create", &[]);
+            let (context, all) = (self.team.context(), self.team.local());
+            let setup = Setup::new(self.process(), context, ("create", &[]), all);
             let context = setup.bcast_context(&group, rank).await?;
             Ok(Some(self.child(context, group, None)))
         })

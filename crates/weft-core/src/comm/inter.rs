@@ -11,11 +11,10 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::Comm;
 use super::create::common_context;
 use super::setup::Setup;
-use crate::collective::Exchange;
 use crate::group::{Group, PeerRef};
 use crate::info::Info;
 use crate::process::{Context, Process};
-use crate::{Error, Peer, Result, error};
+use crate::{Error, ErrorClass, Peer, Result, error};
 
 /// How one leader reaches the other.
 pub struct RemoteLeader {
@@ -32,7 +31,7 @@ impl RemoteLeader {
     pub fn new(peer_ref: PeerRef, tag: &[u8]) -> Self {
         Self {
             peer: peer_ref.peer(),
-            context: Context::SELF,
+            context: Context::JOB,
             tag: tag.to_vec(),
             _peer_ref: Some(peer_ref),
         }
@@ -73,7 +72,7 @@ impl Comm {
         let ours = Self::parentless(process, local, "from groups", tag)?;
         let remote_leader = (ours.rank() == leader).then(|| RemoteLeader {
             peer: remote.peer(remote_rank),
-            context: Context::WORLD,
+            context: Context::JOB,
             // Longer than any tag of `RemoteLeader::through`.
             tag: [b"groups", tag].concat(),
             _peer_ref: None,
@@ -109,26 +108,38 @@ impl Comm {
             }
             remote_leader => Ok(remote_leader),
         });
-        let remote_leader = exchange.agree(remote_leader).await?;
-        let remote_leader = remote_leader.as_ref().map(|remote_leader| {
-            (
-                Setup::new(process, remote_leader.context, "leaders", &remote_leader.tag),
-                remote_leader.peer,
-            )
-        });
-
-        let exchanged = match &remote_leader {
-            Some((setup, peer)) => self.exchange_descriptions(setup, *peer).await,
-            None => Ok(Vec::new()),
+        let (ready, remote_leader) = match remote_leader {
+            Ok(remote_leader) => (Ok(()), remote_leader),
+            Err(error) => (Err(error), None),
         };
-        let mut description = exchange.agree(exchanged).await?;
-        exchange.bcast_vec(&mut description, leader).await?;
-        let ([context, foreign], members) =
+        let ready = exchange.agree(ready).await;
+        let needed = Group::from_iter(remote_leader.as_ref().map(|it| it.peer));
+        let remote_leader = remote_leader
+            .as_ref()
+            .map(|it| (Setup::new(process, it.context, ("leaders", &it.tag), &needed), it.peer));
+
+        // The other leader waits for each exchange, whatever has failed in this group.
+        let exchanged = match &remote_leader {
+            Some((setup, peer)) => self.exchange_descriptions(setup, *peer, ready).await,
+            None => ready.map(|()| Vec::new()),
+        };
+        let confirming = remote_leader.filter(|_| exchanged.as_deref().is_ok_and(has_contacts));
+        let shared = async {
+            let mut description = exchange.agree(exchanged).await?;
+            exchange.bcast_vec(&mut description, leader).await.map(|()| description)
+        };
+        let description = match shared.await {
+            Ok(description) => description,
+            Err(error) => return tell_leader(confirming.as_ref(), Err(error)).await,
+        };
+        let ([context, _], members) =
             Header::read_from_prefix(&description).map_err(|_| malformed())?;
-        let remote = if foreign == 0 {
-            read_ranks(process, members)?
+        let remote = if has_contacts(&description) {
+            // It succeeds only once every member of both groups has.
+            let imported = exchange.agree(import_contacts(process, members)).await;
+            exchange.agree(tell_leader(confirming.as_ref(), imported).await).await?
         } else {
-            confirm(&exchange, remote_leader.as_ref(), import_contacts(process, members)).await?
+            read_ranks(process, members)?
         };
         if !remote.is_disjoint(local) {
             return Err(error!(Comm, "the local and remote groups have a process in common"));
@@ -137,7 +148,13 @@ impl Comm {
     }
 
     /// The other group's description, with the context that both sides will use.
-    async fn exchange_descriptions(&self, setup: &Setup<'_>, peer: Peer) -> Result<Vec<u8>> {
+    async fn exchange_descriptions(
+        &self,
+        setup: &Setup<'_>,
+        peer: Peer,
+        ready: Result<()>,
+    ) -> Result<Vec<u8>> {
+        tell_leader(Some(&(*setup, peer)), ready).await?;
         let (process, local) = (self.process(), self.team.local());
         let is_foreign = |peer: Peer| peer.index() >= process.size();
         let foreign = is_foreign(peer) || local.peers().any(is_foreign);
@@ -160,21 +177,28 @@ impl Comm {
     }
 }
 
-/// Succeeds only once every member of both groups has.
-async fn confirm(
-    exchange: &Exchange<'_>,
+fn has_contacts(description: &[u8]) -> bool {
+    Header::read_from_prefix(description).is_ok_and(|([_, foreign], _)| foreign != 0)
+}
+
+/// A leader swaps its `outcome` for the other's, and fails if either has.
+async fn tell_leader<T>(
     remote_leader: Option<&(Setup<'_>, Peer)>,
-    outcome: Result<Group>,
-) -> Result<Group> {
-    let mut outcome = exchange.agree(outcome).await;
-    if let Some((setup, peer)) = remote_leader {
-        let theirs = setup.exchange(*peer, &[outcome.is_ok().into()]).await;
-        outcome = outcome.and_then(|group| match theirs?[..] {
-            [1] => Ok(group),
-            _ => Err(error!(Other, "the remote group could not reach this one")),
-        });
+    outcome: Result<T>,
+) -> Result<T> {
+    let Some((setup, peer)) = remote_leader else { return outcome };
+    let ours = outcome.as_ref().err().map(|error| error.class() as u8);
+    let theirs = setup.exchange(*peer, ours.as_slice()).await;
+    let value = outcome?;
+    match theirs?.first() {
+        None => Ok(value),
+        Some(&class)
+            if class == ErrorClass::ProcFailed as u8 || class == ErrorClass::Revoked as u8 =>
+        {
+            Err(error!(ProcFailed, "a member of the remote group has failed, or has revoked it"))
+        }
+        Some(_) => Err(error!(Other, "the remote group could not reach this one")),
     }
-    exchange.agree(outcome).await
 }
 
 fn read_ranks(process: &Process, bytes: &[u8]) -> Result<Group> {

@@ -10,6 +10,7 @@
 //! A constructor returns `None` where C gets `MPI_COMM_NULL`.
 
 mod create;
+mod failed;
 mod hints;
 mod inter;
 mod multiplex;
@@ -141,14 +142,14 @@ impl Comm {
         self.team.local().compare(other.team.local()).max(remote).max(Comparison::Congruent)
     }
 
-    /// See [`Requests::persistent`]. The request may outlive the communicator, so it keeps the group.
+    /// See [`Requests::persistent`]. The request may outlive the communicator, so it keeps the team known.
     pub fn persistent(
         &self,
         mut starter: impl FnMut(&Requests) -> Result<Request> + Send + 'static,
     ) -> Request {
-        let targets = self.team.targets().clone();
+        let health = self.team.health().clone();
         self.process().requests.persistent(self.team.context(), move |requests| {
-            let _kept = &targets;
+            let _kept = &health;
             starter(requests)
         })
     }

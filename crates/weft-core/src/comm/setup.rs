@@ -3,28 +3,52 @@
 //! A rank in the new group would not do as a message's source. A process may join two groups in
 //! turn under one tag, and an early message for the second must not be taken for the first. So the
 //! envelope's source and tag together hold a 62-bit digest of the call's label and the sender's name.
+//! The label covers the group, since a call that a death has ended leaves messages behind.
 
 use weft_transport::fingerprint;
 use zerocopy::IntoBytes;
 
 use crate::datatype::Buffer;
-use crate::group::Group;
-use crate::process::{Context, Envelope, Pattern, Process, SendMode};
+use crate::group::{Group, Run};
+use crate::process::{Context, Envelope, Pattern, Process, Request, SendMode, Status, each_turn};
 use crate::{Peer, Result, error};
 
-const CONSTRUCTION_LANE: u64 = 2;
-
+#[derive(Clone, Copy)]
 pub(super) struct Setup<'a> {
     process: &'a Process,
     context: Context,
     label: u64,
+    /// The failure of any of these ends the call, since others may then never come.
+    needed: &'a Group,
 }
 
 impl<'a> Setup<'a> {
     /// Calls that may run at the same time need different contexts, purposes or tags.
-    pub fn new(process: &'a Process, context: Context, purpose: &str, tag: &[u8]) -> Self {
+    pub fn new(
+        process: &'a Process,
+        context: Context,
+        (purpose, tag): (&str, &[u8]),
+        needed: &'a Group,
+    ) -> Self {
         let label = fingerprint(&[purpose.as_bytes(), tag]);
-        Self { process, context: context.lane(CONSTRUCTION_LANE), label }
+        Self { process, context: context.lane(Context::CONSTRUCTION), label, needed }
+    }
+
+    /// For a call that all of `group` make, and no other process.
+    pub fn of_group(
+        process: &'a Process,
+        context: Context,
+        (purpose, tag): (&str, &[u8]),
+        group: &'a Group,
+    ) -> Self {
+        let members = match group.is_within(process.size()) {
+            true => Run::compress(group.peers().map(|peer| peer.0)).as_bytes().to_vec(),
+            false => Vec::from_iter(group.peers().map(|it| process.peers.name_of(it)))
+                .as_bytes()
+                .to_vec(),
+        };
+        let tag = fingerprint(&[tag, &members]);
+        Self::new(process, context, (purpose, tag.as_bytes()), group)
     }
 
     /// A new context for `group`, of which this process is member `rank`. No member gets it before
@@ -83,7 +107,7 @@ impl<'a> Setup<'a> {
         // SAFETY: `bytes` is borrowed until the send completes, and this future is never abandoned.
         let request =
             unsafe { self.process.messages.isend(buffer, to, envelope, SendMode::Nonblocking) };
-        self.process.requests.completion(request).await.map(drop)
+        self.completion(request).await.map(drop)
     }
 
     async fn receive(&self, from: Peer, bytes: &mut [u8]) -> Result<()> {
@@ -93,10 +117,28 @@ impl<'a> Setup<'a> {
         // SAFETY: as in `send`.
         let request =
             unsafe { self.process.messages.irecv(Buffer::from_bytes_mut(bytes), pattern) };
-        match self.process.requests.completion(request).await?.bytes {
+        match self.completion(request).await?.bytes {
             arrived if arrived == len => Ok(()),
             arrived => Err(error!(Intern, "a peer sent {arrived} bytes where {len} were due")),
         }
+    }
+
+    /// Nothing wakes this future, so it is for a blocking call.
+    async fn completion(&self, request: Request) -> Result<Status> {
+        let (mut checked, mut error) = (0, None);
+        let outcome = each_turn(|| {
+            self.process.progress.with_engine(|engine| {
+                let news = &engine.failed()[checked..];
+                checked += news.len();
+                if let Some(rank) = news.iter().find_map(|&peer| self.needed.rank_of(peer)) {
+                    let failure = error!(ProcFailed, "rank {rank} of the group has failed");
+                    engine.interrupt(request, error.get_or_insert(failure).clone());
+                }
+                engine.test(request)
+            })
+        });
+        let outcome = outcome.await;
+        error.map_or(outcome, Err)
     }
 
     fn envelope(&self, sender: Peer) -> Envelope {

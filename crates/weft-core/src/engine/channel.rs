@@ -65,6 +65,7 @@ pub struct Channel {
     pub starved: u8,
     pub has_requested: bool,
     pub is_recalled: bool,
+    pub has_failed: bool,
     /// Those that we have sent while the peer had no loan.
     pub credit_frames: u8,
 }

@@ -23,8 +23,9 @@ struct Direct<'a> {
 impl<T: Transport> Engine<T> {
     /// Whether [`Self::progress_into`] can take a message now.
     #[inline(always)]
-    pub fn can_receive_directly(&self) -> bool {
-        self.state.unexpected.is_empty()
+    pub fn can_receive_directly(&self, pattern: &Pattern) -> bool {
+        !self.state.is_closed(pattern.context)
+            && self.state.unexpected.is_empty()
             && self.state.posted.is_shallow()
             && self.state.cooperation.receives.is_empty()
     }

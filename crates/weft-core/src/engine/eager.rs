@@ -54,6 +54,7 @@ impl State {
                 self.finish_eager(receive, from, Request::SENT, len);
                 self.is_satisfied |= len >= DEAR_COPY;
             }
+            None if self.is_deserted(envelope.context) => self.repay(from, len),
             None => {
                 let body = Body::Held(SmallVec::from_slice(data));
                 self.unexpected_bytes += len;

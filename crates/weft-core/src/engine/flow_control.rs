@@ -127,7 +127,7 @@ impl State {
         if peer == self.me {
             let channel = self.channel(peer);
             channel.credit += std::mem::take(&mut channel.owed);
-        } else {
+        } else if !self.channel(peer).has_failed {
             self.send_owed(peer);
             self.review_loan(peer);
         }

@@ -60,7 +60,7 @@ impl State {
         self.backlog.retain(|peer| !peers.contains(peer));
         self.held_flows.retain(|(_, peer)| !peers.contains(peer));
         // No communicator is left on which these could be received.
-        for arrival in self.unexpected.remove_if(|arrival| peers.contains(&arrival.from)) {
+        for arrival in self.unexpected.remove_if(|_, arrival| peers.contains(&arrival.from)) {
             self.unexpected_bytes -= arrival.held_bytes();
         }
         self.lend();
@@ -96,6 +96,10 @@ impl Engine {
 
     /// Takes every peer of another job that is not in use one step nearer to being forgotten.
     pub fn close_unused(&mut self) {
+        // The teams that have been freed still count as users of their members.
+        if !self.state.foreign.is_empty() || self.incidents() != 0 {
+            self.sweep_teams();
+        }
         let Self { state, transport } = self;
         state.flush(transport);
         state.is_closing = false;

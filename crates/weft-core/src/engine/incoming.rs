@@ -3,9 +3,8 @@
 use weft_transport::{Fault, Peer, Sink, Token, Transport, Warning};
 
 use super::get_pieces::split_token;
-use super::message::Status;
 use super::request::{Receiving, Request, Work};
-use super::state::{Body, Diagnostic, State, message_id};
+use super::state::{Diagnostic, State, message_id};
 use super::wire::{self, Control};
 use crate::error;
 
@@ -93,13 +92,14 @@ impl State {
             Control::Fin(send) => self.handle_fin(from, send)?,
             Control::Cancelled(send) => {
                 self.handle_fin(from, send)?;
-                self.requests[send].completion.status = Status::CANCELLED;
+                self.note_withdrawn(send);
             }
             Control::Cancel(send) => {
                 if self.withdraw_message(from, send) {
                     self.tell(from, Control::Cancelled(send));
                 }
             }
+            Control::Abandon(context) => self.handle_abandon(from, context),
             Control::Holding(flow) => self.handle_holding(from, flow),
             Control::NotHolding(flow) => _ = self.held_flows.remove(&(flow, from)),
             Control::Demand(flow) => self.handle_demand(from, flow),
@@ -115,13 +115,6 @@ impl State {
         if let Some(&serial) = self.pool.unfinished.get(&id) {
             return self.withdraw_prefetch(serial);
         }
-        let Some(arrival) = self.unexpected.withdraw(id) else { return false };
-        if let Body::Rts(rts) = arrival.body {
-            self.repay_rts(from, rts.is_paid);
-        } else {
-            self.unexpected_bytes -= arrival.len;
-            self.repay(from, arrival.len);
-        }
-        true
+        self.unexpected.withdraw(id).map(|arrival| self.drop_message(arrival)).is_some()
     }
 }

@@ -24,15 +24,27 @@ impl Context {
     /// Sub-spaces in each context, which keep the library's traffic apart from the user's.
     ///
     /// Lane 0 is the user's, 1 is for collectives, 2 for making communicators, 3 to 6 for windows,
-    /// and 7 for matching partitioned calls. A checker has 3 in `WORLD`, which is no window's.
+    /// and 7 for matching partitioned calls. A checker has 3 in `JOB`, which is no window's.
     pub const LANES: u64 = 8;
+    pub const COLLECTIVES: u64 = 1;
+    pub const CONSTRUCTION: u64 = 2;
+
     pub const WORLD: Context = Context(Self::LANES);
     pub const SELF: Context = Context(2 * Self::LANES);
+    /// For traffic that belongs to no communicator, and so outlasts every revocation.
+    pub const JOB: Context = Context(3 * Self::LANES);
+    /// No message of it is ever received.
+    pub(super) const DISCARDED: Context = Context(4 * Self::LANES);
 
     #[inline]
     pub const fn lane(self, lane: u64) -> Context {
         debug_assert!(lane < Self::LANES);
         Context(self.base().0 | lane)
+    }
+
+    #[inline]
+    pub const fn is_lane(self, lane: u64) -> bool {
+        self.0 % Self::LANES == lane
     }
 
     #[inline]

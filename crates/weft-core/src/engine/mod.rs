@@ -10,6 +10,7 @@ mod cooperative;
 mod credit;
 mod direct;
 mod eager;
+mod failure;
 mod flow_control;
 mod foreign;
 mod fragment;
@@ -33,6 +34,7 @@ mod send;
 mod send_queue;
 mod staging;
 mod state;
+mod teams;
 mod wire;
 mod witness;
 
@@ -46,11 +48,12 @@ pub use self::direct::LONGEST_DIRECT;
 pub use self::message::{Context, Envelope, Pattern, Status};
 use self::payload::Payload;
 pub(crate) use self::pending::Unfinished;
+use self::request::Receiving;
 pub use self::request::{Completion, HookId, Request};
 pub(crate) use self::request::{Phase, Requests, Work};
-use self::request::{Receiving, Sending, Stage};
 pub use self::state::Diagnostic;
 use self::state::{Arrival, Deferred, State};
+pub use self::teams::{Health, Members};
 pub use self::witness::Witness;
 pub(crate) use self::witness::Witnessed;
 use crate::Result;
@@ -192,7 +195,10 @@ impl<T: Transport> Engine<T> {
     pub unsafe fn irecv(&mut self, data: Buffer, pattern: Pattern) -> Request {
         // SAFETY: the data is valid for writes until this request completes.
         let receive = unsafe { self.add_receive(data, pattern) };
-        if (self.state.unexpected.is_empty() && self.state.held_flows.is_empty())
+        if self.incidents() != 0 {
+            std::hint::cold_path();
+            self.post_after_incident(receive);
+        } else if (self.state.unexpected.is_empty() && self.state.held_flows.is_empty())
             || !self.match_unexpected(receive)
         {
             self.state.posted.push(pattern, receive);
@@ -352,6 +358,7 @@ impl<T: Transport> Engine<T> {
     /// Like [`Self::test`]. A request that is pending will wake `waker` when it completes.
     #[inline]
     pub fn test_or_wake(&mut self, request: Request, waker: &Waker) -> Option<Result<Status>> {
+        self.fail_if_interrupted(request);
         self.test(request).or_else(|| {
             self.state.requests.wake_on_completion(request, waker);
             None
@@ -384,31 +391,14 @@ impl<T: Transport> Engine<T> {
     /// says which (MPI 5.0, section 3.8.4).
     pub fn cancel(&mut self, request: Request) {
         let state = &mut self.state;
-        match &mut state.requests[request].work {
+        match state.requests[request].work {
             Work::Receive(_) if state.posted.withdraw(request.index().into()) => {
                 state.requests[request].completion.status = Status::CANCELLED;
                 state.complete(request);
             }
-            Work::Send(sending) if !sending.cancel_wanted => {
-                sending.cancel_wanted = true;
-                self.cancel_send(request);
-            }
+            Work::Send(_) => state.take_back(&mut self.transport, request),
             _ => {}
         }
         self.state.flush(&mut self.transport);
-    }
-
-    fn cancel_send(&mut self, send: Request) {
-        let state = &mut self.state;
-        let &mut Sending { to, stage, position, .. } = state.sending(send);
-        match stage {
-            Stage::New | Stage::Released | Stage::Rts => state.queues(to).sends.remove(position),
-            Stage::Held => _ = state.take_held(to, send),
-            Stage::Waiting if to != state.me => return state.tell(to, wire::Control::Cancel(send)),
-            Stage::Waiting if state.withdraw_message(to, send) => {}
-            _ => return,
-        }
-        state.requests[send].completion.status = Status::CANCELLED;
-        state.finish_send(&mut self.transport, send);
     }
 }

@@ -5,6 +5,7 @@ use std::task::Poll;
 use weft_protocol::{Message, Protocol, SendMode};
 use weft_transport::{Advice, Capabilities, Peer, Post, Rma, Transport};
 
+use super::message::Status;
 use super::request::{Request, SendPiece, Sending, Stage, Work};
 use super::state::{Deferred, State};
 use super::wire::{self, Control, Short};
@@ -76,6 +77,10 @@ impl State {
 
     /// `None` if something is left.
     fn flush_channel(&mut self, transport: &mut impl Transport, peer: Peer) -> Option<()> {
+        if self.channel(peer).has_failed {
+            self.channel(peer).queues = None;
+            return Some(());
+        }
         let path = transport.capabilities(peer);
         if !path.has_path() {
             return None;
@@ -225,6 +230,32 @@ impl State {
         self.sending(send).stage = Stage::Waiting;
         if self.sending(send).cancel_wanted {
             self.tell(peer, Control::Cancel(send));
+        }
+    }
+
+    /// Starts to withdraw a send's message, if no receive has matched it.
+    pub fn take_back(&mut self, transport: &mut impl Transport, send: Request) {
+        if std::mem::replace(&mut self.sending(send).cancel_wanted, true) {
+            return;
+        }
+        let &mut Sending { to, stage, position, .. } = self.sending(send);
+        match stage {
+            Stage::New | Stage::Released | Stage::Rts => self.queues(to).sends.remove(position),
+            Stage::Held => _ = self.take_held(to, send),
+            Stage::Waiting if to != self.me => return self.tell(to, Control::Cancel(send)),
+            Stage::Waiting if self.withdraw_message(to, send) => {}
+            _ => return,
+        }
+        self.note_withdrawn(send);
+        self.finish_send(transport, send);
+    }
+
+    /// For a send whose message no receive will get.
+    pub fn note_withdrawn(&mut self, send: Request) {
+        let context = self.sending(send).envelope.context;
+        match self.teams.closure(context) {
+            Some(error) => self.note_error(send, error),
+            None => self.requests[send].completion.status = Status::CANCELLED,
         }
     }
 

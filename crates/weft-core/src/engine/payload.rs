@@ -44,6 +44,10 @@ impl Payload {
         Self { len: run.len(), layout: Layout::Contiguous(run) }
     }
 
+    pub fn empty() -> Self {
+        Self { len: 0, layout: Layout::Contiguous(Memory::EMPTY) }
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.len

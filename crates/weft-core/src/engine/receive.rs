@@ -49,6 +49,9 @@ impl State {
         self.unexpected_bytes += arrival.held_bytes();
         match (self.posted.take(&envelope), &arrival.body) {
             (Some(receive), _) => self.deliver(receive, &envelope, arrival),
+            (None, _) if arrival.send == Request::SENT && self.is_deserted(envelope.context) => {
+                self.drop_message(arrival);
+            }
             (None, &Body::Rts(Rts { may_prefetch: true, is_paid, .. })) => {
                 self.queue_prefetch(envelope, arrival, is_paid);
             }
@@ -76,8 +79,23 @@ impl State {
         if from == self.me {
             return self.copy_locally(send, receive);
         }
+        if self.teams.has_failed(from) {
+            return self.fail_by(receive, from);
+        }
         self.answer_rts(receive, (from, send), rts);
         self.repay_rts(from, rts.is_paid);
+    }
+
+    /// Completes a receive with `error`, or a request that has no work.
+    #[cold]
+    pub fn fail(&mut self, request: Request, error: Error) {
+        self.note_error(request, error);
+        self.complete(request);
+    }
+
+    #[cold]
+    pub fn fail_by(&mut self, request: Request, peer: Peer) {
+        self.fail(request, self.teams.failure(self.requests[request].completion.context, peer));
     }
 
     fn copy_locally(&mut self, send: Request, receive: Request) {

@@ -195,6 +195,11 @@ pub struct HookId {
     pub(crate) key: u32,
 }
 
+impl HookId {
+    /// Is due after a death, and stands for every hook.
+    pub const PEERS_FAILED: Self = Self { index: u32::MAX, key: 0 };
+}
+
 /// What a request's completion sets off.
 #[derive(Clone, Copy)]
 enum Hook {
@@ -340,6 +345,11 @@ impl Requests {
     pub fn wake_on_completion(&mut self, request: Request, waker: &Waker) {
         let key = self.wakers.insert(waker.clone());
         self.set_hook(request, Hook::Wake(key as u32));
+    }
+
+    /// Whether a task waits for it.
+    pub fn is_awaited(&self, request: Request) -> bool {
+        matches!(self[request].hook, Some(Hook::Wake(_)))
     }
 
     #[inline]

@@ -71,7 +71,9 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     fn try_send_short(&mut self, to: Peer, mode: SendMode, frame: Short<impl Frame>) -> bool {
         let len = frame.1.size();
-        let Some(channel) = self.state.open_for_short(to, len, mode) else { return false };
+        let Some(channel) = self.state.open_for_short(to, len, (frame.0.context, mode)) else {
+            return false;
+        };
         let is_sent = self.transport.try_send(to, wire::SHORT, frame) == Post::Done;
         if is_sent {
             channel.charge(len);
@@ -87,16 +89,21 @@ impl<T: Transport> Engine<T> {
         envelope: Envelope,
         mode: SendMode,
     ) -> Request {
+        // A rank that only sends never polls, so its credit may be waiting in the transport.
+        let cost = payload.len().saturating_add(ENVELOPE_COST);
+        let most = self.state.limits.first.max(self.state.limits.share);
+        if to != self.state.me && cost > self.state.channel(to).credit && cost <= most {
+            self.progress();
+        }
+        if let Some(error) = self.send_refusal(to, envelope.context) {
+            let send = self.state.requests.add(envelope.context, Work::None);
+            self.state.fail(send, error);
+            return send;
+        }
         if to == self.state.me {
             let send = self.send_to_self(payload, envelope, mode);
             self.state.flush(&mut self.transport);
             return send;
-        }
-        // A rank that only sends never polls, so its credit may be waiting in the transport.
-        let cost = payload.len().saturating_add(ENVELOPE_COST);
-        let most = self.state.limits.first.max(self.state.limits.share);
-        if cost > self.state.channel(to).credit && cost <= most {
-            self.progress();
         }
         let send = self.add_send(payload, to, envelope, mode);
         self.state.enqueue(to, send, Stage::New);

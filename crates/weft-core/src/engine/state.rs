@@ -12,8 +12,11 @@ use super::credit::{CreditLimits, CreditPool};
 use super::held::Flow;
 use super::match_log::MatchLog;
 use super::matching::{Identified, Posted, Unexpected};
+use super::message::Context;
 use super::request::{Request, Requests, Stage};
+use super::teams::Teams;
 use super::wire::Control;
+use crate::Error;
 
 /// Empty [`Queues`] that are kept, so that a busy peer's cost no allocation.
 const SPARE_QUEUES: usize = 32;
@@ -167,6 +170,7 @@ pub struct State {
     pub is_closing: bool,
     pub has_forgotten: bool,
     pub match_log: Option<Box<MatchLog>>,
+    pub teams: Teams,
 }
 
 impl State {
@@ -194,6 +198,7 @@ impl State {
             is_closing: false,
             has_forgotten: false,
             match_log: None,
+            teams: Teams::default(),
         }
     }
 
@@ -233,14 +238,35 @@ impl State {
         }
     }
 
+    #[inline(always)]
+    pub fn is_closed(&self, context: Context) -> bool {
+        self.teams.incidents != 0 && {
+            std::hint::cold_path();
+            self.teams.is_closed(context)
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_deserted(&self, context: Context) -> bool {
+        self.teams.incidents != 0 && self.teams.is_deserted(context)
+    }
+
+    pub fn note_error(&mut self, request: Request, error: Error) {
+        self.teams.incidents += u64::from(error.class().is_process_fault());
+        self.requests[request].completion.error = Some(error);
+    }
+
     /// The channel, if a message of `len` bytes may leave on it now, whole and with no request.
     #[inline(always)]
     pub fn open_for_short(
         &mut self,
         peer: Peer,
         len: usize,
-        mode: SendMode,
+        (context, mode): (Context, SendMode),
     ) -> Option<&mut Channel> {
+        if self.is_closed(context) {
+            return None;
+        }
         let channel = &mut **self.channels.get_mut(peer)?;
         (mode != SendMode::Synchronous
             && len < channel.short_below as usize

@@ -16,7 +16,7 @@ use weft_transport::{FRAME_HEADER, Frame, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::held::Flow;
-use super::message::Envelope;
+use super::message::{Context, Envelope};
 use super::request::Request;
 
 /// An [`Envelope`] and a whole message.
@@ -47,6 +47,7 @@ const CREDIT_REQUEST: u8 = 18;
 const GRANT: u8 = 19;
 const RECALL: u8 = 20;
 const RETURN: u8 = 21;
+const ABANDON: u8 = 22;
 
 const _: () = assert!(size_of::<Envelope>() == SHORT_HEADER);
 
@@ -197,6 +198,8 @@ pub enum Control {
     Return(u64),
     Cancel(Request),
     Cancelled(Request),
+    /// The sender has closed this lane, and takes back its messages there that are unmatched.
+    Abandon(Context),
     /// The sender holds messages of this flow back.
     Holding(Flow),
     NotHolding(Flow),
@@ -222,6 +225,7 @@ impl Control {
             Control::Return(bytes) => (RETURN, bytes.as_bytes()),
             Control::Cancel(send) => (CANCEL, send.as_bytes()),
             Control::Cancelled(send) => (CANCELLED, send.as_bytes()),
+            Control::Abandon(context) => (ABANDON, context.as_bytes()),
             Control::Holding(flow) => (HOLDING, flow.as_bytes()),
             Control::NotHolding(flow) => (NOT_HOLDING, flow.as_bytes()),
             Control::Demand(flow) => (DEMAND, flow.as_bytes()),
@@ -244,6 +248,7 @@ impl Control {
             RETURN => Control::Return(FromBytes::read_from_bytes(bytes).ok()?),
             CANCEL => Control::Cancel(FromBytes::read_from_bytes(bytes).ok()?),
             CANCELLED => Control::Cancelled(FromBytes::read_from_bytes(bytes).ok()?),
+            ABANDON => Control::Abandon(FromBytes::read_from_bytes(bytes).ok()?),
             HOLDING => Control::Holding(FromBytes::read_from_bytes(bytes).ok()?),
             NOT_HOLDING => Control::NotHolding(FromBytes::read_from_bytes(bytes).ok()?),
             DEMAND => Control::Demand(FromBytes::read_from_bytes(bytes).ok()?),

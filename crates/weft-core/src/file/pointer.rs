@@ -115,8 +115,7 @@ pub(super) async fn map(team: &Team, exchange: &Exchange<'_>, len: usize) -> Res
             .try_for_each(|peer| process.peers.pass_descriptor(peer, label, descriptor.as_fd()))?;
         Ok(memory)
     });
-    let taken =
-        || SharedMemory::open(process.peers.take_descriptor(label).as_fd()).map_err(unmappable);
+    let taken = || SharedMemory::open(team.take_descriptor(label)?.as_fd()).map_err(unmappable);
     let mapped = exchange.agree(made.transpose()).await?.map_or_else(taken, Ok);
     exchange.agree(mapped).await
 }

@@ -4,7 +4,7 @@
 //! of the sender's partitions is then a message in that context, with its number as the tag.
 
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, Waker};
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -13,9 +13,10 @@ use super::receive::{Source, pattern};
 use super::send::{Dest, address};
 use crate::comm::Comm;
 use crate::datatype::{Buffer, RetainedBuffer};
+use crate::group::Group;
 use crate::mutex::lock;
 use crate::process::{
-    Context, Envelope, Pattern, Process, Request, RequestState, SendMode, Status,
+    Context, Envelope, Health, Members, Pattern, Process, Request, RequestState, SendMode, Status,
 };
 use crate::{Error, Peer, Result, error};
 
@@ -43,6 +44,20 @@ struct Sender {
     round: Round<Vec<Option<Request>>>,
     /// Of the round's task, while that waits for a partition.
     waker: WakerSlot,
+    _health: Arc<Health>,
+}
+
+/// Makes a death of `peer`, or a revocation of `parent`, end the messages in `context`.
+fn add_pair(
+    process: &Process,
+    context: Context,
+    parent: Context,
+    peer: Option<Peer>,
+) -> Arc<Health> {
+    let (members, health) =
+        (Members { local: Group::from_iter(peer), remote: None }, Arc::default());
+    process.progress.with_engine(|engine| engine.add_team(context, members, &health, Some(parent)));
+    health
 }
 
 #[derive(Default)]
@@ -99,6 +114,7 @@ pub unsafe fn psend_init(
         context,
         round: Mutex::new(None),
         waker: WakerSlot::default(),
+        _health: add_pair(process, context, comm.team().context(), to),
     });
     let (state, kept) = (sender.clone(), process.clone());
     let request = comm.persistent(move |requests| {
@@ -150,12 +166,14 @@ impl Sender {
     }
 
     async fn finish_round(self: Arc<Self>, process: Arc<Process>) -> Result<Status> {
+        let mut outcome = Ok(Status::EMPTY);
         for partition in 0..self.partitions {
             let send = self.waker.until(|| lock(&self.round).as_ref()?[partition]).await;
-            process.requests.completion(send).await?;
+            let sent = process.requests.completion(send).await;
+            outcome = outcome.and_then(|status| sent.map(|_| status));
         }
         *lock(&self.round) = None;
-        Ok(Status::EMPTY)
+        outcome
     }
 }
 
@@ -191,6 +209,7 @@ struct Receiver {
     /// Of the round's task, while that waits for `matched`.
     waker: WakerSlot,
     round: Round<Arrivals>,
+    health: OnceLock<Arc<Health>>,
 }
 
 struct Arrivals {
@@ -222,10 +241,17 @@ pub unsafe fn precv_init(
         matched: Mutex::new(None),
         waker: WakerSlot::default(),
         round: Mutex::new(None),
+        health: OnceLock::new(),
     });
+    let parent = comm.team().context();
+    let peer =
+        if let Source::Rank(rank) = source { Some(comm.team().targets().peer(rank)) } else { None };
     let (kept, len, pattern) = (receiver.clone(), data.len(), pattern(comm, source, Some(tag)));
     let task = process.requests.spawn(comm.team().context(), async move {
         let layout = receive_layout(&kept.process, pattern, len).await;
+        if let (Ok((layout, _)), Some(_)) = (&layout, peer) {
+            kept.health.get_or_init(|| add_pair(&kept.process, layout.context, parent, peer));
+        }
         *lock(&kept.matched) = Some(layout);
         kept.waker.wake();
         Ok(Status::EMPTY)
@@ -322,7 +348,7 @@ impl Receiver {
         let Some(outcome) = outcome else { return false };
         arrivals.receives[partition] = None;
         arrivals.error = arrivals.error.take().or(outcome.err());
-        if !arrivals.staging.is_empty() {
+        if !arrivals.staging.is_empty() && arrivals.error.is_none() {
             let len = layout.partition_len as usize;
             // SAFETY: `receive_layout` checked the range, and the program leaves it alone until this
             // function has reported it as arrived.
@@ -341,7 +367,7 @@ pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<b
     let partition = check_partition(partition, receiver.partitions)?;
     process.progress.poll();
     if process.requests.state(request)? != RequestState::Pending {
-        return Ok(true);
+        return process.requests.peek(request)?.into_result().map(|_| true);
     }
     let mut round = lock(&receiver.round);
     let (Some(arrivals), Some(Ok((layout, _)))) = (round.as_mut(), receiver.matched()) else {
@@ -354,6 +380,7 @@ pub fn parrived(process: &Process, request: Request, partition: i64) -> Result<b
         sent_len => (own_len, sent_len),
     };
     let end = ((partition + 1) * own_len).div_ceil(sent_len).min(arrivals.receives.len());
-    Ok((partition * own_len / sent_len..end)
-        .all(|sent| receiver.has_arrived(arrivals, &layout, sent, None)))
+    let has_arrived = (partition * own_len / sent_len..end)
+        .all(|sent| receiver.has_arrived(arrivals, &layout, sent, None));
+    arrivals.error.clone().map_or(Ok(has_arrived), Err)
 }

@@ -1,6 +1,7 @@
 //! Probes, and matched probes with their receives (MPI 5.0, section 3.8).
 
 use super::receive::{Source, pattern};
+use crate::Result;
 use crate::comm::Comm;
 use crate::datatype::Buffer;
 use crate::process::{Completion, Context, Engine, Message, Process, Request, Status};
@@ -21,24 +22,24 @@ impl Probed {
     }
 }
 
-pub fn iprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Status> {
-    let Some(pattern) = pattern(comm, source, tag) else { return Some(Status::PROC_NULL) };
-    comm.team().process().progress.test(|engine| engine.probe(&pattern))
+pub fn iprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Status>> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Ok(Some(Status::PROC_NULL)) };
+    comm.process().messages.test_probe(&pattern, Engine::probe)
 }
 
-pub fn probe(comm: &Comm, source: Source, tag: Option<i32>) -> Status {
-    let Some(pattern) = pattern(comm, source, tag) else { return Status::PROC_NULL };
-    comm.team().process().messages.wait_for_probe(pattern, Engine::probe)
+pub fn probe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Status> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Ok(Status::PROC_NULL) };
+    comm.process().messages.wait_for_probe(pattern, Engine::probe)
 }
 
-pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Option<Probed> {
-    let Some(pattern) = pattern(comm, source, tag) else { return Some(Probed::NoProcess) };
-    comm.team().process().progress.test(|engine| engine.claim(&pattern)).map(Probed::Message)
+pub fn improbe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Option<Probed>> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Ok(Some(Probed::NoProcess)) };
+    Ok(comm.process().messages.test_probe(&pattern, Engine::claim)?.map(Probed::Message))
 }
 
-pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Probed {
-    let Some(pattern) = pattern(comm, source, tag) else { return Probed::NoProcess };
-    Probed::Message(comm.team().process().messages.wait_for_probe(pattern, Engine::claim))
+pub fn mprobe(comm: &Comm, source: Source, tag: Option<i32>) -> Result<Probed> {
+    let Some(pattern) = pattern(comm, source, tag) else { return Ok(Probed::NoProcess) };
+    comm.process().messages.wait_for_probe(pattern, Engine::claim).map(Probed::Message)
 }
 
 /// # Safety

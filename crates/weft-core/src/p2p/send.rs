@@ -45,6 +45,8 @@ unsafe fn start(
         Mode::Standard | Mode::Ready => SendMode::Nonblocking,
         Mode::Synchronous => SendMode::Synchronous,
         Mode::Buffered => {
+            let refusal = process.progress.with_engine(|it| it.send_refusal(to, envelope.context));
+            refusal.map_or(Ok(()), Err)?;
             let fallback = session().map_or(BufferOwner::Process, BufferOwner::Session);
             let owners = [BufferOwner::Comm(envelope.context), fallback, BufferOwner::Process];
             // SAFETY: `data` is only copied, during this call.

@@ -13,6 +13,9 @@ pub trait ProgressHook: Any + Send {
     /// Called at the start, and again after each request that it has given to
     /// [`Engine::test_or_poll`] with `id` has completed.
     fn poll(&mut self, engine: &mut Engine, id: HookId);
+
+    /// Called after [`Engine::failed`] has grown.
+    fn peers_failed(&mut self, _engine: &mut Engine, _id: HookId) {}
 }
 
 #[derive(Default)]
@@ -59,7 +62,11 @@ impl HookTable {
     fn poll_due(&mut self, engine: &mut Engine) {
         self.polls = self.polls.wrapping_add(1);
         while let Some(id) = engine.next_due_hook() {
-            if let Some(hook) = self.all.get_mut(id.index as usize) {
+            if id == HookId::PEERS_FAILED {
+                for (index, hook) in &mut self.all {
+                    hook.peers_failed(engine, HookId { index: index as u32, key: 0 });
+                }
+            } else if let Some(hook) = self.all.get_mut(id.index as usize) {
                 hook.poll(engine, id);
             }
         }

@@ -4,6 +4,7 @@ use weft_transport::{Memory, Peer};
 
 use super::progress::Progress;
 use super::requests::Requests;
+use crate::Result;
 use crate::datatype::Buffer;
 use crate::engine::{
     Completion, Engine, Envelope, LONGEST_DIRECT, Pattern, Request, SendMode, Status,
@@ -92,7 +93,7 @@ impl Messages {
                 progress.turn(
                     #[inline(always)]
                     |engine| {
-                        if !engine.can_receive_directly() {
+                        if !engine.can_receive_directly(pattern) {
                             return true;
                         }
                         // SAFETY: the engine forgets `into` when this poll returns.
@@ -119,20 +120,43 @@ impl Messages {
         self.requests.wait_internal(unsafe { self.irecv(data, *pattern) })
     }
 
+    /// Takes one turn, and looks for a message with `probe`.
+    #[inline]
+    pub fn test_probe<T>(
+        &self,
+        pattern: &Pattern,
+        probe: impl Fn(&mut Engine, &Pattern) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.progress().test(|engine| look(engine, pattern, probe)).transpose()
+    }
+
     /// Waits until `probe` finds a message for `pattern`. No request shows such a wait, so it is
     /// listed for the deadlock report.
     pub fn wait_for_probe<T>(
         &self,
         pattern: Pattern,
         probe: impl Fn(&mut Engine, &Pattern) -> Option<T>,
-    ) -> T {
+    ) -> Result<T> {
         let progress = self.progress();
         progress.shared.with(|locked| locked.probes.push(pattern));
-        let found = progress.wait_for(|engine| probe(engine, &pattern));
+        let found = progress.wait_for(|engine| look(engine, &pattern, &probe));
         progress.shared.with(|locked| {
             let probes = &mut locked.probes;
             probes.iter().position(|other| *other == pattern).map(|place| probes.swap_remove(place))
         });
         found
     }
+}
+
+/// `None` if a message may yet come.
+#[inline]
+fn look<T>(
+    engine: &mut Engine,
+    pattern: &Pattern,
+    probe: impl Fn(&mut Engine, &Pattern) -> Option<T>,
+) -> Option<Result<T>> {
+    if let Some(error) = engine.closure(pattern.context) {
+        return Some(Err(error));
+    }
+    probe(engine, pattern).map(Ok).or_else(|| engine.wait_refusal(pattern).map(Err))
 }

@@ -57,8 +57,8 @@ pub(crate) use self::tasks::each_turn;
 pub(crate) use self::thread::OrderedThread;
 pub use self::worker::Worker;
 pub use crate::engine::{
-    Completion, Context, Counters, Engine, Envelope, Message, Pattern, Request, SendMode, Status,
-    Witness,
+    Completion, Context, Counters, Engine, Envelope, Health, Members, Message, Pattern, Request,
+    SendMode, Status, Witness,
 };
 
 pub struct Process {

@@ -1,7 +1,7 @@
 //! Other processes' names and addresses, and descriptor passing.
 
 use std::fmt::Display;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 
 use weft_transport::net::Reach;
 use weft_transport::{Peer, Post, ProcessName};
@@ -70,10 +70,5 @@ impl Peers {
                 }
             }
         })
-    }
-
-    /// Waits for the descriptor that a peer passes under `label`.
-    pub fn take_descriptor(&self, label: u64) -> OwnedFd {
-        self.progress.wait_for(|engine| engine.transport().take_descriptor(label))
     }
 }

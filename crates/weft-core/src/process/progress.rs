@@ -180,10 +180,9 @@ impl Progress {
     /// Completes a request that the engine does not drive.
     pub(super) fn complete(&self, request: Request, outcome: Result<Status>) {
         self.with_engine(|engine| {
-            let completion = &mut engine.requests()[request].completion;
             match outcome {
-                Ok(status) => completion.status = status,
-                Err(error) => completion.error = Some(error),
+                Ok(status) => engine.requests()[request].completion.status = status,
+                Err(error) => engine.note_error(request, error),
             }
             engine.requests().complete(request);
             engine.note_event();

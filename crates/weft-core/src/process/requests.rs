@@ -10,7 +10,8 @@ use std::task::{Poll, Waker};
 use super::progress::Progress;
 use super::tasks::{each_turn, needs_waking, poll_once};
 use crate::engine::{
-    Completion, Context, Phase, Request, Requests as Table, Status, Witness, Witnessed, Work,
+    Completion, Context, Engine, Phase, Request, Requests as Table, Status, Witness, Witnessed,
+    Work,
 };
 use crate::{Result, error};
 
@@ -130,6 +131,47 @@ fn take(requests: &mut Table, request: Request) -> Option<Result<Found>> {
     }
 }
 
+#[inline(always)]
+fn take_or_interrupt(engine: &mut Engine, request: Request) -> Option<Result<Found>> {
+    take(engine.requests(), request).or_else(|| interrupted(engine, request).map(Ok))
+}
+
+/// The send, receive or task that a request stands for now.
+fn operation(requests: &mut Table, request: Request) -> Request {
+    let request = witnessed(requests, request).map_or(request, |it| it.inner);
+    match special(requests, request) {
+        Some(&mut Special::Persistent { active: Some(active), .. }) => active,
+        _ => request,
+    }
+}
+
+#[inline(always)]
+fn interrupted(engine: &mut Engine, request: Request) -> Option<Found> {
+    if engine.incidents() == 0 { None } else { find_interrupted(engine, request) }
+}
+
+#[inline(never)]
+fn find_interrupted(engine: &mut Engine, request: Request) -> Option<Found> {
+    let receive = operation(engine.requests(), request);
+    let error = Some(engine.interruption(receive)?);
+    let context = engine.requests()[request].completion.context;
+    Some(Found::Ended {
+        completion: Completion { error, context, ..Completion::EMPTY },
+        survives: true,
+    })
+}
+
+/// `request` may be stale.
+#[cold]
+fn is_faulted(engine: &mut Engine, request: Request) -> bool {
+    engine.requests().get(request).is_ok() && {
+        let operation = operation(engine.requests(), request);
+        let error = &engine.requests()[operation].completion.error;
+        error.as_ref().is_some_and(|error| error.class().is_process_fault())
+            || engine.interruption(operation).is_some()
+    }
+}
+
 fn take_special(requests: &mut Table, request: Request) -> Option<Found> {
     if matches!(state(requests, request), Ok(RequestState::Pending)) {
         return None;
@@ -193,12 +235,18 @@ impl Requests {
         self.progress.with_engine(|engine| work(engine.requests()))
     }
 
-    /// Makes no progress.
+    /// Makes no progress. A wildcard receive that a death has interrupted counts as complete: it gives
+    /// its error to each wait or test, and survives.
     #[inline(always)]
     pub fn state(&self, request: Request) -> Result<RequestState> {
         self.progress.with_engine(
             #[inline(always)]
-            |engine| state(engine.requests(), request),
+            |engine| match state(engine.requests(), request)? {
+                RequestState::Pending if interrupted(engine, request).is_some() => {
+                    Ok(RequestState::Complete)
+                }
+                state => Ok(state),
+            },
         )
     }
 
@@ -208,7 +256,7 @@ impl Requests {
     pub fn test_idle(&self, are_pending: impl FnOnce(Pending) -> bool) -> bool {
         self.progress.poll_if_idle(
             #[inline(always)]
-            |engine| are_pending(Pending(engine.requests())),
+            |engine| engine.incidents() == 0 && are_pending(Pending(engine.requests())),
         )
     }
 
@@ -216,10 +264,9 @@ impl Requests {
     /// persistent request's does.
     #[inline]
     pub fn take(&self, request: Request) -> Result<(Completion, bool)> {
-        let found = self.with_table(|requests| take(requests, request));
-        found
-            .unwrap_or_else(|| Err(error!(Pending, "the request is still pending")))
-            .map(Found::conclude)
+        let found = self.progress.with_engine(|engine| take_or_interrupt(engine, request));
+        // An interrupted receive may have matched since, or another thread has let it wait again.
+        found.map_or_else(|| self.wait(request), |found| found.map(Found::conclude))
     }
 
     /// Frees a send, a receive or a task that has succeeded, and leaves any other request alone.
@@ -240,9 +287,31 @@ impl Requests {
         self.progress
             .wait_for(
                 #[inline(always)]
-                |engine| take(engine.requests(), request),
+                |engine| take_or_interrupt(engine, request),
             )
             .map(Found::conclude)
+    }
+
+    /// Like [`Self::wait`], for one of several requests. It gives `None` if a death or a revocation
+    /// has ended one of the `others`, since this one may then never end. `incidents` is 0 before the
+    /// first such wait.
+    #[inline(never)]
+    pub fn wait_among<I: Iterator<Item = Request>>(
+        &self,
+        request: Request,
+        others: impl Fn() -> I,
+        incidents: &mut u64,
+    ) -> Option<Result<(Completion, bool)>> {
+        let found = self.progress.wait_for(
+            #[inline(always)]
+            |engine| {
+                take_or_interrupt(engine, request).map(Some).or_else(|| {
+                    let is_news = std::mem::replace(incidents, engine.incidents()) != *incidents;
+                    (is_news && others().any(|other| is_faulted(engine, other))).then_some(None)
+                })
+            },
+        );
+        found.map(|found| found.map(Found::conclude))
     }
 
     /// Waits for a send, a receive or a task that no handle names, and frees it.
@@ -251,6 +320,7 @@ impl Requests {
         self.progress.wait_for(
             #[inline(always)]
             |engine| {
+                engine.fail_if_interrupted(request);
                 let requests = engine.requests();
                 (requests[request].phase == Phase::Complete).then(|| requests.release(request))
             },
@@ -283,10 +353,7 @@ impl Requests {
                         task.waker().wake_by_ref();
                         return Poll::Pending;
                     }
-                    let pending = match special(requests, request) {
-                        Some(&mut Special::Persistent { active: Some(active), .. }) => active,
-                        _ => request,
-                    };
+                    let pending = operation(requests, request);
                     requests.wake_on_completion(pending, task.waker());
                     return Poll::Pending;
                 };
@@ -311,7 +378,12 @@ impl Requests {
             witness.end();
             return self.peek(inner);
         }
-        let found = self.with_table(|requests| -> Result<Found> {
+        let found = self.progress.with_engine(|engine| -> Result<Found> {
+            engine.requests().get(request)?;
+            if let Some(found) = interrupted(engine, request) {
+                return Ok(found);
+            }
+            let requests = engine.requests();
             let context = requests.get(request)?.completion.context;
             let ended = match special(requests, request) {
                 Some(Special::Generalized(user)) => return Ok(Found::Generalized(user.clone())),

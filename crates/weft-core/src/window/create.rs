@@ -194,7 +194,8 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
     let exchange = comm.team().begin();
     let opened = match process.progress.block_on(exchange.agree(made.transpose()))? {
         Some(mapping) => Ok(mapping),
-        None => SharedMemory::open(process.peers.take_descriptor(label).as_fd()).map_err(no_memory),
+        None => (comm.team().take_descriptor(label))
+            .and_then(|it| SharedMemory::open(it.as_fd()).map_err(no_memory)),
     };
     let mapping = process.progress.block_on(exchange.agree(opened))?;
 

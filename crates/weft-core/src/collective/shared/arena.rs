@@ -4,15 +4,15 @@
 //! first use, so they lie in their writer's NUMA node, and small calls cost one page a rank.
 
 use std::cell::UnsafeCell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use weft_transport::SharedMemory;
 
 use super::setup::Permit;
 use super::tree::{Domains, Tree};
-use crate::process::Progress;
+use crate::process::{Health, Progress};
 
 /// A prime, so that calls of any number of steps go through all of them.
 pub const CELLS: usize = 61;
@@ -21,6 +21,10 @@ pub const BLOCKS: usize = 16;
 pub const BLOCK: usize = 16 << 10;
 
 pub const LONGEST_POST: usize = BLOCKS / 2 * BLOCK;
+
+/// A header has the length in its low half, then the first block, and these.
+pub const IS_LAST: u64 = 1 << 62;
+pub const HAS_FAILED: u64 = 1 << 63;
 
 /// One post. A short payload comes with its stamp, in one transfer of a cache line.
 #[repr(C, align(64))]
@@ -59,7 +63,11 @@ pub struct Lease {
 /// One rank's view. A team's blocking calls come one at a time, so the counters here need no
 /// locked instruction.
 pub struct Arena {
-    mapping: Arc<SharedMemory>,
+    _mapping: Arc<SharedMemory>,
+    /// The start of the mapping, or of `stand_in` once there is one.
+    base: AtomicPtr<u8>,
+    stand_in: OnceLock<Vec<u8>>,
+    pub(super) health: Arc<Health>,
     /// Absent in the simulator.
     pub(super) progress: Option<Progress>,
     pub(super) _permit: Option<Permit>,
@@ -93,7 +101,10 @@ impl Arena {
     pub unsafe fn new(mapping: Arc<SharedMemory>, rank: usize, domains: &[Domains]) -> Self {
         assert!(mapping.size() >= Self::size(domains.len()), "the mapping is too small");
         Self {
-            mapping,
+            base: AtomicPtr::new(mapping.address()),
+            _mapping: mapping,
+            stand_in: OnceLock::new(),
+            health: Arc::default(),
             progress: None,
             _permit: None,
             ordered: Tree::in_rank_order(domains, rank),
@@ -107,6 +118,27 @@ impl Arena {
             moved: AtomicU64::new(0),
             has_gpu_ranks: AtomicBool::new(false),
         }
+    }
+
+    /// For a broken team. The call in progress runs to its end in private memory, where every flag
+    /// is set. So it waits for no one, and overwrites nothing that a rank which has yet to hear the
+    /// news still reads.
+    #[cold]
+    pub fn leave(&self) {
+        self.stand_in.get_or_init(|| {
+            let (ranks, align) = (self.released.len(), align_of::<Flags>());
+            let mut memory = vec![0; Self::size(ranks) + align];
+            let start = memory.as_mut_ptr();
+            self.base.store(start.wrapping_add(start.align_offset(align)), Relaxed);
+            for flags in (0..ranks).map(|rank| self.flags(rank)) {
+                flags.released.0.store(u64::MAX, Relaxed);
+                for cell in &flags.cells {
+                    cell.stamp.store(u64::MAX, Relaxed);
+                    cell.header.store(IS_LAST | HAS_FAILED, Relaxed);
+                }
+            }
+            memory
+        });
     }
 
     pub fn announce_gpu(&self, call: u32) {
@@ -128,12 +160,12 @@ impl Arena {
     #[inline(always)]
     fn area(&self, rank: usize) -> *mut u8 {
         assert!(rank < self.released.len());
-        self.mapping.address().wrapping_add(rank * STRIDE)
+        self.base.load(Relaxed).wrapping_add(rank * STRIDE)
     }
 
     #[inline(always)]
     pub(super) fn flags(&self, rank: usize) -> &Flags {
-        // SAFETY: a rank's area lies in the mapping, at a multiple of 4096 bytes. Any bits are valid
+        // SAFETY: a rank's area lies in the mapping or its stand-in, at a multiple of 4096 bytes. Any bits are valid
         // flags, and all that others may write is atomic or in an `UnsafeCell`.
         unsafe { &*self.area(rank).cast() }
     }

@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::task::{Poll, Waker, ready};
 
-use super::arena::{Arena, BLOCK, BLOCKS, CELLS, INLINE, LONGEST_POST, Lease};
+use super::arena::{Arena, BLOCK, BLOCKS, CELLS, HAS_FAILED, INLINE, IS_LAST, LONGEST_POST, Lease};
 use crate::collective::subcomm::Subcomm;
 use crate::datatype::{Buffer, Memory};
 use crate::error;
@@ -31,10 +31,6 @@ const STEPS_IN_A_TURN: u64 = 64;
 
 /// Copying this much takes less than a latency of the network.
 const BYTES_IN_A_TURN: u64 = 8 << 10;
-
-/// A header has the length in its low half, then the first block, and these.
-const IS_LAST: u64 = 1 << 62;
-const HAS_FAILED: u64 = 1 << 63;
 
 /// The number of the line with [`Flags::released`](super::arena::Flags::released).
 const RELEASED: usize = CELLS;
@@ -374,6 +370,12 @@ impl<'a> Shm<'a> {
     #[inline(never)]
     fn keep_waiting(self, writer: usize, waiter: &mut Waiter<'a>) {
         let Some(progress) = &self.arena.progress else { return };
+        if self.arena.health.is_broken() {
+            let closure = progress.with_engine(|engine| engine.closure(self.comm.context()));
+            self.comm.fail(closure.expect("a broken team's lane is closed"));
+            // The next poll finds the flag set.
+            return progress.wake_waiters();
+        }
         // A notice that is there from the start is left over from an earlier wait.
         if progress.is_about_to_sleep() && waiter.has_waited {
             waiter.listed = Some(progress.list_wait(self.comm.pattern(writer)));

@@ -1,6 +1,6 @@
 //! Maps an arena on all of a host's ranks, or on none.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -13,7 +13,7 @@ use super::tree::Domains;
 use crate::collective::subcomm::Subcomm;
 use crate::collective::values::allgather_value;
 use crate::hardware::Resource;
-use crate::process::Process;
+use crate::process::{Health, Process};
 
 /// The most arenas that a process maps. Its other communicators go on with messages.
 const MAX_ARENAS: usize = 8;
@@ -62,9 +62,15 @@ fn own_domains() -> Domains {
     *DOMAINS.get_or_init(|| kinds.map(|kind| kind.instance().unwrap_or(u32::MAX)))
 }
 
-/// Collective over `host`, and blocking. `label` is unique to the team. No descriptor stays open.
-pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Arena, Refusal> {
-    let progress = &process.progress;
+/// Collective over `host`, and blocking. `take_descriptor` waits for the one that is labelled with
+/// the call's context. No descriptor stays open.
+pub fn map_arena(
+    process: &Process,
+    host: &Subcomm<'_>,
+    health: &Arc<Health>,
+    take_descriptor: impl FnOnce() -> crate::Result<OwnedFd>,
+) -> Result<Arena, Refusal> {
+    let (progress, label) = (&process.progress, host.context().0);
     let permit = Permit::take();
     // The transport ends the job if a descriptor arrives and there is no room for it.
     let has_descriptor = eventfd(0, EventfdFlags::CLOEXEC).is_ok();
@@ -76,14 +82,17 @@ pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Ar
         uses_gpu: weft_cuda::is_used().into(),
     };
     let offers = progress.block_on(allgather_value(host, own)).map_err(|_| Refusal::ForGood)?;
-    if offers.iter().any(|it| it.allows_shm == 0 || it.host_id != own.host_id) {
+    if host.has_failed() || offers.iter().any(|it| it.allows_shm == 0 || it.host_id != own.host_id)
+    {
         return Err(Refusal::ForGood);
     }
     if offers.iter().any(|it| it.has_room == 0) {
         return Err(Refusal::ForNow);
     }
 
-    let tell = |value: usize| progress.block_on(allgather_value(host, value)).ok();
+    let tell = |value: usize| {
+        progress.block_on(allgather_value(host, value)).ok().filter(|_| !host.has_failed())
+    };
     let made =
         (host.rank == 0).then(|| SharedMemory::create(Arena::size(host.size)).ok()).flatten();
     let served = made.as_ref().map_or(0, |(_, descriptor)| {
@@ -96,7 +105,7 @@ pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Ar
     let mapping = match made {
         Some((mapping, _)) => Some(mapping),
         None if (1..=served).contains(&host.rank) => {
-            SharedMemory::open(process.peers.take_descriptor(label).as_fd()).ok()
+            take_descriptor().ok().and_then(|it| SharedMemory::open(it.as_fd()).ok())
         }
         None => None,
     };
@@ -107,6 +116,7 @@ pub fn map_arena(process: &Process, host: &Subcomm<'_>, label: u64) -> Result<Ar
     // SAFETY: the memory is new, and each rank of the host makes this one arena on it.
     let mut arena = unsafe { Arena::new(Arc::new(mapping), host.rank, &domains) };
     (arena.progress, arena._permit) = (Some(progress.clone()), permit);
+    arena.health = health.clone();
     arena.has_gpu_ranks = offers.iter().any(|it| it.uses_gpu != 0).into();
     Ok(arena)
 }

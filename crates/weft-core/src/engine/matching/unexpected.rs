@@ -70,10 +70,11 @@ impl<T: Identified> Unexpected<T> {
         Some(self.index.remove(key).1)
     }
 
-    pub fn remove_if(&mut self, unwanted: impl Fn(&T) -> bool) -> Vec<T> {
+    pub fn remove_if(&mut self, unwanted: impl Fn(&Envelope, &T) -> bool) -> Vec<T> {
         (0..self.recent.len()).for_each(|_| self.index_oldest());
+        let is_unwanted = |(envelope, message): &(Envelope, T)| unwanted(envelope, message);
         let keys: Vec<_> =
-            self.index.keys().filter(|&key| unwanted(&self.index.get(key).1)).collect();
+            self.index.keys().filter(|&key| is_unwanted(self.index.get(key))).collect();
         keys.into_iter().map(|key| self.index.remove(key).1).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use weft_core::ErrorClass;
 use weft_core::file::File;
 use weft_core::process::{Completion, Context, Status};
 
@@ -48,13 +49,14 @@ pub struct Batch {
     function: &'static str,
     statuses: OutStatus,
     len: usize,
+    first_pending: Option<usize>,
     first_failure: Option<Failure>,
 }
 
 impl Batch {
     #[inline]
     pub fn new(function: &'static str, statuses: OutStatus) -> Self {
-        Self { function, statuses, len: 0, first_failure: None }
+        Self { function, statuses, len: 0, first_pending: None, first_failure: None }
     }
 
     #[inline]
@@ -74,9 +76,19 @@ impl Batch {
         if let Some(status) = self.statuses.at(self.len) {
             status.set(&completion.status);
         }
-        if completion.error.is_some() || self.first_failure.is_some() {
+        if completion.error.is_some()
+            || self.first_failure.is_some()
+            || self.first_pending.is_some()
+        {
             request.aside(|request| self.note(completion.error, completion.context, request));
         }
+        self.len += 1;
+    }
+
+    /// For a request that is left as it is, since another has failed.
+    pub fn push_pending(&mut self, request: Arg) {
+        self.set_error(self.len, code::class_value(ErrorClass::Pending, request.abi));
+        self.first_pending.get_or_insert(self.len);
         self.len += 1;
     }
 
@@ -102,7 +114,8 @@ impl Batch {
         let Some(error) = error else { return self.set_error(self.len, 0) };
         self.set_error(self.len, code::encode(&error, self.function, request.abi));
         if self.first_failure.is_none() {
-            (0..self.len).for_each(|earlier| self.set_error(earlier, 0));
+            (0..self.first_pending.unwrap_or(self.len))
+                .for_each(|earlier| self.set_error(earlier, 0));
             let summary = error!(InStatus, "{request} failed: {error}");
             self.first_failure = Some(failure(summary, context));
         }

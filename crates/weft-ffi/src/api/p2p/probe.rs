@@ -10,7 +10,7 @@ use super::rank::source_in;
 use crate::prelude::*;
 
 pub fn MPI_Probe(source: Int, tag: Tag, comm: Ref<Comm>, status: OutStatus) -> Result<()> {
-    status.set(&p2p::probe(&comm, source_in(&comm, source)?, tag.or_any()?));
+    status.set(&p2p::probe(&comm, source_in(&comm, source)?, tag.or_any()?)?);
     Ok(())
 }
 
@@ -21,7 +21,7 @@ pub fn MPI_Iprobe(
     flag: Out<bool>,
     status: OutStatus,
 ) -> Result<()> {
-    let found = p2p::iprobe(&comm, source_in(&comm, source)?, tag.or_any()?);
+    let found = p2p::iprobe(&comm, source_in(&comm, source)?, tag.or_any()?)?;
     flag.set(found.inspect(|found| status.set(found)).is_some())
 }
 
@@ -54,7 +54,7 @@ pub fn MPI_Mprobe(
     message: Out<Matched>,
     status: OutStatus,
 ) -> Result<()> {
-    hand_over(p2p::mprobe(&comm, source_in(&comm, source)?, tag.or_any()?), message, status)
+    hand_over(p2p::mprobe(&comm, source_in(&comm, source)?, tag.or_any()?)?, message, status)
 }
 
 pub fn MPI_Improbe(
@@ -65,7 +65,7 @@ pub fn MPI_Improbe(
     message: Out<Matched>,
     status: OutStatus,
 ) -> Result<()> {
-    let found = p2p::improbe(&comm, source_in(&comm, source)?, tag.or_any()?);
+    let found = p2p::improbe(&comm, source_in(&comm, source)?, tag.or_any()?)?;
     flag.set(found.is_some())?;
     match found {
         Some(probed) => hand_over(probed, message, status),

@@ -119,6 +119,21 @@ impl<'a> Requests<'a> {
         batch.finish()
     }
 
+    /// Ends `MPI_Waitall` early, and leaves the requests that are pending (MPI 5.0, section 3.7.5).
+    #[cold]
+    fn report_rest(&self, mut batch: Batch) -> Result<(), Failure> {
+        for index in batch.count()..self.len {
+            let request = self.handles.arg.element(index);
+            match self.state(index)? {
+                RequestState::Inactive => batch.push_nothing(),
+                RequestState::Pending => batch.push_pending(request),
+                RequestState::Complete => batch.push(self.conclude(index)?, request),
+            }
+        }
+        batch.finish()?;
+        Err(error!(InStatus, "a failure has interrupted a receive from any source").into())
+    }
+
     fn test_all(&self, flag: Out<bool>, mut batch: Batch) -> Result<(), Failure> {
         self.progress()?;
         for index in 0..self.len {
@@ -153,11 +168,12 @@ pub fn MPI_Waitall(
     array_of_requests: OutArray<Request>,
     array_of_statuses: OutStatuses,
 ) -> Result<(), Failure> {
-    let (process, count) = (process()?, count.count()?);
+    let (process, len, count) = (process()?, count, count.count()?);
     let mut batch = Batch::new("MPI_Waitall", array_of_statuses.for_count(count)?);
     if polled::any() {
         polled::finish(&listed(*array_of_requests, count)?, Manner::WaitAll)?;
     }
+    let mut incidents = 0;
     for index in 0..count {
         let handle = array_of_requests.at(index)?;
         let Some(request) = handle.optional()? else {
@@ -169,8 +185,12 @@ pub fn MPI_Waitall(
             batch.push_success(&status);
             continue;
         }
-        let (completion, survives) =
-            process.requests.wait(request).map_err(|_| handle.invalid())?;
+        let handles = *array_of_requests;
+        let later = || (index..count).filter_map(move |it| handles.at(it).ok()?.optional().ok()?);
+        let Some(ended) = process.requests.wait_among(request, later, &mut incidents) else {
+            return Requests::to_complete(len, &array_of_requests)?.report_rest(batch);
+        };
+        let (completion, survives) = ended.map_err(|_| handle.invalid())?;
         if !survives {
             array_of_requests.set(index, MPI_REQUEST_NULL)?;
         }
