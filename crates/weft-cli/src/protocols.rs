@@ -69,6 +69,11 @@ pub fn rows(settings: &Settings) -> Vec<Row> {
         }
         add("rdma", path, "noncontiguous", strided);
     }
+    if transports.ofi {
+        let path = Capabilities::new(FRAME_BYTES, settings.ofi.ofi_eager_limit.0, Rma::Rdma);
+        add("ofi", path, "contiguous", blocking);
+        add("ofi", path, "noncontiguous", strided);
+    }
     if transports.tcp {
         let path = Capabilities::new(FRAME_BYTES, settings.tcp.tcp_eager_limit.0, Rma::Tcp);
         add("tcp", path, "contiguous", blocking);

@@ -5,8 +5,9 @@ use crate::value::{Bytes, Transports};
 settings! {
     /// Settings that are not tied to one network or to the launcher.
     General {
-        /// The transports that Weft may choose from for each pair of ranks.
-        transports: Transports = Transports { shm: true, rdma: true, tcp: true },
+        /// The transports that Weft may choose from for each pair of ranks. `rdma` is verbs, or
+        /// libfabric on EFA, Slingshot and Omni-Path. `ofi` is libfabric on any network.
+        transports: Transports = Transports { shm: true, rdma: true, ofi: false, tcp: true },
         /// The most memory that a rank holds for messages it has not yet asked for. A lower limit
         /// saves memory, and makes senders wait for the receive sooner.
         unexpected_limit: Bytes = Bytes(256 << 20),

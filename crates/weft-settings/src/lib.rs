@@ -22,6 +22,7 @@ mod value;
 pub mod collectives;
 pub mod foreign;
 pub mod launch;
+pub mod ofi;
 pub mod rdma;
 pub mod tcp;
 pub mod text_file;

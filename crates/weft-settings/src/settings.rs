@@ -8,6 +8,7 @@ use crate::error::SettingError;
 use crate::general::General;
 use crate::gpu::Gpu;
 use crate::launch::Launch;
+use crate::ofi::Ofi;
 use crate::rdma::Rdma;
 use crate::source::{Given, Source, Texts};
 use crate::table::Description;
@@ -20,6 +21,7 @@ pub struct Settings {
     pub general: General,
     pub gpu: Gpu,
     pub launch: Launch,
+    pub ofi: Ofi,
     pub rdma: Rdma,
     pub tcp: Tcp,
     /// What was given and has no effect, to be shown once for the job.
@@ -73,6 +75,7 @@ impl Settings {
             general: General::read(&texts)?,
             gpu: Gpu::read(&texts)?,
             launch: Launch::read(&texts)?,
+            ofi: Ofi::read(&texts)?,
             rdma: Rdma::read(&texts)?,
             tcp: Tcp::read(&texts)?,
             notes: Vec::new(),
@@ -102,6 +105,7 @@ impl Settings {
             ("General", self.general.describe()),
             ("Launching and compiling", self.launch.describe()),
             ("RDMA", self.rdma.describe()),
+            ("libfabric", self.ofi.describe()),
             ("TCP", self.tcp.describe()),
             ("GPUs", self.gpu.describe()),
         ];
@@ -133,7 +137,7 @@ mod tests {
     #[test]
     fn transports_are_any_subset_in_any_case() {
         let transports = with("WEFT_TRANSPORTS", " TCP, shm").unwrap().general.transports;
-        assert_eq!(transports, Transports { shm: true, rdma: false, tcp: true });
+        assert_eq!(transports, Transports { shm: true, rdma: false, ofi: false, tcp: true });
     }
 
     #[test]
@@ -151,7 +155,7 @@ mod tests {
     fn a_bad_value_names_the_setting_and_what_it_takes() {
         assert_eq!(
             with("WEFT_TRANSPORTS", "shm,ib").unwrap_err().to_string(),
-            "WEFT_TRANSPORTS=shm,ib is not valid: expected a comma-separated list of shm, rdma and tcp"
+            "WEFT_TRANSPORTS=shm,ib is not valid: expected a comma-separated list of shm, rdma, ofi and tcp"
         );
     }
 }

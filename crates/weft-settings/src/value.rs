@@ -91,19 +91,30 @@ impl Value for Bytes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transports {
     pub shm: bool,
+    /// Through verbs, or through libfabric on the devices that need it.
     pub rdma: bool,
+    /// Through libfabric, whatever the devices.
+    pub ofi: bool,
     pub tcp: bool,
 }
 
+impl Transports {
+    /// Whether any of them joins hosts.
+    pub fn has_network(self) -> bool {
+        self.rdma || self.ofi || self.tcp
+    }
+}
+
 impl Value for Transports {
-    const EXPECTED: &'static str = "a comma-separated list of shm, rdma and tcp";
+    const EXPECTED: &'static str = "a comma-separated list of shm, rdma, ofi and tcp";
 
     fn parse(text: &str) -> Option<Self> {
-        let mut chosen = Transports { shm: false, rdma: false, tcp: false };
+        let mut chosen = Transports { shm: false, rdma: false, ofi: false, tcp: false };
         for name in text.split(',') {
             match name.trim().to_ascii_lowercase().as_str() {
                 "shm" => chosen.shm = true,
                 "rdma" => chosen.rdma = true,
+                "ofi" => chosen.ofi = true,
                 "tcp" => chosen.tcp = true,
                 _ => return None,
             }
@@ -112,7 +123,7 @@ impl Value for Transports {
     }
 
     fn show(&self) -> String {
-        let all = [(self.shm, "shm"), (self.rdma, "rdma"), (self.tcp, "tcp")];
+        let all = [(self.shm, "shm"), (self.rdma, "rdma"), (self.ofi, "ofi"), (self.tcp, "tcp")];
         let names: Vec<_> = all.into_iter().filter_map(|(on, name)| on.then_some(name)).collect();
         names.join(",")
     }

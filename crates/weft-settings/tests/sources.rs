@@ -151,6 +151,11 @@ fn a_btl_list_is_read_for_its_intent() {
         ("--mca pml ucx --mca btl tcp,self", ""),
         ("--mca pml ucx --mca btl ^vader,tcp,openib,uct", ""),
         ("WEFT_TRANSPORTS=shm,rdma --mca btl ^openib", "shm,rdma"),
+        ("--mca pml cm --mca mtl ofi --mca btl ^tcp", "shm,ofi,tcp"),
+        ("--mca pml ob1 --mca mtl ofi", ""),
+        ("--mca mtl ^ofi", ""),
+        ("FI_PROVIDER=efa", "OFI_PROVIDER=efa"),
+        ("FI_PROVIDER=efa --mca mtl_ofi_provider_exclude psm3", "OFI_PROVIDER=^psm3"),
     ] {
         assert_eq!(changes(line).trim_start_matches("TRANSPORTS="), transports, "{line}");
     }
@@ -274,7 +279,7 @@ fn other_mpis_variables_for_placement_the_network_and_the_compiler_are_followed(
         ("UCX_IB_SL=3 MV2_DEFAULT_GID_INDEX=1", "RDMA_GID_INDEX=1 RDMA_SERVICE_LEVEL=3"),
         ("UCX_IB_SL=auto", ""),
         ("UCX_TLS=tcp,sm,self", "TRANSPORTS=shm,tcp"),
-        ("FI_PROVIDER=tcp;ofi_rxm", "TRANSPORTS=shm,tcp"),
+        ("FI_PROVIDER=tcp;ofi_rxm", "TRANSPORTS=shm,tcp OFI_PROVIDER=tcp;ofi_rxm"),
         ("UCX_TLS=tcp,cuda_copy,cuda_ipc", "TRANSPORTS=shm,tcp"),
         ("MPIR_CVAR_ENABLE_GPU=0", "GPU=off"),
         ("OMPI_MCA_opal_cuda_support=false", "GPU=off"),

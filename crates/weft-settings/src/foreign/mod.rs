@@ -59,6 +59,7 @@ pub(crate) fn translate(environment: &Environment) -> Result<(Layers, Vec<String
     work.ucx_devices();
     work.no_gpu(&network);
     work.transports()?;
+    work.libfabric()?;
     work.selection("btl_openib_if", "rdma_device")?;
     work.selection("btl_tcp_if", "tcp_interface")?;
     work.connection_method()?;
@@ -158,6 +159,25 @@ impl Translation<'_> {
             && pml.is_none_or(|pml| btl.is_from_flag() && !pml.is_from_flag())
         {
             self.set("transports", wanted.show(), &btl);
+        }
+        Ok(())
+    }
+
+    /// A provider's name says only which to use where libfabric is used at all.
+    fn libfabric(&mut self) -> Result<(), SettingError> {
+        for name in ["FI_PROVIDER", "I_MPI_OFI_PROVIDER"] {
+            if let Some(given) = self.environment.get(name) {
+                self.set("ofi_provider", &given.text, &given);
+            }
+        }
+        self.selection("mtl_ofi_provider", "ofi_provider")?;
+        // Only the layer `cm` uses an MTL.
+        let allows_cm = self.parameter("pml").is_none_or(|pml| {
+            let (excludes, names) = split_list(&pml.text);
+            excludes != names.contains(&"cm")
+        });
+        if let Some(mtl) = self.parameter("mtl").filter(|mtl| allows_cm && mtl.text == "ofi") {
+            self.set("transports", "shm,ofi,tcp", &mtl);
         }
         Ok(())
     }

@@ -210,7 +210,10 @@ pub(super) const GPU_SWITCHES: &str = "MPIR_CVAR_ENABLE_GPU MPICH_GPU_SUPPORT_EN
 #[rustfmt::skip]
 pub const NETWORK_VARIABLES: &[Entry] = &[
     Entry("OMPI_MCA_btl OMPI_MCA_pml", "", Followed("`WEFT_TRANSPORTS`: see [Settings](settings.md#job-scripts-written-for-other-mpis)")),
-    Entry("UCX_TLS FI_PROVIDER I_MPI_OFI_PROVIDER I_MPI_FABRICS", "", Followed("`WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows. Its GPU transports, such as `cuda_ipc`, are not needed")),
+    Entry("OMPI_MCA_mtl", "", Followed("`WEFT_TRANSPORTS` to `shm,ofi,tcp`, if it is `ofi` and the `pml` list allows `cm`")),
+    Entry("OMPI_MCA_mtl_ofi_provider_include OMPI_MCA_mtl_ofi_provider_exclude", "", Followed("`WEFT_OFI_PROVIDER`")),
+    Entry("FI_PROVIDER I_MPI_OFI_PROVIDER", "", Followed("`WEFT_OFI_PROVIDER`. Also `WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows")),
+    Entry("UCX_TLS I_MPI_FABRICS", "", Followed("`WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows. Its GPU transports, such as `cuda_ipc`, are not needed")),
     Entry("OMPI_MCA_btl_openib_if_include OMPI_MCA_btl_openib_if_exclude MV2_IBA_HCA", "", Followed("`WEFT_RDMA_DEVICE`")),
     Entry("UCX_NET_DEVICES", "", Followed("`WEFT_RDMA_DEVICE` from names with a port, and `WEFT_TCP_INTERFACE` from the rest. A list of interfaces alone leaves RDMA out")),
     Entry("OMPI_MCA_btl_tcp_if_include OMPI_MCA_btl_tcp_if_exclude", "", Followed("`WEFT_TCP_INTERFACE`")),

@@ -21,14 +21,15 @@ pub fn of_btl(btl: &str) -> Result<Option<Transports>, String> {
         // `^openib` makes way for UCX, so no list of this kind turns RDMA off.
         let (shm, tcp) = (!has(&["vader", "sm"]), !has(&["tcp"]));
         let (leaves_all, leaves_nothing) = (shm && tcp, !shm && !tcp && has(RDMA));
-        let wanted = Transports { shm, rdma: true, tcp };
+        let wanted = Transports { shm, rdma: true, ofi: false, tcp };
         return Ok((!(leaves_all || leaves_nothing)).then_some(wanted));
     }
     let is_known = |name| [SHARED_MEMORY, RDMA, &["tcp", "self"]].iter().any(|g| g.contains(name));
     if let Some(name) = names.iter().find(|&name| !is_known(name)) {
         return Err(format!("`{name}` is none of openib, vader, sm, tcp and self"));
     }
-    let wanted = Transports { shm: has(SHARED_MEMORY), rdma: has(RDMA), tcp: has(&["tcp"]) };
+    let (shm, rdma, tcp) = (has(SHARED_MEMORY), has(RDMA), has(&["tcp"]));
+    let wanted = Transports { shm, rdma, ofi: false, tcp };
     Ok((wanted.rdma || wanted.tcp).then_some(wanted))
 }
 

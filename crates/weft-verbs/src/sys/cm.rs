@@ -2,6 +2,8 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 
+use weft_binding::{constants, library, structures};
+
 use libc::sockaddr;
 
 use super::ibv::{ibv_context, ibv_qp_attr};
