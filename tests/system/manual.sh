@@ -24,6 +24,10 @@ for tool in doctor info status; do
 done
 mapfile -t words < <(weft info | grep -o '^WEFT_[A-Z0-9_]*')
 has man7/weft-settings.7 "${words[@]}"
+has man7/weft-job-scripts.7 --allow-run-as-root I_MPI_PIN_DOMAIN UCX_NET_DEVICES -static_mpi MPICH_CC
+has man7/weft-mpi.7 cb_buffer_size
+has man1/weft-doctor.1 memlock=SIZE pair-on-tcp
+has man1/mpirun.1 '--map-by ppr:N:OBJECT' 'EXIT STATUS'
 mapfile -t words < <(page man1/mpifort.1 | grep -oP ' \K-[a-z][-a-z:]*')
 ((${#words[@]} > 10)) || fail "the page of the wrappers lists only ${words[*]}"
 for query in "${words[@]}"; do mpicc "$query" >/dev/null; done

@@ -38,7 +38,7 @@ limit=3 says 1 'memory0 hangs for 3 s' ports=1 env LD_PRELOAD="$PWD/stuck.so"
 
 # use_prolog REQUIREMENTS
 use_prolog() {
-    sed -n '/^#!\/bin\/sh/,/^exit 1/p' "$TEST_ROOT/docs/node-check.md" |
+    sed -n '/^#!\/bin\/sh/,/^exit 1/p' "$TEST_ROOT/docs/administering.md" |
         sed -e "s|/opt/weft/bin|$TEST_PREFIX/bin|" -e "s|--require [^)]*|--require $1 --timeout 60|" \
             -e '1a export LD_LIBRARY_PATH=/run/verbs' >/run/prolog.sh
 }

@@ -74,6 +74,7 @@ deb)
     update-alternatives --set mpirun /usr/bin/mpirun.weft
     works /usr/lib/weft
     expect 'Start an MPI job' zcat /usr/share/man/man1/mpiexec.1.gz
+    expect WEFT_TRANSPORTS cat /usr/share/man/man7/weft-settings.7
     dpkg --no-triggers --remove weft
     [[ $(readlink -f /usr/bin/mpi{run,cc}) == "$before" ]] || fail "the other MPI did not come back"
     [[ ! -e /usr/lib/weft ]] || fail "it left $(find /usr/lib/weft)"

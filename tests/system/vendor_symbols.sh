@@ -1,5 +1,5 @@
 # Weft exports each function and variable that a vendor's header declares and its library has, and
-# each variable has the vendor's size. docs/compatibility.md explains the gaps.
+# each variable has the vendor's size. weft-mpi(7) lists the gaps.
 # @debian libmpich-dev libopenmpi-dev
 # @pypi mpich5 openmpi5
 # @args mpich4

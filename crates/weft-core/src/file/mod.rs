@@ -1,4 +1,4 @@
-//! Parallel I/O (MPI 5.0, chapter 14), on the POSIX interface. `docs/io.md` is the user's view.
+//! Parallel I/O (MPI 5.0, chapter 14), on the POSIX interface. `docs/behaviour.md` has the user's view.
 //!
 //! Nothing is cached, and no byte is written that the caller did not give: there is no
 //! read-modify-write, so writers of disjoint bytes need no locks on a coherent file system.

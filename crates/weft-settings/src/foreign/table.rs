@@ -1,6 +1,6 @@
 //! What becomes of each option and variable of Open MPI, Hydra, Intel MPI, MVAPICH and UCX.
 //!
-//! `mpirun` and the wrappers know no option that is not here, and `docs/job-scripts.md` is generated
+//! `mpirun` and the wrappers know no option that is not here, and weft-job-scripts(7) is generated
 //! from it. The first row that has a name counts, and a name that ends in `*` stands for a family.
 
 use super::entry::Entry;
@@ -44,7 +44,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--rankfile -rf", "FILE", Followed("A host and cores for each rank")),
     Entry("-ppn -N --npernode -perhost -grr", "N", Followed("N slots on every host")),
     Entry("--pernode", "", Means("-ppn 1")),
-    Entry("--map-by", "WHAT", Followed("See [Mapping](binding.md#mapping)")),
+    Entry("--map-by", "WHAT", Followed("Where ranks go: see mpirun(1)")),
     Entry("--npersocket", "N", Means("--map-by ppr:{}:package")),
     Entry("--ppr", "N:OBJECT", Means("--map-by ppr:{}")),
     Entry("--bynode -rr", "", Means("--map-by node")),
@@ -53,7 +53,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--bysocket", "", Means("--map-by package")),
     Entry("--cpus-per-proc --cpus-per-rank", "N", Followed("N cores for each rank")),
     Entry("--use-hwthread-cpus", "", Followed("Hardware threads count as cores")),
-    Entry("--rank-by", "WHAT", Followed("See [Numbering](binding.md#numbering)")),
+    Entry("--rank-by", "WHAT", Followed("How ranks are numbered: see mpirun(1)")),
     Entry("--nolocal -skip-launch-node", "", Followed("No rank runs on the host of `mpirun`")),
     Entry("--nooversubscribe", "", Followed("More ranks than slots are an error")),
     Entry("--oversubscribe", "", Followed("More ranks than slots are allowed, as by default")),
@@ -65,7 +65,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("-rankmap --cartofile -cf", "", Refused("use `--rankfile`")),
 
     // Binding.
-    Entry("--bind-to -binding -cpu-bind", "WHAT", Followed("See [Binding](binding.md#binding)")),
+    Entry("--bind-to -binding -cpu-bind", "WHAT", Followed("Each rank's CPUs: see mpirun(1)")),
     Entry("--bind-to-core", "", Means("--bind-to core")),
     Entry("--bind-to-socket", "", Means("--bind-to package")),
     Entry("--bind-to-none", "", Means("--bind-to none")),
@@ -83,7 +83,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("-iface", "NAME", Means("--set tcp-interface={}")),
     Entry("--timeout", "SECONDS", Followed("Ends the job after this long")),
     Entry("--report-state-on-timeout", "", Needless("`--timeout` always shows what each rank was doing")),
-    Entry("--get-stack-traces", "", Needless("`--timeout` always shows [the stacks](debugging.md#hangs)")),
+    Entry("--get-stack-traces", "", Needless("`--timeout` always shows the stacks")),
     Entry("--allow-run-as-root", "", Needless("Root may run jobs")),
     Entry("-disable-x --disable-recovery", "", Needless("That is the default")),
     Entry("-localhost", "NAME", Needless("No host connects back to `mpirun`")),
@@ -124,7 +124,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--display", "LIST", Followed("The same, for `map`, `bind` and `allocation`")),
     Entry("-print-all-exitcodes", "", Followed("Each rank's wait status, at the end")),
     Entry("--report -prot", "", Followed("The paths used and the time in MPI")),
-    Entry("--check -check_mpi -check-mpi", "", Followed("Looks for [misuse of MPI](debugging.md#checking-a-program)")),
+    Entry("--check -check_mpi -check-mpi", "", Followed("Looks for misuse of MPI")),
     Entry("--trace", "FILE", Followed("Weft's own timeline. Intel's `-trace` takes no file, so add one")),
     Entry("-h --help", "", Followed("Help")),
     Entry("-V --version -info", "", Followed("The version")),
@@ -142,7 +142,7 @@ pub const OPTIONS: &[Entry] = &[
 #[rustfmt::skip]
 pub const WRAPPER_OPTIONS: &[Entry] = &[
     Entry("-cc=* -cxx=* -CC=* -fc=* -f77=* -f90=*", "", Followed("The compiler")),
-    Entry("--abi=*", "", Followed("Weft's own: see [Libraries built for another MPI](compiling.md#libraries-built-for-another-mpi)")),
+    Entry("--abi=*", "", Followed("Weft's own: build for another MPI's ABI")),
     Entry("--abi-include=*", "", Followed("Weft's own: where that MPI's headers are")),
     Entry("-mpi-abi -mpi_abi", "", Needless("The standard ABI is the default")),
     Entry("-mt_mpi -link_mpi=*", "", Needless("There is one library, and it is thread-safe")),
@@ -209,7 +209,7 @@ pub(super) const GPU_SWITCHES: &str = "MPIR_CVAR_ENABLE_GPU MPICH_GPU_SUPPORT_EN
 /// Those that the library acts on, under any launcher.
 #[rustfmt::skip]
 pub const NETWORK_VARIABLES: &[Entry] = &[
-    Entry("OMPI_MCA_btl OMPI_MCA_pml", "", Followed("`WEFT_TRANSPORTS`: see [Settings](settings.md#job-scripts-written-for-other-mpis)")),
+    Entry("OMPI_MCA_btl OMPI_MCA_pml", "", Followed("`WEFT_TRANSPORTS`, as described above")),
     Entry("OMPI_MCA_mtl", "", Followed("`WEFT_TRANSPORTS` to `shm,ofi,tcp`, if it is `ofi` and the `pml` list allows `cm`")),
     Entry("OMPI_MCA_mtl_ofi_provider_include OMPI_MCA_mtl_ofi_provider_exclude", "", Followed("`WEFT_OFI_PROVIDER`")),
     Entry("FI_PROVIDER I_MPI_OFI_PROVIDER", "", Followed("`WEFT_OFI_PROVIDER`. Also `WEFT_TRANSPORTS` to `shm,tcp`, if TCP is the only network that it allows")),
@@ -230,7 +230,7 @@ pub const NETWORK_VARIABLES: &[Entry] = &[
     Entry("OMPI_MCA_btl_openib_receive_queues", "", Followed("`WEFT_RDMA_PEER_BUFFERS` to the largest count of a `P` queue, and `WEFT_RDMA_SHARED_BUFFERS` to that of an `S` or `X` queue. With only `P` queues, no queue is shared. Sizes are checked and not used")),
     Entry("OMPI_MCA_btl_vader_single_copy_mechanism OMPI_MCA_btl_sm_single_copy_mechanism", "", Followed("`WEFT_SINGLE_COPY`, which `none` turns off")),
     Entry("OMPI_MCA_orte_base_help_aggregate OMPI_MCA_opal_base_help_aggregate", "", Sets("aggregate_warnings")),
-    Entry(GPU_SWITCHES, "", Followed("`WEFT_GPU` to `off`, if it is `0`, `off`, `no`, `false` or `disable`. [GPU buffers](gpu.md) need no other value")),
+    Entry(GPU_SWITCHES, "", Followed("`WEFT_GPU` to `off`, if it is `0`, `off`, `no`, `false` or `disable`. GPU buffers need no other value")),
     Entry("MPIR_CVAR_GPU_* MPIR_CVAR_CH4_IPC_GPU_* MPICH_GPU_* MV2_CUDA_* MV2_USE_GPUDIRECT* I_MPI_OFFLOAD_* UCX_CUDA_* UCX_MEMTYPE_CACHE UCX_IB_GPU_DIRECT_RDMA OMPI_MCA_btl_smcuda_* OMPI_MCA_btl_openib_want_cuda_gdr OMPI_MCA_opal_warn_on_missing_libcuda", "", Needless("Weft tests each fast path for GPU buffers, and uses those that work")),
     Entry("FI_VERBS_IFACE FI_VERBS_DEVICE_NAME MV2_DEFAULT_PORT", "", Refused("set `WEFT_RDMA_DEVICE`")),
     Entry("MV2_USE_RoCE MV2_USE_RDMA_CM MV2_USE_IWARP_MODE MV2_NUM_HCAS MV2_NUM_PORTS UCX_MAX_RNDV_RAILS I_MPI_MULTIRAIL", "", Needless("Weft finds each device's kind, and its rails")),

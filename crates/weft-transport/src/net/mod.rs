@@ -8,7 +8,7 @@
 //!
 //! Frames have sequence numbers above all three, and are kept until they are acknowledged. So a broken
 //! connection and a dead link are handled alike: both ends close the old path, and resend on the
-//! new one. docs/failover.md says how a dead path is detected.
+//! new one. docs/internals/rdma.md says how a dead path is detected.
 //!
 //! | Layer | Modules |
 //! |---|---|
