@@ -8,6 +8,7 @@ mod filter;
 mod install;
 mod job;
 mod lab;
+mod libfabric;
 mod mpi;
 mod order;
 mod package;

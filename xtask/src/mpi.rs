@@ -132,6 +132,11 @@ impl Mpi {
         Mpi { name, ..self }
     }
 
+    /// Adds variables, written as `NAME=VALUE`, to each launch.
+    pub fn with_variables(self, variables: impl IntoIterator<Item: AsRef<str>>) -> Mpi {
+        Mpi { launcher: self.launcher.assign(variables), ..self }
+    }
+
     /// The same launcher, for programs that are compiled against Debian's MPICH.
     pub fn with_mpich_compiler(&self) -> Result<Mpi> {
         debian::install(&["libmpich-dev"])?;

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 
 use crate::lab::Driver;
+use crate::libfabric::Provider;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Route {
@@ -25,15 +26,18 @@ pub enum Route {
     GpuMixed,
     GpuInMemory,
     GpuConnected,
+    Ofi(Provider),
+    OfiMixed,
+    GpuOfi,
 }
 
 impl Route {
-    /// The routes whose ranks have a CUDA driver.
+    /// The routes on which every suitable test also runs with device buffers.
     pub const GPU: [Route; 5] =
         [Route::Gpu, Route::GpuTcp, Route::GpuMixed, Route::GpuInMemory, Route::GpuConnected];
 
     pub fn has_gpu(self) -> bool {
-        Route::GPU.contains(&self)
+        self.without_gpu() != self
     }
 
     /// The route that has the same transport and no CUDA driver.
@@ -44,7 +48,31 @@ impl Route {
             Route::GpuMixed => Route::Mixed,
             Route::GpuInMemory => Route::InMemory,
             Route::GpuConnected => Route::Connected,
+            Route::GpuOfi => Route::Ofi(Provider::Efa),
             other => other,
+        }
+    }
+
+    pub fn provider(self) -> Option<Provider> {
+        match self.without_gpu() {
+            Route::Ofi(provider) => Some(provider),
+            Route::OfiMixed => Some(Provider::Cxi),
+            _ => None,
+        }
+    }
+
+    /// Installs what the route needs beside its settings, and gives the variables that lead to it.
+    pub fn variables(self) -> Result<Vec<String>> {
+        self.provider().map_or(Ok(Vec::new()), Provider::variables)
+    }
+
+    /// The route that has TCP where this one has libfabric.
+    pub fn with_tcp_for_ofi(self) -> Option<Route> {
+        match self {
+            Route::Ofi(_) => Some(Route::Tcp),
+            Route::OfiMixed => Some(Route::Mixed),
+            Route::GpuOfi => Some(Route::GpuTcp),
+            _ => None,
         }
     }
 
@@ -67,6 +95,9 @@ impl Route {
             Route::GpuMixed => "gpu-mixed",
             Route::GpuInMemory => "gpu-in-memory",
             Route::GpuConnected => "gpu-connected",
+            Route::Ofi(provider) => provider.route_name(),
+            Route::OfiMixed => "ofi-mixed",
+            Route::GpuOfi => "gpu-ofi",
         }
     }
 
@@ -85,7 +116,11 @@ impl Route {
             Route::Connected | Route::RxeConnected => {
                 &["WEFT_TRANSPORTS=shm,rdma", "WEFT_DATAGRAMS=off"]
             }
+            Route::Ofi(Provider::Verbs) => &["WEFT_TRANSPORTS=shm,ofi"],
+            Route::Ofi(_) => &["WEFT_TRANSPORTS=ofi"],
+            Route::OfiMixed => &["WEFT_TRANSPORTS=shm,ofi", "WEFT_PRETEND_HOSTS=2"],
             Route::Gpu
+            | Route::GpuOfi
             | Route::GpuTcp
             | Route::GpuMixed
             | Route::GpuInMemory
@@ -96,7 +131,7 @@ impl Route {
     pub fn lab_driver(self) -> Option<Driver> {
         match self {
             Route::Lab(driver) => Some(driver),
-            Route::RxeConnected => Some(Driver::Rxe),
+            Route::RxeConnected | Route::Ofi(Provider::Verbs) => Some(Driver::Rxe),
             _ => None,
         }
     }
@@ -109,6 +144,12 @@ impl Route {
     /// Whether the ranks run on node1 and node2, which see only the variables that are sent there.
     pub fn has_two_hosts(self) -> bool {
         self.is_in_memory() || self.lab_driver().is_some()
+    }
+
+    /// `mpirun`'s arguments that send variables, written as `NAME=VALUE`, to the ranks' hosts.
+    pub fn exports(self, variables: &[String]) -> Vec<&str> {
+        let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
+        names.filter(|_| self.has_two_hosts()).flat_map(|name| ["-x", name]).collect()
     }
 
     /// `mpirun`'s arguments that place the ranks evenly over the hosts.
@@ -125,8 +166,13 @@ impl FromStr for Route {
         use Route::*;
         let local = [Shm, TwoCopy, Inbox, OneRing, Tcp, OneSocket, Mixed];
         let rdma = [InMemory, OneQueuePair, Connected, RxeConnected];
-        let mut routes =
-            local.into_iter().chain(rdma).chain(Route::GPU).chain(Driver::ALL.map(Route::Lab));
+        let ofi = Provider::ALL.map(Ofi).into_iter().chain([OfiMixed, GpuOfi]);
+        let mut routes = local
+            .into_iter()
+            .chain(rdma)
+            .chain(Route::GPU)
+            .chain(Driver::ALL.map(Route::Lab))
+            .chain(ofi);
         routes.find(|route| route.name() == word).with_context(|| format!("no route `{word}`"))
     }
 }

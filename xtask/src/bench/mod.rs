@@ -5,6 +5,7 @@
 
 mod figures;
 mod gpu;
+mod ofi;
 mod outside;
 mod rdma;
 mod rows;
@@ -21,7 +22,7 @@ use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
 use figures::{Summary, cell, ratio};
-use rows::{ROWS, Row};
+use rows::{OFI_ROWS, ROWS, Row};
 
 const SECONDS_PER_KERNEL: &str = "0.1";
 /// A launch's time limit is this for starting, and this again for each of its rows.
@@ -55,6 +56,10 @@ pub struct Options {
     /// Run the Intel MPI Benchmarks and the OSU suite instead, from 1 B to 4 MiB
     #[arg(long, conflicts_with_all = ["only", "rdma", "sizes"])]
     outside: bool,
+    /// Put every MPI on this provider of conda-forge's libfabric
+    #[arg(long, value_name = "PROVIDER", num_args = 0..=1, default_missing_value = "tcp")]
+    #[arg(conflicts_with_all = ["rdma", "outside", "gpu"])]
+    ofi: Option<ofi::Provider>,
     /// Measure between buffers on a GPU instead, beside Open MPI, from 8 B to 64 MiB
     #[arg(long, conflicts_with_all = ["peers", "baseline", "rdma", "sizes", "outside"])]
     gpu: bool,
@@ -117,23 +122,35 @@ pub fn run(options: &Options) -> Result<()> {
     if options.gpu {
         return gpu::run(&Mpi::weft(&options.subject.tree()?), options);
     }
-    let (rows, rounds) = (select(&options.only)?, options.rounds.unwrap_or(ROUNDS));
+    let all_rows = if options.ofi.is_some() { OFI_ROWS } else { ROWS };
+    let enter = |mpi, peer| match options.ofi {
+        None => Contender::new(mpi),
+        Some(provider) => {
+            let contender = Contender::new(provider.under(mpi, peer)?)?;
+            ofi::check(&contender).map(|()| contender)
+        }
+    };
+    let (rows, rounds) = (select(all_rows, &options.only)?, options.rounds.unwrap_or(ROUNDS));
     let baseline = options.baseline.as_deref().map(Tree::at).transpose()?;
-    let weft = Contender::new(Mpi::weft(&options.subject.tree()?))?;
+    let weft = enter(Mpi::weft(&options.subject.tree()?), None)?;
     if let Some(driver) = options.rdma {
         return rdma::run(&weft.mpi, &weft.program, driver, rounds);
     }
-    let default_peers = if baseline.is_some() { &[] } else { Peer::value_variants() };
+    let default_peers: &[Peer] = match (&baseline, options.ofi) {
+        (Some(_), _) => &[],
+        (None, Some(_)) => &[Peer::OpenMpi, Peer::Mpich, Peer::Intel],
+        (None, None) => Peer::value_variants(),
+    };
     let peers = options.peers.as_deref().unwrap_or(default_peers);
     if options.outside {
         return outside::run(&weft.mpi, peers, rounds, options.summary);
     }
     let mut contenders = vec![weft];
     if let Some(tree) = &baseline {
-        contenders.push(Contender::new(Mpi::weft(tree).named(BASELINE))?);
+        contenders.push(enter(Mpi::weft(tree).named(BASELINE), None)?);
     }
     for peer in peers {
-        match peer.install_for_timing().and_then(Contender::new) {
+        match peer.install_for_timing().and_then(|mpi| enter(mpi, Some(*peer))) {
             Ok(contender) => contenders.push(contender),
             Err(error) => eprintln!("Leaving out {}: {error:#}", peer.name()),
         }
@@ -164,17 +181,17 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn select(only: &[String]) -> Result<Vec<&'static Row>> {
+fn select(rows: &'static [Row], only: &[String]) -> Result<Vec<&'static Row>> {
     let names = |row: &Row, word: &String| {
         row.name == word || row.name.split_once('-').is_some_and(|(family, _)| family == word)
     };
     for word in only {
-        let known: Vec<_> = ROWS.iter().map(|row| row.name).collect();
-        let exists = ROWS.iter().any(|row| names(row, word));
+        let known: Vec<_> = rows.iter().map(|row| row.name).collect();
+        let exists = rows.iter().any(|row| names(row, word));
         ensure!(exists, "no row is called `{word}`; the rows are {}", known.join(", "));
     }
     let wanted = |row: &&Row| only.is_empty() || only.iter().any(|word| names(row, word));
-    Ok(ROWS.iter().filter(wanted).collect())
+    Ok(rows.iter().filter(wanted).collect())
 }
 
 fn report(rows: &[&Row], contenders: &[Contender], rounds: u32, summary: Summary) {

@@ -36,6 +36,17 @@ const fn row(
     Row { name, title, setting, kernel: Some(kernel) }
 }
 
+/// With `--ofi`: latency, message rate and bandwidth.
+pub const OFI_ROWS: &[Row] = &[
+    row("pingpong-8", PAIR, "pingpong:8", "ping-pong 8 B, one way"),
+    row("pingpong-1k", PAIR, "pingpong:1024", "ping-pong 1 KiB"),
+    row("pingpong-32k", PAIR, "touched:32768", "ping-pong 32 KiB, written and read"),
+    row("pingpong-1m", PAIR, "touched:1048576", "ping-pong 1 MiB, written and read"),
+    row("rate", PAIR, "rate:8", "8 B messages, 64 in flight, each"),
+    row("stream-64k", PAIR, "stream:65536", "64 KiB messages, 4 in flight, each"),
+    row("stream-4m", PAIR, "stream:4194304", "4 MiB messages, 4 in flight, each"),
+];
+
 // `memory` comes before the rows that would swell it.
 pub const ROWS: &[Row] = &[
     row("memory", PAIR, "memory", "resident memory of a rank (MB)"),

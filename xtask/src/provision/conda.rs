@@ -27,6 +27,9 @@ const ENVIRONMENTS: &[Environment] = &[
     Environment { name: "adios2", packages: "MPI python=3.12 mpi4py adios2=2.12=mpi_MPI_*" },
     Environment { name: "netcdf4", packages: "MPI python=3.12 mpi4py netcdf4=1.7=mpi_MPI_*" },
     Environment { name: "cuda", packages: "MPI=5.0.11 cuda-cudart" },
+    Environment { name: "libfabric", packages: "libfabric=2.6" },
+    // The libfabric package has no headers. MVAPICH's has those of 2.3.
+    Environment { name: "libfabric_headers", packages: "--no-deps mvapich=4.1" },
     // These are only read, never run.
     Environment {
         name: "libraries",

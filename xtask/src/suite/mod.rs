@@ -54,7 +54,7 @@ pub struct Options {
     suite: Suite,
     #[command(flatten)]
     filter: Filter,
-    /// What carries the messages: shm, two-copy, inbox, one-ring, tcp, mixed, rxe or siw
+    /// What carries the messages: a route of docs/internals/testing.md, such as tcp, mixed, rxe or ofi-tcp
     #[arg(long, value_name = "ROUTE", default_value = "shm")]
     on: Route,
     /// Build MPICH's tests with Weft's wrappers, for the standard ABI, instead of Debian's MPICH's
@@ -126,13 +126,16 @@ struct Plan<'a> {
     mpi: Mpi,
     /// Absent under another MPI.
     weft: Option<Tree>,
+    /// What the route needs beside its settings.
+    variables: Vec<String>,
     exceptions: Exceptions,
     results: Results,
 }
 
 impl Plan<'_> {
     fn launch(&self, ranks: u32, limit_seconds: u64) -> Job {
-        let mut job = self.mpi.launch_on(self.options.on, ranks);
+        let job = self.mpi.launch_on(self.options.on, ranks).assign(&self.variables);
+        let mut job = job.args(self.options.on.exports(&self.variables));
         if !self.options.on.has_two_hosts() {
             // The suites open ports, which would otherwise be offered on every interface.
             job = job.env("WEFT_TCP_INTERFACE", "lo");
@@ -181,7 +184,8 @@ pub fn run(options: &Options) -> Result<()> {
             exceptions.extend(exceptions::read("mpich-check", options.abi())?);
         }
     }
-    let mut plan = Plan { options, mpi, weft, exceptions, results: options.results()? };
+    let variables = options.on.variables()?;
+    let mut plan = Plan { options, mpi, weft, variables, exceptions, results: options.results()? };
     let mut trials = match options.suite {
         Suite::Mpich | Suite::MpichFortran => mpich::trials(&plan)?,
         Suite::Mpi4py => mpi4py::trials(&plan)?,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::declaration::{Declaration, Ranks, Status};
 use crate::job::Outcome;
+use crate::libfabric::Provider;
 use crate::places;
 use crate::route::Route;
 use crate::suite::exceptions;
@@ -54,7 +55,7 @@ pub struct Case {
 impl Case {
     /// Whether the program knows nothing of CUDA, and a layer moves its buffers to the device.
     pub fn moves_buffers(&self) -> bool {
-        self.route.has_gpu() && !self.file.declared.routes.contains(&self.route)
+        self.route.has_gpu() && !self.file.declared.routes.iter().any(|route| route.has_gpu())
     }
 
     /// Whether only `--long` runs it. With moved buffers, `gpu-connected` has two hosts already.
@@ -107,6 +108,27 @@ pub fn discover() -> Result<Vec<Case>> {
     folders.push(tests.join("system"));
     let (mut cases, unmoved) = (discover_in(&folders)?, exceptions::read("gpu", "standard")?);
     cases.retain(|case| !case.moves_buffers() || unmoved.reason_for(&case.name).is_none());
+    Ok(cases)
+}
+
+/// The C cases of a route through libfabric: those that name it, and those of its twin with TCP.
+pub fn moved_to(route: Route, cases: Vec<Case>) -> Result<Vec<Case>> {
+    let twin = route.with_tcp_for_ofi().context("--on takes a route through libfabric")?;
+    let is_taken = |case: &Case| {
+        let is_named = case.file.declared.routes.contains(&route);
+        matches!(case.kind, Kind::Program { abi: Abi::Standard, .. })
+            && case.route == if is_named { route } else { twin }
+    };
+    let moved = |case: Case| Case {
+        name: name_of(&case.file, &case.arguments, &case.kind, route),
+        route,
+        ..case
+    };
+    let (mut cases, unfit) = (
+        cases.into_iter().filter(is_taken).map(moved).collect::<Vec<_>>(),
+        exceptions::read("ofi", "standard")?,
+    );
+    cases.retain(|case| unfit.reason_for(&case.name).is_none());
     Ok(cases)
 }
 
@@ -211,11 +233,16 @@ fn program_runs(file: &TestFile) -> Result<Vec<(Kind, Route)>> {
             Route::Mixed => ranks.count() > 2 || !routes.contains(&Route::Tcp),
             Route::InMemory | Route::OneQueuePair | Route::Connected => ranks.count() > 1,
             Route::Gpu
+            | Route::GpuOfi
             | Route::GpuTcp
             | Route::GpuMixed
             | Route::GpuInMemory
             | Route::GpuConnected => true,
-            Route::Lab(_) | Route::RxeConnected => Some(&ranks) == lab_ranks,
+            Route::Lab(_) | Route::RxeConnected | Route::Ofi(Provider::Verbs) => {
+                Some(&ranks) == lab_ranks
+            }
+            Route::Ofi(_) => ranks.count() > 1,
+            Route::OfiMixed => ranks.count() > 2,
         };
         for &route in routes.iter().filter(adds_something) {
             runs.push((Kind::Program { abi: Abi::Standard, ranks }, route));
@@ -226,6 +253,7 @@ fn program_runs(file: &TestFile) -> Result<Vec<(Kind, Route)>> {
             && ranks != Ranks::Singleton
             && let Some(&route) = routes.iter().find(|route| route.lab_driver().is_none())
             && !route.has_gpu()
+            && route.provider().is_none()
         {
             runs.push((Kind::Program { abi: Abi::Mpich, ranks }, route));
         }

@@ -32,6 +32,9 @@ pub struct Options {
     /// Also run the cases that CI has no time for
     #[arg(long)]
     long: bool,
+    /// Run the C tests on this route through libfabric instead, such as ofi-tcp
+    #[arg(long, value_name = "ROUTE", conflicts_with_all = ["lab", "against", "gpu"])]
+    on: Option<Route>,
     /// Print the names of the cases instead of running them
     #[arg(long)]
     list: bool,
@@ -56,19 +59,21 @@ pub struct Options {
 
 impl Options {
     fn selects(&self, name: &str, in_lab: bool) -> bool {
-        let is_anywhere = self.filter.is_empty() && !self.lab;
+        let is_anywhere = (self.filter.is_empty() && !self.lab) || self.on.is_some();
         (is_anywhere || in_lab == self.lab) && self.filter.admits(name)
     }
 
     fn selects_case(&self, case: &Case) -> bool {
         let suits_a_peer = case.route == Route::Shm
             && matches!(case.kind, Kind::Program { abi: Abi::Standard, ranks: Ranks::Launched(_) });
-        // The verbs device in memory reaches only the stand-in's memory.
-        let suits_a_gpu =
-            case.route.has_gpu() && !case.route.is_in_memory() && !case.file.declared.stand_in_only;
+        // The verbs device in memory and the strict provider reach only the stand-in's memory.
+        let suits_a_gpu = case.route.has_gpu()
+            && !case.route.is_in_memory()
+            && case.route.provider().is_none()
+            && !case.file.declared.stand_in_only;
         self.selects(&case.name, case.route.lab_driver().is_some())
             && if self.gpu { suits_a_gpu } else { !case.file.declared.real_gpu_only }
-            && (self.long || !case.is_long())
+            && (self.long || self.on.is_some() || !case.is_long())
             && (self.against.is_none() || suits_a_peer)
     }
 
@@ -162,9 +167,13 @@ pub fn wrapped_programs(
 pub fn run(options: &Options) -> Result<()> {
     let with_rust = options.against.is_none()
         && !options.gpu
+        && options.on.is_none()
         && !places::is_bundle()
         && options.selects(rust::NAME, false);
     let mut cases = case::discover()?;
+    if let Some(route) = options.on {
+        cases = case::moved_to(route, cases)?;
+    }
     cases.retain(|case| options.selects_case(case));
     ensure!(with_rust || !cases.is_empty(), "no test matches; `--list` alone prints every name");
     if options.list {

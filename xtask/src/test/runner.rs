@@ -139,7 +139,8 @@ impl Runner {
     /// The command of a case, or why there is none.
     pub fn job(&self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
-        let mut variables = declared.env.clone();
+        let mut variables = case.route.variables().map_err(|error| skip(&error))?;
+        variables.extend(declared.env.iter().cloned());
         variables.extend(provide(case).map_err(|error| skip(&error))?);
         for source in &declared.builds {
             let name = Path::new(source).file_stem().unwrap_or_default().to_ascii_uppercase();
@@ -169,11 +170,7 @@ impl Runner {
         let Ranks::Launched(count) = ranks else {
             return Job::new("env").args(&self.wrapper).arg(program);
         };
-        let mut job = self.mpi.launch_on(case.route, count);
-        if case.route.has_two_hosts() {
-            let names = variables.iter().filter_map(|text| Some(text.split_once('=')?.0));
-            job = job.args(names.flat_map(|name| ["-x", name]));
-        }
+        let job = self.mpi.launch_on(case.route, count).args(case.route.exports(variables));
         job.args(&self.wrapper).arg(program)
     }
 
