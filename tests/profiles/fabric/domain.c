@@ -123,8 +123,8 @@ static int close_domain(struct fid *fid) {
 static int open_domain(struct fid_fabric *, struct fi_info *info, struct fid_domain **result,
                        void *context) {
     static struct fi_ops base = {sizeof base, .close = close_domain};
-    static struct fi_ops_domain ops = {sizeof ops, .av_open = open_addresses,
-                                       .cq_open = open_queue, .endpoint = open_endpoint};
+    static struct fi_ops_domain ops = {sizeof ops, .av_open = open_addresses, .cq_open = open_queue,
+                                       .endpoint = open_endpoint};
     struct domain *domain = zeroed(sizeof *domain);
     *domain = (struct domain){.fid = {{FI_CLASS_DOMAIN, context, &base}, &ops, &registration_ops},
                               .profile = profile_of(info),

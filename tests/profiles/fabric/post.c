@@ -14,8 +14,7 @@ static bool owns_context(const struct operation *operation) {
 // What the provider keeps in a context until it gives it back.
 static struct fi_context2 mark_of(const struct operation *operation) {
     struct fi_context2 mark;
-    for (int i = 0; i < 8; i++)
-        mark.internal[i] = (void *)(operation->endpoint->name.serial + i);
+    for (int i = 0; i < 8; i++) mark.internal[i] = (void *)(operation->endpoint->name.serial + i);
     return mark;
 }
 
@@ -132,7 +131,7 @@ static ssize_t send_message(struct fid_ep *fid, const struct fi_msg *message, ui
 }
 
 #define MESSAGE(buffer, length, descriptor, peer, context)                                         \
-    &(struct fi_msg) { &(struct iovec){(void *)(buffer), length}, descriptor, 1, peer, context, 0 }
+    &(struct fi_msg){&(struct iovec){(void *)(buffer), length}, descriptor, 1, peer, context, 0}
 
 static ssize_t receive_buffer(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
                               fi_addr_t from, void *context) {

@@ -68,7 +68,7 @@ static const struct profile profiles[] = {
      .longest_send = SIZE_MAX,
      .longest_transfer = SIZE_MAX,
      .queue_depth = SIZE_MAX,
-     .multi_receive_overhead = 256},
+     .multi_receive_overhead = 192},
 };
 enum { PROFILES = sizeof profiles / sizeof *profiles };
 

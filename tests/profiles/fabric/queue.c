@@ -105,13 +105,12 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 static const char *describe_error(struct fid_cq *fid, int cause, const void *, char *buffer,
                                   size_t length) {
     bool is_efa = ((struct queue *)fid)->domain->profile->family == EFA;
-    const char *texts[] = {
-        [NO_CAUSE] = "Success",
-        [UNREACHABLE] = is_efa ? "Unresponsive receiver (has never been reachable by EFA device)"
-                               : "UNDELIVERABLE",
-        [OTHER_NETWORK] = "VNI_NOT_FOUND",
-        [BAD_KEY] = is_efa ? "Invalid remote key" : "ENTRY_NOT_FOUND",
-        [UNKNOWN_INITIATOR] = "No valid address handle at remote side"};
+    const char *texts[] = {[NO_CAUSE] = "Success",
+                           [UNREACHABLE] = is_efa ? "Unreachable remote - never received a response"
+                                                  : "UNDELIVERABLE",
+                           [OTHER_NETWORK] = "VNI_NOT_FOUND",
+                           [BAD_KEY] = is_efa ? "Invalid remote key" : "ENTRY_NOT_FOUND",
+                           [UNKNOWN_INITIATOR] = "No valid address handle at remote side"};
     if (buffer) snprintf(buffer, length, "%s", texts[cause]);
     return texts[cause];
 }
@@ -156,11 +155,11 @@ int open_queue(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **
     static struct fi_ops base = {sizeof base, .close = close_queue, .control = control_queue};
     static struct fi_ops_cq ops = {sizeof ops, .read = read_entries, .readerr = read_error,
                                    .strerror = describe_error};
-    static const size_t entry_bytes[] = {
-        [FI_CQ_FORMAT_UNSPEC ... FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
-        [FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
-        [FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
-        [FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry)};
+    static const size_t entry_bytes[] = {[FI_CQ_FORMAT_UNSPEC... FI_CQ_FORMAT_CONTEXT] =
+                                             sizeof(struct fi_cq_entry),
+                                         [FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+                                         [FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+                                         [FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry)};
     ENTER((struct domain *)fid);
     if (attr->wait_obj == FI_WAIT_FD && entered->has_shared_memory) return -FI_ENOSYS;
     struct queue *queue = zeroed(sizeof *queue);

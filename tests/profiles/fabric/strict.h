@@ -140,7 +140,7 @@ enum { NO_CAUSE, UNREACHABLE, OTHER_NETWORK, BAD_KEY, UNKNOWN_INITIATOR };
 __attribute__((noreturn, format(printf, 2, 3))) void broken(const char *rule, const char *, ...);
 
 // Holds the domain's lock to the end of the block.
-#define ENTER(domain) struct domain *entered __attribute__((cleanup(leave))) = enter(domain)
+#define ENTER(which) struct domain *entered __attribute__((cleanup(leave))) = enter(which)
 struct domain *enter(struct domain *domain);
 void leave(struct domain **domain);
 

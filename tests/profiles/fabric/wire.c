@@ -139,7 +139,8 @@ static bool is_own(const struct operation *operation) { return operation->kind <
 // A short send is complete once it is at the target's adapter, and so is a write, though its data
 // may not show yet. A long send waits for a receive.
 static bool wants_answer(const struct operation *operation) {
-    if (operation->kind == SEND && operation->length > operation->endpoint->domain->profile->eager_bytes)
+    if (operation->kind == SEND &&
+        operation->length > operation->endpoint->domain->profile->eager_bytes)
         return true;
     return operation->kind == READ || operation->flags & FI_DELIVERY_COMPLETE;
 }
@@ -178,7 +179,7 @@ static void push(struct endpoint *endpoint, struct peer *peer) {
     if (error) return;
     unsigned start = inbox->tail;
     struct operation *operation;
-    while ((operation = TAILQ_FIRST(&peer->outgoing)) && 
+    while ((operation = TAILQ_FIRST(&peer->outgoing)) &&
            (!is_own(operation) || operation->id <= endpoint->last_released) &&
            inbox->tail - inbox->head < SLOTS) {
         bool is_whole = pack(operation, &inbox->packets[inbox->tail % SLOTS]);
@@ -283,7 +284,8 @@ static void unpack(struct endpoint *endpoint, const struct packet *packet) {
     memcpy(peer->partial->bytes + header->offset, packet->payload, part);
     if (header->offset + part < length) return;
     peer->partial->header = *header;
-    if (header->kind != SEND || !endpoint->is_ordered) peer->partial->delay = random_delay(endpoint);
+    if (header->kind != SEND || !endpoint->is_ordered)
+        peer->partial->delay = random_delay(endpoint);
     TAILQ_INSERT_TAIL(&endpoint->arrivals, peer->partial, link);
     peer->partial = NULL;
 }
