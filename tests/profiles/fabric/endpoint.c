@@ -90,8 +90,7 @@ static int set_option(struct fid *fid, int level, int option, const void *value,
     if (option == SHARED_MEMORY_PERMITTED && entered->profile->family == EFA) return 0;
     if (option != FI_OPT_MIN_MULTI_RECV) return -FI_ENOPROTOOPT;
     if (length != sizeof(size_t)) return -FI_EINVAL;
-    // fi_endpoint(3) promises an effect only before the endpoint is enabled.
-    if (!endpoint->is_enabled) memcpy(&endpoint->min_multi_receive, value, length);
+    memcpy(&endpoint->min_multi_receive, value, length);
     return 0;
 }
 

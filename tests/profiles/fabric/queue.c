@@ -109,7 +109,7 @@ static const char *describe_error(struct fid_cq *fid, int cause, const void *, c
                            [UNREACHABLE] = is_efa ? "Unreachable remote - never received a response"
                                                   : "UNDELIVERABLE",
                            [OTHER_NETWORK] = "VNI_NOT_FOUND",
-                           [BAD_KEY] = is_efa ? "Invalid remote key" : "ENTRY_NOT_FOUND",
+                           [BAD_KEY] = is_efa ? "Remote memory registration is invalid" : "ENTRY_NOT_FOUND",
                            [UNKNOWN_INITIATOR] = "No valid address handle at remote side"};
     if (buffer) snprintf(buffer, length, "%s", texts[cause]);
     return texts[cause];

@@ -108,6 +108,17 @@ static void send_long_data(void) {
 
 static void send_to_stranger(void) { open_side(&a), send_bytes(0, 8); }
 
+static void send_before_enabling(void) {
+    CHECK(!open_domain(&a) && !fi_endpoint(a.domain, a.info, &a.endpoint, NULL));
+    fi_inject(a.endpoint, NULL, 0, 0);
+}
+
+static void leave_error_entry_unset(void) {
+    open_both(), receive_bytes(0, 8, 0), send_bytes(0, 9);
+    while (fi_cq_read(b.queue, &(struct fi_cq_data_entry){0}, 1) != -FI_EAVAIL) continue;
+    fi_cq_readerr(b.queue, &(struct fi_cq_err_entry){.err_data_size = 1}, 0);
+}
+
 static void read_without_asking(void) {
     hints->caps &= ~FI_RMA;
     open_both(), access_target(FI_READ, target_address(), fi_mr_key(b.region));
@@ -324,6 +335,8 @@ static const struct test {
     CASE(send_too_much, DIRECT, "length"),
     CASE(send_long_data, EFA | OPX, "data"),
     CASE(send_to_stranger, ALL, "address"),
+    CASE(send_before_enabling, ALL, "state"),
+    CASE(leave_error_entry_unset, ALL, "error-entry"),
     CASE(read_without_asking, ALL, "capability"),
     CASE(share_between_threads, ALL, "threads"),
     CASE(omit_descriptor, EFA | DIRECT, "descriptor"),
