@@ -39,7 +39,7 @@ static int close_endpoint(struct fid *fid) {
     ENTER(endpoint->domain);
     const struct region *region;
     // cxi answers -FI_EBUSY, and the endpoint lives on.
-    LIST_FOREACH(region, &entered->regions, link) {
+    EACH_IN_LIST(region, &entered->regions) {
         REQUIRE(region->endpoint != endpoint, "closing", "a region is still bound to the endpoint");
     }
     struct queue *queues[] = {endpoint->transmit_queue, endpoint->receive_queue};
@@ -60,7 +60,7 @@ static ssize_t cancel(struct fid *fid, void *context) {
     ENTER(endpoint->domain);
     struct operation *receive;
     if (is_efa_direct(entered->profile)) return -FI_ENOSYS;
-    TAILQ_FOREACH(receive, &endpoint->posted, link) if (receive->context == context) break;
+    EACH_IN_QUEUE(receive, &endpoint->posted) if (receive->context == context) break;
     if (!receive) return 0;
     TAILQ_REMOVE(&endpoint->posted, receive, link);
     complete(receive, FI_ECANCELED, NO_CAUSE);

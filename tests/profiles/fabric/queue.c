@@ -64,7 +64,7 @@ void forget_completions(struct queue *queue, const struct endpoint *endpoint) {
 
 static struct completion *first_due(const struct queue *queue) {
     struct completion *completion;
-    TAILQ_FOREACH(completion, &queue->completions, link) if (!completion->delay) break;
+    EACH_IN_QUEUE(completion, &queue->completions) if (!completion->delay) break;
     return completion;
 }
 
@@ -78,8 +78,8 @@ static ssize_t read_entries(struct fid_cq *fid, void *entries, size_t room) {
     ENTER(queue->domain);
     struct endpoint *endpoint;
     struct completion *completion;
-    TAILQ_FOREACH(completion, &queue->completions, link) completion->delay -= !!completion->delay;
-    LIST_FOREACH(endpoint, &entered->endpoints, link) {
+    EACH_IN_QUEUE(completion, &queue->completions) completion->delay -= !!completion->delay;
+    EACH_IN_LIST(endpoint, &entered->endpoints) {
         if (serves(queue, endpoint)) progress(endpoint);
     }
     size_t count = 0;
@@ -105,12 +105,12 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 static const char *describe_error(struct fid_cq *fid, int cause, const void *, char *buffer,
                                   size_t length) {
     bool is_efa = ((struct queue *)fid)->domain->profile->family == EFA;
-    const char *texts[] = {[NO_CAUSE] = "Success",
-                           [UNREACHABLE] = is_efa ? "Unreachable remote - never received a response"
-                                                  : "UNDELIVERABLE",
-                           [OTHER_NETWORK] = "VNI_NOT_FOUND",
-                           [BAD_KEY] = is_efa ? "Remote memory registration is invalid" : "ENTRY_NOT_FOUND",
-                           [UNKNOWN_INITIATOR] = "No valid address handle at remote side"};
+    const char *texts[] = {
+        [NO_CAUSE] = "Success",
+        [UNREACHABLE] = is_efa ? "Unreachable remote - never received a response" : "UNDELIVERABLE",
+        [OTHER_NETWORK] = "VNI_NOT_FOUND",
+        [BAD_KEY] = is_efa ? "Remote memory registration is invalid" : "ENTRY_NOT_FOUND",
+        [UNKNOWN_INITIATOR] = "No valid address handle at remote side"};
     if (buffer) snprintf(buffer, length, "%s", texts[cause]);
     return texts[cause];
 }
@@ -125,7 +125,7 @@ int try_wait(struct fid_fabric *, struct fid **fids, int count) {
         if (!queue->can_wait) return -FI_EINVAL;
         while (read(queue->bell[0], rings, sizeof rings) > 0) continue;
         if (!TAILQ_EMPTY(&queue->completions)) return -FI_EAGAIN;
-        LIST_FOREACH(endpoint, &entered->endpoints, link) {
+        EACH_IN_LIST(endpoint, &entered->endpoints) {
             if (serves(queue, endpoint) && !prepare_to_sleep(endpoint)) return -FI_EAGAIN;
         }
     }

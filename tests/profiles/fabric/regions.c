@@ -25,7 +25,7 @@ static bool can_pin(uint64_t start, size_t length, uint64_t access) {
 
 static struct region *with_key(const struct domain *domain, uint64_t key) {
     struct region *region;
-    LIST_FOREACH(region, &domain->regions, link) if (region->key == key) break;
+    EACH_IN_LIST(region, &domain->regions) if (region->key == key) break;
     return region;
 }
 
@@ -59,7 +59,7 @@ static int close_region(struct fid *fid) {
     REQUIRE(!region->transmits || entered->profile->family == EFA, "region-in-use",
             "a send, read or write is under way in the closed region");
     if (region->transmits)
-        LIST_FOREACH(endpoint, &entered->endpoints, link) abort_transmits(endpoint, region);
+        EACH_IN_LIST(endpoint, &entered->endpoints) abort_transmits(endpoint, region);
     LIST_REMOVE(region, link);
     lock_memory(-region->length);
     entered->children--;
@@ -130,7 +130,7 @@ struct region *local_region(struct endpoint *endpoint, void *descriptor, const v
         REQUIRE(!is_device || !(domain->mr_mode & FI_MR_HMEM), "device", "no descriptor");
         return NULL;
     }
-    LIST_FOREACH(region, &domain->regions, link) if (region == descriptor) break;
+    EACH_IN_LIST(region, &domain->regions) if (region == descriptor) break;
     REQUIRE(region, "descriptor", "it is of no open region of this domain");
     REQUIRE(covers(region, (uintptr_t)buffer, length), "descriptor", "the buffer is outside it");
     REQUIRE(region->access & access, "access", "the region was not registered for this use");

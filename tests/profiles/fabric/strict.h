@@ -56,8 +56,8 @@ struct domain {
     bool is_thread_safe, has_shared_memory;
     uint64_t caps, network, last_key;
     int mr_mode, adapter, children;
-    LIST_HEAD(, region) regions;
-    LIST_HEAD(, endpoint) endpoints;
+    LIST_HEAD(region_list, region) regions;
+    LIST_HEAD(endpoint_list, endpoint) endpoints;
 };
 
 struct region {
@@ -110,7 +110,7 @@ struct queue {
     size_t entry_bytes;
     int bell[2], users;
     bool can_wait;
-    TAILQ_HEAD(, completion) completions;
+    TAILQ_HEAD(completion_list, completion) completions;
 };
 
 struct endpoint {
@@ -126,14 +126,19 @@ struct endpoint {
     size_t min_multi_receive, transmits, receives;
     unsigned posts, refusals, polls_owed, random;
     struct operations posted;
-    TAILQ_HEAD(, arrival) arrivals;
-    LIST_HEAD(, peer) peers;
+    TAILQ_HEAD(arrival_list, arrival) arrivals;
+    LIST_HEAD(peer_list, peer) peers;
 };
 
 // The provider's own error numbers.
 enum { NO_CAUSE, UNREACHABLE, OTHER_NETWORK, BAD_KEY, UNKNOWN_INITIATOR };
 
 #define EXPORTED __attribute__((visibility("default")))
+
+// cppcheck cannot parse the loops of <sys/queue.h>.
+#define EACH_IN_LIST(item, list) for (item = LIST_FIRST(list); item; item = LIST_NEXT(item, link))
+#define EACH_IN_QUEUE(item, list)                                                                  \
+    for (item = TAILQ_FIRST(list); item; item = TAILQ_NEXT(item, link))
 
 // Ends the process unless the condition holds. `rule` is one word, by which tests know it.
 #define REQUIRE(condition, rule, ...) ((condition) ? (void)0 : broken(rule, __VA_ARGS__))

@@ -102,7 +102,7 @@ void close_inbox(struct endpoint *endpoint) {
 
 static struct peer *peer_named(struct endpoint *endpoint, const struct name *name) {
     struct peer *peer;
-    LIST_FOREACH(peer, &endpoint->peers, link) if (peer->name.serial == name->serial) return peer;
+    EACH_IN_LIST(peer, &endpoint->peers) if (peer->name.serial == name->serial) return peer;
     peer = zeroed(sizeof *peer);
     peer->name = *name;
     TAILQ_INIT(&peer->outgoing);
@@ -208,7 +208,7 @@ static void fail(struct operations *list, const struct region *region, int error
 
 void abort_transmits(struct endpoint *endpoint, const struct region *region) {
     struct peer *peer;
-    LIST_FOREACH(peer, &endpoint->peers, link) {
+    EACH_IN_LIST(peer, &endpoint->peers) {
         fail(&peer->unanswered, region, FI_ECANCELED, NO_CAUSE);
         fail(&peer->outgoing, region, FI_ECANCELED, NO_CAUSE);
     }
@@ -254,7 +254,7 @@ static void answer(struct endpoint *endpoint, const struct header *request, int 
 static void take_answer(struct peer *peer, const struct packet *packet) {
     const struct header *header = &packet->header;
     struct operation *operation;
-    TAILQ_FOREACH(operation, &peer->unanswered, link) if (operation->id == header->id) break;
+    EACH_IN_QUEUE(operation, &peer->unanswered) if (operation->id == header->id) break;
     if (!operation) return;
     if (header->kind == READ_ANSWER) {
         size_t part = MIN(header->length - header->offset, PAYLOAD);
@@ -353,7 +353,7 @@ void progress(struct endpoint *endpoint) {
         TAILQ_REMOVE(&endpoint->arrivals, each, link);
         free(each);
     }
-    LIST_FOREACH(peer, &endpoint->peers, link) serve(endpoint, peer);
+    EACH_IN_LIST(peer, &endpoint->peers) serve(endpoint, peer);
 }
 
 // Asks peers for a wake-up, unless a poll has work to do.
@@ -361,10 +361,10 @@ bool prepare_to_sleep(struct endpoint *endpoint) {
     const struct peer *peer;
     const struct arrival *arrival;
     endpoint->inbox->is_armed = true;
-    LIST_FOREACH(peer, &endpoint->peers, link) {
+    EACH_IN_LIST(peer, &endpoint->peers) {
         if (!TAILQ_EMPTY(&peer->outgoing) && !peer->is_stalled) return false;
     }
-    TAILQ_FOREACH(arrival, &endpoint->arrivals, link) {
+    EACH_IN_QUEUE(arrival, &endpoint->arrivals) {
         if (can_act_on(endpoint, arrival)) return false;
     }
     return endpoint->inbox->head == endpoint->inbox->tail;

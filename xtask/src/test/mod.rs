@@ -186,7 +186,7 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut tally = Tally::new();
     if with_rust {
-        rust::run(&mut tally)?;
+        rust::run(&mut tally, options.long)?;
     }
     let total = tally.total() + cases.len();
     if !cases.is_empty() {

@@ -7,23 +7,35 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::job;
-use crate::provision::{debian, pypi};
+use crate::provision::{conda, debian, pypi};
 use crate::tally::{Tally, Verdict};
 
 pub const NAME: &str = "rust";
 
-pub fn run(tally: &mut Tally) -> Result<()> {
+pub fn run(tally: &mut Tally, long: bool) -> Result<()> {
     let mut cargo = job::cargo();
     cargo.args(["test", "--workspace", "--no-fail-fast"]);
     // Structure layouts and constants are checked against other people's headers.
-    let debian_headers =
-        debian::install(&["libibverbs-dev", "librdmacm-dev", "libmpich-dev", "libopenmpi-dev"]);
+    let debian_headers = debian::install(&[
+        "libfabric-dev",
+        "libibverbs-dev",
+        "librdmacm-dev",
+        "libmpich-dev",
+        "libopenmpi-dev",
+    ]);
     let [mpich5, openmpi5] = [pypi::MPICH5, pypi::OPENMPI5].map(|wheels| {
         wheels.install().map(|prefix| {
             cargo.env(wheels.variable(), prefix);
         })
     });
-    for error in [debian_headers.err(), mpich5.err(), openmpi5.err()].into_iter().flatten() {
+    let libfabric2 = long.then(|| {
+        let headers = conda::Environment::named("libfabric_headers")?;
+        headers.install("any").map(|prefix| _ = cargo.env(headers.variable(), prefix))
+    });
+    let libfabric2 = libfabric2.and_then(Result::err);
+    for error in
+        [debian_headers.err(), mpich5.err(), openmpi5.err(), libfabric2].into_iter().flatten()
+    {
         let reason = Verdict::Skipped(format!("{error:#}"));
         tally.record("rust checks against C headers", reason, Duration::ZERO);
     }
