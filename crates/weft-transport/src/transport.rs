@@ -6,7 +6,7 @@ use crate::advice::Advice;
 use crate::capabilities::Capabilities;
 use crate::frame::Frame;
 use crate::memory::Memory;
-use crate::peer::Peer;
+use crate::peer::{Peer, ProcessName};
 use crate::post::{Access, Post, RemoteKey, Sink, Token};
 
 /// Delivers frames to other processes in order and exactly once, and moves registered memory if its
@@ -14,6 +14,11 @@ use crate::post::{Access, Post, RemoteKey, Sink, Token};
 pub trait Transport {
     /// Chooses the path to `peer` on first use, and sets it up as far as it can.
     fn capabilities(&mut self, peer: Peer) -> Capabilities;
+
+    /// The name that every process knows `peer` by. The default serves where there is one job.
+    fn name_of(&self, peer: Peer) -> ProcessName {
+        ProcessName { job: 0, rank: peer.0.into() }
+    }
 
     /// Sends a frame of at most [`Capabilities::long_frame`] bytes. A path that is not set up
     /// refuses it, so the caller asks for the capabilities before it tries again.

@@ -50,7 +50,7 @@ impl Team {
         Self::of(process, context, Members { local, remote: Some(remote) })
     }
 
-    fn of(process: Arc<Process>, context: Context, members: Members) -> Self {
+    pub fn of(process: Arc<Process>, context: Context, members: Members) -> Self {
         let rank = members.local.rank_of(process.me()).expect("a process belongs to its own team");
         let arena_due = AtomicU32::new(process.settings().general.shared_collectives_after);
         let (calls, nonblocking_calls, persistent_calls) = Default::default();
@@ -87,8 +87,12 @@ impl Team {
     /// may be sent on the team until then.
     pub fn set_context(&self, context: Context) {
         self.context.store(context.0, Relaxed);
-        let members = Members { local: self.local.clone(), remote: self.remote().cloned() };
+        let members = self.members();
         self.process.progress.with_engine(|it| it.add_team(context, members, &self.health, None));
+    }
+
+    pub fn members(&self) -> Members {
+        Members { local: self.local.clone(), remote: self.remote().cloned() }
     }
 
     pub fn health(&self) -> &Arc<Health> {

@@ -15,6 +15,7 @@ mod hints;
 mod inter;
 mod multiplex;
 mod partition;
+mod recovery;
 mod setup;
 mod split;
 pub mod topology;
@@ -33,6 +34,7 @@ use hints::Hints;
 pub use inter::RemoteLeader;
 pub use multiplex::Multiplex;
 pub use partition::find_members;
+pub use recovery::Agreed;
 pub use split::SplitType;
 use topology::Topology;
 

@@ -28,6 +28,8 @@ pub struct Queues {
     pub sends: SendQueue,
     pub held: Held,
     pub controls: VecDeque<Control>,
+    /// What is left to transmit of each.
+    pub notices: VecDeque<Vec<u8>>,
     pub incoming: Option<Incoming>,
 }
 
@@ -36,6 +38,7 @@ impl Queues {
         self.sends.is_empty()
             && self.held.is_empty()
             && self.controls.is_empty()
+            && self.notices.is_empty()
             && self.incoming.is_none()
     }
 }

@@ -96,6 +96,7 @@ impl State {
         self.end_traffic_with(transport, &peers);
         self.end_closed_lanes(transport);
         self.requests.due_hooks.push(HookId::PEERS_FAILED);
+        self.recover_from(transport, &peers);
     }
 
     pub fn close_context(&mut self, transport: &mut impl Transport, context: Context) {
@@ -214,10 +215,16 @@ impl<T: Transport> Engine<T> {
         if self.state.teams.is_sweep_due() {
             self.sweep_teams();
         }
+        let was_revoked = self.is_revoked(context);
         self.state.teams.add(context, members, health, parent);
+        // Whoever told this process may have died since, and the others still have to hear.
+        if was_revoked {
+            self.revoke(context);
+        }
     }
 
-    pub(super) fn sweep_teams(&mut self) {
+    /// Forgets the teams that have been freed.
+    pub fn sweep_teams(&mut self) {
         let State { teams, requests, .. } = &mut self.state;
         let pending = |phase| matches!(phase, Phase::Pending | Phase::Detached);
         let busy =
@@ -225,6 +232,7 @@ impl<T: Transport> Engine<T> {
         if teams.sweep(|| busy().collect()) {
             self.state.drop_deserted();
         }
+        self.say_farewell();
     }
 
     pub fn members(&self, context: Context) -> Option<&Members> {

@@ -69,6 +69,7 @@ impl State {
             wire::EAGER => self.handle_eager(from, bytes),
             wire::RTS => self.handle_rts(from, bytes),
             wire::DATA => self.handle_data(from, bytes),
+            wire::NOTICE | wire::NOTICE_PART => self.handle_notice(from, kind, bytes),
             _ => {
                 Control::decode(kind, bytes).and_then(|control| self.handle_control(from, control))
             }

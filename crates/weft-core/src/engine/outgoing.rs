@@ -5,6 +5,7 @@ use std::task::Poll;
 use weft_protocol::{Message, Protocol, SendMode};
 use weft_transport::{Advice, Capabilities, Peer, Post, Rma, Transport};
 
+use super::credit::ENVELOPE_COST;
 use super::message::Status;
 use super::request::{Request, SendPiece, Sending, Stage, Work};
 use super::state::{Deferred, State};
@@ -36,7 +37,8 @@ impl State {
     #[inline(never)]
     fn flush_all(&mut self, transport: &mut impl Transport) {
         for _ in 0..self.deferred.len() {
-            let work = self.deferred.pop_front().expect("no work takes other work off the queue");
+            // A notice can bring deaths, which take work off the queue.
+            let Some(work) = self.deferred.pop_front() else { break };
             if self.run_deferred(transport, work).is_pending() {
                 self.deferred.push_back(work);
             }
@@ -66,6 +68,7 @@ impl State {
                 self.requests[receive].work = Work::None;
                 self.complete(receive);
             }
+            Deferred::Notices => self.read_notices(transport),
             Deferred::ReadPieces(receive) => self.read_pieces(transport, receive),
             Deferred::RegisterPieces(send) => return self.register_pieces(transport, send),
             Deferred::AwaitKey(request, peer, mut rkey) => {
@@ -90,7 +93,9 @@ impl State {
                 self.release_held(peer);
             }
             let queues = self.queues(peer);
-            if let Some(control) = queues.controls.front() {
+            if !queues.notices.is_empty() {
+                self.transmit_notice(transport, peer, path.frame)?;
+            } else if let Some(control) = queues.controls.front() {
                 let (kind, bytes) = control.encode();
                 let post = transport.try_send(peer, kind, bytes);
                 (post == Post::Done).then(|| queues.controls.pop_front())?;
@@ -238,7 +243,11 @@ impl State {
         if std::mem::replace(&mut self.sending(send).cancel_wanted, true) {
             return;
         }
-        let &mut Sending { to, stage, position, .. } = self.sending(send);
+        let &mut Sending { to, stage, position, credit_flags, .. } = self.sending(send);
+        // The receiver would have repaid it for the RTS.
+        if matches!(stage, Stage::Rts) && credit_flags & wire::PAID != 0 {
+            self.channel(to).credit += ENVELOPE_COST;
+        }
         match stage {
             Stage::New | Stage::Released | Stage::Rts => self.queues(to).sends.remove(position),
             Stage::Held => _ = self.take_held(to, send),

@@ -13,6 +13,7 @@ use super::held::Flow;
 use super::match_log::MatchLog;
 use super::matching::{Identified, Posted, Unexpected};
 use super::message::Context;
+use super::recovery::{Agreement, Notice, Recovery};
 use super::request::{Request, Requests, Stage};
 use super::teams::Teams;
 use super::wire::Control;
@@ -94,6 +95,17 @@ pub enum Deferred {
     /// A GPU is copying the data to its place.
     FinishReceive(Request),
     AwaitKey(Request, Peer, RemoteKey),
+    Notices,
+}
+
+/// What passes between the engine and [`Recovery`].
+#[derive(Default)]
+pub struct Notices {
+    /// The parts so far of each peer's next one.
+    pub unfinished: HashMap<Peer, Vec<u8>>,
+    pub arrived: Vec<(Peer, Context, Notice)>,
+    /// Those that the program has yet to take.
+    pub agreements: HashMap<Request, Agreement>,
 }
 
 /// One piece of a receive in the Get protocol in [pieces](super::get_pieces).
@@ -171,6 +183,8 @@ pub struct State {
     pub has_forgotten: bool,
     pub match_log: Option<Box<MatchLog>>,
     pub teams: Teams,
+    pub recovery: Recovery,
+    pub notices: Notices,
 }
 
 impl State {
@@ -199,6 +213,8 @@ impl State {
             has_forgotten: false,
             match_log: None,
             teams: Teams::default(),
+            recovery: Recovery::default(),
+            notices: Notices::default(),
         }
     }
 

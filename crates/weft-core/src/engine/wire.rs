@@ -48,6 +48,9 @@ const GRANT: u8 = 19;
 const RECALL: u8 = 20;
 const RETURN: u8 = 21;
 const ABANDON: u8 = 22;
+/// A [notice](super::notices), or the last part of one.
+pub const NOTICE: u8 = 23;
+pub const NOTICE_PART: u8 = 24;
 
 const _: () = assert!(size_of::<Envelope>() == SHORT_HEADER);
 

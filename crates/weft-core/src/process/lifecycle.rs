@@ -181,6 +181,7 @@ impl Process {
     pub fn finalize(&self) -> Result<()> {
         let began = Instant::now();
         self.buffers.detach_all();
+        self.progress.wait_for(|engine| engine.end_recovery(self.size).then_some(()));
         if self.has_heartbeats {
             // They go on while any rank may still wait for a dead host, and must have ended before
             // any closes. No look-up can run during a fence.

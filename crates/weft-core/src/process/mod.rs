@@ -3,6 +3,7 @@
 //! [`Process`] only owns the parts. Those that use the engine hold a [`Progress`], and none knows
 //! the `Process`.
 
+mod agreement;
 mod attached;
 mod backoff;
 mod flag_wait;

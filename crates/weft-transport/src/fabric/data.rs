@@ -11,7 +11,7 @@ use crate::frame::Frame;
 use crate::link::Link;
 use crate::memory::Memory;
 use crate::net::{Endpoint, FRAME_BYTES};
-use crate::peer::Peer;
+use crate::peer::{Peer, ProcessName};
 use crate::post::{Access, Post, RemoteKey, Sink, Token};
 use crate::shm::{Direction, Shm};
 use crate::transport::Transport;
@@ -105,6 +105,10 @@ impl<L: Link> Fabric<L> {
 }
 
 impl<L: Link> Transport for Fabric<L> {
+    fn name_of(&self, peer: Peer) -> ProcessName {
+        Fabric::name_of(self, peer)
+    }
+
     #[inline]
     fn capabilities(&mut self, peer: Peer) -> Capabilities {
         match (self.route(peer), &mut self.shm, &self.network) {
