@@ -14,6 +14,7 @@ const GREETING: &[u8] = b"cmd=response_to_init weft=1\ncmd=maxes\ncmd=appnum\ncm
 
 fn serve(bytes: &[u8]) {
     let info = JobInfo {
+        is_fault_tolerant: false,
         name: "job".to_owned(),
         layout: Layout::from_hosts([0, 0, 1]).unwrap(),
         universe_size: None,

@@ -56,6 +56,7 @@ Options for the whole job:
   --output-filename DIRECTORY[:nocopy]
                         Also write each rank's output to files of its own
   --timeout SECONDS     End the job after this long [default: $MPIEXEC_TIMEOUT]
+  --with-ft ulfm        Let the other ranks go on when a rank or a host dies
   --check               Look for misuse of MPI, and name its ranks and source lines
   --report-bindings     Print the CPUs of each rank
   --report              Print the paths used, the time in MPI, and the bytes between ranks
@@ -77,6 +78,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<u8> {
     request.environment.push((NOTES_SHOWN.into(), "1".into()));
     mapping::apply_settings(&settings, &mut request)?;
     request.report_paths |= settings.launch.report;
+    request.is_fault_tolerant = settings.general.fault_tolerance;
     if let (None, Some(path)) = (&request.programs[0].hosts, hydra_hostfile()) {
         request.programs[0].hosts = Some(HostList::read(&path)?);
     }

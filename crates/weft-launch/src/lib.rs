@@ -24,6 +24,7 @@ mod hosts;
 mod install;
 mod locality;
 mod monitor;
+mod notices;
 mod outbox;
 mod pattern;
 mod pinning;

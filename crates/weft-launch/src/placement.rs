@@ -94,6 +94,19 @@ impl Slots {
         self.hosts.iter().fold(0, |sum, &(_, slots)| sum.saturating_add(slots))
     }
 
+    /// Leaves `host` out from now on.
+    pub fn remove(&mut self, host: HostId) {
+        let is_removed = |entry: &(HostId, u32)| entry.0 == host;
+        if self.hosts.get(self.current).is_some_and(is_removed) && !self.is_round_robin {
+            self.taken = 0;
+        }
+        self.current -= self.hosts[..self.current].iter().filter(|it| is_removed(it)).count();
+        self.hosts.retain(|entry| !is_removed(entry));
+        if self.current >= self.hosts.len() && !self.is_round_robin {
+            self.current = 0;
+        }
+    }
+
     pub fn take(&mut self) -> HostId {
         self.used = self.used.saturating_add(1);
         if self.is_round_robin {
@@ -161,6 +174,18 @@ mod tests {
         let list = HostList::parse("a.test:3,b.test,c.test:2").unwrap();
         let mut slots = Slots::new(&list, |_| None, true, &mut HostTable::new());
         assert_eq!([(); 8].map(|()| slots.take()), [1, 2, 3, 1, 3, 1, 1, 2]);
+    }
+
+    #[test]
+    fn a_removed_host_gets_no_more_ranks() {
+        let after_removing = |host| {
+            let list = HostList::parse("a.test:2,b.test:2,c.test:2").unwrap();
+            let mut slots = Slots::new(&list, |_| None, false, &mut HostTable::new());
+            assert_eq!([(); 3].map(|()| slots.take()), [1, 1, 2]);
+            slots.remove(host);
+            [(); 4].map(|()| slots.take())
+        };
+        assert_eq!([1, 2, 3].map(after_removing), [[2, 3, 3, 2], [3, 3, 1, 1], [2, 1, 1, 2]]);
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use weft_settings::launch::Launch;
 
 use crate::install::Install;
+use crate::request::Request;
 use crate::wire::Target;
 
 /// The argument that makes the `weft` program an agent, under any of its names.
@@ -70,6 +70,8 @@ pub(crate) struct Remote {
     pub host_timeout: u32,
     /// The most hosts that one host starts.
     pub fanout: usize,
+    /// The loss of one host must take no other with it, and must be known soon.
+    pub is_fault_tolerant: bool,
 }
 
 /// How often ssh will try to connect. It takes the first value of an option.
@@ -79,17 +81,24 @@ fn attempts(shell: &str) -> u32 {
     value.and_then(|(_, count)| count.parse().ok()).unwrap_or(1).max(1)
 }
 
+/// With fault tolerance, a host that misses more heartbeats than this is given up. That is within
+/// `host_timeout` seconds of its last word, unless they are too few to tell silence from delay.
+pub(crate) fn heartbeats_to_miss(host_timeout: u32) -> Option<u32> {
+    (host_timeout > 0).then(|| (host_timeout - 1).max(2))
+}
+
 impl Remote {
-    pub fn new(settings: &Launch, install: &Install, prefix: Option<&PathBuf>) -> Self {
+    pub fn new(settings: &Launch, install: &Install, request: &Request) -> Self {
         Self {
             shell: settings.remote_shell.clone(),
             program: install.program().into(),
-            preferred_program: prefix.map(|prefix| prefix.join("bin/weft").into()),
+            preferred_program: request.prefix.as_ref().map(|prefix| prefix.join("bin/weft").into()),
             launch_timeout: Duration::from_secs(
                 settings.launch_timeout.saturating_mul(attempts(&settings.remote_shell)).into(),
             ),
             host_timeout: settings.host_timeout,
-            fanout: if settings.launch_fanout == 0 {
+            is_fault_tolerant: request.is_fault_tolerant,
+            fanout: if settings.launch_fanout == 0 || request.is_fault_tolerant {
                 usize::MAX
             } else {
                 settings.launch_fanout as usize
@@ -104,6 +113,9 @@ impl Remote {
         const MAX_BACKOFF_LEN: u32 = 120;
         /// For the last heartbeat before the outage, and the first after.
         const HEARTBEATS: u32 = 3;
+        if self.is_fault_tolerant {
+            return heartbeats_to_miss(self.host_timeout);
+        }
         let backoff = self.host_timeout.min(MAX_BACKOFF_LEN);
         (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + HEARTBEATS))
     }

@@ -57,6 +57,8 @@ pub struct Request {
     pub report_paths: bool,
     /// The job is ended if it runs for longer.
     pub timeout: Option<Duration>,
+    /// The other ranks go on when one dies.
+    pub is_fault_tolerant: bool,
 }
 
 /// What a hostfile asks of one host.

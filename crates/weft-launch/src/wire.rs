@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_counters::Reading;
-use weft_pmi::watch::{Crash, Profile, RankState};
+use weft_pmi::watch::{Crash, Kill, Profile, RankSet, RankState, Suspicion};
 use weft_pmi::{Contacts, ContactsId, JobInfo, Phase, Response, Upcall};
 
 use crate::pinning::Pinning;
@@ -172,8 +172,8 @@ pub(crate) enum Up {
     Silent(String, u32),
     /// The channel to this host works again.
     Heard(String),
-    /// Why a host, and all that was reached through it, is lost.
-    Lost(String),
+    /// Why a host, and all that was reached through it, is lost, and which hosts those are.
+    Lost(String, Vec<HostId>),
     /// Every process from here down is gone, and all output is sent.
     Done,
 }
@@ -186,6 +186,10 @@ pub(crate) enum Command {
     Count(Level),
     /// Kill the ranks of a spawned job that could not start elsewhere.
     Cancel(JobId),
+    /// With fault tolerance: kill these ranks, and report their exits.
+    Kill(Vec<RankId>),
+    /// With fault tolerance: tell every rank of these deaths.
+    Died(Vec<RankSet>),
     Response(JobId, Response),
     /// A spawned job has ended, so relays drop its contacts.
     Forget(JobId),
@@ -268,6 +272,12 @@ pub(crate) enum AgentEvent {
     /// These ranks have finalized and exited with 0. Nearly all ranks end so, and one message
     /// serves for a whole host.
     Finished(JobId, Vec<u32>),
+    /// With fault tolerance: the rank counts as dead. Its exit, or that of its wrapper script, is
+    /// yet to come.
+    Left(RankId),
+    /// With fault tolerance: these two pass on the [`weft_pmi::watch::Report`] of the same name.
+    Suspicion(RankId, Suspicion),
+    Kill(RankId, Kill),
     /// This signal came to the host from outside the job.
     Interrupted(i32),
     /// The agent's supervisor has been killed.

@@ -199,6 +199,11 @@ impl Client {
         self.extensions().is_some_and(|extensions| extensions.wants_report)
     }
 
+    /// Whether Weft's launcher lets the job go on after a death.
+    pub fn is_fault_tolerant(&self) -> bool {
+        self.extensions().is_some_and(|extensions| extensions.is_fault_tolerant)
+    }
+
     /// Tells `mpirun --report` how this rank reached another.
     pub fn report_path(&mut self, peer_rank: u32, transport: &str, detail: &str) {
         let (transport, detail) = (escape(transport), escape(detail));
@@ -260,8 +265,8 @@ impl Client {
         self.extensions().is_some_and(|extensions| extensions.stays_on_one_host)
     }
 
-    /// Starts a new job, and waits until all its processes exist.
-    pub fn spawn(&mut self, spawn: &Spawn) -> Result<(), PmiError> {
+    /// Starts a new job, and waits until all its processes exist. Returns its name.
+    pub fn spawn(&mut self, spawn: &Spawn) -> Result<String, PmiError> {
         if !self.can_spawn() {
             return Err(PmiError::Refused("the launcher is not Weft's".to_owned()));
         }

@@ -18,6 +18,7 @@ mod pmi1;
 mod pmix;
 mod printable;
 mod rank_info;
+mod rank_set;
 mod server;
 mod slurm;
 mod spawn;

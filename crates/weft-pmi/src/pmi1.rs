@@ -28,6 +28,7 @@ pub(crate) struct Extensions {
     pub wants_report: bool,
     pub wants_trace: bool,
     pub stays_on_one_host: bool,
+    pub is_fault_tolerant: bool,
 }
 
 #[derive(Debug)]
@@ -51,6 +52,7 @@ impl Session {
             wants_report: says("weft_report"),
             wants_trace: says("weft_trace"),
             stays_on_one_host: says("weft_one_host"),
+            is_fault_tolerant: says("weft_tolerant"),
         });
         // Weft's launcher has one job on a socket, and needs no name for it.
         let mapping_request = format!("cmd=get key={}", mapping::KEY);
@@ -145,11 +147,11 @@ impl Session {
         self.request_ok("cmd=finalize", "finalize_ack").map(drop)
     }
 
-    pub fn spawn(&mut self, spawn: &Spawn) -> Result<(), PmiError> {
+    pub fn spawn(&mut self, spawn: &Spawn) -> Result<String, PmiError> {
         let request = format!("cmd=weft_spawn{}", spawn.encode());
         let answer = self.request(&request, "spawn_result")?;
         if answer.succeeded() {
-            return Ok(());
+            return Ok(answer.field("kvsname").unwrap_or_default().to_owned());
         }
         Err(PmiError::Refused(answer.text("msg").unwrap_or_default()))
     }

@@ -26,6 +26,8 @@ pub struct JobInfo {
     pub wants_trace: bool,
     /// Whether this job, and any that it spawns without naming hosts, is on a single host.
     pub stays_on_one_host: bool,
+    /// `WEFT_FAULT_TOLERANCE`.
+    pub is_fault_tolerant: bool,
 }
 
 /// How far a rank has come, which decides what its exit means.
@@ -100,7 +102,8 @@ pub enum Response {
     GracePeriod,
     Spawn {
         rank: u32,
-        outcome: Result<(), String>,
+        /// With the name of the new job.
+        outcome: Result<String, String>,
     },
     Publish {
         rank: u32,
@@ -121,6 +124,8 @@ struct Rank {
     appnum: u32,
     phase: Phase,
     in_fence: bool,
+    /// No fence waits for it, and it cannot join the job again.
+    has_left: bool,
     /// What it has published since the last fence.
     contact: Option<Vec<u8>>,
     unfinished_line: Vec<u8>,
@@ -135,6 +140,9 @@ pub struct Server {
     /// What the ranks here have put since the last fence.
     uncommitted: Vec<(String, String)>,
     ranks_in_fence: usize,
+    ranks_that_left: usize,
+    /// All ranks here are in the fence, which waits for other hosts.
+    is_fence_complete: bool,
     /// How many fences all ranks here have entered.
     fences: u32,
     /// This host's contacts, once it has any.
@@ -161,6 +169,8 @@ impl Server {
             ranks: ranks.into_iter().map(new_rank).collect(),
             uncommitted: Vec::new(),
             ranks_in_fence: 0,
+            ranks_that_left: 0,
+            is_fence_complete: false,
             fences: 0,
             own: None,
             contacts: HashMap::new(),
@@ -175,6 +185,15 @@ impl Server {
 
     pub fn phase(&self, rank: u32) -> Phase {
         self.ranks.get(&rank).map_or(Phase::Uninitialized, |rank| rank.phase)
+    }
+
+    /// Lets every fence complete without `rank`.
+    pub fn leave(&mut self, rank: u32) {
+        let Some(state) = self.ranks.get_mut(&rank).filter(|state| !state.has_left) else { return };
+        (state.has_left, state.contact) = (true, None);
+        self.ranks_in_fence -= usize::from(std::mem::take(&mut state.in_fence));
+        self.ranks_that_left += 1;
+        self.check_fence(rank);
     }
 
     pub fn poll_event(&mut self) -> Option<Event> {
@@ -200,7 +219,7 @@ impl Server {
         match answer {
             Response::Fence(pairs) => {
                 self.kvs.extend(pairs);
-                self.ranks_in_fence = 0;
+                (self.ranks_in_fence, self.is_fence_complete) = (0, false);
                 let unasked = self.unasked_contacts();
                 for (&rank, state) in &mut self.ranks {
                     if std::mem::take(&mut state.in_fence) {
@@ -243,7 +262,9 @@ impl Server {
                     &format!("lookup_result {field}{}", result_fields(port.is_some())),
                 );
             }
-            Response::Spawn { rank, outcome: Ok(()) } => self.reply(rank, "spawn_result rc=0"),
+            Response::Spawn { rank, outcome: Ok(name) } => {
+                self.reply(rank, &format!("spawn_result rc=0 kvsname={name}"))
+            }
             Response::Spawn { rank, outcome: Err(reason) } => {
                 self.reply(rank, &format!("spawn_result rc=-1 msg={}", escape(reason)));
             }
@@ -254,15 +275,16 @@ impl Server {
     fn handle_line(&mut self, rank: u32, line: &Line) -> Option<()> {
         let state = self.ranks.get_mut(&rank)?;
         let answer = match line.field("cmd")? {
-            "init" if line.field("pmi_version") == Some("1") => {
+            "init" if line.field("pmi_version") == Some("1") && !state.has_left => {
                 // A script may run one MPI program after another on the same socket.
                 state.phase = Phase::Initialized;
                 format!(
                     "response_to_init pmi_version=1 pmi_subversion=1 rc=0 weft=1 weft_report={} \
-                     weft_trace={} weft_one_host={}",
+                     weft_trace={} weft_one_host={} weft_tolerant={}",
                     u8::from(self.info.wants_report),
                     u8::from(self.info.wants_trace),
-                    u8::from(self.info.stays_on_one_host)
+                    u8::from(self.info.stays_on_one_host),
+                    u8::from(self.info.is_fault_tolerant)
                 )
             }
             "init" => "response_to_init pmi_version=1 pmi_subversion=1 rc=-1".to_owned(),
@@ -281,6 +303,7 @@ impl Server {
                 Some(value) => format!("get_result rc=0 msg=success value={value}"),
                 None => "get_result rc=-1 msg=no_such_key".to_owned(),
             },
+            "weft_contact" | "barrier_in" if state.has_left => return Some(()),
             "weft_contact" => {
                 state.contact = Some(line::decode(line.field("value")?)?);
                 return Some(());
@@ -328,7 +351,14 @@ impl Server {
         if self.ranks_in_fence == 1 {
             self.push_upcall(rank, Upcall::FenceEntered);
         }
-        if self.ranks_in_fence == self.ranks.len() {
+        self.check_fence(rank);
+    }
+
+    /// `rank` is any rank of this host.
+    fn check_fence(&mut self, rank: u32) {
+        let are_all_in = self.ranks_in_fence + self.ranks_that_left == self.ranks.len();
+        if are_all_in && self.ranks_in_fence > 0 && !self.is_fence_complete {
+            self.is_fence_complete = true;
             self.fences = self.fences.wrapping_add(1);
             self.gather_contacts(rank);
             let pairs = std::mem::take(&mut self.uncommitted);

@@ -16,6 +16,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weft_diagnostic::Warning;
 
+pub use crate::rank_set::{ProcId, RankSet};
+
 /// The most bytes in one [`Report`] or [`Timeline`].
 pub const MAX_PACKET_SIZE: usize = 1 << 16;
 
@@ -54,11 +56,23 @@ pub struct Path {
     pub detail: String,
 }
 
-/// A rank of any job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ProcId {
-    pub job: u64,
-    pub rank: u32,
+/// A rank asks for the deaths of others, as `MPI_Abort` does for those of its communicator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kill {
+    pub victims: RankSet,
+    /// The job's exit status, if no rank is left.
+    pub code: i32,
+    /// As for [`Client::abort`](crate::Client::abort).
+    pub message: String,
+}
+
+/// A rank's transport has given up on a peer. The launcher sees to it that one of the two dies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspicion {
+    pub suspect: ProcId,
+    /// The path between the two hosts is at fault, and not the peer's process.
+    pub blames_network: bool,
+    pub evidence: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,6 +88,9 @@ pub enum Report {
     Paths(Vec<Path>),
     /// The rank waits in its signal handler until the other end shuts the socket down.
     Crash(Crash),
+    /// These are for a job with fault tolerance.
+    Suspicion(Suspicion),
+    Kill(Kill),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -197,7 +214,7 @@ pub fn decode<T: DeserializeOwned>(packet: &[u8]) -> Option<T> {
 }
 
 /// From the launcher to a rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// Asks for a [`Report::RankState`] with this number.
     QueryState(u64),
@@ -209,12 +226,19 @@ pub enum Request {
     EndDeadlock(u8),
     /// The job is deadlocked, perhaps only because `--check` holds sends back.
     ReleaseSends,
+    /// With fault tolerance: these ranks are dead, or cut off for good.
+    Died(RankSet),
 }
 
 impl Request {
     /// Never waits. A rank whose socket is full is stopped, and its silence will say so.
-    pub fn send(self, socket: &OwnedFd) {
-        send(socket, &self, SendFlags::DONTWAIT);
+    pub fn send(&self, socket: &OwnedFd) {
+        self.try_send(socket);
+    }
+
+    /// False if there is no room.
+    pub fn try_send(&self, socket: &OwnedFd) -> bool {
+        send(socket, self, SendFlags::DONTWAIT)
     }
 }
 
@@ -268,7 +292,7 @@ impl Watch {
     }
 
     pub fn next_request(&self) -> Option<Request> {
-        let mut packet = [0; 16];
+        let mut packet = [0; RankSet::MAX_PACKET_SIZE];
         let len = match rustix::net::recv(&self.reports, &mut packet, RecvFlags::DONTWAIT) {
             Err(Errno::AGAIN | Errno::INTR) => return None,
             outcome => outcome.map_or(0, |(len, _)| len),
@@ -303,6 +327,11 @@ impl Watch {
     /// Never waits: a launcher that has no room for an answer will ask again.
     pub fn report(&self, report: &Report) {
         send(&self.reports, report, SendFlags::DONTWAIT);
+    }
+
+    /// Waits for room, since nobody would ask for this again.
+    pub fn deliver(&self, report: &Report) {
+        send(&self.reports, report, SendFlags::empty());
     }
 
     /// False if there is no room, and the caller would not wait for it.

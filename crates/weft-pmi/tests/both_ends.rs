@@ -13,6 +13,7 @@ use weft_pmi::{
 
 fn info() -> JobInfo {
     JobInfo {
+        is_fault_tolerant: false,
         name: "job".to_owned(),
         layout: Layout::from_hosts([0, 1, 1]).unwrap(),
         universe_size: Some(8),

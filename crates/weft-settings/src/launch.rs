@@ -18,7 +18,8 @@ settings! {
         /// `ConnectionAttempts` in `WEFT_REMOTE_SHELL`.
         launch_timeout: u32 = 20,
         /// The seconds of network outage that ranks and `mpirun` ride out, or 0 for no limit. A longer
-        /// time also delays the end of a job whose host has crashed.
+        /// time also delays the end of a job whose host has crashed. With fault tolerance, a silent
+        /// host is given up after this time, and the default is 10.
         host_timeout: u32 = 300,
         /// The most hosts that one host logs in to. Beyond it, hosts start each other. With 0 they
         /// never do, which suits hosts that accept logins only from where `mpirun` runs.

@@ -15,6 +15,9 @@ use crate::table::Description;
 use crate::tcp::Tcp;
 use crate::{precedence, spelling};
 
+/// A job that can do without a host does not wait long for one.
+const TOLERANT_HOST_TIMEOUT: u32 = 10;
+
 /// The value of every setting.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -71,10 +74,14 @@ impl Settings {
     }
 
     fn from_texts(texts: Texts) -> Result<Self, SettingError> {
+        let (general, mut launch) = (General::read(&texts)?, Launch::read(&texts)?);
+        if general.fault_tolerance && !texts.contains_key("WEFT_HOST_TIMEOUT") {
+            launch.host_timeout = TOLERANT_HOST_TIMEOUT;
+        }
         Ok(Self {
-            general: General::read(&texts)?,
+            general,
             gpu: Gpu::read(&texts)?,
-            launch: Launch::read(&texts)?,
+            launch,
             ofi: Ofi::read(&texts)?,
             rdma: Rdma::read(&texts)?,
             tcp: Tcp::read(&texts)?,

@@ -142,6 +142,19 @@ impl Fault {
         }
     }
 
+    /// The peer whose death could be the cause, and whether the path to it looks more likely.
+    pub fn suspect(&self) -> Option<(Peer, bool)> {
+        match self {
+            Self::Contact(ContactError::Lookup { rank, .. }) => Some((Peer(*rank), false)),
+            Self::Unreachable { peer, evidence } => match &**evidence {
+                Evidence::NoTransport { .. } => None,
+                Evidence::Tcp(log) => Some((*peer, !log.was_refused)),
+                Evidence::LocalSocket { .. } | Evidence::Rdma(_) => Some((*peer, false)),
+            },
+            _ => Some((self.peer()?, matches!(self, Self::PathLost { .. }))),
+        }
+    }
+
     fn explain(&self) -> Explanation {
         match self {
             Self::PeerFailed { peer, evidence } | Self::Unreachable { peer, evidence } => {

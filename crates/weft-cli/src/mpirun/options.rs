@@ -169,6 +169,11 @@ impl Parser {
             }
             "set" => self.settings.set(&flag.text()?)?,
             "check" => self.settings.set("check=on")?,
+            "with-ft" => self.settings.set(match &*flag.text()?.to_ascii_lowercase() {
+                "ulfm" | "mpi" | "yes" | "true" | "1" => "fault-tolerance=on",
+                "no" | "false" | "0" => "fault-tolerance=off",
+                other => bail!("{spelling} takes ulfm, mpi or no, not `{other}`"),
+            })?,
             "mca" => self.parameters.push((flag.text()?, flag.text()?)),
             "tune" => {
                 for path in flag.path()?.as_os_str().as_bytes().split(|&byte| byte == b',') {
@@ -392,6 +397,7 @@ mod tests {
             ("-membind interleave:0,1 a", "numactl"),
             ("--cpu-list 0 -bind-to user:1 a", "give only one"),
             ("--rank-by moon a", "not `moon`"),
+            ("--with-ft ./a", "--with-ft takes ulfm, mpi or no, not `./a`"),
         ] {
             let error = request(line).unwrap_err().to_string();
             assert!(error.contains(message), "{line}: {error}");

@@ -125,6 +125,12 @@ impl Comm {
     }
 
     /// For calls that the standard defines on intracommunicators only.
+    /// `MPI_Abort`. With fault tolerance only the members end, and otherwise the whole job.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        let groups = [self.team.local()].into_iter().chain(self.team.remote());
+        self.process().abort_peers(groups.flat_map(Group::peers), code, message)
+    }
+
     pub fn require_intra(&self) -> Result<()> {
         if self.is_inter() {
             return Err(error!(Comm, "comm is an intercommunicator, which this call cannot use"));

@@ -22,7 +22,7 @@ pub fn accept<'a>(
     ports: &Ports,
     port_name: impl FnOnce() -> Result<&'a [u8]>,
 ) -> Result<Arc<Comm>> {
-    connect_groups(comm, root, || ports.accept(comm.process(), port_name()?))
+    connect_groups(comm, root, || ports.accept(comm, port_name()?))
 }
 
 /// `MPI_Comm_connect`. Only `root` calls `arguments`, for the port's name and the hints.

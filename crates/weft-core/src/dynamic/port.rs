@@ -22,6 +22,7 @@ use weft_transport::random;
 use super::hosts::this_host;
 use super::port_name::PortName;
 use super::stream::Stream;
+use crate::comm::Comm;
 use crate::mutex::lock;
 use crate::process::Process;
 use crate::{Result, error};
@@ -120,9 +121,11 @@ impl Ports {
         self.lock().clear();
     }
 
-    /// Waits for a client that knows the port's name and has not given up.
-    pub(super) fn accept(&self, process: &Process, name: &[u8]) -> Result<TcpStream> {
+    /// Waits for a client that knows the port's name and has not given up, or for a death in `comm`.
+    pub(super) fn accept(&self, comm: &Comm, name: &[u8]) -> Result<TcpStream> {
+        let process = comm.process();
         let next_client = || -> Result<Option<_>> {
+            comm.team().check()?;
             let mut ports = self.lock();
             let place = find(&ports, name)?;
             let client = ports[place].next_client();

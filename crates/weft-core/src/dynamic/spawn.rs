@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use weft_pmi::{Spawn, SpawnCommand};
+use weft_transport::fingerprint;
 
 use super::hosts::{SEVERAL_HOSTS, common_host, needs_network, open_to_other_hosts};
 use super::own_launcher::OwnLaunchers;
@@ -91,7 +92,9 @@ pub fn spawn(
     let is_needed = (comm.rank() == root).then(prepare).unwrap_or(Ok(false));
     open_to_other_hosts(comm, root, is_needed)?;
 
-    comm.join(root, || {
+    // The job that Weft's launcher has started.
+    let mut children = None;
+    let joined = comm.join(root, || {
         let context = process.new_context();
         let parent = ParentInfo { context, host, contact: process.peers.contact(process.me())? };
         job.environment.push((PARENT_VARIABLE.into(), parent.text().into()));
@@ -99,7 +102,14 @@ pub fn spawn(
         let by_launcher =
             process.launcher.client().filter(|pmi| pmi.can_spawn()).map(|mut pmi| pmi.spawn(&job));
         match by_launcher {
-            Some(outcome) => outcome.map_err(|cause| error!(Spawn, "{cause}"))?,
+            Some(outcome) => {
+                let name = outcome.map_err(|cause| error!(Spawn, "{cause}"))?;
+                await_children(
+                    process,
+                    *children.insert(fingerprint(&[name.as_bytes()])),
+                    &pattern,
+                )?
+            }
             None => launchers.launch(process, &job, || {
                 process.progress.with_engine(|engine| engine.probe(&pattern)).is_some()
             })?,
@@ -110,6 +120,22 @@ pub fn spawn(
             unsafe { process.messages.recv(Buffer::from_bytes_mut(&mut contact), &pattern) };
         let len = received.into_result()?.bytes;
         Ok(RemoteLeader::new(process.peers.import(&contact[..len])?, &context.0.to_le_bytes()))
+    });
+    if let (Err(error), Some(children)) = (&joined, children) {
+        let size = job.commands.iter().map(|command| command.ranks).sum();
+        process.peers.kill_job(children, size, &format!("MPI_Comm_spawn failed: {error}"));
+    }
+    joined
+}
+
+/// Waits until the leader of `job` has sent its contact, which it will not do after a death there.
+fn await_children(process: &Process, job: u64, pattern: &Pattern) -> Result<()> {
+    process.progress.wait_for(|engine| match engine.probe(pattern) {
+        Some(_) => Some(Ok(())),
+        None if process.peers.has_deaths_in(job) => {
+            Some(Err(error!(ProcFailed, "a rank of the new job has failed")))
+        }
+        None => None,
     })
 }
 

@@ -74,8 +74,9 @@ impl Engine {
             Ok(peer) if self.transport.is_foreign(peer) => peer,
             other => return Some(other.map(PeerRef::new)),
         };
+        let has_failed = self.has_failed(peer);
         let foreign = self.state.foreign.entry(peer).or_default();
-        if matches!(foreign.stage, Closing::Asked | Closing::Agreed) {
+        if matches!(foreign.stage, Closing::Asked | Closing::Agreed) && !has_failed {
             self.close_unused();
             return None;
         }
@@ -104,7 +105,10 @@ impl Engine {
         state.flush(transport);
         state.is_closing = false;
         let mut forgotten = HashSet::default();
-        for peer in transport.foreign_peers() {
+        // The number of a failed peer must never come to stand for another.
+        let mut peers = transport.foreign_peers();
+        peers.retain(|&peer| !state.teams.has_failed(peer));
+        for peer in peers {
             let (stage, is_in_use) = (*state.stage(peer), state.is_in_use(peer));
             if stage == Closing::Kept || !is_in_use {
                 transport.set_released(peer, true);

@@ -106,17 +106,21 @@ impl Launcher {
             }
             None => print("error", message),
         }
-        // An exit status has eight bits, and a failure must not look like success.
-        let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
-        // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
-        unsafe { libc::_exit(status) }
+        exit(code)
     }
+}
+
+pub(super) fn exit(code: i32) -> ! {
+    // An exit status has eight bits, and a failure must not look like success.
+    let status = if code != 0 && code & 0xff == 0 { 1 } else { code };
+    // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
+    unsafe { libc::_exit(status) }
 }
 
 /// What the program has printed is often the only clue to why it gave up. Flushing every stream
 /// would wait for a thread that is blocked reading standard input. And this one gets only 2 s, since
 /// in an outage its reader may never come back.
-fn flush_stdout() {
+pub(super) fn flush_stdout() {
     for _ in 0..200 {
         let output = std::io::stdout();
         let interest = &mut [PollFd::new(&output, PollFlags::OUT)];

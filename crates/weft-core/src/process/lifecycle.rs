@@ -87,13 +87,18 @@ fn configure_gpus(settings: &Settings, launcher: &Arc<Launcher>, counts: bool) {
 
 impl Process {
     /// Joins the job that the launcher started, or with no launcher makes a job of one.
-    pub fn start(settings: Settings) -> Result<Arc<Process>> {
+    pub fn start(mut settings: Settings) -> Result<Arc<Process>> {
         let began = Instant::now();
         weft_limits::raise_open_files(weft_limits::FD_SETSIZE);
         let mut client = Client::from_env().map_err(failure)?;
         let place = placement(client.as_ref());
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
         let has_foreign_launcher = client.as_ref().is_some_and(Client::is_foreign);
+        // The launcher's word holds, since all ranks must agree with it.
+        let is_fault_tolerant = client.as_ref().is_some_and(Client::is_fault_tolerant);
+        if client.is_some() {
+            settings.general.fault_tolerance = is_fault_tolerant;
+        }
         let has_heartbeats = !place.is_on_one_host && has_foreign_launcher;
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
@@ -125,6 +130,9 @@ impl Process {
             Err(fault) if size > 1 => launcher.abort(1, &fault.to_string()),
             opened => opened.map_err(failure)?,
         };
+        if is_fault_tolerant && watch.is_none() {
+            launcher.abort(1, "cannot open the socket on which the launcher tells of deaths");
+        }
         lookups.publish(&fabric.own_contact()).map_err(failure)?;
         if has_foreign_launcher && me != Peer(0) {
             watch = launcher.client().and_then(|mut client| monitor::join(&mut client, &mut shell));
@@ -133,16 +141,27 @@ impl Process {
         let layout = launcher.client().and_then(|client| client.layout().cloned());
         let host_map = (layout.as_ref().filter(|_| is_spread))
             .map(|layout| Arc::new(HostMap::new(layout.mapping().clone(), pretend_hosts)));
-        // Containers may show ranks different counts, so the first rank's holds for all.
-        let is_oversubscribed = !is_spread
-            && size > 2
-            && weft_transport::is_oversubscribed(&lookups.fetch(Peer(0)).map_err(failure)?);
+        // Containers may show ranks different counts, so the first rank's holds for all. Ranks
+        // that have died before the fence have published none.
+        let first_contact = || {
+            let mut contacts = (0..place.job_size).map(|rank| lookups.fetch(Peer(rank)));
+            let first = contacts.find(|contact| contact.is_ok() || !is_fault_tolerant);
+            first.expect("this rank has published its own").map_err(failure)
+        };
+        let is_oversubscribed =
+            !is_spread && size > 2 && weft_transport::is_oversubscribed(&first_contact()?);
 
         let host_id = fabric.host_id();
         let limit = settings.general.unexpected_limit.0;
         let engine = Engine::new(fabric, me, CreditLimits::of_job(limit, size));
-        let shared =
-            Shared::new(engine, launcher.clone(), observer.clone(), lookups, service_wakeup);
+        let shared = Shared::new(
+            engine,
+            launcher.clone(),
+            observer.clone(),
+            lookups,
+            service_wakeup,
+            is_fault_tolerant,
+        );
         let shared = Arc::new(shared.map_err(cannot_sleep)?);
         if has_heartbeats {
             shared.with(|locked| {

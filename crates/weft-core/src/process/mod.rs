@@ -6,6 +6,7 @@
 mod agreement;
 mod attached;
 mod backoff;
+mod deaths;
 mod flag_wait;
 mod hook_table;
 mod hooks;
@@ -33,6 +34,7 @@ mod wakeup;
 mod watch;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -119,5 +121,20 @@ impl Process {
     /// Ends the whole job. An empty `message` stands for a plain `MPI_Abort`.
     pub fn abort(&self, code: i32, message: &str) -> ! {
         self.launcher.abort(code, message)
+    }
+
+    /// Ends this process and `peers`. That takes fault tolerance, and otherwise the whole job ends.
+    pub fn abort_peers(&self, peers: impl Iterator<Item = Peer>, code: i32, message: &str) -> ! {
+        let Some(deaths) = &self.progress.shared.deaths else { self.abort(code, message) };
+        let names = peers.chain([self.me()]).map(|peer| deaths::proc_id(self.peers.name_of(peer)));
+        let mut victims = BTreeSet::from_iter(names);
+        let is_whole_job = victims.iter().filter(|id| id.job == self.name.job).count() == self.size;
+        // The launcher may kill this process at once.
+        launcher::flush_stdout();
+        if is_whole_job {
+            victims.retain(|id| id.job != self.name.job);
+        }
+        deaths.kill(victims, code, message);
+        if is_whole_job { self.abort(code, message) } else { launcher::exit(code) }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::os::fd::BorrowedFd;
 
+use weft_pmi::watch::ProcId;
 use weft_transport::net::Reach;
 use weft_transport::{Peer, Post, ProcessName};
 
@@ -29,14 +30,37 @@ impl Peers {
     pub fn contact(&self, peer: Peer) -> Result<Vec<u8>> {
         let known = self.progress.with_engine(|engine| engine.transport().contact(peer));
         let look_up = || self.progress.shared.lookups.fetch(peer);
-        known.transpose().unwrap_or_else(look_up).map_err(failure)
+        let is_tolerant = self.progress.shared.deaths.is_some();
+        known.transpose().unwrap_or_else(look_up).map_err(|fault| match fault.suspect() {
+            Some(_) if is_tolerant => error!(ProcFailed, "{fault}"),
+            _ => failure(fault),
+        })
     }
 
     /// Adds a process, from its [`Self::contact`].
     pub fn import(&self, contact: &[u8]) -> Result<PeerRef> {
         // The wait may end with no message: the other job's transport closes its connection.
         let _external = self.progress.shared.observer.external_wait();
-        self.progress.wait_for(|engine| engine.meet(contact)).map_err(failure)
+        let meet = |engine: &mut Engine| {
+            let met = engine.meet(contact)?;
+            if let (Ok(peer_ref), Some(deaths)) = (&met, &self.progress.shared.deaths) {
+                deaths.check_newcomer(engine, peer_ref.peer());
+            }
+            Some(met)
+        };
+        self.progress.wait_for(meet).map_err(failure)
+    }
+
+    /// Whether a rank of another job is known to have died.
+    pub fn has_deaths_in(&self, job: u64) -> bool {
+        self.progress.shared.deaths.as_ref().is_some_and(|deaths| deaths.has_any_in(job))
+    }
+
+    /// With fault tolerance, has the launcher kill the `size` ranks of another job.
+    pub fn kill_job(&self, job: u64, size: u32, reason: &str) {
+        if let Some(deaths) = &self.progress.shared.deaths {
+            deaths.kill((0..size).map(|rank| ProcId { job, rank }), 1, reason);
+        }
     }
 
     /// Starts to close the connections to other jobs that no group needs any more. The service

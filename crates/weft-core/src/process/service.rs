@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use weft_pmi::watch::Watch;
 
+use super::deaths::Deaths;
 use super::lookups::Answer;
 use super::pace::{HOOK_TICK, Pace, TICK};
 use super::shared::{Descriptors, Locked, Shared};
@@ -128,12 +129,18 @@ impl<'a> ServiceLoop<'a> {
             let is_due = now - self.served_at >= self.timeout;
             let has_input = has_data || ready.control || ready.launcher || !answers.is_empty();
             let parks = self.mode == Mode::Driving && self.may_park(now);
-            if starts_driving || parks || is_due || has_input {
+            let deaths = self.shared.deaths.as_ref();
+            let deaths = deaths.filter(|deaths| deaths.deadline().is_some_and(|due| due <= now));
+            if starts_driving || parks || is_due || has_input || deaths.is_some() {
                 self.shared.borrow(|locked| {
                     let hook_polls = locked.hooks.polls();
                     locked.service(now);
                     if !answers.is_empty() {
                         locked.resolve(answers);
+                    }
+                    if let Some(deaths) = deaths {
+                        deaths.advance(&mut locked.engine, now);
+                        locked.progress();
                     }
                     self.serve(locked, now, ready.control);
                     if locked.hooks.polls() != hook_polls {
@@ -165,9 +172,12 @@ impl<'a> ServiceLoop<'a> {
         if self.mode != Mode::Parked {
             deadline = deadline.min(self.sampled_at + self.sampling_interval());
         }
+        let deaths = self.shared.deaths.as_ref();
+        deadline = deaths.and_then(Deaths::deadline).map_or(deadline, |due| due.min(deadline));
         let Descriptors { control, data } = &*self.descriptors;
         let data = if self.mode == Mode::Sampling { &[] } else { &data[..] };
-        let needs_launcher = self.mode == Mode::Parked && !self.has_lost_launcher;
+        let needs_launcher =
+            (self.mode == Mode::Parked || deaths.is_some()) && !self.has_lost_launcher;
         let launcher = self.shared.observer.watch.as_ref().filter(|_| needs_launcher);
         let all = control.iter().chain(data).map(AsFd::as_fd).chain(launcher.map(AsFd::as_fd));
         let timeout = deadline.saturating_duration_since(Instant::now());

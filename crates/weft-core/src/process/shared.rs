@@ -12,6 +12,7 @@ use weft_pmi::watch::Report;
 use weft_transport::{Peer, deferred};
 
 use super::backoff::Contention;
+use super::deaths::Deaths;
 use super::hook_table::HookTable;
 use super::launcher::Launcher;
 use super::lock::{BiasedLock, Guarded};
@@ -190,6 +191,8 @@ pub struct Shared {
     pub launcher: Arc<Launcher>,
     pub observer: Arc<Observer>,
     pub lookups: Arc<Lookups>,
+    /// `None` without fault tolerance.
+    pub deaths: Option<Deaths>,
     pub tasks: Tasks,
     pub contention: Contention,
     pub service_wakeup: Arc<Wakeup>,
@@ -210,6 +213,7 @@ impl Shared {
         observer: Arc<Observer>,
         lookups: Arc<Lookups>,
         service_wakeup: Arc<Wakeup>,
+        is_fault_tolerant: bool,
     ) -> io::Result<Self> {
         let mut locked = Locked {
             engine,
@@ -226,6 +230,8 @@ impl Shared {
         locked.refresh_descriptors()?;
         Ok(Self {
             lock: BiasedLock::new(locked),
+            deaths: is_fault_tolerant
+                .then(|| Deaths::new(observer.clone(), service_wakeup.clone())),
             launcher,
             observer,
             lookups,
@@ -267,7 +273,7 @@ impl Shared {
             // The program meets the fault if it calls MPI again.
             let has_fault =
                 locked.engine.diagnostics().iter().any(|it| matches!(it, Diagnostic::Fault(_)));
-            if !(has_fault && self.launcher.is_grace_period()) {
+            if !(has_fault && self.deaths.is_none() && self.launcher.is_grace_period()) {
                 self.report_diagnostics(&mut locked.engine);
             }
             locked.wake_sleepers();
@@ -291,16 +297,18 @@ impl Shared {
     #[inline(always)]
     pub fn report_diagnostics(&self, engine: &mut Engine) {
         if !engine.diagnostics().is_empty() {
-            self.report(engine.diagnostics());
+            self.report(engine);
         }
     }
 
     #[cold]
-    fn report(&self, diagnostics: &mut Vec<Diagnostic>) {
+    fn report(&self, engine: &mut Engine) {
         let is_finalizing = self.is_finalizing.load(Relaxed);
         let watch = self.observer.watch.as_ref().filter(|it| is_finalizing && !it.is_with_monitor);
-        for diagnostic in diagnostics.drain(..) {
+        for diagnostic in std::mem::take(engine.diagnostics()) {
             match (diagnostic, watch) {
+                (Diagnostic::Fault(fault), _)
+                    if self.deaths.as_ref().is_some_and(|it| it.suspect(engine, &fault)) => {}
                 // Peers that close first look like paths that fail. Only an outage is news now.
                 (Diagnostic::Warning(warning), _)
                     if is_finalizing && !matches!(warning.scope(), Scope::Outage { .. }) => {}
@@ -310,8 +318,7 @@ impl Shared {
                 (Diagnostic::Warning(warning), None) => self.launcher.warn(&warning),
                 (Diagnostic::Fault(fault), Some(watch)) => {
                     watch.report(&Report::Abort(fault.to_string()));
-                    // SAFETY: `_exit` touches no memory of the process. Exit handlers are skipped, since they may call MPI.
-                    unsafe { libc::_exit(1) }
+                    super::launcher::exit(1)
                 }
                 (Diagnostic::Fault(fault), None) => self.launcher.abort(1, &fault.to_string()),
             }

@@ -3,6 +3,8 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use weft_core::comm::Comm;
+
 use super::code;
 use super::errhandler::{self, Errhandler};
 use crate::abi::{Abi, Form};
@@ -94,7 +96,14 @@ impl Owner {
             Errhandler::Return => {}
             Errhandler::Fatal | Errhandler::Abort => {
                 let class = code::explain(code, abi).map(|(class, _)| class);
-                abort(class.filter(|class| (1..128).contains(class)).unwrap_or(1), message)
+                let status = class.filter(|class| (1..128).contains(class)).unwrap_or(1);
+                if matches!(*self.handler, Errhandler::Abort)
+                    && self.class == HandleClass::Comm
+                    && let Some(comm) = Id::<Comm>::from_code(self.code).get()
+                {
+                    comm.abort(status, message)
+                }
+                abort(status, message)
             }
             Errhandler::User(user) => {
                 let mut object = HandleCell::new(self.class, self.code, user.abi);

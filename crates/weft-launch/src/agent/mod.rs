@@ -140,7 +140,8 @@ impl Agent {
             Some(None) => {
                 self.supervisor = None;
                 self.report(AgentEvent::SupervisorLost);
-                self.shutdown.force(SIGTERM, Instant::now());
+                let signal = if self.ranks.is_fault_tolerant { SIGKILL } else { SIGTERM };
+                self.shutdown.force(signal, Instant::now());
             }
             None => {}
         }
@@ -181,6 +182,8 @@ impl Agent {
                     self.report(AgentEvent::Counted(Topology::detect().count(level) as u32));
                 }
                 Command::Cancel(job) => self.ranks.cancel(job),
+                Command::Kill(ranks) => self.ranks.kill(&ranks),
+                Command::Died(sets) => self.ranks.announce(sets),
                 Command::Response(job, answer) => self.ranks.answer(job, answer),
                 Command::Forget(_) => {}
                 Command::Input(bytes) => self.ranks.give_input(&bytes),
@@ -213,6 +216,10 @@ impl Agent {
 
     fn detach(&mut self) {
         self.is_detached = true;
+        if self.ranks.is_fault_tolerant && !self.shutdown.has_begun() {
+            // The other hosts may be going on without this one, and doing its work again.
+            return self.shutdown.force(SIGKILL, Instant::now());
+        }
         self.shutdown.lose_head(Instant::now());
         self.ranks.answer_all(&Response::Detached);
     }
@@ -267,6 +274,7 @@ impl Agent {
         // With no process left, a step that is due has nothing to act on.
         let steps = steps.filter(|_| has_children);
         let deadlines = steps.chain(self.uplink.deadline()).chain(self.ranks.events.deadline());
-        system::wait(&mut interests, deadlines.chain(self.passing.deadline()).min())
+        let deadlines = deadlines.chain(self.passing.deadline()).chain(self.ranks.deadline());
+        system::wait(&mut interests, deadlines.min())
     }
 }

@@ -1,8 +1,11 @@
 //! The ranks on this host: their processes, their PMI sockets and their standard streams.
 
+mod deaths;
+
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use rustix::event::PollFd;
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -14,6 +17,7 @@ use super::start::{Launched, LocalRank, Prepared};
 use super::supervisor;
 use crate::install::Install;
 use crate::locality::interface_with;
+use crate::notices::Notices;
 use crate::outbox::Outbox;
 use crate::pinning::Pinning;
 use crate::placement::HostId;
@@ -46,6 +50,8 @@ pub(super) struct Ranks {
     /// The sockets on which ranks report their state.
     watches: PollSet<RankId>,
     watch_keys: BTreeMap<RankId, u64>,
+    notices: Notices<RankId>,
+    pub is_fault_tolerant: bool,
     stacks: HostStacks,
     input: Option<Outbox>,
     /// The PMI sockets are not served, so no rank gets through `MPI_Init`.
@@ -66,6 +72,8 @@ impl Ranks {
             unsent: BTreeMap::new(),
             watches: PollSet::new()?,
             watch_keys: BTreeMap::new(),
+            notices: Notices::new(),
+            is_fault_tolerant: false,
             stacks: HostStacks::default(),
             input: None,
             is_held: false,
@@ -82,6 +90,10 @@ impl Ranks {
             .chain(self.unsent.values().filter_map(Outbox::interest))
     }
 
+    pub fn deadline(&self) -> Option<Instant> {
+        self.notices.deadline()
+    }
+
     pub fn any_running(&self) -> bool {
         !self.running.is_empty() || self.has_exited_wrappers()
     }
@@ -92,6 +104,7 @@ impl Ranks {
 
     pub fn start(&mut self, start: &Start, host: HostId) {
         self.is_held |= start.is_held;
+        self.is_fault_tolerant = start.info.is_fault_tolerant;
         let outcome = self.try_start(start, host);
         if outcome.is_err() {
             self.cancel(start.job);
@@ -223,6 +236,7 @@ impl Ranks {
         if was_terminated && is_in_mpi && !is_terminating {
             self.exited_wrappers.insert(id, exit);
         } else {
+            self.kill_wrapped_program(id, pid);
             self.retire(id, Some(exit).filter(|_| !is_terminating));
         }
     }
@@ -231,11 +245,13 @@ impl Ranks {
     fn retire(&mut self, id: RankId, exit: Option<Exit>) {
         self.socket_keys.remove(&id);
         self.unsent.remove(&id);
+        self.notices.remove_rank(id);
         if let Some(key) = self.watch_keys.remove(&id) {
             while let Some(packet) = self.watches.read(key, id) {
                 self.take_report(id, &packet);
             }
         }
+        self.leave_fences(id);
         if let Some((server, exit)) = self.servers.get(&id.job).zip(exit) {
             let limits = match exit {
                 Exit::Signal(signal) => weft_limits::behind_signal(signal),
@@ -271,7 +287,12 @@ impl Ranks {
         for _ in 0..MAX_READS {
             let Some((id, packet)) = self.watches.read_any() else { break };
             self.take_report(id, &packet);
+            if packet.is_empty() {
+                self.note_closed_watch(id);
+            }
         }
+        let (watches, keys) = (&self.watches, &self.watch_keys);
+        self.notices.send(|id| watches.get(*keys.get(&id)?, id));
         for (number, stacks) in self.stacks.take_answers() {
             self.events.push(AgentEvent::Stacks(number, stacks));
         }
@@ -326,6 +347,8 @@ impl Ranks {
                 self.stacks.note_crash(id, crash);
                 AgentEvent::Crashed(id, crash)
             }
+            Report::Suspicion(suspicion) => AgentEvent::Suspicion(id, suspicion),
+            Report::Kill(kill) => AgentEvent::Kill(id, kill),
             Report::Join(..) | Report::Paths(_) => return,
         });
     }
@@ -335,6 +358,7 @@ impl Ranks {
         let mut passed_fds = self.sockets.passed_fds.replace(Vec::new()).into_iter().flatten();
         if let Some(Ok(key)) = passed_fds.next().map(|reports| self.watches.add(id, reports)) {
             self.watch_keys.insert(id, key);
+            self.notices.add_rank(id);
         }
         if let Some(timeline) = passed_fds.next() {
             let _ = self.outputs.add((id, Stream::Timeline), timeline);

@@ -32,7 +32,7 @@ pub(super) fn take(
                 Up::From(host, AgentEvent::Interrupted(signal)) if children.reaches(host) => {
                     return Err(io::Error::other(interruption(&planner.host_table, host, signal)));
                 }
-                Up::Lost(message) => return Err(io::Error::other(message)),
+                Up::Lost(message, _) => return Err(io::Error::other(message)),
                 _ => {}
             }
         }

@@ -1,7 +1,9 @@
 //! The state machine of the running jobs: fences, spawns and termination. No I/O: events go in and
 //! actions come out.
 
-use std::collections::{BTreeMap, HashMap};
+mod deaths;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
 use weft_pmi::watch::Profile;
@@ -18,6 +20,7 @@ use super::watch::Watched;
 use crate::placement::{HostId, HostTable};
 use crate::request::Request;
 use crate::wire::{Bound, Command, Exit, JobId, RankId, Start, StartFailure};
+use deaths::{Deaths, Roll};
 
 pub(super) enum Action {
     Start(Box<Start>),
@@ -32,7 +35,8 @@ pub(super) enum Action {
 #[derive(Default)]
 struct Fence {
     begun: bool,
-    complete_hosts: usize,
+    /// By their numbers in the job.
+    complete_hosts: BTreeSet<u32>,
     pairs: Vec<(String, String)>,
     /// The hosts' contacts, while they are few enough to send to all.
     contacts: Vec<(ContactsId, Contacts)>,
@@ -40,12 +44,14 @@ struct Fence {
 }
 
 struct Job {
+    name: String,
     layout: Layout,
     /// What each host of the layout stands for.
     hosts: Vec<HostId>,
     parent: Option<RankId>,
-    hosts_starting: usize,
+    hosts_starting: BTreeSet<HostId>,
     running: Running,
+    roll: Roll,
     fence: Fence,
     /// A rank that has exited, and so will enter no more fences.
     departed: Option<u32>,
@@ -67,6 +73,7 @@ pub(super) struct Jobs<'a> {
     /// If they were asked for.
     exit_codes: Option<ExitCodes>,
     has_warned_of_binding: bool,
+    deaths: Deaths,
     pub shutdown: Shutdown,
     pub actions: Vec<Action>,
 }
@@ -86,6 +93,7 @@ impl<'a> Jobs<'a> {
             report: Report::default(),
             exit_codes: request.report_exit_codes.then(ExitCodes::default),
             has_warned_of_binding: false,
+            deaths: Deaths::default(),
             actions: Vec::new(),
         };
         jobs.start(start, None);
@@ -126,7 +134,8 @@ impl<'a> Jobs<'a> {
     /// Shows the held warnings that are due by `time`; all of them if it is `None`.
     pub fn release_warnings(&mut self, time: Option<Instant>) {
         let lines = self.warnings.take_due(time, &self.planner.host_table);
-        self.actions.extend(lines.into_iter().map(Action::Print));
+        let lines = lines.into_iter().chain(self.deaths.lines.take_due(time));
+        self.actions.extend(lines.map(Action::Print));
     }
 
     /// The report, if it was asked for.
@@ -139,21 +148,26 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
+        self.announce_deaths();
         self.actions.drain(..).chain(self.shutdown.actions.drain(..)).collect()
     }
 
     fn start(&mut self, start: Start, parent: Option<RankId>) {
+        let hosts = start.hosts.clone();
         let job = Job {
+            name: start.info.name.clone(),
+            roll: Roll::new(&start.info),
             running: Running::new(start.info.layout.size()),
             layout: start.info.layout.clone(),
             hosts: start.hosts.clone(),
-            hosts_starting: start.hosts.len(),
+            hosts_starting: start.hosts.iter().copied().collect(),
             parent,
             fence: Fence::default(),
             departed: None,
             fences_are_released: false,
         };
         self.actions.push(Action::Start(Box::new(start)));
+        self.tell_new_hosts(hosts);
         self.jobs.insert(self.next_job, job);
         self.next_job += 1;
     }
@@ -177,9 +191,12 @@ impl<'a> Jobs<'a> {
         outcome: Result<Bound, StartFailure>,
     ) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.hosts_starting = job.hosts_starting.saturating_sub(1);
+        job.hosts_starting.remove(&host);
         match (outcome, job.parent) {
-            (Ok(_), Some(parent)) if job.hosts_starting == 0 => self.answer_spawn(parent, Ok(())),
+            (Ok(_), Some(parent)) if job.hosts_starting.is_empty() => {
+                let name = job.name.clone();
+                self.answer_spawn(parent, Ok(name))
+            }
             (Ok(_), Some(_)) => {}
             (Ok(Bound { cpus: shares, remark }), None) => {
                 remark.into_iter().for_each(|why| self.handle_unbound(host, why));
@@ -195,15 +212,21 @@ impl<'a> Jobs<'a> {
                     self.actions.push(Action::Print(format!("{who} {}", describe_binding(cpus))));
                 }
             }
-            (Err(StartFailure { status, reason }), parent) => {
+            (Err(StartFailure { status, reason }), _) => {
                 let message = format!("on {}: {reason}", self.planner.host_table.name(host));
-                let Some(parent) = parent else { return self.fail(Failure::new(status, message)) };
-                let hosts = job.hosts.clone();
-                self.actions.push(Action::Send(hosts, Command::Cancel(id)));
-                self.forget(id);
-                self.answer_spawn(parent, Err(message));
+                self.fail_to_start(id, Failure::new(status, message));
             }
         }
+    }
+
+    fn fail_to_start(&mut self, id: JobId, failure: Failure) {
+        let job = &self.jobs[&id];
+        let Some(parent) = job.parent else { return self.fail(failure) };
+        self.actions.push(Action::Send(job.hosts.clone(), Command::Cancel(id)));
+        self.withdraw(id);
+        self.forget(id);
+        self.answer_spawn(parent, Err(failure.message));
+        self.check_end();
     }
 
     /// A program that asked for cores for its threads would crawl without them, so that is said.
@@ -226,7 +249,7 @@ impl<'a> Jobs<'a> {
                 self.job(id.job).fence.begun = true;
                 self.check_fence(id.job);
             }
-            Upcall::FenceLocallyComplete(pairs) => self.handle_local_fence(id.job, pairs),
+            Upcall::FenceLocallyComplete(pairs) => self.handle_local_fence(id, pairs),
             Upcall::Contacts(contacts_id, contacts) => {
                 let (limit, fence) = (self.prefetch, &mut self.job(id.job).fence);
                 fence.contact_bytes += contacts.size();
@@ -237,7 +260,11 @@ impl<'a> Jobs<'a> {
             }
             Upcall::FetchContacts(wanted) => self.actions.push(Action::NoContacts(id.job, wanted)),
             Upcall::Abort { code, message } => {
-                self.fail(Failure::from_abort(&self.who(id), code, &message))
+                let failure = Failure::from_abort(&self.who(id), code, &message);
+                match self.request.is_fault_tolerant && id.job > 0 {
+                    true => self.abort_spawned_job(id.job, failure),
+                    false => self.fail(failure),
+                }
             }
             Upcall::Warning(warning) => {
                 let size = self.jobs[&id.job].layout.size() as usize;
@@ -283,14 +310,16 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn handle_exit(&mut self, id: RankId, exit: Exit, phase: Phase, limits: &str) {
-        if self.host_of(id).is_none() {
+        if !self.is_live(id) {
             return;
         }
         if let Some(codes) = self.exit_codes.as_mut().filter(|_| id.job == 0) {
             codes.add(id.rank, exit);
         }
         let who = self.who(id);
-        if let Some(mut failure) = Failure::from_exit(&who, exit, phase) {
+        if self.request.is_fault_tolerant && self.tolerate_exit(id, exit, phase, limits) {
+            return self.remove_ranks(id.job, &[id.rank]);
+        } else if let Some(mut failure) = Failure::from_exit(&who, exit, phase) {
             failure.message += limits;
             self.fail(failure);
         } else if phase == Phase::Uninitialized
@@ -307,6 +336,11 @@ impl<'a> Jobs<'a> {
 
     /// These ranks have exited, and any failure among them has been dealt with.
     pub fn handle_finished(&mut self, id: JobId, ranks: &[u32]) {
+        self.deaths.note_survivor(id);
+        self.remove_ranks(id, ranks);
+    }
+
+    fn remove_ranks(&mut self, id: JobId, ranks: &[u32]) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let now = Instant::now();
         for &rank in ranks.iter().filter(|&&rank| rank < job.layout.size()) {
@@ -318,6 +352,9 @@ impl<'a> Jobs<'a> {
                 codes.add(rank, Exit::Status(0));
             }
             job.running.remove(rank);
+            if self.request.is_fault_tolerant {
+                job.roll.leave(rank, &job.layout);
+            }
             job.departed.get_or_insert(rank);
         }
         let is_over = job.parent.is_some() && job.running.is_empty();
@@ -325,16 +362,29 @@ impl<'a> Jobs<'a> {
         if is_over {
             self.forget(id);
         }
+        self.check_end();
+    }
+
+    fn check_end(&mut self) {
         if self.jobs.values().all(|job| job.running.is_empty()) {
+            self.require_survivor();
             self.shutdown.finish();
         }
     }
 
-    fn handle_local_fence(&mut self, id: JobId, pairs: Vec<(String, String)>) {
-        let job = self.job(id);
+    fn handle_local_fence(&mut self, id: RankId, pairs: Vec<(String, String)>) {
+        let job = self.job(id.job);
         job.fence.pairs.extend(pairs);
-        job.fence.complete_hosts += 1;
-        if job.fence.complete_hosts == job.hosts.len() {
+        job.fence.complete_hosts.insert(job.layout.host_of(id.rank));
+        self.complete_fence(id.job);
+    }
+
+    /// Ends the fence if every host that still has ranks is in it.
+    fn complete_fence(&mut self, id: JobId) {
+        let job = self.job(id);
+        let complete = &job.fence.complete_hosts;
+        let excused = job.roll.empty_hosts.iter().filter(|host| !complete.contains(host)).count();
+        if !complete.is_empty() && complete.len() + excused == job.hosts.len() {
             let (fence, hosts) = (std::mem::take(&mut job.fence), job.hosts.clone());
             if hosts.len() == 1 {
                 return;
@@ -349,6 +399,10 @@ impl<'a> Jobs<'a> {
 
     /// A fence that an exited rank can never enter would hang the job.
     fn check_fence(&mut self, job: JobId) {
+        if self.request.is_fault_tolerant {
+            self.name_absentees(job);
+            return self.complete_fence(job);
+        }
         let state = &self.jobs[&job];
         let Some(rank) = state.departed.filter(|_| state.fence.begun) else { return };
         if self.shutdown.is_grace_period() {
@@ -391,7 +445,7 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    fn answer_spawn(&mut self, parent: RankId, outcome: Result<(), String>) {
+    fn answer_spawn(&mut self, parent: RankId, outcome: Result<String, String>) {
         self.answer(parent, Response::Spawn { rank: parent.rank, outcome });
     }
 

@@ -3,7 +3,9 @@
 
 mod columns;
 mod console;
+pub(crate) mod death_lines;
 mod discovery;
+pub(crate) mod disputes;
 mod exit_codes;
 mod failure;
 pub mod fuzzing;
@@ -119,6 +121,7 @@ impl Head<'_> {
             }
             self.advance_watch();
             self.jobs.release_warnings(Some(Instant::now()));
+            self.jobs.settle_disputes(Instant::now());
             self.jobs.shutdown.advance(Instant::now());
             self.act();
         }
@@ -180,6 +183,7 @@ impl Head<'_> {
                 self.watch.deadline(),
                 self.signal_step.deadline(),
                 self.jobs.warnings_deadline(),
+                self.jobs.deaths_deadline(),
                 self.jobs.shutdown.deadline(),
             ]);
         }
@@ -265,7 +269,7 @@ impl Head<'_> {
                     self.jobs.outage().handle_silence(host, timeout, Instant::now())
                 }
                 Up::Heard(host) => self.jobs.outage().handle_heard(&host, Instant::now()),
-                Up::Lost(message) => self.jobs.fail(Failure::new(1, message)),
+                Up::Lost(message, hosts) => self.jobs.handle_loss(&hosts, message),
                 _ => {}
             }
         }
@@ -280,6 +284,9 @@ impl Head<'_> {
                 self.jobs.handle_exit(rank, exit, phase, &limits)
             }
             AgentEvent::Finished(job, ranks) => self.jobs.handle_finished(job, &ranks),
+            AgentEvent::Left(rank) => self.jobs.handle_left(rank),
+            AgentEvent::Suspicion(rank, suspicion) => self.jobs.handle_suspicion(rank, suspicion),
+            AgentEvent::Kill(rank, kill) => self.jobs.handle_kill(rank, kill),
             AgentEvent::Output(rank, stream, bytes) => {
                 self.console.forward(host, rank, stream, bytes)
             }
@@ -305,7 +312,7 @@ impl Head<'_> {
             AgentEvent::SupervisorLost => {
                 let message =
                     format!("the supervisor of Weft's agent on {} was killed", name(self));
-                self.jobs.fail(Failure::new(1, message));
+                self.jobs.handle_loss(&[host], message);
             }
             AgentEvent::GraceExpired(names) => {
                 self.jobs.shutdown.handle_grace_expired(&format!("{names} on {}", name(self)));

@@ -1,6 +1,6 @@
 //! Maps the ranks of a request to hosts, and builds the command that starts them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::io::IsTerminal;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,9 @@ pub(super) struct Planner<'a> {
     pub parts: HashMap<HostId, u32>,
     /// Where ranks go when no host is named for them.
     slots: Option<Slots>,
+    /// The slots of dead ranks, which spawned ranks take first.
+    vacated: VecDeque<HostId>,
+    lost_hosts: BTreeSet<HostId>,
     universe_size: u32,
     /// By the first rank of each program. The jobs that a rank spawns get no more than it did.
     passed: BTreeMap<RankId, &'a Passed>,
@@ -41,6 +44,8 @@ impl<'a> Planner<'a> {
             host_table,
             parts: HashMap::new(),
             slots: None,
+            vacated: VecDeque::new(),
+            lost_hosts: BTreeSet::new(),
             universe_size: 0,
             passed: BTreeMap::new(),
         }
@@ -63,6 +68,17 @@ impl<'a> Planner<'a> {
         let passed =
             self.passed.range(..=parent).next_back().map_or(&self.request.passed, |it| it.1);
         self.place(job, programs.iter().zip(std::iter::repeat(passed)))
+    }
+
+    pub fn vacate(&mut self, host: HostId) {
+        self.vacated.extend(Some(host).filter(|host| !self.lost_hosts.contains(host)));
+    }
+
+    /// No rank is placed on `host` again.
+    pub fn lose(&mut self, host: HostId) {
+        self.lost_hosts.insert(host);
+        self.vacated.retain(|&it| it != host);
+        self.slots.iter_mut().for_each(|slots| slots.remove(host));
     }
 
     pub fn forget(&mut self, job: JobId) {
@@ -194,7 +210,15 @@ impl<'a> Planner<'a> {
             (None, Some(slots)) => (slots.clone(), false),
             (None, None) => (self.slots_of(job, &self.default_hosts()), true),
         };
-        if slots.count() == 0 {
+        let named = program.hosts.iter().flat_map(HostList::entries).map(|(name, _)| name);
+        for name in named.filter(|_| job > 0) {
+            if self.lost_hosts.contains(&self.host_table.id(name)) {
+                return Err(format!("the host {} has been given up", weft_pmi::printable(name)));
+            }
+        }
+        if slots.count() == 0 && !self.lost_hosts.is_empty() {
+            return Err("every host that the job may use has been given up".to_owned());
+        } else if slots.count() == 0 {
             return Err("--nolocal leaves no host; name others with -host or -hostfile".to_owned());
         }
         let ranks = program.ranks.unwrap_or(slots.count());
@@ -208,7 +232,8 @@ impl<'a> Planner<'a> {
         if ranks > room {
             return Err(format!("a job can have at most {MAX_RANKS} ranks"));
         }
-        let mut hosts = (0..ranks).map(|_| slots.take()).collect();
+        let mut vacated = || if is_new { None } else { self.vacated.pop_front() };
+        let mut hosts = (0..ranks).map(|_| vacated().unwrap_or_else(|| slots.take())).collect();
         if let Some(numbering) = self.request.numbering.filter(|_| job == 0) {
             hosts = renumber(hosts, numbering);
         }
@@ -234,6 +259,7 @@ impl<'a> Planner<'a> {
             wants_report: self.request.report_paths,
             wants_trace: self.request.output.trace.is_some(),
             stays_on_one_host: self.host_table.is_only_this_host(),
+            is_fault_tolerant: self.request.is_fault_tolerant,
         }
     }
 

@@ -41,7 +41,7 @@ impl<'a> Routes<'a> {
         }
         let is_in_step = std::env::var_os("SLURM_STEP_ID").is_some();
         let name = std::env::var("SLURMD_NODENAME").ok();
-        let mut remote = Remote::new(settings, &Install::find()?, request.prefix.as_ref());
+        let mut remote = Remote::new(settings, &Install::find()?, request);
         if super::mpir::is_being_debugged() {
             // The debugger may keep this process stopped, and so silent, for hours.
             remote.host_timeout = 0;

@@ -124,7 +124,7 @@ impl Ranks {
                 self.stacks.note_crash(RankId { job: 0, rank: socket.rank? }, crash);
                 Some(Up::Crashed(socket.rank?, crash))
             }
-            Report::Warning(_) | Report::Abort(_) => None,
+            Report::Warning(_) | Report::Abort(_) | Report::Suspicion(_) | Report::Kill(..) => None,
         }
     }
 

@@ -37,7 +37,7 @@ pub(crate) enum Up {
 }
 
 /// From the first monitor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Down {
     /// For one rank, or for all.
     Request(Option<u32>, Request),

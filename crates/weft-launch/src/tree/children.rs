@@ -47,7 +47,10 @@ impl Children {
     pub fn reach(&mut self, targets: Vec<Target>, remote: &Remote, advice: Option<&str>) {
         let (mut by_srun, by_shell): (Vec<_>, _) = targets.into_iter().partition(|it| it.by_srun);
         by_srun.sort_by(|a, b| a.srun_options.cmp(&b.srun_options));
-        for step in by_srun.chunk_by(|a, b| a.srun_options == b.srun_options) {
+        // Slurm ends a whole step with one of its hosts, and one `srun` feeds all of them alike.
+        let share_step =
+            |a: &Target, b: &Target| a.srun_options == b.srun_options && !remote.is_fault_tolerant;
+        for step in by_srun.chunk_by(share_step) {
             self.start_step(step, remote);
         }
         for group in groups(&by_shell, remote.fanout) {
@@ -80,7 +83,8 @@ impl Children {
             return None;
         }
         let connection = Connection::open(targets, role, remote);
-        self.connections.push(connection.map_err(|why| self.messages.push(Up::Lost(why))).ok()?);
+        let lost = |why| Up::Lost(why, targets.iter().map(|target| target.host).collect());
+        self.connections.push(connection.map_err(|why| self.messages.push(lost(why))).ok()?);
         Some(self.connections.len() - 1)
     }
 
@@ -121,7 +125,17 @@ impl Children {
 
     /// All but the requests for contacts that need go no further.
     pub fn take_messages(&mut self) -> Vec<Up> {
-        self.connections.iter_mut().for_each(|connection| connection.poll(&mut self.messages));
+        for (route, connection) in self.connections.iter_mut().enumerate() {
+            let known = self.messages.len();
+            connection.poll(&mut self.messages);
+            for message in &mut self.messages[known..] {
+                if let Up::Lost(_, hosts) = message
+                    && hosts.is_empty()
+                {
+                    hosts.extend(self.routes.iter().filter(|it| *it.1 == route).map(|it| *it.0));
+                }
+            }
+        }
         let mut messages = std::mem::take(&mut self.messages);
         messages.retain(|message| {
             let Up::From(host, AgentEvent::Upcall(rank, upcall)) = message else { return true };

@@ -136,7 +136,8 @@ impl Connection {
         }
     }
 
-    /// Adds what has come to `messages`, and the loss of each host, once.
+    /// Adds what has come to `messages`, and the loss of each host, once. The caller knows which
+    /// hosts are behind this connection, and fills them in.
     pub fn poll(&mut self, messages: &mut Vec<Up>) {
         self.read_stderr();
         if let Err(failure) = self.read_channel(messages) {
@@ -170,7 +171,9 @@ impl Connection {
                 let failure = failure.take();
                 self.read_stderr();
                 (self.state, self.stderr, self.deadline) = (State::Exited, None, None);
-                messages.extend(failure.map(|failure| Up::Lost(self.with_evidence(failure))));
+                messages.extend(
+                    failure.map(|failure| Up::Lost(self.with_evidence(failure), Vec::new())),
+                );
             }
             State::Exited => {}
         }
@@ -231,7 +234,7 @@ impl Connection {
         if self.peers.are_all_closed() {
             self.close(Some(failure), Duration::ZERO);
         } else {
-            messages.push(Up::Lost(self.with_evidence(failure)));
+            messages.push(Up::Lost(self.with_evidence(failure), Vec::new()));
         }
     }
 

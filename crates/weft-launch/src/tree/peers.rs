@@ -168,12 +168,13 @@ mod tests {
         hear(&mut ends, 0, &text).unwrap();
         assert_eq!(ends.hosts_at(Stage::Connecting), ["c"]);
 
-        let long = |host: &str| step::encode(host, &frame(&Up::Lost(host.repeat(2000))));
+        let long =
+            |host: &str| step::encode(host, &frame(&Up::Lost(host.repeat(2000), Vec::new())));
         let (a, b) = (long("a"), long("b"));
         let mixed: String =
             a.lines().zip(b.lines()).flat_map(|(a, b)| [a, "\n", b, "\n"]).collect();
         let messages = hear(&mut ends, 1, &mixed).unwrap();
-        let [Up::Lost(a), Up::Lost(b)] = &messages[..] else { panic!("{messages:?}") };
+        let [Up::Lost(a, _), Up::Lost(b, _)] = &messages[..] else { panic!("{messages:?}") };
         assert_eq!([a, b], [&"a".repeat(2000), &"b".repeat(2000)]);
 
         hear(&mut ends, 5, &step::encode("b", &frame(&Up::Heartbeat))).unwrap();

@@ -43,6 +43,7 @@ impl Queries {
                 Request::QueryState(number) => self.open.push((number, 0)),
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
                 Request::ReleaseSends => shared.observer.held_sends.release(),
+                Request::Died(dead) => shared.deaths.as_ref().map_or((), |it| it.hear(dead, now)),
                 Request::AllAreWatched(_) => {}
                 Request::EndDeadlock(code) => {
                     shared.launcher.abort(code.into(), "ending the deadlocked job")

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use weft_pmi::watch::{Activity, Operation, ProcId, RankState};
-use weft_transport::{Peer, ProcessName};
+use weft_pmi::watch::{Activity, Operation, RankState};
+use weft_transport::Peer;
 
 use crate::engine::{Context, Engine, Pattern, Unfinished};
 use crate::group::Group;
 use crate::mutex::lock;
+use crate::process::deaths::proc_id;
 use crate::process::observer::{Listings, latest_call};
 use crate::process::shared::{Locked, Shared};
 
@@ -36,9 +37,10 @@ pub(super) fn examine(shared: &Shared, locked: &mut Locked) -> RankState {
     };
 
     let (pending, listings) = (engine.pending(), lock(&observer.listings));
-    let fabric = engine.transport();
+    let mut foreign_peers = engine.transport().foreign_peers();
+    foreign_peers.retain(|&peer| !engine.has_failed(peer));
     let connected_jobs: BTreeSet<_> =
-        fabric.foreign_peers().into_iter().map(|peer| fabric.name_of(peer).job).collect();
+        foreign_peers.into_iter().map(|peer| engine.transport().name_of(peer).job).collect();
     let no_thread_can_send = || {
         (observer.has_one_caller() && !pending.has_foreign)
             || program_threads() == Some(sleepers.len())
@@ -84,10 +86,6 @@ fn program_threads() -> Option<usize> {
     };
     let tasks: Result<Vec<_>, _> = std::fs::read_dir("/proc/self/task").ok()?.collect();
     Some(tasks.ok()?.iter().filter(|task| !is_own(task)).count())
-}
-
-fn proc_id(name: ProcessName) -> ProcId {
-    ProcId { job: name.job, rank: name.rank as u32 }
 }
 
 /// A window always has a receive posted for anyone's commands, and nobody waits for that.

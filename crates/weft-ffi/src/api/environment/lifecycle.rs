@@ -99,10 +99,13 @@ pub fn MPI_Is_thread_main(flag: Out<bool>) -> Result<()> {
     flag.set(world()?.main_thread == this_thread())
 }
 
-/// Ends the whole job whatever `comm` is, as the standard allows.
-pub fn MPI_Abort(_comm: Handle<Comm>, errorcode: Int) -> Result<()> {
+/// Without fault tolerance it ends the whole job whatever `comm` is, as the standard allows.
+pub fn MPI_Abort(comm: Handle<Comm>, errorcode: Int) -> Result<()> {
     match runtime::started() {
-        Some(process) => process.abort(errorcode.int(), ""),
+        Some(process) => match comm.get() {
+            Ok(comm) => comm.abort(errorcode.int(), ""),
+            Err(_) => process.abort(errorcode.int(), ""),
+        },
         None => {
             let message = format!("MPI_Abort was called with code {errorcode}");
             crate::error::abort(errorcode.int(), &message)

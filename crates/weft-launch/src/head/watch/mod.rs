@@ -19,6 +19,7 @@ use crate::wire::RankId;
 use deadlock::{Detector, Step};
 use reply::{Replies, Reply};
 use stacks::Gathered;
+pub(super) use stacks::list as list_ranks;
 pub(crate) use status::Listener;
 pub use status::statuses;
 

@@ -68,7 +68,7 @@ pub(super) fn describe(stacks: &Stacks, max_stacks: usize) -> String {
 }
 
 /// Such as `rank 4`, or `3 ranks (0-1,7)`.
-pub(super) fn list(ranks: &BTreeSet<RankId>) -> String {
+pub(in crate::head) fn list(ranks: &BTreeSet<RankId>) -> String {
     let ranks = Vec::from_iter(ranks);
     let of_job = |ranks: &[&RankId]| {
         let mut text = ranges(&Vec::from_iter(ranks.iter().map(|id| id.rank as usize)));
