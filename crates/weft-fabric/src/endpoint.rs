@@ -86,6 +86,18 @@ impl Local {
     pub fn unregistered(start: *mut u8, len: usize) -> Self {
         Self { start, len, descriptor: null_mut() }
     }
+
+    #[inline]
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    /// `len` bytes from `offset` on.
+    #[inline]
+    pub fn part(self, offset: usize, len: usize) -> Self {
+        assert!(offset + len <= self.len);
+        Self { start: self.start.wrapping_add(offset), len, ..self }
+    }
 }
 
 impl Completion {

@@ -27,6 +27,7 @@ pub fn assumptions() -> Vec<(String, u64)> {
         ("fi_av_attr", size_of::<sys::fi_av_attr>()),
         ("fi_cq_attr", size_of::<sys::fi_cq_attr>()),
         ("fi_cq_err_entry", size_of::<sys::fi_cq_err_entry>()),
+        ("fi_eq_attr", size_of::<sys::fi_eq_attr>()),
         ("fi_mr_attr", size_of::<sys::fi_mr_attr>()),
         ("fi_context2", size_of::<Context>()),
     ];

@@ -18,6 +18,7 @@ pub struct Objects {
     pub domain: *mut fid_domain,
     pub addresses: *mut fid_av,
     pub queue: *mut fid_cq,
+    events: *mut fid,
     pub endpoint: *mut fid_ep,
     /// By the key that was asked for.
     pub regions: BTreeMap<u64, *mut fid_mr>,
@@ -35,6 +36,7 @@ impl Objects {
             domain: null_mut(),
             addresses: null_mut(),
             queue: null_mut(),
+            events: null_mut(),
             endpoint: null_mut(),
             regions: BTreeMap::new(),
             mr_mode: offer.mr_mode,
@@ -76,6 +78,18 @@ impl Objects {
             for (object, flags) in [(self.addresses.cast(), 0), (queue, FI_SEND | FI_RECV)] {
                 Error::check("fi_ep_bind", invoke!(endpoint, ops.bind(endpoint, object, flags)))?;
             }
+            // efa aborts on an error that belongs to no operation, such as a failed handshake with a
+            // peer that has died, unless there is an event queue to take it.
+            if offer.provider == "efa" {
+                let mut attributes = fi_eq_attr { size: QUEUE_ENTRIES, ..Default::default() };
+                let events = make("fi_eq_open", |out| {
+                    invoke!(fabric, ops.eq_open(fabric, &mut attributes, out, null_mut()))
+                });
+                if let Ok(events) = events {
+                    self.events = events;
+                    Error::check("fi_ep_bind", invoke!(endpoint, ops.bind(endpoint, events, 0)))?;
+                }
+            }
             if offer.has_multi_receive {
                 let (level, name) = (FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV);
                 let (value, len) = (ptr::from_ref(&message_bytes).cast(), size_of::<usize>());
@@ -109,6 +123,7 @@ impl Objects {
             }
             self.close_regions();
             close(&mut self.queue);
+            close(&mut self.events);
             close(&mut self.addresses);
             close(&mut self.domain);
             close(&mut self.fabric);

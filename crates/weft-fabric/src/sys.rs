@@ -98,8 +98,14 @@ structures! {
     prefix fi_ops_fabric {
         _size: usize,
         domain: call!((*mut fid_fabric, *mut fi_info, *mut *mut fid_domain, Any) -> c_int),
-        _between: [usize; 3],
+        _passive_ep: usize,
+        eq_open: call!((*mut fid_fabric, *mut fi_eq_attr, *mut *mut fid, Any) -> c_int),
+        _wait_open: usize,
         trywait: call!((*mut fid_fabric, *mut *mut fid, c_int) -> c_int),
+    }
+    prefix fi_eq_attr {
+        size: usize,
+        _later: [usize; 8],
     }
     prefix fid_domain {
         fid: fid,

@@ -8,7 +8,7 @@ use crate::peer::ProcessName;
 use crate::shm;
 
 /// Changes with every change to a wire format, so that unlike builds refuse each other.
-const PROTOCOL: u32 = 5;
+const PROTOCOL: u32 = 6;
 
 /// The fixed part of a contact. The network address follows it, if the process has one.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

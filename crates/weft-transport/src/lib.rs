@@ -1,4 +1,4 @@
-//! Ordered, exactly-once delivery between two ranks, over shared memory, TCP or RDMA.
+//! Ordered, exactly-once delivery between two ranks, over shared memory, TCP, verbs or libfabric.
 //!
 //! [`Transport`] is what the message protocols see, and [`Fabric`] implements it.
 
@@ -15,6 +15,7 @@ mod fabric;
 mod fault;
 mod frame;
 mod memory;
+mod ofi;
 mod peer;
 mod peer_map;
 mod post;

@@ -90,7 +90,7 @@ impl Faults {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path {
     pub peer: Peer,
-    /// `shm`, `tcp` or `rdma`.
+    /// `shm`, `tcp`, `rdma` or `ofi`.
     pub transport: &'static str,
     /// The device and its parameters, alike for all ranks of one pair of hosts.
     pub detail: String,

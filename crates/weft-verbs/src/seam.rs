@@ -1,5 +1,6 @@
 //! The verbs that a transport needs for reliable connections and unreliable datagrams.
 
+use std::any::Any;
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
@@ -79,12 +80,17 @@ pub trait Domain: Send + Sync {
 /// Registered memory. Dropping it deregisters the memory, which may take milliseconds.
 pub struct Registration {
     pub keys: Keys,
-    _owner: Box<dyn Send + Sync>,
+    owner: Box<dyn Any + Send + Sync>,
 }
 
 impl Registration {
     pub fn new(keys: Keys, owner: impl Send + Sync + 'static) -> Self {
-        Self { keys, _owner: Box::new(owner) }
+        Self { keys, owner: Box::new(owner) }
+    }
+
+    /// What it was made with, for a domain whose keys do not fit [`Keys`].
+    pub fn owner<T: 'static>(&self) -> Option<&T> {
+        self.owner.downcast_ref()
     }
 }
 

@@ -75,8 +75,18 @@ impl Sysfs {
     /// The sum of the NUMA distances from a device to the nodes that have any of our CPUs. One whose
     /// node is unknown counts as the farthest.
     pub fn distance(&self, device: &str, is_our_cpu: impl Fn(usize) -> bool) -> u32 {
+        self.distance_to(&self.classes.join("infiniband").join(device), is_our_cpu)
+    }
+
+    /// Like [`Self::distance`], from this process's CPUs to a device of any class, by its folder.
+    pub fn distance_from_here(&self, device: &Path) -> u32 {
+        let Ok(cpus) = rustix::thread::sched_getaffinity(None) else { return 0 };
+        self.distance_to(device, |cpu| cpu < rustix::thread::CpuSet::MAX_CPU && cpus.is_set(cpu))
+    }
+
+    fn distance_to(&self, device: &Path, is_our_cpu: impl Fn(usize) -> bool) -> u32 {
         let folder = self.root.join("sys/devices/system/node");
-        let home = read(&self.classes, &format!("infiniband/{device}/device/numa_node"));
+        let home = read(device, "device/numa_node");
         let distances = read(&folder, &format!("node{home}/distance"));
         let has_our_cpu = |node: &String| {
             let is_ours = |range: &str| {

@@ -3,12 +3,13 @@
 mod contacts;
 mod control;
 mod data;
+mod links;
 mod routes;
 
 use foldhash::HashMap;
 use weft_settings::Settings;
-use weft_verbs::System;
 
+use self::links::{AnyLink, Site};
 use self::routes::Route;
 use crate::contact::{ContactHeader, host_id};
 use crate::fault::Fault;
@@ -18,13 +19,13 @@ use crate::peer::{Peer, Peers, ProcessName};
 use crate::peer_map::PeerMap;
 use crate::post::Faults;
 use crate::random::random;
-use crate::rdma::{HostShare, Rdma};
+use crate::rdma::HostShare;
 use crate::shm::Shm;
 
 /// What a large host holds.
 const MOST_RANKS_GUESSED: u32 = 256;
 
-type OpenLink<L> = fn(&Settings, HostShare) -> Result<L, LinkFailure>;
+type OpenLink<L> = fn(&Settings, Site) -> Result<L, LinkFailure>;
 
 /// Looks up the contact that a rank of this job has published. It must not block: if it gives
 /// `None`, the answer goes to [`Fabric::resolve`].
@@ -43,7 +44,7 @@ pub struct Placement {
 }
 
 /// Shared memory within a host; between hosts, the link `L` where it works and TCP elsewhere.
-pub struct Fabric<L: Link = Rdma> {
+pub struct Fabric<L: Link = AnyLink> {
     shm: Option<Shm>,
     network: Option<Box<Endpoint<L>>>,
     routes: PeerMap<Route>,
@@ -66,8 +67,7 @@ impl Fabric {
         settings: &Settings,
         directory: Directory,
     ) -> Result<Self, Fault> {
-        let open_verbs = |settings: &_, share| Rdma::with_verbs(System, settings, share);
-        Self::with_link(place, settings, directory, open_verbs)
+        Self::with_link(place, settings, directory, AnyLink::open_best)
     }
 }
 
@@ -111,9 +111,9 @@ impl<L: Link> Fabric<L> {
             faults: Faults::default(),
         };
         if !place.is_on_one_host {
-            fabric.open_network(Reach::Anywhere)?;
+            fabric.listen(Reach::Anywhere, true)?;
         } else if pretend_hosts > 1 || fabric.shm.is_none() {
-            fabric.open_network(Reach::Loopback)?;
+            fabric.listen(Reach::Loopback, place.job_size > 1)?;
         }
         Ok(fabric)
     }
@@ -121,10 +121,14 @@ impl<L: Link> Fabric<L> {
     /// Starts to listen for other hosts, unless it does so already or the settings forbid it.
     /// Contacts made before this lack the address.
     pub fn open_network(&mut self, reach: Reach) -> Result<(), Fault> {
-        let allowed = self.settings.general.transports;
-        if self.network.is_none() && (allowed.tcp || allowed.rdma) {
+        self.listen(reach, false)
+    }
+
+    fn listen(&mut self, reach: Reach, is_for_own_job: bool) -> Result<(), Fault> {
+        if self.network.is_none() && self.settings.general.transports.has_network() {
             let ContactHeader { name, secret, .. } = self.header;
-            let open_link = || (self.open_link)(&self.settings, self.share);
+            let site = Site { job: name.job, share: self.share, reach, is_for_own_job };
+            let open_link = || (self.open_link)(&self.settings, site);
             let (job_size, local_ranks) = (self.peers.job_size(), self.share.local_ranks);
             let me = Member { name, secret, job_size, local_ranks };
             let network = Endpoint::open(me, &self.settings, reach, open_link)?;

@@ -79,7 +79,7 @@ impl<L: Link> Fabric<L> {
         let evidence = Evidence::NoTransport {
             me: RankOnHost { rank: self.header.name.rank, host },
             rank: name.rank,
-            allows_network: allowed.tcp || allowed.rdma,
+            allows_network: allowed.has_network(),
         };
         Fault::Unreachable { peer, evidence: evidence.into() }
     }

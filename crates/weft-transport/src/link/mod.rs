@@ -4,6 +4,9 @@
 //! retransmission and knows no sequence numbers. After a failure the layer above closes it at both
 //! ends, connects it again, and resends over the path that it then finds, or over TCP. Its wireup
 //! messages are opaque to that layer, which carries them over an authenticated TCP connection.
+//!
+//! A [connectionless](LinkKind::Connectionless) link starts with no such connection. It has a wireup
+//! only once it has failed, in which the ends agree to use TCP.
 
 mod datagram;
 mod pool;
@@ -31,6 +34,28 @@ pub const COPY_BYTES: usize = 16;
 
 /// The most bytes in a message given to [`Events::send_message`].
 pub const MESSAGE_BYTES: usize = 60_000;
+
+/// Two links reach each other only if they are of one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkKind {
+    /// A pair uses it after [`Link::connect`].
+    Connected,
+    /// Two ranks of a job use it after [`Link::open`], until it fails.
+    Connectionless,
+}
+
+/// What a process demands in everything that comes with no connection.
+pub type Proof = [u8; 16];
+
+/// What a connectionless link needs to send to a peer.
+pub struct Introduction<'a> {
+    pub host: &'a str,
+    /// From its [`Datagrams::address`].
+    pub address: &'a [u8],
+    pub proof: Proof,
+    /// For its [`Events::greeting`]. Empty if it knows this process.
+    pub greeting: Vec<u8>,
+}
 
 /// What the authenticated connection knows about a peer.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +110,12 @@ pub trait Events {
     /// A datagram, which anyone on the network may have sent.
     fn datagram(&mut self, _bytes: &[u8]) {}
 
+    /// A rank that has given the proof, and for which the link is not open, says who it is. Its
+    /// batches follow if it is introduced in return.
+    fn greeting(&mut self, _from: Peer, _greeting: &[u8]) -> Option<Introduction<'_>> {
+        None
+    }
+
     /// Sends `message` to [`Link::handle_message`] at the other end, in order.
     fn send_message(&mut self, peer: Peer, message: &[u8]);
 
@@ -107,6 +138,23 @@ pub trait Events {
 
 /// One network's connections to all peers.
 pub trait Link: Datagrams + Send + Sized {
+    fn kind(&self) -> LinkKind {
+        LinkKind::Connected
+    }
+
+    /// Tells a connectionless link who this process is, before it is used.
+    fn identify(&mut self, _me: Peer, _proof: Proof) {}
+
+    /// Lets a connectionless link send to `peer` at once. If it cannot, the wireup says why.
+    fn open(&mut self, _peer: Peer, _introduction: Introduction) -> bool {
+        false
+    }
+
+    /// Names the devices of a connectionless link, for the report.
+    fn detail(&self) -> String {
+        String::new()
+    }
+
     /// How many peers may be connected or connecting at once, so that the job leaves the device
     /// half of its queue pairs, and a rank pins little memory.
     fn most_peers(&self) -> usize {
@@ -124,6 +172,11 @@ pub trait Link: Datagrams + Send + Sized {
     /// Closes every path to `peer`. Afterwards it cannot access this process's memory, every
     /// transfer with it has been reported as ended, and no event about it follows.
     fn close(&mut self, peer: Peer, events: &mut impl Events);
+
+    /// Like `close`, for a peer that is dead and so answers nothing.
+    fn give_up(&mut self, peer: Peer, events: &mut impl Events) {
+        self.close(peer, events);
+    }
 
     /// Drops what is remembered of a peer whose paths are closed. Its number may go to another.
     fn forget(&mut self, _peer: Peer) {}
@@ -171,6 +224,11 @@ pub trait Link: Datagrams + Send + Sized {
 
     /// Readable when `poll` has work, once `prepare_sleep` has returned true. The same for life.
     fn data_fd(&self) -> BorrowedFd<'_>;
+
+    /// A second one like `data_fd`. A poller around both would slow every message.
+    fn second_data_fd(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
 
     /// Clears and arms `data_fd`. False if `poll` has work already.
     fn prepare_sleep(&mut self) -> bool;

@@ -8,7 +8,7 @@ use weft_diagnostic::RankOnHost;
 use weft_settings::Interfaces;
 
 use super::os::Interface;
-use crate::link;
+use crate::link::{self, LinkKind};
 use crate::peer::ProcessName;
 
 const MAX_IPS: usize = 16;
@@ -36,7 +36,7 @@ pub struct Contact {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Address {
     pub host: String,
-    pub has_link: bool,
+    pub link: Option<LinkKind>,
     /// 0 where the family is not listened on.
     pub port_v4: u16,
     pub port_v6: u16,
@@ -55,7 +55,8 @@ impl Contact {
 impl Address {
     pub fn encode(&self) -> Vec<u8> {
         let host = &self.host[..self.host.floor_char_boundary(MAX_HOST_BYTES)];
-        let mut bytes = vec![self.has_link.into(), host.len() as u8, self.ips.len() as u8];
+        let link = self.link.map_or(0, |kind| kind as u8 + 1);
+        let mut bytes = vec![link, host.len() as u8, self.ips.len() as u8];
         bytes.extend(self.port_v4.to_le_bytes());
         bytes.extend(self.port_v6.to_le_bytes());
         bytes.extend(host.bytes());
@@ -75,7 +76,9 @@ impl Address {
         fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
             bytes.split_off(..N)?.try_into().ok()
         }
-        let [has_link, host_len, ip_count] = take(&mut bytes)?;
+        let [link, host_len, ip_count] = take(&mut bytes)?;
+        let kinds = [None, Some(LinkKind::Connected), Some(LinkKind::Connectionless)];
+        let link = *kinds.get(usize::from(link))?;
         let port_v4 = u16::from_le_bytes(take(&mut bytes)?);
         let port_v6 = u16::from_le_bytes(take(&mut bytes)?);
         let host = str::from_utf8(bytes.split_off(..host_len.into())?).ok()?.to_owned();
@@ -88,7 +91,7 @@ impl Address {
             .collect::<Option<_>>()?;
         let [datagrams_len] = take(&mut bytes)?;
         let datagrams = bytes.split_off(..datagrams_len.into())?.to_vec();
-        Some(Self { host, has_link: has_link != 0, port_v4, port_v6, ips, datagrams })
+        Some(Self { host, link, port_v4, port_v6, ips, datagrams })
     }
 
     /// Where to try, best first, from a host with `local` interfaces.
@@ -141,7 +144,14 @@ mod tests {
     fn address(ips: &[&str]) -> Address {
         let ips = ips.iter().map(|ip| ip.parse().unwrap()).collect();
         let (host, datagrams) = ("node2".to_owned(), vec![9; link::ADDRESS_BYTES]);
-        Address { host, has_link: true, port_v4: 4, port_v6: 6, ips, datagrams }
+        Address {
+            host,
+            link: Some(LinkKind::Connectionless),
+            port_v4: 4,
+            port_v6: 6,
+            ips,
+            datagrams,
+        }
     }
 
     fn shown(items: Vec<impl ToString>) -> String {

@@ -13,7 +13,7 @@ use super::budget::Usage;
 use super::bulk::{Bulk, IncomingChunk};
 use super::datagram::{Datagram, DatagramState, Phase, Timeout};
 use super::input::{Input, Reader, StreamError};
-use super::liveness::{AckTimer, KeepaliveMonitor, StallMonitor};
+use super::liveness::{AckTimer, KeepaliveMonitor, SilenceMonitor, StallMonitor};
 use super::os::Socket;
 use super::output::{Flushed, Output};
 use super::record::{Class, Header, Malformed, Span, take_record};
@@ -139,6 +139,7 @@ pub struct Channel {
     pub peer_ip: Option<IpAddr>,
     pub disconnection: Option<Disconnection>,
     pub stall: StallMonitor,
+    pub silence: SilenceMonitor,
     pub ack_timer: AckTimer,
     pub black_hole: BlackHoleMonitor,
     pub left_link_at: Option<Instant>,
@@ -149,6 +150,10 @@ pub struct Channel {
     pub tcp_detail: String,
     /// Ask for an acknowledgement once every frame has left.
     pub wants_ack: bool,
+    /// The two have a link that needs no connection.
+    pub is_connectionless: bool,
+    /// That link had reads or writes under way at the last tick.
+    pub has_direct_transfers: bool,
     /// The peer is of another job. No launcher would report its end, so its connection is kept.
     pub is_foreign: bool,
     /// The peer is of another job, and one of the two has no more use for the other.
@@ -186,6 +191,7 @@ impl Channel {
             peer_ip: None,
             disconnection: None,
             stall: StallMonitor::default(),
+            silence: SilenceMonitor::default(),
             ack_timer: AckTimer::default(),
             black_hole: BlackHoleMonitor::default(),
             left_link_at: None,
@@ -193,6 +199,8 @@ impl Channel {
             link_detail: String::new(),
             tcp_detail: String::new(),
             wants_ack: false,
+            is_connectionless: false,
+            has_direct_transfers: false,
             is_foreign,
             is_released: false,
             is_pending: false,
@@ -208,8 +216,14 @@ impl Channel {
         matches!(self.route, Route::Tcp | Route::FailingBack)
     }
 
+    /// Whether frames take a link that needs no connection. One may come and go beside it.
+    pub fn is_direct(&self) -> bool {
+        self.is_connectionless && self.route == Route::Link
+    }
+
     pub fn was_reached(&self) -> bool {
-        self.generation > 0 || self.datagrams.has_worked
+        let has_heard = self.frames.expected() != 0 || self.frames.acknowledged() != 0;
+        self.generation > 0 || self.datagrams.has_worked || (self.is_connectionless && has_heard)
     }
 
     pub fn needs_connection(&self) -> bool {
@@ -218,6 +232,7 @@ impl Channel {
                 Route::Closed => false,
                 Route::Datagram => self.datagrams.is_stalled && !self.frames.is_drained(),
                 Route::Held => !self.frames.is_drained() || self.disconnection.is_some(),
+                Route::Link if self.is_connectionless => self.silence.is_silent,
                 Route::Link | Route::Tcp | Route::FailingBack => true,
             }
     }
@@ -225,7 +240,7 @@ impl Channel {
     /// Whether no timer has anything to do for it.
     pub fn can_rest(&self) -> bool {
         self.frames.is_drained()
-            && !(self.frames.owes_ack() || self.is_pending)
+            && !(self.frames.owes_ack() || self.is_pending || self.has_direct_transfers)
             && self.disconnection.is_none()
             && self.link_deadline.is_none()
             && self.stream.as_ref().is_none_or(|stream| stream.keepalive.is_none())

@@ -17,6 +17,7 @@ use super::handshake::{Challenge, Hello, Proof, Reply, Request, Verdict};
 use super::liveness::{self, KeepaliveMonitor};
 use super::os::{Interface, Key, Os, Set, Socket};
 use super::schedule::{ConnectFailure, ConnectSchedule, RECONNECT_TIMEOUT, Step};
+use crate::link::LinkKind;
 use crate::peer::{Peer, ProcessName};
 
 /// Past this many handshakes, each incoming connection displaces the oldest one.
@@ -85,7 +86,7 @@ impl Connector {
     pub fn open(
         name: ProcessName,
         secret: [u8; 32],
-        datagrams: Option<Vec<u8>>,
+        link: Option<(LinkKind, Vec<u8>)>,
         settings: &Tcp,
         reach: Reach,
         os: &dyn Os,
@@ -131,8 +132,9 @@ impl Connector {
             ports => ports.map(Result::unwrap_or_default),
         };
         let ips = published_ips(&interfaces, allowed);
-        let (has_link, datagrams) = (datagrams.is_some(), datagrams.unwrap_or_default());
-        let address = Address { host: os.host_name(), has_link, port_v4, port_v6, ips, datagrams };
+        let (link, datagrams) = link.unzip();
+        let datagrams = datagrams.unwrap_or_default();
+        let address = Address { host: os.host_name(), link, port_v4, port_v6, ips, datagrams };
         Ok(Self {
             me: Contact { name, secret, address },
             reach,

@@ -100,6 +100,21 @@ impl StallMonitor {
     }
 }
 
+/// Says when a pair that has no connection needs one, to ask whether the peer is running.
+#[derive(Debug, Default)]
+pub struct SilenceMonitor {
+    /// As in [`StallMonitor`], if something was awaited at the last check.
+    ours: Option<(u32, u32)>,
+    pub is_silent: bool,
+}
+
+impl SilenceMonitor {
+    pub fn check(&mut self, is_waiting: bool, ours: (u32, u32)) {
+        let before = std::mem::replace(&mut self.ours, is_waiting.then_some(ours));
+        self.is_silent = is_waiting && before == Some(ours);
+    }
+}
+
 /// Detects a peer whose kernel and device respond, and whose process does not.
 #[derive(Debug, Default)]
 pub struct AckTimer {

@@ -6,6 +6,8 @@
 //! link's wireup and then stays in reserve; otherwise it carries the frames. A rank has a budget of
 //! connections, and gives up the least recently used.
 //!
+//! A link that needs no connection carries a pair's frames from the first, however busy it is.
+//!
 //! Frames have sequence numbers above all three, and are kept until they are acknowledged. So a broken
 //! connection and a dead link are handled alike: both ends close the old path, and resend on the
 //! new one. docs/internals/rdma.md says how a dead path is detected.
@@ -47,6 +49,7 @@ mod tests;
 use weft_settings::Settings;
 
 pub use address::Reach;
+pub(crate) use address::published_ips;
 pub use datagram::BUSY_FRAMES;
 pub use endpoint::{Endpoint, Member};
 pub use kernel::interfaces;
@@ -69,9 +72,9 @@ impl<L: Link> Endpoint<L> {
         open_link: impl FnOnce() -> Result<L, LinkFailure>,
     ) -> Result<Self, Fault> {
         let transports = settings.general.transports;
-        let link = if !transports.rdma {
+        let link = if !(transports.rdma || transports.ofi) {
             Err(LinkFailure::new("WEFT_TRANSPORTS leaves it out", false))
-        } else if reach == Reach::Loopback && transports.tcp {
+        } else if reach == Reach::Loopback && transports.tcp && !transports.ofi {
             Err(LinkFailure::new("all ranks are on one machine", false))
         } else {
             open_link()

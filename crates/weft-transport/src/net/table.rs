@@ -4,10 +4,10 @@ use foldhash::HashSet;
 use weft_diagnostic::Warning;
 
 use super::address::Contact;
-use super::channel::{Channel, ChannelEvent, EventQueue, Route};
-use super::datagram::{Credentials, Phase};
+use super::channel::{Channel, ChannelEvent, EventQueue, LinkState, Route};
+use super::datagram::{Credentials, Phase, proof_for};
 use super::record::Class;
-use crate::link::{Events, LinkFailure, Pool};
+use crate::link::{Events, Introduction, LinkFailure, LinkKind, Pool};
 use crate::peer::Peer;
 use crate::peer_map::PeerMap;
 use crate::post::{Sink, Token};
@@ -47,13 +47,39 @@ impl Table {
     }
 
     pub fn insert(&mut self, peer: Peer, contact: Contact) {
-        let has_datagrams = self.credentials.as_ref().is_some_and(|it| it.can_reach(&contact));
+        let is_reachable = self.credentials.as_ref().is_some_and(|it| it.can_reach(&contact));
+        let is_connectionless =
+            is_reachable && contact.address.link == Some(LinkKind::Connectionless);
         let is_foreign = contact.name.job != self.job;
-        let mut channel = Channel::new(peer, contact, is_foreign, has_datagrams);
+        let mut channel =
+            Channel::new(peer, contact, is_foreign, is_reachable && !is_connectionless);
+        channel.is_connectionless = is_connectionless;
         if self.given_up.contains(&peer) {
             channel.route = Route::Closed;
         }
         *self.channels.slot(peer) = Some(channel.into());
+    }
+
+    /// Puts a new channel on a connectionless link, if it can be. The link must then be opened.
+    pub fn start_direct(&mut self, peer: Peer, needs_greeting: bool) -> Option<Introduction<'_>> {
+        let (channel, credentials) = self.with_credentials(peer);
+        let credentials =
+            credentials.filter(|_| channel.is_connectionless && channel.route == Route::Held)?;
+        (channel.route, channel.link_state) = (Route::Link, LinkState::Open);
+        let Contact { secret, address, .. } = &channel.contact;
+        let greeting = || [&credentials.masked_secret(secret), &credentials.address[..]].concat();
+        Some(Introduction {
+            host: &address.host,
+            address: &address.datagrams,
+            proof: proof_for(secret),
+            greeting: needs_greeting.then(greeting).unwrap_or_default(),
+        })
+    }
+
+    /// Drops the events that came before a change of connection. A direct link outlasts that.
+    pub fn drop_events(&mut self, peer: Peer) {
+        let is_direct = self.get(peer).is_some_and(Channel::is_direct);
+        self.queue.retain(|(about, event)| *about != peer || (is_direct && event.is_from_link()));
     }
 
     /// The channel must hold no send buffers.
@@ -165,7 +191,7 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
         let Some(credentials) = &self.table.credentials else { return };
         let Some((from, datagram)) = credentials.admit(bytes) else { return };
         if self.table.get(from).is_none() {
-            let Some(contact) = credentials.contact_in(datagram) else { return };
+            let Some(contact) = credentials.contact_in(from, datagram.contact) else { return };
             self.table.insert(from, contact);
         }
         let mut entry = self.table.entry(from);
@@ -179,6 +205,16 @@ impl<S: Sink> Events for LinkEvents<'_, S> {
         } else if entry.channel.frames.ack_is_due() || entry.channel.frames.unsent_bytes() > 0 {
             entry.mark_pending();
         }
+    }
+
+    #[cold]
+    fn greeting(&mut self, from: Peer, greeting: &[u8]) -> Option<Introduction<'_>> {
+        let contact = self.table.credentials.as_ref()?.contact_in(from, greeting)?;
+        if self.table.get(from).is_some() {
+            return None;
+        }
+        self.table.insert(from, contact);
+        self.table.start_direct(from, false)
     }
 
     fn send_message(&mut self, peer: Peer, message: &[u8]) {

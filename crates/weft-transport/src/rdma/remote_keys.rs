@@ -138,6 +138,15 @@ impl RemoteKeys {
         Poll::Ready(granted != 0)
     }
 
+    /// The region on the first rail that has taken the memory.
+    pub fn first_region(&self, rkey: &RemoteKey) -> Option<&MemoryRegion> {
+        self.entries.get(rkey.key[INDEX] as usize)?.regions.first()?.1.as_deref()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn remove(&mut self, rkey: &RemoteKey) {
         let Some(Entry { memory, access, regions }) =
             self.entries.try_remove(rkey.key[INDEX] as usize)

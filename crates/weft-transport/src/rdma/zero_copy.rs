@@ -277,11 +277,11 @@ impl ZeroCopy {
 }
 
 /// Asking for no more than is needed lets read-only pages be sent.
-const READABLE: weft_verbs::Access =
+pub const READABLE: weft_verbs::Access =
     weft_verbs::Access { remote_read: true, ..weft_verbs::Access::LOCAL_READ };
 
 /// A window is never cached, because its key lets peers write and so must end with it.
-const WINDOW: weft_verbs::Access = weft_verbs::Access {
+pub const WINDOW: weft_verbs::Access = weft_verbs::Access {
     local_write: true,
     remote_read: true,
     remote_write: true,

@@ -67,9 +67,8 @@ impl Verbs for System {
     }
 
     fn distance(&mut self, name: &str) -> u32 {
-        let Ok(cpus) = rustix::thread::sched_getaffinity(None) else { return 0 };
-        let is_ours = |cpu| cpu < rustix::thread::CpuSet::MAX_CPU && cpus.is_set(cpu);
-        Sysfs::at("/".as_ref(), Vec::new()).distance(name, is_ours)
+        let folder = std::path::Path::new("/sys/class/infiniband").join(name);
+        Sysfs::at("/".as_ref(), Vec::new()).distance_from_here(&folder)
     }
 
     fn open(&mut self, name: &str, address: &Address) -> Result<SystemDevice> {

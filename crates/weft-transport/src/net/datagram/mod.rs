@@ -12,9 +12,9 @@ mod wire;
 
 pub use receiver::Receiver;
 pub use sender::{Sender, Timeout};
-pub use wire::{Credentials, Datagram, HEADER_BYTES, Proof, proof_for};
+pub use wire::{Credentials, Datagram, HEADER_BYTES, proof_for};
 
-use crate::link::Destination;
+use crate::link::{Destination, Proof};
 
 /// Whether a pair's frames may travel as datagrams.
 ///

@@ -169,7 +169,7 @@ fn only_the_job_is_admitted_and_no_secret_is_on_the_wire() {
     let proof = proof_for(&contact(1).secret);
     let good = datagram(proof, 0);
     let (peer, admitted) = theirs.admit(&good).unwrap();
-    let learnt = theirs.contact_in(admitted).unwrap();
+    let learnt = theirs.contact_in(peer, admitted.contact).unwrap();
     assert_eq!((peer, admitted.payload), (Peer(0), &b"payload"[..]));
     assert_eq!((learnt.secret, learnt.address), (contact(0).secret, contact(0).address));
     assert!(good.windows(8).all(|bytes| bytes != [1; 8] && bytes != [2; 8]));

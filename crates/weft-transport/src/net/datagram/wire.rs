@@ -7,6 +7,7 @@ use hmac::Mac;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use crate::link::{LinkKind, Proof};
 use crate::net::address::{Address, Contact};
 use crate::net::handshake::{keyed, mask};
 use crate::peer::{Peer, ProcessName};
@@ -19,8 +20,6 @@ pub const ASKS: u8 = 1;
 pub const GAP: u8 = 2;
 /// The payload is part of one record, from `offset`.
 pub const PIECE: u8 = 4;
-
-pub type Proof = [u8; 16];
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -53,6 +52,7 @@ pub struct Credentials {
     secret: [u8; 32],
     job_size: u32,
     proof: Proof,
+    link: Option<LinkKind>,
     pub address: Vec<u8>,
 }
 
@@ -85,12 +85,14 @@ impl Datagram<'_> {
 impl Credentials {
     pub fn new(me: &Contact, job_size: u32) -> Self {
         let (proof, address) = (proof_for(&me.secret), me.address.encode());
-        Self { name: me.name, secret: me.secret, job_size, proof, address }
+        Self { name: me.name, secret: me.secret, job_size, proof, link: me.address.link, address }
     }
 
     /// Processes of other jobs always use connections.
     pub fn can_reach(&self, contact: &Contact) -> bool {
-        contact.name.job == self.name.job && !contact.address.datagrams.is_empty()
+        contact.name.job == self.name.job
+            && contact.address.link == self.link
+            && !contact.address.datagrams.is_empty()
     }
 
     pub fn rank(&self) -> u32 {
@@ -110,14 +112,18 @@ impl Credentials {
         // As numbers, so that the time taken does not tell how many bytes were right.
         let is_proven = u128::from_ne_bytes(header.proof) == u128::from_ne_bytes(self.proof);
         let from = header.from.get();
-        (is_proven && from < self.job_size && from != self.rank())
+        (is_proven && self.is_other_rank(from))
             .then_some((Peer(from), Datagram { header, contact, payload }))
     }
 
-    /// The sender's contact, if the datagram carries it.
-    pub fn contact_in(&self, datagram: Datagram) -> Option<Contact> {
-        let (masked, address) = datagram.contact.split_first_chunk()?;
-        let from = datagram.header.from.get();
+    #[inline]
+    fn is_other_rank(&self, rank: u32) -> bool {
+        rank < self.job_size && rank != self.rank()
+    }
+
+    /// The contact in what a rank has sent: its masked secret, and its address.
+    pub fn contact_in(&self, Peer(from): Peer, bytes: &[u8]) -> Option<Contact> {
+        let (masked, address) = bytes.split_first_chunk().filter(|_| self.is_other_rank(from))?;
         Some(Contact {
             name: ProcessName { job: self.name.job, rank: from.into() },
             secret: mask_secret(&self.secret, from, *masked),

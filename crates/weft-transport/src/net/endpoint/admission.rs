@@ -263,7 +263,7 @@ impl<L: Link> Endpoint<L> {
             return false;
         }
         // Once the peer hears of it, it resends. Nothing that it sent before may land after that.
-        self.close_link(peer, sink);
+        self.close_connected_link(peer, sink);
         let entry = self.table.entry(peer);
         entry.channel.queue_progress(Class::Demote, true, 0);
         entry.channel.flush_stream(entry.pool);
@@ -271,15 +271,27 @@ impl<L: Link> Endpoint<L> {
         true
     }
 
-    /// Frees the connection and the link. The frames go on as datagrams, or connect again.
+    /// Frees the connection, and a link that depends on it.
     pub(super) fn demote(&mut self, peer: Peer, sink: &mut impl Sink) {
-        self.close_link(peer, sink);
+        self.close_connected_link(peer, sink);
         self.disconnect(peer, sink);
         self.end_outage(peer, sink);
+        self.table.drop_events(peer);
+        if !self.table.entry(peer).channel.is_direct() {
+            self.start_afresh(peer);
+        }
+        self.budget.asked_at = None;
+        self.await_route(peer);
+        if self.awaits_room() {
+            self.look_for_room();
+        }
+    }
+
+    /// The frames go on as datagrams, or connect again.
+    fn start_afresh(&mut self, peer: Peer) {
         if let Ok(link) = &mut self.link {
             link.forget(peer);
         }
-        self.table.queue.retain(|&(about, _)| about != peer);
         let mut entry = self.table.entry(peer);
         let channel = &mut *entry.channel;
         (channel.route, channel.disconnection) = (Route::Held, None);
@@ -294,11 +306,6 @@ impl<L: Link> Endpoint<L> {
             // A peer that lacks an acknowledgement resends, and then gets it.
             entry.channel.frames.take_ack();
             entry.channel.wants_ack = false;
-        }
-        self.budget.asked_at = None;
-        self.await_route(peer);
-        if self.awaits_room() {
-            self.look_for_room();
         }
     }
 }

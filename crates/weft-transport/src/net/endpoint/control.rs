@@ -121,9 +121,9 @@ impl<L: Link> ControlPath for Endpoint<L> {
 
     fn paths(&self) -> Vec<Path> {
         let path = |channel: &Channel| {
-            let used = [("tcp", &channel.tcp_detail), ("rdma", &channel.link_detail)];
-            let used = used.into_iter().find(|(_, detail)| !detail.is_empty());
-            let (transport, detail) = (used.map(|(transport, detail)| (transport, detail.clone())))
+            let link = if channel.is_connectionless { "ofi" } else { "rdma" };
+            let used = [("tcp", channel.tcp_detail.clone()), (link, self.link_detail(channel))];
+            let (transport, detail) = (used.into_iter().find(|(_, detail)| !detail.is_empty()))
                 .or_else(|| Some(("rdma", self.describe_datagrams(channel)?)))?;
             Some(Path { peer: channel.peer, transport, detail })
         };
@@ -139,6 +139,12 @@ impl<L: Link> Endpoint<L> {
             link.set_time(now);
         }
         now
+    }
+
+    /// The devices that the link last used for a peer. Empty if it has used none.
+    pub(super) fn link_detail(&self, channel: &Channel) -> String {
+        let link = self.link().filter(|_| channel.is_connectionless);
+        link.map_or_else(|| channel.link_detail.clone(), Link::detail)
     }
 
     fn is_drained_to(&self, channel: &Channel) -> bool {

@@ -5,6 +5,7 @@ mod clamping;
 mod control;
 mod data;
 mod datagrams;
+mod direct;
 mod outage;
 mod routing;
 mod service;
@@ -23,7 +24,7 @@ use super::address::{Address, Contact, Reach};
 use super::budget::Budget;
 use super::channel::Route;
 use super::connector::Connector;
-use super::datagram::Credentials;
+use super::datagram::{Credentials, proof_for};
 use super::input::Buffer;
 use super::liveness::Clock;
 use super::os::{Key, Os, Set};
@@ -31,7 +32,7 @@ use super::record::FRAME_BYTES;
 use super::table::Table;
 use crate::capabilities::{Capabilities, Rma};
 use crate::fault::{ContactError, Fault, RdmaRequired};
-use crate::link::{Link, LinkFailure};
+use crate::link::{Link, LinkFailure, LinkKind};
 use crate::peer::{Peer, ProcessName};
 
 /// A process, as a member of its job.
@@ -79,7 +80,7 @@ pub struct Endpoint<L: Link> {
 impl<L: Link> Endpoint<L> {
     /// Starts listening. If there is no `link`, it says why.
     pub fn new(
-        link: Result<L, LinkFailure>,
+        mut link: Result<L, LinkFailure>,
         os: Box<dyn Os>,
         Member { name, secret, job_size, local_ranks }: Member,
         settings: &Settings,
@@ -96,14 +97,18 @@ impl<L: Link> Endpoint<L> {
             ));
         }
         let open = || -> io::Result<Self> {
-            if let Ok(link) = &link {
+            if let Ok(link) = &mut link {
+                link.identify(Peer(name.rank as u32), proof_for(&secret));
                 os.add(Set::Control, link.control_fd())?;
                 os.add(Set::Data, link.data_fd())?;
+                link.second_data_fd().map_or(Ok(()), |fd| os.add(Set::Data, fd))?;
             }
             let general = &settings.general;
-            let address = |link: &L| if general.datagrams { link.address() } else { Vec::new() };
-            let datagrams = link.as_ref().ok().map(address);
-            let connector = Connector::open(name, secret, datagrams, &settings.tcp, reach, &*os)?;
+            let own_link = link.as_ref().ok().map(|link| {
+                let has_address = general.datagrams || link.kind() == LinkKind::Connectionless;
+                (link.kind(), if has_address { link.address() } else { Vec::new() })
+            });
+            let connector = Connector::open(name, secret, own_link, &settings.tcp, reach, &*os)?;
             let credentials = (!connector.me.address.datagrams.is_empty())
                 .then(|| Credentials::new(&connector.me, job_size));
             let link_peers = link.as_ref().map_or(usize::MAX, Link::most_peers);
@@ -127,7 +132,8 @@ impl<L: Link> Endpoint<L> {
                 clamp: Clamp::Off,
                 is_draining: false,
                 allows_tcp,
-                wants_link: settings.general.transports.rdma && reach == Reach::Anywhere,
+                wants_link: (general.transports.rdma || general.transports.ofi)
+                    && reach == Reach::Anywhere,
                 source: source.cloned(),
                 tcp_eager_limit: settings.tcp.tcp_eager_limit.0,
             })
@@ -164,7 +170,7 @@ impl<L: Link> Endpoint<L> {
     ) -> Result<(), Fault> {
         if !self.knows(peer) {
             let address = Address::decode(address).ok_or(ContactError::Unreadable(name.rank))?;
-            self.table.insert(peer, Contact { name, secret, address });
+            self.add_channel(peer, Contact { name, secret, address });
         }
         Ok(())
     }

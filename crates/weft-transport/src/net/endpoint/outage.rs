@@ -154,6 +154,9 @@ impl<L: Link> Endpoint<L> {
             }
             return self.await_route(peer);
         }
+        if channel.is_direct() && !channel.silence.is_silent {
+            return;
+        }
         if channel.is_released && failure.was_refused {
             return self.close_channel(peer, sink);
         }
@@ -161,7 +164,7 @@ impl<L: Link> Endpoint<L> {
         let disconnection =
             channel.disconnection.get_or_insert_with(|| Disconnection::new(began, None));
         disconnection.was_refused = failure.was_refused;
-        if channel.route == Route::Link {
+        if channel.route == Route::Link && !channel.is_connectionless {
             let is_due = !disconnection.was_refused
                 && !disconnection.is_reported
                 && now >= disconnection.at + LINK_FAILURE_TIME;
@@ -175,7 +178,7 @@ impl<L: Link> Endpoint<L> {
             if self.is_draining {
                 // It finalized first, and its close record was lost.
                 return self.close_channel(peer, sink);
-            } else if channel.frames.is_drained() {
+            } else if channel.frames.is_drained() && !channel.has_direct_transfers {
                 // It has all that we sent. Whether it should have ended is for its launcher to say.
                 channel.link_deadline = None;
                 return self.end_outage(peer, sink);
@@ -199,7 +202,7 @@ impl<L: Link> Endpoint<L> {
             return self.fail(peer, fault, sink);
         }
         let Some(channel) = self.table.get(peer) else { return };
-        let lost_rdma = Some(channel.link_detail.clone()).filter(|detail| !detail.is_empty());
+        let lost_rdma = Some(self.link_detail(channel)).filter(|detail| !detail.is_empty());
         let lost_tcp = channel.disconnection.as_ref().and_then(|it| it.cause.as_ref());
         let evidence = Evidence::Tcp(ConnectLog {
             ends,

@@ -35,7 +35,7 @@ impl<L: Link> Endpoint<L> {
     }
 
     /// Starts using a new TCP connection. Wireup messages may have been lost with the last one, so
-    /// the link is reset.
+    /// a link that has any is reset.
     pub(super) fn attach_stream(
         &mut self,
         peer: Peer,
@@ -43,13 +43,13 @@ impl<L: Link> Endpoint<L> {
         generation: u32,
         sink: &mut impl Sink,
     ) {
-        self.close_link(peer, sink);
+        self.close_connected_link(peer, sink);
         self.note_reached(peer);
         self.judge_clamp(peer, sink);
         if !self.table.entry(peer).channel.is_foreign {
             self.table.connected.push(peer);
         }
-        self.table.queue.retain(|&(about, _)| about != peer);
+        self.table.drop_events(peer);
         let mut entry = self.table.entry(peer);
         // Flushing is what puts the socket in a poller.
         entry.mark_pending();
@@ -65,7 +65,12 @@ impl<L: Link> Endpoint<L> {
         }
         let remote = &channel.contact.address;
         match (&self.link, channel.route) {
-            (Ok(_), route) if remote.has_link => {
+            _ if channel.is_direct() => {
+                channel.stall = Default::default();
+                self.end_outage(peer, sink);
+                self.settle(peer);
+            }
+            (Ok(link), route) if remote.link == Some(link.kind()) => {
                 self.announce_link_closed(peer);
                 if route == Route::Tcp {
                     self.use_tcp(peer, sink);
@@ -73,13 +78,17 @@ impl<L: Link> Endpoint<L> {
                 self.retry_datagrams(peer);
             }
             (_, Route::Tcp) => self.use_tcp(peer, sink),
+            (Ok(_), _) if remote.link.is_some() => {
+                let reason = "one has verbs, and the other libfabric";
+                self.fall_back(peer, LinkFailure::new(reason, true), sink);
+            }
             (Ok(_), _) => {
                 let reason = format!("{} has none", remote.host);
                 self.fall_back(peer, LinkFailure::new(reason, false), sink);
             }
             (Err(failure), _) => {
                 // A host with no device is worth a warning only if its peer has one.
-                if failure.is_unexpected || (self.wants_link && remote.has_link) {
+                if failure.is_unexpected || (self.wants_link && remote.link.is_some()) {
                     sink.warning(Warning::NoRdma(failure.reason.clone()));
                 }
                 self.use_tcp(peer, sink);
@@ -153,8 +162,16 @@ impl<L: Link> Endpoint<L> {
         self.settle(peer);
     }
 
+    /// Closes our end of the link, if that depends on the connection.
+    pub(super) fn close_connected_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+        if !self.table.entry(peer).channel.is_direct() {
+            self.close_link(peer, sink);
+        }
+    }
+
     /// Closes our end of the link, if it is open.
     pub(super) fn close_link(&mut self, peer: Peer, sink: &mut impl Sink) {
+        let is_dead = self.table.given_up.contains(&peer);
         let channel = self.table.entry(peer).channel;
         let was_open =
             std::mem::replace(&mut channel.link_state, LinkState::Closed) == LinkState::Open;
@@ -163,12 +180,19 @@ impl<L: Link> Endpoint<L> {
             stream.usage.unsettle();
         }
         match channel.route {
+            // It never comes back, so nothing waits for that.
+            Route::Link if channel.is_connectionless => channel.route = Route::Held,
             Route::Link => (channel.route, channel.left_link_at) = (Route::Held, self.clock.now()),
             Route::FailingBack => channel.route = Route::Tcp,
             Route::Held | Route::Datagram | Route::Tcp | Route::Closed => {}
         }
         if let (true, Ok(link)) = (was_open, &mut self.link) {
-            link.close(peer, &mut self.table.events(sink));
+            let events = &mut self.table.events(sink);
+            if is_dead {
+                link.give_up(peer, events)
+            } else {
+                link.close(peer, events)
+            }
             self.table.queue.retain(|(about, event)| *about != peer || !event.is_from_link());
         }
     }
@@ -189,6 +213,10 @@ impl<L: Link> Endpoint<L> {
         let channel = self.table.entry(peer).channel;
         if channel.stream.is_some() {
             return self.announce_link_closed(peer);
+        }
+        if let (true, Some(now)) = (channel.is_connectionless, self.clock.now()) {
+            // The peer has to hear of it even if we have nothing to send.
+            channel.disconnection.get_or_insert(Disconnection::new(now, None));
         }
         self.await_route(peer);
     }
@@ -342,7 +370,7 @@ impl<L: Link> Endpoint<L> {
             }
             (ChannelEvent::Close, _) => self.close_channel(peer, sink),
             (ChannelEvent::StreamError(StreamError::Lost(_)), _)
-                if has_stream && route == Route::Datagram =>
+                if has_stream && (route == Route::Datagram || entry.channel.is_direct()) =>
             {
                 self.demote(peer, sink)
             }

@@ -74,6 +74,8 @@ impl<L: Link> Endpoint<L> {
             let mut entry = self.table.entry(peer);
             let channel = &mut *entry.channel;
             channel.frames.release(entry.pool);
+            channel.has_direct_transfers = channel.is_direct()
+                && self.link.as_ref().is_ok_and(|link| link.activity(peer).has_transfers);
             let event = if channel.route == Route::Datagram {
                 let timeout = channel.datagrams.sender.handle_time(now, &channel.frames);
                 timeout.map(ChannelEvent::DatagramsTimedOut)
@@ -112,6 +114,7 @@ impl<L: Link> Endpoint<L> {
 
     /// Looks for a dead path that nothing has reported, and for a peer that has stopped receiving.
     fn check_liveness(&mut self, peer: Peer, sink: &mut impl Sink) {
+        self.check_silence(peer, sink);
         let is_stalled = self.check_black_hole(peer);
         let mut entry = self.table.entry(peer);
         let channel = &mut *entry.channel;
@@ -190,7 +193,7 @@ impl<L: Link> Endpoint<L> {
             if generation > 1 && contact.name.job != self.connector.me.name.job {
                 return resend_close(&*socket, generation);
             }
-            self.table.insert(peer, contact);
+            self.add_channel(peer, contact);
         }
         let ours_wins = self.is_leader(peer) && self.connector.is_committed(peer);
         let channel = self.table.entry(peer).channel;

@@ -47,7 +47,7 @@ impl<L: Link> Endpoint<L> {
         access: Access,
     ) -> Option<RemoteKey> {
         let channel = self.table.entry(peer).channel;
-        let may_get_link = self.link.is_ok() && channel.contact.address.has_link;
+        let may_get_link = self.link.is_ok() && channel.contact.address.link.is_some();
         match (&channel.route, &mut self.link) {
             // SAFETY: the link, too, needs the memory only until it is deregistered.
             (Route::Link, Ok(link)) => unsafe { link.register(peer, memory, access) },

@@ -3,7 +3,7 @@
 //! [`rank`] works from the two inventories. What only an open device knows, such as its MTU, is
 //! settled for each attempt by [`PathParameters::negotiate`].
 
-mod nearest;
+pub(crate) mod nearest;
 mod obstacles;
 mod parameters;
 #[cfg(test)]

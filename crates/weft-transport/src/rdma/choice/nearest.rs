@@ -51,16 +51,20 @@ pub fn ports_of_rank(
     let ports = rails_of(inventory);
     let Some(&first) = ports.first() else { return ports };
     let equals = &ports[..ports.partition_point(|port| quality(port) == quality(&first))];
-    let own = if equals.len() == 1 {
-        first
-    } else {
-        let distances: Vec<_> = equals.iter().map(|port| distance(port.device)).collect();
-        let is_nearest = |&(_, distance): &(_, &u32)| Some(distance) == distances.iter().min();
-        let nearest: Vec<_> = equals.iter().zip(&distances).filter(is_nearest).collect();
-        *nearest[turn_of(index as usize, nearest.len())].0
-    };
+    let own = equals[nearest(equals, index, |port| distance(port.device))];
     let other = ports.iter().find(|port| port.position != own.position);
     [own].into_iter().chain(other.copied()).collect()
+}
+
+/// The position of the nearest of some `adapters`. Ranks take equally near ones in turn.
+pub fn nearest<T>(adapters: &[T], index: u32, distance: impl FnMut(&T) -> u32) -> usize {
+    if adapters.len() < 2 {
+        return 0;
+    }
+    let distances: Vec<_> = adapters.iter().map(distance).collect();
+    let is_nearest = |&position: &usize| Some(&distances[position]) == distances.iter().min();
+    let nearest: Vec<_> = (0..adapters.len()).filter(is_nearest).collect();
+    nearest[turn_of(index as usize, nearest.len())]
 }
 
 /// The sum of the index's digits in base `count`. Unlike a remainder it is also even over every

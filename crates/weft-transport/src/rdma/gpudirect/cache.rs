@@ -9,8 +9,12 @@ use std::time::{Duration, Instant};
 use weft_cuda::Allocation;
 use weft_cuda::gpudirect::Extent;
 
-use crate::memory::Memory;
+use crate::memory::{Memory, Pointer};
 use crate::rdma::memory::region::MemoryRegion;
+
+/// A cached region reaches out to multiples of this, within its allocations, so that neighbouring
+/// buffers share it. A whole allocation could fill the GPU's BAR.
+const GRAIN: u64 = 2 << 20;
 
 const MOST_ENTRIES: usize = 256;
 const MOST_BYTES: usize = 2 << 30;
@@ -49,8 +53,28 @@ impl GpuCache {
         Some(region)
     }
 
+    /// The region that holds a buffer. After a miss, `start` registers the memory that it is given.
+    pub fn get(
+        &mut self,
+        rail: u32,
+        extent: &Extent,
+        memory: Memory,
+        start: impl FnOnce(Memory) -> Option<Arc<MemoryRegion>>,
+    ) -> Option<Arc<MemoryRegion>> {
+        if let Some(region) = self.find(rail, extent, memory) {
+            return Some(region);
+        }
+        let (first, end) = (memory.addr() as u64, (memory.addr() + memory.len()) as u64);
+        let first = (first / GRAIN * GRAIN).max(extent.range.start);
+        let len = (end.next_multiple_of(GRAIN).min(extent.range.end) - first) as usize;
+        self.make_room(len);
+        let region = start(Memory::new(Pointer::cuda(first), len))?;
+        self.insert(rail, extent, region.clone());
+        Some(region)
+    }
+
     /// Call it before a region of `len` bytes is started, so that those which go are unpinned first.
-    pub fn make_room(&mut self, len: usize) {
+    fn make_room(&mut self, len: usize) {
         self.0.retain(|entry| {
             let now_there = Allocation::of(entry.region.memory.addr() as u64);
             now_there.is_some_and(|it| it.buffer_id == entry.buffer_ids[0])
@@ -62,7 +86,7 @@ impl GpuCache {
     }
 
     /// The region lies in `extent`, and starts in its first allocation.
-    pub fn insert(&mut self, rail: u32, extent: &Extent, region: Arc<MemoryRegion>) {
+    fn insert(&mut self, rail: u32, extent: &Extent, region: Arc<MemoryRegion>) {
         self.0.push(Entry {
             rail,
             buffer_ids: extent.buffer_ids.clone(),

@@ -3,7 +3,7 @@
 //! Whatever is refused here, the layer above stages through pinned memory.
 
 mod access;
-mod cache;
+pub mod cache;
 mod self_test;
 
 use std::collections::BTreeMap;
@@ -22,15 +22,11 @@ use self::self_test::SelfTest;
 use super::memory::region::{MemoryRegion, Registrar};
 use super::rails::Rails;
 use super::wireup::Lane;
-use crate::memory::{Memory, Pointer};
-
-/// A cached region reaches out to multiples of this, within its allocations, so that neighbouring
-/// buffers share it. A whole allocation could fill the GPU's BAR.
-const GRAIN: u64 = 2 << 20;
+use crate::memory::Memory;
 
 /// For `--report`.
-const WHAT: &str = "between hosts";
-const REFUSED: &str = "the adapter refused the buffer";
+pub const WHAT: &str = "between hosts";
+pub const REFUSED: &str = "the adapter refused the buffer";
 
 /// Empty while the self-test runs.
 type Verdict = Arc<OnceLock<Result<Route, &'static str>>>;
@@ -152,19 +148,11 @@ impl GpuDirect {
         buffer: &Reachable,
     ) -> Option<Arc<MemoryRegion>> {
         let (rail, Reachable { memory, extent, .. }) = (lane.id.rail(), buffer);
-        if let Some(region) = self.cache.find(rail, extent, *memory) {
-            return Some(region);
-        }
-        let (start, end) = (memory.addr() as u64, (memory.addr() + memory.len()) as u64);
-        let start = (start / GRAIN * GRAIN).max(extent.range.start);
-        let len = (end.next_multiple_of(GRAIN).min(extent.range.end) - start) as usize;
-        self.cache.make_room(len);
-        let (whole, access) =
-            (Memory::new(Pointer::cuda(start), len), rails[lane.id].target(rail).cached_access);
-        // SAFETY: a later caller gets the region only for a buffer in the same allocations.
-        let region = unsafe { self.start(rails, lane, (buffer, whole), access) }?;
-        self.cache.insert(rail, extent, region.clone());
-        Some(region)
+        let access = rails[lane.id].target(rail).cached_access;
+        self.cache.get(rail, extent, *memory, |whole| {
+            // SAFETY: a later caller gets the region only for a buffer in the same allocations.
+            unsafe { start(&self.registrar, rails, lane, (buffer, whole), access) }
+        })
     }
 
     /// A pending region of exactly the buffer.
@@ -179,26 +167,7 @@ impl GpuDirect {
         access: Access,
     ) -> Option<Arc<MemoryRegion>> {
         // SAFETY: the keys are reached only through the result, during whose life the buffer stays.
-        unsafe { self.start(rails, lane, (buffer, buffer.memory), access) }
-    }
-
-    /// # Safety
-    /// `whole` is in the same allocations whenever a request uses the region's keys.
-    unsafe fn start<V: Verbs>(
-        &mut self,
-        rails: &Rails<V>,
-        lane: &Lane,
-        (buffer, whole): (&Reachable, Memory),
-        access: Access,
-    ) -> Option<Arc<MemoryRegion>> {
-        let (Route { way, .. }, gpu) = (buffer.route(lane.id.rail())?, buffer.extent.gpu);
-        let domain = rails[lane.id].target(lane.id.rail()).domain.clone();
-        let range = whole.addr() as u64..(whole.addr() + whole.len()) as u64;
-        Some(self.registrar.start_with(whole, move || {
-            // SAFETY: it has this function's contract on the use of the keys.
-            let outcome = unsafe { way.register((gpu, &*domain), range, access) };
-            Some(outcome.inspect_err(|_| usage::count(WHAT, "staging", REFUSED)))
-        }))
+        unsafe { start(&self.registrar, rails, lane, (buffer, buffer.memory), access) }
     }
 
     pub fn service(&mut self, now: Instant) {
@@ -214,4 +183,23 @@ impl GpuDirect {
         self.cache.leave(rail);
         self.verdicts.retain(|&(number, _), _| number != rail);
     }
+}
+
+/// # Safety
+/// `whole` is in the same allocations whenever a request uses the region's keys.
+unsafe fn start<V: Verbs>(
+    registrar: &Arc<Registrar>,
+    rails: &Rails<V>,
+    lane: &Lane,
+    (buffer, whole): (&Reachable, Memory),
+    access: Access,
+) -> Option<Arc<MemoryRegion>> {
+    let (Route { way, .. }, gpu) = (buffer.route(lane.id.rail())?, buffer.extent.gpu);
+    let domain = rails[lane.id].target(lane.id.rail()).domain.clone();
+    let range = whole.addr() as u64..(whole.addr() + whole.len()) as u64;
+    Some(registrar.start_with(whole, move || {
+        // SAFETY: it has this function's contract on the use of the keys.
+        let outcome = unsafe { way.register((gpu, &*domain), range, access) };
+        Some(outcome.inspect_err(|_| usage::count(WHAT, "staging", REFUSED)))
+    }))
 }

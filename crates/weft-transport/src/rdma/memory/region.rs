@@ -132,6 +132,11 @@ impl MemoryRegion {
         self.outcome.get().map_or(Poll::Pending, |outcome| Poll::Ready(keys(outcome)))
     }
 
+    /// `None` while it is pending, or if it has failed.
+    pub fn registration(&self) -> Option<&Registration> {
+        self.outcome.get()?.as_ref()
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.keys(), Poll::Ready(None))
     }

@@ -1,0 +1,86 @@
+//! The memory that messages are sent from and received into.
+
+use std::ptr;
+
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
+use weft_fabric::{Access, Domain, Local, Offer, Region};
+
+/// The send buffers that are mapped and registered at a time.
+const SLAB_BUFFERS: usize = 16;
+
+pub struct Buffers {
+    /// Only if the provider demands registration.
+    domain: Option<Domain>,
+    slabs: Vec<Slab>,
+    /// A stack, so that the buffer most likely to be in the cache is used next.
+    free: Vec<Local>,
+    message_bytes: usize,
+}
+
+struct Slab {
+    start: *mut u8,
+    len: usize,
+    region: Option<Region>,
+}
+
+impl Buffers {
+    pub fn new(domain: &Domain, offer: &Offer, message_bytes: usize) -> Self {
+        let domain = offer.needs_local_regions().then(|| domain.clone());
+        Self { domain, slabs: Vec::new(), free: Vec::new(), message_bytes }
+    }
+
+    /// Room for one message. `None` if no more memory can be registered.
+    #[inline]
+    pub fn take(&mut self) -> Option<Local> {
+        if self.free.is_empty() {
+            self.grow().ok()?;
+        }
+        self.free.pop()
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, buffer: Local) {
+        self.free.push(buffer);
+    }
+
+    #[cold]
+    pub fn grow(&mut self) -> Result<(), String> {
+        let len = self.message_bytes;
+        let slab = self.map(SLAB_BUFFERS * len)?;
+        self.free.extend((0..SLAB_BUFFERS).rev().map(|index| slab.part(index * len, len)));
+        Ok(())
+    }
+
+    /// Memory that lasts as long as this does.
+    pub fn map(&mut self, len: usize) -> Result<Local, String> {
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe { mmap_anonymous(ptr::null_mut(), len, protection, MapFlags::PRIVATE) }
+            .map_err(|error| format!("mmap: {error}"))?;
+        // SAFETY: no child uses it. On an old kernel a fork would part it from its pinned pages.
+        let _ = unsafe { madvise(start, len, Advice::LinuxDontFork) };
+        let mut slab = Slab { start: start.cast(), len, region: None };
+        let mut whole = Local::unregistered(slab.start, len);
+        if let Some(domain) = &self.domain {
+            let access = Access { local_write: true, ..Access::default() };
+            // SAFETY: the slab drops its region before it unmaps. Only the link's owner calls this.
+            let region = unsafe { domain.register((slab.start, len), access, None) };
+            whole = slab.region.insert(region.map_err(|it| it.to_string())?).local(slab.start, len);
+        }
+        self.slabs.push(slab);
+        Ok(whole)
+    }
+
+    /// For a provider that may go on using the memory.
+    pub fn leak(&mut self) {
+        self.slabs.drain(..).for_each(std::mem::forget);
+    }
+}
+
+impl Drop for Slab {
+    fn drop(&mut self) {
+        self.region = None;
+        // SAFETY: `map` made this mapping, and the link closes its endpoint before it drops it.
+        let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
