@@ -45,6 +45,13 @@ expect "$on_weft" mpirun -np 2 ./mixed
 expect "$on_weft" mpirun -np 2 sh -c ./mixed
 expect "$on_weft" mpirun -np 2 python3 -c "$call" ./libsolver.so
 
+# The loader passes over a library for another processor, so the one behind it decides.
+mkdir foreign
+cc -x c /dev/null -shared -o foreign/libsolver.so
+# The ELF header's number for POWER.
+printf '\x15' | dd of=foreign/libsolver.so bs=1 seek=18 conv=notrunc status=none
+expect "$on_weft" mpirun -np 2 -x LD_LIBRARY_PATH="$PWD/foreign" ./mixed
+
 # dlopen still searches its caller's RUNPATH, and what it finds there gets Weft.
 mkdir plugins
 cp libring.so plugins/libplugin.so

@@ -1,5 +1,6 @@
 //! Builds, installs, tests and measures Weft. Run as `cargo xtask`.
 
+mod architecture;
 mod bench;
 mod bundle;
 mod cuda;

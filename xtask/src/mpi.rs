@@ -137,6 +137,11 @@ impl Mpi {
         Mpi { launcher: self.launcher.assign(variables), ..self }
     }
 
+    /// The same, with a compiler wrapper that only `emulator` can run.
+    pub fn compiling_under(self, emulator: Job) -> Mpi {
+        Mpi { compiler: self.compiler.through(emulator), ..self }
+    }
+
     /// The same launcher, for programs that are compiled against Debian's MPICH.
     pub fn with_mpich_compiler(&self) -> Result<Mpi> {
         debian::install(&["libmpich-dev"])?;

@@ -13,12 +13,11 @@ use memchr::memmem;
 use object::elf;
 use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 
+use crate::binary::MACHINE;
 use crate::files::read_link;
 
 /// In an alias's path, and in no path that a user would write.
 const MARK: &str = "/fd/./";
-
-const MACHINE: u16 = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
 
 /// The largest page of either machine.
 const SEGMENT_ALIGNMENT: u64 = 1 << 16;

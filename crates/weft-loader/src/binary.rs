@@ -7,7 +7,7 @@ use std::path::Path;
 use memchr::memmem;
 use object::Endianness;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, FileHeader64};
-use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
+use object::elf::{EM_AARCH64, EM_X86_64, SHT_DYNSYM, SHT_SYMTAB};
 use object::read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym};
 
 use crate::files::Mapped;
@@ -15,6 +15,8 @@ use crate::libraries::Libraries;
 use crate::name::LibraryName;
 use crate::refusal::Refusal;
 use crate::search::SearchPaths;
+
+pub(crate) const MACHINE: u16 = if cfg!(target_arch = "aarch64") { EM_AARCH64 } else { EM_X86_64 };
 
 /// Every MPI defines this. A profiler and a serial stub define only `MPI_Init`.
 const MARK_OF_AN_MPI: &[u8] = b"PMPI_Init";
@@ -34,7 +36,8 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// `None` for a script, or anything else that is not a 64-bit ELF file.
+    /// `None` for a script, or anything else that is not an ELF file for this processor. The loader
+    /// passes over those too, where login and compute nodes differ and share a search path.
     pub fn read(path: &Path) -> Option<Self> {
         let file = Mapped::open(path)?;
         let elf = Elf::parse(file.bytes())?;
@@ -153,7 +156,7 @@ struct Elf<'a> {
 impl<'a> Elf<'a> {
     fn parse(data: &'a [u8]) -> Option<Self> {
         let header = FileHeader64::<Endianness>::parse(data).ok()?;
-        let endian = header.endian().ok()?;
+        let endian = header.endian().ok().filter(|&endian| header.e_machine(endian) == MACHINE)?;
         Some(Self { data, endian, sections: header.sections(endian, data).ok()? })
     }
 

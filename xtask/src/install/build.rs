@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::glibc;
+use crate::architecture::Architecture;
 use crate::job::{self, Job};
 
 /// What `weft-header` prints, given the last part of each path.
@@ -26,11 +27,18 @@ pub struct Profile {
     /// Link against glibc 2.17, so that the tree runs on old systems too. Needs micromamba
     #[arg(long)]
     pub(super) portable: bool,
+    /// Build for another processor than this host's
+    #[arg(long, value_name = "PROCESSOR")]
+    pub(super) target: Option<Architecture>,
 }
 
 impl Profile {
     pub(super) fn name(self) -> &'static str {
         if self.debug { "dev" } else { "release" }
+    }
+
+    pub(super) fn architecture(self) -> Architecture {
+        self.target.unwrap_or(Architecture::HOST)
     }
 }
 
@@ -52,9 +60,11 @@ impl Products {
 }
 
 pub fn build(profile: Profile) -> Result<Products> {
+    let architecture = profile.architecture();
+    let flags = if profile.portable { glibc::rustc_flags(architecture)? } else { Vec::new() };
     let output = job::cargo()
         .args(["build", "--message-format=json-render-diagnostics", "--profile", profile.name()])
-        .args(if profile.portable { glibc::cargo_arguments()? } else { Vec::new() })
+        .args(architecture.cargo_arguments(flags)?)
         .args(["--lib", "--bin", "weft", "--bin", "weft-header"])
         .args(["-p", "weft-cli", "-p", "weft-abi-standard", "-p", "weft-abi-mpich"])
         .args(["-p", "weft-abi-openmpi", "-p", "weft-preload"])
@@ -73,7 +83,7 @@ pub fn build(profile: Profile) -> Result<Products> {
         let found = built.iter().find(|path| path.ends_with(name));
         found.cloned().with_context(|| format!("the build made no {name}"))
     };
-    let printer = Job::new(find("weft-header")?);
+    let printer = architecture.run(Job::new(find("weft-header")?))?;
     let print = |path: &&str| printer.clone().args(path.rsplit('/').take(1)).output();
     Ok(Products {
         program: find("weft")?,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::architecture::Architecture;
 use crate::job::Job;
 use crate::provision::conda;
 
@@ -20,9 +21,9 @@ impl fmt::Display for Version {
     }
 }
 
-/// What makes cargo link against [`OLDEST`].
-pub fn cargo_arguments() -> Result<Vec<String>> {
-    let sysroot = conda::sysroot(&OLDEST.to_string())?;
+/// What makes rustc link against [`OLDEST`].
+pub fn rustc_flags(architecture: Architecture) -> Result<Vec<String>> {
+    let sysroot = conda::sysroot(architecture, &OLDEST.to_string())?;
     let sysroot = sysroot.display();
     let flags = [
         format!("--sysroot={sysroot}"),
@@ -32,8 +33,7 @@ pub fn cargo_arguments() -> Result<Vec<String>> {
         // This host's libgcc_s needs this host's glibc. Every system has its own.
         "-Wl,--allow-shlib-undefined".to_owned(),
     ];
-    let flags = serde_json::to_string(&flags.map(|flag| format!("-Clink-arg={flag}")))?;
-    Ok(vec!["--config".to_owned(), format!("target.'cfg(all())'.rustflags={flags}")])
+    Ok(flags.map(|flag| format!("-Clink-arg={flag}")).into())
 }
 
 /// The oldest glibc that can load all of these.

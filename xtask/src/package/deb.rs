@@ -11,9 +11,8 @@ use crate::job::Job;
 const PREFIX: &str = "usr/lib/weft";
 
 pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
-    let architecture = Job::new("dpkg").arg("--print-architecture").output();
-    let architecture = architecture.context("a .deb needs dpkg")?;
-    let architecture = architecture.trim();
+    Job::new("dpkg-deb").arg("--version").output().context("a .deb needs dpkg-deb")?;
+    let architecture = contents.architecture.debian_name();
     stage.add_to_system(contents, PREFIX)?;
     let mut bytes = 0;
     for (name, entry) in &contents.entries {

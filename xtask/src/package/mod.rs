@@ -6,7 +6,6 @@ mod stage;
 mod template;
 mod wheel;
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -33,7 +32,7 @@ pub struct Options {
     /// Where to put them [default: target/xtask/packages]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Link against this host's glibc. Otherwise --portable is implied
+    /// Link against the C compiler's own glibc. Otherwise --portable is implied
     #[arg(long, conflicts_with_all = ["portable", "installed"])]
     native: bool,
     #[command(flatten)]
@@ -46,7 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
         None => places::target("packages")?,
     };
     let subject = if options.native { &options.subject } else { &options.subject.portable() };
-    let contents = Contents::of(&subject.tree()?)?;
+    let contents = Contents::of(&subject.tree_for_any_processor()?)?;
     for kind in if options.kinds.is_empty() { Kind::value_variants() } else { &options.kinds } {
         let make = match kind {
             Kind::Tar => tarball,
@@ -62,7 +61,7 @@ pub fn run(options: &Options) -> Result<()> {
 fn tarball(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
     let top = format!("weft-{VERSION}");
     stage.add_tree(contents, &top)?;
-    let file = out.join(format!("{top}-{ARCH}-linux.tar.gz"));
+    let file = out.join(format!("{top}-{}-linux.tar.gz", contents.architecture.name()));
     let tar = Job::new("tar").args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
     tar.arg("-czf").arg(&file).arg(top).in_folder(stage.root()).output()?;
     Ok(file)

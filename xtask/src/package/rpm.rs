@@ -1,6 +1,5 @@
 //! The `.rpm`. As with Red Hat's own MPIs, a module puts the usual names on `PATH`.
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,17 +16,19 @@ pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
     if Job::new("rpmbuild").arg("--version").output().is_err() {
         debian::install(&["rpm"]).context("an .rpm needs rpmbuild")?;
     }
+    let architecture = contents.architecture.name();
     stage.add_to_system(contents, PREFIX)?;
     // Before version 8, Red Hat's modules are in /etc.
     for folder in ["etc/modulefiles", "usr/share/modulefiles"] {
-        let link = format!("{folder}/mpi/weft-{ARCH}");
+        let link = format!("{folder}/mpi/weft-{architecture}");
         stage.link(&link, relative(&link, PREFIX, MODULE_FILE))?;
     }
 
-    let name = format!("weft-{VERSION}-1.{ARCH}.rpm");
+    let name = format!("weft-{VERSION}-1.{architecture}.rpm");
     let work = Stage::new()?;
     work.write("weft.spec", template("weft.spec", contents, &[])?)?;
-    let mut build = Job::new("rpmbuild").arg("-bb");
+    let mut build =
+        Job::new("rpmbuild").args(["-bb", "--target", &format!("{architecture}-linux")]);
     for (name, value) in [
         ("stage", stage.root()),
         ("_topdir", work.root()),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::architecture::Architecture;
 use crate::install::manifest::MANIFEST;
 use crate::install::{PROGRAM, Tree, glibc};
 use crate::places;
@@ -21,6 +22,7 @@ pub struct Contents {
     pub entries: Vec<(String, Entry)>,
     /// The oldest that runs them.
     pub glibc: glibc::Version,
+    pub architecture: Architecture,
 }
 
 impl Contents {
@@ -46,7 +48,7 @@ impl Contents {
         list(places::root(), "docs", &mut pages)?;
         entries
             .extend(pages.into_iter().map(|(name, page)| (format!("share/doc/weft/{name}"), page)));
-        Ok(Self { entries, glibc })
+        Ok(Self { entries, glibc, architecture: tree.architecture()? })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

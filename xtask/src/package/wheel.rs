@@ -1,7 +1,6 @@
 //! The wheel, which puts the tree into the Python environment's own prefix. A wheel cannot hold
 //! links, so each becomes a small file with the same effect.
 
-use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -33,7 +32,7 @@ pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
         } else if name == "lib/libmpi_abi.so" {
             stage.write(&path, format!("INPUT({})\n", target.display()))?;
         } else if is_binary(name) {
-            forwarding_library(stage, &path, target)?;
+            forwarding_library(&contents.architecture.compiler()?, stage, &path, target)?;
         } else {
             stage.copy(&path, &file)?;
         }
@@ -43,7 +42,7 @@ pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
     stage.copy(&in_prefix("lib/libmpi.so.12"), &mpich)?;
 
     let Version(major, minor) = contents.glibc;
-    let tag = format!("py3-none-manylinux_{major}_{minor}_{ARCH}");
+    let tag = format!("py3-none-manylinux_{major}_{minor}_{}", contents.architecture.name());
     for name in ["METADATA", "WHEEL"] {
         let text = template(&format!("wheel/{name}"), contents, &[("TAG", &tag)])?;
         stage.write(&format!("{stem}.dist-info/{name}"), text)?;
@@ -56,10 +55,10 @@ pub fn make(contents: &Contents, stage: &Stage, out: &Path) -> Result<PathBuf> {
 
 /// An empty library that loads `target`, a path from its own folder. A copy would be a second MPI
 /// in any program that lists both names.
-fn forwarding_library(stage: &Stage, name: &str, target: &Path) -> Result<()> {
+fn forwarding_library(compiler: &str, stage: &Stage, name: &str, target: &Path) -> Result<()> {
     let path = stage.place(name)?;
     let link = |soname: &Path, output: &Path, needed: &Path| {
-        Job::new("cc")
+        Job::new(compiler)
             .args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed"])
             .arg(format!("-Wl,-soname,{}", soname.display()))
             .arg(needed)

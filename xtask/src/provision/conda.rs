@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::architecture::Architecture;
 use crate::job::Job;
 use crate::places;
 
@@ -72,16 +73,21 @@ pub fn install(package: &str, version: &str) -> Result<PathBuf> {
     Ok(prefix)
 }
 
-/// The files of one version of glibc for this processor, as a linker's `--sysroot` wants them.
-pub fn sysroot(version: &str) -> Result<PathBuf> {
-    let arch = std::env::consts::ARCH;
+/// The files of one version of glibc for a processor, as a linker's `--sysroot` wants them.
+pub fn sysroot(architecture: Architecture, version: &str) -> Result<PathBuf> {
+    let arch = architecture.name();
     let package = format!("sysroot_linux-{}", if arch == "x86_64" { "64" } else { arch });
     places::cached("sysroots", &format!("{arch}-{version}"), |scratch| {
-        let prefix = scratch.join("prefix");
-        let create = create(&prefix, &format!("{package}={version}"))?;
-        create.args(["--no-deps", "--always-copy"]).output()?;
+        let prefix = unpack(&format!("{package}={version}"), scratch)?;
         Ok(prefix.join(format!("{arch}-conda-linux-gnu/sysroot")))
     })
+}
+
+/// The files of one package, without those of its dependencies, in a folder inside `scratch`.
+pub fn unpack(package: &str, scratch: &Path) -> Result<PathBuf> {
+    let prefix = scratch.join("prefix");
+    create(&prefix, package)?.args(["--no-deps", "--always-copy"]).output()?;
+    Ok(prefix)
 }
 
 fn create(prefix: &Path, packages: &str) -> Result<Job> {

@@ -36,17 +36,38 @@ pub fn unpack(package: &str) -> Result<PathBuf> {
         eprintln!("Unpacking Debian's {package}");
         privileged_apt_get().inspect(update);
         Job::new("apt-get").args(["download", package]).in_folder(scratch).output()?;
-        let (archives, files) = (places::entries(scratch)?, scratch.join("files"));
-        Job::new("dpkg-deb").arg("--extract").args(archives).arg(&files).output()?;
-        Ok(files)
+        extract(scratch)
     })
 }
 
-/// Fetches the files of a source package into a folder. The system's apt is left as it is: its
-/// binary sources are listed again as `deb-src`, with indexes of their own.
+/// Like [`unpack`], for another processor, such as `arm64`.
+pub fn unpack_foreign(package: &str, architecture: &str) -> Result<PathBuf> {
+    places::cached("debian", &format!("{package}-{architecture}"), |scratch| {
+        eprintln!("Unpacking Debian's {package} for {architecture}");
+        let option = format!("APT::Architectures={architecture}");
+        let arguments = ["-o", &option, "download", &format!("{package}:{architecture}")];
+        with_own_indexes(&format!("deb [arch={architecture}]"), &arguments, scratch)?;
+        extract(scratch)
+    })
+}
+
+/// Unpacks the one archive in a folder.
+fn extract(scratch: &Path) -> Result<PathBuf> {
+    let (archives, files) = (places::entries(scratch)?, scratch.join("files"));
+    Job::new("dpkg-deb").arg("--extract").args(archives).arg(&files).output()?;
+    Ok(files)
+}
+
+/// Fetches the files of a source package into a folder.
 pub fn download_source(package: &str, folder: &Path) -> Result<()> {
-    let format = "deb-src $(REPO_URI) $(RELEASE) main";
-    let targets = Job::new("apt-get").args(["indextargets", "--format", format]);
+    with_own_indexes("deb-src", &["source", "--download-only", package], folder)
+}
+
+/// Runs apt-get in a folder. The system's apt is left as it is: its binary sources are listed again
+/// as `kind`, with indexes of their own.
+fn with_own_indexes(kind: &str, arguments: &[&str], folder: &Path) -> Result<()> {
+    let format = format!("{kind} $(REPO_URI) $(RELEASE) main");
+    let targets = Job::new("apt-get").args(["indextargets", "--format", &format]);
     let sources = targets.args(["Origin: Debian", "Component: main", "Identifier: Packages"]);
     let sources = sources.output()?;
     ensure!(!sources.is_empty(), "apt knows no Debian archive; run `apt-get update`");
@@ -67,7 +88,7 @@ pub fn download_source(package: &str, folder: &Path) -> Result<()> {
         apt_get = apt_get.arg("-o").arg(format!("{option}={}", path.display()));
     }
     apt_get.clone().arg("update").output()?;
-    apt_get.args(["source", "--download-only", package]).output().map(drop)
+    apt_get.args(arguments).output().map(drop)
 }
 
 fn missing(mut packages: Vec<&str>) -> Result<Vec<&str>> {

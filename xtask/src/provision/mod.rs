@@ -3,6 +3,7 @@
 pub mod conda;
 pub mod debian;
 pub mod pypi;
+pub mod rust;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,7 @@
 //! `cargo xtask suite`: other people's test suites, and our own long ones.
 //! docs/internals/suites.md says how to run them.
 
+mod aarch64;
 pub mod exceptions;
 mod imb;
 mod memory;
@@ -17,6 +18,7 @@ use clap::ValueEnum;
 
 use self::exceptions::Exceptions;
 use self::results::Results;
+use crate::architecture::Architecture;
 use crate::filter::Filter;
 use crate::install::{Subject, Tree};
 use crate::job::{Job, Outcome};
@@ -25,7 +27,7 @@ use crate::mpi::{Mpi, Peer};
 use crate::places;
 use crate::route::Route;
 use crate::tally::{Tally, Verdict};
-use crate::test::{Slice, run_scripts};
+use crate::test::{Slice, run_emulated, run_scripts};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
@@ -47,6 +49,8 @@ enum Suite {
     Soak,
     /// Our C tests, with each rank under valgrind
     Valgrind,
+    /// Our C tests on a build for aarch64, under QEMU
+    Aarch64,
 }
 
 #[derive(clap::Args)]
@@ -95,6 +99,15 @@ impl Options {
             (true, _) => "standard",
             (_, true) => "openmpi",
             _ => "mpich",
+        }
+    }
+
+    fn tree(&self) -> Result<Tree> {
+        match self.suite {
+            Suite::Aarch64 => {
+                self.subject.built_for(Architecture::Aarch64).tree_for_any_processor()
+            }
+            _ => self.subject.tree(),
         }
     }
 
@@ -168,13 +181,13 @@ pub fn run(options: &Options) -> Result<()> {
     let deadline = options.stop_after.map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let (mpi, weft) = match options.against {
         Some(peer) => (peer.install()?, None),
-        None => options.subject.tree().map(|tree| (Mpi::weft(&tree), Some(tree)))?,
+        None => options.tree().map(|tree| (Mpi::weft(&tree), Some(tree)))?,
     };
     let mut exceptions = match options.suite {
         Suite::Mpich | Suite::MpichFortran if weft.is_some() => {
             exceptions::read(&word_for(options.suite), options.abi())?
         }
-        Suite::Valgrind => exceptions::read("valgrind", "standard")?,
+        Suite::Valgrind | Suite::Aarch64 => exceptions::read(&word_for(options.suite), "standard")?,
         _ => Exceptions::default(),
     };
     if options.check {
@@ -201,6 +214,12 @@ pub fn run(options: &Options) -> Result<()> {
             let weft = plan.weft.context("the applications already run on their own MPI too")?;
             let slice = slice(plan.results, deadline);
             return run_scripts("applications", weft, &options.filter, &[options.on], slice);
+        }
+        Suite::Aarch64 => {
+            let weft = plan.weft.context("only Weft is built for aarch64")?;
+            let (emulator, slice) = (aarch64::prepare(&weft)?, slice(plan.results, deadline));
+            let pace = (options.jobs.get(), options.timeout);
+            return run_emulated(weft, emulator, &options.filter, &plan.exceptions, pace, slice);
         }
         Suite::Devices => {
             let weft = plan.weft.context("the device profiles test Weft only")?;

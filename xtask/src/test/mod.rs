@@ -16,6 +16,7 @@ use crate::job::Job;
 use crate::lab::Driver;
 use crate::mpi::{Mpi, Peer};
 use crate::route::Route;
+use crate::suite::exceptions::Exceptions;
 use crate::tally::{Listener, Tally, Verdict};
 use crate::{cuda, places};
 use case::{Abi, Case, Kind};
@@ -127,13 +128,51 @@ pub fn run_scripts(
 ) -> Result<()> {
     let mut cases = case::discover_in(&[places::root().join("tests").join(folder)])?;
     cases.retain(|case| routes.contains(&case.route) && filter.admits(&case.name));
+    run_slice(runner_for(tree)?, cases, &Exceptions::default(), 1, slice)
+}
+
+/// Runs the C cases that need no lab, for a Weft whose programs only `emulator` can start.
+pub fn run_emulated(
+    tree: Tree,
+    emulator: Job,
+    filter: &Filter,
+    exceptions: &Exceptions,
+    (at_once, limit): (usize, Option<u64>),
+    slice: Slice,
+) -> Result<()> {
+    let mut cases = case::discover()?;
+    cases.retain(|case| {
+        let is_here = case.route.lab_driver().is_none() && !case.file.declared.real_gpu_only;
+        let is_program = matches!(case.kind, Kind::Program { .. });
+        // That route has a search path of its own, which lacks the emulator's libfabric.
+        let is_here = is_here && case.route != Route::GpuOfi;
+        is_here && is_program && !case.is_long() && filter.admits(&case.name)
+    });
+    let mut runner = runner_for(tree)?.under(emulator);
+    runner.limit = limit;
+    run_slice(runner, cases, exceptions, at_once, slice)
+}
+
+fn run_slice(
+    mut runner: Runner,
+    mut cases: Vec<Case>,
+    exceptions: &Exceptions,
+    at_once: usize,
+    slice: Slice,
+) -> Result<()> {
     ensure!(!cases.is_empty(), "no case matches");
-    let (mut tally, mut runner, total) = (Tally::new(), runner_for(tree)?, cases.len());
+    let (mut tally, total) = (Tally::new(), cases.len());
+    cases.retain(|case| {
+        let reason = exceptions.reason_for(&case.name);
+        let skip =
+            |why: &&str| tally.record(&case.name, Verdict::Skipped((*why).into()), Duration::ZERO);
+        reason.inspect(skip).is_none()
+    });
     (tally.listener, runner.deadline) = (Some(slice.listener), slice.deadline);
     for case in cases.extract_if(.., |case| slice.passed.contains(&case.name)) {
         tally.count(&case.name, true);
     }
-    run_cases(&runner, &cases, 1, &mut tally);
+    run_cases(&runner, &cases, at_once, &mut tally);
     let left = total.saturating_sub(tally.total());
     let finished = tally.finish();
     ensure!(left == 0, "{left} cases were not started in time; go on with --resume");

@@ -22,7 +22,7 @@ const MOVING_LAYER: &str = "tests/profiles/device_buffers";
 /// gcc takes MPICH's `MPI_STATUSES_IGNORE`, the address 1, for an array that is too short.
 const MPICH_HEADER_FLAGS: &[&str] = &["-Wno-stringop-overflow"];
 /// How many times its declared limit a case may take under emulation.
-const LAB_SLOWDOWN: u64 = 3;
+const EMULATION_SLOWDOWN: u64 = 3;
 /// A script exits with this when the machine lacks something, and says what on standard error.
 const SKIP_STATUS: i32 = 77;
 
@@ -36,7 +36,11 @@ pub struct Runner {
     pub deadline: Option<Instant>,
     /// Cases on this host are ended at this time.
     pub end: Option<Instant>,
+    /// The seconds that a case may take, in place of its own limit.
+    pub limit: Option<u64>,
     pub cuda: cuda::Driver,
+    /// The command that each case runs under, if it is for another processor.
+    emulator: Option<Job>,
     mpi: Mpi,
     /// Weft's install tree, unless the cases run under another MPI.
     prefix: Option<PathBuf>,
@@ -49,13 +53,19 @@ impl Runner {
         Runner {
             wrapper: Vec::new(),
             end: None,
+            limit: None,
             cuda: cuda::Driver::StandIn,
             deadline: None,
+            emulator: None,
             mpi,
             prefix,
             programs_folder,
             compiled: Mutex::default(),
         }
+    }
+
+    pub fn under(self, emulator: Job) -> Runner {
+        Runner { mpi: self.mpi.compiling_under(emulator.clone()), emulator: Some(emulator), ..self }
     }
 
     fn is_late(&self) -> bool {
@@ -154,15 +164,20 @@ impl Runner {
         let mut limit = declared.limit_seconds;
         if let Some(driver) = case.route.lab_driver() {
             variables.push(format!("TEST_LAB={}", driver.name()));
-            limit *= LAB_SLOWDOWN;
+            limit *= EMULATION_SLOWDOWN;
         }
-        let job = match case.kind {
+        let mut job = match case.kind {
             Kind::Program { abi, ranks } => {
                 let program = self.program(case, abi)?;
                 self.launch(case, ranks, &variables, program)
             }
             Kind::Script => self.script(case).map_err(|error| skip(&error))?,
         };
+        if let Some(emulator) = &self.emulator {
+            job = job.through(emulator.clone());
+            limit *= EMULATION_SLOWDOWN;
+        }
+        let limit = self.limit.unwrap_or(limit);
         Ok(job.assign(case.route.settings()).assign(variables).args(&case.arguments).limit(limit))
     }
 
