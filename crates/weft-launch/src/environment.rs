@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
+use crate::slingshot;
 use crate::wire::Variables;
 
 /// What any login has. A host that is reached with no login gets these from `mpirun`.
@@ -37,9 +38,14 @@ impl Passed {
     }
 }
 
-fn is_of_this_login(name: &OsStr) -> bool {
+/// Whether `NAME=` begins with one of `starts`.
+pub(crate) fn is_among(name: &OsStr, starts: &[&str]) -> bool {
     let assignment = [name.as_bytes(), b"="].concat();
-    OF_THIS_LOGIN.iter().any(|start| assignment.starts_with(start.as_bytes()))
+    starts.iter().any(|start| assignment.starts_with(start.as_bytes()))
+}
+
+fn is_of_this_login(name: &OsStr) -> bool {
+    is_among(name, &OF_THIS_LOGIN) || slingshot::is_credential(name)
 }
 
 /// Whether a rank on another host would have this from its login there.

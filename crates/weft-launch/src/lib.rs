@@ -34,6 +34,7 @@ mod rankfile;
 mod redirect;
 mod remote;
 mod request;
+mod slingshot;
 mod stacks;
 #[doc(hidden)]
 pub mod stand_in;

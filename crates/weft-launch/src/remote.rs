@@ -11,6 +11,7 @@ use weft_settings::launch::Launch;
 
 use crate::install::Install;
 use crate::request::Request;
+use crate::slingshot;
 use crate::wire::Target;
 
 /// The argument that makes the `weft` program an agent, under any of its names.
@@ -28,9 +29,15 @@ const SRUN_OPTIONS: [&str; 6] =
     ["--whole", "--overlap", "--cpu-bind=none", "--mpi=none", "--quiet", "--kill-on-bad-exit=1"];
 
 /// `srun` takes most of Slurm's variables for options, which were meant for ranks. These only say
-/// which job and which cluster.
-const SRUN_KEEPS: [&str; 5] =
-    ["SLURM_JOB_ID", "SLURM_JOBID", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME"];
+/// which job, which cluster, and what the job wants of the network.
+const SRUN_KEEPS: [&str; 6] = [
+    "SLURM_JOB_ID",
+    "SLURM_JOBID",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_CLUSTER_NAME",
+    "SLURM_NETWORK",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -134,7 +141,9 @@ impl Remote {
                 let is_slurms = [&b"SLURM_"[..], b"SRUN_"]
                     .iter()
                     .any(|start| name.as_bytes().starts_with(start));
-                if is_slurms && !SRUN_KEEPS.iter().any(|kept| name == *kept) {
+                if is_slurms && !SRUN_KEEPS.iter().any(|kept| name == *kept)
+                    || slingshot::is_credential(&name)
+                {
                     command.env_remove(name);
                 }
             }

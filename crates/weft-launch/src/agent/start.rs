@@ -21,6 +21,7 @@ use super::library::provide_library;
 use crate::environment::comes_with_login;
 use crate::install::Install;
 use crate::redirect::Environment;
+use crate::slingshot;
 use crate::system::follow_parent;
 use crate::wire::{ForwardedEnv, Invocation, RankId, Start, StartFailure, Variables};
 
@@ -109,6 +110,9 @@ impl<'a> Prepared<'a> {
         environment.insert("PWD".into(), invocation.directory.clone());
         environment.extend(interface.map(|name| ("WEFT_TCP_INTERFACE".into(), name.into())));
         environment.extend(invocation.environment.iter().cloned());
+        if matches!(start.environment, ForwardedEnv::AfterSrun(_)) {
+            environment.extend(slingshot::credentials());
+        }
         let Some(path) = find(&invocation.name, directory, environment.get(OsStr::new("PATH")))
         else {
             return Err(cannot_run(invocation, 127, "there is no such program"));

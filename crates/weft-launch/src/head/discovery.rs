@@ -14,11 +14,12 @@ use crate::wire::{AgentEvent, Command, Up};
 /// closes.
 pub(super) fn take(
     planner: &mut Planner,
-    routes: &Routes,
+    routes: &mut Routes,
     children: &mut Children,
 ) -> io::Result<()> {
     let Some((level, hosts)) = planner.hosts_to_ask() else { return Ok(()) };
-    routes.reach(children, &planner.host_table, &hosts);
+    let reached = routes.with_this_host(&planner.host_table, &hosts);
+    routes.reach(children, &planner.host_table, &reached);
     children.send(&hosts, &Command::Count(level));
     let mut parts = HashMap::new();
     while parts.len() < hosts.len() {

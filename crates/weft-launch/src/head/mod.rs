@@ -60,10 +60,10 @@ const DOUBLE_PRESS: Duration = Duration::from_millis(50);
 /// could not go on; the failure of a job is reported on standard error.
 pub fn run(request: &Request, settings: &Launch) -> io::Result<u8> {
     weft_limits::raise_open_files(weft_limits::MANY_FILES);
-    let routes = Routes::new(request, settings)?;
+    let mut routes = Routes::new(request, settings)?;
     let grace_period = Duration::from_secs(settings.grace_period.into());
     let (mut planner, mut children) = (Planner::new(request, grace_period), Children::default());
-    discovery::take(&mut planner, &routes, &mut children)?;
+    discovery::take(&mut planner, &mut routes, &mut children)?;
     let mut jobs = Jobs::new(request, planner).map_err(io::Error::other)?;
     jobs.prefetch = settings.launch_prefetch.0;
     let head = Head {

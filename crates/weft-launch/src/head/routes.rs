@@ -7,9 +7,11 @@ use weft_settings::launch::Launch;
 
 use crate::environment::{self, OF_ANY_LOGIN, Passed};
 use crate::install::Install;
+use crate::locality::ThisHost;
 use crate::placement::{HostId, HostTable};
 use crate::remote::{Remote, Role};
 use crate::request::Request;
+use crate::slingshot;
 use crate::tree::Children;
 use crate::wire::{ForwardedEnv, Start, Target};
 
@@ -19,6 +21,8 @@ pub(super) struct Routes<'a> {
     srun_hosts: HashMap<&'a str, Vec<String>>,
     /// Slurm's name for this host, if this is a batch script's process.
     batch_host: Option<String>,
+    /// Slurm's name for this host, if its ranks must be in the step of the others.
+    slingshot_host: Option<String>,
     here_is_in_step: bool,
 }
 
@@ -46,8 +50,18 @@ impl<'a> Routes<'a> {
             // The debugger may keep this process stopped, and so silent, for hours.
             remote.host_timeout = 0;
         }
+        // A host of the job would show the fabric itself, and few hosts get one step in any case.
+        let may_ask = name.is_none() && srun_hosts.len() > remote.fanout;
+        let mut slingshot_host = None;
+        if srun_hosts.len() > 1 && slingshot::is_the_fabric(may_ask) {
+            remote.fanout = usize::MAX;
+            let here = ThisHost::new();
+            let is_here = |host: &&&str| name.as_deref() == Some(host) || here.is_called(host);
+            slingshot_host = srun_hosts.keys().find(is_here).map(|&host| host.to_owned());
+        }
         Ok(Self {
             remote,
+            slingshot_host,
             batch_host: name.filter(|name| !is_in_step && srun_hosts.contains_key(&**name)),
             srun_hosts,
             here_is_in_step: false,
@@ -58,7 +72,20 @@ impl<'a> Routes<'a> {
     /// of a batch script's own processes as soon as the script has died of SIGTERM.
     pub fn choose_for_this_host(&mut self, host_table: &HostTable, hosts: &[HostId]) {
         let needs_step = hosts.iter().any(|&host| self.target(host_table, host).by_srun);
-        self.here_is_in_step = needs_step && self.batch_host.is_some();
+        self.here_is_in_step |= needs_step && self.slurm_name().is_some();
+    }
+
+    fn slurm_name(&self) -> Option<&str> {
+        self.batch_host.as_deref().or(self.slingshot_host.as_deref())
+    }
+
+    /// What to reach for the sake of `hosts` before any job is placed. On Slingshot, this host
+    /// could not join their step later.
+    pub fn with_this_host(&mut self, host_table: &HostTable, hosts: &[HostId]) -> Vec<HostId> {
+        if self.slingshot_host.is_some() {
+            self.choose_for_this_host(host_table, hosts);
+        }
+        hosts.iter().copied().chain(self.here_is_in_step.then_some(HostTable::LOCAL)).collect()
     }
 
     /// The `srun` for a [`SignalStep`](super::signal_step::SignalStep), if this host needs one.
@@ -78,7 +105,7 @@ impl<'a> Routes<'a> {
 
     pub fn target(&self, host_table: &HostTable, host: HostId) -> Target {
         let in_step =
-            self.batch_host.as_deref().filter(|_| host == HostTable::LOCAL && self.here_is_in_step);
+            self.slurm_name().filter(|_| host == HostTable::LOCAL && self.here_is_in_step);
         let name = in_step.unwrap_or(host_table.name(host)).to_owned();
         let options = self.srun_hosts.get(&*name).filter(|_| !self.is_direct(host));
         Target {
