@@ -8,6 +8,7 @@ pub mod lossless;
 pub mod paste;
 
 mod counters;
+mod fabrics;
 mod finding;
 mod words;
 

@@ -178,6 +178,17 @@ fn single_messages_get_their_cause() {
 }
 
 #[test]
+fn the_messages_of_libfabric_s_providers_get_their_cause() {
+    let messages = report("fabric_messages");
+    for case in messages.split("== ").skip(1) {
+        let (expected, message) = case.split_once('\n').unwrap();
+        let explanation = explained(message);
+        assert_eq!(verdict(&explanation), expected, "{message}");
+        assert!(explanation.findings.iter().all(|it| it.cause.is_some() && it.fix.is_some()));
+    }
+}
+
+#[test]
 fn a_status_means_the_same_in_any_program_s_words() {
     for (status, name, words, id) in [
         (1, "IBV_WC_LOC_LEN_ERR", "local length error", "local-length"),

@@ -99,11 +99,13 @@ pub const RULES: &[Rule] = &[
             "No free InfiniPath contexts available",
             "PSM2 was unable to open an endpoint",
             "PSM was unable to open an endpoint",
+            "Unable to open a context on HFI unit",
+            "active HFI device … unable to open",
         ],
         explains: &["endpoint-not-opened", "fabric-not-available"],
         cause: "each rank takes one of the adapter's contexts, and other ranks or jobs hold them all; or the link is down",
-        fix: "check `opainfo`, and /sys/class/infiniband/hfi1_0/nfreectxts. Run fewer ranks, or set PSM2_SHAREDCONTEXTS=1",
-        weft: "uses the adapter's verbs, which take no PSM context but are slower than PSM",
+        fix: "check `opainfo`, and /sys/class/infiniband/hfi1_0/nfreectxts. Run fewer ranks, or set PSM2_SHAREDCONTEXTS=1 or FI_OPX_CONTEXT_SHARING=1",
+        weft: "then uses the adapter's verbs, which take no such context but are slower",
         ..RULE
     },
     Rule { signs: &["Unknown HCA type"], ..UNKNOWN_TO_MVAPICH },
@@ -176,7 +178,7 @@ pub const RULES: &[Rule] = &[
         cause: NO_RC,
         fix: USE_EFA,
         advice: EFA_ADVICE,
-        weft: SKIPS_EFA,
+        weft: WEFT_ON_EFA,
         ..RULE
     },
     Rule {
@@ -191,7 +193,7 @@ pub const RULES: &[Rule] = &[
         cause: NO_RC,
         fix: USE_EFA,
         advice: EFA_ADVICE,
-        weft: SKIPS_EFA,
+        weft: WEFT_ON_EFA,
         ..RULE
     },
     Rule {
@@ -242,7 +244,7 @@ pub const RULES: &[Rule] = &[
         explains: &["endpoint-not-opened", "no-fabric-provider", "memlock"],
         cause: "PSM3 is meant for Intel's Ethernet adapters, but offers itself for any interface and then fails to open it",
         fix: "rule it out with FI_PROVIDER=^psm3, or name another: verbs, mlx or tcp. On an Intel adapter, check `ulimit -l`",
-        weft: "does not use libfabric",
+        weft: "uses verbs on such adapters, and libfabric only on EFA, Slingshot and Omni-Path",
         ..RULE
     },
     Rule {
@@ -361,7 +363,7 @@ pub const RULES: &[Rule] = &[
             Mpich,
             "I_MPI_DEBUG=5 says which step failed. From Intel MPI 2019, set only I_MPI_FABRICS=shm:ofi",
         )],
-        weft: "runs programs built for Intel MPI, and needs neither DAPL nor libfabric",
+        weft: "runs programs built for Intel MPI, and needs no DAPL",
         ..RULE
     },
     Rule {
@@ -380,7 +382,7 @@ pub const RULES: &[Rule] = &[
         cause: "the provider that was chosen does not suit this host's device, or the limit on locked memory is too low for its queues",
         fix: "check `ulimit -l` inside the job. FI_LOG_LEVEL=warn names the provider; try FI_PROVIDER=verbs, or tcp",
         advice: &[(OpenMpi, "leave libfabric out with --mca mtl ^ofi --mca btl ^ofi")],
-        weft: "does not use libfabric, and sizes its queues to the limit",
+        weft: "names the call that failed, and goes on with verbs or TCP",
         ..RULE
     },
 ];
@@ -418,7 +420,7 @@ const NAME_THE_DEVICE: &[(Software, &str)] = &[
 
 const NO_RC: &str = "it offers only datagram transports, as Amazon's EFA and Cisco's usNIC do";
 const USE_EFA: &str = "use an MPI that is built on libfabric, with the device's own provider";
-const SKIPS_EFA: &str = "does not support such devices: it skips them, and uses TCP";
+const WEFT_ON_EFA: &str = "uses EFA through libfabric, with no settings. It does not use usNIC";
 const EFA_ADVICE: &[(Software, &str)] = &[
     (OpenMpi, "--mca pml cm --mca mtl ofi --mca btl ^openib"),
     (Mpich, "on EFA, FI_PROVIDER=efa"),

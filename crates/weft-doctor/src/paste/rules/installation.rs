@@ -288,15 +288,16 @@ pub const RULES: &[Rule] = &[
             "fi_getinfo: -61",
             "fi_getinfo … ret=-61",
             "fi_getinfo … failed … No data available",
+            "fi_getinfo: No data available",
         ],
         cause: "FI_PROVIDER names one that is not installed or finds no device here. The verbs \
                 provider also needs an active port with an IP address",
-        fix: "run `fi_info -l` and `fi_info -p verbs` on that host, and once more with FI_LOG_LEVEL=info",
+        fix: "run `fi_info -l` and `fi_info -p NAME` on that host, and once more with FI_LOG_LEVEL=info. For efa and cxi, take the vendor's own libfabric",
         advice: &[(
             Mpich,
             "unset FI_PROVIDER, or set it to verbs or tcp. For Intel MPI, source its vars.sh, which sets FI_PROVIDER_PATH",
         )],
-        weft: "does not use libfabric, and needs no IP address on InfiniBand",
+        weft: "needs libfabric only on EFA, Slingshot and Omni-Path, and no IP address on InfiniBand",
         ..RULE
     },
     Rule {

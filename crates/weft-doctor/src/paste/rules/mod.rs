@@ -3,6 +3,7 @@
 mod cards;
 mod connecting;
 mod devices;
+mod fabrics;
 mod folding;
 mod installation;
 mod listed;
@@ -15,10 +16,11 @@ use super::{Paste, Software};
 use crate::finding::{Advice, Confidence, Finding, Level};
 
 /// In the order in which a job meets them, which is the order of equally sure findings.
-const TABLES: [&[Rule]; 7] = [
+const TABLES: [&[Rule]; 8] = [
     installation::RULES,
     listed::RULES,
     devices::RULES,
+    fabrics::RULES,
     resources::RULES,
     sockets::RULES,
     connecting::RULES,
