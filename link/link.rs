@@ -5,7 +5,10 @@ fn order_text() {
     let variable = |name| std::env::var(name).unwrap_or_default();
     // These two linkers do not know the script's `INSERT`.
     let linker = variable("CARGO_ENCODED_RUSTFLAGS") + &variable("RUSTC_LINKER");
-    if variable("PROFILE") == "release" && !linker.contains("mold") && !linker.contains("gold") {
+    let is_unable = linker.contains("mold") || linker.contains("gold");
+    // GNU ld takes minutes over the patterns, and only on x86-64 is lld Rust's default.
+    let is_quick = variable("CARGO_CFG_TARGET_ARCH") == "x86_64" || linker.contains("lld");
+    if variable("PROFILE") == "release" && is_quick && !is_unable {
         println!("cargo::rustc-link-arg=-T{SCRIPT}");
     }
 }
