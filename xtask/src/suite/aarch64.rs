@@ -1,7 +1,6 @@
 //! The C tests on a Weft for aarch64, with `mpirun` and every rank under QEMU's user mode.
 
 use std::env;
-use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -23,10 +22,16 @@ pub fn prepare(tree: &Tree) -> Result<Job> {
     let (compiler, folder) = (Aarch64.compiler()?, places::target("aarch64-compilers")?);
     Aarch64.qemu()?;
     let emulator = Job::new("bash").arg(script).assign([Aarch64.qemu_root()]);
-    let emulator = emulator.env("LD_LIBRARY_PATH", libfabric()?);
+    let libfabric = libfabric()?;
+    let emulator = emulator.env("LD_LIBRARY_PATH", env::join_paths(&libfabric)?);
     emulator.clone().arg(tree.bin().join("weft")).arg("--version").output()?;
 
-    write_script(&folder.join("cc"), Job::new(&compiler), &[])?;
+    // For `-lfabric`, as a linker script.
+    fs::write(
+        folder.join("libfabric.so"),
+        format!("INPUT({})", libfabric[0].join("libfabric.so.1").display()),
+    )?;
+    write_script(&folder.join("cc"), Job::new(&compiler).arg("-L").arg(&folder), &[])?;
     let [headers, library] = ["libmpich-dev", "libmpich12"]
         .map(|package| debian::unpack_foreign(package, Aarch64.debian_name()));
     let include = headers?.join("usr/include/aarch64-linux-gnu/mpich");
@@ -42,8 +47,8 @@ pub fn prepare(tree: &Tree) -> Result<Job> {
     Ok(emulator)
 }
 
-/// The folders of Debian's libfabric and of what it links.
-fn libfabric() -> Result<OsString> {
+/// The folders of Debian's libfabric, which is first, and of what it links.
+fn libfabric() -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for package in
         "libfabric1 ibverbs-providers libibverbs1 librdmacm1 libnl-3-200 libnl-route-3-200"
@@ -52,7 +57,8 @@ fn libfabric() -> Result<OsString> {
         let root = debian::unpack_foreign(package, Aarch64.debian_name())?;
         folders.extend(["usr/lib", "lib"].map(|lib| root.join(lib).join("aarch64-linux-gnu")));
     }
-    Ok(env::join_paths(folders.iter().filter(|folder| folder.is_dir()))?)
+    folders.retain(|folder| folder.is_dir());
+    Ok(folders)
 }
 
 /// A script that runs `command` with its own arguments, and then `last`.

@@ -14,6 +14,8 @@ use crate::filter::Filter;
 use crate::install::{Subject, Tree};
 use crate::job::Job;
 use crate::lab::Driver;
+use crate::libfabric::Provider::{Rxd, Tcp};
+use crate::libfabric::Release::CondaForge;
 use crate::mpi::{Mpi, Peer};
 use crate::route::Route;
 use crate::suite::exceptions::Exceptions;
@@ -144,8 +146,9 @@ pub fn run_emulated(
     cases.retain(|case| {
         let is_here = case.route.lab_driver().is_none() && !case.file.declared.real_gpu_only;
         let is_program = matches!(case.kind, Kind::Program { .. });
-        // That route has a search path of its own, which lacks the emulator's libfabric.
-        let is_here = is_here && case.route != Route::GpuOfi;
+        // These set a search path, which lacks the emulator's libfabric.
+        let is_conda = matches!(case.route.provider(), Some(Tcp(CondaForge) | Rxd(CondaForge)));
+        let is_here = is_here && !is_conda && case.route != Route::GpuOfi;
         is_here && is_program && !case.is_long() && filter.admits(&case.name)
     });
     let mut runner = runner_for(tree)?.under(emulator);

@@ -21,7 +21,7 @@ const AT_THE_START: &[&str] = &[
 const GROUP: Rule = Rule {
     id: "security-group",
     summary: "no EFA packet reaches the other instance",
-    explains: &["fabric-peer-lost", "weft-on-tcp"],
+    explains: &["fabric-peer-lost", "completion-error", "weft-on-tcp"],
     cause: SECURITY_GROUP,
     fix: ADMIT_THE_GROUP,
     weft: "warns and moves such a pair to TCP. `weft doctor --hosts` tries each pair",
@@ -89,20 +89,25 @@ pub const RULES: &[Rule] = &[
         id: "slingshot-networks",
         summary: "the ranks are in different virtual networks of Slingshot",
         signs: &["VNI_NOT_FOUND"],
-        explains: &["fabric-peer-lost", "weft-on-tcp"],
+        explains: &["fabric-peer-lost", "completion-error", "weft-on-tcp"],
         cause: UNLIKE_NETWORKS,
         fix: ONE_STEP,
-        advice: &[(OpenMpi, "use srun --mpi=pmix: the ranks beside mpirun are outside its daemons' step")],
+        advice: &[(
+            OpenMpi,
+            "use srun --mpi=pmix: the ranks beside mpirun are outside its daemons' step",
+        )],
         weft: "starts all hosts in one step, its own included, unless the job is heterogeneous",
         ..RULE
     },
     Rule {
-        signs: &["Unreachable remote", "incorrect inbound/outbound … security group"],
-        ..GROUP
+        signs: &["Unreachable remote", "incorrect inbound/outbound … security group"], ..GROUP
     },
     Rule {
         confidence: Possible,
-        signs: &["Unresponsive receiver (connection never established", "Unresponsive receiver. This error"],
+        signs: &[
+            "Unresponsive receiver (connection never established",
+            "Unresponsive receiver. This error",
+        ],
         ..GROUP
     },
     Rule {
@@ -149,7 +154,10 @@ pub const RULES: &[Rule] = &[
         explains: &["fabric-peer-lost"],
         cause: "each posted receive and unexpected message takes one, and the host's ranks share them",
         fix: "set FI_CXI_RX_MATCH_MODE=hybrid, or software",
-        advice: &[(Mpich, "MPICH_OFI_CXI_COUNTER_REPORT=2 has Cray's MPI print the adapters' counters")],
+        advice: &[(
+            Mpich,
+            "MPICH_OFI_CXI_COUNTER_REPORT=2 has Cray's MPI print the adapters' counters",
+        )],
         weft: "matches messages itself, and asks for the hybrid mode",
         ..RULE
     },
@@ -165,6 +173,7 @@ pub const RULES: &[Rule] = &[
             "PTLTE_NOT_FOUND",
             "Input/output error - UNDELIVERABLE",
         ],
+        explains: &["completion-error"],
         cause: "most often its process has ended, so this is not the first error. Otherwise its host or its link has failed",
         fix: "look for an earlier error from another rank, and for a kill by the kernel or the batch system for lack of memory",
         weft: "names the rank that has died, and moves a pair whose link has failed to TCP",
