@@ -101,6 +101,11 @@ impl Batch {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, posted: Posted) {
         if posted.request != Request::SENT {
             self.0.push(posted);

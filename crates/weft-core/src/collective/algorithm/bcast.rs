@@ -59,7 +59,9 @@ pub unsafe fn binomial(
         for child in node.children().rev() {
             sends.push(comm.isend(buffer, comm.after(child.distance)));
         }
-        comm.wait_all(&mut sends).await;
+        if !sends.is_empty() {
+            comm.wait_all(&mut sends).await;
+        }
     }
 }
 
