@@ -15,6 +15,7 @@ mod mutex;
 pub mod op;
 pub mod p2p;
 pub mod process;
+mod roster;
 pub mod stream;
 mod sync;
 pub mod tool;

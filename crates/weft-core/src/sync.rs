@@ -8,6 +8,9 @@ pub use std::thread::{sleep, yield_now};
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
+/// Attempts at a latch between yields. The holder may have lost its core.
+pub const SPINS: u32 = 100;
+
 /// Hands its pointer to a closure, so that Loom's can see where an access ends.
 pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
 

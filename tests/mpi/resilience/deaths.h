@@ -31,9 +31,8 @@ static inline int survivor_finish(void) {
     return 0;
 }
 
-// The victim dies after the delay, so that the others are in their next call. It first hears from
-// each of them, so that none is still in an earlier one.
-static inline void die_after(int victim, int milliseconds) {
+// The victim hears from each of the others, so that none is still in an earlier call.
+static inline void await_others(int victim) {
     const int tag = 32000;
     if (world_rank != victim) {
         CHECK_EQ(MPI_Send(NULL, 0, MPI_BYTE, victim, tag, MPI_COMM_WORLD), MPI_SUCCESS);
@@ -43,6 +42,12 @@ static inline void die_after(int victim, int milliseconds) {
     for (int rank = 0; rank < world_size; rank++)
         if (rank != victim)
             MPI_Recv(NULL, 0, MPI_BYTE, rank, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+// The victim dies after the delay, so that the others are in their next call.
+static inline void die_after(int victim, int milliseconds) {
+    await_others(victim);
+    if (world_rank != victim) return;
     usleep(1000 * milliseconds);
     raise(SIGKILL);
 }

@@ -99,6 +99,12 @@ impl Team {
         &self.health
     }
 
+    /// For a death that shared memory or another member has shown first. Waits until this process has
+    /// been told of one too, so that the program finds a rank among the failed.
+    pub fn await_failure(&self) {
+        self.process.progress.wait_until(|| self.health.is_broken().then_some(()));
+    }
+
     /// Fails once no collective call can succeed: a member has failed, or the team is revoked.
     #[inline(always)]
     pub fn check(&self) -> Result<()> {

@@ -12,7 +12,7 @@ use super::transfer::Transfer;
 use crate::collective::Exchange;
 use crate::datatype::Buffer;
 use crate::process::{Request, Status};
-use crate::{ErrorClass, Result, error};
+use crate::{Error, ErrorClass, Result, error};
 
 /// A nonblocking transfer of fewer bytes is done at once: queueing it would take as long.
 const SMALLEST_IN_BACKGROUND: usize = 64 << 10;
@@ -209,10 +209,17 @@ impl File {
                 Some(table) => table.locked(transfer.direction, range, work),
                 None => self.coordinator.locked(transfer.direction, range, work),
             }
+            .unwrap_or_else(|| Err(self.torn_write()))
         } else {
             work()
         };
         transfer.finish(len?)
+    }
+
+    #[cold]
+    fn torn_write(&self) -> Error {
+        self.team.await_failure();
+        error!(ProcFailed, "a rank failed while it was writing some of these bytes in atomic mode")
     }
 
     /// Completes `request` once the worker has moved the data.

@@ -234,8 +234,24 @@ impl Coherence {
     }
 
     /// Collective, but the outcome is this rank's own. Of the ranks that share a cache and say that
-    /// they are `unsynced`, the first syncs for all.
+    /// they are `unsynced`, the first syncs for all. After a death, each syncs for itself.
     pub async fn sync(
+        &self,
+        team: &Team,
+        exchange: &Exchange<'_>,
+        storage: &Storage,
+        unsynced: bool,
+    ) -> Result<()> {
+        let mut synced = self.sync_once(team, exchange, storage, unsynced).await;
+        if team.process().settings().general.fault_tolerance {
+            // Only this shows that the rank which was to sync has lived to do it.
+            synced = synced.and(exchange.agree(Ok(())).await);
+        }
+        let is_left_undone = unsynced && synced.is_err() && team.health().is_broken();
+        if is_left_undone { storage.sync().and(synced) } else { synced }
+    }
+
+    async fn sync_once(
         &self,
         team: &Team,
         exchange: &Exchange<'_>,

@@ -26,6 +26,10 @@ const LOCK_EXCLUSIVE: u64 = 2;
 /// Has the tag of its lock, and gets no reply.
 const UNLOCK: u64 = 3;
 
+/// The replies to a request for a lock.
+const GRANTED: u64 = 0;
+const TORN: u64 = 1;
+
 /// Its tag distinguishes it from those of the rank's other threads, and the reply has the same.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -71,10 +75,14 @@ impl Coordinator {
         }
     }
 
-    /// Ends the server, once every rank has had its last reply.
+    /// Ends the server, once every rank has had its last reply. After a death that is never known,
+    /// so it stays.
     pub fn close(&self) {
         let Some(server) = lock(&self.server).take() else { return };
         let process = self.team.process();
+        if self.team.health().is_broken() {
+            return process.hooks.make_dormant(server);
+        }
         process.progress.wait_until(|| process.hooks.with(server, Server::close).then_some(()));
         process.hooks.remove(server);
     }
@@ -83,20 +91,24 @@ impl Coordinator {
         self.request(self.next_tag(), Command { kind: ADD, operands: [etypes, 0] })
     }
 
-    /// Runs `work` while no other rank or thread has a conflicting access to `range`.
+    /// Runs `work` while no other rank or thread has a conflicting access to `range`. `None` for a
+    /// read of bytes that a dead rank was writing.
     pub fn locked<T>(
         &self,
         direction: Direction,
         range: Range<u64>,
         work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    ) -> Option<Result<T>> {
         let kind = if direction == Direction::Read { LOCK_SHARED } else { LOCK_EXCLUSIVE };
         let (tag, operands) = (self.next_tag(), [range.start, range.end]);
-        self.request(tag, Command { kind, operands })?;
+        match self.request(tag, Command { kind, operands }) {
+            Ok(reply) => (reply == GRANTED).then_some(())?,
+            Err(error) => return Some(Err(error)),
+        }
         let result = work();
         let unlocked = self.send(tag, Command { kind: UNLOCK, operands });
         self.serve();
-        result.and_then(|value| unlocked.map(|()| value))
+        Some(result.and_then(|value| unlocked.map(|()| value)))
     }
 
     fn next_tag(&self) -> i32 {
@@ -158,7 +170,9 @@ impl ProgressHook for Server {
             });
             let Some(received) = engine.test_or_poll(receive, id) else { break };
             self.receive = None;
-            if let Ok(status) = received {
+            if let Ok(status) = received
+                && !self.has_failed(engine, status.source)
+            {
                 self.handle(engine, (status.source, status.tag), *self.inbox);
             }
         }
@@ -167,9 +181,21 @@ impl ProgressHook for Server {
             self.replies.pop_front();
         }
     }
+
+    fn peers_failed(&mut self, engine: &mut Engine, id: HookId) {
+        let mut locks = std::mem::take(&mut self.locks);
+        locks.remove_dead(|rank| self.has_failed(engine, rank));
+        self.locks = locks;
+        self.grant(engine);
+        self.poll(engine, id);
+    }
 }
 
 impl Server {
+    fn has_failed(&self, engine: &Engine, rank: i32) -> bool {
+        engine.has_failed(self.team.local().peer(rank as usize))
+    }
+
     fn handle(&mut self, engine: &mut Engine, client: Client, command: Command) {
         let [start, end] = command.operands;
         match command.kind {
@@ -180,8 +206,12 @@ impl Server {
                 self.locks.waiting.push_back(RangeLock { client, range: start..end, is_exclusive });
             }
         }
-        while let Some(holder) = self.locks.grant() {
-            self.reply(engine, holder, 0);
+        self.grant(engine);
+    }
+
+    fn grant(&mut self, engine: &mut Engine) {
+        while let Some((client, reply)) = self.locks.grant() {
+            self.reply(engine, client, reply);
         }
     }
 
@@ -218,11 +248,19 @@ struct RangeLock {
 struct RangeLocks {
     held: Vec<RangeLock>,
     waiting: VecDeque<RangeLock>,
+    /// The writes of ranks that died with their locks.
+    torn: Vec<RangeLock>,
 }
 
 impl RangeLocks {
-    /// Grants the oldest request, if nothing that is held conflicts with it.
-    fn grant(&mut self) -> Option<Client> {
+    fn remove_dead(&mut self, has_failed: impl Fn(i32) -> bool) {
+        self.waiting.retain(|lock| !has_failed(lock.client.0));
+        let held = self.held.extract_if(.., |lock| has_failed(lock.client.0));
+        self.torn.extend(held.filter(|lock| lock.is_exclusive));
+    }
+
+    /// Answers the oldest request, if nothing that is held conflicts with it.
+    fn grant(&mut self) -> Option<(Client, u64)> {
         let conflict = |a: &RangeLock, b: &RangeLock| {
             (a.is_exclusive || b.is_exclusive)
                 && a.range.start < b.range.end
@@ -231,8 +269,11 @@ impl RangeLocks {
         let next =
             self.waiting.pop_front_if(|next| !self.held.iter().any(|held| conflict(held, next)))?;
         let client = next.client;
+        if !next.is_exclusive && self.torn.iter().any(|torn| conflict(torn, &next)) {
+            return Some((client, TORN));
+        }
         self.held.push(next);
-        Some(client)
+        Some((client, GRANTED))
     }
 }
 
@@ -247,13 +288,37 @@ mod tests {
         let request =
             |((range, is_exclusive), rank)| RangeLock { client: (rank, 0), range, is_exclusive };
         let waiting = requests.into_iter().zip(0..).map(request).collect();
-        let mut locks = RangeLocks { held: Vec::new(), waiting };
+        let mut locks = RangeLocks { waiting, ..RangeLocks::default() };
         let mut granted_after = |released: i32| {
             locks.held.retain(|lock| lock.client.0 != released);
-            Vec::from_iter(std::iter::from_fn(|| locks.grant()).map(|client| client.0))
+            Vec::from_iter(std::iter::from_fn(|| locks.grant()).map(|(client, _)| client.0))
         };
         assert_eq!(granted_after(-1), [0, 1, 2]);
         assert_eq!(granted_after(0), [0; 0]);
         assert_eq!(granted_after(1), [3, 4]);
+    }
+
+    #[test]
+    fn the_dead_lose_their_locks_and_what_one_was_writing_is_not_read() {
+        let requests = [
+            (0..10, true),
+            (20..30, false),
+            (0..40, true),
+            (9..11, false),
+            (0..30, true),
+            (10..40, false),
+        ];
+        let request =
+            |((range, is_exclusive), rank)| RangeLock { client: (rank, 0), range, is_exclusive };
+        let waiting = requests.into_iter().zip(0..).map(request).collect();
+        let mut locks = RangeLocks { waiting, ..RangeLocks::default() };
+        while locks.grant().is_some() {}
+        locks.remove_dead(|rank| rank < 3);
+        assert_eq!(
+            [(); 3].map(|()| locks.grant()),
+            [Some(((3, 0), TORN)), Some(((4, 0), GRANTED)), None]
+        );
+        locks.held.clear();
+        assert_eq!(locks.grant(), Some(((5, 0), GRANTED)));
     }
 }

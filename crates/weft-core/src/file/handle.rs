@@ -80,6 +80,12 @@ async fn same(exchange: &Exchange<'_>, name: &str, value: Result<u64>) -> Result
     Ok(own)
 }
 
+/// Like [`Exchange::agree`], but a death does not hide that this rank's data was not stored.
+async fn agree_or_own(exchange: &Exchange<'_>, own: Result<()>) -> Result<()> {
+    let agreed = exchange.agree(own.clone()).await;
+    own.and(agreed)
+}
+
 /// Runs `work` on rank 0, and gives everyone its outcome.
 async fn on_first_rank(exchange: &Exchange<'_>, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
     let mut value = exchange.agree(if exchange.rank() == 0 { work() } else { Ok(0) }).await?;
@@ -156,15 +162,21 @@ impl File {
         let closed = self.collectively(async |exchange| {
             let synced = self.coherence.sync(&self.team, exchange, &self.storage, syncs).await;
             let closed = synced.and(self.storage.close()).and(self.require_no_split());
-            let closed = exchange.agree(closed).await;
+            let closed = agree_or_own(exchange, closed).await;
             if is_kept {
                 return closed;
             }
-            let deleted = if exchange.rank() == 0 { delete(self.storage.path()) } else { Ok(()) };
+            let deleted = if self.is_first_alive() { delete(self.storage.path()) } else { Ok(()) };
             closed.and(exchange.agree(deleted).await)
         });
         self.coordinator.close();
         closed
+    }
+
+    /// As far as this process knows.
+    fn is_first_alive(&self) -> bool {
+        let mut lower = self.team.local().peers().take(self.team.rank());
+        self.team.process().progress.with_engine(|engine| lower.all(|it| engine.has_failed(it)))
     }
 
     /// Waits for nonblocking transfers, whose requests the program may have freed.
@@ -227,11 +239,11 @@ impl File {
     pub fn sync(&self) -> Result<()> {
         self.finish_transfers();
         let (storage, unsynced) = (&self.storage, self.storage.take_unsynced());
-        self.collectively(async |exchange| {
+        let synced = self.collectively(async |exchange| {
             let synced = self.coherence.sync(&self.team, exchange, storage, unsynced).await;
-            exchange.agree(synced).await
-        })?;
-        self.coherence.revalidate(storage)
+            agree_or_own(exchange, synced).await
+        });
+        synced.and(self.coherence.revalidate(storage))
     }
 
     pub fn size(&self) -> Result<u64> {

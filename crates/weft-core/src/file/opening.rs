@@ -12,10 +12,10 @@ use crate::info::Info;
 use crate::{ErrorClass, Result, error};
 
 /// For a refusal that every rank has, and that no program expects: rank 0 shows it too, since a
-/// program that checks no code would go on and write nothing.
+/// program that checks no code would go on and write nothing. A death has had its own line.
 pub(super) fn reported<T>(team: &Team, agreed: Result<T>) -> Result<T> {
     agreed.inspect_err(|refusal| {
-        if team.rank() == 0 {
+        if team.rank() == 0 && !refusal.class().is_process_fault() {
             team.process()
                 .warn(&crate::Warning::FileCallFailed { error: refusal.message().to_owned() });
         }

@@ -11,6 +11,7 @@ use weft_transport::SharedMemory;
 
 use super::coordinator::Coordinator;
 use crate::collective::{Exchange, Team};
+use crate::roster::Roster;
 use crate::{Error, Result, error};
 
 /// Travels in place of a position, when the pointer cannot move as far as was asked.
@@ -56,7 +57,7 @@ impl SharedPointer {
         position: u64,
     ) -> Result<Self> {
         let pointer = match (hosts, team.size(), team.rank()) {
-            (1, 2.., _) => Self::Mapped(map(team, exchange, size_of::<u64>()).await?),
+            (1, 2.., _) => Self::Mapped(map(team, exchange, size_of::<u64>()).await?.0),
             (_, _, 1..) => Self::Remote,
             _ => Self::Owned(Arc::default()),
         };
@@ -106,16 +107,27 @@ impl SharedPointer {
 }
 
 /// Collective. Rank 0 makes `len` bytes of zeros, and the others map them.
-pub(super) async fn map(team: &Team, exchange: &Exchange<'_>, len: usize) -> Result<SharedMemory> {
+pub(super) async fn map(
+    team: &Team,
+    exchange: &Exchange<'_>,
+    len: usize,
+) -> Result<(SharedMemory, Roster)> {
     let (process, label) = (team.process(), team.context().0);
     let made = (team.rank() == 0).then(|| {
         let (memory, descriptor) = SharedMemory::create(len).map_err(unmappable)?;
         let mut others = team.local().peers().skip(1);
         others
             .try_for_each(|peer| process.peers.pass_descriptor(peer, label, descriptor.as_fd()))?;
-        Ok(memory)
+        Ok((memory, descriptor))
     });
-    let taken = || SharedMemory::open(team.take_descriptor(label)?.as_fd()).map_err(unmappable);
+    let taken = || {
+        let descriptor = team.take_descriptor(label)?;
+        Ok((SharedMemory::open(descriptor.as_fd()).map_err(unmappable)?, descriptor))
+    };
     let mapped = exchange.agree(made.transpose()).await?.map_or_else(taken, Ok);
-    exchange.agree(mapped).await
+    let is_tolerant = process.settings().general.fault_tolerance;
+    let joined = mapped.and_then(|(memory, descriptor)| {
+        Ok((memory, Roster::join(descriptor, team.rank(), is_tolerant).map_err(unmappable)?))
+    });
+    exchange.agree(joined).await
 }

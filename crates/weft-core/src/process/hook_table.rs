@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use foldhash::HashSet;
 use slab::Slab;
 
 use crate::engine::Engine;
@@ -21,13 +22,15 @@ pub trait ProgressHook: Any + Send {
 #[derive(Default)]
 pub struct HookTable {
     all: Slab<Box<dyn ProgressHook>>,
+    /// Those of them that only refuse latecomers. They are never removed.
+    pub dormant: HashSet<u32>,
     polls: u32,
 }
 
 impl HookTable {
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
+    /// Whether a hook has requests to expect, which the service thread should answer soon.
+    pub fn has_active(&self) -> bool {
+        self.all.len() > self.dormant.len()
     }
 
     /// Changes whenever a hook has had work.

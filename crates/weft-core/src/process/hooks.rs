@@ -32,11 +32,19 @@ impl Hooks {
         self.shared.with(|locked| work(locked.hooks.get(id), &mut locked.engine))
     }
 
+    /// Keeps a hook for life, and no longer hurries the service thread for it.
+    pub fn make_dormant(&self, id: HookId) {
+        self.shared.with(|locked| {
+            locked.hooks.dormant.insert(id.index);
+            self.shared.has_hooks.store(locked.hooks.has_active(), Relaxed);
+        });
+    }
+
     /// The hook must have no request in flight.
     pub fn remove(&self, id: HookId) -> Box<dyn ProgressHook> {
         self.shared.with(|locked| {
             let hook = locked.hooks.remove(id);
-            self.shared.has_hooks.store(!locked.hooks.is_empty(), Relaxed);
+            self.shared.has_hooks.store(locked.hooks.has_active(), Relaxed);
             hook
         })
     }

@@ -7,14 +7,14 @@ use std::task::Poll;
 use weft_transport::Memory;
 
 use super::Window;
-use super::action::Operands;
+use super::action::{Operands, may_tear};
 use super::operation::{Operation, Target};
-use super::state::{Started, Ticket};
-use crate::Result;
+use super::state::{Loss, Started, Ticket};
 use crate::datatype::{Buffer, Element};
 use crate::engine::{Request, Status};
 use crate::mutex::lock;
 use crate::op::{Builtin, Kernel};
+use crate::{Error, Result};
 
 /// An operation that has been issued. The default is one that is also complete.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +31,7 @@ impl Window {
             let target = self.parts.locate(rank, location);
             let target = target.ok_or_else(|| operation.target.outside(&self.parts))?;
             // SAFETY: `locate` has found the operation's target in a mapped part.
-            unsafe { operation.apply(&self.parts, target) };
+            unsafe { operation.apply(&self.parts, target) }.ok_or_else(|| self.spoiled(rank))?;
         }
         Ok(Issued(None))
     }
@@ -41,11 +41,13 @@ impl Window {
         if let Some(fetch) = operation.wider_fetch() {
             self.finish(self.issue_through_state(fetch)?.0.into_iter().collect())?;
         }
-        Ok(Issued(match self.with_state(|state, engine| state.issue(engine, &operation))? {
+        let started = self.with_state(|state, engine| state.issue(engine, &operation));
+        Ok(Issued(match started.map_err(|error| self.announced(error))? {
             Started::Empty => None,
             Started::Mapped(target) => {
                 // SAFETY: `State::issue` has found the operation's target in a mapped part.
-                unsafe { operation.apply(&self.parts, target) };
+                unsafe { operation.apply(&self.parts, target) }
+                    .ok_or_else(|| self.spoiled(operation.target.rank))?;
                 None
             }
             Started::Queued(ticket) => Some(ticket),
@@ -54,6 +56,11 @@ impl Window {
                 None
             }
         }))
+    }
+
+    #[cold]
+    fn spoiled(&self, rank: usize) -> Error {
+        self.announced(Loss::Spoiled.error(rank))
     }
 
     /// A get-accumulate of one element, if loads and stores can do it now. After false, nothing
@@ -85,17 +92,18 @@ impl Window {
             let old = &mut old[..len];
             // SAFETY: the conditions above put the element in the part. The kernel is for its type,
             // of which each buffer holds one.
-            unsafe {
-                control.atomically(
+            return unsafe {
+                let applied = control.atomically(
+                    &self.parts.roster,
+                    may_tear(op, datatype, len),
                     #[inline(always)]
                     || {
                         element.read(old);
                         kernel.on_host(data, element, element);
                     },
                 );
-                result.write(old);
-            }
-            return true;
+                applied.map(|()| result.write(old)).is_some()
+            };
         }
         false
     }

@@ -12,13 +12,14 @@ use super::control::Control;
 use super::hints::Hints;
 use super::parts::{Flavor, Parts};
 use super::state::State;
-use super::survey::{PartInfo, Survey};
+use super::survey::{PartInfo, Survey, allgather_on_host};
 use crate::comm::Comm;
-use crate::engine::{Request, Status};
+use crate::engine::{Context, HookId, Request, Status};
 use crate::environment::asked_alignment;
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::process::each_turn;
+use crate::roster::Roster;
 use crate::{Result, error};
 
 impl Window {
@@ -66,36 +67,24 @@ impl Window {
         if !memory.is_host() {
             weft_cuda::wait_for_program();
         }
-        let comm = comm.dup(&Info::new())?;
-        let process = comm.process();
-        let is_noncontiguous =
-            flavor != Flavor::Shared || info.parse("alloc_shared_noncontig") == Some(true);
-        let own = PartInfo {
-            rank: comm.rank() as u32,
-            size: memory.len(),
-            displacement_unit,
-            alignment: asked_alignment(info),
-            host: process.locality.host_id,
-            is_noncontiguous: is_noncontiguous.into(),
+        let (parent, comm) = (comm.team().context(), comm.dup(&Info::new())?);
+        let (parts, first_used) = match find_parts(&comm, flavor, (memory, displacement_unit), info)
+        {
+            Ok((parts, first_used)) => (Arc::new(parts), first_used),
+            // Others may have got their windows before they heard of a death.
+            Err(error) if comm.team().health().is_broken() => {
+                let hook = add_state(&comm, parent, Arc::new(Parts::vacant(comm.rank())));
+                comm.process().hooks.make_dormant(hook);
+                return Err(error);
+            }
+            Err(error) => return Err(error),
         };
-        let maps_host = matches!(flavor, Flavor::Allocate | Flavor::Shared);
-        let survey = process.progress.block_on(Survey::take(&comm, own, maps_host))?;
-        let parts = Arc::new(match maps_host {
-            true => map_host(&comm, flavor, &survey)?,
-            // SAFETY: `create` demands that of the memory, and a dynamic window's is empty.
-            false => unsafe { Parts::private(flavor, survey.table(), comm.rank(), memory) },
-        });
-        let team = comm.team();
-        // SAFETY: the process keeps a hook until `close` removes it, or its engine is gone.
-        let state =
-            unsafe { State::new(team.context(), team.local().clone(), comm.rank(), parts.clone()) };
         Ok(Arc::new(Self {
-            hook: process.hooks.add(Box::new(state)),
+            hook: add_state(&comm, parent, parts.clone()),
             comm,
             parts,
-            first_used: survey.summary.first_used(),
+            first_used,
             is_freed: Mutex::new(false),
-            bypasses_state: false.into(),
             has_device_memory: (!memory.is_host()).into(),
             mapped_flushes: 0.into(),
             attributes: Attributes::new(),
@@ -112,9 +101,10 @@ impl Window {
     /// Returns once no process can reach this one's memory. Call it once, when the window is idle.
     pub fn free(&self) -> Result<()> {
         let flushed = self.finish(self.with_state(State::drain));
-        self.barrier()?;
-        self.process().progress.wait_until(|| self.close());
-        flushed
+        let met = self.barrier();
+        self.leave_unless(&met);
+        self.process().progress.wait_until(|| self.close(&met));
+        met.and(flushed)
     }
 
     /// The nonblocking form of [`Self::free`], which matches only itself.
@@ -125,19 +115,73 @@ impl Window {
         process.requests.spawn(context, async move {
             let flushed =
                 each_turn(|| self.with_state(|state, engine| state.test(engine, &mut drain))).await;
-            reservation.exchange().barrier().await?;
-            each_turn(|| self.close()).await;
-            flushed.map(|()| Status::EMPTY)
+            let met = reservation.exchange().barrier().await;
+            self.leave_unless(&met);
+            each_turn(|| self.close(&met)).await;
+            met.and(flushed).map(|()| Status::EMPTY)
         })
     }
 
-    /// `None` while replies are still being sent.
-    fn close(&self) -> Option<()> {
+    /// Unless all ranks have `met` in the barrier, some may go on using the window. Its state then
+    /// stays, to refuse them.
+    fn leave_unless(&self, met: &Result<()>) {
+        if met.is_err() {
+            self.with_state(State::leave);
+            self.process().hooks.make_dormant(self.hook);
+        }
+    }
+
+    /// `None` while replies are still being sent, or a key is still out.
+    fn close(&self, met: &Result<()>) -> Option<()> {
+        if met.is_err() {
+            return self.with_state(|state, _| state.has_left()).then_some(());
+        }
         self.with_state(State::close).then(|| {
             *lock(&self.is_freed) = true;
             self.process().hooks.remove(self.hook);
         })
     }
+}
+
+/// Collective. Also returns the lowest rank whose part is not empty.
+fn find_parts(
+    comm: &Comm,
+    flavor: Flavor,
+    (memory, displacement_unit): (Memory, usize),
+    info: &Info,
+) -> Result<(Parts, Option<usize>)> {
+    let process = comm.process();
+    let is_noncontiguous =
+        flavor != Flavor::Shared || info.parse("alloc_shared_noncontig") == Some(true);
+    let own = PartInfo {
+        rank: comm.rank() as u32,
+        size: memory.len(),
+        displacement_unit,
+        alignment: asked_alignment(info),
+        host: process.locality.host_id,
+        is_noncontiguous: is_noncontiguous.into(),
+    };
+    let maps_host = matches!(flavor, Flavor::Allocate | Flavor::Shared);
+    let survey = process.progress.block_on(Survey::take(comm, own, maps_host))?;
+    let parts = match maps_host {
+        true => map_host(comm, flavor, &survey)?,
+        // SAFETY: `create` demands that of the memory, and a dynamic window's is empty.
+        false => unsafe { Parts::private(flavor, survey.table(), comm.rank(), memory) },
+    };
+    Ok((parts, survey.summary.first_used()))
+}
+
+/// Starts to serve the other ranks. `parent` is the context from which `comm` was duplicated.
+fn add_state(comm: &Comm, parent: Context, parts: Arc<Parts>) -> HookId {
+    let (team, process) = (comm.team(), comm.process());
+    // SAFETY: the process keeps a hook until `close` removes it, or its engine is gone.
+    let mut state = unsafe { State::new(team.context(), team.local().clone(), comm.rank(), parts) };
+    if process.settings().general.fault_tolerance {
+        state.tolerate_failures(parent);
+    }
+    let hook = process.hooks.add(Box::new(state));
+    process.hooks.with(hook, State::handle_failures);
+    hook
 }
 
 /// A part that has a size, and no address yet.
@@ -164,7 +208,7 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
     let leader =
         |run: &Range<usize>| run.clone().find(|&it| infos[it].size > 0).unwrap_or(run.start);
     let mut starts = vec![0; infos.len()];
-    let mut end = infos.len() * size_of::<Control>();
+    let mut end = Parts::header_len(infos.len());
     for run in runs.clone() {
         end = end.checked_next_multiple_of(page).unwrap_or(usize::MAX);
         for index in run.clone() {
@@ -189,22 +233,25 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
                 descriptor.as_fd(),
             )?;
         }
-        Ok(mapping)
+        Ok((mapping, descriptor))
     });
     let exchange = comm.team().begin();
     let opened = match process.progress.block_on(exchange.agree(made.transpose()))? {
-        Some(mapping) => Ok(mapping),
+        Some(made) => Ok(made),
         None => (comm.team().take_descriptor(label))
-            .and_then(|it| SharedMemory::open(it.as_fd()).map_err(no_memory)),
+            .and_then(|it| Ok((SharedMemory::open(it.as_fd()).map_err(no_memory)?, it))),
     };
-    let mapping = process.progress.block_on(exchange.agree(opened))?;
+    let is_tolerant = process.settings().general.fault_tolerance;
+    let joined = opened.and_then(|(mapping, descriptor)| {
+        Ok((mapping, Roster::join(descriptor, own, is_tolerant).map_err(no_memory)?))
+    });
+    let (mapping, roster) = process.progress.block_on(exchange.agree(joined))?;
 
     // Each process has the mapping at an address of its own, so only a run's leader knows how far
     // the run must move into the room that was left behind it.
     if summary.greatest_alignment > page {
         let shift = (mapping.address().addr() + starts[own]).wrapping_neg() % infos[own].alignment;
-        let host = process.progress.block_on(comm.split_by_host())?;
-        let shifts = process.progress.block_on(host.team().begin().allgather_value(shift))?;
+        let shifts = process.progress.block_on(allgather_on_host(comm, shift))?;
         for run in runs {
             let shift = shifts[leader(&run)];
             starts[run].iter_mut().for_each(|start| *start += shift);
@@ -221,5 +268,5 @@ fn map_host(comm: &Comm, flavor: Flavor, survey: &Survey) -> Result<Parts> {
         part.control = mapping.address().cast::<Control>().wrapping_add(index);
     }
     // SAFETY: `end`, the length of the mapping, has room for every part and its control words.
-    Ok(unsafe { Parts::shared(flavor, parts, mapping) })
+    Ok(unsafe { Parts::shared(flavor, parts, (mapping, roster), infos.len()) })
 }

@@ -20,6 +20,7 @@ mod action;
 mod control;
 mod create;
 mod hints;
+mod ledger;
 mod operation;
 mod parts;
 mod state;
@@ -47,7 +48,7 @@ use crate::group::Group;
 use crate::info::{Attributes, Info, Name};
 use crate::mutex::lock;
 use crate::process::{Process, ProgressHook};
-use crate::{Result, error};
+use crate::{Error, ErrorClass, Result, error};
 
 pub struct Window {
     /// A duplicate that only this window uses.
@@ -59,9 +60,6 @@ pub struct Window {
     hook: HookId,
     /// Taken before the engine's lock.
     is_freed: Mutex<bool>,
-    /// The epoch is `lock_all`'s and the window is not dynamic, so an operation on a mapped target
-    /// needs nothing from the state.
-    bypasses_state: AtomicBool,
     has_device_memory: AtomicBool,
     /// Threads may lose counts.
     mapped_flushes: AtomicU32,
@@ -73,6 +71,10 @@ pub struct Window {
 impl ProgressHook for State {
     fn poll(&mut self, engine: &mut Engine, id: HookId) {
         State::poll(self, engine, id);
+    }
+
+    fn peers_failed(&mut self, engine: &mut Engine, _: HookId) {
+        self.handle_failures(engine);
     }
 }
 
@@ -86,10 +88,18 @@ impl Window {
         self.process().hooks.with(self.hook, work)
     }
 
+    #[cold]
+    fn announced(&self, error: Error) -> Error {
+        if error.class() == ErrorClass::ProcFailed {
+            self.team().await_failure();
+        }
+        error
+    }
+
     /// The control words of `rank`, if loads and stores may reach it without asking the state.
     #[inline(always)]
     fn locked_and_mapped(&self, rank: usize) -> Option<&Control> {
-        self.parts.control(rank).filter(|_| self.bypasses_state.load(Relaxed))
+        self.parts.control(rank).filter(|_| self.parts.bypasses_state())
     }
 
     /// The context of the window's requests.

@@ -7,6 +7,7 @@ use super::control::Control;
 use super::parts::{Flavor, Location, Parts};
 use crate::datatype::{Buffer, Class, Datatype};
 use crate::op::Builtin;
+use crate::roster::Roster;
 use crate::{Error, Result, error};
 
 /// A target buffer. `rank` is one of the window's, and `packed_len` accepts `count`.
@@ -189,14 +190,15 @@ impl<'a> Operation<'a> {
         operands
     }
 
-    /// Carries out the whole operation with loads and stores.
+    /// Carries out the whole operation with loads and stores. `None` if the part is spoiled.
     ///
     /// # Safety
     /// `target` is the operation's target buffer, and has been found to lie in one of `parts`.
     #[inline(always)]
-    pub unsafe fn apply(&self, parts: &Parts, target: Buffer) {
+    pub unsafe fn apply(&self, parts: &Parts, target: Buffer) -> Option<()> {
         let Self { action, data, result, len, .. } = *self;
-        let control = parts.control(self.target.rank).expect("the target is mapped");
+        let control =
+            (parts.control(self.target.rank).expect("the target is mapped"), &parts.roster);
         // SAFETY: the target is window memory, and the other buffers are lent to the operation and
         // cover `len`. Fetched data passes through `fetched`, since `result` may be `data`.
         unsafe {
@@ -206,18 +208,19 @@ impl<'a> Operation<'a> {
                 (Action::CompareAndSwap, ..) => {
                     let mut fetched = Operands::default();
                     let fetched = &mut fetched[..len];
-                    action.apply(control, target, 0, &self.operands()[..2 * len], fetched);
+                    action.apply(control, target, 0, &self.operands()[..2 * len], fetched)?;
                     result.unpack(0, fetched);
                 }
                 (_, Some(data), Some(result)) if len <= size_of::<Operands>() => {
                     let mut fetched = Operands::default();
                     let fetched = &mut fetched[..action.fetched_len(len)];
-                    action.apply(control, target, 0, &data[..action.data_len(len)], fetched);
+                    action.apply(control, target, 0, &data[..action.data_len(len)], fetched)?;
                     result.write(fetched);
                 }
-                _ => accumulate_in_fragments(action, control, [data, result, target], len),
+                _ => accumulate_in_fragments(action, control, [data, result, target], len)?,
             }
         }
+        Some(())
     }
 }
 
@@ -226,10 +229,10 @@ impl<'a> Operation<'a> {
 #[inline(never)]
 unsafe fn accumulate_in_fragments(
     action: Action,
-    control: &Control,
+    control: (&Control, &Roster),
     [data, result, target]: [Buffer; 3],
     len: usize,
-) {
+) -> Option<()> {
     // Each copy of device memory has a long latency.
     let is_host = [data, result, target].iter().all(Buffer::is_host);
     let fragment_len = action.fragment_len(target.datatype()) * if is_host { 1 } else { 128 };
@@ -249,10 +252,11 @@ unsafe fn accumulate_in_fragments(
                     &packed[..]
                 }
             };
-            action.apply(control, target, offset, fragment, &mut fetched);
+            action.apply(control, target, offset, fragment, &mut fetched)?;
             result.unpack(offset, &fetched);
         }
     }
+    Some(())
 }
 
 /// As with a send and a receive, the data may be shorter than the room for it.

@@ -3,12 +3,15 @@
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use weft_transport::{Memory, Pointer, SharedMemory};
 
 use super::control::Control;
+use super::ledger::Ledger;
 use super::table::PartTable;
 use crate::datatype::{Buffer, Datatype};
+use crate::roster::Roster;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
@@ -43,15 +46,25 @@ impl Part {
 
 /// Owns the parts' control words, and any memory that Weft allocated.
 enum Backing {
-    Private { _control: Arc<Control> },
-    Shared { _mapping: SharedMemory },
+    Private {
+        _control: Arc<Control>,
+    },
+    /// It starts with the control words of `sharers` parts, and then their ledgers.
+    Shared {
+        mapping: SharedMemory,
+        sharers: usize,
+    },
 }
 
-/// The parts of all processes. Nothing in it changes, so it needs no lock.
+/// The parts of all processes. No part changes, so it needs no lock.
 pub struct Parts {
     pub(super) flavor: Flavor,
     pub(super) all: PartTable,
-    _backing: Backing,
+    pub(super) roster: Roster,
+    /// The epoch is `lock_all`'s, the window is not dynamic and no target is lost. So an operation on
+    /// a mapped target needs nothing from the state.
+    bypasses_state: AtomicBool,
+    backing: Backing,
 }
 
 // SAFETY: the control pointers lead to atomics that the backing owns.
@@ -73,13 +86,70 @@ impl Parts {
         let (control, mut all) = (Arc::<Control>::default(), all.into());
         let own = all.get_mut(rank);
         (own.base, own.size, own.control) = (memory.start(), memory.len(), Arc::as_ptr(&control));
-        Self { flavor, all, _backing: Backing::Private { _control: control } }
+        let (roster, bypasses_state) = Default::default();
+        Self {
+            flavor,
+            all,
+            roster,
+            bypasses_state,
+            backing: Backing::Private { _control: control },
+        }
+    }
+
+    /// What is left of a window that `rank` has left: an empty part that nobody can lock.
+    pub(super) fn vacant(rank: usize) -> Self {
+        let all = PartTable::sparse(vec![(rank, Part::unmapped(0, 1))], Part::unmapped(0, 1));
+        // SAFETY: the part has no bytes.
+        let parts = unsafe { Self::private(Flavor::Create, all, rank, Memory::EMPTY) };
+        parts.control(rank).inspect(|control| control.spoil());
+        parts
+    }
+
+    /// The bytes that a mapping has before the first of `sharers` parts.
+    pub(super) fn header_len(sharers: usize) -> usize {
+        sharers * (size_of::<Control>() + sharers * size_of::<AtomicU32>())
     }
 
     /// # Safety
-    /// Every mapped part, and its control words, lie in `mapping`.
-    pub(super) unsafe fn shared(flavor: Flavor, all: PartTable, mapping: SharedMemory) -> Self {
-        Self { flavor, all, _backing: Backing::Shared { _mapping: mapping } }
+    /// Every mapped part lies in `mapping`, behind [`Self::header_len`]. Their control words are at
+    /// its start.
+    pub(super) unsafe fn shared(
+        flavor: Flavor,
+        all: PartTable,
+        (mapping, roster): (SharedMemory, Roster),
+        sharers: usize,
+    ) -> Self {
+        let backing = Backing::Shared { mapping, sharers };
+        Self { flavor, all, roster, bypasses_state: false.into(), backing }
+    }
+
+    #[inline(always)]
+    pub(super) fn bypasses_state(&self) -> bool {
+        self.bypasses_state.load(Relaxed)
+    }
+
+    pub(super) fn set_bypass(&self, is_allowed: bool) {
+        self.bypasses_state.store(is_allowed && self.flavor != Flavor::Dynamic, Relaxed);
+    }
+
+    /// The place of a mapped part among those of this host.
+    pub(super) fn index_of(&self, rank: usize) -> usize {
+        let Backing::Shared { mapping, .. } = &self.backing else { return 0 };
+        (self.all.get(rank).control.addr() - mapping.address().addr()) / size_of::<Control>()
+    }
+
+    /// `None` unless the part of `rank` is mapped here.
+    pub(super) fn ledger(&self, rank: usize) -> Option<Ledger<'_, Roster>> {
+        let control = self.control(rank)?;
+        let entries = match self.backing {
+            // SAFETY: the header has a row of atomics for each part, behind the control words.
+            Backing::Shared { ref mapping, sharers } if self.roster.is_tolerant() => unsafe {
+                let rows = mapping.address().cast::<Control>().add(sharers).cast::<AtomicU32>();
+                std::slice::from_raw_parts(rows.add(self.index_of(rank) * sharers), sharers)
+            },
+            _ => &[],
+        };
+        Some(Ledger { control, entries, sharers: &self.roster })
     }
 
     /// `None` unless the part of `rank` is mapped here. This process's own always is.

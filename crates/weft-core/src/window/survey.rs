@@ -1,11 +1,14 @@
 //! What the processes tell each other when they make a window.
 
+use std::future::poll_fn;
+use std::pin::pin;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::parts::Part;
 use super::table::PartTable;
 use crate::Result;
-use crate::collective::widen;
+use crate::collective::{Plain, widen};
 use crate::comm::Comm;
 
 /// It is short enough to travel in one cache line.
@@ -97,7 +100,7 @@ impl Survey {
             if summary.units[0] < summary.units[1] || (maps_host && summary.is_on_one_host()) {
                 exchange.allgather_value(own).await?
             } else if maps_host {
-                comm.split_by_host().await?.team().begin().allgather_value(own).await?
+                allgather_on_host(comm, own).await?
             } else {
                 vec![own]
             };
@@ -111,4 +114,19 @@ impl Survey {
         let unlisted = Part::unmapped(self.summary.greatest_size, self.summary.units[1].max(1));
         PartTable::sparse(self.listed.iter().map(part).collect(), unlisted)
     }
+}
+
+/// Collective. Gives the values of this host's processes, and is polled at every turn.
+pub async fn allgather_on_host<T: Plain>(comm: &Comm, value: T) -> Result<Vec<T>> {
+    let host = comm.split_by_host().await?;
+    let exchange = host.team().begin();
+    let mut gather = pin!(exchange.allgather_value(value));
+    let gathered = poll_fn(|task| {
+        // A death on another host may have kept a neighbour from ending the split.
+        if comm.team().health().is_broken() {
+            comm.process().progress.with_engine(|it| it.close_context(host.team().context()));
+        }
+        gather.as_mut().poll(task)
+    });
+    gathered.await.or_else(|error| comm.team().check().and(Err(error)))
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::fence;
 
 use super::Window;
 use super::control::LockKind;
-use super::parts::Flavor;
 use super::state::{State, Wait};
 use crate::engine::Engine;
 use crate::group::Group;
@@ -60,12 +59,12 @@ impl Window {
 
     pub fn lock_all(&self, is_checked: bool) -> Result<()> {
         self.run(|state, _| state.lock_all(is_checked))?;
-        self.bypasses_state.store(self.flavor() != Flavor::Dynamic, Relaxed);
+        self.with_state(|state, _| state.allow_bypass());
         Ok(())
     }
 
     pub fn unlock_all(&self) -> Result<()> {
-        self.bypasses_state.store(false, Relaxed);
+        self.parts.set_bypass(false);
         self.run(State::unlock_all)
     }
 
@@ -123,7 +122,7 @@ impl Window {
     }
 
     fn run(&self, call: impl FnOnce(&mut State, &mut Engine) -> Result<Wait>) -> Result<()> {
-        self.finish(self.with_state(call)?)
+        self.finish(self.with_state(call).map_err(|error| self.announced(error))?)
     }
 
     /// Waits until a call has ended, and orders loads and stores.
@@ -134,6 +133,7 @@ impl Window {
         self.process()
             .progress
             .wait_until(|| self.with_state(|state, engine| state.test(engine, &mut wait)))
+            .map_err(|error| self.announced(error))
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {

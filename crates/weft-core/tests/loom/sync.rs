@@ -16,6 +16,9 @@ pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 pub use loom::sync::{Mutex, MutexGuard};
 pub use loom::thread::yield_now;
 
+/// More would only repeat states.
+pub const SPINS: u32 = 1;
+
 const THREADS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -11,8 +11,8 @@ use loom::sync::mpsc::{self, Receiver, Sender};
 use crate::control::LockKind::{self, Exclusive, Shared};
 use crate::control::LockRequest::{self, InTurn, Nested};
 use crate::control::{Control, LockQueue};
-use crate::model;
 use crate::sync::UnsafeCell;
+use crate::{Sharer, model};
 
 /// Loom's threads share one real thread, so an `Rc` can hold it.
 struct Part {
@@ -78,7 +78,7 @@ impl Epoch {
     }
 
     fn kind(self) -> LockKind {
-        if self.request() == InTurn(Exclusive) { Exclusive } else { Shared }
+        self.request().kind()
     }
 
     fn run(self, rank: usize, part: &Part, target: &Sender<Message>, grants: &Receiver<()>) {
@@ -113,7 +113,7 @@ fn serve(part: &Part, messages: &Receiver<Message>, grants: &[Sender<()>]) {
                 continue;
             }
         }
-        while let Some(origin) = queue.grant(&part.control) {
+        while let Some((origin, _)) = queue.grant(&part.control) {
             grants[origin].send(()).unwrap();
         }
     }
@@ -170,7 +170,9 @@ fn accumulates_under_a_shared_lock_are_atomic() {
     fn accumulate(part: &Part) -> u32 {
         let mut fetched = 0;
         assert!(part.control.try_lock(LockRequest::new(Shared, false)));
-        part.control.atomically(|| fetched = part.fetch_and_increment());
+        part.control
+            .atomically(&Sharer(1), false, || fetched = part.fetch_and_increment())
+            .unwrap();
         assert!(!part.control.unlock(Shared));
         fetched
     }
@@ -192,7 +194,7 @@ fn a_waiter_bars_new_requests_and_is_announced_by_the_last_unlock() {
         queue.push(&control, 7, InTurn(Exclusive));
         assert!(queue.grant(&control).is_none() && !lock(Shared));
         assert!(!control.unlock(Shared) && control.unlock(Shared));
-        assert!(!lock(Exclusive) && queue.grant(&control) == Some(7));
+        assert!(!lock(Exclusive) && queue.grant(&control) == Some((7, Exclusive)));
         assert!(!lock(Shared) && !control.unlock(Exclusive) && lock(Shared));
     });
 }
@@ -207,9 +209,12 @@ fn a_nested_request_waits_only_for_an_exclusive_holder() {
             assert_eq!(queue.grant(&control), None);
         }
         assert!(control.unlock(Exclusive));
-        assert_eq!([(); 3].map(|()| queue.grant(&control)), [Some(1), Some(3), None]);
+        assert_eq!(
+            [(); 3].map(|()| queue.grant(&control)),
+            [Some((1, Shared)), Some((3, Shared)), None]
+        );
         assert!(control.try_lock(Nested));
         assert_eq!([(); 3].map(|()| control.unlock(Shared)), [false, false, true]);
-        assert_eq!(queue.grant(&control), Some(2));
+        assert_eq!(queue.grant(&control), Some((2, Exclusive)));
     });
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::Request;
+use super::signals::Signals;
 use crate::window::control::LockKind;
 use crate::{Result, error};
 
@@ -31,8 +31,8 @@ pub enum AccessEpoch {
 #[derive(Default)]
 pub struct Epochs {
     pub access: AccessEpoch,
-    /// In an exposure epoch, a receive for each origin that has not completed.
-    pub exposure: Option<Vec<Request>>,
+    /// In an exposure epoch, the completes that it waits for.
+    pub exposure: Option<Signals>,
 }
 
 impl Epochs {

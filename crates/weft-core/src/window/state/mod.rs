@@ -6,7 +6,10 @@
 
 mod attached;
 mod epoch;
+mod failure;
+mod locks;
 mod origin;
+mod signals;
 mod synchronize;
 mod target;
 mod wire;
@@ -17,8 +20,9 @@ use std::task::Waker;
 use weft_transport::{Memory, Transport};
 
 use self::epoch::Epochs;
-pub use self::origin::Ticket;
+use self::failure::Tolerance;
 use self::origin::{Entry, OriginSide, QueuedOperation};
+pub use self::origin::{Loss, Ticket};
 pub use self::synchronize::Wait;
 use self::target::TargetSide;
 use self::wire::{Owner, Wire};
@@ -36,6 +40,7 @@ pub struct State {
     epochs: Epochs,
     origin: OriginSide,
     target: TargetSide,
+    tolerance: Option<Tolerance>,
 }
 
 /// What has become of an operation.
@@ -62,6 +67,7 @@ impl State {
             origin: OriginSide::default(),
             target: TargetSide::new(parts.clone()),
             parts,
+            tolerance: None,
         }
     }
 
@@ -69,7 +75,13 @@ impl State {
     pub fn poll(&mut self, engine: &mut Engine<impl Transport>, hook: HookId) {
         self.wire.hook = hook;
         match Owner::of(hook) {
-            Owner::TargetSide => self.target.poll(engine, &mut self.wire),
+            Owner::TargetSide => {
+                self.target.poll(engine, &mut self.wire);
+                while let Some(rank) = self.target.leavers.pop() {
+                    self.lose(engine, rank, Loss::Spoiled);
+                    self.submit(engine, rank, Entry::ReturnKey);
+                }
+            }
             Owner::Queue(rank) => self.origin.poll(engine, &mut self.wire, rank),
         }
     }
@@ -80,6 +92,7 @@ impl State {
         operation: &Operation<'a>,
     ) -> Result<Started<'a>> {
         let (rank, is_dynamic) = (operation.target.rank, self.parts.flavor == Flavor::Dynamic);
+        self.require_reachable(rank)?;
         if self.epochs.admit(rank)? {
             self.submit(engine, rank, Entry::Lock(LockRequest::Nested));
         }
@@ -127,15 +140,20 @@ impl State {
         }
     }
 
-    /// Fails while an epoch is open, in which the window must not be freed.
+    /// Fails while an epoch is open, in which the window must not be freed. After a death it may be.
     pub fn require_no_epoch(&self) -> Result<()> {
+        if self.is_broken() {
+            return Ok(());
+        }
         self.epochs.require_no_access().and(self.epochs.require_no_exposure())
     }
 
-    /// The first step of freeing the window. A barrier follows it, and then [`Self::close`].
+    /// The first step of freeing the window. A barrier follows it, and then [`Self::close`], or
+    /// [`Self::leave`] if the barrier fails.
     pub fn drain(&mut self, engine: &mut Engine<impl Transport>) -> Wait {
-        let ranks = self.origin.busy().to_vec();
-        ranks.into_iter().map(|rank| self.submit(engine, rank, Entry::Flush)).collect()
+        let (mut wait, ranks) = (self.wind_up(engine), self.origin.busy().to_vec());
+        wait.extend(ranks.into_iter().map(|rank| self.submit(engine, rank, Entry::Flush)));
+        wait
     }
 
     /// False while the engine still has requests of this window.

@@ -8,8 +8,9 @@ use weft_transport::Transport;
 use super::State;
 use super::epoch::{AccessEpoch, Hold};
 use super::origin::{Entry, Ticket};
+use super::signals::Signals;
 use super::wire::Lane;
-use crate::engine::{Engine, Request};
+use crate::engine::Engine;
 use crate::window::control::{LockKind, LockRequest};
 use crate::{Error, Result, error};
 
@@ -28,11 +29,19 @@ enum Next {
     #[default]
     Nothing,
     /// Wait for each target's post.
-    AwaitPosts(Vec<Request>),
+    AwaitPosts(Signals),
     /// Tell each target that the access epoch is complete.
     SendCompletes(BTreeSet<usize>),
     /// Take these shared locks one after another, from the back.
     Lock(Vec<usize>),
+    /// Use the lock of this target, or close the epoch again if it was refused.
+    Enter(usize, LockKind),
+}
+
+impl Extend<Ticket> for Wait {
+    fn extend<I: IntoIterator<Item = Ticket>>(&mut self, tickets: I) {
+        self.tickets.extend(tickets);
+    }
 }
 
 impl FromIterator<Ticket> for Wait {
@@ -55,10 +64,16 @@ impl State {
             }
             match &mut wait.next {
                 Next::Nothing => {}
-                Next::AwaitPosts(posts) => have_arrived(engine, posts).then_some(())?,
+                Next::AwaitPosts(posts) if self.is_interrupted(engine) => {
+                    self.epochs.access = AccessEpoch::None;
+                    return Some(Err(interrupt(engine, posts)));
+                }
+                // The living targets wait for the epoch's end, so that is what reports a dead one.
+                Next::AwaitPosts(posts) => _ = posts.test(engine)?,
                 Next::SendCompletes(targets) => {
                     for rank in std::mem::take(targets) {
                         self.wire.signal(engine, Lane::Complete, rank);
+                        wait.error = wait.error.take().or(self.require_reachable(rank).err());
                     }
                 }
                 Next::Lock(ranks) => {
@@ -67,6 +82,19 @@ impl State {
                         wait.tickets.extend(self.acquire(engine, rank, request));
                         continue;
                     }
+                    // A lost target fails its own operations, and not the epoch.
+                    if let (Some(_), AccessEpoch::LockAll { locked, .. }) =
+                        (wait.error.take(), &mut self.epochs.access)
+                    {
+                        locked.retain(|&rank| self.origin.require_reachable(rank).is_ok());
+                    }
+                }
+                &mut Next::Enter(rank, _) if wait.error.is_some() => {
+                    _ = self.epochs.remove_lock(rank)
+                }
+                &mut Next::Enter(rank, kind) => {
+                    let ledger = self.parts.ledger(rank).filter(|_| kind == LockKind::Exclusive);
+                    ledger.inspect(|ledger| ledger.enter());
                 }
             }
             return Some(wait.error.take().map_or(Ok(()), Err));
@@ -101,8 +129,7 @@ impl State {
             self.epochs.require_no_access()?;
             self.epochs.access = AccessEpoch::None;
         }
-        let expect = |&rank| self.wire.expect_signal(engine, Lane::Complete, rank);
-        self.epochs.exposure = Some(origins.iter().map(expect).collect());
+        self.epochs.exposure = Some(Signals::expect(engine, &self.wire, Lane::Complete, origins));
         if is_checked {
             origins.iter().for_each(|&rank| self.wire.signal(engine, Lane::Post, rank));
         }
@@ -118,8 +145,8 @@ impl State {
     ) -> Result<Wait> {
         self.epochs.require_no_access()?;
         self.epochs.access = AccessEpoch::Start(targets.iter().copied().collect());
-        let expect = |&rank| self.wire.expect_signal(engine, Lane::Post, rank);
-        let posts = targets.iter().filter(|_| is_checked).map(expect).collect();
+        let posts =
+            Signals::expect(engine, &self.wire, Lane::Post, if is_checked { targets } else { &[] });
         Ok(Wait { next: Next::AwaitPosts(posts), ..Wait::default() })
     }
 
@@ -132,13 +159,19 @@ impl State {
         Ok(Wait { next, ..self.flush_all(engine) })
     }
 
-    /// Ends the exposure epoch if all its origins have completed.
+    /// Ends the exposure epoch if all its origins have completed or died.
     pub fn test_exposure(&mut self, engine: &mut Engine<impl Transport>) -> Result<bool> {
-        let exposure = &mut self.epochs.exposure;
-        if exposure.is_none() {
+        let is_interrupted = self.is_interrupted(engine);
+        let Some(completes) = &mut self.epochs.exposure else {
             return Err(error!(RmaSync, "win is in no epoch that MPI_Win_post opened"));
-        }
-        Ok(exposure.take_if(|completes| have_arrived(engine, completes)).is_some())
+        };
+        let ended = if is_interrupted {
+            Some(Err(interrupt(engine, completes)))
+        } else {
+            completes.test(engine)
+        };
+        self.epochs.exposure.take_if(|_| ended.is_some());
+        Ok(ended.transpose()?.is_some())
     }
 
     /// Waits for the lock. Without `is_checked` nobody wants a conflicting one, so none is taken.
@@ -149,9 +182,13 @@ impl State {
         kind: LockKind,
         is_checked: bool,
     ) -> Result<Wait> {
+        self.require_reachable(rank)?;
         let hold = is_checked.then_some(kind);
         let request = LockRequest::new(kind, self.epochs.add_lock(rank, hold)?);
-        Ok(hold.and_then(|_| self.acquire(engine, rank, request)).into_iter().collect())
+        let Some(grant) = hold.and_then(|_| self.acquire(engine, rank, request)) else {
+            return Ok(Wait::default());
+        };
+        Ok(Wait { next: Next::Enter(rank, kind), ..Wait::from_iter([grant]) })
     }
 
     pub fn unlock(&mut self, engine: &mut Engine<impl Transport>, rank: usize) -> Result<Wait> {
@@ -164,7 +201,9 @@ impl State {
     pub fn lock_all(&mut self, is_checked: bool) -> Result<Wait> {
         self.epochs.require_no_access()?;
         let ranks = self.parts.all.listed_ranks().take_while(|_| is_checked);
-        let mut mapped: Vec<_> = ranks.filter(|&rank| self.parts.is_mapped(rank)).collect();
+        let is_wanted =
+            |&rank: &usize| self.parts.is_mapped(rank) && self.require_reachable(rank).is_ok();
+        let mut mapped: Vec<_> = ranks.filter(is_wanted).collect();
         mapped.sort_unstable_by(|a, b| b.cmp(a));
         self.epochs.access =
             AccessEpoch::LockAll { is_checked, locked: mapped.iter().copied().collect() };
@@ -177,10 +216,20 @@ impl State {
         };
         let locked = std::mem::take(locked);
         self.epochs.access = AccessEpoch::None;
-        let release = |rank| self.release(engine, rank, Some(LockKind::Shared));
-        let mut wait: Wait = locked.into_iter().filter_map(release).collect();
-        wait.tickets.extend(self.flush_all(engine).tickets);
+        let mut wait = self.release_shared(engine, locked);
+        wait.extend(self.flush_all(engine).tickets);
         Ok(wait)
+    }
+
+    pub(super) fn release_shared(
+        &mut self,
+        engine: &mut Engine<impl Transport>,
+        ranks: BTreeSet<usize>,
+    ) -> Wait {
+        ranks
+            .into_iter()
+            .filter_map(|rank| self.release(engine, rank, Some(LockKind::Shared)))
+            .collect()
     }
 
     /// Completes the operations on one target, or on all, at the origin and at the target.
@@ -210,21 +259,22 @@ impl State {
         rank: usize,
         request: LockRequest,
     ) -> Option<Ticket> {
-        let is_taken = self.parts.control(rank).is_some_and(|control| control.try_lock(request));
+        let is_taken = self.parts.ledger(rank).is_some_and(|ledger| ledger.try_lock(request));
         (!is_taken).then(|| self.submit(engine, rank, Entry::Lock(request)))
     }
 
     /// Completes the operations on `rank` and gives up `hold`, by the time the ticket is complete.
-    fn release(
+    pub(super) fn release(
         &mut self,
         engine: &mut Engine<impl Transport>,
         rank: usize,
         hold: Hold,
     ) -> Option<Ticket> {
-        let Some(control) = self.parts.control(rank) else {
-            return Some(self.submit(engine, rank, hold.map_or(Entry::Flush, Entry::Unlock)));
+        let ledger = self.parts.ledger(rank).filter(|_| self.require_reachable(rank).is_ok());
+        let Some(ledger) = ledger else {
+            return Some(self.submit(engine, rank, hold.map_or(Entry::Flush, |_| Entry::Unlock)));
         };
-        if control.unlock(hold?) {
+        if ledger.unlock(hold?) {
             self.submit(engine, rank, Entry::Released);
         }
         None
@@ -241,7 +291,7 @@ impl State {
     }
 }
 
-fn have_arrived(engine: &mut Engine<impl Transport>, signals: &mut Vec<Request>) -> bool {
-    while signals.pop_if(|&mut receive| engine.test(receive).is_some()).is_some() {}
-    signals.is_empty()
+fn interrupt(engine: &mut Engine<impl Transport>, signals: &mut Signals) -> Error {
+    signals.cancel(engine);
+    error!(ProcFailed, "a rank of win has failed, and its communicator has been revoked")
 }

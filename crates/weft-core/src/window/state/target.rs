@@ -9,11 +9,11 @@ use weft_transport::{Access, RemoteKey, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::attached::Attached;
-use super::wire::{ACK, Header, Lane, MESSAGE_BYTES, Opcode, Owner, PendingSend, Wire};
+use super::locks::Locks;
+use super::wire::{ACK, Header, Lane, MESSAGE_BYTES, Opcode, Owner, PendingSend, SPOILED, Wire};
 use crate::datatype::{Buffer, Datatype};
 use crate::engine::{Engine, Request};
 use crate::window::action::{Action, FRAGMENT_BYTES};
-use crate::window::control::LockQueue;
 use crate::window::parts::{Flavor, Location, Parts};
 
 /// What a target keeps for one origin. Most origins need none.
@@ -35,7 +35,9 @@ pub struct TargetSide {
     registering: Option<(usize, Request)>,
     is_closed: bool,
     origins: BTreeMap<usize, OriginRecord>,
-    lock_queue: LockQueue,
+    locks: Locks,
+    /// The ranks that have said that they leave the window, for the state to take.
+    pub leavers: Vec<usize>,
     replies: VecDeque<PendingSend>,
 }
 
@@ -49,7 +51,8 @@ impl TargetSide {
             registering: None,
             is_closed: false,
             origins: BTreeMap::new(),
-            lock_queue: LockQueue::default(),
+            locks: Locks::default(),
+            leavers: Vec::new(),
             replies: VecDeque::new(),
         }
     }
@@ -70,7 +73,10 @@ impl TargetSide {
             });
             let Some(received) = wire.test(engine, receive, Owner::TargetSide) else { break };
             self.receive = None;
-            if let Ok(status) = received {
+            // What the dead have left in the queue may ask for a lock that has been taken from them.
+            if let Ok(status) = received
+                && !engine.has_failed(wire.peer(status.source as usize))
+            {
                 let (origin, inbox) = (status.source as usize, std::mem::take(&mut self.inbox));
                 if self.handle(engine, wire, origin, &inbox[..status.bytes]).is_none() {
                     self.origins.entry(origin).or_default().was_refused = true;
@@ -92,14 +98,52 @@ impl TargetSide {
             engine.cancel(receive);
             engine.detach(receive);
         }
-        self.registering.take().into_iter().for_each(|(_, request)| engine.detach(request));
-        for (origin, record) in std::mem::take(&mut self.origins) {
-            if let Some(key) = &record.remote_key {
-                engine.transport().deregister(wire.peer(origin), key);
-            }
+        for origin in Vec::from_iter(self.key_holders()) {
+            self.drop_key(engine, wire, origin);
         }
         self.poll(engine, wire);
         self.replies.is_empty()
+    }
+
+    pub fn remove_dead(
+        &mut self,
+        engine: &mut Engine<impl Transport>,
+        wire: &mut Wire,
+        dead: &[usize],
+    ) {
+        for &origin in dead {
+            self.drop_key(engine, wire, origin);
+            self.origins.remove(&origin);
+        }
+        self.locks.remove_dead((&self.parts, wire.rank), dead);
+        self.grant(engine, wire);
+        self.poll(engine, wire);
+    }
+
+    /// Puts `vacant` in the place of the part. Returns the origins that can still reach that.
+    pub fn leave(
+        &mut self,
+        engine: &mut Engine<impl Transport>,
+        wire: &mut Wire,
+        vacant: Arc<Parts>,
+    ) -> Vec<usize> {
+        self.parts.control(wire.rank).inspect(|control| control.spoil());
+        self.grant(engine, wire);
+        (self.parts, self.attached, self.locks) = (vacant, Attached::default(), Locks::default());
+        self.key_holders().collect()
+    }
+
+    pub fn key_holders(&self) -> impl Iterator<Item = usize> {
+        self.origins.iter().filter(|(_, it)| it.remote_key.is_some()).map(|(&origin, _)| origin)
+    }
+
+    fn drop_key(&mut self, engine: &mut Engine<impl Transport>, wire: &Wire, origin: usize) {
+        if let Some((_, request)) = self.registering.take_if(|(other, _)| *other == origin) {
+            engine.detach(request);
+        }
+        if let Some(key) = self.origins.get_mut(&origin).and_then(|it| it.remote_key.take()) {
+            engine.transport().deregister(wire.peer(origin), &key);
+        }
     }
 
     /// The memory at `location` in a mapped part, if its packed bytes in `packed` lie in the window.
@@ -126,6 +170,9 @@ impl TargetSide {
         let (header, data) = Header::read_from_prefix(message).ok()?;
         match header.opcode()? {
             Opcode::Access(action) => {
+                if action != Action::Get {
+                    self.locks.note_change(origin);
+                }
                 if !action.fetches() {
                     return self.access(
                         (origin, wire.rank),
@@ -137,7 +184,9 @@ impl TargetSide {
                 }
                 // A refusal leaves the reply empty.
                 let mut fetched = wire.buffer();
-                self.access((origin, wire.rank), action, &header, data, &mut fetched);
+                if self.access((origin, wire.rank), action, &header, data, &mut fetched).is_none() {
+                    fetched.clear();
+                }
                 self.send_reply(engine, wire, origin, fetched);
             }
             Opcode::Datatype => {
@@ -147,20 +196,26 @@ impl TargetSide {
                 record.serialized_datatype.extend_from_slice(data);
             }
             Opcode::Lock(request) => {
-                self.lock_queue.push(self.parts.control(wire.rank)?, origin, request);
+                self.locks.queue.push(self.parts.control(wire.rank)?, origin, request);
                 self.grant(engine, wire);
             }
-            Opcode::Unlock(kind) => {
-                self.parts.control(wire.rank)?.unlock(kind);
+            Opcode::Unlock => {
+                self.locks.unlock(self.parts.control(wire.rank)?, origin);
                 self.reply(engine, wire, origin, ACK);
                 self.grant(engine, wire);
             }
             Opcode::Released => self.grant(engine, wire),
             Opcode::Flush => self.reply(engine, wire, origin, ACK),
             Opcode::RemoteKey => {
+                self.locks.note_change(origin);
                 self.register(engine, wire, origin);
                 self.reply_with_key(engine, wire, origin);
             }
+            Opcode::ReturnKey => {
+                self.drop_key(engine, wire, origin);
+                self.reply(engine, wire, origin, ACK);
+            }
+            Opcode::Left => self.leavers.push(origin),
         }
         Some(())
     }
@@ -199,15 +254,20 @@ impl TargetSide {
             (self.locate(rank, location, offset..offset + len)?, self.parts.control(rank)?);
         fetched.resize(action.fetched_len(len), 0);
         // SAFETY: `locate` has found the fragment in the window, and both slices are our own.
-        unsafe { action.apply(control, target, offset, data, fetched) };
-        Some(())
+        unsafe { action.apply((control, &self.parts.roster), target, offset, data, fetched) }
     }
 
+    /// Answers those that wait for the lock, as far as they can have it or never will.
     fn grant(&mut self, engine: &mut Engine<impl Transport>, wire: &mut Wire) {
-        while let Some(origin) =
-            self.parts.control(wire.rank).and_then(|control| self.lock_queue.grant(control))
-        {
+        while let Some(origin) = self.locks.grant((&self.parts, wire.rank), |origin| {
+            self.origins.get(&origin).is_some_and(|record| record.remote_key.is_some())
+        }) {
             self.reply(engine, wire, origin, ACK);
+        }
+        if let Some(control) = self.parts.control(wire.rank).filter(|it| it.is_spoiled()) {
+            for origin in self.locks.queue.remove(control, |_| true) {
+                self.reply(engine, wire, origin, &[]);
+            }
         }
     }
 
@@ -241,9 +301,8 @@ impl TargetSide {
                 self.registering = Some((origin, engine.await_key(peer, key)));
             }
             Some((Poll::Ready(true), key)) => self.reply(engine, wire, origin, key.as_bytes()),
-            Some((Poll::Ready(false), key)) => {
-                engine.transport().deregister(peer, &key);
-                self.origins.entry(origin).or_default().remote_key = None;
+            Some((Poll::Ready(false), _)) => {
+                self.drop_key(engine, wire, origin);
                 self.reply(engine, wire, origin, ACK);
             }
             None => self.reply(engine, wire, origin, ACK),
@@ -273,8 +332,10 @@ impl TargetSide {
         if record.is_some_and(|record| std::mem::take(&mut record.was_refused)) {
             reply.clear();
         }
+        let is_spoiled = || self.parts.control(wire.rank).is_some_and(|it| it.is_spoiled());
+        let tag = if reply.is_empty() && is_spoiled() { SPOILED } else { 0 };
         // SAFETY: `poll` takes a send out of `replies` only once it has completed.
-        self.replies.extend(unsafe { wire.send(engine, (Lane::Reply, origin), reply) });
+        self.replies.extend(unsafe { wire.send(engine, (Lane::Reply, origin, tag), reply) });
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A target handles an origin's active messages in order, so a reply needs no identifier, and shows
 //! that all earlier messages have been applied. An empty reply says that one of them was refused.
+//! Its tag says if that is because the part is spoiled.
 
 use weft_transport::{Peer, Transport};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -19,6 +20,9 @@ pub const MESSAGE_BYTES: usize = size_of::<Header>() + FRAGMENT_BYTES;
 
 /// The reply to a message that fetches nothing.
 pub const ACK: &[u8] = &[1];
+
+/// The tag of an empty reply from a part that is spoiled. All other messages have 0.
+pub const SPOILED: i32 = 1;
 
 /// Idle buffers that a window keeps, so that small operations allocate nothing.
 const POOL_BUFFERS: usize = 64;
@@ -55,6 +59,11 @@ impl Wire {
         self.group.peer(rank)
     }
 
+    /// In the order in which the engine has learnt of them.
+    pub fn failed_ranks(&self, engine: &Engine<impl Transport>) -> impl Iterator<Item = usize> {
+        engine.failed_members(self.context).iter().filter_map(|&peer| self.group.rank_of(peer))
+    }
+
     /// An empty buffer.
     pub fn buffer(&mut self) -> Vec<u8> {
         self.pool.pop().unwrap_or_default()
@@ -75,11 +84,11 @@ impl Wire {
     pub unsafe fn send(
         &mut self,
         engine: &mut Engine<impl Transport>,
-        (lane, to): (Lane, usize),
+        (lane, to, tag): (Lane, usize, i32),
         bytes: Vec<u8>,
     ) -> Option<PendingSend> {
         let context = self.context.lane(lane as u64);
-        let envelope = Envelope { context, source: self.rank as i32, tag: 0 };
+        let envelope = Envelope { context, source: self.rank as i32, tag };
         let data = Buffer::from_bytes(&bytes);
         // SAFETY: moving a vector does not move its bytes, which are recycled only once the send
         // has completed, and otherwise returned to be kept.
@@ -101,7 +110,8 @@ impl Wire {
         into: Buffer,
     ) -> Request {
         let context = self.context.lane(lane as u64);
-        let pattern = Pattern { context, source: from.map(|rank| rank as i32), tag: Some(0) };
+        let tag = (!matches!(lane, Lane::Reply)).then_some(0);
+        let pattern = Pattern { context, source: from.map(|rank| rank as i32), tag };
         // SAFETY: `irecv` demands of `into` what this function does.
         unsafe { engine.irecv(into, pattern) }
     }
@@ -109,7 +119,7 @@ impl Wire {
     /// Sends a message with no data.
     pub fn signal(&mut self, engine: &mut Engine<impl Transport>, lane: Lane, to: usize) {
         // SAFETY: there are no bytes to keep.
-        if let Some((send, _)) = unsafe { self.send(engine, (lane, to), Vec::new()) } {
+        if let Some((send, _)) = unsafe { self.send(engine, (lane, to, 0), Vec::new()) } {
             engine.detach(send);
         }
     }
@@ -161,12 +171,16 @@ pub enum Opcode {
     Datatype,
     /// The reply is the grant.
     Lock(LockRequest),
-    Unlock(LockKind),
+    Unlock,
     /// A holder has unlocked through shared memory, and there are waiters. No reply.
     Released,
     Flush,
     /// The reply is the part's remote key, or [`ACK`] if it cannot be registered.
     RemoteKey,
+    /// The origin has ended its transfers, and will not use its key again.
+    ReturnKey,
+    /// The sender has freed the window after a failure, and waits for its key to come back. No reply.
+    Left,
 }
 
 /// The start of every active message.
@@ -197,10 +211,12 @@ impl Header {
             Opcode::Datatype => [5, 0],
             Opcode::Lock(LockRequest::InTurn(kind)) => [6, kind as u8],
             Opcode::Lock(LockRequest::Nested) => [7, 0],
-            Opcode::Unlock(kind) => [8, kind as u8],
+            Opcode::Unlock => [8, 0],
             Opcode::Released => [9, 0],
             Opcode::Flush => [10, 0],
             Opcode::RemoteKey => [11, 0],
+            Opcode::ReturnKey => [12, 0],
+            Opcode::Left => [13, 0],
         };
         Self { opcode, ..Self::new_zeroed() }
     }
@@ -218,10 +234,12 @@ impl Header {
             5 => Opcode::Datatype,
             6 => Opcode::Lock(LockRequest::InTurn(kind()?)),
             7 => Opcode::Lock(LockRequest::Nested),
-            8 => Opcode::Unlock(kind()?),
+            8 => Opcode::Unlock,
             9 => Opcode::Released,
             10 => Opcode::Flush,
             11 => Opcode::RemoteKey,
+            12 => Opcode::ReturnKey,
+            13 => Opcode::Left,
             _ => return None,
         })
     }

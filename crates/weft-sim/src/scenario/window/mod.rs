@@ -191,7 +191,7 @@ impl Window {
         member.issued.push(issued);
         match member.state.issue(&mut cluster.rank(origin).engine, &operation).unwrap() {
             // SAFETY: `State::issue` has found the operation's target in a mapped part.
-            Started::Mapped(memory) => unsafe { operation.apply(&member.parts, memory) },
+            Started::Mapped(memory) => unsafe { operation.apply(&member.parts, memory) }.unwrap(),
             Started::Congested(ticket) => return [ticket].into_iter().collect(),
             Started::Empty | Started::Queued(_) => {}
         }

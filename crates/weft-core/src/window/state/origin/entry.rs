@@ -4,7 +4,7 @@ use weft_transport::Memory;
 
 use crate::datatype::{Buffer, Datatype, Element, Predefined, RetainedBuffer};
 use crate::window::action::{Action, FRAGMENT_BYTES};
-use crate::window::control::{LockKind, LockRequest};
+use crate::window::control::LockRequest;
 use crate::window::operation::Operation;
 use crate::window::parts::Location;
 use crate::window::state::wire::{Header, Opcode, Wire};
@@ -16,10 +16,13 @@ pub enum Entry {
     /// Later entries wait for the grant.
     Lock(LockRequest),
     /// A flush that also gives up the lock.
-    Unlock(LockKind),
+    Unlock,
     Released,
     /// Complete once all earlier entries are complete at the target.
     Flush,
+    /// Gives up the target's remote key, if one was ever asked for.
+    ReturnKey,
+    Left,
 }
 
 /// An [`Operation`] that holds its datatypes, and so can outlive the call.

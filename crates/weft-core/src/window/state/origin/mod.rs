@@ -5,6 +5,7 @@
 //! completes, so it moves in any call that makes progress and costs nothing when idle.
 
 mod entry;
+mod loss;
 mod queue;
 mod remote_key;
 
@@ -14,6 +15,7 @@ use foldhash::HashMap;
 use weft_transport::Transport;
 
 pub use self::entry::{Entry, QueuedOperation};
+pub use self::loss::Loss;
 use self::queue::Queue;
 use super::wire::Wire;
 use crate::engine::Engine;
@@ -60,6 +62,35 @@ impl OriginSide {
         }
     }
 
+    /// Fails all that has yet to be started for `rank`, now and later.
+    pub fn lose(
+        &mut self,
+        engine: &mut Engine<impl Transport>,
+        wire: &mut Wire,
+        rank: usize,
+        loss: Loss,
+    ) {
+        let (queue, _) = self.queues.entry(rank).or_insert_with(|| (Queue::new(rank), false));
+        queue.lose(self.last_ticket + 1, loss);
+        queue.poll(engine, wire);
+    }
+
+    pub fn require_reachable(&self, rank: usize) -> Result<()> {
+        let lost = self.queues.get(&rank).and_then(|(queue, _)| queue.lost);
+        lost.map_or(Ok(()), |lost| Err(lost.loss.error(rank)))
+    }
+
+    pub fn has_losses(&self) -> bool {
+        self.queues.values().any(|(queue, _)| queue.lost.is_some())
+    }
+
+    /// The targets that have been asked for a key, or may yet be.
+    pub fn ranks_with_keys(&self) -> Vec<usize> {
+        let queues =
+            self.queues.iter().filter(|(_, (queue, _))| queue.may_have_key || !queue.is_idle());
+        queues.map(|(&rank, _)| rank).collect()
+    }
+
     /// Whether so many entries wait for `rank` that the program should wait too.
     pub fn is_congested(&self, rank: usize) -> bool {
         self.queues.get(&rank).is_some_and(|(queue, _)| queue.is_congested())
@@ -80,7 +111,8 @@ impl OriginSide {
     }
 
     /// `None` until all up to the ticket is complete at the origin, at which `waker` is woken.
-    /// Fails once for each time that the ticket's target has refused something.
+    /// Fails once for each time that the ticket's target has refused something, and always if
+    /// the target was lost by then.
     pub fn test(&mut self, ticket: Ticket, waker: Option<&Waker>) -> Option<Result<()>> {
         let Ticket { rank, number } = ticket;
         let Some((queue, _)) = self.queues.get_mut(&rank) else { return Some(Ok(())) };
@@ -90,7 +122,11 @@ impl OriginSide {
             }
             return None;
         }
-        if std::mem::take(&mut queue.was_refused) {
+        let was_refused = std::mem::take(&mut queue.was_refused);
+        if let Some(lost) = queue.lost.filter(|lost| number >= lost.from) {
+            return Some(Err(lost.loss.error(rank)));
+        }
+        if was_refused {
             return Some(Err(error!(
                 RmaRange,
                 "target_disp of an operation named memory that rank {rank} does not have in win"

@@ -7,11 +7,13 @@ use weft_transport::{Memory, RemoteKey, Rma, Transport};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::entry::{Entry, QueuedOperation};
+use super::loss::{Loss, Lost};
 use super::remote_key::{KeyCache, KeyState};
+use crate::ErrorClass;
 use crate::datatype::{Buffer, Datatype, RetainedBuffer};
 use crate::engine::{Engine, Request};
 use crate::window::action::FRAGMENT_BYTES;
-use crate::window::state::wire::{ACK, Header, Lane, Opcode, Owner, Wire};
+use crate::window::state::wire::{ACK, Header, Lane, Opcode, Owner, SPOILED, Wire};
 
 /// Bounds the memory that the fragments of large operations take.
 const MAX_IN_FLIGHT: usize = 256;
@@ -64,7 +66,11 @@ pub struct Queue {
     /// The derived datatype that the target holds for us.
     datatype_at_target: Option<Datatype>,
     key: KeyCache,
+    pub may_have_key: bool,
     pub was_refused: bool,
+    pub lost: Option<Lost>,
+    /// The ticket of the latest flush, lock or unlock, whose call reports all losses up to it.
+    flushed: u64,
 }
 
 /// What starting one entry needs.
@@ -94,12 +100,31 @@ impl Queue {
             is_unconfirmed: false,
             datatype_at_target: None,
             key: KeyCache::new(),
+            may_have_key: false,
             was_refused: false,
+            lost: None,
+            flushed: 0,
         }
     }
 
     pub fn push(&mut self, ticket: u64, entry: Entry) {
+        if matches!(entry, Entry::Flush | Entry::Unlock | Entry::Lock(_)) {
+            self.flushed = ticket;
+        }
         self.waiting.push_back((ticket, entry));
+    }
+
+    pub fn lose(&mut self, from: u64, loss: Loss) -> &mut Lost {
+        let lost = self.lost.get_or_insert(Lost { loss, from, until: 0 });
+        lost.from = lost.from.min(from);
+        lost
+    }
+
+    /// The entry with this ticket has come to nothing. The first `loss` stands.
+    #[cold]
+    fn fail(&mut self, ticket: u64, loss: Loss) {
+        let lost = self.lose(ticket, loss);
+        lost.until = lost.until.max(ticket);
     }
 
     pub fn is_congested(&self) -> bool {
@@ -125,6 +150,7 @@ impl Queue {
         self.waiting.len() + self.messages.len() + self.transfers.len() == 0
             && !self.is_unconfirmed
             && !self.was_refused
+            && self.lost.is_none_or(|lost| lost.until <= self.flushed)
     }
 
     /// Does all that can be done without waiting, and has the window polled once there is more.
@@ -151,19 +177,27 @@ impl Queue {
     #[expect(clippy::result_large_err, reason = "the entry is only moved back into the queue")]
     fn start(&mut self, step: &mut Step<impl Transport>, entry: Entry) -> Result<(), Entry> {
         match entry {
+            // The transport does not order messages after its transfers, and one may yet fail.
+            Entry::Unlock | Entry::Flush | Entry::ReturnKey if !self.transfers.is_empty() => {
+                return Err(entry);
+            }
+            Entry::Operation(_) | Entry::Lock(_) | Entry::Unlock | Entry::Flush
+                if self.lost.is_some() =>
+            {
+                self.is_unconfirmed = false;
+                self.fail(step.ticket, Loss::Died);
+            }
             Entry::Operation(operation) => match self.protocol(step, &operation) {
                 Protocol::Transfer(key) => self.start_transfer(step, &key, operation),
                 Protocol::ActiveMessage => self.send_fragment(step, operation),
                 Protocol::RequestKey => {
-                    self.key.state = KeyState::Requested;
+                    (self.key.state, self.may_have_key) = (KeyState::Requested, true);
                     self.request(step, Opcode::RemoteKey, MessageKind::RemoteKey);
                     self.put_back(step.ticket, operation);
                 }
                 Protocol::Wait => return Err(Entry::Operation(operation)),
             },
-            // The transport does not order messages after its transfers, and one may yet fail.
-            Entry::Unlock(_) | Entry::Flush if !self.transfers.is_empty() => return Err(entry),
-            Entry::Unlock(kind) => self.request(step, Opcode::Unlock(kind), MessageKind::Reply),
+            Entry::Unlock => self.request(step, Opcode::Unlock, MessageKind::Reply),
             Entry::Flush if self.is_unconfirmed => {
                 self.request(step, Opcode::Flush, MessageKind::Reply)
             }
@@ -173,6 +207,12 @@ impl Queue {
                 self.awaits_grant = true;
             }
             Entry::Released => self.send(step, Header::new(Opcode::Released), |_| ()),
+            Entry::ReturnKey => {
+                if std::mem::take(&mut self.may_have_key) {
+                    self.request(step, Opcode::ReturnKey, MessageKind::Reply);
+                }
+            }
+            Entry::Left => self.send(step, Header::new(Opcode::Left), |_| ()),
         }
         Ok(())
     }
@@ -305,7 +345,7 @@ impl Queue {
         bytes.extend_from_slice(header.as_bytes());
         append_data(&mut bytes);
         // SAFETY: `messages` keeps the bytes until the request has completed.
-        let pending = unsafe { wire.send(engine, (Lane::ActiveMessage, self.rank), bytes) };
+        let pending = unsafe { wire.send(engine, (Lane::ActiveMessage, self.rank, 0), bytes) };
         if let Some((request, bytes)) = pending {
             self.messages.push_back(Message {
                 ticket: *ticket,
@@ -346,9 +386,19 @@ impl Queue {
         while let Some(ended) =
             self.messages.front().and_then(|message| wire.test(engine, message.request, owner))
         {
-            let Message { bytes, kind, .. } = self.messages.pop_front().expect("it has ended");
-            let len = ended.map_or(0, |status| status.bytes);
-            self.was_refused |= len == 0 && !matches!(kind, MessageKind::Send);
+            let Message { ticket, bytes, kind, .. } =
+                self.messages.pop_front().expect("it has ended");
+            let len = ended.as_ref().map_or(0, |status| status.bytes);
+            let is_refused = len == 0 && !matches!(kind, MessageKind::Send);
+            match ended {
+                Err(error) if error.class() == ErrorClass::ProcFailed => {
+                    self.fail(ticket, Loss::Died)
+                }
+                Ok(status) if is_refused && status.tag == SPOILED => {
+                    self.fail(ticket, Loss::Spoiled)
+                }
+                _ => self.was_refused |= is_refused,
+            }
             match kind {
                 MessageKind::Send | MessageKind::Reply => {}
                 // SAFETY: the result is lent to the operation, which this reply kept incomplete.
