@@ -155,6 +155,17 @@ impl Fault {
         }
     }
 
+    /// The peer whose host refuses connections to it, as it does once the process has ended.
+    pub fn refusing_peer(&self) -> Option<Peer> {
+        match self {
+            Self::PeerFailed { peer, .. } => Some(*peer),
+            Self::Unreachable { peer, evidence } => {
+                matches!(&**evidence, Evidence::Tcp(log) if log.was_refused).then_some(*peer)
+            }
+            _ => None,
+        }
+    }
+
     fn explain(&self) -> Explanation {
         match self {
             Self::PeerFailed { peer, evidence } | Self::Unreachable { peer, evidence } => {

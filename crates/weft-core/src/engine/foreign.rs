@@ -113,10 +113,15 @@ impl Engine {
             if stage == Closing::Kept || !is_in_use {
                 transport.set_released(peer, true);
             }
+            let channel = state.known_channel(peer);
+            let has_said_all = channel.is_none_or(|it| !it.is_backlogged);
             if is_in_use {
+                // Shared memory takes frames for a process that has ended, and reports nothing.
+                if channel.is_some() && has_said_all && !transport.is_connected(peer) {
+                    state.excuse(peer);
+                }
                 continue;
             }
-            let has_said_all = state.known_channel(peer).is_none_or(|it| !it.is_backlogged);
             let is_over =
                 (stage == Closing::Agreed && has_said_all) || !transport.is_connected(peer);
             if is_over && transport.forget(peer, state) {

@@ -45,7 +45,16 @@ impl Sink for State {
     }
 
     fn fault(&mut self, fault: Fault) {
-        self.diagnostics.push(Diagnostic::Fault(fault));
+        // A firewall refuses too, and the user must hear of a message that it stops.
+        let has_ended = |&peer: &Peer| {
+            matches!(fault, Fault::PeerFailed { .. })
+                || self
+                    .known_channel(peer)
+                    .is_none_or(|it| it.bytes_sent == 0 && it.unanswered == 0)
+        };
+        if !fault.refusing_peer().filter(has_ended).is_some_and(|peer| self.excuse(peer)) {
+            self.diagnostics.push(Diagnostic::Fault(fault));
+        }
     }
 }
 

@@ -57,9 +57,7 @@ impl State {
         unfinished.entry(from).or_default().extend_from_slice(bytes);
         if kind == wire::NOTICE {
             let (context, notice) = postcard::from_bytes(&unfinished.remove(&from)?).ok()?;
-            if arrived.is_empty() {
-                self.deferred.push_back(Deferred::Notices);
-            }
+            self.deferred.push_back(Deferred::Notices);
             arrived.push((from, Context(context), notice));
         }
         Some(())
@@ -76,7 +74,32 @@ impl State {
             }
             self.recovery.receive(from, context, notice);
         }
+        for peer in std::mem::take(&mut self.notices.ended) {
+            let queues = self.queues(peer);
+            queues.notices.clear();
+            queues.controls.clear();
+            self.retire_queues(peer);
+            self.recovery.note_ended(peer);
+            // It will never confirm that these sends have been taken back.
+            if self.channel(peer).unanswered > 0 {
+                self.fail_peers(transport, &[peer]);
+            }
+        }
         self.apply_effects(transport);
+    }
+
+    /// For a peer that has ended. True if that is no fault: another job may finalize while a
+    /// revocation or a farewell is still on its way there.
+    pub fn excuse(&mut self, peer: Peer) -> bool {
+        let queues = self.known_channel(peer).and_then(|channel| channel.queues.as_ref());
+        let is_excused = self.foreign.contains_key(&peer)
+            && (self.teams.incidents != 0 || self.recovery.has_freed_any)
+            && queues.is_none_or(|queues| queues.sends.is_empty());
+        if is_excused {
+            self.notices.ended.push(peer);
+            self.deferred.push_back(Deferred::Notices);
+        }
+        is_excused
     }
 
     /// The revocation holds here even if the communicator does not exist yet.
@@ -150,6 +173,12 @@ impl<T: Transport> Engine<T> {
         let has_ended = self.state.recovery.leave(job_size);
         self.send_notices();
         has_ended
+    }
+
+    /// For a process of another job that has finalized.
+    pub fn note_ended(&mut self, peer: Peer) {
+        self.state.foreign.entry(peer).or_default();
+        self.state.excuse(peer);
     }
 
     /// The records and decisions that are kept for other members.

@@ -104,6 +104,8 @@ pub struct Notices {
     /// The parts so far of each peer's next one.
     pub unfinished: HashMap<Peer, Vec<u8>>,
     pub arrived: Vec<(Peer, Context, Notice)>,
+    /// Processes of other jobs that have ended.
+    pub ended: Vec<Peer>,
     /// Those that the program has yet to take.
     pub agreements: HashMap<Request, Agreement>,
 }

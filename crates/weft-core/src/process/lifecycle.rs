@@ -200,7 +200,10 @@ impl Process {
     pub fn finalize(&self) -> Result<()> {
         let began = Instant::now();
         self.buffers.detach_all();
+        // The wait may end with no message, when another job has ended.
+        let external = self.observer.external_wait();
         self.progress.wait_for(|engine| engine.end_recovery(self.size).then_some(()));
+        drop(external);
         if self.has_heartbeats {
             // They go on while any rank may still wait for a dead host, and must have ended before
             // any closes. No look-up can run during a fence.

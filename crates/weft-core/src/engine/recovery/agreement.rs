@@ -106,9 +106,13 @@ impl Agreements {
         self.contribute(number, roster, ours).call = Some((call, ours.offer));
     }
 
+    pub fn is_in_farewell(&self) -> bool {
+        self.open.get(&FAREWELL).is_some_and(|round| round.call.is_some())
+    }
+
     /// False if it has been entered, or another agreement is still open.
     pub fn enter_farewell(&mut self, roster: &Roster) -> bool {
-        let has_entered = self.open.get(&FAREWELL).is_some_and(|round| round.call.is_some());
+        let has_entered = self.is_in_farewell();
         let is_due = self.entered > 0 && self.open.range(..self.entered).next().is_none();
         if is_due && !has_entered {
             let ours = Contribution {

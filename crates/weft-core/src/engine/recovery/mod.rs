@@ -71,6 +71,8 @@ pub struct Recovery {
     spread: HashSet<Context>,
     /// It is about to finalize, and may not be able to open a connection any more.
     only_answers: bool,
+    /// A farewell may have been sent.
+    pub has_freed_any: bool,
     pub effects: VecDeque<Effect>,
 }
 
@@ -153,12 +155,31 @@ impl Recovery {
         }
     }
 
+    /// `peer` has finalized. It needs no revocation, and has finished with every farewell.
+    pub fn note_ended(&mut self, peer: Peer) {
+        let rank_in = |record: &Record| record.roster.as_ref()?.rank_of(peer);
+        let held = self.records.iter().filter_map(|(&it, record)| Some((it, rank_in(record)?)));
+        for (context, rank) in held.collect::<Vec<_>>() {
+            self.change(
+                context,
+                Some(FAREWELL),
+                |Record { roster, agreements, revocation, .. }, _| {
+                    revocation.iter_mut().for_each(|revocation| revocation.note_absent(rank));
+                    if let Some(roster) = roster.as_mut().filter(|_| agreements.is_in_farewell()) {
+                        roster.dead.insert(rank);
+                    }
+                },
+            );
+        }
+    }
+
     /// This process will enter no more agreements on the communicators that `is_freed` picks.
     pub fn free(&mut self, is_freed: impl Fn(Context, &Roster) -> bool) {
         let freed = self.records.iter().filter(|&(&context, record)| {
             !record.is_freed && record.roster.as_ref().is_some_and(|it| is_freed(context, it))
         });
         for context in freed.map(|(&context, _)| context).collect::<Vec<_>>() {
+            self.has_freed_any = true;
             self.change(context, None, |record, _| record.is_freed = true);
         }
     }

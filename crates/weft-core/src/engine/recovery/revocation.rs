@@ -17,9 +17,10 @@ pub const ALL_COVERED: Notice = Notice::Covered(u32::MAX);
 pub struct Revocation {
     /// How many members, from this one on, have been told or are dead.
     covered: u32,
-    /// The first jump goes nowhere, and only finds a member that holds the communicator. So one
-    /// rank alone walks through a run of absent ones, and the others jump over it.
-    jumps: u32,
+    /// What `covered` was after each jump. An asker is told that and no more, or all would come to
+    /// ask the slowest rank. The first jump only finds a member that holds the communicator, so one
+    /// rank alone walks through a run of absent ones.
+    jumps: Vec<u32>,
     asked: Option<u32>,
     /// With the jumps that each waits for. They have made more than this rank, so no wait is circular.
     askers: Vec<(Peer, u32)>,
@@ -57,7 +58,8 @@ impl Revocation {
     pub fn note_covered(&mut self, from: u32, len: u32) {
         if self.asked.take_if(|asked| *asked == from).is_some() {
             self.covered = self.covered.saturating_add(len);
-            (self.jumps, self.gap) = (self.jumps + 1, 0);
+            self.jumps.push(self.covered);
+            self.gap = 0;
         }
     }
 
@@ -80,16 +82,17 @@ impl Revocation {
             outbox.extend(self.askers.drain(..).map(|(asker, _)| (asker, ALL_COVERED)));
             return true;
         }
-        let next = after(roster, self.covered);
+        let (next, jumps) = (after(roster, self.covered), self.jumps.len() as u32);
         if self.asked.replace(next) != Some(next) {
-            tell(roster, self.covered, Some(self.jumps), outbox);
+            tell(roster, self.covered, Some(jumps), outbox);
         }
         let ahead =
             self.told_ahead.max(self.covered + 1)..roster.size().min(self.covered + self.gap);
         self.told_ahead = self.told_ahead.max(ahead.end);
         ahead.for_each(|places| tell(roster, places, None, outbox));
-        for (asker, jumps) in self.askers.extract_if(.., |&mut (_, jumps)| jumps <= self.jumps) {
-            outbox.push((asker, Notice::Covered(if jumps == 0 { 0 } else { self.covered })));
+        for (asker, wanted) in self.askers.extract_if(.., |&mut (_, wanted)| wanted <= jumps) {
+            let covered = self.jumps[..wanted as usize].last();
+            outbox.push((asker, Notice::Covered(covered.copied().unwrap_or(0))));
         }
         false
     }
