@@ -7,9 +7,6 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-/// As many as CI runs.
-const SEEDS: &str = "4000";
-
 const CRATES: [&str; 2] = ["crates/weft-transport", "crates/weft-core"];
 
 struct Bug {
@@ -125,6 +122,59 @@ const BUGS: &[Bug] = &[
     },
 ];
 
+const RECOVERY_BUGS: &[Bug] = &[
+    Bug {
+        name: "a new parent does not query the child that it adopts",
+        file: "engine/recovery/roster.rs",
+        right: "place.adopted.push(child);",
+        wrong: "",
+    },
+    Bug {
+        name: "a report is not repeated to a new parent",
+        file: "engine/recovery/agreement.rs",
+        right: "self.reported_to.replace(parent) != Some(parent)",
+        wrong: "self.reported_to.replace(parent).is_none()",
+    },
+    Bug {
+        name: "a decision is forgotten while another rank still needs it",
+        file: "engine/recovery/agreement.rs",
+        right: "split_off(&decision.oldest_open)",
+        wrong: "split_off(&number)",
+    },
+    Bug {
+        name: "a rank that has reported decides alone when its parent dies",
+        file: "engine/recovery/agreement.rs",
+        right: "if let Some(parent) = place.parent {",
+        wrong: "if let Some(parent) = place.parent.filter(|&it| self.reported_to.is_none_or(|to| to == it)) {",
+    },
+    Bug {
+        name: "a decision needs only one rank to have acknowledged a death",
+        file: "engine/recovery/notice.rs",
+        right: "self.acknowledged = self.acknowledged.intersection(&other.acknowledged);",
+        wrong: "self.acknowledged.add(&other.acknowledged);",
+    },
+    Bug {
+        name: "a revocation is flooded once, and nobody makes sure",
+        file: "engine/recovery/revocation.rs",
+        right: "Self { covered: 1, ..Self::default() }",
+        wrong: "(1..roster.size()).find(is_living).inspect(|&it| tell(roster, it, None, outbox));\n Self { covered: u32::MAX, ..Self::default() }",
+    },
+    Bug {
+        name: "a message takes the place of one that a revocation took back",
+        file: "engine/failure.rs",
+        right: "self.tell(to, Control::Abandon(envelope.context));",
+        wrong: "",
+    },
+];
+
+/// The bugs, with the task that must catch them. It has as many seeds as CI runs.
+const SUITES: [(&[Bug], [&str; 2]); 2] =
+    [(BUGS, ["run", "4000"]), (RECOVERY_BUGS, ["deaths", "2000"])];
+
+fn all() -> impl Iterator<Item = (&'static Bug, [&'static str; 2])> {
+    SUITES.into_iter().flat_map(|(bugs, task)| bugs.iter().map(move |bug| (bug, task)))
+}
+
 impl Bug {
     fn path(&self, root: &Path) -> PathBuf {
         let paths = CRATES.map(|name| root.join(name).join("src").join(self.file));
@@ -148,8 +198,8 @@ fn root() -> PathBuf {
 /// Tries the bugs whose names contain one of `filters`, or all if there is none.
 pub fn run(filters: &[String]) -> Result<()> {
     let is_chosen =
-        |bug: &&Bug| filters.is_empty() || filters.iter().any(|it| bug.name.contains(it));
-    let bugs: Vec<_> = BUGS.iter().filter(is_chosen).collect();
+        |(bug, _): &(&Bug, _)| filters.is_empty() || filters.iter().any(|it| bug.name.contains(it));
+    let bugs: Vec<_> = all().filter(is_chosen).collect();
     ensure!(!bugs.is_empty(), "no bug's name contains any of {filters:?}");
     let copy = root().join("target/sim-bugs");
     fs::create_dir_all(&copy)?;
@@ -162,14 +212,15 @@ pub fn run(filters: &[String]) -> Result<()> {
     cp.current_dir(root()).args(["-R", "Cargo.toml", "Cargo.lock"]).args(folders);
     ensure!(cp.arg(&copy).status()?.success(), "cannot copy the source");
     let mut missed = 0;
-    for bug in bugs {
+    for (bug, task) in bugs {
         let (right, wrong) = bug.versions()?;
         fs::write(bug.path(&copy), wrong)?;
         let output = Command::new(env!("CARGO"))
             .current_dir(&copy)
             .env("CARGO_TARGET_DIR", "target")
             .env("RUST_BACKTRACE", "0")
-            .args(["run", "--quiet", "--package", "weft-sim", "--", "run", SEEDS])
+            .args(["run", "--quiet", "--package", "weft-sim", "--"])
+            .args(task)
             .output()?;
         fs::write(bug.path(&copy), right)?;
         let errors = String::from_utf8_lossy(&output.stderr);
@@ -189,7 +240,7 @@ pub fn run(filters: &[String]) -> Result<()> {
 
 #[test]
 fn every_bug_still_has_its_place() {
-    for bug in BUGS {
+    for (bug, _) in all() {
         let (right, wrong) = bug.versions().unwrap();
         assert_ne!(right, wrong);
     }

@@ -7,10 +7,12 @@ pub mod cluster;
 pub mod dense;
 pub mod messages;
 pub mod rdma;
+pub mod recovery;
 pub mod scale;
 pub mod scenario;
 pub mod site;
 pub mod speed;
+pub mod wire;
 pub mod world;
 
 mod dice;

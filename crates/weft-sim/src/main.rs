@@ -9,17 +9,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Parser;
+use weft_sim::recovery::{self, Plan};
 use weft_sim::scenario;
 
 /// Runs Weft's protocols on a simulated network that fails.
 #[derive(Parser)]
 enum Task {
     /// Run many seeds, and stop at the first that fails
-    Run {
-        count: u64,
-        #[arg(long, default_value_t = 0, value_name = "SEED")]
-        first: u64,
-    },
+    Run(Seeds),
+    /// The same for seeds in which ranks die. A single one prints its plan
+    Deaths(Seeds),
     /// Run one seed, and print its faults and what the user would have seen
     Replay { seed: u64 },
     /// Put bugs into a copy of the source, one at a time, and demand that a seed catches each
@@ -43,26 +42,51 @@ enum Task {
     Speed,
 }
 
+#[derive(clap::Args)]
+struct Seeds {
+    count: u64,
+    #[arg(long, default_value_t = 0, value_name = "SEED")]
+    first: u64,
+}
+
+impl Seeds {
+    /// Names the seed that panics, or says that all have passed.
+    fn run(&self, mut run: impl FnMut(u64)) -> String {
+        static SEED: AtomicU64 = AtomicU64::new(0);
+        let (start, report) = (Instant::now(), panic::take_hook());
+        panic::set_hook(Box::new(move |failure| {
+            report(failure);
+            eprintln!("seed {} failed", SEED.load(Relaxed));
+        }));
+        for seed in self.first..self.first.saturating_add(self.count) {
+            SEED.store(seed, Relaxed);
+            run(seed);
+        }
+        format!("{} seeds passed in {:.1?}", self.count, start.elapsed())
+    }
+}
+
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Run { count, first } => {
-            let (start, mut simulated, mut lines) = (Instant::now(), Duration::ZERO, 0);
-            static SEED: AtomicU64 = AtomicU64::new(0);
-            let report = panic::take_hook();
-            panic::set_hook(Box::new(move |failure| {
-                report(failure);
-                eprintln!("seed {} failed", SEED.load(Relaxed));
-            }));
-            for seed in first..first.saturating_add(count) {
-                SEED.store(seed, Relaxed);
+        Task::Run(seeds) => {
+            let (mut simulated, mut lines) = (Duration::ZERO, 0);
+            let passed = seeds.run(|seed| {
                 let outcome = scenario::run(seed, false);
                 (simulated, lines) = (simulated + outcome.duration, lines + outcome.lines.len());
-            }
-            println!(
-                "{count} seeds passed in {:.1?}: {} simulated seconds, {lines} warnings and errors",
-                start.elapsed(),
-                simulated.as_secs()
-            );
+            });
+            let seconds = simulated.as_secs();
+            println!("{passed}: {seconds} simulated seconds, {lines} warnings and errors");
+        }
+        Task::Deaths(seeds) => {
+            let mut deaths = 0;
+            let passed = seeds.run(|seed| {
+                let plan = Plan::of_seed(seed);
+                if seeds.count == 1 {
+                    println!("{plan:?}");
+                }
+                deaths += recovery::run(&plan).deaths;
+            });
+            println!("{passed}: {deaths} ranks died");
         }
         Task::Replay { seed } => {
             scenario::run(seed, true).lines.iter().for_each(|line| println!("{line}"))

@@ -57,13 +57,23 @@ pub fn receive<T: Transport>(
 
 /// Nothing is held or pending, and no allowance has been lost or made.
 pub fn check_at_rest<T: Transport>(engines: &[&Engine<T>], allowance: usize) {
-    for (rank, engine) in engines.iter().enumerate() {
+    let engines = Vec::from_iter(engines.iter().copied().enumerate());
+    check_among(&engines, allowance, |_, other| Peer(other as u32));
+}
+
+/// The same for some ranks of a job. `peer` gives the number that one has for another.
+pub fn check_among<T: Transport>(
+    engines: &[(usize, &Engine<T>)],
+    allowance: usize,
+    peer: impl Fn(usize, usize) -> Peer,
+) {
+    for &(rank, engine) in engines {
         let counters = engine.counters();
         let left = (counters.requests, counters.unexpected_bytes);
         assert_eq!(left, (0, 0), "exactly once: rank {rank} is left with requests or data");
-        for (other, theirs) in engines.iter().enumerate() {
-            let ours = engine.account_with(Peer(other as u32));
-            let theirs = theirs.account_with(Peer(rank as u32));
+        for &(other, theirs) in engines {
+            let ours = engine.account_with(peer(rank, other));
+            let theirs = theirs.account_with(peer(other, rank));
             assert_eq!(
                 (ours.credit + theirs.owed, ours.borrowed),
                 (allowance + theirs.lent, theirs.lent),

@@ -1,5 +1,6 @@
 //! One rank's part in each collective, with a check of its result.
 
+use weft_core::Result;
 use weft_core::collective::{Blocks, Exchange, Root, Shares};
 use weft_core::datatype::{Buffer, Datatype, Predefined};
 use weft_core::op::{Builtin, Op};
@@ -101,12 +102,14 @@ impl Workload {
     pub(super) async fn run(self, exchange: Exchange<'_>) -> Vec<u8> {
         let mut result = Vec::new();
         for call in 0..self.calls {
-            result = self.call(&exchange, call).await;
+            let outcome = self.call(&exchange, call).await;
+            result = outcome.unwrap_or_else(|error| panic!("{self:?} failed: {error}"));
         }
         result
     }
 
-    async fn call(self, exchange: &Exchange<'_>, call: usize) -> Vec<u8> {
+    /// Panics if it succeeds with a wrong result.
+    pub(crate) async fn call(self, exchange: &Exchange<'_>, call: usize) -> Result<Vec<u8>> {
         use Operation::*;
         let Self { operation, bytes, data, root, .. } = self;
         let (rank, size, op) = (exchange.rank(), exchange.size(), data.op());
@@ -151,7 +154,7 @@ impl Workload {
         let (root, byte_type) = (Root::Rank(root), Datatype::predefined(Predefined::Uint8));
         // SAFETY: the vectors have a block for each rank where the operation needs that, or else
         // the meter keeps anything from touching the buffers.
-        let outcome = unsafe {
+        unsafe {
             let [send, into] = addresses.map(|address| Buffer::new(address, bytes, byte_type));
             match operation {
                 Barrier => exchange.barrier().await,
@@ -174,9 +177,9 @@ impl Workload {
                         .await
                 }
             }
-        };
+        }?;
         let wrong = (0..result.len()).find(|&it| data != Data::Order && result[it] != expected(it));
-        assert_eq!((outcome, wrong), (Ok(()), None), "{self:?} on rank {rank} of {size}");
-        result
+        assert_eq!(wrong, None, "wrong data: {self:?} on rank {rank} of {size}");
+        Ok(result)
     }
 }

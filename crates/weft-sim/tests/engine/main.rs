@@ -1,7 +1,6 @@
 //! Several engines in one thread, over a wire that delays, refuses and fails at random.
 
 mod credit;
-mod wire;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,9 +9,8 @@ use weft_core::engine::{CreditLimits, Diagnostic, Engine, SendMode, Status};
 use weft_core::{ErrorClass, Peer, Result};
 use weft_sim::Dice;
 use weft_sim::messages::{self, Operation, content};
+use weft_sim::wire::{COOPERATIVE, EAGER, FRAME, Network, Wire};
 use weft_transport::Sink;
-
-use self::wire::{COOPERATIVE, EAGER, FRAME, Network, Wire};
 
 const RANKS: usize = 3;
 const ALLOWANCE: usize = 3000;
@@ -41,10 +39,9 @@ impl Job {
 
     fn with_credit(seed: u64, ranks: usize, credit: CreditLimits) -> Self {
         let network = Network::new(seed, ranks);
-        let engine = |rank| {
-            Engine::new(Wire { me: Peer(rank), network: network.clone() }, Peer(rank), credit)
-        };
-        Self { engines: (0..ranks as u32).map(engine).collect(), network, credit }
+        let engine =
+            |rank| Engine::new(Wire { rank, network: network.clone() }, Peer(rank as u32), credit);
+        Self { engines: (0..ranks).map(engine).collect(), network, credit }
     }
 
     fn turn(&mut self) {
