@@ -41,3 +41,32 @@ finish() {
     wait "${jobs[$1]}" || fail "$1 exited with $?: $(<"$1.err")"
     survivors "$2" "$1"
 }
+
+# parent_of PID
+parent_of() { sed -n 's/^PPid:\s*//p' "/proc/$1/status"; }
+
+# has_ended PID
+has_ended() { ! grep -qsE '^State:\s+[^Z[:space:]]' "/proc/$1/status"; }
+
+# known_at NAME: when the last survivor knew of the deaths, in milliseconds.
+known_at() { sed -n 's/.* knows at //p' "$1.out" | sort -n | tail -1; }
+
+# died_at NAME: the same for the last death.
+died_at() { sed -n 's/.* dies at //p' "$1.out" | sort -n | tail -1; }
+
+# add_second_link HOST HOST: joins two hosts of cluster.bash by a cable of their own.
+add_second_link() {
+    local host
+    ip link add eth1 netns "/run/hosts/$1.net" type veth peer name eth1 netns "/run/hosts/$2.net"
+    for host; do
+        on "$host" ip address add "198.19.0.${host#node}/24" dev eth1
+        on "$host" ip link set eth1 up
+    done
+}
+
+# cut_link_in_use HOST PID: silently drops all that leaves on the link which the process talks over.
+cut_link_in_use() {
+    local link=eth0
+    if on "$1" ss -Htnp state established src 198.19.0.0/24 | grep -q "pid=$2,"; then link=eth1; fi
+    on "$1" tc qdisc add dev $link root pfifo limit 0
+}

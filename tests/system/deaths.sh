@@ -1,5 +1,4 @@
 # With fault tolerance, mpirun names each death and lets the other ranks finish.
-# @on shm mixed
 # shellcheck source=tests/system/deaths.bash
 source "$TEST_ROOT/tests/system/deaths.bash"
 tolerant=(mpirun --with-ft ulfm -np 4)
@@ -50,8 +49,24 @@ said job '^error: rank 1 on .* called MPI_Abort with code 7$'
 ends 0 "${tolerant[@]}" sh -c './mortal kill 1 && touch over; until [ -e over ]; do sleep 0.05; done'
 survivors 3 job
 start wrapped 4 "${tolerant[@]}" sh -c './mortal wait 1; true'
-kill -KILL "$(sed -n 's/^PPid:\s*//p' "/proc/$(pid_of wrapped 1)/status")"
+kill -KILL "$(parent_of "$(pid_of wrapped 1)")"
 finish wrapped 3
+
+# The launcher's tools leave the dead out.
+ends 0 "${tolerant[@]}" --report ./mortal kill 0
+expect 'MPI_Sendrecv_replace' cat job.out job.err
+ends 0 "${tolerant[@]}" --check ./mortal kill 0
+survivors 3 job
+said job "$killed"
+ends 35 "${tolerant[@]}" ./mortal deadlock 0
+expect '^ +1 .* MPI_Recv' cat job.err
+start watched 4 "${tolerant[@]}" ./mortal wait 0 1
+kill -KILL "$(pid_of watched 0)"
+until grep -q SIGKILL watched.err; do sleep 0.05; done
+weft status "$(parent_of "$(parent_of "$(parent_of "$(pid_of watched 1)")")")" >table
+expect '^1 2 3$' xargs < <(awk '$1 ~ /^[0-9]+$/ { print $1 }' table)
+touch watched/spare
+finish watched 3
 
 # The other spellings, and the ways to turn it off.
 for words in '--with-ft mpi' --enable-recovery -disable-auto-cleanup '--mca mpi_ft_enable true'; do

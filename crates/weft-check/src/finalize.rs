@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use weft_core::collective::Team;
 use weft_core::group::Group;
 use weft_core::process::Context;
-use weft_core::{Peer, Result};
+use weft_core::{ErrorClass, Peer, Result};
 
 use crate::collective::{self, sum};
 use crate::finding::{Finding, Kind, Party};
@@ -20,10 +20,22 @@ const MOST_LEAKS: usize = 3;
 pub fn finalize(
     world: Option<&Team>,
     messages: Vec<SiteId>,
-    mut handles: Vec<(&'static str, SiteId)>,
+    handles: Vec<(&'static str, SiteId)>,
 ) -> Result<()> {
     enter_call("MPI_Finalize");
     world.into_iter().for_each(collective::compare_call);
+    match report_leftovers(messages, handles) {
+        // A death leaves messages and requests behind in any program.
+        Err(error) if error.class() == ErrorClass::ProcFailed => report::show_findings(),
+        outcome => outcome?,
+    }
+    if let errors @ 1.. = with_mailbox(|mailbox, _| mailbox.errors) {
+        report::fail_at_exit(errors);
+    }
+    Ok(())
+}
+
+fn report_leftovers(messages: Vec<SiteId>, mut handles: Vec<(&'static str, SiteId)>) -> Result<()> {
     let job = Team::new(process().clone(), Context::JOB, Group::range(Peer(0), process().size()));
     wait_for_letters(&job)?;
 
@@ -38,11 +50,7 @@ pub fn finalize(
     report::show_findings();
 
     // Until all have shown theirs, any rank may be asked for a site.
-    sum(&job, [0])?;
-    if let errors @ 1.. = with_mailbox(|mailbox, _| mailbox.errors) {
-        report::fail_at_exit(errors);
-    }
-    Ok(())
+    sum(&job, [0]).map(drop)
 }
 
 /// No letter is on its way once two counts in a row find as many received as sent.

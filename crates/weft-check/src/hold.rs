@@ -78,20 +78,29 @@ impl Hold {
 
 /// The holds whose messages have not been matched, by their numbers.
 #[derive(Default)]
-pub struct Holds(HashMap<u64, Arc<Hold>>);
+pub struct Holds {
+    open: HashMap<u64, Arc<Hold>>,
+    are_ended: bool,
+}
 
 impl Holds {
     pub fn add(&mut self, site: SiteId, tag: i32) -> Option<(u64, Arc<Hold>)> {
-        (!is_exempt(site)).then(|| {
+        (!self.are_ended && !is_exempt(site)).then(|| {
             let (number, hold) =
                 (serial(), Arc::new(Hold { site, tag, stage: Mutex::new(Stage::New) }));
-            self.0.insert(number, hold.clone());
+            self.open.insert(number, hold.clone());
             (number, hold)
         })
     }
 
+    /// After a death, a send may never be matched though the program is right.
+    pub fn end(&mut self) {
+        self.are_ended = true;
+        self.open.drain().for_each(|(_, hold)| hold.release());
+    }
+
     pub fn handle_match(&mut self, number: u64, receiver: u32, receive: Option<SiteId>) {
-        let Some(hold) = self.0.remove(&number) else { return };
+        let Some(hold) = self.open.remove(&number) else { return };
         let stage = std::mem::replace(&mut *lock(&hold.stage), Stage::Over);
         if let (Stage::Deadlocked, Some(receive)) = (stage, receive) {
             let detail = format!(" to rank {receiver}, with tag {}", hold.tag);

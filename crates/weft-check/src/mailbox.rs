@@ -87,7 +87,7 @@ pub struct Mailbox {
     /// By their tickets.
     pub answers: HashMap<u64, Answer>,
     claimed: HashSet<u64>,
-    /// At rank 0, those of the job.
+    /// At rank 0, those of the job. After a death, each rank counts its own.
     pub errors: usize,
 }
 
@@ -146,6 +146,10 @@ impl Mailbox {
 }
 
 impl ProgressHook for Mailbox {
+    fn peers_failed(&mut self, _: &mut Engine, _: HookId) {
+        self.holds.end();
+    }
+
     fn poll(&mut self, engine: &mut Engine, id: HookId) {
         loop {
             self.matching.take_matches(engine);

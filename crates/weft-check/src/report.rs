@@ -67,7 +67,11 @@ pub fn end_job(finding: &Finding) {
 fn show(finding: &Finding) -> bool {
     let (key, is_error) = (finding.key(), finding.kind.is_error());
     let claim = |ticket| Letter::Claim { key, is_error, asker: me(), ticket };
-    let Answer::First = ask(me(), claim) else { return false };
+    match ask(me(), claim) {
+        Some(Answer::First) => {}
+        Some(_) => return false,
+        None => with_mailbox(|mailbox, _| mailbox.errors += usize::from(is_error)),
+    }
     let level = if is_error { "error" } else { "warning" };
     let mut text = format!("{level}: check: {}\n", finding.kind.headline());
     let labels = Vec::from_iter(finding.parties.iter().map(|it| format!("rank {}", it.rank)));
@@ -87,16 +91,23 @@ fn print(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-fn ask(rank: u32, question: impl FnOnce(u64) -> Letter) -> Answer {
+/// `None` after a death in the job, since the question may have to pass the dead rank.
+fn ask(rank: u32, question: impl FnOnce(u64) -> Letter) -> Option<Answer> {
     let ticket = serial();
     with_mailbox(|mailbox, engine| mailbox.outbox.send(engine, rank, &question(ticket)));
-    process().progress.wait_until(|| with_mailbox(|mailbox, _| mailbox.answers.remove(&ticket)))
+    process().progress.wait_until(|| {
+        with_mailbox(|mailbox, engine| {
+            let has_death = engine.failed().iter().any(|peer| peer.index() < process().size());
+            let answer = mailbox.answers.remove(&ticket);
+            (answer.is_some() || has_death).then_some(answer)
+        })
+    })
 }
 
 fn locate(party: &Party) -> Site {
     site::find(party.site).unwrap_or_else(|| {
         match ask(party.rank, |ticket| Letter::Locate { site: party.site, ticket }) {
-            Answer::Site(site) => site,
+            Some(Answer::Site(site)) => site,
             _ => Site::default(),
         }
     })
@@ -125,10 +136,10 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-/// For rank 0, at the end. The program runs on, and a status of 0 is replaced when it exits.
+/// For the rank that has counted them, at the end. The program runs on, and a status of 0 is replaced when it exits.
 pub fn fail_at_exit(errors: usize) {
-    extern "C" fn replace_status(status: c_int, rank_0: *mut c_void) {
-        if status == 0 && rank_0.addr() == std::process::id() as usize {
+    extern "C" fn replace_status(status: c_int, rank: *mut c_void) {
+        if status == 0 && rank.addr() == std::process::id() as usize {
             // SAFETY: glibc lets a handler call `exit`. It runs the remaining handlers, which
             // flush the program's files, and then takes the later status.
             unsafe { libc::exit(EXIT_STATUS) }

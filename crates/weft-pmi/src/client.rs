@@ -36,6 +36,7 @@ pub struct Client {
     directory: Option<Directory>,
     warned: BTreeSet<Warning>,
     watchdog: Option<Watchdog>,
+    is_detached: bool,
 }
 
 impl Client {
@@ -72,7 +73,14 @@ impl Client {
 
     fn new(channel: Channel, rank_info: RankInfo) -> Self {
         let directory = Some(Directory::default());
-        Self { channel, rank_info, directory, warned: BTreeSet::new(), watchdog: None }
+        Self {
+            channel,
+            rank_info,
+            directory,
+            warned: BTreeSet::new(),
+            watchdog: None,
+            is_detached: false,
+        }
     }
 
     fn start_watchdog(&mut self) {
@@ -140,8 +148,22 @@ impl Client {
         }
     }
 
-    /// Waits until every rank of the job has called this.
+    /// Leaves deaths and fences to the monitors. Slurm ends a step in which a PMIx client dies, so
+    /// under PMIx the rank finalizes now.
+    pub fn detach(&mut self) -> Result<(), PmiError> {
+        self.disarm_watchdog();
+        self.is_detached = true;
+        if let (Channel::Pmix(_), Some(directory)) = (&self.channel, &mut self.directory) {
+            directory.keep_all(&mut self.channel, &self.rank_info)?;
+        }
+        if let Channel::Pmix(session) = &self.channel { session.finalize() } else { Ok(()) }
+    }
+
+    /// Waits until every rank of the job has called this, unless this one has detached.
     pub fn fence(&mut self) -> Result<(), PmiError> {
+        if self.is_detached {
+            return Ok(());
+        }
         // Slurm runs a PMIx fence with no data on a tree. With fewer hosts than its `TreeWidth`, each
         // host is a root, and waits for no other. A fence that collects runs on a ring.
         let RankInfo { size, local_ranks, .. } = self.rank_info;
@@ -155,6 +177,7 @@ impl Client {
         self.directory = None;
         match &mut self.channel {
             Channel::Pmi1(session) => session.finalize(),
+            Channel::Pmix(_) if self.is_detached => Ok(()),
             Channel::Pmix(session) => session.finalize(),
         }
     }
@@ -174,6 +197,7 @@ impl Client {
         await_reader_of_stderr();
         match &mut self.channel {
             Channel::Pmi1(session) => drop(session.send(&request, &[])),
+            Channel::Pmix(_) if self.is_detached => {}
             Channel::Pmix(session) => session.abort(code),
         }
     }

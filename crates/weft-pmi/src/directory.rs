@@ -3,7 +3,7 @@
 //! Weft's launcher gathers them by host. The others store keys and values, so in a large job the
 //! first rank of each host gathers its host's, and publishes them in a second fence.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::channel::{Channel, Scope};
@@ -26,6 +26,8 @@ pub(crate) struct Directory {
     is_by_host: bool,
     /// The leaders of the hosts of which one rank's contact has been asked for.
     asked: HashSet<u32>,
+    /// By [`Self::owner_of`], once the launcher can no longer be asked.
+    kept: HashMap<u32, Contacts>,
 }
 
 fn rank_key(rank: u32) -> String {
@@ -71,6 +73,22 @@ impl Directory {
         channel.fence(info.size <= MAX_RANKS_COLLECTED).map(|()| Vec::new())
     }
 
+    /// Under PMIx, fetches every contact, so that no later look-up needs the launcher.
+    pub fn keep_all(&mut self, channel: &mut Channel, info: &RankInfo) -> Result<(), PmiError> {
+        for rank in 0..info.size {
+            if self.owner_of(info, rank) == rank {
+                let contacts = self.look_up(channel, info, rank)?;
+                self.kept.insert(rank, contacts);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rank under whose key PMIx has the contact of `rank`.
+    fn owner_of(&self, info: &RankInfo, rank: u32) -> u32 {
+        if self.is_by_host { leader_of(info, rank) } else { rank }
+    }
+
     /// The contact of `rank`, with the others of its host if they come cheaply.
     pub fn look_up(
         &mut self,
@@ -80,6 +98,9 @@ impl Directory {
     ) -> Result<Contacts, PmiError> {
         if let Some(session) = channel.weft() {
             return session.look_up_contacts(rank);
+        }
+        if let Some(contacts) = self.kept.get(&self.owner_of(info, rank)) {
+            return Ok(contacts.clone());
         }
         let leader = leader_of(info, rank);
         // PMI takes a round trip for each kilobyte, so a whole host waits for its second rank.

@@ -23,6 +23,10 @@ impl RankSet {
     const MAX_RANGES: usize = 256;
     pub(crate) const MAX_PACKET_SIZE: usize = 10 * Self::MAX_RANGES + 16;
 
+    pub fn of_job(job: u64, size: u32) -> Self {
+        Self { job, ranges: std::iter::once(0..size).collect() }
+    }
+
     /// The fewest sets that hold `ranks`.
     pub fn pack(ranks: impl IntoIterator<Item = ProcId>) -> Vec<Self> {
         let mut sets: Vec<Self> = Vec::new();

@@ -46,6 +46,27 @@ pub struct Announcement {
     pub wants_report: bool,
     pub finds_deadlocks: bool,
     pub is_checked: bool,
+    /// With `WEFT_FAULT_TOLERANCE`.
+    pub tolerance: Option<Tolerance>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tolerance {
+    /// As in a [`ProcId`].
+    pub job: u64,
+    /// `WEFT_HOST_TIMEOUT`.
+    pub host_timeout: u32,
+}
+
+/// The fences that monitors hold in a job with fault tolerance, in their order. The launcher's own
+/// would wait for the dead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    /// The monitors know each other, and would notice any death.
+    Watched,
+    /// No death would make the launcher end the job.
+    Detached,
+    Finalized,
 }
 
 /// How a rank has reached another of its job.
@@ -91,6 +112,10 @@ pub enum Report {
     /// These are for a job with fault tolerance.
     Suspicion(Suspicion),
     Kill(Kill),
+    /// For a monitor: the rank waits for [`Request::Passed`].
+    Reached(Stage),
+    /// From the rank that starts a monitor other than the first: the ticket of its listener.
+    Ticket(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -228,6 +253,15 @@ pub enum Request {
     ReleaseSends,
     /// With fault tolerance: these ranks are dead, or cut off for good.
     Died(RankSet),
+    /// Every living rank has reached this stage.
+    Passed(Stage),
+}
+
+impl Report {
+    /// For a socket that is no [`Watch`] yet. It never waits.
+    pub fn send(&self, socket: &OwnedFd) {
+        send(socket, self, SendFlags::DONTWAIT);
+    }
 }
 
 impl Request {
@@ -272,7 +306,7 @@ impl Watch {
 
     /// Joins the monitor at the other end of `socket`.
     pub fn with_monitor(socket: OwnedFd, rank: u32, job: &Announcement) -> Self {
-        send(&socket, &Report::Join(rank, job.clone()), SendFlags::DONTWAIT);
+        Report::Join(rank, job.clone()).send(&socket);
         Self {
             reports: socket,
             timeline: None,
@@ -326,7 +360,7 @@ impl Watch {
 
     /// Never waits: a launcher that has no room for an answer will ask again.
     pub fn report(&self, report: &Report) {
-        send(&self.reports, report, SendFlags::DONTWAIT);
+        report.send(&self.reports);
     }
 
     /// Waits for room, since nobody would ask for this again.

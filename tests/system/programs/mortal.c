@@ -100,11 +100,15 @@ int main(int argc, char **argv) {
     if (!is_victim[rank]) await_deaths();
     else if (is("wait")) talk_until_spared();
     else die(pair);
+    if (is("deadlock")) MPI_Recv(NULL, 0, MPI_INT, rank, SUM, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 
     int living = 0;
     for (int peer = 0; peer < size; peer++) {
         if (is_dead[peer]) continue;
-        if (trade(peer, SUM, rank) != peer) MPI_Abort(MPI_COMM_WORLD, 99);
+        int number = trade(peer, SUM, rank);
+        // A victim that was spared has not waited for the others.
+        if (number < 0 && is_victim[rank] && is_victim[peer]) continue;
+        if (number != peer) MPI_Abort(MPI_COMM_WORLD, 99);
         living++;
     }
     if (MPI_Finalize() != MPI_SUCCESS) return 98;

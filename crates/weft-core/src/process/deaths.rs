@@ -2,14 +2,15 @@
 //! that it cannot reach. It never decides by itself that a peer is dead.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use weft_pmi::watch::{Kill, ProcId, RankSet, Report, Suspicion};
+use weft_pmi::watch::{Kill, ProcId, RankSet, Report, Stage, Suspicion};
 use weft_transport::{Fault, Peer, ProcessName};
 
 use super::observer::{ExternalWait, Observer};
 use super::wakeup::Wakeup;
+use super::watch::crash;
 use crate::engine::Engine;
 use crate::mutex::lock;
 
@@ -36,18 +37,21 @@ struct State {
     /// While the launcher has yet to rule on one, this rank is not deadlocked.
     suspects: BTreeMap<ProcId, ExternalWait>,
     unreported: VecDeque<(Instant, Suspicion)>,
+    /// The latest of the monitors' fences that is over.
+    stage: Option<Stage>,
 }
 
 /// Its lock is taken after the engine's.
 pub struct Deaths {
     state: Mutex<State>,
+    stage_passed: Condvar,
     observer: Arc<Observer>,
     service_wakeup: Arc<Wakeup>,
 }
 
 impl Deaths {
     pub fn new(observer: Arc<Observer>, service_wakeup: Arc<Wakeup>) -> Self {
-        Self { state: Mutex::default(), observer, service_wakeup }
+        Self { state: Mutex::default(), stage_passed: Condvar::new(), observer, service_wakeup }
     }
 
     pub fn hear(&self, dead: RankSet, now: Instant) {
@@ -65,7 +69,7 @@ impl Deaths {
 
     pub fn advance(&self, engine: &mut Engine, now: Instant) {
         let mut state = lock(&self.state);
-        let State { heard, foreign, suspects, unreported } = &mut *state;
+        let State { heard, foreign, suspects, unreported, .. } = &mut *state;
         let mut peers = Vec::new();
         let due = heard.partition_point(|it| it.0 <= now);
         for (_, dead) in heard.drain(..due) {
@@ -124,6 +128,24 @@ impl Deaths {
         }
     }
 
+    /// Waits in a fence of the monitors. Only the service thread makes progress meanwhile.
+    pub fn reach(&self, stage: Stage) {
+        self.report(Report::Reached(stage));
+        drop(self.stage_passed.wait_while(lock(&self.state), |state| state.stage < Some(stage)));
+    }
+
+    pub fn pass(&self, stage: Stage) {
+        lock(&self.state).stage = Some(stage);
+        self.stage_passed.notify_all();
+    }
+
+    /// The agent or the monitor has gone, which the other hosts take for the death of its ranks.
+    pub fn lose_launcher(&self) {
+        if lock(&self.state).stage != Some(Stage::Finalized) && !crash::has_crashed() {
+            leave_job();
+        }
+    }
+
     fn report(&self, report: Report) {
         self.observer.watch.iter().for_each(|watch| watch.deliver(&report));
     }
@@ -134,6 +156,6 @@ fn shortened(text: &str) -> String {
 }
 
 /// The other ranks take this one for dead, or soon will, so it must do no more.
-pub(super) fn leave_job() -> ! {
+fn leave_job() -> ! {
     super::launcher::exit(128 + libc::SIGKILL)
 }

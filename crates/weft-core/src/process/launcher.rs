@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -27,6 +27,8 @@ pub struct Launcher {
     is_grace_period: AtomicBool,
     /// The warnings that this process has printed itself.
     printed: Mutex<BTreeSet<Warning>>,
+    /// Ends the job once [`Client::detach`] has left that to the monitors.
+    end_job: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Launcher {
@@ -40,6 +42,7 @@ impl Launcher {
             signature,
             is_grace_period: AtomicBool::new(false),
             printed: Mutex::default(),
+            end_job: OnceLock::new(),
         }
     }
 
@@ -71,6 +74,14 @@ impl Launcher {
             is_known || self.free_client().is_some_and(|mut client| client.is_grace_period());
         self.is_grace_period.store(answer, Relaxed);
         answer
+    }
+
+    pub(super) fn detach(
+        &self,
+        end_job: impl Fn() + Send + Sync + 'static,
+    ) -> Result<(), PmiError> {
+        self.end_job.get_or_init(|| Box::new(end_job));
+        self.client().map_or(Ok(()), |mut client| client.detach())
     }
 
     /// Returns once every rank of the job has called this.
@@ -106,6 +117,7 @@ impl Launcher {
             }
             None => print("error", message),
         }
+        self.end_job.get().into_iter().for_each(|end_job| end_job());
         exit(code)
     }
 }

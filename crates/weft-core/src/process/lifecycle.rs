@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use weft_pmi::watch::Stage;
 use weft_pmi::{Client, Layout};
 use weft_settings::Settings;
 use weft_transport::{Fabric, Peer, Placement, ProcessName, fingerprint, random};
 
 use super::Process;
 use super::attached::AttachedBuffers;
+use super::deaths::Deaths;
 use super::hooks::Hooks;
 use super::launcher::{Launcher, print};
 use super::locality::{HostMap, Locality};
@@ -22,7 +24,7 @@ use super::requests::Requests;
 use super::service::Service;
 use super::shared::Shared;
 use super::wakeup::Wakeup;
-use super::watch::crash::CrashHandler;
+use super::watch::crash::{self, CrashHandler};
 use super::watch::monitor;
 use crate::Result;
 use crate::engine::{CreditLimits, Engine};
@@ -62,6 +64,12 @@ fn heartbeat_peer(layout: Option<&Layout>, Peer(me): Peer, job_size: u32) -> Opt
     (local == 0 && next != host).then(|| Peer(layout.rank_on(next, 0)))
 }
 
+/// In such a job the monitors hold the fences.
+fn deaths_under_monitors(shared: &Shared) -> Option<&Deaths> {
+    let is_with_monitor = shared.observer.watch.as_ref().is_some_and(|it| it.is_with_monitor);
+    shared.deaths.as_ref().filter(|_| is_with_monitor)
+}
+
 /// Not those that this rank may use, since it may be bound to one.
 fn online_cores() -> usize {
     // SAFETY: `sysconf` has no preconditions.
@@ -95,11 +103,9 @@ impl Process {
         let (me, size) = (Peer(place.name.rank as u32), place.job_size as usize);
         let has_foreign_launcher = client.as_ref().is_some_and(Client::is_foreign);
         // The launcher's word holds, since all ranks must agree with it.
-        let is_fault_tolerant = client.as_ref().is_some_and(Client::is_fault_tolerant);
-        if client.is_some() {
-            settings.general.fault_tolerance = is_fault_tolerant;
+        if let Some(client) = client.as_ref().filter(|_| !has_foreign_launcher) {
+            settings.general.fault_tolerance = client.is_fault_tolerant();
         }
-        let has_heartbeats = !place.is_on_one_host && has_foreign_launcher;
         let pretend_hosts = settings.general.pretend_hosts;
         let is_spread = !place.is_on_one_host || pretend_hosts > 1;
         let mut shell = monitor::Shell::default();
@@ -130,12 +136,20 @@ impl Process {
             Err(fault) if size > 1 => launcher.abort(1, &fault.to_string()),
             opened => opened.map_err(failure)?,
         };
+        lookups.publish(&fabric.own_contact()).map_err(failure)?;
+        if let Some(mut client) =
+            launcher.client().filter(|_| has_foreign_launcher && me != Peer(0))
+        {
+            watch =
+                monitor::join(&mut client, &place, &mut settings, &mut shell).map_err(failure)?;
+        }
+        let is_fault_tolerant = settings.general.fault_tolerance && launcher.client().is_some();
         if is_fault_tolerant && watch.is_none() {
             launcher.abort(1, "cannot open the socket on which the launcher tells of deaths");
         }
-        lookups.publish(&fabric.own_contact()).map_err(failure)?;
-        if has_foreign_launcher && me != Peer(0) {
-            watch = launcher.client().and_then(|mut client| monitor::join(&mut client, &mut shell));
+        let has_heartbeats = !place.is_on_one_host && has_foreign_launcher && !is_fault_tolerant;
+        if is_fault_tolerant {
+            crash::keep_socket_from_children();
         }
         let observer = Arc::new(Observer::new(place.name, watch, began));
         let layout = launcher.client().and_then(|client| client.layout().cloned());
@@ -171,6 +185,11 @@ impl Process {
         }
         let service = Service::start(shared.clone(), place.is_oversubscribed)
             .map_err(|error| cannot("start the service thread", error))?;
+        if let Some(deaths) = deaths_under_monitors(&shared) {
+            deaths.reach(Stage::Watched);
+            launcher.detach(monitor::killer(observer.clone(), place.job_size)).map_err(failure)?;
+            deaths.reach(Stage::Detached);
+        }
         configure_gpus(&settings, &launcher, observer.times_calls());
         observer.record("MPI_Init", began);
         let progress = Progress { shared: shared.clone() };
@@ -225,6 +244,9 @@ impl Process {
         }
         // Slower ranks may still need acknowledgements, or the data of a send that was freed.
         self.progress.shared.begin_finalize();
+        if let Some(deaths) = deaths_under_monitors(&self.progress.shared) {
+            deaths.reach(Stage::Finalized);
+        }
         let finalized = self.launcher.finalize(paths.into_iter());
         drop(lock(&self.service).take());
         self.progress.shared.lookups.close();

@@ -153,6 +153,10 @@ impl<'a> ServiceLoop<'a> {
                 answered_at = now;
                 let has_request = queries.answer(self.shared, now, is_parked);
                 self.has_lost_launcher |= ready.launcher && !has_request;
+                if let Some(deaths) = self.shared.deaths.as_ref().filter(|_| self.has_lost_launcher)
+                {
+                    deaths.lose_launcher();
+                }
             }
         }
     }

@@ -349,7 +349,7 @@ impl Ranks {
             }
             Report::Suspicion(suspicion) => AgentEvent::Suspicion(id, suspicion),
             Report::Kill(kill) => AgentEvent::Kill(id, kill),
-            Report::Join(..) | Report::Paths(_) => return,
+            Report::Join(..) | Report::Paths(_) | Report::Reached(_) | Report::Ticket(_) => return,
         });
     }
 

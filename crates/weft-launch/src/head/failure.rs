@@ -7,7 +7,7 @@ use crate::system::describe_signal;
 use crate::wire::Exit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A rank failed after `MPI_Finalize`. Nobody waits for it, so the others may finish.
     AfterFinalize,
     /// A rank exited before that.
@@ -22,7 +22,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub status: u8,
     /// Empty if nothing is to be printed.
     pub message: String,

@@ -7,7 +7,7 @@ pub(crate) mod death_lines;
 mod discovery;
 pub(crate) mod disputes;
 mod exit_codes;
-mod failure;
+pub(crate) mod failure;
 pub mod fuzzing;
 mod jobs;
 mod labels;

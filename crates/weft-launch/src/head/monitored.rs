@@ -1,7 +1,7 @@
 //! The head's view of a job that another launcher has started, from what its
 //! [monitors](crate::monitor) say. No I/O.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use weft_pmi::watch::{Announcement, Request};
@@ -31,6 +31,8 @@ pub(crate) struct Monitored {
     /// The ranks that have joined through each link.
     links: HashMap<LinkId, Vec<u32>>,
     reachable: usize,
+    /// With fault tolerance.
+    pub dead: BTreeSet<u32>,
     /// What the ranks were last told.
     all_are_watched: bool,
     report: Report,
@@ -52,6 +54,7 @@ impl Monitored {
             places: vec![Place::default(); job.size as usize],
             links: HashMap::new(),
             reachable: 0,
+            dead: BTreeSet::new(),
             all_are_watched: false,
             report: Report::default(),
             profiles: 0,
@@ -86,7 +89,7 @@ impl Monitored {
                 let Some(host) = self.place(rank).host else { return };
                 self.report.add_profile(id(rank), host, profile);
                 self.profiles += 1;
-                let is_last = self.profiles == self.places.len();
+                let is_last = self.profiles + self.dead.len() >= self.places.len();
                 let wait = if is_last { Duration::ZERO } else { PROFILE_TIMEOUT };
                 self.report_deadline = Some(Instant::now() + wait);
             }
@@ -129,7 +132,7 @@ impl Monitored {
         }
         if self.report_deadline.take_if(|time| *time <= Instant::now()).is_some() {
             self.messages.push((None, Down::Finish));
-            let note = match self.places.len().saturating_sub(self.profiles) {
+            let note = match self.places.len().saturating_sub(self.profiles + self.dead.len()) {
                 0 => String::new(),
                 missing => format!("note: {missing} ranks are missing from this report\n"),
             };
@@ -137,7 +140,8 @@ impl Monitored {
         }
         match watch.advance(self)? {
             Verdict::Deadlock(message) => {
-                self.request(Some(0), Request::EndDeadlock(DEADLOCK_STATUS));
+                let first = self.live_ranks().next().map(|id| id.rank);
+                self.request(first, Request::EndDeadlock(DEADLOCK_STATUS));
                 Some(format!("error: {}\n", printable_message(&message)))
             }
             Verdict::Crash(text) => Some(printable_message(&text) + "\n"),
@@ -158,8 +162,8 @@ impl Monitored {
     }
 }
 
-/// Only the launcher knows what has become of a rank that is out of reach. So it counts as live, and
-/// its silence rules a deadlock out.
+/// Without fault tolerance, only the launcher knows what has become of a rank that is out of reach.
+/// So it counts as live, and its silence rules a deadlock out.
 impl Watched for Monitored {
     fn title(&self) -> String {
         format!("monitor {} of {}", std::process::id(), self.title)
@@ -170,11 +174,11 @@ impl Watched for Monitored {
     }
 
     fn live_ranks(&self) -> impl Iterator<Item = RankId> + Clone {
-        (0..self.places.len() as u32).map(id)
+        (0..self.places.len() as u32).map(id).filter(|&id| self.is_live(id))
     }
 
-    fn is_live(&self, _: RankId) -> bool {
-        true
+    fn is_live(&self, id: RankId) -> bool {
+        !self.dead.contains(&id.rank)
     }
 
     fn host_name(&self, id: RankId) -> String {

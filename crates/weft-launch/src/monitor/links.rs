@@ -2,19 +2,51 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
-use std::os::fd::OwnedFd;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use weft_transport::net::Ticket;
 
 use super::wire::{LinkId, OWN_HOST};
 use crate::outbox::Outbox;
 use crate::poll_set::PollSet;
 use crate::tree::{Inbox, frame};
+
+/// How many clients can be in the handshake. The rest wait in the listener's backlog.
+const DOORMEN: usize = 4;
+
+/// Admits the holders of `ticket` at the listener that is standard output, if that is one. Each
+/// comes with the byte that says what it is for.
+pub(super) fn open_door(ticket: &Ticket) -> io::Result<Arrivals<(TcpStream, u8)>> {
+    let clients = Arrivals::new()?;
+    let listener = TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    for _ in (0..DOORMEN).filter(|_| listener.local_addr().is_ok()) {
+        let (listener, ticket, hand_over) =
+            (listener.try_clone()?, ticket.clone(), clients.sender());
+        std::thread::Builder::new().spawn(move || admit(&listener, &ticket, hand_over))?;
+    }
+    Ok(clients)
+}
+
+fn admit(listener: &TcpListener, ticket: &Ticket, hand_over: impl Fn((TcpStream, u8))) {
+    for client in listener.incoming() {
+        let Ok(mut client) = client else {
+            // Descriptors are short, and the listener stays readable.
+            std::thread::sleep(Duration::from_secs(1));
+            continue;
+        };
+        let mut purpose = [0];
+        if ticket.admit(&client).and_then(|()| client.read_exact(&mut purpose)).is_ok() {
+            hand_over((client, purpose[0]));
+        }
+    }
+}
 
 pub(super) struct Links {
     readable: PollSet<LinkId>,

@@ -9,15 +9,19 @@
 //! A monitor does for its ranks what an agent does under `mpirun`, and the first also does the
 //! head's part. A rank starts it, with the socket that the ranks connect to as its standard input.
 //! The first has its TCP listener as standard output, and rank 0's standard error.
+//! With fault tolerance every monitor has both, and they also keep the job's [`membership`].
 
 mod first;
 mod links;
+mod membership;
 mod other;
 mod ranks;
+mod survival;
 pub(crate) mod wire;
 
 use std::ffi::OsString;
 use std::io;
+use std::net::TcpStream;
 use std::os::fd::AsFd;
 use std::time::Instant;
 
@@ -28,11 +32,19 @@ use weft_transport::net::Ticket;
 use crate::system;
 use crate::wire::VERSION;
 use first::First;
+use links::open_door;
 use other::Other;
 use ranks::Ranks;
+use survival::Survival;
+use wire::FOR_MEMBERSHIP;
 
 /// What a monitor does beyond its own host.
 trait Role {
+    /// Takes a connection, with the byte that says what it is for.
+    fn admit(&mut self, _client: TcpStream, _purpose: u8) {}
+
+    fn note_deaths(&mut self, _ranks: Vec<u32>) {}
+
     /// False once the job needs this monitor no more.
     fn advance(&mut self, ranks: &mut Ranks) -> bool;
 
@@ -65,21 +77,40 @@ fn serve(is_first: bool) -> io::Result<()> {
     // It has inherited the binding of one rank, which should not bear all of its work.
     let _ = Affinity::ANY.apply();
     let mut ranks = Ranks::new(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let mut role: Option<Box<dyn Role>> = None;
-    loop {
+    ranks.serve();
+    while ranks.job.is_none() && !ranks.is_empty() {
+        system::wait(&mut Vec::from_iter(ranks.interests()), None)?;
         ranks.serve();
-        if let (None, Some(job)) = (&role, &ranks.job) {
-            let ticket = Ticket::decode(&job.ticket).ok_or(io::ErrorKind::InvalidData)?;
-            role = Some(match is_first {
-                true => Box::new(First::new(job, ticket)?),
-                false => Box::new(Other::new(ticket)?),
-            });
+    }
+    let Some(job) = ranks.job.clone() else { return Ok(()) };
+    let decode = |ticket| Ticket::decode(ticket).ok_or(io::ErrorKind::InvalidData);
+    let own_ticket = ranks.ticket.take().unwrap_or_else(|| job.ticket.clone());
+    let mut clients = open_door(&decode(&own_ticket)?)?;
+    let mut role: Box<dyn Role> = match is_first {
+        true => Box::new(First::new(&job)?),
+        false => Box::new(Other::new(decode(&job.ticket)?)?),
+    };
+    let mut survival = Survival::new(&job, own_ticket, ranks.host_name())?;
+    loop {
+        for (client, purpose) in clients.take() {
+            match &mut survival {
+                Some(survival) if purpose == FOR_MEMBERSHIP => survival.admit(client),
+                _ => role.admit(client, purpose),
+            }
         }
-        if !role.as_mut().is_none_or(|role| role.advance(&mut ranks)) || ranks.is_empty() {
+        if let Some(survival) = &mut survival {
+            role.note_deaths(survival.advance(&mut ranks));
+        }
+        if !role.advance(&mut ranks) || ranks.is_empty() {
             return Ok(());
         }
-        let others = role.iter().flat_map(|role| role.interests());
+        let others =
+            role.interests().into_iter().chain(survival.iter().flat_map(Survival::interests));
         let mut interests: Vec<_> = ranks.interests().chain(others).collect();
-        system::wait(&mut interests, role.as_ref().and_then(|role| role.deadline()))?;
+        interests.push(clients.interest());
+        let deadlines =
+            [role.deadline(), ranks.deadline(), survival.as_ref().map(Survival::deadline)];
+        system::wait(&mut interests, deadlines.into_iter().flatten().min())?;
+        ranks.serve();
     }
 }

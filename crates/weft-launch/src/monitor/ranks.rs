@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, Signal, kill_process};
 use weft_counters::Reading;
-use weft_pmi::watch::{self, Announcement, Path, Report};
+use weft_pmi::watch::{self, Announcement, Path, Report, Request};
 
 use super::wire::{Down, Up};
 use crate::locality::ThisHost;
+use crate::notices::Notices;
 use crate::poll_set::PollSet;
 use crate::stacks::HostStacks;
 use crate::system::{is_own_user, peer_pid};
@@ -35,6 +38,11 @@ pub(super) struct Ranks {
     /// Every rank brings it.
     pub job: Option<Announcement>,
     pub messages: Vec<Up>,
+    /// That of this monitor's own listener, unless it is the first.
+    pub ticket: Option<Vec<u8>>,
+    /// With fault tolerance: what ranks have said that concerns it, or `None` for a closed socket.
+    pub reports: Vec<(u32, Option<Report>)>,
+    notices: Notices<u64>,
 }
 
 impl Ranks {
@@ -51,11 +59,45 @@ impl Ranks {
             stacks: HostStacks::default(),
             job: None,
             messages: Vec::new(),
+            ticket: None,
+            reports: Vec::new(),
+            notices: Notices::new(),
         })
     }
 
     pub fn is_empty(&self) -> bool {
         self.sockets.is_empty()
+    }
+
+    pub fn host_name(&self) -> &str {
+        self.host.name()
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.notices.deadline()
+    }
+
+    /// Tells every rank, also those that are stopped or have yet to join.
+    pub fn announce(&mut self, notice: Request) {
+        self.notices.push(notice);
+    }
+
+    pub fn kill(&self, is_victim: impl Fn(u32) -> bool) {
+        for (&label, socket) in
+            self.sockets.iter().filter(|(_, it)| it.rank.is_some_and(&is_victim))
+        {
+            if let Some(pid) =
+                self.readable.get(socket.key, label).and_then(peer_pid).and_then(Pid::from_raw)
+            {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
+    }
+
+    fn note(&mut self, rank: u32, report: Option<Report>) {
+        if self.job.as_ref().is_some_and(|job| job.tolerance.is_some()) {
+            self.reports.push((rank, report));
+        }
     }
 
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -87,12 +129,16 @@ impl Ranks {
             let message = match watch::decode(&packet) {
                 Some(report) => self.take_report(label, report),
                 None if packet.is_empty() => {
-                    self.sockets.remove(&label).and_then(|socket| socket.rank).map(Up::Left)
+                    self.notices.remove_rank(label);
+                    let rank = self.sockets.remove(&label).and_then(|socket| socket.rank);
+                    rank.inspect(|&rank| self.note(rank, None)).map(Up::Left)
                 }
                 None => None,
             };
             self.messages.extend(message);
         }
+        let (sockets, readable) = (&self.sockets, &self.readable);
+        self.notices.send(|label| readable.get(sockets.get(&label)?.key, label));
         let answers = self.stacks.take_answers().into_iter();
         self.messages.extend(answers.map(|(number, stacks)| Up::Stacks(number, stacks)));
     }
@@ -104,8 +150,10 @@ impl Ranks {
                 socket.rank = Some(rank);
                 if self.job.is_none() {
                     self.counters = job.wants_report.then(Reading::of_this_host);
-                    self.job = Some(job);
+                    self.job = Some(job.clone());
                 }
+                self.notices.add_rank(label);
+                self.note(rank, Some(Report::Join(rank, job)));
                 Some(self.joined(vec![rank]))
             }
             Report::RankState(number, state) => Some(Up::RankState(socket.rank?, number, state)),
@@ -124,7 +172,16 @@ impl Ranks {
                 self.stacks.note_crash(RankId { job: 0, rank: socket.rank? }, crash);
                 Some(Up::Crashed(socket.rank?, crash))
             }
-            Report::Warning(_) | Report::Abort(_) | Report::Suspicion(_) | Report::Kill(..) => None,
+            Report::Ticket(ticket) => {
+                self.ticket = Some(ticket);
+                None
+            }
+            Report::Suspicion(_) | Report::Kill(_) | Report::Reached(_) => {
+                let rank = socket.rank?;
+                self.note(rank, Some(report));
+                None
+            }
+            Report::Warning(_) | Report::Abort(_) => None,
         }
     }
 

@@ -12,6 +12,8 @@ pub(super) const FOR_MESSAGES: u8 = 0;
 pub(super) const FOR_STATUS: u8 = 1;
 /// And for that of `weft status --stacks`.
 pub(super) const FOR_STACKS: u8 = 2;
+/// And if it carries the messages of [`super::membership`].
+pub(super) const FOR_MEMBERSHIP: u8 = 3;
 
 /// One connection. A host that reconnects gets a new number.
 pub(crate) type LinkId = u64;

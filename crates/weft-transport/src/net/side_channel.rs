@@ -83,6 +83,27 @@ impl Ticket {
         Err(error)
     }
 
+    /// Tries all addresses at once, so that a dead link costs no time. If none works, the error is a
+    /// refusal if any was.
+    pub fn connect_by_any(&self) -> io::Result<TcpStream> {
+        let (sender, outcomes) = std::sync::mpsc::channel();
+        for address in self.0.address.candidates(&interfaces()?, Reach::Anywhere) {
+            let (ticket, sender) = (self.clone(), sender.clone());
+            std::thread::Builder::new()
+                .spawn(move || drop(sender.send(ticket.connect_to(address))))?;
+        }
+        drop(sender);
+        let mut error = io::Error::from(io::ErrorKind::AddrNotAvailable);
+        for outcome in outcomes {
+            match outcome {
+                Ok(stream) => return Ok(stream),
+                Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
+                Err(cause) => error = cause,
+            }
+        }
+        Err(error)
+    }
+
     fn connect_to(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let mut stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
         configure(&stream)?;

@@ -25,6 +25,7 @@ const NO_SOCKET: RawFd = -1;
 /// The process that has joined the job. One that it forks is no rank.
 static RANK: AtomicI32 = AtomicI32::new(0);
 static SOCKET: AtomicI32 = AtomicI32::new(NO_SOCKET);
+static HAS_CRASHED: AtomicBool = AtomicBool::new(false);
 /// The `weft` program, for a job of one that nothing watches.
 static PROGRAM: OnceLock<CString> = OnceLock::new();
 
@@ -62,6 +63,21 @@ impl Drop for CrashHandler {
     fn drop(&mut self) {
         SOCKET.store(NO_SOCKET, Relaxed);
     }
+}
+
+/// Whether a thread is in the handler, and will end the process.
+pub fn has_crashed() -> bool {
+    HAS_CRASHED.load(Relaxed)
+}
+
+/// Has a forked child close the socket of the [`Watch`], whose end tells of this rank's death.
+pub fn keep_socket_from_children() {
+    extern "C" fn close_socket() {
+        // SAFETY: the child is no rank, so nothing in it uses the socket. -1 is refused harmlessly.
+        unsafe { libc::close(SOCKET.swap(NO_SOCKET, Relaxed)) };
+    }
+    // SAFETY: the handler only makes a system call, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(close_socket)) };
 }
 
 fn own_handler() -> libc::sighandler_t {
@@ -108,7 +124,6 @@ fn provide_stack() {
 }
 
 extern "C" fn on_crash(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    static HAS_CRASHED: AtomicBool = AtomicBool::new(false);
     let pid = getpid().as_raw_pid();
     // A later handler may call the one that it has replaced, and with any arguments.
     let is_from_kernel = handler_of(signal) == own_handler();

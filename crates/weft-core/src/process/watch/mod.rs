@@ -44,6 +44,7 @@ impl Queries {
                 Request::Outage => shared.borrow(|locked| locked.engine.transport().note_outage()),
                 Request::ReleaseSends => shared.observer.held_sends.release(),
                 Request::Died(dead) => shared.deaths.as_ref().map_or((), |it| it.hear(dead, now)),
+                Request::Passed(stage) => shared.deaths.iter().for_each(|it| it.pass(stage)),
                 Request::AllAreWatched(_) => {}
                 Request::EndDeadlock(code) => {
                     shared.launcher.abort(code.into(), "ending the deadlocked job")

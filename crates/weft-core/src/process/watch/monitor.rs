@@ -2,23 +2,26 @@
 //!
 //! Rank 0 starts the first monitor, and announces it in the fence that publishes the contacts. On
 //! each other host, the rank that is first to bind the monitor's socket starts one. No rank waits for
-//! a monitor to come up, and a job runs on without one. See docs/internals/monitors.md.
+//! a monitor to come up, and a job runs on without one, unless it has fault tolerance. See docs/internals/monitors.md.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
-use weft_pmi::watch::{Announcement, MONITOR_FLAG, Path, Watch};
+use weft_pmi::watch::{Announcement, Kill, MONITOR_FLAG, Path, RankSet, Report, Tolerance, Watch};
 use weft_pmi::{Client, Layout, PmiError};
 use weft_settings::Settings;
+use weft_settings::tcp::Tcp;
 use weft_transport::Placement;
 use weft_transport::net::Ticket;
 
 use crate::process::launcher::print;
+use crate::process::observer::Observer;
 
 /// The monitor is no child of the rank, whose own `wait` must not meet it. It ignores the signals
 /// that are meant for ranks, and exits when its ranks have.
@@ -47,13 +50,21 @@ pub fn start_first(
     settings: &Settings,
     shell: &mut Shell,
 ) -> Result<Option<Watch>, PmiError> {
-    let started = try_start_first(client, place, settings, shell).inspect_err(|error| {
-        if settings.launch.report {
-            print("note", &format!("there will be no report: {}", weft_limits::explain(error)));
+    let started = try_start_first(client, place, settings, shell);
+    match &started {
+        Err(error) if settings.general.fault_tolerance => return Err(no_tolerance(error)),
+        Err(error) if settings.launch.report => {
+            print("note", &format!("there will be no report: {}", weft_limits::explain(error)))
         }
-    });
+        _ => {}
+    }
     let (announcement, watch) = started.ok().unzip();
     client.announce(announcement.as_ref()).map(|()| watch)
+}
+
+fn no_tolerance(error: &io::Error) -> PmiError {
+    let why = weft_limits::explain(error);
+    PmiError::Refused(format!("fault tolerance needs a monitor on each host: {why}"))
 }
 
 fn try_start_first(
@@ -65,17 +76,9 @@ fn try_start_first(
     if !settings.launch.monitor {
         return Err(io::Error::other("WEFT_MONITOR is off"));
     }
-    let (mut ticket, mut port) = (Ticket::new()?, Stdio::null());
+    let (mut ticket, mut port) = (Ticket::new()?, None);
     if !place.is_on_one_host {
-        // A rank takes up to two, and must not find one missing.
-        if settings
-            .tcp
-            .tcp_ports
-            .is_some_and(|ports| ports.range().len() as u32 <= 2 * place.local_ranks)
-        {
-            return Err(io::Error::other("WEFT_TCP_PORTS has no port to spare for the monitor"));
-        }
-        port = OwnedFd::from(ticket.listen(&settings.tcp)?).into();
+        port = Some(listen(&mut ticket, place, &settings.tcp)?);
     }
     let announcement = Announcement {
         ticket: ticket.encode(),
@@ -84,10 +87,23 @@ fn try_start_first(
         wants_report: settings.launch.report,
         finds_deadlocks: settings.launch.deadlock_check,
         is_checked: settings.launch.check,
+        tolerance: (settings.general.fault_tolerance).then_some(Tolerance {
+            job: place.name.job,
+            host_timeout: settings.launch.host_timeout,
+        }),
     };
-    let socket = start(&address(&ticket)?, Some(port), shell)?;
+    let (listener, socket) = bind(&address(&ticket)?)?;
+    start(listener, port, true, shell)?;
     let watch = Watch::with_monitor(socket, 0, &announcement);
     Ok((announcement, watch))
+}
+
+fn listen(ticket: &mut Ticket, place: &Placement, tcp: &Tcp) -> io::Result<OwnedFd> {
+    // A rank takes up to two, and must not find one missing.
+    if tcp.tcp_ports.is_some_and(|ports| ports.range().len() as u32 <= 2 * place.local_ranks) {
+        return Err(io::Error::other("WEFT_TCP_PORTS has no port to spare for the monitor"));
+    }
+    ticket.listen(tcp).map(OwnedFd::from)
 }
 
 fn title(client: &Client) -> String {
@@ -100,15 +116,43 @@ fn title(client: &Client) -> String {
     format!("{job}: {}", program.display()).chars().take(MAX_CHARS).collect()
 }
 
-/// For the other ranks, after that fence.
-pub fn join(client: &mut Client, shell: &mut Shell) -> Option<Watch> {
-    let announcement = client.announcement()?;
-    let address = address(&Ticket::decode(&announcement.ticket)?).ok()?;
-    let socket = match start(&address, None, shell) {
-        Err(error) if error.kind() == io::ErrorKind::AddrInUse => connect(&address),
-        started => started,
+/// For the other ranks, after that fence. They take over rank 0's choice of fault tolerance.
+pub fn join(
+    client: &mut Client,
+    place: &Placement,
+    settings: &mut Settings,
+    shell: &mut Shell,
+) -> Result<Option<Watch>, PmiError> {
+    let announcement = client.announcement();
+    settings.general.fault_tolerance =
+        announcement.as_ref().is_some_and(|it| it.tolerance.is_some());
+    let Some(announcement) = announcement else { return Ok(None) };
+    match try_join(&announcement, place, &settings.tcp, shell) {
+        Ok(socket) => Ok(Some(Watch::with_monitor(socket, client.rank(), &announcement))),
+        Err(error) if settings.general.fault_tolerance => Err(no_tolerance(&error)),
+        Err(_) => Ok(None),
+    }
+}
+
+fn try_join(
+    job: &Announcement,
+    place: &Placement,
+    tcp: &Tcp,
+    shell: &mut Shell,
+) -> io::Result<OwnedFd> {
+    let address = address(&Ticket::decode(&job.ticket).ok_or(io::ErrorKind::InvalidData)?)?;
+    let (listener, socket) = match bind(&address) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => return connect(&address),
+        bound => bound?,
     };
-    Some(Watch::with_monitor(socket.ok()?, client.rank(), &announcement))
+    let mut port = None;
+    // Any monitor may have to take the place of the first.
+    if job.tolerance.is_some() {
+        let mut ticket = Ticket::new()?;
+        port = Some(listen(&mut ticket, place, tcp)?);
+        Report::Ticket(ticket.encode()).send(&socket);
+    }
+    start(listener, port, false, shell).map(|()| socket)
 }
 
 fn address(ticket: &Ticket) -> io::Result<SocketAddrUnix> {
@@ -121,24 +165,31 @@ fn socket() -> io::Result<OwnedFd> {
     Ok(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?)
 }
 
-/// Starts this host's monitor, and connects to it. The job's first has a `port`.
-fn start(address: &SocketAddrUnix, port: Option<Stdio>, shell: &mut Shell) -> io::Result<OwnedFd> {
-    let program = weft_settings::tree::program()
-        .ok_or_else(|| io::Error::other("cannot find the weft program; set WEFT_HOME"))?;
+/// The listener for this host's monitor, and a connection to it.
+fn bind(address: &SocketAddrUnix) -> io::Result<(OwnedFd, OwnedFd)> {
     let listener = socket()?;
     rustix::net::bind(&listener, address)?;
     rustix::net::listen(&listener, i32::MAX)?;
-    // Before it starts, since it exits when it has no rank.
-    let socket = connect(address)?;
+    // Before the monitor starts, since it exits when it has no rank.
+    Ok((listener, connect(address)?))
+}
+
+/// A monitor has a `port` if others may connect to it. Only such a one, or the first, prints.
+fn start(
+    listener: OwnedFd,
+    port: Option<OwnedFd>,
+    is_first: bool,
+    shell: &mut Shell,
+) -> io::Result<()> {
+    let program = weft_settings::tree::program()
+        .ok_or_else(|| io::Error::other("cannot find the weft program; set WEFT_HOME"))?;
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SCRIPT]).arg(program).args([MONITOR_FLAG, env!("CARGO_PKG_VERSION")]);
     command.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
-    match port {
-        Some(port) => command.arg("first").stdout(port),
-        None => command.stdout(Stdio::null()).stderr(Stdio::null()),
-    };
+    command.stderr(if is_first || port.is_some() { Stdio::inherit() } else { Stdio::null() });
+    command.args(is_first.then_some("first")).stdout(port.map_or_else(Stdio::null, Stdio::from));
     shell.0 = Some(command.stdin(listener).spawn()?);
-    Ok(socket)
+    Ok(())
 }
 
 fn connect(address: &SocketAddrUnix) -> io::Result<OwnedFd> {
@@ -155,6 +206,13 @@ fn connect(address: &SocketAddrUnix) -> io::Result<OwnedFd> {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     Ok(socket)
+}
+
+/// What has the monitors kill all `size` ranks of the job.
+pub fn killer(observer: Arc<Observer>, size: u32) -> impl Fn() + Send + Sync {
+    let victims = RankSet::of_job(observer.me.job, size);
+    let report = Report::Kill(Kill { victims, code: 1, message: String::new() });
+    move || observer.watch.iter().for_each(|watch| watch.deliver(&report))
 }
 
 /// Each host's first rank stands for its others, so that the paths are few.
