@@ -42,6 +42,11 @@ impl RemoteLeader {
         let (peer, context) = (bridge.team.targets().peer(rank), bridge.team.context());
         Self { peer, context, tag: tag.as_bytes().to_vec(), _peer_ref: None }
     }
+
+    /// `needed` holds only this leader.
+    fn setup<'a>(&self, process: &'a Process, needed: &'a Group) -> (Setup<'a>, Peer) {
+        (Setup::new(process, self.context, ("leaders", &self.tag), needed), self.peer)
+    }
 }
 
 /// The start of a description: the context that the sender proposes, and 1 if contacts follow or 0 if
@@ -69,14 +74,22 @@ impl Comm {
         tag: &[u8],
         info: &Info,
     ) -> Result<Arc<Comm>> {
-        let ours = Self::parentless(process, local, "from groups", tag)?;
-        let remote_leader = (ours.rank() == leader).then(|| RemoteLeader {
+        let remote_leader = (local.peer(leader) == process.me()).then(|| RemoteLeader {
             peer: remote.peer(remote_rank),
             context: Context::JOB,
             // Longer than any tag of `RemoteLeader::through`.
             tag: [b"groups", tag].concat(),
             _peer_ref: None,
         });
+        let ours = match Self::parentless(process, local, "from groups", tag) {
+            Ok(ours) => ours,
+            // The other leader would wait for this one.
+            Err(error) => {
+                let needed = Group::from_iter(remote_leader.as_ref().map(|it| it.peer));
+                let told = remote_leader.as_ref().map(|it| it.setup(process, &needed));
+                return process.progress.block_on(tell_leader(told.as_ref(), Err(error)));
+            }
+        };
         Ok(process.progress.block_on(ours.join_over(leader, Ok(remote_leader)))?.with_info(info))
     }
 
@@ -114,9 +127,7 @@ impl Comm {
         };
         let ready = exchange.agree(ready).await;
         let needed = Group::from_iter(remote_leader.as_ref().map(|it| it.peer));
-        let remote_leader = remote_leader
-            .as_ref()
-            .map(|it| (Setup::new(process, it.context, ("leaders", &it.tag), &needed), it.peer));
+        let remote_leader = remote_leader.as_ref().map(|it| it.setup(process, &needed));
 
         // The other leader waits for each exchange, whatever has failed in this group.
         let exchanged = match &remote_leader {

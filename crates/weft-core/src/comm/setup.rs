@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use crate::datatype::Buffer;
 use crate::group::{Group, Run};
 use crate::process::{Context, Envelope, Pattern, Process, Request, SendMode, Status, each_turn};
-use crate::{Peer, Result, error};
+use crate::{ErrorClass, Peer, Result, error};
 
 #[derive(Clone, Copy)]
 pub(super) struct Setup<'a> {
@@ -137,8 +137,10 @@ impl<'a> Setup<'a> {
                 engine.test(request)
             })
         });
-        let outcome = outcome.await;
-        error.map_or(outcome, Err)
+        match outcome.await {
+            Err(revoked) if revoked.class() == ErrorClass::Revoked => Err(revoked),
+            outcome => error.map_or(outcome, Err),
+        }
     }
 
     fn envelope(&self, sender: Peer) -> Envelope {
