@@ -31,9 +31,7 @@ check() {
         [[ $1 == openmpi ]] || ! grep -q ' ompi_' imports || continue
         echo "$1 ${file##*/}" >>checked
         while read -r name; do [[ -e $ours/$name ]] || echo "$file needs $name"; done <needed
-        # mpi4py does without fault tolerance where its weak references to that stay null.
-        sed -E '/ w MPIX_Comm_(revoke|is_revoked|i?agree|shrink|(ack|get)_failed)$/d' imports |
-            awk -v file="$file" 'NR == FNR {lacking[$1]; next} $2 in lacking {print file " imports " $2}' lacking -
+        awk -v file="$file" 'NR == FNR {lacking[$1]; next} $2 in lacking {print file " imports " $2}' lacking imports
     done >>missing
 }
 

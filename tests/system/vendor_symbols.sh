@@ -10,13 +10,10 @@
 source "$TEST_ROOT/tests/system/vendors.bash"
 vendor "$1"
 
-gaps='^P?MPIX_Comm_(revoke|shrink|agree|iagree|is_revoked|failure_|ack_failed|get_failed)'
 case $1 in
-mpich*)
-    gaps+='|^QMPI|^P?MPIX_(Threadcomm_|Async_|Type_iov|.*_(x|threadcomm) )'
-    ;;
+mpich*) gaps='^QMPI|^P?MPIX_(Threadcomm_|Async_|Type_iov|.*_(x|threadcomm) )' ;;
 # In C the names of the built-in callbacks are macros. The symbols are one spelling of Fortran's.
-openmpi*) gaps+='|^OMPI_Affinity_str|^MPI_[A-Z_]+_FN(_NULL)? |^P?MPI_Session_set_info' ;;
+openmpi*) gaps='^OMPI_Affinity_str|^MPI_[A-Z_]+_FN(_NULL)? |^P?MPI_Session_set_info' ;;
 esac
 
 # Prints "NAME function" or "NAME SIZE".

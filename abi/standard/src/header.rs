@@ -9,10 +9,13 @@ fn main() -> ExitCode {
         None | Some("mpi.h") => weft_ffi::header::mpi_h(),
         Some("mpi-ext.h") => weft_ffi::header::mpi_ext_h(),
         Some("mpif.h") => source::mpif_h(),
+        Some("mpif-ext.h") => source::mpif_ext_h(),
         Some("gnu.f90") => source::modules(Dialect::Gnu),
         Some("portable.f90") => source::modules(Dialect::Portable),
         Some(_) => {
-            eprintln!("usage: weft-header [mpi.h | mpi-ext.h | mpif.h | gnu.f90 | portable.f90]");
+            eprintln!(
+                "usage: weft-header [mpi.h | mpi-ext.h | mpif.h | mpif-ext.h | gnu.f90 | portable.f90]"
+            );
             return ExitCode::FAILURE;
         }
     };

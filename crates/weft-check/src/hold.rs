@@ -93,7 +93,7 @@ impl Holds {
         })
     }
 
-    /// After a death, a send may never be matched though the program is right.
+    /// After a death or a revocation, a send may never be matched though the program is right.
     pub fn end(&mut self) {
         self.are_ended = true;
         self.open.drain().for_each(|(_, hold)| hold.release());

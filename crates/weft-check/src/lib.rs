@@ -80,6 +80,12 @@ fn is_within_job(team: &Team) -> bool {
     team.local().is_within(size) && team.targets().is_within(size)
 }
 
+/// Whether a death or a revocation has reached this rank. A correct program then abandons messages,
+/// requests and handles.
+fn is_disturbed() -> bool {
+    process().progress.with_engine(|engine| engine.incidents() != 0)
+}
+
 /// A number that this process gives out only once.
 fn serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);

@@ -150,6 +150,10 @@ impl ProgressHook for Mailbox {
         self.holds.end();
     }
 
+    fn revoked(&mut self) {
+        self.holds.end();
+    }
+
     fn poll(&mut self, engine: &mut Engine, id: HookId) {
         loop {
             self.matching.take_matches(engine);

@@ -9,7 +9,7 @@ use crate::scan::Module;
 pub fn entry_points(modules: &[Module]) -> String {
     let (mut code, mut list, mut exports) = (String::new(), String::new(), String::new());
     let (mut vendor_exports, mut mpich_exports) = (String::new(), String::new());
-    let mut gpu_queries = String::new();
+    let mut extensions = String::new();
     for module in modules {
         let is_standard = module.path[0] != "vendor";
         let is_mpich = !is_standard && module.path[1] == "mpich";
@@ -31,8 +31,8 @@ use crate::api::{source} as source;\n",
             if is_standard {
                 list += &format!("&{path}::FUNCTION,\n");
                 exports.extend(definitions);
-            } else if module.is_about_gpus() {
-                gpu_queries += &format!("&{path}::FUNCTION,\n");
+            } else if module.has_common_extensions() {
+                extensions += &format!("&{path}::FUNCTION,\n");
                 exports.extend(definitions);
             } else if is_mpich {
                 mpich_exports.extend(definitions);
@@ -47,7 +47,7 @@ use crate::api::{source} as source;\n",
 pub static FUNCTIONS: &[&crate::function::Function] = &[\n{list}];
 
 /// The extensions that every ABI has.
-pub static GPU_QUERIES: &[&crate::function::Function] = &[\n{gpu_queries}];
+pub static EXTENSIONS: &[&crate::function::Function] = &[\n{extensions}];
 
 /// Exports every entry point under its `MPI_` and `PMPI_` names, given an `Abi` and its handle type.
 #[macro_export]
@@ -91,6 +91,7 @@ fn entry(declaration: &Declaration, forms: &[&str]) -> String {
         }
     };
     let (before, after) = checks(declaration, &words);
+    let nulls = null_handles(declaration);
     let fast_call = fast_call(declaration, &signature, &words, result);
     format!(
         "pub mod {name}_entry {{
@@ -120,6 +121,7 @@ pub unsafe fn call_in_any_phase({signature}) -> {result} {{
         {before}
         let outcome = unsafe {{ run(abi, form, {words}) }};
         {after}
+        {nulls}
         outcome
     }};
     report(whole(), abi, form, {words})
@@ -128,6 +130,26 @@ pub unsafe fn call_in_any_phase({signature}) -> {result} {{
 }}
 "
     )
+}
+
+/// The argument at `index`, for a parameter whose conversion has no effect.
+fn converted(index: usize, c_name: &str) -> String {
+    format!("unsafe {{ Param::convert(word{index}, Arg::new(&{c_name:?}, abi, form)) }}")
+}
+
+/// The `T` of an `Out<T>`.
+fn output(rust_type: &str) -> Option<&str> {
+    Some(rust_type.strip_prefix("Out <")?.strip_suffix('>')?.trim())
+}
+
+/// Has a collective constructor that a death or a revocation stops give a null handle.
+fn null_handles(declaration: &Declaration) -> String {
+    let each = declaration.passed().enumerate().filter_map(|(index, (c_name, rust_type))| {
+        let kind = output(rust_type).filter(|kind| matches!(*kind, "Comm" | "File" | "Window"))?;
+        let out = converted(index, c_name);
+        Some(format!("if let Err(failure) = &outcome {{ failure.clear::<{kind}>({out}) }}"))
+    });
+    each.collect()
 }
 
 /// The handles that `--check` expects a program to free.
@@ -140,9 +162,8 @@ fn checks(declaration: &Declaration, words: &str) -> (String, String) {
     }
     let (name, mut made) = (&declaration.name, String::new());
     for (index, (c_name, rust_type)) in declaration.passed().enumerate() {
-        let out =
-            format!("unsafe {{ Param::convert(word{index}, Arg::new(&{c_name:?}, abi, form)) }}");
-        match rust_type.replace(' ', "").strip_prefix("Out<").and_then(|it| it.strip_suffix('>')) {
+        let out = converted(index, c_name);
+        match output(rust_type) {
             Some("Request") => made += &format!("crate::check::made_request({name:?}, {out})?; "),
             Some(kind) if FOLLOWED.contains(&kind) => {
                 made += &format!("crate::check::made::<{kind}>({name:?}, {out}); ");
@@ -208,7 +229,7 @@ fn arguments(declaration: &Declaration) -> String {
 }
 
 /// Two plain functions and no alias: that is all that works with every linker, and the optimiser
-/// merges the bodies.
+/// merges the bodies. An error handler may throw a C++ exception through them.
 fn export(declaration: &Declaration, path: &str, form: &str) -> String {
     let path = format!("$crate::entry::{path}");
     let machine_type =
@@ -226,7 +247,7 @@ fn export(declaration: &Declaration, path: &str, form: &str) -> String {
     let name = format!("{}{}", declaration.name, if form == "Large" { "_c" } else { "" });
     let definition = |prefix| {
         format!(
-            "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}{name}({parameters}) -> {result} {{
+            "#[unsafe(no_mangle)] unsafe extern \"C-unwind\" fn {prefix}{name}({parameters}) -> {result} {{
     // SAFETY: the standard makes the C caller answerable for the arguments.
     unsafe {{ {path}::call($abi, $crate::abi::Form::{form}, {words}) as _ }}
 }}\n"

@@ -14,9 +14,9 @@ pub struct Module {
 }
 
 impl Module {
-    /// Whether it has the queries for GPU support, the only extensions that every ABI has.
-    pub fn is_about_gpus(&self) -> bool {
-        self.path == ["vendor", "accelerators"]
+    /// Whether it has extensions that every ABI has, in Fortran too.
+    pub fn has_common_extensions(&self) -> bool {
+        self.path == ["vendor", "accelerators"] || self.path == ["vendor", "resilience"]
     }
 }
 

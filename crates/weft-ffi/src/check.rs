@@ -128,9 +128,9 @@ pub fn made_request(name: &'static str, request: Result<Out<Request>>) -> Result
 }
 
 /// For the last thing that the process does with MPI. `in_world` says that this is `MPI_Finalize`.
-pub fn finalize(in_world: bool) -> Result<()> {
+pub fn finalize(in_world: bool) {
     if !weft_check::is_on() {
-        return Ok(());
+        return;
     }
     let (mut messages, mut handles) = (Vec::new(), Vec::new());
     for (code, (class, site)) in std::mem::take(&mut *MADE.lock().unwrap()) {
@@ -141,5 +141,5 @@ pub fn finalize(in_world: bool) -> Result<()> {
         }
     }
     let world = WORLD.get().filter(|_| in_world);
-    weft_check::finalize(world.as_ref().map(|world| world.team()), messages, handles)
+    weft_check::finalize(world.as_ref().map(|world| world.team()), messages, handles);
 }

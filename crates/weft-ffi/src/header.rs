@@ -2,7 +2,7 @@
 
 use crate::api::vendor::accelerators::GPU_TYPES;
 use crate::constants::{self, Section, Spelling};
-use crate::entry::{FUNCTIONS, GPU_QUERIES};
+use crate::entry::{EXTENSIONS, FUNCTIONS};
 use crate::function::Function;
 
 pub fn mpi_h() -> String {
@@ -12,26 +12,27 @@ pub fn mpi_h() -> String {
         .replace("@CONSTANTS@\n", &constants.join("\n"))
         .replace("@FUNCTIONS@\n", &prototypes(FUNCTIONS, ""))
         .replace("@PROFILING_FUNCTIONS@\n", &prototypes(FUNCTIONS, "P"))
-        .replace(
-            "@GPU_TYPES@\n",
-            &GPU_TYPES.map(|(name, it)| format!("#define {name} {it}\n")).concat(),
-        )
-        .replace("@GPU_QUERIES@\n", &["", "P"].map(|it| prototypes(GPU_QUERIES, it)).concat())
+        .replace("@GPU_TYPES@\n", &defines(GPU_TYPES))
+        .replace("@FAULT_TOLERANCE@\n", &defines(constants::vendor::fault_tolerance()))
+        .replace("@EXTENSIONS@\n", &["", "P"].map(|it| prototypes(EXTENSIONS, it)).concat())
 }
 
 pub fn mpi_ext_h() -> String {
     include_str!("mpi-ext.h.in").replace("@VERSION@", env!("CARGO_PKG_VERSION"))
 }
 
+fn defines(rows: impl IntoIterator<Item = (impl std::fmt::Display, i32)>) -> String {
+    let define = |(name, value)| match value {
+        0.. => format!("#define {name} {value}\n"),
+        _ => format!("#define {name} ({value})\n"),
+    };
+    rows.into_iter().map(define).collect()
+}
+
 fn section(section: &Section) -> String {
     let rows = section.constants.iter().map(|constant| (constant.name, constant.code()));
     let body: String = match section.spelling {
-        Spelling::Plain => rows
-            .map(|(name, value)| match value {
-                0.. => format!("#define {name} {value}\n"),
-                _ => format!("#define {name} ({value})\n"),
-            })
-            .collect(),
+        Spelling::Plain => defines(rows),
         Spelling::Cast(c_type) => {
             rows.map(|(name, value)| format!("#define {name} (({c_type}){value})\n")).collect()
         }

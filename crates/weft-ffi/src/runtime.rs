@@ -102,7 +102,8 @@ pub fn release() -> Result<()> {
     Phase::Finished.enter();
     if state.is_closed {
         drop(state);
-        return check::finalize(true).and(process()?.finalize());
+        check::finalize(true);
+        return process()?.finalize();
     }
     Ok(())
 }
@@ -113,9 +114,8 @@ extern "C" fn finalize_at_exit() {
     if state.users == 0 && state.finalizes_at_exit == Some(std::process::id()) {
         state.is_closed = true;
         drop(state);
-        if let Some(Err(error)) =
-            started().map(|process| check::finalize(false).and(process.finalize()))
-        {
+        check::finalize(false);
+        if let Some(Err(error)) = started().map(|process| process.finalize()) {
             eprintln!("error: {error}");
         }
     }

@@ -151,10 +151,6 @@ fn definitions(header: &Path) -> BTreeMap<String, String> {
 /// Whether a name of the vendors' is one that Weft neither takes nor returns.
 fn needs_no_value(name: &str) -> bool {
     let starts = [
-        // Fault tolerance.
-        "MPI_FT",
-        "MPI_ERR_PROC_FAILED",
-        "MPI_ERR_REVOKED",
         // Include guards, strings, and a bound for Open MPI's own use.
         "MPI_FILE_DEFINED",
         "MPI_AINT_FMT_",
@@ -277,7 +273,7 @@ fn every_prototype_is_that_of_the_standard_abi() {
     }
     let mut ours = prototypes(&mpi_h());
     let extensions = ours.extract_if(.., |name, _| name.contains("MPIX_")).count();
-    assert_eq!(extensions, 2 * weft_ffi::entry::GPU_QUERIES.len());
+    assert_eq!(extensions, 2 * weft_ffi::entry::EXTENSIONS.len());
     let forms: usize = weft_ffi::entry::FUNCTIONS.iter().map(|function| function.forms.len()).sum();
     assert_eq!(ours.len(), 2 * forms);
     let wrong: Vec<_> = (ours.iter())

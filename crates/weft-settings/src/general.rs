@@ -1,6 +1,6 @@
 use crate::collectives::Collectives;
 use crate::table::settings;
-use crate::value::{Bytes, Transports};
+use crate::value::{Bytes, InitialErrhandler, Transports};
 
 settings! {
     /// Settings that are not tied to one network or to the launcher.
@@ -37,6 +37,9 @@ settings! {
         memory_alloc_kinds: Option<String> = None,
         /// Let the job go on when a rank dies. Calls that need the dead rank then return an error.
         fault_tolerance: bool = false,
+        /// The error handler of a communicator until the program gives it another, and of calls
+        /// before `MPI_Init`: `mpi_errors_are_fatal`, `mpi_errors_abort` or `mpi_errors_return`.
+        initial_errhandler: Option<InitialErrhandler> = None,
         /// Show a warning once for the job. When off, every rank that meets it is heard.
         aggregate_warnings: bool = true,
         /// Directories, separated by colons, whose file system keeps the hosts' caches of a file

@@ -38,4 +38,4 @@ pub use settings::Settings;
 pub use source::Source;
 pub use spelling::{nearest, variable_name};
 pub use table::Description;
-pub use value::{Bytes, Transports, Value};
+pub use value::{Bytes, InitialErrhandler, Transports, Value};

@@ -87,6 +87,32 @@ impl Value for Bytes {
     }
 }
 
+/// One of the standard's error handlers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InitialErrhandler {
+    Fatal,
+    Abort,
+    Return,
+}
+
+impl Value for InitialErrhandler {
+    const EXPECTED: &'static str = "mpi_errors_are_fatal, mpi_errors_abort or mpi_errors_return";
+
+    fn parse(text: &str) -> Option<Self> {
+        let all = [Self::Fatal, Self::Abort, Self::Return];
+        all.into_iter().find(|handler| handler.show().eq_ignore_ascii_case(text))
+    }
+
+    fn show(&self) -> String {
+        match self {
+            Self::Fatal => "mpi_errors_are_fatal",
+            Self::Abort => "mpi_errors_abort",
+            Self::Return => "mpi_errors_return",
+        }
+        .to_owned()
+    }
+}
+
 /// The transports that a job may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transports {

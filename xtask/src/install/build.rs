@@ -11,10 +11,11 @@ use crate::architecture::Architecture;
 use crate::job::{self, Job};
 
 /// What `weft-header` prints, given the last part of each path.
-pub const SOURCES: [&str; 5] = [
+pub const SOURCES: [&str; 6] = [
     "include/mpi.h",
     "include/mpi-ext.h",
     "include/mpif.h",
+    "include/mpif-ext.h",
     "lib/weft/fortran/gnu.f90",
     "lib/weft/fortran/portable.f90",
 ];

@@ -102,6 +102,7 @@ impl State {
     pub fn close_context(&mut self, transport: &mut impl Transport, context: Context) {
         if self.teams.revoke(context) {
             self.end_closed_lanes(transport);
+            self.requests.due_hooks.push(HookId::REVOKED);
         }
     }
 

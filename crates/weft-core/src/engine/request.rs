@@ -198,6 +198,8 @@ pub struct HookId {
 impl HookId {
     /// Is due after a death, and stands for every hook.
     pub const PEERS_FAILED: Self = Self { index: u32::MAX, key: 0 };
+    /// The same after a revocation.
+    pub const REVOKED: Self = Self { index: u32::MAX, key: 1 };
 }
 
 /// What a request's completion sets off.

@@ -17,6 +17,9 @@ pub trait ProgressHook: Any + Send {
 
     /// Called after [`Engine::failed`] has grown.
     fn peers_failed(&mut self, _engine: &mut Engine, _id: HookId) {}
+
+    /// Called after a team has been revoked.
+    fn revoked(&mut self) {}
 }
 
 #[derive(Default)]
@@ -69,6 +72,8 @@ impl HookTable {
                 for (index, hook) in &mut self.all {
                     hook.peers_failed(engine, HookId { index: index as u32, key: 0 });
                 }
+            } else if id == HookId::REVOKED {
+                self.all.iter_mut().for_each(|(_, hook)| hook.revoked());
             } else if let Some(hook) = self.all.get_mut(id.index as usize) {
                 hook.poll(engine, id);
             }

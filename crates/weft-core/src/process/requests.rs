@@ -314,6 +314,13 @@ impl Requests {
         found.map(|found| found.map(Found::conclude))
     }
 
+    /// Whether a death or a revocation has ended or interrupted one of `requests`.
+    pub fn any_faulted(&self, mut requests: impl Iterator<Item = Request>) -> bool {
+        self.progress.with_engine(|engine| {
+            engine.incidents() != 0 && requests.any(|request| is_faulted(engine, request))
+        })
+    }
+
     /// Waits for a send, a receive or a task that no handle names, and frees it.
     #[inline(always)]
     pub fn wait_internal(&self, request: Request) -> Completion {

@@ -42,7 +42,9 @@ impl Procedure {
     pub fn of(declaration: &Declaration, module: &Module) -> Result<Option<Self>, String> {
         let (name, chapter) = (declaration.name.as_str(), module.path[0].as_str());
         let only_in_c = chapter == "tool" || name.ends_with("_toint") || name.ends_with("_fromint");
-        if only_in_c || chapter == "vendor" && !REMOVED.contains(&name) && !module.is_about_gpus() {
+        if only_in_c
+            || chapter == "vendor" && !REMOVED.contains(&name) && !module.has_common_extensions()
+        {
             return Ok(None);
         }
         let arguments = Argument::all(name, chapter, &declaration.passed().collect::<Vec<_>>())?;
@@ -53,7 +55,7 @@ impl Procedure {
                 && arguments.iter().any(Argument::grows_in_large_form),
             arguments,
             // MPICH's queries are subroutines, with the answer in the place of `ierror`.
-            returns: match module.is_about_gpus() {
+            returns: match module.has_common_extensions() {
                 true => Returns::Code,
                 false => declaration.returns.clone(),
             },

@@ -66,9 +66,6 @@ super::table::constants! {
         MPI_ERR_SESSION = 60, 75, 78;
         MPI_ERR_ERRHANDLER = 61, 80, 80;
         MPI_ERR_ABI = 62, 81, 83;
-        MPIX_ERR_PROC_FAILED = 63, 101, 75;
-        MPIX_ERR_PROC_FAILED_PENDING = 64, 102, 76;
-        MPIX_ERR_REVOKED = 65, 103, 77;
     }
 
     /// Return codes of the tool interface

@@ -5,7 +5,8 @@
 //! under the standard ABI's `MPI_ERR_LASTCODE`. The program's own classes and codes lie above that.
 //!
 //! Open MPI's `MPI_ERR_LASTCODE` leaves no such room, and its programs compare codes with classes.
-//! There a code is its class, whose string includes the latest message.
+//! There a code is its class, whose string includes the latest message. So it is in every ABI for a
+//! death or a revocation, since the programs that handle those were written for Open MPI.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -14,8 +15,10 @@ use std::sync::Mutex;
 use weft_core::{Error, ErrorClass};
 
 use crate::abi::{Abi, Family};
+use crate::constants::Constant;
 use crate::constants::errors::{ERROR_CLASSES, TOOL_ERRORS};
 use crate::constants::names::{MPI_ERR_LASTCODE, MPI_MAX_ERROR_STRING};
+use crate::constants::vendor::FAULT_CLASSES;
 
 const CLASS_BITS: u32 = 7;
 const CLASS_MASK: c_int = (1 << CLASS_BITS) - 1;
@@ -43,8 +46,18 @@ pub fn last_used_code(abi: Abi) -> c_int {
     ADDED.lock().unwrap().last_key_value().map_or(MPI_ERR_LASTCODE.value(abi), |(&code, _)| code)
 }
 
+fn constant_of(class: ErrorClass) -> Constant {
+    let mut all = ERROR_CLASSES.constants.iter().chain(FAULT_CLASSES.constants);
+    *all.nth(class as usize).expect("every class has a constant")
+}
+
 pub fn class_value(class: ErrorClass, abi: Abi) -> c_int {
-    ERROR_CLASSES.constants[class as usize].value(abi)
+    constant_of(class).value(abi)
+}
+
+fn is_its_own_code(class: c_int, abi: Abi) -> bool {
+    abi.family() == Family::OpenMpi
+        || FAULT_CLASSES.constants.iter().any(|fault| fault.value(abi) == class)
 }
 
 /// The code by which the caller of `function` learns of `error`.
@@ -63,7 +76,7 @@ pub fn encode(error: &Error, function: &str, abi: Abi) -> c_int {
     let mut all = RECENT.lock().unwrap();
     let recent = all.entry(class).or_default();
     recent.latest = recent.remember(message);
-    if abi.family() == Family::OpenMpi {
+    if is_its_own_code(class, abi) {
         class
     } else {
         (recent.latest as c_int + 1) << CLASS_BITS | class
@@ -96,7 +109,7 @@ pub fn explain(code: c_int, abi: Abi) -> Option<(c_int, Vec<u8>)> {
     }
     if let Some(mut text) = describe_class(code, abi) {
         if let Some(recent) =
-            RECENT.lock().unwrap().get(&code).filter(|_| abi.family() == Family::OpenMpi)
+            RECENT.lock().unwrap().get(&code).filter(|_| is_its_own_code(code, abi))
         {
             text += &format!("; last seen in {}", recent.messages[recent.latest]);
         }
@@ -136,7 +149,7 @@ mod tests {
     #[test]
     fn the_table_of_classes_is_in_the_order_of_the_core() {
         for &class in ErrorClass::ALL {
-            assert_eq!(ERROR_CLASSES.constants[class as usize].name, class.name());
+            assert_eq!(constant_of(class).name, class.name().replace("MPIX", "MPI"));
         }
     }
 

@@ -1,16 +1,23 @@
 //! Error handlers, and which object has which.
 
+use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 
 use weft_core::{Result, error};
+use weft_settings::InitialErrhandler;
 
 use crate::abi::Abi;
 use crate::constants::names::*;
 use crate::handle::{self, HandleClass, Id, Kind};
 use crate::handle_kind;
 
+/// A handler may leave by `longjmp` or a C++ exception, so nothing is locked or half done while it runs.
+#[cfg(panic = "unwind")]
+pub type HandlerFunction = unsafe extern "C-unwind" fn(object: *mut c_void, code: *mut c_int, ...);
+/// Here `"C-unwind"` would add a guard that aborts. No frame has any cleanup, so an exception passes.
+#[cfg(not(panic = "unwind"))]
 pub type HandlerFunction = unsafe extern "C" fn(object: *mut c_void, code: *mut c_int, ...);
 
 pub enum Errhandler {
@@ -120,13 +127,24 @@ pub fn assign<K: Kind>(object: Id<K>, handler: &Errhandler) -> Result<()> {
     Ok(())
 }
 
+/// The error handler that an object had, for another that is yet to be made.
+pub struct Inherited(Option<Arc<dyn Any + Send + Sync>>);
+
+impl Inherited {
+    pub fn from<K: Kind>(parent: Id<K>) -> Self {
+        Self(handle::attachment(parent.code()))
+    }
+
+    pub fn give_to<K: Kind>(self, child: Id<K>) {
+        if let Some(held) = self.0.filter(|_| child != Id::NULL) {
+            handle::attach(child.code(), held);
+        }
+    }
+}
+
 /// Gives `child` the error handler that `parent` has now.
 pub fn inherit<K: Kind>(parent: Id<K>, child: Id<K>) {
-    if child != Id::NULL
-        && let Some(held) = handle::attachment(parent.code())
-    {
-        handle::attach(child.code(), held);
-    }
+    Inherited::from(parent).give_to(child);
 }
 
 /// The handler that the program has given this object, if it has.
@@ -136,8 +154,18 @@ pub fn assigned(code: i32) -> Option<Arc<Errhandler>> {
 
 /// The handler of an object, whether given or default.
 pub fn of(class: HandleClass, code: i32) -> Arc<Errhandler> {
-    assigned(code).unwrap_or_else(|| match class {
-        HandleClass::File => Arc::new(Errhandler::Return),
-        _ => Arc::new(Errhandler::Fatal),
+    assigned(code).unwrap_or_else(|| {
+        Arc::new(match (class, initial()) {
+            (HandleClass::File, _) | (HandleClass::Comm, Some(InitialErrhandler::Return)) => {
+                Errhandler::Return
+            }
+            (HandleClass::Comm, Some(InitialErrhandler::Abort)) => Errhandler::Abort,
+            _ => Errhandler::Fatal,
+        })
     })
+}
+
+/// What the launcher was asked for (MPI 5.0, section 11.8.4).
+pub fn initial() -> Option<InitialErrhandler> {
+    crate::runtime::settings().ok()?.general.initial_errhandler
 }

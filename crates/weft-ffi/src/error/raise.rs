@@ -6,7 +6,7 @@ use super::code;
 use super::failure::{Cause, Failure};
 use super::owner::Owner;
 use crate::abi::{Abi, Form};
-use crate::constants::names::MPI_T_ERR_INVALID;
+use crate::constants::names::{MPI_ERR_IN_STATUS, MPI_T_ERR_INVALID};
 use crate::function::Function;
 
 /// Reports the failure of `function`, and returns the code that it should return.
@@ -17,6 +17,10 @@ pub fn raise(function: &Function, abi: Abi, form: Form, owner: i64, failure: Fai
         Cause::Code(code) => return code.value(abi),
         Cause::Error(error) => (error, Owner::named_by(function, owner, abi)),
         Cause::ErrorOn(error, owner) => (error, owner),
+        Cause::InStatus(first) => {
+            raise(function, abi, form, owner, first);
+            return MPI_ERR_IN_STATUS.value(abi);
+        }
     };
     let name = format!("{}{}", function.name, form.suffix());
     let code = code::encode(&error, &name, abi);
@@ -29,6 +33,6 @@ pub fn raise(function: &Function, abi: Abi, form: Form, owner: i64, failure: Fai
 pub fn raise_in_tool(_: &Function, abi: Abi, _: Form, _: i64, failure: Failure) -> c_int {
     match *failure.0 {
         Cause::Code(code) => code.value(abi),
-        Cause::Error(_) | Cause::ErrorOn(..) => MPI_T_ERR_INVALID.value(abi),
+        _ => MPI_T_ERR_INVALID.value(abi),
     }
 }

@@ -3,7 +3,8 @@
 use super::kinds::WIDENED;
 use crate::api::vendor::accelerators::GPU_TYPES;
 use crate::constants::names::*;
-use crate::constants::{Constant, Section, Spelling, errors, handles, integers};
+use crate::constants::{Constant, Section, Spelling, errors, handles, integers, vendor};
+use crate::entry::EXTENSIONS;
 
 /// Which compilers a source of the modules is for.
 #[derive(Clone, Copy)]
@@ -24,6 +25,20 @@ macro_rules! generated {
 pub fn mpif_h() -> String {
     let lines = [integer_constants(), handle_constants(false)].concat();
     fill(include_str!("templates/mpif.h.in"), &[("CONSTANTS", &indented(&lines, 6))])
+}
+
+pub fn mpif_ext_h() -> String {
+    fill(include_str!("templates/mpif-ext.h.in"), &[])
+}
+
+/// A module with the `MPIX_` names of `module`.
+fn extensions_of(module: &str) -> String {
+    let procedures = EXTENSIONS.iter().flat_map(|it| [it.name.to_owned(), format!("P{}", it.name)]);
+    let constants = vendor::fault_tolerance().map(|(name, _)| name);
+    let names = procedures.chain(constants.filter(|name| name.starts_with("MPIX_")));
+    let uses = Vec::from_iter(names.map(|name| format!("use {module}, only: {name}")));
+    let parts = [("MODULE", module), ("USES", &indented(&uses, 2))];
+    fill(include_str!("templates/extensions.f90.in"), &parts)
 }
 
 pub fn modules(dialect: Dialect) -> String {
@@ -55,6 +70,7 @@ pub fn modules(dialect: Dialect) -> String {
         ("CALLBACKS", &(attribute_callbacks + &handlers)),
         ("MPI_INTERFACES", generated!("mpi.f90")),
         ("F08_INTERFACES", interfaces),
+        ("EXTENSIONS", &["mpi", "mpi_f08"].map(extensions_of).join("\n")),
     ];
     fill(include_str!("templates/modules.f90.in"), &parts)
 }
@@ -110,7 +126,8 @@ fn integer_constants() -> Vec<String> {
     let marks = include_str!("templates/marks.f90.in");
     let numbers =
         own.into_iter().chain(shared).chain(GPU_TYPES).map(|(name, value)| parameter(name, value));
-    numbers.chain(marks.lines().map(str::to_owned)).collect()
+    let faults = vendor::fault_tolerance().map(|(name, value)| parameter(&name, value));
+    numbers.chain(faults).chain(marks.lines().map(str::to_owned)).collect()
 }
 
 fn type_of(section: &Section) -> Option<&'static str> {
@@ -146,7 +163,7 @@ mod tests {
     #[test]
     fn every_line_fits_its_source_form() {
         let modules = modules(Dialect::Gnu) + &modules(Dialect::Portable);
-        for (text, limit) in [(mpif_h(), 72), (modules, 132)] {
+        for (text, limit) in [(mpif_h() + &mpif_ext_h(), 72), (modules, 132)] {
             assert_eq!(text.lines().find(|line| line.len() > limit || line.contains('@')), None);
         }
     }

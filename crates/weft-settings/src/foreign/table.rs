@@ -35,6 +35,7 @@ pub const OPTIONS: &[Entry] = &[
     Entry("--index-argv-by-rank", "", Refused("read `PMI_RANK` in a script that runs the program")),
     Entry("--pset", "NAME", Refused("use the process set `mpi://WORLD`, and split it by `MPI_APPNUM`")),
     Entry("-memory-alloc-kinds", "KINDS", Means("--set memory-alloc-kinds={}")),
+    Entry("--initial-errhandler", "NAME", Means("--set initial-errhandler={}")),
     Entry("--gpu-support -gpus-per-proc", "", Refused("choose each rank's GPU in a script, by `MPI_LOCALRANKID`")),
 
     // Hosts and mapping.

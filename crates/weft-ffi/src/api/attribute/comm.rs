@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use weft_core::comm::TAG_UPPER_BOUND;
 
 use super::keyval::{self, Cache, Generation, Key};
+use crate::constants::vendor::names::MPI_FT;
 use crate::error::code::last_used_code;
 use crate::prelude::*;
 
@@ -16,7 +17,7 @@ pointer_param!(OldDeleteFunction, "MPI_Delete_function *{}");
 type Reader = fn(&Comm, Abi) -> Option<i32>;
 
 /// The standard promises these on `MPI_COMM_WORLD`. Programs ask any communicator, so all have them.
-const PREDEFINED: [(Constant, Reader); 7] = [
+const PREDEFINED: [(Constant, Reader); 8] = [
     (MPI_TAG_UB, |_, _| Some(TAG_UPPER_BOUND)),
     (MPI_HOST, |_, abi| Some(MPI_PROC_NULL.value(abi))),
     (MPI_IO, |_, abi| Some(MPI_ANY_SOURCE.value(abi))),
@@ -26,6 +27,7 @@ const PREDEFINED: [(Constant, Reader); 7] = [
     (MPI_UNIVERSE_SIZE, |comm, _| {
         comm.process().launcher.client()?.universe_size()?.try_into().ok()
     }),
+    (MPI_FT, |comm, _| Some(comm.process().settings().general.fault_tolerance.into())),
 ];
 
 /// In C a predefined attribute is the address of an `int`.

@@ -12,6 +12,7 @@ use crate::abi::Abi;
 use crate::constants::Constant;
 use crate::constants::integers::{COMM_KEYS, WINDOW_KEYS};
 use crate::constants::names::{MPI_WIN_BASE, MPI_WIN_SIZE};
+use crate::constants::vendor::FAULT_KEYS;
 
 /// The value is not first, so that its address is none that `malloc` gave a C program, which may
 /// have freed the memory and left the address in an attribute.
@@ -56,7 +57,8 @@ fn integer(attribute: usize) -> isize {
 }
 
 fn predefined(key: i64, abi: Abi) -> Option<&'static Constant> {
-    COMM_KEYS.constants.iter().chain(WINDOW_KEYS.constants).find(|known| known.matches(key, abi))
+    let mut all = [COMM_KEYS, WINDOW_KEYS, FAULT_KEYS].into_iter().flat_map(|it| it.constants);
+    all.find(|known| known.matches(key, abi))
 }
 
 /// C's number for a Fortran key.

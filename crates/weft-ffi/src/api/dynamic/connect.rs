@@ -58,10 +58,15 @@ pub fn MPI_Comm_join(fd: Int, intercomm: Out<Comm>) -> Result<()> {
     intercomm.set(joined)
 }
 
-pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result<()> {
+/// The handle ends even if the communicator is revoked or has lost a rank.
+pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result<(), Failure> {
     let object = comm.freeable()?;
     // A delete callback may still communicate.
     cache(&object).clear()?;
-    dynamic::disconnect(&object)?;
-    release(comm)
+    let outcome = match dynamic::disconnect(&object) {
+        Err(error) if !error.class().is_process_fault() => return Err(error.into()),
+        outcome => outcome.map_err(|error| Failure::on(object.id(), error)),
+    };
+    release(comm)?;
+    outcome
 }

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 use weft_core::comm::hardware_resources;
 use weft_core::info::MEMORY_KINDS;
 use weft_core::process::Process;
+use weft_settings::Value;
 
 use crate::prelude::*;
 
@@ -15,6 +16,10 @@ const fn longest_value(abi: Abi) -> usize {
     MPI_MAX_INFO_VAL.value(abi) as usize - 1
 }
 
+fn initial_errhandler() -> Option<(&'static str, String)> {
+    Some(("mpi_initial_errhandler", errhandler::initial()?.show()))
+}
+
 /// Fills `MPI_INFO_ENV` when MPI starts. `thread_level` is the name of the level's constant.
 pub fn describe_job(process: &Process, thread_level: &str, abi: Abi) {
     let mut info = weft_core::info::Info::about_program(Vec::new(), longest_value(abi));
@@ -22,6 +27,7 @@ pub fn describe_job(process: &Process, thread_level: &str, abi: Abi) {
     info.extend(
         process.settings().general.memory_alloc_kinds.as_ref().map(|it| (MEMORY_KINDS, it)),
     );
+    info.extend(initial_errhandler());
     info.set("thread_level", thread_level);
     *Info::environment().lock() = info;
 }
@@ -41,6 +47,7 @@ pub fn MPI_Info_create_env(argc: Int, argv: Arguments, info: Out<Info>) -> Resul
     let mut about = weft_core::info::Info::about_program(words.collect(), longest);
     let requested = crate::runtime::settings().ok().and_then(|it| it.general.memory_alloc_kinds);
     about.extend(requested.map(|kinds| (MEMORY_KINDS, kinds)));
+    about.extend(initial_errhandler());
     info.set(Info::from(about))
 }
 

@@ -34,6 +34,21 @@ pub fn report(completion: Completion, status: &OutStatus) -> Result<(), Failure>
     completion.error.map_or(Ok(()), |error| Err(failure(error, completion.context)))
 }
 
+/// Whether this is a wildcard receive that a death has interrupted, and that stays posted.
+pub fn is_interrupted(completion: &Completion) -> bool {
+    completion.error.as_ref().is_some_and(|error| error.class() == ErrorClass::ProcFailedPending)
+}
+
+/// For a call that has tested one operation, and found an outcome.
+pub fn report_tested(
+    completion: Completion,
+    flag: &Out<bool>,
+    status: &OutStatus,
+) -> Result<(), Failure> {
+    flag.set(!is_interrupted(&completion))?;
+    report(completion, status)
+}
+
 /// What a null or inactive request gives.
 #[inline]
 pub fn report_nothing(status: Option<StatusRef>) {
@@ -116,8 +131,11 @@ impl Batch {
         if self.first_failure.is_none() {
             (0..self.first_pending.unwrap_or(self.len))
                 .for_each(|earlier| self.set_error(earlier, 0));
-            let summary = error!(InStatus, "{request} failed: {error}");
-            self.first_failure = Some(failure(summary, context));
+            // A handler that recovers must know the class.
+            self.first_failure = Some(match error.class().is_process_fault() {
+                true => failure(error, context).in_status(),
+                false => failure(error!(InStatus, "{request} failed: {error}"), context),
+            });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use weft_core::process::{Process, RequestState};
 
-use super::outcome::{failure, report, report_nothing};
+use super::outcome::{failure, report, report_nothing, report_tested};
 use super::polled::{self, Manner};
 use crate::prelude::*;
 
@@ -84,7 +84,7 @@ fn test_fully(request: InOut<Request>, flag: Out<bool>, status: OutStatus) -> Re
     if !survives {
         request.set(MPI_REQUEST_NULL)?;
     }
-    report(completion, &status)
+    report_tested(completion, &flag, &status)
 }
 
 pub fn MPI_Request_get_status(
@@ -95,7 +95,7 @@ pub fn MPI_Request_get_status(
     if !poll(request, &flag, &status)? {
         return Ok(());
     }
-    report(process()?.requests.peek(request.get()?)?, &status)
+    report_tested(process()?.requests.peek(request.get()?)?, &flag, &status)
 }
 
 /// Runs `action` on a request that must not be null, and blames its communicator for a failure.

@@ -1,8 +1,10 @@
 //! Waiting for and testing any, some or all of an array of requests (MPI 5.0, section 3.7.5).
 
+use std::ops::Range;
+
 use weft_core::process::{Completion, Process, RequestState};
 
-use super::outcome::{Batch, report, report_nothing};
+use super::outcome::{Batch, is_interrupted, report, report_nothing, report_tested};
 use super::polled::{self, Manner};
 use super::request::state;
 use crate::prelude::*;
@@ -93,7 +95,11 @@ impl<'a> Requests<'a> {
 
     fn test_any(&self, index: Out<Int>, flag: Out<bool>, status: OutStatus) -> Result<(), Failure> {
         let found = self.test()?;
-        flag.set(found != Found::OnlyPending)?;
+        if let Found::Complete(first) = found {
+            index.set(first)?;
+            return report_tested(self.conclude(first)?, &flag, &status);
+        }
+        flag.set(found == Found::NoneActive)?;
         self.report_any(found, index, status)
     }
 
@@ -119,7 +125,7 @@ impl<'a> Requests<'a> {
         batch.finish()
     }
 
-    /// Ends `MPI_Waitall` early, and leaves the requests that are pending (MPI 5.0, section 3.7.5).
+    /// Ends a call on all the requests early, and leaves the requests that are pending (MPI 5.0, section 3.7.5).
     #[cold]
     fn report_rest(&self, mut batch: Batch) -> Result<(), Failure> {
         for index in batch.count()..self.len {
@@ -138,18 +144,32 @@ impl<'a> Requests<'a> {
         self.progress()?;
         for index in 0..self.len {
             if self.state(index)? == RequestState::Pending {
-                return Ok(flag.set(false)?);
-            }
-        }
-        for index in 0..self.len {
-            match self.state(index)? {
-                RequestState::Inactive => batch.push_nothing(),
-                _ => batch.push(self.conclude(index)?, self.handles.arg.element(index)),
+                flag.set(false)?;
+                let has_failed =
+                    self.process.requests.any_faulted(active(*self.handles, 0..self.len));
+                return if has_failed { self.report_rest(batch) } else { Ok(()) };
             }
         }
         flag.set(true)?;
+        for index in 0..self.len {
+            if self.state(index)? == RequestState::Inactive {
+                batch.push_nothing();
+                continue;
+            }
+            let completion = self.conclude(index)?;
+            if is_interrupted(&completion) {
+                flag.set(false)?;
+            }
+            batch.push(completion, self.handles.arg.element(index));
+        }
         batch.finish()
     }
+}
+
+/// Those of some requests whose handles are neither null nor bad.
+#[inline(always)]
+fn active(handles: Array<Request>, indices: Range<usize>) -> impl Iterator<Item = Request> {
+    indices.filter_map(move |index| handles.at(index).ok()?.optional().ok()?)
 }
 
 /// The requests that are not null.
@@ -186,7 +206,7 @@ pub fn MPI_Waitall(
             continue;
         }
         let handles = *array_of_requests;
-        let later = || (index..count).filter_map(move |it| handles.at(it).ok()?.optional().ok()?);
+        let later = || active(handles, index..count);
         let Some(ended) = process.requests.wait_among(request, later, &mut incidents) else {
             return Requests::to_complete(len, &array_of_requests)?.report_rest(batch);
         };

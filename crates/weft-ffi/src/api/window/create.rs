@@ -97,11 +97,13 @@ pub fn MPI_Win_detach(win: Ref<Window>, base: SendBuffer) -> Result<()> {
     win.core.detach(base.address().cast())
 }
 
-pub fn MPI_Win_free(win: InOut<Window>) -> Result<()> {
+/// The handle ends even if a rank has died, but the failure still goes to the window's own handler.
+pub fn MPI_Win_free(win: InOut<Window>) -> Result<(), Failure> {
     let window = win.freeable()?;
     window.core.require_idle()?;
     cache(&window).clear()?;
     let outcome = synchronize(&window.core, Step::Free, || window.core.free());
+    let outcome = outcome.map_err(|error| Failure::on(window.id(), error));
     win.free()?;
     outcome
 }
