@@ -13,7 +13,7 @@ const RANKS: usize = 4;
 const IS_RANK: &str = "TEST_IS_RANK";
 
 /// In a rank, runs `work` and exits. In the test itself, runs the job and returns what it printed.
-fn job(transport: &str, work: fn(Comm) -> Result<()>) -> Output {
+fn job(setting: (&str, &str), work: fn(Comm) -> Result<()>) -> Output {
     if std::env::var_os(IS_RANK).is_some() {
         weft::run(|world| {
             assert_eq!(world.size(), RANKS);
@@ -28,7 +28,7 @@ fn job(transport: &str, work: fn(Comm) -> Result<()>) -> Output {
         .args(["60", env!("CARGO_BIN_EXE_weft"), "run", "-n", &RANKS.to_string()])
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
-        .envs([(IS_RANK, "1"), ("WEFT_TRANSPORTS", transport), ("WEFT_TCP_INTERFACE", "lo")])
+        .envs([(IS_RANK, "1"), setting, ("WEFT_TCP_INTERFACE", "lo")])
         .current_dir(&folder)
         .output()
         .unwrap()
@@ -36,14 +36,14 @@ fn job(transport: &str, work: fn(Comm) -> Result<()>) -> Output {
 
 fn passes(work: fn(Comm) -> Result<()>) {
     for transport in ["shm", "tcp"] {
-        let Output { status, stdout, stderr } = job(transport, work);
+        let Output { status, stdout, stderr } = job(("WEFT_TRANSPORTS", transport), work);
         assert!(status.success(), "{transport}: {status}: {}", String::from_utf8_lossy(&stderr));
         assert_eq!(String::from_utf8_lossy(&stdout).matches("rank finished").count(), RANKS);
     }
 }
 
 fn ends_the_job(work: fn(Comm) -> Result<()>, said: &str) {
-    let Output { status, stderr, .. } = job("shm", work);
+    let Output { status, stderr, .. } = job(("WEFT_TRANSPORTS", "shm"), work);
     let stderr = String::from_utf8_lossy(&stderr);
     assert!(!matches!(status.code(), Some(0 | 124)) && stderr.contains(said), "{status}: {stderr}");
 }
@@ -302,4 +302,35 @@ fn one_ranks_error_ends_the_job() {
 fn a_panic_in_an_operation_ends_the_job() {
     let reduce = |world: Comm| world.all_reduce_one(1, &Op::new(|_, _| panic!("no sum"))).map(drop);
     ends_the_job(reduce, "panicked in a reduction's operation");
+}
+
+#[test]
+fn survivors_go_on() {
+    let Output { status, stdout, stderr } = job(("WEFT_FAULT_TOLERANCE", "on"), |world| {
+        if world.rank() == 0 {
+            std::process::exit(1);
+        }
+        let failed = Some(ErrorClass::ProcFailed);
+        assert_eq!(class_of(world.barrier()), failed);
+        // The receive may not outlive its buffer, so it ends, where in C it would stay posted.
+        let mut room = [0];
+        let receive = world.scope(|scope| scope.receive(&mut room, Source::Any, 0).map(drop));
+        assert_eq!(class_of(receive), failed);
+        assert_eq!(class_of(world.receive_vec::<u8>(0, 0)), failed);
+        let agreed = world.agree(4 + world.rank() as i32);
+        assert_eq!((agreed.flag, class_of(agreed.outcome)), (4, failed));
+        assert_eq!((world.failed(), world.acknowledge_failed(9)), (vec![0], 1));
+
+        let shrunk = world.shrink();
+        shrunk.revoke();
+        assert!(shrunk.is_revoked());
+        assert_eq!(class_of(shrunk.barrier()), Some(ErrorClass::Revoked));
+        let (agreed, again) =
+            shrunk.scope(|scope| Ok((scope.agree(3).wait()?, scope.shrink().wait()?)))?;
+        assert_eq!((agreed.flag, agreed.outcome, again.rank() + 1), (3, Ok(()), world.rank()));
+        assert_eq!(again.all_reduce_one(world.rank(), &Op::SUM)?, 6);
+        Ok(())
+    });
+    let finished = String::from_utf8_lossy(&stdout).matches("rank finished").count();
+    assert_eq!(finished, RANKS - 1, "{status}: {}", String::from_utf8_lossy(&stderr));
 }

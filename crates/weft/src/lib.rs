@@ -23,6 +23,7 @@
 //! | Reach into another rank's memory | [`Window`] |
 //! | Pass a GPU's memory | [`DeviceSlice`] |
 //! | Share a file | [`File`] |
+//! | Go on after a rank has died | [`Comm::shrink`] |
 //!
 //! A call that is *collective* must be made by every rank of its communicator, in the same order.
 
@@ -36,6 +37,7 @@ mod grid;
 mod job;
 mod message;
 mod op;
+mod recovery;
 mod scope;
 mod slice;
 mod unwind;
@@ -48,8 +50,10 @@ pub use grid::Grid;
 pub use job::run;
 pub use message::{Dest, Source, Status, Tag};
 pub use op::{Integer, Number, Op};
+pub use recovery::Deferred;
 pub use scope::{Incoming, Request, Scope};
 pub use slice::{DeviceSlice, Slice, SliceMut};
+pub use weft_core::comm::Agreed;
 pub use weft_core::{Error, ErrorClass};
 pub use weft_derive::Data;
 pub use window::{Epoch, Window};

@@ -20,7 +20,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Starts operations on memory that is borrowed for `'scope`. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
-    comm: &'env Comm<'env>,
+    pub(crate) comm: &'env Comm<'env>,
     operations: Operations<'env>,
     /// Both lifetimes are invariant, as in `std::thread::Scope`.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -108,8 +108,9 @@ impl Comm<'_> {
 }
 
 impl Operations<'_> {
+    /// A wildcard receive that a death interrupts fails, since it may not outlive its buffer.
     fn wait(&self, operation: Operation) -> Result<process::Status> {
-        self.process.requests.wait(operation.request)?.0.into_result()
+        self.process.requests.wait_internal(operation.request).into_result()
     }
 
     fn is_pending(&self, operation: Operation) -> bool {
@@ -143,7 +144,11 @@ impl Operations<'_> {
 }
 
 impl<'scope> Scope<'scope, '_> {
-    fn track(&'scope self, request: process::Request, is_receive: bool) -> Request<'scope> {
+    pub(crate) fn track(
+        &'scope self,
+        request: process::Request,
+        is_receive: bool,
+    ) -> Request<'scope> {
         let key = self.operations.pending.borrow_mut().insert(Operation { request, is_receive });
         Request { operations: &self.operations, key }
     }
