@@ -16,3 +16,11 @@ costs_at_most MPI_Bcast 540
 costs_at_most MPI_Scatter 980
 costs_at_most MPI_Fetch_and_op 400
 costs_at_most MPI_Win_flush 100
+
+# With no death, fault tolerance adds under 2%.
+mv counts usual
+rm profile.* arrivals
+WEFT_FAULT_TOLERANCE=on count_instructions "-n 1" "-n 1"
+while read -r call usual; do
+    costs_at_most "$call" $((usual * 102 / 100))
+done < <(grep -E '^MPI_(I?[Ss]end|I?[Rr]ecv|Wait) ' usual)

@@ -4,6 +4,7 @@
 mod aarch64;
 pub mod exceptions;
 mod imb;
+mod kills;
 mod memory;
 mod mpi4py;
 mod mpich;
@@ -11,6 +12,7 @@ mod results;
 mod runner;
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -45,6 +47,8 @@ enum Suite {
     Devices,
     /// `cargo install` and `pip install`, each from a git URL of this checkout
     Installs,
+    /// Jobs whose ranks are killed at random moments, one for each of --seeds
+    Kills,
     /// Mixed traffic for --seconds, in which memory and descriptors must stay flat
     Soak,
     /// Our C tests, with each rank under valgrind
@@ -82,6 +86,9 @@ pub struct Options {
     /// The length of the soak
     #[arg(long, default_value_t = 1800, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
+    /// The seeds of the kills
+    #[arg(long, value_name = "FIRST..END", default_value = "0..500", value_parser = parse_range)]
+    seeds: Range<u32>,
     /// How many cases run at once, except in the lab
     #[arg(long, short, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
@@ -118,6 +125,11 @@ impl Options {
         let name = format!("{}-{}-{on}{check}.tsv", word_for(self.suite), self.abi());
         Results::open(&places::target("suite-results")?.join(name), self.resume)
     }
+}
+
+fn parse_range(text: &str) -> Result<Range<u32>> {
+    let (first, end) = text.split_once("..").context("expected two numbers, as in 0..100")?;
+    Ok(first.parse()?..end.parse()?)
 }
 
 fn word_for(value: impl ValueEnum) -> String {
@@ -203,6 +215,7 @@ pub fn run(options: &Options) -> Result<()> {
         Suite::Mpich | Suite::MpichFortran => mpich::trials(&plan)?,
         Suite::Mpi4py => mpi4py::trials(&plan)?,
         Suite::Imb => imb::trials(&plan)?,
+        Suite::Kills => kills::trials(&plan)?,
         Suite::Soak => memory::soak(&plan)?,
         Suite::Valgrind => memory::valgrind(&plan)?,
         Suite::Installs => {
