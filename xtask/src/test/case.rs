@@ -58,6 +58,11 @@ impl Case {
         self.route.has_gpu() && !self.file.declared.routes.iter().any(|route| route.has_gpu())
     }
 
+    /// Whether it reaches processes of other jobs, which libfabric does not join.
+    pub fn joins_jobs(&self) -> bool {
+        self.file.name.starts_with("mpi/dynamic/") || self.file.name == "mpi/comm/across_jobs"
+    }
+
     /// Whether only `--long` runs it. With moved buffers, `gpu-connected` has two hosts already.
     pub fn is_long(&self) -> bool {
         self.file.declared.long_routes.contains(&self.route)

@@ -150,6 +150,11 @@ impl Runner {
     pub fn job(&self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
         let mut variables = case.route.variables().map_err(|error| skip(&error))?;
+        if case.route.provider().is_some() && case.joins_jobs() {
+            let settings = case.route.settings().iter();
+            let transports = settings.filter(|setting| setting.starts_with("WEFT_TRANSPORTS="));
+            variables.extend(transports.map(|setting| format!("{setting},tcp")));
+        }
         variables.extend(declared.env.iter().cloned());
         variables.extend(provide(case).map_err(|error| skip(&error))?);
         for source in &declared.builds {
