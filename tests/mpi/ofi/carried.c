@@ -5,8 +5,8 @@
 #include "../rdma/rdma.h"
 #include "ofi.h"
 
-// What each rank sends in one call of pass_messages, at least, and how much is in its longest.
-enum { ROUNDS = 4, BYTES = 500000, LONGEST = 400000 };
+// Each rank sends at least BYTES in one call of pass_messages.
+enum { ROUNDS = 4, BYTES = 500000, LONG = 2 * MIB };
 
 static long number_in(const char *path, const char *format) {
     char line[512];
@@ -29,6 +29,19 @@ static long bytes_carried(void) {
     return 4096 * number_in("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts", "%ld");
 }
 
+static void a_reused_buffer_moves_in_place(void) {
+    void *buffer = allocate(LONG);
+    long before = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        // Only the last round counts, since Weft may copy a buffer that it has not seen before.
+        before = counts()->bytes_read + counts()->bytes_written;
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (world_rank == 0) MPI_Send(buffer, LONG, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        else MPI_Recv(buffer, LONG, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    CHECK_EQ(sum_over_ranks(counts()->bytes_read + counts()->bytes_written - before), LONG);
+}
+
 int main(void) {
     permit_tcp(), mark_provider_sockets();
     test_start();
@@ -38,9 +51,6 @@ int main(void) {
     long carried = sum_over_ranks(bytes_carried() - before);
     CHECK_MSG(carried >= world_size * ROUNDS * BYTES, "only %ld bytes were carried", carried);
     CHECK_EQ(tcp_connections(0).count, 0);
-    if (is_strict()) {
-        long in_place = sum_over_ranks(counts()->bytes_read + counts()->bytes_written);
-        CHECK_MSG(in_place >= world_size * LONGEST, "only %ld bytes moved in place", in_place);
-    }
+    if (is_strict()) a_reused_buffer_moves_in_place();
     return test_finish();
 }

@@ -150,11 +150,25 @@ static int open_domain(struct fid_fabric *, struct fi_info *info, struct fid_dom
     return 0;
 }
 
+static int close_events(struct fid *fid) {
+    REQUIRE(!((struct events *)fid)->users, "closing", "an endpoint still uses the event queue");
+    return free(fid), 0;
+}
+
+static int open_events(struct fid_fabric *, struct fi_eq_attr *, struct fid_eq **result,
+                       void *context) {
+    static struct fi_ops base = {sizeof base, .close = close_events};
+    struct events *events = zeroed(sizeof *events);
+    events->fid.fid = (struct fid){FI_CLASS_EQ, context, &base};
+    *result = &events->fid;
+    return 0;
+}
+
 static int close_fabric(struct fid *fid) { return free(fid), 0; }
 
 int open_fabric(struct fi_fabric_attr *, struct fid_fabric **result, void *context) {
     static struct fi_ops base = {sizeof base, .close = close_fabric};
-    static struct fi_ops_fabric ops = {sizeof ops, .domain = open_domain, .trywait = try_wait};
+    static struct fi_ops_fabric ops = {sizeof ops, .domain = open_domain, .eq_open = open_events, .trywait = try_wait};
     *result = zeroed(sizeof **result);
     **result = (struct fid_fabric){.fid = {FI_CLASS_FABRIC, context, &base}, .ops = &ops};
     return 0;

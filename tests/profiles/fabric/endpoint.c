@@ -14,6 +14,10 @@ static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags) {
         (endpoint->addresses = (struct addresses *)other)->users++;
         return 0;
     }
+    if (other->fclass == FI_CLASS_EQ) {
+        (endpoint->events = (struct events *)other)->users++;
+        return 0;
+    }
     if (other->fclass != FI_CLASS_CQ || flags & ~(FI_TRANSMIT | FI_RECV)) return -FI_ENOSYS;
     if (flags & FI_TRANSMIT) (endpoint->transmit_queue = (struct queue *)other)->users++;
     if (flags & FI_RECV) (endpoint->receive_queue = (struct queue *)other)->users++;
@@ -49,6 +53,7 @@ static int close_endpoint(struct fid *fid) {
         TAILQ_REMOVE(&endpoint->posted, receive, link);
     if (endpoint->is_enabled) close_inbox(endpoint), lock_memory(-OWN_BYTES);
     if (endpoint->addresses) endpoint->addresses->users--;
+    if (endpoint->events) endpoint->events->users--;
     LIST_REMOVE(endpoint, link);
     entered->children--;
     free(endpoint);

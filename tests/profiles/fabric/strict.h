@@ -78,6 +78,12 @@ struct addresses {
     int users;
 };
 
+// An event queue. Nothing is ever written to it.
+struct events {
+    struct fid_eq fid;
+    int users;
+};
+
 // Something that the user has posted, or an answer to a peer.
 struct operation {
     TAILQ_ENTRY(operation) link;
@@ -119,6 +125,7 @@ struct endpoint {
     struct domain *domain;
     struct queue *transmit_queue, *receive_queue;
     struct addresses *addresses;
+    struct events *events;
     struct name name;
     struct inbox *inbox;
     uint64_t caps, transmit_flags, receive_flags, last_id, last_released;

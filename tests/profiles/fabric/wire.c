@@ -220,6 +220,9 @@ static void serve(struct endpoint *endpoint, struct peer *peer) {
     int cause = obstacle(endpoint, peer);
     peer->is_stalled = cause != NO_CAUSE;
     if (!cause) return push(endpoint, peer);
+    // The failure of one of efa's own packets belongs to no operation.
+    REQUIRE(endpoint->events || endpoint->domain->profile->family != EFA, "events",
+            "efa aborts on an error that it has no event queue for");
     if (endpoint->domain->profile->family != CXI && !has_fault("unreachable")) return;
     peer->is_stalled = false;
     // The peer may have answered before it went, so our inbox is read first.

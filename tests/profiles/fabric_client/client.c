@@ -300,6 +300,8 @@ static void send_to_the_dead(void) {
     CHECK_EQ(next(&a).err, is("cxi") ? FI_EHOSTUNREACH : FI_EAGAIN);
 }
 
+static void omit_event_queue(void) { a.has_no_events = true, send_to_the_dead(); }
+
 static void send_while_cut(void) {
     setenv("TEST_FABRIC_CUT", "/", 1);
     open_both(), receive_bytes(0, 8, 0), send_bytes(0, 8);
@@ -364,6 +366,7 @@ static const struct test {
     CASE(wait_without_descriptor, OPX, "waiting"),
     CASE(count_on_wake_ups, EFA | CXI, NULL),
     CASE(send_to_the_dead, ALL, NULL),
+    CASE(omit_event_queue, EFA, "events"),
     CASE(send_while_cut, ALL, NULL),
 };
 

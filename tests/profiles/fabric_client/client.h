@@ -24,6 +24,7 @@ struct side {
     struct fid_mr *region;
     struct fi_context2 contexts[POLLS];
     int used;
+    bool has_no_events;
     char bytes[BYTES];
 };
 
@@ -71,6 +72,9 @@ static inline int open_endpoint(struct side *side, size_t min_multi_receive) {
     CHECK_EQ(fi_setopt(&side->endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
                        &min_multi_receive, sizeof min_multi_receive),
              0);
+    struct fid_eq *events;
+    CHECK_EQ(fi_eq_open(side->fabric, &(struct fi_eq_attr){0}, &events, NULL), 0);
+    if (!side->has_no_events) CHECK_EQ(fi_ep_bind(side->endpoint, &events->fid, 0), 0);
     return fi_enable(side->endpoint);
 }
 
