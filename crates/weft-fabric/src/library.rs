@@ -140,8 +140,8 @@ impl Offer {
             let has = |capability| entry.caps & asked & capability != 0;
             let provider = text(fabric.prov_name);
             Self {
-                // opx offers it, but has not written it for all its ways of sending.
-                has_multi_receive: has(FI_MULTI_RECV) && provider != "opx",
+                has_multi_receive: has(FI_MULTI_RECV)
+                    && shares_buffers_safely(&provider, info.library),
                 provider,
                 fabric: text(fabric.name),
                 domain: text(domain.name),
@@ -168,6 +168,13 @@ impl Offer {
     pub fn pins_regions(&self) -> bool {
         self.mr_mode & (FI_MR_LOCAL | FI_MR_ALLOCATED) != 0
     }
+}
+
+/// Whether a provider releases a buffer for several messages only once all of them have completed.
+/// ofi_rxm, ofi_rxd and the older tcp do so with the one that fills it, while earlier ones may still
+/// be landing. opx has not written such buffers for all its ways of sending.
+fn shares_buffers_safely(provider: &str, library: Library) -> bool {
+    matches!(provider, "efa" | "cxi") || (provider == "tcp" && library.version() >= (1, 20))
 }
 
 /// # Safety

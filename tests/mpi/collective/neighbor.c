@@ -1,5 +1,6 @@
 // The neighbourhood collectives in every form, on each kind of topology.
 // @ranks 1 2 3 6
+// @on shm tcp mixed ofi-tcp
 #include "blocks.h"
 
 // One end of an edge. Both ends give the edge the same label.

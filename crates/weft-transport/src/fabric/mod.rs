@@ -113,7 +113,9 @@ impl<L: Link> Fabric<L> {
         if !place.is_on_one_host {
             fabric.listen(Reach::Anywhere, true)?;
         } else if pretend_hosts > 1 || fabric.shm.is_none() {
-            fabric.listen(Reach::Loopback, place.job_size > 1)?;
+            // A lone rank needs no link, but it must have something to listen on.
+            let needs_link = place.job_size > 1 || !settings.general.transports.tcp;
+            fabric.listen(Reach::Loopback, needs_link)?;
         }
         Ok(fabric)
     }
