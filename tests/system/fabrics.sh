@@ -2,13 +2,15 @@
 # and a job on one host never loads libfabric. A fabric that is not set up costs a warning, and TCP
 # carries the job.
 # @on ofi-efa ofi-cxi ofi-opx
+# @long ofi-opx
 # @debian iproute2
 # @build tests/profiles/traffic.c
 # shellcheck source=tests/system/cluster.bash
 source "$TEST_ROOT/tests/system/cluster.bash"
 isolate "$@"
 add_hosts 2
-unset WEFT_TRANSPORTS FI_PROVIDER
+WEFT_TRANSPORTS=ofi expect 'passed on 1 ranks' mpirun -n 1 "$TEST_TRAFFIC"
+unset WEFT_TRANSPORTS FI_PROVIDER FI_TCP_IFACE
 export WEFT_REMOTE_SHELL=/run/enter TEST_FABRIC_ADAPTERS=2
 
 mount -t tmpfs none /sys/class
@@ -27,7 +29,6 @@ done
 job() { mpirun -host "$(hosts 2 2)" "$@" "$TEST_TRAFFIC"; }
 
 job --report >output 2>&1 || fail "$(<output)"
-cat output
 if grep -iE 'warning|tcp' output; then fail "TCP was used"; fi
 grep -qE "$TEST_FABRIC, [a-z1_]+0" output
 grep -qE "$TEST_FABRIC, [a-z1_]+1" output
@@ -48,12 +49,12 @@ on_tcp() {
 
 case $TEST_FABRIC in
 efa)
-    on_tcp 'use TCP' TEST_FABRIC_FAULT=silent
+    on_tcp 'Unreachable remote' TEST_FABRIC_FAULT=unreachable
     on_tcp 'Cannot allocate memory' TEST_FABRIC_LOCKED_KIB=64
     ;;
 cxi)
     on_tcp 'Function not implemented' SLINGSHOT_VNIS=
-    on_tcp 'UNDELIVERABLE' TEST_FABRIC_FAULT=unreachable
+    on_tcp 'no provider that works' FI_PROVIDER_PATH=/nowhere
     ;;
-opx) on_tcp 'provider' FI_PROVIDER_PATH=/nowhere ;;
+opx) on_tcp 'nothing arrives' TEST_FABRIC_FAULT=silent ;;
 esac

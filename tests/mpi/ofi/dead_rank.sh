@@ -1,6 +1,7 @@
 # Without fault tolerance, a killed rank ends the job, and the fabric is not blamed. On efa the sends
 # to it never complete, and on cxi they fail. A cut fabric with no TCP ends the job too.
-# @on ofi-tcp ofi-efa ofi-cxi
+# @on ofi-tcp ofi-efa ofi-cxi ofi-opx
+# @long ofi-opx
 # @build tests/system/programs/until_cut.c
 
 # after_start COMMAND...: runs it once the ranks talk, with rank 1's process id added, and waits for
@@ -22,7 +23,8 @@ WEFT_TRANSPORTS=ofi,tcp WEFT_TCP_INTERFACE=lo after_start kill -KILL
 grep -q 'rank 1 .*killed by signal 9' errors
 if grep -E 'fabric|ofi|RDMA|network' errors; then fail "a link is blamed for a dead rank"; fi
 
-if [[ ${TEST_FABRIC-} ]]; then
-    WEFT_HOST_TIMEOUT=1 after_start touch cut
-    grep -qE 'rank . .*lost its connection to rank .' errors
+# Silence takes many seconds to show, so one profile is enough.
+if [[ ${TEST_FABRIC-} == opx ]]; then
+    after_start touch cut
+    grep -q "libfabric's opx provider does not join them" errors
 fi

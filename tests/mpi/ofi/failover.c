@@ -2,6 +2,7 @@
 // the fabric comes back, what it had held does no harm. The argument is a seed.
 // @ranks 3
 // @on ofi-efa ofi-cxi ofi-opx
+// @long ofi-opx
 // @env TEST_FABRIC_CUT=cut WEFT_TCP_INTERFACE=lo
 // @args 1
 // @prints use TCP

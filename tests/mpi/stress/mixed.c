@@ -1,6 +1,7 @@
 // Overlapping operations of every kind deliver every byte, with no warning. The argument is a seed.
 // @ranks 2 5
-// @on shm two-copy tcp mixed in-memory connected rxe siw one-socket
+// @on shm two-copy tcp mixed in-memory connected rxe siw one-socket ofi-efa ofi-cxi ofi-opx ofi-rxd ofi-mixed
+// @long ofi-rxd
 // @args 1
 // @args 2
 #include "mixed.h"
