@@ -58,9 +58,11 @@ impl Case {
         self.route.has_gpu() && !self.file.declared.routes.iter().any(|route| route.has_gpu())
     }
 
-    /// Whether it reaches processes of other jobs, which libfabric does not join.
-    pub fn joins_jobs(&self) -> bool {
-        self.file.name.starts_with("mpi/dynamic/") || self.file.name == "mpi/comm/across_jobs"
+    /// Whether it needs TCP beside libfabric: to reach another job, or after it has reset the
+    /// provider's sockets.
+    pub fn needs_tcp(&self) -> bool {
+        let names = ["mpi/dynamic/", "mpi/comm/across_jobs", "mpi/stress/mixed_with_faults"];
+        names.iter().any(|name| self.file.name.starts_with(name))
     }
 
     /// Whether only `--long` runs it. With moved buffers, `gpu-connected` has two hosts already.

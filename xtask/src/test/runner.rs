@@ -150,7 +150,7 @@ impl Runner {
     pub fn job(&self, case: &Case) -> Result<Job, Verdict> {
         let declared = &case.file.declared;
         let mut variables = case.route.variables().map_err(|error| skip(&error))?;
-        if case.route.provider().is_some() && case.joins_jobs() {
+        if case.route.provider().is_some() && case.needs_tcp() {
             let settings = case.route.settings().iter();
             let transports = settings.filter(|setting| setting.starts_with("WEFT_TRANSPORTS="));
             variables.extend(transports.map(|setting| format!("{setting},tcp")));
