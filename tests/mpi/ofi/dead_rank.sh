@@ -9,7 +9,7 @@
 after_start() {
     local job pid
     mkfifo started
-    TEST_FABRIC_CUT=cut mpirun -n 2 "$TEST_UNTIL_CUT" >started 2>errors &
+    TEST_FABRIC_CUT=./cut mpirun -n 2 "$TEST_UNTIL_CUT" >started 2>errors &
     job=$!
     exec 3<started
     rm started

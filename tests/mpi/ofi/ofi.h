@@ -27,7 +27,8 @@ static inline void permit_tcp(void) {
     setenv("WEFT_TRANSPORTS", transports, 1);
 }
 
-// Keeps the `tcp` provider to ports that the kernel hands to nobody else. Call it before test_start.
+// Keeps the `tcp` provider to ports that the kernel hands to nobody else. Call it before
+// test_start.
 enum { FIRST_PORT = 20000, LAST_PORT = 29999 };
 static inline void mark_provider_sockets(void) {
     setenv("FI_TCP_PORT_LOW_RANGE", "20000", 1), setenv("FI_TCP_PORT_HIGH_RANGE", "29999", 1);

@@ -1,7 +1,7 @@
 // Overlapping operations of every kind deliver every byte, with no warning. The argument is a seed.
 // @ranks 2 5
 // @on shm two-copy tcp mixed in-memory connected rxe siw one-socket ofi-efa ofi-cxi ofi-opx ofi-rxd ofi-mixed ofi-verbs
-// @long ofi-rxd ofi-verbs
+// @long ofi-cxi ofi-opx ofi-rxd ofi-verbs
 // @args 1
 // @args 2
 #include "mixed.h"

@@ -168,7 +168,8 @@ static int close_fabric(struct fid *fid) { return free(fid), 0; }
 
 int open_fabric(struct fi_fabric_attr *, struct fid_fabric **result, void *context) {
     static struct fi_ops base = {sizeof base, .close = close_fabric};
-    static struct fi_ops_fabric ops = {sizeof ops, .domain = open_domain, .eq_open = open_events, .trywait = try_wait};
+    static struct fi_ops_fabric ops = {sizeof ops, .domain = open_domain, .eq_open = open_events,
+                                       .trywait = try_wait};
     *result = zeroed(sizeof **result);
     **result = (struct fid_fabric){.fid = {FI_CLASS_FABRIC, context, &base}, .ops = &ops};
     return 0;
