@@ -17,6 +17,11 @@ fn the_seeds_pass() {
 }
 
 #[test]
+fn a_message_is_not_fetched_for_a_lane_that_is_closed() {
+    checked(&Plan::of_seed(10442));
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for plan in (0..50).map(Plan::of_seed) {
         assert_eq!(run(&plan), run(&plan), "{plan:?}");

@@ -21,8 +21,12 @@ impl State {
         self.pool.prefetches.insert(serial, prefetch);
         self.pool.unfinished.insert(message_id(from, send), serial);
         self.pool.waiting.insert(serial);
-        let body = Body::Prefetch(serial);
-        self.unexpected.push(envelope, Arrival { from, len, send: Request::SENT, body });
+        let arrival = Arrival { from, len, send: Request::SENT, body: Body::Prefetch(serial) };
+        // Once it has been fetched, its sender would never abandon it.
+        if self.is_deserted(envelope.context) {
+            return self.drop_message(arrival);
+        }
+        self.unexpected.push(envelope, arrival);
         self.lend();
     }
 
