@@ -65,6 +65,8 @@ add_second_link node4 node5
 start silent 3 "${apart[@]}" -w node1,node2,node3 ./mortal wait 0
 start stopped 2 "${apart[@]}" -w node2,node3 ./mortal wait 0
 start rerouted 2 "${apart[@]}" -w node4,node5 ./mortal wait 0
+# On Slingshot, mpirun's hosts share a step.
+start shared 3 env SLINGSHOT_VNIS=1 salloc --quiet -w node1,node2,node3 -n 3 mpirun ./mortal wait 0
 kill -STOP "$(pid_of stopped 0)"
 cut_link_in_use node5 "$(pid_of rerouted 1)"
 ip link set port1 down
@@ -75,6 +77,8 @@ survivors 2 silent
 expect '^warning: lost node1: it has been silent for 9 s; the job loses rank 0$' cat silent.err
 echo "a silent host was known everywhere after $(($(known_at silent) - cut_at)) ms"
 within 30 has_ended "$(pid_of silent 0)"
+within 60 have_finished shared 2
+survivors 2 shared
 sleep 3
 kill -CONT "$(pid_of stopped 0)"
 touch {stopped,rerouted}/spare

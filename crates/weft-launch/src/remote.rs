@@ -78,7 +78,9 @@ pub(crate) struct Remote {
     /// The most hosts that one host starts.
     pub fanout: usize,
     /// The loss of one host must take no other with it, and must be known soon.
-    pub is_fault_tolerant: bool,
+    is_fault_tolerant: bool,
+    /// The fabric joins only hosts that one Slurm step has started.
+    pub needs_one_step: bool,
 }
 
 /// How often ssh will try to connect. It takes the first value of an option.
@@ -105,6 +107,7 @@ impl Remote {
             ),
             host_timeout: settings.host_timeout,
             is_fault_tolerant: request.is_fault_tolerant,
+            needs_one_step: false,
             fanout: if settings.launch_fanout == 0 || request.is_fault_tolerant {
                 usize::MAX
             } else {
@@ -127,6 +130,11 @@ impl Remote {
         (self.host_timeout > 0).then(|| self.host_timeout.saturating_add(backoff + HEARTBEATS))
     }
 
+    /// One `srun` feeds all hosts of its step alike, so a silent one can in time hold up the rest.
+    pub fn may_share_step(&self) -> bool {
+        self.needs_one_step || !self.is_fault_tolerant
+    }
+
     pub fn command(&self, targets: &[&Target], role: Role) -> Command {
         let hosts: Vec<_> = targets.iter().map(|target| &*target.name).collect();
         let mut command;
@@ -134,6 +142,9 @@ impl Remote {
             command = Command::new("srun");
             command.args(["--nodes", "--ntasks"].map(|name| format!("{name}={}", hosts.len())));
             command.args(SRUN_OPTIONS).args(&targets[0].srun_options);
+            if self.is_fault_tolerant && hosts.len() > 1 {
+                command.args(["--no-kill", "--kill-on-bad-exit=0"]);
+            }
             command.arg(format!("--nodelist={}", hosts.join(",")));
             // The working directory need not exist there, unless a rank is to run in it.
             command.args(["--chdir=/", "/bin/sh", "-c"]);

@@ -54,7 +54,7 @@ impl<'a> Routes<'a> {
         let may_ask = name.is_none() && srun_hosts.len() > remote.fanout;
         let mut slingshot_host = None;
         if srun_hosts.len() > 1 && slingshot::is_the_fabric(may_ask) {
-            remote.fanout = usize::MAX;
+            (remote.fanout, remote.needs_one_step) = (usize::MAX, true);
             let here = ThisHost::new();
             let is_here = |host: &&&str| name.as_deref() == Some(host) || here.is_called(host);
             slingshot_host = srun_hosts.keys().find(is_here).map(|&host| host.to_owned());

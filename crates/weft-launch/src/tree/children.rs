@@ -47,9 +47,8 @@ impl Children {
     pub fn reach(&mut self, targets: Vec<Target>, remote: &Remote, advice: Option<&str>) {
         let (mut by_srun, by_shell): (Vec<_>, _) = targets.into_iter().partition(|it| it.by_srun);
         by_srun.sort_by(|a, b| a.srun_options.cmp(&b.srun_options));
-        // Slurm ends a whole step with one of its hosts, and one `srun` feeds all of them alike.
         let share_step =
-            |a: &Target, b: &Target| a.srun_options == b.srun_options && !remote.is_fault_tolerant;
+            |a: &Target, b: &Target| a.srun_options == b.srun_options && remote.may_share_step();
         for step in by_srun.chunk_by(share_step) {
             self.start_step(step, remote);
         }

@@ -1,6 +1,7 @@
 //! The connection to a child in the launch tree (an agent, a relay or a step of relays): the local
 //! process, such as ssh, and the channel through it.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
@@ -13,6 +14,7 @@ use rustix::process::{Pid, Signal};
 
 use super::channel::{Channel, OUTAGE_THRESHOLD};
 use super::peers::{PeerError, Peers, Stage};
+use crate::placement::HostId;
 use crate::remote::{Remote, Role};
 use crate::system::detach_child;
 use crate::wire::{AgentEvent, Down, Target, Up, VERSION};
@@ -35,6 +37,8 @@ enum State {
 
 pub(super) struct Connection {
     peers: Peers,
+    /// By the names of `peers`.
+    host_ids: HashMap<String, HostId>,
     /// What has come before every host has sent its banner. Slurm ends a whole step when one task
     /// cannot start, and the other hosts' reports of that would hide the cause.
     early_messages: Vec<Up>,
@@ -75,6 +79,7 @@ impl Connection {
         channel.send(&Down::Hello { host: targets[0].host, silence_timeout });
         Ok(Self {
             peers: Peers::new(hosts, role == Role::Step),
+            host_ids: targets.iter().map(|target| (target.name.clone(), target.host)).collect(),
             early_messages: Vec::new(),
             is_relay_here: role == Role::Relay && remote.is_none(),
             command_line,
@@ -136,8 +141,8 @@ impl Connection {
         }
     }
 
-    /// Adds what has come to `messages`, and the loss of each host, once. The caller knows which
-    /// hosts are behind this connection, and fills them in.
+    /// Adds what has come to `messages`, and the loss of each host, once. A loss that names no
+    /// hosts is of all that are behind this connection.
     pub fn poll(&mut self, messages: &mut Vec<Up>) {
         self.read_stderr();
         if let Err(failure) = self.read_channel(messages) {
@@ -228,13 +233,14 @@ impl Connection {
         if silent.is_empty() {
             return;
         }
+        let hosts = silent.iter().map(|&name| self.host_ids[name]).collect();
         let who = if silent.len() == 1 { "it has" } else { "they have" };
         let failure =
             format!("{}: {who} been silent for {seconds} s", loss(&silent, self.is_relay_here));
         if self.peers.are_all_closed() {
             self.close(Some(failure), Duration::ZERO);
         } else {
-            messages.push(Up::Lost(self.with_evidence(failure), Vec::new()));
+            messages.push(Up::Lost(self.with_evidence(failure), hosts));
         }
     }
 
