@@ -47,6 +47,8 @@ int main(void) {
     for (int i = 0; i < 4; i++) IS_REVOKED(MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
     for (int i = 2; i < 4; i++) CHECK_EQ(MPI_Request_free(&requests[i]), MPI_SUCCESS);
     IS_REVOKED(MPI_Barrier(comm));
+    IS_REVOKED(MPI_Send(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm));
+    IS_REVOKED(MPI_Recv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, MPI_STATUS_IGNORE));
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
     IS_REVOKED(MPI_Bsend(data, 8, MPI_BYTE, 0, 0, comm));
     // Programs compare these codes with their classes.
@@ -58,7 +60,12 @@ int main(void) {
 
     agrees(comm);
     CHECK_EQ(MPIX_Comm_ishrink(comm, &shrunk, requests), MPI_SUCCESS);
+    MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, comm, &requests[1]);
     CHECK_EQ(MPI_Comm_free(&comm), MPI_SUCCESS);
+    // A request's error still goes to the handler that its communicator had.
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    IS_REVOKED(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
+    return_errors();
     CHECK_EQ(MPI_Wait(requests, MPI_STATUS_IGNORE), MPI_SUCCESS);
     MPI_Comm_compare(shrunk, child, &result);
     CHECK_EQ(result, MPI_CONGRUENT);

@@ -108,13 +108,19 @@ impl Team {
     /// Fails once no collective call can succeed: a member has failed, or the team is revoked.
     #[inline(always)]
     pub fn check(&self) -> Result<()> {
-        if self.health.is_broken() { self.closure() } else { Ok(()) }
+        if self.health.is_broken() { self.closure(self.lane()) } else { Ok(()) }
+    }
+
+    /// For a call that needs no other member, and so fails only after a revocation.
+    #[inline(never)]
+    pub fn check_revoked(&self) -> Result<()> {
+        if self.health.is_broken() { self.closure(self.context()) } else { Ok(()) }
     }
 
     #[cold]
     #[inline(never)]
-    fn closure(&self) -> Result<()> {
-        self.process.progress.with_engine(|engine| engine.closure(self.lane())).map_or(Ok(()), Err)
+    fn closure(&self, lane: Context) -> Result<()> {
+        self.process.progress.with_engine(|engine| engine.closure(lane)).map_or(Ok(()), Err)
     }
 
     #[inline(always)]

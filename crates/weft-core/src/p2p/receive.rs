@@ -54,7 +54,10 @@ pub unsafe fn recv(comm: &Comm, data: Buffer, source: Source, tag: Option<i32>) 
     match pattern(comm, source, tag) {
         // SAFETY: the receive completes before this call returns.
         Some(pattern) => unsafe { comm.team().process().messages.recv(data, &pattern) },
-        None => Completion::of(Status::PROC_NULL, comm.team().context()),
+        None => Completion {
+            error: comm.team().check_revoked().err(),
+            ..Completion::of(Status::PROC_NULL, comm.team().context())
+        },
     }
 }
 

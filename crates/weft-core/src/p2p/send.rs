@@ -84,6 +84,7 @@ pub unsafe fn send(comm: &Comm, data: Buffer, dest: Dest, tag: i32, mode: Mode) 
                 let (to, envelope) = address(comm, rank, tag);
                 comm.team().process().messages.isend(data, to, envelope, SendMode::Blocking)
             }
+            (Dest::Null, _) => return comm.team().check_revoked(),
             _ => isend(comm, data, dest, tag, mode)?,
         }
     };

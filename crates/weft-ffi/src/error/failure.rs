@@ -1,10 +1,13 @@
 //! An error on its way out of an entry point.
 
+use std::sync::Arc;
+
 use weft_core::{Error, Result};
 
+use super::errhandler::Errhandler;
 use super::owner::Owner;
 use crate::constants::Constant;
-use crate::handle::{Id, Kind};
+use crate::handle::{HandleClass, Id, Kind};
 use crate::param::Out;
 
 /// What an entry point returns when the error alone does not say how to report it.
@@ -27,6 +30,12 @@ impl Failure {
     #[cold]
     pub fn on<K: Kind>(object: Id<K>, error: Error) -> Self {
         Self(Box::new(Cause::ErrorOn(error, Owner::new(K::CLASS, object.code()))))
+    }
+
+    /// The handler is given `MPI_COMM_NULL`.
+    #[cold]
+    pub fn on_freed_comm(handler: Arc<Errhandler>, error: Error) -> Self {
+        Self(Box::new(Cause::ErrorOn(error, Owner::without_object(HandleClass::Comm, handler))))
     }
 
     #[cold]

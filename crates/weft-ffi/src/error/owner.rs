@@ -30,6 +30,10 @@ impl Owner {
         Self { class, code, handler: errhandler::of(class, code), has_default }
     }
 
+    pub(super) fn without_object(class: HandleClass, handler: Arc<Errhandler>) -> Self {
+        Self { class, code: class.null().code(), handler, has_default: false }
+    }
+
     /// For errors that concern no valid object. Since MPI 4.0 they belong to `MPI_COMM_SELF`. Older
     /// programs expect `MPI_COMM_WORLD`, so its handler serves until `MPI_COMM_SELF` is given one.
     fn nobody() -> Self {
@@ -71,8 +75,7 @@ impl Owner {
         };
         match Id::<Errhandler>::from_code(handler).get() {
             Some(handler) if handler.check_for(class).is_ok() => {
-                let (code, handler) = (class.null().code(), handler.shared());
-                Self { class, code, handler, has_default: false }
+                Self::without_object(class, handler.shared())
             }
             _ => Self::nobody(),
         }

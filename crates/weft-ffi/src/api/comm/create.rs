@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_core::comm::SplitType;
 use weft_core::process::{BufferOwner, Status};
 
-use super::handle::SELF;
+use super::handle::{SELF, remember_handler};
 use crate::abi::Family;
 use crate::api::attribute::comm::cache;
 use crate::api::attribute::keyval::Cache;
@@ -163,7 +163,11 @@ pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result<()> {
 
 /// Frees a communicator that has no attributes left.
 pub fn release(comm: InOut<Comm>) -> Result<()> {
+    let handler = errhandler::assigned(comm.get().id().code());
     let (process, freed) = (process()?, comm.free()?);
+    if let Some(handler) = handler {
+        remember_handler(freed.team().context(), handler);
+    }
     process.buffers.detach(BufferOwner::Comm(freed.team().context()));
     if freed.spans_jobs() {
         drop(freed);

@@ -1,14 +1,16 @@
 //! Communicators as handles.
 
+use std::collections::VecDeque;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use weft_core::comm::Comm;
 use weft_core::process::{Context, Process};
 
 use crate::api::vendor::mpich::stream_comm;
 use crate::constants::names::{MPI_COMM_SELF, MPI_COMM_WORLD};
+use crate::error::errhandler::Errhandler;
 use crate::handle::{self, Id};
 use crate::handle_kind;
 
@@ -57,4 +59,20 @@ pub fn with_context(context: Context) -> Option<Id<Comm>> {
             comm.team().context().base() == base || stream_comm::has_context(comm, base)
         }),
     }
+}
+
+/// The error handlers of the communicators that were freed last. A program that recovers frees the
+/// broken one, and may only later ask how its requests ended.
+static FREED: Mutex<VecDeque<(Context, Arc<Errhandler>)>> = Mutex::new(VecDeque::new());
+const MOST_FREED: usize = 1024;
+
+pub(super) fn remember_handler(context: Context, handler: Arc<Errhandler>) {
+    let mut freed = FREED.lock().unwrap();
+    freed.truncate(MOST_FREED - 1);
+    freed.push_front((context.base(), handler));
+}
+
+pub fn handler_of_freed(context: Context) -> Option<Arc<Errhandler>> {
+    let freed = FREED.lock().unwrap();
+    freed.iter().find(|(base, _)| *base == context.base()).map(|(_, handler)| handler.clone())
 }

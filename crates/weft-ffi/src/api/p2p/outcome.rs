@@ -6,7 +6,7 @@ use weft_core::ErrorClass;
 use weft_core::file::File;
 use weft_core::process::{Completion, Context, Status};
 
-use crate::api::comm::handle::with_context;
+use crate::api::comm::handle::{handler_of_freed, with_context};
 use crate::api::window::Window;
 use crate::error::code;
 use crate::prelude::*;
@@ -22,6 +22,10 @@ pub fn failure(error: Error, context: Context) -> Failure {
         Failure::on(window, error)
     } else if let Some(file) = Id::find(|file: &File| is_it(file.team().context())) {
         Failure::on(file, error)
+    } else if error.class().is_process_fault()
+        && let Some(handler) = handler_of_freed(context)
+    {
+        Failure::on_freed_comm(handler, error)
     } else {
         error.into()
     }
