@@ -5,6 +5,6 @@ set -euo pipefail
 "$@" | {
     read -r _
     sleep 1
-    ssh -n node2 -- 'busybox halt -f -n' >/dev/null 2>&1 &
+    ssh node2 -- 'busybox halt -f -n' </dev/null >/dev/null 2>&1 &
     cat
 }
