@@ -30,12 +30,14 @@ static inline void die_at_signal(int signal) {
     raise(SIGKILL);
 }
 
-// This rank dies after the delay, at whatever instruction it is then.
-static inline void die_in(long microseconds) {
+static inline void call_in(long microseconds, void (*handler)(int)) {
     struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000}};
-    signal(SIGALRM, die_at_signal);
+    signal(SIGALRM, handler);
     setitimer(ITIMER_REAL, &timer, NULL);
 }
+
+// This rank dies after the delay, at whatever instruction it is then.
+static inline void die_in(long microseconds) { call_in(microseconds, die_at_signal); }
 
 // Another for each run, and the same on all ranks. It is printed, for a run that fails.
 static inline int random_below(int limit) {
@@ -67,19 +69,19 @@ static inline long meet_survivors(int victim, long value) {
 }
 
 // A window of zeroed longs. With `is_allocated`, the ranks of a host map each other's.
-static inline int try_window(MPI_Comm comm, int is_allocated, size_t count, long **base,
-                             MPI_Win *win) {
+static inline int try_window(MPI_Comm comm, MPI_Info info, int is_allocated, size_t count,
+                             long **base, MPI_Win *win) {
     size_t bytes = count * sizeof(long);
     if (!is_allocated) *base = allocate(bytes);
-    int code = is_allocated ? MPI_Win_allocate(bytes, sizeof(long), MPI_INFO_NULL, comm, base, win)
-                            : MPI_Win_create(*base, bytes, sizeof(long), MPI_INFO_NULL, comm, win);
+    int code = is_allocated ? MPI_Win_allocate(bytes, sizeof(long), info, comm, base, win)
+                            : MPI_Win_create(*base, bytes, sizeof(long), info, comm, win);
     if (code == MPI_SUCCESS) MPI_Win_set_errhandler(*win, MPI_ERRORS_RETURN);
     return code;
 }
 
 static inline MPI_Win new_window(int is_allocated, size_t count, long **base) {
     MPI_Win win;
-    CHECK_OK(try_window(MPI_COMM_WORLD, is_allocated, count, base, &win));
+    CHECK_OK(try_window(MPI_COMM_WORLD, MPI_INFO_NULL, is_allocated, count, base, &win));
     return win;
 }
 

@@ -10,12 +10,22 @@
 
 enum { VICTIM = 2, ROUNDS = 200 };
 
+static int pid;
+static long *base;
+static volatile long count_while_stopped = -1;
+
 static void stop_and_die(int signal) {
     raise(SIGSTOP);
     die_at_signal(signal);
 }
 
-static int is_stopped(int pid) {
+static void resume_victim(int signal) {
+    (void)signal;
+    count_while_stopped = *base;
+    kill(pid, SIGCONT);
+}
+
+static int is_stopped(void) {
     char path[40], state = '?';
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "r");
@@ -27,8 +37,9 @@ static int is_stopped(int pid) {
 int main(int count, char **arguments) {
     mortal_start();
     CHECK_EQ(count, 2);
-    int len = atoi(arguments[1]), pid = getpid();
-    long *base, ones[3] = {1, 1, 1}, old[3];
+    int len = atoi(arguments[1]);
+    pid = getpid();
+    long ones[3] = {1, 1, 1}, old[3];
     MPI_Win win = new_window(1, 3, &base);
     MPI_Bcast(&pid, 1, MPI_INT, VICTIM, MPI_COMM_WORLD);
     CHECK_OK(MPI_Win_lock_all(0, win));
@@ -39,15 +50,12 @@ int main(int count, char **arguments) {
         MPI_Accumulate(fatal, len, MPI_LONG, 0, 0, len, MPI_LONG, MPI_SUM, win);
         FAIL("the accumulate has not read its data");
     }
-    while (!is_stopped(pid)) usleep(1000);
-    meet_survivors(VICTIM, 0);
     if (world_rank == 0) {
-        // On the route `mixed`, this rank's service thread waits for the latch with the engine
-        // locked.
-        usleep(200000);
-        CHECK_EQ(*(volatile long *)base, 0);
-        kill(pid, SIGCONT);
+        while (!is_stopped()) usleep(1000);
+        // From a signal, since this rank may by then wait for the latch with its engine locked.
+        call_in(200000, resume_victim);
     }
+    meet_survivors(VICTIM, 0);
 
     int done = 0;
     while (done < ROUNDS &&
@@ -59,6 +67,7 @@ int main(int count, char **arguments) {
     CHECK_OK(MPI_Fetch_and_op(ones, old, MPI_LONG, 1, 0, MPI_SUM, win));
     CHECK_OK(MPI_Win_flush(1, win));
     await_death(VICTIM);
+    if (world_rank == 0) CHECK_EQ(count_while_stopped, 0);
     SUCCEEDS(MPI_Win_unlock_all(win));
     meet_survivors(VICTIM, 0);
     CHECK_EQ(*base, world_rank == 0 ? 3 * done : world_rank == 1 ? 3 : 0);

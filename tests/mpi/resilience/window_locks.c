@@ -99,6 +99,6 @@ int main(int count, char **arguments) {
     CHECK_OK(MPI_Win_lock_all(0, all));
     MPI_Win windows[] = {shared, exclusive, queued, all};
     for (int i = 0; i < LENGTH(windows); i++) free_broken(windows[i]);
-    CHECK_FAILED(try_window(MPI_COMM_WORLD, is_allocated, 1, &bases[0], &all));
+    CHECK_FAILED(try_window(MPI_COMM_WORLD, MPI_INFO_NULL, is_allocated, 1, &bases[0], &all));
     return survivor_finish();
 }
