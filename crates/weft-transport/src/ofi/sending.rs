@@ -1,5 +1,6 @@
 //! Gathers batches into messages, and posts them.
 
+use std::time::Duration;
 use std::{ptr, slice};
 
 use zerocopy::IntoBytes;
@@ -7,7 +8,8 @@ use zerocopy::IntoBytes;
 use super::Ofi;
 use super::operations::Role;
 use super::pair::{Draft, HEADER_BYTES, Header};
-use crate::link::Events;
+use super::waking::{LATE, SOON};
+use crate::link::{BATCH_BYTES, Events};
 use crate::peer::Peer;
 
 /// The sends under way to one peer, and to all. A peer that has none may always have one, so those
@@ -24,7 +26,7 @@ impl Ofi {
             let Some(pair) = self.pairs.get_mut(peer).filter(|it| it.symptom.is_none()) else {
                 return false;
             };
-            let (rest, is_new) = (&batch[pair.cut_at..], pair.draft.is_none());
+            let rest = &batch[pair.cut_at..];
             let draft = match &mut pair.draft {
                 Some(draft) if rest.len() <= message_bytes - draft.len => draft,
                 Some(_) => match self.post_draft(peer) {
@@ -58,7 +60,7 @@ impl Ofi {
             if rest.len() > room {
                 append(draft, &rest[..room]);
                 pair.cut_at += room;
-                self.list(peer);
+                self.list(peer, SOON);
                 continue;
             }
             append(draft, rest);
@@ -67,23 +69,25 @@ impl Ofi {
             if pair.burst.0 != polls {
                 pair.burst = (polls, 0);
             }
-            let is_urgent = is_new && pair.burst.1 < self.burst;
+            // A frame of the greatest length is almost never the last of its message.
+            let is_followed = batch.len() == BATCH_BYTES;
+            let is_urgent = !is_followed && pair.burst.1 < self.burst;
             pair.burst.1 += u32::from(is_urgent);
             if !((is_urgent || is_full) && self.post_draft(peer)) {
-                self.list(peer);
+                self.list(peer, if is_followed { LATE } else { SOON });
             }
             return true;
         }
     }
 
-    /// Has the next poll post what waits for `peer`, or else the service thread.
+    /// Has the next poll post what waits for `peer`, or else the service thread after `delay`.
     #[inline]
-    pub(super) fn list(&mut self, peer: Peer) {
+    pub(super) fn list(&mut self, peer: Peer, delay: Duration) {
         if let Some(pair) = self.pairs.get_mut(peer).filter(|pair| !pair.is_listed) {
             pair.is_listed = true;
             self.unposted.push(peer);
-            self.waking.remind();
         }
+        self.waking.remind(delay);
     }
 
     /// False if the message has to wait. An error is left in the pair's symptom.
@@ -122,7 +126,7 @@ impl Ofi {
             Ok(false) => return false,
             Err(error) => {
                 pair.symptom = Some(error.to_string());
-                self.list(peer);
+                self.list(peer, SOON);
                 return false;
             }
         }

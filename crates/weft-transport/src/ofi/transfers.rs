@@ -9,6 +9,7 @@ use weft_fabric::{Local, Remote};
 use super::Ofi;
 use super::operations::Role;
 use super::regions::{Own, remote_of};
+use super::waking::SOON;
 use crate::link::Events;
 use crate::memory::Memory;
 use crate::peer::Peer;
@@ -81,7 +82,7 @@ impl Ofi {
         }));
         self.post_parts(peer);
         if self.pairs.get(peer).is_some_and(|pair| !pair.waiting.is_empty()) {
-            self.list(peer);
+            self.list(peer, SOON);
         }
         Some(())
     }

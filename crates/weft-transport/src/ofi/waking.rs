@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_settime};
 
-/// How long a message waits for the rank before the service thread posts it, at first and at most.
-const REMINDERS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
+/// How long a message waits for the rank before the service thread posts it. Each reminder stalls the
+/// rank, so it comes late where it is unlikely to be needed.
+pub const SOON: Duration = Duration::from_millis(1);
+pub const LATE: Duration = Duration::from_millis(20);
 
 /// What may need a poll without making the provider's descriptor readable.
 #[derive(Clone, Copy)]
@@ -22,8 +24,8 @@ pub enum Need {
 
 pub struct Waking {
     reminder: OwnedFd,
-    is_reminding: bool,
-    delay: Duration,
+    /// What it was last set to, until it has been due.
+    delay: Option<Duration>,
     nap: OwnedFd,
     /// `None` if something has happened since the last sleep.
     pub idle_since: Option<Instant>,
@@ -40,7 +42,7 @@ impl Waking {
         let flags = TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC;
         let timer = || rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags);
         let (reminder, nap) = (timer()?, timer()?);
-        Ok(Self { reminder, is_reminding: false, delay: REMINDERS.0, nap, idle_since: None })
+        Ok(Self { reminder, delay: None, nap, idle_since: None })
     }
 
     pub fn reminder_fd(&self) -> BorrowedFd<'_> {
@@ -52,21 +54,18 @@ impl Waking {
     }
 
     #[inline]
-    pub fn remind(&mut self) {
-        if !std::mem::replace(&mut self.is_reminding, true) {
-            set(&self.reminder, self.delay);
+    pub fn remind(&mut self, delay: Duration) {
+        if self.delay.is_none_or(|earlier| delay < earlier) {
+            self.delay = Some(delay);
+            set(&self.reminder, delay);
         }
     }
 
     /// Clears a reminder that is due. The next comes later if the provider still has no room.
     pub fn service(&mut self, has_unposted: bool) {
-        if !self.is_reminding || rustix::io::read(&self.reminder, &mut [0; 8]).is_err() {
-            return;
-        }
-        self.is_reminding = false;
-        self.delay = if has_unposted { REMINDERS.1.min(self.delay * 2) } else { REMINDERS.0 };
-        if has_unposted {
-            self.remind();
+        let is_due = |_: &mut Duration| rustix::io::read(&self.reminder, &mut [0; 8]).is_ok();
+        if let Some(delay) = self.delay.take_if(is_due).filter(|_| has_unposted) {
+            self.remind(LATE.min(delay * 2));
         }
     }
 
