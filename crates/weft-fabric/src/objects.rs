@@ -9,8 +9,7 @@ use crate::error::{Error, Result};
 use crate::library::Offer;
 use crate::sys::*;
 
-/// More than the transport has under way, with room for the messages of its receive buffers.
-const QUEUE_ENTRIES: usize = 16 << 10;
+const EVENT_ENTRIES: usize = 1024;
 
 /// Each pointer is null or an open object.
 pub struct Objects {
@@ -62,7 +61,8 @@ impl Objects {
                 invoke!(domain, ops.av_open(domain, &mut attributes, out, null_mut()))
             })?;
             let open_queue = |wait_obj| {
-                let (size, format) = (QUEUE_ENTRIES, FI_CQ_FORMAT_DATA);
+                // The provider chooses the size, which sites tune through its variables.
+                let (size, format) = (0, FI_CQ_FORMAT_DATA);
                 let mut attributes = fi_cq_attr { size, format, wait_obj, ..Default::default() };
                 make("fi_cq_open", |out| {
                     invoke!(domain, ops.cq_open(domain, &mut attributes, out, null_mut()))
@@ -81,7 +81,7 @@ impl Objects {
             // efa aborts on an error that belongs to no operation, such as a failed handshake with a
             // peer that has died, unless there is an event queue to take it.
             if offer.provider == "efa" {
-                let mut attributes = fi_eq_attr { size: QUEUE_ENTRIES, ..Default::default() };
+                let mut attributes = fi_eq_attr { size: EVENT_ENTRIES, ..Default::default() };
                 let events = make("fi_eq_open", |out| {
                     invoke!(fabric, ops.eq_open(fabric, &mut attributes, out, null_mut()))
                 });

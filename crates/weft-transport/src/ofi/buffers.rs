@@ -1,12 +1,20 @@
 //! The memory that messages are sent from and received into.
 
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 use weft_fabric::{Access, Domain, Local, Offer, Region};
 
 /// The send buffers that are mapped and registered at a time.
 const SLAB_BUFFERS: usize = 16;
+
+/// The slabs of send buffers that there may be at first: 4 MiB on an adapter.
+const MOST_SLABS: usize = 16;
+
+/// If no buffer comes back in this time, peers that are stopped or dead hold them all, and the limit
+/// is doubled.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Buffers {
     /// Only if the provider demands registration.
@@ -15,6 +23,9 @@ pub struct Buffers {
     /// A stack, so that the buffer most likely to be in the cache is used next.
     free: Vec<Local>,
     message_bytes: usize,
+    most_slabs: usize,
+    /// Since when `service` has found all in use, with none given back.
+    exhausted_since: Option<Instant>,
 }
 
 struct Slab {
@@ -26,13 +37,14 @@ struct Slab {
 impl Buffers {
     pub fn new(domain: &Domain, offer: &Offer, message_bytes: usize) -> Self {
         let domain = offer.needs_local_regions().then(|| domain.clone());
-        Self { domain, slabs: Vec::new(), free: Vec::new(), message_bytes }
+        let (slabs, free, exhausted_since) = Default::default();
+        Self { domain, slabs, free, message_bytes, most_slabs: MOST_SLABS, exhausted_since }
     }
 
-    /// Room for one message. `None` if no more memory can be registered.
+    /// Room for one message. `None` until one is given back.
     #[inline]
     pub fn take(&mut self) -> Option<Local> {
-        if self.free.is_empty() {
+        if self.free.is_empty() && self.slabs.len() <= self.most_slabs {
             self.grow().ok()?;
         }
         self.free.pop()
@@ -41,6 +53,14 @@ impl Buffers {
     #[inline]
     pub fn give_back(&mut self, buffer: Local) {
         self.free.push(buffer);
+        self.exhausted_since = None;
+    }
+
+    pub fn service(&mut self, now: Instant) {
+        let is_exhausted = self.free.is_empty() && self.slabs.len() > self.most_slabs;
+        if is_exhausted && now >= *self.exhausted_since.get_or_insert(now) + PATIENCE {
+            (self.most_slabs, self.exhausted_since) = (self.most_slabs * 2, None);
+        }
     }
 
     #[cold]

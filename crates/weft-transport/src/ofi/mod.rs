@@ -197,6 +197,7 @@ impl Link for Ofi {
 
     fn service(&mut self, now: Instant, _: &mut impl Events) {
         self.waking.service(!self.unposted.is_empty());
+        self.buffers.service(now);
         self.regions.service(now);
     }
 
