@@ -16,8 +16,10 @@ use crate::peer::Peer;
 use crate::post::{RemoteKey, Token};
 use crate::rdma::memory::region::MemoryRegion;
 
-/// A transfer is posted in parts of this length, whose completions show that the path works.
-const PART_BYTES: usize = 4 << 20;
+/// A transfer is posted in this many parts, if their length stays within these bounds. A provider
+/// that copies then has both ends at work sooner, and their completions show that the path works.
+const PARTS: usize = 4;
+const PART_BYTES: (usize, usize) = (256 << 10, 4 << 20);
 
 /// The parts under way to one peer.
 const PAIR_PARTS: u32 = 64;
@@ -99,7 +101,8 @@ impl Ofi {
         {
             let transfer = &mut self.transfers[index];
             let offset = transfer.posted;
-            let len = (transfer.memory.len() - offset).min(PART_BYTES).min(self.transfer_bytes);
+            let part = transfer.memory.len().div_ceil(PARTS).clamp(PART_BYTES.0, PART_BYTES.1);
+            let len = (transfer.memory.len() - offset).min(part).min(self.transfer_bytes);
             let address = transfer.remote.address.wrapping_add(offset as u64);
             let (remote, local) =
                 (Remote { address, ..transfer.remote }, transfer.local.part(offset, len));
