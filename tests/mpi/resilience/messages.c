@@ -2,7 +2,7 @@
 // @ranks 4
 // @timeout 15
 // @deaths 1
-// @on shm tcp mixed in-memory
+// @on shm tcp mixed in-memory ofi-efa ofi-cxi
 // @args 0
 // @args 3
 #include "deaths.h"
