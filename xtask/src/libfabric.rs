@@ -72,7 +72,10 @@ impl Provider {
             Provider::Opx => ("opx", Release::Debian),
         };
         let mut variables = vec![format!("FI_PROVIDER={name}")];
-        variables.extend(LOOPBACK_ONLY.map(String::from));
+        // The lab's guests have no network but their own.
+        if self != Provider::Verbs {
+            variables.extend(LOOPBACK_ONLY.map(String::from));
+        }
         match release {
             Release::Debian => debian::install(&["libfabric1"])?,
             Release::CondaForge => {
