@@ -72,8 +72,10 @@ impl Provider {
             Provider::Opx => ("opx", Release::Debian),
         };
         let mut variables = vec![format!("FI_PROVIDER={name}")];
-        // The lab's guests have no network but their own.
-        if self != Provider::Verbs {
+        if self == Provider::Verbs {
+            // ofi_rxm sizes a completion queue by this, and the default is too much for rxe.
+            variables.push("FI_UNIVERSE_SIZE=8".to_owned());
+        } else {
             variables.extend(LOOPBACK_ONLY.map(String::from));
         }
         match release {

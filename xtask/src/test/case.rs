@@ -131,12 +131,7 @@ pub fn moved_to(route: Route, cases: Vec<Case>) -> Result<Vec<Case>> {
         route,
         ..case
     };
-    let (mut cases, unfit) = (
-        cases.into_iter().filter(is_taken).map(moved).collect::<Vec<_>>(),
-        exceptions::read("ofi", "standard")?,
-    );
-    cases.retain(|case| unfit.reason_for(&case.name).is_none());
-    Ok(cases)
+    Ok(cases.into_iter().filter(is_taken).map(moved).collect())
 }
 
 /// The cases of the files in some folders under `tests/`.
