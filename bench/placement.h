@@ -4,12 +4,12 @@
 // ranks sleep repeatedly until a cache line takes that long between them. Without it, this does
 // nothing.
 #include <fcntl.h>
-#include <mpi.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 static struct {
@@ -25,15 +25,13 @@ static struct {
 
 static void placement_fail(const char *complaint) {
     fprintf(stderr, "%s\n", complaint);
-    PMPI_Abort(MPI_COMM_WORLD, 1);
     exit(1);
 }
 
-static void placement_open(void) {
+// The ranks must pass a barrier between this and the other calls.
+static void placement_open(int rank, int ranks) {
     const char *range = getenv("BENCH_LINE_NS");
-    int ranks;
-    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    PMPI_Comm_rank(MPI_COMM_WORLD, &placement.rank);
+    placement.rank = rank;
     if (!range || ranks != 2) return;
     if (sscanf(range, "%lf:%lf", &placement.least, &placement.most) != 2)
         placement_fail("BENCH_LINE_NS must be LEAST:MOST, such as 45:120");
@@ -45,22 +43,26 @@ static void placement_open(void) {
     close(file);
     placement.sides[placement.rank].turn = 0;
     sem_init(&placement.sides[placement.rank].wakeup, 1, 0);
-    PMPI_Barrier(MPI_COMM_WORLD);
-    if (placement.rank == 0) unlink("placement.data");
+}
+
+static double placement_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
 // Passes a line to and fro, and gives the nanoseconds of one way.
 static double placement_rally(int turns) {
     int rank = placement.rank;
     _Atomic int *mine = &placement.sides[rank].turn, *theirs = &placement.sides[!rank].turn;
-    double start = PMPI_Wtime();
+    double start = placement_nanoseconds();
     for (int i = 0; i < turns; i++) {
         int turn = ++placement.turn;
         if (rank == 0) atomic_store_explicit(mine, turn, memory_order_release);
         while (atomic_load_explicit(theirs, memory_order_acquire) != turn) continue;
         if (rank == 1) atomic_store_explicit(mine, turn, memory_order_release);
     }
-    return (PMPI_Wtime() - start) * 1e9 / (2 * turns);
+    return (placement_nanoseconds() - start) / (2 * turns);
 }
 
 // Both ranks get the same answer.
@@ -80,6 +82,7 @@ static int placement_holds(void) {
 
 static void placement_settle(void) {
     enum { MOST_TRIES = 2000, WAKINGS = 10 };
+    if (placement.sides && placement.turn == 0) unlink("placement.data");
     for (int tries = 0; !placement_holds(); tries++) {
         if (tries == MOST_TRIES) placement_fail("the cores never came within BENCH_LINE_NS");
         // Sleeps of many lengths, with one core waking the other, reach every placement soon.

@@ -1,8 +1,14 @@
 // Preloaded into other people's benchmarks, so that they too run as placement.h says.
+#include <mpi.h>
+
 #include "placement.h"
 
 static int settled(int code) {
-    placement_open();
+    int rank, ranks;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    placement_open(rank, ranks);
+    PMPI_Barrier(MPI_COMM_WORLD);
     placement_settle();
     return code;
 }

@@ -68,6 +68,11 @@ impl Subject {
     }
 
     /// One that this host can run.
+    /// Cargo's profile.
+    pub fn profile_name(&self) -> &'static str {
+        self.profile.name()
+    }
+
     pub fn tree(&self) -> Result<Tree> {
         let advice = "that Weft is for another processor; `cargo xtask suite aarch64` emulates one";
         ensure!(self.profile.architecture() == Architecture::HOST, advice);

@@ -83,7 +83,12 @@ impl Peer {
                 &["I_MPI_FABRICS=ofi"],
             ),
         };
-        Mpi { name: self.name(), compiler, link, launcher, tcp_only }
+        let gfortran = Job::new("gfortran").arg("-I").arg(prefix.join("include"));
+        let fortran: (_, &[&str]) = match self {
+            Peer::OpenMpi => (gfortran, &["-lmpi_usempif08", "-lmpi_mpifh"]),
+            _ => (gfortran, &["-lmpifort"]),
+        };
+        Mpi { name: self.name(), compiler, link, fortran, launcher, tcp_only }
     }
 
     /// Like [`Self::install`], with ranks bound to cores. Hydra must be asked, and then cannot spawn.
@@ -112,6 +117,8 @@ pub struct Mpi {
     pub name: &'static str,
     compiler: Job,
     link: Vec<String>,
+    /// The compiler for `mpi_f08`, and the libraries that it adds.
+    fortran: (Job, &'static [&'static str]),
     launcher: Job,
     /// The settings that make ranks on one host talk over TCP.
     pub tcp_only: &'static [&'static str],
@@ -123,6 +130,7 @@ impl Mpi {
             name: "Weft",
             compiler: Job::new(tree.bin().join("mpicc")),
             link: Vec::new(),
+            fortran: (Job::new(tree.bin().join("mpifort")), &[]),
             launcher: Job::new(tree.bin().join("mpirun")),
             tcp_only: &["WEFT_TRANSPORTS=tcp"],
         }
@@ -146,6 +154,13 @@ impl Mpi {
     pub fn with_mpich_compiler(&self) -> Result<Mpi> {
         debian::install(&["libmpich-dev"])?;
         Ok(Mpi { compiler: Job::new("mpicc.mpich"), link: Vec::new(), ..self.clone() })
+    }
+
+    /// The same launcher, for programs in Fortran.
+    pub fn for_fortran(&self) -> Mpi {
+        let (compiler, libraries) = self.fortran.clone();
+        let link = libraries.iter().map(|&it| it.to_owned()).chain(self.link.clone()).collect();
+        Mpi { compiler, link, ..self.clone() }
     }
 
     pub fn compile(&self, source: &Path, flags: &[&str], program: &Path) -> Result<()> {

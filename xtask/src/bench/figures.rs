@@ -1,6 +1,6 @@
 //! Reading, summing up and printing measurements.
 
-/// The figure that bench/bench.c printed for a kernel.
+/// The figure that bench/c printed for a kernel.
 pub fn result_of(kernel: &str, output: &str) -> Option<f64> {
     results_of(kernel, output).next()
 }

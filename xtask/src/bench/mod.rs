@@ -10,6 +10,7 @@ mod outside;
 mod rdma;
 mod rows;
 mod sizes;
+mod wide;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use clap::ValueEnum;
 
 use crate::install::{Subject, Tree};
 use crate::lab::Driver;
-use crate::mpi::{Mpi, Peer};
+use crate::mpi::{self, Mpi, Peer};
 use crate::places;
 use figures::{Summary, cell, ratio};
 use rows::{OFI_ROWS, ROWS, Row};
@@ -56,6 +57,11 @@ pub struct Options {
     /// Run the Intel MPI Benchmarks and the OSU suite instead, from 1 B to 4 MiB
     #[arg(long, conflicts_with_all = ["only", "rdma", "sizes"])]
     outside: bool,
+    /// Measure every family of calls instead. --only then takes families, kernels and KERNEL:SIZE
+    #[arg(long, conflicts_with_all = ["rdma", "sizes", "outside", "ofi", "gpu"])]
+    wide: bool,
+    #[command(flatten)]
+    of_wide: wide::Options,
     /// Put every MPI on this provider of conda-forge's libfabric
     #[arg(long, value_name = "PROVIDER", num_args = 0..=1, default_missing_value = "tcp")]
     #[arg(conflicts_with_all = ["rdma", "outside", "gpu"])]
@@ -80,7 +86,10 @@ struct Contender {
 impl Contender {
     fn new(mpi: Mpi) -> Result<Contender> {
         let program = places::target("bench")?.join(mpi.name.to_lowercase().replace(' ', "-"));
-        mpi.compile(&places::root().join("bench/bench.c"), &["-O3"], &program)?;
+        let (flags, last) = mpi::folder_arguments(&places::root().join("bench/c"))?;
+        // The peers' headers draw warnings.
+        let flags: Vec<_> = flags.iter().map(String::as_str).chain(["-O3", "-g0", "-w"]).collect();
+        mpi.compile(&last, &flags, &program)?;
         Ok(Contender { mpi, program, samples: HashMap::new() })
     }
 
@@ -130,11 +139,16 @@ pub fn run(options: &Options) -> Result<()> {
             ofi::check(&contender).map(|()| contender)
         }
     };
-    let (rows, rounds) = (select(all_rows, &options.only)?, options.rounds.unwrap_or(ROUNDS));
+    let rows = if options.wide { Vec::new() } else { select(all_rows, &options.only)? };
+    let rounds = options.rounds.unwrap_or(ROUNDS);
     let baseline = options.baseline.as_deref().map(Tree::at).transpose()?;
     let weft = enter(Mpi::weft(&options.subject.tree()?), None)?;
     if let Some(driver) = options.rdma {
         return rdma::run(&weft.mpi, &weft.program, driver, rounds);
+    }
+    let wide_rows = options.wide.then(|| wide::choose(&weft, options)).transpose()?;
+    if options.of_wide.list {
+        return Ok(());
     }
     let default_peers: &[Peer] = match (&baseline, options.ofi) {
         (Some(_), _) => &[],
@@ -156,18 +170,19 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
 
+    if let Some(rows) = &wide_rows {
+        return wide::run(rows, &contenders, rounds, options);
+    }
     if let Some(plot) = &options.sizes {
         return sizes::run(&contenders, rounds, options.summary, plot);
     }
 
     let share_a_launch =
         |a: &&Row, b: &&Row| a.setting == b.setting && a.kernel.and(b.kernel).is_some();
-    for round in 0..rounds as usize {
+    for round in 0..rounds {
         eprintln!("Round {} of {}", round + 1, rounds);
         for launch in rows.chunk_by(share_a_launch) {
-            // A different MPI goes first in each round.
-            for turn in round..round + contenders.len() {
-                let index = turn % contenders.len();
+            for index in turns(round, contenders.len()) {
                 let contender = &mut contenders[index];
                 let mut rows = launch.to_vec();
                 rows.retain(|row| contender.still_runs(row));
@@ -179,6 +194,11 @@ pub fn run(options: &Options) -> Result<()> {
     }
     report(&rows, &contenders, rounds, options.summary);
     Ok(())
+}
+
+/// The order of so many MPIs in a round. A different one goes first in each.
+fn turns(round: u32, count: usize) -> impl Iterator<Item = usize> {
+    (0..count).map(move |turn| (round as usize + turn) % count)
 }
 
 fn select(rows: &'static [Row], only: &[String]) -> Result<Vec<&'static Row>> {

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use super::figures::{self, Summary};
 use super::sizes::size_name;
+use super::turns;
 use crate::job::Job;
 use crate::mpi::{Mpi, Peer};
 use crate::places;
@@ -46,13 +47,14 @@ pub fn run(weft: &Mpi, peers: &[Peer], rounds: u32, summary: Summary) -> Result<
     let (programs, preload) = (programs()?, preload()?);
     let mut launchers = vec![weft.launch(2)];
     for peer in peers.iter().filter(|&&peer| peer != Peer::OpenMpi) {
-        launchers.push(launcher_of(*peer)?);
+        let launcher = peer.install_for_timing()?.launch(2);
+        launchers.push(launcher.env("LD_LIBRARY_PATH", libraries_of(*peer)?));
     }
     let mut samples = vec![Samples::new(); launchers.len()];
-    for round in 0..rounds as usize {
+    for round in 0..rounds {
         eprintln!("Round {} of {rounds}", round + 1);
         for (program, arguments) in &programs {
-            for index in (round..round + launchers.len()).map(|turn| turn % launchers.len()) {
+            for index in turns(round, launchers.len()) {
                 let job = launchers[index].clone().args(["env", &preload]);
                 let job = job.arg(program).args(arguments).limit(LIMIT_SECONDS);
                 let name = program.file_name().unwrap_or_default().to_string_lossy();
@@ -105,8 +107,8 @@ fn programs() -> Result<Vec<(PathBuf, Vec<&'static str>)>> {
     Ok(programs)
 }
 
-/// A launcher that gives a program the peer's library under the names that the others have.
-fn launcher_of(peer: Peer) -> Result<Job> {
+/// A search path that has the peer's libraries under the names that the others have.
+pub fn libraries_of(peer: Peer) -> Result<String> {
     let libraries = peer.prefix()?.join("lib");
     let names = places::target(&format!("bench/outside/{}", peer.name()))?;
     for stem in ["libmpi", "libmpicxx", "libmpifort"] {
@@ -114,8 +116,7 @@ fn launcher_of(peer: Peer) -> Result<Job> {
         let (real, alias) = if libraries.join(&new).exists() { (new, old) } else { (old, new) };
         link_anew(&libraries.join(real), &names.join(alias))?;
     }
-    let path = std::env::join_paths([libraries, names])?;
-    Ok(peer.install_for_timing()?.launch(2).env("LD_LIBRARY_PATH", path))
+    Ok(std::env::join_paths([libraries, names])?.to_string_lossy().into_owned())
 }
 
 fn link_anew(target: &Path, link: &Path) -> Result<()> {

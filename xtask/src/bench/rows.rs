@@ -1,7 +1,7 @@
 //! The rows of the comparison.
 
 /// How a job is launched. Rows with the same setting share a launch.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Setting {
     pub ranks: u32,
     pub tcp: bool,
@@ -12,7 +12,7 @@ pub struct Row {
     pub name: &'static str,
     pub title: &'static str,
     pub setting: Setting,
-    /// The argument for bench/bench.c. With none, the row is the time that the whole job takes.
+    /// The argument for bench/c. With none, the row is the time that the whole job takes.
     pub kernel: Option<&'static str>,
 }
 
@@ -65,11 +65,11 @@ pub const ROWS: &[Row] = &[
     row("alltoall", PAIR, "alltoall:65536", "alltoall 64 KiB"),
     row("strided", PAIR, "strided:65536", "sendrecv of 65,536 doubles at stride 2"),
     row("reverse", PAIR, "reverse:10000", "10,000 tags received in reverse order"),
-    row("fetch-add", PAIR, "fetch_add:8", "fetch-and-add with flush"),
+    row("fetch-add", PAIR, "fetch_and_op_flush_allocated:8", "fetch-and-add with flush"),
     row(
         "file",
         PAIR,
-        "file:4194304",
+        "interleaved_all:4194304",
         "collective write and read of 4 MiB each, interleaved by 64 B",
     ),
     row("tcp-8", TCP, "pingpong:8", "TCP loopback ping-pong 8 B"),

@@ -6,10 +6,10 @@ use anyhow::Result;
 use plotters::prelude::*;
 
 use super::figures::{self, Summary};
-use super::{Contender, LIMIT_SECONDS};
+use super::{Contender, LIMIT_SECONDS, turns};
 
 const SECONDS_PER_SIZE: &str = "0.004";
-/// Each kernel of bench/bench.c, and its title.
+/// Each kernel of bench/c, and its title.
 const KERNELS: [(&str, &str); 6] = [
     ("pingpong", "Ping-pong, one way"),
     ("touched", "Ping-pong, written and read"),
@@ -43,10 +43,10 @@ pub fn size_name(exponent: u32) -> String {
 
 pub fn run(contenders: &[Contender], rounds: u32, summary: Summary, plot: &Path) -> Result<()> {
     let mut outputs = vec![String::new(); contenders.len()];
-    for round in 0..rounds as usize {
+    for round in 0..rounds {
         eprintln!("Round {} of {rounds}", round + 1);
         for (kernel, _) in KERNELS {
-            for index in (round..round + contenders.len()).map(|turn| turn % contenders.len()) {
+            for index in turns(round, contenders.len()) {
                 let Contender { mpi, program, .. } = &contenders[index];
                 let job = mpi.launch(2).arg(program).arg(SECONDS_PER_SIZE);
                 let job = job.args(exponents().map(|exponent| argument(kernel, exponent)));

@@ -6,7 +6,7 @@ pub mod exceptions;
 mod imb;
 mod kills;
 mod memory;
-mod mpi4py;
+pub mod mpi4py;
 mod mpich;
 mod results;
 mod runner;

@@ -13,7 +13,7 @@ use crate::provision::{self, pypi};
 
 const LIMIT_SECONDS: u64 = 600;
 const RANKS: RangeInclusive<u32> = 1..=3;
-const PRINT_LIBRARY: &str = "from mpi4py import MPI; print(MPI.Get_library_version())";
+pub const PRINT_LIBRARY: &str = "from mpi4py import MPI; print(MPI.Get_library_version())";
 /// The one test that Weft is not meant to pass: its module, its name and the reason.
 const EXCEPTION: (&str, &str, &str) = (
     "test_mpiabi",
@@ -21,17 +21,13 @@ const EXCEPTION: (&str, &str, &str) = (
     "expects the library to deny the types that the wheel was built without; MPICH 5 fails it too",
 );
 
-pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
-    let packages = packages_in(&pypi::MPI4PY.install()?)?;
+pub(super) fn trials(plan: &Plan) -> Result<Vec<Trial>> {
+    let variables = variables()?;
     let source = places::cached("suites", "mpi4py", |scratch| {
         pypi::MPI4PY.download_source(scratch)?;
         provision::unpack(scratch, ".tar.gz", "test")
     })?;
-    let python = |ranks| {
-        let job = plan.launch(ranks, LIMIT_SECONDS).env("PYTHONPATH", &packages);
-        // numpy would start a thread for each core in each rank.
-        job.env("OPENBLAS_NUM_THREADS", "1").arg("python3")
-    };
+    let python = |ranks| plan.launch(ranks, LIMIT_SECONDS).assign(&variables).arg("python3");
 
     let library = python(1).args(["-c", PRINT_LIBRARY]).output()?;
     ensure!(
@@ -62,6 +58,13 @@ pub fn trials(plan: &Plan) -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
+/// Installs the wheel, and gives the variables with which ranks use it.
+pub fn variables() -> Result<[String; 2]> {
+    let packages = packages_in(&pypi::MPI4PY.install()?)?;
+    // numpy would start a thread for each core in each rank.
+    Ok([format!("PYTHONPATH={}", packages.display()), "OPENBLAS_NUM_THREADS=1".to_owned()])
+}
+
 /// `lib/python3.N/site-packages`, or Debian's `dist-packages`.
 fn packages_in(prefix: &Path) -> Result<PathBuf> {
     let python = places::entries(&prefix.join("lib"))?.pop().context("no Python folder")?;
@@ -82,7 +85,7 @@ pub fn count_tests(outcome: &Outcome) -> (u64, u64) {
     (most_after("\nRan "), most_after("skipped="))
 }
 
-pub fn print_counts(plan: &Plan) {
+pub(super) fn print_counts(plan: &Plan) {
     println!();
     for ranks in RANKS {
         let suffix = format!(" n={ranks}");
