@@ -61,7 +61,12 @@ impl Case {
     /// Whether it needs TCP beside libfabric: to reach another job, or after it has reset the
     /// provider's sockets.
     pub fn needs_tcp(&self) -> bool {
-        let names = ["mpi/dynamic/", "mpi/comm/across_jobs", "mpi/stress/mixed_with_faults"];
+        let names = [
+            "mpi/dynamic/",
+            "mpi/comm/across_jobs",
+            "mpi/resilience/respawn",
+            "mpi/stress/mixed_with_faults",
+        ];
         names.iter().any(|name| self.file.name.starts_with(name))
     }
 
