@@ -21,3 +21,7 @@ pub const UNLIKE_NETWORKS: &str = "Slingshot passes packets only within one virt
 
 pub const ONE_STEP: &str = "start all ranks in one step, and do not copy SLINGSHOT_* from another; \
     `echo $SLINGSHOT_VNIS` must start with the same number in every rank";
+
+/// The summary of a host's finding, which says nothing about a job on several hosts.
+pub const NONE_HERE: &str =
+    "this process has no credentials for Slingshot, though a job on several hosts may";

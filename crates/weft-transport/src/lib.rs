@@ -34,6 +34,7 @@ pub use fabric::{Directory, Fabric, Placement};
 pub use fault::{ConnectLog, ContactError, Evidence, Fault, RdmaRequired};
 pub use frame::Frame;
 pub use memory::{Memory, MemoryKind, Place, Pointer};
+pub use ofi::{Wish, may_pin_across_forks};
 pub use peer::{Peer, Peers, ProcessName};
 pub use peer_map::PeerMap;
 pub use post::{Access, Path, Post, RemoteKey, Sink, Token};

@@ -177,8 +177,9 @@ fn read_report(lines: Vec<String>) -> Pair {
             ["from", "to", "transport", ..] | ["no", "rank", "reported", ..] => is_in_tables = true,
             _ if !is_in_tables => pair.messages.push(line),
             // A pair that lost RDMA on the way has both, and TCP is what it was left with.
-            [_, _, "shm" | "rdma" | "tcp", ..] if pair.transport.as_deref() == Some("tcp") => {}
-            [_, _, transport @ ("shm" | "rdma" | "tcp"), ref path @ ..] => {
+            [_, _, "shm" | "rdma" | "ofi" | "tcp", ..]
+                if pair.transport.as_deref() == Some("tcp") => {}
+            [_, _, transport @ ("shm" | "rdma" | "ofi" | "tcp"), ref path @ ..] => {
                 (pair.transport, pair.path) = (Some(transport.to_owned()), Some(path.join(" ")));
             }
             _ => {}

@@ -133,7 +133,7 @@ impl Report {
             self.pairs.len(),
             count(all, "pair")
         );
-        for transport in ["rdma", "tcp", "shm"] {
+        for transport in ["rdma", "ofi", "tcp", "shm"] {
             let is_on = |pair: &&Pair| {
                 pair.speeds.is_some() && pair.transport.as_deref() == Some(transport)
             };

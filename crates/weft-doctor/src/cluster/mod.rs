@@ -4,6 +4,7 @@
 //! launcher starts and which loads the installed MPI library. So a pair takes the path that a
 //! user's job would, and a pair that fails or hangs affects no other.
 
+mod fabrics;
 mod gpus;
 mod growth;
 mod html;
@@ -76,7 +77,7 @@ pub struct Pair {
     /// Places in [`Report::hosts`].
     pub hosts: [usize; 2],
     pub quality: Quality,
-    /// `rdma`, `tcp` or `shm`.
+    /// `rdma`, `ofi`, `tcp` or `shm`.
     pub transport: Option<String>,
     /// The devices and addresses that were used.
     pub path: Option<String>,

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use weft_counters::Reading;
 
 use super::{Intake, Pair, Quality, Report, Runner, Speed, add_incasts, survey};
+use crate::fabrics::NONE_HERE;
 use crate::finding::{Finding, Level};
+use crate::host::fabric::{Adapter, Fabric};
 use crate::host::{self, Device, OpenPort, Opened};
 use crate::lossless::{Flow, Qos, Trust};
 
@@ -52,12 +54,28 @@ impl Runner for Cluster {
             pfc: Some((name != "rebooted").then_some(3).into_iter().collect()),
             ..Qos::default()
         };
+        let kinds = [("efa", "EFA"), ("cxi", "Slingshot")].into_iter();
+        let adapter = |(start, kind): (&str, &str)| Adapter {
+            name: format!("{start}0"),
+            kind: kind.to_owned(),
+            is_up: true,
+            is_allowed: true,
+            megabits: 100_000,
+            mtu: None,
+        };
+        let adapters = Vec::from_iter(kinds.filter(|it| name.contains(it.0)).map(adapter));
+        let domains = adapters.iter().map(|adapter| adapter.name.clone()).collect();
+        let no_credentials = || Finding::new(Level::Warning, "slingshot-credentials", NONE_HERE);
         Ok(host::Report {
+            fabric: Fabric { adapters, domains, ..Fabric::default() },
             flow_control: vec![Flow { qos, ..Flow::default() }],
             counters: sequence_errors(5000),
             uses_rdma: !name.starts_with("plain"),
             devices: vec![device],
-            findings: findings.into_iter().collect(),
+            findings: findings
+                .into_iter()
+                .chain(name.contains("cxi").then(no_credentials))
+                .collect(),
             ..host::Report::default()
         })
     }
@@ -85,7 +103,11 @@ impl Runner for Cluster {
         };
         let transport = Some(if is_tcp { "tcp" } else { "rdma" }.to_owned());
         let datagrams = (!is_tcp).then_some(!has("deaf"));
-        Pair { transport, datagrams, speeds: Some(hosts.map(speed)), ..Pair::default() }
+        let errors =
+            [("cut-bare", "fi_domain: Function not implemented"), ("cut-apart", "VNI_NOT_FOUND")];
+        let messages =
+            errors.into_iter().filter(|it| has(it.0)).map(|it| it.1.to_owned()).collect();
+        Pair { transport, datagrams, messages, speeds: Some(hosts.map(speed)), ..Pair::default() }
     }
 
     fn read_counters(&self, name: &str) -> Option<Reading> {
@@ -271,4 +293,21 @@ fn the_page_escapes_names_and_fetches_nothing() {
         assert!(!page.contains(outside), "{outside}");
     }
     assert_eq!(page.matches("<b>T</b>").count(), 2 * 4 + 1, "four cells in each map, and the key");
+}
+
+#[test]
+fn a_fabric_that_opens_and_carries_nothing_gets_its_own_cause() {
+    for (hosts, expected) in [
+        ("efa1 efa2", ""),
+        ("cxi1 cxi2", ""),
+        ("cxi1", "slingshot-credentials"),
+        ("efa1 cut-efa2", "security-group"),
+        ("efa1 walled-efa2", "pair-failed"),
+        ("cxi1 cut-bare-cxi2", "slingshot-credentials"),
+        ("cxi1 cut-apart-cxi2", "slingshot-networks"),
+        ("cxi1 cut-cxi2", "pair-on-tcp"),
+    ] {
+        let ids = Vec::from_iter(of(hosts).findings.into_iter().map(|finding| finding.id));
+        assert_eq!(ids.join(" "), expected, "{hosts}");
+    }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use weft_transport::rdma::choice;
 
 use super::matrix::METRICS;
-use super::{Host, Pair, Quality, Report, Speed, growth, incast};
+use super::{Host, Pair, Quality, Report, Speed, fabrics, growth, incast};
+use crate::fabrics::NONE_HERE;
 use crate::finding::{self, Finding, Level};
 use crate::host::OpenPort;
 use crate::lossless;
@@ -53,6 +54,11 @@ fn rank_paths(Report { hosts, pairs, .. }: &mut Report) {
         let ends = pair
             .hosts
             .map(|host| choice::Host { name: &hosts[host].name, inventory: &inventories[host] });
+        let uses_fabric =
+            |host: usize| hosts[host].report.as_ref().is_some_and(|it| it.fabric.is_used());
+        if pair.hosts.into_iter().all(uses_fabric) {
+            continue;
+        }
         let ranking = choice::rank(ends);
         let describe = |[from, to]: &choice::Candidate| {
             format!("{} {from} to {} {to}, {}", ends[0].name, ends[1].name, from.address.protocol)
@@ -148,8 +154,11 @@ fn without_rdma(report: &Report) -> Vec<Finding> {
     let lacking = report.hosts.iter().filter(|host| host.report.is_some() && !host.uses_rdma());
     let names: Vec<_> = lacking.clone().map(|host| host.name.as_str()).collect();
     let finding = |host: &Host| {
-        let reasons = choice::why_unusable(&host.report.as_ref()?.inventory()).unwrap_or_default();
-        let reasons = if reasons.is_empty() {
+        let its = host.report.as_ref()?;
+        let reasons = choice::why_unusable(&its.inventory()).unwrap_or_default();
+        let reasons = if let Some(adapter) = its.fabric.adapters.first() {
+            vec![format!("cannot use its {} adapter", adapter.kind)]
+        } else if reasons.is_empty() {
             vec!["has no RDMA device that it may use".to_owned()]
         } else {
             reasons
@@ -209,6 +218,7 @@ fn bad_pairs(report: &Report) -> Vec<Finding> {
                 .fix("it was slow in two measurements. If the hosts were idle, compare their link rates, PCIe slots and error counters"),
         };
         let first = pairs[0];
+        let finding = fabrics::explain(report, first, &who).unwrap_or(finding);
         let reasons = if first.messages.is_empty() && quality == Quality::Fallback {
             &first.rejections
         } else {
@@ -308,7 +318,9 @@ fn if_unequal(
 fn on_each_host(report: &Report) -> Vec<Finding> {
     let mut groups: Vec<(&Finding, Vec<&str>)> = Vec::new();
     for host in &report.hosts {
-        for finding in host.report.iter().flat_map(|report| &report.findings) {
+        // A host is examined in a step of its own. The pairs show whether jobs get credentials.
+        let findings = host.report.iter().flat_map(|report| &report.findings);
+        for finding in findings.filter(|it| it.summary != NONE_HERE || report.hosts.len() == 1) {
             match groups.iter_mut().find(|(known, _)| *known == finding) {
                 Some((_, names)) => names.push(&host.name),
                 None => groups.push((finding, vec![&host.name])),

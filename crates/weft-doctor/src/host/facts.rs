@@ -9,6 +9,7 @@ use weft_transport::rdma::choice;
 use weft_verbs::inventory::{Inventory, Port};
 use weft_verbs::{System, Verbs};
 
+use super::fabric::{self, Fabric};
 use super::tree::Tree;
 use super::{Device, Report, gpu, libraries, trial};
 use crate::finding::Level;
@@ -30,6 +31,7 @@ pub struct Facts {
     pub cores: usize,
     pub is_fork_safe: bool,
     pub(super) gpu: gpu::Support,
+    pub(super) trial: fabric::Trial,
 }
 
 /// A port, with all that is known around it.
@@ -46,6 +48,7 @@ impl Facts {
         let mut verbs = System;
         let settings = Settings::from_env().map_err(|error| error.to_string());
         let mut facts = Self::new(Path::new("/"), verbs.inventory(), settings);
+        facts.trial = facts.report.fabric.try_out(&facts.settings);
         let system = rustix::system::uname();
         facts.cores = std::thread::available_parallelism().map_or(1, usize::from);
         facts.is_fork_safe =
@@ -73,9 +76,9 @@ impl Facts {
 
     /// What files alone tell.
     pub fn new(root: &Path, found: Inventory, settings: Result<Settings, String>) -> Self {
-        let root = Tree::new(root);
         let settings_error = settings.as_ref().err().cloned();
         let settings = settings.unwrap_or_default();
+        let (fabric, root) = (Fabric::new(root, &settings), Tree::new(root));
         let allowed = choice::restrict(found.clone(), &settings.rdma);
         let devices = allowed.devices.into_iter().map(|adapter| {
             let files = root.at("sys/class/infiniband").at(&adapter.name);
@@ -84,7 +87,7 @@ impl Facts {
             Device { adapter, driver, firmware, is_software, opened: None, failure: None }
         });
         let providers = libraries::providers(&root);
-        let report = Report { devices: devices.collect(), providers, ..Report::default() };
+        let report = Report { devices: devices.collect(), fabric, providers, ..Report::default() };
         Self {
             report,
             root,
@@ -95,6 +98,7 @@ impl Facts {
             cores: 1,
             is_fork_safe: true,
             gpu: gpu::Support::default(),
+            trial: fabric::Trial::default(),
         }
     }
 
@@ -121,13 +125,23 @@ impl Facts {
         self.interfaces.iter().filter(|interface| allowed.allows(&interface.name, interface.ip))
     }
 
+    pub fn has_devices(&self) -> bool {
+        !(self.found.devices.is_empty() && self.report.fabric.adapters.is_empty())
+    }
+
     pub fn uses_rdma(&self) -> bool {
-        self.settings.general.transports.rdma && self.usable_ports().next().is_some()
+        self.report.fabric.is_used() || self.uses_verbs()
+    }
+
+    pub fn uses_verbs(&self) -> bool {
+        let is_allowed = self.settings.general.transports.rdma && !self.report.fabric.is_used();
+        is_allowed && self.usable_ports().next().is_some()
     }
 
     /// How much it matters that a device or port cannot be used.
     pub fn level_of_loss(&self) -> Level {
-        match self.settings.general.transports.rdma {
+        let transports = self.settings.general.transports;
+        match transports.rdma || transports.ofi {
             false => Level::Note,
             true if self.uses_rdma() => Level::Warning,
             true => Level::Fault,

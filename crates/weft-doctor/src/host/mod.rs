@@ -3,6 +3,7 @@
 //! [`facts`] gathers, and [`checks`] judge. The inventory, and the reasons why a device or a port
 //! cannot be used, come from the functions that the transport calls.
 
+pub mod fabric;
 pub mod gpu;
 pub mod node;
 
@@ -32,9 +33,11 @@ pub use trial::{Failure, OpenPort, Opened};
 pub struct Report {
     pub host: String,
     pub kernel: String,
-    /// Whether some port is usable, and the settings allow RDMA.
+    /// Whether some port or fabric is usable, and the settings allow RDMA.
     pub uses_rdma: bool,
     pub devices: Vec<Device>,
+    #[serde(default, skip_serializing_if = "fabric::Fabric::is_empty")]
+    pub fabric: fabric::Fabric,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<gpu::Gpu>,
     /// Weft's traffic on each cable of the RoCE ports.

@@ -64,7 +64,11 @@ pub fn made_up_tree(files: &[&str]) -> tempfile::TempDir {
     root
 }
 
-fn examine(files: &[&str], setting: &str, change: impl FnOnce(&mut Facts, &Sysfs)) -> Report {
+pub(super) fn examine(
+    files: &[&str],
+    setting: &str,
+    change: impl FnOnce(&mut Facts, &Sysfs),
+) -> Report {
     let root = made_up_tree(files);
     let sysfs = Sysfs::at(root.path(), Vec::<Subnet>::new());
     let lookup = |name: &str| Some(setting.strip_prefix(name)?.strip_prefix('=')?.to_owned());
@@ -179,7 +183,7 @@ fn each_way_of_having_no_port_has_its_own_fix() {
             "pvrdma-port-down",
             "VMkernel",
         ),
-        ("$P/link_layer Unknown\n $P/state 4: ACTIVE", "no-reliable-connections", "EFA"),
+        ("$P/link_layer Unknown\n $P/state 4: ACTIVE", "no-reliable-connections", "usNIC"),
         ("$P/link_layer Ethernet\n $P/state 4: ACTIVE", "no-address", "namespace"),
         (
             "$D/node_type 4: RNIC\n $P/link_layer Ethernet\n $P/state 4: ACTIVE",

@@ -6,6 +6,7 @@ use weft_pmi::printable;
 use weft_transport::rdma::choice::port_obstacle;
 use weft_verbs::inventory::{LinkLayer, Port, PortState, Protocol};
 
+use super::fabric::Fabric;
 use super::gpu::{Distance, Gpu};
 use super::{Device, Opened, Report};
 use crate::finding;
@@ -14,10 +15,12 @@ use crate::words::{list, size};
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "host       {}, Linux {}", self.host, self.kernel)?;
-        if self.devices.is_empty() {
+        if self.devices.is_empty() && self.fabric.is_empty() {
             writeln!(f, "devices    no RDMA device; jobs use shared memory and TCP")?;
         }
-        self.devices.iter().try_for_each(|device| write_device(f, device))?;
+        let of_verbs = self.devices.iter().filter(|it| !self.fabric.has_efa(&it.adapter.name));
+        { of_verbs }.try_for_each(|device| write_device(f, device))?;
+        write_fabric(f, &self.fabric)?;
         for flow in &self.flow_control {
             writeln!(
                 f,
@@ -45,6 +48,28 @@ impl fmt::Display for Report {
             if self.providers.is_empty() { "none".to_owned() } else { self.providers.join(" ") };
         writeln!(f, "providers  {providers}")?;
         finding::write_all(f, &self.findings)
+    }
+}
+
+fn write_fabric(f: &mut fmt::Formatter, fabric: &Fabric) -> fmt::Result {
+    for adapter in &fabric.adapters {
+        let state = match (adapter.is_allowed, adapter.is_up) {
+            (false, _) => "left out by WEFT_RDMA_DEVICE",
+            (_, false) => "down",
+            _ => "active",
+        };
+        write!(f, "fabric     {}, {}, {state}", printable(&adapter.name), adapter.kind)?;
+        if adapter.is_up && adapter.megabits > 0 {
+            write!(f, ", {} Gb/s", f64::from(adapter.megabits) / 1000.0)?;
+        }
+        writeln!(f)?;
+    }
+    let Some(release) = &fabric.release else { return Ok(()) };
+    match fabric.provider.as_ref().filter(|_| fabric.is_used()) {
+        Some(provider) => {
+            writeln!(f, "libfabric  {release}, provider {provider}, on {}", list(&fabric.domains))
+        }
+        None => writeln!(f, "libfabric  {release}, unused"),
     }
 }
 

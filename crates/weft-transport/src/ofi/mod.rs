@@ -29,6 +29,7 @@ use slab::Slab;
 use weft_fabric::Endpoint;
 
 pub use self::choice::Wish;
+pub use self::regions::may_pin_across_forks;
 
 use self::buffers::Buffers;
 use self::failover::Ending;

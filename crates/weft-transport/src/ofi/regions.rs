@@ -110,7 +110,7 @@ impl Domain for DomainFor {
 }
 
 /// Before Linux 5.12, pinned pages either go missing in a child or stop being the parent's.
-fn may_pin_across_forks() -> bool {
+pub fn may_pin_across_forks() -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let version = Vec::from_iter(release.split('.').map_while(|part| part.parse::<u32>().ok()));

@@ -84,6 +84,8 @@ fn link_rate(report: &Report, pair: &Pair) -> Option<f64> {
         let host = report.hosts[host].report.as_ref()?;
         match pair.transport.as_deref()? {
             "rdma" => Some(striped_megabits(host)),
+            // A rank takes one adapter.
+            "ofi" => host.fabric.ready().map(|adapter| adapter.megabits).max(),
             "tcp" => Some(host.tcp_megabits),
             _ => None,
         }

@@ -27,6 +27,8 @@ pub enum Way {
     ZeroCopy,
     /// Over all rails at once.
     Striped,
+    /// EFA, Slingshot or Omni-Path.
+    Libfabric,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -50,6 +52,7 @@ impl Way {
             Self::Connection => "connection",
             Self::ZeroCopy => "zero copy",
             Self::Striped => "striped",
+            Self::Libfabric => "libfabric",
         }
     }
 
@@ -57,6 +60,7 @@ impl Way {
         match self {
             Self::SharedMemory | Self::TwoCopies => "shm",
             Self::Tcp => "tcp",
+            Self::Libfabric => "ofi",
             _ => "rdma",
         }
     }
@@ -71,7 +75,7 @@ impl Route {
             Way::TwoCopies => &[("WEFT_SINGLE_COPY", "off")],
             Way::Connection => &[connected],
             Way::ZeroCopy | Way::Striped => &[connected, EAGER_LIMIT_TO_READ],
-            Way::SharedMemory | Way::Tcp | Way::Datagrams => &[],
+            Way::SharedMemory | Way::Tcp | Way::Datagrams | Way::Libfabric => &[],
         };
         let ports = Vec::from_iter(self.rails.iter().map(|rail| &*rail[end])).join(",");
         let common = [("WEFT_TRANSPORTS", self.way.transport()), ("WEFT_RDMA_DEVICE", &ports)];
@@ -120,8 +124,28 @@ pub fn between(all: &[Host], hosts: [usize; 2], settings: &Settings) -> Vec<Rout
         routes.extend(ways.chain([Way::Connection, Way::ZeroCopy]).map(|way| route(way, rail)));
     }
     routes.extend((rails.len() > 1).then(|| route(Way::Striped, &rails)));
+    // A job on one host does not load libfabric.
+    routes.extend(fabric_routes(all, hosts).into_iter().filter(|_| hosts[0] != hosts[1]));
     routes.extend(settings.general.transports.tcp.then(|| route(Way::Tcp, &[])));
     routes
+}
+
+/// One for each adapter of either host. A provider with no adapter of its own gets one.
+fn fabric_routes(all: &[Host], hosts: [usize; 2]) -> Vec<Route> {
+    let fabric =
+        |host: usize| all[host].report.as_ref().map(|it| &it.fabric).filter(|it| it.is_used());
+    let [Some(first), Some(second)] = hosts.map(fabric) else { return Vec::new() };
+    let adapters = [first, second].map(|fabric| Vec::from_iter(fabric.ready()));
+    let route = |rails, link_megabits| Route { hosts, way: Way::Libfabric, rails, link_megabits };
+    if adapters.iter().any(Vec::is_empty) {
+        return vec![route(Vec::new(), None)];
+    }
+    let nth = |index: usize| {
+        let ends = adapters.each_ref().map(|all| all[index % all.len()]);
+        let megabits = Some(ends[0].megabits.min(ends[1].megabits)).filter(|&rate| rate > 0);
+        route(vec![ends.map(|adapter| adapter.name.clone())], megabits)
+    };
+    (0..adapters[0].len().max(adapters[1].len())).map(nth).collect()
 }
 
 struct Rail {
@@ -175,7 +199,7 @@ pub fn ports_of(host: &Host) -> Vec<String> {
 fn inventory(host: &Host) -> Inventory {
     host.report
         .iter()
-        .filter(|report| report.uses_rdma)
+        .filter(|report| report.uses_rdma && !report.fabric.is_used())
         .map(|it| it.inventory())
         .next()
         .unwrap_or_default()

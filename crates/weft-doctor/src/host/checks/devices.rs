@@ -116,7 +116,7 @@ fn explain(
         (true, libc::EOPNOTSUPP | libc::ENOSYS) => (
             "no-reliable-connections",
             "a device has no reliable connections, which Weft needs",
-            "use another device, or set WEFT_TRANSPORTS=shm,tcp; on EFA, an MPI built on libfabric is faster",
+            "use another device, or set WEFT_TRANSPORTS=shm,tcp",
         ),
         (true, libc::ENOMEM | libc::EPERM) if has_memlock_limit => (
             "memlock",

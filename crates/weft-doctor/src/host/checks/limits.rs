@@ -13,7 +13,7 @@ pub const RAISE_MEMLOCK: &str = "set `* - memlock unlimited` in /etc/security/li
 /// Below this, the transport shrinks its buffers.
 const MEMLOCK_FOR_BUFFERS: u64 = 8 << 20;
 /// Below this, messages of common sizes are copied for lack of room to register them.
-const MEMLOCK_FOR_MESSAGES: u64 = 256 << 20;
+pub const MEMLOCK_FOR_MESSAGES: u64 = 256 << 20;
 
 /// Linux's default.
 const USUAL_MAPPINGS: u64 = 65_530;
@@ -22,7 +22,7 @@ const FEW_CONNECTIONS: usize = 40;
 
 fn memlock(facts: &Facts) -> Vec<Finding> {
     let limit =
-        facts.report.memlock.filter(|&limit| facts.uses_rdma() && limit < MEMLOCK_FOR_MESSAGES);
+        facts.report.memlock.filter(|&limit| facts.uses_verbs() && limit < MEMLOCK_FOR_MESSAGES);
     let finding = |limit| {
         let (level, cause) = if limit < MEMLOCK_FOR_BUFFERS {
             (
@@ -50,7 +50,7 @@ fn mappings(facts: &Facts) -> Vec<Finding> {
     let limit = facts
         .root
         .number("proc/sys/vm/max_map_count")
-        .filter(|&limit| facts.uses_rdma() && limit < USUAL_MAPPINGS);
+        .filter(|&limit| facts.uses_verbs() && limit < USUAL_MAPPINGS);
     let finding = |limit| {
         Finding::new(Level::Warning, "few-mappings", "a process may have few memory mappings")
             .seen(format!("vm.max_map_count is {limit}"))
@@ -64,7 +64,7 @@ fn mappings(facts: &Facts) -> Vec<Finding> {
 fn translation_tables(facts: &Facts) -> Vec<Finding> {
     let finding = || {
         let module = facts.root.at("sys/module/mlx4_core/parameters");
-        let tables = module.number("log_num_mtt").filter(|&log| facts.uses_rdma() && log > 0)?;
+        let tables = module.number("log_num_mtt").filter(|&log| facts.uses_verbs() && log > 0)?;
         let page = rustix::param::page_size() as u64;
         let most = page << (tables + module.number("log_mtts_per_seg")?).min(40);
         let memory =
@@ -98,7 +98,11 @@ fn queue_pairs(facts: &Facts) -> Vec<Finding> {
 }
 
 fn fork(facts: &Facts) -> Vec<Finding> {
-    if !facts.uses_rdma() || facts.is_fork_safe {
+    let is_copying = match facts.report.fabric.is_used() {
+        true => facts.trial.copies_for_forks,
+        false => facts.uses_verbs() && !facts.is_fork_safe,
+    };
+    if !is_copying {
         return Vec::new();
     }
     vec![

@@ -1,6 +1,7 @@
 //! The findings that a host can show by itself. Each check is a function in one of these tables.
 
 mod devices;
+mod fabrics;
 mod gpus;
 mod limits;
 mod named;
@@ -15,11 +16,12 @@ use crate::finding::{self, Finding};
 /// A check names the device or port in its evidence, so that like findings can be joined.
 type Check = fn(&Facts) -> Vec<Finding>;
 
-const TABLES: [&[Check]; 7] = [
+const TABLES: [&[Check]; 8] = [
     settings::CHECKS,
     named::CHECKS,
     devices::CHECKS,
     ports::CHECKS,
+    fabrics::CHECKS,
     network::CHECKS,
     limits::CHECKS,
     gpus::CHECKS,

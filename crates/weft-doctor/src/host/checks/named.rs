@@ -73,6 +73,7 @@ fn has_port_left(facts: &Facts) -> bool {
     let has_port =
         |inventory: &Inventory| !inventory.devices.is_empty() && why_unusable(inventory).is_none();
     facts.settings.general.transports.rdma && has_port(&facts.report.inventory())
+        || facts.report.fabric.is_used()
 }
 
 fn devices(facts: &Facts) -> Vec<Finding> {
@@ -81,7 +82,7 @@ fn devices(facts: &Facts) -> Vec<Finding> {
         |level, summary, lack: &str| unmet(facts, level, "WEFT_RDMA_DEVICE", summary, lack);
     if !setting.names_any() {
         return Vec::new();
-    } else if facts.found.devices.is_empty() {
+    } else if !facts.has_devices() {
         let summary = "a setting names an RDMA device, and this host has none";
         return vec![finding(
             facts.level_of_loss(),
@@ -95,7 +96,8 @@ fn devices(facts: &Facts) -> Vec<Finding> {
         });
         let is_named = ports.any(|(adapter, port)| item.allows(&adapter.name, port.number));
         let mut usable = facts.usable_ports();
-        let works = usable.any(|site| item.allows(site.device, site.port.number));
+        let works = usable.any(|site| item.allows(site.device, site.port.number))
+            || facts.report.fabric.ready().any(|adapter| item.allows(&adapter.name, 1));
         (!works).then(|| match is_named {
             true => format!("{} has no usable port", item.show()),
             false => format!("there is no {}", item.show()),

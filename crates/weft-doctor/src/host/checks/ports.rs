@@ -34,7 +34,10 @@ fn unusable(facts: &Facts) -> Vec<Finding> {
     };
     let ports = facts.found.devices.iter().flat_map(|device| {
         // Its own finding comes first, and in a container its ports tell nothing.
-        let ports = device.ports.iter().filter(|_| device.obstacle.is_none());
+        let ports = device
+            .ports
+            .iter()
+            .filter(|_| device.obstacle.is_none() && !facts.report.fabric.has_efa(&device.name));
         ports.map(|port| facts.site(&device.name, port))
     });
     ports.filter_map(finding).collect()

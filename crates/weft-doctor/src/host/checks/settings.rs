@@ -28,11 +28,18 @@ fn ignored(facts: &Facts) -> Vec<Finding> {
 }
 
 fn ruled_out(facts: &Facts) -> Vec<Finding> {
-    let (None, Some(reasons)) =
-        (why_unusable(&facts.found), why_unusable(&facts.report.inventory()))
-    else {
-        return Vec::new();
+    let fabric = &facts.report.fabric;
+    let mut reasons = match why_unusable(&facts.found) {
+        None => why_unusable(&facts.report.inventory()).unwrap_or_default(),
+        Some(_) => Vec::new(),
     };
+    if reasons.is_empty() && facts.usable_ports().next().is_none() {
+        let left_out = fabric.adapters.iter().filter(|it| it.is_up && !it.is_allowed);
+        reasons.extend(left_out.map(|it| format!("WEFT_RDMA_DEVICE leaves out {}", it.name)));
+    }
+    if reasons.is_empty() || fabric.ready().next().is_some() {
+        return Vec::new();
+    }
     vec![
         Finding::new(
             facts.level_of_loss(),
@@ -46,7 +53,7 @@ fn ruled_out(facts: &Facts) -> Vec<Finding> {
 
 fn nothing_left(facts: &Facts) -> Vec<Finding> {
     let transports = facts.settings.general.transports;
-    if !facts.found.devices.is_empty() || !transports.rdma || transports.tcp {
+    if facts.has_devices() || !transports.rdma || transports.tcp {
         return Vec::new();
     }
     vec![

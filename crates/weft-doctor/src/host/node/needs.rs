@@ -3,12 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use weft_fabric::Kind;
 use weft_settings::{Bytes, Value};
 use weft_transport::rdma::choice::port_obstacle;
 use weft_verbs::inventory::{LinkLayer, Port, PortState};
 
 use super::Verdict;
 use crate::host::Device;
+use crate::host::fabric::Adapter;
 use crate::host::facts::Facts;
 use crate::words::{count, size};
 
@@ -83,22 +85,29 @@ impl Needs {
 
     /// The cause comes first, because `sinfo -R` shows only 20 characters.
     pub(in crate::host) fn judge(&self, facts: &Facts) -> Verdict {
-        let (mut sound, mut flawed) = (0, Vec::new());
-        for device in &facts.report.devices {
+        let (mut sound, mut flawed, fabric) = (0, Vec::new(), &facts.report.fabric);
+        let mut note = |name: &str, flaw| match flaw {
+            Some((flaw, text)) => flawed.push((flaw, format!("{name} {text}"))),
+            None => sound += 1,
+        };
+        for device in facts.report.devices.iter().filter(|it| !fabric.has_efa(&it.adapter.name)) {
             for port in &device.adapter.ports {
-                let name = format!("{}:{}", device.adapter.name, port.number);
-                match self.flaw(facts, device, port) {
-                    Some((flaw, text)) => flawed.push((flaw, format!("{name} {text}"))),
-                    None => sound += 1,
-                }
+                note(
+                    &format!("{}:{}", device.adapter.name, port.number),
+                    self.flaw(facts, device, port),
+                );
             }
+        }
+        // Omni-Path's ports are among those above.
+        for adapter in fabric.adapters.iter().filter(|adapter| !adapter.is(Kind::OmniPath)) {
+            note(&adapter.name, self.flaw_of_adapter(adapter));
         }
         let mut reasons = Vec::new();
         if sound < self.ports {
             // Two are named, since nothing says which of them is the spare.
             flawed.sort();
             reasons.extend(flawed.into_iter().take(2).map(|(_, text)| text));
-            if facts.report.devices.is_empty() {
+            if !facts.has_devices() {
                 reasons.push("no RDMA device".to_owned());
             }
             reasons.push(format!("{sound} of {}", count(self.ports, "port")));
@@ -132,10 +141,6 @@ impl Needs {
         if let Some(failure) = &device.failure {
             return Some((Flaw::Failing, format!("fails {}", failure.call)));
         }
-        if port.megabits < self.megabits {
-            let [has, wants] = [port.megabits, self.megabits].map(|rate| f64::from(rate) / 1000.0);
-            return Some((Flaw::Slow, format!("at {has} Gb/s, not {wants}")));
-        }
         let of_interface = || {
             let site = facts.site(&device.adapter.name, port);
             let read = |name| facts.root.number(&format!("sys/class/net/{name}/mtu"));
@@ -147,6 +152,23 @@ impl Needs {
         };
         let is_rdma_mtu = RDMA_MTUS.contains(&self.mtu) || port.link == LinkLayer::InfiniBand;
         let mtu = if is_rdma_mtu { of_rdma() } else { of_interface() };
+        self.too_little(port.megabits, mtu)
+    }
+
+    /// By sysfs alone: a prolog has no credentials to open one with.
+    fn flaw_of_adapter(&self, adapter: &Adapter) -> Option<(Flaw, String)> {
+        match (adapter.is_allowed, adapter.is_up) {
+            (false, _) => Some((Flaw::RuledOut, "is ruled out by a setting".to_owned())),
+            (_, false) => Some((Flaw::Down, "is down".to_owned())),
+            _ => self.too_little(adapter.megabits, adapter.mtu.map(u64::from)),
+        }
+    }
+
+    fn too_little(&self, megabits: u32, mtu: Option<u64>) -> Option<(Flaw, String)> {
+        if megabits < self.megabits {
+            let [has, wants] = [megabits, self.megabits].map(|rate| f64::from(rate) / 1000.0);
+            return Some((Flaw::Slow, format!("at {has} Gb/s, not {wants}")));
+        }
         let shown = mtu.map_or("unknown".to_owned(), |mtu| mtu.to_string());
         (mtu.unwrap_or(0) < self.mtu.into())
             .then(|| (Flaw::Narrow, format!("MTU {shown}, not {}", self.mtu)))

@@ -11,7 +11,7 @@ pub fn port_obstacle(port: &Port) -> Option<Obstacle> {
         _ if port.obstacle.is_some() => return port.obstacle.clone(),
         (LinkLayer::Other, _) => (
             "it is neither InfiniBand nor Ethernet, and has no reliable connections",
-            "Weft cannot use such a device, as EFA is; WEFT_TRANSPORTS=shm,tcp ends this warning",
+            "EFA needs libfabric, which `weft doctor` checks. For another, such as usNIC, WEFT_TRANSPORTS=shm,tcp ends this warning",
         ),
         (_, PortState::Down) => (
             "the link is down",
