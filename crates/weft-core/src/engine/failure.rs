@@ -295,6 +295,11 @@ impl<T: Transport> Engine<T> {
         self.state.flush(&mut self.transport);
     }
 
+    /// For the end of MPI. Valgrind counts a hash table that outlives the program as possibly lost.
+    pub fn forget_teams(&mut self) {
+        self.state.teams = Default::default();
+    }
+
     /// The local effect of a revocation.
     pub fn close_context(&mut self, context: Context) {
         self.state.close_context(&mut self.transport, context);

@@ -166,6 +166,7 @@ impl Locked {
     pub fn close(&mut self) {
         self.is_closed = true;
         self.engine.transport().close();
+        self.engine.forget_teams();
         self.descriptors = Arc::default();
         self.sleepers.close();
     }
