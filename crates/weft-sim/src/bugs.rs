@@ -27,8 +27,8 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "an unlock overtakes the puts and gets before it",
         file: "window/state/origin/queue.rs",
-        right: "Entry::Unlock(_) | Entry::Flush if !self.transfers.is_empty()",
-        wrong: "Entry::Flush if !self.transfers.is_empty()",
+        right: "Entry::Unlock | Entry::Flush | Entry::ReturnKey if !self.transfers.is_empty()",
+        wrong: "Entry::Flush | Entry::ReturnKey if !self.transfers.is_empty()",
     },
     Bug {
         name: "a flush does not wait for the target",
@@ -99,7 +99,7 @@ const BUGS: &[Bug] = &[
     Bug {
         name: "a demotion leaves the link open",
         file: "net/endpoint/admission.rs",
-        right: "self.close_link(peer, sink);\n        self.disconnect",
+        right: "self.close_connected_link(peer, sink);\n        self.disconnect",
         wrong: "self.disconnect",
     },
     Bug {

@@ -85,7 +85,8 @@ fn a_spawn_reaches_a_new_host_or_fails_as_a_whole() {
     std::fs::write(path.join("child"), child).unwrap();
     let outcome = run(script("-np 1", text).arg(path.join("child")));
     let [child, failed, started] = outcome.sorted_lines()[..] else { panic!("{outcome:?}") };
-    assert_eq!((child, started), ("child on c.test", "cmd=spawn_result rc=0"));
+    assert_eq!(child, "child on c.test");
+    assert!(started.starts_with("cmd=spawn_result rc=0 kvsname=weft-"), "{started}");
     assert!(failed.contains("rc=-1") && failed.contains("b.test") && failed.contains("absent"));
 }
 
