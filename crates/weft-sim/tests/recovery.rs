@@ -68,7 +68,7 @@ fn any_two_ranks_may_die_at_any_moments() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
+#[cfg(feature = "long")]
 fn more_ranks_may_die_at_any_moments() {
     (6..=9).for_each(kill_one_in_each_call);
     for (ranks, deaths) in [(4, 3), (5, 3), (6, 2), (7, 2), (8, 2)] {
