@@ -213,7 +213,7 @@ impl<T: Transport> Engine<T> {
         health: &Arc<Health>,
         parent: Option<Context>,
     ) {
-        if self.state.teams.is_sweep_due() {
+        if self.state.teams.is_sweep_due(self.state.requests.slots().len()) {
             self.sweep_teams();
         }
         let was_revoked = self.is_revoked(context);

@@ -407,7 +407,7 @@ impl Requests {
         (0..self.slots.len() as u32).map(Request)
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+    pub fn slots(&self) -> impl ExactSizeIterator<Item = &Slot> {
         self.slots.iter()
     }
 

@@ -13,6 +13,7 @@ use crate::{Error, error};
 
 /// Teams that may be added before the first sweep, and between two.
 const UNSWEPT: usize = 8;
+const SLOTS_FOR_A_TEAM: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Members {
@@ -124,8 +125,9 @@ impl Teams {
         self.records.get(&context.base())
     }
 
-    pub fn is_sweep_due(&self) -> bool {
-        self.records.len() >= 2 * self.kept_by_last_sweep + UNSWEPT
+    /// A sweep looks at every record and at `slots` requests, so its cost is spread over as many new teams.
+    pub fn is_sweep_due(&self, slots: usize) -> bool {
+        self.records.len() >= 2 * self.kept_by_last_sweep + UNSWEPT + slots / SLOTS_FOR_A_TEAM
     }
 
     /// Forgets the teams that have no owner and are not in `busy`. True if that has retired any.
