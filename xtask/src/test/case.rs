@@ -64,6 +64,7 @@ impl Case {
         let names = [
             "mpi/dynamic/",
             "mpi/comm/across_jobs",
+            "mpi/resilience/other_job",
             "mpi/resilience/respawn",
             "mpi/stress/mixed_with_faults",
         ];
